@@ -1,0 +1,122 @@
+"""Functions and objects as tools: one at a time from the program, or a whole file as a source."""
+
+import asyncio
+import importlib.util
+import sys
+from collections.abc import Callable, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import Any, TypeVar, overload
+
+from pydantic import model_validator
+
+from agentreach.adapters.python.function import Function
+from agentreach.core import codec
+from agentreach.core.adapter import CONCURRENCY, Adapter, AdapterSettings, Environment, Listing, Offer, Source
+from agentreach.core.call import Call
+from agentreach.core.errors import ConfigError
+from agentreach.core.model import LocalPath
+from agentreach.core.outcome import Outcome
+from agentreach.core.spec import ToolSpec
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+_MARK = "__reach_tool__"
+_OBJECT_SETTINGS = ("name", "description", "input", "output", "effect")
+
+
+@overload
+def tool(function: F, /) -> F: ...
+@overload
+def tool(**settings: Any) -> Callable[[F], F]: ...
+def tool(function: F | None = None, /, **settings: Any) -> F | Callable[[F], F]:
+    """Marks a function for a `python` source. `settings` are `name` and those of a tool in reach.yaml."""
+
+    def mark(function: F) -> F:
+        setattr(function, _MARK, settings)
+        return function
+
+    return mark if function is None else mark(function)
+
+
+def python_tool(target: Any, settings: Mapping[str, Any], environment: Environment) -> tuple[ToolSpec, Adapter[Any]]:
+    offer = _offer(target, settings)
+    return ToolSpec.model_validate({**offer.settings, "name": offer.name}), FunctionAdapter(offer.target, environment)
+
+
+class FunctionAdapter(Adapter[AdapterSettings]):
+    def __init__(self, function: Function, environment: Environment) -> None:
+        super().__init__(AdapterSettings(), environment)
+        self._function = function
+
+    async def call(self, call: Call) -> Outcome:
+        return await _run(self._function, call, self.environment)
+
+
+class PythonSettings(AdapterSettings):
+    file: LocalPath
+    """Its functions that are marked with `agentreach.tool` become tools."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _bare_path(cls, given: Any) -> Any:
+        return {"file": given} if isinstance(given, str | Path) else given
+
+
+class PythonAdapter(Source[PythonSettings]):
+    Settings = PythonSettings
+    local = True
+
+    async def tools(self) -> Listing:
+        names = await asyncio.to_thread(load_file, self.settings.file)
+        marked = dict.fromkeys(
+            value for value in names.values() if callable(value) and _MARK in getattr(value, "__dict__", ())
+        )
+        problems = [] if marked else [f"{self.settings.file.name} has no function marked with agentreach.tool"]
+        return Listing([_offer(function, {}) for function in marked], problems)
+
+    async def call(self, call: Call) -> Outcome:
+        return await _run(call.tool.target, call, self.environment)
+
+
+def load_file(file: Path) -> dict[str, Any]:
+    """Runs a Python file that the config names, and gives its globals. It can import the files beside it."""
+    spec = importlib.util.spec_from_file_location(f"reach_tools_{codec.digest(str(file))[:12]}", file)
+    if not (spec and spec.loader and file.is_file()):
+        raise ConfigError(f"{file} is not a Python file")
+    module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
+    if str(file.parent) not in sys.path:
+        sys.path.append(str(file.parent))
+    try:
+        spec.loader.exec_module(module)
+    except Exception as error:
+        raise ConfigError(f"{file} failed to load: {type(error).__name__}: {error}") from error
+    return vars(module)
+
+
+def _offer(target: Any, settings: Mapping[str, Any]) -> Offer:
+    if hasattr(target, "execute"):
+        own = {key: value for key in _OBJECT_SETTINGS if (value := getattr(target, key, None)) is not None}
+        function = Function(target.execute)
+    elif callable(target):
+        own = {"name": getattr(target, "__name__", None), **getattr(target, _MARK, {})}
+        function = Function(target)
+    else:
+        raise ConfigError("expected a tool spec, a function, or an object with name, description and execute")
+    found: dict[str, Any] = {"description": function.description, "input": function.input, "output": function.output()}
+    found |= {**own, **settings}
+    return Offer(found.pop("name", None), found, target=function)
+
+
+class _Threads(ThreadPoolExecutor):
+    async def close(self) -> None:
+        self.shutdown(wait=False, cancel_futures=True)
+
+
+async def _run(function: Function, call: Call, environment: Environment) -> Outcome:
+    """Each blocking function has threads of its own, so one that hangs holds up no other."""
+
+    def threads() -> _Threads:
+        return environment.shared(function, lambda: _Threads(call.tool.spec.concurrency or CONCURRENCY, "reach-tool"))
+
+    return Outcome(data=await function(call.arguments, threads))

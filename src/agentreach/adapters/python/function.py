@@ -1,0 +1,115 @@
+"""A Python callable as a tool: its schemas from its type hints, and its arguments and result to and from JSON."""
+
+import asyncio
+import inspect
+import re
+from collections.abc import Callable
+from concurrent.futures import Executor
+from contextvars import copy_context
+from decimal import Decimal
+from functools import partial
+from typing import Annotated, Any, get_type_hints
+
+import msgspec
+from pydantic import BaseModel, ConfigDict, Field, PydanticUserError, TypeAdapter, ValidationError, create_model
+from pydantic.json_schema import GenerateJsonSchema
+from pydantic_core import to_jsonable_python
+
+from agentreach.core.codec import Json, JsonObject
+from agentreach.core.errors import CallError, ConfigError, Failed
+from agentreach.core.model import mistakes
+
+
+class Function:
+    def __init__(self, function: Callable[..., Any]) -> None:
+        self._function = function
+        self._is_async = inspect.iscoroutinefunction(function)
+        try:
+            self._hints = get_type_hints(function, include_extras=True)
+            self._parameters = list(inspect.signature(function).parameters.values())
+            self._whole = self._model_parameter()
+            self._model = self._hints[self._whole] if self._whole else self._arguments_model()
+            self.input: JsonObject = self._model.model_json_schema(schema_generator=_Untitled)
+        except (NameError, TypeError, PydanticUserError) as error:
+            raise ConfigError(f"its type hints cannot be made into a JSON Schema: {error}") from None
+        self.description, notes = _documentation(inspect.getdoc(function) or "")
+        for name, schema in self.input.get("properties", {}).items():
+            if name in notes:
+                schema.setdefault("description", notes[name])
+
+    def output(self) -> JsonObject | None:
+        try:
+            schema = TypeAdapter(self._hints.get("return", Any)).json_schema(
+                mode="serialization", schema_generator=_Untitled
+            )
+        except PydanticUserError:
+            return None
+        return schema or None
+
+    async def __call__(self, arguments: JsonObject, threads: Callable[[], Executor]) -> Json:
+        run = self._bound(arguments)
+        try:
+            if self._is_async:
+                result = await run()
+            else:
+                result = await asyncio.get_running_loop().run_in_executor(threads(), copy_context().run, run)
+                if inspect.isawaitable(result):
+                    result = await result
+            return msgspec.to_builtins(result, builtin_types=(Decimal,), str_keys=True, enc_hook=to_jsonable_python)
+        except CallError:
+            raise
+        except (Exception, SystemExit) as error:
+            raise Failed(f"{type(error).__name__}: {error}") from error
+
+    def _bound(self, arguments: JsonObject) -> Callable[[], Any]:
+        try:
+            values = self._model.model_validate(arguments)
+        except ValidationError as error:
+            problems = "; ".join(f"{'.'.join(map(str, where))}: {message}" for where, message in mistakes(error))
+            raise CallError("invalid_params", f"{problems}. Correct that and call again.") from None
+        if self._whole:
+            return partial(self._function, values)
+        named = dict(zip(self._names, vars(values).values(), strict=True))
+        return partial(self._function, **named, **(values.model_extra or {}))
+
+    def _model_parameter(self) -> str | None:
+        """A function whose one parameter is a Pydantic model takes that model's fields as its arguments."""
+        if len(self._parameters) != 1:
+            return None
+        hint = self._hints.get(self._parameters[0].name)
+        return self._parameters[0].name if isinstance(hint, type) and issubclass(hint, BaseModel) else None
+
+    def _arguments_model(self) -> type[BaseModel]:
+        kinds = {parameter.kind for parameter in self._parameters}
+        if kinds & {inspect.Parameter.VAR_POSITIONAL, inspect.Parameter.POSITIONAL_ONLY}:
+            raise TypeError("a tool's arguments are passed by name")
+        named = [parameter for parameter in self._parameters if parameter.kind != parameter.VAR_KEYWORD]
+        self._names = [parameter.name for parameter in named]
+        # Fields are numbered and aliased, since a parameter may be named like one of BaseModel's own attributes.
+        fields: dict[str, Any] = {
+            f"argument{index}": (
+                Annotated[self._hints.get(parameter.name, Any), Field(alias=parameter.name)],
+                ... if parameter.default is parameter.empty else parameter.default,
+            )
+            for index, parameter in enumerate(named)
+        }
+        config = ConfigDict(extra="allow" if inspect.Parameter.VAR_KEYWORD in kinds else "ignore")
+        return create_model("Arguments", __config__=config, **fields)
+
+
+class _Untitled(GenerateJsonSchema):
+    """Titles only repeat the names, and cost the model tokens."""
+
+    def field_title_should_be_set(self, schema: Any) -> bool:
+        return False
+
+    def model_schema(self, schema: Any) -> JsonObject:
+        return {key: value for key, value in super().model_schema(schema).items() if key != "title"}
+
+
+def _documentation(docstring: str) -> tuple[str, dict[str, str]]:
+    """The description, and each parameter's from an `Args:` section."""
+    description, _, rest = docstring.partition("\nArgs:\n")
+    section = re.split(r"\n(?=\S)", rest)[0]
+    entries = re.findall(r"^( +)(\w+)(?: \(.*?\))?: *(.*(?:\n\1 +.*)*)", section, re.MULTILINE)
+    return description.strip(), {name: " ".join(text.split()) for _, name, text in entries}

@@ -1,0 +1,75 @@
+"""A call and its outcome, as an audit row."""
+
+import hashlib
+from time import perf_counter_ns
+from typing import Protocol
+
+from agentreach.core.call import Call
+from agentreach.core.codec import JsonObject
+from agentreach.core.outcome import Outcome
+from agentreach.storage.database import Row
+
+RESULT_HEAD_BYTES = 8 * 1024
+
+_LONGEST_NAME = 512
+
+
+class Concealer(Protocol):
+    """Hides from the record what must not be in it."""
+
+    def recorded_result(self, call: Call, outcome: Outcome) -> bytes:
+        """The result's JSON."""
+
+    def recorded_detail(self, call: Call, detail: JsonObject) -> bytes:
+        """The rest of the row as JSON. `detail` has `arguments`, `intent` and `error` among its keys."""
+
+
+def audit_row(call: Call, status: str, outcome: Outcome | None, concealer: Concealer) -> Row:
+    """In the order of the table's columns."""
+    now = end = perf_counter_ns()
+    stages: dict[str, int] = {}
+    for stage, start in reversed(call.marks):
+        stages[stage] = stages.get(stage, 0) + (end - start) // 1000
+        end = start
+    detail = {
+        "version": call.tool.version if call.resolved else None,
+        "door": call.door,
+        "route": call.route,
+        "decision_id": call.decision_id,
+        "intent": call.intent,
+        "arguments": call.arguments,
+        "attempts": call.attempts,
+        "stages": stages,
+        **call.facts,
+    }
+    if call.idempotency_key:
+        detail["idempotency_key"] = call.idempotency_key[:_LONGEST_NAME]
+    if outcome:
+        _describe(call, outcome, concealer, detail)
+    return (
+        call.trace_id,
+        call.started,
+        (now - end) // 1000,
+        call.caller.agent,
+        call.caller.session,
+        call.tool.name if call.resolved else call.name[:_LONGEST_NAME],
+        status,
+        outcome.error.code if outcome and outcome.error else None,
+        concealer.recorded_detail(call, detail),
+    )
+
+
+def _describe(call: Call, outcome: Outcome, concealer: Concealer, detail: JsonObject) -> None:
+    if outcome.error:
+        detail["error"] = outcome.error
+    if outcome.warnings:
+        detail["warnings"] = outcome.warnings
+    if outcome.handle:
+        detail["handle"] = outcome.handle
+    if outcome.ok or outcome.data is not None:
+        payload = concealer.recorded_result(call, outcome)
+        detail["result"] = {
+            "size": len(payload),
+            "sha256": hashlib.sha256(payload).hexdigest(),
+            "head": payload[:RESULT_HEAD_BYTES].decode(errors="ignore"),
+        }

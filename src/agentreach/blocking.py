@@ -1,0 +1,60 @@
+"""Reach for scripts: the same objects, with every `await` taken out."""
+
+import inspect
+import os
+from collections.abc import Callable
+from contextlib import ExitStack
+from functools import partial, wraps
+from pathlib import Path
+from typing import Any, Self
+
+from anyio.from_thread import BlockingPortal, start_blocking_portal
+
+from agentreach.config import load
+from agentreach.reach import Reach
+from agentreach.sessions.session import Session
+
+
+class _Blocking:
+    """Runs each method of `target` on the event loop's thread, and waits for it."""
+
+    def __init__(self, target: object, portal: BlockingPortal) -> None:
+        self._target = target
+        self._portal = portal
+
+    def __getattr__(self, name: str) -> Any:
+        value = getattr(self._target, name)
+        return self._wrap(value) if inspect.ismethod(value) else value
+
+    def _wrap(self, function: Callable[..., Any]) -> Callable[..., Any]:
+        @wraps(function)
+        def blocking(*arguments: Any, **options: Any) -> Any:
+            result = self._portal.call(partial(function, *arguments, **options))
+            return _Blocking(result, self._portal) if isinstance(result, Session) else result
+
+        return blocking
+
+
+class BlockingReach(_Blocking):
+    """Takes the arguments of `Reach`, and is open from the start. Use it in a `with` block, or call `close`."""
+
+    def __init__(self, *arguments: Any, **options: Any) -> None:
+        reach = Reach(*arguments, **options)
+        with ExitStack() as stack:
+            portal = stack.enter_context(start_blocking_portal())
+            stack.enter_context(portal.wrap_async_context_manager(reach))
+            self._stack = stack.pop_all()
+        super().__init__(reach, portal)
+
+    @classmethod
+    def from_file(cls, path: str | os.PathLike[str] = "reach.yaml", **options: Any) -> Self:
+        return cls(load.from_file(Path(path), options))
+
+    def close(self) -> None:
+        self._stack.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()

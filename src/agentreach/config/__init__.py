@@ -1,0 +1,1 @@
+"""reach.yaml, as typed settings."""

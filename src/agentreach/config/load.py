@@ -1,0 +1,47 @@
+"""From a file or a mapping to checked settings."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from agentreach.config import yaml
+from agentreach.config.origin import Origin, lines_of
+from agentreach.config.settings import Settings
+from agentreach.config.variables import Variables
+from agentreach.core import codec, limits
+from agentreach.core.errors import ConfigError
+
+
+@dataclass(frozen=True)
+class Config:
+    settings: Settings
+    origin: Origin
+    variables: Mapping[str, str] = field(default_factory=dict)
+    """What the file took from the environment and from other files."""
+
+
+def from_mapping(sections: Mapping[str, Any], origin: Origin | None = None) -> Config:
+    origin = origin or Origin()
+    with origin.at():
+        return Config(Settings.model_validate(dict(sections), context={"base": origin.base}), origin)
+
+
+def from_file(file: Path, overrides: Mapping[str, Any] | None = None) -> Config:
+    """`overrides` replace whole sections of the file."""
+    try:
+        content = file.read_bytes()
+    except OSError as error:
+        raise ConfigError(f"{file}: {error.strerror}. `reach init` writes a starter config.") from None
+    document, node = yaml.parse(content, str(file))
+    if not isinstance(document, dict | None):
+        raise ConfigError(f"{file}:1: expected sections such as `tools:` and `agents:`")
+    if codec.nests_deeper(document, limits.NESTING):
+        raise ConfigError(f"{file}:1: nested more than {limits.NESTING} deep, or an alias holds itself")
+
+    origin = Origin(file.absolute().parent, file, dict(lines_of(node)))
+    variables = Variables(origin.base)
+    sections = variables.fill(document or {})
+    if variables.mistakes:
+        raise origin.error(variables.mistakes)
+    return Config(from_mapping({**sections, **(overrides or {})}, origin).settings, origin, variables.used)

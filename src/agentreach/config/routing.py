@@ -1,0 +1,7 @@
+"""The `routing` section."""
+
+from agentreach.core.model import Model
+
+
+class RoutingSettings(Model):
+    model: str | None = None

@@ -1,0 +1,21 @@
+"""The secrets that a config holds, apart from those that its adapters know of."""
+
+from agentreach.config.load import Config
+from agentreach.core.secrets import Secrets
+
+# A trial key such as "test" is also an ordinary word, and hiding it would corrupt results.
+_SHORTEST_KEY = 12
+
+
+def secrets_of(config: Config) -> Secrets:
+    secrets, settings = Secrets(), config.settings
+    own_keys = {*settings.keys().values(), settings.secret_key or ""}
+    for key in own_keys:
+        if len(key) >= _SHORTEST_KEY:
+            secrets.add(key)
+    for name, value in config.variables.items():
+        if value not in own_keys:
+            secrets.add_named(name, value)
+    if settings.llm and settings.llm.api_key:
+        secrets.add(settings.llm.api_key)
+    return secrets

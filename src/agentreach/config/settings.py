@@ -1,0 +1,95 @@
+"""The top level of reach.yaml."""
+
+from typing import Self
+
+from pydantic import ConfigDict, Field, model_validator
+
+from agentreach.config.access import AgentSettings, Key, OperatorSettings, RoleSettings
+from agentreach.config.credentials import Credential
+from agentreach.config.jwt import JwtSettings
+from agentreach.config.llm import LlmSettings
+from agentreach.config.results import ResultSettings
+from agentreach.config.routing import RoutingSettings
+from agentreach.core.masks import Mask
+from agentreach.core.model import Location, Model, mistake, suggest
+from agentreach.core.spec import ToolSettings
+
+
+class ToolEntry(ToolSettings):
+    """Tool settings, and one adapter key."""
+
+    model_config = ConfigDict(extra="allow")
+
+
+class SourceEntry(Model):
+    """One adapter key, and how that source's tools are named and changed."""
+
+    model_config = ConfigDict(extra="allow")
+
+    prefix: str | None = None
+    """Put before each tool's name, with an underscore. Default: the source's name."""
+    overrides: dict[str, ToolSettings] = Field(default_factory=dict)
+    """By the source's own name for a tool, or a glob. An exact name wins over a glob."""
+    follow_changes: bool = False
+    """Accept the source's changes to a tool's definition without review."""
+
+
+class ServerSettings(Model):
+    hosts: list[str] = Field(default_factory=list)
+    """Host names that the server answers to, besides loopback and plain addresses."""
+    origins: list[str] = Field(default_factory=list)
+    """Web origins that may call the server, besides its own."""
+
+
+class Settings(Model):
+    store: str | None = None
+    """`memory`, or a SQLite file. Default: .reach/reach.db beside this file."""
+    secret_key: Key | None = None
+    """Encrypts what the store keeps whole. Default: made on first start, in a file beside the SQLite store."""
+    server: ServerSettings = ServerSettings()
+    llm: LlmSettings | None = None
+    routing: RoutingSettings = RoutingSettings()
+    results: ResultSettings = ResultSettings()
+
+    credentials: dict[str, Credential] = Field(default_factory=dict)
+    tools: dict[str, ToolEntry] = Field(default_factory=dict)
+    sources: dict[str, SourceEntry] = Field(default_factory=dict)
+    name_limit: int = Field(default=64, ge=16, le=64)
+    """The longest tool name that models are shown. Lower it for a client that adds a prefix of its own."""
+
+    operator_key: Key | None = None
+    """The admin's key. Default: made on first start, and shown only on a terminal."""
+    operators: dict[str, OperatorSettings] = Field(default_factory=dict)
+    agents: dict[str, AgentSettings] = Field(default_factory=dict)
+    roles: dict[str, RoleSettings] = Field(default_factory=dict)
+    """Sets of grants that agents can share."""
+    jwt: JwtSettings | None = None
+    mask: list[Mask] = Field(default_factory=list)
+    """Applied to every tool."""
+    sensitive_words: list[str] = Field(default_factory=lambda: ["delete", "wipe", "删除", "清空"])
+    """A request that holds one of these needs approval for any call but a read."""
+
+    def keys(self) -> dict[Location, str]:
+        """Every key that opens a door, by where it is written."""
+        found: dict[Location, str | None] = {("operator_key",): self.operator_key}
+        for name, operator in self.operators.items():
+            found["operators", name, "key"] = operator.key
+        for name, agent in self.agents.items():
+            found["agents", name, "key"] = agent.key
+            found["agents", name, "host_key"] = agent.host_key
+        return {where: key for where, key in found.items() if key}
+
+    @model_validator(mode="after")
+    def _keys_differ(self) -> Self:
+        first: dict[str, Location] = {}
+        for where, key in self.keys().items():
+            if first.setdefault(key, where) != where:
+                raise mistake(f"this is the same key as {'.'.join(map(str, first[key]))}. Each needs its own.", *where)
+        return self
+
+    @model_validator(mode="after")
+    def _roles_exist(self) -> Self:
+        for name, agent in self.agents.items():
+            for role in set(agent.roles) - set(self.roles):
+                raise mistake(f"no role is named '{role}'. {suggest(role, self.roles)}", "agents", name, "roles")
+        return self

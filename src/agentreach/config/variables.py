@@ -1,0 +1,46 @@
+"""`${NAME}`, `${NAME:-default}` and `${file:path}` in config values. `$${` is a literal `${`.
+
+Values are filled in after parsing, so that what a variable holds is never read as YAML.
+"""
+
+import os
+import re
+from pathlib import Path
+from typing import Any
+
+from agentreach.core.model import Location
+
+_REFERENCE = re.compile(r"\$(\$?)\{([^{}]*)\}")
+
+
+class Variables:
+    def __init__(self, base: Path) -> None:
+        self._base = base
+        self.used: dict[str, str] = {}
+        self.mistakes: list[tuple[Location, str]] = []
+
+    def fill(self, value: Any, where: Location = ()) -> Any:
+        if isinstance(value, str):
+            return _REFERENCE.sub(lambda match: match[0][1:] if match[1] else self._read(match[2], where), value)
+        if isinstance(value, dict):
+            return {key: self.fill(item, (*where, key)) for key, item in value.items()}
+        if isinstance(value, list):
+            return [self.fill(item, (*where, index)) for index, item in enumerate(value)]
+        return value
+
+    def _read(self, reference: str, where: Location) -> str:
+        name, has_default, default = reference.strip().partition(":-")
+        try:
+            if name.startswith("file:"):
+                value = (self._base / Path(name[5:].strip()).expanduser()).read_text("utf-8-sig").rstrip("\n")
+            else:
+                value = os.environ[name]
+        except KeyError:
+            if not has_default:
+                self.mistakes.append((where, f"the environment variable {name} is not set"))
+            return default
+        except (OSError, UnicodeError) as error:
+            self.mistakes.append((where, f"cannot read {name[5:]}: {error}"))
+            return ""
+        self.used[name] = value
+        return value or default

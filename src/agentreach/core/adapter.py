@@ -1,0 +1,145 @@
+"""The seam that protocols fit. An adapter calls a tool and closes; a source also lists its tools."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Awaitable, Callable, Hashable, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, ClassVar, Generic, NamedTuple, Protocol, TypeVar
+
+from agentreach.core.call import Call
+from agentreach.core.clock import Clock
+from agentreach.core.codec import Json, JsonObject
+from agentreach.core.model import Model
+from agentreach.core.outcome import Outcome
+from agentreach.core.secrets import Secrets
+from agentreach.core.spec import Effect
+
+CONCURRENCY = 20
+"""Calls at once to one back end, and so the size of its connection pool."""
+
+
+class Footprint(NamedTuple):
+    """What a tool can touch, which decides whether it may be registered over the network."""
+
+    local: bool = True
+    """Runs programs or Python, or reads this machine's files or environment."""
+    urls: Sequence[str] = ()
+    credentials: Sequence[str] = ()
+
+
+class AdapterSettings(Model):
+    def footprint(self) -> Footprint:
+        return Footprint()
+
+
+class KeyValues(Protocol):
+    """Small values, such as OAuth tokens, that are stored encrypted and outlive the process."""
+
+    async def get(self, key: str) -> Json | None: ...
+
+    async def put(self, key: str, value: Json | None) -> None: ...
+
+
+class Closable(Protocol):
+    def close(self) -> Awaitable[object]: ...
+
+
+C = TypeVar("C", bound=Closable)
+
+
+@dataclass(slots=True)
+class Environment:
+    """What Reach lends to its adapters."""
+
+    base: Path
+    """The folder that relative paths start from."""
+    clock: Clock
+    secrets: Secrets
+    credentials: Mapping[str, Any]
+    """The `credentials` section, by name."""
+    saved: KeyValues
+    _shared: dict[Hashable, Any] = field(default_factory=dict)
+
+    def shared(self, key: Hashable, make: Callable[[], C]) -> C:
+        """One pool or client for all the tools that ask with the same key. It is closed with Reach."""
+        if key not in self._shared:
+            self._shared[key] = make()
+        resource: C = self._shared[key]
+        return resource
+
+    async def close(self) -> None:
+        while self._shared:
+            await self._shared.popitem()[1].close()
+
+
+S = TypeVar("S", bound=AdapterSettings)
+
+
+class Adapter(ABC, Generic[S]):
+    """Serves one entry of `tools`.
+
+    The constructor does no I/O, since thousands may be made at start; it raises ConfigError for settings that cannot
+    work. Timeouts, retries and limits are the pipeline's: a call that is out of time is cancelled.
+    """
+
+    Settings: ClassVar[type[AdapterSettings]]
+
+    effect: Effect | None = None
+    """What the protocol says of the call's effect, as GET and DELETE do."""
+    timeout: float | None = None
+    """The default, for protocols whose calls are usually slow."""
+    backend: str | None = None
+    """Tools that name the same back end share one concurrency limit. Default: each adapter is its own."""
+
+    def __init__(self, settings: S, environment: Environment) -> None:
+        self.settings = settings
+        self.environment = environment
+
+    @abstractmethod
+    async def call(self, call: Call) -> Outcome:
+        """One attempt: returns `Outcome(data=…)`, or raises the CallError that says how far the request got.
+
+        `data` is plain JSON values, and Decimal. Set `text` only where the back end wrote some for the model.
+        """
+
+    async def close(self) -> None:
+        """Ends every connection and child process that this adapter started."""
+
+
+@dataclass(slots=True)
+class Offer:
+    """One tool of a source, under the source's own name for it."""
+
+    name: str
+    settings: JsonObject
+    """Any tool settings: `description`, `input`, `output`, `tags`…"""
+    effect: Effect | None = None
+    """What the protocol says, which the tool's name may overrule. A declared effect goes in `settings`."""
+    target: Any = None
+    """Comes back as `call.tool.target`."""
+    passthrough: str | None = None
+    """For what a source offers besides tools, such as MCP's "resources". It is granted, called and recorded like a
+    tool, but never listed or found as one."""
+
+
+@dataclass(slots=True)
+class Listing:
+    offers: list[Offer]
+    problems: list[str] = field(default_factory=list)
+    """What could not be offered, and why."""
+
+
+class Source(Adapter[S]):
+    """Serves one entry of `sources`."""
+
+    local: ClassVar[bool] = False
+    """Lists at once with no other process, so that Reach waits for it on opening, and a failure is a config error."""
+
+    name: str = ""
+    """Its key in `sources`. The registry sets this and `changed` before the first listing."""
+    changed: Callable[[], None] = staticmethod(lambda: None)
+    """Call this to be listed again."""
+
+    @abstractmethod
+    async def tools(self) -> Listing:
+        """Connects if need be. After any exception the registry tries again, with growing waits."""

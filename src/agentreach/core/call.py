@@ -1,0 +1,157 @@
+"""One call on its way through the pipeline, and the seam that stages fit."""
+
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import dataclass, field
+from time import perf_counter_ns
+from typing import Any, Literal, Protocol
+
+from msgspec import Struct
+
+from agentreach.core import codec
+from agentreach.core.caller import Caller
+from agentreach.core.codec import JsonObject
+from agentreach.core.errors import CallError, ErrorCode
+from agentreach.core.outcome import Outcome
+from agentreach.core.tool import Tool
+
+Door = Literal["sdk", "rest", "mcp", "cli", "console"]
+Route = Literal["name", "ask", "approval", "fallback", "plan"]
+
+Statement = tuple[str, Sequence[Any]]
+"""A change to Reach's own store. Only `storage` makes these; other packages pass them along."""
+
+
+class Progress(Struct):
+    done: float | None = None
+    total: float | None = None
+    message: str | None = None
+    frame: Any = None
+    """One whole event of a streaming tool."""
+
+
+class Decision(Struct):
+    """Who approved or rejected a held call, through what, when and why."""
+
+    approval: str
+    approved: bool
+    by: str
+    via: str
+    at: float
+    reason: str = ""
+
+
+class Deadline(Protocol):
+    expired: bool
+
+    def remaining(self) -> float: ...
+
+    def pause(self) -> None:
+        """Stops the timer, while a source starts or a person is asked."""
+
+    def restart(self) -> None: ...
+
+
+class Attempt(Struct):
+    microseconds: int
+    error: ErrorCode | None
+
+
+@dataclass(slots=True, eq=False)
+class Call:
+    # What was asked.
+    caller: Caller
+    name: str
+    arguments: JsonObject
+    """A stage that rewrites these assigns a new dict; the caller's own is never changed."""
+    intent: str | None = None
+    budget: int | None = None
+    decision_id: str | None = None
+    idempotency_key: str | None = None
+    door: Door = "sdk"
+    route: Route = "name"
+    reads_only: bool = False
+    version: int | None = None
+    """The one version of the tool that may run, as for an approved call."""
+    parent: "Call | None" = None
+    """The call on whose behalf this one is made. The model reads only the topmost, so this one gets no view."""
+    decision: Decision | None = None
+    """Set when a held call is resumed. Its arguments are then frozen: no stage may rewrite them."""
+    on_progress: Callable[[Progress], None] | None = None
+    ask_user: Callable[[JsonObject], Awaitable[JsonObject]] | None = None
+    """Puts a back end's own question (MCP elicitation params) to the user, where the door can."""
+
+    # What the stages add.
+    trace_id: str = ""
+    started: float = 0
+    tool: Tool = field(init=False)
+    """Absent until the name is resolved; see `resolved`."""
+    resolved: bool = False
+    grant: Any = None
+    hold_reason: str | None = None
+    """Forces approval, whatever the tool's own rule."""
+    upstream_key: str | None = None
+    """The idempotency key that every attempt of a keyed write sends."""
+    sent: bool = False
+    """Whether the back end may have been reached by an attempt that is under way or ended in doubt."""
+    outage: bool = False
+    """Whether the call failed because its back end is in trouble."""
+    abandoned: bool = False
+    """Whether the caller will not receive this call's outcome."""
+    deadline: Deadline = field(init=False)
+    """Set before any adapter runs."""
+    warnings: list[str] = field(default_factory=list)
+    attempts: list[Attempt] = field(default_factory=list)
+    facts: JsonObject = field(default_factory=dict)
+    """Further entries for the audit row."""
+    writes: list[Statement] = field(default_factory=list)
+    """Committed with the audit row, in one transaction, before the answer leaves."""
+    marks: list[tuple[str, int]] = field(default_factory=list)
+
+    def mark(self, stage: str) -> None:
+        """The time from now until the next mark belongs to `stage`."""
+        self.marks.append((stage, perf_counter_ns()))
+
+    def fingerprint(self) -> str:
+        """The same for one caller's identical calls."""
+        return codec.digest([self.caller.scope, self.tool.name, self.arguments])
+
+    def beneath(self, name: str, arguments: JsonObject, route: Route) -> "Call":
+        """A new call that this one makes for the same caller."""
+        return Call(
+            self.caller,
+            name,
+            arguments,
+            intent=self.intent,
+            budget=self.budget,
+            decision_id=self.decision_id,
+            door=self.door,
+            route=route,
+            reads_only=self.reads_only,
+            parent=self,
+            on_progress=self.on_progress,
+            ask_user=self.ask_user,
+        )
+
+    def progress(self, progress: Progress) -> None:
+        """For adapters: the back end is alive and working, so its timeout starts again."""
+        self.deadline.restart()
+        if self.on_progress:
+            self.on_progress(progress)
+
+
+Proceed = Callable[[Call], Awaitable[Outcome]]
+"""The rest of the pipeline. It returns an Outcome or raises CallError."""
+
+Check = Callable[[Call], None]
+"""A stage that only checks or rewrites a call. It refuses by raising CallError."""
+
+Stage = Callable[[Call, Proceed], Awaitable[Outcome]]
+"""A stage that waits or wraps. One with nothing to do returns `proceed(call)` unawaited, and costs no coroutine."""
+
+
+async def settle(call: Call, proceed: Proceed) -> Outcome:
+    """Runs the rest of the pipeline, for a stage that treats failure like any other outcome."""
+    try:
+        return await proceed(call)
+    except CallError as error:
+        return Outcome.failure(error)

@@ -1,0 +1,38 @@
+"""Who is calling. Only the host decides this; nothing in it comes from the model."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, Protocol
+
+from agentreach.core import codec
+from agentreach.core.codec import JsonObject
+from agentreach.core.tool import Tool
+
+
+@dataclass(slots=True, weakref_slot=True)
+class Caller:
+    agent: str | None = None
+    """None is the program's owner, who is granted every tool."""
+    session: str | None = None
+    """None where a bare key is used, which many users may share."""
+    hosted: bool = True
+    """False for a session that a client named for itself, which is never the host's session of the same id."""
+    context: Mapping[str, Any] = field(default_factory=dict)
+    scope: str = field(init=False)
+    """Owns this caller's handles, variables, held calls and idempotency keys."""
+
+    def __post_init__(self) -> None:
+        self.scope = codec.encode([self.agent, self.session, self.hosted or self.session is None]).decode()
+
+
+class Access(Protocol):
+    """What each caller may see, as other packages see the gate."""
+
+    def visible(self, caller: Caller) -> Mapping[str, Tool]:
+        """The granted tools by name. The same object until the catalogue changes, so its identity can key a cache."""
+
+    def allows(self, caller: Caller, tool: Tool) -> bool:
+        """Whether the tool, or passthrough entry, is granted."""
+
+    def input_for(self, caller: Caller, tool: Tool) -> JsonObject:
+        """The input schema that the model is shown: without arguments that are bound or not allowed."""

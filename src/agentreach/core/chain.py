@@ -1,0 +1,41 @@
+"""Joining stages into one callable."""
+
+from collections.abc import Awaitable, Sequence
+from time import perf_counter_ns
+
+from agentreach.core.call import Call, Check, Proceed, Stage
+from agentreach.core.outcome import Outcome
+
+Step = tuple[str | None, Stage]
+"""A stage, and the name under which the audit times it and the unnamed stages after it."""
+
+
+def chain(steps: Sequence[Step], last: Proceed) -> Proceed:
+    for name, stage in reversed(steps):
+        last = _link(stage, last)
+        if name:
+            last = timed(name, last)
+    return last
+
+
+def _link(stage: Stage, rest: Proceed) -> Proceed:
+    # A bound method is called faster than an instance is.
+    run: Stage = stage if hasattr(stage, "__name__") else stage.__call__  # type: ignore[operator]
+    return lambda call: run(call, rest)
+
+
+def timed(name: str, rest: Proceed) -> Proceed:
+    def marked(call: Call) -> Awaitable[Outcome]:
+        call.marks.append((name, perf_counter_ns()))
+        return rest(call)
+
+    return marked
+
+
+def checks(*checks: Check) -> Stage:
+    def stage(call: Call, proceed: Proceed) -> Awaitable[Outcome]:
+        for check in checks:
+            check(call)
+        return proceed(call)
+
+    return stage

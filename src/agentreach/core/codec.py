@@ -1,0 +1,41 @@
+"""JSON that keeps every number exact: integers of any size, and decimals that a float would round."""
+
+import hashlib
+from decimal import Decimal
+from typing import Any
+
+import msgspec
+
+Json = Any
+JsonObject = dict[str, Any]
+
+DecodeError = msgspec.DecodeError
+
+
+def exact_number(text: str) -> float | Decimal:
+    """A float where one holds the written value, and otherwise a Decimal."""
+    number = float(text)
+    if (len(text) <= 15 and 1e-300 < abs(number) < 1e300) or repr(number) == text:
+        return number
+    exact = Decimal(text)
+    return number if Decimal(repr(number)) == exact else exact
+
+
+decode = msgspec.json.Decoder(float_hook=exact_number).decode
+encode = msgspec.json.Encoder(decimal_format="number").encode
+_encode_sorted = msgspec.json.Encoder(decimal_format="number", order="sorted").encode
+
+
+def digest(value: Json) -> str:
+    """A hash that ignores the order of keys."""
+    return hashlib.sha256(_encode_sorted(value)).hexdigest()
+
+
+def nests_deeper(value: Json, limit: int) -> bool:
+    level = [value]
+    for _ in range(limit + 1):
+        level = [item for item in level if isinstance(item, dict | list | tuple)]
+        if not level:
+            return False
+        level = [child for item in level for child in (item.values() if isinstance(item, dict) else item)]
+    return True

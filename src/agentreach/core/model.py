@@ -1,0 +1,108 @@
+"""The base of everything that users write in reach.yaml, and the wording of their mistakes."""
+
+import difflib
+import re
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Annotated, Any, NamedTuple
+
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    PlainSerializer,
+    ValidationError,
+    ValidationInfo,
+    WithJsonSchema,
+    model_validator,
+)
+from pydantic_core import PydanticCustomError
+
+from agentreach.core.clock import DAY, HOUR, MINUTE
+
+Location = tuple[str | int, ...]
+
+
+def nearest(word: str, choices: Iterable[str]) -> str | None:
+    return next(iter(difflib.get_close_matches(word, list(choices), n=1)), None)
+
+
+def suggest(word: str, choices: Iterable[str]) -> str:
+    """A sentence that names the nearest valid choice, or lists a few."""
+    known = sorted(choices)
+    if match := nearest(word, known):
+        return f"Did you mean '{match}'?"
+    return f"Choose from: {', '.join(known[:30])}." if known else "None is defined."
+
+
+def mistake(message: str, *where: str | int) -> PydanticCustomError:
+    """For validators to raise. `where` leads from the value being validated to the key at fault."""
+    return PydanticCustomError("mistake", "{message}", {"message": message, "where": where})
+
+
+def mistakes(error: ValidationError) -> list[tuple[Location, str]]:
+    found = []
+    for item in error.errors(include_url=False, include_input=False):
+        message = "this key is required" if item["type"] == "missing" else item["msg"].removeprefix("Value error, ")
+        found.append(((*item["loc"], *item.get("ctx", {}).get("where", ())), message))
+    return found
+
+
+class Model(BaseModel):
+    model_config = ConfigDict(
+        frozen=True, extra="forbid", use_attribute_docstrings=True, coerce_numbers_to_str=True, defer_build=True
+    )
+
+    @model_validator(mode="before")
+    @classmethod
+    def _known_keys(cls, given: Any) -> Any:
+        if given is None:
+            return {}
+        if not isinstance(given, dict):
+            return given
+        fields = {field.alias or name: field for name, field in cls.model_fields.items()}
+        for key in given:
+            if key not in fields and cls.model_config["extra"] == "forbid":
+                raise mistake(f"unknown key '{key}'. {suggest(str(key), fields)}", key)
+        # In YAML, a section whose entries are all commented out is null, and means the same as an absent one.
+        return {key: value for key, value in given.items() if value is not None or key not in fields}
+
+
+def _beside_config(path: Path, info: ValidationInfo) -> Path:
+    base: Path = (info.context or {}).get("base", Path())
+    return base / path.expanduser()
+
+
+LocalPath = Annotated[Path, AfterValidator(_beside_config)]
+"""A path, taken relative to the config file."""
+
+Seconds = Annotated[float, Field(gt=0, allow_inf_nan=False)]
+
+_WINDOWS = {"second": 1.0, "minute": MINUTE, "hour": HOUR, "day": DAY}
+_RATE = rf"^\s*([1-9]\d*)\s*/\s*({'|'.join(_WINDOWS)})s?\s*$"
+
+
+class Window(NamedTuple):
+    calls: int
+    unit: str
+
+    @property
+    def seconds(self) -> float:
+        return _WINDOWS[self.unit]
+
+    def __str__(self) -> str:
+        return f"{self.calls}/{self.unit}"
+
+
+def _window(given: object) -> Window:
+    match = re.match(_RATE, str(given).lower())
+    if not match:
+        raise mistake(f"'{given}' is not a rate. Write one like 20/minute, per second, minute, hour or day.")
+    return Window(int(match[1]), match[2])
+
+
+Rate = Annotated[
+    Window, BeforeValidator(_window), PlainSerializer(str), WithJsonSchema({"type": "string", "pattern": _RATE})
+]

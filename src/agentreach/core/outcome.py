@@ -1,0 +1,102 @@
+"""How every call ends, through every door."""
+
+from datetime import datetime
+from typing import Any, Literal, Self
+
+import msgspec
+from msgspec import Struct
+
+from agentreach.core import codec
+from agentreach.core.codec import JsonObject
+from agentreach.core.errors import CallError, ErrorCode, Executed
+
+Status = Literal["ok", "error", "needs_approval", "needs_input", "candidates", "pending"]
+
+
+class Error(Struct):
+    code: ErrorCode
+    message: str
+    executed: Executed = "no"
+    retry_after: float | None = None
+
+
+class Approval(Struct):
+    """A held call, exactly as it will run."""
+
+    id: str
+    tool: str
+    arguments: JsonObject
+    expires_at: datetime
+    reason: str = ""
+    approver: str | None = None
+    """The operator role that must decide, where the host may not."""
+
+
+class Candidate(Struct):
+    name: str
+    score: float
+    summary: str = ""
+    required: list[str] = []
+
+
+class Found(Struct):
+    """The answer to `find`."""
+
+    candidates: list[Candidate]
+    confident: bool
+    text: str = ""
+
+
+class Task(Struct):
+    id: str
+    state: str
+
+
+class Outcome(Struct, kw_only=True, dict=True):
+    status: Status = "ok"
+    data: Any = None
+    """The whole result, for programs."""
+    text: str = ""
+    """What the model should read, within the token budget."""
+    media: list[JsonObject] = []
+    """Images, audio and resources, as MCP content blocks. They are never cut."""
+    handle: str | None = None
+    error: Error | None = None
+    approval: Approval | None = None
+    candidates: list[Candidate] = []
+    missing: list[str] = []
+    task: Task | None = None
+    warnings: list[str] = []
+    tool: str | None = None
+    version: int | None = None
+    trace_id: str | None = None
+
+    @classmethod
+    def failure(cls, error: CallError) -> Self:
+        return cls(status="error", error=Error(error.code, error.message, error.executed, error.retry_after))
+
+    @classmethod
+    def refusal(cls, error: CallError) -> Self:
+        """A failure outside the pipeline, where no view stage will write the text."""
+        outcome = cls.failure(error)
+        outcome.text = error.message
+        return outcome
+
+    @property
+    def ok(self) -> bool:
+        return self.status == "ok"
+
+    @property
+    def executed(self) -> Executed:
+        return self.error.executed if self.error else "yes" if self.status in ("ok", "pending") else "no"
+
+    def payload(self) -> bytes:
+        """`data` as compact JSON, encoded once however many stages need it."""
+        cached: tuple[Any, bytes] | None = self.__dict__.get("_payload")
+        if cached is None or cached[0] is not self.data:
+            cached = self.__dict__["_payload"] = (self.data, codec.encode(self.data))
+        return cached[1]
+
+    @classmethod
+    def from_json(cls, value: JsonObject) -> Self:
+        return msgspec.convert(value, cls)

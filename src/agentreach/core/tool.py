@@ -1,0 +1,62 @@
+"""A registered tool: one version of a spec, bound to its adapter."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, Protocol, TypeVar
+
+from agentreach.core.spec import Effect, Idempotency, ToolSpec
+
+if TYPE_CHECKING:
+    from agentreach.core.adapter import Adapter
+
+T = TypeVar("T")
+
+
+@dataclass(slots=True, eq=False)
+class Tool:
+    """Never changed once listed: a new definition is a new Tool. Compares and hashes by identity."""
+
+    name: str
+    wire_name: str
+    """What models are shown: `name`, unless a vendor would refuse that. Calls may use either."""
+    spec: ToolSpec
+    adapter: "Adapter[Any]"
+    effect: Effect
+    idempotency: Idempotency
+    timeout: float
+    inferred: bool = False
+    """Whether `effect` was guessed rather than declared."""
+    source: str | None = None
+    target: Any = None
+    """What the source's adapter put in its Offer."""
+    passthrough: str | None = None
+    version: int = 0
+    """0 until the store has numbered this definition, which it has by the time a call is resolved."""
+    _derived: dict[object, Any] = field(default_factory=dict)
+
+    def derived(self, derive: Callable[["Tool"], T]) -> T:
+        """`derive(self)`, worked out once: for validators, grant matches and whatever else depends only on the tool."""
+        try:
+            value: T = self._derived[derive]
+        except KeyError:
+            value = self._derived[derive] = derive(self)
+        return value
+
+
+class Catalog(Protocol):
+    """The enabled tools, as other packages see the registry."""
+
+    @property
+    def tools(self) -> Mapping[str, Tool]:
+        """By name. A snapshot: each change replaces the mapping, so its identity can key a cache."""
+
+    @property
+    def passthrough(self) -> Mapping[str, Tool]:
+        """What sources offer besides tools. It changes only together with `tools`."""
+
+    def named(self, name: str) -> Tool | None:
+        """By name or wire name."""
+
+    def online(self, tool: Tool) -> bool: ...
+
+    def subscribe(self, changed: Callable[[], None]) -> None: ...

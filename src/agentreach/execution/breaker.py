@@ -1,0 +1,90 @@
+"""The breaker stage: stops calling a tool whose back end is down. Business errors show that it is up."""
+
+import asyncio
+import math
+from collections import deque
+
+from agentreach.core.call import Call, Proceed
+from agentreach.core.clock import Clock
+from agentreach.core.errors import CallError
+from agentreach.core.outcome import Outcome
+from agentreach.core.spec import BreakerPolicy
+from agentreach.core.tool import Tool
+
+
+class Breaker:
+    """One tool's recent attempts, counted by the second."""
+
+    def __init__(self, policy: BreakerPolicy) -> None:
+        self.open_until: float | None = None
+        self._policy = policy
+        self._seconds: deque[list[int]] = deque()
+        self._timeouts = 0
+        self._probing = False
+
+    def admit(self, name: str, now: float) -> None:
+        """Lets one probe through once the open time is over."""
+        assert self.open_until is not None
+        if now < self.open_until or self._probing:
+            wait = max(self.open_until - now, 1)
+            message = f"{name} has been failing, so it is not being called. Try again in {math.ceil(wait)} seconds."
+            raise CallError("circuit_open", message, retry_after=wait)
+        self._probing = True
+
+    def end_probe(self, now: float, failed: bool | None) -> None:
+        self._probing = False
+        if failed is not None:
+            self._reset(now + self._policy.open_for if failed else None)
+
+    def record(self, now: float, failed: bool, timed_out: bool) -> None:
+        second, seconds = int(now), self._seconds
+        if not seconds or seconds[-1][0] != second:
+            seconds.append([second, 0, 0])
+            while seconds[0][0] <= second - max(self._policy.window, 1):
+                seconds.popleft()
+        seconds[-1][1 + failed] += 1
+        self._timeouts = self._timeouts + 1 if timed_out else 0
+        if failed and self.open_until is None and self._tripped():
+            self._reset(now + self._policy.open_for)
+
+    def _tripped(self) -> bool:
+        policy = self._policy
+        successes, failures = (sum(counts[column] for counts in self._seconds) for column in (1, 2))
+        calls = successes + failures
+        return self._timeouts >= policy.timeouts or (calls >= policy.calls and failures >= calls * policy.failure_rate)
+
+    def _reset(self, open_until: float | None) -> None:
+        self.open_until, self._timeouts = open_until, 0
+        self._seconds.clear()
+
+
+class Breakers:
+    def __init__(self, clock: Clock) -> None:
+        self._clock = clock
+
+    def is_open(self, tool: Tool) -> bool:
+        return tool.derived(self._new).open_until is not None
+
+    async def __call__(self, call: Call, proceed: Proceed) -> Outcome:
+        breaker = call.tool.derived(self._new)
+        if probe := breaker.open_until is not None:
+            breaker.admit(call.tool.name, self._clock.now())
+        failed: bool | None = False
+        try:
+            return await proceed(call)
+        except CallError as error:
+            failed = error.outage
+            raise
+        except asyncio.CancelledError:
+            # A caller who leaves, or time spent in our own queue, says nothing about the back end.
+            failed = True if call.deadline.expired and call.sent else None
+            raise
+        finally:
+            if probe:
+                breaker.end_probe(self._clock.now(), failed)
+            elif failed is not None:
+                breaker.record(self._clock.now(), failed, call.deadline.expired)
+
+    @staticmethod
+    def _new(tool: Tool) -> Breaker:
+        return Breaker(tool.spec.breaker)

@@ -1,0 +1,37 @@
+"""The cache stage: a read that opts in is answered from memory, and only ever to the caller who made it."""
+
+from collections.abc import Awaitable
+
+from cachetools import TLRUCache
+
+from agentreach.core import codec
+from agentreach.core.call import Call, Proceed
+from agentreach.core.clock import Clock
+from agentreach.core.outcome import Outcome
+
+_BYTES = 32 * 1024 * 1024
+
+
+class Cache:
+    def __init__(self, clock: Clock) -> None:
+        self._entries: TLRUCache[str, tuple[bytes, float], float] = TLRUCache(
+            _BYTES,
+            ttu=lambda _, entry, now: now + entry[1],
+            timer=clock.now,
+            getsizeof=lambda entry: len(entry[0]) + 300,
+        )
+
+    def __call__(self, call: Call, proceed: Proceed) -> Awaitable[Outcome]:
+        seconds = call.tool.spec.cache
+        return self._cached(call, proceed, seconds) if seconds else proceed(call)
+
+    async def _cached(self, call: Call, proceed: Proceed, seconds: float) -> Outcome:
+        # The context is part of who is calling: a credential may be signed with it.
+        key = codec.digest([call.fingerprint(), call.tool.version, dict(call.caller.context)])
+        if entry := self._entries.get(key):
+            call.facts["cached"] = True
+            return Outcome.from_json(codec.decode(entry[0]))
+        outcome = await proceed(call)
+        if outcome.ok and "fallback" not in call.facts and len(encoded := codec.encode(outcome)) < _BYTES // 8:
+            self._entries[key] = encoded, seconds
+        return outcome

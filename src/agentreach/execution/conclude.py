@@ -1,0 +1,34 @@
+"""The conclude stage: whatever happened beneath it becomes one Outcome that says what ran."""
+
+import logging
+
+from agentreach.core.call import Call, Proceed
+from agentreach.core.errors import CallError, StoreError
+from agentreach.core.outcome import Outcome
+
+log = logging.getLogger("agentreach")
+
+
+async def conclude(call: Call, proceed: Proceed) -> Outcome:
+    try:
+        outcome = await proceed(call)
+    except CallError as error:
+        outcome = Outcome.failure(error)
+    except Exception as error:
+        outcome = internal_failure(call, error)
+    if call.resolved and outcome.tool is None:
+        outcome.tool, outcome.version = call.tool.name, call.tool.version
+    if call.warnings:
+        outcome.warnings = [*call.warnings, *outcome.warnings]
+    outcome.trace_id = call.trace_id
+    return outcome
+
+
+def internal_failure(call: Call, error: Exception) -> Outcome:
+    unrecordable = isinstance(error, StoreError)
+    log.error("Call %s failed: %s", call.trace_id, error, exc_info=None if unrecordable else error)
+    cause = "Reach cannot use its store, and runs nothing off the record." if unrecordable else "Reach failed."
+    message = f"{cause} Tell the operator the trace id {call.trace_id}."
+    outcome = Outcome.refusal(CallError("internal", message, executed="unknown" if call.sent else "no"))
+    outcome.trace_id = call.trace_id
+    return outcome

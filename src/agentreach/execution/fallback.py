@@ -1,0 +1,52 @@
+"""The fallback stage: a second way, for when the back end is down and nothing can have been written."""
+
+from collections.abc import Awaitable
+
+from agentreach.core.call import Call, Proceed, settle
+from agentreach.core.outcome import Error, Outcome
+from agentreach.core.spec import Fallback
+
+
+class Fallbacks:
+    def __init__(self, run: Proceed) -> None:
+        """`run` is the whole pipeline: a fallback is a new call, with its own grant, approval and audit row."""
+        self._run = run
+
+    def __call__(self, call: Call, proceed: Proceed) -> Awaitable[Outcome]:
+        fallback = call.tool.spec.fallback
+        return self._guarded(call, proceed, fallback) if fallback else proceed(call)
+
+    async def _guarded(self, call: Call, proceed: Proceed, fallback: Fallback) -> Outcome:
+        outcome = await settle(call, proceed)
+        error = outcome.error
+        if not (error and call.outage and (call.tool.effect == "read" or error.executed == "no")):
+            return outcome
+        if fallback.message:
+            call.facts["fallback"] = {"message": fallback.message, "because": error.message}
+            call.warnings.append(f"This is the tool's fallback message. The failure: {error.message}")
+            error.message = fallback.message
+        elif fallback.tool and not _already_tried(call, fallback.tool):
+            return await self._other_tool(call, fallback.tool, fallback.arguments, error) or outcome
+        return outcome
+
+    async def _other_tool(self, call: Call, name: str, mapping: dict[str, str] | None, error: Error) -> Outcome | None:
+        arguments = call.arguments
+        if mapping is not None:
+            arguments = {theirs: arguments[ours] for theirs, ours in mapping.items() if ours in arguments}
+        second = call.beneath(name, arguments, "fallback")
+        second.reads_only |= call.tool.effect == "read"
+        outcome = await self._run(second)
+        call.mark("fallback")
+        call.facts["fallback"] = {"tool": name, "trace_id": second.trace_id, "because": error.message}
+        if not second.resolved:
+            return None
+        call.warnings.append(f"{call.tool.name} failed ({error.code}), so its fallback {name} was used.")
+        return outcome
+
+
+def _already_tried(call: Call | None, name: str) -> bool:
+    while call:
+        if call.tool.name == name:
+            return True
+        call = call.parent if call.route == "fallback" else None
+    return False

@@ -1,0 +1,93 @@
+"""The journal stage: a write is on record before it is sent, and what a dead process left open is closed truthfully."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+
+from agentreach.core.background import Background
+from agentreach.core.call import Call, Proceed, Statement
+from agentreach.core.errors import StoreError
+from agentreach.core.outcome import Outcome
+from agentreach.storage.journal import Entry, JournalTable
+from agentreach.storage.store import Store
+
+_RECOVERY_SECONDS = 30.0
+# By then the door has handed the answer to the network. If the process dies sooner, the outcome counts as undelivered.
+_DELIVERY_SECONDS = 0.05
+
+
+class Journal:
+    def __init__(self, store: Store, opening_row: Callable[[Call], Statement]) -> None:
+        self.table = JournalTable(store)
+        self._store = store
+        self._opening_row = opening_row
+        self._live: dict[str, Call] = {}
+        self._leaving: list[str] = []
+        self._upkeep = Background()
+        self._notes = Background()
+
+    def __call__(self, call: Call, proceed: Proceed) -> Awaitable[Outcome]:
+        return proceed(call) if call.tool.effect == "read" else self._send(call, proceed)
+
+    async def claim(self, call: Call) -> Entry | None:
+        """Takes the call's idempotency key, or gives the entry that has it."""
+        self._live[call.trace_id] = call
+        return await self.table.claim(call)
+
+    def has_entry(self, call: Call) -> bool:
+        return call.trace_id in self._live
+
+    def is_abandoned(self, entry: Entry) -> bool:
+        call = self._live.get(entry.trace_id)
+        return bool(entry.owed or (call and call.abandoned))
+
+    def abandon(self, call: Call) -> None:
+        call.abandoned = True
+        self._notes.spawn(_awaited(self.table.owe(call.trace_id)))
+
+    def finished(self, call: Call) -> None:
+        if self._live.pop(call.trace_id, None):
+            if not self._leaving:
+                self._notes.spawn(self._confirm_delivery())
+            self._leaving.append(call.trace_id)
+
+    async def recover(self, entry: Entry) -> bool:
+        """Closes the entry if nobody is working on it, and says whether it did."""
+        database = self._store.database
+        if entry.process == database.process:
+            # Only a failure of the store leaves one of our own entries open after its call.
+            orphan = entry.state in ("claimed", "sent") and entry.trace_id not in self._live
+        else:
+            orphan = entry.state in ("claimed", "sent", "answered") and not await database.alive(entry.process)
+        if orphan:
+            await self.table.recover(entry)
+        return orphan
+
+    async def open(self) -> None:
+        await self._recover_all()
+        self._upkeep.every(_RECOVERY_SECONDS, self._store.clock, self._recover_all)
+
+    async def close(self) -> None:
+        await self._upkeep.close()
+        await self._notes.drain()
+
+    async def _send(self, call: Call, proceed: Proceed) -> Outcome:
+        self._live[call.trace_id] = call
+        if call.tool.idempotency == "key":
+            call.upstream_key = call.facts["upstream_key"] = f"reach-{call.trace_id}"
+        await self.table.send(call, self._opening_row(call))
+        return await proceed(call)
+
+    async def _recover_all(self) -> None:
+        await asyncio.gather(*map(self.recover, await self.table.open_entries()))
+
+    async def _confirm_delivery(self) -> None:
+        await asyncio.sleep(_DELIVERY_SECONDS)
+        left, self._leaving = self._leaving, []
+        # An entry left `answered` harms nothing, and expires.
+        with suppress(StoreError):
+            await self.table.delivered(left)
+
+
+async def _awaited(write: Awaitable[object]) -> None:
+    await write

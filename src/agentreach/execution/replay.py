@@ -1,0 +1,104 @@
+"""The replay stage: a call that was already made gets that call's outcome, and is not run again."""
+
+import asyncio
+from collections.abc import Awaitable
+
+from agentreach.core.call import Call, Proceed, Statement, settle
+from agentreach.core.clock import MINUTE, Clock
+from agentreach.core.errors import CallError
+from agentreach.core.outcome import Outcome
+from agentreach.execution.journal import Journal
+from agentreach.storage.journal import Entry
+
+REPEAT_WINDOW = 10 * MINUTE
+
+_FIRST_POLL = 0.005
+_SLOWEST_POLL = 0.1
+
+
+class Replay:
+    def __init__(self, journal: Journal, clock: Clock) -> None:
+        self._journal = journal
+        self._table = journal.table
+        self._clock = clock
+
+    def __call__(self, call: Call, proceed: Proceed) -> Awaitable[Outcome]:
+        if call.tool.effect == "read" and not call.idempotency_key:
+            return proceed(call)
+        return self._once(call, proceed)
+
+    async def _once(self, call: Call, proceed: Proceed) -> Outcome:
+        if call.idempotency_key and (earlier := await self._by_key(call)):
+            return earlier
+        if call.tool.effect != "read" and not call.decision and (earlier := await self._by_repeat(call)):
+            return earlier
+        outcome = await settle(call, proceed)
+        if self._journal.has_entry(call):
+            call.writes.append(self._conclusion(call, outcome))
+        return outcome
+
+    def _conclusion(self, call: Call, outcome: Outcome) -> Statement:
+        if outcome.executed == "no" or (call.tool.effect == "read" and call.outage):
+            return self._table.release(call)
+        return self._table.conclude(call, outcome, "unknown" if outcome.executed == "unknown" else "answered")
+
+    async def _by_key(self, call: Call) -> Outcome | None:
+        patience = _Patience(call)
+        while entry := await self._journal.claim(call):
+            if entry.fingerprint != call.fingerprint():
+                raise CallError("conflict", "This idempotency key was used for a different call. Use a new key.")
+            if entry.state not in ("claimed", "sent"):
+                outcome = await self._table.collect(entry.trace_id, only_if_owed=False) or _lost()
+                return _replayed(call, entry, outcome, "This idempotency key was used before")
+            if not await self._journal.recover(entry):
+                await patience.wait()
+        return None
+
+    async def _by_repeat(self, call: Call) -> Outcome | None:
+        """Looks for an identical write whose caller does not know how it ended."""
+        patience = _Patience(call)
+        while True:
+            entries = await self._table.unsettled(call.fingerprint(), self._clock.now() - REPEAT_WINDOW)
+            if any([await self._journal.recover(entry) for entry in entries]):
+                continue
+            # A new key says that this is a new operation, so it takes no other call's outcome.
+            owed = [] if call.idempotency_key else [entry for entry in entries if self._journal.is_abandoned(entry)]
+            for entry in owed:
+                if entry.state in ("answered", "done") and (
+                    outcome := await self._table.collect(entry.trace_id, only_if_owed=True)
+                ):
+                    return _replayed(
+                        call, entry, outcome, "An identical call ran earlier, and its answer never reached you"
+                    )
+            if not any(entry.state in ("claimed", "sent") for entry in owed):
+                break
+            await patience.wait()
+        if call.tool.idempotency != "safe" and any(entry.state == "unknown" for entry in entries):
+            call.hold_reason = "an identical call in the last ten minutes may already have taken effect"
+        return None
+
+
+class _Patience:
+    """Waiting for another call, which may be in another process, for as long as that call can take."""
+
+    def __init__(self, call: Call) -> None:
+        self._left = call.tool.timeout + 1
+        self._step = _FIRST_POLL
+
+    async def wait(self) -> None:
+        if self._left <= 0:
+            raise CallError("conflict", "The same call is still running. Ask again later.", executed="unknown")
+        await asyncio.sleep(self._step)
+        self._left -= self._step
+        self._step = min(self._step * 2, _SLOWEST_POLL)
+
+
+def _replayed(call: Call, entry: Entry, outcome: Outcome, why: str) -> Outcome:
+    call.facts["replay_of"] = entry.trace_id
+    call.warnings.append(f"{why}: this is that call's outcome, and nothing ran again.")
+    return outcome
+
+
+def _lost() -> Outcome:
+    message = "Reach stopped while this call was under way. It may have taken effect: check before trying again."
+    return Outcome.failure(CallError("outcome_unknown", message, executed="unknown"))

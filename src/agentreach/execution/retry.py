@@ -1,0 +1,39 @@
+"""The retry stage. What may be sent again depends on what the tool does, and on how far the request got."""
+
+import random
+
+from agentreach.core.call import Call, Proceed
+from agentreach.core.clock import Clock
+from agentreach.core.errors import CallError, Unreachable
+from agentreach.core.outcome import Outcome
+
+
+class Retry:
+    def __init__(self, clock: Clock) -> None:
+        self._clock = clock
+
+    async def __call__(self, call: Call, proceed: Proceed) -> Outcome:
+        retries, failure = 0, None
+        while True:
+            try:
+                return await proceed(call)
+            except CallError as error:
+                if failure and error.code == "circuit_open":
+                    # Our own attempts opened the breaker; their cause says more.
+                    raise failure from None
+                wait = _wait_before_retry(call, error, retries)
+                if wait is None:
+                    raise
+                retries, failure = retries + 1, error
+            call.mark("retry")
+            await self._clock.sleep(wait)
+
+
+def _wait_before_retry(call: Call, error: CallError, retries: int) -> float | None:
+    """None when the call must not, or need not, be tried again."""
+    policy = call.tool.spec.retry
+    repeatable = call.tool.idempotency != "none" or isinstance(error, Unreachable)
+    if not (error.outage and repeatable and retries < policy.times):
+        return None
+    wait: float = max(error.retry_after or 0, policy.backoff * 2**retries * random.uniform(0.75, 1.25))
+    return wait if wait < call.deadline.remaining() else None

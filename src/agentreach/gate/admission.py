@@ -1,0 +1,55 @@
+"""The limits on a request itself, which hold whatever the door."""
+
+import math
+from typing import Any
+
+from agentreach.core import codec, limits
+from agentreach.core.call import Call
+from agentreach.core.errors import CallError
+
+_LONGEST_ID = 512
+
+
+def admit(call: Call) -> None:
+    """Refuses what is not JSON or is past a limit, and takes a copy that the caller can no longer change."""
+    given: Any = call.arguments
+    call.arguments = {}
+    if not isinstance(given, dict):
+        raise CallError("invalid_params", "The arguments must be a JSON object of names and values.")
+    try:
+        encoded = codec.encode(given)
+    except RecursionError:
+        raise _too_deep() from None
+    except (TypeError, ValueError, OverflowError) as error:
+        raise CallError("invalid_params", f"The arguments are not JSON: {error}") from None
+    if len(encoded) > limits.REQUEST_BYTES:
+        raise CallError("too_large", f"The arguments are larger than {limits.REQUEST_BYTES:,} bytes. Send less.")
+    if len(encoded) > 2 * limits.NESTING and _may_nest(encoded) and codec.nests_deeper(given, limits.NESTING):
+        raise _too_deep()
+    if b"null" in encoded and _has_non_finite(given):
+        raise CallError("invalid_params", "The arguments hold NaN or infinity, which JSON cannot carry.")
+    try:
+        call.arguments = codec.decode(encoded)
+    except codec.DecodeError as error:
+        raise CallError("invalid_params", f"The arguments are not JSON: {error}") from None
+    if call.idempotency_key and len(call.idempotency_key) > _LONGEST_ID:
+        raise CallError("invalid_params", f"An idempotency key has at most {_LONGEST_ID} characters.")
+    if call.budget is not None and call.budget < 1:
+        raise CallError("invalid_params", "The budget must be at least 1 token.")
+
+
+def _may_nest(encoded: bytes) -> bool:
+    return encoded.count(b"[") + encoded.count(b"{") > limits.NESTING
+
+
+def _too_deep() -> CallError:
+    return CallError("too_large", f"The arguments are nested more than {limits.NESTING} deep. Flatten them.")
+
+
+def _has_non_finite(value: Any) -> bool:
+    """The encoder writes these as null, which would be a silent change."""
+    if isinstance(value, float):
+        return not math.isfinite(value)
+    if isinstance(value, dict):
+        value = list(value.values())
+    return isinstance(value, list | tuple) and any(map(_has_non_finite, value))

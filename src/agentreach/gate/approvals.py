@@ -1,0 +1,192 @@
+"""Deciding on a held call, and running it once."""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Collection
+from dataclasses import dataclass
+
+from agentreach.core.background import Background
+from agentreach.core.call import Call, Decision, Proceed
+from agentreach.core.caller import Caller
+from agentreach.core.errors import CallError
+from agentreach.core.outcome import Outcome, Task
+from agentreach.gate.confirm import waiting
+from agentreach.storage.approvals import TOPIC, ApprovalTable, Hold
+from agentreach.storage.journal import JournalTable
+from agentreach.storage.sessions import SessionTable
+from agentreach.storage.store import Store
+
+_POLL_SECONDS = 0.05
+
+
+@dataclass(frozen=True)
+class Decider:
+    """A host, which decides for its own agent's calls, or an operator, who decides by role."""
+
+    name: str
+    via: str
+    host_of: Caller | None = None
+    """One session; or with no session, any of that agent's."""
+    roles: Collection[str] = ()
+    is_caller: bool = False
+    """Whether the outcome returned to this decider thereby reaches the held call's caller."""
+
+    def sees(self, hold: Hold) -> bool:
+        if self.host_of is None:
+            return True
+        whole_agent = self.host_of.session is None and self.host_of.agent == hold.call.agent
+        return whole_agent or self.host_of.scope == _caller(hold).scope
+
+    def may(self, hold: Hold, approve: bool) -> bool:
+        role = hold.call.approver
+        if role and approve:
+            return role in self.roles
+        return self.host_of is not None or bool({role, "approver", "admin"} & set(self.roles))
+
+
+class Approvals:
+    def __init__(self, store: Store, run: Proceed, refuse: Callable[[Call, CallError], Awaitable[Outcome]]) -> None:
+        self._store = store
+        self._run = run
+        self._refuse = refuse
+        self._table = ApprovalTable(store)
+        self._sessions = SessionTable(store)
+        self._journal = JournalTable(store)
+        self._background = Background()
+        store.signals.listen(TOPIC, self._take_over_approved)
+
+    async def pending(self) -> list[Hold]:
+        return await self._table.pending()
+
+    async def decide(self, id: str, approve: bool, decider: Decider, reason: str = "") -> Outcome:
+        """Answers the held call's Outcome. Once decided, the call runs to its end even if the decider leaves."""
+        hold = await self._table.get(id)
+        if hold is None or not decider.sees(hold):
+            return _not_found(id)
+        if not decider.may(hold, approve):
+            role = hold.call.approver or "approver"
+            return Outcome.refusal(
+                CallError("forbidden", f"Only an operator with the role '{role}' may decide on this call.")
+            )
+        decision = Decision(id, approve, decider.name, decider.via, self._store.clock.now(), reason)
+        work = self._background.spawn(self._decide(hold, decision, decider.is_caller))
+        try:
+            return await asyncio.shield(work)
+        except asyncio.CancelledError:
+            self._background.spawn(self._owe(work))
+            raise
+
+    async def status(self, id: str, asker: Decider) -> Outcome:
+        """What has become of a held call."""
+        hold = await self._table.get(id)
+        if hold is None or not asker.sees(hold):
+            return _not_found(id)
+        if hold.outcome:
+            if asker.is_caller and hold.outcome.trace_id:
+                await self._journal.collect(hold.outcome.trace_id, only_if_owed=True)
+            return hold.outcome
+        if hold.state == "pending":
+            return waiting(hold)
+        return await self._orphaned(hold) or Outcome(
+            status="pending", task=Task(id, "working"), text="Approved, and running."
+        )
+
+    async def close(self) -> None:
+        await self._background.drain()
+
+    async def _decide(self, hold: Hold, decision: Decision, is_caller: bool) -> Outcome:
+        database = self._store.database
+        # The process that held the call runs it while it lives: it may have tools or state that others lack.
+        runner = hold.process if await database.alive(hold.process) else database.process
+        if not await self._table.decide(decision, "approved" if decision.approved else "rejected", runner):
+            current = await self._table.get(hold.id)
+            if current is None or current.state == "expired":
+                return _expired()
+            return Outcome.refusal(CallError("conflict", "This approval was already decided, and counts only once."))
+        hold.decision = decision
+        if not decision.approved:
+            because = f": {decision.reason}" if decision.reason else ""
+            error = CallError(
+                "forbidden", f"The call was rejected{because}. It did not run. Do not try it again unasked."
+            )
+            outcome = await self._refuse(await self._resumed(hold), error)
+            await self._table.finish(hold.id, outcome, "rejected")
+            return outcome
+        if runner == database.process and await self._table.take(hold.id):
+            return await self._execute(hold, delivered=is_caller)
+        return await self._wait_for(hold.id, is_caller)
+
+    async def _wait_for(self, id: str, is_caller: bool) -> Outcome:
+        waiter = Decider("", "", is_caller=is_caller)
+        while (outcome := await self.status(id, waiter)).task == Task(id, "working"):  # noqa: ASYNC110 (another process)
+            await asyncio.sleep(_POLL_SECONDS)
+        return outcome
+
+    async def _orphaned(self, hold: Hold) -> Outcome | None:
+        """The end of a decided call that no live process is seeing to."""
+        if hold.state == "expired":
+            return _expired()
+        if hold.state == "rejected":
+            return Outcome.refusal(CallError("forbidden", "The call was rejected. It did not run."))
+        if await self._store.database.alive(hold.process):
+            return None
+        if await self._table.take(hold.id):
+            return await asyncio.shield(self._background.spawn(self._execute(hold, delivered=False)))
+        current = await self._table.get(hold.id)
+        if current and (current.outcome or current.process != hold.process):
+            return None
+        message = "Reach stopped while the approved call ran. It may have taken effect: check before trying again."
+        return Outcome.refusal(CallError("outcome_unknown", message, executed="unknown"))
+
+    async def _take_over_approved(self) -> None:
+        for hold in await self._table.approved_here():
+            if await self._table.take(hold.id):
+                self._background.spawn(self._execute(hold, delivered=False))
+
+    async def _execute(self, hold: Hold, *, delivered: bool) -> Outcome:
+        call = await self._resumed(hold)
+        call.abandoned = not delivered
+        outcome = await self._run(call)
+        await self._table.finish(hold.id, outcome)
+        return outcome
+
+    async def _owe(self, work: Awaitable[Outcome]) -> None:
+        if trace_id := (await work).trace_id:
+            await self._journal.owe(trace_id)
+
+    async def _resumed(self, hold: Hold) -> Call:
+        """The frozen call, under the session's context as it is now."""
+        held, caller = hold.call, _caller(hold)
+        context = await self._sessions.context(caller.scope)
+        caller.context = held.context if context is None else context
+        call = Call(
+            caller,
+            held.tool,
+            held.arguments,
+            intent=held.intent,
+            budget=held.budget,
+            decision_id=held.decision_id,
+            idempotency_key=held.idempotency_key,
+            door=held.door,
+            route="approval",
+            decision=hold.decision,
+            version=held.version,
+            trace_id=f"{held.trace_id}.approval",
+        )
+        call.facts["approval"] = hold.decision
+        return call
+
+
+def _caller(hold: Hold) -> Caller:
+    return Caller(hold.call.agent, hold.call.session, hold.call.hosted)
+
+
+def _not_found(id: str) -> Outcome:
+    return Outcome.refusal(
+        CallError("not_found", f"There is no approval '{id[:100]}'. Make the call again for a new one.")
+    )
+
+
+def _expired() -> Outcome:
+    return Outcome.refusal(
+        CallError("not_found", "The approval expired, and the call did not run. Make the call again.")
+    )

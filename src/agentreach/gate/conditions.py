@@ -1,0 +1,78 @@
+"""Whether arguments meet the conditions of a grant or of `confirm`."""
+
+from collections.abc import Mapping
+from decimal import Decimal, InvalidOperation
+from typing import Any
+
+from agentreach.core import codec
+from agentreach.core.codec import Json
+from agentreach.core.rules import Conditions, Constraint
+
+ABSENT: Any = object()
+
+
+def lookup(values: Mapping[str, Any], path: str) -> Json:
+    """The value under a key or a dotted path, or ABSENT. Null counts as absent."""
+    found: Any = values
+    for key in [path] if path in values else path.split("."):
+        found = found.get(key) if isinstance(found, Mapping) else None
+    return ABSENT if found is None else found
+
+
+def same(one: Json, other: Json) -> bool:
+    """Equality as JSON has it: true is not 1."""
+    return bool(one == other) and isinstance(one, bool) == isinstance(other, bool)
+
+
+def breach(value: Json, constraint: Constraint, context: Mapping[str, Any]) -> str | None:
+    """What the value would have to be, or None if it is fine. Each item of a list must be."""
+    if value is ABSENT or value == []:
+        # Leaving a filter or an amount out usually means "all of it".
+        return "given"
+    if isinstance(value, list):
+        return next(filter(None, (breach(item, constraint, context) for item in value)), None)
+    if constraint.context is not None:
+        known = lookup(context, constraint.context)
+        if known is ABSENT:
+            return f"checked against the session's '{constraint.context}', which the host has not set"
+        if not any(same(value, member) for member in (known if isinstance(known, list) else [known])):
+            return "one that belongs to this session"
+    if constraint.enum is not None and not any(same(value, member) for member in constraint.enum):
+        return f"one of {codec.encode(constraint.enum).decode()}"
+    if constraint.pattern and not (isinstance(value, str) and constraint.pattern.fullmatch(value)):
+        return f"text that matches {constraint.pattern.pattern}"
+    return _out_of_range(value, constraint)
+
+
+def may_hold(conditions: Conditions, arguments: Mapping[str, Any], context: Mapping[str, Any]) -> bool:
+    """For `confirm`, which errs towards asking: false only when some condition plainly fails for every item."""
+    for path, constraint in conditions.items():
+        value = lookup(arguments, path)
+        items = value if isinstance(value, list) and value else [value]
+        if all(_comparable(item, constraint, context) and breach(item, constraint, context) for item in items):
+            return False
+    return True
+
+
+def _comparable(value: Json, constraint: Constraint, context: Mapping[str, Any]) -> bool:
+    if value is ABSENT or (constraint.context and lookup(context, constraint.context) is ABSENT):
+        return False
+    return (constraint.min is None and constraint.max is None) or _number(value) is not None
+
+
+def _out_of_range(value: Json, constraint: Constraint) -> str | None:
+    number = _number(value)
+    if constraint.min is not None and (number is None or number < constraint.min):
+        return f"a number of at least {constraint.min}"
+    if constraint.max is not None and (number is None or number > constraint.max):
+        return f"a number of at most {constraint.max}"
+    return None
+
+
+def _number(value: Json) -> Decimal | None:
+    """Amounts often travel as text."""
+    try:
+        number = Decimal(str(value))
+    except InvalidOperation:
+        return None
+    return number if number.is_finite() else None

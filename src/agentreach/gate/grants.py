@@ -1,0 +1,163 @@
+"""Grants: nothing is allowed that is not granted."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from fnmatch import fnmatchcase
+from itertools import chain
+
+from agentreach.config.access import AgentSettings, Grant
+from agentreach.config.settings import Settings
+from agentreach.core.call import Call
+from agentreach.core.caller import Caller
+from agentreach.core.codec import JsonObject
+from agentreach.core.errors import CallError
+from agentreach.core.tool import Catalog, Tool
+from agentreach.gate.conditions import ABSENT, breach, lookup, same
+
+_EVERYTHING = Grant(tools=["*"])
+
+
+@dataclass(slots=True)
+class Allowance:
+    """What one agent may do with one tool."""
+
+    grants: list[Grant]
+    bound: dict[str, str]
+    """Context keys, by the argument that each sets."""
+
+
+@dataclass(slots=True)
+class _View:
+    catalogue: Mapping[str, Tool]
+    tools: dict[str, Tool] = field(default_factory=dict)
+    allowances: dict[str, Allowance] = field(default_factory=dict)
+
+
+class Grants:
+    def __init__(self, settings: Settings, catalog: Catalog) -> None:
+        self._catalog = catalog
+        self.configure(settings)
+
+    def configure(self, settings: Settings) -> None:
+        self.agents: Mapping[str, AgentSettings] = settings.agents
+        self._grants: dict[str | None, list[Grant]] = {None: [_EVERYTHING]}
+        for name, agent in settings.agents.items():
+            self._grants[name] = [
+                *agent.grants,
+                *(grant for role in agent.roles for grant in settings.roles[role].grants),
+            ]
+        self._views: dict[str | None, _View] = {}
+
+    def visible(self, caller: Caller) -> Mapping[str, Tool]:
+        return self._view(caller.agent).tools
+
+    def allows(self, caller: Caller, tool: Tool) -> bool:
+        return tool.name in self._view(caller.agent).allowances
+
+    def input_for(self, caller: Caller, tool: Tool) -> JsonObject:
+        schema, allowance = tool.spec.input, self._view(caller.agent).allowances[tool.name]
+        hidden = {
+            name
+            for name in schema.get("properties", ())
+            if name in allowance.bound
+            or all(grant.only is not None and name not in grant.only for grant in allowance.grants)
+        }
+        if not hidden:
+            return schema
+        return {
+            **schema,
+            "properties": {name: value for name, value in schema["properties"].items() if name not in hidden},
+            "required": [name for name in schema.get("required", ()) if name not in hidden],
+        }
+
+    def grant(self, call: Call) -> None:
+        """The grant stage: finds what applies, and sets the bound arguments."""
+        allowance = self._view(call.caller.agent).allowances.get(call.tool.name)
+        if allowance is None:
+            raise CallError("tool_not_found", f"There is no longer a tool named '{call.name}'.")
+        if call.reads_only and call.tool.effect != "read":
+            raise CallError("forbidden", f"{call.tool.wire_name} is not a read. Use call_tool for it.")
+        call.grant = allowance
+        if allowance.bound:
+            _bind(call, allowance.bound)
+
+    def _view(self, agent: str | None) -> _View:
+        view, catalogue = self._views.get(agent), self._catalog.tools
+        if view is None or view.catalogue is not catalogue:
+            view = self._views[agent] = _match(self._grants.get(agent, []), self._catalog)
+        return view
+
+
+def constrain(call: Call) -> None:
+    """The constraints stage: `call.grant` becomes the first grant that admits the final arguments."""
+    allowance: Allowance = call.grant
+    refusal = None
+    for grant in allowance.grants:
+        problem = (grant.where or grant.only is not None) and _refusal(call, grant, allowance)
+        if not problem:
+            call.grant = grant
+            return
+        refusal = refusal or problem
+    raise CallError("forbidden", f"This call is not allowed: {refusal}.")
+
+
+def _refusal(call: Call, grant: Grant, allowance: Allowance) -> str | None:
+    if grant.only is not None:
+        for name in call.arguments.keys() - {*grant.only, *allowance.bound}:
+            return f"'{name}' may not be given; only {', '.join(grant.only) or 'no arguments'}"
+    for path, constraint in grant.where.items():
+        value = lookup(call.arguments, path)
+        if value is ABSENT and path not in call.arguments:
+            value = lookup(call.tool.spec.input, f"properties.{path.replace('.', '.properties.')}.default")
+        if needed := breach(value, constraint, call.caller.context):
+            return f"'{path}' must be {needed}"
+    return None
+
+
+def _bind(call: Call, bound: Mapping[str, str]) -> None:
+    call.arguments = dict(call.arguments)
+    for name, key in bound.items():
+        value = lookup(call.caller.context, key)
+        if value is ABSENT:
+            raise CallError("forbidden", f"This tool needs the session's '{key}', which the host has not set.")
+        if name in call.arguments and not same(call.arguments[name], value):
+            if call.decision:
+                raise CallError("forbidden", f"The session's '{key}' changed while the call was held. Call again.")
+            call.warnings.append(f"'{name}' is set by the host, so the value given was not used.")
+        call.arguments[name] = value
+
+
+def _match(grants: list[Grant], catalog: Catalog) -> _View:
+    """Grants that name a tool shut out those that reach it by glob or tag, so a broad one never loosens a narrow."""
+    view = _View(catalog.tools)
+    named: dict[str, list[Grant]] = {}
+    for grant in grants:
+        for name in grant.tools:
+            named.setdefault(name, []).append(grant)
+    broad = [(grant, [name for name in grant.tools if set(name) & set("*?[")]) for grant in grants]
+    broad = [(grant, globs) for grant, globs in broad if globs or grant.tags]
+    for name, tool in chain(catalog.tools.items(), catalog.passthrough.items()):
+        matching = named.get(name) or [
+            grant
+            for grant, globs in broad
+            if any(fnmatchcase(name, glob) for glob in globs) or any(tag in tool.spec.tags for tag in grant.tags)
+        ]
+        if matching:
+            if not tool.passthrough:
+                view.tools[name] = tool
+            bound = {argument: source.context for grant in matching for argument, source in grant.bind.items()}
+            view.allowances[name] = Allowance(matching, {key: bound[key] for key in bound if _takes(tool, key)})
+    return view
+
+
+def _takes(tool: Tool, argument: str) -> bool:
+    """A grant over many tools binds an argument only in those that can have it."""
+    schema = tool.spec.input
+    open_ended = schema.get("additionalProperties") or schema.keys() & {
+        "$ref",
+        "allOf",
+        "anyOf",
+        "oneOf",
+        "patternProperties",
+    }
+    return bool(open_ended or "properties" not in schema or argument in schema["properties"])

@@ -1,0 +1,141 @@
+"""From a bearer secret to who holds it. Only hashes of keys and tokens are kept."""
+
+import hashlib
+import secrets
+from collections.abc import Collection
+from dataclasses import dataclass
+from typing import Literal, cast
+
+from agentreach.config.settings import Settings
+from agentreach.core.caller import Caller
+from agentreach.core.clock import HOUR
+from agentreach.core.errors import CallError
+from agentreach.core.model import suggest
+from agentreach.storage.keys import TOPIC, KeyTable, StoredKey
+from agentreach.storage.sessions import SessionTable
+from agentreach.storage.store import Store
+
+KeyKind = Literal["agent", "host", "operator"]
+
+ADMIN = "admin"
+"""The name of the operator who holds `operator_key`."""
+TOKEN_LIFETIME = HOUR
+
+_TOKEN = "reach_session_"
+
+
+@dataclass(frozen=True, slots=True)
+class Principal:
+    kind: KeyKind | Literal["token"]
+    name: str
+    caller: Caller | None = None
+    """Whom its calls are made as. An admin calls as the owner, and other operators make no calls."""
+    roles: Collection[str] = ()
+    key_hash: str | None = None
+
+
+class Identity:
+    def __init__(self, settings: Settings, store: Store) -> None:
+        self._store = store
+        self._table = KeyTable(store)
+        self._sessions = SessionTable(store)
+        self._stored: list[StoredKey] = []
+        self.configure(settings)
+        store.signals.listen(TOPIC, self.load)
+
+    def configure(self, settings: Settings) -> None:
+        self._settings = settings
+        self._configured = [
+            StoredKey(_hash(key), *_holder(where), issued=False, revoked=None) for where, key in settings.keys().items()
+        ]
+        self._index()
+
+    async def load(self) -> None:
+        self._stored = await self._table.all()
+        self._index()
+
+    def by_key(self, secret: str) -> Principal | None:
+        """The quick half of `authenticate`: a key needs no I/O."""
+        return self._valid(_hash(secret))
+
+    async def authenticate(self, secret: str) -> Principal:
+        if principal := self.by_key(secret) or await self._by_token(secret):
+            return principal
+        raise CallError("unauthenticated", "The key or token is unknown, expired or revoked.")
+
+    async def issue_token(self, caller: Caller, issuer: Principal | None = None) -> tuple[str, float]:
+        """A token for one open session, and when it expires. It also ends with the host key that asked for it."""
+        token, expires = _TOKEN + secrets.token_urlsafe(32), self._store.clock.now() + TOKEN_LIFETIME
+        await self._sessions.add_token(_hash(token), caller.scope, issuer.key_hash if issuer else None, expires)
+        return token, expires
+
+    async def rotate(self, kind: KeyKind, name: str, *, grace: float = 0) -> str:
+        """A new key, which is shown only this once. The holder's other keys work for `grace` more seconds."""
+        key = f"reach_{kind}_{secrets.token_urlsafe(32)}"
+        await self._replace(kind, name, grace, StoredKey(_hash(key), kind, name, issued=True, revoked=None))
+        return key
+
+    async def revoke(self, kind: KeyKind, name: str) -> None:
+        """Ends every key of this holder, also one that is still in the config file."""
+        await self._replace(kind, name, 0)
+
+    async def first_admin_key(self) -> str | None:
+        """A key for the admin, if none was ever configured or made."""
+        if any((key.kind, key.name) == ("operator", ADMIN) for key in [*self._configured, *self._stored]):
+            return None
+        return await self.rotate("operator", ADMIN)
+
+    async def _replace(self, kind: KeyKind, name: str, grace: float, *new: StoredKey) -> None:
+        if self._principal(StoredKey("", kind, name, False, None)) is None:
+            known = [ADMIN, *self._settings.operators] if kind == "operator" else self._settings.agents
+            raise CallError("not_found", f"There is no such {kind} as '{name}'. {suggest(name, known)}")
+        await self.load()
+        end = self._store.clock.now() + grace
+        old = [key for key in self._known.values() if (key.kind, key.name) == (kind, name)]
+        await self._table.put([*(key._replace(revoked=min(key.revoked or end, end)) for key in old), *new])
+        await self.load()
+
+    async def _by_token(self, secret: str) -> Principal | None:
+        found = await self._sessions.by_token(_hash(secret)) if secret.startswith(_TOKEN) else None
+        if found is None:
+            return None
+        caller, issuer = found
+        if (issuer and not self._valid(issuer)) or (caller.agent and caller.agent not in self._settings.agents):
+            return None
+        return Principal("token", caller.agent or "owner", caller)
+
+    def _valid(self, key_hash: str) -> Principal | None:
+        principal, revoked = self._principals.get(key_hash, (None, None))
+        return principal if revoked is None or self._store.clock.now() < revoked else None
+
+    def _index(self) -> None:
+        # A stored row for a config key says only when it ends, so taking the key out of the file ends it at once.
+        configured = {key.hash: key for key in self._configured}
+        self._known = configured | {
+            key.hash: configured.get(key.hash, key)._replace(revoked=key.revoked)
+            for key in self._stored
+            if key.issued or key.hash in configured
+        }
+        self._principals = {key.hash: (self._principal(key), key.revoked) for key in self._known.values()}
+
+    def _principal(self, key: StoredKey) -> Principal | None:
+        kind = cast(KeyKind, key.kind)
+        if kind != "operator":
+            known = key.name in self._settings.agents
+            return Principal(kind, key.name, Caller(key.name), key_hash=key.hash) if known else None
+        operator = self._settings.operators.get(key.name)
+        if operator is None and key.name != ADMIN:
+            return None
+        roles = operator.roles if operator else ["admin"]
+        return Principal(kind, key.name, Caller() if "admin" in roles else None, roles, key.hash)
+
+
+def _holder(where: tuple[str | int, ...]) -> tuple[str, str]:
+    if where[0] == "agents":
+        return "host" if where[2] == "host_key" else "agent", str(where[1])
+    return "operator", str(where[1]) if where[0] == "operators" else ADMIN
+
+
+def _hash(secret: str) -> str:
+    """Keys are random and long, so a slow hash would add nothing."""
+    return hashlib.sha256(secret.encode()).hexdigest()

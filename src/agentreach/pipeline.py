@@ -1,0 +1,105 @@
+"""The one path that every call takes, whichever door it came through."""
+
+from collections.abc import Awaitable
+
+from agentreach.audit.audit import Audit
+from agentreach.config.settings import Settings
+from agentreach.core.call import Call
+from agentreach.core.chain import Step, chain, checks, timed
+from agentreach.core.errors import CallError
+from agentreach.core.outcome import Outcome
+from agentreach.execution.breaker import Breakers
+from agentreach.execution.cache import Cache
+from agentreach.execution.conclude import conclude
+from agentreach.execution.concurrency import Concurrency
+from agentreach.execution.deadline import Deadlines
+from agentreach.execution.delivery import Delivery
+from agentreach.execution.fallback import Fallbacks
+from agentreach.execution.invoke import invoke
+from agentreach.execution.journal import Journal
+from agentreach.execution.replay import Replay
+from agentreach.execution.retry import Retry
+from agentreach.gate.admission import admit
+from agentreach.gate.arguments import Arguments
+from agentreach.gate.confirm import Confirm
+from agentreach.gate.grants import Grants, constrain
+from agentreach.gate.loops import Loops
+from agentreach.gate.rates import RateLimit
+from agentreach.registry.registry import Registry
+from agentreach.registry.resolve import Resolve
+from agentreach.results.redaction import Redaction
+from agentreach.results.results import Results
+from agentreach.routing.router import Router
+from agentreach.storage.approvals import ApprovalTable
+from agentreach.storage.rates import RateTable
+from agentreach.storage.store import Store
+
+
+class Pipeline:
+    def __init__(
+        self,
+        *,
+        settings: Settings,
+        store: Store,
+        registry: Registry,
+        grants: Grants,
+        arguments: Arguments,
+        router: Router,
+        results: Results,
+        redaction: Redaction,
+        audit: Audit,
+    ) -> None:
+        clock = store.clock
+        self.breakers = Breakers(clock)
+        self._journal = Journal(store, audit.opening_row)
+        self._delivery = Delivery(registry, self._journal)
+
+        self._answer: list[Step] = [
+            ("audit", audit),
+            ("view", results.view),
+            (None, Loops(clock)),
+            (None, conclude),
+        ]
+        self._run = chain(
+            [
+                (None, self._delivery),
+                *self._answer,
+                ("resolve", checks(admit)),
+                (None, Resolve(registry, grants, router.near)),
+                (None, router.learn),
+                ("gate", checks(grants.grant)),
+                (None, results.references),
+                (None, checks(arguments, constrain)),
+                ("replay", Replay(self._journal, clock)),
+                (None, Cache(clock)),
+                ("limits", RateLimit(grants, RateTable(store))),
+                (None, Confirm(ApprovalTable(store), settings.sensitive_words)),
+                (None, Fallbacks(self.run)),
+                ("journal", self._journal),
+                (None, redaction),
+                (None, Deadlines(clock)),
+                (None, Retry(clock)),
+                (None, self.breakers),
+                ("queue", Concurrency()),
+            ],
+            timed("adapter", invoke),
+        )
+
+    def run(self, call: Call) -> Awaitable[Outcome]:
+        return self._run(call)
+
+    def refuse(self, call: Call, error: CallError) -> Awaitable[Outcome]:
+        """Records and answers a call that its door, or a person, has already refused."""
+
+        async def refusal(_: Call) -> Outcome:
+            return Outcome.failure(error)
+
+        return chain(self._answer, refusal)(call)
+
+    async def open(self) -> None:
+        await self._journal.open()
+
+    async def close(self) -> None:
+        """Waits for the writes that are under way."""
+        await self._delivery.drain()
+        await self._journal.close()

@@ -1,0 +1,50 @@
+"""From a spec to a Tool, with every default settled."""
+
+from typing import Any
+
+from agentreach.config.origin import Misplaced
+from agentreach.core import schema
+from agentreach.core.adapter import Adapter, Offer
+from agentreach.core.spec import ToolSpec
+from agentreach.core.tool import Tool
+from agentreach.registry.effects import infer_effect
+from agentreach.registry.names import wire_name
+
+READ_TIMEOUT = 5.0
+WRITE_TIMEOUT = 15.0
+
+
+def build_tool(
+    spec: ToolSpec, adapter: Adapter[Any], name_limit: int, *, source: str | None = None, offer: Offer | None = None
+) -> Tool:
+    # A source's name is no part of what its tool does: payments_get is a read.
+    name, hint = (offer.name, offer.effect) if offer else (spec.name, adapter.effect)
+    effect = spec.effect or infer_effect(name, hint)
+    if spec.cache and effect != "read":
+        raise Misplaced(f"only a read can be cached, and this tool's effect is {effect}", "cache")
+    if source is None:
+        _check_schemas(spec)
+    return Tool(
+        name=spec.name,
+        wire_name=wire_name(spec.name, name_limit),
+        spec=spec,
+        adapter=adapter,
+        effect=effect,
+        idempotency=spec.idempotency or ("safe" if effect == "read" else "none"),
+        timeout=spec.timeout or adapter.timeout or (READ_TIMEOUT if effect == "read" else WRITE_TIMEOUT),
+        inferred=spec.effect is None,
+        source=source,
+        target=offer.target if offer else None,
+        passthrough=offer.passthrough if offer else None,
+    )
+
+
+def _check_schemas(spec: ToolSpec) -> None:
+    """A source's schemas can run to megabytes, so those are compiled on first use instead."""
+    if spec.input.get("type", "object") != "object":
+        raise Misplaced("the arguments are an object, so `type` must be object", "input", "type")
+    for key, declared in (("input", spec.input), ("output", spec.output)):
+        try:
+            schema.validator(declared or {})
+        except schema.InvalidSchema as error:
+            raise Misplaced(str(error), key, *error.where) from None

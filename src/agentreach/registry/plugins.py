@@ -1,0 +1,51 @@
+"""Adapters, found by entry point and imported only when a tool uses them."""
+
+from collections.abc import Mapping
+from functools import cache
+from importlib.metadata import EntryPoint, entry_points
+from typing import Any
+
+from pydantic import ValidationError
+
+from agentreach.config.origin import Misplaced
+from agentreach.core.adapter import Adapter, Environment, Source
+from agentreach.core.errors import ConfigError
+from agentreach.core.model import Model, mistakes, suggest
+
+
+@cache
+def installed() -> Mapping[str, EntryPoint]:
+    return {point.name: point for point in entry_points(group="agentreach.adapters")}
+
+
+@cache
+def adapter_class(kind: str) -> type[Adapter[Any]]:
+    loaded: type[Adapter[Any]] = installed()[kind].load()
+    return loaded
+
+
+def build_adapter(entry: Model, environment: Environment, *, source: bool) -> Adapter[Any]:
+    """The adapter that a tool's or source's one adapter key asks for."""
+    kind, settings = _adapter_key(entry)
+    try:
+        adapter = adapter_class(kind)
+        if issubclass(adapter, Source) != source:
+            raise ConfigError(f"'{kind}' belongs under `{'tools' if source else 'sources'}`")
+        return adapter(adapter.Settings.model_validate(settings, context={"base": environment.base}), environment)
+    except ValidationError as error:
+        where, message = mistakes(error)[0]
+        raise Misplaced(message, kind, *where) from None
+    except ConfigError as error:
+        raise Misplaced(str(error), kind, *getattr(error, "where", ())) from None
+
+
+def _adapter_key(entry: Model) -> tuple[str, Any]:
+    extra = entry.model_extra or {}
+    for key in extra:
+        if key not in installed():
+            raise Misplaced(f"unknown key '{key}'. {suggest(key, [*installed(), *type(entry).model_fields])}", key)
+    if len(extra) != 1:
+        found = f"found {' and '.join(extra)}" if extra else f"one of {', '.join(sorted(installed()))}"
+        raise Misplaced(f"needs exactly one adapter key: {found}")
+    kind, settings = next(iter(extra.items()))
+    return kind, {} if settings is None else settings

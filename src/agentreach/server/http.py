@@ -1,0 +1,87 @@
+"""One HTTP exchange, straight on ASGI: a framework's request objects would cost a third of a call's time."""
+
+import asyncio
+from collections.abc import Awaitable, Coroutine, Iterable
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+from starlette.types import Receive, Scope, Send
+
+from agentreach.core import codec, limits
+from agentreach.core.errors import CallError
+from agentreach.gate.identity import Principal
+from agentreach.reach import Reach
+
+T = TypeVar("T")
+Headers = Iterable[tuple[bytes, bytes]]
+
+
+class Disconnected(Exception):
+    """The client has gone, so there is nobody to answer."""
+
+
+@dataclass(slots=True)
+class Response:
+    body: bytes
+    status: int = 200
+    headers: Headers = ()
+    content_type: bytes = b"application/json"
+
+    @classmethod
+    def json(cls, value: Any, status: int = 200, headers: Headers = ()) -> "Response":
+        return cls(codec.encode(value), status, headers)
+
+
+class Request:
+    __slots__ = ("headers", "principal", "reach", "receive", "scope", "send")
+
+    principal: Principal
+    """Set once the request is authenticated."""
+
+    def __init__(self, reach: Reach, scope: Scope, receive: Receive, send: Send) -> None:
+        self.reach = reach
+        self.scope = scope
+        self.receive = receive
+        self.send = send
+        self.headers: dict[bytes, bytes] = dict(scope["headers"])
+
+    def header(self, name: bytes) -> str | None:
+        value = self.headers.get(name)
+        return None if value is None else value.decode("latin-1")
+
+    async def body(self) -> bytes:
+        chunks, size = [], int(self.headers.get(b"content-length", 0))
+        read = 0
+        while max(size, read) <= limits.REQUEST_BYTES:
+            message = await self.receive()
+            if message["type"] == "http.disconnect":
+                raise Disconnected
+            chunks.append(message.get("body", b""))
+            read += len(chunks[-1])
+            if read <= limits.REQUEST_BYTES and not message.get("more_body"):
+                return b"".join(chunks)
+        raise CallError("too_large", f"The request is larger than {limits.REQUEST_BYTES:,} bytes. Send less.")
+
+    async def respond(self, response: Response) -> None:
+        headers = [(b"content-type", response.content_type), (b"content-length", b"%d" % len(response.body))]
+        await self.send(
+            {"type": "http.response.start", "status": response.status, "headers": [*headers, *response.headers]}
+        )
+        await self.send({"type": "http.response.body", "body": response.body})
+
+    def calling(self, tool: str, call: Coroutine[Any, Any, T]) -> Awaitable[T]:
+        """`watching` for a call to `tool`. A read is spared the cost: nothing is lost if its answer is."""
+        known = self.reach.registry.named(tool)
+        return call if known and known.effect == "read" else self.watching(call)
+
+    async def watching(self, work: Coroutine[Any, Any, T]) -> T:
+        """Cancels `work` if the client leaves, which is how a write learns that its outcome is still owed."""
+        task, leaving = asyncio.create_task(work), asyncio.ensure_future(self.receive())
+        try:
+            await asyncio.wait([task, leaving], return_when=asyncio.FIRST_COMPLETED)
+            if not task.done():
+                raise Disconnected
+            return task.result()
+        finally:
+            task.cancel()
+            leaving.cancel()

@@ -1,0 +1,125 @@
+"""What an agent can do."""
+
+from typing import Annotated, Any
+
+from msgspec import Meta, Struct
+
+from agentreach.core.codec import JsonObject
+from agentreach.core.errors import CallError
+from agentreach.core.outcome import Found, Outcome
+from agentreach.core.spec import Effect
+from agentreach.core.tool import Tool
+from agentreach.results.results import Query
+from agentreach.server.callers import session_of
+from agentreach.server.http import Request
+from agentreach.server.routes import CALLERS, Routes
+from agentreach.sessions.session import Session
+
+routes = Routes()
+
+Positive = Annotated[int, Meta(ge=1, le=2**31)]
+
+
+class CallBody(Struct, forbid_unknown_fields=True):
+    tool: str
+    arguments: Any = None
+    intent: str | None = None
+    budget: Positive | None = None
+    decision_id: str | None = None
+
+
+class FindBody(Struct, forbid_unknown_fields=True):
+    text: str
+    limit: Positive = 5
+    hint: str | None = None
+
+
+class AskBody(FindBody):
+    budget: Positive | None = None
+
+
+class ToolQuery(Struct):
+    cursor: str | None = None
+    limit: Positive = 500
+
+
+class ToolView(Struct):
+    name: str
+    description: str
+    input: JsonObject
+    output: JsonObject | None
+    effect: Effect
+    tags: list[str]
+
+
+class ToolPage(Struct):
+    tools: list[ToolView]
+    next: str | None
+
+
+@routes.add("POST", "/v1/call", CALLERS)
+async def call(request: Request, body: CallBody) -> Outcome:
+    """Call a tool. With an `Idempotency-Key` header, a repeat within 24 hours gets the first call's outcome."""
+    session = await session_of(request, "rest")
+    key = request.header(b"idempotency-key")
+    calling = session.call(
+        body.tool,
+        body.arguments,
+        intent=body.intent,
+        budget=body.budget,
+        decision_id=body.decision_id,
+        idempotency_key=key and key.strip('"'),
+    )
+    return await request.calling(body.tool, calling)
+
+
+@routes.add("POST", "/v1/find", CALLERS)
+async def find(request: Request, body: FindBody) -> Found:
+    """Find the granted tools that best fit a request."""
+    return await (await session_of(request, "rest")).find(body.text, limit=body.limit, hint=body.hint)
+
+
+@routes.add("POST", "/v1/ask", CALLERS)
+async def ask(request: Request, body: AskBody) -> Outcome:
+    """Find the tool for a sentence, fill in its arguments, and call it."""
+    return await (await session_of(request, "rest")).ask(body.text, hint=body.hint, budget=body.budget)
+
+
+@routes.add("POST", "/v1/read", CALLERS)
+async def read(request: Request, body: Query) -> Outcome:
+    """Read or query a stored result."""
+    session = await session_of(request, "rest")
+    return await session.services.results.read(session.caller, body)
+
+
+@routes.add("GET", "/v1/tasks/{id}", CALLERS)
+async def task(request: Request, id: str) -> Outcome:
+    """See what has become of a held call, by its approval id."""
+    return await (await session_of(request, "rest")).task(id)
+
+
+@routes.add("GET", "/v1/tools", CALLERS)
+async def tools(request: Request, query: ToolQuery) -> ToolPage:
+    """List the granted tools, by name."""
+    session = await session_of(request, "rest")
+    await request.reach.registry.listed()
+    visible = session.services.grants.visible(session.caller)
+    names = sorted(name for name in visible if name > (query.cursor or ""))
+    page = names[: query.limit]
+    return ToolPage([_view(session, visible[name]) for name in page], page[-1] if len(names) > len(page) else None)
+
+
+@routes.add("GET", "/v1/tools/{name:path}", CALLERS)
+async def tool(request: Request, name: str) -> ToolView:
+    """Describe one granted tool."""
+    session = await session_of(request, "rest")
+    await request.reach.registry.listed(name)
+    found = request.reach.registry.named(name)
+    if found is None or found.name not in session.services.grants.visible(session.caller):
+        raise CallError("tool_not_found", f"There is no tool named '{name[:100]}'.")
+    return _view(session, found)
+
+
+def _view(session: Session, tool: Tool) -> ToolView:
+    shown = session.services.grants.input_for(session.caller, tool)
+    return ToolView(tool.name, tool.spec.description, shown, tool.spec.output, tool.effect, tool.spec.tags)

@@ -1,0 +1,93 @@
+"""What a host can do, and a model cannot: open sessions, set their context, and decide on held calls."""
+
+from datetime import datetime
+from typing import Annotated
+
+from msgspec import Meta, Struct
+
+from agentreach.core.clock import as_datetime
+from agentreach.core.codec import JsonObject
+from agentreach.core.outcome import Approval, Outcome
+from agentreach.gate.approvals import Decider
+from agentreach.server.callers import LONGEST_SESSION_ID
+from agentreach.server.http import Request
+from agentreach.server.routes import DECIDERS, HOSTS, Routes
+
+routes = Routes()
+
+
+class SessionBody(Struct, forbid_unknown_fields=True):
+    id: Annotated[str, Meta(min_length=1, max_length=LONGEST_SESSION_ID)] | None = None
+    context: JsonObject | None = None
+
+
+class SessionToken(Struct):
+    id: str | None
+    token: str
+    expires_at: datetime
+
+
+class Context(Struct, forbid_unknown_fields=True):
+    context: JsonObject
+
+
+class DecisionBody(Struct, forbid_unknown_fields=True):
+    approve: bool
+    reason: str = ""
+    deliver: bool = False
+    """The host hands this answer to the model itself, so the model's next identical call is a new one."""
+
+
+class Waiting(Struct):
+    approval: Approval
+    agent: str | None
+    session: str | None
+    intent: str | None
+    trace_id: str
+
+
+class WaitingList(Struct):
+    approvals: list[Waiting]
+
+
+@routes.add("POST", "/v1/sessions", HOSTS)
+async def open_session(request: Request, body: SessionBody) -> SessionToken:
+    """Start or continue a session, and get a token for it. A `context` replaces the one it had."""
+    session = await request.reach.session(body.id, agent=request.principal.name, context=body.context)
+    token, expires = await request.reach.identity.issue_token(session.caller, request.principal)
+    return SessionToken(session.id, token, as_datetime(expires))
+
+
+@routes.add("PATCH", "/v1/sessions/{id:path}", HOSTS)
+async def update_session(request: Request, id: str, body: Context) -> Context:
+    """Add values to a session's context. Null removes one."""
+    session = await request.reach.session(id, agent=request.principal.name)
+    await session.update(body.context)
+    return Context(dict(session.context))
+
+
+@routes.add("GET", "/v1/approvals", DECIDERS)
+async def held_calls(request: Request) -> WaitingList:
+    """List the held calls that this key may decide on."""
+    decider = _decider(request, deliver=False)
+    return WaitingList(
+        [
+            Waiting(hold.approval(), hold.call.agent, hold.call.session, hold.call.intent, hold.call.trace_id)
+            for hold in await request.reach.approvals.pending()
+            if decider.sees(hold) and decider.may(hold, approve=False)
+        ]
+    )
+
+
+@routes.add("POST", "/v1/approvals/{id}", DECIDERS)
+async def decide(request: Request, id: str, body: DecisionBody) -> Outcome:
+    """Approve or reject a held call, and get its Outcome."""
+    decider = _decider(request, deliver=body.deliver)
+    return await request.watching(request.reach.approvals.decide(id, body.approve, decider, body.reason))
+
+
+def _decider(request: Request, *, deliver: bool) -> Decider:
+    who = request.principal
+    if who.kind == "host":
+        return Decider(f"host of {who.name}", "rest", host_of=who.caller, is_caller=deliver)
+    return Decider(who.name, "rest", roles=who.roles)

@@ -1,0 +1,92 @@
+"""The route table. A handler's annotations say what it takes and answers, for decoding and for the OpenAPI document."""
+
+from collections.abc import Awaitable, Callable, Iterable
+from dataclasses import dataclass
+from typing import Any, TypeVar, get_type_hints
+from urllib.parse import parse_qsl
+
+import msgspec
+from starlette.routing import compile_path
+
+from agentreach.core.codec import exact_number
+from agentreach.core.errors import CallError
+from agentreach.gate.identity import Principal
+from agentreach.server.http import Request
+
+Handler = Callable[..., Awaitable[Any]]
+"""Takes the request, then any of `body`, `query` and the path's parameters.
+
+It returns a Response, a value to send as JSON, or None if it has answered by itself.
+"""
+H = TypeVar("H", bound=Handler)
+
+
+@dataclass(frozen=True, slots=True)
+class Audience:
+    """Who may use a route."""
+
+    description: str
+    admits: Callable[[Principal], bool]
+
+
+def operators(*roles: str) -> Audience:
+    """The admin, and operators with one of these roles."""
+    allowed = ["admin", *roles]
+    return Audience(
+        f"an operator with the role {' or '.join(allowed)}", lambda who: any(role in who.roles for role in allowed)
+    )
+
+
+CALLERS = Audience("an agent's key or host key, or a session token", lambda who: who.caller is not None)
+HOSTS = Audience("an agent's host key", lambda who: who.kind == "host")
+DECIDERS = Audience("an agent's host key or an operator's key", lambda who: who.kind in ("host", "operator"))
+
+
+class Route:
+    def __init__(self, method: str, path: str, audience: Audience | None, handler: Handler) -> None:
+        """With no audience, the route needs no key."""
+        self.method, self.path, self.audience, self.handler = method, path, audience, handler
+        self.pattern, self.template, _ = compile_path(path)
+        hints = get_type_hints(handler)
+        self.body, self.query, self.answer = hints.get("body"), hints.get("query"), hints.get("return")
+        self._decode = msgspec.json.Decoder(self.body, float_hook=exact_number).decode if self.body else None
+
+    async def inputs(self, request: Request) -> dict[str, Any]:
+        found = {}
+        try:
+            if self._decode:
+                found["body"] = self._decode(await request.body() or b"{}")
+            if self.query:
+                given = dict(parse_qsl(request.scope["query_string"].decode()))
+                found["query"] = msgspec.convert(given, self.query, strict=False)
+        except RecursionError:
+            raise CallError("too_large", "The request is nested too deeply. Flatten it.") from None
+        except (msgspec.DecodeError, ValueError, ArithmeticError) as error:
+            raise CallError("invalid_params", f"The request is not valid: {error}") from None
+        return found
+
+
+class Routes(list[Route]):
+    def add(self, method: str, path: str, audience: Audience | None) -> Callable[[H], H]:
+        def register(handler: H) -> H:
+            self.append(Route(method, path, audience, handler))
+            return handler
+
+        return register
+
+
+class Table:
+    def __init__(self, routes: Iterable[Route]) -> None:
+        self.routes = list(routes)
+        self._fixed = {(route.method, route.path): route for route in self.routes if "{" not in route.path}
+
+    def match(self, method: str, path: str) -> tuple[Route, dict[str, str]] | None:
+        if fixed := self._fixed.get((method, path)):
+            return fixed, {}
+        for route in self.routes:
+            if route.method == method and (match := route.pattern.match(path)):
+                return route, match.groupdict()
+        return None
+
+    def methods(self, path: str) -> list[str]:
+        return [route.method for route in self.routes if route.pattern.match(path)]

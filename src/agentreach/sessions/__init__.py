@@ -1,0 +1,1 @@
+"""Sessions: everything that a host or a model can ask of Reach."""

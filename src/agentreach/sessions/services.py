@@ -1,0 +1,36 @@
+"""The parts that sessions work with."""
+
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+
+from agentreach.config.settings import Settings
+from agentreach.core.call import Proceed
+from agentreach.core.outcome import Approval
+from agentreach.gate.approvals import Approvals
+from agentreach.gate.grants import Grants
+from agentreach.gate.identity import Identity
+from agentreach.llm import Llm
+from agentreach.registry.registry import Registry
+from agentreach.results.results import Results
+from agentreach.routing.router import Router
+from agentreach.storage.sessions import SessionTable
+from agentreach.storage.store import Store
+
+OnApproval = Callable[[Approval], bool | Awaitable[bool | None] | None]
+"""Asks a person about a held call: True approves, False rejects, and None leaves it held."""
+
+
+@dataclass(slots=True)
+class Services:
+    settings: Settings
+    store: Store
+    run: Proceed
+    """The pipeline."""
+    registry: Registry
+    grants: Grants
+    identity: Identity
+    approvals: Approvals
+    router: Router
+    results: Results
+    sessions: SessionTable
+    llm: Llm | None

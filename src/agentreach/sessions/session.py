@@ -1,0 +1,146 @@
+"""One conversation's way into Reach."""
+
+import inspect
+from collections.abc import Awaitable, Callable, Mapping
+from typing import Any
+
+import msgspec
+
+from agentreach.core.call import Call, Door, Progress
+from agentreach.core.caller import Caller
+from agentreach.core.clock import MINUTE
+from agentreach.core.codec import JsonObject
+from agentreach.core.outcome import Found, Outcome
+from agentreach.gate.approvals import Decider
+from agentreach.results.results import Query
+from agentreach.sessions import ask, builtins, offer
+from agentreach.sessions.services import OnApproval, Services
+
+_RENEW_AFTER = 10 * MINUTE
+
+
+class Session:
+    """What a model may ask for. The doors make one for each request."""
+
+    def __init__(self, services: Services, caller: Caller, door: Door = "sdk") -> None:
+        self.services = services
+        self.caller = caller
+        self.door = door
+
+    @property
+    def id(self) -> str | None:
+        return self.caller.session
+
+    @property
+    def agent(self) -> str | None:
+        return self.caller.agent
+
+    async def call(
+        self,
+        tool: str,
+        arguments: JsonObject | None = None,
+        *,
+        intent: str | None = None,
+        budget: int | None = None,
+        decision_id: str | None = None,
+        idempotency_key: str | None = None,
+        on_progress: Callable[[Progress], None] | None = None,
+    ) -> Outcome:
+        """Calls a tool by name. `intent` is what the user wants to know, and shapes the view of a large result."""
+        return await self.submit(
+            Call(
+                self.caller,
+                tool,
+                {} if arguments is None else arguments,
+                intent=intent,
+                budget=budget,
+                decision_id=decision_id,
+                idempotency_key=idempotency_key,
+                door=self.door,
+                on_progress=on_progress,
+            )
+        )
+
+    def submit(self, call: Call) -> Awaitable[Outcome]:
+        """`call`, for doors and built-in tools, which say more about a call than a user can."""
+        return self.services.run(call)
+
+    async def find(self, text: str, *, limit: int = 5, hint: str | None = None) -> Found:
+        """The granted tools that best fit a request."""
+        await self.services.registry.listed()
+        self.services.results.note_request(self.caller, text)
+        return await self.services.router.find(self.caller, text, limit, hint)
+
+    async def ask(self, text: str, *, hint: str | None = None, budget: int | None = None) -> Outcome:
+        """Finds the tool for a sentence, fills in its arguments, and calls it."""
+        return await ask.ask(self, text, hint=hint, budget=budget)
+
+    async def read(self, handle: str, **options: Any) -> Outcome:
+        """Part of a stored result. The options are the fields of `Query`."""
+        return await self.services.results.read(self.caller, msgspec.convert({"handle": handle, **options}, Query))
+
+    async def task(self, id: str) -> Outcome:
+        """What has become of a held call."""
+        return await self.services.approvals.status(id, self.decider(self.door))
+
+    async def feedback(self, text: str, *, tool: str) -> None:
+        """Teaches routing that this request meant this tool."""
+        await self.services.router.feedback(self.caller, text, tool)
+
+    async def tools(self) -> list[offer.Definition]:
+        """What to hand the model."""
+        return await offer.offered(self, fill=True)
+
+    async def use(self, name: str, arguments: JsonObject, **options: Any) -> Outcome:
+        """Runs a model's tool call, whether it names a built-in tool or a granted one. Options are `Call`'s fields."""
+        return await builtins.use(self, Call(self.caller, name, arguments, door=self.door, **options))
+
+    def decider(self, via: str) -> Decider:
+        """The person behind this session, who decides on its held calls and receives their outcomes."""
+        return Decider(f"host of {self.agent or 'owner'}", via, host_of=self.caller, is_caller=True)
+
+
+class HostSession(Session):
+    """A session in the hands of the host, which also sets its context and approves."""
+
+    def __init__(self, services: Services, caller: Caller, door: Door, on_approval: OnApproval | None) -> None:
+        super().__init__(services, caller, door)
+        self._on_approval = on_approval
+        self._renewed = services.store.clock.now()
+
+    @property
+    def context(self) -> Mapping[str, Any]:
+        return self.caller.context
+
+    async def submit(self, call: Call) -> Outcome:
+        if (now := self.services.store.clock.now()) - self._renewed > _RENEW_AFTER:
+            self._renewed = now
+            call.writes.append(self.services.sessions.renew(self.caller))
+        outcome = await self.services.run(call)
+        # A fallback's own approval can follow the first.
+        while self._on_approval and outcome.approval and not outcome.approval.approver:
+            answer = self._on_approval(outcome.approval)
+            verdict = await answer if inspect.isawaitable(answer) else answer
+            if verdict is None:
+                break
+            outcome = await self.services.approvals.decide(
+                outcome.approval.id, verdict is True, self.decider("callback")
+            )
+        return outcome
+
+    async def approve(self, approval_id: str, *, reason: str = "") -> Outcome:
+        """Runs a held call, exactly as it was shown."""
+        return await self.services.approvals.decide(approval_id, True, self.decider(self.door), reason)
+
+    async def reject(self, approval_id: str, *, reason: str = "") -> Outcome:
+        return await self.services.approvals.decide(approval_id, False, self.decider(self.door), reason)
+
+    async def update(self, context: Mapping[str, Any]) -> None:
+        """Adds these values to the context. None removes one."""
+        merged = {key: value for key, value in {**self.context, **context}.items() if value is not None}
+        self.caller.context = await self.services.sessions.open(self.caller, merged)
+
+    async def token(self) -> str:
+        """A bearer token for this session, to hand to a client that must neither set context nor approve."""
+        await self.services.sessions.open(self.caller, None)
+        return (await self.services.identity.issue_token(self.caller))[0]

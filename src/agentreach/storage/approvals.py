@@ -1,0 +1,130 @@
+"""Held calls. One is `pending`, then `rejected`, or `approved`, `running` and `finished`."""
+
+from typing import Literal
+
+import msgspec
+from msgspec import Struct
+
+from agentreach.core.call import Decision, Door
+from agentreach.core.clock import DAY, as_datetime
+from agentreach.core.codec import JsonObject
+from agentreach.core.outcome import Approval, Outcome
+from agentreach.storage.database import Row
+from agentreach.storage.store import Store
+
+TOPIC = "approvals"
+
+State = Literal["pending", "expired", "rejected", "approved", "running", "finished"]
+
+_COLUMNS = "id, state, process, held, decision, outcome, deadline"
+
+
+class HeldCall(Struct):
+    """Everything that the approval is bound to, and what is needed to resume."""
+
+    trace_id: str
+    agent: str | None
+    session: str | None
+    hosted: bool
+    context: JsonObject
+    tool: str
+    version: int
+    arguments: JsonObject
+    reason: str
+    approver: str | None
+    intent: str | None
+    budget: int | None
+    decision_id: str | None
+    idempotency_key: str | None
+    door: Door
+
+
+class Hold(Struct):
+    id: str
+    state: State
+    process: str
+    """The process that held the call, and later the one that runs it."""
+    call: HeldCall
+    decision: Decision | None
+    outcome: Outcome | None
+    deadline: float
+
+    def approval(self) -> Approval:
+        call = self.call
+        return Approval(self.id, call.tool, call.arguments, as_datetime(self.deadline), call.reason, call.approver)
+
+
+class ApprovalTable:
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        self._database = store.database
+        store.expires("approvals")
+
+    async def hold(self, id: str, identity: str, call: HeldCall, lifetime: float) -> Hold:
+        """Stores the call, unless one with the same identity is pending: then gives that one."""
+        now = self._store.clock.now()
+        _, rows = await self._database.write(
+            (
+                "UPDATE approvals SET state = 'expired' WHERE identity = ? AND state = 'pending' AND deadline <= ?",
+                (identity, now),
+            ),
+            (
+                "INSERT INTO approvals VALUES (?, ?, 'pending', ?, ?, NULL, NULL, ?, ?) ON CONFLICT (identity) "
+                f"WHERE state = 'pending' DO UPDATE SET process = excluded.process RETURNING {_COLUMNS}",
+                (
+                    id,
+                    identity,
+                    self._database.process,
+                    self._store.vault.seal(call),
+                    now + lifetime,
+                    now + lifetime + DAY,
+                ),
+            ),
+        )
+        return self._hold(rows[0])
+
+    async def get(self, id: str) -> Hold | None:
+        rows = await self._database.read(f"SELECT {_COLUMNS} FROM approvals WHERE id = ?", id)
+        return self._hold(rows[0]) if rows else None
+
+    async def pending(self) -> list[Hold]:
+        return await self._where("state = 'pending' AND deadline > ? ORDER BY deadline", self._store.clock.now())
+
+    async def approved_here(self) -> list[Hold]:
+        return await self._where("state = 'approved' AND process = ?", self._database.process)
+
+    async def decide(self, decision: Decision, state: State, process: str) -> bool:
+        """True for the one decision that counts."""
+        rows, _ = await self._database.write(
+            (
+                "UPDATE approvals SET state = ?, process = ?, decision = ? "
+                "WHERE id = ? AND state = 'pending' AND deadline > ? RETURNING id",
+                (state, process, self._store.vault.seal(decision), decision.approval, decision.at),
+            ),
+            self._store.signals.signal(TOPIC),
+            synced=True,
+        )
+        return bool(rows)
+
+    async def take(self, id: str) -> bool:
+        """True for the one process that is to run an approved call."""
+        update = "UPDATE approvals SET state = 'running', process = ? WHERE id = ? AND state = 'approved' RETURNING id"
+        return bool(await self._database.change(update, self._database.process, id, synced=True))
+
+    async def finish(self, id: str, outcome: Outcome, state: State = "finished") -> None:
+        sealed = self._store.vault.seal(outcome)
+        await self._database.change("UPDATE approvals SET state = ?, outcome = ? WHERE id = ?", state, sealed, id)
+
+    async def _where(self, test: str, value: object) -> list[Hold]:
+        return [
+            self._hold(row)
+            for row in await self._database.read(f"SELECT {_COLUMNS} FROM approvals WHERE {test}", value)
+        ]
+
+    def _hold(self, row: Row) -> Hold:
+        id, state, process, *sealed, deadline = row
+        call, decision, outcome = (value and self._store.vault.open(value) for value in sealed)
+        if state == "pending" and deadline <= self._store.clock.now():
+            state = "expired"
+        fields = (id, state, process, call, decision, outcome, deadline)
+        return msgspec.convert(dict(zip(Hold.__struct_fields__, fields, strict=True)), Hold)

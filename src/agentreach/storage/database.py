@@ -1,0 +1,53 @@
+"""What the tables need of a database. They are in the SQL that SQLite and PostgreSQL share, with `?` for values.
+
+There are no open transactions: a change is a list of statements that commits as a whole, and a race is settled by one
+statement's WHERE and RETURNING. So no connection is ever held while Reach waits for something else.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Awaitable, Sequence
+from typing import Any
+
+from agentreach.core.call import Statement
+
+Row = Sequence[Any]
+
+
+class Database(ABC):
+    """Every method raises StoreError when the database cannot be used."""
+
+    process: str
+    """Names this process to the others that share the store."""
+
+    @abstractmethod
+    async def open(self) -> None:
+        """Connects, and applies the migrations that are missing."""
+
+    @abstractmethod
+    async def read(self, sql: str, *values: Any) -> list[Row]: ...
+
+    @abstractmethod
+    def write(self, *statements: Statement, synced: bool = False) -> Awaitable[list[list[Row]]]:
+        """Commits all the statements or none, and gives each one's RETURNING rows.
+
+        The commit survives a killed process, and if `synced` a power cut. Cancelling the wait does not stop it.
+        """
+
+    @abstractmethod
+    def append(self, insert: str, row: Row) -> Awaitable[object]:
+        """`write` for one row of a busy table, sent together with its neighbours. `insert` ends before VALUES."""
+
+    @abstractmethod
+    async def alive(self, process: str) -> bool:
+        """Whether another process that shares the store still runs."""
+
+    @abstractmethod
+    async def close(self) -> None: ...
+
+    async def change(self, sql: str, *values: Any, synced: bool = False) -> list[Row]:
+        """`write` for one statement."""
+        return (await self.write((sql, values), synced=synced))[0]
+
+
+def placeholders(count: int) -> str:
+    return f"({','.join('?' * count)})"

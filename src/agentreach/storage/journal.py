@@ -1,0 +1,118 @@
+"""The journal of writes and of callers' idempotency keys.
+
+An entry is `claimed` while it only holds a key, `sent` from just before the request leaves, and `answered` once its
+outcome is stored. It is `done` when that outcome has left this process, and `unknown` if nobody knows whether it ran.
+An entry is `owed` while its caller has not received the outcome.
+"""
+
+from collections.abc import Awaitable, Sequence
+from typing import Literal, NamedTuple
+
+from agentreach.core import codec
+from agentreach.core.call import Call, Statement
+from agentreach.core.clock import DAY
+from agentreach.core.outcome import Outcome
+from agentreach.storage.store import Store
+
+State = Literal["claimed", "sent", "answered", "done", "unknown"]
+
+_OPEN = "state IN ('claimed', 'sent', 'answered')"
+_SELECT = "SELECT trace_id, fingerprint, process, state, owed FROM journal"
+_INSERT = "INSERT INTO journal VALUES (?, ?, ?, ?, ?, ?, NULL, ?, ?)"
+
+
+class Entry(NamedTuple):
+    trace_id: str
+    fingerprint: str
+    process: str
+    state: State
+    owed: bool
+
+
+class JournalTable:
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        self._database = store.database
+        store.expires("journal")
+
+    async def claim(self, call: Call) -> Entry | None:
+        """Takes the call's idempotency key, or gives the entry that has it."""
+        key = _key(call)
+        *_, rows = await self._database.write(
+            ("DELETE FROM journal WHERE key = ? AND expires <= ?", (key, self._store.clock.now())),
+            (f"{_INSERT} ON CONFLICT DO NOTHING", self._row(call, "claimed")),
+            (f"{_SELECT} WHERE key = ?", (key,)),
+        )
+        if not rows:  # Its holder let go between the two statements.
+            return await self.claim(call)
+        return None if rows[0][0] == call.trace_id else Entry(*rows[0])
+
+    async def unsettled(self, fingerprint: str, since: float) -> list[Entry]:
+        """Earlier identical calls whose caller may not know how they ended."""
+        rows = await self._database.read(
+            f"{_SELECT} WHERE fingerprint = ? AND changed > ? AND (state != 'done' OR owed = 1) ORDER BY changed",
+            fingerprint,
+            since,
+        )
+        return [Entry(*row) for row in rows]
+
+    def send(self, call: Call, audit_row: Statement) -> Awaitable[object]:
+        upsert = f"{_INSERT} ON CONFLICT (trace_id) DO UPDATE SET state = 'sent'"
+        return self._database.write((upsert, self._row(call, "sent")), audit_row, synced=True)
+
+    def conclude(self, call: Call, outcome: Outcome, state: State) -> Statement:
+        return (
+            "UPDATE journal SET state = ?, outcome = ?, changed = ? WHERE trace_id = ?",
+            (state, self._store.vault.seal(outcome), self._store.clock.now(), call.trace_id),
+        )
+
+    def release(self, call: Call) -> Statement:
+        return "DELETE FROM journal WHERE trace_id = ?", (call.trace_id,)
+
+    def owe(self, trace_id: str) -> Awaitable[object]:
+        return self._database.write(("UPDATE journal SET owed = 1 WHERE trace_id = ?", (trace_id,)))
+
+    async def collect(self, trace_id: str, *, only_if_owed: bool) -> Outcome | None:
+        """The stored outcome, which is then no longer owed."""
+        rows = await self._database.change(
+            "UPDATE journal SET owed = 0 WHERE trace_id = ? AND owed >= ? RETURNING outcome",
+            trace_id,
+            int(only_if_owed),
+        )
+        return Outcome.from_json(self._store.vault.open(rows[0][0])) if rows and rows[0][0] else None
+
+    async def delivered(self, trace_ids: Sequence[str]) -> None:
+        for start in range(0, len(trace_ids), 500):
+            part = trace_ids[start : start + 500]
+            answered = f"state = 'answered' AND trace_id IN ({','.join('?' * len(part))})"
+            await self._database.write(
+                (f"DELETE FROM journal WHERE {answered} AND key IS NULL AND owed = 0", part),
+                (f"UPDATE journal SET state = 'done' WHERE {answered}", part),
+            )
+
+    async def open_entries(self) -> list[Entry]:
+        return [Entry(*row) for row in await self._database.read(f"{_SELECT} WHERE {_OPEN}")]
+
+    def recover(self, entry: Entry) -> Awaitable[object]:
+        """Closes an entry that nobody is working on. Each statement does nothing if the entry has moved on."""
+        this = (entry.trace_id,)
+        return self._database.write(
+            ("DELETE FROM journal WHERE trace_id = ? AND state = 'claimed'", this),
+            ("UPDATE journal SET state = 'unknown' WHERE trace_id = ? AND state = 'sent'", this),
+            (
+                "UPDATE journal SET state = 'done', owed = 1 WHERE trace_id = ? AND state = 'answered' AND state = ?",
+                (*this, entry.state),
+            ),
+            (
+                "UPDATE audit SET status = 'error', code = 'outcome_unknown' WHERE trace_id = ? AND status = 'running'",
+                this,
+            ),
+        )
+
+    def _row(self, call: Call, state: State) -> tuple[object, ...]:
+        now, process = self._store.clock.now(), self._database.process
+        return call.trace_id, call.fingerprint(), _key(call), process, state, int(call.abandoned), now, now + DAY
+
+
+def _key(call: Call) -> str | None:
+    return codec.digest([call.caller.scope, call.idempotency_key]) if call.idempotency_key else None

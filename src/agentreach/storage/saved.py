@@ -1,0 +1,20 @@
+"""Small encrypted values by key."""
+
+from agentreach.core.codec import Json
+from agentreach.storage.store import Store
+
+
+class SavedValues:
+    def __init__(self, store: Store) -> None:
+        self._store = store
+
+    async def get(self, key: str) -> Json | None:
+        rows = await self._store.database.read("SELECT value FROM saved_values WHERE key = ?", key)
+        return self._store.vault.open(rows[0][0]) if rows else None
+
+    async def put(self, key: str, value: Json | None) -> None:
+        await self._store.database.change(
+            "INSERT INTO saved_values VALUES (?, ?) ON CONFLICT (key) DO UPDATE SET value = excluded.value",
+            key,
+            self._store.vault.seal(value),
+        )

@@ -1,0 +1,165 @@
+"""The store in one SQLite file, which several processes may share, or in memory."""
+
+import asyncio
+import secrets
+import sqlite3
+import threading
+from collections.abc import Awaitable, Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, TypeVar
+
+from filelock import BaseFileLock, FileLock, Timeout
+
+from agentreach.core.background import Background
+from agentreach.core.call import Statement
+from agentreach.core.clock import Clock
+from agentreach.core.errors import StoreError
+from agentreach.storage import migrations
+from agentreach.storage.batching import Answer, Batch, Batcher
+from agentreach.storage.database import Database, Row
+
+T = TypeVar("T")
+
+_SPELLINGS = {"SERIAL": "INTEGER PRIMARY KEY AUTOINCREMENT"}
+_LOCK_WAIT = 5.0
+# A checkpoint inside a commit stalls every caller in the batch, so they run on another thread. Under constant load the
+# log is never idle long enough to restart; the automatic one, with little left to copy, bounds it at about 64 MB.
+_CHECKPOINT_SECONDS = 1.0
+_CHECKPOINT_PAGES = 16_000
+
+
+class SqliteDatabase(Database):
+    def __init__(self, path: Path | None) -> None:
+        """With no path, everything is in memory and one connection both reads and writes."""
+        self.process = secrets.token_hex(8)
+        self._path = path
+        self._writer = ThreadPoolExecutor(1, "reach-store-writer")
+        self._readers = ThreadPoolExecutor(4, "reach-store-reader") if path else self._writer
+        self._thread = threading.local()
+        self._connections: list[sqlite3.Connection] = []
+        self._synced = False
+        self._presence: BaseFileLock | None = None
+        self._background = Background()
+
+    async def open(self) -> None:
+        self._batcher = Batcher(self._commit)
+        await self._on(self._writer, self._prepare)
+        if self._path:
+            self._background.every(_CHECKPOINT_SECONDS, Clock(), lambda: self.read("PRAGMA wal_checkpoint(PASSIVE)"))
+
+    async def read(self, sql: str, *values: Any) -> list[Row]:
+        return await self._on(self._readers, lambda: self._connection().execute(sql, values).fetchall())
+
+    def write(self, *statements: Statement, synced: bool = False) -> Awaitable[list[list[Row]]]:
+        return self._batcher.write(statements, synced)
+
+    def append(self, insert: str, row: Row) -> Awaitable[object]:
+        return self._batcher.append(insert, row)
+
+    async def alive(self, process: str) -> bool:
+        return process == self.process or await self._on(self._readers, lambda: self._holds_lock(process))
+
+    async def close(self) -> None:
+        await self._background.close()
+        await self._batcher.drain()
+        await asyncio.to_thread(self._release)
+
+    async def _on(self, threads: ThreadPoolExecutor, work: Callable[[], T]) -> T:
+        try:
+            return await asyncio.get_running_loop().run_in_executor(threads, work)
+        except (sqlite3.Error, OSError, RuntimeError) as error:
+            raise self._unusable(error) from error
+
+    def _unusable(self, error: Exception) -> StoreError:
+        return StoreError(f"Reach's store ({self._path or 'memory'}) cannot be used: {error}")
+
+    def _connection(self) -> sqlite3.Connection:
+        if not hasattr(self._thread, "connection"):
+            self._thread.connection = sqlite3.connect(
+                self._path or ":memory:",
+                _LOCK_WAIT,
+                isolation_level=None,
+                check_same_thread=False,
+                cached_statements=256,
+            )
+            self._connections.append(self._thread.connection)
+        connection: sqlite3.Connection = self._thread.connection
+        return connection
+
+    def _prepare(self) -> None:
+        if self._path is None:
+            return self._migrate()
+        self._lock_of(self.process).parent.mkdir(exist_ok=True)
+        # The system drops a lock when its process ends, however it ends: that is how the others know.
+        self._presence = FileLock(self._lock_of(self.process), thread_local=False)
+        self._presence.acquire()
+        with FileLock(f"{self._path}.lock"):
+            self._path.touch(mode=0o600)
+            for pragma in ("journal_mode=WAL", "synchronous=NORMAL", f"wal_autocheckpoint={_CHECKPOINT_PAGES}"):
+                self._connection().execute(f"PRAGMA {pragma}")
+            return self._migrate()
+
+    def _migrate(self) -> None:
+        connection = self._connection()
+        connection.execute(migrations.LEDGER)
+        applied = [name for (name,) in connection.execute("SELECT name FROM migrations")]
+        self._transact([[(sql, ()) for sql in migrations.pending(applied, _SPELLINGS)]])
+
+    async def _commit(self, batch: Batch) -> list[Answer]:
+        try:
+            return await self._on(self._writer, lambda: self._commit_units(batch))
+        except StoreError as error:
+            return [error] * (len(batch.changes) + 1)
+
+    def _commit_units(self, batch: Batch) -> list[Answer]:
+        if batch.synced != self._synced:
+            self._connection().execute(f"PRAGMA synchronous={'FULL' if batch.synced else 'NORMAL'}")
+            self._synced = batch.synced
+        units = batch.units()
+        try:
+            return [*self._transact(units)]
+        except (sqlite3.Error, ValueError, OverflowError) as error:
+            if getattr(error, "sqlite_errorcode", None) == sqlite3.SQLITE_BUSY:
+                raise
+        # One caller's bad statement must not fail its neighbours.
+        return [self._commit_alone(unit) for unit in units]
+
+    def _commit_alone(self, unit: Sequence[Statement]) -> Answer:
+        try:
+            return self._transact([unit])[0]
+        except (sqlite3.Error, ValueError, OverflowError) as error:
+            return self._unusable(error)
+
+    def _transact(self, units: Sequence[Sequence[Statement]]) -> list[list[list[Row]]]:
+        connection = self._connection()
+        with connection:
+            # A lone statement is its own transaction, and each statement saved is one less wait for the GIL.
+            if sum(map(len, units)) > 1:
+                connection.execute("BEGIN IMMEDIATE")
+            return [[connection.execute(*statement).fetchall() for statement in unit] for unit in units]
+
+    def _lock_of(self, process: str) -> Path:
+        return Path(f"{self._path}.processes", process)
+
+    def _holds_lock(self, process: str) -> bool:
+        if not (self._path and self._lock_of(process).exists()):
+            return False
+        try:
+            with FileLock(self._lock_of(process), blocking=False):
+                pass
+        except Timeout:
+            return True
+        self._lock_of(process).unlink(missing_ok=True)
+        return False
+
+    def _release(self) -> None:
+        self._readers.shutdown()
+        self._writer.shutdown()
+        for connection in self._connections:
+            connection.close()
+        if self._presence:
+            self._presence.release()
+            with suppress(OSError):
+                self._lock_of(self.process).unlink()

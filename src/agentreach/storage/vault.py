@@ -1,0 +1,56 @@
+"""Encryption of what must be kept whole: held arguments, stored results, sessions' context, tokens."""
+
+import hashlib
+import os
+import secrets
+from pathlib import Path
+
+from cryptography.exceptions import InvalidTag
+from cryptography.hazmat.primitives.ciphers.aead import AESGCM
+from filelock import FileLock
+
+from agentreach.core import codec
+from agentreach.core.codec import Json
+from agentreach.core.errors import StoreError
+
+_NONCE = 12
+
+
+class Vault:
+    def __init__(self, secret: str) -> None:
+        self._secret = secret.encode()
+        self._cipher = AESGCM(self.key_for("storage"))
+
+    def key_for(self, purpose: str) -> bytes:
+        """A key that every process on this store derives alike."""
+        return hashlib.sha256(purpose.encode() + b"\0" + self._secret).digest()
+
+    def seal_bytes(self, plain: bytes) -> bytes:
+        nonce = os.urandom(_NONCE)
+        return nonce + self._cipher.encrypt(nonce, plain, None)
+
+    def open_bytes(self, sealed: bytes) -> bytes:
+        try:
+            return self._cipher.decrypt(sealed[:_NONCE], sealed[_NONCE:], None)
+        except InvalidTag:
+            raise StoreError(
+                "The store was encrypted with another key. Restore its key file, or set secret_key to the one it had."
+            ) from None
+
+    def seal(self, value: Json) -> bytes:
+        return self.seal_bytes(codec.encode(value))
+
+    def open(self, sealed: bytes) -> Json:
+        return codec.decode(self.open_bytes(sealed))
+
+
+def secret_from_file(path: Path) -> str:
+    """The secret in `path`, which is made on first use and readable by its owner alone."""
+    with FileLock(f"{path}.lock"):
+        path.touch(mode=0o600)
+        if not path.stat().st_size:
+            with path.open("w") as file:
+                file.write(secrets.token_urlsafe(32))
+                file.flush()
+                os.fsync(file.fileno())
+        return path.read_text().strip()

@@ -1,0 +1,6 @@
+"""Parts for testing programs that use Reach."""
+
+from agentreach.testing.clock import FakeClock
+from agentreach.testing.tools import flaky_tool, huge_tool, slow_tool
+
+__all__ = ["FakeClock", "flaky_tool", "huge_tool", "slow_tool"]
