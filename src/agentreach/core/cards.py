@@ -1,0 +1,46 @@
+"""A tool in a line: enough for a model to choose by, at a fraction of its definition."""
+
+import re
+from collections.abc import Iterable
+
+from agentreach.core.codec import JsonObject
+from agentreach.core.outcome import Candidate
+from agentreach.core.tool import Tool
+
+SUMMARY_LENGTH = 100
+
+_SENTENCE_END = re.compile(r"(?<!\be\.g)(?<!\bi\.e)(?<!\bvs)[.!?](?= |$)|[。！？]")
+_CLAUSE_END = re.compile(r"[ ，、；]")
+_MARKUP = re.compile(
+    r"</?(?:p|br|b|i|em|strong|code|ul|li|a)\b[^<>]*>|\*\*|^#+ |(?<=\])\(https?:[^()]*\)", re.MULTILINE
+)
+
+
+def summary(tool: Tool) -> str:
+    return tool.derived(_summary)
+
+
+def shorten(text: str, length: int = SUMMARY_LENGTH) -> str:
+    """One line: the whole sentences that fit, or else as many words as do, with a mark that more follows."""
+    text = " ".join(_MARKUP.sub(" ", text[: 20 * length]).split())
+    if len(text) <= length:
+        return text
+    for boundary, mark in ((_SENTENCE_END, ""), (_CLAUSE_END, "…")):
+        ends = [found.start() if mark else found.end() for found in boundary.finditer(text) if found.end() <= length]
+        if ends and ends[-1] >= length // 4:
+            return text[: ends[-1]].rstrip(",;:") + mark
+    return text[: length - 1] + "…"
+
+
+def card(tool: Tool, shown: JsonObject, score: float) -> Candidate:
+    """`shown` is the input schema as this caller sees it."""
+    return Candidate(tool.name, score, summary(tool), list(shown.get("required", ())))
+
+
+def lines(cards: Iterable[Candidate]) -> str:
+    """As the model reads them: `name(required arguments): summary`."""
+    return "\n".join(f"{card.name}({', '.join(card.required)}): {card.summary}".removesuffix(": ") for card in cards)
+
+
+def _summary(tool: Tool) -> str:
+    return shorten(tool.spec.description)

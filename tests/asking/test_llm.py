@@ -1,0 +1,68 @@
+import pytest
+
+from agentreach.config.llm import LlmSettings
+from agentreach.core.errors import ConfigError
+from agentreach.llm import Llm, LlmError
+from agentreach.testing.llm import Reply, ScriptedLlm
+
+
+@pytest.fixture
+def server():
+    with ScriptedLlm() as server:
+        yield server
+
+
+@pytest.fixture
+async def llm(server):
+    llm = Llm(LlmSettings(**server.settings, api_key="made-up-key"))
+    yield llm
+    await llm.close()
+
+
+async def test_a_chat_carries_the_key_the_model_and_the_schema(server, llm):
+    server.replies.append("你好")
+    assert await llm.chat("be brief", "greet", schema={"type": "object"}) == "你好"
+    (request,) = server.requests
+    assert (request["model"], request["authorization"]) == ("scripted", "Bearer made-up-key")
+    assert request["response_format"]["json_schema"]["schema"] == {"type": "object"}
+
+
+async def test_an_object_is_read_out_of_reasoning_and_a_code_fence(server, llm):
+    server.replies.append('<think>{maybe}</think>Sure:\n```json\n{"id": 9223372036854775783}\n```')
+    assert await llm.chat_object("", "") == {"id": 9223372036854775783}
+
+
+@pytest.mark.parametrize(
+    "reply",
+    [
+        "no JSON",
+        '{"cut": {"off": 1}',
+        Reply(body=b"<html>"),
+        Reply(body=b'{"choices": []}'),
+        Reply(body=b'{"choices": [{"message": {"content": null}}]}'),
+        Reply(status=401, body=b"made-up-key is wrong"),
+    ],
+)
+async def test_an_unusable_reply_is_an_llm_error_that_does_not_quote_the_key(server, llm, reply):
+    server.replies.append(reply)
+    with pytest.raises(LlmError) as raised:
+        await llm.chat_object("", "")
+    assert "made-up-key" not in str(raised.value)
+
+
+async def test_an_option_that_the_server_refuses_is_left_out_from_then_on(server, llm):
+    server.replies += [Reply(status=400, body=b"Unsupported parameter: 'max_tokens'"), "one", "two"]
+    assert [await llm.chat("", ""), await llm.chat("", "")] == ["one", "two"]
+    assert ["max_tokens" in request for request in server.requests] == [True, False, False]
+
+
+async def test_embeddings_come_back_in_order_across_batches():
+    with ScriptedLlm(embed=lambda text: [float(text)]) as server:
+        llm = Llm(LlmSettings(**server.settings))
+        assert await llm.embed([str(n) for n in range(70)]) == [[n] for n in range(70)]
+        await llm.close()
+
+
+async def test_a_base_url_without_a_scheme_is_refused(start):
+    with pytest.raises(ConfigError, match="expected a URL"):
+        await start(llm={"base_url": "localhost:8080", "model": "small"})
