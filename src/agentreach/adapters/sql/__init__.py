@@ -1,0 +1,5 @@
+"""Prepared statements on SQLite, PostgreSQL and MySQL."""
+
+from agentreach.adapters.sql.adapter import SqlAdapter
+
+__all__ = ["SqlAdapter"]

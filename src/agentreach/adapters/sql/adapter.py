@@ -1,0 +1,77 @@
+"""One statement as a tool."""
+
+from importlib import import_module
+from urllib.parse import SplitResult, urlsplit
+
+from pydantic import Field, field_validator
+
+from agentreach.adapters.sql.pool import Pool
+from agentreach.adapters.sql.query import Dialect, Query
+from agentreach.adapters.sql.rows import Rows
+from agentreach.adapters.values import argument
+from agentreach.core.adapter import Adapter, AdapterSettings, Environment, Footprint
+from agentreach.core.call import Call
+from agentreach.core.extras import needs_extra
+from agentreach.core.model import mistake
+from agentreach.core.outcome import Outcome
+
+_DIALECTS: dict[str, Dialect] = {
+    "sqlite": "sqlite",
+    "postgresql": "postgres",
+    "postgres": "postgres",
+    "mysql": "mysql",
+    "mariadb": "mysql",
+}
+
+
+class SqlSettings(AdapterSettings):
+    url: str
+    """`sqlite:///file`, `postgresql://…`, `mysql://…` or `mariadb://…`. A `+driver` in the scheme is ignored."""
+    query: str = Field(min_length=1)
+    """One statement, in which `:name` stands for an argument."""
+    max_rows: int = Field(default=10_000, ge=1)
+    """A longer result is cut, with a warning."""
+
+    @field_validator("url")
+    @classmethod
+    def _known_database(cls, url: str) -> str:
+        try:
+            address = _address(url)
+        except ValueError:
+            raise mistake("this is not a URL. Percent-encode any special characters in its password.") from None
+        if address.scheme not in _DIALECTS or "://" not in url:
+            raise mistake(f"the URL must start with one of: {', '.join(f'{name}://' for name in _DIALECTS)}")
+        return url
+
+    def footprint(self) -> Footprint:
+        address = _address(self.url)
+        # Options can name files and sockets, and without a password drivers look for this machine's own.
+        local = not (address.hostname and address.password) or bool(address.query)
+        return Footprint(local=local or address.scheme == "sqlite", urls=[self.url] if address.hostname else [])
+
+
+class SqlAdapter(Adapter[SqlSettings]):
+    Settings = SqlSettings
+    effect = "read"
+
+    def __init__(self, settings: SqlSettings, environment: Environment) -> None:
+        super().__init__(settings, environment)
+        environment.secrets.add_url(settings.url)
+        address = _address(settings.url)
+        dialect = _DIALECTS[address.scheme]
+        with needs_extra("sql"):
+            connect = import_module(f"agentreach.adapters.sql.{dialect}").connector(address, environment)
+        self.backend = f"{dialect}://{address.netloc.rpartition('@')[2]}{address.path}"
+        self._pool = environment.shared(("sql", address), lambda: Pool(connect))
+        self._query = Query(settings.query, dialect)
+
+    async def call(self, call: Call) -> Outcome:
+        values = {name: argument(call, name) for name in self._query.names}
+        rows = Rows(self.settings.max_rows)
+        await self._pool.run(self._query, values, rows, write=call.tool.effect != "read")
+        return rows.outcome()
+
+
+def _address(url: str) -> SplitResult:
+    address = urlsplit(url.strip())
+    return address._replace(scheme=address.scheme.partition("+")[0])

@@ -1,0 +1,149 @@
+"""MySQL and MariaDB through asyncmy, on its binary protocol."""
+
+from collections.abc import Awaitable, Callable, Iterator, Sequence
+from contextlib import suppress
+from datetime import timedelta
+from functools import partial
+from typing import Any
+from urllib.parse import SplitResult, parse_qsl, unquote
+
+import asyncmy
+from asyncmy.constants import FIELD_TYPE
+from asyncmy.errors import MySQLError
+from msgspec import Raw
+
+from agentreach.adapters.sql.pool import Connect, clashed, declined, interrupted, unreachable
+from agentreach.adapters.sql.query import Query
+from agentreach.adapters.sql.rows import Rows, single_precision
+from agentreach.core.adapter import Environment
+from agentreach.core.codec import JsonObject
+from agentreach.core.errors import CallError, ConfigError
+from agentreach.core.model import suggest
+
+_FAILURES = (MySQLError, OSError, EOFError, UnicodeError)
+_OPTIONS = ("charset", "unix_socket", "ssl", "ssl_ca", "ssl_cert", "ssl_key")
+_STATEMENTS_KEPT = 100
+_READ_ONLY = 1792
+_LOCK_CLASHES = (1205, 1213)
+
+
+def connector(address: SplitResult, environment: Environment) -> Connect:
+    options = dict(parse_qsl(address.query))
+    for name in options.keys() - _OPTIONS:
+        raise ConfigError(f"the URL has an unknown option '{name}'. {suggest(name, _OPTIONS)}")
+    try:
+        port = address.port
+    except ValueError:
+        raise ConfigError("the URL's port is not a number. Percent-encode any / ? or # in its password.") from None
+    files = {name[4:]: str(environment.base / path) for name, path in options.items() if name.startswith("ssl_")}
+    dial = partial(
+        asyncmy.connect,
+        host=address.hostname,
+        port=port or 3306,
+        user=unquote(address.username or ""),
+        password=unquote(address.password or "").encode(),
+        database=unquote(address.path[1:]) or None,
+        unix_socket=options.get("unix_socket"),
+        ssl=files or options.get("ssl", "false").lower() not in ("false", "0") or None,
+        autocommit=True,
+        # MySQL 8's default login needs the server's key when there is no TLS.
+        allow_public_key_retrieval=True,
+    )
+
+    async def connect() -> MysqlConnection:
+        try:
+            return MysqlConnection(await dial(), dial)
+        except _FAILURES as error:
+            raise unreachable(_message(error)) from None
+
+    return connect
+
+
+class MysqlConnection:
+    def __init__(self, connection: Any, dial: Callable[[], Awaitable[Any]]) -> None:
+        self._connection = connection
+        self._dial = dial
+        self._prepared: dict[str, Any] = {}
+        self._select_limit: int | str = "DEFAULT"
+        self._running = False
+
+    async def run(self, query: Query, values: JsonObject, rows: Rows, *, write: bool) -> None:
+        text, bound = query.positional(values)
+        try:
+            await self._begin(write, "DEFAULT" if write else rows.limit + 1)
+        except _FAILURES as error:
+            raise unreachable(_message(error)) from None
+        self._running = True
+        try:
+            result = await (self._prepared.get(text) or await self._prepare(text)).execute(bound)
+            if write:
+                await self._connection.commit()
+        except _FAILURES as error:
+            self._running = False
+            try:
+                await self._connection.rollback()
+            except _FAILURES:
+                raise interrupted(_message(error)) from None
+            raise _refusal(error, write) from None
+        self._running = False
+        if result.description:
+            rows.name_columns(column[0] for column in result.description)
+            all(rows.add(_native(row, result.description)) for row in result.rows)
+        else:
+            rows.affected(result.affected_rows)
+
+    async def close(self) -> None:
+        with suppress(*_FAILURES):
+            await self._connection.ensure_closed()
+        if self._running:
+            # The server does not notice a closed socket until the statement ends.
+            with suppress(*_FAILURES):
+                async with await self._dial() as other:
+                    await other.query(f"KILL {self._connection.thread_id()}")
+
+    async def _begin(self, write: bool, select_limit: int | str) -> None:
+        # For the session, since DDL ends a read-only transaction and then runs.
+        await self._connection.query(f"SET SESSION TRANSACTION READ {'WRITE' if write else 'ONLY'}")
+        if select_limit != self._select_limit:
+            await self._connection.query(f"SET sql_select_limit = {select_limit}")
+            self._select_limit = select_limit
+        if write:
+            await self._connection.begin()
+
+    async def _prepare(self, text: str) -> Any:
+        if len(self._prepared) == _STATEMENTS_KEPT:
+            await self._prepared.pop(next(iter(self._prepared))).close()
+        statement = self._prepared[text] = await self._connection.prepare(text)
+        return statement
+
+
+def _native(row: Sequence[Any], columns: Sequence[Any]) -> Iterator[Any]:
+    for value, (_, kind, *_) in zip(row, columns, strict=True):
+        convert = _CONVERSIONS.get(kind)
+        yield convert(value) if convert and value is not None else value
+
+
+def _clock_time(value: timedelta) -> str:
+    """A TIME can be negative or pass 24 hours."""
+    minutes, rest = divmod(abs(value), timedelta(minutes=1))
+    fraction = f".{rest.microseconds:06}" if rest.microseconds else ""
+    return f"{'-' if value.days < 0 else ''}{minutes // 60:02}:{minutes % 60:02}:{rest.seconds:02}{fraction}"
+
+
+_CONVERSIONS: dict[int, Callable[[Any], Any]] = {
+    FIELD_TYPE.BIT: int.from_bytes,
+    FIELD_TYPE.FLOAT: single_precision,
+    FIELD_TYPE.JSON: Raw,
+    FIELD_TYPE.TIME: _clock_time,
+}
+
+
+def _message(error: Exception) -> object:
+    return error.args[-1] if isinstance(error, MySQLError) and error.args else error
+
+
+def _refusal(error: Exception, write: bool) -> CallError:
+    number = error.args[0] if error.args else None
+    if number in _LOCK_CLASHES:
+        return clashed(_message(error))
+    return declined(_message(error), read_only=not write and number == _READ_ONLY)

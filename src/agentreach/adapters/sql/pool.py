@@ -1,0 +1,90 @@
+"""A bounded pool for every driver. The drivers' own do not tell a stale connection from a statement in doubt."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from typing import Protocol
+
+from agentreach.adapters.sql.query import Query
+from agentreach.adapters.sql.rows import Rows
+from agentreach.core.adapter import CONCURRENCY
+from agentreach.core.background import Background
+from agentreach.core.codec import JsonObject
+from agentreach.core.errors import Busy, CallError, Declined, Interrupted, Unreachable
+
+_CLOSING_SECONDS = 5.0
+
+
+class Connection(Protocol):
+    async def run(self, query: Query, values: JsonObject, rows: Rows, *, write: bool) -> None:
+        """Runs the statement in a transaction of its own, which is read-only unless `write`.
+
+        Unreachable means that the statement was not sent, and Interrupted that the link broke later. After any other
+        CallError the connection is ready for the next statement.
+        """
+
+    async def close(self) -> None:
+        """Also stops a statement that is still running."""
+
+
+Connect = Callable[[], Awaitable[Connection]]
+
+
+def unreachable(cause: object) -> Unreachable:
+    return Unreachable(f"Cannot connect to the database: {cause}")
+
+
+def interrupted(cause: object) -> Interrupted:
+    return Interrupted(f"The connection to the database was lost: {cause}")
+
+
+def clashed(cause: object) -> Busy:
+    return Busy(f"The database undid the statement, which clashed with another: {cause}")
+
+
+def declined(cause: object, *, read_only: bool = False) -> Declined:
+    advice = " This tool is a read. If it is meant to write, the operator must set its `effect`." if read_only else ""
+    return Declined(f"The database refused the statement: {str(cause).rstrip('.')}.{advice}")
+
+
+class Pool:
+    def __init__(self, connect: Connect) -> None:
+        self._connect = connect
+        self._slots = asyncio.Semaphore(CONCURRENCY)
+        self._idle: list[Connection] = []
+        self._closing = Background()
+        self._closed = False
+
+    async def run(self, query: Query, values: JsonObject, rows: Rows, *, write: bool) -> None:
+        async with self._slots:
+            while self._idle:
+                # The server may have restarted since this connection was last used.
+                with suppress(Unreachable):
+                    return await self._use(self._idle.pop(), query, values, rows, write)
+            return await self._use(await self._connect(), query, values, rows, write)
+
+    async def close(self) -> None:
+        self._closed = True
+        while self._idle:
+            self._closing.spawn(_close(self._idle.pop()))
+        await self._closing.drain()
+
+    async def _use(self, connection: Connection, query: Query, values: JsonObject, rows: Rows, write: bool) -> None:
+        sound = False
+        try:
+            await connection.run(query, values, rows, write=write)
+            sound = True
+        except CallError as error:
+            sound = not isinstance(error, Unreachable | Interrupted)
+            raise
+        finally:
+            if sound and not self._closed:
+                self._idle.append(connection)
+            else:
+                # In the background, since a call that is out of time must not wait for a hung server.
+                self._closing.spawn(_close(connection))
+
+
+async def _close(connection: Connection) -> None:
+    with suppress(TimeoutError):
+        await asyncio.wait_for(connection.close(), _CLOSING_SECONDS)

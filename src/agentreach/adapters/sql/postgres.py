@@ -1,0 +1,167 @@
+"""PostgreSQL through asyncpg."""
+
+from collections.abc import Mapping
+from contextlib import suppress
+from datetime import date, datetime
+from decimal import Decimal
+from functools import partial
+from typing import Any, NamedTuple
+from urllib.parse import SplitResult, parse_qsl, urlencode
+
+import asyncpg
+from cachetools import LRUCache
+from msgspec import Raw
+
+from agentreach.adapters.sql.pool import Connect, clashed, declined, interrupted, unreachable
+from agentreach.adapters.sql.query import Query, Slot, as_list
+from agentreach.adapters.sql.rows import Rows, single_precision
+from agentreach.adapters.values import as_text, labelled_bytes
+from agentreach.core.adapter import Environment
+from agentreach.core.codec import Json, JsonObject
+from agentreach.core.errors import CallError
+
+_FAILURES = (asyncpg.PostgresError, asyncpg.InterfaceError, asyncpg.InternalClientError, OSError, ValueError)
+_SCHEMA_CHANGED = (asyncpg.InvalidCachedStatementError, asyncpg.OutdatedSchemaCacheError)
+_ROWS_PER_FETCH = 500
+_PHRASES = {"value": "{}", "null test": "{}::text", "IN": "= ANY({})", "NOT IN": "<> ALL({})"}
+_INFINITIES = {datetime.max: "infinity", datetime.min: "-infinity", date.max: "infinity", date.min: "-infinity"}
+
+
+def connector(address: SplitResult, environment: Environment) -> Connect:
+    # asyncpg would hand libpq's own connect_timeout to the server, which refuses it.
+    options = {name: value for name, value in parse_qsl(address.query) if name != "connect_timeout"}
+    environment.secrets.add(options.get("password", ""))
+    return partial(_connect, f"postgresql://{address.netloc}{address.path}?{urlencode(options)}")
+
+
+async def _connect(url: str) -> "PostgresConnection":
+    try:
+        connection = await asyncpg.connect(url)
+        decode = partial(connection.set_type_codec, schema="pg_catalog", encoder=bytes)
+        await decode("json", format="binary", decoder=Raw)
+        await decode("jsonb", format="binary", decoder=lambda stored: Raw(stored[1:]))
+        await decode("interval", format="tuple", decoder=_duration)
+    except _FAILURES as error:
+        raise unreachable(error) from None
+    return PostgresConnection(connection)
+
+
+class _Prepared(NamedTuple):
+    statement: Any
+    types: list[str]
+    """Of each slot, as the server inferred them."""
+
+
+class PostgresConnection:
+    def __init__(self, connection: Any) -> None:
+        self._connection = connection
+        self._prepared: LRUCache[Query, _Prepared] = LRUCache(100)
+
+    async def run(self, query: Query, values: JsonObject, rows: Rows, *, write: bool) -> None:
+        try:
+            transaction = self._connection.transaction(readonly=not write)
+            await transaction.start()
+        except _FAILURES as error:
+            raise unreachable(error) from None
+        was_prepared = query in self._prepared
+        try:
+            await self._execute(query, values, rows, write)
+            await (transaction.commit() if write else transaction.rollback())
+        except (*_FAILURES, CallError) as error:
+            self._prepared.pop(query, None)
+            try:
+                await (transaction.rollback() if self._connection.is_in_transaction() else self._connection.execute(";"))
+            except _FAILURES:
+                raise interrupted(error) from None
+            if not (was_prepared and isinstance(error, _SCHEMA_CHANGED)):
+                raise _refusal(error, write) from None
+            await self.run(query, values, rows, write=write)
+
+    async def close(self) -> None:
+        # asyncpg asks the server to stop a statement whose task was cancelled, and close() waits for that.
+        with suppress(*_FAILURES):
+            await self._connection.close()
+
+    async def _execute(self, query: Query, values: JsonObject, rows: Rows, write: bool) -> None:
+        statement, types = self._prepared.get(query) or await self._prepare(query)
+        bound = [_bindable(values[slot.name], kind) for slot, kind in zip(query.slots, types, strict=True)]
+        columns = statement.get_attributes()
+        if not columns:
+            await statement.fetch(*bound)
+            count = (statement.get_statusmsg() or "").rpartition(" ")[2]
+            return rows.affected(int(count) if count.isdigit() else 0)
+        rows.name_columns(column.name for column in columns)
+        async for record in statement.cursor(*bound, prefetch=min(rows.limit + 1, _ROWS_PER_FETCH)):
+            room = rows.add(_native(value, column.type.name) for value, column in zip(record, columns, strict=True))
+            # A write runs to its end, however few of its rows are kept.
+            if not (room or write):
+                break
+        return None
+
+    async def _prepare(self, query: Query) -> _Prepared:
+        """asyncpg wants a Python object of each parameter's type. Sent as text and cast, the server parses them all."""
+        marks = {slot: f"${number}" for number, slot in enumerate(query.slots, 1)}
+        statement = await self._connection.prepare(_numbered(query, marks))
+        types = statement.get_parameters()
+        if any(kind.name != "text" for kind in types):
+            for slot, kind in zip(query.slots, types, strict=True):
+                array = "[]" if kind.name.endswith("[]") else ""
+                name = ".".join(map(_quoted, (kind.schema, kind.name.removesuffix("[]"))))
+                marks[slot] = f"({marks[slot]}::text{array}::{name}{array})"
+            statement = await self._connection.prepare(_numbered(query, marks))
+        prepared = self._prepared[query] = _Prepared(statement, [kind.name for kind in types])
+        return prepared
+
+
+def _numbered(query: Query, marks: Mapping[Slot, str]) -> str:
+    return "".join(part if isinstance(part, str) else _PHRASES[part.role].format(marks[part]) for part in query.parts)
+
+
+def _quoted(name: str) -> str:
+    return '"' + name.replace('"', '""') + '"'
+
+
+def _bindable(value: Json, kind: str) -> object:
+    if value is None:
+        return None
+    if kind.endswith("[]"):
+        return [_bindable(item, kind if isinstance(item, list) else kind[:-2]) for item in as_list(value)]
+    if kind == "bytea":
+        binary = labelled_bytes(value)
+        return "\\x" + (as_text(value).encode() if binary is None else binary).hex()
+    return as_text(value)
+
+
+def _native(value: Any, kind: str = "") -> Any:
+    """asyncpg's own classes, as built-in ones."""
+    match value:
+        case str() | int() | None:
+            return value
+        case float() if kind.startswith("float4"):
+            return single_precision(value)
+        case date():
+            return _INFINITIES.get(value, value)
+        case list() | tuple():
+            return [_native(item, kind) for item in value]
+        case asyncpg.Record():
+            return {name: _native(item) for name, item in value.items()}
+        case asyncpg.Range():
+            bounds = "(["[value.lower_inc] + ")]"[value.upper_inc]
+            return "empty" if value.isempty else {"lower": value.lower, "upper": value.upper, "bounds": bounds}
+        case asyncpg.BitString():
+            return value.as_string().replace(" ", "")
+    return value
+
+
+def _duration(parts: tuple[int, int, int]) -> str:
+    """ISO 8601. A timedelta would take every month as 30 days."""
+    months, days, microseconds = parts
+    return f"P{f'{months}M' if months else ''}{f'{days}D' if days else ''}T{Decimal(microseconds) / 10**6:f}S"
+
+
+def _refusal(error: Exception, write: bool) -> CallError:
+    if isinstance(error, CallError):
+        return error
+    if isinstance(error, asyncpg.SerializationError | asyncpg.DeadlockDetectedError):
+        return clashed(error)
+    return declined(error, read_only=not write and isinstance(error, asyncpg.ReadOnlySQLTransactionError))

@@ -1,0 +1,71 @@
+"""A statement with `:name` placeholders, put into each driver's own notation. Values never enter its text."""
+
+import re
+from collections.abc import Mapping
+from decimal import Decimal
+from typing import Literal, NamedTuple
+
+from agentreach.adapters.values import as_text, labelled_bytes
+from agentreach.core.codec import Json, JsonObject
+
+Dialect = Literal["sqlite", "postgres", "mysql"]
+
+_COMMENT = r"--[^\n]*|/\*.*?\*/"
+_LITERAL: Mapping[Dialect, str] = {
+    "sqlite": r"""'[^']*'|"[^"]*"|`[^`]*`|\[[^]]*]""",
+    "postgres": r"""\bE'(?:\\.|[^'\\]|'')*'|'[^']*'|"[^"]*"|(?P<tag>\$\w*\$).*?(?P=tag)""",
+    "mysql": r"""'(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*"|`[^`]*`|\#[^\n]*""",
+}
+_MEMBERSHIP = r"\b(?P<operator>(?:NOT\s+)?IN)\s*(?P<open>\(\s*)?:(?P<list>[^\W\d]\w*)(?(open)\s*\))"
+_VALUE = r"(?<![:\w]):(?P<name>[^\W\d]\w*)(?P<null_test>(?=\s+IS\s+(?:NOT\s+)?NULL\b))?"
+_NO_ROWS = "SELECT NULL FROM (SELECT 1) AS nothing WHERE 1 = 0"
+
+
+class Slot(NamedTuple):
+    name: str
+    role: Literal["value", "null test", "IN", "NOT IN"]
+    """The slot of an `IN (:name)` stands for that whole phrase, and takes a list."""
+
+
+class Query:
+    def __init__(self, text: str, dialect: Dialect) -> None:
+        self.parts: list[str | Slot] = []
+        end = 0
+        for match in re.finditer(f"{_COMMENT}|{_LITERAL[dialect]}|{_MEMBERSHIP}|{_VALUE}", text, re.I | re.S):
+            if match["list"]:
+                slot = Slot(match["list"], "IN" if match["operator"].upper() == "IN" else "NOT IN")
+            elif match["name"]:
+                slot = Slot(match["name"], "value" if match["null_test"] is None else "null test")
+            else:
+                continue
+            self.parts += [text[end : match.start()], slot]
+            end = match.end()
+        self.parts.append(text[end:])
+        self.slots = list(dict.fromkeys(part for part in self.parts if isinstance(part, Slot)))
+        self.names = {slot.name for slot in self.slots}
+
+    def positional(self, values: JsonObject) -> tuple[str, list[object]]:
+        """The text with a `?` for each value, and those values."""
+        text, bound = [], []
+        for part in self.parts:
+            if isinstance(part, str):
+                text.append(part)
+            elif part.role in ("IN", "NOT IN"):
+                members = as_list(values[part.name])
+                text.append(f"{part.role} ({', '.join('?' * len(members)) or _NO_ROWS})")
+                bound += members
+            else:
+                text.append("?")
+                bound.append(values[part.name])
+        return "".join(text), [_bindable(value) for value in bound]
+
+
+def as_list(value: Json) -> list[Json]:
+    return value if isinstance(value, list) else [] if value is None else [value]
+
+
+def _bindable(value: Json) -> object:
+    if (binary := labelled_bytes(value)) is not None:
+        return binary
+    too_wide = isinstance(value, int) and not -(2**63) <= value < 2**63
+    return as_text(value) if too_wide or isinstance(value, dict | list | Decimal) else value

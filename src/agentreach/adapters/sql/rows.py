@@ -1,0 +1,62 @@
+"""A result, gathered within its limits."""
+
+import struct
+from collections.abc import Iterable
+from typing import Any
+
+from agentreach.adapters.values import plain
+from agentreach.core import codec, limits
+from agentreach.core.codec import JsonObject
+from agentreach.core.errors import Oversize
+from agentreach.core.outcome import Outcome
+
+
+class Rows:
+    def __init__(self, limit: int) -> None:
+        self.limit = limit
+        self._columns: list[str] = []
+        self._rows: list[JsonObject] = []
+        self._bytes = 0
+        self._cut = False
+
+    def name_columns(self, names: Iterable[str]) -> None:
+        """A join can repeat a name, and an object cannot: the second `id` becomes `id_2`."""
+        given = list(names)
+        self._columns = []
+        for name in given:
+            key, number = name, 1
+            while key in self._columns or (number > 1 and key in given):
+                number += 1
+                key = f"{name}_{number}"
+            self._columns.append(key)
+
+    def add(self, values: Iterable[Any]) -> bool:
+        """Says whether there is room for more."""
+        if len(self._rows) == self.limit:
+            self._cut = True
+        elif self._bytes <= limits.RESULT_BYTES:
+            self._rows.append(row := dict(zip(self._columns, map(plain, values), strict=True)))
+            self._bytes += len(codec.encode(row))
+        return not self._cut and self._bytes <= limits.RESULT_BYTES
+
+    def affected(self, count: int) -> None:
+        """The result of a statement that returns no rows."""
+        self._rows = [{"rows_affected": max(count, 0)}]
+
+    def outcome(self) -> Outcome:
+        if self._bytes > limits.RESULT_BYTES:
+            raise Oversize(limits.RESULT_BYTES)
+        outcome = Outcome(data=self._rows)
+        if self._cut:
+            outcome.warnings.append(
+                f"The result was cut at the row limit: these are the first {self.limit:,} rows, and there are more. "
+                "Narrow the request, or have the operator raise `max_rows`."
+            )
+        return outcome
+
+
+def single_precision(value: float) -> float:
+    """The number that a 4-byte column was given: 0.1, where widening it makes 0.10000000149."""
+    stored = struct.pack("f", value)
+    shorter = (float(f"{value:.{digits}g}") for digits in range(6, 10))
+    return next((number for number in shorter if struct.pack("f", number) == stored), value)

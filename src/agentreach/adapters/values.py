@@ -1,0 +1,71 @@
+"""Values between JSON and the richer types of databases and RPC libraries, with nothing rounded."""
+
+import math
+from base64 import b64decode, b64encode
+from collections.abc import Mapping
+from datetime import date, time
+from decimal import Decimal
+from typing import Any
+
+from msgspec import Raw
+
+from agentreach.core import codec
+from agentreach.core.call import Call
+from agentreach.core.codec import Json
+from agentreach.core.errors import CallError
+
+_AS_THEY_ARE = frozenset({str, int, bool, type(None)})
+
+
+def plain(value: Any) -> Json:
+    """Decimals become exact text, times ISO 8601, and bytes `{"base64": …}`. `Raw` is JSON text to be parsed."""
+    if type(value) in _AS_THEY_ARE:
+        return value
+    match value:
+        case float():
+            return value if math.isfinite(value) else str(Decimal(value))
+        case Decimal():
+            return format(value, "f")
+        case date() | time():
+            return value.isoformat()
+        case Raw():
+            return codec.decode(value)
+        case bytes() | bytearray():
+            return {"base64": b64encode(value).decode()}
+        case Mapping():
+            return {key: plain(item) for key, item in value.items()}
+        case list() | tuple():
+            return [plain(item) for item in value]
+    return str(value)
+
+
+def labelled_bytes(value: Json) -> bytes | None:
+    """The bytes of an argument that is written as results write them."""
+    if not (isinstance(value, dict) and value.keys() == {"base64"}):
+        return None
+    try:
+        return b64decode(value["base64"], validate=True)
+    except (TypeError, ValueError):
+        raise CallError("invalid_params", "The value of `base64` is not valid base64.") from None
+
+
+def as_text(value: Json) -> str:
+    """A string as it is, and anything else as JSON."""
+    if isinstance(value, float) and value.is_integer() and abs(value) < 2**53:
+        # JSON Schema lets 7.0 pass as an integer, and whatever expects one would refuse the fraction.
+        value = int(value)
+    return value if isinstance(value, str) else codec.encode(value).decode()
+
+
+def argument(call: Call, name: str) -> Json:
+    """What a placeholder stands for: the argument, else the default in its schema, else None."""
+    if name in call.arguments:
+        return call.arguments[name]
+    spec = call.tool.spec
+    if name == spec.idempotency_key.argument:
+        return call.upstream_key
+    declared = spec.input.get("properties", {}).get(name)
+    if declared is None and spec.input.keys().isdisjoint({"$ref", "allOf", "anyOf", "oneOf"}):
+        problem = f"{call.tool.name} uses the argument '{name}', which its `input` does not declare."
+        raise CallError("internal", f"{problem} Tell the operator.")
+    return declared.get("default") if isinstance(declared, dict) else None
