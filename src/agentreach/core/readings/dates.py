@@ -1,0 +1,146 @@
+"""Calendar days. Weeks start on Monday."""
+
+import re
+from collections.abc import Callable
+from datetime import date, timedelta
+
+from agentreach.core.readings.numerals import COUNT, SMALL, read_count, read_year
+from agentreach.core.readings.text import Span, Unreadable, compiled, spans, tidy
+
+_HOW = "Write it as YYYY-MM-DD"
+_HALF_YEAR = timedelta(183)
+
+_MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
+_WEEKDAYS = ("monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday")
+_NAMED_DAYS = {
+    **{"day after tomorrow": 2, "day before yesterday": -2, "today": 0, "tomorrow": 1, "yesterday": -1},
+    **{"大后天": 3, "大前天": -3, "后天": 2, "後天": 2, "前天": -2},
+    **{"今天": 0, "今日": 0, "明天": 1, "明日": 1, "昨天": -1, "昨日": -1},
+}
+_NAMED_YEARS = {"前": -2, "去": -1, "今": 0, "明": 1, "后": 2}
+_DAYS_IN = {"day": 1, "天": 1, "日": 1, "week": 7, "周": 7, "星期": 7, "礼拜": 7}
+
+_MONTH = (
+    r"(jan(?:uary)?|feb(?:ruary)?|mar(?:ch)?|apr(?:il)?|may|june?|july?|aug(?:ust)?|sep(?:t(?:ember)?)?"
+    r"|oct(?:ober)?|nov(?:ember)?|dec(?:ember)?)\.?"
+)
+_DAY = r"(\d{1,2})(?:st|nd|rd|th)?\b(?!:\d| ?[ap]m\b)"
+_YEAR = r"(?:,?[ -](\d{4})\b)?"
+_CHINESE_YEAR = r"(\d{4}|[零〇一二三四五六七八九]{4}|[前去今明后])"
+_UNIT = r" (day|week|month|year)s?"
+
+
+def read_date(text: str, today: date) -> date:
+    text = tidy(text).lower()
+    text = re.sub(r"^(\d{4})(\d\d)(\d\d)$", r"\1-\2-\3", text)
+    for pattern, read in _FORMS:
+        if match := compiled(pattern).fullmatch(text):
+            try:
+                return read(today, *match.groups())
+            except Unreadable:
+                raise
+            except (ValueError, OverflowError):
+                raise Unreadable(f"the calendar has no such day. {_HOW}") from None
+    raise Unreadable(f"it does not name one day. {_HOW}")
+
+
+def find_dates(sentence: str) -> list[Span]:
+    return spans(DATE, sentence)
+
+
+def _only(*readings: date) -> date:
+    if len(set(readings)) > 1:
+        either = " or ".join(map(str, sorted(readings)))
+        raise Unreadable(f"it is ambiguous, and could be {either}. {_HOW}, and ask the user if unsure")
+    return readings[0]
+
+
+def _day(today: date, year: str | None, month: int, day: int) -> date:
+    """With no year it is this year's, unless another year's is nearer."""
+    if year:
+        return date(today.year + _NAMED_YEARS[year] if year in _NAMED_YEARS else read_year(year), month, day)
+    this = date(today.year, month, day)
+    if abs(this - today) <= _HALF_YEAR:
+        return this
+    return _only(this, this.replace(year=today.year + (1 if this < today else -1)))
+
+
+def _in_digits(today: date, year: str | None, month: str, day: str) -> date:
+    return _day(today, year, read_count(month), read_count(day))
+
+
+def _month_first(today: date, month: str, day: str, year: str | None) -> date:
+    return _day(today, year, _MONTHS.index(month[:3]) + 1, int(day))
+
+
+def _year_last(today: date, first: str, second: str, year: str) -> date:
+    if len(year) < 4:
+        raise Unreadable(f"it is ambiguous which part is the year. {_HOW}")
+    orders = [(int(first), int(second)), (int(second), int(first))]
+    return _only(*(date(int(year), month, day) for month, day in orders if month <= 12 or day > 12))
+
+
+def _months_on(today: date, months: int, day: int) -> date:
+    years, month = divmod(today.month - 1 + months, 12)
+    return date(today.year + years, month + 1, day)
+
+
+def _shifted(today: date, count: str, unit: str, direction: str = "") -> date:
+    steps = read_count(count) * (-1 if direction in ("ago", "前") else 1)
+    if unit in _DAYS_IN:
+        return today + timedelta(steps * _DAYS_IN[unit])
+    return _months_on(today, steps * (12 if unit in ("year", "年") else 1), today.day)
+
+
+def _steps(which: str) -> int:
+    return which.count("下") - which.count("上")
+
+
+def _weekday(today: date, which: str | None, weekday: int) -> date:
+    """To some, "next Friday" is the first to come, and to others next week's. It is read only where they agree."""
+    this_weeks = today + timedelta(weekday - today.weekday())
+    week = timedelta(7)
+    coming = this_weeks if this_weeks > today else this_weeks + week
+    match which:
+        case "next":
+            return _only(coming, this_weeks + week)
+        case "last":
+            return _only(this_weeks if this_weeks < today else this_weeks - week, this_weeks - week)
+        case "this":
+            return this_weeks if this_weeks >= today else _only(this_weeks, coming)
+        case None:
+            return _only(today, coming) if this_weeks == today else coming
+    return this_weeks + week * _steps(which)
+
+
+_FORMS: list[tuple[str, Callable[..., date]]] = [
+    (r"(?<![\w.-])(\d{4})[-/.](\d{1,2})[-/.](\d{1,2})(?!\d)", _in_digits),
+    (r"(?<![\w.-])(\d{1,2})[-/.](\d{1,2})[-/.](\d{4}|\d\d)\b(?!\.\d)", _year_last),
+    (rf"(?:{_CHINESE_YEAR} ?年 ?|(?<![\d年]))({SMALL}) ?月 ?({SMALL})(?: ?[日号號])?", _in_digits),
+    (rf"\b{_MONTH} (?:the )?{_DAY}{_YEAR}", _month_first),
+    (
+        rf"\b(?:the )?{_DAY}(?: of)?[ -]{_MONTH}(?![a-z]){_YEAR}",
+        lambda today, day, month, year: _month_first(today, month, day, year),
+    ),
+    (
+        rf"(?:the (?=day))?({'|'.join(_NAMED_DAYS)})",
+        lambda today, name: today + timedelta(_NAMED_DAYS[name]),
+    ),
+    (rf"\bin ({COUNT}){_UNIT}\b", _shifted),
+    (rf"({COUNT}){_UNIT} (ago|later|from now|from today)\b", _shifted),
+    (rf"({COUNT}) ?个?(天|日|周|星期|礼拜|月|年)[以之]?([前后])", _shifted),
+    (
+        rf"(上{{1,2}}|下{{1,2}}|这|本)个?月({SMALL})[日号]",
+        lambda today, which, day: _months_on(today, _steps(which), read_count(day)),
+    ),
+    (
+        r"(?:(上{1,2}|下{1,2}|这|本)个?)?(?:周|星期|礼拜)([一二三四五六日天])",
+        lambda today, which, day: _weekday(today, which, min("一二三四五六日天".index(day), 6)),
+    ),
+    (
+        rf"\b(?:(next|last|this) )?({'|'.join(_WEEKDAYS)})\b",
+        lambda today, which, day: _weekday(today, which, _WEEKDAYS.index(day)),
+    ),
+]
+
+DATE = "|".join(f"(?:{pattern})" for pattern, _ in _FORMS)
