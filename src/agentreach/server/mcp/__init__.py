@@ -1,15 +1,6 @@
-"""The MCP door."""
+"""The MCP door, over HTTP and stdio, for the 2026-07-28 revision ("modern") and the earlier ones ("legacy")."""
 
-from agentreach.reach import Reach
-from agentreach.server.routes import Routes
+from agentreach.server.mcp.http import McpDoor
+from agentreach.server.mcp.stdio import serve_stdio
 
-
-class McpDoor:
-    def __init__(self, reach: Reach) -> None:
-        self.routes = Routes()
-
-    def end_streams(self) -> None:
-        pass
-
-    async def close(self) -> None:
-        pass
+__all__ = ["McpDoor", "serve_stdio"]

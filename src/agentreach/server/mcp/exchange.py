@@ -1,0 +1,40 @@
+"""One request, as both transports hand it over."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from agentreach.core.codec import JsonObject
+from agentreach.server.mcp.wire import MODERN, Client, Meta, RequestId, read
+from agentreach.sessions.session import Session
+
+Send = Callable[[JsonObject], None]
+
+
+@dataclass(slots=True, eq=False)
+class Exchange:
+    session: Session
+    client: Client
+    id: RequestId
+    method: str
+    params: JsonObject
+    meta: Meta
+    send: Send | None = None
+    """Sends a message ahead of the reply, if the client takes a stream."""
+
+    @property
+    def modern(self) -> bool:
+        return self.client.version == MODERN
+
+
+def meta_of(params: JsonObject) -> Meta:
+    return read(params.get("_meta") or {}, Meta, "_meta", status=400)
+
+
+def modern_client(meta: Meta) -> Client | None:
+    """None unless the request names the modern revision and its client's capabilities."""
+    if meta.version != MODERN or meta.capabilities is None:
+        return None
+    return _SILENT if meta.capabilities.elicitation is None else Client(MODERN, meta.capabilities.modes())
+
+
+_SILENT = Client(MODERN)

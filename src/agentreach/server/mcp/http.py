@@ -1,0 +1,159 @@
+"""MCP over streamable HTTP. Nothing is kept between requests: a legacy session's id carries all there is to know."""
+
+import asyncio
+import secrets
+from functools import lru_cache
+
+from msgspec import UNSET
+from starlette.datastructures import Headers
+
+from agentreach.core import codec
+from agentreach.reach import Reach
+from agentreach.server.callers import session_of
+from agentreach.server.http import Request, Response
+from agentreach.server.mcp import headers, sdk, tools
+from agentreach.server.mcp.exchange import Exchange, meta_of, modern_client
+from agentreach.server.mcp.methods import Methods, reply
+from agentreach.server.mcp.seal import Seal
+from agentreach.server.mcp.stream import Stream
+from agentreach.server.mcp.wire import (
+    CANCELLED,
+    INVALID_PARAMS,
+    INVALID_REQUEST,
+    CallParams,
+    Client,
+    Message,
+    Meta,
+    RpcError,
+    id_in,
+    parse,
+    read,
+)
+from agentreach.server.routes import CALLERS, Routes
+from agentreach.sessions.session import Session
+
+
+class McpDoor:
+    def __init__(self, reach: Reach) -> None:
+        self._registry = reach.registry
+        self._methods = Methods(reach)
+        self._seal = Seal(reach.store, "mcp session")
+        self._legacy_client = lru_cache(1024)(self._open_session)
+        self._cancellable: dict[bytes, asyncio.Task[object]] = {}
+        self.routes = Routes()
+        self.routes.add("POST", "/mcp", CALLERS)(self.mcp)
+        self.routes.add("GET", "/mcp", CALLERS)(self.mcp_changes)
+
+    def end_streams(self) -> None:
+        self._methods.end()
+
+    async def close(self) -> None:
+        self.end_streams()
+
+    async def mcp(self, request: Request) -> Response | None:
+        """Send one MCP message."""
+        given, body = request.headers, await request.body()
+        try:
+            streams = headers.takes_stream(given.get(b"accept", b"*/*"), given.get(b"content-type", b""))
+            message, session = parse(body), await session_of(request, "mcp")
+            if message.id is UNSET or not message.method:
+                return await self._take_note(request, session, message)
+            params = message.params or {}
+            meta = meta_of(params)
+            client = modern_client(meta)
+            if client is None or not headers.plainly_match(request, message):
+                client = await self._client(request, message, meta)
+            exchange = Exchange(session, client, message.id, message.method, params, meta)
+            if message.method == "tools/call":
+                return await self._call(request, exchange, streams)
+            return await self._respond(request, exchange, streams)
+        except RpcError as error:
+            return Response.json(error.reply(id_in(body)), error.status)
+
+    async def mcp_changes(self, request: Request) -> Response | None:
+        """Follow changes to the MCP lists, in the 2025 revisions."""
+        version = request.headers.get(b"mcp-protocol-version")
+        if version not in headers.LEGACY_VERSIONS or not headers.accepts_events(request.headers.get(b"accept", b"")):
+            return Response(b"", 405, [(b"allow", b"POST")])
+        await request.body()
+        stream = Stream(request, accepted=True)
+        try:
+            self._legacy_client(request.headers.get(b"mcp-session-id"), version)
+            session = await session_of(request, "mcp")
+            following = asyncio.create_task(self._methods.changes.follow(session, stream.send, ready=stream.open))
+            await stream.carry(following)
+            following.result()
+        except RpcError as error:
+            return Response.json(error.reply(None), error.status)
+        await stream.finish()
+        return None
+
+    async def _client(self, request: Request, message: Message, meta: Meta) -> Client:
+        version = request.headers.get(b"mcp-protocol-version")
+        if version in headers.LEGACY_VERSIONS and meta.version is None:
+            id = None if message.method == "initialize" else request.headers.get(b"mcp-session-id")
+            return self._legacy_client(id, version)
+        await sdk.check_envelope(message, Headers(scope=request.scope))
+        if client := modern_client(meta):
+            return client
+        raise RpcError(INVALID_PARAMS, "The client's capabilities in _meta must be an object.", status=400)
+
+    def _open_session(self, id: bytes | None, version: bytes | None) -> Client:
+        if id is None:
+            return Client(headers.LEGACY_VERSIONS[version])
+        if state := self._seal.open(id.decode("latin-1")):
+            return Client(state["version"], tuple(state["modes"]))
+        raise RpcError(INVALID_REQUEST, "There is no such session. Initialize again.", status=404)
+
+    async def _call(self, request: Request, exchange: Exchange, streams: bool) -> Response | None:
+        call, meta = read(exchange.params, CallParams), exchange.meta
+        if key := request.headers.get(b"idempotency-key"):
+            meta.idempotency_key = meta.idempotency_key or key.decode("latin-1").strip('"')
+        tool = self._registry.named(call.name)
+        if tool and tool.derived(headers.mirrors_arguments) and exchange.modern:
+            await headers.check_mirrored(request, exchange)
+        interactive = exchange.client.modes or meta.progress_token is not None or "requestState" in exchange.params
+        if interactive or tool is None or tool.effect != "read":
+            return await self._respond(request, exchange, streams)
+        # A read that has nothing to say before its result needs no task of its own, and no watch on its caller.
+        return Response.json(reply(exchange, tools.result(exchange, await tools.use(exchange, call))))
+
+    async def _respond(self, request: Request, exchange: Exchange, streams: bool) -> Response | None:
+        stream = Stream(request, accepted=streams)
+        exchange.send = stream.send if streams else None
+        work = asyncio.create_task(self._methods.answer(exchange))
+        if key := _cancellation_key(request, exchange.session, exchange.id):
+            self._cancellable[key] = work
+            work.add_done_callback(lambda _: self._cancellable.pop(key, None))
+        await stream.carry(work)
+        try:
+            if work.cancelled():
+                raise RpcError(CANCELLED, "The request was cancelled.")
+            answer, status = work.result(), 200
+        except RpcError as error:
+            answer, status = error.reply(exchange.id), error.status
+        if stream.started:
+            await stream.finish(answer)
+            return None
+        opened = exchange.method == "initialize" and "result" in answer
+        return Response.json(answer, status, [(b"mcp-session-id", self._session_id(exchange.client))] if opened else ())
+
+    def _session_id(self, client: Client) -> bytes:
+        return self._seal.close(
+            {"version": client.version, "modes": client.modes, "id": secrets.token_hex(12)}
+        ).encode()
+
+    async def _take_note(self, request: Request, session: Session, message: Message) -> Response:
+        if not message.method:
+            await self._methods.dialogues.questions.answered(session.caller, message)
+        elif message.method == "notifications/cancelled":
+            key = _cancellation_key(request, session, (message.params or {}).get("requestId"))
+            if work := self._cancellable.get(key):
+                work.cancel()
+        return Response(b"", 202)
+
+
+def _cancellation_key(request: Request, session: Session, id: object) -> bytes:
+    """Empty outside a legacy session: many users may share a key, and none may cancel another's request."""
+    legacy_session = request.header(b"mcp-session-id")
+    return codec.encode([session.caller.scope, legacy_session, id]) if legacy_session else b""

@@ -1,0 +1,105 @@
+"""What each MCP method does, whichever transport it came by."""
+
+import logging
+from collections.abc import Awaitable, Callable
+from functools import partial
+from importlib.metadata import version
+
+from agentreach.core.codec import JsonObject
+from agentreach.reach import Reach
+from agentreach.server.mcp import sdk, tools
+from agentreach.server.mcp.changes import KINDS, Changes
+from agentreach.server.mcp.dialogue import Dialogues, InputRequired
+from agentreach.server.mcp.exchange import Exchange
+from agentreach.server.mcp.wire import (
+    INTERNAL_ERROR,
+    INVALID_PARAMS,
+    LEGACY,
+    MODERN,
+    CallParams,
+    Capabilities,
+    Client,
+    RpcError,
+    read,
+)
+
+log = logging.getLogger("agentreach")
+
+_CAPABILITIES = {kind: {"listChanged": True} for kind in KINDS} | {"completions": {}}
+# Every list depends on the caller's grants, and may change at any time.
+_UNCACHED = {"ttlMs": 0, "cacheScope": "private"}
+_CACHEABLE = {
+    "server/discover",
+    "tools/list",
+    "prompts/list",
+    "resources/list",
+    "resources/templates/list",
+    "resources/read",
+}
+
+
+class Methods:
+    def __init__(self, reach: Reach) -> None:
+        self.dialogues = Dialogues(reach)
+        self.changes = Changes(reach.registry)
+        self._server = {"name": "agent-reach", "title": "Agent-Reach", "version": version("agent-reach-gateway")}
+        self._handlers: dict[str, Callable[[Exchange], Awaitable[JsonObject]]] = {
+            "initialize": self._initialize,
+            "server/discover": self._discover,
+            "ping": self._ping,
+            "tools/list": self._list_tools,
+            "subscriptions/listen": self.changes.listen,
+        }
+
+    async def answer(self, exchange: Exchange) -> JsonObject:
+        """The reply to a request. Raises nothing but RpcError."""
+        try:
+            if exchange.method == "tools/call":
+                start = partial(tools.use, exchange, read(exchange.params, CallParams))
+                return reply(exchange, tools.result(exchange, await self.dialogues.run(exchange, start)))
+            return reply(exchange, await self._handle(exchange))
+        except InputRequired as pause:
+            return reply(exchange, pause.result)
+        except RpcError:
+            raise
+        except Exception:
+            log.exception("An MCP request failed")
+            raise RpcError(INTERNAL_ERROR, "Reach failed. Its log has the cause.") from None
+
+    def end(self) -> None:
+        """Ends the requests that wait for a change or for a person."""
+        self.changes.end()
+        self.dialogues.end()
+
+    async def _handle(self, exchange: Exchange) -> JsonObject:
+        handler = self._handlers.get(exchange.method)
+        if handler is None:
+            raise sdk.no_method(exchange)
+        await sdk.check_params(exchange)
+        if exchange.params.get("cursor") is not None:
+            raise RpcError(INVALID_PARAMS, "Reach gave no such cursor: its lists come whole.")
+        result = await handler(exchange)
+        return result | _UNCACHED if exchange.modern and exchange.method in _CACHEABLE else result
+
+    async def _initialize(self, exchange: Exchange) -> JsonObject:
+        """Leaves what the client said of itself in `exchange.client`, for the transport to keep."""
+        wanted = exchange.params["protocolVersion"]
+        modes = read(exchange.params["capabilities"], Capabilities).modes()
+        exchange.client = Client(wanted if wanted in LEGACY else LEGACY[-1], modes)
+        return {"protocolVersion": exchange.client.version, "capabilities": _CAPABILITIES, "serverInfo": self._server}
+
+    async def _discover(self, _: Exchange) -> JsonObject:
+        meta = {"io.modelcontextprotocol/serverInfo": self._server}
+        return {"supportedVersions": [MODERN], "capabilities": _CAPABILITIES, "_meta": meta}
+
+    async def _ping(self, _: Exchange) -> JsonObject:
+        return {}
+
+    async def _list_tools(self, exchange: Exchange) -> JsonObject:
+        return {"tools": await tools.listing(exchange.session)}
+
+
+def reply(exchange: Exchange, result: JsonObject) -> JsonObject:
+    if exchange.modern:
+        result.setdefault("resultType", "complete")
+    return {"jsonrpc": "2.0", "id": exchange.id, "result": result}

@@ -1,0 +1,84 @@
+"""A call under way, which may report progress and stop to ask its user something."""
+
+import asyncio
+from collections import deque
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+
+import msgspec
+
+from agentreach.core.call import Progress
+from agentreach.core.codec import JsonObject
+from agentreach.core.outcome import Outcome
+from agentreach.server.mcp.exchange import Exchange
+from agentreach.server.mcp.wire import Answer, notification
+
+Start = Callable[..., Awaitable[Outcome]]
+"""Makes the call, given `on_progress` and `ask_user`."""
+
+NO_ANSWER = Answer("cancel")
+
+
+@dataclass(slots=True)
+class Question:
+    key: str
+    params: JsonObject
+    answer: asyncio.Future[Answer]
+
+
+class Running:
+    def __init__(self, exchange: Exchange, start: Start) -> None:
+        self.exchange = exchange
+        """The request that now waits for the call. A modern client makes a new one with each answer."""
+        self._questions: deque[Question] = deque()
+        self._stirred = asyncio.Event()
+        self._done: float | None = None
+        self._abandoned = False
+        ask_user = self._ask if exchange.client.modes else None
+        self._task = asyncio.ensure_future(start(on_progress=self._report, ask_user=ask_user))
+        self._task.add_done_callback(lambda _: self._stirred.set())
+
+    async def next(self) -> Outcome | Question:
+        """The outcome, or else the oldest question that has no answer."""
+        while not self._task.done():
+            while self._questions and self._questions[0].answer.done():
+                self._questions.popleft()
+            if self._questions:
+                return self._questions[0]
+            self._stirred.clear()
+            await self._stirred.wait()
+        return self._task.result()
+
+    def abandon(self) -> None:
+        """A write runs on without its caller, so its questions must not keep it waiting."""
+        self._abandoned = True
+        self._task.cancel()
+        for question in self._questions:
+            settle(question.answer, NO_ANSWER)
+
+    async def _ask(self, params: JsonObject) -> JsonObject:
+        answer = NO_ANSWER
+        if not self._abandoned and params.get("mode", "form") in self.exchange.client.modes:
+            key = (params.get("_meta") or {}).get("agentreach/key", "question")
+            shown = {name: value for name, value in params.items() if name != "_meta"}
+            question = Question(key, shown, asyncio.get_running_loop().create_future())
+            self._questions.append(question)
+            self._stirred.set()
+            answer = await question.answer
+        given: JsonObject = msgspec.structs.asdict(answer)
+        return {name: value for name, value in given.items() if value is not None}
+
+    def _report(self, progress: Progress) -> None:
+        token, send = self.exchange.meta.progress_token, self.exchange.send
+        done = (self._done or 0) + 1 if progress.done is None else progress.done
+        # MCP's progress only rises, though a retried attempt starts again from nothing.
+        if token is None or send is None or self._abandoned or (self._done is not None and done <= self._done):
+            return
+        self._done = done
+        params = {"progressToken": token, "progress": done, "total": progress.total, "message": progress.message}
+        send(notification("notifications/progress", {key: value for key, value in params.items() if value is not None}))
+
+
+def settle(future: asyncio.Future[Answer], answer: Answer) -> None:
+    if not future.done():
+        future.set_result(answer)

@@ -1,0 +1,143 @@
+"""MCP over standard input and output: one client, and one session."""
+
+import asyncio
+import os
+import sys
+import threading
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, suppress
+from typing import BinaryIO
+
+from msgspec import UNSET
+
+from agentreach.core import codec, limits
+from agentreach.core.background import Background
+from agentreach.core.codec import JsonObject
+from agentreach.reach import Reach
+from agentreach.server.mcp import sdk
+from agentreach.server.mcp.exchange import Exchange, Send, meta_of, modern_client
+from agentreach.server.mcp.methods import Methods
+from agentreach.server.mcp.wire import (
+    INVALID_REQUEST,
+    LEGACY,
+    Client,
+    Message,
+    RequestId,
+    RpcError,
+    id_in,
+    parse,
+)
+from agentreach.sessions.session import Session
+
+_DRAIN_SECONDS = 15
+
+
+async def serve_stdio(reach: Reach, agent: str | None) -> None:
+    """Opens `reach`, serves until the input ends, and closes it."""
+    with _private_streams() as (source, sink), ThreadPoolExecutor(1) as writer:
+
+        def send(message: JsonObject) -> None:
+            writer.submit(_write_line, sink, codec.encode(message))
+
+        async with reach:
+            connection = _Connection(Methods(reach), await reach.session(agent=agent, door="mcp"), send)
+            await connection.serve(source)
+
+
+class _Connection:
+    def __init__(self, methods: Methods, session: Session, send: Send) -> None:
+        self._methods = methods
+        self._session = session
+        self._send = send
+        self._legacy: Client | None = None
+        self._background = Background()
+        self._requests: dict[object, asyncio.Task[None]] = {}
+
+    async def serve(self, source: BinaryIO) -> None:
+        loop, lines = asyncio.get_running_loop(), asyncio.Queue[bytes]()
+
+        def deliver(line: bytes) -> None:
+            with suppress(RuntimeError):
+                loop.call_soon_threadsafe(lines.put_nowait, line)
+
+        # A daemon, since a read from a pipe cannot be interrupted.
+        threading.Thread(target=_read_lines, args=(source, deliver), daemon=True).start()
+        try:
+            while line := await lines.get():
+                try:
+                    self._receive(line)
+                except RpcError as error:
+                    self._send(error.reply(id_in(line)))
+            self._methods.end()
+            with suppress(TimeoutError):
+                await asyncio.wait_for(self._background.drain(), _DRAIN_SECONDS)
+        finally:
+            self._methods.end()
+            await self._background.close()
+
+    def _receive(self, line: bytes) -> None:
+        if len(line) > limits.REQUEST_BYTES:
+            raise RpcError(INVALID_REQUEST, f"The request is larger than {limits.REQUEST_BYTES:,} bytes. Send less.")
+        if line.isspace():
+            return
+        message = parse(line)
+        if not message.method:
+            self._background.spawn(self._methods.dialogues.questions.answered(self._session.caller, message))
+        elif (id := message.id) is not UNSET:
+            self._requests[id] = self._background.spawn(self._answer(id, message))
+            self._requests[id].add_done_callback(lambda _: self._requests.pop(id, None))
+        elif message.method == "notifications/cancelled":
+            cancelled = (message.params or {}).get("requestId")
+            if isinstance(cancelled, RequestId) and cancelled in self._requests:
+                self._requests[cancelled].cancel()
+
+    async def _answer(self, id: RequestId, message: Message) -> None:
+        params = message.params or {}
+        try:
+            meta = meta_of(params)
+            client = modern_client(meta)
+            if client is None and meta.version is not None:
+                await sdk.check_envelope(message)
+            client = client or self._legacy or Client(LEGACY[-1])
+            exchange = Exchange(self._session, client, id, message.method, params, meta, self._send)
+            self._send(await self._methods.answer(exchange))
+        except RpcError as error:
+            self._send(error.reply(id))
+            return
+        if message.method == "initialize":
+            if self._legacy is None:
+                self._background.spawn(self._methods.changes.follow(self._session, self._send))
+            self._legacy = exchange.client
+
+
+@contextmanager
+def _private_streams() -> Iterator[tuple[BinaryIO, BinaryIO]]:
+    """Takes the wire away from tools and their children, whose `print` would corrupt it. That goes to stderr."""
+    source, sink = os.dup(0), os.dup(1)
+    with open(os.devnull, "rb") as nothing:  # noqa: PTH123
+        os.dup2(nothing.fileno(), 0)
+    os.dup2(2, 1)
+    try:
+        yield os.fdopen(source, "rb", closefd=False), os.fdopen(sink, "wb", closefd=False)
+    finally:
+        sys.stdout.flush()
+        os.dup2(source, 0)
+        os.dup2(sink, 1)
+
+
+def _read_lines(source: BinaryIO, deliver: Callable[[bytes], None]) -> None:
+    """Delivers only the start of a line that is past the limit, and finally an empty one."""
+    try:
+        while line := source.readline(limits.REQUEST_BYTES + 1):
+            rest = line
+            while rest and not rest.endswith(b"\n"):
+                rest = source.readline(limits.REQUEST_BYTES)
+            deliver(line)
+    finally:
+        deliver(b"")
+
+
+def _write_line(sink: BinaryIO, line: bytes) -> None:
+    sink.write(line + b"\n")
+    sink.flush()

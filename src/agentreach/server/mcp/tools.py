@@ -1,0 +1,95 @@
+"""Tools and outcomes, in MCP's terms."""
+
+from collections.abc import Awaitable
+from typing import Any
+
+from msgspec import Raw
+
+from agentreach.core import codec
+from agentreach.core.codec import JsonObject
+from agentreach.core.outcome import Outcome
+from agentreach.server.mcp.exchange import Exchange
+from agentreach.server.mcp.wire import CallParams
+from agentreach.sessions.offer import offered
+from agentreach.sessions.session import Session
+
+_BLOCK_SINCE = {"audio": "2025-03-26", "resource_link": "2025-06-18"}
+
+
+async def listing(session: Session) -> list[JsonObject]:
+    """No tool declares an output schema: clients reject a result that departs from one, as a partial view does."""
+    return [
+        {
+            "name": tool.name,
+            "description": tool.description,
+            "inputSchema": tool.input | {"type": "object"},
+            "annotations": {
+                "readOnlyHint": tool.effect == "read",
+                "destructiveHint": tool.effect == "destructive",
+                "idempotentHint": tool.idempotent or tool.effect == "read",
+            },
+        }
+        for tool in await offered(session, fill=False)
+    ]
+
+
+def use(exchange: Exchange, call: CallParams, **hooks: Any) -> Awaitable[Outcome]:
+    meta = exchange.meta
+    return exchange.session.use(
+        call.name,
+        call.arguments or {},
+        intent=meta.intent,
+        budget=meta.budget,
+        decision_id=meta.decision_id,
+        idempotency_key=meta.idempotency_key,
+        **hooks,
+    )
+
+
+def result(exchange: Exchange, outcome: Outcome) -> JsonObject:
+    content = [{"type": "text", "text": outcome.text}]
+    if outcome.media:
+        media = [_known_to(exchange.client.version, block) for block in outcome.media]
+        content = content + media if outcome.text else media
+    answer: JsonObject = {
+        "content": content,
+        "isError": outcome.status in ("error", "needs_approval"),
+        "_meta": facts(outcome),
+    }
+    if _shown_whole(exchange, outcome):
+        answer["structuredContent"] = Raw(outcome.payload())
+    return answer
+
+
+def facts(outcome: Outcome) -> JsonObject:
+    """What a host program needs of an outcome, for `_meta`."""
+    meta: JsonObject = {"agentreach/status": outcome.status}
+    if outcome.trace_id:
+        meta["agentreach/traceId"] = outcome.trace_id
+    if outcome.handle:
+        meta["agentreach/handle"] = outcome.handle
+    if outcome.approval:
+        meta["agentreach/approvalId"] = outcome.approval.id
+    if outcome.error:
+        meta["agentreach/error"] = outcome.error
+    if outcome.warnings:
+        meta["agentreach/warnings"] = outcome.warnings
+    return meta
+
+
+def _shown_whole(exchange: Exchange, outcome: Outcome) -> bool:
+    """Some clients hand `structuredContent` to the model, so it may hold nothing that the text withholds."""
+    if outcome.status != "ok" or outcome.handle or outcome.tool is None:
+        return False
+    if not (isinstance(outcome.data, dict) or (exchange.modern and isinstance(outcome.data, list))):
+        return False
+    tool = exchange.session.services.registry.named(outcome.tool)
+    return tool is not None and not (tool.spec.keep or tool.spec.drop)
+
+
+def _known_to(version: str, block: JsonObject) -> JsonObject:
+    """A block that the client's revision lacks would make it reject the whole result."""
+    if version >= _BLOCK_SINCE.get(block["type"], ""):
+        return block
+    summary = codec.encode({key: value for key, value in block.items() if key != "data"}).decode()
+    return {"type": "text", "text": f"This client's MCP revision cannot carry: {summary}"}
