@@ -1,0 +1,104 @@
+"""An MCP server as a source of tools, resources and prompts."""
+
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from typing import TYPE_CHECKING, TypeVar
+
+from agentreach.adapters.mcp import passthrough
+from agentreach.adapters.mcp.connections import Connections, import_client
+from agentreach.adapters.mcp.exchange import Stale
+from agentreach.adapters.mcp.offers import tool_offers
+from agentreach.adapters.mcp.results import tool_outcome
+from agentreach.adapters.mcp.settings import McpSettings
+from agentreach.core.adapter import Environment, Listing, Source
+from agentreach.core.background import Background
+from agentreach.core.call import Call
+from agentreach.core.clock import MINUTE
+from agentreach.core.errors import CallError, ReachError
+from agentreach.core.outcome import Outcome
+
+if TYPE_CHECKING:
+    from agentreach.adapters.mcp.client.oauth import SignIn
+
+T = TypeVar("T")
+
+
+class McpAdapter(Source[McpSettings]):
+    Settings = McpSettings
+    timeout = 120.0
+
+    def __init__(self, settings: McpSettings, environment: Environment) -> None:
+        super().__init__(settings, environment)
+        for name, value in (*settings.env.items(), *settings.headers.items()):
+            environment.secrets.add_named(name, value)
+        environment.secrets.add_url(settings.url or "")
+        environment.secrets.add(settings.oauth.client_secret or "")
+        self._connections = Connections(self)
+        self._background = Background()
+        self._listing: Listing | None = None
+
+    async def tools(self) -> Listing:
+        listing = await _again_if_stale(self._list)
+        if self._listing is None and self.settings.url:
+            self._background.every(MINUTE, self.environment.clock, self._look_for_changes)
+        self._listing = listing
+        return listing
+
+    async def call(self, call: Call) -> Outcome:
+        return await _again_if_stale(lambda: self._call(call))
+
+    async def login(self, open_url: Callable[[str], Awaitable[object]] | None = None) -> None:
+        """Signs in with OAuth. By default this prints the address and opens it in the browser."""
+        await (await self._sign_in()).login(open_url)
+        self._connections.renew()
+        self.changed()
+
+    async def logout(self) -> None:
+        """Forgets the tokens, and asks the authorization server to revoke them."""
+        await (await self._sign_in()).logout()
+
+    async def close(self) -> None:
+        await self._background.close()
+        await self._connections.close()
+
+    async def _list(self) -> Listing:
+        connection = await self._connections.shared()
+        from agentreach.adapters.mcp.client.requests import gather
+
+        problems: list[str] = []
+        tools = await gather(connection, "tools/list", "tools", problems)
+        return Listing([*tool_offers(tools, problems), *passthrough.offers(connection.capabilities)], problems)
+
+    async def _call(self, call: Call) -> Outcome:
+        connection, target = await self._connections.for_call(call), call.tool.target
+        from agentreach.adapters.mcp.client.requests import converse, gather
+
+        if not call.tool.passthrough:
+            params = {"name": target, "arguments": call.arguments}
+            return tool_outcome(await converse(connection, "tools/call", params, call))
+        if key := passthrough.LISTS.get(target):
+            return Outcome(data={key: await gather(connection, target, key, call.warnings)})
+        return Outcome(data=passthrough.content_of(await converse(connection, *passthrough.request_for(call), call)))
+
+    async def _look_for_changes(self) -> None:
+        """A remote server can be replaced with no word to its clients."""
+        with suppress(CallError):
+            if await _again_if_stale(self._list) != self._listing:
+                self.changed()
+
+    async def _sign_in(self) -> "SignIn":
+        if not self.settings.signs_in:
+            own = "`env`" if self.settings.command else "`credential` or Authorization header"
+            raise ReachError(f"Source {self.name} has no sign-in: it takes its keys from its {own}.")
+        await import_client()
+        from agentreach.adapters.mcp.client.oauth import SignIn
+
+        return SignIn(self)
+
+
+async def _again_if_stale(attempt: Callable[[], Awaitable[T]]) -> T:
+    """A restart of the server is no failure of the call, and so costs it no retry."""
+    try:
+        return await attempt()
+    except Stale:
+        return await attempt()

@@ -1,0 +1,1 @@
+"""The parts that use the MCP SDK."""

@@ -1,0 +1,199 @@
+"""One connection to a server, from its start to its end."""
+
+import asyncio
+from collections.abc import Iterator
+from contextlib import AbstractAsyncContextManager, contextmanager
+from typing import Any
+
+import mcp_types as types
+from mcp import ClientSession
+from mcp.client.subscriptions import ListenNotSupportedError, listen
+from mcp.shared.exceptions import ConnectionClosedError, MCPError
+
+from agentreach.adapters.mcp.client.failures import cause_of
+from agentreach.adapters.mcp.client.http import http_link
+from agentreach.adapters.mcp.client.questions import Questions
+from agentreach.adapters.mcp.client.session import CLIENT, Dispatcher, greet
+from agentreach.adapters.mcp.client.stdio import Child
+from agentreach.adapters.mcp.exchange import Exchange, WrongEndpoint, current
+from agentreach.adapters.mcp.settings import McpSettings
+from agentreach.core.adapter import Source
+from agentreach.core.background import Background
+from agentreach.core.clock import Timer
+from agentreach.core.errors import CallError, Unreachable
+
+# A launcher such as npx may first have to download the server.
+_COMMAND_START, _URL_START = 110.0, 30.0
+_RECONNECT_AFTER = 3.0
+_LIST_CHANGES = (
+    types.ToolListChangedNotification,
+    types.ResourceListChangedNotification,
+    types.PromptListChangedNotification,
+)
+
+
+class Connection:
+    session: ClientSession
+
+    def __init__(self, source: Source[McpSettings], idle: float | None) -> None:
+        """With `idle` it is one session's, and ends after that long unused. Without, it follows the server's lists."""
+        self.source = source
+        self.child: Child | None = None
+        self.capabilities: set[str] = set()
+        self.under_way: dict[Exchange, None] = {}
+        self.questions = Questions(self.under_way)
+        self.started = False
+        self.ending = False
+        """Whether it takes no new requests."""
+        self.used = source.environment.clock.now()
+        self._clock = source.environment.clock
+        self._idle = idle
+        self._timer: Timer | None = None
+        self._settled, self._done = asyncio.Event(), asyncio.Event()
+        self._failure = f"{source.name} was closed while it started."
+
+    @property
+    def usable(self) -> bool:
+        return self.started and not self.ending
+
+    async def ready(self) -> None:
+        await self._settled.wait()
+        if not self.started:
+            raise Unreachable(self._failure)
+
+    @contextmanager
+    def busy(self, exchange: Exchange) -> Iterator[None]:
+        self.under_way[exchange] = None
+        try:
+            yield
+        finally:
+            del self.under_way[exchange]
+            self.questions.withdraw(exchange)
+            self.used = self._clock.now()
+            if self.ending:
+                self.retire()
+
+    def retire(self) -> None:
+        """Ends once the requests under way have."""
+        self.ending = True
+        if not self.under_way:
+            self._done.set()
+
+    async def run(self) -> None:
+        """The SDK's contexts must be entered and left by one task, which is this one."""
+        seconds = _COMMAND_START if self.source.settings.command else _URL_START
+        try:
+            async with asyncio.timeout(None) as limit:
+                self._timer = self._clock.call_later(seconds, lambda: limit.reschedule(0))
+                await self._connect()
+        except Exception as error:
+            self._failure = await self._explain(cause_of(error), seconds)
+        finally:
+            self._stop_timer()
+            self.ending = True
+            self._settled.set()
+
+    async def _connect(self) -> None:
+        settings = self.source.settings
+        try:
+            await self._serve(self._link(sse=settings.transport == "sse"), probe=settings.transport != "sse")
+        except Exception as error:
+            cause = cause_of(error)
+            # Some older servers exit on a method that they do not know, such as the probe.
+            exited = self.child is not None and isinstance(cause, ConnectionClosedError)
+            if self.started or not (exited or (isinstance(cause, WrongEndpoint) and settings.transport is None)):
+                raise
+            try:
+                await self._serve(self._link(sse=True), probe=False)
+            except WrongEndpoint:
+                raise cause from None
+
+    def _link(self, *, sse: bool) -> AbstractAsyncContextManager[tuple[Any, Any]]:
+        if self.source.settings.url:
+            return http_link(self.source, sse=sse)
+        self.child = Child(self.source)
+        return self.child.running()
+
+    async def _serve(self, link: AbstractAsyncContextManager[tuple[Any, Any]], *, probe: bool) -> None:
+        # This task inherited its context from whichever call opened it.
+        current.set(greeting := Exchange())
+        async with link as (incoming, outgoing):
+            self.session = ClientSession(
+                dispatcher=Dispatcher(incoming, outgoing, self._lost),
+                client_info=CLIENT,
+                elicitation_callback=self._question,
+                message_handler=self._notice,
+                validate_tool_results=False,
+            )
+            async with self.session:
+                try:
+                    await greet(self.session, probe=probe)
+                except Exception:
+                    if self.child or not greeting.failure:
+                        raise
+                    if greeting.status in (400, 404, 405):
+                        raise WrongEndpoint(f"{greeting.failure} The operator should check its `url`.") from None
+                    raise greeting.failure from None
+                await self._stay()
+
+    async def _stay(self) -> None:
+        offered = self.session.server_capabilities or types.ServerCapabilities()
+        self.capabilities = {name for name, value in offered if value is not None}
+        self._stop_timer()
+        self.started, self.used = True, self._clock.now()
+        self._settled.set()
+        background = Background()
+        background.spawn(self._expire(self._idle) if self._idle else self._follow(offered))
+        try:
+            await self._done.wait()
+        finally:
+            await background.close()
+
+    def _lost(self) -> None:
+        if self.usable and not self._idle:
+            self._clock.call_later(_RECONNECT_AFTER, self.source.changed)
+        if self.started:
+            self.ending = True
+            self._done.set()
+
+    async def _expire(self, idle: float) -> None:
+        while (left := idle if self.under_way else self.used + idle - self._clock.now()) > 0:
+            await self._clock.sleep(left)
+        self.retire()
+
+    async def _follow(self, offered: types.ServerCapabilities) -> None:
+        """Since 2026, changes are sent only to those who listen, and never replayed."""
+        wanted: dict[str, Any] = {
+            f"{kind}_list_changed": True for kind, value in offered if getattr(value, "list_changed", False)
+        }
+        current.set(Exchange())
+        while wanted:
+            try:
+                async with listen(self.session, **wanted) as changes:
+                    self.source.changed()
+                    async for _ in changes:
+                        self.source.changed()
+            except ListenNotSupportedError:
+                return
+            except Exception as error:
+                if isinstance(error, MCPError) and error.code == types.METHOD_NOT_FOUND:
+                    return
+            await self._clock.sleep(_RECONNECT_AFTER)
+
+    async def _notice(self, message: object) -> None:
+        if isinstance(message, _LIST_CHANGES) and not self._idle:
+            self.source.changed()
+
+    async def _question(self, context: object, params: types.ElicitRequestParams) -> types.ElicitResult:
+        answer = await self.questions.answer(params.model_dump(by_alias=True, mode="json", exclude_none=True))
+        return types.ElicitResult.model_validate(answer)
+
+    async def _explain(self, error: BaseException, seconds: float) -> str:
+        if isinstance(error, CallError):
+            return error.message
+        reason = f"no answer within {seconds:g} s" if isinstance(error, TimeoutError) else str(error) or repr(error)
+        return f"{self.source.name} did not start: {reason}.{await self.child.last_words() if self.child else ''}"
+
+    def _stop_timer(self) -> None:
+        if self._timer:
+            self._timer.cancel()

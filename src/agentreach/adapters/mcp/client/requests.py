@@ -1,0 +1,138 @@
+"""Requests over a connection: one alone, the pages of a list, or the rounds of a call that asks for input."""
+
+from contextlib import suppress
+
+import mcp_types as types
+from mcp.shared.exceptions import MCPError
+from pydantic import TypeAdapter, ValidationError
+
+from agentreach.adapters.mcp.client.connection import Connection
+from agentreach.adapters.mcp.client.failures import classify
+from agentreach.adapters.mcp.client.questions import ask
+from agentreach.adapters.mcp.exchange import Exchange, Stale, current
+from agentreach.core import limits
+from agentreach.core.call import Call, Progress
+from agentreach.core.codec import Json, JsonObject
+from agentreach.core.errors import CallError, Failed, Interrupted
+
+IDEMPOTENCY_KEY = "agentreach/idempotency-key"
+
+_QUESTION_ROUNDS = 25
+_POLL_AFTER = 0.25
+_PAGES = 10_000
+_Request = types.Request[JsonObject, str]
+_AS_IT_IS = TypeAdapter[Json](Json)
+
+
+async def gather(connection: Connection, method: str, key: str, problems: list[str]) -> list[Json]:
+    """Every item of a paged list."""
+    items: list[Json] = []
+    cursors: set[str] = set()
+    params: JsonObject = {}
+    while True:
+        exchange = Exchange()
+        try:
+            page = await _request(connection, method, params, exchange)
+        except CallError:
+            if exchange.code == types.METHOD_NOT_FOUND and not cursors and _may_lack(connection, method):
+                return []
+            raise
+        if not isinstance(page.get(key), list):
+            raise Failed(f"{connection.source.name} answered {method} with no list of {key}.")
+        cursor = page.get("nextCursor")
+        # A server that ignores the cursor sends the same page again.
+        if str(cursor) not in cursors or items[-len(page[key]) :] != page[key]:
+            items += page[key]
+        if cursor is None:
+            return items
+        if str(cursor) in cursors or len(cursors) >= _PAGES or len(items) > limits.TOOLS:
+            fault = "repeats a cursor" if str(cursor) in cursors else "does not end"
+            problems.append(f"{method} {fault}, so it was stopped after {len(items):,} {key}; some may be missing")
+            return items
+        cursors.add(str(cursor))
+        params = {"cursor": cursor}
+
+
+async def converse(connection: Connection, method: str, params: JsonObject, call: Call) -> JsonObject:
+    """The final result, once every question of the server's is answered."""
+    meta = {IDEMPOTENCY_KEY: call.upstream_key, "traceparent": call.facts.get("traceparent")}
+    params = {**params, "_meta": {key: value for key, value in meta.items() if value}}
+    async with connection.questions.turn(call):
+        result = await _attempt(connection, method, params, call)
+    rounds = 0
+    while result.get("resultType") == "input_required":
+        reply = {"requestState": result["requestState"]} if result.get("requestState") is not None else {}
+        if questions := result.get("inputRequests"):
+            if (rounds := rounds + 1) > _QUESTION_ROUNDS:
+                raise Failed(f"{connection.source.name} still asks for input after {_QUESTION_ROUNDS} answers.")
+            with connection.busy(Exchange()):
+                reply["inputResponses"] = {key: await _answer(call, key, one) for key, one in questions.items()}
+        else:
+            await connection.source.environment.clock.sleep(_POLL_AFTER)
+        try:
+            result = await _attempt(connection, method, params | reply, call)
+        except CallError as error:
+            # An earlier round did reach the server.
+            raise Interrupted(error.message) if error.outage else error from None
+    return result
+
+
+def _may_lack(connection: Connection, method: str) -> bool:
+    return method == "resources/templates/list" or method.partition("/")[0] not in connection.capabilities
+
+
+async def _answer(call: Call, key: str, question: JsonObject) -> JsonObject:
+    if question.get("method") != "elicitation/create":
+        raise Failed(f"The server needs {question.get('method')} from its client, which Reach does not offer.")
+    params = question.get("params", {})
+    return await ask(call, {**params, "_meta": {**params.get("_meta", {}), "agentreach/key": key}})
+
+
+async def _attempt(connection: Connection, method: str, params: JsonObject, call: Call) -> JsonObject:
+    exchange = Exchange(call)
+    try:
+        return await _request(connection, method, params, exchange)
+    except CallError:
+        if exchange.code != types.HEADER_MISMATCH:
+            if exchange.code is not None:
+                call.facts["mcp_error"] = exchange.code
+            raise
+    # The SDK learns from the list which arguments must be repeated as headers.
+    await gather(connection, "tools/list", "tools", [])
+    return await _request(connection, method, params, Exchange(call))
+
+
+async def _request(connection: Connection, method: str, params: JsonObject, exchange: Exchange) -> JsonObject:
+    name = connection.source.name
+    if connection.ending:
+        raise Stale(f"The connection to {name} has closed.")
+    token = current.set(exchange)
+    try:
+        # A result is delivered even where it departs from the specification.
+        with connection.busy(exchange), suppress(ValidationError):
+            await _send(connection, method, params, exchange)
+    except Exception as error:
+        exchange.code = error.code if isinstance(error, MCPError) else None
+        failure = classify(name, error, exchange)
+        if isinstance(failure, Stale):
+            connection.retire()
+        raise failure from None
+    finally:
+        current.reset(token)
+    if exchange.result is None:
+        raise Failed(f"{name} answered {method} with no result.")
+    return exchange.result
+
+
+async def _send(connection: Connection, method: str, params: JsonObject, exchange: Exchange) -> None:
+    async def progressed(progress: float, total: float | None, message: str | None) -> None:
+        if call := exchange.call:
+            call.progress(Progress(progress, total, message))
+            if connection.questions.waiting(exchange):
+                call.deadline.pause()
+
+    if method == "tools/list":
+        await connection.session.list_tools(params=types.PaginatedRequestParams(**params))
+    else:
+        request = _Request(method=method, params=params)
+        await connection.session.send_request(request, _AS_IT_IS, progress_callback=progressed)

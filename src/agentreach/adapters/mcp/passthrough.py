@@ -1,0 +1,59 @@
+"""Resources and prompts, as entries that are granted, called and recorded like tools.
+
+Each method is an entry of its own, so that a grant can restrict the `uri` of a read and still allow the list.
+"""
+
+import re
+from urllib.parse import unquote
+
+from agentreach.core.adapter import Offer
+from agentreach.core.call import Call
+from agentreach.core.codec import JsonObject
+from agentreach.core.errors import CallError
+
+LISTS = {"resources/list": "resources", "resources/templates/list": "resourceTemplates", "prompts/list": "prompts"}
+
+_TEXT, _OBJECT = {"type": "string"}, {"type": "object"}
+_REQUIRED: dict[str, JsonObject] = {
+    **{method: {} for method in LISTS},
+    "resources/read": {"uri": _TEXT},
+    "resources/complete": {"uri": _TEXT, "argument": _OBJECT},
+    "prompts/get": {"name": _TEXT},
+    "prompts/complete": {"name": _TEXT, "argument": _OBJECT},
+}
+_OPTIONAL = {"prompts/get": "arguments", "resources/complete": "context", "prompts/complete": "context"}
+_ENVELOPE = ("resultType", "ttlMs", "cacheScope", "_meta")
+
+
+def offers(capabilities: set[str]) -> list[Offer]:
+    found = []
+    for method, required in _REQUIRED.items():
+        kind, _, action = method.partition("/")
+        if kind in capabilities and (action != "complete" or "completions" in capabilities):
+            properties = required | ({_OPTIONAL[method]: _OBJECT} if method in _OPTIONAL else {})
+            schema = {"type": "object", "properties": properties, "required": list(required)}
+            settings = {"description": f"MCP {method}", "effect": "read", "input": schema}
+            found.append(Offer(method, settings, target=method, passthrough=kind))
+    return found
+
+
+def request_for(call: Call) -> tuple[str, JsonObject]:
+    """The method and params of anything but a list."""
+    method = call.tool.target
+    params = {key: value for key, value in call.arguments.items() if key in (*_REQUIRED[method], _OPTIONAL.get(method))}
+    if _climbs(params.get("uri", "")):
+        raise CallError("invalid_params", "A resource's uri may not have a '..' segment. Give it as it was listed.")
+    if method.endswith("/complete"):
+        key, kind = ("uri", "ref/resource") if "uri" in params else ("name", "ref/prompt")
+        params["ref"] = {"type": kind, key: params.pop(key)}
+        method = "completion/complete"
+    return method, params
+
+
+def content_of(result: JsonObject) -> JsonObject:
+    return {key: value for key, value in result.items() if key not in _ENVELOPE}
+
+
+def _climbs(uri: str) -> bool:
+    """Such a uri can match a grant's pattern and name something outside it. URL parsers skip tabs and line ends."""
+    return ".." in re.split(r"[/\\?#]", re.sub(r"[\x00-\x20]", "", unquote(uri)))

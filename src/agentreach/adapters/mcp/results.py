@@ -1,0 +1,27 @@
+"""From a tool's result on the wire to an Outcome."""
+
+from agentreach.core import codec, limits
+from agentreach.core.codec import JsonObject
+from agentreach.core.errors import Failed, Oversize
+from agentreach.core.outcome import Outcome
+
+
+def tool_outcome(result: JsonObject) -> Outcome:
+    content, structured = result.get("content") or [], result.get("structuredContent")
+    if not isinstance(content, list) or not all(isinstance(block, dict) for block in content):
+        raise Failed("The tool ran, but the `content` of its result is not a list of blocks.")
+    text = "\n".join(str(block.get("text", "")) for block in content if block.get("type") == "text")
+    media = [block for block in content if block.get("type") != "text"]
+    if result.get("isError"):
+        details = "" if structured is None or _repeats(text, structured) else codec.encode(structured).decode()
+        raise Failed(f"{text}\n{details}".strip() or "The tool reported an error, and gave no reason.")
+    if media and len(codec.encode(media)) > limits.RESULT_BYTES:
+        raise Oversize(limits.RESULT_BYTES)
+    return Outcome(data=text if structured is None else structured, text=text, media=media)
+
+
+def _repeats(text: str, structured: object) -> bool:
+    try:
+        return bool(codec.decode(text) == structured)
+    except codec.DecodeError:
+        return False

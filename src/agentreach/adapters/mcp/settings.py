@@ -1,0 +1,83 @@
+"""The `mcp` key of a source."""
+
+from typing import Literal, Self
+from urllib.parse import urlsplit
+
+from pydantic import Field, model_validator
+
+from agentreach.core.adapter import AdapterSettings, Footprint
+from agentreach.core.clock import MINUTE
+from agentreach.core.model import LocalPath, Model, Seconds, mistake
+
+_ONLY_WITH = {"command": ("env", "cwd"), "url": ("headers", "credential", "transport", "oauth")}
+
+
+class OAuth(Model):
+    """For `reach login`, where the server's own metadata is not enough."""
+
+    scopes: list[str] | None = None
+    """Default: those that the server asks for."""
+    issuer: str | None = None
+    """The only authorization server to trust."""
+    client_id: str | None = None
+    """A client registered with `issuer`. Default: Reach registers itself."""
+    client_secret: str | None = None
+    redirect_uri: str | None = None
+    """The loopback address that the client was registered with. Default: any free port."""
+
+    @model_validator(mode="after")
+    def _complete(self) -> Self:
+        if self.client_id and not self.issuer:
+            raise mistake("a client_id needs the `issuer` that it is registered with", "client_id")
+        if self.client_secret and not self.client_id:
+            raise mistake("a client_secret needs its `client_id`", "client_secret")
+        if self.redirect_uri and not self.issuer:
+            raise mistake("a redirect_uri needs the `issuer` that it is registered with", "redirect_uri")
+        return self
+
+
+class Isolation(Model):
+    idle: Seconds = 30 * MINUTE
+    """How long an unused session keeps its server."""
+    sessions: int = Field(default=20, ge=1)
+    """The most that have one at a time."""
+
+
+class McpSettings(AdapterSettings):
+    command: list[str] | None = Field(default=None, min_length=1)
+    """The program and arguments of a server that speaks over stdio."""
+    env: dict[str, str] = Field(default_factory=dict)
+    """Added to a minimal environment."""
+    cwd: LocalPath | None = None
+    """Default: the config's folder."""
+
+    url: str | None = None
+    headers: dict[str, str] = Field(default_factory=dict)
+    credential: str | None = None
+    transport: Literal["http", "sse"] | None = None
+    """Streamable HTTP, or the older HTTP+SSE. Default: whichever the server answers."""
+    oauth: OAuth = OAuth()
+
+    isolate: Isolation | bool = False
+    """Gives each session a process or connection of its own, for a server that keeps state."""
+
+    @model_validator(mode="after")
+    def _one_way_in(self) -> Self:
+        if (self.command is None) == (self.url is None):
+            raise mistake("give either command or url")
+        other = "url" if self.command else "command"
+        for key in self.model_fields_set.intersection(_ONLY_WITH[other]):
+            raise mistake(f"`{key}` applies only to a server with a `{other}`", key)
+        if self.url is not None:
+            parts = urlsplit(self.url)
+            if parts.scheme not in ("http", "https") or not parts.hostname:
+                raise mistake("write a whole address, starting with http:// or https://", "url")
+        return self
+
+    @property
+    def signs_in(self) -> bool:
+        """Whether the server may be one that needs `reach login`."""
+        return bool(self.url) and not self.credential and "authorization" not in map(str.lower, self.headers)
+
+    def footprint(self) -> Footprint:
+        return Footprint(self.url is None, [self.url] if self.url else [], [self.credential] if self.credential else [])
