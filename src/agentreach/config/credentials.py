@@ -1,7 +1,115 @@
 """The `credentials` section."""
 
-from agentreach.core.model import Model
+import base64
+import re
+from collections.abc import Callable
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import AfterValidator, Field, StringConstraints, model_validator
+from pydantic.json_schema import SkipJsonSchema
+
+from agentreach.core.model import LocalPath, Model, mistake
+
+_KINDS = ("bearer", "basic", "oauth2", "header", "query", "mtls", "python")
+
+
+def _one_line(value: str) -> str:
+    if not value.isprintable():
+        raise mistake("this holds a line break or another control character")
+    return value
+
+
+def _header_name(name: str) -> str:
+    if not re.fullmatch(r"[\w!#$%&'*+.^`|~-]+", name, re.ASCII):
+        raise mistake(f"'{name}' is not a header name. Write one like X-Api-Key, without a colon or spaces.")
+    return name
+
+
+Line = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1), AfterValidator(_one_line)]
+HeaderName = Annotated[str, AfterValidator(_header_name)]
+
+
+class Header(Model):
+    name: HeaderName
+    value: Line = Field(repr=False)
+
+
+class Query(Model):
+    name: Line
+    value: Line = Field(repr=False)
+
+
+class Basic(Model):
+    username: str
+    password: str = Field(default="", repr=False)
+
+    @property
+    def encoded(self) -> str:
+        return base64.b64encode(f"{self.username}:{self.password}".encode()).decode()
+
+
+class OAuth2(Model):
+    """The client credentials grant."""
+
+    token_url: str = Field(pattern=r"^https?://")
+    client_id: Line
+    client_secret: Line = Field(repr=False)
+    scope: str | list[str] = ""
+    params: dict[str, str] = Field(default_factory=dict)
+    """Further fields of the token request, such as `audience`."""
+    client_auth: Literal["basic", "body"] = "basic"
+    """Where the token endpoint expects the client's id and secret."""
+
+
+class Mtls(Model):
+    """PEM files."""
+
+    cert: LocalPath | None = None
+    key: LocalPath | None = None
+    """Default: in the same file as `cert`."""
+    ca: LocalPath | None = None
+    """Trusted as well as the system's authorities."""
+
+    @model_validator(mode="after")
+    def _has_certificate(self) -> Self:
+        if not self.cert and (self.key or not self.ca):
+            raise mistake("this key is required", "cert")
+        return self
 
 
 class Credential(Model):
-    bearer: str | None = None
+    """One way to authenticate, or several that a service wants together."""
+
+    bearer: Line | None = Field(default=None, repr=False)
+    basic: Basic | None = None
+    oauth2: OAuth2 | None = None
+    header: Header | None = None
+    query: Query | None = None
+    mtls: Mtls | None = None
+    python: str | SkipJsonSchema[Callable[..., Any]] | None = None
+    """`file.py:function`, which is given each attempt's final request and the session's context."""
+    hosts: list[str] = Field(default_factory=list)
+    """The only hosts that may receive it, each a name, `name:port` or glob. Default: those of the tools that name it."""
+
+    @model_validator(mode="after")
+    def _usable(self) -> Self:
+        kinds = [kind for kind in _KINDS if getattr(self, kind)]
+        if not kinds:
+            raise mistake(f"give one of {', '.join(_KINDS)}")
+        if len(rivals := [kind for kind in kinds if kind in ("bearer", "basic", "oauth2")]) > 1:
+            raise mistake(f"{' and '.join(rivals)} share the Authorization header. Keep one.")
+        if isinstance(self.python, str) and Path(self.python.rpartition(":")[0]).suffix != ".py":
+            raise mistake("name a file and its function, as in sign.py:sign", "python")
+        return self
+
+    def secrets(self) -> list[str]:
+        """Every value that must not leave Reach, other than to the credential's own host."""
+        found = [self.bearer, self.query and self.query.value, self.oauth2 and self.oauth2.client_secret]
+        if self.header:
+            # A back end may echo "Token abc" without its first word.
+            found += [self.header.value, re.sub(r"^[A-Za-z-]+ +", "", self.header.value)]
+        if self.basic:
+            # With no password, the user name is the key.
+            found += [self.basic.password or self.basic.username, self.basic.encoded]
+        return [value for value in found if value]

@@ -1,0 +1,82 @@
+"""OAuth2 client credentials: one token, and one request for the next, shared by every call."""
+
+import asyncio
+import math
+from urllib.parse import quote_plus, urlencode
+
+from agentreach.adapters.credentials.request import Request
+from agentreach.adapters.credentials.tls import Tls
+from agentreach.adapters.http.client import client_for
+from agentreach.config.credentials import Basic, OAuth2
+from agentreach.core import codec
+from agentreach.core.adapter import Environment
+from agentreach.core.errors import CallError, Declined, Unreachable
+
+_RENEW_EARLY = 60.0
+_TIMEOUT = 10.0
+
+
+class Tokens:
+    def __init__(self, name: str, settings: OAuth2, tls: Tls | None, environment: Environment) -> None:
+        self._name = name
+        self._environment = environment
+        self._client = client_for(environment, settings.token_url, tls)
+        self._request = _token_request(settings, environment)
+        self._token = ""
+        self._renew_at = -math.inf
+        self._fetching: asyncio.Task[str | CallError] | None = None
+
+    async def current(self) -> str:
+        if self._environment.clock.now() < self._renew_at:
+            return self._token
+        if not self._fetching or self._fetching.done():
+            self._fetching = asyncio.create_task(self._fetch())
+        # One caller's timeout must not cancel the others' token.
+        token = await asyncio.shield(self._fetching)
+        if isinstance(token, CallError):
+            # Not the shared error itself: it is about the token, and the call was never sent.
+            failure = Unreachable if token.outage else Declined
+            raise failure(f"The credential '{self._name}' could not get a token. {token.message}")
+        return token
+
+    def discard(self, token: str) -> None:
+        """Many calls may learn that one token is bad; only the first leads to a new one."""
+        if token == self._token:
+            self._renew_at = -math.inf
+
+    async def close(self) -> None:
+        if self._fetching:
+            self._fetching.cancel()
+            await asyncio.wait([self._fetching])
+
+    async def _fetch(self) -> str | CallError:
+        asked = self._environment.clock.now()
+        try:
+            async with asyncio.timeout(_TIMEOUT):
+                reply = await self._client.send(self._request)
+            reply.raise_for_status()
+            grant = codec.decode(reply.body)
+            token, lifetime = grant["access_token"].strip(), float(grant.get("expires_in") or math.inf)
+        except CallError as error:
+            return error
+        except TimeoutError:
+            return Unreachable("The token endpoint did not answer.")
+        except (ValueError, LookupError, TypeError, AttributeError):
+            return Declined("The answer holds no access_token. The operator should check `token_url`.")
+        self._environment.secrets.add(token)
+        self._token, self._renew_at = token, asked + lifetime - min(_RENEW_EARLY, lifetime / 10)
+        return self._token
+
+
+def _token_request(settings: OAuth2, environment: Environment) -> Request:
+    headers = {"content-type": "application/x-www-form-urlencoded", "accept": "application/json"}
+    form = {"grant_type": "client_credentials", **settings.params}
+    if scope := settings.scope:
+        form["scope"] = scope if isinstance(scope, str) else " ".join(scope)
+    if settings.client_auth == "body":
+        form |= {"client_id": settings.client_id, "client_secret": settings.client_secret}
+    else:
+        encoded = Basic(username=quote_plus(settings.client_id), password=quote_plus(settings.client_secret)).encoded
+        environment.secrets.add(encoded)
+        headers["authorization"] = f"Basic {encoded}"
+    return Request("POST", settings.token_url, headers, urlencode(form).encode())

@@ -1,0 +1,92 @@
+"""From a successful answer to an Outcome."""
+
+import base64
+from contextlib import suppress
+
+from agentreach.adapters.http.reply import Reply, excerpt
+from agentreach.adapters.http.urls import as_text
+from agentreach.config.services import Envelope
+from agentreach.core import codec
+from agentreach.core.codec import Json
+from agentreach.core.errors import Failed
+from agentreach.core.outcome import Outcome
+
+_ABSENT = object()
+_TEXT_ENDINGS = ("json", "+xml", "/xml", "yaml", "javascript", "urlencoded", "/graphql", "/sql", "/csv", "toml")
+
+
+def outcome_of(reply: Reply, envelope: Envelope | None, warnings: list[str]) -> Outcome:
+    if reply.status >= 300:
+        if reply.status not in (303, 304):
+            reply.raise_for_status()
+        return Outcome(data={"status": reply.status, "location": reply.header("location")})
+    if reply.frames is not None:
+        return Outcome(data=reply.frames)
+    if not reply.body:
+        location = reply.header("location")
+        return Outcome(data={"status": reply.status, "location": location} if location else None)
+    kind = reply.media_type
+    # A service with an envelope speaks JSON, whatever it calls it.
+    if kind.endswith("json") or not kind or envelope:
+        try:
+            data = _json(reply)
+        except (ValueError, LookupError, RecursionError):
+            if kind.endswith("json"):
+                warnings.append("The answer is labelled JSON but is not valid, so it is given as text.")
+        else:
+            return Outcome(data=_unwrap(data, envelope, warnings) if envelope else data)
+    text = _text(reply, warnings)
+    if text is not None and envelope:
+        warnings.append("The answer is not in the service's envelope, so it may be an error page.")
+    return _binary(reply) if text is None else Outcome(data=text)
+
+
+def _json(reply: Reply) -> Json:
+    plain = reply.charset in (None, "utf-8") and not reply.body.startswith(b"\xef\xbb\xbf")
+    return codec.decode(reply.body if plain else reply.text())
+
+
+def _text(reply: Reply, warnings: list[str]) -> str | None:
+    """None for an answer that is not text."""
+    kind = reply.media_type
+    if not kind:
+        with suppress(UnicodeError):
+            return reply.text()
+    elif kind.startswith("text/") or kind.endswith(_TEXT_ENDINGS):
+        try:
+            return reply.text()
+        except UnicodeError:
+            warnings.append("Some bytes of the answer are not valid in its charset, and are shown as \ufffd.")
+            return reply.text("replace")
+        except LookupError:
+            warnings.append("The answer's charset is unknown, so it is given as bytes.")
+    return None
+
+
+def _binary(reply: Reply) -> Outcome:
+    kind, encoded = reply.media_type or "application/octet-stream", base64.b64encode(reply.body).decode()
+    about = {"media_type": kind, "bytes": len(reply.body)}
+    family = kind.partition("/")[0]
+    if family in ("image", "audio"):
+        return Outcome(data=about, media=[{"type": family, "data": encoded, "mimeType": kind}])
+    return Outcome(data={**about, "base64": encoded})
+
+
+def _unwrap(answer: Json, envelope: Envelope, warnings: list[str]) -> Json:
+    code = _at(answer, envelope.code)
+    if code is _ABSENT:
+        warnings.append(f"The answer has no '{envelope.code}', so it is not in the service's envelope.")
+        return answer
+    # As text, so that "0" is 0 while false is not.
+    if as_text(code) not in map(as_text, envelope.ok if isinstance(envelope.ok, list) else [envelope.ok]):
+        detail = _at(answer, envelope.message) if envelope.message else _ABSENT
+        quoted = excerpt(as_text(answer if detail is _ABSENT else detail))
+        raise Failed(f"The service answered with {envelope.code} {excerpt(as_text(code))}: {quoted}")
+    data = _at(answer, envelope.data)
+    return answer if data is _ABSENT else data
+
+
+def _at(value: Json, path: str) -> Json:
+    for key in path.split("."):
+        value = value.get(key, _ABSENT) if isinstance(value, dict) else _ABSENT
+    return value

@@ -1,0 +1,104 @@
+"""A connection pool that sends each request exactly once, keeps no cookies and follows no redirects."""
+
+import asyncio
+from datetime import timedelta
+
+from pyreqwest import client
+from pyreqwest.exceptions import RequestError
+from pyreqwest.response import Response
+
+from agentreach.adapters.credentials.request import Request
+from agentreach.adapters.credentials.tls import Tls
+from agentreach.adapters.http.frames import Stream
+from agentreach.adapters.http.reply import Reply
+from agentreach.adapters.http.urls import is_loopback, origin_of
+from agentreach.core import limits
+from agentreach.core.adapter import Environment
+from agentreach.core.errors import CallError, Interrupted, Oversize, Unreachable
+
+# Under a read's timeout, so that a host that never accepts is known not to have been reached.
+_CONNECT_TIMEOUT = timedelta(seconds=4)
+# Many servers close an idle connection at 5 s, and a write that crosses the closing ends in doubt.
+_IDLE_TIMEOUT = timedelta(seconds=4)
+_READ_SIZE = 256 * 1024
+
+
+class Client:
+    def __init__(self, tls: Tls | None, direct: bool) -> None:
+        self._tls = tls
+        self._direct = direct
+        self._pool: client.Client | None = None
+        self._opening = asyncio.Lock()
+
+    async def send(self, request: Request, stream: Stream | None = None) -> Reply:
+        """The answer, whatever its status. With `stream`, one that comes in frames is read frame by frame."""
+        pool = self._pool or await self._open()
+        try:
+            # With a larger buffer, the library would hold back the first frames of a stream.
+            builder = pool.request(request.method, request.url).streamed_read_buffer_limit(1)
+            if request.headers:
+                builder = builder.headers(request.headers)
+            if request.body:
+                builder = builder.body_bytes(request.body)
+            elif request.method in ("POST", "PUT", "PATCH"):
+                builder = builder.header("content-length", "0")
+            sending = builder.build_streamed()
+        except ValueError as error:
+            cause = getattr(error, "message", error)
+            raise CallError("invalid_params", f"These arguments make no valid HTTP request: {cause}.") from None
+        try:
+            async with sending as response:
+                reply = Reply(request.url, response)
+                if stream and (splitter := stream.splitter(reply)):
+                    reply.frames = await stream.gather(response.body_reader, splitter)
+                else:
+                    reply.body = await _read(response)
+                return reply
+        except RequestError as error:
+            raise _failure(error, origin_of(request.url)) from None
+
+    async def close(self) -> None:
+        if self._pool:
+            await self._pool.close()
+
+    async def _open(self) -> client.Client:
+        async with self._opening:
+            self._pool = self._pool or await asyncio.to_thread(self._build)
+            return self._pool
+
+    def _build(self) -> client.Client:
+        builder = client.ClientBuilder().user_agent("agent-reach").follow_redirects(False)
+        builder = builder.connect_timeout(_CONNECT_TIMEOUT).pool_idle_timeout(_IDLE_TIMEOUT)
+        if self._direct:
+            builder = builder.no_proxy()
+        if (tls := self._tls) and tls.ca:
+            builder = builder.add_root_certificate_pem(tls.ca)
+        if tls and tls.cert and tls.key:
+            builder = builder.identity_pem(tls.cert if tls.key == tls.cert else tls.key + b"\n" + tls.cert)
+        return builder.build()
+
+
+def client_for(environment: Environment, url: str, tls: Tls | None = None) -> Client:
+    """Loopback is never reached through the proxy that the environment names."""
+    direct = is_loopback(url)
+    return environment.shared((Client, tls, direct), lambda: Client(tls, direct))
+
+
+async def _read(response: Response) -> bytes:
+    reader, chunks, size = response.body_reader, [], 0
+    while chunk := await reader.read(_READ_SIZE):
+        size += len(chunk)
+        if size > limits.RESULT_BYTES:
+            raise Oversize(limits.RESULT_BYTES)
+        chunks.append(chunk)
+    return b"".join(chunks)
+
+
+def _failure(error: RequestError, origin: str) -> CallError:
+    # The library's ConnectError also covers a link that closed after sending; only the cause tells them apart.
+    causes = [cause["message"] for cause in error.details["causes"] or ()]
+    # A cause that quotes the URL may quote a key in its query.
+    reason = next((cause for cause in reversed(causes) if "://" not in cause), error.message)
+    if "client error (Connect)" in causes:
+        return Unreachable(f"Could not connect to {origin}: {reason}.")
+    return Interrupted(f"The connection to {origin} broke: {reason}.")

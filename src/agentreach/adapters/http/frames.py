@@ -1,0 +1,127 @@
+"""Server-sent events and JSON lines, gathered as whole frames."""
+
+from collections.abc import Callable, Iterator
+
+from pydantic import Field
+from pyreqwest.response import ResponseBodyReader
+
+from agentreach.adapters.http.reply import Reply
+from agentreach.core import codec, limits
+from agentreach.core.call import Call, Progress
+from agentreach.core.clock import Clock
+from agentreach.core.codec import Json
+from agentreach.core.errors import Oversize
+from agentreach.core.model import Model, Seconds
+
+
+class StreamLimits(Model):
+    """Where to stop reading a stream that may never end."""
+
+    frames: int | None = Field(default=None, ge=1)
+    seconds: Seconds = 120
+
+
+def _value(text: str) -> Json:
+    try:
+        return codec.decode(text)
+    except (codec.DecodeError, RecursionError):
+        return text
+
+
+class Lines:
+    """NDJSON: one frame a line."""
+
+    def __init__(self, charset: str) -> None:
+        self._charset = charset
+        self._begun: list[bytes] = []
+        self._after_cr = False
+
+    def feed(self, chunk: bytes) -> Iterator[Json]:
+        if self._after_cr:
+            chunk = chunk.removeprefix(b"\n")
+        self._after_cr = chunk.endswith(b"\r")
+        for piece in chunk.splitlines(keepends=True):
+            self._begun.append(piece)
+            if piece.endswith((b"\n", b"\r")):
+                yield from self._take(self._line())
+
+    def finish(self, warn: Callable[[str], None]) -> Iterator[Json]:
+        return self._take(self._line())
+
+    def _line(self) -> str:
+        line, self._begun = b"".join(self._begun), []
+        # U+001E starts each record of application/json-seq.
+        return line.decode(self._charset, "replace").rstrip("\r\n").lstrip("\ufeff\x1e")
+
+    def _take(self, line: str) -> Iterator[Json]:
+        if line.strip():
+            yield _value(line)
+
+
+class Events(Lines):
+    """Server-sent events. A frame is an event's data, or an object that also holds its `event` and `id`."""
+
+    def __init__(self, charset: str) -> None:
+        super().__init__(charset)
+        self._data: list[str] = []
+        self._labels: dict[str, str] = {}
+
+    def finish(self, warn: Callable[[str], None]) -> Iterator[Json]:
+        if self._data or self._line().startswith("data"):
+            warn("The stream ended in the middle of an event, which is left out.")
+        return iter(())
+
+    def _take(self, line: str) -> Iterator[Json]:
+        field, _, value = line.partition(":")
+        if field == "data":
+            self._data.append(value.removeprefix(" "))
+        elif field in ("event", "id"):
+            self._labels[field] = value.removeprefix(" ")
+        elif not line:
+            if self._data:
+                data = _value("\n".join(self._data))
+                yield {**self._labels, "data": data} if self._labels else data
+            self._data, self._labels = [], {}
+
+
+SPLITTERS: dict[str, type[Lines]] = {
+    "text/event-stream": Events,
+    **{
+        f"application/{name}": Lines
+        for name in ("x-ndjson", "ndjson", "jsonl", "x-jsonl", "jsonlines", "x-jsonlines", "json-seq", "stream+json")
+    },
+}
+
+
+class Stream:
+    """Reads one call's answer, if that turns out to be a stream."""
+
+    __slots__ = ("_call", "_clock", "_limits")
+
+    def __init__(self, call: Call, stream_limits: StreamLimits, clock: Clock) -> None:
+        self._call = call
+        self._limits = stream_limits
+        self._clock = clock
+
+    def splitter(self, reply: Reply) -> Lines | None:
+        kind = SPLITTERS.get(reply.media_type)
+        return kind(reply.charset or "utf-8") if kind and reply.status < 300 else None
+
+    async def gather(self, reader: ResponseBodyReader, splitter: Lines) -> list[Json]:
+        frames: list[Json] = []
+        size, ends, warn = 0, self._clock.now() + self._limits.seconds, self._call.warnings.append
+        while True:
+            chunk = await reader.read_chunk()
+            size += len(chunk or b"")
+            if size > limits.RESULT_BYTES:
+                raise Oversize(limits.RESULT_BYTES)
+            for frame in splitter.finish(warn) if chunk is None else splitter.feed(bytes(chunk)):
+                frames.append(frame)
+                self._call.progress(Progress(done=len(frames), frame=frame))
+                if len(frames) == self._limits.frames or self._clock.now() >= ends:
+                    warn(
+                        f"Reading stopped after {len(frames):,} frames, at the tool's `stream` limit. There may be more."
+                    )
+                    return frames
+            if chunk is None:
+                return frames

@@ -1,0 +1,79 @@
+"""Requests to one origin, under that origin's credential."""
+
+from agentreach.adapters.credentials.authenticator import Authenticator, authenticator
+from agentreach.adapters.credentials.request import Request
+from agentreach.adapters.http.client import client_for
+from agentreach.adapters.http.frames import Stream
+from agentreach.adapters.http.redirects import REDIRECTS, redirected, refuse_redirected_write
+from agentreach.adapters.http.reply import Reply
+from agentreach.adapters.http.urls import origin_of
+from agentreach.core.adapter import Environment
+from agentreach.core.call import Call
+from agentreach.core.errors import Declined
+
+_MOST_REDIRECTS = 10
+
+
+class Link:
+    def __init__(self, environment: Environment, url: str, credential: str | Authenticator | None = None) -> None:
+        """Raises ConfigError for a bad URL or credential name."""
+        self.origin = origin_of(url)
+        environment.secrets.add_url(url)
+        if isinstance(credential, str):
+            credential = authenticator(environment, credential, self.origin)
+        self._credential = credential
+        self._environment = environment
+        self._client = client_for(environment, url, credential.tls if credential else None)
+
+    async def send(self, request: Request, call: Call | None = None, stream: Stream | None = None) -> Reply:
+        """The answer, whatever its status, to a request for a URL of this origin.
+
+        `call` lends its context, idempotency key and trace. Without one, the request counts as a read.
+        """
+        if call:
+            _label(request, call)
+        if self._credential:
+            reply = await self._send_with(self._credential, request, call, stream)
+        else:
+            reply = await self._client.send(request, stream)
+        return await self._follow(request, reply, call, stream) if reply.status in REDIRECTS else reply
+
+    async def _send_with(
+        self, credential: Authenticator, request: Request, call: Call | None, stream: Stream | None, again: bool = True
+    ) -> Reply:
+        attempt = request.copy()
+        if call and not call.attempts:
+            # A timeout while a token is fetched leaves no doubt about the call itself.
+            call.sent = False
+        await credential.apply(attempt, call.caller.context if call else {})
+        if call:
+            call.sent = True
+        reply = await self._client.send(attempt, stream)
+        # A 401 proves that nothing ran, so even a write may go again with a new token.
+        if reply.status == 401 and credential.rejected(attempt) and again:
+            return await self._send_with(credential, request, call, stream, again=False)
+        return reply
+
+    async def _follow(self, request: Request, reply: Reply, call: Call | None, stream: Stream | None) -> Reply:
+        if call and call.tool.effect != "read":
+            refuse_redirected_write(reply)
+            return reply
+        at_home = True
+        for _ in range(_MOST_REDIRECTS):
+            request = redirected(request, reply, self._environment.secrets)
+            # Once another host has had a say in the address, the credential stays off, even back here.
+            at_home = at_home and origin_of(request.url) == self.origin
+            if at_home and self._credential:
+                reply = await self._send_with(self._credential, request, call, stream)
+            else:
+                reply = await client_for(self._environment, request.url).send(request, stream)
+            if reply.status not in REDIRECTS:
+                return reply
+        raise Declined(f"{self.origin} redirected more than {_MOST_REDIRECTS} times.")
+
+
+def _label(request: Request, call: Call) -> None:
+    if call.upstream_key and not (placement := call.tool.spec.idempotency_key).argument:
+        request.headers[placement.header.lower()] = call.upstream_key
+    if parent := call.facts.get("traceparent"):
+        request.headers["traceparent"] = parent

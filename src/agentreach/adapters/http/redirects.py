@@ -1,0 +1,57 @@
+"""Which redirects are followed, and with what."""
+
+from pyreqwest.http import Url
+
+from agentreach.adapters.credentials.request import Request
+from agentreach.adapters.http.reply import Reply
+from agentreach.adapters.http.urls import address_of, is_loopback, origin_of
+from agentreach.core.errors import CallError, ConfigError, Declined
+from agentreach.core.secrets import Secrets
+
+REDIRECTS = frozenset({301, 302, 303, 307, 308})
+
+
+def redirected(request: Request, reply: Reply, secrets: Secrets) -> Request:
+    """The next request of a read. Another origin gets none of its headers, no body and no secret."""
+    try:
+        url = str(Url(request.url).join(reply.header("location") or "").with_fragment(None))
+        origin = origin_of(url)
+    except (ValueError, ConfigError):
+        raise Declined(f"{origin_of(request.url)} redirected to something that is not an HTTP URL.") from None
+    following = Request(request.method, url, request.headers.copy(), request.body)
+    if reply.status == 303 and request.method != "HEAD":
+        following.method, following.body = "GET", b""
+        following.headers.pop("content-type", None)
+    if origin != origin_of(request.url):
+        following.headers = {name: value for name, value in request.headers.items() if name == "accept"}
+        # Servers often copy the query, key and all, into the new address.
+        following.drop_query(lambda _, value: secrets.scrub(value) != value)
+        if objection := _objection(request.url, following, secrets):
+            raise Declined(f"The redirect to {origin} was not followed, since {objection}.")
+    return following
+
+
+def refuse_redirected_write(reply: Reply) -> None:
+    """A write is sent once, to the address that the operator gave. Only 303 says that it was carried out."""
+    if reply.status == 303:
+        return
+    target = (reply.header("location") or "").partition("?")[0]
+    message = (
+        f"{origin_of(reply.url)} redirected to {target} (HTTP {reply.status}), and a write is never sent twice. "
+        "If the tool has moved, the operator should change its URL."
+    )
+    # 301 and 302 are also how older servers answer a form that they have processed.
+    raise CallError("upstream_error", message, executed="no" if reply.status in (307, 308) else "unknown")
+
+
+def _objection(source: str, following: Request, secrets: Secrets) -> str | None:
+    address = address_of(following.url)
+    if (address and address.is_link_local) or (is_loopback(following.url) and not is_loopback(source)):
+        return "it leads to an address private to this machine"
+    if Url(source).scheme == "https" and not following.url.startswith("https:"):
+        return "it leaves HTTPS"
+    if following.body:
+        return "it would hand the request's body to another host"
+    if secrets.scrub(path := Url(following.url).path) != path:
+        return "it would hand a secret to another host"
+    return None

@@ -1,0 +1,61 @@
+"""What a URL's host is, and values made safe for a place in a request."""
+
+import re
+from contextlib import suppress
+from ipaddress import IPv4Address, IPv6Address, ip_address
+from urllib.parse import quote
+
+from pyreqwest.http import Url
+
+from agentreach.core import codec
+from agentreach.core.codec import Json
+from agentreach.core.errors import CallError, ConfigError
+
+_PLAIN = re.compile(r"[A-Za-z0-9_.~-]*").fullmatch
+_CONTROL = re.compile(r"[\x00-\x08\x0a-\x1f\x7f]").search
+
+
+def origin_of(url: str) -> str:
+    """Read by the parser that sends the request, so that the two cannot disagree."""
+    with suppress(ValueError):
+        if (parsed := Url(url)).scheme in ("http", "https"):
+            return parsed.origin_ascii
+    raise ConfigError("expected a URL that starts with http:// or https:// and has a valid host and port")
+
+
+def address_of(url: str) -> IPv4Address | IPv6Address | None:
+    """None where the host is a name that only DNS can place."""
+    host = (Url(url).host_str or "").strip("[]").rstrip(".")
+    try:
+        address = ip_address("127.0.0.1" if host.rpartition(".")[2] == "localhost" else host)
+    except ValueError:
+        return None
+    return getattr(address, "ipv4_mapped", None) or address
+
+
+def is_loopback(url: str) -> bool:
+    address = address_of(url)
+    return address is not None and (address.is_loopback or address.is_unspecified)
+
+
+def as_text(value: Json) -> str:
+    """Text as it is, and anything else as JSON: `true`, and numbers with every digit."""
+    return value if isinstance(value, str) else codec.encode(value).decode()
+
+
+def escaped(value: Json) -> str:
+    text = as_text(value)
+    return text if _PLAIN(text) else quote(text, safe="")
+
+
+def path_part(name: str, text: str) -> str:
+    """Refuses the escaped values that would lead to another endpoint."""
+    if text in ("", ".", ".."):
+        raise CallError("invalid_params", f"'{name}' is part of the URL's path, so it cannot be empty, '.' or '..'.")
+    return text
+
+
+def header_part(name: str, text: str) -> str:
+    if _CONTROL(text):
+        raise CallError("invalid_params", f"'{name}' goes in a header, so it cannot hold a line break or control code.")
+    return text
