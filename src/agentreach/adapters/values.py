@@ -11,8 +11,10 @@ from msgspec import Raw
 
 from agentreach.core import codec
 from agentreach.core.call import Call
-from agentreach.core.codec import Json
+from agentreach.core.codec import Json, JsonObject
 from agentreach.core.errors import CallError
+from agentreach.core.spec import ToolSpec
+from agentreach.core.tool import Tool
 
 _AS_THEY_ARE = frozenset({str, int, bool, type(None)})
 
@@ -57,15 +59,27 @@ def as_text(value: Json) -> str:
     return value if isinstance(value, str) else codec.encode(value).decode()
 
 
+def declared(spec: ToolSpec) -> dict[str, JsonObject]:
+    """The schema of each argument that a placeholder may name."""
+    found: dict[str, JsonObject] = {key: {}} if (key := spec.idempotency_key.argument) else {}
+    root = spec.input
+    parts = [root, *(part for word in ("allOf", "anyOf", "oneOf") for part in root.get(word, ()))]
+    for part in parts:
+        if isinstance(part, dict) and "$ref" in part:
+            section, _, name = part["$ref"].removeprefix("#/").partition("/")
+            part = root.get(section, {}).get(name, {}) | part
+        if isinstance(part, dict):
+            found |= {name: {} for name in part.get("required", ()) if name not in found}
+            found |= {name: own if isinstance(own, dict) else {} for name, own in part.get("properties", {}).items()}
+    return found
+
+
 def argument(call: Call, name: str) -> Json:
     """What a placeholder stands for: the argument, else the default in its schema, else None."""
     if name in call.arguments:
         return call.arguments[name]
-    spec = call.tool.spec
-    if name == spec.idempotency_key.argument:
-        return call.upstream_key
-    declared = spec.input.get("properties", {}).get(name)
-    if declared is None and spec.input.keys().isdisjoint({"$ref", "allOf", "anyOf", "oneOf"}):
-        problem = f"{call.tool.name} uses the argument '{name}', which its `input` does not declare."
-        raise CallError("internal", f"{problem} Tell the operator.")
-    return declared.get("default") if isinstance(declared, dict) else None
+    return call.tool.derived(_defaults).get(name)
+
+
+def _defaults(tool: Tool) -> JsonObject:
+    return {name: schema.get("default") for name, schema in declared(tool.spec).items()}

@@ -8,12 +8,14 @@ from pydantic import Field, field_validator
 from agentreach.adapters.sql.pool import Pool
 from agentreach.adapters.sql.query import Dialect, Query
 from agentreach.adapters.sql.rows import Rows
-from agentreach.adapters.values import argument
+from agentreach.adapters.values import argument, declared
 from agentreach.core.adapter import Adapter, AdapterSettings, Environment, Footprint
 from agentreach.core.call import Call
+from agentreach.core.errors import ConfigError
 from agentreach.core.extras import needs_extra
-from agentreach.core.model import mistake
+from agentreach.core.model import mistake, suggest
 from agentreach.core.outcome import Outcome
+from agentreach.core.spec import ToolSpec
 
 _DIALECTS: dict[str, Dialect] = {
     "sqlite": "sqlite",
@@ -65,10 +67,15 @@ class SqlAdapter(Adapter[SqlSettings]):
         self._pool = environment.shared(("sql", address), lambda: Pool(connect))
         self._query = Query(settings.query, dialect)
 
+    def check(self, spec: ToolSpec) -> None:
+        names = declared(spec)
+        for name in sorted(self._query.names - names.keys()):
+            raise ConfigError(f"the query uses :{name}, which `input` does not declare. {suggest(name, names)}")
+
     async def call(self, call: Call) -> Outcome:
         values = {name: argument(call, name) for name in self._query.names}
         rows = Rows(self.settings.max_rows)
-        await self._pool.run(self._query, values, rows, write=call.tool.effect != "read")
+        await self._pool.run(call, self._query, values, rows)
         return rows.outcome()
 
 

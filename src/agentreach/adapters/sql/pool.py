@@ -5,10 +5,12 @@ from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from typing import Protocol
 
+from agentreach.adapters.sending import still_unsent
 from agentreach.adapters.sql.query import Query
 from agentreach.adapters.sql.rows import Rows
 from agentreach.core.adapter import CONCURRENCY
 from agentreach.core.background import Background
+from agentreach.core.call import Call
 from agentreach.core.codec import JsonObject
 from agentreach.core.errors import Busy, CallError, Declined, Interrupted, Unreachable
 
@@ -55,13 +57,16 @@ class Pool:
         self._closing = Background()
         self._closed = False
 
-    async def run(self, query: Query, values: JsonObject, rows: Rows, *, write: bool) -> None:
+    async def run(self, call: Call, query: Query, values: JsonObject, rows: Rows) -> None:
+        write = call.tool.effect != "read"
         async with self._slots:
             while self._idle:
                 # The server may have restarted since this connection was last used.
                 with suppress(Unreachable):
                     return await self._use(self._idle.pop(), query, values, rows, write)
-            return await self._use(await self._connect(), query, values, rows, write)
+            with still_unsent(call):
+                connection = await self._connect()
+            return await self._use(connection, query, values, rows, write)
 
     async def close(self) -> None:
         self._closed = True

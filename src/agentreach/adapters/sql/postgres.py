@@ -70,7 +70,9 @@ class PostgresConnection:
         except (*_FAILURES, CallError) as error:
             self._prepared.pop(query, None)
             try:
-                await (transaction.rollback() if self._connection.is_in_transaction() else self._connection.execute(";"))
+                await (
+                    transaction.rollback() if self._connection.is_in_transaction() else self._connection.execute(";")
+                )
             except _FAILURES:
                 raise interrupted(error) from None
             if not (was_prepared and isinstance(error, _SCHEMA_CHANGED)):

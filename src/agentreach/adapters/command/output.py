@@ -1,0 +1,77 @@
+"""What a program prints, gathered within limits."""
+
+import asyncio
+from collections.abc import Collection
+
+from agentreach.adapters.values import plain
+from agentreach.core import codec, limits
+from agentreach.core.errors import Failed, Interrupted, Oversize
+from agentreach.core.outcome import Outcome
+from agentreach.core.secrets import Secrets
+
+_STDERR_KEPT = 64 * 1024
+_SHOWN = 2_000
+_LINGER_SECONDS = 1.0
+
+
+class Output:
+    def __init__(self, program: str, secrets: Secrets) -> None:
+        self._program = program
+        self._secrets = secrets
+        self._stdout = bytearray()
+        self._stderr = bytearray()
+        self._exited = asyncio.Event()
+        self._closed = asyncio.Event()
+        self._warnings: list[str] = []
+
+    def add(self, data: bytes, *, stderr: bool) -> None:
+        if stderr:
+            self._stderr += data
+            del self._stderr[:-_STDERR_KEPT]
+        elif len(self._stdout) <= limits.RESULT_BYTES:
+            self._stdout += data
+            if len(self._stdout) > limits.RESULT_BYTES:
+                self.closed()
+
+    def exited(self) -> None:
+        self._exited.set()
+
+    def closed(self) -> None:
+        self._exited.set()
+        self._closed.set()
+
+    async def ended(self) -> None:
+        """Waits for the program to exit, and then briefly for any child that still holds its output open."""
+        await self._exited.wait()
+        try:
+            async with asyncio.timeout(_LINGER_SECONDS):
+                await self._closed.wait()
+        except TimeoutError:
+            self._warnings.append(f"{self._program} left a process behind, whose later output is not included.")
+        if len(self._stdout) > limits.RESULT_BYTES:
+            raise Oversize(limits.RESULT_BYTES)
+
+    def outcome(self, status: int, ok_codes: Collection[int], format: str) -> Outcome:
+        if status not in ok_codes:
+            said = "".join(f"\n{text}" for text in map(self._tail, (self._stdout, self._stderr)) if text)
+            if status < 0:
+                raise Interrupted(f"{self._program} was ended by a signal.{said}")
+            raise Failed(f"{self._program} exited with status {status}.{said}")
+        if complaint := self._tail(self._stderr):
+            self._warnings.append(f"{self._program} wrote to stderr: {complaint}")
+        return Outcome(data=self._data(format), warnings=self._warnings)
+
+    def _data(self, format: str) -> codec.Json:
+        if format == "bytes":
+            return plain(self._stdout)
+        if format == "text":
+            return self._stdout.decode(errors="replace")
+        try:
+            return codec.decode(self._stdout)
+        except (ValueError, RecursionError) as error:
+            raise Failed(f"{self._program} did not print JSON: {error}\n{self._tail(self._stdout)}") from None
+
+    def _tail(self, printed: bytearray) -> str:
+        # Scrubbed first, since half a secret would not be recognised later.
+        text = self._secrets.scrub(printed[-_STDERR_KEPT:].decode(errors="replace")).strip()
+        return text if len(text) <= _SHOWN else f"[only the last {_SHOWN:,} characters] {text[-_SHOWN:]}"

@@ -1,0 +1,34 @@
+"""A program as a command line for a remote login shell."""
+
+from agentreach.adapters.command.output import Output
+from agentreach.adapters.command.program import ProgramAdapter
+from agentreach.adapters.ssh.settings import SshSettings
+from agentreach.core.adapter import Environment
+from agentreach.core.call import Call
+from agentreach.core.extras import needs_extra
+
+
+class SshAdapter(ProgramAdapter[SshSettings]):
+    Settings = SshSettings
+
+    def __init__(self, settings: SshSettings, environment: Environment) -> None:
+        super().__init__(settings, environment)
+        with needs_extra("ssh"):
+            from agentreach.adapters.ssh.links import Links
+        route = settings.route()
+        for hop in route:
+            environment.secrets.add(hop.password or "")
+            environment.secrets.add(hop.passphrase or "")
+        self.backend = "ssh://" + ",".join(f"{hop.host}:{hop.port}" for hop in route)
+        self._links = environment.shared(("ssh", route), lambda: Links(route))
+
+    async def run(self, call: Call, argv: list[str], stdin: bytes, output: Output) -> int:
+        if env := self.settings.env:
+            argv = ["env", *(f"{name}={value}" for name, value in env.items()), *argv]
+        enter = f"cd {_quoted(self.settings.cwd)} && " if self.settings.cwd else ""
+        return await self._links.run(call, f"{enter}exec {' '.join(map(_quoted, argv))}", stdin, output)
+
+
+def _quoted(word: str) -> str:
+    """SSH carries one line, which the login shell splits. shlex.quote leaves backslashes that fish would act on."""
+    return "'" + word.translate({ord("'"): r"'\''", ord("\\"): r"'\\'"}) + "'"

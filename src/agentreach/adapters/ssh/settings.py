@@ -1,0 +1,43 @@
+"""The `ssh` key of a tool."""
+
+from typing import ClassVar
+
+from pydantic import Field
+
+from agentreach.adapters.command.program import ProgramSettings
+from agentreach.core.model import LocalPath, Model
+
+
+class Host(Model):
+    shorthand: ClassVar[str | None] = "host"
+
+    host: str = Field(pattern=r"^[^\s@/]+$")
+    port: int = Field(default=22, ge=1, le=65535)
+    user: str | None = None
+    """Default: the user that Reach runs as."""
+    key: LocalPath | None = None
+    """A private key. Default: the agent's keys and those in ~/.ssh."""
+    passphrase: str | None = None
+    password: str | None = None
+    known_hosts: LocalPath | None = None
+    """Default: ~/.ssh/known_hosts. A host whose key is not there is refused."""
+    host_key: str | None = None
+    """The host's public key, instead of `known_hosts`."""
+    jump: "Host | None" = None
+    """The host to go through. Its `user`, `key`, `passphrase` and `known_hosts` default to this host's."""
+
+    def route(self) -> tuple["Host", ...]:
+        """Every hop, ending with this host."""
+        own = Host.model_construct(**{name: getattr(self, name) for name in Host.model_fields if name != "jump"})
+        if not self.jump:
+            return (own,)
+        shared = ("user", "key", "passphrase", "known_hosts")
+        inherited = {name: getattr(self, name) for name in shared if getattr(self.jump, name) is None}
+        return (*self.jump.model_copy(update=inherited).route(), own)
+
+
+class SshSettings(ProgramSettings, Host):
+    shorthand = None
+
+    cwd: str | None = None
+    """A folder on the host. Default: the user's home."""
