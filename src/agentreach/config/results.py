@@ -1,8 +1,11 @@
 """The `results` section."""
 
-from pydantic import Field
+from collections.abc import Callable
 
-from agentreach.core.model import Model
+from pydantic import Field, ImportString
+
+from agentreach.core.clock import DAY
+from agentreach.core.model import Model, Seconds
 
 
 class ResultSettings(Model):
@@ -10,3 +13,11 @@ class ResultSettings(Model):
     """Tokens of data that the model is shown."""
     text_budget: int = Field(default=10_000, ge=1)
     """Tokens of text, which may be a file about to be edited."""
+    tokenizer: ImportString[Callable[[str], int]] | None = None
+    """`module:function`, which counts the tokens in a text. Default: a built-in estimate."""
+    lifetime: Seconds = DAY
+    """How long a result can be read, or referred to."""
+    query_timeout: Seconds = 5
+    """How long a filter or sort on a stored result may run."""
+    summary_timeout: Seconds = 8
+    """How long a tool with `summarize` waits for the model, before the plain view is used."""

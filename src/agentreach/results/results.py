@@ -1,42 +1,132 @@
 """The results package, as the rest of Reach uses it."""
 
-from msgspec import Struct
+from collections.abc import Awaitable
+
+from msgspec.structs import replace
 
 from agentreach.config.results import ResultSettings
-from agentreach.core.call import Call, Proceed
+from agentreach.core import codec, limits
+from agentreach.core.call import Call, Proceed, Statement
 from agentreach.core.caller import Caller
+from agentreach.core.codec import Json, JsonObject
+from agentreach.core.errors import CallError
 from agentreach.core.outcome import Outcome
+from agentreach.core.tokens import estimate
 from agentreach.llm import Llm
+from agentreach.results import paths, reading, references, status
+from agentreach.results.budget import Budget
+from agentreach.results.memory import Memory, check_name
+from agentreach.results.query.options import Query
+from agentreach.results.query.select import Selection, select
+from agentreach.results.summaries import Summaries
+from agentreach.results.view import WORDS
+from agentreach.results.viewer import Viewer
+from agentreach.results.workers import Workers
 from agentreach.storage.store import Store
 
+__all__ = ["READ_TOOL", "Query", "Results"]
 
-class Query(Struct, forbid_unknown_fields=True):
-    handle: str
-    offset: int = 0
-    limit: int | None = None
+READ_TOOL = "read_result"
+
+# Paging would otherwise store the rest of a large result again with each page.
+_LARGEST_UNNAMED = 65_536
 
 
 class Results:
     def __init__(self, settings: ResultSettings, store: Store, llm: Llm | None) -> None:
         self._settings = settings
-
-    async def view(self, call: Call, proceed: Proceed) -> Outcome:
+        self._workers = Workers()
+        self.memory = Memory(store, settings.lifetime, self._workers)
+        self._viewer = Viewer(settings, self.memory, self._workers, llm and Summaries(llm, settings.summary_timeout))
+        self.view = self._viewer.view
         """The view stage."""
-        outcome = await proceed(call)
-        call.mark("view")
-        if call.parent is None:
-            outcome.text = outcome.error.message if outcome.error else outcome.text or outcome.payload().decode()
-        return outcome
 
-    async def references(self, call: Call, proceed: Proceed) -> Outcome:
+    def references(self, call: Call, proceed: Proceed) -> Awaitable[Outcome]:
         """The references stage."""
-        return await proceed(call)
+        if call.save_as is not None:
+            check_name(call.caller, call.save_as)
+        if call.decision or not references.may_refer(call.arguments):
+            return proceed(call)
+        return self._with_values(call, proceed)
 
     async def read(self, caller: Caller, query: Query) -> Outcome:
-        raise NotImplementedError
+        """`data` is all that the query selects. `text` is as much of it as fits the budget, and says how to go on."""
+        try:
+            warnings = []
+            if query.save_as is not None:
+                check_name(caller, query.save_as)
+                warnings = await self.memory.overwriting(caller, query.save_as)
+            query, selection = await self._select(caller, query)
+            outcome = Outcome(handle=query.handle, warnings=warnings)
+            if row := await self._workers.run(self._answer, caller, query, selection, outcome):
+                await self.memory.table.add(row)
+        except CallError as error:
+            outcome = Outcome.failure(error)
+            outcome.text = Budget(self._settings.budget).clip(status.describe(outcome))
+        return outcome
+
+    async def value(self, caller: Caller, reference: str | JsonObject) -> Json:
+        """What a reference stands for: `name.path`, or the object with `$from` and any options of `read`."""
+        return (await self._fetch(caller, reference))[0]
 
     def note_request(self, caller: Caller, text: str) -> None:
         """The session's latest request guides the views of calls that state no intent."""
+        if caller.session is not None:
+            self._viewer.requests[caller.scope] = text[:1000]
 
     async def close(self) -> None:
-        pass
+        await self._workers.close()
+
+    async def _with_values(self, call: Call, proceed: Proceed) -> Outcome:
+        used, room = [], limits.RESULT_BYTES
+
+        async def fetch(reference: JsonObject) -> Json:
+            nonlocal room
+            used.append(reference)
+            value, size = await self._fetch(call.caller, reference)
+            if (room := room - size) < 0:
+                raise CallError("too_large", f"The references come to more than {limits.RESULT_BYTES:,} bytes.")
+            return value
+
+        arguments = await references.resolve(call.arguments, fetch)
+        if not isinstance(arguments, dict):
+            raise CallError("invalid_params", "A reference that stands for all the arguments must lead to an object.")
+        call.arguments = arguments
+        call.facts["references"] = [reference[references.KEY] for reference in used]
+        return await proceed(call)
+
+    async def _fetch(self, caller: Caller, reference: str | JsonObject) -> tuple[Json, int]:
+        options = {references.KEY: reference} if isinstance(reference, str) else dict(reference)
+        handle = options.pop(references.KEY)
+        _, selection = await self._select(caller, Query.of(options | {"handle": handle}))
+        value, payload = await self._workers.run(_copied, selection.data)
+        return value, len(payload)
+
+    async def _select(self, caller: Caller, query: Query) -> tuple[Query, Selection]:
+        name, path = references.split(query.handle)
+        if path:
+            query = replace(query, handle=name, path=paths.join(path, query.path or ""))
+        stored = await self.memory.load(caller, name)
+        value, applied = (
+            (stored.words or "", replace(query, path=None)) if query.path == WORDS else (stored.data, query)
+        )
+        return query, await self._workers.run(select, value, applied, self._settings.query_timeout)
+
+    def _answer(self, caller: Caller, query: Query, selection: Selection, outcome: Outcome) -> Statement | None:
+        """Fills in the outcome, and gives the row that a session keeps of it."""
+        settings = self._settings
+        tokens = query.budget or (settings.text_budget if isinstance(selection.data, str) else settings.budget)
+        budget = Budget(max(tokens, reading.SMALLEST_BUDGET), settings.tokenizer or estimate)
+        warnings = status.warnings(outcome)
+        outcome.text = "\n".join(filter(None, (reading.page(selection, query, budget.after(warnings)), warnings)))
+        outcome.data, payload = _copied(selection.data)
+        if caller.session is None:
+            return None
+        kept = payload if query.save_as or len(payload) <= _LARGEST_UNNAMED else None
+        return self.memory.row(caller, READ_TOOL, kept, name=query.save_as, tokens=(0, budget.measure(outcome.text)))
+
+
+def _copied(value: Json) -> tuple[Json, bytes]:
+    """Stored values are shared between readers, and what leaves here may be changed."""
+    payload = codec.encode(value)
+    return value if isinstance(value, str) else codec.decode(payload), payload

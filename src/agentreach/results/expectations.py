@@ -1,0 +1,67 @@
+"""Warnings for a result that departs from its tool's `output` schema or `example`."""
+
+from contextlib import suppress
+from decimal import Decimal
+
+from agentreach.core.codec import Json, JsonObject
+from agentreach.core.schema import InvalidSchema, Validator, validator
+from agentreach.core.tool import Tool
+from agentreach.results import paths
+
+_LONGEST_REASON = 160
+
+Expectations = dict[str, Validator]
+
+
+def expectations(tool: Tool) -> Expectations:
+    spec, found = tool.spec, {}
+    # A source's unusable schema is no reason to refuse its results.
+    with suppress(InvalidSchema):
+        if spec.output:
+            found["output schema"] = validator(spec.output)
+    if spec.example is not None:
+        found["example"] = validator(_shape_of(spec.example))
+    return found
+
+
+def departures(expected: Expectations, data: Json) -> list[str]:
+    warnings = []
+    for name, check in expected.items():
+        try:
+            check.validate(data)
+        except ValueError as error:
+            where = paths.render(getattr(error, "instance_path", ()))[:_LONGEST_REASON]
+            # The message begins with the value, which may be huge, and ends with what is wrong with it.
+            reason = str(getattr(error, "message", error))
+            reason = reason if len(reason) <= _LONGEST_REASON else "…" + reason[-_LONGEST_REASON:]
+            warnings.append(f"The result departs from the tool's {name}{f' at {where}' if where else ''}: {reason}")
+    return warnings
+
+
+def _shape_of(example: Json, *, nested: bool = False) -> JsonObject:
+    """The same keys and kinds of value. A field that holds a plain value may be null."""
+    if isinstance(example, dict):
+        properties = {key: _shape_of(value, nested=True) for key, value in example.items()}
+        required = [key for key, value in example.items() if value is not None]
+        return {"type": "object", "properties": properties, "required": required}
+    if isinstance(example, list):
+        shapes = [_shape_of(item, nested=True) for item in example]
+        alike = all(shape == shapes[0] for shape in shapes)
+        return {"type": "array", "items": next(iter(shapes), {}) if alike else {"anyOf": shapes}}
+    kind = {bool: "boolean", str: "string", int: "number", float: "number", Decimal: "number"}.get(type(example))
+    return {"type": [kind, "null"] if nested else kind} if kind else {}
+
+
+def required_fields(tool: Tool) -> frozenset[str]:
+    """The names that the output schema requires, at any depth."""
+    names: set[str] = set()
+    level: list[Json] = [tool.spec.output]
+    while level:
+        for part in level:
+            if isinstance(part, dict) and isinstance(part.get("required"), list):
+                names.update(map(str, part["required"]))
+        containers = [
+            part.values() if isinstance(part, dict) else part for part in level if isinstance(part, dict | list)
+        ]
+        level = [child for container in containers for child in container]
+    return frozenset(names)

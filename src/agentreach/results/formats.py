@@ -1,0 +1,139 @@
+"""What kind of text a result is, and the data inside the kinds that hold some."""
+
+import csv
+import html
+import io
+import re
+from collections import Counter
+from collections.abc import Iterable
+from contextlib import suppress
+from xml.etree import ElementTree
+
+from agentreach.core import codec
+from agentreach.core.codec import Json, JsonObject
+
+_SAMPLE = 20_000
+_SOURCE_FILE = re.compile(
+    r"(?:\.(?:[cm]?[jt]sx?|pyi?|[ch](?:pp)?|cc|cs|go|rs|java|kts?|scala|swift|rb|php|pl|lua|r|dart|exs?|erl|hs|ml|clj"
+    r"|zig|sh|bash|ps1|sql|s?css|vue|svelte|tf|proto|toml|ya?ml|ini|diff|patch)|\b(?:Makefile|Dockerfile))$"
+)
+_DIFF = re.compile(r"^(?:diff --git |@@ -\d[\d,]* \+\d[\d,]* @@)", re.MULTILINE)
+_STATEMENT = re.compile(
+    r"^[ \t]*+(?:\d++[\t:|→][ \t]*+)?"
+    r"(?:(?:def|class|import|from|return|func|fn|pub|let|const|var|package|use|public|private|if|elif|else|for|while"
+    r"|try|except|end|fi|done|export|SELECT|FROM|WHERE|INSERT|CREATE)\b(?![^\n]{0,400} \w++ \w++ \w++ \w++[ .,])"
+    r"|#include|#define|//|/\*|[\w.\[\]]++ [-+:]?= \S|[\w.]++\([^\n]*\)\r?$|(?!\{\")[^\n]*[;{}]\r?$)",
+    re.MULTILINE,
+)
+_LOG_LINE = re.compile(r"^[^\n]{0,30}\d\d:\d\d:\d\d", re.MULTILINE)
+_FENCE = re.compile(r"^ *```", re.MULTILINE)
+_HTML = re.compile(r"<(?:!doctype html|html|body|div|p|h1|table)[\s>]", re.IGNORECASE)
+_UNSEEN = re.compile(r"<!--.*?(?:-->|\Z)|<(script|style|svg)\b.*?(?:</\1>|\Z)", re.IGNORECASE | re.DOTALL)
+_MARKDOWN_FOR_TAGS = (
+    (r"<(?:h[1-6]|title)\b[^<>]*+>", "\n# "),
+    (r"</t[dh]>\s*+", " | "),
+    (r"</?(?:p|div|br|li|tr|h[1-6]|title|pre|dt|dd|section|article|blockquote)\b[^<>]*+>", "\n"),
+    (r"""<a\s[^<>]{0,200}?href=["']?(http[^"'\s<>]++)[^<>]*+>((?:[^<]|<(?!/?a\b)){1,200}+)</a>""", r"[\2](\1)"),
+    (r"</?[a-z!][^<>]*+>", ""),
+)
+
+
+def is_source(text: str, arguments: Iterable[Json] = ()) -> bool:
+    """Whether this is code or a diff, by the name of a file among the call's arguments or by its lines."""
+    if any(isinstance(value, str) and "://" not in value and _SOURCE_FILE.search(value[-40:]) for value in arguments):
+        return True
+    head = text[:_SAMPLE]
+    if head.startswith("#!") or _DIFF.search(head):
+        return True
+    middle = len(text) // 2
+    sample = head + text[middle : middle + _SAMPLE]
+    lines = sum(1 for line in sample.split("\n") if line.strip())
+    documents = _FENCE.search(sample) or head.lstrip()[:1] in "<[{"
+    is_log = _LOG_LINE.match(head) or len(_LOG_LINE.findall(sample)) > lines / 4
+    return not (documents or is_log) and lines > 3 and len(_STATEMENT.findall(sample)) > lines / 4
+
+
+def is_html(text: str) -> bool:
+    return text[:200].lstrip("\ufeff \t\r\n").startswith("<") and bool(_HTML.search(text, 0, 2000))
+
+
+def readable(page: str) -> str:
+    """The words of an HTML page, with its headings and links as Markdown."""
+    page = _UNSEEN.sub("", page)
+    for tag, markdown in _MARKDOWN_FOR_TAGS:
+        page = re.sub(tag, markdown, page, flags=re.IGNORECASE)
+    return html.unescape(page)
+
+
+def structure(text: str) -> Json | None:
+    """The data in JSON, JSON Lines, XML or CSV. None for any other text."""
+    text = text.removeprefix("\ufeff")
+    for parse in (_json, _json_lines, _xml, _csv):
+        with suppress(codec.DecodeError, ElementTree.ParseError, csv.Error, RecursionError, ValueError):
+            if data := parse(text):
+                return data
+    return None
+
+
+def _json(text: str) -> Json:
+    return codec.decode(text) if text[:200].lstrip()[:1] in ("[", "{") else None
+
+
+def _json_lines(text: str) -> list[Json] | None:
+    sample = text[:_SAMPLE].split("\n")
+    if sum(line.startswith('{"') for line in sample) * 2 < len(sample):
+        return None
+    return [_record(line) for line in text.rstrip("\n").split("\n")]
+
+
+def _record(line: str) -> Json:
+    try:
+        return codec.decode(line) if line.startswith("{") else {"text": line}
+    except codec.DecodeError:
+        return {"text": line}
+
+
+def _xml(text: str) -> JsonObject | None:
+    # Entities can make a small document expand without bound.
+    if not text[:200].lstrip().startswith("<") or is_html(text) or "<!ENTITY" in text:
+        return None
+    root = ElementTree.fromstring(text.lstrip())
+    repeated = {
+        (parent.tag, tag)
+        for parent in root.iter()
+        if len(parent) > 1
+        for tag, count in Counter(child.tag for child in parent).items()
+        if count > 1
+    }
+    return {_local(root.tag): _element(root, repeated)}
+
+
+def _local(tag: str) -> str:
+    return tag.rpartition("}")[2]
+
+
+def _element(element: ElementTree.Element, repeated: set[tuple[str, str]]) -> Json:
+    """A tag that repeats anywhere is a list everywhere, so that all records have one shape."""
+    text = (element.text or "").strip()
+    if not (len(element) or element.attrib):
+        return text
+    if any(child.tail and child.tail.strip() for child in element):
+        text = "".join(element.itertext()).strip()
+    children: JsonObject = {}
+    for child in element:
+        if (element.tag, child.tag) in repeated:
+            children.setdefault(_local(child.tag), []).append(_element(child, repeated))
+        else:
+            children[_local(child.tag)] = _element(child, repeated)
+    record = {f"@{name}" if name in children else _local(name): value for name, value in element.attrib.items()}
+    return record | children | ({"#text" if "text" in record or "text" in children else "text": text} if text else {})
+
+
+def _csv(text: str) -> list[JsonObject] | None:
+    first = text[:_SAMPLE].partition("\n")[0]
+    delimiter = max(",\t;", key=first.count)
+    rows = filter(None, csv.reader(io.StringIO(text, newline=""), delimiter=delimiter))
+    header = next(rows, []) if delimiter in first else []
+    if len(set(header)) < max(len(header), 2) or _LOG_LINE.match(first) or any(len(name) > 80 for name in header):
+        return None
+    return [dict(zip(header, row, strict=True)) for row in rows]

@@ -1,0 +1,88 @@
+"""One page of rows or lines, and the note that leads to the next."""
+
+from bisect import bisect_right
+from collections.abc import Iterable
+from dataclasses import dataclass
+from itertools import accumulate
+
+from agentreach.core import codec
+from agentreach.core.codec import Json, JsonObject
+from agentreach.results.budget import Budget
+
+_BLOCK = 65_536
+_BYTES_PER_TOKEN = 10
+
+
+def as_text(value: Json) -> str:
+    return value if isinstance(value, str) else codec.encode(value).decode()
+
+
+def how_to_read(request: JsonObject) -> str:
+    return f"read_result {as_text(request)}"
+
+
+@dataclass(frozen=True)
+class Pager:
+    request: JsonObject
+    """The arguments of `read_result` that select what is being paged."""
+    budget: Budget
+
+    def lines(self, text: str, offset: int = 0, limit: int | None = None, column: int = 0) -> str:
+        """Verbatim, and whole lines unless a single one is past the budget. The note is a further last line."""
+        total = text.count("\n") + (text[-1:] not in ("", "\n"))
+        start, end = line_span(text, offset, limit, column)
+        if start >= len(text):
+            return f"[Nothing here: there are {total} lines.]"
+        room = self._room("Lines", total, column=len(text))
+        page = room.prefix(text[start : min(end, start + room.tokens * _BYTES_PER_TOKEN + 1)]) or text[start]
+        if start + len(page) < end:
+            page = page[: page.rfind("\n") + 1] or page
+        if len(page) == len(text):
+            return page
+        after = offset + page.count("\n")
+        if start + len(page) == len(text):
+            return f"{page}\n{self.note('Lines', offset, total, total)}"
+        if page.endswith("\n"):
+            return f"{page}\n{self.note('Lines', offset, after, total)}"
+        return f"{page}\n[Part of line {after + 1} of {total}.{self._next(offset=after, column=column + len(page))}]"
+
+    def rows(self, rows: Iterable[bytes], brackets: str, offset: int, total: int) -> tuple[str, int]:
+        """As many of the encoded rows as fit, and how many that is."""
+        room, texts, size = self._room("Rows", total), [], 0
+        for row in rows:
+            if (size := size + len(row) + 1) > room.tokens * _BYTES_PER_TOKEN:
+                break
+            texts.append(row.decode())
+        fitting = len(room.prefix(",".join(texts)))
+        count = bisect_right(list(accumulate(len(text) + 1 for text in texts)), fitting + 1)
+        page = brackets[0] + ",".join(texts[:count]) + brackets[1]
+        return page if count == total else f"{page}\n{self.note('Rows', offset, offset + count, total)}", count
+
+    def note(self, unit: str, start: int, end: int, total: int) -> str:
+        if start >= total:
+            return f"[Nothing here: there are {total} {unit.lower()}.]"
+        return f"[{unit} {start + 1}-{end} of {total}.{self._next(offset=end) if end < total else ' End.'}]"
+
+    def _next(self, **position: int) -> str:
+        whole = f" Next: {how_to_read(self.request | position)}"
+        if self.budget.of(max(self.budget.tokens / 2, 50)).holds(whole):
+            return whole
+        return f" Next: the same with {as_text(position)}"
+
+    def _room(self, unit: str, total: int, **position: int) -> Budget:
+        return self.budget.after(f"[][{unit} {total}-{total} of {total}.{self._next(offset=total, **position)}]")
+
+
+def line_span(text: str, offset: int, limit: int | None, column: int) -> tuple[int, int]:
+    line = _past_lines(text, offset, 0)
+    return line + column, len(text) if limit is None else _past_lines(text, limit, line)
+
+
+def _past_lines(text: str, lines: int, at: int) -> int:
+    while at < len(text) and (inside := text.count("\n", at, at + _BLOCK)) < lines:
+        lines, at = lines - inside, at + _BLOCK
+    if at >= len(text):
+        return len(text)
+    for _ in range(lines):
+        at = text.index("\n", at) + 1
+    return at

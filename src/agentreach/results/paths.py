@@ -1,0 +1,164 @@
+"""Paths into JSON, such as `orders[0].items[*].sku`. Reading, references and plans all use these."""
+
+import re
+from collections.abc import Iterable, Sequence
+from itertools import islice
+
+from agentreach.core import codec
+from agentreach.core.codec import Json
+from agentreach.core.errors import CallError
+from agentreach.core.model import suggest
+from agentreach.results import formats
+
+Step = str | int | slice
+
+EVERY = slice(None)
+
+_PLAIN_KEY = re.compile(r"""[^\s.\[\]"'*$][^\s.\[\]"']*""")
+_STEP = re.compile(
+    r"""\.?(?:\[(?:(?P<index>-?\d{1,18})|(?P<slice>-?\d{0,18}:-?\d{0,18})|(?P<json>"(?:[^"\\]|\\.)*")|'(?P<quoted>[^']*)'|\*?)\]"""
+    r"""|\*|(?P<key>[^.\[\]]+))"""
+)
+_MISSING = object()
+
+
+def parse(path: str) -> list[Step]:
+    steps: list[Step] = []
+    at = 1 if re.match(r"\$(?:$|[.\[])", path) else 0
+    while at < len(path):
+        try:
+            found = _STEP.match(path, at)
+            if found is None:
+                raise ValueError(path)
+            steps.append(_step(found))
+        except ValueError:
+            message = f"'{path[:200]}' is not a path. Write one like items[0].name, items[*].id or [\"odd.key\"]."
+            raise CallError("invalid_params", message) from None
+        at = found.end()
+    return steps
+
+
+def _step(found: re.Match[str]) -> Step:
+    match found.lastgroup:
+        case "index":
+            return int(found["index"])
+        case "slice":
+            return slice(*(int(bound) if bound else None for bound in found["slice"].split(":")))
+        case "json":
+            return str(codec.decode(found["json"]))
+        case None:
+            return EVERY
+        case group:
+            return found[group]
+
+
+def join(first: str, second: str) -> str:
+    second = re.sub(r"^\$(?=$|[.\[])", "", second).removeprefix(".")
+    return f"{first}.{second}" if second and not second.startswith("[") else first + second
+
+
+def render(steps: Iterable[Step]) -> str:
+    return "".join(map(_rendered, steps)).removeprefix(".")
+
+
+def _rendered(step: Step) -> str:
+    if isinstance(step, str) and _PLAIN_KEY.fullmatch(step):
+        return f".{step}"
+    return "[*]" if isinstance(step, slice) else f"[{codec.encode(step).decode()}]"
+
+
+def follow(value: Json, steps: Sequence[Step], origin: str = "The result") -> Json:
+    """What is at the end of `steps`. Text that holds JSON, CSV or XML is entered as that data."""
+    for done, step in enumerate(steps):
+        if isinstance(value, str):
+            value = formats.structure(value) or value
+        if _spreads(value, step):
+            found = _gathered(value, steps[done:])
+            if found or isinstance(step, slice) or not value:
+                return found
+        elif (child := _child(value, step)) is not _MISSING:
+            value = child
+            continue
+        raise CallError(
+            "invalid_params", f"{origin} has nothing at '{render(steps[: done + 1])}'. {_offer(value, step)}"
+        )
+    return value
+
+
+def pluck(value: Json, steps: Sequence[Step]) -> Json:
+    """`follow`, for one record among many: None where it has nothing."""
+    found = _lookup(value, steps)
+    return None if found is _MISSING else found
+
+
+def reaches(value: Json, steps: Sequence[Step]) -> bool:
+    return _lookup(value, steps) is not _MISSING
+
+
+def _lookup(value: Json, steps: Sequence[Step]) -> Json:
+    for done, step in enumerate(steps):
+        if _spreads(value, step):
+            return _gathered(value, steps[done:])
+        value = _child(value, step)
+    return value
+
+
+def _spreads(value: Json, step: Step) -> bool:
+    """A field of a list means that field of each item."""
+    if isinstance(step, slice):
+        return isinstance(value, list | dict)
+    return isinstance(value, list) and isinstance(step, str) and not step.isdecimal()
+
+
+def _gathered(value: Json, steps: Sequence[Step]) -> list[Json]:
+    items = list(value.values()) if isinstance(value, dict) else value
+    if isinstance(steps[0], slice):
+        items, steps = items[steps[0]], steps[1:]
+    gathered = []
+    for item in items:
+        found = _lookup(item, steps)
+        if steps and isinstance(found, list):
+            gathered += found
+        elif found is not _MISSING:
+            gathered.append(found)
+    return gathered
+
+
+def _child(value: Json, step: Step) -> Json:
+    if isinstance(value, dict):
+        return value.get(str(step), _MISSING)
+    if isinstance(value, list) and not isinstance(step, slice) and -len(value) <= int(step) < len(value):
+        return value[int(step)]
+    return _MISSING
+
+
+def _offer(value: Json, step: Step) -> str:
+    if isinstance(value, list) and _spreads(value, step):
+        value = value[0]
+    if isinstance(value, dict):
+        return suggest(str(step), islice(value, 1000))
+    return f"The list there has {len(value)} items." if isinstance(value, list) else "The value there has no parts."
+
+
+def main_part(value: Json) -> tuple[list[Step], Json]:
+    """The list or text that makes up most of an object, and the way to it. Without one, the value itself."""
+    steps: list[Step] = []
+    part, whole = value, _bulk(value)
+    while isinstance(part, dict) and 0 < len(part) <= 100:
+        bulks = {key: _bulk(child) for key, child in part.items()}
+        steps.append(key := max(bulks, key=bulks.__getitem__))
+        part = part[key] if bulks[key] > whole / 2 else None
+    return (steps, part) if isinstance(part, list | str) else ([], value)
+
+
+def _bulk(value: Json, depth: int = 8) -> float:
+    """Roughly the length of the value as JSON, from samples."""
+    if isinstance(value, str):
+        return len(value) + 3
+    if not (depth and value and isinstance(value, list | dict)):
+        return 5
+    if isinstance(value, dict):
+        sample = [len(str(key)) + 4 + _bulk(child, depth - 1) for key, child in islice(value.items(), 100)]
+    else:
+        sample = [_bulk(item, depth - 1) for item in value[:: len(value) // 5 + 1]]
+    return sum(sample) * len(value) / len(sample)

@@ -1,0 +1,1 @@
+"""Selecting part of a stored result."""

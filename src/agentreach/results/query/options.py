@@ -1,0 +1,63 @@
+"""What can be asked of a stored result."""
+
+from typing import Annotated, Any
+
+import msgspec
+from msgspec import Meta, Struct
+
+from agentreach.core.codec import JsonObject
+from agentreach.core.errors import CallError
+
+Text = Annotated[str, Meta(max_length=4000)]
+Names = Text | Annotated[list[Text], Meta(max_length=200)]
+Count = Annotated[int, Meta(ge=0, le=2**31)]
+Positive = Annotated[int, Meta(ge=1, le=2**31)]
+
+
+class Query(Struct, forbid_unknown_fields=True, omit_defaults=True):
+    """The options apply in the order in which they stand here."""
+
+    handle: Text
+    """A handle or a variable, which a path may follow."""
+    path: Text | None = None
+    """Default: the result's main list or text, or with no other option the whole result."""
+    search: Text | None = None
+    """Words that a row or line must all contain."""
+    filter: Text | dict[str, Any] | None = None
+    """A SQL condition on fields, or an object of fields and the values that they must have."""
+    group: Names | None = None
+    aggregate: Names | None = None
+    """count, or count, sum, avg, min or max of a field. Default with `group`: count."""
+    sort: Names | None = None
+    offset: Count | None = None
+    """Rows or lines to skip."""
+    limit: Positive | None = None
+    column: Count = 0
+    """Characters to skip in the first line, for a line that is longer than a page."""
+    fields: Names | None = None
+    budget: Positive | None = None
+    save_as: Text | None = None
+    """A name for the selected part, by which later calls refer to it."""
+
+    @classmethod
+    def of(cls, options: JsonObject) -> "Query":
+        """From what a model wrote."""
+        try:
+            return msgspec.convert(options, cls, strict=False)
+        except msgspec.ValidationError as error:
+            known = ", ".join(cls.__struct_fields__[1:])
+            raise CallError("invalid_params", f"{error}. The options are {known}.") from None
+
+    @property
+    def needs_records(self) -> bool:
+        return bool(self.filter or self.group or self.aggregate or self.sort or self.fields)
+
+    @property
+    def narrows(self) -> bool:
+        return bool(self.needs_records or self.search or self.limit or self.column) or self.offset is not None
+
+
+def listed(names: str | list[str] | None) -> list[str]:
+    """Models write several names as a list or with commas."""
+    parts = names.split(",") if isinstance(names, str) else names or []
+    return list(dict.fromkeys(filter(None, map(str.strip, parts))))

@@ -1,0 +1,70 @@
+"""Rows under a query: their fields, and the limits on the work."""
+
+import time
+from dataclasses import dataclass
+from itertools import islice
+
+from agentreach.core.codec import Json
+from agentreach.core.errors import CallError
+from agentreach.core.model import suggest
+from agentreach.results import paths
+
+_MOST_CELLS = 20_000_000
+
+
+@dataclass
+class Limits:
+    deadline: float
+    """On `time.monotonic`: this bounds real work, whatever Reach's clock says."""
+    cells: int = _MOST_CELLS
+
+    def overdue(self) -> bool:
+        return time.monotonic() > self.deadline
+
+    def spend(self, cells: int) -> None:
+        self.cells -= cells
+        if self.overdue():
+            raise CallError("timeout", "The query ran too long. Simplify it, or narrow it with `path` or `search`.")
+        if self.cells < 0:
+            raise CallError("too_large", "The query reads too many values. Name fewer fields, or filter first.")
+
+
+@dataclass(frozen=True)
+class Records:
+    rows: list[Json]
+    limits: Limits
+    universe: list[Json]
+    """The rows before any were filtered out. A field is unknown only if none of these has it."""
+
+    def only(self, rows: list[Json]) -> "Records":
+        return Records(rows, self.limits, self.universe)
+
+    def knows(self, field: str) -> bool:
+        self.limits.spend(0)
+        if not self.universe or any(isinstance(row, dict) and field in row for row in self.universe):
+            return True
+        if field == "value" and not isinstance(self.universe[0], dict):
+            return True
+        steps = paths.parse(field)
+        return any(paths.reaches(row, steps) for row in self.universe)
+
+    def column(self, field: str) -> list[Json]:
+        """Each row's value, or None. In a list of plain values, each is called `value`."""
+        self.limits.spend(len(self.rows))
+        if not self.knows(field):
+            names = {name for row in islice(self.universe, 20) for name in _names(row, ())}
+            near = [name for name in sorted(names) if name.endswith(f".{field}")]
+            advice = f"Did you mean '{near[0]}'?" if near else suggest(field, names or ["value"])
+            raise CallError("invalid_params", f"No row has a field '{field[:100]}'. {advice}")
+        if any(isinstance(row, dict) and field in row for row in self.rows):
+            return [row.get(field) if isinstance(row, dict) else None for row in self.rows]
+        if field == "value":
+            return [None if isinstance(row, dict) else row for row in self.rows]
+        steps = paths.parse(field)
+        return [paths.pluck(row, steps) for row in self.rows]
+
+
+def _names(value: Json, way: tuple[str, ...]) -> list[str]:
+    if isinstance(value, dict) and len(way) < 3:
+        return [name for key, child in islice(value.items(), 100) for name in _names(child, (*way, key))]
+    return [paths.render(way)] if way else []

@@ -1,0 +1,121 @@
+"""Applies a query to a value."""
+
+import re
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import islice
+
+from agentreach.core.codec import Json, JsonObject
+from agentreach.core.errors import CallError
+from agentreach.results import formats, paths
+from agentreach.results.pages import as_text, line_span
+from agentreach.results.paths import Step
+from agentreach.results.query import sql
+from agentreach.results.query.groups import Aggregate, grouped
+from agentreach.results.query.options import Query, listed
+from agentreach.results.query.records import Limits, Records
+
+_SORT_KEY = re.compile(r"([-+]?)[`\"]?(.*?)[`\"]?(?:[\s:](asc|desc))?", re.IGNORECASE | re.DOTALL)
+
+
+@dataclass(frozen=True)
+class Selection:
+    data: Json
+    source: Json
+    """The rows, entries or text that `offset` and `limit` were applied to."""
+    steps: list[Step]
+    """The way from the value to where the query was applied."""
+
+
+def select(value: Json, query: Query, seconds: float) -> Selection:
+    limits = Limits(time.monotonic() + seconds)
+    steps = paths.parse(query.path or "")
+    value = paths.follow(value, steps)
+    if query.narrows and not query.path:
+        steps, value = paths.main_part(value)
+    if query.needs_records and isinstance(value, str):
+        inner, value = paths.main_part(formats.structure(value))
+        steps += inner
+    if query.needs_records and not isinstance(value, list | dict):
+        raise CallError("invalid_params", "This is not a list of records. Use `search`, `offset` and `limit` on it.")
+    if query.search:
+        value = _search(value, query.search.casefold().split(), limits, keep_shape=query.needs_records)
+    if not query.needs_records:
+        return Selection(_window(value, query), value, steps)
+    if isinstance(value, dict) and not (query.filter or query.group or query.aggregate or query.sort):
+        return _fields_of_object(value, query, limits, steps)
+    records = _refined(_records(value, limits), query)
+    return Selection(_projected(records.only(_window(records.rows, query)), query), records.rows, steps)
+
+
+def _window(value: Json, query: Query) -> Json:
+    start = query.offset or 0
+    end = start + query.limit if query.limit else None
+    if isinstance(value, str):
+        return value[slice(*line_span(value, start, query.limit, query.column))]
+    if isinstance(value, dict):
+        return dict(islice(value.items(), start, end))
+    return value[start:end] if isinstance(value, list) else value
+
+
+def _records(value: list[Json] | JsonObject, limits: Limits) -> Records:
+    """The entries of an object are rows too, each with its `key`."""
+    if isinstance(value, dict):
+        value = [{"key": key} | (item if isinstance(item, dict) else {"value": item}) for key, item in value.items()]
+    return Records(value, limits, value)
+
+
+def _fields_of_object(value: JsonObject, query: Query, limits: Limits, steps: list[Step]) -> Selection:
+    records = Records([value], limits, [value])
+    if records.knows(listed(query.fields)[0]) or not all(isinstance(item, dict) for item in value.values()):
+        (picked,) = _projected(records, query)
+    else:
+        picked = _projected(_records(value, limits), query)
+    return Selection(_window(picked, query), picked, steps)
+
+
+def _refined(records: Records, query: Query) -> Records:
+    if query.filter:
+        records = sql.filtered(records, query.filter)
+    if query.group or query.aggregate:
+        aggregates = [Aggregate.parse(text) for text in listed(query.aggregate) or ["count"]]
+        records = _records(grouped(records, listed(query.group), aggregates), records.limits)
+    if keys := listed(query.sort):
+        records = sql.ordered(records, [_sort_key(key) for key in keys])
+    return records
+
+
+def _sort_key(text: str) -> tuple[str, bool]:
+    found = _SORT_KEY.fullmatch(text)
+    assert found
+    field = found[2].strip()
+    return "count" if field.lower() == "count(*)" else field, found[1] == "-" or (found[3] or "").lower() == "desc"
+
+
+def _projected(records: Records, query: Query) -> list[Json]:
+    columns = {field: records.column(field) for field in listed(query.fields)}
+    if not columns:
+        return records.rows
+    return [dict(zip(columns, values, strict=True)) for values in zip(*columns.values(), strict=True)]
+
+
+def _search(value: Json, words: list[str], limits: Limits, *, keep_shape: bool) -> list[Json]:
+    def matches(item: Json) -> bool:
+        limits.spend(0)
+        text = "\n".join(map(as_text, item.values()) if isinstance(item, dict) else [as_text(item)]).casefold()
+        return all(word in text for word in words)
+
+    if isinstance(value, str):
+        return [{"line": at, "text": line} for at, line in enumerate(value.split("\n"), 1) if matches(line)]
+    if isinstance(value, list) or keep_shape:
+        return list(filter(matches, _records(value, limits).rows))
+    return list(filter(matches, _leaves(value, ())))
+
+
+def _leaves(value: Json, way: tuple[Step, ...]) -> Iterator[JsonObject]:
+    if value and isinstance(value, dict | list):
+        for step, child in value.items() if isinstance(value, dict) else enumerate(value):
+            yield from _leaves(child, (*way, step))
+    else:
+        yield {"path": paths.render(way), "value": value}

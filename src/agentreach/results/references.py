@@ -1,0 +1,53 @@
+"""`{"$from": "name.path"}` in arguments: finding them, and putting values in their place."""
+
+import re
+from collections.abc import Awaitable, Callable
+
+from agentreach.core import codec
+from agentreach.core.codec import Json, JsonObject
+from agentreach.core.errors import CallError
+
+KEY = "$from"
+
+_MOST = 1000
+_NAME = re.compile(r"[^.\[]*")
+
+
+def may_refer(arguments: JsonObject) -> bool:
+    """A quick test that misses none."""
+    for value in arguments.values():
+        if type(value) is dict or type(value) is list:
+            return b'"$from":' in codec.encode(arguments)
+    return KEY in arguments
+
+
+def split(reference: str) -> tuple[str, str]:
+    """`orders_1.items[0]` is the name `orders_1` and the path `items[0]`."""
+    name = _NAME.match(reference)
+    assert name
+    return name[0], reference[name.end() :].removeprefix(".")
+
+
+def found_in(value: Json) -> list[JsonObject]:
+    """Every reference in a value, in order. Each is the object that holds `$from`, with any options beside it."""
+    if isinstance(value, dict) and KEY in value:
+        if not isinstance(value[KEY], str):
+            raise CallError("invalid_params", '$from takes a text, as in {"$from": "query_order_1.items[0].sku"}.')
+        return [value]
+    children = value.values() if isinstance(value, dict) else value if isinstance(value, list) else ()
+    return [reference for child in children for reference in found_in(child)]
+
+
+async def resolve(value: Json, fetch: Callable[[JsonObject], Awaitable[Json]]) -> Json:
+    """A copy with each reference replaced. What is fetched is data: a `$from` inside it is not followed."""
+    references = found_in(value)
+    if len(references) > _MOST:
+        raise CallError("too_large", f"One call may have {_MOST} references. Refer to a whole list instead.")
+    fetched = {id(reference): await fetch(reference) for reference in references}
+
+    def replaced(part: Json) -> Json:
+        if isinstance(part, dict):
+            return fetched[id(part)] if KEY in part else {key: replaced(child) for key, child in part.items()}
+        return [replaced(child) for child in part] if isinstance(part, list) else part
+
+    return replaced(value)

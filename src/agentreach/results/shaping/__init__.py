@@ -1,0 +1,1 @@
+"""Fitting a large result to a budget, around what was asked."""

@@ -1,0 +1,116 @@
+"""The text that the model reads for one outcome: whole if it fits, and otherwise shaped to the budget."""
+
+from contextlib import suppress
+from dataclasses import dataclass
+
+from agentreach.core import codec
+from agentreach.core.codec import Json
+from agentreach.core.outcome import Outcome
+from agentreach.core.spec import ToolSettings
+from agentreach.results import formats, paths, status
+from agentreach.results.budget import Budget
+from agentreach.results.fields import narrowed
+from agentreach.results.pages import Pager, as_text, how_to_read
+from agentreach.results.shaping.shape import Focus, shape
+
+WORDS = "$text"
+"""The path at which `read` finds what a back end wrote beside its data."""
+
+_MOST_BYTES_PER_TOKEN = 100
+
+
+@dataclass(slots=True)
+class Content:
+    """An outcome's result, with each thing said once."""
+
+    subject: Json
+    words: str = ""
+    """What the back end wrote for the model, where that does not just repeat the subject."""
+    path: str | None = None
+    """Where the subject is in the data."""
+
+    @classmethod
+    def of(cls, outcome: Outcome) -> "Content | None":
+        data, words = outcome.data, outcome.text if outcome.ok else ""
+        if data is None and (words or outcome.media or not outcome.ok):
+            return cls(words) if outcome.ok else None
+        if not words or words == data:
+            return cls(data)
+        key, inner = next(iter(data.items())) if isinstance(data, dict) and len(data) == 1 else (None, data)
+        if words == inner:
+            return cls(inner, path=paths.render([key or ""]))
+        with suppress(codec.DecodeError, RecursionError):
+            if codec.decode(words) in (data, inner):
+                return cls(data)
+        return cls(data, words)
+
+
+@dataclass(slots=True)
+class View:
+    outcome: Outcome
+    content: Content | None
+    spec: ToolSettings | None
+    budget: Budget
+
+    def whole(self) -> str | None:
+        """Everything, if that fits and the tool hides nothing."""
+        parts = [] if self.outcome.ok else [status.describe(self.outcome)]
+        if content := self.content:
+            subject, is_data = content.subject, not isinstance(content.subject, str)
+            if is_data and len(self.outcome.payload()) > self.budget.tokens * _MOST_BYTES_PER_TOKEN:
+                return None
+            if self._narrowed(subject)[1]:
+                return None
+            parts += [content.words, self.outcome.payload().decode() if is_data else subject]
+        text = _joined(*parts, status.warnings(self.outcome))
+        return text if self.budget.holds(text) else None
+
+    def partial(self, handle: str, focus: Focus, summary: str | None = None) -> str:
+        room = self.budget.with_margin()
+        tail = room.of(room.tokens / 3).clip(status.warnings(self.outcome))
+        room = room.after(tail)
+        if self.content is None:
+            return self.budget.clip(_joined(_ends(status.describe(self.outcome), handle, room), tail))
+        head = "" if self.outcome.ok else room.of(room.tokens / 2).clip(status.describe(self.outcome))
+        body = self._body(self.content, handle, focus, summary, room.after(head))
+        return self.budget.clip(_joined(head, body, tail))
+
+    def _body(self, content: Content, handle: str, focus: Focus, summary: str | None, room: Budget) -> str:
+        request = {"handle": handle} | ({"path": content.path} if content.path else {})
+        if summary:
+            note = f"[A model's summary, which may be wrong. The original: {how_to_read(request)}]"
+            return _joined(note, room.after(note).clip(summary))
+        subject, left_out = self._narrowed(content.subject)
+        note = f"[Fields left out: {', '.join(left_out[:8])[:120]}. All: {how_to_read(request)}]" if left_out else ""
+        room, text = room.after(note), as_text(subject) if left_out or content.words else None
+        words = content.words
+        if words and not room.of(room.tokens / 2).holds(words):
+            half = room.of(room.tokens / 2)
+            share = room.after(text) if text is not None and half.holds(text) else half
+            words = Pager({"handle": handle, "path": WORDS}, share).lines(words)
+        room = room.after(words)
+        return _joined(words, text if text and room.holds(text) else shape(subject, focus, request, room), note)
+
+    def _narrowed(self, subject: Json) -> tuple[Json, list[str]]:
+        if not (self.spec and (self.spec.keep or self.spec.drop)):
+            return subject, []
+        data = formats.structure(subject) if isinstance(subject, str) else subject
+        shown, left_out = narrowed(data, self.spec.keep, self.spec.drop)
+        return (shown, left_out) if left_out else (subject, [])
+
+
+def _ends(message: str, handle: str, room: Budget) -> str:
+    """A long error's cause is often in its last lines."""
+    if room.holds(message):
+        return message
+    note = f"[Cut here. The whole: {how_to_read({'handle': handle})}]"
+    half = room.of(room.after(note).tokens / 2 - 1)
+    return (
+        _joined(half.prefix(message), note, half.prefix(message[::-1])[::-1])
+        if half.tokens > 20
+        else room.clip(message)
+    )
+
+
+def _joined(*parts: str) -> str:
+    return "\n".join(filter(None, parts))

@@ -1,0 +1,139 @@
+"""The view stage: gives each outcome its text, and stores what the text leaves out."""
+
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+from cachetools import LRUCache
+
+from agentreach.config.results import ResultSettings
+from agentreach.core import codec
+from agentreach.core.call import Call, Proceed
+from agentreach.core.outcome import Outcome
+from agentreach.core.tokens import estimate
+from agentreach.results import status
+from agentreach.results.budget import Budget
+from agentreach.results.expectations import departures, expectations, required_fields
+from agentreach.results.memory import Memory, new_handle
+from agentreach.results.paths import main_part
+from agentreach.results.shaping.shape import Focus, prose
+from agentreach.results.summaries import Summaries
+from agentreach.results.view import Content, View
+from agentreach.results.workers import Workers
+
+T = TypeVar("T")
+
+_INLINE_BYTES = 16_384
+_ROUGH_BYTES_PER_TOKEN = 3
+_SUMMARY_INPUT_TOKENS = 6000
+
+
+class Viewer:
+    def __init__(self, settings: ResultSettings, memory: Memory, workers: Workers, summaries: Summaries | None) -> None:
+        self.requests: LRUCache[str, str] = LRUCache(10_000)
+        """Each session's latest request, by scope."""
+        self._settings = settings
+        self._count = settings.tokenizer or estimate
+        self._memory = memory
+        self._workers = workers
+        self._summaries = summaries
+
+    async def view(self, call: Call, proceed: Proceed) -> Outcome:
+        outcome = await proceed(call)
+        call.mark("view")
+        spec = call.tool.spec if call.resolved else None
+        is_ok, data = outcome.status == "ok", outcome.data
+        if is_ok and spec and (spec.output or spec.example is not None) and outcome.tool == call.tool.name:
+            outcome.warnings += await self._run(outcome, departures, call.tool.derived(expectations), data)
+        if call.parent:
+            return outcome
+        if call.intent and call.caller.session is not None:
+            self.requests[call.caller.scope] = call.intent[:1000]
+        extras = (
+            outcome.text or outcome.warnings or outcome.media or call.save_as or (spec and (spec.keep or spec.drop))
+        )
+        # No token is shorter than a byte.
+        if is_ok and not extras and len(payload := outcome.payload()) <= self._tokens(call, data):
+            outcome.text = data if isinstance(data, str) else payload.decode()
+            if call.caller.session is not None:
+                tokens = len(payload) // _ROUGH_BYTES_PER_TOKEN + 1
+                self._keep(call, outcome, payload, tokens=(tokens, tokens))
+        else:
+            await self._present(call, outcome)
+        return outcome
+
+    def _tokens(self, call: Call, subject: object) -> int:
+        if call.budget and call.budget > 0:
+            return call.budget
+        if call.resolved and call.tool.spec.budget:
+            return call.tool.spec.budget
+        return self._settings.text_budget if isinstance(subject, str) else self._settings.budget
+
+    async def _present(self, call: Call, outcome: Outcome) -> None:
+        if call.save_as and outcome.ok:
+            outcome.warnings += await self._memory.overwriting(call.caller, call.save_as)
+        view, text = await self._run(outcome, self._attempt, call, outcome)
+        if text is None:
+            focus = self._focus(call)
+            await self._workers.run(self._cut, call, view, focus, await self._summary(call, view, focus))
+        elif call.caller.session is not None:
+            await self._run(outcome, self._finish, call, view, text)
+        else:
+            outcome.text = text
+
+    def _attempt(self, call: Call, outcome: Outcome) -> tuple[View, str | None]:
+        content = Content.of(outcome)
+        # An object that is mostly one text, such as a command's output, is as likely to be written back.
+        main = content and main_part(content.subject)[1]
+        budget = Budget(self._tokens(call, main), self._count)
+        view = View(outcome, content, call.tool.spec if call.resolved else None, budget)
+        return view, view.whole()
+
+    def _focus(self, call: Call) -> Focus:
+        required = call.tool.derived(required_fields) if call.resolved else frozenset[str]()
+        arguments = tuple(call.arguments.values()) if isinstance(call.arguments, dict) else ()
+        return Focus(call.intent or "", self.requests.get(call.caller.scope, ""), arguments, required)
+
+    async def _summary(self, call: Call, view: View, focus: Focus) -> str | None:
+        if not (self._summaries and view.spec and view.spec.summarize and view.content and view.outcome.ok):
+            return None
+        document = await self._workers.run(prose, view.content.subject, focus, view.budget.of(_SUMMARY_INPUT_TOKENS))
+        tokens = min(view.budget.tokens * 3 // 4, 1000)
+        return document and await self._summaries.of(call.caller, document, focus.intent, tokens)
+
+    def _cut(self, call: Call, view: View, focus: Focus, summary: str | None) -> None:
+        view.outcome.handle = new_handle()
+        call.facts["shown"] = text = view.partial(view.outcome.handle, focus, summary)
+        self._finish(call, view, text)
+
+    def _finish(self, call: Call, view: View, text: str) -> None:
+        outcome, content = view.outcome, view.content
+        words = content.words if content else ""
+        if outcome.data is None and (outcome.text if outcome.ok else outcome.handle):
+            subject = outcome.text if outcome.ok else status.describe(outcome)
+            payload = codec.encode(subject)
+        else:
+            subject, payload = content and content.subject, outcome.payload()
+        raw = shown = view.budget.measure(text)
+        if outcome.handle:
+            raw = view.budget.measure(subject if isinstance(subject, str) else payload) + view.budget.measure(words)
+        call.facts["tokens"] = {"raw": raw, "shown": shown}
+        outcome.text = text
+        self._keep(call, outcome, payload if outcome.ok or outcome.handle else None, words=words, tokens=(raw, shown))
+
+    def _keep(self, call: Call, outcome: Outcome, payload: bytes | None, **more: Any) -> None:
+        call.appended = self._memory.row(
+            call.caller,
+            call.tool.wire_name if call.resolved else call.name[:128],
+            payload,
+            status=outcome.status,
+            trace_id=call.trace_id,
+            handle=outcome.handle,
+            name=call.save_as if outcome.status == "ok" else None,
+            **more,
+        )
+
+    async def _run(self, outcome: Outcome, work: Callable[..., T], *arguments: Any) -> T:
+        """On the loop for a small outcome, where a thread would cost more than the work."""
+        if len(outcome.payload()) + len(outcome.text) < _INLINE_BYTES:
+            return work(*arguments)
+        return await self._workers.run(work, *arguments)

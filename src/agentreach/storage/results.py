@@ -1,0 +1,133 @@
+"""Stored results, which are also each session's list of calls."""
+
+from collections import Counter
+from itertools import takewhile
+from typing import Any, NamedTuple
+
+from msgspec import Struct
+
+from agentreach.core.call import Statement
+from agentreach.storage.store import Store
+
+ASSIGNED = ""
+"""In place of a tool's name, for a value that the host set."""
+
+_INSERT = "INSERT INTO results (scope, tool, status, trace_id, handle, name, raw, shown, data, words, expires)"
+_SWEEP_ROWS = 1000
+
+# Totals are written whole and only ever raised, so two processes that sweep at once count nothing twice.
+_TALLY = """
+INSERT INTO result_tallies
+SELECT scope, tool, COUNT(*) + COALESCE(MAX(t.calls), 0),
+    SUM(CASE WHEN status = 'ok' THEN 1 ELSE 0 END) + COALESCE(MAX(t.results), 0),
+    SUM(r.raw) + COALESCE(MAX(t.raw), 0), SUM(r.shown) + COALESCE(MAX(t.shown), 0)
+FROM results r LEFT JOIN result_tallies t USING (scope, tool) WHERE seq <= ? GROUP BY scope, tool
+ON CONFLICT (scope, tool) DO UPDATE
+SET calls = excluded.calls, results = excluded.results, raw = excluded.raw, shown = excluded.shown
+WHERE excluded.calls > result_tallies.calls
+"""
+_FORGET = "DELETE FROM result_tallies WHERE NOT EXISTS (SELECT 1 FROM results WHERE scope = result_tallies.scope)"
+_NUMBERED = """
+SELECT seq, expires FROM (
+    SELECT seq, ROW_NUMBER() OVER (ORDER BY seq)
+        + COALESCE((SELECT results FROM result_tallies WHERE scope = ? AND tool = ?), 0) AS number
+    FROM results WHERE scope = ? AND tool = ? AND status = 'ok'
+) numbered JOIN results USING (seq) WHERE number = ?
+"""
+_HISTORY = """
+SELECT tool, status, trace_id, handle, name, r.raw, r.shown, expires, COALESCE(t.results, 0)
+FROM results r LEFT JOIN result_tallies t USING (scope, tool) WHERE scope = ? ORDER BY seq
+"""
+_USAGE = """
+SELECT SUM(calls), SUM(raw), SUM(shown) FROM (
+    SELECT 1 AS calls, raw, shown FROM results WHERE scope = ? AND tool <> ?
+    UNION ALL SELECT calls, raw, shown FROM result_tallies WHERE scope = ? AND tool <> ?
+) counted
+"""
+
+
+class Location(NamedTuple):
+    seq: int
+    expires: float
+
+
+class PastCall(Struct):
+    tool: str
+    status: str
+    trace_id: str | None
+    handle: str | None
+    name: str | None
+    """The name that the caller gave the result."""
+    raw_tokens: int
+    shown_tokens: int
+    variable: str | None
+    """The result's automatic name, such as `query_order_2`."""
+
+
+class Usage(Struct):
+    calls: int
+    raw_tokens: int
+    """What the model would have read, had it been shown every result whole."""
+    shown_tokens: int
+
+
+class ResultTable:
+    def __init__(self, store: Store, lifetime: float) -> None:
+        self._store = store
+        self._database = store.database
+        self._lifetime = lifetime
+        store.sweeps(self._sweep)
+
+    def row(self, *columns: Any) -> Statement:
+        """For `Database.append`. `columns` are the table's, from `scope` to `words`."""
+        return _INSERT, (*columns, self._store.clock.now() + self._lifetime)
+
+    async def add(self, row: Statement) -> None:
+        await self._database.append(*row)
+
+    async def by_handle(self, scope: str, handle: str) -> Location | None:
+        return await self._latest("handle = ? AND scope = ?", handle, scope)
+
+    async def by_name(self, scope: str, name: str) -> Location | None:
+        return await self._latest("scope = ? AND name = ?", scope, name)
+
+    async def by_tool(self, scope: str, tool: str) -> Location | None:
+        return await self._latest("scope = ? AND tool = ? AND status = 'ok'", scope, tool)
+
+    async def by_number(self, scope: str, tool: str, number: int) -> Location | None:
+        rows = await self._database.read(_NUMBERED, scope, tool, scope, tool, number)
+        return Location(*rows[0]) if rows else None
+
+    async def sealed(self, location: Location) -> tuple[bytes | None, bytes | None] | None:
+        """The result's data and words, unless they were swept since they were located."""
+        rows = await self._database.read("SELECT data, words FROM results WHERE seq = ?", location.seq)
+        return (rows[0][0], rows[0][1]) if rows else None
+
+    async def history(self, scope: str) -> list[PastCall]:
+        now, counts, calls = self._store.clock.now(), Counter[str](), []
+        for tool, status, trace_id, handle, name, raw, shown, expires, swept in await self._database.read(
+            _HISTORY, scope
+        ):
+            numbered = status == "ok" and tool != ASSIGNED
+            counts[tool] += numbered
+            if expires > now:
+                variable = f"{tool}_{swept + counts[tool]}" if numbered else None
+                calls.append(PastCall(tool, status, trace_id, handle, name, raw, shown, variable))
+        return calls
+
+    async def usage(self, scope: str) -> Usage:
+        (totals,) = await self._database.read(_USAGE, scope, ASSIGNED, scope, ASSIGNED)
+        return Usage(*(int(total or 0) for total in totals))
+
+    async def _latest(self, test: str, *values: Any) -> Location | None:
+        rows = await self._database.read(
+            f"SELECT seq, expires FROM results WHERE {test} ORDER BY seq DESC LIMIT 1", *values
+        )
+        return Location(*rows[0]) if rows else None
+
+    async def _sweep(self, now: float) -> None:
+        """Strictly oldest first, since the rows that stay are numbered on from the tally."""
+        oldest = f"SELECT seq, expires FROM results ORDER BY seq LIMIT {_SWEEP_ROWS}"
+        while expired := list(takewhile(lambda row: row[1] <= now, await self._database.read(oldest))):
+            last = (expired[-1][0],)
+            await self._database.write((_TALLY, last), ("DELETE FROM results WHERE seq <= ?", last), (_FORGET, ()))
