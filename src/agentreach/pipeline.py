@@ -89,12 +89,15 @@ class Pipeline:
         return self._run(call)
 
     def refuse(self, call: Call, error: CallError) -> Awaitable[Outcome]:
-        """Records and answers a call that its door, or a person, has already refused."""
+        return self.answer(call, Outcome.failure(error))
 
-        async def refusal(_: Call) -> Outcome:
-            return Outcome.failure(error)
+    def answer(self, call: Call, outcome: Outcome) -> Awaitable[Outcome]:
+        """Records and words an outcome that was reached without a tool, as when a door or a person refuses."""
 
-        return chain(self._answer, refusal)(call)
+        async def settled(_: Call) -> Outcome:
+            return outcome
+
+        return chain(self._answer, settled)(call)
 
     async def open(self) -> None:
         await self._journal.open()

@@ -10,6 +10,7 @@ from typing import Any, Self, TypeVar, overload
 from weakref import WeakValueDictionary
 
 from agentreach.adapters.python import python_tool
+from agentreach.adapters.python.adapter import load_file
 from agentreach.audit.audit import Audit
 from agentreach.config import load
 from agentreach.config.load import Config
@@ -36,6 +37,7 @@ from agentreach.results.results import Results
 from agentreach.routing.router import Router
 from agentreach.sessions.services import OnApproval, Services
 from agentreach.sessions.session import HostSession
+from agentreach.storage.notes import SessionNotes
 from agentreach.storage.saved import SavedValues
 from agentreach.storage.sessions import SessionTable
 from agentreach.storage.store import Store
@@ -53,11 +55,11 @@ class Reach:
         self.store = store = Store(config, clock)
         self.secrets = secrets_of(config)
         self.environment = Environment(
-            config.origin.base, clock, self.secrets, settings.credentials, SavedValues(store)
+            config.origin.base, clock, self.secrets, settings.credentials, SavedValues(store), settings.services
         )
         self.registry = registry = Registry(config, self.environment, store)
         self.identity = Identity(settings, store)
-        self.arguments = Arguments()
+        self.arguments = Arguments(config, clock, load_file)
         grants = Grants(settings, registry)
         llm = Llm(settings.llm) if settings.llm else None
         router = Router(settings.routing, registry, grants, store, llm)
@@ -80,6 +82,7 @@ class Reach:
             settings=settings,
             store=store,
             run=pipeline.run,
+            answer=pipeline.answer,
             registry=registry,
             grants=grants,
             identity=self.identity,
@@ -87,6 +90,7 @@ class Reach:
             router=router,
             results=results,
             sessions=SessionTable(store),
+            notes=SessionNotes(store),
             llm=llm,
         )
         self._callers: WeakValueDictionary[str, Caller] = WeakValueDictionary()

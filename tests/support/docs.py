@@ -1,5 +1,7 @@
 """The examples in the manual, for tests to run."""
 
+import ast
+import inspect
 import re
 from pathlib import Path
 
@@ -12,3 +14,11 @@ def examples(page, language, heading=None):
     if heading:
         text = text[re.search(rf"^#+ {re.escape(heading)}$", text, re.MULTILINE).end() :]
     return re.findall(rf"^```{language}\n(.*?)^```", text, re.MULTILINE | re.DOTALL)
+
+
+async def run_example(code, **names):
+    """Runs code that may `await` at its top level, and gives its variables."""
+    result = eval(compile(code, "<example>", "exec", flags=ast.PyCF_ALLOW_TOP_LEVEL_AWAIT), names)
+    if inspect.iscoroutine(result):
+        await result
+    return names

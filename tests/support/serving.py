@@ -25,11 +25,11 @@ def free_port():
 @asynccontextmanager
 async def serving(reach):
     """Serves `reach` in this event loop and yields its URL. Leaving the block closes it."""
-    sock, started = listener(), asyncio.Event()
-    server = Server(reach, started.set)
+    sock, started = listener(), asyncio.Queue()
+    server = Server(reach, lambda: started.put(True))
     server.capture_signals = nullcontext
     task = asyncio.create_task(server.serve([sock]))
-    await asyncio.wait_for(started.wait(), 30)
+    await asyncio.wait_for(started.get(), 30)
     try:
         yield url_of(sock)
     finally:

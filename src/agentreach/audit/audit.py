@@ -35,7 +35,7 @@ class Audit:
             outcome = self._failure(call, error)
         try:
             await self._record(call, outcome.status, outcome)
-        except StoreError as error:
+        except Exception as error:
             executed, outcome = outcome.executed, self._failure(call, error)
             assert outcome.error
             outcome.error.executed = executed
@@ -49,8 +49,7 @@ class Audit:
         return await self._table.page(query)
 
     def _record(self, call: Call, status: str, outcome: Outcome | None) -> Awaitable[object]:
-        opened = call.resolved and call.tool.effect != "read"
-        return self._table.add(audit_row(call, status, outcome, self._concealer), call.writes, replacing=opened)
+        return self._table.add(audit_row(call, status, outcome, self._concealer), call)
 
     def _trace_id(self, parent: Call | None) -> str:
         """Ordered by time, so that new rows go to the end of the index. A parent's id begins those beneath it."""

@@ -1,8 +1,10 @@
 """The top level of reach.yaml."""
 
-from typing import Self
+from collections.abc import Callable
+from typing import Any, Self
 
 from pydantic import ConfigDict, Field, model_validator
+from pydantic.json_schema import SkipJsonSchema
 
 from agentreach.config.access import AgentSettings, Key, OperatorSettings, RoleSettings
 from agentreach.config.credentials import Credential
@@ -10,6 +12,7 @@ from agentreach.config.jwt import JwtSettings
 from agentreach.config.llm import LlmSettings
 from agentreach.config.results import ResultSettings
 from agentreach.config.routing import RoutingSettings
+from agentreach.config.services import Service
 from agentreach.core.masks import Mask
 from agentreach.core.model import Location, Model, mistake, suggest
 from agentreach.core.spec import ToolSettings
@@ -52,6 +55,8 @@ class Settings(Model):
     results: ResultSettings = ResultSettings()
 
     credentials: dict[str, Credential] = Field(default_factory=dict)
+    services: dict[str, Service] = Field(default_factory=dict)
+    """What several HTTP tools share: base URL, credential, headers and envelope."""
     tools: dict[str, ToolEntry] = Field(default_factory=dict)
     sources: dict[str, SourceEntry] = Field(default_factory=dict)
     name_limit: int = Field(default=64, ge=16, le=64)
@@ -64,6 +69,8 @@ class Settings(Model):
     roles: dict[str, RoleSettings] = Field(default_factory=dict)
     """Sets of grants that agents can share."""
     jwt: JwtSettings | None = None
+    normalizers: dict[str, str | SkipJsonSchema[Callable[[Any], Any]]] = Field(default_factory=dict)
+    """Your own, each a function or `file.py:function`, for a schema's `format` or a tool's `normalize` to name."""
     mask: list[Mask] = Field(default_factory=list)
     """Applied to every tool."""
     sensitive_words: list[str] = Field(default_factory=lambda: ["delete", "wipe", "删除", "清空"])

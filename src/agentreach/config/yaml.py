@@ -16,6 +16,14 @@ _SCALARS = (
     ("float", r"[-+]?(?:\.[0-9]+|(?:0|[1-9][0-9]*)(?:\.[0-9]*)?)(?:[eE][-+]?[0-9]+)?", "-+.0123456789"),
     ("merge", r"<<", "<"),
 )
+_ADVICE = {
+    "flow": "Inside braces or brackets, put quotes around a value that holds ${…}, a comma or a colon.",
+    "cannot start any token": "Indent with spaces, not tabs, and quote a value that starts with a symbol.",
+    "tab character": "Indent with spaces, not tabs.",
+    "mapping values are not allowed": "Check the indentation, and quote a value that holds a colon.",
+    "escape character": "Write a Windows path in single quotes.",
+    "alias": 'Quote a value that starts with *, as in "*".',
+}
 
 
 class Loader(yaml.CSafeLoader):
@@ -58,7 +66,9 @@ def parse(content: bytes, name: str, *, unique_keys: bool = True) -> tuple[Any, 
         return (loader.construct_document(node) if node else None), node
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
-        raise ConfigError(f"{name}:{line}: not valid YAML: {error.problem} {error.context or ''}".strip()) from None
+        message = f"{name}:{line}: not valid YAML: {error.problem} {error.context or ''}".strip()
+        advice = next((text for cause, text in _ADVICE.items() if cause in message), "")
+        raise ConfigError(f"{message}. {advice}".strip()) from None
     except yaml.YAMLError as error:
         raise ConfigError(f"{name}: not readable as YAML; save it as UTF-8 ({str(error).splitlines()[0]})") from None
     finally:

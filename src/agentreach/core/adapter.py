@@ -12,7 +12,7 @@ from agentreach.core.codec import Json, JsonObject
 from agentreach.core.model import Model
 from agentreach.core.outcome import Outcome
 from agentreach.core.secrets import Secrets
-from agentreach.core.spec import Effect
+from agentreach.core.spec import Effect, ToolSpec
 
 CONCURRENCY = 20
 """Calls at once to one back end, and so the size of its connection pool."""
@@ -39,6 +39,9 @@ class KeyValues(Protocol):
 
     async def put(self, key: str, value: Json | None) -> None: ...
 
+    async def swap(self, key: str, expected: Json | None, value: Json | None) -> bool:
+        """Stores `value` only if `expected` is still there, atomically across processes."""
+
 
 class Closable(Protocol):
     def close(self) -> Awaitable[object]: ...
@@ -58,6 +61,7 @@ class Environment:
     credentials: Mapping[str, Any]
     """The `credentials` section, by name."""
     saved: KeyValues
+    services: Mapping[str, Any] = field(default_factory=dict)
     _shared: dict[Hashable, Any] = field(default_factory=dict)
 
     def shared(self, key: Hashable, make: Callable[[], C]) -> C:
@@ -94,6 +98,9 @@ class Adapter(ABC, Generic[S]):
     def __init__(self, settings: S, environment: Environment) -> None:
         self.settings = settings
         self.environment = environment
+
+    def check(self, spec: ToolSpec) -> None:
+        """Raises ConfigError if the settings do not fit the tool, as when a template names no argument of it."""
 
     @abstractmethod
     async def call(self, call: Call) -> Outcome:

@@ -67,6 +67,8 @@ class Call:
     budget: int | None = None
     decision_id: str | None = None
     idempotency_key: str | None = None
+    save_as: str | None = None
+    """A name for the result, by which later calls refer to it."""
     door: Door = "sdk"
     route: Route = "name"
     reads_only: bool = False
@@ -105,6 +107,8 @@ class Call:
     """Further entries for the audit row."""
     writes: list[Statement] = field(default_factory=list)
     """Committed with the audit row, in one transaction, before the answer leaves."""
+    appended: Statement | None = None
+    """The same for one row of a busy table, as `Database.append` takes it."""
     marks: list[tuple[str, int]] = field(default_factory=list)
 
     def mark(self, stage: str) -> None:

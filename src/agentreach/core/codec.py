@@ -26,6 +26,11 @@ encode = msgspec.json.Encoder(decimal_format="number").encode
 _encode_sorted = msgspec.json.Encoder(decimal_format="number", order="sorted").encode
 
 
+def storable(text: str) -> str:
+    """With lone surrogates and NULs written as escapes, since JSON or a database would refuse them."""
+    return text.encode(errors="backslashreplace").decode().replace("\0", "\\x00")
+
+
 def digest(value: Json) -> str:
     """A hash that ignores the order of keys."""
     return hashlib.sha256(_encode_sorted(value)).hexdigest()

@@ -7,6 +7,8 @@ that decides whether another attempt is safe.
 
 from typing import ClassVar, Literal
 
+from agentreach.core.codec import storable
+
 ErrorCode = Literal[
     "unauthenticated",
     "forbidden",
@@ -49,7 +51,7 @@ class CallError(Exception):
     ) -> None:
         super().__init__(message)
         self.code = code
-        self.message = message
+        self.message = storable(message)
         self.executed = executed
         self.retry_after = retry_after
 

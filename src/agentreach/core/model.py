@@ -4,7 +4,7 @@ import difflib
 import re
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Annotated, Any, NamedTuple
+from typing import Annotated, Any, ClassVar, NamedTuple
 
 from pydantic import (
     AfterValidator,
@@ -12,6 +12,7 @@ from pydantic import (
     BeforeValidator,
     ConfigDict,
     Field,
+    GetJsonSchemaHandler,
     PlainSerializer,
     ValidationError,
     ValidationInfo,
@@ -55,13 +56,25 @@ class Model(BaseModel):
         frozen=True, extra="forbid", use_attribute_docstrings=True, coerce_numbers_to_str=True, defer_build=True
     )
 
+    shorthand: ClassVar[str | None] = None
+    """The key that a bare value stands for, as `retry: 2` does for `retry: {times: 2}`."""
+
+    @classmethod
+    def __get_pydantic_json_schema__(cls, core_schema: Any, handler: GetJsonSchemaHandler) -> dict[str, Any]:
+        schema = handler(core_schema)
+        if cls.shorthand and "anyOf" not in (definition := handler.resolve_ref_schema(schema)):
+            whole = dict(definition)
+            definition.clear()
+            definition["anyOf"] = [whole["properties"][cls.shorthand], whole]
+        return schema
+
     @model_validator(mode="before")
     @classmethod
     def _known_keys(cls, given: Any) -> Any:
         if given is None:
             return {}
         if not isinstance(given, dict):
-            return given
+            return {cls.shorthand: given} if cls.shorthand and not isinstance(given, cls) else given
         fields = {field.alias or name: field for name, field in cls.model_fields.items()}
         for key in given:
             if key not in fields and cls.model_config["extra"] == "forbid":

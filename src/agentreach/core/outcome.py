@@ -9,6 +9,7 @@ from msgspec import Struct
 from agentreach.core import codec
 from agentreach.core.codec import JsonObject
 from agentreach.core.errors import CallError, ErrorCode, Executed
+from agentreach.core.spec import Effect
 
 Status = Literal["ok", "error", "needs_approval", "needs_input", "candidates", "pending"]
 
@@ -30,6 +31,9 @@ class Approval(Struct):
     reason: str = ""
     approver: str | None = None
     """The operator role that must decide, where the host may not."""
+    agent: str | None = None
+    session: str | None = None
+    intent: str | None = None
 
 
 class Candidate(Struct):
@@ -45,6 +49,17 @@ class Found(Struct):
     candidates: list[Candidate]
     confident: bool
     text: str = ""
+
+
+class ToolView(Struct):
+    """A tool as one caller may use it."""
+
+    name: str
+    description: str
+    input: JsonObject
+    output: JsonObject | None
+    effect: Effect
+    tags: list[str]
 
 
 class Task(Struct):

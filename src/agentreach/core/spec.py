@@ -14,15 +14,12 @@ Idempotency = Literal["safe", "key", "none"]
 
 
 class RetryPolicy(Model):
+    shorthand = "times"
+
     times: int = Field(default=3, ge=0, le=20)
     """Attempts after the first."""
     backoff: Seconds = 0.3
     """The first wait. Each later one is twice as long."""
-
-    @model_validator(mode="before")
-    @classmethod
-    def _bare_count(cls, given: Any) -> Any:
-        return {"times": given} if isinstance(given, int) else given
 
 
 class BreakerPolicy(Model):

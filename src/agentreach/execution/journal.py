@@ -13,7 +13,7 @@ from agentreach.storage.store import Store
 
 _RECOVERY_SECONDS = 30.0
 # By then the door has handed the answer to the network. If the process dies sooner, the outcome counts as undelivered.
-_DELIVERY_SECONDS = 0.05
+_DELIVERY_SECONDS = 0.025
 
 
 class Journal:
@@ -76,14 +76,22 @@ class Journal:
         if call.tool.idempotency == "key":
             call.upstream_key = call.facts["upstream_key"] = f"reach-{call.trace_id}"
         await self.table.send(call, self._opening_row(call))
-        return await proceed(call)
+        arguments, carrier = call.arguments, call.tool.spec.idempotency_key.argument
+        if carrier and call.upstream_key:
+            call.arguments = {**arguments, carrier: call.upstream_key}
+        try:
+            return await proceed(call)
+        finally:
+            call.arguments = arguments
 
     async def _recover_all(self) -> None:
         await asyncio.gather(*map(self.recover, await self.table.open_entries()))
 
     async def _confirm_delivery(self) -> None:
+        """Gathers finished calls for a while, then gives the last of them time to leave."""
         await asyncio.sleep(_DELIVERY_SECONDS)
         left, self._leaving = self._leaving, []
+        await asyncio.sleep(_DELIVERY_SECONDS)
         # An entry left `answered` harms nothing, and expires.
         with suppress(StoreError):
             await self.table.delivered(left)

@@ -5,37 +5,45 @@ from typing import Any
 
 from agentreach.core import codec, limits
 from agentreach.core.call import Call
+from agentreach.core.codec import JsonObject, storable
 from agentreach.core.errors import CallError
 
-_LONGEST_ID = 512
+_LONGEST_KEY = 512
 
 
 def admit(call: Call) -> None:
-    """Refuses what is not JSON or is past a limit, and takes a copy that the caller can no longer change."""
-    given: Any = call.arguments
-    call.arguments = {}
-    if not isinstance(given, dict):
-        raise CallError("invalid_params", "The arguments must be a JSON object of names and values.")
+    """Refuses what is not JSON or is past a limit, and leaves the call fit to be recorded either way."""
+    given, call.arguments = call.arguments, {}
+    if not call.name.isidentifier():
+        call.name = storable(call.name)
+    call.intent = call.intent and storable(call.intent)
+    call.decision_id = call.decision_id and storable(call.decision_id)
+    call.idempotency_key = call.idempotency_key and storable(call.idempotency_key)
     try:
-        encoded = codec.encode(given)
+        call.arguments = _copy(given)
     except RecursionError:
         raise _too_deep() from None
-    except (TypeError, ValueError, OverflowError) as error:
+    except (TypeError, ValueError, ArithmeticError) as error:
         raise CallError("invalid_params", f"The arguments are not JSON: {error}") from None
+    if call.idempotency_key and len(call.idempotency_key) > _LONGEST_KEY:
+        raise CallError("invalid_params", f"An idempotency key has at most {_LONGEST_KEY} characters.")
+    if call.budget is not None and call.budget < 1:
+        raise CallError("invalid_params", "The budget must be at least 1 token.")
+
+
+def _copy(given: Any) -> JsonObject:
+    """A copy, so that the caller cannot change what has been checked."""
+    if not isinstance(given, dict):
+        raise CallError("invalid_params", "The arguments must be a JSON object of names and values.")
+    encoded = codec.encode(given)
     if len(encoded) > limits.REQUEST_BYTES:
         raise CallError("too_large", f"The arguments are larger than {limits.REQUEST_BYTES:,} bytes. Send less.")
     if len(encoded) > 2 * limits.NESTING and _may_nest(encoded) and codec.nests_deeper(given, limits.NESTING):
         raise _too_deep()
     if b"null" in encoded and _has_non_finite(given):
-        raise CallError("invalid_params", "The arguments hold NaN or infinity, which JSON cannot carry.")
-    try:
-        call.arguments = codec.decode(encoded)
-    except codec.DecodeError as error:
-        raise CallError("invalid_params", f"The arguments are not JSON: {error}") from None
-    if call.idempotency_key and len(call.idempotency_key) > _LONGEST_ID:
-        raise CallError("invalid_params", f"An idempotency key has at most {_LONGEST_ID} characters.")
-    if call.budget is not None and call.budget < 1:
-        raise CallError("invalid_params", "The budget must be at least 1 token.")
+        raise ValueError("they hold NaN or infinity")
+    copy: JsonObject = codec.decode(encoded)
+    return copy
 
 
 def _may_nest(encoded: bytes) -> bool:

@@ -5,8 +5,9 @@ from collections.abc import Awaitable, Callable, Collection
 from dataclasses import dataclass
 
 from agentreach.core.background import Background
-from agentreach.core.call import Call, Decision, Proceed
+from agentreach.core.call import Call, Decision, Proceed, Progress
 from agentreach.core.caller import Caller
+from agentreach.core.codec import JsonObject
 from agentreach.core.errors import CallError
 from agentreach.core.outcome import Outcome, Task
 from agentreach.gate.confirm import waiting
@@ -25,16 +26,18 @@ class Decider:
     name: str
     via: str
     host_of: Caller | None = None
-    """One session; or with no session, any of that agent's."""
+    whole_agent: bool = False
+    """Whether a host decides for all its agent's sessions, or for the one."""
     roles: Collection[str] = ()
     is_caller: bool = False
     """Whether the outcome returned to this decider thereby reaches the held call's caller."""
+    on_progress: Callable[[Progress], None] | None = None
+    ask_user: Callable[[JsonObject], Awaitable[JsonObject]] | None = None
 
     def sees(self, hold: Hold) -> bool:
         if self.host_of is None:
             return True
-        whole_agent = self.host_of.session is None and self.host_of.agent == hold.call.agent
-        return whole_agent or self.host_of.scope == _caller(hold).scope
+        return self.host_of.agent == hold.call.agent if self.whole_agent else self.host_of.scope == _caller(hold).scope
 
     def may(self, hold: Hold, approve: bool) -> bool:
         role = hold.call.approver
@@ -68,7 +71,7 @@ class Approvals:
                 CallError("forbidden", f"Only an operator with the role '{role}' may decide on this call.")
             )
         decision = Decision(id, approve, decider.name, decider.via, self._store.clock.now(), reason)
-        work = self._background.spawn(self._decide(hold, decision, decider.is_caller))
+        work = self._background.spawn(self._decide(hold, decision, decider))
         try:
             return await asyncio.shield(work)
         except asyncio.CancelledError:
@@ -93,7 +96,7 @@ class Approvals:
     async def close(self) -> None:
         await self._background.drain()
 
-    async def _decide(self, hold: Hold, decision: Decision, is_caller: bool) -> Outcome:
+    async def _decide(self, hold: Hold, decision: Decision, decider: Decider) -> Outcome:
         database = self._store.database
         # The process that held the call runs it while it lives: it may have tools or state that others lack.
         runner = hold.process if await database.alive(hold.process) else database.process
@@ -112,11 +115,10 @@ class Approvals:
             await self._table.finish(hold.id, outcome, "rejected")
             return outcome
         if runner == database.process and await self._table.take(hold.id):
-            return await self._execute(hold, delivered=is_caller)
-        return await self._wait_for(hold.id, is_caller)
+            return await self._execute(hold, decider)
+        return await self._wait_for(hold.id, decider)
 
-    async def _wait_for(self, id: str, is_caller: bool) -> Outcome:
-        waiter = Decider("", "", is_caller=is_caller)
+    async def _wait_for(self, id: str, waiter: Decider) -> Outcome:
         while (outcome := await self.status(id, waiter)).task == Task(id, "working"):  # noqa: ASYNC110 (another process)
             await asyncio.sleep(_POLL_SECONDS)
         return outcome
@@ -130,7 +132,7 @@ class Approvals:
         if await self._store.database.alive(hold.process):
             return None
         if await self._table.take(hold.id):
-            return await asyncio.shield(self._background.spawn(self._execute(hold, delivered=False)))
+            return await asyncio.shield(self._background.spawn(self._execute(hold)))
         current = await self._table.get(hold.id)
         if current and (current.outcome or current.process != hold.process):
             return None
@@ -140,11 +142,13 @@ class Approvals:
     async def _take_over_approved(self) -> None:
         for hold in await self._table.approved_here():
             if await self._table.take(hold.id):
-                self._background.spawn(self._execute(hold, delivered=False))
+                self._background.spawn(self._execute(hold))
 
-    async def _execute(self, hold: Hold, *, delivered: bool) -> Outcome:
+    async def _execute(self, hold: Hold, decider: Decider | None = None) -> Outcome:
         call = await self._resumed(hold)
-        call.abandoned = not delivered
+        call.abandoned = not (decider and decider.is_caller)
+        if decider:
+            call.on_progress, call.ask_user = decider.on_progress, decider.ask_user
         outcome = await self._run(call)
         await self._table.finish(hold.id, outcome)
         return outcome
@@ -166,6 +170,7 @@ class Approvals:
             budget=held.budget,
             decision_id=held.decision_id,
             idempotency_key=held.idempotency_key,
+            save_as=held.save_as,
             door=held.door,
             route="approval",
             decision=hold.decision,

@@ -62,6 +62,7 @@ class Confirm:
             budget=call.budget,
             decision_id=call.decision_id,
             idempotency_key=call.idempotency_key,
+            save_as=call.save_as,
             door=call.door,
         )
         identity = codec.digest([call.fingerprint(), tool.version, call.idempotency_key])

@@ -11,8 +11,9 @@ from agentreach.core.call import Call
 from agentreach.core.caller import Caller
 from agentreach.core.codec import JsonObject
 from agentreach.core.errors import CallError
+from agentreach.core.properties import without_properties
 from agentreach.core.tool import Catalog, Tool
-from agentreach.gate.conditions import ABSENT, breach, lookup, same
+from agentreach.gate.conditions import ABSENT, breach, lookup
 
 _EVERYTHING = Grant(tools=["*"])
 
@@ -62,13 +63,7 @@ class Grants:
             if name in allowance.bound
             or all(grant.only is not None and name not in grant.only for grant in allowance.grants)
         }
-        if not hidden:
-            return schema
-        return {
-            **schema,
-            "properties": {name: value for name, value in schema["properties"].items() if name not in hidden},
-            "required": [name for name in schema.get("required", ()) if name not in hidden],
-        }
+        return without_properties(schema, hidden) if hidden else schema
 
     def grant(self, call: Call) -> None:
         """The grant stage: finds what applies, and sets the bound arguments."""
@@ -120,9 +115,13 @@ def _bind(call: Call, bound: Mapping[str, str]) -> None:
         value = lookup(call.caller.context, key)
         if value is ABSENT:
             raise CallError("forbidden", f"This tool needs the session's '{key}', which the host has not set.")
-        if name in call.arguments and not same(call.arguments[name], value):
-            if call.decision:
+        # By text, since repair may have made a held call's 42 into "42".
+        differs = name in call.arguments and str(call.arguments[name]) != str(value) and call.arguments[name] != value
+        if call.decision:
+            if differs or name not in call.arguments:
                 raise CallError("forbidden", f"The session's '{key}' changed while the call was held. Call again.")
+            continue
+        if differs:
             call.warnings.append(f"'{name}' is set by the host, so the value given was not used.")
         call.arguments[name] = value
 

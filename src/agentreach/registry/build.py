@@ -5,6 +5,7 @@ from typing import Any
 from agentreach.config.origin import Misplaced
 from agentreach.core import schema
 from agentreach.core.adapter import Adapter, Offer
+from agentreach.core.properties import without_properties
 from agentreach.core.spec import ToolSpec
 from agentreach.core.tool import Tool
 from agentreach.registry.effects import infer_effect
@@ -24,6 +25,10 @@ def build_tool(
         raise Misplaced(f"only a read can be cached, and this tool's effect is {effect}", "cache")
     if source is None:
         _check_schemas(spec)
+        adapter.check(spec)
+    if spec.idempotency == "key" and spec.idempotency_key.argument:
+        # Reach sets that argument, so the model neither sees nor gives it.
+        spec = spec.model_copy(update={"input": without_properties(spec.input, {spec.idempotency_key.argument})})
     return Tool(
         name=spec.name,
         wire_name=wire_name(spec.name, name_limit),

@@ -2,7 +2,7 @@
 
 import gc
 import socket
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from typing import Any
 
 import uvicorn
@@ -27,7 +27,7 @@ OPTIONS: dict[str, Any] = {
 class Server(uvicorn.Server):
     """Stops by refusing new connections and waiting for the calls in flight."""
 
-    def __init__(self, reach: Reach, started: Callable[[], object] = lambda: None) -> None:
+    def __init__(self, reach: Reach, started: Callable[[], Awaitable[object]]) -> None:
         self._app = App(reach)
         self._started = started
         super().__init__(uvicorn.Config(self._app, **OPTIONS))
@@ -36,20 +36,20 @@ class Server(uvicorn.Server):
         # Opened here, a store or config that cannot work raises its own error, which the server would only log.
         await self._app.reach.open()
         await super().startup(sockets)
-        self._started()
+        await self._started()
 
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
         self._app.end_streams()
         await super().shutdown(sockets)
 
 
-def serve(reach: Reach, listener: socket.socket, started: Callable[[], object] = lambda: None) -> None:
+def serve(reach: Reach, listener: socket.socket, started: Callable[[], Awaitable[object]]) -> None:
     """Serves until interrupted, as the whole process."""
 
-    def settle() -> None:
+    async def settle() -> None:
         # What exists now lives as long as the process, and the collector need not walk it again.
         gc.freeze()
         gc.set_threshold(20_000)
-        started()
+        await started()
 
     Server(reach, settle).run([listener])

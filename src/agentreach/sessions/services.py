@@ -1,11 +1,12 @@
 """The parts that sessions work with."""
 
 from collections.abc import Awaitable, Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
 
 from agentreach.config.settings import Settings
-from agentreach.core.call import Proceed
-from agentreach.core.outcome import Approval
+from agentreach.core.call import Call, Proceed
+from agentreach.core.outcome import Approval, Outcome
 from agentreach.gate.approvals import Approvals
 from agentreach.gate.grants import Grants
 from agentreach.gate.identity import Identity
@@ -13,8 +14,12 @@ from agentreach.llm import Llm
 from agentreach.registry.registry import Registry
 from agentreach.results.results import Results
 from agentreach.routing.router import Router
+from agentreach.storage.notes import SessionNotes
 from agentreach.storage.sessions import SessionTable
 from agentreach.storage.store import Store
+
+if TYPE_CHECKING:
+    from agentreach.sessions.listing import Listing
 
 OnApproval = Callable[[Approval], bool | Awaitable[bool | None] | None]
 """Asks a person about a held call: True approves, False rejects, and None leaves it held."""
@@ -26,6 +31,7 @@ class Services:
     store: Store
     run: Proceed
     """The pipeline."""
+    answer: Callable[[Call, Outcome], Awaitable[Outcome]]
     registry: Registry
     grants: Grants
     identity: Identity
@@ -33,4 +39,6 @@ class Services:
     router: Router
     results: Results
     sessions: SessionTable
+    notes: SessionNotes
     llm: Llm | None
+    listings: dict[str | None, "Listing"] = field(default_factory=dict)

@@ -6,15 +6,18 @@ from typing import Any
 
 import msgspec
 
+from agentreach.core import cards
 from agentreach.core.call import Call, Door, Progress
 from agentreach.core.caller import Caller
 from agentreach.core.clock import MINUTE
-from agentreach.core.codec import JsonObject
-from agentreach.core.outcome import Found, Outcome
+from agentreach.core.codec import Json, JsonObject
+from agentreach.core.outcome import Found, Outcome, ToolView
+from agentreach.core.tool import Tool
 from agentreach.gate.approvals import Decider
 from agentreach.results.results import Query
 from agentreach.sessions import ask, builtins, offer
 from agentreach.sessions.services import OnApproval, Services
+from agentreach.storage.results import PastCall, Usage, Variable
 
 _RENEW_AFTER = 10 * MINUTE
 
@@ -44,6 +47,7 @@ class Session:
         budget: int | None = None,
         decision_id: str | None = None,
         idempotency_key: str | None = None,
+        save_as: str | None = None,
         on_progress: Callable[[Progress], None] | None = None,
     ) -> Outcome:
         """Calls a tool by name. `intent` is what the user wants to know, and shapes the view of a large result."""
@@ -56,6 +60,7 @@ class Session:
                 budget=budget,
                 decision_id=decision_id,
                 idempotency_key=idempotency_key,
+                save_as=save_as,
                 door=self.door,
                 on_progress=on_progress,
             )
@@ -69,7 +74,9 @@ class Session:
         """The granted tools that best fit a request."""
         await self.services.registry.listed()
         self.services.results.note_request(self.caller, text)
-        return await self.services.router.find(self.caller, text, limit, hint)
+        found = await self.services.router.find(self.caller, text, limit, hint)
+        found.text = cards.found_text(found)
+        return found
 
     async def ask(self, text: str, *, hint: str | None = None, budget: int | None = None) -> Outcome:
         """Finds the tool for a sentence, fills in its arguments, and calls it."""
@@ -79,6 +86,20 @@ class Session:
         """Part of a stored result. The options are the fields of `Query`."""
         return await self.services.results.read(self.caller, msgspec.convert({"handle": handle, **options}, Query))
 
+    async def get(self, reference: str) -> Json:
+        """The value that `{"$from": reference}` stands for."""
+        return await self.services.results.value(self.caller, reference)
+
+    async def variables(self) -> list[Variable]:
+        return await self.services.results.memory.variables(self.caller)
+
+    async def calls(self) -> list[PastCall]:
+        return await self.services.results.memory.calls(self.caller)
+
+    async def usage(self) -> Usage:
+        """Tokens of this session's results: as they came, and as the model was shown them."""
+        return await self.services.results.memory.usage(self.caller)
+
     async def task(self, id: str) -> Outcome:
         """What has become of a held call."""
         return await self.services.approvals.status(id, self.decider(self.door))
@@ -86,6 +107,17 @@ class Session:
     async def feedback(self, text: str, *, tool: str) -> None:
         """Teaches routing that this request meant this tool."""
         await self.services.router.feedback(self.caller, text, tool)
+
+    async def catalog(self, *, after: str = "", limit: int | None = None) -> list[ToolView]:
+        """The granted tools, in the order of their names."""
+        await self.services.registry.listed()
+        visible = self.services.grants.visible(self.caller)
+        return [self._view(visible[name]) for name in sorted(name for name in visible if name > after)[:limit]]
+
+    async def describe(self, name: str) -> ToolView | None:
+        await self.services.registry.listed(name)
+        tool = self.services.registry.named(name)
+        return self._view(tool) if tool and tool.name in self.services.grants.visible(self.caller) else None
 
     async def tools(self) -> list[offer.Definition]:
         """What to hand the model."""
@@ -98,6 +130,10 @@ class Session:
     def decider(self, via: str) -> Decider:
         """The person behind this session, who decides on its held calls and receives their outcomes."""
         return Decider(f"host of {self.agent or 'owner'}", via, host_of=self.caller, is_caller=True)
+
+    def _view(self, tool: Tool) -> ToolView:
+        shown = self.services.grants.input_for(self.caller, tool)
+        return ToolView(tool.name, tool.spec.description, shown, tool.spec.output, tool.effect, tool.spec.tags)
 
 
 class HostSession(Session):
@@ -139,6 +175,10 @@ class HostSession(Session):
         """Adds these values to the context. None removes one."""
         merged = {key: value for key, value in {**self.context, **context}.items() if value is not None}
         self.caller.context = await self.services.sessions.open(self.caller, merged)
+
+    async def set(self, name: str, value: Json) -> list[str]:
+        """Makes a variable, and gives any warnings."""
+        return await self.services.results.memory.assign(self.caller, name, value)
 
     async def token(self) -> str:
         """A bearer token for this session, to hand to a client that must neither set context nor approve."""

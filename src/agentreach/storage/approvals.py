@@ -36,6 +36,7 @@ class HeldCall(Struct):
     budget: int | None
     decision_id: str | None
     idempotency_key: str | None
+    save_as: str | None
     door: Door
 
 
@@ -51,7 +52,18 @@ class Hold(Struct):
 
     def approval(self) -> Approval:
         call = self.call
-        return Approval(self.id, call.tool, call.arguments, as_datetime(self.deadline), call.reason, call.approver)
+        expires = as_datetime(self.deadline)
+        return Approval(
+            self.id,
+            call.tool,
+            call.arguments,
+            expires,
+            call.reason,
+            call.approver,
+            call.agent,
+            call.session,
+            call.intent,
+        )
 
 
 class ApprovalTable:

@@ -1,12 +1,12 @@
 """The audit table. What is filtered on has a column; the rest of a record is one JSON document."""
 
-from collections.abc import Awaitable, Sequence
+from collections.abc import Awaitable
 from typing import Annotated, Any
 
 from msgspec import Meta, Struct
 
 from agentreach.core import codec
-from agentreach.core.call import Statement
+from agentreach.core.call import Call, Statement
 from agentreach.core.clock import as_datetime
 from agentreach.core.codec import JsonObject
 from agentreach.storage.database import Row, placeholders
@@ -42,10 +42,13 @@ class AuditTable:
     def __init__(self, store: Store) -> None:
         self._database = store.database
 
-    def add(self, row: Row, alongside: Sequence[Statement], *, replacing: bool) -> Awaitable[object]:
-        if alongside or replacing:
-            return self._database.write(self.put(row), *alongside)
-        return self._database.append(_INSERT, row)
+    def add(self, row: Row, call: Call) -> Awaitable[object]:
+        """Commits the row together with whatever else the call has to store."""
+        also = call.appended
+        if not (call.writes or (call.resolved and call.tool.effect != "read")):
+            return self._database.append(_INSERT, row, also)
+        appended = [(f"{also[0]} VALUES {placeholders(len(also[1]))}", also[1])] if also else []
+        return self._database.write(self.put(row), *call.writes, *appended)
 
     def put(self, row: Row) -> Statement:
         """Adds the row, or completes the one that was written before its call was sent."""

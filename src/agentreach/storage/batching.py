@@ -46,8 +46,10 @@ class Batcher:
         self._next.synced |= synced
         return self._wait_in(self._next.writers)
 
-    def append(self, insert: str, row: Row) -> asyncio.Future[None]:
+    def append(self, insert: str, row: Row, also: Statement | None) -> asyncio.Future[None]:
         self._next.rows.setdefault(insert, []).append(row)
+        if also:
+            self._next.rows.setdefault(also[0], []).append(also[1])
         return self._wait_in(self._next.appenders)
 
     async def drain(self) -> None:

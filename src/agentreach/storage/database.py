@@ -34,8 +34,11 @@ class Database(ABC):
         """
 
     @abstractmethod
-    def append(self, insert: str, row: Row) -> Awaitable[object]:
-        """`write` for one row of a busy table, sent together with its neighbours. `insert` ends before VALUES."""
+    def append(self, insert: str, row: Row, also: Statement | None = None) -> Awaitable[object]:
+        """`write` for one row of a busy table, sent together with its neighbours. `insert` ends before VALUES.
+
+        `also` is a second such insert and row, for the same commit.
+        """
 
     @abstractmethod
     async def alive(self, process: str) -> bool:

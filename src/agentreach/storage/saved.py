@@ -13,8 +13,22 @@ class SavedValues:
         return self._store.vault.open(rows[0][0]) if rows else None
 
     async def put(self, key: str, value: Json | None) -> None:
+        if value is None:
+            await self._store.database.change("DELETE FROM saved_values WHERE key = ?", key)
+            return
         await self._store.database.change(
             "INSERT INTO saved_values VALUES (?, ?) ON CONFLICT (key) DO UPDATE SET value = excluded.value",
             key,
             self._store.vault.seal(value),
         )
+
+    async def swap(self, key: str, expected: Json | None, value: Json | None) -> bool:
+        database, vault = self._store.database, self._store.vault
+        rows = await database.read("SELECT value FROM saved_values WHERE key = ?", key)
+        if (vault.open(rows[0][0]) if rows else None) != expected:
+            return False
+        upsert = (
+            "INSERT INTO saved_values VALUES (?, ?) ON CONFLICT (key) "
+            "DO UPDATE SET value = excluded.value WHERE saved_values.value = ? RETURNING key"
+        )
+        return bool(await database.change(upsert, key, vault.seal(value), rows[0][0] if rows else None))

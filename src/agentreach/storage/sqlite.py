@@ -55,8 +55,8 @@ class SqliteDatabase(Database):
     def write(self, *statements: Statement, synced: bool = False) -> Awaitable[list[list[Row]]]:
         return self._batcher.write(statements, synced)
 
-    def append(self, insert: str, row: Row) -> Awaitable[object]:
-        return self._batcher.append(insert, row)
+    def append(self, insert: str, row: Row, also: Statement | None = None) -> Awaitable[object]:
+        return self._batcher.append(insert, row, also)
 
     async def alive(self, process: str) -> bool:
         return process == self.process or await self._on(self._readers, lambda: self._holds_lock(process))

@@ -2,6 +2,7 @@
 
 import asyncio
 import secrets
+from collections.abc import Awaitable, Callable
 from pathlib import Path
 
 from agentreach.config.load import Config
@@ -27,11 +28,16 @@ class Store:
         self.database: Database = SqliteDatabase(self._path)
         self.signals = Signals(self.database)
         self._expiring: set[str] = set()
+        self._sweeps: list[Callable[[float], Awaitable[None]]] = []
         self._background = Background()
 
     def expires(self, table: str) -> None:
         """Has rows of `table` deleted once past their indexed `expires`. Until then, reads must still check it."""
         self._expiring.add(table)
+
+    def sweeps(self, sweep: Callable[[float], Awaitable[None]]) -> None:
+        """For a table that does its own deleting. `sweep` is given the time."""
+        self._sweeps.append(sweep)
 
     async def open(self) -> None:
         self.vault = Vault(await asyncio.to_thread(self._prepare_folder))
@@ -47,6 +53,8 @@ class Store:
             oldest = f"SELECT expires FROM {table} WHERE expires <= ? ORDER BY expires LIMIT {_SWEEP_ROWS}"
             while rows := await self.database.read(oldest, now):
                 await self.database.change(f"DELETE FROM {table} WHERE expires <= ?", rows[-1][0])
+        for sweep in self._sweeps:
+            await sweep(now)
 
     async def close(self) -> None:
         await self._background.close()

@@ -8,8 +8,6 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any, TypeVar, overload
 
-from pydantic import model_validator
-
 from agentreach.adapters.python.function import Function
 from agentreach.core import codec
 from agentreach.core.adapter import CONCURRENCY, Adapter, AdapterSettings, Environment, Listing, Offer, Source
@@ -54,13 +52,10 @@ class FunctionAdapter(Adapter[AdapterSettings]):
 
 
 class PythonSettings(AdapterSettings):
+    shorthand = "file"
+
     file: LocalPath
     """Its functions that are marked with `agentreach.tool` become tools."""
-
-    @model_validator(mode="before")
-    @classmethod
-    def _bare_path(cls, given: Any) -> Any:
-        return {"file": given} if isinstance(given, str | Path) else given
 
 
 class PythonAdapter(Source[PythonSettings]):

@@ -29,7 +29,7 @@ class Function:
             self._parameters = list(inspect.signature(function).parameters.values())
             self._whole = self._model_parameter()
             self._model = self._hints[self._whole] if self._whole else self._arguments_model()
-            self.input: JsonObject = self._model.model_json_schema(schema_generator=_Untitled)
+            self.input: JsonObject = self._model.model_json_schema(schema_generator=_Schemas)
         except (NameError, TypeError, PydanticUserError) as error:
             raise ConfigError(f"its type hints cannot be made into a JSON Schema: {error}") from None
         self.description, notes = _documentation(inspect.getdoc(function) or "")
@@ -40,7 +40,7 @@ class Function:
     def output(self) -> JsonObject | None:
         try:
             schema = TypeAdapter(self._hints.get("return", Any)).json_schema(
-                mode="serialization", schema_generator=_Untitled
+                mode="serialization", schema_generator=_Schemas
             )
         except PydanticUserError:
             return None
@@ -97,11 +97,16 @@ class Function:
         return create_model("Arguments", __config__=config, **fields)
 
 
-class _Untitled(GenerateJsonSchema):
-    """Titles only repeat the names, and cost the model tokens."""
-
+class _Schemas(GenerateJsonSchema):
     def field_title_should_be_set(self, schema: Any) -> bool:
+        """Titles only repeat the names, and cost the model tokens."""
         return False
+
+    def decimal_schema(self, schema: Any) -> JsonObject:
+        """A Decimal is a number, or its digits as text."""
+        if self.mode == "serialization":
+            return {"type": ["number", "string"]}
+        return super().decimal_schema(schema)
 
     def model_schema(self, schema: Any) -> JsonObject:
         return {key: value for key, value in super().model_schema(schema).items() if key != "title"}

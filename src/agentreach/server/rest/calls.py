@@ -4,16 +4,13 @@ from typing import Annotated, Any
 
 from msgspec import Meta, Struct
 
-from agentreach.core.codec import JsonObject
 from agentreach.core.errors import CallError
-from agentreach.core.outcome import Found, Outcome
-from agentreach.core.spec import Effect
-from agentreach.core.tool import Tool
+from agentreach.core.outcome import Found, Outcome, ToolView
 from agentreach.results.results import Query
 from agentreach.server.callers import session_of
 from agentreach.server.http import Request
-from agentreach.server.routes import CALLERS, Routes
-from agentreach.sessions.session import Session
+from agentreach.server.rest.hosting import decider_of
+from agentreach.server.routes import CALLERS, DECIDERS, Routes
 
 routes = Routes()
 
@@ -26,6 +23,7 @@ class CallBody(Struct, forbid_unknown_fields=True):
     intent: str | None = None
     budget: Positive | None = None
     decision_id: str | None = None
+    save_as: str | None = None
 
 
 class FindBody(Struct, forbid_unknown_fields=True):
@@ -41,15 +39,6 @@ class AskBody(FindBody):
 class ToolQuery(Struct):
     cursor: str | None = None
     limit: Positive = 500
-
-
-class ToolView(Struct):
-    name: str
-    description: str
-    input: JsonObject
-    output: JsonObject | None
-    effect: Effect
-    tags: list[str]
 
 
 class ToolPage(Struct):
@@ -68,6 +57,7 @@ async def call(request: Request, body: CallBody) -> Outcome:
         intent=body.intent,
         budget=body.budget,
         decision_id=body.decision_id,
+        save_as=body.save_as,
         idempotency_key=key and key.strip('"'),
     )
     return await request.calling(body.tool, calling)
@@ -95,31 +85,24 @@ async def read(request: Request, body: Query) -> Outcome:
 @routes.add("GET", "/v1/tasks/{id}", CALLERS)
 async def task(request: Request, id: str) -> Outcome:
     """See what has become of a held call, by its approval id."""
-    return await (await session_of(request, "rest")).task(id)
+    session = await session_of(request, "rest")
+    outcome = await session.task(id)
+    if outcome.error and outcome.error.code == "not_found" and DECIDERS.admits(request.principal):
+        return await request.reach.approvals.status(id, decider_of(request, deliver=False))
+    return outcome
 
 
 @routes.add("GET", "/v1/tools", CALLERS)
 async def tools(request: Request, query: ToolQuery) -> ToolPage:
     """List the granted tools, by name."""
-    session = await session_of(request, "rest")
-    await request.reach.registry.listed()
-    visible = session.services.grants.visible(session.caller)
-    names = sorted(name for name in visible if name > (query.cursor or ""))
-    page = names[: query.limit]
-    return ToolPage([_view(session, visible[name]) for name in page], page[-1] if len(names) > len(page) else None)
+    listed = await (await session_of(request, "rest")).catalog(after=query.cursor or "", limit=query.limit + 1)
+    page = listed[: query.limit]
+    return ToolPage(page, page[-1].name if len(listed) > len(page) else None)
 
 
 @routes.add("GET", "/v1/tools/{name:path}", CALLERS)
 async def tool(request: Request, name: str) -> ToolView:
     """Describe one granted tool."""
-    session = await session_of(request, "rest")
-    await request.reach.registry.listed(name)
-    found = request.reach.registry.named(name)
-    if found is None or found.name not in session.services.grants.visible(session.caller):
-        raise CallError("tool_not_found", f"There is no tool named '{name[:100]}'.")
-    return _view(session, found)
-
-
-def _view(session: Session, tool: Tool) -> ToolView:
-    shown = session.services.grants.input_for(session.caller, tool)
-    return ToolView(tool.name, tool.spec.description, shown, tool.spec.output, tool.effect, tool.spec.tags)
+    if found := await (await session_of(request, "rest")).describe(name):
+        return found
+    raise CallError("tool_not_found", f"There is no tool named '{name[:100]}'.")

@@ -38,16 +38,8 @@ class DecisionBody(Struct, forbid_unknown_fields=True):
     """The host hands this answer to the model itself, so the model's next identical call is a new one."""
 
 
-class Waiting(Struct):
-    approval: Approval
-    agent: str | None
-    session: str | None
-    intent: str | None
-    trace_id: str
-
-
 class WaitingList(Struct):
-    approvals: list[Waiting]
+    approvals: list[Approval]
 
 
 @routes.add("POST", "/v1/sessions", HOSTS)
@@ -69,25 +61,20 @@ async def update_session(request: Request, id: str, body: Context) -> Context:
 @routes.add("GET", "/v1/approvals", DECIDERS)
 async def held_calls(request: Request) -> WaitingList:
     """List the held calls that this key may decide on."""
-    decider = _decider(request, deliver=False)
-    return WaitingList(
-        [
-            Waiting(hold.approval(), hold.call.agent, hold.call.session, hold.call.intent, hold.call.trace_id)
-            for hold in await request.reach.approvals.pending()
-            if decider.sees(hold) and decider.may(hold, approve=False)
-        ]
-    )
+    decider = decider_of(request, deliver=False)
+    holds = await request.reach.approvals.pending()
+    return WaitingList([hold.approval() for hold in holds if decider.sees(hold) and decider.may(hold, approve=False)])
 
 
 @routes.add("POST", "/v1/approvals/{id}", DECIDERS)
 async def decide(request: Request, id: str, body: DecisionBody) -> Outcome:
     """Approve or reject a held call, and get its Outcome."""
-    decider = _decider(request, deliver=body.deliver)
+    decider = decider_of(request, deliver=body.deliver)
     return await request.watching(request.reach.approvals.decide(id, body.approve, decider, body.reason))
 
 
-def _decider(request: Request, *, deliver: bool) -> Decider:
+def decider_of(request: Request, *, deliver: bool) -> Decider:
     who = request.principal
     if who.kind == "host":
-        return Decider(f"host of {who.name}", "rest", host_of=who.caller, is_caller=deliver)
+        return Decider(f"host of {who.name}", "rest", host_of=who.caller, whole_agent=True, is_caller=deliver)
     return Decider(who.name, "rest", roles=who.roles)

@@ -1,0 +1,3 @@
+from agentreach.cli import main
+
+main()

@@ -1,0 +1,56 @@
+"""Checking a config by opening it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from fnmatch import fnmatchcase
+from typing import TYPE_CHECKING
+
+import click
+
+from agentreach.cli.common import FAILED, config_option, config_path, engine, json_option, runs, wants_json
+from agentreach.cli.output import print_json, print_table, printable
+
+if TYPE_CHECKING:
+    from agentreach.reach import Reach
+
+
+@click.command()
+@config_option
+@json_option
+@runs
+async def check() -> int:
+    """Check the config, list every source's tools, and show what was inferred."""
+    async with engine() as reach:
+        await reach.registry.listed()
+        tools, problems, warnings = reach.registry.tools, reach.registry.problems, list(_loose_ends(reach))
+    inferred = {name: tool.effect for name, tool in tools.items() if tool.inferred}
+    if wants_json():
+        print_json({"tools": len(tools), "inferred": inferred, "problems": problems, "warnings": warnings})
+    else:
+        if inferred:
+            print_table(("tool", "inferred effect (set `effect` to change it)"), inferred.items(), empty="")
+        for label, lines in (("Warning", warnings), ("Problem", problems)):
+            for line in lines:
+                click.echo(f"{label}: {printable(line)}")
+        click.echo(f"{config_path()}: {len(tools)} tools, {len(problems)} problems, {len(warnings)} warnings.")
+    return FAILED if problems else 0
+
+
+def _loose_ends(reach: Reach) -> Iterator[str]:
+    """Names that lead nowhere. They are allowed, since what they name may be registered later."""
+    from agentreach.core.model import suggest
+
+    settings, tools = reach.config.settings, reach.registry.tools
+    names = [*tools, *reach.registry.passthrough]
+    granted = [(name, agent.grants) for name, agent in settings.agents.items()]
+    for holder, grants in granted + [(name, role.grants) for name, role in settings.roles.items()]:
+        for pattern in (pattern for grant in grants for pattern in grant.tools):
+            if not any(fnmatchcase(name, pattern) for name in names):
+                yield f"{holder} is granted '{pattern}', which matches no tool. {suggest(pattern, tools)}"
+    roles = {role for operator in settings.operators.values() for role in operator.roles} | {"admin"}
+    for name, tool in tools.items():
+        if tool.spec.approver and tool.spec.approver not in roles:
+            yield f"{name} needs approval from the role '{tool.spec.approver}', which no operator has."
+        if (fallback := tool.spec.fallback) and fallback.tool and fallback.tool not in tools:
+            yield f"{name} falls back to '{fallback.tool}', which is no tool. {suggest(fallback.tool, tools)}"

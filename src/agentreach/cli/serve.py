@@ -1,0 +1,65 @@
+"""The two servers."""
+
+from __future__ import annotations
+
+import sys
+from typing import TYPE_CHECKING
+
+import click
+
+from agentreach.cli.common import config_option, engine, runs
+
+if TYPE_CHECKING:
+    import socket
+
+DEFAULT_PORT = 8787
+
+
+@click.command()
+@click.option("--host", default="127.0.0.1", show_default=True)
+@click.option("--port", type=click.IntRange(0, 65535), default=DEFAULT_PORT, show_default=True)
+@config_option
+@runs
+def serve(host: str, port: int) -> None:
+    """Serve REST and MCP over HTTP."""
+    from agentreach.server import serve as server
+
+    reach, listener = engine(), listen(host, port)
+
+    async def announce() -> None:
+        url = url_of(listener)
+        click.echo(f"Reach is serving at {url} (MCP: {url}/mcp)", err=True)
+        if key := await reach.identity.first_admin_key():
+            # Anywhere but on a terminal, it would end up in a log.
+            shown = f"{key} (shown only this once)" if sys.stderr.isatty() else "run `reach keys rotate operator admin`"
+            click.echo(f"The admin's key: {shown}", err=True)
+
+    server.serve(reach, listener, announce)
+
+
+@click.command()
+@click.option("--agent", metavar="NAME", help="Serve this agent's tools. Needed once the config defines any.")
+@config_option
+@runs
+async def mcp(agent: str | None) -> None:
+    """Serve MCP over stdio, as one session."""
+    from agentreach.server.mcp import serve_stdio
+
+    reach = engine()
+    if agent is None and (agents := reach.config.settings.agents):
+        raise click.UsageError(f"This config defines agents, so say which with --agent: {', '.join(agents)}.")
+    await serve_stdio(reach, agent)
+
+
+def listen(host: str, port: int) -> socket.socket:
+    import socket
+
+    try:
+        return socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
+    except OSError as error:
+        raise click.ClickException(f"Cannot listen on {host}:{port}: {error.strerror}. Try another --port.") from None
+
+
+def url_of(listener: socket.socket) -> str:
+    host, port = listener.getsockname()[:2]
+    return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"

@@ -1,0 +1,108 @@
+import threading
+from dataclasses import dataclass
+from datetime import date
+from decimal import Decimal
+from typing import Annotated, Literal
+
+import pytest
+from pydantic import BaseModel, Field
+
+from agentreach import BlockingReach, ConfigError, Declined
+
+
+class Address(BaseModel):
+    city: str
+    floor: int = 0
+
+
+@dataclass
+class Quote:
+    day: date
+    price: Decimal
+
+
+async def test_a_functions_hints_and_docstring_are_its_schema(start):
+    reach = await start()
+
+    @reach.tool(effect="read")
+    async def quote(
+        to: Address, day: date, json: Literal["a", "b"] = "a", units: Annotated[int, Field(ge=1)] = 1
+    ) -> Quote:
+        """Price of a delivery.
+
+        Args:
+            day: When it should
+                arrive.
+        """
+        assert (to, json) == (Address(city="Oslo"), "a")
+        return Quote(day, Decimal("1234567890123456789.10") * units)
+
+    (spec,) = await reach.tools()
+    assert (spec.description, spec.input["required"]) == ("Price of a delivery.", ["to", "day"])
+    assert spec.input["properties"]["day"] == {
+        "type": "string",
+        "format": "date",
+        "description": "When it should arrive.",
+    }
+    session = await reach.session()
+    outcome = await session.call("quote", {"to": {"city": "Oslo"}, "day": "2027-03-09"})
+    assert (outcome.data, outcome.warnings) == ({"day": "2027-03-09", "price": Decimal("1234567890123456789.10")}, [])
+    assert (
+        await session.call("quote", {"to": {"city": "Oslo"}, "day": "2027-03-09", "units": 0})
+    ).error.code == "invalid_params"
+
+
+async def test_a_lone_model_parameter_gives_the_arguments_and_a_blocking_function_runs_off_the_loop(start):
+    reach = await start()
+
+    @reach.tool
+    def move(address: Address) -> Address:
+        assert threading.current_thread() is not threading.main_thread()
+        return address
+
+    assert (await (await reach.session()).call("move", {"city": "Lima"})).data == {"city": "Lima", "floor": 0}
+
+
+async def test_an_object_with_execute_is_a_tool(start):
+    class Doubler:
+        name, description = "double", "Twice a number"
+
+        async def execute(self, n: int) -> int:
+            return n * 2
+
+    reach = await start()
+    await reach.register(Doubler())
+    assert (await (await reach.session()).call("double", {"n": 2**70})).data == 2**71
+
+
+@pytest.mark.parametrize(
+    ("error", "executed"), [(KeyError("sku"), "yes"), (SystemExit(1), "yes"), (Declined("no such sku"), "no")]
+)
+async def test_an_exception_ends_the_call_and_nothing_else(start, error, executed):
+    reach = await start()
+
+    @reach.tool
+    def broken():
+        raise error
+
+    outcome = await (await reach.session()).call("broken")
+    assert (outcome.error.code, outcome.error.executed) == ("upstream_error", executed)
+
+
+async def test_a_python_source_that_does_not_load_is_a_config_error(start, tmp_path):
+    (tmp_path / "tools.py").write_text("import no_such_module")
+    with pytest.raises(ConfigError, match=r"sources\.local: .*no_such_module"):
+        await start(sources={"local": {"python": str(tmp_path / "tools.py")}})
+
+
+def test_the_blocking_twin_has_the_same_methods():
+    with BlockingReach(store="memory", routing={"model": "none"}) as reach:
+
+        @reach.tool
+        def delete_note(id: int) -> str:
+            """Throw a note away."""
+            return f"deleted {id}"
+
+        session = reach.session("s")
+        assert session.find("throw away my note").candidates[0].name == "delete_note"
+        assert session.approve(session.call("delete_note", {"id": 1}).approval.id).data == "deleted 1"

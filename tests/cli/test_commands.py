@@ -1,0 +1,85 @@
+import json
+import subprocess
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from tests.support.command import REACH, reach
+
+CONFIG = """
+routing: {model: none}
+operators: {cfo: {roles: [finance]}}
+agents: {support: {grants: [{tools: [weather, wether]}]}}
+tools:
+  weather: {description: "Forecast for a city", effect: read, mock: {data: "clear\\e[2J"}}
+  refund: {approver: finance, input: {properties: {n: {type: integer}}}, mock: {data: refunded}}
+"""
+
+
+@pytest.fixture
+def run(tmp_path):
+    (tmp_path / "reach.yaml").write_text(CONFIG)
+    return lambda *arguments: reach(*arguments, cwd=tmp_path)
+
+
+def test_tools_find_and_check(run):
+    assert [tool["name"] for tool in json.loads(run("tools", "--json", "--agent", "support").stdout)["tools"]] == [
+        "weather"
+    ]
+    assert run("find", "forecast").stdout.splitlines()[1].startswith("weather")
+    report = json.loads(run("check", "--json").stdout)
+    assert report["inferred"] == {"refund": "destructive"}
+    assert "Did you mean 'weather'" in report["warnings"][0]
+
+
+def test_a_results_text_cannot_steer_the_terminal(run):
+    assert run("call", "weather").stdout == "clear\\x1b[2J\n"
+
+
+def test_a_held_call_is_approved_by_an_operator_with_the_role(run):
+    held = run("call", "refund", '{"n": 1}', "--json")
+    id = json.loads(held.stdout)["approval"]["id"]
+    assert held.returncode == 3
+    assert id in run("approvals").stdout
+    assert run("approvals", "approve", id).returncode == 1
+    assert run("approvals", "approve", id, "--as", "cfo", "--reason", "checked").stdout == "refunded\n"
+    assert json.loads(run("audit", "--json").stdout)["records"][0]["approval"]["by"] == "cfo"
+
+
+@pytest.mark.parametrize(
+    ("arguments", "code", "message"),
+    [
+        (["call", "weather", "{city: 1}"], 2, "Quote it whole"),
+        (["call", "refund", "--agent", "support"], 1, "no tool named 'refund'"),
+        (["call", "weather", "--agent", "suport"], 2, "Did you mean 'support'"),
+        (["tools", "-c", "missing.yaml"], 2, "reach init"),
+        (["mcp"], 2, "--agent: support"),
+        (["init"], 2, "exists"),
+        (["keys", "rotate", "agent", "nobody"], 1, "no such agent"),
+    ],
+)
+def test_a_mistake_gets_a_message_and_an_exit_code(run, arguments, code, message):
+    result = run(*arguments)
+    assert (result.returncode, message in result.stderr, "Traceback" in result.stderr) == (code, True, False)
+
+
+def test_processes_that_start_together_share_one_new_store(run):
+    with ThreadPoolExecutor() as threads:
+        assert [each.returncode for each in threads.map(lambda _: run("call", "weather"), range(4))] == [0] * 4
+    assert len(json.loads(run("audit", "--json").stdout)["records"]) == 4
+
+
+def test_help_does_not_load_the_engine():
+    imports = subprocess.run(
+        [REACH[0], "-X", "importtime", *REACH[1:], "--help"], capture_output=True, text=True
+    ).stderr
+    assert "agentreach.cli" in imports
+    assert "pydantic" not in imports
+
+
+def test_the_demo_plays_its_tour(tmp_path):
+    result = reach("demo", "--no-serve", cwd=tmp_path)
+    assert (result.returncode, result.stderr) == (0, "")
+    for moment in ("TRK", "not allowed", "needs approval", '"status":"refunded"', '"units":50', "2000"):
+        assert moment in result.stdout
+    assert list(tmp_path.iterdir()) == []

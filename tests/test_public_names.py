@@ -1,0 +1,7 @@
+import agentreach
+
+
+def test_the_public_names_are_pinned_and_importable():
+    names = "Approval BlockingReach CallError ConfigError Declined Found HostSession Outcome Reach ReachError Session"
+    assert agentreach.__all__ == [*names.split(), "StoreError", "ToolSpec", "tool"]
+    assert [getattr(agentreach, name).__name__ for name in agentreach.__all__] == agentreach.__all__
