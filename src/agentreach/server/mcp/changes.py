@@ -6,7 +6,7 @@ from functools import partial
 
 from agentreach.core.codec import JsonObject
 from agentreach.core.tool import Catalog
-from agentreach.server.mcp import tools
+from agentreach.server.mcp import catalogue, tools
 from agentreach.server.mcp.exchange import Exchange, Send
 from agentreach.server.mcp.wire import INTERNAL_ERROR, INVALID_REQUEST, RpcError, notification
 from agentreach.sessions.session import Session
@@ -40,7 +40,7 @@ class Changes:
         params: JsonObject | None = None,
         ready: Callable[[], None] = lambda: None,
     ) -> None:
-        """Runs until `end`. A change to what this caller cannot see is not reported."""
+        """Runs until `end`. A change to tools that this caller cannot see is not reported."""
         if len(self._listeners) >= MOST_LISTENERS:
             raise RpcError(INTERNAL_ERROR, "Too many clients are listening. Try again later.", status=503)
         changed = asyncio.Event()
@@ -68,4 +68,7 @@ class Changes:
 
 
 async def _state(session: Session, kind: str) -> object:
-    return await tools.listing(session) if kind == "tools" else None
+    if kind == "tools":
+        return await tools.listing(session)
+    # Only a call to each source could tell whether these lists changed, so whoever has one is told that it may have.
+    return object() if catalogue.entries(session, f"{kind}/list") else None

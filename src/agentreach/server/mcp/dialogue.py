@@ -57,7 +57,7 @@ class Dialogues:
             outcome = await self._follow(Running(exchange, start), answers)
         else:
             outcome = await self._resume(exchange, retry.request_state, answers)
-        dismissed = retry.request_state is not None and answers.get(_APPROVAL) == NO_ANSWER
+        dismissed = _APPROVAL in answers and answers[_APPROVAL].action == "cancel"
         # A fallback's own approval can follow the first.
         while not dismissed and (held := outcome.approval) and not held.approver and "form" in exchange.client.modes:
             if exchange.modern:

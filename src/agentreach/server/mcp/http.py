@@ -18,7 +18,6 @@ from agentreach.server.mcp.seal import Seal
 from agentreach.server.mcp.stream import Stream
 from agentreach.server.mcp.wire import (
     CANCELLED,
-    INVALID_PARAMS,
     INVALID_REQUEST,
     CallParams,
     Client,
@@ -93,10 +92,7 @@ class McpDoor:
         if version in headers.LEGACY_VERSIONS and meta.version is None:
             id = None if message.method == "initialize" else request.headers.get(b"mcp-session-id")
             return self._legacy_client(id, version)
-        await sdk.check_envelope(message, Headers(scope=request.scope))
-        if client := modern_client(meta):
-            return client
-        raise RpcError(INVALID_PARAMS, "The client's capabilities in _meta must be an object.", status=400)
+        return await sdk.checked_client(message, meta, Headers(scope=request.scope))
 
     def _open_session(self, id: bytes | None, version: bytes | None) -> Client:
         if id is None:

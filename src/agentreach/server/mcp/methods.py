@@ -7,7 +7,7 @@ from importlib.metadata import version
 
 from agentreach.core.codec import JsonObject
 from agentreach.reach import Reach
-from agentreach.server.mcp import sdk, tools
+from agentreach.server.mcp import catalogue, passthrough, sdk, tools
 from agentreach.server.mcp.changes import KINDS, Changes
 from agentreach.server.mcp.dialogue import Dialogues, InputRequired
 from agentreach.server.mcp.exchange import Exchange
@@ -25,17 +25,10 @@ from agentreach.server.mcp.wire import (
 
 log = logging.getLogger("agentreach")
 
-_CAPABILITIES = {kind: {"listChanged": True} for kind in KINDS} | {"completions": {}}
+_CAPABILITIES: JsonObject = {"completions": {}, **{kind: {"listChanged": True} for kind in KINDS}}
 # Every list depends on the caller's grants, and may change at any time.
 _UNCACHED = {"ttlMs": 0, "cacheScope": "private"}
-_CACHEABLE = {
-    "server/discover",
-    "tools/list",
-    "prompts/list",
-    "resources/list",
-    "resources/templates/list",
-    "resources/read",
-}
+_CACHEABLE = {"server/discover", "tools/list", "resources/read", *catalogue.LISTS}
 
 
 class Methods:
@@ -49,6 +42,10 @@ class Methods:
             "ping": self._ping,
             "tools/list": self._list_tools,
             "subscriptions/listen": self.changes.listen,
+            **dict.fromkeys(catalogue.LISTS, passthrough.listing),
+            "resources/read": partial(passthrough.read_resource, self.dialogues),
+            "prompts/get": partial(passthrough.get_prompt, self.dialogues),
+            "completion/complete": passthrough.complete,
         }
 
     async def answer(self, exchange: Exchange) -> JsonObject:

@@ -32,7 +32,7 @@ class Questions:
             return NO_ANSWER
         id = secrets.token_hex(16)
         key = _key(exchange.session.caller, id)
-        answer = self._open[key] = asyncio.get_running_loop().create_future()
+        answer = self._open[key] = asyncio.Future[Answer]()
         try:
             await self._saved.put(key, _OPEN)
             exchange.send({"jsonrpc": "2.0", "id": id, "method": "elicitation/create", "params": params})

@@ -5,8 +5,6 @@ from collections import deque
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 
-import msgspec
-
 from agentreach.core.call import Progress
 from agentreach.core.codec import JsonObject
 from agentreach.core.outcome import Outcome
@@ -65,8 +63,7 @@ class Running:
             self._questions.append(question)
             self._stirred.set()
             answer = await question.answer
-        given: JsonObject = msgspec.structs.asdict(answer)
-        return {name: value for name, value in given.items() if value is not None}
+        return {"action": answer.action} | ({} if answer.content is None else {"content": answer.content})
 
     def _report(self, progress: Progress) -> None:
         token, send = self.exchange.meta.progress_token, self.exchange.send

@@ -8,8 +8,16 @@ from typing import TYPE_CHECKING
 from pydantic import ValidationError
 
 from agentreach.core.codec import JsonObject
-from agentreach.server.mcp.exchange import Exchange
-from agentreach.server.mcp.wire import HEADER_MISMATCH, INVALID_PARAMS, METHOD_NOT_FOUND, Message, RpcError
+from agentreach.server.mcp.exchange import Exchange, modern_client
+from agentreach.server.mcp.wire import (
+    HEADER_MISMATCH,
+    INVALID_PARAMS,
+    METHOD_NOT_FOUND,
+    Client,
+    Message,
+    Meta,
+    RpcError,
+)
 
 if TYPE_CHECKING:
     from mcp.shared.inbound import InboundLadderRejection
@@ -17,8 +25,8 @@ if TYPE_CHECKING:
 _loaded: set[str] = set()
 
 
-async def check_envelope(message: Message, headers: Mapping[str, str] | None = None) -> None:
-    """A modern request's `_meta` and version, and over HTTP the headers that repeat its body."""
+async def checked_client(message: Message, meta: Meta, headers: Mapping[str, str] | None = None) -> Client:
+    """Checks a modern request's `_meta` and version, and over HTTP the headers that repeat its body."""
     await _load("mcp.shared.inbound")
     from mcp.shared import inbound
 
@@ -27,6 +35,9 @@ async def check_envelope(message: Message, headers: Mapping[str, str] | None = N
     verdict = inbound.classify_inbound_request({"method": message.method, "params": message.params}, headers=headers)
     if isinstance(verdict, inbound.InboundLadderRejection):
         raise _refusal(verdict)
+    if client := modern_client(meta):
+        return client
+    raise RpcError(INVALID_PARAMS, "The client's capabilities in _meta must be an object.", status=400)
 
 
 async def check_mirrored(schema: JsonObject, arguments: JsonObject, headers: Mapping[str, str]) -> None:

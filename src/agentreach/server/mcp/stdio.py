@@ -31,6 +31,8 @@ from agentreach.server.mcp.wire import (
 from agentreach.sessions.session import Session
 
 _DRAIN_SECONDS = 15
+# Well past the limit on requests, since a refusal needs the id, which may come last.
+_LONGEST_LINE = 16 * limits.REQUEST_BYTES
 
 
 async def serve_stdio(reach: Reach, agent: str | None) -> None:
@@ -96,10 +98,10 @@ class _Connection:
         params = message.params or {}
         try:
             meta = meta_of(params)
-            client = modern_client(meta)
-            if client is None and meta.version is not None:
-                await sdk.check_envelope(message)
-            client = client or self._legacy or Client(LEGACY[-1])
+            if meta.version is None:
+                client = self._legacy or Client(LEGACY[-1])
+            else:
+                client = modern_client(meta) or await sdk.checked_client(message, meta)
             exchange = Exchange(self._session, client, id, message.method, params, meta, self._send)
             self._send(await self._methods.answer(exchange))
         except RpcError as error:
@@ -127,9 +129,9 @@ def _private_streams() -> Iterator[tuple[BinaryIO, BinaryIO]]:
 
 
 def _read_lines(source: BinaryIO, deliver: Callable[[bytes], None]) -> None:
-    """Delivers only the start of a line that is past the limit, and finally an empty one."""
+    """Delivers only the start of a line that is too long, and finally an empty one."""
     try:
-        while line := source.readline(limits.REQUEST_BYTES + 1):
+        while line := source.readline(_LONGEST_LINE):
             rest = line
             while rest and not rest.endswith(b"\n"):
                 rest = source.readline(limits.REQUEST_BYTES)

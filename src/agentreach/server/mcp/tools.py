@@ -40,6 +40,7 @@ def use(exchange: Exchange, call: CallParams, **hooks: Any) -> Awaitable[Outcome
         call.arguments or {},
         intent=meta.intent,
         budget=meta.budget,
+        save_as=meta.save_as,
         decision_id=meta.decision_id,
         idempotency_key=meta.idempotency_key,
         **hooks,
@@ -81,10 +82,7 @@ def _shown_whole(exchange: Exchange, outcome: Outcome) -> bool:
     """Some clients hand `structuredContent` to the model, so it may hold nothing that the text withholds."""
     if outcome.status != "ok" or outcome.handle or outcome.tool is None:
         return False
-    if not (isinstance(outcome.data, dict) or (exchange.modern and isinstance(outcome.data, list))):
-        return False
-    tool = exchange.session.services.registry.named(outcome.tool)
-    return tool is not None and not (tool.spec.keep or tool.spec.drop)
+    return isinstance(outcome.data, dict) or (exchange.modern and isinstance(outcome.data, list))
 
 
 def _known_to(version: str, block: JsonObject) -> JsonObject:

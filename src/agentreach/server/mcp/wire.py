@@ -15,13 +15,12 @@ MODERN = "2026-07-28"
 LEGACY = ("2024-11-05", "2025-03-26", "2025-06-18", "2025-11-25")
 """The revisions that open with `initialize`, oldest first."""
 
-VERSION_KEY = "io.modelcontextprotocol/protocolVersion"
-
 PARSE_ERROR = -32700
 INVALID_REQUEST = -32600
 METHOD_NOT_FOUND = -32601
 INVALID_PARAMS = -32602
 INTERNAL_ERROR = -32603
+RESOURCE_NOT_FOUND = -32002
 HEADER_MISMATCH = -32020
 CANCELLED = -32800
 
@@ -65,17 +64,18 @@ class Implementation(Struct):
 
 
 class Meta(Struct):
-    version: str | None = field(default=None, name=VERSION_KEY)
+    version: str | None = field(default=None, name="io.modelcontextprotocol/protocolVersion")
     capabilities: Capabilities | None = field(default=None, name="io.modelcontextprotocol/clientCapabilities")
     client: Implementation | None = field(default=None, name="io.modelcontextprotocol/clientInfo")
     progress_token: RequestId | None = field(default=None, name="progressToken")
     intent: str | None = field(default=None, name="agentreach/intent")
     budget: Annotated[int, msgspec.Meta(ge=1, le=2**31)] | None = field(default=None, name="agentreach/budget")
+    save_as: str | None = field(default=None, name="agentreach/saveAs")
     decision_id: str | None = field(default=None, name="agentreach/decisionId")
     idempotency_key: str | None = field(default=None, name="agentreach/idempotencyKey")
 
 
-class Answer(Struct, omit_defaults=True):
+class Answer(Struct):
     """The user's answer to a question."""
 
     action: Literal["accept", "decline", "cancel"]

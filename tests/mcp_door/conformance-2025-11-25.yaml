@@ -1,0 +1,12 @@
+# What Reach is known to fail. An entry that passes fails the run, so this list cannot go stale.
+# Each is an optional capability that Reach does not declare.
+server:
+  # Sampling, since deprecated, would let any source spend the client's model, outside every grant.
+  - tools-call-sampling
+  # Logging is deprecated too. Callers share a source's connection, so one could be sent the log of another's call.
+  - logging-set-level
+  - tools-call-with-logging
+  # A subscription is state that outlives its request, and Reach keeps none for a session, so that any replica can
+  # serve it. Changes to the list of resources are notified.
+  - resources-subscribe
+  - resources-unsubscribe
