@@ -64,7 +64,7 @@ class Reach:
         llm = Llm(settings.llm) if settings.llm else None
         router = Router(settings.routing, registry, grants, store, llm)
         results = Results(settings.results, store, llm)
-        redaction = Redaction(settings, self.secrets)
+        redaction = Redaction(settings, self.secrets, registry)
         self.audit = Audit(store, redaction, internal_failure)
         self.pipeline = pipeline = Pipeline(
             settings=settings,

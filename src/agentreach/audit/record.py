@@ -4,6 +4,7 @@ import hashlib
 from time import perf_counter_ns
 from typing import Protocol
 
+from agentreach.core import codec
 from agentreach.core.call import Call
 from agentreach.core.codec import JsonObject
 from agentreach.core.outcome import Outcome
@@ -52,11 +53,16 @@ def audit_row(call: Call, status: str, outcome: Outcome | None, concealer: Conce
         (now - end) // 1000,
         call.caller.agent,
         call.caller.session,
-        call.tool.name if call.resolved else call.name[:_LONGEST_NAME],
+        call.tool.name if call.resolved else _asked_name(call, concealer),
         status,
         outcome.error.code if outcome and outcome.error else None,
         concealer.recorded_detail(call, detail),
     )
+
+
+def _asked_name(call: Call, concealer: Concealer) -> str:
+    """A name that is no tool's is the model's own text, and could hold anything."""
+    return str(codec.decode(concealer.recorded_detail(call, {"intent": call.name}))["intent"])[:_LONGEST_NAME]
 
 
 def _describe(call: Call, outcome: Outcome, concealer: Concealer, detail: JsonObject) -> None:

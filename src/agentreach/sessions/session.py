@@ -14,10 +14,11 @@ from agentreach.core.codec import Json, JsonObject
 from agentreach.core.outcome import Found, Outcome, ToolView
 from agentreach.core.tool import Tool
 from agentreach.gate.approvals import Decider
+from agentreach.results.memory import Variable
 from agentreach.results.results import Query
 from agentreach.sessions import ask, builtins, offer
 from agentreach.sessions.services import OnApproval, Services
-from agentreach.storage.results import PastCall, Usage, Variable
+from agentreach.storage.results import PastCall, Usage
 
 _RENEW_AFTER = 10 * MINUTE
 
