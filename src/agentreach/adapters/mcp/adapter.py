@@ -3,7 +3,9 @@
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from typing import TYPE_CHECKING, TypeVar
+from urllib.parse import parse_qsl, urlsplit
 
+from agentreach.adapters.credentials import authenticator
 from agentreach.adapters.mcp import passthrough
 from agentreach.adapters.mcp.connections import Connections, import_client
 from agentreach.adapters.mcp.exchange import Stale
@@ -29,10 +31,13 @@ class McpAdapter(Source[McpSettings]):
 
     def __init__(self, settings: McpSettings, environment: Environment) -> None:
         super().__init__(settings, environment)
-        for name, value in (*settings.env.items(), *settings.headers.items()):
+        url = settings.url or ""
+        for name, value in (*settings.env.items(), *settings.headers.items(), *parse_qsl(urlsplit(url).query)):
             environment.secrets.add_named(name, value)
-        environment.secrets.add_url(settings.url or "")
+        environment.secrets.add_url(url)
         environment.secrets.add(settings.oauth.client_secret or "")
+        if settings.credential:
+            authenticator(environment, settings.credential, url)
         self._connections = Connections(self)
         self._background = Background()
         self._listing: Listing | None = None

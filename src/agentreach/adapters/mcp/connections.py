@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 from agentreach.adapters.mcp.passthrough import LISTS
 from agentreach.adapters.mcp.settings import Isolation, McpSettings
+from agentreach.adapters.sending import still_unsent
 from agentreach.core.adapter import Source
 from agentreach.core.background import Background
 from agentreach.core.call import Call
@@ -41,11 +42,15 @@ class Connections:
             return connection
         if connection and connection.started and connection.ending and scope != _SHARED:
             call.warnings.append(f"This session's {self._source.name} server was started again, and lost its state.")
-        call.deadline.pause()
-        try:
-            return await self._open(scope)
-        finally:
-            call.deadline.restart()
+        with still_unsent(call):
+            # A remote server has no start-up to wait for.
+            if self._source.settings.url:
+                return await self._open(scope)
+            call.deadline.pause()
+            try:
+                return await self._open(scope)
+            finally:
+                call.deadline.restart()
 
     def renew(self) -> None:
         """Calls under way finish where they are, and later ones connect afresh."""

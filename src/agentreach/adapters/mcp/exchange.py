@@ -1,5 +1,6 @@
 """One request to a server, and what the transport learned of its fate."""
 
+from collections.abc import Callable
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 
@@ -27,6 +28,8 @@ class Exchange:
     code: int | None = None
     """Of a JSON-RPC error."""
     body: bytearray = field(default_factory=bytearray)
+    abandon: Callable[[], None] = lambda: None
+    """Stops reading the answer's stream, which a server need never end once its request is cancelled."""
     failure: CallError | None = None
     result: JsonObject | None = None
     """As the server wrote it, whether or not the SDK finds it valid."""

@@ -24,10 +24,9 @@ def tool_offers(tools: list[Json], problems: list[str]) -> list[Offer]:
 
 
 def _effect(annotations: Json) -> Effect | None:
-    """MCP gives `destructiveHint` no meaning on a read-only tool, and some servers send its default there."""
     match annotations:
-        case {"readOnlyHint": True}:
-            return "read"
         case {"destructiveHint": True}:
             return "destructive"
+        case {"readOnlyHint": True}:
+            return "read"
     return None

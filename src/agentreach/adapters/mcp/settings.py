@@ -77,7 +77,8 @@ class McpSettings(AdapterSettings):
     @property
     def signs_in(self) -> bool:
         """Whether the server may be one that needs `reach login`."""
-        return bool(self.url) and not self.credential and "authorization" not in map(str.lower, self.headers)
+        keyed = self.credential or "authorization" in map(str.lower, self.headers) or urlsplit(self.url or "").username
+        return bool(self.url) and not keyed
 
     def footprint(self) -> Footprint:
         return Footprint(self.url is None, [self.url] if self.url else [], [self.credential] if self.credential else [])

@@ -21,6 +21,8 @@ class Body(httpx2.AsyncByteStream):
         self._source = source
         self._exchange = exchange
         self._chunks = source.aiter_bytes()
+        self._reading = anyio.CancelScope()
+        self._abandoned = False
 
     def response(self) -> httpx2.Response:
         source = self._source
@@ -29,17 +31,26 @@ class Body(httpx2.AsyncByteStream):
 
     async def __aiter__(self) -> AsyncIterator[bytes]:
         exchange = self._exchange
-        try:
-            async for chunk in self._chunks:
-                exchange.body += chunk
-                if len(exchange.body) > message_limit():
-                    exchange.failure = Oversize(limits.RESULT_BYTES)
-                    # The one error after which the SDK does not try to resume the stream.
-                    raise httpx2.SSEError("too large")
+        exchange.abandon = self._abandon
+        while chunk := await self._next():
+            exchange.body += chunk
+            if len(exchange.body) > message_limit():
+                exchange.failure = Oversize(limits.RESULT_BYTES)
+                self._abandon()
+            else:
                 yield chunk
-        except BaseException:
-            await self._source.aclose()
-            raise
+
+    async def _next(self) -> bytes:
+        if not self._abandoned:
+            with anyio.CancelScope() as self._reading:
+                return await anext(self._chunks, b"")
+        await self._source.aclose()
+        # The one error after which the SDK does not try to resume the stream.
+        raise httpx2.SSEError("abandoned")
+
+    def _abandon(self) -> None:
+        self._abandoned = True
+        self._reading.cancel()
 
     async def aclose(self) -> None:
         """The SDK stops at the answer. Reading on to the end of the stream lets the connection be used again."""

@@ -17,6 +17,7 @@ from agentreach.adapters.mcp.client.session import CLIENT, Dispatcher, greet
 from agentreach.adapters.mcp.client.stdio import Child
 from agentreach.adapters.mcp.exchange import Exchange, WrongEndpoint, current
 from agentreach.adapters.mcp.settings import McpSettings
+from agentreach.adapters.mcp.timeouts import within
 from agentreach.core.adapter import Source
 from agentreach.core.background import Background
 from agentreach.core.clock import Timer
@@ -34,11 +35,12 @@ _LIST_CHANGES = (
 
 class Connection:
     session: ClientSession
+    _start_limit: Timer
 
     def __init__(self, source: Source[McpSettings], idle: float | None) -> None:
         """With `idle` it is one session's, and ends after that long unused. Without, it follows the server's lists."""
         self.source = source
-        self.child: Child | None = None
+        self._child: Child | None = None
         self.capabilities: set[str] = set()
         self.under_way: dict[Exchange, None] = {}
         self.questions = Questions(self.under_way)
@@ -48,7 +50,6 @@ class Connection:
         self.used = source.environment.clock.now()
         self._clock = source.environment.clock
         self._idle = idle
-        self._timer: Timer | None = None
         self._settled, self._done = asyncio.Event(), asyncio.Event()
         self._failure = f"{source.name} was closed while it started."
 
@@ -69,6 +70,7 @@ class Connection:
         finally:
             del self.under_way[exchange]
             self.questions.withdraw(exchange)
+            exchange.abandon()
             self.used = self._clock.now()
             if self.ending:
                 self.retire()
@@ -83,13 +85,11 @@ class Connection:
         """The SDK's contexts must be entered and left by one task, which is this one."""
         seconds = _COMMAND_START if self.source.settings.command else _URL_START
         try:
-            async with asyncio.timeout(None) as limit:
-                self._timer = self._clock.call_later(seconds, lambda: limit.reschedule(0))
+            async with within(seconds, self._clock) as self._start_limit:
                 await self._connect()
         except Exception as error:
             self._failure = await self._explain(cause_of(error), seconds)
         finally:
-            self._stop_timer()
             self.ending = True
             self._settled.set()
 
@@ -100,7 +100,7 @@ class Connection:
         except Exception as error:
             cause = cause_of(error)
             # Some older servers exit on a method that they do not know, such as the probe.
-            exited = self.child is not None and isinstance(cause, ConnectionClosedError)
+            exited = self._child is not None and isinstance(cause, ConnectionClosedError)
             if self.started or not (exited or (isinstance(cause, WrongEndpoint) and settings.transport is None)):
                 raise
             try:
@@ -111,8 +111,8 @@ class Connection:
     def _link(self, *, sse: bool) -> AbstractAsyncContextManager[tuple[Any, Any]]:
         if self.source.settings.url:
             return http_link(self.source, sse=sse)
-        self.child = Child(self.source)
-        return self.child.running()
+        self._child = Child(self.source)
+        return self._child.running()
 
     async def _serve(self, link: AbstractAsyncContextManager[tuple[Any, Any]], *, probe: bool) -> None:
         # This task inherited its context from whichever call opened it.
@@ -129,7 +129,7 @@ class Connection:
                 try:
                     await greet(self.session, probe=probe)
                 except Exception:
-                    if self.child or not greeting.failure:
+                    if self._child or not greeting.failure:
                         raise
                     if greeting.status in (400, 404, 405):
                         raise WrongEndpoint(f"{greeting.failure} The operator should check its `url`.") from None
@@ -139,7 +139,7 @@ class Connection:
     async def _stay(self) -> None:
         offered = self.session.server_capabilities or types.ServerCapabilities()
         self.capabilities = {name for name, value in offered if value is not None}
-        self._stop_timer()
+        self._start_limit.cancel()
         self.started, self.used = True, self._clock.now()
         self._settled.set()
         background = Background()
@@ -192,8 +192,4 @@ class Connection:
         if isinstance(error, CallError):
             return error.message
         reason = f"no answer within {seconds:g} s" if isinstance(error, TimeoutError) else str(error) or repr(error)
-        return f"{self.source.name} did not start: {reason}.{await self.child.last_words() if self.child else ''}"
-
-    def _stop_timer(self) -> None:
-        if self._timer:
-            self._timer.cancel()
+        return f"{self.source.name} did not start: {reason}.{await self._child.last_words() if self._child else ''}"

@@ -1,20 +1,23 @@
 """A server at a URL. The SDK speaks the protocol; the client that it is lent notes how far each request got."""
 
+import asyncio
 import re
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
+from http.cookiejar import CookieJar, DefaultCookiePolicy
 from typing import Any
 
-import anyio
 import httpx2
 from mcp.client.oauth import OAuthError, OAuthUnavailableError
-from mcp.client.sse import sse_client
 from mcp.client.streamable_http import MCP_SESSION_ID, streamable_http_client
 from mcp.shared._per_request_error import PerRequestError
 
+from agentreach.adapters.credentials import Tls, authenticator
 from agentreach.adapters.mcp.client.body import Body, start_of
+from agentreach.adapters.mcp.client.credential import CredentialAuth
 from agentreach.adapters.mcp.client.oauth import SignIn, login_advice
-from agentreach.adapters.mcp.exchange import Exchange, Stale, WrongEndpoint, current, message_limit
+from agentreach.adapters.mcp.client.sse import MESSAGE_KIND, SseStreams
+from agentreach.adapters.mcp.exchange import Exchange, Stale, WrongEndpoint, current
 from agentreach.adapters.mcp.settings import McpSettings
 from agentreach.core import codec
 from agentreach.core.adapter import Source
@@ -33,23 +36,31 @@ _NO_SESSION = re.compile(r"(valid|missing|unknown|expired) session|session (not 
 async def http_link(source: Source[McpSettings], *, sse: bool) -> AsyncIterator[tuple[Any, Any]]:
     url = source.settings.url or ""
     auth = await SignIn(source).saved_auth() if source.settings.signs_in else None
+    tls = None
+    if source.settings.credential:
+        credential = authenticator(source.environment, source.settings.credential, url)
+        auth, tls = CredentialAuth(credential), credential.tls
     # Loading the trusted certificates takes a while.
-    client = await anyio.to_thread.run_sync(lambda: _Client(source, auth, sse=sse))
+    client = await asyncio.to_thread(_Client, source, auth, tls, sse=sse)
     if sse:
-        link = sse_client(url, httpx_client_factory=lambda *_, **__: client, max_sse_event_size=message_limit())
-        async with link as streams:
-            yield streams
+        link = SseStreams(client, url).running()
     else:
         link = streamable_http_client(url, http_client=client, max_sse_event_size=None, keep_open_on_network_error=True)
-        async with client, link as streams:
-            yield streams
+    async with client, link as streams:
+        yield streams
 
 
 class _Client(httpx2.AsyncClient):
-    def __init__(self, source: Source[McpSettings], auth: httpx2.Auth | None, *, sse: bool) -> None:
-        # The pipeline bounds calls, and the streams that stay open must not count against them.
+    def __init__(self, source: Source[McpSettings], auth: httpx2.Auth | None, tls: Tls | None, *, sse: bool) -> None:
         super().__init__(
-            headers=source.settings.headers, auth=auth, timeout=_TIMEOUT, limits=httpx2.Limits(max_connections=None)
+            headers=source.settings.headers,
+            auth=auth,
+            verify=tls.context() if tls else True,
+            timeout=_TIMEOUT,
+            # The pipeline bounds calls, and the streams that stay open must not count against them.
+            limits=httpx2.Limits(max_connections=None),
+            # A cookie set for one caller would be sent for the next.
+            cookies=CookieJar(DefaultCookiePolicy(allowed_domains=[])),
         )
         self._source = source
         self._sse = sse
@@ -58,15 +69,15 @@ class _Client(httpx2.AsyncClient):
         exchange = current.get()
         opening = self._sse and request.method == "GET"
         # Answers to the server's questions, cancellations and resumed streams say nothing of the request's fate.
-        decisive = request.extensions.get("mcp.message_kind") == "request"
+        decisive = request.extensions.get(MESSAGE_KIND) == "request"
         if not decisive and request.method != "GET":
             request.extensions["timeout"] = _BRIEF
-        if decisive and exchange.exact:
+        if decisive and exchange.exact and not self._sse:
             request = _with_arguments(request, exchange)
         try:
             response = await self._send(request, options)
-            if response.is_error and (decisive or self._sse):
-                return await self._refused(response, exchange if decisive else Exchange())
+            if response.is_error and (decisive or opening):
+                return await self._refused(response, exchange)
         except CallError as failure:
             if opening:
                 raise
@@ -111,7 +122,7 @@ class _Client(httpx2.AsyncClient):
         in_session = self._sse or MCP_SESSION_ID in response.request.headers
         if status >= 500:
             raise Interrupted(message, retry_after=retry_after)
-        if status == 429:
+        if status in (408, 429):
             raise Busy(message, retry_after=retry_after)
         if status == 401 and self._source.settings.signs_in:
             # A new connection picks up tokens that were saved meanwhile.

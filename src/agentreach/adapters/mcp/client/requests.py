@@ -40,13 +40,14 @@ async def gather(connection: Connection, method: str, key: str, problems: list[s
         if not isinstance(page.get(key), list):
             raise Failed(f"{connection.source.name} answered {method} with no list of {key}.")
         cursor = page.get("nextCursor")
-        # A server that ignores the cursor sends the same page again.
-        if str(cursor) not in cursors or items[-len(page[key]) :] != page[key]:
-            items += page[key]
-        if cursor is None:
+        repeats = cursor is not None and str(cursor) in cursors
+        # A server that ignores a cursor sends its first page again. Some mean "no more" by an empty one.
+        replayed = bool(cursors) and items[: len(page[key])] == page[key]
+        items += [] if replayed else page[key]
+        if cursor is None or (replayed and page[key] and params["cursor"] == ""):
             return items
-        if str(cursor) in cursors or len(cursors) >= _PAGES or len(items) > limits.TOOLS:
-            fault = "repeats a cursor" if str(cursor) in cursors else "does not end"
+        if repeats or len(cursors) >= _PAGES or len(items) > limits.TOOLS:
+            fault = "repeats a cursor" if repeats else "does not end"
             problems.append(f"{method} {fault}, so it was stopped after {len(items):,} {key}; some may be missing")
             return items
         cursors.add(str(cursor))

@@ -4,39 +4,32 @@ The SDK's own transport spares the process group when its leader exits, and does
 """
 
 import asyncio
-import math
 import os
-import re
 import shutil
 import signal
 import sys
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
-from typing import Any, Self, cast
+from typing import Any, cast
 
 import anyio
 from mcp.client.stdio import get_default_environment
-from mcp.shared.message import SessionMessage
-from mcp_types import PARSE_ERROR, ErrorData, JSONRPCError, jsonrpc_message_adapter
 
-from agentreach.adapters.mcp.exchange import OVERSIZE, Stale, current, message_limit
+from agentreach.adapters.mcp.client.streams import ENVELOPE, Streams
+from agentreach.adapters.mcp.exchange import Stale, current, message_limit
 from agentreach.adapters.mcp.settings import McpSettings
-from agentreach.core import codec
 from agentreach.core.adapter import Source
 from agentreach.core.errors import Unreachable
 
 _STDERR_KEPT = 16_384
 _STDERR_SHOWN = 1_500
 _GRACE = 2.0
-_ENVELOPE = 256
 
 
-class Child(asyncio.SubprocessProtocol):
-    """The process, and the SDK's stream of messages to it."""
-
+class Child(Streams, asyncio.SubprocessProtocol):
     def __init__(self, source: Source[McpSettings]) -> None:
+        super().__init__()
         self._source = source
-        self._inbox, self.incoming = anyio.create_memory_object_stream[SessionMessage | Exception](math.inf)
         self._line = bytearray()
         self._stderr = b""
         self._exited = asyncio.Event()
@@ -58,25 +51,15 @@ class Child(asyncio.SubprocessProtocol):
         said = self._source.environment.secrets.scrub(self._stderr.decode(errors="replace")).strip()[-_STDERR_SHOWN:]
         return ("" if status is None else f" It exited with status {status}.") + (said and f" Its last output:\n{said}")
 
-    async def send(self, item: SessionMessage, /) -> None:
-        message, exchange = item.message.model_dump(by_alias=True, exclude_unset=True), current.get(None)
+    async def _write(self, message: bytes, *, request: bool) -> None:
         if not self._stdin.is_closing():
-            self._stdin.write(codec.encode(message) + b"\n")
+            self._stdin.write(message + b"\n")
         # A write to a pipe that has no reader fails at once, and closes it.
         if self._stdin.is_closing():
-            if exchange and "method" in message and "id" in message:
-                exchange.failure = Stale(f"{self._source.name} has stopped.")
+            if request:
+                current.get().failure = Stale(f"{self._source.name} has stopped.")
             self._inbox.close()
             raise anyio.BrokenResourceError
-
-    async def aclose(self) -> None:
-        self._stdin.close()
-
-    async def __aenter__(self) -> Self:
-        return self
-
-    async def __aexit__(self, *_: object) -> None:
-        await self.aclose()
 
     def pipe_data_received(self, fd: int, data: bytes) -> None:
         if fd == 2:
@@ -84,11 +67,14 @@ class Child(asyncio.SubprocessProtocol):
             return
         *ends, rest = data.split(b"\n")
         for end in ends:
-            self._receive(self._line + end)
+            self._line += end
+            if not self._receive(self._line, cut=self._oversize):
+                # Servers do print banners and logs here.
+                self.pipe_data_received(2, bytes(self._line[-_STDERR_KEPT:]) + b"\n")
             self._line, self._oversize = bytearray(), False
         self._line += rest
         if self._oversize or len(self._line) > message_limit():
-            del self._line[_ENVELOPE:-_ENVELOPE]
+            del self._line[ENVELOPE:-ENVELOPE]
             self._oversize = True
 
     def pipe_connection_lost(self, fd: int, exc: Exception | None) -> None:
@@ -103,22 +89,9 @@ class Child(asyncio.SubprocessProtocol):
     def connection_lost(self, exc: Exception | None) -> None:
         self._drained.set()
 
-    def _receive(self, line: bytearray) -> None:
-        message = None
-        with suppress(ValueError, RecursionError):
-            if not self._oversize:
-                message = jsonrpc_message_adapter.validate_python(codec.decode(line), by_name=False)
-        message = message or _unreadable(line, OVERSIZE if self._oversize else PARSE_ERROR)
-        if message is None:
-            # Servers do print banners and logs here.
-            self.pipe_data_received(2, bytes(line[-_STDERR_KEPT:]) + b"\n")
-            return
-        with suppress(anyio.ClosedResourceError, anyio.BrokenResourceError):
-            self._inbox.send_nowait(SessionMessage(message))
-
     async def _start(self) -> None:
         settings = self._source.settings
-        program, *arguments = settings.command or ()
+        program, *arguments = settings.command or []
         env, cwd = get_default_environment() | settings.env, settings.cwd or self._source.environment.base
         if sys.platform == "win32":
             program = shutil.which(program) or program
@@ -153,15 +126,6 @@ class Child(asyncio.SubprocessProtocol):
                 self._process.kill()
             else:
                 os.killpg(self._process.get_pid(), signal.SIGKILL if kill else signal.SIGTERM)
-
-
-def _unreadable(line: bytearray, code: int) -> JSONRPCError | None:
-    """An error for the request that the line answers, where the line's two ends name one, so that it does not wait."""
-    envelope = line[1:_ENVELOPE].partition(b"{")[0] + line[-_ENVELOPE:].rstrip()[:-1].rpartition(b"}")[2]
-    found = re.search(rb'"id": ?(\d+)', envelope)
-    if not (found and line.startswith(b"{") and re.search(rb'"(result|error)":', envelope)):
-        return None
-    return JSONRPCError(jsonrpc="2.0", id=int(found[1]), error=ErrorData(code=code, message="its answer is not JSON"))
 
 
 async def _briefly(event: asyncio.Event, seconds: float) -> None:

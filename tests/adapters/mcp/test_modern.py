@@ -1,0 +1,76 @@
+"""Against the official SDK's server, in the stateless revision."""
+
+import asyncio
+import sys
+
+import pytest
+
+from tests.support import mcp_sdk_server
+from tests.support.records import records
+from tests.support.serving import listener, until, url_of
+
+
+@pytest.fixture
+async def sdk():
+    sock = listener()
+    settings = {"url": f"{url_of(sock)}/mcp"}
+    async with mcp_sdk_server.serving_sdk(sock):
+        yield settings
+
+
+@pytest.mark.parametrize("transport", ["stdio", "http"])
+async def test_questions_reach_their_own_callers_and_changes_are_followed(sdk, connect, transport):
+    reach = await connect(sdk if transport == "http" else {"command": [sys.executable, mcp_sdk_server.__file__]})
+    both_asked = asyncio.Barrier(2)
+
+    async def greet(name):
+        async def ask_user(params):
+            await both_asked.wait()
+            return {"action": "accept", "content": {"name": f"{name} was asked {params['message']}"}}
+
+        return await (await reach.session(name)).use("up_greet", {"question": name * 2}, ask_user=ask_user)
+
+    outcomes = await asyncio.gather(greet("a"), greet("b"))
+    assert [outcome.data["result"] for outcome in outcomes] == ["aa: a was asked aa", "bb: b was asked bb"]
+
+    session = await reach.session()
+    alone = await session.call("up_greet", {"question": "Who?"})
+    assert alone.data["result"] == "Who?: decline"
+    assert "declined" in alone.warnings[0]
+
+    await session.call("up_grow")
+    await until(lambda: "up_new" in reach.registry.tools)
+
+
+async def test_header_arguments_are_sent_even_by_a_connection_that_never_listed(sdk, connect):
+    session = await (await connect({**sdk, "isolate": True})).session()
+    assert (await session.call("up_stock", {"region": "north"})).data == {"result": "7 in north"}
+
+
+async def test_resources_and_prompts_pass_through_and_are_not_tools(sdk, connect):
+    reach = await connect(sdk)
+    session = await reach.session()
+
+    async def data(method, **arguments):
+        return (await session.call(f"up_{method}", arguments)).data
+
+    assert {spec.name for spec in await reach.tools()} == {"up_stock", "up_greet", "up_grow"}
+    assert (await data("resources/list"))["resources"][0]["uri"] == "notes://index"
+    assert (await data("resources/templates/list"))["resourceTemplates"][0]["name"] == "note"
+    assert (await data("resources/read", uri="notes://index"))["contents"][0]["text"] == "two folders"
+    assert (await data("prompts/list"))["prompts"][0]["name"] == "review"
+    prompt = await data("prompts/get", name="review", arguments={"code": "x"})
+    assert prompt["messages"][0]["content"]["text"] == "Review x"
+    completed = await data("prompts/complete", name="review", argument={"name": "code", "value": "a"})
+    assert completed["completion"]["values"] == ["a-ref/prompt"]
+
+
+async def test_a_grant_restricts_the_uri_and_every_read_is_on_record(sdk, connect):
+    grant = {"tools": ["up_resources/read"], "where": {"uri": {"pattern": "notes://public/.*"}}}
+    reach = await connect(sdk, agents={"reader": {"grants": [grant]}})
+    session = await reach.session(agent="reader")
+    uris = ["notes://public/a", "notes://private/a", "notes://public/%2e%2e/private/a"]
+    outcomes = [await session.call("up_resources/read", {"uri": uri}) for uri in uris]
+    assert [outcome.error and outcome.error.code for outcome in outcomes] == [None, "forbidden", "invalid_params"]
+    assert (await session.call("up_prompts/list")).error.code == "tool_not_found"
+    assert len(await records(reach, tool="up_resources/read")) == 3
