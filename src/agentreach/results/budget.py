@@ -7,7 +7,7 @@ from agentreach.core.tokens import estimate
 
 _LONGEST_TOKEN = 32
 # What is made to fit aims lower than the budget, by about the most that the estimate falls short.
-_ESTIMATE_MARGIN = 0.92
+_ESTIMATE_MARGIN = 0.9
 _SAMPLES, _SAMPLE_LENGTH = 16, 1024
 
 

@@ -51,9 +51,9 @@ def _large_row(selection: Selection, query: Query, pager: Pager) -> str:
     note = pager.note("Rows", offset, offset + 1, len(selection.source))
     step, row = next(islice(data.items(), 1)) if isinstance(data, dict) else (offset, data[0])
     request, room = {"handle": query.handle}, pager.budget.after(note)
-    is_direct = not (query.needs_records or query.search or any(isinstance(each, slice) for each in selection.steps))
-    if is_direct:
+    head = "This row is past the budget: name `fields`, or raise `budget`."
+    if not (query.needs_records or query.search or any(isinstance(each, slice) for each in selection.steps)):
         request["path"] = paths.render([*selection.steps, step])
-    head = f"{request['path']}:" if is_direct else "This row is past the budget. Name `fields`, or raise `budget`."
-    view = shape(row, Focus(query.search or ""), request if is_direct else None, room.after(head))
-    return f"{room.clip(head + chr(10) + view)}\n{note}"
+        head = f"{request['path']}:"
+    view = f"{head}\n{shape(row, Focus(query.search or ''), request, room.after(head))}"
+    return f"{room.clip(view)}\n{note}"

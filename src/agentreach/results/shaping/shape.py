@@ -1,23 +1,98 @@
-"""Chooses how a large value is shown."""
+"""Chooses how a large value is shown: paged verbatim, as passages, or as a digest of its data."""
 
+import logging
 from dataclasses import dataclass
 
 from agentreach.core.codec import Json, JsonObject
+from agentreach.results import formats, paths
 from agentreach.results.budget import Budget
-from agentreach.results.pages import Pager, as_text
+from agentreach.results.pages import Pager, as_text, how_to_read
+from agentreach.results.shaping.data import data_view
+from agentreach.results.shaping.passages import Passages
+from agentreach.results.shaping.question import Question
+
+log = logging.getLogger("agentreach")
+
+_ROOM_FOR_ADVICE = 300
 
 
 @dataclass(frozen=True)
 class Focus:
+    """What a view is shaped around."""
+
     intent: str = ""
     request: str = ""
+    """The session's last request. With the arguments, it stands in for a missing intent, though never for text."""
     arguments: tuple[Json, ...] = ()
     required: frozenset[str] = frozenset()
+    """Fields that the tool's output schema requires."""
+
+    def question(self) -> Question:
+        given = (str(value)[:100] for value in self.arguments if isinstance(value, str))
+        return Question(self.intent or " ".join([self.request, *given]))
 
 
-def shape(value: Json, focus: Focus, request: JsonObject | None, budget: Budget) -> str:
-    return Pager(request or {}, budget).lines(as_text(value))
+def shape(value: Json, focus: Focus, request: JsonObject, budget: Budget) -> str:
+    """`request` is the arguments of `read_result` that lead to this value."""
+    try:
+        return _shape(value, focus, request, budget)
+    except Exception:
+        # The tool has run, and may have written: its result must arrive whatever went wrong here.
+        log.exception("A result could not be shaped")
+        return _advice("Not shown", request, budget)
 
 
 def prose(value: Json, focus: Focus, budget: Budget) -> str | None:
-    return None
+    """As much of a document as fits, for a model to summarise. None for data and source code."""
+    text = paths.main_part(value)[1]
+    if not isinstance(text, str) or formats.is_source(text, focus.arguments) or formats.structure(text):
+        return None
+    text = formats.readable(text) if formats.is_html(text) else text
+    return text if budget.holds(text) else Passages(text, focus.question(), numbered=False).view(budget)
+
+
+def _shape(value: Json, focus: Focus, request: JsonObject, budget: Budget) -> str:
+    steps, part = paths.main_part(value)
+    if not isinstance(part, str):
+        return _digest(value, focus, request, budget)
+    if not steps:
+        return _text(part, focus, request, budget)
+    # An object that is mostly one text, such as a file with its name or a command's output with its status.
+    rest, room = _without(value, steps), budget.of(budget.tokens / 3)
+    head = text if room.holds(text := as_text(rest)) else _digest(rest, focus, request, room)
+    inner = request | {"path": paths.join(request.get("path", ""), paths.render(steps))}
+    body = part if budget.after(head).holds(part) else _text(part, focus, inner, budget.after(head))
+    return f"{head}\n{body}"
+
+
+def _without(value: JsonObject, steps: list[paths.Step]) -> JsonObject:
+    key = str(steps[0])
+    return value | {key: _without(value[key], steps[1:]) if steps[1:] else "<below>"}
+
+
+def _text(text: str, focus: Focus, request: JsonObject, budget: Budget) -> str:
+    if not focus.intent or formats.is_source(text, focus.arguments):
+        return Pager(request, budget).lines(text)
+    if data := formats.structure(text):
+        return _digest(data, focus, request, budget)
+    is_page = formats.is_html(text)
+    what = (
+        "Excerpts of the page's text"
+        if is_page
+        else f"Excerpts of {text.count(chr(10)) + (text[-1:] != chr(10))} lines"
+    )
+    advice = _advice(what, request, budget, "search, offset, limit")
+    passages = Passages(formats.readable(text) if is_page else text, focus.question(), numbered=not is_page)
+    return f"{passages.view(budget.after(advice))}\n{advice}".lstrip("\n")
+
+
+def _digest(data: Json, focus: Focus, request: JsonObject, budget: Budget) -> str:
+    options = "path, filter, fields, sort, group, aggregate, search, offset, limit"
+    advice = _advice("Most rows and fields are left out", request, budget, options)
+    return f"{data_view(data, focus.question(), focus.required, budget.after(advice))}\n{advice}".lstrip("\n")
+
+
+def _advice(what: str, request: JsonObject, budget: Budget, options: str = "") -> str:
+    if options and budget.tokens >= _ROOM_FOR_ADVICE:
+        return f"[{what}. More: {how_to_read(request)} with {options}]"
+    return f"[Partial. More: {how_to_read(request)}]"

@@ -1,0 +1,87 @@
+"""One field over many records, and its exact statistics."""
+
+import heapq
+import re
+from collections import Counter
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import datetime
+from functools import cached_property
+from math import fsum, isfinite
+
+from agentreach.core.codec import Json
+from agentreach.results import numbers
+from agentreach.results.shaping.tree import LISTS, Node, Record, tally
+
+_DATE = re.compile(r"\d{4}-\d\d-\d\d")
+
+
+@dataclass(eq=False)
+class Column:
+    node: Node
+    name: str
+    positions: Sequence[int]
+    values: list[Json]
+
+    @classmethod
+    def of(cls, node: Node) -> "Column":
+        column = cls(node, node.name or "value", *node.plain)
+        column.counts = node.counts
+        return column
+
+    @classmethod
+    def of_lengths(cls, node: Node) -> "Column":
+        positions = [at for at, value in enumerate(node.values) if isinstance(value, LISTS)]
+        return cls(node, f"items in {node.name or 'each'}", positions, [len(node.values[at]) for at in positions])
+
+    def within(self, rows: set[int]) -> "Column":
+        kept = [at for at, position in enumerate(self.positions) if self.node.row(position) in rows]
+        return Column(self.node, self.name, [self.positions[at] for at in kept], [self.values[at] for at in kept])
+
+    def record(self, at: int) -> Record:
+        return self.node.table, self.node.row(self.positions[at])
+
+    def holding(self, value: Json, most: int) -> list[Record]:
+        found, at = [], -1
+        for _ in range(min(most, self.counts[value])):
+            found.append(self.record(at := self.values.index(value, at + 1)))
+        return found
+
+    @cached_property
+    def counts(self) -> Counter[Json]:
+        return tally(self.values)
+
+    @cached_property
+    def is_category(self) -> bool:
+        distinct, size = len(self.counts), len(self.values)
+        return distinct <= min(12, size / 3) if self.quantities or self.moments else distinct <= size * 0.8
+
+    @cached_property
+    def quantities(self) -> list[Json]:
+        """The values as numbers. Empty unless they all are."""
+        kinds = self.node.types - {type(None), dict, *LISTS} or {int}
+        if kinds <= numbers.NUMBER_TYPES:
+            return self.values if float not in kinds or all(value - value == 0 for value in self.counts) else []
+        if kinds == {str} and numbers.are_numerals(self.counts):
+            return [float(value) if "." in value else int(value) for value in self.values]
+        return []
+
+    @cached_property
+    def moments(self) -> list[float]:
+        """The values as points in time. Empty unless they all are."""
+        with suppress(ValueError, TypeError, OverflowError, OSError):
+            if self.values and _DATE.match(self.values[0]):
+                return [datetime.fromisoformat(value).timestamp() for value in self.values]
+        return []
+
+    def extremes(self, count: int, *, highest: bool) -> list[int]:
+        keys = self.quantities or self.moments
+        return (heapq.nlargest if highest else heapq.nsmallest)(count, range(len(keys)), key=keys.__getitem__)
+
+    def total(self) -> numbers.Number:
+        """Exact. Short floats are summed as floats, which is right to more digits than they were written with."""
+        with suppress(OverflowError):
+            if any(type(value) is float for value in self.quantities) and len(self.values) > 2000:
+                return summed if not isfinite(summed := fsum(self.quantities)) else float(f"{summed:.15g}")
+        return numbers.total(self.values)

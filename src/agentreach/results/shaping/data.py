@@ -1,0 +1,56 @@
+"""The view of JSON, and of anything that parses into it."""
+
+from agentreach.core.codec import Json
+from agentreach.results.budget import Budget
+from agentreach.results.shaping.cards import Cards
+from agentreach.results.shaping.labels import Labels
+from agentreach.results.shaping.question import Question
+from agentreach.results.shaping.relevance import Relevance
+from agentreach.results.shaping.sheet import Sheet
+from agentreach.results.shaping.tables import Summary
+from agentreach.results.shaping.tree import Node
+
+_MOST_TABLES = 8
+_FEWEST_ROWS = 3
+
+
+def data_view(value: Json, question: Question, required: frozenset[str], budget: Budget) -> str:
+    root, sheet = Node.of(value), Sheet()
+    relevance = Relevance(root, question, required)
+    labels = Labels(relevance.nodes)
+    cards = Cards(sheet, relevance, labels, budget.tokens)
+
+    cards.show((root, 0), 0.95 if any(node.table is root for node in (*relevance.named, *relevance.values)) else 0.85)
+    # Rows that merely mention the subject say little when the question is about all of them.
+    ceiling = 0.85 if question.ranks or question.counts else 1
+    for rank, (record, score) in enumerate(relevance.records):
+        priority = score**1.5 * (ceiling if rank else 1) / (1 + rank / 30)
+        cards.show(record, priority, brief=rank > 3 + budget.tokens // 200)
+
+    # One record that stands out is likely the answer, and needs the room more than the overview does.
+    scores = [score for _, score in relevance.records[:4]] + [0] * 4
+    overview = 0.85 if ceiling == 1 and scores[0] > 0.9 and scores[3] < 0.7 else 1
+    for place, (table, share, named) in enumerate(_tables(relevance, labels)):
+        weight = min(1, max(share, named)) * overview
+        if len(table.values) >= _FEWEST_ROWS:
+            Summary(table, place, weight, sheet, relevance, labels, cards).offer()
+        for row in range(min(len(table.values), budget.tokens // 20 if place == 0 else _FEWEST_ROWS)):
+            cards.show((table, row), weight * (0.75 if row == 0 and not relevance.records else 0.5 / (1 + row / 20)))
+        for row in range(min(len(table.values), 30) if named > 0.6 else 0):
+            cards.show((table, row), named * overview * (0.75 if len(table.values) <= 30 else 0.5), brief=True)
+    return sheet.fill(budget)
+
+
+def _tables(relevance: Relevance, labels: Labels) -> list[tuple[Node, float, float]]:
+    """The lists that matter most: each with its share of the values, and how far the question names it, up to 1."""
+    sizes = {
+        table: len(table.values) + sum(len(node.values) for node in columns)
+        for table, columns in labels.columns.items()
+        if table.parent and table.values
+    }
+    largest, tables = max(sizes.values(), default=1), []
+    for table, size in sizes.items():
+        named = max(relevance.named.get(node, 0) for node in (table, *labels.columns[table]))
+        is_outermost = table.parent is not None and table.parent.table.parent is None
+        tables.append((table, (size / largest) ** 0.15 * (1 if is_outermost else 0.92), named))
+    return sorted(tables, key=lambda entry: -max(entry[1:]))[:_MOST_TABLES]

@@ -1,0 +1,86 @@
+"""The fields by which a person would tell a table's records apart."""
+
+import re
+
+from agentreach.core import codec
+from agentreach.results import paths
+from agentreach.results.shaping.tree import Node, Record, address, lineage, positions_under
+
+_NAME = re.compile(r"(?:name|title|label|subject|summary|login|名称|名字|姓名|标题)$", re.IGNORECASE)
+IDENTIFIER = re.compile(r"(?:^|[_.\s])(?i:id|key|number|code|sku|uuid)$|[a-z]I[dD]$|编号$")
+_LONGEST = 100
+
+
+class Labels:
+    def __init__(self, nodes: list[Node]) -> None:
+        self.columns: dict[Node, list[Node]] = {node: [] for node in nodes if node.table is node}
+        """Each table's fields that hold plain values."""
+        for node in nodes:
+            if node.plain[1]:
+                self.columns[node.table].append(node)
+        self._chosen: dict[Node, list[Node]] = {}
+
+    def fields(self, table: Node) -> list[Node]:
+        if table not in self._chosen:
+            self._chosen[table] = _choose(table, self.columns[table]) if table.parent else []
+        return self._chosen[table]
+
+    def of(self, record: Record) -> str:
+        """As in `"Ada"/17`. Where its own fields do not identify it, the enclosing record's come first."""
+        table, row = record
+        fields = self.fields(table)
+        if table.keys:
+            return codec.encode(table.keys[row][:_LONGEST]).decode()
+        values = [value for field in fields for value in _values(field, row)]
+        texts = [codec.encode(value).decode() for value in values if len(str(value)) <= 2 * _LONGEST]
+        is_enough = len(texts) == 2 and len(texts[1]) > 7 and _distinctness(fields[0]) > 0.8
+        label = "/".join(texts[:1] if is_enough else texts)
+        outer = next(lineage(record), None)
+        if label and outer and outer[0].parent and all(_distinctness(field) < 0.7 for field in fields):
+            return f"{self.of(outer)}/{label}"
+        return label or (self.of(outer) if outer and outer[0].parent else paths.render(address(record)))
+
+
+def _choose(table: Node, columns: list[Node]) -> list[Node]:
+    """A name for the reader and an id for the next call. Failing those, whatever tells the records apart."""
+    merits = {node: _merit(node, place) for place, node in enumerate(filter(_is_usable, columns[:300]))}
+    ranked = sorted(merits, key=lambda node: -merits[node])
+    telling = [node for node in ranked if _distinctness(node) > 0.5 and merits[node] > 1]
+    names = [node for node in telling if _NAME.search(node.name)]
+    ids = [node for node in telling if IDENTIFIER.search(node.name) and len(node.way) == len(table.way) + 1]
+    chosen = [*names[:1], *ids[:1]] or ranked[:1]
+    if len(chosen) == 1 and _distinctness(chosen[0]) < 0.9:
+        chosen += [node for node in ranked if node is not chosen[0] and len(node.counts) > 1][:1]
+    return chosen
+
+
+def _is_usable(node: Node) -> bool:
+    values = node.plain[1]
+    if node is node.table or node.step == paths.EVERY or node.is_noise or len(values) * 3 < len(node.table.values):
+        return False
+    return node.types <= {str, int, type(None)} and sum(len(str(value)) for value in values[:10]) < 10 * _LONGEST
+
+
+def _distinctness(node: Node) -> float:
+    return len(node.counts) / len(node.plain[1])
+
+
+def _merit(node: Node, place: int) -> float:
+    sample = node.plain[1][0]
+    is_word = isinstance(sample, str) and not sample.lstrip("-")[:2].isdigit()
+    by_name = 1.2 if _NAME.search(node.name) else 1 if IDENTIFIER.search(node.name) else 0
+    variety = _distinctness(node) ** 0.25 if by_name or is_word else 0.5
+    depth = len(node.way) - len(node.table.way)
+    coverage = len(node.plain[1]) / len(node.table.values)
+    return (1 + by_name + 0.4 * is_word) * variety * coverage - 0.15 * depth - min(0.02 * place, 0.2)
+
+
+def _values(field: Node, row: int) -> list[object]:
+    """The field's value in one record, as a list that is empty if it has none."""
+    positions = [row]
+    node = field.table
+    for step in field.way[len(node.way) :]:
+        assert not isinstance(step, slice)
+        node = node.fields[step]
+        positions = [inner for outer in positions for inner in positions_under(node, outer)]
+    return [node.values[at] for at in positions if node.values[at] is not None]

@@ -1,0 +1,130 @@
+"""The view of prose and logs: the passages that bear on the question, with errors kept and repeats folded."""
+
+import heapq
+import re
+from collections import Counter, defaultdict
+
+from agentreach.results.budget import Budget
+from agentreach.results.shaping import patterns
+from agentreach.results.shaping.question import Question, Term, rarity
+from agentreach.results.shaping.sheet import Line, Sheet
+from agentreach.results.shaping.vocabulary import TROUBLE
+
+_LONGEST = 400
+_PIECE = re.compile(
+    rf".{{{_LONGEST // 4},{_LONGEST}}}(?:$|[.!?;] |[。！？；])|.{{{_LONGEST // 2},{_LONGEST}}} |.{{1,{_LONGEST}}}"
+)
+_HEADING = re.compile(r"#{1,6} ")
+_SECTION_REACH = 40
+_NEIGHBOURS = {-2: 0.35, -1: 0.55, 1: 0.7, 2: 0.6, 3: 0.5, 4: 0.4}
+
+
+class Passages:
+    def __init__(self, text: str, question: Question, *, numbered: bool) -> None:
+        self._question, self._numbered = question, numbered
+        self._texts: list[str] = []
+        self._numbers: list[int] = []
+        for number, line in enumerate(patterns.lines(text), 1):
+            if line and not line.isspace():
+                pieces = [line.rstrip()] if len(line) <= _LONGEST else [found[0] for found in _PIECE.finditer(line)]
+                self._texts += pieces
+                self._numbers += [number] * len(pieces)
+        self._kinds = patterns.kinds(self._texts)
+        self._alike: dict[str, list[int]] = defaultdict(list)
+        for at, kind in enumerate(self._kinds):
+            self._alike[kind].append(at)
+        self._is_repetitive = len(self._alike) < len(self._texts) * 0.6
+        self._sheet = Sheet()
+        self._lines: dict[int, Line] = {}
+        self._folded: set[str] = set()
+
+    def view(self, budget: Budget) -> str:
+        found = dict(self._question.find(self._texts))
+        most = budget.tokens // 6
+        self._offer_matches(found, most)
+        self._offer_landmarks(most)
+        self._offer_counts(found)
+        return self._sheet.fill(budget)
+
+    def _offer(self, at: int, priority: float) -> None:
+        if at not in self._lines:
+            kind = self._kinds[at]
+            count = len(self._alike[kind]) if kind not in self._folded and len(kind) > 12 else 1
+            self._folded.add(kind)
+            head = f"{self._numbers[at]}: " if self._numbered else ""
+            self._lines[at] = Line((1, at), head, f"  [×{count} lines like this]" if count > 1 else "")
+        self._sheet.offer(priority, self._lines[at], self._texts[at])
+
+    def _offer_matches(self, found: dict[Term, list[tuple[int, float]]], most: int) -> None:
+        own: dict[int, dict[Term, float]] = defaultdict(dict)
+        for term, places in found.items():
+            weight = term.weight * rarity(len(places), len(self._texts) + 1)
+            for at, fit in places:
+                own[at][term] = weight * fit
+        seeds = heapq.nlargest(5 * most, own, key=lambda at: sum(own[at].values()))
+        near: dict[int, dict[Term, float]] = defaultdict(dict)
+        for seed in seeds:
+            for at, share in self._surroundings(seed):
+                for term, score in own[seed].items():
+                    near[at][term] = max(score * share, near[at].get(term, 0))
+        scores = {at: sum(terms.values()) for at, terms in near.items()}
+        best = heapq.nlargest(2 * most, sorted(scores), key=scores.__getitem__)
+        seen = Counter[str]()
+        for at in best:
+            kind, priority = self._kinds[at], scores[at] / scores[best[0]]
+            is_repeat = seen[self._texts[at]] > 0
+            if not is_repeat:
+                self._offer(at, priority * 0.6 ** seen[kind])
+            if not seen[kind] and len(alike := self._alike[kind]) > 2 and self._question.ranks and priority > 0.5:
+                self._offer_extremes(alike, priority)
+            seen.update({kind, self._texts[at]})
+
+    def _surroundings(self, seed: int) -> list[tuple[int, float]]:
+        """The passages that share in a match, and how much. All that is under a heading is about it."""
+        texts, shares = self._texts, [(seed, 1.0)]
+        damping = 0.6 if self._is_repetitive else 1
+        shares += [(seed + step, share * damping) for step, share in _NEIGHBOURS.items()]
+        if _HEADING.match(texts[seed]):
+            for at in range(seed + 1, min(seed + _SECTION_REACH, len(texts))):
+                if _HEADING.match(texts[at]) and at > seed + 1:
+                    break
+                shares.append((at, 0.9 - (at - seed) / 100))
+        return [(at, share) for at, share in shares if 0 <= at < len(texts)]
+
+    def _offer_extremes(self, alike: list[int], priority: float) -> None:
+        self._offer(alike[-1], priority * 0.9)
+        for rank, at in patterns.extremes([self._texts[at] for at in alike], lowest=self._question.lowest):
+            self._offer(alike[at], priority * (0.95 - 0.1 * rank))
+
+    def _offer_landmarks(self, most: int) -> None:
+        """What a reader would want whatever the question: errors, both ends, the outline, and each kind of line."""
+        groups, question = list(self._alike.values()), self._question
+        troubles = [group for kind, group in self._alike.items() if TROUBLE.search(kind.lower())]
+        troubles.sort(key=lambda group: (patterns.mildness(self._texts[group[0]]), len(group)))
+        for rank, group in enumerate(troubles[:most]):
+            is_stated = patterns.mildness(self._texts[group[0]]) < 2
+            self._offer(group[0], (0.8 if is_stated else 0.5 if self._is_repetitive else 0.2) / (1 + rank / 10))
+        for rank, at in enumerate(range(len(self._texts))[:-4:-1]):
+            self._offer(at, (0.85 if question.ranks else 0.5 if self._is_repetitive else 0.2) * 0.7**rank)
+        for rank, group in enumerate(heapq.nlargest(10, groups, key=len)):
+            if len(group) > 5 and len(self._kinds[group[0]]) > 12:
+                self._offer(group[0], (0.7 if question.counts else 0.45) / (1 + rank / 8))
+                if question.ranks and rank < 2:
+                    self._offer_extremes(group, 0.7)
+        for rank, group in enumerate(sorted(groups, key=len)[:most] if self._is_repetitive else groups[:most]):
+            self._offer(group[0], 0.3 / (1 + rank / 20))
+        for at in [at for at, text in enumerate(self._texts) if text[0] == "#" and _HEADING.match(text)][:most]:
+            self._offer(at, 0.25)
+        if self._texts:
+            self._offer(0, 0.8 if question.lowest else 0.55)
+
+    def _offer_counts(self, found: dict[Term, list[tuple[int, float]]]) -> None:
+        priority = 0.95 if self._question.counts else 0.35
+        line = Line((0, 0), "Lines with ")
+        for term, places in found.items() if self._question.counts else ():
+            lines = {self._numbers[at] for at, fit in places if fit > 0.4}
+            self._sheet.offer(priority, line, f'"{term.word}": {len(lines)}')
+        for position, counts in patterns.columns(self._texts):
+            line = Line((0, 1 + position), f"Word {position + 1} of each line: ", parts=len(counts))
+            for rank, (word, count) in enumerate(counts.most_common(8)):
+                self._sheet.offer(priority * (0.9 - 0.04 * rank), line, f"{word} ×{count}")

@@ -1,0 +1,58 @@
+"""What repeats from line to line in a log or a command's output."""
+
+import heapq
+import re
+from collections import Counter
+from collections.abc import Iterator
+
+from agentreach.results.shaping.tree import blocks, tally
+
+_BLOCK = 100_000
+_VARYING = re.compile(r"[0-9][\w.:-]*")
+_QUANTITY = re.compile(r"(?<![\w.:/-])\d{1,15}(?:\.\d{1,20})?(?![\d:/-]|\.\d)")
+_LEVELS = (
+    re.compile(r"\b(?:FATAL|PANIC|CRITICAL|ERROR|FAIL(?:ED)?|Traceback)\b|(?:[Ee]rror|Exception|panic|fatal):|=error"),
+    re.compile(r"\bWARN(?:ING)?\b|=warn"),
+)
+_LEADING_WORDS = 6
+
+
+def lines(text: str) -> Iterator[str]:
+    """`text.split("\\n")` by parts, since no other thread runs during one call into C."""
+    start = 0
+    while start <= len(text):
+        end = text.find("\n", start + _BLOCK)
+        end = len(text) if end < 0 else end
+        yield from text[start:end].split("\n")
+        start = end + 1
+
+
+def kinds(texts: list[str]) -> list[str]:
+    """Each line without its numbers and ids, so that repeats of one message are equal."""
+    return [kind for block in blocks(texts) for kind in _VARYING.sub("0", "\n".join(block)).split("\n")]
+
+
+def mildness(text: str) -> int:
+    """0 for a line that is marked as an error, 1 for a warning, and 2 for any other."""
+    return next((rank for rank, level in enumerate(_LEVELS) if level.search(text)), len(_LEVELS))
+
+
+def extremes(alike: list[str], *, lowest: bool) -> Iterator[tuple[int, int]]:
+    """For each number that varies among lines of one kind, the lines where it is most extreme, each with its rank."""
+    rows = [_QUANTITY.findall(text) for text in alike]
+    for slot in range(min(len(rows[0]), 8)):
+        values = {at: float(row[slot]) for at, row in enumerate(rows) if slot < len(row)}
+        if len(set(values.values())) > 1:
+            yield from enumerate((heapq.nsmallest if lowest else heapq.nlargest)(3, values, key=values.__getitem__))
+
+
+def columns(texts: list[str]) -> Iterator[tuple[int, Counter[str]]]:
+    """The positions at which lines have one of a few words, such as a level or a state, with the words' counts."""
+    sample = [text.split(None, _LEADING_WORDS) for text in texts[:: len(texts) // 200 + 1]]
+    for position in range(_LEADING_WORDS if len(texts) >= 20 else 0):
+        words = Counter(row[position] for row in sample if len(row) > position and row[position][-1:].isalnum())
+        if sum(count for _, count in words.most_common(4)) >= len(sample) * 0.7:
+            rows = (text.split(None, position + 1) for text in texts)
+            counts = tally([row[position][:40] for row in rows if len(row) > position])
+            if len(counts) > 1 and not any(word[-1:].isdigit() and len(word) > 5 for word, _ in counts.most_common(1)):
+                yield position, counts

@@ -1,0 +1,150 @@
+"""What was asked: the terms to look for in values and field names, and whether a count or an extreme is wanted."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+from math import log
+from os.path import commonprefix
+
+import Stemmer
+
+from agentreach.results.shaping import vocabulary
+
+_UNSPACED = "\u3040-\u30ff\u3400-\u9fff"
+_TOKEN = re.compile(rf"([{_UNSPACED}]+)|([^\W{_UNSPACED}]+(?:[-.:/@+][^\W{_UNSPACED}]+)*)")
+_WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|\d+|[^\x00-\x7f]+")
+_MOST_TERMS = 40
+_BLOCK = 2000
+
+
+@dataclass(eq=False, slots=True)
+class Term:
+    word: str
+    stem: str
+    """A beginning of `word` that its other forms share."""
+    weight: float
+
+    def quality(self, text: str, question: str) -> float:
+        """How well lower-case `text`, which has the stem, holds this term: 1 if the question spells all of it out."""
+        if text == self.word or (self.word in text and text in question and self.weight > 0.5):
+            return 1
+        best, at = 0.0, text.find(self.stem)
+        for _ in range(4):
+            best = max(best, self._quality_at(text, at))
+            if best > 0.7 or (at := text.find(self.stem, at + 1)) < 0:
+                break
+        return best * (0.6 + 0.4 * (len(self.word) / max(len(text), len(self.word))) ** 0.5)
+
+    def _quality_at(self, text: str, at: int) -> float:
+        if self.word >= "\u3040" and self.word[0] <= "\u9fff":
+            return 0.9
+        starts = at == 0 or not _continues(text, at - 1, -1)
+        if starts and text.startswith(self.word, at) and not _continues(text, at + len(self.word), 1):
+            return 0.9
+        if not self.word.isalpha():
+            return 0.4 if starts and len(self.word) > 5 else 0
+        if starts and len(self.stem) > 2 and not text[at + len(self.stem) :][:4].ljust(4).isalpha():
+            return 0.7
+        return 0.4 if len(self.stem) > 4 or (starts and len(self.stem) > 3) else 0
+
+
+def _continues(text: str, at: int, direction: int) -> bool:
+    """Whether the character at `at` joins on to a word. A point between digits does."""
+    character = text[at : at + 1]
+    if character == ".":
+        return text[at + direction : at + direction + 1].isdigit() and text[at - direction].isdigit()
+    return character.isalnum() and character < "\u3040"
+
+
+def rarity(holders: int, among: int) -> float:
+    return log(1 + (max(among - holders, 0) + 0.5) / (holders + 0.5))
+
+
+class Question:
+    def __init__(self, text: str) -> None:
+        text = text[:1000]
+        self._lowered = text.lower()
+        self.counts = bool(vocabulary.COUNTING.search(text))
+        self.lowest = bool(vocabulary.LOWEST.search(text))
+        self.highest = bool(vocabulary.SUPERLATIVE.search(vocabulary.LOWEST.sub("", text)))
+        self.ranks = self.lowest or self.highest
+        self.places = vocabulary.places(text)
+        """How many of the highest or lowest are wanted."""
+        self._stem = Stemmer.Stemmer("english", 0).stemWord
+        self._related = vocabulary.related(text)
+        self._names: dict[str, dict[str, float]] = {}
+        self._words: dict[str, dict[str, float]] = {}
+        weights: dict[str, float] = {}
+        for word, weight in _words(vocabulary.RANK_SIZE.sub(" ", text)):
+            weights[word] = max(weight, weights.get(word, 0))
+        strongest = sorted(weights, key=lambda word: -weights[word])[:_MOST_TERMS]
+        self.terms = [Term(word, self._stem_of(word), weights[word]) for word in strongest]
+
+    def find(self, texts: Sequence[str]) -> Iterator[tuple[Term, list[tuple[int, float]]]]:
+        """For each term that occurs: the positions of the texts that hold it, and how well."""
+        found: dict[Term, list[tuple[int, float]]] = {}
+        # In blocks, since no other thread runs during one call into C.
+        for start in range(0, len(texts) if self.terms else 0, _BLOCK):
+            block = texts[start : start + _BLOCK]
+            joined = "\n".join(block).lower()
+            present = [term for term in self.terms if term.stem in joined]
+            lowered = [text.lower() for text in block] if present else []
+            for term in present:
+                stem = term.stem
+                holding = [(at, text) for at, text in enumerate(lowered, start) if stem in text]
+                fits = [(at, term.quality(text, self._lowered)) for at, text in holding]
+                found.setdefault(term, []).extend(entry for entry in fits if entry[1])
+        return ((term, places) for term, places in found.items() if places)
+
+    def densest(self, text: str, length: int) -> int:
+        """Where the stretch of this length starts that holds the most of the question."""
+        step = max(length // 4, 1)
+        scores = Counter[int]()
+        for term, places in self.find([text[at : at + step + 20] for at in range(0, len(text), step)]):
+            weight = term.weight * rarity(len(places), len(text) // step + 1)
+            scores.update({max(at - back, 0): weight for at, _ in places for back in range(3)})
+        return max(sorted(scores), key=scores.__getitem__, default=0) * step
+
+    def in_name(self, name: str) -> dict[str, float]:
+        """The question's words that a field's name holds, and how well. Further words in the name count against it."""
+        if name not in self._names:
+            words = [word.lower() for word in _WORD.findall(name[:100])]
+            matches = [found for word in words if (found := self._in_word(word))]
+            share = (len(matches) / len(words)) ** 0.4 if matches else 0
+            self._names[name] = {word: fit * share for found in matches for word, fit in found.items()}
+            if len(words) > 1:
+                self._names[name] |= {term.word: 1.5 for term in self.terms if term.word == name.lower()}
+        return self._names[name]
+
+    def _in_word(self, word: str) -> dict[str, float]:
+        if word not in self._words:
+            found = self._words[word] = {self._related[word]: 0.6} if word in self._related else {}
+            for term in self.terms:
+                if word.startswith(term.stem) or term.word.startswith(word):
+                    if word == term.word or self._stem_of(word) == term.stem:
+                        found[term.word] = 1
+                    elif len(word) > 2 and len(term.stem) > 3:
+                        found[term.word] = 0.7
+                elif not word.isascii() and term.word in word:
+                    found[term.word] = 1
+        return self._words[word]
+
+    def _stem_of(self, word: str) -> str:
+        if not (word.isascii() and word.isalpha()):
+            return word
+        stem = commonprefix([word, self._stem(word)])
+        return stem if len(stem) > 2 else word
+
+
+def _words(text: str) -> Iterator[tuple[str, float]]:
+    for unspaced, token in _TOKEN.findall(text):
+        for run in vocabulary.CHINESE_FILLER.split(unspaced):
+            pairs = ["".join(pair) for pair in pairwise(run)]
+            yield from ((pair, 0.7) for pair in pairs or filter(None, [run]))
+        parts = _WORD.findall(token)
+        if token and (token.lower() not in vocabulary.FILLER or (token.isupper() and len(token) > 1)):
+            yield token.lower(), 1.5 if len(parts) > 1 or token.isdigit() else 1
+        if len(parts) > 1:
+            yield from ((part.lower(), 0.3) for part in parts if part.isalpha() and len(part) > 2)

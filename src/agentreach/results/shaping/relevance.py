@@ -1,0 +1,127 @@
+"""How much each field and each record has to do with the question."""
+
+import heapq
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+
+from agentreach.core.codec import Json
+from agentreach.results.numbers import NUMBER_TYPES, number
+from agentreach.results.shaping.question import Question, Term, rarity
+from agentreach.results.shaping.tree import Node, Record, lineage
+
+_BEST_RECORDS = 40
+_FROM_ABOVE, _FROM_BELOW = 0.85, 0.5
+
+
+class Relevance:
+    def __init__(self, root: Node, question: Question, required: frozenset[str]) -> None:
+        self.question = question
+        self.nodes = list(root)
+        self.named: dict[Node, float] = {}
+        """Fields that the question or the output schema names, from 0 to 1."""
+        self.values: dict[Node, dict[Json, float]] = defaultdict(dict)
+        """Each field's values that hold a term, and how well."""
+        self.holders = Counter[tuple[Node, str]]()
+        """How many of a field's values hold a word."""
+        self._in_names: dict[Node, dict[str, float]] = {}
+        self._hits: dict[Record, dict[Term, float]] = defaultdict(dict)
+        self._score_names(required)
+        field_words = {word for words in self._in_names.values() for word, fit in words.items() if fit > 0.8}
+        for node in self.nodes:
+            self._match(node, field_words)
+            if node.keys:
+                self._match_keys(node, node.keys, required)
+        self.records = self._rank()
+        """The best records, best first, each from 0 to 1."""
+
+    def _score_names(self, required: frozenset[str]) -> None:
+        for node in self.nodes:
+            own = self.question.in_name(node.step) if isinstance(node.step, str) else {}
+            above = self._in_names.get(node.parent, {}) if node.parent else {}
+            # What a list is called says less of each field in it than an enclosing object's name does.
+            fading = 0.4 if node.table is node and node.fields else 0.85 if isinstance(node.step, str) else 1
+            if own or above:
+                self._in_names[node] = {word: fit * fading for word, fit in above.items()} | own
+        holders = Counter(word for words in self._in_names.values() for word in words)
+        weights = {word: 1 + rarity(count, len(self.nodes)) for word, count in holders.items()}
+        scores = {
+            node: sum(fit * weights[word] for word, fit in words.items()) * (0.6 if node.is_noise else 1)
+            for node, words in self._in_names.items()
+        }
+        # Measured against no less than a fair match, so that the best of several poor ones stays poor.
+        best = max([1 + rarity(1, len(self.nodes)) * 0.7, *scores.values()])
+        self.named = {node: score / best for node, score in scores.items()}
+        self.named |= {node: max(self.named.get(node, 0), 0.9) for node in self.nodes if node.step in [*required]}
+
+    def _match(self, node: Node, field_words: set[str]) -> None:
+        if not (self.question.terms and node.plain[1]):
+            return
+        for term, fits in self._fits(node):
+            matched = sum(node.counts[value] for value in fits)
+            self.holders[node, term.word] = sum(node.counts[value] for value, fit in fits.items() if fit > 0.4)
+            if len(fits) > 20 and matched > len(node.table.values) * 0.9:
+                continue
+            for value, fit in fits.items():
+                self.values[node][value] = max(fit, self.values[node].get(value, 0))
+            # A word that names a field was probably meant as that, unless it is a whole value.
+            doubt = (0.4 if term.word in field_words else 1) * (0.5 if node.is_noise else 1)
+            for position, value in zip(*node.plain, strict=True):
+                if value in fits:
+                    fit = fits[value]
+                    self._hit((node.table, node.row(position)), term, fit if fit == 1 else fit * doubt)
+
+    def _fits(self, node: Node) -> Iterator[tuple[Term, dict[Json, float]]]:
+        if str in node.types:
+            texts = [value for value in node.counts if type(value) is str]
+            for term, places in self.question.find(texts):
+                yield term, {texts[at]: fit for at, fit in places}
+        if not node.types.isdisjoint(NUMBER_TYPES):
+            for term in self.question.terms:
+                if (exact := number(term.word)) is not None:
+                    candidates = (exact, float(exact), -exact, -float(exact))
+                    yield term, {value: 1 for value in candidates if value in node.counts}
+
+    def _match_keys(self, table: Node, keys: list[str], required: frozenset[str]) -> None:
+        for term, places in self.question.find(keys):
+            for row, fit in places:
+                self._hit((table, row), term, fit * 1.3)
+        for row, key in enumerate(keys if required else ()):
+            if key in required:
+                self._hit((table, row), Term(key, key, 1), 1)
+
+    def _hit(self, record: Record, term: Term, fit: float) -> None:
+        hits = self._hits[record]
+        hits[term] = max(fit, hits.get(term, 0))
+
+    def _rank(self) -> list[tuple[Record, float]]:
+        hits = self._hits
+        holders = Counter(term for terms in hits.values() for term in terms)
+        among = sum(len(node.values) for node in self.nodes if node.table is node)
+        weights = {term: term.weight * rarity(count, among + 5) for term, count in holders.items()}
+        below: dict[Record, dict[Term, float]] = defaultdict(dict)
+        nested = [record for record in hits if record[0].parent and record[0].parent.table.parent]
+        for record in nested:
+            for outer in list(lineage(record))[:-1]:
+                _merge(below[outer], hits[record], _FROM_BELOW)
+        answers: dict[Node, float] = {}
+        for node, score in self.named.items():
+            answers[node.table] = max(score, answers.get(node.table, 0))
+
+        def score(record: Record) -> float:
+            fits = hits.get(record, {})
+            if below:
+                fits = dict(fits)
+                _merge(fits, below.get(record, {}), 1)
+                for outer in list(lineage(record))[:-1]:
+                    _merge(fits, hits.get(outer, {}), _FROM_ABOVE)
+            return sum(fit * weights[term] for term, fit in fits.items()) * (1 + 0.2 * answers.get(record[0], 0))
+
+        scored = ((record, score(record)) for record in hits | below)
+        best = heapq.nlargest(_BEST_RECORDS, scored, key=lambda entry: entry[1])
+        top = max([rarity(1, among + 5) * 0.5, *(value for _, value in best)])
+        return [(record, value / top) for record, value in best]
+
+
+def _merge(into: dict[Term, float], fits: dict[Term, float], factor: float) -> None:
+    for term, fit in fits.items():
+        into[term] = max(fit * factor, into.get(term, 0))

@@ -1,0 +1,80 @@
+"""A view under construction. Its parts bid for room, and the best bids that fit are written out in reading order."""
+
+from collections.abc import Hashable
+from dataclasses import dataclass, field
+from typing import Any
+
+from agentreach.results.budget import Budget
+
+_MISSES = 40
+
+
+@dataclass(eq=False, slots=True)
+class Line:
+    order: tuple[Any, ...]
+    head: str = ""
+    tail: str = ""
+    separator: str = ", "
+    parts: int = 0
+    """How many parts there are in all. A line that shows fewer says so."""
+    under: "Line | None" = None
+    """The heading without which this line cannot be understood."""
+
+    def written(self, parts: list[str]) -> str:
+        return self.head + self.separator.join([*parts, "…"] if len(parts) < self.parts else parts) + self.tail
+
+
+@dataclass(slots=True)
+class _Bid:
+    priority: float
+    line: Line
+    text: str
+
+
+@dataclass
+class Sheet:
+    _bids: dict[tuple[Line, Hashable], _Bid] = field(default_factory=dict)
+
+    def offer(self, priority: float, line: Line, text: str, key: Hashable = None) -> None:
+        """Priorities run from 0 to 1. A part that is offered again, by its key or text, keeps its best bid."""
+        bid = self._bids.setdefault((line, text if key is None else key), _Bid(priority, line, text))
+        if priority > bid.priority:
+            bid.priority, bid.text = priority, text
+
+    def fill(self, budget: Budget) -> str:
+        ranked = sorted(self._bids.values(), key=lambda bid: -bid.priority)
+        # Parts cost less together than apart, so the room is corrected by what the first attempt really came to.
+        room, best = budget.tokens, ""
+        for _ in range(6):
+            text = self._written(_winners(ranked, budget.of(room)))
+            used = budget.count(text)
+            if used <= budget.tokens:
+                if best or used >= budget.tokens * 0.96:
+                    return text
+                best = text
+            room = room * budget.tokens * 0.98 // max(used, 1) if used else room
+        return best
+
+    def _written(self, winners: list[_Bid]) -> str:
+        chosen = set(map(id, winners))
+        lines: dict[Line, list[str]] = {}
+        for bid in self._bids.values():
+            if id(bid) in chosen:
+                lines.setdefault(bid.line, []).append(bid.text)
+                if bid.line.under:
+                    lines.setdefault(bid.line.under, [])
+        return "\n".join(line.written(lines[line]) for line in sorted(lines, key=lambda line: line.order))
+
+
+def _winners(ranked: list[_Bid], budget: Budget) -> list[_Bid]:
+    winners, opened, room, misses = [], set[Line | None]([None]), budget.tokens, 0
+    for bid in ranked:
+        new = {bid.line, bid.line.under} - opened
+        cost = budget.count("".join(line.written([]) + "\n" for line in new if line) + bid.text + ",")
+        if cost <= room:
+            room -= cost
+            opened |= new
+            winners.append(bid)
+        elif (misses := misses + 1) > _MISSES or room < 4:
+            break
+    return winners
