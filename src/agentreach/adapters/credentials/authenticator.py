@@ -48,7 +48,9 @@ class Authenticator:
 
     async def apply(self, request: Request, context: Mapping[str, Any]) -> None:
         """Adds the credential to one attempt's request. A CallError from here means that nothing was sent."""
-        request.headers.update(self._headers)
+        for name, value in self._headers.items():
+            others = request.headers.get(name) if name == "cookie" else None
+            request.headers[name] = f"{value}; {others}" if others else value
         if query := self.settings.query:
             request.set_query(query.name, query.value)
         if self._tokens:
@@ -67,13 +69,16 @@ class Authenticator:
             await self._tokens.close()
 
 
-def authenticator(environment: Environment, name: str, url: str) -> Authenticator:
-    """The credential `name`, for requests to `url` alone. Raises ConfigError if it is unknown or not for that host."""
+def authenticator(environment: Environment, name: str, url: str | None) -> Authenticator:
+    """The credential `name`, for requests to `url` alone. Raises ConfigError if it is unknown or not for that host.
+
+    Where the address is not known yet, ask `allows` before using it.
+    """
     known = environment.credentials
     if name not in known:
         raise Misplaced(f"no credential is named '{name}'. {suggest(name, known)}", "credential")
     found = environment.shared((Authenticator, name), lambda: Authenticator(name, known[name], environment))
-    if not found.allows(url):
+    if url and not found.allows(url):
         hosts = ", ".join(found.settings.hosts)
         raise Misplaced(f"the credential '{name}' goes only to {hosts}. Add this host to its `hosts`.", "credential")
     return found

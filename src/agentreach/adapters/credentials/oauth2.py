@@ -28,6 +28,8 @@ class Tokens:
 
     async def current(self) -> str:
         if self._environment.clock.now() < self._renew_at:
+            # Again on each use, so that newer secrets never push a token in use out of the list.
+            self._environment.secrets.add_passing(None, self._token)
             return self._token
         if not self._fetching or self._fetching.done():
             self._fetching = asyncio.create_task(self._fetch())
@@ -53,7 +55,7 @@ class Tokens:
         asked = self._environment.clock.now()
         try:
             async with asyncio.timeout(_TIMEOUT):
-                reply = await self._client.send(self._request)
+                reply = await self._client.send(self._request, _TIMEOUT)
             reply.raise_for_status()
             grant = codec.decode(reply.body)
             token, lifetime = grant["access_token"].strip(), float(grant.get("expires_in") or math.inf)
@@ -63,7 +65,7 @@ class Tokens:
             return Unreachable("The token endpoint did not answer.")
         except (ValueError, LookupError, TypeError, AttributeError):
             return Declined("The answer holds no access_token. The operator should check `token_url`.")
-        self._environment.secrets.add(token)
+        self._environment.secrets.add_passing(None, token)
         self._token, self._renew_at = token, asked + lifetime - min(_RENEW_EARLY, lifetime / 10)
         return self._token
 

@@ -37,9 +37,7 @@ class Signer:
             raise self._refusal("changed the request's host")
         request.headers = {name.lower(): str(value) for name, value in headers.items()}
         for name, value in _fields(request) - _fields(before):
-            # A signature is good for one request, and there is no end of them.
-            if "sign" not in name.lower():
-                self._secrets.add_named(name, value)
+            self._secrets.add_passing(name, value)
 
     async def _run(self, request: Request, context: Mapping[str, Any]) -> object:
         if inspect.iscoroutinefunction(self._function):

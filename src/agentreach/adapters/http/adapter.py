@@ -9,10 +9,13 @@ from agentreach.adapters.http.endpoint import Endpoint
 from agentreach.adapters.http.frames import Stream
 from agentreach.adapters.http.link import Link
 from agentreach.adapters.http.service import EFFECTS, ServiceSettings, hide
+from agentreach.config.origin import Misplaced
 from agentreach.core.adapter import Adapter, Environment, Footprint
 from agentreach.core.call import Call
 from agentreach.core.codec import JsonObject
+from agentreach.core.model import suggest
 from agentreach.core.outcome import Outcome
+from agentreach.core.spec import ToolSpec
 
 Method = Annotated[
     Literal["GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS", "TRACE"],
@@ -45,12 +48,18 @@ class HttpAdapter(Adapter[HttpSettings]):
     def __init__(self, settings: HttpSettings, environment: Environment) -> None:
         settings = settings.resolved(environment)
         super().__init__(settings, environment)
-        hide(environment, settings.address)
-        hide(environment, {name: value for name, value in settings.query.items() if isinstance(value, str)})
+        hide(environment, settings.query)
         self._endpoint = Endpoint(settings.method, settings.address, settings.headers, settings.query, settings.body)
         self._link = Link(environment, settings.address, settings.credential)
         self.effect = EFFECTS.get(settings.method)
         self.backend = self._link.origin
+
+    def check(self, spec: ToolSpec) -> None:
+        known = spec.input.get("properties")
+        if known is not None and (unknown := self._endpoint.names - {*known, spec.idempotency_key.argument}):
+            name = min(unknown)
+            advice = f"{suggest(name, known)} For the text itself, write {{{{{name}}}}}."
+            raise Misplaced(f"{{{name}}} is not an argument in `input`. {advice}", "http")
 
     async def call(self, call: Call) -> Outcome:
         stream = Stream(call, self.settings.stream, self.environment.clock)

@@ -3,7 +3,7 @@
 import base64
 from contextlib import suppress
 
-from agentreach.adapters.http.reply import Reply, excerpt
+from agentreach.adapters.http.reply import Reply
 from agentreach.adapters.http.urls import as_text
 from agentreach.config.services import Envelope
 from agentreach.core import codec
@@ -34,7 +34,7 @@ def outcome_of(reply: Reply, envelope: Envelope | None, warnings: list[str]) -> 
             if kind.endswith("json"):
                 warnings.append("The answer is labelled JSON but is not valid, so it is given as text.")
         else:
-            return Outcome(data=_unwrap(data, envelope, warnings) if envelope else data)
+            return Outcome(data=_unwrap(reply, data, envelope, warnings) if envelope else data)
     text = _text(reply, warnings)
     if text is not None and envelope:
         warnings.append("The answer is not in the service's envelope, so it may be an error page.")
@@ -72,7 +72,7 @@ def _binary(reply: Reply) -> Outcome:
     return Outcome(data={**about, "base64": encoded})
 
 
-def _unwrap(answer: Json, envelope: Envelope, warnings: list[str]) -> Json:
+def _unwrap(reply: Reply, answer: Json, envelope: Envelope, warnings: list[str]) -> Json:
     code = _at(answer, envelope.code)
     if code is _ABSENT:
         warnings.append(f"The answer has no '{envelope.code}', so it is not in the service's envelope.")
@@ -80,8 +80,8 @@ def _unwrap(answer: Json, envelope: Envelope, warnings: list[str]) -> Json:
     # As text, so that "0" is 0 while false is not.
     if as_text(code) not in map(as_text, envelope.ok if isinstance(envelope.ok, list) else [envelope.ok]):
         detail = _at(answer, envelope.message) if envelope.message else _ABSENT
-        quoted = excerpt(as_text(answer if detail is _ABSENT else detail))
-        raise Failed(f"The service answered with {envelope.code} {excerpt(as_text(code))}: {quoted}")
+        quoted = reply.excerpt(as_text(answer if detail is _ABSENT else detail))
+        raise Failed(f"The service answered with {envelope.code} {reply.excerpt(as_text(code))}: {quoted}")
     data = _at(answer, envelope.data)
     return answer if data is _ABSENT else data
 

@@ -1,6 +1,7 @@
 """A connection pool that sends each request exactly once, keeps no cookies and follows no redirects."""
 
 import asyncio
+import math
 from datetime import timedelta
 
 from pyreqwest import client
@@ -15,6 +16,7 @@ from agentreach.adapters.http.urls import is_loopback, origin_of
 from agentreach.core import limits
 from agentreach.core.adapter import Environment
 from agentreach.core.errors import CallError, Interrupted, Oversize, Unreachable
+from agentreach.core.secrets import Secrets
 
 # Under a read's timeout, so that a host that never accepts is known not to have been reached.
 _CONNECT_TIMEOUT = timedelta(seconds=4)
@@ -24,15 +26,21 @@ _READ_SIZE = 256 * 1024
 
 
 class Client:
-    def __init__(self, tls: Tls | None, direct: bool) -> None:
+    def __init__(self, tls: Tls | None, direct: bool, secrets: Secrets) -> None:
+        self._secrets = secrets
         self._tls = tls
         self._direct = direct
-        self._pool: client.Client | None = None
+        self._pools: dict[int, client.Client] = {}
         self._opening = asyncio.Lock()
 
-    async def send(self, request: Request, stream: Stream | None = None) -> Reply:
-        """The answer, whatever its status. With `stream`, one that comes in frames is read frame by frame."""
-        pool = self._pool or await self._open()
+    async def send(self, request: Request, timeout: float, stream: Stream | None = None) -> Reply:
+        """The answer, whatever its status. With `stream`, one that comes in frames is read frame by frame.
+
+        The caller keeps to `timeout` by cancelling. The library goes on waiting for a cancelled request's answer, so
+        a pool for each timeout drops the connections that stay silent for longer.
+        """
+        patience = math.ceil(timeout) + 1
+        pool = self._pools.get(patience) or await self._open(patience)
         try:
             # With a larger buffer, the library would hold back the first frames of a stream.
             builder = pool.request(request.method, request.url).streamed_read_buffer_limit(1)
@@ -48,7 +56,7 @@ class Client:
             raise CallError("invalid_params", f"These arguments make no valid HTTP request: {cause}.") from None
         try:
             async with sending as response:
-                reply = Reply(request.url, response)
+                reply = Reply(request.url, response, self._secrets)
                 if stream and (splitter := stream.splitter(reply)):
                     reply.frames = await stream.gather(response.body_reader, splitter)
                 else:
@@ -58,17 +66,19 @@ class Client:
             raise _failure(error, origin_of(request.url)) from None
 
     async def close(self) -> None:
-        if self._pool:
-            await self._pool.close()
+        while self._pools:
+            await self._pools.popitem()[1].close()
 
-    async def _open(self) -> client.Client:
+    async def _open(self, patience: int) -> client.Client:
         async with self._opening:
-            self._pool = self._pool or await asyncio.to_thread(self._build)
-            return self._pool
+            if patience not in self._pools:
+                self._pools[patience] = await asyncio.to_thread(self._build, patience)
+            return self._pools[patience]
 
-    def _build(self) -> client.Client:
+    def _build(self, patience: int) -> client.Client:
         builder = client.ClientBuilder().user_agent("agent-reach").follow_redirects(False)
         builder = builder.connect_timeout(_CONNECT_TIMEOUT).pool_idle_timeout(_IDLE_TIMEOUT)
+        builder = builder.read_timeout(timedelta(seconds=patience))
         if self._direct:
             builder = builder.no_proxy()
         if (tls := self._tls) and tls.ca:
@@ -81,7 +91,7 @@ class Client:
 def client_for(environment: Environment, url: str, tls: Tls | None = None) -> Client:
     """Loopback is never reached through the proxy that the environment names."""
     direct = is_loopback(url)
-    return environment.shared((Client, tls, direct), lambda: Client(tls, direct))
+    return environment.shared((Client, tls, direct), lambda: Client(tls, direct, environment.secrets))
 
 
 async def _read(response: Response) -> bytes:

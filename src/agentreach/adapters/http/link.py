@@ -1,4 +1,7 @@
-"""Requests to one origin, under that origin's credential."""
+"""Requests to one origin, under that origin's credentials."""
+
+from collections.abc import Sequence
+from contextlib import nullcontext
 
 from agentreach.adapters.credentials.authenticator import Authenticator, authenticator
 from agentreach.adapters.credentials.request import Request
@@ -7,23 +10,27 @@ from agentreach.adapters.http.frames import Stream
 from agentreach.adapters.http.redirects import REDIRECTS, redirected, refuse_redirected_write
 from agentreach.adapters.http.reply import Reply
 from agentreach.adapters.http.urls import origin_of
+from agentreach.adapters.sending import labels, still_unsent
 from agentreach.core.adapter import Environment
 from agentreach.core.call import Call
 from agentreach.core.errors import Declined
 
 _MOST_REDIRECTS = 10
+_FETCH_TIMEOUT = 30.0
 
 
 class Link:
-    def __init__(self, environment: Environment, url: str, credential: str | Authenticator | None = None) -> None:
+    def __init__(
+        self, environment: Environment, url: str, credential: str | Sequence[Authenticator] | None = None
+    ) -> None:
         """Raises ConfigError for a bad URL or credential name."""
         self.origin = origin_of(url)
         environment.secrets.add_url(url)
         if isinstance(credential, str):
-            credential = authenticator(environment, credential, self.origin)
-        self._credential = credential
+            credential = [authenticator(environment, credential, self.origin)]
+        self._credentials = credential or ()
         self._environment = environment
-        self._client = client_for(environment, url, credential.tls if credential else None)
+        self._client = client_for(environment, url, next((one.tls for one in self._credentials if one.tls), None))
 
     async def send(self, request: Request, call: Call | None = None, stream: Stream | None = None) -> Reply:
         """The answer, whatever its status, to a request for a URL of this origin.
@@ -31,27 +38,24 @@ class Link:
         `call` lends its context, idempotency key and trace. Without one, the request counts as a read.
         """
         if call:
-            _label(request, call)
-        if self._credential:
-            reply = await self._send_with(self._credential, request, call, stream)
+            request.headers |= labels(call)
+        if self._credentials:
+            reply = await self._authenticated(request, call, stream)
         else:
-            reply = await self._client.send(request, stream)
+            reply = await self._client.send(request, _timeout(call), stream)
         return await self._follow(request, reply, call, stream) if reply.status in REDIRECTS else reply
 
-    async def _send_with(
-        self, credential: Authenticator, request: Request, call: Call | None, stream: Stream | None, again: bool = True
+    async def _authenticated(
+        self, request: Request, call: Call | None, stream: Stream | None, again: bool = True
     ) -> Reply:
         attempt = request.copy()
-        if call and not call.attempts:
-            # A timeout while a token is fetched leaves no doubt about the call itself.
-            call.sent = False
-        await credential.apply(attempt, call.caller.context if call else {})
-        if call:
-            call.sent = True
-        reply = await self._client.send(attempt, stream)
+        with still_unsent(call) if call else nullcontext():
+            for credential in self._credentials:
+                await credential.apply(attempt, call.caller.context if call else {})
+        reply = await self._client.send(attempt, _timeout(call), stream)
         # A 401 proves that nothing ran, so even a write may go again with a new token.
-        if reply.status == 401 and credential.rejected(attempt) and again:
-            return await self._send_with(credential, request, call, stream, again=False)
+        if reply.status == 401 and any(credential.rejected(attempt) for credential in self._credentials) and again:
+            return await self._authenticated(request, call, stream, again=False)
         return reply
 
     async def _follow(self, request: Request, reply: Reply, call: Call | None, stream: Stream | None) -> Reply:
@@ -63,17 +67,14 @@ class Link:
             request = redirected(request, reply, self._environment.secrets)
             # Once another host has had a say in the address, the credential stays off, even back here.
             at_home = at_home and origin_of(request.url) == self.origin
-            if at_home and self._credential:
-                reply = await self._send_with(self._credential, request, call, stream)
+            if at_home:
+                reply = await self._authenticated(request, call, stream)
             else:
-                reply = await client_for(self._environment, request.url).send(request, stream)
+                reply = await client_for(self._environment, request.url).send(request, _timeout(call), stream)
             if reply.status not in REDIRECTS:
                 return reply
         raise Declined(f"{self.origin} redirected more than {_MOST_REDIRECTS} times.")
 
 
-def _label(request: Request, call: Call) -> None:
-    if call.upstream_key and not (placement := call.tool.spec.idempotency_key).argument:
-        request.headers[placement.header.lower()] = call.upstream_key
-    if parent := call.facts.get("traceparent"):
-        request.headers["traceparent"] = parent
+def _timeout(call: Call | None) -> float:
+    return call.tool.timeout if call else _FETCH_TIMEOUT

@@ -1,16 +1,15 @@
 """An answer as it came, and what its status says of the request."""
 
 import re
-from contextlib import suppress
-from email.utils import parsedate_to_datetime
 from functools import lru_cache
-from time import time
 
 from pyreqwest.response import Response
 
 from agentreach.adapters.http.urls import origin_of
+from agentreach.adapters.retry_after import retry_after
 from agentreach.core.codec import Json
 from agentreach.core.errors import Busy, Declined, Interrupted
+from agentreach.core.secrets import Secrets
 
 _QUOTED = 2000
 _CHARSET = re.compile(r"""charset\s*=\s*["']?([\w.:-]+)""", re.IGNORECASE)
@@ -27,9 +26,10 @@ def media_type(content_type: str) -> tuple[str, str | None]:
 
 
 class Reply:
-    __slots__ = ("_response", "body", "charset", "frames", "media_type", "status", "url")
+    __slots__ = ("_response", "_secrets", "body", "charset", "frames", "media_type", "status", "url")
 
-    def __init__(self, url: str, response: Response) -> None:
+    def __init__(self, url: str, response: Response, secrets: Secrets) -> None:
+        self._secrets = secrets
         self._response = response
         self.url = url
         self.status = response.status
@@ -56,33 +56,26 @@ class Reply:
         message = f"{origin_of(self.url)} answered HTTP {self.status}"
         message += f": {detail}" if (detail := self._detail()) else "."
         if self.status >= 500:
-            raise Interrupted(message, retry_after=self._retry_after())
+            raise Interrupted(message, retry_after=retry_after(self.header("retry-after")))
         if self.status in (408, 429):
-            raise Busy(message, retry_after=self._retry_after())
+            raise Busy(message, retry_after=retry_after(self.header("retry-after")))
         raise Declined(message)
 
     def _detail(self) -> str:
         try:
-            text = self.text("replace")[: 50 * _QUOTED]
+            text = self.text("replace")[: 100 * _QUOTED]
         except LookupError:
             return ""
         if self.media_type == "text/html":
             text = re.sub(r"(?is)<(script|style)\b.*?(?:</\1>|\Z)|<[^<>]*>", " ", text)
-        return excerpt(text)
+        return self.excerpt(text)
 
-    def _retry_after(self) -> float | None:
-        value = (self.header("retry-after") or "").strip()
-        if re.fullmatch(r"\d{1,9}(\.\d+)?", value):
-            return float(value)
-        with suppress(ValueError, OverflowError):
-            return max(0, parsedate_to_datetime(value).timestamp() - time())
-        return None
+    def excerpt(self, text: str) -> str:
+        """Secrets go before the cut, since half of one would no longer be recognised."""
+        return excerpt(self._secrets.scrub(text[: 100 * _QUOTED]))
 
 
 def excerpt(text: str) -> str:
-    """The start of an error's body. It ends between words, since half a secret would escape redaction."""
-    text = re.sub(r"\s*\n\s*", " ", text.strip())
-    if len(text) <= _QUOTED:
-        return text
-    whole_words = re.sub(r"""^[^\s"',<>]*""", "", text[_QUOTED::-1], flags=re.ASCII)[::-1]
-    return f"{whole_words}… ({len(text) - len(whole_words):,} more characters)"
+    """The start of an error's text, on one line."""
+    text = " ".join(filter(None, map(str.strip, text.splitlines())))
+    return text if len(text) <= _QUOTED else f"{text[:_QUOTED]}… (cut)"

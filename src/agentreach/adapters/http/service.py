@@ -1,5 +1,6 @@
 """The settings that `http` tools and `openapi` sources share."""
 
+from collections.abc import Mapping
 from typing import Self
 from urllib.parse import parse_qsl
 
@@ -20,7 +21,7 @@ class ServiceSettings(Service, AdapterSettings):
 
     def resolved(self, environment: Environment) -> Self:
         """With the service's settings filled in, header names in lower case, and secret headers hidden."""
-        services = getattr(environment, "services", {})
+        services = environment.services
         if self.service and self.service not in services:
             raise Misplaced(f"no service is named '{self.service}'. {suggest(self.service, services)}", "service")
         shared: Service = services[self.service] if self.service else self
@@ -30,9 +31,9 @@ class ServiceSettings(Service, AdapterSettings):
         return self.model_copy(update={**inherited, "headers": headers})
 
 
-def hide(environment: Environment, fields: dict[str, str] | str) -> None:
+def hide(environment: Environment, fields: Mapping[str, object] | str) -> None:
     """Registers the keys that are written straight into headers, or into a URL's query."""
     pairs = parse_qsl(fields.partition("?")[2]) if isinstance(fields, str) else fields.items()
     for name, value in pairs:
-        if "{" not in value and len(value) >= 8:
+        if isinstance(value, str) and "{" not in value and len(value) >= 8:
             environment.secrets.add_named(name, value)

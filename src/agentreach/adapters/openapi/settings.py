@@ -1,0 +1,72 @@
+"""The settings of an `openapi` source."""
+
+from fnmatch import fnmatchcase
+from pathlib import Path
+from typing import Annotated, Any
+
+from pydantic import BeforeValidator, Field
+
+from agentreach.adapters.http.service import ServiceSettings
+from agentreach.adapters.openapi.operations import Operation
+from agentreach.core.adapter import Footprint
+from agentreach.core.codec import JsonObject
+from agentreach.core.model import Model
+
+
+def _as_list(given: Any) -> Any:
+    return [given] if isinstance(given, str) else given
+
+
+Words = Annotated[list[str], BeforeValidator(_as_list, json_schema_input_type=str | list[str])]
+
+
+class Filter(Model):
+    tags: Words = Field(default_factory=list)
+    paths: Words = Field(default_factory=list)
+    """Paths as the description writes them, or globs."""
+    methods: Words = Field(default_factory=list)
+
+    def verdicts(self, operation: Operation) -> list[bool]:
+        """For each list that is given, whether it names the operation."""
+        tags = {tag.casefold() for tag in operation.tags}
+        matches = (
+            [tag.casefold() in tags for tag in self.tags],
+            [fnmatchcase(operation.path, path) for path in self.paths],
+            [method.upper() == operation.method for method in self.methods],
+        )
+        return [any(found) for found in matches if found]
+
+
+class SchemeSecret(Model):
+    """For a security scheme that one secret does not satisfy."""
+
+    credential: str | None = None
+    client_id: str | None = None
+    client_secret: str | None = Field(default=None, repr=False)
+
+
+class OpenApiSettings(ServiceSettings, Filter):
+    shorthand = "spec"
+
+    spec: Annotated[str, BeforeValidator(lambda given: str(given) if isinstance(given, Path) else given)]
+    """A file or URL, in JSON or YAML."""
+    exclude: Filter = Filter()
+    security: dict[str, str | SchemeSecret] = Field(default_factory=dict, repr=False)
+    """The secret for each of the description's security schemes."""
+    arguments: JsonObject = Field(default_factory=dict, repr=False)
+    """Values for parameters and body fields of these names, which the model then neither sees nor sets."""
+    references: Words = Field(default_factory=list)
+    """Origins from which `$ref`s may be fetched, besides the description's own."""
+
+    @property
+    def remote(self) -> bool:
+        return self.spec.lower().startswith(("http://", "https://"))
+
+    def selects(self, operation: Operation) -> bool:
+        return all(self.verdicts(operation)) and not any(self.exclude.verdicts(operation))
+
+    def footprint(self) -> Footprint:
+        named = [self.credential, *(one.credential for one in self.security.values() if not isinstance(one, str))]
+        # Without base_url, or with `security`, the description chooses hosts that cannot be known from here.
+        unknown = not self.remote or not self.base_url or bool(self.service or self.security)
+        return Footprint(unknown, [self.spec, self.base_url or "", *self.references], list(filter(None, named)))

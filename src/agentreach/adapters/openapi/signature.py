@@ -1,0 +1,109 @@
+"""An operation's parameters and body, as one flat object of arguments."""
+
+from collections.abc import Collection
+
+from agentreach.adapters.openapi.documents import Documents
+from agentreach.adapters.openapi.inputs import FILE, Inputs, described
+from agentreach.adapters.openapi.keywords import mapping, types_of
+from agentreach.adapters.openapi.parameters import Parameter, schema_of
+from agentreach.adapters.openapi.payload import Payload
+from agentreach.adapters.openapi.route import PATH_VARIABLE, Route
+from agentreach.core.codec import Json, JsonObject
+
+# The specification has the first three ignored. The rest would let a value reframe or reroute the request.
+_OWN_HEADERS = ("accept", "content-type", "authorization", "host", "content-length", "transfer-encoding", "connection")
+_NOT_FLAT = frozenset({"anyOf", "oneOf", "not", "if", "patternProperties", "dependentRequired", "dependentSchemas"})
+
+
+class Signatures:
+    def __init__(self, documents: Documents, fixed: JsonObject) -> None:
+        self.documents = documents
+        self.fixed = fixed
+        self.values = Inputs(documents)
+        self.files = Inputs(documents, files=True)
+
+    def build(self, route: Route, operation: JsonObject, supplied: Collection[tuple[str, str]]) -> JsonObject:
+        """Fills in `route`, and gives the input schema. `supplied` are the places and names that Reach sets itself."""
+        for converter in (self.values, self.files):
+            converter.forget()
+        signature = _Signature(self, route)
+        signature.add_parameters(operation["parameters"], {*supplied, *(("header", name) for name in _OWN_HEADERS)})
+        body = self.documents.resolve(operation.get("requestBody"))
+        if content := mapping(body.get("content")):
+            signature.add_body(body, Payload(content, self.values))
+        definitions = self.values.definitions() | self.files.definitions()
+        return {
+            key: value
+            for key, value in {**signature.schema, "$defs": definitions}.items()
+            if value not in ([], {}) or key == "properties"
+        }
+
+
+class _Signature:
+    def __init__(self, shared: Signatures, route: Route) -> None:
+        self._shared = shared
+        self._route = route
+        self.schema: JsonObject = {"type": "object", "properties": {}, "required": [], "additionalProperties": False}
+
+    def add_parameters(self, declared: list[JsonObject], supplied: Collection[tuple[str, str]]) -> None:
+        in_path = {str(given.get("name")): given for given in declared if given.get("in") == "path"}
+        # The path has the last word on its variables, declared or not.
+        variables = [
+            {"name": name, "in": "path", "type": "string", **in_path.pop(name, {}), "required": True}
+            for name in dict.fromkeys(PATH_VARIABLE.findall(self._route.path))
+        ]
+        for given in [*variables, *(given for given in declared if given.get("in") != "path")]:
+            parameter = Parameter.of(given)
+            if (parameter.place, parameter.name.lower()) not in supplied:
+                schema = described(self._shared.values.convert(schema_of(given)), given.get("description"))
+                argument = self._add(parameter.name, parameter.place, schema, given.get("required") is True)
+                self._route.parameters[argument] = parameter
+
+    def add_body(self, body: JsonObject, payload: Payload) -> None:
+        route, converter = self._route, self._shared.files if payload.multipart else self._shared.values
+        required = body.get("required") is True
+        members = list(converter.members(payload.schema))
+        has_fields = any(member.get("properties") for member in members)
+        if not has_fields and any(member.get("additionalProperties") is False for member in members):
+            if not required:
+                return
+            has_fields = True
+        route.payload, route.body_required = payload, required
+        if has_fields and not any(member.keys() & _NOT_FLAT or "array" in types_of(member) for member in members):
+            self._add_fields(members, converter)
+        else:
+            schema = described(FILE if payload.raw else converter.convert(payload.schema), body.get("description"))
+            route.body_argument = self._add("body", "request", schema, required)
+
+    def _add_fields(self, members: list[JsonObject], converter: Inputs) -> None:
+        declared: dict[str, list[Json]] = {}
+        for member in members:
+            for name, schema in mapping(member.get("properties")).items():
+                if converter.travels(schema):
+                    declared.setdefault(name, []).append(schema)
+            if (extra := member.get("additionalProperties", False)) is not False:
+                self.schema["additionalProperties"] = converter.convert(extra) or True
+        required = converter.required(members)
+        arguments = {}
+        for name in {**declared, **dict.fromkeys(required)}:
+            versions = declared.get(name, [{}])
+            schema = converter.convert(versions[0] if len(versions) == 1 else {"allOf": versions})
+            needed = name in required and self._route.body_required
+            arguments[name] = self._add(name, "body", schema, needed, reserved=declared)
+        self._route.renamed = {argument: name for name, argument in arguments.items() if argument != name}
+        if required and not self._route.body_required:
+            visible = {name: argument for name, argument in arguments.items() if argument not in self._route.fixed}
+            together = [visible[name] for name in required if name in visible]
+            self.schema["dependentRequired"] = dict.fromkeys(visible.values(), together)
+
+    def _add(self, name: str, place: str, schema: JsonObject, required: bool, reserved: Collection[str] = ()) -> str:
+        """Gives the argument's name: its own, or one led by its place where that is taken."""
+        argument, fixed = name, self._route.fixed
+        while argument in self.schema["properties"] or argument in fixed or (argument != name and argument in reserved):
+            argument = f"{place}_{argument}"
+        if name in self._shared.fixed:
+            fixed[argument] = self._shared.fixed[name]
+        else:
+            self.schema["properties"][argument] = schema
+            self.schema["required"] += [argument] if required else []
+        return argument
