@@ -139,7 +139,7 @@ class Listing:
 class Source(Adapter[S]):
     """Serves one entry of `sources`."""
 
-    local: ClassVar[bool] = False
+    local: bool = False
     """Lists at once with no other process, so that Reach waits for it on opening, and a failure is a config error."""
 
     name: str = ""
