@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable
 
 from agentreach.core.codec import JsonObject
-from agentreach.core.outcome import Candidate
+from agentreach.core.outcome import Candidate, Found
 from agentreach.core.tool import Tool
 
 SUMMARY_LENGTH = 100
@@ -40,6 +40,13 @@ def card(tool: Tool, shown: JsonObject, score: float) -> Candidate:
 def lines(cards: Iterable[Candidate]) -> str:
     """As the model reads them: `name(required arguments): summary`."""
     return "\n".join(f"{card.name}({', '.join(card.required)}): {card.summary}".removesuffix(": ") for card in cards)
+
+
+def found_text(found: Found) -> str:
+    if not found.candidates:
+        return "No tool fits. Try other words, or tell the user that this cannot be done."
+    verdict = "The first of these fits best:" if found.confident else "No tool clearly fits. Choose one, or none:"
+    return f"{verdict}\n{lines(found.candidates)}"
 
 
 def _summary(tool: Tool) -> str:

@@ -2,14 +2,23 @@
 
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import TYPE_CHECKING
 
+from agentreach.core import schema
 from agentreach.core.call import Call
 from agentreach.core.codec import JsonObject
+from agentreach.core.errors import CallError
 from agentreach.core.outcome import Outcome
+from agentreach.gate.lossless import as_types
 
 if TYPE_CHECKING:
     from agentreach.sessions.session import Session
+
+TEXT = {"type": "string"}
+COUNT = {"type": "integer", "minimum": 1}
+
+_SYNONYMS = {"tool": "name", "name": "tool", "query": "text", "text": "query", "args": "arguments"}
 
 
 @dataclass(frozen=True)
@@ -20,3 +29,37 @@ class Builtin:
     read_only: bool
     run: Callable[["Session", Call], Awaitable[Outcome]]
     """Gets the model's call to this tool, with its arguments valid under `input`. It may raise CallError."""
+
+    def accept(self, call: Call) -> None:
+        """Reads the arguments as leniently as loses nothing, and refuses what still does not fit."""
+        known, arguments = self.input["properties"], {}
+        for given, value in call.arguments.items():
+            if value is None or value == "":
+                continue
+            name = given if given in known else _SYNONYMS.get(given)
+            if name not in known or name in arguments:
+                raise self._refusal(f"it does not take '{given[:100]}'")
+            if retyped := as_types(value, [known[name].get("type")]):
+                call.warnings.append(f"'{name}' was read as a JSON {known[name]['type']}.")
+            arguments[name] = retyped[0] if retyped else value
+        for error in self._validator.iter_errors(arguments):
+            raise self._refusal(": ".join([*map(str, error.instance_path), error.message[-200:]]))
+        call.arguments = arguments
+
+    @cached_property
+    def _validator(self) -> schema.Validator:
+        return schema.validator(self.input)
+
+    def _refusal(self, problem: str) -> CallError:
+        advice = f"Its arguments are {', '.join(self.input['properties'])}."
+        return CallError("invalid_params", f"{self.name} was not run: {problem}. {advice}")
+
+
+def takes(*required: str, **properties: JsonObject) -> JsonObject:
+    return {"type": "object", "properties": properties} | ({"required": list(required)} if required else {})
+
+
+def heed(call: Call, intent: str | None, budget: int | None) -> None:
+    """Takes the model's intent and budget. The host's stand: its intent may be what gets a write held."""
+    call.intent = "\n".join(dict.fromkeys(filter(None, (call.intent, intent)))) or None
+    call.budget = min(filter(None, (call.budget, budget)), default=None)

@@ -4,15 +4,53 @@ from collections.abc import Awaitable
 from typing import TYPE_CHECKING
 
 from agentreach.core.call import Call
+from agentreach.core.errors import CallError
 from agentreach.core.outcome import Outcome
-from agentreach.sessions.builtin import Builtin
+from agentreach.gate.admission import admit
+from agentreach.gate.lossless import as_types
+from agentreach.sessions.ask import ASK
+from agentreach.sessions.builtin import heed
+from agentreach.sessions.call_tools import CALL_READ_TOOL, CALL_TOOL, GET_TASK
+from agentreach.sessions.find_tools import DESCRIBE_TOOL, FIND_TOOLS
+from agentreach.sessions.read_tool import READ_RESULT
 
 if TYPE_CHECKING:
     from agentreach.sessions.session import Session
 
-BUILTINS: dict[str, Builtin] = {}
+GATEWAY = (FIND_TOOLS, DESCRIBE_TOOL, CALL_TOOL, CALL_READ_TOOL, READ_RESULT, GET_TASK)
+"""What a model sees in place of a catalogue that is too large to list."""
+BUILTINS = {builtin.name: builtin for builtin in (*GATEWAY, ASK)}
+
+RESERVED_NOTE = "Any tool also takes _intent (what you want from a large result) and _budget (its tokens)."
 
 
 def use(session: "Session", call: Call) -> Awaitable[Outcome]:
-    builtin = BUILTINS.get(call.name)
-    return builtin.run(session, call) if builtin else session.submit(call)
+    given = call.arguments
+    if call.name in BUILTINS or not isinstance(given, dict) or "_intent" in given or "_budget" in given:
+        return _prepared(session, call)
+    return session.submit(call)
+
+
+async def _prepared(session: "Session", call: Call) -> Outcome:
+    # Frameworks pass on the JSON text that the model wrote.
+    call.arguments = next(iter(as_types(call.arguments, ["object"])), call.arguments)
+    try:
+        admit(call)
+        _lift_reserved(session, call)
+        if (builtin := BUILTINS.get(call.name)) is None:
+            return await session.submit(call)
+        builtin.accept(call)
+        return await builtin.run(session, call)
+    except CallError as error:
+        return await session.services.answer(call, Outcome.failure(error))
+
+
+def _lift_reserved(session: "Session", call: Call) -> None:
+    """A tool that has an argument of one of these names keeps it."""
+    tool = session.services.registry.named(call.name)
+    own = tool.spec.input.get("properties", ()) if tool and session.services.grants.allows(call.caller, tool) else ()
+    intent, budget = (None if name in own else call.arguments.pop(name, None) for name in ("_intent", "_budget"))
+    budget = next(iter(as_types(budget, ["integer"])), budget)
+    if not isinstance(intent, str | None) or not (budget is None or (type(budget) is int and budget > 0)):
+        raise CallError("invalid_params", "_intent must be text, and _budget a whole number of tokens above 0.")
+    heed(call, intent, budget)

@@ -2,31 +2,60 @@
 
 from typing import TYPE_CHECKING
 
-from msgspec import Struct
-
 from agentreach.core.codec import JsonObject
-from agentreach.core.spec import Effect
+from agentreach.core.tokens import estimate
+from agentreach.sessions.ask import ASK
+from agentreach.sessions.builtin import Builtin
+from agentreach.sessions.builtins import GATEWAY, RESERVED_NOTE
+from agentreach.sessions.find_tools import FIND_TOOLS
+from agentreach.sessions.listing import TOOL_TOKENS, Definition, Listing, listing_of
+from agentreach.sessions.read_tool import READ_RESULT
+from agentreach.storage.sessions import IDLE_LIFETIME
 
 if TYPE_CHECKING:
     from agentreach.sessions.session import Session
 
+__all__ = ["Definition", "offered"]
 
-class Definition(Struct):
-    """A tool as a model is shown it."""
-
-    name: str
-    description: str
-    input: JsonObject
-    effect: Effect
-    output: JsonObject | None = None
-    idempotent: bool = False
+_TOPIC = "offer"
+_MOST_TRIED = 100
 
 
 async def offered(session: "Session", *, fill: bool) -> list[Definition]:
     """With `fill`, the room that the built-in tools leave goes to the agent's most used. MCP's list may not vary so."""
-    services = session.services
-    await services.registry.listed()
-    return [
-        Definition(tool.wire_name, tool.spec.description, services.grants.input_for(session.caller, tool), tool.effect)
-        for tool in services.grants.visible(session.caller).values()
-    ]
+    listing = await listing_of(session)
+    if listing.agent.expose == "ask":
+        return [_define(ASK, listing.index), _define(READ_RESULT)]
+    if listing.direct is not None:
+        return [*listing.direct, _define(READ_RESULT, RESERVED_NOTE)]
+    if not fill:
+        return _gateway(listing, listing.index, [])
+    notes = session.services.notes
+    if (fixed := await notes.get(session.caller, _TOPIC)) is None:
+        most_used = await session.services.router.most_used(session.caller)
+        fixed = _choose(await listing_of(session), most_used)
+        await notes.put(session.caller, _TOPIC, fixed, IDLE_LIFETIME)
+    # The catalogue may have changed meanwhile. A withdrawn tool goes, whatever that costs a prompt cache.
+    listing = await listing_of(session)
+    return _gateway(listing, fixed["index"], [listing.folded(name) for name in fixed["tools"] if name in listing.tools])
+
+
+def _choose(listing: Listing, most_used: list[str]) -> JsonObject:
+    room = TOOL_TOKENS - estimate(RESERVED_NOTE) - sum(tool.tokens() for tool in _gateway(listing, listing.index, []))
+    chosen = []
+    for name in list(dict.fromkeys([*most_used, *listing.prioritised]))[:_MOST_TRIED]:
+        if name in listing.tools and (tool := listing.folded(name)) not in listing.pinned and tool.tokens() <= room:
+            room -= tool.tokens()
+            chosen.append(name)
+    return {"index": listing.index, "tools": chosen}
+
+
+def _gateway(listing: Listing, index: str, filling: list[Definition]) -> list[Definition]:
+    direct = [*listing.pinned, *(tool for tool in filling if tool not in listing.pinned)]
+    notes = {FIND_TOOLS.name: index, READ_RESULT.name: RESERVED_NOTE if direct else ""}
+    return [*(_define(builtin, notes.get(builtin.name, "")) for builtin in GATEWAY), *direct]
+
+
+def _define(builtin: Builtin, note: str = "") -> Definition:
+    description = f"{builtin.description} {note}".rstrip()
+    return Definition(builtin.name, description, builtin.input, "read" if builtin.read_only else "write")

@@ -1,0 +1,123 @@
+"""Schemas cut down for a model to read. Each fold says where it is, and opens by that path."""
+
+import re
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+
+from agentreach.core import codec
+from agentreach.core.cards import shorten
+from agentreach.core.codec import Json, JsonObject
+from agentreach.core.errors import CallError
+from agentreach.core.model import suggest
+from agentreach.core.properties import without_properties
+from agentreach.core.tokens import estimate
+from agentreach.routing.outline import flatten, members
+
+SCHEMA_TOKENS = 1000
+DEEPEST = 4
+
+_FEWEST_CALLS = 20
+_RARE = 0.05
+_LONGEST_ENUM = 30
+_UNSHOWN = frozenset({"$defs", "definitions", "$schema", "$id", "discriminator"})
+_WITH_SCHEMAS = frozenset(
+    {"items", "prefixItems", "additionalProperties", "anyOf", "oneOf", "not", "if", "then", "else", "propertyNames"}
+)
+
+
+def rarely_used(schema: JsonObject, calls: Sequence[Collection[str]]) -> list[str]:
+    """The optional arguments that few of `calls` gave, once there are enough calls to tell."""
+    if len(calls) < _FEWEST_CALLS:
+        return []
+    optional = _optional(flatten(schema, schema))
+    return [name for name in optional if sum(name in call for call in calls) < _RARE * len(calls)]
+
+
+def fold(schema: JsonObject, path: str = "", *, rare: Sequence[str] = (), budget: int = SCHEMA_TOKENS) -> JsonObject:
+    """The part of `schema` at `path`, without references, and as deep as fits. Required arguments always show."""
+    node = flatten(_at(schema, path), schema)
+    for terse in (False, True):
+        fitting = None
+        for depth in range(1, DEEPEST + 1):
+            shown = _Folder(schema, terse).show(_without(node, rare), path, depth, top=True)
+            if _tokens(shown) > budget:
+                break
+            fitting = shown
+        if fitting is not None:
+            return fitting
+    # Even one level is too much, so the optional arguments that do not fit are only named.
+    room, hidden = budget - _tokens(without_properties(shown, _optional(shown))), list(rare)
+    for name in _optional(shown):
+        room -= _tokens(shown["properties"][name]) + estimate(name)
+        if room < 0:
+            hidden.append(name)
+    return _Folder(schema, terse=True).show(_without(node, hidden), path, 1, top=True)
+
+
+@dataclass(frozen=True)
+class _Folder:
+    root: JsonObject
+    terse: bool
+    """Whether descriptions and long enums are cut too."""
+
+    def show(self, given: Json, path: str, depth: int, within: tuple[str, ...] = (), *, top: bool = False) -> Json:
+        if isinstance(given, list):
+            return [self.show(item, path, depth, within) for item in given]
+        if not isinstance(given, dict):
+            return given
+        node, reference = flatten(given, self.root), given.get("$ref")
+        if reference in within or (not depth and any(members(node, self.root))):
+            return _folded(node, path)
+        if self.terse and not top and len(node.get("enum", ())) > _LONGEST_ENUM:
+            return _folded(node, path)
+        within = (*within, reference) if reference else within
+        shown: JsonObject = {}
+        for key, value in node.items():
+            if key == "properties":
+                shown[key] = {
+                    name: self.show(inner, f"{path}.{name}" if path else name, depth - 1, within)
+                    for name, inner in value.items()
+                }
+            elif key in _WITH_SCHEMAS:
+                shown[key] = self.show(value, path, depth, within)
+            elif key == "description" and self.terse and not top:
+                shown[key] = shorten(value)
+            elif key not in _UNSHOWN and not key.startswith("x-") and b'"$ref"' not in codec.encode(value):
+                shown[key] = value
+        return shown
+
+
+def _at(schema: JsonObject, path: str) -> Json:
+    node: Json = schema
+    rest = re.sub(r"\[\d*\]", "", path)
+    while rest:
+        beneath = dict(members(node, schema))
+        # A name may itself hold dots.
+        name = max((name for name in beneath if f"{rest}.".startswith(f"{name}.")), key=len, default=None)
+        if name is None:
+            step = rest.partition(".")[0][:100]
+            raise CallError("invalid_params", f"There is no argument '{step}' on that path. {suggest(step, beneath)}")
+        node, rest = beneath[name], rest[len(name) + 1 :]
+    return node
+
+
+def _folded(node: JsonObject, path: str) -> JsonObject:
+    kind = {"type": node["type"]} if "type" in node else {}
+    return kind | {"description": f"{shorten(node.get('description', ''))} [folded: {path}]".lstrip()}
+
+
+def _without(node: JsonObject, names: Sequence[str]) -> JsonObject:
+    if not names:
+        return node
+    note = f"{node.get('description', '')} [folded: {', '.join(names)}]".lstrip()
+    rest = without_properties(node, names) | {"description": note}
+    # A client that checks arguments against what it was shown must still let the folded ones through.
+    return {key: value for key, value in rest.items() if key != "additionalProperties"}
+
+
+def _optional(node: JsonObject) -> list[str]:
+    return [name for name in node.get("properties", ()) if name not in node.get("required", ())]
+
+
+def _tokens(schema: Json) -> int:
+    return estimate(codec.encode(schema).decode())

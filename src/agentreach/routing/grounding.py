@@ -1,0 +1,94 @@
+"""Keeps of an LLM's arguments only those that the request really gives."""
+
+import re
+from collections.abc import Callable
+from contextlib import suppress
+from decimal import Decimal
+from typing import TypeVar
+
+from agentreach.core.codec import Json, JsonObject
+from agentreach.core.readings.dates import read_date
+from agentreach.core.readings.locale import Locale
+from agentreach.core.readings.text import narrow
+from agentreach.core.readings.times import read_datetime, read_time
+from agentreach.routing.labels import words
+from agentreach.routing.mentions import mentions
+from agentreach.routing.outline import plain
+from agentreach.routing.values import read_number
+
+T = TypeVar("T")
+
+_MOMENT = re.compile(r"(?:(\d{4}-\d\d-\d\d)[T ]?)?(?:(\d\d:\d\d)(?::\d\d[.\d]*)?(?:Z|[+-]\d\d:\d\d)?)?")
+_EXACT = re.compile(r"[\w.+-]*[\d@_/][\w.@/+-]*(?<!\.)", re.ASCII)
+_ONE = re.compile(r"\b(an?|one|single|once|first)\b|一")
+
+
+class Grounding:
+    def __init__(self, text: str, schema: JsonObject, locale: Locale) -> None:
+        self.invented: list[str] = []
+        """The paths of the values that were left out."""
+        self._schema = schema
+        self._text = narrow(text).lower()
+        self._words = {word[:5] for word in words(self._text)}
+        self._found = mentions(text)
+        moments = self._read(lambda text: read_datetime(text, locale.now), "date-time")
+        days = self._read(lambda text: read_date(text, locale.now.date()), "date")
+        self._days = {f"{day:%Y-%m-%d}" for day in (*days, *moments)}
+        self._times = {f"{time:%H:%M}" for time in (*self._read(read_time, "time"), *moments)}
+        self._numbers = {*self._read(read_number, "number", "amount")}
+        self._numbers |= {Decimal(figures) for figures in re.findall(r"\d+(?:\.\d+)?", self._text)}
+        self._numbers |= {Decimal(share) / 100 for share in re.findall(r"(\d+(?:\.\d+)?) ?(?:%|percent)", self._text)}
+        if _ONE.search(self._text):
+            self._numbers.add(Decimal(1))
+
+    def keep(self, arguments: JsonObject) -> JsonObject:
+        kept: JsonObject = self._kept(arguments, self._schema, "") or {}
+        return kept
+
+    def _kept(self, value: Json, given: Json, path: str) -> Json | None:
+        node = plain(given, self._schema)
+        if isinstance(value, dict):
+            known, others = node.get("properties", {}), node.get("additionalProperties", "properties" not in node)
+            inner = {
+                name: self._kept(item, known.get(name, others), f"{path}.{name}" if path else name)
+                for name, item in value.items()
+                if name in known or others
+            }
+            return {name: item for name, item in inner.items() if item is not None} or None
+        if isinstance(value, list):
+            return [kept for item in value if (kept := self._kept(item, node.get("items"), path)) is not None] or None
+        if value is None or value == "":
+            return None
+        # A choice among listed values is the model's reading of the request, which may be in another language.
+        if isinstance(value, bool) or value in node.get("enum", ()) or self._said(value):
+            return value
+        if value != node.get("default"):
+            self.invented.append(path)
+        return None
+
+    def _said(self, value: str | int | float | Decimal) -> bool:
+        if not isinstance(value, str):
+            return Decimal(str(value)) in self._numbers
+        text = narrow(value).lower()
+        if moment := _MOMENT.fullmatch(value):
+            day, time = moment.groups()
+            return day in {None, *self._days} and (time in {None, *self._times} or bool(day and time == "00:00"))
+        if re.fullmatch(r"\+?[\d ()-]{7,}", text) and any(
+            re.sub(r"\D", "", phone.text) == re.sub(r"\D", "", text) for phone in self._found if phone.kind == "phone"
+        ):
+            return True
+        # Ids and addresses must be there to the letter. Words may be inflected, or completed as in "Austin, TX".
+        if not all(
+            re.search(rf"(?<![a-z\d]){re.escape(part)}(?![a-z\d])", self._text) for part in _EXACT.findall(text)
+        ):
+            return False
+        own = words(text)
+        return text in self._text or 2 * sum(word[:5] in self._words for word in own) >= len(own) > 0
+
+    def _read(self, read: Callable[[str], T], *kinds: str) -> list[T]:
+        readings = []
+        for mention in self._found:
+            if mention.kind in kinds:
+                with suppress(ValueError):
+                    readings.append(read(mention.text))
+        return readings

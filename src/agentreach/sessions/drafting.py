@@ -1,0 +1,126 @@
+"""Works out the call that a sentence means, without making it."""
+
+import asyncio
+import logging
+from typing import TYPE_CHECKING, NamedTuple
+
+from msgspec import Struct
+
+from agentreach.core.codec import JsonObject
+from agentreach.core.outcome import Found
+from agentreach.core.readings.locale import Locale
+from agentreach.core.tool import Tool
+from agentreach.llm import Llm, LlmError
+from agentreach.routing import answers
+from agentreach.routing.choosing import choose
+from agentreach.routing.extraction import extract
+from agentreach.routing.grounding import Grounding
+from agentreach.routing.slots import complete, merged
+
+if TYPE_CHECKING:
+    from agentreach.sessions.session import Session
+
+SHORTLIST = 5
+
+log = logging.getLogger("agentreach")
+
+
+class Draft(Struct):
+    """A call that may still lack arguments."""
+
+    tool: str
+    request: str
+    """Everything that the user has said towards it."""
+    arguments: JsonObject
+    missing: dict[str, JsonObject]
+    """The schema of each missing argument, by its path."""
+    warnings: list[str]
+
+
+class _Shown(NamedTuple):
+    tool: Tool
+    input: JsonObject
+
+
+class Drafter:
+    """For one sentence. `waiting` is an earlier draft, whose missing arguments the sentence may supply."""
+
+    def __init__(self, session: "Session", text: str, found: Found, waiting: Draft | None = None) -> None:
+        services, caller = session.services, session.caller
+        visible = services.grants.visible(caller)
+        self.warnings: list[str] = []
+        self._llm, self._text = services.llm, text
+        self._locale = Locale(caller.context, services.store.clock.now())
+        self._waiting = waiting if waiting and waiting.tool in visible else None
+        self._sure = next((tool.name for tool in found.candidates[: found.confident] if tool.name in visible), None)
+        names = [self._sure] if self._sure else [tool.name for tool in found.candidates]
+        if not self._sure and len(visible) <= 2 * SHORTLIST:
+            # Search may miss what an LLM would see, as across languages, and so few tools cost it little to read.
+            names += [name for name, tool in visible.items() if services.registry.online(tool)]
+        if self._waiting:
+            names.insert(0, self._waiting.tool)
+        self._shortlist = {
+            name: _Shown(visible[name], services.grants.input_for(caller, visible[name]))
+            for name in names
+            if name in visible
+        }
+
+    async def draft(self) -> Draft | None:
+        """None if no one tool is clearly meant."""
+        if self._llm and self._shortlist:
+            try:
+                return await self._by_llm(self._llm)
+            except LlmError as error:
+                log.warning("`ask` used its rules, because %s", error)
+                self.warnings.append(f"Rules read this request, because {error}.")
+        return await asyncio.to_thread(self._by_rules)
+
+    async def _by_llm(self, llm: Llm) -> Draft | None:
+        request = self._text
+        if waiting := self._waiting:
+            asked = f"{waiting.tool} still needed {', '.join(waiting.missing)}"
+            request = f"{waiting.request}\n({asked}. The user then gave that, or made a new request:)\n{request}"
+        tools = {name: (tool.spec.description, shown) for name, (tool, shown) in self._shortlist.items()}
+        name, given = await choose(llm, request, tools, self._locale.now)
+        return await asyncio.to_thread(self._checked, name, given) if name else None
+
+    def _checked(self, name: str, given: JsonObject) -> Draft:
+        """The LLM's arguments without its inventions. Rules fill in the required ones that it left out."""
+        ruled = self._fill(name)
+        grounding = Grounding(ruled.request, self._shortlist[name].input, self._locale)
+        kept = grounding.keep(given)
+        earlier = self._waiting.arguments if self._waiting and self._waiting.tool == name else {}
+        draft = self._draft(name, ruled.request, merged(earlier, kept), [])
+        if draft.missing:
+            draft = self._draft(name, ruled.request, merged(ruled.arguments, draft.arguments), [])
+        if grounding.invented:
+            paths = ", ".join(dict.fromkeys(grounding.invented))
+            draft.warnings.append(f"The LLM's value for {paths} is not in the request, and was not used.")
+        return draft
+
+    def _by_rules(self) -> Draft | None:
+        waiting, sure = self._waiting, self._sure
+        if waiting is None or (sure and sure != waiting.tool and not self._only_answers(waiting)):
+            return self._fill(sure) if sure else None
+        draft = self._fill(waiting.tool)
+        return draft if sure or draft.arguments != waiting.arguments else None
+
+    def _only_answers(self, waiting: Draft) -> bool:
+        """ "Order A1" answers a question about an order, however much it looks like a request for another tool."""
+        tool, shown = self._shortlist[waiting.tool]
+        used = extract(self._text, shown, tool.spec.normalize, self._locale, waiting.missing).used
+        return bool(used) and answers.only_values(self._text, used, waiting.missing)
+
+    def _fill(self, name: str) -> Draft:
+        tool, shown = self._shortlist[name]
+        waiting = self._waiting if self._waiting and self._waiting.tool == name else None
+        found = extract(self._text, shown, tool.spec.normalize, self._locale, waiting.missing if waiting else ())
+        unused = [f"No argument took: {', '.join(found.unused)[:200]}."] if found.unused else []
+        if waiting is None:
+            return self._draft(name, self._text, found.arguments, unused)
+        request = f"{waiting.request}\n{self._text}"
+        bare = None if found.used else answers.bare_answer(self._text, shown, waiting.missing)
+        return self._draft(name, request, merged(waiting.arguments, bare or found.arguments), [] if bare else unused)
+
+    def _draft(self, name: str, request: str, arguments: JsonObject, warnings: list[str]) -> Draft:
+        return Draft(name, request, *complete(arguments, self._shortlist[name].input), warnings)
