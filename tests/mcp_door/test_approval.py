@@ -3,6 +3,7 @@ from mcp_types import ElicitResult
 
 from agentreach import tool
 from tests.mcp_door.support import AGENTS, connect, event, legacy, open_session, post, request, send
+from tests.support.records import records
 from tests.support.serving import serving
 
 FORMS = {"elicitation": {}}
@@ -32,17 +33,31 @@ def answering(asked, action, content=None):
     return answer
 
 
-async def test_the_user_sees_the_exact_call_and_their_yes_runs_it(serve, revision, refund, paid, http):
-    _, url = await serve(refund, operator_key="admin-key")
+async def test_the_user_sees_the_exact_call_and_their_yes_runs_it(serve, revision, refund, paid):
+    reach, url = await serve(refund)
     asked = []
     async with connect(url, revision, elicitation_callback=answering(asked, "accept")) as client:
         result = await client.call_tool("refund", {"amount": "20", "note": "a\u202eb"})
     assert (result.is_error, paid) == (False, [20])
     [message] = asked
     assert all(part in message for part in ("refund", '"amount": 20', r"a\u202eb"))
-    query = {"trace_id": result.meta["agentreach/traceId"]}
-    async with http.get(f"{url}/v1/admin/audit", params=query, headers={"Authorization": "Bearer admin-key"}) as audit:
-        assert "mcp elicitation" in await audit.text()
+    assert "mcp elicitation" in str(await records(reach, trace_id=result.meta["agentreach/traceId"]))
+
+
+async def test_a_call_through_a_built_in_tool_is_put_to_the_user_too(serve, revision, refund, paid):
+    _, url = await serve(refund)
+    async with connect(url, revision, elicitation_callback=answering([], "accept")) as client:
+        await client.call_tool("call_tool", {"tool": "refund", "arguments": {"amount": 20}, "_intent": "undo it"})
+    assert paid == [20]
+
+
+async def test_a_bare_key_cannot_approve_a_sessions_call_by_asking_after_it(serve, revision, refund, paid):
+    reach, url = await serve(refund)
+    held = await (await reach.session("user-1", agent="bot")).call("refund", {"amount": 20})
+    asked = []
+    async with connect(url, revision, elicitation_callback=answering(asked, "accept")) as client:
+        result = await client.call_tool("get_task", {"id": held.approval.id})
+    assert (result.meta["agentreach/error"]["code"], asked, paid) == ("not_found", [], [])
 
 
 @pytest.mark.parametrize(

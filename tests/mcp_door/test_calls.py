@@ -3,10 +3,12 @@ import sys
 from decimal import Decimal
 
 import pytest
+import yaml
 
 from agentreach import tool
 from agentreach.core import codec
 from tests.mcp_door.support import AGENTS, LEGACY, MODERN, connect, event, legacy, open_session, post, request, send
+from tests.support.docs import examples
 from tests.support.records import records
 from tests.support.serving import serving, until
 
@@ -38,7 +40,7 @@ async def test_a_result_comes_as_text_and_as_data_with_its_trace_id(serve, revis
     assert codec.decode(result.content[0].text) == {"total": 5}
     assert result.meta["agentreach/status"] == "ok"
     [record] = await records(reach, trace_id=result.meta["agentreach/traceId"])
-    assert (record.decision_id, record.door) == ("d-7", "mcp")
+    assert (record["decision_id"], record["door"]) == ("d-7", "mcp")
 
 
 async def test_a_misspelt_name_is_answered_with_the_right_one(serve, revision):
@@ -223,3 +225,10 @@ async def main():
 asyncio.run(main())
 """
     assert await (await asyncio.create_subprocess_exec(sys.executable, "-c", program)).wait() == 0
+
+
+async def test_the_manuals_example_serves_its_tool(serve, revision):
+    [config] = examples("docs/mcp.md", "yaml")
+    _, url = await serve(**yaml.safe_load(config.replace("${EDITOR_KEY}", "editor-key")))
+    async with connect(url, revision, "editor-key") as client:
+        assert (await client.call_tool("weather")).structured_content == {"sky": "clear"}

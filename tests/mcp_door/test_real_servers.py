@@ -49,7 +49,9 @@ async def use_every_back_end(client, folder):
     [resource, *_] = (await client.list_resources()).resources
     assert (await client.read_resource(resource.uri)).contents
     assert (await client.get_prompt("all_simple-prompt")).messages
-    assert "read_result" in {tool.name for tool in (await client.list_tools()).tools}
+    # So many tools are past what a model is shown directly.
+    assert {"find_tools", "call_tool"} <= {tool.name for tool in (await client.list_tools()).tools}
+    assert "repo_git_status" in await text("find_tools", query="show the working tree status")
 
 
 async def test_over_http(serve, sections, tmp_path):

@@ -75,3 +75,9 @@ async def test_two_sources_resources_and_prompts_stay_apart_and_follow_grants(se
                     await client.read_resource(uri)
             with pytest.raises(MCPError):
                 await client.get_prompt("a_test_simple_prompt")
+
+
+async def test_a_secret_in_a_sources_question_is_not_shown(serve, http):
+    _, url = await serve(sources={"a": {"mcp": {**UPSTREAM["mcp"], "env": {"API_KEY": "Please"}}}})
+    _, asked = await send(http, url, *request("tools/call", ASKING, {"elicitation": {}}))
+    assert asked["result"]["inputRequests"]["user_name"]["params"]["message"] == "[redacted] give user_name."
