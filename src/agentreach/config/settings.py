@@ -100,3 +100,11 @@ class Settings(Model):
             for role in set(agent.roles) - set(self.roles):
                 raise mistake(f"no role is named '{role}'. {suggest(role, self.roles)}", "agents", name, "roles")
         return self
+
+    @model_validator(mode="after")
+    def _jwt_agents_exist(self) -> Self:
+        named = [self.jwt.agent, *self.jwt.agents.values()] if self.jwt else []
+        for name in named:
+            if name and name not in self.agents:
+                raise mistake(f"no agent is named '{name}'. {suggest(name, self.agents)}", "jwt")
+        return self
