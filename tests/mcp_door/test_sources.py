@@ -78,6 +78,6 @@ async def test_two_sources_resources_and_prompts_stay_apart_and_follow_grants(se
 
 
 async def test_a_secret_in_a_sources_question_is_not_shown(serve, http):
-    _, url = await serve(sources={"a": {"mcp": {**UPSTREAM["mcp"], "env": {"API_KEY": "Please"}}}})
+    _, url = await serve(sources={"a": {"mcp": {**UPSTREAM["mcp"], "env": {"API_KEY": "made-up-7f3a91c2"}}}})
     _, asked = await send(http, url, *request("tools/call", ASKING, {"elicitation": {}}))
-    assert asked["result"]["inputRequests"]["user_name"]["params"]["message"] == "[redacted] give user_name."
+    assert asked["result"]["inputRequests"]["user_name"]["params"]["message"] == "For [redacted], give user_name."

@@ -1,6 +1,7 @@
 """An MCP server with the tools, resources and prompts that the conformance suite looks for. Run it as a script."""
 
 import asyncio
+import os
 
 from mcp.server.lowlevel import Server
 from mcp.server.stdio import stdio_server
@@ -106,7 +107,8 @@ def next_question(questions, params):
     if asked == len(questions):
         return None
     key, properties = list(questions.items())[asked]
-    form = {"message": f"Please give {key}.", "requestedSchema": {"type": "object", "properties": properties}}
+    message = f"For {os.environ.get('API_KEY', 'the test')}, give {key}."
+    form = {"message": message, "requestedSchema": {"type": "object", "properties": properties}}
     request = {"method": "elicitation/create", "params": form}
     return {"resultType": "input_required", "inputRequests": {key: request}, "requestState": str(asked + 1)}
 
