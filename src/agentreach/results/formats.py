@@ -29,6 +29,7 @@ _LOG_LINE = re.compile(r"^[^\n]{0,30}\d\d:\d\d:\d\d", re.MULTILINE)
 _FENCE = re.compile(r"^ *```", re.MULTILINE)
 _HTML = re.compile(r"<(?:!doctype html|html|body|div|p|h1|table)[\s>]", re.IGNORECASE)
 _UNSEEN = re.compile(r"<!--.*?(?:-->|\Z)|<(script|style|svg)\b.*?(?:</\1>|\Z)", re.IGNORECASE | re.DOTALL)
+_PREFORMATTED = re.compile(r"(<pre\b.*?(?:</pre>|\Z))", re.IGNORECASE | re.DOTALL)
 _MARKDOWN_FOR_TAGS = (
     (r"<(?:h[1-6]|title)\b[^<>]*+>", "\n# "),
     (r"</t[dh]>\s*+", " | "),
@@ -59,7 +60,8 @@ def is_html(text: str) -> bool:
 
 def readable(page: str) -> str:
     """The words of an HTML page, with its headings and links as Markdown."""
-    page = _UNSEEN.sub("", page)
+    parts = _PREFORMATTED.split(_UNSEEN.sub("", page))
+    page = "".join(part if place % 2 else " ".join(part.split()) for place, part in enumerate(parts))
     for tag, markdown in _MARKDOWN_FOR_TAGS:
         page = re.sub(tag, markdown, page, flags=re.IGNORECASE)
     return html.unescape(page)

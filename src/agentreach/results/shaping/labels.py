@@ -48,6 +48,8 @@ def _choose(table: Node, columns: list[Node]) -> list[Node]:
     telling = [node for node in ranked if _distinctness(node) > 0.5 and merits[node] > 1]
     names = [node for node in telling if _NAME.search(node.name)]
     ids = [node for node in telling if IDENTIFIER.search(node.name) and len(node.way) == len(table.way) + 1]
+    if table.keys:
+        return names[:1]
     chosen = [*names[:1], *ids[:1]] or ranked[:1]
     if len(chosen) == 1 and _distinctness(chosen[0]) < 0.9:
         chosen += [node for node in ranked if node is not chosen[0] and len(node.counts) > 1][:1]

@@ -3,11 +3,13 @@
 import heapq
 import re
 from collections import Counter, defaultdict
+from itertools import islice
 
 from agentreach.results.budget import Budget
 from agentreach.results.shaping import patterns
 from agentreach.results.shaping.question import Question, Term, rarity
 from agentreach.results.shaping.sheet import Line, Sheet
+from agentreach.results.shaping.tree import tally
 from agentreach.results.shaping.vocabulary import TROUBLE
 
 _LONGEST = 400
@@ -52,7 +54,7 @@ class Passages:
             count = len(self._alike[kind]) if kind not in self._folded and len(kind) > 12 else 1
             self._folded.add(kind)
             head = f"{self._numbers[at]}: " if self._numbered else ""
-            self._lines[at] = Line((1, at), head, f"  [×{count} lines like this]" if count > 1 else "")
+            self._lines[at] = Line((1, at), head, f"  [×{count} lines like this]" if count > 2 else "")
         self._sheet.offer(priority, self._lines[at], self._texts[at])
 
     def _offer_matches(self, found: dict[Term, list[tuple[int, float]]], most: int) -> None:
@@ -124,7 +126,13 @@ class Passages:
         for term, places in found.items() if self._question.counts else ():
             lines = {self._numbers[at] for at, fit in places if fit > 0.4}
             self._sheet.offer(priority, line, f'"{term.word}": {len(lines)}')
-        for position, counts in patterns.columns(self._texts):
+        for position, words in patterns.columns(self._texts):
+            counts = tally(words)
+            del counts[""]
             line = Line((0, 1 + position), f"Word {position + 1} of each line: ", parts=len(counts))
-            for rank, (word, count) in enumerate(counts.most_common(8)):
+            for rank, (word, count) in enumerate(counts.most_common(8) if len(counts) > 1 else ()):
                 self._sheet.offer(priority * (0.9 - 0.04 * rank), line, f"{word} ×{count}")
+                if len(counts) <= 8 and count <= max(3, len(words) // 200):
+                    holders = (at for at, each in enumerate(words) if each == word)
+                    for place, at in enumerate(islice(holders, 5)):
+                        self._offer(at, 0.6 - 0.05 * place)

@@ -4,8 +4,9 @@ import heapq
 import re
 from collections import Counter
 from collections.abc import Iterator
+from sys import intern
 
-from agentreach.results.shaping.tree import blocks, tally
+from agentreach.results.shaping.tree import blocks
 
 _BLOCK = 100_000
 _VARYING = re.compile(r"[0-9][\w.:-]*")
@@ -14,7 +15,8 @@ _LEVELS = (
     re.compile(r"\b(?:FATAL|PANIC|CRITICAL|ERROR|FAIL(?:ED)?|Traceback)\b|(?:[Ee]rror|Exception|panic|fatal):|=error"),
     re.compile(r"\bWARN(?:ING)?\b|=warn"),
 )
-_LEADING_WORDS = 6
+_LEADING_WORDS = 12
+_STATE = re.compile(r"\W?(?:[A-Za-z][\w-]*|\d{1,3})\W?")
 
 
 def lines(text: str) -> Iterator[str]:
@@ -46,13 +48,16 @@ def extremes(alike: list[str], *, lowest: bool) -> Iterator[tuple[int, int]]:
             yield from enumerate((heapq.nsmallest if lowest else heapq.nlargest)(3, values, key=values.__getitem__))
 
 
-def columns(texts: list[str]) -> Iterator[tuple[int, Counter[str]]]:
-    """The positions at which lines have one of a few words, such as a level or a state, with the words' counts."""
+def columns(texts: list[str]) -> Iterator[tuple[int, list[str]]]:
+    """The positions at which most lines have one of a few words, such as a level or a status, with each line's word."""
     sample = [text.split(None, _LEADING_WORDS) for text in texts[:: len(texts) // 200 + 1]]
+    found: dict[int, list[str]] = {}
     for position in range(_LEADING_WORDS if len(texts) >= 20 else 0):
-        words = Counter(row[position] for row in sample if len(row) > position and row[position][-1:].isalnum())
+        words = Counter(row[position] for row in sample if len(row) > position and _STATE.fullmatch(row[position]))
         if sum(count for _, count in words.most_common(4)) >= len(sample) * 0.7:
-            rows = (text.split(None, position + 1) for text in texts)
-            counts = tally([row[position][:40] for row in rows if len(row) > position])
-            if len(counts) > 1 and not any(word[-1:].isdigit() and len(word) > 5 for word, _ in counts.most_common(1)):
-                yield position, counts
+            found[position] = []
+    for block in blocks(texts if found else []):
+        rows = [text.split(None, max(found) + 1) for text in block]
+        for position, column in found.items():
+            column += [intern(row[position][:30]) if len(row) > position else "" for row in rows]
+    return iter(found.items())

@@ -30,6 +30,9 @@ class Term:
         """How well lower-case `text`, which has the stem, holds this term: 1 if the question spells all of it out."""
         if text == self.word or (self.word in text and text in question and self.weight > 0.5):
             return 1
+        # A qualified name is known by its last part.
+        if text.endswith(self.word) and text[-len(self.word) - 1] in "/.:" and self.word[0].isalpha():
+            return 0.95
         best, at = 0.0, text.find(self.stem)
         for _ in range(4):
             best = max(best, self._quality_at(text, at))
@@ -82,14 +85,17 @@ class Question:
         strongest = sorted(weights, key=lambda word: -weights[word])[:_MOST_TERMS]
         self.terms = [Term(word, self._stem_of(word), weights[word]) for word in strongest]
 
-    def find(self, texts: Sequence[str]) -> Iterator[tuple[Term, list[tuple[int, float]]]]:
+    def find(
+        self, texts: Sequence[str], terms: list[Term] | None = None
+    ) -> Iterator[tuple[Term, list[tuple[int, float]]]]:
         """For each term that occurs: the positions of the texts that hold it, and how well."""
         found: dict[Term, list[tuple[int, float]]] = {}
+        terms = self.terms if terms is None else terms
         # In blocks, since no other thread runs during one call into C.
-        for start in range(0, len(texts) if self.terms else 0, _BLOCK):
+        for start in range(0, len(texts) if terms else 0, _BLOCK):
             block = texts[start : start + _BLOCK]
             joined = "\n".join(block).lower()
-            present = [term for term in self.terms if term.stem in joined]
+            present = [term for term in terms if term.stem in joined]
             lowered = [text.lower() for text in block] if present else []
             for term in present:
                 stem = term.stem

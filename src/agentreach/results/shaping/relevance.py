@@ -57,15 +57,12 @@ class Relevance:
         if not (self.question.terms and node.plain[1]):
             return
         for term, fits in self._fits(node):
-            matched = sum(node.counts[value] for value in fits)
             self.holders[node, term.word] = sum(node.counts[value] for value, fit in fits.items() if fit > 0.4)
-            if len(fits) > 20 and matched > len(node.table.values) * 0.9:
-                continue
             for value, fit in fits.items():
                 self.values[node][value] = max(fit, self.values[node].get(value, 0))
             # A word that names a field was probably meant as that, unless it is a whole value.
             doubt = (0.4 if term.word in field_words else 1) * (0.5 if node.is_noise else 1)
-            for position, value in zip(*node.plain, strict=True):
+            for position, value in zip(*node.plain, strict=True) if fits and not node.is_constant else ():
                 if value in fits:
                     fit = fits[value]
                     self._hit((node.table, node.row(position)), term, fit if fit == 1 else fit * doubt)
@@ -73,7 +70,10 @@ class Relevance:
     def _fits(self, node: Node) -> Iterator[tuple[Term, dict[Json, float]]]:
         if str in node.types:
             texts = [value for value in node.counts if type(value) is str]
-            for term, places in self.question.find(texts):
+            # A word that every value has picks out none of them.
+            sample = [text.lower() for text in texts[:: len(texts) // 50 + 1]] if len(texts) > 20 else [""]
+            telling = [term for term in self.question.terms if not all(term.word in text for text in sample)]
+            for term, places in self.question.find(texts, telling):
                 yield term, {texts[at]: fit for at, fit in places}
         if not node.types.isdisjoint(NUMBER_TYPES):
             for term in self.question.terms:
@@ -84,7 +84,7 @@ class Relevance:
     def _match_keys(self, table: Node, keys: list[str], required: frozenset[str]) -> None:
         for term, places in self.question.find(keys):
             for row, fit in places:
-                self._hit((table, row), term, fit * 1.3)
+                self._hit((table, row), term, fit * 1.3 if table.fields else fit)
         for row, key in enumerate(keys if required else ()):
             if key in required:
                 self._hit((table, row), Term(key, key, 1), 1)
@@ -114,7 +114,7 @@ class Relevance:
                 _merge(fits, below.get(record, {}), 1)
                 for outer in list(lineage(record))[:-1]:
                     _merge(fits, hits.get(outer, {}), _FROM_ABOVE)
-            return sum(fit * weights[term] for term, fit in fits.items()) * (1 + 0.2 * answers.get(record[0], 0))
+            return sum(fit * weights[term] for term, fit in fits.items()) * (1 + 0.4 * answers.get(record[0], 0))
 
         scored = ((record, score(record)) for record in hits | below)
         best = heapq.nlargest(_BEST_RECORDS, scored, key=lambda entry: entry[1])

@@ -30,13 +30,13 @@ class Summary:
     def offer(self) -> None:
         nodes = sorted(self._labels.columns[self._table], key=lambda node: node.is_noise)
         self._sheet.offer(self._weight**2 if self._place else 1, self._heading, "")
-        self._outline(nodes)
+        lists = [node for node in self._relevance.nodes if node.table is self._table and node.item]
+        self._outline(nodes, lists)
         # Statistics mean nothing over items that have few fields in common.
         if sum(len(node.values) for node in nodes) < len(nodes) * len(self._table.values) / 20:
             return
         varied = sorted((node for node in nodes if not node.is_constant), key=lambda node: -self._interest(node))
         columns = [Column.of(node) for node in varied[:_MOST_COLUMNS] if not node.is_noise or self._interest(node)]
-        lists = [node for node in self._relevance.nodes if node.table is self._table and node.item]
         columns += [Column.of_lengths(node) for node in lists[:5] if self._question.ranks or self._question.counts]
         columns = [column for column in columns if column.values]
         self._among_matches(columns)
@@ -52,8 +52,9 @@ class Summary:
         self._lines += 1
         return Line((0, self._place, self._lines), f"- {head}", tail, parts=parts, under=under or self._heading)
 
-    def _outline(self, nodes: list[Node]) -> None:
-        names = list(dict.fromkeys(_family(node) for node in nodes if node.name))
+    def _outline(self, nodes: list[Node], lists: list[Node]) -> None:
+        fields = sorted([*nodes, *lists], key=lambda node: node.is_noise)
+        names = list(dict.fromkeys(_family(node) for node in fields if node.name))
         line = self._line("fields: ", parts=len(names))
         for place, name in enumerate(names[:200]):
             self._sheet.offer(self._weight * 0.8 / (1 + max(place - 8, 0) / 16), line, name)
@@ -138,7 +139,7 @@ class Summary:
         priority = boost * max(usual, (0.5 + (0.46 if counting else 0.3) * interest) * (interest > 0.3))
         absent = f", empty in {rows - len(column.values)}" if len(column.values) < rows else ""
         head = f"{'' if under is self._heading else 'there, '}{column.name} ({len(column.counts)} distinct{absent})"
-        if not column.is_category and len(column.counts) > 12:
+        if not column.is_category and (len(column.counts) > 12 or column.quantities):
             self._sheet.offer(priority * (1 if question.counts else 0.6), self._line(head, under), "")
             return
         line = self._line(f"{head}: ", under, len(column.counts))

@@ -96,6 +96,8 @@ class Node:
     def _grow(self) -> None:
         if len(self.way) >= _DEEPEST or self.types.isdisjoint(_CONTAINERS):
             return
+        if self.types == {dict} and len(self.values) > 2 and self._add_uniform_fields():
+            return
         objects = [(at, value) for at, value in enumerate(self.values) if type(value) is dict]
         lists = [(at, value) for at, value in enumerate(self.values) if type(value) in LISTS]
         if not lists and _are_maps([value for _, value in objects[:50]]):
@@ -107,6 +109,23 @@ class Node:
         elif lists:
             self._add_items(lists, None)
 
+    def _add_uniform_fields(self) -> bool:
+        """The usual case, several times faster: every object has the same keys."""
+        keys, size = self.values[0].keys(), len(self.values[0])
+        if any(set(map(len, block)) != {size} for block in blocks(self.values)):
+            return False
+        try:
+            columns = {key: [value[key] for value in self.values] for key in keys}
+        except KeyError:
+            return False
+        for key, values in columns.items():
+            self._add_field(key, range(len(values)), values)
+        return True
+
+    def _add_field(self, key: str | int, up: Sequence[int], values: list[Json]) -> None:
+        self.fields[key] = child = Node(values, self, key, up)
+        child._grow()
+
     def _add_fields(self, containers: Iterator[tuple[int, Json]]) -> None:
         columns: dict[str | int, tuple[list[int], list[Json]]] = {}
         for at, entries in containers:
@@ -116,8 +135,7 @@ class Node:
                 column[0].append(at)
                 column[1].append(value)
         for key, (up, values) in columns.items():
-            self.fields[key] = child = Node(values, self, key, up)
-            child._grow()
+            self._add_field(key, up, values)
 
     def _add_items(self, containers: list[tuple[int, Json]], keys: list[str] | None) -> None:
         up = [at for at, items in containers for _ in items]
