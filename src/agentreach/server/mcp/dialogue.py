@@ -45,7 +45,6 @@ class Dialogues:
     def __init__(self, reach: Reach) -> None:
         self.questions = Questions(reach.environment.saved)
         self._clock = reach.clock
-        self._secrets = reach.secrets
         self._seal = Seal(reach.store, "mcp request state")
         self._parked: dict[str, tuple[Running, Question, Timer]] = {}
         self._ended = False
@@ -97,7 +96,6 @@ class Dialogues:
         exchange = running.exchange
         try:
             while isinstance(step := await running.next(), Question):
-                step.params = self._secrets.redact(step.params)
                 if step.key in given:
                     settle(step.answer, given.pop(step.key))
                 elif not exchange.modern:
