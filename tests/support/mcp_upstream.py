@@ -38,7 +38,7 @@ class Upstream:
         self.tools = tools or [tool(name) for name in own]
         self.page, self.stuck, self.dies_on_probe = page, stuck, dies_on_probe
         self.last = last or {}
-        self.calls, self.cancelled, self.headers = [], [], []
+        self.calls, self.cancelled, self.headers, self.answered = [], [], [], []
         self.sessions, self.streams = {}, []
         self.running, self.answers, self.ids = {}, {}, itertools.count(1)
         self.released = asyncio.Event()
@@ -92,7 +92,7 @@ class Upstream:
 
     async def tool_crash(self, send, params):
         await send(None)
-        await asyncio.Future()
+        raise asyncio.CancelledError
 
     async def tool_garble(self, send, params):
         return {"content": msgspec.Raw(b"[oops]")}
@@ -100,7 +100,8 @@ class Upstream:
     async def handle(self, message, send):
         method, params = message.get("method"), message.get("params", {})
         if method is None:
-            self.answers.pop(message["id"]).set_result(message.get("result", {}))
+            self.answered.append(message.get("result", {}))
+            self.answers.pop(message["id"]).set_result(self.answered[-1])
         elif method == "notifications/cancelled":
             name, task = self.running[params["requestId"]]
             self.cancelled.append(name)
@@ -152,6 +153,7 @@ class Upstream:
         self.headers.append(request.headers)
         if request.method == "GET":
             _, self.sessions[session] = await event_stream(request, {}, session := os.urandom(8).hex())
+            self.streams.append(asyncio.current_task())
             await asyncio.Future()
         if "session" not in request.query:
             return web.Response(status=405)

@@ -165,3 +165,23 @@ async def test_a_cancelled_call_lets_go_of_a_stream_that_the_server_leaves_open(
     clock.advance(121)
     assert not (await call).ok
     await until(streams[0].is_closing)
+
+
+@pytest.mark.parametrize("transport", ["over_http", "over_sse"])
+async def test_a_credential_s_rejected_token_is_replaced_and_the_call_runs_once(connect, serve, transport):
+    server, issued, valid = Upstream(), [], set()
+
+    async def handler(request):
+        if request.path == "/token":
+            issued.append(token := f"token-{len(issued)}")
+            valid.add(f"Bearer {token}")
+            return web.json_response({"access_token": token, "token_type": "Bearer", "expires_in": 3600})
+        allowed = request.headers["Authorization"] in valid
+        return await getattr(server, transport)(request) if allowed else web.Response(status=401)
+
+    url = await serve(handler)
+    oauth2 = {"token_url": f"{url}/token", "client_id": "reach", "client_secret": "out-1-secret"}
+    reach = await connect({"url": url, "credential": "shop"}, credentials={"shop": {"oauth2": oauth2}})
+    valid.clear()
+    assert (await (await reach.session()).call("up_echo")).ok
+    assert (server.calls, len(issued)) == (["echo"], 2)

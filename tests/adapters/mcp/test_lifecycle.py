@@ -3,6 +3,7 @@ import os
 import shlex
 import signal
 import subprocess
+import time
 
 import pytest
 from aiohttp import web
@@ -142,3 +143,14 @@ async def test_a_call_to_a_server_that_hangs_on_reconnecting_ends_in_time_as_uns
     await until(lambda: len(hanging) > 1)
     clock.advance(3)
     assert ((await call).error.code, (await call).error.executed) == ("timeout", "no")
+
+
+async def test_closing_at_the_moment_of_starting_leaves_nothing_behind(start, tmp_path):
+    reach = await start(sources={"up": {"mcp": launcher(tmp_path, "cat > /dev/null")}})
+    pids = tmp_path / "pids"
+    while not (pids.exists() and pids.read_text()):
+        # Each turn of the loop is made long enough for the shell to get ahead of it.
+        time.sleep(0.02)
+        await asyncio.sleep(0)
+    await reach.close()
+    await until(lambda: not alive(int(pids.read_text())))

@@ -57,3 +57,30 @@ async def test_a_question_over_stdio_is_never_put_on_a_guess_and_later_calls_tak
 
     await asyncio.gather(*[ask_as(await reach.session(name), name, asked) for name in "abc"])
     assert sorted(asked) == [(name, f"for {name}") for name in "abc"]
+
+
+async def test_a_timed_out_call_s_late_question_is_not_put_to_another_user(connect, serve, clock):
+    class Stubborn(Upstream):
+        async def handle(self, message, send):
+            if message.get("method") != "notifications/cancelled":
+                await super().handle(message, send)
+
+    server, asked = Stubborn(), []
+    reach = await connect({"url": await serve(server.over_sse)}, clock=clock, overrides={"ask": {"timeout": 5}})
+    first = asyncio.ensure_future(ask_as(await reach.session("a"), "a", asked, wait=True))
+    await until(lambda: server.calls)
+    clock.advance(6)
+    assert not (await first).ok
+
+    async def ask_user(params):
+        asked.append(params)
+
+    async def wait_for_the_answer(send, params):
+        server.released.set()
+        await until(lambda: server.answered)
+        return {"content": []}
+
+    server.tool_echo = wait_for_the_answer
+    second = await (await reach.session("b")).use("up_echo", {}, ask_user=ask_user)
+    assert (asked, server.answered) == ([], [{"action": "decline"}])
+    assert "several users" in second.warnings[0]

@@ -20,7 +20,7 @@ from agentreach.adapters.mcp.settings import McpSettings
 from agentreach.adapters.mcp.timeouts import within
 from agentreach.core.adapter import Source
 from agentreach.core.background import Background
-from agentreach.core.clock import Timer
+from agentreach.core.clock import MINUTE, Timer
 from agentreach.core.errors import CallError, Unreachable
 
 # A launcher such as npx may first have to download the server.
@@ -43,7 +43,7 @@ class Connection:
         self._child: Child | None = None
         self.capabilities: set[str] = set()
         self.under_way: dict[Exchange, None] = {}
-        self.questions = Questions(self.under_way)
+        self.questions = Questions(self.under_way, source.environment.clock)
         self.started = False
         self.ending = False
         """Whether it takes no new requests."""
@@ -67,6 +67,9 @@ class Connection:
         self.under_way[exchange] = None
         try:
             yield
+        except asyncio.CancelledError:
+            self.questions.cancelled(exchange)
+            raise
         finally:
             del self.under_way[exchange]
             self.questions.withdraw(exchange)
@@ -166,19 +169,22 @@ class Connection:
         wanted: dict[str, Any] = {
             f"{kind}_list_changed": True for kind, value in offered if getattr(value, "list_changed", False)
         }
-        current.set(Exchange())
+        wait = _RECONNECT_AFTER
         while wanted:
+            current.set(Exchange())
             try:
                 async with listen(self.session, **wanted) as changes:
                     self.source.changed()
                     async for _ in changes:
+                        wait = _RECONNECT_AFTER
                         self.source.changed()
             except ListenNotSupportedError:
                 return
             except Exception as error:
                 if isinstance(error, MCPError) and error.code == types.METHOD_NOT_FOUND:
                     return
-            await self._clock.sleep(_RECONNECT_AFTER)
+            await self._clock.sleep(wait)
+            wait = min(2 * wait, MINUTE)
 
     async def _notice(self, message: object) -> None:
         if isinstance(message, _LIST_CHANGES) and not self._idle:

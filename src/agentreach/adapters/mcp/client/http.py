@@ -19,6 +19,7 @@ from agentreach.adapters.mcp.client.oauth import SignIn, login_advice
 from agentreach.adapters.mcp.client.sse import MESSAGE_KIND, SseStreams
 from agentreach.adapters.mcp.exchange import Exchange, Stale, WrongEndpoint, current
 from agentreach.adapters.mcp.settings import McpSettings
+from agentreach.adapters.retry_after import retry_after
 from agentreach.core import codec
 from agentreach.core.adapter import Source
 from agentreach.core.errors import Busy, CallError, Declined, Interrupted, Unreachable
@@ -117,13 +118,12 @@ class _Client(httpx2.AsyncClient):
         exchange.status = status
         excerpt = self._source.environment.secrets.scrub(body.decode(errors="replace"))[:500]
         message = f"{name} answered HTTP {status}. {excerpt}".strip()
-        wait = response.headers.get("retry-after", "")
-        retry_after = float(wait) if wait.isdecimal() else None
+        wait = retry_after(response.headers.get("retry-after"))
         in_session = self._sse or MCP_SESSION_ID in response.request.headers
         if status >= 500:
-            raise Interrupted(message, retry_after=retry_after)
+            raise Interrupted(message, retry_after=wait)
         if status in (408, 429):
-            raise Busy(message, retry_after=retry_after)
+            raise Busy(message, retry_after=wait)
         if status == 401 and self._source.settings.signs_in:
             # A new connection picks up tokens that were saved meanwhile.
             raise Stale(login_advice(name))

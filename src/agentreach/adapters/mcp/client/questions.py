@@ -4,11 +4,15 @@ import asyncio
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
+from cachetools import TTLCache
+
 from agentreach.adapters.mcp.exchange import Exchange, current
 from agentreach.core.call import Call
+from agentreach.core.clock import MINUTE, Clock
 from agentreach.core.codec import JsonObject
 
 _DECLINE = {"action": "decline"}
+_MAY_STILL_ASK = MINUTE
 
 
 async def ask(call: Call, params: JsonObject) -> JsonObject:
@@ -31,7 +35,8 @@ class Questions:
     Elsewhere it has an owner only while all the calls under way are one session's. It is never put on a guess.
     """
 
-    def __init__(self, under_way: dict[Exchange, None]) -> None:
+    def __init__(self, under_way: dict[Exchange, None], clock: Clock) -> None:
+        self._gone = TTLCache[str, None](10_000, _MAY_STILL_ASK, clock.now)
         self._under_way = under_way
         self._open: dict[Exchange, set[asyncio.Task[JsonObject]]] = {}
         self._asking_tools: set[str] = set()
@@ -66,18 +71,22 @@ class Questions:
     def waiting(self, exchange: Exchange) -> bool:
         return bool(self._open.get(exchange))
 
+    def cancelled(self, exchange: Exchange) -> None:
+        """A server may go on with a cancelled call, and its question must not be taken for somebody else's."""
+        if exchange.call and not self.waiting(exchange):
+            self._gone[_user(exchange.call)] = None
+
     def withdraw(self, exchange: Exchange) -> None:
         for question in self._open.pop(exchange, ()):
             question.cancel()
 
     def _owner(self) -> Exchange | None:
         calls = {exchange: exchange.call for exchange in self._under_way if exchange.call}
-        known = {call.tool.name for call in calls.values()} & self._asking_tools
         names = {call.tool.name for call in calls.values()}
         if len(names) == 1:
             self._asking_tools |= names
-        # Many people may share a key, so calls with no session count as different users'.
-        if len({call.caller.scope if call.caller.session else call for call in calls.values()}) == 1:
+        if calls and len({*map(_user, calls.values()), *self._gone}) == 1:
+            known = self._asking_tools
             return max(reversed(calls), key=lambda one: (not self.waiting(one), calls[one].tool.name in known))
         for call in calls.values():
             call.warnings.append(
@@ -85,3 +94,8 @@ class Questions:
                 "so it was declined. If this call needed the answer, make it again."
             )
         return None
+
+
+def _user(call: Call) -> str:
+    """Many people may share a key, so calls with no session count as different users'."""
+    return call.caller.scope if call.caller.session else call.trace_id

@@ -35,6 +35,7 @@ class Dispatcher(JSONRPCDispatcher[Any]):
     ) -> dict[str, Any]:
         exchange = current.get()
         exchange.status = exchange.failure = None
+        exchange.body.clear()
         if self._closed:
             exchange.failure = Stale("The connection to the server has closed.")
         if params and exchange.call and method == "tools/call" and params["arguments"] != exchange.call.arguments:

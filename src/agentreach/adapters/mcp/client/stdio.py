@@ -39,11 +39,15 @@ class Child(Streams, asyncio.SubprocessProtocol):
     @asynccontextmanager
     async def running(self) -> AsyncIterator[tuple[Any, Any]]:
         with self._inbox, self.incoming:
-            await self._start()
+            starting = asyncio.create_task(self._start())
             try:
+                # If cancelled half-way, asyncio would kill the child alone and then wait for the rest of its group.
+                await asyncio.shield(starting)
                 yield self.incoming, self
             finally:
-                await self._stop()
+                await asyncio.wait([starting])
+                if not starting.exception():
+                    await self._stop()
 
     async def last_words(self) -> str:
         await _briefly(self._drained, 0.5)
