@@ -3,7 +3,7 @@
 from agentreach.config.load import Config
 from agentreach.core.secrets import Secrets
 
-# A trial key such as "test" is also an ordinary word, and hiding it would corrupt results.
+# A trial key such as "agent-key" is no secret, and hiding it would garble the errors that speak of it.
 _SHORTEST_KEY = 12
 
 
@@ -16,6 +16,10 @@ def secrets_of(config: Config) -> Secrets:
     for name, value in config.variables.items():
         if value not in own_keys:
             secrets.add_named(name, value)
+    for credential in settings.credentials.values():
+        for value in credential.secrets():
+            secrets.add(value)
+    secrets.add_url(settings.store or "")
     if settings.llm and settings.llm.api_key:
         secrets.add(settings.llm.api_key)
     return secrets

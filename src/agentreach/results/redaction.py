@@ -1,26 +1,147 @@
-"""The redact stage."""
+"""The redact stage, and what the record may keep of a call."""
+
+import asyncio
+import base64
+from collections.abc import Callable
+from contextlib import suppress
+from decimal import Decimal
+from typing import NamedTuple
+
+import msgspec
+from cachetools import LRUCache
 
 from agentreach.config.settings import Settings
 from agentreach.core import codec
-from agentreach.core.call import Call, Proceed, settle
-from agentreach.core.codec import JsonObject
+from agentreach.core.call import Call, Proceed, Progress
+from agentreach.core.codec import Json, JsonObject
+from agentreach.core.errors import CallError
+from agentreach.core.logs import hide_in_logs
 from agentreach.core.outcome import Outcome
-from agentreach.core.secrets import Secrets
+from agentreach.core.rewriting import rewritten
+from agentreach.core.secrets import REDACTED, Secrets
+from agentreach.core.spotting import to_bytes
+from agentreach.core.tool import Catalog, Tool
+from agentreach.results.mask_calls import mask_outcome, masked_detail, masked_result
+from agentreach.results.masking import MASKED, Masker
+
+# Larger results are searched in a thread.
+_ON_THE_LOOP = 256 * 1024
+_REWRITTEN_ON_THE_LOOP = 16 * 1024
+
+_BENEATH = "masked_as"
+"""A fact: the tools called beneath this call, whose masks hold for its record too."""
+
+
+class _Maskers(NamedTuple):
+    model: Masker | None
+    record: Masker | None
 
 
 class Redaction:
-    def __init__(self, settings: Settings, secrets: Secrets) -> None:
+    def __init__(self, settings: Settings, secrets: Secrets, catalog: Catalog) -> None:
+        self._masks = settings.mask
         self._secrets = secrets
+        self._catalog = catalog
+        self._made: LRUCache[tuple[Tool, ...], _Maskers] = LRUCache(1024)
+        self._everywhere = self._maskers_of(()) if settings.mask else None
+        hide_in_logs(secrets)
 
     async def __call__(self, call: Call, proceed: Proceed) -> Outcome:
-        outcome = await settle(call, proceed)
+        maskers = self._maskers(call)
+        if call.on_progress:
+            call.on_progress = self._guarded(call.on_progress, maskers.model if maskers else None)
+        try:
+            outcome = await proceed(call)
+        except CallError as error:
+            outcome = Outcome.failure(error)
         call.mark("redact")
-        if outcome.error:
-            outcome.error.message = self._secrets.scrub(outcome.error.message)
+        payload, found_in = outcome.payload(), self._secrets.found_in
+        size = len(payload) + len(outcome.text)
+        plain = not (maskers or outcome.error or outcome.media or outcome.warnings or call.warnings)
+        if (
+            plain
+            and size < _ON_THE_LOOP
+            and not (found_in(payload) or (outcome.text and found_in(to_bytes(outcome.text))))
+        ):
+            return outcome
+        if size < _REWRITTEN_ON_THE_LOOP and not outcome.media:
+            self._conceal(call, outcome, maskers)
+        else:
+            await asyncio.to_thread(self._conceal, call, outcome, maskers)
         return outcome
 
     def recorded_result(self, call: Call, outcome: Outcome) -> bytes:
-        return outcome.payload()
+        maskers = self._maskers(call)
+        if maskers is None:
+            return outcome.payload()
+        data, recorded = vars(outcome).get("_recorded", (None, None))
+        fresh = recorded and data is outcome.data and _BENEATH not in call.facts
+        return recorded if fresh else masked_result(call, outcome, maskers.record)
 
     def recorded_detail(self, call: Call, detail: JsonObject) -> bytes:
-        return codec.encode(detail)
+        maskers = self._maskers(call)
+        if maskers and maskers.record:
+            detail = masked_detail(call, _plain(detail), maskers.record)
+            if call.parent and (names := [tool.name for tool in self._masking_tools(call)]):
+                call.parent.facts[_BENEATH] = sorted({*call.parent.facts.get(_BENEATH, ()), *names})
+        encoded = codec.encode(detail)
+        return codec.encode(self._secrets.redact(_plain(detail))) if self._secrets.found_in(encoded) else encoded
+
+    def _conceal(self, call: Call, outcome: Outcome, maskers: _Maskers | None) -> None:
+        secrets, notes = self._secrets, []
+        shown = [outcome.data, outcome.text, outcome.media]
+        if secrets.found_in(outcome.payload()):
+            outcome.data = secrets.redact(outcome.data)
+        outcome.text = secrets.scrub(outcome.text) if outcome.error else secrets.redact(outcome.text)
+        outcome.media = rewritten(outcome.media, self._redacted_media)
+        if shown != [outcome.data, outcome.text, outcome.media]:
+            notes.append(f"The result held a secret, which was replaced with {REDACTED}.")
+        outcome.warnings, call.warnings = secrets.redact(outcome.warnings), secrets.redact(call.warnings)
+        if outcome.error:
+            outcome.error.message = secrets.scrub(outcome.error.message)
+        if maskers:
+            recorded = masked_result(call, outcome, maskers.record)
+            if maskers.model and mask_outcome(call, outcome, maskers.model):
+                notes.append(f"The operator hides some values in this result. They read {MASKED}.")
+            vars(outcome)["_recorded"] = outcome.data, recorded
+        outcome.warnings = [*outcome.warnings, *notes]
+        outcome.payload()
+
+    def _redacted_media(self, value: Json, key: str) -> Json:
+        if isinstance(value, str) and key in ("data", "blob"):
+            with suppress(ValueError):
+                content = base64.b64decode(value, validate=True)
+                clean = self._secrets.blanked(content)
+                return value if clean is content else base64.b64encode(clean).decode()
+        return self._secrets.redact(value) if isinstance(value, str) else value
+
+    def _guarded(self, report: Callable[[Progress], None], masker: Masker | None) -> Callable[[Progress], None]:
+        def guarded(step: Progress) -> None:
+            said = self._secrets.redact([step.message, step.frame])
+            report(Progress(step.done, step.total, *(masker.apply(said) if masker else said)))
+
+        return guarded
+
+    def _maskers(self, call: Call) -> _Maskers | None:
+        if call.resolved and not call.tool.spec.mask and _BENEATH not in call.facts:
+            return self._everywhere
+        tools = self._masking_tools(call)
+        return self._maskers_of(tools) if tools else self._everywhere
+
+    def _masking_tools(self, call: Call) -> tuple[Tool, ...]:
+        """A call that was refused early has only a name."""
+        named = self._catalog.named
+        tools = [call.tool if call.resolved else named(call.name), *map(named, call.facts.get(_BENEATH, ()))]
+        return tuple(tool for tool in tools if tool and tool.spec.mask)
+
+    def _maskers_of(self, tools: tuple[Tool, ...]) -> _Maskers:
+        if tools not in self._made:
+            masks = [*self._masks, *(mask for tool in tools for mask in tool.spec.mask)]
+            chosen = ([mask for mask in masks if mask.hide_from in (reader, "both")] for reader in _Maskers._fields)
+            self._made[tools] = _Maskers(*(Masker(each) if each else None for each in chosen))
+        return self._made[tools]
+
+
+def _plain(detail: JsonObject) -> JsonObject:
+    plain: JsonObject = msgspec.to_builtins(detail, builtin_types=(Decimal,))
+    return plain

@@ -1,0 +1,96 @@
+"""Finding known values in a text, in time that does not grow with their number."""
+
+import base64
+import html
+import json
+import re
+from collections.abc import Callable, Iterable
+from enum import Enum
+from urllib.parse import quote, quote_plus
+
+from ahocorasick_rs import BytesAhoCorasick
+
+SECRET_NAME = r"key|token|secret|passw|pwd|credential|auth(?!or(?!iz))|cookie|signature"
+
+_WORD_LIKE = re.compile(r"[^\W\d_]{1,11}|[\d.]{1,11}")
+_DISTINCT_LENGTH = 8
+_LOOK_BACK = 64
+# An escape such as \n or %20 ends in a letter or digit, and still parts two words.
+_STARTS_WORD = re.compile(rb"(?:^|[^A-Za-z0-9]|\\[a-z]|\\u\w{4}|%\w\w)\Z")
+_LABEL = re.compile(
+    rb"(?:(?:%b)[a-z]*[\\\"']* ?[:=] ?[\\\"']*|\b(?:bearer|token)(?: |%%20|\+)|://[^\s/:@]*:)\Z" % SECRET_NAME.encode(),
+    re.IGNORECASE,
+)
+
+
+class Where(Enum):
+    """Where a value is taken for itself, and not for ordinary text that happens to look the same."""
+
+    ANYWHERE = 1
+    AS_WORD = 2
+    AFTER_LABEL = 3
+
+
+def spellings(value: str) -> dict[bytes, Where]:
+    """The value, and the ways that back ends echo it."""
+    raw = to_bytes(value)
+    where = Where.ANYWHERE if len(value) >= _DISTINCT_LENGTH else Where.AS_WORD
+    if _WORD_LIKE.fullmatch(value):
+        where = Where.AFTER_LABEL
+    escaped = json.dumps(value)[1:-1]
+    texts = {quote(raw), quote(raw, ""), quote_plus(raw), escaped, escaped.replace("/", "\\/"), repr(value)[1:-1]}
+    texts |= {html.escape(value), value}
+    if where is Where.ANYWHERE:
+        texts.add(base64.b64encode(raw).decode().rstrip("="))
+    # Each also as it stands in a result's own JSON.
+    texts |= {json.dumps(text, ensure_ascii=False)[1:-1] for text in texts}
+    return dict.fromkeys(map(to_bytes, texts), where)
+
+
+class Spotter:
+    """Never changed once made, so threads can share one."""
+
+    def __init__(self, wanted: dict[bytes, Where], *, indexed: bool = True) -> None:
+        """An index takes as long to build as hundreds of searches, so a spotter that is soon replaced has none."""
+        self.wanted = wanted
+        self._texts = list(wanted)
+        self.matches: Callable[[bytes, bool], list[tuple[int, int, int]]] = (
+            BytesAhoCorasick(self._texts).find_matches_as_indexes if indexed else self._one_by_one
+        )
+
+    def spans(self, data: bytes, *, words: bool) -> Iterable[tuple[int, int]]:
+        """With `words`, a word-like value needs no label."""
+        for index, start, end in self.matches(data, True):
+            where = self.wanted[self._texts[index]]
+            if where is not Where.ANYWHERE:
+                labelled = where is Where.AFTER_LABEL and not words
+                before, reach = (_LABEL, _LOOK_BACK) if labelled else (_STARTS_WORD, 6)
+                if data[end : end + 1].isalnum() or not before.search(data, max(start - reach, 0), start):
+                    continue
+            yield start, end
+
+    def _one_by_one(self, data: bytes, overlapping: bool) -> list[tuple[int, int, int]]:
+        return [
+            (index, *match.span())
+            for index, text in enumerate(self._texts)
+            if text in data
+            for match in re.finditer(re.escape(text), data)
+        ]
+
+
+def blank(data: bytes, spans: Iterable[tuple[int, int]], mark: str) -> bytes:
+    """One mark for each run of spans that overlap."""
+    pieces, done = [], 0
+    for start, end in sorted(spans):
+        if start >= done:
+            pieces += [data[done:start], mark.encode()]
+        done = max(done, end)
+    return b"".join([*pieces, data[done:]]) if pieces else data
+
+
+def to_bytes(text: str) -> bytes:
+    return text.encode(errors="surrogatepass")
+
+
+def to_text(data: bytes) -> str:
+    return data.decode(errors="surrogatepass")

@@ -1,0 +1,44 @@
+"""Which parts of a call and its outcome a mask covers."""
+
+from agentreach.core import codec
+from agentreach.core.call import Call
+from agentreach.core.codec import Json, JsonObject
+from agentreach.core.outcome import Outcome
+from agentreach.core.rewriting import rewritten
+from agentreach.results.masking import Masker
+
+_MEDIA_WORDS = {"text", "uri", "name", "title", "description"}
+_REACHS_OWN = {"version", "door", "route", "attempts", "stages", "handle", "result"}
+
+
+def mask_outcome(call: Call, outcome: Outcome, masker: Masker) -> bool:
+    """Says whether the result changed."""
+    data, text, media = outcome.data, outcome.text, outcome.media
+    has_words = text or media or outcome.error or outcome.warnings
+    echoes = masker.echoes([call.arguments, data]) if has_words else None
+
+    def in_media(value: Json, key: str) -> Json:
+        return masker.apply(value, echoes) if isinstance(value, str) and key in _MEDIA_WORDS else value
+
+    outcome.data, outcome.text = masker.apply(data), masker.apply(text, echoes)
+    outcome.media, outcome.warnings = rewritten(media, in_media), masker.apply(outcome.warnings, echoes)
+    if outcome.error:
+        outcome.error.message = masker.apply(outcome.error.message, echoes)
+    return outcome.data is not data or outcome.text is not text or outcome.media is not media
+
+
+def masked_result(call: Call, outcome: Outcome, masker: Masker | None) -> bytes:
+    masked = masker.apply(outcome.data, masker.echoes(call.arguments)) if masker else outcome.data
+    return outcome.payload() if masked is outcome.data else codec.encode(masked)
+
+
+def masked_detail(call: Call, detail: JsonObject, masker: Masker) -> JsonObject:
+    echoes = masker.echoes(call.arguments)
+    for key, value in detail.items():
+        if key in ("error", "approval") and isinstance(value, dict):
+            # Their keys are Reach's own, and a mask on `code` or `id` is not about them.
+            words = {name: masker.apply(value[name], echoes) for name in ("message", "reason") if name in value}
+            detail[key] = value | words
+        elif key not in _REACHS_OWN:
+            detail[key] = masker.apply(value, echoes)
+    return detail

@@ -1,0 +1,86 @@
+"""Applying masks."""
+
+import re
+from collections.abc import Sequence
+from contextlib import suppress
+from functools import lru_cache, partial
+
+from agentreach.core import codec
+from agentreach.core.codec import Json
+from agentreach.core.masks import Mask, field_key
+from agentreach.core.rewriting import rewritten
+from agentreach.core.spotting import Spotter, blank, spellings, to_bytes, to_text
+from agentreach.results.mask_patterns import finder, matches
+
+MASKED = "[masked]"
+
+_SHORTEST_ECHO = 3
+_MOST_ECHOES = 1000
+_QUOTED = r"""("[^"\\]*+(?:\\.[^"\\]*+)*+"|'[^']*+'|[^\s,;&"'{}\[\]]+)"""
+
+
+class Masker:
+    """The masks that hide values from one reader."""
+
+    def __init__(self, masks: Sequence[Mask]) -> None:
+        keys = {key for mask in masks for key in mask.field_keys() if key}
+        self._is_masked = lru_cache(4096)(lambda name: field_key(name) in keys)
+        self._finders = [finder(pattern) for pattern in dict.fromkeys(each for mask in masks for each in mask.patterns)]
+        names = "|".join("[_ -]?".join(map(re.escape, key)) for key in keys)
+        self._labelled = re.compile(rf"""(?<![a-z0-9_])(?:{names})(["']?) ?[:=：] ?{_QUOTED}""", re.I) if keys else None
+
+    def apply(self, value: Json, echoes: Spotter | None = None) -> Json:
+        """Gives `value` itself if it has nothing to hide."""
+        return rewritten(value, partial(self._masked, echoes))
+
+    def echoes(self, value: Json) -> Spotter | None:
+        """Finds the values of the masked fields of `value` where a text repeats them."""
+        found: set[str] = set()
+
+        def note(item: Json, key: str) -> Json:
+            if len(found) < _MOST_ECHOES and type(item) in (str, int) and len(str(item)) >= _SHORTEST_ECHO:
+                found.add(str(item))
+            return item
+
+        def look(item: Json, key: str) -> Json:
+            return rewritten(item, note) if self._is_masked(key) else item
+
+        if self._labelled:
+            rewritten(value, look)
+        wanted = {spelling: where for text in found for spelling, where in spellings(text).items()}
+        return Spotter(wanted) if wanted else None
+
+    def _masked(self, echoes: Spotter | None, value: Json, key: str) -> Json:
+        if value is not None and self._is_masked(key):
+            return MASKED
+        if type(value) is int:
+            digits = str(value)
+            return MASKED if any((0, len(digits)) in find(digits) for find in self._finders) else value
+        if not isinstance(value, str):
+            return value
+        text = self._fields_in(value, self._labelled) if self._labelled else value
+        for find in self._finders:
+            text = _replaced(text, [(*span, MASKED) for span in find(text)])
+        if echoes:
+            data = to_bytes(text)
+            text = to_text(blank(data, echoes.spans(data, words=True), MASKED))
+        return value if text == value else text
+
+    def _fields_in(self, text: str, labelled: re.Pattern[str]) -> str:
+        """A text may be JSON, or quote some, as errors do."""
+        if text.lstrip().startswith(("{", "[")):
+            with suppress(codec.DecodeError, ValueError, RecursionError):
+                parsed = codec.decode(text)
+                masked = self.apply(parsed)
+                return text if masked is parsed else codec.encode(masked).decode()
+        found = matches(labelled, text)
+        return _replaced(text, [(*match.span(2), f"{match[1]}{MASKED}{match[1]}") for match in found])
+
+
+def _replaced(text: str, replacements: list[tuple[int, int, str]]) -> str:
+    pieces, done = [], 0
+    for start, end, mark in replacements:
+        if start >= done:
+            pieces += [text[done:start], mark]
+        done = max(done, end)
+    return "".join([*pieces, text[done:]]) if pieces else text
