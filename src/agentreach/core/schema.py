@@ -1,8 +1,11 @@
-"""JSON Schema validators that never fetch anything."""
+"""JSON Schema validators that never fetch anything, and ways around a schema."""
+
+from collections.abc import Callable, Iterable, Iterator
+from urllib.parse import unquote
 
 import jsonschema_rs
 
-from agentreach.core.codec import JsonObject
+from agentreach.core.codec import Json, JsonObject
 
 Validator = jsonschema_rs.Validator
 
@@ -13,8 +16,39 @@ class InvalidSchema(ValueError):
         self.where: list[str | int] = getattr(error, "instance_path", [])
 
 
-def validator(schema: JsonObject) -> Validator:
+def validator(schema: JsonObject, formats: dict[str, Callable[[str], bool]] | None = None) -> Validator:
+    """With `formats`, those and the standard ones are checked whatever the schema's draft."""
     try:
-        return jsonschema_rs.validator_for(schema, offline=True)
+        return jsonschema_rs.validator_for(schema, formats, validate_formats=bool(formats) or None, offline=True)
     except (ValueError, jsonschema_rs.ReferencingError) as error:
         raise InvalidSchema(error) from None
+
+
+def subschema(root: JsonObject, steps: Iterable[str | int]) -> JsonObject:
+    """Empty where the steps lead to no schema."""
+    node: Json = root
+    try:
+        for step in steps:
+            node = node[int(step) if isinstance(node, list) else str(step)]
+    except (LookupError, TypeError, ValueError):
+        return {}
+    return node if isinstance(node, dict) else {}
+
+
+def parts(schema: JsonObject, root: JsonObject) -> Iterator[JsonObject]:
+    """The schema, and every other that it applies to the same value through references, unions and conditions."""
+    waiting: list[Json] = [schema]
+    seen = set()
+    while waiting:
+        part = waiting.pop()
+        if isinstance(part, dict) and id(part) not in seen:
+            seen.add(id(part))
+            yield part
+            waiting += [member for key in ("allOf", "anyOf", "oneOf") for member in part.get(key, ())]
+            waiting += [part.get(key) for key in ("if", "then", "else")]
+            waiting += [member for key in ("dependentSchemas", "dependencies") for member in part.get(key, {}).values()]
+            if "$ref" in part:
+                anchor, *steps = unquote(part["$ref"]).split("/")
+                steps = [step.replace("~1", "/").replace("~0", "~") for step in steps]
+                # What another kind of reference leads to is unknown here, so it may allow anything.
+                waiting.append(subschema(root, steps) if anchor == "#" else {"additionalProperties": True})

@@ -1,19 +1,89 @@
-"""The arguments stage."""
+"""The arguments stage: what fits its schema passes untouched, what has one lossless reading is mended and reported."""
 
+from dataclasses import dataclass
+
+from agentreach.config.load import Config
 from agentreach.core import schema
 from agentreach.core.call import Call
-from agentreach.core.errors import CallError
+from agentreach.core.clock import Clock
+from agentreach.core.codec import JsonObject
+from agentreach.core.errors import CallError, ConfigError
+from agentreach.core.readings.locale import Locale
 from agentreach.core.tool import Tool
+from agentreach.gate.advice import Advice
+from agentreach.gate.faults import Fault, faults_of, is_closed, names_in
+from agentreach.gate.normalizers import LoadFile, Normalizers
+from agentreach.gate.repair import Repair
+
+
+@dataclass(frozen=True, slots=True)
+class _Rules:
+    validator: schema.Validator
+    names: frozenset[str] | None
+    """The only arguments there are, or None for a tool that takes any."""
+    normalize: dict[str, str]
 
 
 class Arguments:
+    def __init__(self, config: Config, clock: Clock, load_file: LoadFile) -> None:
+        self._clock = clock
+        self._masks = config.settings.mask
+        self._normalizers = Normalizers(config, load_file)
+        # One object, since `derived` looks it up on every call.
+        self._derive = self._rules
+        for name, tool in config.settings.tools.items():
+            for path, normalizer in tool.normalize.items():
+                with config.origin.at("tools", name, "normalize", path):
+                    self._normalizers.require(normalizer)
+
     def __call__(self, call: Call) -> None:
-        validator = call.tool.derived(_validator)
-        if not validator.is_valid(call.arguments):
-            raise CallError(
-                "invalid_params", "; ".join(error.message for error in validator.iter_errors(call.arguments))
-            )
+        rules, arguments = call.tool.derived(self._derive), call.arguments
+        if isinstance(rules, str):
+            raise CallError("tool_offline", f"{call.tool.wire_name} cannot be called: {rules} Tell the operator.")
+        named = rules.names is None or rules.names.issuperset(arguments)
+        if rules.normalize or not (named and rules.validator.is_valid(arguments)):
+            self._examine(call, rules)
+
+    def _rules(self, tool: Tool) -> _Rules | str:
+        """Or what is wrong with the tool, so that it too is worked out only once."""
+        root = tool.spec.input
+        try:
+            validator = schema.validator(root, self._normalizers.formats)
+            for normalizer in tool.spec.normalize.values():
+                self._normalizers.require(normalizer)
+        except schema.InvalidSchema as error:
+            return f"its input is {str(error)[:300]}."
+        except ConfigError as error:
+            return str(error)
+        return _Rules(validator, frozenset(names_in(root, root)) if is_closed(root) else None, tool.spec.normalize)
+
+    def _examine(self, call: Call, rules: _Rules) -> None:
+        root, context = call.tool.spec.input, call.caller.context
+        if "currency" in call.arguments:
+            context = {**context, "currency": call.arguments["currency"]}
+        repair = Repair(call.arguments, self._normalizers.by_name, Locale(context, self._clock.now()), call.grant.bound)
+
+        def excused(fault: Fault) -> bool:
+            if fault.keyword != "format" or fault.limit not in repair.normalizers:
+                return False
+            # Frozen arguments were normalised before they were held, and a pattern says more than a format.
+            return bool(call.decision or fault.schema.keys() & {"pattern", "enum", "const"} or repair.is_normal(fault))
+
+        def find(arguments: JsonObject) -> list[Fault]:
+            return faults_of(rules.validator.iter_errors(arguments), root, excused)
+
+        faults = find(call.arguments) if call.decision else repair.mend(find, rules.normalize)
+        if rules.names is not None and (invented := [name for name in call.arguments if name not in rules.names]):
+            faults = [fault for fault in faults if fault.path or fault.keyword != "additionalProperties"]
+            faults.append(Fault((), "additionalProperties", invented, call.arguments, root))
+
+        masked = {key for mask in (*self._masks, *call.tool.spec.mask) for key in mask.field_keys()}
+        advice = Advice(root, repair, lambda name: _is_offered(call, name), masked)
+        if faults:
+            raise CallError("invalid_params", advice.refusal(faults))
+        call.arguments = repair.arguments
+        call.warnings += advice.warnings()
 
 
-def _validator(tool: Tool) -> schema.Validator:
-    return schema.validator(tool.spec.input)
+def _is_offered(call: Call, name: str) -> bool:
+    return name not in call.grant.bound and any(grant.only is None or name in grant.only for grant in call.grant.grants)

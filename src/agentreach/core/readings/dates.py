@@ -13,9 +13,22 @@ _HALF_YEAR = timedelta(183)
 _MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
 _WEEKDAYS = ("monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday")
 _NAMED_DAYS = {
-    **{"day after tomorrow": 2, "day before yesterday": -2, "today": 0, "tomorrow": 1, "yesterday": -1},
-    **{"大后天": 3, "大前天": -3, "后天": 2, "後天": 2, "前天": -2},
-    **{"今天": 0, "今日": 0, "明天": 1, "明日": 1, "昨天": -1, "昨日": -1},
+    "day after tomorrow": 2,
+    "day before yesterday": -2,
+    "today": 0,
+    "tomorrow": 1,
+    "yesterday": -1,
+    "大后天": 3,
+    "大前天": -3,
+    "后天": 2,
+    "後天": 2,
+    "前天": -2,
+    "今天": 0,
+    "今日": 0,
+    "明天": 1,
+    "明日": 1,
+    "昨天": -1,
+    "昨日": -1,
 }
 _NAMED_YEARS = {"前": -2, "去": -1, "今": 0, "明": 1, "后": 2}
 _DAYS_IN = {"day": 1, "天": 1, "日": 1, "week": 7, "周": 7, "星期": 7, "礼拜": 7}

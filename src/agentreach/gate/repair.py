@@ -1,0 +1,162 @@
+"""Mending one call's arguments. Only a value that fails is touched, unless the tool's `normalize` names it."""
+
+from collections.abc import Callable, Collection, Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import Final
+
+from agentreach.core import codec
+from agentreach.core.codec import Json, JsonObject
+from agentreach.core.model import Location
+from agentreach.core.readings.locale import Locale
+from agentreach.gate import lossless
+from agentreach.gate.faults import MOST_FAULTS, Fault
+from agentreach.gate.normalizers import Normalizer
+
+OMITTED: Final = object()
+
+Edits = dict[Location, Json]
+
+# Each round uncovers one more layer, such as a quoted number inside JSON inside a string.
+_ROUNDS = 8
+
+
+@dataclass(slots=True)
+class Change:
+    before: Json
+    after: Json
+
+
+@dataclass(slots=True)
+class Repair:
+    arguments: JsonObject
+    normalizers: Mapping[str, Normalizer]
+    locale: Locale
+    bound: Collection[str]
+    changes: dict[Location, Change] = field(default_factory=dict)
+    reasons: dict[Location, str] = field(default_factory=dict)
+    """Why a normaliser refused a value."""
+    dated: set[Location] = field(default_factory=set)
+    """The values that were read in the session's time zone."""
+    _normal: set[tuple[str, str]] = field(default_factory=set)
+    _chosen: dict[Location, Fault | None] = field(default_factory=dict)
+    """The values that `normalize` has been applied to, each once, and the fault of any that it could not read."""
+    _copied: bool = False
+
+    def mend(self, find: Callable[[JsonObject], list[Fault]], normalize: Mapping[str, str]) -> list[Fault]:
+        """Gives the faults that remain."""
+        for _ in range(_ROUNDS):
+            self._normalize(normalize)
+            faults = find(self.arguments)
+            readable = [fault for fault in faults if not self._chosen.get(fault.path) or fault.limit == ["array"]]
+            if len(faults) >= MOST_FAULTS or not self._apply(self._edits(readable, None)[0]):
+                break
+        else:
+            faults = find(self.arguments)
+        return [*filter(None, self._chosen.values()), *faults]
+
+    def is_normal(self, fault: Fault) -> bool:
+        """Whether a format's normaliser has itself produced this text."""
+        return (fault.limit, fault.value) in self._normal
+
+    def _normalize(self, normalize: Mapping[str, str]) -> None:
+        edits: Edits = {}
+        for dotted, name in normalize.items():
+            for path, value in _values_at(self.arguments, dotted.split("."), ()):
+                if path in self._chosen or path[0] in self.bound:
+                    continue
+                self._chosen[path] = None
+                if readings := self._normalized(name, path, value):
+                    edits[path] = readings[0]
+                elif isinstance(path[-1], str) and lossless.is_placeholder(value):
+                    edits[path] = OMITTED
+                else:
+                    self._chosen[path] = Fault(path, "format", name, value)
+        self._apply(edits)
+
+    def _edits(self, faults: list[Fault], format: str | None) -> tuple[Edits, bool]:
+        """What can be mended, and whether that is everything."""
+        each = [self._mending(fault, fault.schema.get("format", format)) for fault in faults]
+        edits = {path: reading for mending in reversed(each) for path, reading in mending.items()}
+        return edits, all(mending or fault.path in edits for fault, mending in zip(faults, each, strict=True))
+
+    def _mending(self, fault: Fault, format: str | None) -> Edits:
+        if fault.branches:
+            tried = (self._edits(branch, format) for branch in fault.branches)
+            ways = [edits for edits, whole in tried if whole]
+            # A member that can read the value outranks one that could only drop it.
+            ways = [edits for edits in ways if edits.get(fault.path) is not OMITTED] or ways
+        else:
+            ways = [{fault.path: reading} for reading in self._readings(fault, format)] if fault.path else []
+        if not ways and fault.is_property and lossless.is_placeholder(fault.value):
+            return {fault.path: OMITTED}
+        # By their text, since 1 and true are equal in Python.
+        return ways[0] if len(set(map(repr, ways))) == 1 else {}
+
+    def _readings(self, fault: Fault, format: str | None) -> list[Json]:
+        value = fault.value
+        # A normaliser knows its format and its type, but not what a pattern or a list of options wants.
+        wanted = fault.keyword == "format" or (fault.keyword == "type" and fault.limit != ["null"])
+        if wanted and format in self.normalizers and isinstance(value, str) and not lossless.is_placeholder(value):
+            normal = self._normalized(str(format), fault.path, value)
+            if fault.keyword == "format" or normal != [value]:
+                return normal
+        match fault.keyword:
+            case "type":
+                return lossless.as_types(value, fault.limit)
+            case "enum":
+                return lossless.as_options(value, fault.limit)
+            case "const":
+                return lossless.as_options(value, [fault.limit])
+            case "pattern" | "format":
+                return lossless.as_plain_text(value)
+        return []
+
+    def _normalized(self, name: str, path: Location, value: Json) -> list[Json]:
+        try:
+            normal = codec.decode(codec.encode(self.normalizers[name](value, self.locale)))
+        except ValueError as error:
+            self.reasons[path] = str(error)
+            return []
+        if isinstance(normal, str):
+            self._normal.add((name, normal))
+        if name in ("date", "date-time"):
+            self.dated.add(path)
+        return [normal]
+
+    def _apply(self, edits: Edits) -> bool:
+        if edits and not self._copied:
+            self.arguments, self._copied = codec.decode(codec.encode(self.arguments)), True
+        applied = False
+        # Deepest first, so that each path still leads somewhere.
+        for path in sorted(edits, key=len, reverse=True):
+            holder: Json = self.arguments
+            for step in path[:-1]:
+                holder = holder[step]
+            before, after = holder[path[-1]], edits[path]
+            # The host's value may change its type, as 42 to "42", and nothing else.
+            if path[0] in self.bound and (len(path) > 1 or str(before) != str(after)):
+                continue
+            applied = True
+            if repr(before) == repr(after):
+                continue
+            if isinstance(after, list):
+                # It was a list written as a string, and its items are normalised in the next round.
+                self._chosen.pop(path, None)
+            self.changes.setdefault(path, Change(before, after)).after = after
+            if after is OMITTED:
+                del holder[path[-1]]
+            else:
+                holder[path[-1]] = codec.decode(codec.encode(after))
+        return applied
+
+
+def _values_at(value: Json, names: list[str], path: Location) -> Iterator[tuple[Location, Json]]:
+    """A list on the way stands for each of its items."""
+    if isinstance(value, list):
+        for index, item in enumerate(value):
+            yield from _values_at(item, names, (*path, index))
+    elif not names:
+        if value is not None:
+            yield path, value
+    elif isinstance(value, dict) and names[0] in value:
+        yield from _values_at(value[names[0]], names[1:], (*path, names[0]))
