@@ -1,21 +1,24 @@
 """From a bearer secret to who holds it. Only hashes of keys and tokens are kept."""
 
+import asyncio
 import hashlib
 import secrets
-from collections.abc import Collection
-from dataclasses import dataclass
-from typing import Literal, cast
+from typing import TYPE_CHECKING, cast
 
 from agentreach.config.settings import Settings
 from agentreach.core.caller import Caller
 from agentreach.core.clock import HOUR
 from agentreach.core.errors import CallError
 from agentreach.core.model import suggest
+from agentreach.gate.principal import KeyKind, Principal
 from agentreach.storage.keys import TOPIC, KeyTable, StoredKey
 from agentreach.storage.sessions import SessionTable
 from agentreach.storage.store import Store
 
-KeyKind = Literal["agent", "host", "operator"]
+if TYPE_CHECKING:
+    from agentreach.gate.jwt import Jwts
+
+__all__ = ["ADMIN", "Identity", "KeyKind", "Principal"]
 
 ADMIN = "admin"
 """The name of the operator who holds `operator_key`."""
@@ -24,35 +27,32 @@ TOKEN_LIFETIME = HOUR
 _TOKEN = "reach_session_"
 
 
-@dataclass(frozen=True, slots=True)
-class Principal:
-    kind: KeyKind | Literal["token"]
-    name: str
-    caller: Caller | None = None
-    """Whom its calls are made as. An admin calls as the owner, and other operators make no calls."""
-    roles: Collection[str] = ()
-    key_hash: str | None = None
-
-
 class Identity:
     def __init__(self, settings: Settings, store: Store) -> None:
         self._store = store
         self._table = KeyTable(store)
         self._sessions = SessionTable(store)
         self._stored: list[StoredKey] = []
+        # Held from reading the keys to indexing them, so that an older list never replaces a newer one.
+        self._changing = asyncio.Lock()
         self.configure(settings)
         store.signals.listen(TOPIC, self.load)
 
     def configure(self, settings: Settings) -> None:
         self._settings = settings
+        self._jwts: Jwts | None = None
+        if settings.jwt:
+            from agentreach.gate import jwt
+
+            self._jwts = jwt.Jwts(settings.jwt, settings.agents, self._store.clock)
         self._configured = [
             StoredKey(_hash(key), *_holder(where), issued=False, revoked=None) for where, key in settings.keys().items()
         ]
         self._index()
 
     async def load(self) -> None:
-        self._stored = await self._table.all()
-        self._index()
+        async with self._changing:
+            await self._read()
 
     def by_key(self, secret: str) -> Principal | None:
         """The quick half of `authenticate`: a key needs no I/O."""
@@ -61,6 +61,8 @@ class Identity:
     async def authenticate(self, secret: str) -> Principal:
         if principal := self.by_key(secret) or await self._by_token(secret):
             return principal
+        if self._jwts and secret.count(".") == 2:
+            return await self._jwts.principal(secret, _hash(secret))
         raise CallError("unauthenticated", "The key or token is unknown, expired or revoked.")
 
     async def issue_token(self, caller: Caller, issuer: Principal | None = None) -> tuple[str, float]:
@@ -89,11 +91,19 @@ class Identity:
         if self._principal(StoredKey("", kind, name, False, None)) is None:
             known = [ADMIN, *self._settings.operators] if kind == "operator" else self._settings.agents
             raise CallError("not_found", f"There is no such {kind} as '{name}'. {suggest(name, known)}")
-        await self.load()
-        end = self._store.clock.now() + grace
-        old = [key for key in self._known.values() if (key.kind, key.name) == (kind, name)]
-        await self._table.put([*(key._replace(revoked=min(key.revoked or end, end)) for key in old), *new])
-        await self.load()
+        async with self._changing:
+            await self._read()
+            # With no grace it ends at 0, and not now, which a clock that is behind would not have reached.
+            end = self._store.clock.now() + grace if grace > 0 else 0
+            old = [key for key in self._known.values() if (key.kind, key.name) == (kind, name)]
+            await self._table.put(
+                [*(key._replace(revoked=end if key.revoked is None else min(key.revoked, end)) for key in old), *new]
+            )
+            await self._read()
+
+    async def _read(self) -> None:
+        self._stored = await self._table.all()
+        self._index()
 
     async def _by_token(self, secret: str) -> Principal | None:
         found = await self._sessions.by_token(_hash(secret)) if secret.startswith(_TOKEN) else None
@@ -126,8 +136,7 @@ class Identity:
         operator = self._settings.operators.get(key.name)
         if operator is None and key.name != ADMIN:
             return None
-        roles = operator.roles if operator else ["admin"]
-        return Principal(kind, key.name, Caller() if "admin" in roles else None, roles, key.hash)
+        return Principal.operator(key.name, operator.roles if operator else ["admin"], key.hash)
 
 
 def _holder(where: tuple[str | int, ...]) -> tuple[str, str]:
