@@ -69,7 +69,7 @@ async def test_missing_arguments_are_asked_for_and_supplied_one_by_one_on_any_re
     assert held.approval.arguments == {"guests": 4, "email": "li@example.com"}
 
 
-@pytest.mark.parametrize(("answer", "city"), [("Oslo", "Oslo"), ("in new york.", "new york"), ("北京", "北京")])
+@pytest.mark.parametrize(("answer", "city"), [("San José", "San José"), ("in new york.", "new york"), ("北京", "北京")])
 async def test_a_bare_answer_fills_the_one_missing_argument(session, answer, city):
     await session.ask("weather forecast for 3 days")
     assert (await session.ask(answer)).data == {"city": city, "days": 3}
@@ -142,6 +142,29 @@ async def test_an_invented_optional_value_is_left_out_with_a_warning(helped, llm
     outcome = await helped.ask("weather in Oslo")
     assert outcome.data == {"city": "Oslo", "days": 1}
     assert "days" in outcome.warnings[0]
+
+
+@pytest.mark.parametrize(
+    ("schema", "text", "value", "kept"),
+    [
+        ({"enum": ["standard", "urgent"]}, "send it", "urgent", False),
+        ({"enum": ["standard", "urgent"]}, "加急寄出", "urgent", True),
+        ({"type": "string"}, "send it on 2026-03-01", "2026-03-02", False),
+        ({"type": "string"}, "send it on 1 March 2026", "2026-03-01", True),
+        ({"type": "string"}, "send it to Bo", "bo@example.com", False),
+        ({"type": "string"}, "send it to Austin", "Austin, TX", True),
+        ({"type": "number"}, "insure it for 三百五十元", 350, True),
+        ({"type": "number"}, "insure it", 100, False),
+    ],
+)
+async def test_the_llms_value_must_be_a_reading_of_the_request(start, llm, schema, text, value, kept):
+    reach = await start(llm=llm.settings)
+    await reach.register(
+        {"name": "ship", "input": {"type": "object", "properties": {"x": schema}, "required": ["x"]}, "mock": {}}
+    )
+    llm.replies.append({"tool": "ship", "arguments": {"x": value}})
+    held = (await (await reach.session()).ask(text)).approval
+    assert (held is not None and held.arguments == {"x": value}) == kept
 
 
 async def test_the_llm_completes_a_waiting_call(helped, llm):

@@ -29,6 +29,11 @@ def ask(start):
     [
         (ORDER, "where is order #10042?", ["10042"]),
         (ORDER, "status of ORD-2024-0007.", ["ORD-2024-0007"]),
+        (ORDER, "order 4711AB", ["4711AB"]),
+        (ORDER, "order PO/26/113", ["PO/26/113"]),
+        ({"days": COUNT}, "a 7-day forecast", [7]),
+        (ORDER | {"message": TEXT}, "order A1, message: Sorry, order B2 is late.", ["A1", "Sorry, order B2 is late."]),
+        (ORDER, "order no 58", ["58"]),
         (ORDER, "订单号是00420", ["00420"]),
         ({"order_id": TEXT, "user_id": TEXT}, "for user 7 fetch order 12", ["12", "7"]),
         ({"order_id": TEXT, "amount": NUMBER}, "refund $1,200.50 on order A1", ["A1", 1200.5]),
@@ -77,7 +82,8 @@ async def test_rules_fill_what_the_schema_makes_plain(ask, properties, text, val
     ("properties", "text"),
     [
         (ORDER, "where is my order please"),
-        (ORDER, "my order is late"),
+        (ORDER, "my order id is lost"),
+        ({"city": TEXT}, "which city is warmest"),
         (ORDER, "show my last 3 orders"),
         (ORDER, "orders from 2024"),
         (ORDER, "the order I placed 2026-03-01"),
@@ -89,6 +95,7 @@ async def test_rules_fill_what_the_schema_makes_plain(ask, properties, text, val
         ({"width": COUNT, "height": COUNT}, "make it 30"),
         ({"seats": COUNT}, "2.5 seats"),
         ({"city": TEXT}, "Weather please"),
+        ({"city": TEXT}, "New York weather"),
     ],
 )
 async def test_rules_never_guess(ask, properties, text):

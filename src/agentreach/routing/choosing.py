@@ -44,7 +44,7 @@ async def choose(
 def _shape(given: JsonObject) -> JsonObject:
     """Only the types, with null allowed for what is required: a server that enforces more would force a guess."""
     node = plain(given, {})
-    shape = {key: node[key] for key in ("type", "enum") if key in node}
+    shape: JsonObject = {key: node[key] for key in ("type", "enum") if key in node}
     if "items" in node:
         shape["items"] = _shape(node["items"])
     if "properties" in node:

@@ -17,12 +17,14 @@ _LABELLED = 0.3
 _TIE = 0.9
 _TELLING = frozenset({"date", "date-time", "time", "email", "phone", "url", "path", "enum"})
 """Kinds whose look says enough, so that even an optional argument takes one without a label."""
-_LIST_JOINT = re.compile(r"\s*(?:[,、]|,? ?(?:and|or)|[和与及或])\s*")
+_LIST_JOINT = re.compile(r"[\s'\"”]*(?:[,、]|,? ?(?:and|or)|[和与及或])[\s'\"“]*")
 
 
 class Extracted(NamedTuple):
     arguments: JsonObject
     used: list[Mention]
+    labelled: bool
+    """Whether the text itself said where any value goes."""
     unused: list[str]
     """What looks like a value and went into no argument."""
 
@@ -48,7 +50,11 @@ def extract(
         for mention, value in _readings(slot, text, found, labels, locale)
         if not labels.negated(mention)
     ]
+    # A value within a message belongs to the message.
+    prose = [option.mention for option in options if option.slot.kind == "prose" and option.strength >= _LABELLED]
+    options = [option for option in options if option.mention in prose or not any(map(option.mention.overlaps, prose))]
     chosen = _labelled(options)
+    labelled = bool(chosen)
     chosen += _unrivalled([option for option in _open(options, chosen) if _may_go_unlabelled(option, awaited)])
 
     arguments: JsonObject = {}
@@ -56,11 +62,12 @@ def extract(
     for option in chosen:
         listed = _listed(option, _open(options, [other for other in chosen if other is not option]), narrow(text))
         # "Orders A1 and A2" must not be answered for A1 alone.
-        if option.slot.many or len(listed) == 1:
+        if len(listed) == 1 or (listed and option.slot.many):
             value = [item.value for item in listed] if option.slot.many else option.value
             arguments = merged(arguments, option.slot.holding(value))
             used += [item.mention for item in listed]
-    return Extracted(arguments, used, [value.text for value in values if not any(map(value.overlaps, used))])
+    unused = [value.text for value in values if not any(map(value.overlaps, used))]
+    return Extracted(arguments, used, labelled, unused)
 
 
 def _readings(
@@ -91,8 +98,10 @@ def _holds(outer: Mention, inner: Mention) -> bool:
 def _choices(slot: Slot, text: str) -> Iterator[tuple[Mention, Json]]:
     """The values that the schema lists, as an enum or as examples, where the sentence has them."""
     listed = slot.schema.get("enum", ())
-    if slot.kind in ("text", "place") and (
-        examples := re.search(r"(?i:e\.g\.|such as|例如|比如|如)(.*)", slot.description)
+    if (
+        not slot.many
+        and slot.kind in ("text", "place")
+        and (examples := re.search(r"(?i:e\.g\.|such as|例如|比如|如)(.*)", slot.description))
     ):
         listed = [item.strip(" '\"“”‘’.。:：等") for item in re.split(r"[,，、()（）]| or |或", examples[1])]
         listed = [item for item in listed if len(item) > 1 and item != "etc" and not item.isdigit()]
@@ -100,7 +109,7 @@ def _choices(slot: Slot, text: str) -> Iterator[tuple[Mention, Json]]:
     lowered = text.lower()
     for value in sorted(listed, key=lambda value: -len(str(value))):
         parts = spaced(str(value)).split() if str(value).replace("_", "").isalnum() else [str(value).lower()]
-        if value is None or not parts or parts[0] not in lowered:
+        if not isinstance(value, str | int | float) or not parts or parts[0] not in lowered:
             continue
         # Short codes, such as IN or TO, are also everyday words.
         spelt = "[ _-]?".join(map(re.escape, parts))
@@ -144,6 +153,8 @@ def _may_go_unlabelled(option: _Option, awaited: Collection[str]) -> bool:
     if slot.kind == "id" and mention.kind == "number":
         # A short number is more likely a count, or a year.
         return slot.required and not re.fullmatch(r"\d\d?|(19|20)\d\d", mention.text)
+    if slot.kind == "text" and mention.kind == "name":
+        return slot.required and bool(re.search(r"\bname\b", f"{slot.name} {slot.description}"))
     if slot.kind in ("id", "text"):
         return slot.required and mention.kind in ("quoted", "code")
     return slot.required
@@ -171,6 +182,8 @@ def _open(options: list[_Option], chosen: list[_Option]) -> list[_Option]:
 def _listed(option: _Option, options: list[_Option], text: str) -> list[_Option]:
     """`option` and the values that stand in one list with it."""
     alike = [other for other in options if other.slot is option.slot and other.mention.kind == option.mention.kind]
+    if option.slot.many and option.mention.kind == "enum":
+        return sorted({other.value: other for other in alike}.values(), key=lambda other: other.mention)
     run: list[_Option] = []
     for other in sorted(alike, key=lambda other: other.mention):
         if run and not _LIST_JOINT.fullmatch(text, run[-1].mention.end, other.mention.start):
@@ -178,4 +191,7 @@ def _listed(option: _Option, options: list[_Option], text: str) -> list[_Option]
                 break
             run = []
         run.append(other)
+    # With no label, a list that leaves some of its kind out may be only a part of what is meant.
+    if option.slot.many and option.strength < _LABELLED and len(run) < len(alike):
+        return []
     return run if option in run else [option]

@@ -37,7 +37,7 @@ def fold(schema: JsonObject, path: str = "", *, rare: Sequence[str] = (), budget
     """The part of `schema` at `path`, without references, and as deep as fits. Required arguments always show."""
     node = flatten(_at(schema, path), schema)
     for terse in (False, True):
-        fitting = None
+        fitting: JsonObject | None = None
         for depth in range(1, DEEPEST + 1):
             shown = _Folder(schema, terse).show(_without(node, rare), path, depth, top=True)
             if _tokens(shown) > budget:
@@ -51,7 +51,8 @@ def fold(schema: JsonObject, path: str = "", *, rare: Sequence[str] = (), budget
         room -= _tokens(shown["properties"][name]) + estimate(name)
         if room < 0:
             hidden.append(name)
-    return _Folder(schema, terse=True).show(_without(node, hidden), path, 1, top=True)
+    fitting = _Folder(schema, terse=True).show(_without(node, hidden), path, 1, top=True)
+    return fitting
 
 
 @dataclass(frozen=True)

@@ -14,6 +14,7 @@ from agentreach.core.readings.times import read_datetime, read_time
 from agentreach.routing.labels import words
 from agentreach.routing.mentions import mentions
 from agentreach.routing.outline import plain
+from agentreach.routing.slots import spaced
 from agentreach.routing.values import read_number
 
 T = TypeVar("T")
@@ -23,19 +24,28 @@ _EXACT = re.compile(r"[\w.+-]*[\d@_/][\w.@/+-]*(?<!\.)", re.ASCII)
 _ONE = re.compile(r"\b(an?|one|single|once|first)\b|一")
 
 
+def _stems(text: str) -> set[str]:
+    """The beginnings of Latin words, and pairs of Chinese characters."""
+    pairs = re.findall(r"(?=([一-鿿]{2}))", text)
+    return {word[:5] for word in words(text) if word.isascii()} | set(pairs)
+
+
+def _is_chinese(text: str) -> bool:
+    return bool(re.search("[一-鿿]", text))
+
+
 class Grounding:
     def __init__(self, text: str, schema: JsonObject, locale: Locale) -> None:
-        self.invented: list[str] = []
-        """The paths of the values that were left out."""
+        self.warnings: list[str] = []
         self._schema = schema
         self._text = narrow(text).lower()
-        self._words = {word[:5] for word in words(self._text)}
+        self._words = _stems(self._text)
         self._found = mentions(text)
         moments = self._read(lambda text: read_datetime(text, locale.now), "date-time")
         days = self._read(lambda text: read_date(text, locale.now.date()), "date")
         self._days = {f"{day:%Y-%m-%d}" for day in (*days, *moments)}
         self._times = {f"{time:%H:%M}" for time in (*self._read(read_time, "time"), *moments)}
-        self._numbers = {*self._read(read_number, "number", "amount")}
+        self._numbers = {*self._read(read_number, "number", "amount", "measure")}
         self._numbers |= {Decimal(figures) for figures in re.findall(r"\d+(?:\.\d+)?", self._text)}
         self._numbers |= {Decimal(share) / 100 for share in re.findall(r"(\d+(?:\.\d+)?) ?(?:%|percent)", self._text)}
         if _ONE.search(self._text):
@@ -45,12 +55,17 @@ class Grounding:
         kept: JsonObject = self._kept(arguments, self._schema, "") or {}
         return kept
 
-    def _kept(self, value: Json, given: Json, path: str) -> Json | None:
+    def _kept(self, value: Json, given: Json, path: str, *, required: bool = False) -> Json | None:
         node = plain(given, self._schema)
         if isinstance(value, dict):
             known, others = node.get("properties", {}), node.get("additionalProperties", "properties" not in node)
             inner = {
-                name: self._kept(item, known.get(name, others), f"{path}.{name}" if path else name)
+                name: self._kept(
+                    item,
+                    known.get(name, others),
+                    f"{path}.{name}" if path else name,
+                    required=name in node.get("required", ()),
+                )
                 for name, item in value.items()
                 if name in known or others
             }
@@ -59,18 +74,22 @@ class Grounding:
             return [kept for item in value if (kept := self._kept(item, node.get("items"), path)) is not None] or None
         if value is None or value == "":
             return None
-        # A choice among listed values is the model's reading of the request, which may be in another language.
-        if isinstance(value, bool) or value in node.get("enum", ()) or self._said(value):
+        if isinstance(value, bool) or self._said(value) or ("enum" in node and self._said(spaced(str(value)))):
             return value
-        if value != node.get("default"):
-            self.invented.append(path)
+        if value == node.get("default"):
+            return None
+        # "Newest first" can mean `desc`, and 加急 `urgent`. But a required choice that could have been named is asked for.
+        if value in node.get("enum", ()) and (not required or _is_chinese(str(value)) != _is_chinese(self._text)):
+            self.warnings.append(f"The LLM took the request to mean {value} for '{path}'.")
+            return value
+        self.warnings.append(f"The LLM's value for '{path}' is not in the request, and was not used.")
         return None
 
     def _said(self, value: str | int | float | Decimal) -> bool:
         if not isinstance(value, str):
             return Decimal(str(value)) in self._numbers
         text = narrow(value).lower()
-        if moment := _MOMENT.fullmatch(value):
+        if value and (moment := _MOMENT.fullmatch(value)):
             day, time = moment.groups()
             return day in {None, *self._days} and (time in {None, *self._times} or bool(day and time == "00:00"))
         if re.fullmatch(r"\+?[\d ()-]{7,}", text) and any(
@@ -82,8 +101,8 @@ class Grounding:
             re.search(rf"(?<![a-z\d]){re.escape(part)}(?![a-z\d])", self._text) for part in _EXACT.findall(text)
         ):
             return False
-        own = words(text)
-        return text in self._text or 2 * sum(word[:5] in self._words for word in own) >= len(own) > 0
+        own = _stems(text)
+        return (not own and text in self._text) or 2 * len(own & self._words) >= len(own) > 0
 
     def _read(self, read: Callable[[str], T], *kinds: str) -> list[T]:
         readings = []

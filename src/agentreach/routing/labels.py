@@ -14,10 +14,14 @@ _FILLERS = frozenset(
     re.findall(
         r"\w+",
         "a an the is are was be being as of with for my our its this that to in on at by and or which you want "
-        "should set specify from about e g eg such 的 是 为 了 在 和 及 或 个 号",
+        "should set specify from about such 的 是 为 了 在 和 及 或 个 号",
     )
 )
-_PREPOSITIONS = {"from", "in", "on", "at", "by", "for", "about"}
+_FADING = {
+    **dict.fromkeys([*_FILLERS, "no", "number", "id"], 0.95),
+    **dict.fromkeys(["from", "in", "on", "at", "by", "for", "about"], 0.6),
+}
+"""How much of a label's strength is left beyond each word."""
 _STARTS, _ENDS = {"from", "since", "between", "after", "从", "自"}, {"to", "until", "till", "before", "到", "至", "去"}
 _CUES = [
     (r"\b(start\w*|from|begin\w*|origin|source|since|depart\w*|min\w*|sender)\b", _STARTS),
@@ -28,8 +32,11 @@ _CUES = [
     (r"^(quantity|qty)$", {"unit", "piece", "item", "件", "数量"}),
 ]
 _PLACE_CUES = {"in", "near", "at", "在"}
+_NO_NOUN = _FILLERS | _STARTS | _ENDS | _PLACE_CUES
+_NEGATION = r"(\b(not|non|except|without|(other|rather) than)|n't|不[是要含]?|非|未|除了)[ -]?(the |an? )?$"
 _STATED = r"\s*(?:[:=]|(?<= )(?:is|should be) |设[置定]?为|是(?!否|多少|什么|哪|谁|不是)|为(?!什么))\s*:?\s*"
-_PHRASE = r"((?:(?! and | with | but |[,;!?。\n]|\.(?:\s|$)| \w+[:=]).)+)"
+_PHRASE = r"(?! ?(?:not|unknown|missing|wrong)\b)((?:(?! and | with | but |[,;!?。\n]|\.(?:\s|$)| \w+[:=]).)+)"
+_PROSE = r"(?![\"“])((?:(?!\n\w+:)[\s\S])+)"
 _SOUGHT = (
     r"(?:\b(?:search|look)\b[\w ]{0,40}? for |\babout |关于|搜索(?!(?:一下)?关于)(?:一下)?+)"
     r"((?:(?![\"“,;!?。的]|\.(?:\s|$)).)+)"
@@ -76,8 +83,11 @@ class Labels:
         names = [r"[ _]?".join(map(re.escape, slot.name.split())) + r"\b"] if slot.name.isascii() else [slot.name]
         if chinese := re.search(r"[一-鿿]{2}$", _gist(slot)):
             names.append(chinese[0])
-        patterns = [rf"(?<![a-z])(?:{'|'.join(names)}){_STATED}{_PHRASE}"]
-        if slot.kind == "query":
+        # "My order id is lost" gives no id.
+        stated = r"\s*[:=]\s*" if slot.kind == "id" else _STATED
+        value = _PROSE if slot.kind == "prose" else _PHRASE
+        patterns = [rf"(?<![a-z])(?<!which )(?<!what )(?:{'|'.join(names)}){stated}{value}"]
+        if slot.kind == "query" and not re.search('["“]', self._sentence):
             patterns.append(_SOUGHT)
         for pattern in patterns:
             for match in re.finditer(pattern, self._sentence, re.IGNORECASE | re.ASCII):
@@ -85,11 +95,7 @@ class Labels:
 
     def negated(self, mention: Mention) -> bool:
         before = self._sentence[max(0, mention.start - _REACH) : mention.start]
-        return bool(
-            compiled(r"(\b(not|no|non|except|without|than)|n't|不[是要含]?|非|未|除了)[ -]?(the |an? )?$").search(
-                before
-            )
-        )
+        return bool(compiled(_NEGATION).search(before))
 
     @staticmethod
     def _own_weights(slot: Slot) -> dict[str, float]:
@@ -100,9 +106,6 @@ class Labels:
         return weights
 
 
-_NO_NOUN = _FILLERS | _STARTS | _ENDS | _PLACE_CUES
-
-
 def _nearness(outwards: list[str], *, backwards: bool = False) -> Iterator[tuple[str, float]]:
     """Each word, and pair of Chinese characters, with a weight that falls with its distance. The nearest come last."""
     close, found = 1.0, []
@@ -111,5 +114,5 @@ def _nearness(outwards: list[str], *, backwards: bool = False) -> Iterator[tuple
             found.append((word, close))
         if not word.isascii() and (pair := outwards[at : at + 2]):
             found.append(("".join(pair[::-1] if backwards else pair), close))
-        close *= 0.6 if word in _PREPOSITIONS else 0.95 if word in _FILLERS else 0.5 if word.isascii() else 0.75
+        close *= _FADING.get(word, 0.5 if word.isascii() else 0.75)
     return reversed(found)

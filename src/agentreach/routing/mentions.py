@@ -9,7 +9,7 @@ from agentreach.core.readings.amounts import find_amounts
 from agentreach.core.readings.dates import find_dates
 from agentreach.core.readings.emails import find_emails
 from agentreach.core.readings.phones import find_phones
-from agentreach.core.readings.text import Span, narrow, spans
+from agentreach.core.readings.text import Span, spans
 from agentreach.core.readings.times import find_datetimes, find_times
 
 _URL = r"https?://[!#-;=?-~]*[\w/=#]"
@@ -17,11 +17,12 @@ _PATH = (
     r"(?<![\w/.-])(?:(?:~|\.{1,2})?/[\w.-]+|[a-z]:\\[\w.-]+|[\w-]+(?:[/.][\w-]+)*\.[a-z]\w{1,4}\b)"
     r"(?:[/\\][\w.-]+)*/?(?<!\.)"
 )
-_CODE = r"(?<![\w.-])(?!\d+(?:st|nd|rd|th|-?[a-z]{1,2}|-[a-z-]+)(?![\w-]))(?=[\w.-]*\d)\w+(?:[-.]\w+)*"
-_FIGURES = (
-    r"(?<![\w.])(?<!\w-)(?<!\d,)-?(?:\d{1,3}(?:,\d{3})+|\d+)(?:\.\d+)?(?: ?(?:thousand|million|billion|[千万亿])|k\b)?"
-)
-_NUMBER = rf"{_FIGURES}(?![\d_]|[.-]\d|[a-z]+\d|[a-z]{{3}})"
+_CODE = r"(?<![\w./-])(?=[\w./-]{0,64}\d)\w+(?:[-./]\w+)*"
+_ALONE, _ENDS = r"(?<![\w.])(?<!\w[-/])(?<!\d,)", r"(?!\w|[-./]\w)"
+_FIGURES = r"-?(?:\d{1,3}(?:,\d{3})+|\d+)(?:\.\d+)?"
+_NUMBER = rf"{_ALONE}{_FIGURES}(?: ?(?:thousand|million|billion|千(?![瓦克米卡])|[万亿]))?{_ENDS}(?!,\d{{3}})"
+_MEASURE = rf"{_ALONE}{_FIGURES}(?:[a-z]{{1,2}}|(?:-[a-z]+)+){_ENDS}"
+"""A number to one argument, as in "5kg" or "7-day", and a code to another, as in "12A"."""
 _NUMBER_WORD = (
     r"\b(?:two|three|four|five|six|seven|eight|nine|ten)\b(?![- ](?:hundred|thousand|million))(?<!ty-...)"
     r"|(?<![第周期])[一二两三四五六七八九十百千万零]+(?=[个位张件台人天次份条名本间晚岁年])(?<!(?<![十百千万零])一)"
@@ -29,9 +30,9 @@ _NUMBER_WORD = (
 _QUOTED = re.compile(
     r"\"([^\"]+)\"|“([^”]+)”|‘([^’]+)’|「([^」]+)」|《([^》]+)》|`([^`]+)`|(?<![a-zA-Z])'([^']+)'(?![a-z])"
 )
-_NAME = re.compile(
-    r"(?<![\w'])(?!I\b)[A-Z][\wÀ-ɏ&-]*(?: (?:of |de )?(?!I\b)[A-Z][\wÀ-ɏ&-]*)*(?:, [A-Z]{2}\b)?", re.ASCII
-)
+_CAPITALISED = r"(?!(?:I|IDs?|UUID|URL|SKU|OK)\b)[A-Z][\wÀ-ɏ&-]*"
+_NAME = rf"(?<![\w'°])(?-i:{_CAPITALISED}(?: (?:of |de )?{_CAPITALISED})*(?:, [A-Z]{{2}}\b)?)"
+_OPENER = r"(?:In|At|For|From|To|Is|Does|Find|Get|Show|Tell|Ask|Call|Email|Play|Check|Search|Visit) "
 
 
 class Mention(NamedTuple):
@@ -45,14 +46,14 @@ class Mention(NamedTuple):
 
 
 def _names(sentence: str) -> list[Span]:
-    """Capitalised words, except one that only begins a sentence."""
+    """Capitalised words. Where they begin a sentence, the first may be part of a name ("New York") or not."""
     found = []
-    for match in _NAME.finditer(narrow(sentence)):
-        start = match.start()
-        if re.search(r"(^|[.!?]\s)\s*$", sentence[max(0, start - 4) : start]) and not match[0].isupper():
-            start += len(match[0].partition(" ")[0]) + 1
-        if start < match.end():
-            found.append(Span(start, match.end(), sentence[start : match.end()]))
+    for start, end, text in spans(_NAME, sentence):
+        if re.search(r"(^|[.!?]\s)\s*$", sentence[max(0, start - 4) : start]) and not text.isupper():
+            if not (opener := re.match(_OPENER, text)):
+                continue
+            start += opener.end()
+        found.append(Span(start, end, sentence[start:end]))
     return found
 
 
@@ -64,6 +65,7 @@ _FINDERS: dict[str, Callable[[str], list[Span]]] = {
     "phone": find_phones,
     "amount": find_amounts,
     "path": partial(spans, _PATH),
+    "measure": partial(spans, _MEASURE),
     "number": partial(spans, f"{_NUMBER}|{_NUMBER_WORD}"),
     "code": partial(spans, _CODE),
     "name": _names,

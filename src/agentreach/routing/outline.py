@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from urllib.parse import unquote
 
 from agentreach.core.codec import Json, JsonObject
+from agentreach.core.schema import subschema
 
 _LONGEST_CHAIN = 8
 """References that lead only to each other would never end."""
@@ -51,9 +52,6 @@ def members(node: Json, root: JsonObject, hops: int = _LONGEST_CHAIN) -> Iterato
             yield from members(inner, root, hops - 1)
 
 
-def _target(reference: str, root: JsonObject) -> Json:
-    node: Json = root if reference == "#" or reference.startswith("#/") else {}
-    for step in unquote(reference).split("/")[1:]:
-        steps = {str(index): item for index, item in enumerate(node)} if isinstance(node, list) else node
-        node = steps.get(step.replace("~1", "/").replace("~0", "~")) if isinstance(steps, dict) else None
-    return node
+def _target(reference: str, root: JsonObject) -> JsonObject:
+    anchor, *steps = unquote(reference).split("/")
+    return subschema(root, (step.replace("~1", "/").replace("~0", "~") for step in steps)) if anchor == "#" else {}

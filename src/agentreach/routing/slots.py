@@ -28,6 +28,7 @@ _KINDS_BY_NAME = {
     "time": r"\btime$",
     "path": r"\b(path|file|file ?name|folder|directory|dir)$|路径",
     "place": r"\b(city|location|country|region|state|destination|origin|place|area)( name)?$|城市|地点",
+    "prose": r"^(message|text|body|content|reason|comment|note|description)$",
     "query": r"^(q|query|keywords?|topic|search( \w+)?)$|关键词",
 }
 _KINDS_BY_DESCRIPTION = {

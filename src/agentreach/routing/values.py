@@ -16,14 +16,15 @@ from agentreach.routing.slots import Slot
 
 _WORDS = {"quoted", "phrase", "name"}
 _FITTING: dict[str | None, set[str]] = {
-    "number": {"number", "amount"},
-    "id": {"code", "number", "phone", "quoted", "phrase", "name"},
+    "number": {"number", "amount", "measure"},
+    "prose": {"quoted", "phrase"},
+    "id": {"code", "measure", "number", "phone", "quoted", "phrase", "name"},
     "phone": {"phone", "number"},
     "time": {"time", "date-time"},
     "path": {"path", "quoted", "phrase"},
     "place": _WORDS,
     "query": {"quoted", "phrase"},
-    "text": {*_WORDS, "code", "number", "path", "email", "phone", "url", "date"},
+    "text": {*_WORDS, "code", "measure", "number", "path", "email", "phone", "url"},
 }
 TRUTHS = dict.fromkeys(["true", "yes", "是", "要", "需要"], True) | dict.fromkeys(
     ["false", "no", "否", "不", "不要", "不需要"], False
@@ -42,6 +43,7 @@ def value_for(slot: Slot, mention: Mention, locale: Locale) -> Json | None:
 
 
 def read_number(text: str) -> Decimal:
+    text = re.sub(r"(?i)(?<=\d)(?!k$)[a-z-]+$", "", text)
     return Decimal(read_count(text)) if text.isalpha() and text.isascii() else read_amount(text).value
 
 
@@ -68,6 +70,8 @@ def _read(slot: Slot, mention: Mention, locale: Locale) -> Json | None:
             return text if text.isdigit() and len(text) >= 7 else None
         case _, "number":
             return text if re.fullmatch(r"[\d.]+", text) else None
+        case "id", "measure":
+            return None if re.search(r"\d(st|nd|rd|th)$|-[a-z]", text) else text
         case "id", "name" | "phrase":
             return text if re.fullmatch(r"[A-Z_-]+" if mention.kind == "name" else r"[!-~]+", text) else None
     return text

@@ -36,7 +36,7 @@ class Builtin:
         for given, value in call.arguments.items():
             if value is None or value == "":
                 continue
-            name = given if given in known else _SYNONYMS.get(given)
+            name = given if given in known else _SYNONYMS.get(given, given)
             if name not in known or name in arguments:
                 raise self._refusal(f"it does not take '{given[:100]}'")
             if retyped := as_types(value, [known[name].get("type")]):

@@ -52,17 +52,15 @@ class Drafter:
         self._llm, self._text = services.llm, text
         self._locale = Locale(caller.context, services.store.clock.now())
         self._waiting = waiting if waiting and waiting.tool in visible else None
-        self._sure = next((tool.name for tool in found.candidates[: found.confident] if tool.name in visible), None)
-        names = [self._sure] if self._sure else [tool.name for tool in found.candidates]
+        names = [tool.name for tool in found.candidates[: 1 if found.confident else None] if tool.name in visible]
+        self._sure = names[0] if names and found.confident else None
         if not self._sure and len(visible) <= 2 * SHORTLIST:
             # Search may miss what an LLM would see, as across languages, and so few tools cost it little to read.
             names += [name for name, tool in visible.items() if services.registry.online(tool)]
         if self._waiting:
             names.insert(0, self._waiting.tool)
         self._shortlist = {
-            name: _Shown(visible[name], services.grants.input_for(caller, visible[name]))
-            for name in names
-            if name in visible
+            name: _Shown(visible[name], services.grants.input_for(caller, visible[name])) for name in names
         }
 
     async def draft(self) -> Draft | None:
@@ -93,9 +91,7 @@ class Drafter:
         draft = self._draft(name, ruled.request, merged(earlier, kept), [])
         if draft.missing:
             draft = self._draft(name, ruled.request, merged(ruled.arguments, draft.arguments), [])
-        if grounding.invented:
-            paths = ", ".join(dict.fromkeys(grounding.invented))
-            draft.warnings.append(f"The LLM's value for {paths} is not in the request, and was not used.")
+        draft.warnings += dict.fromkeys(grounding.warnings)
         return draft
 
     def _by_rules(self) -> Draft | None:
@@ -106,10 +102,10 @@ class Drafter:
         return draft if sure or draft.arguments != waiting.arguments else None
 
     def _only_answers(self, waiting: Draft) -> bool:
-        """ "Order A1" answers a question about an order, however much it looks like a request for another tool."""
+        """A reply of "order A1" answers a question about an order, however much it looks like a request for another tool."""
         tool, shown = self._shortlist[waiting.tool]
-        used = extract(self._text, shown, tool.spec.normalize, self._locale, waiting.missing).used
-        return bool(used) and answers.only_values(self._text, used, waiting.missing)
+        found = extract(self._text, shown, tool.spec.normalize, self._locale, waiting.missing)
+        return answers.only_values(self._text, found, waiting.missing)
 
     def _fill(self, name: str) -> Draft:
         tool, shown = self._shortlist[name]
@@ -119,7 +115,7 @@ class Drafter:
         if waiting is None:
             return self._draft(name, self._text, found.arguments, unused)
         request = f"{waiting.request}\n{self._text}"
-        bare = None if found.used else answers.bare_answer(self._text, shown, waiting.missing)
+        bare = answers.bare_answer(self._text, shown, waiting.missing, found)
         return self._draft(name, request, merged(waiting.arguments, bare or found.arguments), [] if bare else unused)
 
     def _draft(self, name: str, request: str, arguments: JsonObject, warnings: list[str]) -> Draft:
