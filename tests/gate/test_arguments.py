@@ -99,7 +99,8 @@ async def test_a_failing_value_with_one_reading_is_repaired_and_reported(echo, s
         ({"type": "object"}, '{"amount": 10', "'x' must be an object"),
         ({"type": "object", "additionalProperties": STRING}, {"a": None}, "'x.a' must be a string"),
         ({"type": "array", "items": INTEGER}, [1, None], "'x[1]' must be an integer"),
-        ({"type": "array", "items": INTEGER}, ["a"] * 20_000, "There are more such problems"),
+        ({"type": "array", "items": INTEGER}, ["a"] * 6000, "There are more such problems"),
+        ({"type": "array", "items": INTEGER}, ["a"] * 500_000, "'x[0]' must be an integer"),
         ({"enum": ["mb", "MB"]}, "Mb", 'one of "mb", "MB"'),
         ({"anyOf": [DATE, INTEGER]}, "20260309", "'x' must"),
         ({"anyOf": [INTEGER, {"type": "null"}]}, "many", "be an integer or be null"),
@@ -206,6 +207,13 @@ async def test_a_tool_takes_unlisted_arguments_only_if_its_schema_says_so(start,
     assert "".join([name for name in "ab" if (await session.call("get", {name: 1})).ok]) == takes
 
 
+async def test_json_in_strings_cannot_pass_the_nesting_limit(echo):
+    value = '{"next":' * 60 + "null" + "}" * 60
+    for _ in range(60):
+        value = {"next": value}
+    assert (await (await echo({"x": NODE})).call("echo", {"x": value})).error.code == "too_large"
+
+
 async def test_dates_and_phones_are_read_where_the_session_is(echo):
     fields = {"day": DATE, "at": {"type": "string", "format": "date-time"}, "to": {"type": "string", "format": "phone"}}
     session = await echo(fields, context={"timezone": "Asia/Shanghai", "region": "CN"})
@@ -227,6 +235,8 @@ async def test_normalize_reaches_into_lists_and_objects(echo):
     session = await echo(fields, tool={"normalize": {"legs.day": "date", "days": "date", "total": "amount"}})
     outcome = await session.call("echo", {"legs": '[{"day": "today"}]', "days": '["明天"]', "total": "1.5k"})
     assert outcome.data == {"legs": [{"day": "2026-03-04"}], "days": ["2026-03-05"], "total": 1500}
+    outcome = await session.call("echo", {"days": [20260309], "total": 5})
+    assert (outcome.data, len(outcome.warnings)) == ({"days": ["2026-03-09"], "total": 5}, 1)
     assert "'days[0]' cannot be" in (await session.call("echo", {"days": ["05/06/2026"]})).error.message
 
 

@@ -33,7 +33,7 @@ READERS = {
             "2026-03-09",
             "2026年3月9日|二〇二六年三月九号|２０２６/３/９|20260309|March 9th, 2026|9 Mar 2026|3月9日",
         ),
-        ("date", "2026-03-09", "下周一|next Monday|Monday|五天后|in 5 days|本月9号|the 9th of March"),
+        ("date", "2026-03-09", "下周一|next Monday|Monday|五天后|in 5 days|本月9号|Monday, the 9th of March"),
         ("date", "2026-03-06", "后天|the day after tomorrow|this Friday|这周五|two days from now"),
         ("date", "2026-02-25", "a week ago|上周三|last Wednesday|25/02/2026|02/25/2026|7天前"),
         ("date", "2027-03-04", "明年3月4日|in 12 months|一年后"),
@@ -66,6 +66,7 @@ def test_every_way_to_write_a_value_gives_the_same_one(kind, meaning, texts):
     [
         ("date", "2026-05-06 or 2026-06-05", "05/06/2026|5.6.2026"),
         ("date", "ambiguous", "next Friday|last Monday|Wednesday|12月1日|01/02/03"),
+        ("date", "not a Friday", "Friday, March 9"),
         ("date", "no such day", "2025-13-01|2026-02-30|13/13/2026|in 99999 years"),
         ("date", "one day", "next week|March 2026|soon|26年3月9日|明天下午3点"),
         ("time", "before or after noon", "3点|3:30"),

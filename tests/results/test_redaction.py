@@ -62,6 +62,36 @@ async def test_a_key_that_the_back_end_echoes_is_nowhere(start, stored, caplog, 
     assert b"out-1" not in rows
 
 
+async def test_a_secret_in_a_tools_own_settings_is_not_stored_with_its_version(start, stored):
+    http = {"method": "GET", "url": "http://ann:pw-81xwq@127.0.0.1:1/", "headers": {"X-Api-Key": "key-81xwq"}}
+    reach = await start(tools={"orders": {"http": http}})
+    await reach.ready()
+    await (await reach.session()).call("orders", {"note": "pw-81xwq key-81xwq"})
+    assert b"81xwq" not in await stored(reach)
+
+
+async def test_reading_a_stored_result_puts_no_masked_value_on_record(start, stored):
+    reach = await start()
+    mask = [{"fields": ["mail"], "from": "record"}]
+    reach.tool(name="people", effect="read", mask=mask)(lambda: [{"n": n, "mail": EMAIL} for n in range(999)])
+    session = await reach.session()
+    handle = (await session.call("people")).handle
+    assert EMAIL in (await session.use("read_result", {"handle": handle, "limit": 2})).text
+    assert EMAIL.encode() not in await stored(reach)
+
+
+async def test_a_variable_is_secret_by_its_name(tmp_path, monkeypatch):
+    hook = "https://chat.example/hooks/"
+    given = {"DB_PASSWORD": "pw-81xwq", "CHAT_WEBHOOK": hook + "a1" * 10, "MAX_TOKENS": "4096", "KEY_FILE": "id.pem"}
+    for name, value in given.items():
+        monkeypatch.setenv(name, value)
+    data = {name: f"${{{name}}}" for name in given}
+    (tmp_path / "reach.yaml").write_text(json.dumps({"tools": {"show": {"mock": {"data": data}}}}))
+    async with Reach.from_file(tmp_path / "reach.yaml", routing={"model": "none"}) as reach:
+        outcome = await (await reach.session()).call("show")
+    assert outcome.data == given | {"DB_PASSWORD": "[redacted]", "CHAT_WEBHOOK": f"{hook}[redacted]"}
+
+
 async def test_every_spelling_is_hidden_and_reported_and_the_data_keeps_its_shape(echoing, stored):
     reach, session = await echoing(SECRET, "123456789012345")
     spellings = [SECRET, quote(SECRET, ""), json.dumps(SECRET)[1:-1], base64.b64encode(SECRET.encode()).decode()[:-2]]

@@ -35,6 +35,12 @@ def subschema(root: JsonObject, steps: Iterable[str | int]) -> JsonObject:
     return node if isinstance(node, dict) else {}
 
 
+def referenced(reference: str, root: JsonObject) -> JsonObject:
+    """Empty unless the reference is a JSON Pointer into `root`."""
+    anchor, *steps = unquote(reference).split("/")
+    return subschema(root, (step.replace("~1", "/").replace("~0", "~") for step in steps)) if anchor == "#" else {}
+
+
 def parts(schema: JsonObject, root: JsonObject) -> Iterator[JsonObject]:
     """The schema, and every other that it applies to the same value through references, unions and conditions."""
     waiting: list[Json] = [schema]
@@ -48,7 +54,5 @@ def parts(schema: JsonObject, root: JsonObject) -> Iterator[JsonObject]:
             waiting += [part.get(key) for key in ("if", "then", "else")]
             waiting += [member for key in ("dependentSchemas", "dependencies") for member in part.get(key, {}).values()]
             if "$ref" in part:
-                anchor, *steps = unquote(part["$ref"]).split("/")
-                steps = [step.replace("~1", "/").replace("~0", "~") for step in steps]
-                # What another kind of reference leads to is unknown here, so it may allow anything.
-                waiting.append(subschema(root, steps) if anchor == "#" else {"additionalProperties": True})
+                # Where a reference cannot be followed here, it may allow anything.
+                waiting.append(referenced(part["$ref"], root) or {"additionalProperties": True})

@@ -12,13 +12,16 @@ from agentreach.core.spotting import SECRET_NAME, Spotter, Where, blank, spellin
 REDACTED = "[redacted]"
 
 _SECRET_NAME = re.compile(SECRET_NAME, re.IGNORECASE)
-# These name a secret without holding one, as in SSH_KEY_FILE.
-_ABOUT_A_SECRET = re.compile(
-    r"[_-](file|path|dir|sock|header|name|type|mode|method|scheme|user(name)?)$", re.IGNORECASE
+# These only sound like secrets, as SSH_KEY_FILE and MAX_TOKENS do.
+_NO_SECRET = re.compile(
+    r"[_-](file|path|dir|sock|name|type|mode|method|scheme|user|username|ttl|timeout)$"
+    r"|max[_-]\w*tokens|tokenizer|keyspace|keyword",
+    re.IGNORECASE,
 )
 _SCHEME = re.compile(r"^(?:Bearer|Basic|Token) +", re.IGNORECASE)
 _URL_PASSWORD = re.compile(r"://[^/:?#]*:([^/?#]*)@")
 _SHORTEST = 4
+_SHORTEST_IN_PATH = 20
 _BATCH, _BATCHES = 64, 16
 
 
@@ -39,7 +42,7 @@ class Secrets:
         if len(value) >= _SHORTEST and value not in self._values:
             self._values.add(value)
             self._lasting.update(spellings(value))
-            self._index = self._spotters = None
+            self._spotters = None
 
     def add_named(self, name: str, value: str) -> None:
         """Hide a header or variable whose name says that it is secret, and the secrets in any URL."""
@@ -86,10 +89,10 @@ class Secrets:
     def _spot(self) -> list[Spotter]:
         # Other threads search while the loop adds, so this works on copies, and starts again if it was overtaken.
         while (spotters := self._spotters) is None:
-            known, passing, index = len(self._lasting), self._unindexed, self._index
-            if index is None or len(index.wanted) != known:
+            passing, index = self._unindexed, self._index
+            if index is None or len(index.wanted) != len(self._lasting):
                 index = self._index = Spotter(self._lasting.copy())
-            made = [each for each in (index, Spotter(passing, indexed=False), *self._batches) if each.wanted]
+            made = [each for each in (index, Spotter(passing, indexed=False), *self._batches.copy()) if each.wanted]
             if len(index.wanted) == len(self._lasting) and passing is self._unindexed:
                 self._spotters = made
         return spotters
@@ -108,7 +111,10 @@ class Secrets:
 def _named(name: str, value: str, add: Callable[[str], None]) -> None:
     if "://" in value and not value.lstrip().startswith("{"):
         _in_url(value, add)
-    elif _SECRET_NAME.search(name) and (name.startswith("file:") or not _ABOUT_A_SECRET.search(name)):
+        # A webhook's address is its key.
+        if "webhook" in name.lower() and len(last := value.rstrip("/").rpartition("/")[2]) >= _SHORTEST_IN_PATH:
+            add(last)
+    elif _SECRET_NAME.search(name) and (name.startswith("file:") or not _NO_SECRET.search(name)):
         add(_SCHEME.sub("", value))
 
 

@@ -57,7 +57,8 @@ class Advice:
         return " ".join([*_first(self._sentences(faults), "problems"), "Nothing ran. Correct this and call again."])
 
     def warnings(self) -> list[str]:
-        return _first(map(self._change, self.repair.changes), "repairs")
+        changed = (path for path, change in self.repair.changes.items() if repr(change.before) != repr(change.after))
+        return _first(map(self._change, changed), "repairs")
 
     def _change(self, path: Location) -> str:
         change, name = self.repair.changes[path], _name(path)

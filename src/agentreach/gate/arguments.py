@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from agentreach.config.load import Config
-from agentreach.core import schema
+from agentreach.core import codec, limits, schema
 from agentreach.core.call import Call
 from agentreach.core.clock import Clock
 from agentreach.core.codec import JsonObject
@@ -11,7 +11,7 @@ from agentreach.core.errors import CallError, ConfigError
 from agentreach.core.readings.locale import Locale
 from agentreach.core.tool import Tool
 from agentreach.gate.advice import Advice
-from agentreach.gate.faults import Fault, faults_of, is_closed, names_in
+from agentreach.gate.faults import Fault, find_faults, is_closed, names_in
 from agentreach.gate.normalizers import LoadFile, Normalizers
 from agentreach.gate.repair import Repair
 
@@ -70,7 +70,7 @@ class Arguments:
             return bool(call.decision or fault.schema.keys() & {"pattern", "enum", "const"} or repair.is_normal(fault))
 
         def find(arguments: JsonObject) -> list[Fault]:
-            return faults_of(rules.validator.iter_errors(arguments), root, excused)
+            return find_faults(rules.validator, root, arguments, excused)
 
         faults = find(call.arguments) if call.decision else repair.mend(find, rules.normalize)
         if rules.names is not None and (invented := [name for name in call.arguments if name not in rules.names]):
@@ -81,6 +81,8 @@ class Arguments:
         advice = Advice(root, repair, lambda name: _is_offered(call, name), masked)
         if faults:
             raise CallError("invalid_params", advice.refusal(faults))
+        if repair.changes and codec.nests_deeper(repair.arguments, limits.NESTING):
+            raise CallError("too_large", f"The JSON in the arguments' strings nests more than {limits.NESTING} deep.")
         call.arguments = repair.arguments
         call.warnings += advice.warnings()
 

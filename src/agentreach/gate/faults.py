@@ -7,12 +7,14 @@ from typing import Any
 
 from jsonschema_rs import ValidationError
 
-from agentreach.core import schema
+from agentreach.core import codec, schema
 from agentreach.core.codec import Json, JsonObject
 from agentreach.core.model import Location
 
 MOST_FAULTS = 5000
 """Arguments with more are refused without an attempt at repair."""
+
+_MOST_VALUES = 20_000
 
 
 @dataclass(slots=True)
@@ -30,7 +32,20 @@ class Fault:
     """For a union, why each member does not fit."""
 
 
-def faults_of(errors: Iterable[ValidationError], root: JsonObject, excused: Callable[[Fault], bool]) -> list[Fault]:
+def find_faults(
+    validator: schema.Validator, root: JsonObject, value: Json, excused: Callable[[Fault], bool]
+) -> list[Fault]:
+    if codec.encode(value).count(b",") > _MOST_VALUES:
+        # The validator builds all of its errors at once, which for this many values could take seconds.
+        try:
+            validator.validate(value)
+        except ValidationError as error:
+            if first := _faults([error], root, excused):
+                return first
+    return _faults(validator.iter_errors(value), root, excused)
+
+
+def _faults(errors: Iterable[ValidationError], root: JsonObject, excused: Callable[[Fault], bool]) -> list[Fault]:
     found = []
     for error in islice(errors, MOST_FAULTS):
         path, kind = tuple(error.instance_path), error.kind
@@ -39,7 +54,7 @@ def faults_of(errors: Iterable[ValidationError], root: JsonObject, excused: Call
         fault = Fault(path, kind.name, None, error.instance, owner, named)
         if members := getattr(kind, "context", None):
             if all(members):
-                fault.branches = [faults_of(member, root, excused) for member in members]
+                fault.branches = [_faults(member, root, excused) for member in members]
         else:
             fault.limit = kind.value
         if all(fault.branches) and not excused(fault):

@@ -27,7 +27,7 @@ LoadFile = Callable[[Path], dict[str, Any]]
 _NORMAL_FORMS = {
     "time": r"([01]\d|2[0-3]):[0-5]\d:([0-5]\d|60)(\.\d+)?(z|[+-]\d\d:\d\d)?",
     "phone": r"\+[1-9]\d{6,14}",
-    "email": r"[\w.!#$%&'*+/=?^`{|}~-]+@[a-z0-9-]+(\.[a-z0-9-]+)+",
+    "email": r"(?!.*\.\.)[\w.!#$%&'*+/=?^`{|}~-]+@[a-z0-9-]+(\.[a-z0-9-]+)+",
     "amount": r"-?\d+(\.\d+)?",
 }
 
@@ -88,7 +88,7 @@ _BUILT_IN: dict[str, Callable[[str, Locale], str]] = {
 
 
 def _on_text(read: Callable[[str, Locale], str]) -> Normalizer:
-    return lambda value, locale: read(value, locale) if isinstance(value, str) else value
+    return lambda value, locale: read(str(value), locale) if type(value) in (str, int) else value
 
 
 def _matches(form: str) -> Callable[[str], bool]:

@@ -47,9 +47,12 @@ class Repair:
         for _ in range(_ROUNDS):
             self._normalize(normalize)
             faults = find(self.arguments)
-            readable = [fault for fault in faults if not self._chosen.get(fault.path) or fault.limit == ["array"]]
-            if len(faults) >= MOST_FAULTS or not self._apply(self._edits(readable, None)[0]):
+            # What could not be normalised may be a list written as a string, whose items come in the next round.
+            mendable = [fault for fault in faults if not self._chosen.get(fault.path) or "array" in str(fault.limit)]
+            edits = self._edits(mendable, None)[0] if len(faults) < MOST_FAULTS else {}
+            if not self._apply(edits):
                 break
+            self._chosen = {path: fault for path, fault in self._chosen.items() if not (fault and path in edits)}
         else:
             faults = find(self.arguments)
         return [*filter(None, self._chosen.values()), *faults]
@@ -62,7 +65,7 @@ class Repair:
         edits: Edits = {}
         for dotted, name in normalize.items():
             for path, value in _values_at(self.arguments, dotted.split("."), ()):
-                if path in self._chosen or path[0] in self.bound:
+                if path in self._chosen or path[:-1] in self._chosen or path[0] in self.bound:
                     continue
                 self._chosen[path] = None
                 if readings := self._normalized(name, path, value):
@@ -76,7 +79,9 @@ class Repair:
     def _edits(self, faults: list[Fault], format: str | None) -> tuple[Edits, bool]:
         """What can be mended, and whether that is everything."""
         each = [self._mending(fault, fault.schema.get("format", format)) for fault in faults]
-        edits = {path: reading for mending in reversed(each) for path, reading in mending.items()}
+        edits = {path: reading for mending in each for path, reading in mending.items()}
+        # A value that fails two keywords is dropped only if neither can read it.
+        edits |= {path: kept for mending in each for path, kept in mending.items() if kept is not OMITTED}
         return edits, all(mending or fault.path in edits for fault, mending in zip(faults, each, strict=True))
 
     def _mending(self, fault: Fault, format: str | None) -> Edits:
@@ -139,9 +144,6 @@ class Repair:
             applied = True
             if repr(before) == repr(after):
                 continue
-            if isinstance(after, list):
-                # It was a list written as a string, and its items are normalised in the next round.
-                self._chosen.pop(path, None)
             self.changes.setdefault(path, Change(before, after)).after = after
             if after is OMITTED:
                 del holder[path[-1]]

@@ -29,7 +29,7 @@ def _any_of(words: set[str]) -> str:
 
 
 _SIGN = rf"(?:{_any_of({sign for signs in _SIGNS.values() for sign in signs})})"
-_FIGURES = r"\d(?:[.,']?\d| \d{3}(?!\d)){0,30}"
+_FIGURES = r"\d(?:[.,']?\d| \d{3}(?!\d)){0,20}"
 _NUMBER = rf"(?:(?P<figures>{_FIGURES})(?: ?(?P<scale>{_any_of(set(_SCALES))})(?![a-z]))?|(?P<words>{CHINESE}))"
 _DIGIT = r"[\d一二两三四五六七八九壹贰叁肆伍陆柒捌玖]"
 _CHANGE = rf"(?:(?<=[元圆块])(?:零|(?P<tenths>{_DIGIT})[毛角]?)(?:(?P<cents>{_DIGIT})分?)?)?整?"

@@ -46,6 +46,15 @@ _UNIT = r" (day|week|month|year)s?"
 def read_date(text: str, today: date) -> date:
     text = tidy(text).lower()
     text = re.sub(r"^(\d{4})(\d\d)(\d\d)$", r"\1-\2-\3", text)
+    if both := compiled(rf"({'|'.join(_WEEKDAYS)}),? (\D*\d.*)").fullmatch(text):
+        day = _read(both[2], today)
+        if _WEEKDAYS[day.weekday()] != both[1]:
+            raise Unreadable(f"{day} is not a {both[1].title()}. {_HOW}, and ask the user if unsure")
+        return day
+    return _read(text, today)
+
+
+def _read(text: str, today: date) -> date:
     for pattern, read in _FORMS:
         if match := compiled(pattern).fullmatch(text):
             try:

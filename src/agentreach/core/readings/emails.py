@@ -2,7 +2,7 @@
 
 from agentreach.core.readings.text import Span, Unreadable, compiled, spans, tidy
 
-EMAIL = r"(?<![\w.%+-])\w[\w.%+'-]{0,63}@(?:[a-z0-9-]{1,63}\.){1,8}[a-z][a-z0-9-]{0,22}[a-z0-9]"
+EMAIL = r"(?<![\wÀ-ɏ])[\wÀ-ɏ][\wÀ-ɏ.%+'-]{0,63}@(?:[a-z0-9-]{1,63}\.){1,8}[a-z][a-z0-9-]{0,22}[a-z0-9]"
 
 
 def read_email(text: str) -> str:
