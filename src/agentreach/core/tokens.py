@@ -29,16 +29,31 @@ _SURCHARGES = (
     (_classes(r=_cased("jqzxvw"), c=_cased("bcdfgkmpt")), {b"rr": 2.0, b"rc": 0.9}),
     (
         _classes(a=string.ascii_lowercase, A=string.ascii_uppercase, d=string.digits, j="-._", p="!#$%&*+,/:;<=>?@|~"),
-        {b"apa": 0.7, b"apA": 1.3, b"ApA": 1.3, b"Apa": 0.8, b"ajA": 0.6, b"AjA": 0.6, b"dpA": 1.3, b"dpa": 1.0}
-        | {b"dja": 1.0, b"djA": 1.0, b"ppp": 1.0},
+        dict.fromkeys([b"apa", b"Apa", b"ajA", b"AjA"], 0.65)
+        | dict.fromkeys([b"apA", b"ApA", b"dpA", b"dpa", b"dja", b"djA"], 1.2),
     ),
+    (_classes(s="!#$%&*+;?@^`|~", p="\"'(),-./:<=>[\\]_{}"), {b"ss": 0.9, b"sp": 0.7, b"ps": 0.7}),
+    # A vocabulary has most long words with a space before them, and few with anything else.
+    (
+        _classes(a=string.ascii_lowercase, j="-./", u="_", q='"'),
+        {b"jaaaaaa": 0.4, b"jaaaaaaaa": 0.7, b"uaaaaaa": 0.5, b"qu": 1.0, b"qj": 0.5},
+    ),
+)
+_HANZI = re.compile("[\u4e00-\u9fff]+")
+_FREQUENT_HANZI = (
+    "一上下不与业个中为主么义之习了事于些交产人什从代以们件任份优会传估位体何作你使例供保信修候值做元先入全公关其具"
+    "内况出分划列创别到制前加务动包化区升单去参及反发取变可号司合同名后吗否含启告员周和品响唯器回因国在地场址型域基"
+    "境增备复多大天失好如子存学它安完定实客家容对将小工市帮常平年并应度建开式当录影心态怎性息情想意感成我或户所手执"
+    "找技报括持指据掉接控推提支收改效数文新方旅日时是更最月有服期本术机权来析果查标样格检模次正段每比气水法注活流测"
+    "源点版物特状率环现理生用电略的监目相看知码确示种称程符第等策算管类系级线组细经结给统编网置署美考者能自色节范荐"
+    "获行表要规解计议记设证评识该详请调败资路车过运近这进选通道邮部配里重量金错长问间队限险集需面项预频题风食馈验高"
 )
 _SCRIPTS = (
     (re.compile("[\u0386-\u045f\u05d0-\u05ea\u0621-\u064a\u0900-\u097f\u0e01-\u0e4e]+"), 0.5),
-    (re.compile("[\u4e00-\u9fff]+"), 0.85),
+    (re.compile(f"[{_FREQUENT_HANZI}]+"), 0.55),
+    (_HANZI, 1.3),
     (re.compile("[\xa0-\u017f\u2010-\u2026\u3000-\u30ff\uac00-\ud7a3\uff01-\uff1f]+"), 1.0),
 )
-_HANZI = _SCRIPTS[1][0]
 _COMMON_HANZI = _classes(c="".join(map(chr, range(0xB0, 0xD8))))
 _ASCII = re.compile("[\0-\x7f]+")
 
@@ -59,7 +74,7 @@ def estimate(text: str) -> int:
 def _beyond_ascii(text: str) -> float:
     # The first level of GB 2312 is the hanzi in daily use. The others take two tokens.
     hanzi = "".join(_HANZI.findall(text))
-    total = 1.15 * (len(hanzi) - hanzi.encode("gb2312", "ignore")[::2].translate(_COMMON_HANZI).count(b"c"))
+    total = 0.6 * (len(hanzi) - hanzi.encode("gb2312", "ignore")[::2].translate(_COMMON_HANZI).count(b"c"))
     for script, cost in _SCRIPTS:
         rest = script.sub("", text)
         total += cost * (len(text) - len(rest))

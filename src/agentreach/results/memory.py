@@ -57,7 +57,7 @@ class Memory:
         self._workers = workers
         # Paging would otherwise decode the whole result again for each page.
         self._recent: TTLCache[int, Stored] = TTLCache(
-            2 * RESULT_BYTES, 5 * MINUTE, timer=store.clock.now, getsizeof=lambda stored: stored.size + 1000
+            RESULT_BYTES, 5 * MINUTE, timer=store.clock.now, getsizeof=lambda stored: min(stored.size, RESULT_BYTES)
         )
         store.sweeps(self._release)
 

@@ -12,7 +12,7 @@ from agentreach.results.shaping.tree import LISTS, Node, Record, address, lineag
 
 _LONG_VALUE = 320
 _PLAIN_CELLS = 120
-_NESTED_RECORDS = 24
+_NESTED_RECORDS, _NESTED_IN_ALL = 24, 60
 
 Cell = tuple[Node, int]
 
@@ -23,6 +23,7 @@ class Cards:
         self._relevance = relevance
         self._labels = labels
         self._longest = max(_LONG_VALUE, tokens // 2)
+        self._nested_left = 0
         self._lines: dict[Record, Line] = {}
         self._ranks: dict[Record, int] = {}
         self._shown: dict[tuple[Record, bool], float] = {}
@@ -36,11 +37,11 @@ class Cards:
 
     def show(self, record: Record, priority: float, *, brief: bool = False) -> None:
         """Offers a record, and what places it. `brief` leaves out fields that nothing asked for."""
-        inner = record[0]
+        inner, self._nested_left = record[0], _NESTED_IN_ALL
+        self._offer(record, priority, brief=brief)
         for outer in list(lineage(record))[:-1]:
             self._offer(outer, priority, brief=True, besides=inner)
             inner = outer[0]
-        self._offer(record, priority, brief=brief)
 
     def _offer(self, record: Record, priority: float, *, brief: bool, besides: Node | None = None) -> None:
         if priority < 0.1 or self._shown.get((record, brief), 0) >= priority:
@@ -61,9 +62,9 @@ class Cards:
             else:
                 text = self._text(node, value) if importance else ""
             if text and importance:
-                self._sheet.offer(
-                    priority * importance, line, f"{_json(node.name)}:{text}" if node.name else text, node
-                )
+                *outer, last = node.way[len(node.table.way) :] or [None]
+                text = text if last is None else f"{_json(paths.render([last]) if type(last) is int else last)}:{text}"
+                self._sheet.offer(priority * importance, line, text, node, _json(paths.render(outer)) if outer else "")
 
     def _nested(self, table: Node, container: int, priority: float, brief: bool) -> None:
         # The root's lists are tables, which get their own treatment.
@@ -72,7 +73,9 @@ class Cards:
         asked = max((self._relevance.named.get(node, 0) for node in self._labels.columns[table]), default=0)
         if brief and asked < 0.5:
             return
-        for place, row in enumerate(positions_under(table, container)[:_NESTED_RECORDS]):
+        rows = positions_under(table, container)[: min(_NESTED_RECORDS, self._nested_left)]
+        self._nested_left -= len(rows)
+        for place, row in enumerate(rows):
             share = (0.62 + 0.3 * asked) / (1 + place / 40)
             self._offer((table, row), priority * share, brief=brief or priority < 0.7)
 

@@ -60,7 +60,7 @@ class Column:
     @cached_property
     def quantities(self) -> list[Json]:
         """The values as numbers. Empty unless they all are."""
-        kinds = self.node.types - {type(None), dict, *LISTS} or {int}
+        kinds = set(map(type, self.counts))
         if kinds <= numbers.NUMBER_TYPES:
             return self.values if float not in kinds or all(value - value == 0 for value in self.counts) else []
         if kinds == {str} and numbers.are_numerals(self.counts):

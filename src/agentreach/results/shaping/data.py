@@ -21,6 +21,8 @@ def data_view(value: Json, question: Question, required: frozenset[str], budget:
     cards = Cards(sheet, relevance, labels, budget.tokens)
 
     cards.show((root, 0), 0.95 if any(node.table is root for node in (*relevance.named, *relevance.values)) else 0.85)
+    for record in relevance.required:
+        cards.show(record, 0.9)
     # Rows that merely mention the subject say little when the question is about all of them.
     ceiling = 0.85 if question.ranks or question.counts else 1
     for rank, (record, score) in enumerate(relevance.records):

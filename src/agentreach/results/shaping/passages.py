@@ -39,6 +39,7 @@ class Passages:
         self._sheet = Sheet()
         self._lines: dict[int, Line] = {}
         self._folded: set[str] = set()
+        self._ranked: set[int] = set()
 
     def view(self, budget: Budget) -> str:
         found = dict(self._question.find(self._texts))
@@ -94,6 +95,9 @@ class Passages:
         return [(at, share) for at, share in shares if 0 <= at < len(texts)]
 
     def _offer_extremes(self, alike: list[int], priority: float) -> None:
+        if alike[0] in self._ranked:
+            return
+        self._ranked.add(alike[0])
         self._offer(alike[-1], priority * 0.9)
         for rank, at in patterns.extremes([self._texts[at] for at in alike], lowest=self._question.lowest):
             self._offer(alike[at], priority * (0.95 - 0.1 * rank))

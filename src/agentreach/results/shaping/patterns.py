@@ -4,13 +4,15 @@ import heapq
 import re
 from collections import Counter
 from collections.abc import Iterator
+from contextlib import suppress
+from itertools import chain, count, islice
 from sys import intern
 
 from agentreach.results.shaping.tree import blocks
 
 _BLOCK = 100_000
 _VARYING = re.compile(r"[0-9][\w.:-]*")
-_QUANTITY = re.compile(r"(?<![\w.:/-])\d{1,15}(?:\.\d{1,20})?(?![\d:/-]|\.\d)")
+_QUANTITY = re.compile(r"[0-9][0-9.:/-]*")
 _LEVELS = (
     re.compile(r"\b(?:FATAL|PANIC|CRITICAL|ERROR|FAIL(?:ED)?|Traceback)\b|(?:[Ee]rror|Exception|panic|fatal):|=error"),
     re.compile(r"\bWARN(?:ING)?\b|=warn"),
@@ -41,11 +43,17 @@ def mildness(text: str) -> int:
 
 def extremes(alike: list[str], *, lowest: bool) -> Iterator[tuple[int, int]]:
     """For each number that varies among lines of one kind, the lines where it is most extreme, each with its rank."""
-    rows = [_QUANTITY.findall(text) for text in alike]
-    for slot in range(min(len(rows[0]), 8)):
-        values = {at: float(row[slot]) for at, row in enumerate(rows) if slot < len(row)}
-        if len(set(values.values())) > 1:
-            yield from enumerate((heapq.nsmallest if lowest else heapq.nlargest)(3, values, key=values.__getitem__))
+    best: dict[int, list[tuple[float, int]]] = {}
+    pick, start = heapq.nsmallest if lowest else heapq.nlargest, 0
+    for block in blocks(alike):
+        for slot, column in enumerate(islice(zip(*map(_QUANTITY.findall, block), strict=False), 12)):
+            # Times, addresses and versions are no quantities.
+            with suppress(ValueError):
+                best[slot] = pick(3, chain(best.get(slot, ()), zip(map(float, column), count(start))))
+        start += len(block)
+    for entries in best.values():
+        # Where lines tie, one stands for them all.
+        yield from enumerate(at for _, at in entries[: 1 if entries[0][0] == entries[-1][0] else None])
 
 
 def columns(texts: list[str]) -> Iterator[tuple[int, list[str]]]:
@@ -54,7 +62,7 @@ def columns(texts: list[str]) -> Iterator[tuple[int, list[str]]]:
     found: dict[int, list[str]] = {}
     for position in range(_LEADING_WORDS if len(texts) >= 20 else 0):
         words = Counter(row[position] for row in sample if len(row) > position and _STATE.fullmatch(row[position]))
-        if sum(count for _, count in words.most_common(4)) >= len(sample) * 0.7:
+        if sum(times for _, times in words.most_common(4)) >= len(sample) * 0.7:
             found[position] = []
     for block in blocks(texts if found else []):
         rows = [text.split(None, max(found) + 1) for text in block]

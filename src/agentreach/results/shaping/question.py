@@ -16,7 +16,7 @@ _UNSPACED = "\u3040-\u30ff\u3400-\u9fff"
 _TOKEN = re.compile(rf"([{_UNSPACED}]+)|([^\W{_UNSPACED}]+(?:[-.:/@+][^\W{_UNSPACED}]+)*)")
 _WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|\d+|[^\x00-\x7f]+")
 _MOST_TERMS = 40
-_BLOCK = 2000
+_BLOCK = 1000
 
 
 @dataclass(eq=False, slots=True)

@@ -23,6 +23,8 @@ class Relevance:
         """Each field's values that hold a term, and how well."""
         self.holders = Counter[tuple[Node, str]]()
         """How many of a field's values hold a word."""
+        self.required: list[Record] = []
+        """Entries of a map that the output schema requires."""
         self._in_names: dict[Node, dict[str, float]] = {}
         self._hits: dict[Record, dict[Term, float]] = defaultdict(dict)
         self._score_names(required)
@@ -85,9 +87,8 @@ class Relevance:
         for term, places in self.question.find(keys):
             for row, fit in places:
                 self._hit((table, row), term, fit * 1.3 if table.fields else fit)
-        for row, key in enumerate(keys if required else ()):
-            if key in required:
-                self._hit((table, row), Term(key, key, 1), 1)
+        if required and table.parent and table.parent.table.parent is None:
+            self.required += [(table, row) for row, key in enumerate(keys) if key in required]
 
     def _hit(self, record: Record, term: Term, fit: float) -> None:
         hits = self._hits[record]

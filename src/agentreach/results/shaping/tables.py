@@ -35,7 +35,11 @@ class Summary:
         # Statistics mean nothing over items that have few fields in common.
         if sum(len(node.values) for node in nodes) < len(nodes) * len(self._table.values) / 20:
             return
-        varied = sorted((node for node in nodes if not node.is_constant), key=lambda node: -self._interest(node))
+        # Python counts True and 1 as one value.
+        varied = sorted(
+            (node for node in nodes if not (node.is_constant or {bool, int} <= node.types)),
+            key=lambda node: -self._interest(node),
+        )
         columns = [Column.of(node) for node in varied[:_MOST_COLUMNS] if not node.is_noise or self._interest(node)]
         columns += [Column.of_lengths(node) for node in lists[:5] if self._question.ranks or self._question.counts]
         columns = [column for column in columns if column.values]

@@ -17,7 +17,7 @@ _CONTAINERS = {dict, list, tuple}
 _DEEPEST = 24
 _MOST_FIELDS = 100
 _SHORT_LIST = 20
-_BLOCK = 5000
+_BLOCK = 1000
 _NOISY_NAME = re.compile(r"(?i:debug|etag|checksum|gravatar|managedfields|node_id|_links|selflink)|^__|^_?links$")
 
 Record = tuple["Node", int]
@@ -165,10 +165,12 @@ def _are_maps(objects: list[dict[str, Json]]) -> bool:
     distinct = len(set(keys))
     if distinct < 3 or len(keys) > 2 * distinct:
         return False
-    values = [value for each in objects[:3] for value in islice(each.values(), 10)]
+    values = [value for each in objects[:3] for value in islice(each.values(), _MOST_FIELDS)]
     if distinct > _MOST_FIELDS or not (values and all(type(value) is dict and value for value in values)):
         return distinct > _MOST_FIELDS
-    return all(len(value.keys() & values[0].keys()) >= 0.7 * max(len(value), len(values[0])) for value in values)
+    first = values[0].keys()
+    alike = [len(value.keys() & first) >= 0.7 * max(len(value), len(first)) for value in values]
+    return sum(alike) >= 0.8 * len(alike)
 
 
 def _are_tuples(lists: list[Sequence[Json]]) -> bool:
