@@ -1,59 +1,147 @@
 """The routing package, as the rest of Reach uses it."""
 
 import asyncio
+import difflib
+from importlib import import_module
+from typing import TYPE_CHECKING
 
 from agentreach.config.routing import RoutingSettings
-from agentreach.core.call import Call, Proceed
+from agentreach.core.background import Background
+from agentreach.core.call import Call
 from agentreach.core.caller import Access, Caller
-from agentreach.core.outcome import Candidate, Found, Outcome
+from agentreach.core.cards import card
+from agentreach.core.clock import Clock
+from agentreach.core.errors import ConfigError, ReachError
+from agentreach.core.model import suggest
+from agentreach.core.outcome import Candidate, Found
 from agentreach.core.tool import Catalog
 from agentreach.llm import Llm
-from agentreach.routing.documents import term_counts
-from agentreach.routing.terms import terms
+from agentreach.routing.embedding import embedder_for
+from agentreach.routing.explanation import Confusion, Explanation, Learned
+from agentreach.routing.learning.follow_up import FollowUp
+from agentreach.routing.learning.lessons import Lessons
+from agentreach.routing.learning.usage import Usage
 from agentreach.storage.store import Store
+
+if TYPE_CHECKING:
+    from agentreach.routing.search.finder import Finder
+
+_NEAR = 3
+_MISSPELT = 0.8
+_LONGEST_NAME = 128
+_SAVE_USAGE_SECONDS = 10
 
 
 class Router:
     def __init__(
         self, settings: RoutingSettings, catalog: Catalog, access: Access, store: Store, llm: Llm | None
     ) -> None:
-        self._access = access
+        if settings.write_examples and llm is None:
+            raise ConfigError("routing.write_examples needs an `llm` section.")
+        self._settings, self._catalog, self._access, self._store, self._llm = settings, catalog, access, store, llm
+        self._embedder = embedder_for(settings)
+        self._finder: Finder | None = None
+        self._lessons = Lessons(store)
+        self._usage = Usage(store)
+        self._follow_up = FollowUp(self._lessons, self._usage, store.clock)
+        self._background = Background()
+        self.learn = self._follow_up.learn
+        """The learn stage."""
 
     async def find(self, caller: Caller, text: str, limit: int = 5, hint: str | None = None) -> Found:
-        from agentreach.routing.lexical import Lexical
+        """No candidates means that nothing fits."""
+        explanation = await self.explain(caller, text, limit, hint)
+        candidates = self._cards(caller, {reason.name: reason.score for reason in explanation.reasons})
+        confident = bool(candidates) and explanation.probability >= self._settings.confidence
+        if self._settings.learn and text.strip():
+            self._follow_up.searched(caller, text, explanation.reasons, confident)
+        return Found(candidates, confident)
 
-        tools = list(self._access.visible(caller).values())
-        index = await asyncio.to_thread(lambda: Lexical([tool.derived(term_counts) for tool in tools]))
-        scores = index.scores(terms(f"{text} {hint or ''}"))
-        best = [(tools[at], float(scores[at])) for at in (-scores).argsort()[:limit] if scores[at] > 0]
-        candidates = [
-            Candidate(
-                tool.name, score, tool.spec.description[:100], self._access.input_for(caller, tool).get("required", [])
-            )
-            for tool, score in best
-        ]
-        return Found(candidates, len(best) == 1 or (len(best) > 1 and best[0][1] > 2 * best[1][1]))
-
-    async def most_used(self, caller: Caller) -> list[str]:
-        """The names of the granted tools that this agent has used, the most used first."""
-        return []
+    async def explain(self, caller: Caller, text: str, limit: int = 5, hint: str | None = None) -> Explanation:
+        """What `find` would answer and why. Nothing is learned from it."""
+        if limit < 1:
+            raise ReachError("The limit must be at least 1.")
+        finder = self._finder or await self._load()
+        lessons, habit = await self._lessons.of(caller.agent), await self._usage.prior(caller.agent)
+        return await finder.search(caller, text, hint or "", limit, lessons, habit)
 
     async def near(self, call: Call) -> list[Candidate]:
-        """Candidates for a call to a name that does not exist."""
-        return (await self.find(call.caller, call.name, 3)).candidates
+        """Candidates for a call to a name that does not exist: those spelt like it, then those that mean it."""
+        caller, name = call.caller, call.name[:_LONGEST_NAME]
+        visible = self._access.visible(caller)
+        spelt = await asyncio.to_thread(difflib.get_close_matches, name, visible, 1, _MISSPELT)
+        scores = {each: round(difflib.SequenceMatcher(None, each, name).ratio(), 4) for each in spelt}
+        meaning = " ".join([name.replace("_", " "), *list(call.arguments)[:10], call.intent or ""])
+        for reason in (await self.explain(caller, meaning, _NEAR)).reasons:
+            scores.setdefault(reason.name, min([reason.score, *scores.values()]))
+        return self._cards(caller, scores)[:_NEAR]
 
     async def feedback(self, caller: Caller, text: str, tool: str) -> None:
-        pass
+        meant, visible = self._catalog.named(tool), self._access.visible(caller)
+        if meant is None or meant.name not in visible:
+            raise ReachError(f"There is no tool named '{tool[:_LONGEST_NAME]}'. {suggest(tool, visible)}")
+        if not text.strip():
+            raise ReachError("Feedback needs the text of the request.")
+        finder = self._finder or await self._load()
+        picked = (await finder.search(caller, text, "", 1, None, lambda _: 0)).reasons
+        lesson = self._lessons.lesson(text, meant.name, taught=True, first=picked[0].name if picked else None)
+        await finder.prime(lesson.request)
+        await self._lessons.add(caller.agent, lesson)
 
-    async def learn(self, call: Call, proceed: Proceed) -> Outcome:
-        """The learn stage."""
-        return await proceed(call)
+    async def most_used(self, caller: Caller) -> list[str]:
+        """The names of the granted tools that this agent has called, the most called first."""
+        calls = await self._usage.calls(caller.agent)
+        return sorted(calls.keys() & self._access.visible(caller).keys(), key=lambda name: (-calls[name], name))
+
+    async def learned(self, agent: str | None) -> Learned:
+        """None is the program's owner."""
+        return Learned(list(await self._lessons.of(agent)), dict(await self._usage.calls(agent)))
+
+    async def forget(self, agent: str | None, tool: str | None = None) -> None:
+        """Resets what was learned from one agent: all of it, or what points to one tool."""
+        await self._lessons.forget(agent, tool)
+        await self._usage.forget(agent, tool)
+
+    async def confusable(self) -> list[Confusion]:
+        await self._load()
+        from agentreach.routing.search.confusion import confusions
+
+        return await asyncio.to_thread(confusions, list(self._catalog.tools.values()))
+
+    @property
+    def problems(self) -> list[str]:
+        """What keeps search from working as it is configured."""
+        absent = dict.fromkeys(rule.tool for rule in self._settings.rules if not self._catalog.named(rule.tool))
+        rules = [f"A routing rule names '{tool}', which is not an enabled tool" for tool in absent]
+        return [*rules, *(self._finder.indexer.problems if self._finder else ())]
 
     async def open(self) -> None:
-        pass
+        # Real time, since a clock that a test moves by days would otherwise save thousands of times.
+        self._background.every(_SAVE_USAGE_SECONDS, Clock(), self._usage.save)
 
     async def ready(self) -> None:
-        pass
+        await (await self._load()).indexer.ready()
 
     async def close(self) -> None:
-        pass
+        await self._background.close()
+        if self._finder:
+            await self._finder.close()
+        await self._usage.save()
+
+    async def _load(self) -> "Finder":
+        """Search is loaded on first need, so a gateway that only serves calls never pays for it."""
+        module = await asyncio.to_thread(import_module, "agentreach.routing.search.finder")
+        self._finder = self._finder or module.Finder(
+            self._settings, self._catalog, self._access, self._store, self._embedder, self._llm
+        )
+        return self._finder
+
+    def _cards(self, caller: Caller, scores: dict[str, float]) -> list[Candidate]:
+        """Grants are read again, since they may have changed while the search waited."""
+        visible = self._access.visible(caller)
+        tools = [visible[name] for name in scores if name in visible]
+        return [
+            card(tool, self._access.input_for(caller, tool), scores[tool.name])
+            for tool in tools
+            if self._catalog.online(tool)
+        ]

@@ -2,7 +2,10 @@
 
 import re
 import unicodedata
-from functools import lru_cache
+from functools import cache, lru_cache
+from importlib.resources import files
+from itertools import pairwise
+from typing import NamedTuple
 
 import Stemmer
 
@@ -16,6 +19,29 @@ _FILLER = frozenset(
     who whom why will with would you your want need like help know tell hi hello hey thanks
     的 了 吗 呢 吧 啊 我 你 您 他 她 它 们 是 在 和 与 或 请 帮 想 要 能 一 个 下 些 这 那 有 把 给""".split()  # noqa: SIM905
 )
+_FRAGMENT = 4
+
+
+@cache
+def _glossary() -> tuple[re.Pattern[str], dict[str, list[str]]]:
+    lines = (files(__package__) / "glossary.txt").read_text("utf-8").splitlines()
+    entries = (line.split(":") for line in lines if not line.startswith("#"))
+    meanings = {word: english.split() for english, chinese in entries for word in chinese.split()}
+    return re.compile("|".join(sorted(meanings, key=len, reverse=True))), meanings
+
+
+def _in_english(chinese: str) -> list[str]:
+    known, meanings = _glossary()
+    return [english for word in known.findall(chinese) for english in meanings[word]]
+
+
+class Terms(NamedTuple):
+    words: list[str]
+    """Stems, and pairs of Chinese characters."""
+    pairs: list[str]
+    """Neighbouring stems, which tell `order status` from a text that merely has both words."""
+    fragments: list[str]
+    """Runs of letters, which find a misspelt word or one inside `weatherapi`."""
 
 
 def spaced(name: str) -> str:
@@ -23,20 +49,28 @@ def spaced(name: str) -> str:
     return " ".join(_HUMP.sub(" ", re.sub(r"[\W_]+", " ", name)).split())
 
 
-def terms(text: str) -> list[str]:
-    found: list[str] = []
+def terms(text: str) -> Terms:
+    found = Terms([], [], [])
+    stems: list[str] = []
     for unspaced, word in _RUN.findall(unicodedata.normalize("NFKC", text)):
-        if word:
-            found += _stems(word)
-        else:
-            found += (character for character in unspaced if character not in _FILLER)
-            found += (unspaced[at : at + 2] for at in range(len(unspaced) - 1))
+        if unspaced:
+            found.words.extend(map("".join, pairwise(unspaced)) if len(unspaced) > 1 else unspaced)
+            found.fragments.extend(character for character in unspaced if character not in _FILLER)
+        for each in [word] if word else _in_english(unspaced):
+            own_stems, fragments = _analysed(each)
+            stems += own_stems
+            found.fragments.extend(fragments)
+    found.words.extend(stems)
+    found.pairs.extend(map(" ".join, pairwise(stems)))
     return found
 
 
-@lru_cache(maxsize=16_384)
-def _stems(word: str) -> tuple[str, ...]:
+@lru_cache(maxsize=8192)
+def _analysed(word: str) -> tuple[list[str], list[str]]:
     """`GitHub` is found by `git`, `hub` and `github`."""
-    words = dict.fromkeys([*_HUMP.sub(" ", word).casefold().split(), word.casefold()])
+    parts = [part for part in _HUMP.sub(" ", word).casefold().split() if part not in _FILLER]
+    whole = [word.casefold()] if _HUMP.search(word) else []
+    marked = [f"<{part}>" for part in parts if part.isalpha()]
+    fragments = [part[at : at + _FRAGMENT] for part in marked for at in range(len(part) - _FRAGMENT + 1)]
     # A stemmer may not be shared between threads.
-    return tuple(Stemmer.Stemmer("english", 0).stemWords([word for word in words if word not in _FILLER]))
+    return Stemmer.Stemmer("english", 0).stemWords([*parts, *whole]), fragments

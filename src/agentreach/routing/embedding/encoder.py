@@ -1,0 +1,52 @@
+"""One text to one vector, on ONNX Runtime."""
+
+from collections.abc import Callable
+from pathlib import Path
+
+import numpy as np
+import onnxruntime
+from numpy.typing import NDArray
+
+from agentreach.routing.embedding.files import ModelFiles, settings_in
+
+_MOST_TOKENS = 192
+
+
+class Encoder:
+    def __init__(self, files: ModelFiles) -> None:
+        options = onnxruntime.SessionOptions()
+        options.intra_op_num_threads = 1
+        # Without this, 8-bit products overflow on processors that lack VNNI.
+        options.add_session_config_entry("session.x64quantprecision", "1")
+        self._session = onnxruntime.InferenceSession(files.graph, options, providers=["CPUExecutionProvider"])
+        self._inputs = [each.name for each in self._session.get_inputs()]
+        self._tokenise = _tokeniser(files.folder)
+        self._first_token = settings_in(files.folder / "1_Pooling" / "config.json").get("pooling_mode_cls_token")
+
+    def encode(self, text: str) -> NDArray[np.float32]:
+        ids = np.array([self._tokenise(text)], np.int64)
+        inputs = {"input_ids": ids, "attention_mask": np.ones_like(ids), "token_type_ids": np.zeros_like(ids)}
+        output = self._session.run(None, {name: inputs[name] for name in self._inputs})[0]
+        states = np.atleast_2d(output[0])
+        return np.asarray(states[0] if self._first_token else states.mean(axis=0), np.float32)
+
+
+def _tokeniser(folder: Path) -> Callable[[str], list[int]]:
+    if (pieces := folder / "sentencepiece.bpe.model").exists():
+        # XLM-RoBERTa's vocabulary takes a fifth of the memory here that it does in `tokenizers`.
+        from sentencepiece import SentencePieceProcessor
+
+        processor = SentencePieceProcessor(str(pieces))
+        start, end, unknown = 0, 2, 3
+        return lambda text: [
+            start,
+            *(piece + 1 if piece else unknown for piece in processor.encode(text)[: _MOST_TOKENS - 2]),
+            end,
+        ]
+
+    from tokenizers import Tokenizer
+
+    tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json"))
+    tokenizer.no_padding()
+    tokenizer.enable_truncation(_MOST_TOKENS)
+    return lambda text: list(tokenizer.encode(text).ids)

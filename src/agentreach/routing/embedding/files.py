@@ -1,0 +1,87 @@
+"""From a model's name or folder to an ONNX graph on this disk."""
+
+import json
+import sys
+from contextlib import suppress
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import NamedTuple
+
+from filelock import FileLock
+from huggingface_hub import cached_assets_path, snapshot_download
+
+from agentreach.core import codec
+from agentreach.core.codec import JsonObject
+
+_WEIGHTS = "model.safetensors"
+_GRAPHS = ("onnx/model.onnx", "model.onnx")
+_SETTINGS = ["config.json", "1_Pooling/config.json", "tokenizer.json", "sentencepiece.bpe.model"]
+_GRAPH_FORMAT = 1
+"""Raised whenever the graph that is built changes, so that older graphs and their vectors are not reused."""
+
+
+class ModelFiles(NamedTuple):
+    folder: Path
+    graph: Path
+    identity: str
+
+
+def settings_in(path: Path) -> JsonObject:
+    return json.loads(path.read_bytes()) if path.exists() else {}
+
+
+def model_files(model: str) -> ModelFiles:
+    folder = Path(model) if Path(model).is_absolute() else _from_hub(model)
+    source = _source(folder)
+    if source is None:
+        raise FileNotFoundError(
+            f"{folder} needs tokenizer.json, with model.onnx or else a BERT or RoBERTa config.json and {_WEIGHTS}"
+        )
+    stat = source.stat()
+    identity = codec.digest([_GRAPH_FORMAT, str(source), stat.st_size, stat.st_mtime])[:16]
+    return ModelFiles(folder, _built(source, identity) if source.name == _WEIGHTS else source, identity)
+
+
+def _can_build(folder: Path) -> bool:
+    config = settings_in(folder / "config.json")
+    return (
+        config.get("model_type") in ("bert", "roberta", "xlm-roberta")
+        and config.get("hidden_act") == "gelu"
+        and config.get("position_embedding_type", "absolute") == "absolute"
+    )
+
+
+def _source(folder: Path) -> Path | None:
+    """Weights come first, since the int8 graph built from them is smaller and faster than a shipped one."""
+    if not any((folder / name).exists() for name in ("tokenizer.json", "sentencepiece.bpe.model")):
+        return None
+    names = (_WEIGHTS, *_GRAPHS) if _can_build(folder) else _GRAPHS
+    return next((folder / name for name in names if (folder / name).exists()), None)
+
+
+def _from_hub(name: str) -> Path:
+    """A model that is already here is used without the network. HF_ENDPOINT names a mirror."""
+    with suppress(OSError):
+        if _source(folder := Path(snapshot_download(name, allow_patterns=_SETTINGS, local_files_only=True))):
+            return folder
+    print(f"Downloading the embedding model {name}. Search is lexical until it is here.", file=sys.stderr)
+    folder = Path(snapshot_download(name, allow_patterns=_SETTINGS))
+    for wanted in (_WEIGHTS, *_GRAPHS) if _can_build(folder) else _GRAPHS:
+        if _source(folder := Path(snapshot_download(name, allow_patterns=[*_SETTINGS, f"{wanted}*"]))):
+            break
+    return folder
+
+
+def _built(weights: Path, identity: str) -> Path:
+    cache = cached_assets_path("agentreach", subfolder="graphs")
+    graph = cache / identity / "model.onnx"
+    with FileLock(cache / f"{identity}.lock"):
+        if not graph.exists():
+            from agentreach.routing.embedding.graph import build
+
+            # The folder appears whole or not at all, even if this process is killed.
+            with TemporaryDirectory(dir=cache) as scratch:
+                (draft := Path(scratch, identity)).mkdir()
+                build(settings_in(weights.with_name("config.json")), weights, draft / graph.name)
+                draft.rename(graph.parent)
+    return graph

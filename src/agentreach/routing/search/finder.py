@@ -1,0 +1,132 @@
+"""One search from start to end."""
+
+import asyncio
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from functools import partial
+
+import numpy as np
+
+from agentreach.config.routing import RoutingSettings
+from agentreach.core.caller import Access, Caller
+from agentreach.core.tool import Catalog
+from agentreach.llm import Llm
+from agentreach.routing.embedding.embedder import Embedder, EmbeddingError
+from agentreach.routing.explanation import Explanation
+from agentreach.routing.search.documents import LONGEST_TEXT
+from agentreach.routing.search.examples import ExampleWriter
+from agentreach.routing.search.history import History
+from agentreach.routing.search.index import Index
+from agentreach.routing.search.indexer import Indexer
+from agentreach.routing.search.postings import Floats
+from agentreach.routing.search.ranking import rank, shortlist
+from agentreach.routing.search.request import Request
+from agentreach.routing.search.rules import Rules
+from agentreach.routing.search.scoring import Scores
+from agentreach.routing.search.vectors import Vectors
+from agentreach.storage.lessons import Lesson
+from agentreach.storage.model_outputs import ModelOutputs
+from agentreach.storage.store import Store
+
+_PATIENCE_SECONDS = 5
+_WORTH_A_THREAD = 1_000_000
+"""Multiplications, below which handing the work to a thread takes longer than doing it."""
+
+
+class Finder:
+    def __init__(
+        self,
+        settings: RoutingSettings,
+        catalog: Catalog,
+        access: Access,
+        store: Store,
+        embedder: Embedder | None,
+        llm: Llm | None,
+    ) -> None:
+        self._catalog = catalog
+        self._access = access
+        self._rules = Rules(settings.rules, catalog)
+        cache = ModelOutputs(store)
+        self._vectors = Vectors(embedder, cache) if embedder else None
+        writer = ExampleWriter(llm, cache) if llm and settings.write_examples else None
+        self.indexer = Indexer(catalog, self._vectors, writer, store.clock)
+        self._histories: dict[str | None, History] = {}
+
+    async def search(
+        self,
+        caller: Caller,
+        text: str,
+        hint: str,
+        limit: int,
+        lessons: Sequence[Lesson] | None,
+        habit: Callable[[str], float],
+    ) -> Explanation:
+        """With no `lessons`, those of the agent's last search will do."""
+        index = await self.indexer.current()
+        text, hint = text.strip()[:LONGEST_TEXT], hint.strip()[:LONGEST_TEXT]
+        if not (index.tools and (text or hint)):
+            return Explanation([], 0.0, fused=False)
+        if lessons is None:
+            lessons = self._histories[caller.agent].lessons if caller.agent in self._histories else ()
+        allowed = index.mask(caller.agent, self._access.visible(caller))
+        favoured = [row for row in index.groups.get(hint.casefold(), ()) if allowed[row]] if hint else []
+        request = Request(text if favoured and text else f"{text} {hint}".strip())
+        request.vectors, history = await self._prepare(caller.agent, index, request, lessons)
+        pins = {
+            index.rows[name]: pin
+            for name, pin in self._rules.pins(text, hint, history.taught).items()
+            if name in index.rows
+        }
+        while True:
+            score = partial(Scores, index, history, request, self._vectors, allowed=allowed, favoured=favoured)
+            heavy = request.vectors is not None and request.vectors.size * len(index.tools) > _WORTH_A_THREAD
+            scores = await asyncio.to_thread(score) if heavy else score()
+            rows = shortlist(scores, limit, pins)
+            if all(self._catalog.online(index.tools[row]) for row in rows.tolist()):
+                return rank(scores, rows, pins, habit, limit)
+            # Asking after every tool is slow, so it is done only once one has been found offline.
+            allowed = allowed & np.fromiter(map(self._catalog.online, index.tools), np.bool_)
+
+    async def prime(self, request: str) -> None:
+        """Embeds a new lesson now, so that no search has to wait for many of them."""
+        if self._vectors and (await self.indexer.current()).vectors is not None:
+            with suppress(EmbeddingError):
+                await self._vectors.of([request], {})
+
+    async def close(self) -> None:
+        await self.indexer.close()
+        if self._vectors:
+            await self._vectors.close()
+
+    async def _prepare(
+        self, agent: str | None, index: Index, request: Request, lessons: Sequence[Lesson]
+    ) -> tuple[Floats | None, History]:
+        """The request's vectors, if the model gives them in time, and the history to go with them."""
+        if self._vectors and index.vectors is not None:
+            try:
+                async with asyncio.timeout(_PATIENCE_SECONDS):
+                    vectors = await self._vectors.fresh(request.texts)
+                    return vectors, await self._history(agent, index, lessons, self._vectors)
+            except EmbeddingError as error:
+                self.indexer.lost_vectors(index, error)
+            except TimeoutError:
+                self.indexer.lost_vectors(index, EmbeddingError(f"the model took over {_PATIENCE_SECONDS} s"))
+        return None, await self._history(agent, index, lessons, None)
+
+    async def _history(
+        self, agent: str | None, index: Index, lessons: Sequence[Lesson], vectors: Vectors | None
+    ) -> History:
+        known = self._histories.get(agent)
+        if (
+            known
+            and known.index is index
+            and known.lessons is lessons
+            and (known.embedded or not (vectors and lessons))
+        ):
+            return known
+        embedded: Mapping[str, Floats] = {}
+        if vectors:
+            kept = known.embedded if known and known.index is index else {}
+            embedded = await vectors.of((lesson.request for lesson in lessons), kept)
+        history = self._histories[agent] = await asyncio.to_thread(History, index, lessons, embedded)
+        return history

@@ -1,0 +1,47 @@
+"""One agent's lessons, arranged for search beside an index."""
+
+from collections import Counter, defaultdict
+from collections.abc import Mapping, Sequence
+from functools import lru_cache
+
+import numpy as np
+
+from agentreach.routing.search.documents import counted
+from agentreach.routing.search.index import Index
+from agentreach.routing.search.postings import Bag, Floats, Postings
+from agentreach.routing.search.rules import plain
+from agentreach.routing.terms import terms
+from agentreach.storage.lessons import PER_AGENT, Lesson
+
+_BENEFIT_OF_DOUBT = 3
+_NORM = 0.5
+
+
+class History:
+    def __init__(self, index: Index, lessons: Sequence[Lesson], embedded: Mapping[str, Floats]) -> None:
+        """`embedded` has every lesson's request, or is empty."""
+        self.index, self.lessons, self.embedded = index, lessons, embedded
+        requests: dict[int, list[str]] = defaultdict(list)
+        for lesson in lessons:
+            if lesson.tool in index.rows:
+                requests[index.rows[lesson.tool]].append(lesson.request)
+        self.rows = np.fromiter(requests, np.intp)
+        self.words = Postings([_words(*texts) for texts in requests.values()]).weigh_by_bm25(index.words)
+        self.taught = {plain(lesson.request): lesson.tool for lesson in lessons if lesson.taught}
+        right = Counter(lesson.tool for lesson in lessons)
+        wrong = Counter(lesson.instead_of for lesson in lessons)
+        self.doubt = {tool: times / (times + right[tool] + _BENEFIT_OF_DOUBT) for tool, times in wrong.items() if tool}
+        """From 0 to 1: how often a tool that was put first turned out not to be the one."""
+        self.vectors: Floats | None = None
+        """For each of `rows`, the tool's vector averaged with its requests'."""
+        if embedded and requests and (own := index.vectors) is not None:
+            means = np.array(
+                [np.mean([own[row], *(embedded[text] for text in texts)], axis=0) for row, texts in requests.items()]
+            )
+            # An average at full length is nearer to every request, and would crowd out the tools that have no lessons.
+            self.vectors = means / np.maximum(np.linalg.norm(means, axis=1, keepdims=True), 1e-9) ** _NORM
+
+
+@lru_cache(maxsize=PER_AGENT)
+def _words(*requests: str) -> Bag:
+    return counted((1.0, terms(request).words) for request in requests)

@@ -1,0 +1,68 @@
+"""One state of the catalogue, arranged for search. Each tool is a row."""
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from agentreach.core.tool import Tool
+from agentreach.routing.search.documents import document
+from agentreach.routing.search.postings import Floats, Postings
+from agentreach.routing.search.vectors import unit
+from agentreach.routing.terms import Terms
+
+_PAIRS, _FRAGMENTS = 0.5, 0.2
+_AMPLE_WORDS = 40
+
+
+class Index:
+    def __init__(self, catalogue: Mapping[str, Tool], written: Mapping[Tool, Sequence[str]]) -> None:
+        self.catalogue = catalogue
+        self.written = written
+        self.tools = list(catalogue.values())
+        self.rows = {name: row for row, name in enumerate(catalogue)}
+        self.documents = documents = [
+            document(tool, written[tool]) if tool in written else tool.derived(document) for tool in self.tools
+        ]
+        self.words = Postings([each.words for each in documents]).weigh_by_bm25()
+        self._pairs = Postings([each.pairs for each in documents]).weigh_by_bm25()
+        self.fragments = Postings([each.fragments for each in documents]).weigh_by_bm25()
+        self.names = Postings([each.name for each in documents])
+        """Scores the share of a tool's name that a request has, by its telling words."""
+        telling = self.names.rarity(self.words) ** 2
+        self.names.weights = telling / self.names.totals(telling)
+        ample = np.fromiter((min(len(each.words), _AMPLE_WORDS) + 1 for each in documents), np.float32)
+        self.breadth = np.log(ample / (_AMPLE_WORDS + 1))
+        """At most 0. A terse tool's vector is nearer to every request than a fully described one's, and this evens that."""
+        self.priorities = np.fromiter((np.arcsinh(float(tool.spec.priority)) for tool in self.tools), np.float32)
+        self.groups: dict[str, list[int]] = defaultdict(list)
+        """Rows by category, tag and source."""
+        for row, tool in enumerate(self.tools):
+            for label in filter(None, {tool.spec.category, tool.source, *tool.spec.tags}):
+                self.groups[label.casefold()].append(row)
+        self.vectors: Floats | None = None
+        """Absent until every tool has been embedded."""
+        self._masks: dict[str | None, tuple[Mapping[str, Tool], NDArray[np.bool_]]] = {}
+
+    def lexical(self, request: Terms) -> tuple[Floats, Floats]:
+        """Each tool's score by whole words alone, and by every kind of term."""
+        words = self.words.scores(request.words)
+        return words, words + _PAIRS * self._pairs.scores(request.pairs) + _FRAGMENTS * self.fragments.scores(
+            request.fragments
+        )
+
+    def texts(self) -> list[str]:
+        return [text for each in self.documents for text in (each.passage, *each.examples)]
+
+    def place(self, vectors: Mapping[str, Floats]) -> None:
+        """A tool's examples are averaged into its vector."""
+        if self.documents:
+            sums = [sum((vectors[text] for text in each.examples), vectors[each.passage]) for each in self.documents]
+            self.vectors = unit(np.array(sums))
+
+    def mask(self, agent: str | None, visible: Mapping[str, Tool]) -> NDArray[np.bool_]:
+        known = self._masks.get(agent)
+        if known is None or known[0] is not visible:
+            known = self._masks[agent] = visible, np.fromiter((name in visible for name in self.rows), np.bool_)
+        return known[1]

@@ -1,0 +1,25 @@
+"""A request, and the separate things that it asks for."""
+
+import re
+
+from agentreach.routing.search.postings import Floats
+from agentreach.routing.terms import terms
+
+_BREAK = re.compile(
+    r"[.!?;]\s|[。？！；\n]|\b(?:and|also|then|as well as|plus|additionally)\b|并且?|然后|以及|另外|同时|顺便|还有|再",
+    re.IGNORECASE,
+)
+_MOST_PARTS = 6
+
+
+class Request:
+    """The first of `texts` is the whole, and any others are its parts."""
+
+    def __init__(self, text: str) -> None:
+        pieces = _BREAK.split(text)
+        analysed = ((piece.strip(), terms(piece)) for piece in pieces if len(pieces) > 1)
+        parts = [(piece, found) for piece, found in analysed if found.words]
+        parts = sorted(parts, key=lambda part: -len(part[1].words))[:_MOST_PARTS] if len(parts) > 1 else []
+        self.texts = [text, *(piece for piece, _ in parts)]
+        self.terms = [terms(text), *(found for _, found in parts)]
+        self.vectors: Floats | None = None

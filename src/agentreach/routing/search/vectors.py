@@ -1,0 +1,80 @@
+"""Unit vectors for texts, each made once."""
+
+from collections.abc import Iterable, Mapping
+
+import numpy as np
+
+from agentreach.routing.embedding.embedder import Embedder, EmbeddingError
+from agentreach.routing.search.postings import Floats
+from agentreach.storage.model_outputs import ModelOutputs
+
+_BATCH = 32
+_UNRELATED = [
+    "Where is my parcel?",
+    "Compress these log files",
+    "Who painted this portrait?",
+    "Book a table for two tonight",
+    "Solve a quadratic equation",
+    "How do I treat a sprained ankle?",
+]
+
+
+def unit(vectors: Floats) -> Floats:
+    scaled: Floats = vectors / np.maximum(np.linalg.norm(vectors, axis=-1, keepdims=True), 1e-9)
+    return scaled
+
+
+class Vectors:
+    """Every method raises EmbeddingError when the model cannot be used."""
+
+    def __init__(self, embedder: Embedder, cache: ModelOutputs) -> None:
+        self._embedder = embedder
+        self._cache = cache
+        self._maker = ""
+        self._size = 0
+        self._floor = 0.0
+
+    async def start(self) -> bool:
+        """Whether the model is another than it was, so that vectors in memory no longer hold."""
+        maker = f"vector {await self._embedder.start()}"
+        changed, self._maker = maker != self._maker, maker
+        if changed:
+            self._size = 0
+        unrelated = np.array(list((await self.of(_UNRELATED, {})).values()))
+        self._floor = min(float((unrelated @ unrelated.T)[np.triu_indices(len(unrelated), 1)].mean()), 0.9)
+        return changed
+
+    def similarity(self, cosines: Floats) -> Floats:
+        """0 for unrelated texts and 1 for the same, whatever range this model's cosines keep to."""
+        return (cosines - self._floor) / (1 - self._floor)
+
+    async def of(self, texts: Iterable[str], known: Mapping[str, Floats]) -> dict[str, Floats]:
+        """From `known`, else the store, else the model."""
+        wanted = dict.fromkeys(texts)
+        found = {text: known[text] for text in wanted if text in known}
+        stored = await self._cache.get(self._maker, [text for text in wanted if text not in found])
+        for text, vector in stored.items():
+            found[text] = self._sized(np.frombuffer(vector, np.float32))
+        missing = [text for text in wanted if text not in found]
+        for start in range(0, len(missing), _BATCH):
+            batch = missing[start : start + _BATCH]
+            made = dict(zip(batch, await self.fresh(batch), strict=True))
+            await self._cache.put(self._maker, {text: vector.tobytes() for text, vector in made.items()})
+            found |= made
+        return found
+
+    async def fresh(self, texts: list[str]) -> Floats:
+        """For requests, which are not kept."""
+        return self._sized(unit(np.array(await self._embedder.embed(texts), np.float32)))
+
+    async def close(self) -> None:
+        await self._embedder.close()
+
+    def _sized(self, vectors: Floats) -> Floats:
+        self._size = self._size or vectors.shape[-1]
+        if vectors.shape[-1] != self._size:
+            raise EmbeddingError(
+                f"the model now gives {vectors.shape[-1]} numbers for a text, and gave {self._size}. "
+                "A different model needs a different name"
+            )
+        return vectors

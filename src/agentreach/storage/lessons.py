@@ -1,0 +1,74 @@
+"""Which tool each of an agent's past requests meant."""
+
+import hmac
+from collections.abc import Awaitable, Callable, Mapping
+
+import msgspec
+from msgspec import Struct
+
+from agentreach.core.call import Statement
+from agentreach.storage.store import Store
+
+PER_TOOL = 20
+PER_AGENT = 5000
+
+# Feedback outlasts what was only inferred from calls. Within each kind, the oldest go first.
+_TRIM = """
+    DELETE FROM lessons WHERE serial IN (
+        SELECT serial FROM lessons WHERE {} ORDER BY taught DESC, serial DESC LIMIT 100 OFFSET ?
+    )
+"""
+
+
+class Lesson(Struct, frozen=True):
+    request: str
+    tool: str
+    taught: bool
+    """True for feedback, and false for a search that was followed by a call."""
+    instead_of: str | None
+    """The tool that was wrongly put first."""
+    at: float
+
+
+class LessonTable:
+    def __init__(self, store: Store) -> None:
+        self._store = store
+
+    async def of(self, agent: str | None, known: Mapping[bytes, Lesson]) -> dict[bytes, Lesson]:
+        """Oldest first, by sealed form. Those in `known` are not decrypted again."""
+        rows = await self._store.database.read(
+            "SELECT lesson FROM lessons WHERE agent = ? ORDER BY serial", agent or ""
+        )
+        return {
+            sealed: known.get(sealed) or msgspec.convert(self._store.vault.open(sealed), Lesson) for (sealed,) in rows
+        }
+
+    def add(self, agent: str | None, lesson: Lesson) -> list[Statement]:
+        """Feedback replaces whatever was known of its request."""
+        agent, vault = agent or "", self._store.vault
+        digest = hmac.new(vault.key_for("lessons"), lesson.request.casefold().encode(), "sha256").hexdigest()
+        replaced = [("DELETE FROM lessons WHERE agent = ? AND digest = ?", (agent, digest))] if lesson.taught else []
+        return [
+            *replaced,
+            (
+                "INSERT INTO lessons (agent, digest, tool, taught, lesson) VALUES (?, ?, ?, ?, ?) "
+                "ON CONFLICT DO NOTHING",
+                (agent, digest, lesson.tool, int(lesson.taught), vault.seal(lesson)),
+            ),
+            (_TRIM.format("agent = ? AND tool = ?"), (agent, lesson.tool, PER_TOOL)),
+            (_TRIM.format("agent = ?"), (agent, PER_AGENT)),
+            self._store.signals.signal(_topic(agent)),
+        ]
+
+    def remove(self, agent: str | None, tool: str | None) -> list[Statement]:
+        return [
+            ("DELETE FROM lessons WHERE agent = ? AND tool = COALESCE(?, tool)", (agent or "", tool)),
+            self._store.signals.signal(_topic(agent)),
+        ]
+
+    def listen(self, agent: str | None, changed: Callable[[], Awaitable[object]]) -> None:
+        self._store.signals.listen(_topic(agent), changed)
+
+
+def _topic(agent: str | None) -> str:
+    return f"lessons:{agent or ''}"
