@@ -1,7 +1,8 @@
 import pytest
 
 from agentreach.storage.audit import AuditQuery
-from agentreach.testing.llm import Reply, ScriptedLlm
+from agentreach.testing import Reply, ScriptedLlm
+from tests.support.docs import examples, run_example
 
 
 @pytest.fixture
@@ -53,6 +54,12 @@ async def test_a_sentence_becomes_a_call(session, text):
     assert (outcome.tool, outcome.data) == ("track_order", {"order_id": "A1"})
 
 
+async def test_the_manuals_examples_run(session):
+    asking, testing = examples("docs/asking.md", "python")
+    assert (await run_example(asking, session=session))["outcome"].data == {"order_id": "A1"}
+    assert len((await run_example(testing))["llm"].requests) == 1
+
+
 async def test_a_write_from_a_sentence_waits_for_approval(session):
     held = await session.ask("book a table for 4 guests, confirm to li@example.com")
     assert held.status == "needs_approval"
@@ -75,10 +82,25 @@ async def test_a_bare_answer_fills_the_one_missing_argument(session, answer, cit
     assert (await session.ask(answer)).data == {"city": city, "days": 3}
 
 
-@pytest.mark.parametrize("reply", ["I don't know", "what do you mean?", "不知道"])
+@pytest.mark.parametrize(
+    "reply", ["I don't know", "what do you mean?", "不知道", "weather forecast", "weather tomorrow"]
+)
 async def test_a_reply_that_is_no_answer_is_not_taken_for_one(session, reply):
     await session.ask("weather forecast")
     assert (await session.ask(reply)).missing == ["city"]
+
+
+async def test_an_awaited_message_is_taken_whole_and_changes_no_other_argument(start):
+    reach = await start()
+
+    @reach.tool(effect="write")
+    async def add_note(order_id: str, note: str):
+        """Adds a note to an order"""
+
+    session = await reach.session()
+    await session.ask("add a note to order A1")
+    held = await session.ask("Ship it with order B2, please.")
+    assert held.approval.arguments == {"order_id": "A1", "note": "Ship it with order B2, please."}
 
 
 @pytest.mark.parametrize("interruption", ["track order A1", "never mind"])

@@ -1,5 +1,6 @@
 """What rules make of a sentence, seen in the arguments of the call that is then held."""
 
+import random
 from datetime import UTC, datetime
 
 import pytest
@@ -109,3 +110,33 @@ async def test_tomorrow_is_the_users_tomorrow(ask):
 
 async def test_a_value_that_no_argument_took_is_reported(ask):
     assert "2026-03-01" in (await ask(ORDER, "order A1 as of 2026-03-01")).warnings[0]
+
+
+async def test_no_text_breaks_the_rules_or_yields_arguments_that_the_schema_refuses(start):
+    reach = await start(store="memory")
+    fields = ORDER | STATUS | {"count": COUNT, "day": DATE, "time": TEXT, "city": TEXT, "message": TEXT}
+    await reach.register({"name": "act", "input": {"type": "object", "properties": fields}, "mock": {}})
+    session = await reach.session()
+    pieces = [
+        *fields,
+        *" :,.-/\"'“”\n\0#$%１²",
+        "A1",
+        "9" * 40,
+        "0",
+        "12",
+        "3pm",
+        "k",
+        "十",
+        "万",
+        "月",
+        "点",
+        "个",
+        "是",
+        "İ",
+    ]
+    choices = random.Random(1).choices
+    for _ in range(200):
+        text = "x " + "".join(choices(pieces, k=10))
+        outcome = await session.ask(text, hint="act")
+        assert outcome.approval, (text, outcome.text)
+        assert outcome.approval.arguments.get("message", "") in text

@@ -3,7 +3,7 @@ import pytest
 from agentreach.config.llm import LlmSettings
 from agentreach.core.errors import ConfigError
 from agentreach.llm import Llm, LlmError
-from agentreach.testing.llm import Reply, ScriptedLlm
+from agentreach.testing import Reply, ScriptedLlm
 
 
 @pytest.fixture

@@ -24,10 +24,19 @@ def gives_up(text: str) -> bool:
     return bool(compiled(_GIVING_UP).fullmatch(text))
 
 
-def bare_answer(text: str, schema: JsonObject, awaited: Collection[str], found: Extracted) -> JsonObject | None:
-    """The whole reply as the one awaited value, where it can be nothing else: "Paris", "yes"."""
+def bare_answer(
+    text: str, schema: JsonObject, awaited: Collection[str], found: Extracted, topics: str
+) -> JsonObject | None:
+    """The whole reply as the one awaited value, where it can be nothing else: "Paris", "yes".
+
+    A reply that is mostly words of `topics` is a request, repeated or new.
+    """
     slot = next((slot for slot in slots(schema, {}) if [".".join(slot.path)] == list(awaited)), None)
     if slot is None:
+        return None
+    own = set(words(text)) - set(words(slot.name))
+    shared = len(own & set(words(topics))) / max(len(own), 1)
+    if slot.kind != "boolean" and shared >= (1 if slot.kind == "prose" else 0.5):
         return None
     if slot.kind == "prose":
         said = re.sub(rf"(?i)^{re.escape(slot.path[-1])} *[:：=] *", "", text.strip())

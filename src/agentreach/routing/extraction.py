@@ -10,9 +10,12 @@ from agentreach.core.readings.locale import Locale
 from agentreach.core.readings.text import narrow
 from agentreach.routing.labels import Labels
 from agentreach.routing.mentions import Mention, mentions
-from agentreach.routing.slots import Slot, merged, slots, spaced
+from agentreach.routing.slots import Slot, merged, slots
+from agentreach.routing.terms import spaced
 from agentreach.routing.values import TRUTHS, value_for
 
+_MOST_MENTIONS = 100
+"""A text with more is data rather than a sentence, and weighing every pair would take seconds."""
 _LABELLED = 0.3
 _TIE = 0.9
 _TELLING = frozenset({"date", "date-time", "time", "email", "phone", "url", "path", "enum"})
@@ -43,6 +46,8 @@ def extract(
     """If the text answers a question, `awaited` has the paths asked for, and only they take an unlabelled value."""
     places = [slot for slot in slots(schema, formats) if slot.kind]
     labels, found = Labels(places, narrow(text)), mentions(text)
+    if len(found) > _MOST_MENTIONS:
+        return Extracted({}, [], False, [mention.text for mention in found])
     values = [mention for mention in found if mention.kind != "name"]
     options = [
         _Option(slot, mention, value, labels.strength(slot, mention, values) + (mention.kind == "phrase"))
@@ -108,7 +113,7 @@ def _choices(slot: Slot, text: str) -> Iterator[tuple[Mention, Json]]:
     taken: list[Mention] = []
     lowered = text.lower()
     for value in sorted(listed, key=lambda value: -len(str(value))):
-        parts = spaced(str(value)).split() if str(value).replace("_", "").isalnum() else [str(value).lower()]
+        parts = spaced(str(value)).lower().split() if str(value).replace("_", "").isalnum() else [str(value).lower()]
         if not isinstance(value, str | int | float) or not parts or parts[0] not in lowered:
             continue
         # Short codes, such as IN or TO, are also everyday words.

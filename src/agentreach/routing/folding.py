@@ -39,7 +39,7 @@ def fold(schema: JsonObject, path: str = "", *, rare: Sequence[str] = (), budget
     for terse in (False, True):
         fitting: JsonObject | None = None
         for depth in range(1, DEEPEST + 1):
-            shown = _Folder(schema, terse).show(_without(node, rare), path, depth, top=True)
+            shown = _Folder(schema, terse).top(_without(node, rare), path, depth)
             if _tokens(shown) > budget:
                 break
             fitting = shown
@@ -51,8 +51,7 @@ def fold(schema: JsonObject, path: str = "", *, rare: Sequence[str] = (), budget
         room -= _tokens(shown["properties"][name]) + estimate(name)
         if room < 0:
             hidden.append(name)
-    fitting = _Folder(schema, terse=True).show(_without(node, hidden), path, 1, top=True)
-    return fitting
+    return _Folder(schema, terse=True).top(_without(node, hidden), path, 1)
 
 
 @dataclass(frozen=True)
@@ -61,27 +60,31 @@ class _Folder:
     terse: bool
     """Whether descriptions and long enums are cut too."""
 
-    def show(self, given: Json, path: str, depth: int, within: tuple[str, ...] = (), *, top: bool = False) -> Json:
+    def top(self, node: JsonObject, path: str, depth: int) -> JsonObject:
+        """What was asked for keeps its own description and enum whole."""
+        return {**self._show(node, path, depth), **{key: node[key] for key in ("description", "enum") if key in node}}
+
+    def _show(self, given: Json, path: str, depth: int, within: tuple[str, ...] = ()) -> Json:
         if isinstance(given, list):
-            return [self.show(item, path, depth, within) for item in given]
+            return [self._show(item, path, depth, within) for item in given]
         if not isinstance(given, dict):
             return given
         node, reference = flatten(given, self.root), given.get("$ref")
         if reference in within or (not depth and any(members(node, self.root))):
             return _folded(node, path)
-        if self.terse and not top and len(node.get("enum", ())) > _LONGEST_ENUM:
+        if self.terse and len(node.get("enum", ())) > _LONGEST_ENUM:
             return _folded(node, path)
         within = (*within, reference) if reference else within
         shown: JsonObject = {}
         for key, value in node.items():
             if key == "properties":
                 shown[key] = {
-                    name: self.show(inner, f"{path}.{name}" if path else name, depth - 1, within)
+                    name: self._show(inner, f"{path}.{name}" if path else name, depth - 1, within)
                     for name, inner in value.items()
                 }
             elif key in _WITH_SCHEMAS:
-                shown[key] = self.show(value, path, depth, within)
-            elif key == "description" and self.terse and not top:
+                shown[key] = self._show(value, path, depth, within)
+            elif key == "description" and self.terse:
                 shown[key] = shorten(value)
             elif key not in _UNSHOWN and not key.startswith("x-") and b'"$ref"' not in codec.encode(value):
                 shown[key] = value
@@ -90,15 +93,16 @@ class _Folder:
 
 def _at(schema: JsonObject, path: str) -> Json:
     node: Json = schema
-    rest = re.sub(r"\[\d*\]", "", path)
+    rest = path
     while rest:
         beneath = dict(members(node, schema))
-        # A name may itself hold dots.
-        name = max((name for name in beneath if f"{rest}.".startswith(f"{name}.")), key=len, default=None)
+        # A name may itself hold dots or brackets.
+        fitting = (name for name in beneath if f"{rest}.".startswith((f"{name}.", f"{name}[")))
+        name = max(filter(None, fitting), key=len, default=None)
         if name is None:
             step = rest.partition(".")[0][:100]
             raise CallError("invalid_params", f"There is no argument '{step}' on that path. {suggest(step, beneath)}")
-        node, rest = beneath[name], rest[len(name) + 1 :]
+        node, rest = beneath[name], re.sub(r"^(\[[\d*]*\])*\.?", "", rest[len(name) :])
     return node
 
 

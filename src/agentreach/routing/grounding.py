@@ -14,7 +14,7 @@ from agentreach.core.readings.times import read_datetime, read_time
 from agentreach.routing.labels import words
 from agentreach.routing.mentions import mentions
 from agentreach.routing.outline import plain
-from agentreach.routing.slots import spaced
+from agentreach.routing.terms import spaced
 from agentreach.routing.values import read_number
 
 T = TypeVar("T")
@@ -39,7 +39,7 @@ class Grounding:
         self.warnings: list[str] = []
         self._schema = schema
         self._text = narrow(text).lower()
-        self._words = _stems(self._text)
+        self._words = _stems(narrow(text))
         self._found = mentions(text)
         moments = self._read(lambda text: read_datetime(text, locale.now), "date-time")
         days = self._read(lambda text: read_date(text, locale.now.date()), "date")
@@ -78,7 +78,7 @@ class Grounding:
             return value
         if value == node.get("default"):
             return None
-        # "Newest first" can mean `desc`, and 加急 `urgent`. But a required choice that could have been named is asked for.
+        # "Newest first" can mean `desc`, and 加急 `urgent`. A required choice that could be named is asked for.
         if value in node.get("enum", ()) and (not required or _is_chinese(str(value)) != _is_chinese(self._text)):
             self.warnings.append(f"The LLM took the request to mean {value} for '{path}'.")
             return value
@@ -101,7 +101,7 @@ class Grounding:
             re.search(rf"(?<![a-z\d]){re.escape(part)}(?![a-z\d])", self._text) for part in _EXACT.findall(text)
         ):
             return False
-        own = _stems(text)
+        own = _stems(narrow(value))
         return (not own and text in self._text) or 2 * len(own & self._words) >= len(own) > 0
 
     def _read(self, read: Callable[[str], T], *kinds: str) -> list[T]:

@@ -6,7 +6,8 @@ from collections.abc import Iterator, Sequence
 
 from agentreach.core.readings.text import compiled
 from agentreach.routing.mentions import Mention
-from agentreach.routing.slots import Slot, spaced
+from agentreach.routing.slots import Slot
+from agentreach.routing.terms import spaced
 
 _REACH = 30
 _CLAUSE_END = r"[,;!?。、\n]|\.(?!\d)| and |并且"
@@ -45,7 +46,7 @@ _SOUGHT = (
 
 def words(text: str) -> list[str]:
     """Latin words without their plural, and Chinese characters."""
-    found = re.findall(r"[a-z]+|\d+|[一-鿿]", spaced(text))
+    found = re.findall(r"[a-z]+|\d+|[一-鿿]", spaced(text).lower())
     return [word.removesuffix("s") if len(word) > 3 else word for word in found]
 
 

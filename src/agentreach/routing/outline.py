@@ -1,10 +1,9 @@
 """A schema as a tree of named arguments, with its references and `allOf`s seen through."""
 
 from collections.abc import Iterator
-from urllib.parse import unquote
 
 from agentreach.core.codec import Json, JsonObject
-from agentreach.core.schema import subschema
+from agentreach.core.schema import referenced
 
 _LONGEST_CHAIN = 8
 """References that lead only to each other would never end."""
@@ -16,7 +15,7 @@ def flatten(node: Json, root: JsonObject, hops: int = _LONGEST_CHAIN) -> JsonObj
         return {}
     if "$ref" not in node and "allOf" not in node:
         return node
-    parts = [_target(node["$ref"], root)] if "$ref" in node else []
+    parts = [referenced(node["$ref"], root)] if "$ref" in node else []
     own = {key: value for key, value in node.items() if key not in ("$ref", "allOf")}
     merged: JsonObject = {}
     for part in (*(flatten(part, root, hops - 1) for part in (*parts, *node.get("allOf", ()))), own):
@@ -50,8 +49,3 @@ def members(node: Json, root: JsonObject, hops: int = _LONGEST_CHAIN) -> Iterato
     for inner in (flat.get("items"), flat.get("additionalProperties"), *flat.get("anyOf", ()), *flat.get("oneOf", ())):
         if isinstance(inner, dict):
             yield from members(inner, root, hops - 1)
-
-
-def _target(reference: str, root: JsonObject) -> JsonObject:
-    anchor, *steps = unquote(reference).split("/")
-    return subschema(root, (step.replace("~1", "/").replace("~0", "~") for step in steps)) if anchor == "#" else {}

@@ -9,6 +9,7 @@ from itertools import islice
 from agentreach.core import schema as schemas
 from agentreach.core.codec import Json, JsonObject
 from agentreach.routing.outline import plain
+from agentreach.routing.terms import spaced
 
 Path = tuple[str, ...]
 
@@ -50,7 +51,7 @@ class Slot:
 
     @cached_property
     def name(self) -> str:
-        return spaced(self.path[-1])
+        return spaced(self.path[-1]).lower()
 
     @cached_property
     def kind(self) -> str | None:
@@ -79,11 +80,6 @@ class Slot:
     @cached_property
     def _validator(self) -> schemas.Validator:
         return schemas.validator({key: self.schema[key] for key in self.schema.keys() & _BOUNDS})
-
-
-def spaced(name: str) -> str:
-    """`orderId` and `order_id` as "order id"."""
-    return " ".join(re.sub(r"(?<=[a-z])(?=[A-Z])|[\W_]+", " ", name).lower().split())
 
 
 def slots(schema: JsonObject, formats: Mapping[str, str]) -> list[Slot]:

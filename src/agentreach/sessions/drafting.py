@@ -102,7 +102,7 @@ class Drafter:
         return draft if sure or draft.arguments != waiting.arguments else None
 
     def _only_answers(self, waiting: Draft) -> bool:
-        """A reply of "order A1" answers a question about an order, however much it looks like a request for another tool."""
+        """A reply of "order A1" answers a question about an order, though it looks like a request for another tool."""
         tool, shown = self._shortlist[waiting.tool]
         found = extract(self._text, shown, tool.spec.normalize, self._locale, waiting.missing)
         return answers.only_values(self._text, found, waiting.missing)
@@ -115,7 +115,8 @@ class Drafter:
         if waiting is None:
             return self._draft(name, self._text, found.arguments, unused)
         request = f"{waiting.request}\n{self._text}"
-        bare = answers.bare_answer(self._text, shown, waiting.missing, found)
+        topics = " ".join(f"{tool.name} {tool.spec.description}" for tool, _ in self._shortlist.values())
+        bare = answers.bare_answer(self._text, shown, waiting.missing, found, f"{waiting.request} {topics}")
         return self._draft(name, request, merged(waiting.arguments, bare or found.arguments), [] if bare else unused)
 
     def _draft(self, name: str, request: str, arguments: JsonObject, warnings: list[str]) -> Draft:
