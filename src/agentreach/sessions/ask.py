@@ -12,7 +12,7 @@ from agentreach.core.codec import JsonObject
 from agentreach.core.errors import CallError
 from agentreach.core.outcome import Candidate, Found, Outcome
 from agentreach.core.readings.text import Unreadable
-from agentreach.routing.answers import gives_up
+from agentreach.routing.filling.answers import gives_up
 from agentreach.sessions.builtin import TEXT, Builtin, heed, takes
 from agentreach.sessions.drafting import SHORTLIST, Draft, Drafter
 

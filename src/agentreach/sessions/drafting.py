@@ -11,11 +11,11 @@ from agentreach.core.outcome import Found
 from agentreach.core.readings.locale import Locale
 from agentreach.core.tool import Tool
 from agentreach.llm import Llm, LlmError
-from agentreach.routing import answers
-from agentreach.routing.choosing import choose
-from agentreach.routing.extraction import extract
-from agentreach.routing.grounding import Grounding
-from agentreach.routing.slots import complete, merged
+from agentreach.routing.filling import answers
+from agentreach.routing.filling.choosing import choose
+from agentreach.routing.filling.extraction import extract
+from agentreach.routing.filling.grounding import Grounding
+from agentreach.routing.filling.slots import complete, merged
 
 if TYPE_CHECKING:
     from agentreach.sessions.session import Session

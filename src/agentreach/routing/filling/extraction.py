@@ -8,11 +8,11 @@ from typing import NamedTuple
 from agentreach.core.codec import Json, JsonObject
 from agentreach.core.readings.locale import Locale
 from agentreach.core.readings.text import narrow
-from agentreach.routing.labels import Labels
-from agentreach.routing.mentions import Mention, mentions
-from agentreach.routing.slots import Slot, merged, slots
+from agentreach.routing.filling.labels import Labels
+from agentreach.routing.filling.mentions import Mention, mentions
+from agentreach.routing.filling.slots import Slot, merged, slots
+from agentreach.routing.filling.values import TRUTHS, value_for
 from agentreach.routing.terms import spaced
-from agentreach.routing.values import TRUTHS, value_for
 
 _MOST_MENTIONS = 100
 """A text with more is data rather than a sentence, and weighing every pair would take seconds."""

@@ -5,8 +5,8 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from agentreach.core.readings.text import compiled
-from agentreach.routing.mentions import Mention
-from agentreach.routing.slots import Slot
+from agentreach.routing.filling.mentions import Mention
+from agentreach.routing.filling.slots import Slot
 from agentreach.routing.terms import spaced
 
 _REACH = 30

@@ -11,11 +11,11 @@ from agentreach.core.readings.dates import read_date
 from agentreach.core.readings.locale import Locale
 from agentreach.core.readings.text import narrow
 from agentreach.core.readings.times import read_datetime, read_time
-from agentreach.routing.labels import words
-from agentreach.routing.mentions import mentions
+from agentreach.routing.filling.labels import words
+from agentreach.routing.filling.mentions import mentions
+from agentreach.routing.filling.values import read_number
 from agentreach.routing.outline import plain
 from agentreach.routing.terms import spaced
-from agentreach.routing.values import read_number
 
 T = TypeVar("T")
 

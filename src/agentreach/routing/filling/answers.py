@@ -5,10 +5,10 @@ from collections.abc import Collection, Mapping
 
 from agentreach.core.codec import JsonObject
 from agentreach.core.readings.text import compiled
-from agentreach.routing.extraction import Extracted
-from agentreach.routing.labels import words
-from agentreach.routing.slots import slots
-from agentreach.routing.values import TRUTHS
+from agentreach.routing.filling.extraction import Extracted
+from agentreach.routing.filling.labels import words
+from agentreach.routing.filling.slots import slots
+from agentreach.routing.filling.values import TRUTHS
 
 _LEAD_IN = r"^\s*(?:(?:it'?s|it is|that'?s|use|in|for)\s+|就?是(?=.))?|[\s.!。！]*$"
 _GIVING_UP = r"\W*(never ?mind|forget (it|that)|算了|不用了)[\s.!。！吧]*"

@@ -11,8 +11,8 @@ from agentreach.core.readings.locale import Locale
 from agentreach.core.readings.numerals import read_count
 from agentreach.core.readings.text import narrow
 from agentreach.core.readings.times import read_datetime, read_time
-from agentreach.routing.mentions import Mention
-from agentreach.routing.slots import Slot
+from agentreach.routing.filling.mentions import Mention
+from agentreach.routing.filling.slots import Slot
 
 _WORDS = {"quoted", "phrase", "name"}
 _FITTING: dict[str | None, set[str]] = {
