@@ -90,7 +90,7 @@ class Credential(Model):
     python: str | SkipJsonSchema[Callable[..., Any]] | None = None
     """`file.py:function`, which is given each attempt's final request and the session's context."""
     hosts: list[str] = Field(default_factory=list)
-    """The only hosts that may receive it, each a name, `name:port` or glob. Default: those of the tools that name it."""
+    """The only hosts that may receive it: names, `name:port` or globs. Default: those of the tools that name it."""
 
     @model_validator(mode="after")
     def _usable(self) -> Self:

@@ -58,7 +58,8 @@ class Tokens:
                 reply = await self._client.send(self._request, _TIMEOUT)
             reply.raise_for_status()
             grant = codec.decode(reply.body)
-            token, lifetime = grant["access_token"].strip(), float(grant.get("expires_in") or math.inf)
+            token: str = grant["access_token"].strip()
+            lifetime = float(grant.get("expires_in") or math.inf)
         except CallError as error:
             return error
         except TimeoutError:
@@ -67,7 +68,7 @@ class Tokens:
             return Declined("The answer holds no access_token. The operator should check `token_url`.")
         self._environment.secrets.add_passing(None, token)
         self._token, self._renew_at = token, asked + lifetime - min(_RENEW_EARLY, lifetime / 10)
-        return self._token
+        return token
 
 
 def _token_request(settings: OAuth2, environment: Environment) -> Request:

@@ -48,6 +48,8 @@ class HttpAdapter(Adapter[HttpSettings]):
     def __init__(self, settings: HttpSettings, environment: Environment) -> None:
         settings = settings.resolved(environment)
         super().__init__(settings, environment)
+        if settings.address.startswith("/"):
+            raise Misplaced("a bare path needs a `base_url`, here or in its `service`", "url")
         hide(environment, settings.query)
         self._endpoint = Endpoint(settings.method, settings.address, settings.headers, settings.query, settings.body)
         self._link = Link(environment, settings.address, settings.credential)

@@ -119,9 +119,7 @@ class Stream:
                 frames.append(frame)
                 self._call.progress(Progress(done=len(frames), frame=frame))
                 if len(frames) == self._limits.frames or self._clock.now() >= ends:
-                    warn(
-                        f"Reading stopped after {len(frames):,} frames, at the tool's `stream` limit. There may be more."
-                    )
+                    warn(f"Reading stopped at the tool's `stream` limit. More frames may follow these {len(frames):,}.")
                     return frames
             if chunk is None:
                 return frames

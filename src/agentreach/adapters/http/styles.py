@@ -23,7 +23,7 @@ class Style(NamedTuple):
             yield from _bracketed(name, value, escape)
         elif self.explode and isinstance(value, list):
             yield from ((escape(name), escape(item)) for item in value if item is not None)
-        elif self.explode:
+        elif self.explode and isinstance(value, dict):
             for key, item in value.items():
                 yield from (Style() if isinstance(item, list) else DEEP).pairs(key, item, escape)
         else:

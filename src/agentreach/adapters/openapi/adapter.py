@@ -33,14 +33,16 @@ class OpenApiAdapter(Source[OpenApiSettings]):
         for secret in settings.security.values():
             environment.secrets.add(secret if isinstance(secret, str) else secret.client_secret or "")
         hide(environment, settings.arguments)
-        self._origins = {origin_of(url) for url in [*settings.references, *([settings.spec] * settings.remote)]}
+        self._origins = set(map(origin_of, settings.references))
+        self._url = settings.spec
+        if settings.remote:
+            self._origins.add(origin_of(settings.spec))
+        else:
+            self._url = (environment.base / Path(settings.spec).expanduser()).resolve().as_uri()
 
     async def tools(self) -> Listing:
         settings = self.settings
-        url = settings.spec
-        if not settings.remote:
-            url = (self.environment.base / Path(settings.spec).expanduser()).absolute().as_uri()
-        documents = Documents(url)
+        documents = Documents(self._url)
         await documents.load(settings.spec, self._fetch)
         return await asyncio.to_thread(lambda: Importer(settings, documents, self.environment).listing())
 

@@ -47,7 +47,7 @@ def types_of(given: JsonObject) -> list[str]:
 
 def or_null(converted: JsonObject) -> JsonObject:
     if converted.keys() & {"$ref", "allOf", "anyOf", "not", "const"}:
-        about = {key: converted[key] for key in ("description", "default") if key in converted}
+        about: JsonObject = {key: converted[key] for key in ("description", "default") if key in converted}
         return {**about, "anyOf": [{key: converted[key] for key in converted if key not in about}, {"type": "null"}]}
     converted = dict(converted)
     if "type" in converted and "null" not in (types := listed(converted["type"])):

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import ClassVar
 
 from agentreach.adapters.openapi.documents import Documents
-from agentreach.adapters.openapi.keywords import is_pattern, listed, mapping, or_null, plain_keywords
+from agentreach.adapters.openapi.keywords import is_pattern, listed, mapping, or_null, plain_keywords, types_of
 from agentreach.core.codec import Json, JsonObject
 
 _ONE = frozenset(
@@ -46,7 +46,8 @@ class Converter(ABC):
             converted = _beside(self.referred(reference), converted)
         elif len(converted.get("allOf", ())) == 1:
             converted = _beside(converted.pop("allOf")[0], converted)
-        return or_null(converted) if True in (given.get("nullable"), given.get("x-nullable")) else converted
+        nullable = True in (given.get("nullable"), given.get("x-nullable"))
+        return or_null(converted) if nullable or ("enum" in converted and "null" in types_of(given)) else converted
 
     def members(self, given: Json, depth: int = 10) -> Iterator[JsonObject]:
         """A schema, and every schema that its `allOf` brings in."""

@@ -32,11 +32,8 @@ class Signatures:
         if content := mapping(body.get("content")):
             signature.add_body(body, Payload(content, self.values))
         definitions = self.values.definitions() | self.files.definitions()
-        return {
-            key: value
-            for key, value in {**signature.schema, "$defs": definitions}.items()
-            if value not in ([], {}) or key == "properties"
-        }
+        schema = {**signature.schema, "$defs": definitions}
+        return {key: value for key, value in schema.items() if value or key not in ("required", "$defs")}
 
 
 class _Signature:

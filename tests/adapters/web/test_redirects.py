@@ -1,0 +1,62 @@
+import pytest
+from aiohttp import web
+
+KEYS = {
+    "bearer": "bearer-8f3a",
+    "header": {"name": "X-Key", "value": "header-8f3a"},
+    "query": {"name": "k", "value": "query-8f3a"},
+}
+SIGNED_IN = {"credential": "c", "sections": {"credentials": {"c": KEYS}}}
+
+
+def moved(to, status=302):
+    """Sends /old on with its query, as web servers do."""
+
+    def answer(request):
+        location = {"Location": f"{to}?{request.query_string}"}
+        return web.Response(status=status, headers=location) if request.path == "/old" else "arrived"
+
+    return answer
+
+
+async def test_another_origin_sees_no_key(http, server, other):
+    server.answer = moved(f"{other.url}/new")
+    assert (await (await http("/old", headers={"X-Tenant": "tenant-8f3a"}, **SIGNED_IN))(a=1)).ok
+    assert other.last.target == "/new?a=1"
+    assert "8f3a" not in str(other.last)
+
+
+async def test_the_same_origin_keeps_the_credential(http, server):
+    server.answer = moved("/new")
+    assert (await (await http("/old", **SIGNED_IN))()).data == "arrived"
+    assert (server.last.target, server.last.headers["x-key"]) == ("/new?k=query-8f3a", "header-8f3a")
+
+
+async def test_another_origin_cannot_steer_the_credential_to_a_path_of_its_choice(http, server, other):
+    server.answer, other.answer = moved(f"{other.url}/old"), moved(f"{server.url}/admin")
+    await (await http("/old", **SIGNED_IN))()
+    assert server.last.target == "/admin"
+    assert "8f3a" not in str(server.last)
+
+
+@pytest.mark.parametrize(("status", "executed"), [(301, "unknown"), (302, "unknown"), (303, "yes"), (307, "no")])
+async def test_a_write_is_not_sent_again(http, server, status, executed):
+    server.answer = moved("/new", status)
+    outcome = await (await http("/old", method="POST"))(a=1)
+    assert (outcome.executed, len(server.seen)) == (executed, 1)
+    assert "/new" in outcome.text
+
+
+async def test_a_reads_body_follows_within_its_origin_only(http, server, other):
+    call = await http("/old", method="POST", tool={"effect": "read"})
+    server.answer = moved("/new", 307)
+    assert ((await call(a=1)).data, server.last.json) == ("arrived", {"a": 1})
+    server.answer = moved(other.url, 307)
+    assert "not followed" in (await call(a=1)).error.message
+    assert not other.seen
+
+
+@pytest.mark.parametrize(("to", "cause"), [("/old", "more than 10 times"), ("mailto:a@shop.test", "not an HTTP URL")])
+async def test_a_redirect_that_leads_nowhere_is_an_error(http, server, to, cause):
+    server.answer = moved(to)
+    assert cause in (await (await http("/old"))()).error.message
