@@ -4,6 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from agentreach import Reach
 from tests.support.command import REACH, reach
 
 CONFIG = """
@@ -83,3 +84,17 @@ def test_the_demo_plays_its_tour(tmp_path):
     for moment in ("TRK", "not allowed", "needs approval", '"status":"refunded"', '"units":50', "2000"):
         assert moment in result.stdout
     assert list(tmp_path.iterdir()) == []
+
+
+def test_eval_scores_a_users_own_requests(run, tmp_path):
+    cases = [{"query": "forecast for Oslo", "tools": ["weather"]}, {"query": "city forecast", "tools": ["refund"]}]
+    (tmp_path / "cases.jsonl").write_text("\n".join(map(json.dumps, cases)))
+    assert json.loads(run("eval", "cases.jsonl", "--json").stdout)["top1"] == 50
+    assert "city forecast" in run("eval", "cases.jsonl").stdout
+
+
+async def test_what_routing_learned_can_be_seen_and_reset(run, tmp_path):
+    async with Reach.from_file(tmp_path / "reach.yaml") as engine:
+        await (await engine.session(agent="support")).feedback("do I need an umbrella", tool="weather")
+    assert "umbrella" in run("learned", "--agent", "support").stdout
+    assert "Nothing" in run("learned", "--agent", "support", "--forget").stdout

@@ -2,7 +2,7 @@
 
 import click
 
-from agentreach.cli import approvals, audit, calls, check, init, keys, login, serve
+from agentreach.cli import approvals, audit, calls, check, init, keys, login, routing, serve
 from agentreach.cli.demo import demo
 
 
@@ -30,6 +30,8 @@ for _command in (
     approvals.approvals,
     audit.audit,
     keys.keys,
+    routing.evaluate,
+    routing.learned,
     login.login,
 ):
     main.add_command(_command)

@@ -45,9 +45,15 @@ budget_option = click.option("--budget", type=click.IntRange(1), help="Tokens of
 
 
 @asynccontextmanager
-async def _session(agent: str | None, session: str, context: Any) -> AsyncIterator[HostSession]:
+async def _session(
+    agent: str | None, session: str, context: Any, searching: bool = False
+) -> AsyncIterator[HostSession]:
     attended = sys.stdin.isatty() and not wants_json()
     async with engine() as reach:
+        if searching:
+            # A process this short would otherwise end before its embedding model had loaded.
+            await reach.registry.listed()
+            await reach.services.router.ready()
         yield await reach.session(
             session, agent=agent, context=context, on_approval=_confirm if attended else None, door="cli"
         )
@@ -78,7 +84,7 @@ async def tools(**who: Any) -> None:
 @runs
 async def find(text: str, limit: int, hint: str | None, **who: Any) -> int:
     """Find the tools that fit a request."""
-    async with _session(**who) as session:
+    async with _session(**who, searching=True) as session:
         found = await session.find(text, limit=limit, hint=hint)
     if wants_json():
         print_json(found)
@@ -109,7 +115,7 @@ async def call(tool: str, arguments: Any, agent: str | None, session: str, conte
 @runs
 async def ask(text: str, budget: int | None, **who: Any) -> int:
     """Find the tool for a sentence, fill in its arguments, and call it."""
-    async with _session(**who) as session:
+    async with _session(**who, searching=True) as session:
         return print_outcome(await session.ask(text, budget=budget))
 
 

@@ -24,6 +24,7 @@ async def check() -> int:
     async with engine() as reach:
         await reach.registry.listed()
         tools, problems, warnings = reach.registry.tools, reach.registry.problems, list(_loose_ends(reach))
+        warnings += [*reach.services.router.problems, *map(str, await reach.services.router.confusable())]
     inferred = {name: tool.effect for name, tool in tools.items() if tool.inferred}
     if wants_json():
         print_json({"tools": len(tools), "inferred": inferred, "problems": problems, "warnings": warnings})

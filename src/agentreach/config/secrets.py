@@ -22,4 +22,6 @@ def secrets_of(config: Config) -> Secrets:
     secrets.add_url(settings.store or "")
     if settings.llm and settings.llm.api_key:
         secrets.add(settings.llm.api_key)
+    if settings.routing.endpoint and settings.routing.endpoint.api_key:
+        secrets.add(settings.routing.endpoint.api_key)
     return secrets
