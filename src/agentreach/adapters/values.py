@@ -51,12 +51,18 @@ def labelled_bytes(value: Json) -> bytes | None:
         raise CallError("invalid_params", "The value of `base64` is not valid base64.") from None
 
 
+def whole(value: Json) -> Json:
+    """JSON Schema lets 7.0 pass as an integer, and whatever parses one from text would refuse the fraction."""
+    if isinstance(value, dict):
+        return {key: whole(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [whole(item) for item in value]
+    return int(value) if isinstance(value, float) and value.is_integer() and abs(value) < 2**53 else value
+
+
 def as_text(value: Json) -> str:
     """A string as it is, and anything else as JSON."""
-    if isinstance(value, float) and value.is_integer() and abs(value) < 2**53:
-        # JSON Schema lets 7.0 pass as an integer, and whatever expects one would refuse the fraction.
-        value = int(value)
-    return value if isinstance(value, str) else codec.encode(value).decode()
+    return value if isinstance(value, str) else codec.encode(whole(value)).decode()
 
 
 def declared(spec: ToolSpec) -> dict[str, JsonObject]:

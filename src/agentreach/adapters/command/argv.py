@@ -1,22 +1,14 @@
 """A command line in which the model's text is only ever data: never the program, a script or an option."""
 
-import re
 from collections.abc import Sequence
-from pathlib import PurePath
 
+from agentreach.adapters.command.scripts import code_among
 from agentreach.adapters.command.template import Template
 from agentreach.adapters.values import as_text, declared
 from agentreach.core.call import Call
 from agentreach.core.codec import Json
 from agentreach.core.errors import CallError, ConfigError
 from agentreach.core.spec import ToolSpec
-
-# Each runs as code its first operand, which follows its options: a script's text, or the name of its file.
-_INTERPRETER = re.compile(r"(?:a|ba|c|da|fi|k|mk|tc|z)?sh|(?:python|perl|ruby|node|php|[gm]?awk)[\d.]*")
-_SCRIPT_OPTION = re.compile(r"-[a-zA-Z]*c|--(?:command|eval)")
-# Each joins its arguments into a line for a shell.
-_JOINER = re.compile(r"eval|watch|ssh|cmd|powershell|pwsh")
-_LAUNCHER = re.compile(r"env|sudo|doas|nice|nohup|setsid|timeout|time|xargs|busybox|docker|podman|kubectl|uv|flock")
 
 
 class Argv:
@@ -26,20 +18,36 @@ class Argv:
             [Template(word, names) for word in ([item] if isinstance(item, str) else item)] for item in items
         ]
         self._stdin = Template(stdin or "", names)
-        _check_that_values_are_data([word for group in self._groups for word in group], self._stdin)
+        words = [word for group in self._groups for word in group]
+        if not words or words[0].names:
+            raise ConfigError("`argv` must start with the program, which cannot come from an argument")
+        self._code = code_among(words, self._stdin)
+        for name in (name for word in self._code for name in word.names):
+            if names[name].get("type") not in ("integer", "number", "boolean") and "enum" not in names[name]:
+                raise ConfigError(
+                    f"this would run '{{{name}}}' as code. Pass it as an argument of its own, "
+                    f"""as in [sh, -c, 'du -s -- "$1"', sh, "{{{name}}}"]"""
+                )
 
     def fill(self, call: Call) -> tuple[list[str], bytes]:
         """The arguments and the standard input."""
         argv: list[str] = []
-        options_ended = False
+        options_ended = dropped = False
         for group in self._groups:
             values = [word.fill(call) for word in group]
             if None in values or [] in values:
+                if any(word in self._code for word in group):
+                    # The next word would take the script's place.
+                    needed = ", ".join(name for word in group for name in word.names)
+                    raise CallError("invalid_params", f"The command needs {needed}. Call again with it.")
+                dropped = len(group) == 1
                 continue
             for word, value in zip(group, values, strict=True):
                 for item in value if isinstance(value, list) else [value]:
                     argv.append(self._checked(word, item, call, options_ended) if word.names else item)
-                options_ended |= word.literals == ["--"]
+                # An option that has lost its value would take the -- for it.
+                options_ended |= word.literals == ["--"] and not (dropped and argv[-2].startswith("-"))
+                dropped = False
         stdin = self._stdin.fill(call)
         return argv, b"" if stdin is None else as_text(stdin).encode()
 
@@ -61,32 +69,3 @@ class Argv:
         """Whether the operator wrote the value."""
         schema = self._schemas[name]
         return name not in call.arguments or "enum" in schema or "enum" in schema.get("items", {})
-
-
-def _check_that_values_are_data(words: list[Template], stdin: Template) -> None:
-    if not words or words[0].names:
-        raise ConfigError("`argv` must start with the program, which cannot come from an argument")
-    programs = [PurePath(word.literals[0]).name.removesuffix(".exe") for word in words]
-    for index, program in enumerate(programs if _LAUNCHER.fullmatch(programs[0]) else programs[:1]):
-        rest = words[index + 1 :]
-        if _INTERPRETER.fullmatch(program):
-            code = _code(rest, stdin)
-        else:
-            code = rest if _JOINER.fullmatch(program) else []
-        for name in (name for word in code for name in word.names):
-            raise ConfigError(
-                f"{program} would run '{{{name}}}' as code. Pass it as an argument of its own, "
-                f"""as in [sh, -c, 'du -s -- "$1"', sh, "{{{name}}}"]"""
-            )
-
-
-def _code(words: list[Template], stdin: Template) -> list[Template]:
-    """The words, of those after an interpreter, that it could run."""
-    scripts = (index + 1 for index, word in enumerate(words) if _SCRIPT_OPTION.fullmatch(word.literals[0]))
-    operands = (index for index, word in enumerate(words) if not word.literals[0].startswith("-"))
-    first = next(operands, None)
-    if first is None:
-        return [*words, stdin]
-    # The first operand may be an option's value, as in `bash -o pipefail -c SCRIPT`.
-    script = next(scripts, first) if words[first - 1].literals[0][-1:] in ("o", "O", "W", "X") else first
-    return words[: max(first, script) + 1]

@@ -70,9 +70,9 @@ class PostgresConnection:
         except (*_FAILURES, CallError) as error:
             self._prepared.pop(query, None)
             try:
-                await (
-                    transaction.rollback() if self._connection.is_in_transaction() else self._connection.execute(";")
-                )
+                # A server that still answers has undone the statement, even if it was the commit that failed.
+                is_open = self._connection.is_in_transaction()
+                await (transaction.rollback() if is_open else self._connection.execute("SELECT 1"))
             except _FAILURES:
                 raise interrupted(error) from None
             if not (was_prepared and isinstance(error, _SCHEMA_CHANGED)):

@@ -18,7 +18,7 @@ _LITERAL: Mapping[Dialect, str] = {
 }
 _MEMBERSHIP = r"\b(?P<operator>(?:NOT\s+)?IN)\s*(?P<open>\(\s*)?:(?P<list>[^\W\d]\w*)(?(open)\s*\))"
 _VALUE = r"(?<![:\w]):(?P<name>[^\W\d]\w*)(?P<null_test>(?=\s+IS\s+(?:NOT\s+)?NULL\b))?"
-_NO_ROWS = "SELECT NULL FROM (SELECT 1) AS nothing WHERE 1 = 0"
+_NO_ROWS = "SELECT NULL FROM (SELECT 1) AS one_row WHERE 1 = 0"
 
 
 class Slot(NamedTuple):

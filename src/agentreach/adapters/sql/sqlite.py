@@ -50,9 +50,13 @@ class SqliteConnection:
 
     async def close(self) -> None:
         self._stopped = True
-        closed = self._thread.submit(lambda: [handle.close() for handle in self._handles.values()])
+        closed = self._thread.submit(self._close_handles)
         self._thread.shutdown(wait=False)
         await asyncio.shield(asyncio.wrap_future(closed))
+
+    def _close_handles(self) -> None:
+        for handle in self._handles.values():
+            handle.close()
 
     def _run(self, text: str, bound: list[object], rows: Rows, write: bool) -> None:
         handle = self._handles.get(write) or self._open(write)

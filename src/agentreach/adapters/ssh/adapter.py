@@ -1,5 +1,7 @@
 """A program as a command line for a remote login shell."""
 
+import shlex
+
 from agentreach.adapters.command.output import Output
 from agentreach.adapters.command.program import ProgramAdapter
 from agentreach.adapters.ssh.settings import SshSettings
@@ -25,10 +27,5 @@ class SshAdapter(ProgramAdapter[SshSettings]):
     async def run(self, call: Call, argv: list[str], stdin: bytes, output: Output) -> int:
         if env := self.settings.env:
             argv = ["env", *(f"{name}={value}" for name, value in env.items()), *argv]
-        enter = f"cd {_quoted(self.settings.cwd)} && " if self.settings.cwd else ""
-        return await self._links.run(call, f"{enter}exec {' '.join(map(_quoted, argv))}", stdin, output)
-
-
-def _quoted(word: str) -> str:
-    """SSH carries one line, which the login shell splits. shlex.quote leaves backslashes that fish would act on."""
-    return "'" + word.translate({ord("'"): r"'\''", ord("\\"): r"'\\'"}) + "'"
+        enter = f"cd {shlex.quote(self.settings.cwd)} && " if self.settings.cwd else ""
+        return await self._links.run(call, f"{enter}exec {shlex.join(argv)}", stdin, output)

@@ -1,8 +1,8 @@
 """Connections to one host, each carrying several commands at once."""
 
 import asyncio
+import logging
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -10,51 +10,27 @@ import asyncssh
 
 from agentreach.adapters.command.output import Output
 from agentreach.adapters.sending import still_unsent
+from agentreach.adapters.ssh.session import Session
 from agentreach.adapters.ssh.settings import Host
+from agentreach.core.background import Background
 from agentreach.core.call import Call
 from agentreach.core.errors import Interrupted, Unreachable
+
+log = logging.getLogger("agentreach")
 
 # OpenSSH allows 10, and counts one that is still closing.
 _SESSIONS = 7
 _KEEPALIVE_SECONDS = 30
-
-
-class _Session(asyncssh.SSHClientSession[bytes]):
-    def __init__(self, output: Output) -> None:
-        self._output = output
-        self.channel: asyncssh.SSHClientChannel[bytes] | None = None
-        """Set just before the command is sent."""
-
-    def connection_made(self, chan: asyncssh.SSHClientChannel[bytes]) -> None:
-        self.channel = chan
-
-    def data_received(self, data: bytes, datatype: int | None) -> None:
-        self._output.add(data, stderr=datatype is not None)
-
-    def exit_status_received(self, status: int) -> None:
-        self._output.exited()
-
-    def connection_lost(self, exc: Exception | None) -> None:
-        self._output.closed()
-
-    def end(self) -> None:
-        if self.channel:
-            if self.channel.get_returncode() is None:
-                # OpenSSH passes the signal to the whole process group.
-                with suppress(OSError):
-                    self.channel.kill()
-            self.channel.abort()
+_KILL_SECONDS = 10
 
 
 @dataclass(eq=False)
 class _Link:
     hops: list[asyncssh.SSHClientConnection] = field(default_factory=list)
-    sessions: set[_Session] = field(default_factory=set)
+    sessions: set[Session] = field(default_factory=set)
     room: int = _SESSIONS
 
     def close(self) -> None:
-        for session in self.sessions:
-            session.end()
         for hop in reversed(self.hops):
             hop.close()
 
@@ -62,45 +38,69 @@ class _Link:
 class Links:
     def __init__(self, route: Sequence[Host]) -> None:
         self._route = route
+        self._name = route[-1].host
         self._links: list[_Link] = []
         self._choosing = asyncio.Lock()
+        self._killing = Background()
 
     async def run(self, call: Call, command: str, stdin: bytes, output: Output) -> int:
-        name = self._route[-1].host
         while True:
-            session = _Session(output)
+            session = Session(output)
             with still_unsent(call):
                 link, fresh = await self._place(session)
             try:
-                return await _run(link, session, command, stdin, output)
+                return await session.run(link.hops[-1], command, stdin)
             except (asyncssh.Error, OSError) as error:
                 if session.channel:
-                    raise Interrupted(f"The connection to {name} was lost while the command ran: {error}") from None
+                    raise Interrupted(f"The connection to {self._name} was lost: {error}") from None
                 # Either the link is dead, or this server allows fewer sessions on one.
                 link.room = len(link.sessions) - 1
                 if fresh:
-                    raise Unreachable(f"{name} would not start a session: {error}") from None
+                    raise Unreachable(f"{self._name} would not start a session: {error}") from None
             finally:
-                session.end()
-                link.sessions.discard(session)
+                self._release(link, session)
 
     async def close(self) -> None:
+        for link in self._links:
+            for session in list(link.sessions):
+                self._release(link, session)
+        await self._killing.drain()
         links, self._links = self._links, []
         for link in links:
             link.close()
         await asyncio.gather(*(hop.wait_closed() for link in links for hop in link.hops))
 
-    async def _place(self, session: _Session) -> tuple[_Link, bool]:
+    def _release(self, link: _Link, session: Session) -> None:
+        if session.running:
+            session.running = False
+            self._killing.spawn(self._kill(link, session))
+        else:
+            link.sessions.discard(session)
+
+    async def _kill(self, link: _Link, session: Session) -> None:
+        spare = link
+        try:
+            async with asyncio.timeout(_KILL_SECONDS):
+                command = await session.kill_command()
+                # While the command runs, it counts against the sessions of its own link.
+                spare, _ = await self._place(session)
+                await spare.hops[-1].run(command)
+        except (asyncssh.Error, OSError, Unreachable) as error:
+            log.warning("A command may still be running on %s: %r", self._name, error)
+        finally:
+            link.sessions.discard(session)
+            spare.sessions.discard(session)
+
+    async def _place(self, session: Session) -> tuple[_Link, bool]:
+        """A link with room for the session, and whether it is new."""
         async with self._choosing:
             for dead in [link for link in self._links if not link.room or link.hops[-1].is_closed()]:
                 self._links.remove(dead)
                 dead.close()
-            link = next((link for link in self._links if len(link.sessions) < link.room), None)
-            if fresh := link is None:
-                self._links.append(await self._connect())
-            link = link or self._links[-1]
+            roomy = next((link for link in self._links if len(link.sessions) < link.room), None)
+            link = roomy or await self._connect()
             link.sessions.add(session)
-            return link, fresh
+            return link, roomy is None
 
     async def _connect(self) -> _Link:
         link = _Link()
@@ -110,19 +110,8 @@ class Links:
         except BaseException:
             link.close()
             raise
+        self._links.append(link)
         return link
-
-
-async def _run(link: _Link, session: _Session, command: str, stdin: bytes, output: Output) -> int:
-    channel, _ = await link.hops[-1].create_session(lambda: session, command, encoding=None)
-    # The program may have ended without reading.
-    with suppress(BrokenPipeError):
-        channel.write(stdin)
-        channel.write_eof()
-    await output.ended()
-    if (status := channel.get_returncode()) is None:
-        raise ConnectionError("it gave no exit status")
-    return status
 
 
 async def _connect(host: Host, tunnel: asyncssh.SSHClientConnection | None) -> asyncssh.SSHClientConnection:

@@ -1,0 +1,5 @@
+"""SOAP services, from a WSDL."""
+
+from agentreach.adapters.soap.adapter import SoapAdapter
+
+__all__ = ["SoapAdapter"]

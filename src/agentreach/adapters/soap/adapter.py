@@ -1,0 +1,67 @@
+"""Every operation of a WSDL as a tool. zeep writes and reads the XML, and Reach's own client carries it."""
+
+import asyncio
+
+from agentreach.adapters.credentials import Request
+from agentreach.adapters.http.link import Link
+from agentreach.adapters.http.service import hide
+from agentreach.adapters.http.urls import origin_of
+from agentreach.adapters.soap.settings import SoapSettings, is_url
+from agentreach.core.adapter import Environment, Listing, Source
+from agentreach.core.call import Call
+from agentreach.core.extras import needs_extra
+from agentreach.core.outcome import Outcome
+
+# A longer answer takes over a millisecond to parse.
+_PARSED_ON_THE_LOOP = 4096
+_FETCH_SECONDS = 20.0
+
+
+class SoapAdapter(Source[SoapSettings]):
+    Settings = SoapSettings
+
+    def __init__(self, settings: SoapSettings, environment: Environment) -> None:
+        super().__init__(settings, environment)
+        with needs_extra("soap"):
+            from agentreach.adapters.soap import wsdl
+        self._listing = wsdl.listing
+        self._headers = {name.lower(): value for name, value in settings.headers.items()}
+        self._links: dict[str, Link] = {}
+        hide(environment, self._headers)
+        if settings.wsse:
+            environment.secrets.add(settings.wsse.password)
+        for part in settings.soap_headers.values():
+            hide(environment, {name: str(value) for name, value in part.items()} if isinstance(part, dict) else {})
+        home = settings.url or (settings.wsdl if is_url(settings.wsdl) else None)
+        self._home = self.backend = self._link(home).origin if home else None
+
+    async def tools(self) -> Listing:
+        loop = asyncio.get_running_loop()
+
+        def fetch(url: str) -> bytes:
+            return asyncio.run_coroutine_threadsafe(self._fetch(url), loop).result(_FETCH_SECONDS + 1)
+
+        return await asyncio.to_thread(self._listing, self.settings, self.environment.base, fetch)
+
+    async def call(self, call: Call) -> Outcome:
+        operation = call.tool.target
+        request = operation.request(call.arguments)
+        request.headers |= self._headers
+        reply = await self._link(request.url).send(request, call)
+        if len(reply.body) > _PARSED_ON_THE_LOOP:
+            return Outcome(data=await asyncio.to_thread(operation.result, reply, call.warnings))
+        return Outcome(data=operation.result(reply, call.warnings))
+
+    def _link(self, url: str) -> Link:
+        if url not in self._links:
+            self._links[url] = Link(self.environment, url, self.settings.credential)
+        return self._links[url]
+
+    async def _fetch(self, url: str) -> bytes:
+        """A schema that is imported from another origin gets no credential."""
+        at_home = origin_of(url) == self._home
+        link = self._link(url) if at_home else Link(self.environment, url)
+        async with asyncio.timeout(_FETCH_SECONDS):
+            reply = await link.send(Request("GET", url, dict(self._headers) if at_home else {}))
+        reply.raise_for_status()
+        return reply.body

@@ -1,0 +1,112 @@
+"""One operation: arguments into an envelope, and an answer into data or a fault."""
+
+import logging
+from contextvars import ContextVar
+from datetime import timedelta
+from types import SimpleNamespace
+from typing import Any
+
+import isodate  # type: ignore[import-untyped]
+from lxml import etree
+from zeep import exceptions, xsd
+from zeep.wsdl.attachments import MessagePack
+
+from agentreach.adapters.credentials import Request
+from agentreach.adapters.http.reply import Reply
+from agentreach.adapters.soap.settings import SoapSettings
+from agentreach.adapters.values import plain, whole
+from agentreach.core.codec import Json, JsonObject
+from agentreach.core.errors import CallError, Declined, Failed
+
+# These say that the message was at fault, and so was not processed.
+_REFUSALS = ("Client", "Sender", "MustUnderstand", "VersionMismatch")
+_MOST_WARNINGS = 5
+_UNREADABLE = (exceptions.Error, etree.Error, ValueError, ArithmeticError, AttributeError, LookupError, TypeError)
+
+
+_warnings: ContextVar[list[str] | None] = ContextVar("warnings", default=None)
+
+
+def _report_dropped_value(record: logging.LogRecord) -> bool:
+    """zeep makes None of a value that does not fit its type, and tells only its log."""
+    warnings = _warnings.get()
+    if warnings is not None and record.exc_info and len(warnings) < _MOST_WARNINGS:
+        warnings.append(f"A value does not fit its type in the WSDL, and is given as null: {record.exc_info[1]}")
+    return warnings is None
+
+
+for _logger in ("zeep.xsd.types.simple", "zeep.xsd.elements.attribute"):
+    logging.getLogger(_logger).addFilter(_report_dropped_value)
+
+
+class Operation:
+    def __init__(self, client: Any, described: Any, address: str, settings: SoapSettings) -> None:
+        self.body = described.input.body
+        self._client = client
+        self._described = described
+        self._address = address
+        parts = dict(described.input.header.type.elements) if described.input.header else {}
+        self._soap_headers = {name: value for name, value in settings.soap_headers.items() if name in parts}
+
+    def request(self, arguments: JsonObject) -> Request:
+        simple = self.body is not None and not isinstance(self.body.type, xsd.ComplexType)
+        named = whole(arguments)
+        positional = [named.pop("value")] if simple else []
+        # Always set, so that no argument can.
+        named["_soapheaders"] = self._soap_headers
+        try:
+            # zeep's public way to make an envelope leaves out the HTTP headers that go with it.
+            envelope, headers = self._described.binding._create(
+                self._described.name, positional, named, self._client, {"address": self._address}
+            )
+        except (exceptions.Error, TypeError, ValueError) as error:
+            raise CallError("invalid_params", f"These arguments make no valid SOAP request: {error}") from None
+        body = etree.tostring(envelope, xml_declaration=True, encoding="utf-8")
+        return Request("POST", self._address, {name.lower(): value for name, value in headers.items()}, body)
+
+    def result(self, reply: Reply, warnings: list[str]) -> Json:
+        if reply.status < 300 and not reply.body and not self._described.output:
+            return None
+        headers = {"Content-Type": reply.header("content-type") or "text/xml"}
+        reporting = _warnings.set(warnings)
+        try:
+            response = SimpleNamespace(status_code=reply.status, content=_xml(reply), headers=headers, encoding=None)
+            return plain(_native(self._described.binding.process_reply(self._client, self._described, response)))
+        except _UNREADABLE as error:
+            if isinstance(error, exceptions.Fault) and error.code:
+                raise _fault(error, reply) from None
+            reply.raise_for_status()
+            cause = "it has a DTD" if isinstance(error, exceptions.DTDForbidden) else reply.excerpt(str(error))
+            raise Failed(f"The answer is not the SOAP that the WSDL describes: {cause}") from None
+        finally:
+            _warnings.reset(reporting)
+
+
+def _xml(reply: Reply) -> bytes:
+    """The parser sees no HTTP header, so it would take XML that declares no encoding as UTF-8."""
+    undeclared = b"encoding" not in reply.body[:60] and reply.media_type != "multipart/related"
+    return reply.text().encode() if undeclared and reply.charset not in (None, "utf-8") else reply.body
+
+
+def _fault(fault: Any, reply: Reply) -> CallError:
+    code = fault.code.strip().rpartition(":")[2]
+    message = f"The service answered with a {code} fault: {reply.excerpt(fault.message or '')}"
+    if fault.detail is not None:
+        leaves = (node for node in fault.detail.iter(etree.Element) if (node.text or "").strip())
+        if detail := "; ".join(f"{etree.QName(node).localname}: {node.text.strip()}" for node in leaves):
+            message += f" ({reply.excerpt(detail)})"
+    return Declined(message) if code.startswith(_REFUSALS) else Failed(message)
+
+
+def _native(value: Any) -> Any:
+    """zeep's and lxml's own classes, as built-in ones."""
+    match value:
+        case xsd.CompoundValue() | dict():
+            return {name: _native(value[name]) for name in value}
+        case list():
+            return [_native(item) for item in value]
+        case timedelta() | isodate.Duration():
+            return isodate.duration_isoformat(value)
+        case MessagePack():
+            return {"result": _native(value.root), "attachments": [part.content for part in value.attachments]}
+    return etree.tostring(value, encoding="unicode") if etree.iselement(value) else value

@@ -1,0 +1,85 @@
+"""From a WSDL to tools. All of this blocks."""
+
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
+
+import zeep
+from lxml import etree
+from zeep.loader import parse_xml
+from zeep.wsdl.bindings.soap import SoapBinding
+from zeep.wsse.username import UsernameToken
+
+from agentreach.adapters.soap.operation import Operation
+from agentreach.adapters.soap.schemas import Schemas
+from agentreach.adapters.soap.settings import SoapSettings, is_url
+from agentreach.core.adapter import Listing, Offer
+from agentreach.core.errors import ConfigError
+from agentreach.core.model import suggest
+
+_NAMESPACES = {"w": "http://schemas.xmlsoap.org/wsdl/", "x": "http://www.w3.org/2001/XMLSchema"}
+# Without a DTD there are no entities, external or otherwise.
+_PARSING = zeep.Settings(forbid_dtd=True)
+
+
+class _Documents(zeep.Transport):
+    """Loads the WSDL and its imports, and keeps what zeep drops: documentation and enumerations."""
+
+    def __init__(self, fetch: Callable[[str], bytes], remote: bool) -> None:
+        super().__init__()  # type: ignore[no-untyped-call]
+        self._fetch = fetch
+        self._remote = remote
+        self.notes: dict[str, str] = {}
+        self.choices: dict[str, list[str]] = {}
+
+    def load(self, url: str) -> bytes:
+        if self._remote and not is_url(url):
+            raise ConfigError(f"a WSDL from a URL may not import the local file {url}")
+        content = self._fetch(url) if is_url(url) else Path(url).read_bytes()
+        root = parse_xml(content, self, settings=_PARSING)  # type: ignore[arg-type]
+        for note in root.iterfind("w:portType/w:operation/w:documentation", _NAMESPACES):
+            self.notes[note.getparent().get("name")] = " ".join("".join(note.itertext()).split())
+        for kind in root.xpath("//x:schema/x:simpleType[x:restriction/x:enumeration]", namespaces=_NAMESPACES):
+            name = etree.QName(kind.getparent().get("targetNamespace"), kind.get("name")).text
+            self.choices[name] = list(map(str, kind.xpath("*/x:enumeration/@value", namespaces=_NAMESPACES)))
+        return content
+
+
+def listing(settings: SoapSettings, base: Path, fetch: Callable[[str], bytes]) -> Listing:
+    remote, token = is_url(settings.wsdl), settings.wsse
+    documents = _Documents(fetch, remote)
+    client = zeep.Client(  # type: ignore[no-untyped-call]
+        settings.wsdl if remote else str(base / Path(settings.wsdl).expanduser()),
+        wsse=token and UsernameToken(token.username, token.password, use_digest=token.digest),  # type: ignore[no-untyped-call]
+        transport=documents,
+        settings=_PARSING,
+    )
+    found, taken = Listing([]), set()
+    for port in _ports(client, settings.port):
+        for name, described in port.binding.all().items():
+            try:
+                operation = Operation(client, described, settings.url or port.binding_options["address"], settings)
+                schema = Schemas(documents.choices).input(operation.body)
+            except (AttributeError, TypeError, ValueError, RecursionError) as error:
+                found.problems.append(f"{name} is left out: {error}")
+                continue
+            description = documents.notes.get(name) or f"{name} of the {port.binding.port_name.localname} service"
+            unique = f"{port.name}_{name}" if name in taken else name
+            found.offers.append(Offer(unique, {"description": description, "input": schema}, target=operation))
+            taken.add(name)
+    return found
+
+
+def _ports(client: Any, wanted: str | None) -> Iterator[Any]:
+    """A service commonly offers one port type twice, for SOAP 1.1 and 1.2."""
+    every = (port for service in client.wsdl.services.values() for port in service.ports.values())
+    ports = [port for port in every if isinstance(port.binding, SoapBinding)]
+    chosen = [port for port in ports if wanted in (None, port.name)]
+    if not chosen:
+        named = f" '{wanted}'. {suggest(wanted, (port.name for port in ports))}" if wanted else ""
+        raise ConfigError(f"the WSDL has no SOAP port{named}")
+    seen = set()
+    for port in chosen:
+        if port.binding.port_name not in seen:
+            seen.add(port.binding.port_name)
+            yield port

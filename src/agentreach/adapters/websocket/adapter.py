@@ -1,0 +1,84 @@
+"""One kind of message as a tool."""
+
+from typing import Literal
+
+from pydantic import Field, field_validator
+
+from agentreach.adapters.credentials import authenticator
+from agentreach.adapters.http.reply import excerpt
+from agentreach.adapters.http.service import hide
+from agentreach.adapters.http.templates import Value
+from agentreach.adapters.http.urls import origin_of
+from agentreach.adapters.values import as_text, declared
+from agentreach.core.adapter import Adapter, AdapterSettings, Environment, Footprint
+from agentreach.core.call import Call
+from agentreach.core.codec import JsonObject
+from agentreach.core.errors import ConfigError, Failed
+from agentreach.core.extras import needs_extra
+from agentreach.core.model import mistake, suggest
+from agentreach.core.outcome import Outcome
+from agentreach.core.spec import ToolSpec
+
+
+class WebSocketSettings(AdapterSettings):
+    url: str
+    message: JsonObject | None = None
+    """A template of the request. Default: the arguments."""
+    correlate: str | Literal[False] = "id"
+    """The field in which Reach numbers a request, and the reply repeats that. With false, the next message is it."""
+    result: str = "result"
+    """The field of a reply that is the result. A reply without it is given whole."""
+    error: str = "error"
+    """The field whose value marks a reply as a failure."""
+    headers: dict[str, str] = Field(default_factory=dict)
+    subprotocols: list[str] = Field(default_factory=list)
+    credential: str | None = None
+
+    @field_validator("url")
+    @classmethod
+    def _websocket(cls, url: str) -> str:
+        if not url.startswith(("ws://", "wss://")):
+            raise mistake("write a whole address, starting with ws:// or wss://")
+        return url
+
+    def footprint(self) -> Footprint:
+        return Footprint(False, [f"http{self.url[2:]}"], [self.credential] if self.credential else [])
+
+
+class WebSocketAdapter(Adapter[WebSocketSettings]):
+    Settings = WebSocketSettings
+
+    def __init__(self, settings: WebSocketSettings, environment: Environment) -> None:
+        super().__init__(settings, environment)
+        with needs_extra("websocket"):
+            from agentreach.adapters.websocket.sockets import Endpoint, Sockets
+        self.backend = f"ws{origin_of(f'http{settings.url[2:]}')[4:]}"
+        environment.secrets.add_url(settings.url)
+        hide(environment, settings.url)
+        hide(environment, settings.headers)
+        endpoint = Endpoint(
+            settings.url,
+            tuple((name.lower(), value) for name, value in settings.headers.items()),
+            tuple(settings.subprotocols),
+            authenticator(environment, settings.credential, settings.url) if settings.credential else None,
+            settings.correlate or None,
+        )
+        self._sockets = environment.shared(endpoint, lambda: Sockets(endpoint))
+        self._message = None if settings.message is None else Value(settings.message)
+
+    def check(self, spec: ToolSpec) -> None:
+        names, field = declared(spec), self.settings.correlate
+        for name in sorted(self._message.names - names.keys() if self._message else ()):
+            raise ConfigError(f"`message` uses {{{name}}}, which `input` does not declare. {suggest(name, names)}")
+        if field in (self.settings.message or names):
+            raise ConfigError(f"Reach numbers requests in '{field}'. Move that field in `message`, or set `correlate`.")
+
+    async def call(self, call: Call) -> Outcome:
+        message = self._message.fill(call.arguments) if self._message else call.arguments
+        reply = await self._sockets.exchange(call, message)
+        if not isinstance(reply, dict):
+            return Outcome(data=reply)
+        if error := reply.get(self.settings.error):
+            detail = self.environment.secrets.scrub(as_text(reply if error is True else error))
+            raise Failed(f"The service answered with an error: {excerpt(detail)}")
+        return Outcome(data=reply.get(self.settings.result, reply))

@@ -1,0 +1,142 @@
+"""The connections to one endpoint, and the replies that each is waiting for."""
+
+import asyncio
+import itertools
+import ssl
+from contextlib import suppress
+from typing import Any, NamedTuple
+
+from websockets.asyncio.client import ClientConnection, connect
+from websockets.exceptions import ConnectionClosed, InvalidStatus, WebSocketException
+from websockets.frames import CloseCode
+from websockets.protocol import State
+
+from agentreach.adapters.credentials import Authenticator, Request
+from agentreach.adapters.http.urls import is_loopback
+from agentreach.adapters.sending import still_unsent
+from agentreach.adapters.values import plain
+from agentreach.core import codec, limits
+from agentreach.core.background import Background
+from agentreach.core.call import Call
+from agentreach.core.codec import Json, JsonObject
+from agentreach.core.errors import CallError, Declined, Interrupted, Oversize, Unreachable
+
+
+class Endpoint(NamedTuple):
+    url: str
+    headers: tuple[tuple[str, str], ...]
+    subprotocols: tuple[Any, ...]
+    credential: Authenticator | None
+    correlate: str | None
+
+
+Waiting = dict[str, asyncio.Future[Json]]
+"""By request number. A future's result is the reply, or a CallError."""
+
+
+class Sockets:
+    """With correlation, one connection carries every call. Without it, each call in flight has its own."""
+
+    def __init__(self, endpoint: Endpoint) -> None:
+        self._endpoint = endpoint
+        self._open: dict[ClientConnection, Waiting] = {}
+        self._numbers = itertools.count(1)
+        self._connecting = asyncio.Lock()
+        self._background = Background()
+
+    async def exchange(self, call: Call, message: JsonObject) -> Json:
+        with still_unsent(call):
+            socket, waiting = self._free() or await self._connect()
+        number, field = next(self._numbers), self._endpoint.correlate
+        key = str(number) if field else ""
+        reply = waiting[key] = asyncio.get_running_loop().create_future()
+        try:
+            # If this fails the reader learns why, and tells every call.
+            with suppress(ConnectionClosed):
+                await socket.send(codec.encode(message | {field: number} if field else message), text=True)
+            answer = await reply
+        except asyncio.CancelledError:
+            if not field:
+                # Its late reply would be taken for the next call's.
+                self._open.pop(socket, None)
+                self._background.spawn(socket.close())
+            raise
+        finally:
+            del waiting[key]
+        if isinstance(answer, CallError):
+            raise answer
+        return answer
+
+    async def close(self) -> None:
+        await asyncio.gather(*(socket.close() for socket in self._open))
+        await self._background.drain()
+
+    def _free(self) -> tuple[ClientConnection, Waiting] | None:
+        for socket, waiting in self._open.items():
+            if socket.state is State.OPEN and (self._endpoint.correlate or not waiting):
+                return socket, waiting
+        return None
+
+    async def _connect(self) -> tuple[ClientConnection, Waiting]:
+        async with self._connecting:
+            if free := self._free():
+                return free
+            socket = await _dial(self._endpoint)
+            waiting = self._open[socket] = {}
+            self._background.spawn(self._read(socket, waiting))
+            return socket, waiting
+
+    async def _read(self, socket: ClientConnection, waiting: Waiting) -> None:
+        field = self._endpoint.correlate
+        try:
+            while True:
+                reply = _parsed(await socket.recv())
+                key = str(reply.get(field, "?")) if field and isinstance(reply, dict) else ""
+                # Anything else is a greeting, a notification, or the reply to a call that has ended.
+                if (future := waiting.get(key)) and not future.done():
+                    future.set_result(reply)
+        except ConnectionClosed as closed:
+            self._open.pop(socket, None)
+            # Among several calls, there is no telling whose reply was too long.
+            too_long = closed.sent and closed.sent.code == CloseCode.MESSAGE_TOO_BIG and not closed.rcvd_then_sent
+            for future in waiting.values():
+                if not future.done():
+                    lost = Interrupted(f"The WebSocket closed before the reply came: {closed}.")
+                    future.set_result(Oversize(limits.RESULT_BYTES) if too_long and len(waiting) == 1 else lost)
+
+
+def _parsed(message: str | bytes) -> Json:
+    try:
+        return codec.decode(message)
+    except (ValueError, RecursionError):
+        return plain(message)
+
+
+class _WithoutRedirects(connect):
+    """A redirect would take the headers, and any key among them, to another host."""
+
+    def process_redirect(self, exc: Exception) -> Exception:
+        return exc
+
+
+async def _dial(endpoint: Endpoint) -> ClientConnection:
+    request, credential = Request("GET", endpoint.url, dict(endpoint.headers)), endpoint.credential
+    if credential:
+        # The connection serves every caller, so no one caller's context may shape it.
+        await credential.apply(request, {})
+    tls = credential.tls.context if credential and credential.tls else ssl.create_default_context
+    try:
+        return await _WithoutRedirects(
+            request.url,
+            additional_headers=request.headers,
+            subprotocols=endpoint.subprotocols or None,
+            ssl=await asyncio.to_thread(tls) if request.url.startswith("wss") else None,
+            proxy=None if is_loopback(f"http{request.url[2:]}") else True,
+            max_size=limits.RESULT_BYTES,
+            close_timeout=1,
+        )
+    except (OSError, EOFError, WebSocketException) as error:
+        status = error.response.status_code if isinstance(error, InvalidStatus) else 500
+        renewed = status == 401 and credential and credential.rejected(request)
+        failure = Unreachable if status >= 500 or status == 429 or renewed else Declined
+        raise failure(f"Cannot open the WebSocket: {error}.") from None

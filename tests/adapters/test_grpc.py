@@ -1,0 +1,120 @@
+import grpc
+import pytest
+import trustme
+
+from tests.support.shops.grpc import PROTO, GrpcShop
+
+
+@pytest.fixture
+def shop():
+    return GrpcShop()
+
+
+@pytest.fixture
+async def port(shop):
+    async with shop.serving() as port:
+        yield port
+
+
+@pytest.fixture
+def connect(start):
+    async def connect(port, overrides=None, credentials=None, **settings):
+        source = {"grpc": {"target": f"127.0.0.1:{port}", **settings}, "prefix": "", "overrides": overrides}
+        reach = await start(sources={"shop": source}, credentials=credentials)
+        await reach.ready()
+        return reach, await reach.session()
+
+    return connect
+
+
+@pytest.mark.parametrize("settings", [{}, {"protos": [str(PROTO)]}], ids=["reflection", "protos"])
+async def test_every_kind_of_field_goes_there_and_back(connect, port, settings):
+    reach, session = await connect(port, **settings)
+    item = {"serial_number": "18446744073709551615", "size": "LARGE", "photo": "AP8=", "shelves": {"a": 1}}
+    item |= {"made_at": "2026-02-28T09:30:00.000000001Z", "firm": "Acme"}
+
+    data = (await session.call("Shop_Echo", {**item, "parts": [{"parts": [{"number": -(2**63)}]}]})).data
+
+    assert data.items() >= {**item, "in_stock": False, "number": "0"}.items()
+    assert data["parts"][0]["parts"][0]["number"] == str(-(2**63))
+    assert (await session.call("Shop_Shout", {"value": "hi"})).data == "HI"
+    assert reach.registry.problems == ["source shop: shop.v1.Shop.Upload is left out: it takes a stream of requests"]
+
+
+async def test_a_proto_file_gives_descriptions_and_effects(connect, port):
+    reach, _ = await connect(port, protos=[str(PROTO)])
+
+    tools = {tool.name: tool for tool in await reach.tools()}
+
+    assert (tools["Shop_Echo"].description, tools["Shop_Echo"].effect) == ("Answers with what it was given.", "read")
+    assert tools["Shop_Echo"].input["properties"]["number"]["description"] == "How many."
+    assert tools["Shop_Big"].effect == "write"
+
+
+@pytest.mark.parametrize("arguments", [{"number": 2**63}, {"person": "a", "firm": "b"}, {"size": "HUGE"}])
+async def test_arguments_that_make_no_message_are_refused_unsent(connect, shop, port, arguments):
+    _, session = await connect(port)
+
+    assert (await session.call("Shop_Echo", arguments)).error.code == "invalid_params"
+    assert shop.requests == []
+
+
+async def test_a_stream_is_passed_on_frame_by_frame_and_gathered(connect, port):
+    _, session = await connect(port)
+    seen = []
+
+    whole = await session.call("Shop_Count", {"number": 3}, on_progress=lambda progress: seen.append(progress.frame))
+    broken = await session.call("Shop_Count", {"number": 2, "text": "NOT_FOUND"})
+
+    assert [frame["number"] for frame in whole.data] == ["0", "1", "2"]
+    assert seen == whole.data
+    assert (broken.error.executed, "after 2 frames" in broken.error.message) == ("yes", True)
+
+
+@pytest.mark.parametrize("status", ["UNAVAILABLE", "INTERNAL", "RESOURCE_EXHAUSTED", "DEADLINE_EXCEEDED"])
+async def test_a_status_that_can_follow_the_work_leaves_a_write_in_doubt(connect, port, status):
+    _, session = await connect(port)
+
+    assert (await session.call("Shop_Refuse", {"text": status})).error.code == "outcome_unknown"
+
+
+async def test_the_server_gets_the_deadline_metadata_credential_and_idempotency_key(connect, shop, port):
+    keyed = {"Shop_Echo": {"effect": "write", "idempotency": "key", "timeout": 500}}
+    credentials = {"shop": {"bearer": "shop-token"}}
+    _, session = await connect(port, keyed, credentials, credential="shop", metadata={"X-Tenant": "north"})
+
+    outcome = await session.call("Shop_Echo")
+
+    (seen,) = shop.requests
+    assert (seen["authorization"], seen["x-tenant"]) == ("Bearer shop-token", "north")
+    assert seen["idempotency-key"] == f"reach-{outcome.trace_id}"
+    assert 300 < seen["remaining"] < 510
+
+
+async def test_tls_is_verified_and_can_be_mutual(connect, shop, tmp_path):
+    authority = trustme.CA()
+    server = authority.issue_cert("127.0.0.1")
+    authority.cert_pem.write_to_path(ca := str(tmp_path / "ca.pem"))
+    authority.issue_cert("reach.test").private_key_and_cert_chain_pem.write_to_path(
+        cert := str(tmp_path / "client.pem")
+    )
+    identity = [(server.private_key_pem.bytes(), server.cert_chain_pems[0].bytes())]
+
+    async with shop.serving(grpc.ssl_server_credentials(identity, authority.cert_pem.bytes(), True)) as port:
+        _, session = await connect(port, None, {"shop": {"mtls": {"ca": ca, "cert": cert}}}, credential="shop")
+        distrustful, _ = await connect(port, tls=True)
+
+        assert (await session.call("Shop_Echo")).ok
+        assert "handshake" in distrustful.registry.problems[0].lower()
+
+
+async def test_what_cannot_be_listed_says_why(connect, shop, tmp_path):
+    (broken := tmp_path / "broken.proto").write_text('syntax = "proto3";\nmessage {')
+    async with shop.serving(reflection=False) as port:
+        for settings, problem in [
+            ({}, "Name its .proto files"),
+            ({"protos": [str(broken)]}, "broken.proto:2"),
+            ({"protos": [str(PROTO)], "services": ["Shops"]}, "no service 'Shops'"),
+        ]:
+            reach, _ = await connect(port, **settings)
+            assert problem in reach.registry.problems[0]

@@ -1,0 +1,203 @@
+"""The command and ssh adapters."""
+
+import asyncio
+import sys
+from pathlib import Path
+
+import asyncssh
+import pytest
+
+from agentreach import ConfigError, Reach
+from tests.support.daemons import is_running
+from tests.support.serving import until
+
+INPUT = {"type": "object", "properties": {"a": {}, "b": {}, "order": {"enum": ["-r", "-n"]}, "n": {"default": 3}}}
+WORDS = ["printf", "[%s]"]
+
+
+@pytest.fixture(params=["command", "ssh"])
+def place(request):
+    return request.param, request.getfixturevalue("sshd") if request.param == "ssh" else {}
+
+
+@pytest.fixture
+async def reach(start):
+    return await start(store="memory")
+
+
+@pytest.fixture
+def run(place, reach):
+    kind, where = place
+
+    async def run(argv, arguments=None, **settings):
+        tool = {"name": "run", "input": INPUT, "effect": "read", "retry": 0, kind: {**where, "argv": argv, **settings}}
+        await reach.register(tool)
+        return await (await reach.session()).call("run", arguments)
+
+    return run
+
+
+local = pytest.mark.parametrize("place", ["command"], indirect=True)
+remote = pytest.mark.parametrize("place", ["ssh"], indirect=True)
+
+
+async def test_each_value_is_one_argument_that_no_shell_reads(run):
+    values = ["a b", "; echo x", "$(echo x) `echo x` $HOME", "'", "\\'\"", "*", "~", "", "\n", "{b}"]
+
+    outcome = await run([*WORDS, "{a}"], {"a": values})
+
+    assert (outcome.data, outcome.warnings) == ("".join(f"[{value}]" for value in values), [])
+
+
+@local
+@pytest.mark.parametrize(
+    ("word", "arguments"),
+    [
+        ("{a}", {"a": "--output=x"}),
+        ("{a}", {"a": -9}),
+        ("{a}", {"a": ["x", "-r"]}),
+        ("{a}{b}", {"a": "", "b": "-r"}),
+        ("{a}.txt", {"a": "-r"}),
+        ("--{a}", {"a": "force"}),
+        ("{a}", {"a": "x\0y"}),
+        ("{a}", {"a": "x" * 3_000_000}),
+    ],
+)
+async def test_a_value_that_would_be_an_option_or_fits_no_command_line_is_refused(run, word, arguments):
+    error = (await run([*WORDS, word], arguments)).error
+
+    assert (error.code, error.executed) == ("invalid_params", "no")
+
+
+@local
+async def test_a_dash_is_allowed_where_the_operator_has_made_it_safe(run):
+    outcome = await run([*WORDS, "--depth={a}", "{order}", "--", "{a}"], {"a": "-1", "order": "-r"})
+
+    assert outcome.data == "[--depth=-1][-r][--][-1]"
+
+
+@local
+async def test_an_absent_argument_takes_its_default_or_drops_its_group(run):
+    assert (await run([*WORDS, ["-e", "{a}"], "--b={b}", ["-n", "{n}"], 5])).data == "[-n][3][5]"
+
+
+@local
+async def test_braces_that_name_no_argument_are_text(run):
+    assert (await run([*WORDS, "{print $1}", "{}", "{{.Id}}", "{{a}}"])).data == "[{print $1}][{}][{{.Id}}][{a}]"
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"argv": ["{a}"]},
+        {"argv": "du -s {a}"},
+        {"argv": ["du", {"a": None}]},
+        {"argv": ["sh", "-c", "du {a}"]},
+        {"argv": ["/bin/bash", "-euo", "pipefail", "-c", "du {a}"]},
+        {"argv": ["bash", "--rcfile", "mine", "-ic", "du {a}"]},
+        {"argv": ["timeout", "5", "sh", "-c", "{a}"]},
+        {"argv": ["python3", "-c", "print('{a}')"]},
+        {"argv": ["perl", "-e", "1;", "-e", "print '{a}'"]},
+        {"argv": ["ssh", "host", "du", "{a}"]},
+        {"argv": ["sh"], "stdin": "du {a}"},
+        {"argv": ["sh", "-s", "first"], "stdin": "du {a}"},
+    ],
+)
+def test_a_command_that_would_run_the_models_text_is_refused_at_start(settings):
+    with pytest.raises(ConfigError, match=r"as code|start with the program|write a list|in quotes"):
+        Reach(store="memory", tools={"run": {"input": INPUT, "command": settings}})
+
+
+@local
+async def test_a_script_can_take_values_as_its_arguments(run):
+    assert (await run(["sh", "-c", 'echo "$1"', "sh", "{a}"], {"a": "$0"})).data == "$0\n"
+    assert (await run([sys.executable, "-c", "import sys; print(sys.argv[1])", "{a}"], {"a": "x"})).data == "x\n"
+    assert (await run(["awk", "-v", "x={a}", "BEGIN {print x}"], {"a": "x"})).data == "x\n"
+
+
+@local
+async def test_an_absent_argument_never_moves_a_value_into_a_scripts_or_options_place(run):
+    script = ["sh", "-c", "echo {order}.", "{a}"]
+
+    assert (await run(script, {"order": "-r", "a": "echo x"})).data == "-r.\n"
+    assert (await run(script, {"a": "echo x"})).error.code == "invalid_params"
+    assert (await run([*WORDS, "-o", "{b}", "--", "{a}"], {"a": "-r"})).error.code == "invalid_params"
+
+
+async def test_the_environment_is_minimal_and_the_folder_is_the_one_given(monkeypatch, run, tmp_path):
+    monkeypatch.setenv("GATEWAY_ONLY", "hidden")
+    (folder := tmp_path / "a b").mkdir()
+
+    outcome = await run(["sh", "-c", "pwd; env"], env={"SHELF": "a 'b'"}, cwd=str(folder))
+
+    assert outcome.data.startswith(f"{folder}\n")
+    assert "SHELF=a 'b'" in outcome.data
+    assert "GATEWAY_ONLY" not in outcome.data
+
+
+async def test_input_goes_to_stdin_and_output_comes_in_the_format_asked_for(run):
+    document = {"温度": 2**70, "padding": "x" * 300_000}
+
+    assert (await run(["cat"], {"a": document}, stdin="{a}", format="json")).data == document
+    assert (await run(["printf", r"\377\000"], format="bytes")).data == {"base64": "/wA="}
+    assert "did not print JSON" in (await run(["echo", "no"], format="json")).error.message
+
+
+async def test_the_exit_status_decides_success_and_stderr_is_reported(run):
+    argv = ["sh", "-c", "echo out; echo careful >&2; exit 1"]
+
+    failed, passed = await run(argv), await run(argv, ok_codes=[0, 1])
+
+    assert failed.error.message == "sh exited with status 1.\nout\ncareful"
+    assert (passed.data, passed.warnings) == ("out\n", ["sh wrote to stderr: careful"])
+
+
+async def test_a_child_that_outlives_the_program_is_ended(run):
+    outcome = await run(["sh", "-c", "sleep 600 & echo $!"])
+
+    assert "left a process behind" in outcome.warnings[0]
+    await until(lambda: not is_running(int(outcome.data)))
+
+
+async def test_closing_reach_ends_what_is_running(run, reach, tmp_path):
+    record = tmp_path / "pid"
+    task = asyncio.create_task(run(["sh", "-c", 'sleep 600 & echo $! > "$0"; wait', str(record)]))
+    pid = int(await until(lambda: record.exists() and record.read_text()))
+
+    await reach.close()
+
+    await until(lambda: not is_running(pid))
+    assert not (await task).ok
+
+
+@local
+async def test_a_missing_program_is_named(run):
+    error = (await run(["no-such-program"])).error
+
+    assert (error.code, error.executed) == ("tool_offline", "no")
+    assert "no-such-program" in error.message
+
+
+@remote
+@pytest.mark.parametrize("hop", ["inner", "jump"])
+@pytest.mark.parametrize("problem", ["unknown", "changed"])
+async def test_a_host_whose_key_is_not_known_is_sent_nothing(run, sshd, tmp_path, hop, problem):
+    port = sshd["port"] if hop == "inner" else sshd["jump"]["port"]
+    lines = [line for line in Path(sshd["known_hosts"]).read_text().splitlines() if f":{port} " not in line]
+    if problem == "changed":
+        lines.append(f"[127.0.0.1]:{port} {asyncssh.generate_private_key('ssh-ed25519').export_public_key().decode()}")
+    (known_hosts := tmp_path / "known_hosts").write_text("\n".join(lines))
+
+    error = (await run(["touch", str(tmp_path / "ran")], known_hosts=str(known_hosts))).error
+
+    assert (error.code, error.executed) == ("tool_offline", "no")
+    assert f"host key of 127.0.0.1:{port}" in error.message
+    assert not (tmp_path / "ran").exists()
+
+
+@remote
+async def test_a_host_key_can_be_given_in_the_config(run, sshd):
+    inner, other = (line.partition(" ")[2] for line in Path(sshd["known_hosts"]).read_text().splitlines())
+
+    assert (await run(["echo", "hi"], jump=None, host_key=inner)).data == "hi\n"
+    assert "host key" in (await run(["echo", "hi"], jump=None, host_key=other)).error.message

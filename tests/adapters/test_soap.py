@@ -1,0 +1,151 @@
+from decimal import Decimal
+
+import pytest
+from aiohttp import web
+
+from tests.support.serving import upstream
+from tests.support.shops.soap import WSDL, SoapShop
+
+ENVELOPE = (
+    "<s:Envelope xmlns:s='http://schemas.xmlsoap.org/soap/envelope/'><s:Body>"
+    "<item xmlns='urn:shop'><text>{}</text></item></s:Body></s:Envelope>"
+)
+
+
+@pytest.fixture
+def shop():
+    return SoapShop()
+
+
+@pytest.fixture
+async def url(shop):
+    async with upstream(shop) as url:
+        yield url
+
+
+@pytest.fixture
+def connect(start):
+    async def connect(**settings):
+        source = {"soap": settings, "prefix": "", "overrides": {"*": {"retry": 0}}}
+        reach = await start(sources={"shop": source}, credentials={"shop": {"bearer": "shop-token"}})
+        await reach.ready()
+        return reach, await reach.session()
+
+    return connect
+
+
+def answering(**response):
+    async def handle(request):
+        return web.Response(**{"content_type": "text/xml", **response})
+
+    return upstream(handle)
+
+
+async def test_each_operation_is_one_tool_with_its_documentation_and_schema(connect, url):
+    reach, session = await connect(wsdl=f"{url}/shop.wsdl")
+
+    tools = {tool.name: tool for tool in await reach.tools()}
+
+    assert sorted(tools) == ["Add", "Big", "Echo", "Refuse", "Stall"]
+    assert tools["Echo"].description == "Answers with what it was given."
+    assert tools["Echo"].input["required"] == ["text"]
+    assert tools["Echo"].input["properties"]["size"]["enum"] == ["S", "L"]
+    assert (await session.call("Add", {"a": 2, "b": 3})).data == 5
+
+
+@pytest.mark.parametrize("port", ["Shop11", "Shop12"])
+async def test_every_kind_of_value_goes_there_and_back(connect, url, port):
+    _, session = await connect(wsdl=str(WSDL), url=url, port=port)
+    item = {
+        "text": "</text><x>",
+        "made": "2026-02-28T09:30:00+01:00",
+        "keeps": "P1M2D",
+        "firm": "Acme",
+        "fragile": True,
+    }
+    more = {"price": Decimal("1234567890123456789.10"), "photo": "AP8=", "parts": [{"text": "lid", "number": 7.0}]}
+
+    data = (await session.call("Echo", item | more)).data
+
+    assert data.items() >= {**item, "price": "1234567890123456789.10", "photo": {"base64": "AP8="}}.items()
+    assert [(part["text"], part["number"]) for part in data["parts"]] == [("lid", 7)]
+
+
+@pytest.mark.parametrize("arguments", [{"text": "\x07"}, {"text": "a", "person": "b", "firm": "c"}])
+async def test_arguments_that_make_no_envelope_are_refused_unsent(connect, shop, url, arguments):
+    _, session = await connect(wsdl=str(WSDL), url=url)
+
+    assert (await session.call("Echo", arguments)).error.code == "invalid_params"
+    assert shop.requests == []
+
+
+@pytest.mark.parametrize(
+    ("port", "code", "executed"),
+    [
+        ("Shop11", "Client", "no"),
+        ("Shop11", "Server", "yes"),
+        ("Shop12", "Sender", "no"),
+        ("Shop12", "Receiver", "yes"),
+    ],
+)
+async def test_a_fault_is_an_error_that_says_whose_it_is(connect, url, port, code, executed):
+    _, session = await connect(wsdl=str(WSDL), url=url, port=port)
+
+    error = (await session.call("Refuse", {"text": code})).error
+
+    assert (error.code, error.executed) == ("upstream_error", executed)
+    assert f"{code} fault: no such order" in error.message
+    assert ("id: A9" in error.message) == (port == "Shop11")
+
+
+@pytest.mark.parametrize(
+    ("status", "text", "code"),
+    [(502, "<html>Bad gateway</html>", "outcome_unknown"), (200, "<html>Sign in</html>", "upstream_error")],
+)
+async def test_an_answer_that_is_not_soap_is_an_error(connect, status, text, code):
+    async with answering(status=status, text=text) as url:
+        _, session = await connect(wsdl=str(WSDL), url=url)
+
+        assert (await session.call("Echo", {"text": "a"})).error.code == code
+
+
+async def test_an_answer_is_read_in_the_charset_of_its_header(connect):
+    async with answering(text=ENVELOPE.format("温度"), charset="gbk") as url:
+        _, session = await connect(wsdl=str(WSDL), url=url)
+
+        assert (await session.call("Echo", {"text": "a"})).data["text"] == "温度"
+
+
+async def test_a_value_that_does_not_fit_its_type_is_reported(connect):
+    async with answering(text=ENVELOPE.format("a").replace("</item>", "<number>many</number></item>")) as url:
+        _, session = await connect(wsdl=str(WSDL), url=url)
+
+        outcome = await session.call("Echo", {"text": "a"})
+
+    assert (outcome.data["text"], outcome.data["number"]) == ("a", None)
+    assert "'many'" in outcome.warnings[0]
+
+
+async def test_no_entity_or_import_from_a_server_reads_a_local_file(connect, tmp_path):
+    (private := tmp_path / "private").write_text("not for the model")
+    entity = f'<!DOCTYPE x [<!ENTITY e SYSTEM "{private.as_uri()}">]>' + ENVELOPE.format("&e;")
+    importing = WSDL.read_text().replace("shop.xsd", WSDL.with_name("shop.xsd").as_uri())
+
+    async with answering(text=entity) as url, answering(text=importing) as other:
+        _, session = await connect(wsdl=str(WSDL), url=url)
+        outcome = await session.call("Echo", {"text": "a"})
+        assert "it has a DTD" in outcome.error.message
+        for wsdl, problem in ((url, "DTD"), (other, "may not import the local file")):
+            reach, _ = await connect(wsdl=wsdl)
+            assert problem in reach.registry.problems[0]
+
+
+async def test_credentials_go_in_http_and_soap_headers(connect, shop, url):
+    wsse = {"username": "ann", "password": "soap-secret"}
+    _, session = await connect(wsdl=f"{url}/shop.wsdl", credential="shop", wsse=wsse, soap_headers={"session": "s-1"})
+
+    assert (await session.call("Echo", {"text": "a"})).ok
+
+    assert {headers["Authorization"] for headers in shop.requests} == {"Bearer shop-token"}
+    assert [shop.envelope.findtext(f".//{{*}}{name}") for name in ("session", "Password")] == ["s-1", "soap-secret"]
+    assert (await session.call("Add", {"a": 1, "b": 1})).ok
