@@ -166,9 +166,7 @@ async def airports(reach, folder, score):
     await step("mail", {"to": "ops@example.com", "body": {"$from": "report_1"}})
 
     assert sent == [text, text]
-    print(
-        f"Airports task: {tokens:,} tokens by reference, {through:,} through the model: {1 - tokens / through:.1%} fewer"
-    )
+    print(f"Airports: {tokens:,} tokens by reference, {through:,} through the model, {1 - tokens / through:.1%} fewer")
 
 
 async def main():

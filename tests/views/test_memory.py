@@ -1,12 +1,14 @@
 """Handles, variables and references."""
 
 import asyncio
+from ast import PyCF_ALLOW_TOP_LEVEL_AWAIT
 
 import pytest
 
 from agentreach.core.caller import Caller
 from agentreach.core.clock import HOUR, MINUTE
 from agentreach.sessions.session import Session
+from tests.support.docs import examples
 from tests.support.results import canned, orders
 
 SHOP = {
@@ -155,3 +157,18 @@ async def test_constraints_and_approvers_see_the_value_and_later_changes_do_not_
     await session.set("total", 200)
     assert (await session.approve(held.approval.id)).data == 20
     assert (await session.call("refund", arguments)).error.code == "forbidden"
+
+
+async def test_the_manuals_example_runs(reach, session):
+    await reach.register(canned("list_orders", {"orders": orders()}))
+
+    @reach.tool(effect="read")
+    async def report(rows: list[dict]) -> int:
+        """Counts rows."""
+        return len(rows)
+
+    scope = {"session": session}
+    await eval(
+        compile(examples("docs/results.md", "python")[0], "results.md", "exec", PyCF_ALLOW_TOP_LEVEL_AWAIT), scope
+    )
+    assert (scope["page"].data, scope["report"].data) == (orders()[20:40], 3)

@@ -17,7 +17,7 @@ class Budget:
     count: Callable[[str], int] = estimate
 
     def holds(self, text: str) -> bool:
-        if len(text) * 4 <= self.tokens:
+        if len(text) <= self.tokens and len(text.encode(errors="replace")) <= self.tokens:
             return True
         return len(text) <= self.tokens * _LONGEST_TOKEN and self.count(text) <= self.tokens
 

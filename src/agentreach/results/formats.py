@@ -7,6 +7,7 @@ import re
 from collections import Counter
 from collections.abc import Iterable
 from contextlib import suppress
+from itertools import islice
 from xml.etree import ElementTree
 
 from agentreach.core import codec
@@ -134,8 +135,8 @@ def _element(element: ElementTree.Element, repeated: set[tuple[str, str]]) -> Js
 def _csv(text: str) -> list[JsonObject] | None:
     first = text[:_SAMPLE].partition("\n")[0]
     delimiter = max(",\t;", key=first.count)
-    rows = filter(None, csv.reader(io.StringIO(text, newline=""), delimiter=delimiter))
-    header = next(rows, []) if delimiter in first else []
+    header = next(csv.reader([first], delimiter=delimiter), [])
     if len(set(header)) < max(len(header), 2) or _LOG_LINE.match(first) or any(len(name) > 80 for name in header):
         return None
+    rows = filter(None, islice(csv.reader(io.StringIO(text, newline=""), delimiter=delimiter), 1, None))
     return [dict(zip(header, row, strict=True)) for row in rows]

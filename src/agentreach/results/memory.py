@@ -83,13 +83,13 @@ class Memory:
         if location and location.expires > self._store.clock.now():
             if stored := self._recent.get(location.seq):
                 return stored
-            if sealed := await self.table.sealed(location):
-                if sealed[0] is None:
-                    raise CallError("not_found", f"'{name}' was too large to keep unnamed. Read it again with save_as.")
-                if len(sealed[0]) < _INLINE_BYTES:
-                    return self._open(*sealed)
-                stored = self._recent[location.seq] = await self._workers.run(self._open, *sealed)
-                return stored
+            data, words = await self.table.sealed(location)
+            if data is None:
+                raise CallError("not_found", f"'{name}' was not kept, being large. Read it again with save_as.")
+            if len(data) < _INLINE_BYTES:
+                return self._open(data, words)
+            stored = self._recent[location.seq] = await self._workers.run(self._open, data, words)
+            return stored
         if location:
             raise CallError("not_found", f"The result '{name}' has expired. Call the tool again.")
         if _HANDLE.fullmatch(name):

@@ -30,7 +30,7 @@ def number(value: Json) -> Number | None:
 def total(numbers: Collection[Json]) -> Number:
     """The sum of numbers or numerals as they are written, so that 0.1 and 0.2 make 0.3."""
     if all(type(each) is int for each in numbers):
-        return sum(each for each in numbers)  # type: ignore[no-any-return]
+        return int(sum(numbers))
     with localcontext(_EXACT):
         return plain(sum((Decimal(str(each)) for each in numbers), Decimal()))
 

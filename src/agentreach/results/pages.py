@@ -13,8 +13,12 @@ _BLOCK = 65_536
 _BYTES_PER_TOKEN = 10
 
 
+def as_json(value: Json) -> str:
+    return codec.encode(value).decode()
+
+
 def as_text(value: Json) -> str:
-    return value if isinstance(value, str) else codec.encode(value).decode()
+    return value if isinstance(value, str) else as_json(value)
 
 
 def how_to_read(request: JsonObject) -> str:

@@ -37,7 +37,8 @@ class Results:
         self._settings = settings
         self._workers = Workers()
         self.memory = Memory(store, settings.lifetime, self._workers)
-        self._viewer = Viewer(settings, self.memory, self._workers, llm and Summaries(llm, settings.summary_timeout))
+        summaries = Summaries(llm, settings.summary_timeout) if llm else None
+        self._viewer = Viewer(settings, self.memory, self._workers, summaries)
         self.view = self._viewer.view
         """The view stage."""
 

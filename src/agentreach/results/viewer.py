@@ -8,6 +8,7 @@ from cachetools import LRUCache
 from agentreach.config.results import ResultSettings
 from agentreach.core import codec
 from agentreach.core.call import Call, Proceed
+from agentreach.core.codec import Json
 from agentreach.core.outcome import Outcome
 from agentreach.core.tokens import estimate
 from agentreach.results import status
@@ -23,8 +24,12 @@ from agentreach.results.workers import Workers
 T = TypeVar("T")
 
 _INLINE_BYTES = 16_384
-_ROUGH_BYTES_PER_TOKEN = 3
 _SUMMARY_INPUT_TOKENS = 6000
+
+
+def _roughly(text: bytes) -> int:
+    """Tokens of a result that is shown whole. It saves none, so it is not worth the time that counting takes."""
+    return len(text) // 3 + 1
 
 
 class Viewer:
@@ -55,8 +60,7 @@ class Viewer:
         if is_ok and not extras and len(payload := outcome.payload()) <= self._tokens(call, data):
             outcome.text = data if isinstance(data, str) else payload.decode()
             if call.caller.session is not None:
-                tokens = len(payload) // _ROUGH_BYTES_PER_TOKEN + 1
-                self._keep(call, outcome, payload, tokens=(tokens, tokens))
+                self._keep(call, outcome, payload, tokens=(_roughly(payload),) * 2)
         else:
             await self._present(call, outcome)
         return outcome
@@ -108,14 +112,12 @@ class Viewer:
     def _finish(self, call: Call, view: View, text: str) -> None:
         outcome, content = view.outcome, view.content
         words = content.words if content else ""
-        if outcome.data is None and (outcome.text if outcome.ok else outcome.handle):
-            subject = outcome.text if outcome.ok else status.describe(outcome)
-            payload = codec.encode(subject)
-        else:
-            subject, payload = content and content.subject, outcome.payload()
-        raw = shown = view.budget.measure(text)
+        subject: Json = content.subject if content else status.describe(outcome)
+        payload = codec.encode(subject) if outcome.data is None and isinstance(subject, str) else outcome.payload()
+        raw = shown = _roughly(text.encode())
         if outcome.handle:
-            raw = view.budget.measure(subject if isinstance(subject, str) else payload) + view.budget.measure(words)
+            measure = view.budget.measure
+            raw, shown = measure(subject if isinstance(subject, str) else payload) + measure(words), measure(text)
         call.facts["tokens"] = {"raw": raw, "shown": shown}
         outcome.text = text
         self._keep(call, outcome, payload if outcome.ok or outcome.handle else None, words=words, tokens=(raw, shown))

@@ -3,12 +3,15 @@
 import asyncio
 import sys
 import threading
-from collections.abc import Callable, Iterator
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from typing import Any, TypeVar
 
 T = TypeVar("T")
+
+BLOCK = 1000
 
 # A thread that wants the GIL waits this long before the holder must let go. One small call takes it several times,
 # so at Python's usual 5 ms it would crawl behind a busy worker.
@@ -28,6 +31,18 @@ def _giving_way() -> Iterator[None]:
     finally:
         with _lock:
             sys.setswitchinterval(_usual_intervals.pop())
+
+
+def blocks(values: Sequence[T]) -> Iterator[Sequence[T]]:
+    """No other thread runs during one call into C, so a long list goes in by parts."""
+    return (values[at : at + BLOCK] for at in range(0, len(values), BLOCK))
+
+
+def tally(values: Sequence[T]) -> Counter[T]:
+    counts: Counter[T] = Counter()
+    for block in blocks(values):
+        counts.update(block)
+    return counts
 
 
 class Workers:

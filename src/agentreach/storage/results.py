@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 from msgspec import Struct
 
 from agentreach.core.call import Statement
+from agentreach.storage.database import Row
 from agentreach.storage.store import Store
 
 ASSIGNED = ""
@@ -98,10 +99,10 @@ class ResultTable:
         rows = await self._database.read(_NUMBERED, scope, tool, scope, tool, number)
         return Location(*rows[0]) if rows else None
 
-    async def sealed(self, location: Location) -> tuple[bytes | None, bytes | None] | None:
-        """The result's data and words, unless they were swept since they were located."""
+    async def sealed(self, location: Location) -> Row:
+        """The result's data and words. Either may be None."""
         rows = await self._database.read("SELECT data, words FROM results WHERE seq = ?", location.seq)
-        return (rows[0][0], rows[0][1]) if rows else None
+        return rows[0] if rows else (None, None)
 
     async def history(self, scope: str) -> list[PastCall]:
         now, counts, calls = self._store.clock.now(), Counter[str](), []

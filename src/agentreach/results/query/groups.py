@@ -17,7 +17,7 @@ _AGGREGATE = re.compile(r"(\w+)\s*(?:\(\s*(distinct\s+)?[`\"]?(.*?)[`\"]?\s*\))?
 
 def _identity(value: Json) -> Hashable:
     """In Python, True equals 1 and containers cannot be keys."""
-    return codec.encode(value) if isinstance(value, bool | dict | list) else value  # type: ignore[no-any-return]
+    return codec.encode(value) if isinstance(value, bool | dict | list) else value
 
 
 def _numeric(values: list[Json]) -> list[Json]:

@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator
 
-from agentreach.core import codec
 from agentreach.core.codec import Json
 from agentreach.results import paths
+from agentreach.results.pages import as_json
 from agentreach.results.shaping.labels import Labels
 from agentreach.results.shaping.relevance import Relevance
 from agentreach.results.shaping.sheet import Line, Sheet
@@ -62,13 +62,14 @@ class Cards:
             else:
                 text = self._text(node, value) if importance else ""
             if text and importance:
-                *outer, last = node.way[len(node.table.way) :] or [None]
-                text = text if last is None else f"{_json(paths.render([last]) if type(last) is int else last)}:{text}"
-                self._sheet.offer(priority * importance, line, text, node, _json(paths.render(outer)) if outer else "")
+                way = node.way[len(node.table.way) :]
+                group = as_json(paths.render(way[:-1])) if way[1:] else ""
+                key = f"{as_json(str(way[-1]))}:" if way else ""
+                self._sheet.offer(priority * importance, line, key + text, node, group)
 
     def _nested(self, table: Node, container: int, priority: float, brief: bool) -> None:
         # The root's lists are tables, which get their own treatment.
-        if table.parent and table.parent.table.parent is None:
+        if not table.is_nested:
             return
         asked = max((self._relevance.named.get(node, 0) for node in self._labels.columns[table]), default=0)
         if brief and asked < 0.5:
@@ -115,14 +116,14 @@ class Cards:
     def _text(self, node: Node, value: Json) -> str:
         """A long text is shown in part, with the marks of that outside its quotes."""
         if not isinstance(value, str):
-            return text if len(text := _json(value)) <= 2 * self._longest else f"<{len(value)} items>"
+            return text if len(text := as_json(value)) <= 2 * self._longest else f"<{len(value)} items>"
         if len(value) <= self._longest:
-            return _json(value)
+            return as_json(value)
         is_asked = node in self._relevance.named or value in self._relevance.values.get(node, {})
         length = self._longest if is_asked else _LONG_VALUE // 3
         start = self._relevance.question.densest(value, length) if is_asked else 0
         end = start + length
-        return f"{'…' * (start > 0)}{_json(value[start:end])}{'…' * (end < len(value))}<of {len(value)} characters>"
+        return f"{'…' * (start > 0)}{as_json(value[start:end])}{'…' * (end < len(value))}<of {len(value)} characters>"
 
     def _line(self, record: Record) -> Line:
         if record not in self._lines:
@@ -133,7 +134,3 @@ class Cards:
             order = (1 if chain else -1, rank, [(len(table.way), str(table.way), row) for table, row in chain])
             self._lines[record] = Line(order, f"{paths.render(steps)} {braces[0]}".lstrip(), braces[1].strip(), ",")
         return self._lines[record]
-
-
-def _json(value: Json) -> str:
-    return codec.encode(value).decode()

@@ -12,7 +12,8 @@ from math import fsum, isfinite
 
 from agentreach.core.codec import Json
 from agentreach.results import numbers
-from agentreach.results.shaping.tree import LISTS, Node, Record, tally
+from agentreach.results.shaping.tree import LISTS, Node, Record
+from agentreach.results.workers import tally
 
 _DATE = re.compile(r"\d{4}-\d\d-\d\d")
 
@@ -42,9 +43,9 @@ class Column:
     def record(self, at: int) -> Record:
         return self.node.table, self.node.row(self.positions[at])
 
-    def holding(self, value: Json, most: int) -> list[Record]:
+    def holding(self, value: Json) -> list[Record]:
         found, at = [], -1
-        for _ in range(min(most, self.counts[value])):
+        for _ in range(self.counts[value]):
             found.append(self.record(at := self.values.index(value, at + 1)))
         return found
 

@@ -15,10 +15,15 @@ _FEWEST_ROWS = 3
 
 
 def data_view(value: Json, question: Question, required: frozenset[str], budget: Budget) -> str:
-    root, sheet = Node.of(value), Sheet()
+    with Node.of(value) as root:
+        return _sheet(root, question, required, budget.tokens).fill(budget)
+
+
+def _sheet(root: Node, question: Question, required: frozenset[str], tokens: int) -> Sheet:
+    sheet = Sheet()
     relevance = Relevance(root, question, required)
     labels = Labels(relevance.nodes)
-    cards = Cards(sheet, relevance, labels, budget.tokens)
+    cards = Cards(sheet, relevance, labels, tokens)
 
     cards.show((root, 0), 0.95 if any(node.table is root for node in (*relevance.named, *relevance.values)) else 0.85)
     for record in relevance.required:
@@ -27,20 +32,20 @@ def data_view(value: Json, question: Question, required: frozenset[str], budget:
     ceiling = 0.85 if question.ranks or question.counts else 1
     for rank, (record, score) in enumerate(relevance.records):
         priority = score**1.5 * (ceiling if rank else 1) / (1 + rank / 30)
-        cards.show(record, priority, brief=rank > 3 + budget.tokens // 200)
+        cards.show(record, priority, brief=rank > 3 + tokens // 200)
 
     # One record that stands out is likely the answer, and needs the room more than the overview does.
     scores = [score for _, score in relevance.records[:4]] + [0] * 4
-    overview = 0.85 if ceiling == 1 and scores[0] > 0.9 and scores[3] < 0.7 else 1
+    overview = 0.75 if ceiling == 1 and scores[0] > 0.9 and scores[3] < 0.7 else 1
     for place, (table, share, named) in enumerate(_tables(relevance, labels)):
         weight = min(1, max(share, named)) * overview
         if len(table.values) >= _FEWEST_ROWS:
             Summary(table, place, weight, sheet, relevance, labels, cards).offer()
-        for row in range(min(len(table.values), budget.tokens // 20 if place == 0 else _FEWEST_ROWS)):
+        for row in range(min(len(table.values), tokens // 20 if place == 0 else _FEWEST_ROWS)):
             cards.show((table, row), weight * (0.75 if row == 0 and not relevance.records else 0.5 / (1 + row / 20)))
         for row in range(min(len(table.values), 30) if named > 0.6 else 0):
             cards.show((table, row), named * overview * (0.75 if len(table.values) <= 30 else 0.5), brief=True)
-    return sheet.fill(budget)
+    return sheet
 
 
 def _tables(relevance: Relevance, labels: Labels) -> list[tuple[Node, float, float]]:
@@ -53,6 +58,5 @@ def _tables(relevance: Relevance, labels: Labels) -> list[tuple[Node, float, flo
     largest, tables = max(sizes.values(), default=1), []
     for table, size in sizes.items():
         named = max(relevance.named.get(node, 0) for node in (table, *labels.columns[table]))
-        is_outermost = table.parent is not None and table.parent.table.parent is None
-        tables.append((table, (size / largest) ** 0.15 * (1 if is_outermost else 0.92), named))
+        tables.append((table, (size / largest) ** 0.15 * (0.92 if table.is_nested else 1), named))
     return sorted(tables, key=lambda entry: -max(entry[1:]))[:_MOST_TABLES]

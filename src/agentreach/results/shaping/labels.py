@@ -2,8 +2,8 @@
 
 import re
 
-from agentreach.core import codec
 from agentreach.results import paths
+from agentreach.results.pages import as_json
 from agentreach.results.shaping.tree import Node, Record, address, lineage, positions_under
 
 _NAME = re.compile(r"(?:name|title|label|subject|summary|login|名称|名字|姓名|标题)$", re.IGNORECASE)
@@ -30,9 +30,9 @@ class Labels:
         table, row = record
         fields = self.fields(table)
         if table.keys:
-            return codec.encode(table.keys[row][:_LONGEST]).decode()
+            return as_json(table.keys[row][:_LONGEST])
         values = [value for field in fields for value in _values(field, row)]
-        texts = [codec.encode(value).decode() for value in values if len(str(value)) <= 2 * _LONGEST]
+        texts = [as_json(value) for value in values if len(str(value)) <= 2 * _LONGEST]
         is_enough = len(texts) == 2 and len(texts[1]) > 7 and _distinctness(fields[0]) > 0.8
         label = "/".join(texts[:1] if is_enough else texts)
         outer = next(lineage(record), None)

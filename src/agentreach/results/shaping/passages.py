@@ -9,13 +9,9 @@ from agentreach.results.budget import Budget
 from agentreach.results.shaping import patterns
 from agentreach.results.shaping.question import Question, Term, rarity
 from agentreach.results.shaping.sheet import Line, Sheet
-from agentreach.results.shaping.tree import tally
 from agentreach.results.shaping.vocabulary import TROUBLE
+from agentreach.results.workers import tally
 
-_LONGEST = 400
-_PIECE = re.compile(
-    rf".{{{_LONGEST // 4},{_LONGEST}}}(?:$|[.!?;] |[。！？；])|.{{{_LONGEST // 2},{_LONGEST}}} |.{{1,{_LONGEST}}}"
-)
 _HEADING = re.compile(r"#{1,6} ")
 _SECTION_REACH = 40
 _NEIGHBOURS = {-2: 0.35, -1: 0.55, 1: 0.7, 2: 0.6, 3: 0.5, 4: 0.4}
@@ -26,11 +22,9 @@ class Passages:
         self._question, self._numbered = question, numbered
         self._texts: list[str] = []
         self._numbers: list[int] = []
-        for number, line in enumerate(patterns.lines(text), 1):
-            if line and not line.isspace():
-                pieces = [line.rstrip()] if len(line) <= _LONGEST else [found[0] for found in _PIECE.finditer(line)]
-                self._texts += pieces
-                self._numbers += [number] * len(pieces)
+        for number, passage in patterns.passages(text):
+            self._numbers.append(number)
+            self._texts.append(passage)
         self._kinds = patterns.kinds(self._texts)
         self._alike: dict[str, list[int]] = defaultdict(list)
         for at, kind in enumerate(self._kinds):

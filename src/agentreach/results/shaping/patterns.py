@@ -1,4 +1,4 @@
-"""What repeats from line to line in a log or a command's output."""
+"""The passages of a text, and what repeats from one to the next."""
 
 import heapq
 import re
@@ -8,9 +8,11 @@ from contextlib import suppress
 from itertools import chain, count, islice
 from sys import intern
 
-from agentreach.results.shaping.tree import blocks
+from agentreach.results.workers import blocks
 
 _BLOCK = 100_000
+_LONGEST = 400
+_PIECE = re.compile(r".{100,400}(?:$|[.!?;] |[。！？；])|.{200,400} |.{1,400}")
 _VARYING = re.compile(r"[0-9][\w.:-]*")
 _QUANTITY = re.compile(r"[0-9][0-9.:/-]*")
 _LEVELS = (
@@ -21,7 +23,31 @@ _LEADING_WORDS = 12
 _STATE = re.compile(r"\W?(?:[A-Za-z][\w-]*|\d{1,3})\W?")
 
 
-def lines(text: str) -> Iterator[str]:
+def passages(text: str) -> Iterator[tuple[int, str]]:
+    """Each with its first line's number. A long line is several, and a sentence that was wrapped by hand is one."""
+    sample = text[:20_000]
+    is_prose = sum(map(sample.count, "0123456789")) < len(sample) / 30
+    start, held = 0, ""
+    for number, line in enumerate(_lines(text), 1):
+        line = line.rstrip()
+        if held and is_prose and len(held) + len(line) < _LONGEST and _runs_on(held, line.lstrip()):
+            held += " " + line.lstrip()
+            continue
+        if held:
+            yield start, held
+        start, held = number, line
+        if len(line) > _LONGEST:
+            yield from ((number, found[0]) for found in _PIECE.finditer(line))
+            held = ""
+    if held:
+        yield start, held
+
+
+def _runs_on(line: str, following: str) -> bool:
+    return len(line) > 50 and line[-1] not in ".!?:|>" and following[:1].isalpha() and "   " not in following
+
+
+def _lines(text: str) -> Iterator[str]:
     """`text.split("\\n")` by parts, since no other thread runs during one call into C."""
     start = 0
     while start <= len(text):

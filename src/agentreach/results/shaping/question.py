@@ -4,19 +4,18 @@ import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import pairwise
-from math import log
-from os.path import commonprefix
+from itertools import count, pairwise
+from math import log, sqrt
 
 import Stemmer
 
 from agentreach.results.shaping import vocabulary
+from agentreach.results.workers import BLOCK, blocks
 
 _UNSPACED = "\u3040-\u30ff\u3400-\u9fff"
 _TOKEN = re.compile(rf"([{_UNSPACED}]+)|([^\W{_UNSPACED}]+(?:[-.:/@+][^\W{_UNSPACED}]+)*)")
 _WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|\d+|[^\x00-\x7f]+")
 _MOST_TERMS = 40
-_BLOCK = 1000
 
 
 @dataclass(eq=False, slots=True)
@@ -38,7 +37,7 @@ class Term:
             best = max(best, self._quality_at(text, at))
             if best > 0.7 or (at := text.find(self.stem, at + 1)) < 0:
                 break
-        return best * (0.6 + 0.4 * (len(self.word) / max(len(text), len(self.word))) ** 0.5)
+        return best * (0.6 + 0.4 * sqrt(len(self.word) / max(len(text), len(self.word))))
 
     def _quality_at(self, text: str, at: int) -> float:
         if self.word >= "\u3040" and self.word[0] <= "\u9fff":
@@ -91,9 +90,7 @@ class Question:
         """For each term that occurs: the positions of the texts that hold it, and how well."""
         found: dict[Term, list[tuple[int, float]]] = {}
         terms = self.terms if terms is None else terms
-        # In blocks, since no other thread runs during one call into C.
-        for start in range(0, len(texts) if terms else 0, _BLOCK):
-            block = texts[start : start + _BLOCK]
+        for start, block in zip(count(0, BLOCK), blocks(texts if terms else ())):
             joined = "\n".join(block).lower()
             present = [term for term in terms if term.stem in joined]
             lowered = [text.lower() for text in block] if present else []
@@ -140,7 +137,10 @@ class Question:
     def _stem_of(self, word: str) -> str:
         if not (word.isascii() and word.isalpha()):
             return word
-        stem = commonprefix([word, self._stem(word)])
+        # The stemmer may respell an ending, and what is searched for must be the word's own letters.
+        stem: str = self._stem(word)
+        while not word.startswith(stem):
+            stem = stem[:-1]
         return stem if len(stem) > 2 else word
 
 

@@ -53,7 +53,7 @@ class Relevance:
         # Measured against no less than a fair match, so that the best of several poor ones stays poor.
         best = max([1 + rarity(1, len(self.nodes)) * 0.7, *scores.values()])
         self.named = {node: score / best for node, score in scores.items()}
-        self.named |= {node: max(self.named.get(node, 0), 0.9) for node in self.nodes if node.step in [*required]}
+        self.named |= {node: max(self.named.get(node, 0), 0.9) for node in self.nodes if str(node.step) in required}
 
     def _match(self, node: Node, field_words: set[str]) -> None:
         if not (self.question.terms and node.plain[1]):
@@ -62,12 +62,13 @@ class Relevance:
             self.holders[node, term.word] = sum(node.counts[value] for value, fit in fits.items() if fit > 0.4)
             for value, fit in fits.items():
                 self.values[node][value] = max(fit, self.values[node].get(value, 0))
-            # A word that names a field was probably meant as that, unless it is a whole value.
-            doubt = (0.4 if term.word in field_words else 1) * (0.5 if node.is_noise else 1)
-            for position, value in zip(*node.plain, strict=True) if fits and not node.is_constant else ():
-                if value in fits:
-                    fit = fits[value]
-                    self._hit((node.table, node.row(position)), term, fit if fit == 1 else fit * doubt)
+            if fits and not node.is_constant:
+                strengths = {
+                    value: _strength(node, value, fit, term.word in field_words) for value, fit in fits.items()
+                }
+                for position, value in zip(*node.plain, strict=True):
+                    if value in strengths:
+                        self._hit((node.table, node.row(position)), term, strengths[value])
 
     def _fits(self, node: Node) -> Iterator[tuple[Term, dict[Json, float]]]:
         if str in node.types:
@@ -86,8 +87,8 @@ class Relevance:
     def _match_keys(self, table: Node, keys: list[str], required: frozenset[str]) -> None:
         for term, places in self.question.find(keys):
             for row, fit in places:
-                self._hit((table, row), term, fit * 1.3 if table.fields else fit)
-        if required and table.parent and table.parent.table.parent is None:
+                self._hit((table, row), term, fit * 1.5 if table.fields else fit)
+        if required and not table.is_nested:
             self.required += [(table, row) for row, key in enumerate(keys) if key in required]
 
     def _hit(self, record: Record, term: Term, fit: float) -> None:
@@ -100,13 +101,13 @@ class Relevance:
         among = sum(len(node.values) for node in self.nodes if node.table is node)
         weights = {term: term.weight * rarity(count, among + 5) for term, count in holders.items()}
         below: dict[Record, dict[Term, float]] = defaultdict(dict)
-        nested = [record for record in hits if record[0].parent and record[0].parent.table.parent]
+        nested = [record for record in hits if record[0].is_nested]
         for record in nested:
             for outer in list(lineage(record))[:-1]:
                 _merge(below[outer], hits[record], _FROM_BELOW)
         answers: dict[Node, float] = {}
-        for node, score in self.named.items():
-            answers[node.table] = max(score, answers.get(node.table, 0))
+        for node, named in self.named.items():
+            answers[node.table] = max(named, answers.get(node.table, 0))
 
         def score(record: Record) -> float:
             fits = hits.get(record, {})
@@ -121,6 +122,14 @@ class Relevance:
         best = heapq.nlargest(_BEST_RECORDS, scored, key=lambda entry: entry[1])
         top = max([rarity(1, among + 5) * 0.5, *(value for _, value in best)])
         return [(record, value / top) for record, value in best]
+
+
+def _strength(node: Node, value: Json, fit: float, names_a_field: bool) -> float:
+    """A whole value that one record alone has is how people point to a record."""
+    if fit == 1 and node.counts[value] == 1 and isinstance(value, str):
+        return 1.5
+    doubt = (0.6 if fit == 1 else 0.4) if names_a_field else 1
+    return fit * doubt * (0.5 if node.is_noise else 1)
 
 
 def _merge(into: dict[Term, float], fits: dict[Term, float], factor: float) -> None:

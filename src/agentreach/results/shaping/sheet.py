@@ -62,7 +62,7 @@ class Sheet:
                 if best or used >= budget.tokens * 0.96:
                     return text
                 best = text
-            room = room * budget.tokens * 0.98 // max(used, 1) if used else room
+            room = int(room * budget.tokens * 0.98 / used) if used else room
         return best
 
     def _written(self, winners: list[_Bid]) -> str:

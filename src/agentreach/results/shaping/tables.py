@@ -1,14 +1,14 @@
 """What a view says of a list as a whole: its size and fields, counts, statistics, extremes and oddities."""
 
-from agentreach.core.codec import Json, encode
 from agentreach.results import numbers, paths
+from agentreach.results.pages import as_json
 from agentreach.results.shaping.cards import Cards
 from agentreach.results.shaping.columns import Column
 from agentreach.results.shaping.labels import IDENTIFIER, Labels
+from agentreach.results.shaping.oddities import Oddity, oddities
 from agentreach.results.shaping.relevance import Relevance
 from agentreach.results.shaping.sheet import Line, Sheet
-from agentreach.results.shaping.tree import Node
-from agentreach.results.shaping.vocabulary import TROUBLE
+from agentreach.results.shaping.tree import Node, Record
 
 _MOST_COLUMNS = 60
 _MOST_VALUES = 80
@@ -32,21 +32,22 @@ class Summary:
         self._sheet.offer(self._weight**2 if self._place else 1, self._heading, "")
         lists = [node for node in self._relevance.nodes if node.table is self._table and node.item]
         self._outline(nodes, lists)
-        # Statistics mean nothing over items that have few fields in common.
-        if sum(len(node.values) for node in nodes) < len(nodes) * len(self._table.values) / 20:
-            return
+        # Where items have few fields in common, a field that few have is no oddity, and its statistics mean nothing.
+        rows = len(self._table.values)
+        if sum(len(node.values) for node in nodes) < len(nodes) * rows / 20:
+            nodes = [node for node in nodes if len(node.values) > rows / 5]
         # Python counts True and 1 as one value.
         varied = sorted(
             (node for node in nodes if not (node.is_constant or {bool, int} <= node.types)),
             key=lambda node: -self._interest(node),
         )
-        columns = [Column.of(node) for node in varied[:_MOST_COLUMNS] if not node.is_noise or self._interest(node)]
-        columns += [Column.of_lengths(node) for node in lists[:5] if self._question.ranks or self._question.counts]
-        columns = [column for column in columns if column.values]
-        self._among_matches(columns)
-        self._describe(columns, self._heading, len(self._table.values), 1)
-        for place, column in enumerate(columns):
-            self._oddities(column, place)
+        plain = [Column.of(node) for node in varied[:_MOST_COLUMNS] if not node.is_noise or self._interest(node)]
+        lengths = []
+        if self._question.ranks or self._question.counts:
+            lengths = [column for column in map(Column.of_lengths, lists[:5]) if column.values]
+            self._among_matches(plain, lengths)
+        self._describe(plain + lengths, self._heading, rows, 1)
+        self._oddities(plain)
 
     def _interest(self, node: Node) -> float:
         exact = any(fit == 1 and node.counts[value] > 1 for value, fit in self._relevance.values.get(node, {}).items())
@@ -65,31 +66,33 @@ class Summary:
         constants = [node for node in nodes if node.is_constant]
         line = self._line("the same in every row: ", parts=len(constants))
         for place, node in enumerate(constants[:100]):
-            usual = self._weight * (0.2 if node.is_noise else 0.56) / (1 + place / 10)
-            if len(text := f"{node.name}={_json(node.plain[1][0])}") < 2 * _LONGEST_VALUE:
+            usual = self._weight * (0.2 if node.is_noise else 0.62) / (1 + place / 10)
+            if len(text := f"{node.name}={as_json(node.plain[1][0])}") < 2 * _LONGEST_VALUE:
                 self._sheet.offer(max(usual, 0.9 * self._interest(node)), line, text)
         if self._question.counts:
             line = self._line("mentions of ")
             for (node, word), count in self._relevance.holders.items():
                 if node.table is self._table and count > 1 and not (node.is_noise or node.is_constant):
-                    self._sheet.offer(0.7 + 0.2 * self._interest(node), line, f"{_json(word)} in {node.name}: {count}")
+                    self._sheet.offer(
+                        0.7 + 0.2 * self._interest(node), line, f"{as_json(word)} in {node.name}: {count}"
+                    )
 
-    def _among_matches(self, columns: list[Column]) -> None:
+    def _among_matches(self, columns: list[Column], lengths: list[Column]) -> None:
         """Statistics again, over the rows that have the values which the question spells out."""
         rows: set[int] | None = None
         tests = []
-        for column in columns if self._question.ranks or self._question.counts else ():
+        for column in columns:
             matches = self._relevance.values.get(column.node, {})
             values = {value for value, fit in matches.items() if fit == 1}
-            if values and column.counts is column.node.counts and sum(column.counts[value] for value in values) > 1:
+            if values and sum(column.counts[value] for value in values) > 1:
                 having = {column.record(at)[1] for at, value in enumerate(column.values) if value in values}
                 if rows is None or rows & having:
                     rows = having if rows is None else rows & having
-                    tests.append((column, f"{column.name} is {' or '.join(sorted(map(_json, values)))}"))
+                    tests.append((column, f"{column.name} is {' or '.join(sorted(map(as_json, values)))}"))
         if rows and len(rows) < len(self._table.values) * 0.9:
             heading = self._line(f"where {' and '.join(test for _, test in tests)}: {len(rows)} rows")
             self._sheet.offer(0.97, heading, "")
-            others = [column for column in columns if column not in dict(tests)][:8]
+            others = [column for column in columns if column not in dict(tests)][:8] + lengths
             self._describe(
                 [part for column in others if (part := column.within(rows)).values], heading, len(rows), 1.03
             )
@@ -115,11 +118,11 @@ class Summary:
         asked = boost * (0.55 + 0.42 * named) if named > 0.3 else 0
         indent = "" if under is self._heading else "there, "
         low, high = (column.extremes(question.places + 2, highest=highest) for highest in (False, True))
-        text = f"{indent}{column.name}: {_json(column.values[low[0]])} to {_json(column.values[high[0]])}"
+        text = f"{indent}{column.name}: {as_json(column.values[low[0]])} to {as_json(column.values[high[0]])}"
         is_outlying = False
         if column.quantities:
             total = column.total()
-            text += f", mean {_json(numbers.mean(total, len(column.values), 6))}, sum {_json(total)}"
+            text += f", mean {as_json(numbers.mean(total, len(column.values), 6))}, sum {as_json(total)}"
             is_outlying = len(high) > 3 and column.quantities[high[0]] > 4 * abs(column.quantities[high[3]])
         self._sheet.offer(max(0.55 * usual, asked * (1 if question.counts else 0.8)), self._line("", under), text)
         for word, wanted, places in (("highest", question.highest, high), ("lowest", question.lowest, low)):
@@ -132,7 +135,7 @@ class Summary:
             for rank, at in enumerate(places):
                 fading = 1 - 0.02 * rank if wanted and rank < question.places else 0.7**rank if rank < 3 else 0.4
                 label = self._labels.of(column.record(at))
-                self._sheet.offer(priority * fading, line, f"{_json(column.values[at])} ({label})", at)
+                self._sheet.offer(priority * fading, line, f"{as_json(column.values[at])} ({label})", at)
             if wanted and priority > 0.7:
                 self._cards.show(column.record(places[0]), priority * 0.85)
 
@@ -154,38 +157,29 @@ class Summary:
         # A long tail is worth its room only when it is short codes, and can be given whole.
         patience = 120 if counting and len(column.counts) <= _MOST_VALUES and len(str(commonest[0])) < 4 else 12
         for rank, value in enumerate(dict.fromkeys([*commonest, *list(matches)[:20]])):
-            if value in column.counts and len(text := _json(value)) <= _LONGEST_VALUE:
+            if value in column.counts and len(text := as_json(value)) <= _LONGEST_VALUE:
                 matched = boost * matches.get(value, 0) * (0.96 if counting else 0.7)
                 fading = 1 / (1 + max(rank - question.places + 1, 0) / patience) / (1 + len(text) / 600)
                 self._sheet.offer(max(priority * fading, matched), line, f"{text} ×{column.counts[value]}")
 
-    def _oddities(self, column: Column, place: int) -> None:
-        """The few rows that differ from the rest: in a rare value, or in having the field at all."""
-        rows, interest = len(self._table.values), self._interest(column.node)
-        asked = (0.5 + 0.42 * interest) * (interest > 0.3) * (0.85 if self._question.counts else 1)
-        usual = self._weight * 0.52 / (1 + place / 80)
-        if len(column.values) <= (min(15, rows / 2) if interest > 0.6 else min(5, rows / 10)):
-            is_trouble = TROUBLE.search(column.name.lower())
-            line = self._line(f"{column.name} only in: ", parts=len(column.values))
-            for record in map(column.record, range(len(column.values))):
-                self._sheet.offer(max(asked, usual * 0.8), line, self._labels.of(record), record)
-                if asked or is_trouble:
-                    self._cards.show(record, max(asked * 0.9, 0.7), brief=not is_trouble)
-        elif 0 < rows - len(column.values) <= min(10, rows / 3) and interest > 0.6 and column.node.step != paths.EVERY:
-            line = self._line(f"{column.name} empty only in: ", parts=rows - len(column.values))
-            for row in sorted(set(range(rows)) - set(map(column.node.row, column.positions))):
-                self._sheet.offer(asked * 0.9, line, self._labels.of((self._table, row)), row)
-        if column.is_category and 1 < len(column.counts) <= 20 and column.counts is column.node.counts:
-            (_, usual_count), *rest = column.counts.most_common()
-            for value, count in rest:
-                is_rare = count <= max(3, rows // 100) and count * 4 <= usual_count
-                is_trouble = TROUBLE.search(str(value).lower())
-                priority = max(asked * (0.9 if count > 5 else 1), usual * is_rare, 0.62 * bool(is_trouble))
-                if priority and count <= 30 and len(text := _json(value)) <= _LONGEST_VALUE:
-                    line = self._line(f"{column.name}={text} only in: ", parts=count)
-                    for rank, record in enumerate(column.holding(value, 15)):
-                        dominance = 0.85 + 0.15 * usual_count / len(column.values)
-                        self._sheet.offer(priority * dominance / (1 + rank / 40), line, self._labels.of(record), record)
+    def _oddities(self, columns: list[Column]) -> None:
+        question, found = self._question, list[Oddity]()
+        for place, column in enumerate(columns):
+            interest = self._interest(column.node)
+            asked = (0.5 + 0.42 * interest) * (interest > 0.3) * (0.85 if question.counts else 1)
+            usual = self._weight * (0.54 if question.counts or question.ranks else 0.64) / (1 + place / 150)
+            found += oddities(column, interest, asked, usual)
+        # Rows that differ in one way often differ in several, and are listed once.
+        by_rows: dict[tuple[Record, ...], list[Oddity]] = {}
+        for oddity in sorted(found, key=lambda oddity: -oddity.priority):
+            by_rows.setdefault(oddity.records, []).append(oddity)
+        for records, (first, *others) in by_rows.items():
+            traits = ", ".join(oddity.trait for oddity in (first, *others[:2]))
+            line = self._line(f"{traits} only in: ", parts=len(records))
+            for rank, record in enumerate(records):
+                self._sheet.offer(first.priority / (1 + rank / 40), line, self._labels.of(record), record)
+                if first.is_trouble or (first.priority > 0.7 and len(records) <= 5):
+                    self._cards.show(record, first.priority * 0.9, brief=not first.is_trouble)
 
 
 def _family(node: Node) -> str:
@@ -195,7 +189,3 @@ def _family(node: Node) -> str:
         outer = outer.parent
     is_deep = len(node.way) - len(outer.way) > 1
     return f"{outer.name}.*" if is_deep or (len(outer.fields) > 8 and len(node.table.fields) > 8) else node.name
-
-
-def _json(value: Json) -> str:
-    return encode(value).decode()

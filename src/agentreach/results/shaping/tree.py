@@ -4,12 +4,14 @@ import re
 from bisect import bisect_left, bisect_right
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from functools import cached_property
 from itertools import islice
 
 from agentreach.core.codec import Json
 from agentreach.results import paths
 from agentreach.results.paths import Step
+from agentreach.results.workers import blocks, tally
 
 LISTS = (list, tuple)
 
@@ -17,7 +19,6 @@ _CONTAINERS = {dict, list, tuple}
 _DEEPEST = 24
 _MOST_FIELDS = 100
 _SHORT_LIST = 20
-_BLOCK = 1000
 _NOISY_NAME = re.compile(r"(?i:debug|etag|checksum|gravatar|managedfields|node_id|_links|selflink)|^__|^_?links$")
 
 Record = tuple["Node", int]
@@ -43,10 +44,14 @@ class Node:
         self.types = {kind for block in blocks(values) for kind in set(map(type, block))}
 
     @classmethod
-    def of(cls, value: Json) -> "Node":
+    @contextmanager
+    def of(cls, value: Json) -> Iterator["Node"]:
         root = cls([value])
         root._grow()
-        return root
+        yield root
+        # Nodes refer to each other, and would hold a large result in memory until the next full collection.
+        for node in list(root):
+            vars(node).clear()
 
     def __iter__(self) -> Iterator["Node"]:
         pending = [self]
@@ -85,6 +90,11 @@ class Node:
         sample = self.plain[1][:3]
         is_link = bool(sample) and all(isinstance(value, str) and value.startswith("http") for value in sample)
         return is_link or bool(_NOISY_NAME.search(str(self.step))) or bool(self.parent and self.parent.is_noise)
+
+    @property
+    def is_nested(self) -> bool:
+        """Whether this is a table inside another's records."""
+        return bool(self.parent and self.parent.table.parent)
 
     def row(self, position: int) -> int:
         """Which of the table's records a value belongs to."""
@@ -147,18 +157,6 @@ class Node:
         item._grow()
 
 
-def blocks(values: list[Json]) -> Iterator[list[Json]]:
-    """No other thread runs during one call into C, so a long list goes in by parts."""
-    return (values[at : at + _BLOCK] for at in range(0, len(values), _BLOCK))
-
-
-def tally(values: list[Json]) -> Counter[Json]:
-    counts = Counter[Json]()
-    for block in blocks(values):
-        counts.update(block)
-    return counts
-
-
 def _are_maps(objects: list[dict[str, Json]]) -> bool:
     """Whether the keys are data, such as ids, and not the names of fields."""
     keys = [key for each in objects for key in islice(each, 2 * _MOST_FIELDS)]
@@ -183,8 +181,8 @@ def _are_tuples(lists: list[Sequence[Json]]) -> bool:
 def lineage(record: Record) -> Iterator[Record]:
     """The records that enclose this one, innermost first."""
     table, row = record
-    while table.parent:
-        table, row = table.parent.table, table.parent.row(table.up[row])
+    while container := table.parent:
+        table, row = container.table, container.row(table.up[row])
         yield table, row
 
 
