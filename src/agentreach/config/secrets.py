@@ -20,6 +20,8 @@ def secrets_of(config: Config) -> Secrets:
         for value in credential.secrets():
             secrets.add(value)
     secrets.add_url(settings.store or "")
+    for url in (settings.store, settings.redis):
+        secrets.add_url(url or "")
     if settings.llm and settings.llm.api_key:
         secrets.add(settings.llm.api_key)
     if settings.routing.endpoint and settings.routing.endpoint.api_key:

@@ -46,9 +46,11 @@ class ServerSettings(Model):
 
 class Settings(Model):
     store: str | None = None
-    """`memory`, or a SQLite file. Default: .reach/reach.db beside this file."""
+    """`memory`, a SQLite file, or a `postgresql://` URL. Default: .reach/reach.db beside this file."""
+    redis: str | None = Field(default=None, pattern=r"^(rediss?|unix)://")
+    """Where replicas share rate limits, breakers and back-end concurrency."""
     secret_key: Key | None = None
-    """Encrypts what the store keeps whole. Default: made on first start, in a file beside the SQLite store."""
+    """Encrypts what the store keeps whole. Default: made on first start, and kept beside SQLite or in PostgreSQL."""
     server: ServerSettings = ServerSettings()
     llm: LlmSettings | None = None
     routing: RoutingSettings = RoutingSettings()
