@@ -184,5 +184,19 @@ async def test_each_operation_gets_the_security_schemes_that_it_asks_for(api, se
     for name, sent in (("basic", "Basic YWRhOmtleS04ZjNh"), ("oauth", "Bearer token-8f3a"), ("public", None)):
         await shop.call(name)
         assert (server.last.headers.get("authorization"), server.last.headers.get("key")) == (sent, None)
+    assert other.last.body == b"grant_type=client_credentials&scope=read"
     with pytest.raises(ConfigError, match="Did you mean 'basic'"):
         await api(paths, top=top, security={"basik": "a:b"})
+
+
+async def test_a_scheme_that_no_operation_requires_is_still_used(api, server):
+    top = {"components": {"securitySchemes": {"token": {"type": "http", "scheme": "bearer"}}}}
+    await (await api(post(), top=top, security={"token": "key-8f3a"})).call()
+    assert server.last.headers["authorization"] == "Bearer key-8f3a"
+
+
+async def test_a_fixed_argument_that_cannot_be_applied_is_reported(api, caplog):
+    paths = post(parameter("account")) | post(path="/y", name="choice", body={"oneOf": [record(tenant={}), record()]})
+    assert list((await api(paths, arguments={"tenant": 7, "acount": 1})).tools) == ["op"]
+    assert "cannot fix 'tenant'" in caplog.text
+    assert "no operation has the argument 'acount'. Did you mean 'account'?" in caplog.text

@@ -1,5 +1,12 @@
+from types import SimpleNamespace
+
 import pytest
 from aiohttp import web
+
+from agentreach.adapters.credentials import Request
+from agentreach.adapters.http.redirects import redirected
+from agentreach.core.errors import Declined
+from agentreach.core.secrets import Secrets
 
 KEYS = {
     "bearer": "bearer-8f3a",
@@ -60,3 +67,19 @@ async def test_a_reads_body_follows_within_its_origin_only(http, server, other):
 async def test_a_redirect_that_leads_nowhere_is_an_error(http, server, to, cause):
     server.answer = moved(to)
     assert cause in (await (await http("/old"))()).error.message
+
+
+@pytest.mark.parametrize(
+    ("to", "cause"),
+    [
+        ("https://localhost", "private"),
+        ("https://0x7f.1", "private"),
+        ("http://shop.test", "leaves HTTPS"),
+        ("", "no address"),
+    ],
+)
+def test_an_outside_host_cannot_redirect_inwards_or_off_https(to, cause):
+    """Only the decision is made here; nothing is sent."""
+    reply = SimpleNamespace(status=302, header=lambda _: to)
+    with pytest.raises(Declined, match=cause):
+        redirected(Request("GET", "https://shop.test"), reply, Secrets())

@@ -127,3 +127,8 @@ async def test_a_service_supplies_what_its_tools_leave_out(http, server):
 def test_a_tool_that_cannot_work_is_a_config_error(settings, cause):
     with pytest.raises(ConfigError, match=cause):
         Reach(services={"shop": {}}, tools={"it": {"input": {"properties": {"host": {}}}, "http": settings}})
+
+
+async def test_text_that_is_not_unicode_is_refused_before_sending(http, server):
+    error = (await (await http("/{a}", method="POST"))(a="\ud800")).error
+    assert (error.code, error.executed, server.seen) == ("invalid_params", "no", [])

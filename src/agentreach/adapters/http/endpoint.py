@@ -45,9 +45,12 @@ class Endpoint:
 
         templates = [self._path, self._body, *self._headers.values(), *(value for _, value in self._query)]
         self.names = {name for template in templates if template for name in template.names}
+        self._only_path = not (self._rest_in_body or self._body or self._query_names or self._headers)
 
     def request(self, arguments: JsonObject) -> Request:
         request = Request(self._method, self._path(arguments), {})
+        if self._only_path and self.names.issuperset(arguments):
+            return request
         rest = {name: value for name, value in arguments.items() if name not in self.names}
         if rest and (taken := rest.keys() & (self._body_names if self._rest_in_body else self._query_names)):
             raise CallError("invalid_params", f"The tool sets '{min(taken)}' itself. Call again without it.")

@@ -13,8 +13,10 @@ REDIRECTS = frozenset({301, 302, 303, 307, 308})
 
 def redirected(request: Request, reply: Reply, secrets: Secrets) -> Request:
     """The next request of a read. Another origin gets none of its headers, no body and no secret."""
+    if not (location := reply.header("location")):
+        raise Declined(f"{origin_of(request.url)} answered HTTP {reply.status} with no address to follow.")
     try:
-        url = str(Url(request.url).join(reply.header("location") or "").with_fragment(None))
+        url = str(Url(request.url).join(location).with_fragment(None))
         origin = origin_of(url)
     except (ValueError, ConfigError):
         raise Declined(f"{origin_of(request.url)} redirected to something that is not an HTTP URL.") from None

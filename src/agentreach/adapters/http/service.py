@@ -11,7 +11,13 @@ from agentreach.core.adapter import AdapterSettings, Environment
 from agentreach.core.model import suggest
 from agentreach.core.spec import Effect
 
-EFFECTS: dict[str, Effect] = {"GET": "read", "HEAD": "read", "OPTIONS": "read", "DELETE": "destructive"}
+EFFECTS: dict[str, Effect] = {
+    "GET": "read",
+    "HEAD": "read",
+    "OPTIONS": "read",
+    "QUERY": "read",
+    "DELETE": "destructive",
+}
 
 
 class ServiceSettings(Service, AdapterSettings):

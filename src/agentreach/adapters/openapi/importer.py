@@ -43,13 +43,20 @@ class Importer:
             except (Unsupported, LookupError, TypeError, ValueError, AttributeError, RecursionError) as error:
                 why = error if isinstance(error, Unsupported) else f"it is malformed ({type(error).__name__}: {error})"
                 self._problems.append(f"{operation.name} ({operation.method} {operation.path}) is left out: {why}")
+        self._report_unused(operations)
+        if not offers and not self._problems:
+            self._problems.append("no operation passes the filters" if operations else "it describes no operation")
+        return Listing(offers, list(dict.fromkeys(self._problems)))
+
+    def _report_unused(self, operations: list[Operation]) -> None:
+        """A misspelt name would leave open what the operator meant to close."""
+        names = self._signatures.names
+        for name in sorted(self._settings.arguments.keys() - names):
+            self._problems.append(f"no operation has the argument '{name}'. {suggest(name, names)}")
         tags = {tag.casefold(): tag for operation in operations for tag in operation.tags}
         for tag in self._settings.tags + self._settings.exclude.tags:
             if tag.casefold() not in tags:
                 self._problems.append(f"no operation has the tag '{tag}'. {suggest(tag, tags.values())}")
-        if not offers and not self._problems:
-            self._problems.append("no operation passes the filters" if operations else "it describes no operation")
-        return Listing(offers, list(dict.fromkeys(self._problems)))
 
     def _offer(self, operation: Operation) -> Offer:
         settings, complete = self._settings, operation.complete(self._documents)

@@ -25,6 +25,11 @@ class Payload:
         chosen = mapping(content[self.content_type])
         self.schema: Json = chosen.get("schema") or {}
         members = list(schemas.members(self.schema))
+        branches = [inner for member in members for branch in _branches(member) for inner in schemas.members(branch)]
+        self.properties = {
+            name: schema for member in members + branches for name, schema in mapping(member.get("properties")).items()
+        }
+        """Every field that the body may have, in any of its alternatives."""
         kind = media_type(self.content_type)[0]
         self.multipart = kind.startswith("multipart/")
         structured = any(
@@ -39,7 +44,9 @@ class Payload:
             self.content_type = BYTES if self.raw else "text/plain" if kind == "text/*" else JSON
         self._any_type = "*" in kind or kind == BYTES
         self._xml = schemas if kind.endswith("xml") and structured else None
-        self._fields = _fields(members, chosen, schemas, self.multipart) if self.multipart or kind == FORM else None
+        self._fields = (
+            _fields(self.properties, chosen, schemas, self.multipart) if self.multipart or kind == FORM else None
+        )
 
     def encode(self, value: Json) -> tuple[str, bytes]:
         if self.raw:
@@ -60,20 +67,18 @@ def _rank(content_type: str) -> int:
     return next(matches, len(_PREFERRED))
 
 
-def _fields(members: list[JsonObject], content: JsonObject, schemas: Converter, multipart: bool) -> dict[str, Field]:
-    branches = [inner for member in members for branch in _branches(member) for inner in schemas.members(branch)]
+def _fields(properties: JsonObject, content: JsonObject, schemas: Converter, multipart: bool) -> dict[str, Field]:
     fields = {}
-    for member in members + branches:
-        for name, schema in mapping(member.get("properties")).items():
-            encoding = mapping(mapping(content.get("encoding")).get(name))
-            declared = str(encoding.get("contentType") or "")
-            # A list or a wildcard leaves the choice to the file's own name.
-            content_type = declared if declared and not {*declared} & {*",*"} else None
-            style = style_of(encoding) if encoding.keys() & {"style", "explode"} else None
-            if not (multipart or style or content_type):
-                is_object = any("object" in types_of(part) for part in schemas.members(schema))
-                style, content_type = (None, JSON) if is_object else (Style(), None)
-            fields[name] = Field(style, content_type, multipart and _is_file(schema, schemas))
+    for name, schema in properties.items():
+        encoding = mapping(mapping(content.get("encoding")).get(name))
+        declared = str(encoding.get("contentType") or "")
+        # A list or a wildcard leaves the choice to the file's own name.
+        content_type = declared if declared and not {*declared} & {*",*"} else None
+        style = style_of(encoding) if encoding.keys() & {"style", "explode"} else None
+        if not (multipart or style or content_type):
+            is_object = any("object" in types_of(part) for part in schemas.members(schema))
+            style, content_type = (None, JSON) if is_object else (Style(), None)
+        fields[name] = Field(style, content_type, multipart and _is_file(schema, schemas))
     return fields
 
 

@@ -22,27 +22,41 @@ class Security:
     ) -> None:
         """`place` gives the whole address of a token endpoint, or refuses it."""
         root = documents.root
-        schemes = mapping(root.get("securityDefinitions") or mapping(root.get("components")).get("securitySchemes"))
-        self._default = root.get("security")
+        self._schemes = mapping(
+            root.get("securityDefinitions") or mapping(root.get("components")).get("securitySchemes")
+        )
+        # Many descriptions define a scheme and forget to require it.
+        self._default = root.get("security") or [{name: [] for name in settings.security}]
+        self._secrets = settings.security
+        self._documents = documents
+        self._environment = environment
+        self._place = place
         self._general = [authenticator(environment, settings.credential, None)] if settings.credential else []
-        self._by_scheme: dict[str, Authenticator] = {}
-        for name, secret in settings.security.items():
-            if name not in schemes:
-                raise ConfigError(f"the description has no security scheme named '{name}'. {suggest(name, schemes)}")
-            if isinstance(secret, SchemeSecret) and secret.credential:
-                self._by_scheme[name] = authenticator(environment, secret.credential, None)
-            else:
-                self._by_scheme[name] = _made(
-                    name, _credential(documents.resolve(schemes[name]), secret, place), environment
-                )
+        for name in settings.security:
+            if name not in self._schemes:
+                raise ConfigError(f"the description has no security scheme '{name}'. {suggest(name, self._schemes)}")
 
     def credentials(self, operation: JsonObject) -> tuple[Authenticator, ...]:
         """Those of the first alternative that the operator's secrets satisfy, and then the source's own."""
         if operation.get("security") == []:
             return tuple(one for one in self._general if one.tls)
         alternatives = map(mapping, listed(operation.get("security", self._default)))
-        met = next((names for names in alternatives if names and names.keys() <= self._by_scheme.keys()), {})
-        return (*(self._by_scheme[name] for name in met), *self._general)
+        met = next((names for names in alternatives if names and names.keys() <= self._secrets.keys()), {})
+        return (*(self._satisfying(name, listed(scopes)) for name, scopes in met.items()), *self._general)
+
+    def _satisfying(self, name: str, scopes: list[str]) -> Authenticator:
+        secret = self._secrets[name]
+        if isinstance(secret, SchemeSecret) and secret.credential:
+            return authenticator(self._environment, secret.credential, None)
+        written = _credential(self._documents.resolve(self._schemes[name]), secret, scopes, self._place)
+        try:
+            credential = Credential.model_validate(written)
+        except ValidationError as error:
+            where, message = mistakes(error)[0]
+            raise ConfigError(f"security.{name}: {where[-1] if where else 'secret'}: {message}") from None
+        return self._environment.shared(
+            codec.digest(written), lambda: Authenticator(name, credential, self._environment)
+        )
 
 
 def supplied_by(credentials: tuple[Authenticator, ...]) -> Iterator[tuple[str, str]]:
@@ -56,13 +70,14 @@ def supplied_by(credentials: tuple[Authenticator, ...]) -> Iterator[tuple[str, s
                 yield "cookie", header.value.partition("=")[0].lower()
 
 
-def _credential(scheme: JsonObject, secret: str | SchemeSecret, place: Callable[[str], str]) -> JsonObject:
+def _credential(
+    scheme: JsonObject, secret: str | SchemeSecret, scopes: list[str], place: Callable[[str], str]
+) -> JsonObject:
     if isinstance(secret, SchemeSecret):
         flow = mapping(mapping(scheme.get("flows")).get("clientCredentials")) or scheme
         token_url = place(str(flow["tokenUrl"])) if "tokenUrl" in flow else None
-        return {
-            "oauth2": {"token_url": token_url, "client_id": secret.client_id, "client_secret": secret.client_secret}
-        }
+        client = secret.model_dump(include={"client_id", "client_secret"})
+        return {"oauth2": {"token_url": token_url, "scope": sorted(scopes), **client}}
     kind = str(scheme.get("scheme") or scheme.get("type")).lower()
     if scheme.get("type") == "apiKey":
         if scheme.get("in") == "cookie":
@@ -74,12 +89,3 @@ def _credential(scheme: JsonObject, secret: str | SchemeSecret, place: Callable[
     if kind in ("bearer", "oauth2", "openidconnect"):
         return {"bearer": secret}
     raise ConfigError(f"a security scheme of type {kind} needs a named credential, as in {{credential: NAME}}")
-
-
-def _made(name: str, written: JsonObject, environment: Environment) -> Authenticator:
-    try:
-        credential = Credential.model_validate(written)
-    except ValidationError as error:
-        where, message = mistakes(error)[0]
-        raise ConfigError(f"security.{name}: {where[-1] if where else 'secret'}: {message}") from None
-    return environment.shared(codec.digest(written), lambda: Authenticator(name, credential, environment))

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection
 
-from agentreach.adapters.openapi.documents import Documents
+from agentreach.adapters.openapi.documents import Documents, Unsupported
 from agentreach.adapters.openapi.inputs import FILE, Inputs, described
 from agentreach.adapters.openapi.keywords import mapping, types_of
 from agentreach.adapters.openapi.parameters import Parameter, schema_of
@@ -19,6 +19,8 @@ class Signatures:
     def __init__(self, documents: Documents, fixed: JsonObject) -> None:
         self.documents = documents
         self.fixed = fixed
+        self.names: set[str] = set()
+        """Of every parameter and body field so far."""
         self.values = Inputs(documents)
         self.files = Inputs(documents, files=True)
 
@@ -68,6 +70,8 @@ class _Signature:
         route.payload, route.body_required = payload, required
         if has_fields and not any(member.keys() & _NOT_FLAT or "array" in types_of(member) for member in members):
             self._add_fields(members, converter)
+        elif unfixable := self._shared.fixed.keys() & payload.properties.keys():
+            raise Unsupported(f"its body is one argument, in which `arguments` cannot fix '{min(unfixable)}'")
         else:
             schema = described(FILE if payload.raw else converter.convert(payload.schema), body.get("description"))
             route.body_argument = self._add("body", "request", schema, required)
@@ -95,6 +99,7 @@ class _Signature:
 
     def _add(self, name: str, place: str, schema: JsonObject, required: bool, reserved: Collection[str] = ()) -> str:
         """Gives the argument's name: its own, or one led by its place where that is taken."""
+        self._shared.names.add(name)
         argument, fixed = name, self._route.fixed
         while argument in self.schema["properties"] or argument in fixed or (argument != name and argument in reserved):
             argument = f"{place}_{argument}"
