@@ -125,7 +125,9 @@ async def test_a_refused_connection_proves_that_a_write_did_not_run(backend, con
     await (backend.relay.stop if backend.relay else backend.remove)()
     await noticed()
 
-    assert failure(await call("echo")) == ("tool_offline", "no")
+    outcomes = await asyncio.gather(*(call("echo", number=number) for number in range(5)))
+
+    assert set(map(failure, outcomes)) == {("tool_offline", "no")}
 
 
 @pytest.mark.parametrize("kind", LINKED)

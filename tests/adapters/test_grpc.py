@@ -1,7 +1,9 @@
 import grpc
 import pytest
 import trustme
+from aiohttp import web
 
+from tests.support.serving import upstream
 from tests.support.shops.grpc import PROTO, GrpcShop
 
 
@@ -89,6 +91,22 @@ async def test_the_server_gets_the_deadline_metadata_credential_and_idempotency_
     assert (seen["authorization"], seen["x-tenant"]) == ("Bearer shop-token", "north")
     assert seen["idempotency-key"] == f"reach-{outcome.trace_id}"
     assert 300 < seen["remaining"] < 510
+
+
+async def test_a_refused_token_is_renewed_once(connect, port):
+    issued = []
+
+    async def issue(request):
+        issued.append(f"token-{len(issued)}")
+        return web.json_response({"access_token": issued[-1]})
+
+    async with upstream(issue) as url:
+        credentials = {"shop": {"oauth2": {"token_url": url, "client_id": "reach", "client_secret": "s3cret"}}}
+        _, session = await connect(port, None, credentials, credential="shop")
+
+        error = (await session.call("Shop_Refuse", {"text": "UNAUTHENTICATED"})).error
+
+    assert (error.code, error.executed, len(issued)) == ("upstream_error", "no", 2)
 
 
 async def test_tls_is_verified_and_can_be_mutual(connect, shop, tmp_path):

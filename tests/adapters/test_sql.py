@@ -54,7 +54,7 @@ async def test_a_value_is_data_whatever_it_holds(sql):
 
 
 async def test_a_colon_in_a_string_or_comment_is_no_placeholder(sql):
-    query = "SELECT ':x it''s 100%?' AS t /* :y */ FROM stock -- :z '\nWHERE sku LIKE :a OR sku = :a"
+    query = "SELECT ':x it''s 100%?' AS t /* :y */ FROM stock -- :z '\nWHERE sku LIKE :a OR sku = :a;\n"
 
     assert await rows(sql(query, a="cu%")) == [{"t": ":x it's 100%?"}]
 
@@ -113,7 +113,7 @@ async def test_columns_of_one_name_are_all_kept(sql):
 
 async def test_a_statement_outlives_a_change_to_its_table(sql):
     await rows(sql("SELECT * FROM stock WHERE n = :a", a=9))
-    await rows(sql("ALTER TABLE stock ADD COLUMN shelf INTEGER", "write"))
+    assert await rows(sql("ALTER TABLE stock ADD COLUMN shelf INTEGER", "write")) == [{"rows_affected": 0}]
 
     assert await rows(sql("SELECT * FROM stock WHERE n = :a", a=9)) == [{"sku": "pot", "n": 9, "shelf": None}]
 
@@ -212,6 +212,15 @@ async def test_a_write_that_fails_at_its_commit_is_known_not_to_have_run(sql):
     assert await rows(sql("SELECT * FROM sold")) == []
 
 
+@pytest.mark.parametrize("url", ["mariadb"], indirect=True)
+async def test_a_mysql_procedure_gives_its_first_result_and_a_row_limit_spares_what_a_write_selects(sql):
+    await rows(sql("CREATE PROCEDURE units(s TEXT) SELECT n FROM stock WHERE sku = s", "write"))
+    await rows(sql("SELECT * FROM stock LIMIT :a", max_rows=1, a=3))
+
+    assert await rows(sql("CREATE TABLE copy SELECT * FROM stock", "write", max_rows=1)) == [{"rows_affected": 3}]
+    assert await rows(sql("CALL units(:a)", a="pot")) == [{"n": 9}]
+
+
 async def test_tools_of_one_database_share_a_bounded_pool(postgres, start):
     settings = {"url": postgres, "query": "SELECT pg_backend_pid() AS pid, pg_sleep(0.02)"}
     tools = {name: {"input": ANYTHING, "sql": settings, "concurrency": 30, "timeout": 60} for name in "ab"}
@@ -236,6 +245,17 @@ async def test_urls_written_for_other_libraries_work(url, scheme, start):
     reach = await start(tools={"one": {"sql": {"url": scheme + url[url.index(":") :], "query": "SELECT 1 AS n"}}})
 
     assert await rows((await reach.session()).call("one")) == [{"n": 1}]
+
+
+async def test_a_keyed_write_must_hand_its_key_to_the_database(start):
+    tool = {"effect": "write", "idempotency": "key", "sql": {"url": "sqlite://", "query": "SELECT :once AS once"}}
+    with pytest.raises(ConfigError, match=r"idempotency_key\.argument"):
+        await start(tools={"add": tool})
+    reach = await start(tools={"add": {**tool, "idempotency_key": {"argument": "once"}}})
+
+    outcome = await (await reach.session()).call("add")
+
+    assert outcome.data == [{"once": f"reach-{outcome.trace_id}"}]
 
 
 async def test_the_password_is_kept_out_of_results(postgres, start):

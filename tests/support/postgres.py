@@ -26,7 +26,8 @@ def server():
     with scratch_folder() as folder:
         (folder / "password").write_text(PASSWORD)
         (folder / "password").chmod(0o644)
-        prepare([initdb, *["-D", "data", "-U", "reach", "-A", "password", "--pwfile", "password", "-E", "UTF8", "--no-locale", "-N"]], folder)
+        login = ["--username=reach", "--auth=password", "--pwfile=password"]
+        prepare([initdb, "--pgdata=data", "--encoding=UTF8", "--no-locale", "--no-sync", *login], folder)
         port = free_port()
         argv = [postgres, "-D", "data", "-F", "-h", "127.0.0.1", "-p", str(port), "-k", ""]
         with daemon(argv, folder / "log", "ready to accept connections", signal.SIGQUIT, **UNPRIVILEGED):

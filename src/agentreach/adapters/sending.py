@@ -1,9 +1,15 @@
 """What adapters with connections of their own do around sending."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 
 from agentreach.core.call import Call
+from agentreach.core.errors import ConfigError, Declined
+from agentreach.core.spec import ToolSpec
+
+
+class Unauthenticated(Declined):
+    """The back end would not take the credential."""
 
 
 @contextmanager
@@ -22,3 +28,11 @@ def labels(call: Call) -> dict[str, str]:
     if parent := call.facts.get("traceparent"):
         headers["traceparent"] = parent
     return headers
+
+
+def check_key_is_sent(spec: ToolSpec, used: Collection[str]) -> None:
+    """For protocols without headers. A keyed write is retried, which is safe only if the back end gets the key."""
+    if spec.idempotency == "key" and spec.idempotency_key.argument not in used:
+        raise ConfigError(
+            "no header can carry `idempotency: key` here. Name an argument in `idempotency_key.argument`, and use it."
+        )

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from agentreach.adapters.command.scripts import code_among
 from agentreach.adapters.command.template import Template
+from agentreach.adapters.sending import check_key_is_sent
 from agentreach.adapters.values import as_text, declared
 from agentreach.core.call import Call
 from agentreach.core.codec import Json
@@ -21,6 +22,7 @@ class Argv:
         words = [word for group in self._groups for word in group]
         if not words or words[0].names:
             raise ConfigError("`argv` must start with the program, which cannot come from an argument")
+        check_key_is_sent(spec, [name for word in (*words, self._stdin) for name in word.names])
         self._code = code_among(words, self._stdin)
         for name in (name for word in self._code for name in word.names):
             if names[name].get("type") not in ("integer", "number", "boolean") and "enum" not in names[name]:

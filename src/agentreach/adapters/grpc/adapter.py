@@ -8,7 +8,7 @@ from pydantic import Field, field_validator
 from agentreach.adapters.credentials import Request, authenticator
 from agentreach.adapters.http.service import hide
 from agentreach.adapters.http.urls import is_loopback
-from agentreach.adapters.sending import labels, still_unsent
+from agentreach.adapters.sending import Unauthenticated, labels, still_unsent
 from agentreach.core.adapter import AdapterSettings, Environment, Footprint, Listing, Source
 from agentreach.core.call import Call
 from agentreach.core.errors import ConfigError
@@ -62,6 +62,8 @@ class GrpcAdapter(Source[GrpcSettings]):
             authenticator(environment, settings.credential, settings.target) if settings.credential else None
         )
         files = self._credential.tls if self._credential else None
+        if self._credential and self._credential.settings.query:
+            raise ConfigError(f"the credential '{settings.credential}' goes in a URL's query, and gRPC has none")
         if files and settings.tls is False:
             raise ConfigError(f"the credential '{settings.credential}' has `mtls`, so `tls` cannot be false")
         secure = (
@@ -77,22 +79,29 @@ class GrpcAdapter(Source[GrpcSettings]):
         if self.settings.protos:
             described = await asyncio.to_thread(descriptors.compiled, self.settings.protos, self.settings.import_paths)
         else:
-            described = await descriptors.reflected(self._channel, await self._metadata("/", b"", None))
+            request = await self._request("/", b"", None)
+            async with self._channel.connected() as channel:
+                described = await descriptors.reflected(channel, request.headers)
         return await asyncio.to_thread(methods.listing, described, self.settings.services)
 
-    async def call(self, call: Call) -> Outcome:
-        method = call.tool.target
-        request = method.encode(call.arguments)
+    async def call(self, call: Call, again: bool = True) -> Outcome:
+        rpc = call.tool.target
         with still_unsent(call):
-            metadata = await self._metadata(method.path, request, call)
-            channel = await self._channel.connected()
-        return Outcome(data=await method.invoke(channel, request, metadata, call))
+            request = await self._request(rpc.path, rpc.encode(call.arguments), call)
+        try:
+            async with self._channel.connected(call) as channel:
+                return Outcome(data=await rpc.invoke(channel, request.body, request.headers, call))
+        except Unauthenticated:
+            # Nothing ran, so even a write may go again with a new token.
+            if not (self._credential and self._credential.rejected(request) and again):
+                raise
+        return await self.call(call, again=False)
 
     async def close(self) -> None:
         await self._channel.close()
 
-    async def _metadata(self, path: str, body: bytes, call: Call | None) -> list[tuple[str, str | bytes]]:
+    async def _request(self, path: str, body: bytes, call: Call | None) -> Request:
         request = Request("POST", self._origin + path, self.settings.metadata | (labels(call) if call else {}), body)
         if self._credential:
             await self._credential.apply(request, call.caller.context if call else {})
-        return [(name, value.encode() if name.endswith("-bin") else value) for name, value in request.headers.items()]
+        return request

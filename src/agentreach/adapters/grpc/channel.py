@@ -3,12 +3,18 @@
 gRPC answers UNAVAILABLE both before and after sending, so only connecting first can prove a request unsent.
 """
 
+from collections import Counter
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, nullcontext
+
 import grpc
 from grpc import ChannelConnectivity as State
 
 from agentreach.adapters.credentials import Tls
 from agentreach.adapters.http.urls import is_loopback
+from agentreach.adapters.sending import still_unsent
 from agentreach.core import limits
+from agentreach.core.call import Call
 from agentreach.core.errors import Unreachable
 
 
@@ -17,25 +23,36 @@ class Channel:
         self._target = target
         self._secure = secure
         self._files = files
-        self._channel: grpc.aio.Channel | None = None
+        self._current: grpc.aio.Channel | None = None
+        self._users: Counter[grpc.aio.Channel] = Counter()
 
-    async def connected(self) -> grpc.aio.Channel:
-        if self._channel and self._channel.get_state() is State.TRANSIENT_FAILURE:
-            # It would wait out a backoff of up to two minutes, though the server may be back.
-            failed, self._channel = self._channel, None
-            await failed.close()
-        channel = self._channel = self._channel or self._open()
+    @asynccontextmanager
+    async def connected(self, call: Call | None = None) -> AsyncIterator[grpc.aio.Channel]:
+        if not self._current or self._current.get_state() is State.TRANSIENT_FAILURE:
+            # A failed one would wait out a backoff of up to two minutes, though the server may be back.
+            self._current = self._open()
+        channel = self._current
+        self._users[channel] += 1
+        try:
+            with still_unsent(call) if call else nullcontext():
+                await self._ready(channel)
+            yield channel
+        finally:
+            self._users[channel] -= 1
+            # Closing cancels a channel's calls, so one that was replaced waits for its last.
+            for unused in [old for old, users in self._users.items() if not users and old is not self._current]:
+                del self._users[unused]
+                await unused.close()
+
+    async def close(self) -> None:
+        for channel in list(self._users):
+            await channel.close()
+
+    async def _ready(self, channel: grpc.aio.Channel) -> None:
         while (state := channel.get_state(try_to_connect=True)) is not State.READY:
             if state is State.TRANSIENT_FAILURE:
                 raise Unreachable(f"Cannot connect to {self._target}: {await _cause(channel)}")
             await channel.wait_for_state_change(state)
-            if channel is not self._channel:
-                raise Unreachable(f"Cannot connect to {self._target}.")
-        return channel
-
-    async def close(self) -> None:
-        if self._channel:
-            await self._channel.close()
 
     def _open(self) -> grpc.aio.Channel:
         options = [

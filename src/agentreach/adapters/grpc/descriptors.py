@@ -2,7 +2,7 @@
 
 import subprocess
 import sys
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, NamedTuple
@@ -11,7 +11,7 @@ import grpc
 from google.protobuf.descriptor_pb2 import FileDescriptorProto, FileDescriptorSet
 from grpc_reflection.v1alpha.reflection_pb2 import ServerReflectionRequest, ServerReflectionResponse
 
-from agentreach.adapters.grpc.channel import Channel
+from agentreach.adapters.grpc.rpc import metadata
 from agentreach.core.errors import ConfigError, Unreachable
 
 
@@ -38,27 +38,26 @@ def compiled(protos: Sequence[Path], import_paths: Sequence[Path]) -> Described:
     return Described({file.name: file for file in files}, services)
 
 
-async def reflected(channel: Channel, metadata: Sequence[tuple[str, str | bytes]]) -> Described:
-    connected = await channel.connected()
+async def reflected(channel: grpc.aio.Channel, headers: Mapping[str, str]) -> Described:
     # The two versions have the same messages.
     for version in ("v1", "v1alpha"):
-        stream = connected.stream_stream(
+        stream = channel.stream_stream(
             f"/grpc.reflection.{version}.ServerReflection/ServerReflectionInfo",
             ServerReflectionRequest.SerializeToString,
             ServerReflectionResponse.FromString,
         )
         try:
-            return await _reflect(stream, metadata)
+            return await _reflect(stream, headers)
         except grpc.aio.AioRpcError as error:
             if error.code() is not grpc.StatusCode.UNIMPLEMENTED:
                 raise Unreachable(f"reflection failed with {error.code().name}: {error.details()}") from None
     raise ConfigError("the server does not offer reflection. Name its .proto files in `protos`.")
 
 
-async def _reflect(stream: Any, metadata: Sequence[tuple[str, str | bytes]]) -> Described:
+async def _reflect(stream: Any, headers: Mapping[str, str]) -> Described:
     async def ask(field: str, values: Sequence[str]) -> list[Any]:
         requests = [ServerReflectionRequest(**{field: value}) for value in values]
-        return [answer async for answer in stream(iter(requests), metadata=metadata)]
+        return [answer async for answer in stream(iter(requests), metadata=metadata(headers))]
 
     listed = await ask("list_services", ["*"])
     services = [service.name for answer in listed for service in answer.list_services_response.service]

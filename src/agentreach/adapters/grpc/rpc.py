@@ -1,7 +1,7 @@
 """One method: JSON in, JSON out, and what each status says of the request."""
 
 import asyncio
-from collections.abc import Sequence
+from collections.abc import Mapping
 from typing import Any
 
 import grpc
@@ -11,6 +11,7 @@ from google.protobuf.message_factory import GetMessageClass
 from grpc import StatusCode as Status
 
 from agentreach.adapters.grpc.schemas import bare_value
+from agentreach.adapters.sending import Unauthenticated
 from agentreach.core import codec, limits
 from agentreach.core.call import Call, Progress
 from agentreach.core.codec import Json, JsonObject
@@ -25,11 +26,14 @@ _REFUSALS = frozenset(
         Status.NOT_FOUND,
         Status.OUT_OF_RANGE,
         Status.PERMISSION_DENIED,
-        Status.UNAUTHENTICATED,
         Status.UNIMPLEMENTED,
     }
 )
 _TIMER_SLACK = 0.05
+
+
+def metadata(headers: Mapping[str, str]) -> list[tuple[str, str | bytes]]:
+    return [(name, value.encode() if name.endswith("-bin") else value) for name, value in headers.items()]
 
 
 class Rpc:
@@ -49,11 +53,9 @@ class Rpc:
         except (json_format.ParseError, EncodeError) as error:
             raise CallError("invalid_params", str(error)) from None
 
-    async def invoke(
-        self, channel: grpc.aio.Channel, request: bytes, metadata: Sequence[tuple[str, str | bytes]], call: Call
-    ) -> Json:
+    async def invoke(self, channel: grpc.aio.Channel, request: bytes, headers: Mapping[str, str], call: Call) -> Json:
         start = channel.unary_stream if self._streams else channel.unary_unary
-        rpc = start(self.path)(request, metadata=metadata, timeout=call.deadline.remaining())
+        rpc = start(self.path)(request, metadata=metadata(headers), timeout=call.deadline.remaining())
         frames: list[Json] = []
         try:
             if not self._streams:
@@ -70,6 +72,11 @@ class Rpc:
                 # It is the pipeline's deadline too. Let that one end the call, so that it counts as any timeout does.
                 await asyncio.sleep(_TIMER_SLACK)
             raise _failure(error, len(frames)) from None
+        except asyncio.CancelledError:
+            # gRPC raises this too when the channel is closed beneath a call that nobody has cancelled.
+            if (task := asyncio.current_task()) and not task.cancelling():
+                raise Failed("Reach closed before the answer came.") from None
+            raise
         finally:
             rpc.cancel()
 
@@ -92,6 +99,8 @@ def _failure(error: grpc.aio.AioRpcError, frames: int) -> CallError:
         return Oversize(limits.RESULT_BYTES)
     if code is Status.DEADLINE_EXCEEDED:
         return CallError("timeout", f"{message}. The operator can raise the tool's `timeout`.", executed="unknown")
+    if code is Status.UNAUTHENTICATED and not frames:
+        return Unauthenticated(message)
     if code in _REFUSALS:
         return Failed(message) if frames else Declined(message)
     return Interrupted(message)

@@ -9,6 +9,7 @@ from agentreach.adapters.http.urls import origin_of
 from agentreach.adapters.soap.settings import SoapSettings, is_url
 from agentreach.core.adapter import Environment, Listing, Source
 from agentreach.core.call import Call
+from agentreach.core.errors import ConfigError
 from agentreach.core.extras import needs_extra
 from agentreach.core.outcome import Outcome
 
@@ -41,7 +42,13 @@ class SoapAdapter(Source[SoapSettings]):
         def fetch(url: str) -> bytes:
             return asyncio.run_coroutine_threadsafe(self._fetch(url), loop).result(_FETCH_SECONDS + 1)
 
-        return await asyncio.to_thread(self._listing, self.settings, self.environment.base, fetch)
+        listing = await asyncio.to_thread(self._listing, self.settings, self.environment.base, fetch)
+        for address in {offer.target.address for offer in listing.offers}:
+            try:
+                self._link(address)
+            except ConfigError as error:
+                raise ConfigError(f"the WSDL's address is {address}, so set `url`: {error}") from None
+        return listing
 
     async def call(self, call: Call) -> Outcome:
         operation = call.tool.target

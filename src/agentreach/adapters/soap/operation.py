@@ -44,7 +44,7 @@ class Operation:
         self.body = described.input.body
         self._client = client
         self._described = described
-        self._address = address
+        self.address = address
         parts = dict(described.input.header.type.elements) if described.input.header else {}
         self._soap_headers = {name: value for name, value in settings.soap_headers.items() if name in parts}
 
@@ -57,12 +57,12 @@ class Operation:
         try:
             # zeep's public way to make an envelope leaves out the HTTP headers that go with it.
             envelope, headers = self._described.binding._create(
-                self._described.name, positional, named, self._client, {"address": self._address}
+                self._described.name, positional, named, self._client, {"address": self.address}
             )
         except (exceptions.Error, TypeError, ValueError) as error:
             raise CallError("invalid_params", f"These arguments make no valid SOAP request: {error}") from None
         body = etree.tostring(envelope, xml_declaration=True, encoding="utf-8")
-        return Request("POST", self._address, {name.lower(): value for name, value in headers.items()}, body)
+        return Request("POST", self.address, {name.lower(): value for name, value in headers.items()}, body)
 
     def result(self, reply: Reply, warnings: list[str]) -> Json:
         if reply.status < 300 and not reply.body and not self._described.output:

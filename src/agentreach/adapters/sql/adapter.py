@@ -5,6 +5,7 @@ from urllib.parse import SplitResult, urlsplit
 
 from pydantic import Field, field_validator
 
+from agentreach.adapters.sending import check_key_is_sent
 from agentreach.adapters.sql.pool import Pool
 from agentreach.adapters.sql.query import Dialect, Query
 from agentreach.adapters.sql.rows import Rows
@@ -68,6 +69,7 @@ class SqlAdapter(Adapter[SqlSettings]):
         self._query = Query(settings.query, dialect)
 
     def check(self, spec: ToolSpec) -> None:
+        check_key_is_sent(spec, self._query.names)
         names = declared(spec)
         for name in sorted(self._query.names - names.keys()):
             raise ConfigError(f"the query uses :{name}, which `input` does not declare. {suggest(name, names)}")

@@ -20,7 +20,8 @@ from agentreach.core.adapter import Environment
 from agentreach.core.codec import Json, JsonObject
 from agentreach.core.errors import CallError
 
-_FAILURES = (asyncpg.PostgresError, asyncpg.InterfaceError, asyncpg.InternalClientError, OSError, ValueError)
+_DRIVER_FAILURES = (asyncpg.PostgresError, asyncpg.InterfaceError, asyncpg.InternalClientError)
+_FAILURES = (*_DRIVER_FAILURES, OSError, OverflowError, ValueError)
 _SCHEMA_CHANGED = (asyncpg.InvalidCachedStatementError, asyncpg.OutdatedSchemaCacheError)
 _ROWS_PER_FETCH = 500
 _PHRASES = {"value": "{}", "null test": "{}::text", "IN": "= ANY({})", "NOT IN": "<> ALL({})"}

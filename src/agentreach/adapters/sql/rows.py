@@ -41,7 +41,7 @@ class Rows:
 
     def affected(self, count: int) -> None:
         """The result of a statement that returns no rows."""
-        self._rows = [{"rows_affected": max(count, 0)}]
+        self._rows = [{"rows_affected": count}]
 
     def outcome(self) -> Outcome:
         if self._bytes > limits.RESULT_BYTES:

@@ -63,12 +63,14 @@ class SqliteConnection:
         try:
             if write:
                 self._execute(handle, "BEGIN IMMEDIATE", [])
+            changes = handle.total_changes
             with closing(self._execute(handle, text, bound)) as cursor:
                 if cursor.description:
                     rows.name_columns(column[0] for column in cursor.description)
                     all(map(rows.add, cursor))
                 else:
-                    rows.affected(handle.execute("SELECT changes()").fetchone()[0] if cursor.rowcount else 0)
+                    # There is no rowcount for a statement that starts with WITH.
+                    rows.affected(cursor.rowcount if cursor.rowcount >= 0 else handle.total_changes - changes)
             if write:
                 self._execute(handle, "COMMIT", [])
         except (sqlite3.Error, UnicodeError) as error:

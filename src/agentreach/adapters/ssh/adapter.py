@@ -27,5 +27,5 @@ class SshAdapter(ProgramAdapter[SshSettings]):
     async def run(self, call: Call, argv: list[str], stdin: bytes, output: Output) -> int:
         if env := self.settings.env:
             argv = ["env", *(f"{name}={value}" for name, value in env.items()), *argv]
-        enter = f"cd {shlex.quote(self.settings.cwd)} && " if self.settings.cwd else ""
+        enter = f"cd {shlex.quote(self.settings.cwd)} || exit 127; " if self.settings.cwd else ""
         return await self._links.run(call, f"{enter}exec {shlex.join(argv)}", stdin, output)

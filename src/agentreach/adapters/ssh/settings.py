@@ -2,16 +2,16 @@
 
 from typing import ClassVar
 
-from pydantic import Field
+from pydantic import Field, field_validator
 
 from agentreach.adapters.command.program import ProgramSettings
-from agentreach.core.model import LocalPath, Model
+from agentreach.core.model import LocalPath, Model, mistake
 
 
 class Host(Model):
     shorthand: ClassVar[str | None] = "host"
 
-    host: str = Field(pattern=r"^[^\s@/]+$")
+    host: str = Field(min_length=1)
     port: int = Field(default=22, ge=1, le=65535)
     user: str | None = None
     """Default: the user that Reach runs as."""
@@ -25,6 +25,13 @@ class Host(Model):
     """The host's public key, instead of `known_hosts`."""
     jump: "Host | None" = None
     """The host to go through. Its `user`, `key`, `passphrase` and `known_hosts` default to this host's."""
+
+    @field_validator("host")
+    @classmethod
+    def _name_alone(cls, host: str) -> str:
+        if "@" in host or host.count(":") == 1:
+            raise mistake("write the host alone, and give `user` and `port` keys of their own")
+        return host
 
     def route(self) -> tuple["Host", ...]:
         """Every hop, ending with this host."""

@@ -9,6 +9,7 @@ from agentreach.adapters.http.reply import excerpt
 from agentreach.adapters.http.service import hide
 from agentreach.adapters.http.templates import Value
 from agentreach.adapters.http.urls import origin_of
+from agentreach.adapters.sending import check_key_is_sent
 from agentreach.adapters.values import as_text, declared
 from agentreach.core.adapter import Adapter, AdapterSettings, Environment, Footprint
 from agentreach.core.call import Call
@@ -68,6 +69,7 @@ class WebSocketAdapter(Adapter[WebSocketSettings]):
 
     def check(self, spec: ToolSpec) -> None:
         names, field = declared(spec), self.settings.correlate
+        check_key_is_sent(spec, self._message.names if self._message else names)
         for name in sorted(self._message.names - names.keys() if self._message else ()):
             raise ConfigError(f"`message` uses {{{name}}}, which `input` does not declare. {suggest(name, names)}")
         if field in (self.settings.message or names):
