@@ -1,8 +1,10 @@
+import aiohttp
 import pytest
 
 from agentreach.storage.audit import AuditQuery
 from agentreach.testing import Reply, ScriptedLlm
 from tests.support.docs import examples, run_example
+from tests.support.serving import serving
 
 
 @pytest.fixture
@@ -119,6 +121,22 @@ async def test_a_question_belongs_to_one_session_and_expires(shop, clock):
     assert (await session.ask("Oslo")).status == "error"
 
 
+async def test_callers_who_share_a_bare_key_never_answer_each_others_questions(shop):
+    reach = await shop(agents={"kiosk": {"key": "made-up-kiosk-key-0123456789", "grants": [{"tools": "*"}]}})
+    bearer = {"Authorization": "Bearer made-up-kiosk-key-0123456789"}
+    async with serving(reach) as url, aiohttp.ClientSession(url, headers=bearer) as http:
+
+        async def statuses(headers):
+            replies = [
+                await http.post("/v1/ask", json={"text": text}, headers=headers)
+                for text in ("weather forecast", "Oslo")
+            ]
+            return [(await reply.json())["status"] for reply in replies]
+
+        assert await statuses({}) == ["needs_input", "error"]
+        assert await statuses({"Reach-Session": "one"}) == ["needs_input", "ok"]
+
+
 async def test_when_unsure_nothing_runs_and_a_hint_settles_it(start):
     reach = await start()
     await reach.register(
@@ -131,6 +149,20 @@ async def test_when_unsure_nothing_runs_and_a_hint_settles_it(start):
     unsure = await session.ask("units in stock")
     assert (unsure.status, {tool.name for tool in unsure.candidates}) == ("candidates", {"east_stock", "west_stock"})
     assert (await session.use("ask", {"text": "units in stock", "hint": "west_stock"})).data == "west"
+
+
+@pytest.mark.parametrize(("routing", "status"), [({}, "ok"), ({"confidence": 0.999}, "candidates")])
+async def test_fitting_values_settle_a_likely_tool_unless_the_operator_is_stricter(start, routing, status):
+    reach = await start(routing={"model": "none", **routing})
+    order = {"type": "object", "properties": {"order_id": {"type": "string"}}, "required": ["order_id"]}
+    tools = {"query_order": "Status and tracking number of one order", "cancel_order": "Cancel an order"}
+    await reach.register(
+        *(
+            {"name": name, "description": text, "input": order, "effect": "read", "mock": {}}
+            for name, text in tools.items()
+        )
+    )
+    assert (await (await reach.session()).ask("what is the status of order A1?")).status == status
 
 
 async def test_the_gate_applies_to_what_a_sentence_asks_for(shop):

@@ -81,7 +81,7 @@ async def test_call_tool_reads_arguments_sent_as_text_and_says_so(session):
         [],
         {"tool": "query_order", "order_id": "A1"},
         {"tool": "huge", "arguments": "{"},
-        {"tool": "huge", "budget": 0},
+        {"tool": "huge", "budget": -1},
     ],
 )
 async def test_a_bad_call_to_a_built_in_tool_is_refused_on_the_record(reach, session, arguments):

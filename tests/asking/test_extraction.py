@@ -34,6 +34,7 @@ def ask(start):
         (ORDER, "order PO/26/113", ["PO/26/113"]),
         ({"days": COUNT}, "a 7-day forecast", [7]),
         (ORDER | {"message": TEXT}, "order A1, message: Sorry, order B2 is late.", ["A1", "Sorry, order B2 is late."]),
+        ({"order_id": TEXT, "user_id": TEXT}, "查用户U7的订单A1", ["A1", "U7"]),
         (ORDER, "order no 58", ["58"]),
         (ORDER, "订单号是00420", ["00420"]),
         ({"order_id": TEXT, "user_id": TEXT}, "for user 7 fetch order 12", ["12", "7"]),

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from agentreach.sessions.session import Session
 
 TEXT = {"type": "string"}
-COUNT = {"type": "integer", "minimum": 1}
+COUNT = {"type": "integer"}
 
 _SYNONYMS = {"tool": "name", "name": "tool", "query": "text", "text": "query", "args": "arguments"}
 

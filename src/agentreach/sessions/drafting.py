@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+from collections.abc import Collection
 from typing import TYPE_CHECKING, NamedTuple
 
 from msgspec import Struct
@@ -13,7 +14,7 @@ from agentreach.core.tool import Tool
 from agentreach.llm import Llm, LlmError
 from agentreach.routing.filling import answers
 from agentreach.routing.filling.choosing import choose
-from agentreach.routing.filling.extraction import extract
+from agentreach.routing.filling.extraction import Extracted, extract
 from agentreach.routing.filling.grounding import Grounding
 from agentreach.routing.filling.slots import complete, merged
 
@@ -21,6 +22,9 @@ if TYPE_CHECKING:
     from agentreach.sessions.session import Session
 
 SHORTLIST = 5
+
+_LIKELY = 0.5
+_CLEAR_LEAD = 5
 
 log = logging.getLogger("agentreach")
 
@@ -42,6 +46,11 @@ class _Shown(NamedTuple):
     input: JsonObject
 
 
+def _leads(found: Found, name: str) -> bool:
+    scores = {tool.name: tool.score for tool in found.candidates}
+    return scores.pop(name) >= max(_LIKELY, _CLEAR_LEAD * max(scores.values(), default=0))
+
+
 class Drafter:
     """For one sentence. `waiting` is an earlier draft, whose missing arguments the sentence may supply."""
 
@@ -54,6 +63,9 @@ class Drafter:
         self._waiting = waiting if waiting and waiting.tool in visible else None
         names = [tool.name for tool in found.candidates[: 1 if found.confident else None] if tool.name in visible]
         self._sure = names[0] if names and found.confident else None
+        # An operator who has set how sure search must be is taken at their word.
+        lenient = "confidence" not in services.settings.routing.model_fields_set
+        self._likely = names[0] if lenient and names and _leads(found, names[0]) else None
         if not self._sure and len(visible) <= 2 * SHORTLIST:
             # Search may miss what an LLM would see, as across languages, and so few tools cost it little to read.
             names += [name for name, tool in visible.items() if services.registry.online(tool)]
@@ -95,22 +107,28 @@ class Drafter:
         return draft
 
     def _by_rules(self) -> Draft | None:
-        waiting, sure = self._waiting, self._sure
+        waiting, sure = self._waiting, self._sure or self._borne_out()
         if waiting is None or (sure and sure != waiting.tool and not self._only_answers(waiting)):
             return self._fill(sure) if sure else None
         draft = self._fill(waiting.tool)
         return draft if sure or draft.arguments != waiting.arguments else None
 
+    def _borne_out(self) -> str | None:
+        """Search's favourite, if the sentence's values are just those that it takes."""
+        if self._likely is None:
+            return None
+        found = self._extract(self._likely)
+        _, missing = complete(found.arguments, self._shortlist[self._likely].input)
+        return self._likely if found.used and not (found.unused or missing) else None
+
     def _only_answers(self, waiting: Draft) -> bool:
         """A reply of "order A1" answers a question about an order, though it looks like a request for another tool."""
-        tool, shown = self._shortlist[waiting.tool]
-        found = extract(self._text, shown, tool.spec.normalize, self._locale, waiting.missing)
-        return answers.only_values(self._text, found, waiting.missing)
+        return answers.only_values(self._text, self._extract(waiting.tool, waiting.missing), waiting.missing)
 
     def _fill(self, name: str) -> Draft:
-        tool, shown = self._shortlist[name]
+        shown = self._shortlist[name].input
         waiting = self._waiting if self._waiting and self._waiting.tool == name else None
-        found = extract(self._text, shown, tool.spec.normalize, self._locale, waiting.missing if waiting else ())
+        found = self._extract(name, waiting.missing if waiting else ())
         unused = [f"No argument took: {', '.join(found.unused)[:200]}."] if found.unused else []
         if waiting is None:
             return self._draft(name, self._text, found.arguments, unused)
@@ -118,6 +136,10 @@ class Drafter:
         topics = " ".join(f"{tool.name} {tool.spec.description}" for tool, _ in self._shortlist.values())
         bare = answers.bare_answer(self._text, shown, waiting.missing, found, f"{waiting.request} {topics}")
         return self._draft(name, request, merged(waiting.arguments, bare or found.arguments), [] if bare else unused)
+
+    def _extract(self, name: str, awaited: Collection[str] = ()) -> Extracted:
+        tool, shown = self._shortlist[name]
+        return extract(self._text, shown, tool.spec.normalize, self._locale, awaited)
 
     def _draft(self, name: str, request: str, arguments: JsonObject, warnings: list[str]) -> Draft:
         return Draft(name, request, *complete(arguments, self._shortlist[name].input), warnings)

@@ -10,7 +10,7 @@ from agentreach.core.errors import CallError
 from agentreach.core.model import suggest
 from agentreach.core.outcome import Outcome
 from agentreach.routing.folding import fold, rarely_used
-from agentreach.sessions.builtin import TEXT, Builtin, takes
+from agentreach.sessions.builtin import COUNT, TEXT, Builtin, takes
 from agentreach.sessions.listing import listing_of
 from agentreach.storage.argument_use import given_arguments
 
@@ -71,7 +71,7 @@ async def _describe(session: "Session", call: Call) -> Outcome:
 FIND_TOOLS = Builtin(
     "find_tools",
     "Search all tools by what you need done, or list a category.",
-    takes(query=TEXT, category=TEXT, limit={"type": "integer"}, offset={"type": "integer"}),
+    takes(query=TEXT, category=TEXT, limit=COUNT, offset=COUNT),
     read_only=True,
     run=_find,
 )

@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from agentreach.sessions.session import Session
 
 TOOL_TOKENS = 4000
-_INDEX_TOKENS = 100
+_INDEX_TOKENS = 70
 
 
 class Definition(Struct):

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from agentreach.core.readings.text import compiled
 from agentreach.routing.filling.mentions import Mention
 from agentreach.routing.filling.slots import Slot
-from agentreach.routing.terms import spaced
+from agentreach.routing.terms import in_english, spaced
 
 _REACH = 30
 _CLAUSE_END = r"[,;!?。、\n]|\.(?!\d)| and |并且"
@@ -108,12 +108,13 @@ class Labels:
 
 
 def _nearness(outwards: list[str], *, backwards: bool = False) -> Iterator[tuple[str, float]]:
-    """Each word, and pair of Chinese characters, with a weight that falls with its distance. The nearest come last."""
+    """Words, and pairs of Chinese characters with their English, weighted by nearness. The nearest come last."""
     close, found = 1.0, []
     for at, word in enumerate(outwards):
         if word not in _NO_NOUN or close == 1:
             found.append((word, close))
         if not word.isascii() and (pair := outwards[at : at + 2]):
-            found.append(("".join(pair[::-1] if backwards else pair), close))
+            term = "".join(pair[::-1] if backwards else pair)
+            found += [(meaning, close) for meaning in (term, *(in_english(term) if len(term) == 2 else ()))]
         close *= _FADING.get(word, 0.5 if word.isascii() else 0.75)
     return reversed(found)
