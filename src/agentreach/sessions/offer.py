@@ -3,7 +3,6 @@
 from typing import TYPE_CHECKING
 
 from agentreach.core.codec import JsonObject
-from agentreach.core.tokens import estimate
 from agentreach.sessions.ask import ASK
 from agentreach.sessions.builtin import Builtin
 from agentreach.sessions.builtins import GATEWAY, RESERVED_NOTE
@@ -19,6 +18,8 @@ __all__ = ["Definition", "offered"]
 
 _TOPIC = "offer"
 _MOST_TRIED = 100
+_FILLED_TO = TOOL_TOKENS * 9 // 10
+"""Tokens are estimated, and each vendor wraps a tool in a few more."""
 
 
 async def offered(session: "Session", *, fill: bool) -> list[Definition]:
@@ -41,7 +42,7 @@ async def offered(session: "Session", *, fill: bool) -> list[Definition]:
 
 
 def _choose(listing: Listing, most_used: list[str]) -> JsonObject:
-    room = TOOL_TOKENS - estimate(RESERVED_NOTE) - sum(tool.tokens() for tool in _gateway(listing, listing.index, []))
+    room = _FILLED_TO - sum(tool.tokens() for tool in _gateway(listing, listing.index, []))
     chosen = []
     for name in list(dict.fromkeys([*most_used, *listing.prioritised]))[:_MOST_TRIED]:
         if name in listing.tools and (tool := listing.folded(name)) not in listing.pinned and tool.tokens() <= room:
