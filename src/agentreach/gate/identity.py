@@ -56,7 +56,7 @@ class Identity:
 
     def by_key(self, secret: str) -> Principal | None:
         """The quick half of `authenticate`: a key needs no I/O."""
-        return self._valid(_hash(secret))
+        return self.by_hash(_hash(secret))
 
     async def authenticate(self, secret: str) -> Principal:
         if principal := self.by_key(secret) or await self._by_token(secret):
@@ -110,11 +110,12 @@ class Identity:
         if found is None:
             return None
         caller, issuer = found
-        if (issuer and not self._valid(issuer)) or (caller.agent and caller.agent not in self._settings.agents):
+        if (issuer and not self.by_hash(issuer)) or (caller.agent and caller.agent not in self._settings.agents):
             return None
         return Principal("token", caller.agent or "owner", caller)
 
-    def _valid(self, key_hash: str) -> Principal | None:
+    def by_hash(self, key_hash: str) -> Principal | None:
+        """The holder of the key with this hash, while it is valid."""
         principal, revoked = self._principals.get(key_hash, (None, None))
         return principal if revoked is None or self._store.clock.now() < revoked else None
 
