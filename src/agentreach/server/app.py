@@ -9,7 +9,8 @@ from agentreach.core.errors import CallError
 from agentreach.core.outcome import Outcome
 from agentreach.reach import Reach
 from agentreach.server import oauth
-from agentreach.server.callers import bearer
+from agentreach.server.callers import bearer, from_console
+from agentreach.server.console import Logins, files
 from agentreach.server.http import Disconnected, Request, Response
 from agentreach.server.mcp import McpDoor
 from agentreach.server.origins import Origins
@@ -26,7 +27,8 @@ class App:
         self.reach = reach
         settings = reach.config.settings.server
         self._mcp = McpDoor(reach)
-        self._table = Table([*rest_routes(), *oauth.routes, *self._mcp.routes])
+        self._logins = Logins(reach)
+        self._table = Table([*rest_routes(), *oauth.routes, *self._mcp.routes, *self._logins.routes, *files.routes])
         self._origins = Origins(settings)
         self._refusals = Refusals()
         self._cors = CORSMiddleware(self._exchange, settings.origins, ["*"], ["*"], expose_headers=["*"])
@@ -72,8 +74,11 @@ class App:
             return self._no_route(path)
         route, parameters = found
         if route.audience:
-            identity, secret = self.reach.identity, bearer(request)
-            request.principal = identity.by_key(secret) or await identity.authenticate(secret)
+            if from_console(request):
+                request.principal = await self._logins.principal(request)
+            else:
+                identity, secret = self.reach.identity, bearer(request)
+                request.principal = identity.by_key(secret) or await identity.authenticate(secret)
             if not route.audience.admits(request.principal):
                 raise CallError("forbidden", f"This needs {route.audience.description}.")
         if route.body or route.query:

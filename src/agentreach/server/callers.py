@@ -4,9 +4,12 @@ from agentreach.core.call import Door
 from agentreach.core.caller import Caller
 from agentreach.core.errors import CallError
 from agentreach.server.http import Request
+from agentreach.server.routes import Audience
 from agentreach.sessions.session import Session
 
 LONGEST_SESSION_ID = 256
+CONSOLE_HEADER = b"reach-console"
+OPERATORS = Audience("an operator's key", lambda who: who.kind == "operator")
 
 
 def bearer(request: Request) -> str:
@@ -14,6 +17,15 @@ def bearer(request: Request) -> str:
     if scheme.lower() != "bearer" or not secret.strip():
         raise CallError("unauthenticated", "Send a key or token as `Authorization: Bearer …`.")
     return secret.strip()
+
+
+def from_console(request: Request) -> bool:
+    """Whether a console login, and no key, stands behind the request."""
+    return CONSOLE_HEADER in request.headers and b"authorization" not in request.headers
+
+
+def door_of(request: Request) -> Door:
+    return "console" if from_console(request) else "rest"
 
 
 async def session_of(request: Request, door: Door) -> Session:
@@ -27,4 +39,4 @@ async def session_of(request: Request, door: Door) -> Session:
         caller = Caller(caller.agent, id, hosted=principal.kind == "host")
         if caller.hosted:
             caller.context = await services.sessions.context(caller.scope) or {}
-    return Session(services, caller, door)
+    return Session(services, caller, "console" if from_console(request) else door)

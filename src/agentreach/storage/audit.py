@@ -1,6 +1,7 @@
 """The audit table. What is filtered on has a column; the rest of a record is one JSON document."""
 
 from collections.abc import Awaitable
+from datetime import UTC, datetime
 from typing import Annotated, Any
 
 from msgspec import Meta, Struct
@@ -9,11 +10,16 @@ from agentreach.core import codec
 from agentreach.core.call import Call, Statement
 from agentreach.core.clock import as_datetime
 from agentreach.core.codec import JsonObject
+from agentreach.storage.audit_cursor import Batch
+from agentreach.storage.audit_index import AuditIndex
 from agentreach.storage.database import Row, placeholders
 from agentreach.storage.store import Store
 
 COLUMNS = ("trace_id", "started", "microseconds", "agent", "session", "tool", "status", "code", "detail")
 
+_END = 2**62
+_FILTERS = ("tool", "agent", "session", "status", "code")
+_SELECT = f"SELECT {', '.join(COLUMNS)}, seq FROM audit"
 _INSERT = f"INSERT INTO audit ({', '.join(COLUMNS)})"
 _UPSERT = (
     f"{_INSERT} VALUES {placeholders(len(COLUMNS))} ON CONFLICT (trace_id) DO UPDATE SET "
@@ -28,6 +34,10 @@ class AuditQuery(Struct, forbid_unknown_fields=True):
     agent: str | None = None
     session: str | None = None
     status: str | None = None
+    code: str | None = None
+    since: datetime | None = None
+    """In UTC, unless it names an offset."""
+    until: datetime | None = None
     limit: Annotated[int, Meta(ge=1)] = 100
     """At most 1,000 records come at once."""
     cursor: Annotated[str, Meta(pattern=r"^\d{1,18}$")] | None = None
@@ -41,10 +51,14 @@ class AuditPage(Struct):
 class AuditTable:
     def __init__(self, store: Store) -> None:
         self._database = store.database
+        self._index = AuditIndex(store)
 
     def add(self, row: Row, call: Call) -> Awaitable[object]:
         """Commits the row together with whatever else the call has to store."""
         also = call.appended
+        if "shown" in call.facts and (tokens := call.facts.get("tokens")):
+            saved = max(tokens["raw"] - tokens["shown"], 0)
+            call.writes.append(("UPDATE audit SET saved = ? WHERE trace_id = ?", (saved, call.trace_id)))
         if not (call.writes or (call.resolved and call.tool.effect != "read")):
             return self._database.append(_INSERT, row, also)
         appended = [(f"{also[0]} VALUES {placeholders(len(also[1]))}", also[1])] if also else []
@@ -56,32 +70,47 @@ class AuditTable:
 
     async def page(self, query: AuditQuery) -> AuditPage:
         """Newest first, except within one trace."""
-        tests: dict[str, Any] = {
-            "tool = ?": query.tool,
-            "agent = ?": query.agent,
-            "session = ?": query.session,
-            "status = ?": query.status,
-        }
+        equal = {column: value for column in _FILTERS if (value := getattr(query, column)) is not None}
+        since, until = _seconds(query.since), _seconds(query.until)
+        tests: dict[str, Any] = {f"{column} = ?": value for column, value in equal.items()}
+        tests |= {test: at for test, at in (("started >= ?", since), ("started < ?", until)) if at is not None}
         limit, cursor = min(query.limit, 1000), int(query.cursor) if query.cursor else None
         if query.trace_id:
             # The id of a call made beneath another continues its parent's with a dot, which sorts just before "/".
             tests |= {"trace_id >= ?": query.trace_id, "trace_id < ?": query.trace_id + "/"}
-            order = f"trace_id LIMIT {limit + 1} OFFSET {cursor or 0}"
-        else:
-            tests["seq < ?"] = cursor
-            order = f"seq DESC LIMIT {limit + 1}"
-        tests = {test: value for test, value in tests.items() if value is not None}
-        rows = await self._database.read(
-            f"SELECT seq, {', '.join(COLUMNS)} FROM audit WHERE {' AND '.join(tests) or 'TRUE'} ORDER BY {order}",
-            *tests.values(),
-        )
-        following = None
-        if len(rows) > limit:
-            following = str((cursor or 0) + limit if query.trace_id else rows[limit - 1][0])
-        return AuditPage([_record(row[1:]) for row in rows[:limit]], following)
+            found = await self.where(
+                f"{' AND '.join(tests)} ORDER BY trace_id LIMIT {limit + 1} OFFSET {cursor or 0}", *tests.values()
+            )
+            return AuditPage(found[:limit], str((cursor or 0) + limit) if len(found) > limit else None)
+        rows: list[Row] = []
+        async for stretches in self._index.stretches(equal, since, until, cursor or _END):
+            rows += await self._newest(stretches, tests, limit + 1 - len(rows))
+            if len(rows) > limit:
+                break
+        following = str(rows[limit - 1][-1]) if len(rows) > limit else None
+        return AuditPage([_record(row) for row in rows[:limit]], following)
+
+    async def records(self, batch: Batch) -> list[JsonObject]:
+        return await self.where(f"{batch.test} ORDER BY seq")
+
+    async def where(self, test: str, *values: Any) -> list[JsonObject]:
+        return [_record(row) for row in await self._database.read(f"{_SELECT} WHERE {test}", *values)]
+
+    async def _newest(self, stretches: list[range], tests: dict[str, Any], limit: int) -> list[Row]:
+        """A query for each stretch, since a planner given them all with OR may choose to walk the whole table."""
+        newest = f"ORDER BY seq DESC LIMIT {limit}"
+        matching = "".join(f" AND {test}" for test in tests)
+        within = (f"SELECT seq FROM audit WHERE seq >= {part.start} AND seq < {part.stop}" for part in stretches)
+        each = " UNION ALL ".join(f"SELECT seq FROM ({select}{matching} {newest}) part" for select in within)
+        values = [*tests.values()] * len(stretches)
+        return await self._database.read(f"{_SELECT} WHERE seq IN ({each} {newest}) ORDER BY seq DESC", *values)
+
+
+def _seconds(moment: datetime | None) -> float | None:
+    return None if moment is None else moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
 
 
 def _record(row: Row) -> JsonObject:
-    record = dict(zip(COLUMNS, row, strict=True))
+    record = dict(zip(COLUMNS, row, strict=False))
     detail = codec.decode(record.pop("detail"))
     return {**record, "started": as_datetime(record["started"]).isoformat(), **detail}

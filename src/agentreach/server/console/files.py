@@ -1,0 +1,56 @@
+"""The console's pages, from the installed package. They hold no data, so they need no login."""
+
+import asyncio
+import hashlib
+from functools import cache
+from pathlib import Path
+
+from agentreach.core.errors import CallError
+from agentreach.server.http import Request, Response
+from agentreach.server.routes import Routes
+
+routes = Routes()
+
+_FOLDER = Path(__file__).with_name("static")
+_TYPES = {".html": b"text/html", ".js": b"text/javascript", ".css": b"text/css", ".svg": b"image/svg+xml"}
+# With no trusted types allowed, the browser itself refuses to turn a string into markup.
+_POLICY = (
+    b"default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; base-uri 'none'; "
+    b"form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'; trusted-types 'none'"
+)
+_HEADERS = (
+    (b"content-security-policy", _POLICY),
+    (b"x-content-type-options", b"nosniff"),
+    (b"x-frame-options", b"DENY"),
+    (b"referrer-policy", b"same-origin"),
+    (b"cache-control", b"no-cache"),
+)
+
+
+@routes.add("GET", "/", None)
+async def page(request: Request) -> Response:
+    return await file(request, "index.html")
+
+
+@routes.add("GET", "/console/{name:path}", None)
+async def file(request: Request, name: str) -> Response:
+    found = (await asyncio.to_thread(_files)).get(name)
+    if found is None:
+        raise CallError("not_found", "The console has no such file.")
+    body, kind, tag = found
+    unchanged = request.headers.get(b"if-none-match") == tag
+    return Response(b"" if unchanged else body, 304 if unchanged else 200, [*_HEADERS, (b"etag", tag)], kind)
+
+
+@cache
+def _files() -> dict[str, tuple[bytes, bytes, bytes]]:
+    """Body, content type and entity tag, by name. A request's path never reaches the file system."""
+    return {
+        path.relative_to(_FOLDER).as_posix(): (
+            body := path.read_bytes(),
+            _TYPES[path.suffix] + b"; charset=utf-8",
+            f'"{hashlib.sha256(body).hexdigest()[:20]}"'.encode(),
+        )
+        for path in _FOLDER.rglob("*")
+        if path.suffix in _TYPES
+    }

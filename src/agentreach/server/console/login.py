@@ -1,0 +1,77 @@
+"""A browser's login, which stands for an operator's key and ends with it.
+
+A login has two halves, and each request needs both. One is a cookie that no script can read. The other is a token that
+the page sends in a header, so another site cannot forge a request, nor can a server on another port, which browsers
+also give the cookie to, make use of it.
+"""
+
+import hashlib
+import secrets
+
+from msgspec import Struct
+from starlette.requests import cookie_parser
+
+from agentreach.core.clock import HOUR
+from agentreach.core.errors import CallError
+from agentreach.gate.identity import Principal
+from agentreach.reach import Reach
+from agentreach.server.callers import CONSOLE_HEADER
+from agentreach.server.http import Request, Response
+from agentreach.server.routes import Route
+from agentreach.storage.logins import LoginTable
+
+LIFETIME = 12 * HOUR
+
+
+class Credentials(Struct, forbid_unknown_fields=True):
+    key: str
+
+
+class Logins:
+    def __init__(self, reach: Reach) -> None:
+        self._reach = reach
+        self._table = LoginTable(reach.store)
+        self.routes = [Route("POST", "/login", None, self.log_in), Route("POST", "/logout", None, self.log_out)]
+
+    async def principal(self, request: Request) -> Principal:
+        key_hash = await self._table.key_hash(_presented(request))
+        if principal := key_hash and self._reach.identity.by_hash(key_hash):
+            return principal
+        raise CallError("unauthenticated", "The login has ended. Log in again.")
+
+    async def log_in(self, request: Request, body: Credentials) -> Response:
+        who = self._reach.identity.by_key(body.key.strip())
+        if who is None or who.kind != "operator" or who.key_hash is None:
+            raise CallError("unauthenticated", "This is not an operator's key, or it was revoked.")
+        token, cookie = secrets.token_hex(32), secrets.token_hex(32)
+        await self._table.add(_hash(token, cookie), who.key_hash, LIFETIME)
+        return Response.json({"token": token}, headers=_setting(request, token, cookie, LIFETIME))
+
+    async def log_out(self, request: Request) -> Response:
+        await self._table.remove(_presented(request))
+        return Response.json({}, headers=_setting(request, _token(request), "", 0))
+
+
+def _token(request: Request) -> str:
+    return request.header(CONSOLE_HEADER) or ""
+
+
+def _presented(request: Request) -> str:
+    cookies = cookie_parser(request.header(b"cookie") or "")
+    return _hash(_token(request), cookies.get(_cookie_name(_token(request)), ""))
+
+
+def _hash(token: str, cookie: str) -> str:
+    return hashlib.sha256(f"{token}\n{cookie}".encode()).hexdigest()
+
+
+def _cookie_name(token: str) -> str:
+    """Its own for each login, since servers on different ports of one host share their cookies."""
+    return f"reach_{_hash(token, '')[:8]}"
+
+
+def _setting(request: Request, token: str, value: str, lifetime: float) -> list[tuple[bytes, bytes]]:
+    # Behind a proxy that ends TLS, only the browser knows the scheme.
+    secure = "; Secure" if (request.header(b"origin") or request.scope["scheme"]).startswith("https") else ""
+    cookie = f"{_cookie_name(token)}={value}; Max-Age={lifetime:.0f}; Path=/; HttpOnly; SameSite=Strict{secure}"
+    return [(b"set-cookie", cookie.encode()), (b"cache-control", b"no-store")]

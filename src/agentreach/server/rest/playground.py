@@ -1,0 +1,116 @@
+"""Trying a request as one of the agents, and correcting what routing has learned."""
+
+from typing import Annotated, Any
+
+from msgspec import Meta, Struct, field
+
+from agentreach.core.call import Call
+from agentreach.core.caller import Caller
+from agentreach.core.codec import JsonObject
+from agentreach.core.errors import CallError, ReachError
+from agentreach.core.model import suggest
+from agentreach.core.outcome import Outcome, ToolView
+from agentreach.routing.explanation import Learned, Reason
+from agentreach.server.callers import door_of
+from agentreach.server.http import Request
+from agentreach.server.rest.agents import OfAgent
+from agentreach.server.routes import Routes, operators
+from agentreach.sessions.session import Session
+
+routes = Routes()
+
+
+class Wish(OfAgent, kw_only=True):
+    text: str
+    hint: str | None = None
+    limit: Annotated[int, Meta(ge=1, le=50)] = 5
+
+
+class Ranked(Struct):
+    tool: ToolView
+    reason: Reason
+
+
+class Ranking(Struct):
+    candidates: list[Ranked]
+    probability: float
+    """That the first is right."""
+    confident: bool
+    fused: bool
+    """Whether vectors were used as well as words."""
+
+
+class Trial(OfAgent, kw_only=True):
+    tool: str
+    arguments: Any = None
+    intent: str | None = None
+    context: JsonObject = field(default_factory=dict)
+    """What a host would have set."""
+
+
+class Correction(OfAgent, kw_only=True):
+    text: str
+    tool: str
+
+
+class Forgetting(OfAgent):
+    tool: str | None = None
+    """Absent for all tools."""
+
+
+@routes.add("POST", "/v1/admin/playground/explain", operators())
+async def explain(request: Request, body: Wish) -> Ranking:
+    """Rank an agent's tools for a request, and see why. Nothing is learned from it."""
+    services = request.reach.services
+    session = Session(services, _caller(request, body))
+    await services.registry.listed()
+    found = await services.router.explain(session.caller, body.text, body.limit, body.hint)
+    ranked = [Ranked(tool, reason) for reason in found.reasons if (tool := await session.describe(reason.name))]
+    confident = bool(ranked) and found.probability >= services.settings.routing.confidence
+    return Ranking(ranked, found.probability, confident, found.fused)
+
+
+@routes.add("POST", "/v1/admin/playground/call", operators())
+async def try_call(request: Request, body: Trial) -> Outcome:
+    """Make a real call as an agent, under its grants and approvals. The audit names the operator."""
+    operator, door = request.principal.name, door_of(request)
+    agent = _caller(request, body).agent
+    session = await request.reach.session(f"(playground of {operator})", agent=agent, context=body.context, door=door)
+    arguments = {} if body.arguments is None else body.arguments
+    call = Call(session.caller, body.tool, arguments, intent=body.intent, door=door, facts={"operator": operator})
+    return await request.calling(body.tool, session.submit(call))
+
+
+@routes.add("GET", "/v1/admin/learned", operators())
+async def learned(request: Request, query: OfAgent) -> Learned:
+    """See what routing has learned from one agent."""
+    return await request.reach.services.router.learned(_caller(request, query).agent)
+
+
+@routes.add("POST", "/v1/admin/learned", operators())
+async def teach(request: Request, body: Correction) -> Learned:
+    """Teach routing that, for this agent, this request means this tool."""
+    reach = request.reach
+    try:
+        await reach.services.router.feedback(_caller(request, body), body.text, body.tool)
+    except ReachError as error:
+        if type(error) is not ReachError:
+            raise
+        raise CallError("invalid_params", str(error)) from None
+    await reach.audit.change(request.principal.name, "teach", body.tool, {"for": body.agent, "text": body.text})
+    return await learned(request, body)
+
+
+@routes.add("POST", "/v1/admin/learned/forget", operators())
+async def forget(request: Request, body: Forgetting) -> Learned:
+    """Reset what routing has learned from one agent: all of it, or what points to one tool."""
+    await request.reach.services.router.forget(_caller(request, body).agent, body.tool)
+    await request.reach.audit.change(request.principal.name, "forget", body.tool or "*", {"for": body.agent})
+    return await learned(request, body)
+
+
+def _caller(request: Request, given: OfAgent) -> Caller:
+    agents = request.reach.services.grants.agents
+    if given.agent is not None and given.agent not in agents:
+        raise CallError("not_found", f"There is no agent named '{given.agent[:100]}'. {suggest(given.agent, agents)}")
+    return Caller(given.agent)
