@@ -12,6 +12,7 @@ from weakref import WeakValueDictionary
 from agentreach.adapters.python import python_tool
 from agentreach.adapters.python.adapter import load_file
 from agentreach.audit.audit import Audit
+from agentreach.audit.figures import Figures
 from agentreach.config import load
 from agentreach.config.load import Config
 from agentreach.config.origin import Origin
@@ -37,6 +38,7 @@ from agentreach.results.results import Results
 from agentreach.routing.router import Router
 from agentreach.sessions.services import OnApproval, Services
 from agentreach.sessions.session import HostSession
+from agentreach.storage.doubts import DoubtTable
 from agentreach.storage.notes import SessionNotes
 from agentreach.storage.saved import SavedValues
 from agentreach.storage.sessions import SessionTable
@@ -66,6 +68,8 @@ class Reach:
         results = Results(settings.results, store, llm)
         redaction = Redaction(settings, self.secrets, registry)
         self.audit = Audit(store, redaction, internal_failure)
+        self.figures = Figures(store)
+        self.doubts = DoubtTable(store)
         self.pipeline = pipeline = Pipeline(
             settings=settings,
             store=store,
@@ -189,7 +193,7 @@ class Reach:
             for part in (self.environment, services.llm, services.results):
                 if part:
                     parts.push_async_callback(part.close)
-            for opened in (self.registry, services.router, self.pipeline):
+            for opened in (self.registry, services.router, self.figures, self.pipeline):
                 parts.push_async_callback(opened.close)
                 await opened.open()
             parts.push_async_callback(self.approvals.close)

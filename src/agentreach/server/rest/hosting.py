@@ -9,7 +9,7 @@ from agentreach.core.clock import as_datetime
 from agentreach.core.codec import JsonObject
 from agentreach.core.outcome import Approval, Outcome
 from agentreach.gate.approvals import Decider
-from agentreach.server.callers import LONGEST_SESSION_ID
+from agentreach.server.callers import LONGEST_SESSION_ID, door_of
 from agentreach.server.http import Request
 from agentreach.server.routes import DECIDERS, HOSTS, Routes
 
@@ -77,4 +77,4 @@ def decider_of(request: Request, *, deliver: bool) -> Decider:
     who = request.principal
     if who.kind == "host":
         return Decider(f"host of {who.name}", "rest", host_of=who.caller, whole_agent=True, is_caller=deliver)
-    return Decider(who.name, "rest", roles=who.roles)
+    return Decider(who.name, door_of(request), roles=who.roles)
