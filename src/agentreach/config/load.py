@@ -19,6 +19,10 @@ class Config:
     origin: Origin
     variables: Mapping[str, str] = field(default_factory=dict)
     """What the file took from the environment and from other files."""
+    overrides: Mapping[str, Any] = field(default_factory=dict)
+    """The sections that the program put in place of the file's."""
+    written: float | None = None
+    """When the file was last changed."""
 
 
 def from_mapping(sections: Mapping[str, Any], origin: Origin | None = None) -> Config:
@@ -30,7 +34,7 @@ def from_mapping(sections: Mapping[str, Any], origin: Origin | None = None) -> C
 def from_file(file: Path, overrides: Mapping[str, Any] | None = None) -> Config:
     """`overrides` replace whole sections of the file."""
     try:
-        content = file.read_bytes()
+        written, content = file.stat().st_mtime, file.read_bytes()
     except OSError as error:
         raise ConfigError(f"{file}: {error.strerror}. `reach init` writes a starter config.") from None
     document, node = yaml.parse(content, str(file))
@@ -44,4 +48,5 @@ def from_file(file: Path, overrides: Mapping[str, Any] | None = None) -> Config:
     sections = variables.fill(document or {})
     if variables.mistakes:
         raise origin.error(variables.mistakes)
-    return Config(from_mapping({**sections, **(overrides or {})}, origin).settings, origin, variables.used)
+    settings = from_mapping({**sections, **(overrides or {})}, origin).settings
+    return Config(settings, origin, variables.used, overrides or {}, written)

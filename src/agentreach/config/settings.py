@@ -10,6 +10,7 @@ from agentreach.config.access import AgentSettings, Key, OperatorSettings, RoleS
 from agentreach.config.credentials import Credential
 from agentreach.config.jwt import JwtSettings
 from agentreach.config.llm import LlmSettings
+from agentreach.config.providers import ProviderSettings
 from agentreach.config.results import ResultSettings
 from agentreach.config.routing import RoutingSettings
 from agentreach.config.services import Service
@@ -67,6 +68,7 @@ class Settings(Model):
     operator_key: Key | None = None
     """The admin's key. Default: made on first start, and shown only on a terminal."""
     operators: dict[str, OperatorSettings] = Field(default_factory=dict)
+    providers: dict[str, ProviderSettings] = Field(default_factory=dict)
     agents: dict[str, AgentSettings] = Field(default_factory=dict)
     roles: dict[str, RoleSettings] = Field(default_factory=dict)
     """Sets of grants that agents can share."""
@@ -83,6 +85,8 @@ class Settings(Model):
         found: dict[Location, str | None] = {("operator_key",): self.operator_key}
         for name, operator in self.operators.items():
             found["operators", name, "key"] = operator.key
+        for name, provider in self.providers.items():
+            found["providers", name, "key"] = provider.key
         for name, agent in self.agents.items():
             found["agents", name, "key"] = agent.key
             found["agents", name, "host_key"] = agent.host_key

@@ -62,6 +62,8 @@ class Environment:
     """The `credentials` section, by name."""
     saved: KeyValues
     services: Mapping[str, Any] = field(default_factory=dict)
+    confined: bool = False
+    """Set for what was registered over the network: a request may not be redirected to another origin."""
     _shared: dict[Hashable, Any] = field(default_factory=dict)
 
     def shared(self, key: Hashable, make: Callable[[], C]) -> C:
@@ -141,6 +143,8 @@ class Source(Adapter[S]):
 
     local: bool = False
     """Lists at once with no other process, so that Reach waits for it on opening, and a failure is a config error."""
+    from_file: bool = False
+    """Its tools are described by a file of the operator's, so their changes need no review."""
 
     name: str = ""
     """Its key in `sources`. The registry sets this and `changed` before the first listing."""

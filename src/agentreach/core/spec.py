@@ -5,6 +5,7 @@ from typing import Any, Literal, Self
 from pydantic import ConfigDict, Field, model_validator
 
 from agentreach.core.codec import JsonObject
+from agentreach.core.lifecycle import Moment, Probe, Rollout
 from agentreach.core.masks import Mask
 from agentreach.core.model import Model, Rate, Seconds, mistake
 from agentreach.core.rules import Confirm
@@ -89,6 +90,10 @@ class ToolSettings(Model):
     cache: Seconds | None = None
     """How long one caller's identical read is answered from memory."""
     fallback: Fallback | None = None
+    health: Probe | None = None
+    rollout: Rollout | None = None
+    deprecate_after: Moment | None = None
+    """From then on, every result carries a warning."""
 
     tags: list[str] = Field(default_factory=list)
     category: str | None = None

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, Protocol, TypeVar
+from typing import TYPE_CHECKING, Any, Literal, Protocol, TypeVar
 
 from agentreach.core.spec import Effect, Idempotency, ToolSpec
 
@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from agentreach.core.adapter import Adapter
 
 T = TypeVar("T")
+Home = Literal["config", "program", "api", "source"]
 
 
 @dataclass(slots=True, eq=False)
@@ -30,6 +31,8 @@ class Tool:
     target: Any = None
     """What the source's adapter put in its Offer."""
     passthrough: str | None = None
+    home: Home = "program"
+    """Where it is defined, which decides who may change it."""
     version: int = 0
     """0 until the store has numbered this definition, which it has by the time a call is resolved."""
     _derived: dict[object, Any] = field(default_factory=dict)
