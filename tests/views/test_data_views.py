@@ -1,3 +1,6 @@
+import asyncio
+import sys
+import threading
 from decimal import Decimal
 
 import pytest
@@ -98,3 +101,23 @@ async def test_a_tool_may_have_its_own_budget(reach, session):
 async def test_a_tokenizer_can_be_plugged_in(start):
     reach = await start(results={"tokenizer": "builtins:len"}, tools={"orders": {"mock": {"data": orders()}}})
     assert 400 < len((await (await reach.session()).call("orders", budget=500)).text) <= 500
+
+
+async def test_small_calls_are_answered_while_a_large_result_is_shaped(start):
+    shaping, release, interval = threading.Event(), threading.Event(), sys.getswitchinterval()
+
+    def held_count(text):
+        shaping.set()
+        assert release.wait(20)
+        return estimate(text)
+
+    reach = await start(results={"tokenizer": held_count})
+    await reach.register(canned("orders", orders()), canned("ping", "pong"))
+    session = await reach.session()
+    large = asyncio.create_task(session.call("orders"))
+    assert await asyncio.to_thread(shaping.wait, 20)
+    assert (await session.call("ping")).text == "pong"
+    assert not large.done()
+    release.set()
+    assert "900 rows" in (await large).text
+    assert sys.getswitchinterval() == pytest.approx(interval, rel=0.01)

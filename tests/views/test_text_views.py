@@ -2,7 +2,8 @@ import json
 
 import pytest
 
-from tests.support.results import pages
+from agentreach.core.tokens import estimate
+from tests.support.results import body, pages
 
 FILLER = [f"Paragraph {n} is about {topic} and little else." for n, topic in enumerate(["rain", "trade", "law"] * 300)]
 FACT = "The warranty on kettles lasts 26 months."
@@ -85,6 +86,13 @@ async def test_text_that_is_most_of_an_object_is_paged_beneath_the_other_fields(
 async def test_text_has_a_larger_budget_than_data(answer):
     assert (await answer("\n".join(FILLER[:500]), budget=None)).handle is None
     assert (await answer(FILLER[:500], budget=None)).handle
+
+
+async def test_a_table_too_long_to_pass_whole_gets_only_the_budget_of_data(answer):
+    table = "n,text\n" + "".join(f"{n},{line}\n" for n, line in enumerate(FILLER * 3))
+    text = (await answer(table, budget=None)).text
+    assert table.startswith(body(text))
+    assert estimate(text) <= 2000
 
 
 async def test_xml_entities_are_not_expanded(answer):

@@ -27,6 +27,7 @@ _STATEMENT = re.compile(
     re.MULTILINE,
 )
 _LOG_LINE = re.compile(r"^[^\n]{0,30}\d\d:\d\d:\d\d", re.MULTILINE)
+_OPENING = re.compile(r'\s{0,99}(?:[\[{]\s{0,99}["\[{]|<\?xml)')
 _FENCE = re.compile(r"^ *```", re.MULTILINE)
 _HTML = re.compile(r"<(?:!doctype html|html|body|div|p|h1|table)[\s>]", re.IGNORECASE)
 _UNSEEN = re.compile(r"<!--.*?(?:-->|\Z)|<(script|style|svg)\b.*?(?:</\1>|\Z)", re.IGNORECASE | re.DOTALL)
@@ -53,6 +54,11 @@ def is_source(text: str, arguments: Iterable[Json] = ()) -> bool:
     documents = _FENCE.search(sample) or head.lstrip()[:1] in "<[{"
     is_log = _LOG_LINE.match(head) or len(_LOG_LINE.findall(sample)) > lines / 4
     return not (documents or is_log) and lines > 3 and len(_STATEMENT.findall(sample)) > lines / 4
+
+
+def holds_records(text: str) -> bool:
+    """A guess at whether `structure` would find data, from the beginning alone."""
+    return bool(_OPENING.match(text) or structure(text[:_SAMPLE].rpartition("\n")[0]))
 
 
 def is_html(text: str) -> bool:

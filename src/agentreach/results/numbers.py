@@ -1,11 +1,12 @@
 """Numbers in results, where CSV, XML and many APIs write them as text."""
 
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from decimal import Context, Decimal, localcontext
 
 from agentreach.core import codec
 from agentreach.core.codec import Json
+from agentreach.results.workers import blocks
 
 Number = int | float | Decimal
 
@@ -27,12 +28,12 @@ def number(value: Json) -> Number | None:
     return value if type(value) in NUMBER_TYPES else None
 
 
-def total(numbers: Collection[Json]) -> Number:
+def total(numbers: Sequence[Json]) -> Number:
     """The sum of numbers or numerals as they are written, so that 0.1 and 0.2 make 0.3."""
     if all(type(each) is int for each in numbers):
         return int(sum(numbers))
     with localcontext(_EXACT):
-        return plain(sum((Decimal(str(each)) for each in numbers), Decimal()))
+        return plain(sum((each for block in blocks(numbers) for each in map(Decimal, map(str, block))), Decimal()))
 
 
 def mean(summed: Number, count: int, digits: int = 15) -> Number:

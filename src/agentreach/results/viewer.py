@@ -14,6 +14,7 @@ from agentreach.core.tokens import estimate
 from agentreach.results import status
 from agentreach.results.budget import Budget
 from agentreach.results.expectations import departures, expectations, required_fields
+from agentreach.results.formats import holds_records
 from agentreach.results.memory import Memory, new_handle
 from agentreach.results.paths import main_part
 from agentreach.results.shaping.shape import Focus, prose
@@ -106,6 +107,9 @@ class Viewer:
 
     def _cut(self, call: Call, view: View, focus: Focus, summary: str | None) -> None:
         view.outcome.handle = new_handle()
+        # A table that has to be cut anyway is there to be queried, not read through.
+        if view.content and isinstance(view.content.subject, str) and holds_records(view.content.subject):
+            view.budget = view.budget.of(min(self._tokens(call, None), view.budget.tokens))
         call.facts["shown"] = text = view.partial(view.outcome.handle, focus, summary)
         self._finish(call, view, text)
 

@@ -8,6 +8,7 @@ from itertools import islice
 
 from agentreach.core.codec import Json, JsonObject
 from agentreach.core.errors import CallError
+from agentreach.core.limits import NESTING
 from agentreach.results import formats, paths
 from agentreach.results.pages import as_text, line_span
 from agentreach.results.paths import Step
@@ -114,7 +115,8 @@ def _search(value: Json, words: list[str], limits: Limits, *, keep_shape: bool) 
 
 
 def _leaves(value: Json, way: tuple[Step, ...]) -> Iterator[JsonObject]:
-    if value and isinstance(value, dict | list):
+    """Each plain value with its path. Past the usual limit on nesting, what remains counts as one."""
+    if value and isinstance(value, dict | list) and len(way) < NESTING:
         for step, child in value.items() if isinstance(value, dict) else enumerate(value):
             yield from _leaves(child, (*way, step))
     else:

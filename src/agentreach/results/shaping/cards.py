@@ -102,7 +102,8 @@ class Cards:
         relevance = self._relevance
         if node in self._labels.fields(node.table) or node is node.table:
             return 1
-        named = relevance.named.get(node, 0) / best_named
+        # Naming the list names none of its fields.
+        named = (relevance.named.get(node, 0) - relevance.named.get(node.table, 0) * 0.7) / best_named
         matches = relevance.values.get(node.item or node, {})
         elements = value[:50] if isinstance(value, LISTS) else [value]
         fit = max((matches.get(each, 0) for each in elements if not isinstance(each, (*LISTS, dict))), default=0)

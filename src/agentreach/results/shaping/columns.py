@@ -8,7 +8,6 @@ from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
 from functools import cached_property
-from math import fsum, isfinite
 
 from agentreach.core.codec import Json
 from agentreach.results import numbers
@@ -58,6 +57,11 @@ class Column:
         distinct, size = len(self.counts), len(self.values)
         return distinct <= min(12, size / 3) if self.quantities or self.moments else distinct <= size * 0.8
 
+    @property
+    def is_ordered(self) -> bool:
+        """Whether highest and lowest mean something. For a flag they do not."""
+        return bool(self.quantities or self.moments) and len(self.counts) > (2 if self.is_category else 1)
+
     @cached_property
     def quantities(self) -> list[Json]:
         """The values as numbers. Empty unless they all are."""
@@ -79,10 +83,3 @@ class Column:
     def extremes(self, count: int, *, highest: bool) -> list[int]:
         keys = self.quantities or self.moments
         return (heapq.nlargest if highest else heapq.nsmallest)(count, range(len(keys)), key=keys.__getitem__)
-
-    def total(self) -> numbers.Number:
-        """Exact. Short floats are summed as floats, which is right to more digits than they were written with."""
-        with suppress(OverflowError):
-            if any(type(value) is float for value in self.quantities) and len(self.values) > 2000:
-                return summed if not isfinite(summed := fsum(self.quantities)) else float(f"{summed:.15g}")
-        return numbers.total(self.values)

@@ -14,9 +14,9 @@ _MOST_TABLES = 8
 _FEWEST_ROWS = 3
 
 
-def data_view(value: Json, question: Question, required: frozenset[str], budget: Budget) -> str:
+def data_view(value: Json, asked: str, required: frozenset[str], budget: Budget) -> str:
     with Node.of(value) as root:
-        return _sheet(root, question, required, budget.tokens).fill(budget)
+        return _sheet(root, Question(asked), required, budget.tokens).fill(budget)
 
 
 def _sheet(root: Node, question: Question, required: frozenset[str], tokens: int) -> Sheet:

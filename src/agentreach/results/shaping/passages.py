@@ -18,8 +18,8 @@ _NEIGHBOURS = {-2: 0.35, -1: 0.55, 1: 0.7, 2: 0.6, 3: 0.5, 4: 0.4}
 
 
 class Passages:
-    def __init__(self, text: str, question: Question, *, numbered: bool) -> None:
-        self._question, self._numbered = question, numbered
+    def __init__(self, text: str, asked: str, *, numbered: bool) -> None:
+        self._question, self._numbered = Question(asked), numbered
         self._texts: list[str] = []
         self._numbers: list[int] = []
         for number, passage in patterns.passages(text):

@@ -97,7 +97,12 @@ class Question:
             for term in present:
                 stem = term.stem
                 holding = [(at, text) for at, text in enumerate(lowered, start) if stem in text]
-                fits = [(at, term.quality(text, self._lowered)) for at, text in holding]
+                if len(holding) > BLOCK * 0.9 and stem.isalpha():
+                    # A word that nearly every text has ranks none of them, and is not worth weighing in each.
+                    usual = term.quality(holding[0][1], "") * 0.9
+                    fits = [(at, usual) for at, _ in holding]
+                else:
+                    fits = [(at, term.quality(text, self._lowered)) for at, text in holding]
                 found.setdefault(term, []).extend(entry for entry in fits if entry[1])
         return ((term, places) for term, places in found.items() if places)
 

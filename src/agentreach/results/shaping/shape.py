@@ -7,9 +7,6 @@ from agentreach.core.codec import Json, JsonObject
 from agentreach.results import formats, paths
 from agentreach.results.budget import Budget
 from agentreach.results.pages import Pager, as_text, how_to_read
-from agentreach.results.shaping.data import data_view
-from agentreach.results.shaping.passages import Passages
-from agentreach.results.shaping.question import Question
 
 log = logging.getLogger("agentreach")
 
@@ -27,9 +24,10 @@ class Focus:
     required: frozenset[str] = frozenset()
     """Fields that the tool's output schema requires."""
 
-    def question(self) -> Question:
+    @property
+    def asked(self) -> str:
         given = (str(value)[:100] for value in self.arguments if isinstance(value, str))
-        return Question(self.intent or " ".join([self.request, *given]))
+        return self.intent or " ".join([self.request, *given])
 
 
 def shape(value: Json, focus: Focus, request: JsonObject, budget: Budget) -> str:
@@ -48,7 +46,7 @@ def prose(value: Json, focus: Focus, budget: Budget) -> str | None:
     if not isinstance(text, str) or formats.is_source(text, focus.arguments) or formats.structure(text):
         return None
     text = formats.readable(text) if formats.is_html(text) else text
-    return text if budget.holds(text) else Passages(text, focus.question(), numbered=False).view(budget)
+    return text if budget.holds(text) else _excerpts(text, focus, budget, numbered=False)
 
 
 def _shape(value: Json, focus: Focus, request: JsonObject, budget: Budget) -> str:
@@ -82,14 +80,23 @@ def _text(text: str, focus: Focus, request: JsonObject, budget: Budget) -> str:
         else f"Excerpts of {text.count(chr(10)) + (text[-1:] != chr(10))} lines"
     )
     advice = _advice(what, request, budget, "search, offset, limit")
-    passages = Passages(formats.readable(text) if is_page else text, focus.question(), numbered=not is_page)
-    return f"{passages.view(budget.after(advice))}\n{advice}".lstrip("\n")
+    text = formats.readable(text) if is_page else text
+    return f"{_excerpts(text, focus, budget.after(advice), numbered=not is_page)}\n{advice}".lstrip("\n")
+
+
+def _excerpts(text: str, focus: Focus, budget: Budget, *, numbered: bool) -> str:
+    # Loaded on first use, as `data_view` is: a process with only small results needs neither.
+    from agentreach.results.shaping.passages import Passages
+
+    return Passages(text, focus.asked, numbered=numbered).view(budget)
 
 
 def _digest(data: Json, focus: Focus, request: JsonObject, budget: Budget) -> str:
+    from agentreach.results.shaping.data import data_view
+
     options = "path, filter, fields, sort, group, aggregate, search, offset, limit"
     advice = _advice("Most rows and fields are left out", request, budget, options)
-    return f"{data_view(data, focus.question(), focus.required, budget.after(advice))}\n{advice}".lstrip("\n")
+    return f"{data_view(data, focus.asked, focus.required, budget.after(advice))}\n{advice}".lstrip("\n")
 
 
 def _advice(what: str, request: JsonObject, budget: Budget, options: str = "") -> str:

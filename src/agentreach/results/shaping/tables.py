@@ -53,9 +53,9 @@ class Summary:
         exact = any(fit == 1 and node.counts[value] > 1 for value, fit in self._relevance.values.get(node, {}).items())
         return max(self._relevance.named.get(node, 0), 0.8 * exact)
 
-    def _line(self, head: str, under: Line | None = None, parts: int = 0, *, tail: str = "") -> Line:
+    def _line(self, head: str, under: Line | None = None, parts: int = 0) -> Line:
         self._lines += 1
-        return Line((0, self._place, self._lines), f"- {head}", tail, parts=parts, under=under or self._heading)
+        return Line((0, self._place, self._lines), f"- {head}", parts=parts, under=under or self._heading)
 
     def _outline(self, nodes: list[Node], lists: list[Node]) -> None:
         fields = sorted([*nodes, *lists], key=lambda node: node.is_noise)
@@ -73,9 +73,8 @@ class Summary:
             line = self._line("mentions of ")
             for (node, word), count in self._relevance.holders.items():
                 if node.table is self._table and count > 1 and not (node.is_noise or node.is_constant):
-                    self._sheet.offer(
-                        0.7 + 0.2 * self._interest(node), line, f"{as_json(word)} in {node.name}: {count}"
-                    )
+                    priority = 0.7 + 0.2 * self._interest(node)
+                    self._sheet.offer(priority, line, f"{as_json(word)} in {node.name}: {count}")
 
     def _among_matches(self, columns: list[Column], lengths: list[Column]) -> None:
         """Statistics again, over the rows that have the values which the question spells out."""
@@ -93,23 +92,17 @@ class Summary:
             heading = self._line(f"where {' and '.join(test for _, test in tests)}: {len(rows)} rows")
             self._sheet.offer(0.97, heading, "")
             others = [column for column in columns if column not in dict(tests)][:8] + lengths
-            self._describe(
-                [part for column in others if (part := column.within(rows)).values], heading, len(rows), 1.03
-            )
+            parts = [part for column in others if (part := column.within(rows)).values]
+            self._describe(parts, heading, len(rows), 1.03)
 
     def _describe(self, columns: list[Column], under: Line, rows: int, boost: float) -> None:
-        ordered = [
-            column
-            for column in columns
-            if (column.quantities or column.moments) and len(column.counts) > 1 + column.is_category
-        ]
+        ordered = [column for column in columns if column.is_ordered]
         ordered = [each for each in ordered if not IDENTIFIER.search(each.name) or self._interest(each.node) > 0.5]
         best_named = max((self._relevance.named.get(column.node, 0) for column in ordered), default=0)
         for place, column in enumerate(ordered):
             self._spread(column, under, place, boost, best_named)
-        for place, column in enumerate(
-            column for column in columns if column.is_category or self._interest(column.node)
-        ):
+        counted = [column for column in columns if column.is_category or self._interest(column.node)]
+        for place, column in enumerate(counted):
             self._frequencies(column, under, rows, place, boost)
 
     def _spread(self, column: Column, under: Line, place: int, boost: float, best_named: float) -> None:
@@ -121,7 +114,7 @@ class Summary:
         text = f"{indent}{column.name}: {as_json(column.values[low[0]])} to {as_json(column.values[high[0]])}"
         is_outlying = False
         if column.quantities:
-            total = column.total()
+            total = numbers.total(column.values)
             text += f", mean {as_json(numbers.mean(total, len(column.values), 6))}, sum {as_json(total)}"
             is_outlying = len(high) > 3 and column.quantities[high[0]] > 4 * abs(column.quantities[high[3]])
         self._sheet.offer(max(0.55 * usual, asked * (1 if question.counts else 0.8)), self._line("", under), text)

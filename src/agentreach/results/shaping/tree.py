@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import cached_property
-from itertools import islice
+from itertools import count, islice
 
 from agentreach.core.codec import Json
 from agentreach.results import paths
@@ -17,6 +17,7 @@ LISTS = (list, tuple)
 
 _CONTAINERS = {dict, list, tuple}
 _DEEPEST = 24
+_MOST_NODES = 6000
 _MOST_FIELDS = 100
 _SHORT_LIST = 20
 _NOISY_NAME = re.compile(r"(?i:debug|etag|checksum|gravatar|managedfields|node_id|_links|selflink)|^__|^_?links$")
@@ -41,6 +42,7 @@ class Node:
         self.way: tuple[Step, ...] = (*parent.way, step) if parent and step is not None else ()
         self.table: Node = parent.table if parent and step != paths.EVERY else self
         """The node whose values are the records that these values belong to."""
+        self._made: Iterator[int] = parent._made if parent else count()
         self.types = {kind for block in blocks(values) for kind in set(map(type, block))}
 
     @classmethod
@@ -110,7 +112,9 @@ class Node:
             return
         objects = [(at, value) for at, value in enumerate(self.values) if type(value) is dict]
         lists = [(at, value) for at, value in enumerate(self.values) if type(value) in LISTS]
-        if not lists and _are_maps([value for _, value in objects[:50]]):
+        # A node costs far more than a value does, so in a vast and irregular object the later keys count as data.
+        is_crowded = next(self._made) > _MOST_NODES and len(self.values) == 1
+        if not lists and (is_crowded or _are_maps([value for _, value in objects[:200]])):
             self._add_items([(at, value.values()) for at, value in objects], [key for _, map in objects for key in map])
             return
         self._add_fields((at, value.items()) for at, value in objects)
@@ -133,6 +137,7 @@ class Node:
         return True
 
     def _add_field(self, key: str | int, up: Sequence[int], values: list[Json]) -> None:
+        next(self._made)
         self.fields[key] = child = Node(values, self, key, up)
         child._grow()
 
