@@ -19,6 +19,7 @@ from agentreach.execution.invoke import invoke
 from agentreach.execution.journal import Journal
 from agentreach.execution.replay import Replay
 from agentreach.execution.retry import Retry
+from agentreach.execution.shared import SharedBreakers
 from agentreach.gate.admission import admit
 from agentreach.gate.arguments import Arguments
 from agentreach.gate.confirm import Confirm
@@ -50,7 +51,11 @@ class Pipeline:
         audit: Audit,
     ) -> None:
         clock = store.clock
-        self.breakers = Breakers(clock)
+        queue = Concurrency(store)
+        self.breakers = SharedBreakers(store.redis, queue.queue_of) if store.redis else Breakers(clock)
+        breaker, queued = (None, self.breakers), ("queue", queue)
+        # Redis answers for the breaker and the shared slots at once, so there the process's own queue comes first.
+        back_end: list[Step] = [queued, breaker] if store.redis else [breaker, queued]
         self._journal = Journal(store, audit.opening_row)
         self._delivery = Delivery(registry, self._journal)
 
@@ -72,15 +77,14 @@ class Pipeline:
                 (None, checks(arguments, constrain)),
                 ("replay", Replay(self._journal, clock)),
                 (None, Cache(clock)),
-                ("limits", RateLimit(grants, RateTable(store))),
+                ("limits", RateLimit(grants, store.redis or RateTable(store))),
                 (None, Confirm(ApprovalTable(store), settings.sensitive_words)),
                 (None, Fallbacks(self.run)),
                 ("journal", self._journal),
                 (None, redaction),
                 (None, Deadlines(clock)),
                 (None, Retry(clock)),
-                (None, self.breakers),
-                ("queue", Concurrency()),
+                *back_end,
             ],
             timed("adapter", invoke),
         )

@@ -2,7 +2,7 @@
 
 import click
 
-from agentreach.cli import approvals, audit, calls, check, init, keys, login, routing, serve
+from agentreach.cli import approvals, audit, calls, check, init, keys, login, routing, serve, store
 from agentreach.cli.demo import demo
 
 
@@ -33,5 +33,6 @@ for _command in (
     routing.evaluate,
     routing.learned,
     login.login,
+    store.store,
 ):
     main.add_command(_command)

@@ -33,7 +33,9 @@ class Delivery:
             raise
 
     async def _to_the_end(self, call: Call, proceed: Proceed) -> Outcome:
+        outcome = None
         try:
-            return await proceed(call)
+            outcome = await proceed(call)
+            return outcome
         finally:
-            self._journal.finished(call)
+            self._journal.finished(call, outcome)
