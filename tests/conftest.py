@@ -3,9 +3,12 @@ from contextlib import AsyncExitStack
 
 import pytest
 from hypothesis import HealthCheck, settings
+from redis import Redis as Client
 
 from agentreach import Reach
 from agentreach.testing import FakeClock
+from tests.support.backing import Redis
+from tests.support.postgres import postgres, postgres_server  # noqa: F401
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
@@ -27,13 +30,40 @@ def clock():
     return FakeClock()
 
 
+@pytest.fixture(scope="session")
+def redis_server():
+    with Redis.running() as server:
+        yield server
+
+
 @pytest.fixture
-async def start(tmp_path):
-    """`await start(**sections)` opens a Reach that is closed after the test. All of one test's share a SQLite store."""
+def redis(redis_server):
+    """The URL of an empty Redis."""
+    with Client.from_url(redis_server.url) as client:
+        client.flushall()
+    return redis_server.url
+
+
+@pytest.fixture
+def backing():
+    """Where `start` keeps its state: sqlite, postgres, or a + of either with redis. Parametrize it to choose."""
+    return os.environ.get("REACH_TESTS_STORE", "sqlite")
+
+
+@pytest.fixture
+def state(request, backing, tmp_path):
+    """The `store` and `redis` sections."""
+    store = request.getfixturevalue("postgres") if "postgres" in backing else str(tmp_path / "store" / "reach.db")
+    return {"store": store, **({"redis": request.getfixturevalue("redis")} if "redis" in backing else {})}
+
+
+@pytest.fixture
+async def start(state):
+    """`await start(**sections)` opens a Reach that is closed after the test. All of one test's share a store."""
     async with AsyncExitStack() as stack:
 
         async def start(**sections):
-            reach = Reach(**{"store": str(tmp_path / "store" / "reach.db"), "routing": {"model": "none"}, **sections})
+            reach = Reach(**{**state, "routing": {"model": "none"}, **sections})
             await reach.open()
             stack.push_async_callback(reach.close)
             return reach

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from agentreach.cli.common import config_option, engine, runs
+from agentreach.cli.common import config_option, config_path, engine, runs
 
 if TYPE_CHECKING:
     import socket
@@ -18,23 +18,38 @@ DEFAULT_PORT = 8787
 @click.command()
 @click.option("--host", default="127.0.0.1", show_default=True)
 @click.option("--port", type=click.IntRange(0, 65535), default=DEFAULT_PORT, show_default=True)
+@click.option("--workers", type=click.IntRange(1), default=1, show_default=True, help="Processes to serve with.")
 @config_option
 @runs
-def serve(host: str, port: int) -> None:
+def serve(host: str, port: int, workers: int) -> None:
     """Serve REST and MCP over HTTP."""
     from agentreach.server import serve as server
 
+    if workers > 1:
+        from agentreach.config import load
+        from agentreach.server.workers import Workers
+
+        server.check_divisible(load.from_file(config_path()).settings, f"You asked for --workers {workers}")
+        listener = listen(host, port)
+        return Workers(config_path(), listener, workers).run(lambda key: _announce(listener, key))
+
     reach, listener = engine(), listen(host, port)
 
-    async def announce() -> None:
-        url = url_of(listener)
-        click.echo(f"Reach is serving at {url} (MCP: {url}/mcp)", err=True)
-        if key := await reach.identity.first_admin_key():
-            # Anywhere but on a terminal, it would end up in a log.
-            shown = f"{key} (shown only this once)" if sys.stderr.isatty() else "run `reach keys rotate operator admin`"
-            click.echo(f"The admin's key: {shown}", err=True)
+    async def started() -> None:
+        _announce(listener, await reach.identity.first_admin_key())
 
-    server.serve(reach, listener, announce)
+    return server.serve(reach, listener, started)
+
+
+def _announce(listener: socket.socket, admin_key: str | None) -> None:
+    url = url_of(listener)
+    click.echo(f"Reach is serving at {url} (MCP: {url}/mcp)", err=True)
+    if admin_key:
+        # Anywhere but on a terminal, it would end up in a log.
+        shown = (
+            f"{admin_key} (shown only this once)" if sys.stderr.isatty() else "run `reach keys rotate operator admin`"
+        )
+        click.echo(f"The admin's key: {shown}", err=True)
 
 
 @click.command()

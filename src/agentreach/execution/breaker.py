@@ -26,9 +26,7 @@ class Breaker:
         """Lets one probe through once the open time is over."""
         assert self.open_until is not None
         if now < self.open_until or self._probing:
-            wait = max(self.open_until - now, 1)
-            message = f"{name} has been failing, so it is not being called. Try again in {math.ceil(wait)} seconds."
-            raise CallError("circuit_open", message, retry_after=wait)
+            raise circuit_open(name, self.open_until - now)
         self._probing = True
 
     def end_probe(self, now: float, failed: bool | None) -> None:
@@ -72,12 +70,8 @@ class Breakers:
         failed: bool | None = False
         try:
             return await proceed(call)
-        except CallError as error:
-            failed = error.outage
-            raise
-        except asyncio.CancelledError:
-            # A caller who leaves, or time spent in our own queue, says nothing about the back end.
-            failed = True if call.deadline.expired and call.sent else None
+        except (CallError, asyncio.CancelledError) as error:
+            failed = back_end_failed(call, error)
             raise
         finally:
             if probe:
@@ -88,3 +82,16 @@ class Breakers:
     @staticmethod
     def _new(tool: Tool) -> Breaker:
         return Breaker(tool.spec.breaker)
+
+
+def back_end_failed(call: Call, error: CallError | asyncio.CancelledError) -> bool | None:
+    if isinstance(error, CallError):
+        return error.outage
+    # A caller who leaves, or time spent in our own queue, says nothing about the back end.
+    return True if call.deadline.expired and call.sent else None
+
+
+def circuit_open(name: str, seconds: float) -> CallError:
+    wait = max(seconds, 1)
+    message = f"{name} has been failing, so it is not being called. Try again in {math.ceil(wait)} seconds."
+    return CallError("circuit_open", message, retry_after=wait)

@@ -2,11 +2,9 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable
-from contextlib import suppress
 
 from agentreach.core.background import Background
 from agentreach.core.call import Call, Proceed, Statement
-from agentreach.core.errors import StoreError
 from agentreach.core.outcome import Outcome
 from agentreach.storage.journal import Entry, JournalTable
 from agentreach.storage.store import Store
@@ -22,11 +20,15 @@ class Journal:
         self._store = store
         self._opening_row = opening_row
         self._live: dict[str, Call] = {}
+        self._owing: dict[str, asyncio.Task[None]] = {}
+        """Calls whose caller lacks the outcome, until the table says so too."""
         self._leaving: list[str] = []
         self._upkeep = Background()
         self._notes = Background()
 
     def __call__(self, call: Call, proceed: Proceed) -> Awaitable[Outcome]:
+        # A read is recorded only afterwards, so it must not start while that is known to be impossible.
+        self._store.database.check()
         return proceed(call) if call.tool.effect == "read" else self._send(call, proceed)
 
     async def claim(self, call: Call) -> Entry | None:
@@ -39,14 +41,21 @@ class Journal:
 
     def is_abandoned(self, entry: Entry) -> bool:
         call = self._live.get(entry.trace_id)
-        return bool(entry.owed or (call and call.abandoned))
+        return bool(entry.owed or (call and call.abandoned) or entry.trace_id in self._owing)
+
+    def is_open_elsewhere(self, entry: Entry) -> bool:
+        return entry.process != self._store.database.process and entry.state in ("claimed", "sent", "answered")
 
     def abandon(self, call: Call) -> None:
         call.abandoned = True
-        self._notes.spawn(_awaited(self.table.owe(call.trace_id)))
+        self._owe(call, self.table.owe(call.trace_id))
 
-    def finished(self, call: Call) -> None:
-        if self._live.pop(call.trace_id, None):
+    def finished(self, call: Call, outcome: Outcome | None) -> None:
+        if not self._live.pop(call.trace_id, None):
+            return
+        if outcome and outcome.error and outcome.error.code == "internal":
+            self._owe(call, self.table.give_up(call, ran=outcome.executed != "no"))
+        else:
             if not self._leaving:
                 self._notes.spawn(self._confirm_delivery())
             self._leaving.append(call.trace_id)
@@ -84,6 +93,10 @@ class Journal:
         finally:
             call.arguments = arguments
 
+    def _owe(self, call: Call, commit: asyncio.Task[None]) -> None:
+        self._owing[call.trace_id] = commit
+        commit.add_done_callback(lambda _: self._owing.pop(call.trace_id, None))
+
     async def _recover_all(self) -> None:
         await asyncio.gather(*map(self.recover, await self.table.open_entries()))
 
@@ -92,10 +105,12 @@ class Journal:
         await asyncio.sleep(_DELIVERY_SECONDS)
         left, self._leaving = self._leaving, []
         await asyncio.sleep(_DELIVERY_SECONDS)
-        # An entry left `answered` harms nothing, and expires.
-        with suppress(StoreError):
-            await self.table.delivered(left)
+        # Behind any `owe` that is still waiting for the database, or an owed outcome would be deleted.
+        if owing := [self._owing[trace_id] for trace_id in left if trace_id in self._owing]:
+            self._upkeep.spawn(self._delivered_after(owing, left))
+        else:
+            self.table.delivered(left)
 
-
-async def _awaited(write: Awaitable[object]) -> None:
-    await write
+    async def _delivered_after(self, owing: list[asyncio.Task[None]], left: list[str]) -> None:
+        await asyncio.wait(owing)
+        self.table.delivered(left)

@@ -1,6 +1,5 @@
 """The replay stage: a call that was already made gets that call's outcome, and is not run again."""
 
-import asyncio
 from collections.abc import Awaitable
 
 from agentreach.core.call import Call, Proceed, Statement, settle
@@ -8,12 +7,13 @@ from agentreach.core.clock import MINUTE, Clock
 from agentreach.core.errors import CallError
 from agentreach.core.outcome import Outcome
 from agentreach.execution.journal import Journal
+from agentreach.execution.polling import Polling
 from agentreach.storage.journal import Entry
 
 REPEAT_WINDOW = 10 * MINUTE
 
-_FIRST_POLL = 0.005
-_SLOWEST_POLL = 0.1
+_NEWS_SECONDS = 2.0
+"""How long another process is given to record that its caller has left."""
 
 
 class Replay:
@@ -54,11 +54,22 @@ class Replay:
                 await patience.wait()
         return None
 
+    async def _identical(self, call: Call) -> list[Entry]:
+        """A repeat can arrive here before the process that has the first call notices that its caller has gone."""
+        polling, doubted = Polling(), None
+        while True:
+            entries = await self._table.unsettled(call.fingerprint(), self._clock.now() - REPEAT_WINDOW)
+            unclear = {each.trace_id for each in entries if self._journal.is_open_elsewhere(each) and not each.owed}
+            doubted = unclear if doubted is None else doubted & unclear
+            if not doubted or call.idempotency_key or polling.waited > _NEWS_SECONDS:
+                return entries
+            await polling.wait()
+
     async def _by_repeat(self, call: Call) -> Outcome | None:
         """Looks for an identical write whose caller does not know how it ended."""
         patience = _Patience(call)
         while True:
-            entries = await self._table.unsettled(call.fingerprint(), self._clock.now() - REPEAT_WINDOW)
+            entries = await self._identical(call)
             if any([await self._journal.recover(entry) for entry in entries]):
                 continue
             # A new key says that this is a new operation, so it takes no other call's outcome.
@@ -78,19 +89,17 @@ class Replay:
         return None
 
 
-class _Patience:
+class _Patience(Polling):
     """Waiting for another call, which may be in another process, for as long as that call can take."""
 
     def __init__(self, call: Call) -> None:
-        self._left = call.tool.timeout + 1
-        self._step = _FIRST_POLL
+        super().__init__()
+        self._limit = call.tool.timeout + 1
 
     async def wait(self) -> None:
-        if self._left <= 0:
+        if self.waited >= self._limit:
             raise CallError("conflict", "The same call is still running. Ask again later.", executed="unknown")
-        await asyncio.sleep(self._step)
-        self._left -= self._step
-        self._step = min(self._step * 2, _SLOWEST_POLL)
+        await super().wait()
 
 
 def _replayed(call: Call, entry: Entry, outcome: Outcome, why: str) -> Outcome:

@@ -7,6 +7,8 @@ from typing import Any
 
 import uvicorn
 
+from agentreach.config.settings import Settings
+from agentreach.core.errors import ConfigError
 from agentreach.reach import Reach
 from agentreach.server.app import App
 
@@ -27,14 +29,22 @@ OPTIONS: dict[str, Any] = {
 class Server(uvicorn.Server):
     """Stops by refusing new connections and waiting for the calls in flight."""
 
-    def __init__(self, reach: Reach, started: Callable[[], Awaitable[object]]) -> None:
+    def __init__(self, reach: Reach, started: Callable[[], Awaitable[object]], workers: int = 1) -> None:
         self._app = App(reach)
+        self._workers = workers
         self._started = started
         super().__init__(uvicorn.Config(self._app, **OPTIONS))
 
     async def startup(self, sockets: list[socket.socket] | None = None) -> None:
         # Opened here, a store or config that cannot work raises its own error, which the server would only log.
-        await self._app.reach.open()
+        reach = self._app.reach
+        await reach.open()
+        try:
+            if await reach.store.peers.join(serving=True, workers=self._workers):
+                check_divisible(reach.config.settings, "Another server is running on this store")
+        except BaseException:
+            await reach.close()
+            raise
         await super().startup(sockets)
         await self._started()
 
@@ -43,8 +53,24 @@ class Server(uvicorn.Server):
         await super().shutdown(sockets)
 
 
-def serve(reach: Reach, listener: socket.socket, started: Callable[[], Awaitable[object]]) -> None:
-    """Serves until interrupted, as the whole process."""
+def check_divisible(settings: Settings, why: str) -> None:
+    """Refuses a config whose state would be split among several processes."""
+    if settings.store == "memory":
+        raise ConfigError(
+            f"{why}, and with `store: memory` each process would have its own sessions, approvals and rate limits. "
+            "Use a SQLite file or PostgreSQL."
+        )
+    for name, source in settings.sources.items():
+        mcp = (source.model_extra or {}).get("mcp")
+        if isinstance(mcp, dict) and mcp.get("isolate", False) is not False:
+            raise ConfigError(
+                f"{why}, and the source '{name}' has `isolate`: a session's calls would reach a different copy of its "
+                "state in each process. Serve that source from one process."
+            )
+
+
+def serve(reach: Reach, listener: socket.socket, started: Callable[[], Awaitable[object]], workers: int = 1) -> None:
+    """Serves until interrupted, as the whole process. `workers` is how many such processes share the socket."""
 
     async def settle() -> None:
         # What exists now lives as long as the process, and the collector need not walk it again.
@@ -52,4 +78,4 @@ def serve(reach: Reach, listener: socket.socket, started: Callable[[], Awaitable
         gc.set_threshold(20_000)
         await started()
 
-    Server(reach, settle).run([listener])
+    Server(reach, settle, workers).run([listener])

@@ -1,5 +1,6 @@
 """Held calls. One is `pending`, then `rejected`, or `approved`, `running` and `finished`."""
 
+import secrets
 from typing import Literal
 
 import msgspec
@@ -8,6 +9,7 @@ from msgspec import Struct
 from agentreach.core.call import Decision, Door
 from agentreach.core.clock import DAY, as_datetime
 from agentreach.core.codec import JsonObject
+from agentreach.core.errors import StoreError
 from agentreach.core.outcome import Approval, Outcome
 from agentreach.storage.database import Row
 from agentreach.storage.store import Store
@@ -120,12 +122,28 @@ class ApprovalTable:
 
     async def take(self, id: str) -> bool:
         """True for the one process that is to run an approved call."""
-        update = "UPDATE approvals SET state = 'running', process = ? WHERE id = ? AND state = 'approved' RETURNING id"
-        return bool(await self._database.change(update, self._database.process, id, synced=True))
+        # `identity` has done its work once a call is decided, and from here names this attempt.
+        attempt = secrets.token_hex(8)
+        update = "UPDATE approvals SET state = 'running', process = ?, identity = ? WHERE id = ? AND state = 'approved'"
+        try:
+            return bool(
+                await self._database.change(f"{update} RETURNING id", self._database.process, attempt, id, synced=True)
+            )
+        except StoreError:
+            undo = "UPDATE approvals SET state = 'approved' WHERE id = ? AND identity = ? AND state = 'running'"
+            self._store.insist((undo, (id, attempt)), self._store.signals.signal(TOPIC))
+            raise
 
     async def finish(self, id: str, outcome: Outcome, state: State = "finished") -> None:
-        sealed = self._store.vault.seal(outcome)
-        await self._database.change("UPDATE approvals SET state = ?, outcome = ? WHERE id = ?", state, sealed, id)
+        """While the database is down the outcome is kept for it, or the call would look to be running for ever."""
+        update = (
+            "UPDATE approvals SET state = ?, outcome = ? WHERE id = ?",
+            (state, self._store.vault.seal(outcome), id),
+        )
+        try:
+            await self._database.write(update)
+        except StoreError:
+            self._store.insist(update)
 
     async def _where(self, test: str, value: object) -> list[Hold]:
         return [

@@ -9,6 +9,7 @@ from collections.abc import Awaitable, Sequence
 from typing import Any
 
 from agentreach.core.call import Statement
+from agentreach.core.errors import StoreError
 
 Row = Sequence[Any]
 
@@ -18,6 +19,8 @@ class Database(ABC):
 
     process: str
     """Names this process to the others that share the store."""
+    outage: str | None = None
+    """Why it cannot be used, while that is known without asking it."""
 
     @abstractmethod
     async def open(self) -> None:
@@ -31,6 +34,7 @@ class Database(ABC):
         """Commits all the statements or none, and gives each one's RETURNING rows.
 
         The commit survives a killed process, and if `synced` a power cut. Cancelling the wait does not stop it.
+        After a StoreError it may still have happened: a connection can break before the answer arrives.
         """
 
     @abstractmethod
@@ -45,7 +49,24 @@ class Database(ABC):
         """Whether another process that shares the store still runs."""
 
     @abstractmethod
+    async def signalled(self) -> None:
+        """Waits until the `signals` table may have changed."""
+
+    @abstractmethod
     async def close(self) -> None: ...
+
+    def check(self) -> None:
+        if self.outage:
+            raise StoreError(self.outage)
+
+    async def settle(self, table: str) -> None:  # noqa: B027 (one writer at a time leaves no gaps)
+        """Returns once every change to `table` that is under way has ended, so that no lower serial can still appear."""
+
+    async def settled(self, table: str) -> int:
+        """The highest `seq` below which no row can still appear. A reader that keeps its place must not go past it."""
+        ((highest,),) = await self.read(f"SELECT COALESCE(MAX(seq), 0) FROM {table}")
+        await self.settle(table)
+        return int(highest)
 
     async def change(self, sql: str, *values: Any, synced: bool = False) -> list[Row]:
         """`write` for one statement."""

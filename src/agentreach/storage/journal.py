@@ -5,6 +5,7 @@ outcome is stored. It is `done` when that outcome has left this process, and `un
 An entry is `owed` while its caller has not received the outcome.
 """
 
+import asyncio
 from collections.abc import Awaitable, Sequence
 from typing import Literal, NamedTuple
 
@@ -38,12 +39,12 @@ class JournalTable:
     async def claim(self, call: Call) -> Entry | None:
         """Takes the call's idempotency key, or gives the entry that has it."""
         key = _key(call)
-        *_, rows = await self._database.write(
+        await self._database.write(
             ("DELETE FROM journal WHERE key = ? AND expires <= ?", (key, self._store.clock.now())),
             (f"{_INSERT} ON CONFLICT DO NOTHING", self._row(call, "claimed")),
-            (f"{_SELECT} WHERE key = ?", (key,)),
         )
-        if not rows:  # Its holder let go between the two statements.
+        rows = await self._database.read(f"{_SELECT} WHERE key = ?", key)
+        if not rows:  # Its holder has let go since.
             return await self.claim(call)
         return None if rows[0][0] == call.trace_id else Entry(*rows[0])
 
@@ -69,8 +70,8 @@ class JournalTable:
     def release(self, call: Call) -> Statement:
         return "DELETE FROM journal WHERE trace_id = ?", (call.trace_id,)
 
-    def owe(self, trace_id: str) -> Awaitable[object]:
-        return self._database.write(("UPDATE journal SET owed = 1 WHERE trace_id = ?", (trace_id,)))
+    def owe(self, trace_id: str) -> asyncio.Task[None]:
+        return self._store.insist(("UPDATE journal SET owed = 1 WHERE trace_id = ?", (trace_id,)))
 
     async def collect(self, trace_id: str, *, only_if_owed: bool) -> Outcome | None:
         """The stored outcome, which is then no longer owed."""
@@ -81,11 +82,11 @@ class JournalTable:
         )
         return Outcome.from_json(self._store.vault.open(rows[0][0])) if rows and rows[0][0] else None
 
-    async def delivered(self, trace_ids: Sequence[str]) -> None:
+    def delivered(self, trace_ids: Sequence[str]) -> None:
         for start in range(0, len(trace_ids), 500):
             part = trace_ids[start : start + 500]
             answered = f"state = 'answered' AND trace_id IN ({','.join('?' * len(part))})"
-            await self._database.write(
+            self._store.insist(
                 (f"DELETE FROM journal WHERE {answered} AND key IS NULL AND owed = 0", part),
                 (f"UPDATE journal SET state = 'done' WHERE {answered}", part),
             )
@@ -94,24 +95,28 @@ class JournalTable:
         return [Entry(*row) for row in await self._database.read(f"{_SELECT} WHERE {_OPEN}")]
 
     def recover(self, entry: Entry) -> Awaitable[object]:
-        """Closes an entry that nobody is working on. Each statement does nothing if the entry has moved on."""
-        this = (entry.trace_id,)
-        return self._database.write(
-            ("DELETE FROM journal WHERE trace_id = ? AND state = 'claimed'", this),
-            ("UPDATE journal SET state = 'unknown' WHERE trace_id = ? AND state = 'sent'", this),
-            (
-                "UPDATE journal SET state = 'done', owed = 1 WHERE trace_id = ? AND state = 'answered' AND state = ?",
-                (*this, entry.state),
-            ),
-            (
-                "UPDATE audit SET status = 'error', code = 'outcome_unknown' WHERE trace_id = ? AND status = 'running'",
-                this,
-            ),
-        )
+        """Closes an entry that nobody is working on."""
+        return self._database.write(*_closing(entry.trace_id, undelivered=entry.state == "answered"))
+
+    def give_up(self, call: Call, *, ran: bool) -> asyncio.Task[None]:
+        """Closes the entry of a call that the store failed, whichever of its commits got through."""
+        return self._store.insist(*([] if ran else [self.release(call)]), *_closing(call.trace_id, undelivered=True))
 
     def _row(self, call: Call, state: State) -> tuple[object, ...]:
         now, process = self._store.clock.now(), self._database.process
         return call.trace_id, call.fingerprint(), _key(call), process, state, int(call.abandoned), now, now + DAY
+
+
+def _closing(trace_id: str, *, undelivered: bool) -> list[Statement]:
+    """Each statement does nothing if the entry has moved on."""
+    changes = [
+        "DELETE FROM journal WHERE trace_id = ? AND state = 'claimed'",
+        "UPDATE journal SET state = 'unknown' WHERE trace_id = ? AND state = 'sent'",
+        "UPDATE audit SET status = 'error', code = 'outcome_unknown' WHERE trace_id = ? AND status = 'running'",
+    ]
+    if undelivered:
+        changes.append("UPDATE journal SET state = 'done', owed = 1 WHERE trace_id = ? AND state = 'answered'")
+    return [(change, (trace_id,)) for change in changes]
 
 
 def _key(call: Call) -> str | None:

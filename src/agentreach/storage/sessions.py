@@ -20,15 +20,17 @@ class SessionTable:
 
     async def open(self, caller: Caller, context: Mapping[str, Any] | None) -> JsonObject:
         """Starts or renews the session, and gives its context: the stored one, unless `context` replaces it."""
+        upsert, values = self._upsert(caller, context or {})
+        replace = "" if context is None else ", context = excluded.context"
         _, rows = await self._store.database.write(
             ("DELETE FROM sessions WHERE scope = ? AND expires <= ?", (caller.scope, self._store.clock.now())),
-            self._upsert(caller, context or {}, "" if context is None else ", context = excluded.context"),
+            (f"{upsert}{replace} RETURNING context", values),
         )
         stored: JsonObject = self._store.vault.open(rows[0][0])
         return stored
 
     def renew(self, caller: Caller) -> Statement:
-        return self._upsert(caller, caller.context, "")
+        return self._upsert(caller, caller.context)
 
     async def context(self, scope: str) -> JsonObject | None:
         rows = await self._store.database.read(
@@ -51,10 +53,9 @@ class SessionTable:
             return Caller(agent, session, context=self._store.vault.open(context)), issuer
         return None
 
-    def _upsert(self, caller: Caller, context: Mapping[str, Any], also: str) -> Statement:
+    def _upsert(self, caller: Caller, context: Mapping[str, Any]) -> Statement:
         expires = self._store.clock.now() + IDLE_LIFETIME
         return (
-            "INSERT INTO sessions VALUES (?, ?, ?, ?, ?) "
-            f"ON CONFLICT (scope) DO UPDATE SET expires = excluded.expires{also} RETURNING context",
+            "INSERT INTO sessions VALUES (?, ?, ?, ?, ?) ON CONFLICT (scope) DO UPDATE SET expires = excluded.expires",
             (caller.scope, caller.agent, caller.session, self._store.vault.seal(dict(context)), expires),
         )

@@ -1,12 +1,15 @@
 """How a process tells the others on its store that something changed."""
 
+import logging
 from collections import defaultdict
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
 
 from agentreach.core.call import Statement
+from agentreach.core.errors import StoreError
 from agentreach.storage.database import Database
 
-POLL_SECONDS = 0.2
+log = logging.getLogger("agentreach")
 
 
 class Signals:
@@ -25,9 +28,19 @@ class Signals:
             topic,
         )
 
+    async def follow(self) -> None:
+        while True:
+            await self._database.signalled()
+            with suppress(StoreError):
+                await self.poll()
+
     async def poll(self) -> None:
         for topic, serial in await self._database.read("SELECT topic, serial FROM signals"):
             if self._seen.get(topic) != serial:
-                for changed in self._listeners[topic]:
-                    await changed()
-                self._seen[topic] = serial
+                try:
+                    for changed in self._listeners[topic]:
+                        await changed()
+                except Exception as error:
+                    log.error("A change of %s could not be followed: %s", topic, error)
+                else:
+                    self._seen[topic] = serial

@@ -24,6 +24,7 @@ T = TypeVar("T")
 
 _SPELLINGS = {"SERIAL": "INTEGER PRIMARY KEY AUTOINCREMENT"}
 _LOCK_WAIT = 5.0
+_POLL_SECONDS = 0.2
 # A checkpoint inside a commit stalls every caller in the batch, so they run on another thread. Under constant load the
 # log is never idle long enough to restart; the automatic one, with little left to copy, bounds it at about 64 MB.
 _CHECKPOINT_SECONDS = 1.0
@@ -60,6 +61,9 @@ class SqliteDatabase(Database):
 
     async def alive(self, process: str) -> bool:
         return process == self.process or await self._on(self._readers, lambda: self._holds_lock(process))
+
+    async def signalled(self) -> None:
+        await asyncio.sleep(_POLL_SECONDS)
 
     async def close(self) -> None:
         await self._background.close()

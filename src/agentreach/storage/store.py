@@ -1,32 +1,51 @@
 """The store: a database, its encryption key, and its housekeeping. Each table's module is built on one."""
 
 import asyncio
-import secrets
 from collections.abc import Awaitable, Callable
+from contextlib import AsyncExitStack, suppress
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from agentreach.config.load import Config
 from agentreach.core.background import Background
+from agentreach.core.call import Statement
 from agentreach.core.clock import MINUTE, Clock
 from agentreach.core.errors import ConfigError, StoreError
+from agentreach.core.extras import needs_extra
 from agentreach.storage.database import Database
-from agentreach.storage.signals import POLL_SECONDS, Signals
+from agentreach.storage.peers import Peers
+from agentreach.storage.signals import Signals
 from agentreach.storage.sqlite import SqliteDatabase
+from agentreach.storage.store_key import agreed_secret
 from agentreach.storage.vault import Vault, secret_from_file
 
+if TYPE_CHECKING:
+    from agentreach.storage.redis import Redis
+
+POSTGRES = ("postgresql://", "postgres://")
+
 _SWEEP_ROWS = 1000
+_RETRY_SECONDS = 0.1
+_RECOUNT_SECONDS = 5.0
 
 
 class Store:
     vault: Vault
+    secret: str
 
     def __init__(self, config: Config, clock: Clock) -> None:
+        settings = config.settings
         self.clock = clock
-        self._secret = config.settings.secret_key
+        self._given_secret = settings.secret_key
+        location = settings.store or ".reach/reach.db"
+        self._networked = location.startswith(POSTGRES)
         with config.origin.at("store"):
-            self._path = _sqlite_path(config.settings.store, config.origin.base)
-        self.database: Database = SqliteDatabase(self._path)
+            self.path = None if self._networked else _sqlite_path(location, config.origin.base)
+            self.database = _postgres(location) if self._networked else SqliteDatabase(self.path)
+        with config.origin.at("redis"):
+            self.redis = _redis(settings.redis, clock) if settings.redis else None
         self.signals = Signals(self.database)
+        self.peers = Peers(self)
         self._expiring: set[str] = set()
         self._sweeps: list[Callable[[float], Awaitable[None]]] = []
         self._background = Background()
@@ -39,12 +58,35 @@ class Store:
         """For a table that does its own deleting. `sweep` is given the time."""
         self._sweeps.append(sweep)
 
+    def insist(self, *statements: Statement) -> asyncio.Task[None]:
+        """Commits now, or else when the database is back. The statements must do no harm if committed twice."""
+        return self._background.spawn(self._until_committed(self.database.write(*statements), statements))
+
     async def open(self) -> None:
-        self.vault = Vault(await asyncio.to_thread(self._prepare_folder))
+        given = await asyncio.to_thread(self._prepare_folder, self.path) if self.path else self._given_secret
         await self.database.open()
+        async with AsyncExitStack() as undo:
+            undo.push_async_callback(self.close)
+            self.secret = await agreed_secret(self.database, given)
+            self.vault = Vault(self.secret)
+            if self.redis:
+                await self.redis.open()
+            elif self._networked:
+                await self.peers.join()
+            undo.pop_all()
+        self._background.spawn(self.signals.follow())
         # Other processes live in real time, whatever this one's clock says.
-        self._background.every(POLL_SECONDS, Clock(), self.signals.poll)
-        self._background.every(MINUTE, self.clock, self.sweep)
+        self._background.every(_RECOUNT_SECONDS, Clock(), lambda: self._unless_down(self.peers.recount))
+        self._background.every(MINUTE, self.clock, lambda: self._unless_down(self.sweep))
+
+    async def lacking(self) -> list[str]:
+        """The settings whose servers are down, and without which calls are refused."""
+        down = ["redis"] if self.redis and self.redis.outage else []
+        try:
+            await self.database.read("SELECT 1")
+        except StoreError:
+            return ["store", *down]
+        return down
 
     async def sweep(self) -> None:
         """Deletes what has expired, in batches small enough not to hold up a call's commit."""
@@ -58,24 +100,50 @@ class Store:
 
     async def close(self) -> None:
         await self._background.close()
+        with suppress(StoreError):
+            await self.peers.leave()
+        if self.redis:
+            await self.redis.close()
         await self.database.close()
 
-    def _prepare_folder(self) -> str:
-        if self._path is None:
-            return secrets.token_urlsafe(32)
+    async def _unless_down(self, upkeep: Callable[[], Awaitable[object]]) -> None:
+        if not self.database.outage:
+            await upkeep()
+
+    async def _until_committed(self, attempt: Awaitable[object], statements: tuple[Statement, ...]) -> None:
+        while True:
+            with suppress(StoreError):
+                await attempt
+                return
+            await asyncio.sleep(_RETRY_SECONDS)
+            attempt = self.database.write(*statements)
+
+    def _prepare_folder(self, path: Path) -> str:
         try:
-            if not self._path.parent.exists():
-                self._path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-                (self._path.parent / ".gitignore").write_text("*\n")
-            return self._secret or secret_from_file(Path(f"{self._path}.key"))
+            if not path.parent.exists():
+                path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+                (path.parent / ".gitignore").write_text("*\n")
+            return self._given_secret or secret_from_file(Path(f"{path}.key"))
         except OSError as error:
-            raise StoreError(f"Reach's store cannot be made at {self._path}: {error}. Set `store`.") from error
+            raise StoreError(f"Reach's store cannot be made at {path}: {error}. Set `store`.") from error
 
 
-def _sqlite_path(store: str | None, base: Path) -> Path | None:
-    if store == "memory":
+def _sqlite_path(location: str, base: Path) -> Path | None:
+    if location == "memory":
         return None
-    location = (store or ".reach/reach.db").removeprefix("sqlite:///")
+    location = location.removeprefix("sqlite:///")
     if "://" in location:
-        raise ConfigError("expected `memory`, or the path of a SQLite file")
+        raise ConfigError("expected `memory`, the path of a SQLite file, or a postgresql:// URL")
     return base / Path(location).expanduser()
+
+
+def _postgres(url: str) -> Database:
+    with needs_extra("postgres"):
+        from agentreach.storage.postgres import PostgresDatabase
+    return PostgresDatabase(url)
+
+
+def _redis(url: str, clock: Clock) -> "Redis":
+    with needs_extra("redis"):
+        from agentreach.storage.redis import Redis
+    return Redis(url, clock)

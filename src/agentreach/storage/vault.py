@@ -6,6 +6,7 @@ import secrets
 from pathlib import Path
 
 from cryptography.exceptions import InvalidTag
+from cryptography.hazmat.primitives.ciphers import Cipher, CipherContext, algorithms, modes
 from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 from filelock import FileLock
 
@@ -13,13 +14,16 @@ from agentreach.core import codec
 from agentreach.core.codec import Json
 from agentreach.core.errors import StoreError
 
-_NONCE = 12
+_NONCE, _TAG = 12, 16
+_SLICE = 1024 * 1024
+"""Larger values are worked through in slices, since the cipher holds the GIL even on another thread."""
 
 
 class Vault:
     def __init__(self, secret: str) -> None:
         self._secret = secret.encode()
         self._cipher = AESGCM(self.key_for("storage"))
+        self._aes = algorithms.AES(self.key_for("storage"))
 
     def key_for(self, purpose: str) -> bytes:
         """A key that every process on this store derives alike."""
@@ -27,11 +31,17 @@ class Vault:
 
     def seal_bytes(self, plain: bytes) -> bytes:
         nonce = os.urandom(_NONCE)
-        return nonce + self._cipher.encrypt(nonce, plain, None)
+        if len(plain) <= _SLICE:
+            return nonce + self._cipher.encrypt(nonce, plain, None)
+        encryptor = Cipher(self._aes, modes.GCM(nonce)).encryptor()
+        return b"".join([nonce, *_in_slices(encryptor, memoryview(plain)), encryptor.tag])
 
     def open_bytes(self, sealed: bytes) -> bytes:
         try:
-            return self._cipher.decrypt(sealed[:_NONCE], sealed[_NONCE:], None)
+            if len(sealed) <= _SLICE:
+                return self._cipher.decrypt(sealed[:_NONCE], sealed[_NONCE:], None)
+            decryptor = Cipher(self._aes, modes.GCM(sealed[:_NONCE], sealed[-_TAG:])).decryptor()
+            return b"".join(_in_slices(decryptor, memoryview(sealed)[_NONCE:-_TAG]))
         except InvalidTag:
             raise StoreError(
                 "The store was encrypted with another key. Restore its key file, or set secret_key to the one it had."
@@ -42,6 +52,10 @@ class Vault:
 
     def open(self, sealed: bytes) -> Json:
         return codec.decode(self.open_bytes(sealed))
+
+
+def _in_slices(cipher: CipherContext, data: memoryview) -> list[bytes]:
+    return [*(cipher.update(data[start : start + _SLICE]) for start in range(0, len(data), _SLICE)), cipher.finalize()]
 
 
 def secret_from_file(path: Path) -> str:

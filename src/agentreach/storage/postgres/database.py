@@ -1,0 +1,206 @@
+"""One connection commits, hears signals and shows that this process lives. A small pool reads."""
+
+import asyncio
+import logging
+import secrets
+import time
+from collections.abc import Awaitable, Sequence
+from contextlib import suppress
+from itertools import chain, islice
+from typing import Any
+
+import asyncpg
+from cachetools import LRUCache
+
+from agentreach.core.background import Background
+from agentreach.core.call import Statement
+from agentreach.core.errors import StoreError
+from agentreach.storage.batching import Answer, Batch, Batcher
+from agentreach.storage.database import Database, Row
+from agentreach.storage.postgres.connecting import FAILURES, failing_clearly, migrate, options, prepare, unusable
+from agentreach.storage.postgres.trips import CHANNEL, bound, trips
+
+log = logging.getLogger("agentreach")
+
+_READERS = 4
+_COMMIT_SECONDS = 8.0
+_READ_SECONDS = 30.0
+_PING_SECONDS = 2.0
+_RECONNECT_SECONDS = 0.1
+_SETTLE_SECONDS = 0.005
+_GRACE_SECONDS = 1.0
+"""A live process that lost its connection is back within this, so one that stays away longer counts as dead."""
+
+# A transaction takes this lock before it draws a serial.
+_WRITERS = """
+    SELECT virtualtransaction FROM pg_locks WHERE relation = to_regclass(?) AND mode = 'RowExclusiveLock'
+    AND database = (SELECT oid FROM pg_database WHERE datname = current_database())
+"""
+
+
+class PostgresDatabase(Database):
+    def __init__(self, url: str) -> None:
+        self.process = secrets.token_hex(8)
+        self._url = url
+        self._lost, self._notified = asyncio.Event(), asyncio.Event()
+        self._missing_since: LRUCache[str, float] = LRUCache(1024)
+        self._background = Background()
+
+    async def open(self) -> None:
+        self._batcher = Batcher(self._commit)
+        await self._connect()
+        self._background.spawn(self._stay_connected())
+
+    async def read(self, sql: str, *values: Any) -> list[Row]:
+        self.check()
+        sql, accepted = bound(sql, values)
+        with failing_clearly():
+            rows: list[Row] = await self._readers.fetch(sql, *accepted, timeout=_READ_SECONDS)
+            return rows
+
+    def write(self, *statements: Statement, synced: bool = False) -> Awaitable[list[list[Row]]]:
+        # Every commit is synced: one that is not would be lost with a killed PostgreSQL, and not only in a power cut.
+        return self._batcher.write(statements, synced)
+
+    def append(self, insert: str, row: Row, also: Statement | None = None) -> Awaitable[object]:
+        return self._batcher.append(insert, row, also)
+
+    async def alive(self, process: str) -> bool:
+        while process != self.process:
+            if not (await self.read("SELECT pg_try_advisory_xact_lock_shared(?)", _lock_of(process)))[0][0]:
+                break
+            if time.monotonic() - self._missing_since.setdefault(process, time.monotonic()) > _GRACE_SECONDS:
+                return False
+            await asyncio.sleep(_RECONNECT_SECONDS)
+        self._missing_since.pop(process, None)
+        return True
+
+    async def signalled(self) -> None:
+        await _wait(self._notified, _PING_SECONDS)
+        self._notified.clear()
+
+    async def settle(self, table: str) -> None:
+        writers = {row[0] for row in await self.read(_WRITERS, table)}
+        while writers:
+            await asyncio.sleep(_SETTLE_SECONDS)
+            writers &= {row[0] for row in await self.read(_WRITERS, table)}
+
+    async def close(self) -> None:
+        await self._background.close()
+        await self._batcher.drain()
+        self._disconnect(StoreError("Reach's store is closed."))
+
+    async def _connect(self) -> None:
+        name = f"reach {self.process}"
+        with failing_clearly():
+            writer = await asyncpg.connect(self._url, **options(name))
+            try:
+                # An earlier connection of ours may linger, with a commit still to come. The lock waits for its end.
+                await writer.execute(
+                    "SELECT pg_terminate_backend(pid) FROM pg_stat_activity "
+                    f"WHERE application_name = '{name}' AND pid <> pg_backend_pid();"
+                    f"SELECT pg_advisory_lock({_lock_of(self.process)})",
+                    timeout=_COMMIT_SECONDS,
+                )
+                if self.outage is None:
+                    async with writer.transaction():
+                        await migrate(writer)
+                async with asyncio.timeout(_COMMIT_SECONDS):
+                    await prepare(writer)
+                    await writer.add_listener(CHANNEL, lambda *_: self._notified.set())
+            except BaseException:
+                writer.terminate()
+                raise
+        writer.add_termination_listener(self._terminated)
+        self._readers = await asyncpg.create_pool(
+            self._url, min_size=0, max_size=_READERS, init=prepare, reset=_as_it_is, **options("reach reader")
+        )
+        self._writer, self.outage = writer, None
+        self._missing_since.clear()
+        self._lost.clear()
+
+    async def _stay_connected(self) -> None:
+        while True:
+            while not await _wait(self._lost, _PING_SECONDS):
+                with suppress(StoreError):
+                    await self.write()
+            log.error("%s. Calls are refused until it is back.", self.outage)
+            while self.outage:
+                try:
+                    await self._connect()
+                except StoreError:
+                    await asyncio.sleep(_RECONNECT_SECONDS)
+            log.warning("PostgreSQL is back.")
+            self._notified.set()
+
+    def _terminated(self, connection: asyncpg.Connection) -> None:
+        if connection is self._writer:
+            self._disconnect(unusable(ConnectionError("the connection was lost")))
+
+    def _disconnect(self, why: StoreError) -> None:
+        if self.outage is None:
+            self.outage = str(why)
+            self._writer.terminate()
+            self._readers.terminate()
+            self._lost.set()
+
+    async def _commit(self, batch: Batch) -> list[Answer]:
+        units = batch.units()
+        try:
+            return [*await self._transact(units)]
+        except StoreError as error:
+            if isinstance(error, _InDoubt):
+                return [error] * len(units)
+        # One caller's bad statement, or one contended row, must not fail its neighbours.
+        return [await self._commit_alone(unit) for unit in units]
+
+    async def _commit_alone(self, unit: Sequence[Statement]) -> Answer:
+        try:
+            return (await self._transact([unit]))[0]
+        except StoreError as error:
+            return error
+
+    async def _transact(self, units: Sequence[Sequence[Statement]]) -> list[list[list[Row]]]:
+        self.check()
+        writer, statements = self._writer, list(chain.from_iterable(units))
+        rows: list[list[Row]] = [[] for _ in statements]
+        try:
+            for trip in trips(statements, impatient=len(units) > 2):
+                if trip.answers is None:
+                    await writer.execute(trip.sql, timeout=_COMMIT_SECONDS)
+                else:
+                    rows[trip.answers] = await writer.fetch(trip.sql, *trip.values, timeout=_COMMIT_SECONDS)
+        except FAILURES as error:
+            if await _rolled_back(writer, error):
+                raise unusable(error) from error
+            if writer is self._writer:
+                self._disconnect(unusable(error))
+            raise _InDoubt(*unusable(error).args) from error
+        remaining = iter(rows)
+        return [list(islice(remaining, len(unit))) for unit in units]
+
+
+class _InDoubt(StoreError):
+    """The commit may have happened, so it is never sent again."""
+
+
+async def _rolled_back(connection: asyncpg.Connection, error: Exception) -> bool:
+    if not isinstance(error, OSError):
+        with suppress(*FAILURES):
+            return bool(await connection.execute("ROLLBACK", timeout=_COMMIT_SECONDS))
+    return False
+
+
+async def _wait(event: asyncio.Event, seconds: float) -> bool:
+    with suppress(TimeoutError):
+        async with asyncio.timeout(seconds):
+            await event.wait()
+    return event.is_set()
+
+
+async def _as_it_is(_: asyncpg.Connection) -> None:
+    """Reads leave nothing behind, and the pool's own reset would cost each a second round trip."""
+
+
+def _lock_of(process: str) -> int:
+    return int.from_bytes(bytes.fromhex(process), signed=True)

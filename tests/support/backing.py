@@ -1,0 +1,56 @@
+"""PostgreSQL and Redis for Reach's own state, which a test can kill and bring back."""
+
+import signal
+from contextlib import ExitStack, contextmanager
+
+from tests.support.daemons import UNPRIVILEGED, daemon, prepare, scratch_folder
+from tests.support.programs import program
+from tests.support.serving import free_port
+
+
+class Backing:
+    """`start` and `kill` block; call them on a thread where other work must go on."""
+
+    def __init__(self, folder):
+        self.folder, self.port, self._running = folder, free_port(), ExitStack()
+
+    def kill(self):
+        self._running.close()
+
+    @classmethod
+    @contextmanager
+    def running(cls, **options):
+        with scratch_folder() as folder:
+            server = cls(folder, **options)
+            try:
+                server.start()
+                yield server
+            finally:
+                server.kill()
+
+
+class Postgres(Backing):
+    def __init__(self, folder, fsync=False):
+        super().__init__(folder)
+        self.url = f"postgresql://reach@127.0.0.1:{self.port}/postgres"
+        initdb, postgres = (program(name, "apt-get install postgresql") for name in ("initdb", "postgres"))
+        prepare([initdb, *["-D", "data", "-U", "reach", "-A", "trust", "-E", "UTF8", "--no-locale", "--no-sync"]], folder)
+        self._argv = [postgres, *f"-D data -h 127.0.0.1 -p {self.port} -c fsync={fsync} -k".split(), ""]
+
+    def start(self):
+        # SIGQUIT is a crash as far as the data goes: nothing is flushed, and the next start replays the log.
+        log = self.folder / "log"
+        self._running.enter_context(daemon(self._argv, log, "ready to accept", signal.SIGQUIT, **UNPRIVILEGED))
+
+
+class Redis(Backing):
+    """It keeps nothing across a kill."""
+
+    def __init__(self, folder):
+        super().__init__(folder)
+        self.url = f"redis://127.0.0.1:{self.port}"
+
+    def start(self):
+        argv = [program("redis-server", "apt-get install redis-server"), "--bind", "127.0.0.1", "--save", ""]
+        log = self.folder / "log"
+        self._running.enter_context(daemon([*argv, "--port", str(self.port)], log, "Ready to accept", signal.SIGKILL))
