@@ -38,7 +38,7 @@ class RoutingSettings(Model):
     endpoint: LlmSettings | None = None
     """An OpenAI-compatible embeddings server, in place of `model`."""
     rules: list[RoutingRule] = Field(default_factory=list)
-    confidence: float = Field(default=0.9, ge=0.5, le=1)
+    confidence: float = Field(default=0.92, ge=0.5, le=1)
     """How likely the first candidate must be for a search to be `confident`. At 1, only rules are."""
     learn: bool = True
     """Whether a search that is followed by a successful call is remembered. Feedback always is."""

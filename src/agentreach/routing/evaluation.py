@@ -18,7 +18,7 @@ _GAINS = [1 / math.log2(place + 2) for place in range(DEPTH)]
 class Case(Struct):
     query: str
     tools: list[str]
-    """All are needed. None means that the request is out of scope."""
+    """All are needed. An empty list means that the request is out of scope."""
     also_ok: list[str] = []
     """Tools that would do as well."""
     hint: str | None = None
@@ -93,8 +93,16 @@ async def evaluate(find: Callable[..., Awaitable[Found]], cases: Iterable[Case])
             covered.append(found.confident)
         if (not right or sum(hits) < min(needed, DEPTH)) if needed else found.confident:
             misses.append(Miss(case.query, case.tools, names, found.confident))
-    top1, top5, ndcg5, precision, coverage, refused = map(_percent, (first, among, gains, sure, covered, declined))
-    return Report(len(cases), top1, top5, ndcg5, precision, coverage, refused, misses)
+    return Report(
+        requests=len(cases),
+        top1=_percent(first),
+        top5=_percent(among),
+        ndcg5=_percent(gains),
+        precision=_percent(sure),
+        coverage=_percent(covered),
+        declined=_percent(declined),
+        misses=misses,
+    )
 
 
 def _percent(values: Sequence[float]) -> float | None:

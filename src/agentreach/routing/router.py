@@ -21,6 +21,7 @@ from agentreach.routing.explanation import Confusion, Explanation, Learned
 from agentreach.routing.learning.follow_up import FollowUp
 from agentreach.routing.learning.lessons import Lessons
 from agentreach.routing.learning.usage import Usage
+from agentreach.routing.terms import searchable, synonyms
 from agentreach.storage.store import Store
 
 if TYPE_CHECKING:
@@ -53,7 +54,7 @@ class Router:
         explanation = await self.explain(caller, text, limit, hint)
         candidates = self._cards(caller, {reason.name: reason.score for reason in explanation.reasons})
         confident = bool(candidates) and explanation.probability >= self._settings.confidence
-        if self._settings.learn and text.strip():
+        if self._settings.learn and (text := searchable(text)):
             self._follow_up.searched(caller, text, explanation.reasons, confident)
         return Found(candidates, confident)
 
@@ -71,7 +72,7 @@ class Router:
         visible = self._access.visible(caller)
         spelt = await asyncio.to_thread(difflib.get_close_matches, name, visible, 1, _MISSPELT)
         scores = {each: round(difflib.SequenceMatcher(None, each, name).ratio(), 4) for each in spelt}
-        meaning = " ".join([name.replace("_", " "), *list(call.arguments)[:10], call.intent or ""])
+        meaning = " ".join([name.replace("_", " "), *synonyms(name), *list(call.arguments)[:10], call.intent or ""])
         for reason in (await self.explain(caller, meaning, _NEAR)).reasons:
             scores.setdefault(reason.name, min([reason.score, *scores.values()]))
         return self._cards(caller, scores)[:_NEAR]
@@ -79,8 +80,10 @@ class Router:
     async def feedback(self, caller: Caller, text: str, tool: str) -> None:
         meant, visible = self._catalog.named(tool), self._access.visible(caller)
         if meant is None or meant.name not in visible:
-            raise ReachError(f"There is no tool named '{tool[:_LONGEST_NAME]}'. {suggest(tool, visible)}")
-        if not text.strip():
+            raise ReachError(
+                f"There is no tool named '{tool[:_LONGEST_NAME]}'. {suggest(tool[:_LONGEST_NAME], visible)}"
+            )
+        if not (text := searchable(text)):
             raise ReachError("Feedback needs the text of the request.")
         finder = self._finder or await self._load()
         picked = (await finder.search(caller, text, "", 1, None, lambda _: 0)).reasons
@@ -126,7 +129,9 @@ class Router:
         await self._background.close()
         if self._finder:
             await self._finder.close()
-        await self._usage.save()
+        # In the background's care, a store that is down costs the last counts and not the rest of the closing.
+        self._background.spawn(self._usage.save())
+        await self._background.drain()
 
     async def _load(self) -> "Finder":
         """Search is loaded on first need, so a gateway that only serves calls never pays for it."""

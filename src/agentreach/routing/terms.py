@@ -21,6 +21,9 @@ _FILLER = frozenset(
 )
 _FRAGMENT = 4
 
+LONGEST_TEXT = 2000
+"""How much of a request or a description is searched."""
+
 
 @cache
 def _glossary() -> tuple[re.Pattern[str], dict[str, list[str]]]:
@@ -30,7 +33,7 @@ def _glossary() -> tuple[re.Pattern[str], dict[str, list[str]]]:
     return re.compile("|".join(sorted(meanings, key=len, reverse=True))), meanings
 
 
-def _in_english(chinese: str) -> list[str]:
+def in_english(chinese: str) -> list[str]:
     known, meanings = _glossary()
     return [english for word in known.findall(chinese) for english in meanings[word]]
 
@@ -44,9 +47,20 @@ class Terms(NamedTuple):
     """Runs of letters, which find a misspelt word or one inside `weatherapi`."""
 
 
+def searchable(text: str) -> str:
+    """A lone surrogate could be neither embedded nor stored."""
+    return text.strip()[:LONGEST_TEXT].encode(errors="replace").decode()
+
+
 def spaced(name: str) -> str:
     """An identifier as words: `getHTTPStatus_v2` is `get HTTP Status v2`."""
     return " ".join(_HUMP.sub(" ", re.sub(r"[\W_]+", " ", name)).split())
+
+
+def synonyms(name: str) -> list[str]:
+    """English words that share a Chinese one with a word of `name`, as `inventory` does with `stock`."""
+    words = set(spaced(name).casefold().split())
+    return sorted({word for group in _glossary()[1].values() if words.intersection(group) for word in group} - words)
 
 
 def terms(text: str) -> Terms:
@@ -56,7 +70,7 @@ def terms(text: str) -> Terms:
         if unspaced:
             found.words.extend(map("".join, pairwise(unspaced)) if len(unspaced) > 1 else unspaced)
             found.fragments.extend(character for character in unspaced if character not in _FILLER)
-        for each in [word] if word else _in_english(unspaced):
+        for each in [word] if word else in_english(unspaced):
             own_stems, fragments = _analysed(each)
             stems += own_stems
             found.fragments.extend(fragments)

@@ -20,7 +20,7 @@ class ModelOutputs:
 
     async def get(self, maker: str, texts: Sequence[str]) -> dict[str, bytes]:
         database, now = self._store.database, self._store.clock.now()
-        found = {}
+        found: dict[str, bytes] = {}
         for start in range(0, len(texts), _ROWS_PER_READ):
             by_key = {self._key(maker, text): text for text in texts[start : start + _ROWS_PER_READ]}
             among = f"key IN {placeholders(len(by_key))}"

@@ -44,9 +44,7 @@ def _tokeniser(folder: Path) -> Callable[[str], list[int]]:
             end,
         ]
 
-    from tokenizers import Tokenizer
+    from tokenizers import Tokenizer, Truncation
 
-    tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json"))
-    tokenizer.no_padding()
-    tokenizer.enable_truncation(_MOST_TOKENS)
-    return lambda text: list(tokenizer.encode(text).ids)
+    tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json")).compile()
+    return lambda text: list(tokenizer.encode(text, padding=None, truncation=Truncation(_MOST_TOKENS)).ids)

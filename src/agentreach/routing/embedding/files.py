@@ -1,10 +1,10 @@
 """From a model's name or folder to an ONNX graph on this disk."""
 
 import json
+import shutil
 import sys
 from contextlib import suppress
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import NamedTuple
 
 from filelock import FileLock
@@ -75,13 +75,14 @@ def _from_hub(name: str) -> Path:
 def _built(weights: Path, identity: str) -> Path:
     cache = cached_assets_path("agentreach", subfolder="graphs")
     graph = cache / identity / "model.onnx"
-    with FileLock(cache / f"{identity}.lock"):
-        if not graph.exists():
-            from agentreach.routing.embedding.graph import build
+    if not graph.exists():
+        from agentreach.routing.embedding.graph import build
 
-            # The folder appears whole or not at all, even if this process is killed.
-            with TemporaryDirectory(dir=cache) as scratch:
-                (draft := Path(scratch, identity)).mkdir()
+        with FileLock(cache / f"{identity}.lock"):
+            if not graph.exists():
+                # The folder appears whole or not at all, even if this process is killed.
+                shutil.rmtree(draft := cache / f"{identity}.draft", ignore_errors=True)
+                draft.mkdir()
                 build(settings_in(weights.with_name("config.json")), weights, draft / graph.name)
                 draft.rename(graph.parent)
     return graph

@@ -46,8 +46,9 @@ class _Graph:
         self.nodes: list[onnx.NodeProto] = []
         self.constants: list[TensorProto] = []
         self._config = config
-        self._file: Any = safe_open(weights, framework="np")
-        self._names = {name.removeprefix("bert.").removeprefix("roberta."): name for name in self._file.keys()}  # noqa: SIM118
+        file: Any = safe_open(weights, framework="np")
+        self._read, names = file.get_tensor, file.keys()
+        self._names = {name.removeprefix("bert.").removeprefix("roberta."): name for name in names}
 
     def embeddings(self) -> str:
         words, scales = _quantised(self._weight("embeddings.word_embeddings.weight"))
@@ -81,7 +82,7 @@ class _Graph:
         return self._node("LayerNormalization", total, scale, shift, epsilon=self._config["layer_norm_eps"])
 
     def _weight(self, name: str) -> NDArray[np.float32]:
-        return np.array(self._file.get_tensor(self._names[name]), np.float32)
+        return np.array(self._read(self._names[name]), np.float32)
 
     def _node(self, operator: str, *inputs: str | NDArray[Any], **attributes: Any) -> str:
         names = [given if isinstance(given, str) else self._constant(given) for given in inputs]

@@ -1,6 +1,6 @@
 """How likely the first candidate is to be the tool that was meant.
 
-It is a logistic model, fitted by `python -m benchmarks.routing --fit` on public requests, some of them out of scope,
+It is a logistic model, fitted by `python -m benchmarks.routing` on public requests, some of them out of scope,
 against catalogues from three tools to thousands.
 """
 
@@ -15,17 +15,14 @@ class Evidence(NamedTuple):
     """Log odds against all the other tools together."""
     rival: float
     """The best other tool's share, of the request or of any part of it."""
-    lexical: float
     explained: float
     """How much of the request, by its telling words, the tool matches."""
     similarity: float
-    choices: float
-    """The logarithm of the number of tools."""
     constant: float = 1
 
 
-LEXICAL = Evidence(0.5, -1, 0.5, 3, 0, 0, -2)
-FUSED = Evidence(0.5, -1, 0.5, 3, 3, 0, -3)
+LEXICAL = Evidence(0.48, -1.1, 5.46, 0, -2.29)
+FUSED = Evidence(0.39, -1.61, 0.85, 7.09, -3.32)
 
 
 def probability(evidence: Evidence, weights: Evidence) -> float:

@@ -6,9 +6,8 @@ import numpy as np
 
 from agentreach.core.tool import Tool
 from agentreach.routing.explanation import Confusion
-from agentreach.routing.search.documents import LONGEST_TEXT
 from agentreach.routing.search.postings import Postings, bag
-from agentreach.routing.terms import spaced, terms
+from agentreach.routing.terms import LONGEST_TEXT, spaced, terms
 
 _ALIKE = 0.8
 

@@ -8,9 +8,8 @@ from typing import Any, NamedTuple
 from agentreach.core.cards import summary
 from agentreach.core.tool import Tool
 from agentreach.routing.search.postings import Bag, bag
-from agentreach.routing.terms import spaced, terms
+from agentreach.routing.terms import LONGEST_TEXT, searchable, spaced, terms
 
-LONGEST_TEXT = 2000
 _MOST_PARAMETER_PHRASES = 120
 _MOST_EXAMPLES = 50
 
@@ -36,9 +35,9 @@ def counted(weighted: Iterable[tuple[float, Iterable[str]]]) -> Bag:
 def document(tool: Tool, written: Iterable[str] = ()) -> Document:
     """`written` are example requests besides the tool's own."""
     spec = tool.spec
-    description = " ".join(spec.description[:LONGEST_TEXT].split())
+    description = " ".join(searchable(spec.description).split())
     parameters = "; ".join(islice(_parameter_phrases(spec.input), _MOST_PARAMETER_PHRASES))
-    examples = [example[:LONGEST_TEXT] for example in [*spec.examples, *written] if example.strip()][:_MOST_EXAMPLES]
+    examples = [searchable(example) for example in [*spec.examples, *written] if example.strip()][:_MOST_EXAMPLES]
     name = terms(tool.name)
     prose = terms(" ".join([description, spec.category or "", *spec.tags, *examples]))
     fields = [(2.0, name), (1.0, prose), (0.5, terms(parameters))]

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from agentreach.core import codec
 from agentreach.core.tool import Tool
 from agentreach.llm import Llm, LlmError
-from agentreach.routing.search.documents import LONGEST_TEXT
+from agentreach.routing.terms import LONGEST_TEXT
 from agentreach.storage.model_outputs import ModelOutputs
 
 _MAKER = "examples"

@@ -13,17 +13,17 @@ from agentreach.core.tool import Catalog
 from agentreach.llm import Llm
 from agentreach.routing.embedding.embedder import Embedder, EmbeddingError
 from agentreach.routing.explanation import Explanation
-from agentreach.routing.search.documents import LONGEST_TEXT
 from agentreach.routing.search.examples import ExampleWriter
 from agentreach.routing.search.history import History
 from agentreach.routing.search.index import Index
 from agentreach.routing.search.indexer import Indexer
 from agentreach.routing.search.postings import Floats
-from agentreach.routing.search.ranking import rank, shortlist
-from agentreach.routing.search.request import Request
+from agentreach.routing.search.ranking import Ranking, shortlist
+from agentreach.routing.search.request import Embedded, Request
 from agentreach.routing.search.rules import Rules
 from agentreach.routing.search.scoring import Scores
 from agentreach.routing.search.vectors import Vectors
+from agentreach.routing.terms import searchable
 from agentreach.storage.lessons import Lesson
 from agentreach.storage.model_outputs import ModelOutputs
 from agentreach.storage.store import Store
@@ -63,7 +63,7 @@ class Finder:
     ) -> Explanation:
         """With no `lessons`, those of the agent's last search will do."""
         index = await self.indexer.current()
-        text, hint = text.strip()[:LONGEST_TEXT], hint.strip()[:LONGEST_TEXT]
+        text, hint = searchable(text), searchable(hint)
         if not (index.tools and (text or hint)):
             return Explanation([], 0.0, fused=False)
         if lessons is None:
@@ -71,19 +71,19 @@ class Finder:
         allowed = index.mask(caller.agent, self._access.visible(caller))
         favoured = [row for row in index.groups.get(hint.casefold(), ()) if allowed[row]] if hint else []
         request = Request(text if favoured and text else f"{text} {hint}".strip())
-        request.vectors, history = await self._prepare(caller.agent, index, request, lessons)
+        request.embedded, history = await self._prepare(caller.agent, index, request, lessons)
         pins = {
             index.rows[name]: pin
             for name, pin in self._rules.pins(text, hint, history.taught).items()
             if name in index.rows
         }
         while True:
-            score = partial(Scores, index, history, request, self._vectors, allowed=allowed, favoured=favoured)
-            heavy = request.vectors is not None and request.vectors.size * len(index.tools) > _WORTH_A_THREAD
+            score = partial(Scores, index, history, request, allowed=allowed, favoured=favoured)
+            heavy = request.embedded and request.embedded.tools.size * len(request.texts) > _WORTH_A_THREAD
             scores = await asyncio.to_thread(score) if heavy else score()
             rows = shortlist(scores, limit, pins)
             if all(self._catalog.online(index.tools[row]) for row in rows.tolist()):
-                return rank(scores, rows, pins, habit, limit)
+                return Ranking(scores, rows, pins, habit).explain(limit)
             # Asking after every tool is slow, so it is done only once one has been found offline.
             allowed = allowed & np.fromiter(map(self._catalog.online, index.tools), np.bool_)
 
@@ -100,13 +100,13 @@ class Finder:
 
     async def _prepare(
         self, agent: str | None, index: Index, request: Request, lessons: Sequence[Lesson]
-    ) -> tuple[Floats | None, History]:
+    ) -> tuple[Embedded | None, History]:
         """The request's vectors, if the model gives them in time, and the history to go with them."""
-        if self._vectors and index.vectors is not None:
+        if self._vectors and (tools := index.vectors) is not None:
             try:
                 async with asyncio.timeout(_PATIENCE_SECONDS):
-                    vectors = await self._vectors.fresh(request.texts)
-                    return vectors, await self._history(agent, index, lessons, self._vectors)
+                    embedded = Embedded(await self._vectors.fresh(request.texts), tools, self._vectors.floor)
+                    return embedded, await self._history(agent, index, lessons, self._vectors)
             except EmbeddingError as error:
                 self.indexer.lost_vectors(index, error)
             except TimeoutError:

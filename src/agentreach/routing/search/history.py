@@ -10,11 +10,11 @@ from agentreach.routing.search.documents import counted
 from agentreach.routing.search.index import Index
 from agentreach.routing.search.postings import Bag, Floats, Postings
 from agentreach.routing.search.rules import plain
+from agentreach.routing.search.vectors import unit
 from agentreach.routing.terms import terms
 from agentreach.storage.lessons import PER_AGENT, Lesson
 
 _BENEFIT_OF_DOUBT = 3
-_NORM = 0.5
 
 
 class History:
@@ -26,6 +26,7 @@ class History:
             if lesson.tool in index.rows:
                 requests[index.rows[lesson.tool]].append(lesson.request)
         self.rows = np.fromiter(requests, np.intp)
+        self.counts = np.fromiter(map(len, requests.values()), np.float32)
         self.words = Postings([_words(*texts) for texts in requests.values()]).weigh_by_bm25(index.words)
         self.taught = {plain(lesson.request): lesson.tool for lesson in lessons if lesson.taught}
         right = Counter(lesson.tool for lesson in lessons)
@@ -38,8 +39,7 @@ class History:
             means = np.array(
                 [np.mean([own[row], *(embedded[text] for text in texts)], axis=0) for row, texts in requests.items()]
             )
-            # An average at full length is nearer to every request, and would crowd out the tools that have no lessons.
-            self.vectors = means / np.maximum(np.linalg.norm(means, axis=1, keepdims=True), 1e-9) ** _NORM
+            self.vectors = unit(means)
 
 
 @lru_cache(maxsize=PER_AGENT)

@@ -14,6 +14,7 @@ from agentreach.routing.terms import Terms
 
 _PAIRS, _FRAGMENTS = 0.5, 0.2
 _AMPLE_WORDS = 40
+_TOP_PRIORITY = 1000
 
 
 class Index:
@@ -34,8 +35,9 @@ class Index:
         self.names.weights = telling / self.names.totals(telling)
         ample = np.fromiter((min(len(each.words), _AMPLE_WORDS) + 1 for each in documents), np.float32)
         self.breadth = np.log(ample / (_AMPLE_WORDS + 1))
-        """At most 0. A terse tool's vector is nearer to every request than a fully described one's, and this evens that."""
-        self.priorities = np.fromiter((np.arcsinh(float(tool.spec.priority)) for tool in self.tools), np.float32)
+        """Below 0 for a terse tool, whose vector is nearer to every request than a fully described one's."""
+        priorities = (max(-_TOP_PRIORITY, min(tool.spec.priority, _TOP_PRIORITY)) for tool in self.tools)
+        self.priorities = np.arcsinh(np.fromiter(priorities, np.float32))
         self.groups: dict[str, list[int]] = defaultdict(list)
         """Rows by category, tag and source."""
         for row, tool in enumerate(self.tools):
@@ -48,9 +50,8 @@ class Index:
     def lexical(self, request: Terms) -> tuple[Floats, Floats]:
         """Each tool's score by whole words alone, and by every kind of term."""
         words = self.words.scores(request.words)
-        return words, words + _PAIRS * self._pairs.scores(request.pairs) + _FRAGMENTS * self.fragments.scores(
-            request.fragments
-        )
+        pairs, fragments = self._pairs.scores(request.pairs), self.fragments.scores(request.fragments)
+        return words, words + _PAIRS * pairs + _FRAGMENTS * fragments
 
     def texts(self) -> list[str]:
         return [text for each in self.documents for text in (each.passage, *each.examples)]

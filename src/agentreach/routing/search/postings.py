@@ -48,7 +48,7 @@ class Postings:
 
     def totals(self, values: Floats) -> Floats:
         """For each entry, the sum of `values` over its document."""
-        return np.bincount(self.rows, values)[self.rows]
+        return np.bincount(self.rows, values).astype(np.float32)[self.rows]
 
     def scores(self, terms: Iterable[str]) -> Floats:
         starts, ends = self._spans(_keys(terms))

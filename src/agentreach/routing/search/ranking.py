@@ -2,98 +2,107 @@
 
 import math
 from collections.abc import Callable, Mapping
+from itertools import accumulate
 
 import numpy as np
 
 from agentreach.routing.explanation import Explanation, Reason
 from agentreach.routing.search import confidence
 from agentreach.routing.search.confidence import Evidence
-from agentreach.routing.search.postings import Floats, Rows
+from agentreach.routing.search.postings import Rows
 from agentreach.routing.search.rules import Pin
 from agentreach.routing.search.scoring import Scores
 
-_SPARE_ROWS = 20
+_SHORTLIST = 25
 _CONTEXT = 0.25
 """How much the whole request counts in the ranking for one of its parts."""
-_PART_DISCOUNT = 0.75
+_PART_DISCOUNT, _PART_FLOOR = 0.75, 0.25
 _WIDEST_LEAD = 6.0
 _AFTER_RULE = 0.5
-_DOUBT = 2.0
+_DOUBT = 1.0
 
 
 def shortlist(scores: Scores, limit: int, pins: Mapping[int, Pin]) -> Rows:
     """The few tools that the finer steps look at."""
-    kept = min(limit + _SPARE_ROWS, scores.total.shape[1])
+    kept = min(max(limit, _SHORTLIST), scores.total.shape[1])
     best = np.argpartition(scores.total, -kept, axis=1)[:, -kept:]
     rows = np.array(sorted({*best.ravel().tolist(), *pins}), np.intp)
-    return rows[np.isfinite(scores.total[0, rows])]
+    return rows.compress(np.isfinite(scores.total[0, rows]))
 
 
-def rank(scores: Scores, rows: Rows, pins: Mapping[int, Pin], habit: Callable[[str], float], limit: int) -> Explanation:
-    tools = [scores.index.tools[row] for row in rows.tolist()]
-    doubts = np.array([scores.history.doubt.get(tool.name, 0) for tool in tools])
-    habits = np.array([habit(tool.name) for tool in tools])
-    totals = scores.total[:, rows] + habits - _DOUBT * doubts
-    totals[1:] = (1 - _CONTEXT) * totals[1:] + _CONTEXT * totals[0]
-    fits = scores.fitting(rows)
-    by_text = _shares(totals) * fits
-    by_text[1:] *= _PART_DISCOUNT
-    shares = by_text.max(axis=0)
+class Ranking:
+    """Orders a shortlist. Each `at` is a place in `rows`."""
 
-    pinned = sorted(
-        (at for at, row in enumerate(rows.tolist()) if row in pins),
-        key=lambda at: (pins[rows[at]].rank, totals[0, at]),
-        reverse=True,
-    )
-    # Once anything fits, the rest are worth showing too where vectors can tell them apart.
-    found = np.lexsort((-totals[0], -shares))[: None if scores.fused and shares.any() else np.count_nonzero(shares)]
-    leader = [int(by_text[0].argmax())] if by_text[0].any() else []
-    order = list(dict.fromkeys([*pinned, *leader, *found.tolist()]))
-    if not order:
-        return Explanation([], 0.0, scores.fused)
+    def __init__(self, scores: Scores, rows: Rows, pins: Mapping[int, Pin], habit: Callable[[str], float]) -> None:
+        self._scores, self._rows = scores, rows
+        self._fused = scores.request.embedded is not None
+        self._names = [scores.index.tools[row].name for row in rows.tolist()]
+        self._pins = {at: pins[row] for at, row in enumerate(rows.tolist()) if row in pins}
+        self._doubts = np.array([scores.history.doubt.get(name, 0) for name in self._names])
+        self._habits = np.array([habit(name) for name in self._names]) - _DOUBT * self._doubts
+        totals = scores.total[:, rows] + self._habits
+        totals[1:] = (1 - _CONTEXT) * totals[1:] + _CONTEXT * totals[0]
+        odds = np.exp(np.maximum(totals - totals.max(axis=1, keepdims=True, initial=-np.inf), -60))
+        self._whole = totals[0]
+        self._by_text = odds / odds.sum(axis=1, keepdims=True) * scores.fitting(rows)
+        self._by_text[1:] *= _PART_DISCOUNT
+        for part in self._by_text[1:]:
+            # However many tools share one part, the best for another is not left behind them all.
+            if part[best := part.argmax()]:
+                part[best] = max(part[best], _PART_FLOOR)
+        self._shares = self._by_text.max(axis=0)
+        """Each tool's best chance, for the whole request or for a part."""
 
-    first, evidence = order[0], None
-    if pinned:
-        level = [at for at in pinned if pins[rows[at]].rank == pins[rows[first]].rank]
-        chance = 1 / len(level)
-    else:
-        evidence = _evidence(scores, int(rows[first]), by_text[0, first], np.delete(shares, first).max(initial=0))
-        chance = confidence.probability(evidence, confidence.FUSED if scores.fused else confidence.LEXICAL)
-        chance *= 1 - float(doubts[first]) ** 2
-
-    reasons, score = [], chance
-    for at in order[:limit]:
-        row = rows[at]
-        if row not in pins:
-            score = min(score, chance * float(shares[at] * _AFTER_RULE if pinned else shares[at] / shares[first]))
-        reasons.append(
-            Reason(
-                name=tools[at].name,
-                score=round(score, 4),
-                rule=pins[row].why if row in pins else None,
-                lexical=float(scores.lexical[0, row]),
-                dense=float(scores.dense[0, row]),
-                learned=float(scores.learned[0, row] + habits[at] - _DOUBT * doubts[at]),
-                standing=float(scores.standing[row]),
-                part=scores.request.texts[text] if (text := by_text[:, at].argmax()) and at != first else None,
-            )
+    def explain(self, limit: int) -> Explanation:
+        order = self._order()[:limit]
+        if not order:
+            return Explanation([], 0.0, self._fused)
+        first = order[0]
+        if self._pins:
+            evidence = None
+            chance = 1 / sum(pin.rank == self._pins[first].rank for pin in self._pins.values())
+            scale = chance * _AFTER_RULE
+        else:
+            evidence = self._evidence(first)
+            chance = confidence.probability(evidence, confidence.FUSED if self._fused else confidence.LEXICAL)
+            chance *= 1 - float(self._doubts[first]) ** 2
+            scale = chance / self._shares[first]
+        falling = accumulate(
+            (chance if at in self._pins else min(chance, scale * self._shares[at]) for at in order), min
         )
-    return Explanation(reasons, chance, scores.fused, evidence=evidence or ())
+        reasons = [self._reason(at, score, at == first) for at, score in zip(order, falling, strict=True)]
+        return Explanation(reasons, chance, self._fused, evidence or ())
 
+    def _order(self) -> list[int]:
+        pinned = sorted(self._pins, key=lambda at: (self._pins[at].rank, self._whole[at]), reverse=True)
+        leader = [int(self._by_text[0].argmax())] if self._by_text[0].any() else []
+        found = np.lexsort((-self._whole, -self._shares)).tolist()
+        fitting = np.count_nonzero(self._shares)
+        # Once anything fits, the rest are worth showing too where vectors can tell them apart.
+        return list(dict.fromkeys([*pinned, *leader, *(found if fitting and self._fused else found[:fitting])]))
 
-def _shares(totals: Floats) -> Floats:
-    odds = np.exp(np.maximum(totals - totals.max(axis=1, keepdims=True, initial=-np.inf), -60))
-    shares: Floats = odds / odds.sum(axis=1, keepdims=True)
-    return shares
+    def _evidence(self, at: int) -> Evidence:
+        scores, row, share = self._scores, self._rows[at], self._by_text[0, at]
+        # Order numbers, dates and amounts are arguments, which no description could explain.
+        worth = scores.index.words.worth(word for word in scores.request.terms[0].words if word.isalpha())
+        return Evidence(
+            # Even a tool with no rivals leads only by as much as it scores.
+            lead=min(math.log(max(share, 1e-3) / max(1 - share, 1e-9)), float(self._whole[at]), _WIDEST_LEAD),
+            rival=float(np.delete(self._shares, at).max(initial=0)),
+            explained=math.sqrt(min(scores.words[0, row] / worth, 1)) if worth else 0,
+            similarity=float(scores.similarity[0, row]),
+        )
 
-
-def _evidence(scores: Scores, row: int, share: float, rival: float) -> Evidence:
-    worth = scores.index.words.worth(scores.request.terms[0].words)
-    return Evidence(
-        lead=min(math.log(max(share, 1e-3) / max(1 - share, 1e-9)), _WIDEST_LEAD),
-        rival=float(rival),
-        lexical=math.log1p(scores.lexical[0, row]),
-        explained=math.sqrt(min(scores.words[0, row] / worth, 1)) if worth else 0,
-        similarity=float(scores.similarity[0, row]),
-        choices=math.log(scores.choices),
-    )
+    def _reason(self, at: int, score: float, is_first: bool) -> Reason:
+        scores, row = self._scores, self._rows[at]
+        text = 0 if is_first else self._by_text[:, at].argmax()
+        return Reason(
+            name=self._names[at],
+            score=round(float(score), 4),
+            rule=self._pins[at].why if at in self._pins else None,
+            lexical=float(scores.lexical[0, row]),
+            dense=float(scores.dense[0, row]),
+            learned=float(scores.learned[0, row] + self._habits[at]),
+            standing=float(scores.standing[row]),
+            part=scores.request.texts[text] if text else None,
+        )

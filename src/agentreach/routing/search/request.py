@@ -1,6 +1,9 @@
 """A request, and the separate things that it asks for."""
 
 import re
+from typing import NamedTuple
+
+import numpy as np
 
 from agentreach.routing.search.postings import Floats
 from agentreach.routing.terms import terms
@@ -10,6 +13,21 @@ _BREAK = re.compile(
     re.IGNORECASE,
 )
 _MOST_PARTS = 6
+
+
+class Embedded(NamedTuple):
+    """A request's vectors, and the tools' from the same model."""
+
+    vectors: Floats
+    tools: Floats
+    floor: float
+    """The cosine that this model gives unrelated texts."""
+
+    def similarity(self, others: Floats) -> Floats:
+        """0 for unrelated texts and 1 for the same, whatever range the model's cosines keep to."""
+        # For so few vectors, this is faster than one product of matrices.
+        cosines: Floats = np.array([others @ vector for vector in self.vectors])
+        return (cosines - self.floor) / (1 - self.floor)
 
 
 class Request:
@@ -22,4 +40,4 @@ class Request:
         parts = sorted(parts, key=lambda part: -len(part[1].words))[:_MOST_PARTS] if len(parts) > 1 else []
         self.texts = [text, *(piece for piece, _ in parts)]
         self.terms = [terms(text), *(found for _, found in parts)]
-        self.vectors: Floats | None = None
+        self.embedded: Embedded | None = None

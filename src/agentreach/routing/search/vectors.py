@@ -32,7 +32,7 @@ class Vectors:
         self._cache = cache
         self._maker = ""
         self._size = 0
-        self._floor = 0.0
+        self.floor = 0.0
 
     async def start(self) -> bool:
         """Whether the model is another than it was, so that vectors in memory no longer hold."""
@@ -41,12 +41,8 @@ class Vectors:
         if changed:
             self._size = 0
         unrelated = np.array(list((await self.of(_UNRELATED, {})).values()))
-        self._floor = min(float((unrelated @ unrelated.T)[np.triu_indices(len(unrelated), 1)].mean()), 0.9)
+        self.floor = min(float((unrelated @ unrelated.T)[np.triu_indices(len(unrelated), 1)].mean()), 0.9)
         return changed
-
-    def similarity(self, cosines: Floats) -> Floats:
-        """0 for unrelated texts and 1 for the same, whatever range this model's cosines keep to."""
-        return (cosines - self._floor) / (1 - self._floor)
 
     async def of(self, texts: Iterable[str], known: Mapping[str, Floats]) -> dict[str, Floats]:
         """From `known`, else the store, else the model."""

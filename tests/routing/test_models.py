@@ -1,0 +1,98 @@
+"""Local models. Two tests download real ones from the hub."""
+
+import asyncio
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+from aiohttp import web
+
+from agentreach.routing.embedding.local import LocalEmbedder
+from tests.routing.shop import first, opened
+from tests.support.serving import upstream
+
+
+@pytest.fixture
+def mirror(monkeypatch, tmp_path):
+    """Points the hub client at a URL, with nothing cached."""
+    for name in ("HF_HOME", "HF_HUB_CACHE"):
+        monkeypatch.setenv(name, str(tmp_path / name))
+    return lambda url: monkeypatch.setenv("HF_ENDPOINT", url)
+
+
+async def test_the_default_model_finds_by_meaning_across_languages(start):
+    reach = await opened(start, routing={"model": None})
+    await reach.ready()
+    session = await reach.session()
+    assert await first(session, "should I take an umbrella") == "getWeatherForecast"
+    assert await first(session, "外面冷不冷") == "getWeatherForecast"
+    assert await first(session, "wie viele Euro sind zehn Dollar") == "convert"
+    assert not (await session.find("compose a symphony in D minor")).confident
+    for number in range(10):
+        await session.feedback(f"the usual thing for table {number}", tool="query_order")
+    assert await first(session, "status of my order") == "query_order"
+
+
+async def test_a_graph_built_from_a_folders_weights_agrees_with_the_published_graph():
+    from huggingface_hub import snapshot_download
+
+    wanted = ["config.json", "tokenizer.json", "model.safetensors"]
+    folder = snapshot_download("sentence-transformers/all-MiniLM-L6-v2", allow_patterns=wanted)
+    texts, vectors = ["Where is my parcel?", "a very long text " * 500], []
+    for embedder in map(LocalEmbedder, (folder, "Xenova/all-MiniLM-L6-v2")):
+        try:
+            await embedder.start()
+            abandoned = asyncio.create_task(embedder.embed(["its answer must not go to the next caller"]))
+            await asyncio.sleep(0)
+            abandoned.cancel()
+            made = np.array(await embedder.embed(texts))
+        finally:
+            await embedder.close()
+        vectors.append(made / np.linalg.norm(made, axis=1, keepdims=True))
+    assert (vectors[0] * vectors[1]).sum(axis=1).min() > 0.95
+
+
+async def test_a_failed_download_leaves_words_serving_and_says_so(start, mirror, caplog):
+    async def refuse(request):
+        return web.Response(status=404)
+
+    async with upstream(refuse) as url:
+        mirror(url)
+        reach = await opened(start, routing={"model": "acme/absent"})
+        await reach.ready()
+    assert await first(await reach.session(), "weather") == "getWeatherForecast"
+    assert "Search is lexical only, since the model acme/absent cannot be used" in caplog.text
+
+
+async def test_a_stalled_download_holds_up_neither_search_nor_closing(start, mirror):
+    asked = asyncio.Event()
+
+    async def stall(request):
+        asked.set()
+        await asyncio.Event().wait()
+
+    async with upstream(stall) as url, asyncio.timeout(60):
+        mirror(url)
+        async with await opened(start, routing={"model": "acme/slow"}) as reach:
+            session = await reach.session()
+            await session.find("weather")
+            await asked.wait()
+            assert await first(session, "weather") == "getWeatherForecast"
+
+
+async def test_a_folder_with_no_model_says_what_it_needs(start, tmp_path):
+    reach = await opened(start, routing={"model": str(tmp_path)})
+    await reach.ready()
+    assert "needs tokenizer.json" in reach.services.router.problems[0]
+
+
+def test_a_gateway_that_only_serves_calls_loads_nothing_of_search():
+    script = """
+import sys, agentreach
+with agentreach.BlockingReach(store="memory", tools={"ping": {"mock": {"data": 1}}}) as reach:
+    assert reach.session().call("ping").ok
+print(*sys.modules)
+"""
+    loaded = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout.split()
+    assert not {"numpy", "onnxruntime", "huggingface_hub"} & set(loaded)
