@@ -229,3 +229,11 @@ async def test_a_fallbacks_masks_hold_for_the_record_of_the_call_above_it(start,
 def test_a_mask_that_would_hide_nothing_is_a_config_error(pattern, told):
     with pytest.raises(ConfigError, match=told):
         Reach(mask=[{"patterns": [pattern]}])
+
+
+async def test_a_field_hidden_from_the_record_is_not_kept_in_the_view_that_was_shown(start, stored):
+    rows = [{"id": number, "salary": f"pay-{number}-77"} for number in range(2000)]
+    mask = [{"fields": ["salary"], "from": "record"}]
+    reach = await start(tools={"staff": {"effect": "read", "mask": mask, "mock": {"data": rows}}})
+    assert "pay-7-77" in (await (await reach.session()).call("staff", intent="salary of id 7")).text
+    assert b"pay-7-77" not in await stored(reach)

@@ -33,6 +33,8 @@ def masked_result(call: Call, outcome: Outcome, masker: Masker | None) -> bytes:
 
 
 def masked_detail(call: Call, detail: JsonObject, masker: Masker) -> JsonObject:
+    # A view is text, in which a masked field's values can no longer be told apart.
+    detail.pop("shown", None)
     echoes = masker.echoes(call.arguments)
     for key, value in detail.items():
         if key in ("error", "approval") and isinstance(value, dict):
