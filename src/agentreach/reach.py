@@ -13,6 +13,7 @@ from agentreach.adapters.python import python_tool
 from agentreach.adapters.python.adapter import load_file
 from agentreach.audit.audit import Audit
 from agentreach.audit.figures import Figures
+from agentreach.audit.observability import Observability
 from agentreach.config import load
 from agentreach.config.load import Config
 from agentreach.config.origin import Origin
@@ -80,6 +81,9 @@ class Reach:
             results=results,
             redaction=redaction,
             audit=self.audit,
+        )
+        self.observability = Observability(
+            settings, store, self.secrets, self.audit, registry, pipeline.breakers.is_open
         )
         self.approvals = Approvals(store, pipeline.run, pipeline.refuse)
         self.services = Services(
@@ -193,7 +197,7 @@ class Reach:
             for part in (self.environment, services.llm, services.results):
                 if part:
                     parts.push_async_callback(part.close)
-            for opened in (self.registry, services.router, self.figures, self.pipeline):
+            for opened in (self.observability, self.registry, services.router, self.figures, self.pipeline):
                 parts.push_async_callback(opened.close)
                 await opened.open()
             parts.push_async_callback(self.approvals.close)

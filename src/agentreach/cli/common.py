@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import inspect
-import logging
 import os
 from collections.abc import Callable
 from functools import wraps
@@ -63,10 +62,13 @@ def runs(command: Callable[..., Any]) -> Callable[..., None]:
     def run(*arguments: Any, **options: Any) -> None:
         import asyncio
 
+        from agentreach.audit.logs import start_logging
+        from agentreach.audit.otlp import start_tracing
         from agentreach.core.errors import CallError, ReachError, StoreError
 
-        logging.basicConfig(level=logging.WARNING, format="%(levelname)s: %(message)s")
         try:
+            start_logging()
+            start_tracing()
             result = command(*arguments, **options)
             code = asyncio.run(result) if inspect.iscoroutine(result) else result
         except (ReachError, CallError) as error:

@@ -10,6 +10,7 @@ from agentreach.config.access import AgentSettings, Key, OperatorSettings, RoleS
 from agentreach.config.credentials import Credential
 from agentreach.config.jwt import JwtSettings
 from agentreach.config.llm import LlmSettings
+from agentreach.config.observability import AuditSettings, WebhookSettings
 from agentreach.config.providers import ProviderSettings
 from agentreach.config.results import ResultSettings
 from agentreach.config.routing import RoutingSettings
@@ -56,6 +57,10 @@ class Settings(Model):
     llm: LlmSettings | None = None
     routing: RoutingSettings = RoutingSettings()
     results: ResultSettings = ResultSettings()
+    audit: AuditSettings = AuditSettings()
+    """How long records are kept, and where they are exported."""
+    webhook: WebhookSettings | None = None
+    """Is told of pending approvals, their decisions, and alerts."""
 
     credentials: dict[str, Credential] = Field(default_factory=dict)
     services: dict[str, Service] = Field(default_factory=dict)
