@@ -20,6 +20,12 @@ async def test_no_write_is_doubled_denied_or_unrecorded_whatever_fails(tmp_path)
     assert min(summary[seen] for seen in ("ok", "outcome_unknown", "needs_approval", "upstream_error", "hang-ups")) > 0
 
 
+async def test_nor_when_replicas_postgresql_and_redis_are_killed_in_turn(tmp_path):
+    broken, summary = await faults.run(tmp_path, writes=800, kills=4, replicas=True)
+    assert broken == {}
+    assert min(summary[seen] for seen in ("ok", "outcome_unknown", "internal", "hang-ups")) > 0
+
+
 def test_the_fault_run_notices_each_broken_promise():
     ok = {"status": "ok", "error": None, "trace_id": "t"}
     refused = {"status": "error", "error": {"executed": "no", "code": "upstream_error"}, "trace_id": "t"}

@@ -1,5 +1,6 @@
 """PostgreSQL and Redis for Reach's own state, which a test can kill and bring back."""
 
+import asyncio
 import signal
 from contextlib import ExitStack, contextmanager
 
@@ -9,13 +10,16 @@ from tests.support.serving import free_port
 
 
 class Backing:
-    """`start` and `kill` block; call them on a thread where other work must go on."""
-
     def __init__(self, folder):
         self.folder, self.port, self._running = folder, free_port(), ExitStack()
 
     def kill(self):
         self._running.close()
+
+    async def crash(self):
+        await asyncio.to_thread(self.kill)
+        await asyncio.sleep(0.3)
+        await asyncio.to_thread(self.start)
 
     @classmethod
     @contextmanager
@@ -34,7 +38,9 @@ class Postgres(Backing):
         super().__init__(folder)
         self.url = f"postgresql://reach@127.0.0.1:{self.port}/postgres"
         initdb, postgres = (program(name, "apt-get install postgresql") for name in ("initdb", "postgres"))
-        prepare([initdb, *["-D", "data", "-U", "reach", "-A", "trust", "-E", "UTF8", "--no-locale", "--no-sync"]], folder)
+        prepare(
+            [initdb, *["-D", "data", "-U", "reach", "-A", "trust", "-E", "UTF8", "--no-locale", "--no-sync"]], folder
+        )
         self._argv = [postgres, *f"-D data -h 127.0.0.1 -p {self.port} -c fsync={fsync} -k".split(), ""]
 
     def start(self):

@@ -1,6 +1,6 @@
 """Writes through a Reach that keeps being killed, to a back end that misbehaves, from callers that hang up.
 
-The tests run a short version. For the long one: python -m tests.support.faults 10000
+The tests run short versions. For the long ones: python -m tests.support.faults 10000 [replicas]
 """
 
 import asyncio
@@ -8,13 +8,15 @@ import json
 import random
 import sys
 from collections import Counter, defaultdict
-from contextlib import suppress
+from contextlib import AsyncExitStack, suppress
+from itertools import cycle, islice
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import aiohttp
 from aiohttp import web
 
+from tests.support.backing import Postgres, Redis
 from tests.support.command import reach_serve
 from tests.support.serving import free_port, upstream
 
@@ -121,6 +123,8 @@ class Callers:
                 await asyncio.sleep(0.05)
                 continue
             self.answers[n].append(outcome)
+            if (outcome["error"] or {}).get("code") == "internal":
+                await asyncio.sleep(0.2)
             if outcome["status"] != "error" or chance.random() < 0.5:
                 return
         raise AssertionError(f"write {n} never got an answer")
@@ -164,22 +168,45 @@ def violations(effects, answers, records):
     return {name: cases for name, cases in found.items() if cases}
 
 
-async def run(folder, writes, kills, seed=1):
-    ledger, port = Ledger(seed), free_port()
-    callers = Callers([f"http://127.0.0.1:{port}"], ledger, writes, seed)
-    async with upstream(ledger) as ledger_url:
-        (file := folder / "reach.yaml").write_text(json.dumps(config(ledger_url)))
+class Replica:
+    def __init__(self, file):
+        self._file, self._port, self._running = file, free_port(), AsyncExitStack()
+        self.url = f"http://127.0.0.1:{self._port}"
+        self.stop = self._running.aclose
+
+    async def start(self):
+        self._process = await self._running.enter_async_context(reach_serve(self._file, port=self._port))
+
+    async def crash(self):
+        self._process.kill()
+        await self._process.wait()
+        await self.stop()
+        await self.start()
+
+
+async def run(folder, writes, kills, seed=1, replicas=False):
+    """One process on SQLite, or two replicas which are killed in turn with PostgreSQL and Redis."""
+    ledger = Ledger(seed)
+    async with upstream(ledger) as ledger_url, AsyncExitStack() as stack:
+        backing = [stack.enter_context(kind.running()) for kind in (Postgres, Redis) if replicas]
+        sections = dict(zip(("store", "redis"), (server.url for server in backing), strict=False))
+        files = [folder / f"reach{number}.yaml" for number in range(1 + replicas)]
+        for file in files:
+            file.write_text(json.dumps(config(ledger_url, **sections)))
+        servers = [Replica(file) for file in files]
+        for server in servers:
+            stack.push_async_callback(server.stop)
+        await asyncio.gather(*(server.start() for server in servers))
+        callers = Callers([server.url for server in servers], ledger, writes, seed)
         calling = asyncio.create_task(callers.run())
-        for kill in range(1, kills + 1):
-            async with reach_serve(file, port=port) as server:
-                while callers.started < writes * kill / (kills + 1) and not calling.done():
-                    await asyncio.sleep(0.005)
-                server.kill()
-                await server.wait()
-        async with reach_serve(file, port=port):
-            await calling
-        async with reach_serve(file) as server:
-            records = await whole_audit(server.url)
+        for kill, victim in enumerate(islice(cycle([*servers, *backing]), kills), 1):
+            while callers.started < writes * kill / (kills + 1) and not calling.done():
+                await asyncio.sleep(0.005)
+            await victim.crash()
+        await calling
+        await asyncio.gather(*(server.stop() for server in servers))
+        await servers[0].start()
+        records = await whole_audit(servers[0].url)
     ends = Counter(
         (outcomes[-1]["error"] or {}).get("code") or outcomes[-1]["status"] for outcomes in callers.answers.values()
     )
@@ -189,6 +216,8 @@ async def run(folder, writes, kills, seed=1):
 
 if __name__ == "__main__":
     with TemporaryDirectory() as name, suppress(KeyboardInterrupt):
-        broken, summary = asyncio.run(run(Path(name), writes=int(sys.argv[1]), kills=20))
+        broken, summary = asyncio.run(
+            run(Path(name), writes=int(sys.argv[1]), kills=20, replicas="replicas" in sys.argv)
+        )
         print(summary)
         sys.exit(f"broken: {broken}" if broken else 0)

@@ -20,6 +20,7 @@ class Journal:
         self._store = store
         self._opening_row = opening_row
         self._live: dict[str, Call] = {}
+        self._adopted: dict[str, str] = {}
         self._owing: dict[str, asyncio.Task[None]] = {}
         """Calls whose caller lacks the outcome, until the table says so too."""
         self._leaving: list[str] = []
@@ -46,19 +47,28 @@ class Journal:
     def is_open_elsewhere(self, entry: Entry) -> bool:
         return entry.process != self._store.database.process and entry.state in ("claimed", "sent", "answered")
 
+    async def adopt(self, call: Call, entry: Entry) -> Outcome | None:
+        """Takes an earlier call's owed outcome, for `call` to deliver."""
+        self._adopted[call.trace_id] = entry.trace_id
+        if (outcome := await self.table.adopt(entry.trace_id)) is None:
+            del self._adopted[call.trace_id]
+        return outcome
+
     def abandon(self, call: Call) -> None:
         call.abandoned = True
-        self._owe(call, self.table.owe(call.trace_id))
+        self._owe(call.trace_id, self.table.owe(call.trace_id))
 
     def finished(self, call: Call, outcome: Outcome | None) -> None:
-        if not self._live.pop(call.trace_id, None):
-            return
-        if outcome and outcome.error and outcome.error.code == "internal":
-            self._owe(call, self.table.give_up(call, ran=outcome.executed != "no"))
-        else:
-            if not self._leaving:
-                self._notes.spawn(self._confirm_delivery())
-            self._leaving.append(call.trace_id)
+        failure = outcome.error if outcome and outcome.error and outcome.error.code == "internal" else None
+        if adopted := self._adopted.pop(call.trace_id, None):
+            if failure or call.abandoned:
+                self._owe(adopted, self.table.owe(adopted))
+            self._leave(adopted)
+        if self._live.pop(call.trace_id, None):
+            if failure:
+                self._owe(call.trace_id, self.table.give_up(call, ran=failure.executed != "no"))
+            else:
+                self._leave(call.trace_id)
 
     async def recover(self, entry: Entry) -> bool:
         """Closes the entry if nobody is working on it, and says whether it did."""
@@ -93,9 +103,14 @@ class Journal:
         finally:
             call.arguments = arguments
 
-    def _owe(self, call: Call, commit: asyncio.Task[None]) -> None:
-        self._owing[call.trace_id] = commit
-        commit.add_done_callback(lambda _: self._owing.pop(call.trace_id, None))
+    def _owe(self, trace_id: str, commit: asyncio.Task[None]) -> None:
+        self._owing[trace_id] = commit
+        commit.add_done_callback(lambda _: self._owing.pop(trace_id, None))
+
+    def _leave(self, trace_id: str) -> None:
+        if not self._leaving:
+            self._notes.spawn(self._confirm_delivery())
+        self._leaving.append(trace_id)
 
     async def _recover_all(self) -> None:
         await asyncio.gather(*map(self.recover, await self.table.open_entries()))

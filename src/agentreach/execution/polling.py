@@ -11,7 +11,7 @@ class Polling:
         self.waited = 0.0
 
     async def wait(self) -> None:
-        """Each wait is a share of the time waited so far, so that short waits end promptly and long ones cost little."""
+        """Each is half the time waited so far, so that short waits end promptly and long ones cost little."""
         step = min(max(self.waited / 2, _SHORTEST), _LONGEST)
         await asyncio.sleep(step)
         self.waited += step

@@ -75,9 +75,7 @@ class Replay:
             # A new key says that this is a new operation, so it takes no other call's outcome.
             owed = [] if call.idempotency_key else [entry for entry in entries if self._journal.is_abandoned(entry)]
             for entry in owed:
-                if entry.state in ("answered", "done") and (
-                    outcome := await self._table.collect(entry.trace_id, only_if_owed=True)
-                ):
+                if entry.state in ("answered", "done") and (outcome := await self._journal.adopt(call, entry)):
                     return _replayed(
                         call, entry, outcome, "An identical call ran earlier, and its answer never reached you"
                     )

@@ -60,7 +60,7 @@ class Database(ABC):
             raise StoreError(self.outage)
 
     async def settle(self, table: str) -> None:  # noqa: B027 (one writer at a time leaves no gaps)
-        """Returns once every change to `table` that is under way has ended, so that no lower serial can still appear."""
+        """Returns once every change to `table` that is under way has ended, so no lower serial can still appear."""
 
     async def settled(self, table: str) -> int:
         """The highest `seq` below which no row can still appear. A reader that keeps its place must not go past it."""

@@ -13,6 +13,7 @@ from agentreach.core import codec
 from agentreach.core.call import Call, Statement
 from agentreach.core.clock import DAY
 from agentreach.core.outcome import Outcome
+from agentreach.storage.database import Row, placeholders
 from agentreach.storage.store import Store
 
 State = Literal["claimed", "sent", "answered", "done", "unknown"]
@@ -80,15 +81,26 @@ class JournalTable:
             trace_id,
             int(only_if_owed),
         )
-        return Outcome.from_json(self._store.vault.open(rows[0][0])) if rows and rows[0][0] else None
+        return self._outcome(rows)
+
+    async def adopt(self, trace_id: str) -> Outcome | None:
+        """An owed outcome, which this process must now deliver: should it die first, that is owed again."""
+        rows = await self._database.change(
+            "UPDATE journal SET owed = 0, state = 'answered', process = ? "
+            "WHERE trace_id = ? AND owed = 1 AND state IN ('answered', 'done') RETURNING outcome",
+            self._database.process,
+            trace_id,
+        )
+        return self._outcome(rows)
 
     def delivered(self, trace_ids: Sequence[str]) -> None:
         for start in range(0, len(trace_ids), 500):
             part = trace_ids[start : start + 500]
-            answered = f"state = 'answered' AND trace_id IN ({','.join('?' * len(part))})"
+            answered = f"state = 'answered' AND process = ? AND trace_id IN {placeholders(len(part))}"
+            values = (self._database.process, *part)
             self._store.insist(
-                (f"DELETE FROM journal WHERE {answered} AND key IS NULL AND owed = 0", part),
-                (f"UPDATE journal SET state = 'done' WHERE {answered}", part),
+                (f"DELETE FROM journal WHERE {answered} AND key IS NULL AND owed = 0", values),
+                (f"UPDATE journal SET state = 'done' WHERE {answered}", values),
             )
 
     async def open_entries(self) -> list[Entry]:
@@ -101,6 +113,9 @@ class JournalTable:
     def give_up(self, call: Call, *, ran: bool) -> asyncio.Task[None]:
         """Closes the entry of a call that the store failed, whichever of its commits got through."""
         return self._store.insist(*([] if ran else [self.release(call)]), *_closing(call.trace_id, undelivered=True))
+
+    def _outcome(self, rows: list[Row]) -> Outcome | None:
+        return Outcome.from_json(self._store.vault.open(rows[0][0])) if rows and rows[0][0] else None
 
     def _row(self, call: Call, state: State) -> tuple[object, ...]:
         now, process = self._store.clock.now(), self._database.process

@@ -63,7 +63,7 @@ class Redis:
         return (full[0], float(full[1])) if full else None
 
     async def enter(self, ticket: int, queue: str, limit: int, tool: str) -> bool | float:
-        """True for a slot, False while queued, or the seconds that the tool's breaker stays open. `leave` must follow."""
+        """True for a slot, False while queued, or the seconds that the breaker stays open. `leave` must follow."""
         answer = await self._ask(("enter", self._clock.now(), ticket, queue, limit, tool))
         if answer is True:
             self._held[ticket] = queue

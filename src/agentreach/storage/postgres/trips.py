@@ -13,7 +13,7 @@ from agentreach.core.call import Statement
 
 CHANNEL = "reach_signals"
 TAKE_TURN = f"SELECT pg_advisory_xact_lock({int.from_bytes(b'reach')})"
-"""Transactions that begin with this run one at a time, as all of SQLite's do, so a table needs no locking of its own."""
+"""Transactions that begin with this run one at a time, as all of SQLite's do, so tables need no locks of their own."""
 
 _UNCONTENDED = {"audit", "journal", "results"}
 """A call writes only its own rows of these, or settles a race by a unique key. They need no turn."""
