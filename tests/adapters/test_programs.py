@@ -171,6 +171,25 @@ async def test_closing_reach_ends_what_is_running(run, reach, tmp_path):
 
 
 @local
+async def test_a_call_that_is_cancelled_while_its_program_starts_leaves_nothing_behind(run, tmp_path, monkeypatch):
+    record, loop = tmp_path / "pid", asyncio.get_running_loop()
+    connect = loop.connect_read_pipe
+
+    async def connect_late(*pipe):
+        await until(lambda: record.exists() and record.read_text())
+        if not task.cancelling():
+            task.cancel()
+            await asyncio.sleep(0)
+        return await connect(*pipe)
+
+    monkeypatch.setattr(loop, "connect_read_pipe", connect_late)
+    task = asyncio.create_task(run(["sh", "-c", 'sleep 600 & echo $! > "$0"; wait', str(record)]))
+
+    await until(task.cancelled)
+    await until(lambda: not is_running(int(record.read_text())))
+
+
+@local
 async def test_a_missing_program_is_named(run):
     error = (await run(["no-such-program"])).error
 

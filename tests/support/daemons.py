@@ -9,6 +9,8 @@ import time
 from contextlib import contextmanager
 from pathlib import Path
 
+from tests.support.programs import program
+
 # Databases refuse to run as root.
 UNPRIVILEGED = {"user": "nobody", "extra_groups": []} if os.geteuid() == 0 else {}
 
@@ -47,5 +49,7 @@ def daemon(argv, log, ready, stop=signal.SIGTERM, **options):
 
 def is_running(pid):
     """A zombie is not."""
-    state = subprocess.run(["ps", "-o", "stat=", "-p", str(pid)], capture_output=True, text=True).stdout
+    state = subprocess.run(
+        [program("ps", "apt-get install procps"), "-o", "stat=", "-p", str(pid)], capture_output=True, text=True
+    ).stdout
     return state.strip()[:1] not in ("", "Z")

@@ -35,11 +35,15 @@ class CommandAdapter(ProgramAdapter[CommandSettings]):
 
     async def run(self, call: Call, argv: list[str], stdin: bytes, output: Output) -> int:
         self._running.add(child := _Child(stdin, output))
+        # Cancelled half-way, asyncio would kill the leader alone, and wait for ever on pipes that its children hold.
+        starting = asyncio.ensure_future(self._start(child, argv))
         try:
-            process = await self._start(child, argv)
+            process = await asyncio.shield(starting)
             await output.ended()
             return cast(int, process.get_returncode())
         finally:
+            if not starting.done():
+                await asyncio.gather(starting, return_exceptions=True)
             self._running.discard(child)
             await child.end()
 

@@ -70,6 +70,7 @@ class GrpcAdapter(Source[GrpcSettings]):
             settings.tls if settings.tls is not None else bool(files) or not is_loopback(f"http://{settings.target}")
         )
         self._origin = f"{'https' if secure else 'http'}://{settings.target}"
+        self.from_file = bool(settings.protos)
         self.backend = f"grpc://{settings.target}"
         self._channel = Channel(settings.target, secure, files)
 

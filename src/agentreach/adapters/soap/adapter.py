@@ -26,6 +26,7 @@ class SoapAdapter(Source[SoapSettings]):
         with needs_extra("soap"):
             from agentreach.adapters.soap import wsdl
         self._listing = wsdl.listing
+        self.from_file = not is_url(settings.wsdl)
         self._headers = {name.lower(): value for name, value in settings.headers.items()}
         self._links: dict[str, Link] = {}
         hide(environment, self._headers)
