@@ -57,6 +57,7 @@ class Pipeline:
         # Redis answers for the breaker and the shared slots at once, so there the process's own queue comes first.
         back_end: list[Step] = [queued, breaker] if store.redis else [breaker, queued]
         self._journal = Journal(store, audit.opening_row)
+        replay = Replay(self._journal, clock)
         self._delivery = Delivery(registry, self._journal)
 
         self._answer: list[Step] = [
@@ -65,6 +66,7 @@ class Pipeline:
             (None, Loops(clock)),
             (None, conclude),
         ]
+        self._once: list[Step] = [(None, self._delivery), *self._answer, ("replay", replay), ("journal", self._journal)]
         self._run = chain(
             [
                 (None, self._delivery),
@@ -75,7 +77,7 @@ class Pipeline:
                 ("gate", checks(grants.grant)),
                 (None, results.references),
                 (None, checks(arguments, constrain)),
-                ("replay", Replay(self._journal, clock)),
+                ("replay", replay),
                 (None, Cache(clock)),
                 ("limits", RateLimit(grants, store.redis or RateTable(store))),
                 (None, Confirm(ApprovalTable(store), settings.sensitive_words)),
@@ -102,6 +104,10 @@ class Pipeline:
             return outcome
 
         return chain(self._answer, settled)(call)
+
+    def around(self, call: Call, work: Proceed, *, once: bool = False) -> Awaitable[Outcome]:
+        """Records and words `work`, which makes calls of its own. With `once`, it is guarded as a write is."""
+        return chain(self._once if once else self._answer, timed("steps", work))(call)
 
     async def open(self) -> None:
         await self._journal.open()

@@ -96,6 +96,8 @@ class Adapter(ABC, Generic[S]):
     """The default, for protocols whose calls are usually slow."""
     backend: str | None = None
     """Tools that name the same back end share one concurrency limit. Default: each adapter is its own."""
+    calls: Sequence[str] = ()
+    """The tools that it calls through the pipeline, as a saved plan does. Its effect is the strongest of theirs."""
 
     def __init__(self, settings: S, environment: Environment) -> None:
         self.settings = settings

@@ -67,6 +67,18 @@ class Task(Struct):
     state: str
 
 
+class StepReport(Struct):
+    """What became of one step of a plan."""
+
+    id: str
+    tool: str
+    status: Literal["ok", "error", "needs_approval", "running", "not_run"] = "not_run"
+    executed: Executed = "no"
+    error: Error | None = None
+    approval: Approval | None = None
+    trace_id: str | None = None
+
+
 class Outcome(Struct, kw_only=True, dict=True):
     status: Status = "ok"
     data: Any = None
@@ -81,6 +93,7 @@ class Outcome(Struct, kw_only=True, dict=True):
     candidates: list[Candidate] = []
     missing: list[str] = []
     task: Task | None = None
+    steps: list[StepReport] = []
     warnings: list[str] = []
     tool: str | None = None
     version: int | None = None
