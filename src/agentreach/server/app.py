@@ -7,6 +7,7 @@ from starlette.types import Receive, Scope, Send
 
 from agentreach.core.errors import CallError
 from agentreach.core.outcome import Outcome
+from agentreach.core.traces import continue_trace
 from agentreach.reach import Reach
 from agentreach.server import oauth
 from agentreach.server.callers import bearer, from_console
@@ -53,6 +54,7 @@ class App:
 
     async def _exchange(self, scope: Scope, receive: Receive, send: Send) -> None:
         request = Request(self.reach, scope, receive, send)
+        continue_trace(request.header(b"traceparent"))
         path = scope["path"].removeprefix(scope.get("root_path", ""))
         try:
             response = await self._dispatch(request, path)
@@ -65,7 +67,7 @@ class App:
                 await request.respond(response)
 
     async def _dispatch(self, request: Request, path: str) -> Response | None:
-        if path != "/healthz":
+        if path not in ("/healthz", "/readyz"):
             self._origins.check(request)
         found = self._table.match(request.scope["method"], path) or self._table.match(
             request.scope["method"], path.rstrip("/")

@@ -38,6 +38,8 @@ class AuditQuery(Struct, forbid_unknown_fields=True):
     since: datetime | None = None
     """In UTC, unless it names an offset."""
     until: datetime | None = None
+    changes: bool = True
+    """False leaves out what operators changed."""
     limit: Annotated[int, Meta(ge=1)] = 100
     """At most 1,000 records come at once."""
     cursor: Annotated[str, Meta(pattern=r"^\d{1,18}$")] | None = None
@@ -70,28 +72,26 @@ class AuditTable:
 
     async def page(self, query: AuditQuery) -> AuditPage:
         """Newest first, except within one trace."""
-        equal = {column: value for column in _FILTERS if (value := getattr(query, column)) is not None}
-        since, until = _seconds(query.since), _seconds(query.until)
-        tests: dict[str, Any] = {f"{column} = ?": value for column, value in equal.items()}
-        tests |= {test: at for test, at in (("started >= ?", since), ("started < ?", until)) if at is not None}
+        tests = _tests(query)
         limit, cursor = min(query.limit, 1000), int(query.cursor) if query.cursor else None
         if query.trace_id:
-            # The id of a call made beneath another continues its parent's with a dot, which sorts just before "/".
-            tests |= {"trace_id >= ?": query.trace_id, "trace_id < ?": query.trace_id + "/"}
             found = await self.where(
                 f"{' AND '.join(tests)} ORDER BY trace_id LIMIT {limit + 1} OFFSET {cursor or 0}", *tests.values()
             )
             return AuditPage(found[:limit], str((cursor or 0) + limit) if len(found) > limit else None)
         rows: list[Row] = []
-        async for stretches in self._index.stretches(equal, since, until, cursor or _END):
+        sought = _equal(query), _seconds(query.since), _seconds(query.until)
+        async for stretches in self._index.stretches(*sought, _END if cursor is None else cursor):
             rows += await self._newest(stretches, tests, limit + 1 - len(rows))
             if len(rows) > limit:
                 break
         following = str(rows[limit - 1][-1]) if len(rows) > limit else None
         return AuditPage([_record(row) for row in rows[:limit]], following)
 
-    async def records(self, batch: Batch) -> list[JsonObject]:
-        return await self.where(f"{batch.test} ORDER BY seq")
+    async def records(self, batch: Batch, query: AuditQuery | None = None) -> list[JsonObject]:
+        """The batch's records that pass the query's filters, oldest first."""
+        tests = _tests(query) if query else {}
+        return await self.where(f"{' AND '.join([batch.test, *tests])} ORDER BY seq", *tests.values())
 
     async def where(self, test: str, *values: Any) -> list[JsonObject]:
         return [_record(row) for row in await self._database.read(f"{_SELECT} WHERE {test}", *values)]
@@ -104,6 +104,22 @@ class AuditTable:
         each = " UNION ALL ".join(f"SELECT seq FROM ({select}{matching} {newest}) part" for select in within)
         values = [*tests.values()] * len(stretches)
         return await self._database.read(f"{_SELECT} WHERE seq IN ({each} {newest}) ORDER BY seq DESC", *values)
+
+
+def _equal(query: AuditQuery) -> dict[str, str]:
+    return {column: codec.storable(value) for column in _FILTERS if (value := getattr(query, column)) is not None}
+
+
+def _tests(query: AuditQuery) -> dict[str, Any]:
+    """The query's filters in SQL, each with its value."""
+    tests: dict[str, Any] = {f"{column} = ?": value for column, value in _equal(query).items()}
+    tests |= {"started >= ?": _seconds(query.since), "started < ?": _seconds(query.until)}
+    if not query.changes:
+        tests["status <> ?"] = "change"
+    if query.trace_id:
+        # The id of a call made beneath another continues its parent's with a dot, which sorts just before "/".
+        tests |= {"trace_id >= ?": query.trace_id, "trace_id < ?": query.trace_id + "/"}
+    return {test: value for test, value in tests.items() if value is not None}
 
 
 def _seconds(moment: datetime | None) -> float | None:

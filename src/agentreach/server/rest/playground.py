@@ -97,7 +97,7 @@ async def teach(request: Request, body: Correction) -> Learned:
         if type(error) is not ReachError:
             raise
         raise CallError("invalid_params", str(error)) from None
-    await reach.audit.change(request.principal.name, "teach", body.tool, {"for": body.agent, "text": body.text})
+    await reach.audit.change(request.principal.name, "routing.teach", body.tool, {"for": body.agent, "text": body.text})
     return await learned(request, body)
 
 
@@ -105,7 +105,7 @@ async def teach(request: Request, body: Correction) -> Learned:
 async def forget(request: Request, body: Forgetting) -> Learned:
     """Reset what routing has learned from one agent: all of it, or what points to one tool."""
     await request.reach.services.router.forget(_caller(request, body).agent, body.tool)
-    await request.reach.audit.change(request.principal.name, "forget", body.tool or "*", {"for": body.agent})
+    await request.reach.audit.change(request.principal.name, "routing.forget", body.tool or "*", {"for": body.agent})
     return await learned(request, body)
 
 

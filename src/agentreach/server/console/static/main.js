@@ -1,0 +1,87 @@
+// Logs in, then shows the page that the address names.
+
+import { get, loggedIn, logOut } from "./api.js";
+import { fill, h } from "./dom.js";
+import { t } from "./language.js";
+import login from "./pages/login.js";
+import { action, heading, problem } from "./parts.js";
+import { applyPreferences, brand, preferences } from "./preferences.js";
+import { poll } from "./poll.js";
+
+/** `roles` may open a section, besides admin; none named means every operator. `one` is the page of one item. */
+const sections = () => ({
+  overview: { label: t("Overview"), roles: ["auditor", "metrics"] },
+  tools: { label: t("Tools"), roles: ["auditor"], one: "tool" },
+  register: { within: "tools", roles: [] },
+  approvals: { label: t("Approvals") },
+  calls: { label: t("Calls"), roles: ["auditor"], one: "call" },
+  sessions: { label: t("Sessions"), roles: ["auditor"], one: "session" },
+  agents: { label: t("Agents"), roles: ["auditor"] },
+  playground: { label: t("Playground"), roles: [] },
+});
+
+const main = h("main");
+const menu = h("nav.menu");
+const waiting = h("span.count");
+let operator = null;
+let visit = new AbortController();
+
+const may = (...roles) => ["admin", ...roles].some((role) => operator.roles.includes(role));
+const allowed = () => Object.entries(sections()).filter(([, { roles }]) => !roles || may(...roles));
+
+async function start() {
+  visit.abort();
+  applyPreferences();
+  // A login that has ended starts all over again by itself.
+  const found = loggedIn() ? await get("v1/admin/me").catch((error) => error) : null;
+  operator = found?.roles ? found : null;
+  if (!operator) return login(found?.code === "unauthenticated" ? null : found);
+  const skip = h("button.skip", { onclick: focusHeading }, t("Skip to content"));
+  const account = h("div.account", preferences(), h("div.row", h("b", operator.name), action(t("Log out"), logOut, "quiet")));
+  fill(document.body, h("div.shell", skip, h("aside", brand(), menu, account), main));
+  return show();
+}
+
+async function show({ moved = false } = {}) {
+  if (!operator) return;
+  visit.abort();
+  const { signal } = (visit = new AbortController());
+  const [address, query] = location.hash.slice(2).split("?");
+  const [named, id] = address.split("/");
+  const [name, section] = allowed().find(([name]) => name === (named || name)) ?? [];
+  drawMenu(section?.within ?? name);
+  let content;
+  try {
+    if (!section) throw new Error(t("There is no such page, or your roles do not open it."));
+    const page = await import(`./pages/${(id && section.one) || name}.js`);
+    const given = Object.fromEntries(new URLSearchParams(query));
+    content = await page.default({ id: id && decodeURIComponent(id), query: given, signal, may, refresh: show });
+  } catch (error) {
+    content = [heading(section?.label ?? t("Not found")), problem(error.message)];
+  }
+  if (signal.aborted) return;
+  fill(main, content);
+  document.title = `${main.querySelector("h1").textContent} · Agent-Reach`;
+  if (moved) scrollTo(0, 0);
+  if (moved || document.activeElement === document.body) focusHeading();
+  poll(signal, countWaiting);
+}
+
+function drawMenu(current) {
+  const entry = ([name, { label }]) =>
+    label && h("a", { href: `#/${name}`, "aria-current": name === current && "page" }, label, name === "approvals" && waiting);
+  fill(menu, allowed().map(entry));
+}
+
+async function countWaiting() {
+  const [held, unknown] = await Promise.all([get("v1/approvals"), get("v1/admin/unknown")]);
+  fill(waiting, held.approvals.length + unknown.records.length || null);
+}
+
+function focusHeading() {
+  (main.querySelector("[autofocus]") ?? main.querySelector("h1"))?.focus({ preventScroll: true });
+}
+
+addEventListener("hashchange", () => show({ moved: true }));
+addEventListener("restart", start);
+start();

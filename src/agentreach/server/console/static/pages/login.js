@@ -1,0 +1,20 @@
+import { logIn } from "../api.js";
+import { fill, h } from "../dom.js";
+import { t } from "../language.js";
+import { card, field, form, input, problem, submit } from "../parts.js";
+import { brand, preferences } from "../preferences.js";
+
+export default function login(trouble) {
+  const key = input("key", { type: "password", required: true, autocomplete: "current-password" });
+  const enter = async (given) => {
+    await logIn(given.key).catch((error) => {
+      throw error.code === "unauthenticated" ? new Error(t("This is not an operator's key, or it was revoked.")) : error;
+    });
+    dispatchEvent(new Event("restart"));
+  };
+  const hint = t("It is in reach.yaml, or was shown when the server first started.");
+  const fields = form("stack", enter, h("h1", t("Log in")), field(t("Operator's key"), key, hint), submit(t("Log in")));
+  fill(document.body, h("main.login", brand(), trouble && problem(trouble.message), card(null, fields), preferences()));
+  document.title = `${t("Log in")} · Agent-Reach`;
+  key.focus();
+}

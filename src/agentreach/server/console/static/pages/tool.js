@@ -1,0 +1,86 @@
+import { get, path, post, request } from "../api.js";
+import { curves, figures } from "../charts.js";
+import { h } from "../dom.js";
+import { count, duration, percent, time } from "../format.js";
+import { diff, health } from "../health.js";
+import { t } from "../language.js";
+import { effectBadge } from "../outcomes.js";
+import { action, badge, card, field, form, heading, input, json, link, note, table, tile } from "../parts.js";
+import { trial } from "../trial.js";
+
+const DAYS = 7;
+
+export default async function tool({ id, may, refresh }) {
+  const address = path`v1/admin/tools/${id}`;
+  const [{ tool, definition, versions }, period, overview] = await Promise.all([get(address), figures(DAYS, id), get("v1/admin/overview")]);
+  const change = (verb, body) => () => post(`${address}/${verb}`, body).then(refresh);
+  const remove = async () => {
+    if (!confirm(t("Remove {name}?", tool))) return;
+    await request("DELETE", address);
+    location.hash = "#/tools";
+  };
+  const buttons = [
+    versions.length > 1 && action(t("Roll back"), change("rollback")),
+    tool.state === "disabled" ? action(t("Enable"), change("enable"), "primary") : action(t("Disable"), change("disable"), "danger"),
+    tool.home === "api" && action(t("Remove"), remove, "danger"),
+  ];
+  const { totals } = period;
+  const comparison = tool.rollout && (await get(`${address}/rollout`));
+  return [
+    heading(tool.name, link("calls", t("Its calls"), { tool: tool.name }), may() && buttons),
+    h("div.row", health(tool, overview), effectBadge(tool.effect), note([`v${tool.version}`, tool.adapter, tool.source].filter(Boolean).join(" · "))),
+    tool.reason && h("p.warning", tool.reason),
+    h("p", tool.description),
+    h(
+      "div.tiles",
+      tile(t("Calls this week"), count(totals.calls)),
+      tile(t("Success rate"), percent(totals.success_rate)),
+      tile(t("Rework"), percent(totals.rework_rate)),
+      tile(t("Latency, p95"), duration(totals.p95)),
+    ),
+    totals.calls > 0 && curves(period, DAYS),
+    (comparison || (may() && versions.length > 1)) && rollout(`${address}/rollout`, comparison, may(), refresh),
+    h(
+      "div.columns.top",
+      card(t("Versions"), versions.map((each) => version(each, may() && change("rollback", { to: each.version })))),
+      h(
+        "div.stack",
+        may() && tool.state !== "disabled" && card(t("Test call"), trial(tool.name, definition.input)),
+        card(t("Definition"), json(definition)),
+      ),
+    ),
+  ];
+}
+
+const version = ({ version, created, by, current, withdrawn, diff: changed }, restore) =>
+  h(
+    "div.stack.version",
+    h(
+      "div.row",
+      h("b", `v${version}`),
+      current && badge("good", t("current")),
+      withdrawn && badge("plain", t("rolled back")),
+      note([time(created), by].filter(Boolean).join(" · ")),
+      !current && restore && action(t("Use v{version}", { version }), restore, "quiet"),
+    ),
+    changed && h("details", { open: current && version > 1 }, h("summary", t("What changed")), diff(changed)),
+  );
+
+function rollout(address, comparison, admin, refresh) {
+  const columns = [
+    [t("Version"), (arm) => `${arm.tool} v${arm.version}`, "name"],
+    [t("Calls"), (arm) => count(arm.calls), "number"],
+    [t("Success rate"), (arm) => percent(arm.success_rate), "number"],
+    ["p50", (arm) => duration(arm.p50_ms), "number"],
+    ["p95", (arm) => duration(arm.p95_ms), "number"],
+  ];
+  const value = comparison ? Math.round(100 * comparison.rollout.share) : 10;
+  const controls = form(
+    "choices",
+    (given) => request("PUT", address, { ...comparison?.rollout, share: given.share / 100 }).then(refresh),
+    field(t("Share of sessions for the new version (%)"), input("share", { type: "number", min: 0, max: 100, value, required: true })),
+    h("button", comparison ? t("Change the share") : t("Start a rollout")),
+    comparison && action(t("End the rollout"), () => request("DELETE", address).then(refresh)),
+  );
+  return card(t("Rollout"), comparison && table(columns, comparison.arms, t("No calls yet.")), admin && controls);
+}

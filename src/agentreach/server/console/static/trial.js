@@ -1,0 +1,45 @@
+// The form that makes a real call, in the playground and on a tool's page.
+
+import { outcomeOf } from "./api.js";
+import { fill, h } from "./dom.js";
+import { parse, pretty } from "./json.js";
+import { t } from "./language.js";
+import { outcomeView } from "./outcomes.js";
+import { editor, field, form, note, submit } from "./parts.js";
+
+const BLANKS = { string: "", integer: 0, number: 0, boolean: false, array: [], object: {} };
+
+export function readJson(label, written) {
+  try {
+    return parse(written.trim() || "{}");
+  } catch (error) {
+    throw new Error(t("{label}: this is not valid JSON. {cause}", { label, cause: error.message }));
+  }
+}
+
+export function trial(name, schema, { agent, intent } = {}) {
+  const result = h("div", { "aria-live": "polite" });
+  const call = async (given) => {
+    const body = {
+      agent,
+      intent,
+      tool: name,
+      arguments: readJson(t("Arguments"), given.arguments),
+      context: readJson(t("Session context"), given.context ?? ""),
+    };
+    fill(result, outcomeView(await outcomeOf("v1/admin/playground/call", body)));
+  };
+  return form(
+    "stack",
+    call,
+    field(t("Arguments"), editor("arguments", pretty(blank(schema)), 4)),
+    agent && field(t("Session context"), editor("context", "{}", 1), t("What the host would have set, as JSON.")),
+    h("div.row", submit(t("Call")), note(t("This is a real call, and it is audited."))),
+    result,
+  );
+}
+
+function blank(schema) {
+  const value = (property = {}) => property.default ?? property.enum?.[0] ?? BLANKS[property.type] ?? "";
+  return Object.fromEntries((schema?.required ?? []).map((name) => [name, value(schema.properties?.[name])]));
+}
