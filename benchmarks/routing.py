@@ -114,7 +114,8 @@ async def confidence(sets):
     from agentreach.routing.search import confidence
     from benchmarks import calibration
 
-    columns = ("The sets", "Held out", "3 to 40 tools", "Held out")
+    families = sorted({name.split("_")[0] for name in MEAN_OF})
+    columns = (*families, "Pooled", "Held out", "3 to 40 tools", "Held out")
     heading("`confident`: precision / coverage, percent", "Search", "Fitted on", *columns)
     fitted = {}
     for mode, shipped in zip(MODES, (confidence.LEXICAL, confidence.FUSED), strict=True):
@@ -135,7 +136,8 @@ async def confidence(sets):
                 for small in (False, True)
                 for held in (False, True)
             )
-            row(mode, label, *map(calibration.precision_and_coverage, groups))
+            each_family = ([one for one in judged if one[0].family == name and not one[0].small] for name in families)
+            row(mode, label, *map(calibration.precision_and_coverage, (*each_family, *groups)))
         fitted[mode] = calibration.fit(known)
     for mode, (weights, threshold) in fitted.items():
         print(f"\nFitted now, {mode}: {weights}, threshold {threshold:.3f}")

@@ -73,11 +73,11 @@ async def test_a_failing_endpoint_leaves_words_serving_says_so_and_is_tried_agai
 
 async def test_the_llm_writes_examples_once_for_tools_that_have_none(start):
     tools = [TOOLS[0], tool("garden", "Plants", examples=["water the roses"])]
-    with ScriptedLlm({"requests": ["where is my parcel"]}) as llm:
+    with ScriptedLlm({"requests": ["where is my widget"]}) as llm:
         for _ in range(2):
             async with await opened(start, *tools, llm=llm.settings, routing={"write_examples": True}) as reach:
                 await reach.ready()
-                assert await first(await reach.session(), "parcel") == "query_order"
+                assert await first(await reach.session(), "widget") == "query_order"
         assert len(llm.requests) == 1
 
 

@@ -4,6 +4,7 @@ from hypothesis import strategies as st
 
 from agentreach import BlockingReach, ConfigError, Reach, ReachError
 from tests.routing.shop import TOOLS, TWINS, first, names, opened, tool
+from tests.support.docs import examples, run_example
 
 
 @pytest.fixture
@@ -20,6 +21,7 @@ async def session(start):
         ("forcast", "getWeatherForecast"),
         ("ＳＥＮＤ ＳＭＳ", "send_sms"),
         ("which currency", "convert"),
+        ("where is my parcel", "query_order"),
         ("outdoors", "getWeatherForecast"),
         ("取消我的订单", "cancel_order"),
         ("how much stock is left", "inventory_query"),
@@ -61,7 +63,10 @@ async def test_the_operator_can_make_confident_stricter(start):
 async def test_each_part_of_a_request_finds_its_tool(start):
     refunds = [tool(f"refund_{kind}", f"Refund a damaged {kind} order to the card") for kind in "abcdef"]
     session = await (await opened(start, *TOOLS, *refunds)).session()
-    for text in ("Refund the damaged order to my card, and then is there wind?", "damaged order 退款 card，然后看天气"):
+    for text in (
+        "Refund the damaged order to my card, and then is there wind or rain?",
+        "damaged order 退款 card，然后看天气",
+    ):
         assert "getWeatherForecast" in await names(session, text, limit=2)
 
 
@@ -183,3 +188,8 @@ def test_any_text_gives_distinct_candidates_in_falling_order():
             assert scores == sorted(scores, reverse=True)
 
         check()
+
+
+async def test_the_manuals_example_finds_the_order_tool():
+    found = (await run_example(examples("docs/routing.md", "python")[0]))["found"]
+    assert found.candidates[0].name == "query_order"

@@ -18,12 +18,12 @@ async def lessons(reach, agent="ann"):
 
 
 async def test_feedback_teaches_one_agent_like_requests_and_no_other_agent(reach):
-    await (await reach.session(agent="ann")).feedback("where is my parcel", tool="query_order")
+    await (await reach.session(agent="ann")).feedback("where is my widget", tool="query_order")
     ann = await reach.session(agent="ann")
-    assert (await ann.find("Where is my parcel")).confident
-    assert await first(ann, "lost parcels") == "query_order"
+    assert (await ann.find("Where is my widget")).confident
+    assert await first(ann, "lost widgets") == "query_order"
     for other in ("bob", None):
-        assert await first(await reach.session(agent=other), "where is my parcel") is None
+        assert await first(await reach.session(agent=other), "where is my widget") is None
 
 
 async def test_later_feedback_corrects_earlier(reach):
@@ -92,10 +92,10 @@ async def test_what_is_learned_outlives_a_restart_and_is_stored_encrypted(start,
     async with await opened(start) as before:
         session = await before.session()
         await session.call("send_sms")
-        await session.feedback("where is my parcel", tool="query_order")
-    assert not any(b"parcel" in file.read_bytes() for file in (tmp_path / "store").iterdir() if file.is_file())
+        await session.feedback("where is my widget", tool="query_order")
+    assert not any(b"widget" in file.read_bytes() for file in (tmp_path / "store").iterdir() if file.is_file())
     after = await opened(start)
-    assert await first(await after.session(), "parcel") == "query_order"
+    assert await first(await after.session(), "widget") == "query_order"
     assert (await after.services.router.learned(None)).calls == {"send_sms": 1}
 
 
@@ -104,10 +104,10 @@ async def test_lessons_reach_another_process_and_so_does_a_reset(start):
     session = await other.session()
 
     async def finds(meant):
-        return await first(session, "parcel") == meant
+        return await first(session, "widget") == meant
 
     assert await finds(None)
-    await (await one.session()).feedback("my parcel", tool="query_order")
+    await (await one.session()).feedback("my widget", tool="query_order")
     await until(lambda: finds("query_order"))
     await one.services.router.forget(None)
     await until(lambda: finds(None))

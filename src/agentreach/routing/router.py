@@ -21,7 +21,7 @@ from agentreach.routing.explanation import Confusion, Explanation, Learned
 from agentreach.routing.learning.follow_up import FollowUp
 from agentreach.routing.learning.lessons import Lessons
 from agentreach.routing.learning.usage import Usage
-from agentreach.routing.terms import searchable, synonyms
+from agentreach.routing.terms import searchable
 from agentreach.storage.store import Store
 
 if TYPE_CHECKING:
@@ -72,7 +72,7 @@ class Router:
         visible = self._access.visible(caller)
         spelt = await asyncio.to_thread(difflib.get_close_matches, name, visible, 1, _MISSPELT)
         scores = {each: round(difflib.SequenceMatcher(None, each, name).ratio(), 4) for each in spelt}
-        meaning = " ".join([name.replace("_", " "), *synonyms(name), *list(call.arguments)[:10], call.intent or ""])
+        meaning = " ".join([name.replace("_", " "), *list(call.arguments)[:10], call.intent or ""])
         for reason in (await self.explain(caller, meaning, _NEAR)).reasons:
             scores.setdefault(reason.name, min([reason.score, *scores.values()]))
         return self._cards(caller, scores)[:_NEAR]

@@ -25,19 +25,6 @@ LONGEST_TEXT = 2000
 """How much of a request or a description is searched."""
 
 
-@cache
-def _glossary() -> tuple[re.Pattern[str], dict[str, list[str]]]:
-    lines = (files(__package__) / "glossary.txt").read_text("utf-8").splitlines()
-    entries = (line.split(":") for line in lines if not line.startswith("#"))
-    meanings = {word: english.split() for english, chinese in entries for word in chinese.split()}
-    return re.compile("|".join(sorted(meanings, key=len, reverse=True))), meanings
-
-
-def in_english(chinese: str) -> list[str]:
-    known, meanings = _glossary()
-    return [english for word in known.findall(chinese) for english in meanings[word]]
-
-
 class Terms(NamedTuple):
     words: list[str]
     """Stems, and pairs of Chinese characters."""
@@ -52,15 +39,37 @@ def searchable(text: str) -> str:
     return text.strip()[:LONGEST_TEXT].encode(errors="replace").decode()
 
 
+class _Glossary:
+    def __init__(self) -> None:
+        self.english: dict[str, list[str]] = {}
+        self.synonyms: dict[str, set[str]] = {}
+        for line in (files(__package__) / "glossary.txt").read_text("utf-8").splitlines():
+            if not line.startswith("#"):
+                english, chinese = line.split(":")
+                self.english |= dict.fromkeys(chinese.split(), english.replace("-", " ").split())
+                stems = _stemmed([word for word in english.split() if "-" not in word])
+                for stem in stems:
+                    self.synonyms.setdefault(stem, set()).update(stems)
+        self.chinese = re.compile("|".join(sorted(self.english, key=len, reverse=True)))
+
+
+_glossary = cache(_Glossary)
+
+
+def in_english(chinese: str) -> list[str]:
+    glossary = _glossary()
+    return [english for word in glossary.chinese.findall(chinese) for english in glossary.english[word]]
+
+
+def synonyms(stems: list[str]) -> set[str]:
+    """Other stems for the same things, as `inventory` is for `stock`."""
+    known = _glossary().synonyms
+    return {other for stem in stems for other in known.get(stem, ())}.difference(stems)
+
+
 def spaced(name: str) -> str:
     """An identifier as words: `getHTTPStatus_v2` is `get HTTP Status v2`."""
     return " ".join(_HUMP.sub(" ", re.sub(r"[\W_]+", " ", name)).split())
-
-
-def synonyms(name: str) -> list[str]:
-    """English words that share a Chinese one with a word of `name`, as `inventory` does with `stock`."""
-    words = set(spaced(name).casefold().split())
-    return sorted({word for group in _glossary()[1].values() if words.intersection(group) for word in group} - words)
 
 
 def terms(text: str) -> Terms:
@@ -86,5 +95,9 @@ def _analysed(word: str) -> tuple[list[str], list[str]]:
     whole = [word.casefold()] if _HUMP.search(word) else []
     marked = [f"<{part}>" for part in parts if part.isalpha()]
     fragments = [part[at : at + _FRAGMENT] for part in marked for at in range(len(part) - _FRAGMENT + 1)]
+    return _stemmed([*parts, *whole]), fragments
+
+
+def _stemmed(words: list[str]) -> list[str]:
     # A stemmer may not be shared between threads.
-    return Stemmer.Stemmer("english", 0).stemWords([*parts, *whole]), fragments
+    return list(Stemmer.Stemmer("english", 0).stemWords(words))

@@ -21,8 +21,8 @@ class Evidence(NamedTuple):
     constant: float = 1
 
 
-LEXICAL = Evidence(0.48, -1.1, 5.46, 0, -2.29)
-FUSED = Evidence(0.39, -1.61, 0.85, 7.09, -3.32)
+LEXICAL = Evidence(lead=0.48, rival=-1.16, explained=5.42, similarity=0, constant=-2.3)
+FUSED = Evidence(lead=0.39, rival=-1.57, explained=1.04, similarity=7.03, constant=-3.4)
 
 
 def probability(evidence: Evidence, weights: Evidence) -> float:

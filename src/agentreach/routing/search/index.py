@@ -10,9 +10,9 @@ from agentreach.core.tool import Tool
 from agentreach.routing.search.documents import document
 from agentreach.routing.search.postings import Floats, Postings
 from agentreach.routing.search.vectors import unit
-from agentreach.routing.terms import Terms
+from agentreach.routing.terms import Terms, synonyms
 
-_PAIRS, _FRAGMENTS = 0.5, 0.2
+_SYNONYMS, _PAIRS, _FRAGMENTS = 0.5, 0.5, 0.2
 _AMPLE_WORDS = 40
 _TOP_PRIORITY = 1000
 
@@ -49,7 +49,7 @@ class Index:
 
     def lexical(self, request: Terms) -> tuple[Floats, Floats]:
         """Each tool's score by whole words alone, and by every kind of term."""
-        words = self.words.scores(request.words)
+        words = self.words.scores(request.words) + _SYNONYMS * self.words.scores(synonyms(request.words))
         pairs, fragments = self._pairs.scores(request.pairs), self.fragments.scores(request.fragments)
         return words, words + _PAIRS * pairs + _FRAGMENTS * fragments
 

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable, Mapping
-from itertools import accumulate
 
 import numpy as np
 
@@ -14,9 +13,9 @@ from agentreach.routing.search.rules import Pin
 from agentreach.routing.search.scoring import Scores
 
 _SHORTLIST = 25
-_CONTEXT = 0.25
+_CONTEXT = 0.3
 """How much the whole request counts in the ranking for one of its parts."""
-_PART_DISCOUNT, _PART_FLOOR = 0.75, 0.25
+_PART_DISCOUNT, _LEAST_FOR_PART = 0.75, 0.15
 _WIDEST_LEAD = 6.0
 _AFTER_RULE = 0.5
 _DOUBT = 1.0
@@ -46,10 +45,6 @@ class Ranking:
         self._whole = totals[0]
         self._by_text = odds / odds.sum(axis=1, keepdims=True) * scores.fitting(rows)
         self._by_text[1:] *= _PART_DISCOUNT
-        for part in self._by_text[1:]:
-            # However many tools share one part, the best for another is not left behind them all.
-            if part[best := part.argmax()]:
-                part[best] = max(part[best], _PART_FLOOR)
         self._shares = self._by_text.max(axis=0)
         """Each tool's best chance, for the whole request or for a part."""
 
@@ -67,16 +62,20 @@ class Ranking:
             chance = confidence.probability(evidence, confidence.FUSED if self._fused else confidence.LEXICAL)
             chance *= 1 - float(self._doubts[first]) ** 2
             scale = chance / self._shares[first]
-        falling = accumulate(
-            (chance if at in self._pins else min(chance, scale * self._shares[at]) for at in order), min
-        )
+        own = [chance if at in self._pins else min(chance, scale * self._shares[at]) for at in order]
+        falling = np.maximum.accumulate(own[::-1])[::-1]
         reasons = [self._reason(at, score, at == first) for at, score in zip(order, falling, strict=True)]
         return Explanation(reasons, chance, self._fused, evidence or ())
 
     def _order(self) -> list[int]:
         pinned = sorted(self._pins, key=lambda at: (self._pins[at].rank, self._whole[at]), reverse=True)
         leader = [int(self._by_text[0].argmax())] if self._by_text[0].any() else []
-        found = np.lexsort((-self._whole, -self._shares)).tolist()
+        # However many tools share one part, the best for another is not left behind them all.
+        answers_a_part = np.zeros(len(self._rows))
+        for part in self._by_text[1:]:
+            if part.max(initial=0) > _LEAST_FOR_PART:
+                answers_a_part[part.argmax()] = 1
+        found = np.lexsort((-self._whole, -self._shares, -answers_a_part)).tolist()
         fitting = np.count_nonzero(self._shares)
         # Once anything fits, the rest are worth showing too where vectors can tell them apart.
         return list(dict.fromkeys([*pinned, *leader, *(found if fitting and self._fused else found[:fitting])]))
