@@ -4,7 +4,7 @@ from collections.abc import Awaitable
 
 from agentreach.audit.audit import Audit
 from agentreach.config.settings import Settings
-from agentreach.core.call import Call
+from agentreach.core.call import Call, Proceed
 from agentreach.core.chain import Step, chain, checks, timed
 from agentreach.core.errors import CallError
 from agentreach.core.outcome import Outcome
