@@ -2,57 +2,92 @@
 
 import asyncio
 import random
+import sys
 import time
-from collections.abc import Awaitable, Callable
+from collections.abc import Callable, Mapping
 from contextlib import suppress
+from typing import TYPE_CHECKING, Any
 
-from agentreach.audit.record import Concealer, audit_row
+from agentreach.audit.otlp import TRACING_SDK
+from agentreach.audit.record import Concealer, audit_row, change_row, unrecorded_row
 from agentreach.core.call import Call, Proceed, Statement
 from agentreach.core.errors import StoreError
 from agentreach.core.outcome import Outcome
+from agentreach.core.traces import incoming
 from agentreach.storage.audit import AuditPage, AuditQuery, AuditTable
+from agentreach.storage.database import Row
 from agentreach.storage.store import Store
+
+if TYPE_CHECKING:
+    from agentreach.audit.spans import CallSpan
 
 
 class Audit:
     def __init__(self, store: Store, concealer: Concealer, failure: Callable[[Call, Exception], Outcome]) -> None:
+        self._store = store
         self._clock = store.clock
         self._table = AuditTable(store)
         self._concealer = concealer
         self._failure = failure
         self._random = random.Random().getrandbits
+        self._watchers: list[Callable[[Call, Row], None]] = []
 
     async def __call__(self, call: Call, proceed: Proceed) -> Outcome:
         call.started = self._clock.now()
         call.trace_id = call.trace_id or self._trace_id(call.parent)
+        if traceparent := incoming.get():
+            call.facts["traceparent"] = traceparent
+        span, row = _span(call) if TRACING_SDK in sys.modules else None, None
         try:
-            outcome = await proceed(call)
-        except asyncio.CancelledError:
-            with suppress(StoreError):
-                await self._record(call, "cancelled", None)
-            raise
-        except Exception as error:
-            outcome = self._failure(call, error)
-        try:
-            await self._record(call, outcome.status, outcome)
-        except Exception as error:
-            executed, outcome = outcome.executed, self._failure(call, error)
-            assert outcome.error
-            outcome.error.executed = executed
-        return outcome
+            try:
+                outcome = await proceed(call)
+            except asyncio.CancelledError:
+                row = audit_row(call, "cancelled", None, self._concealer)
+                with suppress(StoreError):
+                    await self._table.add(row, call)
+                raise
+            except Exception as error:
+                outcome = self._failure(call, error)
+            try:
+                row = audit_row(call, outcome.status, outcome, self._concealer)
+                await self._table.add(row, call)
+            except Exception as error:
+                row, executed, outcome = None, outcome.executed, self._failure(call, error)
+                assert outcome.error
+                outcome.error.executed = executed
+            return outcome
+        finally:
+            row = row or unrecorded_row(call, self._clock.now())
+            if span:
+                span.end(row)
+            for watcher in self._watchers:
+                watcher(call, row)
+
+    def watch(self, watcher: Callable[[Call, Row], None]) -> None:
+        """`watcher` is given each call that ends, with its row. The answer waits for it."""
+        self._watchers.append(watcher)
 
     def opening_row(self, call: Call) -> Statement:
         """What is on record of a write while it runs."""
         return self._table.put(audit_row(call, "running", None, self._concealer))
 
+    async def change(self, operator: str, action: str, target: str, detail: Mapping[str, Any] | None = None) -> None:
+        """Records what an operator did, as in `change("admin", "tool.rollback", "send_sms", {"version": 2})`."""
+        said = {"operator": operator, "action": action, "target": target}
+        row = change_row(self._trace_id(None), self._clock.now(), said, dict(detail or {}), self._concealer)
+        await self._store.database.write(self._table.put(row), synced=True)
+
     async def query(self, query: AuditQuery) -> AuditPage:
         return await self._table.page(query)
-
-    def _record(self, call: Call, status: str, outcome: Outcome | None) -> Awaitable[object]:
-        return self._table.add(audit_row(call, status, outcome, self._concealer), call)
 
     def _trace_id(self, parent: Call | None) -> str:
         """Ordered by time, so that new rows go to the end of the index. A parent's id begins those beneath it."""
         if parent:
             return f"{parent.trace_id}.{self._random(48):012x}"
         return f"{time.time_ns() << 64 | self._random(64):032x}"
+
+
+def _span(call: Call) -> "CallSpan":
+    from agentreach.audit.spans import CallSpan
+
+    return CallSpan(call)

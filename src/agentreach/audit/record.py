@@ -6,6 +6,7 @@ from typing import Protocol
 
 from agentreach.core import codec
 from agentreach.core.call import Call
+from agentreach.core.caller import Caller
 from agentreach.core.codec import JsonObject
 from agentreach.core.outcome import Outcome
 from agentreach.storage.database import Row
@@ -58,6 +59,20 @@ def audit_row(call: Call, status: str, outcome: Outcome | None, concealer: Conce
         outcome.error.code if outcome and outcome.error else None,
         concealer.recorded_detail(call, detail),
     )
+
+
+def unrecorded_row(call: Call, now: float) -> Row:
+    """Stands in, for metrics and traces, where a call's own row could not be made or stored."""
+    microseconds, tool = max(int((now - call.started) * 1e6), 0), call.tool.name if call.resolved else ""
+    return call.trace_id, call.started, microseconds, call.caller.agent, None, tool, "error", "internal", b"{}"
+
+
+def change_row(trace_id: str, now: float, said: dict[str, str], detail: JsonObject, concealer: Concealer) -> Row:
+    """It names no tool and no agent, so that a filter on either finds only calls."""
+    about = Call(Caller(), said["target"], detail)
+    hidden = codec.decode(concealer.recorded_detail(about, {"detail": detail}))
+    words = {key: codec.storable(value)[:_LONGEST_NAME] for key, value in said.items()}
+    return trace_id, now, 0, None, None, "", "change", None, codec.encode(words | hidden)
 
 
 def _asked_name(call: Call, concealer: Concealer) -> str:

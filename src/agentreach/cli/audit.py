@@ -1,11 +1,33 @@
-"""Reading the audit."""
+"""Reading, following and exporting the audit."""
 
-from typing import Any
+from __future__ import annotations
+
+import re
+from collections.abc import Callable
+from contextlib import suppress
+from datetime import UTC, datetime, timedelta
+from typing import TYPE_CHECKING, Any, BinaryIO
 
 import click
 
 from agentreach.cli.common import config_option, engine, json_option, runs, wants_json
-from agentreach.cli.output import print_json, print_table
+from agentreach.cli.output import print_json, print_table, printable
+
+if TYPE_CHECKING:
+    from agentreach.core.codec import JsonObject
+
+_LATEST = 20
+_UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
+
+
+def _moment(text: str) -> datetime:
+    with suppress(ValueError, OverflowError):
+        if ago := re.fullmatch(r"(\d+)([smhdw])", text):
+            return datetime.now(UTC) - timedelta(**{_UNITS[ago[2]]: int(ago[1])})
+        return datetime.fromisoformat(text)
+    raise ValueError(
+        f"'{text}' is not a time. Write one like 2027-01-31, 2027-01-31T09:30+08:00, or 2h for 2 hours ago."
+    )
 
 
 @click.command()
@@ -13,21 +35,67 @@ from agentreach.cli.output import print_json, print_table
 @click.option("--tool")
 @click.option("--agent")
 @click.option("--session")
-@click.option("--status")
-@click.option("--limit", type=click.IntRange(1), default=20, show_default=True)
+@click.option("--status", help="Such as ok or error; `change` for what operators changed.")
+@click.option("--code", help="An error code, such as timeout.")
+@click.option("--since", type=_moment, metavar="TIME", help="A date or time, UTC unless it says; or 30m, 2h, 7d ago.")
+@click.option("--until", type=_moment, metavar="TIME", help="Only before this.")
+@click.option("--changes/--no-changes", default=True, help="With or without what operators changed.")
+@click.option(
+    "--limit", type=click.IntRange(1), help=f"How many of the latest.  [default: {_LATEST}; all in an export]"
+)
+@click.option("-f", "--follow", is_flag=True, help="Go on to print each call as it ends.")
+@click.option("--format", type=click.Choice(["jsonl", "csv"]), help="Export every field, as JSON Lines or CSV.")
+@click.option("-o", "--output", type=click.File("wb"), help="Export to this file.  [format: by its ending]")
 @config_option
 @json_option
 @runs
-async def audit(**filters: Any) -> None:
-    """Show the latest calls."""
+async def audit(limit: int | None, follow: bool, format: str | None, output: BinaryIO | None, **filters: Any) -> None:
+    """Show the latest calls and changes, follow them, or export them."""
+    from agentreach.audit.reading import newest, tail
     from agentreach.storage.audit import AuditQuery
 
+    if output and not format:
+        format = "csv" if output.name.lower().endswith(".csv") else "jsonl"
+    query = AuditQuery(**filters)
     async with engine(sources=False) as reach:
-        page = await reach.audit.query(AuditQuery(**filters))
+        if follow:
+            pages = tail(reach.store, query, limit or _LATEST)
+        else:
+            pages = newest(reach.store, query, limit or (None if format else _LATEST))
+        if not (follow or format):
+            return _show([page async for page in pages])
+        write = _writer(format or ("jsonl" if wants_json() else None), output)
+        async for page in pages:
+            write(page.records)
+    return None
+
+
+def _show(pages: list[Any]) -> None:
+    records = [record for page in pages for record in page.records]
     if wants_json():
-        return print_json(page)
-    rows = (
-        (each["trace_id"], each["started"][:19], each["agent"], each["tool"], each["code"] or each["status"])
-        for each in page.records
-    )
-    return print_table(("trace", "started (UTC)", "agent", "tool", "outcome"), rows, empty="No calls.")
+        return print_json({"records": records, "next": pages[-1].next})
+    return print_table(("trace", "started (UTC)", "who", "what", "outcome"), map(_cells, records), empty="No calls.")
+
+
+def _writer(format: str | None, file: BinaryIO | None) -> Callable[[list[JsonObject]], None]:
+    from agentreach.audit import formats
+
+    if format == "csv":
+        # Excel reads a file as UTF-8 only if it has this mark, which would confuse the next program in a pipe.
+        mark = "\ufeff".encode() if file and file.name != "<stdout>" else b""
+        click.echo(mark + formats.CSV_HEADING, file, nl=False)
+    lines = {"csv": formats.csv_lines, "jsonl": formats.json_lines, None: _plain_lines}[format]
+    return lambda records: click.echo(lines(records), file, nl=False)
+
+
+def _plain_lines(records: list[JsonObject]) -> bytes:
+    lines = (printable("  ".join(cell or "-" for cell in _cells(each))).replace("\n", "\\n") for each in records)
+    return "".join(f"{line}\n" for line in lines).encode()
+
+
+def _cells(record: JsonObject) -> tuple[str | None, ...]:
+    if record["status"] == "change":
+        who, what = record["operator"], f"{record['action']} {record['target']}"
+    else:
+        who, what = record["agent"], record["tool"]
+    return record["trace_id"], record["started"][:19], who, what, record["code"] or record["status"]

@@ -6,7 +6,7 @@ from collections.abc import Awaitable, Sequence
 
 from agentreach.core import codec
 from agentreach.core.call import Call, Proceed
-from agentreach.core.clock import DAY, MINUTE
+from agentreach.core.clock import DAY, MINUTE, as_datetime
 from agentreach.core.outcome import Outcome
 from agentreach.gate.conditions import may_hold
 from agentreach.storage.approvals import ApprovalTable, HeldCall, Hold
@@ -31,7 +31,8 @@ class Confirm:
             return call.hold_reason
         tool = call.tool
         rule = tool.spec.confirm if call.grant.confirm is None else call.grant.confirm
-        if rule is None and tool.effect == "destructive":
+        # A tool that only calls others, as a saved plan does, has those calls held instead.
+        if rule is None and tool.effect == "destructive" and not tool.adapter.calls:
             return "the tool is destructive"
         if rule is True or (rule is None and tool.spec.approver):
             return "the operator requires it for this tool"
@@ -65,10 +66,17 @@ class Confirm:
             save_as=call.save_as,
             door=call.door,
         )
-        identity = codec.digest([call.fingerprint(), tool.version, call.idempotency_key])
+        # A plan's step resumes its own plan, so it shares its approval with no other call.
+        step = call.trace_id if call.route == "plan" or (call.parent and call.parent.route == "plan") else None
+        identity = codec.digest([call.fingerprint(), tool.version, call.idempotency_key, step])
         lifetime = APPROVER_LIFETIME if tool.spec.approver else HOST_LIFETIME
         hold = await self._table.hold(f"ap_{secrets.token_hex(12)}", identity, held, lifetime)
-        call.facts["approval"] = {"id": hold.id, "reason": reason}
+        call.facts["approval"] = {
+            "id": hold.id,
+            "reason": reason,
+            "approver": held.approver,
+            "expires_at": as_datetime(hold.deadline),
+        }
         return waiting(hold)
 
 

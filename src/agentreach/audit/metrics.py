@@ -1,0 +1,54 @@
+"""One scrape: the counts of every worker, and what the store and the registry say now."""
+
+import asyncio
+import os
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from agentreach.audit.counters import BREAKER_OPEN, Counters, tools_in, tools_in_file
+from agentreach.audit.follower import Follower
+from agentreach.core.errors import StoreError
+from agentreach.core.tool import Catalog, Tool
+from agentreach.storage.approvals import ApprovalTable
+from agentreach.storage.store import Store
+
+_SUFFIX = ".counts"
+
+
+class Metrics:
+    def __init__(
+        self, store: Store, catalog: Catalog, is_open: Callable[[Tool], bool], opened: Callable[[Tool], None]
+    ) -> None:
+        folder = os.environ.get("REACH_WORKERS_FOLDER")
+        self._file = Path(folder, store.database.process + _SUFFIX) if folder else None
+        self._database = store.database
+        self._catalog = catalog
+        self._approvals = ApprovalTable(store)
+        self.counters = Counters(self._file, is_open, opened)
+
+    async def text(self, followers: Sequence[Follower]) -> bytes:
+        from agentreach.audit.exposition import Scrape
+
+        tools, others = self._catalog.tools, await asyncio.to_thread(self._others)
+        approvals, backlogs, dead = None, {}, []
+        # The counts matter most when the store is down.
+        with suppress(StoreError):
+            approvals = len(await self._approvals.pending())
+            backlogs = {follower.name: await follower.backlog() for follower in followers}
+            dead = [file for file in others if not await self._database.alive(file.stem)]
+        offline = [name for name, tool in tools.items() if not self._catalog.online(tool)]
+        scrape = Scrape(await asyncio.to_thread(self._sum, others, dead), len(tools), offline, approvals, backlogs)
+        return await asyncio.to_thread(scrape.text)
+
+    def _others(self) -> list[Path]:
+        return [file for file in self._file.parent.glob(f"*{_SUFFIX}") if file != self._file] if self._file else []
+
+    def _sum(self, others: list[Path], dead: list[Path]) -> dict[str, list[int]]:
+        totals: dict[str, list[int]] = {}
+        for file in (None, *others):
+            for tool, numbers in tools_in_file(file) if file else tools_in(self.counters.block):
+                if file in dead:
+                    numbers[BREAKER_OPEN] = 0
+                totals[tool] = list(map(sum, zip(numbers, totals[tool], strict=True))) if tool in totals else numbers
+        return totals

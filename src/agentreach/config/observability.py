@@ -1,0 +1,98 @@
+"""The `audit` and `webhook` sections."""
+
+import base64
+from contextlib import suppress
+from typing import Annotated, Literal, Self, get_args
+from urllib.parse import urlsplit
+
+from pydantic import AfterValidator, Field, StringConstraints, model_validator
+
+from agentreach.config.access import Key
+from agentreach.core.model import LocalPath, Model, mistake
+from agentreach.core.secrets import Secrets
+
+Event = Literal[
+    "approval.pending", "approval.decided", "outcome.unknown", "breaker.open", "tool.offline", "change.held"
+]
+
+
+def _http_url(url: str) -> str:
+    with suppress(ValueError):
+        if (parts := urlsplit(url)).scheme in ("http", "https") and parts.hostname and parts.port != 0:
+            return url
+    raise mistake("expected a URL that starts with http:// or https:// and has a valid host and port")
+
+
+class Receiver(Model):
+    url: Annotated[Key, AfterValidator(_http_url)]
+    ca: LocalPath | None = None
+    """The certificate of a private authority that signed the server's."""
+
+    def hide_in(self, secrets: Secrets) -> None:
+        secrets.add_named("webhook", self.url)
+        for name in ("secret", "password", "api_key"):
+            secrets.add(getattr(self, name, None) or "")
+
+    @model_validator(mode="after")
+    def _ca_exists(self) -> Self:
+        if self.ca and not self.ca.is_file():
+            raise mistake(f"there is no file {self.ca}", "ca")
+        return self
+
+
+class Engine(Receiver):
+    shorthand = "url"
+
+    user: str | None = None
+    password: Key | None = None
+
+    @model_validator(mode="after")
+    def _password_has_user(self) -> Self:
+        if self.password and not self.user:
+            raise mistake("a password needs a `user`", "password")
+        return self
+
+
+class ClickHouseSettings(Engine):
+    """ClickHouse's HTTP interface, usually on port 8123."""
+
+    table: Annotated[str, StringConstraints(pattern=r"^([A-Za-z_]\w*\.)?[A-Za-z_]\w*$")] = "reach_audit"
+    """`table` or `database.table`. It is made if missing."""
+
+
+class ElasticsearchSettings(Engine):
+    index: Annotated[str, StringConstraints(pattern=r"^[a-z0-9][a-z0-9_.-]*$")] = "reach-audit"
+    """It is made if missing."""
+    api_key: Key | None = None
+
+
+class AuditSettings(Model):
+    retention_days: Annotated[float, Field(gt=0, allow_inf_nan=False)] | None = None
+    """Older records are deleted, once every export has them. Default: all are kept."""
+    clickhouse: ClickHouseSettings | None = None
+    elasticsearch: ElasticsearchSettings | None = None
+    opensearch: ElasticsearchSettings | None = None
+
+    def engines(self) -> list[Engine]:
+        return list(filter(None, (self.clickhouse, self.elasticsearch, self.opensearch)))
+
+
+class WebhookSettings(Receiver):
+    secret: Key
+    """Signs each delivery. After `whsec_` it is base64, as in Standard Webhooks."""
+    events: list[Event] = Field(default_factory=lambda: list(get_args(Event)))
+
+    def key(self) -> bytes:
+        if self.secret.startswith("whsec_"):
+            return base64.b64decode(self.secret.removeprefix("whsec_") + "==")
+        return self.secret.encode()
+
+    @model_validator(mode="after")
+    def _secret_is_usable(self) -> Self:
+        try:
+            usable = bool(self.key())
+        except ValueError:
+            usable = False
+        if not usable:
+            raise mistake("what follows whsec_ must be base64. Make it with `openssl rand -base64 32`.", "secret")
+        return self

@@ -1,0 +1,57 @@
+"""Events that the webhook has yet to deliver, and the audit rows that give rise to them."""
+
+from typing import NamedTuple
+
+from agentreach.core.call import Statement
+from agentreach.core.clock import DAY
+from agentreach.core.codec import JsonObject
+from agentreach.storage.audit import AuditTable
+from agentreach.storage.audit_cursor import Batch
+from agentreach.storage.store import Store
+
+LIFETIME = 3 * DAY
+
+_EVENTFUL = "(status = 'needs_approval' OR code = 'outcome_unknown' OR trace_id LIKE '%.approval')"
+
+
+class Letter(NamedTuple):
+    id: str
+    body: bytes
+    failures: int
+    expires: float
+
+
+class Outbox:
+    def __init__(self, store: Store) -> None:
+        self._clock = store.clock
+        self._database = store.database
+        self._audit = AuditTable(store)
+        store.sweeps(self._forget)
+
+    async def eventful(self, batch: Batch) -> list[JsonObject]:
+        recent = self._clock.now() - LIFETIME
+        return await self._audit.where(f"{batch.test} AND {_EVENTFUL} AND started > ? ORDER BY seq", recent)
+
+    def add(self, id: str, body: bytes) -> Statement:
+        """Does nothing if an event with this id is known."""
+        now = self._clock.now()
+        insert = "INSERT INTO outbox (id, body, failures, due, expires) VALUES (?, ?, 0, ?, ?) ON CONFLICT DO NOTHING"
+        return insert, (id, body, now, now + LIFETIME)
+
+    async def due(self, limit: int) -> list[Letter]:
+        """Those that have failed least come first, so that one the receiver refuses holds up no other."""
+        select = f"SELECT id, body, failures, expires FROM outbox WHERE due <= ? ORDER BY failures, seq LIMIT {limit}"
+        return [Letter(*row) for row in await self._database.read(select, self._clock.now())]
+
+    async def postpone(self, letter: Letter, until: float) -> None:
+        await self._database.change("UPDATE outbox SET due = ?, failures = failures + 1 WHERE id = ?", until, letter.id)
+
+    async def finish(self, letter: Letter) -> None:
+        await self._database.change("UPDATE outbox SET due = NULL, body = ? WHERE id = ?", b"", letter.id)
+
+    async def waiting(self) -> int:
+        return int((await self._database.read("SELECT COUNT(*) FROM outbox WHERE due IS NOT NULL"))[0][0])
+
+    async def _forget(self, now: float) -> None:
+        """Only finished events: one that is given up must be logged first."""
+        await self._database.change("DELETE FROM outbox WHERE expires <= ? AND due IS NULL", now)
