@@ -12,21 +12,14 @@ from agentreach.core.caller import Caller
 from agentreach.core.codec import JsonObject
 from agentreach.core.errors import CallError, ErrorCode
 from agentreach.core.outcome import Outcome
+from agentreach.core.outcome import Progress as Progress
 from agentreach.core.tool import Tool
 
 Door = Literal["sdk", "rest", "mcp", "cli", "console"]
-Route = Literal["name", "ask", "approval", "fallback", "plan"]
+Route = Literal["name", "ask", "approval", "fallback", "plan", "poll"]
 
 Statement = tuple[str, Sequence[Any]]
 """A change to Reach's own store. Only `storage` makes these; other packages pass them along."""
-
-
-class Progress(Struct):
-    done: float | None = None
-    total: float | None = None
-    message: str | None = None
-    frame: Any = None
-    """One whole event of a streaming tool."""
 
 
 class Decision(Struct):
@@ -49,6 +42,9 @@ class Deadline(Protocol):
         """Stops the timer, while a source starts or a person is asked."""
 
     def restart(self) -> None: ...
+
+    def stop(self, error: CallError) -> None:
+        """Ends the call early with `error`, which becomes `outcome_unknown` if a write may have run."""
 
 
 class Attempt(Struct):
@@ -81,6 +77,8 @@ class Call:
     on_progress: Callable[[Progress], None] | None = None
     ask_user: Callable[[JsonObject], Awaitable[JsonObject]] | None = None
     """Puts a back end's own question (MCP elicitation params) to the user, where the door can."""
+    patient: bool = False
+    """Whether the caller waits for a task's outcome, however long. A call with a `parent` always does."""
 
     # What the stages add.
     trace_id: str = ""
@@ -99,6 +97,8 @@ class Call:
     """Whether the call failed because its back end is in trouble."""
     abandoned: bool = False
     """Whether the caller will not receive this call's outcome."""
+    answer_early: Callable[[Outcome], None] | None = None
+    """Gives the caller an outcome while the call runs on."""
     deadline: Deadline = field(init=False)
     """Set before any adapter runs."""
     warnings: list[str] = field(default_factory=list)

@@ -23,6 +23,7 @@ ErrorCode = Literal[
     "timeout",
     "outcome_unknown",
     "upstream_error",
+    "cancelled",
     "internal",
 ]
 Executed = Literal["no", "yes", "unknown"]

@@ -62,9 +62,21 @@ class ToolView(Struct):
     tags: list[str]
 
 
-class Task(Struct):
+class Progress(Struct):
+    done: float | None = None
+    total: float | None = None
+    message: str | None = None
+    frame: Any = None
+    """One whole event of a streaming tool."""
+
+
+class Task(Struct, omit_defaults=True):
     id: str
     state: str
+    """working or input_required; then completed, failed or cancelled."""
+    progress: Progress | None = None
+    questions: dict[str, JsonObject] = {}
+    """What the tool asks the user, as MCP elicitation params, by the key to answer under."""
 
 
 class StepReport(Struct):

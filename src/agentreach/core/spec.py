@@ -9,6 +9,7 @@ from agentreach.core.lifecycle import Moment, Probe, Rollout
 from agentreach.core.masks import Mask
 from agentreach.core.model import Model, Rate, Seconds, mistake
 from agentreach.core.rules import Confirm
+from agentreach.core.tasks import TaskSetting
 
 Effect = Literal["read", "write", "destructive"]
 Idempotency = Literal["safe", "key", "none"]
@@ -83,6 +84,8 @@ class ToolSettings(Model):
     idempotency_key: KeyPlacement = KeyPlacement()
     timeout: Seconds | None = None
     """Covers queueing and retries."""
+    task: TaskSetting = None
+    """A call that takes long answers `pending` with an id, and runs on."""
     retry: RetryPolicy = RetryPolicy()
     breaker: BreakerPolicy = BreakerPolicy()
     concurrency: int | None = Field(default=None, ge=1)

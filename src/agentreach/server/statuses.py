@@ -12,6 +12,7 @@ _BY_CODE: dict[ErrorCode, int] = {
     "tool_not_found": 404,
     "not_found": 404,
     "conflict": 409,
+    "cancelled": 409,
     "too_large": 413,
     "invalid_params": 422,
     "rate_limited": 429,
