@@ -35,8 +35,8 @@ class Fallbacks:
             arguments = {theirs: arguments[ours] for theirs, ours in mapping.items() if ours in arguments}
         second = call.beneath(name, arguments, "fallback")
         second.reads_only |= call.tool.effect == "read"
-        outcome = await self._run(second)
         call.mark("fallback")
+        outcome = await self._run(second)
         call.facts["fallback"] = {"tool": name, "trace_id": second.trace_id, "because": error.message}
         if not second.resolved:
             return None

@@ -69,4 +69,4 @@ async def _invite(url: str, config: Path, keys: dict[str, str]) -> None:
     server = {"type": "http", "url": f"{url}/mcp", "headers": {"Authorization": f"Bearer {keys['manager']}"}}
     click.secho(f"\nThe shop's tools are served at {url}. Paste this into an MCP client's config:\n", bold=True)
     click.echo(json.dumps({"mcpServers": {"shop": server}}, indent=2))
-    click.echo(f"\nThe operator's key: {keys['operator']}\nThe config: {config}\nCtrl-C stops the demo.")
+    click.echo(f"\nThe console: {url}/ (log in with {keys['operator']})\nThe config: {config}\nCtrl-C stops the demo.")
