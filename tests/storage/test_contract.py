@@ -56,6 +56,16 @@ async def test_a_change_commits_whole_and_its_failure_spares_its_neighbours(data
     assert await database.read("SELECT (SELECT COUNT(*) FROM keys), (SELECT COUNT(*) FROM saved_values)") == [(2, 1)]
 
 
+async def test_a_bad_appended_row_spares_its_neighbours(database):
+    appends = [database.append("INSERT INTO saved_values", row) for row in [("a", b""), ("b", None), ("c", b"")]]
+    assert [isinstance(each, StoreError) for each in await asyncio.gather(*appends, return_exceptions=True)] == [
+        0,
+        1,
+        0,
+    ]
+    assert await database.read("SELECT COUNT(*) FROM saved_values") == [(2,)]
+
+
 async def test_changes_that_read_then_write_run_one_at_a_time_across_processes(start):
     databases = [(await start()).store.database for _ in range(3)]
 

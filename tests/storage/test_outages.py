@@ -4,6 +4,7 @@ import asyncio
 from urllib.parse import urlsplit
 
 import aiohttp
+import asyncpg
 import pytest
 
 from agentreach.core.errors import StoreError
@@ -79,6 +80,15 @@ async def test_a_commit_whose_answer_is_lost_neither_doubles_nor_blocks_a_write(
     await until(lambda: recovered(reach))
     await until(lambda: settled(reach))
     assert ((await session.call("save")).data, len(probe.calls)) == ({"run": 1}, 1)
+
+
+async def test_settling_a_table_waits_for_another_replicas_open_change(start, state):
+    database, other = (await start()).store.database, await asyncpg.connect(state["store"])
+    async with other.transaction():
+        await other.execute("INSERT INTO slots (queue, process, ticket) VALUES ('q', 'p', 1)")
+        await database.settle("audit")
+        _, (settling,) = await asyncio.wait([asyncio.create_task(database.settle("slots"))], timeout=0.1)
+    await asyncio.gather(settling, other.close())
 
 
 async def settled(reach):

@@ -34,7 +34,8 @@ async def copy(target: str | None, source: Path | None) -> None:
 
     overrides = {"redis": None, **({"store": str(source)} if source else {})}
     target = target or load.from_file(config_path()).settings.store or ""
-    rows = await copy_store(load.from_file(config_path(), overrides), target)
+    alone = source and not config_path().exists()
+    rows = await copy_store(load.from_mapping(overrides) if alone else load.from_file(config_path(), overrides), target)
     done = (
         f"Copied {sum(rows.values()):,} rows of {len(rows)} tables. Set `store` to the PostgreSQL URL, and start Reach."
     )

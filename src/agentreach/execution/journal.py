@@ -34,6 +34,7 @@ class Journal:
 
     async def claim(self, call: Call) -> Entry | None:
         """Takes the call's idempotency key, or gives the entry that has it."""
+        self._store.database.check()
         self._live[call.trace_id] = call
         return await self.table.claim(call)
 

@@ -15,6 +15,8 @@ from multiprocessing.connection import Connection, wait
 from multiprocessing.process import BaseProcess
 from pathlib import Path
 
+from agentreach.audit.logs import start_logging
+from agentreach.audit.otlp import start_tracing
 from agentreach.core.errors import ReachError, StoreError
 from agentreach.reach import Reach
 from agentreach.server.serve import serve
@@ -83,7 +85,8 @@ def _started(link: Connection) -> str | None:
 
 
 def _work(config: Path, listener: socket.socket, count: int, parent: Connection, first: bool) -> None:
-    logging.basicConfig(level=logging.WARNING, format="%(levelname)s: %(message)s")
+    start_logging()
+    start_tracing()
     threading.Thread(target=_end_with, args=(parent,), daemon=True).start()
 
     async def started() -> None:

@@ -104,6 +104,10 @@ class ApprovalTable:
     async def pending(self) -> list[Hold]:
         return await self._where("state = 'pending' AND deadline > ? ORDER BY deadline", self._store.clock.now())
 
+    async def count_pending(self) -> int:
+        count = "SELECT COUNT(*) FROM approvals WHERE state = 'pending' AND deadline > ?"
+        return int((await self._database.read(count, self._store.clock.now()))[0][0])
+
     async def approved_here(self) -> list[Hold]:
         return await self._where("state = 'approved' AND process = ?", self._database.process)
 

@@ -1,6 +1,7 @@
 """Group commit: whatever arrives while one transaction is under way shares the next."""
 
 import asyncio
+from collections import defaultdict
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
 from itertools import chain
@@ -15,22 +16,33 @@ _ROWS_PER_INSERT = 64
 Answer = list[list[Row]] | StoreError
 
 
+class Rejected(StoreError):
+    """The database turned down this very unit, and committed none of it."""
+
+
 @dataclass(slots=True)
 class Batch:
-    rows: dict[str, list[Row]] = field(default_factory=dict)
-    appenders: list[asyncio.Future[None]] = field(default_factory=list)
+    appends: list[tuple[Statement, ...]] = field(default_factory=list)
+    """Each appender's inserts and rows."""
+    appenders: list[asyncio.Future[Any]] = field(default_factory=list)
     changes: list[tuple[Statement, ...]] = field(default_factory=list)
     writers: list[asyncio.Future[list[list[Row]]]] = field(default_factory=list)
     synced: bool = False
 
     def units(self) -> list[tuple[Statement, ...]]:
         """Groups of statements that must each commit whole: every change, then all the appended rows."""
-        inserts = tuple(
-            (f"{insert} VALUES {','.join([placeholders(len(part[0]))] * len(part))}", tuple(chain.from_iterable(part)))
-            for insert, rows in self.rows.items()
-            for part in (rows[start : start + _ROWS_PER_INSERT] for start in range(0, len(rows), _ROWS_PER_INSERT))
-        )
-        return [*self.changes, inserts]
+        return [*self.changes, _inserts(self.appends)]
+
+
+def _inserts(appends: list[tuple[Statement, ...]]) -> tuple[Statement, ...]:
+    tables = defaultdict(list)
+    for insert, row in chain.from_iterable(appends):
+        tables[insert].append(row)
+    return tuple(
+        (f"{insert} VALUES {','.join([placeholders(len(part[0]))] * len(part))}", tuple(chain.from_iterable(part)))
+        for insert, rows in tables.items()
+        for part in (rows[start : start + _ROWS_PER_INSERT] for start in range(0, len(rows), _ROWS_PER_INSERT))
+    )
 
 
 class Batcher:
@@ -47,9 +59,7 @@ class Batcher:
         return self._wait_in(self._next.writers)
 
     def append(self, insert: str, row: Row, also: Statement | None) -> asyncio.Future[None]:
-        self._next.rows.setdefault(insert, []).append(row)
-        if also:
-            self._next.rows.setdefault(also[0], []).append(also[1])
+        self._next.appends.append(((insert, row), also) if also else ((insert, row),))
         return self._wait_in(self._next.appenders)
 
     async def drain(self) -> None:
@@ -69,6 +79,11 @@ class Batcher:
                 *answers, appended = await self._commit(batch)
                 for writer, answer in zip(batch.writers, answers, strict=True):
                     _resolve(writer, answer)
+                if isinstance(appended, Rejected) and len(batch.appends) > 1:
+                    # One caller's bad row must not fail its neighbours, so each goes again as a change of its own.
+                    self._next.changes += [_inserts([append]) for append in batch.appends]
+                    self._next.writers += batch.appenders
+                    continue
                 for appender in batch.appenders:
                     _resolve(appender, appended)
         finally:
@@ -79,6 +94,6 @@ def _resolve(future: asyncio.Future[Any], answer: Answer) -> None:
     if future.cancelled():
         return
     if isinstance(answer, StoreError):
-        future.set_exception(StoreError(*answer.args))
+        future.set_exception(StoreError(str(answer)))
     else:
         future.set_result(answer)

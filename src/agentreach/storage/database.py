@@ -62,12 +62,6 @@ class Database(ABC):
     async def settle(self, table: str) -> None:  # noqa: B027 (one writer at a time leaves no gaps)
         """Returns once every change to `table` that is under way has ended, so no lower serial can still appear."""
 
-    async def settled(self, table: str) -> int:
-        """The highest `seq` below which no row can still appear. A reader that keeps its place must not go past it."""
-        ((highest,),) = await self.read(f"SELECT COALESCE(MAX(seq), 0) FROM {table}")
-        await self.settle(table)
-        return int(highest)
-
     async def change(self, sql: str, *values: Any, synced: bool = False) -> list[Row]:
         """`write` for one statement."""
         return (await self.write((sql, values), synced=synced))[0]

@@ -1,14 +1,23 @@
 """The processes that run calls on one store, so that none multiplies a limit or splits state unnoticed."""
 
 import asyncio
-from typing import TYPE_CHECKING
+import logging
+from typing import TYPE_CHECKING, NamedTuple
 
 from agentreach.core.errors import ConfigError
 
 if TYPE_CHECKING:
     from agentreach.storage.store import Store
 
+log = logging.getLogger("agentreach")
+
 _TOPIC = "peers"
+
+
+class _Peer(NamedTuple):
+    process: str
+    serving: int
+    redis: int
 
 
 class Peers:
@@ -18,40 +27,47 @@ class Peers:
         self._store = store
         self._database = store.database
         self._fewest = 1
-        self._row: tuple[str, int, int] | None = None
-        store.signals.listen(_TOPIC, self.recount)
+        self._row: _Peer | None = None
+        store.signals.listen(_TOPIC, self._recount)
 
     async def join(self, *, serving: bool = False, workers: int = 1) -> int:
         """Gives the number of other servers. A server refuses to stand beside one that counts its limits elsewhere."""
         redis = int(self._store.redis is not None)
-        self._row, self._fewest = (self._database.process, int(serving), redis), workers
+        self._row, self._fewest = _Peer(self._database.process, int(serving), redis), workers
         await self._announce()
-        servers = [their_redis for their_serving, their_redis in await self.recount() if their_serving]
-        if serving and any(their_redis != redis for their_redis in servers):
-            raise ConfigError(
+        await self.forget_the_dead()
+        servers = [peer for peer in await self._recount() if peer.serving]
+        if any(server.redis != redis for server in servers):
+            clash = (
                 f"Another server on this store runs {'without' if redis else 'with'} `redis`, so each would allow the "
                 "whole of every limit. Give them all the same `redis`, or stop the other first."
             )
+            if serving:
+                raise ConfigError(clash)
+            log.warning(clash)
         return len(servers)
 
-    async def recount(self) -> list[tuple[int, int]]:
-        """Forgets the dead, and gives each other process's `serving` and `redis`."""
-        if self._row is None:
-            return []
-        rows = {row[0]: (row[1], row[2]) for row in await self._database.read("SELECT * FROM peers")}
-        if rows.pop(self._database.process, None) is None:  # Taken for dead, while cut off.
-            await self._announce()
-        for process, alive in zip([*rows], await asyncio.gather(*map(self._database.alive, rows)), strict=True):
+    async def forget_the_dead(self) -> None:
+        others = [peer.process for peer in await self._recount()]
+        for process, alive in zip(others, await asyncio.gather(*map(self._database.alive, others)), strict=True):
             if not alive:
-                del rows[process]
                 await self._forget(process)
-        self.count = max(self._fewest, 1 + sum(not redis for _, redis in rows.values()))
-        return list(rows.values())
 
     async def leave(self) -> None:
         if self._row:
             self._row = None
             await self._forget(self._database.process)
+
+    async def _recount(self) -> list[_Peer]:
+        """Gives the others."""
+        if self._row is None:
+            return []
+        peers = [_Peer(*row) for row in await self._database.read("SELECT * FROM peers")]
+        others = [peer for peer in peers if peer.process != self._database.process]
+        if others == peers:  # Taken for dead, while cut off.
+            await self._announce()
+        self.count = max(self._fewest, 1 + sum(not peer.redis for peer in others))
+        return others
 
     async def _announce(self) -> None:
         if self._row:

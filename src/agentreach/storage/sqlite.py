@@ -17,7 +17,7 @@ from agentreach.core.call import Statement
 from agentreach.core.clock import Clock
 from agentreach.core.errors import StoreError
 from agentreach.storage import migrations
-from agentreach.storage.batching import Answer, Batch, Batcher
+from agentreach.storage.batching import Answer, Batch, Batcher, Rejected
 from agentreach.storage.database import Database, Row
 
 T = TypeVar("T")
@@ -134,7 +134,7 @@ class SqliteDatabase(Database):
         try:
             return self._transact([unit])[0]
         except (sqlite3.Error, ValueError, OverflowError) as error:
-            return self._unusable(error)
+            return Rejected(self._unusable(error))
 
     def _transact(self, units: Sequence[Sequence[Statement]]) -> list[list[list[Row]]]:
         connection = self._connection()

@@ -27,6 +27,7 @@ POSTGRES = ("postgresql://", "postgres://")
 _SWEEP_ROWS = 1000
 _RETRY_SECONDS = 0.1
 _RECOUNT_SECONDS = 5.0
+_READY_SECONDS = 2.0
 
 
 class Store:
@@ -76,15 +77,15 @@ class Store:
             undo.pop_all()
         self._background.spawn(self.signals.follow())
         # Other processes live in real time, whatever this one's clock says.
-        self._background.every(_RECOUNT_SECONDS, Clock(), lambda: self._unless_down(self.peers.recount))
+        self._background.every(_RECOUNT_SECONDS, Clock(), lambda: self._unless_down(self.peers.forget_the_dead))
         self._background.every(MINUTE, self.clock, lambda: self._unless_down(self.sweep))
 
     async def lacking(self) -> list[str]:
         """The settings whose servers are down, and without which calls are refused."""
         down = ["redis"] if self.redis and self.redis.outage else []
         try:
-            await self.database.read("SELECT 1")
-        except StoreError:
+            await asyncio.wait_for(self.database.read("SELECT 1"), _READY_SECONDS)
+        except (StoreError, TimeoutError):
             return ["store", *down]
         return down
 

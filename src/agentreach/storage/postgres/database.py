@@ -15,7 +15,7 @@ from cachetools import LRUCache
 from agentreach.core.background import Background
 from agentreach.core.call import Statement
 from agentreach.core.errors import StoreError
-from agentreach.storage.batching import Answer, Batch, Batcher
+from agentreach.storage.batching import Answer, Batch, Batcher, Rejected
 from agentreach.storage.database import Database, Row
 from agentreach.storage.postgres.connecting import FAILURES, failing_clearly, migrate, options, prepare, unusable
 from agentreach.storage.postgres.trips import CHANNEL, bound, trips
@@ -148,11 +148,12 @@ class PostgresDatabase(Database):
         units = batch.units()
         try:
             return [*await self._transact(units)]
+        except Rejected:
+            # One caller's bad statement, or one contended row, must not fail its neighbours.
+            return [await self._commit_alone(unit) for unit in units]
         except StoreError as error:
-            if isinstance(error, _InDoubt):
-                return [error] * len(units)
-        # One caller's bad statement, or one contended row, must not fail its neighbours.
-        return [await self._commit_alone(unit) for unit in units]
+            # The commit may have happened, so it is never sent again.
+            return [error] * len(units)
 
     async def _commit_alone(self, unit: Sequence[Statement]) -> Answer:
         try:
@@ -172,16 +173,12 @@ class PostgresDatabase(Database):
                     rows[trip.answers] = await writer.fetch(trip.sql, *trip.values, timeout=_COMMIT_SECONDS)
         except FAILURES as error:
             if await _rolled_back(writer, error):
-                raise unusable(error) from error
+                raise Rejected(unusable(error)) from error
             if writer is self._writer:
                 self._disconnect(unusable(error))
-            raise _InDoubt(*unusable(error).args) from error
+            raise unusable(error) from error
         remaining = iter(rows)
         return [list(islice(remaining, len(unit))) for unit in units]
-
-
-class _InDoubt(StoreError):
-    """The commit may have happened, so it is never sent again."""
 
 
 async def _rolled_back(connection: asyncpg.Connection, error: Exception) -> bool:
