@@ -7,12 +7,12 @@ from pydantic import Field, field_validator
 
 from agentreach.adapters.credentials import Request, authenticator
 from agentreach.adapters.http.service import hide
-from agentreach.adapters.http.urls import is_loopback
 from agentreach.adapters.sending import Unauthenticated, labels, still_unsent
 from agentreach.core.adapter import AdapterSettings, Environment, Footprint, Listing, Source
 from agentreach.core.call import Call
 from agentreach.core.errors import ConfigError
 from agentreach.core.extras import needs_extra
+from agentreach.core.loopback import is_loopback
 from agentreach.core.model import LocalPath, mistake
 from agentreach.core.outcome import Outcome
 

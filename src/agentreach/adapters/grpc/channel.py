@@ -11,11 +11,11 @@ import grpc
 from grpc import ChannelConnectivity as State
 
 from agentreach.adapters.credentials import Tls
-from agentreach.adapters.http.urls import is_loopback
 from agentreach.adapters.sending import still_unsent
 from agentreach.core import limits
 from agentreach.core.call import Call
 from agentreach.core.errors import Unreachable
+from agentreach.core.loopback import is_loopback
 
 
 class Channel:

@@ -12,6 +12,7 @@ from agentreach.adapters.command.output import Output
 # but OpenSSH ignores them when the user is root.
 _ANNOUNCE = 'echo "reach-group $$" >&2'
 _ANNOUNCED = re.compile(rb"reach-group ([1-9]\d+)\n")
+_PROMPTS = 6
 
 
 class Session(asyncssh.SSHClientSession[bytes]):
@@ -21,6 +22,7 @@ class Session(asyncssh.SSHClientSession[bytes]):
         self.channel: asyncssh.SSHClientChannel[bytes] | None = None
         """Set just before the command is sent."""
         self.running = False
+        self._prompts = _PROMPTS
 
     async def run(self, connection: asyncssh.SSHClientConnection, command: str, stdin: bytes) -> int:
         channel, _ = await connection.create_session(lambda: self, f"{_ANNOUNCE}; {command}", encoding=None)
@@ -49,10 +51,22 @@ class Session(asyncssh.SSHClientSession[bytes]):
             self._group.set_result(int(found[1]))
             data = data[: found.start()] + data[found.end() :]
         self._output.add(data, stderr=bool(datatype))
+        self._prompt()
+
+    def eof_received(self) -> bool:
+        self._prompt()
+        return True
 
     def exit_status_received(self, status: int) -> None:
         self._output.exited()
+        self._prompt()
 
     def connection_lost(self, exc: Exception | None) -> None:
         self.running = False
         self._output.closed()
+
+    def _prompt(self) -> None:
+        """sshd holds a small packet until TCP acknowledges the last, which takes 40 ms unless we send something."""
+        if self.channel and self._prompts:
+            self._prompts -= 1
+            self.channel.get_extra_info("connection").send_debug("")

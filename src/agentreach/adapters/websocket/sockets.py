@@ -12,7 +12,6 @@ from websockets.frames import CloseCode
 from websockets.protocol import State
 
 from agentreach.adapters.credentials import Authenticator, Request
-from agentreach.adapters.http.urls import is_loopback
 from agentreach.adapters.sending import still_unsent
 from agentreach.adapters.values import plain
 from agentreach.core import codec, limits
@@ -20,6 +19,7 @@ from agentreach.core.background import Background
 from agentreach.core.call import Call
 from agentreach.core.codec import Json, JsonObject
 from agentreach.core.errors import CallError, Declined, Interrupted, Oversize, Unreachable
+from agentreach.core.loopback import is_loopback
 
 
 class Endpoint(NamedTuple):
