@@ -19,6 +19,7 @@ LONGEST_DAYS = 30
 
 _COUNT_SECONDS = 2.0
 _PATIENCE_SECONDS = 0.1
+_BREATH_SECONDS = 0.005
 _PAST_DAYS = 7
 
 Bucketed = Sequence[tuple[int, Counts]]
@@ -67,7 +68,7 @@ class Figures:
         self._clock = store.clock
         self._table = FigureTable(store)
         self._background = Background()
-        self._counting: asyncio.Task[None] | None = None
+        self._counting = asyncio.Lock()
         self.index = AuditIndex(store)
         store.sweeps(self._sweep)
 
@@ -78,25 +79,15 @@ class Figures:
     async def close(self) -> None:
         await self._background.close()
 
-    async def count(self, patience: float | None = None) -> None:
-        """Brings the figures up to date. After `patience` seconds it returns, and the work goes on."""
-
-        async def to_the_end() -> None:
-            while await self._table.add_batch():
-                pass
-
-        if self._counting and not self._counting.done():
-            # This round may have looked before the caller's own calls were recorded.
-            await asyncio.wait([self._counting], timeout=patience)
-            if not self._counting.done() and patience:
-                return
-        if self._counting is None or self._counting.done():
-            self._counting = self._background.spawn(to_the_end())
-        await asyncio.wait([self._counting], timeout=patience)
+    async def count(self) -> None:
+        """Brings the figures up to date, unless another process is doing so."""
+        async with self._counting:
+            while await self._table.add_batch():  # noqa: ASYNC110 (calls' commits get their turn between batches)
+                await asyncio.sleep(_BREATH_SECONDS)
 
     async def freshen(self) -> None:
-        """As much of `count` as a person would wait for."""
-        await self.count(_PATIENCE_SECONDS)
+        """Waits for `count` as long as a person would. After that, it goes on unwatched."""
+        await asyncio.wait([self._background.spawn(self.count())], timeout=_PATIENCE_SECONDS)
 
     async def period(self, days: int, tool: str | None = None, utc_offset: int = 0) -> Period:
         """The last 24 hours, or `days` days with today. Days begin at midnight, `utc_offset` hours east of UTC."""

@@ -18,6 +18,7 @@ routes = Routes()
 
 _NAMED_TOOLS = 50
 _LATEST_VARIABLES = 100
+_LONGEST_HISTORY = 10_000
 
 
 class Operator(Struct):
@@ -59,8 +60,8 @@ class OfAgent(Struct, forbid_unknown_fields=True):
 class SessionState(Struct):
     context: list[str]
     """The names of what the host has set. The values are the host's own business."""
-    variables: list[Variable]
-    """The latest 100."""
+    variables: list[Variable] | None
+    """The latest 100. Null past 10,000 calls, where numbering them would hold up other calls."""
     usage: Usage
 
 
@@ -99,7 +100,9 @@ async def session(request: Request, id: str, query: OfAgent) -> SessionState:
     caller = Caller(query.agent, id)
     context = await services.sessions.context(caller.scope)
     memory = services.results.memory
-    if context is None and not (await memory.usage(caller)).calls:
+    usage = await memory.usage(caller)
+    if context is None and not usage.calls:
         caller = Caller(query.agent, id, hosted=False)
-    variables = await memory.variables(caller)
-    return SessionState(list(context or ()), variables[-_LATEST_VARIABLES:], await memory.usage(caller))
+        usage = await memory.usage(caller)
+    variables = (await memory.variables(caller))[-_LATEST_VARIABLES:] if usage.calls <= _LONGEST_HISTORY else None
+    return SessionState(list(context or ()), variables, usage)

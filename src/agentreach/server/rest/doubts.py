@@ -40,7 +40,9 @@ async def settle(request: Request, trace_id: str, body: Verdict) -> Verdict:
         confirmed = Outcome(text=_CONFIRMED, tool=record["tool"], version=record["version"])
         if await reach.doubts.settle(trace_id, confirmed if body.took_effect else None):
             detail = {"tool": record["tool"], "took_effect": body.took_effect, "reason": body.reason}
-            await reach.audit.change(request.principal.name, "write.settle", trace_id, detail | {"via": door_of(request)})
+            await reach.audit.change(
+                request.principal.name, "write.settle", trace_id, detail | {"via": door_of(request)}
+            )
             return body
     raise CallError("not_found", "No write with this trace id is in doubt. It may have been settled already.")
 

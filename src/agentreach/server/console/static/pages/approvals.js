@@ -81,7 +81,7 @@ function request(call, details, options) {
   const choices = h("div.choices", field(t("Reason (optional)"), reason), buttons);
   const who = [[t("Agent"), agentName(call.agent)], [t("Session"), call.session], [t("Request"), call.intent]];
   return h(
-    "article.card",
+    "article.card.request",
     h("h3.name", call.tool),
     h("div.columns", facts([...who, ...details]), h("div", note(t("Arguments")), json(call.arguments))),
     choices,

@@ -3,7 +3,7 @@ import { h } from "../dom.js";
 import { count, duration, time } from "../format.js";
 import { parse } from "../json.js";
 import { t } from "../language.js";
-import { callLink, statusBadge, subject } from "../outcomes.js";
+import { callLink, statusBadge, statuses, subject } from "../outcomes.js";
 import { agentName, card, empty, facts, heading, json, note, problem, sessionLink, text, toolLink } from "../parts.js";
 
 /** In the order of the pipeline. */
@@ -103,7 +103,7 @@ function tree(records, current) {
       .flatMap((record) => {
         const name = record.trace_id === current ? h("b", record.tool) : callLink(record.trace_id, record.tool);
         const label = h("span.row", { style: { paddingLeft: `${depth}em` } }, depth > 0 && "↳", name, statusBadge(record));
-        const row = [label, 1000 * (Date.parse(record.started) - first), record.microseconds, record.code ? "bad" : "good"];
+        const row = [label, 1000 * (Date.parse(record.started) - first), record.microseconds, statuses()[record.status]?.[0] ?? "plain"];
         return [row, ...beneath(record.trace_id, depth + 1)];
       });
   return bars(beneath("", 0));
@@ -119,9 +119,10 @@ function raw({ result, tokens }) {
   }
 }
 
-function shown({ shown, tokens, result, error, approval }) {
+function shown({ shown, tokens, result, error, approval, route, warnings = [] }) {
   if (shown) return [note(tokens && t("{n} tokens", { n: count(tokens.shown) })), text(shown)];
+  if (["fallback", "plan"].includes(route)) return empty(t("The model reads only the answer of the call above this one."));
   if (error) return text(error.message);
-  if (result) return [note(t("The result fitted the budget, so nothing was cut.")), text(result.head)];
+  if (result) return [note(t("Nothing was cut. This is the audit's copy, with the audit's masks.")), text([result.head, ...warnings].join("\n"))];
   return empty(approval ? t("That the call needs approval.") : t("There is no result."));
 }

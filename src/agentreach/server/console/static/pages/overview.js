@@ -37,7 +37,7 @@ export default async function overview({ query, may }) {
       tile(t("Tokens saved"), count(totals.tokens_saved)),
     ),
     curves(period, days),
-    h("div.columns", card(t("Needs attention"), alerts(health, tool)), card(t("Busiest tools this week"), busiest(health, tool))),
+    h("div.columns", card(t("Needs attention"), alerts(health, tool, may())), card(t("Busiest tools this week"), busiest(health, tool))),
   ];
 }
 
@@ -53,14 +53,14 @@ function lead(label, { totals, previous, series }, rate, better, details) {
   );
 }
 
-function alerts({ open_breakers, offline, jumps, tools }, tool) {
+function alerts({ open_breakers, offline, jumps, tools }, tool, admin) {
   const jumped = (jump) => [jump.tool, jumpBadge(jump), [jump.before, jump.now].map(jump.kind === "latency" ? duration : percent).join(" → ")];
   const rows = [
     ...open_breakers.map((name) => [name, badge("bad", t("breaker open"))]),
     ...offline.map((name) => [name, badge("bad", t("offline"))]),
     ...jumps.map(jumped),
   ];
-  if (!tools) return empty(t("There are no tools yet."));
+  if (!tools) return empty([t("There are no tools yet."), " ", admin && link("register", t("Add tools"))]);
   const columns = [
     [t("Tool"), (row) => tool(row[0])],
     [t("Trouble"), (row) => row[1]],

@@ -35,7 +35,7 @@ export default async function session({ id, query: { agent } }) {
       h(
         "div.stack",
         card(t("Session context"), context.length ? h("p.name", context.join(", ")) : empty(t("The host has set none."))),
-        card(t("Variables"), table(columns, variables, t("There are no variables."))),
+        card(t("Variables"), table(columns, variables ?? [], variables ? t("There are no variables.") : t("There are too many to list."))),
       ),
     ),
   ];
