@@ -55,6 +55,9 @@ class Audit:
                 row, executed, outcome = None, outcome.executed, self._failure(call, error)
                 assert outcome.error
                 outcome.error.executed = executed
+                if call.attempts and self._store.database.outage:
+                    # It ran, so its row waits for the store. No more calls start meanwhile.
+                    self._store.insist(self._table.put(audit_row(call, "error", outcome, self._concealer)))
             return outcome
         finally:
             row = row or unrecorded_row(call, self._clock.now())

@@ -1,7 +1,7 @@
 """Counts of calls by tool, in memory that the other workers of one server can read.
 
-Each process adds only to its own block, so counting takes no lock; and a scrape reads the blocks themselves, so no total
-lags or falls, whichever worker answers and even if one has died.
+Each process adds only to its own block, so counting takes no lock; and a scrape reads the blocks themselves, so no
+total lags or falls, whichever worker answers and even if one has died.
 """
 
 import mmap

@@ -18,7 +18,7 @@ _COUNTERS = {
 }
 
 
-@dataclass
+@dataclass(eq=False)
 class Scrape:
     """A collector, in prometheus_client's sense, for one moment."""
 

@@ -1,7 +1,7 @@
 """A record as fixed columns, for tables and indexes. What varies from tool to tool stays JSON text."""
 
 from agentreach.core import codec
-from agentreach.core.codec import JsonObject
+from agentreach.core.codec import Json, JsonObject
 
 NUMBERS = ("microseconds", "version")
 DOCUMENTS = ("arguments", "detail")
@@ -17,8 +17,11 @@ COLUMNS = (
 
 def flat(record: JsonObject) -> JsonObject:
     """Nothing is left out: `detail` holds every entry that has no column."""
-    row = {column: record.get(column) for column in COLUMNS}
-    rest = {key: value for key, value in record.items() if key not in row or key == "detail"}
-    arguments = codec.encode(record["arguments"]).decode() if "arguments" in record else None
-    message = record.get("error", {}).get("message")
-    return row | {"message": message, "arguments": arguments, "detail": codec.encode(rest).decode()}
+    rest = {key: value for key, value in record.items() if key not in COLUMNS or key in ("message", "detail")}
+    values = record | {"message": record.get("error", {}).get("message"), "detail": rest}
+    return {column: values.get(column) if column in NUMBERS else _text(values.get(column)) for column in COLUMNS}
+
+
+def _text(value: Json) -> str | None:
+    """A refused call is on record as it came, and a value of the wrong type would stop an export for good."""
+    return value if value is None or isinstance(value, str) else codec.encode(value).decode()

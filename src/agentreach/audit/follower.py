@@ -28,6 +28,7 @@ class Follower(ABC):
         self._background = Background()
         self._turn = asyncio.Lock()
         self._failures = 0
+        self._cause = ""
 
     @abstractmethod
     async def step(self) -> bool:
@@ -40,16 +41,17 @@ class Follower(ABC):
         self._background.spawn(self._follow())
 
     async def catch_up(self) -> None:
-        """One round. A failure is logged once, however long it lasts."""
+        """One round. Each cause of failure is logged once, however long it lasts."""
         async with self._turn:
             try:
                 while await self.cursor.claim() and await self.step():
                     pass
             except Exception as error:
-                if not self._failures:
+                cause = str(error).partition(":")[0]
+                if not self._failures or cause != self._cause:
                     unexpected = None if isinstance(error, Undelivered | StoreError) else error
                     log.warning("%s is held up, and will go on trying: %s", self.name, error, exc_info=unexpected)
-                self._failures += 1
+                self._failures, self._cause = self._failures + 1, cause
             else:
                 if self._failures:
                     log.warning("%s works again.", self.name)

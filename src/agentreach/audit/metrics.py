@@ -34,7 +34,7 @@ class Metrics:
         approvals, backlogs, dead = None, {}, []
         # The counts matter most when the store is down.
         with suppress(StoreError):
-            approvals = len(await self._approvals.pending())
+            approvals = await self._approvals.count_pending()
             backlogs = {follower.name: await follower.backlog() for follower in followers}
             dead = [file for file in others if not await self._database.alive(file.stem)]
         offline = [name for name, tool in tools.items() if not self._catalog.online(tool)]

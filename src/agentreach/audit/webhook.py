@@ -1,4 +1,4 @@
-"""The webhook, signed as Standard Webhooks says. Events wait in the store, so that an outage or a restart loses none."""
+"""The webhook, signed as Standard Webhooks says. Events wait in the store, so an outage or a restart loses none."""
 
 import base64
 import hmac

@@ -10,11 +10,12 @@ from typing import TYPE_CHECKING, Any, BinaryIO
 
 import click
 
-from agentreach.cli.common import config_option, engine, json_option, runs, wants_json
+from agentreach.cli.common import config_option, config_path, json_option, runs, wants_json
 from agentreach.cli.output import print_json, print_table, printable
 
 if TYPE_CHECKING:
     from agentreach.core.codec import JsonObject
+    from agentreach.storage.audit import AuditPage
 
 _LATEST = 20
 _UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
@@ -52,12 +53,14 @@ def _moment(text: str) -> datetime:
 async def audit(limit: int | None, follow: bool, format: str | None, output: BinaryIO | None, **filters: Any) -> None:
     """Show the latest calls and changes, follow them, or export them."""
     from agentreach.audit.reading import newest, tail
+    from agentreach.reach import Reach
     from agentreach.storage.audit import AuditQuery
 
     if output and not format:
         format = "csv" if output.name.lower().endswith(".csv") else "jsonl"
     query = AuditQuery(**filters)
-    async with engine(sources=False) as reach:
+    # A reader that waits on a pager must not be the process that exports and delivers for all the others.
+    async with Reach.from_file(config_path(), sources={}, audit={}, webhook=None) as reach:
         if follow:
             pages = tail(reach.store, query, limit or _LATEST)
         else:
@@ -70,7 +73,7 @@ async def audit(limit: int | None, follow: bool, format: str | None, output: Bin
     return None
 
 
-def _show(pages: list[Any]) -> None:
+def _show(pages: list[AuditPage]) -> None:
     records = [record for page in pages for record in page.records]
     if wants_json():
         return print_json({"records": records, "next": pages[-1].next})

@@ -14,7 +14,8 @@ from agentreach.storage.store import Store
 CURSOR_PREFIX = "export:"
 
 _ROWS = 500
-_REQUEST_BYTES = 5 * 1024 * 1024
+# What a proxy such as nginx lets through by default. Only a record that is larger by itself exceeds it.
+_REQUEST_BYTES = 1_000_000
 _TIMEOUT_SECONDS = 60
 
 
@@ -60,8 +61,8 @@ class Export(Follower):
 
     def _bodies(self, records: list[JsonObject]) -> list[bytes]:
         bodies: list[bytearray] = []
-        for record in records:
-            if not bodies or len(bodies[-1]) > _REQUEST_BYTES:
+        for line in map(self.line, map(flat, records)):
+            if not bodies or len(bodies[-1]) + len(line) > _REQUEST_BYTES:
                 bodies.append(bytearray())
-            bodies[-1] += self.line(flat(record))
+            bodies[-1] += line
         return list(map(bytes, bodies))
