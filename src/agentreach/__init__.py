@@ -4,10 +4,10 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from agentreach.adapters.python import tool
+    from agentreach.adapters.python import Work, tool
     from agentreach.blocking import BlockingReach
     from agentreach.core.errors import CallError, ConfigError, Declined, ReachError, StoreError
-    from agentreach.core.outcome import Approval, Found, Outcome
+    from agentreach.core.outcome import Approval, Found, Outcome, Progress, Task
     from agentreach.core.spec import ToolSpec
     from agentreach.reach import Reach
     from agentreach.sessions.session import HostSession, Session
@@ -21,11 +21,14 @@ __all__ = [
     "Found",
     "HostSession",
     "Outcome",
+    "Progress",
     "Reach",
     "ReachError",
     "Session",
     "StoreError",
+    "Task",
     "ToolSpec",
+    "Work",
     "tool",
 ]
 

@@ -2,7 +2,7 @@
 
 import inspect
 import os
-from collections.abc import Callable
+from collections.abc import AsyncGenerator, Callable, Iterator
 from contextlib import ExitStack
 from functools import partial, wraps
 from pathlib import Path
@@ -30,9 +30,18 @@ class _Blocking:
         @wraps(function)
         def blocking(*arguments: Any, **options: Any) -> Any:
             result = self._portal.call(partial(function, *arguments, **options))
+            if inspect.isasyncgen(result):
+                return self._iterate(result)
             return _Blocking(result, self._portal) if isinstance(result, Session) else result
 
         return blocking
+
+    def _iterate(self, events: AsyncGenerator[Any]) -> Iterator[Any]:
+        try:
+            while (event := self._portal.call(anext, events, None)) is not None:
+                yield event
+        finally:
+            self._portal.call(events.aclose)
 
 
 class BlockingReach(_Blocking):

@@ -20,6 +20,8 @@ from agentreach.execution.journal import Journal
 from agentreach.execution.replay import Replay
 from agentreach.execution.retry import Retry
 from agentreach.execution.shared import SharedBreakers
+from agentreach.execution.tasks.jobs import Jobs
+from agentreach.execution.tasks.tasks import Tasks
 from agentreach.gate.admission import admit
 from agentreach.gate.arguments import Arguments
 from agentreach.gate.confirm import Confirm
@@ -58,7 +60,8 @@ class Pipeline:
         back_end: list[Step] = [queued, breaker] if store.redis else [breaker, queued]
         self._journal = Journal(store, audit.opening_row)
         replay = Replay(self._journal, clock)
-        self._delivery = Delivery(registry, self._journal)
+        self.tasks = tasks = Tasks(store, audit.opening_row)
+        self._delivery = Delivery(registry, self._journal, tasks.runner)
 
         self._answer: list[Step] = [
             ("audit", audit),
@@ -77,14 +80,17 @@ class Pipeline:
                 ("gate", checks(grants.grant)),
                 (None, results.references),
                 (None, checks(arguments, constrain)),
-                ("replay", replay),
+                ("replay", tasks.runner.rejoin),
+                (None, replay),
                 (None, Cache(clock)),
                 ("limits", RateLimit(grants, store.redis or RateTable(store))),
                 (None, Confirm(ApprovalTable(store), settings.sensitive_words)),
                 (None, Fallbacks(self.run)),
                 ("journal", self._journal),
+                (None, tasks.runner),
                 (None, redaction),
                 (None, Deadlines(clock)),
+                (None, Jobs(self.run, registry, grants, clock)),
                 (None, Retry(clock)),
                 *back_end,
             ],

@@ -95,6 +95,7 @@ class Reach:
             grants=grants,
             identity=self.identity,
             approvals=self.approvals,
+            tasks=pipeline.tasks,
             router=router,
             results=results,
             sessions=SessionTable(store),
@@ -201,6 +202,9 @@ class Reach:
                 parts.push_async_callback(opened.close)
                 await opened.open()
             parts.push_async_callback(self.approvals.close)
+            # Closed first, or the rest would wait for a long task.
+            parts.push_async_callback(services.tasks.close)
+            await services.tasks.open()
             return parts.pop_all()
 
     def _build(self, tool: Any, settings: Mapping[str, Any]) -> Tool:

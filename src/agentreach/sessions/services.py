@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 from agentreach.config.settings import Settings
 from agentreach.core.call import Call, Proceed
 from agentreach.core.outcome import Approval, Outcome
+from agentreach.execution.tasks.tasks import Tasks
 from agentreach.gate.approvals import Approvals
 from agentreach.gate.grants import Grants
 from agentreach.gate.identity import Identity
@@ -36,6 +37,7 @@ class Services:
     grants: Grants
     identity: Identity
     approvals: Approvals
+    tasks: Tasks
     router: Router
     results: Results
     sessions: SessionTable

@@ -1,7 +1,7 @@
 """One conversation's way into Reach."""
 
 import inspect
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import AsyncGenerator, Awaitable, Callable, Mapping
 from typing import Any
 
 import msgspec
@@ -16,7 +16,7 @@ from agentreach.core.tool import Tool
 from agentreach.gate.approvals import Decider
 from agentreach.results.memory import Variable
 from agentreach.results.results import Query
-from agentreach.sessions import ask, builtins, offer
+from agentreach.sessions import ask, builtins, following, offer, streaming
 from agentreach.sessions.services import OnApproval, Services
 from agentreach.storage.results import PastCall, Usage
 
@@ -101,9 +101,24 @@ class Session:
         """Tokens of this session's results: as they came, and as the model was shown them."""
         return await self.services.results.memory.usage(self.caller)
 
-    async def task(self, id: str) -> Outcome:
-        """What has become of a held call."""
-        return await self.services.approvals.status(id, self.decider(self.door))
+    async def task(self, id: str, *, wait: float | None = 0) -> Outcome:
+        """What has become of a task or a held call. A running task is given `wait` seconds; None is no limit."""
+        return await following.status(self, id, wait)
+
+    async def cancel(self, id: str) -> Outcome:
+        """Stops a task, and gives its outcome. A write that may have run ends as `outcome_unknown`."""
+        return await following.cancel(self, id)
+
+    async def answer(self, id: str, answers: Mapping[str, JsonObject]) -> Outcome:
+        """Gives the user's answers to a task's questions, by their keys."""
+        return await following.answer(self, id, answers)
+
+    def stream(
+        self, tool: str, arguments: JsonObject | None = None, **options: Any
+    ) -> AsyncGenerator[Progress | Outcome]:
+        """Calls a tool, and yields its progress and then its Outcome. The options are those of `call`."""
+        call = Call(self.caller, tool, {} if arguments is None else arguments, door=self.door, **options)
+        return streaming.stream(self, call)
 
     async def feedback(self, text: str, *, tool: str) -> None:
         """Teaches routing that this request meant this tool."""
