@@ -55,6 +55,18 @@ async def test_neither_invented_names_nor_a_huge_catalogue_make_series_without_e
     assert (len(calls), calls["(other)"], calls["(unknown)"]) == (MOST_TOOLS + 2, 20, 5)
 
 
+async def test_retries_and_the_tokens_that_a_view_saves_are_counted(start, clock):
+    large = {"effect": "read", "mock": {"data": [{"id": number, "note": "word " * 30} for number in range(300)]}}
+    reach = await start(clock=clock, tools={"large": large, "look": READ, "shaky": FAILING | {"retry": 1}})
+    session = await reach.session()
+    await session.call("large")
+    await session.call("look")
+    await clock.run(session.call("shaky"))
+    text = await scrape(reach)
+    assert total(text, "reach_retries_total") == 1
+    assert total(text, "reach_tokens_saved_total") == total(text, "reach_tokens_saved_total", tool="large") > 5000
+
+
 async def test_a_breaker_shows_while_it_is_open(start, clock):
     reach = await start(clock=clock, tools={"shaky": FAILING})
     session = await reach.session()

@@ -64,7 +64,7 @@ class Observability:
 
     def alert(self, type: str, subject: str, detail: JsonObject) -> None:
         """Tells the log and the webhook of trouble with a tool."""
-        log.info("%s: %s", type, subject, extra={"event": type, "tool": subject})
+        log.warning("%s: %s", type, subject, extra={"event": type, "tool": subject})
         if self._webhook:
             event = alert(type, subject, self._secrets.redact(detail), self._clock.now())
             self._alerts.spawn(self._webhook.post(event))

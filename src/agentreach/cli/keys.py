@@ -7,7 +7,7 @@ import click
 
 from agentreach.cli.common import config_option, engine, runs
 
-_kind = click.argument("kind", type=click.Choice(["agent", "host", "operator"]))
+_kind = click.argument("kind", type=click.Choice(["agent", "host", "operator", "provider"]))
 _name = click.argument("name")
 
 
