@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from agentreach.core.errors import CallError, ConfigError, Declined, ReachError, StoreError
     from agentreach.core.outcome import Approval, Found, Outcome, Progress, Task
     from agentreach.core.spec import ToolSpec
+    from agentreach.provider import provide
     from agentreach.reach import Reach
     from agentreach.sessions.session import HostSession, Session
 
@@ -29,11 +30,21 @@ __all__ = [
     "Task",
     "ToolSpec",
     "Work",
+    "provide",
     "tool",
 ]
 
 # Names are imported on first use, so that `reach --help` does not load the engine.
-_HOMES = ("core.errors", "core.outcome", "core.spec", "adapters.python", "sessions.session", "reach", "blocking")
+_HOMES = (
+    "core.errors",
+    "core.outcome",
+    "core.spec",
+    "adapters.python",
+    "sessions.session",
+    "reach",
+    "blocking",
+    "provider",
+)
 
 
 def __getattr__(name: str) -> Any:

@@ -28,6 +28,7 @@ from agentreach.gate.confirm import Confirm
 from agentreach.gate.grants import Grants, constrain
 from agentreach.gate.loops import Loops
 from agentreach.gate.rates import RateLimit
+from agentreach.registry.availability import Availability
 from agentreach.registry.registry import Registry
 from agentreach.registry.resolve import Resolve
 from agentreach.results.redaction import Redaction
@@ -59,6 +60,7 @@ class Pipeline:
         # Redis answers for the breaker and the shared slots at once, so there the process's own queue comes first.
         back_end: list[Step] = [queued, breaker] if store.redis else [breaker, queued]
         self._journal = Journal(store, audit.opening_row)
+        fallbacks = Fallbacks(self.run)
         replay = Replay(self._journal, clock)
         self.tasks = tasks = Tasks(store, audit.opening_row)
         self._delivery = Delivery(registry, self._journal, tasks.runner)
@@ -84,8 +86,9 @@ class Pipeline:
                 (None, replay),
                 (None, Cache(clock)),
                 ("limits", RateLimit(grants, store.redis or RateTable(store))),
+                (None, Availability(registry.health, clock, fallbacks)),
                 (None, Confirm(ApprovalTable(store), settings.sensitive_words)),
-                (None, Fallbacks(self.run)),
+                (None, fallbacks),
                 ("journal", self._journal),
                 (None, tasks.runner),
                 (None, redaction),

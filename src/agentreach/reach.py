@@ -23,6 +23,7 @@ from agentreach.core.call import Door
 from agentreach.core.caller import Caller
 from agentreach.core.clock import Clock
 from agentreach.core.errors import ReachError
+from agentreach.core.lifecycle import Probe
 from agentreach.core.model import suggest
 from agentreach.core.spec import ToolSpec
 from agentreach.core.tool import Tool
@@ -33,7 +34,9 @@ from agentreach.gate.grants import Grants
 from agentreach.gate.identity import Identity
 from agentreach.llm import Llm
 from agentreach.pipeline import Pipeline
+from agentreach.registry.admin import Admin
 from agentreach.registry.registry import Registry
+from agentreach.reloading import Reloader
 from agentreach.results.redaction import Redaction
 from agentreach.results.results import Results
 from agentreach.routing.router import Router
@@ -60,14 +63,14 @@ class Reach:
         self.environment = Environment(
             config.origin.base, clock, self.secrets, settings.credentials, SavedValues(store), settings.services
         )
-        self.registry = registry = Registry(config, self.environment, store)
+        self.registry = registry = Registry(config, self.environment, store, self._probe)
         self.identity = Identity(settings, store)
         self.arguments = Arguments(config, clock, load_file)
         grants = Grants(settings, registry)
         llm = Llm(settings.llm) if settings.llm else None
         router = Router(settings.routing, registry, grants, store, llm)
         results = Results(settings.results, store, llm)
-        redaction = Redaction(settings, self.secrets, registry)
+        self._redaction = redaction = Redaction(settings, self.secrets, registry)
         self.audit = Audit(store, redaction, internal_failure)
         self.figures = Figures(store)
         self.doubts = DoubtTable(store)
@@ -85,6 +88,9 @@ class Reach:
         self.observability = Observability(
             settings, store, self.secrets, self.audit, registry, pipeline.breakers.is_open
         )
+        registry.watch(self.observability.alert)
+        self.admin = Admin(registry, store, self.audit.change)
+        self._reloader = Reloader(registry, self.arguments.check, self._configure)
         self.approvals = Approvals(store, pipeline.run, pipeline.refuse)
         self.services = Services(
             settings=settings,
@@ -130,8 +136,13 @@ class Reach:
     async def register(self, *tools: Any) -> None:
         """Adds tools, all or none: specs, functions, or objects with `name`, `description` and `execute`."""
         await self.open()
-        self.registry.add(await asyncio.to_thread(lambda: [self._build(tool, {}) for tool in tools]))
-        await self.registry.number()
+        built = await asyncio.to_thread(lambda: [self._build(tool, {}) for tool in tools])
+        await self.registry.register(built)
+
+    async def reload(self) -> None:
+        """Applies the config file now, without waiting for the edit to be noticed. An invalid one raises ConfigError."""
+        await self.open()
+        await self._reloader.reload()
 
     async def tools(self) -> list[ToolSpec]:
         """Every enabled tool, with its effect filled in."""
@@ -205,7 +216,19 @@ class Reach:
             # Closed first, or the rest would wait for a long task.
             parts.push_async_callback(services.tasks.close)
             await services.tasks.open()
+            parts.push_async_callback(self._reloader.close)
+            await self._reloader.open()
             return parts.pop_all()
+
+    def _configure(self, config: Config) -> None:
+        self.config, self.services.settings = config, config.settings
+        for part in (self.services.grants, self.identity, self.arguments, self._redaction):
+            part.configure(config.settings)
+
+    async def _probe(self, probe: Probe) -> int:
+        from agentreach.adapters.http.probe import status_of
+
+        return await status_of(probe, self.environment)
 
     def _build(self, tool: Any, settings: Mapping[str, Any]) -> Tool:
         name = tool.get("name") if isinstance(tool, Mapping) else getattr(tool, "name", getattr(tool, "__name__", None))

@@ -112,12 +112,11 @@ async def test_an_approver_role_shuts_out_the_host_and_other_operators(shop):
     assert (await reach.approvals.decide(id, True, Decider("cfo", "test", roles=["finance"]))).ok
 
 
-async def test_an_approval_does_not_carry_over_to_a_changed_tool(shop):
+async def test_an_approval_runs_the_version_that_was_held(shop):
     reach, session = await shop(probe := Probe())
     held = await session.call("refund")
     await reach.register(probe.named("refund", input=INPUT, description="Now refunds everything"))
-    assert (await session.approve(held.approval.id)).error.code == "conflict"
-    assert probe.calls == []
+    assert (await session.approve(held.approval.id)).version == 1
 
 
 @pytest.mark.parametrize(

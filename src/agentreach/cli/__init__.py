@@ -2,7 +2,7 @@
 
 import click
 
-from agentreach.cli import approvals, audit, calls, check, init, keys, login, routing, serve, store
+from agentreach.cli import approvals, audit, calls, check, init, keys, login, registry, routing, serve, store
 from agentreach.cli.demo import demo
 
 
@@ -33,6 +33,7 @@ for _command in (
     routing.evaluate,
     routing.learned,
     login.login,
+    *registry.COMMANDS,
     store.store,
 ):
     main.add_command(_command)

@@ -16,7 +16,7 @@ from agentreach.core.tool import Tool
 from agentreach.gate.approvals import Decider
 from agentreach.results.memory import Variable
 from agentreach.results.results import Query
-from agentreach.sessions import ask, builtins, following, offer, streaming
+from agentreach.sessions import ask, builtins, following, offer, pinned, streaming
 from agentreach.sessions.services import OnApproval, Services
 from agentreach.storage.results import PastCall, Usage
 
@@ -76,6 +76,7 @@ class Session:
         await self.services.registry.listed()
         self.services.results.note_request(self.caller, text)
         found = await self.services.router.find(self.caller, text, limit, hint)
+        found.candidates = await pinned.cards(self, found.candidates)
         found.text = cards.found_text(found)
         return found
 
@@ -128,12 +129,16 @@ class Session:
         """The granted tools, in the order of their names."""
         await self.services.registry.listed()
         visible = self.services.grants.visible(self.caller)
-        return [self._view(visible[name]) for name in sorted(name for name in visible if name > after)[:limit]]
+        names = sorted(name for name in visible if name > after)[:limit]
+        own = await pinned.kept(self, names)
+        return [self._view(own.get(name) or visible[name]) for name in names]
 
     async def describe(self, name: str) -> ToolView | None:
         await self.services.registry.listed(name)
         tool = self.services.registry.named(name)
-        return self._view(tool) if tool and tool.name in self.services.grants.visible(self.caller) else None
+        if not (tool and tool.name in self.services.grants.visible(self.caller)):
+            return None
+        return self._view((await pinned.kept(self, [name])).get(name, tool))
 
     async def tools(self) -> list[offer.Definition]:
         """What to hand the model."""
