@@ -19,7 +19,7 @@ from pathlib import Path
 from agentreach import Found, Reach
 from agentreach.config.routing import RoutingSettings
 from agentreach.core.outcome import Candidate
-from agentreach.routing.evaluation import evaluate, read_cases
+from agentreach.routing.evaluation import DEPTH, evaluate, read_cases
 from benchmarks import common
 
 MEAN_OF = ["ace_zh", "bfcl", "livemcp", "seal", "toole", "toole_zh"]
@@ -64,21 +64,25 @@ class Sets:
         command = [self.peers / "bin" / "python", "-P", Path(__file__).with_name("fastmcp_search.py")]
         return json.loads(subprocess.run(command, input=given, stdout=subprocess.PIPE, check=True).stdout)
 
-    async def reports(self, mode, name, cases, past=()):
-        """For all the requests, the tuning ones and the held-out ones."""
-        splits = [cases, *([case for case in cases if self.held_out(case) == held] for held in (False, True))]
+    async def answers(self, mode, name, cases, past):
         if mode == "FastMCP":
-            names = self.fastmcp(self.tools(name), cases)["names"]
-
-            async def find(text, **_):
-                return Found([Candidate(name, 0) for name in names[text]], confident=False)
-
-            return [await evaluate(find, split) for split in splits]
+            found = self.fastmcp(self.tools(name), cases)["names"]
+            return {text: Found([Candidate(each, 0) for each in names], False) for text, names in found.items()}
         async with self.reach(mode, self.tools(name)) as reach:
             session = await reach.session()
             for case in past:
                 await session.feedback(case.query, tool=case.tools[0])
-            return [await evaluate(session.find, split) for split in splits]
+            return {case.query: await session.find(case.query, limit=DEPTH) for case in cases}
+
+    async def reports(self, mode, name, cases, past=()):
+        """For all the requests, the tuning ones and the held-out ones."""
+        answers = await self.answers(mode, name, cases, past)
+
+        async def find(text, **_):
+            return answers[text]
+
+        splits = [cases, *([case for case in cases if self.held_out(case) == held] for held in (False, True))]
+        return [await evaluate(find, split) for split in splits]
 
 
 def row(*cells):

@@ -81,6 +81,11 @@ async def test_only_granted_enabled_and_online_tools_are_found(start, monkeypatc
     assert [each.name for each in (await session.call("order_exprt")).candidates] == ["query_order"]
 
 
+async def test_an_agent_with_no_grants_finds_nothing(start):
+    session = await (await opened(start, agents={"idle": {}})).session(agent="idle")
+    assert await names(session, "cancel my order and send a text", hint="messaging") == []
+
+
 async def test_a_new_or_changed_tool_is_found_at_once(start):
     reach = await opened(start)
     session = await reach.session()

@@ -106,7 +106,7 @@ class Finder:
             try:
                 async with asyncio.timeout(_PATIENCE_SECONDS):
                     embedded = Embedded(await self._vectors.fresh(request.texts), tools, self._vectors.floor)
-                    return embedded, await self._history(agent, index, lessons, self._vectors)
+                    return embedded, await self._history(agent, index, lessons, tools)
             except EmbeddingError as error:
                 self.indexer.lost_vectors(index, error)
             except TimeoutError:
@@ -114,19 +114,15 @@ class Finder:
         return None, await self._history(agent, index, lessons, None)
 
     async def _history(
-        self, agent: str | None, index: Index, lessons: Sequence[Lesson], vectors: Vectors | None
+        self, agent: str | None, index: Index, lessons: Sequence[Lesson], tools: Floats | None
     ) -> History:
         known = self._histories.get(agent)
-        if (
-            known
-            and known.index is index
-            and known.lessons is lessons
-            and (known.embedded or not (vectors and lessons))
-        ):
+        if known and (known.index is not index or known.tools is not tools):
+            known = None
+        if known and known.lessons is lessons:
             return known
         embedded: Mapping[str, Floats] = {}
-        if vectors:
-            kept = known.embedded if known and known.index is index else {}
-            embedded = await vectors.of((lesson.request for lesson in lessons), kept)
-        history = self._histories[agent] = await asyncio.to_thread(History, index, lessons, embedded)
+        if self._vectors and tools is not None:
+            embedded = await self._vectors.of((lesson.request for lesson in lessons), known.embedded if known else {})
+        history = self._histories[agent] = await asyncio.to_thread(History, index, lessons, tools, embedded)
         return history

@@ -18,9 +18,11 @@ _BENEFIT_OF_DOUBT = 3
 
 
 class History:
-    def __init__(self, index: Index, lessons: Sequence[Lesson], embedded: Mapping[str, Floats]) -> None:
-        """`embedded` has every lesson's request, or is empty."""
-        self.index, self.lessons, self.embedded = index, lessons, embedded
+    def __init__(
+        self, index: Index, lessons: Sequence[Lesson], tools: Floats | None, embedded: Mapping[str, Floats]
+    ) -> None:
+        """With the vectors of the `tools`, `embedded` has one for every lesson's request."""
+        self.index, self.lessons, self.tools, self.embedded = index, lessons, tools, embedded
         requests: dict[int, list[str]] = defaultdict(list)
         for lesson in lessons:
             if lesson.tool in index.rows:
@@ -35,9 +37,9 @@ class History:
         """From 0 to 1: how often a tool that was put first turned out not to be the one."""
         self.vectors: Floats | None = None
         """For each of `rows`, the tool's vector averaged with its requests'."""
-        if embedded and requests and (own := index.vectors) is not None:
+        if requests and tools is not None:
             means = np.array(
-                [np.mean([own[row], *(embedded[text] for text in texts)], axis=0) for row, texts in requests.items()]
+                [np.mean([tools[row], *(embedded[text] for text in texts)], axis=0) for row, texts in requests.items()]
             )
             self.vectors = unit(means)
 
