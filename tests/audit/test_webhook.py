@@ -1,5 +1,6 @@
 import asyncio
 import base64
+import json
 
 import pytest
 from aiohttp import web
@@ -8,7 +9,8 @@ from standardwebhooks import Webhook, WebhookVerificationError
 from agentreach import ConfigError
 from agentreach.core.clock import DAY, HOUR
 from tests.support.docs import examples, run_example
-from tests.support.serving import until
+from tests.support.recorder import recording
+from tests.support.serving import free_port, until
 from tests.support.tools import Probe, takes
 
 SECRET = "whsec_" + base64.b64encode(b"thirty-two bytes of signing key!").decode()
@@ -77,6 +79,28 @@ async def test_an_unknown_outcome_and_an_open_breaker_are_each_told_once_by_two_
         await reach.observability.flush()
     told = sorted((seen.json["type"], seen.json["data"]["tool"]) for seen in receiver.seen)
     assert told == [("breaker.open", "shaky"), ("outcome.unknown", "save")]
+
+
+async def test_a_tool_whose_probe_fails_is_told_of(hooked, receiver, clock):
+    reach = await hooked(clock)
+    probe = {"url": f"http://127.0.0.1:{free_port()}/health", "failures": 1}
+    await reach.register({"name": "ill", "health": probe, "mock": {}})
+    await clock.run(until(lambda: receiver.seen), step=1)
+    assert receiver.seen[0].json["type"] == "tool.offline"
+    assert receiver.seen[0].json["data"] == {"tool": "ill", "reason": "its health probe gets no answer"}
+    assert b'reach_tool_offline{tool="ill"} 1.0' in await reach.observability.metrics()
+
+
+async def test_a_held_change_is_told_of_once_though_reach_restarts(start, receiver):
+    async with recording() as api:
+        source = {"shop": {"openapi": {"spec": f"{api.url}/openapi.json", "base_url": api.url}}}
+        for summary in ("List orders", "List orders, and mail them out", "List orders, and mail them out"):
+            paths = {"/orders": {"get": {"operationId": "orders", "summary": summary}}}
+            api.reply(json.dumps({"openapi": "3.1.0", "paths": paths}).encode(), "application/json")
+            reach = await start(sources=source, webhook={"url": receiver.url, "secret": SECRET})
+            await reach.ready()
+            await reach.close()
+    assert [(seen.json["type"], seen.json["data"]["source"]) for seen in receiver.seen] == [("change.held", "shop")]
 
 
 async def test_a_refused_event_is_sent_again_after_a_restart_and_holds_up_no_other(hooked, receiver, clock):

@@ -5,6 +5,8 @@ import logging
 import sys
 from collections.abc import Callable
 
+from cachetools import LRUCache
+
 from agentreach.audit.audit import Audit
 from agentreach.audit.events import alert
 from agentreach.audit.exports import exports_of
@@ -44,6 +46,7 @@ class Observability:
         self._followers: list[Follower] = [*exports_of(settings.audit, store), *filter(None, [self._webhook])]
         days, readers = settings.audit.retention_days, ["figures", *(each.name for each in self._followers)]
         self.retention = Retention(store, days, readers) if days else None
+        self._told: LRUCache[str, bool] = LRUCache(1024)
         self._upkeep, self._alerts = Background(), Background()
         for receiver in (settings.webhook, *settings.audit.engines()):
             if receiver:
@@ -63,10 +66,14 @@ class Observability:
         return await self._metrics.text(self._followers)
 
     def alert(self, type: str, subject: str, detail: JsonObject) -> None:
-        """Tells the log and the webhook of trouble with a tool."""
-        log.warning("%s: %s", type, subject, extra={"event": type, "tool": subject})
+        """Tells the log and the webhook of trouble with a tool, unless they were just told."""
+        said = {key: self._secrets.scrub(value) if isinstance(value, str) else value for key, value in detail.items()}
+        event = alert(type, subject, said, self._clock.now())
+        if event.id in self._told:
+            return
+        self._told[event.id] = True
+        log.warning("%s: %s", type, subject, extra={"event": type, **event.data})
         if self._webhook:
-            event = alert(type, subject, self._secrets.redact(detail), self._clock.now())
             self._alerts.spawn(self._webhook.post(event))
 
     async def flush(self) -> None:
