@@ -1,10 +1,11 @@
-"""The official conformance suite, against Reach in front of `upstream.py`."""
+"""The official conformance suite, against Reach in front of `upstream.py` and `task_tools.py`."""
 
 import asyncio
+import re
 from pathlib import Path
 
 from agentreach.server import App
-from tests.mcp_door.support import UPSTREAM
+from tests.mcp_door.support import MODERN, UPSTREAM
 from tests.support.node import npm_program
 
 
@@ -20,7 +21,9 @@ async def test_the_conformance_suite_passes_but_for_its_baseline(serve, revision
 
     monkeypatch.setattr(App, "__call__", with_key)
     # As reads, its tools can be called alike many times over without being held as repeated writes.
-    _, url = await serve(sources={"fixture": {**UPSTREAM, "prefix": "", "overrides": {"*": {"effect": "read"}}}})
+    fixture = {**UPSTREAM, "prefix": "", "overrides": {"*": {"effect": "read"}}}
+    tasks = {"python": str(Path(__file__).with_name("task_tools.py")), "prefix": ""}
+    _, url = await serve(sources={"fixture": fixture, "tasks": tasks})
     run = await asyncio.create_subprocess_exec(
         *suite, "--url", f"{url}/mcp", cwd=tmp_path, stdout=asyncio.subprocess.PIPE, stderr=asyncio.subprocess.STDOUT
     )
@@ -31,3 +34,7 @@ async def test_the_conformance_suite_passes_but_for_its_baseline(serve, revision
             run.kill()
     print(report.decode())
     assert run.returncode == 0
+    if revision == MODERN:
+        # The suite runs an extension's scenarios without letting them fail the run.
+        failures = dict(re.findall(r"(tasks-[\w-]+): \d+ passed, (\d+) failed", report.decode()))
+        assert list(failures.values()) == ["0"] * 10, failures

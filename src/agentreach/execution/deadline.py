@@ -14,14 +14,14 @@ class Deadlines:
         self._clock = clock
 
     async def __call__(self, call: Call, proceed: Proceed) -> Outcome:
-        deadline = call.deadline = _Deadline(self._clock, call.tool.timeout)
+        deadline = call.deadline = _Deadline(self._clock, call.tool.timeout, call.tool.spec.task is not None)
         try:
             return await proceed(call)
         except asyncio.CancelledError:
-            if not deadline.expired or deadline.task.uncancel():
+            if not (deadline.expired or deadline.stopped) or deadline.task.uncancel():
                 raise
-            call.outage = True
-            raise _truthful(call, _timed_out(call)) from None
+            call.outage = deadline.expired
+            raise _truthful(call, deadline.stopped or _timed_out(call)) from None
         except CallError as error:
             call.outage = error.outage or error.code == "circuit_open"
             raise _truthful(call, error) from None
@@ -30,33 +30,47 @@ class Deadlines:
 
 
 class _Deadline:
-    __slots__ = ("_at", "_clock", "_ended", "_seconds", "_timer", "expired", "task")
+    """Progress starts the time again, unless it is a `total`: then only a pause does not count."""
 
-    def __init__(self, clock: Clock, seconds: float) -> None:
+    __slots__ = ("_at", "_clock", "_ended", "_left", "_seconds", "_timer", "_total", "expired", "stopped", "task")
+
+    def __init__(self, clock: Clock, seconds: float, total: bool) -> None:
+        self.stopped: CallError | None = None
+        self._left: float | None = None
+        self._total = total
         self.expired = self._ended = False
         self.task = cast(asyncio.Task[object], asyncio.current_task())
         self._clock = clock
         self._seconds = seconds
-        self._start()
+        self._start(seconds)
 
     def remaining(self) -> float:
         return self._at - self._clock.now()
 
     def pause(self) -> None:
         self._timer.cancel()
+        if self._left is None:
+            self._left = self.remaining()
 
     def restart(self) -> None:
-        if not (self._ended or self.expired):
+        seconds, self._left = self._left if self._total else self._seconds, None
+        if seconds is not None and not (self._ended or self.expired):
             self._timer.cancel()
-            self._start()
+            self._start(seconds)
+
+    def stop(self, error: CallError) -> None:
+        if not (self._ended or self.expired):
+            self.stopped = error
+            self.end()
+            self.task.cancel()
 
     def end(self) -> None:
         self._ended = True
         self._timer.cancel()
 
-    def _start(self) -> None:
-        self._at = self._clock.now() + self._seconds
-        self._timer: Timer = self._clock.call_later(self._seconds, self._expire)
+    def _start(self, seconds: float) -> None:
+        self._at = self._clock.now() + seconds
+        self._timer: Timer = self._clock.call_later(seconds, self._expire)
 
     def _expire(self) -> None:
         self.expired = True
@@ -64,7 +78,7 @@ class _Deadline:
 
 
 def _timed_out(call: Call) -> CallError:
-    what = "did not answer" if call.sent else "could not be sent"
+    what = f"did not {'finish' if call.tool.spec.task else 'answer'}" if call.sent else "could not be sent"
     return CallError(
         "timeout", f"{call.tool.name} {what} within {call.tool.timeout:g} s. The operator can raise its `timeout`."
     )

@@ -114,4 +114,4 @@ async def _run(function: Function, call: Call, environment: Environment) -> Outc
     def threads() -> _Threads:
         return environment.shared(function, lambda: _Threads(call.tool.spec.concurrency or CONCURRENCY, "reach-tool"))
 
-    return Outcome(data=await function(call.arguments, threads))
+    return Outcome(data=await function(call, threads))

@@ -6,15 +6,15 @@ import re
 from collections.abc import Callable
 from concurrent.futures import Executor
 from contextvars import copy_context
-from decimal import Decimal
 from functools import partial
-from typing import Annotated, Any, get_type_hints
+from types import GenericAlias
+from typing import Annotated, Any, get_args, get_type_hints
 
-import msgspec
 from pydantic import BaseModel, ConfigDict, Field, PydanticUserError, TypeAdapter, ValidationError, create_model
 from pydantic.json_schema import GenerateJsonSchema
-from pydantic_core import to_jsonable_python
 
+from agentreach.adapters.python.work import Work, as_json, gather
+from agentreach.core.call import Call
 from agentreach.core.codec import Json, JsonObject
 from agentreach.core.errors import CallError, ConfigError, Failed
 from agentreach.core.model import mistakes
@@ -24,9 +24,12 @@ class Function:
     def __init__(self, function: Callable[..., Any]) -> None:
         self._function = function
         self._is_async = inspect.iscoroutinefunction(function)
+        self._yields = inspect.isasyncgenfunction(function) or inspect.isgeneratorfunction(function)
         try:
             self._hints = get_type_hints(function, include_extras=True)
-            self._parameters = list(inspect.signature(function).parameters.values())
+            parameters = inspect.signature(function).parameters
+            self._work = next((name for name in parameters if self._hints.get(name) is Work), None)
+            self._parameters = [parameter for name, parameter in parameters.items() if name != self._work]
             self._whole = self._model_parameter()
             self._model = self._hints[self._whole] if self._whole else self._arguments_model()
             self.input: JsonObject = self._model.model_json_schema(schema_generator=_Schemas)
@@ -38,37 +41,42 @@ class Function:
                 schema.setdefault("description", notes[name])
 
     def output(self) -> JsonObject | None:
+        hint = self._hints.get("return", Any)
+        if self._yields:
+            hint = GenericAlias(list, get_args(hint)[:1] or Any)
         try:
-            schema = TypeAdapter(self._hints.get("return", Any)).json_schema(
-                mode="serialization", schema_generator=_Schemas
-            )
+            schema = TypeAdapter(hint).json_schema(mode="serialization", schema_generator=_Schemas)
         except PydanticUserError:
             return None
         return schema or None
 
-    async def __call__(self, arguments: JsonObject, threads: Callable[[], Executor]) -> Json:
-        run = self._bound(arguments)
+    async def __call__(self, call: Call, threads: Callable[[], Executor]) -> Json:
+        run = self._bound(call.arguments)
+        if self._work:
+            run = partial(run, **{self._work: Work(call)})
         try:
+            if self._yields:
+                return await gather(run(), call, threads)
             if self._is_async:
                 result = await run()
             else:
                 result = await asyncio.get_running_loop().run_in_executor(threads(), copy_context().run, run)
                 if inspect.isawaitable(result):
                     result = await result
-            return msgspec.to_builtins(result, builtin_types=(Decimal,), str_keys=True, enc_hook=to_jsonable_python)
+            return as_json(result)
         except CallError:
             raise
         except (Exception, SystemExit) as error:
             raise Failed(f"{type(error).__name__}: {error}") from error
 
-    def _bound(self, arguments: JsonObject) -> Callable[[], Any]:
+    def _bound(self, arguments: JsonObject) -> Callable[..., Any]:
         try:
             values = self._model.model_validate(arguments)
         except ValidationError as error:
             problems = "; ".join(f"{'.'.join(map(str, where))}: {message}" for where, message in mistakes(error))
             raise CallError("invalid_params", f"{problems}. Correct that and call again.") from None
         if self._whole:
-            return partial(self._function, values)
+            return partial(self._function, **{self._whole: values}) if self._work else partial(self._function, values)
         named = dict(zip(self._names, vars(values).values(), strict=True))
         return partial(self._function, **named, **(values.model_extra or {}))
 

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from agentreach.core.codec import JsonObject
-from agentreach.server.mcp.wire import MODERN, Client, Meta, RequestId, read
+from agentreach.server.mcp.wire import MODERN, TASKS, Client, Meta, RequestId, read
 from agentreach.sessions.session import Session
 
 Send = Callable[[JsonObject], None]
@@ -34,7 +34,9 @@ def modern_client(meta: Meta) -> Client | None:
     """None unless the request names the modern revision and its client's capabilities."""
     if meta.version != MODERN or meta.capabilities is None:
         return None
-    return _SILENT if meta.capabilities.elicitation is None else Client(MODERN, meta.capabilities.modes())
+    if meta.capabilities.elicitation is None and not meta.capabilities.extensions:
+        return _SILENT
+    return Client(MODERN, meta.capabilities.modes(), TASKS in (meta.capabilities.extensions or ()))
 
 
 _SILENT = Client(MODERN)

@@ -7,14 +7,24 @@ from starlette.datastructures import Headers
 from agentreach.core import codec
 from agentreach.core.tool import Tool
 from agentreach.server.http import Request
-from agentreach.server.mcp import sdk, tools
+from agentreach.server.mcp import sdk, tasks, tools
 from agentreach.server.mcp.exchange import Exchange
-from agentreach.server.mcp.wire import INVALID_REQUEST, LEGACY, MODERN, CallParams, Message, RpcError, read
+from agentreach.server.mcp.wire import (
+    HEADER_MISMATCH,
+    INVALID_REQUEST,
+    LEGACY,
+    MODERN,
+    CallParams,
+    Message,
+    RpcError,
+    read,
+)
 
 _MODERN = MODERN.encode()
 LEGACY_VERSIONS = {None: LEGACY[1]} | {version.encode(): version for version in LEGACY}
 """By the version header, which clients of 2025-03-26 do not send."""
 _NAMED_BY = {"tools/call": "name", "prompts/get": "name", "resources/read": "uri"}
+_NAMED_BY |= dict.fromkeys(tasks.METHODS, "taskId")
 
 
 @lru_cache(64)
@@ -43,6 +53,12 @@ def plainly_match(request: Request, message: Message) -> bool:
         if headers.get(b"mcp-name") != name.encode():
             return False
     return len(headers) == len(request.scope["headers"])
+
+
+def check_task_named(request: Request, message: Message) -> None:
+    """The SDK does not know the tasks extension."""
+    if message.method in tasks.METHODS and request.header(b"mcp-name") != (message.params or {}).get("taskId"):
+        raise RpcError(HEADER_MISMATCH, "The Mcp-Name header must repeat taskId.", status=400)
 
 
 def mirrors_arguments(tool: Tool) -> bool:

@@ -92,7 +92,9 @@ class McpDoor:
         if version in headers.LEGACY_VERSIONS and meta.version is None:
             id = None if message.method == "initialize" else request.headers.get(b"mcp-session-id")
             return self._legacy_client(id, version)
-        return await sdk.checked_client(message, meta, Headers(scope=request.scope))
+        client = await sdk.checked_client(message, meta, Headers(scope=request.scope))
+        headers.check_task_named(request, message)
+        return client
 
     def _open_session(self, id: bytes | None, version: bytes | None) -> Client:
         if id is None:
@@ -109,7 +111,7 @@ class McpDoor:
         if tool and tool.derived(headers.mirrors_arguments) and exchange.modern:
             await headers.check_mirrored(request, exchange)
         interactive = exchange.client.modes or meta.progress_token is not None or "requestState" in exchange.params
-        if interactive or tool is None or tool.effect != "read":
+        if interactive or meta.traceparent or tool is None or tool.effect != "read" or tool.spec.task:
             return await self._respond(request, exchange, streams)
         # A read that has nothing to say before its result needs no task of its own, and no watch on its caller.
         return Response.json(reply(exchange, tools.result(exchange, await tools.use(exchange, call))))

@@ -6,8 +6,9 @@ from functools import partial
 from importlib.metadata import version
 
 from agentreach.core.codec import JsonObject
+from agentreach.core.traces import continue_trace
 from agentreach.reach import Reach
-from agentreach.server.mcp import catalogue, passthrough, sdk, tools
+from agentreach.server.mcp import catalogue, passthrough, sdk, tasks, tools
 from agentreach.server.mcp.changes import KINDS, Changes
 from agentreach.server.mcp.dialogue import Dialogues, InputRequired
 from agentreach.server.mcp.exchange import Exchange
@@ -16,6 +17,7 @@ from agentreach.server.mcp.wire import (
     INVALID_PARAMS,
     LEGACY,
     MODERN,
+    TASKS,
     CallParams,
     Capabilities,
     Client,
@@ -50,10 +52,13 @@ class Methods:
 
     async def answer(self, exchange: Exchange) -> JsonObject:
         """The reply to a request. Raises nothing but RpcError."""
+        if exchange.meta.traceparent:
+            continue_trace(exchange.meta.traceparent)
         try:
             if exchange.method == "tools/call":
-                start = partial(tools.use, exchange, read(exchange.params, CallParams))
-                return reply(exchange, tools.result(exchange, await self.dialogues.run(exchange, start)))
+                return reply(exchange, await self._call_tool(exchange))
+            if exchange.method in tasks.METHODS:
+                return reply(exchange, await tasks.answer(exchange))
             return reply(exchange, await self._handle(exchange))
         except InputRequired as pause:
             return reply(exchange, pause.result)
@@ -67,6 +72,12 @@ class Methods:
         """Ends the requests that wait for a change or for a person."""
         self.changes.end()
         self.dialogues.end()
+
+    async def _call_tool(self, exchange: Exchange) -> JsonObject:
+        call = read(exchange.params, CallParams)
+        tasks.check_required(exchange, call.name)
+        outcome = await self.dialogues.run(exchange, partial(tools.use, exchange, call))
+        return await tasks.result(exchange, call.name, outcome)
 
     async def _handle(self, exchange: Exchange) -> JsonObject:
         handler = self._handlers.get(exchange.method)
@@ -87,7 +98,8 @@ class Methods:
 
     async def _discover(self, _: Exchange) -> JsonObject:
         meta = {"io.modelcontextprotocol/serverInfo": self._server}
-        return {"supportedVersions": [MODERN], "capabilities": _CAPABILITIES, "_meta": meta}
+        capabilities = _CAPABILITIES | {"extensions": {TASKS: {}}}
+        return {"supportedVersions": [MODERN], "capabilities": capabilities, "_meta": meta}
 
     async def _ping(self, _: Exchange) -> JsonObject:
         return {}

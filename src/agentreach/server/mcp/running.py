@@ -1,10 +1,12 @@
 """A call under way, which may report progress and stop to ask its user something."""
 
 import asyncio
+import math
 from collections import deque
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 
+from agentreach.core import codec
 from agentreach.core.call import Progress
 from agentreach.core.codec import JsonObject
 from agentreach.core.outcome import Outcome
@@ -67,12 +69,25 @@ class Running:
 
     def _report(self, progress: Progress) -> None:
         token, send = self.exchange.meta.progress_token, self.exchange.send
+        if token is None or send is None or self._abandoned:
+            return
         done = (self._done or 0) + 1 if progress.done is None else progress.done
         # MCP's progress only rises, though a retried attempt starts again from nothing.
-        if token is None or send is None or self._abandoned or (self._done is not None and done <= self._done):
-            return
+        if self._done is not None and done <= self._done:
+            if progress.frame is None:
+                return
+            done = math.nextafter(self._done, math.inf)
         self._done = done
-        params = {"progressToken": token, "progress": done, "total": progress.total, "message": progress.message}
+        params: JsonObject = {
+            "progressToken": token,
+            "progress": done,
+            "total": progress.total,
+            "message": progress.message,
+        }
+        if progress.frame is not None:
+            # Most clients show only the message.
+            params["message"] = progress.message or codec.encode(progress.frame).decode()
+            params["_meta"] = {"agentreach/frame": progress.frame}
         send(notification("notifications/progress", {key: value for key, value in params.items() if value is not None}))
 
 

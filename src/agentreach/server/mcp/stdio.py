@@ -31,6 +31,7 @@ from agentreach.server.mcp.wire import (
 from agentreach.sessions.session import Session
 
 _DRAIN_SECONDS = 15
+_BACKLOG = 10_000
 # Well past the limit on requests, since a refusal needs the id, which may come last.
 _LONGEST_LINE = 16 * limits.REQUEST_BYTES
 
@@ -38,9 +39,14 @@ _LONGEST_LINE = 16 * limits.REQUEST_BYTES
 async def serve_stdio(reach: Reach, agent: str | None) -> None:
     """Opens `reach`, serves until the input ends, and closes it."""
     with _private_streams() as (source, sink), ThreadPoolExecutor(1) as writer:
+        room = threading.Semaphore(_BACKLOG)
 
         def send(message: JsonObject) -> None:
-            writer.submit(_write_line, sink, codec.encode(message))
+            """A client that has stopped reading loses notifications, so that they cannot fill our memory."""
+            if "id" in message:
+                writer.submit(_write_line, sink, codec.encode(message))
+            elif room.acquire(blocking=False):
+                writer.submit(_write_line, sink, codec.encode(message)).add_done_callback(lambda _: room.release())
 
         async with reach:
             connection = _Connection(Methods(reach), await reach.session(agent=agent, door="mcp"), send)

@@ -1,6 +1,5 @@
 """Tools and outcomes, in MCP's terms."""
 
-from collections.abc import Awaitable
 from typing import Any
 
 from msgspec import Raw
@@ -13,6 +12,7 @@ from agentreach.server.mcp.wire import CallParams
 from agentreach.sessions.offer import offered
 from agentreach.sessions.session import Session
 
+_RESUMING_SECONDS = 2
 _BLOCK_SINCE = {"audio": "2025-03-26", "resource_link": "2025-06-18"}
 
 
@@ -33,9 +33,9 @@ async def listing(session: Session) -> list[JsonObject]:
     ]
 
 
-def use(exchange: Exchange, call: CallParams, **hooks: Any) -> Awaitable[Outcome]:
+async def use(exchange: Exchange, call: CallParams, **hooks: Any) -> Outcome:
     meta = exchange.meta
-    return exchange.session.use(
+    outcome = await exchange.session.use(
         call.name,
         call.arguments or {},
         intent=meta.intent,
@@ -45,6 +45,11 @@ def use(exchange: Exchange, call: CallParams, **hooks: Any) -> Awaitable[Outcome
         idempotency_key=meta.idempotency_key,
         **hooks,
     )
+    # A client without the tasks extension is asked a task's questions when its model asks after the task.
+    while (task := outcome.task) and task.questions and not exchange.client.tasks and (ask := hooks.get("ask_user")):
+        await exchange.session.answer(task.id, {key: await ask(params) for key, params in task.questions.items()})
+        outcome = await exchange.session.task(task.id, wait=_RESUMING_SECONDS)
+    return outcome
 
 
 def result(exchange: Exchange, outcome: Outcome) -> JsonObject:
@@ -71,6 +76,8 @@ def facts(outcome: Outcome) -> JsonObject:
         meta["agentreach/handle"] = outcome.handle
     if outcome.approval:
         meta["agentreach/approvalId"] = outcome.approval.id
+    if outcome.task:
+        meta["agentreach/taskId"] = outcome.task.id
     if outcome.error:
         meta["agentreach/error"] = outcome.error
     if outcome.warnings:

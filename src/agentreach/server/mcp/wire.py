@@ -7,6 +7,7 @@ import msgspec
 from msgspec import UNSET, Struct, UnsetType, field
 
 from agentreach.core.codec import JsonObject, exact_number
+from agentreach.core.questions import Answer as Answer
 
 T = TypeVar("T")
 RequestId = int | str
@@ -14,6 +15,7 @@ RequestId = int | str
 MODERN = "2026-07-28"
 LEGACY = ("2024-11-05", "2025-03-26", "2025-06-18", "2025-11-25")
 """The revisions that open with `initialize`, oldest first."""
+TASKS = "io.modelcontextprotocol/tasks"
 
 PARSE_ERROR = -32700
 INVALID_REQUEST = -32600
@@ -22,6 +24,7 @@ INVALID_PARAMS = -32602
 INTERNAL_ERROR = -32603
 RESOURCE_NOT_FOUND = -32002
 HEADER_MISMATCH = -32020
+MISSING_CAPABILITY = -32021
 CANCELLED = -32800
 
 
@@ -50,6 +53,7 @@ class Message(Struct):
 
 class Capabilities(Struct):
     elicitation: JsonObject | None = None
+    extensions: JsonObject | None = None
 
     def modes(self) -> tuple[str, ...]:
         """The kinds of question that the client can put to its user. Naming none means forms."""
@@ -68,18 +72,12 @@ class Meta(Struct):
     capabilities: Capabilities | None = field(default=None, name="io.modelcontextprotocol/clientCapabilities")
     client: Implementation | None = field(default=None, name="io.modelcontextprotocol/clientInfo")
     progress_token: RequestId | None = field(default=None, name="progressToken")
+    traceparent: Any = None
     intent: str | None = field(default=None, name="agentreach/intent")
     budget: Annotated[int, msgspec.Meta(ge=1, le=2**31)] | None = field(default=None, name="agentreach/budget")
     save_as: str | None = field(default=None, name="agentreach/saveAs")
     decision_id: str | None = field(default=None, name="agentreach/decisionId")
     idempotency_key: str | None = field(default=None, name="agentreach/idempotencyKey")
-
-
-class Answer(Struct):
-    """The user's answer to a question."""
-
-    action: Literal["accept", "decline", "cancel"]
-    content: JsonObject | None = None
 
 
 class CallParams(Struct):
@@ -91,6 +89,7 @@ class CallParams(Struct):
 class Client:
     version: str
     modes: tuple[str, ...] = ()
+    tasks: bool = False
 
 
 class _Identified(Struct):

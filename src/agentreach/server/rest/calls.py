@@ -4,15 +4,21 @@ from typing import Annotated, Any
 
 from msgspec import Meta, Struct
 
+from agentreach.core.codec import JsonObject
 from agentreach.core.errors import CallError
 from agentreach.core.outcome import Found, Outcome, ToolView
+from agentreach.execution.tasks.wording import so_far
 from agentreach.results.results import Query
+from agentreach.server import events
 from agentreach.server.callers import session_of
 from agentreach.server.http import Request
 from agentreach.server.rest.hosting import decider_of
 from agentreach.server.routes import CALLERS, DECIDERS, Routes
+from agentreach.sessions.following import running_task
 
 routes = Routes()
+
+_LONGEST_WAIT = 30
 
 Positive = Annotated[int, Meta(ge=1, le=2**31)]
 
@@ -36,6 +42,15 @@ class AskBody(FindBody):
     budget: Positive | None = None
 
 
+class TaskQuery(Struct):
+    wait: Annotated[float, Meta(ge=0)] = 0
+    """Seconds to wait for a running task's end or question, of which 30 count."""
+
+
+class AnswersBody(Struct, forbid_unknown_fields=True):
+    answers: dict[str, JsonObject]
+
+
 class ToolQuery(Struct):
     cursor: str | None = None
     limit: Positive = 500
@@ -48,19 +63,24 @@ class ToolPage(Struct):
 
 @routes.add("POST", "/v1/call", CALLERS)
 async def call(request: Request, body: CallBody) -> Outcome:
-    """Call a tool. With an `Idempotency-Key` header, a repeat within 24 hours gets the first call's outcome."""
+    """Call a tool. With an `Idempotency-Key` header, a repeat within 24 hours gets the first call's outcome.
+
+    With `Accept: text/event-stream`, the answer is `progress` events and then one `outcome`.
+    """
     session = await session_of(request, "rest")
     key = request.header(b"idempotency-key")
-    calling = session.call(
-        body.tool,
-        body.arguments,
-        intent=body.intent,
-        budget=body.budget,
-        decision_id=body.decision_id,
-        save_as=body.save_as,
-        idempotency_key=key and key.strip('"'),
-    )
-    return await request.calling(body.tool, calling)
+    options: dict[str, Any] = {
+        "intent": body.intent,
+        "budget": body.budget,
+        "decision_id": body.decision_id,
+        "save_as": body.save_as,
+        "idempotency_key": key and key.strip('"'),
+    }
+    if events.preferred(request):
+        streamed = events.relay(request, session.stream(body.tool, body.arguments, **options))
+        # The route's annotation documents the JSON answer; a stream has answered by itself.
+        return await request.watching(streamed)  # type: ignore[return-value]
+    return await request.calling(body.tool, session.call(body.tool, body.arguments, **options))
 
 
 @routes.add("POST", "/v1/find", CALLERS)
@@ -83,13 +103,28 @@ async def read(request: Request, body: Query) -> Outcome:
 
 
 @routes.add("GET", "/v1/tasks/{id}", CALLERS)
-async def task(request: Request, id: str) -> Outcome:
-    """See what has become of a held call, by its approval id."""
-    session = await session_of(request, "rest")
-    outcome = await session.task(id)
+async def task(request: Request, id: str, query: TaskQuery) -> Outcome:
+    """See what has become of a task, or of a held call by its approval id."""
+    session, wait = await session_of(request, "rest"), min(query.wait, _LONGEST_WAIT)
+    outcome = await session.task(id, wait=wait)
     if outcome.error and outcome.error.code == "not_found" and DECIDERS.admits(request.principal):
-        return await request.reach.approvals.status(id, decider_of(request, deliver=False))
+        held = await request.reach.approvals.status(id, decider_of(request, deliver=False))
+        if running := running_task(held):
+            return so_far(await session.services.tasks.wait(running, None, wait))
+        return outcome if held.error and held.error.code == "not_found" else held
     return outcome
+
+
+@routes.add("POST", "/v1/tasks/{id}/cancel", CALLERS)
+async def cancel_task(request: Request, id: str) -> Outcome:
+    """Stop a task, and get its Outcome."""
+    return await (await session_of(request, "rest")).cancel(id)
+
+
+@routes.add("POST", "/v1/tasks/{id}/answers", CALLERS)
+async def answer_task(request: Request, id: str, body: AnswersBody) -> Outcome:
+    """Give the user's answers to a task's questions, by their keys."""
+    return await (await session_of(request, "rest")).answer(id, body.answers)
 
 
 @routes.add("GET", "/v1/tools", CALLERS)

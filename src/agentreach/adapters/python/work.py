@@ -1,0 +1,90 @@
+"""How a Python tool speaks while it runs: by yielding frames, or through a `Work` parameter."""
+
+import asyncio
+import threading
+from collections.abc import AsyncGenerator, Callable, Generator
+from concurrent.futures import Executor
+from contextlib import aclosing
+from contextvars import copy_context
+from decimal import Decimal
+from typing import Any
+
+import msgspec
+from pydantic_core import to_jsonable_python
+
+from agentreach.core import codec, limits
+from agentreach.core.call import Call
+from agentreach.core.codec import Json, JsonObject
+from agentreach.core.errors import Oversize
+from agentreach.core.outcome import Progress
+
+_END = object()
+
+
+class Work:
+    """Given to a tool's parameter of this type, which the model neither sees nor sets."""
+
+    def __init__(self, call: Call) -> None:
+        self._call = call
+        self._loop = asyncio.get_running_loop()
+        self._thread = threading.current_thread()
+        self._asking = 0
+
+    def progress(
+        self, done: float | None = None, total: float | None = None, message: str | None = None, frame: Any = None
+    ) -> None:
+        """May be called from any thread."""
+        progress = Progress(done, total, message, as_json(frame))
+        if threading.current_thread() is self._thread:
+            self._report(progress)
+        else:
+            self._loop.call_soon_threadsafe(self._report, progress)
+
+    async def ask(self, message: str, **fields: JsonObject) -> JsonObject | None:
+        """Puts a form to the user, with a JSON Schema for each field. None unless they accept it."""
+        call = self._call
+        if call.ask_user is None:
+            call.warnings.append(f"The tool asked the user a question that this client cannot put: {message}")
+            return None
+        form = {"message": message, "requestedSchema": {"type": "object", "properties": fields}}
+        self._asking += 1
+        call.deadline.pause()
+        try:
+            answer = await call.ask_user(call.tool.adapter.environment.secrets.redact(form))
+        finally:
+            self._asking -= 1
+            if not self._asking:
+                call.deadline.restart()
+        return answer.get("content") or {} if answer["action"] == "accept" else None
+
+    def _report(self, progress: Progress) -> None:
+        self._call.progress(progress)
+        if self._asking:
+            self._call.deadline.pause()
+
+
+def as_json(value: Any) -> Json:
+    return msgspec.to_builtins(value, builtin_types=(Decimal,), str_keys=True, enc_hook=to_jsonable_python)
+
+
+async def gather(yielded: AsyncGenerator[Any] | Generator[Any], call: Call, threads: Callable[[], Executor]) -> Json:
+    """Reports each value as a frame, and gives them all as the result. A `Progress` is only reported."""
+    frames, size = [], 0
+    async with aclosing(yielded if isinstance(yielded, AsyncGenerator) else _in_threads(yielded, threads())) as values:
+        async for value in values:
+            if isinstance(value, Progress):
+                call.progress(msgspec.structs.replace(value, frame=as_json(value.frame)))
+            else:
+                frames.append(frame := as_json(value))
+                if (size := size + len(codec.encode(frame)) + 1) > limits.RESULT_BYTES:
+                    raise Oversize(limits.RESULT_BYTES)
+                call.progress(Progress(done=len(frames), frame=frame))
+            # A generator that never waits would keep its readers, and its deadline, from running.
+            await asyncio.sleep(0)
+    return frames
+
+
+async def _in_threads(values: Generator[Any], threads: Executor) -> AsyncGenerator[Any]:
+    loop, context = asyncio.get_running_loop(), copy_context()
+    while (value := await loop.run_in_executor(threads, context.run, next, values, _END)) is not _END:
+        yield value

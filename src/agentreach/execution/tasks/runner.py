@@ -1,0 +1,135 @@
+"""The task stages. A task is an ordinary call that runs on, so everything above these stages sees only its end."""
+
+import asyncio
+import logging
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+
+from agentreach.core import codec
+from agentreach.core.call import Call, Proceed, Statement
+from agentreach.core.errors import CallError, StoreError
+from agentreach.core.outcome import Outcome
+from agentreach.core.tasks import TaskPolicy
+from agentreach.execution.tasks.run import Run
+from agentreach.execution.tasks.wording import so_far
+from agentreach.storage.store import Store
+from agentreach.storage.tasks import TOPIC, Report, State, TaskTable
+
+log = logging.getLogger("agentreach")
+
+_REPORT_SECONDS = 0.1
+"""Between two writes of one task's progress."""
+_GRACE_SECONDS = 3.0
+"""What a write is given to finish when Reach closes."""
+
+
+class Runner:
+    def __init__(self, store: Store, opening_row: Callable[[Call], Statement]) -> None:
+        self._store = store
+        self._table = TaskTable(store)
+        self._opening_row = opening_row
+        self._working: dict[Run, asyncio.Future[Outcome]] = {}
+        self._stored: dict[Call, Run] = {}
+        self._closed = False
+        store.signals.listen(TOPIC, self.read_notes)
+
+    def __call__(self, call: Call, proceed: Proceed) -> Awaitable[Outcome]:
+        policy = call.tool.spec.task
+        return self._supervise(call, proceed, policy) if policy else proceed(call)
+
+    def rejoin(self, call: Call, proceed: Proceed) -> Awaitable[Outcome]:
+        """A stage: the repeat of a write or of a key gets the task that is already running."""
+        repeatable = call.tool.effect == "read" and not call.idempotency_key
+        if not call.tool.spec.task or repeatable or call.decision or not _may_detach(call):
+            return proceed(call)
+        return self._rejoined(call, proceed)
+
+    async def finished(self, call: Call, outcome: Outcome) -> None:
+        """Stores what the whole pipeline made of a call that had become a task."""
+        if run := self._stored.pop(call, None):
+            error = outcome.error
+            state: State = "completed" if not error else "cancelled" if "cancelled" in call.facts else "failed"
+            broken = bool(error and (error.code == "internal" or "mcp_error" in call.facts))
+            await self._table.finish(run.id, state, Report(run.report().progress, {}, outcome, broken))
+
+    async def read_notes(self) -> None:
+        if runs := {run.id: run for run in self._stored.values()}:
+            for id, key, note in await self._table.notes():
+                if id in runs:
+                    runs[id].receive(key, note)
+
+    async def close(self) -> None:
+        """Stops every task. Each then ends as any call does, and its outcome is stored."""
+        self._closed = True
+        if writes := [work for run, work in self._working.items() if run.call.tool.effect != "read"]:
+            await asyncio.wait(writes, timeout=_GRACE_SECONDS)
+        # Work that was spawned a moment ago has no deadline to stop yet.
+        await asyncio.sleep(0)
+        for run in self._working:
+            log.warning("Reach is closing, so %s was stopped (trace %s)", run.call.tool.name, run.call.trace_id)
+            run.call.deadline.stop(CallError("cancelled", f"Reach shut down before {run.call.tool.name} finished."))
+
+    async def _rejoined(self, call: Call, proceed: Proceed) -> Outcome:
+        database = self._store.database
+        for record in await self._table.working(_identity(call)):
+            if record.process == database.process or await database.alive(record.process):
+                call.facts["replay_of"] = record.trace_id
+                call.warnings.append("The same call is still running: this is its task, and nothing ran again.")
+                return so_far(record)
+        return await proceed(call)
+
+    async def _supervise(self, call: Call, proceed: Proceed, policy: TaskPolicy) -> Outcome:
+        if self._closed:
+            raise CallError("tool_offline", "Reach is shutting down, so the task was not started. Call again.")
+        run = Run(call, self._store.clock)
+        if detachable := _may_detach(call):
+            run.take_over()
+        work = self._working[run] = asyncio.ensure_future(proceed(call))
+        work.add_done_callback(lambda _: run.stirred.set())
+        try:
+            if detachable and await run.outlasts(work, policy.wait):
+                # With no store there is no id to give, and the caller waits as for any other call.
+                with suppress(StoreError):
+                    await self._detach(run)
+                    await self._keep_reporting(run, work)
+            return await work
+        finally:
+            del self._working[run]
+            run.hand_back()
+            if work.cancel():
+                await asyncio.wait([work])
+
+    async def _detach(self, run: Run) -> None:
+        call = run.call
+        assert call.answer_early
+        run.detached, call.facts["task"] = True, run.id
+        self._stored[call] = run
+        # A call with something to commit completes its audit row, where a plain read would add another.
+        call.writes.append(self._table.clear_notes(run.id))
+        record = await self._table.create(run.id, _identity(call), call, run.report(), self._opening_row(call))
+        pending = so_far(record)
+        pending.version = call.tool.version
+        call.answer_early(pending)
+
+    async def _keep_reporting(self, run: Run, work: asyncio.Future[Outcome]) -> None:
+        while not work.done():
+            await run.changed()
+            if work.done():
+                return
+            try:
+                await self._table.report(run.id, run.report())
+            except StoreError:
+                run.stirred.set()
+            await asyncio.wait([work], timeout=_REPORT_SECONDS)
+
+
+def _may_detach(call: Call) -> bool:
+    """A command's process ends with its answer, so it could not see a task through."""
+    return call.answer_early is not None and not (call.patient or call.parent or call.door == "cli")
+
+
+def _identity(call: Call) -> str:
+    """The same before and after the journal has added its key to the arguments."""
+    carrier = call.tool.spec.idempotency_key.argument
+    arguments = {name: value for name, value in call.arguments.items() if name != carrier}
+    return codec.digest([call.caller.scope, call.tool.name, arguments, call.idempotency_key])

@@ -1,0 +1,77 @@
+"""Following a task, from any process that shares the store."""
+
+import asyncio
+import math
+from collections.abc import Callable, Mapping
+
+from agentreach.core.background import Background
+from agentreach.core.call import Call, Statement
+from agentreach.core.codec import Json
+from agentreach.core.errors import CallError
+from agentreach.core.outcome import Outcome
+from agentreach.execution.polling import Polling
+from agentreach.execution.tasks.runner import Runner
+from agentreach.execution.tasks.wording import lost
+from agentreach.storage.journal import JournalTable
+from agentreach.storage.store import Store
+from agentreach.storage.tasks import Report, TaskRecord, TaskTable
+
+_RECOVERY_SECONDS = 30.0
+
+
+class Tasks:
+    def __init__(self, store: Store, opening_row: Callable[[Call], Statement]) -> None:
+        self.runner = Runner(store, opening_row)
+        self._store = store
+        self._table = TaskTable(store)
+        self._journal = JournalTable(store)
+        self._upkeep = Background()
+
+    async def get(self, id: str, scope: str | None) -> TaskRecord:
+        """To any caller but its own, a task does not exist. No `scope` is for those who decided on its approval."""
+        record = await self._table.get(id)
+        if record is None or scope not in (None, record.scope):
+            raise CallError("not_found", f"There is no task '{id[:100]}'. One is kept for a day after it ends.")
+        if await self._recover(record):
+            record = await self._table.get(id) or record
+        if scope and record.state != "working" and record.effect != "read":
+            # Its caller has the outcome now, so their next identical write is a new one.
+            await self._journal.collect(record.trace_id, only_if_owed=True)
+        return record
+
+    async def wait(self, id: str, scope: str | None, seconds: float | None, *, asking: bool = True) -> TaskRecord:
+        """`get`, once the task has ended or the time has passed; and if `asking`, once it has a question."""
+        polling, limit = Polling(), math.inf if seconds is None else seconds
+        while True:
+            record = await self.get(id, scope)
+            if record.state != "working" or (asking and record.report.questions) or polling.waited >= limit:
+                return record
+            await polling.wait()
+
+    async def send(self, id: str, notes: Mapping[str, Json]) -> None:
+        await self._table.send(id, notes)
+        await self.runner.read_notes()
+
+    async def open(self) -> None:
+        await self._recover_all()
+        self._upkeep.every(_RECOVERY_SECONDS, self._store.clock, self._recover_all)
+
+    async def close(self) -> None:
+        await self._upkeep.close()
+        await self.runner.close()
+
+    async def _recover_all(self) -> None:
+        if not self._store.database.outage:
+            await asyncio.gather(*map(self._recover, await self._table.working()))
+
+    async def _recover(self, record: TaskRecord) -> bool:
+        """Ends the task if its process has died, and says whether it did."""
+        database = self._store.database
+        if record.state != "working" or record.process == database.process or await database.alive(record.process):
+            return False
+        error = lost(record)
+        outcome = Outcome.refusal(error)
+        outcome.tool, outcome.trace_id = record.tool, record.trace_id
+        report = Report(record.report.progress, {}, outcome, broken=True)
+        await self._table.finish(record.id, "failed", report, self._table.close_audit_row(record, error.code))
+        return True

@@ -1,0 +1,43 @@
+"""A stored task as an Outcome."""
+
+from agentreach.core.errors import CallError
+from agentreach.core.outcome import Outcome, Progress, Task
+from agentreach.storage.tasks import TaskRecord
+
+_LONGEST_QUOTE = 200
+
+
+def so_far(record: TaskRecord) -> Outcome:
+    report = record.report
+    task = Task(record.id, "input_required" if report.questions else record.state, report.progress, report.questions)
+    outcome = report.outcome or Outcome(
+        status="pending", text=_pending(record), tool=record.tool, trace_id=record.trace_id
+    )
+    outcome.task = task
+    return outcome
+
+
+def lost(record: TaskRecord) -> CallError:
+    """The end of a task whose process died."""
+    what = f"Reach stopped while {record.tool} was running."
+    if record.effect == "read":
+        return CallError("cancelled", f"{what} Make the call again.", executed="unknown")
+    return CallError("outcome_unknown", f"{what} It may have taken effect: check first.", executed="unknown")
+
+
+def _pending(record: TaskRecord) -> str:
+    report = record.report
+    lines = [f"{record.tool} is still running. Do not call it again: ask for its result with get_task, id {record.id}"]
+    if progress := progress_text(report.progress):
+        lines.append(f"Progress: {progress}")
+    for question in report.questions.values():
+        lines.append(f"It waits for the user's answer to: {str(question.get('message'))[:_LONGEST_QUOTE]}")
+    return "\n".join(lines)
+
+
+def progress_text(progress: Progress | None) -> str:
+    if progress is None:
+        return ""
+    counts = " of ".join(f"{number:,.10g}" for number in (progress.done, progress.total) if number is not None)
+    parts = counts if progress.done is not None else "", (progress.message or "")[:_LONGEST_QUOTE]
+    return ", ".join(filter(None, parts))

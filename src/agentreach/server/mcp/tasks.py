@@ -1,0 +1,99 @@
+"""The tasks extension (SEP-2663)."""
+
+from msgspec import Struct
+
+from agentreach.core.clock import as_datetime
+from agentreach.core.codec import JsonObject
+from agentreach.core.errors import CallError
+from agentreach.core.outcome import Outcome
+from agentreach.execution.tasks.wording import progress_text, so_far
+from agentreach.server.mcp import sdk, tools
+from agentreach.server.mcp.exchange import Exchange
+from agentreach.server.mcp.wire import INTERNAL_ERROR, INVALID_PARAMS, MISSING_CAPABILITY, TASKS, RpcError, read
+from agentreach.sessions.following import running_task
+from agentreach.storage.tasks import CANCEL, KEPT, TaskRecord
+
+METHODS = ("tasks/get", "tasks/update", "tasks/cancel")
+
+_POLL_MS = 500
+
+
+class _Params(Struct, rename="camel"):
+    task_id: str
+    input_responses: JsonObject = {}
+
+
+def check_required(exchange: Exchange, name: str) -> None:
+    """Refuses, before it runs, a tool that answers only with a task to a client that takes none."""
+    session = exchange.session
+    tool = session.services.registry.named(name)
+    required = tool and tool.spec.task and tool.spec.task.required
+    if tool and required and exchange.modern and session.services.grants.allows(session.caller, tool):
+        _need_extension(exchange)
+
+
+async def result(exchange: Exchange, name: str, outcome: Outcome) -> JsonObject:
+    """The answer to `tools/call`. A model that asks get_task wants to read the status, not to be given a task."""
+    if exchange.client.tasks and name != "get_task" and (id := running_task(outcome)):
+        return {"resultType": "task", **_task(await _record(exchange, id)), "_meta": tools.facts(outcome)}
+    return tools.result(exchange, outcome)
+
+
+async def answer(exchange: Exchange) -> JsonObject:
+    if not exchange.modern:
+        raise sdk.no_method(exchange)
+    _need_extension(exchange)
+    params, session = read(exchange.params, _Params), exchange.session
+    record = await _record(exchange, params.task_id)
+    if exchange.method == "tasks/get":
+        return _detailed(exchange, record)
+    if exchange.method == "tasks/cancel":
+        await session.services.tasks.send(record.id, {CANCEL: True})
+    else:
+        outcome = await session.answer(record.id, params.input_responses)
+        if (error := outcome.error) and not outcome.task:
+            raise RpcError(INVALID_PARAMS, error.message)
+    return {}
+
+
+def _need_extension(exchange: Exchange) -> None:
+    if not exchange.client.tasks:
+        needed = {"requiredCapabilities": {"extensions": {TASKS: {}}}}
+        raise RpcError(MISSING_CAPABILITY, f"This needs the client to declare {TASKS}.", needed, status=400)
+
+
+async def _record(exchange: Exchange, id: str) -> TaskRecord:
+    try:
+        return await exchange.session.services.tasks.get(id, exchange.session.caller.scope)
+    except CallError as error:
+        raise RpcError(INVALID_PARAMS, error.message) from None
+
+
+def _task(record: TaskRecord) -> JsonObject:
+    report, status = record.report, str(record.state)
+    if report.questions:
+        status = "input_required"
+    elif status == "failed" and not report.broken:
+        # In MCP a tool's own error is a result like any other.
+        status = "completed"
+    task = {
+        "taskId": record.id,
+        "status": status,
+        "createdAt": as_datetime(record.created),
+        "lastUpdatedAt": as_datetime(record.changed),
+        "ttlMs": int((record.changed - record.created + KEPT) * 1000),
+        "pollIntervalMs": _POLL_MS,
+    }
+    said = report.outcome.text if report.outcome and status != "completed" else progress_text(report.progress)
+    return task | {"statusMessage": said} if said else task
+
+
+def _detailed(exchange: Exchange, record: TaskRecord) -> JsonObject:
+    task, outcome = _task(record), so_far(record)
+    if task["status"] == "completed":
+        task["result"] = {"resultType": "complete", **tools.result(exchange, outcome)}
+    elif task["status"] == "failed":
+        task["error"] = {"code": INTERNAL_ERROR, "message": outcome.text, "data": tools.facts(outcome)}
+    elif questions := record.report.questions:
+        task["inputRequests"] = {key: {"method": "elicitation/create", "params": one} for key, one in questions.items()}
+    return task | {"_meta": tools.facts(outcome)}

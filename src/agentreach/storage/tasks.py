@@ -1,0 +1,129 @@
+"""Calls that answered `pending` and ran on. One is `working`, then `completed`, `failed` or `cancelled`."""
+
+import asyncio
+from collections.abc import Awaitable, Mapping
+from typing import Literal
+
+import msgspec
+from msgspec import Struct
+
+from agentreach.core.call import Call, Statement
+from agentreach.core.clock import DAY
+from agentreach.core.codec import Json, JsonObject, storable
+from agentreach.core.errors import StoreError
+from agentreach.core.outcome import Outcome, Progress
+from agentreach.core.spec import Effect
+from agentreach.storage.database import Row
+from agentreach.storage.store import Store
+
+TOPIC = "tasks"
+CANCEL = "cancel"
+"""The key of the note that asks a task to stop. Every other note answers the question of its key."""
+KEPT = DAY
+"""From a task's end."""
+
+State = Literal["working", "completed", "failed", "cancelled"]
+
+_WORKING = "state = 'working'"
+_WHILE_WORKING = 1e18
+
+
+class Report(Struct):
+    progress: Progress | None = None
+    questions: dict[str, JsonObject] = {}
+    outcome: Outcome | None = None
+    broken: bool = False
+    """Whether Reach or the protocol failed, as opposed to the tool."""
+
+
+class TaskRecord(Struct):
+    id: str
+    scope: str
+    trace_id: str
+    tool: str
+    effect: Effect
+    process: str
+    state: State
+    created: float
+    changed: float
+    report: Report
+
+
+_COLUMNS = ", ".join(TaskRecord.__struct_fields__)
+
+
+class TaskTable:
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        self._database = store.database
+        store.expires("tasks")
+
+    async def create(self, id: str, identity: str, call: Call, report: Report, *also: Statement) -> TaskRecord:
+        now, tool = self._store.clock.now(), call.tool
+        said = id, call.caller.scope, call.trace_id, tool.name, tool.effect, self._database.process
+        insert = (
+            f"INSERT INTO tasks ({_COLUMNS}, identity, expires) VALUES (?, ?, ?, ?, ?, ?, 'working', ?, ?, ?, ?, ?)"
+        )
+        values = (*said, now, now, self._store.vault.seal(report), identity, _WHILE_WORKING)
+        await self._database.write((insert, values), *also)
+        return TaskRecord(*said, "working", now, now, report)
+
+    async def get(self, id: str) -> TaskRecord | None:
+        """A question that has an answer on its way is left out."""
+        found = await self._where("id = ? AND expires > ?", storable(id), self._store.clock.now())
+        if found and (questions := found[0].report.questions):
+            for (key,) in await self._database.read("SELECT key FROM task_notes WHERE task = ?", id):
+                questions.pop(key, None)
+        return found[0] if found else None
+
+    async def working(self, identity: str | None = None) -> list[TaskRecord]:
+        return await (self._where(f"{_WORKING} AND identity = ?", identity) if identity else self._where(_WORKING))
+
+    def report(self, id: str, report: Report) -> Awaitable[object]:
+        return self._database.write(self._update(id, "working", report, _WHILE_WORKING))
+
+    async def finish(self, id: str, state: State, report: Report, *also: Statement) -> None:
+        """The first ending stands. While the database is down it is kept for it."""
+        expires = self._store.clock.now() + KEPT
+        update = await asyncio.to_thread(self._update, id, state, report, expires)
+        changes = update, self.clear_notes(id), *also
+        try:
+            await self._database.write(*changes)
+        except StoreError:
+            self._store.insist(*changes)
+
+    def close_audit_row(self, record: TaskRecord, code: str) -> Statement:
+        return (
+            "UPDATE audit SET status = 'error', code = ? WHERE trace_id = ? AND status = 'running'",
+            (code, record.trace_id),
+        )
+
+    async def send(self, id: str, notes: Mapping[str, Json]) -> None:
+        """Leaves notes for the process that runs the task. The first under each key stands."""
+        insert = f"INSERT INTO task_notes SELECT id, ?, ? FROM tasks WHERE id = ? AND {_WORKING} ON CONFLICT DO NOTHING"
+        inserts = [(insert, (key, self._store.vault.seal(note), id)) for key, note in notes.items()]
+        await self._database.write(*inserts, self._store.signals.signal(TOPIC))
+
+    async def notes(self) -> list[tuple[str, str, Json]]:
+        """Each task, key and note that is meant for this process."""
+        rows = await self._database.read(
+            "SELECT task, key, note FROM task_notes JOIN tasks ON id = task WHERE process = ?", self._database.process
+        )
+        return [(task, key, self._store.vault.open(note)) for task, key, note in rows]
+
+    def clear_notes(self, id: str) -> Statement:
+        return "DELETE FROM task_notes WHERE task = ?", (id,)
+
+    def _update(self, id: str, state: State, report: Report, expires: float) -> Statement:
+        return (
+            f"UPDATE tasks SET state = ?, report = ?, changed = ?, expires = ? WHERE id = ? AND {_WORKING}",
+            (state, self._store.vault.seal(report), self._store.clock.now(), expires, id),
+        )
+
+    async def _where(self, test: str, *values: object) -> list[TaskRecord]:
+        rows = await self._database.read(f"SELECT {_COLUMNS} FROM tasks WHERE {test}", *values)
+        return await asyncio.to_thread(list, map(self._record, rows)) if rows else []
+
+    def _record(self, row: Row) -> TaskRecord:
+        fields = dict(zip(TaskRecord.__struct_fields__, row, strict=True))
+        return msgspec.convert(fields | {"report": self._store.vault.open(fields["report"])}, TaskRecord)
