@@ -26,9 +26,9 @@ encode = msgspec.json.Encoder(decimal_format="number").encode
 _encode_sorted = msgspec.json.Encoder(decimal_format="number", order="sorted").encode
 
 
-def storable(text: str) -> str:
+def storable(text: object) -> str:
     """With lone surrogates and NULs written as escapes, since JSON or a database would refuse them."""
-    return text.encode(errors="backslashreplace").decode().replace("\0", "\\x00")
+    return str(text).encode(errors="backslashreplace").decode().replace("\0", "\\x00")
 
 
 def digest(value: Json) -> str:

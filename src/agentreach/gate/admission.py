@@ -14,7 +14,7 @@ _LONGEST_KEY = 512
 def admit(call: Call) -> None:
     """Refuses what is not JSON or is past a limit, and leaves the call fit to be recorded either way."""
     given, call.arguments = call.arguments, {}
-    if not call.name.isidentifier():
+    if not (isinstance(call.name, str) and call.name.isidentifier()):
         call.name = storable(call.name)
     call.intent = call.intent and storable(call.intent)
     call.decision_id = call.decision_id and storable(call.decision_id)

@@ -60,7 +60,7 @@ def _operation(route: Route, schema_of: Callable[[Any], JsonObject | None], comp
         operation |= {"description": f"Needs {route.audience.description}.", "security": [{"key": []}]}
     if route.body:
         operation["requestBody"] = {"required": True, **content(route.body)}
-    if route.query:
-        fields = components[route.query.__name__]["properties"]
+    if reference := schema_of(route.query):
+        fields = components[reference["$ref"].rpartition("/")[2]]["properties"]
         operation["parameters"] += [{"name": name, "in": "query", "schema": schema} for name, schema in fields.items()]
     return operation
