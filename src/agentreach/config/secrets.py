@@ -7,8 +7,9 @@ from agentreach.core.secrets import Secrets
 _SHORTEST_KEY = 12
 
 
-def secrets_of(config: Config) -> Secrets:
-    secrets, settings = Secrets(), config.settings
+def secrets_of(config: Config, secrets: Secrets | None = None) -> Secrets:
+    """A reloaded config's are added to the `secrets` there are."""
+    secrets, settings = secrets or Secrets(), config.settings
     own_keys = {*settings.keys().values(), settings.secret_key or ""}
     for key in own_keys:
         if len(key) >= _SHORTEST_KEY:

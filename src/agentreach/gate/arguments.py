@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from agentreach.config.load import Config
+from agentreach.config.settings import Settings
 from agentreach.core import codec, limits, schema
 from agentreach.core.call import Call
 from agentreach.core.clock import Clock
@@ -27,10 +28,16 @@ class _Rules:
 class Arguments:
     def __init__(self, config: Config, clock: Clock, load_file: LoadFile) -> None:
         self._clock = clock
-        self._masks = config.settings.mask
         self._normalizers = Normalizers(config, load_file)
         # One object, since `derived` looks it up on every call.
         self._derive = self._rules
+        self.check(config)
+        self.configure(config.settings)
+
+    def configure(self, settings: Settings) -> None:
+        self._masks = settings.mask
+
+    def check(self, config: Config) -> None:
         for name, tool in config.settings.tools.items():
             for path, normalizer in tool.normalize.items():
                 with config.origin.at("tools", name, "normalize", path):

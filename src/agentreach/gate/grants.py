@@ -1,9 +1,9 @@
 """Grants: nothing is allowed that is not granted."""
 
+from collections import defaultdict
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from fnmatch import fnmatchcase
-from itertools import chain
 
 from agentreach.config.access import AgentSettings, Grant
 from agentreach.config.settings import Settings
@@ -11,6 +11,7 @@ from agentreach.core.call import Call
 from agentreach.core.caller import Caller
 from agentreach.core.codec import JsonObject
 from agentreach.core.errors import CallError
+from agentreach.core.names import LONGEST_NAME, wire_name
 from agentreach.core.properties import without_properties
 from agentreach.core.tool import Catalog, Tool
 from agentreach.gate.conditions import ABSENT, breach, lookup
@@ -27,11 +28,38 @@ class Allowance:
     """Context keys, by the argument that each sets."""
 
 
-@dataclass(slots=True)
 class _View:
-    catalogue: Mapping[str, Tool]
-    tools: dict[str, Tool] = field(default_factory=dict)
-    allowances: dict[str, Allowance] = field(default_factory=dict)
+    """One agent's grants, matched against a tool on first need, so that a new tool costs the others nothing."""
+
+    def __init__(self, grants: list[Grant]) -> None:
+        self.catalogue: Mapping[str, Tool] | None = None
+        self.tools: dict[str, Tool] = {}
+        self._named: dict[str, list[Grant]] = {}
+        for grant in grants:
+            for name in grant.tools:
+                self._named.setdefault(name, []).append(grant)
+                # A source's tool with so long a name is listed under a shortened one.
+                if len(name) > LONGEST_NAME:
+                    self._named.setdefault(wire_name(name, LONGEST_NAME), []).append(grant)
+        broad = [(grant, [name for name in grant.tools if set(name) & set("*?[")]) for grant in grants]
+        self._broad = [(grant, globs) for grant, globs in broad if globs or grant.tags]
+        self._allowances: dict[str, tuple[Tool, Allowance | None]] = {}
+
+    def allowance(self, tool: Tool) -> Allowance | None:
+        known = self._allowances.get(tool.name)
+        if known is None or known[0] is not tool:
+            known = self._allowances[tool.name] = tool, self._match(tool)
+        return known[1]
+
+    def _match(self, tool: Tool) -> Allowance | None:
+        """Grants that name a tool shut out those by glob or tag, so a broad one never loosens a narrow."""
+        matching = self._named.get(tool.name) or [
+            grant
+            for grant, globs in self._broad
+            if any(fnmatchcase(tool.name, glob) for glob in globs) or any(tag in tool.spec.tags for tag in grant.tags)
+        ]
+        bound = {argument: source.context for grant in matching for argument, source in grant.bind.items()}
+        return Allowance(matching, {key: bound[key] for key in bound if _takes(tool, key)}) if matching else None
 
 
 class Grants:
@@ -41,22 +69,23 @@ class Grants:
 
     def configure(self, settings: Settings) -> None:
         self.agents: Mapping[str, AgentSettings] = settings.agents
-        self._grants: dict[str | None, list[Grant]] = {None: [_EVERYTHING]}
+        self._views: dict[str | None, _View] = defaultdict(lambda: _View([]), {None: _View([_EVERYTHING])})
         for name, agent in settings.agents.items():
-            self._grants[name] = [
-                *agent.grants,
-                *(grant for role in agent.roles for grant in settings.roles[role].grants),
-            ]
-        self._views: dict[str | None, _View] = {}
+            shared = (grant for role in agent.roles for grant in settings.roles[role].grants)
+            self._views[name] = _View([*agent.grants, *shared])
 
     def visible(self, caller: Caller) -> Mapping[str, Tool]:
-        return self._view(caller.agent).tools
+        view, catalogue = self._views[caller.agent], self._catalog.tools
+        if view.catalogue is not catalogue:
+            view.catalogue = catalogue
+            view.tools = {name: tool for name, tool in catalogue.items() if view.allowance(tool)}
+        return view.tools
 
     def allows(self, caller: Caller, tool: Tool) -> bool:
-        return tool.name in self._view(caller.agent).allowances
+        return self._views[caller.agent].allowance(tool) is not None
 
     def input_for(self, caller: Caller, tool: Tool) -> JsonObject:
-        schema, allowance = tool.spec.input, self._view(caller.agent).allowances[tool.name]
+        schema, allowance = tool.spec.input, self._views[caller.agent].allowance(tool) or Allowance([], {})
         hidden = {
             name
             for name in schema.get("properties", ())
@@ -67,7 +96,7 @@ class Grants:
 
     def grant(self, call: Call) -> None:
         """The grant stage: finds what applies, and sets the bound arguments."""
-        allowance = self._view(call.caller.agent).allowances.get(call.tool.name)
+        allowance = self._views[call.caller.agent].allowance(call.tool)
         if allowance is None:
             raise CallError("tool_not_found", f"There is no longer a tool named '{call.name}'.")
         if call.reads_only and call.tool.effect != "read":
@@ -75,12 +104,6 @@ class Grants:
         call.grant = allowance
         if allowance.bound:
             _bind(call, allowance.bound)
-
-    def _view(self, agent: str | None) -> _View:
-        view, catalogue = self._views.get(agent), self._catalog.tools
-        if view is None or view.catalogue is not catalogue:
-            view = self._views[agent] = _match(self._grants.get(agent, []), self._catalog)
-        return view
 
 
 def constrain(call: Call) -> None:
@@ -124,29 +147,6 @@ def _bind(call: Call, bound: Mapping[str, str]) -> None:
         if differs:
             call.warnings.append(f"'{name}' is set by the host, so the value given was not used.")
         call.arguments[name] = value
-
-
-def _match(grants: list[Grant], catalog: Catalog) -> _View:
-    """Grants that name a tool shut out those that reach it by glob or tag, so a broad one never loosens a narrow."""
-    view = _View(catalog.tools)
-    named: dict[str, list[Grant]] = {}
-    for grant in grants:
-        for name in grant.tools:
-            named.setdefault(name, []).append(grant)
-    broad = [(grant, [name for name in grant.tools if set(name) & set("*?[")]) for grant in grants]
-    broad = [(grant, globs) for grant, globs in broad if globs or grant.tags]
-    for name, tool in chain(catalog.tools.items(), catalog.passthrough.items()):
-        matching = named.get(name) or [
-            grant
-            for grant, globs in broad
-            if any(fnmatchcase(name, glob) for glob in globs) or any(tag in tool.spec.tags for tag in grant.tags)
-        ]
-        if matching:
-            if not tool.passthrough:
-                view.tools[name] = tool
-            bound = {argument: source.context for grant in matching for argument, source in grant.bind.items()}
-            view.allowances[name] = Allowance(matching, {key: bound[key] for key in bound if _takes(tool, key)})
-    return view
 
 
 def _takes(tool: Tool, argument: str) -> bool:

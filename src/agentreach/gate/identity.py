@@ -89,7 +89,8 @@ class Identity:
 
     async def _replace(self, kind: KeyKind, name: str, grace: float, *new: StoredKey) -> None:
         if self._principal(StoredKey("", kind, name, False, None)) is None:
-            known = [ADMIN, *self._settings.operators] if kind == "operator" else self._settings.agents
+            others = {"operator": [ADMIN, *self._settings.operators], "provider": [*self._settings.providers]}
+            known = others.get(kind, [*self._settings.agents])
             raise CallError("not_found", f"There is no such {kind} as '{name}'. {suggest(name, known)}")
         async with self._changing:
             await self._read()
@@ -131,6 +132,8 @@ class Identity:
 
     def _principal(self, key: StoredKey) -> Principal | None:
         kind = cast(KeyKind, key.kind)
+        if kind == "provider":
+            return Principal(kind, key.name, key_hash=key.hash) if key.name in self._settings.providers else None
         if kind != "operator":
             known = key.name in self._settings.agents
             return Principal(kind, key.name, Caller(key.name), key_hash=key.hash) if known else None
@@ -141,6 +144,8 @@ class Identity:
 
 
 def _holder(where: tuple[str | int, ...]) -> tuple[str, str]:
+    if where[0] == "providers":
+        return "provider", str(where[1])
     if where[0] == "agents":
         return "host" if where[2] == "host_key" else "agent", str(where[1])
     return "operator", str(where[1]) if where[0] == "operators" else ADMIN

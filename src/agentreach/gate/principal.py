@@ -6,7 +6,7 @@ from typing import Literal, Self
 
 from agentreach.core.caller import Caller
 
-KeyKind = Literal["agent", "host", "operator"]
+KeyKind = Literal["agent", "host", "operator", "provider"]
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,6 +1,7 @@
 """Adapters, found by entry point and imported only when a tool uses them."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from functools import cache
 from importlib.metadata import EntryPoint, entry_points
 from typing import Any
@@ -8,7 +9,7 @@ from typing import Any
 from pydantic import ValidationError
 
 from agentreach.config.origin import Misplaced
-from agentreach.core.adapter import Adapter, Environment, Source
+from agentreach.core.adapter import Adapter, AdapterSettings, Environment, Source
 from agentreach.core.errors import ConfigError
 from agentreach.core.model import Model, mistakes, suggest
 
@@ -24,14 +25,26 @@ def adapter_class(kind: str) -> type[Adapter[Any]]:
     return loaded
 
 
-def build_adapter(entry: Model, environment: Environment, *, source: bool) -> Adapter[Any]:
-    """The adapter that a tool's or source's one adapter key asks for."""
-    kind, settings = _adapter_key(entry)
-    try:
+def adapter_settings(entry: Model, environment: Environment, *, source: bool) -> tuple[str, AdapterSettings]:
+    """A tool's or source's one adapter key, and what it holds."""
+    kind, given = _adapter_key(entry)
+    with _under(kind):
         adapter = adapter_class(kind)
         if issubclass(adapter, Source) != source:
             raise ConfigError(f"'{kind}' belongs under `{'tools' if source else 'sources'}`")
-        return adapter(adapter.Settings.model_validate(settings, context={"base": environment.base}), environment)
+        return kind, adapter.Settings.model_validate(given, context={"base": environment.base})
+
+
+def build_adapter(entry: Model, environment: Environment, *, source: bool) -> Adapter[Any]:
+    kind, settings = adapter_settings(entry, environment, source=source)
+    with _under(kind):
+        return adapter_class(kind)(settings, environment)
+
+
+@contextmanager
+def _under(kind: str) -> Iterator[None]:
+    try:
+        yield
     except ValidationError as error:
         where, message = mistakes(error)[0]
         raise Misplaced(message, kind, *where) from None

@@ -1,164 +1,196 @@
-"""The catalogue: declared tools and every source's, under one set of names."""
+"""The living catalogue: the config's tools, the program's, and those registered over the network."""
 
 import asyncio
 from collections.abc import Callable, Iterable, Mapping
-from contextlib import suppress
-from dataclasses import replace
-from typing import Any, NamedTuple, cast
+from typing import Any
 
 from agentreach.config.load import Config
-from agentreach.core import limits
 from agentreach.core.adapter import Adapter, Environment, Source
 from agentreach.core.background import Background
-from agentreach.core.errors import ConfigError
+from agentreach.core.clock import Clock
+from agentreach.core.lifecycle import Rollout
 from agentreach.core.spec import ToolSpec
-from agentreach.core.tool import Tool
-from agentreach.registry.build import build_tool
-from agentreach.registry.names import wire_name
-from agentreach.registry.plugins import build_adapter
+from agentreach.core.tool import Home, Tool
+from agentreach.registry.catalogue import Catalogue
+from agentreach.registry.choice import Choice
+from agentreach.registry.composites import settle_effects
+from agentreach.registry.feeds import Feeds
+from agentreach.registry.health import Health, Prober
+from agentreach.registry.history import History
+from agentreach.registry.retirement import Retirement
 from agentreach.registry.sources import SourceFeed
+from agentreach.registry.stored import Stored
 from agentreach.registry.versions import Versions
+from agentreach.registry.workshop import Workshop
 from agentreach.storage.store import Store
 
-FIRST_LISTING_WAIT = 10.0
+# Looking for probes reads the whole catalogue, so a run of changes shares one look.
+_PROBE_DELAY = 0.2
 
 
-class _Snapshot(NamedTuple):
-    tools: dict[str, Tool]
-    passthrough: dict[str, Tool]
-    by_any_name: dict[str, Tool]
-
-
-class Registry:
-    def __init__(self, config: Config, environment: Environment, store: Store) -> None:
-        self._environment = environment
-        self._origin = config.origin
-        self._name_limit = config.settings.name_limit
-        self._versions = Versions(store)
+class Registry(Catalogue):
+    def __init__(self, config: Config, environment: Environment, store: Store, prober: Prober) -> None:
+        super().__init__(config.settings.name_limit)
+        self.workshop = Workshop(config, environment)
+        self.versions = Versions(store, config.written)
+        self.retirement = Retirement()
+        self.history = History(self.versions, self.retirement, self._build_like)
+        self.health = Health(store.clock, prober, self.alert)
+        self.feeding = Feeds(self, store, self.versions, self.retirement, config.settings.name_limit)
+        self.stored = Stored(self, store)
+        self.rollouts: dict[str, tuple[int | None, Rollout | None]] = {}
+        """What operators have set in place of a tool's own `rollout`: for one version, or for any."""
+        self.choice = Choice(store, self.versions, self.history, self.rollouts)
+        self.changing = asyncio.Lock()
+        self.config_problems: list[str] = []
         self._background = Background()
-        self._subscribers: list[Callable[[], None]] = []
-        self._declared: dict[str, Tool] = {}
-        self._retired: list[Adapter[Any]] = []
-        self._feeds: list[SourceFeed] = []
-        self._snapshot: _Snapshot | None = None
-        self._clashes: list[str] = []
-        self._first_listing: asyncio.Task[None] | None = None
-
-        for name, entry in config.settings.tools.items():
-            with config.origin.at("tools", name):
-                given = {key: value for key, value in entry if key in entry.model_fields_set}
-                self.add([self.build(ToolSpec.model_validate({**given, "name": name}))])
-        for name, source in config.settings.sources.items():
-            with config.origin.at("sources", name):
-                adapter = cast(Source[Any], build_adapter(source, environment, source=True))
-            self._feeds.append(SourceFeed(name, source, adapter, self._name_limit, self._changed))
-
-    @property
-    def tools(self) -> Mapping[str, Tool]:
-        return (self._snapshot or self._merge()).tools
-
-    @property
-    def passthrough(self) -> Mapping[str, Tool]:
-        return self._merge().passthrough
-
-    def named(self, name: str) -> Tool | None:
-        return (self._snapshot or self._merge()).by_any_name.get(name)
+        self._unprobed = asyncio.Event()
+        self.subscribe(self._unprobed.set)
+        self.require_room(list(self.workshop.tools))
+        self.put("config", self.workshop.tools)
+        self.feeds.update((feed.name, feed) for feed in self._new_feeds(self.workshop))
 
     def online(self, tool: Tool) -> bool:
-        return True
-
-    def subscribe(self, changed: Callable[[], None]) -> None:
-        self._subscribers.append(changed)
+        return self.health.fault(tool) is None
 
     @property
     def problems(self) -> list[str]:
-        """What keeps sources or their tools out of the catalogue."""
-        self._merge()
-        waiting = [f"source {feed.name}: has not answered yet" for feed in self._feeds if not feed.tried.is_set()]
-        return [*waiting, *(problem for feed in self._feeds for problem in feed.problems), *self._clashes]
+        """What keeps the config, sources or tools from serving as they are written."""
+        feeds = self.feeds.values()
+        return [
+            *self.config_problems,
+            *(f"source {feed.name}: has not answered yet" for feed in feeds if not feed.tried.is_set()),
+            *(problem for feed in feeds for problem in feed.problems),
+            *self.stored.problems.values(),
+            *self.clashes,
+            *(
+                f"tool {tool.name}: is rolled back to version {other.version}, until its definition is edited"
+                for tool, other in self.stand_ins.items()
+                if tool.home == "config"
+            ),
+        ]
 
     @property
     def sources(self) -> Mapping[str, Source[Any]]:
-        return {feed.name: feed.adapter for feed in self._feeds}
+        return {name: feed.adapter for name, feed in self.feeds.items()}
 
     def build(self, spec: ToolSpec, adapter: Adapter[Any] | None = None) -> Tool:
-        return build_tool(spec, adapter or build_adapter(spec, self._environment, source=False), self._name_limit)
+        return self.workshop.tool(spec, "program", adapter=adapter)
 
     def add(self, tools: Iterable[Tool]) -> None:
-        """Adds all the tools or none. Each replaces any of its name."""
+        """Adds all of the program's tools or none. Each replaces any of its name."""
         added = {tool.name: tool for tool in tools}
-        if len(self._declared) + sum(name not in self._declared for name in added) > limits.TOOLS:
-            raise ConfigError(f"Reach holds at most {limits.TOOLS:,} tools.")
-        # A call may still be using a replaced tool's adapter, so that is closed with the rest.
-        self._retired += [self._declared[name].adapter for name in added if name in self._declared]
-        self._declared |= added
-        self._changed()
+        self.require_room(list(added))
+        self.put("program", added)
 
-    async def number(self, *tools: Tool) -> None:
-        """Gives every new definition its version."""
-        await self._versions.number({*tools, *self.tools.values()})
+    async def register(self, tools: list[Tool]) -> None:
+        """`add`, with the new versions on record."""
+        await self.versions.number(filter(None, (self.declared(tool.name) for tool in tools)))
+        self.add(tools)
+        await self.versions.number(tools)
+
+    def put(self, home: Home, tools: Mapping[str, Tool | None]) -> None:
+        """None removes a tool."""
+        declared = self.homes[home]
+        for name, tool in tools.items():
+            if (old := declared.get(name)) and old is not tool:
+                self.history.replaced(declared.pop(name))
+                self.stand_ins.pop(old, None)
+            if tool:
+                self.retirement.track(tool.adapter)
+                declared[name] = tool
+        self.changed()
+
+    async def settle(self) -> None:
+        """Puts an earlier version in the place of each tool that has been withdrawn."""
+        withdrawn, stand_ins = self.versions.withdrawn, {}
+        for tool in filter(None, map(self.declared, {name for name, _ in withdrawn})):
+            await self.versions.number([tool])
+            if (tool.name, tool.version) in withdrawn and (earlier := await self.history.before(tool)):
+                stand_ins[tool] = earlier
+        self.stand_ins = stand_ins
+        self.changed()
+
+    async def configure(self, config: Config, commit: Callable[[], None]) -> None:
+        """Follows a changed config, or raises ConfigError and changes nothing. `commit` runs with the switch."""
+        async with self.changing:
+            earlier = self.workshop
+            workshop = await asyncio.to_thread(Workshop, config, earlier.environment, earlier)
+            self.require_room(list(workshop.tools))
+            feeds = self._new_feeds(workshop)
+            await self._list_local(feeds, config)
+
+            commit()
+            self.workshop, self.versions.written = workshop, config.written
+            if not all(workshop.lends_alike(earlier, tool.spec) for tool in self.history.made()):
+                self.history.forget()
+            self.put("config", {**dict.fromkeys(earlier.tools), **workshop.tools})
+            for name in earlier.sources.keys() - workshop.sources.keys():
+                self.feeding.stop(name)
+            for feed in feeds:
+                self.feeding.start(feed)
+            for name, entry in config.settings.sources.items():
+                if self.feeds[name].entry != entry:
+                    self.feeds[name].entry = entry
+                    await self.feeds[name].reconsider()
+            await self.stored.reconfigure(earlier)
+            await self.settle()
+        await self.versions.number(workshop.tools.values())
 
     async def open(self) -> None:
-        for feed in self._feeds:
-            if feed.adapter.local:
-                with self._origin.at("sources", feed.name):
-                    await feed.refresh()
-            self._background.spawn(feed.follow())
-        self._first_listing = self._background.spawn(self._wait_for_sources())
+        feeds = list(self.feeds.values())
+        await self._list_local(feeds, self.workshop.config)
+        for feed in feeds:
+            self.feeding.start(feed)
+        await self.stored.sync()
+        self.choice.open()
+        self.health.open()
+        self._background.spawn(self.versions.number(self.workshop.tools.values()))
+        self._background.spawn(self._keep_probing())
 
     @property
     def starting(self) -> bool:
         """Whether a source may still be about to join."""
-        return self._first_listing is not None and not self._first_listing.done()
+        return bool(self.feeding.joining)
 
     async def listed(self, name: str | None = None) -> None:
-        """Waits for sources that are still starting, until 10 s after opening at most, or until `name` is there."""
-        while self._first_listing and self.starting and not (name and self.named(name)):
-            await asyncio.wait([self._first_listing], timeout=0.02 if name else None)
+        """Waits for sources that are still starting, for their first 10 s at most, or until `name` is there."""
+        while self.feeding.joining and not (name and self.named(name)):
+            await asyncio.wait(self.feeding.joining, timeout=0.02 if name else None)
 
     async def ready(self) -> None:
         """Waits until every source has listed its tools or failed to."""
-        for feed in self._feeds:
+        for feed in list(self.feeds.values()):
             await feed.tried.wait()
 
     async def close(self) -> None:
-        await self._background.close()
-        adapters = [*self._retired, *(tool.adapter for tool in self._declared.values()), *self.sources.values()]
-        await asyncio.gather(*(adapter.close() for adapter in set(adapters)), return_exceptions=True)
+        for part in (self._background, self.choice, self.health, self.feeding, self.retirement):
+            await part.close()
 
-    async def _wait_for_sources(self) -> None:
-        with suppress(TimeoutError):
-            async with asyncio.timeout(FIRST_LISTING_WAIT):
-                await self.ready()
+    def _new_feeds(self, workshop: Workshop) -> list[SourceFeed]:
+        entries, running = workshop.config.settings.sources, self.sources
+        return [
+            self.feeding.make(name, "config", entries[name], adapter)
+            for name, adapter in workshop.sources.items()
+            if running.get(name) is not adapter
+        ]
 
-    def _changed(self) -> None:
-        self._snapshot = None
-        for changed in self._subscribers:
-            changed()
+    @staticmethod
+    async def _list_local(feeds: list[SourceFeed], config: Config) -> None:
+        for feed in feeds:
+            if feed.adapter.local:
+                with config.origin.at("sources", feed.name):
+                    await feed.refresh()
 
-    def _merge(self) -> _Snapshot:
-        """Where names clash, a declared tool keeps its own, then the source that is earlier in the config."""
-        if self._snapshot:
-            return self._snapshot
-        tools, self._clashes = dict(self._declared), []
-        for feed in self._feeds:
-            for tool in feed.tools:
-                if tool.name in tools:
-                    tool = tool.derived(self._under_source_name)
-                    self._clashes.append(f"source {feed.name}: a name is taken, so its tool is {tool.name}")
-                if len(tools) >= limits.TOOLS:
-                    self._clashes.append(f"source {feed.name}: some tools are past the limit of {limits.TOOLS:,}")
-                    break
-                tools.setdefault(tool.name, tool)
-        enabled = {name: tool for name, tool in tools.items() if tool.spec.enabled}
-        self._snapshot = _Snapshot(
-            tools={name: tool for name, tool in enabled.items() if not tool.passthrough},
-            passthrough={name: tool for name, tool in enabled.items() if tool.passthrough},
-            by_any_name={tool.wire_name: tool for tool in enabled.values()} | enabled,
-        )
-        return self._snapshot
+    def _build_like(self, current: Tool, spec: ToolSpec) -> Tool:
+        provided = self.health.provided.get(current.name)
+        tool = self.workshop.tool(spec, current.home, provider=provided.provider if provided else None)
+        if tool.adapter.calls:
+            settle_effects({**self.tools, tool.name: tool})
+        return tool
 
-    def _under_source_name(self, tool: Tool) -> Tool:
-        name = f"{tool.source}_{tool.name}"
-        spec = tool.spec.model_copy(update={"name": name})
-        return replace(tool, name=name, wire_name=wire_name(name, self._name_limit), spec=spec, version=0, _derived={})
+    async def _keep_probing(self) -> None:
+        while await self._unprobed.wait():
+            self._unprobed.clear()
+            self.health.watch(self.tools.values())
+            await Clock().sleep(_PROBE_DELAY)

@@ -12,9 +12,12 @@ from agentreach.config.settings import SourceEntry
 from agentreach.core.adapter import Listing, Offer, Source
 from agentreach.core.errors import ConfigError
 from agentreach.core.model import suggest
+from agentreach.core.names import LONGEST_NAME, wire_name
 from agentreach.core.spec import ToolSpec
-from agentreach.core.tool import Tool
+from agentreach.core.tool import Home, Tool
 from agentreach.registry.build import build_tool
+from agentreach.registry.review import digest_of, reviewed
+from agentreach.storage.upstream import UpstreamTable
 
 log = logging.getLogger("agentreach")
 
@@ -26,25 +29,33 @@ _LISTING_TIMEOUT = 120.0
 
 class SourceFeed:
     def __init__(
-        self, name: str, entry: SourceEntry, adapter: Source[Any], name_limit: int, listed: Callable[[], None]
+        self, name: str, home: Home, entry: SourceEntry, adapter: Source[Any], name_limit: int, table: UpstreamTable
     ) -> None:
         self.name = name
+        self.home = home
+        self.entry = entry
         self.adapter = adapter
         self.tools: list[Tool] = []
+        self.held: dict[str, str] = {}
+        """For each tool whose upstream definition is not the accepted one, that definition's digest."""
+        self.failure: str | None = None
         self.problems: list[str] = []
         self.tried = asyncio.Event()
         """Set once the first listing has ended, well or badly."""
-        self._entry = entry
+        self.listed: Callable[[], None] = lambda: None
         self._name_limit = name_limit
-        self._listed = listed
+        self._table = table
+        self._listing: Listing | None = None
+        self._accepting = asyncio.Lock()
         self._stale = asyncio.Event()
         adapter.name, adapter.changed = name, self._stale.set
 
     async def refresh(self) -> None:
         self._stale.clear()
         async with asyncio.timeout(_LISTING_TIMEOUT):
-            listing = await self.adapter.tools()
-        self._accept(listing)
+            self._listing = await self.adapter.tools()
+        self.failure = None
+        await self.reconsider(fresh=True)
         self.tried.set()
 
     async def follow(self) -> None:
@@ -57,17 +68,27 @@ class SourceFeed:
                 await self.refresh()
                 wait, failing = _FIRST_WAIT, False
             except Exception as error:
-                self._report([f"cannot be listed: {str(error) or type(error).__name__}"])
+                self.failure = f"cannot be listed: {str(error) or type(error).__name__}"
+                self._report(self.failure)
                 self.tried.set()
+                self.listed()
                 await self.adapter.environment.clock.sleep(wait)
                 wait, failing = min(wait * 2, _LONGEST_WAIT), True
 
-    def _accept(self, listing: Listing) -> None:
+    async def reconsider(self, *, fresh: bool = False) -> None:
+        """Makes the tools again from the last listing, as after a review or a change of overrides."""
+        async with self._accepting:
+            if listing := self._listing:
+                trusted = self.entry.follow_changes or self.adapter.local or self.adapter.from_file
+                held = {} if trusted else await reviewed(self._table, self.name, listing.offers, fresh=fresh)
+                self._accept(listing, held)
+
+    def _accept(self, listing: Listing, held: dict[str, Offer]) -> None:
         known = {tool.name: tool for tool in self.tools}
         problems, tools = [*listing.problems], []
-        for offer in listing.offers:
+        for offer in (held.get(offer.name, offer) for offer in listing.offers):
             try:
-                tool = build_tool(self._spec(offer), self.adapter, self._name_limit, source=self.name, offer=offer)
+                tool = build_tool(self._spec(offer), self.adapter, self._name_limit, "source", (self.name, offer))
             except (ConfigError, ValidationError) as error:
                 problems.append(f"{offer.name} is left out: {error}")
                 continue
@@ -75,30 +96,35 @@ class SourceFeed:
             same = old and (old.spec, old.effect, old.target) == (tool.spec, tool.effect, tool.target)
             tools.append(old if old and same else tool)
         names = [offer.name for offer in listing.offers]
-        for pattern in self._entry.overrides:
+        for pattern in self.entry.overrides:
             if pattern != "*" and not any(self._matches(name, pattern) for name in names):
                 problems.append(f"the override '{pattern}' matches no tool. {suggest(pattern, names)}")
         self.tools = tools
-        self._report(problems)
-        self._listed()
+        self.held = {self._name_of(offer.name): digest_of(offer) for offer in listing.offers if offer.name in held}
+        self._report(*problems, *(f"{name} has changed upstream. See `reach changes`." for name in held))
+        self.listed()
 
     def _spec(self, offer: Offer) -> ToolSpec:
         settings = dict(offer.settings)
-        overrides = self._entry.overrides
+        overrides = self.entry.overrides
         for pattern in sorted(overrides, key=lambda pattern: (pattern != "*", "*" not in pattern)):
             if self._matches(offer.name, pattern):
                 settings |= {key: getattr(overrides[pattern], key) for key in overrides[pattern].model_fields_set}
-        return ToolSpec.model_validate({**settings, "name": self._prefixed(offer.name)})
+        return ToolSpec.model_validate({**settings, "name": self._name_of(offer.name)})
+
+    def _name_of(self, offered: str) -> str:
+        name = self._prefixed(offered)
+        return name if len(name) <= LONGEST_NAME else wire_name(name, LONGEST_NAME)
 
     def _prefixed(self, name: str) -> str:
-        prefix = self.name if self._entry.prefix is None else self._entry.prefix.rstrip("_")
+        prefix = self.name if self.entry.prefix is None else self.entry.prefix.rstrip("_")
         return f"{prefix}_{name}" if prefix else name
 
     def _matches(self, name: str, pattern: str) -> bool:
-        return fnmatchcase(name, pattern) or self._prefixed(name) == pattern
+        return fnmatchcase(name, pattern) or pattern in (self._prefixed(name), self._name_of(name))
 
-    def _report(self, problems: list[str]) -> None:
-        problems = [f"source {self.name}: {self.adapter.environment.secrets.scrub(problem)}" for problem in problems]
+    def _report(self, *found: str) -> None:
+        problems = [f"source {self.name}: {self.adapter.environment.secrets.scrub(problem)}" for problem in found]
         for problem in problems:
             if problem not in self.problems:
                 log.warning(problem)

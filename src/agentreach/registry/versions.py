@@ -2,37 +2,73 @@
 
 import asyncio
 from collections.abc import Iterable, Mapping
+from decimal import Decimal
+
+import msgspec
 
 from agentreach.core import codec
 from agentreach.core.call import Statement
+from agentreach.core.codec import JsonObject
 from agentreach.core.tool import Tool
 from agentreach.storage.store import Store
-from agentreach.storage.versions import VersionTable
+from agentreach.storage.versions import Version, VersionTable
+
+# A call that needs its tool's number waits for one batch at most.
+_BATCH = 250
+
+
+def definition_of(tool: Tool) -> JsonObject:
+    """What a version keeps. How far it is rolled out is no part of it."""
+    given = tool.spec.model_dump(exclude_unset=True, by_alias=True, exclude={"rollout"}, warnings=False)
+    plain: JsonObject = msgspec.to_builtins(given, builtin_types=(Decimal,), enc_hook=str, str_keys=True)
+    # A plan's effect follows its steps', so it is no part of the plan.
+    return plain if tool.adapter.calls else {**plain, "effect": tool.effect}
 
 
 class Versions:
-    def __init__(self, store: Store) -> None:
-        self._table = VersionTable(store)
+    def __init__(self, store: Store, written: float | None) -> None:
+        self.table = VersionTable(store)
+        self.written = written
+        """When this process's config file was last changed."""
+        self.withdrawn: set[tuple[str, int]] = set()
+        self._clock = store.clock
         self._numbering = asyncio.Lock()
 
-    async def number(self, tools: Iterable[Tool]) -> None:
-        async with self._numbering:
-            waiting = [tool for tool in tools if not tool.version]
-            while waiting:
-                proposals = await asyncio.to_thread(self._propose, waiting, await self._table.latest())
-                won = await self._table.add([statement for _, _, statement in proposals])
-                for (tool, version, _), accepted in zip(proposals, won, strict=True):
-                    tool.version = version if accepted else 0
-                waiting = [tool for tool in waiting if not tool.version]
+    async def number(self, tools: Iterable[Tool], author: str | None = None) -> None:
+        waiting = [tool for tool in tools if not tool.version]
+        for start in range(0, len(waiting), _BATCH):
+            async with self._numbering:
+                await self._number(waiting[start : start + _BATCH], author)
 
-    def _propose(self, tools: list[Tool], latest: Mapping[str, tuple[int, str]]) -> list[tuple[Tool, int, Statement]]:
+    async def _number(self, tools: list[Tool], author: str | None) -> None:
+        while tools := [tool for tool in tools if not tool.version]:
+            known = await self.table.of([tool.name for tool in tools])
+            proposals = await asyncio.to_thread(self._propose, tools, known, author)
+            won = await self.table.add([statement for _, _, statement in proposals])
+            for (tool, number, _), accepted in zip(proposals, won, strict=True):
+                tool.version = number if accepted else 0
+
+    def _propose(
+        self, tools: list[Tool], known: Mapping[str, list[Version]], author: str | None
+    ) -> list[tuple[Tool, int, Statement]]:
         proposals = []
         for tool in tools:
-            definition = {**tool.spec.model_dump(mode="json", exclude_unset=True, by_alias=True), "effect": tool.effect}
+            definition, versions = definition_of(tool), known[tool.name]
             digest = codec.digest(definition)
-            version, stored = latest.get(tool.name, (0, None))
-            if digest == stored:
-                tool.version = version
-            else:
-                proposals.append((tool, version + 1, self._table.propose(tool.name, version + 1, digest, definition)))
+            tool.version = self._existing(tool, digest, versions)
+            if not tool.version:
+                number, written = versions[0].number + 1 if versions else 1, tool.home == "config" and self.written
+                version = Version(number, digest, tool.home, author, written or None, self._clock.now())
+                proposals.append((tool, number, self.table.propose(tool.name, version, definition)))
         return proposals
+
+    def _existing(self, tool: Tool, digest: str, versions: list[Version]) -> int:
+        """The number that this definition has already, or 0 if it is a change."""
+        same = next((each for each in versions if (each.digest, each.home) == (digest, tool.home)), None)
+        if same is None:
+            return 0
+        if tool.home != "config":
+            return same.number if same is versions[0] and (tool.name, same.number) not in self.withdrawn else 0
+        # A file that is no newer than the latest version's is a replica that lags, and not a change back.
+        lags = self.written is not None and self.written <= (versions[0].written or 0)
+        return same.number if same is versions[0] or lags else 0

@@ -39,12 +39,15 @@ class _Maskers(NamedTuple):
 
 class Redaction:
     def __init__(self, settings: Settings, secrets: Secrets, catalog: Catalog) -> None:
-        self._masks = settings.mask
         self._secrets = secrets
         self._catalog = catalog
+        self.configure(settings)
+        hide_in_logs(secrets)
+
+    def configure(self, settings: Settings) -> None:
+        self._masks = settings.mask
         self._made: LRUCache[tuple[Tool, ...], _Maskers] = LRUCache(1024)
         self._everywhere = self._maskers_of(()) if settings.mask else None
-        hide_in_logs(secrets)
 
     async def __call__(self, call: Call, proceed: Proceed) -> Outcome:
         maskers = self._maskers(call)

@@ -77,7 +77,10 @@ def authenticator(environment: Environment, name: str, url: str | None) -> Authe
     known = environment.credentials
     if name not in known:
         raise Misplaced(f"no credential is named '{name}'. {suggest(name, known)}", "credential")
-    found = environment.shared((Authenticator, name), lambda: Authenticator(name, known[name], environment))
+    # By identity, so that a credential that a reload has changed gets a new one.
+    found = environment.shared(
+        (Authenticator, name, id(known[name])), lambda: Authenticator(name, known[name], environment)
+    )
     if url and not found.allows(url):
         hosts = ", ".join(found.settings.hosts)
         raise Misplaced(f"the credential '{name}' goes only to {hosts}. Add this host to its `hosts`.", "credential")

@@ -12,10 +12,11 @@ from agentreach.adapters.credentials.request import Request
 from agentreach.adapters.credentials.tls import Tls
 from agentreach.adapters.http.frames import Stream
 from agentreach.adapters.http.reply import Reply
-from agentreach.adapters.http.urls import is_loopback, origin_of
+from agentreach.adapters.http.urls import origin_of
 from agentreach.core import limits
 from agentreach.core.adapter import Environment
 from agentreach.core.errors import CallError, Interrupted, Oversize, Unreachable
+from agentreach.core.loopback import is_loopback
 from agentreach.core.secrets import Secrets
 
 # Under a read's timeout, so that a host that never accepts is known not to have been reached.

@@ -69,6 +69,8 @@ class Link:
             at_home = at_home and origin_of(request.url) == self.origin
             if at_home:
                 reply = await self._authenticated(request, call, stream)
+            elif self._environment.confined:
+                raise Declined(f"{self.origin} redirected elsewhere, and what is registered by API may not follow.")
             else:
                 reply = await client_for(self._environment, request.url).send(request, _timeout(call), stream)
             if reply.status not in REDIRECTS:

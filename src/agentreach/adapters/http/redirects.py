@@ -4,8 +4,9 @@ from pyreqwest.http import Url
 
 from agentreach.adapters.credentials.request import Request
 from agentreach.adapters.http.reply import Reply
-from agentreach.adapters.http.urls import address_of, is_loopback, origin_of
+from agentreach.adapters.http.urls import origin_of
 from agentreach.core.errors import CallError, ConfigError, Declined
+from agentreach.core.loopback import address_of, is_loopback
 from agentreach.core.secrets import Secrets
 
 REDIRECTS = frozenset({301, 302, 303, 307, 308})

@@ -2,7 +2,6 @@
 
 import re
 from contextlib import suppress
-from ipaddress import IPv4Address, IPv6Address, ip_address
 from urllib.parse import quote
 
 from pyreqwest.http import Url
@@ -21,21 +20,6 @@ def origin_of(url: str) -> str:
         if (parsed := Url(url)).scheme in ("http", "https"):
             return parsed.origin_ascii
     raise ConfigError("expected a URL that starts with http:// or https:// and has a valid host and port")
-
-
-def address_of(url: str) -> IPv4Address | IPv6Address | None:
-    """None where the host is a name that only DNS can place."""
-    host = (Url(url).host_str or "").strip("[]").rstrip(".")
-    try:
-        address = ip_address("127.0.0.1" if host.rpartition(".")[2] == "localhost" else host)
-    except ValueError:
-        return None
-    return getattr(address, "ipv4_mapped", None) or address
-
-
-def is_loopback(url: str) -> bool:
-    address = address_of(url)
-    return address is not None and (address.is_loopback or address.is_unspecified)
 
 
 def as_text(value: Json) -> str:

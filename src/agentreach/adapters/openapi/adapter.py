@@ -37,6 +37,8 @@ class OpenApiAdapter(Source[OpenApiSettings]):
         self._url = settings.spec
         if settings.remote:
             self._origins.add(origin_of(settings.spec))
+        elif settings.text is not None:
+            self._url = "pasted:"
         else:
             self._url = (environment.base / Path(settings.spec).expanduser()).resolve().as_uri()
 
@@ -56,7 +58,9 @@ class OpenApiAdapter(Source[OpenApiSettings]):
 
     async def _fetch(self, url: str) -> bytes:
         settings = self.settings
-        if url.startswith("file:") and not settings.remote:
+        if settings.text is not None and url == self._url:
+            return settings.text.encode()
+        if url.startswith("file:") and self._url.startswith("file:"):
             return await asyncio.to_thread(_read, Path(url2pathname(urlsplit(url).path)))
         if (origin := origin_of(url)) not in self._origins:
             raise ConfigError(f"it refers to {origin}, which is not among the source's `references`")

@@ -50,6 +50,8 @@ class OpenApiSettings(ServiceSettings, Filter):
 
     spec: Annotated[str, BeforeValidator(lambda given: str(given) if isinstance(given, Path) else given)]
     """A file or URL, in JSON or YAML."""
+    text: str | None = Field(default=None, repr=False)
+    """The description itself. `spec` then only names it."""
     exclude: Filter = Filter()
     security: dict[str, str | SchemeSecret] = Field(default_factory=dict, repr=False)
     """The secret for each of the description's security schemes."""
@@ -60,7 +62,7 @@ class OpenApiSettings(ServiceSettings, Filter):
 
     @property
     def remote(self) -> bool:
-        return self.spec.lower().startswith(("http://", "https://"))
+        return self.text is None and self.spec.lower().startswith(("http://", "https://"))
 
     def selects(self, operation: Operation) -> bool:
         return all(self.verdicts(operation)) and not any(self.exclude.verdicts(operation))
@@ -68,5 +70,6 @@ class OpenApiSettings(ServiceSettings, Filter):
     def footprint(self) -> Footprint:
         named = [self.credential, *(one.credential for one in self.security.values() if not isinstance(one, str))]
         # Without base_url, or with `security`, the description chooses hosts that cannot be known from here.
-        unknown = not self.remote or not self.base_url or bool(self.service or self.security)
-        return Footprint(unknown, [self.spec, self.base_url or "", *self.references], list(filter(None, named)))
+        unknown = not (self.remote or self.text) or not self.base_url or bool(self.service or self.security)
+        urls = [self.spec if self.remote else None, self.base_url, *self.references]
+        return Footprint(unknown, list(filter(None, urls)), list(filter(None, named)))

@@ -3,6 +3,8 @@
 import hashlib
 import re
 
+LONGEST_NAME = 64
+
 _PORTABLE = re.compile(r"[A-Za-z_][A-Za-z0-9_-]*")
 _BUILT_IN = frozenset(
     {"ask", "call_read_tool", "call_tool", "describe_tool", "find_tools", "get_task", "read_result", "run_plan"}

@@ -1,0 +1,186 @@
+"""What operators and providers can do to the registry. Each change is stored, shared and put on record."""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any
+
+from agentreach.config.origin import Origin
+from agentreach.config.settings import SourceEntry
+from agentreach.core import codec, limits
+from agentreach.core.codec import JsonObject
+from agentreach.core.errors import CallError, ConfigError
+from agentreach.core.lifecycle import Rollout
+from agentreach.core.spec import ToolSpec
+from agentreach.core.tool import Tool
+from agentreach.registry.registry import Registry
+from agentreach.registry.reports import Reports
+from agentreach.registry.stored import withdrawal
+from agentreach.storage.entries import Entry
+from agentreach.storage.store import Store
+
+Record = Callable[[str, str, str, JsonObject], Awaitable[object]]
+"""Takes who, the action, its target and the details."""
+
+OWNER = "owner"
+_HOMES = {"config": "the config file", "program": "the program that embeds Reach", "source": "its source"}
+
+
+class Admin:
+    """Its methods refuse with a CallError."""
+
+    def __init__(self, registry: Registry, store: Store, record: Record) -> None:
+        self.reports = Reports(registry, store)
+        self._registry = registry
+        self._put = registry.stored.put
+        self._clock = store.clock
+        self._record = record
+
+    async def register(self, spec: Mapping[str, Any], *, by: str = OWNER, provider: str | None = None) -> Tool:
+        """Adds or changes a stored tool, under the rules for the network."""
+        registry, given = self._registry, dict(spec)
+        with _invalid(given):
+            checked = ToolSpec.model_validate(given)
+            tool = await asyncio.to_thread(lambda: registry.workshop.tool(checked, "api", provider=provider))
+            registry.require_room([tool.name])
+        await registry.stored.sync()
+        await registry.listed()
+        self._require_own(tool.name, provider)
+        await registry.versions.number([tool], by)
+        if checked.rollout and (old := registry.named(tool.name)):
+            given["rollout"] = (await self._same_baseline(checked.rollout, old)).model_dump()
+        entries = [Entry("tool", tool.name, {"spec": given, "version": tool.version, "provider": provider})]
+        await self._put(*entries, *([Entry("heard", tool.name, self._clock.now())] if provider else []))
+        await self._record(by, "tool.register", tool.name, {"version": tool.version})
+        return tool
+
+    async def remove(self, name: str, *, by: str = OWNER, provider: str | None = None) -> None:
+        """Removes a stored tool. Sessions lose their versions of it, even if it is registered again."""
+        await self._registry.stored.sync()
+        self._require_own(name, provider)
+        if name not in self._registry.stored.tools:
+            raise self.reports.unknown(name)
+        versions = (await self._registry.versions.table.of([name]))[name]
+        await self._put(Entry("tool", name, None), *(withdrawal(name, version.number) for version in versions))
+        await self._record(by, "tool.remove", name, {})
+
+    async def heartbeat(self, provider: str, names: list[str] | None = None) -> list[str]:
+        """Marks these of the provider's tools as alive, or all of them. Gives those that it has."""
+        await self._registry.stored.sync()
+        own = {name for name, provided in self._registry.health.provided.items() if provided.provider == provider}
+        alive = sorted(own if names is None else own.intersection(names))
+        await self._put(*(Entry("heard", name, self._clock.now()) for name in alive))
+        return alive
+
+    async def disable(self, name: str, *, by: str = OWNER) -> None:
+        await self._put(Entry("disabled", await self._known(name), True))
+        await self._record(by, "tool.disable", name, {})
+
+    async def enable(self, name: str, *, by: str = OWNER) -> None:
+        if (tool := self._registry.everything.get(await self._known(name))) and not tool.spec.enabled:
+            raise CallError("conflict", f"{name} has `enabled: false` in its definition. Change that instead.")
+        await self._put(Entry("disabled", name, None))
+        await self._record(by, "tool.enable", name, {})
+
+    async def rollback(self, name: str, to: int | None = None, *, by: str = OWNER) -> int:
+        """Withdraws every version after `to`, which is by default the one before. Gives the version that serves."""
+        registry, tool = self._registry, await self.reports.current(name)
+        rollout = registry.choice.rollout(tool)
+        if to is None and rollout and not rollout.tool:
+            target = await registry.choice.baseline(tool, rollout) or await registry.history.before(tool)
+        else:
+            target = await (registry.history.before(tool) if to is None else registry.history.version(tool, to))
+        if target is None or target.version >= tool.version:
+            wanted = "no earlier version" if to is None else f"no earlier version {to}"
+            raise CallError("conflict", f"{name} has {wanted} that can serve. Change its definition, or disable it.")
+        await self._put(*(withdrawal(name, number + 1) for number in range(target.version, tool.version)))
+        await self._record(by, "tool.rollback", name, {"from": tool.version, "to": target.version})
+        return target.version
+
+    async def roll_out(self, name: str, settings: Mapping[str, Any] | None, *, by: str = OWNER) -> None:
+        """Sets a tool's rollout, in place of its definition's. With None, new callers all get the current version."""
+        tool, rollout = await self.reports.current(name), None
+        if settings is not None:
+            with _invalid(settings):
+                rollout = await self._same_baseline(Rollout.model_validate(dict(settings)), tool)
+            if rollout.tool:
+                other = await self.reports.current(rollout.tool)
+                if other is tool or (tool.effect == "read" and other.effect != "read"):
+                    raise CallError("invalid_params", "`tool` must be another tool, and a read if this one is.")
+            elif not await self._registry.choice.baseline(tool, rollout):
+                raise CallError("conflict", f"{name} has no earlier version for the other callers. Give a `tool`.")
+        value = {"version": None if rollout and rollout.tool else tool.version, "rollout": rollout and dict(rollout)}
+        await self._put(Entry("rollout", name, value))
+        await self._record(by, "tool.rollout", name, value)
+
+    async def add_source(self, name: str, settings: Mapping[str, Any], *, by: str = OWNER) -> None:
+        """Adds or changes a stored source, if it can be listed."""
+        registry = self._registry
+        self._require_stored_source(name)
+        with _invalid(settings):
+            adapter = registry.workshop.source(SourceEntry.model_validate(dict(settings)), "api")
+            adapter.name = name
+            try:
+                await adapter.tools()
+            finally:
+                await adapter.close()
+        await self._put(Entry("source", name, dict(settings)))
+        await self._record(by, "source.register", name, {})
+        await registry.listed()
+
+    async def remove_source(self, name: str, *, by: str = OWNER) -> None:
+        await self._registry.stored.sync()
+        self._require_stored_source(name)
+        if name not in self._registry.stored.sources:
+            raise CallError("not_found", f"There is no source named '{name[:100]}'.")
+        await self._put(Entry("source", name, None))
+        await self._registry.feeding.upstream.forget(name)
+        await self._record(by, "source.remove", name, {})
+
+    async def review(self, id: str, accept: bool, *, by: str = OWNER) -> None:
+        """Accepts or rejects a held upstream change."""
+        if not (found := await self._registry.feeding.upstream.decide(codec.storable(id), accept)):
+            raise CallError("not_found", f"No change '{id[:100]}' is held. The tool may have changed again since.")
+        await self._registry.feeding.reconsider()
+        await self._record(by, "change.accept" if accept else "change.reject", found[0], {"tool": found[1], "id": id})
+
+    async def _known(self, name: str) -> str:
+        """A tool that only another process has, or whose source is down, is known by its versions."""
+        registry = self._registry
+        await registry.listed(name)
+        if name in registry.everything or name in registry.disabled or await self.reports.has_versions(name):
+            return name
+        raise self.reports.unknown(name)
+
+    async def _same_baseline(self, rollout: Rollout, serving: Tool) -> Rollout:
+        """A second trial must not hand the other callers to the first, which they were being spared."""
+        running = self._registry.choice.rollout(serving)
+        if rollout.tool or rollout.against or running is None or running.tool or running.share == 1:
+            return rollout
+        baseline = await self._registry.choice.baseline(serving, running)
+        return rollout.model_copy(update={"against": baseline and baseline.version})
+
+    def _require_own(self, name: str, provider: str | None) -> None:
+        registry = self._registry
+        tool = registry.declared(name) or (registry.everything.get(name) if registry.feeds else None)
+        if tool and tool.home != "api":
+            raise CallError("conflict", f"{name} is defined by {_HOMES[tool.home]}. Change it there, or disable it.")
+        if provider and (stored := registry.stored.tools.get(name)) and stored["provider"] != provider:
+            raise CallError("forbidden", f"{name} was registered by someone else.")
+
+    def _require_stored_source(self, name: str) -> None:
+        if name in self._registry.workshop.sources:
+            raise CallError("conflict", f"The source {name} is defined by the config file. Change it there.")
+
+
+@contextmanager
+def _invalid(given: Mapping[str, Any]) -> Iterator[None]:
+    if codec.nests_deeper(dict(given), limits.NESTING):
+        raise CallError("too_large", f"The definition is nested more than {limits.NESTING} deep. Flatten it.")
+    if not str(given.get("name", "")).isprintable():
+        raise CallError("invalid_params", "name: this holds a control character")
+    try:
+        with Origin().at():
+            yield
+    except ConfigError as error:
+        raise CallError("invalid_params", str(error)) from None

@@ -1,0 +1,114 @@
+"""The catalogue: declared tools and every source's, under one set of names."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from typing import NamedTuple
+
+from agentreach.core import limits
+from agentreach.core.codec import JsonObject
+from agentreach.core.errors import ConfigError
+from agentreach.core.names import wire_name
+from agentreach.core.tool import Home, Tool
+from agentreach.registry.composites import settle_effects
+from agentreach.registry.sources import SourceFeed
+
+Alert = Callable[[str, str, JsonObject], None]
+"""Takes what happened, to which tool or source, and the details."""
+
+
+class _Snapshot(NamedTuple):
+    everything: dict[str, Tool]
+    tools: dict[str, Tool]
+    passthrough: dict[str, Tool]
+    by_any_name: dict[str, Tool]
+    clashes: list[str]
+
+
+class Catalogue:
+    """Whoever changes one of its parts calls `changed`. They are merged when next read, so a change costs little."""
+
+    def __init__(self, name_limit: int) -> None:
+        self.homes: dict[Home, dict[str, Tool]] = {"api": {}, "config": {}, "program": {}}
+        """Declared tools. A later home wins a name."""
+        self.feeds: dict[str, SourceFeed] = {}
+        self.disabled: set[str] = set()
+        self.stand_ins: dict[Tool, Tool] = {}
+        """For each tool that was rolled back, the version that serves instead."""
+        self._name_limit = name_limit
+        self._subscribers: list[Callable[[], None]] = []
+        self._watchers: list[Alert] = []
+        self._snapshot: _Snapshot | None = None
+
+    @property
+    def tools(self) -> Mapping[str, Tool]:
+        return (self._snapshot or self._merge()).tools
+
+    @property
+    def passthrough(self) -> Mapping[str, Tool]:
+        return self._merge().passthrough
+
+    @property
+    def everything(self) -> Mapping[str, Tool]:
+        """Disabled tools too."""
+        return self._merge().everything
+
+    @property
+    def clashes(self) -> list[str]:
+        return self._merge().clashes
+
+    def named(self, name: str) -> Tool | None:
+        return (self._snapshot or self._merge()).by_any_name.get(name)
+
+    def declared(self, name: str) -> Tool | None:
+        return next((tools[name] for tools in reversed(self.homes.values()) if name in tools), None)
+
+    def require_room(self, names: list[str]) -> None:
+        if sum(map(len, self.homes.values())) + sum(not self.declared(name) for name in names) > limits.TOOLS:
+            raise ConfigError(f"Reach holds at most {limits.TOOLS:,} tools.")
+
+    def subscribe(self, changed: Callable[[], None]) -> None:
+        self._subscribers.append(changed)
+
+    def watch(self, watcher: Alert) -> None:
+        self._watchers.append(watcher)
+
+    def alert(self, type: str, subject: str, detail: JsonObject) -> None:
+        for watcher in self._watchers:
+            watcher(type, subject, detail)
+
+    def changed(self) -> None:
+        self._snapshot = None
+        for changed in self._subscribers:
+            changed()
+
+    def _merge(self) -> _Snapshot:
+        """Where names clash, a declared tool keeps its own, then the source that is earlier in the config."""
+        if self._snapshot:
+            return self._snapshot
+        tools, clashes = self.homes["api"] | self.homes["config"] | self.homes["program"], []
+        tools |= {tool.name: other for tool, other in self.stand_ins.items() if tools.get(tool.name) is tool}
+        for feed in self.feeds.values():
+            for tool in feed.tools:
+                if tool.name in tools:
+                    tool = tool.derived(self._under_source_name)
+                    clashes.append(f"source {feed.name}: a name is taken, so its tool is {tool.name}")
+                if len(tools) >= limits.TOOLS:
+                    clashes.append(f"source {feed.name}: some tools are past the limit of {limits.TOOLS:,}")
+                    break
+                tools.setdefault(tool.name, tool)
+        enabled = {name: tool for name, tool in tools.items() if tool.spec.enabled and name not in self.disabled}
+        by_any_name = {tool.wire_name: tool for tool in enabled.values()} | enabled
+        settle_effects(by_any_name)
+        self._snapshot = _Snapshot(
+            everything=tools,
+            tools={name: tool for name, tool in enabled.items() if not tool.passthrough},
+            passthrough={name: tool for name, tool in enabled.items() if tool.passthrough},
+            by_any_name=by_any_name,
+            clashes=clashes,
+        )
+        return self._snapshot
+
+    def _under_source_name(self, tool: Tool) -> Tool:
+        name = f"{tool.source}_{tool.name}"
+        spec = tool.spec.model_copy(update={"name": name})
+        return replace(tool, name=name, wire_name=wire_name(name, self._name_limit), spec=spec, version=0, _derived={})

@@ -1,0 +1,87 @@
+"""Starts, replaces and stops sources."""
+
+import asyncio
+from contextlib import suppress
+from functools import partial
+from typing import Any
+
+from agentreach.config.settings import SourceEntry
+from agentreach.core.adapter import Source
+from agentreach.core.background import Background
+from agentreach.core.tool import Home
+from agentreach.registry.catalogue import Catalogue
+from agentreach.registry.retirement import Retirement
+from agentreach.registry.sources import SourceFeed
+from agentreach.registry.versions import Versions
+from agentreach.storage.store import Store
+from agentreach.storage.upstream import TOPIC, UpstreamTable
+
+FIRST_LISTING_WAIT = 10.0
+
+
+class Feeds:
+    def __init__(
+        self, catalogue: Catalogue, store: Store, versions: Versions, retirement: Retirement, name_limit: int
+    ) -> None:
+        self.upstream = UpstreamTable(store)
+        self.joining: set[asyncio.Task[None]] = set()
+        """One for each source that is in its first seconds, and has not answered."""
+        self._catalogue = catalogue
+        self._versions = versions
+        self._retirement = retirement
+        self._name_limit = name_limit
+        self._following: dict[SourceFeed, asyncio.Task[None]] = {}
+        self._background = Background()
+        store.signals.listen(TOPIC, self.reconsider)
+
+    def make(self, name: str, home: Home, entry: SourceEntry, adapter: Source[Any]) -> SourceFeed:
+        return SourceFeed(name, home, entry, adapter, self._name_limit, self.upstream)
+
+    def start(self, feed: SourceFeed) -> None:
+        """Takes the place of any source of its name."""
+        if (old := self._catalogue.feeds.get(feed.name)) and old is not feed:
+            self._end(old)
+        self._catalogue.feeds[feed.name] = feed
+        self._retirement.track(feed.adapter)
+        feed.listed = partial(self._listed, feed)
+        self._following[feed] = self._background.spawn(feed.follow())
+        if not feed.tried.is_set():
+            self.joining.add(waiting := self._background.spawn(self._first_listing(feed)))
+            waiting.add_done_callback(self.joining.discard)
+        feed.listed()
+
+    def stop(self, name: str) -> None:
+        self._end(self._catalogue.feeds.pop(name))
+        self._catalogue.changed()
+
+    async def reconsider(self) -> None:
+        for feed in [feed for feed in self._catalogue.feeds.values() if feed.held]:
+            await feed.reconsider()
+
+    async def close(self) -> None:
+        await self._background.close()
+
+    def _listed(self, feed: SourceFeed) -> None:
+        if feed.failure:
+            self._catalogue.alert("tool.offline", feed.name, {"reason": feed.failure})
+            return
+        for name, digest in feed.held.items():
+            self._catalogue.alert("change.held", name, {"source": feed.name, "digest": digest})
+        self._catalogue.changed()
+        if not all(tool.version for tool in feed.tools):
+            self._background.spawn(self._number(feed))
+
+    async def _number(self, feed: SourceFeed) -> None:
+        await self._versions.number(tool for tool in self._catalogue.tools.values() if tool.source == feed.name)
+
+    def _end(self, feed: SourceFeed) -> None:
+        if following := self._following.pop(feed, None):
+            following.cancel()
+        feed.tried.set()
+        self._retirement.retire(feed.adapter)
+
+    @staticmethod
+    async def _first_listing(feed: SourceFeed) -> None:
+        with suppress(TimeoutError):
+            async with asyncio.timeout(FIRST_LISTING_WAIT):
+                await feed.tried.wait()

@@ -1,0 +1,154 @@
+"""The registry as operators see it."""
+
+from itertools import groupby
+
+from agentreach.core import codec
+from agentreach.core.clock import as_datetime
+from agentreach.core.errors import CallError
+from agentreach.core.model import Model, nearest
+from agentreach.core.tool import Tool
+from agentreach.registry.diff import diff, scrubbed
+from agentreach.registry.registry import Registry
+from agentreach.registry.versions import definition_of
+from agentreach.registry.views import (
+    Arm,
+    Comparison,
+    HeldChange,
+    RolloutView,
+    SourceSummary,
+    State,
+    ToolDetail,
+    ToolPage,
+    ToolQuery,
+    ToolSummary,
+    VersionView,
+)
+from agentreach.storage import rollouts
+from agentreach.storage.store import Store
+
+_VERSIONS_SHOWN = 50
+# These are the caller's doing, and say nothing of a version.
+_REFUSALS = ("forbidden", "rate_limited", "conflict")
+
+
+class Reports:
+    def __init__(self, registry: Registry, store: Store) -> None:
+        self._registry = registry
+        self._store = store
+        self._secrets = registry.workshop.environment.secrets
+
+    async def current(self, name: str) -> Tool:
+        await self._registry.stored.sync()
+        await self._registry.listed(name)
+        if not (tool := self._registry.everything.get(name)):
+            raise self.unknown(name)
+        await self._registry.versions.number([tool])
+        return tool
+
+    def unknown(self, name: str) -> CallError:
+        near = nearest(name[:100], self._registry.everything)
+        advice = f" Did you mean '{near}'?" if near else ""
+        return CallError("tool_not_found", f"There is no tool named '{name[:100]}'.{advice}")
+
+    async def has_versions(self, name: str) -> bool:
+        return bool((await self._registry.versions.table.of([codec.storable(name)])).get(name))
+
+    async def tools(self, query: ToolQuery) -> ToolPage:
+        words = query.q.casefold().split()
+        found = [
+            tool
+            for _, tool in sorted(self._registry.everything.items())
+            if not tool.passthrough
+            and query.source in (None, tool.source)
+            and (query.state is None or query.state == self._state(tool))
+            and all(word in tool.derived(_searched) for word in words)
+        ]
+        rest = [tool for tool in found if tool.name > query.cursor]
+        await self._registry.versions.number(page := rest[: query.limit])
+        following = page[-1].name if len(rest) > len(page) else None
+        return ToolPage(list(map(self.summary, page)), following, len(found), self._registry.problems)
+
+    def summary(self, tool: Tool) -> ToolSummary:
+        registry, spec = self._registry, tool.spec
+        feed, provided = registry.feeds.get(tool.source or ""), registry.health.provided.get(tool.name)
+        return ToolSummary(
+            name=tool.name,
+            description=spec.description,
+            effect=tool.effect,
+            version=tool.version,
+            home=tool.home,
+            source=tool.source,
+            provider=provided.provider if provided and tool.home == "api" else None,
+            adapter=_kind(feed.entry if feed else spec),
+            state=self._state(tool),
+            reason=registry.health.fault(tool),
+            tags=spec.tags,
+            held=bool(feed and tool.name in feed.held),
+            rollout=self._rollout(tool),
+        )
+
+    async def tool(self, name: str) -> ToolDetail:
+        """With its latest versions, newest first."""
+        tool, versions = await self.current(name), self._registry.versions
+        kept = (await versions.table.of([name]))[name][: _VERSIONS_SHOWN + 1]
+        read = {
+            each.number: scrubbed(await versions.table.definition(name, each.number), self._secrets) for each in kept
+        }
+        views = [
+            VersionView(
+                version=number,
+                created=as_datetime(created),
+                by=author or home,
+                current=number == tool.version,
+                withdrawn=(name, number) in versions.withdrawn,
+                diff=diff(read.get(number - 1), read[number], (f"version {number - 1}", f"version {number}")),
+            )
+            for number, _, home, author, _, created in kept[:_VERSIONS_SHOWN]
+        ]
+        return ToolDetail(self.summary(tool), scrubbed(definition_of(tool), self._secrets), views)
+
+    def sources(self) -> list[SourceSummary]:
+        return [
+            SourceSummary(name, _kind(feed.entry), feed.home, sum(not t.passthrough for t in feed.tools), feed.problems)
+            for name, feed in self._registry.feeds.items()
+        ]
+
+    async def changes(self) -> list[HeldChange]:
+        hide, labels = self._secrets.redact, ("accepted", "upstream")
+        return [
+            HeldChange(id, source, tool, as_datetime(seen), rejected, diff(hide(old), hide(new), labels))
+            for id, source, tool, seen, rejected, old, new in await self._registry.feeding.upstream.changes()
+        ]
+
+    async def comparison(self, name: str) -> Comparison:
+        rollout = self._rollout(await self.current(name))
+        samples = await rollouts.samples(self._store, name, rollout.tool if rollout else None)
+        counted = sorted((each for each in samples if each.code not in _REFUSALS), key=_arm_of)
+        return Comparison(rollout, [_arm(*arm, list(calls)) for arm, calls in groupby(counted, _arm_of)])
+
+    def _state(self, tool: Tool) -> State:
+        if not tool.spec.enabled or tool.name in self._registry.disabled:
+            return "disabled"
+        return "online" if self._registry.online(tool) else "offline"
+
+    def _rollout(self, tool: Tool) -> RolloutView | None:
+        rollout = self._registry.choice.rollout(tool)
+        return RolloutView(**dict(rollout)) if rollout else None
+
+
+def _searched(tool: Tool) -> str:
+    return " ".join([tool.name, tool.spec.description, *tool.spec.tags]).casefold()
+
+
+def _kind(entry: Model) -> str:
+    return next(iter(entry.model_extra or ()), "python")
+
+
+def _arm_of(sample: rollouts.Sample) -> tuple[str, int]:
+    return sample.tool, sample.version
+
+
+def _arm(tool: str, version: int, calls: list[rollouts.Sample]) -> Arm:
+    times = sorted(call.microseconds / 1000 for call in calls)
+    success = sum(call.code is None for call in calls) / len(calls)
+    return Arm(tool, version, len(calls), round(success, 4), times[len(times) // 2], times[len(times) * 95 // 100])

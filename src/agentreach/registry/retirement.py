@@ -1,0 +1,43 @@
+"""Closes an adapter that has been replaced, once its calls have ended."""
+
+import asyncio
+from typing import Any
+
+from agentreach.core.adapter import Adapter
+from agentreach.core.background import Background
+from agentreach.core.call import Call, Proceed
+from agentreach.core.outcome import Outcome
+
+
+class Retirement:
+    def __init__(self) -> None:
+        self.calls: dict[Adapter[Any], int] = {}
+        """Under way, for each open adapter that has anything to close. The others' calls are spared the counting."""
+        self._retired: set[Adapter[Any]] = set()
+        self._closing = Background()
+
+    def track(self, adapter: Adapter[Any]) -> None:
+        if type(adapter).close is not Adapter.close:
+            self.calls.setdefault(adapter, 0)
+
+    def retire(self, adapter: Adapter[Any]) -> None:
+        if self.calls.get(adapter):
+            self._retired.add(adapter)
+        elif self.calls.pop(adapter, None) is not None:
+            self._retired.discard(adapter)
+            self._closing.spawn(adapter.close())
+
+    async def counted(self, call: Call, proceed: Proceed) -> Outcome:
+        adapter = call.tool.adapter
+        self.calls[adapter] += 1
+        try:
+            return await proceed(call)
+        finally:
+            self.calls[adapter] -= 1
+            if adapter in self._retired:
+                self.retire(adapter)
+
+    async def close(self) -> None:
+        self._retired.clear()
+        await asyncio.gather(*(adapter.close() for adapter in self.calls), return_exceptions=True)
+        await self._closing.drain()

@@ -1,0 +1,55 @@
+"""Holds what an upstream changes in its tools, so that the model reads only what was first seen or accepted."""
+
+import asyncio
+from dataclasses import replace
+
+from agentreach.core import codec
+from agentreach.core.adapter import Offer
+from agentreach.core.call import Statement
+from agentreach.core.codec import JsonObject
+from agentreach.storage.upstream import UpstreamTable
+
+
+async def reviewed(table: UpstreamTable, source: str, offers: list[Offer], *, fresh: bool) -> dict[str, Offer]:
+    """By name, the accepted form of each offer that departs from it.
+
+    Only a `fresh` listing is recorded: an old one would propose to undo what was accepted since.
+    """
+    tools = {offer.name: offer for offer in offers if not offer.passthrough}
+    digests = await asyncio.to_thread(lambda: {name: digest_of(offer) for name, offer in tools.items()})
+    known = await table.digests(source)
+    if fresh and (news := await asyncio.to_thread(_news, table, source, tools, digests, known)):
+        await table.write(news)
+        known = await table.digests(source)
+    held = {}
+    for name, digest in digests.items():
+        if name in known and known[name][0] != digest:
+            settings = await table.accepted(source, name)
+            held[name] = replace(tools[name], effect=settings.pop("hint"), settings=settings)
+    return held
+
+
+def digest_of(offer: Offer) -> str:
+    return codec.digest(_read(offer))
+
+
+def _news(
+    table: UpstreamTable,
+    source: str,
+    tools: dict[str, Offer],
+    digests: dict[str, str],
+    known: dict[str, tuple[str, str | None]],
+) -> list[Statement]:
+    news = []
+    for name, digest in sorted(digests.items()):
+        if name not in known:
+            news.append(table.first_seen(source, name, digest, _read(tools[name])))
+        elif digest not in known[name]:
+            news.append(table.hold(source, name, digest, _read(tools[name])))
+        elif digest == known[name][0] and known[name][1]:
+            news.append(table.undone(source, name))
+    return news
+
+
+def _read(offer: Offer) -> JsonObject:
+    return {**offer.settings, "hint": offer.effect}

@@ -1,0 +1,92 @@
+"""Follows edits to reach.yaml. An invalid one is reported, and the last good config keeps serving."""
+
+import asyncio
+import logging
+from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
+
+from agentreach.config import load
+from agentreach.config.load import Config
+from agentreach.config.secrets import secrets_of
+from agentreach.core.background import Background
+from agentreach.core.clock import Clock
+from agentreach.core.errors import ConfigError, StoreError
+from agentreach.registry.registry import Registry
+
+log = logging.getLogger("agentreach")
+
+LIVE = frozenset(
+    {"tools", "sources", "credentials", "services", "agents", "roles", "mask"}
+    | {"operator_key", "operators", "providers", "jwt"}
+)
+"""The sections that change without a restart."""
+
+_POLL_SECONDS = 0.2
+
+
+class Reloader:
+    def __init__(self, registry: Registry, check: Callable[[Config], None], commit: Callable[[Config], None]) -> None:
+        """`check` raises ConfigError for a config that other parts cannot take, and `commit` hands it to them."""
+        self._registry = registry
+        self._check = check
+        self._commit = commit
+        config = registry.workshop.config
+        self._file = config.origin.file and config.origin.base / config.origin.file.name
+        self._read = self._seen = config.written
+        self._background = Background()
+
+    async def open(self) -> None:
+        if self._file:
+            # Editors live in real time, whatever this process's clock says.
+            self._background.every(_POLL_SECONDS, Clock(), self._poll)
+
+    async def close(self) -> None:
+        await self._background.close()
+
+    async def reload(self) -> None:
+        """Raises ConfigError, having changed nothing, if the file is invalid."""
+        if not self._file:
+            raise ConfigError("This Reach was not made from a file, so there is nothing to reload.")
+        registry, running = self._registry, self._registry.workshop.config
+        try:
+            config = await asyncio.to_thread(load.from_file, self._file, running.overrides)
+            if running.origin.lines and not config.origin.lines:
+                raise ConfigError(f"{self._file}: the file is empty")
+            secrets_of(config, registry.workshop.environment.secrets)
+            fixed = {name: value for name, value in running.settings if name not in LIVE}
+            waiting = [name for name, value in fixed.items() if value != getattr(config.settings, name)]
+            config = replace(config, settings=config.settings.model_copy(update=fixed))
+            self._check(config)
+            await registry.configure(config, lambda: self._commit(config))
+        except ConfigError as error:
+            self._report([f"The edit was not applied, and the last good config serves: {error}"])
+            raise
+        self._report([f"{self._file}: the change to `{name}` needs a restart" for name in waiting])
+
+    async def _poll(self) -> None:
+        """Waits for the file to stand still, since half of one may be a valid config."""
+        assert self._file
+        before, self._seen = self._seen, await asyncio.to_thread(_written, self._file)
+        if before == self._seen != self._read:
+            try:
+                await self.reload()
+            except ConfigError:
+                pass
+            except StoreError as error:
+                return self._report([f"The edit is not wholly applied yet: {error}"])
+            self._read = before
+        return None
+
+    def _report(self, found: list[str]) -> None:
+        problems = list(map(self._registry.workshop.environment.secrets.scrub, found))
+        for problem in set(problems) - set(self._registry.config_problems):
+            log.warning(problem)
+        self._registry.config_problems = problems
+
+
+def _written(file: Path) -> float | None:
+    try:
+        return file.stat().st_mtime
+    except OSError:
+        return None

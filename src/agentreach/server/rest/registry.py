@@ -1,0 +1,190 @@
+"""Registering, changing and reviewing tools."""
+
+from typing import Annotated
+
+import msgspec
+from msgspec import Meta, Struct
+
+from agentreach.core.codec import JsonObject
+from agentreach.core.errors import CallError
+from agentreach.registry.views import (
+    Comparison,
+    HeldChange,
+    RolloutView,
+    SourceSummary,
+    ToolDetail,
+    ToolPage,
+    ToolQuery,
+    ToolSummary,
+)
+from agentreach.server.http import Request
+from agentreach.server.routes import Audience, Routes, operators
+
+routes = Routes()
+
+_ADMINS, _READERS = operators(), operators("auditor")
+_PROVIDERS = Audience("a provider's key", lambda who: who.kind == "provider")
+_REGISTRANTS = Audience(
+    f"{_ADMINS.description}, or {_PROVIDERS.description}", lambda who: _ADMINS.admits(who) or _PROVIDERS.admits(who)
+)
+_TOOL = "/v1/admin/tools/{name:path}"
+
+
+class Removed(Struct):
+    name: str
+
+
+class Switched(Struct):
+    name: str
+    enabled: bool
+
+
+class Rollback(Struct, forbid_unknown_fields=True):
+    to: Annotated[int, Meta(ge=1, le=2**31)] | None = None
+
+
+class Heartbeat(Struct, forbid_unknown_fields=True):
+    tools: list[str] | None = None
+
+
+class Heard(Struct):
+    tools: list[str]
+    interval: float
+    """Seconds until the next heartbeat is due."""
+
+
+class SourceList(Struct):
+    sources: list[SourceSummary]
+
+
+class ChangeList(Struct):
+    changes: list[HeldChange]
+
+
+class Verdict(Struct, forbid_unknown_fields=True):
+    accept: bool
+
+
+class Reviewed(Verdict):
+    id: str
+
+
+@routes.add("GET", "/v1/admin/tools", _READERS)
+async def registered_tools(request: Request, query: ToolQuery) -> ToolPage:
+    """List and search every tool, with its health and where it is defined."""
+    return await request.reach.admin.reports.tools(query)
+
+
+@routes.add("POST", "/v1/admin/tools", _REGISTRANTS)
+async def register_tool(request: Request, body: JsonObject) -> ToolSummary:
+    """Register a tool spec with a `name`. A changed spec makes a new version."""
+    by, provider = _registrant(request)
+    return request.reach.admin.reports.summary(await request.reach.admin.register(body, by=by, provider=provider))
+
+
+@routes.add("POST", f"{_TOOL}/disable", _ADMINS)
+async def disable_tool(request: Request, name: str) -> Switched:
+    """Take a tool from every caller at once."""
+    await request.reach.admin.disable(name, by=request.principal.name)
+    return Switched(name, enabled=False)
+
+
+@routes.add("POST", f"{_TOOL}/enable", _ADMINS)
+async def enable_tool(request: Request, name: str) -> Switched:
+    """Undo a disable."""
+    await request.reach.admin.enable(name, by=request.principal.name)
+    return Switched(name, enabled=True)
+
+
+@routes.add("POST", f"{_TOOL}/rollback", _ADMINS)
+async def roll_back(request: Request, name: str, body: Rollback) -> ToolSummary:
+    """Go back to an earlier version, and move sessions off the later ones."""
+    await request.reach.admin.rollback(name, body.to, by=request.principal.name)
+    return await _summary(request, name)
+
+
+@routes.add("GET", f"{_TOOL}/rollout", _READERS)
+async def compare_rollout(request: Request, name: str) -> Comparison:
+    """Compare success and latency on the sides of a rollout."""
+    return await request.reach.admin.reports.comparison(name)
+
+
+@routes.add("PUT", f"{_TOOL}/rollout", _ADMINS)
+async def set_rollout(request: Request, name: str, body: RolloutView) -> ToolSummary:
+    """Send a share of the callers to the current version, or to another tool."""
+    await request.reach.admin.roll_out(name, msgspec.structs.asdict(body), by=request.principal.name)
+    return await _summary(request, name)
+
+
+@routes.add("DELETE", f"{_TOOL}/rollout", _ADMINS)
+async def end_rollout(request: Request, name: str) -> ToolSummary:
+    """Give every new caller this tool's current version."""
+    await request.reach.admin.roll_out(name, None, by=request.principal.name)
+    return await _summary(request, name)
+
+
+@routes.add("GET", _TOOL, _READERS)
+async def tool_versions(request: Request, name: str) -> ToolDetail:
+    """Read a tool's definition, and its versions with their diffs."""
+    return await request.reach.admin.reports.tool(name)
+
+
+@routes.add("DELETE", _TOOL, _REGISTRANTS)
+async def remove_tool(request: Request, name: str) -> Removed:
+    """Remove a tool that was registered here."""
+    by, provider = _registrant(request)
+    await request.reach.admin.remove(name, by=by, provider=provider)
+    return Removed(name)
+
+
+@routes.add("POST", "/v1/admin/heartbeat", _PROVIDERS)
+async def heartbeat(request: Request, body: Heartbeat) -> Heard:
+    """Say that a provider's tools are alive: those named, or all."""
+    name = request.principal.name
+    interval = request.reach.config.settings.providers[name].heartbeat
+    return Heard(await request.reach.admin.heartbeat(name, body.tools), interval)
+
+
+@routes.add("GET", "/v1/admin/sources", _READERS)
+async def registered_sources(request: Request) -> SourceList:
+    """List the sources and their problems."""
+    return SourceList(request.reach.admin.reports.sources())
+
+
+@routes.add("POST", "/v1/admin/sources", _ADMINS)
+async def register_source(request: Request, body: JsonObject) -> SourceSummary:
+    """Register a source, written as in reach.yaml with a `name`."""
+    if not (isinstance(name := body.pop("name", None), str) and name.isprintable() and 0 < len(name) <= 64):
+        raise CallError("invalid_params", "name: give the source a name of at most 64 characters")
+    await request.reach.admin.add_source(name, body, by=request.principal.name)
+    return next(source for source in request.reach.admin.reports.sources() if source.name == name)
+
+
+@routes.add("DELETE", "/v1/admin/sources/{name:path}", _ADMINS)
+async def remove_source(request: Request, name: str) -> Removed:
+    """Remove a source that was registered here, with its tools."""
+    await request.reach.admin.remove_source(name, by=request.principal.name)
+    return Removed(name)
+
+
+@routes.add("GET", "/v1/admin/changes", _READERS)
+async def held_changes(request: Request) -> ChangeList:
+    """List the upstream changes that are held, each with its diff."""
+    return ChangeList(await request.reach.admin.reports.changes())
+
+
+@routes.add("POST", "/v1/admin/changes/{id}", _ADMINS)
+async def review_change(request: Request, id: str, body: Verdict) -> Reviewed:
+    """Accept or reject a held change."""
+    await request.reach.admin.review(id, body.accept, by=request.principal.name)
+    return Reviewed(body.accept, id)
+
+
+def _registrant(request: Request) -> tuple[str, str | None]:
+    who = request.principal
+    return (f"provider {who.name}", who.name) if who.kind == "provider" else (who.name, None)
+
+
+async def _summary(request: Request, name: str) -> ToolSummary:
+    reports = request.reach.admin.reports
+    return reports.summary(await reports.current(name))
