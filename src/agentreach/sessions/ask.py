@@ -26,7 +26,7 @@ _CANDIDATES = 3
 _LONGEST_ENUM = 20
 
 
-async def ask(session: "Session", text: str, *, hint: str | None, budget: int | None) -> Outcome:
+async def ask(session: "Session", text: str, *, hint: str | None, budget: int | None, preview: bool = False) -> Outcome:
     return await _ask(session, Call(session.caller, ASK.name, {}, budget=budget, door=session.door), text, hint)
 
 

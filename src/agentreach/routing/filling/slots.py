@@ -7,14 +7,18 @@ from functools import cached_property
 from itertools import islice
 
 from agentreach.core import schema as schemas
+from agentreach.core.cards import shorten
 from agentreach.core.codec import Json, JsonObject
 from agentreach.routing.outline import plain
 from agentreach.routing.terms import spaced
 
 Path = tuple[str, ...]
 
+REFERENCE = "$from"
+
 _DEEPEST = 4
 _MOST = 100
+_LONGEST_ENUM = 20
 _BOUNDS = frozenset({"pattern", "minLength", "maxLength", "minimum", "maximum"})
 _FORMATS = {"uri": "url", "uuid": "id", "ipv4": "id", "hostname": "id", "amount": "number"} | {
     name: name for name in ("date", "date-time", "time", "email", "phone", "url")
@@ -111,7 +115,7 @@ def complete(arguments: JsonObject, schema: JsonObject) -> tuple[JsonObject, dic
         for name in dict.fromkeys([*required, *given]):
             inner, here = plain(node.get("properties", {}).get(name), schema), (*path, name)
             if name in given:
-                if isinstance(given[name], dict):
+                if isinstance(given[name], dict) and REFERENCE not in given[name]:
                     filled[name] = visit(given[name], inner, here)
             elif (fixed := inner.get("const", inner.get("default"))) is not None:
                 filled[name] = fixed
@@ -122,6 +126,15 @@ def complete(arguments: JsonObject, schema: JsonObject) -> tuple[JsonObject, dic
         return filled
 
     return visit(arguments, plain(schema, schema), ()), missing
+
+
+def wanted(path: str, schema: JsonObject) -> str:
+    """A missing argument, as the model is told to ask for it."""
+    options = schema.get("enum", ())
+    kind = (
+        " | ".join(map(str, options)) if 0 < len(options) <= _LONGEST_ENUM else schema.get("format", schema.get("type"))
+    )
+    return f"{path} ({kind or 'any'}): {shorten(schema.get('description', ''))}".removesuffix(": ")
 
 
 def merged(under: JsonObject, over: JsonObject) -> JsonObject:

@@ -1,0 +1,1 @@
+"""Short dependency graphs of calls. There are no loops, no compensation and no scheduler."""

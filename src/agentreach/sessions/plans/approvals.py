@@ -1,0 +1,73 @@
+"""Approvals, where the held call may be a plan's step: every door then gets the plan's outcome in place of the step's."""
+
+from collections.abc import Awaitable, Callable
+from functools import partial
+from typing import Any
+
+from agentreach.core.call import Call, Proceed
+from agentreach.core.errors import CallError
+from agentreach.core.outcome import Outcome, Task
+from agentreach.gate.approvals import Approvals, Decider
+from agentreach.sessions.plans.outcomes import outcome_of
+from agentreach.sessions.plans.plan import places
+from agentreach.sessions.plans.plans import Plans
+from agentreach.storage.store import Store
+
+Refuse = Callable[[Call, CallError], Awaitable[Outcome]]
+
+
+class PlanApprovals(Approvals):
+    def __init__(self, plans: Plans, store: Store, run: Proceed, refuse: Refuse, *more: Any, **options: Any) -> None:
+        self._paused = plans.paused
+        self._refuse_alone = refuse
+        super().__init__(store, partial(self._approved, run), self._rejected, *more, **options)
+
+    async def decide(self, id: str, approve: bool, decider: Decider, reason: str = "") -> Outcome:
+        outcome = await super().decide(id, approve, decider, reason)
+        expired = outcome.error and outcome.error.code == "not_found" and not outcome.trace_id
+        return await self._of_plan(id, decider, outcome) if expired else outcome
+
+    async def status(self, id: str, asker: Decider) -> Outcome:
+        return await self._of_plan(id, asker, await super().status(id, asker))
+
+    async def _owe(self, work: Awaitable[Outcome]) -> None:
+        await super()._owe(work)
+        if (outcome := await work).steps and outcome.trace_id:
+            await self._paused.table.owe(outcome.trace_id, True)
+
+    async def _approved(self, run: Proceed, call: Call) -> Outcome:
+        if not places(call.trace_id):
+            return await run(call)
+        ended = CallError("conflict", "This call was a step of a plan that has ended, so it did not run.")
+        return await self._paused.resume(call, run) or await self._refuse_alone(call, ended)
+
+    async def _rejected(self, call: Call, error: CallError) -> Outcome:
+        def refuse(call: Call) -> Awaitable[Outcome]:
+            return self._refuse_alone(call, error)
+
+        return (await self._paused.resume(call, refuse) if places(call.trace_id) else None) or await refuse(call)
+
+    async def _of_plan(self, id: str, asker: Decider, own: Outcome) -> Outcome:
+        """The plan as it stands now, which may be further on than when this step was decided."""
+        hold = await self._table.get(id)
+        if not (hold and asker.sees(hold) and own.status != "pending" and (within := places(hold.call.trace_id))):
+            return own
+        row = await self._paused.settled(within[0][0], wait=False)
+        if row is None:
+            return own
+        if row.state == "running":
+            running = Outcome(status="pending", task=Task(id, "working"), text="The plan is running.")
+            return own if hold.state == "pending" else running
+        plan = await self._paused.load(row.id)
+        if own.error and not own.steps and any(approval.id == id for approval in plan.held()):
+            # The process that had the decision died before it took the plan.
+            await self._paused.end(row, own.error)
+            return await self._of_plan(id, asker, own)
+        if asker.is_caller:
+            await self._paused.table.owe(plan.id, False)
+        outcome = outcome_of(plan)
+        if plan.view:
+            outcome.text, outcome.handle = plan.view
+        if hold.state == "pending":
+            outcome.approval = hold.approval()
+        return outcome

@@ -1,0 +1,137 @@
+"""Stored plans: going on with one after a decision, and ending one that cannot go on."""
+
+from collections.abc import Awaitable, Callable
+from typing import Protocol
+
+import msgspec
+
+from agentreach.core.call import Call, Decision, Proceed
+from agentreach.core.caller import Caller
+from agentreach.core.errors import CallError
+from agentreach.core.outcome import Error, Outcome
+from agentreach.execution.polling import Polling
+from agentreach.sessions.plans.outcomes import outcome_of
+from agentreach.sessions.plans.plan import Plan, places
+from agentreach.sessions.plans.runner import Runner
+from agentreach.storage.approvals import ApprovalTable
+from agentreach.storage.plans import PlanRow, PlanTable
+from agentreach.storage.store import Store
+
+_STORED_WITHIN = 3.0
+"""A held step can be approved an instant before its plan is stored."""
+_EXPIRED = Error("not_found", "An approval expired, which ended the plan.")
+_REJECTED = Error("forbidden", "A step was rejected, which ended the plan.")
+_CUT_SHORT = Error("internal", "Reach stopped while the plan ran.")
+
+
+class Around(Protocol):
+    def __call__(self, call: Call, work: Proceed, *, once: bool = False) -> Awaitable[Outcome]: ...
+
+
+class PausedPlans:
+    def __init__(
+        self,
+        store: Store,
+        table: PlanTable,
+        runner: Runner,
+        around: Around,
+        resolve: Callable[[Call, Plan], Awaitable[None]],
+    ) -> None:
+        self.table = table
+        self._store = store
+        self._runner = runner
+        self._around = around
+        self._resolve = resolve
+        self._holds = ApprovalTable(store)
+        store.sweeps(self._sweep)
+
+    async def resume(self, decided: Call, work: Proceed, depth: int = 0) -> Outcome | None:
+        """Has `work` end a held step, and runs what that frees. None if no plan waits for the step any more."""
+        id, index = places(decided.trace_id)[depth]
+        polling = Polling()
+        while not await self.table.get(id) and polling.waited < _STORED_WITHIN:
+            await polling.wait()
+        while (row := await self.settled(id)) and row.state == "paused":
+            plan = await self.load(id)
+            if not plan.reports[plan.steps[index].id].approval:
+                break
+            with self._runner.attending(id):
+                if await self.table.take(row):
+                    return await self._go_on(row, plan, index, decided, work, depth)
+        return None
+
+    async def settled(self, id: str, *, wait: bool = True) -> PlanRow | None:
+        """The plan's row once nobody is running it. One that has expired or lost its process is ended first."""
+        polling, database = Polling(), self._store.database
+        while (row := await self.table.get(id)) and row.state != "ended":
+            if row.state == "paused":
+                if row.deadline > self._store.clock.now():
+                    break
+                await self.end(row, _EXPIRED)
+            elif not (self._runner.attends(id) if row.process == database.process else await database.alive(row.process)):
+                await self.end(row, _CUT_SHORT)
+            elif wait:
+                await polling.wait()
+            else:
+                break
+        return row
+
+    async def end(self, row: PlanRow, why: Error) -> None:
+        with self._runner.attending(row.id):
+            if await self.table.take(row):
+                plan = await self.load(row.id)
+                await self._stretch(row, plan, lambda _: self._stop(plan, why), None, owed=True)
+
+    async def load(self, id: str) -> Plan:
+        return msgspec.convert(await self.table.load(id), Plan)
+
+    async def _go_on(self, row: PlanRow, plan: Plan, index: int, decided: Call, work: Proceed, depth: int) -> Outcome:
+        step, approved = plan.steps[index], bool(decided.decision and decided.decision.approved)
+        # What the caller may not receive is the plan's outcome. The step's reaches the plan.
+        owed, decided.abandoned = decided.abandoned, False
+
+        async def go_on(call: Call) -> None:
+            call.on_progress, call.ask_user, decided.parent = decided.on_progress, decided.ask_user, call
+            call.facts["approval"], decided.facts["step"] = decided.decision, step.id
+            await self._runner.begin(call, plan, [step] if approved else [])
+            nested = depth + 1 < len(places(decided.trace_id))
+            outcome = await (self.resume(decided, work, depth + 1) if nested else work(decided))
+            plan.note(step, outcome or Outcome.failure(CallError("conflict", "Its own plan had already ended.")))
+            await (self._runner.advance(call, plan) if approved else self._stop(plan, _REJECTED))
+
+        return await self._stretch(row, plan, go_on, decided.caller, owed=owed)
+
+    async def _stretch(
+        self, row: PlanRow, plan: Plan, work: Callable[[Call], Awaitable[None]], caller: Caller | None, *, owed: bool
+    ) -> Outcome:
+        """More of a plan that this process has taken, with an audit row of its own under the plan's trace."""
+        call, finished = plan.origin.call(f"{plan.id}.resumed{row.turn + 1}", caller), False
+        await self._resolve(call, plan)
+
+        async def stretch(call: Call) -> Outcome:
+            nonlocal finished
+            await work(call)
+            finished = True
+            return concluded(call, plan)
+
+        outcome = await self._around(call, stretch)
+        outcome.trace_id, outcome.version = plan.id, outcome.version or None
+        if finished:
+            plan.view = outcome.text, outcome.handle
+            await self.table.owe(plan.id, owed and outcome.executed != "no")
+            await self._runner.save(plan, "paused" if plan.held() else "ended")
+        return outcome
+
+    async def _stop(self, plan: Plan, why: Error) -> None:
+        for approval in plan.stop(why):
+            decision = Decision(approval.id, False, "Reach", "plan", self._store.clock.now(), why.message)
+            await self._holds.decide(decision, "rejected", self._store.database.process)
+
+    async def _sweep(self, now: float) -> None:
+        for row in await self.table.unattended(now):
+            await self.settled(row.id, wait=False)
+
+
+def concluded(call: Call, plan: Plan) -> Outcome:
+    call.facts["steps"] = {report.id: report.status for report in plan.reports.values()}
+    return outcome_of(plan)

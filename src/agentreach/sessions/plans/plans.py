@@ -1,0 +1,128 @@
+"""The plans package, as the rest of Reach uses it."""
+
+from agentreach.core.adapter import Environment
+from agentreach.core.call import Call, Proceed
+from agentreach.core.codec import JsonObject
+from agentreach.core.errors import CallError
+from agentreach.core.outcome import Outcome, StepReport
+from agentreach.core.tool import Tool
+from agentreach.execution.replay import REPEAT_WINDOW
+from agentreach.gate.admission import admit
+from agentreach.gate.arguments import Arguments
+from agentreach.gate.grants import Grants
+from agentreach.registry.registry import Registry
+from agentreach.results.results import Results
+from agentreach.sessions.plans.checking import Checker
+from agentreach.sessions.plans.outcomes import outcome_of
+from agentreach.sessions.plans.paused import Around, PausedPlans, concluded
+from agentreach.sessions.plans.plan import Origin, Plan
+from agentreach.sessions.plans.runner import Runner
+from agentreach.sessions.plans.standing import mask_as, stand_in
+from agentreach.sessions.plans.steps import RUN_PLAN, Step, parse
+from agentreach.storage.plans import PlanTable
+from agentreach.storage.store import Store
+
+_FROM_A_SENTENCE = "the call was made from a sentence, and is not a read"
+
+
+class Plans:
+    def __init__(
+        self,
+        store: Store,
+        run: Proceed,
+        around: Around,
+        registry: Registry,
+        grants: Grants,
+        arguments: Arguments,
+        results: Results,
+        environment: Environment,
+    ) -> None:
+        self._clock = store.clock
+        self._around = around
+        self._registry = registry
+        self._environment = environment
+        self._table = PlanTable(store)
+        self._checker = Checker(registry, grants, arguments, results)
+        self._runner = Runner(run, registry, self._table)
+        self.paused = PausedPlans(store, self._table, self._runner, around, self._resolve)
+        environment.shared(RUN_PLAN, lambda: self)
+
+    async def run(self, call: Call) -> Outcome:
+        """`call` has the arguments `steps` and `preview`. A plan that writes is guarded against repeats as a write is."""
+        try:
+            admit(call)
+            preview, steps = call.arguments.pop("preview", False), parse(call.arguments.get("steps"))
+        except CallError as error:
+            refusal = Outcome.failure(error)
+
+            async def refuse(_: Call) -> Outcome:
+                return refusal
+
+            return await self._around(call, refuse)
+        tools = await self._checker.tools(call, steps)
+        if preview:
+            mask_as(call, tools)
+            return await self._around(call, lambda _: self._preview(call, steps, tools))
+        stand_in(call, steps, tools, self._environment)
+        once = call.tool.effect != "read" or bool(call.idempotency_key)
+        outcome = await self._around(call, lambda _: self.start(call, steps, {}), once=once)
+        outcome.version = None
+        return outcome
+
+    async def start(self, call: Call, steps: list[Step], given: JsonObject) -> Outcome:
+        """Checks the steps, and runs them as far as they can go without a person."""
+        origin, tools = Origin.of(call), await self._checker.tools(call, steps)
+        mask_as(call, tools)
+        if earlier := await self._earlier(call, origin):
+            return earlier
+        if question := await self._checker.check(call, steps, tools, given):
+            return question
+        writes = [id for id, tool in tools.items() if tool.effect != "read"]
+        reason = call.hold_reason or (_FROM_A_SENTENCE if call.route == "ask" else None)
+        plan = Plan(call.trace_id, origin, steps, given, _unrun(steps), writes, reason)
+        with self._runner.attending(plan.id):
+            await self._runner.advance(call, plan)
+            if plan.held():
+                await self._runner.save(plan, "paused")
+        return concluded(call, plan)
+
+    async def close(self) -> None:
+        """Nothing is left to end: the pipeline and the approvals wait for the plans that they run."""
+
+    async def _earlier(self, call: Call, origin: Origin) -> Outcome | None:
+        """The journal forgets a call that is held, but a paused plan has run steps that a repeat must not."""
+        if origin.key:
+            row = await self._table.by_key(origin.key)
+        elif origin.fingerprint and call.tool.effect != "read":
+            row = await self._table.unsettled(origin.fingerprint, self._clock.now() - REPEAT_WINDOW)
+        else:
+            return None
+        if row is None:
+            return None
+        if row.fingerprint != origin.fingerprint:
+            raise CallError("conflict", "This idempotency key was used for a different call. Use a new key.")
+        await self.paused.settled(row.id)
+        await self._table.owe(row.id, False)
+        call.facts["replay_of"] = row.id
+        call.warnings.append("The same plan was started earlier: this is its outcome, and no step ran again.")
+        return outcome_of(await self.paused.load(row.id))
+
+    async def _preview(self, call: Call, steps: list[Step], tools: dict[str, Tool]) -> Outcome:
+        call.facts["preview"] = True
+        if question := await self._checker.check(call, steps, tools, {}):
+            return question
+        shown = [
+            {"id": step.id, "tool": step.tool, "arguments": step.arguments, "after": step.after} for step in steps
+        ]
+        data = {"steps": shown, "effects": {id: tool.effect for id, tool in tools.items()}}
+        return Outcome(data=data, text="The plan passes its checks. Nothing was run.", steps=[*_unrun(steps).values()])
+
+    async def _resolve(self, call: Call, plan: Plan) -> None:
+        tools = await self._checker.tools(call, plan.steps)
+        stand_in(call, plan.steps if call.name == RUN_PLAN else [], tools, self._environment)
+        if call.name != RUN_PLAN:
+            call.tool = self._registry.named(call.name) or call.tool
+
+
+def _unrun(steps: list[Step]) -> dict[str, StepReport]:
+    return {step.id: StepReport(step.id, step.tool) for step in steps}

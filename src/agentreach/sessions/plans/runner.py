@@ -1,0 +1,89 @@
+"""Runs the steps whose turn has come, side by side, until each has ended or is held."""
+
+import asyncio
+from collections import Counter
+from collections.abc import Awaitable, Iterator, Mapping
+from contextlib import contextmanager
+
+from agentreach.core.call import Call, Proceed
+from agentreach.core.errors import CallError
+from agentreach.core.outcome import Outcome
+from agentreach.core.tool import Catalog
+from agentreach.results import references
+from agentreach.sessions.plans.plan import Plan
+from agentreach.sessions.plans.steps import Step
+from agentreach.sessions.plans.values import filled, is_empty
+from agentreach.storage.plans import PlanTable, State
+
+
+class Runner:
+    def __init__(self, run: Proceed, catalog: Catalog, table: PlanTable) -> None:
+        self._run = run
+        self._catalog = catalog
+        self._table = table
+        self._attending: Counter[str] = Counter()
+
+    @contextmanager
+    def attending(self, id: str) -> Iterator[None]:
+        """Outside this block, a plan that is stored as running here was cut short."""
+        self._attending[id] += 1
+        try:
+            yield
+        finally:
+            self._attending -= Counter([id])
+
+    def attends(self, id: str) -> bool:
+        return id in self._attending
+
+    async def advance(self, call: Call, plan: Plan) -> None:
+        """`call` is the plan's own. A plan is stored from its first held step on: until then nothing can resume it."""
+        running: dict[asyncio.Task[Outcome], Step] = {}
+        try:
+            while (ready := plan.ready()) or running:
+                await self.begin(call, plan, ready)
+                running |= {asyncio.create_task(self._step(call, plan, step)): step for step in ready}
+                done, _ = await asyncio.wait(running, return_when=asyncio.FIRST_COMPLETED)
+                for task in done:
+                    plan.note(running.pop(task), task.result())
+        finally:
+            for task in running:
+                task.cancel()
+            await asyncio.gather(*running, return_exceptions=True)
+
+    async def begin(self, call: Call, plan: Plan, steps: list[Step]) -> None:
+        """Puts on record that these steps are about to run."""
+        for step in steps:
+            report = plan.reports[step.id]
+            report.status, report.approval, report.trace_id = "running", None, plan.trace_of(step)
+        if plan.stored or plan.held():
+            await self.save(plan, "running")
+        call.sent = call.sent or any(step.id in plan.writes for step in steps)
+
+    def save(self, plan: Plan, state: State) -> Awaitable[None]:
+        plan.stored = True
+        deadline = min((approval.expires_at.timestamp() for approval in plan.held()), default=0)
+        origin = plan.origin
+        return self._table.save(plan.id, plan, state, deadline=deadline, key=origin.key, fingerprint=origin.fingerprint)
+
+    async def _step(self, call: Call, plan: Plan, step: Step) -> Outcome:
+        try:
+            arguments = await filled(step.arguments, plan.results, plan.given)
+        except CallError as error:
+            return Outcome.failure(error)
+        if empty := self._empty(step, arguments):
+            message = f"It was not run, since the reference for {', '.join(empty)} led to an empty value."
+            outcome = Outcome.failure(CallError("invalid_params", message))
+            outcome.missing = empty
+            return outcome
+        inner = call.beneath(step.tool, arguments, "plan")
+        inner.trace_id, inner.facts["step"] = plan.trace_of(step), step.id
+        if step.id in plan.writes:
+            inner.hold_reason = plan.hold_reason
+        return await self._run(inner)
+
+    def _empty(self, step: Step, arguments: object) -> list[str]:
+        tool = self._catalog.named(step.tool)
+        if not (tool and isinstance(arguments, Mapping)):
+            return []
+        blank = [name for name in tool.spec.input.get("required", ()) if is_empty(arguments.get(name, True))]
+        return [name for name in blank if references.found_in(step.arguments.get(name, step.arguments))]

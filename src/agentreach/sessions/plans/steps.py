@@ -1,0 +1,72 @@
+"""A plan's steps as they are written, and the graph that they make."""
+
+import re
+from graphlib import CycleError, TopologicalSorter
+
+import msgspec
+from msgspec import Struct
+
+from agentreach.core import limits
+from agentreach.core.codec import Json, JsonObject
+from agentreach.core.errors import CallError
+from agentreach.results import references
+
+RUN_PLAN = "run_plan"
+
+_ID = re.compile(r"[\w-]{1,64}")
+_EXAMPLE = '[{"id":"a","tool":"…","arguments":{}},{"id":"b","tool":"…","arguments":{"x":{"$from":"a.field"}}}]'
+
+
+class Step(Struct, forbid_unknown_fields=True):
+    tool: str
+    id: str = ""
+    arguments: JsonObject = {}
+    after: list[str] = []
+    """The steps that must succeed first. `parse` adds those that the arguments refer to."""
+
+
+def parse(given: Json) -> list[Step]:
+    if isinstance(given, list) and len(given) > limits.PLAN_STEPS:
+        raise CallError("too_large", f"A plan has at most {limits.PLAN_STEPS} steps. Split it.")
+    try:
+        steps = msgspec.convert(given, list[Step])
+    except msgspec.ValidationError as error:
+        raise _invalid(f"The steps are not valid: {str(error)[:300]}. Write them as {_EXAMPLE}.") from None
+    if not steps:
+        raise _invalid(f"The plan has no steps. Write them as {_EXAMPLE}.")
+    ids: set[str] = set()
+    for number, step in enumerate(steps, 1):
+        step.id = step.id or f"step{number}"
+        if not _ID.fullmatch(step.id):
+            raise _invalid(f"'{step.id[:100]}' cannot be a step's id. Use up to 64 letters, digits, _ and -.")
+        if step.id in ids:
+            raise _invalid(f"Two steps have the id '{step.id}'. Give each its own.")
+        ids.add(step.id)
+    for step in steps:
+        if unknown := set(step.after) - ids:
+            raise _invalid(f"Step '{step.id}' is to run after '{min(unknown)[:100]}', which is not a step.")
+        step.after = list(dict.fromkeys([*step.after, *(name for name in sources(step.arguments) if name in ids)]))
+    try:
+        TopologicalSorter({step.id: step.after for step in steps}).prepare()
+    except CycleError as error:
+        raise _invalid(f"The steps wait for each other in a cycle: {' -> '.join(error.args[1])}. Break it.") from None
+    return steps
+
+
+def source(reference: JsonObject) -> tuple[str, str]:
+    """The name that a reference starts from, and its path from there."""
+    return references.split(reference[references.KEY])
+
+
+def sources(value: Json) -> list[str]:
+    return [source(reference)[0] for reference in references.found_in(value)]
+
+
+def ends(steps: list[Step]) -> list[Step]:
+    """The steps whose results no other takes, and which the plan is therefore run for."""
+    taken = {name for step in steps for name in sources(step.arguments)}
+    return [step for step in steps if step.id not in taken]
+
+
+def _invalid(message: str) -> CallError:
+    return CallError("invalid_params", message)

@@ -1,0 +1,72 @@
+"""Plans that have had a step held. One is `running` in one process at a time, `paused`, or `ended`."""
+
+import asyncio
+from typing import Literal, NamedTuple
+
+from agentreach.core.clock import DAY
+from agentreach.core.codec import Json
+from agentreach.storage.store import Store
+
+State = Literal["running", "paused", "ended"]
+
+
+class PlanRow(NamedTuple):
+    id: str
+    fingerprint: str | None
+    state: State
+    process: str
+    turn: int
+    """Rises with every change, so that only one of those who saw this row can take the plan."""
+    deadline: float
+
+
+_SELECT = f"SELECT {', '.join(PlanRow._fields)} FROM plans"
+
+
+class PlanTable:
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        self._database = store.database
+        store.expires("plans")
+
+    async def save(
+        self, id: str, plan: Json, state: State, *, deadline: float, key: str | None, fingerprint: str | None
+    ) -> None:
+        """Synced, since a plan that forgot a step would run it again. One that another process took stays theirs."""
+        now, sealed = self._store.clock.now(), await asyncio.to_thread(self._store.vault.seal, plan)
+        await self._database.change(
+            "INSERT INTO plans VALUES (?, ?, ?, ?, ?, 0, 0, ?, ?, ?, ?) ON CONFLICT (id) DO UPDATE SET "
+            "state = excluded.state, turn = plans.turn + 1, changed = excluded.changed, deadline = excluded.deadline, "
+            "expires = excluded.expires, plan = excluded.plan WHERE plans.process = excluded.process",
+            *(id, key, fingerprint, state, self._database.process, now, deadline, max(now, deadline) + DAY, sealed),
+            synced=True,
+        )
+
+    async def load(self, id: str) -> Json:
+        ((sealed,),) = await self._database.read("SELECT plan FROM plans WHERE id = ?", id)
+        return await asyncio.to_thread(self._store.vault.open, sealed)
+
+    async def get(self, id: str) -> PlanRow | None:
+        return next(iter(await self._where("id = ?", id)), None)
+
+    async def by_key(self, key: str) -> PlanRow | None:
+        return next(iter(await self._where("key = ? AND expires > ?", key, self._store.clock.now())), None)
+
+    async def unsettled(self, fingerprint: str, since: float) -> PlanRow | None:
+        """An identical plan that is still open, or whose end its caller has not been told."""
+        test = "fingerprint = ? AND (state != 'ended' OR (owed = 1 AND changed > ?)) ORDER BY changed"
+        return next(iter(await self._where(test, fingerprint, since)), None)
+
+    async def unattended(self, now: float) -> list[PlanRow]:
+        """Those whose approval has expired, and those whose process may have died."""
+        return await self._where("state != 'ended' AND (state = 'running' OR deadline <= ?)", now)
+
+    async def take(self, row: PlanRow) -> bool:
+        update = "UPDATE plans SET state = 'running', process = ?, turn = turn + 1 WHERE id = ? AND turn = ?"
+        return bool(await self._database.change(f"{update} RETURNING id", self._database.process, row.id, row.turn))
+
+    async def owe(self, id: str, owed: bool) -> None:
+        await self._database.change("UPDATE plans SET owed = ? WHERE id = ?", int(owed), id)
+
+    async def _where(self, test: str, *values: object) -> list[PlanRow]:
+        return [PlanRow(*row) for row in await self._database.read(f"{_SELECT} WHERE {test}", *values)]
