@@ -28,7 +28,6 @@ from agentreach.core.model import suggest
 from agentreach.core.spec import ToolSpec
 from agentreach.core.tool import Tool
 from agentreach.execution.conclude import internal_failure
-from agentreach.gate.approvals import Approvals
 from agentreach.gate.arguments import Arguments
 from agentreach.gate.grants import Grants
 from agentreach.gate.identity import Identity
@@ -40,6 +39,8 @@ from agentreach.reloading import Reloader
 from agentreach.results.redaction import Redaction
 from agentreach.results.results import Results
 from agentreach.routing.router import Router
+from agentreach.sessions.plans.approvals import PlanApprovals
+from agentreach.sessions.plans.plans import Plans
 from agentreach.sessions.services import OnApproval, Services
 from agentreach.sessions.session import HostSession
 from agentreach.storage.doubts import DoubtTable
@@ -91,7 +92,8 @@ class Reach:
         registry.watch(self.observability.alert)
         self.admin = Admin(registry, store, self.audit.change)
         self._reloader = Reloader(registry, self.arguments.check, self._configure)
-        self.approvals = Approvals(store, pipeline.run, pipeline.refuse)
+        plans = Plans(store, pipeline.run, pipeline.around, registry, grants, self.arguments, results, self.environment)
+        self.approvals = PlanApprovals(plans, store, pipeline.run, pipeline.refuse)
         self.services = Services(
             settings=settings,
             store=store,
@@ -101,6 +103,7 @@ class Reach:
             grants=grants,
             identity=self.identity,
             approvals=self.approvals,
+            plans=plans,
             tasks=pipeline.tasks,
             router=router,
             results=results,

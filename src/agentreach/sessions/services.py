@@ -15,6 +15,7 @@ from agentreach.llm import Llm
 from agentreach.registry.registry import Registry
 from agentreach.results.results import Results
 from agentreach.routing.router import Router
+from agentreach.sessions.plans.plans import Plans
 from agentreach.storage.notes import SessionNotes
 from agentreach.storage.sessions import SessionTable
 from agentreach.storage.store import Store
@@ -37,6 +38,7 @@ class Services:
     grants: Grants
     identity: Identity
     approvals: Approvals
+    plans: Plans
     tasks: Tasks
     router: Router
     results: Results

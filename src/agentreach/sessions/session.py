@@ -1,13 +1,13 @@
 """One conversation's way into Reach."""
 
 import inspect
-from collections.abc import AsyncGenerator, Awaitable, Callable, Mapping
+from collections.abc import AsyncGenerator, Awaitable, Callable, Mapping, Sequence
 from typing import Any
 
 import msgspec
 
 from agentreach.core import cards
-from agentreach.core.call import Call, Door, Progress
+from agentreach.core.call import Call, Door, Proceed, Progress
 from agentreach.core.caller import Caller
 from agentreach.core.clock import MINUTE
 from agentreach.core.codec import Json, JsonObject
@@ -17,6 +17,7 @@ from agentreach.gate.approvals import Decider
 from agentreach.results.memory import Variable
 from agentreach.results.results import Query
 from agentreach.sessions import ask, builtins, following, offer, pinned, streaming
+from agentreach.sessions.plans.steps import RUN_PLAN
 from agentreach.sessions.services import OnApproval, Services
 from agentreach.storage.results import PastCall, Usage
 
@@ -67,9 +68,9 @@ class Session:
             )
         )
 
-    def submit(self, call: Call) -> Awaitable[Outcome]:
+    def submit(self, call: Call, through: Proceed | None = None) -> Awaitable[Outcome]:
         """`call`, for doors and built-in tools, which say more about a call than a user can."""
-        return self.services.run(call)
+        return (through or self.services.run)(call)
 
     async def find(self, text: str, *, limit: int = 5, hint: str | None = None) -> Found:
         """The granted tools that best fit a request."""
@@ -80,9 +81,16 @@ class Session:
         found.text = cards.found_text(found)
         return found
 
-    async def ask(self, text: str, *, hint: str | None = None, budget: int | None = None) -> Outcome:
+    async def ask(
+        self, text: str, *, hint: str | None = None, budget: int | None = None, preview: bool = False
+    ) -> Outcome:
         """Finds the tool for a sentence, fills in its arguments, and calls it."""
-        return await ask.ask(self, text, hint=hint, budget=budget)
+        return await ask.ask(self, text, hint=hint, budget=budget, preview=preview)
+
+    async def run(self, steps: Sequence[JsonObject], *, preview: bool = False, **options: Any) -> Outcome:
+        """Runs a plan, or with `preview` only checks it. Options are `Call`'s fields, such as `idempotency_key`."""
+        call = Call(self.caller, RUN_PLAN, {"steps": steps, "preview": preview}, door=self.door, **options)
+        return await self.submit(call, self.services.plans.run)
 
     async def read(self, handle: str, **options: Any) -> Outcome:
         """Part of a stored result. The options are the fields of `Query`."""
@@ -169,11 +177,11 @@ class HostSession(Session):
     def context(self) -> Mapping[str, Any]:
         return self.caller.context
 
-    async def submit(self, call: Call) -> Outcome:
+    async def submit(self, call: Call, through: Proceed | None = None) -> Outcome:
         if (now := self.services.store.clock.now()) - self._renewed > _RENEW_AFTER:
             self._renewed = now
             call.writes.append(self.services.sessions.renew(self.caller))
-        outcome = await self.services.run(call)
+        outcome = await (through or self.services.run)(call)
         # A fallback's own approval can follow the first.
         while self._on_approval and outcome.approval and not outcome.approval.approver:
             answer = self._on_approval(outcome.approval)
