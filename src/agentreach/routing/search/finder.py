@@ -29,8 +29,8 @@ from agentreach.storage.model_outputs import ModelOutputs
 from agentreach.storage.store import Store
 
 _PATIENCE_SECONDS = 5
-_WORTH_A_THREAD = 1_000_000
-"""Multiplications, below which handing the work to a thread takes longer than doing it."""
+_WORTH_A_THREAD = 12_000_000
+"""Multiplications: about a millisecond. Less than that is not worth handing to a thread."""
 
 
 class Finder:
