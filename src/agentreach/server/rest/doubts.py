@@ -19,7 +19,7 @@ class UnknownWrites(Struct):
     """As in the audit."""
 
 
-class Verdict(Struct, forbid_unknown_fields=True):
+class Settlement(Struct, forbid_unknown_fields=True):
     took_effect: bool
     reason: str = ""
 
@@ -31,7 +31,7 @@ async def unknown_writes(request: Request) -> UnknownWrites:
 
 
 @routes.add("POST", "/v1/admin/unknown/{trace_id}", OPERATORS)
-async def settle(request: Request, trace_id: str, body: Verdict) -> Verdict:
+async def settle(request: Request, trace_id: str, body: Settlement) -> Settlement:
     """Say whether such a write took effect. An identical call is then no longer held for approval on its account."""
     reach = request.reach
     for record in await reach.doubts.unsettled(trace_id):

@@ -15,13 +15,24 @@ export function curves({ totals, series }, days) {
     ["plain", t("other"), (of) => of.calls - of.ok - of.failed],
     ["bad", t("failed"), (of) => of.failed],
   ];
-  const latency = [["first", "p50", (of) => of.p50], ["second", "p95", (of) => of.p95]];
+  const latency = [
+    ["first", "p50", (of) => of.p50],
+    ["second", "p95", (of) => of.p95],
+  ];
   const draw = (shapes, lines, peak, format) =>
-    totals.calls ? chart(series, label, lines, format, ceiling(series.map(peak)), shapes) : empty(t("No calls in this period."));
+    totals.calls
+      ? chart(series, label, lines, format, ceiling(series.map(peak)), shapes)
+      : empty(t("No calls in this period."));
   return h(
     "div.columns",
-    card(days === 1 ? t("Calls per hour") : t("Calls per day"), draw(bars, calls, (at) => at.totals.calls, count)),
-    card(t("Latency"), draw(paths, latency, (at) => at.totals.p95, duration)),
+    card(
+      days === 1 ? t("Calls per hour") : t("Calls per day"),
+      draw(bars, calls, (at) => at.totals.calls, count),
+    ),
+    card(
+      t("Latency"),
+      draw(paths, latency, (at) => at.totals.p95, duration),
+    ),
   );
 }
 
@@ -35,28 +46,54 @@ export function sparkline(values) {
 }
 
 function chart(series, label, lines, format, top, shapes) {
-  const told = (point) => `${label(point)}: ${lines.map(([, name, of]) => `${name} ${format(of(point.totals))}`).join(", ")}`;
-  const every = Math.ceil(series.length / 7);
+  const told = (point) =>
+    `${label(point)}: ${lines.map(([, name, of]) => `${name} ${format(of(point.totals))}`).join(", ")}`;
+  const every = Math.ceil(series.length / (innerWidth < 1200 ? 4 : 7));
   return h(
     "figure.chart",
-    h("figcaption", lines.map(([tone, name]) => h(`span.key.${tone}`, name))),
-    h("div.scale", { "aria-hidden": "true" }, [top, top / 2, 0].map((value) => h("span", format(value)))),
+    h(
+      "figcaption",
+      lines.map(([tone, name]) => h(`span.key.${tone}`, name)),
+    ),
+    h(
+      "div.scale",
+      { "aria-hidden": "true" },
+      [top, top / 2, 0].map((value) => h("span", format(value))),
+    ),
     h(
       "div.plot",
       shapes(series, lines, top),
-      h("div.slots", series.map((point) => h("div.hover", { role: "img", title: told(point) }))),
+      h(
+        "div.slots",
+        series.map((point) => h("div.hover", { role: "img", title: told(point) })),
+      ),
     ),
-    h("div.slots.axis", { "aria-hidden": "true" }, series.map((point, at) => h("span", at % every === 0 && label(point)))),
+    h(
+      "div.slots.axis",
+      { "aria-hidden": "true" },
+      series.map((point, at) => h("span", at % every === 0 && label(point))),
+    ),
   );
 }
 
 const bars = (series, lines, top) =>
-  h("div.slots", series.map((point) =>
-    h("div.bar", lines.map(([tone, , of]) => h(`i.${tone}`, { style: { height: `${(100 * of(point.totals)) / top}%` } }))),
-  ));
+  h(
+    "div.slots",
+    series.map((point) =>
+      h(
+        "div.bar",
+        lines.map(([tone, , of]) => h(`i.${tone}`, { style: { height: `${(100 * of(point.totals)) / top}%` } })),
+      ),
+    ),
+  );
 
 const paths = (series, lines, top) =>
-  lines.map(([tone, , of]) => line(tone, series.map(({ totals }) => (of(totals) == null ? null : of(totals) / top))));
+  lines.map(([tone, , of]) =>
+    line(
+      tone,
+      series.map(({ totals }) => (of(totals) == null ? null : of(totals) / top)),
+    ),
+  );
 
 /** Heights are from 0 to 1. A point between two gaps is a line of no length, which its round ends make a dot. */
 function line(tone, heights) {

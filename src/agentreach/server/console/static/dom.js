@@ -5,7 +5,9 @@ const SVG = new Set(["svg", "path"]);
 /** An element from "tag.class.class", optional attributes, and children. Nested lists and absent children are fine. */
 export function h(selector, ...children) {
   const [tag, ...classes] = selector.split(".");
-  const element = SVG.has(tag) ? document.createElementNS("http://www.w3.org/2000/svg", tag) : document.createElement(tag);
+  const element = SVG.has(tag)
+    ? document.createElementNS("http://www.w3.org/2000/svg", tag)
+    : document.createElement(tag);
   element.classList.add(...classes.filter(Boolean));
   const attributes = children[0]?.constructor === Object ? children.shift() : {};
   for (const [name, value] of Object.entries(attributes)) {

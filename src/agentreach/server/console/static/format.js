@@ -14,7 +14,11 @@ export function percent(share) {
 
 export function duration(milliseconds) {
   if (milliseconds == null) return NONE;
-  const units = [[1000, "s"], [1, "ms"], [0.001, "µs"]];
+  const units = [
+    [1000, "s"],
+    [1, "ms"],
+    [0.001, "µs"],
+  ];
   const [size, unit] = units.find(([size]) => milliseconds >= size) ?? units[milliseconds ? 2 : 1];
   return `${number(milliseconds / size, { maximumSignificantDigits: 3 })} ${unit}`;
 }

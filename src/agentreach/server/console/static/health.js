@@ -24,4 +24,11 @@ export const health = (tool, overview) =>
 export const jumpBadge = ({ kind }) => badge("warn", kind === "latency" ? t("slower") : t("more errors"));
 
 export const diff = (unified) =>
-  h("pre.diff", { tabindex: 0 }, visible(unified).split("\n").map((line) => h(`span.${{ "+": "good", "-": "bad" }[line[0]] ?? ""}`, line)));
+  h(
+    "pre.diff",
+    { tabindex: 0 },
+    visible(unified)
+      .replace(/^--- .*\n\+\+\+ .*\n/, "")
+      .split("\n")
+      .map((line) => h(`span.${{ "+": "good", "-": "bad" }[line[0]] ?? ""}`, line)),
+  );

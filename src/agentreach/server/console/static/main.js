@@ -37,7 +37,11 @@ async function start() {
   operator = found?.roles ? found : null;
   if (!operator) return login(found?.code === "unauthenticated" ? null : found);
   const skip = h("button.skip", { onclick: focusHeading }, t("Skip to content"));
-  const account = h("div.account", preferences(), h("div.row", h("b", operator.name), action(t("Log out"), logOut, "quiet")));
+  const account = h(
+    "div.account",
+    preferences(),
+    h("div.row", h("b", operator.name), action(t("Log out"), logOut, "quiet")),
+  );
   fill(document.body, h("div.shell", skip, h("aside", brand(), menu, account), main));
   return show();
 }
@@ -69,7 +73,8 @@ async function show({ moved = false } = {}) {
 
 function drawMenu(current) {
   const entry = ([name, { label }]) =>
-    label && h("a", { href: `#/${name}`, "aria-current": name === current && "page" }, label, name === "approvals" && waiting);
+    label &&
+    h("a", { href: `#/${name}`, "aria-current": name === current && "page" }, label, name === "approvals" && waiting);
   fill(menu, allowed().map(entry));
 }
 

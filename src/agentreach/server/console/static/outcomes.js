@@ -40,7 +40,7 @@ export const callTable = (records, whenEmpty) =>
       [t("Time"), (call) => callLink(call.trace_id, time(call.started)), "tight"],
       [t("Tool"), subject, "name"],
       [t("Outcome"), statusBadge],
-      [t("Agent"), (call) => call.action ? call.operator : agentName(call.agent), "wide"],
+      [t("Agent"), (call) => (call.action ? call.operator : agentName(call.agent)), "wide"],
       [t("Session"), (call) => call.session && sessionLink(call.session, call.agent), "wide"],
       [t("Duration"), (call) => !call.action && duration(call.microseconds / 1000), "number.wide"],
     ],

@@ -8,7 +8,11 @@ import { poll } from "../poll.js";
 
 export default async function approvals({ signal, may }) {
   const held = inbox(t("No call is waiting for you."), (approval) => approval.id, heldCall);
-  const unknown = inbox(t("No write is in doubt."), (record) => record.trace_id, (record) => unknownWrite(record, may));
+  const unknown = inbox(
+    t("No write is in doubt."),
+    (record) => record.trace_id,
+    (record) => unknownWrite(record, may),
+  );
   const trouble = h("div");
   const load = async () => {
     held.update((await get("v1/approvals")).approvals);
@@ -60,7 +64,10 @@ function heldCall(approval) {
     [t("Approver's role"), approval.approver],
     [t("Expires"), time(approval.expires_at)],
   ];
-  return request(approval, details, [[t("Approve"), decide(true), "primary"], [t("Reject"), decide(false), "danger"]]);
+  return request(approval, details, [
+    [t("Approve"), decide(true), "primary"],
+    [t("Reject"), decide(false), "danger"],
+  ]);
 }
 
 function unknownWrite(record, may) {
@@ -72,14 +79,23 @@ function unknownWrite(record, may) {
     [t("Time"), may("auditor") ? callLink(record.trace_id, time(record.started)) : time(record.started)],
     [t("Error"), record.error?.message],
   ];
-  return request(record, details, [[t("It took effect"), settle(true)], [t("It did not"), settle(false)]]);
+  return request(record, details, [
+    [t("It took effect"), settle(true)],
+    [t("It did not"), settle(false)],
+  ]);
 }
 
 function request(call, details, options) {
   const reason = input("reason");
-  const buttons = options.map(([label, work, kind]) => action(label, async () => conclude(choices, await work(reason.value)), kind));
+  const buttons = options.map(([label, work, kind]) =>
+    action(label, async () => conclude(choices, await work(reason.value)), kind),
+  );
   const choices = h("div.choices", field(t("Reason (optional)"), reason), buttons);
-  const who = [[t("Agent"), agentName(call.agent)], [t("Session"), call.session], [t("Request"), call.intent]];
+  const who = [
+    [t("Agent"), agentName(call.agent)],
+    [t("Session"), call.session],
+    [t("Request"), call.intent],
+  ];
   return h(
     "article.card.request",
     h("h3.name", call.tool),

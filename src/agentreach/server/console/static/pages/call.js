@@ -16,6 +16,8 @@ const stages = () => ({
   journal: t("Journal"),
   queue: t("Queue"),
   adapter: t("Back end"),
+  steps: t("Steps"),
+  poll: t("Wait for the job"),
   retry: t("Wait to retry"),
   redact: t("Redact"),
   fallback: t("Fallback"),
@@ -44,7 +46,14 @@ export default async function call({ id }) {
 
 const change = (record) => [
   heading(subject(record), statusBadge(record)),
-  card(null, facts([[t("Operator"), record.operator], [t("Time"), time(record.started)]]), json(record.detail)),
+  card(
+    null,
+    facts([
+      [t("Operator"), record.operator],
+      [t("Time"), time(record.started)],
+    ]),
+    json(record.detail),
+  ),
 ];
 
 function summary(record) {
@@ -58,7 +67,10 @@ function summary(record) {
     [t("Time"), `${time(record.started)} · ${duration(record.microseconds / 1000)}`],
     [t("Came through"), `${record.door} · ${record.route}`],
     [t("Held because"), approval?.id && approval.reason],
-    [approval?.approved ? t("Approved by") : t("Rejected by"), approval?.by && [approval.by, approval.via, approval.reason].filter(Boolean).join(" · ")],
+    [
+      approval?.approved ? t("Approved by") : t("Rejected by"),
+      approval?.by && [approval.by, approval.via, approval.reason].filter(Boolean).join(" · "),
+    ],
     [t("Replay of"), record.replay_of && callLink(record.replay_of, record.replay_of)],
     [t("Trace id"), h("span.name", record.trace_id)],
   ]);
@@ -68,22 +80,33 @@ function summary(record) {
 function bars(rows) {
   const whole = Math.max(...rows.map(([, start, length]) => start + length), 1);
   const share = (microseconds) => `${(100 * microseconds) / whole}%`;
-  return h("ol.waterfall", rows.map(([label, start, length, tone]) =>
-    h("li", h("span", label), h("span.track", h(`i.${tone}`, { style: { left: share(start), width: share(length) } })), h("span.number", duration(length / 1000))),
-  ));
+  return h(
+    "ol.waterfall",
+    rows.map(([label, start, length, tone]) =>
+      h(
+        "li",
+        h("span", label),
+        h("span.track", h(`i.${tone}`, { style: { left: share(start), width: share(length) } })),
+        h("span.number", duration(length / 1000)),
+      ),
+    ),
+  );
 }
 
 /** The record has each stage's total, so the waits between attempts are drawn as equal. */
 function waterfall({ stages: spent = {}, attempts = [] }) {
   const names = stages();
-  const steps = Object.keys({ ...names, ...spent }).filter((name) => name in spent).flatMap((name) => {
-    if (!attempts.length || !["adapter", "retry"].includes(name)) return [[names[name] ?? name, spent[name], "plain"]];
-    if (name === "retry") return attempts.length > 1 ? [] : [[names.retry, spent.retry, "warn"]];
-    return attempts.flatMap(({ microseconds, error }, at) => [
-      ...(at ? [[names.retry, (spent.retry ?? 0) / (attempts.length - 1), "warn"]] : []),
-      [[t("Attempt {n}", { n: at + 1 }), error && ` · ${error}`], microseconds, error ? "bad" : "good"],
-    ]);
-  });
+  const steps = Object.keys({ ...names, ...spent })
+    .filter((name) => name in spent)
+    .flatMap((name) => {
+      if (!attempts.length || !["adapter", "retry"].includes(name))
+        return [[names[name] ?? name, spent[name], "plain"]];
+      if (name === "retry") return attempts.length > 1 ? [] : [[names.retry, spent.retry, "warn"]];
+      return attempts.flatMap(({ microseconds, error }, at) => [
+        ...(at ? [[names.retry, (spent.retry ?? 0) / (attempts.length - 1), "warn"]] : []),
+        [[t("Attempt {n}", { n: at + 1 }), error && ` · ${error}`], microseconds, error ? "bad" : "good"],
+      ]);
+    });
   let elapsed = 0;
   return bars(steps.map(([label, length, tone]) => [label, (elapsed += length) - length, length, tone]));
 }
@@ -102,8 +125,19 @@ function tree(records, current) {
       .sort((a, b) => a.started.localeCompare(b.started))
       .flatMap((record) => {
         const name = record.trace_id === current ? h("b", record.tool) : callLink(record.trace_id, record.tool);
-        const label = h("span.row", { style: { paddingLeft: `${depth}em` } }, depth > 0 && "↳", name, statusBadge(record));
-        const row = [label, 1000 * (Date.parse(record.started) - first), record.microseconds, statuses()[record.status]?.[0] ?? "plain"];
+        const label = h(
+          "span.row",
+          { style: { paddingLeft: `${depth}em` } },
+          depth > 0 && "↳",
+          name,
+          statusBadge(record),
+        );
+        const row = [
+          label,
+          1000 * (Date.parse(record.started) - first),
+          record.microseconds,
+          statuses()[record.status]?.[0] ?? "plain",
+        ];
         return [row, ...beneath(record.trace_id, depth + 1)];
       });
   return bars(beneath("", 0));
@@ -111,7 +145,8 @@ function tree(records, current) {
 
 function raw({ result, tokens }) {
   if (!result) return empty(t("There is no result."));
-  const size = t("{n} bytes", { n: count(result.size) }) + (tokens ? ` · ${t("{n} tokens", { n: count(tokens.raw) })}` : "");
+  const size =
+    t("{n} bytes", { n: count(result.size) }) + (tokens ? ` · ${t("{n} tokens", { n: count(tokens.raw) })}` : "");
   try {
     return [note(size), json(parse(result.head))];
   } catch {
@@ -121,8 +156,13 @@ function raw({ result, tokens }) {
 
 function shown({ shown, tokens, result, error, approval, route, warnings = [] }) {
   if (shown) return [note(tokens && t("{n} tokens", { n: count(tokens.shown) })), text(shown)];
-  if (["fallback", "plan"].includes(route)) return empty(t("The model reads only the answer of the call above this one."));
+  if (["fallback", "plan", "poll"].includes(route))
+    return empty(t("The model reads only the answer of the call above this one."));
   if (error) return text(error.message);
-  if (result) return [note(t("Nothing was cut. This is the audit's copy, with the audit's masks.")), text([result.head, ...warnings].join("\n"))];
+  if (result)
+    return [
+      note(t("Nothing was cut. This is the audit's copy, with the audit's masks.")),
+      text([result.head, ...warnings].join("\n")),
+    ];
   return empty(approval ? t("That the call needs approval.") : t("There is no result."));
 }

@@ -10,7 +10,12 @@ const CODES = `unauthenticated forbidden tool_not_found invalid_params rate_limi
 export default async function calls({ query, refresh }) {
   const instant = (local) => local && new Date(local).toISOString();
   const period = { since: instant(query.since), until: instant(query.until) };
-  const page = await get("v1/admin/audit", { ...query, ...period, changes: query.status === "change" || !!query.trace_id, limit: 50 });
+  const page = await get("v1/admin/audit", {
+    ...query,
+    ...period,
+    changes: query.status === "change" || !!query.trace_id,
+    limit: 50,
+  });
   const filtered = Object.keys(query).length > 0;
   const apply = (given) => {
     const before = location.hash;
@@ -26,8 +31,16 @@ export default async function calls({ query, refresh }) {
     box("agent", t("Agent")),
     box("session", t("Session")),
     box("trace_id", t("Trace id")),
-    among("status", t("Status"), Object.entries(statuses()).map(([status, [, label]]) => [status, label])),
-    among("code", t("Error"), CODES.map((code) => [code, code])),
+    among(
+      "status",
+      t("Status"),
+      Object.entries(statuses()).map(([status, [, label]]) => [status, label]),
+    ),
+    among(
+      "code",
+      t("Error"),
+      CODES.map((code) => [code, code]),
+    ),
     box("since", t("From"), "datetime-local"),
     box("until", t("Until"), "datetime-local"),
     h("div.row", submit(t("Filter")), filtered && link("calls", t("Clear"))),

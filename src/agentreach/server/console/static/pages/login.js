@@ -8,7 +8,9 @@ export default function login(trouble) {
   const key = input("key", { type: "password", required: true, autocomplete: "current-password" });
   const enter = async (given) => {
     await logIn(given.key).catch((error) => {
-      throw error.code === "unauthenticated" ? new Error(t("This is not an operator's key, or it was revoked.")) : error;
+      throw error.code === "unauthenticated"
+        ? new Error(t("This is not an operator's key, or it was revoked."))
+        : error;
     });
     dispatchEvent(new Event("restart"));
   };

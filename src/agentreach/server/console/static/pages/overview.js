@@ -12,11 +12,21 @@ export default async function overview({ query, may }) {
   const days = Number(query.days ?? 7);
   const [period, health] = await Promise.all([figures(days), get("v1/admin/overview")]);
   const { totals, behind } = period;
-  const periods = [[1, t("24 hours")], [7, t("7 days")], [30, t("30 days")]];
+  const periods = [
+    [1, t("24 hours")],
+    [7, t("7 days")],
+    [30, t("30 days")],
+  ];
   const tool = (name) => (may("auditor") ? toolLink(name) : h("span.name", name));
   const calls = (text, filter) => (may("auditor") ? link("calls", text, filter) : h("span", text));
   return [
-    heading(t("Overview"), tabs(t("Period"), periods.map(([n, label]) => [link("overview", label, { days: n }), n === days]))),
+    heading(
+      t("Overview"),
+      tabs(
+        t("Period"),
+        periods.map(([n, label]) => [link("overview", label, { days: n }), n === days]),
+      ),
+    ),
     behind > 10_000 && note(t("{n} calls are still being counted.", { n: count(behind) })),
     h(
       "div.columns",
@@ -37,13 +47,18 @@ export default async function overview({ query, may }) {
       tile(t("Tokens saved"), count(totals.tokens_saved)),
     ),
     curves(period, days),
-    h("div.columns", card(t("Needs attention"), alerts(health, tool, may())), card(t("Busiest tools this week"), busiest(health, tool))),
+    h(
+      "div.columns",
+      card(t("Needs attention"), alerts(health, tool, may())),
+      card(t("Busiest tools this week"), busiest(health, tool)),
+    ),
   ];
 }
 
 /** `better` is the sign of a change for the better. */
 function lead(label, { totals, previous, series }, rate, better, details) {
-  const points = totals[rate] == null || previous[rate] == null ? 0 : Math.round(1000 * (totals[rate] - previous[rate])) / 10;
+  const points =
+    totals[rate] == null || previous[rate] == null ? 0 : Math.round(1000 * (totals[rate] - previous[rate])) / 10;
   const change = t("{n} points on the period before", { n: `${points > 0 ? "+" : "−"}${Math.abs(points)}` });
   return h(
     "section.card.lead",
@@ -54,7 +69,11 @@ function lead(label, { totals, previous, series }, rate, better, details) {
 }
 
 function alerts({ open_breakers, offline, jumps, tools }, tool, admin) {
-  const jumped = (jump) => [jump.tool, jumpBadge(jump), [jump.before, jump.now].map(jump.kind === "latency" ? duration : percent).join(" → ")];
+  const jumped = (jump) => [
+    jump.tool,
+    jumpBadge(jump),
+    [jump.before, jump.now].map(jump.kind === "latency" ? duration : percent).join(" → "),
+  ];
   const rows = [
     ...open_breakers.map((name) => [name, badge("bad", t("breaker open"))]),
     ...offline.map((name) => [name, badge("bad", t("offline"))]),
@@ -68,7 +87,12 @@ function alerts({ open_breakers, offline, jumps, tools }, tool, admin) {
   ];
   return [
     table(columns, rows.slice(0, MOST_ALERTS), t("No breaker is open, no tool is offline, and nothing has jumped.")),
-    rows.length > MOST_ALERTS && h("details", h("summary", t("{n} more", { n: rows.length - MOST_ALERTS })), table(columns, rows.slice(MOST_ALERTS))),
+    rows.length > MOST_ALERTS &&
+      h(
+        "details",
+        h("summary", t("{n} more", { n: rows.length - MOST_ALERTS })),
+        table(columns, rows.slice(MOST_ALERTS)),
+      ),
   ];
 }
 

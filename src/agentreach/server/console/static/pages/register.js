@@ -6,11 +6,19 @@ import { readJson } from "../trial.js";
 
 export default async function register({ query }) {
   const importing = query.kind === "openapi";
-  const kinds = [[link("register", t("An HTTP tool")), !importing], [link("register", t("An API description"), { kind: "openapi" }), importing]];
+  const kinds = [
+    [link("register", t("An HTTP tool")), !importing],
+    [link("register", t("An API description"), { kind: "openapi" }), importing],
+  ];
   return [heading(t("Add tools")), tabs(t("Add tools"), kinds), card(null, importing ? description() : httpTool())];
 }
 
-const credential = () => field(t("Credential (optional)"), input("credential"), t("The name of one in reach.yaml. Secrets are never typed here."));
+const credential = () =>
+  field(
+    t("Credential (optional)"),
+    input("credential"),
+    t("The name of one in reach.yaml. Secrets are never typed here."),
+  );
 
 function httpTool() {
   const save = async ({ name, description, method, url, credential, effect, schema }) => {
@@ -20,28 +28,45 @@ function httpTool() {
     location.hash = path`#/tools/${tool.name}`;
   };
   const methods = ["GET", "POST", "PUT", "PATCH", "DELETE"].map((method) => [method, method]);
-  const effects = [["", t("Infer it")], ["read", t("read")], ["write", t("write")], ["destructive", t("destructive")]];
+  const effects = [
+    ["", t("Infer it")],
+    ["read", t("read")],
+    ["write", t("write")],
+    ["destructive", t("destructive")],
+  ];
   const url = input("url", { required: true, placeholder: "https://shop.example.com/orders/{order_id}" });
   return form(
     "stack",
     save,
     h(
       "div.columns.sidebar",
-      field(t("Name"), input("name", { required: true, placeholder: "query_order" }), t("A name that exists gets a new version.")),
+      field(
+        t("Name"),
+        input("name", { required: true, placeholder: "query_order" }),
+        t("A name that exists gets a new version."),
+      ),
       field(t("Description"), input("description", { required: true }), t("Agents find the tool by this.")),
       field(t("Method"), select("method", methods)),
       field("URL", url, t("A name in braces takes the argument of that name.")),
       field(t("Effect"), select("effect", effects), t("A destructive call waits for approval.")),
       credential(),
     ),
-    field(t("Input schema (optional)"), editor("schema", ""), t("JSON Schema. Without one, the arguments are those in the URL.")),
+    field(
+      t("Input schema (optional)"),
+      editor("schema", ""),
+      t("JSON Schema. Without one, the arguments are those in the URL."),
+    ),
     h("div.row", submit(t("Register, then test"))),
   );
 }
 
 function inputFrom(url) {
   const required = [...new Set(Array.from(url.matchAll(/\{([^{}]+)\}/g), (match) => match[1]))];
-  return { type: "object", properties: Object.fromEntries(required.map((name) => [name, { type: "string" }])), required };
+  return {
+    type: "object",
+    properties: Object.fromEntries(required.map((name) => [name, { type: "string" }])),
+    required,
+  };
 }
 
 function description() {
@@ -57,8 +82,15 @@ function description() {
     save,
     h(
       "div.columns.sidebar",
-      field(t("Name"), input("name", { required: true, placeholder: "billing" }), t("It begins the name of each tool.")),
-      field(t("Base URL"), input("base_url", { required: true, type: "url", placeholder: "https://billing.example.com" })),
+      field(
+        t("Name"),
+        input("name", { required: true, placeholder: "billing" }),
+        t("It begins the name of each tool."),
+      ),
+      field(
+        t("Base URL"),
+        input("base_url", { required: true, type: "url", placeholder: "https://billing.example.com" }),
+      ),
     ),
     field(t("OpenAPI or Swagger"), spec, t("Its URL, or the whole JSON or YAML.")),
     credential(),

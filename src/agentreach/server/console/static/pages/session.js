@@ -14,7 +14,11 @@ export default async function session({ id, query: { agent } }) {
   const calls = page.records.filter((call) => call.agent === (agent ?? null)).reverse();
   const columns = [
     [t("Name"), (variable) => variable.name, "name"],
-    [t("From the call"), (variable) => (variable.trace_id ? callLink(variable.trace_id, variable.tool) : variable.tool ?? t("set by the host"))],
+    [
+      t("From the call"),
+      (variable) =>
+        variable.trace_id ? callLink(variable.trace_id, variable.tool) : (variable.tool ?? t("set by the host")),
+    ],
   ];
   return [
     heading(id, agent ? link("agents", agent) : agentName(null)),
@@ -34,8 +38,14 @@ export default async function session({ id, query: { agent } }) {
       ),
       h(
         "div.stack",
-        card(t("Session context"), context.length ? h("p.name", context.join(", ")) : empty(t("The host has set none."))),
-        card(t("Variables"), table(columns, variables ?? [], variables ? t("There are no variables.") : t("There are too many to list."))),
+        card(
+          t("Session context"),
+          context.length ? h("p.name", context.join(", ")) : empty(t("The host has set none.")),
+        ),
+        card(
+          t("Variables"),
+          table(columns, variables ?? [], variables ? t("There are no variables.") : t("There are too many to list.")),
+        ),
       ),
     ),
   ];

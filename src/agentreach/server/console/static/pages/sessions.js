@@ -15,7 +15,10 @@ export default async function sessions({ query }) {
   ];
   return [
     heading(t("Sessions")),
-    card(null, form("filters", apply, box("id", t("Session")), box("agent", t("Agent")), h("div.row", submit(t("Filter"))))),
+    card(
+      null,
+      form("filters", apply, box("id", t("Session")), box("agent", t("Agent")), h("div.row", submit(t("Filter")))),
+    ),
     card(null, table(columns, found.sessions, t("No session was found."))),
   ];
 }

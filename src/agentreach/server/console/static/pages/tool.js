@@ -12,7 +12,11 @@ const DAYS = 7;
 
 export default async function tool({ id, may, refresh }) {
   const address = path`v1/admin/tools/${id}`;
-  const [{ tool, definition, versions }, period, overview] = await Promise.all([get(address), figures(DAYS, id), get("v1/admin/overview")]);
+  const [{ tool, definition, versions }, period, overview] = await Promise.all([
+    get(address),
+    figures(DAYS, id),
+    get("v1/admin/overview"),
+  ]);
   const change = (verb, body) => () => post(`${address}/${verb}`, body).then(refresh);
   const remove = async () => {
     if (!confirm(t("Remove {name}?", tool))) return;
@@ -21,14 +25,21 @@ export default async function tool({ id, may, refresh }) {
   };
   const buttons = [
     versions.length > 1 && action(t("Roll back"), change("rollback")),
-    tool.state === "disabled" ? action(t("Enable"), change("enable"), "primary") : action(t("Disable"), change("disable"), "danger"),
+    tool.state === "disabled"
+      ? action(t("Enable"), change("enable"), "primary")
+      : action(t("Disable"), change("disable"), "danger"),
     tool.home === "api" && action(t("Remove"), remove, "danger"),
   ];
   const { totals } = period;
   const comparison = tool.rollout && (await get(`${address}/rollout`));
   return [
     heading(tool.name, link("calls", t("Its calls"), { tool: tool.name }), may() && buttons),
-    h("div.row", health(tool, overview), effectBadge(tool.effect), note([`v${tool.version}`, tool.adapter, tool.source].filter(Boolean).join(" · "))),
+    h(
+      "div.row",
+      health(tool, overview),
+      effectBadge(tool.effect),
+      note([`v${tool.version}`, tool.adapter, tool.source].filter(Boolean).join(" · ")),
+    ),
     tool.reason && h("p.warning", tool.reason),
     h("p", tool.description),
     h(
@@ -42,7 +53,10 @@ export default async function tool({ id, may, refresh }) {
     (comparison || (may() && versions.length > 1)) && rollout(`${address}/rollout`, comparison, may(), refresh),
     h(
       "div.columns.top",
-      card(t("Versions"), versions.map((each) => version(each, may() && change("rollback", { to: each.version })))),
+      card(
+        t("Versions"),
+        versions.map((each) => version(each, may() && change("rollback", { to: each.version }))),
+      ),
       h(
         "div.stack",
         may() && tool.state !== "disabled" && card(t("Test call"), trial(tool.name, definition.input)),
@@ -78,7 +92,10 @@ function rollout(address, comparison, admin, refresh) {
   const controls = form(
     "choices",
     (given) => request("PUT", address, { ...comparison?.rollout, share: given.share / 100 }).then(refresh),
-    field(t("Share of sessions for the new version (%)"), input("share", { type: "number", min: 0, max: 100, value, required: true })),
+    field(
+      t("Share of sessions for the new version (%)"),
+      input("share", { type: "number", min: 0, max: 100, value, required: true }),
+    ),
     h("button", comparison ? t("Change the share") : t("Start a rollout")),
     comparison && action(t("End the rollout"), () => request("DELETE", address).then(refresh)),
   );
