@@ -6,6 +6,7 @@ import pytest
 
 from agentreach.core.errors import StoreError
 from agentreach.storage.saved import SavedValues
+from agentreach.storage.slots import SlotTable
 from tests.support.serving import until
 
 pytestmark = pytest.mark.parametrize("backing", ["sqlite", "postgres"])
@@ -119,3 +120,12 @@ async def test_another_key_or_none_is_refused_at_start(start):
         with pytest.raises(StoreError, match="secret_key"):
             await start(**sections)
     await start(secret_key="the first key")
+
+
+async def test_a_dead_process_holds_no_slot(start):
+    dead, live = await start(), SlotTable((await start()).store)
+    await SlotTable(dead.store).join("q", 0)
+    await live.join("q", 0)
+    assert not await live.holds("q", 0, limit=1)
+    await dead.close()
+    await until(lambda: live.holds("q", 0, limit=1))

@@ -2,7 +2,9 @@
 
 import asyncio
 from collections import Counter
+from functools import partial
 
+import aiohttp
 import pytest
 
 from agentreach import tool
@@ -137,3 +139,24 @@ async def test_a_server_without_redis_is_refused_beside_one_with_it(start):
     async with serving(await start()):
         with pytest.raises(ConfigError, match="Another server on this store runs with `redis`"):
             await (await start(redis=None)).store.peers.join(serving=True)
+
+
+@shared
+async def test_a_change_through_one_replica_is_pushed_to_the_other(start, monkeypatch):
+    # With the fallback poll put off, only a notification can bring the change.
+    monkeypatch.setattr("agentreach.storage.postgres.database._PING_SECONDS", 3600)
+    one, other = [await start(operator_key="operator") for _ in range(2)]
+    session = await other.session()
+
+    async def answers(data):
+        # A session keeps the version that it first saw, so each try is a new one.
+        return (await (await other.session()).call("ping")).data == data
+
+    async with serving(one) as url, aiohttp.ClientSession(url, headers={"Authorization": "Bearer operator"}) as admin:
+        for data in ("first", "second"):
+            spec = {"name": "ping", "description": "Pong", "effect": "read", "mock": {"data": data}}
+            await admin.post("/v1/admin/tools", json=spec, raise_for_status=True)
+            await until(partial(answers, data))
+        await admin.post("/v1/admin/tools/ping/rollback", raise_for_status=True)
+        await until(partial(answers, "first"))
+    assert (await session.call("ping")).data == "first"

@@ -45,6 +45,9 @@ class Server(uvicorn.Server):
         except BaseException:
             await reach.close()
             raise
+        for listener in sockets or ():
+            # Connections inherit this. Without it, on any loop but uvloop, each kept-alive request waits 40 ms.
+            listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         await super().startup(sockets)
         await self._started()
 

@@ -43,6 +43,7 @@ class PostgresDatabase(Database):
         self.process = secrets.token_hex(8)
         self._url = url
         self._lost, self._notified = asyncio.Event(), asyncio.Event()
+        self._reading = asyncio.Semaphore(_READERS)
         self._missing_since: LRUCache[str, float] = LRUCache(1024)
         self._background = Background()
 
@@ -52,11 +53,13 @@ class PostgresDatabase(Database):
         self._background.spawn(self._stay_connected())
 
     async def read(self, sql: str, *values: Any) -> list[Row]:
-        self.check()
         sql, accepted = bound(sql, values)
-        with failing_clearly():
-            rows: list[Row] = await self._readers.fetch(sql, *accepted, timeout=_READ_SECONDS)
-            return rows
+        # Queued here and not in the pool, so that those who waited learn of an outage without trying to connect.
+        async with self._reading:
+            self.check()
+            with failing_clearly():
+                rows: list[Row] = await self._readers.fetch(sql, *accepted, timeout=_READ_SECONDS)
+                return rows
 
     def write(self, *statements: Statement, synced: bool = False) -> Awaitable[list[list[Row]]]:
         # Every commit is synced: one that is not would be lost with a killed PostgreSQL, and not only in a power cut.
