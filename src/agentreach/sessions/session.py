@@ -2,10 +2,11 @@
 
 import inspect
 from collections.abc import AsyncGenerator, Awaitable, Callable, Mapping, Sequence
-from typing import Any
+from typing import Any, overload
 
 import msgspec
 
+from agentreach import formats
 from agentreach.core import cards
 from agentreach.core.call import Call, Door, Proceed, Progress
 from agentreach.core.caller import Caller
@@ -148,9 +149,14 @@ class Session:
             return None
         return self._view((await pinned.kept(self, [name])).get(name, tool))
 
-    async def tools(self) -> list[offer.Definition]:
-        """What to hand the model."""
-        return await offer.offered(self, fill=True)
+    @overload
+    async def tools(self) -> list[offer.Definition]: ...
+    @overload
+    async def tools(self, format: str) -> list[JsonObject]: ...
+    async def tools(self, format: str | None = None) -> list[offer.Definition] | list[JsonObject]:
+        """What to hand the model: as `openai`, `openai-responses`, `anthropic` or `gemini` takes it, or plain."""
+        offered = await offer.offered(self, fill=True)
+        return offered if format is None else formats.definitions(offered, format)
 
     async def use(self, name: str, arguments: JsonObject, **options: Any) -> Outcome:
         """Runs a model's tool call, whether it names a built-in tool or a granted one. Options are `Call`'s fields."""
@@ -192,6 +198,10 @@ class HostSession(Session):
                 outcome.approval.id, verdict is True, self.decider("callback")
             )
         return outcome
+
+    async def respond(self, format: str, reply: Any) -> formats.Turn:
+        """Runs the tool calls in a model's reply. The turn's `messages` answer them in that vendor's format."""
+        return await formats.respond(self, format, reply)
 
     async def approve(self, approval_id: str, *, reason: str = "") -> Outcome:
         """Runs a held call, exactly as it was shown."""
