@@ -45,7 +45,7 @@ async def test_a_slow_task_is_pending_then_ends_with_one_audit_row(start, export
 async def test_a_refused_call_never_becomes_a_task(start, export):
     reach = await start()
     export.on(reach)
-    outcome = await (await reach.session()).call("export", {"month": []})
+    outcome = await (await reach.session()).call("export", {"month": {"a": 1}})
     assert (outcome.error.code, outcome.task) == ("invalid_params", None)
 
 
@@ -67,7 +67,7 @@ async def test_the_result_is_redacted_cut_to_its_budget_and_stored_encrypted(sta
     assert len(final.text) < 1500
     assert (await session.read(final.handle, offset=5, limit=1)).data[0]["n"] == 5
     assert len(await session.get("orders")) == 2000
-    assert not any(b"unmistakable" in file.read_bytes() for file in (tmp_path / "store").glob("reach.db*"))
+    assert not any(b"unmistakable" in file.read_bytes() for file in (tmp_path / "store").iterdir() if file.is_file())
 
 
 async def test_only_its_own_caller_sees_or_cancels_a_task(start, export):
@@ -199,6 +199,30 @@ async def test_closing_stops_a_task_and_keeps_its_outcome(start, export, caplog,
     assert "export was stopped" in caplog.text
 
 
+async def test_progress_that_cannot_be_stored_fails_the_tool_that_made_it(start):
+    reach = await start()
+
+    @reach.tool(effect="read", task={"wait": 0})
+    async def muddled(work: Work):
+        """Report wrongly."""
+        work.progress("half")
+
+    session = await reach.session()
+    final = await session.task((await session.call("muddled")).task.id, wait=None)
+    assert "done" in final.error.message
+
+
+async def test_an_agent_with_too_many_tasks_is_refused_until_one_ends(start, export, monkeypatch):
+    monkeypatch.setattr("agentreach.execution.tasks.runner.MOST_RUNNING", 1)
+    reach = await start()
+    export.on(reach, effect="read")
+    session = await reach.session()
+    id = (await session.call("export")).task.id
+    assert (await session.call("export")).error.code == "rate_limited"
+    await session.cancel(id)
+    assert (await session.call("export")).status == "pending"
+
+
 def config(folder, delay, **tools):
     slow = {"task": {"wait": 0}, "mock": {"data": "done", "delay": delay}}
     agents = {"bot": {"key": "bot-key", "grants": [{"tools": ["*"]}]}}
@@ -227,6 +251,15 @@ async def test_a_task_whose_process_was_killed_ends_truthfully(start, tmp_path):
 
 def test_a_command_waits_for_the_result(tmp_path):
     ran = command("call", "-c", config(tmp_path, 0.2, change="write"), "change", "--json")
+    assert json.loads(ran.stdout)["data"] == "done"
+
+
+async def test_a_command_that_approves_a_task_sees_it_through(start, tmp_path):
+    file = config(tmp_path, 0.2, wipe="destructive")
+    reach = await start(**json.loads(file.read_text()) | {"store": str(tmp_path / "store" / "reach.db")})
+    id = (await (await reach.session(agent="bot")).call("wipe")).approval.id
+    await reach.close()
+    ran = await asyncio.to_thread(command, "approvals", "approve", id, "-c", file, "--json")
     assert json.loads(ran.stdout)["data"] == "done"
 
 

@@ -20,8 +20,8 @@ class JobPolling(Model):
     """Each of that tool's arguments, and the field of this tool's answer that it takes."""
     state: str = "status"
     """The field of that tool's answer that holds the job's state."""
-    done: list[State] = ["done", "complete", "completed", "finished", "success", "succeeded"]
-    failed: list[State] = ["failed", "failure", "error", "cancelled", "canceled", "aborted", "expired"]
+    done: tuple[State, ...] = ("done", "complete", "completed", "finished", "success", "succeeded")
+    failed: tuple[State, ...] = ("failed", "failure", "error", "cancelled", "canceled", "aborted", "expired")
     result: str = "."
     """The field of the last answer that is the result."""
     every: Seconds = 1
@@ -33,7 +33,7 @@ class TaskPolicy(Model):
     wait: float = Field(default=1, ge=0, allow_inf_nan=False)
     """Seconds after which the call answers `pending`."""
     required: bool = False
-    """Refuse an MCP client that lacks the tasks extension, instead of pointing its model to get_task."""
+    """Refuse a 2026 MCP client that lacks the tasks extension, instead of pointing its model to get_task."""
     poll: JobPolling | None = None
 
 

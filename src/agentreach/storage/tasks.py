@@ -1,7 +1,7 @@
 """Calls that answered `pending` and ran on. One is `working`, then `completed`, `failed` or `cancelled`."""
 
 import asyncio
-from collections.abc import Awaitable, Mapping
+from collections.abc import Mapping
 from typing import Literal
 
 import msgspec
@@ -70,23 +70,27 @@ class TaskTable:
 
     async def get(self, id: str) -> TaskRecord | None:
         """A question that has an answer on its way is left out."""
-        found = await self._where("id = ? AND expires > ?", storable(id), self._store.clock.now())
-        if found and (questions := found[0].report.questions):
-            for (key,) in await self._database.read("SELECT key FROM task_notes WHERE task = ?", id):
-                questions.pop(key, None)
-        return found[0] if found else None
+        noted = f"SELECT key, {_COLUMNS} FROM tasks LEFT JOIN task_notes ON task = id WHERE id = ? AND expires > ?"
+        if not (rows := await self._database.read(noted, storable(id), self._store.clock.now())):
+            return None
+        record = await asyncio.to_thread(self._record, rows[0][1:])
+        for key, *_ in rows:
+            record.report.questions.pop(key, None)
+        return record
 
     async def working(self, identity: str | None = None) -> list[TaskRecord]:
-        return await (self._where(f"{_WORKING} AND identity = ?", identity) if identity else self._where(_WORKING))
+        test, values = (f"{_WORKING} AND identity = ?", [identity]) if identity else (_WORKING, [])
+        rows = await self._database.read(f"SELECT {_COLUMNS} FROM tasks WHERE {test}", *values)
+        return [self._record(row) for row in rows]
 
-    def report(self, id: str, report: Report) -> Awaitable[object]:
-        return self._database.write(self._update(id, "working", report, _WHILE_WORKING))
+    def report(self, id: str, report: Report) -> Statement:
+        return self._update(id, "working", report, _WHILE_WORKING)
 
     async def finish(self, id: str, state: State, report: Report, *also: Statement) -> None:
         """The first ending stands. While the database is down it is kept for it."""
         expires = self._store.clock.now() + KEPT
         update = await asyncio.to_thread(self._update, id, state, report, expires)
-        changes = update, self.clear_notes(id), *also
+        changes = update, ("DELETE FROM task_notes WHERE task = ?", (id,)), *also
         try:
             await self._database.write(*changes)
         except StoreError:
@@ -111,18 +115,11 @@ class TaskTable:
         )
         return [(task, key, self._store.vault.open(note)) for task, key, note in rows]
 
-    def clear_notes(self, id: str) -> Statement:
-        return "DELETE FROM task_notes WHERE task = ?", (id,)
-
     def _update(self, id: str, state: State, report: Report, expires: float) -> Statement:
         return (
             f"UPDATE tasks SET state = ?, report = ?, changed = ?, expires = ? WHERE id = ? AND {_WORKING}",
             (state, self._store.vault.seal(report), self._store.clock.now(), expires, id),
         )
-
-    async def _where(self, test: str, *values: object) -> list[TaskRecord]:
-        rows = await self._database.read(f"SELECT {_COLUMNS} FROM tasks WHERE {test}", *values)
-        return await asyncio.to_thread(list, map(self._record, rows)) if rows else []
 
     def _record(self, row: Row) -> TaskRecord:
         fields = dict(zip(TaskRecord.__struct_fields__, row, strict=True))

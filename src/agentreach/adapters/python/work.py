@@ -34,7 +34,7 @@ class Work:
         self, done: float | None = None, total: float | None = None, message: str | None = None, frame: Any = None
     ) -> None:
         """May be called from any thread."""
-        progress = Progress(done, total, message, as_json(frame))
+        progress = _checked(Progress(done, total, message, frame))
         if threading.current_thread() is self._thread:
             self._report(progress)
         else:
@@ -46,7 +46,7 @@ class Work:
         if call.ask_user is None:
             call.warnings.append(f"The tool asked the user a question that this client cannot put: {message}")
             return None
-        form = {"message": message, "requestedSchema": {"type": "object", "properties": fields}}
+        form = _copied({"message": message, "requestedSchema": {"type": "object", "properties": fields}})
         self._asking += 1
         call.deadline.pause()
         try:
@@ -67,13 +67,22 @@ def as_json(value: Any) -> Json:
     return msgspec.to_builtins(value, builtin_types=(Decimal,), str_keys=True, enc_hook=to_jsonable_python)
 
 
+def _copied(value: Any) -> Json:
+    """What could not be stored or sent raises here, in the tool that made it."""
+    return codec.decode(codec.encode(as_json(value)))
+
+
+def _checked(progress: Progress) -> Progress:
+    return msgspec.convert(_copied(progress), Progress)
+
+
 async def gather(yielded: AsyncGenerator[Any] | Generator[Any], call: Call, threads: Callable[[], Executor]) -> Json:
     """Reports each value as a frame, and gives them all as the result. A `Progress` is only reported."""
     frames, size = [], 0
     async with aclosing(yielded if isinstance(yielded, AsyncGenerator) else _in_threads(yielded, threads())) as values:
         async for value in values:
             if isinstance(value, Progress):
-                call.progress(msgspec.structs.replace(value, frame=as_json(value.frame)))
+                call.progress(_checked(value))
             else:
                 frames.append(frame := as_json(value))
                 if (size := size + len(codec.encode(frame)) + 1) > limits.RESULT_BYTES:
@@ -86,5 +95,5 @@ async def gather(yielded: AsyncGenerator[Any] | Generator[Any], call: Call, thre
 
 async def _in_threads(values: Generator[Any], threads: Executor) -> AsyncGenerator[Any]:
     loop, context = asyncio.get_running_loop(), copy_context()
-    while (value := await loop.run_in_executor(threads, context.run, next, values, _END)) is not _END:
+    while (value := await loop.run_in_executor(threads, lambda: context.run(next, values, _END))) is not _END:
         yield value

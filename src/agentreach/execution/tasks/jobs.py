@@ -70,12 +70,10 @@ class Jobs:
 
     async def _let_go(self, call: Call, poll: JobPolling, job: JsonObject) -> None:
         if poll.cancel and "cancelled" in call.facts:
-            stopping = call.beneath(poll.cancel, job, "poll")
-            stopping.reads_only = False
-            if (await self._run(stopping)).ok:
-                call.warnings.append(f"{poll.cancel} was called to stop the job {_quoted(job)}.")
-                return
-        call.warnings.append(f"The job may still be running. Check with {poll.tool} {_quoted(job)}.")
+            stopped = (await self._run(call.beneath(poll.cancel, job, "poll"))).ok
+            verb = "was called to" if stopped else "could not"
+            call.warnings.append(f"{poll.cancel} {verb} stop the job.")
+        call.warnings.append(f"To see what became of the job, call {poll.tool} {_quoted(job)}.")
 
 
 def _result(answer: Outcome, path: str) -> Outcome:
@@ -91,7 +89,7 @@ def _field(value: Json, path: str) -> Json:
     return value
 
 
-def _among(state: Json, states: list[State]) -> bool:
+def _among(state: Json, states: tuple[State, ...]) -> bool:
     return str(state).casefold() in {str(each).casefold() for each in states}
 
 

@@ -25,6 +25,8 @@ class Run:
         self.detached = False
         self.stirred = asyncio.Event()
         """Set whenever something here changes."""
+        self.news = asyncio.Event()
+        """Set, and replaced, once the store has a question or the end."""
         self._clock = clock
         self._progress: Progress | None = None
         self._questions: dict[str, tuple[JsonObject, asyncio.Future[JsonObject]]] = {}
@@ -55,6 +57,10 @@ class Run:
     async def changed(self) -> None:
         await self.stirred.wait()
         self.stirred.clear()
+
+    def announce(self) -> None:
+        self.news.set()
+        self.news = asyncio.Event()
 
     def report(self) -> Report:
         return Report(self._progress, {key: params for key, (params, _) in self._questions.items()})

@@ -2,8 +2,8 @@
 
 import asyncio
 import logging
+from collections import Counter
 from collections.abc import Awaitable, Callable
-from contextlib import suppress
 
 from agentreach.core import codec
 from agentreach.core.call import Call, Proceed, Statement
@@ -17,6 +17,9 @@ from agentreach.storage.tasks import TOPIC, Report, State, TaskTable
 
 log = logging.getLogger("agentreach")
 
+MOST_RUNNING = 1000
+"""For each agent in each process, since a caller who need not wait could start tasks without end."""
+
 _REPORT_SECONDS = 0.1
 """Between two writes of one task's progress."""
 _GRACE_SECONDS = 3.0
@@ -29,7 +32,8 @@ class Runner:
         self._table = TaskTable(store)
         self._opening_row = opening_row
         self._working: dict[Run, asyncio.Future[Outcome]] = {}
-        self._stored: dict[Call, Run] = {}
+        self._stored: dict[str, Run] = {}
+        self._by_agent = Counter[str | None]()
         self._closed = False
         store.signals.listen(TOPIC, self.read_notes)
 
@@ -46,17 +50,21 @@ class Runner:
 
     async def finished(self, call: Call, outcome: Outcome) -> None:
         """Stores what the whole pipeline made of a call that had become a task."""
-        if run := self._stored.pop(call, None):
+        if run := self._stored.get(call.facts["task"]):
             error = outcome.error
             state: State = "completed" if not error else "cancelled" if "cancelled" in call.facts else "failed"
             broken = bool(error and (error.code == "internal" or "mcp_error" in call.facts))
             await self._table.finish(run.id, state, Report(run.report().progress, {}, outcome, broken))
+            self._stored.pop(run.id).announce()
+
+    def news(self, id: str) -> asyncio.Event | None:
+        """For a task that runs here, an event that is set when it has a question or has ended."""
+        return self._stored[id].news if id in self._stored else None
 
     async def read_notes(self) -> None:
-        if runs := {run.id: run for run in self._stored.values()}:
-            for id, key, note in await self._table.notes():
-                if id in runs:
-                    runs[id].receive(key, note)
+        for id, key, note in await self._table.notes() if self._stored else ():
+            if run := self._stored.get(id):
+                run.receive(key, note)
 
     async def close(self) -> None:
         """Stops every task. Each then ends as any call does, and its outcome is stored."""
@@ -79,8 +87,7 @@ class Runner:
         return await proceed(call)
 
     async def _supervise(self, call: Call, proceed: Proceed, policy: TaskPolicy) -> Outcome:
-        if self._closed:
-            raise CallError("tool_offline", "Reach is shutting down, so the task was not started. Call again.")
+        self._admit(call)
         run = Run(call, self._store.clock)
         if detachable := _may_detach(call):
             run.take_over()
@@ -88,25 +95,37 @@ class Runner:
         work.add_done_callback(lambda _: run.stirred.set())
         try:
             if detachable and await run.outlasts(work, policy.wait):
-                # With no store there is no id to give, and the caller waits as for any other call.
-                with suppress(StoreError):
-                    await self._detach(run)
-                    await self._keep_reporting(run, work)
+                await self._detach(run)
+                await self._keep_reporting(run, work)
             return await work
         finally:
             del self._working[run]
+            self._by_agent[call.caller.agent] -= 1
             run.hand_back()
+            if run.id in self._stored:
+                # A call with something to commit completes its audit row, where a plain read would add another.
+                call.writes.append(self._table.report(run.id, run.report()))
             if work.cancel():
                 await asyncio.wait([work])
+
+    def _admit(self, call: Call) -> None:
+        if self._closed:
+            raise CallError("tool_offline", "Reach is shutting down, so the task was not started. Call again.")
+        if self._by_agent[call.caller.agent] >= MOST_RUNNING:
+            raise CallError("rate_limited", f"{MOST_RUNNING:,} tasks are running. Wait for one to end, or cancel one.")
+        self._by_agent[call.caller.agent] += 1
 
     async def _detach(self, run: Run) -> None:
         call = run.call
         assert call.answer_early
         run.detached, call.facts["task"] = True, run.id
-        self._stored[call] = run
-        # A call with something to commit completes its audit row, where a plain read would add another.
-        call.writes.append(self._table.clear_notes(run.id))
-        record = await self._table.create(run.id, _identity(call), call, run.report(), self._opening_row(call))
+        self._stored[run.id] = run
+        try:
+            record = await self._table.create(run.id, _identity(call), call, run.report(), self._opening_row(call))
+        except StoreError:
+            # There is no id to give, so the caller waits as for any other call.
+            run.detached = False
+            return
         pending = so_far(record)
         pending.version = call.tool.version
         call.answer_early(pending)
@@ -114,18 +133,20 @@ class Runner:
     async def _keep_reporting(self, run: Run, work: asyncio.Future[Outcome]) -> None:
         while not work.done():
             await run.changed()
-            if work.done():
-                return
+            report = run.report()
             try:
-                await self._table.report(run.id, run.report())
+                await self._store.database.write(self._table.report(run.id, report))
             except StoreError:
                 run.stirred.set()
+            if report.questions:
+                run.announce()
             await asyncio.wait([work], timeout=_REPORT_SECONDS)
 
 
 def _may_detach(call: Call) -> bool:
     """A command's process ends with its answer, so it could not see a task through."""
-    return call.answer_early is not None and not (call.patient or call.parent or call.door == "cli")
+    by_command = "cli" in (call.door, call.decision and call.decision.via)
+    return call.answer_early is not None and not (call.patient or call.parent or by_command)
 
 
 def _identity(call: Call) -> str:

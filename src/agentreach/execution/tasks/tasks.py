@@ -1,8 +1,8 @@
 """Following a task, from any process that shares the store."""
 
 import asyncio
-import math
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 
 from agentreach.core.background import Background
 from agentreach.core.call import Call, Statement
@@ -41,12 +41,16 @@ class Tasks:
 
     async def wait(self, id: str, scope: str | None, seconds: float | None, *, asking: bool = True) -> TaskRecord:
         """`get`, once the task has ended or the time has passed; and if `asking`, once it has a question."""
-        polling, limit = Polling(), math.inf if seconds is None else seconds
+        polling, now = Polling(), asyncio.get_running_loop().time
+        until = None if seconds is None else now() + seconds
         while True:
+            news = self.runner.news(id)
             record = await self.get(id, scope)
-            if record.state != "working" or (asking and record.report.questions) or polling.waited >= limit:
+            if record.state != "working" or (asking and record.report.questions) or (until and now() >= until):
                 return record
-            await polling.wait()
+            with suppress(TimeoutError):
+                async with asyncio.timeout_at(until):
+                    await (news.wait() if news else polling.wait())
 
     async def send(self, id: str, notes: Mapping[str, Json]) -> None:
         await self._table.send(id, notes)

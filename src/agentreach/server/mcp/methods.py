@@ -98,7 +98,7 @@ class Methods:
 
     async def _discover(self, _: Exchange) -> JsonObject:
         meta = {"io.modelcontextprotocol/serverInfo": self._server}
-        capabilities = _CAPABILITIES | {"extensions": {TASKS: {}}}
+        capabilities: JsonObject = _CAPABILITIES | {"extensions": {TASKS: {}}}
         return {"supportedVersions": [MODERN], "capabilities": capabilities, "_meta": meta}
 
     async def _ping(self, _: Exchange) -> JsonObject:

@@ -58,7 +58,7 @@ async def answer(exchange: Exchange) -> JsonObject:
 
 def _need_extension(exchange: Exchange) -> None:
     if not exchange.client.tasks:
-        needed = {"requiredCapabilities": {"extensions": {TASKS: {}}}}
+        needed: JsonObject = {"requiredCapabilities": {"extensions": {TASKS: {}}}}
         raise RpcError(MISSING_CAPABILITY, f"This needs the client to declare {TASKS}.", needed, status=400)
 
 

@@ -77,9 +77,8 @@ async def call(request: Request, body: CallBody) -> Outcome:
         "idempotency_key": key and key.strip('"'),
     }
     if events.preferred(request):
-        streamed = events.relay(request, session.stream(body.tool, body.arguments, **options))
-        # The route's annotation documents the JSON answer; a stream has answered by itself.
-        return await request.watching(streamed)  # type: ignore[return-value]
+        await request.watching(events.relay(request, session.stream(body.tool, body.arguments, **options)))
+        return None  # type: ignore[return-value]  # The annotation is what /openapi.json says of the JSON answer.
     return await request.calling(body.tool, session.call(body.tool, body.arguments, **options))
 
 
