@@ -3,7 +3,9 @@
 import asyncio
 import logging
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from agentreach.config import load
@@ -33,13 +35,16 @@ class Reloader:
         self._commit = commit
         config = registry.workshop.config
         self._file = config.origin.file and config.origin.base / config.origin.file.name
-        self._read = self._seen = config.written
+        self._seen: tuple[float, int, int] | None = None
+        self._read = self._seen
         self._background = Background()
 
     async def open(self) -> None:
         if self._file:
+            state = await asyncio.to_thread(_state, self._file)
+            self._read = state if state and state[0] == self._registry.workshop.config.written else None
             # Editors live in real time, whatever this process's clock says.
-            self._background.every(_POLL_SECONDS, Clock(), self._poll)
+            self._background.every(_POLL_SECONDS, Clock(), partial(self._poll, self._file))
 
     async def close(self) -> None:
         await self._background.close()
@@ -64,19 +69,17 @@ class Reloader:
             raise
         self._report([f"{self._file}: the change to `{name}` needs a restart" for name in waiting])
 
-    async def _poll(self) -> None:
+    async def _poll(self, file: Path) -> None:
         """Waits for the file to stand still, since half of one may be a valid config."""
-        assert self._file
-        before, self._seen = self._seen, await asyncio.to_thread(_written, self._file)
+        before, self._seen = self._seen, await asyncio.to_thread(_state, file)
         if before == self._seen != self._read:
-            try:
-                await self.reload()
-            except ConfigError:
-                pass
-            except StoreError as error:
-                return self._report([f"The edit is not wholly applied yet: {error}"])
             self._read = before
-        return None
+            try:
+                with suppress(ConfigError):
+                    await self.reload()
+            except StoreError as error:
+                self._read = None
+                self._report([f"The edit is not wholly applied yet: {error}"])
 
     def _report(self, found: list[str]) -> None:
         problems = list(map(self._registry.workshop.environment.secrets.scrub, found))
@@ -85,8 +88,9 @@ class Reloader:
         self._registry.config_problems = problems
 
 
-def _written(file: Path) -> float | None:
+def _state(file: Path) -> tuple[float, int, int] | None:
     try:
-        return file.stat().st_mtime
+        status = file.stat()
     except OSError:
         return None
+    return status.st_mtime, status.st_size, status.st_ino

@@ -50,7 +50,11 @@ class Admin:
         if checked.rollout and (old := registry.named(tool.name)):
             given["rollout"] = (await self._same_baseline(checked.rollout, old)).model_dump()
         entries = [Entry("tool", tool.name, {"spec": given, "version": tool.version, "provider": provider})]
-        await self._put(*entries, *([Entry("heard", tool.name, self._clock.now())] if provider else []))
+        if provider:
+            entries.append(Entry("heard", tool.name, self._clock.now()))
+        elif checked.rollout:
+            entries.append(Entry("rollout", tool.name, None))
+        await self._put(*entries)
         await self._record(by, "tool.register", tool.name, {"version": tool.version})
         return tool
 

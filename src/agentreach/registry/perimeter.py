@@ -83,14 +83,14 @@ class Perimeter:
         for name, place in _deliveries(adapter):
             hosts = self._settings.credentials[name].hosts
             if not (place and (place.among(hosts) if hosts else (name, place) in self._bound)):
-                raise _forbidden(
-                    f"The credential '{name}' is not bound to this host. Add it to its `hosts` in the file."
-                )
+                raise _forbidden(f"The credential '{name}' is not bound to this host. Add the host to its `hosts`.")
         return adapter
 
 
 def _within(provider: ProviderSettings, spec: ToolSpec, steps: Sequence[str], urls: list[str]) -> None:
-    for name in (spec.name, spec.fallback and spec.fallback.tool, spec.rollout and spec.rollout.tool, *steps):
+    poll = spec.task and spec.task.poll
+    others = [part.tool for part in (spec.fallback, spec.rollout, poll) if part]
+    for name in (spec.name, *others, poll and poll.cancel, *steps):
         if name and not name.startswith(provider.prefix):
             raise _forbidden(f"This key is for tools whose names start with '{provider.prefix}', and not '{name}'.")
     for place in filter(None, map(_place, urls)):

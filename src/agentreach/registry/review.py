@@ -24,9 +24,16 @@ async def reviewed(table: UpstreamTable, source: str, offers: list[Offer], *, fr
     held = {}
     for name, digest in digests.items():
         if name in known and known[name][0] != digest:
-            settings = await table.accepted(source, name)
-            held[name] = replace(tools[name], effect=settings.pop("hint"), settings=settings)
+            held[name] = _as_accepted(tools[name], await table.accepted(source, name))
     return held
+
+
+def _as_accepted(offer: Offer, settings: JsonObject) -> Offer:
+    hint = settings.pop("hint")
+    # Unless the tool is called by its name alone, the new description shapes the request, and may make a GET a DELETE.
+    if offer.target != offer.name and offer.effect not in (hint, "read"):
+        settings |= {"confirm": True, "retry": 0}
+    return replace(offer, effect=hint, settings=settings)
 
 
 def digest_of(offer: Offer) -> str:

@@ -125,7 +125,6 @@ class SourceFeed:
 
     def _report(self, *found: str) -> None:
         problems = [f"source {self.name}: {self.adapter.environment.secrets.scrub(problem)}" for problem in found]
-        for problem in problems:
-            if problem not in self.problems:
-                log.warning(problem)
+        for problem in sorted(set(problems) - set(self.problems)):
+            log.warning(problem)
         self.problems = problems

@@ -78,6 +78,8 @@ class Stored:
             (registry.disabled.add if value else registry.disabled.discard)(name)
         elif kind == "heard":
             registry.health.heard[name] = value
+        elif kind == "rollout" and value is None:
+            registry.rollouts.pop(name, None)
         elif kind == "rollout":
             registry.rollouts[name] = value["version"], value["rollout"] and Rollout.model_validate(value["rollout"])
         else:

@@ -7,9 +7,9 @@ from decimal import Decimal
 import msgspec
 
 from agentreach.core import codec
-from agentreach.core.call import Statement
 from agentreach.core.codec import JsonObject
 from agentreach.core.tool import Tool
+from agentreach.storage.database import Row
 from agentreach.storage.store import Store
 from agentreach.storage.versions import Version, VersionTable
 
@@ -44,13 +44,13 @@ class Versions:
         while tools := [tool for tool in tools if not tool.version]:
             known = await self.table.of([tool.name for tool in tools])
             proposals = await asyncio.to_thread(self._propose, tools, known, author)
-            won = await self.table.add([statement for _, _, statement in proposals])
-            for (tool, number, _), accepted in zip(proposals, won, strict=True):
-                tool.version = number if accepted else 0
+            won = await self.table.add([row for _, _, row in proposals]) if proposals else {}
+            for tool, digest, _ in proposals:
+                tool.version = won.get((tool.name, digest), 0)
 
     def _propose(
         self, tools: list[Tool], known: Mapping[str, list[Version]], author: str | None
-    ) -> list[tuple[Tool, int, Statement]]:
+    ) -> list[tuple[Tool, str, Row]]:
         proposals = []
         for tool in tools:
             definition, versions = definition_of(tool), known[tool.name]
@@ -59,7 +59,7 @@ class Versions:
             if not tool.version:
                 number, written = versions[0].number + 1 if versions else 1, tool.home == "config" and self.written
                 version = Version(number, digest, tool.home, author, written or None, self._clock.now())
-                proposals.append((tool, number, self.table.propose(tool.name, version, definition)))
+                proposals.append((tool, digest, self.table.row(tool.name, version, definition)))
         return proposals
 
     def _existing(self, tool: Tool, digest: str, versions: list[Version]) -> int:

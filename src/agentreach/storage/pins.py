@@ -20,22 +20,23 @@ class PinTable:
         store.expires("tool_pins")
 
     def claim(self, scope: str, versions: Mapping[str, int]) -> Statement:
-        """Pins the tools that have no pin yet, and renews the others. Returns each name with its pinned version."""
+        """Pins the tools that have no pin yet, and renews the others."""
         now = self._store.clock.now()
         rows = [(scope, name, version, now + IDLE_LIFETIME + RENEWAL) for name, version in versions.items()]
         return (
             f"INSERT INTO tool_pins VALUES {','.join(['(?, ?, ?, ?)'] * len(rows))} "
             "ON CONFLICT (scope, name) DO UPDATE SET expires = excluded.expires, "
-            "version = CASE WHEN tool_pins.expires > ? THEN tool_pins.version ELSE excluded.version END "
-            "RETURNING name, version",
+            "version = CASE WHEN tool_pins.expires > ? THEN tool_pins.version ELSE excluded.version END",
             (*chain.from_iterable(rows), now),
         )
 
     async def settle(self, scope: str, versions: Mapping[str, int]) -> dict[str, int]:
+        """`claim`, giving each tool's pinned version."""
         # In one order, or two processes could each wait for the other's rows.
         pairs = sorted(versions.items())
         claims = [self.claim(scope, dict(pairs[start : start + _ROWS])) for start in range(0, len(pairs), _ROWS)]
-        return {row[0]: row[1] for rows in await self._store.database.write(*claims) for row in rows}
+        answers = await self._store.database.write(*((f"{sql} RETURNING name, version", row) for sql, row in claims))
+        return {row[0]: row[1] for rows in answers for row in rows}
 
     async def drop(self, scope: str, name: str, version: int) -> None:
         await self._store.database.change(

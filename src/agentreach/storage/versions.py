@@ -3,12 +3,12 @@
 import zlib
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from itertools import chain
 from typing import NamedTuple
 
 from agentreach.core import codec
-from agentreach.core.call import Statement
 from agentreach.core.codec import JsonObject
-from agentreach.storage.database import placeholders
+from agentreach.storage.database import Row, placeholders
 from agentreach.storage.store import Store
 
 
@@ -44,14 +44,15 @@ class VersionTable:
         definition: JsonObject = codec.decode(zlib.decompress(self._store.vault.open_bytes(rows[0][0])))
         return definition
 
-    def propose(self, name: str, version: Version, definition: JsonObject) -> Statement:
-        """Returns a row unless another process took the number first. Definitions hold secrets, so are encrypted."""
-        sealed = self._store.vault.seal_bytes(zlib.compress(codec.encode(definition), 1))
-        return (
-            "INSERT INTO tool_versions (name, version, digest, home, author, written, created, definition) "
-            f"VALUES {placeholders(8)} ON CONFLICT DO NOTHING RETURNING version",
-            (name, *version, sealed),
-        )
+    def row(self, name: str, version: Version, definition: JsonObject) -> Row:
+        """Definitions hold secrets, so are encrypted."""
+        return name, *version, self._store.vault.seal_bytes(zlib.compress(codec.encode(definition), 1))
 
-    async def add(self, proposals: list[Statement]) -> list[bool]:
-        return [bool(rows) for rows in await self._store.database.write(*proposals)] if proposals else []
+    async def add(self, rows: list[Row]) -> dict[tuple[str, str], int]:
+        """The numbers by name and digest, without those that another process took first."""
+        added = await self._store.database.change(
+            "INSERT INTO tool_versions (name, version, digest, home, author, written, created, definition) "
+            f"VALUES {','.join([placeholders(8)] * len(rows))} ON CONFLICT DO NOTHING RETURNING name, digest, version",
+            *chain.from_iterable(rows),
+        )
+        return {(name, digest): number for name, digest, number in added}

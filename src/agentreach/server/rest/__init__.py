@@ -8,6 +8,7 @@ from agentreach.server.rest import (
     figures,
     hosting,
     metrics,
+    plans,
     playground,
     readiness,
     registry,
@@ -15,7 +16,7 @@ from agentreach.server.rest import (
 from agentreach.server.rest.document import document_route
 from agentreach.server.routes import Route
 
-_PARTS = (calls, hosting, admin, registry, readiness, metrics, figures, agents, doubts, playground)
+_PARTS = (calls, plans, hosting, admin, registry, readiness, metrics, figures, agents, doubts, playground)
 
 
 def rest_routes() -> list[Route]:

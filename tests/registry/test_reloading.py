@@ -1,0 +1,122 @@
+import asyncio
+import json
+import os
+
+import pytest
+from aiohttp import web
+
+from agentreach import ConfigError
+from agentreach.adapters.openapi import OpenApiAdapter
+from tests.registry.support import answer, call, says, spec
+from tests.support.command import reach as command
+from tests.support.serving import until
+
+PETS = {"openapi": "3.1.0", "paths": {"/pets": {"get": {"operationId": "list"}}}}
+
+
+async def test_an_edit_is_noticed_and_a_bad_one_leaves_the_last_good_config(file):
+    reach = await file.write(tools={"t": says(1), "gone": says(0)}).open()
+    await reach.register(spec("mine", "own"))
+    await call(reach, session="old")
+    file.write(tools={"t": says(2), "new": says(3)})
+    await until(lambda: set(reach.registry.tools) == {"t", "new", "own"})
+    assert [await answer(reach, session=name) for name in ("old", "new")] == [1, 2]
+
+    file.write(tools={"t": says(4), "bad": {"mok": {}}})
+    [problem] = await until(lambda: reach.registry.problems)
+    assert "reach.yaml:" in problem
+    assert "tools.bad.mok" in problem
+    file.path.write_text("")
+    with pytest.raises(ConfigError, match="empty"):
+        await reach.reload()
+    assert await answer(reach) == 2
+
+
+async def test_grants_keys_and_masks_change_at_once_and_the_rest_is_reported(file):
+    tools = {"t": says({"ssn": "123"}), "u": says(1)}
+    reach = await file.write(tools=tools, agents={"a": {"key": "old", "grants": [{"tools": "*"}]}}).open()
+    await call(reach, "u", "s", "a")
+    agents = {"a": {"key": "new", "grants": [{"tools": "t"}]}}
+    file.write(tools=tools, agents=agents, mask=[{"fields": ["ssn"]}], name_limit=32)
+    await reach.reload()
+    assert await answer(reach, "u", "s", "a") == "tool_not_found"
+    assert "123" not in (await call(reach, "t", "s", "a")).text
+    assert [bool(reach.identity.by_key(key)) for key in ("old", "new")] == [False, True]
+    assert reach.registry.problems == [f"{file.path}: the change to `name_limit` needs a restart"]
+
+
+async def test_a_changed_credential_reaches_every_tool_and_an_unbound_one_none(file, backend):
+    seen = []
+
+    async def shop(request):
+        seen.append(request.headers["authorization"])
+        return web.Response()
+
+    http = {"http": {"url": await backend(shop), "credential": "shop"}}
+    reach = await file.write(credentials={"shop": {"bearer": "first"}}, tools={"t": http}).open()
+    await reach.admin.register({"name": "stored", **http})
+    file.write(credentials={"shop": {"bearer": "second"}}, tools={"t": http})
+    await reach.reload()
+    assert [(await call(reach, name)).version for name in ("t", "stored")] == [1, 1]
+    assert seen == ["Bearer second"] * 2
+    file.write(credentials={"shop": {"bearer": "second"}})
+    await reach.reload()
+    assert await answer(reach, "stored") == "tool_not_found"
+    assert "not bound" in reach.registry.problems[0]
+
+
+async def test_a_source_is_restarted_only_if_changed_and_closed_after_its_calls(file, backend, monkeypatch):
+    entered, release, closed = asyncio.Event(), asyncio.Event(), []
+
+    async def pets(_):
+        entered.set()
+        await release.wait()
+        return web.json_response(["rex"])
+
+    async def close(adapter):
+        closed.append(adapter)
+
+    monkeypatch.setattr(OpenApiAdapter, "close", close)
+    source = {"openapi": {"spec": "pets", "text": json.dumps(PETS), "base_url": await backend(pets)}}
+    reach = await file.write(sources={"s": source}).open()
+    adapter = reach.registry.sources["s"]
+    file.write(sources={"s": {**source, "prefix": "pets"}})
+    await reach.reload()
+    running = asyncio.create_task(answer(reach, "pets_list"))
+    await entered.wait()
+    assert reach.registry.sources["s"] is adapter
+    file.write()
+    await reach.reload()
+    assert (await reach.tools(), closed) == ([], [])
+    release.set()
+    assert await running == ["rex"]
+    assert await until(lambda: closed) == [adapter]
+
+
+async def test_a_replica_with_an_older_file_overwrites_nothing(file):
+    await call(await file.write(tools={"t": says(1)}).open())
+    old = file.path.read_text(), file.path.stat().st_mtime
+    await call(newer := await file.write(tools={"t": says(2), "u": says(3)}).open())
+    file.path = file.path.with_name("lagging.yaml")
+    file.path.write_text(old[0])
+    os.utime(file.path, (old[1], old[1]))
+    assert (await call(await file.open())).version == 1
+    assert [await answer(newer, name) for name in ("t", "u")] == [2, 3]
+    assert [each.version for each in (await newer.admin.reports.tool("t")).versions] == [2, 1]
+
+
+async def test_a_command_rolls_back_an_edit_until_the_next_one(file):
+    async def run(*arguments):
+        return (await asyncio.to_thread(command, *arguments, "-c", file.path)).stdout
+
+    await call(reach := await file.write(tools={"t": says(1)}).open())
+    file.write(tools={"t": says(2)})
+    await reach.reload()
+    await call(reach, session="s")
+    assert await run("rollback", "t") == "t is back at version 1.\n"
+    await until(lambda: reach.registry.named("t").version == 1)
+    assert await answer(reach, session="s") == 1
+    assert "Version 2 (withdrawn)" in await run("versions", "t")
+    file.write(tools={"t": says(3)})
+    await reach.reload()
+    assert await answer(reach) == 3
