@@ -105,14 +105,15 @@ class Figures:
 
     async def week(self, kind: Literal["tool", "agent"]) -> dict[str, Totals]:
         """Of the last seven days in UTC, the busiest first. The owner is the agent ''."""
-        counted = await self._table.since_day(kind, self._hour() // 24 - _PAST_DAYS + 1)
+        counted = await self._table.since(kind, self._hour() // 24 - _PAST_DAYS + 1)
         return {name: Totals.of(counted[name]) for name in sorted(counted, key=lambda name: -counted[name].calls)}
 
     async def jumps(self) -> list[Jump]:
         """Tools that did much worse in this hour and the last than in the week before."""
         hour = self._hour() - 1
-        recent = await self._table.since_hour(hour)
-        whole = await self._table.since_day("tool", hour // 24 - _PAST_DAYS)
+        recent = await self._table.since("hour", hour)
+        recent.pop(ALL_TOOLS, None)
+        whole = await self._table.since("tool", hour // 24 - _PAST_DAYS)
         return [jump for tool, now in recent.items() for jump in jumps_of(tool, now, whole[tool].without(now))]
 
     def _hour(self) -> int:

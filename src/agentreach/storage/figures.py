@@ -77,18 +77,18 @@ _CALLS = "status <> 'change' AND code <> 'unauthenticated'"
 _OF_A_TOOL = f"{_CALLS} AND tool <> '' AND code <> 'tool_not_found'"
 
 
-def _add(table: str, key: str, values: str, test: str, groups: str) -> Statement:
-    added = ", ".join(f"{column} = {table}.{column} + excluded.{column}" for column in Counts._fields)
-    select = f"SELECT {values}, {_COUNTED} FROM audit_batch WHERE {test} GROUP BY {groups}"
-    return f"INSERT INTO {table} {select} ON CONFLICT ({key}) DO UPDATE SET {added}", ()
+def _add(key: str, test: str, groups: str) -> Statement:
+    added = ", ".join(f"{column} = call_totals.{column} + excluded.{column}" for column in Counts._fields)
+    select = f"SELECT {key}, {_COUNTED} FROM audit_batch WHERE {test} GROUP BY {groups}"
+    return f"INSERT INTO call_totals {select} ON CONFLICT (kind, period, name, bucket) DO UPDATE SET {added}", ()
 
 
 _FROM_BATCH = [
     *audit_index.FROM_BATCH,
-    _add("call_hours", "hour, tool, bucket", "hour, '', bucket", _CALLS, "1, 3"),
-    _add("call_hours", "hour, tool, bucket", "hour, tool, bucket", _OF_A_TOOL, "1, 2, 3"),
-    _add("call_days", "kind, day, name", "'tool', hour / 24, tool", _OF_A_TOOL, "2, 3"),
-    _add("call_days", "kind, day, name", "'agent', hour / 24, agent", _CALLS, "2, 3"),
+    _add("'hour', hour, '', bucket", _CALLS, "2, 4"),
+    _add("'hour', hour, tool, bucket", _OF_A_TOOL, "2, 3, 4"),
+    _add("'tool', hour / 24, tool, 0", _OF_A_TOOL, "2, 3"),
+    _add("'agent', hour / 24, agent, 0", _CALLS, "2, 3"),
     ("DELETE FROM audit_batch", ()),
 ]
 
@@ -110,26 +110,20 @@ class FigureTable:
     async def series(self, tool: str, hours: range) -> list[tuple[int, int, Counts]]:
         """For each of the range's steps and each latency bucket: the step's number, the bucket, and its counts."""
         rows = await self._database.read(
-            f"SELECT (hour - {hours.start}) / {hours.step}, bucket, {_SUMS} FROM call_hours "
-            f"WHERE hour IN {numbers(range(hours.start, hours.stop))} AND tool = ? GROUP BY 1, 2",
+            f"SELECT (period - {hours.start}) / {hours.step}, bucket, {_SUMS} FROM call_totals "
+            f"WHERE kind = 'hour' AND period IN {numbers(range(hours.start, hours.stop))} AND name = ? GROUP BY 1, 2",
             tool,
         )
         return [(step, bucket, Counts.of(counts)) for step, bucket, *counts in rows]
 
-    async def since_hour(self, hour: int) -> dict[str, Counts]:
-        """By tool."""
+    async def since(self, kind: Literal["hour", "tool", "agent"], period: int) -> dict[str, Counts]:
+        """By name. `period` is an hour for tools' recent calls, and otherwise a day."""
         rows = await self._database.read(
-            f"SELECT tool, {_SUMS} FROM call_hours WHERE hour >= ? AND tool <> '' GROUP BY tool", hour
-        )
-        return {name: Counts.of(counts) for name, *counts in rows}
-
-    async def since_day(self, kind: Literal["tool", "agent"], day: int) -> dict[str, Counts]:
-        rows = await self._database.read(
-            f"SELECT name, {_SUMS} FROM call_days WHERE kind = ? AND day >= ? GROUP BY name", kind, day
+            f"SELECT name, {_SUMS} FROM call_totals WHERE kind = ? AND period >= ? GROUP BY name", kind, period
         )
         return {name: Counts.of(counts) for name, *counts in rows}
 
     async def forget_hours(self, before: int) -> None:
-        oldest = "SELECT hour FROM call_hours WHERE hour < ? ORDER BY hour LIMIT 1"
+        oldest = "SELECT period FROM call_totals WHERE kind = 'hour' AND period < ? ORDER BY period LIMIT 1"
         while rows := await self._database.read(oldest, before):
-            await self._database.change("DELETE FROM call_hours WHERE hour = ?", *rows[0])
+            await self._database.change("DELETE FROM call_totals WHERE kind = 'hour' AND period = ?", *rows[0])

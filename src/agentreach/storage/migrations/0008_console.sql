@@ -55,10 +55,12 @@ CREATE TABLE audit_sessions (
     PRIMARY KEY (block, session, agent)
 );
 
--- Hours and days count from the epoch. The tool '' is all tools together.
-CREATE TABLE call_hours (
-    hour BIGINT NOT NULL,
-    tool TEXT NOT NULL,
+-- The kind 'hour' is a tool's calls in one hour and latency bucket, where the name '' is all tools together.
+-- The kinds 'tool' and 'agent' are a whole day's. `period` counts hours or days from the epoch.
+CREATE TABLE call_totals (
+    kind TEXT NOT NULL,
+    period BIGINT NOT NULL,
+    name TEXT NOT NULL,
     bucket BIGINT NOT NULL,
     calls BIGINT NOT NULL,
     ok BIGINT NOT NULL,
@@ -68,19 +70,5 @@ CREATE TABLE call_hours (
     saved BIGINT NOT NULL,
     ran BIGINT NOT NULL,
     buckets BIGINT NOT NULL,
-    PRIMARY KEY (hour, tool, bucket)
-);
-CREATE TABLE call_days (
-    kind TEXT NOT NULL,
-    day BIGINT NOT NULL,
-    name TEXT NOT NULL,
-    calls BIGINT NOT NULL,
-    ok BIGINT NOT NULL,
-    failed BIGINT NOT NULL,
-    wrong_tool BIGINT NOT NULL,
-    wrong_arguments BIGINT NOT NULL,
-    saved BIGINT NOT NULL,
-    ran BIGINT NOT NULL,
-    buckets BIGINT NOT NULL,
-    PRIMARY KEY (kind, day, name)
+    PRIMARY KEY (kind, period, name, bucket)
 );
