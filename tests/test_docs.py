@@ -1,6 +1,11 @@
 """The manual's configs are valid, and its links lead somewhere."""
 
+import os
 import re
+import subprocess
+import sys
+import textwrap
+from pathlib import Path
 
 import pytest
 
@@ -48,3 +53,19 @@ def test_the_example_adapter_works_through_its_entry_point(tmp_path):
     (metadata / "entry_points.txt").write_text("[agentreach.adapters]\necho = my_package:EchoAdapter\n")
     (tmp_path / "reach.yaml").write_text("tools: {hi: {input: {properties: {name: {}}}, echo: {greeting: Hi}}}")
     assert reach("call", "hi", '{"name": "you"}', cwd=tmp_path).stdout == "Hi, you\n"
+
+
+def test_the_quick_start_and_the_readmes_embedding_work_word_for_word(tmp_path):
+    page = "docs/quickstart.md"
+    (tmp_path / "reach.yaml").write_text(examples(page, "yaml")[0])
+    (tmp_path / "main.py").write_text(examples(page, "python")[0])
+    for readme in ("README.md", "README.zh.md"):
+        body = textwrap.indent(examples(readme, "python")[0], "    ")
+        (tmp_path / f"{readme}.py").write_text(f"import asyncio\nasync def main():\n{body}asyncio.run(main())")
+    script = f"{examples(page, 'sh')[0]}python3 main.py; python3 README.md.py; python3 README.zh.md.py"
+    path = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
+    environment = {**os.environ, "PATH": path, "HF_HUB_OFFLINE": "1"}
+    done = subprocess.run(["bash", "-ec", script], cwd=tmp_path, env=environment, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    order = '{"status":"shipped","tracking":"TRK-1"}'
+    assert done.stdout.splitlines()[-5:] == [order, "forbidden", '{"refunded":true}', order, order]
