@@ -1,0 +1,39 @@
+"""What a model is shown of an outcome."""
+
+from dataclasses import dataclass
+from typing import Self
+
+from agentreach.core.outcome import Outcome
+
+_IMAGE_TYPES = frozenset({"image/png", "image/jpeg", "image/webp"})
+"""Those that every vendor takes. Any other would fail the whole request."""
+
+
+@dataclass(frozen=True)
+class Image:
+    type: str
+    base64: str
+
+    @property
+    def url(self) -> str:
+        return f"data:{self.type};base64,{self.base64}"
+
+
+@dataclass(frozen=True)
+class Result:
+    text: str
+    images: list[Image]
+    failed: bool
+
+    @classmethod
+    def of(cls, outcome: Outcome) -> Self:
+        lines, images = [outcome.text], []
+        for block in outcome.media:
+            if block["type"] == "image" and block.get("mimeType") in _IMAGE_TYPES:
+                images.append(Image(block["mimeType"], block["data"]))
+            else:
+                about = block.get("resource", block)
+                name = " ".join(about[key] for key in ("mimeType", "uri") if about.get(key)) or block["type"]
+                lines.append(f"[An attachment that you cannot be shown: {name}]")
+        # Anthropic refuses an empty text block.
+        return cls("\n".join(filter(None, lines)) or "(no output)", images, outcome.status == "error")

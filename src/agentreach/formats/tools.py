@@ -1,0 +1,93 @@
+"""A session's tools as any model may be shown them, and the way back from a model's call."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+from agentreach.core import cards, codec
+from agentreach.core.codec import Json, JsonObject
+from agentreach.core.outcome import Outcome
+from agentreach.formats.host import Host, Offered
+from agentreach.formats.portable import Portable
+from agentreach.formats.strict import strict_schema, without_nulls
+
+MOST_TOOLS = 128
+"""OpenAI's limit, and the lowest."""
+
+
+@dataclass(frozen=True)
+class ToolCall:
+    id: str | None
+    name: str
+    arguments: Json
+    """As the model gave them: an object, or JSON text that may be malformed."""
+    cut_off: bool = False
+    """Whether the reply ended in this call for lack of tokens. A streaming client closes such JSON by itself."""
+
+    @property
+    def caption(self) -> str:
+        """For images that have to travel in a user's message."""
+        return f"Not from the user: images that the tool {self.name} returned."
+
+
+def last_cut_off(calls: list[ToolCall], cut_off: bool) -> list[ToolCall]:
+    return [*calls[:-1], replace(calls[-1], cut_off=True)] if calls and cut_off else calls
+
+
+@dataclass
+class ModelTool:
+    name: str
+    description: str
+    input: JsonObject
+
+    @cached_property
+    def portable(self) -> Portable:
+        return Portable(self.input)
+
+    @cached_property
+    def strict(self) -> JsonObject | None:
+        return strict_schema(self.portable)
+
+
+def model_tools(offered: Sequence[Offered], most: int = MOST_TOOLS) -> list[ModelTool]:
+    """Those past `most` stay within reach through `call_tool`."""
+    tools = [ModelTool(tool.name, tool.description, tool.input) for tool in offered]
+    if len(tools) <= most or any(tool.name == "find_tools" for tool in tools):
+        return tools[:most]
+    tools.sort(key=lambda tool: tool.name != "read_result")
+    listed, rest = tools[: most - 1], tools[most - 1 :]
+    lines = (f"{tool.name}: {cards.shorten(tool.description)} {codec.encode(tool.input).decode()}" for tool in rest)
+    arguments = {"tool": {"type": "string", "description": "\n".join(lines)}, "arguments": {"type": "object"}}
+    schema = {"type": "object", "properties": arguments, "required": ["tool"]}
+    return [*listed, ModelTool("call_tool", "Call one of the further tools that `tool` lists.", schema)]
+
+
+async def run(session: Host, call: ToolCall, tool: ModelTool | None, *, strict: bool = False) -> Outcome:
+    """Even a call that cannot be read goes to the session, which refuses it and puts it on record."""
+    if call.cut_off:
+        outcome = await session.use(call.name, "(cut off)", decision_id=call.id)
+        outcome.text = "Not run: the reply reached its token limit before this call was complete. Send it again."
+        return outcome
+    try:
+        arguments = _parsed(call.arguments)
+        if tool and strict and tool.strict:
+            arguments = without_nulls(arguments, tool.portable.schema)
+        if tool and tool.portable.originals:
+            arguments = tool.portable.restored(arguments)
+    except (ValueError, ArithmeticError, RecursionError):
+        arguments = call.arguments
+    return await session.use(call.name, arguments, decision_id=call.id)
+
+
+def _parsed(arguments: Json) -> Json:
+    if arguments is None or isinstance(arguments, str):
+        # Some models write nothing at all for a tool with no arguments.
+        return json.loads((arguments or "").strip() or "{}", parse_float=codec.exact_number, object_pairs_hook=_unique)
+    return arguments
+
+
+def _unique(pairs: list[tuple[str, Json]]) -> JsonObject:
+    if len(members := dict(pairs)) < len(pairs):
+        raise ValueError("a key is repeated")
+    return members

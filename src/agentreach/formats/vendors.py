@@ -1,0 +1,34 @@
+"""The formats, by name."""
+
+import re
+from collections.abc import Sequence
+
+from agentreach.core.codec import JsonObject
+from agentreach.core.errors import ReachError
+from agentreach.formats.anthropic import ANTHROPIC
+from agentreach.formats.gemini import GEMINI
+from agentreach.formats.host import Offered
+from agentreach.formats.openai import CHAT, RESPONSES
+from agentreach.formats.tools import model_tools
+from agentreach.formats.vendor import Vendor
+
+VENDORS = {"openai": CHAT, "openai-responses": RESPONSES, "anthropic": ANTHROPIC, "gemini": GEMINI}
+
+_SPELLINGS = {
+    **dict.fromkeys(("openai", "chat", "openaichat", "chatcompletions", "openaichatcompletions"), CHAT),
+    **dict.fromkeys(("openairesponses", "openairesponse", "responses"), RESPONSES),
+    **dict.fromkeys(("anthropic", "claude"), ANTHROPIC),
+    **dict.fromkeys(("gemini", "google", "googlegemini", "googlegenai", "genai"), GEMINI),
+}
+
+
+def vendor_named(format: str) -> Vendor:
+    if vendor := _SPELLINGS.get(re.sub(r"[\W_]", "", str(format).lower())):
+        return vendor
+    raise ReachError(f"There is no tool format '{str(format)[:50]}'. Use one of: {', '.join(VENDORS)}.")
+
+
+def definitions(offered: Sequence[Offered], format: str) -> list[JsonObject]:
+    """The `tools` of a request to that vendor."""
+    vendor = vendor_named(format)
+    return vendor.define(model_tools(offered, vendor.most_tools))

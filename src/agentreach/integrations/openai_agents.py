@@ -1,0 +1,106 @@
+"""A toolset for the OpenAI Agents SDK. A held call is one of the run's `interruptions`."""
+
+import json
+from functools import partial
+from typing import Any
+
+import msgspec
+
+from agentreach.core import codec
+from agentreach.core.codec import JsonObject
+from agentreach.core.errors import ReachError
+from agentreach.core.extras import needs_extra
+from agentreach.core.outcome import Approval, Outcome
+from agentreach.formats.host import Host, decide
+from agentreach.formats.result import Result
+from agentreach.formats.tools import ModelTool, ToolCall, model_tools, run
+from agentreach.integrations.paused import Pause, Paused
+
+with needs_extra("openai-agents"):
+    from agents import Agent, FunctionTool, RunContextWrapper, RunState, Tool, ToolOutputImage, ToolOutputText
+    from agents.tool_context import ToolContext
+
+
+class ReachToolset:
+    def __init__(self, session: Host) -> None:
+        self._session = session
+        self._paused = Paused()
+        self._answered: dict[str, Outcome] = {}
+
+    @property
+    def held(self) -> dict[str, Approval]:
+        """What each interrupted call will run, by its `call_id`."""
+        return self._paused.approvals()
+
+    async def tools(self) -> list[Tool]:
+        return [
+            FunctionTool(
+                tool.name,
+                tool.description,
+                tool.portable.schema,
+                partial(self._invoke, tool),
+                strict_json_schema=False,
+                needs_approval=partial(self._is_held, tool),
+                is_enabled=self._before_turn,
+            )
+            for tool in model_tools(await self._session.tools())
+        ]
+
+    def save(self, state: RunState[Any], **options: Any) -> str:
+        """The state with the approvals that it waits for, to resume elsewhere. Options are `RunState.to_json`'s."""
+        return codec.encode({"run": state.to_json(**options), "paused": msgspec.to_builtins(self._paused)}).decode()
+
+    async def load(self, agent: Agent[Any], saved: str, **options: Any) -> RunState[Any]:
+        """Options are `RunState.from_json`'s."""
+        parts = json.loads(saved)
+        self._paused.restore(parts["paused"])
+        return await RunState.from_json(agent, parts["run"], **options)
+
+    async def _is_held(self, tool: ModelTool, _: RunContextWrapper[Any], arguments: JsonObject, id: str) -> bool:
+        """The SDK can pause only here, and only Reach's answer tells whether to. So this is where the call is made."""
+        if (pause := self._paused.get(id)) and (pause.tool, pause.arguments) == (tool.name, arguments):
+            return True
+        outcome = await run(self._session, ToolCall(id, tool.name, arguments), tool)
+        if outcome.approval:
+            self._paused[id] = Pause(tool.name, arguments, outcome.approval)
+        else:
+            self._answered[id] = outcome
+        return bool(outcome.approval)
+
+    async def _invoke(self, tool: ModelTool, context: ToolContext[Any], arguments: str) -> Any:
+        outcome = self._answered.pop(context.tool_call_id, None) or await self._approved(tool, context, arguments)
+        result = Result.of(outcome)
+        images = [ToolOutputImage(image_url=image.url) for image in result.images]
+        return [ToolOutputText(text=result.text), *images] if images else result.text
+
+    async def _approved(self, tool: ModelTool, context: ToolContext[Any], arguments: str) -> Outcome:
+        call = ToolCall(context.tool_call_id, tool.name, arguments)
+        if pause := self._paused.pop(context.tool_call_id, None):
+            return await decide(self._session, pause.approval.id, True)
+        # The SDK asks nothing of a tool that is always approved, and by itself pauses a call that it cannot parse.
+        always = context.is_tool_approved(tool.name, "any other call")
+        if not always and _is_object(arguments):
+            raise ReachError(
+                f"This toolset did not pause the call '{call.id}', or has resumed it already. To resume another's "
+                "run, store it with that toolset's `save` and read it with this one's `load`."
+            )
+        outcome = await run(self._session, call, tool)
+        # Always approving `call_tool` is no word on the tools that it can call.
+        if always and outcome.approval and outcome.approval.tool == tool.name:
+            return await decide(self._session, outcome.approval.id, True)
+        return outcome
+
+    async def _before_turn(self, context: RunContextWrapper[Any], _: object) -> bool:
+        def reason_for(id: str, pause: Pause) -> str | None:
+            rejected = context.is_tool_approved(pause.tool, id) is False
+            return context.get_rejection_message(pause.tool, id) or "" if rejected else None
+
+        await self._paused.reject(self._session, reason_for)
+        return True
+
+
+def _is_object(text: str) -> bool:
+    try:
+        return isinstance(codec.decode(text), dict)
+    except codec.DecodeError:
+        return False

@@ -1,0 +1,37 @@
+"""Which approval each of a framework's paused calls waits for.
+
+A resume decides on that very approval. Making the call again instead could run what an operator has meanwhile
+approved, or a plan's first steps, a second time.
+"""
+
+from collections.abc import Callable
+
+import msgspec
+from msgspec import Struct
+
+from agentreach.core.codec import JsonObject
+from agentreach.core.outcome import Approval
+from agentreach.formats.host import Host, decide
+
+
+class Pause(Struct):
+    tool: str
+    """With `arguments`, the call as the model made it, which may be through `call_tool`."""
+    arguments: JsonObject
+    approval: Approval
+
+
+class Paused(dict[str, Pause]):
+    """By the id of the model's call."""
+
+    def approvals(self) -> dict[str, Approval]:
+        return {id: pause.approval for id, pause in self.items()}
+
+    def restore(self, saved: JsonObject) -> None:
+        self.update(msgspec.convert(saved, dict[str, Pause]))
+
+    async def reject(self, session: Host, reason_for: Callable[[str, Pause], str | None]) -> None:
+        """Frameworks do not tell a tool of a rejection, and its approval would stay open for anyone to give."""
+        for id, pause in list(self.items()):
+            if (reason := reason_for(id, pause)) is not None and self.pop(id, None):
+                await decide(session, pause.approval.id, False, reason)

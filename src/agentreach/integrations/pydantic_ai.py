@@ -1,0 +1,94 @@
+"""A toolset for Pydantic AI. A held call ends the run with `DeferredToolRequests`."""
+
+import base64
+from typing import Any
+
+import msgspec
+
+from agentreach.core.codec import JsonObject
+from agentreach.core.errors import ReachError
+from agentreach.core.extras import needs_extra
+from agentreach.core.outcome import Approval, Outcome
+from agentreach.formats.host import Host, decide
+from agentreach.formats.result import Result
+from agentreach.formats.tools import ModelTool, ToolCall, model_tools, run
+from agentreach.integrations.paused import Pause, Paused
+
+with needs_extra("pydantic-ai"):
+    from pydantic_ai import ApprovalRequired, BinaryContent, DeferredToolRequests, RunContext, ToolDefinition
+    from pydantic_ai.exceptions import ToolFailed
+    from pydantic_ai.messages import ToolReturnPart
+    from pydantic_ai.toolsets import AbstractToolset, ToolsetTool
+    from pydantic_core import SchemaValidator, core_schema
+
+_ANY_OBJECT = SchemaValidator(core_schema.dict_schema())
+_KEY = "reach"
+
+
+class ReachToolset(AbstractToolset[Any]):
+    """To resume a run that another toolset paused, as in another process, give that run's output as `paused`."""
+
+    def __init__(self, session: Host, *, paused: DeferredToolRequests | None = None) -> None:
+        self._session = session
+        self._tools: dict[str, ModelTool] = {}
+        self._paused = Paused()
+        if paused:
+            self._paused.restore({id: about[_KEY] for id, about in paused.metadata.items() if _KEY in about})
+
+    @property
+    def id(self) -> str:
+        return _KEY
+
+    @property
+    def held(self) -> dict[str, Approval]:
+        """What each paused call will run, by its `tool_call_id`."""
+        return self._paused.approvals()
+
+    async def get_tools(self, ctx: RunContext[Any]) -> dict[str, ToolsetTool[Any]]:
+        if self._paused:
+            denials = _denials(ctx)
+            await self._paused.reject(self._session, lambda id, _: denials.get(id))
+        self._tools = {tool.name: tool for tool in model_tools(await self._session.tools())}
+        return {
+            name: ToolsetTool(
+                toolset=self,
+                tool_def=ToolDefinition(
+                    name=name, description=tool.description, parameters_json_schema=tool.portable.schema, strict=False
+                ),
+                max_retries=ctx.max_retries,
+                args_validator=_ANY_OBJECT,
+            )
+            for name, tool in self._tools.items()
+        }
+
+    async def call_tool(self, name: str, tool_args: JsonObject, ctx: RunContext[Any], tool: ToolsetTool[Any]) -> Any:
+        id = ctx.tool_call_id or ""
+        outcome = await self._resume(id, tool_args) if ctx.tool_call_approved else None
+        outcome = outcome or await run(self._session, ToolCall(id, name, tool_args), self._tools.get(name))
+        self._paused.pop(id, None)
+        if outcome.approval:
+            self._paused[id] = Pause(name, tool_args, outcome.approval)
+            raise ApprovalRequired({_KEY: msgspec.to_builtins(self._paused[id])})
+        result = Result.of(outcome)
+        if result.failed:
+            raise ToolFailed(result.text)
+        images = [BinaryContent(base64.b64decode(image.base64), media_type=image.type) for image in result.images]
+        return [result.text, *images] if images else result.text
+
+    async def _resume(self, id: str, arguments: JsonObject) -> Outcome | None:
+        """None if the person changed the arguments, which makes it a new call."""
+        if (pause := self._paused.get(id)) is None:
+            raise ReachError(
+                f"This toolset did not pause the call '{id}', or has resumed it already. To resume another's run, "
+                "use ReachToolset(session, paused=that run's DeferredToolRequests)."
+            )
+        if arguments == pause.arguments:
+            return await decide(self._session, pause.approval.id, True)
+        outcome = await decide(self._session, pause.approval.id, False, "its arguments were changed")
+        return None if outcome.executed == "no" else outcome
+
+
+def _denials(ctx: RunContext[Any]) -> dict[str, str]:
+    """Only the latest message counts, since some models use the same ids in every turn."""
+    parts = [part for message in ctx.messages[-1:] for part in message.parts if isinstance(part, ToolReturnPart)]
+    return {part.tool_call_id: str(part.content) for part in parts if part.outcome == "denied"}
