@@ -1,5 +1,4 @@
 from tests.support.mariadb import mariadb, mariadb_server
-from tests.support.postgres import postgres, postgres_server
 from tests.support.sshd import sshd
 
-__all__ = ["mariadb", "mariadb_server", "postgres", "postgres_server", "sshd"]
+__all__ = ["mariadb", "mariadb_server", "sshd"]

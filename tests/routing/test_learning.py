@@ -88,6 +88,7 @@ async def test_an_agents_own_calls_settle_a_tie(reach):
         assert await first(session, "monthly sales report") == used
 
 
+@pytest.mark.parametrize("backing", ["sqlite"])
 async def test_what_is_learned_outlives_a_restart_and_is_stored_encrypted(start, tmp_path):
     async with await opened(start) as before:
         session = await before.session()

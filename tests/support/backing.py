@@ -1,4 +1,4 @@
-"""PostgreSQL and Redis for Reach's own state, which a test can kill and bring back."""
+"""A real PostgreSQL and Redis, which a test can kill and bring back."""
 
 import asyncio
 import signal
@@ -7,6 +7,8 @@ from contextlib import ExitStack, contextmanager
 from tests.support.daemons import UNPRIVILEGED, daemon, prepare, scratch_folder
 from tests.support.programs import program
 from tests.support.serving import free_port
+
+PASSWORD = "pg-s3cret"
 
 
 class Backing:
@@ -36,11 +38,12 @@ class Backing:
 class Postgres(Backing):
     def __init__(self, folder, fsync=False):
         super().__init__(folder)
-        self.url = f"postgresql://reach@127.0.0.1:{self.port}/postgres"
+        self.url = f"postgresql://reach:{PASSWORD}@127.0.0.1:{self.port}/postgres"
         initdb, postgres = (program(name, "apt-get install postgresql") for name in ("initdb", "postgres"))
-        prepare(
-            [initdb, *["-D", "data", "-U", "reach", "-A", "trust", "-E", "UTF8", "--no-locale", "--no-sync"]], folder
-        )
+        (folder / "password").write_text(PASSWORD)
+        (folder / "password").chmod(0o644)
+        login = ["--username=reach", "--auth=password", "--pwfile=password"]
+        prepare([initdb, "--pgdata=data", "--encoding=UTF8", "--no-locale", "--no-sync", *login], folder)
         self._argv = [postgres, *f"-D data -h 127.0.0.1 -p {self.port} -c fsync={fsync} -k".split(), ""]
 
     def start(self):

@@ -1,37 +1,25 @@
-"""A real PostgreSQL. Import both fixtures into a conftest.py; `postgres` is the URL of a fresh database."""
+"""`postgres` is the URL of a fresh database."""
 
-import signal
 from contextlib import contextmanager
 from uuid import uuid4
 
 import asyncpg
 import pytest
 
-from tests.support.daemons import UNPRIVILEGED, daemon, prepare, scratch_folder
-from tests.support.programs import program
-from tests.support.serving import free_port
+from tests.support.backing import Postgres
 
-PASSWORD = "pg-s3cret"
+
+@contextmanager
+def server():
+    """A server's URL, with no database."""
+    with Postgres.running() as running:
+        yield running.url.removesuffix("/postgres")
 
 
 @pytest.fixture(scope="session")
 def postgres_server():
     with server() as url:
         yield url
-
-
-@contextmanager
-def server():
-    initdb, postgres = (program(name, "apt-get install postgresql") for name in ("initdb", "postgres"))
-    with scratch_folder() as folder:
-        (folder / "password").write_text(PASSWORD)
-        (folder / "password").chmod(0o644)
-        login = ["--username=reach", "--auth=password", "--pwfile=password"]
-        prepare([initdb, "--pgdata=data", "--encoding=UTF8", "--no-locale", "--no-sync", *login], folder)
-        port = free_port()
-        argv = [postgres, "-D", "data", "-F", "-h", "127.0.0.1", "-p", str(port), "-k", ""]
-        with daemon(argv, folder / "log", "ready to accept connections", signal.SIGQUIT, **UNPRIVILEGED):
-            yield f"postgresql://reach:{PASSWORD}@127.0.0.1:{port}"
 
 
 @pytest.fixture

@@ -50,6 +50,7 @@ async def test_without_a_session_there_are_handles_but_no_variables(reach):
     assert (await bare.call("orders", save_as="mine")).error.code == "invalid_params"
 
 
+@pytest.mark.parametrize("backing", ["sqlite"])
 async def test_stored_results_are_encrypted(answer, reach, tmp_path):
     await answer([*orders(), "a-private-word"])
     await reach.close()
