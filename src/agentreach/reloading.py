@@ -36,7 +36,7 @@ class Reloader:
         config = registry.workshop.config
         self._file = config.origin.file and config.origin.base / config.origin.file.name
         self._seen: tuple[float, int, int] | None = None
-        self._read = self._seen
+        self._read: tuple[float, int, int] | None = None
         self._background = Background()
 
     async def open(self) -> None:

@@ -45,11 +45,12 @@ async def test_a_replaced_function_still_serves_its_sessions(start):
 
 async def test_an_idle_session_loses_its_version(start, clock):
     reach = await start(clock=clock)
-    await reach.register(spec(1))
+    await reach.admin.register(spec(1))
     await call(reach, session="s")
-    await reach.register(spec(2))
-    clock.advance(2 * DAY)
-    assert await answer(await start(clock=clock, tools={"t": says(2)}), session="s") == 2
+    await reach.admin.register(spec(2))
+    for idle, expected in ((DAY, 1), (DAY, 1), (2 * DAY, 2)):
+        clock.advance(idle)
+        assert await answer(await start(clock=clock), session="s") == expected
 
 
 async def test_an_old_version_evades_no_new_safeguard(start):

@@ -166,7 +166,8 @@ class Admin:
 
     def _require_own(self, name: str, provider: str | None) -> None:
         registry = self._registry
-        tool = registry.declared(name) or (registry.everything.get(name) if registry.feeds else None)
+        offered = (feed.by_name[name] for feed in registry.feeds.values() if name in feed.by_name)
+        tool = registry.declared(name) or next(offered, None)
         if tool and tool.home != "api":
             raise CallError("conflict", f"{name} is defined by {_HOMES[tool.home]}. Change it there, or disable it.")
         if provider and (stored := registry.stored.tools.get(name)) and stored["provider"] != provider:

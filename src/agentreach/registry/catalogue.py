@@ -57,7 +57,15 @@ class Catalogue:
         return self._merge().clashes
 
     def named(self, name: str) -> Tool | None:
+        if self._snapshot is None and (tool := self.declared(name)):
+            # So that registering a tool and then calling it does not merge the whole catalogue each time.
+            tool = self.stand_ins.get(tool, tool)
+            if self.enables(tool) and not tool.adapter.calls:
+                return tool
         return (self._snapshot or self._merge()).by_any_name.get(name)
+
+    def enables(self, tool: Tool) -> bool:
+        return tool.spec.enabled and tool.name not in self.disabled
 
     def declared(self, name: str) -> Tool | None:
         return next((tools[name] for tools in reversed(self.homes.values()) if name in tools), None)
@@ -96,7 +104,7 @@ class Catalogue:
                     clashes.append(f"source {feed.name}: some tools are past the limit of {limits.TOOLS:,}")
                     break
                 tools.setdefault(tool.name, tool)
-        enabled = {name: tool for name, tool in tools.items() if tool.spec.enabled and name not in self.disabled}
+        enabled = {name: tool for name, tool in tools.items() if self.enables(tool)}
         by_any_name = {tool.wire_name: tool for tool in enabled.values()} | enabled
         settle_effects(by_any_name)
         self._snapshot = _Snapshot(

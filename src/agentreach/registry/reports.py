@@ -127,7 +127,7 @@ class Reports:
         return Comparison(rollout, [_arm(*arm, list(calls)) for arm, calls in groupby(counted, _arm_of)])
 
     def _state(self, tool: Tool) -> State:
-        if not tool.spec.enabled or tool.name in self._registry.disabled:
+        if not self._registry.enables(tool):
             return "disabled"
         return "online" if self._registry.online(tool) else "offline"
 

@@ -36,6 +36,7 @@ class SourceFeed:
         self.entry = entry
         self.adapter = adapter
         self.tools: list[Tool] = []
+        self.by_name: dict[str, Tool] = {}
         self.held: dict[str, str] = {}
         """For each tool whose upstream definition is not the accepted one, that definition's digest."""
         self.failure: str | None = None
@@ -84,7 +85,6 @@ class SourceFeed:
                 self._accept(listing, held)
 
     def _accept(self, listing: Listing, held: dict[str, Offer]) -> None:
-        known = {tool.name: tool for tool in self.tools}
         problems, tools = [*listing.problems], []
         for offer in (held.get(offer.name, offer) for offer in listing.offers):
             try:
@@ -92,14 +92,14 @@ class SourceFeed:
             except (ConfigError, ValidationError) as error:
                 problems.append(f"{offer.name} is left out: {error}")
                 continue
-            old = known.get(tool.name)
+            old = self.by_name.get(tool.name)
             same = old and (old.spec, old.effect, old.target) == (tool.spec, tool.effect, tool.target)
             tools.append(old if old and same else tool)
         names = [offer.name for offer in listing.offers]
         for pattern in self.entry.overrides:
             if pattern != "*" and not any(self._matches(name, pattern) for name in names):
                 problems.append(f"the override '{pattern}' matches no tool. {suggest(pattern, names)}")
-        self.tools = tools
+        self.tools, self.by_name = tools, {tool.name: tool for tool in tools}
         self.held = {self._name_of(offer.name): digest_of(offer) for offer in listing.offers if offer.name in held}
         self._report(*problems, *(f"{name} has changed upstream. See `reach changes`." for name in held))
         self.listed()

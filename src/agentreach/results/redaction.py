@@ -2,9 +2,10 @@
 
 import asyncio
 import base64
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from decimal import Decimal
+from functools import partial
 from typing import NamedTuple
 
 import msgspec
@@ -53,6 +54,8 @@ class Redaction:
         maskers = self._maskers(call)
         if call.on_progress:
             call.on_progress = self._guarded(call.on_progress, maskers.model if maskers else None)
+        if call.ask_user:
+            call.ask_user = partial(self._ask, call.ask_user, maskers.model if maskers else None)
         try:
             outcome = await proceed(call)
         except CallError as error:
@@ -124,6 +127,12 @@ class Redaction:
             report(Progress(step.done, step.total, *(masker.apply(said) if masker else said)))
 
         return guarded
+
+    def _ask(
+        self, ask: Callable[[JsonObject], Awaitable[JsonObject]], masker: Masker | None, question: JsonObject
+    ) -> Awaitable[JsonObject]:
+        question = self._secrets.redact(question)
+        return ask(question | {"message": masker.apply(question.get("message"))} if masker else question)
 
     def _maskers(self, call: Call) -> _Maskers | None:
         if call.resolved and not call.tool.spec.mask and _BENEATH not in call.facts:
