@@ -6,7 +6,7 @@ import secrets
 from collections.abc import Callable, Mapping
 from contextlib import AsyncExitStack
 from pathlib import Path
-from typing import Any, Self, TypeVar, overload
+from typing import TYPE_CHECKING, Any, Self, TypeVar, overload
 from weakref import WeakValueDictionary
 
 from agentreach.adapters.python import python_tool
@@ -22,6 +22,7 @@ from agentreach.core.adapter import Environment
 from agentreach.core.call import Door
 from agentreach.core.caller import Caller
 from agentreach.core.clock import Clock
+from agentreach.core.consent import OnApproval
 from agentreach.core.errors import ReachError
 from agentreach.core.lifecycle import Probe
 from agentreach.core.model import suggest
@@ -41,13 +42,16 @@ from agentreach.results.results import Results
 from agentreach.routing.router import Router
 from agentreach.sessions.plans.approvals import PlanApprovals
 from agentreach.sessions.plans.plans import Plans
-from agentreach.sessions.services import OnApproval, Services
+from agentreach.sessions.services import Services
 from agentreach.sessions.session import HostSession
 from agentreach.storage.doubts import DoubtTable
 from agentreach.storage.notes import SessionNotes
 from agentreach.storage.saved import SavedValues
 from agentreach.storage.sessions import SessionTable
 from agentreach.storage.store import Store
+
+if TYPE_CHECKING:
+    from agentreach.remote import RemoteReach
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -122,6 +126,13 @@ class Reach:
     ) -> Self:
         """`sections` replace those of the file."""
         return cls(load.from_file(Path(path), sections), clock=clock)
+
+    @staticmethod
+    def connect(url: str, *, key: str, **options: Any) -> "RemoteReach":
+        """The same interface against a server. The options are those of `RemoteReach`."""
+        from agentreach.remote import RemoteReach
+
+        return RemoteReach(url, key=key, **options)
 
     @overload
     def tool(self, function: F, /) -> F: ...

@@ -1,8 +1,13 @@
 """Whose request this is."""
 
-from agentreach.core.call import Door
+from collections.abc import Awaitable
+
+from agentreach.core.call import Call, Door, Proceed
 from agentreach.core.caller import Caller
 from agentreach.core.errors import CallError
+from agentreach.core.hosting import from_header
+from agentreach.core.model import suggest
+from agentreach.core.outcome import Outcome
 from agentreach.server.http import Request
 from agentreach.server.routes import Audience
 from agentreach.sessions.session import Session
@@ -10,6 +15,17 @@ from agentreach.sessions.session import Session
 LONGEST_SESSION_ID = 256
 CONSOLE_HEADER = b"reach-console"
 OPERATORS = Audience("an operator's key", lambda who: who.kind == "operator")
+HOSTING = Audience("an agent's host key or the admin's key", lambda who: who.kind == "host" or "admin" in who.roles)
+
+
+class _OnBehalf(Session):
+    """An agent's session in the admin's hands. The audit says whose."""
+
+    operator: str
+
+    def submit(self, call: Call, through: Proceed | None = None) -> Awaitable[Outcome]:
+        call.facts["operator"] = self.operator
+        return super().submit(call, through)
 
 
 def bearer(request: Request) -> str:
@@ -31,12 +47,27 @@ def door_of(request: Request) -> Door:
 async def session_of(request: Request, door: Door) -> Session:
     """A token is its own session. Beside a key, `Reach-Session` names one: the host's only for the host."""
     principal, services = request.principal, request.reach.services
-    caller, id = principal.caller, request.header(b"reach-session")
+    caller, id = principal.caller, from_header(request.header(b"reach-session"))
     assert caller
+    if (agent := from_header(request.header(b"reach-agent"))) not in (None, caller.agent):
+        caller = _other_agent(request, agent)
     if id and principal.kind != "token":
         if len(id) > LONGEST_SESSION_ID:
             raise CallError("invalid_params", f"Reach-Session has at most {LONGEST_SESSION_ID} characters.")
-        caller = Caller(caller.agent, id, hosted=principal.kind == "host")
+        caller = Caller(caller.agent, id, hosted=HOSTING.admits(principal))
         if caller.hosted:
             caller.context = await services.sessions.context(caller.scope) or {}
-    return Session(services, caller, "console" if from_console(request) else door)
+    door = "console" if from_console(request) else door
+    if principal.kind != "operator" or caller.agent is None:
+        return Session(services, caller, door)
+    session = _OnBehalf(services, caller, door)
+    session.operator = principal.name
+    return session
+
+
+def _other_agent(request: Request, agent: str) -> Caller:
+    if "admin" not in request.principal.roles:
+        raise CallError("forbidden", f"This key is for '{request.principal.name}'. Only the admin's acts as another.")
+    if agent not in (agents := request.reach.services.grants.agents):
+        raise CallError("not_found", f"There is no agent named '{agent[:100]}'. {suggest(agent[:100], agents)}")
+    return Caller(agent)

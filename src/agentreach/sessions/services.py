@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from agentreach.config.settings import Settings
 from agentreach.core.call import Call, Proceed
-from agentreach.core.outcome import Approval, Outcome
+from agentreach.core.outcome import Outcome
 from agentreach.execution.tasks.tasks import Tasks
 from agentreach.gate.approvals import Approvals
 from agentreach.gate.grants import Grants
@@ -22,9 +22,6 @@ from agentreach.storage.store import Store
 
 if TYPE_CHECKING:
     from agentreach.sessions.listing import Listing
-
-OnApproval = Callable[[Approval], bool | Awaitable[bool | None] | None]
-"""Asks a person about a held call: True approves, False rejects, and None leaves it held."""
 
 
 @dataclass(slots=True)

@@ -1,17 +1,16 @@
 """One conversation's way into Reach."""
 
-import inspect
 from collections.abc import AsyncGenerator, Awaitable, Callable, Mapping, Sequence
 from typing import Any, overload
-
-import msgspec
 
 from agentreach import formats
 from agentreach.core import cards
 from agentreach.core.call import Call, Door, Proceed, Progress
 from agentreach.core.caller import Caller
-from agentreach.core.clock import MINUTE
 from agentreach.core.codec import Json, JsonObject
+from agentreach.core.consent import OnApproval, consult
+from agentreach.core.errors import CallError
+from agentreach.core.hosting import RENEW_AFTER
 from agentreach.core.outcome import Found, Outcome, ToolView
 from agentreach.core.tool import Tool
 from agentreach.gate.approvals import Decider
@@ -19,10 +18,8 @@ from agentreach.results.memory import Variable
 from agentreach.results.results import Query
 from agentreach.sessions import ask, builtins, following, offer, pinned, streaming
 from agentreach.sessions.plans.steps import RUN_PLAN
-from agentreach.sessions.services import OnApproval, Services
+from agentreach.sessions.services import Services
 from agentreach.storage.results import PastCall, Usage
-
-_RENEW_AFTER = 10 * MINUTE
 
 
 class Session:
@@ -95,7 +92,11 @@ class Session:
 
     async def read(self, handle: str, **options: Any) -> Outcome:
         """Part of a stored result. The options are the fields of `Query`."""
-        return await self.services.results.read(self.caller, msgspec.convert({"handle": handle, **options}, Query))
+        try:
+            query = Query.of({"handle": handle, **options})
+        except CallError as error:
+            return Outcome.refusal(error)
+        return await self.services.results.read(self.caller, query)
 
     async def get(self, reference: str) -> Json:
         """The value that `{"$from": reference}` stands for."""
@@ -184,20 +185,14 @@ class HostSession(Session):
         return self.caller.context
 
     async def submit(self, call: Call, through: Proceed | None = None) -> Outcome:
-        if (now := self.services.store.clock.now()) - self._renewed > _RENEW_AFTER:
+        if (now := self.services.store.clock.now()) - self._renewed > RENEW_AFTER:
             self._renewed = now
             call.writes.append(self.services.sessions.renew(self.caller))
         outcome = await (through or self.services.run)(call)
-        # A fallback's own approval can follow the first.
-        while self._on_approval and outcome.approval and not outcome.approval.approver:
-            answer = self._on_approval(outcome.approval)
-            verdict = await answer if inspect.isawaitable(answer) else answer
-            if verdict is None:
-                break
-            outcome = await self.services.approvals.decide(
-                outcome.approval.id, verdict is True, self.decider("callback")
-            )
-        return outcome
+        if not (self._on_approval and outcome.approval):
+            return outcome
+        decide, decider = self.services.approvals.decide, self.decider("callback")
+        return await consult(outcome, self._on_approval, lambda id, approved: decide(id, approved, decider))
 
     async def respond(self, format: str, reply: Any) -> formats.Turn:
         """Runs the tool calls in a model's reply. The turn's `messages` answer them in that vendor's format."""

@@ -12,11 +12,12 @@ from agentreach.server.rest import (
     playground,
     readiness,
     registry,
+    session,
 )
 from agentreach.server.rest.document import document_route
 from agentreach.server.routes import Route
 
-_PARTS = (calls, plans, hosting, admin, registry, readiness, metrics, figures, agents, doubts, playground)
+_PARTS = (calls, plans, session, hosting, admin, registry, readiness, metrics, figures, agents, doubts, playground)
 
 
 def rest_routes() -> list[Route]:

@@ -39,6 +39,7 @@ class FindBody(Struct, forbid_unknown_fields=True):
 
 
 class AskBody(FindBody):
+    preview: bool = False
     budget: Positive | None = None
 
 
@@ -91,7 +92,8 @@ async def find(request: Request, body: FindBody) -> Found:
 @routes.add("POST", "/v1/ask", CALLERS)
 async def ask(request: Request, body: AskBody) -> Outcome:
     """Find the tool for a sentence, fill in its arguments, and call it."""
-    return await (await session_of(request, "rest")).ask(body.text, hint=body.hint, budget=body.budget)
+    session = await session_of(request, "rest")
+    return await request.watching(session.ask(body.text, hint=body.hint, budget=body.budget, preview=body.preview))
 
 
 @routes.add("POST", "/v1/read", CALLERS)
