@@ -50,7 +50,7 @@ class Work:
         self._asking += 1
         call.deadline.pause()
         try:
-            answer = await call.ask_user(call.tool.adapter.environment.secrets.redact(form))
+            answer = await call.ask_user(form)
         finally:
             self._asking -= 1
             if not self._asking:

@@ -145,7 +145,7 @@ class Runner:
 
 def _may_detach(call: Call) -> bool:
     """A command's process ends with its answer, so it could not see a task through."""
-    by_command = "cli" in (call.door, call.decision and call.decision.via)
+    by_command = call.door == "cli" or (call.decision and call.decision.via.startswith("cli"))
     return call.answer_early is not None and not (call.patient or call.parent or by_command)
 
 
