@@ -1,17 +1,19 @@
 import json
 import logging
+import sys
 
 from agentreach.audit.logs import JsonFormatter
 from tests.support.command import reach
 
 
-async def test_a_record_is_one_json_line_with_its_traceback_and_no_secret(start, caplog):
+async def test_a_record_is_one_json_line_with_its_traceback_and_no_secret(start):
     await start(credentials={"c": {"bearer": "tok-9f8e7d6c5b4a"}})
     try:
         raise ValueError("tok-9f8e7d6c5b4a")
     except ValueError:
-        logging.getLogger("agentreach").exception("two\nlines %s", "\ud800", extra={"tool": "look"})
-    (line,) = JsonFormatter().format(caplog.records[-1]).encode().splitlines()
+        made = ("agentreach", logging.ERROR, "", 0, "two\nlines %s", ("\ud800",), sys.exc_info())
+        record = logging.getLogger("agentreach").makeRecord(*made, extra={"tool": "look"})
+    (line,) = JsonFormatter().format(record).encode().splitlines()
     entry = json.loads(line)
     assert entry.items() >= {"level": "error", "message": "two\nlines \ud800", "tool": "look"}.items()
     assert entry["exception"].endswith("ValueError: [redacted]")
