@@ -1,4 +1,8 @@
+import asyncio
+
 from tests.registry.support import answer, call, says, spec
+from tests.support.command import reach as command
+from tests.support.serving import until
 
 SESSIONS = [f"user {number}" for number in range(40)]
 
@@ -45,3 +49,16 @@ async def test_a_share_of_an_intent_goes_to_another_provider_that_is_granted(api
     assert (await call(reach, session=moved, intent="parcel")).tool == "u"
     assert await answer(reach, session=moved, intent="refund") == "ours"
     assert set(await sides(reach, agent="a", intent="parcel")) == {"ours"}
+
+
+async def test_the_command_line_sets_a_rollout_and_disables_for_a_running_server(file):
+    async def run(*arguments):
+        return (await asyncio.to_thread(command, *arguments, "-c", file.path)).stdout
+
+    reach = await file.write(tools={"t": says("ours"), "u": says("theirs")}).open()
+    assert await run("rollout", "t", "--share", "1", "--to", "u") == "100% go to u.\nNo calls yet.\n"
+    await until(lambda: reach.registry.rollouts)
+    assert await answer(reach) == "theirs"
+    await run("disable", "u")
+    await until(lambda: "u" not in reach.registry.tools)
+    assert await answer(reach) == "ours"
