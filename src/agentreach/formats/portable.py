@@ -68,7 +68,7 @@ class Portable:
             self._references += 1
             if self._references > _MOST_REFERENCES or any(within.count(each) > 1 for each in references):
                 self.whole = False
-                stub = {key: node[key] for key in ("type", "description") if key in node}
+                stub: JsonObject = {key: node[key] for key in ("type", "description") if key in node}
                 stub |= {"items": {}} if node.get("type") == "array" else {}
                 return noted(stub, "Shaped like the same part elsewhere in this schema.")
             within = (*within, *references)

@@ -92,7 +92,8 @@ async def _fields(ending: Awaitable[Outcome], call: ToolCall) -> JsonObject:
 def _verdict(answer: object) -> tuple[bool, str] | None:
     """Nothing else counts, since "no" is true in Python."""
     given = answer if isinstance(answer, dict) else {"approved": answer}
-    return (given["approved"], str(given.get("reason") or "")) if isinstance(given.get("approved"), bool) else None
+    approved = given.get("approved")
+    return (approved, str(given.get("reason") or "")) if isinstance(approved, bool) else None
 
 
 def _is_cut_off(state: Any, call_id: str | None) -> bool:

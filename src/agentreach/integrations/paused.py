@@ -19,6 +19,8 @@ class Pause(Struct):
     """With `arguments`, the call as the model made it, which may be through `call_tool`."""
     arguments: JsonObject
     approval: Approval
+    edited: JsonObject | None = None
+    """The arguments as Reach was given them, where a person may replace the model's."""
 
 
 class Paused(dict[str, Pause]):
@@ -33,5 +35,5 @@ class Paused(dict[str, Pause]):
     async def reject(self, session: Host, reason_for: Callable[[str, Pause], str | None]) -> None:
         """Frameworks do not tell a tool of a rejection, and its approval would stay open for anyone to give."""
         for id, pause in list(self.items()):
-            if (reason := reason_for(id, pause)) is not None and self.pop(id, None):
+            if (reason := reason_for(id, pause)) is not None and self.pop(id, None) is not None:
                 await decide(session, pause.approval.id, False, reason)

@@ -1,6 +1,7 @@
 """A toolset for Pydantic AI. A held call ends the run with `DeferredToolRequests`."""
 
 import base64
+from datetime import datetime
 from typing import Any
 
 import msgspec
@@ -17,7 +18,7 @@ from agentreach.integrations.paused import Pause, Paused
 with needs_extra("pydantic-ai"):
     from pydantic_ai import ApprovalRequired, BinaryContent, DeferredToolRequests, RunContext, ToolDefinition
     from pydantic_ai.exceptions import ToolFailed
-    from pydantic_ai.messages import ToolReturnPart
+    from pydantic_ai.messages import ModelResponse, ToolReturnPart
     from pydantic_ai.toolsets import AbstractToolset, ToolsetTool
     from pydantic_core import SchemaValidator, core_schema
 
@@ -32,6 +33,9 @@ class ReachToolset(AbstractToolset[Any]):
         self._session = session
         self._tools: dict[str, ModelTool] = {}
         self._paused = Paused()
+        self._runs: set[str | None] = set()
+        self._made: set[tuple[datetime, str]] = set()
+        self._others = {call.tool_call_id for call in paused.approvals} if paused else set()
         if paused:
             self._paused.restore({id: about[_KEY] for id, about in paused.metadata.items() if _KEY in about})
 
@@ -45,6 +49,7 @@ class ReachToolset(AbstractToolset[Any]):
         return self._paused.approvals()
 
     async def get_tools(self, ctx: RunContext[Any]) -> dict[str, ToolsetTool[Any]]:
+        self._runs.add(ctx.run_id)
         if self._paused:
             denials = _denials(ctx)
             await self._paused.reject(self._session, lambda id, _: denials.get(id))
@@ -63,11 +68,18 @@ class ReachToolset(AbstractToolset[Any]):
 
     async def call_tool(self, name: str, tool_args: JsonObject, ctx: RunContext[Any], tool: ToolsetTool[Any]) -> Any:
         id = ctx.tool_call_id or ""
-        outcome = await self._resume(id, tool_args) if ctx.tool_call_approved else None
+        pause = self._paused.get(id) if ctx.tool_call_approved else None
+        if ctx.tool_call_approved and not pause and not self._never_made(ctx):
+            raise ReachError(
+                f"This toolset did not pause the call '{id}', or has resumed it already. To resume another's run, "
+                "use ReachToolset(session, paused=that run's DeferredToolRequests)."
+            )
+        outcome = await self._resume(pause, tool_args) if pause else None
         outcome = outcome or await run(self._session, ToolCall(id, name, tool_args), self._tools.get(name))
         self._paused.pop(id, None)
+        self._made.add((_last_reply(ctx).timestamp, id))
         if outcome.approval:
-            self._paused[id] = Pause(name, tool_args, outcome.approval)
+            self._paused[id] = Pause(name, pause.arguments if pause else tool_args, outcome.approval, tool_args)
             raise ApprovalRequired({_KEY: msgspec.to_builtins(self._paused[id])})
         result = Result.of(outcome)
         if result.failed:
@@ -75,17 +87,22 @@ class ReachToolset(AbstractToolset[Any]):
         images = [BinaryContent(base64.b64decode(image.base64), media_type=image.type) for image in result.images]
         return [result.text, *images] if images else result.text
 
-    async def _resume(self, id: str, arguments: JsonObject) -> Outcome | None:
+    async def _resume(self, pause: Pause, arguments: JsonObject) -> Outcome | None:
         """None if the person changed the arguments, which makes it a new call."""
-        if (pause := self._paused.get(id)) is None:
-            raise ReachError(
-                f"This toolset did not pause the call '{id}', or has resumed it already. To resume another's run, "
-                "use ReachToolset(session, paused=that run's DeferredToolRequests)."
-            )
-        if arguments == pause.arguments:
+        if arguments in (pause.arguments, pause.edited):
             return await decide(self._session, pause.approval.id, True)
         outcome = await decide(self._session, pause.approval.id, False, "its arguments were changed")
         return None if outcome.executed == "no" else outcome
+
+    def _never_made(self, ctx: RunContext[Any]) -> bool:
+        """Whether the pause was the host's own, as with `approval_required()`, and Reach has yet to see the call."""
+        reply = _last_reply(ctx)
+        present = reply.run_id in self._runs or ctx.tool_call_id in self._others
+        return present and (reply.timestamp, ctx.tool_call_id) not in self._made
+
+
+def _last_reply(ctx: RunContext[Any]) -> ModelResponse:
+    return next(message for message in reversed(ctx.messages) if isinstance(message, ModelResponse))
 
 
 def _denials(ctx: RunContext[Any]) -> dict[str, str]:
