@@ -60,7 +60,7 @@ class Pipeline:
         # Redis answers for the breaker and the shared slots at once, so there the process's own queue comes first.
         back_end: list[Step] = [queued, breaker] if store.redis else [breaker, queued]
         self._journal = Journal(store, audit.opening_row)
-        fallbacks = Fallbacks(self.run)
+        fallbacks = Fallbacks(self.run, self._journal)
         replay = Replay(self._journal, clock)
         self.tasks = tasks = Tasks(store, audit.opening_row)
         self._delivery = Delivery(registry, self._journal, tasks.runner)

@@ -70,6 +70,8 @@ class Call:
     reads_only: bool = False
     version: int | None = None
     """The one version of the tool that may run, as for an approved call."""
+    stands_for: str | None = None
+    """For an approved fallback, the fingerprint of the call that it replaces."""
     parent: "Call | None" = None
     """The call on whose behalf this one is made. The model reads only the topmost, so this one gets no view."""
     decision: Decision | None = None
@@ -117,7 +119,7 @@ class Call:
 
     def fingerprint(self) -> str:
         """The same for one caller's identical calls."""
-        return codec.digest([self.caller.scope, self.tool.name, self.arguments])
+        return self.stands_for or codec.digest([self.caller.scope, self.tool.name, self.arguments])
 
     def beneath(self, name: str, arguments: JsonObject, route: Route) -> "Call":
         """A new call that this one makes for the same caller."""
