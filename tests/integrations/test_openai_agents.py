@@ -66,3 +66,10 @@ async def test_truncated_json_does_not_run_even_if_approved(shop):
     result = await Runner.run(agent, approving((await Runner.run(agent, "Note")).to_state()))
     assert "JSON object" in str(result.to_input_list())
     assert shop.ran == []
+
+
+async def test_approving_a_call_never_runs_an_abandoned_one_that_had_its_id(shop):
+    agent, _ = await agent_of(await shop.open(), [REFUND], [("c5", "refund", '{"order_id": "B')])
+    await Runner.run(agent, "Refund")
+    await Runner.run(agent, approving((await Runner.run(agent, "No, the other one")).to_state()))
+    assert shop.ran == []

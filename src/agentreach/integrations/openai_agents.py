@@ -75,11 +75,13 @@ class ReachToolset:
 
     async def _approved(self, tool: ModelTool, context: ToolContext[Any], arguments: str) -> Outcome:
         call = ToolCall(context.tool_call_id, tool.name, arguments)
-        if pause := self._paused.pop(context.tool_call_id, None):
+        pause, parsed = self._paused.pop(context.tool_call_id, None), _object(arguments)
+        # Some models use the same id in every turn, so the pause may be left from a run that was given up.
+        if pause and (pause.tool, pause.arguments) == (tool.name, parsed):
             return await decide(self._session, pause.approval.id, True)
         # The SDK asks nothing of a tool that is always approved, and by itself pauses a call that it cannot parse.
         always = context.is_tool_approved(tool.name, "any other call")
-        if not always and _is_object(arguments):
+        if not always and parsed is not None:
             raise ReachError(
                 f"This toolset did not pause the call '{call.id}', or has resumed it already. To resume another's "
                 "run, store it with that toolset's `save` and read it with this one's `load`."
@@ -99,8 +101,9 @@ class ReachToolset:
         return True
 
 
-def _is_object(text: str) -> bool:
+def _object(text: str) -> JsonObject | None:
     try:
-        return isinstance(codec.decode(text), dict)
-    except codec.DecodeError:
-        return False
+        parsed = json.loads(text)
+    except ValueError:
+        return None
+    return parsed if isinstance(parsed, dict) else None
