@@ -11,7 +11,9 @@ from typing import Any, Self
 from anyio.from_thread import BlockingPortal, start_blocking_portal
 
 from agentreach.config import load
+from agentreach.formats import Turn
 from agentreach.reach import Reach
+from agentreach.remote import RemoteReach, RemoteSession
 from agentreach.sessions.session import Session
 
 
@@ -30,9 +32,9 @@ class _Blocking:
         @wraps(function)
         def blocking(*arguments: Any, **options: Any) -> Any:
             result = self._portal.call(partial(function, *arguments, **options))
-            if inspect.isasyncgen(result):
+            if isinstance(result, AsyncGenerator):
                 return self._iterate(result)
-            return _Blocking(result, self._portal) if isinstance(result, Session) else result
+            return _Blocking(result, self._portal) if isinstance(result, Session | RemoteSession | Turn) else result
 
         return blocking
 
@@ -48,7 +50,9 @@ class BlockingReach(_Blocking):
     """Takes the arguments of `Reach`, and is open from the start. Use it in a `with` block, or call `close`."""
 
     def __init__(self, *arguments: Any, **options: Any) -> None:
-        reach = Reach(*arguments, **options)
+        self._open(Reach(*arguments, **options))
+
+    def _open(self, reach: Reach | RemoteReach) -> None:
         with ExitStack() as stack:
             portal = stack.enter_context(start_blocking_portal())
             stack.enter_context(portal.wrap_async_context_manager(reach))
@@ -58,6 +62,12 @@ class BlockingReach(_Blocking):
     @classmethod
     def from_file(cls, path: str | os.PathLike[str] = "reach.yaml", **options: Any) -> Self:
         return cls(load.from_file(Path(path), options))
+
+    @classmethod
+    def connect(cls, url: str, *, key: str, **options: Any) -> Self:
+        connected = cls.__new__(cls)
+        connected._open(RemoteReach(url, key=key, **options))
+        return connected
 
     def close(self) -> None:
         self._stack.close()

@@ -2,7 +2,20 @@
 
 import click
 
-from agentreach.cli import approvals, audit, calls, check, init, keys, login, registry, routing, serve, store
+from agentreach.cli import (
+    approvals,
+    audit,
+    calls,
+    check,
+    completion,
+    init,
+    keys,
+    login,
+    registry,
+    routing,
+    serve,
+    store,
+)
 from agentreach.cli.demo import demo
 
 
@@ -10,6 +23,8 @@ from agentreach.cli.demo import demo
 @click.version_option(package_name="agent-reach-gateway", prog_name="reach")
 def main() -> None:
     """Agent-Reach: find, guard, run and record AI agents' tool calls.
+
+    Commands work on reach.yaml, or with --server on a running server. Start with `reach demo` or `reach init`.
 
     Exit codes: 0 done; 1 failed; 2 a mistake in the command or the config; 3 waiting for approval, input or a choice.
     """
@@ -23,10 +38,12 @@ for _command in (
     serve.serve,
     serve.mcp,
     calls.tools,
+    calls.describe,
     calls.find,
     calls.call,
     calls.ask,
     calls.read,
+    calls.task,
     approvals.approvals,
     audit.audit,
     keys.keys,
@@ -35,5 +52,6 @@ for _command in (
     login.login,
     *registry.COMMANDS,
     store.store,
+    completion.completion,
 ):
     main.add_command(_command)

@@ -1,16 +1,23 @@
 """Held calls, for an operator."""
 
+from __future__ import annotations
+
 import getpass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
-from agentreach.cli.common import config_option, engine, json_option, runs, wants_json
+from agentreach.cli.common import engine, json_option, runs, wants_json
 from agentreach.cli.output import compact, print_json, print_outcome, print_table
+from agentreach.cli.progress import Spinner
+from agentreach.cli.target import request, server, target_options
+
+if TYPE_CHECKING:
+    from agentreach.core.outcome import Outcome
 
 
 @click.group(invoke_without_command=True)
-@config_option
+@target_options
 @json_option
 @click.pass_context
 def approvals(context: click.Context) -> None:
@@ -20,13 +27,18 @@ def approvals(context: click.Context) -> None:
 
 
 @approvals.command("list")
-@config_option
+@target_options
 @json_option
 @runs
 async def held() -> None:
     """List the calls that wait for a decision."""
-    async with engine(sources=False) as reach:
-        waiting = [hold.approval() for hold in await reach.approvals.pending()]
+    from agentreach.core.outcome import Approval
+
+    if remote := server():
+        waiting = (await request(remote, "GET", "/v1/approvals", dict[str, list[Approval]]))["approvals"]
+    else:
+        async with engine(sources=False) as reach:
+            waiting = [hold.approval() for hold in await reach.approvals.pending()]
     if wants_json():
         return print_json({"approvals": waiting})
     rows = (
@@ -41,13 +53,32 @@ def _decision(name: str, summary: str) -> None:
     @click.argument("id")
     @click.option("--reason", default="", help="Why, for the audit.")
     @click.option("--as", "operator", metavar="NAME", help="Decide as this operator of the config, with its roles.")
-    @config_option
+    @target_options
     @json_option
     @runs
     async def decide(id: str, reason: str, operator: str | None) -> int:
-        async with engine() as reach:
-            decider = _decider(operator, reach.config.settings.operators)
-            return print_outcome(await reach.approvals.decide(id, name == "approve", decider, reason))
+        return print_outcome(await Spinner("Deciding").during(_decide(id, name == "approve", reason, operator)))
+
+
+async def _decide(id: str, approve: bool, reason: str, operator: str | None) -> Outcome:
+    from agentreach.core.outcome import Outcome
+
+    if remote := server():
+        from agentreach.remote.link import segment
+
+        if operator:
+            raise click.UsageError("On a server the key says who decides. Leave out --as.")
+        async with remote:
+            body = {"approve": approve, "reason": reason}
+            return await remote.link.request("POST", f"/v1/approvals/{segment(id)}", Outcome, body)
+
+    from agentreach.execution.tasks.wording import so_far
+    from agentreach.sessions.following import running_task
+
+    async with engine() as reach:
+        outcome = await reach.approvals.decide(id, approve, _decider(operator, reach.config.settings.operators), reason)
+        # A task that runs in this process would end with it.
+        return so_far(await reach.services.tasks.wait(task, None, None)) if (task := running_task(outcome)) else outcome
 
 
 def _decider(operator: str | None, operators: dict[str, Any]) -> Any:

@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager, suppress
 from datetime import UTC, datetime, timedelta
 from typing import TYPE_CHECKING, Any, BinaryIO
 
 import click
 
-from agentreach.cli.common import config_option, config_path, json_option, runs, wants_json
-from agentreach.cli.output import print_json, print_table, printable
+from agentreach.cli.common import config_path, json_option, runs, wants_json
+from agentreach.cli.output import one_line, print_json, print_table
+from agentreach.cli.target import server, target_options
 
 if TYPE_CHECKING:
     from agentreach.core.codec import JsonObject
@@ -47,30 +48,45 @@ def _moment(text: str) -> datetime:
 @click.option("-f", "--follow", is_flag=True, help="Go on to print each call as it ends.")
 @click.option("--format", type=click.Choice(["jsonl", "csv"]), help="Export every field, as JSON Lines or CSV.")
 @click.option("-o", "--output", type=click.File("wb"), help="Export to this file.  [format: by its ending]")
-@config_option
+@target_options
 @json_option
 @runs
 async def audit(limit: int | None, follow: bool, format: str | None, output: BinaryIO | None, **filters: Any) -> None:
     """Show the latest calls and changes, follow them, or export them."""
-    from agentreach.audit.reading import newest, tail
-    from agentreach.reach import Reach
     from agentreach.storage.audit import AuditQuery
 
     if output and not format:
         format = "csv" if output.name.lower().endswith(".csv") else "jsonl"
     query = AuditQuery(**filters)
-    # A reader that waits on a pager must not be the process that exports and delivers for all the others.
-    async with Reach.from_file(config_path(), sources={}, audit={}, webhook=None) as reach:
+    async with _reader() as (reading, source):
         if follow:
-            pages = tail(reach.store, query, limit or _LATEST)
+            pages = reading.tail(source, query, limit or _LATEST)
         else:
-            pages = newest(reach.store, query, limit or (None if format else _LATEST))
+            pages = reading.newest(source, query, limit or (None if format else _LATEST))
         if not (follow or format):
             return _show([page async for page in pages])
         write = _writer(format or ("jsonl" if wants_json() else None), output)
         async for page in pages:
             write(page.records)
     return None
+
+
+@asynccontextmanager
+async def _reader() -> AsyncIterator[tuple[Any, Any]]:
+    """The module that reads pages, and what it reads them from."""
+    if remote := server():
+        from agentreach.remote import audit as over_http
+
+        async with remote:
+            yield over_http, remote.link
+        return
+
+    from agentreach.audit import reading
+    from agentreach.reach import Reach
+
+    # A reader that waits on a pager must not be the process that exports and delivers for all the others.
+    async with Reach.from_file(config_path(), sources={}, audit={}, webhook=None) as reach:
+        yield reading, reach.store
 
 
 def _show(pages: list[AuditPage]) -> None:
@@ -92,7 +108,7 @@ def _writer(format: str | None, file: BinaryIO | None) -> Callable[[list[JsonObj
 
 
 def _plain_lines(records: list[JsonObject]) -> bytes:
-    lines = (printable("  ".join(cell or "-" for cell in _cells(each))).replace("\n", "\\n") for each in records)
+    lines = (one_line("  ".join(cell or "-" for cell in _cells(each))) for each in records)
     return "".join(f"{line}\n" for line in lines).encode()
 
 

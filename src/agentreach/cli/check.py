@@ -10,6 +10,7 @@ import click
 
 from agentreach.cli.common import FAILED, config_option, config_path, engine, json_option, runs, wants_json
 from agentreach.cli.output import print_json, print_table, printable
+from agentreach.cli.progress import Spinner
 
 if TYPE_CHECKING:
     from agentreach.reach import Reach
@@ -22,9 +23,10 @@ if TYPE_CHECKING:
 async def check() -> int:
     """Check the config, list every source's tools, and show what was inferred."""
     async with engine() as reach:
-        await reach.registry.listed()
+        await Spinner("Starting sources").during(reach.registry.listed())
         tools, problems, warnings = reach.registry.tools, reach.registry.problems, list(_loose_ends(reach))
-        warnings += [*reach.services.router.problems, *map(str, await reach.services.router.confusable())]
+        confusable = await Spinner("Comparing descriptions").during(reach.services.router.confusable())
+        warnings += [*reach.services.router.problems, *map(str, confusable)]
     inferred = {name: tool.effect for name, tool in tools.items() if tool.inferred}
     if wants_json():
         print_json({"tools": len(tools), "inferred": inferred, "problems": problems, "warnings": warnings})

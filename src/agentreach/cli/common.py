@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import inspect
+import io
 import os
+import sys
 from collections.abc import Callable
 from functools import wraps
 from pathlib import Path
@@ -14,34 +16,39 @@ import click
 if TYPE_CHECKING:
     from agentreach.reach import Reach
 
-FAILED, MISTAKE, WAITING = 1, 2, 3
+FAILED, MISTAKE, WAITING, INTERRUPTED = 1, 2, 3, 130
 
 
-def _remember(context: click.Context, parameter: click.Parameter, value: Any) -> None:
-    """Keeps a shared option where `reach approvals -c x list` and `reach approvals list -c x` both find it."""
-    if value:
-        context.meta[str(parameter.name)] = value
+def shared_option(*names: str, **settings: Any) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
+    """Kept where `reach approvals -c x list` and `reach approvals list -c x` both find it."""
+
+    def remember(context: click.Context, parameter: click.Parameter, value: Any) -> None:
+        if value:
+            context.meta[str(parameter.name)] = value
+
+    return click.option(*names, expose_value=False, callback=remember, **settings)
 
 
-config_option = click.option(
+config_option = shared_option(
     "-c",
     "--config",
     type=click.Path(dir_okay=False, path_type=Path),
-    expose_value=False,
-    callback=_remember,
     help="The config file.  [default: $REACH_CONFIG, or reach.yaml]",
 )
-json_option = click.option(
-    "--json", is_flag=True, expose_value=False, callback=_remember, help="Print JSON, for scripts."
-)
+json_option = shared_option("--json", is_flag=True, help="Print JSON, for scripts.")
 agent_option = click.option(
     "--agent", metavar="NAME", help="Act as this agent, under its grants.  [default: the owner]"
 )
 
 
 def config_path() -> Path:
-    path: Path = click.get_current_context().meta.get("config") or Path(os.environ.get("REACH_CONFIG", "reach.yaml"))
-    return path
+    return Path(click.get_current_context().meta.get("config") or os.environ.get("REACH_CONFIG") or "reach.yaml")
+
+
+def server_url() -> str | None:
+    """Options win over the environment."""
+    given = click.get_current_context().meta
+    return None if "config" in given else given.get("server") or os.environ.get("REACH_URL")
 
 
 def wants_json() -> bool:
@@ -60,21 +67,34 @@ def runs(command: Callable[..., Any]) -> Callable[..., None]:
 
     @wraps(command)
     def run(*arguments: Any, **options: Any) -> None:
-        import asyncio
-
-        from agentreach.audit.logs import start_logging
-        from agentreach.audit.otlp import start_tracing
-        from agentreach.core.errors import CallError, ReachError, StoreError
-
         try:
-            start_logging()
-            start_tracing()
-            result = command(*arguments, **options)
-            code = asyncio.run(result) if inspect.iscoroutine(result) else result
-        except (ReachError, CallError) as error:
-            click.echo(f"Error: {error}", err=True)
-            code = FAILED if isinstance(error, StoreError | CallError) else MISTAKE
+            code = _run(lambda: command(*arguments, **options))
+        except (KeyboardInterrupt, click.Abort):
+            click.echo("\nInterrupted.", err=True)
+            code = INTERRUPTED
         if code:
             raise SystemExit(code)
 
     return run
+
+
+def _run(command: Callable[[], Any]) -> Any:
+    import asyncio
+
+    from agentreach.audit.logs import start_logging
+    from agentreach.audit.otlp import start_tracing
+    from agentreach.cli.output import printable
+    from agentreach.core.errors import CallError, ReachError, StoreError
+
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+    try:
+        start_logging()
+        start_tracing()
+        result = command()
+        return asyncio.run(result) if inspect.iscoroutine(result) else result
+    except BrokenPipeError:
+        raise  # Click ends quietly on this one.
+    except (ReachError, CallError, OSError, UnicodeError) as error:
+        click.echo(f"Error: {printable(str(error))}", err=True)
+        return FAILED if isinstance(error, StoreError | CallError | OSError) else MISTAKE

@@ -5,7 +5,9 @@ from typing import Any
 
 import click
 
-from agentreach.cli.common import config_option, engine, runs
+from agentreach.cli.common import engine, json_option, runs, wants_json
+from agentreach.cli.output import print_json
+from agentreach.cli.target import request, server, target_options
 
 _kind = click.argument("kind", type=click.Choice(["agent", "host", "operator", "provider"]))
 _name = click.argument("name")
@@ -17,7 +19,7 @@ def cli_operator() -> str:
 
 
 @click.group()
-@config_option
+@target_options
 def keys() -> None:
     """Rotate and revoke keys. A running server follows at once."""
 
@@ -26,23 +28,32 @@ def keys() -> None:
 @_kind
 @_name
 @click.option("--grace", type=click.FloatRange(0), default=0, help="Seconds for which the old key still works.")
-@config_option
+@json_option
+@target_options
 @runs
 async def rotate(kind: Any, name: str, grace: float) -> None:
     """Print a new key and end the old ones, as in `reach keys rotate operator admin`."""
-    async with engine(sources=False) as reach:
-        click.echo(await reach.identity.rotate(kind, name, grace=grace))
-        await reach.audit.change(cli_operator(), "key.rotate", name, {"kind": kind, "grace": grace})
+    detail = {"kind": kind, "grace": grace}
+    if remote := server():
+        key = (await request(remote, "POST", "/v1/admin/keys/rotate", dict, {"name": name, **detail}))["key"]
+    else:
+        async with engine(sources=False) as reach:
+            key = await reach.identity.rotate(kind, name, grace=grace)
+            await reach.audit.change(cli_operator(), "key.rotate", name, detail)
+    return print_json({"key": key}) if wants_json() else click.echo(key)
 
 
 @keys.command()
 @_kind
 @_name
-@config_option
+@target_options
 @runs
 async def revoke(kind: Any, name: str) -> None:
     """End every key of one holder, also one that is still in the config."""
-    async with engine(sources=False) as reach:
-        await reach.identity.revoke(kind, name)
-        await reach.audit.change(cli_operator(), "key.revoke", name, {"kind": kind})
+    if remote := server():
+        await request(remote, "POST", "/v1/admin/keys/revoke", dict, {"kind": kind, "name": name})
+    else:
+        async with engine(sources=False) as reach:
+            await reach.identity.revoke(kind, name)
+            await reach.audit.change(cli_operator(), "key.revoke", name, {"kind": kind})
     click.echo(f"The {kind} keys of {name} no longer work.")

@@ -4,8 +4,10 @@ from pathlib import Path
 
 import click
 
-from agentreach.cli.common import agent_option, config_option, engine, json_option, runs, wants_json
+from agentreach.cli.common import agent_option, engine, json_option, runs, wants_json
 from agentreach.cli.output import print_json, print_table
+from agentreach.cli.progress import Spinner
+from agentreach.cli.target import request, server, target_options
 
 _FIGURES = {
     "top1": "right tool first",
@@ -20,18 +22,18 @@ _FIGURES = {
 @click.command("eval")
 @click.argument("file", type=click.Path(exists=True, dir_okay=False, path_type=Path))
 @agent_option
-@config_option
+@target_options
 @json_option
 @runs
 async def evaluate(file: Path, agent: str | None) -> None:
     """Score routing on your own requests: JSON Lines of {"query": …, "tools": […]}."""
     from agentreach.routing import evaluation
 
-    async with engine() as reach:
-        await reach.ready()
-        session = await reach.session(agent=agent, door="cli")
+    async with server() or engine() as reach:
+        await Spinner("Starting sources, and loading the search model and index").during(reach.ready())
+        session = await reach.session(agent=agent)
         cases = evaluation.read_cases(file, tools=[tool.name for tool in await session.catalog()])
-        report = await evaluation.evaluate(session.find, cases)
+        report = await Spinner(f"Scoring {len(cases):,} requests").during(evaluation.evaluate(session.find, cases))
     if wants_json():
         return print_json(report)
     misses = ((miss.query, ", ".join(miss.expected), ", ".join(miss.found)) for miss in report.misses)
@@ -47,17 +49,25 @@ async def evaluate(file: Path, agent: str | None) -> None:
 @click.option("--forget", is_flag=True, help="Reset it.")
 @click.option("--tool", help="With --forget: for this tool only.")
 @agent_option
-@config_option
+@target_options
 @json_option
 @runs
 async def learned(forget: bool, tool: str | None, agent: str | None) -> None:
     """Show, or reset, what routing has learned from one agent."""
-    async with engine(sources=False) as reach:
-        router = reach.services.router
-        await reach.session("cli", agent=agent)
-        if forget:
-            await router.forget(agent, tool)
-        known = await router.learned(agent)
+    from agentreach.routing.explanation import Learned
+
+    if tool and not forget:
+        raise click.UsageError("--tool goes with --forget.")
+    if remote := server():
+        method, path = ("POST", "/v1/admin/learned/forget") if forget else ("GET", "/v1/admin/learned")
+        known = await request(remote, method, path, Learned, {"agent": agent, "tool": tool})
+    else:
+        async with engine(sources=False) as reach:
+            router = reach.services.router
+            await reach.session("cli", agent=agent)
+            if forget:
+                await router.forget(agent, tool)
+            known = await router.learned(agent)
     if wants_json():
         return print_json(known)
     rows = ((lesson.tool, lesson.request) for lesson in known.lessons)

@@ -1,5 +1,6 @@
 """From a file or a mapping to checked settings."""
 
+import gc
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -33,6 +34,17 @@ def from_mapping(sections: Mapping[str, Any], origin: Origin | None = None) -> C
 
 def from_file(file: Path, overrides: Mapping[str, Any] | None = None) -> Config:
     """`overrides` replace whole sections of the file."""
+    # Nothing made here is garbage, and the collector's passes over it would take most of a large file's time.
+    collecting = gc.isenabled()
+    gc.disable()
+    try:
+        return _read(file, overrides)
+    finally:
+        if collecting:
+            gc.enable()
+
+
+def _read(file: Path, overrides: Mapping[str, Any] | None) -> Config:
     try:
         written, content = file.stat().st_mtime, file.read_bytes()
     except OSError as error:
@@ -46,7 +58,8 @@ def from_file(file: Path, overrides: Mapping[str, Any] | None = None) -> Config:
     origin = Origin(file.absolute().parent, file, dict(lines_of(node)))
     variables = Variables(origin.base)
     sections = variables.fill(document or {})
-    if variables.mistakes:
-        raise origin.error(variables.mistakes)
+    # A replaced section is still filled in, since the secrets that it names must be known in order to be hidden.
+    if mistakes := [(where, message) for where, message in variables.mistakes if where[0] not in (overrides or ())]:
+        raise origin.error(mistakes)
     settings = from_mapping({**sections, **(overrides or {})}, origin).settings
     return Config(settings, origin, variables.used, overrides or {}, written)

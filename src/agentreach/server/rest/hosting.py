@@ -31,9 +31,12 @@ class Context(Struct, forbid_unknown_fields=True):
     context: JsonObject
 
 
-class DecisionBody(Struct, forbid_unknown_fields=True):
+class Ruling(Struct, forbid_unknown_fields=True):
     approve: bool
     reason: str = ""
+
+
+class DecisionBody(Ruling):
     deliver: bool = False
     """The host hands this answer to the model itself, so the model's next identical call is a new one."""
 

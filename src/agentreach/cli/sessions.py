@@ -1,0 +1,125 @@
+"""A command's session, embedded or remote, and seeing its call through to the end."""
+
+from __future__ import annotations
+
+import signal
+import sys
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import asynccontextmanager
+from typing import TYPE_CHECKING, Any, Literal
+
+import click
+
+from agentreach.cli.common import agent_option, config_path, engine, json_option, wants_json
+from agentreach.cli.output import compact, print_outcome, printable
+from agentreach.cli.progress import Spinner
+from agentreach.cli.target import server, target_options
+
+if TYPE_CHECKING:
+    from agentreach.core.outcome import Approval, Outcome
+    from agentreach.reach import Reach
+    from agentreach.remote import RemoteSession
+    from agentreach.sessions.session import HostSession
+
+_SESSION = "cli"
+_POLL_SECONDS = 0.5
+
+
+def json_object(_: click.Context, __: click.Parameter, text: str | None) -> Any:
+    if text is None:
+        return None
+
+    from agentreach.core import codec
+
+    try:
+        value = codec.decode(sys.stdin.buffer.read().decode("utf-8-sig") if text == "-" else text or "{}")
+    except (ValueError, RecursionError) as error:
+        raise click.BadParameter(f"""{error}. Quote it whole, as in '{{"name": "value"}}'.""") from None
+    if not isinstance(value, dict):
+        raise click.BadParameter("""expected a JSON object, such as '{"name": "value"}'.""")
+    return value
+
+
+def session_options(command: Callable[..., Any]) -> Callable[..., Any]:
+    for option in (
+        target_options,
+        json_option,
+        click.option("--context", metavar="JSON", callback=json_object, help="Replace the session's context."),
+        click.option("--session", metavar="ID", help=f"The session to use.  [default: {_SESSION}]"),
+        agent_option,
+    ):
+        command = option(command)
+    return command
+
+
+@asynccontextmanager
+async def opened(
+    agent: str | None = None,
+    session: str | None = None,
+    context: Any = None,
+    *,
+    needs: Literal["store", "tools", "search"] = "tools",
+    tool: str | None = None,
+) -> AsyncIterator[HostSession | RemoteSession]:
+    """`needs` is what an embedded engine starts and waits for. Naming the one `tool` to be called can lessen it."""
+    if remote := server():
+        async with remote:
+            yield await remote.session(session, agent=agent, context=context, default_id=_SESSION)
+        return
+
+    async with _alone(tool) or engine(sources=needs != "store") as reach:
+        await Spinner("Starting sources").during(reach.registry.listed(tool))
+        if needs == "search":
+            # A process this short would otherwise end before its embedding model had loaded.
+            await Spinner("Loading the search model and index").during(reach.services.router.ready())
+        yield await reach.session(session or _SESSION, agent=agent, context=context, door="cli")
+
+
+def _alone(name: str | None) -> Reach | None:
+    """An engine without sources, if the config defines this tool and it can lead to no other."""
+    if name is None:
+        return None
+    from agentreach.config import load
+    from agentreach.reach import Reach
+
+    config = load.from_file(config_path(), {"sources": {}})
+    tool = config.settings.tools.get(name)
+    if tool is None or tool.rollout or (tool.fallback and tool.fallback.tool):
+        return None
+    return None if {"plan", "agent"} & set(tool.model_extra or ()) else Reach(config)
+
+
+async def conclude(
+    session: HostSession | RemoteSession, label: str, work: Callable[[Callable[..., None]], Awaitable[Outcome]]
+) -> int:
+    """Runs `work`, which is given a listener for progress, asks a person about a held call, and prints the end."""
+    from agentreach.core.consent import consult
+    from agentreach.sessions.following import running_task
+
+    spinner = Spinner(label)
+
+    async def followed(starting: Awaitable[Outcome]) -> Outcome:
+        outcome = await starting
+        while (id := running_task(outcome)) and outcome.task and not outcome.task.questions:
+            if outcome.task.progress:
+                spinner.report(outcome.task.progress)
+            outcome = await session.task(id, wait=_POLL_SECONDS)
+        return outcome
+
+    def decide(id: str, approved: bool) -> Awaitable[Outcome]:
+        return spinner.during(followed((session.approve if approved else session.reject)(id)))
+
+    outcome = await spinner.during(followed(work(spinner.report)))
+    if sys.stdin.isatty() and not wants_json() and getattr(session, "hosted", True):
+        outcome = await consult(outcome, _confirm, decide)
+    return print_outcome(outcome)
+
+
+def _confirm(approval: Approval) -> bool:
+    # asyncio's own handler would wait for the answer before it acted on Ctrl-C.
+    handler = signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        question = f"Run {approval.tool} with {compact(approval.arguments)}? ({approval.reason})"
+        return click.confirm(printable(question), err=True)
+    finally:
+        signal.signal(signal.SIGINT, handler)

@@ -1,0 +1,59 @@
+"""What a command works on: a config file, or a running server."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from agentreach.cli.common import config_option, engine, server_url, shared_option
+
+if TYPE_CHECKING:
+    from agentreach.registry.admin import Admin
+    from agentreach.remote import RemoteReach
+    from agentreach.remote.admin import RemoteAdmin
+
+_server = shared_option("--server", metavar="URL", help="Use this server instead.  [default: $REACH_URL]")
+_key = shared_option("--key", help="The key or token for it.  [default: $REACH_KEY]")
+
+
+def target_options(command: Callable[..., Any]) -> Callable[..., Any]:
+    return config_option(_server(_key(command)))
+
+
+def server() -> RemoteReach | None:
+    """None where the command is to work on a config file."""
+    given = click.get_current_context().meta
+    if "config" in given and "server" in given:
+        raise click.UsageError("Give -c or --server, not both.")
+    if not (url := server_url()):
+        if "key" in given:
+            raise click.UsageError("--key is for a server. Name one with --server or REACH_URL, and leave out -c.")
+        return None
+    if not (key := given.get("key") or os.environ.get("REACH_KEY")):
+        raise click.UsageError("A server needs a key. Set REACH_KEY, or give --key.")
+
+    from agentreach.remote import RemoteReach
+
+    return RemoteReach(url, key=key)
+
+
+async def request(remote: RemoteReach, method: str, path: str, answer: Any, body: Any = None) -> Any:
+    """For a command that makes just one."""
+    async with remote:
+        return await remote.link.request(method, path, answer, body)
+
+
+@asynccontextmanager
+async def administration(*, sources: bool = True) -> AsyncIterator[Admin | RemoteAdmin]:
+    if remote := server():
+        from agentreach.remote.admin import RemoteAdmin
+
+        async with remote:
+            yield RemoteAdmin(remote.link)
+    else:
+        async with engine(sources=sources) as reach:
+            yield reach.admin

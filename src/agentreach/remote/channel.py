@@ -1,0 +1,87 @@
+"""One session's requests: naming it, keeping it alive, and turning every failure of a call into an Outcome."""
+
+from collections.abc import AsyncGenerator, Awaitable, Callable, Mapping
+from contextlib import aclosing, suppress
+from typing import Any, TypeVar
+from urllib.parse import quote
+
+from agentreach.core.clock import Clock
+from agentreach.core.codec import Json, JsonObject
+from agentreach.core.errors import CallError
+from agentreach.core.hosting import RENEW_AFTER, Opened, to_header
+from agentreach.core.outcome import Outcome, Progress
+from agentreach.remote.link import Broken, Link, RequestFailed
+
+T = TypeVar("T")
+
+
+class Channel:
+    opened: Opened
+
+    def __init__(self, link: Link, clock: Clock, id: str | None, agent: str | None) -> None:
+        self._link = link
+        self._clock = clock
+        self._renewed = clock.now()
+        names = {"reach-session": id, "reach-agent": agent}
+        self._headers = {header: to_header(name) for header, name in names.items() if name is not None}
+
+    async def open(self, context: Mapping[str, Any] | None, *, renewing: bool = False) -> None:
+        body = {"context": None if context is None else dict(context), "renewing": renewing}
+        self.opened = await self._link.request("PUT", "/v1/session", Opened, body, self._headers)
+        self._renewed = self._clock.now()
+
+    async def request(self, method: str, path: str, answer: type[T], body: Json = None) -> T:
+        await self._renew()
+        return await self._link.request(method, path, answer, body, self._headers)
+
+    async def look(self, method: str, path: str, body: Json = None) -> Outcome:
+        """For a request that runs no tool."""
+        try:
+            return await self.request(method, path, Outcome, body)
+        except RequestFailed as error:
+            return Outcome.refusal(error)
+
+    async def act(self, path: str, body: JsonObject, harmless: Callable[[], Awaitable[bool]] | None = None) -> Outcome:
+        """For one that may. After a break it is sent again only under an idempotency key, or if it is `harmless`."""
+        body, headers = self._keyed(body)
+        try:
+            await self._renew()
+            return await self._link.request("POST", path, Outcome, body, headers)
+        except Broken as broken:
+            with suppress(RequestFailed):
+                if harmless and await harmless():
+                    return await self._link.request("POST", path, Outcome, body, headers)
+                if "idempotency-key" in headers:
+                    again = await self._link.request("POST", path, Outcome, body, headers)
+                    # That the second was turned away says nothing about the first.
+                    if not (again.error and again.error.executed == "no"):
+                        return again
+            return _in_doubt(broken)
+        except RequestFailed as error:
+            return Outcome.refusal(error)
+
+    async def stream(self, path: str, body: JsonObject) -> AsyncGenerator[Progress | Outcome]:
+        try:
+            await self._renew()
+            async with aclosing(self._link.events(path, *self._keyed(body))) as events:
+                async for event in events:
+                    yield event
+        except RequestFailed as error:
+            yield _in_doubt(error) if isinstance(error, Broken) else Outcome.refusal(error)
+
+    async def _renew(self) -> None:
+        if self.opened.context is not None and self._clock.now() - self._renewed > RENEW_AFTER:
+            # The request that follows reports whatever is wrong with the server.
+            with suppress(RequestFailed):
+                await self.open(self.opened.context, renewing=True)
+
+    def _keyed(self, body: JsonObject) -> tuple[JsonObject, dict[str, str]]:
+        given = {name: value for name, value in body.items() if value is not None}
+        if key := given.pop("idempotency_key", None):
+            return given, {**self._headers, "idempotency-key": quote(key, safe="/:+=@", errors="backslashreplace")}
+        return given, self._headers
+
+
+def _in_doubt(broken: Broken) -> Outcome:
+    message = f"{broken.message} The call may have taken effect: check before trying again."
+    return Outcome.refusal(CallError("outcome_unknown", message, executed="unknown"))

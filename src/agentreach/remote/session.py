@@ -1,0 +1,210 @@
+"""A session on a server. Its methods are those of `HostSession`, where they are described."""
+
+import math
+from collections.abc import AsyncGenerator, Callable, Mapping, Sequence
+from contextlib import aclosing
+from typing import Any, overload
+
+from msgspec import Struct
+
+from agentreach import formats
+from agentreach.core.call import Call
+from agentreach.core.caller import Caller
+from agentreach.core.codec import Json, JsonObject, storable
+from agentreach.core.consent import OnApproval, consult
+from agentreach.core.errors import CallError
+from agentreach.core.hosting import Opened
+from agentreach.core.outcome import Found, Outcome, Progress, ToolView
+from agentreach.gate.admission import admit
+from agentreach.remote.channel import Channel
+from agentreach.remote.link import RequestFailed, segment
+from agentreach.results.memory import Variable
+from agentreach.sessions.following import running_task
+from agentreach.sessions.listing import Definition
+from agentreach.storage.results import PastCall, Usage
+
+_PAGE = 500
+_LONGEST_WAIT = 25.0
+"""For one request: less than the server allows, and than proxies stay silent for."""
+
+
+class _ToolPage(Struct):
+    tools: list[ToolView]
+    next: str | None
+
+
+class RemoteSession:
+    def __init__(self, channel: Channel, on_approval: OnApproval | None) -> None:
+        self._channel = channel
+        self._request = channel.request
+        self._on_approval = on_approval
+
+    @property
+    def id(self) -> str | None:
+        return self._channel.opened.id
+
+    @property
+    def agent(self) -> str | None:
+        return self._channel.opened.agent
+
+    @property
+    def hosted(self) -> bool:
+        """Whether the key lets this session set its context and approve."""
+        return self._channel.opened.context is not None
+
+    @property
+    def context(self) -> Mapping[str, Any]:
+        """As this object last saw it. Empty for anyone but the host."""
+        return self._channel.opened.context or {}
+
+    async def call(
+        self,
+        tool: str,
+        arguments: JsonObject | None = None,
+        *,
+        on_progress: Callable[[Progress], None] | None = None,
+        **options: Any,
+    ) -> Outcome:
+        """With `on_progress`, it follows a task to its end, as `stream` does."""
+        if on_progress is None:
+            return await self._submit("/v1/call", tool, arguments, options)
+        async with aclosing(self.stream(tool, arguments, **options)) as events:
+            while isinstance(event := await anext(events), Progress):
+                on_progress(event)
+            return event
+
+    async def use(self, name: str, arguments: Json, **options: Any) -> Outcome:
+        return await self._submit("/v1/use", name, arguments, options)
+
+    async def stream(
+        self, tool: str, arguments: JsonObject | None = None, **options: Any
+    ) -> AsyncGenerator[Progress | Outcome]:
+        if _unfit(tool, arguments, options):
+            yield await self.call(tool, arguments, **options)
+            return
+        body = {"tool": storable(tool), "arguments": arguments, **options}
+        async with aclosing(self._channel.stream("/v1/call", body)) as events:
+            async for event in events:
+                if isinstance(event, Outcome) and event.approval:
+                    event = await self._consulted(event)
+                    event = await self.task(task, wait=None) if (task := running_task(event)) else event
+                yield event
+
+    async def find(self, text: str, *, limit: int = 5, hint: str | None = None) -> Found:
+        return await self._request("POST", "/v1/find", Found, {"text": text, "limit": limit, "hint": hint})
+
+    async def ask(
+        self, text: str, *, hint: str | None = None, budget: int | None = None, preview: bool = False
+    ) -> Outcome:
+        body = {"text": text, "hint": hint, "budget": budget, "preview": preview or None}
+        return await self._consulted(await self._channel.act("/v1/ask", body))
+
+    async def run(self, steps: Sequence[JsonObject], *, preview: bool = False, **options: Any) -> Outcome:
+        if error := _unfit("run_plan", {"steps": steps}, options):
+            return Outcome.refusal(error)
+        return await self._consulted(
+            await self._channel.act("/v1/run", {"steps": steps, "preview": preview, **options})
+        )
+
+    async def read(self, handle: str, **options: Any) -> Outcome:
+        return await self._channel.look("POST", "/v1/read", {"handle": handle, **options})
+
+    async def get(self, reference: str) -> Json:
+        return (await self._request("POST", "/v1/session/value", dict, {"reference": reference}))["value"]
+
+    async def set(self, name: str, value: Json) -> list[str]:
+        return await self._request("POST", "/v1/session/variables", list[str], {"name": name, "value": value})
+
+    async def variables(self) -> list[Variable]:
+        return await self._request("GET", "/v1/session/variables", list[Variable])
+
+    async def calls(self) -> list[PastCall]:
+        return await self._request("GET", "/v1/session/calls", list[PastCall])
+
+    async def usage(self) -> Usage:
+        return await self._request("GET", "/v1/session/usage", Usage)
+
+    async def task(self, id: str, *, wait: float | None = 0) -> Outcome:
+        left = math.inf if wait is None else max(wait, 0)
+        while True:
+            outcome = await self._channel.look("GET", f"/v1/tasks/{segment(id)}", {"wait": min(left, _LONGEST_WAIT)})
+            left -= _LONGEST_WAIT
+            if left <= 0 or not running_task(outcome) or (outcome.task and outcome.task.questions):
+                return outcome
+
+    async def cancel(self, id: str) -> Outcome:
+        return await self._channel.look("POST", f"/v1/tasks/{segment(id)}/cancel")
+
+    async def answer(self, id: str, answers: Mapping[str, JsonObject]) -> Outcome:
+        return await self._channel.look("POST", f"/v1/tasks/{segment(id)}/answers", {"answers": dict(answers)})
+
+    async def feedback(self, text: str, *, tool: str) -> None:
+        await self._request("POST", "/v1/feedback", dict, {"text": text, "tool": tool})
+
+    async def catalog(self, *, after: str = "", limit: int | None = None) -> list[ToolView]:
+        tools: list[ToolView] = []
+        cursor: str | None = after
+        while cursor is not None and (limit is None or len(tools) < limit):
+            page = await self._request("GET", "/v1/tools", _ToolPage, {"cursor": cursor, "limit": limit or _PAGE})
+            tools, cursor = tools + page.tools, page.next
+        return tools
+
+    async def describe(self, name: str) -> ToolView | None:
+        try:
+            return await self._request("GET", f"/v1/tools/{segment(name)}", ToolView)
+        except RequestFailed as error:
+            if error.code != "tool_not_found":
+                raise
+            return None
+
+    @overload
+    async def tools(self) -> list[Definition]: ...
+    @overload
+    async def tools(self, format: str) -> list[JsonObject]: ...
+    async def tools(self, format: str | None = None) -> list[Definition] | list[JsonObject]:
+        offered = await self._request("GET", "/v1/session/tools", list[Definition])
+        return offered if format is None else formats.definitions(offered, format)
+
+    async def respond(self, format: str, reply: Any) -> formats.Turn:
+        return await formats.respond(self, format, reply)
+
+    async def approve(self, approval_id: str, *, reason: str = "") -> Outcome:
+        return await self._decide(approval_id, True, reason)
+
+    async def reject(self, approval_id: str, *, reason: str = "") -> Outcome:
+        return await self._decide(approval_id, False, reason)
+
+    async def update(self, context: Mapping[str, Any]) -> None:
+        self._channel.opened = await self._request("PATCH", "/v1/session", Opened, {"context": dict(context)})
+
+    async def token(self) -> str:
+        return str((await self._request("POST", "/v1/session/token", dict))["token"])
+
+    async def _submit(self, path: str, tool: str, arguments: Json, options: JsonObject) -> Outcome:
+        async def is_read() -> bool:
+            view = await self.describe(tool)
+            return view is not None and view.effect == "read"
+
+        body = {"tool": storable(tool), "arguments": arguments, **options}
+        if error := _unfit(tool, arguments, options):
+            # The server refuses this stand-in, so the attempt is on record.
+            refused = await self._channel.act("/v1/call", {"tool": body["tool"], "arguments": "(not sent)"})
+            outcome = Outcome.refusal(error)
+            outcome.tool, outcome.trace_id = refused.tool, refused.trace_id
+            return outcome
+        return await self._consulted(await self._channel.act(path, body, is_read))
+
+    async def _consulted(self, outcome: Outcome) -> Outcome:
+        return await consult(outcome, self._on_approval, self._decide) if self._on_approval else outcome
+
+    async def _decide(self, id: str, approve: bool, reason: str = "") -> Outcome:
+        return await self._channel.act(f"/v1/session/approvals/{segment(id)}", {"approve": approve, "reason": reason})
+
+
+def _unfit(tool: str, arguments: Json, options: JsonObject) -> CallError | None:
+    """JSON would turn NaN into null in silence. An option that no call has raises, as it does when embedded."""
+    try:
+        admit(Call(Caller(), tool, arguments if isinstance(arguments, dict) else {}, **options))
+    except CallError as error:
+        return error
+    return None

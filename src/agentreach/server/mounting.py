@@ -1,0 +1,48 @@
+"""The server inside a program's own FastAPI or Starlette application."""
+
+import asyncio
+import signal
+import threading
+from collections.abc import AsyncIterator, Callable, Iterator
+from contextlib import asynccontextmanager, contextmanager
+from typing import TYPE_CHECKING, Any
+
+from agentreach.reach import Reach
+from agentreach.server.app import App
+
+if TYPE_CHECKING:
+    from starlette.applications import Starlette
+
+
+def mount(app: "Starlette", reach: Reach, path: str = "/reach") -> None:
+    """Serves REST, MCP and the console beneath `path`. `reach` is open for the application's whole lifespan."""
+    door, lifespan = App(reach), app.router.lifespan_context
+
+    @asynccontextmanager
+    async def around(application: Any) -> AsyncIterator[Any]:
+        async with reach, lifespan(application) as state:
+            with _on_stop_signal(door.end_streams):
+                yield state
+
+    app.router.lifespan_context = around
+    app.mount(f"/{path.strip('/')}", door)
+
+
+@contextmanager
+def _on_stop_signal(callback: Callable[[], None]) -> Iterator[None]:
+    """A server waits for open responses before it ends the lifespan, and an MCP client's stream would never end."""
+    loop = asyncio.get_running_loop()
+    stops = (signal.SIGINT, signal.SIGTERM) if threading.current_thread() is threading.main_thread() else ()
+    servers = {int(stop): handler for stop in stops if callable(handler := signal.getsignal(stop))}
+
+    def handle(number: int, frame: Any) -> None:
+        loop.call_soon_threadsafe(callback)
+        servers[number](number, frame)
+
+    for stop in servers:
+        signal.signal(stop, handle)
+    try:
+        yield
+    finally:
+        for stop, original in servers.items():
+            signal.signal(stop, original)

@@ -1,0 +1,158 @@
+"""The rest of the session interface, for the session that a request names."""
+
+from typing import Any
+
+from msgspec import Struct
+
+from agentreach.core.clock import as_datetime
+from agentreach.core.codec import JsonObject
+from agentreach.core.errors import CallError, ReachError
+from agentreach.core.hosting import Opened
+from agentreach.core.outcome import Outcome
+from agentreach.results.memory import Variable
+from agentreach.server.callers import HOSTING, session_of
+from agentreach.server.http import Request
+from agentreach.server.rest.calls import CallBody
+from agentreach.server.rest.hosting import Context, Ruling, SessionToken
+from agentreach.server.routes import CALLERS, Audience, Routes
+from agentreach.sessions.listing import Definition
+from agentreach.sessions.session import HostSession
+from agentreach.storage.results import PastCall, Usage
+
+routes = Routes()
+
+
+class Opening(Struct, forbid_unknown_fields=True):
+    context: JsonObject | None = None
+    """Replaces the one that it had."""
+    renewing: bool = False
+    """Use `context` only if the session has expired."""
+
+
+class Feedback(Struct, forbid_unknown_fields=True):
+    text: str
+    tool: str
+
+
+class Reference(Struct, forbid_unknown_fields=True):
+    reference: str | JsonObject
+
+
+class Value(Struct, forbid_unknown_fields=True):
+    value: Any
+
+
+class Assignment(Value):
+    name: str
+
+
+@routes.add("POST", "/v1/use", CALLERS)
+async def use(request: Request, body: CallBody) -> Outcome:
+    """Run a model's tool call, whether it names a built-in tool or a granted one. `arguments` may be JSON text."""
+    session, key = await session_of(request, "rest"), request.header(b"idempotency-key")
+    options = {name: getattr(body, name) for name in ("intent", "budget", "decision_id", "save_as")}
+    arguments = {} if body.arguments is None else body.arguments
+    using = session.use(body.tool, arguments, idempotency_key=key and key.strip('"'), **options)
+    return await request.calling(body.tool, using)
+
+
+@routes.add("POST", "/v1/feedback", CALLERS)
+async def feedback(request: Request, body: Feedback) -> Feedback:
+    """Teach routing that this request meant this tool."""
+    try:
+        await (await session_of(request, "rest")).feedback(body.text, tool=body.tool)
+    except ReachError as error:
+        if type(error) is not ReachError:
+            raise
+        raise CallError("invalid_params", str(error)) from None
+    return body
+
+
+@routes.add("POST", "/v1/ready", Audience("any key", lambda _: True))
+async def wait_until_ready(request: Request) -> JsonObject:
+    """Wait for slow sources, and for the search index to catch up."""
+    await request.reach.ready()
+    return {"status": "ready"}
+
+
+@routes.add("PUT", "/v1/session", CALLERS)
+async def enter_session(request: Request, body: Opening) -> Opened:
+    """Start or continue the session, and learn whose it is. Only a host gives or sees a context."""
+    caller = (await session_of(request, "rest")).caller
+    if body.context is None and not (HOSTING.admits(request.principal) and caller.session):
+        return Opened(caller.session, caller.agent, None)
+    alive = body.renewing and await request.reach.services.sessions.context(caller.scope) is not None
+    return _opened(await _hosted(request, None if alive else body.context))
+
+
+@routes.add("PATCH", "/v1/session", HOSTING)
+async def update_context(request: Request, body: Context) -> Opened:
+    """Add values to the session's context. Null removes one."""
+    session = await _hosted(request)
+    await session.update(body.context)
+    return _opened(session)
+
+
+@routes.add("POST", "/v1/session/token", HOSTING)
+async def session_token(request: Request) -> SessionToken:
+    """Get a token for the session."""
+    session = await _hosted(request)
+    token, expires = await request.reach.identity.issue_token(session.caller, request.principal)
+    return SessionToken(session.id, token, as_datetime(expires))
+
+
+@routes.add("POST", "/v1/session/approvals/{id}", HOSTING)
+async def decide_own(request: Request, id: str, body: Ruling) -> Outcome:
+    """Approve or reject one of this session's held calls, and get its Outcome to hand to the model."""
+    decider = (await session_of(request, "rest")).decider("rest")
+    return await request.watching(request.reach.approvals.decide(id, body.approve, decider, body.reason))
+
+
+@routes.add("GET", "/v1/session/tools", CALLERS)
+async def offered_tools(request: Request) -> list[Definition]:
+    """List what to hand the model."""
+    return await (await session_of(request, "rest")).tools()
+
+
+@routes.add("GET", "/v1/session/variables", CALLERS)
+async def variables(request: Request) -> list[Variable]:
+    """List the session's variables, oldest first."""
+    return await (await session_of(request, "rest")).variables()
+
+
+@routes.add("POST", "/v1/session/variables", HOSTING)
+async def set_variable(request: Request, body: Assignment) -> list[str]:
+    """Make a variable, and get any warnings."""
+    return await (await _hosted(request)).set(body.name, body.value)
+
+
+@routes.add("POST", "/v1/session/value", CALLERS)
+async def value(request: Request, body: Reference) -> Value:
+    """Get the value that a `$from` reference stands for."""
+    session = await session_of(request, "rest")
+    return Value(await session.services.results.value(session.caller, body.reference))
+
+
+@routes.add("GET", "/v1/session/calls", CALLERS)
+async def past_calls(request: Request) -> list[PastCall]:
+    """List the session's calls."""
+    return await (await session_of(request, "rest")).calls()
+
+
+@routes.add("GET", "/v1/session/usage", CALLERS)
+async def usage(request: Request) -> Usage:
+    """Count the tokens of the session's results: as they came, and as the model was shown them."""
+    return await (await session_of(request, "rest")).usage()
+
+
+async def _hosted(request: Request, context: JsonObject | None = None) -> HostSession:
+    if not HOSTING.admits(request.principal):
+        raise CallError("forbidden", f"Setting a session's context needs {HOSTING.description}.")
+    caller = (await session_of(request, "rest")).caller
+    if caller.session is None:
+        raise CallError("invalid_params", "Name the session in a Reach-Session header.")
+    return await request.reach.session(caller.session, agent=caller.agent, context=context)
+
+
+def _opened(session: HostSession) -> Opened:
+    return Opened(session.id, session.agent, dict(session.context))
