@@ -4,7 +4,7 @@ import bpe_openai
 import msgspec
 import pytest
 
-GATEWAY = {"find_tools", "describe_tool", "call_tool", "call_read_tool", "read_result", "get_task"}
+GATEWAY = {"find_tools", "describe_tool", "call_tool", "call_read_tool", "read_result", "run_plan", "get_task"}
 
 
 def catalogue(count, **settings):
@@ -24,6 +24,7 @@ def catalogue(count, **settings):
 
 def tokens(tools):
     shown = [{"name": tool.name, "description": tool.description, "parameters": tool.input} for tool in tools]
+    shown = [{"type": "function", "function": tool} for tool in shown]
     return len(bpe_openai.get_encoding("o200k_base").encode(json.dumps(shown, separators=(",", ":"))))
 
 

@@ -9,9 +9,9 @@ from agentreach.core.cards import shorten
 from agentreach.core.codec import Json, JsonObject
 from agentreach.core.errors import CallError
 from agentreach.core.model import suggest
+from agentreach.core.outline import flatten, members
 from agentreach.core.properties import without_properties
 from agentreach.core.tokens import estimate
-from agentreach.routing.outline import flatten, members
 
 SCHEMA_TOKENS = 1000
 DEEPEST = 4

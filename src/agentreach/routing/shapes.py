@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from agentreach.core.codec import Json, JsonObject
 from agentreach.core.errors import CallError
 from agentreach.core.model import suggest
-from agentreach.routing.outline import flatten, plain
+from agentreach.core.outline import flatten, plain
 
 _CONTAINERS = ("object", "array")
 _OPENINGS = ("additionalProperties", "patternProperties", "anyOf", "oneOf", "if")

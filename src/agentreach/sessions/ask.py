@@ -1,5 +1,7 @@
-"""From a sentence to a call."""
+"""From a sentence to a call, or to a plan."""
 
+import asyncio
+import logging
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
@@ -8,13 +10,17 @@ import msgspec
 from agentreach.core import cards
 from agentreach.core.call import Call
 from agentreach.core.clock import MINUTE
-from agentreach.core.codec import JsonObject
 from agentreach.core.errors import CallError
 from agentreach.core.outcome import Candidate, Found, Outcome
 from agentreach.core.readings.text import Unreadable
-from agentreach.routing.filling.answers import gives_up
+from agentreach.llm import LlmError
+from agentreach.routing.filling.answers import awaits_prose, gives_up
+from agentreach.routing.filling.slots import wanted
+from agentreach.sessions import pinned
 from agentreach.sessions.builtin import TEXT, Builtin, heed, takes
+from agentreach.sessions.composing import Composer
 from agentreach.sessions.drafting import SHORTLIST, Draft, Drafter
+from agentreach.sessions.plans.steps import RUN_PLAN
 
 if TYPE_CHECKING:
     from agentreach.sessions.session import Session
@@ -23,14 +29,16 @@ _TOPIC = "ask"
 _ANSWER_WITHIN = 15 * MINUTE
 _LONGEST_TEXT = 4000
 _CANDIDATES = 3
-_LONGEST_ENUM = 20
+
+log = logging.getLogger("agentreach")
 
 
 async def ask(session: "Session", text: str, *, hint: str | None, budget: int | None, preview: bool = False) -> Outcome:
-    return await _ask(session, Call(session.caller, ASK.name, {}, budget=budget, door=session.door), text, hint)
+    call = Call(session.caller, ASK.name, {}, budget=budget, door=session.door)
+    return await _ask(session, call, text, hint, preview=preview)
 
 
-async def _ask(session: "Session", call: Call, text: str, hint: str | None) -> Outcome:
+async def _ask(session: "Session", call: Call, text: str, hint: str | None, *, preview: bool = False) -> Outcome:
     """`call` carries what the door said of this request, and is what goes on record if no tool is called."""
     call.route = "ask"
     try:
@@ -39,35 +47,68 @@ async def _ask(session: "Session", call: Call, text: str, hint: str | None) -> O
         result = Outcome.failure(error)
     except Unreadable as error:
         result = Outcome.failure(CallError("invalid_params", f"The time cannot be told: {error}."))
-    heed(call, result.request if isinstance(result, Draft) else text[:_LONGEST_TEXT], None)
     if isinstance(result, Outcome):
+        heed(call, text[:_LONGEST_TEXT], None)
         return await session.services.answer(call, result)
-    call.warnings += result.warnings
-    if result.missing:
+    heed(call, max((draft.request for draft in result), key=len), None)
+    for draft in result:
+        call.warnings, draft.warnings = call.warnings + draft.warnings, []
+    if _unfinished(result):
         return await session.services.answer(call, await _put_off(session, result))
-    return await session.submit(replace(call, name=result.tool, arguments=result.arguments))
+    if len(result) == 1 and not preview:
+        return await session.submit(replace(call, name=result[0].tool, arguments=result[0].arguments))
+    steps = [{"id": each.id, "tool": each.tool, "arguments": each.arguments, "after": each.after} for each in result]
+    plan = replace(call, name=RUN_PLAN, arguments={"steps": steps, "preview": preview})
+    return await session.submit(plan, session.services.plans.run)
 
 
-async def _interpret(session: "Session", call: Call, text: str, hint: str | None) -> Draft | Outcome:
+async def _interpret(session: "Session", call: Call, text: str, hint: str | None) -> list[Draft] | Outcome:
     if not text.strip():
         raise CallError("invalid_params", "The request is empty. Say what should be done.")
     if len(text) > _LONGEST_TEXT:
         raise CallError("too_large", f"A request has at most {_LONGEST_TEXT:,} characters. Shorten it.")
     notes = session.services.notes
-    waiting = msgspec.convert(await notes.get(session.caller, _TOPIC), Draft | None)
+    earlier = msgspec.convert(await notes.get(session.caller, _TOPIC) or [], list[Draft])
+    waiting = _unfinished(earlier)
     if waiting and gives_up(text):
         await notes.drop(session.caller, _TOPIC)
         return Outcome(text=f"Nothing was run, and {waiting.tool} no longer waits for an answer.")
 
     found = await _shortlist(session, text, hint)
-    drafter = Drafter(session, text, found, waiting)
-    draft = await drafter.draft()
-    call.warnings += drafter.warnings
-    if draft is None:
+    composer = Composer(session, text, found)
+    # A tool that the caller has named is the whole choice, and a message for a waiting one may say anything.
+    single = (hint and await session.describe(hint)) or (waiting and awaits_prose(waiting.missing))
+    compound = composer if not single and await composer.is_compound() else None
+    own = await pinned.kept(session, [*(each.name for each in found.candidates), *(each.tool for each in earlier)])
+    drafts = await _draft(session, call, Drafter(session, text, found, own, waiting), compound)
+    if not drafts:
         return _undecided(found, waiting)
     if waiting:
         await notes.drop(session.caller, _TOPIC)
-    return draft
+        if len(drafts) == 1 and drafts[0].tool == waiting.tool:
+            drafts[0].id, drafts[0].after = waiting.id, waiting.after
+            return [drafts[0] if draft is waiting else draft for draft in earlier]
+    return drafts
+
+
+async def _draft(session: "Session", call: Call, drafter: Drafter, composer: Composer | None) -> list[Draft]:
+    """Empty if it is not clear what is meant."""
+    if (llm := session.services.llm) and (composer or drafter.shortlist):
+        try:
+            return await composer.by_llm(llm) if composer else _listed(await drafter.by_llm(llm))
+        except LlmError as error:
+            log.warning("`ask` used its rules, because %s", error)
+            call.warnings.append(f"Rules read this request, because {error}.")
+    drafts = await asyncio.to_thread(composer.by_rules) if composer else None
+    return _listed(await asyncio.to_thread(drafter.by_rules)) if drafts is None else drafts
+
+
+def _listed(draft: Draft | None) -> list[Draft]:
+    return [draft] if draft else []
+
+
+def _unfinished(drafts: list[Draft]) -> Draft | None:
+    return next((draft for draft in drafts if draft.missing), None)
 
 
 async def _shortlist(session: "Session", text: str, hint: str | None) -> Found:
@@ -82,30 +123,26 @@ def _undecided(found: Found, waiting: Draft | None) -> Outcome:
         advice = "Not run: no tool clearly fits. Ask again with one of these names as `hint`, or in other words."
         return Outcome(status="candidates", candidates=best, text=f"{advice}\n{cards.lines(best)}")
     if waiting:
-        return _question(waiting, "Ask the user, and give the answer to `ask`.")
+        return _question([waiting], "Ask the user, and give the answer to `ask`.")
     raise CallError("tool_not_found", cards.found_text(found))
 
 
-async def _put_off(session: "Session", draft: Draft) -> Outcome:
+async def _put_off(session: "Session", drafts: list[Draft]) -> Outcome:
+    """A session is asked about one step at a time, so that each answer has only one place to go."""
+    unfinished = [draft for draft in drafts if draft.missing]
     if session.id is None:
-        return _question(draft, "Ask the user, and repeat the whole request with the answer.")
-    kept = msgspec.structs.replace(draft, request=draft.request[-_LONGEST_TEXT:])
+        return _question(unfinished, "Ask the user, and repeat the whole request with the answer.")
+    kept = [msgspec.structs.replace(draft, request=draft.request[-_LONGEST_TEXT:]) for draft in drafts]
     await session.services.notes.put(session.caller, _TOPIC, kept, _ANSWER_WITHIN)
-    return _question(draft, "Ask the user, and give the answer to `ask`.")
+    return _question(unfinished[:1], "Ask the user, and give the answer to `ask`.")
 
 
-def _question(draft: Draft, advice: str) -> Outcome:
-    wanted = "\n".join(_wanted(path, schema) for path, schema in draft.missing.items())
-    text = f"Not run: {draft.tool} needs more. {advice} Writing `name: value` leaves no doubt.\n{wanted}"
-    return Outcome(status="needs_input", tool=draft.tool, missing=list(draft.missing), text=text)
-
-
-def _wanted(path: str, schema: JsonObject) -> str:
-    options = schema.get("enum", ())
-    kind = (
-        " | ".join(map(str, options)) if 0 < len(options) <= _LONGEST_ENUM else schema.get("format", schema.get("type"))
-    )
-    return f"{path} ({kind or 'any'}): {cards.shorten(schema.get('description', ''))}".removesuffix(": ")
+def _question(drafts: list[Draft], advice: str) -> Outcome:
+    missing = {path: schema for draft in drafts for path, schema in draft.missing.items()}
+    who = " and ".join(draft.tool for draft in drafts)
+    head = f"Not run: {who} needs more. {advice} Writing `name: value` leaves no doubt."
+    text = "\n".join([head, *(wanted(path, schema) for path, schema in missing.items())])
+    return Outcome(status="needs_input", tool=drafts[0].tool, missing=list(missing), text=text)
 
 
 async def _run(session: "Session", call: Call) -> Outcome:

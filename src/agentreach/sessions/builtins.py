@@ -12,12 +12,13 @@ from agentreach.sessions.ask import ASK
 from agentreach.sessions.builtin import heed
 from agentreach.sessions.call_tools import CALL_READ_TOOL, CALL_TOOL, GET_TASK
 from agentreach.sessions.find_tools import DESCRIBE_TOOL, FIND_TOOLS
+from agentreach.sessions.plans.tool import RUN_PLAN_TOOL
 from agentreach.sessions.read_tool import READ_RESULT
 
 if TYPE_CHECKING:
     from agentreach.sessions.session import Session
 
-GATEWAY = (FIND_TOOLS, DESCRIBE_TOOL, CALL_TOOL, CALL_READ_TOOL, READ_RESULT, GET_TASK)
+GATEWAY = (FIND_TOOLS, DESCRIBE_TOOL, CALL_TOOL, CALL_READ_TOOL, READ_RESULT, RUN_PLAN_TOOL, GET_TASK)
 """What a model sees in place of a catalogue that is too large to list."""
 BUILTINS = {builtin.name: builtin for builtin in (*GATEWAY, ASK)}
 

@@ -11,6 +11,9 @@ from agentreach.sessions.builtin import COUNT, TEXT, Builtin, heed, takes
 if TYPE_CHECKING:
     from agentreach.sessions.session import Session
 
+_TASK_WAIT = 2
+"""Seconds. A short wait here saves the model a turn."""
+
 
 async def _call(session: "Session", call: Call, *, reads_only: bool) -> Outcome:
     given = call.arguments
@@ -23,7 +26,8 @@ async def _call(session: "Session", call: Call, *, reads_only: bool) -> Outcome:
 
 
 async def _get_task(session: "Session", call: Call) -> Outcome:
-    return await session.task(call.arguments["id"])
+    id = call.arguments["id"]
+    return await (session.cancel(id) if call.arguments.get("cancel") else session.task(id, wait=_TASK_WAIT))
 
 
 _INPUT = takes("tool", tool=TEXT, arguments={"type": "object"}, intent=TEXT, budget=COUNT, save_as=TEXT)
@@ -39,5 +43,9 @@ CALL_READ_TOOL = Builtin(
     "call_read_tool", "call_tool for reads only.", _INPUT, read_only=True, run=partial(_call, reads_only=True)
 )
 GET_TASK = Builtin(
-    "get_task", "Outcome of a pending or held call.", takes("id", id=TEXT), read_only=True, run=_get_task
+    "get_task",
+    "Outcome of a pending or held call.",
+    takes("id", id=TEXT, cancel={"type": "boolean"}),
+    read_only=False,
+    run=_get_task,
 )

@@ -1,8 +1,7 @@
 """Works out the call that a sentence means, without making it."""
 
 import asyncio
-import logging
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from typing import TYPE_CHECKING, NamedTuple
 
 from msgspec import Struct
@@ -11,7 +10,7 @@ from agentreach.core.codec import JsonObject
 from agentreach.core.outcome import Found
 from agentreach.core.readings.locale import Locale
 from agentreach.core.tool import Tool
-from agentreach.llm import Llm, LlmError
+from agentreach.llm import Llm
 from agentreach.routing.filling import answers
 from agentreach.routing.filling.choosing import choose
 from agentreach.routing.filling.extraction import Extracted, extract
@@ -26,8 +25,6 @@ SHORTLIST = 5
 _LIKELY = 0.5
 _CLEAR_LEAD = 5
 
-log = logging.getLogger("agentreach")
-
 
 class Draft(Struct):
     """A call that may still lack arguments."""
@@ -39,6 +36,9 @@ class Draft(Struct):
     missing: dict[str, JsonObject]
     """The schema of each missing argument, by its path."""
     warnings: list[str]
+    id: str = ""
+    """Set for a step of a plan, as is `after`."""
+    after: list[str] = []
 
 
 class _Shown(NamedTuple):
@@ -54,12 +54,14 @@ def _leads(found: Found, name: str) -> bool:
 class Drafter:
     """For one sentence. `waiting` is an earlier draft, whose missing arguments the sentence may supply."""
 
-    def __init__(self, session: "Session", text: str, found: Found, waiting: Draft | None = None) -> None:
+    def __init__(
+        self, session: "Session", text: str, found: Found, own: Mapping[str, Tool], waiting: Draft | None = None
+    ) -> None:
+        """`own` has the tools that the session keeps in an earlier version."""
         services, caller = session.services, session.caller
         visible = services.grants.visible(caller)
-        self.warnings: list[str] = []
-        self._llm, self._text = services.llm, text
-        self._locale = Locale(caller.context, services.store.clock.now())
+        self._text = text
+        self.locale = Locale(caller.context, services.store.clock.now())
         self._waiting = waiting if waiting and waiting.tool in visible else None
         names = [tool.name for tool in found.candidates[: 1 if found.confident else None] if tool.name in visible]
         self._sure = names[0] if names and found.confident else None
@@ -71,33 +73,27 @@ class Drafter:
             names += [name for name, tool in visible.items() if services.registry.online(tool)]
         if self._waiting:
             names.insert(0, self._waiting.tool)
-        self._shortlist = {
-            name: _Shown(visible[name], services.grants.input_for(caller, visible[name])) for name in names
-        }
+        tools = [own.get(name) or visible[name] for name in names]
+        self.shortlist = {tool.name: _Shown(tool, services.grants.input_for(caller, tool)) for tool in tools}
 
-    async def draft(self) -> Draft | None:
-        """None if no one tool is clearly meant."""
-        if self._llm and self._shortlist:
-            try:
-                return await self._by_llm(self._llm)
-            except LlmError as error:
-                log.warning("`ask` used its rules, because %s", error)
-                self.warnings.append(f"Rules read this request, because {error}.")
-        return await asyncio.to_thread(self._by_rules)
+    @property
+    def favourite(self) -> str | None:
+        return self._sure or self._likely
 
-    async def _by_llm(self, llm: Llm) -> Draft | None:
+    async def by_llm(self, llm: Llm) -> Draft | None:
+        """None if no one tool is clearly meant, as with `by_rules`."""
         request = self._text
         if waiting := self._waiting:
             asked = f"{waiting.tool} still needed {', '.join(waiting.missing)}"
             request = f"{waiting.request}\n({asked}. The user then gave that, or made a new request:)\n{request}"
-        tools = {name: (tool.spec.description, shown) for name, (tool, shown) in self._shortlist.items()}
-        name, given = await choose(llm, request, tools, self._locale.now)
-        return await asyncio.to_thread(self._checked, name, given) if name else None
+        tools = {name: (tool.spec.description, shown) for name, (tool, shown) in self.shortlist.items()}
+        name, given = await choose(llm, request, tools, self.locale.now)
+        return await asyncio.to_thread(self.checked, name, given) if name else None
 
-    def _checked(self, name: str, given: JsonObject) -> Draft:
+    def checked(self, name: str, given: JsonObject, *, refers: bool = False) -> Draft:
         """The LLM's arguments without its inventions. Rules fill in the required ones that it left out."""
-        ruled = self._fill(name)
-        grounding = Grounding(ruled.request, self._shortlist[name].input, self._locale)
+        ruled = self.fill(name)
+        grounding = Grounding(ruled.request, self.shortlist[name].input, self.locale, refers=refers)
         kept = grounding.keep(given)
         earlier = self._waiting.arguments if self._waiting and self._waiting.tool == name else {}
         draft = self._draft(name, ruled.request, merged(earlier, kept), [])
@@ -106,11 +102,11 @@ class Drafter:
         draft.warnings += dict.fromkeys(grounding.warnings)
         return draft
 
-    def _by_rules(self) -> Draft | None:
+    def by_rules(self) -> Draft | None:
         waiting, sure = self._waiting, self._sure or self._borne_out()
         if waiting is None or (sure and sure != waiting.tool and not self._only_answers(waiting)):
-            return self._fill(sure) if sure else None
-        draft = self._fill(waiting.tool)
+            return self.fill(sure) if sure else None
+        draft = self.fill(waiting.tool)
         return draft if sure or draft.arguments != waiting.arguments else None
 
     def _borne_out(self) -> str | None:
@@ -118,28 +114,28 @@ class Drafter:
         if self._likely is None:
             return None
         found = self._extract(self._likely)
-        _, missing = complete(found.arguments, self._shortlist[self._likely].input)
+        _, missing = complete(found.arguments, self.shortlist[self._likely].input)
         return self._likely if found.used and not (found.unused or missing) else None
 
     def _only_answers(self, waiting: Draft) -> bool:
         """A reply of "order A1" answers a question about an order, though it looks like a request for another tool."""
         return answers.only_values(self._text, self._extract(waiting.tool, waiting.missing), waiting.missing)
 
-    def _fill(self, name: str) -> Draft:
-        shown = self._shortlist[name].input
+    def fill(self, name: str) -> Draft:
+        shown = self.shortlist[name].input
         waiting = self._waiting if self._waiting and self._waiting.tool == name else None
         found = self._extract(name, waiting.missing if waiting else ())
         unused = [f"No argument took: {', '.join(found.unused)[:200]}."] if found.unused else []
         if waiting is None:
             return self._draft(name, self._text, found.arguments, unused)
         request = f"{waiting.request}\n{self._text}"
-        topics = " ".join(f"{tool.name} {tool.spec.description}" for tool, _ in self._shortlist.values())
+        topics = " ".join(f"{tool.name} {tool.spec.description}" for tool, _ in self.shortlist.values())
         bare = answers.bare_answer(self._text, shown, waiting.missing, found, f"{waiting.request} {topics}")
         return self._draft(name, request, merged(waiting.arguments, bare or found.arguments), [] if bare else unused)
 
     def _extract(self, name: str, awaited: Collection[str] = ()) -> Extracted:
-        tool, shown = self._shortlist[name]
-        return extract(self._text, shown, tool.spec.normalize, self._locale, awaited)
+        tool, shown = self.shortlist[name]
+        return extract(self._text, shown, tool.spec.normalize, self.locale, awaited)
 
     def _draft(self, name: str, request: str, arguments: JsonObject, warnings: list[str]) -> Draft:
-        return Draft(name, request, *complete(arguments, self._shortlist[name].input), warnings)
+        return Draft(name, request, *complete(arguments, self.shortlist[name].input), warnings)

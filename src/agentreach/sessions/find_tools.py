@@ -10,6 +10,7 @@ from agentreach.core.errors import CallError
 from agentreach.core.model import suggest
 from agentreach.core.outcome import Outcome
 from agentreach.routing.folding import fold, rarely_used
+from agentreach.sessions import pinned
 from agentreach.sessions.builtin import COUNT, TEXT, Builtin, takes
 from agentreach.sessions.listing import listing_of
 from agentreach.storage.argument_use import given_arguments
@@ -42,6 +43,7 @@ async def _browse(session: "Session", category: str | None, offset: int, limit: 
     elif tools := categories.get(category or next(iter(categories))):
         shown = session.services.grants.input_for
         page = [cards.card(tool, shown(session.caller, tool), 0) for tool in tools[offset:end]]
+        page = await pinned.cards(session, page)
         total, outcome = len(tools), Outcome(data=msgspec.to_builtins(page), text=cards.lines(page), candidates=page)
     else:
         wanted = str(category)[:100]

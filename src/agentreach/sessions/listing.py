@@ -53,7 +53,7 @@ class Listing:
         """Every tool in full, or None if they do not fit."""
         shown, room = [], TOOL_TOKENS
         for tool in self.tools.values():
-            shown.append(self._define(tool, self.input_for(tool)))
+            shown.append(self.define(tool, self.input_for(tool)))
             room -= shown[-1].tokens()
             if room < 0:
                 return None
@@ -70,6 +70,10 @@ class Listing:
         return [tool.name for tool in sorted(tools, key=lambda tool: (-tool.spec.priority, tool.name))]
 
     @cached_property
+    def has_tasks(self) -> bool:
+        return any(tool.spec.task for tool in self.tools.values())
+
+    @cached_property
     def categories(self) -> dict[str, list[Tool]]:
         return by_category(self.tools.values())
 
@@ -79,11 +83,11 @@ class Listing:
 
     def folded(self, name: str) -> Definition:
         if name not in self._folded:
-            self._folded[name] = self._define(self.tools[name], fold(self.input_for(self.tools[name])))
+            self._folded[name] = self.define(self.tools[name], fold(self.input_for(self.tools[name])))
         return self._folded[name]
 
     @staticmethod
-    def _define(tool: Tool, shown: JsonObject) -> Definition:
+    def define(tool: Tool, shown: JsonObject) -> Definition:
         spec = tool.spec
         return Definition(tool.wire_name, spec.description, shown, tool.effect, spec.output, tool.idempotency == "safe")
 

@@ -3,9 +3,11 @@
 from typing import TYPE_CHECKING
 
 from agentreach.core.codec import JsonObject
+from agentreach.sessions import pinned
 from agentreach.sessions.ask import ASK
 from agentreach.sessions.builtin import Builtin
 from agentreach.sessions.builtins import GATEWAY, RESERVED_NOTE
+from agentreach.sessions.call_tools import GET_TASK
 from agentreach.sessions.find_tools import FIND_TOOLS
 from agentreach.sessions.listing import TOOL_TOKENS, Definition, Listing, listing_of
 from agentreach.sessions.read_tool import READ_RESULT
@@ -19,18 +21,25 @@ __all__ = ["Definition", "offered"]
 _TOPIC = "offer"
 _MOST_TRIED = 100
 _FILLED_TO = TOOL_TOKENS * 9 // 10
-"""Tokens are estimated, and each vendor wraps a tool in a few more."""
+"""Tokens are only estimated."""
+_WRAPPER_TOKENS = 6
+"""What a vendor's format adds to each tool."""
 
 
 async def offered(session: "Session", *, fill: bool) -> list[Definition]:
     """With `fill`, the room that the built-in tools leave goes to the agent's most used. MCP's list may not vary so."""
     listing = await listing_of(session)
+    following = [_define(GET_TASK)] if listing.has_tasks else []
     if listing.agent.expose == "ask":
-        return [_define(ASK, listing.index), _define(READ_RESULT)]
+        return [_define(ASK, listing.index), _define(READ_RESULT), *following]
     if listing.direct is not None:
-        return [*listing.direct, _define(READ_RESULT, RESERVED_NOTE)]
-    if not fill:
-        return _gateway(listing, listing.index, [])
+        direct = await pinned.definitions(session, listing.direct, folded=False)
+        return [*direct, _define(READ_RESULT, RESERVED_NOTE), *following]
+    shown = await _filled(session) if fill else _gateway(listing, listing.index, [])
+    return await pinned.definitions(session, shown, folded=True)
+
+
+async def _filled(session: "Session") -> list[Definition]:
     notes = session.services.notes
     if (fixed := await notes.get(session.caller, _TOPIC)) is None:
         most_used = await session.services.router.most_used(session.caller)
@@ -46,7 +55,7 @@ def _choose(listing: Listing, most_used: list[str]) -> JsonObject:
     chosen = []
     for name in list(dict.fromkeys([*most_used, *listing.prioritised]))[:_MOST_TRIED]:
         if name in listing.tools and (tool := listing.folded(name)) not in listing.pinned and tool.tokens() <= room:
-            room -= tool.tokens()
+            room -= tool.tokens() + _WRAPPER_TOKENS
             chosen.append(name)
     return {"index": listing.index, "tools": chosen}
 

@@ -39,6 +39,6 @@ async def definitions(session: "Session", offered: list[Definition], *, folded: 
 
     def define(tool: Tool) -> Definition:
         shown = session.services.grants.input_for(session.caller, tool)
-        return Listing._define(tool, fold(shown) if folded else shown)
+        return Listing.define(tool, fold(shown) if folded else shown)
 
     return [define(own[each.name]) if each.name in own else each for each in offered]

@@ -24,6 +24,10 @@ def gives_up(text: str) -> bool:
     return bool(compiled(_GIVING_UP).fullmatch(text))
 
 
+def awaits_prose(awaited: Mapping[str, JsonObject]) -> bool:
+    return any(slot.kind == "prose" for slot in slots({"properties": awaited}, {}))
+
+
 def bare_answer(
     text: str, schema: JsonObject, awaited: Collection[str], found: Extracted, topics: str
 ) -> JsonObject | None:

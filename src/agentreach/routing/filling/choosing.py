@@ -6,9 +6,9 @@ from datetime import datetime
 from agentreach.core import codec
 from agentreach.core.cards import shorten
 from agentreach.core.codec import JsonObject
+from agentreach.core.outline import plain
 from agentreach.llm import Llm, LlmError
 from agentreach.routing.folding import fold
-from agentreach.routing.outline import plain
 
 _SYSTEM = """You turn a user's request into one tool call. Answer with JSON only: {"tool": NAME, "arguments": {...}}.
 Use null as the tool if none fits. Copy values from the request, in its own language. Use null for an argument that \
@@ -21,10 +21,7 @@ async def choose(
 ) -> tuple[str | None, JsonObject]:
     """`shortlist` has each tool's description and input schema, by name. The arguments are not yet checked."""
     inputs = {name: fold(schema) for name, (_, schema) in shortlist.items()}
-    tools = "\n".join(
-        f"{name}: {shorten(description, _DESCRIPTION_LENGTH)}\n  arguments: {codec.encode(inputs[name]).decode()}"
-        for name, (description, _) in shortlist.items()
-    )
+    tools = [described(name, description, inputs[name]) for name, (description, _) in shortlist.items()]
     shape = {
         "type": "object",
         "properties": {
@@ -33,12 +30,19 @@ async def choose(
         },
         "required": ["tool", "arguments"],
     }
-    prompt = f"Tools:\n{tools}\n\nIt is now {now:%A %Y-%m-%d %H:%M %z}.\nRequest: {request}"
-    answer = await llm.chat_object(_SYSTEM, prompt, schema=shape)
+    answer = await llm.chat_object(_SYSTEM, prompt_for(tools, request, now), schema=shape)
     name, arguments = answer.get("tool", ""), answer.get("arguments") or {}
     if name not in (*inputs, None) or not isinstance(arguments, dict):
         raise LlmError("the LLM did not answer with a listed tool and its arguments")
     return name, arguments
+
+
+def described(name: str, description: str, schema: JsonObject) -> str:
+    return f"{name}: {shorten(description, _DESCRIPTION_LENGTH)}\n  arguments: {codec.encode(schema).decode()}"
+
+
+def prompt_for(tools: list[str], request: str, now: datetime) -> str:
+    return "\n".join(["Tools:", *tools, "", f"It is now {now:%A %Y-%m-%d %H:%M %z}.", f"Request: {request}"])
 
 
 def _shape(given: JsonObject) -> JsonObject:

@@ -7,14 +7,15 @@ from decimal import Decimal
 from typing import TypeVar
 
 from agentreach.core.codec import Json, JsonObject
+from agentreach.core.outline import plain
 from agentreach.core.readings.dates import read_date
 from agentreach.core.readings.locale import Locale
 from agentreach.core.readings.text import narrow
 from agentreach.core.readings.times import read_datetime, read_time
 from agentreach.routing.filling.labels import words
 from agentreach.routing.filling.mentions import mentions
+from agentreach.routing.filling.slots import REFERENCE
 from agentreach.routing.filling.values import read_number
-from agentreach.routing.outline import plain
 from agentreach.routing.terms import spaced
 
 T = TypeVar("T")
@@ -35,7 +36,9 @@ def _is_chinese(text: str) -> bool:
 
 
 class Grounding:
-    def __init__(self, text: str, schema: JsonObject, locale: Locale) -> None:
+    def __init__(self, text: str, schema: JsonObject, locale: Locale, *, refers: bool = False) -> None:
+        """With `refers`, an argument may be a reference to a step's result, which has been checked."""
+        self._refers = refers
         self.warnings: list[str] = []
         self._schema = schema
         self._text = narrow(text).lower()
@@ -57,6 +60,8 @@ class Grounding:
 
     def _kept(self, value: Json, given: Json, path: str, *, required: bool = False) -> Json | None:
         node = plain(given, self._schema)
+        if isinstance(value, dict) and REFERENCE in value:
+            return value if self._refers else None
         if isinstance(value, dict):
             known, others = node.get("properties", {}), node.get("additionalProperties", "properties" not in node)
             inner = {

@@ -9,7 +9,7 @@ from itertools import islice
 from agentreach.core import schema as schemas
 from agentreach.core.cards import shorten
 from agentreach.core.codec import Json, JsonObject
-from agentreach.routing.outline import plain
+from agentreach.core.outline import plain
 from agentreach.routing.terms import spaced
 
 Path = tuple[str, ...]

@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 
 INPUT = "input"
 
-_OF_STEPS = frozenset({"timeout", "retry", "mask", "fallback", "cache", "idempotency"})
+_OF_STEPS = frozenset({"timeout", "retry", "mask", "fallback", "cache", "idempotency", "task"})
 
 
 class PlanSettings(AdapterSettings):

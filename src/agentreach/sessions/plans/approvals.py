@@ -9,7 +9,7 @@ from agentreach.core.errors import CallError
 from agentreach.core.outcome import Outcome, Task
 from agentreach.gate.approvals import Approvals, Decider
 from agentreach.sessions.plans.outcomes import outcome_of
-from agentreach.sessions.plans.plan import places
+from agentreach.sessions.plans.plan import is_step, places
 from agentreach.sessions.plans.plans import Plans
 from agentreach.storage.store import Store
 
@@ -36,10 +36,12 @@ class PlanApprovals(Approvals):
             await self._paused.table.owe(outcome.trace_id, True)
 
     async def _approved(self, run: Proceed, call: Call) -> Outcome:
-        if not places(call.trace_id):
+        if places(call.trace_id) and (outcome := await self._paused.resume(call, run)):
+            return outcome
+        if not is_step(call.trace_id):
             return await run(call)
         ended = CallError("conflict", "This call was a step of a plan that has ended, so it did not run.")
-        return await self._paused.resume(call, run) or await self._refuse_alone(call, ended)
+        return await self._refuse_alone(call, ended)
 
     async def _rejected(self, call: Call, error: CallError) -> Outcome:
         def refuse(call: Call) -> Awaitable[Outcome]:
@@ -59,7 +61,10 @@ class PlanApprovals(Approvals):
             running = Outcome(status="pending", task=Task(id, "working"), text="The plan is running.")
             return own if hold.state == "pending" else running
         plan = await self._paused.load(row.id)
-        if own.error and not own.steps and any(approval.id == id for approval in plan.held()):
+        awaited = any(approval.id == id for approval in plan.held())
+        if not (awaited or own.steps or is_step(hold.call.trace_id)):
+            return own
+        if awaited and own.error and not own.steps:
             # The process that had the decision died before it took the plan.
             await self._paused.end(row, own.error)
             return await self._of_plan(id, asker, own)

@@ -41,7 +41,8 @@ class Checker:
             await self._registry.listed(step.tool)
             if (tool := self._registry.named(step.tool)) and self._grants.allows(call.caller, tool):
                 found[step.id] = tool
-        return found
+        # A session runs the versions that it first saw.
+        return dict(zip(found, await self._registry.choice.shown(call.caller, found.values()), strict=True))
 
     async def check(self, call: Call, steps: list[Step], tools: dict[str, Tool], given: JsonObject) -> Outcome | None:
         """Raises for a mistake, and gives the question for a gap. Adds the variables' values to `given`."""
@@ -60,7 +61,9 @@ class Checker:
         if not lines:
             return None
         text = "\n".join(["Nothing was run. Ask the user for these, and send the plan again with them:", *lines])
-        return Outcome(status="needs_input", missing=list({path: 0 for each in gaps.values() for path in each}), text=text)
+        return Outcome(
+            status="needs_input", missing=list({path: 0 for each in gaps.values() for path in each}), text=text
+        )
 
     async def _check_references(self, call: Call, step: Step, tools: dict[str, Tool], given: JsonObject) -> None:
         for reference in references.found_in(step.arguments):
@@ -131,7 +134,9 @@ def _check_against_output(step: Step, tool: Tool, reference: JsonObject, provide
 
 def _without_constraints_on(allowance: Allowance, names: frozenset[str]) -> Allowance:
     grants = [
-        grant.model_copy(update={"where": {path: rule for path, rule in grant.where.items() if not _within(path, names)}})
+        grant.model_copy(
+            update={"where": {path: rule for path, rule in grant.where.items() if not _within(path, names)}}
+        )
         if grant.where
         else grant
         for grant in allowance.grants

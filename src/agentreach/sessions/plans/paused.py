@@ -68,7 +68,9 @@ class PausedPlans:
                 if row.deadline > self._store.clock.now():
                     break
                 await self.end(row, _EXPIRED)
-            elif not (self._runner.attends(id) if row.process == database.process else await database.alive(row.process)):
+            elif not (
+                self._runner.attends(id) if row.process == database.process else await database.alive(row.process)
+            ):
                 await self.end(row, _CUT_SHORT)
             elif wait:
                 await polling.wait()

@@ -13,6 +13,7 @@ from agentreach.core.outcome import Approval, Error, Outcome, StepReport
 from agentreach.sessions.plans.steps import Step
 
 _STEP_MARK = re.compile(r"\.step(\d+)")
+_OWN_STEP = re.compile(r"\.step\d+(\.approval)*$")
 
 
 class Origin(Struct):
@@ -125,6 +126,11 @@ class Plan(Struct):
         return held
 
 
+def is_step(trace_id: str) -> bool:
+    """Whether a call is itself a step, as opposed to one that a step's tool or fallback makes."""
+    return bool(_OWN_STEP.search(trace_id))
+
+
 def places(trace_id: str) -> list[tuple[str, int]]:
-    """The plans that a call is a step of, outermost first: each one's id, and the step's index in it."""
+    """The plans that a call is within, outermost first: each one's id, and the step's index in it."""
     return [(trace_id[: mark.start()], int(mark[1]) - 1) for mark in _STEP_MARK.finditer(trace_id)]

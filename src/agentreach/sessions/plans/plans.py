@@ -11,6 +11,7 @@ from agentreach.gate.admission import admit
 from agentreach.gate.arguments import Arguments
 from agentreach.gate.grants import Grants
 from agentreach.registry.registry import Registry
+from agentreach.results.memory import check_name
 from agentreach.results.results import Results
 from agentreach.sessions.plans.checking import Checker
 from agentreach.sessions.plans.outcomes import outcome_of
@@ -51,6 +52,8 @@ class Plans:
         """`call` has the arguments `steps` and `preview`. A plan that writes is guarded against repeats as a write is."""
         try:
             admit(call)
+            if call.save_as is not None:
+                check_name(call.caller, call.save_as)
             preview, steps = call.arguments.pop("preview", False), parse(call.arguments.get("steps"))
         except CallError as error:
             refusal = Outcome.failure(error)
@@ -111,9 +114,7 @@ class Plans:
         call.facts["preview"] = True
         if question := await self._checker.check(call, steps, tools, {}):
             return question
-        shown = [
-            {"id": step.id, "tool": step.tool, "arguments": step.arguments, "after": step.after} for step in steps
-        ]
+        shown = [{"id": step.id, "tool": step.tool, "arguments": step.arguments, "after": step.after} for step in steps]
         data = {"steps": shown, "effects": {id: tool.effect for id, tool in tools.items()}}
         return Outcome(data=data, text="The plan passes its checks. Nothing was run.", steps=[*_unrun(steps).values()])
 

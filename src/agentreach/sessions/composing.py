@@ -1,0 +1,132 @@
+"""Works out the plan that a compound request means, without running it."""
+
+import asyncio
+from typing import TYPE_CHECKING, NamedTuple
+
+from agentreach.core.errors import CallError
+from agentreach.core.outcome import Candidate, Found
+from agentreach.core.tool import Tool
+from agentreach.llm import Llm, LlmError
+from agentreach.results import paths, references
+from agentreach.routing.filling.clauses import Clause, clauses
+from agentreach.routing.filling.linking import chain, links, spoken_of
+from agentreach.routing.filling.planning import propose
+from agentreach.routing.filling.slots import complete
+from agentreach.routing.shapes import shape_at
+from agentreach.sessions import pinned
+from agentreach.sessions.drafting import SHORTLIST, Draft, Drafter
+from agentreach.sessions.plans.steps import parse, source, sources
+
+if TYPE_CHECKING:
+    from agentreach.sessions.session import Session
+
+
+class _Part(NamedTuple):
+    """A stretch of the sentence, and the tool that it clearly asks for, if there is one."""
+
+    clause: Clause
+    tool: str | None
+
+
+class Composer:
+    """For one sentence, of which `found` is the search."""
+
+    def __init__(self, session: "Session", text: str, found: Found) -> None:
+        self._session, self._text, self._found = session, text, found
+        self._tools = session.services.grants.visible(session.caller)
+        self._candidates = {each.name: each for each in found.candidates if each.name in self._tools}
+        self._own: dict[str, Tool] = {}
+        self._parts: list[_Part] = []
+        self._chain: list[Tool] = []
+
+    async def is_compound(self) -> bool:
+        """Whether the sentence may ask for several calls."""
+        pieces = await asyncio.to_thread(clauses, self._text)
+        for clause in pieces if len(pieces) > 1 else ():
+            self._add(_Part(clause, await self._tool_for(self._text[clause.start : clause.end])))
+        named = await asyncio.to_thread(spoken_of, self._text, [self._tools[name] for name in self._candidates])
+        self._chain = await asyncio.to_thread(chain, named[: 2 * SHORTLIST]) if len(named) > 1 else []
+        self._own = await pinned.kept(self._session, self._candidates)
+        return bool(self._chain or len(self._parts) > 1)
+
+    async def by_llm(self, llm: Llm) -> list[Draft]:
+        drafter = self._drafter(self._text, list(self._candidates))
+        shown = {
+            name: (tool.spec.description, takes, tool.spec.output) for name, (tool, takes) in drafter.shortlist.items()
+        }
+        proposed = await propose(llm, self._text, shown, drafter.locale.now)
+        written = [{"id": step.id, "tool": step.tool, "arguments": step.arguments or {}} for step in proposed]
+        try:
+            steps = parse(written) if written else []
+            outputs = {step.id: self._tools[step.tool].spec.output or {} for step in steps}
+            for reference in references.found_in([step.arguments for step in steps]):
+                name, path = source(reference)
+                if name not in outputs or len(reference) > 1:
+                    raise LlmError("the LLM's plan refers to something that is not a step's result")
+                shape_at(outputs[name], paths.parse(path))
+        except CallError:
+            raise LlmError("the LLM's steps do not fit together") from None
+        drafts = await asyncio.to_thread(
+            lambda: [drafter.checked(step.tool, step.arguments, refers=True) for step in steps]
+        )
+        in_turn = any(part.clause.sure for part in self._parts)
+        for index, (draft, step) in enumerate(zip(drafts, steps, strict=True)):
+            draft.id, draft.after = step.id, [steps[index - 1].id] if index and in_turn else []
+        return drafts
+
+    def by_rules(self) -> list[Draft] | None:
+        """None if it is one request after all, and empty if a part of it has no clear tool."""
+        asked = [part.tool for part in self._parts]
+        names = [tool.name for tool in self._chain]
+        covered = all(part.tool in names or not (part.tool or part.clause.sure) for part in self._parts)
+        if names and covered and (len(names) > len(asked) or None in asked):
+            return self._linked([(name, self._text) for name in names], bulk=True)
+        if len(asked) < 2:
+            return None
+        if None in asked:
+            return []
+        drafts = self._linked([(str(tool), self._text[start:end]) for (start, end, _), tool in self._parts], bulk=False)
+        # A clause that gives a tool nothing of what it needs is more likely background than a request.
+        idle = any(draft.missing and not draft.arguments for draft in drafts)
+        return None if idle and self._found.confident and not any(part.clause.sure for part in self._parts) else drafts
+
+    async def _tool_for(self, words: str) -> str | None:
+        found = await self._session.services.router.find(self._session.caller, words, SHORTLIST)
+        granted = {each.name: each for each in found.candidates if each.name in self._tools}
+        self._candidates |= dict(list(granted.items())[:3])
+        favourite = Drafter(self._session, words, found, {}).favourite
+        return favourite if favourite in self._tools else None
+
+    def _add(self, part: _Part) -> None:
+        """What names no new tool continues the request before it, unless a word such as "then" sets it apart."""
+        last = self._parts[-1] if self._parts else None
+        if last and not part.clause.sure and (last.tool is None or part.tool in (None, last.tool)):
+            self._parts[-1] = _Part(last.clause._replace(end=part.clause.end), last.tool or part.tool)
+        else:
+            self._parts.append(part)
+
+    def _linked(self, requests: list[tuple[str, str]], *, bulk: bool) -> list[Draft]:
+        """With `bulk` each tool reads the whole sentence, where a file's name may be meant for another."""
+        drafts: list[Draft] = []
+        for name, words in requests:
+            drafter = self._drafter(words, [name])
+            draft, shown = drafter.fill(name), drafter.shortlist[name].input
+            earlier = {each.id: self._tools[each.tool] for each in drafts}
+            taken = {id for each in drafts for id in sources(each.arguments)}
+            unset = [each for each in shown.get("properties", ()) if bulk or each not in draft.arguments]
+            # An optional argument takes only a result that would otherwise go nowhere.
+            found = links(shown, unset, {id: tool for id, tool in earlier.items() if id not in taken}, bulk=True)
+            found = {each: reference for each, reference in found.items() if each not in draft.missing}
+            needed = links(shown, draft.missing, earlier, bulk=bulk)
+            found = {each: reference for each, reference in found.items() if reference not in needed.values()} | needed
+            linked = draft.arguments | {each: {references.KEY: reference} for each, reference in found.items()}
+            draft.arguments, draft.missing = complete(linked, shown)
+            draft.id, draft.request = f"s{len(drafts) + 1}", self._text
+            draft.warnings = [] if bulk else draft.warnings
+            if drafts and not bulk and self._parts[len(drafts)].clause.sure:
+                draft.after = list(earlier)
+            drafts.append(draft)
+        return drafts
+
+    def _drafter(self, words: str, names: list[str]) -> Drafter:
+        return Drafter(self._session, words, Found([Candidate(name, 0) for name in names], confident=False), self._own)
