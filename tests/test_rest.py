@@ -1,9 +1,12 @@
 import asyncio
 import io
+from unittest.mock import patch
 
 import aiohttp
 import pytest
 
+from agentreach import StoreError
+from agentreach.storage.approvals import ApprovalTable
 from tests.support.serving import serving, until
 from tests.support.tools import Probe
 
@@ -139,3 +142,11 @@ async def test_a_write_whose_client_left_is_finished_and_handed_over(start):
         await until(lambda: reach.store.database.read("SELECT 1 FROM journal WHERE owed = 1"))
         probe.release.set()
         assert (await (await client.post("/v1/call", json={"tool": "save"})).json())["data"] == {"run": 1}
+
+
+async def test_without_its_store_the_server_does_not_say_that_a_held_call_never_ran(api):
+    _, held = await api("agent-key", "POST", "/v1/call", {"tool": "delete_order", "arguments": {"id": "A1"}})
+    await api("host-key", "POST", f"/v1/approvals/{held['approval']['id']}", {"approve": True})
+    with patch.object(ApprovalTable, "get", side_effect=StoreError("down")):
+        status, outcome = await api("agent-key", "GET", f"/v1/tasks/{held['approval']['id']}")
+    assert (status, outcome["error"]["executed"]) == (503, "unknown")

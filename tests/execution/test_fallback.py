@@ -1,10 +1,16 @@
+import asyncio
+
 import pytest
+from aiohttp import web
 
 from agentreach.core.errors import Declined, Interrupted, Unreachable
+from agentreach.gate.approvals import Decider
 from tests.support.records import records
+from tests.support.serving import until, upstream
 from tests.support.tools import Probe
 
 DOWN = Unreachable("down")
+OPERATOR = Decider("ops", "test", roles=["approver"])
 
 
 @pytest.fixture
@@ -18,6 +24,32 @@ def pair(start):
         return reach, await reach.session(agent="a")
 
     return pair
+
+
+@pytest.fixture
+async def probed(start, clock):
+    """Gives a session, and a switch that takes `first` offline or brings it back through its health probe."""
+    healthy = True
+
+    async def health(_):
+        return web.Response(status=200 if healthy else 503)
+
+    async def probed(first, second, **settings):
+        reach = await start(clock=clock)
+        await reach.register(
+            first.named("first", retry=0, health={"url": url, "every": 1}, fallback={"tool": "second"}, **settings),
+            second.named("second", retry=0),
+        )
+
+        async def online(state):
+            nonlocal healthy
+            healthy = state
+            await until(lambda: clock.advance(1) or reach.registry.online(reach.registry.named("first")) == state)
+
+        return await reach.session(), online
+
+    async with upstream(health) as url:
+        yield probed
 
 
 async def test_a_fallback_tool_gets_mapped_arguments_and_its_own_record(pair):
@@ -83,3 +115,54 @@ async def test_a_key_replays_what_the_fallback_wrote(pair):
     _, session = await pair(first := Probe(DOWN), second := Probe())
     assert [(await session.call("first", idempotency_key="k")).tool for _ in range(2)] == ["second", "second"]
     assert len(first.calls) == len(second.calls) == 1
+
+
+@pytest.mark.parametrize("key", [None, "k"])
+async def test_a_held_fallback_and_its_recovered_tool_write_once_between_them(pair, key):
+    reach, session = await pair(first := Probe(DOWN), second := Probe(), other={"confirm": True})
+    held = await session.call("first", idempotency_key=key)
+    assert (await session.call("first", idempotency_key=key)).approval.id == held.approval.id
+    assert "fallback of first" in (await reach.approvals.decide(held.approval.id, True, OPERATOR)).text
+    again = await session.call("first", idempotency_key=key)
+    assert (again.ok, again.tool, len(first.calls), len(second.calls)) == (True, "second", 1, 1)
+    assert "fallback second" in again.text
+
+
+async def test_a_rejected_fallback_frees_its_tool(pair):
+    _, session = await pair(Probe(DOWN), Probe(), other={"confirm": True})
+    await session.reject((await session.call("first")).approval.id)
+    assert (await session.call("first")).data == {"run": 2}
+
+
+@pytest.mark.parametrize("settings", [{"effect": "destructive"}, {"confirm": True}, {"approver": "finance"}])
+async def test_going_offline_spares_no_call_its_approval(probed, settings):
+    session, online = await probed(Probe(), second := Probe(), **settings)
+    await online(False)
+    held = (await session.call("first")).approval
+    assert (held.tool, held.approver, second.calls) == ("second", settings.get("approver"), [])
+
+
+async def test_a_write_in_doubt_is_not_repeated_by_the_fallback_of_its_offline_tool(probed):
+    session, online = await probed(Probe(Interrupted("lost")), second := Probe())
+    assert (await session.call("first")).error.code == "outcome_unknown"
+    await online(False)
+    assert ((await session.call("first")).status, second.calls) == ("needs_approval", [])
+
+
+async def test_a_fallback_in_doubt_is_not_repeated_by_its_recovered_tool(probed):
+    session, online = await probed(first := Probe(), Probe(Interrupted("lost")))
+    await online(False)
+    assert (await session.call("first")).error.code == "outcome_unknown"
+    await online(True)
+    assert ((await session.call("first")).status, first.calls) == ("needs_approval", [])
+
+
+async def test_a_caller_who_left_gets_what_the_offline_tools_fallback_wrote(probed):
+    session, online = await probed(Probe(), second := Probe().blocked())
+    await online(False)
+    leaving = asyncio.create_task(session.call("first"))
+    await second.entered.wait()
+    leaving.cancel()
+    await asyncio.wait([leaving])
+    second.release.set()
+    assert ((await session.call("first")).data, len(second.calls)) == ({"run": 1}, 1)

@@ -22,6 +22,8 @@ LOST, DOWN, BUSY, NO = Interrupted("lost"), Unreachable("down"), Busy("busy"), D
         ({}, [BUSY], 1, "upstream_error", "no"),
         ({}, [LOST], 1, "outcome_unknown", "unknown"),
         ({}, [Failed("half done")], 1, "upstream_error", "yes"),
+        ({}, [asyncio.CancelledError()], 1, "outcome_unknown", "unknown"),
+        ({"effect": "read"}, [asyncio.CancelledError()], 1, "upstream_error", "unknown"),
         ({"idempotency": "key"}, [LOST, LOST], 3, None, "yes"),
         ({"idempotency": "key"}, [LOST, DOWN, DOWN, DOWN], 4, "outcome_unknown", "unknown"),
         ({"idempotency": "key"}, [LOST, NO], 2, "outcome_unknown", "unknown"),

@@ -1,8 +1,11 @@
 import asyncio
+from unittest.mock import patch
 
 import pytest
 
+from agentreach import StoreError
 from agentreach.gate.approvals import Decider
+from agentreach.storage.sessions import SessionTable
 from tests.support.records import records
 from tests.support.tools import Probe, takes
 
@@ -33,6 +36,22 @@ async def test_a_held_call_runs_once_with_the_arguments_that_were_shown(shop):
     decision = (await records(reach, trace_id=held.trace_id))[1]["approval"]
     assert decision.items() >= {"approved": True, "by": "host of a", "via": "sdk", "reason": "asked twice"}.items()
     assert (await session.call("refund", {"amount": 20})).status == "needs_approval"
+
+
+@pytest.mark.parametrize(("approve", "executed"), [(True, "yes"), (False, "no")])
+async def test_a_second_decision_is_told_whether_the_call_ran(shop, approve, executed):
+    _, session = await shop(Probe())
+    held = await session.call("refund")
+    await (session.approve if approve else session.reject)(held.approval.id)
+    error = (await session.approve(held.approval.id)).error
+    assert (error.code, error.executed) == ("conflict", executed)
+
+
+@pytest.mark.parametrize(("zones", "held"), [([], True), ([["test", "live"]], True), (["test"], False)])
+async def test_a_list_needs_approval_unless_every_item_plainly_does_not(start, zones, held):
+    reach = await start()
+    await reach.register(Probe().named("save", input=takes(zones="array"), confirm={"zones": ["live"]}))
+    assert (await (await reach.session()).call("save", {"zones": zones})).ok != held
 
 
 async def test_an_identical_call_gets_the_same_hold_and_another_callers_does_not(shop):
@@ -157,6 +176,11 @@ async def test_a_callback_decides(shop, answer, status):
         ("refund", {"confirm": {"amount": {"min": 100}}}, {}, {}, True),
         ("save", {}, {}, {"intent": "Please DELETE my notes"}, True),
         ("save", {}, {}, {"intent": "帮我清空购物车"}, True),
+        ("save", {}, {}, {"intent": "start deleting my notes"}, True),
+        ("save", {}, {}, {"intent": "go on wiping them"}, True),
+        ("save", {}, {}, {"intent": "confirm the deletion"}, True),
+        ("save", {}, {}, {"intent": "\uff57\uff49\uff50\uff45 it"}, True),
+        ("save", {}, {}, {"intent": "order a wiper"}, False),
         ("save", {}, {}, {"intent": "swipe left"}, False),
         ("look", {"effect": "read"}, {}, {"intent": "what did I delete?"}, False),
     ],
@@ -171,3 +195,12 @@ async def test_an_idempotency_key_replays_an_approved_call_without_a_second_appr
     await session.approve((await session.call("refund", idempotency_key="k")).approval.id)
     assert (await session.call("refund", idempotency_key="k")).data == {"run": 1}
     assert len(probe.calls) == 1
+
+
+async def test_an_approved_call_that_the_store_fails_does_not_seem_to_run_for_ever(shop):
+    _, session = await shop(probe := Probe())
+    held = await session.call("refund")
+    with patch.object(SessionTable, "context", side_effect=StoreError("down")):
+        await session.approve(held.approval.id)
+    error = (await session.task(held.approval.id)).error
+    assert (error.code, error.executed, probe.calls) == ("internal", "no", [])

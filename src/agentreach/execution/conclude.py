@@ -16,12 +16,17 @@ async def conclude(call: Call, proceed: Proceed) -> Outcome:
         outcome = Outcome.failure(error)
     except Exception as error:
         outcome = internal_failure(call, error)
-    if call.resolved and outcome.tool is None:
-        outcome.tool, outcome.version = call.tool.name, call.tool.version
+    sign(call, outcome)
     if call.warnings:
         outcome.warnings = [*call.warnings, *outcome.warnings]
     outcome.trace_id = call.trace_id
     return outcome
+
+
+def sign(call: Call, outcome: Outcome) -> None:
+    """Says what ran, unless a fallback or an earlier call already has."""
+    if call.resolved and outcome.tool is None:
+        outcome.tool, outcome.version = call.tool.name, call.tool.version
 
 
 def internal_failure(call: Call, error: Exception) -> Outcome:

@@ -2,15 +2,16 @@
 
 from collections.abc import Awaitable
 
-from agentreach.core.call import Call, Proceed, settle
+from agentreach.core.call import Call, Proceed, Stage, settle
 from agentreach.core.outcome import Error, Outcome
 from agentreach.core.spec import Fallback
 
 
 class Fallbacks:
-    def __init__(self, run: Proceed) -> None:
+    def __init__(self, run: Proceed, journal: Stage) -> None:
         """`run` is the whole pipeline: a fallback is a new call, with its own grant, approval and audit row."""
         self._run = run
+        self._journal = journal
 
     def __call__(self, call: Call, proceed: Proceed) -> Awaitable[Outcome]:
         fallback = call.tool.spec.fallback
@@ -36,7 +37,8 @@ class Fallbacks:
         second = call.beneath(name, arguments, "fallback")
         second.reads_only |= call.tool.effect == "read"
         call.mark("fallback")
-        outcome = await self._run(second)
+        # Repeats name the first tool, which has no journal entry yet if it was known to be offline.
+        outcome = await self._journal(call, lambda _: self._run(second))
         call.facts["fallback"] = {"tool": name, "trace_id": second.trace_id, "because": error.message}
         if not second.resolved:
             return None

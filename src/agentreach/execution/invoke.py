@@ -1,5 +1,6 @@
 """The end of the pipeline: one attempt on the adapter."""
 
+import asyncio
 import logging
 from time import perf_counter_ns
 
@@ -21,6 +22,12 @@ async def invoke(call: Call) -> Outcome:
     except CallError as error:
         code, call.sent = error.code, in_doubt or error.executed != "no"
         raise
+    except asyncio.CancelledError:
+        if (task := asyncio.current_task()) and task.cancelling():
+            raise
+        # Nobody cancelled this call: the tool awaited something that was, which must not cancel its caller.
+        code = "upstream_error"
+        raise CallError(code, "The tool's own work was cancelled before it ended.", executed="unknown") from None
     except Exception as error:
         code = "internal"
         log.error("The adapter of %s failed (trace %s)", call.tool.name, call.trace_id, exc_info=error)

@@ -6,6 +6,7 @@ from agentreach.core.call import Call, Proceed, Statement, settle
 from agentreach.core.clock import MINUTE, Clock
 from agentreach.core.errors import CallError
 from agentreach.core.outcome import Outcome
+from agentreach.execution.conclude import sign
 from agentreach.execution.journal import Journal
 from agentreach.execution.polling import Polling
 from agentreach.storage.journal import Entry
@@ -40,6 +41,7 @@ class Replay:
     def _conclusion(self, call: Call, outcome: Outcome) -> Statement:
         if outcome.executed == "no" or (call.tool.effect == "read" and call.outage):
             return self._table.release(call)
+        sign(call, outcome)
         return self._table.conclude(call, outcome, "unknown" if outcome.executed == "unknown" else "answered")
 
     async def _by_key(self, call: Call) -> Outcome | None:
@@ -103,6 +105,8 @@ class _Patience(Polling):
 def _replayed(call: Call, entry: Entry, outcome: Outcome, why: str) -> Outcome:
     call.facts["replay_of"] = entry.trace_id
     call.warnings.append(f"{why}: this is that call's outcome, and nothing ran again.")
+    if outcome.tool not in (None, call.tool.name):
+        call.warnings.append(f"It came from the fallback {outcome.tool}.")
     return outcome
 
 

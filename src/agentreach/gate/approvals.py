@@ -8,7 +8,7 @@ from agentreach.core.background import Background
 from agentreach.core.call import Call, Decision, Proceed, Progress
 from agentreach.core.caller import Caller
 from agentreach.core.codec import JsonObject
-from agentreach.core.errors import CallError
+from agentreach.core.errors import CallError, StoreError
 from agentreach.core.outcome import Outcome, Task
 from agentreach.gate.confirm import waiting
 from agentreach.storage.approvals import TOPIC, ApprovalTable, Hold
@@ -104,7 +104,7 @@ class Approvals:
             current = await self._table.get(hold.id)
             if current is None or current.state == "expired":
                 return _expired()
-            return Outcome.refusal(CallError("conflict", "This approval was already decided, and counts only once."))
+            return _already_decided(current)
         hold.decision = decision
         if not decision.approved:
             because = f": {decision.reason}" if decision.reason else ""
@@ -145,7 +145,13 @@ class Approvals:
                 self._background.spawn(self._execute(hold))
 
     async def _execute(self, hold: Hold, decider: Decider | None = None) -> Outcome:
-        call = await self._resumed(hold)
+        try:
+            call = await self._resumed(hold)
+        except StoreError:
+            # Unfinished, the hold would look to be running for as long as this process lives.
+            message = "Reach could not use its store, so the approved call did not run. Make the call again."
+            await self._table.finish(hold.id, outcome := Outcome.refusal(CallError("internal", message)))
+            return outcome
         call.abandoned = not (decider and decider.is_caller)
         if decider:
             call.on_progress, call.ask_user = decider.on_progress, decider.ask_user
@@ -178,6 +184,9 @@ class Approvals:
             trace_id=f"{held.trace_id}.approval",
         )
         call.facts["approval"] = hold.decision
+        if held.fallback_of:
+            call.stands_for, call.facts["fallback_of"] = held.stands_for, held.fallback_of
+            call.warnings.append(f"{held.tool} is the fallback of {held.fallback_of}, which failed.")
         return call
 
 
@@ -189,6 +198,14 @@ def _not_found(id: str) -> Outcome:
     return Outcome.refusal(
         CallError("not_found", f"There is no approval '{id[:100]}'. Make the call again for a new one.")
     )
+
+
+def _already_decided(hold: Hold) -> Outcome:
+    """`executed` speaks of the held call: a decider who lost the first answer must not take it for not run."""
+    executed = hold.outcome.executed if hold.outcome else "no" if hold.state == "rejected" else "unknown"
+    verdict = "rejected" if hold.state == "rejected" else "approved"
+    message = f"This approval was already decided ({verdict}), and counts only once. Its task has the outcome."
+    return Outcome.refusal(CallError("conflict", message, executed=executed))
 
 
 def _expired() -> Outcome:

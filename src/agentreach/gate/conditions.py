@@ -46,12 +46,13 @@ def breach(value: Json, constraint: Constraint, context: Mapping[str, Any]) -> s
 
 def may_hold(conditions: Conditions, arguments: Mapping[str, Any], context: Mapping[str, Any]) -> bool:
     """For `confirm`, which errs towards asking: false only when some condition plainly fails for every item."""
-    for path, constraint in conditions.items():
-        value = lookup(arguments, path)
-        items = value if isinstance(value, list) and value else [value]
-        if all(_comparable(item, constraint, context) and breach(item, constraint, context) for item in items):
-            return False
-    return True
+    return not any(_plainly_fails(lookup(arguments, path), rule, context) for path, rule in conditions.items())
+
+
+def _plainly_fails(value: Json, constraint: Constraint, context: Mapping[str, Any]) -> bool:
+    if isinstance(value, list):
+        return bool(value) and all(_plainly_fails(item, constraint, context) for item in value)
+    return _comparable(value, constraint, context) and breach(value, constraint, context) is not None
 
 
 def _comparable(value: Json, constraint: Constraint, context: Mapping[str, Any]) -> bool:

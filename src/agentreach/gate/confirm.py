@@ -2,12 +2,13 @@
 
 import re
 import secrets
-from collections.abc import Awaitable, Sequence
+from collections.abc import Awaitable, Iterator, Sequence
 
 from agentreach.core import codec
 from agentreach.core.call import Call, Proceed
 from agentreach.core.clock import DAY, MINUTE, as_datetime
 from agentreach.core.outcome import Outcome
+from agentreach.core.readings.text import narrow
 from agentreach.gate.conditions import may_hold
 from agentreach.storage.approvals import ApprovalTable, HeldCall, Hold
 
@@ -19,12 +20,34 @@ class Confirm:
     def __init__(self, table: ApprovalTable, sensitive_words: Sequence[str]) -> None:
         self._table = table
         # Chinese has no spaces between words, so only a Latin letter beside a word makes it part of another.
-        words = "|".join(map(re.escape, filter(None, sensitive_words))) or "(?!)"
-        self._sensitive = re.compile(rf"(?<![a-z])(?:{words})(?:s|d|ed|ing)?(?![a-z])", re.IGNORECASE)
+        words = "|".join(map(_inflected, filter(None, sensitive_words))) or "(?!)"
+        self._sensitive = re.compile(rf"(?<![a-z])(?:{words})(?![a-z])", re.IGNORECASE)
 
     def __call__(self, call: Call, proceed: Proceed) -> Awaitable[Outcome]:
-        reason = None if call.decision else self._reason(call)
-        return self._hold(call, reason) if reason else proceed(call)
+        if call.decision:
+            return proceed(call)
+        if call.tool.spec.fallback or call.route == "fallback":
+            return self._among_fallbacks(call, proceed)
+        reason = self._reason(call)
+        return self._hold(call, reason, call.tool.spec.approver) if reason else proceed(call)
+
+    async def _among_fallbacks(self, call: Call, proceed: Proceed) -> Outcome:
+        # Should the first tool recover while its fallback is held, both would write.
+        if hold := await self._held_fallback(call):
+            return _held(call, hold)
+        # An offline tool falls back before it gets here, so its fallback answers for the approval that it needed.
+        unapproved = [(each, reason) for each in _chain(call) if not each.decision and (reason := self._reason(each))]
+        if not unapproved:
+            return await proceed(call)
+        first, reason = unapproved[0]
+        if first is not call:
+            reason = f"it stands in for {first.tool.name}, where {reason}"
+        approver = next(filter(None, (each.tool.spec.approver for each, _ in unapproved)), call.tool.spec.approver)
+        return await self._hold(call, reason, approver)
+
+    async def _held_fallback(self, call: Call) -> Hold | None:
+        *_, origin = _chain(call)
+        return None if origin.tool.effect == "read" else await self._table.pending_as(_identity(call, origin, None))
 
     def _reason(self, call: Call) -> str | None:
         if call.hold_reason:
@@ -42,12 +65,14 @@ class Confirm:
             return None
         if call.route == "ask":
             return "the call was made from a sentence, and is not a read"
-        if call.intent and (word := self._sensitive.search(call.intent)):
+        if call.intent and (word := self._sensitive.search(narrow(call.intent))):
             return f"the request says '{word[0]}'"
         return None
 
-    async def _hold(self, call: Call, reason: str) -> Outcome:
+    async def _hold(self, call: Call, reason: str, approver: str | None) -> Outcome:
         caller, tool = call.caller, call.tool
+        *_, origin = _chain(call)
+        replaces_write = origin is not call and origin.tool.effect != "read"
         held = HeldCall(
             trace_id=call.trace_id,
             agent=caller.agent,
@@ -58,35 +83,65 @@ class Confirm:
             version=tool.version,
             arguments=call.arguments,
             reason=reason,
-            approver=tool.spec.approver,
+            approver=approver,
             intent=call.intent,
             budget=call.budget,
             decision_id=call.decision_id,
-            idempotency_key=call.idempotency_key,
-            save_as=call.save_as,
+            idempotency_key=(origin if replaces_write else call).idempotency_key,
+            save_as=origin.save_as,
             door=call.door,
+            fallback_of=None if origin is call else origin.tool.name,
+            stands_for=origin.fingerprint() if replaces_write else None,
         )
-        # A plan's step resumes its own plan, so it shares its approval with no other call.
-        step = call.trace_id if call.route == "plan" or (call.parent and call.parent.route == "plan") else None
-        identity = codec.digest([call.fingerprint(), tool.version, call.idempotency_key, step])
-        lifetime = APPROVER_LIFETIME if tool.spec.approver else HOST_LIFETIME
-        hold = await self._table.hold(f"ap_{secrets.token_hex(12)}", identity, held, lifetime)
-        call.facts["approval"] = {
-            "id": hold.id,
-            "reason": reason,
-            "approver": held.approver,
-            "expires_at": as_datetime(hold.deadline),
-        }
-        return waiting(hold)
+        identity = _identity(call, origin, None) if replaces_write else _identity(call, call, tool.version)
+        lifetime = APPROVER_LIFETIME if approver else HOST_LIFETIME
+        return _held(call, await self._table.hold(f"ap_{secrets.token_hex(12)}", identity, held, lifetime))
 
 
 def waiting(hold: Hold) -> Outcome:
-    who = f"an operator with the role '{hold.call.approver}'" if hold.call.approver else "a person"
+    role, command = hold.call.approver, f"reach approvals approve {hold.id}"
+    who = f"an operator with the role '{role}'" if role else "a person"
+    how = (
+        f"Tell the user that such an operator can, in the console or with `{command} --as NAME`."
+        if role
+        else f"Tell the user, who can in the host application or with `{command}`."
+    )
     return Outcome(
         status="needs_approval",
         approval=hold.approval(),
         text=(
-            f"Not run: {hold.call.tool} needs approval from {who}, because {hold.call.reason}. You cannot approve it. "
-            f"Tell the user, who can in the host application or with `reach approvals approve {hold.id}`."
+            f"Not run: {hold.call.tool} needs approval from {who}, because {hold.call.reason}. "
+            f"You cannot approve it. {how}"
         ),
     )
+
+
+def _held(call: Call, hold: Hold) -> Outcome:
+    call.facts["approval"] = {
+        "id": hold.id,
+        "reason": hold.call.reason,
+        "approver": hold.call.approver,
+        "expires_at": as_datetime(hold.deadline),
+    }
+    return waiting(hold)
+
+
+def _chain(call: Call) -> Iterator[Call]:
+    """The call, then each one whose fallback it is."""
+    yield call
+    if call.route == "fallback" and call.parent:
+        yield from _chain(call.parent)
+
+
+def _identity(call: Call, asked: Call, version: int | None) -> str:
+    """The same for calls that share a hold. A write's fallback goes by what was asked for, with no version."""
+    # A plan's step resumes its own plan, so it shares its approval with no other call.
+    in_plan = any(each and each.route == "plan" for each in (*_chain(call), call.parent))
+    step = call.trace_id if in_plan else None
+    return codec.digest([asked.fingerprint(), version, asked.idempotency_key, step])
+
+
+def _inflected(word: str) -> str:
+    """A pattern for the word and its English forms, such as deleting, deletion and dropped."""
+    stem, last = re.escape(word[:-1]), re.escape(word[-1])
+    return f"{stem}(?:e[sd]?|ing|ions?)" if last in "eE" else f"{stem}{last}(?:e?s|{last}?(?:ed|ing))?"

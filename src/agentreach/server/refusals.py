@@ -24,7 +24,7 @@ class Refusals:
 
     async def answer(self, request: Request, path: str, error: Exception) -> Response:
         if not isinstance(error, CallError):
-            return self._fault(error)
+            return self._fault(path, error)
         outcome = Outcome.refusal(error)
         if path in _CALLING_PATHS and (caller := self._recorded_as(request)):
             call = Call(caller, "", {}, door="mcp" if path == "/mcp" else "rest", facts={"request": path})
@@ -41,9 +41,11 @@ class Refusals:
         self._minute, self._anonymous = minute, self._anonymous + 1 if minute == self._minute else 1
         return Caller("(unauthenticated)") if self._anonymous <= _ANONYMOUS_PER_MINUTE else None
 
-    def _fault(self, error: Exception) -> Response:
+    def _fault(self, path: str, error: Exception) -> Response:
         unusable = isinstance(error, StoreError)
         log.error("A request failed: %s", error, exc_info=None if unusable else error)
         message = "Reach cannot use its store. Try again later." if unusable else "Reach failed. Its log has the cause."
-        outcome = Outcome.refusal(CallError("internal", message, executed="no" if unusable else "unknown"))
+        # These answer for an earlier call, which may have run.
+        unstarted = unusable and not path.startswith(("/v1/approvals/", "/v1/tasks/"))
+        outcome = Outcome.refusal(CallError("internal", message, executed="no" if unstarted else "unknown"))
         return Response.json(outcome, 503 if unusable else 500)

@@ -40,6 +40,9 @@ class HeldCall(Struct):
     idempotency_key: str | None
     save_as: str | None
     door: Door
+    fallback_of: str | None = None
+    stands_for: str | None = None
+    """The fingerprint of the write that this fallback replaces, whose idempotency key it also carries."""
 
 
 class Hold(Struct):
@@ -103,6 +106,10 @@ class ApprovalTable:
 
     async def pending(self) -> list[Hold]:
         return await self._where("state = 'pending' AND deadline > ? ORDER BY deadline", self._store.clock.now())
+
+    async def pending_as(self, identity: str) -> Hold | None:
+        holds = await self._where("state = 'pending' AND identity = ?", identity)
+        return next((hold for hold in holds if hold.state == "pending"), None)
 
     async def count_pending(self) -> int:
         count = "SELECT COUNT(*) FROM approvals WHERE state = 'pending' AND deadline > ?"
