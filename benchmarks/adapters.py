@@ -136,8 +136,15 @@ async def mcp(stack, folder):
     return {"mcp": {"command": argv}}, "echo", lambda text: client.call_tool("echo", {"text": text})
 
 
+async def mcp_http(stack, folder):
+    url = await stack.enter_async_context(upstream(mcp_upstream.Upstream().over_http))
+    client = await stack.enter_async_context(McpClient(url))
+    return {"mcp": {"url": url}}, "echo", lambda text: client.call_tool("echo", {"text": text})
+
+
 CASES = {
-    case.__name__: case for case in (sqlite, postgresql, mysql, command, ssh, grpc, soap, websocket, http, openapi, mcp)
+    case.__name__: case
+    for case in (sqlite, postgresql, mysql, command, ssh, grpc, soap, websocket, http, openapi, mcp, mcp_http)
 }
 
 

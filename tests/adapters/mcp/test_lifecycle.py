@@ -154,3 +154,27 @@ async def test_closing_at_the_moment_of_starting_leaves_nothing_behind(start, tm
         await asyncio.sleep(0)
     await reach.close()
     await until(lambda: not alive(int(pids.read_text())))
+
+
+async def test_a_child_that_stops_answering_is_replaced(connect, clock):
+    reach = await connect({"command": command()}, clock=clock, overrides={"*": {"timeout": 2}})
+    session = await reach.session()
+    os.kill(pid := await pid_of(session), signal.SIGSTOP)
+
+    assert (await clock.run(session.call("up_echo"))).error.executed == "unknown"
+    await clock.run(until(lambda: not alive(pid)), step=1)
+
+    assert (await session.call("up_state")).data["calls"] == ["state"]
+
+
+async def test_a_child_that_still_answers_after_a_timeout_is_kept(connect, clock):
+    reach = await connect({"command": command()}, clock=clock, overrides={"wait": {"timeout": 2}})
+    session = await reach.session()
+    pid = await pid_of(session)
+
+    assert not (await clock.run(session.call("up_wait"))).ok
+    # The child answers in order, so by the second of these it has answered Reach's own question.
+    assert [await pid_of(session), await pid_of(session)] == [pid, pid]
+    clock.advance(60)
+
+    assert [await pid_of(session), await pid_of(session)] == [pid, pid]

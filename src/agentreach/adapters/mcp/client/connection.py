@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import Iterator
-from contextlib import AbstractAsyncContextManager, contextmanager
+from contextlib import AbstractAsyncContextManager, contextmanager, suppress
 from typing import Any
 
 import mcp_types as types
@@ -14,7 +14,7 @@ from agentreach.adapters.mcp.client.failures import cause_of
 from agentreach.adapters.mcp.client.http import http_link
 from agentreach.adapters.mcp.client.questions import Questions
 from agentreach.adapters.mcp.client.session import CLIENT, Dispatcher, greet
-from agentreach.adapters.mcp.client.stdio import Child
+from agentreach.adapters.mcp.client.stdio import Stdio
 from agentreach.adapters.mcp.exchange import Exchange, WrongEndpoint, current
 from agentreach.adapters.mcp.settings import McpSettings
 from agentreach.adapters.mcp.timeouts import within
@@ -26,6 +26,7 @@ from agentreach.core.errors import CallError, Unreachable
 # A launcher such as npx may first have to download the server.
 _COMMAND_START, _URL_START = 110.0, 30.0
 _RECONNECT_AFTER = 3.0
+_STUCK_AFTER = 10.0
 _LIST_CHANGES = (
     types.ToolListChangedNotification,
     types.ResourceListChangedNotification,
@@ -40,7 +41,7 @@ class Connection:
     def __init__(self, source: Source[McpSettings], idle: float | None) -> None:
         """With `idle` it is one session's, and ends after that long unused. Without, it follows the server's lists."""
         self.source = source
-        self._child: Child | None = None
+        self._child: Stdio | None = None
         self.capabilities: set[str] = set()
         self.under_way: dict[Exchange, None] = {}
         self.questions = Questions(self.under_way, source.environment.clock)
@@ -51,6 +52,7 @@ class Connection:
         self._clock = source.environment.clock
         self._idle = idle
         self._settled, self._done = asyncio.Event(), asyncio.Event()
+        self._doubted = asyncio.Event()
         self._failure = f"{source.name} was closed while it started."
 
     @property
@@ -69,6 +71,7 @@ class Connection:
             yield
         except asyncio.CancelledError:
             self.questions.cancelled(exchange)
+            self._doubted.set()
             raise
         finally:
             del self.under_way[exchange]
@@ -114,8 +117,8 @@ class Connection:
     def _link(self, *, sse: bool) -> AbstractAsyncContextManager[tuple[Any, Any]]:
         if self.source.settings.url:
             return http_link(self.source, sse=sse)
-        self._child = Child(self.source)
-        return self._child.running()
+        self._child = Stdio(self.source)
+        return self._child.link()
 
     async def _serve(self, link: AbstractAsyncContextManager[tuple[Any, Any]], *, probe: bool) -> None:
         # This task inherited its context from whichever call opened it.
@@ -147,6 +150,8 @@ class Connection:
         self._settled.set()
         background = Background()
         background.spawn(self._expire(self._idle) if self._idle else self._follow(offered))
+        if self._child:
+            background.spawn(self._retire_if_stuck())
         try:
             await self._done.wait()
         finally:
@@ -162,6 +167,18 @@ class Connection:
     async def _expire(self, idle: float) -> None:
         while (left := idle if self.under_way else self.used + idle - self._clock.now()) > 0:
             await self._clock.sleep(left)
+        self.retire()
+
+    async def _retire_if_stuck(self) -> None:
+        """After a request is given up, the child must show that it still answers. An error will do."""
+        with suppress(TimeoutError):
+            while await self._doubted.wait():
+                current.set(Exchange())
+                async with within(_STUCK_AFTER, self._clock):
+                    # The one request that every revision has: 2026 has no ping.
+                    with suppress(MCPError, ValueError):
+                        await self.session.list_tools()
+                self._doubted.clear()
         self.retire()
 
     async def _follow(self, offered: types.ServerCapabilities) -> None:

@@ -4,17 +4,16 @@ The SDK's own transport spares the process group when its leader exits, and does
 """
 
 import asyncio
-import os
 import shutil
-import signal
 import sys
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager, suppress
-from typing import Any, cast
+from contextlib import asynccontextmanager
+from typing import Any
 
 import anyio
 from mcp.client.stdio import get_default_environment
 
+from agentreach.adapters.child import Child, briefly
 from agentreach.adapters.mcp.client.streams import ENVELOPE, Streams
 from agentreach.adapters.mcp.exchange import Stale, current, message_limit
 from agentreach.adapters.mcp.settings import McpSettings
@@ -26,40 +25,49 @@ _STDERR_SHOWN = 1_500
 _GRACE = 2.0
 
 
-class Child(Streams, asyncio.SubprocessProtocol):
+class Stdio(Streams, Child):
     def __init__(self, source: Source[McpSettings]) -> None:
-        super().__init__()
+        Streams.__init__(self)
+        Child.__init__(self)
         self._source = source
         self._line = bytearray()
         self._stderr = b""
-        self._exited = asyncio.Event()
         self._drained = asyncio.Event()
         self._oversize = False
 
     @asynccontextmanager
-    async def running(self) -> AsyncIterator[tuple[Any, Any]]:
-        with self._inbox, self.incoming:
-            starting = asyncio.create_task(self._start())
-            try:
-                # If cancelled half-way, asyncio would kill the child alone and then wait for the rest of its group.
-                await asyncio.shield(starting)
-                yield self.incoming, self
-            finally:
-                await asyncio.wait([starting])
-                if not starting.exception():
-                    await self._stop()
+    async def link(self) -> AsyncIterator[tuple[Any, Any]]:
+        settings = self._source.settings
+        program, *arguments = settings.command or []
+        env, cwd = get_default_environment() | settings.env, settings.cwd or self._source.environment.base
+        if sys.platform == "win32":
+            program = shutil.which(program) or program
+        try:
+            with self._inbox, self.incoming:
+                async with self.running([program, *arguments], env, cwd):
+                    try:
+                        yield self.incoming, self
+                    finally:
+                        await self._ask_to_stop()
+        except OSError as error:
+            if self.started:
+                raise
+            raise Unreachable(
+                f"{self._source.name} could not be started: {program} in {cwd}: {error.strerror}. "
+                "The operator should check its `command` and `cwd`."
+            ) from None
 
     async def last_words(self) -> str:
-        await _briefly(self._drained, 0.5)
-        status = self._process.get_returncode()
+        await briefly(self._drained, 0.5)
+        status = self.process.get_returncode()
         said = self._source.environment.secrets.scrub(self._stderr.decode(errors="replace")).strip()[-_STDERR_SHOWN:]
         return ("" if status is None else f" It exited with status {status}.") + (said and f" Its last output:\n{said}")
 
     async def _write(self, message: bytes, *, request: bool) -> None:
-        if not self._stdin.is_closing():
-            self._stdin.write(message + b"\n")
+        if not self.stdin.is_closing():
+            self.stdin.write(message + b"\n")
         # A write to a pipe that has no reader fails at once, and closes it.
-        if self._stdin.is_closing():
+        if self.stdin.is_closing():
             if request:
                 current.get().failure = Stale(f"{self._source.name} has stopped.")
             self._inbox.close()
@@ -86,53 +94,15 @@ class Child(Streams, asyncio.SubprocessProtocol):
             self._inbox.close()
 
     def process_exited(self) -> None:
-        self._exited.set()
+        super().process_exited()
         # What it started may hold its pipes open. The wait lets a last answer be read.
         asyncio.get_running_loop().call_later(0.25, self._inbox.close)
 
     def connection_lost(self, exc: Exception | None) -> None:
         self._drained.set()
 
-    async def _start(self) -> None:
-        settings = self._source.settings
-        program, *arguments = settings.command or []
-        env, cwd = get_default_environment() | settings.env, settings.cwd or self._source.environment.base
-        if sys.platform == "win32":
-            program = shutil.which(program) or program
-        try:
-            self._process, _ = await asyncio.get_running_loop().subprocess_exec(
-                lambda: self, program, *arguments, env=env, cwd=cwd, start_new_session=True
-            )
-        except OSError as error:
-            raise Unreachable(
-                f"{self._source.name} could not be started: {program} in {cwd}: {error.strerror}. "
-                "The operator should check its `command` and `cwd`."
-            ) from None
-        self._stdin = cast(asyncio.WriteTransport, self._process.get_pipe_transport(0))
-
-    async def _stop(self) -> None:
-        """Asks by closing stdin, then by signal, and whatever happens ends the whole group."""
-        try:
-            self._stdin.close()
-            await _briefly(self._exited, _GRACE / 2)
-            self._signal(kill=False)
-            await _briefly(self._drained, _GRACE)
-        finally:
-            self._signal(kill=True)
-            try:
-                await _briefly(self._exited, _GRACE)
-            finally:
-                self._process.close()
-
-    def _signal(self, *, kill: bool) -> None:
-        with suppress(ProcessLookupError, PermissionError):
-            if sys.platform == "win32":
-                self._process.kill()
-            else:
-                os.killpg(self._process.get_pid(), signal.SIGKILL if kill else signal.SIGTERM)
-
-
-async def _briefly(event: asyncio.Event, seconds: float) -> None:
-    with suppress(TimeoutError):
-        async with asyncio.timeout(seconds):
-            await event.wait()
+    async def _ask_to_stop(self) -> None:
+        self.stdin.close()
+        await briefly(self.exited, _GRACE / 2)
+        self.signal(kill=False)
+        await briefly(self._drained, _GRACE)
