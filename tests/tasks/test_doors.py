@@ -12,8 +12,9 @@ TASKS = {"extensions": {"io.modelcontextprotocol/tasks": {}}}
 
 @pytest.fixture
 async def served(start, export):
-    reach = await start(agents={**AGENTS, "other": {**AGENTS["bot"], "key": "other-key"}})
-    export.on(reach)
+    operators = {role: {"key": f"{role}-key", "roles": [role]} for role in ("approver", "metrics")}
+    reach = await start(agents={**AGENTS, "other": {**AGENTS["bot"], "key": "other-key"}}, operators=operators)
+    export.on(reach).on(reach, name="wipe", effect="destructive")
 
     @reach.tool(effect="read")
     async def tail():
@@ -44,6 +45,16 @@ async def test_rest_follows_a_task_for_its_caller_alone(served, export):
     export.release.set()
     status, final = await rest(served, "GET", f"{path}?wait=20")
     assert (status, final["data"]) == (200, {"rows": 3})
+
+
+async def test_an_approver_follows_the_task_by_its_approval_id_only(served, export):
+    approver, metrics = ({"Authorization": f"Bearer {role}-key"} for role in ("approver", "metrics"))
+    id = (await rest(served, "POST", "call", json={"tool": "wipe"}))[1]["approval"]["id"]
+    _, pending = await rest(served, "POST", f"approvals/{id}", json={"approve": True}, headers=approver)
+    export.release.set()
+    assert (await rest(served, "GET", f"tasks/{id}?wait=20", headers=approver))[1]["data"] == {"rows": 3}
+    assert (await rest(served, "GET", f"tasks/{pending['task']['id']}", headers=approver))[0] == 404
+    assert (await rest(served, "GET", f"tasks/{id}", headers=metrics))[0] == 403
 
 
 async def test_rest_cancels_and_answers(served):

@@ -41,6 +41,12 @@ async def test_a_stream_that_fails_ends_in_one_error(start):
     assert (await reach.tools())[0].output == {"type": "array", "items": {"type": "integer"}}
 
 
+async def test_a_blocking_function_that_raises_stop_iteration_fails_at_once(start):
+    reach = await start()
+    reach.tool(name="first", description="First of none", effect="read")(lambda: next(iter([])))
+    assert "StopIteration" in (await (await reach.session()).call("first")).error.message
+
+
 async def test_a_slow_reader_loses_the_oldest_events_and_is_told(start):
     reach = await start()
 

@@ -54,6 +54,7 @@ async def test_the_result_is_redacted_cut_to_its_budget_and_stored_encrypted(sta
     export.on(reach).result = [{"n": n, "note": "made-up-7f3a91c2"} for n in range(2000)]
     session = await reach.session()
     id = (await session.call("export", budget=200, save_as="orders")).task.id
+    await export.started.wait()
     export.work.progress(1, 2, "unmistakable, with made-up-7f3a91c2")
 
     async def progress():
@@ -114,6 +115,7 @@ async def test_another_replica_cancels_a_task_truthfully(start, export, effect, 
     export.on(here, effect=effect)
     pending = await (await here.session("s")).call("export")
     session = await there.session("s")
+    await export.started.wait()
     await session.cancel(pending.task.id)
     final = await session.task(pending.task.id, wait=None)
     assert (final.error.code, final.error.executed, final.task.state) == (code, "unknown", "cancelled")
@@ -126,7 +128,10 @@ async def test_a_write_cancelled_in_the_queue_did_not_run(start, export):
     export.on(reach, concurrency=1)
     session = await reach.session()
     await session.call("export")
-    final = await session.cancel((await session.call("export", {"month": "June"})).task.id)
+    await export.started.wait()
+    id = (await session.call("export", {"month": "June"})).task.id
+    await session.cancel(id)
+    final = await session.task(id, wait=None)
     assert (final.error.code, final.error.executed, export.runs) == ("cancelled", "no", 1)
     export.release.set()
 
@@ -136,6 +141,7 @@ async def test_a_task_has_sixty_seconds_in_all_whatever_its_progress(start, expo
     export.on(reach, effect="read")
     session = await reach.session()
     id = (await session.call("export")).task.id
+    await export.started.wait()
     clock.advance(59)
     export.work.progress(1)
     assert (await session.task(id)).status == "pending"
@@ -192,6 +198,7 @@ async def test_closing_stops_a_task_and_keeps_its_outcome(start, export, caplog,
     reach = await start()
     export.on(reach, effect=effect, timeout=3600)
     id = (await (await reach.session("s")).call("export")).task.id
+    await export.started.wait()
     await reach.close()
     final = await (await (await start()).session("s")).task(id)
     assert (final.error.code, final.task.state) == (code, "failed")
@@ -220,6 +227,7 @@ async def test_an_agent_with_too_many_tasks_is_refused_until_one_ends(start, exp
     id = (await session.call("export")).task.id
     assert (await session.call("export")).error.code == "rate_limited"
     await session.cancel(id)
+    await session.task(id, wait=None)
     assert (await session.call("export")).status == "pending"
 
 

@@ -60,7 +60,7 @@ class Function:
             if self._is_async:
                 result = await run()
             else:
-                result = await asyncio.get_running_loop().run_in_executor(threads(), copy_context().run, run)
+                result = await asyncio.get_running_loop().run_in_executor(threads(), copy_context().run, _call, run)
                 if inspect.isawaitable(result):
                     result = await result
             return as_json(result)
@@ -103,6 +103,14 @@ class Function:
         }
         config = ConfigDict(extra="allow" if inspect.Parameter.VAR_KEYWORD in kinds else "ignore")
         return create_model("Arguments", __config__=config, **fields)
+
+
+def _call(run: Callable[[], Any]) -> Any:
+    try:
+        return run()
+    except StopIteration as error:
+        # A future cannot hold this one exception, so the call would never end.
+        raise RuntimeError("the function raised StopIteration") from error
 
 
 class _Schemas(GenerateJsonSchema):

@@ -13,12 +13,16 @@ from agentreach.server import events
 from agentreach.server.callers import session_of
 from agentreach.server.http import Request
 from agentreach.server.rest.hosting import decider_of
-from agentreach.server.routes import CALLERS, DECIDERS, Routes
+from agentreach.server.routes import CALLERS, DECIDERS, Audience, Routes, operators
 from agentreach.sessions.following import running_task
 
 routes = Routes()
 
 _LONGEST_WAIT = 30
+_APPROVERS = operators("approver")
+_FOLLOWERS = Audience(
+    f"{CALLERS.description}, or {_APPROVERS.description}", lambda who: CALLERS.admits(who) or _APPROVERS.admits(who)
+)
 
 Positive = Annotated[int, Meta(ge=1, le=2**31)]
 
@@ -103,17 +107,18 @@ async def read(request: Request, body: Query) -> Outcome:
     return await session.services.results.read(session.caller, body)
 
 
-@routes.add("GET", "/v1/tasks/{id}", CALLERS)
+@routes.add("GET", "/v1/tasks/{id}", _FOLLOWERS)
 async def task(request: Request, id: str, query: TaskQuery) -> Outcome:
     """See what has become of a task, or of a held call by its approval id."""
-    session, wait = await session_of(request, "rest"), min(query.wait, _LONGEST_WAIT)
-    outcome = await session.task(id, wait=wait)
-    if outcome.error and outcome.error.code == "not_found" and DECIDERS.admits(request.principal):
-        held = await request.reach.approvals.status(id, decider_of(request, deliver=False))
-        if running := running_task(held):
-            return so_far(await session.services.tasks.wait(running, None, wait))
-        return outcome if held.error and held.error.code == "not_found" else held
-    return outcome
+    who, wait = request.principal, min(query.wait, _LONGEST_WAIT)
+    if who.caller:
+        outcome = await (await session_of(request, "rest")).task(id, wait=wait)
+        if outcome.task or not (outcome.error and outcome.error.code == "not_found" and DECIDERS.admits(who)):
+            return outcome
+    held = await request.reach.approvals.status(id, decider_of(request, deliver=False))
+    if running := running_task(held):
+        return so_far(await request.reach.services.tasks.wait(running, None, wait))
+    return held
 
 
 @routes.add("POST", "/v1/tasks/{id}/cancel", CALLERS)
