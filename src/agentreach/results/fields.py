@@ -41,7 +41,9 @@ def _named(path: str, patterns: list[str]) -> bool:
     keys = path.split(".")
     for pattern in patterns:
         parts = pattern.removeprefix("$").replace("[*]", "").replace("[]", "").strip(".").split(".")
-        if len(parts) < len(keys) and all(map(fnmatchcase, keys[-len(parts) :], parts)):
+        top_level = pattern.startswith("$.") and not pattern.startswith("$..")
+        fits = len(parts) == len(keys) - 1 if top_level else len(parts) < len(keys)
+        if fits and all(map(fnmatchcase, keys[-len(parts) :], parts)):
             return True
     return False
 

@@ -108,10 +108,14 @@ class Memory:
         """Sets a variable, and gives any warning."""
         check_name(caller, name)
         warnings = await self.overwriting(caller, name)
+        await self.keep(caller, name, value)
+        return warnings
+
+    async def keep(self, caller: Caller, name: str, value: Json) -> None:
+        """Sets a variable whose name needs no checking."""
         await self.table.add(
             await self._workers.run(lambda: self.row(caller, ASSIGNED, codec.encode(value), name=name))
         )
-        return warnings
 
     async def variables(self, caller: Caller) -> list[Variable]:
         """Oldest first."""

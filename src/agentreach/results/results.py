@@ -46,7 +46,7 @@ class Results:
         """The references stage."""
         if call.save_as is not None:
             check_name(call.caller, call.save_as)
-        if call.decision or not references.may_refer(call.arguments):
+        if call.decision or call.route == "plan" or not references.may_refer(call.arguments):
             return proceed(call)
         return self._with_values(call, proceed)
 
@@ -74,6 +74,9 @@ class Results:
         """The session's latest request guides the views of calls that state no intent."""
         if caller.session is not None:
             self._viewer.requests[caller.scope] = text[:1000]
+
+    def latest_request(self, caller: Caller) -> str:
+        return self._viewer.requests.get(caller.scope, "")
 
     async def close(self) -> None:
         await self._workers.close()
