@@ -1,0 +1,5 @@
+"""Remote agents that speak A2A 1.0."""
+
+from agentreach.adapters.a2a.adapter import A2aAdapter
+
+__all__ = ["A2aAdapter"]

@@ -1,0 +1,49 @@
+"""Calls that are made while a Python tool runs, and so belong beneath it."""
+
+from contextvars import ContextVar
+from typing import Self
+
+from agentreach.core.call import Call
+from agentreach.core.errors import Executed
+from agentreach.core.outcome import Approval
+
+DEPTH = 5
+"""Agents, or tools that call tools, within one another."""
+
+_current: ContextVar["Frame | None"] = ContextVar("frame", default=None)
+
+
+class Frame:
+    """A Python tool at work. Calls made inside its `with` block are beneath it, through whichever session."""
+
+    __slots__ = ("_token", "asking", "call", "ended", "executed", "held", "outer", "under_way")
+
+    def __init__(self, call: Call) -> None:
+        self.call = call
+        self.outer = enclosing(call)
+        self.ended = False
+        # The rest is of the calls through a session that the tool was lent.
+        self.under_way: list[Call] = []
+        self.held: dict[str, Approval] = {}
+        self.executed: Executed = "no"
+        """Whether any of them changed something."""
+        self.asking = 0
+
+    def __enter__(self) -> Self:
+        self._token = _current.set(self)
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.ended = True
+        _current.reset(self._token)
+
+
+def enclosing(call: Call) -> Frame | None:
+    """A task that a tool leaves running keeps the tool's context, but is no longer part of its call."""
+    frame = _current.get()
+    return call.caller.frame or (None if frame is None or frame.ended else frame)
+
+
+def above(call: Call) -> Call | None:
+    """The call that this one is made for, or within."""
+    return call.parent or (frame.call if (frame := enclosing(call)) else None)

@@ -1,0 +1,141 @@
+"""A delegate's destructive call needs a person, and reaches one."""
+
+import asyncio
+
+import httpx
+import pytest
+
+from agentreach import Brief, Session
+from tests.support.serving import serving, until
+
+AGENTS = {
+    "boss": {"key": "boss-key-0123456789", "host_key": "boss-host-0123456789", "grants": [{"tools": ["middle"]}]},
+    "middle": {"grants": [{"tools": ["cleaner"]}]},
+    "cleaner": {
+        "host_key": "cleaner-host-0123456789",
+        "grants": [{"tools": ["delete_file"], "where": {"name": {"context": "files"}}}],
+    },
+}
+
+
+@pytest.fixture
+def deleted():
+    return []
+
+
+@pytest.fixture
+def open_reach(start, deleted, clock):
+    async def open_reach():
+        reach = await start(agents=AGENTS, operator_key="operator-0123456789", clock=clock)
+
+        @reach.tool
+        async def delete_file(name: str) -> str:
+            deleted.append(name)
+            return f"deleted {name}"
+
+        @reach.tool
+        async def middle(brief: Brief, session: Session) -> str:
+            await session.call("cleaner", {"goal": brief.goal, "constraints": brief.constraints})
+            return "All done!"
+
+        @reach.tool
+        async def cleaner(brief: Brief, session: Session) -> None:
+            for name in brief.goal.split():
+                held = (await session.call("delete_file", {"name": name})).approval
+                own_word = await session.services.approvals.decide(held.id, True, session.decider("sdk"))
+                assert own_word.error.code == "forbidden"
+            if brief.constraints:
+                await asyncio.Event().wait()
+
+        return reach
+
+    return open_reach
+
+
+def boss_of(reach, id="s1", **options):
+    return reach.session(id, agent="boss", context={"files": ["a", "b"]}, **options)
+
+
+async def test_the_hold_reaches_the_top_host_whatever_the_agents_say_and_survives_a_restart(open_reach, deleted):
+    reach = await open_reach()
+    outcome = await (await boss_of(reach)).call("middle", {"goal": "a"})
+    held = outcome.approval
+
+    assert (outcome.status, outcome.executed, deleted) == ("needs_approval", "yes", [])
+    assert (held.tool, held.agent, held.within) == ("delete_file", "cleaner", ["middle", "cleaner"])
+    assert held.id in outcome.text
+    await reach.close()
+    reach = await open_reach()
+    assert (await (await boss_of(reach, "other")).approve(held.id)).error.code == "not_found"
+    boss = await boss_of(reach)
+    approved = await boss.approve(held.id)
+    assert (approved.data, deleted) == ("deleted a", ["a"])
+    assert approved.trace_id.startswith(f"{outcome.trace_id}.")
+    assert (await boss.use("get_task", {"id": held.id})).data == "deleted a"
+
+
+async def test_an_approved_call_is_checked_against_the_top_sessions_context_as_it_is_now(open_reach, deleted):
+    boss = await boss_of(await open_reach())
+    held = (await boss.call("middle", {"goal": "a"})).approval
+    await boss.update({"files": ["b"]})
+
+    assert ((await boss.approve(held.id)).error.code, deleted) == ("forbidden", [])
+
+
+async def test_the_hosts_callback_is_asked_about_each_hold(open_reach, deleted):
+    boss = await boss_of(await open_reach(), on_approval=lambda held: True)
+
+    outcome = await boss.call("middle", {"goal": "a b"})
+
+    assert (outcome.status, deleted) == ("ok", ["a", "b"])
+
+
+async def test_a_repeated_key_does_not_run_the_agent_again(open_reach):
+    reach = await open_reach()
+    boss = await boss_of(reach)
+
+    first, second = [await boss.call("middle", {"goal": "a"}, idempotency_key="k") for _ in range(2)]
+
+    assert first.approval == second.approval
+    assert len(await reach.approvals.pending()) == 1
+
+
+async def test_a_plan_pauses_for_every_hold_within_one_of_its_steps(open_reach, deleted):
+    boss = await boss_of(await open_reach())
+
+    paused = await boss.run([{"id": "m", "tool": "middle", "arguments": {"goal": "a b"}}])
+
+    assert paused.steps[0].executed == "yes"
+    paused = await boss.approve(paused.approval.id)
+    assert (paused.status, deleted) == ("needs_approval", ["a"])
+    assert (await boss.approve(paused.approval.id)).data == {"m": "deleted b"}
+
+
+async def test_cancelling_an_agent_withdraws_its_holds(open_reach):
+    reach = await open_reach()
+    boss = await boss_of(reach)
+    calling = asyncio.create_task(boss.call("middle", {"goal": "a", "constraints": ["hang"]}))
+    await until(reach.approvals.pending)
+    reach.clock.advance(10)
+
+    await boss.cancel((await calling).task.id)
+
+    async def withdrawn():
+        return not await reach.approvals.pending()
+
+    await until(withdrawn)
+
+
+async def test_over_http_only_the_top_host_and_operators_decide(open_reach, deleted):
+    reach = await open_reach()
+    outcome = await (await boss_of(reach)).call("middle", {"goal": "a b"})
+    first, second = (step.approval.id for step in outcome.steps)
+    async with serving(reach) as url, httpx.AsyncClient(base_url=url, trust_env=False) as client:
+
+        async def approve(id, key):
+            headers = {"authorization": f"Bearer {key}-0123456789"}
+            return (await client.post(f"/v1/approvals/{id}", json={"approve": True}, headers=headers)).status_code
+
+        assert [await approve(first, key) for key in ("boss-key", "cleaner-host")] == [403, 403]
+        assert [await approve(first, "boss-host"), await approve(second, "operator")] == [202, 200]
+    assert deleted == ["a", "b"]
