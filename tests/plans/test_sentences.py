@@ -44,3 +44,17 @@ async def test_rules_plan_when_the_llm_does_not(office, reply):
     with ScriptedLlm(reply) as llm:
         outcome = await (await (await office(llm=llm.settings)).session()).ask(SENTENCE, preview=True)
     assert ([step.tool for step in outcome.steps], len(llm.requests)) == (["sales", "report", "mail"], 1)
+
+
+@pytest.mark.parametrize(
+    ("sentence", "tools"),
+    [
+        ("Sales figures by product", ["sales"]),
+        ("Write the sales figures to a report", ["sales", "report"]),
+        ("查询销售数据，生成报表，然后发邮件给 bo@example.com", ["sales", "report", "mail"]),
+        ("Get the sales figures, then feed the cat", []),
+    ],
+)
+async def test_a_plan_has_all_that_was_asked_for_and_no_more(office, sentence, tools):
+    outcome = await (await (await office()).session()).ask(sentence, preview=True)
+    assert [step.tool for step in outcome.steps] == tools

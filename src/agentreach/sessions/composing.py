@@ -14,7 +14,7 @@ from agentreach.routing.filling.planning import propose
 from agentreach.routing.filling.slots import complete
 from agentreach.routing.shapes import shape_at
 from agentreach.sessions import pinned
-from agentreach.sessions.drafting import SHORTLIST, Draft, Drafter
+from agentreach.sessions.drafting import SHORTLIST, Draft, Drafter, left_over
 from agentreach.sessions.plans.steps import parse, source, sources
 
 if TYPE_CHECKING:
@@ -80,7 +80,11 @@ class Composer:
         names = [tool.name for tool in self._chain]
         covered = all(part.tool in names or not (part.tool or part.clause.sure) for part in self._parts)
         if names and covered and (len(names) > len(asked) or None in asked):
-            return self._linked([(name, self._text) for name in names], bulk=True)
+            drafts = self._linked([(name, self._text) for name in names], bulk=True)
+            drafter = self._drafter(self._text, names)
+            unused = set.intersection(*(set(drafter.extracted(name).unused) for name in names))
+            drafts[0].warnings = left_over(sorted(unused))
+            return drafts
         if len(asked) < 2:
             return None
         if None in asked:

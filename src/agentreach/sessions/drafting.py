@@ -46,6 +46,10 @@ class _Shown(NamedTuple):
     input: JsonObject
 
 
+def left_over(values: list[str]) -> list[str]:
+    return [f"No argument took: {', '.join(values)[:200]}."] if values else []
+
+
 def _leads(found: Found, name: str) -> bool:
     scores = {tool.name: tool.score for tool in found.candidates}
     return scores.pop(name) >= max(_LIKELY, _CLEAR_LEAD * max(scores.values(), default=0))
@@ -113,19 +117,19 @@ class Drafter:
         """Search's favourite, if the sentence's values are just those that it takes."""
         if self._likely is None:
             return None
-        found = self._extract(self._likely)
+        found = self.extracted(self._likely)
         _, missing = complete(found.arguments, self.shortlist[self._likely].input)
         return self._likely if found.used and not (found.unused or missing) else None
 
     def _only_answers(self, waiting: Draft) -> bool:
         """A reply of "order A1" answers a question about an order, though it looks like a request for another tool."""
-        return answers.only_values(self._text, self._extract(waiting.tool, waiting.missing), waiting.missing)
+        return answers.only_values(self._text, self.extracted(waiting.tool, waiting.missing), waiting.missing)
 
     def fill(self, name: str) -> Draft:
         shown = self.shortlist[name].input
         waiting = self._waiting if self._waiting and self._waiting.tool == name else None
-        found = self._extract(name, waiting.missing if waiting else ())
-        unused = [f"No argument took: {', '.join(found.unused)[:200]}."] if found.unused else []
+        found = self.extracted(name, waiting.missing if waiting else ())
+        unused = left_over(found.unused)
         if waiting is None:
             return self._draft(name, self._text, found.arguments, unused)
         request = f"{waiting.request}\n{self._text}"
@@ -133,7 +137,7 @@ class Drafter:
         bare = answers.bare_answer(self._text, shown, waiting.missing, found, f"{waiting.request} {topics}")
         return self._draft(name, request, merged(waiting.arguments, bare or found.arguments), [] if bare else unused)
 
-    def _extract(self, name: str, awaited: Collection[str] = ()) -> Extracted:
+    def extracted(self, name: str, awaited: Collection[str] = ()) -> Extracted:
         tool, shown = self.shortlist[name]
         return extract(self._text, shown, tool.spec.normalize, self.locale, awaited)
 

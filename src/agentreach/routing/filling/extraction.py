@@ -78,7 +78,10 @@ def extract(
 def _readings(
     slot: Slot, text: str, found: list[Mention], labels: Labels, locale: Locale
 ) -> Iterator[tuple[Mention, Json]]:
-    yield from _choices(slot, narrow(text))
+    yield from (choices := list(_choices(slot, narrow(text))))
+    if choices:
+        # An address that merely stands nearby is no rival to a value that the schema lists.
+        found = [mention for mention in found if mention.kind not in ("email", "url", "phone", "path")]
     phrases = [phrase._replace(text=text[phrase.start : phrase.end].strip()) for phrase in labels.phrases(slot)]
     if slot.kind == "boolean":
         found = [phrase._replace(kind="boolean") for phrase in phrases if phrase.text.lower() in TRUTHS]

@@ -26,6 +26,7 @@ _MEASURE = rf"{_ALONE}{_FIGURES}(?:[a-z]{{1,2}}|(?:-[a-z]+)+){_ENDS}"
 _NUMBER_WORD = (
     r"\b(?:two|three|four|five|six|seven|eight|nine|ten)\b(?![- ](?:hundred|thousand|million))(?<!ty-...)"
     r"|(?<![第周期])[一二两三四五六七八九十百千万零]+(?=[个位张件台人天次份条名本间晚岁年])(?<!(?<![十百千万零])一)"
+    r"|(?<=前)[一二两三四五六七八九十百]+(?=的)"
 )
 _QUOTED = re.compile(
     r"\"([^\"]+)\"|“([^”]+)”|‘([^’]+)’|「([^」]+)」|《([^》]+)》|`([^`]+)`|(?<![a-zA-Z])'([^']+)'(?![a-z])"

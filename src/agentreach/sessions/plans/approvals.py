@@ -1,4 +1,4 @@
-"""Approvals, where the held call may be a plan's step: every door then gets the plan's outcome in place of the step's."""
+"""Approvals, where the held call may be a plan's step: every door then gets the plan's outcome, not the step's."""
 
 from collections.abc import Awaitable, Callable
 from functools import partial

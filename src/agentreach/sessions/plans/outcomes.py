@@ -23,7 +23,8 @@ def outcome_of(plan: Plan) -> Outcome:
     elif first := plan.stopped or next((report.error for report in failed), None):
         executed = _executed(plan)
         advice = "Steps that ran are not undone: leave them out of a new plan." if plan.results else ""
-        message = " ".join(filter(None, [_tally(reports), plan.stopped and plan.stopped.message, *causes, advice]))
+        why = plan.stopped.message if plan.stopped else ""
+        message = " ".join(filter(None, [_tally(reports), why, *causes, advice]))
         code = "outcome_unknown" if executed == "unknown" else first.code
         outcome.status, outcome.missing = "error", list(plan.missing)
         outcome.error = Error(code, message, executed, first.retry_after)

@@ -38,8 +38,17 @@ class Origin(Struct):
     def of(cls, call: Call) -> Self:
         who = call.caller
         return cls(
-            *(call.tool.name, who.agent, who.session, who.hosted, dict(who.context)),
-            *(call.intent, call.budget, call.decision_id, call.save_as, call.door, call.reads_only),
+            name=call.tool.name,
+            agent=who.agent,
+            session=who.session,
+            hosted=who.hosted,
+            context=dict(who.context),
+            intent=call.intent,
+            budget=call.budget,
+            decision_id=call.decision_id,
+            save_as=call.save_as,
+            door=call.door,
+            reads_only=call.reads_only,
             key=codec.digest([who.scope, call.idempotency_key]) if call.idempotency_key else None,
             fingerprint=None if call.parent else call.fingerprint(),
         )

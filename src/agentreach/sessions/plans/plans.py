@@ -49,7 +49,7 @@ class Plans:
         environment.shared(RUN_PLAN, lambda: self)
 
     async def run(self, call: Call) -> Outcome:
-        """`call` has the arguments `steps` and `preview`. A plan that writes is guarded against repeats as a write is."""
+        """`call` has the arguments `steps` and `preview`. A plan that writes is journalled as one write."""
         try:
             admit(call)
             if call.save_as is not None:
