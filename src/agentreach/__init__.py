@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from agentreach.adapters.python import Work, tool
     from agentreach.blocking import BlockingReach
+    from agentreach.core.delegation import Brief
     from agentreach.core.errors import CallError, ConfigError, Declined, ReachError, StoreError
     from agentreach.core.outcome import Approval, Found, Outcome, Progress, Task
     from agentreach.core.spec import ToolSpec
@@ -16,6 +17,7 @@ if TYPE_CHECKING:
 __all__ = [
     "Approval",
     "BlockingReach",
+    "Brief",
     "CallError",
     "ConfigError",
     "Declined",
@@ -39,6 +41,7 @@ _HOMES = (
     "core.errors",
     "core.outcome",
     "core.spec",
+    "core.delegation",
     "adapters.python",
     "sessions.session",
     "reach",

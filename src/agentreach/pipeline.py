@@ -17,6 +17,7 @@ from agentreach.execution.delivery import Delivery
 from agentreach.execution.fallback import Fallbacks
 from agentreach.execution.invoke import invoke
 from agentreach.execution.journal import Journal
+from agentreach.execution.nesting import limit_nesting, nest
 from agentreach.execution.replay import Replay
 from agentreach.execution.retry import Retry
 from agentreach.execution.shared import SharedBreakers
@@ -77,11 +78,12 @@ class Pipeline:
                 (None, self._delivery),
                 *self._answer,
                 ("resolve", checks(admit)),
+                (None, nest),
                 (None, Resolve(registry, grants, router.near)),
                 (None, router.learn),
                 ("gate", checks(grants.grant)),
                 (None, results.references),
-                (None, checks(arguments, constrain)),
+                (None, checks(arguments, constrain, limit_nesting)),
                 ("replay", tasks.runner.rejoin),
                 (None, replay),
                 (None, Availability(registry.health, clock, fallbacks)),

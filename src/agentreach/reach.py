@@ -5,6 +5,7 @@ import os
 import secrets
 from collections.abc import Callable, Mapping
 from contextlib import AsyncExitStack
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self, TypeVar, overload
 from weakref import WeakValueDictionary
@@ -23,6 +24,7 @@ from agentreach.core.call import Door
 from agentreach.core.caller import Caller
 from agentreach.core.clock import Clock
 from agentreach.core.consent import OnApproval
+from agentreach.core.delegation import Desk
 from agentreach.core.errors import ReachError
 from agentreach.core.lifecycle import Probe
 from agentreach.core.model import suggest
@@ -40,6 +42,8 @@ from agentreach.reloading import Reloader
 from agentreach.results.redaction import Redaction
 from agentreach.results.results import Results
 from agentreach.routing.router import Router
+from agentreach.sessions.delegation.delegation import Delegation
+from agentreach.sessions.delegation.holds import Holds
 from agentreach.sessions.plans.approvals import PlanApprovals
 from agentreach.sessions.plans.plans import Plans
 from agentreach.sessions.services import Services
@@ -97,7 +101,8 @@ class Reach:
         self.admin = Admin(registry, store, self.audit.change)
         self._reloader = Reloader(registry, self.arguments.check, self._configure)
         plans = Plans(store, pipeline.run, pipeline.around, registry, grants, self.arguments, results, self.environment)
-        self.approvals = PlanApprovals(plans, store, pipeline.run, pipeline.refuse)
+        run_approved = partial(Holds(store).in_turn, pipeline.run)
+        self.approvals = PlanApprovals(plans, store, run_approved, pipeline.refuse)
         self.services = Services(
             settings=settings,
             store=store,
@@ -115,6 +120,7 @@ class Reach:
             notes=SessionNotes(store),
             llm=llm,
         )
+        self.environment.shared(Desk, lambda: Delegation(self.services))
         self._callers: WeakValueDictionary[str, Caller] = WeakValueDictionary()
         self._opening = asyncio.Lock()
         self._parts: AsyncExitStack | None = None

@@ -11,9 +11,11 @@ from pathlib import Path
 from urllib.parse import urlsplit
 
 import asyncpg
+from a2a.helpers.proto_helpers import get_data_parts, new_text_part
 from aiohttp import web
 
 from tests.support import mariadb, mcp_upstream
+from tests.support.a2a_agent import Agent
 from tests.support.daemons import is_running
 from tests.support.relay import Relay
 from tests.support.serving import upstream
@@ -36,6 +38,7 @@ class Backend:
     source: dict | None = None
     item: Callable = lambda data: data
     """Picks `text` and `number` out of the data of `echo`."""
+    arguments: Callable = lambda item: item
     relay: Relay | None = None
     cut: Callable | None = None
     remove: Callable | None = None
@@ -251,5 +254,34 @@ async def mcp(rig):
     return Backend(lambda: shop.stalled, source={"mcp": {"url": url}}, relay=relay)
 
 
-BACKENDS = [sqlite, postgresql, mysql, command, ssh, grpc, soap, websocket, http, openapi, mcp]
+async def a2a(rig):
+    shop = Shop()
+
+    async def answer(task, part):
+        await task.add_artifact([part])
+        await task.complete()
+
+    async def echo(context, task):
+        await answer(task, context.message.parts[1])
+
+    async def refuse(context, task):
+        await task.reject(task.say("no such order"))
+
+    async def stall(context, task):
+        await shop.stall()
+
+    async def big(context, task):
+        await answer(task, new_text_part("x" * int(get_data_parts(context.message.parts)[0]["number"])))
+
+    skills = {"echo": echo, "refuse": refuse, "stall": stall, "big": big}
+    agent = await rig.stack.enter_async_context(Agent(skills).serving())
+    return Backend(
+        lambda: shop.stalled,
+        source={"a2a": agent.url},
+        arguments=lambda item: {"goal": "Serve", "data": {"item": item}},
+        relay=agent.relay,
+    )
+
+
+BACKENDS = [sqlite, postgresql, mysql, command, ssh, grpc, soap, websocket, http, openapi, mcp, a2a]
 SERVERS = {postgresql: "postgres", mysql: "mariadb", ssh: "sshd"}

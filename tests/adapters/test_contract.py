@@ -39,14 +39,18 @@ def connect(backend, start, clock):
     """`call = await connect(effect)`, and then `await call("echo", text=…)`."""
 
     async def connect(effect="read", retry=0):
-        policy = {"effect": effect, "retry": retry, "timeout": TIMEOUT, "confirm": False}
+        policy = {"effect": effect, "retry": retry, "timeout": TIMEOUT, "confirm": False, "task": False}
         tools = {name: {**tool, **policy, "input": INPUT} for name, tool in (backend.tools or {}).items()}
         sources = {"shop": {**backend.source, "overrides": {"*": policy}}} if backend.source else {}
         reach = await start(tools=tools, sources=sources, store="memory", clock=clock)
         await reach.ready()
         names = {spec.name.rpartition("_")[2].lower(): spec.name for spec in await reach.tools()}
         session = await reach.session()
-        return lambda tool, text="", number=1: session.call(names[tool], {"text": text, "number": number})
+
+        def call(tool, text="", number=1):
+            return session.call(names[tool], backend.arguments({"text": text, "number": number}))
+
+        return call
 
     return connect
 
@@ -130,7 +134,8 @@ async def test_a_refused_connection_proves_that_a_write_did_not_run(backend, con
     assert set(map(failure, outcomes)) == {("tool_offline", "no")}
 
 
-@pytest.mark.parametrize("kind", LINKED)
+# An A2A task belongs to no connection, and is followed over a new one.
+@pytest.mark.parametrize("kind", [kind for kind in LINKED if kind is not backends.a2a])
 async def test_a_write_whose_connection_is_lost_is_in_doubt_and_is_not_sent_again(backend, connect, clock):
     call = await connect("write", retry=3)
     task = await stall(call, backend)

@@ -12,6 +12,7 @@ from agentreach.audit.otlp import TRACING_SDK
 from agentreach.audit.record import Concealer, audit_row, change_row, unrecorded_row
 from agentreach.core.call import Call, Proceed, Statement
 from agentreach.core.errors import StoreError
+from agentreach.core.nesting import above
 from agentreach.core.outcome import Outcome
 from agentreach.core.traces import incoming
 from agentreach.storage.audit import AuditPage, AuditQuery, AuditTable
@@ -34,7 +35,7 @@ class Audit:
 
     async def __call__(self, call: Call, proceed: Proceed) -> Outcome:
         call.started = self._clock.now()
-        call.trace_id = call.trace_id or self._trace_id(call.parent)
+        call.trace_id = call.trace_id or self._trace_id(above(call))
         if traceparent := incoming.get():
             call.facts["traceparent"] = traceparent
         span, row = _span(call) if TRACING_SDK in sys.modules else None, None

@@ -2,11 +2,24 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any, Protocol
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 from agentreach.core import codec
 from agentreach.core.codec import JsonObject
 from agentreach.core.tool import Tool
+
+if TYPE_CHECKING:
+    from agentreach.core.nesting import Frame
+
+
+class Link(NamedTuple):
+    """A tool that was lent a session, and who had called it."""
+
+    tool: str
+    trace_id: str
+    agent: str | None
+    session: str | None
+    hosted: bool
 
 
 @dataclass(slots=True, weakref_slot=True)
@@ -18,6 +31,10 @@ class Caller:
     hosted: bool = True
     """False for a session that a client named for itself, which is never the host's session of the same id."""
     context: Mapping[str, Any] = field(default_factory=dict)
+    above: tuple[Link, ...] = ()
+    """For a lent session, the calls that led to it, outermost first."""
+    frame: "Frame | None" = None
+    """The running tool that this session is lent to."""
     scope: str = field(init=False)
     """Owns this caller's handles, variables, held calls and idempotency keys."""
 

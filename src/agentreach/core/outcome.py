@@ -34,6 +34,8 @@ class Approval(Struct):
     agent: str | None = None
     session: str | None = None
     intent: str | None = None
+    within: list[str] = []
+    """The agents and tools through which the call came, outermost first."""
 
 
 class Candidate(Struct):
@@ -128,6 +130,8 @@ class Outcome(Struct, kw_only=True, dict=True):
 
     @property
     def executed(self) -> Executed:
+        if self.approval and self.tool in self.approval.within:
+            return "yes"  # This tool ran. What is held is a call that it made.
         return self.error.executed if self.error else "yes" if self.status in ("ok", "pending") else "no"
 
     def payload(self) -> bytes:

@@ -73,6 +73,8 @@ class ToolSettings(Model):
     """Whether calls need approval. Default: when destructive."""
     approver: str | None = None
     """Only an operator with this role may approve."""
+    agent: str | None = None
+    """The entry of `agents` under whose grants a Python tool's own calls are made. Default: its caller's."""
     rate: Rate | None = None
     """A limit over all callers."""
     normalize: dict[str, str] = Field(default_factory=dict)

@@ -14,7 +14,8 @@ class Deadlines:
         self._clock = clock
 
     async def __call__(self, call: Call, proceed: Proceed) -> Outcome:
-        deadline = call.deadline = _Deadline(self._clock, call.tool.timeout, call.tool.spec.task is not None)
+        total = call.tool.spec.task is not None and call.tool.spec.agent is None
+        deadline = call.deadline = _Deadline(self._clock, call.tool.timeout, total)
         try:
             return await proceed(call)
         except asyncio.CancelledError:

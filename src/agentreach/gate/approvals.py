@@ -35,15 +35,17 @@ class Decider:
     ask_user: Callable[[JsonObject], Awaitable[JsonObject]] | None = None
 
     def sees(self, hold: Hold) -> bool:
-        if self.host_of is None:
-            return True
-        return self.host_of.agent == hold.call.agent if self.whole_agent else self.host_of.scope == _caller(hold).scope
+        return self.host_of is None or any(map(self._hosts, _callers(hold)))
 
     def may(self, hold: Hold, approve: bool) -> bool:
         role = hold.call.approver
         if role and approve:
             return role in self.roles
-        return self.host_of is not None or bool({role, "approver", "admin"} & set(self.roles))
+        return self._hosts(_callers(hold)[0]) or bool({role, "approver", "admin"} & set(self.roles))
+
+    def _hosts(self, caller: Caller) -> bool:
+        host = self.host_of
+        return host is not None and (host.agent == caller.agent if self.whole_agent else host.scope == caller.scope)
 
 
 class Approvals:
@@ -166,7 +168,7 @@ class Approvals:
     async def _resumed(self, hold: Hold) -> Call:
         """The frozen call, under the session's context as it is now."""
         held, caller = hold.call, _caller(hold)
-        context = await self._sessions.context(caller.scope)
+        context = await self._sessions.context(_callers(hold)[0].scope)
         caller.context = held.context if context is None else context
         call = Call(
             caller,
@@ -191,7 +193,12 @@ class Approvals:
 
 
 def _caller(hold: Hold) -> Caller:
-    return Caller(hold.call.agent, hold.call.session, hold.call.hosted)
+    return Caller(hold.call.agent, hold.call.session, hold.call.hosted, above=hold.call.above)
+
+
+def _callers(hold: Hold) -> list[Caller]:
+    """Outermost first. Each may ask what became of a delegate's call, but only the first has a person behind it."""
+    return [*(Caller(link.agent, link.session, link.hosted) for link in hold.call.above), _caller(hold)]
 
 
 def _not_found(id: str) -> Outcome:

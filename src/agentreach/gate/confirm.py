@@ -90,6 +90,7 @@ class Confirm:
             idempotency_key=(origin if replaces_write else call).idempotency_key,
             save_as=origin.save_as,
             door=call.door,
+            above=caller.above,
             fallback_of=None if origin is call else origin.tool.name,
             stands_for=origin.fingerprint() if replaces_write else None,
         )

@@ -17,6 +17,7 @@ from agentreach.core.call import Call, Proceed, Progress
 from agentreach.core.codec import Json, JsonObject
 from agentreach.core.errors import CallError
 from agentreach.core.logs import hide_in_logs
+from agentreach.core.nesting import above
 from agentreach.core.outcome import Outcome
 from agentreach.core.rewriting import rewritten
 from agentreach.core.secrets import REDACTED, Secrets
@@ -88,8 +89,8 @@ class Redaction:
         maskers = self._maskers(call)
         if maskers and maskers.record:
             detail = masked_detail(call, _plain(detail), maskers.record)
-            if call.parent and (names := [tool.name for tool in self._masking_tools(call)]):
-                call.parent.facts[_BENEATH] = sorted({*call.parent.facts.get(_BENEATH, ()), *names})
+            if (outer := above(call)) and (names := [tool.name for tool in self._masking_tools(call)]):
+                outer.facts[_BENEATH] = sorted({*outer.facts.get(_BENEATH, ()), *names})
         encoded = codec.encode(detail)
         return codec.encode(self._secrets.redact(_plain(detail))) if self._secrets.found_in(encoded) else encoded
 

@@ -9,6 +9,7 @@ from agentreach.core.call import Call, Door, Proceed, Progress
 from agentreach.core.caller import Caller
 from agentreach.core.codec import Json, JsonObject
 from agentreach.core.consent import OnApproval, consult
+from agentreach.core.delegation import Lendable
 from agentreach.core.errors import CallError
 from agentreach.core.hosting import RENEW_AFTER
 from agentreach.core.outcome import Found, Outcome, ToolView
@@ -22,7 +23,7 @@ from agentreach.sessions.services import Services
 from agentreach.storage.results import PastCall, Usage
 
 
-class Session:
+class Session(Lendable):
     """What a model may ask for. The doors make one for each request."""
 
     def __init__(self, services: Services, caller: Caller, door: Door = "sdk") -> None:

@@ -7,6 +7,7 @@ import msgspec
 from msgspec import Struct
 
 from agentreach.core.call import Decision, Door
+from agentreach.core.caller import Link
 from agentreach.core.clock import DAY, as_datetime
 from agentreach.core.codec import JsonObject
 from agentreach.core.errors import StoreError
@@ -40,6 +41,7 @@ class HeldCall(Struct):
     idempotency_key: str | None
     save_as: str | None
     door: Door
+    above: tuple[Link, ...] = ()
     fallback_of: str | None = None
     stands_for: str | None = None
     """The fingerprint of the write that this fallback replaces, whose idempotency key it also carries."""
@@ -68,6 +70,7 @@ class Hold(Struct):
             call.agent,
             call.session,
             call.intent,
+            [link.tool for link in call.above],
         )
 
 

@@ -5,6 +5,7 @@ import importlib.util
 import sys
 from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar, overload
 
@@ -14,6 +15,7 @@ from agentreach.core.adapter import CONCURRENCY, Adapter, AdapterSettings, Envir
 from agentreach.core.call import Call
 from agentreach.core.errors import ConfigError
 from agentreach.core.model import LocalPath
+from agentreach.core.nesting import Frame
 from agentreach.core.outcome import Outcome
 from agentreach.core.spec import ToolSpec
 
@@ -99,7 +101,8 @@ def _offer(target: Any, settings: Mapping[str, Any]) -> Offer:
     else:
         raise ConfigError("expected a tool spec, a function, or an object with name, description and execute")
     found: dict[str, Any] = {"description": function.description, "input": function.input, "output": function.output()}
-    found |= {**own, **settings}
+    own |= settings
+    found |= function.lending.settings(own.get("name")) | own
     return Offer(found.pop("name", None), found, target=function)
 
 
@@ -114,4 +117,7 @@ async def _run(function: Function, call: Call, environment: Environment) -> Outc
     def threads() -> _Threads:
         return environment.shared(function, lambda: _Threads(call.tool.spec.concurrency or CONCURRENCY, "reach-tool"))
 
-    return Outcome(data=await function(call, threads))
+    with Frame(call) as frame:
+        if function.lending.names:
+            return await function.lending.run(frame, partial(function, call, threads))
+        return Outcome(data=await function(call, threads))

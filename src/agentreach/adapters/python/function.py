@@ -13,6 +13,7 @@ from typing import Annotated, Any, get_args, get_type_hints
 from pydantic import BaseModel, ConfigDict, Field, PydanticUserError, TypeAdapter, ValidationError, create_model
 from pydantic.json_schema import GenerateJsonSchema
 
+from agentreach.adapters.python.lending import Lending
 from agentreach.adapters.python.work import Work, as_json, gather
 from agentreach.core.call import Call
 from agentreach.core.codec import Json, JsonObject
@@ -29,7 +30,9 @@ class Function:
             self._hints = get_type_hints(function, include_extras=True)
             parameters = inspect.signature(function).parameters
             self._work = next((name for name in parameters if self._hints.get(name) is Work), None)
-            self._parameters = [parameter for name, parameter in parameters.items() if name != self._work]
+            hints = {name: self._hints.get(name) for name in parameters if name != self._work}
+            self.lending = Lending(hints, is_async=self._is_async or inspect.isasyncgenfunction(function))
+            self._parameters = [parameters[name] for name in hints if name not in self.lending.names]
             self._whole = self._model_parameter()
             self._model = self._hints[self._whole] if self._whole else self._arguments_model()
             self.input: JsonObject = self._model.model_json_schema(schema_generator=_Schemas)
@@ -50,8 +53,10 @@ class Function:
             return None
         return schema or None
 
-    async def __call__(self, call: Call, threads: Callable[[], Executor]) -> Json:
+    async def __call__(self, call: Call, threads: Callable[[], Executor], lent: JsonObject | None = None) -> Json:
         run = self._bound(call.arguments)
+        if lent:
+            run = partial(run, **lent)
         if self._work:
             run = partial(run, **{self._work: Work(call)})
         try:
@@ -76,7 +81,8 @@ class Function:
             problems = "; ".join(f"{'.'.join(map(str, where))}: {message}" for where, message in mistakes(error))
             raise CallError("invalid_params", f"{problems}. Correct that and call again.") from None
         if self._whole:
-            return partial(self._function, **{self._whole: values}) if self._work else partial(self._function, values)
+            by_name = self._work or self.lending.names
+            return partial(self._function, **{self._whole: values}) if by_name else partial(self._function, values)
         named = dict(zip(self._names, vars(values).values(), strict=True))
         return partial(self._function, **named, **(values.model_extra or {}))
 

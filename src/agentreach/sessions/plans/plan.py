@@ -118,7 +118,7 @@ class Plan(Struct):
         elif outcome.approval:
             # A saved plan that is held has run its own earlier steps.
             report.status = "needs_approval"
-            report.executed = "yes" if any(inner.executed == "yes" for inner in outcome.steps) else "no"
+            report.executed = "yes" if any(inner.executed == "yes" for inner in outcome.steps) else outcome.executed
         elif not outcome.error:
             message = outcome.text or f"It ended as {outcome.status}."
             report.error = Error("invalid_params" if outcome.missing else "upstream_error", message, outcome.executed)
