@@ -19,6 +19,7 @@ from agentreach.config import load
 from agentreach.config.load import Config
 from agentreach.config.origin import Origin
 from agentreach.config.secrets import secrets_of
+from agentreach.core import limits
 from agentreach.core.adapter import Environment
 from agentreach.core.call import Door
 from agentreach.core.caller import Caller
@@ -98,7 +99,7 @@ class Reach:
             settings, store, self.secrets, self.audit, registry, pipeline.breakers.is_open
         )
         registry.watch(self.observability.alert)
-        self.admin = Admin(registry, store, self.audit.change)
+        self.admin = Admin(registry, store, self.audit.change, self.arguments.check_tool)
         self._reloader = Reloader(registry, self.arguments.check, self._configure)
         plans = Plans(store, pipeline.run, pipeline.around, registry, grants, self.arguments, results, self.environment)
         run_approved = partial(Holds(store).in_turn, pipeline.run)
@@ -193,6 +194,8 @@ class Reach:
         agents = self.services.grants.agents
         if agent is not None and agent not in agents:
             raise ReachError(f"There is no agent named '{agent}'. {suggest(agent, agents)}")
+        if id is not None and len(id) > limits.SESSION_ID:
+            raise ReachError(f"A session's id has at most {limits.SESSION_ID} characters.")
         caller = Caller(agent, secrets.token_hex(12) if id is None else id)
         # Every object for one session shares one Caller, so that a change of context reaches them all.
         caller = self._callers.setdefault(caller.scope, caller)

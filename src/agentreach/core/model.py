@@ -94,7 +94,7 @@ LocalPath = Annotated[Path, AfterValidator(_beside_config)]
 Seconds = Annotated[float, Field(gt=0, allow_inf_nan=False)]
 
 _WINDOWS = {"second": 1.0, "minute": MINUTE, "hour": HOUR, "day": DAY}
-_RATE = rf"^\s*([1-9]\d*)\s*/\s*({'|'.join(_WINDOWS)})s?\s*$"
+_RATE = rf"^\s*([1-9]\d{{0,8}})\s*/\s*({'|'.join(_WINDOWS)})s?\s*$"
 
 
 class Window(NamedTuple):

@@ -10,6 +10,7 @@ from agentreach.core.clock import Clock
 from agentreach.core.codec import JsonObject
 from agentreach.core.errors import CallError, ConfigError
 from agentreach.core.readings.locale import Locale
+from agentreach.core.spec import ToolSettings
 from agentreach.core.tool import Tool
 from agentreach.gate.advice import Advice
 from agentreach.gate.faults import Fault, find_faults, is_closed, names_in
@@ -39,9 +40,12 @@ class Arguments:
 
     def check(self, config: Config) -> None:
         for name, tool in config.settings.tools.items():
-            for path, normalizer in tool.normalize.items():
-                with config.origin.at("tools", name, "normalize", path):
-                    self._normalizers.require(normalizer)
+            with config.origin.at("tools", name, "normalize"):
+                self.check_tool(tool)
+
+    def check_tool(self, tool: ToolSettings) -> None:
+        for normalizer in tool.normalize.values():
+            self._normalizers.require(normalizer)
 
     def __call__(self, call: Call) -> None:
         rules, arguments = call.tool.derived(self._derive), call.arguments
