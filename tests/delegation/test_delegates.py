@@ -275,3 +275,23 @@ async def test_the_brief_is_masked_on_record(start):
 
     assert outcome.data is True
     assert "kim@example.com" not in str(await trace(reach, outcome))
+
+
+async def test_a_sources_agents_take_their_identity_from_the_config_and_do_not_starve_its_tools(start, tmp_path):
+    (file := tmp_path / "team.py").write_text(
+        "import asyncio\n"
+        "from agentreach import Brief, Session, tool\n"
+        "everyone = asyncio.Barrier(20)\n"
+        "@tool(effect='read')\n"
+        "async def inner(): return 'read'\n"
+        "@tool\n"
+        "async def buyer(brief: Brief, session: Session):\n"
+        "    await everyone.wait()\n"
+        "    return [session.agent, (await session.call('inner')).data]\n"
+    )
+    source = {"python": str(file), "prefix": "", "overrides": {"buyer": {"agent": "helper", "task": False}}}
+    session = await (await start(sources={"team": source}, agents=AGENTS)).session()
+
+    outcomes = await asyncio.gather(*(session.call("buyer", {"goal": f"Buy {number}"}) for number in range(20)))
+
+    assert [outcome.data for outcome in outcomes] == [["helper", "read"]] * 20

@@ -139,3 +139,23 @@ async def test_over_http_only_the_top_host_and_operators_decide(open_reach, dele
         assert [await approve(first, key) for key in ("boss-key", "cleaner-host")] == [403, 403]
         assert [await approve(first, "boss-host"), await approve(second, "operator")] == [202, 200]
     assert deleted == ["a", "b"]
+
+
+async def test_a_delegates_own_plan_goes_on_after_the_top_hosts_approval(open_reach, deleted):
+    reach = await open_reach()
+
+    @reach.tool(agent="cleaner")
+    async def planner(brief: Brief, session: Session) -> list:
+        first, second = ({"id": name, "tool": "delete_file", "arguments": {"name": name}} for name in "ab")
+        await session.run([first, {**second, "after": ["a"]}])
+        return list(range(100_000))
+
+    owner = await reach.session(context={"files": ["a", "b"]})
+    outcome = await owner.call("planner", {"goal": "Tidy"})
+
+    assert outcome.approval.id in outcome.text
+    assert len(outcome.text) < 50_000
+    outcome = await owner.approve(outcome.approval.id)
+    assert (outcome.approval.within, deleted) == (["planner"], ["a"])
+    assert (await owner.approve(outcome.approval.id)).ok
+    assert deleted == ["a", "b"]
