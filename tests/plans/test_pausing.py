@@ -2,8 +2,10 @@ import asyncio
 
 import aiohttp
 import pytest
+from mcp_types import ElicitResult
 
 from agentreach import ConfigError
+from tests.mcp_door.support import AGENTS, connect
 from tests.support.serving import serving
 from tests.support.tools import Probe
 
@@ -126,3 +128,17 @@ async def test_a_misspelt_argument_in_a_saved_plan_is_a_config_error(office, sav
     saved["weekly"]["plan"][2]["arguments"]["email"] = {"$from": "input.too"}
     with pytest.raises(ConfigError, match="Did you mean 'to'"):
         await office(tools=saved)
+
+
+@pytest.mark.parametrize("revision", ["2025-11-25", "2026-07-28"])
+async def test_an_mcp_users_yes_resumes_the_plan(office, steps, ran, revision):
+    async def accept(context, params):
+        return ElicitResult(action="accept")
+
+    async with (
+        serving(await office(agents=AGENTS)) as url,
+        connect(url, revision, elicitation_callback=accept) as client,
+    ):
+        result = await client.call_tool("run_plan", {"steps": steps})
+    assert (result.is_error, ran) == (False, ALL)
+    assert "kettle" not in str(result)

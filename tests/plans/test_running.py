@@ -105,3 +105,21 @@ async def test_a_preview_runs_nothing(office, steps, ran):
 async def test_the_manuals_plan_runs(office):
     names = await run_example(examples("docs/plans.md", "python")[0], session=await (await office()).session())
     assert names["outcome"].data["m"] == "2.html to bo@example.com"
+
+
+async def test_repeating_a_plan_that_ended_in_doubt_waits_for_a_person(office, steps, ran):
+    reach = await office()
+    await reach.register(Probe(Interrupted("lost")).named("save", effect="write"))
+    session, plan = await reach.session(), [*steps[:2], {"tool": "save", "after": ["r"]}]
+    assert (await session.run(plan)).error.code == "outcome_unknown"
+    assert ((await session.run(plan)).approval.tool, ran.count("report")) == ("report", 1)
+
+
+async def test_a_steps_mask_holds_for_the_plans_own_row(office):
+    reach = await office()
+    await reach.register(Probe().named("login", effect="read", mask=[{"fields": ["pin"]}]))
+    login = {"tool": "login", "arguments": {"pin": "pin-73519"}}
+    session = await reach.session()
+    assert (await session.run([login])).ok
+    assert not (await session.run([login, {"tool": "nothing"}])).ok
+    assert "pin-73519" not in str(await records(reach))
