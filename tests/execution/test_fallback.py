@@ -128,6 +128,15 @@ async def test_a_held_fallback_and_its_recovered_tool_write_once_between_them(pa
     assert "fallback second" in again.text
 
 
+async def test_an_approved_steps_fallback_resumes_its_plan_and_no_other_call(pair):
+    _, session = await pair(Probe(DOWN, DOWN), Probe(), other={"confirm": True}, confirm=True)
+    await session.approve((await session.call("first")).approval.id)
+    outcome = await session.run([{"id": "x", "tool": "first", "arguments": {}}])
+    for _ in ("the step", "its fallback"):
+        outcome = await session.approve(outcome.approval.id)
+    assert outcome.data == {"x": {"run": 1}}
+
+
 async def test_a_rejected_fallback_frees_its_tool(pair):
     _, session = await pair(Probe(DOWN), Probe(), other={"confirm": True})
     await session.reject((await session.call("first")).approval.id)

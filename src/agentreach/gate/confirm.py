@@ -137,7 +137,7 @@ def _chain(call: Call) -> Iterator[Call]:
 def _identity(call: Call, asked: Call, version: int | None) -> str:
     """The same for calls that share a hold. A write's fallback goes by what was asked for, with no version."""
     # A plan's step resumes its own plan, so it shares its approval with no other call.
-    in_plan = any(each and each.route == "plan" for each in (*_chain(call), call.parent))
+    in_plan = any(each and (each.route == "plan" or "step" in each.facts) for each in (*_chain(call), call.parent))
     step = call.trace_id if in_plan else None
     return codec.digest([asked.fingerprint(), version, asked.idempotency_key, step])
 
