@@ -49,6 +49,8 @@ async def test_ten_thousand_tools_cost_the_model_under_800_tokens(start):
     assert set(names(tools)) >= GATEWAY
     assert "department 0" in tools[0].description
     assert tokens(tools) < 800
+    for_openai = json.dumps(await (await reach.session()).tools("openai"), separators=(",", ":"))
+    assert len(bpe_openai.get_encoding("o200k_base").encode(for_openai)) < 800
 
 
 async def test_an_agent_sees_neither_tools_nor_categories_nor_arguments_that_are_not_its_own(start):

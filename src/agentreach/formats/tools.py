@@ -14,6 +14,7 @@ from agentreach.formats.strict import strict_schema, without_nulls
 
 MOST_TOOLS = 128
 """OpenAI's limit, and the lowest."""
+_GATEWAY = {"find_tools", "describe_tool", "call_tool", "call_read_tool", "read_result", "run_plan", "get_task"}
 
 
 @dataclass(frozen=True)
@@ -40,6 +41,8 @@ class ModelTool:
     name: str
     description: str
     input: JsonObject
+    lenient: bool = False
+    """For Reach's built-in tools, which mend their own arguments, and which strict mode makes a third longer."""
 
     @cached_property
     def portable(self) -> Portable:
@@ -47,13 +50,14 @@ class ModelTool:
 
     @cached_property
     def strict(self) -> JsonObject | None:
-        return strict_schema(self.portable)
+        return None if self.lenient else strict_schema(self.portable)
 
 
 def model_tools(offered: Sequence[Offered], most: int = MOST_TOOLS) -> list[ModelTool]:
     """Those past `most` stay within reach through `call_tool`."""
-    tools = [ModelTool(tool.name, tool.description, tool.input) for tool in offered]
-    if len(tools) <= most or any(tool.name == "find_tools" for tool in tools):
+    searched = any(tool.name == "find_tools" for tool in offered)
+    tools = [ModelTool(each.name, each.description, each.input, searched and each.name in _GATEWAY) for each in offered]
+    if len(tools) <= most or searched:
         return tools[:most]
     tools.sort(key=lambda tool: tool.name != "read_result")
     listed, rest = tools[: most - 1], tools[most - 1 :]

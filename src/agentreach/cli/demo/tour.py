@@ -39,6 +39,10 @@ async def tour(reach: Reach) -> None:
     orders = await manager.call("list_orders", intent=question, budget=400)
     _show(f"list_orders ({len(orders.payload()):,} bytes): {question}", orders)
 
+    _scene("A plan makes several calls in one turn, and the data between them stays out of the model's context")
+    first = {"id": "first", "tool": "query_order", "arguments": {"order_id": {"$from": "all.orders[0].id"}}}
+    _show("list_orders, then query_order", await manager.run([{"id": "all", "tool": "list_orders"}, first]))
+
     _scene("Every call is on record, refused ones too")
     for record in reversed((await reach.audit.query(AuditQuery())).records):
         click.echo(f"  {record['agent']:8} {record['tool']:13} {record['code'] or record['status']}")
