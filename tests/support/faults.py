@@ -86,6 +86,8 @@ class Callers:
     def __init__(self, urls, ledger, writes, seed):
         self.answers = defaultdict(list)
         self.started = 0
+        self.allowed = 0
+        """How many may start so far, so that some are left for every kill."""
         self.hangups = 0
         self._urls, self._ledger, self._writes, self._seed = urls, ledger, writes, seed
 
@@ -96,6 +98,9 @@ class Callers:
 
     async def _caller(self, client):
         while (n := self.started) < self._writes:
+            if n >= self.allowed:
+                await asyncio.sleep(0.005)
+                continue
             self.started += 1
             await self._write(client, n, random.Random(f"{self._seed}/{n}"))
 
@@ -200,7 +205,8 @@ async def run(folder, writes, kills, seed=1, replicas=False):
         callers = Callers([server.url for server in servers], ledger, writes, seed)
         calling = asyncio.create_task(callers.run())
         for kill, victim in enumerate(islice(cycle([*servers, *backing]), kills), 1):
-            while callers.started < writes * kill / (kills + 1) and not calling.done():
+            callers.allowed = writes * kill / kills
+            while callers.started < writes * (kill - 0.7) / kills and not calling.done():
                 await asyncio.sleep(0.005)
             await victim.crash()
         await calling
