@@ -104,3 +104,18 @@ async def test_a_mistake_about_the_server_gets_a_message(run):
     ]:
         result = await run("tools", *arguments, key=key)
         assert (result.exit_code, message in result.stderr) == (code, True), result.stderr
+
+
+async def test_the_registry_is_changed(run):
+    for data in ("one", "two"):
+        await run.reach.admin.register({"name": "ping", "effect": "read", "mock": {"data": data}})
+    assert "Version 2 (current)" in (await run("versions", "ping")).stdout
+    assert "50% go to" in (await run("rollout", "ping", "--share", "0.5")).stdout
+    assert "No rollout" in (await run("rollout", "ping", "--end")).stdout
+    assert "version 1" in (await run("rollback", "ping")).stdout
+    await run("disable", "ping")
+    assert (await run("call", "ping")).exit_code == 1
+    await run("enable", "ping")
+    assert (await run("call", "ping")).stdout == "one\n"
+    assert "No change" in (await run("changes")).stdout
+    assert (await run("changes", "accept", "none")).exit_code == 1

@@ -4,7 +4,10 @@ import os
 import pty
 import signal
 import subprocess
+import sys
+import time
 from contextlib import contextmanager
+from pathlib import Path
 
 import pytest
 from wcwidth import width
@@ -27,6 +30,10 @@ from agentreach import Work, tool
 async def export(work: Work):
     work.progress(1, 2, "half")
     await asyncio.sleep(100)
+
+@tool(effect="read")
+def sky():
+    return "clear"
 """
 
 
@@ -72,6 +79,7 @@ def test_a_held_call_is_put_to_the_person():
 def test_ctrl_c_ends_long_work_or_a_question_without_a_traceback(tool, shown):
     with terminal("call", tool) as process:
         process.until(shown)
+        time.sleep(0.3)  # Python misses a signal that comes between a prompt and its read.
         process.send_signal(signal.SIGINT)
         assert "Traceback" not in process.until("Interrupted.")
         assert process.wait() == 130
@@ -80,13 +88,14 @@ def test_ctrl_c_ends_long_work_or_a_question_without_a_traceback(tool, shown):
 def test_a_table_fits_the_terminal_and_its_tools_are_then_completed():
     def completed():
         asking = {"_REACH_COMPLETE": "bash_complete", "COMP_WORDS": "reach call ", "COMP_CWORD": "2"}
-        lines = reach(env={**os.environ, **asking}).stdout.split()
+        script = Path(sys.executable).with_name("reach")
+        lines = subprocess.check_output([script], env={**os.environ, **asking}, text=True).split()
         return [line.removeprefix("plain,") for line in lines]
 
     assert completed() == ["refund", "weather"]
     with terminal("tools") as process:
         assert max(map(width, process.until("风力").splitlines())) <= 50
-    assert completed() == ["local_export", "refund", "weather"]
+    assert completed() == ["local_export", "local_sky", "refund", "weather"]
     assert "_REACH_COMPLETE" in reach("completion", "zsh").stdout
 
 
@@ -96,8 +105,22 @@ def test_a_closed_pipe_ends_it_quietly():
         assert process.stderr.read() == b""
 
 
-def test_a_call_to_the_configs_own_tool_starts_no_source_and_needs_none_of_their_variables(tmp_path):
+@pytest.mark.parametrize("tool", ["weather", "local_sky"])
+def test_a_call_starts_no_unrelated_source_and_needs_none_of_their_variables(tmp_path, tool):
     others = '  noisy: {mcp: {command: [touch, started]}}\n  billing: {openapi: {spec: "${UNSET_SPEC}"}}\n'
     (tmp_path / "reach.yaml").write_text(CONFIG + others, "utf-8")
-    result = reach("call", "weather")
+    result = reach("call", tool)
     assert (result.stdout, result.stderr, (tmp_path / "started").exists()) == ("clear\n", "", False)
+
+
+def test_a_call_still_falls_back_to_a_sources_tool(tmp_path):
+    failing = "  radar: {effect: read, retry: 0, mock: {error_rate: 1}, fallback: {tool: local_sky}}\nsources:"
+    (tmp_path / "reach.yaml").write_text(CONFIG.replace("sources:", failing), "utf-8")
+    assert "clear" in reach("call", "radar").stdout
+
+
+def test_a_function_that_calls_other_tools_still_has_their_sources(tmp_path):
+    (tmp_path / "reach.yaml").write_text(f"{CONFIG}  other: {{python: other.py}}\n", "utf-8")
+    relay = "@tool\nasync def relay(session: Session):\n    return (await session.call('local_sky')).data\n"
+    (tmp_path / "other.py").write_text(f"from agentreach import Session, tool\n{relay}")
+    assert reach("call", "other_relay").stdout == "clear\n"

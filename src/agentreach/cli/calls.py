@@ -103,8 +103,10 @@ async def ask(text: str, agent: str | None, session: str | None, context: Any, *
 @runs
 async def read(handle: str, query: Any, **who: Any) -> int:
     """Read or query a stored result. JSON is the query, such as '{"offset": 20}'."""
+    if taken := {"handle", "self"} & set(query or ()):
+        raise click.BadParameter(f"'{taken.pop()}' is not an option of a query.", param_hint="JSON")
     async with opened(**who, needs="store") as session:
-        return print_outcome(await session.read(**{**(query or {}), "handle": handle}))
+        return print_outcome(await session.read(handle, **(query or {})))
 
 
 @click.command()

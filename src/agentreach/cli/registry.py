@@ -2,22 +2,22 @@
 
 import click
 
-from agentreach.cli.common import config_option, engine, json_option, runs, wants_json
+from agentreach.cli.common import json_option, runs, wants_json
+from agentreach.cli.completion import tool_argument
 from agentreach.cli.keys import cli_operator
 from agentreach.cli.output import print_json, print_table, printable
-
-_tool = click.argument("tool")
+from agentreach.cli.target import administration, target_options
 
 
 @click.command()
-@_tool
-@config_option
+@tool_argument
+@target_options
 @json_option
 @runs
 async def versions(tool: str) -> None:
     """Show a tool's versions, each with its diff."""
-    async with engine() as reach:
-        detail = await reach.admin.reports.tool(tool)
+    async with administration() as admin:
+        detail = await admin.reports.tool(tool)
     if wants_json():
         return print_json(detail)
     for each in detail.versions:
@@ -27,56 +27,56 @@ async def versions(tool: str) -> None:
 
 
 @click.command()
-@_tool
+@tool_argument
 @click.option("--to", type=click.IntRange(1), help="The version to go back to.  [default: the one before]")
-@config_option
+@target_options
 @runs
 async def rollback(tool: str, to: int | None) -> None:
     """Go back to a tool's earlier version, and move sessions off the later ones."""
-    async with engine(sources=False) as reach:
-        click.echo(f"{tool} is back at version {await reach.admin.rollback(tool, to, by=cli_operator())}.")
+    async with administration(sources=False) as admin:
+        click.echo(f"{tool} is back at version {await admin.rollback(tool, to, by=cli_operator())}.")
 
 
 @click.command()
-@_tool
-@config_option
+@tool_argument
+@target_options
 @runs
 async def disable(tool: str) -> None:
     """Take a tool from every caller at once."""
-    async with engine() as reach:
-        await reach.admin.disable(tool, by=cli_operator())
+    async with administration() as admin:
+        await admin.disable(tool, by=cli_operator())
     click.echo(f"{tool} is disabled.")
 
 
 @click.command()
-@_tool
-@config_option
+@tool_argument
+@target_options
 @runs
 async def enable(tool: str) -> None:
     """Undo `reach disable`."""
-    async with engine(sources=False) as reach:
-        await reach.admin.enable(tool, by=cli_operator())
+    async with administration(sources=False) as admin:
+        await admin.enable(tool, by=cli_operator())
     click.echo(f"{tool} is enabled.")
 
 
 @click.command()
-@_tool
+@tool_argument
 @click.option("--share", type=click.FloatRange(0, 1), help="The share of callers to send, from 0 to 1.")
 @click.option("--to", "other", metavar="TOOL", help="Send them to this tool.  [default: the current version]")
 @click.option("--intent", help="Send only calls whose intent holds these words.")
 @click.option("--end", is_flag=True, help="Give every new caller the current version.")
-@config_option
+@target_options
 @json_option
 @runs
 async def rollout(tool: str, share: float | None, other: str | None, intent: str | None, end: bool) -> None:
     """Compare the sides of a tool's rollout, after changing it if asked."""
     if (share is None and (other or intent)) or (share is not None and end):
         raise click.UsageError("Give --share, with any of --to and --intent, or else --end.")
-    async with engine() as reach:
+    async with administration() as admin:
         if end or share is not None:
             settings = None if end else {"share": share, "tool": other, "intent": intent}
-            await reach.admin.roll_out(tool, settings, by=cli_operator())
-        comparison = await reach.admin.reports.comparison(tool)
+            await admin.roll_out(tool, settings, by=cli_operator())
+        comparison = await admin.reports.comparison(tool)
     if wants_json():
         return print_json(comparison)
     now = comparison.rollout
@@ -86,16 +86,15 @@ async def rollout(tool: str, share: float | None, other: str | None, intent: str
 
 
 @click.group(invoke_without_command=True)
-@config_option
+@target_options
 @json_option
 @runs
 async def changes() -> None:
     """Show the upstream changes that are held for review, each with its diff."""
     if click.get_current_context().invoked_subcommand:
         return None
-    async with engine() as reach:
-        await reach.registry.listed()
-        held = await reach.admin.reports.changes()
+    async with administration() as admin:
+        held = await admin.reports.changes()
     if wants_json():
         return print_json({"changes": held})
     for each in held:
@@ -105,7 +104,7 @@ async def changes() -> None:
 
 @changes.command()
 @click.argument("ids", nargs=-1, required=True)
-@config_option
+@target_options
 @runs
 async def accept(ids: tuple[str, ...]) -> None:
     """Let agents see these changes."""
@@ -114,7 +113,7 @@ async def accept(ids: tuple[str, ...]) -> None:
 
 @changes.command()
 @click.argument("ids", nargs=-1, required=True)
-@config_option
+@target_options
 @runs
 async def reject(ids: tuple[str, ...]) -> None:
     """Keep the accepted definitions."""
@@ -122,9 +121,9 @@ async def reject(ids: tuple[str, ...]) -> None:
 
 
 async def _review(ids: tuple[str, ...], *, accept: bool) -> None:
-    async with engine(sources=False) as reach:
+    async with administration(sources=False) as admin:
         for id in ids:
-            await reach.admin.review(id, accept, by=cli_operator())
+            await admin.review(id, accept, by=cli_operator())
             click.echo(f"{id} is {'accepted' if accept else 'rejected'}.")
 
 

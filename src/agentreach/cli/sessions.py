@@ -5,7 +5,7 @@ from __future__ import annotations
 import signal
 import sys
 from collections.abc import AsyncIterator, Awaitable, Callable
-from contextlib import asynccontextmanager
+from contextlib import AsyncExitStack, asynccontextmanager
 from typing import TYPE_CHECKING, Any, Literal
 
 import click
@@ -17,6 +17,7 @@ from agentreach.cli.target import server, target_options
 
 if TYPE_CHECKING:
     from agentreach.core.outcome import Approval, Outcome
+    from agentreach.core.tool import Tool
     from agentreach.reach import Reach
     from agentreach.remote import RemoteSession
     from agentreach.sessions.session import HostSession
@@ -33,7 +34,7 @@ def json_object(_: click.Context, __: click.Parameter, text: str | None) -> Any:
 
     try:
         value = codec.decode(sys.stdin.buffer.read().decode("utf-8-sig") if text == "-" else text or "{}")
-    except (ValueError, RecursionError) as error:
+    except (ValueError, ArithmeticError, RecursionError) as error:
         raise click.BadParameter(f"""{error}. Quote it whole, as in '{{"name": "value"}}'.""") from None
     if not isinstance(value, dict):
         raise click.BadParameter("""expected a JSON object, such as '{"name": "value"}'.""")
@@ -67,7 +68,7 @@ async def opened(
             yield await remote.session(session, agent=agent, context=context, default_id=_SESSION)
         return
 
-    async with _alone(tool) or engine(sources=needs != "store") as reach:
+    async with (tool and await _enough_for(tool)) or engine(sources=needs != "store") as reach:
         await Spinner("Starting sources").during(reach.registry.listed(tool))
         if needs == "search":
             # A process this short would otherwise end before its embedding model had loaded.
@@ -75,18 +76,27 @@ async def opened(
         yield await reach.session(session or _SESSION, agent=agent, context=context, door="cli")
 
 
-def _alone(name: str | None) -> Reach | None:
-    """An engine without sources, if the config defines this tool and it can lead to no other."""
-    if name is None:
-        return None
+async def _enough_for(name: str) -> Reach | None:
+    """An open engine with only the sources that may hold this tool. None if the call could lead beyond them."""
     from agentreach.config import load
     from agentreach.reach import Reach
 
-    config = load.from_file(config_path(), {"sources": {}})
-    tool = config.settings.tools.get(name)
-    if tool is None or tool.rollout or (tool.fallback and tool.fallback.tool):
-        return None
-    return None if {"plan", "agent"} & set(tool.model_extra or ()) else Reach(config)
+    async with AsyncExitStack() as stack:
+        reach = await stack.enter_async_context(Reach(load.from_file(config_path(), for_tool=name)))
+        await Spinner("Starting sources").during(reach.registry.listed(name))
+        tool = reach.registry.named(name)
+        if (_leads_on(tool) or tool.name in reach.registry.rollouts) if tool else not reach.registry.sources:
+            return None
+        stack.pop_all()
+    return reach
+
+
+def _leads_on(tool: Tool) -> bool:
+    """Whether a call to it may become a call to another."""
+    spec, lending = tool.spec, getattr(tool.target, "lending", None)
+    return bool(
+        tool.adapter.calls or spec.rollout or (spec.fallback and spec.fallback.tool) or (lending and lending.names)
+    )
 
 
 async def conclude(

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from agentreach.cli.common import config_option, engine, server_url, shared_option
+from agentreach.cli.progress import Spinner
 
 if TYPE_CHECKING:
     from agentreach.registry.admin import Admin
@@ -56,4 +57,5 @@ async def administration(*, sources: bool = True) -> AsyncIterator[Admin | Remot
             yield RemoteAdmin(remote.link)
     else:
         async with engine(sources=sources) as reach:
+            await Spinner("Starting sources").during(reach.registry.listed())
             yield reach.admin

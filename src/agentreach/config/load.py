@@ -1,8 +1,9 @@
 """From a file or a mapping to checked settings."""
 
 import gc
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +13,7 @@ from agentreach.config.settings import Settings
 from agentreach.config.variables import Variables
 from agentreach.core import codec, limits
 from agentreach.core.errors import ConfigError
+from agentreach.core.model import Location
 
 
 @dataclass(frozen=True)
@@ -32,34 +34,57 @@ def from_mapping(sections: Mapping[str, Any], origin: Origin | None = None) -> C
         return Config(Settings.model_validate(dict(sections), context={"base": origin.base}), origin)
 
 
-def from_file(file: Path, overrides: Mapping[str, Any] | None = None) -> Config:
-    """`overrides` replace whole sections of the file."""
-    # Nothing made here is garbage, and the collector's passes over it would take most of a large file's time.
-    collecting = gc.isenabled()
-    gc.disable()
-    try:
-        return _read(file, overrides)
-    finally:
-        if collecting:
-            gc.enable()
-
-
-def _read(file: Path, overrides: Mapping[str, Any] | None) -> Config:
+def from_file(file: Path, overrides: Mapping[str, Any] | None = None, *, for_tool: str | None = None) -> Config:
+    """`overrides` replace whole sections of the file. `for_tool` leaves out the sources that cannot hold that tool."""
     try:
         written, content = file.stat().st_mtime, file.read_bytes()
     except OSError as error:
         raise ConfigError(f"{file}: {error.strerror}. `reach init` writes a starter config.") from None
-    document, node = yaml.parse(content, str(file))
-    if not isinstance(document, dict | None):
-        raise ConfigError(f"{file}:1: expected sections such as `tools:` and `agents:`")
-    if codec.nests_deeper(document, limits.NESTING):
-        raise ConfigError(f"{file}:1: nested more than {limits.NESTING} deep, or an alias holds itself")
+    with _uncollected():
+        document, node = yaml.parse(content, str(file))
+        origin = Origin(file.absolute().parent, file, dict(lines_of(node)))
+        try:
+            return replace(_checked(document, origin, overrides or {}, for_tool), written=written)
+        except ConfigError as error:
+            cause = yaml.pasted(content, str(file))
+            raise ConfigError(f"{error}\n{cause}") if cause else error from None
 
-    origin = Origin(file.absolute().parent, file, dict(lines_of(node)))
+
+def _checked(document: Any, origin: Origin, overrides: Mapping[str, Any], for_tool: str | None) -> Config:
+    if not isinstance(document, dict | None):
+        raise ConfigError(f"{origin.file}:1: expected sections such as `tools:` and `agents:`")
+    if codec.nests_deeper(document, limits.NESTING):
+        raise ConfigError(f"{origin.file}:1: nested more than {limits.NESTING} deep, or an alias holds itself")
+
+    # What is left out is filled in too, since the secrets that it names must be known in order to be hidden.
     variables = Variables(origin.base)
     sections = variables.fill(document or {})
-    # A replaced section is still filled in, since the secrets that it names must be known in order to be hidden.
-    if mistakes := [(where, message) for where, message in variables.mistakes if where[0] not in (overrides or ())]:
+    unused: set[Location] = {(section,) for section in overrides}
+    for name in _unrelated_sources(sections, for_tool) if for_tool else ():
+        unused.add(("sources", name))
+        del sections["sources"][name]
+    if mistakes := [(where, message) for where, message in variables.mistakes if not unused & {where[:1], where[:2]}]:
         raise origin.error(mistakes)
-    settings = from_mapping({**sections, **(overrides or {})}, origin).settings
-    return Config(settings, origin, variables.used, overrides or {}, written)
+    return Config(from_mapping({**sections, **overrides}, origin).settings, origin, variables.used, overrides)
+
+
+def _unrelated_sources(sections: Mapping[str, Any], tool: str) -> list[str]:
+    sources, tools = sections.get("sources"), sections.get("tools")
+    if not isinstance(sources, dict):
+        return []
+    if isinstance(tools, dict) and tool in tools:
+        return list(sources)
+    prefixes = {name: entry.get("prefix") if isinstance(entry, dict) else None for name, entry in sources.items()}
+    return [name for name, prefix in prefixes.items() if not tool.startswith(name if prefix is None else str(prefix))]
+
+
+@contextmanager
+def _uncollected() -> Iterator[None]:
+    """Parsing makes a great many objects and no garbage, and the collector would triple its time."""
+    enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if enabled:
+            gc.enable()

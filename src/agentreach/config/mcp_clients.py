@@ -98,4 +98,5 @@ def _variables(value: Any, file: Path) -> Any:
 
 def _yaml(value: Any) -> str:
     """JSON is YAML, and quotes everything."""
-    return json.dumps(value, ensure_ascii=False)
+    # The JSON5 reader leaves an escaped emoji as two halves, which this joins.
+    return json.dumps(value, ensure_ascii=False).encode("utf-16", "surrogatepass").decode("utf-16")

@@ -24,6 +24,13 @@ _ADVICE = {
     "escape character": "Write a Windows path in single quotes.",
     "alias": 'Quote a value that starts with *, as in "*".',
 }
+_ODD_SPACE = "[\u00a0\u3000]"
+_PASTED = {
+    r"^ *```": "a Markdown fence. Delete it",
+    rf"^ *(- *)?{_ODD_SPACE}|^[ -]*[\w$-]+:{_ODD_SPACE}": "a no-break or full-width space. Type a plain one",
+    r"^[ -]*[a-zA-Z_]+：": "a full-width colon. Type : and a space",
+}
+"""What a web page or an input method leaves, which looks right and is not YAML."""
 
 
 class Loader(yaml.CSafeLoader):
@@ -41,7 +48,7 @@ for _name, _pattern, _first in _SCALARS:
 Loader.add_constructor(_TAG + "float", lambda _, node: exact_number(node.value))
 
 
-def _refuse_repeats(node: yaml.Node, name: str, seen: set[int]) -> None:
+def _check_keys(node: yaml.Node, name: str, seen: set[int]) -> None:
     if id(node) in seen or isinstance(node, yaml.ScalarNode):
         return
     seen.add(id(node))
@@ -50,10 +57,23 @@ def _refuse_repeats(node: yaml.Node, name: str, seen: set[int]) -> None:
         if isinstance(node, yaml.MappingNode):
             key, child = child
             line = key.start_mark.line + 1
+            if not getattr(key, "style", True) and re.match(_ODD_SPACE, key.value):
+                raise ConfigError(
+                    f"{name}:{line}: this line is indented with no-break or full-width spaces. Use plain ones."
+                )
             if str(key.value) in lines:
                 raise ConfigError(f"{name}:{line}: '{key.value}' is already given on line {lines[key.value]}")
             lines[str(key.value)] = line
-        _refuse_repeats(child, name, seen)
+        _check_keys(child, name, seen)
+
+
+def pasted(content: bytes, name: str) -> ConfigError | None:
+    """For a file that has failed: the likely cause, where it is one that the eye would miss."""
+    for number, line in enumerate(content.decode("utf-8-sig", "replace").split("\n"), 1):
+        for pattern, cause in _PASTED.items():
+            if re.search(pattern, line):
+                return ConfigError(f"{name}:{number}: this line has {cause}.")
+    return None
 
 
 def parse(content: bytes, name: str, *, unique_keys: bool = True) -> tuple[Any, yaml.Node | None]:
@@ -62,13 +82,14 @@ def parse(content: bytes, name: str, *, unique_keys: bool = True) -> tuple[Any, 
     try:
         node = loader.get_single_node()
         if node and unique_keys:
-            _refuse_repeats(node, name, set())
+            _check_keys(node, name, set())
         return (loader.construct_document(node) if node else None), node
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
         message = f"{name}:{line}: not valid YAML: {error.problem} {error.context or ''}".strip()
-        advice = next((text for cause, text in _ADVICE.items() if cause in message), "")
-        raise ConfigError(f"{message}. {advice}".strip()) from None
+        advice = next((text for words, text in _ADVICE.items() if words in message), "")
+        hint = f"\n{cause}" if (cause := pasted(content, name)) else ""
+        raise ConfigError(f"{message}. {advice}".strip() + hint) from None
     except yaml.YAMLError as error:
         raise ConfigError(f"{name}: not readable as YAML; save it as UTF-8 ({str(error).splitlines()[0]})") from None
     finally:
