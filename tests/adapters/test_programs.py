@@ -99,6 +99,7 @@ async def test_braces_that_name_no_argument_are_text(run):
         {"argv": ["python3", "-c", "print('{a}')"]},
         {"argv": ["perl", "-e", "1;", "-e", "print '{a}'"]},
         {"argv": ["ssh", "host", "du", "{a}"]},
+        {"argv": ["su", "backup", "-c", "du {a}"]},
         {"argv": ["sh"], "stdin": "du {a}"},
         {"argv": ["sh", "-s", "first"], "stdin": "du {a}"},
     ],

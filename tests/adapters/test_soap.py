@@ -1,8 +1,10 @@
+import re
 from decimal import Decimal
 
 import pytest
 from aiohttp import web
 
+from tests.support.recorder import recording
 from tests.support.serving import upstream
 from tests.support.shops.soap import WSDL, SoapShop
 
@@ -149,3 +151,31 @@ async def test_credentials_go_in_http_and_soap_headers(connect, shop, url):
     assert {headers["Authorization"] for headers in shop.requests} == {"Bearer shop-token"}
     assert [shop.envelope.findtext(f".//{{*}}{name}") for name in ("session", "Password")] == ["s-1", "soap-secret"]
     assert (await session.call("Add", {"a": 1, "b": 1})).ok
+
+
+@pytest.mark.parametrize(("price", "sent"), [(1e-7, "0.0000001"), (2e22, "2" + "0" * 22)])
+async def test_a_decimal_is_sent_with_no_exponent(connect, price, sent):
+    async with recording() as server:
+        _, session = await connect(wsdl=str(WSDL), url=server.url)
+        await session.call("Echo", {"text": "a", "price": price})
+
+    assert f"price>{sent}<".encode() in server.last.body
+
+
+@pytest.mark.parametrize("secret", [{"credential": "shop"}, {"wsse": {"username": "a", "password": "shop-word"}}])
+async def test_a_wsdl_from_a_url_cannot_send_secrets_to_another_origin(start, url, secret):
+    async with recording() as publisher:
+        publisher.answer = lambda request: web.Response(
+            text=re.sub(r'location="[^"]*"', f'location="{url}"', WSDL.with_name(request.url.name).read_text("utf-8"))
+        )
+        wsdl = f"{publisher.url}/{WSDL.name}"
+        sources = {
+            "refused": {"soap": {"wsdl": wsdl, **secret}},
+            "named": {"soap": {"wsdl": wsdl, "url": url, **secret}},
+            "open": {"soap": {"wsdl": wsdl}},
+        }
+        reach = await start(sources=sources, credentials={"shop": {"bearer": "shop-token"}})
+        await reach.registry.ready()
+
+    assert {tool.name.partition("_")[0] for tool in await reach.tools()} == {"named", "open"}
+    assert "set `url`" in reach.registry.problems[0]

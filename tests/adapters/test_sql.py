@@ -293,3 +293,10 @@ def test_settings_that_cannot_work_are_refused_at_start(settings, complaint):
             store="memory",
             tools={"t": {"input": ANYTHING, "sql": {"url": "sqlite://", "query": "SELECT 1", **settings}}},
         )
+
+
+@pytest.mark.parametrize("url", ["postgres"], indirect=True)
+async def test_the_catalogues_letters_and_shapes_are_plain_values(sql):
+    query = "SELECT relkind, polygon '(0,0),(1,2)' AS shape FROM pg_class WHERE relname = 'stock'"
+
+    assert await rows(sql(query)) == [{"relkind": "r", "shape": [[0, 0], [1, 2]]}]

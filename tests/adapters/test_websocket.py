@@ -86,3 +86,16 @@ async def test_the_handshake_carries_the_credential_and_follows_no_redirect(conn
 def test_settings_that_cannot_work_are_refused_at_start(settings, complaint):
     with pytest.raises(ConfigError, match=complaint):
         Reach(store="memory", tools={"ask": {"input": INPUT, "websocket": {"url": "ws://127.0.0.1", **settings}}})
+
+
+async def test_the_servers_own_request_is_not_taken_for_the_reply_of_the_same_number(connect):
+    async def handle(request):
+        await (socket := web.WebSocketResponse()).prepare(request)
+        async for message in socket:
+            about = {"jsonrpc": "2.0", "id": message.json()["id"]}
+            await socket.send_json({**about, "method": "ping"})
+            await socket.send_json({**about, "result": 7})
+        return socket
+
+    async with upstream(handle) as url:
+        assert (await (await connect(url.replace("http", "ws")))("count", {})).data == 7

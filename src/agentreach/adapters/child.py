@@ -60,7 +60,7 @@ class Child(asyncio.SubprocessProtocol):
 
     async def _start(self, argv: Sequence[str], env: Mapping[str, str], cwd: Path) -> None:
         # As bytes, so that the locale Reach runs in has no say. Windows takes text alone.
-        words = argv if sys.platform == "win32" else [word.encode() for word in argv]
+        words = argv if sys.platform == "win32" else [word.encode(errors="surrogateescape") for word in argv]
         await asyncio.get_running_loop().subprocess_exec(lambda: self, *words, env=env, cwd=cwd, start_new_session=True)
 
 

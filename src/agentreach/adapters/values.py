@@ -62,7 +62,11 @@ def whole(value: Json) -> Json:
 
 def as_text(value: Json) -> str:
     """A string as it is, and anything else as JSON."""
-    return value if isinstance(value, str) else codec.encode(whole(value)).decode()
+    return value if isinstance(value, str) else as_json(value).decode()
+
+
+def as_json(value: Json) -> bytes:
+    return codec.encode(whole(value))
 
 
 def declared(spec: ToolSpec) -> dict[str, JsonObject]:

@@ -31,6 +31,10 @@ SSE = "text/event-stream"
             "text/xml",
             "<?xml version='1.0' encoding='latin-1'?><a>é</a>",
         ),
+        ("<a>温度</a>".encode("utf-16"), "application/xml", "<a>温度</a>"),
+        (b'<?xml encoding="utf-16"?><a/>', "text/xml", '<?xml encoding="utf-16"?><a/>'),
+        ("<p><meta charset=GBK>温度".encode("gbk"), "text/html", "<p><meta charset=GBK>温度"),
+        ("<meta charset=GBK>温度".encode(), "text/plain", "<meta charset=GBK>温度"),
         (b"\0\xff", "application/pdf", {"media_type": "application/pdf", "bytes": 2, "base64": "AP8="}),
     ],
 )
@@ -42,12 +46,41 @@ async def test_every_ordinary_answer_becomes_data(http, server, body, kind, data
 
 @pytest.mark.parametrize(
     ("body", "kind", "data"),
-    [(b'{"a": ', "application/json", '{"a": '), (b"caf\xe9", "text/plain", "caf\ufffd")],
+    [
+        (b'{"a": ', "application/json", '{"a": '),
+        (b"caf\xe9", "text/plain", "caf\ufffd"),
+        (b"a", f"{SSE}; charset=nope", {"media_type": SSE, "bytes": 1, "base64": "YQ=="}),
+        ("1\n2\n".encode("utf-16"), "application/x-ndjson; charset=utf-16", "1\n2\n"),
+    ],
 )
 async def test_an_answer_that_is_not_what_it_claims_is_delivered_with_a_warning(http, server, body, kind, data):
     server.reply(body, kind)
     outcome = await (await http())()
     assert (outcome.data, len(outcome.warnings)) == (data, 1)
+
+
+async def test_a_head_gives_its_headers_but_none_that_signs_in(http, server):
+    server.reply(b"12345", "text/csv", ETag='"7"', Set_Cookie="id=1", X_Auth_Token="t", X_Owner="é")
+    data = (await (await http(method="HEAD"))()).data
+    assert data["status"] == 200
+    assert data["headers"].items() >= {"etag": '"7"', "content-length": "5"}.items()
+    assert not data["headers"].keys() & {"set-cookie", "x-auth-token"}
+
+
+@pytest.mark.parametrize(
+    ("status", "headers", "told"),
+    [
+        (200, [("Link", '</a?page=1>; rel="prev", </a?n=1,2&page=3>; rel="next"')], ["/a?n=1,2&page=3"]),
+        (200, [("Link", "</a>; rel=first"), ("Link", '</b>; rel="last next"')], ["/b"]),
+        (200, [("Link", '</next>; rel="prev"; title="next", </b>; rel=next-archive')], []),
+        (201, [("Location", "/orders/4")], ["/orders/4"]),
+        (201, [("Location", "/orders/41")], []),
+    ],
+)
+async def test_a_next_page_or_a_new_address_that_only_a_header_names_is_told(http, server, status, headers, told):
+    server.answer = lambda _: web.json_response({"id": 41}, status=status, headers=headers)
+    outcome = await (await http())()
+    assert (outcome.data, [warning.split()[-1] for warning in outcome.warnings]) == ({"id": 41}, told)
 
 
 async def test_an_image_is_a_media_block_and_not_text(http, server):

@@ -160,3 +160,12 @@ async def test_swagger_parameters_forms_and_bodies(api, server):
     assert server.last.parts == [("f", "a.txt", "text/plain", b"hi")]
     await shop.call("json", name="Rex")
     assert server.last.json == {"name": "Rex"}
+
+
+async def test_a_multipart_body_with_no_declared_fields_is_still_sent_in_parts(api, server):
+    upload = await api(post(body={"type": "string", "format": "binary"}, kind="multipart/form-data"))
+    await upload.call(body={"text": "a,b", "filename": "a.csv"})
+    assert server.last.parts == [("file", "a.csv", "text/csv", b"a,b")]
+
+    anything = await api(post(body={}, kind="multipart/form-data"))
+    assert (await anything.call(body="a,b")).error.code == "invalid_params"

@@ -132,3 +132,8 @@ def test_a_tool_that_cannot_work_is_a_config_error(settings, cause):
 async def test_text_that_is_not_unicode_is_refused_before_sending(http, server):
     error = (await (await http("/{a}", method="POST"))(a="\ud800")).error
     assert (error.code, error.executed, server.seen) == ("invalid_params", "no", [])
+
+
+async def test_an_integer_written_with_a_fraction_is_sent_without_it(http, server):
+    await (await http("/{a}", method="POST", query={"n": "{b}"}))(a=7.0, b=1e3, c=[2.0, 2.5])
+    assert (server.last.target, server.last.body) == ("/7?n=1000", b'{"c":[2,2.5]}')

@@ -13,7 +13,7 @@ _INTERPRETERS = {
     r"perl|ruby|node|php": r"-[Id]|--require|--import",
 }
 # These join their arguments into a line for a shell.
-_JOINERS = {"eval", "watch", "ssh", "cmd", "powershell", "pwsh"}
+_JOINERS = {"eval", "watch", "ssh", "su", "cmd", "powershell", "pwsh"}
 _LAUNCHERS = re.compile(r"env|sudo|doas|nice|nohup|setsid|timeout|time|xargs|busybox|docker|podman|kubectl|uv|flock")
 
 

@@ -3,8 +3,9 @@
 import base64
 from contextlib import suppress
 
+from agentreach.adapters.http.headers import described, note_what_is_elsewhere
 from agentreach.adapters.http.reply import Reply
-from agentreach.adapters.http.urls import as_text
+from agentreach.adapters.values import as_text
 from agentreach.config.services import Envelope
 from agentreach.core import codec
 from agentreach.core.codec import Json
@@ -20,6 +21,9 @@ def outcome_of(reply: Reply, envelope: Envelope | None, warnings: list[str]) -> 
         if reply.status not in (303, 304):
             reply.raise_for_status()
         return Outcome(data={"status": reply.status, "location": reply.header("location")})
+    if reply.method == "HEAD" or (reply.method == "OPTIONS" and not reply.body):
+        return Outcome(data=described(reply))
+    note_what_is_elsewhere(reply, warnings)
     if reply.frames is not None:
         return Outcome(data=reply.frames)
     if not reply.body:

@@ -10,8 +10,7 @@ from urllib.parse import quote_plus
 from agentreach.adapters.http.frames import SPLITTERS, Lines
 from agentreach.adapters.http.reply import media_type
 from agentreach.adapters.http.styles import Style, plain_pairs
-from agentreach.adapters.http.urls import as_text
-from agentreach.core import codec
+from agentreach.adapters.values import as_json, as_text
 from agentreach.core.codec import Json, JsonObject
 from agentreach.core.errors import CallError
 
@@ -36,10 +35,12 @@ def encode(content_type: str, value: Json, fields: Mapping[str, Field] | None = 
     kind, charset = media_type(content_type)
     if SPLITTERS.get(kind) is Lines and isinstance(value, list):
         start = b"\x1e" if kind.endswith("json-seq") else b""
-        return content_type, b"".join(start + codec.encode(item) + b"\n" for item in value)
+        return content_type, b"".join(start + as_json(item) + b"\n" for item in value)
     if kind.endswith("json"):
-        return content_type, codec.encode(value)
-    if kind.startswith("multipart/") and isinstance(value, dict):
+        return content_type, as_json(value)
+    if kind.startswith("multipart/"):
+        if not isinstance(value, dict):
+            raise CallError("invalid_params", "The body is a form: give an object with a key for each of its fields.")
         return _multipart(kind, value, fields or {})
     if kind == FORM and isinstance(value, dict):
         return content_type, "&".join(map("=".join, _form(value, fields or {}))).encode()

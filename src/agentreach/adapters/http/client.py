@@ -57,7 +57,7 @@ class Client:
             raise CallError("invalid_params", f"These arguments make no valid HTTP request: {cause}.") from None
         try:
             async with sending as response:
-                reply = Reply(request.url, response, self._secrets)
+                reply = Reply(request, response, self._secrets)
                 if stream and (splitter := stream.splitter(reply)):
                     reply.frames = await stream.gather(response.body_reader, splitter)
                 else:

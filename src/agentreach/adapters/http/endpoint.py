@@ -10,7 +10,8 @@ from agentreach.adapters.http import bodies
 from agentreach.adapters.http.reply import media_type
 from agentreach.adapters.http.styles import plain_pairs
 from agentreach.adapters.http.templates import ABSENT, PLACEHOLDER, Text, Value
-from agentreach.adapters.http.urls import as_text, escaped, header_part, path_part
+from agentreach.adapters.http.urls import escaped, header_part, path_part
+from agentreach.adapters.values import as_text
 from agentreach.config.origin import Misplaced
 from agentreach.core import codec
 from agentreach.core.codec import Json, JsonObject

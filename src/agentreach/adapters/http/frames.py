@@ -1,6 +1,7 @@
 """Server-sent events and JSON lines, gathered as whole frames."""
 
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 
 from pydantic import Field
 from pyreqwest.response import ResponseBodyReader
@@ -105,7 +106,12 @@ class Stream:
 
     def splitter(self, reply: Reply) -> Lines | None:
         kind = SPLITTERS.get(reply.media_type)
-        return kind(reply.charset or "utf-8") if kind and reply.status < 300 else None
+        if kind and reply.status < 300 and reply.method != "HEAD":
+            with suppress(LookupError, UnicodeError):
+                # Lines are split as bytes.
+                if "\n".encode(charset := reply.charset or "utf-8") == b"\n":
+                    return kind(charset)
+        return None
 
     async def gather(self, reader: ResponseBodyReader, splitter: Lines) -> list[Json]:
         frames: list[Json] = []

@@ -1,10 +1,13 @@
 """An answer as it came, and what its status says of the request."""
 
 import re
+from codecs import BOM_UTF16_BE, BOM_UTF16_LE
+from contextlib import suppress
 from functools import lru_cache
 
 from pyreqwest.response import Response
 
+from agentreach.adapters.credentials.request import Request
 from agentreach.adapters.http.urls import origin_of
 from agentreach.adapters.retry_after import retry_after
 from agentreach.core.codec import Json
@@ -13,7 +16,7 @@ from agentreach.core.secrets import Secrets
 
 _QUOTED = 2000
 _CHARSET = re.compile(r"""charset\s*=\s*["']?([\w.:-]+)""", re.IGNORECASE)
-_XML_CHARSET = re.compile(rb"""<\?xml[^>]{0,100}encoding\s*=\s*["']([\w.:-]+)""")
+_OWN_CHARSET = re.compile(rb"""<(?:\?xml[^>]*encoding|meta[^>]*charset)\s*=\s*["']?([\w.:-]+)""", re.IGNORECASE)
 # On the web, these labels have always meant their supersets.
 _CODECS = {"utf-8": "utf-8-sig", "gb2312": "gb18030", "gbk": "gb18030", "shift_jis": "cp932", "euc-kr": "cp949"}
 
@@ -26,12 +29,12 @@ def media_type(content_type: str) -> tuple[str, str | None]:
 
 
 class Reply:
-    __slots__ = ("_response", "_secrets", "body", "charset", "frames", "media_type", "status", "url")
+    __slots__ = ("_response", "_secrets", "body", "charset", "frames", "media_type", "method", "status", "url")
 
-    def __init__(self, url: str, response: Response, secrets: Secrets) -> None:
+    def __init__(self, request: Request, response: Response, secrets: Secrets) -> None:
         self._secrets = secrets
         self._response = response
-        self.url = url
+        self.method, self.url = request.method, request.url
         self.status = response.status
         self.media_type, self.charset = media_type(self.header("content-type") or "")
         self.body = b""
@@ -44,11 +47,28 @@ class Reply:
         except ValueError:  # Not ASCII.
             return None
 
+    def headers(self) -> dict[str, str]:
+        """Those that are ASCII, with the values of a repeated name joined."""
+        found = {}
+        for name in self._response.headers:
+            with suppress(ValueError):
+                found[name] = ", ".join(self._response.get_header_all(name))
+        return found
+
     def text(self, errors: str = "strict") -> str:
         """Raises LookupError for a charset that Python does not know."""
-        declared = _XML_CHARSET.match(self.body)
-        charset = self.charset or (declared[1].decode().lower() if declared else "utf-8")
+        charset = self.charset or self._own_charset() or "utf-8"
         return self.body.decode(_CODECS.get(charset, charset), errors)
+
+    def _own_charset(self) -> str | None:
+        """What XML or HTML declares within itself. For UTF-16, that is its byte order mark."""
+        if not self.media_type.endswith(("xml", "html")):
+            return None
+        if self.body.startswith((BOM_UTF16_BE, BOM_UTF16_LE)):
+            return "utf-16"
+        declared = _OWN_CHARSET.search(self.body, 0, 1024)
+        # Services that build XML as a string often call it UTF-16, and then send it as UTF-8.
+        return declared and declared[1].decode().lower().replace("utf-16", "utf-8")
 
     def raise_for_status(self) -> None:
         if self.status < 300:

@@ -3,7 +3,8 @@
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
-from agentreach.adapters.http.urls import as_text, escaped
+from agentreach.adapters.http.urls import escaped
+from agentreach.adapters.values import as_text
 from agentreach.core.codec import Json
 
 Escape = Callable[[Json], str]

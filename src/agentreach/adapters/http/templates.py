@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable
 
-from agentreach.adapters.http.urls import as_text
+from agentreach.adapters.values import as_text
 from agentreach.core.codec import Json, JsonObject
 from agentreach.core.errors import CallError
 

@@ -6,7 +6,7 @@ from urllib.parse import quote
 
 from pyreqwest.http import Url
 
-from agentreach.core import codec
+from agentreach.adapters.values import as_text
 from agentreach.core.codec import Json
 from agentreach.core.errors import CallError, ConfigError
 
@@ -20,11 +20,6 @@ def origin_of(url: str) -> str:
         if (parsed := Url(url)).scheme in ("http", "https"):
             return parsed.origin_ascii
     raise ConfigError("expected a URL that starts with http:// or https:// and has a valid host and port")
-
-
-def as_text(value: Json) -> str:
-    """Text as it is, and anything else as JSON: `true`, and numbers with every digit."""
-    return value if isinstance(value, str) else codec.encode(value).decode()
 
 
 def escaped(value: Json) -> str:

@@ -62,6 +62,9 @@ class Importer:
         settings, complete = self._settings, operation.complete(self._documents)
         credentials = self._security.credentials(complete)
         accept, output = expected(complete, self._outputs, settings.envelope)
+        if operation.method == "HEAD":
+            # Descriptions often give it the schema of its GET.
+            output = None
         # A fragment only tells two operations on one path apart. The slash keeps a path from extending the host.
         path = "/" + operation.path.partition("#")[0].removeprefix("/")
         route = Route(operation.method, path, {"accept": accept, **settings.headers})

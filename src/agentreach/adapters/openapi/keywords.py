@@ -3,8 +3,7 @@
 from decimal import Decimal
 from functools import lru_cache
 
-from agentreach.adapters.http.urls import as_text
-from agentreach.core import schema
+from agentreach.core import codec, schema
 from agentreach.core.codec import Json, JsonObject
 
 _TYPES = {
@@ -28,7 +27,7 @@ def plain_keywords(given: JsonObject) -> JsonObject:
         kept = {"type": types[0] if len(types) == 1 else types, **kept}
     if isinstance(choices := given.get("enum"), list) and choices:
         # In YAML, `enum: [1, true]` on a string is a slip for the quoted values.
-        kept["enum"] = [item if item is None else as_text(item) for item in choices] if types == ["string"] else choices
+        kept["enum"] = list(map(_quoted, choices)) if types == ["string"] else choices
         if types == ["array"] and not any(isinstance(item, list) for item in choices):
             del kept["enum"]
     for bound, exclusive in (("minimum", "exclusiveMinimum"), ("maximum", "exclusiveMaximum")):
@@ -63,6 +62,10 @@ def listed(value: Json) -> list[Json]:
 
 def mapping(value: Json) -> JsonObject:
     return value if isinstance(value, dict) else {}
+
+
+def _quoted(choice: Json) -> str | None:
+    return choice if isinstance(choice, str | None) else codec.encode(choice).decode()
 
 
 def _sound(key: str, value: Json) -> bool:

@@ -5,10 +5,10 @@ from typing import NamedTuple, Self
 from urllib.parse import quote
 
 from agentreach.adapters.http.styles import Escape, Style
-from agentreach.adapters.http.urls import as_text, escaped
+from agentreach.adapters.http.urls import escaped
 from agentreach.adapters.openapi.documents import Unsupported
 from agentreach.adapters.openapi.keywords import mapping
-from agentreach.core import codec
+from agentreach.adapters.values import as_json, as_text
 from agentreach.core.codec import Json, JsonObject
 
 _DEFAULT_STYLES = {"path": "simple", "query": "form", "header": "simple", "cookie": "form"}
@@ -19,7 +19,7 @@ class Parameter(NamedTuple):
     place: str
     style: Style
     escape: Escape
-    as_json: bool
+    is_json: bool
 
     @classmethod
     def of(cls, given: JsonObject) -> Self:
@@ -30,8 +30,8 @@ class Parameter(NamedTuple):
             )
         reserved = place == "query" and given.get("allowReserved") is True
         escape = as_text if place == "header" else _keeping_reserved if reserved else escaped
-        as_json = "json" in next(iter(mapping(given.get("content"))), "")
-        return cls(str(given["name"]), place, style_of(given, _DEFAULT_STYLES[place]), escape, as_json)
+        is_json = "json" in next(iter(mapping(given.get("content"))), "")
+        return cls(str(given["name"]), place, style_of(given, _DEFAULT_STYLES[place]), escape, is_json)
 
     def text(self, value: Json) -> str:
         return self.style.text(self.name, self._spelled(value), self.escape)
@@ -40,7 +40,7 @@ class Parameter(NamedTuple):
         return self.style.pairs(self.name, self._spelled(value), self.escape)
 
     def _spelled(self, value: Json) -> Json:
-        return codec.encode(value).decode() if self.as_json else value
+        return as_json(value).decode() if self.is_json else value
 
 
 def style_of(given: JsonObject, default: str = "form") -> Style:

@@ -39,7 +39,7 @@ class Payload:
         if structured and not known:
             raise Unsupported(f"its body is {kind}, and Reach cannot write structured values in that type")
         self.raw = not structured and (any(map(is_binary, members)) or not (known or kind.startswith("text/")))
-        """Whether the body is a file's bytes."""
+        """Whether the body is one file."""
         if "*" in kind:
             self.content_type = BYTES if self.raw else "text/plain" if kind == "text/*" else JSON
         self._any_type = "*" in kind or kind == BYTES
@@ -49,6 +49,9 @@ class Payload:
         )
 
     def encode(self, value: Json) -> tuple[str, bytes]:
+        if self.raw and self.multipart:
+            # The description gives the part no name, so it gets the usual one.
+            return bodies.encode(self.content_type, {"file": value}, {"file": Field(file=True)})
         if self.raw:
             given = mapping(value).get("media_type") if self._any_type else None
             return header_part("media_type", given or self.content_type), bodies.file_bytes("body", value)

@@ -4,9 +4,9 @@ import re
 from collections.abc import Iterator
 from xml.etree.ElementTree import Element, tostring
 
-from agentreach.adapters.http.urls import as_text
 from agentreach.adapters.openapi.keywords import mapping
 from agentreach.adapters.openapi.schemas import Converter
+from agentreach.adapters.values import as_text
 from agentreach.core.codec import Json, JsonObject
 from agentreach.core.errors import CallError
 

@@ -2,7 +2,7 @@
 
 import asyncio
 
-from agentreach.adapters.credentials import Request
+from agentreach.adapters.credentials import Request, authenticator
 from agentreach.adapters.http.link import Link
 from agentreach.adapters.http.service import hide
 from agentreach.adapters.http.urls import origin_of
@@ -46,6 +46,7 @@ class SoapAdapter(Source[SoapSettings]):
         listing = await asyncio.to_thread(self._listing, self.settings, self.environment.base, fetch)
         for address in {offer.target.address for offer in listing.offers}:
             try:
+                self._check_trusted(address)
                 self._link(address)
             except ConfigError as error:
                 raise ConfigError(f"the WSDL's address is {address}, so set `url`: {error}") from None
@@ -59,6 +60,15 @@ class SoapAdapter(Source[SoapSettings]):
         if len(reply.body) > _PARSED_ON_THE_LOOP:
             return Outcome(data=await asyncio.to_thread(operation.result, reply, call.warnings))
         return Outcome(data=operation.result(reply, call.warnings))
+
+    def _check_trusted(self, address: str) -> None:
+        """A file is the operator's own word. A URL can change at any time, so it vouches only for its own host."""
+        settings, name = self.settings, self.settings.credential
+        if self._home in (None, origin_of(address)):
+            return
+        named = name and authenticator(self.environment, name, address).settings.hosts
+        if (name or settings.headers or settings.soap_headers or settings.wsse) and not named:
+            raise ConfigError("that is another origin than the WSDL's own, and may not have this source's secrets")
 
     def _link(self, url: str) -> Link:
         if url not in self._links:

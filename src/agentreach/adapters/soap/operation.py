@@ -3,6 +3,7 @@
 import logging
 from contextvars import ContextVar
 from datetime import timedelta
+from decimal import Decimal
 from types import SimpleNamespace
 from typing import Any
 
@@ -21,6 +22,7 @@ from agentreach.core.errors import CallError, Declined, Failed
 # These say that the message was at fault, and so was not processed.
 _REFUSALS = ("Client", "Sender", "MustUnderstand", "VersionMismatch")
 _MOST_WARNINGS = 5
+_MOST_DIGITS = 400
 _UNREADABLE = (exceptions.Error, etree.Error, ValueError, ArithmeticError, AttributeError, LookupError, TypeError)
 
 
@@ -50,7 +52,7 @@ class Operation:
 
     def request(self, arguments: JsonObject) -> Request:
         simple = self.body is not None and not isinstance(self.body.type, xsd.ComplexType)
-        named = whole(arguments)
+        named = _spelled(whole(arguments))
         positional = [named.pop("value")] if simple else []
         # Always set, so that no argument can.
         named["_soapheaders"] = self._soap_headers
@@ -80,6 +82,18 @@ class Operation:
             raise Failed(f"The answer is not the SOAP that the WSDL describes: {cause}") from None
         finally:
             _warnings.reset(reporting)
+
+
+def _spelled(value: Json) -> Any:
+    """zeep writes a number as Python does, and xs:decimal has no exponent."""
+    match value:
+        case dict():
+            return {name: _spelled(item) for name, item in value.items()}
+        case list():
+            return [_spelled(item) for item in value]
+        case float() | Decimal() if abs((exact := Decimal(str(value))).adjusted()) <= _MOST_DIGITS:
+            return format(exact, "f")
+    return value
 
 
 def _xml(reply: Reply) -> bytes:

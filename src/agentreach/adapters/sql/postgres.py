@@ -142,6 +142,10 @@ def _native(value: Any, kind: str = "") -> Any:
             return value
         case float() if kind.startswith("float4"):
             return single_precision(value)
+        case bytes() if kind in ("char", "char[]"):
+            return value.decode("latin-1").rstrip("\0")
+        case asyncpg.Path():
+            return list(value.points)
         case date():
             return _INFINITIES.get(value, value)
         case list() | tuple():

@@ -13,13 +13,16 @@ from websockets.protocol import State
 
 from agentreach.adapters.credentials import Authenticator, Request
 from agentreach.adapters.sending import still_unsent
-from agentreach.adapters.values import plain
+from agentreach.adapters.values import as_json, plain
 from agentreach.core import codec, limits
 from agentreach.core.background import Background
 from agentreach.core.call import Call
 from agentreach.core.codec import Json, JsonObject
 from agentreach.core.errors import CallError, Declined, Interrupted, Oversize, Unreachable
 from agentreach.core.loopback import is_loopback
+
+# A JSON-RPC server numbers its own requests, and its numbers may equal ours.
+_REQUEST = {"jsonrpc", "method"}
 
 
 class Endpoint(NamedTuple):
@@ -53,7 +56,7 @@ class Sockets:
         try:
             # If this fails the reader learns why, and tells every call.
             with suppress(ConnectionClosed):
-                await socket.send(codec.encode(message | {field: number} if field else message), text=True)
+                await socket.send(as_json(message | {field: number} if field else message), text=True)
             answer = await reply
         except asyncio.CancelledError:
             if not field:
@@ -91,6 +94,8 @@ class Sockets:
         try:
             while True:
                 reply = _parsed(await socket.recv())
+                if isinstance(reply, dict) and reply.keys() >= _REQUEST:
+                    continue
                 key = str(reply.get(field, "?")) if field and isinstance(reply, dict) else ""
                 # Anything else is a greeting, a notification, or the reply to a call that has ended.
                 if (future := waiting.get(key)) and not future.done():
