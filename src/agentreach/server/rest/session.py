@@ -6,7 +6,7 @@ from msgspec import Struct
 
 from agentreach.core.clock import as_datetime
 from agentreach.core.codec import JsonObject
-from agentreach.core.errors import CallError, ReachError
+from agentreach.core.errors import CallError
 from agentreach.core.hosting import Opened
 from agentreach.core.outcome import Outcome
 from agentreach.results.memory import Variable
@@ -59,12 +59,7 @@ async def use(request: Request, body: CallBody) -> Outcome:
 @routes.add("POST", "/v1/feedback", CALLERS)
 async def feedback(request: Request, body: Feedback) -> Feedback:
     """Teach routing that this request meant this tool."""
-    try:
-        await (await session_of(request, "rest")).feedback(body.text, tool=body.tool)
-    except ReachError as error:
-        if type(error) is not ReachError:
-            raise
-        raise CallError("invalid_params", str(error)) from None
+    await (await session_of(request, "rest")).feedback(body.text, tool=body.tool)
     return body
 
 
