@@ -43,6 +43,8 @@ async def test_a_bad_spec_is_refused_with_its_place(api):
     for body, place in (({"mock": {}}, "name"), (spec(1, timeout=-1), "timeout"), ({"name": "t", "mok": {}}, "mok")):
         status, refusal = await request("POST", "tools", body)
         assert (status, refusal["error"]["message"].partition(":")[0]) == (422, place)
+    status, refusal = await request("POST", "tools", spec(1, normalize={"a": "dat"}))
+    assert (status, "no normaliser is named 'dat'" in refusal["text"]) == (422, True)
 
 
 async def test_only_an_admin_changes_the_registry(api):
@@ -104,12 +106,24 @@ async def test_a_provider_stays_within_its_prefix_and_hosts(api):
         get("http://127.0.0.1:2", "pay_a"),
         {**get(SHOP, "pay_a"), "health": "http://127.0.0.1:2"},
         {**get(SHOP, "pay_a"), "fallback": {"tool": "other"}},
+        {**get(SHOP, "pay_a"), "agent": "support"},
         get(SHOP, "pay_admins"),
     ]
     assert {(await request("POST", "tools", each, "pay-key"))[0] for each in refused} == {403}
     assert (await request("POST", "tools", get(SHOP, "pay_a"), "pay-key"))[1]["provider"] == "pay"
-    for method, path in (("DELETE", "tools/pay_admins"), ("POST", "tools/pay_a/enable"), ("GET", "tools")):
+    for method, path in (("POST", "tools/pay_a/enable"), ("GET", "tools")):
         assert (await request(method, path, key="pay-key"))[0] == 403
+
+
+async def test_a_provider_removes_its_own_tools_and_learns_of_no_others(api):
+    request = await api(providers={"pay": {"key": "pay-key", "prefix": "pay_"}}, tools={"salaries": says(1)})
+    await request("POST", "tools", spec(1, "pay_admins"))
+    await request("POST", "tools", spec(1, "pay_own"), "pay-key")
+    for name in ("pay_admins", "salaries", "salary"):
+        status, refusal = await request("DELETE", f"tools/{name}", key="pay-key")
+        assert (status, refusal["text"]) == (404, f"This key has registered no tool named '{name}'.")
+    await request("DELETE", "tools/pay_own", key="pay-key")
+    assert set(request.reach.registry.tools) == {"pay_admins", "salaries"}
 
 
 async def test_diffs_hold_no_key_even_one_that_is_no_longer_in_use(api, start):

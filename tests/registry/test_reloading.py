@@ -7,6 +7,7 @@ from aiohttp import web
 
 from agentreach import ConfigError
 from agentreach.adapters.openapi import OpenApiAdapter
+from agentreach.core.errors import CallError
 from tests.registry.support import answer, call, says, spec
 from tests.support.command import reach as command
 from tests.support.serving import until
@@ -120,3 +121,39 @@ async def test_a_command_rolls_back_an_edit_until_the_next_one(file):
     file.write(tools={"t": says(3)})
     await reach.reload()
     assert await answer(reach) == 3
+
+
+@pytest.mark.parametrize(
+    "tool",
+    [
+        {"http": {"url": "http://127.0.0.1:1/bot${BOT_TOKEN}/send"}},
+        {"command": {"argv": ["true", "${BOT_TOKEN}"]}},
+        {"command": {"argv": ["true", "--token", "one-hunter2", "--password=two-hunter2", "X-Api-Key: six-hunter2"]}},
+    ],
+)
+async def test_a_replaced_secret_stays_out_of_the_diffs_after_a_restart(file, monkeypatch, tool):
+    for token in ("first-hunter2", "second-hunter2"):
+        monkeypatch.setenv("BOT_TOKEN", token)
+        detail = await (await file.write(tools={"t": {**tool, "timeout": len(token)}}).open()).admin.reports.tool("t")
+    assert len(detail.versions) == 2
+    assert "hunter2" not in repr(detail)
+
+
+async def test_a_source_with_state_for_each_session_is_never_split_among_servers(file, backend):
+    async def absent(_):
+        return web.Response(status=404)
+
+    source = {"mcp": {"url": await backend(absent), "isolate": True}}
+    one, other = await file.write().open(), await file.open()
+    await one.store.peers.join(serving=True)
+    await other.store.peers.join(serving=True)
+    await until(lambda: one.store.peers.divided)
+    with pytest.raises(CallError, match="has `isolate`"):
+        await one.admin.add_source("browser", source)
+    file.write(sources={"browser": source})
+    with pytest.raises(ConfigError, match=r"sources\.browser.*has `isolate`"):
+        await one.reload()
+    await other.close()
+    await until(lambda: not one.store.peers.divided)
+    await one.reload()
+    assert list(one.registry.sources) == ["browser"]

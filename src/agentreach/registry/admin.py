@@ -11,7 +11,7 @@ from agentreach.core import codec, limits
 from agentreach.core.codec import JsonObject
 from agentreach.core.errors import CallError, ConfigError
 from agentreach.core.lifecycle import Rollout
-from agentreach.core.spec import ToolSpec
+from agentreach.core.spec import ToolSettings, ToolSpec
 from agentreach.core.tool import Tool
 from agentreach.registry.registry import Registry
 from agentreach.registry.reports import Reports
@@ -29,7 +29,9 @@ _HOMES = {"config": "the config file", "program": "the program that embeds Reach
 class Admin:
     """Its methods refuse with a CallError."""
 
-    def __init__(self, registry: Registry, store: Store, record: Record) -> None:
+    def __init__(self, registry: Registry, store: Store, record: Record, check: Callable[[ToolSettings], None]) -> None:
+        """`check` raises ConfigError for settings that the gate could not apply."""
+        self._check = check
         self.reports = Reports(registry, store)
         self._registry = registry
         self._put = registry.stored.put
@@ -42,6 +44,7 @@ class Admin:
         with _invalid(given):
             checked = ToolSpec.model_validate(given)
             tool = await asyncio.to_thread(lambda: registry.workshop.tool(checked, "api", provider=provider))
+            self._check(checked)
             registry.require_room([tool.name])
         await registry.stored.sync()
         await registry.listed()
@@ -61,6 +64,9 @@ class Admin:
     async def remove(self, name: str, *, by: str = OWNER, provider: str | None = None) -> None:
         """Removes a stored tool. Sessions lose their versions of it, even if it is registered again."""
         await self._registry.stored.sync()
+        if provider and self._registry.stored.tools.get(name, {}).get("provider") != provider:
+            # The same answer whether or not the name is in use, and with no near names.
+            raise CallError("tool_not_found", f"This key has registered no tool named '{name[:100]}'.")
         self._require_own(name, provider)
         if name not in self._registry.stored.tools:
             raise self.reports.unknown(name)
@@ -122,7 +128,10 @@ class Admin:
         registry = self._registry
         self._require_stored_source(name)
         with _invalid(settings):
-            adapter = registry.workshop.source(SourceEntry.model_validate(dict(settings)), "api")
+            entry = SourceEntry.model_validate(dict(settings))
+            adapter = registry.workshop.source(entry, "api")
+            for overrides in entry.overrides.values():
+                self._check(overrides)
             adapter.name = name
             try:
                 await adapter.tools()

@@ -2,16 +2,21 @@
 
 import difflib
 import json
+import re
 import unicodedata
+from itertools import pairwise
 
-from agentreach.core.codec import JsonObject
+from agentreach.core.codec import Json, JsonObject
 from agentreach.core.secrets import Secrets
+
+_PROSE = ("description", "examples", "input", "output")
+_NAMED = re.compile(r"([\w-]+)(?:=|: )(.+)")
 
 
 def scrubbed(definition: JsonObject, secrets: Secrets) -> JsonObject:
-    """An old version's keys may be in no config any more, so they are known again by where they stand."""
+    """Keys that were written straight into a definition are known by where they stand."""
     own = Secrets()
-    _note(definition.keys() - {"input", "output"}, definition, own)
+    _note("", {key: value for key, value in definition.items() if key not in _PROSE}, own)
     clean: JsonObject = own.redact(secrets.redact(definition))
     return clean
 
@@ -20,12 +25,18 @@ def diff(old: JsonObject | None, new: JsonObject, labels: tuple[str, str]) -> st
     return "\n".join(difflib.unified_diff([] if old is None else _lines(old), _lines(new), *labels, lineterm=""))
 
 
-def _note(keys: set[str], settings: JsonObject, secrets: Secrets) -> None:
-    for key in keys:
-        if isinstance(value := settings[key], dict):
-            _note(set(value), value, secrets)
-        elif isinstance(value, str) and key not in ("credential", "idempotency"):
-            secrets.add_named(key, value)
+def _note(name: str, value: Json, secrets: Secrets) -> None:
+    if isinstance(value, dict):
+        for key, inner in value.items():
+            _note(key, inner, secrets)
+    elif isinstance(value, list):
+        # In a command line, a value is named by the option before it.
+        for before, item in pairwise(["", *value]):
+            _note(before if isinstance(before, str) and before.startswith("-") else "", item, secrets)
+    elif isinstance(value, str) and name not in ("credential", "idempotency"):
+        secrets.add_named(name, value)
+        if named := _NAMED.fullmatch(value):
+            secrets.add_named(*named.groups())
 
 
 def _lines(definition: JsonObject) -> list[str]:

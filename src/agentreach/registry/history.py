@@ -66,7 +66,7 @@ class History:
         if not any((each.number, each.home) == (number, current.home) for each in (await table.of([name]))[name]):
             return None
         try:
-            tool = self._build(current, ToolSpec.model_validate(await table.definition(name, number)))
+            tool = self._build(current, ToolSpec.model_validate((await table.kept(name, number)).definition))
         except (ConfigError, CallError, ValidationError) as error:
             log.info("Version %d of %s cannot be made again: %s", number, name, error)
             return None

@@ -88,6 +88,8 @@ class Perimeter:
 
 
 def _within(provider: ProviderSettings, spec: ToolSpec, steps: Sequence[str], urls: list[str]) -> None:
+    if spec.agent is not None:
+        raise _forbidden("`agent` lends a tool that agent's grants, which a provider's key cannot do.")
     poll = spec.task and spec.task.poll
     others = [part.tool for part in (spec.fallback, spec.rollout, poll) if part]
     for name in (spec.name, *others, poll and poll.cancel, *steps):

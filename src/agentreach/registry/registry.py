@@ -31,8 +31,9 @@ _PROBE_DELAY = 0.2
 class Registry(Catalogue):
     def __init__(self, config: Config, environment: Environment, store: Store, prober: Prober) -> None:
         super().__init__(config.settings.name_limit)
-        self.workshop = Workshop(config, environment)
-        self.versions = Versions(store, config.written)
+        self._peers = store.peers
+        self.workshop = Workshop(config, environment, store.peers)
+        self.versions = Versions(store, config.written, environment.secrets)
         self.retirement = Retirement()
         self.history = History(self.versions, self.retirement, self._build_like)
         self.health = Health(store.clock, prober, self.alert)
@@ -115,7 +116,7 @@ class Registry(Catalogue):
         """Follows a changed config, or raises ConfigError and changes nothing. `commit` runs with the switch."""
         async with self.changing:
             earlier = self.workshop
-            workshop = await asyncio.to_thread(Workshop, config, earlier.environment, earlier)
+            workshop = await asyncio.to_thread(Workshop, config, earlier.environment, self._peers, earlier)
             self.require_room(list(workshop.tools))
             feeds = self._new_feeds(workshop)
             await self._list_local(feeds, config)

@@ -4,6 +4,7 @@ from itertools import groupby
 
 from agentreach.core import codec
 from agentreach.core.clock import as_datetime
+from agentreach.core.codec import JsonObject
 from agentreach.core.errors import CallError
 from agentreach.core.model import Model, nearest
 from agentreach.core.tool import Tool
@@ -91,9 +92,7 @@ class Reports:
         """With its latest versions, newest first."""
         tool, versions = await self.current(name), self._registry.versions
         kept = (await versions.table.of([name]))[name][: _VERSIONS_SHOWN + 1]
-        read = {
-            each.number: scrubbed(await versions.table.definition(name, each.number), self._secrets) for each in kept
-        }
+        read = {each.number: await self._shown(name, each.number) for each in kept}
         views = [
             VersionView(
                 version=number,
@@ -125,6 +124,10 @@ class Reports:
         samples = await rollouts.samples(self._store, name, rollout.tool if rollout else None)
         counted = sorted((each for each in samples if each.code not in _REFUSALS), key=_arm_of)
         return Comparison(rollout, [_arm(*arm, list(calls)) for arm, calls in groupby(counted, _arm_of)])
+
+    async def _shown(self, name: str, number: int) -> JsonObject:
+        definition, redacted = await self._registry.versions.table.kept(name, number)
+        return scrubbed(redacted or definition, self._secrets)
 
     def _state(self, tool: Tool) -> State:
         if not self._registry.enables(tool):

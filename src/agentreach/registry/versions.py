@@ -8,10 +8,11 @@ import msgspec
 
 from agentreach.core import codec
 from agentreach.core.codec import JsonObject
+from agentreach.core.secrets import Secrets
 from agentreach.core.tool import Tool
 from agentreach.storage.database import Row
 from agentreach.storage.store import Store
-from agentreach.storage.versions import Version, VersionTable
+from agentreach.storage.versions import Kept, Version, VersionTable
 
 # A call that needs its tool's number waits for one batch at most.
 _BATCH = 250
@@ -26,12 +27,13 @@ def definition_of(tool: Tool) -> JsonObject:
 
 
 class Versions:
-    def __init__(self, store: Store, written: float | None) -> None:
+    def __init__(self, store: Store, written: float | None, secrets: Secrets) -> None:
         self.table = VersionTable(store)
         self.written = written
         """When this process's config file was last changed."""
         self.withdrawn: set[tuple[str, int]] = set()
         self._clock = store.clock
+        self._secrets = secrets
         self._numbering = asyncio.Lock()
 
     async def number(self, tools: Iterable[Tool], author: str | None = None) -> None:
@@ -59,7 +61,10 @@ class Versions:
             if not tool.version:
                 number, written = versions[0].number + 1 if versions else 1, tool.home == "config" and self.written
                 version = Version(number, digest, tool.home, author, written or None, self._clock.now())
-                proposals.append((tool, digest, self.table.row(tool.name, version, definition)))
+                redacted = (
+                    self._secrets.redact(definition) if self._secrets.found_in(codec.encode(definition)) else None
+                )
+                proposals.append((tool, digest, self.table.row(tool.name, version, Kept(definition, redacted))))
         return proposals
 
     def _existing(self, tool: Tool, digest: str, versions: list[Version]) -> int:

@@ -9,18 +9,22 @@ from agentreach.config.load import Config
 from agentreach.config.settings import SourceEntry
 from agentreach.core.adapter import Adapter, Environment, Source
 from agentreach.core.codec import Json
+from agentreach.core.errors import ConfigError
 from agentreach.core.model import Model
 from agentreach.core.spec import ToolSpec
 from agentreach.core.tool import Home, Tool
 from agentreach.registry.build import build_tool
+from agentreach.registry.isolation import split_by_processes
 from agentreach.registry.perimeter import Perimeter
 from agentreach.registry.plugins import build_adapter
+from agentreach.storage.peers import Peers
 
 
 class Workshop:
-    def __init__(self, config: Config, environment: Environment, earlier: Self | None = None) -> None:
+    def __init__(self, config: Config, environment: Environment, peers: Peers, earlier: Self | None = None) -> None:
         """Builds what the config defines, or raises ConfigError. What is the same as in `earlier` is taken from it."""
         self.config, settings = config, config.settings
+        self._peers = peers
         # An unchanged credential stays the same object, and so keeps its token.
         had = environment.credentials
         credentials = {name: had[name] if had.get(name) == new else new for name, new in settings.credentials.items()}
@@ -56,6 +60,8 @@ class Workshop:
         return build_tool(spec, adapter, self.config.settings.name_limit, home)
 
     def source(self, entry: SourceEntry, home: Home) -> Source[Any]:
+        if self._peers.divided and (split := split_by_processes(entry)):
+            raise ConfigError(f"Several processes serve this store, and this source {split}")
         if home == "api":
             return cast(Source[Any], self.perimeter.source_adapter(entry))
         return cast(Source[Any], build_adapter(entry, self.environment, source=True))

@@ -2,14 +2,15 @@
 
 import gc
 import socket
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Mapping
 from typing import Any
 
 import uvicorn
 
-from agentreach.config.settings import Settings
+from agentreach.config.settings import Settings, SourceEntry
 from agentreach.core.errors import ConfigError
 from agentreach.reach import Reach
+from agentreach.registry.isolation import split_by_processes
 from agentreach.server.app import App
 
 DRAIN_SECONDS = 30
@@ -40,8 +41,10 @@ class Server(uvicorn.Server):
         reach = self._app.reach
         await reach.open()
         try:
-            if await reach.store.peers.join(serving=True, workers=self._workers):
-                check_divisible(reach.config.settings, "Another server is running on this store")
+            await reach.store.peers.join(serving=True, workers=self._workers)
+            if reach.store.peers.divided:
+                sources = {name: feed.entry for name, feed in reach.registry.feeds.items()}
+                _check_sources(sources, "Several processes would serve this store")
         except BaseException:
             await reach.close()
             raise
@@ -63,13 +66,13 @@ def check_divisible(settings: Settings, why: str) -> None:
             f"{why}, and with `store: memory` each process would have its own sessions, approvals and rate limits. "
             "Use a SQLite file or PostgreSQL."
         )
-    for name, source in settings.sources.items():
-        mcp = (source.model_extra or {}).get("mcp")
-        if isinstance(mcp, dict) and mcp.get("isolate", False) is not False:
-            raise ConfigError(
-                f"{why}, and the source '{name}' has `isolate`: a session's calls would reach a different copy of its "
-                "state in each process. Serve that source from one process."
-            )
+    _check_sources(settings.sources, why)
+
+
+def _check_sources(sources: Mapping[str, SourceEntry], why: str) -> None:
+    for name, source in sources.items():
+        if split := split_by_processes(source):
+            raise ConfigError(f"{why}, and the source '{name}' {split}")
 
 
 def serve(reach: Reach, listener: socket.socket, started: Callable[[], Awaitable[object]], workers: int = 1) -> None:

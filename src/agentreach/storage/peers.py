@@ -24,6 +24,8 @@ class Peers:
     def __init__(self, store: "Store") -> None:
         self.count = 1
         """How many share a back end without Redis to count for them, this process included."""
+        self.divided = False
+        """Whether this is one of several servers or workers, among which any caller's requests are spread."""
         self._store = store
         self._database = store.database
         self._fewest = 1
@@ -60,13 +62,14 @@ class Peers:
 
     async def _recount(self) -> list[_Peer]:
         """Gives the others."""
-        if self._row is None:
+        if (own := self._row) is None:
             return []
         peers = [_Peer(*row) for row in await self._database.read("SELECT * FROM peers")]
         others = [peer for peer in peers if peer.process != self._database.process]
         if others == peers:  # Taken for dead, while cut off.
             await self._announce()
         self.count = max(self._fewest, 1 + sum(not peer.redis for peer in others))
+        self.divided = bool(own.serving) and (self._fewest > 1 or any(peer.serving for peer in others))
         return others
 
     async def _announce(self) -> None:

@@ -11,6 +11,8 @@ from agentreach.core.codec import JsonObject
 from agentreach.storage.database import Row, placeholders
 from agentreach.storage.store import Store
 
+_REDACTED = "(redacted)"
+
 
 class Version(NamedTuple):
     number: int
@@ -20,6 +22,12 @@ class Version(NamedTuple):
     written: float | None
     """When the config file that held it was last changed."""
     created: float
+
+
+class Kept(NamedTuple):
+    definition: JsonObject
+    redacted: JsonObject | None
+    """Without the secrets that were known when it was made, which a later process may not know. None if it had none."""
 
 
 class VersionTable:
@@ -37,16 +45,17 @@ class VersionTable:
             found[name].append(Version(*row))
         return found
 
-    async def definition(self, name: str, number: int) -> JsonObject:
+    async def kept(self, name: str, number: int) -> Kept:
         rows = await self._store.database.read(
             "SELECT definition FROM tool_versions WHERE name = ? AND version = ?", name, number
         )
-        definition: JsonObject = codec.decode(zlib.decompress(self._store.vault.open_bytes(rows[0][0])))
-        return definition
+        definition = codec.decode(zlib.decompress(self._store.vault.open_bytes(rows[0][0])))
+        return Kept(definition, definition.pop(_REDACTED, None))
 
-    def row(self, name: str, version: Version, definition: JsonObject) -> Row:
+    def row(self, name: str, version: Version, kept: Kept) -> Row:
         """Definitions hold secrets, so are encrypted."""
-        return name, *version, self._store.vault.seal_bytes(zlib.compress(codec.encode(definition), 1))
+        both = codec.encode({**kept.definition, _REDACTED: kept.redacted})
+        return name, *version, self._store.vault.seal_bytes(zlib.compress(both, 1))
 
     async def add(self, rows: list[Row]) -> dict[tuple[str, str], int]:
         """The numbers by name and digest, without those that another process took first."""

@@ -1,0 +1,14 @@
+"""Sources that keep state for each session, and so must be served by one process."""
+
+from agentreach.config.settings import SourceEntry
+
+
+def split_by_processes(entry: SourceEntry) -> str | None:
+    """Why several processes cannot serve this source, if they cannot."""
+    mcp = (entry.model_extra or {}).get("mcp")
+    if isinstance(mcp, dict) and mcp.get("isolate", False) is not False:
+        return (
+            "has `isolate`: a session's calls would reach a different copy of its state in each process. "
+            "Serve that source from one process."
+        )
+    return None
