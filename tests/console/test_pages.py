@@ -228,3 +228,23 @@ def test_every_text_has_its_chinese_and_no_more():
     chinese = dict(re.findall(r'"(.+)": "(.+)",', (static / "chinese.js").read_text("utf-8")))
     assert set(chinese) == used
     assert all({*re.findall("{.+?}", text)} == {*re.findall("{.+?}", chinese[text])} for text in used)
+
+
+async def test_a_plan_is_drawn_as_a_tree_that_leads_to_each_step(serve):
+    server = await serve()
+    steps = [
+        {"tool": "get_order", "arguments": {"id": "A1"}},
+        {"tool": "get_order", "after": ["step1"], "arguments": {"id": "B2"}},
+    ]
+    _, outcome = await server.api("admin", "POST", "/v1/run", {"steps": steps})
+    async with browser_page(server.url) as page:
+        await log_in(page, "auditor-key")
+        await visit(page, f"calls/{outcome['trace_id']}")
+        tree = page.locator("ol.waterfall").first
+        await expect(tree.locator(".row")).to_have_text(
+            [re.compile(name) for name in ("^run_plan", *["^↳get_order"] * 2)]
+        )
+        await tree.get_by_role("link").last.click()
+        await expect(page.locator("h1")).to_contain_text("get_order")
+        await expect(page.locator("main")).to_contain_text('"B2"')
+        await expect(tree.get_by_role("link")).to_have_text(["run_plan", "get_order"])

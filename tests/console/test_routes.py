@@ -80,3 +80,9 @@ async def test_the_playground_keeps_to_the_agents_grants_and_names_the_operator(
         assert (await server.api("admin", "POST", "/v1/admin/playground/call", trial | more))[0] == status
     assert [(each["agent"], each["operator"]) for each in await records(server.reach)] == [("support", "admin")] * 2
     assert (await server.api("admin", "POST", "/v1/admin/learned", {"text": "x", "tool": "none"}))[0] == 422
+
+
+async def test_a_session_id_that_is_too_long_is_the_clients_mistake(serve):
+    server = await serve(agents={"support": {"host_key": "host-key"}})
+    status, refusal = await server.api("host", "PATCH", f"/v1/sessions/{'s' * 5000}", {"context": {}})
+    assert (status, refusal["text"]) == (422, "A session's id has at most 256 characters.")

@@ -5,7 +5,7 @@ from contextlib import suppress
 from starlette.middleware.cors import CORSMiddleware
 from starlette.types import Receive, Scope, Send
 
-from agentreach.core.errors import CallError
+from agentreach.core.errors import CallError, ReachError
 from agentreach.core.outcome import Outcome
 from agentreach.core.traces import continue_trace
 from agentreach.reach import Reach
@@ -85,7 +85,13 @@ class App:
                 raise CallError("forbidden", f"This needs {route.audience.description}.")
         if route.body or route.query:
             parameters = parameters | await route.inputs(request)
-        answer = await route.handler(request, **parameters)
+        try:
+            answer = await route.handler(request, **parameters)
+        except ReachError as error:
+            # Its subclasses are faults of the server. This one is the programmer's mistake, here the client's.
+            if type(error) is not ReachError:
+                raise
+            raise CallError("invalid_params", str(error)) from None
         if answer is None or isinstance(answer, Response):
             return answer
         return outcome_response(answer) if isinstance(answer, Outcome) else Response.json(answer)

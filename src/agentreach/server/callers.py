@@ -2,6 +2,7 @@
 
 from collections.abc import Awaitable
 
+from agentreach.core import limits
 from agentreach.core.call import Call, Door, Proceed
 from agentreach.core.caller import Caller
 from agentreach.core.errors import CallError
@@ -12,7 +13,7 @@ from agentreach.server.http import Request
 from agentreach.server.routes import Audience
 from agentreach.sessions.session import Session
 
-LONGEST_SESSION_ID = 256
+LONGEST_SESSION_ID = limits.SESSION_ID
 CONSOLE_HEADER = b"reach-console"
 OPERATORS = Audience("an operator's key", lambda who: who.kind == "operator")
 HOSTING = Audience("an agent's host key or the admin's key", lambda who: who.kind == "host" or "admin" in who.roles)
@@ -52,8 +53,8 @@ async def session_of(request: Request, door: Door) -> Session:
     if (agent := from_header(request.header(b"reach-agent"))) not in (None, caller.agent):
         caller = _other_agent(request, agent)
     if id and principal.kind != "token":
-        if len(id) > LONGEST_SESSION_ID:
-            raise CallError("invalid_params", f"Reach-Session has at most {LONGEST_SESSION_ID} characters.")
+        if len(id) > limits.SESSION_ID:
+            raise CallError("invalid_params", f"Reach-Session has at most {limits.SESSION_ID} characters.")
         caller = Caller(caller.agent, id, hosted=HOSTING.admits(principal))
         if caller.hosted:
             caller.context = await services.sessions.context(caller.scope) or {}

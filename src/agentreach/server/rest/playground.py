@@ -7,7 +7,7 @@ from msgspec import Meta, Struct, field
 from agentreach.core.call import Call
 from agentreach.core.caller import Caller
 from agentreach.core.codec import JsonObject
-from agentreach.core.errors import CallError, ReachError
+from agentreach.core.errors import CallError
 from agentreach.core.model import suggest
 from agentreach.core.outcome import Outcome, ToolView
 from agentreach.routing.explanation import Learned, Reason
@@ -93,12 +93,7 @@ async def learned(request: Request, query: OfAgent) -> Learned:
 async def teach(request: Request, body: Correction) -> Learned:
     """Teach routing that, for this agent, this request means this tool."""
     reach = request.reach
-    try:
-        await reach.services.router.feedback(_caller(request, body), body.text, body.tool)
-    except ReachError as error:
-        if type(error) is not ReachError:
-            raise
-        raise CallError("invalid_params", str(error)) from None
+    await reach.services.router.feedback(_caller(request, body), body.text, body.tool)
     await reach.audit.change(request.principal.name, "routing.teach", body.tool, {"for": body.agent, "text": body.text})
     return await learned(request, body)
 
