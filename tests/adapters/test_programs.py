@@ -221,3 +221,21 @@ async def test_a_host_key_can_be_given_in_the_config(run, sshd):
 
     assert (await run(["echo", "hi"], jump=None, host_key=inner)).data == "hi\n"
     assert "host key" in (await run(["echo", "hi"], jump=None, host_key=other)).error.message
+
+
+@remote
+async def test_a_command_cancelled_before_the_host_has_confirmed_it_is_ended(monkeypatch, run, tmp_path):
+    record, request = tmp_path / "pid", asyncssh.SSHClientChannel._make_request
+
+    async def confirmed_late(channel, *arguments):
+        confirmed = await request(channel, *arguments)
+        await until(lambda: record.exists() and record.read_text())
+        task.cancel()
+        await asyncio.sleep(0.1)
+        return confirmed
+
+    monkeypatch.setattr(asyncssh.SSHClientChannel, "_make_request", confirmed_late)
+    task = asyncio.create_task(run(["sh", "-c", 'echo $$ > "$0"; exec sleep 40', str(record)]))
+
+    await until(task.cancelled)
+    await until(lambda: not is_running(int(record.read_text())))

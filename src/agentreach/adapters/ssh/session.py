@@ -25,7 +25,17 @@ class Session(asyncssh.SSHClientSession[bytes]):
         self._prompts = _PROMPTS
 
     async def run(self, connection: asyncssh.SSHClientConnection, command: str, stdin: bytes) -> int:
-        channel, _ = await connection.create_session(lambda: self, f"{_ANNOUNCE}; {command}", encoding=None)
+        starting = asyncio.create_task(
+            connection.create_session(lambda: self, f"{_ANNOUNCE}; {command}", encoding=None)
+        )
+        # If it fails after this call is cancelled, there is nobody to tell.
+        starting.add_done_callback(lambda task: task.cancelled() or task.exception())
+        try:
+            # Cancelled once the command is sent, asyncssh would never deliver the number of the group to end.
+            channel, _ = await asyncio.shield(starting)
+        finally:
+            if not self.channel:
+                starting.cancel()
         # The program may have ended without reading.
         with suppress(BrokenPipeError):
             channel.write(stdin)
