@@ -94,7 +94,10 @@ async def test_any_worker_gives_the_exact_total_also_after_one_has_died(tmp_path
         "import os, agentreach\n@agentreach.tool(effect='read')\ndef pid() -> int:\n    return os.getpid()\n"
     )
     config = tmp_path / "reach.yaml"
-    config.write_text("{operator_key: admin, routing: {model: none}, sources: {my: {python: tools.py}}}")
+    down = "down: {effect: read, retry: 0, breaker: {calls: 1}, mock: {error_rate: 1}}"
+    config.write_text(
+        f"operator_key: admin\nrouting: {{model: none}}\nsources: {{my: {{python: tools.py}}}}\ntools:\n {down}"
+    )
     async with reach_serve(config, "--workers", "2") as server:
         pids = []
         while len(set(pids)) < 2:
@@ -102,9 +105,12 @@ async def test_any_worker_gives_the_exact_total_also_after_one_has_died(tmp_path
             pids += [json.loads(text)["data"] for _, text in await asyncio.gather(*calls)]
         for _, text in await asyncio.gather(*(http(f"{server.url}/metrics", "admin") for _ in range(6))):
             assert total(text, "reach_calls_total", tool="my_pid") == len(pids)
+        await http(f"{server.url}/v1/call", "admin", {"tool": "down"})
+        for _, text in await asyncio.gather(*(http(f"{server.url}/v1/admin/overview", "admin") for _ in range(10))):
+            assert json.loads(text)["open_breakers"] == ["down"]
         os.kill(pids[0], signal.SIGKILL)
         await until(lambda: "stopped unexpectedly" in config.with_suffix(".log").read_text())
-        assert total((await http(f"{server.url}/metrics", "admin"))[1], "reach_calls_total") == len(pids)
+        assert total((await http(f"{server.url}/metrics", "admin"))[1], "reach_calls_total") == len(pids) + 1
 
 
 async def test_the_dashboard_and_the_manual_name_only_metrics_that_exist(start, receiver):

@@ -115,7 +115,7 @@ async def test_a_busy_replica_does_not_starve_the_other_of_slots(pair):
 
 
 @counted_in_redis
-async def test_failures_on_both_open_one_breaker_and_one_probe_closes_it(pair, clock):
+async def test_failures_on_both_open_one_breaker_and_one_probe_closes_it(pair, start, clock):
     probe = Probe(*[None, Unreachable("down")] * 5, Unreachable("still down"))
     one, other = await pair(probe.named("work", effect="read", retry=0), clock=clock)
     assert ends([await each.call("work") for each in [one, other] * 6]) == {
@@ -123,6 +123,9 @@ async def test_failures_on_both_open_one_breaker_and_one_probe_closes_it(pair, c
         "tool_offline": 5,
         "circuit_open": 2,
     }
+    idle = await start(clock=clock)
+    await idle.register(probe.named("work", effect="read", retry=0))
+    assert await idle.observability.open_breakers() == ["work"]
     clock.advance(30)
     assert [(await each.call("work")).error.code for each in (one, other)] == ["tool_offline", "circuit_open"]
     clock.advance(30)
@@ -132,6 +135,7 @@ async def test_failures_on_both_open_one_breaker_and_one_probe_closes_it(pair, c
     assert (await one.call("work")).error.code == "circuit_open"
     probe.release.set()
     assert ends([await probing, await one.call("work")]) == {"ok": 2}
+    assert await idle.observability.open_breakers() == []
 
 
 @shared

@@ -23,23 +23,39 @@ class Metrics:
         folder = os.environ.get("REACH_WORKERS_FOLDER")
         self._file = Path(folder, store.database.process + _SUFFIX) if folder else None
         self._database = store.database
+        self._redis = store.redis
         self._catalog = catalog
+        self._is_open = is_open
         self._approvals = ApprovalTable(store)
         self.counters = Counters(self._file, is_open, opened)
 
     async def text(self, followers: Sequence[Follower]) -> bytes:
         from agentreach.audit.exposition import Scrape
 
-        tools, others = self._catalog.tools, await asyncio.to_thread(self._others)
-        approvals, backlogs, dead = None, {}, []
+        tools, approvals, backlogs = self._catalog.tools, None, {}
         # The counts matter most when the store is down.
         with suppress(StoreError):
             approvals = await self._approvals.count_pending()
             backlogs = {follower.name: await follower.backlog() for follower in followers}
-            dead = [file for file in others if not await self._database.alive(file.stem)]
         offline = [name for name, tool in tools.items() if not self._catalog.online(tool)]
-        scrape = Scrape(await asyncio.to_thread(self._sum, others, dead), len(tools), offline, approvals, backlogs)
+        scrape = Scrape(await self._totals(), len(tools), offline, approvals, backlogs)
         return await asyncio.to_thread(scrape.text)
+
+    async def open_breakers(self) -> list[str]:
+        """The tools whose breaker is open in Redis, or without it in any worker of this server."""
+        tools = self._catalog.tools
+        if self._redis:
+            shared = await self._redis.open_breakers()
+            return [name for name, tool in tools.items() if f"{name} {tool.version}" in shared]
+        totals = await self._totals() if self._file else {}
+        tripped = {name for name, numbers in totals.items() if numbers[BREAKER_OPEN]}
+        return [name for name, tool in tools.items() if name in tripped or self._is_open(tool)]
+
+    async def _totals(self) -> dict[str, list[int]]:
+        others, dead = await asyncio.to_thread(self._others), []
+        with suppress(StoreError):
+            dead = [file for file in others if not await self._database.alive(file.stem)]
+        return await asyncio.to_thread(self._sum, others, dead)
 
     def _others(self) -> list[Path]:
         return [file for file in self._file.parent.glob(f"*{_SUFFIX}") if file != self._file] if self._file else []

@@ -65,6 +65,9 @@ class Observability:
         """In Prometheus' text format."""
         return await self._metrics.text(self._followers)
 
+    async def open_breakers(self) -> list[str]:
+        return await self._metrics.open_breakers()
+
     def alert(self, type: str, subject: str, detail: JsonObject) -> None:
         """Tells the log and the webhook of trouble with a tool, unless they were just told."""
         said = {key: self._secrets.scrub(value) if isinstance(value, str) else value for key, value in detail.items()}

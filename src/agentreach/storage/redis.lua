@@ -105,9 +105,23 @@ function run.leave(now, number, queue, tool, verdict, policy)
   if not open_until and not trips(breaker, now, verdict, policy) then return false end
   redis.call('DEL', breaker)
   if verdict == 'ok' then return false end
+  redis.call('SADD', 'reach:opened', tool)
   redis.call('HSET', breaker, 'until', now + policy.open_for)
   redis.call('EXPIRE', breaker, math.ceil(policy.open_for) + DAY)
   return true
+end
+
+-- Gives, as a table's keys, the breakers that are open.
+function run.opened()
+  local open = {}
+  for _, tool in ipairs(redis.call('SMEMBERS', 'reach:opened')) do
+    if redis.call('HEXISTS', 'reach:breaker:' .. tool, 'until') == 1 then
+      open[tool] = true
+    else
+      redis.call('SREM', 'reach:opened', tool)
+    end
+  end
+  return open
 end
 
 -- Gives false if Redis has kept nothing from before.

@@ -76,6 +76,10 @@ class Redis:
         self._held.pop(ticket, None)
         return self._queue(("leave", self._clock.now(), ticket, queue, tool, verdict, policy))
 
+    async def open_breakers(self) -> set[str]:
+        """Each as a tool's name and version. Empty while Redis is down."""
+        return set(() if self.outage else await self._queue(("opened",)) or ())
+
     async def close(self) -> None:
         await self._background.close()
         if self._sender:

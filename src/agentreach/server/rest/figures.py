@@ -53,7 +53,7 @@ async def overview(request: Request) -> Overview:
     week = await reach.figures.week("tool")
     return Overview(
         tools=len(tools),
-        open_breakers=[name for name, tool in tools.items() if reach.pipeline.breakers.is_open(tool)],
+        open_breakers=await reach.observability.open_breakers(),
         offline=[name for name, tool in tools.items() if not reach.registry.online(tool)],
         jumps=await reach.figures.jumps(),
         busiest=[ToolTotals(*each) for each in islice(week.items(), _BUSIEST)],
