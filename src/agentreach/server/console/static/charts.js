@@ -95,12 +95,14 @@ const paths = (series, lines, top) =>
     ),
   );
 
-/** Heights are from 0 to 1. A point between two gaps is a line of no length, which its round ends make a dot. */
+/** Heights are from 0 to 1. A dot is a line of no length with round ends. Only a point between two gaps gets one. */
 function line(tone, heights) {
   const step = (height, at) => `${heights[at - 1] == null ? "M" : "L"}${at + 0.5} ${1 - height}h0`;
   const d = heights.map((height, at) => (height == null ? "" : step(height, at))).join("");
   const box = { viewBox: `0 0 ${heights.length} 1`, preserveAspectRatio: "none", "aria-hidden": "true" };
-  return h(`svg.line.${tone}`, box, h("path", { d }));
+  const alone = (height, at) => height != null && heights[at - 1] == null && heights[at + 1] == null;
+  const dots = heights.map((height, at) => (alone(height, at) ? step(height, at) : "")).join("");
+  return h(`svg.line.${tone}`, box, h("path", { d }), h("path.dots", { d: dots }));
 }
 
 /** A round number above the values, whose half is round too. */
