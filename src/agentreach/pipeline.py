@@ -1,6 +1,7 @@
 """The one path that every call takes, whichever door it came through."""
 
 from collections.abc import Awaitable
+from functools import partial
 
 from agentreach.audit.audit import Audit
 from agentreach.config.settings import Settings
@@ -27,6 +28,7 @@ from agentreach.gate.admission import admit
 from agentreach.gate.arguments import Arguments
 from agentreach.gate.confirm import Confirm
 from agentreach.gate.grants import Grants, constrain
+from agentreach.gate.held import caught_up
 from agentreach.gate.loops import Loops
 from agentreach.gate.rates import RateLimit
 from agentreach.registry.availability import Availability
@@ -62,7 +64,8 @@ class Pipeline:
         back_end: list[Step] = [queued, breaker] if store.redis else [breaker, queued]
         self._journal = Journal(store, audit.opening_row)
         fallbacks = Fallbacks(self.run, self._journal)
-        replay = Replay(self._journal, clock)
+        holds = ApprovalTable(store)
+        replay = Replay(self._journal, clock, partial(caught_up, holds))
         self.tasks = tasks = Tasks(store, audit.opening_row)
         self._delivery = Delivery(registry, self._journal, tasks.runner)
 
@@ -89,7 +92,7 @@ class Pipeline:
                 (None, Availability(registry.health, clock, fallbacks)),
                 (None, Cache(clock)),
                 ("limits", RateLimit(grants, store.redis or RateTable(store))),
-                (None, Confirm(ApprovalTable(store), settings.sensitive_words)),
+                (None, Confirm(holds, settings.sensitive_words)),
                 (None, fallbacks),
                 ("journal", self._journal),
                 (None, tasks.runner),

@@ -106,6 +106,10 @@ class Adapter(ABC, Generic[S]):
     def check(self, spec: ToolSpec) -> None:
         """Raises ConfigError if the settings do not fit the tool, as when a template names no argument of it."""
 
+    def delegates(self, target: Any) -> bool:
+        """Whether a tool hands work on, so that its `agent` setting has an effect. `target` is its offer's."""
+        return False
+
     @abstractmethod
     async def call(self, call: Call) -> Outcome:
         """One attempt: returns `Outcome(data=…)`, or raises the CallError that says how far the request got.
