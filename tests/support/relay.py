@@ -9,6 +9,10 @@ class Relay:
         self.port, self.connections = 0, 0
         self._target, self._ends, self._tasks = target, set(), set()
 
+    @property
+    def open(self):
+        return sum(not task.done() for task in self._tasks)
+
     async def start(self):
         self._server = await asyncio.start_server(self._serve, "127.0.0.1", self.port)
         self.port = self._server.sockets[0].getsockname()[1]

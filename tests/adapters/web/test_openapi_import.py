@@ -43,11 +43,13 @@ async def test_yaml_means_what_its_author_meant(api, tmp_path, content):
     [
         (None, "there is no file .*api.yaml"),
         ("", "not an OpenAPI description"),
+        ('// mine\n{"openapi": "3.0.0"}', "takes no comments"),
+        ("openapi:\xa03.0.0", "api.yaml:1: this line has"),
         ("openapi: 3.0.0\npaths: [\n}", "api.yaml:3: not valid YAML"),
         ("openapi: &a [*a]", "api.yaml:1: the alias"),
         ("a0: &a0 1\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}]\n" for n in range(40)), "aliases expand"),
     ],
-    ids=["missing", "empty", "broken", "loop", "aliases"],
+    ids=["missing", "empty", "comment", "pasted", "broken", "loop", "aliases"],
 )
 async def test_a_file_that_is_no_description_is_a_config_error(api, tmp_path, text, cause):
     if text is not None:

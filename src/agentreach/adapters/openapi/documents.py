@@ -5,6 +5,7 @@ from collections.abc import Awaitable, Callable
 from urllib.parse import unquote, urljoin
 
 from agentreach.adapters.openapi.reading import read
+from agentreach.config.yaml import pasted
 from agentreach.core.codec import Json, JsonObject
 from agentreach.core.errors import CallError, ConfigError
 
@@ -32,9 +33,9 @@ class Documents:
 
     async def load(self, name: str, fetch: Callable[[str], Awaitable[bytes]]) -> None:
         """A file that fails spoils only the operations that need it, unless it is the root."""
-        wanted = await asyncio.to_thread(self._add, "", await fetch(self._url), name)
+        wanted = await asyncio.to_thread(self._add, "", content := await fetch(self._url), name)
         if not isinstance(self.root, dict) or not self.root.keys() & {"openapi", "swagger"}:
-            raise ConfigError(f"{name} is not an OpenAPI description: it has no `openapi` or `swagger` key")
+            raise await asyncio.to_thread(_not_a_description, content, name)
         while (wanted := wanted - self._files.keys() - self._failures.keys()) and len(self._files) < _MOST_FILES:
             url = wanted.pop()
             try:
@@ -97,3 +98,9 @@ class Documents:
             file = "" if file == self._url else file
             value["$ref"] = f"{file}#{pointer}"
             wanted.add(file)
+
+
+def _not_a_description(content: bytes, name: str) -> ConfigError:
+    commented = content.lstrip().startswith((b"//", b"/*"))
+    cause = "JSON takes no comments" if commented else "it has no `openapi` or `swagger` key"
+    return pasted(content, name) or ConfigError(f"{name} is not an OpenAPI description: {cause}")

@@ -80,6 +80,11 @@ class SqlAdapter(Adapter[SqlSettings]):
         await self._pool.run(call, self._query, values, rows)
         return rows.outcome()
 
+    async def close(self) -> None:
+        # SQLite has no server to let go of, and a database in memory would end with its last connection.
+        if _address(self.settings.url).scheme != "sqlite":
+            self._pool.shed()
+
 
 def _address(url: str) -> SplitResult:
     address = urlsplit(url.strip())

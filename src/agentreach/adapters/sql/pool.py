@@ -68,10 +68,14 @@ class Pool:
                 connection = await self._connect()
             return await self._use(connection, query, values, rows, write)
 
-    async def close(self) -> None:
-        self._closed = True
+    def shed(self) -> None:
+        """Closes the idle connections. Tools that still use the pool open new ones."""
         while self._idle:
             self._closing.spawn(_close(self._idle.pop()))
+
+    async def close(self) -> None:
+        self._closed = True
+        self.shed()
         await self._closing.drain()
 
     async def _use(self, connection: Connection, query: Query, values: JsonObject, rows: Rows, write: bool) -> None:

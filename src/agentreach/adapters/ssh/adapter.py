@@ -29,3 +29,6 @@ class SshAdapter(ProgramAdapter[SshSettings]):
             argv = ["env", *(f"{name}={value}" for name, value in env.items()), *argv]
         enter = f"cd {shlex.quote(self.settings.cwd)} || exit 127; " if self.settings.cwd else ""
         return await self._links.run(call, f"{enter}exec {shlex.join(argv)}", stdin, output)
+
+    async def close(self) -> None:
+        await self._links.shed()

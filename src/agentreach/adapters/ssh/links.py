@@ -60,12 +60,19 @@ class Links:
             finally:
                 self._release(link, session)
 
+    async def shed(self) -> None:
+        """Closes the idle connections. Tools that still use the host open new ones."""
+        await self._drop([link for link in self._links if not link.sessions])
+
     async def close(self) -> None:
         for link in self._links:
             for session in list(link.sessions):
                 self._release(link, session)
         await self._killing.drain()
-        links, self._links = self._links, []
+        await self._drop(self._links)
+
+    async def _drop(self, links: list[_Link]) -> None:
+        self._links = [link for link in self._links if link not in links]
         for link in links:
             link.close()
         await asyncio.gather(*(hop.wait_closed() for link in links for hop in link.hops))

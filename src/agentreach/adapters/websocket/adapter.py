@@ -84,3 +84,6 @@ class WebSocketAdapter(Adapter[WebSocketSettings]):
             detail = self.environment.secrets.scrub(as_text(reply if error is True else error))
             raise Failed(f"The service answered with an error: {excerpt(detail)}")
         return Outcome(data=reply.get(self.settings.result, reply))
+
+    async def close(self) -> None:
+        self._sockets.shed()

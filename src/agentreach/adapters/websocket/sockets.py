@@ -61,8 +61,7 @@ class Sockets:
         except asyncio.CancelledError:
             if not field:
                 # Its late reply would be taken for the next call's.
-                self._open.pop(socket, None)
-                self._background.spawn(socket.close())
+                self._drop(socket)
             raise
         finally:
             del waiting[key]
@@ -70,9 +69,18 @@ class Sockets:
             raise answer
         return answer
 
+    def shed(self) -> None:
+        """Closes the idle connections. Tools that still use the endpoint open new ones."""
+        for socket in [socket for socket, waiting in self._open.items() if not waiting]:
+            self._drop(socket)
+
     async def close(self) -> None:
         await asyncio.gather(*(socket.close() for socket in self._open))
         await self._background.drain()
+
+    def _drop(self, socket: ClientConnection) -> None:
+        self._open.pop(socket, None)
+        self._background.spawn(socket.close())
 
     def _free(self) -> tuple[ClientConnection, Waiting] | None:
         for socket, waiting in self._open.items():
