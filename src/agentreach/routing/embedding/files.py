@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from filelock import FileLock
-from huggingface_hub import cached_assets_path, snapshot_download
+from huggingface_hub import cached_assets_path, model_info, snapshot_download
 
 from agentreach.core import codec
 from agentreach.core.codec import JsonObject
@@ -16,6 +16,7 @@ from agentreach.core.codec import JsonObject
 _WEIGHTS = "model.safetensors"
 _GRAPHS = ("onnx/model.onnx", "model.onnx")
 _SETTINGS = ["config.json", "1_Pooling/config.json", "tokenizer.json", "sentencepiece.bpe.model"]
+_HUB_SECONDS = 5
 _GRAPH_FORMAT = 1
 """Raised whenever the graph that is built changes, so that older graphs and their vectors are not reused."""
 
@@ -64,6 +65,14 @@ def _from_hub(name: str) -> Path:
     with suppress(OSError):
         if _source(folder := Path(snapshot_download(name, allow_patterns=_SETTINGS, local_files_only=True))):
             return folder
+    try:
+        # A download would wait for ever behind a firewall that drops packets.
+        model_info(name, timeout=_HUB_SECONDS)
+    except Exception as error:
+        raise ConnectionError(
+            f"it is not on this machine, and the hub did not give it ({str(error)[:150]}). "
+            "Set HF_ENDPOINT to a mirror, or routing.model to a folder or none"
+        ) from error
     print(f"Downloading the embedding model {name}. Search is lexical until it is here.", file=sys.stderr)
     folder = Path(snapshot_download(name, allow_patterns=_SETTINGS))
     for wanted in (_WEIGHTS, *_GRAPHS) if _can_build(folder) else _GRAPHS:

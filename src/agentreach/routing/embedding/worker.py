@@ -17,10 +17,12 @@ def serve(model: str) -> None:
     with os.fdopen(os.dup(1), "wb", buffering=0) as answers:
         os.dup2(2, 1)
         try:
-            from agentreach.routing.embedding.encoder import Encoder
             from agentreach.routing.embedding.files import model_files
 
             files = model_files(model)
+            # Slow to import, and of no use without the files.
+            from agentreach.routing.embedding.encoder import Encoder
+
             encoder = Encoder(files)
             answers.write(framed((files.identity, None)))
             while length := int.from_bytes(sys.stdin.buffer.read(LENGTH_BYTES)):
