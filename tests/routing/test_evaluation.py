@@ -27,7 +27,7 @@ async def test_the_figures_follow_their_definitions():
 
 async def test_a_file_from_a_windows_editor_is_scored(start, tmp_path):
     lines = (
-        '{"query": "查库存\u2028", "tools": ["inventory_query"], "note": 1}\r\n\r\n{"query": "sing", "tools": []}\r\n'
+        '{"query": "查库存\u2028", "tools": [" inventory_query "], "note": 1}\r\n\r\n{"query": "sing", "tools": []}\r\n'
     )
     (path := tmp_path / "cases.jsonl").write_bytes(lines.encode("utf-8-sig"))
     report = await evaluate((await (await opened(start)).session()).find, read_cases(path))
@@ -40,6 +40,7 @@ async def test_a_file_from_a_windows_editor_is_scored(start, tmp_path):
         (b'\n{"query": "a"', r"cases.jsonl:2: "),
         (b'{"query": "a", "tool": "ping"}', r"cases.jsonl:1: .*`tools`"),
         (b'{"query": "a", "tools": ["pign"]}', r"cases.jsonl:1: .*Did you mean 'ping'"),
+        (b'{"query": " ", "tools": []}', "cases.jsonl:1: the query is empty"),
         (b"\n", "no requests"),
         ("{}".encode("utf-16"), "UTF-8"),
     ],

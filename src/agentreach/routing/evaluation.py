@@ -63,6 +63,9 @@ def read_cases(path: Path, tools: Collection[str] | None = None) -> list[Case]:
             case = msgspec.json.decode(line, type=Case)
         except msgspec.DecodeError as error:
             raise ReachError(f'{path}:{number}: {error}. A line is like {{"query": "…", "tools": ["name"]}}') from None
+        if not (case.query.strip() or case.hint):
+            raise ReachError(f"{path}:{number}: the query is empty.")
+        case.tools, case.also_ok = ([name.strip() for name in names] for names in (case.tools, case.also_ok))
         for name in (*case.tools, *case.also_ok):
             if tools is not None and name not in tools:
                 raise ReachError(f"{path}:{number}: there is no tool named '{name}'. {suggest(name, tools)}")
