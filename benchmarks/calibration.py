@@ -5,9 +5,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from agentreach.routing.search.confidence import Evidence
+from agentreach.config.routing import RoutingSettings
+from agentreach.routing.search.confidence import Evidence, probability
 
 AIM = 0.98
+THRESHOLD = RoutingSettings().confidence
 SMALL_CATALOGUES = {3: 24, 10: 12, 40: 4}
 """How many are drawn from each set, by size."""
 
@@ -51,7 +53,7 @@ async def small_samples(reach, family, tools, cases, held_out):
 
 
 def fit(known):
-    """Logistic regression by Newton's method, and the lowest threshold that meets AIM on these samples."""
+    """Logistic regression by Newton's method, moved so that THRESHOLD meets AIM on small and large catalogues."""
     known = [each for each in known if each.evidence and not each.held_out]
     evidence, right = np.array([each.evidence for each in known]), np.array([each.right for each in known])
     weights, ridge = np.zeros(evidence.shape[1]), 0.1 * np.eye(evidence.shape[1])
@@ -59,14 +61,20 @@ def fit(known):
         chance = 1 / (1 + np.exp(-evidence @ weights))
         curvature = evidence.T * (chance * (1 - chance)) @ evidence + ridge
         weights += np.linalg.solve(curvature, evidence.T @ (right - chance) - ridge @ weights)
-    order = np.argsort(-chance)
+    odds, small = evidence @ weights, np.array([each.small for each in known])
+    least = max(_least_odds(odds[group], right[group]) for group in (small, ~small))
+    weights[-1] += np.log(THRESHOLD / (1 - THRESHOLD)) - least
+    return Evidence(*weights.round(2).tolist())
+
+
+def _least_odds(odds, right):
+    order = np.argsort(-odds)
     precision = right[order].cumsum() / np.arange(1, len(order) + 1)
-    return Evidence(*weights.round(2).tolist()), float(chance[order][np.flatnonzero(precision >= AIM).max(initial=0)])
+    return odds[order][np.flatnonzero(precision >= AIM).max(initial=0)]
 
 
-def verdicts(scored, weights, threshold):
-    least = np.log(threshold / (1 - threshold))
-    return [(each, bool(each.evidence) and np.dot(each.evidence, weights) >= least) for each in scored]
+def verdicts(scored, weights):
+    return [(each, bool(each.evidence) and probability(each.evidence, weights) >= THRESHOLD) for each in scored]
 
 
 def across_sets(known):
@@ -75,7 +83,7 @@ def across_sets(known):
         verdict
         for family in sorted({each.family for each in known})
         for verdict in verdicts(
-            [each for each in known if each.family == family], *fit([each for each in known if each.family != family])
+            [each for each in known if each.family == family], fit([each for each in known if each.family != family])
         )
     ]
 

@@ -17,7 +17,6 @@ from itertools import cycle, islice
 from pathlib import Path
 
 from agentreach import Found, Reach
-from agentreach.config.routing import RoutingSettings
 from agentreach.core.outcome import Candidate
 from agentreach.routing.evaluation import DEPTH, evaluate, read_cases
 from benchmarks import common
@@ -133,7 +132,7 @@ async def confidence(sets):
                     known += await calibration.small_samples(reach, family, tools, cases, sets.held_out)
         for label, judged in (
             ("other sets", calibration.across_sets(known)),
-            ("every set, as shipped", calibration.verdicts(known, shipped, RoutingSettings().confidence)),
+            ("every set, as shipped", calibration.verdicts(known, shipped)),
         ):
             groups = (
                 [(each, sure) for each, sure in judged if each.small == small and each.held_out >= held]
@@ -143,8 +142,8 @@ async def confidence(sets):
             each_family = ([one for one in judged if one[0].family == name and not one[0].small] for name in families)
             row(mode, label, *map(calibration.precision_and_coverage, (*each_family, *groups)))
         fitted[mode] = calibration.fit(known)
-    for mode, (weights, threshold) in fitted.items():
-        print(f"\nFitted now, {mode}: {weights}, threshold {threshold:.3f}")
+    for mode, weights in fitted.items():
+        print(f"\nFitted now, {mode}: {weights}")
 
 
 async def speed(sets):

@@ -55,6 +55,24 @@ async def test_the_only_tool_is_not_confident_on_a_passing_word(start):
     assert not (await session.find("what is the atomic number of gold")).confident
 
 
+@pytest.mark.parametrize(
+    ("half", "whole"),
+    [
+        ("write a poem", "write a file"),
+        ("create a pull request", "merge a pull request"),
+        ("修改密码", "修改收货地址"),
+    ],
+)
+async def test_a_verb_alone_or_a_subject_under_another_verb_is_not_confident(start, half, whole):
+    tools = (
+        tool("write_file", "Write a file"),
+        tool("merge_pull_request", "Merge a pull request"),
+        tool("address_update", "修改收货地址"),
+    )
+    session = await (await opened(start, *tools)).session()
+    assert [(await session.find(text)).confident for text in (half, whole)] == [False, True]
+
+
 async def test_the_operator_can_make_confident_stricter(start):
     session = await (await opened(start, routing={"confidence": 1})).session()
     assert not (await session.find("status and tracking number of order A1001")).confident

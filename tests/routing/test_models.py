@@ -9,7 +9,7 @@ import pytest
 from aiohttp import web
 
 from agentreach.routing.embedding.local import LocalEmbedder
-from tests.routing.shop import first, opened
+from tests.routing.shop import first, opened, taking, tool
 from tests.support.serving import upstream
 
 
@@ -32,6 +32,20 @@ async def test_the_default_model_finds_by_meaning_across_languages(start):
     for number in range(10):
         await session.feedback(f"the usual thing for table {number}", tool="query_order")
     assert await first(session, "status of my order") == "query_order"
+
+
+async def test_the_only_tool_with_a_requests_word_beats_the_vague_vectors_of_terse_tools(start):
+    reach = await opened(
+        start,
+        tool("query_order", "Status and tracking number of one order", input=taking(order_id="")),
+        tool("disk_usage", "Size of a folder", input=taking(path="")),
+        tool("refund_order", "Refund an order", input=taking(order_id="", amount="")),
+        routing={"model": None},
+    )
+    await reach.ready()
+    session = await reach.session()
+    for text in ("where is my parcel", "我的快递到哪了"):
+        assert await first(session, text) == "query_order"
 
 
 async def test_a_graph_built_from_a_folders_weights_agrees_with_the_published_graph():
@@ -81,10 +95,31 @@ async def test_a_stalled_download_holds_up_neither_search_nor_closing(start, mir
             assert await first(session, "weather") == "getWeatherForecast"
 
 
+async def test_a_hub_that_never_answers_is_given_up_on(start, mirror, capfd):
+    async def stall(request):
+        await asyncio.Event().wait()
+
+    async with upstream(stall) as url, asyncio.timeout(60):
+        mirror(url)
+        reach = await opened(start, routing={"model": "acme/slow"})
+        await reach.ready()
+    assert "Set HF_ENDPOINT to a mirror" in reach.services.router.problems[0]
+    assert "Downloading" not in capfd.readouterr().err
+
+
 async def test_a_folder_with_no_model_says_what_it_needs(start, tmp_path):
     reach = await opened(start, routing={"model": str(tmp_path)})
     await reach.ready()
     assert "needs tokenizer.json" in reach.services.router.problems[0]
+
+
+async def test_a_broken_model_leaves_words_serving(start, tmp_path):
+    for name in ("tokenizer.json", "model.onnx"):
+        (tmp_path / name).write_bytes(b"")
+    reach = await opened(start, routing={"model": str(tmp_path)})
+    await reach.ready()
+    assert "lexical only" in reach.services.router.problems[0]
+    assert await first(await reach.session(), "weather") == "getWeatherForecast"
 
 
 def test_a_gateway_that_only_serves_calls_loads_nothing_of_search():

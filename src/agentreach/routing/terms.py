@@ -19,6 +19,8 @@ _FILLER = frozenset(
     who whom why will with would you your want need like help know tell hi hello hey thanks
     的 了 吗 呢 吧 啊 我 你 您 他 她 它 们 是 在 和 与 或 请 帮 想 要 能 一 个 下 些 这 那 有 把 给""".split()  # noqa: SIM905
 )
+_CHANGES = frozenset({"create", "add", "update", "delete", "cancel", "send", "write"})
+"""Verbs that go with any subject. The glossary has their synonyms and their Chinese."""
 _FRAGMENT = 4
 
 LONGEST_TEXT = 2000
@@ -43,6 +45,7 @@ class _Glossary:
     def __init__(self) -> None:
         self.english: dict[str, list[str]] = {}
         self.synonyms: dict[str, set[str]] = {}
+        self.changes: set[str] = set()
         for line in (files(__package__) / "glossary.txt").read_text("utf-8").splitlines():
             if not line.startswith("#"):
                 english, chinese = line.split(":")
@@ -50,6 +53,8 @@ class _Glossary:
                 stems = _stemmed([word for word in english.split() if "-" not in word])
                 for stem in stems:
                     self.synonyms.setdefault(stem, set()).update(stems)
+                if not _CHANGES.isdisjoint(english.split()):
+                    self.changes.update(stems, chinese.split())
         self.chinese = re.compile("|".join(sorted(self.english, key=len, reverse=True)))
 
 
@@ -65,6 +70,11 @@ def synonyms(stems: list[str]) -> set[str]:
     """Other stems for the same things, as `inventory` is for `stock`."""
     known = _glossary().synonyms
     return {other for stem in stems for other in known.get(stem, ())}.difference(stems)
+
+
+def changes(words: list[str]) -> set[str]:
+    """Those of `words` that ask for a change without saying to what, such as `delete` and 修改."""
+    return _glossary().changes.intersection(words)
 
 
 def spaced(name: str) -> str:

@@ -12,19 +12,21 @@ class Evidence(NamedTuple):
     """What is known of the first candidate."""
 
     lead: float
-    """Log odds against all the other tools together."""
-    rival: float
-    """The best other tool's share, of the request or of any part of it."""
+    """How far it is ahead of the next, for the request and its parts. 0 in a tie."""
     explained: float
-    """How much of the request, by its telling words, the tool matches."""
+    """The lead, by how much of the request the tool matches. Leading tools that fit even less says little."""
+    covered: float
+    """The lead, by how much of the tool the request matches."""
     similarity: float
     constant: float = 1
 
 
-LEXICAL = Evidence(lead=0.48, rival=-1.16, explained=5.42, similarity=0, constant=-2.3)
-FUSED = Evidence(lead=0.39, rival=-1.57, explained=1.04, similarity=7.03, constant=-3.4)
+LEXICAL = Evidence(lead=-0.94, explained=3.48, covered=3.28, similarity=0, constant=-2.01)
+FUSED = Evidence(lead=1.14, explained=0.74, covered=0.34, similarity=8.28, constant=-4.82)
+_STEEPEST = 4
 
 
 def probability(evidence: Evidence, weights: Evidence) -> float:
     odds = math.fsum(weight * value for weight, value in zip(weights, evidence, strict=True))
-    return 1 / (1 + math.exp(-max(min(odds, 20), -20)))
+    # However well two tools fit, a tie between them is at best an even chance.
+    return 1 / (1 + math.exp(-min(odds, _STEEPEST * evidence.lead)))

@@ -12,7 +12,7 @@ from agentreach.routing.search.postings import Floats, Postings
 from agentreach.routing.search.vectors import unit
 from agentreach.routing.terms import Terms, synonyms
 
-_SYNONYMS, _PAIRS, _FRAGMENTS = 0.5, 0.5, 0.2
+_SYNONYMS, _PAIRS, _FRAGMENTS = 0.7, 0.5, 0.2
 _AMPLE_WORDS = 40
 _TOP_PRIORITY = 1000
 
@@ -27,6 +27,8 @@ class Index:
             document(tool, written[tool]) if tool in written else tool.derived(document) for tool in self.tools
         ]
         self.words = Postings([each.words for each in documents]).weigh_by_bm25()
+        self.full_scores = np.bincount(self.words.rows, self.words.weights, len(documents))
+        """What each tool would score for a request that had all its words."""
         self._pairs = Postings([each.pairs for each in documents]).weigh_by_bm25()
         self.fragments = Postings([each.fragments for each in documents]).weigh_by_bm25()
         self.names = Postings([each.name for each in documents])

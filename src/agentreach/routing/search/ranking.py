@@ -13,10 +13,10 @@ from agentreach.routing.search.rules import Pin
 from agentreach.routing.search.scoring import Scores
 
 _SHORTLIST = 25
-_CONTEXT = 0.3
+_CONTEXT = 0.4
 """How much the whole request counts in the ranking for one of its parts."""
 _PART_DISCOUNT, _LEAST_FOR_PART = 0.75, 0.15
-_WIDEST_LEAD = 6.0
+_HALF_MATCH_LEAD = 0.4
 _AFTER_RULE = 0.5
 _DOUBT = 1.0
 
@@ -45,8 +45,8 @@ class Ranking:
         self._whole = totals[0]
         self._by_text = odds / odds.sum(axis=1, keepdims=True) * scores.fitting(rows)
         self._by_text[1:] *= _PART_DISCOUNT
-        self._shares = self._by_text.max(axis=0)
-        """Each tool's best chance, for the whole request or for a part."""
+        self._shares = self._by_text[0] + self._by_text[1:].sum(axis=0) / max(len(totals) - 1, 1)
+        """Each tool's chance for the whole request, and for an average part."""
 
     def explain(self, limit: int) -> Explanation:
         order = self._order()[:limit]
@@ -81,16 +81,19 @@ class Ranking:
         return list(dict.fromkeys([*pinned, *leader, *(found if fitting and self._fused else found[:fitting])]))
 
     def _evidence(self, at: int) -> Evidence:
-        scores, row, share = self._scores, self._rows[at], self._by_text[0, at]
+        scores, row = self._scores, self._rows[at]
+        margin = math.log(self._shares[at] / np.delete(self._shares, at).max(initial=1e-9))
+        # Even a tool with no rivals leads only by as much as it scores.
+        lead = math.log1p(max(min(margin, self._whole[at]), 0))
+        if scores.half_matches(row):
+            lead = min(lead, _HALF_MATCH_LEAD)
         # Order numbers, dates and amounts are arguments, which no description could explain.
-        worth = scores.index.words.worth(word for word in scores.request.terms[0].words if word.isalpha())
-        return Evidence(
-            # Even a tool with no rivals leads only by as much as it scores.
-            lead=min(math.log(max(share, 1e-3) / max(1 - share, 1e-9)), float(self._whole[at]), _WIDEST_LEAD),
-            rival=float(np.delete(self._shares, at).max(initial=0)),
-            explained=math.sqrt(min(scores.words[0, row] / worth, 1)) if worth else 0,
-            similarity=float(scores.similarity[0, row]),
+        asked = scores.index.words.worth(filter(str.isalpha, scores.request.terms[0].words))
+        of_request, of_tool = (
+            math.sqrt(min(scores.words[0, row] / full, 1)) if full else 0
+            for full in (asked, scores.index.full_scores[row])
         )
+        return Evidence(lead, lead * of_request, lead * of_tool, float(scores.similarity[0, row]))
 
     def _reason(self, at: int, score: float, is_first: bool) -> Reason:
         scores, row = self._scores, self._rows[at]

@@ -10,8 +10,9 @@ from numpy.typing import NDArray
 
 from agentreach.routing.search.history import History
 from agentreach.routing.search.index import Index
-from agentreach.routing.search.postings import Rows
+from agentreach.routing.search.postings import Floats, Rows
 from agentreach.routing.search.request import Request
+from agentreach.routing.terms import changes, synonyms
 
 
 class _Weights(NamedTuple):
@@ -25,6 +26,7 @@ _LEXICAL = _Weights(lexical=4.0, name=1.3, recalled=2.5, breadth=0)
 _FUSED = _Weights(lexical=1.7, name=1.5, recalled=1.25, breadth=0.5)
 _DENSE = 17.0
 _LEADING, _SLIGHT_MATCH = 1.5, 0.4
+_ALONE, _STRAY_MATCH = 3.0, 0.1
 _PRIORITY = 0.15
 _HINTED = 4.0
 
@@ -35,6 +37,13 @@ _WORST_LOSS = 4.0
 
 _LEAST_SIMILARITY = 0.15
 _LEAST_FRAGMENTS = 0.15
+_COMMAND_WORDS = 8
+
+
+def _leading(matches: Floats, allowed: NDArray[np.bool_]) -> Floats:
+    """Favours the best matches for each text, even where all are weak."""
+    scaled: Floats = _LEADING / ((matches * allowed).max(axis=1, keepdims=True) + _SLIGHT_MATCH) * matches
+    return scaled
 
 
 class Scores:
@@ -52,10 +61,11 @@ class Scores:
         if len(history.rows):
             recalled = np.array([history.words.scores(each.words) for each in request.terms])
             self.words[:, history.rows] += recalled
-            self.learned[:, history.rows] = weights.recalled * recalled
+            self.learned[:, history.rows] = weights.recalled * recalled + _leading(recalled, allowed[history.rows])
         if embedded := request.embedded:
-            best = (matches * allowed).max(axis=1, keepdims=True)
-            self.lexical += _LEADING / (best + _SLIGHT_MATCH) * matches
+            # Vectors of terse tools are vague, so it counts for much to be the only tool with any of the words.
+            alone = _ALONE / ((self.words * allowed).sum(axis=1, keepdims=True) + _STRAY_MATCH) * self.words
+            self.lexical += _leading(matches, allowed) + alone
             self.similarity = embedded.similarity(embedded.tools)
             self._learn_from_vectors()
         self.dense = _DENSE * self.similarity
@@ -72,6 +82,18 @@ class Scores:
             fragments, wanted = self.index.fragments, self.request.terms[0].fragments
             fits[0] |= fragments.scores(wanted)[rows] > _LEAST_FRAGMENTS * fragments.worth(wanted)
         return fits
+
+    def half_matches(self, row: int) -> bool:
+        """Whether this is a short request for a change, and the tool has only its verb or only its subject."""
+        words = self.request.terms[0].words
+        if len(words) > _COMMAND_WORDS or not (verbs := changes(words)):
+            return False
+        halves = list(verbs), [word for word in words if word not in verbs]
+        return not all(self._has_any(row, [*half, *synonyms(half)]) for half in halves if half)
+
+    def _has_any(self, row: int, words: list[str]) -> bool:
+        recalled = self.history.words.scores(words)[self.history.rows == row]
+        return bool(self.index.words.scores(words)[row] or recalled.any())
 
     def _learn_from_vectors(self) -> None:
         history, embedded = self.history, self.request.embedded
