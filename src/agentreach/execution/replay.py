@@ -1,6 +1,6 @@
 """The replay stage: a call that was already made gets that call's outcome, and is not run again."""
 
-from collections.abc import Awaitable
+from collections.abc import Awaitable, Callable
 
 from agentreach.core.call import Call, Proceed, Statement, settle
 from agentreach.core.clock import MINUTE, Clock
@@ -18,7 +18,8 @@ _NEWS_SECONDS = 2.0
 
 
 class Replay:
-    def __init__(self, journal: Journal, clock: Clock) -> None:
+    def __init__(self, journal: Journal, clock: Clock, caught_up: Callable[[Outcome], Awaitable[Outcome]]) -> None:
+        self._caught_up = caught_up
         self._journal = journal
         self._table = journal.table
         self._clock = clock
@@ -39,7 +40,9 @@ class Replay:
         return outcome
 
     def _conclusion(self, call: Call, outcome: Outcome) -> Statement:
-        if outcome.executed == "no" or (call.tool.effect == "read" and call.outage):
+        # A paused plan answers for its own repeats, but not for those of a tool whose fallback it is.
+        begun = "fallback" in call.facts and any(step.executed == "yes" for step in outcome.steps)
+        if (outcome.executed == "no" and not begun) or (call.tool.effect == "read" and call.outage):
             return self._table.release(call)
         sign(call, outcome)
         return self._table.conclude(call, outcome, "unknown" if outcome.executed == "unknown" else "answered")
@@ -51,7 +54,7 @@ class Replay:
                 raise CallError("conflict", "This idempotency key was used for a different call. Use a new key.")
             if entry.state not in ("claimed", "sent"):
                 outcome = await self._table.collect(entry.trace_id, only_if_owed=False) or _lost()
-                return _replayed(call, entry, outcome, "This idempotency key was used before")
+                return await self._replayed(call, entry, outcome, "This idempotency key was used before")
             if not await self._journal.recover(entry):
                 await patience.wait()
         return None
@@ -78,7 +81,7 @@ class Replay:
             owed = [] if call.idempotency_key else [entry for entry in entries if self._journal.is_abandoned(entry)]
             for entry in owed:
                 if entry.state in ("answered", "done") and (outcome := await self._journal.adopt(call, entry)):
-                    return _replayed(
+                    return await self._replayed(
                         call, entry, outcome, "An identical call ran earlier, and its answer never reached you"
                     )
             if not any(entry.state in ("claimed", "sent") for entry in owed):
@@ -87,6 +90,17 @@ class Replay:
         if call.tool.idempotency != "safe" and any(entry.state == "unknown" for entry in entries):
             call.hold_reason = "an identical call in the last ten minutes may already have taken effect"
         return None
+
+    async def _replayed(self, call: Call, entry: Entry, outcome: Outcome, why: str) -> Outcome:
+        call.facts["replay_of"] = entry.trace_id
+        call.warnings.append(f"{why}: this is that call's outcome, and nothing ran again.")
+        if outcome.tool not in (None, call.tool.name):
+            call.warnings.append(f"It came from the fallback {outcome.tool}.")
+        current = await self._caught_up(outcome)
+        if current is not outcome and current.ok and current.data is not None:
+            # An approval's outcome is stored with its view, and this call makes its own.
+            current.text, current.handle = "", None
+        return current
 
 
 class _Patience(Polling):
@@ -100,14 +114,6 @@ class _Patience(Polling):
         if self.waited >= self._limit:
             raise CallError("conflict", "The same call is still running. Ask again later.", executed="unknown")
         await super().wait()
-
-
-def _replayed(call: Call, entry: Entry, outcome: Outcome, why: str) -> Outcome:
-    call.facts["replay_of"] = entry.trace_id
-    call.warnings.append(f"{why}: this is that call's outcome, and nothing ran again.")
-    if outcome.tool not in (None, call.tool.name):
-        call.warnings.append(f"It came from the fallback {outcome.tool}.")
-    return outcome
 
 
 def _lost() -> Outcome:

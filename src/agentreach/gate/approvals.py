@@ -10,7 +10,7 @@ from agentreach.core.caller import Caller
 from agentreach.core.codec import JsonObject
 from agentreach.core.errors import CallError, StoreError
 from agentreach.core.outcome import Outcome, Task
-from agentreach.gate.confirm import waiting
+from agentreach.gate.held import caught_up, expired, standing
 from agentreach.storage.approvals import TOPIC, ApprovalTable, Hold
 from agentreach.storage.journal import JournalTable
 from agentreach.storage.sessions import SessionTable
@@ -88,12 +88,12 @@ class Approvals:
         if hold.outcome:
             if asker.is_caller and hold.outcome.trace_id:
                 await self._journal.collect(hold.outcome.trace_id, only_if_owed=True)
-            return hold.outcome
-        if hold.state == "pending":
-            return waiting(hold)
-        return await self._orphaned(hold) or Outcome(
-            status="pending", task=Task(id, "working"), text="Approved, and running."
-        )
+            return await self.caught_up(hold.outcome)
+        under_way = hold.state in ("approved", "running")
+        return (await self._orphaned(hold) if under_way else None) or standing(hold)
+
+    def caught_up(self, outcome: Outcome) -> Awaitable[Outcome]:
+        return caught_up(self._table, outcome)
 
     async def close(self) -> None:
         await self._background.drain()
@@ -105,7 +105,7 @@ class Approvals:
         if not await self._table.decide(decision, "approved" if decision.approved else "rejected", runner):
             current = await self._table.get(hold.id)
             if current is None or current.state == "expired":
-                return _expired()
+                return expired()
             return _already_decided(current)
         hold.decision = decision
         if not decision.approved:
@@ -126,11 +126,7 @@ class Approvals:
         return outcome
 
     async def _orphaned(self, hold: Hold) -> Outcome | None:
-        """The end of a decided call that no live process is seeing to."""
-        if hold.state == "expired":
-            return _expired()
-        if hold.state == "rejected":
-            return Outcome.refusal(CallError("forbidden", "The call was rejected. It did not run."))
+        """The end of an approved call that no live process is seeing to."""
         if await self._store.database.alive(hold.process):
             return None
         if await self._table.take(hold.id):
@@ -183,6 +179,8 @@ class Approvals:
             route="approval",
             decision=hold.decision,
             version=held.version,
+            # A task would belong to the delegate's session, which has ended.
+            patient=bool(held.above),
             trace_id=f"{held.trace_id}.approval",
         )
         call.facts["approval"] = hold.decision
@@ -213,9 +211,3 @@ def _already_decided(hold: Hold) -> Outcome:
     verdict = "rejected" if hold.state == "rejected" else "approved"
     message = f"This approval was already decided ({verdict}), and counts only once. Its task has the outcome."
     return Outcome.refusal(CallError("conflict", message, executed=executed))
-
-
-def _expired() -> Outcome:
-    return Outcome.refusal(
-        CallError("not_found", "The approval expired, and the call did not run. Make the call again.")
-    )

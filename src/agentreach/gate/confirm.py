@@ -9,7 +9,9 @@ from agentreach.core.call import Call, Proceed
 from agentreach.core.clock import DAY, MINUTE, as_datetime
 from agentreach.core.outcome import Outcome
 from agentreach.core.readings.text import narrow
+from agentreach.core.steps import places
 from agentreach.gate.conditions import may_hold
+from agentreach.gate.held import waiting
 from agentreach.storage.approvals import ApprovalTable, HeldCall, Hold
 
 HOST_LIFETIME = 15 * MINUTE
@@ -99,24 +101,6 @@ class Confirm:
         return _held(call, await self._table.hold(f"ap_{secrets.token_hex(12)}", identity, held, lifetime))
 
 
-def waiting(hold: Hold) -> Outcome:
-    role, command = hold.call.approver, f"reach approvals approve {hold.id}"
-    who = f"an operator with the role '{role}'" if role else "a person"
-    how = (
-        f"Tell the user that such an operator can, in the console or with `{command} --as NAME`."
-        if role
-        else f"Tell the user, who can in the host application or with `{command}`."
-    )
-    return Outcome(
-        status="needs_approval",
-        approval=hold.approval(),
-        text=(
-            f"Not run: {hold.call.tool} needs approval from {who}, because {hold.call.reason}. "
-            f"You cannot approve it. {how}"
-        ),
-    )
-
-
 def _held(call: Call, hold: Hold) -> Outcome:
     call.facts["approval"] = {
         "id": hold.id,
@@ -136,9 +120,8 @@ def _chain(call: Call) -> Iterator[Call]:
 
 def _identity(call: Call, asked: Call, version: int | None) -> str:
     """The same for calls that share a hold. A write's fallback goes by what was asked for, with no version."""
-    # A plan's step resumes its own plan, so it shares its approval with no other call.
-    in_plan = any(each and (each.route == "plan" or "step" in each.facts) for each in (*_chain(call), call.parent))
-    step = call.trace_id if in_plan else None
+    # A call within a plan's step resumes that plan, so it shares its approval with no call outside the step.
+    step = places(call.trace_id)[-1:]
     return codec.digest([asked.fingerprint(), version, asked.idempotency_key, step])
 
 

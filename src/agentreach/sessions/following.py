@@ -1,5 +1,6 @@
 """Following a call that has not ended: a task, or a held call that may become one."""
 
+import asyncio
 from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
@@ -9,6 +10,7 @@ from agentreach.core.codec import Json
 from agentreach.core.errors import CallError
 from agentreach.core.outcome import Outcome
 from agentreach.core.questions import Answer
+from agentreach.execution.polling import Polling
 from agentreach.execution.tasks.run import PREFIX
 from agentreach.execution.tasks.wording import so_far
 from agentreach.storage.tasks import CANCEL
@@ -26,13 +28,28 @@ def running_task(outcome: Outcome) -> str | None:
 
 
 async def status(session: "Session", id: str, wait: float | None) -> Outcome:
-    if not id.startswith(PREFIX):
-        held = await session.services.approvals.status(id, session.decider(session.door))
-        return await status(session, task, wait) if (task := running_task(held)) else held
-    try:
-        return so_far(await session.services.tasks.wait(id, session.caller.scope, wait))
-    except CallError as error:
-        return Outcome.refusal(error)
+    """One call may pass through several ids: a held call can become a task, and a task end in a held call."""
+    services, now = session.services, asyncio.get_running_loop().time
+    until, polling = None if wait is None else now() + wait, Polling()
+    while True:
+        left = None if until is None else max(until - now(), 0)
+        if id.startswith(PREFIX):
+            try:
+                stored = so_far(await services.tasks.wait(id, session.caller.scope, left))
+            except CallError as error:
+                return Outcome.refusal(error)
+            outcome = await services.approvals.caught_up(stored)
+            outcome.task = outcome.task or stored.task
+        else:
+            outcome = await services.approvals.status(id, session.decider(session.door))
+        if outcome.status != "pending" or not outcome.task:
+            return outcome
+        if outcome.task.id != id:
+            id = outcome.task.id
+        elif running_task(outcome) or left == 0:
+            return outcome
+        else:
+            await polling.wait()
 
 
 async def cancel(session: "Session", id: str) -> Outcome:

@@ -134,6 +134,11 @@ class ApprovalTable:
         )
         return bool(rows)
 
+    async def withdraw(self, id: str, via: str, reason: str) -> None:
+        """Rejects a call on Reach's own word, since what it was part of has ended."""
+        decision = Decision(id, False, "Reach", via, self._store.clock.now(), reason)
+        await self.decide(decision, "rejected", self._database.process)
+
     async def take(self, id: str) -> bool:
         """True for the one process that is to run an approved call."""
         # `identity` has done its work once a call is decided, and from here names this attempt.

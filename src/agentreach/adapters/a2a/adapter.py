@@ -64,6 +64,9 @@ class A2aAdapter(Source[A2aSettings]):
         self._rpc = self._rpc_of(card)
         return Listing([self._offer(card, skill) for skill in card.skills or [Skill("ask")]])
 
+    def delegates(self, target: object) -> bool:
+        return True
+
     async def call(self, call: Call) -> Outcome:
         brief = await desk_of(self.environment).brief(call, remote=True)
         data = call.arguments.get("data") or {}

@@ -49,6 +49,9 @@ class FunctionAdapter(Adapter[AdapterSettings]):
         super().__init__(AdapterSettings(), environment)
         self._function = function
 
+    def delegates(self, target: None) -> bool:
+        return bool(self._function.lending.names)
+
     async def call(self, call: Call) -> Outcome:
         return await _run(self._function, call, self.environment)
 
@@ -71,6 +74,9 @@ class PythonAdapter(Source[PythonSettings]):
         )
         problems = [] if marked else [f"{self.settings.file.name} has no function marked with agentreach.tool"]
         return Listing([_offer(function, {}) for function in marked], problems)
+
+    def delegates(self, target: Function) -> bool:
+        return bool(target.lending.names)
 
     async def call(self, call: Call) -> Outcome:
         return await _run(call.tool.target, call, self.environment)

@@ -1,18 +1,17 @@
 """Held calls that were made through a lent session, on their way up to a person."""
 
 from agentreach.core import codec
-from agentreach.core.call import Call, Decision, Proceed
+from agentreach.core.call import Call, Proceed
 from agentreach.core.nesting import Frame
 from agentreach.core.outcome import Outcome, StepReport
-from agentreach.gate.confirm import waiting
-from agentreach.sessions.plans.plan import is_step
+from agentreach.core.steps import is_step
+from agentreach.gate.held import waiting
 from agentreach.storage.approvals import ApprovalTable, Hold
 from agentreach.storage.store import Store
 
 
 class Holds:
     def __init__(self, store: Store) -> None:
-        self._store = store
         self._table = ApprovalTable(store)
 
     async def outcome(self, frame: Frame, own: Outcome) -> Outcome | None:
@@ -53,10 +52,8 @@ class Holds:
 
     async def withdraw(self, frame: Frame) -> None:
         """Nobody should be asked to approve part of what was cancelled."""
-        reason = f"{frame.call.tool.name} was stopped"
         for hold in await self._pending(frame):
-            decision = Decision(hold.id, False, "Reach", "delegation", self._store.clock.now(), reason)
-            await self._table.decide(decision, "rejected", self._store.database.process)
+            await self._table.withdraw(hold.id, "delegation", f"{frame.call.tool.name} was stopped")
 
     async def _pending(self, frame: Frame) -> list[Hold]:
         holds = [await self._table.get(id) for id in list(frame.held)]

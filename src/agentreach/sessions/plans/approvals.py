@@ -2,25 +2,27 @@
 
 from collections.abc import Awaitable, Callable
 from functools import partial
-from typing import Any
 
 from agentreach.core.call import Call, Proceed
 from agentreach.core.errors import CallError
 from agentreach.core.outcome import Outcome, Task
+from agentreach.core.steps import is_step, places
 from agentreach.gate.approvals import Approvals, Decider
 from agentreach.sessions.plans.outcomes import outcome_of
-from agentreach.sessions.plans.plan import is_step, places
 from agentreach.sessions.plans.plans import Plans
 from agentreach.storage.store import Store
 
 Refuse = Callable[[Call, CallError], Awaitable[Outcome]]
 
+_ENDED_WITHIN = 3.0
+"""A sweep may be ending an expired plan at this very moment."""
+
 
 class PlanApprovals(Approvals):
-    def __init__(self, plans: Plans, store: Store, run: Proceed, refuse: Refuse, *more: Any, **options: Any) -> None:
+    def __init__(self, plans: Plans, store: Store, run: Proceed, refuse: Refuse) -> None:
         self._paused = plans.paused
         self._refuse_alone = refuse
-        super().__init__(store, partial(self._approved, run), self._rejected, *more, **options)
+        super().__init__(store, partial(self._approved, run), self._rejected)
 
     async def decide(self, id: str, approve: bool, decider: Decider, reason: str = "") -> Outcome:
         outcome = await super().decide(id, approve, decider, reason)
@@ -54,7 +56,7 @@ class PlanApprovals(Approvals):
         hold = await self._table.get(id)
         if not (hold and asker.sees(hold) and own.status != "pending" and (within := places(hold.call.trace_id))):
             return own
-        row = await self._paused.settled(within[0][0], wait=False)
+        row = await self._paused.settled(within[0][0], patience=_ENDED_WITHIN if hold.state == "expired" else 0)
         if row is None:
             return own
         if row.state == "running":
@@ -62,7 +64,8 @@ class PlanApprovals(Approvals):
             return own if hold.state == "pending" else running
         plan = await self._paused.load(row.id)
         awaited = any(approval.id == id for approval in plan.held())
-        if not (awaited or own.steps or is_step(hold.call.trace_id)):
+        # An agent's call that was decided while the agent still ran has an outcome of its own.
+        if hold.outcome and not (awaited or own.steps or is_step(hold.call.trace_id)):
             return own
         if awaited and own.error and not own.steps:
             # The process that had the decision died before it took the plan.

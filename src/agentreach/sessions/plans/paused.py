@@ -1,17 +1,18 @@
 """Stored plans: going on with one after a decision, and ending one that cannot go on."""
 
 from collections.abc import Awaitable, Callable
+from math import inf
 from typing import Protocol
 
 import msgspec
 
-from agentreach.core.call import Call, Decision, Proceed
-from agentreach.core.caller import Caller
+from agentreach.core.call import Call, Proceed
 from agentreach.core.errors import CallError
 from agentreach.core.outcome import Error, Outcome
+from agentreach.core.steps import places
 from agentreach.execution.polling import Polling
 from agentreach.sessions.plans.outcomes import outcome_of
-from agentreach.sessions.plans.plan import Plan, places
+from agentreach.sessions.plans.plan import Plan
 from agentreach.sessions.plans.runner import Runner
 from agentreach.storage.approvals import ApprovalTable
 from agentreach.storage.plans import PlanRow, PlanTable
@@ -60,8 +61,8 @@ class PausedPlans:
                     return await self._go_on(row, plan, index, decided, work, depth)
         return None
 
-    async def settled(self, id: str, *, wait: bool = True) -> PlanRow | None:
-        """The plan's row once nobody is running it. One that has expired or lost its process is ended first."""
+    async def settled(self, id: str, *, patience: float = inf) -> PlanRow | None:
+        """The plan's row once nobody runs it, or after `patience` seconds. One that cannot go on is ended first."""
         polling, database = Polling(), self._store.database
         while (row := await self.table.get(id)) and row.state != "ended":
             if row.state == "paused":
@@ -72,7 +73,7 @@ class PausedPlans:
                 self._runner.attends(id) if row.process == database.process else await database.alive(row.process)
             ):
                 await self.end(row, _CUT_SHORT)
-            elif wait:
+            elif polling.waited < patience:
                 await polling.wait()
             else:
                 break
@@ -101,13 +102,14 @@ class PausedPlans:
             plan.note(step, outcome or Outcome.failure(CallError("conflict", "Its own plan had already ended.")))
             await (self._runner.advance(call, plan) if approved else self._stop(plan, _REJECTED))
 
-        return await self._stretch(row, plan, go_on, decided.caller, owed=owed)
+        return await self._stretch(row, plan, go_on, decided, owed=owed)
 
     async def _stretch(
-        self, row: PlanRow, plan: Plan, work: Callable[[Call], Awaitable[None]], caller: Caller | None, *, owed: bool
+        self, row: PlanRow, plan: Plan, work: Callable[[Call], Awaitable[None]], decided: Call | None, *, owed: bool
     ) -> Outcome:
         """More of a plan that this process has taken, with an audit row of its own under the plan's trace."""
-        call, finished = plan.origin.call(f"{plan.id}.resumed{row.turn + 1}", caller), False
+        context = decided.caller.context if decided else None
+        call, finished = plan.origin.call(f"{plan.id}.resumed{row.turn + 1}", context), False
         await self._resolve(call, plan)
 
         async def stretch(call: Call) -> Outcome:
@@ -125,13 +127,15 @@ class PausedPlans:
         return outcome
 
     async def _stop(self, plan: Plan, why: Error) -> None:
-        for approval in plan.stop(why):
-            decision = Decision(approval.id, False, "Reach", "plan", self._store.clock.now(), why.message)
-            await self._holds.decide(decision, "rejected", self._store.database.process)
+        """Withdraws all that is held beneath the plan, since one step may have left several calls so."""
+        plan.stop(why)
+        for hold in await self._holds.pending():
+            if any(id == plan.id for id, _ in places(hold.call.trace_id)):
+                await self._holds.withdraw(hold.id, "plan", why.message)
 
     async def _sweep(self, now: float) -> None:
         for row in await self.table.unattended(now):
-            await self.settled(row.id, wait=False)
+            await self.settled(row.id, patience=0)
 
 
 def concluded(call: Call, plan: Plan) -> Outcome:

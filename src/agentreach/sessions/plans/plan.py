@@ -1,19 +1,17 @@
 """A plan under way: all that is needed to go on with it in another process."""
 
-import re
-from typing import Self
+from collections.abc import Mapping
+from typing import Any, Self
 
 from msgspec import Struct
 
 from agentreach.core import codec
 from agentreach.core.call import Call, Door
-from agentreach.core.caller import Caller
+from agentreach.core.caller import Caller, Link
 from agentreach.core.codec import JsonObject
 from agentreach.core.outcome import Approval, Error, Outcome, StepReport
+from agentreach.core.steps import step_trace
 from agentreach.sessions.plans.steps import Step
-
-_STEP_MARK = re.compile(r"\.step(\d+)")
-_OWN_STEP = re.compile(r"\.step\d+(\.approval)*$")
 
 
 class Origin(Struct):
@@ -33,10 +31,14 @@ class Origin(Struct):
     key: str | None
     fingerprint: str | None
     """None for a plan within another call, which no other call can be a repeat of."""
+    above: tuple[Link, ...] = ()
 
     @classmethod
     def of(cls, call: Call) -> Self:
-        who = call.caller
+        who, asked = call.caller, call
+        # A repeat names the tool that was asked for, whose fallback this plan may be.
+        while asked.route == "fallback" and asked.parent:
+            asked = asked.parent
         return cls(
             name=call.tool.name,
             agent=who.agent,
@@ -48,14 +50,17 @@ class Origin(Struct):
             decision_id=call.decision_id,
             save_as=call.save_as,
             door=call.door,
-            reads_only=call.reads_only,
-            key=codec.digest([who.scope, call.idempotency_key]) if call.idempotency_key else None,
-            fingerprint=None if call.parent else call.fingerprint(),
+            # A resumed plan has no running tool above it to impose this.
+            reads_only=call.reads_only or bool(who.frame and who.frame.call.tool.effect == "read"),
+            key=codec.digest([who.scope, asked.idempotency_key]) if asked.idempotency_key else None,
+            fingerprint=None if asked.parent else asked.fingerprint(),
+            above=who.above,
         )
 
-    def call(self, trace_id: str, caller: Caller | None) -> Call:
+    def call(self, trace_id: str, context: Mapping[str, Any] | None) -> Call:
+        """Always as the plan's own caller: the call that resumes it may be a delegate's, with other grants."""
         return Call(
-            caller or Caller(self.agent, self.session, self.hosted, self.context),
+            Caller(self.agent, self.session, self.hosted, self.context if context is None else context, self.above),
             self.name,
             {},
             intent=self.intent,
@@ -92,7 +97,7 @@ class Plan(Struct):
     stored: bool = False
 
     def trace_of(self, step: Step) -> str:
-        return f"{self.id}.step{self.steps.index(step) + 1}"
+        return step_trace(self.id, self.steps.index(step))
 
     def held(self) -> list[Approval]:
         """Those that the host may decide on come first, so that one for an operator does not keep it from them."""
@@ -105,8 +110,11 @@ class Plan(Struct):
         return [step for step in fresh if all(name in self.results for name in step.after)]
 
     def note(self, step: Step, outcome: Outcome) -> None:
+        # A step that was held may have run in part, as an agent or a saved plan does. No later refusal undoes that.
+        begun = any(each.executed == "yes" for each in (self.reports[step.id], *outcome.steps))
+        executed = "yes" if begun and outcome.executed == "no" else outcome.executed
         report = self.reports[step.id] = StepReport(
-            step.id, step.tool, "error", outcome.executed, outcome.error, outcome.approval, outcome.trace_id
+            step.id, step.tool, "error", executed, outcome.error, outcome.approval, outcome.trace_id
         )
         self.warnings += [f"Step '{step.id}': {warning}" for warning in outcome.warnings]
         self.missing += outcome.missing
@@ -116,30 +124,19 @@ class Plan(Struct):
             if outcome.media:
                 self.media[step.id] = outcome.media
         elif outcome.approval:
-            # A saved plan that is held has run its own earlier steps.
             report.status = "needs_approval"
-            report.executed = "yes" if any(inner.executed == "yes" for inner in outcome.steps) else outcome.executed
         elif not outcome.error:
             message = outcome.text or f"It ended as {outcome.status}."
-            report.error = Error("invalid_params" if outcome.missing else "upstream_error", message, outcome.executed)
+            report.error = Error("invalid_params" if outcome.missing else "upstream_error", message, executed)
 
-    def stop(self, why: Error) -> list[Approval]:
-        """Gives the approvals that no longer have a plan to resume."""
-        held, self.stopped = self.held(), why
+    def stop(self, why: Error) -> None:
+        self.stopped = why
         for report in self.reports.values():
-            if report.approval:
+            if report.approval and report.executed == "yes":
+                report.status, report.approval = "error", None
+                report.error = Error(why.code, "It ran in part: a call that it left held did not run.", "yes")
+            elif report.approval:
                 report.status, report.approval = "not_run", None
             elif report.status == "running":
                 report.status, report.executed = "error", "unknown"
                 report.error = Error("outcome_unknown", "It was under way, and may have taken effect.", "unknown")
-        return held
-
-
-def is_step(trace_id: str) -> bool:
-    """Whether a call is itself a step, as opposed to one that a step's tool or fallback makes."""
-    return bool(_OWN_STEP.search(trace_id))
-
-
-def places(trace_id: str) -> list[tuple[str, int]]:
-    """The plans that a call is within, outermost first: each one's id, and the step's index in it."""
-    return [(trace_id[: mark.start()], int(mark[1]) - 1) for mark in _STEP_MARK.finditer(trace_id)]

@@ -28,6 +28,8 @@ class Step(Struct, forbid_unknown_fields=True):
 def parse(given: Json) -> list[Step]:
     if isinstance(given, list) and len(given) > limits.PLAN_STEPS:
         raise CallError("too_large", f"A plan has at most {limits.PLAN_STEPS} steps. Split it.")
+    if isinstance(given, list):
+        given = [_without_nulls(step) for step in given]
     try:
         steps = msgspec.convert(given, list[Step])
     except msgspec.ValidationError as error:
@@ -66,6 +68,11 @@ def ends(steps: list[Step]) -> list[Step]:
     """The steps whose results no other takes, and which the plan is therefore run for."""
     taken = {name for step in steps for name in sources(step.arguments)}
     return [step for step in steps if step.id not in taken]
+
+
+def _without_nulls(step: Json) -> Json:
+    """Models and typed clients write null for a key that they leave out."""
+    return {key: value for key, value in step.items() if value is not None} if isinstance(step, dict) else step
 
 
 def _invalid(message: str) -> CallError:

@@ -1,0 +1,53 @@
+"""A held call as an Outcome, at each stage of its life."""
+
+from agentreach.core.errors import CallError
+from agentreach.core.outcome import Outcome, Task
+from agentreach.storage.approvals import ApprovalTable, Hold
+
+
+def standing(hold: Hold) -> Outcome:
+    if hold.outcome:
+        return hold.outcome
+    if hold.state == "pending":
+        return waiting(hold)
+    if hold.state == "expired":
+        return expired()
+    if hold.state == "rejected":
+        return Outcome.refusal(CallError("forbidden", "The call was rejected. It did not run."))
+    return Outcome(status="pending", task=Task(hold.id, "working"), text="Approved, and running.")
+
+
+async def caught_up(table: ApprovalTable, outcome: Outcome) -> Outcome:
+    """A stored outcome that asks for an approval gives way to what became of that approval."""
+    begun = None
+    while outcome.approval and (hold := await table.get(outcome.approval.id)) and hold.state != "pending":
+        begun = begun or (outcome.tool if outcome.executed == "yes" or outcome.steps else None)
+        outcome = standing(hold)
+    if begun and outcome.error and outcome.error.executed == "no" and not outcome.steps:
+        message = f"{begun} ran in part. Of the call that it left held: {outcome.error.message}"
+        return Outcome.refusal(CallError(outcome.error.code, message, executed="yes"))
+    return outcome
+
+
+def waiting(hold: Hold) -> Outcome:
+    role, command = hold.call.approver, f"reach approvals approve {hold.id}"
+    who = f"an operator with the role '{role}'" if role else "a person"
+    how = (
+        f"Tell the user that such an operator can, in the console or with `{command} --as NAME`."
+        if role
+        else f"Tell the user, who can in the host application or with `{command}`."
+    )
+    return Outcome(
+        status="needs_approval",
+        approval=hold.approval(),
+        text=(
+            f"Not run: {hold.call.tool} needs approval from {who}, because {hold.call.reason}. "
+            f"You cannot approve it. {how}"
+        ),
+    )
+
+
+def expired() -> Outcome:
+    return Outcome.refusal(
+        CallError("not_found", "The approval expired, and the call did not run. Make the call again.")
+    )
