@@ -40,7 +40,8 @@ async def test_a_tool_of_the_file_can_be_disabled_but_not_edited(api):
 
 async def test_a_bad_spec_is_refused_with_its_place(api):
     request = await api()
-    for body, place in (({"mock": {}}, "name"), (spec(1, timeout=-1), "timeout"), ({"name": "t", "mok": {}}, "mok")):
+    bad = {"name": {"mock": {}}, "timeout": spec(1, timeout=-1), "mok": {"name": "t", "mok": {}}}
+    for place, body in (bad | {"agent": spec(1, agent="support")}).items():
         status, refusal = await request("POST", "tools", body)
         assert (status, refusal["error"]["message"].partition(":")[0]) == (422, place)
     status, refusal = await request("POST", "tools", spec(1, normalize={"a": "dat"}))

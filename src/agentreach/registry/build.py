@@ -26,6 +26,8 @@ def build_tool(
     effect = spec.effect or infer_effect(name, hint)
     if spec.cache and effect != "read":
         raise Misplaced(f"only a read can be cached, and this tool's effect is {effect}", "cache")
+    if spec.agent is not None and not adapter.delegates(offer and offer.target):
+        raise Misplaced("only an A2A agent, or a Python function that takes a Session or a Brief, has one", "agent")
     if source is None:
         _check_schemas(spec)
         adapter.check(spec)
