@@ -20,7 +20,6 @@ def secrets_of(config: Config, secrets: Secrets | None = None) -> Secrets:
     for credential in settings.credentials.values():
         for value in credential.secrets():
             secrets.add(value)
-    secrets.add_url(settings.store or "")
     for url in (settings.store, settings.redis):
         secrets.add_url(url or "")
     if settings.llm and settings.llm.api_key:

@@ -13,7 +13,6 @@ from agentreach.server.http import Request
 from agentreach.server.routes import Audience
 from agentreach.sessions.session import Session
 
-LONGEST_SESSION_ID = limits.SESSION_ID
 CONSOLE_HEADER = b"reach-console"
 OPERATORS = Audience("an operator's key", lambda who: who.kind == "operator")
 HOSTING = Audience("an agent's host key or the admin's key", lambda who: who.kind == "host" or "admin" in who.roles)

@@ -5,11 +5,12 @@ from typing import Annotated
 
 from msgspec import Meta, Struct
 
+from agentreach.core import limits
 from agentreach.core.clock import as_datetime
 from agentreach.core.codec import JsonObject
 from agentreach.core.outcome import Approval, Outcome
 from agentreach.gate.approvals import Decider
-from agentreach.server.callers import LONGEST_SESSION_ID, door_of
+from agentreach.server.callers import door_of
 from agentreach.server.http import Request
 from agentreach.server.routes import DECIDERS, HOSTS, Routes
 
@@ -17,7 +18,7 @@ routes = Routes()
 
 
 class SessionBody(Struct, forbid_unknown_fields=True):
-    id: Annotated[str, Meta(min_length=1, max_length=LONGEST_SESSION_ID)] | None = None
+    id: Annotated[str, Meta(min_length=1, max_length=limits.SESSION_ID)] | None = None
     context: JsonObject | None = None
 
 
