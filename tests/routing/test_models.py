@@ -1,8 +1,9 @@
-"""Local models. Two tests download real ones from the hub."""
+"""Local models. Some tests download real ones from the hub."""
 
 import asyncio
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -11,6 +12,9 @@ from aiohttp import web
 from agentreach.routing.embedding.local import LocalEmbedder
 from tests.routing.shop import first, opened, taking, tool
 from tests.support.serving import upstream
+
+_SMALL_MODEL = "sentence-transformers/all-MiniLM-L6-v2"
+_SMALL_FILES = ["config.json", "tokenizer.json", "model.safetensors"]
 
 
 @pytest.fixture
@@ -51,8 +55,7 @@ async def test_the_only_tool_with_a_requests_word_beats_the_vague_vectors_of_ter
 async def test_a_graph_built_from_a_folders_weights_agrees_with_the_published_graph():
     from huggingface_hub import snapshot_download
 
-    wanted = ["config.json", "tokenizer.json", "model.safetensors"]
-    folder = snapshot_download("sentence-transformers/all-MiniLM-L6-v2", allow_patterns=wanted)
+    folder = snapshot_download(_SMALL_MODEL, allow_patterns=_SMALL_FILES)
     texts, vectors = ["Where is my parcel?", "a very long text " * 500], []
     for embedder in map(LocalEmbedder, (folder, "Xenova/all-MiniLM-L6-v2")):
         try:
@@ -65,6 +68,23 @@ async def test_a_graph_built_from_a_folders_weights_agrees_with_the_published_gr
             await embedder.close()
         vectors.append(made / np.linalg.norm(made, axis=1, keepdims=True))
     assert (vectors[0] * vectors[1]).sum(axis=1).min() > 0.95
+
+
+def test_a_graph_cut_to_the_first_token_gives_that_tokens_vector(tmp_path):
+    from huggingface_hub import snapshot_download
+    from onnxruntime import InferenceSession
+
+    from agentreach.routing.embedding import files, graph
+
+    folder = Path(snapshot_download(_SMALL_MODEL, allow_patterns=_SMALL_FILES))
+    config = files.settings_in(folder / "config.json")
+    graph.build(config, folder / "model.safetensors", tmp_path / "model.onnx", first_token=True)
+    whole, cut = (
+        InferenceSession(path).run(None, {"input_ids": np.array([[101, 2073, 2003, 2009, 102]])})[0][0]
+        for path in (files.model_files(str(folder)).graph, tmp_path / "model.onnx")
+    )
+    assert (len(whole), len(cut)) == (5, 1)
+    assert np.corrcoef(whole[0], cut[0])[0, 1] > 0.99
 
 
 async def test_a_failed_download_leaves_words_serving_and_says_so(start, mirror, caplog):

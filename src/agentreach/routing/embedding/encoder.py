@@ -7,7 +7,7 @@ import numpy as np
 import onnxruntime
 from numpy.typing import NDArray
 
-from agentreach.routing.embedding.files import ModelFiles, settings_in
+from agentreach.routing.embedding.files import ModelFiles, pools_first_token
 
 _MOST_TOKENS = 192
 
@@ -21,7 +21,7 @@ class Encoder:
         self._session = onnxruntime.InferenceSession(files.graph, options, providers=["CPUExecutionProvider"])
         self._inputs = [each.name for each in self._session.get_inputs()]
         self._tokenise = _tokeniser(files.folder)
-        self._first_token = settings_in(files.folder / "1_Pooling" / "config.json").get("pooling_mode_cls_token")
+        self._first_token = pools_first_token(files.folder)
 
     def encode(self, text: str) -> NDArray[np.float32]:
         ids = np.array([self._tokenise(text)], np.int64)

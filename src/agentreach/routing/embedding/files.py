@@ -31,6 +31,11 @@ def settings_in(path: Path) -> JsonObject:
     return json.loads(path.read_bytes()) if path.exists() else {}
 
 
+def pools_first_token(folder: Path) -> bool:
+    """Whether a text's vector is its first token's state, and not the mean of all."""
+    return bool(settings_in(folder / "1_Pooling" / "config.json").get("pooling_mode_cls_token"))
+
+
 def model_files(model: str) -> ModelFiles:
     folder = Path(model) if Path(model).is_absolute() else _from_hub(model)
     source = _source(folder)
@@ -83,7 +88,8 @@ def _from_hub(name: str) -> Path:
 
 def _built(weights: Path, identity: str) -> Path:
     cache = cached_assets_path("agentreach", subfolder="graphs")
-    graph = cache / identity / "model.onnx"
+    first_token = pools_first_token(weights.parent)
+    graph = cache / f"{identity}-{'first' if first_token else 'all'}" / "model.onnx"
     if not graph.exists():
         from agentreach.routing.embedding.graph import build
 
@@ -92,6 +98,8 @@ def _built(weights: Path, identity: str) -> Path:
                 # The folder appears whole or not at all, even if this process is killed.
                 shutil.rmtree(draft := cache / f"{identity}.draft", ignore_errors=True)
                 draft.mkdir()
-                build(settings_in(weights.with_name("config.json")), weights, draft / graph.name)
+                build(
+                    settings_in(weights.with_name("config.json")), weights, draft / graph.name, first_token=first_token
+                )
                 draft.rename(graph.parent)
     return graph

@@ -15,17 +15,19 @@ from safetensors import safe_open
 _RUNTIME = "com.microsoft"
 
 
-def build(config: dict[str, Any], weights: Path, target: Path) -> None:
+def build(config: dict[str, Any], weights: Path, target: Path, *, first_token: bool) -> None:
+    """With `first_token`, only that token's state comes out, which spares most of the last layer's work."""
     graph = _Graph(config, weights)
     hidden = graph.embeddings()
-    for layer in range(config["num_hidden_layers"]):
-        hidden = graph.layer(hidden, f"encoder.layer.{layer}")
+    layers = range(config["num_hidden_layers"])
+    for layer in layers:
+        hidden = graph.layer(hidden, f"encoder.layer.{layer}", first_token=first_token and layer == layers[-1])
     model = helper.make_model(
         helper.make_graph(
             graph.nodes,
             "encoder",
             [helper.make_tensor_value_info("input_ids", TensorProto.INT64, [1, "tokens"])],
-            [helper.make_tensor_value_info(hidden, TensorProto.FLOAT, [1, "tokens", config["hidden_size"]])],
+            [helper.make_tensor_value_info(hidden, TensorProto.FLOAT, [1, "states", config["hidden_size"]])],
             graph.constants,
         ),
         opset_imports=[helper.make_opsetid("", 17), helper.make_opsetid(_RUNTIME, 1)],
@@ -60,8 +62,11 @@ class _Graph:
         used = self._node("Slice", positions, np.zeros(1, np.int64), self._node("Shape", "input_ids", start=1))
         return self._add_and_normalise(tokens, used, "embeddings")
 
-    def layer(self, hidden: str, name: str) -> str:
-        heads = (self._linear(hidden, f"{name}.attention.self.{part}") for part in ("query", "key", "value"))
+    def layer(self, hidden: str, name: str, *, first_token: bool) -> str:
+        keys, values = (self._linear(hidden, f"{name}.attention.self.{part}") for part in ("key", "value"))
+        if first_token:
+            hidden = self._node("Gather", hidden, np.zeros(1, np.int64), axis=1)
+        heads = self._linear(hidden, f"{name}.attention.self.query"), keys, values
         attended = self._node(
             "MultiHeadAttention", *heads, domain=_RUNTIME, num_heads=self._config["num_attention_heads"]
         )
