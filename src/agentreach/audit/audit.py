@@ -12,8 +12,8 @@ from agentreach.audit.otlp import TRACING_SDK
 from agentreach.audit.record import Concealer, audit_row, change_row, unrecorded_row
 from agentreach.core.call import Call, Proceed, Statement
 from agentreach.core.errors import StoreError
-from agentreach.core.nesting import above
 from agentreach.core.outcome import Outcome
+from agentreach.core.steps import stem
 from agentreach.core.traces import incoming
 from agentreach.storage.audit import AuditPage, AuditQuery, AuditTable
 from agentreach.storage.database import Row
@@ -35,7 +35,7 @@ class Audit:
 
     async def __call__(self, call: Call, proceed: Proceed) -> Outcome:
         call.started = self._clock.now()
-        call.trace_id = call.trace_id or self._trace_id(above(call))
+        call.trace_id = call.trace_id or self._trace_id(stem(call))
         if traceparent := incoming.get():
             call.facts["traceparent"] = traceparent
         span, row = _span(call) if TRACING_SDK in sys.modules else None, None
@@ -84,10 +84,10 @@ class Audit:
     async def query(self, query: AuditQuery) -> AuditPage:
         return await self._table.page(query)
 
-    def _trace_id(self, parent: Call | None) -> str:
+    def _trace_id(self, parent: str | None) -> str:
         """Ordered by time, so that new rows go to the end of the index. A parent's id begins those beneath it."""
         if parent:
-            return f"{parent.trace_id}.{self._random(48):012x}"
+            return f"{parent}.{self._random(48):012x}"
         return f"{time.time_ns() << 64 | self._random(64):032x}"
 
 
