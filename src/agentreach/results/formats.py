@@ -7,13 +7,14 @@ import re
 from collections import Counter
 from collections.abc import Iterable
 from contextlib import suppress
-from itertools import islice
 from xml.etree import ElementTree
 
 from agentreach.core import codec
 from agentreach.core.codec import Json, JsonObject
+from agentreach.results.numbers import number
 
 _SAMPLE = 20_000
+_YEAR = re.compile(r"(?:1[89]|2[01])\d\d")
 _SOURCE_FILE = re.compile(
     r"(?:\.(?:[cm]?[jt]sx?|pyi?|[ch](?:pp)?|cc|cs|go|rs|java|kts?|scala|swift|rb|php|pl|lua|r|dart|exs?|erl|hs|ml|clj"
     r"|zig|sh|bash|ps1|sql|s?css|vue|svelte|tf|proto|toml|ya?ml|ini|diff|patch)|\b(?:Makefile|Dockerfile))$"
@@ -31,6 +32,7 @@ _OPENING = re.compile(r'\s{0,99}(?:[\[{]\s{0,99}["\[{]|<\?xml)')
 _FENCE = re.compile(r"^ *```", re.MULTILINE)
 _HTML = re.compile(r"<(?:!doctype html|html|body|div|p|h1|table)[\s>]", re.IGNORECASE)
 _UNSEEN = re.compile(r"<!--.*?(?:-->|\Z)|<(script|style|svg)\b.*?(?:</\1>|\Z)", re.IGNORECASE | re.DOTALL)
+_VAST_REFERENCE = re.compile(r"&#\d{20,};?")
 _PREFORMATTED = re.compile(r"(<pre\b.*?(?:</pre>|\Z))", re.IGNORECASE | re.DOTALL)
 _MARKDOWN_FOR_TAGS = (
     (r"<(?:h[1-6]|title)\b[^<>]*+>", "\n# "),
@@ -71,7 +73,7 @@ def readable(page: str) -> str:
     page = "".join(part if place % 2 else " ".join(part.split()) for place, part in enumerate(parts))
     for tag, markdown in _MARKDOWN_FOR_TAGS:
         page = re.sub(tag, markdown, page, flags=re.IGNORECASE)
-    return html.unescape(page)
+    return html.unescape(_VAST_REFERENCE.sub("\ufffd", page))
 
 
 def structure(text: str) -> Json | None:
@@ -142,7 +144,27 @@ def _csv(text: str) -> list[JsonObject] | None:
     first = text[:_SAMPLE].partition("\n")[0]
     delimiter = max(",\t;", key=first.count)
     header = next(csv.reader([first], delimiter=delimiter), [])
-    if len(set(header)) < max(len(header), 2) or _LOG_LINE.match(first) or any(len(name) > 80 for name in header):
+    if len(header) < 2 or _LOG_LINE.match(first) or any(len(name) > 80 for name in header):
         return None
-    rows = filter(None, islice(csv.reader(io.StringIO(text, newline=""), delimiter=delimiter), 1, None))
-    return [dict(zip(header, row, strict=True)) for row in rows]
+    rows = filter(None, csv.reader(io.StringIO(text, newline=""), delimiter=delimiter))
+    if any(_is_datum(name, place) for place, name in enumerate(header)):
+        header = [f"column{place}" for place in range(1, len(header) + 1)]
+    elif len(set(header)) < len(header):
+        return None
+    else:
+        next(rows)
+    records: list[JsonObject] = []
+    ragged = 0
+    for row in rows:
+        records.append(dict(zip(header, row, strict=False)))
+        if len(row) > len(header):
+            records[-1]["#rest"] = row[len(header) :]
+        # A table may have a footer or a broken row. Prose with commas has nothing else.
+        if (ragged := ragged + (len(row) != len(header))) > 5 + len(records) / 50:
+            return None
+    return records if ragged <= len(records) / 20 else None
+
+
+def _is_datum(cell: str, place: int) -> bool:
+    """Whether a first row's cell shows that there is no header. A year or a position can name a column."""
+    return number(cell) is not None and not (_YEAR.fullmatch(cell) or cell in (str(place), str(place - 1)))

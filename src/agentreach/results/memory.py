@@ -14,14 +14,13 @@ from agentreach.core.clock import MINUTE
 from agentreach.core.codec import Json
 from agentreach.core.errors import CallError
 from agentreach.core.limits import RESULT_BYTES
-from agentreach.results.workers import Workers
+from agentreach.results.workers import INLINE_BYTES, Workers
 from agentreach.storage.results import ASSIGNED, Location, PastCall, ResultTable, Usage
 from agentreach.storage.store import Store
 
 _HANDLE = re.compile(r"r_[0-9a-f]{24}")
 _NAME = re.compile(r"[^\W\d][\w-]{0,63}")
 _NUMBERED = re.compile(r"(.+)_([1-9][0-9]{0,15})")
-_INLINE_BYTES = 16_384
 
 
 class Stored(NamedTuple):
@@ -30,6 +29,7 @@ class Stored(NamedTuple):
     words: str | None
     """What the back end wrote for the model beside its data."""
     size: int
+    tool: str
 
 
 class Variable(Struct):
@@ -86,9 +86,9 @@ class Memory:
             data, words = await self.table.sealed(location)
             if data is None:
                 raise CallError("not_found", f"'{name}' was not kept, being large. Read it again with save_as.")
-            if len(data) < _INLINE_BYTES:
-                return self._open(data, words)
-            stored = self._recent[location.seq] = await self._workers.run(self._open, data, words)
+            if len(data) < INLINE_BYTES:
+                return self._open(data, words, location.tool)
+            stored = self._recent[location.seq] = await self._workers.run(self._open, data, words, location.tool)
             return stored
         if location:
             raise CallError("not_found", f"The result '{name}' has expired. Call the tool again.")
@@ -142,9 +142,9 @@ class Memory:
             location = await table.by_number(scope, numbered[1], int(numbered[2]))
         return location or await table.by_tool(scope, name)
 
-    def _open(self, data: bytes, words: bytes | None) -> Stored:
+    def _open(self, data: bytes, words: bytes | None, tool: str) -> Stored:
         vault = self._store.vault
-        return Stored(vault.open(data), vault.open_bytes(words).decode() if words else None, len(data))
+        return Stored(vault.open(data), vault.open_bytes(words).decode() if words else None, len(data), tool)
 
     async def _release(self, now: float) -> None:
         self._recent.expire()

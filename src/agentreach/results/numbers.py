@@ -3,6 +3,8 @@
 import re
 from collections.abc import Collection, Sequence
 from decimal import Context, Decimal, localcontext
+from functools import partial
+from itertools import filterfalse
 
 from agentreach.core import codec
 from agentreach.core.codec import Json
@@ -14,12 +16,22 @@ NUMBER_TYPES = {int, float, Decimal}
 
 # With a leading zero, or too long for 64 bits, digits are a code and not a quantity.
 _NUMERAL = re.compile(r"-?(?:0|[1-9]\d{0,17}|(?:0|[1-9]\d{0,40})\.\d{1,40}(?:[eE][-+]?\d\d?)?)", re.ASCII)
+NO_NUMBER = frozenset({"", "-", "?", "NA", "N/A", "n/a", "NaN", "nan", "null", "NULL", "None"})
+"""How tables mark a missing number."""
 _EXACT = Context(prec=100, traps=[])
 
 
 def are_numerals(texts: Collection[str]) -> bool:
-    """Whether all the texts are numbers, apart from empty ones."""
-    return any(texts) and all(map(_NUMERAL.fullmatch, filter(None, texts)))
+    """Whether all the texts are numbers, apart from marks for a missing one."""
+    present = partial(filterfalse, NO_NUMBER.__contains__, texts)
+    return any(present()) and all(map(_NUMERAL.fullmatch, present()))
+
+
+def missing_marks(values: Collection[Json]) -> set[str]:
+    """The texts that stand for a missing number, if all the other values are numbers."""
+    marks = {mark for mark in NO_NUMBER if mark in values}
+    others = (value for value in values if not (isinstance(value, str) and value in marks))
+    return marks if marks and all(number(value) is not None for value in others) else set()
 
 
 def number(value: Json) -> Number | None:
@@ -37,7 +49,9 @@ def total(numbers: Sequence[Json]) -> Number:
 
 
 def mean(summed: Number, count: int, digits: int = 15) -> Number:
-    return plain(Context(prec=digits, traps=[]).divide(Decimal(str(summed)), count))
+    """To `digits` significant digits, or to two decimal places if that is finer."""
+    exact = _EXACT.divide(Decimal(str(summed)), count)
+    return plain(Context(prec=max(digits, exact.adjusted() + 3), traps=[]).plus(exact))
 
 
 def plain(value: Decimal) -> Number:

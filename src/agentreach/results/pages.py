@@ -33,10 +33,12 @@ class Pager:
 
     def lines(self, text: str, offset: int = 0, limit: int | None = None, column: int = 0) -> str:
         """Verbatim, and whole lines unless a single one is past the budget. The note is a further last line."""
-        total = text.count("\n") + (text[-1:] not in ("", "\n"))
+        total = line_count(text)
         start, end = line_span(text, offset, limit, column)
         if start >= len(text):
-            return f"[Nothing here: there are {total} lines.]"
+            return self.note("Lines", total, total, total)
+        if column and text[start - 1] == "\n":
+            return f"[Line {offset + 1} is shorter than that.{self._next(offset=offset + 1)}]"
         room = self._room("Lines", total, column=len(text))
         page = room.prefix(text[start : min(end, start + room.tokens * _BYTES_PER_TOKEN + 1)]) or text[start]
         if start + len(page) < end:
@@ -77,9 +79,15 @@ class Pager:
         return self.budget.after(f"[][{unit} {total}-{total} of {total}.{self._next(offset=total, **position)}]")
 
 
+def line_count(text: str) -> int:
+    return text.count("\n") + (text[-1:] not in ("", "\n"))
+
+
 def line_span(text: str, offset: int, limit: int | None, column: int) -> tuple[int, int]:
     line = _past_lines(text, offset, 0)
-    return line + column, len(text) if limit is None else _past_lines(text, limit, line)
+    return min(line + column, _past_lines(text, 1, line)), len(text) if limit is None else _past_lines(
+        text, limit, line
+    )
 
 
 def _past_lines(text: str, lines: int, at: int) -> int:

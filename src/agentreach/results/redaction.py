@@ -30,8 +30,8 @@ from agentreach.results.masking import MASKED, Masker
 _ON_THE_LOOP = 256 * 1024
 _REWRITTEN_ON_THE_LOOP = 16 * 1024
 
-_BENEATH = "masked_as"
-"""A fact: the tools called beneath this call, whose masks hold for its record too."""
+MASKED_AS = "masked_as"
+"""A fact: the tools called beneath this call, or whose result it reads. Their masks hold for its record too."""
 
 
 class _Maskers(NamedTuple):
@@ -82,7 +82,7 @@ class Redaction:
         if maskers is None:
             return outcome.payload()
         data, recorded = vars(outcome).get("_recorded", (None, None))
-        fresh = recorded and data is outcome.data and _BENEATH not in call.facts
+        fresh = recorded and data is outcome.data and MASKED_AS not in call.facts
         return recorded if fresh else masked_result(call, outcome, maskers.record)
 
     def recorded_detail(self, call: Call, detail: JsonObject) -> bytes:
@@ -90,7 +90,7 @@ class Redaction:
         if maskers and maskers.record:
             detail = masked_detail(call, _plain(detail), maskers.record)
             if (outer := above(call)) and (names := [tool.name for tool in self._masking_tools(call)]):
-                outer.facts[_BENEATH] = sorted({*outer.facts.get(_BENEATH, ()), *names})
+                outer.facts[MASKED_AS] = sorted({*outer.facts.get(MASKED_AS, ()), *names})
         encoded = codec.encode(detail)
         return codec.encode(self._secrets.redact(_plain(detail))) if self._secrets.found_in(encoded) else encoded
 
@@ -136,7 +136,7 @@ class Redaction:
         return ask(question | {"message": masker.apply(question.get("message"))} if masker else question)
 
     def _maskers(self, call: Call) -> _Maskers | None:
-        if call.resolved and not call.tool.spec.mask and _BENEATH not in call.facts:
+        if call.resolved and not call.tool.spec.mask and MASKED_AS not in call.facts:
             return self._everywhere
         tools = self._masking_tools(call)
         return self._maskers_of(tools) if tools else self._everywhere
@@ -144,7 +144,7 @@ class Redaction:
     def _masking_tools(self, call: Call) -> tuple[Tool, ...]:
         """A call that was refused early has only a name."""
         named = self._catalog.named
-        tools = [call.tool if call.resolved else named(call.name), *map(named, call.facts.get(_BENEATH, ()))]
+        tools = [call.tool if call.resolved else named(call.name), *map(named, call.facts.get(MASKED_AS, ()))]
         return tuple(tool for tool in tools if tool and tool.spec.mask)
 
     def _maskers_of(self, tools: tuple[Tool, ...]) -> _Maskers:

@@ -18,10 +18,11 @@ from agentreach.results.budget import Budget
 from agentreach.results.memory import Memory, check_name
 from agentreach.results.query.options import Query
 from agentreach.results.query.select import Selection, select
+from agentreach.results.redaction import MASKED_AS
 from agentreach.results.summaries import Summaries
 from agentreach.results.view import WORDS
 from agentreach.results.viewer import Viewer
-from agentreach.results.workers import Workers
+from agentreach.results.workers import Workers, blocks
 from agentreach.storage.store import Store
 
 __all__ = ["READ_TOOL", "Query", "Results"]
@@ -46,24 +47,19 @@ class Results:
         """The references stage."""
         if call.save_as is not None:
             check_name(call.caller, call.save_as)
-        if call.decision or call.route == "plan" or not references.may_refer(call.arguments):
+        if call.decision or call.route in ("plan", "fallback") or not references.may_refer(call.arguments):
             return proceed(call)
         return self._with_values(call, proceed)
 
-    async def read(self, caller: Caller, query: Query) -> Outcome:
+    async def read(self, call: Call, query: Query) -> Outcome:
         """`data` is all that the query selects. `text` is as much of it as fits the budget, and says how to go on."""
-        try:
-            warnings = []
-            if query.save_as is not None:
-                check_name(caller, query.save_as)
-                warnings = await self.memory.overwriting(caller, query.save_as)
-            query, selection = await self._select(caller, query)
-            outcome = Outcome(handle=query.handle, warnings=warnings)
-            if row := await self._workers.run(self._answer, caller, query, selection, outcome):
-                await self.memory.table.add(row)
-        except CallError as error:
-            outcome = Outcome.failure(error)
-            outcome.text = Budget(self._settings.budget).clip(status.describe(outcome))
+        if query.save_as is not None:
+            check_name(call.caller, query.save_as)
+        query, selection = await self._select(call.caller, query, call.facts)
+        if query.save_as is not None:
+            call.warnings += await self.memory.overwriting(call.caller, query.save_as)
+        outcome = Outcome(handle=query.handle, warnings=call.warnings)
+        call.appended = await self._workers.run(self._answer, call.caller, query, selection, outcome)
         return outcome
 
     async def value(self, caller: Caller, reference: str | JsonObject) -> Json:
@@ -101,16 +97,17 @@ class Results:
 
     async def _fetch(self, caller: Caller, reference: str | JsonObject) -> tuple[Json, int]:
         options = {references.KEY: reference} if isinstance(reference, str) else dict(reference)
-        handle = options.pop(references.KEY)
-        _, selection = await self._select(caller, Query.of(options | {"handle": handle}))
+        handle = options.pop(references.KEY, None)
+        _, selection = await self._select(caller, Query.of(options | {"handle": handle}), {})
         value, payload = await self._workers.run(_copied, selection.data)
         return value, len(payload)
 
-    async def _select(self, caller: Caller, query: Query) -> tuple[Query, Selection]:
+    async def _select(self, caller: Caller, query: Query, facts: JsonObject) -> tuple[Query, Selection]:
         name, path = references.split(query.handle)
         if path:
             query = replace(query, handle=name, path=paths.join(path, query.path or ""))
         stored = await self.memory.load(caller, name)
+        facts[MASKED_AS] = [stored.tool]
         value, applied = (
             (stored.words or "", replace(query, path=None)) if query.path == WORDS else (stored.data, query)
         )
@@ -132,5 +129,9 @@ class Results:
 
 def _copied(value: Json) -> tuple[Json, bytes]:
     """Stored values are shared between readers, and what leaves here may be changed."""
+    if isinstance(value, list):
+        parts = [codec.encode(block) for block in blocks(value)]
+        copy = [item for part in parts for item in codec.decode(part)]
+        return copy, b"[%b]" % b",".join(part[1:-1] for part in parts)
     payload = codec.encode(value)
     return value if isinstance(value, str) else codec.decode(payload), payload

@@ -20,11 +20,10 @@ from agentreach.results.paths import main_part
 from agentreach.results.shaping.shape import Focus, prose
 from agentreach.results.summaries import Summaries
 from agentreach.results.view import Content, View
-from agentreach.results.workers import Workers
+from agentreach.results.workers import INLINE_BYTES, Workers
 
 T = TypeVar("T")
 
-_INLINE_BYTES = 16_384
 _SUMMARY_INPUT_TOKENS = 6000
 
 
@@ -50,7 +49,8 @@ class Viewer:
         is_ok, data = outcome.status == "ok", outcome.data
         if is_ok and spec and (spec.output or spec.example is not None) and outcome.tool == call.tool.name:
             outcome.warnings += await self._run(outcome, departures, call.tool.derived(expectations), data)
-        if call.parent:
+        # A read has written its own page, and the session's row for it.
+        if call.parent or call.appended:
             return outcome
         if call.intent and call.caller.session is not None:
             self.requests[call.caller.scope] = call.intent[:1000]
@@ -139,7 +139,6 @@ class Viewer:
         )
 
     async def _run(self, outcome: Outcome, work: Callable[..., T], *arguments: Any) -> T:
-        """On the loop for a small outcome, where a thread would cost more than the work."""
-        if len(outcome.payload()) + len(outcome.text) < _INLINE_BYTES:
+        if len(outcome.payload()) + len(outcome.text) < INLINE_BYTES:
             return work(*arguments)
         return await self._workers.run(work, *arguments)

@@ -12,6 +12,8 @@ from typing import Any, TypeVar
 T = TypeVar("T")
 
 BLOCK = 1000
+INLINE_BYTES = 16_384
+"""Below this, a thread would cost more than the work."""
 
 # A thread that wants the GIL waits this long before the holder must let go. One small call takes it several times,
 # so at Python's usual 5 ms it would crawl behind a busy worker.

@@ -29,7 +29,7 @@ WHERE excluded.calls > result_tallies.calls
 """
 _FORGET = "DELETE FROM result_tallies WHERE NOT EXISTS (SELECT 1 FROM results WHERE scope = result_tallies.scope)"
 _NUMBERED = """
-SELECT seq, expires FROM (
+SELECT seq, expires, tool FROM (
     SELECT seq, ROW_NUMBER() OVER (ORDER BY seq)
         + COALESCE((SELECT results FROM result_tallies WHERE scope = ? AND tool = ?), 0) AS number
     FROM results WHERE scope = ? AND tool = ? AND status = 'ok'
@@ -50,6 +50,7 @@ SELECT SUM(calls), SUM(raw), SUM(shown) FROM (
 class Location(NamedTuple):
     seq: int
     expires: float
+    tool: str
 
 
 class PastCall(Struct):
@@ -122,7 +123,7 @@ class ResultTable:
 
     async def _latest(self, test: str, *values: Any) -> Location | None:
         rows = await self._database.read(
-            f"SELECT seq, expires FROM results WHERE {test} ORDER BY seq DESC LIMIT 1", *values
+            f"SELECT seq, expires, tool FROM results WHERE {test} ORDER BY seq DESC LIMIT 1", *values
         )
         return Location(*rows[0]) if rows else None
 

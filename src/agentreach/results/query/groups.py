@@ -23,7 +23,7 @@ def _identity(value: Json) -> Hashable:
 def _numeric(values: list[Json]) -> list[Json]:
     for value in values:
         if not isinstance(value, bool) and numbers.number(value) is None:
-            raise CallError("invalid_params", f"{as_text(value)[:50]} is not a number. Filter such rows out first.")
+            raise CallError("invalid_params", "A value to add up is not a number. Filter such rows out first.")
     return [int(value) if isinstance(value, bool) else value for value in values]
 
 
@@ -48,7 +48,7 @@ class Aggregate(NamedTuple):
 
     @classmethod
     def parse(cls, text: str) -> "Aggregate":
-        found = _AGGREGATE.fullmatch(text)
+        found = _AGGREGATE.fullmatch(re.sub(r"\s{9,}", " ", text))
         if found:
             function, field = found[1].lower().replace("mean", "avg"), None if found[3] == "*" else found[3] or None
             if function == "count" or (field and function in _FUNCTIONS):
@@ -61,6 +61,8 @@ class Aggregate(NamedTuple):
 
     def over(self, values: list[Json]) -> Json:
         present = [value for value in values if value is not None and value != ""]
+        if self.function != "count" and (marks := numbers.missing_marks(present)):
+            present = [value for value in present if value not in marks]
         if self.distinct:
             present = list({_identity(value): value for value in present}.values())
         return _FUNCTIONS[self.function](present)

@@ -5,6 +5,7 @@ from typing import Annotated, Any
 import msgspec
 from msgspec import Meta, Struct
 
+from agentreach.core import codec
 from agentreach.core.codec import JsonObject
 from agentreach.core.errors import CallError
 
@@ -43,14 +44,17 @@ class Query(Struct, forbid_unknown_fields=True, omit_defaults=True):
     def of(cls, options: JsonObject) -> "Query":
         """From what a model wrote."""
         try:
+            # A model's schema has one type for each option, so there a filter object arrives as text.
+            if isinstance(text := options.get("filter"), str) and text.startswith("{"):
+                options = options | {"filter": codec.decode(text)}
             return msgspec.convert(options, cls, strict=False)
-        except msgspec.ValidationError as error:
+        except (msgspec.DecodeError, RecursionError) as error:
             known = ", ".join(cls.__struct_fields__[1:])
             raise CallError("invalid_params", f"{error}. The options are {known}.") from None
 
     @property
     def needs_records(self) -> bool:
-        return bool(self.filter or self.group or self.aggregate or self.sort or self.fields)
+        return bool(self.filter or any(map(listed, (self.group, self.aggregate, self.sort, self.fields))))
 
     @property
     def narrows(self) -> bool:
@@ -60,4 +64,5 @@ class Query(Struct, forbid_unknown_fields=True, omit_defaults=True):
 def listed(names: str | list[str] | None) -> list[str]:
     """Models write several names as a list or with commas."""
     parts = names.split(",") if isinstance(names, str) else names or []
-    return list(dict.fromkeys(filter(None, map(str.strip, parts))))
+    found = list(dict.fromkeys(filter(None, map(str.strip, parts))))
+    return [] if found == ["*"] else found

@@ -4,10 +4,13 @@ import time
 from dataclasses import dataclass
 from itertools import islice
 
+from agentreach.core import codec
 from agentreach.core.codec import Json
 from agentreach.core.errors import CallError
+from agentreach.core.limits import RESULT_BYTES
 from agentreach.core.model import suggest
 from agentreach.results import paths
+from agentreach.results.workers import blocks
 
 _MOST_CELLS = 20_000_000
 
@@ -17,15 +20,18 @@ class Limits:
     deadline: float
     """On `time.monotonic`: this bounds real work, whatever Reach's clock says."""
     cells: int = _MOST_CELLS
+    size: int = 2 * RESULT_BYTES
+    """Fields can overlap, so a query could otherwise multiply a result."""
 
     def overdue(self) -> bool:
         return time.monotonic() > self.deadline
 
-    def spend(self, cells: int) -> None:
+    def spend(self, cells: int, size: int = 0) -> None:
         self.cells -= cells
+        self.size -= size
         if self.overdue():
             raise CallError("timeout", "The query ran too long. Simplify it, or narrow it with `path` or `search`.")
-        if self.cells < 0:
+        if self.cells < 0 or self.size < 0:
             raise CallError("too_large", "The query reads too many values. Name fewer fields, or filter first.")
 
 
@@ -50,7 +56,12 @@ class Records:
 
     def column(self, field: str) -> list[Json]:
         """Each row's value, or None. In a list of plain values, each is called `value`."""
-        self.limits.spend(len(self.rows))
+        values = self._values(field)
+        for block in blocks(values):
+            self.limits.spend(len(block), len(codec.encode(block)))
+        return values
+
+    def _values(self, field: str) -> list[Json]:
         if not self.knows(field):
             names = {name for row in islice(self.universe, 20) for name in _names(row, ())}
             near = [name for name in sorted(names) if name.endswith(f".{field}")]

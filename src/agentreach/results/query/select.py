@@ -35,8 +35,9 @@ def select(value: Json, query: Query, seconds: float) -> Selection:
     value = paths.follow(value, steps)
     if query.narrows and not query.path:
         steps, value = paths.main_part(value)
-    if query.needs_records and isinstance(value, str):
-        inner, value = paths.main_part(formats.structure(value))
+    if isinstance(value, str) and (query.needs_records or (query.search and "\n" not in value.strip())):
+        # On one line, as JSON often is, a search by lines would find everything or nothing.
+        inner, value = paths.main_part(formats.structure(value) or value)
         steps += inner
     if query.needs_records and not isinstance(value, list | dict):
         raise CallError("invalid_params", "This is not a list of records. Use `search`, `offset` and `limit` on it.")
@@ -63,7 +64,9 @@ def _window(value: Json, query: Query) -> Json:
 def _records(value: list[Json] | JsonObject, limits: Limits) -> Records:
     """The entries of an object are rows too, each with its `key`."""
     if isinstance(value, dict):
-        value = [{"key": key} | (item if isinstance(item, dict) else {"value": item}) for key, item in value.items()]
+        items = [item if isinstance(item, dict) else {"value": item} for item in value.values()]
+        name = "@key" if any("key" in item for item in items) else "key"
+        value = [{name: key} | item for key, item in zip(value, items, strict=True)]
     return Records(value, limits, value)
 
 
@@ -90,8 +93,8 @@ def _refined(records: Records, query: Query) -> Records:
 def _sort_key(text: str) -> tuple[str, bool]:
     found = _SORT_KEY.fullmatch(text)
     assert found
-    field = found[2].strip()
-    return "count" if field.lower() == "count(*)" else field, found[1] == "-" or (found[3] or "").lower() == "desc"
+    field = re.sub(r"(?i)^(?:count|sum|avg|min|max)\(", lambda call: call[0].lower(), found[2].strip())
+    return "count" if field == "count(*)" else field, found[1] == "-" or (found[3] or "").lower() == "desc"
 
 
 def _projected(records: Records, query: Query) -> list[Json]:

@@ -6,13 +6,14 @@ A condition is rebuilt from a fixed vocabulary that has no statements, and nothi
 
 import re
 import sqlite3
+from collections.abc import Callable
 from contextlib import closing
-from decimal import Decimal
+from functools import partial
+from itertools import takewhile
 
 from agentreach.core.codec import Json, JsonObject
 from agentreach.core.errors import CallError
-from agentreach.results.numbers import are_numerals
-from agentreach.results.pages import as_text
+from agentreach.results.query.cells import Use, column, storable
 from agentreach.results.query.records import Records
 
 _TOKEN = re.compile(
@@ -26,12 +27,25 @@ _FUNCTIONS = {"abs", "coalesce", "date", "datetime", "instr", "length", "lower",
 _SPELLINGS = {"&&": "AND", "||": "OR", "ilike": "LIKE", "none": "NULL", "!=": "IS NOT", "<>": "IS NOT", "/": "* 1.0 /"}
 _SPELLINGS |= {"=": "IS", "==": "IS"}
 _EXAMPLE = "Write a SQL condition, such as: state = 'open' AND (total > 100 OR name LIKE '%ltd%')"
+_EQUALITY = {"=", "==", "!=", "<>", "in"}
+_ORDER = {"<", "<=", ">", ">=", "between"}
+# SQLite's own know only ASCII's cases, and search in quadratic time.
+_TEXT_FUNCTIONS: dict[str, Callable[..., str | int]] = {
+    "instr": lambda text, part: text.find(part) + 1,
+    "lower": str.lower,
+    "trim": str.strip,
+    "upper": str.upper,
+}
+_LONG_TEXT = 1000
+_MOST_CHOICES = 10_000
+_MOST_STEPS_A_ROW = 4_000_000_000
 
 
 def filtered(records: Records, condition: str | JsonObject) -> Records:
     statement = _Statement(records)
     if isinstance(condition, str):
-        return statement.run("WHERE " + " ".join(map(statement.token, _TOKEN.finditer(condition))))
+        tokens = list(_TOKEN.finditer(condition))
+        return statement.run("WHERE " + " ".join(statement.token(tokens, at) for at in range(len(tokens))))
     tests = [statement.equality(field, wanted) for field, wanted in condition.items()]
     return statement.run(f"WHERE {' AND '.join(tests)}")
 
@@ -39,70 +53,112 @@ def filtered(records: Records, condition: str | JsonObject) -> Records:
 def ordered(records: Records, keys: list[tuple[str, bool]]) -> Records:
     """Each key is a field, and whether it descends. Ties keep their order, so that pages never overlap."""
     statement = _Statement(records)
-    terms = [f"{statement.field(field)} {'DESC' if descends else 'ASC'} NULLS LAST" for field, descends in keys]
+    terms = [f"{statement.field(field, Use())} {'DESC' if down else 'ASC'} NULLS LAST" for field, down in keys]
     return statement.run(f"ORDER BY {', '.join(terms)}, rowid")
+
+
+def _literal(token: re.Match[str]) -> Json:
+    match token.lastgroup:
+        case "text":
+            return token[0][1:-1].replace("''", "'")
+        case "number":
+            return int(token[0]) if token[0].isdecimal() else float(token[0])
+    return token["quoted"]
+
+
+def _word(token: re.Match[str]) -> str:
+    return (token["name"] or token[0]).lower()
+
+
+def _use(tokens: list[re.Match[str]], at: int) -> Use:
+    """What is done with the field at `at`, going by the tokens around it."""
+    function = _word(tokens[at - 1]) if at and tokens[at - 1]["call"] else ""
+    if function in ("length", "substr", *_TEXT_FUNCTIONS):
+        return Use(as_written=True, as_length=function == "length")
+    after = [token for token in tokens[at + 1 :] if _word(token) not in ("not", "(", ",", "-")]
+    operator = _word(after[0]) if after else ""
+    operands = tuple(takewhile(lambda value: value is not None, map(_literal, after[1:])))
+    has_text = any(isinstance(value, str) for value in operands)
+    if operator in _EQUALITY:
+        return Use(operands, as_written=has_text)
+    return Use(as_written=operator.endswith("like"), as_number=operator in _ORDER and bool(operands) and not has_text)
+
+
+def _on_text(function: Callable[..., str | int], *values: Json) -> str | int | None:
+    return None if None in values else function(*map(str, values))
 
 
 class _Statement:
     def __init__(self, records: Records) -> None:
         self._records = records
-        self._columns: dict[str, list[Json]] = {}
+        self._columns: dict[tuple[str, Use], tuple[str, list[Json]]] = {}
         self._values: list[Json] = []
 
-    def field(self, name: str) -> str:
-        if name not in self._columns:
-            self._columns[name] = self._records.column(name)
-        return f"c{list(self._columns).index(name)}"
+    def field(self, name: str, use: Use) -> str:
+        if (name, use) not in self._columns:
+            self._columns[name, use] = column(self._records.column(name), use)
+        return f"c{list(self._columns).index((name, use))}"
 
     def value(self, value: Json) -> str:
-        self._values.append(_storable(value))
+        self._values.append(storable(value))
         return "?"
 
     def equality(self, field: str, wanted: Json) -> str:
         if isinstance(wanted, dict):
             raise CallError("invalid_params", f"A filter object can only test for equality. {_EXAMPLE}")
-        if isinstance(wanted, list):
-            return f"{self.field(field)} IN ({', '.join(map(self.value, wanted))})"
-        return f"{self.field(field)} IS {self.value(wanted)}"
+        choices = tuple(map(storable, wanted if isinstance(wanted, list) else [wanted]))
+        if len(choices) > _MOST_CHOICES:
+            raise CallError("too_large", f"A filter may list {_MOST_CHOICES:,} values for a field.")
+        name = self.field(field, Use(choices, as_written=any(isinstance(each, str) for each in choices)))
+        return f"coalesce({name} IN ({', '.join(map(self.value, choices))}), {name} IS NULL AND {None in choices})"
 
-    def token(self, found: re.Match[str]) -> str:
-        if found["name"]:
-            return self._word(found["name"], "(" if found["call"] else "")
-        match found.lastgroup:
-            case "text":
-                return self.value(found[0][1:-1].replace("''", "'"))
-            case "number":
-                return self.value(int(found[0]) if found[0].isdecimal() else float(found[0]))
-            case "ticked":
-                return self.field(found["ticked"])
-            case "quoted":
-                # Models put double quotes around both fields and text. After a comparison, it is text.
-                compared = re.search(r"(?:[=<>]|like)\s*$", found.string[: found.start()], re.IGNORECASE)
-                is_field = not compared and self._records.knows(found["quoted"])
-                return self.field(found["quoted"]) if is_field else self.value(found["quoted"])
-            case "sign":
-                return _SPELLINGS.get(found[0], found[0])
-        raise CallError("invalid_params", f"The filter has a stray {found[0]} at character {found.start()}. {_EXAMPLE}")
-
-    def _word(self, name: str, bracket: str) -> str:
-        word = name.lower()
-        if word in _KEYWORDS or word in _SPELLINGS or (bracket and word in _FUNCTIONS):
-            return f"{_SPELLINGS.get(word, word)} {bracket}"
-        if bracket:
-            raise CallError("invalid_params", f"There is no function {name}. Use {', '.join(sorted(_FUNCTIONS))}.")
+    def token(self, tokens: list[re.Match[str]], at: int) -> str:
+        found, word = tokens[at], _word(tokens[at])
+        if found["name"] and (word in _KEYWORDS or word in _SPELLINGS):
+            return f"{_SPELLINGS.get(word, word)} {found['call'] or ''}"
+        if found["call"]:
+            return self._call(word, tokens[at + 1 : at + 2])
+        if found["sign"]:
+            return _SPELLINGS.get(word, word)
+        if found["other"]:
+            raise CallError("invalid_params", f"The filter has a stray {word} at character {found.start()}. {_EXAMPLE}")
+        name = found["name"] or found["ticked"]
+        # Models put double quotes around both fields and text. After a comparison, it is text.
+        if found["quoted"] and not (at and _word(tokens[at - 1]) in {*_EQUALITY, *_ORDER, "like", "ilike"}):
+            name = found["quoted"] if self._records.knows(found["quoted"]) else None
+        if name is None:
+            return self.value(_literal(found))
         try:
-            return self.field(name)
+            return self.field(name, _use(tokens, at))
         except CallError as error:
-            error.message += f" Text goes in 'single quotes', and a field with spaces in `backticks`. {_EXAMPLE}"
+            if error.code == "invalid_params":
+                error.message += f" Text goes in 'single quotes', and an odd field name in `backticks`. {_EXAMPLE}"
             raise
 
+    def _call(self, function: str, following: list[re.Match[str]]) -> str:
+        if function not in _FUNCTIONS:
+            raise CallError("invalid_params", f"There is no function {function}. Use {', '.join(sorted(_FUNCTIONS))}.")
+        # A field's length is worked out as it is loaded, since a list's is its number of items.
+        of_field = any(token.lastgroup in ("name", "ticked", "quoted") for token in following)
+        return "(" if function == "length" and of_field else f"{function}("
+
+    def _pace(self, clause: str) -> int:
+        """Instructions between looks at the time. SQLite cannot stop within a row, and LIKE is slow on long text."""
+        texts = (value for _, values in self._columns.values() for value in values if isinstance(value, str))
+        longest = max(map(len, texts), default=0)
+        if longest * (len(clause) + sum(len(str(value)[:200]) for value in self._values)) > _MOST_STEPS_A_ROW:
+            raise CallError("too_large", "The filter is too long for texts of this size. Shorten it, or use `search`.")
+        return 1 if longest > _LONG_TEXT else 2000
+
     def run(self, clause: str) -> Records:
-        rows, limits = self._records.rows, self._records.limits
-        typed = [_typed(values) for values in self._columns.values()]
+        rows, limits, typed = self._records.rows, self._records.limits, self._columns.values()
         declared = "".join(f", c{number} {affinity}" for number, (affinity, _) in enumerate(typed))
         with closing(sqlite3.connect(":memory:")) as database:
             database.setlimit(sqlite3.SQLITE_LIMIT_LIKE_PATTERN_LENGTH, 200)
-            database.set_progress_handler(limits.overdue, 2000)
+            for name, function in _TEXT_FUNCTIONS.items():
+                for arguments in (1, 2):
+                    database.create_function(name, arguments, partial(_on_text, function), deterministic=True)
+            database.set_progress_handler(limits.overdue, self._pace(clause))
             try:
                 database.execute("PRAGMA temp_store = MEMORY")
                 database.execute(f"CREATE TABLE t (n INTEGER PRIMARY KEY{declared})")
@@ -114,21 +170,3 @@ class _Statement:
             except sqlite3.Error as error:
                 limits.spend(0)
                 raise CallError("invalid_params", f"The filter is not valid ({error}). {_EXAMPLE}") from None
-
-
-def _typed(values: list[Json]) -> tuple[str, list[Json]]:
-    """The affinity under which SQLite compares the values as a person would, and the values as it can hold them."""
-    stored = [_storable(value) for value in values]
-    texts = [value for value in stored if isinstance(value, str)]
-    if not texts or are_numerals(texts):
-        return "NUMERIC", [None if value == "" else value for value in stored]
-    return "TEXT" if len(texts) == len(stored) - stored.count(None) else "", stored
-
-
-def _storable(value: Json) -> Json:
-    if isinstance(value, Decimal):
-        return float(value)
-    # As a float, an id past 64 bits would equal its neighbours.
-    return (
-        as_text(value) if isinstance(value, dict | list) or (isinstance(value, int) and abs(value) >= 2**63) else value
-    )

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from functools import cached_property
 
+from agentreach.core import codec
 from agentreach.core.codec import Json
 from agentreach.results import numbers
 from agentreach.results.shaping.tree import LISTS, Node, Record
@@ -28,6 +29,9 @@ class Column:
     def of(cls, node: Node) -> "Column":
         column = cls(node, node.name or "value", *node.plain)
         column.counts = node.counts
+        marks = numbers.missing_marks(node.counts)
+        if 0 < len(marks) < len(node.counts):
+            return column._only([at for at, value in enumerate(column.values) if value not in marks])
         return column
 
     @classmethod
@@ -36,7 +40,9 @@ class Column:
         return cls(node, f"items in {node.name or 'each'}", positions, [len(node.values[at]) for at in positions])
 
     def within(self, rows: set[int]) -> "Column":
-        kept = [at for at, position in enumerate(self.positions) if self.node.row(position) in rows]
+        return self._only([at for at, position in enumerate(self.positions) if self.node.row(position) in rows])
+
+    def _only(self, kept: list[int]) -> "Column":
         return Column(self.node, self.name, [self.positions[at] for at in kept], [self.values[at] for at in kept])
 
     def record(self, at: int) -> Record:
@@ -68,8 +74,8 @@ class Column:
         kinds = set(map(type, self.counts))
         if kinds <= numbers.NUMBER_TYPES:
             return self.values if float not in kinds or all(value - value == 0 for value in self.counts) else []
-        if kinds == {str} and numbers.are_numerals(self.counts):
-            return [float(value) if "." in value else int(value) for value in self.values]
+        if kinds == {str} and numbers.NO_NUMBER.isdisjoint(self.counts) and numbers.are_numerals(self.counts):
+            return [codec.exact_number(value) if "." in value else int(value) for value in self.values]
         return []
 
     @cached_property

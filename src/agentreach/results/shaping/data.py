@@ -32,7 +32,10 @@ def _sheet(root: Node, question: Question, required: frozenset[str], tokens: int
     ceiling = 0.85 if question.ranks or question.counts else 1
     for rank, (record, score) in enumerate(relevance.records):
         priority = score**1.5 * (ceiling if rank else 1) / (1 + rank / 30)
-        cards.show(record, priority, brief=rank > 3 + tokens // 200)
+        is_minor = rank > 3 + tokens // 200
+        cards.show(record, priority, brief=is_minor)
+        if is_minor:
+            cards.show(record, priority * 0.8)
 
     # One record that stands out is likely the answer, and needs the room more than the overview does.
     scores = [score for _, score in relevance.records[:4]] + [0] * 4
@@ -42,7 +45,8 @@ def _sheet(root: Node, question: Question, required: frozenset[str], tokens: int
         if len(table.values) >= _FEWEST_ROWS:
             Summary(table, place, weight, sheet, relevance, labels, cards).offer()
         for row in range(min(len(table.values), tokens // 20 if place == 0 else _FEWEST_ROWS)):
-            cards.show((table, row), weight * (0.75 if row == 0 and not relevance.records else 0.5 / (1 + row / 20)))
+            sample = 0.5 / (1 + row / (5 if len(relevance.records) > 5 else 20))
+            cards.show((table, row), weight * (0.75 if row == 0 and not relevance.records else sample))
         for row in range(min(len(table.values), 30) if named > 0.6 else 0):
             cards.show((table, row), named * overview * (0.75 if len(table.values) <= 30 else 0.5), brief=True)
     return sheet

@@ -3,7 +3,7 @@
 import heapq
 import re
 from collections import Counter, defaultdict
-from itertools import islice
+from itertools import chain, islice
 
 from agentreach.results.budget import Budget
 from agentreach.results.shaping import patterns
@@ -41,6 +41,7 @@ class Passages:
         self._offer_matches(found, most)
         self._offer_landmarks(most)
         self._offer_counts(found)
+        self._offer_rankings()
         return self._sheet.fill(budget)
 
     def _offer(self, at: int, priority: float) -> None:
@@ -81,6 +82,10 @@ class Passages:
         texts, shares = self._texts, [(seed, 1.0)]
         damping = 0.6 if self._is_repetitive else 1
         shares += [(seed + step, share * damping) for step, share in _NEIGHBOURS.items()]
+        if texts[seed][0] in " \t":
+            # An indented line belongs to the unindented ones above it, as a commit's message does to its header.
+            above = range(seed - 1, max(seed - _SECTION_REACH, -1), -1)
+            shares += [(at, 0.6) for at in islice((at for at in above if texts[at][0] not in " \t"), 3)]
         if _HEADING.match(texts[seed]):
             for at in range(seed + 1, min(seed + _SECTION_REACH, len(texts))):
                 if _HEADING.match(texts[at]) and at > seed + 1:
@@ -95,6 +100,13 @@ class Passages:
         self._offer(alike[-1], priority * 0.9)
         for rank, at in patterns.extremes([self._texts[at] for at in alike], lowest=self._question.lowest):
             self._offer(alike[at], priority * (0.95 - 0.1 * rank))
+
+    def _offer_rankings(self) -> None:
+        question = self._question
+        if question.ranks and not self._is_repetitive:
+            for lines in patterns.ranked_words(self._texts, question.places, lowest=question.lowest):
+                for rank, at in enumerate(lines):
+                    self._offer(at, 0.9 - 0.02 * rank)
 
     def _offer_landmarks(self, most: int) -> None:
         """What a reader would want whatever the question: errors, both ends, the outline, and each kind of line."""
@@ -124,7 +136,9 @@ class Passages:
         for term, places in found.items() if self._question.counts else ():
             lines = {self._numbers[at] for at, fit in places if fit > 0.4}
             self._sheet.offer(priority, line, f'"{term.word}": {len(lines)}')
-        for position, words in patterns.columns(self._texts):
+        # A long line is several passages, and counts once.
+        starts = zip(self._texts, self._numbers, chain([0], self._numbers), strict=False)
+        for position, words in patterns.columns([text if number != before else "" for text, number, before in starts]):
             counts = tally(words)
             del counts[""]
             line = Line((0, 1 + position), f"Word {position + 1} of each line: ", parts=len(counts))

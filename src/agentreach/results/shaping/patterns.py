@@ -19,6 +19,7 @@ _LEVELS = (
     re.compile(r"\b(?:FATAL|PANIC|CRITICAL|ERROR|FAIL(?:ED)?|Traceback)\b|(?:[Ee]rror|Exception|panic|fatal):|=error"),
     re.compile(r"\bWARN(?:ING)?\b|=warn"),
 )
+_AMOUNT = re.compile(r"(-?[0-9]+(?:\.[0-9]+)?)(?:%|([KMGT])i?B?)?")
 _LEADING_WORDS = 12
 _STATE = re.compile(r"\W?(?:[A-Za-z][\w-]*|\d{1,3})\W?")
 
@@ -80,6 +81,18 @@ def extremes(alike: list[str], *, lowest: bool) -> Iterator[tuple[int, int]]:
     for entries in best.values():
         # Where lines tie, one stands for them all.
         yield from enumerate(at for _, at in entries[: 1 if entries[0][0] == entries[-1][0] else None])
+
+
+def ranked_words(texts: list[str], most: int, *, lowest: bool) -> Iterator[list[int]]:
+    """For each column of widely varying numbers, as in a listing of files or processes: its most extreme lines."""
+    sample = [text.split(None, _LEADING_WORDS) for text in texts[:: len(texts) // 200 + 1]]
+    for position in range(_LEADING_WORDS if len(texts) >= 20 else 0):
+        words = [row[position] for row in sample if len(row) > position and _AMOUNT.fullmatch(row[position])]
+        if len(words) >= len(sample) * 0.8 and len(set(words)) > min(31, len(sample) / 3):
+            cells = ((at, text.split(None, position + 1)[position : position + 1]) for at, text in enumerate(texts))
+            found = ((at, _AMOUNT.fullmatch(cell[0])) for at, cell in cells if cell)
+            amounts = ((float(each[1]) * 1024 ** " KMGT".index(each[2] or " "), at) for at, each in found if each)
+            yield [at for _, at in (heapq.nsmallest if lowest else heapq.nlargest)(most, amounts)]
 
 
 def columns(texts: list[str]) -> Iterator[tuple[int, list[str]]]:

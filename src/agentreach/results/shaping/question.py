@@ -1,6 +1,7 @@
 """What was asked: the terms to look for in values and field names, and whether a count or an extreme is wanted."""
 
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -15,7 +16,13 @@ from agentreach.results.workers import BLOCK, blocks
 _UNSPACED = "\u3040-\u30ff\u3400-\u9fff"
 _TOKEN = re.compile(rf"([{_UNSPACED}]+)|([^\W{_UNSPACED}]+(?:[-.:/@+][^\W{_UNSPACED}]+)*)")
 _WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|\d+|[^\x00-\x7f]+")
+_ACCENTED = re.compile("[\xc0-\u024f\u1e00-\u1eff]")
 _MOST_TERMS = 40
+
+
+def _unaccented(text: str) -> str:
+    """People type Zurich for Zürich."""
+    return text if text.isascii() else _ACCENTED.sub(lambda found: unicodedata.normalize("NFD", found[0])[0], text)
 
 
 @dataclass(eq=False, slots=True)
@@ -66,7 +73,7 @@ def rarity(holders: int, among: int) -> float:
 
 class Question:
     def __init__(self, text: str) -> None:
-        text = text[:1000]
+        text = _unaccented(text[:1000])
         self._lowered = text.lower()
         self.counts = bool(vocabulary.COUNTING.search(text))
         self.lowest = bool(vocabulary.LOWEST.search(text))
@@ -91,9 +98,10 @@ class Question:
         found: dict[Term, list[tuple[int, float]]] = {}
         terms = self.terms if terms is None else terms
         for start, block in zip(count(0, BLOCK), blocks(texts if terms else ())):
-            joined = "\n".join(block).lower()
+            joined = _unaccented(written := "\n".join(block)).lower()
             present = [term for term in terms if term.stem in joined]
-            lowered = [text.lower() for text in block] if present else []
+            plain = block if written.isascii() else map(_unaccented, block)
+            lowered = [text.lower() for text in plain] if present else []
             for term in present:
                 stem = term.stem
                 holding = [(at, text) for at, text in enumerate(lowered, start) if stem in text]
@@ -118,7 +126,7 @@ class Question:
     def in_name(self, name: str) -> dict[str, float]:
         """The question's words that a field's name holds, and how well. Further words in the name count against it."""
         if name not in self._names:
-            words = [word.lower() for word in _WORD.findall(name[:100])]
+            words = [word.lower() for word in _WORD.findall(_unaccented(name[:100]))]
             matches = [found for word in words if (found := self._in_word(word))]
             share = (len(matches) / len(words)) ** 0.4 if matches else 0
             self._names[name] = {word: fit * share for found in matches for word, fit in found.items()}

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from agentreach.core.codec import Json, JsonObject
 from agentreach.results import formats, paths
 from agentreach.results.budget import Budget
-from agentreach.results.pages import Pager, as_text, how_to_read
+from agentreach.results.pages import Pager, as_text, how_to_read, line_count
 
 log = logging.getLogger("agentreach")
 
@@ -74,11 +74,7 @@ def _text(text: str, focus: Focus, request: JsonObject, budget: Budget) -> str:
     if data := formats.structure(text):
         return _digest(data, focus, request, budget)
     is_page = formats.is_html(text)
-    what = (
-        "Excerpts of the page's text"
-        if is_page
-        else f"Excerpts of {text.count(chr(10)) + (text[-1:] != chr(10))} lines"
-    )
+    what = "Excerpts of the page's text" if is_page else f"Excerpts of {line_count(text)} lines"
     advice = _advice(what, request, budget, "search, offset, limit")
     text = formats.readable(text) if is_page else text
     return f"{_excerpts(text, focus, budget.after(advice), numbered=not is_page)}\n{advice}".lstrip("\n")

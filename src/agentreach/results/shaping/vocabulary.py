@@ -19,7 +19,8 @@ FILLER = frozenset(
 CHINESE_FILLER = re.compile("多少|什么|怎么样?|如何|哪[些个里一]?|请问|一共|[的了吗呢是]")
 
 COUNTING = _any_of(
-    r"how\smany count number\sof total sum average mean distinct unique common breakdown distribution often per",
+    r"how\smany count number\sof total sum average mean(?=\s\w) distinct unique common breakdown distribution "
+    "often per",
     "多少[个条次篇首种项家人名]? 几[个条次篇首种项] 数量 总 平均 分布 最多 最少",
 )
 SUPERLATIVE = _any_of(

@@ -1,0 +1,25 @@
+import pytest
+
+from agentreach.core import codec
+from agentreach.storage.audit import AuditQuery
+
+PEOPLE = [{"id": n, "home": {"street": f"{n} Elm Row"}} for n in range(300)]
+
+
+@pytest.mark.parametrize("door", ["program", "model"])
+async def test_every_read_is_on_record_without_what_the_tool_masks(reach, answer, session, door):
+    handle = (await answer(PEOPLE, mask=[{"fields": ["street"], "from": "record"}])).handle
+
+    async def read(**options):
+        outcome = await (session.read(**options) if door == "program" else session.use("read_result", options))
+        (record,) = (await reach.audit.query(AuditQuery(trace_id=outcome.trace_id))).records
+        return outcome, codec.decode(codec.encode(record))
+
+    outcome, record = await read(handle=handle, filter="home.street = '7 Elm Row'", fields="home.street")
+    assert outcome.data == [{"home.street": "7 Elm Row"}]
+    assert (record["tool"], record["status"]) == ("read_result", "ok")
+    assert handle in str(record)
+    assert "Elm Row" not in str(record)
+
+    _, refused = await read(handle="r_" + "0" * 24)
+    assert refused["status"] == "error"
