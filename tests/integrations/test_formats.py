@@ -208,3 +208,9 @@ async def test_a_session_on_a_server_takes_the_same_calls(start, probe):
             assert (await turn.decide(approval.id, True)).ok
     assert turn.outcomes[1].error.code == "invalid_params"
     assert probe.calls == [{"a[b]": "x"}]
+
+
+async def test_a_name_that_is_not_text_is_an_unknown_tool(start):
+    session = await (await start()).session()
+    turn = await session.respond("openai", {"id": "1", "function": {"name": ["x"], "arguments": "{}"}})
+    assert turn.outcomes[0].error.code == "tool_not_found"

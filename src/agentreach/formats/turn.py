@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from agentreach.core.codec import JsonObject
@@ -48,7 +48,7 @@ async def respond(session: Host, format: str, reply: Any) -> Turn:
     """Runs the tool calls in `reply` side by side. It is a response, a message or a list of calls: objects or dicts."""
     vendor = vendor_named(format)
     items = [_plain(item) for item in (reply if isinstance(reply, list | tuple) else [reply]) if item is not None]
-    calls = [call for item in items for call in vendor.calls(item)]
+    calls = [replace(call, name=str(call.name)) for item in items for call in vendor.calls(item)]
     if not calls:
         # Or a mistaken format would look like a model that has finished.
         for name, other in VENDORS.items():

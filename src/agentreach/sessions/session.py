@@ -10,14 +10,12 @@ from agentreach.core.caller import Caller
 from agentreach.core.codec import Json, JsonObject
 from agentreach.core.consent import OnApproval, consult
 from agentreach.core.delegation import Lendable
-from agentreach.core.errors import CallError
 from agentreach.core.hosting import RENEW_AFTER
 from agentreach.core.outcome import Found, Outcome, ToolView
 from agentreach.core.tool import Tool
 from agentreach.gate.approvals import Decider
 from agentreach.results.memory import Variable
-from agentreach.results.results import Query
-from agentreach.sessions import ask, builtins, following, offer, pinned, streaming
+from agentreach.sessions import ask, builtins, following, offer, pinned, read_tool, streaming
 from agentreach.sessions.plans.steps import RUN_PLAN
 from agentreach.sessions.services import Services
 from agentreach.storage.results import PastCall, Usage
@@ -93,11 +91,7 @@ class Session(Lendable):
 
     async def read(self, handle: str, **options: Any) -> Outcome:
         """Part of a stored result. The options are the fields of `Query`."""
-        try:
-            query = Query.of({"handle": handle, **options})
-        except CallError as error:
-            return Outcome.refusal(error)
-        return await self.services.results.read(self.caller, query)
+        return await read_tool.read(self, {"handle": handle, **options})
 
     async def get(self, reference: str) -> Json:
         """The value that `{"$from": reference}` stands for."""

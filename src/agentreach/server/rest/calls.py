@@ -1,7 +1,9 @@
 """What an agent can do."""
 
+from decimal import Decimal
 from typing import Annotated, Any
 
+import msgspec
 from msgspec import Meta, Struct
 
 from agentreach.core.codec import JsonObject
@@ -104,7 +106,7 @@ async def ask(request: Request, body: AskBody) -> Outcome:
 async def read(request: Request, body: Query) -> Outcome:
     """Read or query a stored result."""
     session = await session_of(request, "rest")
-    return await session.services.results.read(session.caller, body)
+    return await session.read(**msgspec.to_builtins(body, builtin_types=(Decimal,)))
 
 
 @routes.add("GET", "/v1/tasks/{id}", _FOLLOWERS)
