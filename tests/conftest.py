@@ -1,4 +1,5 @@
 import os
+import signal
 from contextlib import AsyncExitStack
 
 import pytest
@@ -9,6 +10,9 @@ from agentreach import Reach
 from agentreach.testing import FakeClock
 from tests.support.backing import Redis
 from tests.support.postgres import postgres, postgres_server  # noqa: F401
+
+# A runner started in the background ignores Ctrl-C, and the programs that tests start would inherit that.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)

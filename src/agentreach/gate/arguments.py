@@ -3,12 +3,13 @@
 from dataclasses import dataclass
 
 from agentreach.config.load import Config
+from agentreach.config.origin import Misplaced
 from agentreach.config.settings import Settings
 from agentreach.core import codec, limits, schema
 from agentreach.core.call import Call
 from agentreach.core.clock import Clock
 from agentreach.core.codec import JsonObject
-from agentreach.core.errors import CallError, ConfigError
+from agentreach.core.errors import CallError, ConfigError, ConfigError
 from agentreach.core.readings.locale import Locale
 from agentreach.core.spec import ToolSettings
 from agentreach.core.tool import Tool
@@ -40,12 +41,15 @@ class Arguments:
 
     def check(self, config: Config) -> None:
         for name, tool in config.settings.tools.items():
-            with config.origin.at("tools", name, "normalize"):
+            with config.origin.at("tools", name):
                 self.check_tool(tool)
 
     def check_tool(self, tool: ToolSettings) -> None:
-        for normalizer in tool.normalize.values():
-            self._normalizers.require(normalizer)
+        for path, normalizer in tool.normalize.items():
+            try:
+                self._normalizers.require(normalizer)
+            except ConfigError as error:
+                raise Misplaced(str(error), "normalize", path) from None
 
     def __call__(self, call: Call) -> None:
         rules, arguments = call.tool.derived(self._derive), call.arguments
