@@ -11,7 +11,7 @@ from agentreach.core.errors import CallError
 from agentreach.core.outcome import Outcome
 from agentreach.execution.breaker import Breakers
 from agentreach.execution.cache import Cache
-from agentreach.execution.conclude import conclude
+from agentreach.execution.conclude import Conclude
 from agentreach.execution.concurrency import Concurrency
 from agentreach.execution.deadline import Deadlines
 from agentreach.execution.delivery import Delivery
@@ -72,8 +72,7 @@ class Pipeline:
         self._answer: list[Step] = [
             ("audit", audit),
             ("view", results.view),
-            (None, Loops(clock)),
-            (None, conclude),
+            (None, Conclude(failed=Loops(clock).note)),
         ]
         self._once: list[Step] = [(None, self._delivery), *self._answer, ("replay", replay), ("journal", self._journal)]
         self._run = chain(

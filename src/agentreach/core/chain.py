@@ -12,22 +12,27 @@ Step = tuple[str | None, Stage]
 
 def chain(steps: Sequence[Step], last: Proceed) -> Proceed:
     for name, stage in reversed(steps):
-        last = _link(stage, last)
-        if name:
-            last = timed(name, last)
+        last = _link(name, stage, last)
     return last
 
 
-def _link(stage: Stage, rest: Proceed) -> Proceed:
+def _link(name: str | None, stage: Stage, rest: Proceed) -> Proceed:
     # A bound method is called faster than an instance is.
     run: Stage = stage if hasattr(stage, "__name__") else stage.__call__  # type: ignore[operator]
-    return lambda call: run(call, rest)
+    if name is None:
+        return lambda call: run(call, rest)
 
-
-def timed(name: str, rest: Proceed) -> Proceed:
     def marked(call: Call) -> Awaitable[Outcome]:
         call.marks.append((name, perf_counter_ns()))
-        return rest(call)
+        return run(call, rest)
+
+    return marked
+
+
+def timed(name: str, last: Proceed) -> Proceed:
+    def marked(call: Call) -> Awaitable[Outcome]:
+        call.marks.append((name, perf_counter_ns()))
+        return last(call)
 
     return marked
 

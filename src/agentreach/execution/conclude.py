@@ -1,26 +1,33 @@
 """The conclude stage: whatever happened beneath it becomes one Outcome that says what ran."""
 
 import logging
+from collections.abc import Callable
 
 from agentreach.core.call import Call, Proceed
 from agentreach.core.errors import CallError, StoreError
-from agentreach.core.outcome import Outcome
+from agentreach.core.outcome import Error, Outcome
 
 log = logging.getLogger("agentreach")
 
 
-async def conclude(call: Call, proceed: Proceed) -> Outcome:
-    try:
-        outcome = await proceed(call)
-    except CallError as error:
-        outcome = Outcome.failure(error)
-    except Exception as error:
-        outcome = internal_failure(call, error)
-    sign(call, outcome)
-    if call.warnings:
-        outcome.warnings = [*call.warnings, *outcome.warnings]
-    outcome.trace_id = call.trace_id
-    return outcome
+class Conclude:
+    def __init__(self, failed: Callable[[Call, Error], None]) -> None:
+        self._failed = failed
+
+    async def __call__(self, call: Call, proceed: Proceed) -> Outcome:
+        try:
+            outcome = await proceed(call)
+        except CallError as error:
+            outcome = Outcome.failure(error)
+        except Exception as error:
+            outcome = internal_failure(call, error)
+        sign(call, outcome)
+        if call.warnings:
+            outcome.warnings = [*call.warnings, *outcome.warnings]
+        outcome.trace_id = call.trace_id
+        if outcome.error:
+            self._failed(call, outcome.error)
+        return outcome
 
 
 def sign(call: Call, outcome: Outcome) -> None:

@@ -9,7 +9,7 @@ from agentreach.core import codec, limits, schema
 from agentreach.core.call import Call
 from agentreach.core.clock import Clock
 from agentreach.core.codec import JsonObject
-from agentreach.core.errors import CallError, ConfigError, ConfigError
+from agentreach.core.errors import CallError, ConfigError
 from agentreach.core.readings.locale import Locale
 from agentreach.core.spec import ToolSettings
 from agentreach.core.tool import Tool

@@ -1,7 +1,5 @@
 """Every HTTP door as one ASGI application."""
 
-from contextlib import suppress
-
 from starlette.middleware.cors import CORSMiddleware
 from starlette.types import Receive, Scope, Send
 
@@ -63,8 +61,7 @@ class App:
         except Exception as error:
             response = await self._refusals.answer(request, path, error)
         if response:
-            with suppress(OSError):
-                await request.respond(response)
+            await request.respond(response)
 
     async def _dispatch(self, request: Request, path: str) -> Response | None:
         if path not in ("/healthz", "/readyz"):

@@ -1,8 +1,11 @@
 """The application on a socket."""
 
 import gc
+import os
 import socket
+import sys
 from collections.abc import Awaitable, Callable, Mapping
+from contextlib import suppress
 from typing import Any
 
 import uvicorn
@@ -84,4 +87,9 @@ def serve(reach: Reach, listener: socket.socket, started: Callable[[], Awaitable
         gc.set_threshold(20_000)
         await started()
 
+    if sys.platform == "linux" and len(os.sched_getaffinity(0)) == 1:
+        # On one core, the loop and the threads that work for it would preempt each other on every wake-up, only to
+        # wait for the GIL: four context switches a call. Under this policy each finishes its turn.
+        with suppress(OSError):
+            os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
     Server(reach, settle, workers).run([listener])

@@ -1,14 +1,17 @@
 """Tools and outcomes, in MCP's terms."""
 
+from collections.abc import Awaitable, Callable
 from typing import Any
 
 from msgspec import Raw
 
 from agentreach.core import codec
+from agentreach.core.call import Call
 from agentreach.core.codec import JsonObject
 from agentreach.core.outcome import Outcome
 from agentreach.server.mcp.exchange import Exchange
 from agentreach.server.mcp.wire import CallParams
+from agentreach.sessions import builtins
 from agentreach.sessions.offer import offered
 from agentreach.sessions.session import Session
 
@@ -33,22 +36,31 @@ async def listing(session: Session) -> list[JsonObject]:
     ]
 
 
-async def use(exchange: Exchange, call: CallParams, **hooks: Any) -> Outcome:
-    meta = exchange.meta
-    outcome = await exchange.session.use(
-        call.name,
-        call.arguments or {},
-        intent=meta.intent,
-        budget=meta.budget,
-        save_as=meta.save_as,
-        decision_id=meta.decision_id,
-        idempotency_key=meta.idempotency_key,
+def use(exchange: Exchange, params: CallParams, **hooks: Any) -> Awaitable[Outcome]:
+    meta, session = exchange.meta, exchange.session
+    call = Call(
+        session.caller,
+        params.name,
+        params.arguments or {},
+        meta.intent,
+        meta.budget,
+        meta.decision_id,
+        meta.idempotency_key,
+        meta.save_as,
+        session.door,
         **hooks,
     )
-    # A client without the tasks extension is asked a task's questions when its model asks after the task.
-    while (task := outcome.task) and task.questions and not exchange.client.tasks and (ask := hooks.get("ask_user")):
-        await exchange.session.answer(task.id, {key: await ask(params) for key, params in task.questions.items()})
-        outcome = await exchange.session.task(task.id, wait=_RESUMING_SECONDS)
+    if call.ask_user and not exchange.client.tasks:
+        return _asking(session, call, call.ask_user)
+    return builtins.use(session, call)
+
+
+async def _asking(session: Session, call: Call, ask: Callable[[JsonObject], Awaitable[JsonObject]]) -> Outcome:
+    """A client without the tasks extension is asked a task's questions when its model asks after the task."""
+    outcome = await builtins.use(session, call)
+    while (task := outcome.task) and task.questions:
+        await session.answer(task.id, {key: await ask(params) for key, params in task.questions.items()})
+        outcome = await session.task(task.id, wait=_RESUMING_SECONDS)
     return outcome
 
 
