@@ -41,10 +41,17 @@ http {{
 """
 
 # Every answer must be a 200 that holds the order. wrk runs one thread, whose counts `done` reads.
+# SERIAL in a body differs in each request: Reach answers an interrupted write's repeat from its journal.
 _LUA = """
 wrk.method, wrk.body = "POST", [==[{body}]==]
 {headers}
-bad = 0
+bad, serial = 0, os.time() * 1000000
+if wrk.body:find("SERIAL") then
+  function request()
+    serial = serial + 1
+    return wrk.format(nil, nil, nil, (wrk.body:gsub("SERIAL", string.format("%.0f", serial))))
+  end
+end
 function setup(thread) worker = thread end
 function response(status, headers, body)
   if status ~= 200 or not body:find("{expect}", 1, true) or body:find('"isError":%s*true') then bad = bad + 1 end

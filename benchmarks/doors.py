@@ -22,6 +22,7 @@ from benchmarks.common import ORDER, arguments, load, mcp_call, memory_mb, nginx
 from benchmarks.gateways import ARGUMENTS, INPUT, KEY, TOOL
 
 REST = {"Authorization": f"Bearer {KEY}", "Content-Type": "application/json"}
+NEW = {"order_id": "SERIAL"}
 SIZES = {"30 KB": 100, "1 MB": 3300, "10 MB": 33_000}
 CALLERS, CALLS = 32, 400
 
@@ -58,14 +59,14 @@ def extra_tools(folder, backend):
 
 def requests(url):
     token = json.loads(post(f"{url}/v1/sessions", {"Authorization": f"Bearer {KEY}-host"}, {"id": "bench"}))["token"]
-    read, write = {"tool": TOOL, "arguments": ARGUMENTS}, {"tool": "save_order", "arguments": ARGUMENTS}
+    read, write = {"tool": TOOL, "arguments": ARGUMENTS}, {"tool": "save_order", "arguments": NEW}
     legacy = {**REST, "Accept": "application/json, text/event-stream", "MCP-Protocol-Version": "2025-11-25"}
     message = {"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": {"name": TOOL, "arguments": ARGUMENTS}}
     return {
         "MCP 2026, read": (f"{url}/mcp", *mcp_call(TOOL, ARGUMENTS, KEY)),
         "MCP 2025, read": (f"{url}/mcp", legacy, message),
         "MCP 2026, call_tool": (f"{url}/mcp", *mcp_call("call_tool", {"name": TOOL, "arguments": ARGUMENTS}, KEY)),
-        "MCP 2026, write": (f"{url}/mcp", *mcp_call("save_order", ARGUMENTS, KEY)),
+        "MCP 2026, write": (f"{url}/mcp", *mcp_call("save_order", NEW, KEY)),
         "REST, read": (f"{url}/v1/call", REST, read),
         "REST, read, named session": (f"{url}/v1/call", {**REST, "Reach-Session": "s"}, read),
         "REST, read, token": (f"{url}/v1/call", {**REST, "Authorization": f"Bearer {token}"}, read),

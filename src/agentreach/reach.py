@@ -161,7 +161,7 @@ class Reach:
         await self.registry.register(built)
 
     async def reload(self) -> None:
-        """Applies the config file now, without waiting for the edit to be noticed. An invalid one raises ConfigError."""
+        """Applies the config file now, before its edit would be noticed. An invalid one raises ConfigError."""
         await self.open()
         await self._reloader.reload()
 

@@ -3,6 +3,7 @@
 import hashlib
 import os
 import secrets
+from itertools import count
 from pathlib import Path
 
 from cryptography.exceptions import InvalidTag
@@ -22,6 +23,8 @@ _SLICE = 1024 * 1024
 class Vault:
     def __init__(self, secret: str) -> None:
         self._secret = secret.encode()
+        # Counted from a random start: asking the system for each one would hand the GIL away on every call.
+        self._nonces = count(secrets.randbits(8 * _NONCE - 1))
         self._cipher = AESGCM(self.key_for("storage"))
         self._aes = algorithms.AES(self.key_for("storage"))
 
@@ -30,7 +33,7 @@ class Vault:
         return hashlib.sha256(purpose.encode() + b"\0" + self._secret).digest()
 
     def seal_bytes(self, plain: bytes) -> bytes:
-        nonce = os.urandom(_NONCE)
+        nonce = next(self._nonces).to_bytes(_NONCE)
         if len(plain) <= _SLICE:
             return nonce + self._cipher.encrypt(nonce, plain, None)
         encryptor = Cipher(self._aes, modes.GCM(nonce)).encryptor()
