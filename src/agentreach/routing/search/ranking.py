@@ -24,7 +24,8 @@ _DOUBT = 1.0
 def shortlist(scores: Scores, limit: int, pins: Mapping[int, Pin]) -> Rows:
     """The few tools that the finer steps look at."""
     kept = min(max(limit, _SHORTLIST), scores.total.shape[1])
-    best = np.argpartition(scores.total, -kept, axis=1)[:, -kept:]
+    # Negated, since selecting from the top is slow when most scores tie at the bottom.
+    best = np.argpartition(-scores.total, kept - 1, axis=1)[:, :kept]
     rows = np.array(sorted({*best.ravel().tolist(), *pins}), np.intp)
     return rows.compress(np.isfinite(scores.total[0, rows]))
 
