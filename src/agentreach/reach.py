@@ -1,59 +1,29 @@
-"""Builds the parts, and owns their lifetime."""
+"""What a program can ask of the engine. Its parts are wired in parts.py."""
 
 import asyncio
 import os
 import secrets
 from collections.abc import Callable, Mapping
 from contextlib import AsyncExitStack
-from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self, TypeVar, overload
 from weakref import WeakValueDictionary
 
 from agentreach.adapters.python import python_tool
-from agentreach.adapters.python.adapter import load_file
-from agentreach.audit.audit import Audit
-from agentreach.audit.figures import Figures
-from agentreach.audit.observability import Observability
 from agentreach.config import load
 from agentreach.config.load import Config
 from agentreach.config.origin import Origin
-from agentreach.config.secrets import secrets_of
 from agentreach.core import limits
-from agentreach.core.adapter import Environment
 from agentreach.core.call import Door
 from agentreach.core.caller import Caller
 from agentreach.core.clock import Clock
 from agentreach.core.consent import OnApproval
-from agentreach.core.delegation import Desk
 from agentreach.core.errors import ReachError
-from agentreach.core.lifecycle import Probe
 from agentreach.core.model import suggest
 from agentreach.core.spec import ToolSpec
 from agentreach.core.tool import Tool
-from agentreach.execution.conclude import internal_failure
-from agentreach.gate.arguments import Arguments
-from agentreach.gate.grants import Grants
-from agentreach.gate.identity import Identity
-from agentreach.llm import Llm
-from agentreach.pipeline import Pipeline
-from agentreach.registry.admin import Admin
-from agentreach.registry.registry import Registry
-from agentreach.reloading import Reloader
-from agentreach.results.redaction import Redaction
-from agentreach.results.results import Results
-from agentreach.routing.router import Router
-from agentreach.sessions.delegation.delegation import Delegation
-from agentreach.sessions.delegation.holds import Holds
-from agentreach.sessions.plans.approvals import PlanApprovals
-from agentreach.sessions.plans.plans import Plans
-from agentreach.sessions.services import Services
+from agentreach.parts import Parts
 from agentreach.sessions.session import HostSession
-from agentreach.storage.doubts import DoubtTable
-from agentreach.storage.notes import SessionNotes
-from agentreach.storage.saved import SavedValues
-from agentreach.storage.sessions import SessionTable
-from agentreach.storage.store import Store
 
 if TYPE_CHECKING:
     from agentreach.remote import RemoteReach
@@ -61,67 +31,11 @@ if TYPE_CHECKING:
 F = TypeVar("F", bound=Callable[..., Any])
 
 
-class Reach:
+class Reach(Parts):
     """The engine. Keyword arguments are the sections of reach.yaml, as in `Reach(store="memory")`."""
 
     def __init__(self, config: Config | None = None, /, *, clock: Clock | None = None, **sections: Any) -> None:
-        self.config = config = config or load.from_mapping(sections)
-        self.clock = clock = clock or Clock()
-        settings = config.settings
-        self.store = store = Store(config, clock)
-        self.secrets = secrets_of(config)
-        self.environment = Environment(
-            config.origin.base, clock, self.secrets, settings.credentials, SavedValues(store), settings.services
-        )
-        self.registry = registry = Registry(config, self.environment, store, self._probe)
-        self.identity = Identity(settings, store)
-        self.arguments = Arguments(config, clock, load_file)
-        grants = Grants(settings, registry)
-        llm = Llm(settings.llm) if settings.llm else None
-        router = Router(settings.routing, registry, grants, store, llm)
-        results = Results(settings.results, store, llm)
-        self._redaction = redaction = Redaction(settings, self.secrets, registry)
-        self.audit = Audit(store, redaction, internal_failure)
-        self.figures = Figures(store)
-        self.doubts = DoubtTable(store)
-        self.pipeline = pipeline = Pipeline(
-            settings=settings,
-            store=store,
-            registry=registry,
-            grants=grants,
-            arguments=self.arguments,
-            router=router,
-            results=results,
-            redaction=redaction,
-            audit=self.audit,
-        )
-        self.observability = Observability(
-            settings, store, self.secrets, self.audit, registry, pipeline.breakers.is_open
-        )
-        registry.watch(self.observability.alert)
-        self.admin = Admin(registry, store, self.audit.change, self.arguments.check_tool)
-        self._reloader = Reloader(registry, self.arguments.check, self._configure)
-        plans = Plans(store, pipeline.run, pipeline.around, registry, grants, self.arguments, results, self.environment)
-        run_approved = partial(Holds(store).in_turn, pipeline.run)
-        self.approvals = PlanApprovals(plans, store, run_approved, pipeline.refuse)
-        self.services = Services(
-            settings=settings,
-            store=store,
-            run=pipeline.run,
-            answer=pipeline.answer,
-            registry=registry,
-            grants=grants,
-            identity=self.identity,
-            approvals=self.approvals,
-            plans=plans,
-            tasks=pipeline.tasks,
-            router=router,
-            results=results,
-            sessions=SessionTable(store),
-            notes=SessionNotes(store),
-            llm=llm,
-        )
-        self.environment.shared(Desk, lambda: Delegation(self.services))
+        super().__init__(config or load.from_mapping(sections), clock or Clock())
         self._callers: WeakValueDictionary[str, Caller] = WeakValueDictionary()
         self._opening = asyncio.Lock()
         self._parts: AsyncExitStack | None = None
@@ -222,36 +136,6 @@ class Reach:
 
     async def __aexit__(self, *_: object) -> None:
         await self.close()
-
-    async def _open_parts(self) -> AsyncExitStack:
-        services = self.services
-        async with AsyncExitStack() as parts:
-            await self.store.open()
-            parts.push_async_callback(self.store.close)
-            await self.identity.load()
-            for part in (self.environment, services.llm, services.results):
-                if part:
-                    parts.push_async_callback(part.close)
-            for opened in (self.observability, self.registry, services.router, self.figures, self.pipeline):
-                parts.push_async_callback(opened.close)
-                await opened.open()
-            parts.push_async_callback(self.approvals.close)
-            # Closed first, or the rest would wait for a long task.
-            parts.push_async_callback(services.tasks.close)
-            await services.tasks.open()
-            parts.push_async_callback(self._reloader.close)
-            await self._reloader.open()
-            return parts.pop_all()
-
-    def _configure(self, config: Config) -> None:
-        self.config, self.services.settings = config, config.settings
-        for part in (self.services.grants, self.identity, self.arguments, self._redaction):
-            part.configure(config.settings)
-
-    async def _probe(self, probe: Probe) -> int:
-        from agentreach.adapters.http.probe import status_of
-
-        return await status_of(probe, self.environment)
 
     def _build(self, tool: Any, settings: Mapping[str, Any]) -> Tool:
         name = tool.get("name") if isinstance(tool, Mapping) else getattr(tool, "name", getattr(tool, "__name__", None))

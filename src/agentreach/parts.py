@@ -1,0 +1,135 @@
+"""The parts of the engine: what each is built from, and the order in which they open and close."""
+
+from contextlib import AsyncExitStack
+from functools import partial
+
+from agentreach.adapters.python.adapter import load_file
+from agentreach.audit.audit import Audit
+from agentreach.audit.figures import Figures
+from agentreach.audit.observability import Observability
+from agentreach.config.load import Config
+from agentreach.config.secrets import secrets_of
+from agentreach.core.adapter import Environment
+from agentreach.core.clock import Clock
+from agentreach.core.delegation import Desk
+from agentreach.core.lifecycle import Probe
+from agentreach.execution.conclude import internal_failure
+from agentreach.gate.arguments import Arguments
+from agentreach.gate.grants import Grants
+from agentreach.gate.identity import Identity
+from agentreach.llm import Llm
+from agentreach.pipeline import Pipeline
+from agentreach.registry.admin import Admin
+from agentreach.registry.registry import Registry
+from agentreach.reloading import Reloader
+from agentreach.results.redaction import Redaction
+from agentreach.results.results import Results
+from agentreach.routing.router import Router
+from agentreach.sessions.delegation.delegation import Delegation
+from agentreach.sessions.delegation.holds import Holds
+from agentreach.sessions.plans.approvals import PlanApprovals
+from agentreach.sessions.plans.plans import Plans
+from agentreach.sessions.services import Services
+from agentreach.stages import Stages
+from agentreach.storage.doubts import DoubtTable
+from agentreach.storage.notes import SessionNotes
+from agentreach.storage.saved import SavedValues
+from agentreach.storage.sessions import SessionTable
+from agentreach.storage.store import Store
+
+
+class Parts:
+    def __init__(self, config: Config, clock: Clock) -> None:
+        self.config = config
+        self.clock = clock
+        settings = config.settings
+        self.store = store = Store(config, clock)
+        self.secrets = secrets_of(config)
+        self.environment = Environment(
+            config.origin.base, clock, self.secrets, settings.credentials, SavedValues(store), settings.services
+        )
+        self.registry = registry = Registry(config, self.environment, store, self._probe)
+
+        self.identity = Identity(settings, store)
+        self.arguments = Arguments(config, clock, load_file)
+        grants = Grants(settings, registry)
+        llm = Llm(settings.llm) if settings.llm else None
+        router = Router(settings.routing, registry, grants, store, llm)
+        results = Results(settings.results, store, llm)
+        self._redaction = redaction = Redaction(settings, self.secrets, registry)
+
+        self.audit = Audit(store, redaction, internal_failure)
+        self.figures = Figures(store)
+        self.doubts = DoubtTable(store)
+
+        build_stages = partial(
+            Stages,
+            settings=settings,
+            store=store,
+            registry=registry,
+            grants=grants,
+            arguments=self.arguments,
+            router=router,
+            results=results,
+            redaction=redaction,
+            audit=self.audit,
+        )
+        self.pipeline = pipeline = Pipeline(build_stages)
+        stages = pipeline.stages
+
+        self.observability = Observability(settings, store, self.secrets, self.audit, registry, stages.breakers.is_open)
+        registry.watch(self.observability.alert)
+        self.admin = Admin(registry, store, self.audit.change, self.arguments.check_tool)
+        self._reloader = Reloader(registry, self.arguments.check, self._configure)
+
+        plans = Plans(store, pipeline.run, pipeline.around, registry, grants, self.arguments, results, self.environment)
+        run_approved = partial(Holds(store).in_turn, pipeline.run)
+        self.approvals = PlanApprovals(plans, store, run_approved, pipeline.refuse)
+        self.services = Services(
+            settings=settings,
+            store=store,
+            run=pipeline.run,
+            answer=pipeline.answer,
+            registry=registry,
+            grants=grants,
+            identity=self.identity,
+            approvals=self.approvals,
+            plans=plans,
+            tasks=stages.tasks,
+            router=router,
+            results=results,
+            sessions=SessionTable(store),
+            notes=SessionNotes(store),
+            llm=llm,
+        )
+        self.environment.shared(Desk, lambda: Delegation(self.services))
+
+    async def _open_parts(self) -> AsyncExitStack:
+        services = self.services
+        async with AsyncExitStack() as parts:
+            await self.store.open()
+            parts.push_async_callback(self.store.close)
+            await self.identity.load()
+            for part in (self.environment, services.llm, services.results):
+                if part:
+                    parts.push_async_callback(part.close)
+            for opened in (self.observability, self.registry, services.router, self.figures, self.pipeline.stages):
+                parts.push_async_callback(opened.close)
+                await opened.open()
+            parts.push_async_callback(self.approvals.close)
+            # Closed first, or the rest would wait for a long task.
+            parts.push_async_callback(services.tasks.close)
+            await services.tasks.open()
+            parts.push_async_callback(self._reloader.close)
+            await self._reloader.open()
+            return parts.pop_all()
+
+    def _configure(self, config: Config) -> None:
+        self.config, self.services.settings = config, config.settings
+        for part in (self.services.grants, self.identity, self.arguments, self._redaction):
+            part.configure(config.settings)
+
+    async def _probe(self, probe: Probe) -> int:
+        from agentreach.adapters.http.probe import status_of
+
+        return await status_of(probe, self.environment)

@@ -1,0 +1,92 @@
+"""Builds each stage from the parts that it needs. Their order is in pipeline.py."""
+
+from functools import partial
+
+from agentreach.audit.audit import Audit
+from agentreach.config.settings import Settings
+from agentreach.core.call import Proceed
+from agentreach.core.chain import Step
+from agentreach.execution.breaker import Breakers
+from agentreach.execution.cache import Cache
+from agentreach.execution.conclude import Conclude
+from agentreach.execution.concurrency import Concurrency
+from agentreach.execution.deadline import Deadlines
+from agentreach.execution.delivery import Delivery
+from agentreach.execution.fallback import Fallbacks
+from agentreach.execution.journal import Journal
+from agentreach.execution.replay import Replay
+from agentreach.execution.retry import Retry
+from agentreach.execution.shared import SharedBreakers
+from agentreach.execution.tasks.jobs import Jobs
+from agentreach.execution.tasks.tasks import Tasks
+from agentreach.gate.arguments import Arguments
+from agentreach.gate.confirm import Confirm
+from agentreach.gate.grants import Grants
+from agentreach.gate.held import caught_up
+from agentreach.gate.loops import Loops
+from agentreach.gate.rates import RateLimit
+from agentreach.registry.availability import Availability
+from agentreach.registry.registry import Registry
+from agentreach.registry.resolve import Resolve
+from agentreach.results.redaction import Redaction
+from agentreach.results.results import Results
+from agentreach.routing.router import Router
+from agentreach.storage.approvals import ApprovalTable
+from agentreach.storage.rates import RateTable
+from agentreach.storage.store import Store
+
+
+class Stages:
+    def __init__(
+        self,
+        run: Proceed,
+        *,
+        settings: Settings,
+        store: Store,
+        registry: Registry,
+        grants: Grants,
+        arguments: Arguments,
+        router: Router,
+        results: Results,
+        redaction: Redaction,
+        audit: Audit,
+    ) -> None:
+        """`run` is the whole pipeline, for the stages that make calls of their own."""
+        clock, redis, holds = store.clock, store.redis, ApprovalTable(store)
+        self.journal = Journal(store, audit.opening_row)
+        self.tasks = Tasks(store, audit.opening_row)
+        self.delivery = Delivery(registry, self.journal, self.tasks.runner)
+        self.audit = audit
+        self.view = results.view
+        self.conclude = Conclude(failed=Loops(clock).note)
+
+        self.resolve = Resolve(registry, grants, router.near)
+        self.learn = router.learn
+        self.grant = grants.grant
+        self.references = results.references
+        self.arguments = arguments
+
+        self.replay = Replay(self.journal, clock, partial(caught_up, holds))
+        self.fallbacks = Fallbacks(run, self.journal)
+        self.availability = Availability(registry.health, clock, self.fallbacks)
+        self.cache = Cache(clock)
+        self.rate_limit = RateLimit(grants, redis or RateTable(store))
+        self.confirm = Confirm(holds, settings.sensitive_words)
+
+        self.redaction = redaction
+        self.deadlines = Deadlines(clock)
+        self.jobs = Jobs(run, registry, grants, clock)
+        self.retry = Retry(clock)
+        queue = Concurrency(store)
+        self.breakers = SharedBreakers(redis, queue.queue_of) if redis else Breakers(clock)
+        breaker, queued = (None, self.breakers), ("queue", queue)
+        # Redis answers for the breaker and the shared slots at once, so there the process's own queue comes first.
+        self.breaker_and_queue: list[Step] = [queued, breaker] if redis else [breaker, queued]
+
+    async def open(self) -> None:
+        await self.journal.open()
+
+    async def close(self) -> None:
+        """Waits for the writes that are under way."""
+        await self.delivery.drain()
+        await self.journal.close()
