@@ -6,8 +6,11 @@ import signal
 import sys
 
 import aiohttp
+import pytest
+from starlette.applications import Starlette
 
-from agentreach import Reach
+from agentreach import ConfigError, Reach
+from agentreach.server import mount
 from tests.support.docs import examples
 from tests.support.serving import listener, url_of
 
@@ -58,3 +61,27 @@ async def test_every_door_works_beneath_a_prefix_and_an_open_stream_does_not_hol
         if server.returncode is None:
             server.kill()
             await server.wait()
+
+
+ISOLATED = {"browser": {"mcp": {"command": ["true"], "isolate": True}}}
+
+
+def mounted(**sections):
+    mount(app := Starlette(), Reach(routing={"model": "none"}, **sections))
+    return app.router.lifespan_context(app)
+
+
+@pytest.mark.parametrize(
+    ("options", "variable"), [("--workers 2", ""), ("--workers=2", "1"), ("-w 2", ""), ("-w2", ""), ("", "2")]
+)
+async def test_several_workers_are_refused_a_store_in_memory(monkeypatch, options, variable):
+    monkeypatch.setattr(sys, "argv", ["uvicorn", "shop:app", *options.split()])
+    monkeypatch.setenv("WEB_CONCURRENCY", variable)
+    with pytest.raises(ConfigError, match="has 2 workers, and with `store: memory`"):
+        await mounted(store="memory").__aenter__()
+
+
+async def test_a_second_server_on_a_store_is_refused_an_isolated_source(state):
+    async with mounted(**state, sources=ISOLATED):
+        with pytest.raises(ConfigError, match="'browser' has `isolate`"):
+            await mounted(**state, sources=ISOLATED).__aenter__()

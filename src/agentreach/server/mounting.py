@@ -1,7 +1,10 @@
 """The server inside a program's own FastAPI or Starlette application."""
 
 import asyncio
+import os
+import re
 import signal
+import sys
 import threading
 from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import asynccontextmanager, contextmanager
@@ -9,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 
 from agentreach.reach import Reach
 from agentreach.server.app import App
+from agentreach.server.joining import check_divisible, join_servers
 
 if TYPE_CHECKING:
     from starlette.applications import Starlette
@@ -20,12 +24,23 @@ def mount(app: "Starlette", reach: Reach, path: str = "/reach") -> None:
 
     @asynccontextmanager
     async def around(application: Any) -> AsyncIterator[Any]:
-        async with reach, lifespan(application) as state:
-            with _on_stop_signal(door.end_streams):
-                yield state
+        if (workers := _workers()) > 1:
+            check_divisible(reach.config.settings, f"This server has {workers} workers")
+        async with reach:
+            await join_servers(reach, workers)
+            async with lifespan(application) as state:
+                with _on_stop_signal(door.end_streams):
+                    yield state
 
     app.router.lifespan_context = around
     app.mount(f"/{path.strip('/')}", door)
+
+
+def _workers() -> int:
+    """ASGI does not say, and workers on a store in memory cannot see each other. So read what their server reads."""
+    option = re.search(r"(?:^| )(?:--workers[= ]|-w ?)(\d+)", " ".join(sys.argv[1:]))
+    count = option[1] if option else os.environ.get("WEB_CONCURRENCY", "")
+    return max(int(count), 1) if count.isdecimal() else 1
 
 
 @contextmanager
