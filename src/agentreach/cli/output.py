@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from agentreach.cli.columns import pad, width, wrap
 from agentreach.cli.common import FAILED, WAITING, wants_json
 
 if TYPE_CHECKING:
@@ -41,8 +42,6 @@ def print_json(value: Any) -> None:
 
 def print_table(headings: Sequence[str], rows: Iterable[Sequence[object]], *, empty: str) -> None:
     """On a terminal, long cells wrap. Anywhere else a row is one line, for grep."""
-    from wcwidth import ljust, width, wrap
-
     body = [[one_line("" if cell is None else str(cell)) for cell in row] for row in rows]
     if not body:
         return click.echo(empty)
@@ -51,9 +50,9 @@ def print_table(headings: Sequence[str], rows: Iterable[Sequence[object]], *, em
     if sys.stdout.isatty():
         widths = _fitted(widths, shutil.get_terminal_size().columns - len(_GAP) * (len(widths) - 1))
     for index, row in enumerate(table):
-        cells = [wrap(cell, most) if width(cell) > most else [cell] for cell, most in zip(row, widths, strict=True)]
+        cells = [wrap(cell, most) for cell, most in zip(row, widths, strict=True)]
         for line in zip_longest(*cells, fillvalue=""):
-            click.secho(_GAP.join(map(ljust, line, widths)).rstrip(), bold=index == 0 or None)
+            click.secho(_GAP.join(map(pad, line, widths)).rstrip(), bold=index == 0 or None)
     return None
 
 

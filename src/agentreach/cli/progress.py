@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, TypeVar
 
 import click
 
+from agentreach.cli.columns import clip
 from agentreach.cli.output import one_line
 
 if TYPE_CHECKING:
@@ -50,11 +51,9 @@ class Spinner:
 
         await asyncio.sleep(_QUIET_SECONDS)
 
-        from wcwidth import clip
-
         self._shown = True
         for mark in cycle("|/-\\"):
-            line = clip(f"{mark} {one_line(self._text)}", 0, shutil.get_terminal_size().columns - 1)
+            line = clip(f"{mark} {one_line(self._text)}", shutil.get_terminal_size().columns - 1)
             # The cursor rests at the start, so that a log line or a download's own bar writes over this one.
             click.echo(f"{_ERASE}{line}\r", err=True, nl=False)
             await asyncio.sleep(_FRAME_SECONDS)
