@@ -8,7 +8,7 @@ import pytest
 from click.testing import CliRunner
 
 from agentreach.cli import main
-from tests.support.command import REACH
+from tests.support.command import REACH, reach_serve
 from tests.support.serving import free_port, serving
 
 CONFIG = {
@@ -119,3 +119,12 @@ async def test_the_registry_is_changed(run):
     assert (await run("call", "ping")).stdout == "one\n"
     assert "No change" in (await run("changes")).stdout
     assert (await run("changes", "accept", "none")).exit_code == 1
+
+
+async def test_a_server_away_from_a_terminal_writes_only_json_lines(tmp_path):
+    (config := tmp_path / "reach.yaml").write_text("routing: {model: none}")
+    async with reach_serve(config) as server:
+        pass
+    serving_at, key = (json.loads(line)["message"] for line in config.with_suffix(".log").read_text().splitlines())
+    assert serving_at.startswith(f"Reach is serving at {server.url} ")
+    assert key == "The admin's key: run `reach keys rotate operator admin`"

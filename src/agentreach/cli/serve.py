@@ -27,9 +27,10 @@ def serve(host: str, port: int, workers: int) -> None:
 
     if workers > 1:
         from agentreach.config import load
+        from agentreach.server.joining import check_divisible
         from agentreach.server.workers import Workers
 
-        server.check_divisible(load.from_file(config_path()).settings, f"You asked for --workers {workers}")
+        check_divisible(load.from_file(config_path()).settings, f"You asked for --workers {workers}")
         listener = listen(host, port)
         return Workers(config_path(), listener, workers).run(lambda key: _announce(listener, key))
 
@@ -43,13 +44,26 @@ def serve(host: str, port: int, workers: int) -> None:
 
 def _announce(listener: socket.socket, admin_key: str | None) -> None:
     url = url_of(listener)
-    click.echo(f"Reach is serving at {url} (MCP: {url}/mcp)", err=True)
-    if admin_key:
+    _say(f"Reach is serving at {url} (MCP: {url}/mcp)")
+    if admin_key and sys.stderr.isatty():
+        click.echo(f"The admin's key: {admin_key} (shown only this once)", err=True)
+    elif admin_key:
         # Anywhere but on a terminal, it would end up in a log.
-        shown = (
-            f"{admin_key} (shown only this once)" if sys.stderr.isatty() else "run `reach keys rotate operator admin`"
-        )
-        click.echo(f"The admin's key: {shown}", err=True)
+        _say("The admin's key: run `reach keys rotate operator admin`")
+
+
+def _say(message: str) -> None:
+    """At any log level, and as JSON where the logs are, since a collector parses every line."""
+    import logging
+
+    from agentreach.audit.logs import JsonFormatter
+
+    if any(isinstance(handler.formatter, JsonFormatter) for handler in logging.root.handlers):
+        log = logging.getLogger("agentreach.serve")
+        log.setLevel(logging.INFO)
+        log.info(message)
+    else:
+        click.echo(message, err=True)
 
 
 @click.command()

@@ -40,8 +40,8 @@ async def tour(reach: Reach) -> None:
     _show(f"list_orders ({len(orders.payload()):,} bytes): {question}", orders)
 
     _scene("A plan makes several calls in one turn, and the data between them stays out of the model's context")
-    first = {"id": "first", "tool": "query_order", "arguments": {"order_id": {"$from": "all.orders[0].id"}}}
-    _show("list_orders, then query_order", await manager.run([{"id": "all", "tool": "list_orders"}, first]))
+    first = {"id": "first", "tool": "query_order", "arguments": {"order_id": {"$from": "listing.orders[0].id"}}}
+    _show("list_orders, then query_order", await manager.run([{"id": "listing", "tool": "list_orders"}, first]))
 
     _scene("Every call is on record, refused ones too")
     for record in reversed((await reach.audit.query(AuditQuery())).records):
