@@ -93,3 +93,16 @@ def test_the_published_schema_is_current_and_tells_good_from_bad():
     validator.validate({"tools": {"a": {"mock": {}, "retry": 2}}, "sources": {"b": {"python": "tools.py"}}})
     assert not validator.is_valid({"tools": {"a": {"mock": {"dta": 1}}}})
     assert not validator.is_valid({"tools": {"a": {"description": "no adapter"}}})
+
+
+@pytest.mark.parametrize("store", ["Memory", "MEMORY ", ":memory:", "sqlite:///:memory:"])
+async def test_any_spelling_of_memory_makes_no_file(store, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    async with Reach(store=store, routing={"model": "none"}):
+        assert list(tmp_path.iterdir()) == []
+
+
+@pytest.mark.parametrize("store", ["sqlite", "PostgreSQL", "none"])
+def test_a_kind_of_store_is_not_taken_for_a_files_name(store):
+    with pytest.raises(ConfigError, match=f"write ./{store}"):
+        Reach(store=store)

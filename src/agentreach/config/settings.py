@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any, Self
 
-from pydantic import ConfigDict, Field, model_validator
+from pydantic import ConfigDict, Field, field_validator, model_validator
 from pydantic.json_schema import SkipJsonSchema
 
 from agentreach.config.access import AgentSettings, Key, OperatorSettings, RoleSettings
@@ -96,6 +96,20 @@ class Settings(Model):
             found["agents", name, "key"] = agent.key
             found["agents", name, "host_key"] = agent.host_key
         return {where: key for where, key in found.items() if key}
+
+    @field_validator("store")
+    @classmethod
+    def _store_is_meant(cls, store: str | None) -> str | None:
+        """Any other text names a file, so a near miss would keep data where nobody expects it."""
+        store = store and store.strip()
+        word = (store or "").lower()
+        if word in ("memory", ":memory:", "sqlite:///:memory:"):
+            return "memory"
+        if word in ("sqlite", "sqlite3", "postgres", "postgresql", "redis", "none", "in-memory", "in_memory"):
+            raise mistake(
+                f"expected `memory`, a postgresql:// URL or a SQLite file. For a file named so, write ./{store}"
+            )
+        return store
 
     @model_validator(mode="after")
     def _keys_differ(self) -> Self:
