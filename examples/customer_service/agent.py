@@ -2,7 +2,7 @@
 
 pip install openai
 export OPENAI_API_KEY=…    # and OPENAI_BASE_URL, for any compatible server
-python agent.py --model MODEL --customer c1 "Please refund the kettle"
+python examples/customer_service/agent.py --model MODEL --customer c1 "Please refund the kettle"
 """
 
 import argparse
@@ -38,14 +38,14 @@ async def converse(client: AsyncOpenAI, model: str, session: HostSession, reques
         turn = await session.respond("openai", reply)
         if not turn.calls:
             return reply.choices[0].message.content
-        for approval in turn.held:
-            await turn.decide(approval.id, await confirmed(approval))
+        while turn.held:
+            await turn.decide(turn.held[0].id, await confirmed(turn.held[0]))
         messages += [reply.choices[0].message, *turn.messages]
     return "Sorry, I could not finish that."
 
 
 async def main(options: argparse.Namespace) -> None:
-    async with Reach.from_file(Path(__file__).with_name("reach.yaml")) as reach, AsyncOpenAI() as client:
+    async with Reach.from_file(Path(__file__).parents[1] / "reach.yaml") as reach, AsyncOpenAI() as client:
         print(await converse(client, options.model, await sign_in(reach, options.customer), options.request))
 
 

@@ -1,4 +1,7 @@
-"""A read-only log analyst finds a fault that it may not fix, and delegates. Run: python analyst.py"""
+"""A read-only log analyst finds a fault that it may not fix, and delegates.
+
+python examples/operations/analyst.py
+"""
 
 import asyncio
 from pathlib import Path
@@ -8,7 +11,7 @@ from agentreach.storage.audit import AuditQuery
 
 
 async def main() -> None:
-    async with Reach.from_file(Path(__file__).with_name("reach.yaml")) as reach:
+    async with Reach.from_file(Path(__file__).parents[1] / "reach.yaml") as reach:
         analyst = await reach.session("incident-7", agent="log_analyst", context={"tunable": ["pool_size"]})
 
         errors = await analyst.call("search_logs", {"level": "error"}, intent="Why is checkout slow?")

@@ -60,7 +60,7 @@ async def main(folder):
     loop = asyncio.get_running_loop()
     async with await loop.create_server(lambda: SMTP(inbox, hostname="localhost"), "127.0.0.1", 0) as smtp:
         os.environ.update(REPORTING_FOLDER=str(folder), REPORTING_SMTP_PORT=str(smtp.sockets[0].getsockname()[1]))
-        async with Reach.from_file(Path(__file__).with_name("reach.yaml")) as reach:
+        async with Reach.from_file(Path(__file__).parents[1] / "reach.yaml") as reach:
             session = await reach.session(agent="analyst")
             print("One plan")
             await see_through(session, await session.run(PLAN), inbox)

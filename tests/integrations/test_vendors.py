@@ -3,7 +3,6 @@
 import asyncio
 import json
 import os
-import shutil
 import sys
 from contextlib import asynccontextmanager
 
@@ -84,10 +83,8 @@ async def test_the_manuals_loop_finds_calls_and_approves(shop, vendor):
     assert PIXEL_BASE64 in seen
 
 
-async def test_the_customer_service_example_reaches_only_the_customers_orders(tmp_path):
-    folder = shutil.copytree(ROOT / "examples/customer_service", tmp_path / "example")
-    with (folder / "reach.yaml").open("a") as config:
-        config.write("routing: {model: none}\n")
+async def test_the_customer_service_example_reaches_only_the_customers_orders():
+    folder = ROOT / "examples/customer_service"
     calls = [("list_orders", {}), ("query_order", {"order_id": "B1"}), ("refund_order", {"order_id": "B1"})]
     calls += [("list_orders", {"customer": "c2"}), ("refund_order", {"order_id": "A1"})]
     async with playing(chat_reply, [[(f"c{n}", *call) for n, call in enumerate(calls)]]) as (url, requests):

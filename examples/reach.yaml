@@ -1,8 +1,11 @@
+# One registry for the three examples. Each agent sees only what it is granted.
 store: memory
 routing: {model: none}
 
 sources:
-  office: {python: tools.py, prefix: ""}
+  shop: {python: customer_service/shop.py, prefix: ""}
+  ops: {python: operations/tools.py, prefix: ""}
+  office: {python: reporting/tools.py, prefix: ""}
 
 tools:
   top_products:
@@ -19,7 +22,7 @@ tools:
         type: object
         properties: {product: {type: string}, units: {type: integer}, revenue: {type: number}}
     sql:
-      url: sqlite:///${REPORTING_FOLDER}/sales.db
+      url: sqlite:///${REPORTING_FOLDER:-.}/sales.db
       query: |
         SELECT product, SUM(units) AS units, SUM(units * price) AS revenue FROM sales
         WHERE strftime('%Y-%m', day) = CASE
@@ -29,6 +32,20 @@ tools:
         GROUP BY product ORDER BY revenue DESC LIMIT :top
 
 agents:
+  support:
+    grants:
+      - tools: [list_orders]
+        bind: {customer: {context: customer}}        # the model neither sees nor sets this
+      - tools: [query_order, refund_order]
+        where: {order_id: {context: order_ids}}      # any other order is refused
+  log_analyst:
+    grants:
+      - tools: [search_logs, get_settings, config_agent]
+  config_agent:
+    grants:
+      - tools: [get_settings, restart_service]
+      - tools: [set_setting]
+        where: {name: {context: tunable}}
   analyst:
     grants:
       - tools: [top_products, write_report, send_email]
