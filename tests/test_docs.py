@@ -1,5 +1,6 @@
 """The manual's configs are valid, and its links lead somewhere."""
 
+import json
 import os
 import re
 import subprocess
@@ -9,12 +10,16 @@ from pathlib import Path
 
 import pytest
 
-from agentreach import Reach
+from agentreach import Progress, Reach
 from agentreach.config import load
 from tests.support.command import reach
 from tests.support.docs import ROOT, examples, run_example
+from tests.support.serving import serving
 
-PAGES = sorted(str(page.relative_to(ROOT)) for page in [*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md")])
+PAGES = sorted(
+    str(page.relative_to(ROOT))
+    for page in [*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md"), *ROOT.glob("examples/*.md")]
+)
 
 
 @pytest.mark.parametrize("page", PAGES)
@@ -69,3 +74,58 @@ def test_the_quick_start_and_the_readmes_embedding_work_word_for_word(tmp_path):
     assert done.returncode == 0, done.stderr
     order = '{"status":"shipped","tracking":"TRK-1"}'
     assert done.stdout.splitlines()[-5:] == [order, "forbidden", '{"refunded":true}', order, order]
+
+
+def test_the_configuration_page_names_every_section_setting_and_adapter():
+    schema = json.loads((ROOT / "reach.schema.json").read_text("utf-8"))
+    page = (ROOT / "docs/configuration.md").read_text("utf-8")
+    tables = (schema, schema["$defs"]["ToolEntry"], schema["$defs"]["SourceEntry"])
+    assert [key for table in tables for key in table["properties"] if not re.search(f"`{key}[`:]", page)] == []
+
+
+async def test_the_examples_share_a_registry_in_which_each_agent_sees_its_own_tools():
+    async with Reach.from_file(ROOT / "examples/reach.yaml") as engine:
+        session = await engine.session(agent="support")
+        assert {tool.name for tool in await session.catalog()} == {"list_orders", "query_order", "refund_order"}
+        assert {"search_logs", "top_products", "send_email"} < {tool.name for tool in await engine.tools()}
+
+
+async def test_the_example_of_context_runs(start):
+    engine = await start(agents={"support": {}})
+    names = await run_example(examples("docs/access.md", "python")[0], reach=engine)
+    assert names["session"].context == {"order_ids": ["A1", "A2"]}
+    assert names["token"]
+
+
+async def test_the_examples_of_tasks_and_streams_run(start, capsys):
+    following, streaming, defining = examples("docs/tasks.md", "python")
+    engine = await start(
+        tools={"export_orders": {"effect": "read", "task": {"wait": 0}, "mock": {"data": 1200, "delay": 0.01}}}
+    )
+    rebuilt = []
+
+    async def rebuild(shard, keep):
+        rebuilt.append((shard, keep))
+
+    @engine.tool(effect="read")
+    async def tail_log(lines: int):
+        yield f"{lines} lines"
+
+    await engine.register((await run_example(defining, rebuild=rebuild))["reindex"])
+    session = await engine.session()
+    assert (await run_example(following, session=session))["outcome"].data == 1200
+
+    await run_example(streaming, session=session, Progress=Progress)
+    assert capsys.readouterr().out.splitlines() == ["100 lines", '["100 lines"]']
+
+    task = (await session.task((await session.call("reindex", {"shards": 2})).task.id, wait=None)).task
+    await session.answer(task.id, {key: {"action": "accept", "content": {"keep": True}} for key in task.questions})
+    assert (await session.task(task.id, wait=None)).data == "rebuilt"
+    assert rebuilt == [(0, True), (1, True)]
+
+
+async def test_the_example_provider_registers_its_tool(start):
+    engine = await start(providers={"payments": {"key": "pay-key", "prefix": "pay_", "hosts": ["payments.internal"]}})
+    async with serving(engine) as url:
+        await run_example(examples("docs/registry.md", "python")[0], url=url, key="pay-key", serve_forever=engine.ready)
+        assert [tool.name for tool in await engine.tools()] == ["pay_balance"]
