@@ -24,12 +24,22 @@ def validator(schema: JsonObject, formats: dict[str, Callable[[str], bool]] | No
         raise InvalidSchema(error) from None
 
 
+def pointer_steps(pointer: str) -> list[str]:
+    """The steps of a JSON Pointer, as it is written in a URL's fragment."""
+    return [step.replace("~1", "/").replace("~0", "~") for step in unquote(pointer).split("/")[1:]]
+
+
+def descend(node: Json, steps: Iterable[str | int]) -> Json:
+    """Raises LookupError, TypeError or ValueError where the steps lead nowhere."""
+    for step in steps:
+        node = node[int(step) if isinstance(node, list) else str(step)]
+    return node
+
+
 def subschema(root: JsonObject, steps: Iterable[str | int]) -> JsonObject:
     """Empty where the steps lead to no schema."""
-    node: Json = root
     try:
-        for step in steps:
-            node = node[int(step) if isinstance(node, list) else str(step)]
+        node = descend(root, steps)
     except (LookupError, TypeError, ValueError):
         return {}
     return node if isinstance(node, dict) else {}
@@ -37,8 +47,7 @@ def subschema(root: JsonObject, steps: Iterable[str | int]) -> JsonObject:
 
 def referenced(reference: str, root: JsonObject) -> JsonObject:
     """Empty unless the reference is a JSON Pointer into `root`."""
-    anchor, *steps = unquote(reference).split("/")
-    return subschema(root, (step.replace("~1", "/").replace("~0", "~") for step in steps)) if anchor == "#" else {}
+    return subschema(root, pointer_steps(reference)) if unquote(reference).partition("/")[0] == "#" else {}
 
 
 def parts(schema: JsonObject, root: JsonObject) -> Iterator[JsonObject]:

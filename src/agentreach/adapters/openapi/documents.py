@@ -2,12 +2,13 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable
-from urllib.parse import unquote, urljoin
+from urllib.parse import urljoin
 
 from agentreach.adapters.openapi.reading import read
 from agentreach.config.yaml import pasted
 from agentreach.core.codec import Json, JsonObject
 from agentreach.core.errors import CallError, ConfigError
+from agentreach.core.schema import descend, pointer_steps
 
 _MOST_FILES = 5000
 _LONGEST_CHAIN = 50
@@ -52,12 +53,9 @@ class Documents:
         try:
             if pointer and not pointer.startswith("/"):
                 return self._anchors[reference]
-            value = self._files[url]
-            for step in unquote(pointer).split("/")[1:]:
-                value = value[int(step) if isinstance(value, list) else step.replace("~1", "/").replace("~0", "~")]
+            return descend(self._files[url], pointer_steps(pointer))
         except (LookupError, ValueError, TypeError):
             raise Unsupported(f"the reference {reference} leads nowhere") from None
-        return value
 
     def resolve(self, value: Json) -> JsonObject:
         """The object that `value` is or refers to. What stands beside a `$ref` wins."""
