@@ -24,4 +24,4 @@ def flat(record: JsonObject) -> JsonObject:
 
 def _text(value: Json) -> str | None:
     """A refused call is on record as it came, and a value of the wrong type would stop an export for good."""
-    return value if value is None or isinstance(value, str) else codec.encode(value).decode()
+    return None if value is None else codec.as_text(value)

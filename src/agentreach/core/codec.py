@@ -26,6 +26,15 @@ encode = msgspec.json.Encoder(decimal_format="number").encode
 _encode_sorted = msgspec.json.Encoder(decimal_format="number", order="sorted").encode
 
 
+def as_json(value: Json) -> str:
+    return encode(value).decode()
+
+
+def as_text(value: Json) -> str:
+    """A string as it is, and anything else as JSON."""
+    return value if isinstance(value, str) else as_json(value)
+
+
 def storable(text: object) -> str:
     """With lone surrogates and NULs written as escapes, since JSON or a database would refuse them."""
     return str(text).encode(errors="backslashreplace").decode().replace("\0", "\\x00")

@@ -134,6 +134,6 @@ def _signature(choice: JsonObject) -> str:
     words = []
     for name in dict.fromkeys([*required, *shapes]):
         values = shapes.get(name, {}).get("enum", ())
-        fixed = f"={codec.encode(values[0]).decode()}" if len(values) == 1 else ""
+        fixed = f"={codec.as_json(values[0])}" if len(values) == 1 else ""
         words.append(f"{name}{'' if name in required else '?'}{fixed}")
     return f"({', '.join(words)})"

@@ -53,7 +53,7 @@ def _tightened(node: JsonObject, depth: int, values: list[Json]) -> JsonObject:
     values += enum
     strict = {key: value for key, value in node.items() if key in _NATIVE}
     if rest := {key: value for key, value in node.items() if key not in _NATIVE}:
-        strict = noted(strict, codec.encode(rest).decode())
+        strict = noted(strict, codec.as_json(rest))
     if choices:
         strict["anyOf"] = [_tightened(choice, depth, values) for choice in choices]
     if "items" in node:

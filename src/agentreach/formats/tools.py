@@ -61,7 +61,7 @@ def model_tools(offered: Sequence[Offered], most: int = MOST_TOOLS) -> list[Mode
         return tools[:most]
     tools.sort(key=lambda tool: tool.name != "read_result")
     listed, rest = tools[: most - 1], tools[most - 1 :]
-    lines = (f"{tool.name}: {cards.shorten(tool.description)} {codec.encode(tool.input).decode()}" for tool in rest)
+    lines = (f"{tool.name}: {cards.shorten(tool.description)} {codec.as_json(tool.input)}" for tool in rest)
     arguments = {"tool": {"type": "string", "description": "\n".join(lines)}, "arguments": {"type": "object"}}
     schema = {"type": "object", "properties": arguments, "required": ["tool"]}
     return [*listed, ModelTool("call_tool", "Call one of the further tools that `tool` lists.", schema)]

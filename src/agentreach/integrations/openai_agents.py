@@ -48,7 +48,7 @@ class ReachToolset:
 
     def save(self, state: RunState[Any], **options: Any) -> str:
         """The state with the approvals that it waits for, to resume elsewhere. Options are `RunState.to_json`'s."""
-        return codec.encode({"run": state.to_json(**options), "paused": msgspec.to_builtins(self._paused)}).decode()
+        return codec.as_json({"run": state.to_json(**options), "paused": msgspec.to_builtins(self._paused)})
 
     async def load(self, agent: Agent[Any], saved: str, **options: Any) -> RunState[Any]:
         """Options are `RunState.from_json`'s."""

@@ -72,7 +72,7 @@ class Masker:
             with suppress(codec.DecodeError, ValueError, RecursionError):
                 parsed = codec.decode(text)
                 masked = self.apply(parsed)
-                return text if masked is parsed else codec.encode(masked).decode()
+                return text if masked is parsed else codec.as_json(masked)
         found = matches(labelled, text)
         return _replaced(text, [(*match.span(2), f"{match[1]}{MASKED}{match[1]}") for match in found])
 

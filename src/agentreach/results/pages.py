@@ -5,20 +5,11 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from itertools import accumulate
 
-from agentreach.core import codec
-from agentreach.core.codec import Json, JsonObject
+from agentreach.core.codec import JsonObject, as_text
 from agentreach.results.budget import Budget
 
 _BLOCK = 65_536
 _BYTES_PER_TOKEN = 10
-
-
-def as_json(value: Json) -> str:
-    return codec.encode(value).decode()
-
-
-def as_text(value: Json) -> str:
-    return value if isinstance(value, str) else as_json(value)
 
 
 def how_to_read(request: JsonObject) -> str:

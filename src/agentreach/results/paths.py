@@ -65,7 +65,7 @@ def render(steps: Iterable[Step]) -> str:
 def _rendered(step: Step) -> str:
     if isinstance(step, str) and _PLAIN_KEY.fullmatch(step):
         return f".{step}"
-    return "[*]" if isinstance(step, slice) else f"[{codec.encode(step).decode()}]"
+    return "[*]" if isinstance(step, slice) else f"[{codec.as_json(step)}]"
 
 
 def follow(value: Json, steps: Sequence[Step], origin: str = "The result") -> Json:

@@ -5,10 +5,10 @@ from itertools import islice
 import msgspec
 
 from agentreach.core import codec
-from agentreach.core.codec import Json, JsonObject
+from agentreach.core.codec import Json, JsonObject, as_text
 from agentreach.results import paths
 from agentreach.results.budget import Budget
-from agentreach.results.pages import Pager, as_text
+from agentreach.results.pages import Pager
 from agentreach.results.query.options import Query
 from agentreach.results.query.select import Selection
 from agentreach.results.shaping.shape import Focus, shape

@@ -4,13 +4,13 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from agentreach.core import codec
-from agentreach.core.codec import Json
+from agentreach.core.codec import Json, as_text
 from agentreach.core.outcome import Outcome
 from agentreach.core.spec import ToolSettings
 from agentreach.results import formats, paths, status
 from agentreach.results.budget import Budget
 from agentreach.results.fields import narrowed
-from agentreach.results.pages import Pager, as_text, how_to_read
+from agentreach.results.pages import Pager, how_to_read
 from agentreach.results.shaping.shape import Focus, shape
 
 WORDS = "$text"

@@ -125,4 +125,4 @@ def _optional(node: JsonObject) -> list[str]:
 
 
 def _tokens(schema: Json) -> int:
-    return estimate(codec.encode(schema).decode())
+    return estimate(codec.as_json(schema))

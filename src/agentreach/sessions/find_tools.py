@@ -64,7 +64,7 @@ async def _describe(session: "Session", call: Call) -> Outcome:
     calls = [] if path else await given_arguments(session.services.store, session.agent, view.name)
     shown = {"name": view.name, "path": path} if path else {"name": view.name, "description": view.description}
     folded = fold(view.input, path, rare=rarely_used(view.input, calls))
-    text = codec.encode({**shown, "effect": view.effect, "input": folded}).decode()
+    text = codec.as_json({**shown, "effect": view.effect, "input": folded})
     if "[folded: " in text:
         text += "\nTo open what is folded, give it as `path`."
     return Outcome(data=msgspec.to_builtins(view), text=text)

@@ -54,7 +54,7 @@ class _ReadResult(Builtin):
             if isinstance(value, list) and all(isinstance(item, str) for item in value):
                 call.arguments[name] = ",".join(value)
             elif isinstance(value, dict):
-                call.arguments[name] = codec.encode(value).decode()
+                call.arguments[name] = codec.as_json(value)
         super().accept(call)
 
 

@@ -15,14 +15,14 @@ _JSON = "application/json"
 
 def data_part(name: str, value: Json) -> JsonObject:
     """Agents hold a data part's numbers as doubles, so a value that they would round goes as JSON text."""
-    content = {"data": value} if _fits_doubles(value) else {"text": codec.encode(value).decode()}
+    content = {"data": value} if _fits_doubles(value) else {"text": codec.as_json(value)}
     return {**content, "mediaType": _JSON, "filename": name}
 
 
 def words(message: Message | None) -> str:
     """For a question, a reason or a progress report. Any data in it is written out."""
     values = [_value(part, []) for part in message.parts] if message else []
-    return "\n".join(value if isinstance(value, str) else codec.encode(value).decode() for value in values)
+    return "\n".join(map(codec.as_text, values))
 
 
 def outcome_of(artifacts: list[Artifact], message: Message | None) -> Outcome:

@@ -84,7 +84,7 @@ class Endpoint:
         """In a body written as text, a value stays a value, whatever the format."""
         kind = media_type(self._content_type)[0]
         if kind.endswith(("json", "graphql")):
-            return codec.encode(value).decode()[1:-1] if isinstance(value, str) else as_text(value)
+            return codec.as_json(value)[1:-1] if isinstance(value, str) else as_text(value)
         if kind.endswith(("xml", "html")):
             return escape(as_text(value))
         return bodies.form_escaped(value) if kind == bodies.FORM else as_text(value)

@@ -13,7 +13,7 @@ def tool_outcome(result: JsonObject) -> Outcome:
     text = "\n".join(str(block.get("text", "")) for block in content if block.get("type") == "text")
     media = [block for block in content if block.get("type") != "text"]
     if result.get("isError"):
-        details = "" if structured is None or _repeats(text, structured) else codec.encode(structured).decode()
+        details = "" if structured is None or _repeats(text, structured) else codec.as_json(structured)
         raise Failed(f"{text}\n{details}".strip() or "The tool reported an error, and gave no reason.")
     if media and len(codec.encode(media)) > limits.RESULT_BYTES:
         raise Oversize(limits.RESULT_BYTES)

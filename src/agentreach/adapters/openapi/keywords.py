@@ -65,7 +65,7 @@ def mapping(value: Json) -> JsonObject:
 
 
 def _quoted(choice: Json) -> str | None:
-    return choice if isinstance(choice, str | None) else codec.encode(choice).decode()
+    return None if choice is None else codec.as_text(choice)
 
 
 def _sound(key: str, value: Json) -> bool:

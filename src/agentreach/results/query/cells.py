@@ -4,9 +4,8 @@ from contextlib import suppress
 from decimal import Decimal
 from typing import NamedTuple
 
-from agentreach.core.codec import Json
+from agentreach.core.codec import Json, as_text
 from agentreach.results.numbers import NO_NUMBER, are_numerals
-from agentreach.results.pages import as_text
 
 
 class Use(NamedTuple):

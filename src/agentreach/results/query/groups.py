@@ -6,10 +6,9 @@ from collections.abc import Callable, Hashable
 from typing import NamedTuple
 
 from agentreach.core import codec
-from agentreach.core.codec import Json, JsonObject
+from agentreach.core.codec import Json, JsonObject, as_text
 from agentreach.core.errors import CallError
 from agentreach.results import numbers
-from agentreach.results.pages import as_text
 from agentreach.results.query.records import Records
 
 _AGGREGATE = re.compile(r"(\w+)\s*(?:\(\s*(distinct\s+)?[`\"]?(.*?)[`\"]?\s*\))?(?:\s+as\s+(\w+))?", re.IGNORECASE)

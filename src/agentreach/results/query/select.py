@@ -6,11 +6,11 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import islice
 
-from agentreach.core.codec import Json, JsonObject
+from agentreach.core.codec import Json, JsonObject, as_text
 from agentreach.core.errors import CallError
 from agentreach.core.limits import NESTING
 from agentreach.results import formats, paths
-from agentreach.results.pages import as_text, line_span
+from agentreach.results.pages import line_span
 from agentreach.results.paths import Step
 from agentreach.results.query import sql
 from agentreach.results.query.groups import Aggregate, grouped

@@ -2,9 +2,8 @@
 
 from collections.abc import Iterator
 
-from agentreach.core.codec import Json
+from agentreach.core.codec import Json, as_json
 from agentreach.results import paths
-from agentreach.results.pages import as_json
 from agentreach.results.shaping.labels import Labels
 from agentreach.results.shaping.relevance import Relevance
 from agentreach.results.shaping.sheet import Line, Sheet

@@ -2,8 +2,8 @@
 
 import re
 
+from agentreach.core.codec import as_json
 from agentreach.results import paths
-from agentreach.results.pages import as_json
 from agentreach.results.shaping.tree import Node, Record, address, lineage, positions_under
 
 _NAME = re.compile(r"(?:name|title|label|subject|summary|login|名称|名字|姓名|标题)$", re.IGNORECASE)

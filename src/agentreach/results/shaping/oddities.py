@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from agentreach.core.codec import as_json
 from agentreach.results import paths
-from agentreach.results.pages import as_json
 from agentreach.results.shaping.columns import Column
 from agentreach.results.shaping.tree import Record
 from agentreach.results.shaping.vocabulary import TROUBLE

@@ -3,10 +3,10 @@
 import logging
 from dataclasses import dataclass
 
-from agentreach.core.codec import Json, JsonObject
+from agentreach.core.codec import Json, JsonObject, as_text
 from agentreach.results import formats, paths
 from agentreach.results.budget import Budget
-from agentreach.results.pages import Pager, as_text, how_to_read, line_count
+from agentreach.results.pages import Pager, how_to_read, line_count
 
 log = logging.getLogger("agentreach")
 

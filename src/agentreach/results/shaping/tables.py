@@ -1,7 +1,7 @@
 """What a view says of a list as a whole: its size and fields, counts, statistics, extremes and oddities."""
 
+from agentreach.core.codec import as_json
 from agentreach.results import numbers, paths
-from agentreach.results.pages import as_json
 from agentreach.results.shaping.cards import Cards
 from agentreach.results.shaping.columns import Column
 from agentreach.results.shaping.labels import IDENTIFIER, Labels

@@ -38,7 +38,7 @@ async def choose(
 
 
 def described(name: str, description: str, schema: JsonObject) -> str:
-    return f"{name}: {shorten(description, _DESCRIPTION_LENGTH)}\n  arguments: {codec.encode(schema).decode()}"
+    return f"{name}: {shorten(description, _DESCRIPTION_LENGTH)}\n  arguments: {codec.as_json(schema)}"
 
 
 def prompt_for(tools: list[str], request: str, now: datetime) -> str:

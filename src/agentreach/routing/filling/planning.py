@@ -32,7 +32,7 @@ async def propose(
 ) -> list[Proposed]:
     """`shortlist` has each tool's description, input and output, by name. The arguments are not yet checked."""
     tools = [
-        described(name, about, fold(takes)) + (f"\n  result: {codec.encode(fold(gives)).decode()}" if gives else "")
+        described(name, about, fold(takes)) + (f"\n  result: {codec.as_json(fold(gives))}" if gives else "")
         for name, (about, takes, gives) in shortlist.items()
     ]
     arguments = {"type": "object", "additionalProperties": True}

@@ -19,10 +19,7 @@ class Holds:
         if not (holds := await self._pending(frame)):
             return None
         tool = frame.call.tool
-        if own.error:
-            said = f"failed: {own.error.message}"
-        else:
-            said = f"answered: {own.data if isinstance(own.data, str) else codec.encode(own.data).decode()}"
+        said = f"failed: {own.error.message}" if own.error else f"answered: {codec.as_text(own.data)}"
         lines = [f"{tool.name} ran, but its work is not complete. Do not call it again for this."]
         lines += [*(waiting(hold).text for hold in holds), f"{tool.name} {said}"]
         return Outcome(

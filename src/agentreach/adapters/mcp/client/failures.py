@@ -20,7 +20,7 @@ def classify(source: str, error: Exception, exchange: Exchange) -> CallError:
         return Interrupted(f"The connection to {source} was lost before it answered.")
     if error.code == OVERSIZE:
         return Oversize(limits.RESULT_BYTES)
-    details = f" {codec.encode(error.data).decode()}" if error.data else ""
+    details = f" {codec.as_json(error.data)}" if error.data else ""
     message = f"{source} answered with error {error.code}: {error.message}{details}"
     if error.code in _REFUSALS:
         return Declined(message)
