@@ -28,13 +28,13 @@ class Journal:
         self._notes = Background()
 
     def __call__(self, call: Call, proceed: Proceed) -> Awaitable[Outcome]:
-        # A read is recorded only afterwards, so it must not start while that is known to be impossible.
-        self._store.database.check()
-        return proceed(call) if call.tool.effect == "read" else self._send(call, proceed)
+        if call.tool.effect != "read":
+            return self._send(call, proceed)
+        return self._read_in_outage(call, proceed) if self._store.database.outage else proceed(call)
 
     async def claim(self, call: Call) -> Entry | None:
         """Takes the call's idempotency key, or gives the entry that has it."""
-        self._store.database.check()
+        await self._store.database.recheck()
         self._live[call.trace_id] = call
         return await self.table.claim(call)
 
@@ -91,7 +91,13 @@ class Journal:
         await self._upkeep.close()
         await self._notes.drain()
 
+    async def _read_in_outage(self, call: Call, proceed: Proceed) -> Outcome:
+        """A read is recorded only afterwards, so it must not start while that is known to be impossible."""
+        await self._store.database.recheck()
+        return await proceed(call)
+
     async def _send(self, call: Call, proceed: Proceed) -> Outcome:
+        await self._store.database.recheck()
         self._live[call.trace_id] = call
         if call.tool.idempotency == "key":
             call.upstream_key = call.facts["upstream_key"] = f"reach-{call.trace_id}"

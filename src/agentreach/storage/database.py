@@ -59,6 +59,10 @@ class Database(ABC):
         if self.outage:
             raise StoreError(self.outage)
 
+    async def recheck(self) -> None:
+        """`check`, for a database whose outage may have ended unnoticed."""
+        self.check()
+
     async def settle(self, table: str) -> None:  # noqa: B027 (one writer at a time leaves no gaps)
         """Returns once every change to `table` that is under way has ended, so no lower serial can still appear."""
 

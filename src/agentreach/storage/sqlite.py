@@ -24,6 +24,9 @@ T = TypeVar("T")
 
 _SPELLINGS = {"SERIAL": "INTEGER PRIMARY KEY AUTOINCREMENT"}
 _LOCK_WAIT = 5.0
+_LOCK_WAIT_IN_OUTAGE = 0.1
+_OUTAGES = (sqlite3.SQLITE_BUSY, sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR, sqlite3.SQLITE_READONLY)
+_PROBE = "INSERT INTO signals VALUES ('probe', 1) ON CONFLICT (topic) DO UPDATE SET serial = signals.serial + 1"
 _POLL_SECONDS = 0.2
 # A checkpoint inside a commit stalls every caller in the batch, so they run on another thread. Under constant load the
 # log is never idle long enough to restart; the automatic one, with little left to copy, bounds it at about 64 MB.
@@ -48,7 +51,7 @@ class SqliteDatabase(Database):
         self._batcher = Batcher(self._commit)
         await self._on(self._writer, self._prepare)
         if self._path:
-            self._background.every(_CHECKPOINT_SECONDS, Clock(), lambda: self.read("PRAGMA wal_checkpoint(PASSIVE)"))
+            self._background.every(_CHECKPOINT_SECONDS, Clock(), self._keep_up)
 
     async def read(self, sql: str, *values: Any) -> list[Row]:
         return await self._on(self._readers, lambda: self._connection().execute(sql, values).fetchall())
@@ -69,6 +72,17 @@ class SqliteDatabase(Database):
         await self._background.close()
         await self._batcher.drain()
         await asyncio.to_thread(self._release)
+
+    async def recheck(self) -> None:
+        if self.outage:
+            await self.change(_PROBE)
+
+    async def _keep_up(self) -> None:
+        # In an outage too: a checkpoint lets the log start again, which may be all the room that is needed.
+        with suppress(StoreError):
+            await self.read("PRAGMA wal_checkpoint(PASSIVE)")
+        with suppress(StoreError):
+            await self.recheck()
 
     async def _on(self, threads: ThreadPoolExecutor, work: Callable[[], T]) -> T:
         try:
@@ -122,13 +136,25 @@ class SqliteDatabase(Database):
             self._connection().execute(f"PRAGMA synchronous={'FULL' if batch.synced else 'NORMAL'}")
             self._synced = batch.synced
         units = batch.units()
+        changes = self._connection().total_changes if self.outage else None
         try:
-            return [*self._transact(units)]
+            answers: list[Answer] = [*self._transact(units)]
         except (sqlite3.Error, ValueError, OverflowError) as error:
-            if getattr(error, "sqlite_errorcode", None) == sqlite3.SQLITE_BUSY:
+            # The low byte is the kind of error, and the rest its detail.
+            if (kind := getattr(error, "sqlite_errorcode", 0) & 0xFF) in _OUTAGES:
+                self._set_outage(str(self._unusable(error)))
+            if kind == sqlite3.SQLITE_BUSY:
                 raise
-        # One caller's bad statement must not fail its neighbours.
-        return [self._commit_alone(unit) for unit in units]
+            # One caller's bad statement must not fail its neighbours.
+            return [self._commit_alone(unit) for unit in units]
+        # A commit that changes nothing succeeds even on a full disk.
+        if changes is not None and self._connection().total_changes > changes:
+            self._set_outage(None)
+        return answers
+
+    def _set_outage(self, cause: str | None) -> None:
+        self.outage = cause
+        self._connection().execute(f"PRAGMA busy_timeout={(_LOCK_WAIT_IN_OUTAGE if cause else _LOCK_WAIT) * 1000:.0f}")
 
     def _commit_alone(self, unit: Sequence[Statement]) -> Answer:
         try:

@@ -84,7 +84,9 @@ class Store:
         """The settings whose servers are down, and without which calls are refused."""
         down = ["redis"] if self.redis and self.redis.outage else []
         try:
-            await asyncio.wait_for(self.database.read("SELECT 1"), _READY_SECONDS)
+            async with asyncio.timeout(_READY_SECONDS):
+                await self.database.recheck()
+                await self.database.read("SELECT 1")
         except (StoreError, TimeoutError):
             return ["store", *down]
         return down
