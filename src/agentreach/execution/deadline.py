@@ -21,7 +21,8 @@ class Deadlines:
         except asyncio.CancelledError:
             if not (deadline.expired or deadline.stopped) or deadline.task.uncancel():
                 raise
-            call.outage = deadline.expired
+            # A call that an overfull queue turned away may use its fallback, as if it had waited its time out.
+            call.outage = deadline.stopped.code == "rate_limited" if deadline.stopped else True
             raise _truthful(call, deadline.stopped or _timed_out(call)) from None
         except CallError as error:
             call.outage = error.outage or error.code == "circuit_open"

@@ -3,6 +3,7 @@
 from starlette.middleware.cors import CORSMiddleware
 from starlette.types import Receive, Scope, Send
 
+from agentreach.core import limits
 from agentreach.core.errors import CallError, ReachError
 from agentreach.core.outcome import Outcome
 from agentreach.core.traces import continue_trace
@@ -10,7 +11,7 @@ from agentreach.reach import Reach
 from agentreach.server import oauth
 from agentreach.server.callers import bearer, from_console
 from agentreach.server.console import Logins, files
-from agentreach.server.http import Disconnected, Request, Response
+from agentreach.server.http import Disconnected, Request, Response, Room
 from agentreach.server.mcp import McpDoor
 from agentreach.server.origins import Origins
 from agentreach.server.refusals import Refusals
@@ -30,6 +31,7 @@ class App:
         self._table = Table([*rest_routes(), *oauth.routes, *self._mcp.routes, *self._logins.routes, *files.routes])
         self._origins = Origins(settings)
         self._refusals = Refusals()
+        self._room = Room(limits.BODIES_BYTES)
         self._cors = CORSMiddleware(self._exchange, settings.origins, ["*"], ["*"], expose_headers=["*"])
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
@@ -51,7 +53,7 @@ class App:
         await send({"type": "lifespan.shutdown.complete"})
 
     async def _exchange(self, scope: Scope, receive: Receive, send: Send) -> None:
-        request = Request(self.reach, scope, receive, send)
+        request = Request(self.reach, self._room, scope, receive, send)
         continue_trace(request.header(b"traceparent"))
         path = scope["path"].removeprefix(scope.get("root_path", ""))
         try:
@@ -60,6 +62,8 @@ class App:
             return
         except Exception as error:
             response = await self._refusals.answer(request, path, error)
+        finally:
+            self._room.bytes += request.taken
         if response:
             await request.respond(response)
 

@@ -15,6 +15,8 @@ from agentreach.reach import Reach
 T = TypeVar("T")
 Headers = Iterable[tuple[bytes, bytes]]
 
+_SMALL_BODY = 64 * 1024
+
 
 class Disconnected(Exception):
     """The client has gone, so there is nobody to answer."""
@@ -32,13 +34,23 @@ class Response:
         return cls(codec.encode(value), status, headers)
 
 
+@dataclass(slots=True)
+class Room:
+    """What is left of the memory that a server gives to large request bodies."""
+
+    bytes: int
+
+
 class Request:
-    __slots__ = ("headers", "principal", "reach", "receive", "scope", "send")
+    __slots__ = ("headers", "principal", "reach", "receive", "room", "scope", "send", "taken")
 
     principal: Principal
     """Set once the request is authenticated."""
 
-    def __init__(self, reach: Reach, scope: Scope, receive: Receive, send: Send) -> None:
+    def __init__(self, reach: Reach, room: Room, scope: Scope, receive: Receive, send: Send) -> None:
+        self.room = room
+        self.taken = 0
+        """Bytes of the room, to give back once the request is answered."""
         self.reach = reach
         self.scope = scope
         self.receive = receive
@@ -58,9 +70,17 @@ class Request:
                 raise Disconnected
             chunks.append(message.get("body", b""))
             read += len(chunks[-1])
+            if read > _SMALL_BODY:
+                self._take(read - self.taken)
             if read <= limits.REQUEST_BYTES and not message.get("more_body"):
                 return b"".join(chunks)
         raise CallError("too_large", f"The request is larger than {limits.REQUEST_BYTES:,} bytes. Send less.")
+
+    def _take(self, size: int) -> None:
+        if size > self.room.bytes:
+            raise CallError("rate_limited", "Reach has too many large requests in hand. Try again.", retry_after=1)
+        self.room.bytes -= size
+        self.taken += size
 
     async def respond(self, response: Response) -> None:
         headers = [(b"content-type", response.content_type), (b"content-length", b"%d" % len(response.body))]

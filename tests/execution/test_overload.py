@@ -1,0 +1,90 @@
+import asyncio
+from collections import Counter
+
+import aiohttp
+
+from agentreach.core import limits
+from tests.support.serving import serving, until
+from tests.support.tools import Probe, takes
+
+KEY = {"Authorization": "Bearer k"}
+
+
+async def test_ten_thousand_calls_gathered_by_a_program_are_all_served(start):
+    reach = await start(tools={"t": {"effect": "read", "timeout": 120, "mock": {"delay": 0.001}}})
+    session = await reach.session()
+    assert all(outcome.ok for outcome in await asyncio.gather(*(session.call("t") for _ in range(10_000))))
+
+
+async def test_calls_that_could_not_end_in_time_are_refused_early_and_the_rest_served(start, clock):
+    reach, entered = await start(clock=clock), []
+
+    @reach.tool(effect="read", timeout=10)
+    async def slow() -> None:
+        entered.append(True)
+        await clock.sleep(1)
+
+    session = await reach.session(door="rest")
+    await clock.run(session.call("slow"))
+    entered.clear()
+    calls = [asyncio.create_task(session.call("slow")) for _ in range(900)]
+    for second in range(1, 10):
+        await until(lambda: len(entered) >= 20 * second or all(call.done() for call in calls))  # noqa: B023
+        if second == 3:
+            refused = (await calls[-1]).error
+            assert (refused.code, refused.executed, refused.retry_after) == ("rate_limited", "no", 1)
+        clock.advance(1.001)
+    outcomes = await clock.run(asyncio.gather(*calls))
+    endings = Counter(outcome.error.code if outcome.error else "ok" for outcome in outcomes)
+    assert endings["ok"] == 180
+    assert endings["rate_limited"] >= 700
+    assert (await clock.run(session.call("slow"))).ok
+
+
+async def test_calls_whose_time_went_in_the_queue_do_not_open_the_breaker(start, clock):
+    reach, entered = await start(clock=clock), []
+
+    @reach.tool(effect="read")
+    async def slow() -> None:
+        entered.append(True)
+        await clock.sleep(3)
+
+    session = await reach.session()
+    calls = asyncio.gather(*(session.call("slow") for _ in range(40)))
+    for count, seconds in ((20, 3), (40, 2)):
+        await until(lambda: len(entered) == count)  # noqa: B023
+        clock.advance(seconds)
+    assert sum(outcome.ok for outcome in await calls) == 20
+    assert (await clock.run(session.call("slow"))).ok
+
+
+async def flooded(start, clock, callers, refusals, text=""):
+    """The statuses of calls to a tool that answers only once `refusals` of them have been turned away."""
+    reach, probe = await start(clock=clock, operator_key="k"), Probe().blocked()
+    await reach.register(probe.named("t", effect="read", input=takes(text="string")))
+    statuses, connector = Counter(), aiohttp.TCPConnector(limit=0)
+
+    async def call():
+        async with client.post("/v1/call", json={"tool": "t", "arguments": {"text": text}}) as response:
+            statuses[response.status, response.headers.get("Retry-After")] += 1
+
+    async with serving(reach) as url, aiohttp.ClientSession(url, headers=KEY, connector=connector) as client:
+        calls = asyncio.gather(*(call() for _ in range(callers)))
+        try:
+            await until(lambda: statuses.total() >= refusals)
+        finally:
+            probe.release.set()
+        await calls
+        await call()
+    return statuses
+
+
+async def test_a_server_refuses_at_once_what_its_queue_cannot_hold_and_recovers(start, clock, monkeypatch):
+    monkeypatch.setattr(limits, "WAITING_CALLS", 300)
+    assert await flooded(start, clock, 400, refusals=80) == {(200, None): 321, (429, "1"): 80}
+
+
+async def test_a_server_holds_only_so_many_large_requests_and_recovers(start, clock, monkeypatch):
+    monkeypatch.setattr(limits, "BODIES_BYTES", 350_000)
+    statuses = await flooded(start, clock, 10, refusals=7, text="x" * 100_000)
+    assert statuses.keys() == {(200, None), (429, "1")}
