@@ -115,3 +115,13 @@ async def test_a_cached_read_never_crosses_callers(writer, clock):
     assert (await session.call("save")).data["run"] == 4
     clock.advance(61)
     assert (await session.call("save")).data["run"] == 5
+
+
+async def test_a_repeat_that_runs_once_the_doubt_has_passed_withdraws_its_hold(writer, clock):
+    _, session = await writer(probe := Probe(Interrupted("lost")), clock)
+    await session.call("save")
+    held = await session.call("save")
+    clock.advance(601)
+    assert (await session.call("save")).ok
+    assert (await session.approve(held.approval.id)).error.code == "conflict"
+    assert len(probe.calls) == 2

@@ -204,3 +204,13 @@ async def test_an_approved_call_that_the_store_fails_does_not_seem_to_run_for_ev
         await session.approve(held.approval.id)
     error = (await session.task(held.approval.id)).error
     assert (error.code, error.executed, probe.calls) == ("internal", "no", [])
+
+
+@pytest.mark.parametrize("settings", [{}, {"fallback": {"message": "Later."}}])
+async def test_a_write_held_for_its_intent_stays_held_when_asked_again_without_it(shop, settings):
+    _, session = await shop(probe := Probe(), name="save", **settings)
+    held = await session.call("save", intent="delete my notes")
+    assert (await session.call("save")).approval.id == held.approval.id
+    assert (await session.approve(held.approval.id)).ok
+    assert len(probe.calls) == 1
+    assert (await session.call("save")).ok

@@ -30,8 +30,16 @@ class Confirm:
             return proceed(call)
         if call.tool.spec.fallback or call.route == "fallback":
             return self._among_fallbacks(call, proceed)
-        reason = self._reason(call)
-        return self._hold(call, reason, call.tool.spec.approver) if reason else proceed(call)
+        if reason := self._reason(call):
+            return self._hold(call, reason, call.tool.spec.approver)
+        return proceed(call) if call.tool.effect == "read" else self._unless_held(call, proceed)
+
+    async def _unless_held(self, call: Call, proceed: Proceed) -> Outcome:
+        """A write that was held for how it was asked, as for its intent, would run now and again once approved."""
+        hold = await self._table.pending_as(_identity(call, call, call.tool.version))
+        if hold is None or (hold.call.lapses and await self._table.withdraw(hold.id, "repeat", "it was made again")):
+            return await proceed(call)
+        return _held(call, hold)
 
     async def _among_fallbacks(self, call: Call, proceed: Proceed) -> Outcome:
         # Should the first tool recover while its fallback is held, both would write.
@@ -40,7 +48,7 @@ class Confirm:
         # An offline tool falls back before it gets here, so its fallback answers for the approval that it needed.
         unapproved = [(each, reason) for each in _chain(call) if not each.decision and (reason := self._reason(each))]
         if not unapproved:
-            return await proceed(call)
+            return await (proceed(call) if call.tool.effect == "read" else self._unless_held(call, proceed))
         first, reason = unapproved[0]
         if first is not call:
             reason = f"it stands in for {first.tool.name}, where {reason}"
@@ -95,6 +103,7 @@ class Confirm:
             above=caller.above,
             fallback_of=None if origin is call else origin.tool.name,
             stands_for=origin.fingerprint() if replaces_write else None,
+            lapses=call.hold_reason is not None,
         )
         identity = _identity(call, origin, None) if replaces_write else _identity(call, call, tool.version)
         lifetime = APPROVER_LIFETIME if approver else HOST_LIFETIME

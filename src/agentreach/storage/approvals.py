@@ -45,6 +45,8 @@ class HeldCall(Struct):
     fallback_of: str | None = None
     stands_for: str | None = None
     """The fingerprint of the write that this fallback replaces, whose idempotency key it also carries."""
+    lapses: bool = False
+    """Whether its reason passes with time, as the doubt over an identical call does."""
 
 
 class Hold(Struct):
@@ -134,10 +136,10 @@ class ApprovalTable:
         )
         return bool(rows)
 
-    async def withdraw(self, id: str, via: str, reason: str) -> None:
-        """Rejects a call on Reach's own word, since what it was part of has ended."""
+    async def withdraw(self, id: str, via: str, reason: str) -> bool:
+        """Rejects a call on Reach's own word. False if it was decided first."""
         decision = Decision(id, False, "Reach", via, self._store.clock.now(), reason)
-        await self.decide(decision, "rejected", self._database.process)
+        return await self.decide(decision, "rejected", self._database.process)
 
     async def take(self, id: str) -> bool:
         """True for the one process that is to run an approved call."""
