@@ -86,3 +86,10 @@ async def test_the_first_admin_key_is_made_once_and_never_stored(boot, tmp_path)
 async def test_a_misnamed_holder_is_told_the_nearest(boot):
     with pytest.raises(CallError, match="Did you mean 'support'"):
         await (await boot()).identity.revoke("agent", "suport")
+
+
+@pytest.mark.parametrize("backing", ["sqlite", "postgres"])
+async def test_replicas_that_first_start_together_make_one_admin_key(start):
+    replicas = [await start(), await start()]
+    [key] = filter(None, await asyncio.gather(*(each.identity.first_admin_key() for each in replicas)))
+    assert all("admin" in each.identity.by_key(key).roles for each in replicas)

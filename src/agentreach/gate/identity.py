@@ -73,8 +73,8 @@ class Identity:
 
     async def rotate(self, kind: KeyKind, name: str, *, grace: float = 0) -> str:
         """A new key, which is shown only this once. The holder's other keys work for `grace` more seconds."""
-        key = f"reach_{kind}_{secrets.token_urlsafe(32)}"
-        await self._replace(kind, name, grace, StoredKey(_hash(key), kind, name, issued=True, revoked=None))
+        key, stored = _new_key(kind, name)
+        await self._replace(kind, name, grace, stored)
         return key
 
     async def revoke(self, kind: KeyKind, name: str) -> None:
@@ -85,7 +85,10 @@ class Identity:
         """A key for the admin, if none was ever configured or made."""
         if any((key.kind, key.name) == ("operator", ADMIN) for key in [*self._configured, *self._stored]):
             return None
-        return await self.rotate("operator", ADMIN)
+        key, stored = _new_key("operator", ADMIN)
+        first = await self._table.put_first(stored)
+        await self.load()
+        return key if first else None
 
     async def _replace(self, kind: KeyKind, name: str, grace: float, *new: StoredKey) -> None:
         if self._principal(StoredKey("", kind, name, False, None)) is None:
@@ -141,6 +144,11 @@ class Identity:
         if operator is None and key.name != ADMIN:
             return None
         return Principal.operator(key.name, operator.roles if operator else ["admin"], key.hash)
+
+
+def _new_key(kind: KeyKind, name: str) -> tuple[str, StoredKey]:
+    key = f"reach_{kind}_{secrets.token_urlsafe(32)}"
+    return key, StoredKey(_hash(key), kind, name, issued=True, revoked=None)
 
 
 def _holder(where: tuple[str | int, ...]) -> tuple[str, str]:
