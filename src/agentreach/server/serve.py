@@ -4,17 +4,15 @@ import gc
 import os
 import socket
 import sys
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from typing import Any
 
 import uvicorn
 
-from agentreach.config.settings import Settings, SourceEntry
-from agentreach.core.errors import ConfigError
 from agentreach.reach import Reach
-from agentreach.registry.isolation import split_by_processes
 from agentreach.server.app import App
+from agentreach.server.joining import join_servers
 
 DRAIN_SECONDS = 30
 
@@ -44,10 +42,7 @@ class Server(uvicorn.Server):
         reach = self._app.reach
         await reach.open()
         try:
-            await reach.store.peers.join(serving=True, workers=self._workers)
-            if reach.store.peers.divided:
-                sources = {name: feed.entry for name, feed in reach.registry.feeds.items()}
-                _check_sources(sources, "Several processes would serve this store")
+            await join_servers(reach, self._workers)
         except BaseException:
             await reach.close()
             raise
@@ -60,22 +55,6 @@ class Server(uvicorn.Server):
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
         self._app.end_streams()
         await super().shutdown(sockets)
-
-
-def check_divisible(settings: Settings, why: str) -> None:
-    """Refuses a config whose state would be split among several processes."""
-    if settings.store == "memory":
-        raise ConfigError(
-            f"{why}, and with `store: memory` each process would have its own sessions, approvals and rate limits. "
-            "Use a SQLite file or PostgreSQL."
-        )
-    _check_sources(settings.sources, why)
-
-
-def _check_sources(sources: Mapping[str, SourceEntry], why: str) -> None:
-    for name, source in sources.items():
-        if split := split_by_processes(source):
-            raise ConfigError(f"{why}, and the source '{name}' {split}")
 
 
 def serve(reach: Reach, listener: socket.socket, started: Callable[[], Awaitable[object]], workers: int = 1) -> None:
