@@ -128,3 +128,8 @@ async def test_a_server_away_from_a_terminal_writes_only_json_lines(tmp_path):
     serving_at, key = (json.loads(line)["message"] for line in config.with_suffix(".log").read_text().splitlines())
     assert serving_at.startswith(f"Reach is serving at {server.url} ")
     assert key == "The admin's key: run `reach keys rotate operator admin`"
+
+
+def test_piped_arguments_past_the_limit_are_refused_unparsed():
+    result = CliRunner().invoke(main, ["call", "weather", "-"], input="[" * (4 * 2**20 + 1))
+    assert (result.exit_code, "larger than 4,194,304 bytes" in result.stderr) == (2, True)

@@ -33,12 +33,21 @@ def json_object(_: click.Context, __: click.Parameter, text: str | None) -> Any:
     from agentreach.core import codec
 
     try:
-        value = codec.decode(sys.stdin.buffer.read().decode("utf-8-sig") if text == "-" else text or "{}")
+        value = codec.decode(_piped() if text == "-" else text or "{}")
     except (ValueError, ArithmeticError, RecursionError) as error:
         raise click.BadParameter(f"""{error}. Quote it whole, as in '{{"name": "value"}}'.""") from None
     if not isinstance(value, dict):
         raise click.BadParameter("""expected a JSON object, such as '{"name": "value"}'.""")
     return value
+
+
+def _piped() -> str:
+    from agentreach.core.limits import REQUEST_BYTES
+
+    data = sys.stdin.buffer.read(REQUEST_BYTES + 1)
+    if len(data) > REQUEST_BYTES:
+        raise click.BadParameter(f"the input is larger than {REQUEST_BYTES:,} bytes. Send less.")
+    return data.decode("utf-8-sig")
 
 
 def session_options(command: Callable[..., Any]) -> Callable[..., Any]:
