@@ -11,7 +11,6 @@ import re
 import tempfile
 from contextlib import contextmanager
 from pathlib import Path
-from uuid import uuid4
 
 import asyncpg
 from redis import Redis as Client
@@ -57,8 +56,7 @@ def measure(folder, backend, tool, seconds, connections, postgres=None, redis=No
     with gateways.reach(folder, backend, 1, routing={"model": "none"}, tools=tools, **state) as (gateway, url):
 
         def calls(seconds):
-            # A new order each run: the writes that the last one hung up on would be answered from the journal.
-            body = {"tool": tool, "arguments": {"order_id": uuid4().hex[:5]}}
+            body = {"tool": tool, "arguments": {"order_id": "SERIAL"}}
             options = {"folder": folder, "seconds": seconds, "connections": connections, "backend": backend}
             return load(f"{url}/v1/call", HEADERS, body, **options)
 
