@@ -76,6 +76,7 @@ async def test_a_read_whose_caller_leaves_is_recorded(start):
     assert [record["status"] for record in await records(reach)] == ["cancelled"]
 
 
+@pytest.mark.parametrize("backing", ["sqlite"])
 async def test_with_no_record_a_write_is_not_sent_and_a_read_is_not_answered(start, tmp_path):
     reach, write = await start(), Probe()
     await reach.register(write.named("save"), Probe().named("look", effect="read"))
@@ -88,6 +89,7 @@ async def test_with_no_record_a_write_is_not_sent_and_a_read_is_not_answered(sta
     assert (await session.call("save")).ok
 
 
+@pytest.mark.parametrize("backing", ["sqlite"])
 async def test_a_write_whose_end_could_not_be_recorded_is_not_repeated(start, tmp_path):
     reach, write = await start(), Probe().blocked()
     await reach.register(write.named("save"))
@@ -102,6 +104,7 @@ async def test_a_write_whose_end_could_not_be_recorded_is_not_repeated(start, tm
     assert (await records(reach))[0]["code"] == "outcome_unknown"
 
 
+@pytest.mark.parametrize("backing", ["sqlite"])
 async def test_a_store_from_a_newer_reach_is_refused(start, tmp_path):
     await (await start()).close()
     run_sql(tmp_path, "INSERT INTO migrations VALUES ('9999_future')")

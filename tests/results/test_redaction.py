@@ -46,6 +46,7 @@ def echoing(start):
 
 
 @pytest.mark.parametrize(("method", "status"), [("GET", 200), ("GET", 500), ("POST", 200), ("POST", 400)])
+@pytest.mark.parametrize("backing", ["sqlite"])
 async def test_a_key_that_the_back_end_echoes_is_nowhere(start, stored, caplog, method, status):
     async def echo_headers(request):
         return web.json_response({"seen": request.headers["Authorization"]}, status=status)
@@ -171,6 +172,7 @@ async def test_a_large_result_is_searched_off_the_loop_and_to_its_end(echoing, m
 
 
 @pytest.mark.parametrize("reader", ["record", "model", "both"])
+@pytest.mark.parametrize("backing", ["sqlite"])
 async def test_a_mask_hides_from_the_reader_that_it_names(start, stored, reader):
     mask = [{"fields": ["home_address"], "patterns": ["phone"], "from": reader}]
     data = {"people": [{"homeAddress": {"street": "Elm Row"}, "note": f"电话{PHONE}"}]}
@@ -199,6 +201,7 @@ async def test_a_masked_field_is_hidden_inside_text(echoing):
     assert outcome.data == ['{"ssn":"[masked]","a":2}', 'got {"SSN": "[masked]"}', "?ssn=[masked]&a=1"]
 
 
+@pytest.mark.parametrize("backing", ["sqlite"])
 async def test_masks_cover_the_record_of_failed_refused_and_held_calls(echoing, stored):
     mask = [{"fields": ["pin"], "patterns": ["card"], "from": "record"}]
     reach, session = await echoing(tool={"mask": mask, "confirm": {"value": {"enum": ["hold"]}}}, agents={"idle": {}})

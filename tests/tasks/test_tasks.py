@@ -49,6 +49,7 @@ async def test_a_refused_call_never_becomes_a_task(start, export):
     assert (outcome.error.code, outcome.task) == ("invalid_params", None)
 
 
+@pytest.mark.parametrize("backing", ["sqlite"])
 async def test_the_result_is_redacted_cut_to_its_budget_and_stored_encrypted(start, export, tmp_path):
     reach = await start(credentials={"shop": {"bearer": "made-up-7f3a91c2"}})
     export.on(reach).result = [{"n": n, "note": "made-up-7f3a91c2"} for n in range(2000)]

@@ -32,6 +32,7 @@ async def test_two_processes_renew_a_rejected_token_once(guarded, connect):
     assert (guarded.grants, len(guarded.server.calls)) == (["authorization_code", "refresh_token"], 4)
 
 
+@pytest.mark.parametrize("backing", ["sqlite"])
 async def test_tokens_stay_out_of_results_and_are_stored_encrypted(guarded, connect, tmp_path):
     session = await (reach := await signed_in(connect, guarded.settings)).session()
     echoed = await session.call("up_answer", {"isError": True, "content": [{"type": "text", "text": guarded.access}]})

@@ -35,6 +35,7 @@ def oauth2(other):
         ({"python": lambda request, context: {"X-Token": "key-8f3a"}}, "'x-token': 'key-8f3a'"),
     ],
 )
+@pytest.mark.parametrize("backing", ["sqlite"])
 async def test_a_credential_is_sent_and_its_echo_is_hidden(signed_in, server, credential, sent, caplog, tmp_path):
     call = await signed_in(credential)
     for status in (200, 500):
