@@ -33,7 +33,7 @@ def one_line(text: str) -> str:
 def compact(value: Any) -> str:
     from agentreach.core import codec
 
-    return codec.encode(value).decode()
+    return codec.as_json(value)
 
 
 def print_json(value: Any) -> None:

@@ -39,4 +39,4 @@ async def copy(target: str | None, source: Path | None) -> None:
     done = (
         f"Copied {sum(rows.values()):,} rows of {len(rows)} tables. Set `store` to the PostgreSQL URL, and start Reach."
     )
-    click.echo(codec.encode(rows).decode() if wants_json() else done)
+    click.echo(codec.as_json(rows) if wants_json() else done)

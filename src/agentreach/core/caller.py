@@ -39,7 +39,7 @@ class Caller:
     """Owns this caller's handles, variables, held calls and idempotency keys."""
 
     def __post_init__(self) -> None:
-        self.scope = codec.encode([self.agent, self.session, self.hosted or self.session is None]).decode()
+        self.scope = codec.as_json([self.agent, self.session, self.hosted or self.session is None])
 
 
 class Access(Protocol):

@@ -158,7 +158,7 @@ def _shown(value: Json, longest: int = _LONGEST_VALUE) -> str:
     """Whole or not at all: a value cut short would slip past the masks and secrets that it holds."""
     if isinstance(value, dict | list) and value:
         return "an object" if isinstance(value, dict) else f"an array of {len(value):,}"
-    text = codec.encode(value).decode()
+    text = codec.as_json(value)
     if not isinstance(value, str):
         return text if len(text) <= longest else "a very long number"
     holds_fields = value.lstrip().startswith(("{", "[")) and ":" in value and longest == _LONGEST_VALUE

@@ -38,7 +38,7 @@ def breach(value: Json, constraint: Constraint, context: Mapping[str, Any]) -> s
         if not any(same(value, member) for member in (known if isinstance(known, list) else [known])):
             return "one that belongs to this session"
     if constraint.enum is not None and not any(same(value, member) for member in constraint.enum):
-        return f"one of {codec.encode(constraint.enum).decode()}"
+        return f"one of {codec.as_json(constraint.enum)}"
     if constraint.pattern and not (isinstance(value, str) and constraint.pattern.fullmatch(value)):
         return f"text that matches {constraint.pattern.pattern}"
     return _out_of_range(value, constraint)

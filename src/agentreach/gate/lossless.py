@@ -45,7 +45,7 @@ def as_plain_text(value: Json) -> list[Json]:
 
 
 def _spelling(value: Json) -> str:
-    return narrow(value).strip().casefold() if isinstance(value, str) else codec.encode(value).decode()
+    return narrow(value).strip().casefold() if isinstance(value, str) else codec.as_json(value)
 
 
 def _parsed(text: str) -> list[Json]:

@@ -82,7 +82,7 @@ class AuditCursor:
         after = batch.after
         move = (
             "UPDATE audit_cursors SET seq = ?, waiting = ?, turn = ? WHERE name = ? AND turn = ? RETURNING name",
-            (after.seq, codec.encode(sorted(after.waiting)).decode(), after.turn, self._name, batch.before.turn),
+            (after.seq, codec.as_json(sorted(after.waiting)), after.turn, self._name, batch.before.turn),
         )
         return bool((await self._database.write(self._create, move, *also))[1])
 

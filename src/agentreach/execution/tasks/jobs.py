@@ -94,5 +94,5 @@ def _among(state: Json, states: tuple[State, ...]) -> bool:
 
 
 def _quoted(value: Json) -> str:
-    text = codec.encode(value).decode()
+    text = codec.as_json(value)
     return text if len(text) <= _LONGEST_QUOTE else f"{text[:_LONGEST_QUOTE]}…"

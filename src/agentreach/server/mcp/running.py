@@ -86,7 +86,7 @@ class Running:
         }
         if progress.frame is not None:
             # Most clients show only the message.
-            params["message"] = progress.message or codec.encode(progress.frame).decode()
+            params["message"] = progress.message or codec.as_json(progress.frame)
             params["_meta"] = {"agentreach/frame": progress.frame}
         send(notification("notifications/progress", {key: value for key, value in params.items() if value is not None}))
 

@@ -108,5 +108,5 @@ def _known_to(version: str, block: JsonObject) -> JsonObject:
     """A block that the client's revision lacks would make it reject the whole result."""
     if version >= _BLOCK_SINCE.get(block["type"], ""):
         return block
-    summary = codec.encode({key: value for key, value in block.items() if key != "data"}).decode()
+    summary = codec.as_json({key: value for key, value in block.items() if key != "data"})
     return {"type": "text", "text": f"This client's MCP revision cannot carry: {summary}"}
