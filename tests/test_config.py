@@ -54,7 +54,7 @@ def load(tmp_path):
         ),
         ("agents:\n  a:\n    roles: [clerk]\n", 3, "no role is named 'clerk'"),
         ("- a\n", 1, "expected sections"),
-        ("tools: &a\n  x: *a\n", 1, "alias holds itself"),
+        ("tools: &a\n  x: *a\n", 2, "holds itself"),
     ],
 )
 def test_a_mistake_names_its_line_and_cause(load, text, line, message):

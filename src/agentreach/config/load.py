@@ -8,9 +8,10 @@ from pathlib import Path
 from typing import Any
 
 from agentreach.config import yaml
-from agentreach.config.origin import Origin, lines_of
+from agentreach.config.origin import Origin
 from agentreach.config.settings import Settings
 from agentreach.config.variables import Variables
+from agentreach.config.yaml_advice import pasted
 from agentreach.core import codec, limits
 from agentreach.core.errors import ConfigError
 from agentreach.core.model import Location
@@ -41,12 +42,12 @@ def from_file(file: Path, overrides: Mapping[str, Any] | None = None, *, for_too
     except OSError as error:
         raise ConfigError(f"{file}: {error.strerror}. `reach init` writes a starter config.") from None
     with _uncollected():
-        document, node = yaml.parse(content, str(file))
-        origin = Origin(file.absolute().parent, file, dict(lines_of(node)))
+        document, lines = yaml.parse(content, str(file))
+        origin = Origin(file.absolute().parent, file, lines)
         try:
             return replace(_checked(document, origin, overrides or {}, for_tool), written=written)
         except ConfigError as error:
-            cause = yaml.pasted(content, str(file))
+            cause = pasted(content, str(file))
             raise ConfigError(f"{error}\n{cause}") if cause else error from None
 
 
@@ -54,7 +55,7 @@ def _checked(document: Any, origin: Origin, overrides: Mapping[str, Any], for_to
     if not isinstance(document, dict | None):
         raise ConfigError(f"{origin.file}:1: expected sections such as `tools:` and `agents:`")
     if codec.nests_deeper(document, limits.NESTING):
-        raise ConfigError(f"{origin.file}:1: nested more than {limits.NESTING} deep, or an alias holds itself")
+        raise ConfigError(f"{origin.file}:1: nested more than {limits.NESTING} deep. Flatten it.")
 
     # What is left out is filled in too, since the secrets that it names must be known in order to be hidden.
     variables = Variables(origin.base)

@@ -5,7 +5,6 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 
-import yaml
 from pydantic import ValidationError
 
 from agentreach.core.errors import ConfigError
@@ -48,14 +47,3 @@ class Origin:
             return text
         known = (self.lines.get(tuple(keys[:length])) for length in range(len(keys), 0, -1))
         return f"{self.file}:{next(filter(None, known), 1)}: {text}"
-
-
-def lines_of(node: yaml.Node | None, where: Location = (), depth: int = 7) -> Iterator[tuple[Location, int]]:
-    children: list[tuple[str | int, yaml.Node, yaml.Node]] = []
-    if isinstance(node, yaml.MappingNode):
-        children = [(str(key.value), key, value) for key, value in node.value]
-    elif isinstance(node, yaml.SequenceNode):
-        children = [(index, item, item) for index, item in enumerate(node.value)]
-    for name, start, value in children if depth else ():
-        yield (*where, name), start.start_mark.line + 1
-        yield from lines_of(value, (*where, name), depth - 1)

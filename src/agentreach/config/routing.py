@@ -1,6 +1,7 @@
 """The `routing` section."""
 
 import re
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, Self
 
@@ -51,11 +52,12 @@ class RoutingSettings(Model):
         """A folder becomes an absolute path, which no hub name is."""
         if model is None or model == "none":
             return model
-        folder = Path((info.context or {}).get("base", ""), Path(model).expanduser())
-        if folder.is_dir():
-            return str(folder.absolute())
+        with suppress(OSError, RuntimeError):
+            folder = Path((info.context or {}).get("base", ""), Path(model).expanduser())
+            if folder.is_dir():
+                return str(folder.absolute())
         if not re.fullmatch(r"\w[\w.-]*(/\w[\w.-]*)?", model):
-            raise mistake(f"there is no folder {folder}. Give a folder, a hub name such as owner/model, or none")
+            raise mistake(f"there is no folder {model}. Give a folder, a hub name such as owner/model, or none")
         return model
 
     @model_validator(mode="after")

@@ -1,5 +1,6 @@
 """The top level of reach.yaml."""
 
+import re
 from collections.abc import Callable
 from typing import Any, Self
 
@@ -18,6 +19,8 @@ from agentreach.config.services import Service
 from agentreach.core.masks import Mask
 from agentreach.core.model import Location, Model, mistake, suggest
 from agentreach.core.spec import ToolSettings
+
+_UNFILLED = re.compile(r"\$[A-Z_][A-Z\d_]*|\$\{\w+\}|\$\(\w+\)|%\w+%|\{\{ *[\w.]+ *\}\}")
 
 
 class ToolEntry(ToolSettings):
@@ -105,6 +108,8 @@ class Settings(Model):
         word = (store or "").lower()
         if word in ("memory", ":memory:", "sqlite:///:memory:"):
             return "memory"
+        if "\0" in word:
+            raise mistake("a file's name cannot hold a NUL character")
         if word in ("sqlite", "sqlite3", "postgres", "postgresql", "redis", "none", "in-memory", "in_memory"):
             raise mistake(
                 f"expected `memory`, a postgresql:// URL or a SQLite file. For a file named so, write ./{store}"
@@ -117,6 +122,16 @@ class Settings(Model):
         for where, key in self.keys().items():
             if first.setdefault(key, where) != where:
                 raise mistake(f"this is the same key as {'.'.join(map(str, first[key]))}. Each needs its own.", *where)
+        return self
+
+    @model_validator(mode="after")
+    def _keys_are_filled_in(self) -> Self:
+        """Anyone could guess a key that is the name of a variable."""
+        for where, key in (self.keys() | {("secret_key",): self.secret_key or ""}).items():
+            if _UNFILLED.fullmatch(key):
+                raise mistake(
+                    "this names a variable. Write ${NAME} in reach.yaml, and pass its value in Python.", *where
+                )
         return self
 
     @model_validator(mode="after")

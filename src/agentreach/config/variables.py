@@ -8,9 +8,10 @@ import re
 from pathlib import Path
 from typing import Any
 
+from agentreach.core import limits
 from agentreach.core.model import Location
 
-_REFERENCE = re.compile(r"\$(\$?)\{([^{}]*)\}")
+_REFERENCE = re.compile(r"\$\$\{|\$\{(?:([^{}]*)\})?")
 
 
 class Variables:
@@ -21,26 +22,39 @@ class Variables:
 
     def fill(self, value: Any, where: Location = ()) -> Any:
         if isinstance(value, str):
-            return _REFERENCE.sub(lambda match: match[0][1:] if match[1] else self._read(match[2], where), value)
+            return _REFERENCE.sub(lambda match: self._replaced(match, where), value)
         if isinstance(value, dict):
             return {key: self.fill(item, (*where, key)) for key, item in value.items()}
         if isinstance(value, list):
             return [self.fill(item, (*where, index)) for index, item in enumerate(value)]
         return value
 
+    def _replaced(self, match: re.Match[str], where: Location) -> str:
+        if match[0] == "${":
+            self.mistakes.append((where, "a ${ is not closed, or holds a brace. Write ${NAME}, or $${ for the text ${"))
+        return "${" if match[1] is None else self._read(match[1], where)
+
     def _read(self, reference: str, where: Location) -> str:
         name, has_default, default = reference.strip().partition(":-")
         try:
             if name.startswith("file:"):
-                value = (self._base / Path(name[5:].strip()).expanduser()).read_text("utf-8-sig").rstrip("\n")
+                value = _text_of(self._base / Path(name[5:].strip()).expanduser())
             else:
                 value = os.environ[name]
         except KeyError:
             if not has_default:
                 self.mistakes.append((where, f"the environment variable {name} is not set"))
             return default
-        except (OSError, UnicodeError) as error:
+        except (OSError, ValueError, RuntimeError) as error:
             self.mistakes.append((where, f"cannot read {name[5:]}: {error}"))
             return ""
         self.used[name] = value
         return value or default
+
+
+def _text_of(path: Path) -> str:
+    with path.open(encoding="utf-8-sig") as file:
+        text = file.read(limits.REQUEST_BYTES + 1)
+    if len(text) > limits.REQUEST_BYTES:
+        raise ValueError(f"it is longer than {limits.REQUEST_BYTES:,} characters")
+    return text.rstrip("\n")
