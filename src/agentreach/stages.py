@@ -58,7 +58,7 @@ class Stages:
         self.delivery = Delivery(registry, self.journal, self.tasks.runner)
         self.audit = audit
         self.view = results.view
-        self.conclude = Conclude(failed=Loops(clock).note)
+        self.conclude = Conclude(ended=Loops(clock).note)
 
         self.resolve = Resolve(registry, grants, router.near)
         self.learn = router.learn

@@ -8,7 +8,10 @@ from functools import cache
 from typing import Any
 from weakref import WeakSet
 
+from agentreach.core.rewriting import rewritten
 from agentreach.core.secrets import Secrets
+
+STANDARD_FIELDS = {*vars(logging.makeLogRecord({})), "message", "asctime"}
 
 _watched: WeakSet[Secrets] = WeakSet()
 
@@ -16,13 +19,13 @@ _watched: WeakSet[Secrets] = WeakSet()
 def hide_in_logs(secrets: Secrets) -> None:
     """For as long as `secrets` lives."""
     _watched.add(secrets)
-    _wrap_record_factory()
+    _wrap_make_record()
 
 
 @cache
-def _wrap_record_factory() -> None:
-    # A filter would have to be on every logger or handler, also on those that are made later.
-    make = logging.getLogRecordFactory()
+def _wrap_make_record() -> None:
+    # A filter would have to be on every logger or handler, and a record factory runs before `extra` is added.
+    make = logging.Logger.makeRecord
 
     def make_clean(*args: Any, **kwargs: Any) -> logging.LogRecord:
         record = make(*args, **kwargs)
@@ -34,10 +37,13 @@ def _wrap_record_factory() -> None:
                 _clean(record, secrets.scrub if ours else secrets.redact)
         return record
 
-    logging.setLogRecordFactory(make_clean)
+    logging.Logger.makeRecord = make_clean  # type: ignore[method-assign]
 
 
 def _clean(record: logging.LogRecord, hide: Callable[[str], str]) -> None:
+    fields = vars(record)
+    for name in fields.keys() - STANDARD_FIELDS:
+        fields[name] = rewritten(fields[name], lambda value, _: _hidden(value, hide))
     if record.exc_info and record.exc_info[1]:
         trace = "".join(traceback.format_exception(record.exc_info[1])).rstrip()
         if (hidden := hide(trace)) != trace:
@@ -50,3 +56,10 @@ def _clean(record: logging.LogRecord, hide: Callable[[str], str]) -> None:
     message = record.getMessage()
     if (hidden := hide(message)) != message:
         record.msg, record.args = hidden, ()
+
+
+def _hidden(value: object, hide: Callable[[str], str]) -> object:
+    """An object, such as an exception or a URL, is replaced by its text only if that holds a secret."""
+    if isinstance(value, dict | list | tuple):
+        return value
+    return value if (hidden := hide(text := str(value))) == text else hidden

@@ -11,8 +11,8 @@ log = logging.getLogger("agentreach")
 
 
 class Conclude:
-    def __init__(self, failed: Callable[[Call, Error], None]) -> None:
-        self._failed = failed
+    def __init__(self, ended: Callable[[Call, Error | None], None]) -> None:
+        self._ended = ended
 
     async def __call__(self, call: Call, proceed: Proceed) -> Outcome:
         try:
@@ -25,8 +25,7 @@ class Conclude:
         if call.warnings:
             outcome.warnings = [*call.warnings, *outcome.warnings]
         outcome.trace_id = call.trace_id
-        if outcome.error:
-            self._failed(call, outcome.error)
+        self._ended(call, outcome.error)
         return outcome
 
 

@@ -10,7 +10,7 @@ from agentreach.core.clock import DAY, MINUTE, as_datetime
 from agentreach.core.outcome import Outcome
 from agentreach.core.readings.text import narrow
 from agentreach.core.steps import places
-from agentreach.gate.conditions import may_hold
+from agentreach.gate.conditions import may_apply
 from agentreach.gate.held import waiting
 from agentreach.storage.approvals import ApprovalTable, HeldCall, Hold
 
@@ -69,7 +69,7 @@ class Confirm:
             return "the tool is destructive"
         if rule is True or (rule is None and tool.spec.approver):
             return "the operator requires it for this tool"
-        if isinstance(rule, dict) and may_hold(rule, call.arguments, call.caller.context):
+        if isinstance(rule, dict) and may_apply(rule, call):
             return f"the operator requires it for this {' and '.join(rule) or 'tool'}"
         if tool.effect == "read":
             return None
@@ -80,27 +80,19 @@ class Confirm:
         return None
 
     async def _hold(self, call: Call, reason: str, approver: str | None) -> Outcome:
-        caller, tool = call.caller, call.tool
+        tool = call.tool
         *_, origin = _chain(call)
         replaces_write = origin is not call and origin.tool.effect != "read"
-        held = HeldCall(
+        held = HeldCall.freeze(
+            call,
             trace_id=call.trace_id,
-            agent=caller.agent,
-            session=caller.session,
-            hosted=caller.hosted,
-            context=dict(caller.context),
             tool=tool.name,
             version=tool.version,
             arguments=call.arguments,
             reason=reason,
             approver=approver,
-            intent=call.intent,
-            budget=call.budget,
-            decision_id=call.decision_id,
             idempotency_key=(origin if replaces_write else call).idempotency_key,
             save_as=origin.save_as,
-            door=call.door,
-            above=caller.above,
             fallback_of=None if origin is call else origin.tool.name,
             stands_for=origin.fingerprint() if replaces_write else None,
             lapses=call.hold_reason is not None,

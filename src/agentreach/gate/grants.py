@@ -14,7 +14,7 @@ from agentreach.core.errors import CallError
 from agentreach.core.names import LONGEST_NAME, wire_name
 from agentreach.core.properties import without_properties
 from agentreach.core.tool import Catalog, Tool
-from agentreach.gate.conditions import ABSENT, breach, lookup
+from agentreach.gate.conditions import ABSENT, argument, breach, lookup
 
 _EVERYTHING = Grant(tools=["*"])
 
@@ -58,7 +58,7 @@ class _View:
             for grant, globs in self._broad
             if any(fnmatchcase(tool.name, glob) for glob in globs) or any(tag in tool.spec.tags for tag in grant.tags)
         ]
-        bound = {argument: source.context for grant in matching for argument, source in grant.bind.items()}
+        bound = {name: source.context for grant in matching for name, source in grant.bind.items()}
         return Allowance(matching, {key: bound[key] for key in bound if _takes(tool, key)}) if matching else None
 
 
@@ -124,7 +124,7 @@ def _refusal(call: Call, grant: Grant, allowance: Allowance) -> str | None:
         for name in call.arguments.keys() - {*grant.only, *allowance.bound}:
             return f"'{name}' may not be given; only {', '.join(grant.only) or 'no arguments'}"
     for path, constraint in grant.where.items():
-        value = lookup(call.arguments, path)
+        value = argument(call, path)
         if value is ABSENT and path not in call.arguments:
             value = lookup(call.tool.spec.input, f"properties.{path.replace('.', '.properties.')}.default")
         if needed := breach(value, constraint, call.caller.context):
@@ -149,7 +149,7 @@ def _bind(call: Call, bound: Mapping[str, str]) -> None:
         call.arguments[name] = value
 
 
-def _takes(tool: Tool, argument: str) -> bool:
+def _takes(tool: Tool, name: str) -> bool:
     """A grant over many tools binds an argument only in those that can have it."""
     schema = tool.spec.input
     open_ended = schema.get("additionalProperties") or schema.keys() & {
@@ -159,4 +159,4 @@ def _takes(tool: Tool, argument: str) -> bool:
         "oneOf",
         "patternProperties",
     }
-    return bool(open_ended or "properties" not in schema or argument in schema["properties"])
+    return bool(open_ended or "properties" not in schema or name in schema["properties"])

@@ -9,6 +9,7 @@ from agentreach.core.errors import CallError
 from agentreach.core.hosting import from_header
 from agentreach.core.model import suggest
 from agentreach.core.outcome import Outcome
+from agentreach.gate.principal import SUBJECT
 from agentreach.server.http import Request
 from agentreach.server.routes import Audience
 from agentreach.sessions.session import Session
@@ -52,6 +53,8 @@ async def session_of(request: Request, door: Door) -> Session:
     if (agent := from_header(request.header(b"reach-agent"))) not in (None, caller.agent):
         caller = _other_agent(request, agent)
     if id and principal.kind != "token":
+        if id.startswith(SUBJECT):
+            raise CallError("forbidden", "This session belongs to a signed-in user, and needs that user's token.")
         if len(id) > limits.SESSION_ID:
             raise CallError("invalid_params", f"Reach-Session has at most {limits.SESSION_ID} characters.")
         caller = Caller(caller.agent, id, hosted=HOSTING.admits(principal))

@@ -94,12 +94,13 @@ class Store:
     async def sweep(self) -> None:
         """Deletes what has expired, in batches small enough not to hold up a call's commit."""
         now = self.clock.now()
+        # These come first, since one may need a row that has expired.
+        for sweep in self._sweeps:
+            await sweep(now)
         for table in sorted(self._expiring):
             oldest = f"SELECT expires FROM {table} WHERE expires <= ? ORDER BY expires LIMIT {_SWEEP_ROWS}"
             while rows := await self.database.read(oldest, now):
                 await self.database.change(f"DELETE FROM {table} WHERE expires <= ?", rows[-1][0])
-        for sweep in self._sweeps:
-            await sweep(now)
 
     async def close(self) -> None:
         await self._background.close()

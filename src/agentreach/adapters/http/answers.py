@@ -9,6 +9,7 @@ from agentreach.adapters.values import as_text
 from agentreach.config.services import Envelope
 from agentreach.core import codec
 from agentreach.core.codec import Json
+from agentreach.core.dotted import at
 from agentreach.core.errors import Failed
 from agentreach.core.outcome import Outcome
 
@@ -77,20 +78,14 @@ def _binary(reply: Reply) -> Outcome:
 
 
 def _unwrap(reply: Reply, answer: Json, envelope: Envelope, warnings: list[str]) -> Json:
-    code = _at(answer, envelope.code)
+    code = at(answer, envelope.code, _ABSENT)
     if code is _ABSENT:
         warnings.append(f"The answer has no '{envelope.code}', so it is not in the service's envelope.")
         return answer
     # As text, so that "0" is 0 while false is not.
     if as_text(code) not in map(as_text, envelope.ok if isinstance(envelope.ok, list) else [envelope.ok]):
-        detail = _at(answer, envelope.message) if envelope.message else _ABSENT
+        detail = at(answer, envelope.message, _ABSENT) if envelope.message else _ABSENT
         quoted = reply.excerpt(as_text(answer if detail is _ABSENT else detail))
         raise Failed(f"The service answered with {envelope.code} {reply.excerpt(as_text(code))}: {quoted}")
-    data = _at(answer, envelope.data)
+    data = at(answer, envelope.data, _ABSENT)
     return answer if data is _ABSENT else data
-
-
-def _at(value: Json, path: str) -> Json:
-    for key in path.split("."):
-        value = value.get(key, _ABSENT) if isinstance(value, dict) else _ABSENT
-    return value
