@@ -16,8 +16,6 @@ from agentreach.results.shaping.shape import Focus, shape
 WORDS = "$text"
 """The path at which `read` finds what a back end wrote beside its data."""
 
-_MOST_BYTES_PER_TOKEN = 100
-
 
 @dataclass(slots=True)
 class Content:
@@ -57,7 +55,7 @@ class View:
         parts = [] if self.outcome.ok else [status.describe(self.outcome)]
         if content := self.content:
             subject, is_data = content.subject, not isinstance(content.subject, str)
-            if is_data and len(self.outcome.payload()) > self.budget.tokens * _MOST_BYTES_PER_TOKEN:
+            if is_data and not self.budget.may_hold(self.outcome.payload()):
                 return None
             if self._narrowed(subject)[1]:
                 return None

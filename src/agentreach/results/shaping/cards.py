@@ -1,13 +1,16 @@
 """Single records in a view: each is a line with its path and its most telling fields."""
 
-from collections.abc import Iterator
+from bisect import bisect_left
+from dataclasses import dataclass
+from functools import partial
+from itertools import count
 
 from agentreach.core.codec import Json, as_json
 from agentreach.results import paths
 from agentreach.results.shaping.labels import Labels
 from agentreach.results.shaping.relevance import Relevance
 from agentreach.results.shaping.sheet import Line, Sheet
-from agentreach.results.shaping.tree import LISTS, Node, Record, address, lineage, positions_under
+from agentreach.results.shaping.tree import CONTAINERS, LISTS, Node, Record, address, lineage, positions_under
 
 _LONG_VALUE = 320
 _PLAIN_CELLS = 120
@@ -16,55 +19,70 @@ _NESTED_RECORDS, _NESTED_IN_ALL = 24, 60
 Cell = tuple[Node, int]
 
 
+@dataclass(slots=True)
+class _Field:
+    """What is the same for a field in every record, worked out once."""
+
+    key: str
+    group: str
+    is_label: bool
+    named: float
+    matches: dict[Json, float]
+    table: Node | None
+    """Its items, where they are records of their own."""
+
+
 class Cards:
     def __init__(self, sheet: Sheet, relevance: Relevance, labels: Labels, tokens: int) -> None:
         self._sheet = sheet
         self._relevance = relevance
         self._labels = labels
         self._longest = max(_LONG_VALUE, tokens // 2)
-        self._nested_left = 0
+        self._turns = count()
+        self._turn = self._nested_left = 0
+        self._fields: dict[Node, _Field] = {}
         self._lines: dict[Record, Line] = {}
         self._ranks: dict[Record, int] = {}
         self._shown: dict[tuple[Record, bool], float] = {}
-        self._wanted: set[Node] = set()
-        """The nodes at or above a field that the question names or matches."""
-        for wanted in (*relevance.named, *relevance.values):
-            node: Node | None = wanted
-            while node and node not in self._wanted:
-                self._wanted.add(node)
-                node = node.parent
+        self._wanted = _with_ancestors([*relevance.named, *relevance.values])
+        """The nodes at or above a field that the question names or matches, or that labels a record."""
+        self._met: set[Node] = set()
 
     def show(self, record: Record, priority: float, *, brief: bool = False) -> None:
         """Offers a record, and what places it. `brief` leaves out fields that nothing asked for."""
-        inner, self._nested_left = record[0], _NESTED_IN_ALL
-        self._offer(record, priority, brief=brief)
+        self._sheet.defer(priority, partial(self._show, record, priority, brief, next(self._turns)))
+
+    def _show(self, record: Record, priority: float, brief: bool, turn: int) -> None:
+        inner, self._turn, self._nested_left = record[0], turn, _NESTED_IN_ALL
+        self._offer(record, priority, brief)
         for outer in list(lineage(record))[:-1]:
-            self._offer(outer, priority, brief=True, besides=inner)
+            self._offer(outer, priority, True, besides=inner)
             inner = outer[0]
 
-    def _offer(self, record: Record, priority: float, *, brief: bool, besides: Node | None = None) -> None:
+    def _offer(self, record: Record, priority: float, brief: bool, besides: Node | None = None) -> None:
         if priority < 0.1 or self._shown.get((record, brief), 0) >= priority:
             return
         self._shown[record, brief] = priority
-        cells = list(self._cells(*record, [0 if brief else _PLAIN_CELLS], self._labels.fields(record[0])))
-        line, plain = self._line(record), 0
+        if record[0] not in self._met:
+            self._met.add(record[0])
+            self._wanted |= _with_ancestors(self._labels.fields(record[0]), below=record[0])
+        cells: list[Cell] = []
+        self._gather(cells, *record, 0 if brief else _PLAIN_CELLS)
+        line, plain, named = self._line(record), 0, self._relevance.named
         # A field competes with the others of its record, not with better-named ones elsewhere.
-        best = max([0.5, *(self._relevance.named.get(node, 0) for node, _ in cells)])
+        best = max([0.5, *(named.get(node, 0) for node, _ in cells)]) if named else 0.5
         for node, position in cells:
-            value = node.values[position]
-            importance = self._importance(node, value, best, 0 if brief else 0.7 / (1 + plain / 40))
+            value, field = node.values[position], self._fields.get(node) or self._field(node)
+            importance = _importance(node, field, value, best, 0 if brief else 0.7 / (1 + plain / 40))
             plain += value is not None and not node.is_noise
-            if node.item and node.item.table is node.item and value and isinstance(value, (*LISTS, dict)):
-                if node.item is not besides:
-                    self._nested(node.item, position, priority, brief)
+            if field.table and value and isinstance(value, CONTAINERS):
+                if field.table is not besides:
+                    self._nested(field.table, position, priority, brief)
                 text = f"<{len(value)} items>" if node.name else ""
             else:
                 text = self._text(node, value) if importance else ""
             if text and importance:
-                way = node.way[len(node.table.way) :]
-                group = as_json(paths.render(way[:-1])) if way[1:] else ""
-                key = f"{as_json(str(way[-1]))}:" if way else ""
-                self._sheet.offer(priority * importance, line, key + text, node, group)
+                self._sheet.offer(priority * importance, line, field.key + text, node, field.group)
 
     def _nested(self, table: Node, container: int, priority: float, brief: bool) -> None:
         # The root's lists are tables, which get their own treatment.
@@ -77,41 +95,40 @@ class Cards:
         self._nested_left -= len(rows)
         for place, row in enumerate(rows):
             share = (0.62 + 0.3 * asked) / (1 + place / 40)
-            self._offer((table, row), priority * share, brief=brief or priority < 0.7)
+            self._offer((table, row), priority * share, brief or priority < 0.7)
 
-    def _cells(self, node: Node, position: int, room: list[int], labels: list[Node]) -> Iterator[Cell]:
+    def _gather(self, cells: list[Cell], node: Node, position: int, most: int) -> None:
+        """Adds the plain values under a node: all until there are `most`, and then only the wanted ones."""
         value = node.values[position]
-        if not (node.fields and value and isinstance(value, (*LISTS, dict))):
-            room[0] -= 1
-            yield node, position
+        if not (node.fields and value and isinstance(value, CONTAINERS)):
+            cells.append((node, position))
             return
-        children = [node.fields.get(key) for key in (value if isinstance(value, dict) else range(len(value)))]
+        children = list(map(node.fields.get, value if isinstance(value, dict) else range(len(value))))
         if None in children:
-            yield node, position
+            cells.append((node, position))
         # Plain fields first: they describe the record itself.
-        for child in sorted(filter(None, children), key=lambda child: bool(child.fields)):
-            if (
-                room[0] > 0
-                or child in self._wanted
-                or any(label.way[: len(child.way)] == child.way for label in labels)
-            ):
-                yield from self._cells(child, positions_under(child, position)[0], room, labels)
+        objects = []
+        for child in filter(None, children):
+            if child.fields:
+                objects.append(child)
+            elif len(cells) < most or child in self._wanted:
+                cells.append((child, bisect_left(child.up, position)))
+        for child in objects:
+            if len(cells) < most or child in self._wanted:
+                self._gather(cells, child, bisect_left(child.up, position), most)
 
-    def _importance(self, node: Node, value: Json, best_named: float, otherwise: float) -> float:
-        relevance = self._relevance
-        if node in self._labels.fields(node.table) or node is node.table:
-            return 1
-        # Naming the list names none of its fields.
-        named = (relevance.named.get(node, 0) - relevance.named.get(node.table, 0) * 0.7) / best_named
-        matches = relevance.values.get(node.item or node, {})
-        elements = value[:50] if isinstance(value, LISTS) else [value]
-        fit = max((matches.get(each, 0) for each in elements if not isinstance(each, (*LISTS, dict))), default=0)
-        asked = max(0.45 + 0.55 * named if named > 0.25 else 0, 0.6 + 0.4 * fit if fit and not node.is_noise else 0)
-        if value is None or (not value and isinstance(value, (*LISTS, dict, str))):
-            return max(asked * 0.8, otherwise * 0.4)
-        if node.is_constant:
-            return asked
-        return max(asked, otherwise * (0.35 if node.is_noise else 0.8 if len(str(value)[:200]) > 150 else 1))
+    def _field(self, node: Node) -> _Field:
+        way, named, item = node.way[len(node.table.way) :], self._relevance.named, node.item
+        field = self._fields[node] = _Field(
+            key=f"{as_json(str(way[-1]))}:" if way else "",
+            group=as_json(paths.render(way[:-1])) if way[1:] else "",
+            is_label=node is node.table or node in self._labels.fields(node.table),
+            # Naming the list names none of its fields.
+            named=named.get(node, 0) - named.get(node.table, 0) * 0.7,
+            matches=self._relevance.values.get(item or node, {}),
+            table=item if item and item.table is item else None,
+        )
+        return field
 
     def _text(self, node: Node, value: Json) -> str:
         """A long text is shown in part, with the marks of that outside its quotes."""
@@ -128,9 +145,39 @@ class Cards:
     def _line(self, record: Record) -> Line:
         if record not in self._lines:
             chain = [record, *lineage(record)][-2::-1]
-            rank = self._ranks.setdefault(chain[0], len(self._ranks)) if chain else -1
-            steps = address(record)
-            braces = "{}" if record[0].fields and isinstance(record[0].values[record[1]], (*LISTS, dict)) else "  "
-            order = (1 if chain else -1, rank, [(len(table.way), str(table.way), row) for table, row in chain])
-            self._lines[record] = Line(order, f"{paths.render(steps)} {braces[0]}".lstrip(), braces[1].strip(), ",")
+            rank = self._ranks.setdefault(chain[0], self._turn) if chain else -1
+            braces = "{}" if record[0].fields and isinstance(record[0].values[record[1]], CONTAINERS) else "  "
+            order = (1 if chain else -1, rank, [(len(table.way), table.serial, row) for table, row in chain])
+            head = f"{paths.render(address(record))} {braces[0]}".lstrip()
+            self._lines[record] = Line(order, head, braces[1].strip(), ",")
         return self._lines[record]
+
+
+def _importance(node: Node, field: _Field, value: Json, best_named: float, otherwise: float) -> float:
+    if field.is_label:
+        return 1
+    asked = 0.45 + 0.55 * named if (named := field.named / best_named) > 0.25 else 0
+    if field.matches and not node.is_noise:
+        elements = value[:50] if isinstance(value, LISTS) else [value]
+        if fit := max((field.matches.get(each, 0) for each in elements if not isinstance(each, CONTAINERS)), default=0):
+            asked = max(asked, 0.6 + 0.4 * fit)
+    if not value and (value is None or isinstance(value, (*CONTAINERS, str))):
+        return max(asked * 0.8, otherwise * 0.4)
+    if node.is_constant or not otherwise:
+        return asked
+    is_long = len(value) > 150 if isinstance(value, str) else isinstance(value, CONTAINERS) and _is_long(value)
+    return max(asked, otherwise * (0.35 if node.is_noise else 0.8 if is_long else 1))
+
+
+def _is_long(container: Json) -> bool:
+    return len(container) > 50 or len(str(container)) > 150
+
+
+def _with_ancestors(nodes: list[Node], below: Node | None = None) -> set[Node]:
+    found: set[Node] = set()
+    for start in nodes:
+        node: Node | None = start
+        while node and node is not below and node not in found:
+            found.add(node)
+            node = node.parent
+    return found

@@ -12,7 +12,7 @@ from functools import cached_property
 from agentreach.core import codec
 from agentreach.core.codec import Json
 from agentreach.results import numbers
-from agentreach.results.shaping.tree import LISTS, Node, Record
+from agentreach.results.shaping.tree import LISTS, Node, Record, picked
 from agentreach.results.workers import tally
 
 _DATE = re.compile(r"\d{4}-\d\d-\d\d")
@@ -22,12 +22,14 @@ _DATE = re.compile(r"\d{4}-\d\d-\d\d")
 class Column:
     node: Node
     name: str
-    positions: Sequence[int]
-    values: list[Json]
+    rows: Sequence[int]
+    """For each value, the record that it belongs to."""
+    values: Sequence[Json]
 
     @classmethod
     def of(cls, node: Node) -> "Column":
-        column = cls(node, node.name or "value", *node.plain)
+        positions, values = node.plain
+        column = cls(node, node.name or "value", picked(node.rows, positions), values)
         column.counts = node.counts
         marks = numbers.missing_marks(node.counts)
         if 0 < len(marks) < len(node.counts):
@@ -37,16 +39,17 @@ class Column:
     @classmethod
     def of_lengths(cls, node: Node) -> "Column":
         positions = [at for at, value in enumerate(node.values) if isinstance(value, LISTS)]
-        return cls(node, f"items in {node.name or 'each'}", positions, [len(node.values[at]) for at in positions])
+        lengths = [len(node.values[at]) for at in positions]
+        return cls(node, f"items in {node.name or 'each'}", picked(node.rows, positions), lengths)
 
     def within(self, rows: set[int]) -> "Column":
-        return self._only([at for at, position in enumerate(self.positions) if self.node.row(position) in rows])
+        return self._only([at for at, row in enumerate(self.rows) if row in rows])
 
     def _only(self, kept: list[int]) -> "Column":
-        return Column(self.node, self.name, [self.positions[at] for at in kept], [self.values[at] for at in kept])
+        return Column(self.node, self.name, picked(self.rows, kept), picked(self.values, kept))
 
     def record(self, at: int) -> Record:
-        return self.node.table, self.node.row(self.positions[at])
+        return self.node.table, self.rows[at]
 
     def holding(self, value: Json) -> list[Record]:
         found, at = [], -1
@@ -69,13 +72,14 @@ class Column:
         return bool(self.quantities or self.moments) and len(self.counts) > (2 if self.is_category else 1)
 
     @cached_property
-    def quantities(self) -> list[Json]:
+    def quantities(self) -> Sequence[Json]:
         """The values as numbers. Empty unless they all are."""
         kinds = set(map(type, self.counts))
         if kinds <= numbers.NUMBER_TYPES:
             return self.values if float not in kinds or all(value - value == 0 for value in self.counts) else []
         if kinds == {str} and numbers.NO_NUMBER.isdisjoint(self.counts) and numbers.are_numerals(self.counts):
-            return [codec.exact_number(value) if "." in value else int(value) for value in self.values]
+            parsed = {text: codec.exact_number(text) if "." in text else int(text) for text in self.counts}
+            return [parsed[text] for text in self.values]
         return []
 
     @cached_property

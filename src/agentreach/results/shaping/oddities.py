@@ -7,7 +7,7 @@ from agentreach.core.codec import as_json
 from agentreach.results import paths
 from agentreach.results.shaping.columns import Column
 from agentreach.results.shaping.tree import Record
-from agentreach.results.shaping.vocabulary import TROUBLE
+from agentreach.results.shaping.vocabulary import tells_of_trouble
 
 _MOST_ROWS = 30
 _LONGEST_VALUE = 120
@@ -26,11 +26,11 @@ def oddities(column: Column, interest: float, asked: float, usual: float) -> Ite
     table, present = column.node.table, len(column.values)
     rows, is_named = len(table.values), interest > 0.6
     if present <= (min(15, rows / 2) if is_named else min(5, rows / 10)):
-        is_trouble = bool(TROUBLE.search(column.name.lower()))
+        is_trouble = tells_of_trouble(column.name)
         priority = max(asked, usual * 0.8, _TROUBLE_PRIORITY * is_trouble)
         yield Oddity(priority, column.name, tuple(map(column.record, range(present))), is_trouble)
     elif is_named and 0 < rows - present <= min(10, rows / 3) and column.node.step != paths.EVERY:
-        lacking = set(range(rows)) - set(map(column.node.row, column.positions))
+        lacking = set(range(rows)) - set(column.rows)
         yield Oddity(asked * 0.9, f"no {column.name}", tuple((table, row) for row in sorted(lacking)))
     if column.is_category and 1 < len(column.counts) <= 20:
         yield from _rare_values(column, asked, usual)
@@ -46,7 +46,7 @@ def _rare_values(column: Column, asked: float, usual: float) -> Iterator[Oddity]
         priority = max(
             asked * (0.9 if count > 5 else 1),
             usual * (stand_out and value in rare),
-            _TROUBLE_PRIORITY * bool(TROUBLE.search(str(value).lower())),
+            _TROUBLE_PRIORITY * tells_of_trouble(str(value)),
         )
         if priority and count <= _MOST_ROWS and len(text := as_json(value)) <= _LONGEST_VALUE:
             yield Oddity(priority * dominance, f"{column.name}={text}", tuple(column.holding(value)))

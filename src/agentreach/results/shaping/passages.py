@@ -3,14 +3,13 @@
 import heapq
 import re
 from collections import Counter, defaultdict
-from itertools import chain, islice
+from itertools import chain, compress, count, islice
 
 from agentreach.results.budget import Budget
 from agentreach.results.shaping import patterns
-from agentreach.results.shaping.question import Question, Term, rarity
+from agentreach.results.shaping.question import Matches, Question, Term, rarity
 from agentreach.results.shaping.sheet import Line, Sheet
-from agentreach.results.shaping.vocabulary import TROUBLE
-from agentreach.results.workers import tally
+from agentreach.results.shaping.vocabulary import tells_of_trouble
 
 _HEADING = re.compile(r"#{1,6} ")
 _SECTION_REACH = 40
@@ -20,11 +19,7 @@ _NEIGHBOURS = {-2: 0.35, -1: 0.55, 1: 0.7, 2: 0.6, 3: 0.5, 4: 0.4}
 class Passages:
     def __init__(self, text: str, asked: str, *, numbered: bool) -> None:
         self._question, self._numbered = Question(asked), numbered
-        self._texts: list[str] = []
-        self._numbers: list[int] = []
-        for number, passage in patterns.passages(text):
-            self._numbers.append(number)
-            self._texts.append(passage)
+        self._numbers, self._texts = patterns.passages(text)
         self._kinds = patterns.kinds(self._texts)
         self._alike: dict[str, list[int]] = defaultdict(list)
         for at, kind in enumerate(self._kinds):
@@ -36,7 +31,7 @@ class Passages:
         self._ranked: set[int] = set()
 
     def view(self, budget: Budget) -> str:
-        found = dict(self._question.find(self._texts))
+        found = self._question.find(self._texts)
         most = budget.tokens // 6
         self._offer_matches(found, most)
         self._offer_landmarks(most)
@@ -47,24 +42,25 @@ class Passages:
     def _offer(self, at: int, priority: float) -> None:
         if at not in self._lines:
             kind = self._kinds[at]
-            count = len(self._alike[kind]) if kind not in self._folded and len(kind) > 12 else 1
+            alike = len(self._alike[kind]) if kind not in self._folded and len(kind) > 12 else 1
             self._folded.add(kind)
             head = f"{self._numbers[at]}: " if self._numbered else ""
-            self._lines[at] = Line((1, at), head, f"  [×{count} lines like this]" if count > 2 else "")
+            self._lines[at] = Line((1, at), head, f"  [×{alike} lines like this]" if alike > 2 else "")
         self._sheet.offer(priority, self._lines[at], self._texts[at])
 
-    def _offer_matches(self, found: dict[Term, list[tuple[int, float]]], most: int) -> None:
-        own: dict[int, dict[Term, float]] = defaultdict(dict)
-        for term, places in found.items():
-            weight = term.weight * rarity(len(places), len(self._texts) + 1)
-            for at, fit in places:
-                own[at][term] = weight * fit
-        seeds = heapq.nlargest(5 * most, own, key=lambda at: sum(own[at].values()))
+    def _offer_matches(self, found: Matches, most: int) -> None:
+        weights = {term: term.weight * rarity(len(fits), len(self._texts) + 1) for term, fits in found.items()}
+        own = [0.0] * len(self._texts)
+        for term, weight in weights.items():
+            for at, fit in found[term].items():
+                own[at] += weight * fit
         near: dict[int, dict[Term, float]] = defaultdict(dict)
-        for seed in seeds:
-            for at, share in self._surroundings(seed):
-                for term, score in own[seed].items():
-                    near[at][term] = max(score * share, near[at].get(term, 0))
+        for seed in heapq.nlargest(5 * most, compress(count(), own), key=own.__getitem__):
+            surroundings = self._surroundings(seed)
+            for term, score in [(term, weights[term] * fits[seed]) for term, fits in found.items() if seed in fits]:
+                for at, share in surroundings:
+                    if score * share > near[at].get(term, 0):
+                        near[at][term] = score * share
         scores = {at: sum(terms.values()) for at, terms in near.items()}
         best = heapq.nlargest(2 * most, sorted(scores), key=scores.__getitem__)
         seen = Counter[str]()
@@ -75,7 +71,8 @@ class Passages:
                 self._offer(at, priority * 0.6 ** seen[kind])
             if not seen[kind] and len(alike := self._alike[kind]) > 2 and self._question.ranks and priority > 0.5:
                 self._offer_extremes(alike, priority)
-            seen.update({kind, self._texts[at]})
+            for each in {kind, self._texts[at]}:
+                seen[each] += 1
 
     def _surroundings(self, seed: int) -> list[tuple[int, float]]:
         """The passages that share in a match, and how much. All that is under a heading is about it."""
@@ -111,11 +108,13 @@ class Passages:
     def _offer_landmarks(self, most: int) -> None:
         """What a reader would want whatever the question: errors, both ends, the outline, and each kind of line."""
         groups, question = list(self._alike.values()), self._question
-        troubles = [group for kind, group in self._alike.items() if TROUBLE.search(kind.lower())]
-        troubles.sort(key=lambda group: (patterns.mildness(self._texts[group[0]]), len(group)))
-        for rank, group in enumerate(troubles[:most]):
-            is_stated = patterns.mildness(self._texts[group[0]]) < 2
-            self._offer(group[0], (0.8 if is_stated else 0.5 if self._is_repetitive else 0.2) / (1 + rank / 10))
+        troubles = [
+            (patterns.mildness(self._texts[group[0]]), len(group), group[0])
+            for kind, group in self._alike.items()
+            if tells_of_trouble(kind)
+        ]
+        for rank, (mildness, _, at) in enumerate(heapq.nsmallest(most, troubles)):
+            self._offer(at, (0.8 if mildness < 2 else 0.5 if self._is_repetitive else 0.2) / (1 + rank / 10))
         for rank, at in enumerate(range(len(self._texts))[:-4:-1]):
             self._offer(at, (0.85 if question.ranks else 0.5 if self._is_repetitive else 0.2) * 0.7**rank)
         for rank, group in enumerate(heapq.nlargest(10, groups, key=len)):
@@ -130,21 +129,19 @@ class Passages:
         if self._texts:
             self._offer(0, 0.8 if question.lowest else 0.55)
 
-    def _offer_counts(self, found: dict[Term, list[tuple[int, float]]]) -> None:
+    def _offer_counts(self, found: Matches) -> None:
         priority = 0.95 if self._question.counts else 0.35
         line = Line((0, 0), "Lines with ")
-        for term, places in found.items() if self._question.counts else ():
-            lines = {self._numbers[at] for at, fit in places if fit > 0.4}
+        for term, fits in found.items() if self._question.counts else ():
+            lines = {self._numbers[at] for at, fit in fits.items() if fit > 0.4}
             self._sheet.offer(priority, line, f'"{term.word}": {len(lines)}')
         # A long line is several passages, and counts once.
         starts = zip(self._texts, self._numbers, chain([0], self._numbers), strict=False)
-        for position, words in patterns.columns([text if number != before else "" for text, number, before in starts]):
-            counts = tally(words)
-            del counts[""]
+        columns = patterns.columns([text if number != before else "" for text, number, before in starts])
+        for position, (counts, firsts) in columns.items():
             line = Line((0, 1 + position), f"Word {position + 1} of each line: ", parts=len(counts))
-            for rank, (word, count) in enumerate(counts.most_common(8) if len(counts) > 1 else ()):
-                self._sheet.offer(priority * (0.9 - 0.04 * rank), line, f"{word} ×{count}")
-                if len(counts) <= 8 and count <= max(3, len(words) // 200):
-                    holders = (at for at, each in enumerate(words) if each == word)
-                    for place, at in enumerate(islice(holders, 5)):
+            for rank, (word, times) in enumerate(counts.most_common(patterns.FEW_STATES) if len(counts) > 1 else ()):
+                self._sheet.offer(priority * (0.9 - 0.04 * rank), line, f"{word[:30]} ×{times}")
+                if len(counts) <= patterns.FEW_STATES and times <= max(3, len(self._texts) // 200):
+                    for place, at in enumerate(firsts[word]):
                         self._offer(at, 0.6 - 0.05 * place)

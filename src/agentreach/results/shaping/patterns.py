@@ -5,32 +5,53 @@ import re
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
-from itertools import chain, count, islice
-from sys import intern
+from itertools import chain, compress, count, islice, zip_longest
+from typing import NamedTuple
 
-from agentreach.results.workers import blocks
+from agentreach.results.workers import BLOCK, blocks
 
-_BLOCK = 100_000
-_LONGEST = 400
+FEW_STATES = 8
+
+_CHARACTERS = 50_000
+_LONGEST, _WRAPPED = 400, 50
 _PIECE = re.compile(r".{100,400}(?:$|[.!?;] |[。！？；])|.{200,400} |.{1,400}")
 _VARYING = re.compile(r"[0-9][\w.:-]*")
 _QUANTITY = re.compile(r"[0-9][0-9.:/-]*")
 _LEVELS = (
-    re.compile(r"\b(?:FATAL|PANIC|CRITICAL|ERROR|FAIL(?:ED)?|Traceback)\b|(?:[Ee]rror|Exception|panic|fatal):|=error"),
-    re.compile(r"\bWARN(?:ING)?\b|=warn"),
+    (
+        ("FATAL", "PANIC", "CRITICAL", "ERROR", "FAIL", "FAILED", "Traceback"),
+        ("Error:", "error:", "Exception:", "panic:", "fatal:", "=error"),
+    ),
+    (("WARN", "WARNING"), ("=warn",)),
 )
+"""The whole words, and the parts of words, that mark an error and a warning."""
 _AMOUNT = re.compile(r"(-?[0-9]+(?:\.[0-9]+)?)(?:%|([KMGT])i?B?)?")
-_LEADING_WORDS = 12
+_LEADING_WORDS, _FIRST_LINES = 12, 5
 _STATE = re.compile(r"\W?(?:[A-Za-z][\w-]*|\d{1,3})\W?")
 
 
-def passages(text: str) -> Iterator[tuple[int, str]]:
-    """Each with its first line's number. A long line is several, and a sentence that was wrapped by hand is one."""
+def passages(text: str) -> tuple[list[int], list[str]]:
+    """Their first lines' numbers, and their texts. A long line is several, and a sentence wrapped by hand is one."""
     sample = text[:20_000]
     is_prose = sum(map(sample.count, "0123456789")) < len(sample) / 30
+    numbers: list[int] = []
+    texts: list[str] = []
+    first = 1
+    for lines in _lines(text):
+        if max(map(len, lines)) <= (_WRAPPED if is_prose else _LONGEST):
+            numbers += compress(count(first), lines)
+            texts += filter(None, lines)
+        else:
+            for number, passage in _regrouped(lines, first, is_prose=is_prose):
+                numbers.append(number)
+                texts.append(passage)
+        first += len(lines)
+    return numbers, texts
+
+
+def _regrouped(lines: list[str], first: int, *, is_prose: bool) -> Iterator[tuple[int, str]]:
     start, held = 0, ""
-    for number, line in enumerate(_lines(text), 1):
-        line = line.rstrip()
+    for number, line in enumerate(lines, first):
         if held and is_prose and len(held) + len(line) < _LONGEST and _runs_on(held, line.lstrip()):
             held += " " + line.lstrip()
             continue
@@ -45,16 +66,16 @@ def passages(text: str) -> Iterator[tuple[int, str]]:
 
 
 def _runs_on(line: str, following: str) -> bool:
-    return len(line) > 50 and line[-1] not in ".!?:|>" and following[:1].isalpha() and "   " not in following
+    return len(line) > _WRAPPED and line[-1] not in ".!?:|>" and following[:1].isalpha() and "   " not in following
 
 
-def _lines(text: str) -> Iterator[str]:
-    """`text.split("\\n")` by parts, since no other thread runs during one call into C."""
+def _lines(text: str) -> Iterator[list[str]]:
+    """By parts, since no other thread runs during one call into C."""
     start = 0
     while start <= len(text):
-        end = text.find("\n", start + _BLOCK)
+        end = text.find("\n", start + _CHARACTERS)
         end = len(text) if end < 0 else end
-        yield from text[start:end].split("\n")
+        yield list(map(str.rstrip, text[start:end].split("\n")))
         start = end + 1
 
 
@@ -65,7 +86,12 @@ def kinds(texts: list[str]) -> list[str]:
 
 def mildness(text: str) -> int:
     """0 for a line that is marked as an error, 1 for a warning, and 2 for any other."""
-    return next((rank for rank, level in enumerate(_LEVELS) if level.search(text)), len(_LEVELS))
+    for rank, (words, parts) in enumerate(_LEVELS):
+        if any(map(text.__contains__, parts)) or any(
+            word in text and re.search(rf"\b{word}\b", text) for word in words
+        ):
+            return rank
+    return len(_LEVELS)
 
 
 def extremes(alike: list[str], *, lowest: bool) -> Iterator[tuple[int, int]]:
@@ -85,9 +111,8 @@ def extremes(alike: list[str], *, lowest: bool) -> Iterator[tuple[int, int]]:
 
 def ranked_words(texts: list[str], most: int, *, lowest: bool) -> Iterator[list[int]]:
     """For each column of widely varying numbers, as in a listing of files or processes: its most extreme lines."""
-    sample = [text.split(None, _LEADING_WORDS) for text in texts[:: len(texts) // 200 + 1]]
-    for position in range(_LEADING_WORDS if len(texts) >= 20 else 0):
-        words = [row[position] for row in sample if len(row) > position and _AMOUNT.fullmatch(row[position])]
+    for position, sample in _sampled_words(texts):
+        words = list(filter(_AMOUNT.fullmatch, sample))
         if len(words) >= len(sample) * 0.8 and len(set(words)) > min(31, len(sample) / 3):
             cells = ((at, text.split(None, position + 1)[position : position + 1]) for at, text in enumerate(texts))
             found = ((at, _AMOUNT.fullmatch(cell[0])) for at, cell in cells if cell)
@@ -95,16 +120,36 @@ def ranked_words(texts: list[str], most: int, *, lowest: bool) -> Iterator[list[
             yield [at for _, at in (heapq.nsmallest if lowest else heapq.nlargest)(most, amounts)]
 
 
-def columns(texts: list[str]) -> Iterator[tuple[int, list[str]]]:
-    """The positions at which most lines have one of a few words, such as a level or a status, with each line's word."""
-    sample = [text.split(None, _LEADING_WORDS) for text in texts[:: len(texts) // 200 + 1]]
-    found: dict[int, list[str]] = {}
-    for position in range(_LEADING_WORDS if len(texts) >= 20 else 0):
-        words = Counter(row[position] for row in sample if len(row) > position and _STATE.fullmatch(row[position]))
-        if sum(times for _, times in words.most_common(4)) >= len(sample) * 0.7:
-            found[position] = []
-    for block in blocks(texts if found else []):
-        rows = [text.split(None, max(found) + 1) for text in block]
-        for position, column in found.items():
-            column += [intern(row[position][:30]) if len(row) > position else "" for row in rows]
-    return iter(found.items())
+class States(NamedTuple):
+    """The words at one position of a text's lines."""
+
+    counts: Counter[str]
+    firsts: dict[str, list[int]]
+    """While there are few words, the first lines that have each."""
+
+
+def columns(texts: list[str]) -> dict[int, States]:
+    """The positions at which most lines have one of a few words, such as a level or a status."""
+    found = {
+        position: States(Counter(), {})
+        for position, sample in _sampled_words(texts)
+        if sum(times for word, times in Counter(sample).most_common(4) if _STATE.fullmatch(word)) >= len(sample) * 0.7
+    }
+    splits = max(found, default=0) + 1
+    for start, block in zip(count(0, BLOCK), blocks(texts if found else [])):
+        for position, words in enumerate(zip_longest(*[text.split(None, splits) for text in block], fillvalue="")):
+            if position in found:
+                counts, firsts = found[position]
+                counts.update(filter(None, words))
+                for word in counts if len(counts) <= FEW_STATES else ():
+                    if len(lines := firsts.setdefault(word, [])) < min(counts[word], _FIRST_LINES):
+                        holders = (at for at, each in enumerate(words, start) if each == word)
+                        lines += islice(holders, _FIRST_LINES - len(lines))
+    return found
+
+
+def _sampled_words(texts: list[str]) -> Iterator[tuple[int, tuple[str, ...]]]:
+    """For each of the leading positions, the word that some of the lines have there."""
+    sample = texts[:: len(texts) // 200 + 1] if len(texts) >= 20 else []
+    positions = zip_longest(*[text.split(None, _LEADING_WORDS) for text in sample], fillvalue="")
+    return enumerate(islice(positions, _LEADING_WORDS))

@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import count, pairwise
@@ -59,6 +59,10 @@ class Term:
         return 0.4 if len(self.stem) > 4 or (starts and len(self.stem) > 3) else 0
 
 
+Matches = dict[Term, dict[int, float]]
+"""For each term that occurs: the positions of the texts that hold it, and how well."""
+
+
 def _continues(text: str, at: int, direction: int) -> bool:
     """Whether the character at `at` joins on to a word. A point between digits does."""
     character = text[at : at + 1]
@@ -91,11 +95,8 @@ class Question:
         strongest = sorted(weights, key=lambda word: -weights[word])[:_MOST_TERMS]
         self.terms = [Term(word, self._stem_of(word), weights[word]) for word in strongest]
 
-    def find(
-        self, texts: Sequence[str], terms: list[Term] | None = None
-    ) -> Iterator[tuple[Term, list[tuple[int, float]]]]:
-        """For each term that occurs: the positions of the texts that hold it, and how well."""
-        found: dict[Term, list[tuple[int, float]]] = {}
+    def find(self, texts: Sequence[str], terms: list[Term] | None = None) -> Matches:
+        found: Matches = defaultdict(dict)
         terms = self.terms if terms is None else terms
         for start, block in zip(count(0, BLOCK), blocks(texts if terms else ())):
             joined = _unaccented(written := "\n".join(block)).lower()
@@ -104,23 +105,24 @@ class Question:
             lowered = [text.lower() for text in plain] if present else []
             for term in present:
                 stem = term.stem
-                holding = [(at, text) for at, text in enumerate(lowered, start) if stem in text]
+                holding = {at: text for at, text in enumerate(lowered, start) if stem in text}
                 if len(holding) > BLOCK * 0.9 and stem.isalpha():
                     # A word that nearly every text has ranks none of them, and is not worth weighing in each.
-                    usual = term.quality(holding[0][1], "") * 0.9
-                    fits = [(at, usual) for at, _ in holding]
+                    if usual := term.quality(next(iter(holding.values())), "") * 0.9:
+                        found[term] |= dict.fromkeys(holding, usual)
                 else:
-                    fits = [(at, term.quality(text, self._lowered)) for at, text in holding]
-                found.setdefault(term, []).extend(entry for entry in fits if entry[1])
-        return ((term, places) for term, places in found.items() if places)
+                    found[term] |= {
+                        at: fit for at, text in holding.items() if (fit := term.quality(text, self._lowered))
+                    }
+        return {term: fits for term, fits in found.items() if fits}
 
     def densest(self, text: str, length: int) -> int:
         """Where the stretch of this length starts that holds the most of the question."""
         step = max(length // 4, 1)
         scores = Counter[int]()
-        for term, places in self.find([text[at : at + step + 20] for at in range(0, len(text), step)]):
+        for term, places in self.find([text[at : at + step + 20] for at in range(0, len(text), step)]).items():
             weight = term.weight * rarity(len(places), len(text) // step + 1)
-            scores.update({max(at - back, 0): weight for at, _ in places for back in range(3)})
+            scores.update({max(at - back, 0): weight for at in places for back in range(3)})
         return max(sorted(scores), key=scores.__getitem__, default=0) * step
 
     def in_name(self, name: str) -> dict[str, float]:

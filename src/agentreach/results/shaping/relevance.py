@@ -68,7 +68,7 @@ class Relevance:
                 }
                 for position, value in zip(*node.plain, strict=True):
                     if value in strengths:
-                        self._hit((node.table, node.row(position)), term, strengths[value])
+                        self._hit((node.table, node.rows[position]), term, strengths[value])
 
     def _fits(self, node: Node) -> Iterator[tuple[Term, dict[Json, float]]]:
         if str in node.types:
@@ -76,8 +76,8 @@ class Relevance:
             # A word that every value has picks out none of them.
             sample = [text.lower() for text in texts[:: len(texts) // 50 + 1]] if len(texts) > 20 else [""]
             telling = [term for term in self.question.terms if not all(term.word in text for text in sample)]
-            for term, places in self.question.find(texts, telling):
-                yield term, {texts[at]: fit for at, fit in places}
+            for term, places in self.question.find(texts, telling).items():
+                yield term, {texts[at]: fit for at, fit in places.items()}
         if not node.types.isdisjoint(NUMBER_TYPES):
             for term in self.question.terms:
                 if (exact := number(term.word)) is not None:
@@ -85,8 +85,8 @@ class Relevance:
                     yield term, {value: 1 for value in candidates if value in node.counts}
 
     def _match_keys(self, table: Node, keys: list[str], required: frozenset[str]) -> None:
-        for term, places in self.question.find(keys):
-            for row, fit in places:
+        for term, places in self.question.find(keys).items():
+            for row, fit in places.items():
                 self._hit((table, row), term, fit * 1.5 if table.fields else fit)
         if required and not table.is_nested:
             self.required += [(table, row) for row, key in enumerate(keys) if key in required]

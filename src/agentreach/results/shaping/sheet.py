@@ -1,12 +1,16 @@
 """A view under construction. Its parts bid for room, and the best bids that fit are written out in reading order."""
 
-from collections.abc import Hashable
-from dataclasses import dataclass, field
+from collections.abc import Callable, Hashable, Iterator
+from dataclasses import dataclass
+from heapq import heappop, heappush
+from itertools import count
+from operator import attrgetter
 from typing import Any
 
 from agentreach.results.budget import Budget
 
 _MISSES = 40
+_BYTES_PER_TOKEN = 2.5
 
 
 @dataclass(eq=False, slots=True)
@@ -24,68 +28,92 @@ class Line:
         groups: dict[str, list[str]] = {}
         for bid in bids:
             groups.setdefault(bid.group, []).append(bid.text)
-        parts = [self.enclosed(group, self.separator.join(texts)) for group, texts in groups.items()]
-        return self.head + self.separator.join([*parts, "…"] if len(bids) < self.parts else parts) + self.tail
-
-    @staticmethod
-    def enclosed(group: str, text: str) -> str:
-        return f"{group}:{{{text}}}" if group else text
+        join = self.separator.join
+        parts = [f"{group}:{{{join(texts)}}}" if group else join(texts) for group, texts in groups.items()]
+        return self.head + join([*parts, "…"] if len(bids) < self.parts else parts) + self.tail
 
 
 @dataclass(slots=True)
 class _Bid:
-    priority: float
+    place: int
+    """When the part was first offered, which is its order in the line."""
     line: Line
     text: str
     group: str
     """The nested object in which the text stands."""
+    is_ranked: bool = False
 
 
-@dataclass
 class Sheet:
-    _bids: dict[tuple[Line, Hashable], _Bid] = field(default_factory=dict)
+    def __init__(self) -> None:
+        self._bids: dict[tuple[Line, Hashable], _Bid] = {}
+        self._ranked: list[_Bid] = []
+        self._waiting: list[tuple[float, int, int, _Bid | Callable[[], None]]] = []
+        self._turns = count()
 
     def offer(self, priority: float, line: Line, text: str, key: Hashable = None, group: str = "") -> None:
-        """Priorities run from 0 to 1. A part that is offered again, by its key or text, keeps its best bid."""
-        bid = self._bids.setdefault((line, text if key is None else key), _Bid(priority, line, text, group))
-        if priority > bid.priority:
-            bid.priority, bid.text = priority, text
+        """Priorities run from 0 to 1. A part that is offered again, by its key or text, keeps its best priority."""
+        turn = next(self._turns)
+        bid = self._bids.setdefault((line, text if key is None else key), _Bid(turn, line, text, group))
+        heappush(self._waiting, (-priority, bid.place, turn, bid))
+
+    def defer(self, priority: float, offers: Callable[[], None]) -> None:
+        """`offers` makes bids of up to this priority, and is called only if the better ones leave room."""
+        turn = next(self._turns)
+        heappush(self._waiting, (-priority, turn, turn, offers))
 
     def fill(self, budget: Budget) -> str:
-        ranked = sorted(self._bids.values(), key=lambda bid: -bid.priority)
-        # Parts cost less together than apart, so the room is corrected by what the first attempt really came to.
-        room, best = budget.tokens, ""
-        for _ in range(6):
-            text = self._written(_winners(ranked, budget.of(room)))
+        # Bytes are far cheaper to count than tokens, so the room is in bytes, corrected by what each attempt came to.
+        room, best = budget.tokens * _BYTES_PER_TOKEN, ""
+        for _ in range(8):
+            winners, is_all = self._winners(room)
+            text = _written(winners)
             used = budget.count(text)
             if used <= budget.tokens:
-                if best or used >= budget.tokens * 0.96:
-                    return text
-                best = text
-            room = int(room * budget.tokens * 0.98 / used) if used else room
+                is_enough = is_all or text == best or used >= budget.tokens * (0.93 if best else 0.96)
+                best = max(best, text, key=len)
+                if is_enough:
+                    break
+            room *= budget.tokens * 0.98 / used if used else 2
+        # A deferred offer refers back to this sheet, and would hold the result in memory until the next collection.
+        self._waiting.clear()
         return best
 
-    def _written(self, winners: list[_Bid]) -> str:
-        chosen = set(map(id, winners))
-        lines: dict[Line, list[_Bid]] = {}
-        for bid in self._bids.values():
-            if id(bid) in chosen:
-                lines.setdefault(bid.line, []).append(bid)
-                if bid.line.under:
-                    lines.setdefault(bid.line.under, [])
-        return "\n".join(line.written(lines[line]) for line in sorted(lines, key=lambda line: line.order))
+    def _by_priority(self) -> Iterator[_Bid]:
+        yield from self._ranked
+        while self._waiting:
+            entry = heappop(self._waiting)[-1]
+            if not isinstance(entry, _Bid):
+                entry()
+            elif not entry.is_ranked:
+                entry.is_ranked = True
+                self._ranked.append(entry)
+                yield entry
+
+    def _winners(self, room: float) -> tuple[list[_Bid], bool]:
+        """The best bids that fit in so many bytes, and whether that is all of them."""
+        winners, opened, misses = [], set[Hashable]([None]), 0
+        for bid in self._by_priority():
+            line, text = bid.line, bid.text + bid.line.separator
+            if line not in opened:
+                text += line.head + line.tail
+                if line.under and line.under not in opened:
+                    text += line.under.head
+            if bid.group and (line, bid.group) not in opened:
+                text += bid.group + ":{}"
+            if (size := len(text.encode(errors="replace"))) <= room:
+                room -= size
+                opened.update((line, line.under, (line, bid.group)))
+                winners.append(bid)
+            elif (misses := misses + 1) > _MISSES or room < 10:
+                break
+        return winners, not misses
 
 
-def _winners(ranked: list[_Bid], budget: Budget) -> list[_Bid]:
-    winners, opened, room, misses = [], set[Hashable]([None]), budget.tokens, 0
-    for bid in ranked:
-        new = {bid.line, bid.line.under, (bid.line, bid.group)} - opened
-        heads = "".join(line.written([]) + "\n" for line in (bid.line, bid.line.under) if line and line in new)
-        cost = budget.count(f"{heads}{Line.enclosed(bid.group, bid.text) if new else bid.text},")
-        if cost <= room:
-            room -= cost
-            opened |= new
-            winners.append(bid)
-        elif (misses := misses + 1) > _MISSES or room < 4:
-            break
-    return winners
+def _written(winners: list[_Bid]) -> str:
+    lines: dict[Line, list[_Bid]] = {}
+    for bid in sorted(winners, key=attrgetter("place")):
+        lines.setdefault(bid.line, []).append(bid)
+        if bid.line.under:
+            lines.setdefault(bid.line.under, [])
+    return "\n".join([line.written(lines[line]) for line in sorted(lines, key=attrgetter("order"))])

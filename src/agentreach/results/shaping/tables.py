@@ -84,7 +84,7 @@ class Summary:
             matches = self._relevance.values.get(column.node, {})
             values = {value for value, fit in matches.items() if fit == 1}
             if values and sum(column.counts[value] for value in values) > 1:
-                having = {column.record(at)[1] for at, value in enumerate(column.values) if value in values}
+                having = {row for row, value in zip(column.rows, column.values, strict=True) if value in values}
                 if rows is None or rows & having:
                     rows = having if rows is None else rows & having
                     tests.append((column, f"{column.name} is {' or '.join(sorted(map(as_json, values)))}"))

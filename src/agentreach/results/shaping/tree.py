@@ -7,15 +7,19 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import cached_property
 from itertools import count, islice
+from typing import TypeVar
 
 from agentreach.core.codec import Json
 from agentreach.results import paths
 from agentreach.results.paths import Step
 from agentreach.results.workers import blocks, tally
 
-LISTS = (list, tuple)
+T = TypeVar("T")
 
-_CONTAINERS = {dict, list, tuple}
+LISTS = (list, tuple)
+CONTAINERS = (*LISTS, dict)
+
+_CONTAINERS = set(CONTAINERS)
 _DEEPEST = 24
 _MOST_NODES = 6000
 _MOST_FIELDS = 100
@@ -43,6 +47,7 @@ class Node:
         self.table: Node = parent.table if parent and step != paths.EVERY else self
         """The node whose values are the records that these values belong to."""
         self._made: Iterator[int] = parent._made if parent else count()
+        self.serial = next(self._made)
         self.types = {kind for block in blocks(values) for kind in set(map(type, block))}
 
     @classmethod
@@ -98,12 +103,12 @@ class Node:
         """Whether this is a table inside another's records."""
         return bool(self.parent and self.parent.table.parent)
 
-    def row(self, position: int) -> int:
-        """Which of the table's records a value belongs to."""
-        node = self
-        while node is not self.table and node.parent:
-            node, position = node.parent, node.up[position]
-        return position
+    @cached_property
+    def rows(self) -> Sequence[int]:
+        """For each value, which of the table's records it belongs to."""
+        if self is self.table or not self.parent:
+            return range(len(self.values))
+        return self.up if isinstance(self.parent.rows, range) else picked(self.parent.rows, self.up)
 
     def _grow(self) -> None:
         if len(self.way) >= _DEEPEST or self.types.isdisjoint(_CONTAINERS):
@@ -113,7 +118,7 @@ class Node:
         objects = [(at, value) for at, value in enumerate(self.values) if type(value) is dict]
         lists = [(at, value) for at, value in enumerate(self.values) if type(value) in LISTS]
         # A node costs far more than a value does, so in a vast and irregular object the later keys count as data.
-        is_crowded = next(self._made) > _MOST_NODES and len(self.values) == 1
+        is_crowded = self.serial > _MOST_NODES and len(self.values) == 1
         if not lists and (is_crowded or _are_maps([value for _, value in objects[:200]])):
             self._add_items([(at, value.values()) for at, value in objects], [key for _, map in objects for key in map])
             return
@@ -137,7 +142,6 @@ class Node:
         return True
 
     def _add_field(self, key: str | int, up: Sequence[int], values: list[Json]) -> None:
-        next(self._made)
         self.fields[key] = child = Node(values, self, key, up)
         child._grow()
 
@@ -160,6 +164,11 @@ class Node:
         if not keys and item.types.isdisjoint(_CONTAINERS) and all(len(each) <= _SHORT_LIST for _, each in containers):
             item.table = self.table
         item._grow()
+
+
+def picked(values: Sequence[T], positions: Sequence[int]) -> Sequence[T]:
+    """The values at these positions, where a range stands for all of them."""
+    return values if isinstance(positions, range) else [values[at] for at in positions]
 
 
 def _are_maps(objects: list[dict[str, Json]]) -> bool:
@@ -187,7 +196,7 @@ def lineage(record: Record) -> Iterator[Record]:
     """The records that enclose this one, innermost first."""
     table, row = record
     while container := table.parent:
-        table, row = container.table, container.row(table.up[row])
+        table, row = container.table, container.rows[table.up[row]]
         yield table, row
 
 

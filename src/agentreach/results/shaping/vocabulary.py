@@ -32,8 +32,9 @@ LOWEST = _any_of(
     "least fewest min minimum bottom first lowest smallest shortest earliest oldest cheapest fastest quickest",
     "最[少小低短早旧快] 最便宜",
 )
-TROUBLE = re.compile(
-    r"error|exception|fail|fatal|panic|critical|traceback|denied|refused|timed out|warn|错误|失败|异常"
+_TROUBLE = (
+    *("error", "exception", "fail", "fatal", "panic", "critical", "traceback", "denied", "refused", "timed out"),
+    *("warn", "错误", "失败", "异常"),
 )
 
 _NUMBERS = {"two": 2, "three": 3, "four": 4, "five": 5, "six": 6, "seven": 7, "eight": 8, "nine": 9, "ten": 10}
@@ -58,6 +59,11 @@ _FIELDS_FOR = {
     _any_of("why", "为什么 原因"): "reason message error cause",
     _any_of("status state", "状态"): "status state phase",
 }
+
+
+def tells_of_trouble(text: str) -> bool:
+    # Several times faster than one pattern with these alternatives.
+    return any(map(text.lower().__contains__, _TROUBLE))
 
 
 def places(question: str) -> int:
