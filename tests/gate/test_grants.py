@@ -144,3 +144,15 @@ async def test_what_is_not_json_or_is_past_a_limit_is_refused_on_record(start, a
     outcome = await (await reach.session()).call("save", arguments)
     assert (outcome.error.code, probe.calls) == (code, [])
     assert [record["code"] for record in await records(reach)] == [code]
+
+
+@pytest.mark.parametrize("nested", [{"filter": {"owner": "bob"}}, {}])
+@pytest.mark.parametrize(("rule", "status"), [("where", "error"), ("confirm", "needs_approval")])
+async def test_a_key_with_dots_stands_for_a_nested_value_only_where_the_tool_declares_it(start, rule, status, nested):
+    grant = {"tools": ["*"], rule: {"filter.owner": "ann" if rule == "where" else "bob"}}
+    inputs = {"open": {"additionalProperties": True}, "flat": takes(**{"filter.owner": "string"})}
+    tools = {name: {"effect": "read", "input": input, "mock": {}} for name, input in inputs.items()}
+    session = await (await start(tools=tools, agents={"a": {"grants": [grant]}})).session(agent="a")
+    assert (await session.call("open", {"filter.owner": "ann", **nested})).status == status
+    assert (await session.call("open", {"filter": {"owner": "ann"}})).ok
+    assert (await session.call("flat", {"filter.owner": "ann"})).ok

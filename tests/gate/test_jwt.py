@@ -134,6 +134,8 @@ async def test_each_subject_is_its_own_session_and_only_an_operator_approves(sit
     assert (await site.send(site.token(sub="bob"), f"/v1/tasks/{id}"))[0] == 404
     for name in ("ann", "jwt→ann"):
         assert (await site.send("agent-key", f"/v1/tasks/{id}", headers={"Reach-Session": name}))[0] == 404
+    escaped = {"Reach-Session": "UTF-8''jwt%E2%86%92ann"}
+    assert (await site.send("agent-key", f"/v1/tasks/{id}", headers=escaped))[0] == 403
     assert (await site.send(ann, "/v1/sessions", {"context": {}}))[0] == 403
     for token in (ann, site.token(roles=["admin"]), site.token(roles=["leads"], agent="support")):
         assert (await site.send(token, f"/v1/approvals/{id}", approve))[0] == 403

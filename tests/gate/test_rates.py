@@ -49,3 +49,15 @@ async def test_a_model_that_repeats_a_failing_call_is_told_to_stop(start):
     session = await (await start(**config())).session(agent="one")
     told = ["Stop repeating" in (await session.call("invented")).text for _ in range(4)]
     assert told == [False, False, True, True]
+
+
+async def test_a_success_ends_the_count_of_repeats(start):
+    reach, works = await start(), iter([False, False, True, False, False, False])
+
+    @reach.tool(effect="read")
+    async def flaky() -> None:
+        if not next(works):
+            raise ValueError("Not now")
+
+    session = await reach.session()
+    assert ["Stop repeating" in (await session.call("flaky")).text for _ in range(6)] == [False] * 5 + [True]

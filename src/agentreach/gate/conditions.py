@@ -5,18 +5,27 @@ from decimal import Decimal, InvalidOperation
 from typing import Any
 
 from agentreach.core import codec
+from agentreach.core.call import Call
 from agentreach.core.codec import Json
+from agentreach.core.dotted import at
 from agentreach.core.rules import Conditions, Constraint
+from agentreach.gate.faults import names_in
 
 ABSENT: Any = object()
 
 
 def lookup(values: Mapping[str, Any], path: str) -> Json:
     """The value under a key or a dotted path, or ABSENT. Null counts as absent."""
-    found: Any = values
-    for key in [path] if path in values else path.split("."):
-        found = found.get(key) if isinstance(found, Mapping) else None
+    found = values[path] if path in values else at(values, path)
     return ABSENT if found is None else found
+
+
+def argument(call: Call, path: str) -> Json:
+    """A key with dots counts only if the tool declares it. Any other could be a decoy for the nested value."""
+    schema = call.tool.spec.input
+    if "." in path and not (path in call.arguments and path in names_in(schema, schema)):
+        return ABSENT if (nested := at(call.arguments, path)) is None else nested
+    return lookup(call.arguments, path)
 
 
 def same(one: Json, other: Json) -> bool:
@@ -44,9 +53,9 @@ def breach(value: Json, constraint: Constraint, context: Mapping[str, Any]) -> s
     return _out_of_range(value, constraint)
 
 
-def may_hold(conditions: Conditions, arguments: Mapping[str, Any], context: Mapping[str, Any]) -> bool:
+def may_apply(conditions: Conditions, call: Call) -> bool:
     """For `confirm`, which errs towards asking: false only when some condition plainly fails for every item."""
-    return not any(_plainly_fails(lookup(arguments, path), rule, context) for path, rule in conditions.items())
+    return not any(_plainly_fails(argument(call, path), rule, call.caller.context) for path, rule in conditions.items())
 
 
 def _plainly_fails(value: Json, constraint: Constraint, context: Mapping[str, Any]) -> bool:

@@ -10,14 +10,11 @@ from cachetools import TTLCache
 from agentreach.config.jwt import JwtSettings
 from agentreach.core.caller import Caller
 from agentreach.core.clock import MINUTE, Clock
-from agentreach.core.codec import Json, JsonObject
+from agentreach.core.codec import JsonObject
 from agentreach.core.errors import CallError
 from agentreach.gate.conditions import ABSENT, lookup
 from agentreach.gate.jwks import SigningKeys
-from agentreach.gate.principal import Principal
-
-# No HTTP header can hold the arrow, so no client can name such a session with `Reach-Session`.
-_SESSION = "jwt→{}"
+from agentreach.gate.principal import SUBJECT, Principal
 
 
 class Jwts:
@@ -81,22 +78,17 @@ class Jwts:
         if len(agents) > 1:
             raise CallError("forbidden", f"The token's `{settings.agent_claim}` stands for several agents.")
         if roles and not agents:
-            return Principal.operator(_SESSION.format(subject), roles)
+            return Principal.operator(SUBJECT + subject, roles)
         agent = agents.pop() if agents else settings.agent
         if agent is None or agent not in self._agents:
             raise CallError("forbidden", "The token is valid, but its claims stand for no agent and no operator role.")
-        found = {key: _claim(claims, name) for key, name in settings.context.items()}
-        context = {key: value for key, value in found.items() if value is not ABSENT and value is not None}
-        return Principal("token", agent, Caller(agent, _SESSION.format(subject), hosted=False, context=context))
-
-
-def _claim(claims: JsonObject, name: str) -> Json:
-    """A claim's own name may have dots, as a URL does. Otherwise they lead into objects."""
-    return claims[name] if name in claims else lookup(claims, name)
+        found = {key: lookup(claims, name) for key, name in settings.context.items()}
+        context = {key: value for key, value in found.items() if value is not ABSENT}
+        return Principal("token", agent, Caller(agent, SUBJECT + subject, hosted=False, context=context))
 
 
 def _texts(claims: JsonObject, name: str) -> list[str]:
-    value = _claim(claims, name)
+    value = lookup(claims, name)
     return [item for item in (value if isinstance(value, list) else [value]) if isinstance(item, str)]
 
 

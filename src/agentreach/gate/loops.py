@@ -1,27 +1,41 @@
 """Tells a model that keeps repeating one failing call to stop."""
 
-from cachetools import LRUCache
+from cachetools import LRUCache, TTLCache
 
 from agentreach.core import codec
 from agentreach.core.call import Call
 from agentreach.core.clock import MINUTE, Clock
+from agentreach.core.errors import ErrorCode
 from agentreach.core.outcome import Error
 
 _TOO_MANY = 3
 _FORGOTTEN_AFTER = 5 * MINUTE
+_CALLS_OF_ONE_TOOL = 16
 
 
 class Loops:
     def __init__(self, clock: Clock) -> None:
         self._clock = clock
-        self._failures: LRUCache[str, tuple[int, float]] = LRUCache(10_000)
+        # By caller and tool first, so that a success need not hash its arguments to learn that it ends no count.
+        self._failing: LRUCache[tuple[str, str], TTLCache[str, tuple[ErrorCode, int]]] = LRUCache(2000)
 
-    def note(self, call: Call, error: Error) -> None:
-        # Keyed by the error too, so a call that fails in a new way starts a new count.
-        key, now = codec.digest([call.caller.scope, call.name, call.arguments, error.code]), self._clock.now()
-        count, last = self._failures.get(key, (0, now))
-        count = count + 1 if now - last < _FORGOTTEN_AFTER else 1
-        self._failures[key] = count, now
+    def note(self, call: Call, error: Error | None) -> None:
+        """A call that succeeds, or fails in a new way, starts a new count."""
+        tool = call.caller.scope, call.name
+        if error:
+            self._count(tool, codec.digest(call.arguments), error)
+        elif tool in self._failing:
+            self._failing[tool].pop(codec.digest(call.arguments), None)
+            if not self._failing[tool]:
+                del self._failing[tool]
+
+    def _count(self, tool: tuple[str, str], arguments: str, error: Error) -> None:
+        if tool not in self._failing:
+            self._failing[tool] = TTLCache(_CALLS_OF_ONE_TOOL, _FORGOTTEN_AFTER, self._clock.now)
+        failures = self._failing[tool]
+        code, count = failures.get(arguments, (error.code, 0))
+        count = count + 1 if code == error.code else 1
+        failures[arguments] = error.code, count
         if count >= _TOO_MANY:
             error.message += (
                 f" This same call has now failed {count} times. Stop repeating it: "

@@ -8,6 +8,9 @@ from agentreach.core.caller import Caller
 
 KeyKind = Literal["agent", "host", "operator", "provider"]
 
+SUBJECT = "jwt→"
+"""Begins the id of a JWT's session, which no key may name."""
+
 
 @dataclass(frozen=True, slots=True)
 class Principal:

@@ -8,6 +8,7 @@ from agentreach.core.call import Call, Proceed
 from agentreach.core.caller import Access
 from agentreach.core.clock import Clock
 from agentreach.core.codec import Json, JsonObject
+from agentreach.core.dotted import at
 from agentreach.core.errors import CallError, Failed
 from agentreach.core.outcome import Outcome, Progress
 from agentreach.core.tasks import JobPolling, State
@@ -34,7 +35,7 @@ class Jobs:
             need = f"following its job needs {poll.tool}, as a read that is granted to you"
             raise CallError("forbidden", f"{call.tool.name} was not started: {need}. Tell the operator.")
         started = await proceed(call)
-        job = {name: _field(started.data, path) for name, path in poll.arguments.items()}
+        job = {name: at(started.data, path) for name, path in poll.arguments.items()}
         if not all(isinstance(value, str | int) for value in job.values()):
             fields = ", ".join(poll.arguments.values())
             started.warnings.append(f"No job was followed, since this answer lacks {fields}. It may not be the result.")
@@ -54,7 +55,7 @@ class Jobs:
             call.mark("poll")
             error, pause = answer.error, poll.every
             if answer.ok:
-                state = _field(answer.data, poll.state)
+                state = at(answer.data, poll.state)
                 if _among(state, poll.done):
                     return _result(answer, poll.result)
                 if _among(state, poll.failed):
@@ -77,16 +78,10 @@ class Jobs:
 
 
 def _result(answer: Outcome, path: str) -> Outcome:
-    if path != "." and (part := _field(answer.data, path)) is not None:
+    if path != "." and (part := at(answer.data, path)) is not None:
         return Outcome(data=part, warnings=answer.warnings)
     lacking = [] if path == "." else [f"The finished job has no '{path}', so this is its whole status."]
     return Outcome(data=answer.data, media=answer.media, warnings=answer.warnings + lacking)
-
-
-def _field(value: Json, path: str) -> Json:
-    for name in filter(None, path.split(".")):
-        value = value.get(name) if isinstance(value, dict) else None
-    return value
 
 
 def _among(state: Json, states: tuple[State, ...]) -> bool:
