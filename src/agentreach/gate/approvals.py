@@ -1,15 +1,13 @@
 """Deciding on a held call, and running it once."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Collection
-from dataclasses import dataclass
+from collections.abc import Awaitable, Callable
 
 from agentreach.core.background import Background
-from agentreach.core.call import Call, Decision, Proceed, Progress
-from agentreach.core.caller import Caller
-from agentreach.core.codec import JsonObject
+from agentreach.core.call import Call, Decision, Proceed
 from agentreach.core.errors import CallError, StoreError
 from agentreach.core.outcome import Outcome, Task
+from agentreach.gate.decider import Decider
 from agentreach.gate.held import caught_up, expired, standing
 from agentreach.storage.approvals import TOPIC, ApprovalTable, Hold
 from agentreach.storage.journal import JournalTable
@@ -17,35 +15,6 @@ from agentreach.storage.sessions import SessionTable
 from agentreach.storage.store import Store
 
 _POLL_SECONDS = 0.05
-
-
-@dataclass(frozen=True)
-class Decider:
-    """A host, which decides for its own agent's calls, or an operator, who decides by role."""
-
-    name: str
-    via: str
-    host_of: Caller | None = None
-    whole_agent: bool = False
-    """Whether a host decides for all its agent's sessions, or for the one."""
-    roles: Collection[str] = ()
-    is_caller: bool = False
-    """Whether the outcome returned to this decider thereby reaches the held call's caller."""
-    on_progress: Callable[[Progress], None] | None = None
-    ask_user: Callable[[JsonObject], Awaitable[JsonObject]] | None = None
-
-    def sees(self, hold: Hold) -> bool:
-        return self.host_of is None or any(map(self._hosts, _callers(hold)))
-
-    def may(self, hold: Hold, approve: bool) -> bool:
-        role = hold.call.approver
-        if role and approve:
-            return role in self.roles
-        return self._hosts(_callers(hold)[0]) or bool({role, "approver", "admin"} & set(self.roles))
-
-    def _hosts(self, caller: Caller) -> bool:
-        host = self.host_of
-        return host is not None and (host.agent == caller.agent if self.whole_agent else host.scope == caller.scope)
 
 
 class Approvals:
@@ -163,20 +132,12 @@ class Approvals:
 
     async def _resumed(self, hold: Hold) -> Call:
         """The frozen call, under the session's context as it is now."""
-        held, caller = hold.call, _caller(hold)
-        context = await self._sessions.context(_callers(hold)[0].scope)
-        caller.context = held.context if context is None else context
-        call = Call(
-            caller,
+        held = hold.call
+        call = held.thaw(
             held.tool,
             held.arguments,
-            intent=held.intent,
-            budget=held.budget,
-            decision_id=held.decision_id,
+            await self._sessions.context(held.callers()[0].scope),
             idempotency_key=held.idempotency_key,
-            save_as=held.save_as,
-            door=held.door,
-            route="approval",
             decision=hold.decision,
             version=held.version,
             # A task would belong to the delegate's session, which has ended.
@@ -187,16 +148,13 @@ class Approvals:
         if held.fallback_of:
             call.stands_for, call.facts["fallback_of"] = held.stands_for, held.fallback_of
             call.warnings.append(f"{held.tool} is the fallback of {held.fallback_of}, which failed.")
+        if held.above and hold.decision and hold.decision.approved:
+            outer = held.above[0].tool
+            call.warnings.append(
+                f"This is the outcome of {held.tool}, and not of {outer}, which approval does not resume. "
+                f"If {outer} had more to do after it, ask for only that part."
+            )
         return call
-
-
-def _caller(hold: Hold) -> Caller:
-    return Caller(hold.call.agent, hold.call.session, hold.call.hosted, above=hold.call.above)
-
-
-def _callers(hold: Hold) -> list[Caller]:
-    """Outermost first. Each may ask what became of a delegate's call, but only the first has a person behind it."""
-    return [*(Caller(link.agent, link.session, link.hosted) for link in hold.call.above), _caller(hold)]
 
 
 def _not_found(id: str) -> Outcome:

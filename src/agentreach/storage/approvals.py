@@ -6,11 +6,12 @@ from typing import Literal
 import msgspec
 from msgspec import Struct
 
-from agentreach.core.call import Decision, Door
-from agentreach.core.caller import Link
+from agentreach.core.call import Decision
+from agentreach.core.caller import Caller
 from agentreach.core.clock import DAY, as_datetime
 from agentreach.core.codec import JsonObject
 from agentreach.core.errors import StoreError
+from agentreach.core.frozen import Frozen
 from agentreach.core.outcome import Approval, Outcome
 from agentreach.storage.database import Row
 from agentreach.storage.store import Store
@@ -22,31 +23,25 @@ State = Literal["pending", "expired", "rejected", "approved", "running", "finish
 _COLUMNS = "id, state, process, held, decision, outcome, deadline"
 
 
-class HeldCall(Struct):
+class HeldCall(Frozen, kw_only=True):
     """Everything that the approval is bound to, and what is needed to resume."""
 
     trace_id: str
-    agent: str | None
-    session: str | None
-    hosted: bool
-    context: JsonObject
     tool: str
     version: int
     arguments: JsonObject
     reason: str
     approver: str | None
-    intent: str | None
-    budget: int | None
-    decision_id: str | None
     idempotency_key: str | None
-    save_as: str | None
-    door: Door
-    above: tuple[Link, ...] = ()
     fallback_of: str | None = None
     stands_for: str | None = None
     """The fingerprint of the write that this fallback replaces, whose idempotency key it also carries."""
     lapses: bool = False
     """Whether its reason passes with time, as the doubt over an identical call does."""
+
+    def callers(self) -> list[Caller]:
+        """Outermost first. Each may ask what became of a delegate's call, but only the first has a person behind it."""
+        return [*(Caller(link.agent, link.session, link.hosted) for link in self.above), self.caller()]
 
 
 class Hold(Struct):

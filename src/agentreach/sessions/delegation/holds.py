@@ -20,7 +20,10 @@ class Holds:
             return None
         tool = frame.call.tool
         said = f"failed: {own.error.message}" if own.error else f"answered: {codec.as_text(own.data)}"
-        lines = [f"{tool.name} ran, but its work is not complete. Do not call it again for this."]
+        lines = [
+            f"{tool.name} ran, but its work is not complete. Do not call it again for this: approval runs the held "
+            f"call by itself, and does not resume {tool.name}."
+        ]
         lines += [*(waiting(hold).text for hold in holds), f"{tool.name} {said}"]
         return Outcome(
             status="needs_approval",

@@ -7,7 +7,8 @@ from agentreach.core.call import Call, Proceed
 from agentreach.core.errors import CallError
 from agentreach.core.outcome import Outcome, Task
 from agentreach.core.steps import is_step, places
-from agentreach.gate.approvals import Approvals, Decider
+from agentreach.gate.approvals import Approvals
+from agentreach.gate.decider import Decider
 from agentreach.sessions.plans.outcomes import outcome_of
 from agentreach.sessions.plans.plans import Plans
 from agentreach.storage.store import Store

@@ -99,6 +99,8 @@ class PausedPlans:
             await self._runner.begin(call, plan, [step] if approved else [])
             nested = depth + 1 < len(places(decided.trace_id))
             outcome = await (self.resume(decided, work, depth + 1) if nested else work(decided))
+            if len(decided.caller.above) > len(plan.origin.above):
+                plan.unsure.append(step.id)
             plan.note(step, outcome or Outcome.failure(CallError("conflict", "Its own plan had already ended.")))
             await (self._runner.advance(call, plan) if approved else self._stop(plan, _REJECTED))
 
@@ -108,8 +110,10 @@ class PausedPlans:
         self, row: PlanRow, plan: Plan, work: Callable[[Call], Awaitable[None]], decided: Call | None, *, owed: bool
     ) -> Outcome:
         """More of a plan that this process has taken, with an audit row of its own under the plan's trace."""
-        context = decided.caller.context if decided else None
-        call, finished = plan.origin.call(f"{plan.id}.resumed{row.turn + 1}", context), False
+        origin, context, finished = plan.origin, decided.caller.context if decided else None, False
+        # Always as the plan's own caller: the call that resumes it may be a delegate's, with other grants.
+        trace_id = f"{plan.id}.resumed{row.turn + 1}"
+        call = origin.thaw(origin.name, {}, context, reads_only=origin.reads_only, trace_id=trace_id)
         await self._resolve(call, plan)
 
         async def stretch(call: Call) -> Outcome:

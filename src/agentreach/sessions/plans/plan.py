@@ -1,37 +1,26 @@
 """A plan under way: all that is needed to go on with it in another process."""
 
-from collections.abc import Mapping
-from typing import Any, Self
+from typing import Self
 
 from msgspec import Struct
 
 from agentreach.core import codec
-from agentreach.core.call import Call, Door
-from agentreach.core.caller import Caller, Link
+from agentreach.core.call import Call
 from agentreach.core.codec import JsonObject
+from agentreach.core.frozen import Frozen
 from agentreach.core.outcome import Approval, Error, Outcome, StepReport
 from agentreach.core.steps import step_trace
-from agentreach.sessions.plans.steps import Step
+from agentreach.sessions.plans.steps import Step, sources
 
 
-class Origin(Struct):
+class Origin(Frozen, kw_only=True):
     """The call that started a plan."""
 
     name: str
-    agent: str | None
-    session: str | None
-    hosted: bool
-    context: JsonObject
-    intent: str | None
-    budget: int | None
-    decision_id: str | None
-    save_as: str | None
-    door: Door
     reads_only: bool
     key: str | None
     fingerprint: str | None
     """None for a plan within another call, which no other call can be a repeat of."""
-    above: tuple[Link, ...] = ()
 
     @classmethod
     def of(cls, call: Call) -> Self:
@@ -39,38 +28,13 @@ class Origin(Struct):
         # A repeat names the tool that was asked for, whose fallback this plan may be.
         while asked.route == "fallback" and asked.parent:
             asked = asked.parent
-        return cls(
+        return cls.freeze(
+            call,
             name=call.tool.name,
-            agent=who.agent,
-            session=who.session,
-            hosted=who.hosted,
-            context=dict(who.context),
-            intent=call.intent,
-            budget=call.budget,
-            decision_id=call.decision_id,
-            save_as=call.save_as,
-            door=call.door,
             # A resumed plan has no running tool above it to impose this.
             reads_only=call.reads_only or bool(who.frame and who.frame.call.tool.effect == "read"),
             key=codec.digest([who.scope, asked.idempotency_key]) if asked.idempotency_key else None,
             fingerprint=None if asked.parent else asked.fingerprint(),
-            above=who.above,
-        )
-
-    def call(self, trace_id: str, context: Mapping[str, Any] | None) -> Call:
-        """Always as the plan's own caller: the call that resumes it may be a delegate's, with other grants."""
-        return Call(
-            Caller(self.agent, self.session, self.hosted, self.context if context is None else context, self.above),
-            self.name,
-            {},
-            intent=self.intent,
-            budget=self.budget,
-            decision_id=self.decision_id,
-            save_as=self.save_as,
-            door=self.door,
-            route="approval",
-            reads_only=self.reads_only,
-            trace_id=trace_id,
         )
 
 
@@ -90,6 +54,8 @@ class Plan(Struct):
     media: dict[str, list[JsonObject]] = {}
     warnings: list[str] = []
     missing: list[str] = []
+    unsure: list[str] = []
+    """Steps whose result is that of a call which their tool left held, and the steps that took such a result."""
     stopped: Error | None = None
     """What ended the whole plan: a rejection, an expiry or a crash."""
     view: tuple[str, str | None] | None = None
@@ -108,6 +74,14 @@ class Plan(Struct):
         reports = self.reports
         fresh = [] if self.stopped else [step for step in self.steps if reports[step.id].status == "not_run"]
         return [step for step in fresh if all(name in self.results for name in step.after)]
+
+    def launch(self, step: Step) -> str | None:
+        """Notes that a step is about to run, and gives any reason why the plan needs it approved."""
+        taken = next((name for name in sources(step.arguments) if name in self.unsure), None)
+        if taken:
+            self.unsure.append(step.id)
+        doubt = taken and f"it takes the result of step '{taken}', which comes from work that was left unfinished"
+        return (self.hold_reason or doubt) if step.id in self.writes else None
 
     def note(self, step: Step, outcome: Outcome) -> None:
         # A step that was held may have run in part, as an agent or a saved plan does. No later refusal undoes that.

@@ -77,8 +77,7 @@ class Runner:
             return outcome
         inner = call.beneath(step.tool, arguments, "plan")
         inner.trace_id, inner.facts["step"] = plan.trace_of(step), step.id
-        if step.id in plan.writes:
-            inner.hold_reason = plan.hold_reason
+        inner.hold_reason = plan.launch(step)
         return await self._run(inner)
 
     def _empty(self, step: Step, arguments: object) -> list[str]:
