@@ -70,6 +70,7 @@ async def test_the_hold_reaches_the_top_host_whatever_the_agents_say_and_survive
     boss = await boss_of(reach)
     approved = await boss.approve(held.id)
     assert (approved.data, deleted) == ("deleted a", ["a"])
+    assert "not of middle, which approval does not resume" in approved.text
     assert approved.trace_id.startswith(f"{outcome.trace_id}.")
     assert (await boss.use("get_task", {"id": held.id})).data == "deleted a"
 
@@ -108,7 +109,33 @@ async def test_a_plan_pauses_for_every_hold_within_one_of_its_steps(open_reach, 
     assert paused.steps[0].executed == "yes"
     paused = await boss.approve(paused.approval.id)
     assert (paused.status, deleted) == ("needs_approval", ["a"])
-    assert (await boss.approve(paused.approval.id)).data == {"m": "deleted b"}
+    ended = await boss.approve(paused.approval.id)
+    assert ended.data == {"m": "deleted b"}
+    assert "approval does not resume" in ended.text
+
+
+async def test_a_write_is_held_if_it_takes_a_held_calls_result_in_place_of_the_agents(open_reach):
+    reach, noted = await open_reach(), []
+
+    @reach.tool(effect="read")
+    async def upper(text: str) -> str:
+        return text.upper()
+
+    @reach.tool
+    async def note(text: str) -> None:
+        noted.append(text)
+
+    owner = await reach.session(context={"files": ["a"]})
+    steps = [
+        {"id": "m", "tool": "middle", "arguments": {"goal": "a"}},
+        {"id": "u", "tool": "upper", "arguments": {"text": {"$from": "m"}}},
+        {"tool": "note", "arguments": {"text": {"$from": "u"}}},
+        {"tool": "note", "arguments": {"text": "its own"}, "after": ["m"]},
+    ]
+    paused = await owner.approve((await owner.run(steps)).approval.id)
+
+    assert (paused.approval.arguments, noted) == ({"text": "DELETED A"}, ["its own"])
+    assert (await owner.approve(paused.approval.id)).ok
 
 
 async def test_cancelling_an_agent_withdraws_its_holds(open_reach):
@@ -124,6 +151,19 @@ async def test_cancelling_an_agent_withdraws_its_holds(open_reach):
         return not await reach.approvals.pending()
 
     await until(withdrawn)
+
+
+async def test_the_holds_of_an_agent_whose_process_died_are_withdrawn(open_reach):
+    reach = await open_reach()
+    boss = await boss_of(reach)
+    calling = asyncio.create_task(boss.call("middle", {"goal": "a", "constraints": ["hang"]}))
+    await until(reach.approvals.pending)
+    reach.clock.advance(10)
+    id = (await calling).task.id
+    await reach.store.database.change("UPDATE tasks SET process = ?", "0" * 16)
+
+    assert (await boss.task(id)).error.code == "outcome_unknown"
+    assert not await reach.approvals.pending()
 
 
 async def test_over_http_only_the_top_host_and_operators_decide(open_reach, deleted):

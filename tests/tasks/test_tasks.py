@@ -258,6 +258,20 @@ async def test_a_task_whose_process_was_killed_ends_truthfully(start, tmp_path):
         assert [row["code"] for row in await audit(survivor, outcome)] == [code]
 
 
+async def test_a_write_that_ended_just_before_its_process_died_is_not_put_in_doubt(start, export):
+    reach = await start()
+    export.on(reach).release.set()
+    session = await reach.session()
+    id = (await session.call("export")).task.id
+    await reach.services.tasks.wait(id, None, 20)
+    await reach.store.database.change("UPDATE tasks SET state = 'working', process = ?", "0" * 16)
+
+    outcome = await session.task(id)
+
+    assert (outcome.status, outcome.task.state, outcome.data, export.runs) == ("ok", "completed", {"rows": 3}, 1)
+    assert "Reach stopped before its result" in outcome.text
+
+
 def test_a_command_waits_for_the_result(tmp_path):
     ran = command("call", "-c", config(tmp_path, 0.2, change="write"), "change", "--json")
     assert json.loads(ran.stdout)["data"] == "done"

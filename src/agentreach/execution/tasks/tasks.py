@@ -8,10 +8,10 @@ from agentreach.core.background import Background
 from agentreach.core.call import Call, Statement
 from agentreach.core.codec import Json
 from agentreach.core.errors import CallError
-from agentreach.core.outcome import Outcome
 from agentreach.execution.polling import Polling
 from agentreach.execution.tasks.runner import Runner
-from agentreach.execution.tasks.wording import lost
+from agentreach.execution.tasks.wording import left_behind
+from agentreach.storage.approvals import ApprovalTable
 from agentreach.storage.journal import JournalTable
 from agentreach.storage.store import Store
 from agentreach.storage.tasks import Report, TaskRecord, TaskTable
@@ -25,6 +25,7 @@ class Tasks:
         self._store = store
         self._table = TaskTable(store)
         self._journal = JournalTable(store)
+        self._holds = ApprovalTable(store)
         self._upkeep = Background()
 
     async def get(self, id: str, scope: str | None) -> TaskRecord:
@@ -73,9 +74,17 @@ class Tasks:
         database = self._store.database
         if record.state != "working" or record.process == database.process or await database.alive(record.process):
             return False
-        error = lost(record)
-        outcome = Outcome.refusal(error)
-        outcome.tool, outcome.trace_id = record.tool, record.trace_id
-        report = Report(record.report.progress, {}, outcome, broken=True)
-        await self._table.finish(record.id, "failed", report, self._table.close_audit_row(record, error.code))
+        if not (journalled := await self._table.journalled(record)):
+            await self._withdraw_holds(record)
+        outcome = left_behind(record, journalled)
+        error = outcome.error
+        report = Report(record.report.progress, {}, outcome, broken=bool(error))
+        closing = [self._table.close_audit_row(record, error.code)] if error else []
+        await self._table.finish(record.id, "failed" if error else "completed", report, *closing)
         return True
+
+    async def _withdraw_holds(self, record: TaskRecord) -> None:
+        """Its caller was never told of them and may ask again, so approving one could do the same thing twice."""
+        for hold in await self._holds.pending():
+            if any(link.trace_id == record.trace_id for link in hold.call.above):
+                await self._holds.withdraw(hold.id, "task", f"Reach stopped while {record.tool} was running")

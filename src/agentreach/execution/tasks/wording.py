@@ -17,8 +17,16 @@ def so_far(record: TaskRecord) -> Outcome:
     return outcome
 
 
-def lost(record: TaskRecord) -> CallError:
-    """The end of a task whose process died."""
+def left_behind(record: TaskRecord, journalled: Outcome | None) -> Outcome:
+    """The end of a task whose process died. A journalled outcome has had no view, so its data is not put into words."""
+    outcome = journalled or Outcome.failure(_lost(record))
+    unshown = f"{record.tool} ran, but Reach stopped before its result could be shown. Do not call it again for this."
+    outcome.text = outcome.error.message if outcome.error else unshown
+    outcome.tool, outcome.trace_id = outcome.tool or record.tool, record.trace_id
+    return outcome
+
+
+def _lost(record: TaskRecord) -> CallError:
     what = f"Reach stopped while {record.tool} was running."
     if record.effect == "read":
         return CallError("cancelled", f"{what} Make the call again.", executed="unknown")
