@@ -5,7 +5,9 @@ import json
 
 import pytest
 
-from agentreach.audit.reading import tail
+from agentreach import Reach
+from agentreach.audit.reading import StoredAudit, tail
+from agentreach.remote.audit import RemoteAudit
 from agentreach.storage.audit import AuditQuery
 from tests.support.command import REACH
 from tests.support.records import records
@@ -69,16 +71,21 @@ async def test_follow_prints_the_latest_and_then_each_new_call(start, command):
         await process.communicate()
 
 
-async def test_following_shows_the_end_of_a_write_that_was_already_running(start):
-    reach, probe = await start(), Probe().blocked()
-    await reach.register(probe.named("save"))
-    call = asyncio.create_task((await reach.session()).call("save"))
+@pytest.mark.parametrize("remote", [False, True])
+async def test_following_shows_the_end_of_a_running_write_however_many_overtake_it(start, remote):
+    reach, probe = await start(tools=LOOK, operator_key="admin-key"), Probe().blocked()
+    await reach.register(probe.named("save", timeout=60))
+    session = await reach.session()
+    call = asyncio.create_task(session.call("save"))
     await probe.entered.wait()
-    pages = tail(reach.store, AuditQuery(), 5)
-    assert [record["status"] for record in (await anext(pages)).records] == ["running"]
-    probe.release.set()
-    await call
-    assert [record["status"] for record in (await anext(pages)).records] == ["ok"]
+    async with serving(reach) as url, Reach.connect(url, key="admin-key") as client, asyncio.timeout(30):
+        pages = tail(RemoteAudit(client.link) if remote else StoredAudit(reach.store), AuditQuery(), 5)
+        assert [record["status"] for record in (await anext(pages)).records] == ["running"]
+        await asyncio.gather(*(session.call("look") for _ in range(600)))
+        assert [len((await anext(pages)).records) for _ in range(2)] == [500, 100]
+        probe.release.set()
+        await call
+        assert [(record["tool"], record["status"]) for record in (await anext(pages)).records] == [("save", "ok")]
 
 
 async def test_a_time_that_is_none_is_refused_with_examples(printed):

@@ -1,43 +1,80 @@
-"""The audit a page at a time, so that memory does not grow with it."""
+"""The audit a page at a time, from a store or a server, so that memory does not grow with it."""
 
 import asyncio
 from collections.abc import AsyncIterator
+from typing import Annotated, Protocol
 
+from msgspec import Meta, Struct
 from msgspec.structs import replace
 
+from agentreach.core.codec import JsonObject
 from agentreach.storage.audit import AuditPage, AuditQuery, AuditTable
 from agentreach.storage.audit_cursor import Place, following, last_seq
 from agentreach.storage.store import Store
 
 _PAGE = 500
-_POLL_SECONDS = 0.2
+_POLL_SECONDS = 0.25
 # A write that is still running is looked for among this many of the latest rows.
 _RECENT = 100_000
 
+Seq = Annotated[int, Meta(ge=0, le=2**62)]
 
-async def newest(store: Store, query: AuditQuery, limit: int | None) -> AsyncIterator[AuditPage]:
+
+class Mark(Struct, forbid_unknown_fields=True):
+    """How far a reader has come."""
+
+    seq: Seq
+    running: Annotated[frozenset[Seq], Meta(max_length=_RECENT)] = frozenset()
+
+
+class Ended(Struct):
+    records: list[JsonObject]
+    mark: Mark
+
+
+class Reader(Protocol):
+    async def page(self, query: AuditQuery) -> AuditPage: ...
+
+    async def ended(self, query: AuditQuery, after: Mark | None) -> Ended:
+        """The next calls to end, oldest first. With no mark, only the mark of the present."""
+
+
+class StoredAudit:
+    def __init__(self, store: Store) -> None:
+        self._database = store.database
+        self._table = AuditTable(store)
+
+    async def page(self, query: AuditQuery) -> AuditPage:
+        return await self._table.page(query)
+
+    async def ended(self, query: AuditQuery, after: Mark | None) -> Ended:
+        place = Place(after.seq, after.running) if after else Place(max(await last_seq(self._database) - _RECENT, 0))
+        batch = await following(self._database, place, _PAGE if after else _RECENT)
+        place = batch.after if batch else place
+        return Ended(await self._table.records(batch, query) if batch and after else [], Mark(place.seq, place.waiting))
+
+
+async def newest(reader: Reader, query: AuditQuery, limit: int | None) -> AsyncIterator[AuditPage]:
     """The latest `limit` records, or all. There is always a first page."""
-    table, cursor, given = AuditTable(store), query.cursor, 0
+    cursor, given = query.cursor, 0
     while True:
-        page = await table.page(replace(query, cursor=cursor, limit=min(limit - given, _PAGE) if limit else _PAGE))
+        page = await reader.page(replace(query, cursor=cursor, limit=min(limit - given, _PAGE) if limit else _PAGE))
         yield page
         cursor, given = page.next, given + len(page.records)
         if cursor is None or given == limit:
             return
 
 
-async def tail(store: Store, query: AuditQuery, limit: int) -> AsyncIterator[AuditPage]:
+async def tail(reader: Reader, query: AuditQuery, limit: int) -> AsyncIterator[AuditPage]:
     """The latest `limit` records, oldest first, and then for ever each one as its call ends."""
-    database, table = store.database, AuditTable(store)
-    recent = await following(database, Place(max(await last_seq(database) - _RECENT, 0)), _RECENT)
-    place = recent.after if recent else Place()
+    mark = (await reader.ended(query, None)).mark
     # Within one trace, a cursor counts records and is no `seq`.
-    past = query if query.trace_id else replace(query, cursor=str(place.seq + 1))
-    records = [record async for page in newest(store, past, limit) for record in page.records]
+    past = query if query.trace_id else replace(query, cursor=str(mark.seq + 1))
+    records = [record async for page in newest(reader, past, limit) for record in page.records]
     yield AuditPage(records if query.trace_id else records[::-1], None)
     while True:
-        if batch := await following(database, place, _PAGE):
-            yield AuditPage(await table.records(batch, query), None)
-            place = batch.after
-        else:
+        before, ended = mark, await reader.ended(query, mark)
+        if ended.records:
+            yield AuditPage(ended.records, None)
+        if (mark := ended.mark).seq - before.seq < _PAGE:
             await asyncio.sleep(_POLL_SECONDS)

@@ -15,6 +15,7 @@ from agentreach.cli.output import one_line, print_json, print_table
 from agentreach.cli.target import server, target_options
 
 if TYPE_CHECKING:
+    from agentreach.audit.reading import Reader
     from agentreach.core.codec import JsonObject
     from agentreach.storage.audit import AuditPage
 
@@ -53,16 +54,17 @@ def _moment(text: str) -> datetime:
 @runs
 async def audit(limit: int | None, follow: bool, format: str | None, output: BinaryIO | None, **filters: Any) -> None:
     """Show the latest calls and changes, follow them, or export them."""
+    from agentreach.audit.reading import newest, tail
     from agentreach.storage.audit import AuditQuery
 
     if output and not format:
         format = "csv" if output.name.lower().endswith(".csv") else "jsonl"
     query = AuditQuery(**filters)
-    async with _reader() as (reading, source):
+    async with _reader() as reader:
         if follow:
-            pages = reading.tail(source, query, limit or _LATEST)
+            pages = tail(reader, query, limit or _LATEST)
         else:
-            pages = reading.newest(source, query, limit or (None if format else _LATEST))
+            pages = newest(reader, query, limit or (None if format else _LATEST))
         if not (follow or format):
             return _show([page async for page in pages])
         write = _writer(format or ("jsonl" if wants_json() else None), output)
@@ -72,21 +74,20 @@ async def audit(limit: int | None, follow: bool, format: str | None, output: Bin
 
 
 @asynccontextmanager
-async def _reader() -> AsyncIterator[tuple[Any, Any]]:
-    """The module that reads pages, and what it reads them from."""
+async def _reader() -> AsyncIterator[Reader]:
     if remote := server():
-        from agentreach.remote import audit as over_http
+        from agentreach.remote.audit import RemoteAudit
 
         async with remote:
-            yield over_http, remote.link
+            yield RemoteAudit(remote.link)
         return
 
-    from agentreach.audit import reading
+    from agentreach.audit.reading import StoredAudit
     from agentreach.reach import Reach
 
     # A reader that waits on a pager must not be the process that exports and delivers for all the others.
     async with Reach.from_file(config_path(), sources={}, audit={}, webhook=None) as reach:
-        yield reading, reach.store
+        yield StoredAudit(reach.store)
 
 
 def _show(pages: list[AuditPage]) -> None:

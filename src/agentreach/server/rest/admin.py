@@ -2,8 +2,9 @@
 
 from typing import Annotated
 
-from msgspec import Meta, Struct
+from msgspec import Meta, Struct, field
 
+from agentreach.audit.reading import Ended, Mark, StoredAudit
 from agentreach.core.codec import JsonObject
 from agentreach.gate.identity import KeyKind
 from agentreach.server.http import Request
@@ -23,6 +24,12 @@ class Rotation(Holder):
     """Seconds for which the old key still works."""
 
 
+class Following(Struct, forbid_unknown_fields=True):
+    query: AuditQuery = field(default_factory=AuditQuery)
+    """Only its filters count."""
+    after: Mark | None = None
+
+
 class NewKey(Struct):
     key: str
 
@@ -37,6 +44,12 @@ async def health(request: Request) -> JsonObject:
 async def audit(request: Request, query: AuditQuery) -> AuditPage:
     """Read the audit, newest first."""
     return await request.reach.audit.query(query)
+
+
+@routes.add("POST", "/v1/admin/audit/follow", operators("auditor"))
+async def follow_audit(request: Request, body: Following) -> Ended:
+    """Read the calls that have ended after a mark, and get the next mark. With none, get the mark of the present."""
+    return await StoredAudit(request.reach.store).ended(body.query, body.after)
 
 
 @routes.add("POST", "/v1/admin/keys/rotate", operators())
