@@ -45,7 +45,6 @@ async def test_a_write_that_is_running_or_in_doubt_is_kept(start, clock):
     await reach.register(probe.named("slow", timeout=10 * DAY))
     session = await reach.session()
     await session.call("save")
-    await reach.store.sweep()
     slow = asyncio.create_task(session.call("slow"))
     await probe.entered.wait()
     await session.call("look")
@@ -74,3 +73,13 @@ async def test_an_export_that_was_removed_keeps_nothing_but_is_named(start, cloc
     clock.advance(2 * DAY)
     assert await left_after_retention(await start(clock=clock, audit={"retention_days": 1})) == []
     assert "export:clickhouse:reach_audit never sent" in caplog.text
+
+
+async def test_a_write_in_doubt_is_still_listed_when_the_first_sweep_comes_days_later(start, clock):
+    earlier = await start(clock=clock, tools=TOOLS)
+    await (await earlier.session()).call("save")
+    await earlier.close()
+    clock.advance(2 * DAY)
+    reach = await start(clock=clock, tools=TOOLS)
+    await reach.store.sweep()
+    assert [record["tool"] for record in await reach.doubts.unsettled()] == ["save"]

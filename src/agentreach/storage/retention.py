@@ -8,7 +8,10 @@ from agentreach.storage.store import Store
 BATCH_ROWS = 500
 
 # A write that is under way, or whose outcome a person has yet to settle, is known only by its row.
-_NEEDED = "status = 'running' OR trace_id IN (SELECT trace_id FROM doubts WHERE settled = 0)"
+_NEEDED = (
+    "status = 'running' OR trace_id IN (SELECT trace_id FROM doubts WHERE settled = 0) "
+    "OR trace_id IN (SELECT trace_id FROM journal WHERE state = 'unknown')"
+)
 
 
 class OldRows:
