@@ -7,9 +7,9 @@ import sys
 
 from agentreach.core.clock import as_datetime
 from agentreach.core.errors import ConfigError
+from agentreach.core.logs import STANDARD_FIELDS
 
 _LEVELS = ("debug", "info", "warning", "error")
-_STANDARD = {*vars(logging.makeLogRecord({})), "message", "asctime", "color_message"}
 
 
 class JsonFormatter(logging.Formatter):
@@ -23,9 +23,9 @@ class JsonFormatter(logging.Formatter):
             "message": record.getMessage(),
             "pid": record.process,
         }
-        # Only messages and tracebacks are searched for secrets, so other libraries' extras stay out.
+        # Other libraries' extras may quote requests.
         if record.name.startswith("agentreach"):
-            entry |= {key: value for key, value in vars(record).items() if key not in _STANDARD}
+            entry |= {key: value for key, value in vars(record).items() if key not in STANDARD_FIELDS}
         if exception := self.formatException(record.exc_info) if record.exc_info else record.exc_text:
             entry["exception"] = exception
         return json.dumps(entry, default=str)
