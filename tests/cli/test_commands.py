@@ -98,3 +98,14 @@ async def test_what_routing_learned_can_be_seen_and_reset(run, tmp_path):
         await (await engine.session(agent="support")).feedback("do I need an umbrella", tool="weather")
     assert "umbrella" in run("learned", "--agent", "support").stdout
     assert "Nothing" in run("learned", "--agent", "support", "--forget").stdout
+
+
+def test_an_approver_sees_characters_that_a_terminal_would_hide(tmp_path):
+    (tmp_path / "reach.yaml").write_text("tools: {pay: {input: {properties: {to: {type: string}}}, mock: {}}}")
+    reach("call", "pay", json.dumps({"to": "安\u200b\U000e0041"}), cwd=tmp_path)
+    assert '{"to":"安\\u200b\\U000e0041"}' in reach("approvals", cwd=tmp_path).stdout
+
+
+def test_forgetting_what_was_learned_is_on_record(run):
+    run("learned", "--forget", "--agent", "support")
+    assert "routing.forget" in run("audit", "--status", "change").stdout

@@ -78,3 +78,10 @@ def test_comments_trailing_commas_and_a_byte_order_mark_are_fine(imported):
 def test_a_file_that_cannot_be_imported_says_why(imported, content, message):
     with pytest.raises(ConfigError, match=message):
         imported(content)
+
+
+def test_a_replaced_config_is_private_too(tmp_path):
+    (config := tmp_path / "reach.yaml").touch()
+    config.chmod(0o644)
+    reach("init", "--force", cwd=tmp_path)
+    assert config.stat().st_mode & 0o777 == 0o600

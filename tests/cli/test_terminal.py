@@ -75,7 +75,7 @@ def test_a_held_call_is_put_to_the_person():
         assert process.wait() == 0
 
 
-@pytest.mark.parametrize(("tool", "shown"), [("local_export", "local_export 1/2 half"), ("refund", "[y/N]")])
+@pytest.mark.parametrize(("tool", "shown"), [("local_export", "local_export 1 of 2, half"), ("refund", "[y/N]")])
 def test_ctrl_c_ends_long_work_or_a_question_without_a_traceback(tool, shown):
     with terminal("call", tool) as process:
         process.until(shown)

@@ -2,18 +2,19 @@
 
 from __future__ import annotations
 
-import getpass
+from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 import click
 
-from agentreach.cli.common import engine, json_option, runs, wants_json
-from agentreach.cli.output import compact, print_json, print_outcome, print_table
+from agentreach.cli.common import cli_operator, engine, json_option, runs, wants_json
+from agentreach.cli.output import arguments_of, print_json, print_outcome, print_table
 from agentreach.cli.progress import Spinner
 from agentreach.cli.target import request, server, target_options
 
 if TYPE_CHECKING:
     from agentreach.core.outcome import Outcome
+    from agentreach.gate.decider import Decider
 
 
 @click.group(invoke_without_command=True)
@@ -42,7 +43,7 @@ async def held() -> None:
     if wants_json():
         return print_json({"approvals": waiting})
     rows = (
-        (each.id, each.agent or "(owner)", each.tool, compact(each.arguments), each.reason, each.approver)
+        (each.id, each.agent or "(owner)", each.tool, arguments_of(each), each.reason, each.approver)
         for each in waiting
     )
     return print_table(("id", "agent", "tool", "arguments", "held because", "approver"), rows, empty="No call is held.")
@@ -81,12 +82,12 @@ async def _decide(id: str, approve: bool, reason: str, operator: str | None) -> 
         return so_far(await reach.services.tasks.wait(task, None, None)) if (task := running_task(outcome)) else outcome
 
 
-def _decider(operator: str | None, operators: dict[str, Any]) -> Any:
+def _decider(operator: str | None, operators: Mapping[str, Any]) -> Decider:
     """Whoever can read the config holds its keys, so naming an operator proves as much as a key would."""
     from agentreach.core.model import suggest
-    from agentreach.gate.approvals import Decider
+    from agentreach.gate.decider import Decider
 
-    via = f"cli (user {getpass.getuser()})"
+    via = cli_operator()
     if operator is None:
         return Decider("admin", via, roles=["admin"])
     if operator not in operators:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import getpass
 import inspect
 import io
 import os
@@ -53,6 +54,11 @@ def server_url() -> str | None:
 
 def wants_json() -> bool:
     return bool(click.get_current_context().meta.get("json"))
+
+
+def cli_operator() -> str:
+    """Who the audit says acted from the command line, where no key names an operator."""
+    return f"cli (user {getpass.getuser()})"
 
 
 def engine(*, sources: bool = True) -> Reach:

@@ -38,6 +38,7 @@ def init(servers: Path | None, imported: Path | None, force: bool) -> None:
         path.parent.mkdir(parents=True, exist_ok=True)
         # Imported env values and headers are often secrets.
         path.touch(mode=0o600)
+        path.chmod(0o600)
         path.write_text(f"# yaml-language-server: $schema={_SCHEMA_FILE}\n{body}", "utf-8")
         path.with_name(_SCHEMA_FILE).write_text(_schema(), "utf-8")
     except OSError as error:

@@ -1,21 +1,15 @@
 """Rotating and revoking keys."""
 
-import getpass
 from typing import Any
 
 import click
 
-from agentreach.cli.common import engine, json_option, runs, wants_json
+from agentreach.cli.common import cli_operator, engine, json_option, runs, wants_json
 from agentreach.cli.output import print_json
 from agentreach.cli.target import request, server, target_options
 
 _kind = click.argument("kind", type=click.Choice(["agent", "host", "operator", "provider"]))
 _name = click.argument("name")
-
-
-def cli_operator() -> str:
-    """Who the audit says made a change from the command line, where no key names an operator."""
-    return f"cli (user {getpass.getuser()})"
 
 
 @click.group()

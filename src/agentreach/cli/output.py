@@ -15,7 +15,7 @@ from agentreach.cli.columns import pad, width, wrap
 from agentreach.cli.common import FAILED, WAITING, wants_json
 
 if TYPE_CHECKING:
-    from agentreach.core.outcome import Outcome
+    from agentreach.core.outcome import Approval, Outcome
 
 _GAP, _NARROWEST = "  ", 12
 _CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
@@ -30,14 +30,17 @@ def one_line(text: str) -> str:
     return printable(text).replace("\n", "\\n").replace("\t", "\\t")
 
 
-def compact(value: Any) -> str:
+def arguments_of(approval: Approval) -> str:
     from agentreach.core import codec
+    from agentreach.core.visible import visible
 
-    return codec.as_json(value)
+    return visible(codec.as_json(approval.arguments))
 
 
 def print_json(value: Any) -> None:
-    click.echo(compact(value).encode())
+    from agentreach.core import codec
+
+    click.echo(codec.encode(value))
 
 
 def print_table(headings: Sequence[str], rows: Iterable[Sequence[object]], *, empty: str) -> None:

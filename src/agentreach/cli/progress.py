@@ -43,8 +43,9 @@ class Spinner:
                 click.echo(_ERASE, err=True, nl=False)
 
     def report(self, progress: Progress) -> None:
-        count = "/".join(f"{number:,.10g}" for number in (progress.done, progress.total) if number is not None)
-        self._text = " ".join(filter(None, (self._label, count, progress.message)))
+        from agentreach.execution.tasks.wording import progress_text
+
+        self._text = f"{self._label} {progress_text(progress)}"
 
     async def _spin(self) -> None:
         import asyncio

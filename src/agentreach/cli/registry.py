@@ -2,9 +2,8 @@
 
 import click
 
-from agentreach.cli.common import json_option, runs, wants_json
+from agentreach.cli.common import cli_operator, json_option, runs, wants_json
 from agentreach.cli.completion import tool_argument
-from agentreach.cli.keys import cli_operator
 from agentreach.cli.output import print_json, print_table, printable
 from agentreach.cli.target import administration, target_options
 

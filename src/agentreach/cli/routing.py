@@ -4,7 +4,7 @@ from pathlib import Path
 
 import click
 
-from agentreach.cli.common import agent_option, engine, json_option, runs, wants_json
+from agentreach.cli.common import agent_option, cli_operator, engine, json_option, runs, wants_json
 from agentreach.cli.output import print_json, print_table
 from agentreach.cli.progress import Spinner
 from agentreach.cli.target import request, server, target_options
@@ -67,6 +67,7 @@ async def learned(forget: bool, tool: str | None, agent: str | None) -> None:
             await reach.session("cli", agent=agent)
             if forget:
                 await router.forget(agent, tool)
+                await reach.audit.change(cli_operator(), "routing.forget", tool or "*", {"for": agent})
             known = await router.learned(agent)
     if wants_json():
         return print_json(known)

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, Literal
 import click
 
 from agentreach.cli.common import agent_option, config_path, engine, json_option, wants_json
-from agentreach.cli.output import compact, print_outcome, printable
+from agentreach.cli.output import arguments_of, print_outcome, printable
 from agentreach.cli.progress import Spinner
 from agentreach.cli.target import server, target_options
 
@@ -138,7 +138,7 @@ def _confirm(approval: Approval) -> bool:
     # asyncio's own handler would wait for the answer before it acted on Ctrl-C.
     handler = signal.signal(signal.SIGINT, signal.default_int_handler)
     try:
-        question = f"Run {approval.tool} with {compact(approval.arguments)}? ({approval.reason})"
+        question = f"Run {approval.tool} with {arguments_of(approval)}? ({approval.reason})"
         return click.confirm(printable(question), err=True)
     finally:
         signal.signal(signal.SIGINT, handler)

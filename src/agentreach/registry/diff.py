@@ -3,11 +3,11 @@
 import difflib
 import json
 import re
-import unicodedata
 from itertools import pairwise
 
 from agentreach.core.codec import Json, JsonObject
 from agentreach.core.secrets import Secrets
+from agentreach.core.visible import visible
 
 _PROSE = ("description", "examples", "input", "output")
 _NAMED = re.compile(r"([\w-]+)(?:=|: )(.+)")
@@ -40,11 +40,5 @@ def _note(name: str, value: Json, secrets: Secrets) -> None:
 
 
 def _lines(definition: JsonObject) -> list[str]:
-    """Characters that a model reads and a person cannot see are spelt out."""
     text = json.dumps(definition, indent=2, sort_keys=True, ensure_ascii=False, default=str)
-    return [line if line.isascii() else "".join(map(_visible, line)) for line in text.split("\n")]
-
-
-def _visible(character: str) -> str:
-    hidden = not character.isprintable() or "VARIATION SELECTOR" in unicodedata.name(character, "")
-    return ascii(character)[1:-1] if hidden else character
+    return list(map(visible, text.split("\n")))
