@@ -5,16 +5,16 @@ import os
 from collections.abc import AsyncGenerator, Callable, Iterator
 from contextlib import ExitStack
 from functools import partial, wraps
-from pathlib import Path
 from typing import Any, Self
 
 from anyio.from_thread import BlockingPortal, start_blocking_portal
 
-from agentreach.config import load
-from agentreach.formats import Turn
 from agentreach.reach import Reach
-from agentreach.remote import RemoteReach, RemoteSession
-from agentreach.sessions.session import Session
+from agentreach.remote import RemoteReach
+
+
+def _has_async_methods(kind: type) -> bool:
+    return any(inspect.iscoroutinefunction(member) for base in kind.__mro__ for member in vars(base).values())
 
 
 class _Blocking:
@@ -26,17 +26,22 @@ class _Blocking:
 
     def __getattr__(self, name: str) -> Any:
         value = getattr(self._target, name)
-        return self._wrap(value) if inspect.ismethod(value) else value
+        return self._wrap(value) if inspect.ismethod(value) else self._adapt(value)
 
     def _wrap(self, function: Callable[..., Any]) -> Callable[..., Any]:
         @wraps(function)
         def blocking(*arguments: Any, **options: Any) -> Any:
-            result = self._portal.call(partial(function, *arguments, **options))
-            if isinstance(result, AsyncGenerator):
-                return self._iterate(result)
-            return _Blocking(result, self._portal) if isinstance(result, Session | RemoteSession | Turn) else result
+            return self._adapt(self._portal.call(partial(function, *arguments, **options)))
 
         return blocking
+
+    def _adapt(self, value: Any) -> Any:
+        """A part such as `admin` would otherwise give coroutines, and its changes would silently not be made."""
+        if isinstance(value, AsyncGenerator):
+            return self._iterate(value)
+        kind = type(value)
+        ours = kind.__module__.startswith("agentreach.")
+        return _Blocking(value, self._portal) if ours and _has_async_methods(kind) else value
 
     def _iterate(self, events: AsyncGenerator[Any]) -> Iterator[Any]:
         try:
@@ -52,22 +57,21 @@ class BlockingReach(_Blocking):
     def __init__(self, *arguments: Any, **options: Any) -> None:
         self._open(Reach(*arguments, **options))
 
-    def _open(self, reach: Reach | RemoteReach) -> None:
+    @classmethod
+    def from_file(cls, path: str | os.PathLike[str] = "reach.yaml", **options: Any) -> Self:
+        return cls.__new__(cls)._open(Reach.from_file(path, **options))
+
+    @classmethod
+    def connect(cls, url: str, *, key: str, **options: Any) -> Self:
+        return cls.__new__(cls)._open(RemoteReach(url, key=key, **options))
+
+    def _open(self, reach: Reach | RemoteReach) -> Self:
         with ExitStack() as stack:
             portal = stack.enter_context(start_blocking_portal())
             stack.enter_context(portal.wrap_async_context_manager(reach))
             self._stack = stack.pop_all()
         super().__init__(reach, portal)
-
-    @classmethod
-    def from_file(cls, path: str | os.PathLike[str] = "reach.yaml", **options: Any) -> Self:
-        return cls(load.from_file(Path(path), options))
-
-    @classmethod
-    def connect(cls, url: str, *, key: str, **options: Any) -> Self:
-        connected = cls.__new__(cls)
-        connected._open(RemoteReach(url, key=key, **options))
-        return connected
+        return self
 
     def close(self) -> None:
         self._stack.close()
