@@ -1,5 +1,5 @@
 import pytest
-from agents import Agent, Runner, RunState, set_tracing_disabled
+from agents import Agent, Runner, RunState, ToolGuardrailFunctionOutput, set_tracing_disabled, tool_input_guardrail
 from agents.testing import ScriptedModel, assistant_message, function_call
 
 from agentreach.integrations.openai_agents import ReachToolset
@@ -59,6 +59,20 @@ async def test_always_approving_covers_a_named_tool_and_not_call_tool(shop):
     agent, _ = await agent_of(await shop.open(), [REFUND, OTHER_REFUND], later)
     await Runner.run(agent, approving((await Runner.run(agent, "Refund")).to_state(), always_approve=True))
     assert sorted(shop.ran) == ["refund A1", "refund B2", "refund C3"]
+
+
+async def test_a_call_that_a_guardrail_rejects_does_not_run_and_others_still_pause(shop):
+    @tool_input_guardrail
+    def no_notes(data):
+        rejected = ToolGuardrailFunctionOutput.reject_content("No notes.")
+        return rejected if data.context.tool_name == "note" else ToolGuardrailFunctionOutput.allow()
+
+    agent, _ = await agent_of(await shop.open(), [NOTE, REFUND])
+    for tool in agent.tools:
+        tool.tool_input_guardrails = [no_notes]
+    result = await Runner.run(agent, approving((await Runner.run(agent, "Refund")).to_state()))
+    assert "No notes." in str(result.to_input_list())
+    assert shop.ran == ["refund A1"]
 
 
 async def test_truncated_json_does_not_run_even_if_approved(shop):

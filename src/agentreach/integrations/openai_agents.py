@@ -19,6 +19,7 @@ from agentreach.integrations.paused import Pause, Paused
 with needs_extra("openai-agents"):
     from agents import Agent, FunctionTool, RunContextWrapper, RunState, Tool, ToolOutputImage, ToolOutputText
     from agents.tool_context import ToolContext
+    from agents.tool_guardrails import ToolInputGuardrailData
 
 
 class ReachToolset:
@@ -26,6 +27,7 @@ class ReachToolset:
         self._session = session
         self._paused = Paused()
         self._answered: dict[str, Outcome] = {}
+        self._agent: Any = None
 
     @property
     def held(self) -> dict[str, Approval]:
@@ -56,16 +58,27 @@ class ReachToolset:
         self._paused.restore(parts["paused"])
         return await RunState.from_json(agent, parts["run"], **options)
 
-    async def _is_held(self, tool: ModelTool, _: RunContextWrapper[Any], arguments: JsonObject, id: str) -> bool:
+    async def _is_held(self, tool: ModelTool, context: RunContextWrapper[Any], arguments: JsonObject, id: str) -> bool:
         """The SDK can pause only here, and only Reach's answer tells whether to. So this is where the call is made."""
         if (pause := self._paused.get(id)) and (pause.tool, pause.arguments) == (tool.name, arguments):
             return True
+        if await self._is_blocked(tool.name, context, arguments, id):
+            return False
         outcome = await run(self._session, ToolCall(id, tool.name, arguments), tool)
         if outcome.approval:
             self._paused[id] = Pause(tool.name, arguments, outcome.approval)
         else:
             self._answered[id] = outcome
         return bool(outcome.approval)
+
+    async def _is_blocked(self, name: str, context: RunContextWrapper[Any], arguments: JsonObject, id: str) -> bool:
+        """The SDK asks a tool's input guardrails only after `_is_held`, when the call would already have run."""
+        tools = [tool for tool in self._agent.tools if isinstance(tool, FunctionTool) and tool.name == name]
+        for guardrail in (guardrail for tool in tools for guardrail in tool.tool_input_guardrails or ()):
+            about = ToolContext(context.context, context.usage, name, id, json.dumps(arguments), agent=self._agent)
+            if (await guardrail.run(ToolInputGuardrailData(about, self._agent))).behavior["type"] != "allow":
+                return True
+        return False
 
     async def _invoke(self, tool: ModelTool, context: ToolContext[Any], arguments: str) -> Any:
         outcome = self._answered.pop(context.tool_call_id, None) or await self._approved(tool, context, arguments)
@@ -81,7 +94,7 @@ class ReachToolset:
             return await decide(self._session, pause.approval.id, True)
         # The SDK asks nothing of a tool that is always approved, and by itself pauses a call that it cannot parse.
         always = context.is_tool_approved(tool.name, "any other call")
-        if not always and parsed is not None:
+        if not always and parsed is not None and context.is_tool_approved(tool.name, context.tool_call_id):
             raise ReachError(
                 f"This toolset did not pause the call '{call.id}', or has resumed it already. To resume another's "
                 "run, store it with that toolset's `save` and read it with this one's `load`."
@@ -92,11 +105,12 @@ class ReachToolset:
             return await decide(self._session, outcome.approval.id, True)
         return outcome
 
-    async def _before_turn(self, context: RunContextWrapper[Any], _: object) -> bool:
+    async def _before_turn(self, context: RunContextWrapper[Any], agent: object) -> bool:
         def reason_for(id: str, pause: Pause) -> str | None:
             rejected = context.is_tool_approved(pause.tool, id) is False
             return context.get_rejection_message(pause.tool, id) or "" if rejected else None
 
+        self._agent = agent
         await self._paused.reject(self._session, reason_for)
         return True
 
