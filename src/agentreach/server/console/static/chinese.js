@@ -205,6 +205,7 @@ export default {
   "There are no variables.": "暂无变量。",
   "There are too many to list.": "数量过多，无法列出。",
   "There is no result.": "没有结果。",
+  "This browser is too old for the console. Update it.": "浏览器版本过旧，无法使用控制台，请升级。",
   "There is no such page, or your roles do not open it.": "页面不存在，或你的角色无权访问。",
   "This is a real call, and it is audited.": "这是真实调用，会记入审计。",
   "This is not an operator's key, or it was revoked.": "这不是操作员密钥，或密钥已被吊销。",

@@ -32,6 +32,8 @@ const allowed = () => Object.entries(sections()).filter(([, { roles }]) => !role
 async function start() {
   visit.abort();
   applyPreferences();
+  // Without it, an approver would be shown long numbers rounded.
+  if (!JSON.rawJSON) return fill(document.body, problem(t("This browser is too old for the console. Update it.")));
   // A login that has ended starts all over again by itself.
   const found = loggedIn() ? await get("v1/admin/me").catch((error) => error) : null;
   operator = found?.roles ? found : null;

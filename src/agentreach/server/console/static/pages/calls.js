@@ -5,7 +5,7 @@ import { callTable, statuses } from "../outcomes.js";
 import { card, field, form, heading, input, link, select, submit } from "../parts.js";
 
 const CODES = `unauthenticated forbidden tool_not_found invalid_params rate_limited conflict too_large not_found
-  tool_offline circuit_open timeout outcome_unknown upstream_error internal`.split(/\s+/);
+  tool_offline circuit_open timeout outcome_unknown upstream_error cancelled internal`.split(/\s+/);
 
 export default async function calls({ query, refresh }) {
   const instant = (local) => local && new Date(local).toISOString();

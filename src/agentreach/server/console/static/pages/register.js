@@ -20,6 +20,15 @@ const credential = () =>
     t("The name of one in reach.yaml. Secrets are never typed here."),
   );
 
+/** A form that begins with a name, and the `short` fields beside it. */
+const named = (save, example, hint, short, ...rest) =>
+  form(
+    "stack",
+    save,
+    h("div.columns.sidebar", field(t("Name"), input("name", { required: true, placeholder: example }), hint), short),
+    rest,
+  );
+
 function httpTool() {
   const save = async ({ name, description, method, url, credential, effect, schema }) => {
     const input = schema.trim() ? readJson(t("Input schema (optional)"), schema) : inputFrom(url);
@@ -35,22 +44,17 @@ function httpTool() {
     ["destructive", t("destructive")],
   ];
   const url = input("url", { required: true, placeholder: "https://shop.example.com/orders/{order_id}" });
-  return form(
-    "stack",
+  return named(
     save,
-    h(
-      "div.columns.sidebar",
-      field(
-        t("Name"),
-        input("name", { required: true, placeholder: "query_order" }),
-        t("A name that exists gets a new version."),
-      ),
+    "query_order",
+    t("A name that exists gets a new version."),
+    [
       field(t("Description"), input("description", { required: true }), t("Agents find the tool by this.")),
       field(t("Method"), select("method", methods)),
       field("URL", url, t("A name in braces takes the argument of that name.")),
       field(t("Effect"), select("effect", effects), t("A destructive call waits for approval.")),
       credential(),
-    ),
+    ],
     field(
       t("Input schema (optional)"),
       editor("schema", ""),
@@ -77,21 +81,12 @@ function description() {
   };
   const spec = editor("spec", "", 8);
   spec.required = true;
-  return form(
-    "stack",
+  const base = input("base_url", { required: true, type: "url", placeholder: "https://billing.example.com" });
+  return named(
     save,
-    h(
-      "div.columns.sidebar",
-      field(
-        t("Name"),
-        input("name", { required: true, placeholder: "billing" }),
-        t("It begins the name of each tool."),
-      ),
-      field(
-        t("Base URL"),
-        input("base_url", { required: true, type: "url", placeholder: "https://billing.example.com" }),
-      ),
-    ),
+    "billing",
+    t("It begins the name of each tool."),
+    field(t("Base URL"), base),
     field(t("OpenAPI or Swagger"), spec, t("Its URL, or the whole JSON or YAML.")),
     credential(),
     h("div.row", submit(t("Import"))),
