@@ -1,19 +1,15 @@
 """For a service that registers its own tools with a Reach server."""
 
-import asyncio
 import logging
 from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager
 from typing import Any
 
-import httpx2
-
-from agentreach.core import codec
 from agentreach.core.background import Background
 from agentreach.core.clock import Clock
-from agentreach.core.codec import JsonObject
 from agentreach.core.errors import ReachError
-from agentreach.core.loopback import is_loopback
+from agentreach.remote import RemoteReach
+from agentreach.remote.link import Link
 
 log = logging.getLogger("agentreach")
 
@@ -24,35 +20,25 @@ async def provide(url: str, *tools: Mapping[str, Any], key: str, clock: Clock | 
 
     They then go offline by themselves, unless another copy of the service still sends heartbeats for them.
     """
-    headers = {"authorization": f"Bearer {key}", "content-type": "application/json"}
-    client = await asyncio.to_thread(
-        httpx2.AsyncClient, base_url=url, headers=headers, timeout=15, trust_env=not is_loopback(url)
-    )
-    async with client:
-        heartbeat = {"tools": [(await _post(client, "tools", dict(tool)))["name"] for tool in tools]}
-        interval, background = (await _post(client, "heartbeat", heartbeat))["interval"], Background()
-        background.spawn(_beat(client, heartbeat, interval, clock or Clock()))
+    async with RemoteReach(url, key=key, timeout=15) as reach:
+        await reach.register(*tools)
+        names, background = [tool["name"] for tool in tools], Background()
+        background.spawn(_keep_beating(reach.link, names, await _beat(reach.link, names), clock or Clock()))
         try:
             yield
         finally:
             await background.close()
 
 
-async def _beat(client: httpx2.AsyncClient, heartbeat: JsonObject, interval: float, clock: Clock) -> None:
+async def _keep_beating(link: Link, names: list[str], interval: float, clock: Clock) -> None:
     while True:
         await clock.sleep(interval)
         try:
-            interval = (await _post(client, "heartbeat", heartbeat))["interval"]
+            interval = await _beat(link, names)
         except ReachError as error:
             log.warning("A heartbeat was missed: %s", error)
 
 
-async def _post(client: httpx2.AsyncClient, route: str, body: JsonObject) -> JsonObject:
-    try:
-        response = await client.post(f"/v1/admin/{route}", content=codec.encode(body))
-        answer: JsonObject = codec.decode(response.content)
-    except (httpx2.HTTPError, codec.DecodeError) as error:
-        raise ReachError(f"No Reach server answered at {client.base_url}: {error}") from error
-    if response.is_error:
-        raise ReachError(answer.get("text") or f"The server answered HTTP {response.status_code}.")
-    return answer
+async def _beat(link: Link, names: list[str]) -> float:
+    """Gives the seconds until the next is due."""
+    return float((await link.request("POST", "/v1/admin/heartbeat", dict, {"tools": names}))["interval"])

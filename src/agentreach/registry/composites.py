@@ -1,11 +1,10 @@
 """The effect of a tool that only calls others, as a saved plan does."""
 
 from collections.abc import Mapping
+from typing import get_args
 
 from agentreach.core.spec import Effect
 from agentreach.core.tool import Tool
-
-_RISING: tuple[Effect, ...] = ("read", "write", "destructive")
 
 
 def settle_effects(tools: Mapping[str, Tool]) -> None:
@@ -23,5 +22,5 @@ def _strongest(tool: Tool | None, tools: Mapping[str, Tool], known: dict[str, Ef
     if tool.name not in known:
         known[tool.name] = "destructive"
         effects = [_strongest(tools.get(name), tools, known) for name in tool.adapter.calls]
-        known[tool.name] = max([tool.spec.effect or "read", *effects], key=_RISING.index)
+        known[tool.name] = max([tool.spec.effect or "read", *effects], key=get_args(Effect).index)
     return known[tool.name]

@@ -8,16 +8,16 @@ from agentreach.server.rest import (
     figures,
     hosting,
     metrics,
-    plans,
     playground,
     readiness,
     registry,
     session,
+    tasks,
 )
 from agentreach.server.rest.document import document_route
 from agentreach.server.routes import Route
 
-_PARTS = (calls, plans, session, hosting, admin, registry, readiness, metrics, figures, agents, doubts, playground)
+_PARTS = (calls, tasks, session, hosting, admin, registry, readiness, metrics, figures, agents, doubts, playground)
 
 
 def rest_routes() -> list[Route]:

@@ -9,33 +9,43 @@ from msgspec import Meta, Struct
 from agentreach.core.codec import JsonObject
 from agentreach.core.errors import CallError
 from agentreach.core.outcome import Found, Outcome, ToolView
-from agentreach.execution.tasks.wording import so_far
 from agentreach.results.results import Query
 from agentreach.server import events
 from agentreach.server.callers import session_of
 from agentreach.server.http import Request
-from agentreach.server.rest.hosting import decider_of
-from agentreach.server.routes import CALLERS, DECIDERS, Audience, Routes, operators
-from agentreach.sessions.following import running_task
+from agentreach.server.routes import CALLERS, Routes
 
 routes = Routes()
-
-_LONGEST_WAIT = 30
-_APPROVERS = operators("approver")
-_FOLLOWERS = Audience(
-    f"{CALLERS.description}, or {_APPROVERS.description}", lambda who: CALLERS.admits(who) or _APPROVERS.admits(who)
-)
 
 Positive = Annotated[int, Meta(ge=1, le=2**31)]
 
 
-class CallBody(Struct, forbid_unknown_fields=True):
-    tool: str
-    arguments: Any = None
+class Options(Struct, kw_only=True, forbid_unknown_fields=True):
     intent: str | None = None
     budget: Positive | None = None
     decision_id: str | None = None
     save_as: str | None = None
+
+    def of(self, request: Request) -> dict[str, Any]:
+        """As a session takes them, with the request's idempotency key."""
+        key = request.header(b"idempotency-key")
+        return {
+            "intent": self.intent,
+            "budget": self.budget,
+            "decision_id": self.decision_id,
+            "save_as": self.save_as,
+            "idempotency_key": key and key.strip('"'),
+        }
+
+
+class CallBody(Options):
+    tool: str
+    arguments: Any = None
+
+
+class RunBody(Options):
+    steps: list[JsonObject]
+    preview: bool = False
 
 
 class FindBody(Struct, forbid_unknown_fields=True):
@@ -47,15 +57,6 @@ class FindBody(Struct, forbid_unknown_fields=True):
 class AskBody(FindBody):
     preview: bool = False
     budget: Positive | None = None
-
-
-class TaskQuery(Struct):
-    wait: Annotated[float, Meta(ge=0)] = 0
-    """Seconds to wait for a running task's end or question, of which 30 count."""
-
-
-class AnswersBody(Struct, forbid_unknown_fields=True):
-    answers: dict[str, JsonObject]
 
 
 class ToolQuery(Struct):
@@ -74,19 +75,25 @@ async def call(request: Request, body: CallBody) -> Outcome:
 
     With `Accept: text/event-stream`, the answer is `progress` events and then one `outcome`.
     """
-    session = await session_of(request, "rest")
-    key = request.header(b"idempotency-key")
-    options: dict[str, Any] = {
-        "intent": body.intent,
-        "budget": body.budget,
-        "decision_id": body.decision_id,
-        "save_as": body.save_as,
-        "idempotency_key": key and key.strip('"'),
-    }
+    session, options = await session_of(request, "rest"), body.of(request)
     if events.preferred(request):
         await request.watching(events.relay(request, session.stream(body.tool, body.arguments, **options)))
         return None  # type: ignore[return-value]  # The annotation is what /openapi.json says of the JSON answer.
     return await request.calling(body.tool, session.call(body.tool, body.arguments, **options))
+
+
+@routes.add("POST", "/v1/use", CALLERS)
+async def use(request: Request, body: CallBody) -> Outcome:
+    """Run a model's tool call, whether it names a built-in tool or a granted one. `arguments` may be JSON text."""
+    session, arguments = await session_of(request, "rest"), {} if body.arguments is None else body.arguments
+    return await request.calling(body.tool, session.use(body.tool, arguments, **body.of(request)))
+
+
+@routes.add("POST", "/v1/run", CALLERS)
+async def run(request: Request, body: RunBody) -> Outcome:
+    """Run a plan of steps, each with `id`, `tool` and `arguments`. It honours `Idempotency-Key`, as a call does."""
+    session = await session_of(request, "rest")
+    return await request.watching(session.run(body.steps, preview=body.preview, **body.of(request)))
 
 
 @routes.add("POST", "/v1/find", CALLERS)
@@ -107,32 +114,6 @@ async def read(request: Request, body: Query) -> Outcome:
     """Read or query a stored result."""
     session = await session_of(request, "rest")
     return await session.read(**msgspec.to_builtins(body, builtin_types=(Decimal,)))
-
-
-@routes.add("GET", "/v1/tasks/{id}", _FOLLOWERS)
-async def task(request: Request, id: str, query: TaskQuery) -> Outcome:
-    """See what has become of a task, or of a held call by its approval id."""
-    who, wait = request.principal, min(query.wait, _LONGEST_WAIT)
-    if who.caller:
-        outcome = await (await session_of(request, "rest")).task(id, wait=wait)
-        if outcome.task or not (outcome.error and outcome.error.code == "not_found" and DECIDERS.admits(who)):
-            return outcome
-    held = await request.reach.approvals.status(id, decider_of(request, deliver=False))
-    if running := running_task(held):
-        return so_far(await request.reach.services.tasks.wait(running, None, wait))
-    return held
-
-
-@routes.add("POST", "/v1/tasks/{id}/cancel", CALLERS)
-async def cancel_task(request: Request, id: str) -> Outcome:
-    """Stop a task, and get its Outcome."""
-    return await (await session_of(request, "rest")).cancel(id)
-
-
-@routes.add("POST", "/v1/tasks/{id}/answers", CALLERS)
-async def answer_task(request: Request, id: str, body: AnswersBody) -> Outcome:
-    """Give the user's answers to a task's questions, by their keys."""
-    return await (await session_of(request, "rest")).answer(id, body.answers)
 
 
 @routes.add("GET", "/v1/tools", CALLERS)

@@ -9,10 +9,11 @@ from agentreach.core import limits
 from agentreach.core.clock import as_datetime
 from agentreach.core.codec import JsonObject
 from agentreach.core.outcome import Approval, Outcome
-from agentreach.gate.approvals import Decider
+from agentreach.gate.decider import Decider
 from agentreach.server.callers import door_of
 from agentreach.server.http import Request
 from agentreach.server.routes import DECIDERS, HOSTS, Routes
+from agentreach.sessions.session import Session
 
 routes = Routes()
 
@@ -50,8 +51,7 @@ class WaitingList(Struct):
 async def open_session(request: Request, body: SessionBody) -> SessionToken:
     """Start or continue a session, and get a token for it. A `context` replaces the one it had."""
     session = await request.reach.session(body.id, agent=request.principal.name, context=body.context)
-    token, expires = await request.reach.identity.issue_token(session.caller, request.principal)
-    return SessionToken(session.id, token, as_datetime(expires))
+    return await token_for(request, session)
 
 
 @routes.add("PATCH", "/v1/sessions/{id:path}", HOSTS)
@@ -75,6 +75,11 @@ async def decide(request: Request, id: str, body: DecisionBody) -> Outcome:
     """Approve or reject a held call, and get its Outcome."""
     decider = decider_of(request, deliver=body.deliver)
     return await request.watching(request.reach.approvals.decide(id, body.approve, decider, body.reason))
+
+
+async def token_for(request: Request, session: Session) -> SessionToken:
+    token, expires = await request.reach.identity.issue_token(session.caller, request.principal)
+    return SessionToken(session.id, token, as_datetime(expires))
 
 
 def decider_of(request: Request, *, deliver: bool) -> Decider:

@@ -4,7 +4,6 @@ from typing import Any
 
 from msgspec import Struct
 
-from agentreach.core.clock import as_datetime
 from agentreach.core.codec import JsonObject
 from agentreach.core.errors import CallError
 from agentreach.core.hosting import Opened
@@ -12,8 +11,7 @@ from agentreach.core.outcome import Outcome
 from agentreach.results.memory import Variable
 from agentreach.server.callers import HOSTING, session_of
 from agentreach.server.http import Request
-from agentreach.server.rest.calls import CallBody
-from agentreach.server.rest.hosting import Context, Ruling, SessionToken
+from agentreach.server.rest.hosting import Context, Ruling, SessionToken, token_for
 from agentreach.server.routes import CALLERS, Audience, Routes
 from agentreach.sessions.listing import Definition
 from agentreach.sessions.session import HostSession
@@ -44,16 +42,6 @@ class Value(Struct, forbid_unknown_fields=True):
 
 class Assignment(Value):
     name: str
-
-
-@routes.add("POST", "/v1/use", CALLERS)
-async def use(request: Request, body: CallBody) -> Outcome:
-    """Run a model's tool call, whether it names a built-in tool or a granted one. `arguments` may be JSON text."""
-    session, key = await session_of(request, "rest"), request.header(b"idempotency-key")
-    options = {name: getattr(body, name) for name in ("intent", "budget", "decision_id", "save_as")}
-    arguments = {} if body.arguments is None else body.arguments
-    using = session.use(body.tool, arguments, idempotency_key=key and key.strip('"'), **options)
-    return await request.calling(body.tool, using)
 
 
 @routes.add("POST", "/v1/feedback", CALLERS)
@@ -91,9 +79,7 @@ async def update_context(request: Request, body: Context) -> Opened:
 @routes.add("POST", "/v1/session/token", HOSTING)
 async def session_token(request: Request) -> SessionToken:
     """Get a token for the session."""
-    session = await _hosted(request)
-    token, expires = await request.reach.identity.issue_token(session.caller, request.principal)
-    return SessionToken(session.id, token, as_datetime(expires))
+    return await token_for(request, await _hosted(request))
 
 
 @routes.add("POST", "/v1/session/approvals/{id}", HOSTING)
