@@ -1,13 +1,14 @@
-"""One request to a server, and what the transport learned of its fate."""
+"""One request to a server, and the ways that it can fail to get there."""
 
+import asyncio
 from collections.abc import Callable
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 
 from agentreach.core import limits
-from agentreach.core.call import Call
+from agentreach.core.call import Call, Progress
 from agentreach.core.codec import JsonObject
-from agentreach.core.errors import CallError, Unreachable
+from agentreach.core.errors import Unreachable
 
 
 class Stale(Unreachable):
@@ -17,30 +18,29 @@ class Stale(Unreachable):
 class WrongEndpoint(Unreachable):
     """The address does not speak the transport that was tried."""
 
+    def __init__(self, sign: str) -> None:
+        super().__init__(f"{sign} The operator should check its `url`.")
+
 
 @dataclass(slots=True, eq=False)
 class Exchange:
+    """Carries values past the SDK's models, which round numbers, drop nulls and reject odd results."""
+
     call: Call | None = None
-    exact: JsonObject | None = None
-    """The arguments, where they hold a number that the SDK would write as text."""
-    status: int | None = None
-    """Of an HTTP answer that refused the request."""
+    params: JsonObject | None = None
+    progressed: Callable[[Progress], None] | None = None
     code: int | None = None
     """Of a JSON-RPC error."""
-    body: bytearray = field(default_factory=bytearray)
-    abandon: Callable[[], None] = lambda: None
-    """Stops reading the answer's stream, which a server need never end once its request is cancelled."""
-    failure: CallError | None = None
-    result: JsonObject | None = None
-    """As the server wrote it, whether or not the SDK finds it valid."""
+    answer: asyncio.Future[JsonObject | Exception] = field(init=False)
+    """The result as the server wrote it, or why there is none."""
+
+    def settle(self, answer: JsonObject | Exception) -> None:
+        if not self.answer.done():
+            self.answer.set_result(answer)
 
 
 current: ContextVar[Exchange] = ContextVar("exchange")
-"""The SDK carries this into the task that sends a request, and into whatever arrives on that request's own stream."""
-
-
-OVERSIZE = -41_300
-"""The error code that the transport gives in place of a message past the limit."""
+"""Whatever arrives on a request's own stream is handled with that request's exchange."""
 
 
 def message_limit() -> int:

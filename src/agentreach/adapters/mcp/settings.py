@@ -7,6 +7,7 @@ from pydantic import Field, model_validator
 
 from agentreach.core.adapter import AdapterSettings, Footprint
 from agentreach.core.clock import MINUTE
+from agentreach.core.loopback import is_loopback
 from agentreach.core.model import LocalPath, Model, Seconds, mistake
 
 _ONLY_WITH = {"command": ("env", "cwd"), "url": ("headers", "credential", "transport", "oauth")}
@@ -79,6 +80,11 @@ class McpSettings(AdapterSettings):
         """Whether the server may be one that needs `reach login`."""
         keyed = self.credential or "authorization" in map(str.lower, self.headers) or urlsplit(self.url or "").username
         return bool(self.url) and not keyed
+
+    @property
+    def direct(self) -> bool:
+        """Loopback is never reached through the proxy that the environment names."""
+        return bool(self.url and is_loopback(self.url))
 
     def footprint(self) -> Footprint:
         return Footprint(self.url is None, [self.url] if self.url else [], [self.credential] if self.credential else [])

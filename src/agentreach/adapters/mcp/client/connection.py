@@ -2,18 +2,20 @@
 
 import asyncio
 from collections.abc import Iterator
-from contextlib import AbstractAsyncContextManager, contextmanager, suppress
+from contextlib import contextmanager, suppress
 from typing import Any
 
 import mcp_types as types
 from mcp import ClientSession
 from mcp.client.subscriptions import ListenNotSupportedError, listen
-from mcp.shared.exceptions import ConnectionClosedError, MCPError
+from mcp.shared.exceptions import MCPError
 
-from agentreach.adapters.mcp.client.failures import cause_of
-from agentreach.adapters.mcp.client.http import http_link
+from agentreach.adapters.mcp.client.failures import Refusal, cause_of
+from agentreach.adapters.mcp.client.greeting import CLIENT, greet
+from agentreach.adapters.mcp.client.http import StreamableHttp
+from agentreach.adapters.mcp.client.peer import Peer
 from agentreach.adapters.mcp.client.questions import Questions
-from agentreach.adapters.mcp.client.session import CLIENT, Dispatcher, greet
+from agentreach.adapters.mcp.client.sse import Sse
 from agentreach.adapters.mcp.client.stdio import Stdio
 from agentreach.adapters.mcp.exchange import Exchange, WrongEndpoint, current
 from agentreach.adapters.mcp.settings import McpSettings
@@ -76,7 +78,6 @@ class Connection:
         finally:
             del self.under_way[exchange]
             self.questions.withdraw(exchange)
-            exchange.abandon()
             self.used = self._clock.now()
             if self.ending:
                 self.retire()
@@ -100,47 +101,35 @@ class Connection:
             self._settled.set()
 
     async def _connect(self) -> None:
-        settings = self.source.settings
+        transport = self.source.settings.transport
         try:
-            await self._serve(self._link(sse=settings.transport == "sse"), probe=settings.transport != "sse")
+            await self._serve(self._peer(sse=transport == "sse"), probe=transport != "sse")
         except Exception as error:
             cause = cause_of(error)
             # Some older servers exit on a method that they do not know, such as the probe.
-            exited = self._child is not None and isinstance(cause, ConnectionClosedError)
-            if self.started or not (exited or (isinstance(cause, WrongEndpoint) and settings.transport is None)):
+            exited = self._child and self._child.started and isinstance(cause, CallError)
+            if self.started or not (exited or (isinstance(cause, WrongEndpoint) and transport is None)):
                 raise
             try:
-                await self._serve(self._link(sse=True), probe=False)
+                await self._serve(self._peer(sse=True), probe=False)
             except WrongEndpoint:
                 raise cause from None
 
-    def _link(self, *, sse: bool) -> AbstractAsyncContextManager[tuple[Any, Any]]:
+    def _peer(self, *, sse: bool) -> Peer:
         if self.source.settings.url:
-            return http_link(self.source, sse=sse)
-        self._child = Stdio(self.source)
-        return self._child.link()
+            return (Sse if sse else StreamableHttp)(self.source, self._lost)
+        self._child = Stdio(self.source, self._lost)
+        return self._child
 
-    async def _serve(self, link: AbstractAsyncContextManager[tuple[Any, Any]], *, probe: bool) -> None:
+    async def _serve(self, peer: Peer, *, probe: bool) -> None:
         # This task inherited its context from whichever call opened it.
-        current.set(greeting := Exchange())
-        async with link as (incoming, outgoing):
-            self.session = ClientSession(
-                dispatcher=Dispatcher(incoming, outgoing, self._lost),
-                client_info=CLIENT,
-                elicitation_callback=self._question,
-                message_handler=self._notice,
-                validate_tool_results=False,
-            )
-            async with self.session:
-                try:
-                    await greet(self.session, probe=probe)
-                except Exception:
-                    if self._child or not greeting.failure:
-                        raise
-                    if greeting.status in (400, 404, 405):
-                        raise WrongEndpoint(f"{greeting.failure} The operator should check its `url`.") from None
-                    raise greeting.failure from None
-                await self._stay()
+        current.set(Exchange())
+        self.session = ClientSession(
+            dispatcher=peer, client_info=CLIENT, elicitation_callback=self._question, message_handler=self._notice
+        )
+        async with peer.link(), self.session:
+            await greet(self.session, probe=probe)
+            await self._stay()
 
     async def _stay(self) -> None:
         offered = self.session.server_capabilities or types.ServerCapabilities()
@@ -176,7 +165,7 @@ class Connection:
                 current.set(Exchange())
                 async with within(_STUCK_AFTER, self._clock):
                     # The one request that every revision has: 2026 has no ping.
-                    with suppress(MCPError, ValueError):
+                    with suppress(MCPError, CallError, ValueError):
                         await self.session.list_tools()
                 self._doubted.clear()
         self.retire()
@@ -212,7 +201,8 @@ class Connection:
         return types.ElicitResult.model_validate(answer)
 
     async def _explain(self, error: BaseException, seconds: float) -> str:
-        if isinstance(error, CallError):
+        child = self._child if self._child and self._child.started else None
+        if isinstance(error, CallError | Refusal) and not child:
             return error.message
         reason = f"no answer within {seconds:g} s" if isinstance(error, TimeoutError) else str(error) or repr(error)
-        return f"{self.source.name} did not start: {reason}.{await self._child.last_words() if self._child else ''}"
+        return f"{self.source.name} did not start: {reason.rstrip('.')}.{await child.last_words() if child else ''}"

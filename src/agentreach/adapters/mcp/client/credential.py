@@ -1,4 +1,4 @@
-"""A named credential, on each request that the SDK sends."""
+"""A named credential, on each request to a server."""
 
 from collections.abc import AsyncGenerator
 
@@ -15,6 +15,8 @@ class CredentialAuth(httpx2.Auth):
     async def async_auth_flow(self, request: httpx2.Request) -> AsyncGenerator[httpx2.Request, httpx2.Response]:
         call = current.get().call
         plain = Request(request.method, str(request.url), dict(request.headers), await request.aread())
+        # A credential may change the body.
+        plain.headers.pop("content-length", None)
         # The second attempt is for a token that was rejected and has been replaced.
         for _ in range(2):
             await self._authenticator.apply(signed := plain.copy(), call.caller.context if call else {})

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, nullcontext
 
 from cachetools import TTLCache
 
@@ -42,12 +42,12 @@ class Questions:
         self._asking_tools: set[str] = set()
         self._turn = asyncio.Lock()
 
-    @asynccontextmanager
-    async def turn(self, call: Call) -> AsyncIterator[None]:
+    def turn(self, call: Call) -> AbstractAsyncContextManager[None]:
         """Calls of tools that have asked an unaddressed question go one at a time, so that the next has an owner."""
-        if call.tool.name not in self._asking_tools:
-            yield
-            return
+        return self._in_turn(call) if call.tool.name in self._asking_tools else nullcontext()
+
+    @asynccontextmanager
+    async def _in_turn(self, call: Call) -> AsyncIterator[None]:
         call.deadline.pause()
         async with self._turn:
             call.deadline.restart()

@@ -1,6 +1,7 @@
 """Requests over a connection: one alone, the pages of a list, or the rounds of a call that asks for input."""
 
 from contextlib import suppress
+from typing import cast
 
 import mcp_types as types
 from mcp.shared.exceptions import MCPError
@@ -104,36 +105,34 @@ async def _attempt(connection: Connection, method: str, params: JsonObject, call
 
 
 async def _request(connection: Connection, method: str, params: JsonObject, exchange: Exchange) -> JsonObject:
-    name = connection.source.name
     if connection.ending:
-        raise Stale(f"The connection to {name} has closed.")
+        raise Stale(f"The connection to {connection.source.name} has closed.")
     token = current.set(exchange)
     try:
         # A result is delivered even where it departs from the specification.
         with connection.busy(exchange), suppress(ValidationError):
             await _send(connection, method, params, exchange)
-    except Exception as error:
-        exchange.code = error.code if isinstance(error, MCPError) else None
-        failure = classify(name, error, exchange)
-        if isinstance(failure, Stale):
-            connection.retire()
-        raise failure from None
+    except MCPError as error:
+        exchange.code = error.code
+        raise classify(connection.source.name, error) from None
+    except Stale:
+        connection.retire()
+        raise
     finally:
         current.reset(token)
-    if exchange.result is None:
-        raise Failed(f"{name} answered {method} with no result.")
-    return exchange.result
+    return cast(JsonObject, exchange.answer.result())
 
 
 async def _send(connection: Connection, method: str, params: JsonObject, exchange: Exchange) -> None:
-    async def progressed(progress: float, total: float | None, message: str | None) -> None:
+    def progressed(progress: Progress) -> None:
         if call := exchange.call:
-            call.progress(Progress(progress, total, message))
+            call.progress(progress)
             if connection.questions.waiting(exchange):
                 call.deadline.pause()
 
+    exchange.params, exchange.progressed = params, progressed
     if method == "tools/list":
-        await connection.session.list_tools(params=types.PaginatedRequestParams(**params))
+        cursor = str(params["cursor"]) if params else None
+        await connection.session.list_tools(params=types.PaginatedRequestParams(cursor=cursor))
     else:
-        request = _Request(method=method, params=params)
-        await connection.session.send_request(request, _AS_IT_IS, progress_callback=progressed)
+        await connection.session.send_request(_Request(method=method, params=params), _AS_IT_IS)

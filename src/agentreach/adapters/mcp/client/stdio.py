@@ -1,23 +1,21 @@
-"""A server as a child process.
-
-The SDK's own transport spares the process group when its leader exits, and does not bound a line or keep stderr.
-"""
+"""A server as a child process, which speaks in lines."""
 
 import asyncio
 import shutil
 import sys
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
-from typing import Any
 
-import anyio
 from mcp.client.stdio import get_default_environment
 
 from agentreach.adapters.child import Child, briefly
-from agentreach.adapters.mcp.client.streams import ENVELOPE, Streams
-from agentreach.adapters.mcp.exchange import Stale, current, message_limit
+from agentreach.adapters.mcp.client.messages import ENVELOPE
+from agentreach.adapters.mcp.client.peer import Headers, Peer
+from agentreach.adapters.mcp.exchange import Stale, message_limit
 from agentreach.adapters.mcp.settings import McpSettings
+from agentreach.core import codec
 from agentreach.core.adapter import Source
+from agentreach.core.codec import JsonObject
 from agentreach.core.errors import Unreachable
 
 _STDERR_KEPT = 16_384
@@ -25,30 +23,29 @@ _STDERR_SHOWN = 1_500
 _GRACE = 2.0
 
 
-class Stdio(Streams, Child):
-    def __init__(self, source: Source[McpSettings]) -> None:
-        Streams.__init__(self)
+class Stdio(Peer, Child):
+    def __init__(self, source: Source[McpSettings], ended: Callable[[], object]) -> None:
+        Peer.__init__(self, source, ended)
         Child.__init__(self)
-        self._source = source
         self._line = bytearray()
         self._stderr = b""
         self._drained = asyncio.Event()
         self._oversize = False
 
     @asynccontextmanager
-    async def link(self) -> AsyncIterator[tuple[Any, Any]]:
+    async def link(self) -> AsyncIterator[None]:
         settings = self._source.settings
         program, *arguments = settings.command or []
         env, cwd = get_default_environment() | settings.env, settings.cwd or self._source.environment.base
         if sys.platform == "win32":
             program = shutil.which(program) or program
         try:
-            with self._inbox, self.incoming:
-                async with self.running([program, *arguments], env, cwd):
-                    try:
-                        yield self.incoming, self
-                    finally:
-                        await self._ask_to_stop()
+            async with self.running([program, *arguments], env, cwd):
+                try:
+                    yield
+                finally:
+                    await self._background.close()
+                    await self._ask_to_stop()
         except OSError as error:
             if self.started:
                 raise
@@ -63,15 +60,13 @@ class Stdio(Streams, Child):
         said = self._source.environment.secrets.scrub(self._stderr.decode(errors="replace")).strip()[-_STDERR_SHOWN:]
         return ("" if status is None else f" It exited with status {status}.") + (said and f" Its last output:\n{said}")
 
-    async def _write(self, message: bytes, *, request: bool) -> None:
+    async def _post(self, message: JsonObject, headers: Headers) -> None:
         if not self.stdin.is_closing():
-            self.stdin.write(message + b"\n")
+            self.stdin.write(codec.encode(message) + b"\n")
         # A write to a pipe that has no reader fails at once, and closes it.
         if self.stdin.is_closing():
-            if request:
-                current.get().failure = Stale(f"{self._source.name} has stopped.")
-            self._inbox.close()
-            raise anyio.BrokenResourceError
+            self._close()
+            raise Stale(f"{self._source.name} has stopped.")
 
     def pipe_data_received(self, fd: int, data: bytes) -> None:
         if fd == 2:
@@ -91,12 +86,12 @@ class Stdio(Streams, Child):
 
     def pipe_connection_lost(self, fd: int, exc: Exception | None) -> None:
         if fd == 1:
-            self._inbox.close()
+            self._close()
 
     def process_exited(self) -> None:
         super().process_exited()
         # What it started may hold its pipes open. The wait lets a last answer be read.
-        asyncio.get_running_loop().call_later(0.25, self._inbox.close)
+        asyncio.get_running_loop().call_later(0.25, self._close)
 
     def connection_lost(self, exc: Exception | None) -> None:
         self._drained.set()
