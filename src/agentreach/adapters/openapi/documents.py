@@ -5,7 +5,7 @@ from collections.abc import Awaitable, Callable
 from urllib.parse import urljoin
 
 from agentreach.adapters.openapi.reading import read
-from agentreach.config.yaml import pasted
+from agentreach.config.yaml_advice import pasted
 from agentreach.core.codec import Json, JsonObject
 from agentreach.core.errors import CallError, ConfigError
 from agentreach.core.schema import descend, pointer_steps
