@@ -1,6 +1,7 @@
 """The command and ssh adapters."""
 
 import asyncio
+import os
 import sys
 from pathlib import Path
 
@@ -100,6 +101,30 @@ async def test_braces_that_name_no_argument_are_text(run):
         {"argv": ["perl", "-e", "1;", "-e", "print '{a}'"]},
         {"argv": ["ssh", "host", "du", "{a}"]},
         {"argv": ["su", "backup", "-c", "du {a}"]},
+        {"argv": ["sudo", "{a}"]},
+        {"argv": ["sudo", "-nu", "backup", "--", "{a}", "x"]},
+        {"argv": ["sudo", "-i", "du", "{a}"]},
+        {"argv": ["env", "MODE=1", "nice", "-n", "5", "/opt/bin/{a}"]},
+        {"argv": ["env", "{a}=1", "du"]},
+        {"argv": ["env", "-S", "du {a}"]},
+        {"argv": ["timeout", "-s", "KILL", "5", "{a}"]},
+        {"argv": ["flock", "lock", "-c", "du {a}"]},
+        {"argv": ["find", ".", "-exec", "true", ";", "-exec", "{a}", "{}", "+"]},
+        {"argv": ["xargs", "-I", "%", "sh", "-c", "du %"], "stdin": "{a}"},
+        {"argv": ["docker", "exec", "-it", "-u", "web", "shop", "{a}"]},
+        {"argv": ["docker", "compose", "run", "--rm", "shop", "sh", "-c", "du {a}"]},
+        {"argv": ["kubectl", "-n", "shop", "exec", "web", "-c", "main", "--", "sh", "-c", "du {a}"]},
+        {"argv": ["docker", "run", "--no-healthcheck", "shop", "sh", "-c", "du {a}"]},
+        {"argv": ["sed", "s={a}=x=", "notes"]},
+        {"argv": ["uv", "run", "--with", "rich", "python", "-c", "{a}"]},
+        {"argv": ["sed", "s/x/{a}/", "notes"]},
+        {"argv": ["sed", "-i", "", "-n", "/{a}/p", "notes"]},
+        {"argv": ["sed", "-e", "1d", "notes", "-ne", "/{a}/p"]},
+        {"argv": ["sed", "--expression=/{a}/p", "notes"]},
+        {"argv": ["sed", "-f", "-", "notes"], "stdin": "{a}"},
+        {"argv": ["psql", "shop", "-c", "SELECT '{a}'"]},
+        {"argv": ["sqlite3", "shop.db", "SELECT '{a}'"]},
+        {"argv": ["ssh", "host"], "stdin": "du {a}"},
         {"argv": ["sh"], "stdin": "du {a}"},
         {"argv": ["sh", "-s", "first"], "stdin": "du {a}"},
     ],
@@ -107,6 +132,24 @@ async def test_braces_that_name_no_argument_are_text(run):
 def test_a_command_that_would_run_the_models_text_is_refused_at_start(settings):
     with pytest.raises(ConfigError, match=r"as code|start with the program|write a list|in quotes"):
         Reach(store="memory", tools={"run": {"input": INPUT, "command": settings}})
+
+
+@pytest.mark.parametrize(
+    "argv",
+    [
+        ["sudo", "-n", "-u", "{a}", "systemctl", "status", "{b}"],
+        ["env", "MODE={a}", "timeout", "{b}", "du", "{a}"],
+        ["sudo", "grep", "sh", "{a}"],
+        ["docker", "exec", "-it", "{a}", "cat", "{b}"],
+        ["kubectl", "get", "pods", "{a}"],
+        ["find", "{a}", "-exec", "grep", "-F", "--", "{b}", "{}", "+"],
+        ["sed", "-n", "1{order}p", "{a}"],
+        ["sed", "-e", "1d", "{a}"],
+        ["psql", "-v", "name={a}", "-f", "report.sql"],
+    ],
+)
+def test_a_value_that_a_launcher_only_hands_on_is_allowed(argv):
+    assert Reach(store="memory", tools={"run": {"input": INPUT, "command": {"argv": argv, "stdin": "{a}"}}})
 
 
 @local
@@ -122,6 +165,8 @@ async def test_an_absent_argument_never_moves_a_value_into_a_scripts_or_options_
 
     assert (await run(script, {"order": "-r", "a": "echo x"})).data == "-r.\n"
     assert (await run(script, {"a": "echo x"})).error.code == "invalid_params"
+    assert (await run(["awk", "-v", "x={b}", "{}", "{a}"], {"a": "BEGIN {}"})).error.code == "invalid_params"
+    assert (await run(["env", "-u", "{a}", "echo"], {"a": ["X", "true"]})).error.code == "invalid_params"
     assert (await run([*WORDS, "-o", "{b}", "--", "{a}"], {"a": "-r"})).error.code == "invalid_params"
 
 
@@ -134,6 +179,45 @@ async def test_the_environment_is_minimal_and_the_folder_is_the_one_given(monkey
     assert outcome.data.startswith(f"{folder}\n")
     assert "SHELF=a 'b'" in outcome.data
     assert "GATEWAY_ONLY" not in outcome.data
+
+
+@remote
+async def test_the_environment_is_on_no_command_line_and_leaves_the_input_whole(run, monkeypatch):
+    lines, create = [], asyncssh.SSHClientConnection.create_session
+    monkeypatch.setattr(
+        asyncssh.SSHClientConnection,
+        "create_session",
+        lambda *given, **more: lines.append(given[2]) or create(*given, **more),
+    )
+    value = "温度 'a'\n\\n $HOME\n"
+
+    outcome = await run(["sh", "-c", 'printf %s "$SHELF"; cat'], env={"SHELF": value}, stdin="one\ntwo")
+
+    assert outcome.data == f"{value}one\ntwo"
+    assert "温度" not in lines[0]
+
+
+async def test_output_extends_the_timeout_but_not_for_ever(place, start, clock, tmp_path):
+    kind, where = place
+    os.mkfifo(pipe := tmp_path / "pipe")
+    tool = {"effect": "read", "timeout": 10, "retry": 0, kind: {**where, "argv": ["cat", str(pipe)]}}
+    session, reports = await (await start(tools={"run": tool}, clock=clock)).session(), []
+    call = asyncio.create_task(session.call("run", on_progress=reports.append))
+
+    with await asyncio.to_thread(pipe.open, "wb", 0) as words:
+        for count in range(1, 13):
+            clock.advance(9)
+            words.write(b"still here\n")
+            await until(lambda count=count: call.done() or len(reports) == count)
+            assert call.done() == (count == 12)
+
+    assert (await call).error.code == "timeout"
+
+
+@local
+async def test_output_is_utf_8_and_other_bytes_are_reported(run):
+    assert (await run(["echo", "温度"], env={"LC_ALL": "C"})).data == "温度\n"
+    assert "not UTF-8" in (await run(["printf", r"a\377"])).warnings[0]
 
 
 async def test_input_goes_to_stdin_and_output_comes_in_the_format_asked_for(run):

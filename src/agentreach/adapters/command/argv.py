@@ -1,8 +1,8 @@
 """A command line in which the model's text is only ever data: never the program, a script or an option."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
-from agentreach.adapters.command.scripts import code_among
+from agentreach.adapters.command.scripts import STDIN, code_among
 from agentreach.adapters.command.template import Template
 from agentreach.adapters.sending import check_key_is_sent
 from agentreach.adapters.values import as_text, declared
@@ -23,35 +23,45 @@ class Argv:
         if not words or words[0].names:
             raise ConfigError("`argv` must start with the program, which cannot come from an argument")
         check_key_is_sent(spec, [name for word in (*words, self._stdin) for name in word.names])
-        self._code = code_among(words, self._stdin)
-        for name in (name for word in self._code for name in word.names):
-            if names[name].get("type") not in ("integer", "number", "boolean") and "enum" not in names[name]:
-                raise ConfigError(
-                    f"this would run '{{{name}}}' as code. Pass it as an argument of its own, "
-                    f"""as in [sh, -c, 'du -s -- "$1"', sh, "{{{name}}}"]"""
-                )
+        if name := self._run_as_code([(word, word.text) for word in words], self._schemas):
+            raise ConfigError(
+                f"this would run '{{{name}}}' as code. List its values in an `enum`, or pass it to a script "
+                f"""as an argument of its own, as in [sh, -c, 'du -s -- "$1"', sh, "{{{name}}}"]"""
+            )
 
     def fill(self, call: Call) -> tuple[list[str], bytes]:
         """The arguments and the standard input."""
-        argv: list[str] = []
+        line: list[tuple[Template, str]] = []
         options_ended = dropped = False
         for group in self._groups:
             values = [word.fill(call) for word in group]
             if None in values or [] in values:
-                if any(word in self._code for word in group):
-                    # The next word would take the script's place.
-                    needed = ", ".join(name for word in group for name in word.names)
-                    raise CallError("invalid_params", f"The command needs {needed}. Call again with it.")
                 dropped = len(group) == 1
                 continue
             for word, value in zip(group, values, strict=True):
                 for item in value if isinstance(value, list) else [value]:
-                    argv.append(self._checked(word, item, call, options_ended) if word.names else item)
+                    line.append((word, self._checked(word, item, call, options_ended) if word.names else item))
                 # An option that has lost its value would take the -- for it.
-                options_ended |= word.literals == ["--"] and not (dropped and argv[-2].startswith("-"))
+                options_ended |= word.literals == ["--"] and not (dropped and line[-2][1].startswith("-"))
                 dropped = False
+        # A word that is left out, or a list, moves those that follow.
+        if name := self._run_as_code(line, call.arguments):
+            raise CallError(
+                "invalid_params",
+                f"'{name}' would take the place of a program or script. Give every argument, each as one value.",
+            )
         stdin = self._stdin.fill(call)
-        return argv, b"" if stdin is None else as_text(stdin).encode()
+        return [text for _, text in line], b"" if stdin is None else as_text(stdin).encode()
+
+    def _run_as_code(self, line: list[tuple[Template, str]], given: Collection[str]) -> str | None:
+        """The first of the given arguments that can be any text, and stands where code does."""
+        places = sorted(code_among([text for _, text in line]))
+        code = (self._stdin if place == STDIN.place else line[place][0] for place in places)
+        return next((name for word in code for name in word.names if name in given and self._is_free(name)), None)
+
+    def _is_free(self, name: str) -> bool:
+        schema = self._schemas[name]
+        return schema.get("type") not in ("integer", "number", "boolean") and "enum" not in schema
 
     def _checked(self, word: Template, value: Json, call: Call, options_ended: bool) -> str:
         text, name = as_text(value), word.names[0]

@@ -5,19 +5,25 @@ from collections.abc import Collection
 
 from agentreach.adapters.values import plain
 from agentreach.core import codec, limits
-from agentreach.core.errors import Failed, Interrupted, Oversize
+from agentreach.core.call import Call, Progress
+from agentreach.core.errors import CallError, Failed, Interrupted, Oversize
 from agentreach.core.outcome import Outcome
-from agentreach.core.secrets import Secrets
 
 _STDERR_KEPT = 64 * 1024
 _SHOWN = 2_000
 _LINGER_SECONDS = 1.0
+_REPORT_EVERY = 1.0
+# Programs such as ping and tail -f never stop printing.
+_MOST_TIMEOUTS = 10
 
 
 class Output:
-    def __init__(self, program: str, secrets: Secrets) -> None:
+    def __init__(self, program: str, call: Call) -> None:
         self._program = program
-        self._secrets = secrets
+        self._call = call
+        self._secrets = call.tool.adapter.environment.secrets
+        self._clock = call.tool.adapter.environment.clock
+        self._started = self._reported = self._clock.now()
         self._stdout = bytearray()
         self._stderr = bytearray()
         self._exited = asyncio.Event()
@@ -25,6 +31,8 @@ class Output:
         self._warnings: list[str] = []
 
     def add(self, data: bytes, *, stderr: bool) -> None:
+        if data and not self._exited.is_set():
+            self._alive()
         if stderr:
             self._stderr += data
             del self._stderr[:-_STDERR_KEPT]
@@ -42,7 +50,11 @@ class Output:
 
     async def ended(self) -> None:
         """Waits for the program to exit, and then briefly for any child that still holds its output open."""
-        await self._exited.wait()
+        try:
+            await self._exited.wait()
+        finally:
+            # What is printed after a cancellation is no progress.
+            self._exited.set()
         try:
             async with asyncio.timeout(_LINGER_SECONDS):
                 await self._closed.wait()
@@ -61,11 +73,25 @@ class Output:
             self._warnings.append(f"{self._program} wrote to stderr: {complaint}")
         return Outcome(data=self._data(format), warnings=self._warnings)
 
+    def _alive(self) -> None:
+        """The report holds none of the output, in which half a secret would not be recognised."""
+        call, now = self._call, self._clock.now()
+        if now - self._started > _MOST_TIMEOUTS * call.tool.timeout:
+            message = f"{self._program} was still printing after {_MOST_TIMEOUTS} times its `timeout`, and was stopped."
+            call.deadline.stop(CallError("timeout", message))
+        elif now - self._reported >= _REPORT_EVERY:
+            self._reported = now
+            call.progress(Progress(message=f"{self._program} is running"))
+        else:
+            call.deadline.restart()
+
     def _data(self, format: str) -> codec.Json:
         if format == "bytes":
             return plain(self._stdout)
         if format == "text":
-            return self._stdout.decode(errors="replace")
+            if "\ufffd" in (text := self._stdout.decode(errors="replace")):
+                self._warnings.append("Bytes that are not UTF-8 are shown as \ufffd. `format: bytes` keeps them.")
+            return text
         try:
             return codec.decode(self._stdout)
         except (ValueError, RecursionError) as error:

@@ -54,7 +54,7 @@ class ProgramAdapter(Adapter[S]):
 
     async def call(self, call: Call) -> Outcome:
         argv, stdin = call.tool.derived(self._argv).fill(call)
-        output = Output(argv[0], self.environment.secrets)
+        output = Output(argv[0], call)
         status = await self.run(call, argv, stdin, output)
         return output.outcome(status, self.settings.ok_codes, self.settings.format)
 

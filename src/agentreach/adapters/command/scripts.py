@@ -1,42 +1,146 @@
-"""Which words of a command line a well-known interpreter would run as code."""
+"""Which words of a command line would be run: as a program, or as the script of a well-known interpreter."""
 
 import re
+from collections.abc import Iterator, Sequence
+from itertools import pairwise, takewhile
 from pathlib import PurePath
+from typing import NamedTuple, TypeVar
 
-from agentreach.adapters.command.template import Template
+T = TypeVar("T")
 
-# Each interpreter's options that take a value which is not code.
+
+class Word(NamedTuple):
+    place: int
+    text: str
+
+
+STDIN = Word(-1, "")
+
+_ALL_BUT_FLAGS = r"(?!(-[ditqPT]+|--(rm|init|detach|interactive|stdin|tty|privileged|read-only|quiet))$)-[\w-]+"
+
+# These run the program that follows. Each has its options that take a value, and its operands before that program.
+_LAUNCHERS = {
+    r"sudo|doas|pkexec": (r"-[a-zA-Z]*[CDghpRrTtUu]|--(user|group|host|chdir|chroot|prompt|role|type)", 0),
+    r"env": (r"-[i0v]*[uCPa]|--(unset|chdir|argv0)", 0),
+    r"nohup|setsid|busybox|unshare|chronic": (r"", 0),
+    r"nice|ionice|stdbuf|time|strace": (r"-[cefinosu]|--(adjustment|class|classdata|format|output)", 0),
+    r"xargs": (r"-[0rt]*[adEILnPs]|--(arg-file|delimiter|max-args|max-procs|max-chars)", 0),
+    r"timeout|flock|chroot|gosu|su-exec": (r"-[Eksw]|--(signal|kill-after|timeout|wait|userspec)", 1),
+    r"taskset|chrt": (r"", 1),
+    r"npx|uvx|bunx|(uv|pipx|poetry|pdm) run": (
+        r"-p|--(with|from|spec|package|python|project|directory|extra|group)",
+        0,
+    ),
+    r"(docker|podman|kubectl) (exec|run)": (_ALL_BUT_FLAGS, 1),
+}
+# These join their arguments into a line for a shell, as some launchers do with an option.
+_JOINERS = r"eval|watch|ssh|su|runuser|script|parallel|cmd|powershell|pwsh"
+_JOINING = {
+    r"sudo|doas": r"-[a-zA-Z]*[is]|--(shell|login)",
+    r"env": r"-[i0v]*S.*|--split-string.*",
+    "flock": r"-c|--command",
+}
+# Their first operand is a script, or a script's file. Each has its options that take a value which is not code.
 _INTERPRETERS = {
     r"(a|ba|c|da|fi|k|mk|tc|z)?sh": r"[-+][a-zA-Z]*[oO]|--rcfile|--init-file",
-    r"python[\d.]*": r"-[WX]",
-    r"[gm]?awk": r"-[vF]",
-    r"perl|ruby|node|php": r"-[Id]|--require|--import",
+    r"(python|pypy)[\d.]*": r"-[WX]",
+    r"[gmn]?awk": r"-[vF]",
+    r"(perl|ruby|node|nodejs|php|lua|tclsh|Rscript|osascript)[\d.]*": r"-[Id]|--require|--import",
 }
-# These join their arguments into a line for a shell.
-_JOINERS = {"eval", "watch", "ssh", "su", "cmd", "powershell", "pwsh"}
-_LAUNCHERS = re.compile(r"env|sudo|doas|nice|nohup|setsid|timeout|time|xargs|busybox|docker|podman|kubectl|uv|flock")
+# These take scripts in options, wherever those stand.
+_SCRIPT_OPTIONS = {
+    r"g?sed": r"-[nrEsuz]*[ef]|--(expression|file)",
+    r"psql": r"-[AqtX]*[cf]|--(command|file)",
+    r"mysql|mariadb": r"-[BNs]*e|--(execute|init-command)",
+}
 
 
-def code_among(words: list[Template], stdin: Template) -> list[Template]:
-    programs = [PurePath(word.literals[0]).name.removesuffix(".exe") for word in words]
-    for after, program in enumerate(programs if _LAUNCHERS.fullmatch(programs[0]) else programs[:1], 1):
-        if program in _JOINERS:
-            return words[after:]
-        for name, valued in _INTERPRETERS.items():
-            if re.fullmatch(name, program):
-                return _up_to_the_script(words[after:], valued, stdin)
+def code_among(argv: Sequence[str]) -> set[int]:
+    """The places of those words, and that of STDIN if a script is read from there."""
+    return {word.place for word in _code([Word(*each) for each in enumerate(argv)])}
+
+
+def _code(words: list[Word]) -> Iterator[Word]:
+    if not words:
+        return
+    yield words[0]
+    name, rest = PurePath(words[0].text).name.removesuffix(".exe"), words[1:]
+    if re.fullmatch(_JOINERS, name):
+        yield from _joined(rest)
+    elif (valued := _entry(_INTERPRETERS, name)) is not None:
+        yield from _interpreted(rest, valued)
+    elif option := _entry(_SCRIPT_OPTIONS, name):
+        yield from _scripts(rest, option, or_operand=name.endswith("sed"))
+    elif name == "sqlite3":
+        yield from _operands(rest, r"-(separator|newline|nullvalue)")[1:] or [STDIN]
+    elif name == "find":
+        for after, word in enumerate(rest, 1):
+            if re.fullmatch(r"-(exec|ok)(dir)?", word.text):
+                yield from _code(list(takewhile(lambda one: one.text not in (";", "+"), rest[after:])))
+    elif launcher := _entry(_LAUNCHERS, name):
+        yield from _launched(name, rest, *launcher)
+    else:
+        # Options may come before a subcommand, as in `kubectl -n shop exec`.
+        for after, word in enumerate(rest, 1):
+            if launcher := _entry(_LAUNCHERS, f"{name} {word.text}"):
+                yield from _launched(name, rest[after:], *launcher)
+                break
+
+
+def _entry(table: dict[str, T], name: str) -> T | None:
+    return next((entry for names, entry in table.items() if re.fullmatch(names, name)), None)
+
+
+def _operands(words: list[Word], valued: str, skipped: str = "-") -> list[Word]:
+    """The words from the first that is neither an option's value nor starts as `skipped` does."""
+    is_value = False
+    for place, (_, text) in enumerate(words):
+        if not (is_value or re.match(skipped, text)):
+            return words[place:]
+        is_value = not is_value and text != "--" and bool(re.fullmatch(valued, text))
     return []
 
 
-def _up_to_the_script(words: list[Template], valued: str, stdin: Template) -> list[Template]:
-    """The script, as text or a file's name, is the first word that is no option. Without one it is read from stdin."""
-    code, texts = [], ["", *(word.literals[0] for word in words), ""]
-    for word, before, text, following in zip(words, texts, texts[1:], texts[2:], strict=False):
-        if re.fullmatch(valued, before) or re.fullmatch(valued, text):
+def _joined(words: list[Word]) -> list[Word]:
+    """With no more than a host or a user, the shell reads its commands."""
+    return words if sum(not word.text.startswith("-") for word in words) > 1 else [*words, STDIN]
+
+
+def _launched(name: str, words: list[Word], valued: str, before: int) -> Iterator[Word]:
+    command = _operands(words, valued, r"-|\w+=")
+    if before:
+        command = _operands(command[before:], valued)
+    own = words[: len(words) - len(command)]
+    if (joining := _entry(_JOINING, name)) and any(re.fullmatch(joining, word.text) for word in own):
+        yield from _joined(words)
+    yield from (code := list(_code(command)))
+    # An option that is not in the table can hide where the command starts, but not a shell's -c.
+    for after, (word, following) in enumerate(pairwise(words), 1):
+        if following.text.startswith("-") and (options := _entry(_INTERPRETERS, PurePath(word.text).name)):
+            yield from _interpreted(words[after:], options)
+    # xargs -I writes what it reads into any word, a script too.
+    if name == "xargs" and len(code) > 1 and any(re.match(r"-[0rt]*[Ii]|--replace", word.text) for word in own):
+        yield STDIN
+
+
+def _interpreted(words: list[Word], valued: str) -> Iterator[Word]:
+    texts = ["", *(word.text for word in words), ""]
+    for word, before, following in zip(words, texts, texts[2:], strict=False):
+        if re.fullmatch(valued, before) or re.fullmatch(valued, word.text):
             continue
-        code.append(word)
-        if text in ("-", "-s"):
+        yield word
+        if word.text in ("-", "-s"):
             break
-        if not text.startswith(("-", "+")) and not before == following == "-e":
-            return code
-    return [*code, stdin]
+        if not word.text.startswith(("-", "+")) and not (before.startswith("-") and following in ("-e", "-f")):
+            return
+    yield STDIN
+
+
+def _scripts(words: list[Word], option: str, *, or_operand: bool) -> list[Word]:
+    options = [STDIN, *takewhile(lambda word: word.text != "--", words)]
+    scripts = [word for before, word in pairwise(options) if re.fullmatch(option, before.text)]
+    scripts += [word for word in options if re.match(f"(?:{option}).", word.text)]
+    if not scripts and or_operand:
+        # BSD's -i takes a suffix, which is nearly always empty.
+        scripts = _operands([word for word in words if word.text], "-l")[:1]
+    return [*scripts, STDIN] if not scripts or any(word.text == "-" for word in scripts) else scripts

@@ -14,6 +14,7 @@ from agentreach.core.codec import Json
 
 class Template:
     def __init__(self, text: str, declared: Collection[str]) -> None:
+        self.text = text
         self.literals = [""]
         """The text before, between and after the placeholders."""
         self.names: list[str] = []

@@ -25,10 +25,14 @@ class SshAdapter(ProgramAdapter[SshSettings]):
         self._links = environment.shared(("ssh", route), lambda: Links(route))
 
     async def run(self, call: Call, argv: list[str], stdin: bytes, output: Output) -> int:
+        steps = [f"cd {shlex.quote(self.settings.cwd)}"] if self.settings.cwd else []
         if env := self.settings.env:
-            argv = ["env", *(f"{name}={value}" for name, value in env.items()), *argv]
-        enter = f"cd {shlex.quote(self.settings.cwd)} || exit 127; " if self.settings.cwd else ""
-        return await self._links.run(call, f"{enter}exec {shlex.join(argv)}", stdin, output)
+            # As a first line of input, since any user of the host can read a command line.
+            exports = shlex.join(["export", *map("=".join, env.items())]).replace("\n", "'\"$reach_break\"'")
+            steps += ["IFS= read -r reach_env", "reach_break='\n'", 'eval "$reach_env"']
+            stdin = f"{exports}\n".encode() + stdin
+        prepare = "".join(f"{step} || exit 127; " for step in steps)
+        return await self._links.run(call, f"{prepare}exec {shlex.join(argv)}", stdin, output)
 
     async def close(self) -> None:
         await self._links.shed()
