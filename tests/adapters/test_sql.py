@@ -300,3 +300,12 @@ async def test_the_catalogues_letters_and_shapes_are_plain_values(sql):
     query = "SELECT relkind, polygon '(0,0),(1,2)' AS shape FROM pg_class WHERE relname = 'stock'"
 
     assert await rows(sql(query)) == [{"relkind": "r", "shape": [[0, 0], [1, 2]]}]
+
+
+@pytest.mark.parametrize("url", ["mariadb"], indirect=True)
+async def test_a_failed_write_that_its_table_cannot_undo_is_said_to_have_run(sql):
+    await rows(sql("CREATE TABLE log (id INTEGER PRIMARY KEY) ENGINE=MyISAM", "write"))
+
+    failed = await sql("INSERT INTO log VALUES (1), (1)", "write")
+
+    assert (failed.error.executed, await rows(sql("SELECT * FROM log"))) == ("yes", [{"id": 1}])

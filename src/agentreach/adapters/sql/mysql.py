@@ -12,18 +12,21 @@ from asyncmy.constants import FIELD_TYPE
 from asyncmy.errors import MySQLError
 from msgspec import Raw
 
-from agentreach.adapters.sql.pool import Connect, clashed, declined, interrupted, unreachable
+from agentreach.adapters.sql.connection import Connect, clashed, declined, interrupted, unreachable
+from agentreach.adapters.sql.hosts import is_remote
 from agentreach.adapters.sql.query import Query
 from agentreach.adapters.sql.rows import Rows, single_precision
 from agentreach.core.adapter import Environment
 from agentreach.core.codec import JsonObject
-from agentreach.core.errors import CallError, ConfigError
+from agentreach.core.errors import CallError, ConfigError, Failed
 from agentreach.core.model import suggest
 
 _FAILURES = (MySQLError, OSError, EOFError, UnicodeError)
 _OPTIONS = ("charset", "unix_socket", "ssl", "ssl_ca", "ssl_cert", "ssl_key")
 _STATEMENTS_KEPT = 100
 _READ_ONLY = 1792
+_NOT_UNDONE = 1196
+_TLS_ADVICE = "Verified TLS is the default: the URL can name a private CA in `ssl_ca`, or set `ssl=false`."
 _LOCK_CLASHES = (1205, 1213)
 
 
@@ -36,6 +39,7 @@ def connector(address: SplitResult, environment: Environment) -> Connect:
     except ValueError:
         raise ConfigError("the URL's port is not a number. Percent-encode any / ? or # in its password.") from None
     files = {name[4:]: str(environment.base / path) for name, path in options.items() if name.startswith("ssl_")}
+    by_default = "ssl" not in options and is_remote(options.get("unix_socket") or address.hostname)
     dial = partial(
         asyncmy.connect,
         host=address.hostname,
@@ -44,7 +48,7 @@ def connector(address: SplitResult, environment: Environment) -> Connect:
         password=unquote(address.password or "").encode(),
         database=unquote(address.path[1:]) or None,
         unix_socket=options.get("unix_socket"),
-        ssl=files or options.get("ssl", "false").lower() not in ("false", "0") or None,
+        ssl=files or by_default or options.get("ssl", "false").lower() not in ("false", "0") or None,
         autocommit=True,
         # MySQL 8's default login needs the server's key when there is no TLS.
         allow_public_key_retrieval=True,
@@ -54,7 +58,7 @@ def connector(address: SplitResult, environment: Environment) -> Connect:
         try:
             return MysqlConnection(await dial(), dial)
         except _FAILURES as error:
-            raise unreachable(_message(error)) from None
+            raise unreachable(_message(error), _TLS_ADVICE if by_default else "") from None
 
     return connect
 
@@ -82,8 +86,13 @@ class MysqlConnection:
             self._running = False
             try:
                 await self._connection.rollback()
+                warnings = await self._connection.show_warnings() if write else ()
             except _FAILURES:
                 raise interrupted(_message(error)) from None
+            if any(number == _NOT_UNDONE for _, number, _ in warnings or ()):
+                raise Failed(
+                    f"The statement failed part-way, on a table that cannot undo it: {_message(error)}"
+                ) from None
             raise _refusal(error, write) from None
         self._running = False
         if result.description:

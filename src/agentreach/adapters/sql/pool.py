@@ -1,52 +1,19 @@
 """A bounded pool for every driver. The drivers' own do not tell a stale connection from a statement in doubt."""
 
 import asyncio
-from collections.abc import Awaitable, Callable
 from contextlib import suppress
-from typing import Protocol
 
 from agentreach.adapters.sending import still_unsent
+from agentreach.adapters.sql.connection import Connect, Connection
 from agentreach.adapters.sql.query import Query
 from agentreach.adapters.sql.rows import Rows
 from agentreach.core.adapter import CONCURRENCY
 from agentreach.core.background import Background
 from agentreach.core.call import Call
 from agentreach.core.codec import JsonObject
-from agentreach.core.errors import Busy, CallError, Declined, Interrupted, Unreachable
+from agentreach.core.errors import CallError, Interrupted, Unreachable
 
 _CLOSING_SECONDS = 5.0
-
-
-class Connection(Protocol):
-    async def run(self, query: Query, values: JsonObject, rows: Rows, *, write: bool) -> None:
-        """Runs the statement in a transaction of its own, which is read-only unless `write`.
-
-        Unreachable means that the statement was not sent, and Interrupted that the link broke later. After any other
-        CallError the connection is ready for the next statement.
-        """
-
-    async def close(self) -> None:
-        """Also stops a statement that is still running."""
-
-
-Connect = Callable[[], Awaitable[Connection]]
-
-
-def unreachable(cause: object) -> Unreachable:
-    return Unreachable(f"Cannot connect to the database: {cause}")
-
-
-def interrupted(cause: object) -> Interrupted:
-    return Interrupted(f"The connection to the database was lost: {cause}")
-
-
-def clashed(cause: object) -> Busy:
-    return Busy(f"The database undid the statement, which clashed with another: {cause}")
-
-
-def declined(cause: object, *, read_only: bool = False) -> Declined:
-    advice = " This tool is a read. If it is meant to write, the operator must set its `effect`." if read_only else ""
-    return Declined(f"The database refused the statement: {str(cause).rstrip('.')}.{advice}")
 
 
 class Pool:

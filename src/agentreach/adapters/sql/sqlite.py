@@ -8,7 +8,7 @@ from pathlib import Path
 from urllib.parse import SplitResult, unquote
 from uuid import uuid4
 
-from agentreach.adapters.sql.pool import Connect, declined
+from agentreach.adapters.sql.connection import Connect, declined
 from agentreach.adapters.sql.query import Query
 from agentreach.adapters.sql.rows import Rows
 from agentreach.core.adapter import Environment
