@@ -8,7 +8,7 @@ from typing import Any
 from urllib.parse import parse_qsl, urlsplit
 
 from agentreach.adapters.credentials.request import Request
-from agentreach.adapters.python.adapter import load_file
+from agentreach.adapters.python.files import load_file
 from agentreach.core.adapter import Environment
 from agentreach.core.errors import CallError, ConfigError
 from agentreach.core.model import suggest

@@ -1,16 +1,13 @@
 """Functions and objects as tools: one at a time from the program, or a whole file as a source."""
 
 import asyncio
-import importlib.util
-import sys
 from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
-from pathlib import Path
 from typing import Any, TypeVar, overload
 
+from agentreach.adapters.python.files import load_file
 from agentreach.adapters.python.function import Function
-from agentreach.core import codec
 from agentreach.core.adapter import CONCURRENCY, Adapter, AdapterSettings, Environment, Listing, Offer, Source
 from agentreach.core.call import Call
 from agentreach.core.errors import ConfigError
@@ -80,21 +77,6 @@ class PythonAdapter(Source[PythonSettings]):
 
     async def call(self, call: Call) -> Outcome:
         return await _run(call.tool.target, call, self.environment)
-
-
-def load_file(file: Path) -> dict[str, Any]:
-    """Runs a Python file that the config names, and gives its globals. It can import the files beside it."""
-    spec = importlib.util.spec_from_file_location(f"reach_tools_{codec.digest(str(file))[:12]}", file)
-    if not (spec and spec.loader and file.is_file()):
-        raise ConfigError(f"{file} is not a Python file")
-    module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
-    if str(file.parent) not in sys.path:
-        sys.path.append(str(file.parent))
-    try:
-        spec.loader.exec_module(module)
-    except Exception as error:
-        raise ConfigError(f"{file} failed to load: {type(error).__name__}: {error}") from error
-    return vars(module)
 
 
 def _offer(target: Any, settings: Mapping[str, Any]) -> Offer:
