@@ -97,9 +97,11 @@ def _spelled(value: Json) -> Any:
 
 
 def _xml(reply: Reply) -> bytes:
-    """The parser sees no HTTP header, so it would take XML that declares no encoding as UTF-8."""
-    undeclared = b"encoding" not in reply.body[:60] and reply.media_type != "multipart/related"
-    return reply.text().encode() if undeclared and reply.charset not in (None, "utf-8") else reply.body
+    """The header's charset overrules the document's own, and zeep's parser sees no header."""
+    if reply.charset in (None, "utf-8") or reply.media_type == "multipart/related":
+        return reply.body
+    parser = etree.XMLParser(encoding=reply.charset, resolve_entities=False)
+    return bytes(etree.tostring(etree.fromstring(reply.body, parser).getroottree()))
 
 
 def _fault(fault: Any, reply: Reply) -> CallError:
