@@ -58,6 +58,19 @@ async def test_only_a_call_that_may_have_run_is_replayed(writer, failure, second
     assert (error and error.code, len(probe.calls)) == (second, runs)
 
 
+async def test_a_request_whose_caller_left_does_not_run_after_its_key_was_told_that_nothing_ran(writer):
+    reach, session = await writer(probe := Probe(Declined("no")).blocked())
+    answered = asyncio.create_task(session.call("save", idempotency_key="k"))
+    await probe.entered.wait()
+    straggler = asyncio.create_task(session.call("save", idempotency_key="k"))
+    await asyncio.sleep(0)
+    straggler.cancel()
+    probe.release.set()
+    assert (await answered).error.executed == "no"
+    await reach.close()
+    assert len(probe.calls) == 1
+
+
 async def test_a_repeat_of_a_write_in_doubt_is_held_for_ten_minutes(writer, clock):
     _, session = await writer(Probe(Interrupted("lost")), clock)
     await session.call("save", {"n": 1})

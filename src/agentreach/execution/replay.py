@@ -30,11 +30,13 @@ class Replay:
         return self._once(call, proceed)
 
     async def _once(self, call: Call, proceed: Proceed) -> Outcome:
+        call.mark("replay")
         if call.idempotency_key and (earlier := await self._by_key(call)):
             return earlier
         if call.tool.effect != "read" and not call.decision and (earlier := await self._by_repeat(call)):
             return earlier
-        outcome = await settle(call, proceed)
+        is_straggler = call.abandoned and call.idempotency_key and not call.decision
+        outcome = _dropped() if is_straggler else await settle(call, proceed)
         if self._journal.has_entry(call):
             call.writes.append(self._conclusion(call, outcome))
         return outcome
@@ -114,6 +116,11 @@ class _Patience(Polling):
         if self.waited >= self._limit:
             raise CallError("conflict", "The same call is still running. Ask again later.", executed="unknown")
         await super().wait()
+
+
+def _dropped() -> Outcome:
+    """The caller's repeat may have overtaken this request, and been told under the same key that nothing ran."""
+    return Outcome.failure(CallError("cancelled", "The caller left before the call was sent."))
 
 
 def _lost() -> Outcome:
