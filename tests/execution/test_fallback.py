@@ -4,7 +4,7 @@ import pytest
 from aiohttp import web
 
 from agentreach.core.errors import Declined, Interrupted, Unreachable
-from agentreach.gate.approvals import Decider
+from agentreach.gate.decider import Decider
 from tests.support.records import records
 from tests.support.serving import until, upstream
 from tests.support.tools import Probe

@@ -1,7 +1,7 @@
 """JSON that keeps every number exact: integers of any size, and decimals that a float would round."""
 
 import hashlib
-from decimal import Decimal
+from decimal import Context, Decimal
 from typing import Any
 
 import msgspec
@@ -11,13 +11,19 @@ JsonObject = dict[str, Any]
 
 DecodeError = msgspec.DecodeError
 
+# Python's own limit on integers. Arithmetic on 1e999999999 would take minutes.
+_MOST_DIGITS = 4300
+_QUIET = Context(traps=[])
+
 
 def exact_number(text: str) -> float | Decimal:
     """A float where one holds the written value, and otherwise a Decimal."""
     number = float(text)
     if (len(text) <= 15 and 1e-300 < abs(number) < 1e300) or repr(number) == text:
         return number
-    exact = Decimal(text)
+    exact = Decimal(text, _QUIET)
+    if not exact.is_finite() or abs(exact.adjusted()) > _MOST_DIGITS:
+        raise ValueError("a number is too large or too small")
     return number if Decimal(repr(number)) == exact else exact
 
 
@@ -48,7 +54,8 @@ def digest(value: Json) -> str:
 def nests_deeper(value: Json, limit: int) -> bool:
     level = [value]
     for _ in range(limit + 1):
-        level = [item for item in level if isinstance(item, dict | list | tuple)]
+        # Each once, or a value that holds itself twice would double with every level.
+        level = list({id(item): item for item in level if isinstance(item, dict | list | tuple)}.values())
         if not level:
             return False
         level = [child for item in level for child in (item.values() if isinstance(item, dict) else item)]

@@ -1,5 +1,8 @@
 """The limits that hold at every door."""
 
+from agentreach.core import codec
+from agentreach.core.errors import ReachError
+
 REQUEST_BYTES = 4 * 1024 * 1024
 RESULT_BYTES = 64 * 1024 * 1024
 NESTING = 100
@@ -10,3 +13,11 @@ WAITING_CALLS = 1000
 """For one back end, in one server process."""
 BODIES_BYTES = 64 * REQUEST_BYTES
 """The large requests that one server process has in hand at once."""
+
+
+def check(what: str, value: codec.Json) -> None:
+    """For what reaches Reach outside a call's arguments."""
+    if codec.nests_deeper(value, NESTING):
+        raise ReachError(f"The {what} is nested more than {NESTING} deep. Flatten it.")
+    if len(codec.encode(value)) > REQUEST_BYTES:
+        raise ReachError(f"The {what} is larger than {REQUEST_BYTES:,} bytes. Keep less in it.")

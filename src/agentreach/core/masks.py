@@ -6,6 +6,7 @@ from typing import Literal, Self
 from pydantic import Field, model_validator
 
 from agentreach.core.model import Model, mistake, nearest
+from agentreach.core.patterns import compiled
 
 KINDS = ("phone", "email", "card", "id_number")
 
@@ -28,10 +29,7 @@ class Mask(Model):
         for index, pattern in enumerate(self.patterns):
             if pattern not in KINDS and re.fullmatch("[a-z_]+", pattern) and (kind := nearest(pattern, KINDS)):
                 raise mistake(f"did you mean '{kind}'? For the word itself, write ({pattern}).", "patterns", index)
-            try:
-                re.compile(pattern)
-            except re.error as error:
-                raise mistake(f"not a regular expression: {error}", "patterns", index) from None
+            compiled(pattern, "patterns", index)
         return self
 
 

@@ -1,6 +1,7 @@
 """The base of everything that users write in reach.yaml, and the wording of their mistakes."""
 
 import difflib
+import os
 import re
 from collections.abc import Iterable
 from pathlib import Path
@@ -85,7 +86,9 @@ class Model(BaseModel):
 
 def _beside_config(path: Path, info: ValidationInfo) -> Path:
     base: Path = (info.context or {}).get("base", Path())
-    return base / path.expanduser()
+    if "\0" in str(path):
+        raise mistake("a path cannot hold a NUL character")
+    return base / os.path.expanduser(path)  # noqa: PTH111 (Path's own raises for an unknown user)
 
 
 LocalPath = Annotated[Path, AfterValidator(_beside_config)]

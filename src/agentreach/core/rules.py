@@ -1,12 +1,12 @@
 """Rules about argument values, as grants and `confirm` state them."""
 
-import re
 from decimal import Decimal
 from typing import Annotated, Any, Self
 
 from pydantic import BeforeValidator, model_validator
 
 from agentreach.core.model import Model, mistake
+from agentreach.core.patterns import Pattern
 
 
 class Constraint(Model):
@@ -17,7 +17,7 @@ class Constraint(Model):
     enum: list[Any] | None = None
     min: Decimal | None = None
     max: Decimal | None = None
-    pattern: re.Pattern[str] | None = None
+    pattern: Pattern | None = None
     """A regular expression that the whole value must match."""
 
     @model_validator(mode="after")

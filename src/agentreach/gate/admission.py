@@ -16,9 +16,8 @@ def admit(call: Call) -> None:
     given, call.arguments = call.arguments, {}
     if not (isinstance(call.name, str) and call.name.isidentifier()):
         call.name = storable(call.name)
-    call.intent = call.intent and storable(call.intent)
-    call.decision_id = call.decision_id and storable(call.decision_id)
-    call.idempotency_key = call.idempotency_key and storable(call.idempotency_key)
+    if call.intent or call.decision_id or call.idempotency_key or len(call.name) > _LONGEST_KEY:
+        _admit_labels(call)
     try:
         call.arguments = _copy(given)
     except RecursionError:
@@ -29,6 +28,15 @@ def admit(call: Call) -> None:
         raise CallError("invalid_params", f"An idempotency key has at most {_LONGEST_KEY} characters.")
     if call.budget is not None and call.budget < 1:
         raise CallError("invalid_params", "The budget must be at least 1 token.")
+
+
+def _admit_labels(call: Call) -> None:
+    call.intent = call.intent and storable(call.intent)
+    call.decision_id = call.decision_id and storable(call.decision_id)
+    call.idempotency_key = call.idempotency_key and storable(call.idempotency_key)
+    if len(call.name) + len(call.intent or "") + len(call.decision_id or "") > limits.REQUEST_BYTES:
+        call.name, call.intent, call.decision_id = call.name[:_LONGEST_KEY], None, None
+        raise CallError("too_large", f"The request is larger than {limits.REQUEST_BYTES:,} bytes. Send less.")
 
 
 def _copy(given: Any) -> JsonObject:

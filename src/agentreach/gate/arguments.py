@@ -79,8 +79,11 @@ class Arguments:
         repair = Repair(call.arguments, self._normalizers.by_name, Locale(context, self._clock.now()), call.grant.bound)
 
         def excused(fault: Fault) -> bool:
-            if fault.keyword != "format" or fault.limit not in repair.normalizers:
+            if fault.keyword != "format":
                 return False
+            if fault.limit not in repair.normalizers:
+                # Services take more than their descriptions' formats say, as `me` for a uuid, and have the last word.
+                return call.tool.source is not None
             # Frozen arguments were normalised before they were held, and a pattern says more than a format.
             return bool(call.decision or fault.schema.keys() & {"pattern", "enum", "const"} or repair.is_normal(fault))
 

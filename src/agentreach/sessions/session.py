@@ -4,16 +4,16 @@ from collections.abc import AsyncGenerator, Awaitable, Callable, Mapping, Sequen
 from typing import Any, overload
 
 from agentreach import formats
-from agentreach.core import cards
+from agentreach.core import cards, limits
 from agentreach.core.call import Call, Door, Proceed, Progress
 from agentreach.core.caller import Caller
-from agentreach.core.codec import Json, JsonObject
+from agentreach.core.codec import Json, JsonObject, storable
 from agentreach.core.consent import OnApproval, consult
 from agentreach.core.delegation import Lendable
 from agentreach.core.hosting import RENEW_AFTER
 from agentreach.core.outcome import Found, Outcome, ToolView
 from agentreach.core.tool import Tool
-from agentreach.gate.approvals import Decider
+from agentreach.gate.decider import Decider
 from agentreach.results.memory import Variable
 from agentreach.sessions import ask, builtins, following, offer, pinned, read_tool, streaming
 from agentreach.sessions.plans.steps import RUN_PLAN
@@ -71,6 +71,7 @@ class Session(Lendable):
 
     async def find(self, text: str, *, limit: int = 5, hint: str | None = None) -> Found:
         """The granted tools that best fit a request."""
+        limits.check("request", storable(text) + storable(hint or ""))
         await self.services.registry.listed()
         self.services.results.note_request(self.caller, text)
         found = await self.services.router.find(self.caller, text, limit, hint)
@@ -128,6 +129,7 @@ class Session(Lendable):
 
     async def feedback(self, text: str, *, tool: str) -> None:
         """Teaches routing that this request meant this tool."""
+        limits.check("request", storable(text))
         await self.services.router.feedback(self.caller, text, tool)
 
     async def catalog(self, *, after: str = "", limit: int | None = None) -> list[ToolView]:
@@ -207,6 +209,7 @@ class HostSession(Session):
 
     async def set(self, name: str, value: Json) -> list[str]:
         """Makes a variable, and gives any warnings."""
+        limits.check("value", value)
         return await self.services.results.memory.assign(self.caller, name, value)
 
     async def token(self) -> str:

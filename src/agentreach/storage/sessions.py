@@ -3,12 +3,11 @@
 from collections.abc import Mapping
 from typing import Any
 
-from agentreach.core import codec, limits
+from agentreach.core import limits
 from agentreach.core.call import Statement
 from agentreach.core.caller import Caller
 from agentreach.core.clock import DAY
 from agentreach.core.codec import JsonObject
-from agentreach.core.errors import ReachError
 from agentreach.storage.store import Store
 
 IDLE_LIFETIME = DAY
@@ -23,7 +22,7 @@ class SessionTable:
     async def open(self, caller: Caller, context: Mapping[str, Any] | None) -> JsonObject:
         """Starts or renews the session, and gives its context: the stored one, unless `context` replaces it."""
         if context:
-            _check_limits(dict(context))
+            limits.check("context", dict(context))
         upsert, values = self._upsert(caller, context or {})
         replace = "" if context is None else ", context = excluded.context"
         _, rows = await self._store.database.write(
@@ -63,10 +62,3 @@ class SessionTable:
             "INSERT INTO sessions VALUES (?, ?, ?, ?, ?) ON CONFLICT (scope) DO UPDATE SET expires = excluded.expires",
             (caller.scope, caller.agent, caller.session, self._store.vault.seal(dict(context)), expires),
         )
-
-
-def _check_limits(context: JsonObject) -> None:
-    if codec.nests_deeper(context, limits.NESTING):
-        raise ReachError(f"The context is nested more than {limits.NESTING} deep. Flatten it.")
-    if len(codec.encode(context)) > limits.REQUEST_BYTES:
-        raise ReachError(f"The context is larger than {limits.REQUEST_BYTES:,} bytes. Keep less in it.")
