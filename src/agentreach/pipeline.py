@@ -1,11 +1,13 @@
 """The one path that every call takes, whichever door it came through."""
 
 from collections.abc import Awaitable, Callable
+from functools import partial
 
 from agentreach.core.call import Call, Proceed
-from agentreach.core.chain import Step, chain, checks, timed
+from agentreach.core.chain import Step, chain
 from agentreach.core.errors import CallError
 from agentreach.core.outcome import Outcome
+from agentreach.core.tool import Tool
 from agentreach.execution.invoke import invoke
 from agentreach.execution.nesting import limit_nesting, nest
 from agentreach.gate.admission import admit
@@ -13,57 +15,59 @@ from agentreach.gate.grants import constrain
 from agentreach.stages import Stages
 
 
-def _in_order(stages: Stages) -> list[Step]:
-    """A call goes down this list to its adapter, and the outcome comes back up. A name starts a timing in the audit."""
+def _for_any_call(stages: Stages) -> list[Step]:
+    """A call goes down this list and the next to its adapter, and the outcome comes back up."""
     return [
         # Whatever happens beneath, there is one outcome, worded for the model and on record.
-        (None, stages.delivery),
-        ("audit", stages.audit),
-        ("view", stages.view),
-        (None, stages.conclude),
+        stages.delivery,
+        stages.audit,
+        stages.view,
+        stages.conclude,
         # Which tool is meant?
-        ("resolve", checks(admit)),
-        (None, nest),
-        (None, stages.resolve),
-        (None, stages.learn),
+        (admit,),
+        nest,
+        stages.resolve,
+    ]
+
+
+def _for_tool(stages: Stages, tool: Tool) -> list[Step]:
+    spec = tool.spec
+    return [
+        stages.learn,
         # May this caller use it, with these arguments?
-        ("gate", checks(stages.grant)),
-        (None, stages.references),
-        (None, checks(stages.arguments, constrain, limit_nesting)),
+        (stages.grant,),
+        stages.references,
+        (stages.arguments, constrain, limit_nesting),
         # Is the answer known already?
-        ("replay", stages.tasks.runner.rejoin),
-        (None, stages.replay),
-        (None, stages.availability),
-        (None, stages.cache),
+        stages.tasks.runner.rejoin if spec.task else None,
+        stages.replay,
+        stages.availability,
+        partial(stages.cache.answer, spec.cache) if spec.cache else None,
         # May it run now?
-        ("limits", stages.rate_limit),
-        (None, stages.confirm),
-        (None, stages.fallbacks),
+        stages.rate_limit,
+        stages.confirm,
+        stages.fallbacks if spec.fallback else None,
         # Run it: a write on record first, and every attempt within bounds.
-        ("journal", stages.journal),
-        (None, stages.tasks.runner),
-        (None, stages.redaction),
-        (None, stages.deadlines),
-        (None, stages.jobs),
-        (None, stages.retry),
-        *stages.breaker_and_queue,
+        stages.journal,
+        partial(stages.tasks.runner.supervise, spec.task) if spec.task else None,
+        stages.redaction,
+        stages.deadlines,
+        partial(stages.jobs.see_through, spec.task.poll) if spec.task and spec.task.poll else None,
+        stages.retry,
+        *stages.breaker_and_queue(tool),
     ]
 
 
 class Pipeline:
     def __init__(self, build: Callable[[Proceed], Stages]) -> None:
-        self.stages = stages = build(self.run)
-        self._run = chain(_in_order(stages), timed("adapter", invoke))
-        self._answer: list[Step] = [("audit", stages.audit), ("view", stages.view), (None, stages.conclude)]
-        self._once: list[Step] = [
-            (None, stages.delivery),
-            *self._answer,
-            ("replay", stages.replay),
-            ("journal", stages.journal),
-        ]
+        self.stages = stages = build(lambda call: self.run(call))
 
-    def run(self, call: Call) -> Awaitable[Outcome]:
-        return self._run(call)
+        def path_of(tool: Tool) -> Proceed:
+            return chain(_for_tool(stages, tool), invoke)
+
+        self.run: Proceed = chain(_for_any_call(stages), lambda call: call.tool.derived(path_of)(call))
+        self._answer: list[Step] = [stages.audit, stages.view, stages.conclude]
+        self._once: list[Step] = [stages.delivery, *self._answer, stages.replay, stages.journal]
 
     def refuse(self, call: Call, error: CallError) -> Awaitable[Outcome]:
         return self.answer(call, Outcome.failure(error))
@@ -78,4 +82,4 @@ class Pipeline:
 
     def around(self, call: Call, work: Proceed, *, once: bool = False) -> Awaitable[Outcome]:
         """Records and words `work`, which makes calls of its own. With `once`, it is guarded as a write is."""
-        return chain(self._once if once else self._answer, timed("steps", work))(call)
+        return chain([*(self._once if once else self._answer), (lambda call: call.mark("steps"),)], work)(call)

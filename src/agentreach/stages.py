@@ -4,12 +4,12 @@ from functools import partial
 
 from agentreach.audit.audit import Audit
 from agentreach.config.settings import Settings
-from agentreach.core.call import Proceed
-from agentreach.core.chain import Step
+from agentreach.core.call import Proceed, Stage
+from agentreach.core.tool import Tool
 from agentreach.execution.breaker import Breakers
 from agentreach.execution.cache import Cache
 from agentreach.execution.conclude import Conclude
-from agentreach.execution.concurrency import Concurrency
+from agentreach.execution.concurrency import Queues
 from agentreach.execution.deadline import Deadlines
 from agentreach.execution.delivery import Delivery
 from agentreach.execution.fallback import Fallbacks
@@ -77,16 +77,21 @@ class Stages:
         self.deadlines = Deadlines(clock)
         self.jobs = Jobs(run, registry, grants, clock)
         self.retry = Retry(clock)
-        queue = Concurrency(store)
-        self.breakers = SharedBreakers(redis, queue.queue_of) if redis else Breakers(clock)
-        breaker, queued = (None, self.breakers), ("queue", queue)
+        self._queues = Queues(store)
+        self.breakers = SharedBreakers(redis, self._queues.of) if redis else Breakers(clock)
+
+    def breaker_and_queue(self, tool: Tool) -> list[Stage]:
+        if isinstance(self.breakers, Breakers):
+            return [self.breakers.of(tool), self._queues.of(tool)]
         # Redis answers for the breaker and the shared slots at once, so there the process's own queue comes first.
-        self.breaker_and_queue: list[Step] = [queued, breaker] if redis else [breaker, queued]
+        return [self._queues.of(tool), self.breakers]
 
     async def open(self) -> None:
+        self.deadlines.open()
         await self.journal.open()
 
     async def close(self) -> None:
         """Waits for the writes that are under way."""
         await self.delivery.drain()
         await self.journal.close()
+        self.deadlines.close()

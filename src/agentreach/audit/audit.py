@@ -35,6 +35,7 @@ class Audit:
 
     async def __call__(self, call: Call, proceed: Proceed) -> Outcome:
         call.started = self._clock.now()
+        call.mark("gate")
         call.trace_id = call.trace_id or self._trace_id(stem(call))
         if traceparent := incoming.get():
             call.facts["traceparent"] = traceparent
@@ -88,7 +89,7 @@ class Audit:
         """Ordered by time, so that new rows go to the end of the index. A parent's id begins those beneath it."""
         if parent:
             return f"{parent}.{self._random(48):012x}"
-        return f"{time.time_ns() << 64 | self._random(64):032x}"
+        return (time.time_ns() << 64 | self._random(64)).to_bytes(16).hex()
 
 
 def _span(call: Call) -> "CallSpan":

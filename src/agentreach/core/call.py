@@ -114,7 +114,7 @@ class Call:
     marks: list[tuple[str, int]] = field(default_factory=list)
 
     def mark(self, stage: str) -> None:
-        """The time from now until the next mark belongs to `stage`."""
+        """The time from now until the next mark belongs to `stage`. Only a stage that has work to do marks itself."""
         self.marks.append((stage, perf_counter_ns()))
 
     def fingerprint(self) -> str:

@@ -1,46 +1,40 @@
 """Joining stages into one callable."""
 
-from collections.abc import Awaitable, Sequence
-from time import perf_counter_ns
+from collections.abc import Awaitable, Callable, Sequence
+from typing import Any, TypeVar
 
 from agentreach.core.call import Call, Check, Proceed, Stage
 from agentreach.core.outcome import Outcome
 
-Step = tuple[str | None, Stage]
-"""A stage, and the name under which the audit times it and the unnamed stages after it."""
+F = TypeVar("F", bound=Callable[..., Any])
+
+Step = Stage | tuple[Check, ...] | None
+"""A stage, some checks, or the place of a stage that is not needed."""
 
 
 def chain(steps: Sequence[Step], last: Proceed) -> Proceed:
-    for name, stage in reversed(steps):
-        last = _link(name, stage, last)
+    for step in reversed(steps):
+        if step:
+            last = _checked(step, last) if isinstance(step, tuple) else _linked(step, last)
     return last
 
 
-def _link(name: str | None, stage: Stage, rest: Proceed) -> Proceed:
-    # A bound method is called faster than an instance is.
-    run: Stage = stage if hasattr(stage, "__name__") else stage.__call__  # type: ignore[operator]
-    if name is None:
-        return lambda call: run(call, rest)
-
-    def marked(call: Call) -> Awaitable[Outcome]:
-        call.marks.append((name, perf_counter_ns()))
-        return run(call, rest)
-
-    return marked
+def _linked(stage: Stage, rest: Proceed) -> Proceed:
+    run = _bound(stage)
+    return lambda call: run(call, rest)
 
 
-def timed(name: str, last: Proceed) -> Proceed:
-    def marked(call: Call) -> Awaitable[Outcome]:
-        call.marks.append((name, perf_counter_ns()))
-        return last(call)
+def _checked(checks: tuple[Check, ...], rest: Proceed) -> Proceed:
+    checks = tuple(map(_bound, checks))
 
-    return marked
-
-
-def checks(*checks: Check) -> Stage:
-    def stage(call: Call, proceed: Proceed) -> Awaitable[Outcome]:
+    def run(call: Call) -> Awaitable[Outcome]:
         for check in checks:
             check(call)
-        return proceed(call)
+        return rest(call)
 
-    return stage
+    return run
+
+
+def _bound(step: F) -> F:
+    """A bound method is called faster than an instance is."""
+    return step if hasattr(step, "__name__") else step.__call__  # type: ignore[operator]

@@ -16,9 +16,10 @@ class Timer(Protocol):
 
 
 class Clock:
-    def now(self) -> float:
-        """Seconds since the epoch."""
-        return time.time()
+    now: Callable[[], float] = staticmethod(time.time)
+    """Seconds since the epoch."""
+    monotonic: Callable[[], float] = staticmethod(time.monotonic)
+    """For durations, which must not change when the system's time is set."""
 
     def call_later(self, seconds: float, callback: Callable[[], object]) -> Timer:
         return asyncio.get_running_loop().call_later(seconds, callback)

@@ -15,58 +15,18 @@ from agentreach.core.tool import Tool
 class Breaker:
     """One tool's recent attempts, counted by the second."""
 
-    def __init__(self, policy: BreakerPolicy) -> None:
+    def __init__(self, policy: BreakerPolicy, clock: Clock) -> None:
         self.open_until: float | None = None
         self._policy = policy
+        self._clock = clock
         self._seconds: deque[list[int]] = deque()
         self._timeouts = 0
         self._probing = False
 
-    def admit(self, name: str, now: float) -> None:
-        """Lets one probe through once the open time is over."""
-        assert self.open_until is not None
-        if now < self.open_until or self._probing:
-            raise circuit_open(name, self.open_until - now)
-        self._probing = True
-
-    def end_probe(self, now: float, failed: bool | None) -> None:
-        self._probing = False
-        if failed is not None:
-            self._reset(now + self._policy.open_for if failed else None)
-
-    def record(self, now: float, failed: bool, timed_out: bool) -> None:
-        second, seconds = int(now), self._seconds
-        if not seconds or seconds[-1][0] != second:
-            seconds.append([second, 0, 0])
-            while seconds[0][0] <= second - max(self._policy.window, 1):
-                seconds.popleft()
-        seconds[-1][1 + failed] += 1
-        self._timeouts = self._timeouts + 1 if timed_out else 0
-        if failed and self.open_until is None and self._tripped():
-            self._reset(now + self._policy.open_for)
-
-    def _tripped(self) -> bool:
-        policy = self._policy
-        successes, failures = (sum(counts[column] for counts in self._seconds) for column in (1, 2))
-        calls = successes + failures
-        return self._timeouts >= policy.timeouts or (calls >= policy.calls and failures >= calls * policy.failure_rate)
-
-    def _reset(self, open_until: float | None) -> None:
-        self.open_until, self._timeouts = open_until, 0
-        self._seconds.clear()
-
-
-class Breakers:
-    def __init__(self, clock: Clock) -> None:
-        self._clock = clock
-
-    def is_open(self, tool: Tool) -> bool:
-        return tool.derived(self._new).open_until is not None
-
     async def __call__(self, call: Call, proceed: Proceed) -> Outcome:
-        breaker = call.tool.derived(self._new)
-        if probe := breaker.open_until is not None:
-            breaker.admit(call.tool.name, self._clock.now())
+        probe = self.open_until is not None
+        if self.open_until is not None:
+            self._admit_probe(call.tool.name, self.open_until - self._clock.now())
         failed: bool | None = False
         try:
             return await proceed(call)
@@ -75,13 +35,56 @@ class Breakers:
             raise
         finally:
             if probe:
-                breaker.end_probe(self._clock.now(), failed)
+                self._end_probe(failed)
             elif failed is not None:
-                breaker.record(self._clock.now(), failed, call.deadline.expired)
+                self._record(failed, call.deadline.expired)
 
-    @staticmethod
-    def _new(tool: Tool) -> Breaker:
-        return Breaker(tool.spec.breaker)
+    def _admit_probe(self, name: str, seconds_left: float) -> None:
+        """Lets one call through once the open time is over."""
+        if seconds_left > 0 or self._probing:
+            raise circuit_open(name, seconds_left)
+        self._probing = True
+
+    def _end_probe(self, failed: bool | None) -> None:
+        self._probing = False
+        if failed is not None:
+            self._reset(is_open=failed)
+
+    def _record(self, failed: bool, timed_out: bool) -> None:
+        second, seconds = int(self._clock.now()), self._seconds
+        if not seconds or seconds[-1][0] != second:
+            seconds.append([second, 0, 0])
+            while seconds[0][0] <= second - max(self._policy.window, 1):
+                seconds.popleft()
+        seconds[-1][1 + failed] += 1
+        self._timeouts = self._timeouts + 1 if timed_out else 0
+        if failed and self.open_until is None and self._tripped():
+            self._reset(is_open=True)
+
+    def _tripped(self) -> bool:
+        policy = self._policy
+        successes, failures = (sum(counts[column] for counts in self._seconds) for column in (1, 2))
+        calls = successes + failures
+        return self._timeouts >= policy.timeouts or (calls >= policy.calls and failures >= calls * policy.failure_rate)
+
+    def _reset(self, *, is_open: bool) -> None:
+        self.open_until = self._clock.now() + self._policy.open_for if is_open else None
+        self._timeouts = 0
+        self._seconds.clear()
+
+
+class Breakers:
+    def __init__(self, clock: Clock) -> None:
+        self._clock = clock
+
+    def of(self, tool: Tool) -> Breaker:
+        return tool.derived(self._new)
+
+    def is_open(self, tool: Tool) -> bool:
+        return self.of(tool).open_until is not None
+
+    def _new(self, tool: Tool) -> Breaker:
+        return Breaker(tool.spec.breaker, self._clock)
 
 
 def back_end_failed(call: Call, error: CallError | asyncio.CancelledError) -> bool | None:

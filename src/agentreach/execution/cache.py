@@ -1,7 +1,5 @@
 """The cache stage: a read that opts in is answered from memory, and only ever to the caller who made it."""
 
-from collections.abc import Awaitable
-
 from cachetools import TLRUCache
 
 from agentreach.core import codec
@@ -21,11 +19,7 @@ class Cache:
             getsizeof=lambda entry: len(entry[0]) + 300,
         )
 
-    def __call__(self, call: Call, proceed: Proceed) -> Awaitable[Outcome]:
-        seconds = call.tool.spec.cache
-        return self._cached(call, proceed, seconds) if seconds else proceed(call)
-
-    async def _cached(self, call: Call, proceed: Proceed, seconds: float) -> Outcome:
+    async def answer(self, seconds: float, call: Call, proceed: Proceed) -> Outcome:
         # The context is part of who is calling: a credential may be signed with it.
         key = codec.digest([call.fingerprint(), call.tool.version, dict(call.caller.context)])
         if entry := self._entries.get(key):

@@ -4,7 +4,7 @@ import logging
 from collections.abc import Callable
 
 from agentreach.core.call import Call, Proceed
-from agentreach.core.errors import CallError, StoreError
+from agentreach.core.errors import CallError, Executed, StoreError
 from agentreach.core.outcome import Error, Outcome
 
 log = logging.getLogger("agentreach")
@@ -40,6 +40,8 @@ def internal_failure(call: Call, error: Exception) -> Outcome:
     log.error("Call %s failed: %s", call.trace_id, error, exc_info=None if unrecordable else error)
     cause = "Reach cannot use its store, and runs nothing off the record." if unrecordable else "Reach failed."
     message = f"{cause} Tell the operator the trace id {call.trace_id}."
-    outcome = Outcome.refusal(CallError("internal", message, executed="unknown" if call.sent else "no"))
+    executed: Executed = "unknown" if call.sent else "no"
+    retry_after = 1 if unrecordable and not call.sent else None
+    outcome = Outcome.refusal(CallError("internal", message, executed=executed, retry_after=retry_after))
     outcome.trace_id = call.trace_id
     return outcome

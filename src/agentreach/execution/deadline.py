@@ -1,21 +1,21 @@
 """The deadline stage: one time limit over queueing and retries, and the last word on whether a failed write ran."""
 
 import asyncio
-from typing import cast
 
 from agentreach.core.call import Call, Proceed
-from agentreach.core.clock import Clock, Timer
+from agentreach.core.clock import Clock
 from agentreach.core.errors import CallError
 from agentreach.core.outcome import Outcome
+from agentreach.core.tool import Tool
+from agentreach.execution.alarm import Alarm
 
 
 class Deadlines:
     def __init__(self, clock: Clock) -> None:
-        self._clock = clock
+        self._alarm = Alarm(clock, _Deadline.expire)
 
     async def __call__(self, call: Call, proceed: Proceed) -> Outcome:
-        total = call.tool.spec.task is not None and call.tool.spec.agent is None
-        deadline = call.deadline = _Deadline(self._clock, call.tool.timeout, total)
+        deadline = call.deadline = _Deadline(self._alarm, call.tool, asyncio.current_task(self._loop))
         try:
             return await proceed(call)
         except asyncio.CancelledError:
@@ -30,35 +30,44 @@ class Deadlines:
         finally:
             deadline.end()
 
+    def open(self) -> None:
+        self._loop = asyncio.get_running_loop()
+
+    def close(self) -> None:
+        if not self._alarm.times:
+            self._alarm.close()
+
 
 class _Deadline:
-    """Progress starts the time again, unless it is a `total`: then only a pause does not count."""
+    """Progress starts the time again. A task's timeout is a total, of which only a pause is not part."""
 
-    __slots__ = ("_at", "_clock", "_ended", "_left", "_seconds", "_timer", "_total", "expired", "stopped", "task")
+    __slots__ = ("_alarm", "_at", "_ended", "_left", "_tool", "expired", "stopped", "task")
 
-    def __init__(self, clock: Clock, seconds: float, total: bool) -> None:
+    def __init__(self, alarm: Alarm["_Deadline"], tool: Tool, task: asyncio.Task[object] | None) -> None:
+        assert task
         self.stopped: CallError | None = None
-        self._left: float | None = None
-        self._total = total
         self.expired = self._ended = False
-        self.task = cast(asyncio.Task[object], asyncio.current_task())
-        self._clock = clock
-        self._seconds = seconds
-        self._start(seconds)
+        self.task = task
+        self._left: float | None = None
+        self._alarm = alarm
+        self._tool = tool
+        self._at = alarm.clock.monotonic() + tool.timeout
+        alarm.set(self, self._at)
 
     def remaining(self) -> float:
-        return self._at - self._clock.now()
+        return self._at - self._alarm.clock.monotonic()
 
     def pause(self) -> None:
-        self._timer.cancel()
+        self._alarm.times.pop(self, None)
         if self._left is None:
             self._left = self.remaining()
 
     def restart(self) -> None:
-        seconds, self._left = self._left if self._total else self._seconds, None
+        is_total = self._tool.spec.task is not None and self._tool.spec.agent is None
+        seconds, self._left = self._left if is_total else self._tool.timeout, None
         if seconds is not None and not (self._ended or self.expired):
-            self._timer.cancel()
-            self._start(seconds)
+            self._at = self._alarm.clock.monotonic() + seconds
+            self._alarm.set(self, self._at)
 
     def stop(self, error: CallError) -> None:
         if not (self._ended or self.expired):
@@ -68,13 +77,9 @@ class _Deadline:
 
     def end(self) -> None:
         self._ended = True
-        self._timer.cancel()
+        self._alarm.times.pop(self, None)
 
-    def _start(self, seconds: float) -> None:
-        self._at = self._clock.now() + seconds
-        self._timer: Timer = self._clock.call_later(seconds, self._expire)
-
-    def _expire(self) -> None:
+    def expire(self) -> None:
         self.expired = True
         self.task.cancel()
 

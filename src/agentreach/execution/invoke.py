@@ -15,7 +15,7 @@ log = logging.getLogger("agentreach")
 async def invoke(call: Call) -> Outcome:
     in_doubt, call.sent = call.sent, True
     code: ErrorCode | None = "timeout"
-    started = perf_counter_ns()
+    call.marks.append(("adapter", started := perf_counter_ns()))
     try:
         outcome = await call.tool.adapter.call(call)
         _check_result(outcome)

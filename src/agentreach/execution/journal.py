@@ -97,6 +97,7 @@ class Journal:
         return await proceed(call)
 
     async def _send(self, call: Call, proceed: Proceed) -> Outcome:
+        call.mark("journal")
         await self._store.database.recheck()
         self._live[call.trace_id] = call
         if call.tool.idempotency == "key":

@@ -35,6 +35,7 @@ class SharedBreakers:
         tool, ticket, polling = call.tool, next(self._tickets), Polling()
         queue, policy, breaker = tool.derived(self._queue_of), tool.derived(_policy_of), _breaker_of(tool)
         verdict: Verdict | None = None
+        call.mark("queue")
         try:
             while (entered := await self._redis.enter(ticket, queue.name, queue.limit, breaker)) is False:
                 await polling.wait()

@@ -36,6 +36,7 @@ class Confirm:
 
     async def _unless_held(self, call: Call, proceed: Proceed) -> Outcome:
         """A write that was held for how it was asked, as for its intent, would run now and again once approved."""
+        call.mark("approval")
         hold = await self._table.pending_as(_identity(call, call, call.tool.version))
         if hold is None or (hold.call.lapses and await self._table.withdraw(hold.id, "repeat", "it was made again")):
             return await proceed(call)
@@ -80,6 +81,7 @@ class Confirm:
         return None
 
     async def _hold(self, call: Call, reason: str, approver: str | None) -> Outcome:
+        call.mark("approval")
         tool = call.tool
         *_, origin = _chain(call)
         replaces_write = origin is not call and origin.tool.effect != "read"

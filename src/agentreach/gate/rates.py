@@ -28,6 +28,7 @@ class RateLimit:
         return self._count(call, proceed) if limited and not call.decision else proceed(call)
 
     async def _count(self, call: Call, proceed: Proceed) -> Outcome:
+        call.mark("limits")
         name = call.caller.agent
         agent = self._grants.agents.get(name or "")
         rates = {

@@ -36,11 +36,13 @@ class Resolve:
         return tool if tool and self._access.allows(call.caller, tool) else None
 
     async def _slowly(self, call: Call, proceed: Proceed) -> Outcome:
+        call.mark("resolve")
         await self._registry.listed(call.name)
         while tool := self._granted(call, call.name):
             chosen = await self._choose(call, tool)
             # It may have been replaced meanwhile, and its adapter closed.
             if self._registry.named(call.name) is tool:
+                call.mark("gate")
                 return await self._run(call, chosen, proceed)
         if self._registry.named(call.name):
             call.facts["not_granted"] = True

@@ -61,7 +61,6 @@ class Redaction:
             outcome = await proceed(call)
         except CallError as error:
             outcome = Outcome.failure(error)
-        call.mark("redact")
         payload, found_in = outcome.payload(), self._secrets.found_in
         size = len(payload) + len(outcome.text)
         plain = not (maskers or outcome.error or outcome.media or outcome.warnings or call.warnings)
@@ -71,6 +70,7 @@ class Redaction:
             and not (found_in(payload) or (outcome.text and found_in(to_bytes(outcome.text))))
         ):
             return outcome
+        call.mark("redact")
         if size < _REWRITTEN_ON_THE_LOOP and not outcome.media:
             self._conceal(call, outcome, maskers)
         else:

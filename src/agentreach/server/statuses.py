@@ -29,7 +29,10 @@ def outcome_response(outcome: Outcome) -> Response:
     error = outcome.error
     if error is None:
         return Response.json(outcome, 202 if outcome.status in ("needs_approval", "pending") else 200)
-    # 413 speaks of the request; a result that is too large is the back end's doing.
-    status = 502 if error.code == "too_large" and error.executed == "yes" else _BY_CODE[error.code]
+    status = _BY_CODE[error.code]
+    if error.code == "too_large" and error.executed == "yes":
+        status = 502  # 413 speaks of the request, and a result that is too large is the back end's doing.
+    elif error.code == "internal" and error.retry_after:
+        status = 503
     headers = [(b"retry-after", b"%d" % math.ceil(error.retry_after))] if error.retry_after else []
     return Response.json(outcome, status, headers)

@@ -31,6 +31,9 @@ class FakeClock(Clock):
     def now(self) -> float:
         return self._now
 
+    def monotonic(self) -> float:
+        return self._now
+
     def call_later(self, seconds: float, callback: Callable[[], object]) -> _Timer:
         self._timers.append(timer := _Timer(self._now + seconds, callback, self._timers))
         return timer

@@ -1,7 +1,6 @@
 """The job stage: waits for a back end that answers with a job's id. Retries are beneath it, so a job starts once."""
 
 import asyncio
-from collections.abc import Awaitable
 
 from agentreach.core import codec
 from agentreach.core.call import Call, Proceed
@@ -25,11 +24,7 @@ class Jobs:
         self._access = access
         self._clock = clock
 
-    def __call__(self, call: Call, proceed: Proceed) -> Awaitable[Outcome]:
-        task = call.tool.spec.task
-        return self._see_through(call, proceed, task.poll) if task and task.poll else proceed(call)
-
-    async def _see_through(self, call: Call, proceed: Proceed, poll: JobPolling) -> Outcome:
+    async def see_through(self, poll: JobPolling, call: Call, proceed: Proceed) -> Outcome:
         tool = self._catalog.named(poll.tool)
         if not (tool and tool.effect == "read" and self._access.allows(call.caller, tool)):
             need = f"following its job needs {poll.tool}, as a read that is granted to you"

@@ -37,14 +37,10 @@ class Runner:
         self._closed = False
         store.signals.listen(TOPIC, self.read_notes)
 
-    def __call__(self, call: Call, proceed: Proceed) -> Awaitable[Outcome]:
-        policy = call.tool.spec.task
-        return self._supervise(call, proceed, policy) if policy else proceed(call)
-
     def rejoin(self, call: Call, proceed: Proceed) -> Awaitable[Outcome]:
         """A stage: the repeat of a write or of a key gets the task that is already running."""
         repeatable = call.tool.effect == "read" and not call.idempotency_key
-        if not call.tool.spec.task or repeatable or call.decision or not _may_detach(call):
+        if repeatable or call.decision or not _may_detach(call):
             return proceed(call)
         return self._rejoined(call, proceed)
 
@@ -86,7 +82,7 @@ class Runner:
                 return so_far(record)
         return await proceed(call)
 
-    async def _supervise(self, call: Call, proceed: Proceed, policy: TaskPolicy) -> Outcome:
+    async def supervise(self, policy: TaskPolicy, call: Call, proceed: Proceed) -> Outcome:
         self._admit(call)
         run = Run(call, self._store.clock)
         if detachable := _may_detach(call):
