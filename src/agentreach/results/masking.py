@@ -1,7 +1,6 @@
 """Applying masks."""
 
-import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from functools import lru_cache, partial
 
@@ -10,13 +9,13 @@ from agentreach.core.codec import Json
 from agentreach.core.masks import Mask, field_key
 from agentreach.core.rewriting import rewritten
 from agentreach.core.spotting import Spotter, blank, spellings, to_bytes, to_text
-from agentreach.results.mask_patterns import finder, matches
+from agentreach.results.mask_fields import FieldFinder, Span
+from agentreach.results.mask_patterns import finder
 
 MASKED = "[masked]"
 
 _SHORTEST_ECHO = 3
 _MOST_ECHOES = 1000
-_QUOTED = r"""("[^"\\]*+(?:\\.[^"\\]*+)*+"|'[^']*+'|[^\s,;&"'{}\[\]]+)"""
 
 
 class Masker:
@@ -26,8 +25,7 @@ class Masker:
         keys = {key for mask in masks for key in mask.field_keys() if key}
         self._is_masked = lru_cache(4096)(lambda name: field_key(name) in keys)
         self._finders = [finder(pattern) for pattern in dict.fromkeys(each for mask in masks for each in mask.patterns)]
-        names = "|".join("[_ -]?".join(map(re.escape, key)) for key in keys)
-        self._labelled = re.compile(rf"""(?<![a-z0-9_])(?:{names})(["']?) ?[:=：] ?{_QUOTED}""", re.I) if keys else None
+        self._fields = FieldFinder(keys, self._is_masked) if keys else None
 
     def apply(self, value: Json, echoes: Spotter | None = None) -> Json:
         """Gives `value` itself if it has nothing to hide."""
@@ -45,7 +43,7 @@ class Masker:
         def look(item: Json, key: str) -> Json:
             return rewritten(item, note) if self._is_masked(key) else item
 
-        if self._labelled:
+        if self._fields:
             rewritten(value, look)
         wanted = {spelling: where for text in found for spelling, where in spellings(text).items()}
         return Spotter(wanted) if wanted else None
@@ -58,29 +56,30 @@ class Masker:
             return MASKED if any((0, len(digits)) in find(digits) for find in self._finders) else value
         if not isinstance(value, str):
             return value
-        text = self._fields_in(value, self._labelled) if self._labelled else value
+        text = self._fields_in(value, self._fields) if self._fields else value
         for find in self._finders:
-            text = _replaced(text, [(*span, MASKED) for span in find(text)])
+            text = _replaced(text, ((*span, "") for span in find(text)))
         if echoes:
             data = to_bytes(text)
             text = to_text(blank(data, echoes.spans(data, words=True), MASKED))
         return value if text == value else text
 
-    def _fields_in(self, text: str, labelled: re.Pattern[str]) -> str:
+    def _fields_in(self, text: str, fields: FieldFinder) -> str:
         """A text may be JSON, or quote some, as errors do."""
         if text.lstrip().startswith(("{", "[")):
-            with suppress(codec.DecodeError, ValueError, RecursionError):
+            with suppress(ValueError, RecursionError):
                 parsed = codec.decode(text)
                 masked = self.apply(parsed)
                 return text if masked is parsed else codec.as_json(masked)
-        found = matches(labelled, text)
-        return _replaced(text, [(*match.span(2), f"{match[1]}{MASKED}{match[1]}") for match in found])
+        for find in (fields.in_columns, fields.in_elements, fields.in_labels):
+            text = _replaced(text, find(text))
+        return text
 
 
-def _replaced(text: str, replacements: list[tuple[int, int, str]]) -> str:
+def _replaced(text: str, spans: Iterable[Span]) -> str:
     pieces, done = [], 0
-    for start, end, mark in replacements:
+    for start, end, quote in spans:
         if start >= done:
-            pieces += [text[done:start], mark]
+            pieces += [text[done:start], quote, MASKED, quote]
         done = max(done, end)
     return "".join([*pieces, text[done:]]) if pieces else text

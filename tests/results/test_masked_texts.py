@@ -1,0 +1,40 @@
+"""A masked field stays hidden when the result is text in some format."""
+
+import pytest
+
+from tests.support.results import canned
+
+TEXTS = {
+    "CSV": (
+        'id,Home Address,city\r\n7,"1 Elm, ""Row""\nEast",Oslo\r\n8,,Lima\r\n',
+        "id,Home Address,city\r\n7,#,Oslo\r\n8,,Lima\r\n",
+    ),
+    "one column": ("home_address\n1 Elm Row\n", "home_address\n#\n"),
+    "tabs": ("\ufeffhome_address\tid\n1 Elm Row\t7", "\ufeffhome_address\tid\n#\t7"),
+    "Markdown": ("| id | homeAddress |\n|---|---|\n| 7 | 1 Elm Row |", "| id | homeAddress |\n|---|---|\n| 7 |#|"),
+    "XML": (
+        '<c><x:HomeAddress kind="a"><n>1</n> Elm</x:HomeAddress><homeAddress/><id>7</id></c>',
+        '<c><x:HomeAddress kind="a">#</x:HomeAddress><homeAddress/><id>7</id></c>',
+    ),
+    "XML cut short": ("<c><id>7</id><homeAddress>1 Elm R", "<c><id>7</id><homeAddress>#"),
+    "JSON Lines": (
+        '{"home_address":{"street":"Elm}","n":[1]},"id":7}\n{"home_address":["Oak"]}',
+        '{"home_address":"#","id":7}\n{"home_address":"#"}',
+    ),
+    "a report": ("Home address:   1 Elm Row\nCity: Oslo", "Home address:   #\nCity: Oslo"),
+    "labels in a line": ("home_address: 1 Elm Row, city: Oslo", "home_address: #, city: Oslo"),
+    "YAML": (
+        "- home_address:\n    street: Elm\n  id: 7\n- home_address:\n  - Oak\n- id: 8",
+        "- home_address:#\n  id: 7\n- home_address:#\n- id: 8",
+    ),
+    "prose": ("Her home address, she said, is private.\nSo, ask.", "Her home address, she said, is private.\nSo, ask."),
+}
+
+
+@pytest.mark.parametrize("kind", TEXTS)
+async def test_the_whole_value_is_hidden_and_the_rest_is_untouched(start, kind):
+    text, expected = TEXTS[kind]
+    reach = await start()
+    await reach.register(canned("export", text, mask=[{"fields": ["home_address"]}]))
+    outcome = await (await reach.session()).call("export")
+    assert outcome.data == expected.replace("#", "[masked]")
