@@ -108,3 +108,14 @@ async def test_a_slow_filter_on_long_texts_is_stopped(start):
 async def test_a_reference_with_no_name_is_refused(session):
     with pytest.raises(CallError, match="handle"):
         await session.get({})
+
+
+async def test_xml_elements_of_one_name_in_two_namespaces_are_both_kept(session, answer):
+    item = "<item><title>Plain {0}</title><m:title>Rich {0}</m:title></item>"
+    outcome = await answer(f"<feed xmlns:m='urn:media'>{''.join(map(item.format, range(300)))}</feed>")
+    assert (await session.read(outcome.handle, path="feed.item[7].title")).data == ["Plain 7", "Rich 7"]
+
+
+async def test_a_position_of_thousands_of_digits_is_a_mistake_in_the_path(session, answer):
+    outcome = await answer(ROWS)
+    assert (await session.read(outcome.handle, path="9" * 4400)).error.code == "invalid_params"

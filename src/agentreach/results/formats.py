@@ -80,7 +80,7 @@ def structure(text: str) -> Json | None:
     """The data in JSON, JSON Lines, XML or CSV. None for any other text."""
     text = text.removeprefix("\ufeff")
     for parse in (_json, _json_lines, _xml, _csv):
-        with suppress(codec.DecodeError, ElementTree.ParseError, csv.Error, RecursionError, ValueError):
+        with suppress(ElementTree.ParseError, csv.Error, RecursionError, ValueError):
             if data := parse(text):
                 return data
     return None
@@ -100,7 +100,7 @@ def _json_lines(text: str) -> list[Json] | None:
 def _record(line: str) -> Json:
     try:
         return codec.decode(line) if line.startswith("{") else {"text": line}
-    except codec.DecodeError:
+    except ValueError:
         return {"text": line}
 
 
@@ -113,7 +113,7 @@ def _xml(text: str) -> JsonObject | None:
         (parent.tag, tag)
         for parent in root.iter()
         if len(parent) > 1
-        for tag, count in Counter(child.tag for child in parent).items()
+        for tag, count in Counter(_local(child.tag) for child in parent).items()
         if count > 1
     }
     return {_local(root.tag): _element(root, repeated)}
@@ -124,7 +124,7 @@ def _local(tag: str) -> str:
 
 
 def _element(element: ElementTree.Element, repeated: set[tuple[str, str]]) -> Json:
-    """A tag that repeats anywhere is a list everywhere, so that all records have one shape."""
+    """A name that repeats anywhere, in any namespaces, is a list everywhere, so that all records have one shape."""
     text = (element.text or "").strip()
     if not (len(element) or element.attrib):
         return text
@@ -132,11 +132,14 @@ def _element(element: ElementTree.Element, repeated: set[tuple[str, str]]) -> Js
         text = "".join(element.itertext()).strip()
     children: JsonObject = {}
     for child in element:
-        if (element.tag, child.tag) in repeated:
-            children.setdefault(_local(child.tag), []).append(_element(child, repeated))
+        if (element.tag, name := _local(child.tag)) in repeated:
+            children.setdefault(name, []).append(_element(child, repeated))
         else:
-            children[_local(child.tag)] = _element(child, repeated)
-    record = {f"@{name}" if name in children else _local(name): value for name, value in element.attrib.items()}
+            children[name] = _element(child, repeated)
+    record: JsonObject = {}
+    for written, value in element.attrib.items():
+        name = _local(written)
+        record[f"@{written}" if name in children or name in record else name] = value
     return record | children | ({"#text" if "text" in record or "text" in children else "text": text} if text else {})
 
 

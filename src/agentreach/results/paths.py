@@ -19,6 +19,7 @@ _STEP = re.compile(
     r"""\.?(?:\[(?:(?P<index>-?\d{1,18})|(?P<slice>-?\d{0,18}:-?\d{0,18})|(?P<json>"(?:[^"\\]|\\.)*")|'(?P<quoted>[^']*)'|\*?)\]"""
     r"""|\*|(?P<key>[^.\[\]]+))"""
 )
+_POSITION = re.compile(r"\d{1,18}")
 _MISSING = object()
 _SAMPLED_DEPTH = 8
 
@@ -108,7 +109,7 @@ def _spreads(value: Json, step: Step) -> bool:
     """A field of a list means that field of each item."""
     if isinstance(step, slice):
         return isinstance(value, list | dict)
-    return isinstance(value, list) and isinstance(step, str) and not step.isdecimal()
+    return isinstance(value, list) and isinstance(step, str) and not _POSITION.fullmatch(step)
 
 
 def _gathered(value: Json, steps: Sequence[Step]) -> list[Json]:

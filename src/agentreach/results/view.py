@@ -2,6 +2,7 @@
 
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cached_property
 
 from agentreach.core import codec
 from agentreach.core.codec import Json, as_text
@@ -37,13 +38,13 @@ class Content:
         key, inner = next(iter(data.items())) if isinstance(data, dict) and len(data) == 1 else (None, data)
         if words == inner:
             return cls(inner, path=paths.render([key or ""]))
-        with suppress(codec.DecodeError, RecursionError):
+        with suppress(ValueError, RecursionError):
             if codec.decode(words) in (data, inner):
                 return cls(data)
         return cls(data, words)
 
 
-@dataclass(slots=True)
+@dataclass
 class View:
     outcome: Outcome
     content: Content | None
@@ -57,7 +58,7 @@ class View:
             subject, is_data = content.subject, not isinstance(content.subject, str)
             if is_data and not self.budget.may_hold(self.outcome.payload()):
                 return None
-            if self._narrowed(subject)[1]:
+            if self.shown[1]:
                 return None
             parts += [content.words, self.outcome.payload().decode() if is_data else subject]
         text = _joined(*parts, status.warnings(self.outcome))
@@ -78,7 +79,7 @@ class View:
         if summary:
             note = f"[A model's summary, which may be wrong. The original: {how_to_read(request)}]"
             return _joined(note, room.after(note).clip(summary))
-        subject, left_out = self._narrowed(content.subject)
+        subject, left_out = self.shown
         note = f"[Fields left out: {', '.join(left_out[:8])[:120]}. All: {how_to_read(request)}]" if left_out else ""
         room, text = room.after(note), as_text(subject) if left_out or content.words else None
         words = content.words
@@ -89,7 +90,10 @@ class View:
         room = room.after(words)
         return _joined(words, text if text and room.holds(text) else shape(subject, focus, request, room), note)
 
-    def _narrowed(self, subject: Json) -> tuple[Json, list[str]]:
+    @cached_property
+    def shown(self) -> tuple[Json, list[str]]:
+        """The subject under the tool's `keep` and `drop`, and the names of the fields that they leave out."""
+        subject = self.content and self.content.subject
         if not (self.spec and (self.spec.keep or self.spec.drop)):
             return subject, []
         data = formats.structure(subject) if isinstance(subject, str) else subject
