@@ -8,9 +8,10 @@ from itertools import count
 from agentreach.core.codec import Json, as_json
 from agentreach.results import paths
 from agentreach.results.shaping.labels import Labels
+from agentreach.results.shaping.records import Record, address, lineage, positions_under
 from agentreach.results.shaping.relevance import Relevance
 from agentreach.results.shaping.sheet import Line, Sheet
-from agentreach.results.shaping.tree import CONTAINERS, LISTS, Node, Record, address, lineage, positions_under
+from agentreach.results.shaping.tree import CONTAINERS, LISTS, Node
 
 _LONG_VALUE = 320
 _PLAIN_CELLS = 120

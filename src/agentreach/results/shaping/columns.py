@@ -12,7 +12,8 @@ from functools import cached_property
 from agentreach.core import codec
 from agentreach.core.codec import Json
 from agentreach.results import numbers
-from agentreach.results.shaping.tree import LISTS, Node, Record, picked
+from agentreach.results.shaping.records import Record
+from agentreach.results.shaping.tree import LISTS, Node, picked
 from agentreach.results.workers import tally
 
 _DATE = re.compile(r"\d{4}-\d\d-\d\d")

@@ -4,7 +4,8 @@ import re
 
 from agentreach.core.codec import as_json
 from agentreach.results import paths
-from agentreach.results.shaping.tree import Node, Record, address, lineage, positions_under
+from agentreach.results.shaping.records import Record, address, lineage, positions_under
+from agentreach.results.shaping.tree import Node
 
 _NAME = re.compile(r"(?:name|title|label|subject|summary|login|名称|名字|姓名|标题)$", re.IGNORECASE)
 IDENTIFIER = re.compile(r"(?:^|[_.\s])(?i:id|key|number|code|sku|uuid)$|[a-z]I[dD]$|编号$")
@@ -16,7 +17,7 @@ class Labels:
         self.columns: dict[Node, list[Node]] = {node: [] for node in nodes if node.table is node}
         """Each table's fields that hold plain values."""
         for node in nodes:
-            if node.plain[1]:
+            if node.plain.values:
                 self.columns[node.table].append(node)
         self._chosen: dict[Node, list[Node]] = {}
 
@@ -57,23 +58,23 @@ def _choose(table: Node, columns: list[Node]) -> list[Node]:
 
 
 def _is_usable(node: Node) -> bool:
-    values = node.plain[1]
+    values = node.plain.values
     if node is node.table or node.step == paths.EVERY or node.is_noise or len(values) * 3 < len(node.table.values):
         return False
     return node.types <= {str, int, type(None)} and sum(len(str(value)) for value in values[:10]) < 10 * _LONGEST
 
 
 def _distinctness(node: Node) -> float:
-    return len(node.counts) / len(node.plain[1])
+    return len(node.counts) / len(node.plain.values)
 
 
 def _merit(node: Node, place: int) -> float:
-    sample = node.plain[1][0]
+    sample = node.plain.values[0]
     is_word = isinstance(sample, str) and not sample.lstrip("-")[:2].isdigit()
     by_name = 1.2 if _NAME.search(node.name) else 1 if IDENTIFIER.search(node.name) else 0
     variety = _distinctness(node) ** 0.25 if by_name or is_word else 0.5
     depth = len(node.way) - len(node.table.way)
-    coverage = len(node.plain[1]) / len(node.table.values)
+    coverage = len(node.plain.values) / len(node.table.values)
     return (1 + by_name + 0.4 * is_word) * variety * coverage - 0.15 * depth - min(0.02 * place, 0.2)
 
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from agentreach.core.codec import as_json
 from agentreach.results import paths
 from agentreach.results.shaping.columns import Column
-from agentreach.results.shaping.tree import Record
+from agentreach.results.shaping.records import Record
 from agentreach.results.shaping.vocabulary import tells_of_trouble
 
 _MOST_ROWS = 30

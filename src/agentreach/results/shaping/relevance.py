@@ -7,7 +7,8 @@ from collections.abc import Iterator
 from agentreach.core.codec import Json
 from agentreach.results.numbers import NUMBER_TYPES, number
 from agentreach.results.shaping.question import Question, Term, rarity
-from agentreach.results.shaping.tree import Node, Record, lineage
+from agentreach.results.shaping.records import Record, lineage
+from agentreach.results.shaping.tree import Node
 
 _BEST_RECORDS = 40
 _FROM_ABOVE, _FROM_BELOW = 0.85, 0.5
@@ -56,7 +57,7 @@ class Relevance:
         self.named |= {node: max(self.named.get(node, 0), 0.9) for node in self.nodes if str(node.step) in required}
 
     def _match(self, node: Node, field_words: set[str]) -> None:
-        if not (self.question.terms and node.plain[1]):
+        if not (self.question.terms and node.plain.values):
             return
         for term, fits in self._fits(node):
             self.holders[node, term.word] = sum(node.counts[value] for value, fit in fits.items() if fit > 0.4)

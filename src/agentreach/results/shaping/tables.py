@@ -6,9 +6,10 @@ from agentreach.results.shaping.cards import Cards
 from agentreach.results.shaping.columns import Column
 from agentreach.results.shaping.labels import IDENTIFIER, Labels
 from agentreach.results.shaping.oddities import Oddity, oddities
+from agentreach.results.shaping.records import Record
 from agentreach.results.shaping.relevance import Relevance
 from agentreach.results.shaping.sheet import Line, Sheet
-from agentreach.results.shaping.tree import Node, Record
+from agentreach.results.shaping.tree import Node
 
 _MOST_COLUMNS = 60
 _MOST_VALUES = 80
@@ -67,7 +68,7 @@ class Summary:
         line = self._line("the same in every row: ", parts=len(constants))
         for place, node in enumerate(constants[:100]):
             usual = self._weight * (0.2 if node.is_noise else 0.62) / (1 + place / 10)
-            if len(text := f"{node.name or 'value'}={as_json(node.plain[1][0])}") < 2 * _LONGEST_VALUE:
+            if len(text := f"{node.name or 'value'}={as_json(node.plain.values[0])}") < 2 * _LONGEST_VALUE:
                 self._sheet.offer(max(usual, 0.9 * self._interest(node)), line, text)
         if self._question.counts:
             line = self._line("mentions of ")

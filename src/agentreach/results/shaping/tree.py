@@ -1,13 +1,12 @@
 """JSON turned on its side: one node for each place in its shape, holding every value found at that place."""
 
 import re
-from bisect import bisect_left, bisect_right
-from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cached_property
 from itertools import count, islice
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 from agentreach.core.codec import Json
 from agentreach.results import paths
@@ -26,8 +25,12 @@ _MOST_FIELDS = 100
 _SHORT_LIST = 20
 _NOISY_NAME = re.compile(r"(?i:debug|etag|checksum|gravatar|managedfields|node_id|_links|selflink)|^__|^_?links$")
 
-Record = tuple["Node", int]
-"""One item of a list or map, or the root: a node, and a position among its values."""
+
+class Some(NamedTuple):
+    """Some of a node's values, and their positions among all."""
+
+    positions: Sequence[int]
+    values: Sequence[Json]
 
 
 class Node:
@@ -72,29 +75,27 @@ class Node:
         return paths.render(step for step in self.way[len(self.table.way) :] if step != paths.EVERY)
 
     @cached_property
-    def plain(self) -> tuple[Sequence[int], list[Json]]:
-        """The values that are neither containers nor empty, and their positions."""
-        if self.types <= {int, float, bool} or (self.types == {str} and "" not in self.values):
-            return range(len(self.values)), self.values
-        if self.types <= _CONTAINERS:
-            return (), []
-        skipped = {*_CONTAINERS, type(None)}
-        positions = [at for at, value in enumerate(self.values) if type(value) not in skipped and value != ""]
-        return positions, [self.values[at] for at in positions]
+    def plain(self) -> Some:
+        """The values that are neither containers nor empty."""
+        found = self._of_type(self.types - {*_CONTAINERS, type(None)})
+        if str not in self.types or "" not in found.values:
+            return found
+        filled = [at for at, value in enumerate(found.values) if value != ""]
+        return Some(picked(found.positions, filled), picked(found.values, filled))
 
     @cached_property
     def counts(self) -> Counter[Json]:
-        return tally(self.plain[1])
+        return tally(self.plain.values)
 
     @cached_property
     def is_constant(self) -> bool:
         rows = len(self.table.values)
-        return rows > 3 and len(self.types) == 1 and len(self.plain[1]) == rows and len(self.counts) == 1
+        return rows > 3 and len(self.types) == 1 and len(self.plain.values) == rows and len(self.counts) == 1
 
     @cached_property
     def is_noise(self) -> bool:
         """Links, link templates and debugging fields: long, and seldom the answer."""
-        sample = self.plain[1][:3]
+        sample = self.plain.values[:3]
         is_link = bool(sample) and all(isinstance(value, str) and value.startswith("http") for value in sample)
         return is_link or bool(_NOISY_NAME.search(str(self.step))) or bool(self.parent and self.parent.is_noise)
 
@@ -115,18 +116,24 @@ class Node:
             return
         if self.types == {dict} and len(self.values) > 2 and self._add_uniform_fields():
             return
-        objects = [(at, value) for at, value in enumerate(self.values) if type(value) is dict]
-        lists = [(at, value) for at, value in enumerate(self.values) if type(value) in LISTS]
+        objects, lists = self._of_type({dict}), self._of_type(set(LISTS))
         # A node costs far more than a value does, so in a vast and irregular object the later keys count as data.
         is_crowded = self.serial > _MOST_NODES and len(self.values) == 1
-        if not lists and (is_crowded or _are_maps([value for _, value in objects[:200]])):
-            self._add_items([(at, value.values()) for at, value in objects], [key for _, map in objects for key in map])
+        if not lists.values and (is_crowded or _are_maps(objects.values[:200])):
+            self._add_items(objects, dict.values, _flattened(objects.values))
             return
-        self._add_fields((at, value.items()) for at, value in objects)
-        if _are_tuples([value for _, value in lists]):
-            self._add_fields((at, enumerate(value)) for at, value in lists)
-        elif lists:
-            self._add_items(lists, None)
+        self._add_fields(objects, dict.items)
+        if _are_tuples(lists.values):
+            self._add_fields(lists, enumerate)
+        elif lists.values:
+            self._add_items(lists, iter, None)
+
+    def _of_type(self, kinds: set[type]) -> Some:
+        if self.types <= kinds:
+            return Some(range(len(self.values)), self.values)
+        values = self.values if self.types & kinds else []
+        positions = [at for at, value in enumerate(values) if type(value) in kinds]
+        return Some(positions, picked(values, positions))
 
     def _add_uniform_fields(self) -> bool:
         """The usual case, several times faster: every object has the same keys."""
@@ -145,23 +152,22 @@ class Node:
         self.fields[key] = child = Node(values, self, key, up)
         child._grow()
 
-    def _add_fields(self, containers: Iterator[tuple[int, Json]]) -> None:
-        columns: dict[str | int, tuple[list[int], list[Json]]] = {}
-        for at, entries in containers:
-            for key, value in entries:
-                if (column := columns.get(key)) is None:
-                    column = columns[key] = [], []
-                column[0].append(at)
-                column[1].append(value)
+    def _add_fields(self, containers: Some, entries: Callable[[Json], Iterable[tuple[str | int, Json]]]) -> None:
+        columns: dict[str | int, tuple[list[int], list[Json]]] = defaultdict(lambda: ([], []))
+        for at, container in zip(*containers, strict=True):
+            for key, value in entries(container):
+                up, values = columns[key]
+                up.append(at)
+                values.append(value)
         for key, (up, values) in columns.items():
             self._add_field(key, up, values)
 
-    def _add_items(self, containers: list[tuple[int, Json]], keys: list[str] | None) -> None:
-        up = [at for at, items in containers for _ in items]
-        self.item = item = Node([each for _, items in containers for each in items], self, paths.EVERY, up)
+    def _add_items(self, containers: Some, items: Callable[[Json], Iterable[Json]], keys: list[str] | None) -> None:
+        up = [at for at, container in zip(*containers, strict=True) for _ in container]
+        self.item = item = Node(_flattened(map(items, containers.values)), self, paths.EVERY, up)
         item.keys = keys
         # A short list of plain values, such as tags, is one field of its record.
-        if not keys and item.types.isdisjoint(_CONTAINERS) and all(len(each) <= _SHORT_LIST for _, each in containers):
+        if not keys and item.types.isdisjoint(_CONTAINERS) and max(map(len, containers.values)) <= _SHORT_LIST:
             item.table = self.table
         item._grow()
 
@@ -171,7 +177,11 @@ def picked(values: Sequence[T], positions: Sequence[int]) -> Sequence[T]:
     return values if isinstance(positions, range) else [values[at] for at in positions]
 
 
-def _are_maps(objects: list[dict[str, Json]]) -> bool:
+def _flattened(containers: Iterable[Iterable[T]]) -> list[T]:
+    return [item for container in containers for item in container]
+
+
+def _are_maps(objects: Sequence[dict[str, Json]]) -> bool:
     """Whether the keys are data, such as ids, and not the names of fields."""
     keys = [key for each in objects for key in islice(each, 2 * _MOST_FIELDS)]
     distinct = len(set(keys))
@@ -185,34 +195,8 @@ def _are_maps(objects: list[dict[str, Json]]) -> bool:
     return sum(alike) >= 0.8 * len(alike)
 
 
-def _are_tuples(lists: list[Sequence[Json]]) -> bool:
+def _are_tuples(lists: Sequence[Sequence[Json]]) -> bool:
     """Whether each position has its own meaning, as in coordinates or the rows of a query."""
     if len(lists) < 5 or not 2 <= len(lists[0]) <= _MOST_FIELDS or any(len(each) != len(lists[0]) for each in lists):
         return False
     return all(type(value) not in _CONTAINERS for value in lists[0])
-
-
-def lineage(record: Record) -> Iterator[Record]:
-    """The records that enclose this one, innermost first."""
-    table, row = record
-    while container := table.parent:
-        table, row = container.table, container.rows[table.up[row]]
-        yield table, row
-
-
-def address(record: Record) -> list[Step]:
-    node, position = record
-    steps: list[Step] = []
-    while node.parent and node.step is not None:
-        container = node.up[position]
-        if node.step != paths.EVERY:
-            steps.append(node.step)
-        else:
-            steps.append(node.keys[position] if node.keys else position - bisect_left(node.up, container))
-        node, position = node.parent, container
-    return steps[::-1]
-
-
-def positions_under(node: Node, container: int) -> range:
-    """Where a node holds the values that belong to one of its parent's."""
-    return range(bisect_left(node.up, container), bisect_right(node.up, container))
