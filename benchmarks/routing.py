@@ -25,6 +25,7 @@ MEAN_OF = ["ace_zh", "bfcl", "livemcp", "seal", "toole", "toole_zh"]
 MODES = {"lexical": {"model": "none"}, "fused": {}}
 SECTIONS = ["ranking", "confidence", "speed"]
 MANY_TOOLS = 10_000
+MIXED = "ToolE and a quarter of ACE"
 
 
 class Sets:
@@ -37,6 +38,8 @@ class Sets:
         return [json.loads(line) for line in (self.folder / file).read_bytes().splitlines()]
 
     def tools(self, name):
+        if name == MIXED:
+            return self.tools("toole") + self.tools("ace_zh")[::4]
         return [
             {"name": row["name"], "description": row["description"], "input": row["input_schema"], "mock": {}}
             for row in self.rows(f"{name}/tools.jsonl")
@@ -103,6 +106,9 @@ async def ranking(sets):
     for mode in ("FastMCP", *MODES):
         splits = list(zip(*[await sets.reports(mode, name, sets.cases(name)) for name in MEAN_OF], strict=True))
         row(mode, *map(tops, splits[0]), *(tops(*split) for split in splits))
+    heading(f"Top-1 / top-5 in two languages: {MIXED}", "Requests", "All", "Tuning", "Held out")
+    for name in ("toole_zh", "toole"):
+        row(name, *map(tops, await sets.reports("fused", MIXED, sets.cases(name))))
     heading("nDCG@5", "Requests", "Search", "All", "Tuning", "Held out")
     for name in ("toole_multi", "seal"):
         for mode in ("FastMCP", *MODES):

@@ -35,6 +35,21 @@ async def test_vectors_find_what_words_cannot_and_words_still_count(start, serve
     assert await first(session, "compose a symphony") is None
 
 
+async def test_a_chinese_request_finds_an_english_tool_past_one_that_only_shares_its_characters(start):
+    meanings = {"tapir": [1, 0.25, 0], "动物": [1, 0, 0], "折纸": [0.7, 0.5, 0]}
+
+    def vector(text):
+        return next((meaning for word, meaning in meanings.items() if word in text), [0, 0, 1 if "?" in text else -1])
+
+    with ScriptedLlm(embed=vector) as server:
+        tools = tool("zoo", "Facts about the tapir"), tool("craft", "貘形折纸的折法")
+        reach = await opened(start, *tools, routing={"model": None, "endpoint": server.settings})
+        await reach.ready()
+        session = await reach.session()
+        assert await first(session, "貘形动物") == "zoo"
+        assert await first(session, "貘形折纸的折法") == "craft"
+
+
 async def test_one_new_tool_costs_one_embedding_and_a_restart_none(start, server):
     async with await using(start, server) as reach:
         server.requests.clear()

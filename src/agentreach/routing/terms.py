@@ -77,6 +77,11 @@ def changes(words: list[str]) -> set[str]:
     return _glossary().changes.intersection(words)
 
 
+def is_chinese(text: str) -> bool:
+    """Whether it has more Chinese characters, or others written without spaces, than it has words."""
+    return not text.isascii() and sum(len(unspaced) or -1 for unspaced, _ in _RUN.findall(text)) > 0
+
+
 def spaced(name: str) -> str:
     """An identifier as words: `getHTTPStatus_v2` is `get HTTP Status v2`."""
     return " ".join(_HUMP.sub(" ", re.sub(r"[\W_]+", " ", name)).split())

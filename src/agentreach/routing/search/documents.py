@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from agentreach.core.cards import summary
 from agentreach.core.tool import Tool
 from agentreach.routing.search.postings import Bag, bag
-from agentreach.routing.terms import LONGEST_TEXT, searchable, spaced, terms
+from agentreach.routing.terms import LONGEST_TEXT, is_chinese, searchable, spaced, terms
 
 _MOST_PARAMETER_PHRASES = 120
 _MOST_EXAMPLES = 50
@@ -22,6 +22,7 @@ class Document(NamedTuple):
     passage: str
     """The text that is embedded."""
     examples: list[str]
+    is_chinese: bool
 
 
 def counted(weighted: Iterable[tuple[float, Iterable[str]]]) -> Bag:
@@ -49,6 +50,7 @@ def document(tool: Tool, written: Iterable[str] = ()) -> Document:
         # Worded as a request, since that is what it is compared with.
         passage=f"Can you help me with {spaced(tool.name).lower()}? {description[:600]} {parameters[:400]}".strip(),
         examples=examples,
+        is_chinese=is_chinese(description),
     )
 
 

@@ -3,6 +3,7 @@
 A score is on the scale of log odds: a tool that leads another by 1 is about e times as likely to be the one meant.
 """
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -12,7 +13,7 @@ from agentreach.routing.search.history import History
 from agentreach.routing.search.index import Index
 from agentreach.routing.search.postings import Floats, Rows
 from agentreach.routing.search.request import Request
-from agentreach.routing.terms import changes, synonyms
+from agentreach.routing.terms import changes, is_chinese, synonyms
 
 
 class _Weights(NamedTuple):
@@ -29,6 +30,7 @@ _LEADING, _SLIGHT_MATCH = 1.5, 0.4
 _ALONE, _STRAY_MATCH = 3.0, 0.1
 _PRIORITY = 0.15
 _HINTED = 4.0
+_HEAD_START = 3.0
 
 _SUPERSEDED = 0.85
 """How far a tool's many lessons take the place of its own words."""
@@ -72,6 +74,8 @@ class Scores:
         self.standing = weights.breadth * index.breadth + _PRIORITY * index.priorities
         self.standing[favoured] += _HINTED
         self.total = self.lexical + self.dense + self.learned + np.where(allowed, self.standing, -np.inf)
+        if embedded and (index.chinese & allowed).any() and (~index.chinese & allowed).any():
+            self._level_languages()
 
     def fitting(self, rows: Rows) -> NDArray[np.bool_]:
         """Which of these tools have anything to do with each text."""
@@ -94,6 +98,25 @@ class Scores:
     def _has_any(self, row: int, words: list[str]) -> bool:
         recalled = self.history.words.scores(words)[self.history.rows == row]
         return bool(self.index.words.scores(words)[row] or recalled.any())
+
+    def _level_languages(self) -> None:
+        """Takes back the head start that a Chinese request gives to the tools that are described in Chinese.
+
+        They match it by characters, by pairs and again through the glossary, and the others by the glossary alone.
+        So words order the tools of each language, and vectors say how likely each language is to have the one meant.
+        """
+        index = self.index
+
+        def odds_of_chinese(scores: Floats) -> float:
+            others, chinese = np.bincount(index.chinese, np.exp(scores - scores.max())) + 1e-30
+            return math.log(chinese / others)
+
+        for at, text in enumerate(self.request.texts):
+            if is_chinese(text):
+                wordless = self.total[at] - self.lexical[at] - _FUSED.breadth * index.breadth
+                head_start = odds_of_chinese(self.total[at]) - odds_of_chinese(wordless)
+                for scores in (self.lexical, self.total):
+                    scores[at, ~index.chinese] += min(max(head_start, 0), _HEAD_START)
 
     def _learn_from_vectors(self) -> None:
         history, embedded = self.history, self.request.embedded
