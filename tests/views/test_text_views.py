@@ -99,3 +99,9 @@ async def test_xml_entities_are_not_expanded(answer):
     entities = "".join(f'<!ENTITY e{n + 1} "{f"&e{n};" * 10}">' for n in range(4))
     document = f'<!DOCTYPE a [<!ENTITY e0 "ha">{entities}]><a>{"<b>&e4;</b>" * 500}</a>'
     assert "haha" not in (await answer(document, intent="what is in b?")).text
+
+
+async def test_the_passage_that_answers_is_shown_when_it_only_just_fits(answer):
+    wanted = "Refunds" + " take some time because every payment must first return through the bank" * 5 + "."
+    text = "\n\n".join([*(f"Note {word}." for word in ["one", "two", "six"] * 300), wanted])
+    assert wanted in (await answer(text, intent="refunds", budget=130)).text

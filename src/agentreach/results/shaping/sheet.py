@@ -11,6 +11,8 @@ from agentreach.results.budget import Budget
 
 _MISSES = 40
 _BYTES_PER_TOKEN = 2.5
+_SMALL_SHARE = 0.05
+"""A part that takes less of the room than this is judged by its bytes, which are far cheaper to count than tokens."""
 
 
 @dataclass(eq=False, slots=True)
@@ -63,10 +65,10 @@ class Sheet:
         heappush(self._waiting, (-priority, turn, turn, offers))
 
     def fill(self, budget: Budget) -> str:
-        # Bytes are far cheaper to count than tokens, so the room is in bytes, corrected by what each attempt came to.
-        room, best = budget.tokens * _BYTES_PER_TOKEN, ""
+        # The parts' costs are rough, so the room is corrected by what each attempt really came to.
+        room, best = float(budget.tokens), ""
         for _ in range(8):
-            winners, is_all = self._winners(room)
+            winners, is_all = self._winners(room, budget)
             text = _written(winners)
             used = budget.count(text)
             if used <= budget.tokens:
@@ -90,22 +92,25 @@ class Sheet:
                 self._ranked.append(entry)
                 yield entry
 
-    def _winners(self, room: float) -> tuple[list[_Bid], bool]:
-        """The best bids that fit in so many bytes, and whether that is all of them."""
+    def _winners(self, room: float, budget: Budget) -> tuple[list[_Bid], bool]:
+        """The best bids that fit in the room, and whether that is all of them."""
         winners, opened, misses = [], set[Hashable]([None]), 0
         for bid in self._by_priority():
             line, text = bid.line, bid.text + bid.line.separator
             if line not in opened:
-                text += line.head + line.tail
+                text = line.head + text + line.tail
                 if line.under and line.under not in opened:
                     text += line.under.head
             if bid.group and (line, bid.group) not in opened:
                 text += bid.group + ":{}"
-            if (size := len(text.encode(errors="replace"))) <= room:
-                room -= size
+            cost = len(text.encode(errors="replace")) / _BYTES_PER_TOKEN
+            if cost > budget.tokens * _SMALL_SHARE:
+                cost = budget.count(text)
+            if cost <= room:
+                room -= cost
                 opened.update((line, line.under, (line, bid.group)))
                 winners.append(bid)
-            elif (misses := misses + 1) > _MISSES or room < 10:
+            elif (misses := misses + 1) > _MISSES or room < 4:
                 break
         return winners, not misses
 
