@@ -9,6 +9,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import AfterValidator, Field, StringConstraints, model_validator
 from pydantic.json_schema import SkipJsonSchema
 
+from agentreach.config.urls import HttpUrl
 from agentreach.core.model import LocalPath, Model, mistake
 
 _KINDS = ("bearer", "basic", "oauth2", "header", "query", "mtls", "python")
@@ -52,7 +53,7 @@ class Basic(Model):
 class OAuth2(Model):
     """The client credentials grant."""
 
-    token_url: str = Field(pattern=r"^https?://")
+    token_url: HttpUrl
     client_id: Line
     client_secret: Line = Field(repr=False)
     scope: str | list[str] = ""

@@ -6,6 +6,7 @@ from urllib.parse import urlsplit
 from pydantic import AfterValidator, Field, model_validator
 
 from agentreach.config.access import Names
+from agentreach.config.urls import HttpUrl
 from agentreach.core.model import Model, mistake
 
 # Only asymmetric ones: with a shared secret, whoever can check a token can also make one.
@@ -24,7 +25,7 @@ def _secure(url: str) -> str:
     return url
 
 
-SecureUrl = Annotated[str, AfterValidator(_secure)]
+SecureUrl = Annotated[HttpUrl, AfterValidator(_secure)]
 
 
 class JwtSettings(Model):

@@ -31,7 +31,7 @@ def _servers(file: Path) -> JsonObject:
         document = json5.loads(file.read_text("utf-8-sig"), allow_duplicate_keys=False)
     except UnicodeError:
         raise ConfigError(f"{file}: not UTF-8 text. Save it as UTF-8.") from None
-    except ValueError as error:
+    except (ValueError, RecursionError) as error:
         raise ConfigError(f"{file}: not valid JSON: {str(error).replace('<string>:', 'line ')}") from None
     for place in (("mcpServers",), ("servers",), ("mcp", "servers")):
         found = document
@@ -48,12 +48,14 @@ def _source(file: Path, name: str, server: Any) -> str:
         raise ConfigError(f"{file}: the server '{name}' needs a `command` with a list of `args`, or a `url`.")
     lines = (f"      {key}: {_yaml(_variables(value, file))}" for key, value in settings.items() if value)
     text = _SOURCE.format(name=_yaml(name.strip()), settings="\n".join(lines))
-    text += "".join(f"      {_yaml(tool)}: {{enabled: false}}\n" for tool in server.get("disabledTools") or ())
+    disabled = server.get("disabledTools") or []
+    if not (isinstance(disabled, list) and all(isinstance(tool, str) for tool in disabled)):
+        raise ConfigError(f"{file}: `disabledTools` of the server '{name}' must be a list of names.")
+    text += "".join(f"      {_yaml(tool)}: {{enabled: false}}\n" for tool in dict.fromkeys(disabled))
     if server.get("disabled") is True or server.get("enabled") is False:
         return "  # Disabled in the client:\n" + re.sub(r"(?m)^  ", "  # ", text)
-    if {"reach", "agentreach"} & {Path(word).stem for word in settings.get("command", [])[:3]} and "mcp" in settings[
-        "command"
-    ]:
+    argv = settings.get("command", [])
+    if "mcp" in argv and any(Path(word).stem in ("reach", "agentreach") for word in argv[:3]):
         return f"  # {_yaml(name)} is Reach itself, and is left out.\n"
     return text
 
@@ -62,7 +64,7 @@ def _settings(server: JsonObject) -> JsonObject | None:
     command, arguments = server.get("command"), server.get("args") or []
     if isinstance(command, str) and command.strip() and isinstance(arguments, list):
         argv = [command.strip(), *map(_text, arguments)]
-        return {"command": argv, "env": _texts(server.get("env")), "cwd": server.get("cwd")}
+        return {"command": argv, "env": _texts(server.get("env")), "cwd": _text(server.get("cwd") or "")}
     url = server.get("url") or server.get("serverUrl") or server.get("httpUrl")
     if not isinstance(url, str):
         return None
@@ -99,4 +101,4 @@ def _variables(value: Any, file: Path) -> Any:
 def _yaml(value: Any) -> str:
     """JSON is YAML, and quotes everything."""
     # The JSON5 reader leaves an escaped emoji as two halves, which this joins.
-    return json.dumps(value, ensure_ascii=False).encode("utf-16", "surrogatepass").decode("utf-16")
+    return json.dumps(value, ensure_ascii=False).encode("utf-16", "surrogatepass").decode("utf-16", "replace")

@@ -1,13 +1,12 @@
 """The `audit` and `webhook` sections."""
 
 import base64
-from contextlib import suppress
 from typing import Annotated, Literal, Self, get_args
-from urllib.parse import urlsplit
 
-from pydantic import AfterValidator, Field, StringConstraints, model_validator
+from pydantic import Field, StringConstraints, model_validator
 
 from agentreach.config.access import Key
+from agentreach.config.urls import HttpUrl
 from agentreach.core.model import LocalPath, Model, mistake
 from agentreach.core.secrets import Secrets
 
@@ -16,15 +15,8 @@ Event = Literal[
 ]
 
 
-def _http_url(url: str) -> str:
-    with suppress(ValueError):
-        if (parts := urlsplit(url)).scheme in ("http", "https") and parts.hostname and parts.port != 0:
-            return url
-    raise mistake("expected a URL that starts with http:// or https:// and has a valid host and port")
-
-
 class Receiver(Model):
-    url: Annotated[Key, AfterValidator(_http_url)]
+    url: HttpUrl
     ca: LocalPath | None = None
     """The certificate of a private authority that signed the server's."""
 

@@ -9,6 +9,7 @@ from pydantic import Field, StringConstraints, ValidationInfo, field_validator, 
 
 from agentreach.config.llm import LlmSettings
 from agentreach.core.model import Model, mistake
+from agentreach.core.patterns import Pattern
 
 Phrase = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
 
@@ -19,7 +20,7 @@ class RoutingRule(Model):
     tool: Phrase
     keywords: list[Phrase] = Field(default_factory=list)
     """Words or phrases, in any case."""
-    pattern: re.Pattern[str] | None = None
+    pattern: Pattern | None = None
     """A regular expression, searched for in the request."""
     intent: Phrase | None = None
     """A label that is given as the hint, or as the whole request."""

@@ -28,13 +28,13 @@ _MOST_GROWTH = 100
 """How many times its own size a file's aliases may make it, beyond an allowance that any file has."""
 
 
-def parse(content: bytes, name: str, *, strict: bool = True, unique_keys: bool = True) -> tuple[Json, Lines]:
+def parse(content: bytes, name: str, *, strict: bool = True) -> tuple[Json, Lines]:
     """The document's value, and the line of each key and item.
 
     `strict=False` is for a file that the user did not write and cannot mend: a repeated key, an unknown tag and further
     documents pass, and no lines are kept.
     """
-    reader = _Reader(content, name, strict and unique_keys)
+    reader = _Reader(content, name, strict)
     try:
         return reader.document(), reader.lines
     except yaml.YAMLError as error:
@@ -159,31 +159,3 @@ class _Reader:
 
     def _mistake(self, event: Any, message: str) -> ConfigError:
         return ConfigError(f"{self._name}:{event.start_mark.line + 1}: {message}.")
-
-
-# For adapters/openapi/reading.py, until it calls `parse`.
-from agentreach.config.yaml_advice import pasted as pasted  # noqa
-
-_TAG = "tag:yaml.org,2002:"
-_SCALARS = (
-    ("null", r"~|null|Null|NULL|", ["~", "n", "N", ""]),
-    ("bool", r"true|True|TRUE|false|False|FALSE", "tTfF"),
-    ("int", r"[-+]?(?:0|[1-9][0-9]*)", "-+0123456789"),
-    ("float", r"[-+]?(?:\.[0-9]+|(?:0|[1-9][0-9]*)(?:\.[0-9]*)?)(?:[eE][-+]?[0-9]+)?", "-+.0123456789"),
-    ("merge", r"<<", "<"),
-)
-
-
-class Loader(yaml.CSafeLoader):
-    yaml_implicit_resolvers: dict[Any, Any] = {}  # noqa: RUF012 (PyYAML's own way to start afresh)
-
-    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
-        for key, _ in node.value:
-            if isinstance(key, yaml.ScalarNode) and key.tag != _TAG + "merge":
-                key.tag = _TAG + "str"
-        return super().construct_mapping(node, deep)
-
-
-for _name, _pattern, _first in _SCALARS:
-    Loader.add_implicit_resolver(_TAG + _name, re.compile(rf"(?:{_pattern})\Z"), list(_first))
-Loader.add_constructor(_TAG + "float", lambda _, node: exact_number(node.value))

@@ -48,16 +48,26 @@ async def respond(session: Host, format: str, reply: Any) -> Turn:
     """Runs the tool calls in `reply` side by side. It is a response, a message or a list of calls: objects or dicts."""
     vendor = vendor_named(format)
     items = [_plain(item) for item in (reply if isinstance(reply, list | tuple) else [reply]) if item is not None]
-    calls = [replace(call, name=str(call.name)) for item in items for call in vendor.calls(item)]
+    calls = _calls_in(items, vendor)
     if not calls:
         # Or a mistaken format would look like a model that has finished.
         for name, other in VENDORS.items():
-            if any(call.id for item in items for call in other.calls(item) if call.arguments is not None):
+            if any(call.id and call.arguments is not None for call in _calls_in(items, other) or ()):
                 raise ReachError(f"This reply has tool calls in the format '{name}', not '{format}'.")
+        if calls is None:
+            raise ReachError(f"This is not a reply in the format '{format}'. Give it as the vendor sent it.")
         return Turn(session, vendor, [], [])
     tools = {tool.name: ModelTool(tool.name, tool.description, tool.input) for tool in await session.tools()}
     running = (run(session, call, tools.get(call.name), strict=vendor.strict) for call in calls)
     return Turn(session, vendor, calls, await asyncio.gather(*running))
+
+
+def _calls_in(items: list[JsonObject], vendor: Vendor) -> list[ToolCall] | None:
+    """None where some part is not shaped as that vendor shapes it."""
+    try:
+        return [replace(call, name=str(call.name)) for item in items for call in vendor.calls(item)]
+    except (AttributeError, TypeError, LookupError, RecursionError):
+        return None
 
 
 def _plain(item: Any) -> JsonObject:

@@ -7,15 +7,17 @@ import msgspec
 from msgspec import Meta, Struct
 
 from agentreach.config.llm import LlmSettings
-from agentreach.core import codec
+from agentreach.core import codec, limits
 from agentreach.core.codec import JsonObject
 
 if TYPE_CHECKING:
     from pyreqwest.client import Client
+    from pyreqwest.response import Response
 
 T = TypeVar("T")
 
 _EMBEDDING_BATCH = 32
+_READ_SIZE = 1024 * 1024
 
 
 class LlmError(Exception):
@@ -103,23 +105,42 @@ class Llm:
             await client.close()
 
     async def _post(self, path: str, body: JsonObject, shape: type[T]) -> T:
-        from pyreqwest.client import ClientBuilder
         from pyreqwest.exceptions import PyreqwestError
 
         settings = self._settings
-        self._client = self._client or ClientBuilder().follow_redirects(False).build()
+        self._client = self._client or _client_for(settings.base_url)
         try:
             request = self._client.post(f"{settings.base_url}/{path}").header("Content-Type", "application/json")
             if settings.api_key:
                 request = request.bearer_auth(settings.api_key)
-            async with asyncio.timeout(settings.timeout):
-                response = await request.body_bytes(codec.encode({"model": settings.model, **body})).build().send()
+            request = request.body_bytes(codec.encode({"model": settings.model, **body}))
+            async with asyncio.timeout(settings.timeout), request.build_streamed() as response:
+                answer = await _read(response)
                 if response.status != 200:
-                    raise _Refused(response.status, await response.text())
-                return msgspec.json.decode(bytes(await response.bytes()), type=shape)
+                    raise _Refused(response.status, answer.decode(errors="replace"))
+            return msgspec.json.decode(answer, type=shape)
         except TimeoutError:
             raise LlmError(f"the LLM did not answer within {settings.timeout:g} s, its `timeout`") from None
         except PyreqwestError as error:
             raise LlmError(f"the LLM server could not be reached ({type(error).__name__})") from error
-        except (codec.DecodeError, UnicodeError) as error:
+        except (codec.DecodeError, UnicodeError, RecursionError) as error:
             raise LlmError(f"the LLM server's answer is not in OpenAI's format: {error}") from None
+
+
+def _client_for(url: str) -> "Client":
+    """What is asked of a model on this machine never goes through the proxy that the environment names."""
+    from pyreqwest.client import ClientBuilder
+
+    from agentreach.core.loopback import is_loopback
+
+    builder = ClientBuilder().follow_redirects(False)
+    return (builder.no_proxy() if is_loopback(url) else builder).build()
+
+
+async def _read(response: "Response") -> bytearray:
+    reader, answer = response.body_reader, bytearray()
+    while chunk := await reader.read(_READ_SIZE):
+        answer += chunk
+        if len(answer) > limits.RESULT_BYTES:
+            raise LlmError(f"the LLM server's answer is larger than {limits.RESULT_BYTES:,} bytes")
+    return answer

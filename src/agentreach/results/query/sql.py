@@ -75,9 +75,9 @@ def _use(tokens: list[re.Match[str]], at: int) -> Use:
     function = _word(tokens[at - 1]) if at and tokens[at - 1]["call"] else ""
     if function in ("length", "substr", *_TEXT_FUNCTIONS):
         return Use(as_written=True, as_length=function == "length")
-    after = [token for token in tokens[at + 1 :] if _word(token) not in ("not", "(", ",", "-")]
-    operator = _word(after[0]) if after else ""
-    operands = tuple(takewhile(lambda value: value is not None, map(_literal, after[1:])))
+    after = (token for token in tokens[at + 1 :] if _word(token) not in ("not", "(", ",", "-"))
+    operator = next(map(_word, after), "")
+    operands = tuple(takewhile(lambda value: value is not None, map(_literal, after)))
     has_text = any(isinstance(value, str) for value in operands)
     if operator in _EQUALITY:
         return Use(operands, as_written=has_text)

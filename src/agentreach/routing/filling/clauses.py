@@ -7,7 +7,7 @@ from agentreach.routing.filling.mentions import mentions
 
 _MOST = 12
 _JOINT = re.compile(
-    r"(?P<sure>[,，;；.。]?\s*(?:\b(?:and )?(?:then|after that|afterwards|finally)\b"
+    r"(?P<sure>[,，;；.。]?\s{0,9}(?:\b(?:and )?(?:then|after that|afterwards|finally)\b"
     r"|然后|接着|随后|最后再),?|[,，;；。]\s*再)"
     r"|[,，;；。\n]\s*(?:and\b|并且?)?|\.\s|\band\b|(?<![合兼吞])并(?![发行不非])且?",
     re.IGNORECASE,

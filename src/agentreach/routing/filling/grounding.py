@@ -12,7 +12,7 @@ from agentreach.core.readings.dates import read_date
 from agentreach.core.readings.locale import Locale
 from agentreach.core.readings.text import narrow
 from agentreach.core.readings.times import read_datetime, read_time
-from agentreach.routing.filling.labels import words
+from agentreach.routing.filling.labels import chinese_pairs, words
 from agentreach.routing.filling.mentions import mentions
 from agentreach.routing.filling.slots import REFERENCE
 from agentreach.routing.filling.values import read_number
@@ -21,14 +21,13 @@ from agentreach.routing.terms import spaced
 T = TypeVar("T")
 
 _MOMENT = re.compile(r"(?:(\d{4}-\d\d-\d\d)[T ]?)?(?:(\d\d:\d\d)(?::\d\d[.\d]*)?(?:Z|[+-]\d\d:\d\d)?)?")
-_EXACT = re.compile(r"[\w.+-]*[\d@_/][\w.@/+-]*(?<!\.)", re.ASCII)
+_EXACT = re.compile(r"(?<![\w.+-])[\w.+-]*?[\d@_/][\w.@/+-]*(?<!\.)", re.ASCII)
 _ONE = re.compile(r"\b(an?|one|single|once|first)\b|一")
 
 
 def _stems(text: str) -> set[str]:
     """The beginnings of Latin words, and pairs of Chinese characters."""
-    pairs = re.findall(r"(?=([一-鿿]{2}))", text)
-    return {word[:5] for word in words(text) if word.isascii()} | set(pairs)
+    return {word[:5] for word in words(text) if word.isascii()} | chinese_pairs(text)
 
 
 def _is_chinese(text: str) -> bool:
@@ -49,8 +48,8 @@ class Grounding:
         self._days = {f"{day:%Y-%m-%d}" for day in (*days, *moments)}
         self._times = {f"{time:%H:%M}" for time in (*self._read(read_time, "time"), *moments)}
         self._numbers = {*self._read(read_number, "number", "amount", "measure")}
-        self._numbers |= {Decimal(figures) for figures in re.findall(r"\d+(?:\.\d+)?", self._text)}
-        self._numbers |= {Decimal(share) / 100 for share in re.findall(r"(\d+(?:\.\d+)?) ?(?:%|percent)", self._text)}
+        for figures, percent in re.findall(r"(\d+(?:\.\d+)?)( ?%| ?percent)?", self._text):
+            self._numbers |= {Decimal(figures), Decimal(figures) / 100} if percent else {Decimal(figures)}
         if _ONE.search(self._text):
             self._numbers.add(Decimal(1))
 

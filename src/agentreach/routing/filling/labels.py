@@ -50,9 +50,12 @@ def words(text: str) -> list[str]:
     return [word.removesuffix("s") if len(word) > 3 else word for word in found]
 
 
+def chinese_pairs(text: str) -> set[str]:
+    return set(re.findall(r"(?=([一-鿿]{2}))", text))
+
+
 def _terms(text: str) -> set[str]:
-    pairs = re.findall(r"(?=([一-鿿]{2}))", text)
-    return {word for word in words(text) if word.isascii() and word.isalpha()} - _FILLERS | set(pairs)
+    return {word for word in words(text) if word.isascii() and word.isalpha()} - _FILLERS | chinese_pairs(text)
 
 
 def _gist(slot: Slot) -> str:
@@ -81,7 +84,7 @@ class Labels:
 
     def phrases(self, slot: Slot) -> Iterator[Mention]:
         """Free text that is said outright to be this argument: "city: San José", "公司名称是明华"."""
-        names = [r"[ _]?".join(map(re.escape, slot.name.split())) + r"\b"] if slot.name.isascii() else [slot.name]
+        names = ["[ _]?".join(map(re.escape, slot.name.split())) + (r"\b" if slot.name.isascii() else "")]
         if chinese := re.search(r"[一-鿿]{2}$", _gist(slot)):
             names.append(chinese[0])
         # "My order id is lost" gives no id.
