@@ -15,6 +15,9 @@ _UP_TO_NEXT_LABEL = re.compile(r"(?:(?![,;，；] ?\w{1,40} ?[:=：]| \w{1,40}=)
 _ELEMENT_TEXT = re.compile(r"[^<\n]*+")
 _DEEPEST_INDENT, _LONGEST_NAME, _LONGEST_HEADER = 100, 200, 20_000
 
+may_name_fields = re.compile(r"[:=：<\n]").search
+"""Most values have none of these marks, and need no closer look."""
+
 
 class FieldFinder:
     def __init__(self, keys: Collection[str], is_masked: Callable[[str], bool]) -> None:

@@ -9,7 +9,7 @@ from agentreach.core.codec import Json
 from agentreach.core.masks import Mask, field_key
 from agentreach.core.rewriting import rewritten
 from agentreach.core.spotting import Spotter, blank, spellings, to_bytes, to_text
-from agentreach.results.mask_fields import FieldFinder, Span
+from agentreach.results.mask_fields import FieldFinder, Span, may_name_fields
 from agentreach.results.mask_patterns import finder
 
 MASKED = "[masked]"
@@ -56,7 +56,7 @@ class Masker:
             return MASKED if any((0, len(digits)) in find(digits) for find in self._finders) else value
         if not isinstance(value, str):
             return value
-        text = self._fields_in(value, self._fields) if self._fields else value
+        text = self._fields_in(value, self._fields) if self._fields and may_name_fields(value) else value
         for find in self._finders:
             text = _replaced(text, ((*span, "") for span in find(text)))
         if echoes:
