@@ -1,11 +1,9 @@
-"""What kind of text a result is, and the data inside the kinds that hold some."""
+"""The data inside a text: JSON, JSON Lines, XML or CSV."""
 
 import csv
-import html
 import io
 import re
 from collections import Counter
-from collections.abc import Iterable
 from contextlib import suppress
 from xml.etree import ElementTree
 
@@ -15,47 +13,9 @@ from agentreach.results.numbers import number
 
 _SAMPLE = 20_000
 _YEAR = re.compile(r"(?:1[89]|2[01])\d\d")
-_SOURCE_FILE = re.compile(
-    r"(?:\.(?:[cm]?[jt]sx?|pyi?|[ch](?:pp)?|cc|cs|go|rs|java|kts?|scala|swift|rb|php|pl|lua|r|dart|exs?|erl|hs|ml|clj"
-    r"|zig|sh|bash|ps1|sql|s?css|vue|svelte|tf|proto|toml|ya?ml|ini|diff|patch)|\b(?:Makefile|Dockerfile))$"
-)
-_DIFF = re.compile(r"^(?:diff --git |@@ -\d[\d,]* \+\d[\d,]* @@)", re.MULTILINE)
-_STATEMENT = re.compile(
-    r"^[ \t]*+(?:\d++[\t:|→][ \t]*+)?"
-    r"(?:(?:def|class|import|from|return|func|fn|pub|let|const|var|package|use|public|private|if|elif|else|for|while"
-    r"|try|except|end|fi|done|export|SELECT|FROM|WHERE|INSERT|CREATE)\b(?![^\n]{0,400} \w++ \w++ \w++ \w++[ .,])"
-    r"|#include|#define|//|/\*|[\w.\[\]]++ [-+:]?= \S|[\w.]++\([^\n]*\)\r?$|(?!\{\")[^\n]*[;{}]\r?$)",
-    re.MULTILINE,
-)
-_LOG_LINE = re.compile(r"^[^\n]{0,30}\d\d:\d\d:\d\d", re.MULTILINE)
+LOG_LINE = re.compile(r"^[^\n]{0,30}\d\d:\d\d:\d\d", re.MULTILINE)
 _OPENING = re.compile(r'\s{0,99}(?:[\[{]\s{0,99}["\[{]|<\?xml)')
-_FENCE = re.compile(r"^ *```", re.MULTILINE)
 _HTML = re.compile(r"<(?:!doctype html|html|body|div|p|h1|table)[\s>]", re.IGNORECASE)
-_UNSEEN = re.compile(r"<!--.*?(?:-->|\Z)|<(script|style|svg)\b.*?(?:</\1>|\Z)", re.IGNORECASE | re.DOTALL)
-_VAST_REFERENCE = re.compile(r"&#\d{20,};?")
-_PREFORMATTED = re.compile(r"(<pre\b.*?(?:</pre>|\Z))", re.IGNORECASE | re.DOTALL)
-_MARKDOWN_FOR_TAGS = (
-    (r"<(?:h[1-6]|title)\b[^<>]*+>", "\n# "),
-    (r"</t[dh]>\s*+", " | "),
-    (r"</?(?:p|div|br|li|tr|h[1-6]|title|pre|dt|dd|section|article|blockquote)\b[^<>]*+>", "\n"),
-    (r"""<a\s[^<>]{0,200}?href=["']?(http[^"'\s<>]++)[^<>]*+>((?:[^<]|<(?!/?a\b)){1,200}+)</a>""", r"[\2](\1)"),
-    (r"</?[a-z!][^<>]*+>", ""),
-)
-
-
-def is_source(text: str, arguments: Iterable[Json] = ()) -> bool:
-    """Whether this is code or a diff, by the name of a file among the call's arguments or by its lines."""
-    if any(isinstance(value, str) and "://" not in value and _SOURCE_FILE.search(value[-40:]) for value in arguments):
-        return True
-    head = text[:_SAMPLE]
-    if head.startswith("#!") or _DIFF.search(head):
-        return True
-    middle = len(text) // 2
-    sample = head + text[middle : middle + _SAMPLE]
-    lines = sum(1 for line in sample.split("\n") if line.strip())
-    documents = _FENCE.search(sample) or head.lstrip()[:1] in "<[{"
-    is_log = _LOG_LINE.match(head) or len(_LOG_LINE.findall(sample)) > lines / 4
-    return not (documents or is_log) and lines > 3 and len(_STATEMENT.findall(sample)) > lines / 4
 
 
 def holds_records(text: str) -> bool:
@@ -65,15 +25,6 @@ def holds_records(text: str) -> bool:
 
 def is_html(text: str) -> bool:
     return text[:200].lstrip("\ufeff \t\r\n").startswith("<") and bool(_HTML.search(text, 0, 2000))
-
-
-def readable(page: str) -> str:
-    """The words of an HTML page, with its headings and links as Markdown."""
-    parts = _PREFORMATTED.split(_UNSEEN.sub("", page))
-    page = "".join(part if place % 2 else " ".join(part.split()) for place, part in enumerate(parts))
-    for tag, markdown in _MARKDOWN_FOR_TAGS:
-        page = re.sub(tag, markdown, page, flags=re.IGNORECASE)
-    return html.unescape(_VAST_REFERENCE.sub("\ufffd", page))
 
 
 def structure(text: str) -> Json | None:
@@ -147,7 +98,7 @@ def _csv(text: str) -> list[JsonObject] | None:
     first = text[:_SAMPLE].partition("\n")[0]
     delimiter = max(",\t;", key=first.count)
     header = next(csv.reader([first], delimiter=delimiter), [])
-    if len(header) < 2 or _LOG_LINE.match(first) or any(len(name) > 80 for name in header):
+    if len(header) < 2 or LOG_LINE.match(first) or any(len(name) > 80 for name in header):
         return None
     rows = filter(None, csv.reader(io.StringIO(text, newline=""), delimiter=delimiter))
     if any(_is_datum(name, place) for place, name in enumerate(header)):

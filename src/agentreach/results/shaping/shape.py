@@ -7,6 +7,8 @@ from agentreach.core.codec import Json, JsonObject, as_text
 from agentreach.results import formats, paths
 from agentreach.results.budget import Budget
 from agentreach.results.pages import Pager, how_to_read, line_count
+from agentreach.results.shaping.source import is_source
+from agentreach.results.shaping.web_pages import readable
 
 log = logging.getLogger("agentreach")
 
@@ -43,9 +45,9 @@ def shape(value: Json, focus: Focus, request: JsonObject, budget: Budget) -> str
 def prose(value: Json, focus: Focus, budget: Budget) -> str | None:
     """As much of a document as fits, for a model to summarise. None for data and source code."""
     text = paths.main_part(value)[1]
-    if not isinstance(text, str) or formats.is_source(text, focus.arguments) or formats.structure(text):
+    if not isinstance(text, str) or is_source(text, focus.arguments) or formats.structure(text):
         return None
-    text = formats.readable(text) if formats.is_html(text) else text
+    text = readable(text) if formats.is_html(text) else text
     return text if budget.holds(text) else _excerpts(text, focus, budget, numbered=False)
 
 
@@ -69,14 +71,14 @@ def _without(value: JsonObject, steps: list[paths.Step]) -> JsonObject:
 
 
 def _text(text: str, focus: Focus, request: JsonObject, budget: Budget) -> str:
-    if not focus.intent or formats.is_source(text, focus.arguments):
+    if not focus.intent or is_source(text, focus.arguments):
         return Pager(request, budget).lines(text)
     if data := formats.structure(text):
         return _digest(data, focus, request, budget)
     is_page = formats.is_html(text)
     what = "Excerpts of the page's text" if is_page else f"Excerpts of {line_count(text)} lines"
     advice = _advice(what, request, budget, "search, offset, limit")
-    text = formats.readable(text) if is_page else text
+    text = readable(text) if is_page else text
     return f"{_excerpts(text, focus, budget.after(advice), numbered=not is_page)}\n{advice}".lstrip("\n")
 
 
