@@ -124,5 +124,8 @@ class Finder:
         embedded: Mapping[str, Floats] = {}
         if self._vectors and tools is not None:
             embedded = await self._vectors.of((lesson.request for lesson in lessons), known.embedded if known else {})
-        history = self._histories[agent] = await asyncio.to_thread(History, index, lessons, tools, embedded)
+        history = await asyncio.to_thread(History, index, lessons, tools, embedded)
+        # An agent that has stopped searching would otherwise keep a whole earlier index in memory.
+        self._histories = {name: each for name, each in self._histories.items() if each.index is index}
+        self._histories[agent] = history
         return history
