@@ -22,7 +22,7 @@ def mariadb_server():
 
 
 @contextmanager
-def server():
+def server(*extra):
     install, mariadbd = (program(name, "apt-get install mariadb-server") for name in ("mariadb-install-db", "mariadbd"))
     with scratch_folder() as folder:
         options = ["--no-defaults", f"--datadir={folder}/data", f"--tmpdir={folder}", "--innodb-log-file-size=8M"]
@@ -33,7 +33,7 @@ def server():
         setup.chmod(0o644)
         port = free_port()
         options += ["--bind-address=127.0.0.1", f"--port={port}", f"--socket={folder}/socket", f"--init-file={setup}"]
-        with daemon([mariadbd, *options], folder / "log", "ready for connections", signal.SIGKILL, **UNPRIVILEGED):
+        with daemon([mariadbd, *options, *extra], folder / "log", "ready for connections", signal.SIGKILL, **UNPRIVILEGED):
             yield f"mysql://reach:{quote(PASSWORD, safe='')}@127.0.0.1:{port}"
 
 

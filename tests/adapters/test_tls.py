@@ -1,0 +1,116 @@
+"""TLS to databases and WebSockets. The names in `.test` lead to this test's own servers on loopback."""
+
+import shutil
+import socket
+import ssl
+from types import SimpleNamespace
+
+import asyncpg
+import pytest
+import trustme
+
+from tests.support import mariadb, postgres
+from tests.support.daemons import UNPRIVILEGED, scratch_folder
+from tests.support.serving import until
+from tests.support.shops.websocket import WebSocketShop
+
+ENCRYPTED = {
+    "postgres": "SELECT ssl AS encrypted FROM pg_stat_ssl WHERE pid = pg_backend_pid()",
+    "mariadb": "SELECT variable_value <> '' AS encrypted FROM information_schema.session_status"
+    " WHERE variable_name = 'Ssl_cipher'",
+}
+OPTIONS = {"postgres": ("sslrootcert", "sslmode=disable"), "mariadb": ("ssl_ca", "ssl=false")}
+
+
+@pytest.fixture(scope="module")
+def files():
+    authority = trustme.CA()
+    with scratch_folder() as folder:
+        authority.cert_pem.write_to_path(ca := folder / "ca.pem")
+        authority.issue_cert("shop.test").private_key_and_cert_chain_pem.write_to_path(server := folder / "server.pem")
+        authority.issue_cert("reach.test").private_key_and_cert_chain_pem.write_to_path(client := folder / "client.pem")
+        server.chmod(0o600)
+        if UNPRIVILEGED:
+            shutil.chown(server, UNPRIVILEGED["user"])
+        yield SimpleNamespace(ca=str(ca), server=str(server), client=str(client))
+
+
+@pytest.fixture(autouse=True)
+def names(monkeypatch):
+    resolve = socket.getaddrinfo
+
+    def on_loopback(host, *rest, **options):
+        return resolve("127.0.0.1" if str(host).endswith(".test") else host, *rest, **options)
+
+    monkeypatch.setattr(socket, "getaddrinfo", on_loopback)
+    monkeypatch.setenv("no_proxy", "*")
+
+
+@pytest.fixture(params=["postgres", "mariadb"])
+async def database(request, files):
+    if request.param == "mariadb":
+        with mariadb.server(f"--ssl-cert={files.server}", f"--ssl-key={files.server}") as url:
+            yield request.param, url
+        return
+    with postgres.server() as url:
+        admin = await asyncpg.connect(f"{url}/postgres")
+        for name, value in {"ssl_cert_file": files.server, "ssl_key_file": files.server, "ssl": "on"}.items():
+            await admin.execute(f"ALTER SYSTEM SET {name} = '{value}'")
+        await admin.execute("SELECT pg_reload_conf()")
+        await until(lambda: admin.fetchval("SELECT current_setting('ssl')::boolean"))
+        await admin.close()
+        yield request.param, f"{url}/postgres"
+
+
+@pytest.fixture
+def ask(start):
+    async def ask(kind, url, host, options=""):
+        sql = {"url": f"{url.replace('127.0.0.1', host)}?{options}", "query": ENCRYPTED[kind]}
+        return await (await (await start(store="memory", tools={"it": {"retry": 0, "sql": sql}})).session()).call("it")
+
+    return ask
+
+
+async def test_a_database_elsewhere_must_prove_its_name_unless_the_url_says_otherwise(
+    database, files, ask, monkeypatch
+):
+    ca, off = OPTIONS[database[0]]
+
+    assert (await ask(*database, "shop.test", f"{ca}={files.ca}")).data == [{"encrypted": True}]
+    assert (await ask(*database, "shop.test", off)).data == [{"encrypted": False}]
+    for refused in (await ask(*database, "shop.test"), await ask(*database, "other.test", f"{ca}={files.ca}")):
+        assert (refused.error.code, refused.error.executed) == ("tool_offline", "no")
+        assert "certificate" in refused.error.message
+    monkeypatch.setenv("SSL_CERT_FILE", files.ca)
+    assert (await ask(*database, "shop.test")).data == [{"encrypted": True}]
+
+
+async def test_a_database_elsewhere_that_offers_no_tls_is_not_used_in_the_clear(postgres_server, mariadb_server, ask):
+    for kind, url in {"postgres": f"{postgres_server}/postgres", "mariadb": mariadb_server}.items():
+        error = (await ask(kind, url, "shop.test")).error
+
+        assert (error.code, error.executed) == ("tool_offline", "no")
+        assert OPTIONS[kind][1] in error.message
+
+
+async def test_a_websocket_checks_its_server_and_shows_its_own_certificate(start, files):
+    context = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH, cafile=files.ca)
+    context.load_cert_chain(files.server)
+    context.verify_mode = ssl.CERT_REQUIRED
+    shop, credentials = WebSocketShop(), {"both": {"mtls": {"ca": files.ca, "cert": files.client}}}
+    credentials["trust"] = {"mtls": {"ca": files.ca}}
+
+    async def echo(host, credential):
+        websocket = {
+            "url": f"wss://{host}:{port}",
+            "message": {"method": "echo", "params": 1},
+            "credential": credential,
+        }
+        reach = await start(store="memory", credentials=credentials, tools={"it": {"retry": 0, "websocket": websocket}})
+        return await (await reach.session()).call("it")
+
+    async with shop.serving(ssl=context) as port:
+        for host, credential in [("shop.test", None), ("other.test", "both"), ("shop.test", "trust")]:
+            error = (await echo(host, credential)).error
+            assert (error.code, error.executed, shop.requests) == ("tool_offline", "no", [])
+        assert (await echo("shop.test", "both")).data == 1
