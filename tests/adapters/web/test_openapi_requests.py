@@ -169,3 +169,11 @@ async def test_a_multipart_body_with_no_declared_fields_is_still_sent_in_parts(a
 
     anything = await api(post(body={}, kind="multipart/form-data"))
     assert (await anything.call(body="a,b")).error.code == "invalid_params"
+
+
+async def test_the_service_has_the_last_word_on_a_format(api, server):
+    user = {"name": "user", "in": "query", "schema": {"type": "string", "format": "uuid"}}
+    shop = await api({"/orders": {"get": {"operationId": "op", "parameters": [user]}}})
+
+    assert (await shop.call(user="me")).ok
+    assert server.last.target == "/orders?user=me"
