@@ -309,3 +309,13 @@ async def test_a_failed_write_that_its_table_cannot_undo_is_said_to_have_run(sql
     failed = await sql("INSERT INTO log VALUES (1), (1)", "write")
 
     assert (failed.error.executed, await rows(sql("SELECT * FROM log"))) == ("yes", [{"id": 1}])
+
+
+@pytest.mark.parametrize("url", ["mariadb"], indirect=True)
+async def test_a_procedures_later_results_are_not_dropped_in_silence(sql):
+    await rows(sql("CREATE PROCEDURE twice() BEGIN SELECT 1 AS n; SELECT 2 AS n; END", "write"))
+
+    outcome = await sql("CALL twice()")
+
+    assert outcome.data == [{"n": 1}]
+    assert "first result" in outcome.warnings[0]

@@ -98,6 +98,9 @@ class MysqlConnection:
         if result.description:
             rows.name_columns(column[0] for column in result.description)
             all(rows.add(_native(row, result.description)) for row in result.rows)
+            if text.lstrip()[:4].upper() == "CALL":
+                # The driver discards the others, and does not say whether there were any.
+                rows.warnings.append("These rows are the procedure's first result. Any later one is not included.")
         else:
             rows.affected(result.affected_rows)
 

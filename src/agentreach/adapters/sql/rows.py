@@ -14,6 +14,7 @@ from agentreach.core.outcome import Outcome
 class Rows:
     def __init__(self, limit: int) -> None:
         self.limit = limit
+        self.warnings: list[str] = []
         self._columns: list[str] = []
         self._rows: list[JsonObject] = []
         self._bytes = 0
@@ -46,13 +47,12 @@ class Rows:
     def outcome(self) -> Outcome:
         if self._bytes > limits.RESULT_BYTES:
             raise Oversize(limits.RESULT_BYTES)
-        outcome = Outcome(data=self._rows)
         if self._cut:
-            outcome.warnings.append(
+            self.warnings.append(
                 f"The result was cut at the row limit: these are the first {self.limit:,} rows, and there are more. "
                 "Narrow the request, or have the operator raise `max_rows`."
             )
-        return outcome
+        return Outcome(data=self._rows, warnings=self.warnings)
 
 
 def single_precision(value: float) -> float:
