@@ -3,7 +3,7 @@
 from contextlib import AsyncExitStack
 from functools import partial
 
-from agentreach.adapters.python.adapter import load_file
+from agentreach.adapters.python.files import load_file
 from agentreach.audit.audit import Audit
 from agentreach.audit.figures import Figures
 from agentreach.audit.observability import Observability

@@ -1,12 +1,15 @@
 """Every HTTP door as one ASGI application."""
 
+from collections.abc import Awaitable
+
 from starlette.middleware.cors import CORSMiddleware
 from starlette.types import Receive, Scope, Send
 
 from agentreach.core import limits
-from agentreach.core.errors import CallError, ReachError
+from agentreach.core.errors import CallError
 from agentreach.core.outcome import Outcome
 from agentreach.core.traces import continue_trace
+from agentreach.gate.principal import Principal
 from agentreach.reach import Reach
 from agentreach.server import oauth
 from agentreach.server.callers import bearer, from_console
@@ -16,7 +19,7 @@ from agentreach.server.mcp import McpDoor
 from agentreach.server.origins import Origins
 from agentreach.server.refusals import Refusals
 from agentreach.server.rest import rest_routes
-from agentreach.server.routes import Table
+from agentreach.server.routes import Route, Table
 from agentreach.server.statuses import outcome_response
 
 
@@ -29,6 +32,7 @@ class App:
         self._mcp = McpDoor(reach)
         self._logins = Logins(reach)
         self._table = Table([*rest_routes(), *oauth.routes, *self._mcp.routes, *self._logins.routes, *files.routes])
+        self._nowhere = Route("", "/", None, self._no_route)
         self._origins = Origins(settings)
         self._refusals = Refusals()
         self._room = Room(limits.BODIES_BYTES)
@@ -55,50 +59,46 @@ class App:
     async def _exchange(self, scope: Scope, receive: Receive, send: Send) -> None:
         request = Request(self.reach, self._room, scope, receive, send)
         continue_trace(request.header(b"traceparent"))
-        path = scope["path"].removeprefix(scope.get("root_path", ""))
         try:
-            response = await self._dispatch(request, path)
+            route, parameters = self._route(request)
+            if route.audience:
+                principal = request.principal = self._key_holder(request) or await self._other_principal(request)
+                if not route.audience.admits(principal):
+                    raise CallError("forbidden", f"This needs {route.audience.description}.")
+            if route.body or route.query:
+                parameters = parameters | await route.inputs(request)
+            response = _as_response(await route.handler(request, **parameters))
         except Disconnected:
             return
         except Exception as error:
-            response = await self._refusals.answer(request, path, error)
+            response = await self._refusals.answer(request, error)
         finally:
             self._room.bytes += request.taken
         if response:
             await request.respond(response)
 
-    async def _dispatch(self, request: Request, path: str) -> Response | None:
+    def _route(self, request: Request) -> tuple[Route, dict[str, str]]:
+        method, path = request.scope["method"], request.path
         if path not in ("/healthz", "/readyz"):
             self._origins.check(request)
-        found = self._table.match(request.scope["method"], path) or self._table.match(
-            request.scope["method"], path.rstrip("/")
-        )
-        if found is None:
-            return self._no_route(path)
-        route, parameters = found
-        if route.audience:
-            if from_console(request):
-                request.principal = await self._logins.principal(request)
-            else:
-                identity, secret = self.reach.identity, bearer(request)
-                request.principal = identity.by_key(secret) or await identity.authenticate(secret)
-            if not route.audience.admits(request.principal):
-                raise CallError("forbidden", f"This needs {route.audience.description}.")
-        if route.body or route.query:
-            parameters = parameters | await route.inputs(request)
-        try:
-            answer = await route.handler(request, **parameters)
-        except ReachError as error:
-            # Its subclasses are faults of the server. This one is the programmer's mistake, here the client's.
-            if type(error) is not ReachError:
-                raise
-            raise CallError("invalid_params", str(error)) from None
-        if answer is None or isinstance(answer, Response):
-            return answer
-        return outcome_response(answer) if isinstance(answer, Outcome) else Response.json(answer)
+        return self._table.match(method, path) or self._table.match(method, path.rstrip("/")) or (self._nowhere, {})
 
-    def _no_route(self, path: str) -> Response:
-        methods = ", ".join(self._table.methods(path))
+    def _key_holder(self, request: Request) -> Principal | None:
+        return None if from_console(request) else self.reach.identity.by_key(bearer(request))
+
+    def _other_principal(self, request: Request) -> Awaitable[Principal]:
+        if from_console(request):
+            return self._logins.principal(request)
+        return self.reach.identity.authenticate(bearer(request))
+
+    async def _no_route(self, request: Request) -> Response:
+        methods = ", ".join(self._table.methods(request.path))
         message = f"This path takes {methods}." if methods else "There is no such path. /openapi.json lists them."
         outcome = Outcome.refusal(CallError("not_found", message))
         return Response.json(outcome, 405, [(b"allow", methods.encode())]) if methods else Response.json(outcome, 404)
+
+
+def _as_response(answer: object) -> Response | None:
+    if answer is None or isinstance(answer, Response):
+        return answer
+    return outcome_response(answer) if isinstance(answer, Outcome) else Response.json(answer)

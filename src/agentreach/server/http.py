@@ -1,7 +1,7 @@
 """One HTTP exchange, straight on ASGI: a framework's request objects would cost a third of a call's time."""
 
 import asyncio
-from collections.abc import Awaitable, Coroutine, Iterable
+from collections.abc import Awaitable, Iterable
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
@@ -11,6 +11,7 @@ from agentreach.core import codec, limits
 from agentreach.core.errors import CallError
 from agentreach.gate.identity import Principal
 from agentreach.reach import Reach
+from agentreach.server.interruption import Interruption
 
 T = TypeVar("T")
 Headers = Iterable[tuple[bytes, bytes]]
@@ -42,7 +43,7 @@ class Room:
 
 
 class Request:
-    __slots__ = ("headers", "principal", "reach", "receive", "room", "scope", "send", "taken")
+    __slots__ = ("headers", "path", "principal", "reach", "receive", "room", "scope", "send", "taken")
 
     principal: Principal
     """Set once the request is authenticated."""
@@ -55,6 +56,7 @@ class Request:
         self.scope = scope
         self.receive = receive
         self.send = send
+        self.path: str = scope["path"].removeprefix(scope.get("root_path", ""))
         self.headers: dict[bytes, bytes] = dict(scope["headers"])
 
     def header(self, name: bytes) -> str | None:
@@ -89,19 +91,20 @@ class Request:
         )
         await self.send({"type": "http.response.body", "body": response.body})
 
-    def calling(self, tool: str, call: Coroutine[Any, Any, T]) -> Awaitable[T]:
+    def calling(self, tool: str, call: Awaitable[T]) -> Awaitable[T]:
         """`watching` for a call to `tool`. A read is spared the cost: nothing is lost if its answer is."""
         known = self.reach.registry.named(tool)
         return call if known and known.effect == "read" else self.watching(call)
 
-    async def watching(self, work: Coroutine[Any, Any, T]) -> T:
+    async def watching(self, work: Awaitable[T]) -> T:
         """Cancels `work` if the client leaves, which is how a write learns that its outcome is still owed."""
-        task, leaving = asyncio.create_task(work), asyncio.ensure_future(self.receive())
-        try:
-            await asyncio.wait([task, leaving], return_when=asyncio.FIRST_COMPLETED)
-            if not task.done():
-                raise Disconnected
-            return task.result()
-        finally:
-            task.cancel()
-            leaving.cancel()
+        with Interruption() as interruption:
+            watch = asyncio.create_task(self._watch(interruption))
+            try:
+                return await work
+            finally:
+                watch.cancel()
+
+    async def _watch(self, interruption: Interruption) -> None:
+        await self.receive()
+        interruption.interrupt(Disconnected())

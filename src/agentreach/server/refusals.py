@@ -5,7 +5,7 @@ import logging
 from agentreach.core.call import Call
 from agentreach.core.caller import Caller
 from agentreach.core.clock import MINUTE
-from agentreach.core.errors import CallError, StoreError
+from agentreach.core.errors import CallError, ReachError, StoreError
 from agentreach.core.outcome import Outcome
 from agentreach.server.http import Request, Response
 from agentreach.server.oauth import challenge
@@ -22,7 +22,11 @@ class Refusals:
     def __init__(self) -> None:
         self._minute = self._anonymous = 0
 
-    async def answer(self, request: Request, path: str, error: Exception) -> Response:
+    async def answer(self, request: Request, error: Exception) -> Response:
+        path = request.path
+        # Its subclasses are faults of the server. This one is the programmer's mistake, here the client's.
+        if type(error) is ReachError:
+            error = CallError("invalid_params", str(error))
         if not isinstance(error, CallError):
             return self._fault(path, error)
         outcome = Outcome.refusal(error)

@@ -39,7 +39,8 @@ class Builtin:
             name = given if given in known else _SYNONYMS.get(given, given)
             if name not in known or name in arguments:
                 raise self._refusal(f"it does not take '{given[:100]}'")
-            if retyped := as_types(value, [known[name].get("type")]):
+            is_text = known[name] is TEXT and isinstance(value, str)
+            if retyped := not is_text and as_types(value, [known[name].get("type")]):
                 call.warnings.append(f"'{name}' was read as a JSON {known[name]['type']}.")
             arguments[name] = retyped[0] if retyped else value
         for error in self._validator.iter_errors(arguments):
@@ -61,5 +62,7 @@ def takes(*required: str, **properties: JsonObject) -> JsonObject:
 
 def heed(call: Call, intent: str | None, budget: int | None) -> None:
     """Takes the model's intent and budget. The host's stand: its intent may be what gets a write held."""
-    call.intent = "\n".join(dict.fromkeys(filter(None, (call.intent, intent)))) or None
-    call.budget = min(filter(None, (call.budget, budget)), default=None)
+    if intent and intent != call.intent:
+        call.intent = f"{call.intent}\n{intent}" if call.intent else intent
+    if budget:
+        call.budget = min(call.budget or budget, budget)

@@ -1,6 +1,6 @@
 """The built-in tools through which a model calls the tools that it was not shown, and follows those calls."""
 
-from dataclasses import replace
+from collections.abc import Awaitable
 from functools import partial
 from typing import TYPE_CHECKING
 
@@ -15,14 +15,19 @@ _TASK_WAIT = 2
 """Seconds. A short wait here saves the model a turn."""
 
 
-async def _call(session: "Session", call: Call, *, reads_only: bool) -> Outcome:
+def target_of(name: str, arguments: object) -> str:
+    """The tool that a model's call is for, as far as a door can tell at a glance."""
+    wrapped = name in ("call_tool", "call_read_tool") and isinstance(arguments, dict) and arguments.get("tool")
+    return wrapped if isinstance(wrapped, str) else name
+
+
+def _call(session: "Session", call: Call, *, reads_only: bool) -> Awaitable[Outcome]:
     given = call.arguments
     heed(call, given.get("intent"), given.get("budget"))
+    call.name, call.arguments = given["tool"], given.get("arguments", {})
     call.save_as = given.get("save_as", call.save_as)
-    reads_only |= call.reads_only
-    return await session.submit(
-        replace(call, name=given["tool"], arguments=given.get("arguments", {}), reads_only=reads_only)
-    )
+    call.reads_only |= reads_only
+    return session.submit(call)
 
 
 async def _get_task(session: "Session", call: Call) -> Outcome:

@@ -108,7 +108,8 @@ class ApprovalTable:
         return await self._where("state = 'pending' AND deadline > ? ORDER BY deadline", self._store.clock.now())
 
     async def pending_as(self, identity: str) -> Hold | None:
-        holds = await self._where("state = 'pending' AND identity = ?", identity)
+        pending = f"SELECT {_COLUMNS} FROM approvals WHERE state = 'pending' AND identity = ?"
+        holds = map(self._hold, await self._database.look_up(pending, identity))
         return next((hold for hold in holds if hold.state == "pending"), None)
 
     async def count_pending(self) -> int:

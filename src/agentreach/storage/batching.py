@@ -2,7 +2,7 @@
 
 import asyncio
 from collections import defaultdict
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, field
 from itertools import chain
 from typing import Any
@@ -46,7 +46,7 @@ def _inserts(appends: list[tuple[Statement, ...]]) -> tuple[Statement, ...]:
 
 
 class Batcher:
-    def __init__(self, commit: Callable[[Batch], Awaitable[list[Answer]]]) -> None:
+    def __init__(self, commit: Callable[[Batch], Awaitable[Sequence[Answer]]]) -> None:
         """`commit` answers once for each of a batch's units."""
         self._commit = commit
         self._loop = asyncio.get_running_loop()

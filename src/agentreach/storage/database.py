@@ -29,6 +29,10 @@ class Database(ABC):
     @abstractmethod
     async def read(self, sql: str, *values: Any) -> list[Row]: ...
 
+    def look_up(self, sql: str, *values: Any) -> Awaitable[list[Row]]:
+        """`read` of a few rows by an index, while a call waits. It may be sent together with its neighbours."""
+        return self.read(sql, *values)
+
     @abstractmethod
     def write(self, *statements: Statement, synced: bool = False) -> Awaitable[list[list[Row]]]:
         """Commits all the statements or none, and gives each one's RETURNING rows.

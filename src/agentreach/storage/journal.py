@@ -44,14 +44,14 @@ class JournalTable:
             ("DELETE FROM journal WHERE key = ? AND expires <= ?", (key, self._store.clock.now())),
             (f"{_INSERT} ON CONFLICT DO NOTHING", self._row(call, "claimed")),
         )
-        rows = await self._database.read(f"{_SELECT} WHERE key = ?", key)
+        rows = await self._database.look_up(f"{_SELECT} WHERE key = ?", key)
         if not rows:  # Its holder has let go since.
             return await self.claim(call)
         return None if rows[0][0] == call.trace_id else Entry(*rows[0])
 
     async def unsettled(self, fingerprint: str, since: float) -> list[Entry]:
         """Earlier identical calls whose caller may not know how they ended."""
-        rows = await self._database.read(
+        rows = await self._database.look_up(
             f"{_SELECT} WHERE fingerprint = ? AND changed > ? AND (state != 'done' OR owed = 1) ORDER BY changed",
             fingerprint,
             since,

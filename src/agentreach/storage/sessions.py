@@ -36,7 +36,7 @@ class SessionTable:
         return self._upsert(caller, caller.context)
 
     async def context(self, scope: str) -> JsonObject | None:
-        rows = await self._store.database.read(
+        rows = await self._store.database.look_up(
             "SELECT context FROM sessions WHERE scope = ? AND expires > ?", scope, self._store.clock.now()
         )
         return self._store.vault.open(rows[0][0]) if rows else None
@@ -46,7 +46,7 @@ class SessionTable:
 
     async def by_token(self, token_hash: str) -> tuple[Caller, str | None] | None:
         """The token's caller, and the hash of the host key that asked for it."""
-        rows = await self._store.database.read(
+        rows = await self._store.database.look_up(
             "SELECT agent, id, context, issuer FROM tokens JOIN sessions USING (scope) "
             "WHERE hash = ? AND tokens.expires > ?",
             token_hash,

@@ -7,6 +7,7 @@ import threading
 from collections.abc import Awaitable, Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -48,13 +49,18 @@ class SqliteDatabase(Database):
         self._background = Background()
 
     async def open(self) -> None:
-        self._batcher = Batcher(self._commit)
+        self._batcher = Batcher(partial(self._answer, self._writer, self._commit_units))
+        self._lookups = Batcher(partial(self._answer, self._readers, lambda batch: self._execute(batch.units())))
         await self._on(self._writer, self._prepare)
         if self._path:
             self._background.every(_CHECKPOINT_SECONDS, Clock(), self._keep_up)
 
     async def read(self, sql: str, *values: Any) -> list[Row]:
         return await self._on(self._readers, lambda: self._connection().execute(sql, values).fetchall())
+
+    async def look_up(self, sql: str, *values: Any) -> list[Row]:
+        # The passage to a thread and back costs several times what the query does.
+        return (await self._lookups.write(((sql, values),), False))[0]
 
     def write(self, *statements: Statement, synced: bool = False) -> Awaitable[list[list[Row]]]:
         return self._batcher.write(statements, synced)
@@ -70,6 +76,7 @@ class SqliteDatabase(Database):
 
     async def close(self) -> None:
         await self._background.close()
+        await self._lookups.drain()
         await self._batcher.drain()
         await asyncio.to_thread(self._release)
 
@@ -125,9 +132,11 @@ class SqliteDatabase(Database):
         applied = [name for (name,) in connection.execute("SELECT name FROM migrations")]
         self._transact([[(sql, ()) for sql in migrations.pending(applied, _SPELLINGS)]])
 
-    async def _commit(self, batch: Batch) -> list[Answer]:
+    async def _answer(
+        self, threads: ThreadPoolExecutor, work: Callable[[Batch], Sequence[Answer]], batch: Batch
+    ) -> Sequence[Answer]:
         try:
-            return await self._on(self._writer, lambda: self._commit_units(batch))
+            return await self._on(threads, partial(work, batch))
         except StoreError as error:
             return [error] * (len(batch.changes) + 1)
 
@@ -168,7 +177,11 @@ class SqliteDatabase(Database):
             # A lone statement is its own transaction, and each statement saved is one less wait for the GIL.
             if sum(map(len, units)) > 1:
                 connection.execute("BEGIN IMMEDIATE")
-            return [[connection.execute(*statement).fetchall() for statement in unit] for unit in units]
+            return self._execute(units)
+
+    def _execute(self, units: Sequence[Sequence[Statement]]) -> list[list[list[Row]]]:
+        execute = self._connection().execute
+        return [[execute(*statement).fetchall() for statement in unit] for unit in units]
 
     def _lock_of(self, process: str) -> Path:
         return Path(f"{self._path}.processes", process)

@@ -1,6 +1,5 @@
 """MCP over streamable HTTP. Nothing is kept between requests: a legacy session's id carries all there is to know."""
 
-import asyncio
 import secrets
 from functools import lru_cache
 
@@ -8,9 +7,12 @@ from msgspec import UNSET
 from starlette.datastructures import Headers
 
 from agentreach.core import codec
+from agentreach.core.codec import JsonObject
+from agentreach.core.tool import Tool
 from agentreach.reach import Reach
 from agentreach.server.callers import session_of
 from agentreach.server.http import Request, Response
+from agentreach.server.interruption import Interruption
 from agentreach.server.mcp import headers, sdk, tools
 from agentreach.server.mcp.exchange import Exchange, meta_of, modern_client
 from agentreach.server.mcp.methods import Methods, reply
@@ -29,6 +31,7 @@ from agentreach.server.mcp.wire import (
     read,
 )
 from agentreach.server.routes import CALLERS, Routes
+from agentreach.sessions.call_tools import target_of
 from agentreach.sessions.session import Session
 
 
@@ -38,7 +41,7 @@ class McpDoor:
         self._methods = Methods(reach)
         self._seal = Seal(reach.store, "mcp session")
         self._legacy_client = lru_cache(1024)(self._open_session)
-        self._cancellable: dict[bytes, asyncio.Task[object]] = {}
+        self._cancellable: dict[bytes, Interruption] = {}
         self.routes = Routes()
         self.routes.add("POST", "/mcp", CALLERS)(self.mcp)
         self.routes.add("GET", "/mcp", CALLERS)(self.mcp_changes)
@@ -64,7 +67,14 @@ class McpDoor:
                 client = await self._client(request, message, meta)
             exchange = Exchange(session, client, message.id, message.method, params, meta)
             if message.method == "tools/call":
-                return await self._call(request, exchange, streams)
+                if key := given.get(b"idempotency-key"):
+                    meta.idempotency_key = meta.idempotency_key or key.decode("latin-1").strip('"')
+                call = read(params, CallParams)
+                tool = self._registry.named(call.name)
+                if tool and tool.derived(headers.mirrors_arguments) and exchange.modern:
+                    await headers.check_mirrored(request, exchange)
+                if _is_plain_read(exchange, tool or self._registry.named(target_of(call.name, call.arguments))):
+                    return Response.json(reply(exchange, tools.result(exchange, await tools.use(exchange, call))))
             return await self._respond(request, exchange, streams)
         except RpcError as error:
             return Response.json(error.reply(id_in(body)), error.status)
@@ -79,9 +89,7 @@ class McpDoor:
         try:
             self._legacy_client(request.headers.get(b"mcp-session-id"), version)
             session = await session_of(request, "mcp")
-            following = asyncio.create_task(self._methods.changes.follow(session, stream.send, ready=stream.open))
-            await stream.carry(following)
-            following.result()
+            await stream.carry(self._methods.changes.follow(session, stream.send, ready=stream.open))
         except RpcError as error:
             return Response.json(error.reply(None), error.status)
         await stream.finish()
@@ -103,38 +111,27 @@ class McpDoor:
             return Client(state["version"], tuple(state["modes"]))
         raise RpcError(INVALID_REQUEST, "There is no such session. Initialize again.", status=404)
 
-    async def _call(self, request: Request, exchange: Exchange, streams: bool) -> Response | None:
-        call, meta = read(exchange.params, CallParams), exchange.meta
-        if key := request.headers.get(b"idempotency-key"):
-            meta.idempotency_key = meta.idempotency_key or key.decode("latin-1").strip('"')
-        tool = self._registry.named(call.name)
-        if tool and tool.derived(headers.mirrors_arguments) and exchange.modern:
-            await headers.check_mirrored(request, exchange)
-        interactive = exchange.client.modes or meta.progress_token is not None or "requestState" in exchange.params
-        if interactive or meta.traceparent or tool is None or tool.effect != "read" or tool.spec.task:
-            return await self._respond(request, exchange, streams)
-        # A read that has nothing to say before its result needs no task of its own, and no watch on its caller.
-        return Response.json(reply(exchange, tools.result(exchange, await tools.use(exchange, call))))
-
     async def _respond(self, request: Request, exchange: Exchange, streams: bool) -> Response | None:
         stream = Stream(request, accepted=streams)
         exchange.send = stream.send if streams else None
-        work = asyncio.create_task(self._methods.answer(exchange))
-        if key := _cancellation_key(request, exchange.session, exchange.id):
-            self._cancellable[key] = work
-            work.add_done_callback(lambda _: self._cancellable.pop(key, None))
-        await stream.carry(work)
+        key = _cancellation_key(request, exchange.session, exchange.id)
         try:
-            if work.cancelled():
-                raise RpcError(CANCELLED, "The request was cancelled.")
-            answer, status = work.result(), 200
+            work = self._cancellably(key, exchange) if key else self._methods.answer(exchange)
+            answer, status = await stream.carry(work), 200
         except RpcError as error:
             answer, status = error.reply(exchange.id), error.status
-        if stream.started:
+        if stream.is_used:
             await stream.finish(answer)
             return None
         opened = exchange.method == "initialize" and "result" in answer
         return Response.json(answer, status, [(b"mcp-session-id", self._session_id(exchange.client))] if opened else ())
+
+    async def _cancellably(self, key: bytes, exchange: Exchange) -> JsonObject:
+        with Interruption() as self._cancellable[key]:
+            try:
+                return await self._methods.answer(exchange)
+            finally:
+                self._cancellable.pop(key, None)
 
     def _session_id(self, client: Client) -> bytes:
         return self._seal.close(
@@ -146,9 +143,16 @@ class McpDoor:
             await self._methods.dialogues.questions.answered(session.caller, message)
         elif message.method == "notifications/cancelled":
             key = _cancellation_key(request, session, (message.params or {}).get("requestId"))
-            if work := self._cancellable.get(key):
-                work.cancel()
+            if running := self._cancellable.get(key):
+                running.interrupt(RpcError(CANCELLED, "The request was cancelled."))
         return Response(b"", 202)
+
+
+def _is_plain_read(exchange: Exchange, tool: Tool | None) -> bool:
+    """A read that has nothing to say before its result needs no stream, and no watch on its caller."""
+    meta = exchange.meta
+    interactive = exchange.client.modes or meta.progress_token is not None or "requestState" in exchange.params
+    return not (interactive or meta.traceparent or tool is None or tool.effect != "read" or tool.spec.task)
 
 
 def _cancellation_key(request: Request, session: Session, id: object) -> bytes:

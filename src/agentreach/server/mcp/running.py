@@ -31,30 +31,41 @@ class Running:
         self.exchange = exchange
         """The request that now waits for the call. A modern client makes a new one with each answer."""
         self._questions: deque[Question] = deque()
-        self._stirred = asyncio.Event()
+        self._stirred: asyncio.Future[None] | None = None
         self._done: float | None = None
         self._abandoned = False
-        ask_user = self._ask if exchange.client.modes else None
-        self._task = asyncio.ensure_future(start(on_progress=self._report, ask_user=ask_user))
-        self._task.add_done_callback(lambda _: self._stirred.set())
+        self._task: asyncio.Future[Outcome] | None = None
+        self._work = start(on_progress=self._report, ask_user=self._ask if exchange.client.modes else None)
+        if exchange.client.modes:
+            # A call that may ask must be able to outlast this request. Any other runs within it.
+            self._task = asyncio.ensure_future(self._work)
+            self._task.add_done_callback(self._stir)
 
-    async def next(self) -> Outcome | Question:
+    def next(self) -> Awaitable[Outcome | Question]:
         """The outcome, or else the oldest question that has no answer."""
-        while not self._task.done():
-            while self._questions and self._questions[0].answer.done():
-                self._questions.popleft()
-            if self._questions:
-                return self._questions[0]
-            self._stirred.clear()
-            await self._stirred.wait()
-        return self._task.result()
+        return self._next_of(self._task) if self._task else self._work
 
     def abandon(self) -> None:
         """A write runs on without its caller, so its questions must not keep it waiting."""
         self._abandoned = True
-        self._task.cancel()
+        if self._task:
+            self._task.cancel()
         for question in self._questions:
             settle(question.answer, NO_ANSWER)
+
+    async def _next_of(self, task: asyncio.Future[Outcome]) -> Outcome | Question:
+        while not task.done():
+            while self._questions and self._questions[0].answer.done():
+                self._questions.popleft()
+            if self._questions:
+                return self._questions[0]
+            self._stirred = task.get_loop().create_future()
+            await self._stirred
+        return task.result()
+
+    def _stir(self, _: object = None) -> None:
+        if self._stirred and not self._stirred.done():
+            self._stirred.set_result(None)
 
     async def _ask(self, params: JsonObject) -> JsonObject:
         answer = NO_ANSWER
@@ -63,7 +74,7 @@ class Running:
             shown = {name: value for name, value in params.items() if name != "_meta"}
             question = Question(key, shown, asyncio.get_running_loop().create_future())
             self._questions.append(question)
-            self._stirred.set()
+            self._stir()
             answer = await question.answer
         return {"action": answer.action} | ({} if answer.content is None else {"content": answer.content})
 

@@ -14,6 +14,7 @@ from agentreach.server import events
 from agentreach.server.callers import session_of
 from agentreach.server.http import Request
 from agentreach.server.routes import CALLERS, Routes
+from agentreach.sessions.call_tools import target_of
 
 routes = Routes()
 
@@ -86,7 +87,7 @@ async def call(request: Request, body: CallBody) -> Outcome:
 async def use(request: Request, body: CallBody) -> Outcome:
     """Run a model's tool call, whether it names a built-in tool or a granted one. `arguments` may be JSON text."""
     session, arguments = await session_of(request, "rest"), {} if body.arguments is None else body.arguments
-    return await request.calling(body.tool, session.use(body.tool, arguments, **body.of(request)))
+    return await request.calling(target_of(body.tool, arguments), session.use(body.tool, arguments, **body.of(request)))
 
 
 @routes.add("POST", "/v1/run", CALLERS)
