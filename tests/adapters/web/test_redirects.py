@@ -1,3 +1,4 @@
+import socket
 from types import SimpleNamespace
 
 import pytest
@@ -83,3 +84,30 @@ def test_an_outside_host_cannot_redirect_inwards_or_off_https(to, cause):
     reply = SimpleNamespace(status=302, header=lambda _: to)
     with pytest.raises(Declined, match=cause):
         redirected(Request("GET", "https://shop.test"), reply, Secrets())
+
+
+@pytest.fixture
+def inner(other, monkeypatch):
+    """The URL of `other`, by a name that only this process can resolve."""
+    resolve = socket.getaddrinfo
+    monkeypatch.setattr(
+        socket, "getaddrinfo", lambda host, *rest: resolve("127.0.0.1" if host == "inner.test" else host, *rest)
+    )
+    monkeypatch.setenv("no_proxy", "inner.test")
+    monkeypatch.setenv("NO_PROXY", "inner.test")
+    return other.url.replace("127.0.0.1", "inner.test")
+
+
+async def test_an_outside_host_cannot_redirect_to_a_name_of_this_machine(http, server, other, inner, monkeypatch):
+    # As the proxy, `server` answers for the outside host.
+    monkeypatch.setenv("http_proxy", server.url)
+    monkeypatch.setenv("HTTP_PROXY", server.url)
+    server.answer = moved(inner)
+    assert "private" in (await (await http(url="http://shop.test/old"))()).error.message
+    assert not other.seen
+
+
+async def test_a_redirect_goes_to_the_address_that_was_checked(http, server, other, inner):
+    server.answer = moved(inner)
+    assert (await (await http("/old"))()).ok
+    assert other.last.headers["host"].startswith("inner.test")

@@ -59,12 +59,13 @@ def _text(reply: Reply, warnings: list[str]) -> str | None:
             return reply.text()
     elif kind.startswith("text/") or kind.endswith(_TEXT_ENDINGS):
         try:
-            return reply.text()
-        except UnicodeError:
-            warnings.append("Some bytes of the answer are not valid in its charset, and are shown as \ufffd.")
-            return reply.text("replace")
+            text = reply.text("replace")
         except LookupError:
             warnings.append("The answer's charset is unknown, so it is given as bytes.")
+            return None
+        if "\ufffd" in text:
+            warnings.append("Some bytes of the answer are not valid in its charset, and are shown as \ufffd.")
+        return text
     return None
 
 

@@ -27,7 +27,9 @@ _READ_SIZE = 256 * 1024
 
 
 class Client:
-    def __init__(self, tls: Tls | None, direct: bool, secrets: Secrets) -> None:
+    def __init__(self, tls: Tls | None, direct: bool, secrets: Secrets, pin: tuple[str, str] | None = None) -> None:
+        """`pin` is a name and the one address at which to reach it."""
+        self._pin = pin
         self._secrets = secrets
         self._tls = tls
         self._direct = direct
@@ -82,6 +84,8 @@ class Client:
         builder = builder.read_timeout(timedelta(seconds=patience))
         if self._direct:
             builder = builder.no_proxy()
+        if self._pin:
+            builder = builder.resolve(*self._pin, 0)
         if (tls := self._tls) and tls.ca:
             builder = builder.add_root_certificate_pem(tls.ca)
         if tls and tls.cert and tls.key:

@@ -5,9 +5,9 @@ from contextlib import nullcontext
 
 from agentreach.adapters.credentials.authenticator import Authenticator, authenticator
 from agentreach.adapters.credentials.request import Request
-from agentreach.adapters.http.client import client_for
+from agentreach.adapters.http.client import Client, client_for
 from agentreach.adapters.http.frames import Stream
-from agentreach.adapters.http.redirects import REDIRECTS, redirected, refuse_redirected_write
+from agentreach.adapters.http.redirects import REDIRECTS, pin_for, redirected, refuse_redirected_write
 from agentreach.adapters.http.reply import Reply
 from agentreach.adapters.http.urls import origin_of
 from agentreach.adapters.sending import labels, still_unsent
@@ -72,10 +72,19 @@ class Link:
             elif self._environment.confined:
                 raise Declined(f"{self.origin} redirected elsewhere, and what is registered by API may not follow.")
             else:
-                reply = await client_for(self._environment, request.url).send(request, _timeout(call), stream)
+                reply = await self._elsewhere(request, reply.url, _timeout(call), stream)
             if reply.status not in REDIRECTS:
                 return reply
         raise Declined(f"{self.origin} redirected more than {_MOST_REDIRECTS} times.")
+
+    async def _elsewhere(self, request: Request, source: str, timeout: float, stream: Stream | None) -> Reply:
+        if not (pin := await pin_for(source, request.url)):
+            return await client_for(self._environment, request.url).send(request, timeout, stream)
+        client = Client(None, False, self._environment.secrets, pin)
+        try:
+            return await client.send(request, timeout, stream)
+        finally:
+            await client.close()
 
 
 def _timeout(call: Call | None) -> float:

@@ -1,15 +1,21 @@
 """Which redirects are followed, and with what."""
 
+import asyncio
+import socket
+from urllib.request import getproxies, proxy_bypass
+
 from pyreqwest.http import Url
 
 from agentreach.adapters.credentials.request import Request
 from agentreach.adapters.http.reply import Reply
 from agentreach.adapters.http.urls import origin_of
-from agentreach.core.errors import CallError, ConfigError, Declined
+from agentreach.core.errors import CallError, ConfigError, Declined, Interrupted
 from agentreach.core.loopback import address_of, is_loopback
 from agentreach.core.secrets import Secrets
 
 REDIRECTS = frozenset({301, 302, 303, 307, 308})
+
+_INWARDS = "it leads to an address private to this machine"
 
 
 def redirected(request: Request, reply: Reply, secrets: Secrets) -> Request:
@@ -34,6 +40,28 @@ def redirected(request: Request, reply: Reply, secrets: Secrets) -> Request:
     return following
 
 
+async def pin_for(source: str, url: str) -> tuple[str, str] | None:
+    """The name in `url` and a checked address of it, which must be used: DNS can answer otherwise the next time.
+
+    None where the host is an address already or localhost, or a name that is left to the proxy.
+    """
+    if address_of(url) or is_loopback(url):
+        return None
+    parsed = Url(url)
+    name = parsed.host_str or ""
+    try:
+        found = await asyncio.get_running_loop().getaddrinfo(name, None, type=socket.SOCK_STREAM)
+    except (OSError, UnicodeError):
+        if getproxies().keys() & {parsed.scheme, "all"} and not proxy_bypass(name):
+            return None
+        raise Interrupted(f"{origin_of(source)} redirected to {origin_of(url)}, whose name is unknown.") from None
+    addresses = [str(entry[4][0]).partition("%")[0] for entry in found]
+    literals = (f"http://[{address}]" if ":" in address else f"http://{address}" for address in addresses)
+    if any(_leads_inwards(source, literal) for literal in literals):
+        raise Declined(f"The redirect to {origin_of(url)} was not followed, since {_INWARDS}.")
+    return name, addresses[0]
+
+
 def refuse_redirected_write(reply: Reply) -> None:
     """A write is sent once, to the address that the operator gave. Only 303 says that it was carried out."""
     if reply.status == 303:
@@ -47,10 +75,14 @@ def refuse_redirected_write(reply: Reply) -> None:
     raise CallError("upstream_error", message, executed="no" if reply.status in (307, 308) else "unknown")
 
 
+def _leads_inwards(source: str, url: str) -> bool:
+    address = address_of(url)
+    return bool(address and address.is_link_local) or (is_loopback(url) and not is_loopback(source))
+
+
 def _objection(source: str, following: Request, secrets: Secrets) -> str | None:
-    address = address_of(following.url)
-    if (address and address.is_link_local) or (is_loopback(following.url) and not is_loopback(source)):
-        return "it leads to an address private to this machine"
+    if _leads_inwards(source, following.url):
+        return _INWARDS
     if Url(source).scheme == "https" and not following.url.startswith("https:"):
         return "it leaves HTTPS"
     if following.body:
