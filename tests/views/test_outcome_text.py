@@ -107,6 +107,16 @@ async def test_a_summary_is_marked_and_made_once(start):
         assert len(llm.requests) == 1
 
 
+async def test_the_model_that_summarises_is_not_shown_a_dropped_field(start):
+    with ScriptedLlm("They sail home.") as llm:
+        reach = await start(llm=llm.settings)
+        data = {"body": PROSE, "internal": "UNLISTED " + PROSE * 9}
+        await reach.register(canned("book", data, summarize=True, drop=["internal"]))
+        await (await reach.session()).call("book", budget=300)
+        assert len(llm.requests) == 1
+        assert "UNLISTED" not in str(llm.requests)
+
+
 @pytest.mark.parametrize("reply", [Reply(status=400), Reply("Late.", delay=60)], ids=["down", "slow"])
 async def test_without_a_summary_the_plain_view_is_used(start, reply):
     with ScriptedLlm(reply) as llm:

@@ -55,15 +55,18 @@ _SCRIPTS = (
     (re.compile("[\xa0-\u017f\u2010-\u2026\u3000-\u30ff\uac00-\ud7a3\uff01-\uff1f]+"), 1.0),
 )
 _COMMON_HANZI = _classes(c="".join(map(chr, range(0xB0, 0xD8))))
+_BEYOND = re.compile(rb"[\x80-\xff]+")
 _ASCII = re.compile("[\0-\x7f]+")
 
 
 def estimate(text: str) -> int:
     """Usually within a tenth of the true count, and never above the length in UTF-8."""
     encoded = text.encode(errors="replace")
-    total = float(_PIECE.subn(b"", encoded)[1])
+    # What is not ASCII is counted apart, so here one byte stands for each run of it.
+    runs = encoded if text.isascii() else _BEYOND.sub(b"\x80", encoded)
+    total = float(_PIECE.subn(b"", runs)[1])
     for table, surcharges in _SURCHARGES:
-        classes = encoded.translate(table)
+        classes = runs.translate(table)
         for pattern, cost in surcharges.items():
             total += cost * classes.count(pattern)
     if not text.isascii():

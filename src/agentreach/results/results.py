@@ -124,7 +124,7 @@ class Results:
         if caller.session is None:
             return None
         kept = payload if query.save_as or len(payload) <= _LARGEST_UNNAMED else None
-        return self.memory.row(caller, READ_TOOL, kept, name=query.save_as, tokens=(0, budget.measure(outcome.text)))
+        return self.memory.row(caller, READ_TOOL, kept, name=query.save_as, tokens=(0, budget.count(outcome.text)))
 
 
 def _copied(value: Json) -> tuple[Json, bytes]:

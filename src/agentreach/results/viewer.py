@@ -101,7 +101,7 @@ class Viewer:
     async def _summary(self, call: Call, view: View, focus: Focus) -> str | None:
         if not (self._summaries and view.spec and view.spec.summarize and view.content and view.outcome.ok):
             return None
-        document = await self._workers.run(prose, view.content.subject, focus, view.budget.of(_SUMMARY_INPUT_TOKENS))
+        document = await self._workers.run(lambda: prose(view.shown[0], focus, view.budget.of(_SUMMARY_INPUT_TOKENS)))
         tokens = min(view.budget.tokens * 3 // 4, 1000)
         return document and await self._summaries.of(call.caller, document, focus.intent, tokens)
 
@@ -121,7 +121,8 @@ class Viewer:
         raw = shown = _roughly(text.encode())
         if outcome.handle:
             measure = view.budget.measure
-            raw, shown = measure(subject if isinstance(subject, str) else payload) + measure(words), measure(text)
+            raw = measure(subject if isinstance(subject, str) else payload) + measure(words)
+            shown = view.budget.count(text)
         call.facts["tokens"] = {"raw": raw, "shown": shown}
         outcome.text = text
         self._keep(call, outcome, payload if outcome.ok or outcome.handle else None, words=words, tokens=(raw, shown))
