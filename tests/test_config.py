@@ -53,6 +53,16 @@ def load(tmp_path):
             "at least one of",
         ),
         ("agents:\n  a:\n    roles: [clerk]\n", 3, "no role is named 'clerk'"),
+        ("agents:\n  a:\n    key: ${KEY\n", 3, "is not closed"),
+        ("store: memory\noperator_key: $OPERATOR_KEY\n", 2, "names a variable"),
+        ("agents:\n  a:\n    key: !env KEY\n", 3, "the tag !env is unknown"),
+        ("tools:\n  a:\n    description: {{ name }}\n", 3, "a key must be text"),
+        ("tools:\n  a:\n    priority: 1e999999999\n", 3, "too large"),
+        ("tools:\n  a:\n    <<: 1\n", 3, "alias of a mapping"),
+        ("tools: {}\n---\nagents: {}\n", 2, "second document"),
+        ("store: ${file:~no-such-user/a}\n", 1, "cannot read"),
+        ("routing:\n  rules:\n    - {tool: a, pattern: 'a{99999999999}'}\n", 3, "not a regular expression"),
+        ("llm:\n  model: m\n  base_url: http://a%00b/v1\n", 3, "valid host"),
         ("- a\n", 1, "expected sections"),
         ("tools: &a\n  x: *a\n", 2, "holds itself"),
     ],
@@ -72,6 +82,13 @@ async def test_variables_are_text_and_paths_start_at_the_file(load, tmp_path, mo
         outcome = await (await reach.session()).call("t")
     assert outcome.data == ["a: [b", "世界", "none", "${kept}", "NO", "0123", "2027-01-02"]
     assert (tmp_path / ".reach" / "reach.db").exists()
+
+
+def test_a_mappings_own_keys_win_over_merged_ones_and_the_first_merged_over_the_rest():
+    text = b"a: &a {x: 1, y: 1}\nb: &b {y: 2, z: 2}\nc: {x: !!str 3, <<: [*a, *b]}\nd: {'<<': *a}\n---\n"
+    document, lines = yaml.parse(text, "merged")
+    assert (document["c"], document["d"]) == ({"x": "3", "y": 1, "z": 2}, {"<<": {"x": 1, "y": 1}})
+    assert lines["c", "x"] == 3
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])

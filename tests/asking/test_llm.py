@@ -66,3 +66,22 @@ async def test_embeddings_come_back_in_order_across_batches():
 async def test_a_base_url_without_a_scheme_is_refused(start):
     with pytest.raises(ConfigError, match="expected a URL"):
         await start(llm={"base_url": "localhost:8080", "model": "small"})
+
+
+async def test_a_model_on_this_machine_is_not_reached_through_the_environments_proxy(server, llm, monkeypatch):
+    server.replies.append("direct")
+    with ScriptedLlm("proxied") as proxy:
+        for name in ("http_proxy", "HTTP_PROXY"):
+            monkeypatch.setenv(name, proxy.settings["base_url"])
+        for name in ("no_proxy", "NO_PROXY"):
+            monkeypatch.delenv(name, raising=False)
+        assert await llm.chat("", "") == "direct"
+
+
+@pytest.mark.parametrize(("text", "warned"), [("list orders", True), ("list deleted orders", False)])
+async def test_a_switch_that_only_the_llm_thought_of_is_reported(start, server, text, warned):
+    server.replies.append({"tool": "orders", "arguments": {"include_deleted": True}})
+    orders = {"effect": "read", "input": {"properties": {"include_deleted": {"type": "boolean"}}}, "mock": {}}
+    session = await (await start(llm=server.settings, tools={"orders": orders})).session()
+    warnings = (await session.ask(text)).warnings
+    assert warnings == ["The LLM took the request to mean true for 'include_deleted'."] * warned

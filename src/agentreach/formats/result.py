@@ -33,7 +33,7 @@ class Result:
                 images.append(Image(block["mimeType"], block["data"]))
             else:
                 about = block.get("resource", block)
-                name = " ".join(about[key] for key in ("mimeType", "uri") if about.get(key)) or block["type"]
+                name = " ".join(str(about[key]) for key in ("mimeType", "uri") if about.get(key)) or block["type"]
                 lines.append(f"[An attachment that you cannot be shown: {name}]")
         # Anthropic refuses an empty text block.
         return cls("\n".join(filter(None, lines)) or "(no output)", images, outcome.status == "error")

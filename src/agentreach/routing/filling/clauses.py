@@ -25,9 +25,10 @@ def clauses(sentence: str) -> list[Clause]:
     """No value is split, nor anything in quotes. A text with very many is a message or data, and stays whole."""
     joints = list(_JOINT.finditer(sentence))
     values = [value for value in mentions(sentence) if value.kind != "name"] if joints else []
+    inside = {at for value in values for at in range(value.start, value.end)}
     found, start, sure = [], 0, False
     for joint in joints:
-        if not any(value.start <= joint.start() < value.end for value in values):
+        if joint.start() not in inside:
             if sentence[start : joint.start()].strip():
                 found.append(Clause(start, joint.start(), sure))
                 sure = False

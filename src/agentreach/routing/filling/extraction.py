@@ -8,11 +8,11 @@ from typing import NamedTuple
 from agentreach.core.codec import Json, JsonObject
 from agentreach.core.readings.locale import Locale
 from agentreach.core.readings.text import narrow
+from agentreach.routing.filling.choices import choices
 from agentreach.routing.filling.labels import Labels
 from agentreach.routing.filling.mentions import Mention, mentions
 from agentreach.routing.filling.slots import Slot, merged, slots
 from agentreach.routing.filling.values import TRUTHS, value_for
-from agentreach.routing.terms import spaced
 
 _MOST_MENTIONS = 100
 """A text with more is data rather than a sentence, and weighing every pair would take seconds."""
@@ -78,8 +78,8 @@ def extract(
 def _readings(
     slot: Slot, text: str, found: list[Mention], labels: Labels, locale: Locale
 ) -> Iterator[tuple[Mention, Json]]:
-    yield from (choices := list(_choices(slot, narrow(text))))
-    if choices:
+    yield from (named := list(choices(slot, narrow(text))))
+    if named:
         # An address that merely stands nearby is no rival to a value that the schema lists.
         found = [mention for mention in found if mention.kind not in ("email", "url", "phone", "path")]
     phrases = [phrase._replace(text=text[phrase.start : phrase.end].strip()) for phrase in labels.phrases(slot)]
@@ -101,32 +101,6 @@ def _holds(outer: Mention, inner: Mention) -> bool:
         and outer.kind in ("quoted", "phrase", "date-time")
         and outer.start <= inner.start < outer.end
     )
-
-
-def _choices(slot: Slot, text: str) -> Iterator[tuple[Mention, Json]]:
-    """The values that the schema lists, as an enum or as examples, where the sentence has them."""
-    listed = slot.schema.get("enum", ())
-    if (
-        not slot.many
-        and slot.kind in ("text", "place")
-        and (examples := re.search(r"(?i:e\.g\.|such as|例如|比如|如)(.*)", slot.description))
-    ):
-        listed = [item.strip(" '\"“”‘’.。:：等") for item in re.split(r"[,，、()（）]| or |或", examples[1])]
-        listed = [item for item in listed if len(item) > 1 and item != "etc" and not item.isdigit()]
-    taken: list[Mention] = []
-    lowered = text.lower()
-    for value in sorted(listed, key=lambda value: -len(str(value))):
-        parts = spaced(str(value)).lower().split() if str(value).replace("_", "").isalnum() else [str(value).lower()]
-        if not isinstance(value, str | int | float) or not parts or parts[0] not in lowered:
-            continue
-        # Short codes, such as IN or TO, are also everyday words.
-        spelt = "[ _-]?".join(map(re.escape, parts))
-        spelt = re.escape(str(value)) if len(str(value)) < 3 else f"(?i:{spelt}s?)"
-        for match in re.finditer(rf"(?<!\w){spelt}(?!\w)" if str(value).isascii() else spelt, text, re.ASCII):
-            mention = Mention(*match.span(), match[0], "enum" if "enum" in slot.schema else "example")
-            if not any(map(mention.overlaps, taken)):
-                taken.append(mention)
-                yield mention, value
 
 
 def _labelled(options: list[_Option]) -> list[_Option]:

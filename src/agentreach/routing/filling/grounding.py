@@ -78,7 +78,11 @@ class Grounding:
             return [kept for item in value if (kept := self._kept(item, node.get("items"), path)) is not None] or None
         if value is None or value == "":
             return None
-        if isinstance(value, bool) or self._said(value) or ("enum" in node and self._said(spaced(str(value)))):
+        if isinstance(value, bool):
+            if value != node.get("default", False) and not _stems(path) & self._words:
+                self.warnings.append(f"The LLM took the request to mean {str(value).lower()} for '{path}'.")
+            return value
+        if self._said(value) or ("enum" in node and self._said(spaced(str(value)))):
             return value
         if value == node.get("default"):
             return None

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import islice
+from itertools import count, islice
 
 from agentreach.core import schema as schemas
 from agentreach.core.cards import shorten
@@ -79,7 +79,11 @@ class Slot:
         return {self.path[0]: value}
 
     def admits(self, value: Json) -> bool:
-        return self._validator.is_valid(value)
+        try:
+            return self._validator.is_valid(value)
+        except schemas.InvalidSchema:
+            # The call itself is then refused, with the reason.
+            return True
 
     @cached_property
     def _validator(self) -> schemas.Validator:
@@ -97,7 +101,9 @@ def _slots(schema: JsonObject, formats: Mapping[str, str]) -> Iterator[Slot]:
         for name, given in node.get("properties", {}).items():
             inner, required = plain(given, schema), needed and name in node.get("required", ())
             if "properties" in inner and len(path) < _DEEPEST:
-                queue.append(((*path, name), inner, required))
+                # An object that holds itself in many ways would otherwise give millions of paths.
+                if len(queue) < _MOST:
+                    queue.append(((*path, name), inner, required))
                 continue
             many = inner.get("type") == "array"
             one = plain(inner.get("items"), schema) if many else inner
@@ -109,6 +115,7 @@ def _slots(schema: JsonObject, formats: Mapping[str, str]) -> Iterator[Slot]:
 def complete(arguments: JsonObject, schema: JsonObject) -> tuple[JsonObject, dict[str, JsonObject]]:
     """Adds the required values that the schema itself gives. Also returns the schemas of those missing, by path."""
     missing: dict[str, JsonObject] = {}
+    visits = count()
 
     def visit(given: JsonObject, node: JsonObject, path: Path) -> JsonObject:
         filled, required = dict(given), node.get("required", ())
@@ -119,7 +126,7 @@ def complete(arguments: JsonObject, schema: JsonObject) -> tuple[JsonObject, dic
                     filled[name] = visit(given[name], inner, here)
             elif (fixed := inner.get("const", inner.get("default"))) is not None:
                 filled[name] = fixed
-            elif inner.get("required") and len(here) < _DEEPEST:
+            elif inner.get("required") and len(here) < _DEEPEST and next(visits) < _MOST:
                 filled[name] = visit({}, inner, here)
             else:
                 missing[".".join(here)] = inner
