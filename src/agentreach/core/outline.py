@@ -42,10 +42,17 @@ def plain(node: Json, root: JsonObject) -> JsonObject:
     return flat
 
 
-def members(node: Json, root: JsonObject, hops: int = _LONGEST_CHAIN) -> Iterator[tuple[str, Json]]:
+def members(node: Json, root: JsonObject) -> Iterator[tuple[str, Json]]:
     """The arguments one step beneath `node`, whether it is an object, a list or map of them, or a choice."""
-    flat = flatten(node, root, hops)
-    yield from flat.get("properties", {}).items()
-    for inner in (flat.get("items"), flat.get("additionalProperties"), *flat.get("anyOf", ()), *flat.get("oneOf", ())):
-        if isinstance(inner, dict):
-            yield from members(inner, root, hops - 1)
+    queue, seen = [node], set()
+    for part in queue:
+        if isinstance(part, dict) and id(part) not in seen:
+            seen.add(id(part))
+            flat = flatten(part, root)
+            yield from flat.get("properties", {}).items()
+            queue += [
+                flat.get("items"),
+                flat.get("additionalProperties"),
+                *flat.get("anyOf", ()),
+                *flat.get("oneOf", ()),
+            ]

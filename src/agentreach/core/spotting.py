@@ -8,13 +8,14 @@ from collections.abc import Callable, Iterable
 from enum import Enum
 from urllib.parse import quote, quote_plus
 
-from ahocorasick_rs import BytesAhoCorasick
+from ahocorasick_rs import BytesAhoCorasick, Implementation
 
 SECRET_NAME = r"key|token|secret|passw|pwd|credential|auth(?!or(?!iz))|cookie|signature"
 
 _WORD_LIKE = re.compile(r"[^\W\d_]{1,11}|[\d.]{1,11}")
 _DISTINCT_LENGTH = 8
 _LOOK_BACK = 64
+_LONGEST_IN_DFA = 256
 # An escape such as \n or %20 ends in a letter or digit, and still parts two words.
 _STARTS_WORD = re.compile(rb"(?:^|[^A-Za-z0-9]|\\[a-z]|\\u\w{4}|%\w\w)\Z")
 _LABEL = re.compile(
@@ -54,8 +55,10 @@ class Spotter:
         """An index takes as long to build as hundreds of searches, so a spotter that is soon replaced has none."""
         self.wanted = wanted
         self._texts = list(wanted)
+        # The library's default, a DFA, takes quadratic time to build from a long value that repeats itself.
+        kind = Implementation.ContiguousNFA if any(len(text) > _LONGEST_IN_DFA for text in wanted) else None
         self.matches: Callable[[bytes, bool], list[tuple[int, int, int]]] = (
-            BytesAhoCorasick(self._texts).find_matches_as_indexes if indexed else self._one_by_one
+            BytesAhoCorasick(self._texts, implementation=kind).find_matches_as_indexes if indexed else self._one_by_one
         )
 
     def spans(self, data: bytes, *, words: bool) -> Iterable[tuple[int, int]]:

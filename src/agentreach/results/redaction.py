@@ -71,10 +71,14 @@ class Redaction:
         ):
             return outcome
         call.mark("redact")
-        if size < _REWRITTEN_ON_THE_LOOP and not outcome.media:
-            self._conceal(call, outcome, maskers)
-        else:
-            await asyncio.to_thread(self._conceal, call, outcome, maskers)
+        try:
+            if size < _REWRITTEN_ON_THE_LOOP and not outcome.media:
+                self._conceal(call, outcome, maskers)
+            else:
+                await asyncio.to_thread(self._conceal, call, outcome, maskers)
+        except RecursionError:
+            message = "The result is nested too deeply for what is secret in it to be hidden. Ask the tool for less."
+            return Outcome.failure(CallError("too_large", message, executed="yes"))
         return outcome
 
     def recorded_result(self, call: Call, outcome: Outcome) -> bytes:

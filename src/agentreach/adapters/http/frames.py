@@ -6,13 +6,16 @@ from contextlib import suppress
 from pydantic import Field
 from pyreqwest.response import ResponseBodyReader
 
-from agentreach.adapters.http.reply import Reply
+from agentreach.adapters.http.reply import Reply, codec_for
 from agentreach.core import codec, limits
 from agentreach.core.call import Call, Progress
 from agentreach.core.clock import Clock
 from agentreach.core.codec import Json
-from agentreach.core.errors import Oversize
+from agentreach.core.errors import CallError, Oversize
 from agentreach.core.model import Model, Seconds
+
+_MOST_LINES = 2_000_000
+"""A short line takes many times its size in memory, and as much time as a long one."""
 
 
 class StreamLimits(Model):
@@ -109,19 +112,23 @@ class Stream:
         if kind and reply.status < 300 and reply.method != "HEAD":
             with suppress(LookupError, UnicodeError):
                 # Lines are split as bytes.
-                if "\n".encode(charset := reply.charset or "utf-8") == b"\n":
+                if "\n".encode(charset := codec_for(reply.charset or "utf-8").removesuffix("-sig")) == b"\n":
                     return kind(charset)
         return None
 
     async def gather(self, reader: ResponseBodyReader, splitter: Lines) -> list[Json]:
         frames: list[Json] = []
-        size, ends, warn = 0, self._clock.now() + self._limits.seconds, self._call.warnings.append
+        size, lines, ends, warn = 0, 0, self._clock.now() + self._limits.seconds, self._call.warnings.append
         while True:
             chunk = await reader.read_chunk()
-            size += len(chunk or b"")
+            data = bytes(chunk or b"")
+            size, lines = size + len(data), lines + max(data.count(b"\n"), data.count(b"\r"))
             if size > limits.RESULT_BYTES:
                 raise Oversize(limits.RESULT_BYTES)
-            for frame in splitter.finish(warn) if chunk is None else splitter.feed(bytes(chunk)):
+            if lines > _MOST_LINES:
+                message = f"The stream has more than {_MOST_LINES:,} lines. Ask the tool for less."
+                raise CallError("too_large", message, executed="yes")
+            for frame in splitter.finish(warn) if chunk is None else splitter.feed(data):
                 frames.append(frame)
                 self._call.progress(Progress(done=len(frames), frame=frame))
                 if len(frames) == self._limits.frames or self._clock.now() >= ends:

@@ -1,7 +1,7 @@
 """An answer as it came, and what its status says of the request."""
 
 import re
-from codecs import BOM_UTF16_BE, BOM_UTF16_LE
+from codecs import BOM_UTF16_BE, BOM_UTF16_LE, lookup
 from contextlib import suppress
 from functools import lru_cache
 
@@ -19,6 +19,14 @@ _CHARSET = re.compile(r"""charset\s*=\s*["']?([\w.:-]+)""", re.IGNORECASE)
 _OWN_CHARSET = re.compile(rb"""<(?:\?xml[^>]*encoding|meta[^>]*charset)\s*=\s*["']?([\w.:-]+)""", re.IGNORECASE)
 # On the web, these labels have always meant their supersets.
 _CODECS = {"utf-8": "utf-8-sig", "gb2312": "gb18030", "gbk": "gb18030", "shift_jis": "cp932", "euc-kr": "cp949"}
+_NO_CHARSETS = {"idna", "punycode", "undefined", "unicode-escape", "raw-unicode-escape"}
+
+
+def codec_for(charset: str) -> str:
+    """Raises LookupError for one that Python does not know, or that is only Python's own."""
+    if lookup(charset).name in _NO_CHARSETS:
+        raise LookupError(charset)
+    return _CODECS.get(charset, charset)
 
 
 @lru_cache(256)
@@ -58,7 +66,7 @@ class Reply:
     def text(self, errors: str = "strict") -> str:
         """Raises LookupError for a charset that Python does not know."""
         charset = self.charset or self._own_charset() or "utf-8"
-        return self.body.decode(_CODECS.get(charset, charset), errors)
+        return self.body.decode(codec_for(charset), errors)
 
     def _own_charset(self) -> str | None:
         """What XML or HTML declares within itself. For UTF-16, that is its byte order mark."""
