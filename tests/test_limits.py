@@ -3,9 +3,14 @@
 import asyncio
 import gzip
 import json
+import re
+import resource
 import subprocess
-from contextlib import asynccontextmanager
+import sys
+import zlib
+from contextlib import asynccontextmanager, suppress
 from functools import partial
+from pathlib import Path
 
 import aiohttp
 import pytest
@@ -142,6 +147,54 @@ async def test_every_door_refuses_what_is_past_a_limit_and_serves_what_is_at_it(
                 assert "bottom" in await call("descend", {"left": 5})
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="caps another process's memory")
+async def test_a_server_with_little_memory_to_spare_refuses_whatever_has_no_end(tmp_path):
+    spare, mebibyte = 4 * limits.RESULT_BYTES, b"x" * 2**20
+    packer = zlib.compressobj(1, wbits=31)
+    packed = b"".join(packer.compress(mebibyte) for _ in range(spare // len(mebibyte) + 64)) + packer.flush()
+    streams = {"/text": ("text/plain", mebibyte), "/events": ("text/event-stream", b"data:ab\n" * 10**5)}
+
+    async def endless(request):
+        if request.path not in streams:
+            return web.Response(body=packed, headers={"Content-Encoding": "gzip"})
+        kind, piece = streams[request.path]
+        await (response := web.StreamResponse(headers={"Content-Type": kind})).prepare(request)
+        with suppress(ConnectionError):
+            while True:
+                await response.write(piece)
+        return response
+
+    async def body():
+        for _ in range(2 * spare // len(mebibyte)):
+            yield mebibyte
+
+    async def post(path, **request):
+        async with client.post(path, **request) as response:
+            return await response.json()
+
+    async with upstream(endless) as url:
+        tools = {name: {"timeout": 60, "http": {"url": f"{url}/{name}"}} for name in ("packed", "text", "events")}
+        sections = {"routing": {"model": "none"}, "operator_key": "k", "llm": {"base_url": url, "model": "m"}}
+        plain = {"plain": {"effect": "read", "input": {"properties": {"a": {}}}, "mock": {"data": "well"}}}
+        (config := tmp_path / "reach.yaml").write_text(json.dumps({**sections, "tools": tools | plain}))
+        async with reach_serve(config) as server, aiohttp.ClientSession(server.url, headers=KEY) as client:
+            await post("/v1/find", json={"text": "plain"})  # Loads search, whose libraries reserve much.
+            held = int(re.search(r"VmData:\s*(\d+)", Path(f"/proc/{server.pid}/status").read_text())[1]) * 1024
+            resource.prlimit(server.pid, resource.RLIMIT_DATA, (held + spare, held + spare))
+            for name in tools:
+                assert (await post("/v1/call", json={"tool": name}))["error"]["code"] == "too_large"
+            assert (await post("/v1/call", data=body()))["error"]["code"] == "too_large"
+            asked = await post("/v1/ask", json={"text": "plain", "hint": "plain"})
+            assert (asked["data"], "answer is larger than" in asked["warnings"][0]) == ("well", True)
+
+
+def test_aliases_cannot_make_a_small_config_vast(tmp_path):
+    lines = ["a0: &a0 x", *(f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}]" for n in range(24))]
+    (tmp_path / "reach.yaml").write_text("\n".join(lines))
+    with pytest.raises(ConfigError, match="aliases expand this file past"):
+        Reach.from_file(tmp_path / "reach.yaml")
+
+
 async def test_no_way_of_adding_tools_passes_their_limit(start, monkeypatch):
     def spec(name):
         return {"name": name, "description": "A tool", "mock": {}}
@@ -165,3 +218,15 @@ async def test_a_sessions_context_has_the_limits_of_a_request(start):
     with pytest.raises(ReachError, match="larger than 4,194,304"):
         await session.update({"value": "x" * limits.REQUEST_BYTES})
     assert session.context == nested(100)
+
+
+async def test_what_the_sdk_takes_beside_arguments_has_the_limits_of_a_request(start):
+    session = await (await start(tools={"plain": {"mock": {}}})).session("s")
+    text, loop = "x" * (limits.REQUEST_BYTES + 1), []
+    loop += [loop, loop]
+    assert (await session.call("plain", intent=text)).error.code == "too_large"
+    for refused in (session.find(text), session.feedback(text, tool="plain"), session.set("a", text)):
+        with pytest.raises(ReachError, match="larger than 4,194,304"):
+            await refused
+    with pytest.raises(ReachError, match="nested more than 100"):
+        await session.set("a", loop)

@@ -1,8 +1,9 @@
 """Schemas cut down for a model to read. Each fold says where it is, and opens by that path."""
 
 import re
-from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass, field
+from itertools import count
 
 from agentreach.core import codec
 from agentreach.core.cards import shorten
@@ -19,6 +20,8 @@ DEEPEST = 4
 _FEWEST_CALLS = 20
 _RARE = 0.05
 _LONGEST_ENUM = 30
+_MOST_REFERENCES = 1000
+"""Choices that each name the next ten times would be written out for ever."""
 _UNSHOWN = frozenset({"$defs", "definitions", "$schema", "$id", "discriminator"})
 _WITH_SCHEMAS = frozenset(
     {"items", "prefixItems", "additionalProperties", "anyOf", "oneOf", "not", "if", "then", "else", "propertyNames"}
@@ -59,17 +62,20 @@ class _Folder:
     root: JsonObject
     terse: bool
     """Whether descriptions and long enums are cut too."""
+    references: Iterator[int] = field(default_factory=count)
 
     def top(self, node: JsonObject, path: str, depth: int) -> JsonObject:
         """What was asked for keeps its own description and enum whole."""
         return {**self._show(node, path, depth), **{key: node[key] for key in ("description", "enum") if key in node}}
 
-    def _show(self, given: Json, path: str, depth: int, within: tuple[str, ...] = ()) -> Json:
+    def _show(self, given: Json, path: str, depth: int, within: tuple[object, ...] = ()) -> Json:
         if isinstance(given, list):
             return [self._show(item, path, depth, within) for item in given]
         if not isinstance(given, dict):
             return given
-        node, reference = flatten(given, self.root), given.get("$ref")
+        node, reference = flatten(given, self.root), given.get("$ref") or ("allOf" in given and id(given))
+        if reference and next(self.references) > _MOST_REFERENCES:
+            return _folded(node, path)
         if reference in within or (not depth and any(members(node, self.root))):
             return _folded(node, path)
         if self.terse and len(node.get("enum", ())) > _LONGEST_ENUM:

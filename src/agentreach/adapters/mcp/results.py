@@ -8,7 +8,7 @@ from agentreach.core.outcome import Outcome
 
 def tool_outcome(result: JsonObject) -> Outcome:
     content, structured = result.get("content") or [], result.get("structuredContent")
-    if not isinstance(content, list) or not all(isinstance(block, dict) for block in content):
+    if not isinstance(content, list) or not all(map(_is_block, content)):
         raise Failed("The tool ran, but the `content` of its result is not a list of blocks.")
     text = "\n".join(str(block.get("text", "")) for block in content if block.get("type") == "text")
     media = [block for block in content if block.get("type") != "text"]
@@ -20,8 +20,17 @@ def tool_outcome(result: JsonObject) -> Outcome:
     return Outcome(data=text if structured is None else structured, text=text, media=media)
 
 
+def _is_block(block: object) -> bool:
+    match block:
+        case {"type": "image" | "audio"}:
+            return isinstance(block.get("data"), str) and isinstance(block.get("mimeType"), str)
+        case {"type": str()}:
+            return isinstance(block.get("resource", {}), dict)
+    return False
+
+
 def _repeats(text: str, structured: object) -> bool:
     try:
         return bool(codec.decode(text) == structured)
-    except codec.DecodeError:
+    except (codec.DecodeError, RecursionError):
         return False

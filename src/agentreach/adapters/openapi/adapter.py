@@ -76,9 +76,9 @@ class OpenApiAdapter(Source[OpenApiSettings]):
 
 
 def _read(file: Path) -> bytes:
-    if not file.is_file():
-        raise ConfigError(f"there is no file {file}")
     try:
+        if not file.is_file():
+            raise ConfigError(f"there is no file {file}")
         return file.read_bytes()
     except OSError as error:
         raise ConfigError(f"cannot read {file}: {error.strerror}") from None
