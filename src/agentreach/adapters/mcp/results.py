@@ -1,7 +1,7 @@
 """From a tool's result on the wire to an Outcome."""
 
 from agentreach.core import codec, limits
-from agentreach.core.codec import JsonObject
+from agentreach.core.codec import Json, JsonObject
 from agentreach.core.errors import Failed, Oversize
 from agentreach.core.outcome import Outcome
 
@@ -20,7 +20,7 @@ def tool_outcome(result: JsonObject) -> Outcome:
     return Outcome(data=text if structured is None else structured, text=text, media=media)
 
 
-def _is_block(block: object) -> bool:
+def _is_block(block: Json) -> bool:
     match block:
         case {"type": "image" | "audio"}:
             return isinstance(block.get("data"), str) and isinstance(block.get("mimeType"), str)
