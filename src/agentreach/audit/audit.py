@@ -36,6 +36,7 @@ class Audit:
     async def __call__(self, call: Call, proceed: Proceed) -> Outcome:
         call.started = self._clock.now()
         call.mark("gate")
+        self._store.database.expect()
         call.trace_id = call.trace_id or self._trace_id(stem(call))
         if traceparent := incoming.get():
             call.facts["traceparent"] = traceparent

@@ -12,8 +12,14 @@ from agentreach.core.errors import StoreError
 from agentreach.storage.database import Row, placeholders
 
 _ROWS_PER_INSERT = 64
+# A commit costs as much as ten rows. So once several share one, the next waits a moment for most of those expected.
+_BUSY_ROWS = 4
+_GATHER_SECONDS = 0.002
+_ROWS_PER_STRAGGLER = 4
 
 Answer = list[list[Row]] | StoreError
+_Append = tuple[asyncio.Future[Any], str, Row, Statement | None]
+_Change = tuple[asyncio.Future[Any], tuple[Statement, ...]]
 
 
 class Rejected(StoreError):
@@ -22,22 +28,21 @@ class Rejected(StoreError):
 
 @dataclass(slots=True)
 class Batch:
-    appends: list[tuple[Statement, ...]] = field(default_factory=list)
-    """Each appender's inserts and rows."""
-    appenders: list[asyncio.Future[Any]] = field(default_factory=list)
-    changes: list[tuple[Statement, ...]] = field(default_factory=list)
-    writers: list[asyncio.Future[list[list[Row]]]] = field(default_factory=list)
+    appends: list[_Append] = field(default_factory=list)
+    changes: list[_Change] = field(default_factory=list)
     synced: bool = False
 
     def units(self) -> list[tuple[Statement, ...]]:
         """Groups of statements that must each commit whole: every change, then all the appended rows."""
-        return [*self.changes, _inserts(self.appends)]
+        return [*(statements for _, statements in self.changes), _inserts(self.appends)]
 
 
-def _inserts(appends: list[tuple[Statement, ...]]) -> tuple[Statement, ...]:
+def _inserts(appends: list[_Append]) -> tuple[Statement, ...]:
     tables = defaultdict(list)
-    for insert, row in chain.from_iterable(appends):
+    for _, insert, row, also in appends:
         tables[insert].append(row)
+        if also:
+            tables[also[0]].append(also[1])
     return tuple(
         (f"{insert} VALUES {','.join([placeholders(len(part[0]))] * len(part))}", tuple(chain.from_iterable(part)))
         for insert, rows in tables.items()
@@ -47,53 +52,79 @@ def _inserts(appends: list[tuple[Statement, ...]]) -> tuple[Statement, ...]:
 
 class Batcher:
     def __init__(self, commit: Callable[[Batch], Awaitable[Sequence[Answer]]]) -> None:
-        """`commit` answers once for each of a batch's units."""
+        """`commit` answers once for each of a batch's units, or raises StoreError for them all."""
+        self.expected = 0
+        """Rows that will probably be appended soon. Those that take longer are forgotten."""
         self._commit = commit
         self._loop = asyncio.get_running_loop()
         self._next = Batch()
+        self._busy = False
+        self._gathering: asyncio.TimerHandle | None = None
         self._flusher: asyncio.Task[None] | None = None
 
     def write(self, statements: tuple[Statement, ...], synced: bool) -> asyncio.Future[list[list[Row]]]:
-        self._next.changes.append(statements)
+        self._next.changes.append((future := self._loop.create_future(), statements))
         self._next.synced |= synced
-        return self._wait_in(self._next.writers)
-
-    def append(self, insert: str, row: Row, also: Statement | None) -> asyncio.Future[None]:
-        self._next.appends.append(((insert, row), also) if also else ((insert, row),))
-        return self._wait_in(self._next.appenders)
-
-    async def drain(self) -> None:
-        while self._flusher:
-            await asyncio.wait([self._flusher])
-
-    def _wait_in(self, waiters: list[asyncio.Future[Any]]) -> asyncio.Future[Any]:
-        waiters.append(future := self._loop.create_future())
-        if self._flusher is None:
-            self._flusher = self._loop.create_task(self._flush())
+        self._hurry()
         return future
 
+    def append(self, insert: str, row: Row, also: Statement | None = None) -> asyncio.Future[None]:
+        self._next.appends.append((future := self._loop.create_future(), insert, row, also))
+        if self.expected:
+            self.expected -= 1
+        self._consider()
+        return future
+
+    async def drain(self) -> None:
+        while self._flusher or self._gathering:
+            self._hurry()
+            assert self._flusher
+            await asyncio.wait([self._flusher])
+
+    def _hurry(self) -> None:
+        self.expected = 0
+        self._consider()
+
+    def _consider(self) -> None:
+        if self._flusher:
+            return
+        if self._busy and self.expected * _ROWS_PER_STRAGGLER > len(self._next.appends) and not self._next.changes:
+            self._gathering = self._gathering or self._loop.call_later(_GATHER_SECONDS, self._hurry)
+            return
+        if self._gathering:
+            self._gathering.cancel()
+        self._gathering, self._flusher = None, self._loop.create_task(self._flush())
+
     async def _flush(self) -> None:
+        batch, self._next = self._next, Batch()
+        self._busy = len(batch.appends) >= _BUSY_ROWS
         try:
-            while self._next.appenders or self._next.writers:
-                batch, self._next = self._next, Batch()
-                *answers, appended = await self._commit(batch)
-                for writer, answer in zip(batch.writers, answers, strict=True):
-                    _resolve(writer, answer)
-                if isinstance(appended, Rejected) and len(batch.appends) > 1:
-                    # One caller's bad row must not fail its neighbours, so each goes again as a change of its own.
-                    self._next.changes += [_inserts([append]) for append in batch.appends]
-                    self._next.writers += batch.appenders
-                    continue
-                for appender in batch.appenders:
-                    _resolve(appender, appended)
+            answers = await self._commit(batch)
+        except StoreError as error:
+            answers = [error] * (len(batch.changes) + 1)
         finally:
             self._flusher = None
+        self._settle(batch, answers)
+        if self._next.appends or self._next.changes:
+            self._consider()
+
+    def _settle(self, batch: Batch, answers: Sequence[Answer]) -> None:
+        *changed, appended = answers
+        for change, answer in zip(batch.changes, changed, strict=True):
+            _resolve([change], answer)
+        if isinstance(appended, Rejected) and len(batch.appends) > 1:
+            # One caller's bad row must not fail its neighbours, so each goes again as a change of its own.
+            self._next.changes += [(append[0], _inserts([append])) for append in batch.appends]
+        else:
+            _resolve(batch.appends, appended)
 
 
-def _resolve(future: asyncio.Future[Any], answer: Answer) -> None:
-    if future.cancelled():
-        return
-    if isinstance(answer, StoreError):
-        future.set_exception(StoreError(str(answer)))
-    else:
-        future.set_result(answer)
+def _resolve(waiters: Sequence[_Append | _Change], answer: Answer) -> None:
+    failure = str(answer) if isinstance(answer, StoreError) else None
+    for waiter in waiters:
+        if (future := waiter[0]).cancelled():
+            continue
+        if failure is None:
+            future.set_result(answer)
+        else:
+            future.set_exception(StoreError(failure))

@@ -42,6 +42,10 @@ class Database(ABC):
         """
 
     @abstractmethod
+    def expect(self) -> None:
+        """Says that a row will probably be appended soon, so that under load a commit can wait a moment for it."""
+
+    @abstractmethod
     def append(self, insert: str, row: Row, also: Statement | None = None) -> Awaitable[object]:
         """`write` for one row of a busy table, sent together with its neighbours. `insert` ends before VALUES.
 

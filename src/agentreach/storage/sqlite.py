@@ -7,7 +7,6 @@ import threading
 from collections.abc import Awaitable, Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -49,8 +48,8 @@ class SqliteDatabase(Database):
         self._background = Background()
 
     async def open(self) -> None:
-        self._batcher = Batcher(partial(self._answer, self._writer, self._commit_units))
-        self._lookups = Batcher(partial(self._answer, self._readers, lambda batch: self._execute(batch.units())))
+        self._batcher = Batcher(lambda batch: self._on(self._writer, lambda: self._commit_units(batch)))
+        self._lookups = Batcher(lambda batch: self._on(self._readers, lambda: self._execute(batch.units())))
         await self._on(self._writer, self._prepare)
         if self._path:
             self._background.every(_CHECKPOINT_SECONDS, Clock(), self._keep_up)
@@ -64,6 +63,9 @@ class SqliteDatabase(Database):
 
     def write(self, *statements: Statement, synced: bool = False) -> Awaitable[list[list[Row]]]:
         return self._batcher.write(statements, synced)
+
+    def expect(self) -> None:
+        self._batcher.expected += 1
 
     def append(self, insert: str, row: Row, also: Statement | None = None) -> Awaitable[object]:
         return self._batcher.append(insert, row, also)
@@ -131,14 +133,6 @@ class SqliteDatabase(Database):
         connection.execute(migrations.LEDGER)
         applied = [name for (name,) in connection.execute("SELECT name FROM migrations")]
         self._transact([[(sql, ()) for sql in migrations.pending(applied, _SPELLINGS)]])
-
-    async def _answer(
-        self, threads: ThreadPoolExecutor, work: Callable[[Batch], Sequence[Answer]], batch: Batch
-    ) -> Sequence[Answer]:
-        try:
-            return await self._on(threads, partial(work, batch))
-        except StoreError as error:
-            return [error] * (len(batch.changes) + 1)
 
     def _commit_units(self, batch: Batch) -> list[Answer]:
         if batch.synced != self._synced:

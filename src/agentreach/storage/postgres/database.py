@@ -65,6 +65,9 @@ class PostgresDatabase(Database):
         # Every commit is synced: one that is not would be lost with a killed PostgreSQL, and not only in a power cut.
         return self._batcher.write(statements, synced)
 
+    def expect(self) -> None:
+        self._batcher.expected += 1
+
     def append(self, insert: str, row: Row, also: Statement | None = None) -> Awaitable[object]:
         return self._batcher.append(insert, row, also)
 
@@ -148,15 +151,13 @@ class PostgresDatabase(Database):
             self._lost.set()
 
     async def _commit(self, batch: Batch) -> list[Answer]:
+        """After any failure but a rejection the commit may have happened, so it is never sent again."""
         units = batch.units()
         try:
             return [*await self._transact(units)]
         except Rejected:
             # One caller's bad statement, or one contended row, must not fail its neighbours.
             return [await self._commit_alone(unit) for unit in units]
-        except StoreError as error:
-            # The commit may have happened, so it is never sent again.
-            return [error] * len(units)
 
     async def _commit_alone(self, unit: Sequence[Statement]) -> Answer:
         try:
