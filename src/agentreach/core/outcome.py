@@ -113,6 +113,8 @@ class Outcome(Struct, kw_only=True, dict=True):
     version: int | None = None
     trace_id: str | None = None
 
+    _payload = (None, b"null")  # Not a field, since it has no annotation.
+
     @classmethod
     def failure(cls, error: CallError) -> Self:
         return cls(status="error", error=Error(error.code, error.message, error.executed, error.retry_after))
@@ -136,10 +138,10 @@ class Outcome(Struct, kw_only=True, dict=True):
 
     def payload(self) -> bytes:
         """`data` as compact JSON, encoded once however many stages need it."""
-        cached: tuple[Any, bytes] | None = self.__dict__.get("_payload")
-        if cached is None or cached[0] is not self.data:
-            cached = self.__dict__["_payload"] = (self.data, codec.encode(self.data))
-        return cached[1]
+        data, encoded = self._payload
+        if data is not self.data:
+            _, encoded = self._payload = self.data, codec.encode(self.data)
+        return encoded
 
     @classmethod
     def from_json(cls, value: JsonObject) -> Self:

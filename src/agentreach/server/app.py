@@ -8,7 +8,7 @@ from starlette.types import Receive, Scope, Send
 from agentreach.core import limits
 from agentreach.core.errors import CallError
 from agentreach.core.outcome import Outcome
-from agentreach.core.traces import continue_trace
+from agentreach.core.traces import continue_trace, incoming
 from agentreach.gate.principal import Principal
 from agentreach.reach import Reach
 from agentreach.server import oauth
@@ -58,7 +58,8 @@ class App:
 
     async def _exchange(self, scope: Scope, receive: Receive, send: Send) -> None:
         request = Request(self.reach, self._room, scope, receive, send)
-        continue_trace(request.header(b"traceparent"))
+        if b"traceparent" in request.headers or incoming.get():
+            continue_trace(request.header(b"traceparent"))
         try:
             route, parameters = self._route(request)
             if route.audience:
@@ -84,7 +85,7 @@ class App:
         return self._table.match(method, path) or self._table.match(method, path.rstrip("/")) or (self._nowhere, {})
 
     def _key_holder(self, request: Request) -> Principal | None:
-        return None if from_console(request) else self.reach.identity.by_key(bearer(request))
+        return self.reach.identity.by_key(bearer(request)) if b"authorization" in request.headers else None
 
     def _other_principal(self, request: Request) -> Awaitable[Principal]:
         if from_console(request):

@@ -30,10 +30,10 @@ class _OnBehalf(Session):
 
 
 def bearer(request: Request) -> str:
-    scheme, _, secret = (request.header(b"authorization") or "").partition(" ")
-    if scheme.lower() != "bearer" or not secret.strip():
+    scheme, _, secret = request.headers.get(b"authorization", b"").decode("latin-1").partition(" ")
+    if scheme.lower() != "bearer" or not (secret := secret.strip()):
         raise CallError("unauthenticated", "Send a key or token as `Authorization: Bearer …`.")
-    return secret.strip()
+    return secret
 
 
 def from_console(request: Request) -> bool:
@@ -47,25 +47,32 @@ def door_of(request: Request) -> Door:
 
 async def session_of(request: Request, door: Door) -> Session:
     """A token is its own session. Beside a key, `Reach-Session` names one: the host's only for the host."""
-    principal, services = request.principal, request.reach.services
-    caller, id = principal.caller, from_header(request.header(b"reach-session"))
+    principal, services, headers = request.principal, request.reach.services, request.headers
+    caller = principal.caller
     assert caller
-    if (agent := from_header(request.header(b"reach-agent"))) not in (None, caller.agent):
+    if b"reach-agent" in headers and (agent := from_header(request.header(b"reach-agent"))) not in (None, caller.agent):
         caller = _other_agent(request, agent)
-    if id and principal.kind != "token":
-        if id.startswith(SUBJECT):
-            raise CallError("forbidden", "This session belongs to a signed-in user, and needs that user's token.")
-        if len(id) > limits.SESSION_ID:
-            raise CallError("invalid_params", f"Reach-Session has at most {limits.SESSION_ID} characters.")
-        caller = Caller(caller.agent, id, hosted=HOSTING.admits(principal))
-        if caller.hosted:
-            caller.context = await services.sessions.context(caller.scope) or {}
+    if b"reach-session" in headers and principal.kind != "token":
+        caller = await _in_named_session(request, caller)
     door = "console" if from_console(request) else door
     if principal.kind != "operator" or caller.agent is None:
         return Session(services, caller, door)
     session = _OnBehalf(services, caller, door)
     session.operator = principal.name
     return session
+
+
+async def _in_named_session(request: Request, caller: Caller) -> Caller:
+    if not (id := from_header(request.header(b"reach-session"))):
+        return caller
+    if id.startswith(SUBJECT):
+        raise CallError("forbidden", "This session belongs to a signed-in user, and needs that user's token.")
+    if len(id) > limits.SESSION_ID:
+        raise CallError("invalid_params", f"Reach-Session has at most {limits.SESSION_ID} characters.")
+    caller = Caller(caller.agent, id, hosted=HOSTING.admits(request.principal))
+    if caller.hosted:
+        caller.context = await request.reach.services.sessions.context(caller.scope) or {}
+    return caller
 
 
 def _other_agent(request: Request, agent: str) -> Caller:

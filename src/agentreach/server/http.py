@@ -64,17 +64,17 @@ class Request:
         return None if value is None else value.decode("latin-1")
 
     async def body(self) -> bytes:
-        chunks, size = [], int(self.headers.get(b"content-length", 0))
-        read = 0
-        while max(size, read) <= limits.REQUEST_BYTES:
+        chunks, read, announced = [], 0, int(self.headers.get(b"content-length", 0))
+        while announced <= limits.REQUEST_BYTES:
             message = await self.receive()
             if message["type"] == "http.disconnect":
                 raise Disconnected
-            chunks.append(message.get("body", b""))
-            read += len(chunks[-1])
-            if read > _SMALL_BODY:
+            chunks.append(chunk := message.get("body", b""))
+            if (read := read + len(chunk)) > _SMALL_BODY:
+                if read > limits.REQUEST_BYTES:
+                    break
                 self._take(read - self.taken)
-            if read <= limits.REQUEST_BYTES and not message.get("more_body"):
+            if not message.get("more_body"):
                 return b"".join(chunks)
         raise CallError("too_large", f"The request is larger than {limits.REQUEST_BYTES:,} bytes. Send less.")
 
@@ -85,9 +85,9 @@ class Request:
         self.taken += size
 
     async def respond(self, response: Response) -> None:
-        headers = [(b"content-type", response.content_type), (b"content-length", b"%d" % len(response.body))]
+        kind, length = (b"content-type", response.content_type), (b"content-length", b"%d" % len(response.body))
         await self.send(
-            {"type": "http.response.start", "status": response.status, "headers": [*headers, *response.headers]}
+            {"type": "http.response.start", "status": response.status, "headers": [kind, length, *response.headers]}
         )
         await self.send({"type": "http.response.body", "body": response.body})
 
