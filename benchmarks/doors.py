@@ -1,6 +1,6 @@
 """The same call through every door, for reads and writes, small and large catalogues and results.
 
-Over HTTP, Reach has one core and each figure stands beside the headline call's, or Toolbox's, in the same run.
+Over HTTP, Reach has one core and each figure stands beside Toolbox's plain read, taken just after it.
 In process, the peer is LangChain's `ainvoke`.
 """
 
@@ -9,6 +9,7 @@ import json
 import subprocess
 import sys
 import time
+from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 from statistics import median
@@ -18,13 +19,25 @@ import uvloop
 
 from agentreach import Reach
 from benchmarks import gateways
-from benchmarks.common import ORDER, arguments, load, mcp_call, memory_mb, nginx, post
+from benchmarks.common import ORDER, OTHER_CORE, arguments, free_port, load, mcp_call, memory_mb, nginx, post, running
 from benchmarks.gateways import ARGUMENTS, INPUT, KEY, TOOL
+from tests.support import mcp_upstream
 
 REST = {"Authorization": f"Bearer {KEY}", "Content-Type": "application/json"}
 NEW = {"order_id": "SERIAL"}
 SIZES = {"30 KB": 100, "1 MB": 3300, "10 MB": 33_000}
 CALLERS, CALLS = 32, 400
+
+_MCP_OVER_HTTP = """
+import asyncio, sys
+from tests.support import mcp_upstream, serving
+
+async def main():
+    async with serving.upstream(mcp_upstream.Upstream().over_http, int(sys.argv[1])):
+        await asyncio.Event().wait()
+
+asyncio.run(main())
+"""
 
 _LANGCHAIN = f"""
 import asyncio, time, uvloop
@@ -57,36 +70,84 @@ def extra_tools(folder, backend):
     return tools
 
 
-def requests(url):
+@contextmanager
+def mcp_sources():
+    """The tests' MCP server, over both transports and off the gateway's core."""
+    port, overrides = free_port(), {"echo": {"effect": "read"}}
+    stdio = ["taskset", "-c", str(OTHER_CORE), *mcp_upstream.command()]
+    with running([sys.executable, "-c", _MCP_OVER_HTTP, port], port, OTHER_CORE):
+        ways = {"stdio": {"command": stdio}, "http": {"url": f"http://127.0.0.1:{port}/mcp"}}
+        yield {name: {"mcp": way, "overrides": overrides} for name, way in ways.items()}
+
+
+def to_the_shop(url):
+    """Requests that each reach nginx."""
     token = json.loads(post(f"{url}/v1/sessions", {"Authorization": f"Bearer {KEY}-host"}, {"id": "bench"}))["token"]
     read, write = {"tool": TOOL, "arguments": ARGUMENTS}, {"tool": "save_order", "arguments": NEW}
+    in_session = {**REST, "Reach-Session": "s"}
     legacy = {**REST, "Accept": "application/json, text/event-stream", "MCP-Protocol-Version": "2025-11-25"}
-    message = {"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": {"name": TOOL, "arguments": ARGUMENTS}}
+    headers, asking = mcp_call(TOOL, ARGUMENTS, KEY)
+    asking["params"]["_meta"]["io.modelcontextprotocol/clientCapabilities"] = {"elicitation": {}}
+    second = {"id": "b", "tool": TOOL, "arguments": {"order_id": {"$from": "a.order_id"}}}
+
+    def message(tool, arguments):
+        return {"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": {"name": tool, "arguments": arguments}}
+
     return {
-        "MCP 2026, read": (f"{url}/mcp", *mcp_call(TOOL, ARGUMENTS, KEY)),
-        "MCP 2025, read": (f"{url}/mcp", legacy, message),
-        "MCP 2026, call_tool": (f"{url}/mcp", *mcp_call("call_tool", {"name": TOOL, "arguments": ARGUMENTS}, KEY)),
-        "MCP 2026, write": (f"{url}/mcp", *mcp_call("save_order", NEW, KEY)),
-        "REST, read": (f"{url}/v1/call", REST, read),
-        "REST, read, named session": (f"{url}/v1/call", {**REST, "Reach-Session": "s"}, read),
-        "REST, read, token": (f"{url}/v1/call", {**REST, "Authorization": f"Bearer {token}"}, read),
-        "REST, write": (f"{url}/v1/call", REST, write),
+        "MCP 2026, read": ("/mcp", *mcp_call(TOOL, ARGUMENTS, KEY)),
+        "MCP 2026, read, may be asked": ("/mcp", headers, asking),
+        "MCP 2026, call_tool": ("/mcp", *mcp_call("call_tool", read, KEY)),
+        "MCP 2026, write": ("/mcp", *mcp_call("save_order", NEW, KEY)),
+        "MCP 2025, read": ("/mcp", legacy, message(TOOL, ARGUMENTS)),
+        "MCP 2025, write": ("/mcp", legacy, message("save_order", NEW)),
+        "REST, read": ("/v1/call", REST, read),
+        "REST, read, named session": ("/v1/call", in_session, read),
+        "REST, read, token": ("/v1/call", {**REST, "Authorization": f"Bearer {token}"}, read),
+        "REST, write": ("/v1/call", REST, write),
+        "REST, write, named session": ("/v1/call", in_session, write),
+        "REST, plan of two reads": ("/v1/run", REST, {"steps": [{"id": "a", **read}, second]}),
+    }
+
+
+def to_others(url):
+    """Requests that nginx has no part in, each with what its answer must hold."""
+    handle = json.loads(post(f"{url}/v1/call", REST, {"tool": "1_MB"}))["handle"]
+    headers, call = mcp_call(TOOL, {}, KEY)
+    del headers["Mcp-Name"]
+    listing = {**call, "method": "tools/list", "params": {"_meta": call["params"]["_meta"]}}
+    return {
+        "MCP 2026, MCP source on stdio": ("/mcp", *mcp_call("stdio_echo", {"text": "echoed"}, KEY), "echoed"),
+        "MCP 2026, MCP source on HTTP": ("/mcp", *mcp_call("http_echo", {"text": "echoed"}, KEY), "echoed"),
+        "MCP 2026, tools/list": ("/mcp", {**headers, "Mcp-Method": "tools/list"}, listing, "find_tools"),
+        "REST, find": ("/v1/find", REST, {"text": "status of an order in shop 17"}, "get_order_17"),
+        "REST, five rows of a result": ("/v1/read", REST, {"handle": handle, "offset": 900, "limit": 5}, "A904"),
     }
 
 
 def over_http(folder, backend, options):
-    run = partial(load, folder=folder, seconds=options.seconds, backend=backend)
-    with gateways.toolbox(folder, backend, 250, options.peers) as (_, url):
-        peer = run(f"{url}/mcp", *mcp_call(TOOL, ARGUMENTS))["rate"]
-    print(f"{'':28} {'calls/s':>8} {'x Toolbox':>10} {'one caller, ms':>15}")
-    with gateways.reach(folder, backend, 250, tools=extra_tools(folder, backend)) as (_, url):
-        for label, request in requests(url).items():
-            rate, alone = run(*request)["rate"], run(*request, connections=1, seconds=1)["p50"]
-            print(f"{label:28} {rate:8,.0f} {rate / peer:10.2f} {alone:15.2f}")
+    run = partial(load, folder=folder, seconds=options.seconds)
+    tools = extra_tools(folder, backend)
+    with (
+        mcp_sources() as sources,
+        gateways.toolbox(folder, backend, 250, options.peers) as (_, peer_url),
+        gateways.reach(folder, backend, 250, tools=tools, sources=sources, routing={"model": "none"}) as (_, url),
+    ):
+
+        def report(label, path, *request, **checks):
+            rate = run(url + path, *request, **checks)["rate"]
+            peer = run(f"{peer_url}/mcp", *mcp_call(TOOL, ARGUMENTS), backend=backend)["rate"]
+            alone = run(url + path, *request, **checks, connections=1, seconds=1)["p50"]
+            print(f"{label:32} {rate:8,.0f} {rate / peer:10.2f} {alone:15.2f}")
+
+        print(f"{'':32} {'calls/s':>8} {'x Toolbox':>10} {'one caller, ms':>15}")
+        for label, request in to_the_shop(url).items():
+            report(label, *request, backend=backend)
+        for label, (*request, expect) in to_others(url).items():
+            report(label, *request, expect=expect)
         for label in SIZES:
             request = mcp_call(label.replace(" ", "_"), {}, KEY)
             took = median(timed(post, f"{url}/mcp", *request) for _ in range(5))
-            print(f"{f'MCP 2026, {label} result':48} {took:15.1f}")
+            print(f"{f'MCP 2026, {label} result':52} {took:15.1f}")
 
 
 def catalogues(folder, backend, options):
