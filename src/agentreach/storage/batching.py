@@ -3,7 +3,9 @@
 import asyncio
 from collections import defaultdict
 from collections.abc import Awaitable, Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import partial
 from itertools import chain
 from typing import Any
 
@@ -51,8 +53,10 @@ def _inserts(appends: list[_Append]) -> tuple[Statement, ...]:
 
 
 class Batcher:
+    """Runs on callbacks. A task could be cancelled by a program that is ending, and its waiters would never wake."""
+
     def __init__(self, commit: Callable[[Batch], Awaitable[Sequence[Answer]]]) -> None:
-        """`commit` answers once for each of a batch's units, or raises StoreError for them all."""
+        """`commit` answers once for each of a batch's units, or raises for them all."""
         self.expected = 0
         """Rows that will probably be appended soon. Those that take longer are forgotten."""
         self._commit = commit
@@ -60,7 +64,8 @@ class Batcher:
         self._next = Batch()
         self._busy = False
         self._gathering: asyncio.TimerHandle | None = None
-        self._flusher: asyncio.Task[None] | None = None
+        self._flushing = False
+        self._commit_under_way: asyncio.Future[Sequence[Answer]] | None = None
 
     def write(self, statements: tuple[Statement, ...], synced: bool) -> asyncio.Future[list[list[Row]]]:
         self._next.changes.append((future := self._loop.create_future(), statements))
@@ -76,34 +81,43 @@ class Batcher:
         return future
 
     async def drain(self) -> None:
-        while self._flusher or self._gathering:
-            self._hurry()
-            assert self._flusher
-            await asyncio.wait([self._flusher])
+        while self._flushing or self._gathering:
+            with suppress(StoreError):
+                await self.write((), False)
 
     def _hurry(self) -> None:
         self.expected = 0
         self._consider()
 
     def _consider(self) -> None:
-        if self._flusher:
+        if self._flushing:
             return
         if self._busy and self.expected * _ROWS_PER_STRAGGLER > len(self._next.appends) and not self._next.changes:
             self._gathering = self._gathering or self._loop.call_later(_GATHER_SECONDS, self._hurry)
             return
         if self._gathering:
             self._gathering.cancel()
-        self._gathering, self._flusher = None, self._loop.create_task(self._flush())
+        self._gathering, self._flushing = None, True
+        self._loop.call_soon(self._flush)
 
-    async def _flush(self) -> None:
+    def _flush(self) -> None:
         batch, self._next = self._next, Batch()
         self._busy = len(batch.appends) >= _BUSY_ROWS
         try:
-            answers = await self._commit(batch)
-        except StoreError as error:
-            answers = [error] * (len(batch.changes) + 1)
-        finally:
-            self._flusher = None
+            commit = asyncio.ensure_future(self._commit(batch))
+        except Exception as error:
+            (commit := self._loop.create_future()).set_exception(error)
+        # The loop holds a task only weakly.
+        self._commit_under_way = commit
+        commit.add_done_callback(partial(self._committed, batch))
+
+    def _committed(self, batch: Batch, commit: asyncio.Future[Sequence[Answer]]) -> None:
+        self._flushing, self._commit_under_way = False, None
+        try:
+            answers = commit.result()
+        except (Exception, asyncio.CancelledError) as error:
+            failure = error if isinstance(error, StoreError) else StoreError(f"Reach's store cannot be used: {error!r}")
+            answers = [failure] * (len(batch.changes) + 1)
         self._settle(batch, answers)
         if self._next.appends or self._next.changes:
             self._consider()

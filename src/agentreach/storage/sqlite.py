@@ -7,6 +7,7 @@ import threading
 from collections.abc import Awaitable, Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -48,8 +49,9 @@ class SqliteDatabase(Database):
         self._background = Background()
 
     async def open(self) -> None:
-        self._batcher = Batcher(lambda batch: self._on(self._writer, lambda: self._commit_units(batch)))
-        self._lookups = Batcher(lambda batch: self._on(self._readers, lambda: self._execute(batch.units())))
+        run = asyncio.get_running_loop().run_in_executor
+        self._batcher = Batcher(partial(run, self._writer, self._commit_units))
+        self._lookups = Batcher(partial(run, self._readers, lambda batch: self._execute(batch.units())))
         await self._on(self._writer, self._prepare)
         if self._path:
             self._background.every(_CHECKPOINT_SECONDS, Clock(), self._keep_up)
@@ -147,7 +149,7 @@ class SqliteDatabase(Database):
             if (kind := getattr(error, "sqlite_errorcode", 0) & 0xFF) in _OUTAGES:
                 self._set_outage(str(self._unusable(error)))
             if kind == sqlite3.SQLITE_BUSY:
-                raise
+                raise self._unusable(error) from error
             # One caller's bad statement must not fail its neighbours.
             return [self._commit_alone(unit) for unit in units]
         # A commit that changes nothing succeeds even on a full disk.
