@@ -19,7 +19,7 @@ class Deadlines:
         try:
             return await proceed(call)
         except asyncio.CancelledError:
-            if not (deadline.expired or deadline.stopped) or deadline.task.uncancel():
+            if not deadline.cancelled_alone():
                 raise
             # A call that an overfull queue turned away may use its fallback, as if it had waited its time out.
             call.outage = deadline.stopped.code == "rate_limited" if deadline.stopped else True
@@ -41,13 +41,15 @@ class Deadlines:
 class _Deadline:
     """Progress starts the time again. A task's timeout is a total, of which only a pause is not part."""
 
-    __slots__ = ("_alarm", "_at", "_ended", "_left", "_tool", "expired", "stopped", "task")
+    __slots__ = ("_alarm", "_at", "_ended", "_left", "_others", "_task", "_tool", "expired", "stopped")
 
     def __init__(self, alarm: Alarm["_Deadline"], tool: Tool, task: asyncio.Task[object] | None) -> None:
         assert task
         self.stopped: CallError | None = None
         self.expired = self._ended = False
-        self.task = task
+        self._task = task
+        self._others = task.cancelling()
+        """Cancellations from before the call, as when it is made to clean up after one."""
         self._left: float | None = None
         self._alarm = alarm
         self._tool = tool
@@ -65,23 +67,34 @@ class _Deadline:
     def restart(self) -> None:
         is_total = self._tool.spec.task is not None and self._tool.spec.agent is None
         seconds, self._left = self._left if is_total else self._tool.timeout, None
-        if seconds is not None and not (self._ended or self.expired):
+        if seconds is not None and not self._ended:
             self._at = self._alarm.clock.monotonic() + seconds
             self._alarm.set(self, self._at)
 
     def stop(self, error: CallError) -> None:
-        if not (self._ended or self.expired):
+        if not self._ended:
             self.stopped = error
-            self.end()
-            self.task.cancel()
-
-    def end(self) -> None:
-        self._ended = True
-        self._alarm.times.pop(self, None)
+            self._cancel()
 
     def expire(self) -> None:
         self.expired = True
-        self.task.cancel()
+        self._cancel()
+
+    def cancelled_alone(self) -> bool:
+        """Whether this cancelled the call, and its caller did not too."""
+        return self._ended and self._task.cancelling() <= self._others + 1
+
+    def end(self) -> None:
+        if self._ended:
+            # The task is the caller's. A tool may have caught the cancellation, and it must not count against them.
+            self._task.uncancel()
+        self._ended = True
+        self._alarm.times.pop(self, None)
+
+    def _cancel(self) -> None:
+        self._ended = True
+        self._alarm.times.pop(self, None)
+        self._task.cancel()
 
 
 def _timed_out(call: Call) -> CallError:
