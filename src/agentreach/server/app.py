@@ -53,7 +53,7 @@ class App:
         async with self.reach:
             await send({"type": "lifespan.startup.complete"})
             await receive()
-            await self._mcp.close()
+            self.end_streams()
         await send({"type": "lifespan.shutdown.complete"})
 
     async def _exchange(self, scope: Scope, receive: Receive, send: Send) -> None:

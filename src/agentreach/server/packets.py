@@ -1,17 +1,10 @@
 """Sends a response's head together with its body. uvicorn writes them apart, which costs a system call and a packet."""
 
 import asyncio
-from typing import Any, cast
-
-from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
+from typing import Any
 
 
-class JoiningProtocol(HttpToolsProtocol):
-    def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
-        super().connection_made(cast(asyncio.Transport, _Joining(transport)))
-
-
-class _Joining:
+class JoiningTransport:
     """Holds back only the head of a 200. Reach follows each with a body at once, and has no route for HEAD."""
 
     def __init__(self, transport: asyncio.Transport) -> None:

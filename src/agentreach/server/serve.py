@@ -13,7 +13,7 @@ import uvicorn
 from agentreach.reach import Reach
 from agentreach.server.app import App
 from agentreach.server.joining import join_servers
-from agentreach.server.packets import JoiningProtocol
+from agentreach.server.connection import Connection
 
 DRAIN_SECONDS = 30
 
@@ -36,7 +36,7 @@ class Server(uvicorn.Server):
         self._app = App(reach)
         self._workers = workers
         self._started = started
-        super().__init__(uvicorn.Config(self._app, http=JoiningProtocol, **OPTIONS))
+        super().__init__(uvicorn.Config(self._app, http=Connection, **OPTIONS))
 
     async def startup(self, sockets: list[socket.socket] | None = None) -> None:
         # Opened here, a store or config that cannot work raises its own error, which the server would only log.

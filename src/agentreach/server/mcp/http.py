@@ -49,9 +49,6 @@ class McpDoor:
     def end_streams(self) -> None:
         self._methods.end()
 
-    async def close(self) -> None:
-        self.end_streams()
-
     async def mcp(self, request: Request) -> Response | None:
         """Send one MCP message."""
         given, body = request.headers, await request.body()
@@ -85,11 +82,11 @@ class McpDoor:
         if version not in headers.LEGACY_VERSIONS or not headers.accepts_events(request.headers.get(b"accept", b"")):
             return Response(b"", 405, [(b"allow", b"POST")])
         await request.body()
-        stream = Stream(request, accepted=True)
+        stream = Stream(request)
         try:
             self._legacy_client(request.headers.get(b"mcp-session-id"), version)
             session = await session_of(request, "mcp")
-            await stream.carry(self._methods.changes.follow(session, stream.send, ready=stream.open))
+            await stream.carry(self._methods.changes.follow(session, stream.send, ready=stream.keep_alive))
         except RpcError as error:
             return Response.json(error.reply(None), error.status)
         await stream.finish()
@@ -112,12 +109,12 @@ class McpDoor:
         raise RpcError(INVALID_REQUEST, "There is no such session. Initialize again.", status=404)
 
     async def _respond(self, request: Request, exchange: Exchange, streams: bool) -> Response | None:
-        stream = Stream(request, accepted=streams)
+        stream = Stream(request)
         exchange.send = stream.send if streams else None
         key = _cancellation_key(request, exchange.session, exchange.id)
         try:
             work = self._cancellably(key, exchange) if key else self._methods.answer(exchange)
-            answer, status = await stream.carry(work), 200
+            answer, status = await (stream.carry if streams else request.watching)(work), 200
         except RpcError as error:
             answer, status = error.reply(exchange.id), error.status
         if stream.is_used:

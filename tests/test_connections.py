@@ -1,0 +1,78 @@
+"""What the server does for clients that no HTTP library would be."""
+
+import asyncio
+import re
+from contextlib import asynccontextmanager
+
+import aiohttp
+import pytest
+
+from agentreach.core import codec
+from agentreach.server import events
+from tests.mcp_door.support import legacy
+from tests.support.serving import serving, until
+from tests.support.tools import Probe
+
+KEY = {"Authorization": "Bearer k"}
+CALLS = {"/v1/call": {"tool": "save"}, "/mcp": legacy("tools/call", {"name": "save"})}
+
+
+def request(line, body=None, accept="application/json, text/event-stream"):
+    body = b"" if body is None else codec.encode(body)
+    head = f"Host: localhost\r\nAuthorization: Bearer k\r\nContent-Type: application/json\r\nAccept: {accept}"
+    return f"{line} HTTP/1.1\r\n{head}\r\nContent-Length: {len(body)}\r\n\r\n".encode() + body
+
+
+@asynccontextmanager
+async def sending(url, *requests):
+    reader, writer = await asyncio.open_connection(*url.removeprefix("http://").split(":"))
+    writer.write(b"".join(requests))
+    try:
+        async with asyncio.timeout(20):
+            yield reader
+    finally:
+        writer.close()
+
+
+@pytest.fixture
+async def served(start):
+    reach, probe = await start(operator_key="k"), Probe().blocked()
+    await reach.register(probe.named("save"))
+    async with serving(reach) as url:
+        yield reach, url, probe
+        probe.release.set()
+
+
+async def test_pipelined_requests_are_answered_in_turn_and_head_has_no_body(served):
+    _, url, probe = served
+    probe.release.set()
+    requests = [request("POST /v1/call", CALLS["/v1/call"]), request("HEAD /healthz"), request("GET /healthz")]
+    async with sending(url, *requests) as reader:
+        for status, has_body in [(b"200", True), (b"405", False), (b"200", True)]:
+            head = await reader.readuntil(b"\r\n\r\n")
+            assert head.split()[:2] == [b"HTTP/1.1", status]
+            if has_body:
+                assert codec.decode(await reader.readexactly(int(re.search(rb"content-length: (\d+)", head)[1])))
+
+
+@pytest.mark.parametrize("path", CALLS)
+async def test_a_write_is_owed_to_a_client_that_left_with_another_request_in_line(served, path):
+    reach, url, probe = served
+    async with sending(url, request(f"POST {path}", CALLS[path]), request("GET /healthz")):
+        await probe.entered.wait()
+    await until(lambda: reach.store.database.read("SELECT 1 FROM journal WHERE owed = 1"), 5)
+    probe.release.set()
+    async with aiohttp.ClientSession(url, headers=KEY) as client:
+        assert (await (await client.post("/v1/call", json={"tool": "save"})).json())["data"] == {"run": 1}
+
+
+@pytest.mark.parametrize(("path", "accept"), [("/v1/call", "text/event-stream"), ("/mcp", "*/*")])
+async def test_a_quiet_stream_is_kept_alive_until_its_answer(served, monkeypatch, path, accept):
+    monkeypatch.setattr(events, "KEEP_ALIVE_SECONDS", 0.01)
+    _, url, probe = served
+    async with sending(url, request(f"POST {path}", CALLS[path], accept), request("GET /healthz")) as reader:
+        for _ in range(2):
+            await reader.readuntil(b": keep-alive\n\n")
+        probe.release.set()
+        assert (await reader.readuntil(b"\r\n0\r\n\r\n")).count(b"\ndata: ") == 1
+        assert (await reader.readline()).startswith(b"HTTP/1.1 200")
