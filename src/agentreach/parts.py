@@ -50,7 +50,6 @@ class Parts:
         )
         self.registry = registry = Registry(config, self.environment, store, self._probe)
 
-        self.identity = Identity(settings, store)
         self.arguments = Arguments(config, clock, load_file)
         grants = Grants(settings, registry)
         llm = Llm(settings.llm) if settings.llm else None
@@ -59,6 +58,7 @@ class Parts:
         self._redaction = redaction = Redaction(settings, self.secrets, registry)
 
         self.audit = Audit(store, redaction, internal_failure)
+        self.identity = Identity(settings, store, self.audit.change)
         self.figures = Figures(store)
         self.doubts = DoubtTable(store)
 

@@ -71,6 +71,7 @@ class Reach(Parts):
     async def register(self, *tools: Any) -> None:
         """Adds tools, all or none: specs, functions, or objects with `name`, `description` and `execute`."""
         await self.open()
+        self.registry.require_count(len(tools))
         built = await asyncio.to_thread(lambda: [self._build(tool, {}) for tool in tools])
         await self.registry.register(built)
 

@@ -42,7 +42,7 @@ class Store:
         self._networked = location.startswith(POSTGRES)
         with config.origin.at("store"):
             self.path = None if self._networked else _sqlite_path(location, config.origin.base)
-            self.database = _postgres(location) if self._networked else SqliteDatabase(self.path)
+            self.database = _postgres(location, config.origin.base) if self._networked else SqliteDatabase(self.path)
         with config.origin.at("redis"):
             self.redis = _redis(settings.redis, clock) if settings.redis else None
         self.signals = Signals(self.database)
@@ -141,10 +141,10 @@ def _sqlite_path(location: str, base: Path) -> Path | None:
     return base / Path(location).expanduser()
 
 
-def _postgres(url: str) -> Database:
+def _postgres(url: str, base: Path) -> Database:
     with needs_extra("postgres"):
         from agentreach.storage.postgres import PostgresDatabase
-    return PostgresDatabase(url)
+    return PostgresDatabase(url, base)
 
 
 def _redis(url: str, clock: Clock) -> "Redis":
