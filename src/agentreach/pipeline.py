@@ -46,6 +46,7 @@ def _for_tool(stages: Stages, tool: Tool) -> list[Step]:
         # May it run now?
         stages.rate_limit,
         stages.confirm,
+        stages.replay.after_approval if tool.effect != "read" else None,
         stages.fallbacks if spec.fallback else None,
         # Run it: a write on record first, and every attempt within bounds.
         stages.journal,

@@ -13,6 +13,7 @@ from agentreach.execution.concurrency import Queues
 from agentreach.execution.deadline import Deadlines
 from agentreach.execution.delivery import Delivery
 from agentreach.execution.fallback import Fallbacks
+from agentreach.execution.held_writes import HeldWrites
 from agentreach.execution.journal import Journal
 from agentreach.execution.replay import Replay
 from agentreach.execution.retry import Retry
@@ -66,9 +67,9 @@ class Stages:
         self.references = results.references
         self.arguments = arguments
 
-        self.replay = Replay(self.journal, clock, partial(caught_up, holds))
-        self.fallbacks = Fallbacks(run, self.journal)
-        self.availability = Availability(registry.health, clock, self.fallbacks)
+        self.replay = Replay(self.journal, HeldWrites(store), clock, partial(caught_up, holds))
+        self.fallbacks = Fallbacks(run)
+        self.availability = Availability(registry.health, clock, Fallbacks(run, self.journal))
         self.cache = Cache(clock)
         self.rate_limit = RateLimit(grants, redis or RateTable(store))
         self.confirm = Confirm(holds, settings.sensitive_words)

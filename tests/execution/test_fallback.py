@@ -175,3 +175,18 @@ async def test_a_caller_who_left_gets_what_the_offline_tools_fallback_wrote(prob
     await asyncio.wait([leaving])
     second.release.set()
     assert ((await session.call("first")).data, len(second.calls)) == ({"run": 1}, 1)
+
+
+@pytest.mark.parametrize("turns", [0, 1, 3, 10, 30])
+@pytest.mark.parametrize("held_for", ["fallback", "intent"])
+async def test_a_repeat_that_races_an_approval_writes_nothing_more(pair, held_for, turns):
+    first, second = Probe(DOWN if held_for == "fallback" else None), Probe()
+    reach, session = await pair(first, second, other={"confirm": True})
+    held = await session.call("first", intent="wipe it" if held_for == "intent" else None)
+    failed = len(first.calls)
+    approving = asyncio.create_task(reach.approvals.decide(held.approval.id, True, OPERATOR))
+    for _ in range(turns):
+        await reach.store.lacking()
+    while (again := await session.call("first")).approval:
+        assert again.approval.id == held.approval.id
+    assert ((await approving).ok, again.ok, len(first.calls) + len(second.calls) - failed) == (True, True, 1)

@@ -3,13 +3,17 @@
 from collections.abc import Awaitable
 
 from agentreach.core.call import Call, Proceed, Stage, settle
+from agentreach.core.chain import chain
 from agentreach.core.outcome import Error, Outcome
 from agentreach.core.spec import Fallback
 
 
 class Fallbacks:
-    def __init__(self, run: Proceed, journal: Stage) -> None:
-        """`run` is the whole pipeline: a fallback is a new call, with its own grant, approval and audit row."""
+    def __init__(self, run: Proceed, journal: Stage | None = None) -> None:
+        """`run` is the whole pipeline: a fallback is a new call, with its own grant, approval and audit row.
+
+        Repeats name the first tool, so where that is refused before it has an entry, `journal` gives it one.
+        """
         self._run = run
         self._journal = journal
 
@@ -37,8 +41,7 @@ class Fallbacks:
         second = call.beneath(name, arguments, "fallback")
         second.reads_only |= call.tool.effect == "read"
         call.mark("fallback")
-        # Repeats name the first tool, which has no journal entry yet if it was known to be offline.
-        outcome = await self._journal(call, lambda _: self._run(second))
+        outcome = await chain([self._journal], lambda _: self._run(second))(call)
         call.facts["fallback"] = {"tool": name, "trace_id": second.trace_id, "because": error.message}
         if not second.resolved:
             return None

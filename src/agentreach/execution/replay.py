@@ -7,6 +7,7 @@ from agentreach.core.clock import MINUTE, Clock
 from agentreach.core.errors import CallError
 from agentreach.core.outcome import Outcome
 from agentreach.execution.conclude import sign
+from agentreach.execution.held_writes import SEEN, HeldWrites
 from agentreach.execution.journal import Journal
 from agentreach.execution.polling import Polling
 from agentreach.storage.journal import Entry
@@ -18,7 +19,10 @@ _NEWS_SECONDS = 2.0
 
 
 class Replay:
-    def __init__(self, journal: Journal, clock: Clock, caught_up: Callable[[Outcome], Awaitable[Outcome]]) -> None:
+    def __init__(
+        self, journal: Journal, held: HeldWrites, clock: Clock, caught_up: Callable[[Outcome], Awaitable[Outcome]]
+    ) -> None:
+        self._held = held
         self._caught_up = caught_up
         self._journal = journal
         self._table = journal.table
@@ -28,6 +32,17 @@ class Replay:
         if call.tool.effect == "read" and not call.idempotency_key:
             return proceed(call)
         return self._once(call, proceed)
+
+    def after_approval(self, call: Call, proceed: Proceed) -> Awaitable[Outcome]:
+        """A call that had an identical one held, and was not given that hold, may have just missed its approval."""
+        return self._again(call, proceed) if SEEN in call.facts else proceed(call)
+
+    async def _again(self, call: Call, proceed: Proceed) -> Outcome:
+        if earlier := await self._by_repeat(call):
+            return earlier
+        if call.hold_reason:
+            raise CallError("conflict", f"Not run, because {call.hold_reason}. Check before trying again.")
+        return await proceed(call)
 
     async def _once(self, call: Call, proceed: Proceed) -> Outcome:
         call.mark("replay")
@@ -39,13 +54,14 @@ class Replay:
         outcome = _dropped() if is_straggler else await settle(call, proceed)
         if self._journal.has_entry(call):
             call.writes.append(self._conclusion(call, outcome))
+        self._held.note(call, outcome)
         return outcome
 
     def _conclusion(self, call: Call, outcome: Outcome) -> Statement:
         # A paused plan answers for its own repeats, but not for those of a tool whose fallback it is.
         begun = "fallback" in call.facts and any(step.executed == "yes" for step in outcome.steps)
         if (outcome.executed == "no" and not begun) or (call.tool.effect == "read" and call.outage):
-            return self._table.release(call)
+            return self._table.forget(call.trace_id)
         sign(call, outcome)
         return self._table.conclude(call, outcome, "unknown" if outcome.executed == "unknown" else "answered")
 
@@ -80,13 +96,15 @@ class Replay:
             if any([await self._journal.recover(entry) for entry in entries]):
                 continue
             # A new key says that this is a new operation, so it takes no other call's outcome.
-            owed = [] if call.idempotency_key else [entry for entry in entries if self._journal.is_abandoned(entry)]
+            repeated = [] if call.idempotency_key else entries
+            owed = [entry for entry in repeated if self._journal.is_abandoned(entry)]
             for entry in owed:
                 if entry.state in ("answered", "done") and (outcome := await self._journal.adopt(call, entry)):
                     return await self._replayed(
                         call, entry, outcome, "An identical call ran earlier, and its answer never reached you"
                     )
-            if not any(entry.state in ("claimed", "sent") for entry in owed):
+            moving = [await self._held.is_moving(call, entry) for entry in repeated if entry.state == "held"]
+            if not (any(moving) or any(entry.state in ("claimed", "sent") for entry in owed)):
                 break
             await patience.wait()
         if call.tool.idempotency != "safe" and any(entry.state == "unknown" for entry in entries):

@@ -2,7 +2,7 @@
 
 An entry is `claimed` while it only holds a key, `sent` from just before the request leaves, and `answered` once its
 outcome is stored. It is `done` when that outcome has left this process, and `unknown` if nobody knows whether it ran.
-An entry is `owed` while its caller has not received the outcome.
+An entry is `owed` while its caller has not received the outcome. A `held` one stands for a write that awaits approval.
 """
 
 import asyncio
@@ -12,11 +12,11 @@ from typing import Literal, NamedTuple
 from agentreach.core import codec
 from agentreach.core.call import Call, Statement
 from agentreach.core.clock import DAY
-from agentreach.core.outcome import Outcome
+from agentreach.core.outcome import Approval, Outcome
 from agentreach.storage.database import Row, placeholders
 from agentreach.storage.store import Store
 
-State = Literal["claimed", "sent", "answered", "done", "unknown"]
+State = Literal["claimed", "sent", "answered", "done", "unknown", "held"]
 
 _OPEN = "state IN ('claimed', 'sent', 'answered')"
 _SELECT = "SELECT trace_id, fingerprint, process, state, owed FROM journal"
@@ -29,6 +29,11 @@ class Entry(NamedTuple):
     process: str
     state: State
     owed: bool
+
+    @property
+    def approval(self) -> str:
+        """Of a `held` entry."""
+        return self.trace_id.partition(" ")[0]
 
 
 class JournalTable:
@@ -60,7 +65,14 @@ class JournalTable:
 
     def send(self, call: Call, audit_row: Statement) -> Awaitable[object]:
         upsert = f"{_INSERT} ON CONFLICT (trace_id) DO UPDATE SET state = 'sent'"
-        return self._database.write((upsert, self._row(call, "sent")), audit_row, synced=True)
+        replaced = [self.forget(_held_id(call.decision.approval, call))] if call.decision else []
+        return self._database.write((upsert, self._row(call, "sent")), audit_row, *replaced, synced=True)
+
+    def hold(self, call: Call, approval: Approval) -> Statement:
+        """Dated when the hold expires, so that it counts as recent until then."""
+        ends, process = approval.expires_at.timestamp(), self._database.process
+        row = _held_id(approval.id, call), call.fingerprint(), None, process, "held", 0, ends, ends + DAY
+        return f"{_INSERT} ON CONFLICT DO NOTHING", row
 
     def conclude(self, call: Call, outcome: Outcome, state: State) -> Statement:
         return (
@@ -68,8 +80,8 @@ class JournalTable:
             (state, self._store.vault.seal(outcome), self._store.clock.now(), call.trace_id),
         )
 
-    def release(self, call: Call) -> Statement:
-        return "DELETE FROM journal WHERE trace_id = ?", (call.trace_id,)
+    def forget(self, trace_id: str) -> Statement:
+        return "DELETE FROM journal WHERE trace_id = ?", (trace_id,)
 
     def owe(self, trace_id: str) -> asyncio.Task[None]:
         return self._store.insist(("UPDATE journal SET owed = 1 WHERE trace_id = ?", (trace_id,)))
@@ -112,7 +124,8 @@ class JournalTable:
 
     def give_up(self, call: Call, *, ran: bool) -> asyncio.Task[None]:
         """Closes the entry of a call that the store failed, whichever of its commits got through."""
-        return self._store.insist(*([] if ran else [self.release(call)]), *_closing(call.trace_id, undelivered=True))
+        unsent = [] if ran else [self.forget(call.trace_id)]
+        return self._store.insist(*unsent, *_closing(call.trace_id, undelivered=True))
 
     def _outcome(self, rows: list[Row]) -> Outcome | None:
         return Outcome.from_json(self._store.vault.open(rows[0][0])) if rows and rows[0][0] else None
@@ -132,6 +145,10 @@ def _closing(trace_id: str, *, undelivered: bool) -> list[Statement]:
     if undelivered:
         changes.append("UPDATE journal SET state = 'done', owed = 1 WHERE trace_id = ? AND state = 'answered'")
     return [(change, (trace_id,)) for change in changes]
+
+
+def _held_id(approval: str, call: Call) -> str:
+    return f"{approval} {call.fingerprint()}"
 
 
 def _key(call: Call) -> str | None:
