@@ -2,6 +2,7 @@ import asyncio
 from collections import Counter
 
 import aiohttp
+import pytest
 
 from agentreach.core import limits
 from tests.support.serving import serving, until
@@ -41,8 +42,10 @@ async def test_calls_that_could_not_end_in_time_are_refused_early_and_the_rest_s
     assert (await clock.run(session.call("slow"))).ok
 
 
-async def test_calls_whose_time_went_in_the_queue_do_not_open_the_breaker(start, clock):
-    reach, entered = await start(clock=clock), []
+@pytest.mark.parametrize(("backing", "workers"), [("sqlite", 1), ("sqlite", 2), ("sqlite+redis", 1)])
+async def test_calls_whose_time_went_in_the_queue_do_not_open_the_breaker(start, clock, workers):
+    reach, entered, slots = await start(clock=clock), [], 20 // workers
+    await reach.store.peers.join(workers=workers)
 
     @reach.tool(effect="read")
     async def slow() -> None:
@@ -50,11 +53,11 @@ async def test_calls_whose_time_went_in_the_queue_do_not_open_the_breaker(start,
         await clock.sleep(3)
 
     session = await reach.session()
-    calls = asyncio.gather(*(session.call("slow") for _ in range(40)))
-    for count, seconds in ((20, 3), (40, 2)):
+    calls = asyncio.gather(*(session.call("slow") for _ in range(2 * slots)))
+    for count, seconds in ((slots, 3), (2 * slots, 2)):
         await until(lambda: len(entered) == count)  # noqa: B023
         clock.advance(seconds)
-    assert sum(outcome.ok for outcome in await calls) == 20
+    assert sum(outcome.ok for outcome in await calls) == slots
     assert (await clock.run(session.call("slow"))).ok
 
 

@@ -117,6 +117,10 @@ class Call:
         """The time from now until the next mark belongs to `stage`. Only a stage that has work to do marks itself."""
         self.marks.append((stage, perf_counter_ns()))
 
+    def waited(self, seconds: float) -> None:
+        """Adds a wait for a slot that other processes share. Such time is not the back end's."""
+        self.facts["queued_seconds"] = round(self.facts.get("queued_seconds", 0) + seconds, 3)
+
     def fingerprint(self) -> str:
         """The same for one caller's identical calls."""
         return self.stands_for or codec.digest([self.caller.scope, self.tool.name, self.arguments])

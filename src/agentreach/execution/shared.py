@@ -39,6 +39,8 @@ class SharedBreakers:
         try:
             while (entered := await self._redis.enter(ticket, queue.name, queue.limit, breaker)) is False:
                 await polling.wait()
+            if polling.waited:
+                call.waited(polling.waited)
             if entered is not True:
                 self._open.add(breaker)
                 raise circuit_open(tool.name, entered)
