@@ -11,7 +11,7 @@ from agentreach.storage import sqlite
 from tests.support import faults
 from tests.support.command import reach_serve
 from tests.support.records import records
-from tests.support.serving import until
+from tests.support.serving import serving, until
 from tests.support.tools import Probe
 
 
@@ -43,6 +43,42 @@ async def test_while_the_store_is_locked_nothing_starts_and_what_ran_is_recorded
         return [each for each in await records(reach) if each["trace_id"] == ran.trace_id and each["attempts"]]
 
     await until(recorded)
+
+
+@pytest.mark.parametrize("backing", ["sqlite"])
+async def test_calls_refused_for_a_locked_store_get_503_and_are_recorded_later(start, state, monkeypatch):
+    monkeypatch.setattr(sqlite, "_LOCK_WAIT", 0.2)
+    reach = await start(operator_key="k", tools={"save": {"mock": {}}})
+
+    async def refused():
+        response = await client.post("/v1/call", json={"tool": "save"})
+        outcome = await response.json()
+        assert (response.status, response.headers["Retry-After"], outcome["error"]["executed"]) == (503, "1", "no")
+        return outcome["trace_id"]
+
+    async def recorded():
+        return traces == {record["trace_id"] for record in await records(reach, code="internal")}
+
+    async with serving(reach) as url, aiohttp.ClientSession(url, headers={"Authorization": "Bearer k"}) as client:
+        with closing(sqlite3.connect(state["store"])) as other:
+            other.execute("BEGIN IMMEDIATE")
+            traces = set(await asyncio.gather(*(refused() for _ in range(10))))
+        await until(recorded, 5)
+
+
+@pytest.mark.parametrize("backing", ["sqlite"])
+async def test_closing_commits_the_rows_that_waited_and_lets_nothing_run_unrecorded(start, state, monkeypatch):
+    monkeypatch.setattr(sqlite, "_LOCK_WAIT", 0.2)
+    reach, probe = await start(), Probe()
+    await reach.register(probe.named("look", effect="read"))
+    session = await reach.session()
+    await session.call("look")
+    with closing(sqlite3.connect(state["store"])) as other:
+        other.execute("BEGIN IMMEDIATE")
+        assert [(await session.call("look")).error.executed for _ in range(2)] == ["yes", "no"]
+    await reach.close()
+    assert ((await session.call("look")).error.executed, len(probe.calls)) == ("no", 2)
+    assert len(await records(await start())) == 3
 
 
 @pytest.mark.skipif(not hasattr(resource, "prlimit"), reason="needs Linux")

@@ -22,6 +22,9 @@ from agentreach.storage.store import Store
 if TYPE_CHECKING:
     from agentreach.audit.spans import CallSpan
 
+_ARREARS_ROWS = 1000
+_ARREARS_BYTES = 16_000_000
+
 
 class Audit:
     def __init__(self, store: Store, concealer: Concealer, failure: Callable[[Call, Exception], Outcome]) -> None:
@@ -32,6 +35,7 @@ class Audit:
         self._failure = failure
         self._random = random.Random().getrandbits
         self._watchers: list[Callable[[Call, Row], None]] = []
+        self._arrears: dict[asyncio.Task[None], int] = {}
 
     async def __call__(self, call: Call, proceed: Proceed) -> Outcome:
         call.started = self._clock.now()
@@ -58,9 +62,8 @@ class Audit:
                 row, executed, outcome = None, outcome.executed, self._failure(call, error)
                 assert outcome.error
                 outcome.error.executed = executed
-                if call.attempts and self._store.database.outage:
-                    # It ran, so its row waits for the store. No more calls start meanwhile.
-                    self._store.insist(self._table.put(audit_row(call, "error", outcome, self._concealer)))
+                if isinstance(error, StoreError) and self._store.database.outage:
+                    self._record_later(call, audit_row(call, "error", outcome, self._concealer))
             return outcome
         finally:
             row = row or unrecorded_row(call, self._clock.now())
@@ -85,6 +88,13 @@ class Audit:
 
     async def query(self, query: AuditQuery) -> AuditPage:
         return await self._table.page(query)
+
+    def _record_later(self, call: Call, row: Row) -> None:
+        """Calls that ran are few, since none starts in an outage. Refused ones keep coming, so they have a limit."""
+        size = 0 if call.attempts else max(len(row[-1]), _ARREARS_BYTES // _ARREARS_ROWS)
+        if sum(self._arrears.values()) + size <= _ARREARS_BYTES:
+            self._arrears[commit := self._store.insist(self._table.put(row))] = size
+            commit.add_done_callback(self._arrears.pop)
 
     def _trace_id(self, parent: str | None) -> str:
         """Ordered by time, so that new rows go to the end of the index. A parent's id begins those beneath it."""

@@ -104,7 +104,7 @@ class Batcher:
         batch, self._next = self._next, Batch()
         self._busy = len(batch.appends) >= _BUSY_ROWS
         try:
-            commit = asyncio.ensure_future(self._commit(batch))
+            commit: asyncio.Future[Sequence[Answer]] = asyncio.ensure_future(self._commit(batch))
         except Exception as error:
             (commit := self._loop.create_future()).set_exception(error)
         # The loop holds a task only weakly.

@@ -7,7 +7,6 @@ import threading
 from collections.abc import Awaitable, Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -50,8 +49,8 @@ class SqliteDatabase(Database):
 
     async def open(self) -> None:
         run = asyncio.get_running_loop().run_in_executor
-        self._batcher = Batcher(partial(run, self._writer, self._commit_units))
-        self._lookups = Batcher(partial(run, self._readers, lambda batch: self._execute(batch.units())))
+        self._batcher = Batcher(lambda batch: run(self._writer, self._commit_units, batch))
+        self._lookups = Batcher(lambda batch: run(self._readers, self._execute, batch.units()))
         await self._on(self._writer, self._prepare)
         if self._path:
             self._background.every(_CHECKPOINT_SECONDS, Clock(), self._keep_up)
@@ -83,6 +82,7 @@ class SqliteDatabase(Database):
         await self._lookups.drain()
         await self._batcher.drain()
         await asyncio.to_thread(self._release)
+        self.outage = "Reach's store is closed."
 
     async def recheck(self) -> None:
         if self.outage:

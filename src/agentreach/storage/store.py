@@ -50,6 +50,8 @@ class Store:
         self._expiring: set[str] = set()
         self._sweeps: list[Callable[[float], Awaitable[None]]] = []
         self._background = Background()
+        self._insisting = Background()
+        self._closing = False
 
     def expires(self, table: str) -> None:
         """Has rows of `table` deleted once past their indexed `expires`. Until then, reads must still check it."""
@@ -61,7 +63,7 @@ class Store:
 
     def insist(self, *statements: Statement) -> asyncio.Task[None]:
         """Commits now, or else when the database is back. The statements must do no harm if committed twice."""
-        return self._background.spawn(self._until_committed(self.database.write(*statements), statements))
+        return self._insisting.spawn(self._until_committed(self.database.write(*statements), statements))
 
     async def open(self) -> None:
         given = await asyncio.to_thread(self._prepare_folder, self.path) if self.path else self._given_secret
@@ -104,6 +106,8 @@ class Store:
 
     async def close(self) -> None:
         await self._background.close()
+        self._closing = True
+        await self._insisting.drain()
         with suppress(StoreError):
             await self.peers.leave()
         if self.redis:
@@ -115,9 +119,13 @@ class Store:
             await upkeep()
 
     async def _until_committed(self, attempt: Awaitable[object], statements: tuple[Statement, ...]) -> None:
+        """Closing gives it one more attempt."""
         while True:
+            is_last = self._closing
             with suppress(StoreError):
                 await attempt
+                return
+            if is_last:
                 return
             await asyncio.sleep(_RETRY_SECONDS)
             attempt = self.database.write(*statements)
