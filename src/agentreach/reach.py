@@ -39,6 +39,7 @@ class Reach(Parts):
         self._callers: WeakValueDictionary[str, Caller] = WeakValueDictionary()
         self._opening = asyncio.Lock()
         self._parts: AsyncExitStack | None = None
+        self._loop: asyncio.AbstractEventLoop | None = None
         self._closed = False
 
     @classmethod
@@ -118,11 +119,13 @@ class Reach(Parts):
         return HostSession(self.services, caller, door, on_approval)
 
     async def open(self) -> None:
+        if self._parts and self._loop is not asyncio.get_running_loop():
+            raise ReachError("This Reach was opened in another event loop. Without one loop, use BlockingReach.")
         async with self._opening:
             if self._closed:
                 raise ReachError("This Reach is closed. Make a new one.")
             if self._parts is None:
-                self._parts = await self._open_parts()
+                self._loop, self._parts = asyncio.get_running_loop(), await self._open_parts()
 
     async def close(self) -> None:
         """Lets writes that are under way finish, then ends every connection and child process."""

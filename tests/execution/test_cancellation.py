@@ -4,7 +4,7 @@ from collections import Counter
 
 import pytest
 
-from agentreach import Reach
+from agentreach import Reach, ReachError
 from agentreach.core.errors import Declined, Unreachable
 from tests.support.records import records
 from tests.support.serving import until
@@ -107,3 +107,9 @@ async def test_a_program_that_cancels_every_task_is_not_left_waiting_for_the_aud
             task.cancel()
         await until(lambda: all(call.done() for call in calls), 5)
         assert [record["status"] for record in await records(reach, tool="slow")] == ["cancelled"]
+
+
+async def test_another_event_loop_is_told_that_it_cannot_share_a_reach(start):
+    reach = await start()
+    with pytest.raises(ReachError, match="another event loop"):
+        await asyncio.to_thread(asyncio.run, reach.session())

@@ -29,7 +29,7 @@ def mount(app: "Starlette", reach: Reach, path: str = "/reach") -> None:
         async with reach:
             await join_servers(reach, workers)
             async with lifespan(application) as state:
-                with _on_stop_signal(door.end_streams):
+                with _on_stop(door.end_streams):
                     yield state
 
     app.router.lifespan_context = around
@@ -44,8 +44,11 @@ def _workers() -> int:
 
 
 @contextmanager
-def _on_stop_signal(callback: Callable[[], None]) -> Iterator[None]:
-    """A server waits for open responses before it ends the lifespan, and an MCP client's stream would never end."""
+def _on_stop(callback: Callable[[], None]) -> Iterator[None]:
+    """A server waits for open responses before it ends the lifespan, and an MCP client's stream would never end.
+
+    So `callback` runs at a signal to stop, and else when the block ends.
+    """
     loop = asyncio.get_running_loop()
     stops = (signal.SIGINT, signal.SIGTERM) if threading.current_thread() is threading.main_thread() else ()
     servers = {int(stop): handler for stop in stops if callable(handler := signal.getsignal(stop))}
@@ -59,5 +62,6 @@ def _on_stop_signal(callback: Callable[[], None]) -> Iterator[None]:
     try:
         yield
     finally:
+        callback()
         for stop, original in servers.items():
             signal.signal(stop, original)

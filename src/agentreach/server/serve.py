@@ -12,8 +12,8 @@ import uvicorn
 
 from agentreach.reach import Reach
 from agentreach.server.app import App
-from agentreach.server.joining import join_servers
 from agentreach.server.connection import Connection
+from agentreach.server.joining import join_servers
 
 DRAIN_SECONDS = 30
 
