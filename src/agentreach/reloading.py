@@ -1,8 +1,8 @@
-"""Follows edits to reach.yaml. An invalid one is reported, and the last good config keeps serving."""
+"""Follows edits to reach.yaml and its `${file:…}` values. After an invalid one, the last good config serves."""
 
 import asyncio
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
@@ -11,6 +11,7 @@ from pathlib import Path
 from agentreach.config import load
 from agentreach.config.load import Config
 from agentreach.config.secrets import secrets_of
+from agentreach.config.variables import Variables
 from agentreach.core.background import Background
 from agentreach.core.clock import Clock
 from agentreach.core.errors import ConfigError, StoreError
@@ -26,6 +27,9 @@ LIVE = frozenset(
 
 _POLL_SECONDS = 0.2
 
+_Stamp = tuple[float, int, int]
+_State = tuple[_Stamp | None, Mapping[str, str]]
+
 
 class Reloader:
     def __init__(self, registry: Registry, check: Callable[[Config], None], commit: Callable[[Config], None]) -> None:
@@ -35,14 +39,14 @@ class Reloader:
         self._commit = commit
         config = registry.workshop.config
         self._file = config.origin.file and config.origin.base / config.origin.file.name
-        self._seen: tuple[float, int, int] | None = None
-        self._read: tuple[float, int, int] | None = None
+        self._seen: _State | None = None
+        self._read: _State | None = None
         self._background = Background()
 
     async def open(self) -> None:
         if self._file:
-            state = await asyncio.to_thread(_state, self._file)
-            self._read = state if state and state[0] == self._registry.workshop.config.written else None
+            config, stamp = self._registry.workshop.config, await asyncio.to_thread(_stamp, self._file)
+            self._read = (stamp, config.variables) if stamp and stamp[0] == config.written else None
             # Editors live in real time, whatever this process's clock says.
             self._background.every(_POLL_SECONDS, Clock(), partial(self._poll, self._file))
 
@@ -71,7 +75,7 @@ class Reloader:
 
     async def _poll(self, file: Path) -> None:
         """Waits for the file to stand still, since half of one may be a valid config."""
-        before, self._seen = self._seen, await asyncio.to_thread(_state, file)
+        before, self._seen = self._seen, await asyncio.to_thread(_state, file, self._registry.workshop.config)
         if before == self._seen != self._read:
             self._read = before
             try:
@@ -88,7 +92,17 @@ class Reloader:
         self._registry.config_problems = problems
 
 
-def _state(file: Path) -> tuple[float, int, int] | None:
+def _state(file: Path, config: Config) -> _State:
+    variables = Variables(config.origin.base)
+    for name in config.variables:
+        with suppress(OSError):
+            # A pipe can be read only once.
+            if name.startswith("file:") and (config.origin.base / Path(name[5:].strip()).expanduser()).is_file():
+                variables.fill(f"${{{name}}}")
+    return _stamp(file), {**config.variables, **variables.used}
+
+
+def _stamp(file: Path) -> _Stamp | None:
     try:
         status = file.stat()
     except OSError:

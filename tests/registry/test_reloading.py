@@ -7,6 +7,7 @@ from aiohttp import web
 
 from agentreach import ConfigError
 from agentreach.adapters.openapi import OpenApiAdapter
+from agentreach.core import limits
 from agentreach.core.errors import CallError
 from tests.registry.support import answer, call, says, spec
 from tests.support.command import reach as command
@@ -44,6 +45,25 @@ async def test_grants_keys_and_masks_change_at_once_and_the_rest_is_reported(fil
     assert "123" not in (await call(reach, "t", "s", "a")).text
     assert [bool(reach.identity.by_key(key)) for key in ("old", "new")] == [False, True]
     assert reach.registry.problems == [f"{file.path}: the change to `name_limit` needs a restart"]
+
+
+async def test_a_key_that_is_rotated_in_its_own_file_is_noticed(file, tmp_path):
+    (key := tmp_path / "key").write_text("old\n")
+    reach = await file.write(agents={"a": {"key": "${file:key}"}}).open()
+    key.write_text("new\n")
+    await until(lambda: reach.identity.by_key("new"))
+    assert not reach.identity.by_key("old")
+
+
+async def test_too_many_tools_are_refused_before_any_is_built(file, monkeypatch):
+    monkeypatch.setattr(limits, "TOOLS", 2)
+    reach = await file.write(tools={name: says(1) for name in "ab"}).open()
+    file.write(tools={name: says(1) for name in "cd"})
+    await reach.reload()
+    file.write(tools={name: {"mok": {}} for name in "abc"})
+    for refused in (reach.reload, file.open):
+        with pytest.raises(ConfigError, match="at most 2 tools"):
+            await refused()
 
 
 async def test_a_changed_credential_reaches_every_tool_and_an_unbound_one_none(file, backend):

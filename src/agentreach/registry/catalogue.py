@@ -71,7 +71,11 @@ class Catalogue:
         return next((tools[name] for tools in reversed(self.homes.values()) if name in tools), None)
 
     def require_room(self, names: list[str]) -> None:
-        if sum(map(len, self.homes.values())) + sum(not self.declared(name) for name in names) > limits.TOOLS:
+        self.require_count(sum(map(len, self.homes.values())) + sum(not self.declared(name) for name in names))
+
+    @staticmethod
+    def require_count(count: int) -> None:
+        if count > limits.TOOLS:
             raise ConfigError(f"Reach holds at most {limits.TOOLS:,} tools.")
 
     def subscribe(self, changed: Callable[[], None]) -> None:

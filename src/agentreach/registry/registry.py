@@ -32,6 +32,7 @@ class Registry(Catalogue):
     def __init__(self, config: Config, environment: Environment, store: Store, prober: Prober) -> None:
         super().__init__(config.settings.name_limit)
         self._peers = store.peers
+        self.require_count(len(config.settings.tools))
         self.workshop = Workshop(config, environment, store.peers)
         self.versions = Versions(store, config.written, environment.secrets)
         self.retirement = Retirement()
@@ -47,7 +48,6 @@ class Registry(Catalogue):
         self._background = Background()
         self._unprobed = asyncio.Event()
         self.subscribe(self._unprobed.set)
-        self.require_room(list(self.workshop.tools))
         self.put("config", self.workshop.tools)
         self.feeds.update((feed.name, feed) for feed in self._new_feeds(self.workshop))
 
@@ -116,8 +116,8 @@ class Registry(Catalogue):
         """Follows a changed config, or raises ConfigError and changes nothing. `commit` runs with the switch."""
         async with self.changing:
             earlier = self.workshop
+            self.require_count(len(config.settings.tools) + len(self.homes["api"]) + len(self.homes["program"]))
             workshop = await asyncio.to_thread(Workshop, config, earlier.environment, self._peers, earlier)
-            self.require_room(list(workshop.tools))
             feeds = self._new_feeds(workshop)
             await self._list_local(feeds, config)
 
