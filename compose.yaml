@@ -2,7 +2,7 @@
 x-replica: &replica
   build: .
   environment:
-    REACH_STORE: postgresql://reach:${POSTGRES_PASSWORD:?letters and digits}@postgres/reach
+    REACH_STORE: postgresql://reach:${POSTGRES_PASSWORD:?letters and digits}@postgres/reach?sslmode=disable
     REACH_REDIS: redis://redis
     SECRET_KEY: ${SECRET_KEY:?encrypts what the store keeps whole}
     OPERATOR_KEY: ${OPERATOR_KEY:?the key of the admin}

@@ -90,6 +90,13 @@ async def test_a_refused_write_changes_nothing(sql):
     assert len(await rows(sql("SELECT * FROM stock"))) == 3
 
 
+@pytest.mark.parametrize("scheme", ["sqlite:///", "postgresql://localhost/", "mysql://localhost/"])
+def test_a_long_statement_of_unclosed_quotes_and_comments_is_read_in_one_pass(scheme):
+    for opening in ("/* ", "[", "'\\", " $tag{}$"):
+        query = "".join(map(opening.format, range(200_000)))
+        assert Reach(store="memory", tools={"t": {"sql": {"url": f"{scheme}shop", "query": query}}}).registry.named("t")
+
+
 async def test_the_row_limit_says_when_it_cut_and_only_then(sql):
     cut, whole = [await sql("SELECT sku FROM stock ORDER BY 1", max_rows=limit) for limit in (2, 3)]
 
@@ -219,6 +226,24 @@ async def test_a_mysql_procedure_gives_its_first_result_and_a_row_limit_spares_w
 
     assert await rows(sql("CREATE TABLE copy SELECT * FROM stock", "write", max_rows=1)) == [{"rows_affected": 3}]
     assert await rows(sql("CALL units(:a)", a="pot")) == [{"n": 9}]
+
+
+@pytest.mark.parametrize("url", ["mariadb"], indirect=True)
+@pytest.mark.parametrize(
+    ("ending", "a", "expected"),
+    [
+        ("LIMIT :a", 900, [2, 3]),
+        ("limit :b, :a; -- limit 1", 900, [3, 4]),
+        ("LIMIT 900 OFFSET :b", None, [3, 4]),
+        ("LIMIT :a /* LIMIT 900 */", 1, [2]),
+        ("AND seq IN (SELECT * FROM (SELECT seq FROM seq_1_to_9 LIMIT :a) few) AND seq > 7", 900, [8, 9]),
+    ],
+)
+async def test_mysql_stops_at_the_row_limit_whatever_the_statements_own(sql, ending, a, expected):
+    fails_past_row_99 = "(SELECT seq UNION SELECT IF(seq < 100, seq, 0))"
+    query = f"SELECT {fails_past_row_99} AS n FROM seq_1_to_1000 WHERE seq > :b {ending}"
+
+    assert [int(row["n"]) for row in await rows(sql(query, max_rows=2, a=a, b=1))] == expected
 
 
 async def test_tools_of_one_database_share_a_bounded_pool(postgres, start):

@@ -4,11 +4,13 @@ import shutil
 import socket
 import ssl
 from types import SimpleNamespace
+from urllib.parse import urlsplit
 
 import asyncpg
 import pytest
 import trustme
 
+from agentreach.core.errors import StoreError
 from tests.support import mariadb, postgres
 from tests.support.daemons import UNPRIVILEGED, scratch_folder
 from tests.support.serving import until
@@ -114,3 +116,26 @@ async def test_a_websocket_checks_its_server_and_shows_its_own_certificate(start
             error = (await echo(host, credential)).error
             assert (error.code, error.executed, shop.requests) == ("tool_offline", "no", [])
         assert (await echo("shop.test", "both")).data == 1
+
+
+@pytest.mark.parametrize("database", ["postgres"], indirect=True)
+async def test_a_store_elsewhere_must_prove_its_name_unless_the_url_says_otherwise(database, files, start):
+    url = database[1].replace("127.0.0.1", "shop.test")
+
+    for options, encrypted in {f"sslrootcert={files.ca}": True, "sslmode=disable": False}.items():
+        reach = await start(store=f"{url}?{options}")
+        assert (await reach.store.database.read(ENCRYPTED["postgres"]))[0][0] == encrypted
+        await reach.close()
+    with pytest.raises(StoreError, match=r"certificate.*sslmode=disable"):
+        await start(store=url)
+
+
+async def test_a_store_elsewhere_that_offers_no_tls_is_not_used_in_the_clear(postgres, start, monkeypatch):
+    address = urlsplit(postgres)
+    login = address.netloc.rpartition("@")[0]
+    monkeypatch.setenv("PGHOST", "shop.test")
+    monkeypatch.setenv("PGPORT", str(address.port))
+
+    for hosts in (f"shop.test:{address.port}", f"localhost:{address.port},shop.test:{address.port}", ""):
+        with pytest.raises(StoreError, match="sslmode=disable"):
+            await start(store=f"postgresql://{login}@{hosts}{address.path}")

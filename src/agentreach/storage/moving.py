@@ -23,4 +23,4 @@ async def copy_store(config: Config, url: str) -> dict[str, int]:
         await store.close()
     if servers:
         raise ReachError("A server is running on this store, and what it records next would be lost. Stop it first.")
-    return await copy(store.path, url, None if config.settings.secret_key else store.secret)
+    return await copy(store.path, url, config.origin.base, None if config.settings.secret_key else store.secret)

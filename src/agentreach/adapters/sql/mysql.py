@@ -1,5 +1,6 @@
 """MySQL and MariaDB through asyncmy, on its binary protocol."""
 
+import re
 from collections.abc import Awaitable, Callable, Iterator, Sequence
 from contextlib import suppress
 from datetime import timedelta
@@ -13,11 +14,11 @@ from asyncmy.errors import MySQLError
 from msgspec import Raw
 
 from agentreach.adapters.sql.connection import Connect, clashed, declined, interrupted, unreachable
-from agentreach.adapters.sql.hosts import is_remote
-from agentreach.adapters.sql.query import Query
+from agentreach.adapters.sql.query import Query, without_prose
 from agentreach.adapters.sql.rows import Rows, single_precision
 from agentreach.core.adapter import Environment
 from agentreach.core.codec import JsonObject
+from agentreach.core.databases import is_remote
 from agentreach.core.errors import CallError, ConfigError, Failed
 from agentreach.core.model import suggest
 
@@ -28,6 +29,8 @@ _READ_ONLY = 1792
 _NOT_UNDONE = 1196
 _TLS_ADVICE = "Verified TLS is the default: the URL can name a private CA in `ssl_ca`, or set `ssl=false`."
 _LOCK_CLASHES = (1205, 1213)
+_SELECT = re.compile(r"[\s(]*(?:SELECT|WITH)\b", re.I)
+_OWN_LIMIT = re.compile(r"\bLIMIT\s+(?:[?\d]+\s*,\s*)?(\?|\d++)[?\w\s;]*+$", re.I | re.A)
 
 
 def connector(address: SplitResult, environment: Environment) -> Connect:
@@ -73,6 +76,8 @@ class MysqlConnection:
 
     async def run(self, query: Query, values: JsonObject, rows: Rows, *, write: bool) -> None:
         text, bound = query.positional(values)
+        if not write:
+            text = _capped(text, bound, rows.limit + 1)
         try:
             await self._begin(write, "DEFAULT" if write else rows.limit + 1)
         except _FAILURES as error:
@@ -127,6 +132,20 @@ class MysqlConnection:
             await self._prepared.pop(next(iter(self._prepared))).close()
         statement = self._prepared[text] = await self._connection.prepare(text)
         return statement
+
+
+def _capped(text: str, bound: list[object], most: int) -> str:
+    """The driver reads a result whole, and a statement's own LIMIT overrides the session's. Changes `bound` too."""
+    code = without_prose(text, "mysql")
+    if not (_SELECT.match(code) and (limit := _OWN_LIMIT.search(code))):
+        return text
+    if limit[1] != "?":
+        return f"{text[: limit.start(1)]}{most}{text[limit.end(1) :]}" if float(limit[1]) > most else text
+    at = -code.count("?", limit.start(1))
+    with suppress(ValueError, IndexError):
+        if float(str(bound[at])) > most:
+            bound[at] = most
+    return text
 
 
 def _native(row: Sequence[Any], columns: Sequence[Any]) -> Iterator[Any]:

@@ -1,53 +1,37 @@
 """PostgreSQL through asyncpg."""
 
-import os
-import ssl
 from collections.abc import Mapping
 from contextlib import suppress
 from datetime import date, datetime
 from decimal import Decimal
 from functools import partial
 from typing import Any, NamedTuple
-from urllib.parse import SplitResult, parse_qsl, urlencode
+from urllib.parse import SplitResult, parse_qsl
 
 import asyncpg
 from cachetools import LRUCache
 from msgspec import Raw
 
 from agentreach.adapters.sql.connection import Connect, clashed, declined, interrupted, unreachable
-from agentreach.adapters.sql.hosts import is_remote
 from agentreach.adapters.sql.query import Query, Slot, as_list
 from agentreach.adapters.sql.rows import Rows, single_precision
 from agentreach.adapters.values import as_text, labelled_bytes
 from agentreach.core.adapter import Environment
 from agentreach.core.codec import Json, JsonObject
+from agentreach.core.databases import postgres_url
 from agentreach.core.errors import CallError
 
 _DRIVER_FAILURES = (asyncpg.PostgresError, asyncpg.InterfaceError, asyncpg.InternalClientError)
 _FAILURES = (*_DRIVER_FAILURES, OSError, OverflowError, ValueError)
 _SCHEMA_CHANGED = (asyncpg.InvalidCachedStatementError, asyncpg.OutdatedSchemaCacheError)
-_FILES = {"sslrootcert", "sslcert", "sslkey", "sslcrl"}
-_TLS_ADVICE = "Verified TLS is the default: the URL can name a private CA in `sslrootcert`, or set `sslmode=disable`."
 _ROWS_PER_FETCH = 500
 _PHRASES = {"value": "{}", "null test": "{}::text", "IN": "= ANY({})", "NOT IN": "<> ALL({})"}
 _INFINITIES = {datetime.max: "infinity", datetime.min: "-infinity", date.max: "infinity", date.min: "-infinity"}
 
 
 def connector(address: SplitResult, environment: Environment) -> Connect:
-    # asyncpg would hand libpq's own connect_timeout to the server, which refuses it.
-    options = {name: value for name, value in parse_qsl(address.query) if name != "connect_timeout"}
-    environment.secrets.add(options.get("password", ""))
-    files = options.keys() & _FILES
-    options |= {name: str(environment.base / options[name]) for name in files if options[name] != "system"}
-    # The driver's own default checks no certificate, and goes on in the clear if the other side says so.
-    chosen = options.keys() & {"sslmode", "ssl", "service"} or "PGSSLMODE" in os.environ
-    by_default = not chosen and (files or is_remote(options.get("host") or address.hostname))
-    if by_default:
-        options = {"sslmode": "verify-full", "sslrootcert": os.environ.get("PGSSLROOTCERT", "system"), **options}
-    if options.get("sslrootcert") == "system":
-        options["sslrootcert"] = ssl.get_default_verify_paths().cafile or ""
-    url = f"postgresql://{address.netloc}{address.path}?{urlencode(options)}"
-    return partial(_connect, url, _TLS_ADVICE if by_default else "")
+    environment.secrets.add(dict(parse_qsl(address.query)).get("password", ""))
+    return partial(_connect, *postgres_url(address, environment.base))
 
 
 async def _connect(url: str, advice: str) -> "PostgresConnection":

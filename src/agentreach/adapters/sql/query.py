@@ -10,11 +10,12 @@ from agentreach.core.codec import Json, JsonObject
 
 Dialect = Literal["sqlite", "postgres", "mysql"]
 
-_COMMENT = r"--[^\n]*|/\*.*?\*/"
+# What is left open runs to the end of the text, which keeps a scan linear.
+_COMMENT = r"--[^\n]*|/\*.*?(?:\*/|\Z)"
 _LITERAL: Mapping[Dialect, str] = {
-    "sqlite": r"""'[^']*'|"[^"]*"|`[^`]*`|\[[^]]*]""",
-    "postgres": r"""\bE'(?:\\.|[^'\\]|'')*'|'[^']*'|"[^"]*"|(?P<tag>\$\w*\$).*?(?P=tag)""",
-    "mysql": r"""'(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*"|`[^`]*`|\#[^\n]*""",
+    "sqlite": r"""'[^']*'|"[^"]*"|`[^`]*`|\[[^]]*]?""",
+    "postgres": r"""\bE'(?:\\.|[^'\\]|'')*+'?|'[^']*'|"[^"]*"|(?<![\w$])(?P<tag>\$\w*\$).*?(?:(?P=tag)|\Z)""",
+    "mysql": r"""'(?:\\.|[^'\\])*+'?|"(?:\\.|[^"\\])*+"?|`[^`]*`|\#[^\n]*""",
 }
 _MEMBERSHIP = r"\b(?P<operator>(?:NOT\s+)?IN)\s*(?P<open>\(\s*)?:(?P<list>[^\W\d]\w*)(?(open)\s*\))"
 _VALUE = r"(?<![:\w]):(?P<name>[^\W\d]\w*)(?P<null_test>(?=\s+IS\s+(?:NOT\s+)?NULL\b))?"
@@ -58,6 +59,11 @@ class Query:
                 text.append("?")
                 bound.append(values[part.name])
         return "".join(text), [_bindable(value) for value in bound]
+
+
+def without_prose(text: str, dialect: Dialect) -> str:
+    """With spaces in place of its comments and quoted parts."""
+    return re.sub(f"{_COMMENT}|{_LITERAL[dialect]}", lambda match: " " * len(match[0]), text, flags=re.I | re.S)
 
 
 def as_list(value: Json) -> list[Json]:

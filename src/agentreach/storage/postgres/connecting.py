@@ -2,11 +2,14 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Any
+from urllib.parse import urlsplit
 
 import asyncpg
 
-from agentreach.core.errors import StoreError
+from agentreach.core.databases import postgres_url
+from agentreach.core.errors import ConfigError, StoreError
 from agentreach.storage import migrations
 from agentreach.storage.postgres.trips import TAKE_TURN
 
@@ -52,14 +55,21 @@ async def migrate(connection: asyncpg.Connection) -> None:
         await connection.execute(script)
 
 
-def unusable(error: BaseException) -> StoreError:
+def secured(url: str, base: Path) -> tuple[str, str]:
+    try:
+        return postgres_url(urlsplit(url), base)
+    except ValueError:
+        raise ConfigError("this is not a URL. Percent-encode any special characters in its password.") from None
+
+
+def unusable(error: BaseException, advice: str = "") -> StoreError:
     cause = "it did not answer in time" if isinstance(error, TimeoutError) else error
-    return StoreError(f"Reach's store (PostgreSQL) cannot be used: {cause}")
+    return StoreError(f"Reach's store (PostgreSQL) cannot be used: {cause}" + (advice and f". {advice}"))
 
 
 @contextmanager
-def failing_clearly() -> Iterator[None]:
+def failing_clearly(advice: str = "") -> Iterator[None]:
     try:
         yield
     except FAILURES as error:
-        raise unusable(error) from error
+        raise unusable(error, advice) from error

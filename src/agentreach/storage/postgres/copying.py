@@ -7,17 +7,19 @@ from pathlib import Path
 import asyncpg
 
 from agentreach.core.errors import ReachError
-from agentreach.storage.postgres.connecting import failing_clearly, migrate, options
+from agentreach.storage.postgres.connecting import failing_clearly, migrate, options, secured
 from agentreach.storage.postgres.trips import accepted
 
 _TABLES = "SELECT name FROM sqlite_master WHERE type = 'table' AND name NOT LIKE 'sqlite_%' AND name <> 'migrations'"
 
 
-async def copy(source: Path, url: str, secret: str | None) -> dict[str, int]:
+async def copy(source: Path, url: str, base: Path, secret: str | None) -> dict[str, int]:
     """From one snapshot, in one transaction. `secret` is the key, if it is to be kept there. Gives rows by table."""
+    url, advice = secured(url, base)
     with closing(sqlite3.connect(source, isolation_level=None)) as sqlite, failing_clearly():
         sqlite.execute("BEGIN")
-        target = await asyncpg.connect(url, **options("reach copy"))
+        with failing_clearly(advice):
+            target = await asyncpg.connect(url, **options("reach copy"))
         try:
             async with target.transaction():
                 await target.execute("SET LOCAL idle_in_transaction_session_timeout = 0")

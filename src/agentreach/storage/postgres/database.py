@@ -7,6 +7,7 @@ import time
 from collections.abc import Awaitable, Sequence
 from contextlib import suppress
 from itertools import chain, islice
+from pathlib import Path
 from typing import Any
 
 import asyncpg
@@ -17,7 +18,15 @@ from agentreach.core.call import Statement
 from agentreach.core.errors import StoreError
 from agentreach.storage.batching import Answer, Batch, Batcher, Rejected
 from agentreach.storage.database import Database, Row
-from agentreach.storage.postgres.connecting import FAILURES, failing_clearly, migrate, options, prepare, unusable
+from agentreach.storage.postgres.connecting import (
+    FAILURES,
+    failing_clearly,
+    migrate,
+    options,
+    prepare,
+    secured,
+    unusable,
+)
 from agentreach.storage.postgres.trips import CHANNEL, bound, trips
 
 log = logging.getLogger("agentreach")
@@ -39,9 +48,9 @@ _WRITERS = """
 
 
 class PostgresDatabase(Database):
-    def __init__(self, url: str) -> None:
+    def __init__(self, url: str, base: Path) -> None:
         self.process = secrets.token_hex(8)
-        self._url = url
+        self._url, self._advice = secured(url, base)
         self._lost, self._notified = asyncio.Event(), asyncio.Event()
         self._reading = asyncio.Semaphore(_READERS)
         self._missing_since: LRUCache[str, float] = LRUCache(1024)
@@ -98,7 +107,8 @@ class PostgresDatabase(Database):
 
     async def _connect(self) -> None:
         name = f"reach {self.process}"
-        with failing_clearly():
+        # Once it has connected, TLS is an unlikely cause.
+        with failing_clearly("" if self.outage else self._advice):
             writer = await asyncpg.connect(self._url, **options(name))
             try:
                 # An earlier connection of ours may linger, with a commit still to come. The lock waits for its end.
