@@ -106,6 +106,14 @@ async def test_a_change_of_keys_is_on_record_without_the_key_and_apart_from_call
     assert "key.rotate a" in await printed("audit")
 
 
+async def test_a_programs_own_change_of_keys_is_on_record(start):
+    reach = await start(agents={"a": {"key": "agent-key"}})
+    await reach.identity.rotate("agent", "a")
+    await reach.identity.revoke("agent", "a")
+    changes = [(record["operator"], record["action"]) for record in await records(reach)]
+    assert changes == [("owner", "key.rotate"), ("owner", "key.revoke")]
+
+
 async def test_a_secret_in_a_change_is_hidden(start):
     reach = await start(credentials={"c": {"bearer": "tok-9f8e7d6c5b4a"}})
     await reach.audit.change("ada", "tool.register", "t", {"url": "https://example.com/?k=tok-9f8e7d6c5b4a"})

@@ -27,13 +27,12 @@ def keys() -> None:
 @runs
 async def rotate(kind: Any, name: str, grace: float) -> None:
     """Print a new key and end the old ones, as in `reach keys rotate operator admin`."""
-    detail = {"kind": kind, "grace": grace}
     if remote := server():
-        key = (await request(remote, "POST", "/v1/admin/keys/rotate", dict, {"name": name, **detail}))["key"]
+        body = {"kind": kind, "name": name, "grace": grace}
+        key = (await request(remote, "POST", "/v1/admin/keys/rotate", dict, body))["key"]
     else:
         async with engine(sources=False) as reach:
-            key = await reach.identity.rotate(kind, name, grace=grace)
-            await reach.audit.change(cli_operator(), "key.rotate", name, detail)
+            key = await reach.identity.rotate(kind, name, grace=grace, by=cli_operator())
     return print_json({"key": key}) if wants_json() else click.echo(key)
 
 
@@ -48,6 +47,5 @@ async def revoke(kind: Any, name: str) -> None:
         await request(remote, "POST", "/v1/admin/keys/revoke", dict, {"kind": kind, "name": name})
     else:
         async with engine(sources=False) as reach:
-            await reach.identity.revoke(kind, name)
-            await reach.audit.change(cli_operator(), "key.revoke", name, {"kind": kind})
+            await reach.identity.revoke(kind, name, by=cli_operator())
     click.echo(f"The {kind} keys of {name} no longer work.")

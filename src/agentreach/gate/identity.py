@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, cast
 
 from agentreach.config.settings import Settings
 from agentreach.core.caller import Caller
+from agentreach.core.changes import OWNER, Record
 from agentreach.core.clock import HOUR
 from agentreach.core.errors import CallError
 from agentreach.core.model import suggest
@@ -28,7 +29,8 @@ _TOKEN = "reach_session_"
 
 
 class Identity:
-    def __init__(self, settings: Settings, store: Store) -> None:
+    def __init__(self, settings: Settings, store: Store, record: Record) -> None:
+        self._record = record
         self._store = store
         self._table = KeyTable(store)
         self._sessions = SessionTable(store)
@@ -71,15 +73,17 @@ class Identity:
         await self._sessions.add_token(_hash(token), caller.scope, issuer.key_hash if issuer else None, expires)
         return token, expires
 
-    async def rotate(self, kind: KeyKind, name: str, *, grace: float = 0) -> str:
+    async def rotate(self, kind: KeyKind, name: str, *, grace: float = 0, by: str = OWNER) -> str:
         """A new key, which is shown only this once. The holder's other keys work for `grace` more seconds."""
         key, stored = _new_key(kind, name)
         await self._replace(kind, name, grace, stored)
+        await self._record(by, "key.rotate", name, {"kind": kind, "grace": grace})
         return key
 
-    async def revoke(self, kind: KeyKind, name: str) -> None:
+    async def revoke(self, kind: KeyKind, name: str, *, by: str = OWNER) -> None:
         """Ends every key of this holder, also one that is still in the config file."""
         await self._replace(kind, name, 0)
+        await self._record(by, "key.revoke", name, {"kind": kind})
 
     async def first_admin_key(self) -> str | None:
         """A key for the admin, if none was ever configured or made."""

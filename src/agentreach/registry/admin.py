@@ -1,14 +1,14 @@
 """What operators and providers can do to the registry. Each change is stored, shared and put on record."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
 from agentreach.config.origin import Origin
 from agentreach.config.settings import SourceEntry
 from agentreach.core import codec, limits
-from agentreach.core.codec import JsonObject
+from agentreach.core.changes import OWNER, Record
 from agentreach.core.errors import CallError, ConfigError
 from agentreach.core.lifecycle import Rollout
 from agentreach.core.spec import ToolSettings, ToolSpec
@@ -19,10 +19,6 @@ from agentreach.registry.stored import withdrawal
 from agentreach.storage.entries import Entry
 from agentreach.storage.store import Store
 
-Record = Callable[[str, str, str, JsonObject], Awaitable[object]]
-"""Takes who, the action, its target and the details."""
-
-OWNER = "owner"
 _HOMES = {"config": "the config file", "program": "the program that embeds Reach", "source": "its source"}
 
 

@@ -55,15 +55,12 @@ async def follow_audit(request: Request, body: Following) -> Ended:
 @routes.add("POST", "/v1/admin/keys/rotate", operators())
 async def rotate_key(request: Request, body: Rotation) -> NewKey:
     """Replace a key. The new one is shown only in this answer."""
-    key = await request.reach.identity.rotate(body.kind, body.name, grace=body.grace)
-    detail = {"kind": body.kind, "grace": body.grace}
-    await request.reach.audit.change(request.principal.name, "key.rotate", body.name, detail)
+    key = await request.reach.identity.rotate(body.kind, body.name, grace=body.grace, by=request.principal.name)
     return NewKey(key)
 
 
 @routes.add("POST", "/v1/admin/keys/revoke", operators())
 async def revoke_key(request: Request, body: Holder) -> Holder:
     """End every key of one holder, and the session tokens that they asked for."""
-    await request.reach.identity.revoke(body.kind, body.name)
-    await request.reach.audit.change(request.principal.name, "key.revoke", body.name, {"kind": body.kind})
+    await request.reach.identity.revoke(body.kind, body.name, by=request.principal.name)
     return body
