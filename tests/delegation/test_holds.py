@@ -6,10 +6,15 @@ import httpx
 import pytest
 
 from agentreach import Brief, Session
+from agentreach.gate.decider import Decider
 from tests.support.serving import serving, until
 
 AGENTS = {
-    "boss": {"key": "boss-key-0123456789", "host_key": "boss-host-0123456789", "grants": [{"tools": ["middle"]}]},
+    "boss": {
+        "key": "boss-key-0123456789",
+        "host_key": "boss-host-0123456789",
+        "grants": [{"tools": ["middle", "planner"]}],
+    },
     "middle": {"grants": [{"tools": ["cleaner"]}]},
     "cleaner": {
         "host_key": "cleaner-host-0123456789",
@@ -47,6 +52,12 @@ def open_reach(start, deleted, clock):
             if brief.constraints:
                 await asyncio.Event().wait()
 
+        @reach.tool(agent="cleaner")
+        async def planner(brief: Brief, session: Session) -> list:
+            first, second = ({"id": name, "tool": "delete_file", "arguments": {"name": name}} for name in "ab")
+            await session.run([first, {**second, "after": ["a"]}])
+            return list(range(100_000))
+
         return reach
 
     return open_reach
@@ -69,10 +80,39 @@ async def test_the_hold_reaches_the_top_host_whatever_the_agents_say_and_survive
     assert (await (await boss_of(reach, "other")).approve(held.id)).error.code == "not_found"
     boss = await boss_of(reach)
     approved = await boss.approve(held.id)
-    assert (approved.data, deleted) == ("deleted a", ["a"])
+    assert (approved.ok, deleted) == (True, ["a"])
     assert "not of middle, which approval does not resume" in approved.text
     assert approved.trace_id.startswith(f"{outcome.trace_id}.")
-    assert (await boss.use("get_task", {"id": held.id})).data == "deleted a"
+    assert (await boss.use("get_task", {"id": held.id})).ok
+
+
+@pytest.mark.parametrize("tool", ["middle", "planner"])
+@pytest.mark.parametrize("planned", [False, True])
+async def test_what_a_delegates_approved_call_gave_is_kept_from_the_agents_above(open_reach, deleted, tool, planned):
+    boss = await boss_of(await open_reach())
+
+    def ask():
+        step = {"tool": tool, "arguments": {"goal": "a b"}}
+        return boss.run([step], idempotency_key="k") if planned else boss.call(**step, idempotency_key="k")
+
+    first = (await ask()).approval.id
+    seen = [await boss.approve(first), await boss.task(first), await ask()]
+    second = seen[0].approval.id
+    seen += [await boss.approve(second), await boss.task(first), await boss.task(second), await ask()]
+
+    assert deleted == ["a", "b"]
+    assert [outcome.status for outcome in seen] == ["needs_approval"] * 3 + ["ok"] * 4
+    assert [outcome for outcome in seen if "deleted" in repr(outcome)] == []
+    assert all("An operator can read it" in outcome.text for outcome in seen[3:])
+
+
+async def test_an_operator_gets_what_a_delegates_approved_call_gave(open_reach):
+    reach = await open_reach()
+    boss = await boss_of(reach)
+    held = (await boss.call("middle", {"goal": "a"})).approval
+    await boss.approve(held.id)
+
+    assert (await reach.approvals.status(held.id, Decider("ada", "cli", roles=["approver"]))).data == "deleted a"
 
 
 async def test_an_approved_call_is_checked_against_the_top_sessions_context_as_it_is_now(open_reach, deleted):
@@ -110,7 +150,7 @@ async def test_a_plan_pauses_for_every_hold_within_one_of_its_steps(open_reach, 
     paused = await boss.approve(paused.approval.id)
     assert (paused.status, deleted) == ("needs_approval", ["a"])
     ended = await boss.approve(paused.approval.id)
-    assert ended.data == {"m": "deleted b"}
+    assert (ended.data, deleted) == ({"m": None}, ["a", "b"])
     assert "approval does not resume" in ended.text
 
 
@@ -182,15 +222,7 @@ async def test_over_http_only_the_top_host_and_operators_decide(open_reach, dele
 
 
 async def test_a_delegates_own_plan_goes_on_after_the_top_hosts_approval(open_reach, deleted):
-    reach = await open_reach()
-
-    @reach.tool(agent="cleaner")
-    async def planner(brief: Brief, session: Session) -> list:
-        first, second = ({"id": name, "tool": "delete_file", "arguments": {"name": name}} for name in "ab")
-        await session.run([first, {**second, "after": ["a"]}])
-        return list(range(100_000))
-
-    owner = await reach.session(context={"files": ["a", "b"]})
+    owner = await (await open_reach()).session(context={"files": ["a", "b"]})
     outcome = await owner.call("planner", {"goal": "Tidy"})
 
     assert outcome.approval.id in outcome.text

@@ -121,7 +121,8 @@ class Approvals:
             return outcome
         call.abandoned = not (decider and decider.is_caller)
         if decider:
-            call.on_progress, call.ask_user = decider.on_progress, decider.ask_user
+            # Progress may hold data, which is a delegate's as its result is.
+            call.on_progress, call.ask_user = None if hold.call.above else decider.on_progress, decider.ask_user
         outcome = await self._run(call)
         await self._table.finish(hold.id, outcome)
         return outcome

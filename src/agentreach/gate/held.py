@@ -2,6 +2,7 @@
 
 from agentreach.core.errors import CallError
 from agentreach.core.outcome import Outcome, Task
+from agentreach.gate.withholding import recipient, shown_to
 from agentreach.storage.approvals import ApprovalTable, Hold
 
 
@@ -19,10 +20,11 @@ def standing(hold: Hold) -> Outcome:
 
 async def caught_up(table: ApprovalTable, outcome: Outcome) -> Outcome:
     """A stored outcome that asks for an approval gives way to what became of that approval."""
-    begun = None
+    begun, asked = None, outcome
     while outcome.approval and (hold := await table.get(outcome.approval.id)) and hold.state != "pending":
         begun = begun or (outcome.tool if outcome.executed == "yes" or outcome.steps else None)
-        outcome = standing(hold)
+        caller = hold.call.caller()
+        outcome = shown_to(recipient(asked, caller), standing(hold), caller)
     if begun and outcome.error and outcome.error.executed == "no" and not outcome.steps:
         message = f"{begun} ran in part. Of the call that it left held: {outcome.error.message}"
         return Outcome.refusal(CallError(outcome.error.code, message, executed="yes"))

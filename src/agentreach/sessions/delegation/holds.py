@@ -33,6 +33,7 @@ class Holds:
             steps=_reports(holds),
             tool=tool.name,
             version=tool.version,
+            trace_id=frame.call.trace_id,
         )
 
     async def in_turn(self, run: Proceed, approved: Call) -> Outcome:

@@ -9,6 +9,7 @@ from agentreach.core.outcome import Outcome, Task
 from agentreach.core.steps import is_step, places
 from agentreach.gate.approvals import Approvals
 from agentreach.gate.decider import Decider
+from agentreach.gate.withholding import shown_to
 from agentreach.sessions.plans.outcomes import outcome_of
 from agentreach.sessions.plans.plans import Plans
 from agentreach.storage.store import Store
@@ -28,10 +29,14 @@ class PlanApprovals(Approvals):
     async def decide(self, id: str, approve: bool, decider: Decider, reason: str = "") -> Outcome:
         outcome = await super().decide(id, approve, decider, reason)
         expired = outcome.error and outcome.error.code == "not_found" and not outcome.trace_id
-        return await self._of_plan(id, decider, outcome) if expired else outcome
+        return await self._shown(id, decider, await self._of_plan(id, decider, outcome) if expired else outcome)
 
     async def status(self, id: str, asker: Decider) -> Outcome:
-        return await self._of_plan(id, asker, await super().status(id, asker))
+        return await self._shown(id, asker, await self._of_plan(id, asker, await super().status(id, asker)))
+
+    async def _shown(self, id: str, asker: Decider, outcome: Outcome) -> Outcome:
+        hold = await self._table.get(id) if outcome.trace_id else None
+        return shown_to(asker.host_of.agent, outcome, hold.call.caller()) if hold and asker.host_of else outcome
 
     async def _owe(self, work: Awaitable[Outcome]) -> None:
         await super()._owe(work)

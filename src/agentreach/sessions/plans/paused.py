@@ -11,6 +11,7 @@ from agentreach.core.errors import CallError
 from agentreach.core.outcome import Error, Outcome
 from agentreach.core.steps import places
 from agentreach.execution.polling import Polling
+from agentreach.gate.withholding import shown_to
 from agentreach.sessions.plans.outcomes import outcome_of
 from agentreach.sessions.plans.plan import Plan
 from agentreach.sessions.plans.runner import Runner
@@ -101,6 +102,9 @@ class PausedPlans:
             outcome = await (self.resume(decided, work, depth + 1) if nested else work(decided))
             if len(decided.caller.above) > len(plan.origin.above):
                 plan.unsure.append(step.id)
+                if outcome and (shown := shown_to(plan.origin.agent, outcome, decided.caller)) is not outcome:
+                    # A step with no data has its text for a result.
+                    outcome, shown.text = shown, ""
             plan.note(step, outcome or Outcome.failure(CallError("conflict", "Its own plan had already ended.")))
             await (self._runner.advance(call, plan) if approved else self._stop(plan, _REJECTED))
 
