@@ -1,6 +1,8 @@
 import pytest
 
 from agentreach import ReachError
+from agentreach.core.errors import StoreError
+from agentreach.routing.learning.usage import Usage
 from agentreach.storage.lessons import PER_TOOL
 from tests.routing.shop import AGENTS, TOOLS, TWINS, first, opened, tool
 from tests.support.serving import until
@@ -135,3 +137,18 @@ async def test_lessons_are_bounded_and_feedback_is_the_last_to_go(reach):
         ann = await reach.session(agent="ann")
     kept = [request for request, _ in await lessons(reach)]
     assert (len(kept), kept[0], kept[-1]) == (PER_TOOL, "the usual", f"sales report {PER_TOOL + 4}")
+
+
+async def test_counts_of_calls_outlast_an_outage_of_the_store(reach, monkeypatch):
+    usage = Usage(reach.store)
+    usage.unsaved["ann"]["send_sms"] += 2
+
+    async def down(*_):
+        usage.unsaved["ann"]["send_sms"] += 1
+        raise StoreError("down")
+
+    with monkeypatch.context() as outage:
+        outage.setattr(reach.store.database, "write", down)
+        await usage.save()
+    await usage.save()
+    assert await Usage(reach.store).calls("ann") == {"send_sms": 3}

@@ -4,6 +4,7 @@ import math
 from collections import Counter, defaultdict
 from collections.abc import Callable
 
+from agentreach.core.errors import StoreError
 from agentreach.storage.store import Store
 from agentreach.storage.usage import UsageTable
 
@@ -27,8 +28,15 @@ class Usage:
 
     async def save(self) -> None:
         counts, self.unsaved = self.unsaved, defaultdict(self.unsaved.default_factory)
-        await self._table.add(counts)
-        self._saved = {}
+        try:
+            await self._table.add(counts)
+        except StoreError:
+            # The next save has them. A commit whose answer was lost then counts twice, which a habit can bear.
+            for agent, calls in counts.items():
+                for tool, count in calls.items():
+                    self.unsaved[agent][tool] += count
+        else:
+            self._saved = {}
 
     async def forget(self, agent: str | None, tool: str | None) -> None:
         await self.save()
