@@ -165,3 +165,8 @@ async def test_the_challenge_leads_an_mcp_client_to_the_issuer(site):
 def test_unsafe_settings_are_config_errors(settings, told):
     with pytest.raises(ConfigError, match=told):
         Reach(agents={"a": {}}, jwt={"issuer": "https://id.example", "audience": "r", "agent": "a"} | settings)
+
+
+async def test_half_a_character_is_refused_only_in_a_claim_that_is_used(site):
+    tokens = [site.token(sub="\ud800"), site.token(shop={"orders": ["A1", "\ud800"]}), site.token(name="\ud800")]
+    assert [await site.status(token) for token in tokens] == [401, 401, 200]

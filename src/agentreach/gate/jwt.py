@@ -8,6 +8,7 @@ import jwt
 from cachetools import TTLCache
 
 from agentreach.config.jwt import JwtSettings
+from agentreach.core import codec
 from agentreach.core.caller import Caller
 from agentreach.core.clock import MINUTE, Clock
 from agentreach.core.codec import JsonObject
@@ -66,7 +67,15 @@ class Jwts:
         times = claims["exp"], claims.get("nbf", 0)
         if not (claims["sub"] and all(type(time) in (int, float) and abs(time) < math.inf for time in times)):
             raise _refused("its `sub` is empty, or its times are not numbers")
+        try:
+            codec.encode([claims["sub"], self._context(claims)])
+        except (ValueError, RecursionError):
+            raise _refused("its `sub` or a claim for the context is not valid text") from None
         return claims
+
+    def _context(self, claims: JsonObject) -> JsonObject:
+        found = {key: lookup(claims, name) for key, name in self._settings.context.items()}
+        return {key: value for key, value in found.items() if value is not ABSENT}
 
     def _holder(self, claims: JsonObject) -> Principal:
         """Never both an agent and an operator, so that no token can approve the calls of the agent that holds it."""
@@ -82,9 +91,7 @@ class Jwts:
         agent = agents.pop() if agents else settings.agent
         if agent is None or agent not in self._agents:
             raise CallError("forbidden", "The token is valid, but its claims stand for no agent and no operator role.")
-        found = {key: lookup(claims, name) for key, name in settings.context.items()}
-        context = {key: value for key, value in found.items() if value is not ABSENT}
-        return Principal("token", agent, Caller(agent, SUBJECT + subject, hosted=False, context=context))
+        return Principal("token", agent, Caller(agent, SUBJECT + subject, hosted=False, context=self._context(claims)))
 
 
 def _texts(claims: JsonObject, name: str) -> list[str]:
