@@ -1,4 +1,6 @@
 import asyncio
+import gc
+import tracemalloc
 
 import pytest
 
@@ -61,3 +63,16 @@ async def test_a_success_ends_the_count_of_repeats(start):
 
     session = await reach.session()
     assert ["Stop repeating" in (await session.call("flaky")).text for _ in range(6)] == [False] * 5 + [True]
+
+
+async def test_long_invented_names_are_not_kept_in_memory(start):
+    session = await (await start()).session()
+    await session.call("invented")
+    tracemalloc.start()
+    try:
+        for number in range(20):
+            await session.call(f"n{number}" + "x" * 1_000_000)
+        gc.collect()
+        assert tracemalloc.get_traced_memory()[0] < 10_000_000
+    finally:
+        tracemalloc.stop()

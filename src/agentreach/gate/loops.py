@@ -11,6 +11,7 @@ from agentreach.core.outcome import Error
 _TOO_MANY = 3
 _FORGOTTEN_AFTER = 5 * MINUTE
 _CALLS_OF_ONE_TOOL = 16
+_LONGEST_KEPT = 256
 
 
 class Loops:
@@ -21,10 +22,10 @@ class Loops:
 
     def note(self, call: Call, error: Error | None) -> None:
         """A call that succeeds, or fails in a new way, starts a new count."""
-        tool = call.caller.scope, call.name
         if error:
-            self._count(tool, codec.digest(call.arguments), error)
-        elif tool in self._failing:
+            # An invented name may be megabytes long.
+            self._count((call.caller.scope, call.name[:_LONGEST_KEPT]), codec.digest(call.arguments), error)
+        elif (tool := (call.caller.scope, call.name)) in self._failing:
             self._failing[tool].pop(codec.digest(call.arguments), None)
             if not self._failing[tool]:
                 del self._failing[tool]
