@@ -2,15 +2,19 @@
 
 import asyncio
 import re
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, nullcontext
 
 import aiohttp
 import pytest
+import uvicorn
+from starlette.applications import Starlette
+from starlette.middleware import Middleware
+from starlette.middleware.base import BaseHTTPMiddleware
 
 from agentreach.core import codec
-from agentreach.server import events
+from agentreach.server import events, mount
 from tests.mcp_door.support import legacy
-from tests.support.serving import serving, until
+from tests.support.serving import listener, serving, until, url_of
 from tests.support.tools import Probe
 
 KEY = {"Authorization": "Bearer k"}
@@ -76,3 +80,40 @@ async def test_a_quiet_stream_is_kept_alive_until_its_answer(served, monkeypatch
         probe.release.set()
         assert (await reader.readuntil(b"\r\n0\r\n\r\n")).count(b"\ndata: ") == 1
         assert (await reader.readline()).startswith(b"HTTP/1.1 200")
+
+
+@asynccontextmanager
+async def hosting(app):
+    """Serves a program's own application, whose lifespan is left to the test."""
+    server = uvicorn.Server(uvicorn.Config(app, lifespan="off", log_config=None))
+    server.capture_signals = nullcontext
+    running = asyncio.create_task(server.serve([sock := listener()]))
+    try:
+        yield url_of(sock)
+    finally:
+        server.should_exit = True
+        await running
+
+
+async def test_a_mounted_doors_streams_end_with_its_lifespan(start):
+    mount(app := Starlette(), await start(operator_key="k"))
+    async with hosting(app) as url, sending(url, request("GET /reach/mcp")) as reader:
+        async with app.router.lifespan_context(app):
+            await reader.readuntil(b": keep-alive")
+        await reader.readuntil(b"\r\n0\r\n\r\n")
+
+
+@pytest.mark.parametrize("path", CALLS)
+async def test_a_client_that_leaves_is_no_fault_to_a_hosts_middleware(start, path):
+    reach, probe, statuses = await start(operator_key="k"), Probe().blocked(), []
+    await reach.register(probe.named("save"))
+
+    async def note(request, call_next):
+        statuses.append((response := await call_next(request)).status_code)
+        return response
+
+    mount(app := Starlette(middleware=[Middleware(BaseHTTPMiddleware, note)]), reach)
+    async with hosting(app) as url, sending(url, request(f"POST /reach{path}", CALLS[path])):
+        await probe.entered.wait()
+    probe.release.set()
+    assert statuses == [499]

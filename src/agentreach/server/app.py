@@ -70,7 +70,7 @@ class App:
                 parameters = parameters | await route.inputs(request)
             response = _as_response(await route.handler(request, **parameters))
         except Disconnected:
-            return
+            return await request.give_up()
         except Exception as error:
             response = await self._refusals.answer(request, error)
         finally:

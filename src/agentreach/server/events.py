@@ -24,7 +24,7 @@ class Events:
         self.backlog = 0
         """Bytes that are posted and not yet written."""
         self._request = request
-        self._started = self._open = False
+        self._open = False
         self._outbox: deque[bytes] = deque()
         self._writing: asyncio.Task[None] | None = None
 
@@ -65,8 +65,8 @@ class Events:
 
     async def _send(self, body: bytes, more: bool) -> None:
         try:
-            if not self._started:
-                self._started = True
+            if not self._request.streaming:
+                self._request.streaming = True
                 await self._request.send({"type": "http.response.start", "status": 200, "headers": _HEADERS})
             await self._request.send({"type": "http.response.body", "body": body, "more_body": more})
         except OSError:

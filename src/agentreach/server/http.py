@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Awaitable, Iterable
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
@@ -43,7 +44,7 @@ class Room:
 
 
 class Request:
-    __slots__ = ("headers", "path", "principal", "reach", "receive", "room", "scope", "send", "taken")
+    __slots__ = ("headers", "path", "principal", "reach", "receive", "room", "scope", "send", "streaming", "taken")
 
     principal: Principal
     """Set once the request is authenticated."""
@@ -52,6 +53,8 @@ class Request:
         self.room = room
         self.taken = 0
         """Bytes of the room, to give back once the request is answered."""
+        self.streaming = False
+        """Whether a response of events has begun."""
         self.reach = reach
         self.scope = scope
         self.receive = receive
@@ -90,6 +93,12 @@ class Request:
             {"type": "http.response.start", "status": response.status, "headers": [kind, length, *response.headers]}
         )
         await self.send({"type": "http.response.body", "body": response.body})
+
+    async def give_up(self) -> None:
+        """For a client that has gone. A host's middleware would take a missing response for a fault."""
+        if not self.streaming:
+            with suppress(OSError):
+                await self.respond(Response(b"", 499))
 
     def calling(self, tool: str, call: Awaitable[T]) -> Awaitable[T]:
         """`watching` for a call to `tool`. A read is spared the cost: nothing is lost if its answer is."""
