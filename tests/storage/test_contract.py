@@ -67,6 +67,23 @@ async def test_a_bad_appended_row_spares_its_neighbours(database):
     assert await database.read("SELECT COUNT(*) FROM saved_values") == [(2,)]
 
 
+async def test_a_value_that_cannot_be_stored_is_an_error_and_leaves_nobody_waiting(database):
+    async with asyncio.timeout(20):
+        for ask in (database.look_up, database.change):
+            with pytest.raises(StoreError):
+                await ask("SELECT kind FROM keys WHERE hash = ?", "\ud800")
+            assert await ask("SELECT kind FROM keys WHERE hash = ?", "a") == []
+
+
+async def test_rows_that_gather_for_a_commit_do_not_wait_for_ever_on_calls_that_still_run(database):
+    for start in (0, 10):
+        for _ in range(100):
+            database.expect()
+        rows = (database.append("INSERT INTO saved_values", (f"{n}", b"")) for n in range(start, start + 10))
+        await asyncio.wait_for(asyncio.gather(*rows), 20)
+    assert await database.read("SELECT COUNT(*) FROM saved_values WHERE value = ?", b"") == [(20,)]
+
+
 async def test_changes_that_read_then_write_run_one_at_a_time_across_processes(start):
     databases = [(await start()).store.database for _ in range(3)]
 
