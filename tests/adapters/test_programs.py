@@ -78,6 +78,19 @@ async def test_a_dash_is_allowed_where_the_operator_has_made_it_safe(run):
 
 
 @local
+@pytest.mark.parametrize("argv", [["env", "--", "echo", "{a}"], ["find", "--", "{a}"]], ids=["launcher", "find"])
+async def test_two_dashes_that_do_not_end_the_programs_own_options_allow_none(run, argv):
+    assert (await run(argv, {"a": "-help"})).error.code == "invalid_params"
+
+
+@local
+async def test_values_after_two_dashes_are_never_taken_for_a_command(run):
+    outcome = await run(["env", *WORDS, "--", "{a}"], {"a": ["sh", "-o", "sh", "-c", "x"]})
+
+    assert outcome.data == "[--][sh][-o][sh][-c][x]"
+
+
+@local
 async def test_an_absent_argument_takes_its_default_or_drops_its_group(run):
     assert (await run([*WORDS, ["-e", "{a}"], "--b={b}", ["-n", "{n}"], 5])).data == "[-n][3][5]"
 

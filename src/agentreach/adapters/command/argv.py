@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Sequence
 
-from agentreach.adapters.command.scripts import STDIN, code_among
+from agentreach.adapters.command.scripts import STDIN, code_among, ends_of_options
 from agentreach.adapters.command.template import Template
 from agentreach.adapters.sending import check_key_is_sent
 from agentreach.adapters.values import as_text, declared
@@ -23,7 +23,9 @@ class Argv:
         if not words or words[0].names:
             raise ConfigError("`argv` must start with the program, which cannot come from an argument")
         check_key_is_sent(spec, [name for word in (*words, self._stdin) for name in word.names])
-        if name := self._run_as_code([(word, word.text) for word in words], self._schemas):
+        texts = [word.text for word in words]
+        self._ends = [words[place] for place in ends_of_options(texts)]
+        if name := self._run_as_code(list(zip(words, texts, strict=True)), self._schemas):
             raise ConfigError(
                 f"this would run '{{{name}}}' as code. List its values in an `enum`, or pass it to a script "
                 f"""as an argument of its own, as in [sh, -c, 'du -s -- "$1"', sh, "{{{name}}}"]"""
@@ -31,6 +33,7 @@ class Argv:
 
     def fill(self, call: Call) -> tuple[list[str], bytes]:
         """The arguments and the standard input."""
+        argv: list[str] = []
         line: list[tuple[Template, str]] = []
         options_ended = dropped = False
         for group in self._groups:
@@ -40,9 +43,11 @@ class Argv:
                 continue
             for word, value in zip(group, values, strict=True):
                 for item in value if isinstance(value, list) else [value]:
-                    line.append((word, self._checked(word, item, call, options_ended) if word.names else item))
+                    argv.append(text := self._checked(word, item, call, options_ended) if word.names else item)
+                    # Past the --, a value such as -c must not be read as some interpreter's option.
+                    line.append((word, text.lstrip("-") if options_ended and word.names else text))
                 # An option that has lost its value would take the -- for it.
-                options_ended |= word.literals == ["--"] and not (dropped and line[-2][1].startswith("-"))
+                options_ended |= word in self._ends and not (dropped and argv[-2].startswith("-"))
                 dropped = False
         # A word that is left out, or a list, moves those that follow.
         if name := self._run_as_code(line, call.arguments):
@@ -51,12 +56,12 @@ class Argv:
                 f"'{name}' would take the place of a program or script. Give every argument, each as one value.",
             )
         stdin = self._stdin.fill(call)
-        return [text for _, text in line], b"" if stdin is None else as_text(stdin).encode()
+        return argv, b"" if stdin is None else as_text(stdin).encode()
 
     def _run_as_code(self, line: list[tuple[Template, str]], given: Collection[str]) -> str | None:
         """The first of the given arguments that can be any text, and stands where code does."""
-        places = sorted(code_among([text for _, text in line]))
-        code = (self._stdin if place == STDIN.place else line[place][0] for place in places)
+        found = code_among([text for _, text in line])
+        code = (self._stdin if word is STDIN else line[word.place][0] for word in found)
         return next((name for word in code for name in word.names if name in given and self._is_free(name)), None)
 
     def _is_free(self, name: str) -> bool:

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from itertools import pairwise, takewhile
+from itertools import islice, pairwise, takewhile
 from pathlib import PurePath
 from typing import NamedTuple, TypeVar
 
@@ -55,9 +55,17 @@ _SCRIPT_OPTIONS = {
 }
 
 
-def code_among(argv: Sequence[str]) -> set[int]:
-    """The places of those words, and that of STDIN if a script is read from there."""
-    return {word.place for word in _code([Word(*each) for each in enumerate(argv)])}
+def code_among(argv: Sequence[str]) -> Iterator[Word]:
+    """Those words, and STDIN if a script is read from there."""
+    return _code([Word(*each) for each in enumerate(argv)])
+
+
+def ends_of_options(argv: Sequence[str]) -> list[int]:
+    """The places of each `--` that the last program reads. A launcher's is its own, and find takes no notice of one."""
+    code = list(code_among(argv))
+    if any(PurePath(word.text).name == "find" for word in code):
+        return []
+    return [place for place in range(max(code).place, len(argv)) if argv[place] == "--"]
 
 
 def _code(words: list[Word]) -> Iterator[Word]:
@@ -113,14 +121,14 @@ def _launched(name: str, words: list[Word], valued: str, before: int) -> Iterato
     own = words[: len(words) - len(command)]
     if (joining := _entry(_JOINING, name)) and any(re.fullmatch(joining, word.text) for word in own):
         yield from _joined(words)
-    yield from (code := list(_code(command)))
+    yield from _code(command)
     # An option that is not in the table can hide where the command starts, but not a shell's -c.
     for after, (word, following) in enumerate(pairwise(words), 1):
         if following.text.startswith("-") and (options := _entry(_INTERPRETERS, PurePath(word.text).name)):
             yield from _interpreted(words[after:], options)
     # xargs -I writes what it reads into any word, a script too.
-    if name == "xargs" and len(code) > 1 and any(re.match(r"-[0rt]*[Ii]|--replace", word.text) for word in own):
-        yield STDIN
+    if name == "xargs" and any(re.match(r"-[0rt]*[Ii]|--replace", word.text) for word in own):
+        yield from (STDIN for _ in islice(_code(command), 1, 2))
 
 
 def _interpreted(words: list[Word], valued: str) -> Iterator[Word]:
