@@ -27,6 +27,17 @@ TEXTS = {
         "- home_address:\n    street: Elm\n  id: 7\n- home_address:\n  - Oak\n- id: 8",
         "- home_address:#\n  id: 7\n- home_address:#\n- id: 8",
     ),
+    "aligned labels": (
+        "home_address   : 1 Elm Row\ncity           : Oslo",
+        "home_address   : #\ncity           : Oslo",
+    ),
+    "JSON cut short": ('Bad row {"id":7,"home_address":"1 Elm R', 'Bad row {"id":7,"home_address":"#"'),
+    "JSON in a JSON line": (
+        '{"sent":"{\\"home_address\\":\\"1 Elm Row\\",\\"id\\":7}"}\n{}',
+        '{"sent":"{\\"home_address\\":\\"#\\",\\"id\\":7}"}\n{}',
+    ),
+    "Ruby": ('Got {"home_address"=>"1 Elm Row", "id"=>7}', 'Got {"home_address"=>"#", "id"=>7}'),
+    "Python": ("Row(home_address=b'1 Elm', homeAddress=Street('2 Oak'))", "Row(home_address=#, homeAddress=#)"),
     "prose": ("Her home address, she said, is private.\nSo, ask.", "Her home address, she said, is private.\nSo, ask."),
 }
 

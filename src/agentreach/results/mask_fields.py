@@ -8,7 +8,10 @@ from agentreach.results.mask_patterns import matches
 Span = tuple[int, int, str]
 """Where a value starts and ends, and the quote that its replacement needs."""
 
-_VALUE = re.compile(r""""[^"\\]*+(?:\\.[^"\\]*+)*+"|'[^']*+'|[^\s,;&"'{}\[\]]+""")
+_QUOTED = r""""[^"\\]*+(?:\\.[^"\\]*+)*+"|'[^']*+'|["'][^\r\n]*+"""
+_ESCAPED = r"""\\"(?:[^"\\]|\\\\\\"|\\[^"])*+(?:\\")?"""
+"""A string of JSON that is itself inside one."""
+_VALUE = re.compile(rf"""{_ESCAPED}|[bu]?(?:{_QUOTED})|[\w.]++\((?:{_QUOTED})\)?|[^\s,;&"'{{}}\[\]]+""")
 _BRACKET = re.compile(r""""[^"\\\n]*+(?:\\.[^"\\\n]*+)*+"?|([\[{])|([\]}])""")
 _INDENT = re.compile(r"(?:^|\n)([ \t]*+(?:[-*] )?)\Z")
 _UP_TO_NEXT_LABEL = re.compile(r"(?:(?![,;，；] ?\w{1,40} ?[:=：]| \w{1,40}=)[^\r\n])*+")
@@ -22,7 +25,7 @@ may_name_fields = re.compile(r"[:=：<\n]").search
 class FieldFinder:
     def __init__(self, keys: Collection[str], is_masked: Callable[[str], bool]) -> None:
         names = "|".join("[_ -]?".join(map(re.escape, key)) for key in keys)
-        self._label = re.compile(rf"""(?<![a-z0-9_])(?:{names})(["']?) ?([:=：])[ \t]*+""", re.IGNORECASE)
+        self._label = re.compile(rf"""(?<![a-z0-9_])(?:{names})(\\"|["']?)[ \t]*+(=>|[:=：])[ \t]*+""", re.IGNORECASE)
         self._tag = re.compile(rf"<((?:[\w.-]{{1,40}}:)?(?:{names}))(?:\s[^<>]*+)?(?<!/)>", re.IGNORECASE)
         self._is_masked = is_masked
 
