@@ -1,3 +1,4 @@
+import asyncio
 import threading
 from dataclasses import dataclass
 from datetime import date
@@ -7,7 +8,7 @@ from typing import Annotated, Literal
 import pytest
 from pydantic import BaseModel, Field
 
-from agentreach import BlockingReach, ConfigError, Declined
+from agentreach import BlockingReach, ConfigError, Declined, Work
 
 
 class Address(BaseModel):
@@ -106,3 +107,25 @@ def test_the_blocking_twin_has_the_same_methods():
         session = reach.session("s")
         assert session.find("throw away my note").candidates[0].name == "delete_note"
         assert session.approve(session.call("delete_note", {"id": 1}).approval.id).data == "deleted 1"
+
+
+async def test_time_stands_still_until_a_tools_last_question_is_answered(start, clock):
+    reach, first = await start(clock=clock), asyncio.Event()
+
+    @reach.tool(effect="read", description="Asks twice")
+    async def book(work: Work):
+        second = asyncio.create_task(work.ask("second"))
+        await work.ask("first")
+        work.progress(message="One is answered")
+        first.set()
+        return await second
+
+    async def ask_user(form):
+        await asyncio.sleep(0)
+        if form["message"] == "second":
+            await first.wait()
+            clock.advance(1000)
+            await asyncio.sleep(0)
+        return {"action": "accept", "content": {"to": form["message"]}}
+
+    assert (await (await reach.session()).use("book", {}, ask_user=ask_user)).data == {"to": "second"}

@@ -1,6 +1,7 @@
 """JSON that keeps every number exact: integers of any size, and decimals that a float would round."""
 
 import hashlib
+import json
 from decimal import Context, Decimal
 from typing import Any
 
@@ -30,6 +31,17 @@ def exact_number(text: str) -> float | Decimal:
 decode = msgspec.json.Decoder(float_hook=exact_number).decode
 encode = msgspec.json.Encoder(decimal_format="number").encode
 _encode_sorted = msgspec.json.Encoder(decimal_format="number", order="sorted").encode
+
+
+def decode_unambiguous(text: str) -> Json:
+    """Also raises ValueError for a repeated key, one of whose values would be lost."""
+    json.loads(text, object_pairs_hook=_refuse_repeats)
+    return decode(text)
+
+
+def _refuse_repeats(pairs: list[tuple[str, Json]]) -> None:
+    if len(dict(pairs)) < len(pairs):
+        raise ValueError("a key is repeated")
 
 
 def as_json(value: Json) -> str:

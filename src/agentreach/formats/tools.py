@@ -1,6 +1,5 @@
 """A session's tools as any model may be shown them, and the way back from a model's call."""
 
-import json
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -87,11 +86,5 @@ async def run(session: Host, call: ToolCall, tool: ModelTool | None, *, strict: 
 def _parsed(arguments: Json) -> Json:
     if arguments is None or isinstance(arguments, str):
         # Some models write nothing at all for a tool with no arguments.
-        return json.loads((arguments or "").strip() or "{}", parse_float=codec.exact_number, object_pairs_hook=_unique)
+        return codec.decode_unambiguous((arguments or "").strip() or "{}")
     return arguments
-
-
-def _unique(pairs: list[tuple[str, Json]]) -> JsonObject:
-    if len(members := dict(pairs)) < len(pairs):
-        raise ValueError("a key is repeated")
-    return members

@@ -1,6 +1,5 @@
 """Other ways to take a value that its schema refuses, none of which loses or adds anything."""
 
-import json
 from decimal import Decimal
 
 from agentreach.core import codec, limits
@@ -51,16 +50,7 @@ def _spelling(value: Json) -> str:
 def _parsed(text: str) -> list[Json]:
     text = text.strip()
     try:
-        if text.startswith(("{", "[")):
-            json.loads(text, object_pairs_hook=_refuse_repeated_keys)
-        else:
-            text = narrow(text).lower()
-        value = codec.decode(text)
-    except (ValueError, ArithmeticError, RecursionError, codec.DecodeError):
+        value = codec.decode_unambiguous(text if text.startswith(("{", "[")) else narrow(text).lower())
+    except (ValueError, ArithmeticError, RecursionError):
         return []
     return [] if isinstance(value, str) or codec.nests_deeper(value, limits.NESTING) else [value]
-
-
-def _refuse_repeated_keys(pairs: list[tuple[str, Json]]) -> None:
-    if len(dict(pairs)) < len(pairs):
-        raise ValueError("one of a repeated key's values would be lost")

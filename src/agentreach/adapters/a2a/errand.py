@@ -11,6 +11,7 @@ from uuid import uuid4
 from agentreach.adapters.a2a.parts import outcome_of, words
 from agentreach.adapters.a2a.rpc import Rpc
 from agentreach.adapters.a2a.wire import Sent, Status, Task
+from agentreach.adapters.asking import ask
 from agentreach.adapters.http.reply import excerpt
 from agentreach.core.background import Background
 from agentreach.core.call import Call
@@ -103,13 +104,11 @@ class Errand:
                 await asyncio.sleep(error.retry_after or _FIRST_PAUSE * 2**missed)
 
     async def _answer(self, task: Task) -> Task:
-        call, question = self._call, words(task.status.message) or f"The agent's task is {task.state}."
-        if call.ask_user is None:
+        question = words(task.status.message) or f"The agent's task is {task.state}."
+        reply = await ask(self._call, {"message": self._secrets.scrub(question), "requestedSchema": _FORMS[task.state]})
+        if reply is None:
             advice = "This client cannot put that to the user, so its task is cancelled. Put the answer in a new goal."
             raise Failed(f"The agent asked: {self._quoted(question)} {advice}")
-        call.deadline.pause()
-        reply = await call.ask_user({"message": self._secrets.scrub(question), "requestedSchema": _FORMS[task.state]})
-        call.deadline.restart()
         if reply["action"] != "accept":
             raise Failed(f"The agent's task is cancelled, since the user did not answer: {self._quoted(question)}")
         content = reply.get("content") or {"answer": "Go on."}

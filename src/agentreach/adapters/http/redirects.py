@@ -45,7 +45,7 @@ async def pin_for(source: str, url: str) -> tuple[str, str] | None:
 
     None where the host is an address already or localhost, or a name that is left to the proxy.
     """
-    if address_of(url) or is_loopback(url):
+    if address_of(url):
         return None
     parsed = Url(url)
     name = parsed.host_str or ""

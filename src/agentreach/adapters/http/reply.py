@@ -1,7 +1,7 @@
 """An answer as it came, and what its status says of the request."""
 
 import re
-from codecs import BOM_UTF16_BE, BOM_UTF16_LE, lookup
+from codecs import lookup
 from contextlib import suppress
 from functools import lru_cache
 
@@ -9,14 +9,16 @@ from pyreqwest.response import Response
 
 from agentreach.adapters.credentials.request import Request
 from agentreach.adapters.http.urls import origin_of
-from agentreach.adapters.retry_after import retry_after
+from agentreach.adapters.statuses import failure_of
 from agentreach.core.codec import Json
-from agentreach.core.errors import Busy, Declined, Interrupted
 from agentreach.core.secrets import Secrets
 
 _QUOTED = 2000
 _CHARSET = re.compile(r"""charset\s*=\s*["']?([\w.:-]+)""", re.IGNORECASE)
-_OWN_CHARSET = re.compile(rb"""<(?:\?xml[^>]*encoding|meta[^>]*charset)\s*=\s*["']?([\w.:-]+)""", re.IGNORECASE)
+# XML and HTML declare UTF-16 with a byte order mark, since no text in it could be read as ASCII.
+_DECLARATION = re.compile(
+    r"""\A(?:\xff\xfe|\xfe\xff)|<(?:\?xml[^>]*encoding|meta[^>]*charset)\s*=\s*["']?(?!utf-16)([\w.:-]+)""", re.I | re.A
+)
 # On the web, these labels have always meant their supersets.
 _CODECS = {"utf-8": "utf-8-sig", "gb2312": "gb18030", "gbk": "gb18030", "shift_jis": "cp932", "euc-kr": "cp949"}
 _NO_CHARSETS = {"idna", "punycode", "undefined", "unicode-escape", "raw-unicode-escape"}
@@ -65,29 +67,18 @@ class Reply:
 
     def text(self, errors: str = "strict") -> str:
         """Raises LookupError for a charset that Python does not know."""
-        charset = self.charset or self._own_charset() or "utf-8"
-        return self.body.decode(codec_for(charset), errors)
+        return self.body.decode(codec_for(self.charset or self._declared() or "utf-8"), errors)
 
-    def _own_charset(self) -> str | None:
-        """What XML or HTML declares within itself. For UTF-16, that is its byte order mark."""
-        if not self.media_type.endswith(("xml", "html")):
-            return None
-        if self.body.startswith((BOM_UTF16_BE, BOM_UTF16_LE)):
-            return "utf-16"
-        declared = _OWN_CHARSET.search(self.body, 0, 1024)
-        # Services that build XML as a string often call it UTF-16, and then send it as UTF-8.
-        return declared and declared[1].decode().lower().replace("utf-16", "utf-8")
+    def _declared(self) -> str | None:
+        found = self.media_type.endswith(("xml", "html")) and _DECLARATION.search(self.body[:1024].decode("latin-1"))
+        return (found[1] or "utf-16").lower() if found else None
 
     def raise_for_status(self) -> None:
         if self.status < 300:
             return
         message = f"{origin_of(self.url)} answered HTTP {self.status}"
         message += f": {detail}" if (detail := self._detail()) else "."
-        if self.status >= 500:
-            raise Interrupted(message, retry_after=retry_after(self.header("retry-after")))
-        if self.status in (408, 429):
-            raise Busy(message, retry_after=retry_after(self.header("retry-after")))
-        raise Declined(message)
+        raise failure_of(self.status, message, self.header("retry-after"))
 
     def _detail(self) -> str:
         try:

@@ -12,6 +12,7 @@ from typing import Any
 import msgspec
 from pydantic_core import to_jsonable_python
 
+from agentreach.adapters.asking import ask
 from agentreach.core import codec, limits
 from agentreach.core.call import Call
 from agentreach.core.codec import Json, JsonObject
@@ -28,7 +29,6 @@ class Work:
         self._call = call
         self._loop = asyncio.get_running_loop()
         self._thread = threading.current_thread()
-        self._asking = 0
 
     def progress(
         self, done: float | None = None, total: float | None = None, message: str | None = None, frame: Any = None
@@ -36,31 +36,16 @@ class Work:
         """May be called from any thread."""
         progress = _checked(Progress(done, total, message, frame))
         if threading.current_thread() is self._thread:
-            self._report(progress)
+            self._call.progress(progress)
         else:
-            self._loop.call_soon_threadsafe(self._report, progress)
+            self._loop.call_soon_threadsafe(self._call.progress, progress)
 
     async def ask(self, message: str, **fields: JsonObject) -> JsonObject | None:
         """Puts a form to the user, with a JSON Schema for each field. None unless they accept it."""
-        call = self._call
-        if call.ask_user is None:
-            call.warnings.append(f"The tool asked the user a question that this client cannot put: {message}")
-            return None
         form = _copied({"message": message, "requestedSchema": {"type": "object", "properties": fields}})
-        self._asking += 1
-        call.deadline.pause()
-        try:
-            answer = await call.ask_user(form)
-        finally:
-            self._asking -= 1
-            if not self._asking:
-                call.deadline.restart()
-        return answer.get("content") or {} if answer["action"] == "accept" else None
-
-    def _report(self, progress: Progress) -> None:
-        self._call.progress(progress)
-        if self._asking:
-            self._call.deadline.pause()
+        if (answer := await ask(self._call, form)) is None:
+            self._call.warnings.append(f"The tool asked the user a question that this client cannot put: {message}")
+        return answer.get("content") or {} if answer and answer["action"] == "accept" else None
 
 
 def as_json(value: Any) -> Json:

@@ -6,6 +6,7 @@ from contextlib import AbstractAsyncContextManager, asynccontextmanager, nullcon
 
 from cachetools import TTLCache
 
+from agentreach.adapters import asking
 from agentreach.adapters.mcp.exchange import Exchange, current
 from agentreach.core.call import Call
 from agentreach.core.clock import MINUTE, Clock
@@ -16,17 +17,12 @@ _MAY_STILL_ASK = MINUTE
 
 
 async def ask(call: Call, params: JsonObject) -> JsonObject:
-    if call.ask_user is None:
+    if (answer := await asking.ask(call, params)) is None:
         call.warnings.append(
             f"The server asked the user a question, which was declined because this client cannot put it: "
             f"{params.get('message')}"
         )
-        return _DECLINE
-    call.deadline.pause()
-    try:
-        return await call.ask_user(params)
-    finally:
-        call.deadline.restart()
+    return answer or _DECLINE
 
 
 class Questions:
@@ -68,12 +64,12 @@ class Questions:
             self._open.get(exchange, set()).discard(question)
         return {"action": "cancel"} if question.cancelled() or question.exception() else question.result()
 
-    def waiting(self, exchange: Exchange) -> bool:
+    def _waiting(self, exchange: Exchange) -> bool:
         return bool(self._open.get(exchange))
 
     def cancelled(self, exchange: Exchange) -> None:
         """A server may go on with a cancelled call, and its question must not be taken for somebody else's."""
-        if exchange.call and not self.waiting(exchange):
+        if exchange.call and not self._waiting(exchange):
             self._gone[_user(exchange.call)] = None
 
     def withdraw(self, exchange: Exchange) -> None:
@@ -87,7 +83,7 @@ class Questions:
             self._asking_tools |= names
         if calls and len({*map(_user, calls.values()), *self._gone}) == 1:
             known = self._asking_tools
-            return max(reversed(calls), key=lambda one: (not self.waiting(one), calls[one].tool.name in known))
+            return max(reversed(calls), key=lambda one: (not self._waiting(one), calls[one].tool.name in known))
         for call in calls.values():
             call.warnings.append(
                 "The server asked a question while it served several users, and did not say whose it was, "

@@ -12,7 +12,7 @@ from agentreach.adapters.mcp.client.failures import classify
 from agentreach.adapters.mcp.client.questions import ask
 from agentreach.adapters.mcp.exchange import Exchange, Stale, current
 from agentreach.core import limits
-from agentreach.core.call import Call, Progress
+from agentreach.core.call import Call
 from agentreach.core.codec import Json, JsonObject
 from agentreach.core.errors import CallError, Failed, Interrupted
 
@@ -65,6 +65,8 @@ async def converse(connection: Connection, method: str, params: JsonObject, call
     while result.get("resultType") == "input_required":
         reply = {"requestState": result["requestState"]} if result.get("requestState") is not None else {}
         if questions := result.get("inputRequests"):
+            if not isinstance(questions, dict):
+                raise Failed(f"{connection.source.name} asked for input, but its `inputRequests` is not an object.")
             if (rounds := rounds + 1) > _QUESTION_ROUNDS:
                 raise Failed(f"{connection.source.name} still asks for input after {_QUESTION_ROUNDS} answers.")
             with connection.busy(Exchange()):
@@ -83,11 +85,13 @@ def _may_lack(connection: Connection, method: str) -> bool:
     return method == "resources/templates/list" or method.partition("/")[0] not in connection.capabilities
 
 
-async def _answer(call: Call, key: str, question: JsonObject) -> JsonObject:
-    if question.get("method") != "elicitation/create":
-        raise Failed(f"The server needs {question.get('method')} from its client, which Reach does not offer.")
-    params = question.get("params", {})
-    return await ask(call, {**params, "_meta": {**params.get("_meta", {}), "agentreach/key": key}})
+async def _answer(call: Call, key: str, question: Json) -> JsonObject:
+    match question:
+        case {"method": "elicitation/create", "params": dict(params)} if isinstance(params.get("_meta", {}), dict):
+            return await ask(call, {**params, "_meta": {**params.get("_meta", {}), "agentreach/key": key}})
+        case {"method": str(method)} if method != "elicitation/create":
+            raise Failed(f"The server needs {method} from its client, which Reach does not offer.")
+    raise Failed("The server asked for input, but its request is malformed.")
 
 
 async def _attempt(connection: Connection, method: str, params: JsonObject, call: Call) -> JsonObject:
@@ -124,13 +128,7 @@ async def _request(connection: Connection, method: str, params: JsonObject, exch
 
 
 async def _send(connection: Connection, method: str, params: JsonObject, exchange: Exchange) -> None:
-    def progressed(progress: Progress) -> None:
-        if call := exchange.call:
-            call.progress(progress)
-            if connection.questions.waiting(exchange):
-                call.deadline.pause()
-
-    exchange.params, exchange.progressed = params, progressed
+    exchange.params = params
     if method == "tools/list":
         cursor = str(params["cursor"]) if params else None
         await connection.session.list_tools(params=types.PaginatedRequestParams(cursor=cursor))

@@ -19,11 +19,11 @@ from agentreach.adapters.mcp.client.messages import answer_of
 from agentreach.adapters.mcp.client.oauth import SignIn, login_advice
 from agentreach.adapters.mcp.exchange import Stale
 from agentreach.adapters.mcp.settings import McpSettings
-from agentreach.adapters.retry_after import retry_after
+from agentreach.adapters.statuses import failure_of
 from agentreach.core import codec
 from agentreach.core.adapter import Source
 from agentreach.core.codec import JsonObject
-from agentreach.core.errors import Busy, Declined, Interrupted, Unreachable
+from agentreach.core.errors import Declined, Interrupted, Unreachable
 
 SESSION = "mcp-session-id"
 
@@ -130,11 +130,8 @@ class Web:
         name, status = self._source.name, response.status_code
         excerpt = self._source.environment.secrets.scrub(said.decode(errors="replace"))[:500]
         message = f"{name} answered HTTP {status}. {excerpt}".strip()
-        wait = retry_after(response.headers.get("retry-after"))
-        if status >= 500:
-            return Interrupted(message, retry_after=wait)
-        if status in (408, 429):
-            return Busy(message, retry_after=wait)
+        if (failure := failure_of(status, message, response.headers.get("retry-after"))).outage:
+            return failure
         if status == 401 and self._source.settings.signs_in:
             # A new connection picks up tokens that were saved meanwhile.
             return Stale(login_advice(name))
