@@ -11,13 +11,16 @@ import zlib
 from contextlib import asynccontextmanager, suppress
 from functools import partial
 from pathlib import Path
+from unittest.mock import patch
 
 import aiohttp
 import pytest
 from aiohttp import web
+from hypothesis import given
+from hypothesis import strategies as st
 
 from agentreach import ConfigError, Reach, ReachError
-from agentreach.core import limits
+from agentreach.core import bulk, limits
 from agentreach.core.errors import CallError
 from tests.support.command import REACH, reach_serve
 from tests.support.serving import upstream
@@ -154,7 +157,11 @@ async def test_a_server_with_little_memory_to_spare_refuses_whatever_has_no_end(
     packed = b"".join(packer.compress(mebibyte) for _ in range(spare // len(mebibyte) + 64)) + packer.flush()
     streams = {"/text": ("text/plain", mebibyte), "/events": ("text/event-stream", b"data:ab\n" * 10**5)}
 
+    hollow = gzip.compress(b"[%b{}]" % (b"{}," * 20_000_000), 1)
+
     async def endless(request):
+        if request.path == "/hollow":
+            return web.Response(body=hollow, content_type="application/json", headers={"Content-Encoding": "gzip"})
         if request.path not in streams:
             return web.Response(body=packed, headers={"Content-Encoding": "gzip"})
         kind, piece = streams[request.path]
@@ -173,7 +180,9 @@ async def test_a_server_with_little_memory_to_spare_refuses_whatever_has_no_end(
             return await response.json()
 
     async with upstream(endless) as url:
-        tools = {name: {"timeout": 60, "http": {"url": f"{url}/{name}"}} for name in ("packed", "text", "events")}
+        tools = {
+            name: {"timeout": 60, "http": {"url": f"{url}/{name}"}} for name in ("packed", "hollow", "text", "events")
+        }
         sections = {"routing": {"model": "none"}, "operator_key": "k", "llm": {"base_url": url, "model": "m"}}
         plain = {"plain": {"effect": "read", "input": {"properties": {"a": {}}}, "mock": {"data": "well"}}}
         (config := tmp_path / "reach.yaml").write_text(json.dumps({**sections, "tools": tools | plain}))
@@ -186,6 +195,59 @@ async def test_a_server_with_little_memory_to_spare_refuses_whatever_has_no_end(
             assert (await post("/v1/call", data=body()))["error"]["code"] == "too_large"
             asked = await post("/v1/ask", json={"text": "plain", "hint": "plain"})
             assert (asked["data"], "answer is larger than" in asked["warnings"][0]) == ("well", True)
+
+
+TEXTS = st.text('",[{\\a')
+
+
+@given(st.recursive(TEXTS | st.integers(), lambda inner: st.lists(inner) | st.dictionaries(TEXTS, inner), max_leaves=9))
+def test_what_a_string_holds_never_counts_as_values(value):
+    def count(value):
+        if not isinstance(value, list | dict):
+            return 1
+        inner = map(count, value.values() if isinstance(value, dict) else value)
+        return limits.CONTAINER_VALUES + sum(inner) - bool(value)
+
+    with patch.object(bulk, "SMALL", 3):
+        assert bulk.values_in(json.dumps(value)) == count(value)
+
+
+@pytest.mark.parametrize("tool", ["json", "lines", "command", "python", "mcp_rows", "socket"])
+async def test_a_result_of_too_many_values_is_refused_from_any_adapter(start, monkeypatch, tmp_path, tool):
+    async def answer(request):
+        if request.path == "/socket":
+            await (socket := web.WebSocketResponse()).prepare(request)
+            async for sent in socket:
+                await socket.send_json({**sent.json(), "rows": rows})
+            return socket
+        if request.path == "/lines":
+            return web.Response(text="\n".join(map(json.dumps, rows)), content_type="application/jsonl")
+        if request.path == "/json":
+            return web.json_response(rows)
+        sent = await request.json()
+        about = {"protocolVersion": "2025-11-25", "capabilities": {}, "serverInfo": {"name": "s", "version": "1"}}
+        results = {"initialize": about, "tools/list": {"tools": [{"name": "rows"}]}}
+        result = (
+            {"structuredContent": {"rows": rows}} if sent["method"] == "tools/call" else results.get(sent["method"])
+        )
+        return web.json_response({"jsonrpc": "2.0", "id": sent.get("id"), "result": result})
+
+    rows = [[{}] * 1000] * 100
+    (tmp_path / "rows.json").write_text(json.dumps(rows))
+    async with upstream(answer) as url:
+        tools = {
+            **{name: {"http": {"url": f"{url}/{name}"}} for name in ("json", "lines")},
+            "command": {"command": {"argv": ["cat", str(tmp_path / "rows.json")], "format": "json"}},
+            "socket": {"websocket": {"url": f"ws{url[4:]}/socket"}},
+        }
+        reach = await start(tools=tools, sources={"mcp": {"mcp": {"url": url}}})
+        reach.tool(name="python", description="Rows")(lambda: rows)
+        await reach.ready()
+        assert (await (await reach.session()).call(tool)).ok
+        monkeypatch.setattr(limits, "RESULT_VALUES", 300_000)
+        error = (await (await reach.session()).call(tool)).error
+        await reach.close()
+    assert (error.code, error.executed, "300,000 values" in error.message) == ("too_large", "yes", True)
 
 
 def test_aliases_cannot_make_a_small_config_vast(tmp_path):

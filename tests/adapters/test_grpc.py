@@ -1,8 +1,14 @@
+import asyncio
+
 import grpc
 import pytest
 import trustme
 from aiohttp import web
+from google.protobuf.any_pb2 import Any
+from hypothesis import given
+from hypothesis import strategies as st
 
+from agentreach.core import limits
 from tests.support.serving import upstream
 from tests.support.shops.grpc import PROTO, GrpcShop
 
@@ -136,3 +142,89 @@ async def test_what_cannot_be_listed_says_why(connect, shop, tmp_path):
         ]:
             reach, _ = await connect(port, **settings)
             assert problem in reach.registry.problems[0]
+
+
+LOOSE = """
+syntax = "proto3";
+import "google/protobuf/any.proto";
+import "google/protobuf/struct.proto";
+import "google/protobuf/timestamp.proto";
+message M {
+  google.protobuf.Any any = 1;
+  google.protobuf.Value value = 2;
+  google.protobuf.Timestamp time = 3;
+  repeated M parts = 4;
+  map<int32, M> named = 5;
+  float number = 6;
+}
+service Loose {
+  rpc Get(M) returns (M) { option idempotency_level = NO_SIDE_EFFECTS; }
+  rpc Follow(M) returns (stream M) { option idempotency_level = NO_SIDE_EFFECTS; }
+}
+"""
+
+
+@pytest.fixture
+async def loose(connect, tmp_path):
+    """A session, and a list of the bytes that its server answers with."""
+
+    async def get(request, context):
+        return answers[0]
+
+    async def follow(request, context):
+        for answer in answers:
+            yield answer
+
+    answers, server = [b""], grpc.aio.server()
+    methods = {"Get": grpc.unary_unary_rpc_method_handler(get), "Follow": grpc.unary_stream_rpc_method_handler(follow)}
+    server.add_generic_rpc_handlers([grpc.method_handlers_generic_handler("Loose", methods)])
+    port = server.add_insecure_port("127.0.0.1:0")
+    await server.start()
+    (tmp_path / "loose.proto").write_text(LOOSE)
+    _, session = await connect(port, {"*": {"timeout": 60}}, protos=[str(tmp_path / "loose.proto")])
+    yield session, answers
+    await server.stop(0)
+
+
+async def test_no_arguments_and_no_answer_fail_inside_reach(loose):
+    (session, answers), loop = loose, asyncio.get_running_loop()
+    names = st.sampled_from(["any", "value", "time", "parts", "named", "number", "@type", "1"])
+    odd = st.sampled_from([None, 1e39, 10**400, 2**53 + 1, "", "type.googleapis.com/M", "9999-12-31T23:59:60-23:00"])
+    values = st.recursive(odd, lambda inner: st.lists(inner, max_size=2) | st.dictionaries(names, inner), max_leaves=3)
+    fields = st.builds(lambda n, data: bytes([n << 3 | 2, len(data)]) + data, st.integers(1, 6), st.binary(max_size=12))
+
+    @given(st.just({}) | st.dictionaries(names, values, max_size=1), fields)
+    def check(arguments, answer):
+        answers[0] = answer
+        outcome = asyncio.run_coroutine_threadsafe(session.call("Loose_Get", arguments), loop).result(60)
+        assert not outcome.error or outcome.error.code != "internal"
+
+    await asyncio.to_thread(check)
+
+
+async def test_an_answer_that_is_packed_without_end_is_refused(loose):
+    (session, answers), packed = loose, b""
+    for _ in range(1000):
+        packed = Any(type_url="x/google.protobuf.Any", value=packed).SerializeToString()
+    answers[0] = b"\x0a" + Any(value=packed).SerializeToString()[1:]
+
+    assert "does not fit" in (await session.call("Loose_Get")).error.message
+
+
+async def test_an_integer_that_a_double_would_round_is_refused(loose):
+    session, _ = loose
+
+    assert "would be rounded" in (await session.call("Loose_Get", {"value": {"id": 2**53 + 1}})).error.message
+    assert (await session.call("Loose_Get", {"value": [2**60, str(2**53 + 1), f"[{2**53 + 1}]"]})).ok
+
+
+async def test_empty_messages_count_towards_the_limit_on_values(loose, monkeypatch):
+    session, answers = loose
+    monkeypatch.setattr(limits, "RESULT_VALUES", 200_000)
+
+    a_map_and_a_struct = b"\x2a\x02\x08\x01" + b"\x12\x02\x2a\x00"
+    answers[:] = [a_map_and_a_struct + b"\x22\x00" * 10_000] * 2
+    assert len((await session.call("Loose_Get")).data["parts"]) == 10_000
+    assert (await session.call("Loose_Follow")).error.code == "too_large"
+    answers[0] *= 3
+    assert (await session.call("Loose_Get")).error.code == "too_large"

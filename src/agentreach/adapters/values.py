@@ -9,7 +9,7 @@ from typing import Any
 
 from msgspec import Raw
 
-from agentreach.core import codec
+from agentreach.core import bulk, codec
 from agentreach.core.call import Call
 from agentreach.core.codec import Json, JsonObject
 from agentreach.core.errors import CallError
@@ -31,7 +31,7 @@ def plain(value: Any) -> Json:
         case date() | time():
             return value.isoformat()
         case Raw():
-            return codec.decode(value)
+            return bulk.decode(bytes(value))
         case bytes() | bytearray():
             return {"base64": b64encode(value).decode()}
         case Mapping():

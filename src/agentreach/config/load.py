@@ -1,8 +1,6 @@
 """From a file or a mapping to checked settings."""
 
-import gc
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -12,7 +10,7 @@ from agentreach.config.origin import Origin
 from agentreach.config.settings import Settings
 from agentreach.config.variables import Variables
 from agentreach.config.yaml_advice import pasted
-from agentreach.core import codec, limits
+from agentreach.core import bulk, codec, limits
 from agentreach.core.errors import ConfigError
 from agentreach.core.model import Location
 
@@ -41,7 +39,7 @@ def from_file(file: Path, overrides: Mapping[str, Any] | None = None, *, for_too
         written, content = file.stat().st_mtime, file.read_bytes()
     except OSError as error:
         raise ConfigError(f"{file}: {error.strerror}. `reach init` writes a starter config.") from None
-    with _uncollected():
+    with bulk.uncollected():
         document, lines = yaml.parse(content, str(file))
         origin = Origin(file.absolute().parent, file, lines)
         try:
@@ -77,15 +75,3 @@ def _unrelated_sources(sections: Mapping[str, Any], tool: str) -> list[str]:
         return list(sources)
     prefixes = {name: entry.get("prefix") if isinstance(entry, dict) else None for name, entry in sources.items()}
     return [name for name, prefix in prefixes.items() if not tool.startswith(name if prefix is None else str(prefix))]
-
-
-@contextmanager
-def _uncollected() -> Iterator[None]:
-    """Parsing makes a great many objects and no garbage, and the collector would triple its time."""
-    enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if enabled:
-            gc.enable()

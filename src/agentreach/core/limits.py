@@ -5,6 +5,10 @@ from agentreach.core.errors import ReachError
 
 REQUEST_BYTES = 4 * 1024 * 1024
 RESULT_BYTES = 64 * 1024 * 1024
+RESULT_VALUES = 24_000_000
+"""Bytes alone do not bound memory: `{},` is 3 of them, and takes 72 once decoded."""
+CONTAINER_VALUES = 4
+"""What a list or an object counts as."""
 NESTING = 100
 TOOLS = 50_000
 PLAN_STEPS = 50

@@ -4,7 +4,7 @@ import asyncio
 import logging
 from time import perf_counter_ns
 
-from agentreach.core import limits
+from agentreach.core import bulk, limits
 from agentreach.core.call import Attempt, Call
 from agentreach.core.errors import CallError, ErrorCode, Failed, Oversize
 from agentreach.core.outcome import Outcome
@@ -41,8 +41,10 @@ async def invoke(call: Call) -> Outcome:
 
 def _check_result(outcome: Outcome) -> None:
     try:
-        size = len(outcome.payload())
+        payload = outcome.payload()
     except (TypeError, ValueError, OverflowError, RecursionError) as error:
         raise Failed(f"The tool ran, but its result is not JSON: {error}") from None
-    if size > limits.RESULT_BYTES:
-        raise Oversize(limits.RESULT_BYTES)
+    if len(payload) > bulk.SMALL:
+        if len(payload) > limits.RESULT_BYTES:
+            raise Oversize(limits.RESULT_BYTES)
+        bulk.check(payload)

@@ -7,11 +7,13 @@ from collections import Counter
 from contextlib import suppress
 from xml.etree import ElementTree
 
-from agentreach.core import codec
+from agentreach.core import codec, limits
 from agentreach.core.codec import Json, JsonObject
 from agentreach.results.numbers import number
 
 _SAMPLE = 20_000
+_MARKS = dict.fromkeys(",;\t", 1) | dict.fromkeys("[{<\n", limits.CONTAINER_VALUES - 1)
+"""The most values that each can stand for, in any of these formats."""
 _YEAR = re.compile(r"(?:1[89]|2[01])\d\d")
 LOG_LINE = re.compile(r"^[^\n]{0,30}\d\d:\d\d:\d\d", re.MULTILINE)
 _OPENING = re.compile(r'\s{0,99}(?:[\[{]\s{0,99}["\[{]|<\?xml)')
@@ -28,7 +30,9 @@ def is_html(text: str) -> bool:
 
 
 def structure(text: str) -> Json | None:
-    """The data in JSON, JSON Lines, XML or CSV. None for any other text."""
+    """The data in JSON, JSON Lines, XML or CSV. None for any other text, or past the limit on values."""
+    if sum(text.count(mark) * values for mark, values in _MARKS.items()) > limits.RESULT_VALUES:
+        return None
     text = text.removeprefix("\ufeff")
     for parse in (_json, _json_lines, _xml, _csv):
         with suppress(ElementTree.ParseError, csv.Error, RecursionError, ValueError):

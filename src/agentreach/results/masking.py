@@ -4,8 +4,9 @@ from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from functools import lru_cache, partial
 
-from agentreach.core import codec
+from agentreach.core import bulk, codec
 from agentreach.core.codec import Json
+from agentreach.core.errors import CallError
 from agentreach.core.masks import Mask, field_key
 from agentreach.core.rewriting import rewritten
 from agentreach.core.spotting import Spotter, blank, spellings, to_bytes, to_text
@@ -67,8 +68,8 @@ class Masker:
     def _fields_in(self, text: str, fields: FieldFinder) -> str:
         """A text may be JSON, or quote some, as errors do."""
         if text.lstrip().startswith(("{", "[")):
-            with suppress(ValueError, RecursionError):
-                parsed = codec.decode(text)
+            with suppress(ValueError, RecursionError, CallError):
+                parsed = bulk.decode(text)
                 masked = self.apply(parsed)
                 return text if masked is parsed else codec.as_json(masked)
         for find in (fields.in_columns, fields.in_elements, fields.in_labels):

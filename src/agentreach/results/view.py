@@ -4,8 +4,9 @@ from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 
-from agentreach.core import codec
+from agentreach.core import bulk
 from agentreach.core.codec import Json, as_text
+from agentreach.core.errors import CallError
 from agentreach.core.outcome import Outcome
 from agentreach.core.spec import ToolSettings
 from agentreach.results import formats, paths, status
@@ -38,8 +39,8 @@ class Content:
         key, inner = next(iter(data.items())) if isinstance(data, dict) and len(data) == 1 else (None, data)
         if words == inner:
             return cls(inner, path=paths.render([key or ""]))
-        with suppress(ValueError, RecursionError):
-            if codec.decode(words) in (data, inner):
+        with suppress(ValueError, RecursionError, CallError):
+            if bulk.decode(words) in (data, inner):
                 return cls(data)
         return cls(data, words)
 

@@ -9,6 +9,8 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from typing import Any, TypeVar
 
+from agentreach.core.bulk import uncollected
+
 T = TypeVar("T")
 
 BLOCK = 1000
@@ -29,7 +31,8 @@ def _giving_way() -> Iterator[None]:
         _usual_intervals.append(sys.getswitchinterval())
         sys.setswitchinterval(_SWITCH_SECONDS)
     try:
-        yield
+        with uncollected():
+            yield
     finally:
         with _lock:
             sys.setswitchinterval(_usual_intervals.pop())

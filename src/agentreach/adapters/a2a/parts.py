@@ -6,7 +6,7 @@ from decimal import Decimal
 from msgspec import UNSET
 
 from agentreach.adapters.a2a.wire import Artifact, Message, Part
-from agentreach.core import codec
+from agentreach.core import bulk, codec
 from agentreach.core.codec import Json, JsonObject
 from agentreach.core.outcome import Outcome
 
@@ -47,7 +47,7 @@ def _content(parts: list[Part], media: list[JsonObject], between: str) -> Json:
 def _value(part: Part, media: list[JsonObject]) -> Json:
     if part.text is not None:
         with suppress(ValueError, RecursionError):
-            return codec.decode(part.text) if part.media_type == _JSON else part.text
+            return bulk.decode(part.text) if part.media_type == _JSON else part.text
         return part.text
     if part.data is not UNSET:
         return part.data

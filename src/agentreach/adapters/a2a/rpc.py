@@ -8,7 +8,7 @@ import msgspec
 from agentreach.adapters.a2a.wire import Response
 from agentreach.adapters.credentials.request import Request
 from agentreach.adapters.http import Link
-from agentreach.core import codec
+from agentreach.core import bulk, codec
 from agentreach.core.call import Call
 from agentreach.core.codec import JsonObject
 from agentreach.core.errors import Declined, Interrupted
@@ -34,7 +34,7 @@ class Rpc:
         reply = await self.link.send(Request("POST", self.url, headers, body), call)
         reply.raise_for_status()
         try:
-            response = msgspec.convert(codec.decode(reply.body), Response)
+            response = msgspec.convert(bulk.decode(reply.body), Response)
             if (fault := response.error) is None:
                 return msgspec.convert(response.result, kind)
         except (ValueError, RecursionError) as error:

@@ -1,18 +1,19 @@
 """One method: JSON in, JSON out, and what each status says of the request."""
 
 import asyncio
+import re
 from collections.abc import Mapping
 from typing import Any
 
 import grpc
 from google.protobuf import json_format
-from google.protobuf.message import DecodeError, EncodeError
+from google.protobuf.message import DecodeError, EncodeError, Message
 from google.protobuf.message_factory import GetMessageClass
 from grpc import StatusCode as Status
 
 from agentreach.adapters.grpc.schemas import bare_value
 from agentreach.adapters.sending import Unauthenticated
-from agentreach.core import codec, limits
+from agentreach.core import bulk, codec, limits
 from agentreach.core.call import Call, Progress
 from agentreach.core.codec import Json, JsonObject
 from agentreach.core.errors import CallError, Declined, Failed, Interrupted, Oversize
@@ -30,6 +31,8 @@ _REFUSALS = frozenset(
     }
 )
 _TIMER_SLACK = 0.05
+_ON_THE_LOOP = 16 * 1024
+_WIDE_INTEGER = re.compile(r"(?<![^:,\[])-?(\d{16,20})(?![^,\]}])")
 
 
 def metadata(headers: Mapping[str, str]) -> list[tuple[str, str | bytes]]:
@@ -47,10 +50,15 @@ class Rpc:
         self._wrapped = bare is not None and bare.get("type") != "object"
 
     def encode(self, arguments: JsonObject) -> bytes:
-        text = codec.encode(arguments["value"] if self._wrapped else arguments)
+        text = codec.as_json(arguments["value"] if self._wrapped else arguments)
         try:
-            return bytes(json_format.Parse(text, self._request(), descriptor_pool=self._pool).SerializeToString())
-        except (json_format.ParseError, EncodeError) as error:
+            message = json_format.Parse(text, self._request(), descriptor_pool=self._pool)
+            if wide := {digits for digits in _WIDE_INTEGER.findall(text) if float(digits) != int(digits)}:
+                kept = re.findall(r"\d+", json_format.MessageToJson(message, descriptor_pool=self._pool))
+                if rounded := wide.difference(kept):
+                    raise ValueError(f"{min(rounded)} would be rounded, since its field holds a double.")
+            return bytes(message.SerializeToString())
+        except (json_format.Error, EncodeError, ValueError) as error:
             raise CallError("invalid_params", str(error)) from None
 
     async def invoke(self, channel: grpc.aio.Channel, request: bytes, headers: Mapping[str, str], call: Call) -> Json:
@@ -59,11 +67,12 @@ class Rpc:
         frames: list[Json] = []
         try:
             if not self._streams:
-                return self._decode(await rpc)
-            size = 0
+                return await self._read(await rpc)
+            size = values = 0
             async for message in rpc:
-                frames.append(frame := self._decode(message))
-                if (size := size + len(codec.encode(frame))) > limits.RESULT_BYTES:
+                frames.append(frame := await self._read(message))
+                values = bulk.within_limit(values + bulk.values_in(encoded := codec.encode(frame)))
+                if (size := size + len(encoded)) > limits.RESULT_BYTES:
                     raise Oversize(limits.RESULT_BYTES)
                 call.progress(Progress(frame=frame))
             return frames
@@ -80,16 +89,37 @@ class Rpc:
         finally:
             rpc.cancel()
 
-    def _decode(self, message: bytes) -> Json:
+    async def _read(self, answer: bytes) -> Json:
+        return self._decode(answer) if len(answer) < _ON_THE_LOOP else await asyncio.to_thread(self._decode, answer)
+
+    def _decode(self, answer: bytes) -> Json:
         try:
+            message = self._response.FromString(answer)
+            if len(answer) >= _ON_THE_LOOP:
+                _count(message)
             return json_format.MessageToDict(
-                self._response.FromString(message),
+                message,
                 preserving_proto_field_name=True,
                 always_print_fields_with_no_presence=True,
                 descriptor_pool=self._pool,
             )
-        except (DecodeError, json_format.Error, TypeError, ValueError) as error:
+        except (DecodeError, json_format.Error, TypeError, ValueError, RecursionError) as error:
             raise Failed(f"The answer does not fit the service's description: {error}") from None
+
+
+def _count(root: Any) -> None:
+    """Raises past the limit on values. An empty message is two bytes, and is written out with all its fields."""
+    values = 0
+    waiting: list[Any] = [[root]]
+    while waiting:
+        for message in waiting.pop():
+            for field, value in message.ListFields():
+                items = (value.values() if isinstance(value, Mapping) else value) if field.is_repeated else [value]
+                first = next(iter(items))
+                each = limits.CONTAINER_VALUES + len(first.DESCRIPTOR.fields) if isinstance(first, Message) else 1
+                values = bulk.within_limit(values + each * len(items))
+                if each > 1:
+                    waiting.append(items)
 
 
 def _failure(error: grpc.aio.AioRpcError, frames: int) -> CallError:

@@ -7,7 +7,7 @@ from pydantic import Field
 from pyreqwest.response import ResponseBodyReader
 
 from agentreach.adapters.http.reply import Reply, codec_for
-from agentreach.core import codec, limits
+from agentreach.core import bulk, codec, limits
 from agentreach.core.call import Call, Progress
 from agentreach.core.clock import Clock
 from agentreach.core.codec import Json
@@ -25,13 +25,6 @@ class StreamLimits(Model):
     seconds: Seconds = 120
 
 
-def _value(text: str) -> Json:
-    try:
-        return codec.decode(text)
-    except (codec.DecodeError, RecursionError):
-        return text
-
-
 class Lines:
     """NDJSON: one frame a line."""
 
@@ -39,6 +32,7 @@ class Lines:
         self._charset = charset
         self._begun: list[bytes] = []
         self._after_cr = False
+        self._values = 0
 
     def feed(self, chunk: bytes) -> Iterator[Json]:
         if self._after_cr:
@@ -59,7 +53,15 @@ class Lines:
 
     def _take(self, line: str) -> Iterator[Json]:
         if line.strip():
-            yield _value(line)
+            yield self._value(line)
+
+    def _value(self, text: str) -> Json:
+        if text.lstrip().startswith(("[", "{")):
+            self._values = bulk.within_limit(self._values + bulk.values_in(text))
+        try:
+            return codec.decode(text)
+        except (codec.DecodeError, RecursionError):
+            return text
 
 
 class Events(Lines):
@@ -83,7 +85,7 @@ class Events(Lines):
             self._labels[field] = value.removeprefix(" ")
         elif not line:
             if self._data:
-                data = _value("\n".join(self._data))
+                data = self._value("\n".join(self._data))
                 yield {**self._labels, "data": data} if self._labels else data
             self._data, self._labels = [], {}
 

@@ -1,12 +1,11 @@
 """One request to a server, and the ways that it can fail to get there."""
 
 import asyncio
-from collections.abc import Callable
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 
 from agentreach.core import limits
-from agentreach.core.call import Call, Progress
+from agentreach.core.call import Call
 from agentreach.core.codec import JsonObject
 from agentreach.core.errors import Unreachable
 
@@ -28,7 +27,6 @@ class Exchange:
 
     call: Call | None = None
     params: JsonObject | None = None
-    progressed: Callable[[Progress], None] | None = None
     code: int | None = None
     """Of a JSON-RPC error."""
     answer: asyncio.Future[JsonObject | Exception] = field(init=False)

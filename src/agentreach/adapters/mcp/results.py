@@ -1,8 +1,8 @@
 """From a tool's result on the wire to an Outcome."""
 
-from agentreach.core import codec, limits
+from agentreach.core import bulk, codec, limits
 from agentreach.core.codec import Json, JsonObject
-from agentreach.core.errors import Failed, Oversize
+from agentreach.core.errors import CallError, Failed, Oversize
 from agentreach.core.outcome import Outcome
 
 
@@ -31,6 +31,6 @@ def _is_block(block: Json) -> bool:
 
 def _repeats(text: str, structured: object) -> bool:
     try:
-        return bool(codec.decode(text) == structured)
-    except (codec.DecodeError, RecursionError):
+        return bool(bulk.decode(text) == structured)
+    except (codec.DecodeError, RecursionError, CallError):
         return False

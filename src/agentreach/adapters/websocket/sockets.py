@@ -14,7 +14,7 @@ from websockets.protocol import State
 from agentreach.adapters.credentials import Authenticator, Request
 from agentreach.adapters.sending import still_unsent
 from agentreach.adapters.values import as_json, plain
-from agentreach.core import codec, limits
+from agentreach.core import bulk, limits
 from agentreach.core.background import Background
 from agentreach.core.call import Call
 from agentreach.core.codec import Json, JsonObject
@@ -104,7 +104,11 @@ class Sockets:
                 reply = _parsed(await socket.recv())
                 if isinstance(reply, dict) and reply.keys() >= _REQUEST:
                     continue
-                key = str(reply.get(field, "?")) if field and isinstance(reply, dict) else ""
+                # Of a reply that is too large to read, there is no telling whose it is unless one call waits.
+                if isinstance(reply, CallError) and len(waiting) == 1:
+                    key = next(iter(waiting))
+                else:
+                    key = str(reply.get(field, "?")) if field and isinstance(reply, dict) else ""
                 # Anything else is a greeting, a notification, or the reply to a call that has ended.
                 if (future := waiting.get(key)) and not future.done():
                     future.set_result(reply)
@@ -120,7 +124,9 @@ class Sockets:
 
 def _parsed(message: str | bytes) -> Json:
     try:
-        return codec.decode(message)
+        return bulk.decode(message)
+    except CallError as error:
+        return error
     except (ValueError, RecursionError):
         return plain(message)
 

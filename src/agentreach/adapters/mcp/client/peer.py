@@ -20,7 +20,7 @@ from agentreach.adapters.mcp.client import messages
 from agentreach.adapters.mcp.client.failures import lost, unreadable
 from agentreach.adapters.mcp.exchange import Exchange, Stale, current
 from agentreach.adapters.mcp.settings import McpSettings
-from agentreach.core import codec, limits
+from agentreach.core import bulk, limits
 from agentreach.core.adapter import Source
 from agentreach.core.background import Background
 from agentreach.core.codec import Json, JsonObject
@@ -123,7 +123,9 @@ class Peer(ABC):
         if self._closed:
             return False
         try:
-            message: Json = None if cut else codec.decode(text)
+            message: Json = Oversize(limits.RESULT_BYTES) if cut else bulk.decode(text)
+        except CallError as error:
+            message = error
         except (ValueError, RecursionError):
             message = None
         match message:
@@ -136,7 +138,7 @@ class Peer(ABC):
                     exchange.settle(answer)
             case _:
                 if exchange := own or self._waiting.get(messages.answered_by(text)):
-                    exchange.settle(Oversize(limits.RESULT_BYTES) if cut else unreadable(self._source.name))
+                    exchange.settle(message if isinstance(message, CallError) else unreadable(self._source.name))
                 return exchange is not None
         return True
 
@@ -151,9 +153,9 @@ class Peer(ABC):
 
     def _progress(self, params: JsonObject) -> None:
         exchange = self._waiting.get(str(params.get("progressToken")))
-        if exchange and exchange.progressed and (progress := messages.progress_of(params)):
+        if exchange and exchange.call and (progress := messages.progress_of(params)):
             try:
-                exchange.progressed(progress)
+                exchange.call.progress(progress)
             except Exception:
                 log.exception("A caller's on_progress failed")
 
