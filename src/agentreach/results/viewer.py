@@ -15,8 +15,8 @@ from agentreach.results import status
 from agentreach.results.budget import Budget
 from agentreach.results.expectations import departures, expectations, required_fields
 from agentreach.results.formats import holds_records
+from agentreach.results.main_part import main_part
 from agentreach.results.memory import Memory, new_handle
-from agentreach.results.paths import main_part
 from agentreach.results.shaping.shape import Focus, prose
 from agentreach.results.summaries import Summaries
 from agentreach.results.view import Content, View

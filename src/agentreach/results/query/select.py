@@ -10,6 +10,7 @@ from agentreach.core.codec import Json, JsonObject, as_text
 from agentreach.core.errors import CallError
 from agentreach.core.limits import NESTING
 from agentreach.results import formats, paths
+from agentreach.results.main_part import main_part
 from agentreach.results.pages import line_span
 from agentreach.results.paths import Step
 from agentreach.results.query import sql
@@ -34,10 +35,10 @@ def select(value: Json, query: Query, seconds: float) -> Selection:
     steps = paths.parse(query.path or "")
     value = paths.follow(value, steps)
     if query.narrows and not query.path:
-        steps, value = paths.main_part(value)
+        steps, value = main_part(value)
     if isinstance(value, str) and (query.needs_records or (query.search and "\n" not in value.strip())):
         # On one line, as JSON often is, a search by lines would find everything or nothing.
-        inner, value = paths.main_part(formats.structure(value) or value)
+        inner, value = main_part(formats.structure(value) or value)
         steps += inner
     if query.needs_records and not isinstance(value, list | dict):
         raise CallError("invalid_params", "This is not a list of records. Use `search`, `offset` and `limit` on it.")

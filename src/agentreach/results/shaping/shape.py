@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from agentreach.core.codec import Json, JsonObject, as_text
 from agentreach.results import formats, paths
 from agentreach.results.budget import Budget
+from agentreach.results.main_part import main_part
 from agentreach.results.pages import Pager, how_to_read, line_count
 from agentreach.results.shaping.source import is_source
 from agentreach.results.shaping.web_pages import readable
@@ -44,7 +45,7 @@ def shape(value: Json, focus: Focus, request: JsonObject, budget: Budget) -> str
 
 def prose(value: Json, focus: Focus, budget: Budget) -> str | None:
     """As much of a document as fits, for a model to summarise. None for data and source code."""
-    text = paths.main_part(value)[1]
+    text = main_part(value)[1]
     if not isinstance(text, str) or is_source(text, focus.arguments) or formats.structure(text):
         return None
     text = readable(text) if formats.is_html(text) else text
@@ -52,7 +53,7 @@ def prose(value: Json, focus: Focus, budget: Budget) -> str | None:
 
 
 def _shape(value: Json, focus: Focus, request: JsonObject, budget: Budget) -> str:
-    steps, part = paths.main_part(value)
+    steps, part = main_part(value)
     if not isinstance(part, str):
         return _digest(value, focus, request, budget)
     if not steps:
