@@ -147,7 +147,11 @@ async def test_a_schema_that_never_ends_when_written_out_is_shown_and_filled(def
         assert (await session.ask("count: 3", hint="grow")).data == 3
 
 
-@pytest.mark.parametrize("schema", [{"required": True}, {"properties": []}, {"properties": {"a": {"description": {}}}}])
+MALFORMED = [{"required": True}, {"properties": []}, {"properties": {"a": {"description": {}}}}]
+ASIDE = [{"$ref": "#/x-odd", "x-odd": schema} for schema in (*MALFORMED, {"dependentSchemas": []}, {"title": 1})]
+
+
+@pytest.mark.parametrize("schema", MALFORMED + ASIDE)
 async def test_what_an_mcp_server_gets_wrong_spoils_nothing_else(start, schema):
     results = {
         "initialize": {
@@ -171,3 +175,54 @@ async def test_what_an_mcp_server_gets_wrong_spoils_nothing_else(start, schema):
         assert [each.name for each in (await session.find("good or bad")).candidates] == ["s_good"]
         turn = await session.respond("anthropic", {"type": "tool_use", "id": "1", "name": "s_good", "input": {}})
         assert "not a list of blocks" in turn.messages[0]["content"][0]["content"]
+
+
+@pytest.mark.parametrize("asked", [["a"], {"a": 1}, {"a": {"method": "elicitation/create", "params": {"_meta": 1}}}])
+async def test_a_malformed_request_for_input_is_the_servers_fault(start, asked):
+    async def answer(request):
+        message = await request.json()
+        about = {"protocolVersion": "2025-11-25", "capabilities": {}, "serverInfo": {"name": "s", "version": "1"}}
+        result = {
+            "initialize": about,
+            "tools/list": {"tools": [{"name": "ask"}]},
+            "tools/call": {"resultType": "input_required", "inputRequests": asked},
+        }.get(message["method"])
+        return web.json_response({"jsonrpc": "2.0", "id": message.get("id"), "result": result})
+
+    async with upstream(answer) as url:
+        await (reach := await start(sources={"s": {"mcp": {"url": url}}})).ready()
+        assert "asked for input" in (await (await reach.session()).call("s_ask")).error.message
+
+
+NOWHERE = "http://127.0.0.1:1"
+FILES = {
+    "spec": lambda path: {"sources": {"s": {"openapi": path}}},
+    "python": lambda path: {"sources": {"s": {"python": path}}},
+    "normalizer": lambda path: {"normalizers": {"n": f"{path}:f"}},
+    "signer": lambda path: {
+        "credentials": {"c": {"python": f"{path}:f"}},
+        "tools": {"t": {"http": {"url": NOWHERE, "credential": "c"}}},
+    },
+    "authority": lambda path: {"audit": {"opensearch": {"url": NOWHERE, "ca": path}}},
+    "tokenizer": lambda path: {"results": {"tokenizer": f"{path.removesuffix('.py')}:f"}},
+}
+
+
+@pytest.mark.parametrize("setting", FILES)
+async def test_a_name_that_no_file_can_have_is_refused_by_its_line(tmp_path, monkeypatch, setting):
+    (tmp_path / "loop.py").symlink_to("loop.py")
+    (tmp_path / "broken.py").write_text("1 / 0")
+    monkeypatch.syspath_prepend(tmp_path)
+    for name in ("a\0b", "x" * 5000, "~nobody-here/x", "loop", ".x", "broken")[
+        : -1 if setting == "authority" else None
+    ]:
+        (file := tmp_path / "reach.yaml").write_text(json.dumps({"store": "memory", **FILES[setting](f"{name}.py")}))
+        with pytest.raises(ConfigError, match=r"reach\.yaml:1: "):
+            async with Reach.from_file(file):
+                pass
+
+
+@pytest.mark.parametrize("odd", [{"argv": ["echo", "\0"]}, {"env": {"A": "\0"}}, {"env": {"A=": "b"}}])
+async def test_a_command_that_no_system_can_start_is_known_not_to_have_run(start, odd):
+    reach = await start(tools={"t": {"retry": 0, "command": {"argv": ["true"], **odd}}})
+    assert (await (await reach.session()).call("t")).error.executed == "no"

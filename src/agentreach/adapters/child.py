@@ -1,6 +1,7 @@
 """A child process that leads a group of its own, and does not outlive its use."""
 
 import asyncio
+import errno
 import os
 import signal
 import sys
@@ -61,7 +62,11 @@ class Child(asyncio.SubprocessProtocol):
     async def _start(self, argv: Sequence[str], env: Mapping[str, str], cwd: Path) -> None:
         # As bytes, so that the locale Reach runs in has no say. Windows takes text alone.
         words = argv if sys.platform == "win32" else [word.encode(errors="surrogateescape") for word in argv]
-        await asyncio.get_running_loop().subprocess_exec(lambda: self, *words, env=env, cwd=cwd, start_new_session=True)
+        start = asyncio.get_running_loop().subprocess_exec
+        try:
+            await start(lambda: self, *words, env=env, cwd=cwd, start_new_session=True)
+        except ValueError as error:  # A NUL, or an = in a variable's name.
+            raise OSError(errno.EINVAL, str(error)) from None
 
 
 async def briefly(event: asyncio.Event, seconds: float) -> None:

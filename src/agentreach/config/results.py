@@ -1,11 +1,12 @@
 """The `results` section."""
 
 from collections.abc import Callable
+from typing import Any
 
-from pydantic import Field, ImportString
+from pydantic import Field, ImportString, ValidationError, ValidatorFunctionWrapHandler, field_validator
 
 from agentreach.core.clock import DAY
-from agentreach.core.model import Model, Seconds
+from agentreach.core.model import Model, Seconds, mistake
 
 
 class ResultSettings(Model):
@@ -21,3 +22,13 @@ class ResultSettings(Model):
     """How long a filter or sort on a stored result may run."""
     summary_timeout: Seconds = 8
     """How long a tool with `summarize` waits for the model, before the plain view is used."""
+
+    @field_validator("tokenizer", mode="wrap")
+    @classmethod
+    def _importable(cls, given: Any, load: ValidatorFunctionWrapHandler) -> Any:
+        try:
+            return load(given)
+        except ValidationError:
+            raise
+        except Exception as error:
+            raise mistake(f"{given} failed to load: {type(error).__name__}: {error}") from None

@@ -16,6 +16,7 @@ from agentreach.config.providers import ProviderSettings
 from agentreach.config.results import ResultSettings
 from agentreach.config.routing import RoutingSettings
 from agentreach.config.services import Service
+from agentreach.core import limits
 from agentreach.core.masks import Mask
 from agentreach.core.model import Location, Model, mistake, suggest
 from agentreach.core.spec import ToolSettings
@@ -99,6 +100,14 @@ class Settings(Model):
             found["agents", name, "key"] = agent.key
             found["agents", name, "host_key"] = agent.host_key
         return {where: key for where, key in found.items() if key}
+
+    @field_validator("tools", mode="before")
+    @classmethod
+    def _few_enough(cls, tools: Any) -> Any:
+        """Ahead of the registry's own check, which would wait until each had been validated."""
+        if isinstance(tools, dict) and len(tools) > limits.TOOLS:
+            raise mistake(f"Reach holds at most {limits.TOOLS:,} tools.")
+        return tools
 
     @field_validator("store")
     @classmethod

@@ -1,6 +1,7 @@
 """The base of everything that users write in reach.yaml, and the wording of their mistakes."""
 
 import difflib
+import errno
 import os
 import re
 from collections.abc import Iterable
@@ -23,6 +24,7 @@ from pydantic import (
 from pydantic_core import PydanticCustomError
 
 from agentreach.core.clock import DAY, HOUR, MINUTE
+from agentreach.core.errors import ConfigError
 
 Location = tuple[str | int, ...]
 
@@ -84,11 +86,24 @@ class Model(BaseModel):
         return {key: value for key, value in given.items() if value is not None or key not in fields}
 
 
+def local_path(base: Path, written: str | Path) -> Path:
+    """Raises ConfigError for a name that no file can have. The file itself may yet be missing."""
+    path = base / os.path.expanduser(written)  # noqa: PTH111 (Path's own raises for an unknown user)
+    try:
+        path.stat()
+    except ValueError:
+        raise ConfigError("a path cannot hold a NUL character or half of a surrogate pair") from None
+    except OSError as error:
+        if error.errno in (errno.ENAMETOOLONG, errno.ELOOP):
+            raise ConfigError(f"{str(written)[:200]}: {error.strerror}") from None
+    return path
+
+
 def _beside_config(path: Path, info: ValidationInfo) -> Path:
-    base: Path = (info.context or {}).get("base", Path())
-    if "\0" in str(path):
-        raise mistake("a path cannot hold a NUL character")
-    return base / os.path.expanduser(path)  # noqa: PTH111 (Path's own raises for an unknown user)
+    try:
+        return local_path((info.context or {}).get("base", Path()), path)
+    except ConfigError as error:
+        raise mistake(str(error)) from None
 
 
 LocalPath = Annotated[Path, AfterValidator(_beside_config)]

@@ -1,13 +1,17 @@
 """JSON Schema validators that never fetch anything, and ways around a schema."""
 
+import re
 from collections.abc import Callable, Iterable, Iterator
 from urllib.parse import unquote
 
 import jsonschema_rs
 
+from agentreach.core import codec
 from agentreach.core.codec import Json, JsonObject
 
 Validator = jsonschema_rs.Validator
+
+_POINTER = re.compile(rb'"\$ref":("#(?:[^"\\]|\\.)++")')
 
 
 class InvalidSchema(ValueError):
@@ -19,9 +23,19 @@ class InvalidSchema(ValueError):
 def validator(schema: JsonObject, formats: dict[str, Callable[[str], bool]] | None = None) -> Validator:
     """With `formats`, those and the standard ones are checked whatever the schema's draft."""
     try:
-        return jsonschema_rs.validator_for(schema, formats, validate_formats=bool(formats) or None, offline=True)
+        compiled = jsonschema_rs.validator_for(schema, formats, validate_formats=bool(formats) or None, offline=True)
+        _check_referenced(schema)
     except (ValueError, jsonschema_rs.ReferencingError) as error:
         raise InvalidSchema(error) from None
+    return compiled
+
+
+def _check_referenced(schema: JsonObject) -> None:
+    """A `$ref` can lead outside the standard keywords, where the meta-schema has not looked."""
+    for pointer in map(codec.decode, set(_POINTER.findall(codec.encode(schema)))):
+        draft = {"$schema": schema["$schema"]} if "$schema" in schema else {}
+        if draft or pointer.rpartition("/")[0] != "#/$defs":
+            jsonschema_rs.meta.validate(draft | {"allOf": [referenced(pointer, schema)]})
 
 
 def pointer_steps(pointer: str) -> list[str]:

@@ -17,6 +17,7 @@ from agentreach.adapters.openapi.settings import OpenApiSettings
 from agentreach.core.adapter import Environment, Listing, Source
 from agentreach.core.call import Call
 from agentreach.core.errors import CallError, ConfigError
+from agentreach.core.model import local_path
 from agentreach.core.outcome import Outcome
 
 
@@ -40,7 +41,7 @@ class OpenApiAdapter(Source[OpenApiSettings]):
         elif settings.text is not None:
             self._url = "pasted:"
         else:
-            self._url = (environment.base / Path(settings.spec).expanduser()).resolve().as_uri()
+            self._url = local_path(environment.base, settings.spec).resolve().as_uri()
 
     async def tools(self) -> Listing:
         settings = self.settings

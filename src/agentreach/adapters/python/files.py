@@ -1,6 +1,7 @@
 """Python files that the config names."""
 
 import importlib.util
+import os
 import sys
 from pathlib import Path
 from typing import Any
@@ -12,7 +13,7 @@ from agentreach.core.errors import ConfigError
 def load_file(file: Path) -> dict[str, Any]:
     """Runs the file, and gives its globals. It can import the files beside it."""
     spec = importlib.util.spec_from_file_location(f"reach_tools_{codec.digest(str(file))[:12]}", file)
-    if not (spec and spec.loader and file.is_file()):
+    if not (spec and spec.loader and os.path.isfile(file)):  # noqa: PTH113 (Path's own can raise)
         raise ConfigError(f"{file} is not a Python file")
     module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
     if str(file.parent) not in sys.path:

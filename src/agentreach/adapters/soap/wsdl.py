@@ -15,7 +15,7 @@ from agentreach.adapters.soap.schemas import Schemas
 from agentreach.adapters.soap.settings import SoapSettings, is_url
 from agentreach.core.adapter import Listing, Offer
 from agentreach.core.errors import ConfigError
-from agentreach.core.model import suggest
+from agentreach.core.model import local_path, suggest
 
 _NAMESPACES = {"w": "http://schemas.xmlsoap.org/wsdl/", "x": "http://www.w3.org/2001/XMLSchema"}
 # Without a DTD there are no entities, external or otherwise.
@@ -49,7 +49,7 @@ def listing(settings: SoapSettings, base: Path, fetch: Callable[[str], bytes]) -
     remote, token = is_url(settings.wsdl), settings.wsse
     documents = _Documents(fetch, remote)
     client = zeep.Client(  # type: ignore[no-untyped-call]
-        settings.wsdl if remote else str(base / Path(settings.wsdl).expanduser()),
+        settings.wsdl if remote else str(local_path(base, settings.wsdl)),
         wsse=token and UsernameToken(token.username, token.password, use_digest=token.digest),  # type: ignore[no-untyped-call]
         transport=documents,
         settings=_PARSING,
