@@ -25,7 +25,7 @@ async def main() -> None:
         print(f"Delegated: {delegated.data}, and {delegated.approval.tool} waits for a person")
 
         # This program is the host. A real one would ask its user here.
-        print(f"Approved: {(await analyst.approve(delegated.approval.id)).data}")
+        print(f"Approved: {(await analyst.approve(delegated.approval.id)).status}")
 
         print("\nThe record:")
         for outcome in (errors, refused, delegated):
