@@ -70,7 +70,8 @@ class App:
                 parameters = parameters | await route.inputs(request)
             response = _as_response(await route.handler(request, **parameters))
         except Disconnected:
-            return await request.give_up()
+            await request.give_up()
+            return
         except Exception as error:
             response = await self._refusals.answer(request, error)
         finally:
