@@ -71,6 +71,15 @@ async def test_a_request_whose_caller_left_does_not_run_after_its_key_was_told_t
     assert len(probe.calls) == 1
 
 
+async def test_a_keyed_write_runs_even_if_its_caller_leaves_at_once(writer):
+    reach, session = await writer(probe := Probe())
+    call = asyncio.create_task(session.call("save", idempotency_key="k"))
+    await asyncio.sleep(0)
+    call.cancel()
+    await reach.close()
+    assert len(probe.calls) == 1
+
+
 async def test_a_repeat_of_a_write_in_doubt_is_held_for_ten_minutes(writer, clock):
     _, session = await writer(Probe(Interrupted("lost")), clock)
     await session.call("save", {"n": 1})

@@ -51,19 +51,19 @@ class Replay:
         if call.tool.effect != "read" and not call.decision and (earlier := await self._by_repeat(call)):
             return earlier
         is_straggler = call.abandoned and call.idempotency_key and not call.decision
-        outcome = _dropped() if is_straggler else await settle(call, proceed)
+        outcome = _dropped() if is_straggler and await self._table.was_denied(call) else await settle(call, proceed)
         if self._journal.has_entry(call):
-            call.writes.append(self._conclusion(call, outcome))
+            call.writes += self._conclusion(call, outcome)
         self._held.note(call, outcome)
         return outcome
 
-    def _conclusion(self, call: Call, outcome: Outcome) -> Statement:
+    def _conclusion(self, call: Call, outcome: Outcome) -> list[Statement]:
         # A paused plan answers for its own repeats, but not for those of a tool whose fallback it is.
         begun = "fallback" in call.facts and any(step.executed == "yes" for step in outcome.steps)
         if (outcome.executed == "no" and not begun) or (call.tool.effect == "read" and call.outage):
-            return self._table.forget(call.trace_id)
+            return [self._table.forget(call.trace_id), *([self._table.deny(call)] if call.idempotency_key else [])]
         sign(call, outcome)
-        return self._table.conclude(call, outcome, "unknown" if outcome.executed == "unknown" else "answered")
+        return [self._table.conclude(call, outcome, "unknown" if outcome.executed == "unknown" else "answered")]
 
     async def _by_key(self, call: Call) -> Outcome | None:
         patience = _Patience(call)
@@ -137,7 +137,7 @@ class _Patience(Polling):
 
 
 def _dropped() -> Outcome:
-    """The caller's repeat may have overtaken this request, and been told under the same key that nothing ran."""
+    """The caller's repeat overtook this request, and was told under the same key that nothing ran."""
     return Outcome.failure(CallError("cancelled", "The caller left before the call was sent."))
 
 

@@ -83,6 +83,15 @@ class JournalTable:
     def forget(self, trace_id: str) -> Statement:
         return "DELETE FROM journal WHERE trace_id = ?", (trace_id,)
 
+    def deny(self, call: Call) -> Statement:
+        """Remembers, without taking the key, that its caller was told that nothing ran."""
+        now = self._store.clock.now()
+        row = _denial_id(call), "", None, self._database.process, "done", 0, now, now + DAY
+        return f"{_INSERT} ON CONFLICT DO NOTHING", row
+
+    async def was_denied(self, call: Call) -> bool:
+        return bool(await self._database.look_up(f"{_SELECT} WHERE trace_id = ?", _denial_id(call)))
+
     def owe(self, trace_id: str) -> asyncio.Task[None]:
         return self._store.insist(("UPDATE journal SET owed = 1 WHERE trace_id = ?", (trace_id,)))
 
@@ -149,6 +158,10 @@ def _closing(trace_id: str, *, undelivered: bool) -> list[Statement]:
 
 def _held_id(approval: str, call: Call) -> str:
     return f"{approval} {call.fingerprint()}"
+
+
+def _denial_id(call: Call) -> str:
+    return f"denied {_key(call)}"
 
 
 def _key(call: Call) -> str | None:
