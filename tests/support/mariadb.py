@@ -33,7 +33,9 @@ def server(*extra):
         setup.chmod(0o644)
         port = free_port()
         options += ["--bind-address=127.0.0.1", f"--port={port}", f"--socket={folder}/socket", f"--init-file={setup}"]
-        with daemon([mariadbd, *options, *extra], folder / "log", "ready for connections", signal.SIGKILL, **UNPRIVILEGED):
+        with daemon(
+            [mariadbd, *options, *extra], folder / "log", "ready for connections", signal.SIGKILL, **UNPRIVILEGED
+        ):
             yield f"mysql://reach:{quote(PASSWORD, safe='')}@127.0.0.1:{port}"
 
 

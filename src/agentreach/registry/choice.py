@@ -14,7 +14,7 @@ from agentreach.registry.versions import Versions
 from agentreach.storage.pins import RENEWAL, PinTable
 from agentreach.storage.store import Store
 
-_REMEMBERED = 100_000
+_REMEMBERED = 20_000
 # The command line's default session spans any number of runs, and must show each edit.
 _UNPINNED = (None, "cli")
 

@@ -12,6 +12,7 @@ from agentreach.core.call import Statement
 from agentreach.core.clock import MINUTE, Clock
 from agentreach.core.errors import ConfigError, StoreError
 from agentreach.core.extras import needs_extra
+from agentreach.core.model import local_path
 from agentreach.storage.database import Database
 from agentreach.storage.peers import Peers
 from agentreach.storage.signals import Signals
@@ -146,7 +147,7 @@ def _sqlite_path(location: str, base: Path) -> Path | None:
     location = location.removeprefix("sqlite:///")
     if "://" in location:
         raise ConfigError("expected `memory`, the path of a SQLite file, or a postgresql:// URL")
-    return base / Path(location).expanduser()
+    return local_path(base, location)
 
 
 def _postgres(url: str, base: Path) -> Database:

@@ -4,7 +4,6 @@ import asyncio
 import sqlite3
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
-from pathlib import Path
 from urllib.parse import SplitResult, unquote
 from uuid import uuid4
 
@@ -14,6 +13,7 @@ from agentreach.adapters.sql.rows import Rows
 from agentreach.core.adapter import Environment
 from agentreach.core.codec import JsonObject
 from agentreach.core.errors import ConfigError, Declined, Unreachable
+from agentreach.core.model import local_path
 
 # A wait for a lock cannot be interrupted, so it is made in short turns.
 _LOCK_SECONDS = 0.1
@@ -27,7 +27,7 @@ def connector(address: SplitResult, environment: Environment) -> Connect:
     if name in ("", ":memory:"):
         uri = f"file:/{uuid4()}?vfs=memdb&"
     else:
-        uri = f"{(environment.base / Path(name).expanduser()).absolute().as_uri()}?"
+        uri = f"{local_path(environment.base, name).absolute().as_uri()}?"
 
     async def connect() -> SqliteConnection:
         return SqliteConnection(uri, name)
