@@ -6,10 +6,13 @@ statement's WHERE and RETURNING. So no connection is ever held while Reach waits
 
 from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from agentreach.core.call import Statement
 from agentreach.core.errors import StoreError
+
+if TYPE_CHECKING:
+    from agentreach.storage.batching import Batcher
 
 Row = Sequence[Any]
 
@@ -21,6 +24,8 @@ class Database(ABC):
     """Names this process to the others that share the store."""
     outage: str | None = None
     """Why it cannot be used, while that is known without asking it."""
+    _batcher: "Batcher"
+    """Made by `open`."""
 
     @abstractmethod
     async def open(self) -> None:
@@ -33,24 +38,24 @@ class Database(ABC):
         """`read` of a few rows by an index, while a call waits. It may be sent together with its neighbours."""
         return self.read(sql, *values)
 
-    @abstractmethod
     def write(self, *statements: Statement, synced: bool = False) -> Awaitable[list[list[Row]]]:
         """Commits all the statements or none, and gives each one's RETURNING rows.
 
         The commit survives a killed process, and if `synced` a power cut. Cancelling the wait does not stop it.
         After a StoreError it may still have happened: a connection can break before the answer arrives.
         """
+        return self._batcher.write(statements, synced)
 
-    @abstractmethod
     def expect(self) -> None:
         """Says that a row will probably be appended soon, so that under load a commit can wait a moment for it."""
+        self._batcher.expected += 1
 
-    @abstractmethod
     def append(self, insert: str, row: Row, also: Statement | None = None) -> Awaitable[object]:
         """`write` for one row of a busy table, sent together with its neighbours. `insert` ends before VALUES.
 
         `also` is a second such insert and row, for the same commit.
         """
+        return self._batcher.append(insert, row, also)
 
     @abstractmethod
     async def alive(self, process: str) -> bool:

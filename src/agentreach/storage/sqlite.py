@@ -4,7 +4,7 @@ import asyncio
 import secrets
 import sqlite3
 import threading
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
@@ -61,15 +61,6 @@ class SqliteDatabase(Database):
     async def look_up(self, sql: str, *values: Any) -> list[Row]:
         # The passage to a thread and back costs several times what the query does.
         return (await self._lookups.write(((sql, values),), False))[0]
-
-    def write(self, *statements: Statement, synced: bool = False) -> Awaitable[list[list[Row]]]:
-        return self._batcher.write(statements, synced)
-
-    def expect(self) -> None:
-        self._batcher.expected += 1
-
-    def append(self, insert: str, row: Row, also: Statement | None = None) -> Awaitable[object]:
-        return self._batcher.append(insert, row, also)
 
     async def alive(self, process: str) -> bool:
         return process == self.process or await self._on(self._readers, lambda: self._holds_lock(process))

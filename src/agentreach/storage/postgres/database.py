@@ -4,7 +4,7 @@ import asyncio
 import logging
 import secrets
 import time
-from collections.abc import Awaitable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from itertools import chain, islice
 from pathlib import Path
@@ -57,6 +57,7 @@ class PostgresDatabase(Database):
         self._background = Background()
 
     async def open(self) -> None:
+        # Every commit is synced: one that is not would be lost with a killed PostgreSQL, and not only in a power cut.
         self._batcher = Batcher(self._commit)
         await self._connect()
         self._background.spawn(self._stay_connected())
@@ -69,16 +70,6 @@ class PostgresDatabase(Database):
             with failing_clearly():
                 rows: list[Row] = await self._readers.fetch(sql, *accepted, timeout=_READ_SECONDS)
                 return rows
-
-    def write(self, *statements: Statement, synced: bool = False) -> Awaitable[list[list[Row]]]:
-        # Every commit is synced: one that is not would be lost with a killed PostgreSQL, and not only in a power cut.
-        return self._batcher.write(statements, synced)
-
-    def expect(self) -> None:
-        self._batcher.expected += 1
-
-    def append(self, insert: str, row: Row, also: Statement | None = None) -> Awaitable[object]:
-        return self._batcher.append(insert, row, also)
 
     async def alive(self, process: str) -> bool:
         while process != self.process:
