@@ -18,6 +18,12 @@ from benchmarks.common import arguments, load, mcp_call, memory_mb, nginx, post
 GATEWAYS = {"Reach": gateways.reach, "Toolbox": gateways.toolbox, "FastMCP": gateways.fastmcp}
 
 
+def rested(run, seconds):
+    """The gateways share a core, so one's housekeeping must be over before the next is timed."""
+    time.sleep(2.5)
+    return run(seconds=seconds)
+
+
 def main():
     parser = arguments(__doc__)
     parser.add_argument("--rounds", type=int, default=5)
@@ -34,7 +40,7 @@ def main():
             runs[label] = partial(load, f"{url}/mcp", *request, folder=folder, backend=backend)
             runs[label](seconds=1)
 
-        rounds = [{label: run(seconds=options.seconds) for label, run in runs.items()} for _ in range(options.rounds)]
+        rounds = [{label: rested(run, options.seconds) for label, run in runs.items()} for _ in range(options.rounds)]
         direct = load(backend, {}, {}, folder=folder, seconds=2, connections=1)
         print(
             f"{'':8} {'calls/s':>8} {'Reach is':>9} {'added p50':>10} {'added p99':>10} {'peak MB':>8} {'start s':>8}"

@@ -41,7 +41,7 @@ def _for_tool(stages: Stages, tool: Tool) -> list[Step]:
         # Is the answer known already?
         stages.tasks.runner.rejoin if spec.task else None,
         stages.replay,
-        stages.availability,
+        stages.availability if stages.availability.concerns(tool) else None,
         partial(stages.cache.answer, spec.cache) if spec.cache else None,
         # May it run now?
         stages.rate_limit,

@@ -7,6 +7,7 @@ from agentreach.core.call import Call, Proceed, Stage
 from agentreach.core.clock import Clock
 from agentreach.core.errors import Unreachable
 from agentreach.core.outcome import Outcome
+from agentreach.core.tool import Tool
 from agentreach.registry.health import Health
 
 
@@ -16,6 +17,9 @@ class Availability:
         self._health = health
         self._clock = clock
         self._fallbacks = fallbacks
+
+    def concerns(self, tool: Tool) -> bool:
+        return tool.spec.deprecate_after is not None or self._health.can_fail(tool)
 
     def __call__(self, call: Call, proceed: Proceed) -> Awaitable[Outcome]:
         tool = call.tool

@@ -37,6 +37,10 @@ class Health:
         self._failing: dict[Probe, str] = {}
         self._background = Background()
 
+    @staticmethod
+    def can_fail(tool: Tool) -> bool:
+        return tool.home == "api" or tool.spec.health is not None
+
     def fault(self, tool: Tool) -> str | None:
         """Why the tool is offline, if it is."""
         if tool.home == "api" and (provided := self.provided.get(tool.name)):

@@ -22,6 +22,8 @@ from agentreach.server.rest import rest_routes
 from agentreach.server.routes import Route, Table
 from agentreach.server.statuses import outcome_response
 
+_WITHIN_CORS = "agentreach.cors"
+
 
 class App:
     """Run by a server, it opens and closes `reach`. Mounted in another application, it leaves that to the program."""
@@ -36,27 +38,11 @@ class App:
         self._origins = Origins(settings)
         self._refusals = Refusals()
         self._room = Room(limits.BODIES_BYTES)
-        self._cors = CORSMiddleware(self._exchange, settings.origins, ["*"], ["*"], expose_headers=["*"])
+        self._cors = settings.origins and CORSMiddleware(self, settings.origins, ["*"], ["*"], expose_headers=["*"])
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        if scope["type"] == "http":
-            await (self._cors if self._cors.allow_origins else self._exchange)(scope, receive, send)
-        elif scope["type"] == "lifespan":
-            await self._lifespan(receive, send)
-
-    def end_streams(self) -> None:
-        """For a server about to stop: ends the responses that would otherwise stay open for ever."""
-        self._mcp.end_streams()
-
-    async def _lifespan(self, receive: Receive, send: Send) -> None:
-        await receive()
-        async with self.reach:
-            await send({"type": "lifespan.startup.complete"})
-            await receive()
-            self.end_streams()
-        await send({"type": "lifespan.shutdown.complete"})
-
-    async def _exchange(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] != "http" or (self._cors and _WITHIN_CORS not in scope):
+            return await self._unusual(scope, receive, send)
         request = Request(self.reach, self._room, scope, receive, send)
         if b"traceparent" in request.headers or incoming.get():
             continue_trace(request.header(b"traceparent"))
@@ -70,14 +56,32 @@ class App:
                 parameters = parameters | await route.inputs(request)
             response = _as_response(await route.handler(request, **parameters))
         except Disconnected:
-            await request.give_up()
-            return
+            return await request.give_up()
         except Exception as error:
             response = await self._refusals.answer(request, error)
         finally:
             self._room.bytes += request.taken
         if response:
             await request.respond(response)
+        return None
+
+    def end_streams(self) -> None:
+        """For a server about to stop: ends the responses that would otherwise stay open for ever."""
+        self._mcp.end_streams()
+
+    async def _unusual(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] == "lifespan":
+            await self._lifespan(receive, send)
+        elif scope["type"] == "http" and self._cors:
+            await self._cors({**scope, _WITHIN_CORS: True}, receive, send)
+
+    async def _lifespan(self, receive: Receive, send: Send) -> None:
+        await receive()
+        async with self.reach:
+            await send({"type": "lifespan.startup.complete"})
+            await receive()
+            self.end_streams()
+        await send({"type": "lifespan.shutdown.complete"})
 
     def _route(self, request: Request) -> tuple[Route, dict[str, str]]:
         method, path = request.scope["method"], request.path

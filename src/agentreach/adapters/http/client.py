@@ -23,7 +23,6 @@ from agentreach.core.secrets import Secrets
 _CONNECT_TIMEOUT = timedelta(seconds=4)
 # Many servers close an idle connection at 5 s, and a write that crosses the closing ends in doubt.
 _IDLE_TIMEOUT = timedelta(seconds=4)
-_READ_SIZE = 256 * 1024
 
 
 class Client:
@@ -100,13 +99,12 @@ def client_for(environment: Environment, url: str, tls: Tls | None = None) -> Cl
 
 
 async def _read(response: Response) -> bytes:
-    reader, chunks, size = response.body_reader, [], 0
-    while chunk := await reader.read(_READ_SIZE):
-        size += len(chunk)
-        if size > limits.RESULT_BYTES:
+    reader, body = response.body_reader, bytearray()
+    while (chunk := await reader.read_chunk()) is not None:
+        body += chunk
+        if len(body) > limits.RESULT_BYTES:
             raise Oversize(limits.RESULT_BYTES)
-        chunks.append(chunk)
-    return b"".join(chunks)
+    return bytes(body)
 
 
 def _failure(error: RequestError, origin: str) -> CallError:
