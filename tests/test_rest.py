@@ -132,6 +132,16 @@ async def test_a_foreign_host_or_origin_is_refused(api, headers, status):
     assert (await api("agent-key", "GET", "/v1/tools", headers=headers))[0] == status
 
 
+async def test_a_page_of_a_listed_origin_may_call_and_read_the_answer(start):
+    reach, page = await start(operator_key="k", server={"origins": ["https://app.example"]}), "https://app.example"
+    async with serving(reach) as url, aiohttp.ClientSession(url, headers={"Origin": page}) as client:
+        asked = await client.options("/v1/tools", headers={"Access-Control-Request-Method": "GET"})
+        answer = await client.get("/v1/tools", headers={"Authorization": "Bearer k"})
+        other = await client.get("/v1/tools", headers={"Authorization": "Bearer k", "Origin": "https://other.example"})
+        allowed = [(each.status, each.headers.get("Access-Control-Allow-Origin")) for each in (asked, answer, other)]
+    assert allowed == [(200, page), (200, page), (403, None)]
+
+
 async def test_a_write_whose_client_left_is_finished_and_handed_over(start):
     reach, probe = await start(operator_key="k"), Probe().blocked()
     await reach.register(probe.named("save"))

@@ -28,9 +28,10 @@ _LOCK_WAIT_IN_OUTAGE = 0.1
 _OUTAGES = (sqlite3.SQLITE_BUSY, sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR, sqlite3.SQLITE_READONLY)
 _PROBE = "INSERT INTO signals VALUES ('probe', 1) ON CONFLICT (topic) DO UPDATE SET serial = signals.serial + 1"
 _POLL_SECONDS = 0.2
-# A checkpoint inside a commit stalls every caller in the batch, so they run on another thread. Under constant load the
-# log is never idle long enough to restart; the automatic one, with little left to copy, bounds it at about 64 MB.
-_CHECKPOINT_SECONDS = 1.0
+# A checkpoint inside a commit stalls every caller in the batch, so they run on another thread, and often, to be short.
+# Under constant load the log is never idle long enough to restart; the automatic one, with little left to copy,
+# bounds it at about 64 MB.
+_CHECKPOINT_SECONDS = 0.1
 _CHECKPOINT_PAGES = 16_000
 
 
