@@ -44,7 +44,7 @@ class SqliteDatabase(Database):
         self._readers = ThreadPoolExecutor(4, "reach-store-reader") if path else self._writer
         self._thread = threading.local()
         self._connections: list[sqlite3.Connection] = []
-        self._synced = False
+        self._synced = self._written = False
         self._presence: BaseFileLock | None = None
         self._background = Background()
 
@@ -81,6 +81,9 @@ class SqliteDatabase(Database):
             await self.change(_PROBE)
 
     async def _keep_up(self) -> None:
+        if not (self._written or self.outage):
+            return
+        self._written = False
         # In an outage too: a checkpoint lets the log start again, which may be all the room that is needed.
         with suppress(StoreError):
             await self.read("PRAGMA wal_checkpoint(PASSIVE)")
@@ -129,6 +132,7 @@ class SqliteDatabase(Database):
         self._transact([[(sql, ()) for sql in migrations.pending(applied, _SPELLINGS)]])
 
     def _commit_units(self, batch: Batch) -> list[Answer]:
+        self._written = True
         if batch.synced != self._synced:
             self._connection().execute(f"PRAGMA synchronous={'FULL' if batch.synced else 'NORMAL'}")
             self._synced = batch.synced
