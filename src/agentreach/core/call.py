@@ -35,6 +35,8 @@ class Decision(Struct):
 
 class Deadline(Protocol):
     expired: bool
+    questions: int
+    """Open with the user. While any is, nothing restarts the timer: neither progress, nor the answer to another."""
 
     def remaining(self) -> float: ...
 

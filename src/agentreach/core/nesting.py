@@ -16,7 +16,7 @@ _current: ContextVar["Frame | None"] = ContextVar("frame", default=None)
 class Frame:
     """A Python tool at work. Calls made inside its `with` block are beneath it, through whichever session."""
 
-    __slots__ = ("_token", "asking", "call", "ended", "executed", "held", "outer", "under_way")
+    __slots__ = ("_token", "call", "ended", "executed", "held", "outer", "under_way")
 
     def __init__(self, call: Call) -> None:
         self.call = call
@@ -27,7 +27,6 @@ class Frame:
         self.held: dict[str, Approval] = {}
         self.executed: Executed = "no"
         """Whether any of them changed something."""
-        self.asking = 0
 
     def __enter__(self) -> Self:
         self._token = _current.set(self)

@@ -41,12 +41,13 @@ class Deadlines:
 class _Deadline:
     """Progress starts the time again. A task's timeout is a total, of which only a pause is not part."""
 
-    __slots__ = ("_alarm", "_at", "_ended", "_left", "_others", "_task", "_tool", "expired", "stopped")
+    __slots__ = ("_alarm", "_at", "_ended", "_left", "_others", "_task", "_tool", "expired", "questions", "stopped")
 
     def __init__(self, alarm: Alarm["_Deadline"], tool: Tool, task: asyncio.Task[object] | None) -> None:
         assert task
         self.stopped: CallError | None = None
         self.expired = self._ended = False
+        self.questions = 0
         self._task = task
         self._others = task.cancelling()
         """Cancellations from before the call, as when it is made to clean up after one."""
@@ -65,6 +66,8 @@ class _Deadline:
             self._left = self.remaining()
 
     def restart(self) -> None:
+        if self.questions:
+            return
         is_total = self._tool.spec.task is not None and self._tool.spec.agent is None
         seconds, self._left = self._left if is_total else self._tool.timeout, None
         if seconds is not None and not self._ended:

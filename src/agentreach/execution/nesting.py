@@ -3,6 +3,7 @@
 from collections.abc import Awaitable
 from functools import partial
 
+from agentreach.core.asking import ask
 from agentreach.core.call import Call, Proceed
 from agentreach.core.codec import JsonObject
 from agentreach.core.errors import CallError
@@ -69,19 +70,8 @@ def _pass_progress(frame: Frame, call: Call, progress: Progress) -> None:
         frame.call.progress(progress)
     elif frame.call.tool.spec.agent is not None:
         frame.call.deadline.restart()
-    if frame.asking:
-        frame.call.deadline.pause()
 
 
 async def _pass_question(frame: Frame, form: JsonObject) -> JsonObject:
-    outer = frame.call
-    if frame.ended or outer.ask_user is None:
-        return {"action": "cancel"}
-    frame.asking += 1
-    outer.deadline.pause()
-    try:
-        return await outer.ask_user(form)
-    finally:
-        frame.asking -= 1
-        if not frame.asking:
-            outer.deadline.restart()
+    answer = None if frame.ended else await ask(frame.call, form)
+    return {"action": "cancel"} if answer is None else answer

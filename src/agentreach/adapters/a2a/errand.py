@@ -11,8 +11,8 @@ from uuid import uuid4
 from agentreach.adapters.a2a.parts import outcome_of, words
 from agentreach.adapters.a2a.rpc import Rpc
 from agentreach.adapters.a2a.wire import Sent, Status, Task
-from agentreach.adapters.asking import ask
 from agentreach.adapters.http.reply import excerpt
+from agentreach.core.asking import ask
 from agentreach.core.background import Background
 from agentreach.core.call import Call
 from agentreach.core.codec import JsonObject

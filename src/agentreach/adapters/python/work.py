@@ -12,8 +12,8 @@ from typing import Any
 import msgspec
 from pydantic_core import to_jsonable_python
 
-from agentreach.adapters.asking import ask
 from agentreach.core import codec, limits
+from agentreach.core.asking import ask
 from agentreach.core.call import Call
 from agentreach.core.codec import Json, JsonObject
 from agentreach.core.errors import Oversize

@@ -6,8 +6,8 @@ from contextlib import AbstractAsyncContextManager, asynccontextmanager, nullcon
 
 from cachetools import TTLCache
 
-from agentreach.adapters import asking
 from agentreach.adapters.mcp.exchange import Exchange, current
+from agentreach.core import asking
 from agentreach.core.call import Call
 from agentreach.core.clock import MINUTE, Clock
 from agentreach.core.codec import JsonObject
