@@ -7,7 +7,7 @@ from agentreach.adapters.http.headers import described, note_what_is_elsewhere
 from agentreach.adapters.http.reply import Reply
 from agentreach.adapters.values import as_text
 from agentreach.config.services import Envelope
-from agentreach.core import bulk, codec
+from agentreach.core import bulk
 from agentreach.core.codec import Json
 from agentreach.core.dotted import at
 from agentreach.core.errors import Failed
@@ -48,7 +48,7 @@ def outcome_of(reply: Reply, envelope: Envelope | None, warnings: list[str]) -> 
 
 def _json(reply: Reply) -> Json:
     plain = reply.charset in (None, "utf-8") and not reply.body.startswith(b"\xef\xbb\xbf")
-    return (codec.decode if len(reply.body) < bulk.SMALL else bulk.decode)(reply.body if plain else reply.text())
+    return bulk.decode(reply.body if plain else reply.text())
 
 
 def _text(reply: Reply, warnings: list[str]) -> str | None:

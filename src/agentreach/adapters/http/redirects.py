@@ -43,7 +43,7 @@ def redirected(request: Request, reply: Reply, secrets: Secrets) -> Request:
 async def pin_for(source: str, url: str) -> tuple[str, str] | None:
     """The name in `url` and a checked address of it, which must be used: DNS can answer otherwise the next time.
 
-    None where the host is an address already or localhost, or a name that is left to the proxy.
+    None where the host is an address already, or a name that is left to the proxy.
     """
     if address_of(url):
         return None
