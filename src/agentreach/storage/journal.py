@@ -104,6 +104,9 @@ class JournalTable:
         )
         return self._outcome(rows)
 
+    async def outcome_of(self, trace_id: str) -> Outcome | None:
+        return self._outcome(await self._database.read("SELECT outcome FROM journal WHERE trace_id = ?", trace_id))
+
     async def adopt(self, trace_id: str) -> Outcome | None:
         """An owed outcome, which this process must now deliver: should it die first, that is owed again."""
         rows = await self._database.change(

@@ -96,11 +96,6 @@ class TaskTable:
         except StoreError:
             self._store.insist(*changes)
 
-    async def journalled(self, record: TaskRecord) -> Outcome | None:
-        """A write's outcome is in the journal an instant before it is here."""
-        rows = await self._database.read("SELECT outcome FROM journal WHERE trace_id = ?", record.trace_id)
-        return Outcome.from_json(self._store.vault.open(rows[0][0])) if rows and rows[0][0] else None
-
     def close_audit_row(self, record: TaskRecord, code: str) -> Statement:
         return (
             "UPDATE audit SET status = 'error', code = ? WHERE trace_id = ? AND status = 'running'",

@@ -74,7 +74,8 @@ class Tasks:
         database = self._store.database
         if record.state != "working" or record.process == database.process or await database.alive(record.process):
             return False
-        if not (journalled := await self._table.journalled(record)):
+        # A write's outcome is in the journal an instant before it is with its task.
+        if not (journalled := await self._journal.outcome_of(record.trace_id)):
             await self._withdraw_holds(record)
         outcome = left_behind(record, journalled)
         error = outcome.error
