@@ -53,7 +53,7 @@ def burst(count):
 def fill(path, rows):
     with closing(sqlite3.connect(path, timeout=60)) as database, database:
         insert = f"INSERT INTO audit ({', '.join(COLUMNS)}) VALUES ({', '.join('?' * len(COLUMNS))})"
-        database.executemany(insert, ((*row, DETAIL.encode()) for row in rows))
+        database.executemany(insert, ((*row, None, DETAIL.encode()) for row in rows))
 
 
 def pages():

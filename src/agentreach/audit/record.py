@@ -1,6 +1,5 @@
 """A call and its outcome, as an audit row."""
 
-import hashlib
 from time import perf_counter_ns
 from typing import Protocol
 
@@ -9,6 +8,7 @@ from agentreach.core.call import Call
 from agentreach.core.caller import Caller
 from agentreach.core.codec import JsonObject
 from agentreach.core.outcome import Outcome
+from agentreach.storage.audit import measured
 from agentreach.storage.database import Row
 
 RESULT_HEAD_BYTES = 8 * 1024
@@ -21,6 +21,9 @@ class Concealer(Protocol):
 
     def recorded_result(self, call: Call, outcome: Outcome) -> bytes:
         """The result's JSON."""
+
+    def recorded_head(self, head: bytes) -> bytes:
+        """The start of that JSON."""
 
     def recorded_detail(self, call: Call, detail: JsonObject) -> bytes:
         """The rest of the row as JSON. `detail` has `arguments`, `intent` and `error` among its keys."""
@@ -46,8 +49,7 @@ def audit_row(call: Call, status: str, outcome: Outcome | None, concealer: Conce
     }
     if call.idempotency_key:
         detail["idempotency_key"] = call.idempotency_key[:_LONGEST_NAME]
-    if outcome:
-        _describe(call, outcome, concealer, detail)
+    head = _describe(call, outcome, concealer, detail) if outcome else None
     return (
         call.trace_id,
         call.started,
@@ -57,6 +59,7 @@ def audit_row(call: Call, status: str, outcome: Outcome | None, concealer: Conce
         call.tool.name if call.resolved else _asked_name(call, concealer),
         status,
         outcome.error.code if outcome and outcome.error else None,
+        head,
         concealer.recorded_detail(call, detail),
     )
 
@@ -64,7 +67,7 @@ def audit_row(call: Call, status: str, outcome: Outcome | None, concealer: Conce
 def unrecorded_row(call: Call, now: float) -> Row:
     """Stands in, for metrics and traces, where a call's own row could not be made or stored."""
     microseconds, tool = max(int((now - call.started) * 1e6), 0), call.tool.name if call.resolved else ""
-    return call.trace_id, call.started, microseconds, call.caller.agent, None, tool, "error", "internal", b"{}"
+    return call.trace_id, call.started, microseconds, call.caller.agent, None, tool, "error", "internal", None, b"{}"
 
 
 def change_row(trace_id: str, now: float, said: dict[str, str], detail: JsonObject, concealer: Concealer) -> Row:
@@ -72,7 +75,7 @@ def change_row(trace_id: str, now: float, said: dict[str, str], detail: JsonObje
     about = Call(Caller(), said["target"], detail)
     hidden = codec.decode(concealer.recorded_detail(about, {"detail": detail}))
     words = {key: codec.storable(value)[:_LONGEST_NAME] for key, value in said.items()}
-    return trace_id, now, 0, None, None, "", "change", None, codec.encode(words | hidden)
+    return trace_id, now, 0, None, None, "", "change", None, None, codec.encode(words | hidden)
 
 
 def _asked_name(call: Call, concealer: Concealer) -> str:
@@ -80,17 +83,17 @@ def _asked_name(call: Call, concealer: Concealer) -> str:
     return str(codec.decode(concealer.recorded_detail(call, {"intent": call.name}))["intent"])[:_LONGEST_NAME]
 
 
-def _describe(call: Call, outcome: Outcome, concealer: Concealer, detail: JsonObject) -> None:
+def _describe(call: Call, outcome: Outcome, concealer: Concealer, detail: JsonObject) -> bytes | None:
+    """Adds the outcome to `detail`, and gives the head of its result."""
     if outcome.error:
         detail["error"] = outcome.error
     if outcome.warnings:
         detail["warnings"] = outcome.warnings
     if outcome.handle:
         detail["handle"] = outcome.handle
-    if outcome.ok or outcome.data is not None:
-        payload = concealer.recorded_result(call, outcome)
-        detail["result"] = {
-            "size": len(payload),
-            "sha256": hashlib.sha256(payload).hexdigest(),
-            "head": payload[:RESULT_HEAD_BYTES].decode(errors="ignore"),
-        }
+    if outcome.data is None and not outcome.ok:
+        return None
+    result = concealer.recorded_result(call, outcome)
+    if (head := concealer.recorded_head(result[:RESULT_HEAD_BYTES])) != result:
+        detail["result"] = measured(result)
+    return head

@@ -3,11 +3,10 @@
 from opentelemetry import context, trace
 from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapPropagator
 
-from agentreach.core import codec
 from agentreach.core.call import Call
 from agentreach.core.codec import JsonObject
 from agentreach.core.traces import incoming
-from agentreach.storage.audit import COLUMNS
+from agentreach.storage.audit import record_of
 from agentreach.storage.database import Row
 
 _OPERATION = "execute_tool"
@@ -44,7 +43,7 @@ class CallSpan:
     def end(self, row: Row) -> None:
         context.detach(self._token)
         if self._span.is_recording():
-            self._describe(dict(zip(COLUMNS, row, strict=False)) | codec.decode(row[-1]))
+            self._describe(record_of(row))
         self._span.end()
 
     def _describe(self, record: JsonObject) -> None:

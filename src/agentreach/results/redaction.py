@@ -89,6 +89,9 @@ class Redaction:
         fresh = recorded and data is outcome.data and MASKED_AS not in call.facts
         return recorded if fresh else masked_result(call, outcome, maskers.record)
 
+    def recorded_head(self, head: bytes) -> bytes:
+        return self._secrets.blanked(head) if self._secrets.found_in(head) else head
+
     def recorded_detail(self, call: Call, detail: JsonObject) -> bytes:
         maskers = self._maskers(call)
         if maskers and maskers.record:

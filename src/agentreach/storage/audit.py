@@ -1,5 +1,6 @@
-"""The audit table. What is filtered on has a column; the rest of a record is one JSON document."""
+"""The audit table. What is filtered on has a column. The rest of a record is a JSON document and a result's head."""
 
+import hashlib
 from collections.abc import Awaitable
 from datetime import UTC, datetime
 from typing import Annotated, Any
@@ -15,15 +16,14 @@ from agentreach.storage.audit_index import AuditIndex
 from agentreach.storage.database import Row, placeholders
 from agentreach.storage.store import Store
 
-COLUMNS = ("trace_id", "started", "microseconds", "agent", "session", "tool", "status", "code", "detail")
+COLUMNS = ("trace_id", "started", "microseconds", "agent", "session", "tool", "status", "code", "head", "detail")
 
 _END = 2**62
 _FILTERS = ("tool", "agent", "session", "status", "code")
 _SELECT = f"SELECT {', '.join(COLUMNS)}, seq FROM audit"
 _INSERT = f"INSERT INTO audit ({', '.join(COLUMNS)})"
-_UPSERT = (
-    f"{_INSERT} VALUES {placeholders(len(COLUMNS))} ON CONFLICT (trace_id) DO UPDATE SET "
-    "microseconds = excluded.microseconds, status = excluded.status, code = excluded.code, detail = excluded.detail"
+_UPSERT = f"{_INSERT} VALUES {placeholders(len(COLUMNS))} ON CONFLICT (trace_id) DO UPDATE SET " + ", ".join(
+    f"{column} = excluded.{column}" for column in ("microseconds", "status", "code", "head", "detail")
 )
 
 
@@ -86,7 +86,7 @@ class AuditTable:
             if len(rows) > limit:
                 break
         following = str(rows[limit - 1][-1]) if len(rows) > limit else None
-        return AuditPage([_record(row) for row in rows[:limit]], following)
+        return AuditPage([record_of(row) for row in rows[:limit]], following)
 
     async def records(self, batch: Batch, query: AuditQuery | None = None) -> list[JsonObject]:
         """The batch's records that pass the query's filters, oldest first."""
@@ -94,7 +94,7 @@ class AuditTable:
         return await self.where(f"{' AND '.join([batch.test, *tests])} ORDER BY seq", *tests.values())
 
     async def where(self, test: str, *values: Any) -> list[JsonObject]:
-        return [_record(row) for row in await self._database.read(f"{_SELECT} WHERE {test}", *values)]
+        return [record_of(row) for row in await self._database.read(f"{_SELECT} WHERE {test}", *values)]
 
     async def _newest(self, stretches: list[range], tests: dict[str, Any], limit: int) -> list[Row]:
         """A query for each stretch, since a planner given them all with OR may choose to walk the whole table."""
@@ -126,7 +126,14 @@ def _seconds(moment: datetime | None) -> float | None:
     return None if moment is None else moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
 
 
-def _record(row: Row) -> JsonObject:
+def measured(result: bytes) -> JsonObject:
+    """A row's `detail` has this as `result` only where `head` is not the whole of it."""
+    return {"size": len(result), "sha256": hashlib.sha256(result).hexdigest()}
+
+
+def record_of(row: Row) -> JsonObject:
     record = dict(zip(COLUMNS, row, strict=False))
-    detail = codec.decode(record.pop("detail"))
+    head, detail = record.pop("head"), codec.decode(record.pop("detail"))
+    if head is not None:
+        detail["result"] = (detail.get("result") or measured(head)) | {"head": head.decode(errors="ignore")}
     return {**record, "started": as_datetime(record["started"]).isoformat(), **detail}
