@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from agentreach.audit.otlp import TRACING_SDK
 from agentreach.audit.record import Concealer, audit_row, change_row, unrecorded_row
+from agentreach.core import lockstep
 from agentreach.core.call import Call, Proceed, Statement
 from agentreach.core.errors import StoreError
 from agentreach.core.outcome import Outcome
@@ -40,17 +41,22 @@ class Audit:
     async def __call__(self, call: Call, proceed: Proceed) -> Outcome:
         call.started = self._clock.now()
         call.mark("gate")
-        self._store.database.expect()
+        busy = self._store.database.expect()
         call.trace_id = call.trace_id or self._trace_id(stem(call))
         if traceparent := incoming.get():
             call.facts["traceparent"] = traceparent
-        span, row = _span(call) if TRACING_SDK in sys.modules else None, None
+        span, row, outcome = _span(call) if TRACING_SDK in sys.modules else None, None, None
         try:
             try:
+                if busy:
+                    await lockstep.others()
                 outcome = await proceed(call)
+                if busy:
+                    await lockstep.others()
             except asyncio.CancelledError:
-                row = audit_row(call, "cancelled", None, self._concealer)
-                with suppress(StoreError):
+                # Cancelled before it was admitted, a call may hold what is not JSON.
+                with suppress(Exception):
+                    row = audit_row(call, outcome.status if outcome else "cancelled", outcome, self._concealer)
                     await self._table.add(row, call)
                 raise
             except Exception as error:

@@ -59,10 +59,10 @@ class Batcher:
         """`commit` answers once for each of a batch's units, or raises for them all."""
         self.expected = 0
         """Rows that will probably be appended soon. Those that take longer are forgotten."""
+        self.busy = False
         self._commit = commit
         self._loop = asyncio.get_running_loop()
         self._next = Batch()
-        self._busy = False
         self._gathering: asyncio.TimerHandle | None = None
         self._flushing = False
         self._commit_under_way: asyncio.Future[Sequence[Answer]] | None = None
@@ -92,7 +92,7 @@ class Batcher:
     def _consider(self) -> None:
         if self._flushing:
             return
-        if self._busy and self.expected * _ROWS_PER_STRAGGLER > len(self._next.appends) and not self._next.changes:
+        if self.busy and self.expected * _ROWS_PER_STRAGGLER > len(self._next.appends) and not self._next.changes:
             self._gathering = self._gathering or self._loop.call_later(_GATHER_SECONDS, self._hurry)
             return
         if self._gathering:
@@ -102,7 +102,7 @@ class Batcher:
 
     def _flush(self) -> None:
         batch, self._next = self._next, Batch()
-        self._busy = len(batch.appends) >= _BUSY_ROWS
+        self.busy = len(batch.appends) >= _BUSY_ROWS
         try:
             commit: asyncio.Future[Sequence[Answer]] = asyncio.ensure_future(self._commit(batch))
         except Exception as error:

@@ -46,9 +46,10 @@ class Database(ABC):
         """
         return self._batcher.write(statements, synced)
 
-    def expect(self) -> None:
-        """Says that a row will probably be appended soon, so that under load a commit can wait a moment for it."""
+    def expect(self) -> bool:
+        """Says that a row will probably be appended soon. True under load, when a commit may wait a moment for it."""
         self._batcher.expected += 1
+        return self._batcher.busy
 
     def append(self, insert: str, row: Row, also: Statement | None = None) -> Awaitable[object]:
         """`write` for one row of a busy table, sent together with its neighbours. `insert` ends before VALUES.
