@@ -1,9 +1,21 @@
 """A tool's `keep` and `drop`: which fields of its results the model is shown."""
 
+import math
 from fnmatch import fnmatchcase
 from functools import cache
 
 from agentreach.core.codec import Json
+
+
+class _Pattern:
+    def __init__(self, text: str) -> None:
+        self._parts = text.removeprefix("$").replace("[*]", "").replace("[]", "").strip(".").split(".")
+        self.depth = len(self._parts) if text.startswith("$.") and not text.startswith("$..") else math.inf
+        """How many keys down the field is, for a pattern that starts at the top."""
+
+    def names(self, keys: list[str]) -> bool:
+        fits = len(keys) >= len(self._parts) if self.depth == math.inf else len(keys) == self.depth
+        return fits and all(map(fnmatchcase, keys[-len(self._parts) :], self._parts))
 
 
 def narrowed(data: Json, keep: list[str], drop: list[str]) -> tuple[Json, list[str]]:
@@ -12,12 +24,19 @@ def narrowed(data: Json, keep: list[str], drop: list[str]) -> tuple[Json, list[s
     A pattern names a field at any depth, such as `*_url` or `owner.login`. Lists are passed through.
     """
     left_out: dict[str, None] = {}
+    keeping, dropping = [*map(_Pattern, keep)], [*map(_Pattern, drop)]
+    deepest_drop = max((pattern.depth for pattern in dropping), default=0)
 
     @cache
     def verdict(path: str) -> bool | None:
-        return False if _named(path, drop) else True if _named(path, keep) else None
+        keys = path.split(".")[1:]
+        if any(pattern.names(keys) for pattern in dropping):
+            return False
+        return any(pattern.names(keys) for pattern in keeping) or None
 
     def walk(value: Json, path: str, kept: bool) -> Json:
+        if kept and path.count(".") >= deepest_drop:
+            return value
         if isinstance(value, list | tuple):
             return [walk(item, path, kept) for item in value]
         if not isinstance(value, dict):
@@ -35,17 +54,6 @@ def narrowed(data: Json, keep: list[str], drop: list[str]) -> tuple[Json, list[s
         return shown
 
     return walk(data, "", not keep), list(left_out)
-
-
-def _named(path: str, patterns: list[str]) -> bool:
-    keys = path.split(".")
-    for pattern in patterns:
-        parts = pattern.removeprefix("$").replace("[*]", "").replace("[]", "").strip(".").split(".")
-        top_level = pattern.startswith("$.") and not pattern.startswith("$..")
-        fits = len(parts) == len(keys) - 1 if top_level else len(parts) < len(keys)
-        if fits and all(map(fnmatchcase, keys[-len(parts) :], parts)):
-            return True
-    return False
 
 
 def _holds_fields(value: Json) -> bool:

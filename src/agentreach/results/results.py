@@ -1,6 +1,7 @@
 """The results package, as the rest of Reach uses it."""
 
-from collections.abc import Awaitable
+from collections.abc import Awaitable, Callable
+from functools import partial
 
 from msgspec.structs import replace
 
@@ -55,11 +56,11 @@ class Results:
         """`data` is all that the query selects. `text` is as much of it as fits the budget, and says how to go on."""
         if query.save_as is not None:
             check_name(call.caller, query.save_as)
-        query, selection = await self._select(call.caller, query, call.facts)
+        query, selected = await self._selector(call.caller, query, call.facts)
         if query.save_as is not None:
             call.warnings += await self.memory.overwriting(call.caller, query.save_as)
         outcome = Outcome(handle=query.handle, warnings=call.warnings)
-        call.appended = await self._workers.run(self._answer, call.caller, query, selection, outcome)
+        call.appended = await self._workers.run(lambda: self._answer(call.caller, query, selected(), outcome))
         return outcome
 
     async def value(self, caller: Caller, reference: str | JsonObject) -> Json:
@@ -98,11 +99,12 @@ class Results:
     async def _fetch(self, caller: Caller, reference: str | JsonObject) -> tuple[Json, int]:
         options = {references.KEY: reference} if isinstance(reference, str) else dict(reference)
         handle = options.pop(references.KEY, None)
-        _, selection = await self._select(caller, Query.of(options | {"handle": handle}), {})
-        value, payload = await self._workers.run(_copied, selection.data)
+        _, selected = await self._selector(caller, Query.of(options | {"handle": handle}), {})
+        value, payload = await self._workers.run(lambda: _copied(selected().data))
         return value, len(payload)
 
-    async def _select(self, caller: Caller, query: Query, facts: JsonObject) -> tuple[Query, Selection]:
+    async def _selector(self, caller: Caller, query: Query, facts: JsonObject) -> tuple[Query, Callable[[], Selection]]:
+        """The query as it is applied, and that work, to share one trip to a worker with whatever follows it."""
         name, path = references.split(query.handle)
         if path:
             query = replace(query, handle=name, path=paths.join(path, query.path or ""))
@@ -111,7 +113,7 @@ class Results:
         value, applied = (
             (stored.words or "", replace(query, path=None)) if query.path == WORDS else (stored.data, query)
         )
-        return query, await self._workers.run(select, value, applied, self._settings.query_timeout)
+        return query, partial(select, value, applied, self._settings.query_timeout)
 
     def _answer(self, caller: Caller, query: Query, selection: Selection, outcome: Outcome) -> Statement | None:
         """Fills in the outcome, and gives the row that a session keeps of it."""

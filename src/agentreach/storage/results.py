@@ -122,7 +122,7 @@ class ResultTable:
         return Usage(*(int(total or 0) for total in totals))
 
     async def _latest(self, test: str, *values: Any) -> Location | None:
-        rows = await self._database.read(
+        rows = await self._database.look_up(
             f"SELECT seq, expires, tool FROM results WHERE {test} ORDER BY seq DESC LIMIT 1", *values
         )
         return Location(*rows[0]) if rows else None
