@@ -97,7 +97,7 @@ def _state(file: Path, config: Config) -> _State:
     for name in config.variables:
         with suppress(OSError):
             # A pipe can be read only once.
-            if name.startswith("file:") and (config.origin.base / Path(name[5:].strip()).expanduser()).is_file():
+            if (named := variables.file_of(name)) and named.is_file():
                 variables.fill(f"${{{name}}}")
     return _stamp(file), {**config.variables, **variables.used}
 

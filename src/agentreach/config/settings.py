@@ -106,7 +106,7 @@ class Settings(Model):
     def _few_enough(cls, tools: Any) -> Any:
         """Ahead of the registry's own check, which would wait until each had been validated."""
         if isinstance(tools, dict) and len(tools) > limits.TOOLS:
-            raise mistake(f"Reach holds at most {limits.TOOLS:,} tools.")
+            raise mistake(limits.TOO_MANY_TOOLS)
         return tools
 
     @field_validator("store")

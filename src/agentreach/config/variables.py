@@ -29,6 +29,10 @@ class Variables:
             return [self.fill(item, (*where, index)) for index, item in enumerate(value)]
         return value
 
+    def file_of(self, name: str) -> Path | None:
+        """None for a variable of the environment."""
+        return self._base / Path(name[5:].strip()).expanduser() if name.startswith("file:") else None
+
     def _replaced(self, match: re.Match[str], where: Location) -> str:
         if match[0] == "${":
             self.mistakes.append((where, "a ${ is not closed, or holds a brace. Write ${NAME}, or $${ for the text ${"))
@@ -37,10 +41,7 @@ class Variables:
     def _read(self, reference: str, where: Location) -> str:
         name, has_default, default = reference.strip().partition(":-")
         try:
-            if name.startswith("file:"):
-                value = _text_of(self._base / Path(name[5:].strip()).expanduser())
-            else:
-                value = os.environ[name]
+            value = _text_of(file) if (file := self.file_of(name)) else os.environ[name]
         except KeyError:
             if not has_default:
                 self.mistakes.append((where, f"the environment variable {name} is not set"))

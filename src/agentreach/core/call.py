@@ -120,7 +120,7 @@ class Call:
         self.marks.append((stage, perf_counter_ns()))
 
     def waited(self, seconds: float) -> None:
-        """Adds a wait for a slot that other processes share. Such time is not the back end's."""
+        """Adds a wait for a slot. Such time is not the back end's."""
         self.facts["queued_seconds"] = round(self.facts.get("queued_seconds", 0) + seconds, 3)
 
     def fingerprint(self) -> str:

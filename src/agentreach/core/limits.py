@@ -11,6 +11,7 @@ CONTAINER_VALUES = 4
 """What a list or an object counts as."""
 NESTING = 100
 TOOLS = 50_000
+TOO_MANY_TOOLS = f"Reach holds at most {TOOLS:,} tools."
 PLAN_STEPS = 50
 SESSION_ID = 256
 WAITING_CALLS = 1000

@@ -54,7 +54,7 @@ class Queue:
                 self._release()
             raise
         started = self._clock.monotonic()
-        call.facts["queued_seconds"] = int((started - joined) * 1000) / 1000
+        call.waited(started - joined)
         return started
 
     def _release(self) -> None:

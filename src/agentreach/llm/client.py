@@ -8,16 +8,16 @@ from msgspec import Meta, Struct
 
 from agentreach.config.llm import LlmSettings
 from agentreach.core import codec, limits
+from agentreach.core.bodies import read_body
 from agentreach.core.codec import JsonObject
+from agentreach.core.errors import Oversize
 
 if TYPE_CHECKING:
     from pyreqwest.client import Client
-    from pyreqwest.response import Response
 
 T = TypeVar("T")
 
 _EMBEDDING_BATCH = 32
-_READ_SIZE = 1024 * 1024
 
 
 class LlmError(Exception):
@@ -115,12 +115,14 @@ class Llm:
                 request = request.bearer_auth(settings.api_key)
             request = request.body_bytes(codec.encode({"model": settings.model, **body}))
             async with asyncio.timeout(settings.timeout), request.build_streamed() as response:
-                answer = await _read(response)
+                answer = await read_body(response)
                 if response.status != 200:
                     raise _Refused(response.status, answer.decode(errors="replace"))
             return msgspec.json.decode(answer, type=shape)
         except TimeoutError:
             raise LlmError(f"the LLM did not answer within {settings.timeout:g} s, its `timeout`") from None
+        except Oversize:
+            raise LlmError(f"the LLM server's answer is larger than {limits.RESULT_BYTES:,} bytes") from None
         except PyreqwestError as error:
             raise LlmError(f"the LLM server could not be reached ({type(error).__name__})") from error
         except (codec.DecodeError, UnicodeError, RecursionError) as error:
@@ -135,12 +137,3 @@ def _client_for(url: str) -> "Client":
 
     builder = ClientBuilder().follow_redirects(False)
     return (builder.no_proxy() if is_loopback(url) else builder).build()
-
-
-async def _read(response: "Response") -> bytearray:
-    reader, answer = response.body_reader, bytearray()
-    while chunk := await reader.read(_READ_SIZE):
-        answer += chunk
-        if len(answer) > limits.RESULT_BYTES:
-            raise LlmError(f"the LLM server's answer is larger than {limits.RESULT_BYTES:,} bytes")
-    return answer

@@ -68,7 +68,8 @@ class Catalogue:
         return tool.spec.enabled and tool.name not in self.disabled
 
     def declared(self, name: str) -> Tool | None:
-        return next((tools[name] for tools in reversed(self.homes.values()) if name in tools), None)
+        homes = self.homes
+        return homes["program"].get(name) or homes["config"].get(name) or homes["api"].get(name)
 
     def require_room(self, names: list[str]) -> None:
         self.require_count(sum(map(len, self.homes.values())) + sum(not self.declared(name) for name in names))
@@ -76,7 +77,7 @@ class Catalogue:
     @staticmethod
     def require_count(count: int) -> None:
         if count > limits.TOOLS:
-            raise ConfigError(f"Reach holds at most {limits.TOOLS:,} tools.")
+            raise ConfigError(limits.TOO_MANY_TOOLS)
 
     def subscribe(self, changed: Callable[[], None]) -> None:
         self._subscribers.append(changed)

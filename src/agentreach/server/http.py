@@ -66,6 +66,11 @@ class Request:
         value = self.headers.get(name)
         return None if value is None else value.decode("latin-1")
 
+    def idempotency_key(self) -> str | None:
+        """The IETF's draft puts it in quotes, and most clients do not."""
+        key = self.header(b"idempotency-key")
+        return key and key.strip('"')
+
     async def body(self) -> bytes:
         chunks, read, announced = [], 0, int(self.headers.get(b"content-length", 0))
         while announced <= limits.REQUEST_BYTES:

@@ -6,16 +6,15 @@ from datetime import timedelta
 
 from pyreqwest import client
 from pyreqwest.exceptions import RequestError
-from pyreqwest.response import Response
 
 from agentreach.adapters.credentials.request import Request
 from agentreach.adapters.credentials.tls import Tls
 from agentreach.adapters.http.frames import Stream
 from agentreach.adapters.http.reply import Reply
 from agentreach.adapters.http.urls import origin_of
-from agentreach.core import limits
 from agentreach.core.adapter import Environment
-from agentreach.core.errors import CallError, Interrupted, Oversize, Unreachable
+from agentreach.core.bodies import read_body
+from agentreach.core.errors import CallError, Interrupted, Unreachable
 from agentreach.core.loopback import is_loopback
 from agentreach.core.secrets import Secrets
 
@@ -62,7 +61,7 @@ class Client:
                 if stream and (splitter := stream.splitter(reply)):
                     reply.frames = await stream.gather(response.body_reader, splitter)
                 else:
-                    reply.body = await _read(response)
+                    reply.body = await read_body(response)
                 return reply
         except RequestError as error:
             raise _failure(error, origin_of(request.url)) from None
@@ -96,15 +95,6 @@ def client_for(environment: Environment, url: str, tls: Tls | None = None) -> Cl
     """Loopback is never reached through the proxy that the environment names."""
     direct = is_loopback(url)
     return environment.shared((Client, tls, direct), lambda: Client(tls, direct, environment.secrets))
-
-
-async def _read(response: Response) -> bytes:
-    reader, body = response.body_reader, bytearray()
-    while (chunk := await reader.read_chunk()) is not None:
-        body += chunk
-        if len(body) > limits.RESULT_BYTES:
-            raise Oversize(limits.RESULT_BYTES)
-    return bytes(body)
 
 
 def _failure(error: RequestError, origin: str) -> CallError:

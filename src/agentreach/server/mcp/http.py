@@ -64,8 +64,8 @@ class McpDoor:
                 client = await self._client(request, message, meta)
             exchange = Exchange(session, client, message.id, message.method, params, meta)
             if message.method == "tools/call":
-                if key := given.get(b"idempotency-key"):
-                    meta.idempotency_key = meta.idempotency_key or key.decode("latin-1").strip('"')
+                if b"idempotency-key" in given:
+                    meta.idempotency_key = meta.idempotency_key or request.idempotency_key()
                 call = read(params, CallParams)
                 tool = self._registry.named(call.name)
                 if tool and tool.derived(headers.mirrors_arguments) and exchange.modern:

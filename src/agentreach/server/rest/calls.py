@@ -29,13 +29,12 @@ class Options(Struct, kw_only=True, forbid_unknown_fields=True):
 
     def of(self, request: Request) -> dict[str, Any]:
         """As a session takes them, with the request's idempotency key."""
-        key = request.header(b"idempotency-key")
         return {
             "intent": self.intent,
             "budget": self.budget,
             "decision_id": self.decision_id,
             "save_as": self.save_as,
-            "idempotency_key": key and key.strip('"'),
+            "idempotency_key": request.idempotency_key(),
         }
 
 

@@ -1,0 +1,19 @@
+"""The body of an answer to one of our HTTP requests."""
+
+from typing import TYPE_CHECKING
+
+from agentreach.core import limits
+from agentreach.core.errors import Oversize
+
+if TYPE_CHECKING:
+    from pyreqwest.response import Response
+
+
+async def read_body(response: "Response") -> bytes:
+    """Raises Oversize as soon as it is past the limit, counted after decompression."""
+    reader, body = response.body_reader, bytearray()
+    while (chunk := await reader.read_chunk()) is not None:
+        body += chunk
+        if len(body) > limits.RESULT_BYTES:
+            raise Oversize(limits.RESULT_BYTES)
+    return bytes(body)
