@@ -1,6 +1,7 @@
 """Joining stages into one callable."""
 
 from collections.abc import Awaitable, Callable, Sequence
+from types import FunctionType, MethodType
 from typing import Any, TypeVar
 
 from agentreach.core.call import Call, Check, Proceed, Stage
@@ -20,8 +21,13 @@ def chain(steps: Sequence[Step], last: Proceed) -> Proceed:
 
 
 def _linked(stage: Stage, rest: Proceed) -> Proceed:
+    """A copy of the stage whose last parameter defaults to `rest`. A wrapper would add a frame to every stage."""
     run = _bound(stage)
-    return lambda call: run(call, rest)
+    function = run.__func__ if isinstance(run, MethodType) else run
+    if not isinstance(function, FunctionType):
+        return lambda call: run(call, rest)
+    copy = FunctionType(function.__code__, function.__globals__, None, (rest,), function.__closure__)
+    return MethodType(copy, run.__self__) if isinstance(run, MethodType) else copy
 
 
 def _checked(checks: tuple[Check, ...], rest: Proceed) -> Proceed:
