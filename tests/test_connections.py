@@ -13,6 +13,7 @@ from starlette.middleware.base import BaseHTTPMiddleware
 
 from agentreach.core import codec
 from agentreach.server import events, mount
+from agentreach.server.serve import OPTIONS
 from tests.mcp_door.support import legacy
 from tests.support.serving import listener, serving, until, url_of
 from tests.support.tools import Probe
@@ -80,6 +81,18 @@ async def test_a_quiet_stream_is_kept_alive_until_its_answer(served, monkeypatch
         probe.release.set()
         assert (await reader.readuntil(b"\r\n0\r\n\r\n")).count(b"\ndata: ") == 1
         assert (await reader.readline()).startswith(b"HTTP/1.1 200")
+
+
+@pytest.mark.parametrize("sent", [b"", b"POST /v1/call HTTP/1.1\r\nHost: loc", request("GET /healthz")])
+async def test_a_connection_with_no_request_under_way_is_closed_and_a_busy_one_is_not(served, monkeypatch, sent):
+    reach, _, probe = served
+    monkeypatch.setitem(OPTIONS, "timeout_keep_alive", 0.2)
+    async with serving(reach) as url, sending(url, request("POST /v1/call", CALLS["/v1/call"])) as busy:
+        await probe.entered.wait()
+        async with sending(url, sent) as idle:
+            assert (await idle.read()).count(b"HTTP/1.1 200") == sent.endswith(b"\r\n\r\n")
+        probe.release.set()
+        assert (await busy.read()).startswith(b"HTTP/1.1 200")
 
 
 @asynccontextmanager
