@@ -1,11 +1,13 @@
 import socket
+from contextlib import nullcontext
+from itertools import pairwise
 from types import SimpleNamespace
 
 import pytest
 from aiohttp import web
 
 from agentreach.adapters.credentials import Request
-from agentreach.adapters.http.redirects import redirected
+from agentreach.adapters.http.redirects import Trail, redirected
 from agentreach.core.errors import Declined
 from agentreach.core.secrets import Secrets
 
@@ -71,15 +73,33 @@ async def test_a_redirect_that_leads_nowhere_is_an_error(http, server, to, cause
 
 
 @pytest.mark.parametrize(
-    ("to", "cause"),
+    ("hosts", "refusal"),
     [
-        ("https://localhost", "private"),
-        ("https://0x7f.1", "private"),
-        ("http://shop.test", "leaves HTTPS"),
-        ("", "no address"),
+        ("11.0.0.1 localhost", "this machine"),
+        ("11.0.0.1 0x7f.1", "this machine"),
+        ("10.0.0.1 [fe80::1]", "this machine"),
+        ("11.0.0.1 10.0.0.1", "private network"),
+        ("11.0.0.1 [::ffff:192.168.0.1]", "private network"),
+        ("11.0.0.1 [fd00::1]", "private network"),
+        ("10.0.0.1 11.0.0.1 10.0.0.2", "private network"),
+        ("10.0.0.1 192.168.0.1 11.0.0.1", None),
+        ("localhost 10.0.0.1", None),
+        ("11.0.0.1 11.0.0.2", None),
     ],
 )
-def test_an_outside_host_cannot_redirect_inwards_or_off_https(to, cause):
+async def test_redirects_lead_inwards_only_from_within(hosts, refusal):
+    """Only the decision is made here; nothing is sent."""
+    urls = [f"https://{host}" for host in hosts.split()]
+    trail = Trail(urls[0])
+    *earlier, last = pairwise(urls)
+    for hop in earlier:
+        await trail.pin_for(*hop)
+    with pytest.raises(Declined, match=refusal) if refusal else nullcontext():
+        assert await trail.pin_for(*last) is None
+
+
+@pytest.mark.parametrize(("to", "cause"), [("http://shop.test", "leaves HTTPS"), ("", "no address")])
+def test_a_redirect_off_https_or_to_nothing_is_refused(to, cause):
     """Only the decision is made here; nothing is sent."""
     reply = SimpleNamespace(status=302, header=lambda _: to)
     with pytest.raises(Declined, match=cause):

@@ -7,7 +7,7 @@ from agentreach.adapters.credentials.authenticator import Authenticator, authent
 from agentreach.adapters.credentials.request import Request
 from agentreach.adapters.http.client import Client, client_for
 from agentreach.adapters.http.frames import Stream
-from agentreach.adapters.http.redirects import REDIRECTS, pin_for, redirected, refuse_redirected_write
+from agentreach.adapters.http.redirects import REDIRECTS, Trail, redirected, refuse_redirected_write
 from agentreach.adapters.http.reply import Reply
 from agentreach.adapters.http.urls import origin_of
 from agentreach.adapters.sending import labels, still_unsent
@@ -62,7 +62,7 @@ class Link:
         if call and call.tool.effect != "read":
             refuse_redirected_write(reply)
             return reply
-        at_home = True
+        at_home, trail = True, Trail(self.origin)
         for _ in range(_MOST_REDIRECTS):
             request = redirected(request, reply, self._environment.secrets)
             # Once another host has had a say in the address, the credential stays off, even back here.
@@ -72,13 +72,16 @@ class Link:
             elif self._environment.confined:
                 raise Declined(f"{self.origin} redirected elsewhere, and what is registered by API may not follow.")
             else:
-                reply = await self._elsewhere(request, reply.url, _timeout(call), stream)
+                pin = await trail.pin_for(reply.url, request.url)
+                reply = await self._elsewhere(request, pin, _timeout(call), stream)
             if reply.status not in REDIRECTS:
                 return reply
         raise Declined(f"{self.origin} redirected more than {_MOST_REDIRECTS} times.")
 
-    async def _elsewhere(self, request: Request, source: str, timeout: float, stream: Stream | None) -> Reply:
-        if not (pin := await pin_for(source, request.url)):
+    async def _elsewhere(
+        self, request: Request, pin: tuple[str, str] | None, timeout: float, stream: Stream | None
+    ) -> Reply:
+        if not pin:
             return await client_for(self._environment, request.url).send(request, timeout, stream)
         client = Client(None, False, self._environment.secrets, pin)
         try:

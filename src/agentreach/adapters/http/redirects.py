@@ -10,12 +10,10 @@ from agentreach.adapters.credentials.request import Request
 from agentreach.adapters.http.reply import Reply
 from agentreach.adapters.http.urls import origin_of
 from agentreach.core.errors import CallError, ConfigError, Declined, Interrupted
-from agentreach.core.loopback import address_of, is_loopback
+from agentreach.core.loopback import Address, address_of, is_loopback, is_own, parse_address
 from agentreach.core.secrets import Secrets
 
 REDIRECTS = frozenset({301, 302, 303, 307, 308})
-
-_INWARDS = "it leads to an address private to this machine"
 
 
 def redirected(request: Request, reply: Reply, secrets: Secrets) -> Request:
@@ -36,30 +34,36 @@ def redirected(request: Request, reply: Reply, secrets: Secrets) -> Request:
         # Servers often copy the query, key and all, into the new address.
         following.drop_query(lambda _, value: secrets.scrub(value) != value)
         if objection := _objection(request.url, following, secrets):
-            raise Declined(f"The redirect to {origin} was not followed, since {objection}.")
+            raise _not_followed(url, objection)
     return following
 
 
-async def pin_for(source: str, url: str) -> tuple[str, str] | None:
-    """The name in `url` and a checked address of it, which must be used: DNS can answer otherwise the next time.
+class Trail:
+    """The other origins that one read is sent to. A private network can be entered only from within one."""
 
-    None where the host is an address already, or a name that is left to the proxy.
-    """
-    if address_of(url):
-        return None
-    parsed = Url(url)
-    name = parsed.host_str or ""
-    try:
-        found = await asyncio.get_running_loop().getaddrinfo(name, None, type=socket.SOCK_STREAM)
-    except (OSError, UnicodeError):
-        if getproxies().keys() & {parsed.scheme, "all"} and not proxy_bypass(name):
-            return None
-        raise Interrupted(f"{origin_of(source)} redirected to {origin_of(url)}, whose name is unknown.") from None
-    addresses = [str(entry[4][0]).partition("%")[0] for entry in found]
-    literals = (f"http://[{address}]" if ":" in address else f"http://{address}" for address in addresses)
-    if any(_leads_inwards(source, literal) for literal in literals):
-        raise Declined(f"The redirect to {origin_of(url)} was not followed, since {_INWARDS}.")
-    return name, addresses[0]
+    def __init__(self, origin: str) -> None:
+        self._origin = origin
+        self._went_outside = False
+
+    async def pin_for(self, source: str, url: str) -> tuple[str, str] | None:
+        """The name in `url` and a checked address of it, which must be used: DNS can answer otherwise the next time.
+
+        None where the host is an address already, or a name that is left to the proxy.
+        """
+        parsed, addresses = Url(url), await _addresses(url)
+        name = parsed.host_str or ""
+        if not (addresses or (getproxies().keys() & {parsed.scheme, "all"} and not proxy_bypass(name))):
+            raise Interrupted(f"{origin_of(source)} redirected to {origin_of(url)}, whose name is unknown.")
+        if any(_leads_inwards(source, address) for address in addresses):
+            raise _not_followed(url, "it leads to an address private to this machine")
+        if not all(address.is_global for address in addresses) and not await self._is_inside():
+            raise _not_followed(url, "it leads from outside into a private network")
+        self._went_outside |= not addresses or addresses[0].is_global
+        return (name, str(addresses[0])) if addresses and not address_of(url) else None
+
+    async def _is_inside(self) -> bool:
+        home = [] if self._went_outside else await _addresses(self._origin)
+        return bool(home) and not any(address.is_global for address in home)
 
 
 def refuse_redirected_write(reply: Reply) -> None:
@@ -75,14 +79,26 @@ def refuse_redirected_write(reply: Reply) -> None:
     raise CallError("upstream_error", message, executed="no" if reply.status in (307, 308) else "unknown")
 
 
-def _leads_inwards(source: str, url: str) -> bool:
-    address = address_of(url)
-    return bool(address and address.is_link_local) or (is_loopback(url) and not is_loopback(source))
+async def _addresses(url: str) -> list[Address]:
+    """Empty for a name that is unknown here."""
+    if address := address_of(url):
+        return [address]
+    try:
+        found = await asyncio.get_running_loop().getaddrinfo(Url(url).host_str, None, type=socket.SOCK_STREAM)
+    except (OSError, UnicodeError):
+        return []
+    return [parse_address(str(entry[4][0]).partition("%")[0]) for entry in found]
+
+
+def _leads_inwards(source: str, address: Address) -> bool:
+    return address.is_link_local or (is_own(address) and not is_loopback(source))
+
+
+def _not_followed(url: str, reason: str) -> Declined:
+    return Declined(f"The redirect to {origin_of(url)} was not followed, since {reason}.")
 
 
 def _objection(source: str, following: Request, secrets: Secrets) -> str | None:
-    if _leads_inwards(source, following.url):
-        return _INWARDS
     if Url(source).scheme == "https" and not following.url.startswith("https:"):
         return "it leaves HTTPS"
     if following.body:
