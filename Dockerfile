@@ -1,4 +1,4 @@
-FROM python:3.12-slim
+FROM python:3.14-slim
 
 ARG EXTRAS=all
 RUN --mount=type=bind,target=/source,rw pip install --no-cache-dir "/source[${EXTRAS}]" \

@@ -105,8 +105,8 @@ class Settings(Model):
     @classmethod
     def _few_enough(cls, tools: Any) -> Any:
         """Ahead of the registry's own check, which would wait until each had been validated."""
-        if isinstance(tools, dict) and len(tools) > limits.TOOLS:
-            raise mistake(limits.TOO_MANY_TOOLS)
+        if isinstance(tools, dict) and (refusal := limits.too_many_tools(len(tools))):
+            raise mistake(refusal)
         return tools
 
     @field_validator("store")

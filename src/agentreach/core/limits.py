@@ -11,13 +11,16 @@ CONTAINER_VALUES = 4
 """What a list or an object counts as."""
 NESTING = 100
 TOOLS = 50_000
-TOO_MANY_TOOLS = f"Reach holds at most {TOOLS:,} tools."
 PLAN_STEPS = 50
 SESSION_ID = 256
 WAITING_CALLS = 1000
 """For one back end, in one server process."""
 BODIES_BYTES = 64 * REQUEST_BYTES
 """The large requests that one server process has in hand at once."""
+
+
+def too_many_tools(count: int) -> str | None:
+    return f"Reach holds at most {TOOLS:,} tools." if count > TOOLS else None
 
 
 def check(what: str, value: codec.Json) -> None:

@@ -76,8 +76,8 @@ class Catalogue:
 
     @staticmethod
     def require_count(count: int) -> None:
-        if count > limits.TOOLS:
-            raise ConfigError(limits.TOO_MANY_TOOLS)
+        if refusal := limits.too_many_tools(count):
+            raise ConfigError(refusal)
 
     def subscribe(self, changed: Callable[[], None]) -> None:
         self._subscribers.append(changed)

@@ -103,7 +103,7 @@ class SqliteDatabase(Database):
         if not hasattr(self._thread, "connection"):
             self._thread.connection = sqlite3.connect(
                 self._path or ":memory:",
-                _LOCK_WAIT,
+                timeout=_LOCK_WAIT,
                 isolation_level=None,
                 check_same_thread=False,
                 cached_statements=256,

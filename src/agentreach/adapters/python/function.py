@@ -1,6 +1,5 @@
 """A Python callable as a tool: its schemas from its type hints, and its arguments and result to and from JSON."""
 
-import asyncio
 import inspect
 import re
 from collections.abc import Callable
@@ -14,7 +13,7 @@ from pydantic import BaseModel, ConfigDict, Field, PydanticUserError, TypeAdapte
 from pydantic.json_schema import GenerateJsonSchema
 
 from agentreach.adapters.python.lending import Lending
-from agentreach.adapters.python.work import Work, as_json, gather
+from agentreach.adapters.python.work import Work, as_json, gather, in_thread
 from agentreach.core.call import Call
 from agentreach.core.codec import Json, JsonObject
 from agentreach.core.errors import CallError, ConfigError, Failed
@@ -65,7 +64,7 @@ class Function:
             if self._is_async:
                 result = await run()
             else:
-                result = await asyncio.get_running_loop().run_in_executor(threads(), copy_context().run, _call, run)
+                result = await in_thread(threads(), copy_context(), _call, run)
                 if inspect.isawaitable(result):
                     result = await result
             return as_json(result)

@@ -5,7 +5,7 @@ import threading
 from collections.abc import AsyncGenerator, Callable, Generator
 from concurrent.futures import Executor
 from contextlib import aclosing
-from contextvars import copy_context
+from contextvars import Context, copy_context
 from decimal import Decimal
 from typing import Any
 
@@ -78,7 +78,14 @@ async def gather(yielded: AsyncGenerator[Any] | Generator[Any], call: Call, thre
     return frames
 
 
+async def in_thread(threads: Executor, context: Context, function: Callable[..., Any], *arguments: Any) -> Any:
+    result = await asyncio.get_running_loop().run_in_executor(threads, context.run, function, *arguments)
+    # A thread that ends at once is not waited for, and its result would overtake the progress that it reported.
+    await asyncio.sleep(0)
+    return result
+
+
 async def _in_threads(values: Generator[Any], threads: Executor) -> AsyncGenerator[Any]:
-    loop, context = asyncio.get_running_loop(), copy_context()
-    while (value := await loop.run_in_executor(threads, lambda: context.run(next, values, _END))) is not _END:
+    context = copy_context()
+    while (value := await in_thread(threads, context, next, values, _END)) is not _END:
         yield value

@@ -91,7 +91,7 @@ class SqliteConnection:
     def _open(self, write: bool) -> sqlite3.Connection:
         mode = "rwc" if write or "vfs=memdb" in self._uri else "ro"
         try:
-            handle = sqlite3.connect(f"{self._uri}mode={mode}", _LOCK_SECONDS, isolation_level=None, uri=True)
+            handle = sqlite3.connect(f"{self._uri}mode={mode}", timeout=_LOCK_SECONDS, isolation_level=None, uri=True)
         except sqlite3.Error as error:
             raise Unreachable(f"Cannot open the database {self._name}: {error}") from None
         handle.set_progress_handler(lambda: self._stopped, _STEPS_BETWEEN_CHECKS)
