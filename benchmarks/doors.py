@@ -193,21 +193,33 @@ def other_doors(folder, backend):
         print(f"{label}: {median(timed(once) for _ in range(5)):.0f} ms")
 
 
-async def in_process(folder):
-    async with Reach(store=str(folder / "embedded" / "reach.db")) as reach:
+async def cpu_per_call(store, sessions):
+    async with Reach(store=str(store)) as reach:
 
         @reach.tool(effect="read")
         async def echo(order_id: str) -> str:
             return order_id
 
-        async def caller():
-            session = await reach.session()
+        async def caller(session):
             for _ in range(CALLS):
                 assert (await session.call("echo", ARGUMENTS)).ok
 
+        opened = [await reach.session() for _ in range(sessions)]
         began = time.process_time()
-        await asyncio.gather(*(caller() for _ in range(CALLERS)))
+        await asyncio.gather(*(caller(opened[number % sessions]) for number in range(CALLERS)))
         return (time.process_time() - began) / (CALLERS * CALLS) * 1e6
+
+
+def in_process(folder, options):
+    """Each session's results have their own place in an index, so more sessions mean more pages to write."""
+    langchain = [options.peers / "bin/python", "-c", _LANGCHAIN]
+    for sessions in (1, CALLERS):
+        stores = (folder / f"embedded {sessions} {number}" / "reach.db" for number in range(5))
+        pairs = [
+            (uvloop.run(cpu_per_call(store, sessions)), float(subprocess.check_output(langchain))) for store in stores
+        ]
+        cost, share = median(ours for ours, _ in pairs), median(ours / theirs for ours, theirs in pairs)
+        print(f"{CALLERS} in process, sessions: {sessions}: {cost:.0f} µs of CPU a call, {share:.2f} of LangChain's")
 
 
 def timed(function, *given):
@@ -224,9 +236,7 @@ def main():
         over_http(folder, backend, options)
         catalogues(folder, backend, options)
         other_doors(folder, backend)
-        ours = uvloop.run(in_process(folder))
-        theirs = float(subprocess.check_output([options.peers / "bin/python", "-c", _LANGCHAIN]))
-        print(f"{CALLERS} in process: {ours:.0f} µs of CPU a call, {ours / theirs:.2f} of LangChain's {theirs:.0f}")
+        in_process(folder, options)
 
 
 if __name__ == "__main__":
