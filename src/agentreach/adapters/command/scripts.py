@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from itertools import islice, pairwise, takewhile
+from itertools import dropwhile, islice, pairwise, takewhile
 from pathlib import PurePath
 from typing import NamedTuple, TypeVar
 
@@ -22,7 +22,7 @@ _ALL_BUT_FLAGS = r"(?!(-[ditqPT]+|--(rm|init|detach|interactive|stdin|tty|privil
 _LAUNCHERS = {
     r"sudo|doas|pkexec": (r"-[a-zA-Z]*[CDghpRrTtUu]|--(user|group|host|chdir|chroot|prompt|role|type)", 0),
     r"env": (r"-[i0v]*[uCPa]|--(unset|chdir|argv0)", 0),
-    r"nohup|setsid|busybox|unshare|chronic": (r"", 0),
+    r"nohup|setsid|busybox|unshare|chronic|tini|dumb-init|.*entrypoint.*": (r"", 0),
     r"nice|ionice|stdbuf|time|strace": (r"-[cefinosu]|--(adjustment|class|classdata|format|output)", 0),
     r"xargs": (r"-[0rt]*[adEILnPs]|--(arg-file|delimiter|max-args|max-procs|max-chars)", 0),
     r"timeout|flock|chroot|gosu|su-exec": (r"-[Eksw]|--(signal|kill-after|timeout|wait|userspec)", 1),
@@ -31,7 +31,7 @@ _LAUNCHERS = {
         r"-p|--(with|from|spec|package|python|project|directory|extra|group)",
         0,
     ),
-    r"(docker|podman|kubectl) (exec|run)": (_ALL_BUT_FLAGS, 1),
+    r"((docker|podman)(-compose)?|nerdctl|kubectl) (exec|run)|(docker|podman|nerdctl) create": (_ALL_BUT_FLAGS, 1),
 }
 # These join their arguments into a line for a shell, as some launchers do with an option.
 _JOINERS = r"eval|watch|ssh|su|runuser|script|parallel|cmd|powershell|pwsh"
@@ -121,6 +121,12 @@ def _launched(name: str, words: list[Word], valued: str, before: int) -> Iterato
     own = words[: len(words) - len(command)]
     if (joining := _entry(_JOINING, name)) and any(re.fullmatch(joining, word.text) for word in own):
         yield from _joined(words)
+    if valued == _ALL_BUT_FLAGS:
+        yield from (check for check, _ in _values(words, r"--health[\w-]*-(?:cmd|command)"))
+        for entry_point, rest in _values(words, "--entrypoint"):
+            if code := list(_entered(entry_point, rest)):
+                yield from code
+                command = [] if entry_point.place <= own[-1].place else command
     yield from _code(command)
     # An option that is not in the table can hide where the command starts, but not a shell's -c.
     for after, (word, following) in enumerate(pairwise(words), 1):
@@ -129,6 +135,23 @@ def _launched(name: str, words: list[Word], valued: str, before: int) -> Iterato
     # xargs -I writes what it reads into any word, a script too.
     if name == "xargs" and any(re.match(r"-[0rt]*[Ii]|--replace", word.text) for word in own):
         yield from (STDIN for _ in islice(_code(command), 1, 2))
+
+
+def _values(words: list[Word], option: str) -> Iterator[tuple[Word, list[Word]]]:
+    """Each value of a long option, with the words after it."""
+    for after, word in enumerate(words, 1):
+        name, equals, value = word.text.partition("=")
+        if re.fullmatch(option, name) and (rest := [Word(word.place, value)] * bool(equals) + words[after:]):
+            yield rest[0], rest[1:]
+
+
+def _entered(entry_point: Word, rest: list[Word]) -> Iterator[Word]:
+    """A container's entry point is given the words after the image. Compose splits it, and Podman takes a list."""
+    if program := [Word(entry_point.place, text) for text in re.findall(r"""[^][\s"',]+""", entry_point.text)]:
+        yield from _code(program + _operands(rest, _ALL_BUT_FLAGS)[1:])
+        # A flag that is not in the table would hide the image.
+        if script := list(dropwhile(lambda word: not re.fullmatch(r"-[a-z]*c", word.text), rest)):
+            yield from _code(program + script)
 
 
 def _interpreted(words: list[Word], valued: str) -> Iterator[Word]:
