@@ -1,11 +1,13 @@
 import asyncio
 import sqlite3
+import tracemalloc
 from contextlib import closing
 from decimal import Decimal
 
 import pytest
 
 from agentreach import ConfigError, Reach
+from agentreach.core import limits
 from agentreach.core.adapter import CONCURRENCY
 
 ANYTHING = {"type": "object", "properties": {name: {} for name in "abcdefg"}}
@@ -244,6 +246,23 @@ async def test_mysql_stops_at_the_row_limit_whatever_the_statements_own(sql, end
     query = f"SELECT {fails_past_row_99} AS n FROM seq_1_to_1000 WHERE seq > :b {ending}"
 
     assert [int(row["n"]) for row in await rows(sql(query, max_rows=2, a=a, b=1))] == expected
+
+
+@pytest.mark.parametrize("url", ["postgres", "mariadb"], indirect=True)
+@pytest.mark.parametrize(("effect", "code"), [("read", "too_large"), ("write", "outcome_unknown")])
+async def test_wide_rows_are_refused_before_they_fill_memory(sql, monkeypatch, effect, code):
+    monkeypatch.setattr(limits, "RESULT_BYTES", 1_000_000)
+    wide = "SELECT REPEAT('x', 300000) AS wide FROM stock a, stock b, stock c, stock d, stock e"
+
+    tracemalloc.start()
+    outcome = await sql(wide, effect)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+
+    assert peak < 20_000_000
+    assert (outcome.error.code, "larger than the limit" in outcome.error.message) == (code, True)
+    for _ in range(4):
+        assert len(await rows(sql(f"{wide} LIMIT 3", effect))) == 3
 
 
 async def test_tools_of_one_database_share_a_bounded_pool(postgres, start):

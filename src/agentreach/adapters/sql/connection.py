@@ -13,8 +13,8 @@ class Connection(Protocol):
     async def run(self, query: Query, values: JsonObject, rows: Rows, *, write: bool) -> None:
         """Runs the statement in a transaction of its own, which is read-only unless `write`.
 
-        Unreachable means that the statement was not sent, and Interrupted that the link broke later. After any other
-        CallError the connection is ready for the next statement.
+        Unreachable means that the statement was not sent, and Interrupted or Oversize that the link broke later. After
+        any other CallError the connection is ready for the next statement.
         """
 
     async def close(self) -> None:

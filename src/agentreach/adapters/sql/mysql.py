@@ -14,6 +14,7 @@ from asyncmy.errors import MySQLError
 from msgspec import Raw
 
 from agentreach.adapters.sql.connection import Connect, clashed, declined, interrupted, unreachable
+from agentreach.adapters.sql.meter import Meter
 from agentreach.adapters.sql.query import Query, without_prose
 from agentreach.adapters.sql.rows import Rows, single_precision
 from agentreach.core.adapter import Environment
@@ -69,12 +70,26 @@ def connector(address: SplitResult, environment: Environment) -> Connect:
 class MysqlConnection:
     def __init__(self, connection: Any, dial: Callable[[], Awaitable[Any]]) -> None:
         self._connection = connection
+        self._meter = Meter(connection._transport)
         self._dial = dial
         self._prepared: dict[str, Any] = {}
         self._select_limit: int | str = "DEFAULT"
         self._running = False
 
     async def run(self, query: Query, values: JsonObject, rows: Rows, *, write: bool) -> None:
+        with self._meter.statement(write=write):
+            await self._run(query, values, rows, write)
+
+    async def close(self) -> None:
+        with suppress(*_FAILURES):
+            await self._connection.ensure_closed()
+        if self._running:
+            # The server does not notice a closed socket until the statement ends.
+            with suppress(*_FAILURES):
+                async with await self._dial() as other:
+                    await other.query(f"KILL {self._connection.thread_id()}")
+
+    async def _run(self, query: Query, values: JsonObject, rows: Rows, write: bool) -> None:
         text, bound = query.positional(values)
         if not write:
             text = _capped(text, bound, rows.limit + 1)
@@ -108,15 +123,6 @@ class MysqlConnection:
                 rows.warnings.append("These rows are the procedure's first result. Any later one is not included.")
         else:
             rows.affected(result.affected_rows)
-
-    async def close(self) -> None:
-        with suppress(*_FAILURES):
-            await self._connection.ensure_closed()
-        if self._running:
-            # The server does not notice a closed socket until the statement ends.
-            with suppress(*_FAILURES):
-                async with await self._dial() as other:
-                    await other.query(f"KILL {self._connection.thread_id()}")
 
     async def _begin(self, write: bool, select_limit: int | str) -> None:
         # For the session, since DDL ends a read-only transaction and then runs.

@@ -11,7 +11,7 @@ from agentreach.core.adapter import CONCURRENCY
 from agentreach.core.background import Background
 from agentreach.core.call import Call
 from agentreach.core.codec import JsonObject
-from agentreach.core.errors import CallError, Interrupted, Unreachable
+from agentreach.core.errors import CallError, Interrupted, Oversize, Unreachable
 
 _CLOSING_SECONDS = 5.0
 
@@ -51,7 +51,7 @@ class Pool:
             await connection.run(query, values, rows, write=write)
             sound = True
         except CallError as error:
-            sound = not isinstance(error, Unreachable | Interrupted)
+            sound = not isinstance(error, Unreachable | Interrupted | Oversize)
             raise
         finally:
             if sound and not self._closed:

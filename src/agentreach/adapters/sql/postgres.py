@@ -13,6 +13,7 @@ from cachetools import LRUCache
 from msgspec import Raw
 
 from agentreach.adapters.sql.connection import Connect, clashed, declined, interrupted, unreachable
+from agentreach.adapters.sql.meter import Meter
 from agentreach.adapters.sql.query import Query, Slot, as_list
 from agentreach.adapters.sql.rows import Rows, single_precision
 from agentreach.adapters.values import as_text, labelled_bytes
@@ -55,9 +56,19 @@ class _Prepared(NamedTuple):
 class PostgresConnection:
     def __init__(self, connection: Any) -> None:
         self._connection = connection
+        self._meter = Meter(connection._transport)
         self._prepared: LRUCache[Query, _Prepared] = LRUCache(100)
 
     async def run(self, query: Query, values: JsonObject, rows: Rows, *, write: bool) -> None:
+        with self._meter.statement(write=write):
+            await self._run(query, values, rows, write)
+
+    async def close(self) -> None:
+        # asyncpg asks the server to stop a statement whose task was cancelled, and close() waits for that.
+        with suppress(*_FAILURES):
+            await self._connection.close()
+
+    async def _run(self, query: Query, values: JsonObject, rows: Rows, write: bool) -> None:
         try:
             transaction = self._connection.transaction(readonly=not write)
             await transaction.start()
@@ -77,12 +88,7 @@ class PostgresConnection:
                 raise interrupted(error) from None
             if not (was_prepared and isinstance(error, _SCHEMA_CHANGED)):
                 raise _refusal(error, write) from None
-            await self.run(query, values, rows, write=write)
-
-    async def close(self) -> None:
-        # asyncpg asks the server to stop a statement whose task was cancelled, and close() waits for that.
-        with suppress(*_FAILURES):
-            await self._connection.close()
+            await self._run(query, values, rows, write)
 
     async def _execute(self, query: Query, values: JsonObject, rows: Rows, write: bool) -> None:
         statement, types = self._prepared.get(query) or await self._prepare(query)
@@ -94,6 +100,7 @@ class PostgresConnection:
             return rows.affected(int(count) if count.isdigit() else 0)
         rows.name_columns(column.name for column in columns)
         async for record in statement.cursor(*bound, prefetch=min(rows.limit + 1, _ROWS_PER_FETCH)):
+            self._meter.received = 0
             room = rows.add(_native(value, column.type.name) for value, column in zip(record, columns, strict=True))
             # A write runs to its end, however few of its rows are kept.
             if not (room or write):
