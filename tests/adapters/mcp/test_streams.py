@@ -41,6 +41,15 @@ async def test_an_answer_in_plain_json_keeps_its_numbers(answering):
     assert (await (await (await answering(call)).session()).call("up_echo", values)).data == values
 
 
+async def test_a_stream_is_utf_8_whatever_its_label_says(answering):
+    async def call(request, message):
+        answer = {"jsonrpc": "2.0", "id": message["id"], "result": structured(city="CITY")}
+        body = b"data: %b\n\n" % encode(answer).replace(b"CITY", "Zürich".encode())
+        return web.Response(body=body, content_type="text/event-stream", charset="iso-8859-1")
+
+    assert (await (await (await answering(call)).session()).call("up_echo")).data == {"city": "Zürich"}
+
+
 @pytest.mark.parametrize("resumes", [True, False])
 async def test_a_stream_that_ends_early_is_taken_up_again_and_its_call_is_never_repeated(answering, resumes):
     calls = []

@@ -10,7 +10,7 @@ from mcp_types.version import MODERN_PROTOCOL_VERSIONS
 
 from agentreach.adapters.mcp.client.failures import Refusal, lost, unreadable
 from agentreach.adapters.mcp.client.peer import Headers, Peer
-from agentreach.adapters.mcp.client.web import SESSION, Web, start_of
+from agentreach.adapters.mcp.client.web import SESSION, Web, events_of, start_of
 from agentreach.adapters.mcp.exchange import Exchange, message_limit
 from agentreach.core import limits
 from agentreach.core.codec import JsonObject
@@ -101,7 +101,7 @@ class StreamableHttp(Peer):
         while failures <= _RESUMPTIONS:
             try:
                 async with aclosing(response or await self._web.stream(self._session | place)) as stream:
-                    async for event in httpx2.EventSource(stream, max_event_size=message_limit()):
+                    async for event in events_of(stream):
                         if event.id:
                             place = {"last-event-id": event.id}
                         if event.retry is not None:

@@ -7,8 +7,8 @@ import httpx2
 
 from agentreach.adapters.mcp.client.failures import Refusal
 from agentreach.adapters.mcp.client.peer import Headers, Peer
-from agentreach.adapters.mcp.client.web import Web, start_of
-from agentreach.adapters.mcp.exchange import WrongEndpoint, message_limit
+from agentreach.adapters.mcp.client.web import Web, events_of, start_of
+from agentreach.adapters.mcp.exchange import WrongEndpoint
 from agentreach.core.codec import JsonObject
 
 
@@ -18,7 +18,7 @@ class Sse(Peer):
     @asynccontextmanager
     async def link(self) -> AsyncIterator[None]:
         async with Web.opened(self._source) as self._web, aclosing(await self._stream()) as stream:
-            events = aiter(httpx2.EventSource(stream, max_event_size=message_limit()))
+            events = aiter(events_of(stream))
             self._endpoint = await _endpoint(stream.url, events)
             self._background.spawn(self._read(events))
             try:

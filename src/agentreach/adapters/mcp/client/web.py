@@ -17,7 +17,7 @@ from agentreach.adapters.mcp.client.credential import CredentialAuth
 from agentreach.adapters.mcp.client.failures import Refusal
 from agentreach.adapters.mcp.client.messages import answer_of
 from agentreach.adapters.mcp.client.oauth import SignIn, login_advice
-from agentreach.adapters.mcp.exchange import Stale
+from agentreach.adapters.mcp.exchange import Stale, message_limit
 from agentreach.adapters.mcp.settings import McpSettings
 from agentreach.adapters.statuses import failure_of
 from agentreach.core import codec
@@ -55,6 +55,9 @@ class Web:
             cookies=CookieJar(DefaultCookiePolicy(allowed_domains=[])),
         )
         self._headers = dict(self._client.headers) | {"accept": "application/json, text/event-stream"}
+        # HTTP/1.1 keeps a connection open anyway, and each header is checked again in every layer beneath.
+        if self._headers.get("connection") == "keep-alive":
+            del self._headers["connection"]
 
     @classmethod
     @asynccontextmanager
@@ -143,6 +146,12 @@ class Web:
                 refusal = Refusal(error.code, message, error.data)
         refusal.status = status
         return refusal
+
+
+def events_of(response: httpx2.Response) -> httpx2.EventSource:
+    """An event stream is UTF-8, whatever charset it is labelled with."""
+    response.encoding = "utf-8"
+    return httpx2.EventSource(response, max_event_size=message_limit())
 
 
 async def start_of(response: httpx2.Response, limit: int = _SHORT_BODY) -> bytearray:
