@@ -63,6 +63,8 @@ def render(steps: Iterable[Step]) -> str:
 
 
 def _rendered(step: Step) -> str:
+    if type(step) is int:
+        return f"[{step}]"
     if isinstance(step, str) and _PLAIN_KEY.fullmatch(step):
         return f".{step}"
     return "[*]" if isinstance(step, slice) else f"[{codec.as_json(step)}]"

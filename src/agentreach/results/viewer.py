@@ -54,9 +54,8 @@ class Viewer:
             return outcome
         if call.intent and call.caller.session is not None:
             self.requests[call.caller.scope] = call.intent[:1000]
-        extras = (
-            outcome.text or outcome.warnings or outcome.media or call.save_as or (spec and (spec.keep or spec.drop))
-        )
+        words = outcome.text and outcome.text is not data
+        extras = words or outcome.warnings or outcome.media or call.save_as or (spec and (spec.keep or spec.drop))
         # No token is shorter than a byte.
         if is_ok and not extras and len(payload := outcome.payload()) <= self._tokens(call, data):
             outcome.text = data if isinstance(data, str) else payload.decode()

@@ -108,15 +108,14 @@ class Cards:
         if None in children:
             cells.append((node, position))
         # Plain fields first: they describe the record itself.
-        objects = []
+        objects, size = list[Cell](), len(node.values)
         for child in filter(None, children):
-            if child.fields:
-                objects.append(child)
-            elif len(cells) < most or child in self._wanted:
-                cells.append((child, bisect_left(child.up, position)))
-        for child in objects:
             if len(cells) < most or child in self._wanted:
-                self._gather(cells, child, bisect_left(child.up, position), most)
+                at = position if len(child.up) == size else bisect_left(child.up, position)
+                (objects if child.fields else cells).append((child, at))
+        for child, at in objects:
+            if len(cells) < most or child in self._wanted:
+                self._gather(cells, child, at, most)
 
     def _field(self, node: Node) -> _Field:
         way, named, item = node.way[len(node.table.way) :], self._relevance.named, node.item

@@ -10,6 +10,7 @@ from agentreach.results.shaping.tree import Node
 _NAME = re.compile(r"(?:name|title|label|subject|summary|login|名称|名字|姓名|标题)$", re.IGNORECASE)
 IDENTIFIER = re.compile(r"(?:^|[_.\s])(?i:id|key|number|code|sku|uuid)$|[a-z]I[dD]$|编号$")
 _LONGEST = 100
+_ENDING = 8
 
 
 class Labels:
@@ -47,8 +48,8 @@ def _choose(table: Node, columns: list[Node]) -> list[Node]:
     merits = {node: _merit(node, place) for place, node in enumerate(filter(_is_usable, columns[:300]))}
     ranked = sorted(merits, key=lambda node: -merits[node])
     telling = [node for node in ranked if _distinctness(node) > 0.5 and merits[node] > 1]
-    names = [node for node in telling if _NAME.search(node.name)]
-    ids = [node for node in telling if IDENTIFIER.search(node.name) and len(node.way) == len(table.way) + 1]
+    names = [node for node in telling if _NAME.search(node.name[-_ENDING:])]
+    ids = [node for node in telling if len(node.way) == len(table.way) + 1 and IDENTIFIER.search(node.name)]
     if table.keys:
         return names[:1]
     chosen = [*names[:1], *ids[:1]] or ranked[:1]
@@ -71,7 +72,9 @@ def _distinctness(node: Node) -> float:
 def _merit(node: Node, place: int) -> float:
     sample = node.plain.values[0]
     is_word = isinstance(sample, str) and not sample.lstrip("-")[:2].isdigit()
-    by_name = 1.2 if _NAME.search(node.name) else 1 if IDENTIFIER.search(node.name) else 0
+    # Both patterns are for a name's end, and would be tried from each letter of a long path.
+    ending = node.name[-_ENDING:]
+    by_name = 1.2 if _NAME.search(ending) else 1 if IDENTIFIER.search(ending) else 0
     variety = _distinctness(node) ** 0.25 if by_name or is_word else 0.5
     depth = len(node.way) - len(node.table.way)
     coverage = len(node.plain.values) / len(node.table.values)

@@ -19,11 +19,12 @@ LISTS = (list, tuple)
 CONTAINERS = (*LISTS, dict)
 
 _CONTAINERS = set(CONTAINERS)
+_NOT_PLAIN = {*CONTAINERS, type(None)}
 _DEEPEST = 24
 _MOST_NODES = 6000
 _MOST_FIELDS = 100
 _SHORT_LIST = 20
-_NOISY_NAME = re.compile(r"(?i:debug|etag|checksum|gravatar|managedfields|node_id|_links|selflink)|^__|^_?links$")
+_NOISY_NAME = re.compile(r"debug|etag|checksum|gravatar|managedfields|node_id|_links|selflink")
 
 
 class Some(NamedTuple):
@@ -31,6 +32,9 @@ class Some(NamedTuple):
 
     positions: Sequence[int]
     values: Sequence[Json]
+
+
+_NONE = Some((), ())
 
 
 class Node:
@@ -52,6 +56,10 @@ class Node:
         self._made: Iterator[int] = parent._made if parent else count()
         self.serial = next(self._made)
         self.types = {kind for block in blocks(values) for kind in set(map(type, block))}
+        self.plain = self._plain()
+        """The values that are neither containers nor empty."""
+        self.is_noise: bool = bool(parent and parent.is_noise) or _is_noisy(step) or _are_links(self.plain.values[:3])
+        """Links, link templates and debugging fields: long, and seldom the answer."""
 
     @classmethod
     @contextmanager
@@ -67,21 +75,14 @@ class Node:
         pending = [self]
         while pending:
             yield (node := pending.pop())
-            pending += reversed([*node.fields.values(), *([node.item] if node.item else [])])
+            if node.item:
+                pending.append(node.item)
+            pending += reversed(node.fields.values())
 
     @cached_property
     def name(self) -> str:
         """The path from its record."""
         return paths.render(step for step in self.way[len(self.table.way) :] if step != paths.EVERY)
-
-    @cached_property
-    def plain(self) -> Some:
-        """The values that are neither containers nor empty."""
-        found = self._of_type(self.types - {*_CONTAINERS, type(None)})
-        if str not in self.types or "" not in found.values:
-            return found
-        filled = [at for at, value in enumerate(found.values) if value != ""]
-        return Some(picked(found.positions, filled), picked(found.values, filled))
 
     @cached_property
     def counts(self) -> Counter[Json]:
@@ -91,13 +92,6 @@ class Node:
     def is_constant(self) -> bool:
         rows = len(self.table.values)
         return rows > 3 and len(self.types) == 1 and len(self.plain.values) == rows and len(self.counts) == 1
-
-    @cached_property
-    def is_noise(self) -> bool:
-        """Links, link templates and debugging fields: long, and seldom the answer."""
-        sample = self.plain.values[:3]
-        is_link = bool(sample) and all(isinstance(value, str) and value.startswith("http") for value in sample)
-        return is_link or bool(_NOISY_NAME.search(str(self.step))) or bool(self.parent and self.parent.is_noise)
 
     @property
     def is_nested(self) -> bool:
@@ -110,6 +104,13 @@ class Node:
         if self is self.table or not self.parent:
             return range(len(self.values))
         return self.up if isinstance(self.parent.rows, range) else picked(self.parent.rows, self.up)
+
+    def _plain(self) -> Some:
+        found = self._of_type(self.types - _NOT_PLAIN)
+        if str not in self.types or "" not in found.values:
+            return found
+        filled = [at for at, value in enumerate(found.values) if value != ""]
+        return Some(picked(found.positions, filled), picked(found.values, filled))
 
     def _grow(self) -> None:
         if len(self.way) >= _DEEPEST or self.types.isdisjoint(_CONTAINERS):
@@ -131,9 +132,10 @@ class Node:
     def _of_type(self, kinds: set[type]) -> Some:
         if self.types <= kinds:
             return Some(range(len(self.values)), self.values)
-        values = self.values if self.types & kinds else []
-        positions = [at for at, value in enumerate(values) if type(value) in kinds]
-        return Some(positions, picked(values, positions))
+        if self.types.isdisjoint(kinds):
+            return _NONE
+        positions = [at for at, value in enumerate(self.values) if type(value) in kinds]
+        return Some(positions, picked(self.values, positions))
 
     def _add_uniform_fields(self) -> bool:
         """The usual case, several times faster: every object has the same keys."""
@@ -179,6 +181,15 @@ def picked(values: Sequence[T], positions: Sequence[int]) -> Sequence[T]:
 
 def _flattened(containers: Iterable[Iterable[T]]) -> list[T]:
     return [item for container in containers for item in container]
+
+
+def _is_noisy(step: Step | None) -> bool:
+    # A pattern that ignores case, or has an anchor among its alternatives, is several times slower.
+    return isinstance(step, str) and bool(_NOISY_NAME.search(step.lower()) or step.startswith("__") or step == "links")
+
+
+def _are_links(values: Sequence[Json]) -> bool:
+    return bool(values) and all(isinstance(value, str) and value.startswith("http") for value in values)
 
 
 def _are_maps(objects: Sequence[dict[str, Json]]) -> bool:
