@@ -24,7 +24,6 @@ def _for_any_call(stages: Stages) -> list[Step]:
         stages.view,
         stages.conclude,
         # Which tool is meant?
-        (admit,),
         nest,
         stages.resolve,
     ]
@@ -66,7 +65,7 @@ class Pipeline:
         def path_of(tool: Tool) -> Proceed:
             return chain(_for_tool(stages, tool), invoke)
 
-        self.run: Proceed = chain(_for_any_call(stages), lambda call: call.tool.derived(path_of)(call))
+        self.run: Proceed = chain([self._admit, *_for_any_call(stages)], lambda call: call.tool.derived(path_of)(call))
         self._answer: list[Step] = [stages.audit, stages.view, stages.conclude]
         self._once: list[Step] = [stages.delivery, *self._answer, stages.replay, stages.journal]
 
@@ -84,3 +83,11 @@ class Pipeline:
     def around(self, call: Call, work: Proceed, *, once: bool = False) -> Awaitable[Outcome]:
         """Records and words `work`, which makes calls of its own. With `once`, it is guarded as a write is."""
         return chain([*(self._once if once else self._answer), (lambda call: call.mark("steps"),)], work)(call)
+
+    def _admit(self, call: Call, proceed: Proceed) -> Awaitable[Outcome]:
+        """Comes before anything waits, since the caller may then change its arguments, or leave."""
+        try:
+            admit(call)
+        except CallError as error:
+            return self.refuse(call, error)
+        return proceed(call)

@@ -54,9 +54,8 @@ class Audit:
                 if busy:
                     await lockstep.others()
             except asyncio.CancelledError:
-                # Cancelled before it was admitted, a call may hold what is not JSON.
-                with suppress(Exception):
-                    row = audit_row(call, outcome.status if outcome else "cancelled", outcome, self._concealer)
+                row = audit_row(call, outcome.status if outcome else "cancelled", outcome, self._concealer)
+                with suppress(StoreError):
                     await self._table.add(row, call)
                 raise
             except Exception as error:
