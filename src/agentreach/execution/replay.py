@@ -2,6 +2,8 @@
 
 from collections.abc import Awaitable, Callable
 
+from cachetools import LRUCache
+
 from agentreach.core.call import Call, Proceed, Statement, settle
 from agentreach.core.clock import MINUTE, Clock
 from agentreach.core.errors import CallError
@@ -27,11 +29,15 @@ class Replay:
         self._journal = journal
         self._table = journal.table
         self._clock = clock
+        self._begun: dict[str, list[Call]] = {}
+        """The calls in this stage, by fingerprint."""
+        self._latest: LRUCache[str, int] = LRUCache(10_000)
+        """When the newest call with each fingerprint came."""
 
     def __call__(self, call: Call, proceed: Proceed) -> Awaitable[Outcome]:
         if call.tool.effect == "read" and not call.idempotency_key:
             return proceed(call)
-        return self._once(call, proceed)
+        return self._in_turn(call, proceed)
 
     def after_approval(self, call: Call, proceed: Proceed) -> Awaitable[Outcome]:
         """A call that had an identical one held, and was not given that hold, may have just missed its approval."""
@@ -44,8 +50,28 @@ class Replay:
             raise CallError("conflict", f"Not run, because {call.hold_reason}. Check before trying again.")
         return await proceed(call)
 
-    async def _once(self, call: Call, proceed: Proceed) -> Outcome:
+    async def _in_turn(self, call: Call, proceed: Proceed) -> Outcome:
+        """A write whose caller has left may not be in the journal yet. Its repeat waits for it, or has overtaken it."""
         call.mark("replay")
+        fingerprint, came = call.fingerprint(), call.marks[0][1]
+        is_plain = not (call.idempotency_key or call.decision)
+        if is_plain and self._latest.get(fingerprint, 0) < came:
+            self._latest[fingerprint] = came
+        elif is_plain and call.abandoned:
+            return _dropped()
+        begun = self._begun.setdefault(fingerprint, [])
+        earlier, patience = [*begun] if is_plain else [], _Patience(call)
+        begun.append(call)
+        try:
+            while any(each.abandoned and each in begun for each in earlier):
+                await patience.wait()
+            return await self._once(call, proceed)
+        finally:
+            begun.remove(call)
+            if not begun:
+                del self._begun[fingerprint]
+
+    async def _once(self, call: Call, proceed: Proceed) -> Outcome:
         if call.idempotency_key and (earlier := await self._by_key(call)):
             return earlier
         if call.tool.effect != "read" and not call.decision and (earlier := await self._by_repeat(call)):
@@ -137,7 +163,7 @@ class _Patience(Polling):
 
 
 def _dropped() -> Outcome:
-    """The caller's repeat overtook this request, and was told under the same key that nothing ran."""
+    """The caller's repeat overtook this request, and either runs in its place or was told that nothing ran."""
     return Outcome.failure(CallError("cancelled", "The caller left before the call was sent."))
 
 
