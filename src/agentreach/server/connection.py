@@ -11,7 +11,7 @@ from agentreach.server.packets import JoiningTransport
 
 class Connection(HttpToolsProtocol):
     _answering: RequestResponseCycle | None = None
-    _idle_since: float | None = None
+    _idle_since: float
 
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
         super().connection_made(cast(asyncio.Transport, JoiningTransport(transport)))
@@ -32,13 +32,14 @@ class Connection(HttpToolsProtocol):
             self.flow.resume_reading()
 
     def _start_asgi_task(self, cycle: RequestResponseCycle, app: Any) -> None:
-        self._answering, self._idle_since = cycle, None
+        self._answering, self._idle_since = cycle, monotonic()
         self.tasks.add(task := self.loop.create_task(cycle.run_asgi(app)))
         task.add_done_callback(self.tasks.discard)
 
     def _close_if_idle(self) -> None:
-        """uvicorn sets a timer after each response, and none for a client that never finishes a request's head."""
-        idle = 0 if self._idle_since is None else monotonic() - self._idle_since
+        """uvicorn sets a timer after each response, and none for a client that never finishes a request."""
+        cycle = self._answering
+        idle = 0 if cycle and not (cycle.more_body or cycle.response_complete) else monotonic() - self._idle_since
         if idle < self.timeout_keep_alive:
             self._idle_check = self.loop.call_later(self.timeout_keep_alive - idle, self._close_if_idle)
         else:
