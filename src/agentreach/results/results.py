@@ -57,10 +57,10 @@ class Results:
         if query.save_as is not None:
             check_name(call.caller, query.save_as)
         query, selected = await self._selector(call.caller, query, call.facts)
-        if query.save_as is not None:
-            call.warnings += await self.memory.overwriting(call.caller, query.save_as)
-        outcome = Outcome(handle=query.handle, warnings=call.warnings)
+        notes = [] if query.save_as is None else await self.memory.overwriting(call.caller, query.save_as)
+        outcome = Outcome(handle=query.handle, warnings=[*call.warnings, *notes])
         call.appended = await self._workers.run(lambda: self._answer(call.caller, query, selected(), outcome))
+        call.warnings += notes
         return outcome
 
     async def value(self, caller: Caller, reference: str | JsonObject) -> Json:
