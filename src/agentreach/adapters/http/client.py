@@ -5,7 +5,7 @@ import math
 from datetime import timedelta
 
 from pyreqwest import client
-from pyreqwest.exceptions import RequestError
+from pyreqwest.exceptions import BuilderError, RequestError
 
 from agentreach.adapters.credentials.request import Request
 from agentreach.adapters.credentials.tls import Tls
@@ -53,8 +53,7 @@ class Client:
                 builder = builder.header("content-length", "0")
             sending = builder.build_streamed()
         except ValueError as error:
-            cause = getattr(error, "message", error)
-            raise CallError("invalid_params", f"These arguments make no valid HTTP request: {cause}.") from None
+            raise _invalid(getattr(error, "message", error)) from None
         try:
             async with sending as response:
                 reply = Reply(request, response, self._secrets)
@@ -63,6 +62,9 @@ class Client:
                 else:
                     reply.body = await read_body(response)
                 return reply
+        except BuilderError:
+            # Found only now, though before anything is sent.
+            raise _invalid("its URL is malformed, or longer than 65,534 bytes") from None
         except RequestError as error:
             raise _failure(error, origin_of(request.url)) from None
 
@@ -95,6 +97,10 @@ def client_for(environment: Environment, url: str, tls: Tls | None = None) -> Cl
     """Loopback is never reached through the proxy that the environment names."""
     direct = is_loopback(url)
     return environment.shared((Client, tls, direct), lambda: Client(tls, direct, environment.secrets))
+
+
+def _invalid(cause: object) -> CallError:
+    return CallError("invalid_params", f"These arguments make no valid HTTP request: {cause}.")
 
 
 def _failure(error: RequestError, origin: str) -> CallError:
