@@ -2,7 +2,6 @@
 
 import asyncio
 import json
-import sys
 
 import pytest
 from aiohttp import web
@@ -15,7 +14,6 @@ from agentreach.config.mcp_clients import import_servers
 from tests.support.serving import upstream
 
 VAST = "1e99999999999999999999"
-DEEP = "[" * 700 + "]" * 700
 PIECES = [
     *"ab019.,:;-+*/=<>()[]{}'\"`$%\\ \n\0²中十万点月元",
     *("9" * 4400, VAST, "1e999", "[0]", "[*]", "${", "$from", "sum(", " and ", " in ", "null", "2027-02-29", "12:30"),
@@ -109,8 +107,7 @@ async def test_a_number_past_all_arithmetic_is_refused(start):
         ("text/event-stream", f"data: {VAST}\n\n", [VAST]),
         ("text/plain; charset=undefined", "a", {"media_type": "text/plain", "bytes": 1, "base64": "YQ=="}),
         ("application/jsonl; charset=idna", "a", {"media_type": "application/jsonl", "bytes": 1, "base64": "YQ=="}),
-        # Newer Pythons have the stack to mask it.
-        ("application/json", DEEP, "too_large" if sys.version_info < (3, 12) else json.loads(DEEP)),
+        ("application/json", "[" * 700 + "]" * 700, "too_large"),
     ],
     ids=["number", "frame", "charset", "stream charset", "deep"],
 )

@@ -1,5 +1,6 @@
 """The body of an answer to one of our HTTP requests."""
 
+from io import BytesIO
 from typing import TYPE_CHECKING
 
 from agentreach.core import limits
@@ -11,9 +12,9 @@ if TYPE_CHECKING:
 
 async def read_body(response: "Response") -> bytes:
     """Raises Oversize as soon as it is past the limit, counted after decompression."""
-    reader, body = response.body_reader, bytearray()
+    reader, body = response.body_reader, BytesIO()
     while (chunk := await reader.read_chunk()) is not None:
-        body += chunk
-        if len(body) > limits.RESULT_BYTES:
+        body.write(chunk)
+        if body.tell() > limits.RESULT_BYTES:
             raise Oversize(limits.RESULT_BYTES)
-    return bytes(body)
+    return body.getvalue()

@@ -10,6 +10,8 @@ RESULT_VALUES = 24_000_000
 CONTAINER_VALUES = 4
 """What a list or an object counts as."""
 NESTING = 100
+RESULT_NESTING = 2 * NESTING
+"""A result may echo its arguments within an envelope, and a plan's holds those of its steps."""
 TOOLS = 50_000
 PLAN_STEPS = 50
 SESSION_ID = 256

@@ -1,5 +1,6 @@
 """How every call ends, through every door."""
 
+from collections.abc import Callable
 from datetime import datetime
 from typing import Any, Literal, Self
 
@@ -136,11 +137,11 @@ class Outcome(Struct, kw_only=True, dict=True):
             return "yes"  # This tool ran. What is held is a call that it made.
         return self.error.executed if self.error else "yes" if self.status in ("ok", "pending") else "no"
 
-    def payload(self) -> bytes:
+    def payload(self, encode: Callable[[Any], bytes] = codec.encode) -> bytes:
         """`data` as compact JSON, encoded once however many stages need it."""
         data, encoded = self._payload
         if data is not self.data:
-            _, encoded = self._payload = self.data, codec.encode(self.data)
+            _, encoded = self._payload = self.data, encode(self.data)
         return encoded
 
     @classmethod

@@ -2,14 +2,18 @@
 
 import asyncio
 import logging
+from collections.abc import Callable
 from time import perf_counter_ns
 
-from agentreach.core import bulk, limits
+from agentreach.core import bulk, codec, limits, pieces
+from agentreach.core.aside import aside
 from agentreach.core.call import Attempt, Call
 from agentreach.core.errors import CallError, ErrorCode, Failed, Oversize
 from agentreach.core.outcome import Outcome
 
 log = logging.getLogger("agentreach")
+
+_MANY_ROWS = 10_000
 
 
 async def invoke(call: Call) -> Outcome:
@@ -18,7 +22,11 @@ async def invoke(call: Call) -> Outcome:
     call.marks.append(("adapter", started := perf_counter_ns()))
     try:
         outcome = await call.tool.adapter.call(call)
-        _check_result(outcome)
+        has_many_rows = type(outcome.data) is list and len(outcome.data) > _MANY_ROWS
+        if has_many_rows or len(payload := _payload(outcome)) > bulk.SMALL:
+            await aside(_check_large, outcome)
+        else:
+            bulk.check_depth(payload)
     except CallError as error:
         code, call.sent = error.code, in_doubt or error.executed != "no"
         raise
@@ -39,12 +47,15 @@ async def invoke(call: Call) -> Outcome:
         call.attempts.append(Attempt((perf_counter_ns() - started) // 1000, code))
 
 
-def _check_result(outcome: Outcome) -> None:
+def _payload(outcome: Outcome, encode: Callable[[codec.Json], bytes] = codec.encode) -> bytes:
     try:
-        payload = outcome.payload()
+        return outcome.payload(encode)
     except (TypeError, ValueError, OverflowError, RecursionError) as error:
         raise Failed(f"The tool ran, but its result is not JSON: {error}") from None
-    if len(payload) > bulk.SMALL:
-        if len(payload) > limits.RESULT_BYTES:
-            raise Oversize(limits.RESULT_BYTES)
-        bulk.check(payload)
+
+
+def _check_large(outcome: Outcome) -> None:
+    if len(payload := _payload(outcome, pieces.encode)) > limits.RESULT_BYTES:
+        raise Oversize(limits.RESULT_BYTES)
+    bulk.check(payload)
+    bulk.check_depth(payload)

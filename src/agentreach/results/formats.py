@@ -37,7 +37,7 @@ def structure(text: str) -> Json | None:
     for parse in (_json, _json_lines, _xml, _csv):
         with suppress(ElementTree.ParseError, csv.Error, RecursionError, ValueError):
             if data := parse(text):
-                return data
+                return None if codec.nests_deeper(data, limits.RESULT_NESTING) else data
     return None
 
 
