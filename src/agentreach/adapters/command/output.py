@@ -63,6 +63,10 @@ class Output:
         if len(self._stdout) > limits.RESULT_BYTES:
             raise Oversize(limits.RESULT_BYTES)
 
+    @property
+    def is_large(self) -> bool:
+        return len(self._stdout) > bulk.SMALL
+
     def outcome(self, status: int, ok_codes: Collection[int], format: str) -> Outcome:
         if status not in ok_codes:
             said = "".join(f"\n{text}" for text in map(self._tail, (self._stdout, self._stderr)) if text)

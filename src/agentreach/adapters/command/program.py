@@ -7,6 +7,7 @@ from pydantic import Field, field_validator
 
 from agentreach.adapters.command.argv import Argv
 from agentreach.adapters.command.output import Output
+from agentreach.adapters.large import made_aside
 from agentreach.core.adapter import Adapter, AdapterSettings, Environment
 from agentreach.core.call import Call
 from agentreach.core.model import mistake
@@ -56,6 +57,8 @@ class ProgramAdapter(Adapter[S]):
         argv, stdin = call.tool.derived(self._argv).fill(call)
         output = Output(argv[0], call)
         status = await self.run(call, argv, stdin, output)
+        if output.is_large:
+            return await made_aside(output.outcome, status, self.settings.ok_codes, self.settings.format)
         return output.outcome(status, self.settings.ok_codes, self.settings.format)
 
     @abstractmethod

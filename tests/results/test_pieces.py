@@ -1,0 +1,62 @@
+"""Large JSON is worked through in pieces, away from the event loop."""
+
+import sys
+import threading
+from decimal import Decimal
+from unittest.mock import patch
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from agentreach.core import codec, pieces
+from tests.support.recorder import recording
+
+TEXTS = st.text('",:[{\\aé', max_size=4)
+SCALARS = TEXTS | st.none() | st.integers() | st.sampled_from([0.1, 2**70, Decimal("0.12345678901234567891")])
+VALUES = st.recursive(SCALARS, lambda inner: st.lists(inner) | st.dictionaries(TEXTS, inner), max_leaves=20)
+
+
+@given(VALUES)
+def test_pieces_add_up_to_the_whole(value):
+    text = codec.encode(value)
+
+    with patch.multiple(pieces, _WHOLE_BYTES=1, _PIECES=3):
+        assert pieces.encode(value) == text
+        assert repr(pieces.decode(b" %b\n" % text)) == repr(codec.decode(text))
+
+
+@pytest.mark.parametrize(
+    "text", [b"[1,2,3,]", b"[1,2,3] 4", b'{"a":[1,2,"\xff"]}', b"[1,2,1e99999]", b'[1,2,"\\ud800"]']
+)
+def test_what_is_not_json_is_refused_in_pieces_too(text):
+    with patch.multiple(pieces, _WHOLE_BYTES=1, _PIECES=3), pytest.raises(ValueError):  # noqa: PT011
+        pieces.decode(text)
+
+
+@pytest.mark.parametrize("tool", ["http", "command"])
+async def test_a_large_answer_is_never_decoded_or_encoded_in_one_step(start, tmp_path, monkeypatch, tool):
+    data = {"next": None, "page": {"rows": [{"id": n, "note": "x" * 100} for n in range(30_000)]}}
+    (file := tmp_path / "rows.json").write_bytes(body := codec.encode(data))
+    steps, decode, encode = [], codec.decode, codec.encode
+
+    def noted(text):
+        steps.append((len(text), threading.current_thread() is threading.main_thread()))
+        return text
+
+    async with recording() as server:
+        server.reply(body, "application/json")
+        script = "import sys; print(open(sys.argv[1]).read())"
+        adapters = {
+            "http": {"url": server.url},
+            "command": {"argv": [sys.executable, "-c", script, str(file)], "format": "json"},
+        }
+        reach = await start(store="memory", tools={"it": {"effect": "read", "timeout": 60, tool: adapters[tool]}})
+        session = await reach.session()
+        monkeypatch.setattr(codec, "decode", lambda text: decode(noted(text)))
+        monkeypatch.setattr(codec, "encode", lambda value: noted(encode(value)))
+        outcome = await session.call("it")
+
+    assert (outcome.data, outcome.payload()) == (data, body)
+    assert max(size for size, _ in steps) < len(body) / 10
+    assert sum(size for size, on_loop in steps if on_loop) < len(body) / 100
