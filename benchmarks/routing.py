@@ -26,6 +26,7 @@ MODES = {"lexical": {"model": "none"}, "fused": {}}
 SECTIONS = ["ranking", "confidence", "speed"]
 MANY_TOOLS = 10_000
 MIXED = "ToolE and a quarter of ACE"
+EXEMPLIFIED = "toole, three examples on every other tool"
 
 
 class Sets:
@@ -40,6 +41,11 @@ class Sets:
     def tools(self, name):
         if name == MIXED:
             return self.tools("toole") + self.tools("ace_zh")[::4]
+        if name == EXEMPLIFIED:
+            tools, past = self.tools("toole"), self.cases("toole", file="history.jsonl")
+            for tool in tools[::2]:
+                tool["examples"] = [case.query for case in past if tool["name"] in case.tools][:3]
+            return tools
         return [
             {"name": row["name"], "description": row["description"], "input": row["input_schema"], "mock": {}}
             for row in self.rows(f"{name}/tools.jsonl")
@@ -117,6 +123,8 @@ async def ranking(sets):
     for mode in MODES:
         reports = await sets.reports(mode, "toole", sets.cases("toole"), sets.cases("toole", file="history.jsonl"))
         row("toole, ten past requests a tool", mode, *(report.ndcg5 for report in reports))
+    for mode in MODES:
+        row(EXEMPLIFIED, mode, *(report.ndcg5 for report in await sets.reports(mode, EXEMPLIFIED, sets.cases("toole"))))
 
 
 async def confidence(sets):

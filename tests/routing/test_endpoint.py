@@ -6,10 +6,26 @@ from agentreach.testing.llm import Reply, ScriptedLlm
 from tests.routing.shop import TOOLS, first, opened, tool
 
 MEANINGS = [("umbrella", "rain"), ("courier", "tracking"), ("poem", "verse"), ("parcel",), ("files",), ("portrait",)]
+FLOORS = [0, 0.5, 0.85]
+LIBRARY = tool("library", "Books")
 
 
 def by_meaning(text):
     return [float(any(word in text.lower() for word in words)) for words in MEANINGS]
+
+
+def by_subject(floor):
+    """A model that gives unrelated texts the cosine `floor`, and knows that books have a little to do with poems."""
+    seen = {}
+
+    def vector(text):
+        poetry = 0.5 if "poem" in text or "verse" in text else 0.1 if "Books" in text else 0
+        gardening = 0.5 if "water" in text or "Plants" in text else 0
+        own = [0.0] * 30
+        own[seen.setdefault(text, len(seen))] = 1 - poetry - gardening
+        return [floor**0.5, *(((1 - floor) * share) ** 0.5 for share in (poetry, gardening, *own))]
+
+    return vector
 
 
 def embedded(server):
@@ -22,8 +38,8 @@ def server():
         yield server
 
 
-async def using(start, server, **sections):
-    reach = await opened(start, routing={"model": None, "endpoint": server.settings}, **sections)
+async def using(start, server, *tools, **sections):
+    reach = await opened(start, *tools, routing={"model": None, "endpoint": server.settings}, **sections)
     await reach.ready()
     return reach
 
@@ -66,6 +82,25 @@ async def test_feedback_carries_over_to_other_words_for_the_same_thing(start, se
     session = await (await using(start, server)).session()
     await session.feedback("a poem", tool="send_sms")
     assert await first(session, "some verse") == "send_sms"
+
+
+@pytest.mark.parametrize("floor", FLOORS)
+async def test_lessons_count_whatever_cosine_the_model_gives_unrelated_texts(start, floor):
+    with ScriptedLlm(embed=by_subject(floor)) as server:
+        session = await (await using(start, server, LIBRARY, tool("writer", "Drafts"))).session()
+        assert await first(session, "some verse") == "library"
+        for number in range(10):
+            await session.feedback(f"poem {number}", tool="writer")
+        assert await first(session, "some verse") == "writer"
+
+
+@pytest.mark.parametrize("floor", FLOORS)
+async def test_a_tools_examples_do_not_draw_unrelated_requests_to_it(start, floor):
+    garden = tool("garden", "Plants", examples=[f"water bed {number}" for number in range(10)])
+    with ScriptedLlm(embed=by_subject(floor)) as server:
+        session = await (await using(start, server, LIBRARY, garden)).session()
+        assert await first(session, "some verse") == "library"
+        assert await first(session, "compose a symphony") is None
 
 
 async def test_a_failing_endpoint_leaves_words_serving_says_so_and_is_tried_again(start, clock, caplog):

@@ -38,6 +38,7 @@ class Index:
         ample = np.fromiter((min(len(each.words), _AMPLE_WORDS) + 1 for each in documents), np.float32)
         self.breadth = np.log(ample / (_AMPLE_WORDS + 1))
         """Below 0 for a terse tool, whose vector is nearer to every request than a fully described one's."""
+        self.example_counts = np.fromiter((len(each.examples) for each in documents), np.float32)
         self.chinese = np.fromiter((each.is_chinese for each in documents), np.bool_)
         priorities = (max(-_TOP_PRIORITY, min(tool.spec.priority, _TOP_PRIORITY)) for tool in self.tools)
         self.priorities = np.arcsinh(np.fromiter(priorities, np.float32))

@@ -13,6 +13,7 @@ _BREAK = re.compile(
     re.IGNORECASE,
 )
 _MOST_PARTS = 6
+_AVERAGING = 0.44
 
 
 class Embedded(NamedTuple):
@@ -23,11 +24,16 @@ class Embedded(NamedTuple):
     floor: float
     """The cosine that this model gives unrelated texts."""
 
-    def similarity(self, others: Floats) -> Floats:
-        """0 for unrelated texts and 1 for the same, whatever range the model's cosines keep to."""
+    def similarity(self, others: Floats, averaged: Floats) -> Floats:
+        """0 for unrelated texts and 1 for the same, whatever range the model's cosines keep to.
+
+        `averaged` is how many requests went into each of `others`. An average is nearer to every request, and would
+        crowd out the tools that have no examples or lessons.
+        """
         # For so few vectors, this is faster than one product of matrices.
         cosines: Floats = np.array([others @ vector for vector in self.vectors])
-        return (cosines - self.floor) / (1 - self.floor)
+        unearned = _AVERAGING * self.floor * averaged / (averaged + 3)
+        return (cosines - self.floor) / (1 - self.floor) - unearned
 
 
 class Request:

@@ -34,7 +34,6 @@ _HEAD_START = 3.0
 
 _SUPERSEDED = 0.85
 """How far a tool's many lessons take the place of its own words."""
-_AVERAGING = 0.22
 _WORST_LOSS = 4.0
 
 _LEAST_SIMILARITY = 0.15
@@ -68,7 +67,7 @@ class Scores:
             # Vectors of terse tools are vague, so it counts for much to be the only tool with any of the words.
             alone = _ALONE / ((self.words * allowed).sum(axis=1, keepdims=True) + _STRAY_MATCH) * self.words
             self.lexical += _leading(matches, allowed) + alone
-            self.similarity = embedded.similarity(embedded.tools)
+            self.similarity = embedded.similarity(embedded.tools, index.example_counts)
             self._learn_from_vectors()
         self.dense = _DENSE * self.similarity
         self.standing = weights.breadth * index.breadth + _PRIORITY * index.priorities
@@ -123,10 +122,9 @@ class Scores:
         if embedded is None or history.vectors is None:
             return
         rows, counts = history.rows, history.counts
-        gain = embedded.similarity(history.vectors) - self.similarity[:, rows]
-        # An average is nearer to every request, and would crowd out the tools that have no lessons.
-        unearned = _DENSE * _AVERAGING * embedded.floor / (1 - embedded.floor)
-        fading = counts / (counts + 3) * (unearned + _SUPERSEDED * self.lexical[:, rows])
+        averaged = counts + self.index.example_counts[rows]
+        gain = embedded.similarity(history.vectors, averaged) - self.similarity[:, rows]
+        fading = counts / (counts + 3) * _SUPERSEDED * self.lexical[:, rows]
         # However narrow its lessons, a tool is still found by what it says of itself.
         least = -_WORST_LOSS * counts / (counts + 6)
         self.learned[:, rows] = np.maximum(self.learned[:, rows] + _DENSE * gain - fading, least)
