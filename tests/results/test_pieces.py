@@ -1,5 +1,6 @@
 """Large JSON is worked through in pieces, away from the event loop."""
 
+import asyncio
 import sys
 import threading
 from decimal import Decimal
@@ -60,3 +61,23 @@ async def test_a_large_answer_is_never_decoded_or_encoded_in_one_step(start, tmp
     assert (outcome.data, outcome.payload()) == (data, body)
     assert max(size for size, _ in steps) < len(body) / 10
     assert sum(size for size, on_loop in steps if on_loop) < len(body) / 100
+
+
+async def test_the_time_that_decoding_takes_does_not_count_against_the_back_end(start, clock, monkeypatch):
+    rows, decode = ["x" * 100] * 5000, pieces.decode
+    decoding, resume = threading.Event(), threading.Event()
+
+    def slowly(text):
+        decoding.set()
+        assert resume.wait(30)
+        return decode(text)
+
+    monkeypatch.setattr(pieces, "decode", slowly)
+    async with recording() as server:
+        server.reply(codec.encode(rows), "application/json")
+        session = await (await start(tools={"it": {"http": {"url": server.url}}})).session()
+        call = asyncio.create_task(session.call("it"))
+        assert await asyncio.to_thread(decoding.wait, 30)
+        await clock.advance(10)
+        resume.set()
+        assert (await call).data == rows

@@ -5,11 +5,12 @@ from contextlib import suppress
 from typing import Any
 
 from agentreach.core import pieces
-from agentreach.core.aside import aside
+from agentreach.core.aside import aside_for
+from agentreach.core.call import Call
 from agentreach.core.outcome import Outcome
 
 
-async def made_aside(make: Callable[..., Outcome], *arguments: Any) -> Outcome:
+async def made_aside(call: Call, make: Callable[..., Outcome], *arguments: Any) -> Outcome:
     """Also encodes its data, which the pipeline would do on the loop, not knowing how large that is."""
 
     def made() -> Outcome:
@@ -19,4 +20,4 @@ async def made_aside(make: Callable[..., Outcome], *arguments: Any) -> Outcome:
             outcome.payload(pieces.encode)
         return outcome
 
-    return await aside(made)
+    return await aside_for(call, made)

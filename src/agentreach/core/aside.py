@@ -9,6 +9,7 @@ from contextlib import contextmanager
 from typing import Any, TypeVar
 
 from agentreach.core.bulk import uncollected
+from agentreach.core.call import Call
 
 T = TypeVar("T")
 
@@ -35,3 +36,12 @@ def _giving_way() -> Iterator[None]:
 
 async def aside(work: Callable[..., T], *arguments: Any, threads: Executor | None = None) -> T:
     return await asyncio.get_running_loop().run_in_executor(threads, _giving_way()(work), *arguments)
+
+
+async def aside_for(call: Call, work: Callable[..., T], *arguments: Any) -> T:
+    """For an answer that is in hand. The time that it takes must not fail the back end, or put a write in doubt."""
+    call.deadline.pause()
+    try:
+        return await aside(work, *arguments)
+    finally:
+        call.deadline.restart()

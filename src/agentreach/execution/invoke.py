@@ -6,7 +6,7 @@ from collections.abc import Callable
 from time import perf_counter_ns
 
 from agentreach.core import bulk, codec, limits, pieces
-from agentreach.core.aside import aside
+from agentreach.core.aside import aside_for
 from agentreach.core.call import Attempt, Call
 from agentreach.core.errors import CallError, ErrorCode, Failed, Oversize
 from agentreach.core.outcome import Outcome
@@ -24,7 +24,7 @@ async def invoke(call: Call) -> Outcome:
         outcome = await call.tool.adapter.call(call)
         has_many_rows = type(outcome.data) is list and len(outcome.data) > _MANY_ROWS
         if has_many_rows or len(payload := _payload(outcome)) > bulk.SMALL:
-            await aside(_check_large, outcome)
+            await aside_for(call, _check_large, outcome)
         else:
             bulk.check_depth(payload)
     except CallError as error:

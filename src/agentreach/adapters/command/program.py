@@ -58,7 +58,7 @@ class ProgramAdapter(Adapter[S]):
         output = Output(argv[0], call)
         status = await self.run(call, argv, stdin, output)
         if output.is_large:
-            return await made_aside(output.outcome, status, self.settings.ok_codes, self.settings.format)
+            return await made_aside(call, output.outcome, status, self.settings.ok_codes, self.settings.format)
         return output.outcome(status, self.settings.ok_codes, self.settings.format)
 
     @abstractmethod

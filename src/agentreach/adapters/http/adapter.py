@@ -11,7 +11,6 @@ from agentreach.adapters.http.link import Link
 from agentreach.adapters.http.service import EFFECTS, ServiceSettings, hide
 from agentreach.adapters.large import made_aside
 from agentreach.config.origin import Misplaced
-from agentreach.core import bulk
 from agentreach.core.adapter import Adapter, Environment, Footprint
 from agentreach.core.call import Call
 from agentreach.core.codec import JsonObject
@@ -68,6 +67,6 @@ class HttpAdapter(Adapter[HttpSettings]):
     async def call(self, call: Call) -> Outcome:
         stream = Stream(call, self.settings.stream, self.environment.clock)
         reply = await self._link.send(self._endpoint.request(call.arguments), call, stream)
-        if len(reply.body) > bulk.SMALL:
-            return await made_aside(outcome_of, reply, self.settings.envelope, call.warnings)
+        if reply.is_large_result:
+            return await made_aside(call, outcome_of, reply, self.settings.envelope, call.warnings)
         return outcome_of(reply, self.settings.envelope, call.warnings)

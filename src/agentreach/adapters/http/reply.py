@@ -10,6 +10,7 @@ from pyreqwest.response import Response
 from agentreach.adapters.credentials.request import Request
 from agentreach.adapters.http.urls import origin_of
 from agentreach.adapters.statuses import failure_of
+from agentreach.core import bulk
 from agentreach.core.codec import Json
 from agentreach.core.secrets import Secrets
 
@@ -50,6 +51,10 @@ class Reply:
         self.body = b""
         self.frames: list[Json] | None = None
         """In place of `body`, for an answer that was streamed."""
+
+    @property
+    def is_large_result(self) -> bool:
+        return len(self.body) > bulk.SMALL and self.status < 300
 
     def header(self, name: str) -> str | None:
         try:

@@ -15,7 +15,6 @@ from agentreach.adapters.large import made_aside
 from agentreach.adapters.openapi.documents import Documents
 from agentreach.adapters.openapi.importer import Importer
 from agentreach.adapters.openapi.settings import OpenApiSettings
-from agentreach.core import bulk
 from agentreach.core.adapter import Environment, Listing, Source
 from agentreach.core.call import Call
 from agentreach.core.errors import CallError, ConfigError
@@ -57,8 +56,8 @@ class OpenApiAdapter(Source[OpenApiSettings]):
             raise CallError("tool_offline", f"The operator has to fix this source: {server}")
         stream = Stream(call, self.settings.stream, self.environment.clock)
         reply = await server.link.send(route.request(server.base_url, call.arguments), call, stream)
-        if len(reply.body) > bulk.SMALL:
-            return await made_aside(outcome_of, reply, self.settings.envelope, call.warnings)
+        if reply.is_large_result:
+            return await made_aside(call, outcome_of, reply, self.settings.envelope, call.warnings)
         return outcome_of(reply, self.settings.envelope, call.warnings)
 
     async def _fetch(self, url: str) -> bytes:
