@@ -75,9 +75,9 @@ async def test_the_time_that_decoding_takes_does_not_count_against_the_back_end(
     monkeypatch.setattr(pieces, "decode", slowly)
     async with recording() as server:
         server.reply(codec.encode(rows), "application/json")
-        session = await (await start(tools={"it": {"http": {"url": server.url}}})).session()
+        session = await (await start(clock=clock, tools={"it": {"http": {"url": server.url}}})).session()
         call = asyncio.create_task(session.call("it"))
         assert await asyncio.to_thread(decoding.wait, 30)
-        await clock.advance(10)
+        clock.advance(10)
         resume.set()
         assert (await call).data == rows

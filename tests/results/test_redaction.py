@@ -96,9 +96,10 @@ async def test_a_variable_is_secret_by_its_name(tmp_path, monkeypatch):
 async def test_every_spelling_is_hidden_and_reported_and_the_data_keeps_its_shape(echoing, stored):
     reach, session = await echoing(SECRET, "123456789012345")
     spellings = [SECRET, quote(SECRET, ""), json.dumps(SECRET)[1:-1], base64.b64encode(SECRET.encode()).decode()[:-2]]
+    spellings.append(json.dumps(spellings[2])[1:-1])
     value = {"texts": [f"<{text}>" for text in spellings], SECRET: 1.5, "number": 123456789012345}
     outcome = await session.call("echo", {"value": value})
-    assert outcome.data == {"texts": ["<[redacted]>"] * 4, "[redacted]": 1.5, "number": "[redacted]"}
+    assert outcome.data == {"texts": ["<[redacted]>"] * 5, "[redacted]": 1.5, "number": "[redacted]"}
     assert "secret" in outcome.warnings[0]
     assert b"Zq81xw" not in await stored(reach)
 

@@ -24,7 +24,7 @@ def _linked(stage: Stage, rest: Proceed) -> Proceed:
     """A copy of the stage whose last parameter defaults to `rest`. A wrapper would add a frame to every stage."""
     run = _bound(stage)
     function = run.__func__ if isinstance(run, MethodType) else run
-    if not isinstance(function, FunctionType):
+    if not isinstance(function, FunctionType) or function.__defaults__ or function.__kwdefaults__:
         return lambda call: run(call, rest)
     copy = FunctionType(function.__code__, function.__globals__, None, (rest,), function.__closure__)
     return MethodType(copy, run.__self__) if isinstance(run, MethodType) else copy

@@ -1,7 +1,7 @@
 """The limits that hold at every door."""
 
 from agentreach.core import codec
-from agentreach.core.errors import ReachError
+from agentreach.core.errors import CallError, ReachError
 
 REQUEST_BYTES = 4 * 1024 * 1024
 RESULT_BYTES = 64 * 1024 * 1024
@@ -19,6 +19,10 @@ WAITING_CALLS = 1000
 """For one back end, in one server process."""
 BODIES_BYTES = 64 * REQUEST_BYTES
 """The large requests that one server process has in hand at once."""
+
+
+def request_too_large() -> CallError:
+    return CallError("too_large", f"The request is larger than {REQUEST_BYTES:,} bytes. Send less.")
 
 
 def too_many_tools(count: int) -> str | None:

@@ -40,7 +40,7 @@ def spellings(value: str) -> dict[bytes, Where]:
         where = Where.AFTER_LABEL
     escaped = json.dumps(value)[1:-1]
     texts = {quote(raw), quote(raw, ""), quote_plus(raw), escaped, escaped.replace("/", "\\/"), repr(value)[1:-1]}
-    texts |= {html.escape(value), value}
+    texts |= {html.escape(value), json.dumps(escaped)[1:-1], value}
     if where is Where.ANYWHERE:
         texts.add(base64.b64encode(raw).decode().rstrip("="))
     # Each also as it stands in a result's own JSON.

@@ -95,7 +95,7 @@ class Replay:
         patience = _Patience(call)
         while entry := await self._journal.claim(call):
             if entry.fingerprint != call.fingerprint():
-                raise CallError("conflict", "This idempotency key was used for a different call. Use a new key.")
+                raise key_reused()
             if entry.state not in ("claimed", "sent"):
                 outcome = await self._table.collect(entry.trace_id, only_if_owed=False) or _lost()
                 return await self._replayed(call, entry, outcome, "This idempotency key was used before")
@@ -160,6 +160,10 @@ class _Patience(Polling):
         if self.waited >= self._limit:
             raise CallError("conflict", "The same call is still running. Ask again later.", executed="unknown")
         await super().wait()
+
+
+def key_reused() -> CallError:
+    return CallError("conflict", "This idempotency key was used for a different call. Use a new key.")
 
 
 def _dropped() -> Outcome:

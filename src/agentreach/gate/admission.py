@@ -36,7 +36,7 @@ def _admit_labels(call: Call) -> None:
     call.idempotency_key = call.idempotency_key and storable(call.idempotency_key)
     if len(call.name) + len(call.intent or "") + len(call.decision_id or "") > limits.REQUEST_BYTES:
         call.name, call.intent, call.decision_id = call.name[:_LONGEST_KEY], None, None
-        raise CallError("too_large", f"The request is larger than {limits.REQUEST_BYTES:,} bytes. Send less.")
+        raise limits.request_too_large()
 
 
 def _copy(given: Any) -> JsonObject:

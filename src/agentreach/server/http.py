@@ -84,7 +84,7 @@ class Request:
                 self._take(read - self.taken)
             if not message.get("more_body"):
                 return b"".join(chunks)
-        raise CallError("too_large", f"The request is larger than {limits.REQUEST_BYTES:,} bytes. Send less.")
+        raise limits.request_too_large()
 
     def _take(self, size: int) -> None:
         if size > self.room.bytes:

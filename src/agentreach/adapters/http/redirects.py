@@ -15,6 +15,8 @@ from agentreach.core.secrets import Secrets
 
 REDIRECTS = frozenset({301, 302, 303, 307, 308})
 
+_IF_MOVED = "If the tool has moved, the operator should change its URL."
+
 
 def redirected(request: Request, reply: Reply, secrets: Secrets) -> Request:
     """The next request of a read. Another origin gets none of its headers, no body and no secret."""
@@ -73,7 +75,7 @@ def refuse_redirected_write(reply: Reply) -> None:
     target = (reply.header("location") or "").partition("?")[0]
     message = (
         f"{origin_of(reply.url)} redirected to {target} (HTTP {reply.status}), and a write is never sent twice. "
-        "If the tool has moved, the operator should change its URL."
+        f"{_IF_MOVED}"
     )
     # 301 and 302 are also how older servers answer a form that they have processed.
     raise CallError("upstream_error", message, executed="no" if reply.status in (307, 308) else "unknown")
@@ -95,7 +97,7 @@ def _leads_inwards(source: str, address: Address) -> bool:
 
 
 def _not_followed(url: str, reason: str) -> Declined:
-    return Declined(f"The redirect to {origin_of(url)} was not followed, since {reason}.")
+    return Declined(f"The redirect to {origin_of(url)} was not followed, since {reason}. {_IF_MOVED}")
 
 
 def _objection(source: str, following: Request, secrets: Secrets) -> str | None:

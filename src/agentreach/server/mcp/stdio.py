@@ -86,7 +86,7 @@ class _Connection:
 
     def _receive(self, line: bytes) -> None:
         if len(line) > limits.REQUEST_BYTES:
-            raise RpcError(INVALID_REQUEST, f"The request is larger than {limits.REQUEST_BYTES:,} bytes. Send less.")
+            raise RpcError(INVALID_REQUEST, limits.request_too_large().message)
         if line.isspace():
             return
         message = parse(line)

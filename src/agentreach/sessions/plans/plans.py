@@ -6,7 +6,7 @@ from agentreach.core.codec import JsonObject
 from agentreach.core.errors import CallError
 from agentreach.core.outcome import Outcome, StepReport
 from agentreach.core.tool import Tool
-from agentreach.execution.replay import REPEAT_WINDOW
+from agentreach.execution.replay import REPEAT_WINDOW, key_reused
 from agentreach.gate.admission import admit
 from agentreach.gate.arguments import Arguments
 from agentreach.gate.grants import Grants
@@ -103,7 +103,7 @@ class Plans:
         if row is None:
             return None
         if row.fingerprint != origin.fingerprint:
-            raise CallError("conflict", "This idempotency key was used for a different call. Use a new key.")
+            raise key_reused()
         await self.paused.settled(row.id)
         await self._table.owe(row.id, False)
         call.facts["replay_of"] = row.id
