@@ -1,6 +1,7 @@
 """What a session promises, whether it is embedded or on a server."""
 
 import inspect
+import math
 from decimal import Decimal
 
 import pytest
@@ -164,3 +165,17 @@ async def test_a_token_is_the_session_without_the_hosts_powers(session, connect)
     id = (await limited.call("refund", {"amount": 1})).approval.id
     assert (await limited.approve(id)).error.code == "forbidden"
     assert (await session.approve(id)).ok
+
+
+async def test_a_refused_request_for_a_list_raises_with_its_cause(session):
+    with pytest.raises((CallError, ReachError), match="cannot name a result"):
+        await session.set("no spaces", 1)
+
+
+async def test_what_json_cannot_hold_is_refused_in_the_same_words(session):
+    await session.set("rows", [{"n": None}])
+    for outcome in (
+        await session.call("echo", {"value": math.nan}),
+        await session.read("rows", filter={"n": math.nan}),
+    ):
+        assert outcome.text == "Error (invalid_params): The arguments are not JSON: they hold NaN or infinity"

@@ -11,6 +11,7 @@ from agentreach.core.errors import CallError
 from agentreach.core.hosting import RENEW_AFTER, Opened, to_header
 from agentreach.core.outcome import Outcome, Progress
 from agentreach.remote.link import Broken, Link, RequestFailed
+from agentreach.results.status import describe
 
 T = TypeVar("T")
 
@@ -39,7 +40,7 @@ class Channel:
         try:
             return await self.request(method, path, Outcome, body)
         except RequestFailed as error:
-            return Outcome.refusal(error)
+            return failed(error)
 
     async def act(self, path: str, body: JsonObject, harmless: Callable[[], Awaitable[bool]] | None = None) -> Outcome:
         """For one that may. After a break it is sent again only under an idempotency key, or if it is `harmless`."""
@@ -58,7 +59,7 @@ class Channel:
                         return again
             return _in_doubt(broken)
         except RequestFailed as error:
-            return Outcome.refusal(error)
+            return failed(error)
 
     async def stream(self, path: str, body: JsonObject) -> AsyncGenerator[Progress | Outcome]:
         try:
@@ -67,7 +68,7 @@ class Channel:
                 async for event in events:
                     yield event
         except RequestFailed as error:
-            yield _in_doubt(error) if isinstance(error, Broken) else Outcome.refusal(error)
+            yield _in_doubt(error) if isinstance(error, Broken) else failed(error)
 
     async def _renew(self) -> None:
         if self.opened.context is not None and self._clock.now() - self._renewed > RENEW_AFTER:
@@ -82,6 +83,13 @@ class Channel:
         return given, self._headers
 
 
+def failed(error: CallError) -> Outcome:
+    """A failure on this side of the link, worded for the model as the server would word it."""
+    outcome = Outcome.failure(error)
+    outcome.text = describe(outcome)
+    return outcome
+
+
 def _in_doubt(broken: Broken) -> Outcome:
     message = f"{broken.message} The call may have taken effect: check before trying again."
-    return Outcome.refusal(CallError("outcome_unknown", message, executed="unknown"))
+    return failed(CallError("outcome_unknown", message, executed="unknown"))

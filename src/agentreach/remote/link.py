@@ -139,8 +139,8 @@ class Link:
         # Every field of an Outcome has a default, so a proxy's own JSON would otherwise read as a success.
         if not (outcome.error or (response.is_success and b'"trace_id"' in content)):
             raise self._foreign(response)
-        if isinstance(outcome, answer) and answer is Outcome:
-            return outcome
+        if answer is Outcome:
+            return cast(T, outcome)
         assert outcome.error
         error = outcome.error
         raise RequestFailed(error.code, error.message, executed=error.executed, retry_after=error.retry_after)

@@ -16,7 +16,7 @@ from agentreach.core.errors import CallError
 from agentreach.core.hosting import Opened
 from agentreach.core.outcome import Found, Outcome, Progress, ToolView
 from agentreach.gate.admission import admit
-from agentreach.remote.channel import Channel
+from agentreach.remote.channel import Channel, failed
 from agentreach.remote.link import RequestFailed, segment
 from agentreach.results.memory import Variable
 from agentreach.sessions.following import running_task
@@ -101,12 +101,14 @@ class RemoteSession:
 
     async def run(self, steps: Sequence[JsonObject], *, preview: bool = False, **options: Any) -> Outcome:
         if error := _unfit("run_plan", {"steps": steps}, options):
-            return Outcome.refusal(error)
+            return failed(error)
         return await self._consulted(
             await self._channel.act("/v1/run", {"steps": steps, "preview": preview, **options})
         )
 
     async def read(self, handle: str, **options: Any) -> Outcome:
+        if error := _unfit("read_result", options, {}):
+            return failed(error)
         return await self._channel.look("POST", "/v1/read", {"handle": handle, **options})
 
     async def get(self, reference: str) -> Json:
@@ -189,7 +191,7 @@ class RemoteSession:
         if error := _unfit(tool, arguments, options):
             # The server refuses this stand-in, so the attempt is on record.
             refused = await self._channel.act("/v1/call", {"tool": body["tool"], "arguments": "(not sent)"})
-            outcome = Outcome.refusal(error)
+            outcome = failed(error)
             outcome.tool, outcome.trace_id = refused.tool, refused.trace_id
             return outcome
         return await self._consulted(await self._channel.act(path, body, is_read))
