@@ -4,9 +4,10 @@ from decimal import Decimal
 
 import pytest
 import yaml
+from mcp import MCPError
 
 from agentreach import tool
-from agentreach.core import codec
+from agentreach.core import codec, limits
 from tests.mcp_door.support import AGENTS, LEGACY, MODERN, connect, event, legacy, open_session, post, request, send
 from tests.support.docs import examples
 from tests.support.records import records
@@ -176,6 +177,13 @@ async def test_a_name_may_come_base64_encoded_in_its_header(serve, http):
 async def test_the_door_needs_a_key(serve, http):
     _, url = await serve(tools=TOOLS)
     assert (await send(http, url, *request("tools/call", CALL), key="wrong-key"))[0] == 401
+
+
+async def test_a_client_is_told_why_the_door_turned_it_away(serve, revision):
+    _, url = await serve(tools=TOOLS)
+    async with connect(url, revision) as client:
+        with pytest.raises(MCPError, match="The request is larger than"):
+            await client.call_tool("add_note", {"text": "x" * limits.REQUEST_BYTES})
 
 
 async def test_a_legacy_session_works_on_any_replica_and_cannot_be_made_up(serve, http):

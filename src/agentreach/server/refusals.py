@@ -1,13 +1,16 @@
 """Requests that are turned away before they become a call."""
 
 import logging
+from dataclasses import replace
 
+from agentreach.core import codec
 from agentreach.core.call import Call
 from agentreach.core.caller import Caller
 from agentreach.core.clock import MINUTE
 from agentreach.core.errors import CallError, ReachError, StoreError
 from agentreach.core.outcome import Outcome
 from agentreach.server.http import Request, Response
+from agentreach.server.mcp.wire import INTERNAL_ERROR, INVALID_REQUEST, RpcError
 from agentreach.server.oauth import challenge
 from agentreach.server.statuses import outcome_response
 
@@ -36,7 +39,7 @@ class Refusals:
         response = outcome_response(outcome)
         if response.status == 401:
             response.headers = [(b"www-authenticate", challenge(request).encode())]
-        return response
+        return _in_terms_of(path, outcome, response)
 
     def _recorded_as(self, request: Request) -> Caller | None:
         if hasattr(request, "principal"):
@@ -52,4 +55,12 @@ class Refusals:
         # These answer for an earlier call, which may have run.
         unstarted = unusable and not path.startswith(("/v1/approvals/", "/v1/tasks/"))
         outcome = Outcome.refusal(CallError("internal", message, executed="no" if unstarted else "unknown"))
-        return Response.json(outcome, 503 if unusable else 500)
+        return _in_terms_of(path, outcome, Response.json(outcome, 503 if unusable else 500))
+
+
+def _in_terms_of(path: str, outcome: Outcome, response: Response) -> Response:
+    """An MCP client shows the cause only if it comes as a JSON-RPC error."""
+    if path.rstrip("/") != "/mcp" or not outcome.error:
+        return response
+    code = INTERNAL_ERROR if outcome.error.code == "internal" else INVALID_REQUEST
+    return replace(response, body=codec.encode(RpcError(code, outcome.error.message, outcome).reply(None)))
