@@ -109,3 +109,9 @@ def test_an_approver_sees_characters_that_a_terminal_would_hide(tmp_path):
 def test_forgetting_what_was_learned_is_on_record(run):
     run("learned", "--forget", "--agent", "support")
     assert "routing.forget" in run("audit", "--status", "change").stdout
+
+
+def test_rollback_knows_the_tools_of_sources(run, tmp_path):
+    (tmp_path / "reach.yaml").write_text(CONFIG + "sources: {local: {python: tools.py}}")
+    (tmp_path / "tools.py").write_text("import agentreach\n@agentreach.tool\ndef ping(): ...")
+    assert "local_ping has no earlier version" in run("rollback", "local_ping").stderr

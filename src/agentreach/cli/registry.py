@@ -32,7 +32,7 @@ async def versions(tool: str) -> None:
 @runs
 async def rollback(tool: str, to: int | None) -> None:
     """Go back to a tool's earlier version, and move sessions off the later ones."""
-    async with administration(sources=False) as admin:
+    async with administration() as admin:
         click.echo(f"{tool} is back at version {await admin.rollback(tool, to, by=cli_operator())}.")
 
 

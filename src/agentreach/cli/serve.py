@@ -85,8 +85,9 @@ def listen(host: str, port: int) -> socket.socket:
 
     try:
         return socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
-    except OSError as error:
-        raise click.ClickException(f"Cannot listen on {host}:{port}: {error.strerror}. Try another --port.") from None
+    except (OSError, TypeError) as error:  # The latter for a name that cannot be encoded.
+        cause = getattr(error, "strerror", error)
+        raise click.ClickException(f"Cannot listen on {host}:{port}: {cause}. Try another --port or --host.") from None
 
 
 def url_of(listener: socket.socket) -> str:

@@ -34,7 +34,9 @@ def json_object(_: click.Context, __: click.Parameter, text: str | None) -> Any:
 
     try:
         value = codec.decode(_piped() if text == "-" else text or "{}")
-    except (ValueError, ArithmeticError, RecursionError) as error:
+    except RecursionError:
+        raise click.BadParameter("it is nested too deeply. Flatten it.") from None
+    except (ValueError, ArithmeticError) as error:
         raise click.BadParameter(f"""{error}. Quote it whole, as in '{{"name": "value"}}'.""") from None
     if not isinstance(value, dict):
         raise click.BadParameter("""expected a JSON object, such as '{"name": "value"}'.""")
