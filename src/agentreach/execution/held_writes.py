@@ -22,6 +22,19 @@ class HeldWrites:
         if outcome.approval and outcome.executed == "no" and call.tool.effect != "read" and not answered_for:
             call.writes.append(self._journal.hold(call, outcome.approval))
 
+    async def came_too_late(self, call: Call, outcome: Outcome) -> bool:
+        """Whether the call got a second hold because the first was decided under it. That one is then withdrawn."""
+        seen, own = call.facts.get(SEEN), outcome.approval
+        if not (seen and own and own.id != seen and outcome.executed == "no"):
+            return False
+        first = await self._holds.get(seen)
+        if not (first and first.state in ("approved", "running", "finished")):
+            return False
+        del call.facts[SEEN]
+        call.facts.pop("approval", None)
+        await self._holds.withdraw(own.id, "repeat", "the same call had just been approved")
+        return True
+
     async def is_moving(self, call: Call, entry: Entry) -> bool:
         """Whether the journal must be read again, since the held call is about to be there, or may be by now."""
         hold = await self._holds.get(entry.approval)

@@ -5,6 +5,7 @@ from collections.abc import Awaitable, Callable
 
 from agentreach.core.background import Background
 from agentreach.core.call import Call, Proceed, Statement
+from agentreach.core.errors import CallError
 from agentreach.core.outcome import Outcome
 from agentreach.storage.journal import Entry, JournalTable
 from agentreach.storage.store import Store
@@ -21,11 +22,11 @@ class Journal:
         self._opening_row = opening_row
         self._live: dict[str, Call] = {}
         self._adopted: dict[str, str] = {}
-        self._owing: dict[str, asyncio.Task[None]] = {}
-        """Calls whose caller lacks the outcome, until the table says so too."""
+        self._owing = store.owing
         self._leaving: list[str] = []
         self._upkeep = Background()
         self._notes = Background()
+        self._closed = False
 
     def __call__(self, call: Call, proceed: Proceed) -> Awaitable[Outcome]:
         if call.tool.effect != "read":
@@ -53,21 +54,27 @@ class Journal:
         self._adopted[call.trace_id] = entry.trace_id
         if (outcome := await self.table.adopt(entry.trace_id)) is None:
             del self._adopted[call.trace_id]
+            return None
+        call.facts["replay_of"] = entry.trace_id
+        if call.abandoned:
+            self.table.owe(entry.trace_id)
         return outcome
 
     def abandon(self, call: Call) -> None:
         call.abandoned = True
-        self._owe(call.trace_id, self.table.owe(call.trace_id))
+        self.table.owe(call.trace_id)
+        if earlier := call.facts.get("replay_of"):
+            self.table.owe(earlier)
 
     def finished(self, call: Call, outcome: Outcome | None) -> None:
         failure = outcome.error if outcome and outcome.error and outcome.error.code == "internal" else None
         if adopted := self._adopted.pop(call.trace_id, None):
-            if failure or call.abandoned:
-                self._owe(adopted, self.table.owe(adopted))
+            if failure:
+                self.table.owe(adopted)
             self._leave(adopted)
         if self._live.pop(call.trace_id, None):
             if failure:
-                self._owe(call.trace_id, self.table.give_up(call, ran=failure.executed != "no"))
+                self.table.give_up(call, ran=failure.executed != "no")
             else:
                 self._leave(call.trace_id)
 
@@ -88,6 +95,7 @@ class Journal:
         self._upkeep.every(_RECOVERY_SECONDS, self._store.clock, self._recover_all)
 
     async def close(self) -> None:
+        self._closed = True
         await self._upkeep.close()
         await self._notes.drain()
 
@@ -98,11 +106,17 @@ class Journal:
 
     async def _send(self, call: Call, proceed: Proceed) -> Outcome:
         call.mark("journal")
+        if self._closed:
+            # Nothing waits for it any more, so the store would close under it.
+            raise CallError("tool_offline", "Reach is shutting down, so the call was not sent. Call again.")
         await self._store.database.recheck()
         self._live[call.trace_id] = call
         if call.tool.idempotency == "key":
             call.upstream_key = call.facts["upstream_key"] = f"reach-{call.trace_id}"
         await self.table.send(call, self._opening_row(call))
+        if call.abandoned and self._store.peers.divided and not (call.idempotency_key or call.decision):
+            # Its repeat may have gone to another process, and found nothing in the journal.
+            raise left_early()
         arguments, carrier = call.arguments, call.tool.spec.idempotency_key.argument
         if carrier and call.upstream_key:
             call.arguments = {**arguments, carrier: call.upstream_key}
@@ -110,10 +124,6 @@ class Journal:
             return await proceed(call)
         finally:
             call.arguments = arguments
-
-    def _owe(self, trace_id: str, commit: asyncio.Task[None]) -> None:
-        self._owing[trace_id] = commit
-        commit.add_done_callback(lambda _: self._owing.pop(trace_id, None))
 
     def _leave(self, trace_id: str) -> None:
         if not self._leaving:
@@ -128,6 +138,8 @@ class Journal:
         await asyncio.sleep(_DELIVERY_SECONDS)
         left, self._leaving = self._leaving, []
         await asyncio.sleep(_DELIVERY_SECONDS)
+        # A repeat that has taken an outcome meanwhile confirms it for itself.
+        left = [*{*left} - {*self._adopted.values(), *self._leaving}]
         # Behind any `owe` that is still waiting for the database, or an owed outcome would be deleted.
         if owing := [self._owing[trace_id] for trace_id in left if trace_id in self._owing]:
             self._upkeep.spawn(self._delivered_after(owing, left))
@@ -137,3 +149,8 @@ class Journal:
     async def _delivered_after(self, owing: list[asyncio.Task[None]], left: list[str]) -> None:
         await asyncio.wait(owing)
         self.table.delivered(left)
+
+
+def left_early() -> CallError:
+    """The caller's repeat either runs in this call's place, or is told what became of an earlier one."""
+    return CallError("cancelled", "The caller left before the call was sent.")

@@ -10,8 +10,9 @@ from agentreach.core.errors import CallError
 from agentreach.core.outcome import Outcome
 from agentreach.execution.conclude import sign
 from agentreach.execution.held_writes import SEEN, HeldWrites
-from agentreach.execution.journal import Journal
-from agentreach.execution.polling import Polling
+from agentreach.execution.journal import Journal, left_early
+from agentreach.execution.polling import Patience, Polling
+from agentreach.execution.tasks.runner import UnderWay, may_rejoin
 from agentreach.storage.journal import Entry
 
 REPEAT_WINDOW = 10 * MINUTE
@@ -58,7 +59,7 @@ class Replay:
         if is_plain and self._latest.get(fingerprint, 0) < came:
             self._latest[fingerprint] = came
         elif is_plain and call.abandoned:
-            return _dropped()
+            raise left_early()
         begun = self._begun.setdefault(fingerprint, [])
         earlier, patience = [*begun] if is_plain else [], _Patience(call)
         begun.append(call)
@@ -77,7 +78,10 @@ class Replay:
         if call.tool.effect != "read" and not call.decision and (earlier := await self._by_repeat(call)):
             return earlier
         is_straggler = call.abandoned and call.idempotency_key and not call.decision
-        outcome = _dropped() if is_straggler and await self._table.was_denied(call) else await settle(call, proceed)
+        is_denied = is_straggler and await self._table.was_denied(call)
+        outcome = Outcome.failure(left_early()) if is_denied else await settle(call, proceed)
+        if not self._journal.has_entry(call) and await self._held.came_too_late(call, outcome):
+            return await self._once(call, proceed)
         if self._journal.has_entry(call):
             call.writes += self._conclusion(call, outcome)
         self._held.note(call, outcome)
@@ -124,13 +128,16 @@ class Replay:
             # A new key says that this is a new operation, so it takes no other call's outcome.
             repeated = [] if call.idempotency_key else entries
             owed = [entry for entry in repeated if self._journal.is_abandoned(entry)]
+            if owed and call.abandoned:
+                raise left_early()
             for entry in owed:
                 if entry.state in ("answered", "done") and (outcome := await self._journal.adopt(call, entry)):
                     return await self._replayed(
                         call, entry, outcome, "An identical call ran earlier, and its answer never reached you"
                     )
             moving = [await self._held.is_moving(call, entry) for entry in repeated if entry.state == "held"]
-            if not (any(moving) or any(entry.state in ("claimed", "sent") for entry in owed)):
+            # An outcome that another repeat took first is owed again if that one's caller has left too.
+            if not (any(moving) or any(entry.state not in ("unknown", "held") for entry in owed)):
                 break
             await patience.wait()
         if call.tool.idempotency != "safe" and any(entry.state == "unknown" for entry in entries):
@@ -149,26 +156,21 @@ class Replay:
         return current
 
 
-class _Patience(Polling):
-    """Waiting for another call, which may be in another process, for as long as that call can take."""
+class _Patience(Patience):
+    """A call that can be given a task does its waiting in the rejoin stage, since the earlier one may become one."""
 
     def __init__(self, call: Call) -> None:
-        super().__init__()
-        self._limit = call.tool.timeout + 1
+        super().__init__(call)
+        self._call = call
 
     async def wait(self) -> None:
-        if self.waited >= self._limit:
-            raise CallError("conflict", "The same call is still running. Ask again later.", executed="unknown")
+        if may_rejoin(self._call):
+            raise UnderWay
         await super().wait()
 
 
 def key_reused() -> CallError:
     return CallError("conflict", "This idempotency key was used for a different call. Use a new key.")
-
-
-def _dropped() -> Outcome:
-    """The caller's repeat overtook this request, and either runs in its place or was told that nothing ran."""
-    return Outcome.failure(CallError("cancelled", "The caller left before the call was sent."))
 
 
 def _lost() -> Outcome:

@@ -2,9 +2,12 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from dataclasses import replace
 
 from agentreach.core.background import Background
 from agentreach.core.call import Call, Decision, Proceed
+from agentreach.core.codec import storable
 from agentreach.core.errors import CallError, StoreError
 from agentreach.core.outcome import Outcome, Task
 from agentreach.gate.decider import Decider
@@ -33,21 +36,11 @@ class Approvals:
 
     async def decide(self, id: str, approve: bool, decider: Decider, reason: str = "") -> Outcome:
         """Answers the held call's Outcome. Once decided, the call runs to its end even if the decider leaves."""
-        hold = await self._table.get(id)
-        if hold is None or not decider.sees(hold):
-            return _not_found(id)
-        if not decider.may(hold, approve):
-            role = hold.call.approver or "approver"
-            return Outcome.refusal(
-                CallError("forbidden", f"Only an operator with the role '{role}' may decide on this call.")
-            )
-        decision = Decision(id, approve, decider.name, decider.via, self._store.clock.now(), reason)
-        work = self._background.spawn(self._decide(hold, decision, decider))
-        try:
-            return await asyncio.shield(work)
-        except asyncio.CancelledError:
-            self._background.spawn(self._owe(work))
-            raise
+        outcome = await self._answer(id, approve, replace(decider, is_caller=False), reason)
+        if decider.is_caller:
+            with suppress(StoreError):
+                await self._received(outcome)
+        return outcome
 
     async def status(self, id: str, asker: Decider) -> Outcome:
         """What has become of a held call."""
@@ -55,8 +48,8 @@ class Approvals:
         if hold is None or not asker.sees(hold):
             return _not_found(id)
         if hold.outcome:
-            if asker.is_caller and hold.outcome.trace_id:
-                await self._journal.collect(hold.outcome.trace_id, only_if_owed=True)
+            if asker.is_caller:
+                await self._received(hold.outcome)
             return await self.caught_up(hold.outcome)
         under_way = hold.state in ("approved", "running")
         return (await self._orphaned(hold) if under_way else None) or standing(hold)
@@ -66,6 +59,18 @@ class Approvals:
 
     async def close(self) -> None:
         await self._background.drain()
+
+    async def _answer(self, id: str, approve: bool, decider: Decider, reason: str) -> Outcome:
+        hold = await self._table.get(id)
+        if hold is None or not decider.sees(hold):
+            return _not_found(id)
+        if not decider.may(hold, approve):
+            role = hold.call.approver or "approver"
+            return Outcome.refusal(
+                CallError("forbidden", f"Only an operator with the role '{role}' may decide on this call.")
+            )
+        decision = Decision(id, approve, decider.name, decider.via, self._store.clock.now(), reason)
+        return await asyncio.shield(self._background.spawn(self._decide(hold, decision, decider)))
 
     async def _decide(self, hold: Hold, decision: Decision, decider: Decider) -> Outcome:
         database = self._store.database
@@ -119,7 +124,6 @@ class Approvals:
             message = "Reach could not use its store, so the approved call did not run. Make the call again."
             await self._table.finish(hold.id, outcome := Outcome.refusal(CallError("internal", message)))
             return outcome
-        call.abandoned = not (decider and decider.is_caller)
         if decider:
             # Progress may hold data, which is a delegate's as its result is.
             call.on_progress, call.ask_user = None if hold.call.above else decider.on_progress, decider.ask_user
@@ -127,9 +131,11 @@ class Approvals:
         await self._table.finish(hold.id, outcome)
         return outcome
 
-    async def _owe(self, work: Awaitable[Outcome]) -> None:
-        if trace_id := (await work).trace_id:
-            await self._journal.owe(trace_id)
+    async def _received(self, outcome: Outcome) -> None:
+        """The caller has it, so their next identical call is a new one. A task's id is not yet its outcome."""
+        failed = outcome.error and outcome.error.code == "internal"
+        if outcome.trace_id and outcome.status != "pending" and not failed:
+            await self._journal.collect(outcome.trace_id, only_if_owed=True)
 
     async def _resumed(self, hold: Hold) -> Call:
         """The frozen call, under the session's context as it is now."""
@@ -145,7 +151,8 @@ class Approvals:
             patient=bool(held.above),
             trace_id=f"{held.trace_id}.approval",
         )
-        call.facts["approval"] = hold.decision
+        # Its outcome is owed until the caller has it, since the decider may leave at any moment.
+        call.facts["approval"], call.abandoned = hold.decision, True
         if held.fallback_of:
             call.stands_for, call.facts["fallback_of"] = held.stands_for, held.fallback_of
             call.warnings.append(f"{held.tool} is the fallback of {held.fallback_of}, which failed.")
@@ -160,7 +167,7 @@ class Approvals:
 
 def _not_found(id: str) -> Outcome:
     return Outcome.refusal(
-        CallError("not_found", f"There is no approval '{id[:100]}'. Make the call again for a new one.")
+        CallError("not_found", f"There is no approval '{storable(id[:100])}'. Make the call again for a new one.")
     )
 
 

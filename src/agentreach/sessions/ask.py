@@ -10,9 +10,11 @@ import msgspec
 from agentreach.core import cards
 from agentreach.core.call import Call
 from agentreach.core.clock import MINUTE
+from agentreach.core.codec import storable
 from agentreach.core.errors import CallError
 from agentreach.core.outcome import Candidate, Found, Outcome
 from agentreach.core.readings.text import Unreadable
+from agentreach.execution.journal import left_early
 from agentreach.llm import LlmError
 from agentreach.routing.filling.answers import awaits_prose, gives_up
 from agentreach.routing.filling.slots import wanted
@@ -40,13 +42,16 @@ async def ask(session: "Session", text: str, *, hint: str | None, budget: int | 
 
 async def _ask(session: "Session", call: Call, text: str, hint: str | None, *, preview: bool = False) -> Outcome:
     """`call` carries what the door said of this request, and is what goes on record if no tool is called."""
-    call.route = "ask"
+    call.route, text, hint = "ask", storable(text), hint and storable(hint)
     try:
         result = await _interpret(session, call, text, hint)
     except CallError as error:
         result = Outcome.failure(error)
     except Unreadable as error:
         result = Outcome.failure(CallError("invalid_params", f"The time cannot be told: {error}."))
+    except asyncio.CancelledError:
+        await session.services.answer(call, Outcome.failure(left_early()))
+        raise
     if isinstance(result, Outcome):
         heed(call, text[:_LONGEST_TEXT], None)
         return await session.services.answer(call, result)

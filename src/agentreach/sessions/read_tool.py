@@ -1,5 +1,6 @@
 """Reading a stored result, by a program or through the model's `read_result`."""
 
+import asyncio
 from collections.abc import Awaitable
 from functools import partial
 from typing import TYPE_CHECKING
@@ -40,6 +41,9 @@ async def _recorded(services: Services, call: Call) -> Outcome:
         return await services.answer(call, Outcome.failure(error))
     except StoreError as error:
         return await services.answer(call, internal_failure(call, error))
+    except asyncio.CancelledError:
+        await services.answer(call, Outcome.failure(CallError("cancelled", "The caller left before the read ended.")))
+        raise
     # The record gets no values: a query can rename fields, and masks would no longer know them.
     size = len(outcome.data) if isinstance(outcome.data, list | dict | str) else 1
     record = await services.answer(call, Outcome(data={"length": size}, handle=outcome.handle))

@@ -9,7 +9,7 @@ from msgspec import Struct
 from agentreach.core.call import Decision
 from agentreach.core.caller import Caller
 from agentreach.core.clock import DAY, as_datetime
-from agentreach.core.codec import JsonObject
+from agentreach.core.codec import JsonObject, storable
 from agentreach.core.errors import StoreError
 from agentreach.core.frozen import Frozen
 from agentreach.core.outcome import Approval, Outcome
@@ -101,7 +101,7 @@ class ApprovalTable:
         return self._hold(rows[0])
 
     async def get(self, id: str) -> Hold | None:
-        rows = await self._database.read(f"SELECT {_COLUMNS} FROM approvals WHERE id = ?", id)
+        rows = await self._database.read(f"SELECT {_COLUMNS} FROM approvals WHERE id = ?", storable(id))
         return self._hold(rows[0]) if rows else None
 
     async def pending(self) -> list[Hold]:

@@ -56,12 +56,14 @@ class JournalTable:
 
     async def unsettled(self, fingerprint: str, since: float) -> list[Entry]:
         """Earlier identical calls whose caller may not know how they ended."""
+        # Taken first: news that is committed during the query may be neither in its rows nor here afterwards.
+        owing = [*self._store.owing]
+        untold = "" if owing else "AND (state != 'done' OR owed = 1)"
         rows = await self._database.look_up(
-            f"{_SELECT} WHERE fingerprint = ? AND changed > ? AND (state != 'done' OR owed = 1) ORDER BY changed",
-            fingerprint,
-            since,
+            f"{_SELECT} WHERE fingerprint = ? AND changed > ? {untold} ORDER BY changed", fingerprint, since
         )
-        return [Entry(*row) for row in rows]
+        entries = [Entry(*row)._replace(owed=True) if row[0] in owing else Entry(*row) for row in rows]
+        return [entry for entry in entries if entry.state != "done" or entry.owed]
 
     def send(self, call: Call, audit_row: Statement) -> Awaitable[object]:
         upsert = f"{_INSERT} ON CONFLICT (trace_id) DO UPDATE SET state = 'sent'"
@@ -92,17 +94,17 @@ class JournalTable:
     async def was_denied(self, call: Call) -> bool:
         return bool(await self._database.look_up(f"{_SELECT} WHERE trace_id = ?", _denial_id(call)))
 
-    def owe(self, trace_id: str) -> asyncio.Task[None]:
-        return self._store.insist(("UPDATE journal SET owed = 1 WHERE trace_id = ?", (trace_id,)))
+    def owe(self, trace_id: str) -> None:
+        self._store.owe(trace_id, ("UPDATE journal SET owed = 1 WHERE trace_id = ?", (trace_id,)))
 
     async def collect(self, trace_id: str, *, only_if_owed: bool) -> Outcome | None:
-        """The stored outcome, which is then no longer owed."""
-        rows = await self._database.change(
-            "UPDATE journal SET owed = 0 WHERE trace_id = ? AND owed >= ? RETURNING outcome",
-            trace_id,
-            int(only_if_owed),
-        )
-        return self._outcome(rows)
+        """The stored outcome, which is then no longer owed, unless its caller leaves meanwhile."""
+        update = "UPDATE journal SET owed = 0 WHERE trace_id = ? AND owed >= ? RETURNING outcome"
+        try:
+            return self._outcome(await self._database.change(update, trace_id, int(only_if_owed)))
+        except asyncio.CancelledError:
+            self.owe(trace_id)
+            raise
 
     async def outcome_of(self, trace_id: str) -> Outcome | None:
         return self._outcome(await self._database.read("SELECT outcome FROM journal WHERE trace_id = ?", trace_id))
@@ -134,10 +136,10 @@ class JournalTable:
         """Closes an entry that nobody is working on."""
         return self._database.write(*_closing(entry.trace_id, undelivered=entry.state == "answered"))
 
-    def give_up(self, call: Call, *, ran: bool) -> asyncio.Task[None]:
+    def give_up(self, call: Call, *, ran: bool) -> None:
         """Closes the entry of a call that the store failed, whichever of its commits got through."""
         unsent = [] if ran else [self.forget(call.trace_id)]
-        return self._store.insist(*unsent, *_closing(call.trace_id, undelivered=True))
+        self._store.owe(call.trace_id, *unsent, *_closing(call.trace_id, undelivered=True))
 
     def _outcome(self, rows: list[Row]) -> Outcome | None:
         return Outcome.from_json(self._store.vault.open(rows[0][0])) if rows and rows[0][0] else None

@@ -21,6 +21,8 @@ class PlanRow(NamedTuple):
 
 
 _SELECT = f"SELECT {', '.join(PlanRow._fields)} FROM plans"
+_NEWS = "plans"
+"""Commits are in order, so the latest that owes any plan speaks for the rest."""
 
 
 class PlanTable:
@@ -54,6 +56,8 @@ class PlanTable:
 
     async def unsettled(self, fingerprint: str, since: float) -> PlanRow | None:
         """An identical plan that is still open, or whose end its caller has not been told."""
+        if owing := self._store.owing.get(_NEWS):
+            await asyncio.wait([owing])
         test = "fingerprint = ? AND (state != 'ended' OR (owed = 1 AND changed > ?)) ORDER BY changed"
         return next(iter(await self._where(test, fingerprint, since)), None)
 
@@ -66,7 +70,13 @@ class PlanTable:
         return bool(await self._database.change(f"{update} RETURNING id", self._database.process, row.id, row.turn))
 
     async def owe(self, id: str, owed: bool) -> None:
-        await self._database.change("UPDATE plans SET owed = ? WHERE id = ?", int(owed), id)
+        """A caller who leaves meanwhile has not been told after all."""
+        update = "UPDATE plans SET owed = ? WHERE id = ?"
+        try:
+            await self._database.change(update, int(owed), id)
+        except asyncio.CancelledError:
+            self._store.owe(_NEWS, (update, (1, id)))
+            raise
 
     async def _where(self, test: str, *values: object) -> list[PlanRow]:
         return [PlanRow(*row) for row in await self._database.read(f"{_SELECT} WHERE {test}", *values)]

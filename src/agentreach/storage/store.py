@@ -48,6 +48,8 @@ class Store:
             self.redis = _redis(settings.redis, clock) if settings.redis else None
         self.signals = Signals(self.database)
         self.peers = Peers(self)
+        self.owing: dict[str, asyncio.Task[None]] = {}
+        """Calls and plans whose caller lacks the outcome, until their table says so too."""
         self._expiring: set[str] = set()
         self._sweeps: list[Callable[[float], Awaitable[None]]] = []
         self._background = Background()
@@ -65,6 +67,11 @@ class Store:
     def insist(self, *statements: Statement) -> asyncio.Task[None]:
         """Commits now, or else when the database is back. The statements must do no harm if committed twice."""
         return self._insisting.spawn(self._until_committed(self.database.write(*statements), statements))
+
+    def owe(self, id: str, *statements: Statement) -> None:
+        """`insist`, for news that a repeat in this process must have before it is committed."""
+        commit = self.owing[id] = self.insist(*statements)
+        commit.add_done_callback(lambda _: self.owing.get(id) is commit and self.owing.pop(id))
 
     async def open(self) -> None:
         given = await asyncio.to_thread(self._prepare_folder, self.path) if self.path else self._given_secret

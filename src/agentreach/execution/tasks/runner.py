@@ -4,12 +4,14 @@ import asyncio
 import logging
 from collections import Counter
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
 
 from agentreach.core import codec
 from agentreach.core.call import Call, Proceed, Statement
 from agentreach.core.errors import CallError, StoreError
 from agentreach.core.outcome import Outcome
 from agentreach.core.tasks import TaskPolicy
+from agentreach.execution.polling import Patience
 from agentreach.execution.tasks.run import Run
 from agentreach.execution.tasks.wording import so_far
 from agentreach.storage.store import Store
@@ -26,6 +28,10 @@ _GRACE_SECONDS = 3.0
 """What a write is given to finish when Reach closes."""
 
 
+class UnderWay(Exception):
+    """Tells the rejoin stage that the same call is running, and is not yet a task."""
+
+
 class Runner:
     def __init__(self, store: Store, opening_row: Callable[[Call], Statement]) -> None:
         self._store = store
@@ -39,10 +45,7 @@ class Runner:
 
     def rejoin(self, call: Call, proceed: Proceed) -> Awaitable[Outcome]:
         """A stage: the repeat of a write or of a key gets the task that is already running."""
-        repeatable = call.tool.effect == "read" and not call.idempotency_key
-        if repeatable or call.decision or not _may_detach(call):
-            return proceed(call)
-        return self._rejoined(call, proceed)
+        return self._rejoined(call, proceed) if may_rejoin(call) else proceed(call)
 
     async def finished(self, call: Call, outcome: Outcome) -> None:
         """Stores what the whole pipeline made of a call that had become a task."""
@@ -74,13 +77,21 @@ class Runner:
             run.call.deadline.stop(CallError("cancelled", f"Reach shut down before {run.call.tool.name} finished."))
 
     async def _rejoined(self, call: Call, proceed: Proceed) -> Outcome:
+        patience = Patience(call)
+        while not (task := await self._task_for(call)):
+            with suppress(UnderWay):
+                return await proceed(call)
+            await patience.wait()
+        return task
+
+    async def _task_for(self, call: Call) -> Outcome | None:
         database = self._store.database
         for record in await self._table.working(_identity(call)):
             if record.process == database.process or await database.alive(record.process):
                 call.facts["replay_of"] = record.trace_id
                 call.warnings.append("The same call is still running: this is its task, and nothing ran again.")
                 return so_far(record)
-        return await proceed(call)
+        return None
 
     async def supervise(self, policy: TaskPolicy, call: Call, proceed: Proceed) -> Outcome:
         self._admit(call)
@@ -137,6 +148,11 @@ class Runner:
             if report.questions:
                 run.announce()
             await asyncio.wait([work], timeout=_REPORT_SECONDS)
+
+
+def may_rejoin(call: Call) -> bool:
+    repeatable = call.tool.effect == "read" and not call.idempotency_key
+    return call.tool.spec.task is not None and not (repeatable or call.decision) and _may_detach(call)
 
 
 def _may_detach(call: Call) -> bool:

@@ -6,7 +6,7 @@ from contextlib import suppress
 
 from agentreach.core.background import Background
 from agentreach.core.call import Call, Statement
-from agentreach.core.codec import Json
+from agentreach.core.codec import Json, storable
 from agentreach.core.errors import CallError
 from agentreach.execution.polling import Polling
 from agentreach.execution.tasks.runner import Runner
@@ -32,7 +32,8 @@ class Tasks:
         """To any caller but its own, a task does not exist. No `scope` is for those who decided on its approval."""
         record = await self._table.get(id)
         if record is None or scope not in (None, record.scope):
-            raise CallError("not_found", f"There is no task '{id[:100]}'. One is kept for a day after it ends.")
+            shown = storable(id[:100])
+            raise CallError("not_found", f"There is no task '{shown}'. One is kept for a day after it ends.")
         if await self._recover(record):
             record = await self._table.get(id) or record
         if scope and record.state != "working" and record.effect != "read":

@@ -26,8 +26,8 @@ class PlanApprovals(Approvals):
         self._refuse_alone = refuse
         super().__init__(store, partial(self._approved, run), self._rejected)
 
-    async def decide(self, id: str, approve: bool, decider: Decider, reason: str = "") -> Outcome:
-        outcome = await super().decide(id, approve, decider, reason)
+    async def _answer(self, id: str, approve: bool, decider: Decider, reason: str) -> Outcome:
+        outcome = await super()._answer(id, approve, decider, reason)
         expired = outcome.error and outcome.error.code == "not_found" and not outcome.trace_id
         return await self._shown(id, decider, await self._of_plan(id, decider, outcome) if expired else outcome)
 
@@ -38,10 +38,10 @@ class PlanApprovals(Approvals):
         hold = await self._table.get(id) if outcome.trace_id else None
         return shown_to(asker.host_of.agent, outcome, hold.call.caller()) if hold and asker.host_of else outcome
 
-    async def _owe(self, work: Awaitable[Outcome]) -> None:
-        await super()._owe(work)
-        if (outcome := await work).steps and outcome.trace_id:
-            await self._paused.table.owe(outcome.trace_id, True)
+    async def _received(self, outcome: Outcome) -> None:
+        await super()._received(outcome)
+        if outcome.steps and outcome.trace_id:
+            await self._paused.table.owe(outcome.trace_id, False)
 
     async def _approved(self, run: Proceed, call: Call) -> Outcome:
         if places(call.trace_id) and (outcome := await self._paused.resume(call, run)):

@@ -1,9 +1,11 @@
 """The plans package, as the rest of Reach uses it."""
 
+import asyncio
+
 from agentreach.core.adapter import Environment
 from agentreach.core.call import Call, Proceed
 from agentreach.core.codec import JsonObject
-from agentreach.core.errors import CallError
+from agentreach.core.errors import CallError, StoreError
 from agentreach.core.outcome import Outcome, StepReport
 from agentreach.core.tool import Tool
 from agentreach.execution.replay import REPEAT_WINDOW, key_reused
@@ -56,13 +58,13 @@ class Plans:
                 check_name(call.caller, call.save_as)
             preview, steps = call.arguments.pop("preview", False), parse(call.arguments.get("steps"))
         except CallError as error:
-            refusal = Outcome.failure(error)
-
-            async def refuse(_: Call) -> Outcome:
-                return refusal
-
-            return await self._around(call, refuse)
-        tools = await self._checker.tools(call, steps)
+            return await self._refuse(call, error)
+        try:
+            tools = await self._checker.tools(call, steps)
+        except (StoreError, asyncio.CancelledError) as error:
+            # Without the tools, their masks are unknown.
+            call.arguments = {}
+            return await self._refuse(call, error)
         if preview:
             mask_as(call, tools)
             return await self._around(call, lambda _: self._preview(call, steps, tools))
@@ -91,6 +93,12 @@ class Plans:
 
     async def close(self) -> None:
         """Nothing is left to end: the pipeline and the approvals wait for the plans that they run."""
+
+    async def _refuse(self, call: Call, error: BaseException) -> Outcome:
+        async def fail(_: Call) -> Outcome:
+            raise error
+
+        return await self._around(call, fail)
 
     async def _earlier(self, call: Call, origin: Origin) -> Outcome | None:
         """The journal forgets a call that is held, but a paused plan has run steps that a repeat must not."""
