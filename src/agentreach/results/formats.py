@@ -16,6 +16,9 @@ _MARKS = dict.fromkeys(",;\t", 1) | dict.fromkeys("[{<\n", limits.CONTAINER_VALU
 """The most values that each can stand for, in any of these formats."""
 _YEAR = re.compile(r"(?:1[89]|2[01])\d\d")
 LOG_LINE = re.compile(r"^[^\n]{0,30}\d\d:\d\d:\d\d", re.MULTILINE)
+ABOVE_HEADER = re.compile(r'(?:(?:"[^"\r\n]*+"|[^,;\t|\r\n]*+)[,;\t]*+(?:\r\n?+|\n)){1,10}+')
+"""Titles, blank rows and Excel's `sep=;`: lines with nothing past their first cell."""
+_FILLED = re.compile(r"[,;\t]?[^,;\t\r\n]++[,;\t]++[^,;\t\r\n]")
 _OPENING = re.compile(r'\s{0,99}(?:[\[{]\s{0,99}["\[{]|<\?xml)')
 _HTML = re.compile(r"<(?:!doctype html|html|body|div|p|h1|table)[\s>]", re.IGNORECASE)
 
@@ -98,19 +101,30 @@ def _element(element: ElementTree.Element, repeated: set[tuple[str, str]]) -> Js
     return record | children | ({"#text" if "text" in record or "text" in children else "text": text} if text else {})
 
 
-def _csv(text: str) -> list[JsonObject] | None:
-    first = text[:_SAMPLE].partition("\n")[0]
+def _csv(text: str) -> Json | None:
+    """What a spreadsheet writes above its header is kept beside the rows."""
+    above = ABOVE_HEADER.match(text, 0, _SAMPLE)
+    if above and _FILLED.match(text, above.end(), _SAMPLE) and (rows := _table(text[above.end() :])):
+        lines = (line.strip(',;\t"') for line in above[0].splitlines() if not line.startswith("sep="))
+        return {"#title": title, "rows": rows} if (title := "\n".join(filter(None, lines))) else rows
+    return _table(text)
+
+
+def _table(text: str) -> list[JsonObject] | None:
+    first = re.split(r"[\r\n]", text[:_SAMPLE], maxsplit=1)[0]
     delimiter = max(",\t;", key=first.count)
     header = next(csv.reader([first], delimiter=delimiter), [])
     if len(header) < 2 or LOG_LINE.match(first) or any(len(name) > 80 for name in header):
         return None
-    rows = filter(None, csv.reader(io.StringIO(text, newline=""), delimiter=delimiter))
+    rows = filter(any, csv.reader(io.StringIO(text, newline=""), delimiter=delimiter))
     if any(_is_datum(name, place) for place, name in enumerate(header)):
         header = [f"column{place}" for place in range(1, len(header) + 1)]
-    elif len(set(header)) < len(header):
-        return None
     else:
-        next(rows)
+        # A sheet is saved with every column that was ever used.
+        if header.count("") > 1:
+            header = [name or f"column{place}" for place, name in enumerate(header, 1)]
+        if len(set(header)) < len(header) or not next(rows, None):
+            return None
     records: list[JsonObject] = []
     ragged = 0
     for row in rows:

@@ -120,6 +120,7 @@ class Results:
         settings = self._settings
         tokens = query.budget or (settings.text_budget if isinstance(selection.data, str) else settings.budget)
         budget = Budget(max(tokens, reading.SMALLEST_BUDGET), settings.tokenizer or estimate)
+        outcome.warnings += selection.warnings
         warnings = status.warnings(outcome)
         outcome.text = "\n".join(filter(None, (reading.page(selection, query, budget.after(warnings)), warnings)))
         outcome.data, payload = _copied(selection.data)

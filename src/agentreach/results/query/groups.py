@@ -58,6 +58,14 @@ class Aggregate(NamedTuple):
             f"'{text[:100]}' is not an aggregate. Use count, count(distinct f), sum(f), avg(f), min(f) or max(f).",
         )
 
+    def values(self, records: Records) -> list[Json]:
+        if not self.field:
+            return [1] * len(records.rows)
+        if self.function == "count":
+            return records.column(self.field)
+        adds = self.function in ("sum", "avg")
+        return records.quantities(self.field, expected=adds, strict=adds)
+
     def over(self, values: list[Json]) -> Json:
         present = [value for value in values if value is not None and value != ""]
         if self.function != "count" and (marks := numbers.missing_marks(present)):
@@ -76,8 +84,12 @@ def grouped(records: Records, fields: list[str], aggregates: list[Aggregate]) ->
     groups = sorted(members.values(), key=len, reverse=True)
     rows = [{field: values[group[0]] for field, values in keys.items()} for group in groups]
     for aggregate in aggregates:
-        values = records.column(aggregate.field) if aggregate.field else [1] * len(records.rows)
+        values = aggregate.values(records)
+        written = records.column(aggregate.field) if aggregate.field and aggregate.function in ("min", "max") else None
         for summary, group in zip(rows, groups, strict=True):
             records.limits.spend(1)
-            summary[aggregate.name] = aggregate.over([values[row] for row in group])
+            found = aggregate.over([values[row] for row in group])
+            if written and found is not None:
+                found = next(written[row] for row in group if values[row] is found)
+            summary[aggregate.name] = found
     return rows

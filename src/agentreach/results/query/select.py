@@ -28,6 +28,7 @@ class Selection:
     """The rows, entries or text that `offset` and `limit` were applied to."""
     steps: list[Step]
     """The way from the value to where the query was applied."""
+    warnings: tuple[str, ...] = ()
 
 
 def select(value: Json, query: Query, seconds: float) -> Selection:
@@ -49,7 +50,8 @@ def select(value: Json, query: Query, seconds: float) -> Selection:
     if isinstance(value, dict) and not (query.filter or query.group or query.aggregate or query.sort):
         return _fields_of_object(value, query, limits, steps)
     records = _refined(_records(value, limits), query)
-    return Selection(_projected(records.only(_window(records.rows, query)), query), records.rows, steps)
+    data = _projected(records.only(_window(records.rows, query)), query)
+    return Selection(data, records.rows, steps, tuple(dict.fromkeys(records.warnings)))
 
 
 def _window(value: Json, query: Query) -> Json:
@@ -68,11 +70,11 @@ def _records(value: list[Json] | JsonObject, limits: Limits) -> Records:
         items = [item if isinstance(item, dict) else {"value": item} for item in value.values()]
         name = "@key" if any("key" in item for item in items) else "key"
         value = [{name: key} | item for key, item in zip(value, items, strict=True)]
-    return Records(value, limits, value)
+    return Records(value, limits, value, [])
 
 
 def _fields_of_object(value: JsonObject, query: Query, limits: Limits, steps: list[Step]) -> Selection:
-    records = Records([value], limits, [value])
+    records = Records([value], limits, [value], [])
     if records.knows(listed(query.fields)[0]) or not all(isinstance(item, dict) for item in value.values()):
         (picked,) = _projected(records, query)
     else:
@@ -85,7 +87,8 @@ def _refined(records: Records, query: Query) -> Records:
         records = sql.filtered(records, query.filter)
     if query.group or query.aggregate:
         aggregates = [Aggregate.parse(text) for text in listed(query.aggregate) or ["count"]]
-        records = _records(grouped(records, listed(query.group), aggregates), records.limits)
+        groups = grouped(records, listed(query.group), aggregates)
+        records = Records(groups, records.limits, groups, records.warnings)
     if keys := listed(query.sort):
         records = sql.ordered(records, [_sort_key(key) for key in keys])
     return records

@@ -18,7 +18,7 @@ from agentreach.results.query.records import Records
 
 _TOKEN = re.compile(
     r"""(?P<text>'(?:[^']|'')*')|"(?P<quoted>[^"]*)"|`(?P<ticked>[^`]*)`"""
-    r"""|(?P<number>\d+(?:\.\d+)?(?:[eE][-+]?\d+)?)(?!\w)"""
+    r"""|(?P<number>(?:(?<=[=<>(,])\ ?-)?\d+(?:\.\d+)?(?:[eE][-+]?\d+)?)(?!\w)"""
     r"""|(?P<name>(?:[\w@#]|\[\d+\])(?:[\w.@#]|\[(?:-?\d+|\*?|"[^"]*")\])*)(?P<call>\s*\()?"""
     r"""|(?P<sign><=|>=|<>|!=|==|&&|\|\||[-+*/%<>=(),])|(?P<other>\S)"""
 )
@@ -29,6 +29,7 @@ _SPELLINGS |= {"=": "IS", "==": "IS"}
 _EXAMPLE = "Write a SQL condition, such as: state = 'open' AND (total > 100 OR name LIKE '%ltd%')"
 _EQUALITY = {"=", "==", "!=", "<>", "in"}
 _ORDER = {"<", "<=", ">", ">=", "between"}
+_ARITHMETIC = {"+", "-", "*", "/", "%"}
 # SQLite's own know only ASCII's cases, and search in quadratic time.
 _TEXT_FUNCTIONS: dict[str, Callable[..., str | int]] = {
     "instr": lambda text, part: text.find(part) + 1,
@@ -53,7 +54,8 @@ def filtered(records: Records, condition: str | JsonObject) -> Records:
 def ordered(records: Records, keys: list[tuple[str, bool]]) -> Records:
     """Each key is a field, and whether it descends. Ties keep their order, so that pages never overlap."""
     statement = _Statement(records)
-    terms = [f"{statement.field(field, Use())} {'DESC' if down else 'ASC'} NULLS LAST" for field, down in keys]
+    use = Use(as_quantity=True, as_rank=True)
+    terms = [f"{statement.field(field, use)} {'DESC' if down else 'ASC'} NULLS LAST" for field, down in keys]
     return statement.run(f"ORDER BY {', '.join(terms)}, rowid")
 
 
@@ -62,7 +64,7 @@ def _literal(token: re.Match[str]) -> Json:
         case "text":
             return token[0][1:-1].replace("''", "'")
         case "number":
-            return int(token[0]) if token[0].isdecimal() else float(token[0])
+            return int(token[0]) if token[0].lstrip(" -").isdecimal() else float(token[0])
     return token["quoted"]
 
 
@@ -77,11 +79,17 @@ def _use(tokens: list[re.Match[str]], at: int) -> Use:
         return Use(as_written=True, as_length=function == "length")
     after = (token for token in tokens[at + 1 :] if _word(token) not in ("not", "(", ",", "-"))
     operator = next(map(_word, after), "")
+    if any(_word(token) in _ARITHMETIC for token in tokens[max(at - 1, 0) : at + 2]):
+        return Use(as_quantity=True)
     operands = tuple(takewhile(lambda value: value is not None, map(_literal, after)))
+    if at > 1 and _word(tokens[at - 1]) in _ORDER and operator not in _EQUALITY | _ORDER:
+        operator, operands = "<", tuple(value for value in [_literal(tokens[at - 2])] if value is not None)
     has_text = any(isinstance(value, str) for value in operands)
     if operator in _EQUALITY:
         return Use(operands, as_written=has_text)
-    return Use(as_written=operator.endswith("like"), as_number=operator in _ORDER and bool(operands) and not has_text)
+    if has_text or operator not in _ORDER:
+        return Use(as_written=operator.endswith("like"), as_quantity=function in ("abs", "round"))
+    return Use(as_number=bool(operands), as_quantity=True)
 
 
 def _on_text(function: Callable[..., str | int], *values: Json) -> str | int | None:
@@ -96,7 +104,7 @@ class _Statement:
 
     def field(self, name: str, use: Use) -> str:
         if (name, use) not in self._columns:
-            self._columns[name, use] = column(self._records.column(name), use)
+            self._columns[name, use] = column(self._records, name, use)
         return f"c{list(self._columns).index((name, use))}"
 
     def value(self, value: Json) -> str:
