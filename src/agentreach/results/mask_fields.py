@@ -2,7 +2,9 @@
 
 import re
 from collections.abc import Callable, Collection, Iterator
+from itertools import chain
 
+from agentreach.results.formats import ABOVE_HEADER
 from agentreach.results.mask_patterns import matches
 
 Span = tuple[int, int, str]
@@ -16,9 +18,10 @@ _BRACKET = re.compile(r""""[^"\\\n]*+(?:\\.[^"\\\n]*+)*+"?|([\[{])|([\]}])""")
 _INDENT = re.compile(r"(?:^|\n)([ \t]*+(?:[-*] )?)\Z")
 _UP_TO_NEXT_LABEL = re.compile(r"(?:(?![,;，；] ?\w{1,40} ?[:=：]| \w{1,40}=)[^\r\n])*+")
 _ELEMENT_TEXT = re.compile(r"[^<\n]*+")
+_HEADER = re.compile(r"""[\ufeff\r\n]*+((?:"[^"]{0,200}+"(?=[,;|\t\r\n])|[^\r\n])*+)(?:\r\n?|\n)""")
 _DEEPEST_INDENT, _LONGEST_NAME, _LONGEST_HEADER = 100, 200, 20_000
 
-may_name_fields = re.compile(r"[:=：<\n]").search
+may_name_fields = re.compile(r"[:=：<\r\n]").search
 """Most values have none of these marks, and need no closer look."""
 
 
@@ -48,16 +51,23 @@ class FieldFinder:
                 yield tag.end(), end, ""
 
     def in_columns(self, text: str) -> Iterator[Span]:
-        """Of CSV and its kin, and of a Markdown table, whose first line names the fields."""
-        header, newline, _ = text[:_LONGEST_HEADER].lstrip("\ufeff\r\n").partition("\n")
-        if not newline:
+        """Of CSV and its kin, and of a Markdown table. The first line names the fields, unless it is a title."""
+        spans = self._beneath(text, 0)
+        if first := next(spans, None):
+            return chain([first], spans)
+        above = ABOVE_HEADER.match(text, 0, _LONGEST_HEADER)
+        return self._beneath(text, above.end()) if above else spans
+
+    def _beneath(self, text: str, start: int) -> Iterator[Span]:
+        if not (line := _HEADER.match(text, start, start + _LONGEST_HEADER)):
             return
+        header = line[1]
         delimiter = max(",\t;|", key=header.count)
         # The csv module gives no positions, and would respell the cells that are not masked.
         cell = re.compile(rf'((?: *+"(?:[^"]|"")*+")?[^{delimiter}\r\n]*+)(?:([{delimiter}])|\r\n?|\n|\Z)')
         names = (found[1].strip(' "')[:_LONGEST_NAME] for found in cell.finditer(header))
         masked, column = {place for place, name in enumerate(names) if self._is_masked(name)}, 0
-        for found in cell.finditer(text, text.index(header) + len(header) + 1) if masked else ():
+        for found in cell.finditer(text, line.end()) if masked else ():
             if column in masked and found[1].strip(" -:"):
                 yield *found.span(1), ""
             column = column + 1 if found[2] else 0
