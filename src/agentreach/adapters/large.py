@@ -16,7 +16,7 @@ async def made_aside(call: Call, make: Callable[..., Outcome], *arguments: Any) 
     def made() -> Outcome:
         outcome = make(*arguments)
         # The pipeline meets this again, and reports it.
-        with suppress(RecursionError):
+        with suppress(RecursionError, ValueError):
             outcome.payload(pieces.encode)
         return outcome
 

@@ -183,3 +183,22 @@ async def test_frames_are_read_as_they_come_and_an_endless_stream_stops_at_its_l
     outcome = await (await http(stream={"frames": 2}))()
     assert outcome.data == [1, 2]
     assert "`stream` limit" in outcome.warnings[0]
+
+
+async def test_a_part_of_the_content_is_not_passed_off_as_all_of_it(http, server):
+    server.reply(b"hello", "text/plain", 206, content_range="bytes 0-4/100")
+    assert "bytes 0-4/100" in (await (await http())()).text
+
+
+async def test_bytes_that_a_frame_loses_are_reported(http, server):
+    server.reply(b"data: caf\xe9\n\n", SSE)
+    outcome = await (await http())()
+    assert outcome.data == ["caf\ufffd"]
+    assert "not valid in its charset" in outcome.text
+
+
+async def test_a_frame_that_is_too_deep_is_refused_before_it_is_reported(http, server):
+    server.reply(b"[" * 900 + b"]" * 900, "application/x-ndjson")
+    session, reported = await (await http()).reach.session(), []
+    outcome = await session.call("it", on_progress=reported.append)
+    assert (outcome.error.code, reported) == ("too_large", [])

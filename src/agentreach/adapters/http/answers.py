@@ -4,7 +4,7 @@ import base64
 from contextlib import suppress
 
 from agentreach.adapters.http.headers import described, note_what_is_elsewhere
-from agentreach.adapters.http.reply import Reply
+from agentreach.adapters.http.reply import GARBLED, Reply
 from agentreach.adapters.values import as_text
 from agentreach.config.services import Envelope
 from agentreach.core import bulk
@@ -64,7 +64,7 @@ def _text(reply: Reply, warnings: list[str]) -> str | None:
             warnings.append("The answer's charset is unknown, so it is given as bytes.")
             return None
         if "\ufffd" in text:
-            warnings.append("Some bytes of the answer are not valid in its charset, and are shown as \ufffd.")
+            warnings.append(GARBLED)
         return text
     return None
 

@@ -6,7 +6,7 @@ from contextlib import suppress
 from pydantic import Field
 from pyreqwest.response import ResponseBodyReader
 
-from agentreach.adapters.http.reply import Reply, codec_for
+from agentreach.adapters.http.reply import GARBLED, Reply, codec_for
 from agentreach.core import bulk, codec, limits
 from agentreach.core.call import Call, Progress
 from agentreach.core.clock import Clock
@@ -33,6 +33,7 @@ class Lines:
         self._begun: list[bytes] = []
         self._after_cr = False
         self._values = 0
+        self.is_garbled = False
 
     def feed(self, chunk: bytes) -> Iterator[Json]:
         if self._after_cr:
@@ -48,8 +49,9 @@ class Lines:
 
     def _line(self) -> str:
         line, self._begun = b"".join(self._begun), []
+        self.is_garbled |= "\ufffd" in (text := line.decode(self._charset, "replace"))
         # U+001E starts each record of application/json-seq.
-        return line.decode(self._charset, "replace").rstrip("\r\n").lstrip("\ufeff\x1e")
+        return text.rstrip("\r\n").lstrip("\ufeff\x1e")
 
     def _take(self, line: str) -> Iterator[Json]:
         if line.strip():
@@ -57,7 +59,8 @@ class Lines:
 
     def _value(self, text: str) -> Json:
         if text.lstrip().startswith(("[", "{")):
-            self._values = bulk.within_limit(self._values + bulk.values_in(text))
+            self._values = bulk.within_limit(self._values + bulk.values_in(data := text.encode()))
+            bulk.check_depth(data)
         try:
             return codec.decode(text)
         except (codec.DecodeError, RecursionError):
@@ -119,6 +122,12 @@ class Stream:
         return None
 
     async def gather(self, reader: ResponseBodyReader, splitter: Lines) -> list[Json]:
+        frames = await self._frames(reader, splitter)
+        if splitter.is_garbled:
+            self._call.warnings.append(GARBLED)
+        return frames
+
+    async def _frames(self, reader: ResponseBodyReader, splitter: Lines) -> list[Json]:
         frames: list[Json] = []
         size, lines, ends, warn = 0, 0, self._clock.now() + self._limits.seconds, self._call.warnings.append
         while True:

@@ -22,6 +22,9 @@ def note_what_is_elsewhere(reply: Reply, warnings: list[str]) -> None:
         links = _LINK.findall(reply.headers().get("link", ""))
         if following := next((url for url, about in links if _NEXT.search(about)), None):
             warnings.append(f"This is one page, and more follow. The next is {reply.excerpt(following)}")
+    if reply.status == 206:
+        part = reply.excerpt(reply.header("content-range") or "HTTP 206")
+        warnings.append(f"The service sent only a part of the content: {part}")
     if reply.status in (201, 202) and reply.body and (location := reply.header("location")):
         # Most services repeat the new id in the body.
         identifier = re.escape(location.rstrip("/").rpartition("/")[2].encode())

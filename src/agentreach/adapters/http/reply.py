@@ -14,6 +14,8 @@ from agentreach.core import bulk
 from agentreach.core.codec import Json
 from agentreach.core.secrets import Secrets
 
+GARBLED = "Some bytes of the answer are not valid in its charset, and are shown as \ufffd."
+
 _QUOTED = 2000
 _CHARSET = re.compile(r"""charset\s*=\s*["']?([\w.:-]+)""", re.IGNORECASE)
 # XML and HTML declare UTF-16 with a byte order mark, since no text in it could be read as ASCII.
