@@ -37,6 +37,17 @@ async def test_a_malformed_tool_spoils_no_other(listing):
     assert len(reach.registry.problems) == 2
 
 
+async def test_a_schema_that_is_too_deep_spoils_no_other(listing):
+    deep = {}
+    for _ in range(300):
+        deep = {"items": deep}
+    reach = await listing(
+        [tool("good"), {"name": "deep", "inputSchema": {"type": "object", "properties": {"a": deep}}}]
+    )
+    assert [spec.name for spec in await reach.tools()] == ["up_good"]
+    assert len(reach.registry.problems) == 1
+
+
 async def test_hints_give_the_effect(listing):
     reach = await listing([tool("a", annotations=READ), tool("b", annotations={"destructiveHint": True}), tool("c")])
     assert [spec.effect for spec in await reach.tools()] == ["read", "destructive", "write"]

@@ -1,6 +1,6 @@
 """From a server's list of tools to offers."""
 
-from agentreach.core import schema
+from agentreach.core import codec, limits, schema
 from agentreach.core.adapter import Offer
 from agentreach.core.codec import Json
 from agentreach.core.spec import Effect
@@ -28,6 +28,8 @@ def tool_offers(tools: list[Json], problems: list[str]) -> list[Offer]:
 
 def _fault(declared: Json) -> str | None:
     """Listing and search read every tool's schema, so one that is malformed would spoil them for all."""
+    if codec.nests_deeper(declared, limits.RESULT_NESTING):
+        return f"nested more than {limits.RESULT_NESTING} deep"
     try:
         schema.validator(declared or {})
     except schema.InvalidSchema as error:

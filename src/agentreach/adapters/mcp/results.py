@@ -15,8 +15,10 @@ def tool_outcome(result: JsonObject) -> Outcome:
     if result.get("isError"):
         details = "" if structured is None or _repeats(text, structured) else codec.as_json(structured)
         raise Failed(f"{text}\n{details}".strip() or "The tool reported an error, and gave no reason.")
-    if media and len(codec.encode(media)) > limits.RESULT_BYTES:
-        raise Oversize(limits.RESULT_BYTES)
+    if media:
+        if len(encoded := codec.encode(media)) > limits.RESULT_BYTES:
+            raise Oversize(limits.RESULT_BYTES)
+        bulk.check_depth(encoded)
     return Outcome(data=text if structured is None else structured, text=text, media=media)
 
 

@@ -1,11 +1,10 @@
 """Requests over a connection: one alone, the pages of a list, or the rounds of a call that asks for input."""
 
-from contextlib import suppress
 from typing import cast
 
 import mcp_types as types
 from mcp.shared.exceptions import MCPError
-from pydantic import TypeAdapter, ValidationError
+from pydantic import TypeAdapter
 
 from agentreach.adapters.mcp.client.connection import Connection
 from agentreach.adapters.mcp.client.failures import classify
@@ -113,9 +112,12 @@ async def _request(connection: Connection, method: str, params: JsonObject, exch
         raise Stale(f"The connection to {connection.source.name} has closed.")
     token = current.set(exchange)
     try:
-        # A result is delivered even where it departs from the specification.
-        with connection.busy(exchange), suppress(ValidationError):
+        with connection.busy(exchange):
             await _send(connection, method, params, exchange)
+    except ValueError:
+        # A result is delivered even where it departs from the specification, or is too deep for the SDK's models.
+        if not (hasattr(exchange, "answer") and exchange.answer.done()):
+            raise
     except MCPError as error:
         exchange.code = error.code
         raise classify(connection.source.name, error) from None
