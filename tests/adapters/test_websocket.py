@@ -99,3 +99,11 @@ async def test_the_servers_own_request_is_not_taken_for_the_reply_of_the_same_nu
 
     async with upstream(handle) as url:
         assert (await (await connect(url.replace("http", "ws")))("count", {})).data == 7
+
+
+async def test_a_reply_with_nan_reaches_its_call(connect, shop, url, monkeypatch):
+    async def answer(socket, request):
+        await socket.send(f'{{"id": {request["id"]}, "result": [NaN, 1.5]}}')
+
+    monkeypatch.setattr(shop, "_answer", answer)
+    assert (await (await connect(url))("echo", 1)).data == ["NaN", 1.5]

@@ -10,10 +10,10 @@ from agentreach.adapters.http.service import hide
 from agentreach.adapters.http.templates import Value
 from agentreach.adapters.http.urls import origin_of
 from agentreach.adapters.sending import check_key_is_sent
-from agentreach.adapters.values import as_text, declared
+from agentreach.adapters.values import declared
 from agentreach.core.adapter import Adapter, AdapterSettings, Environment, Footprint
 from agentreach.core.call import Call
-from agentreach.core.codec import JsonObject
+from agentreach.core.codec import JsonObject, as_text
 from agentreach.core.errors import ConfigError, Failed
 from agentreach.core.extras import needs_extra
 from agentreach.core.model import mistake, suggest

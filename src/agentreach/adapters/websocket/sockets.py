@@ -2,6 +2,7 @@
 
 import asyncio
 import itertools
+import json
 import ssl
 from contextlib import suppress
 from typing import Any, NamedTuple
@@ -17,7 +18,7 @@ from agentreach.adapters.values import as_json, plain
 from agentreach.core import bulk, limits
 from agentreach.core.background import Background
 from agentreach.core.call import Call
-from agentreach.core.codec import Json, JsonObject
+from agentreach.core.codec import Json, JsonObject, exact_number
 from agentreach.core.errors import CallError, Declined, Interrupted, Oversize, Unreachable
 from agentreach.core.loopback import is_loopback
 
@@ -128,6 +129,9 @@ def _parsed(message: str | bytes) -> Json:
     except CallError as error:
         return error
     except (ValueError, RecursionError):
+        # Many servers write NaN or half an emoji, and such a reply must still reach its call.
+        with suppress(ValueError, RecursionError):
+            return json.loads(message, parse_float=exact_number, parse_constant=str)
         return plain(message)
 
 
