@@ -78,6 +78,12 @@ async def assert_work_stops(kind, backend):
     await until(stopped)
 
 
+@pytest.mark.parametrize("kind", [backends.command, backends.ssh])
+async def test_a_command_line_that_is_too_long_is_refused_unsent(connect):
+    call = await connect("write")
+    assert failure(await call("echo", "x" * 2_200_000)) == ("invalid_params", "no")
+
+
 @pytest.mark.parametrize("effect", ["read", "write"])
 async def test_a_call_succeeds_with_text_and_numbers_exact(backend, connect, effect):
     call = await connect(effect)

@@ -7,7 +7,11 @@ from agentreach.adapters.command.program import ProgramAdapter
 from agentreach.adapters.ssh.settings import SshSettings
 from agentreach.core.adapter import Environment
 from agentreach.core.call import Call
+from agentreach.core.errors import CallError
 from agentreach.core.extras import needs_extra
+
+# Linux starts no shell with a line of 128 KiB, and at twice that sshd drops the connection, with every call on it.
+_LONGEST_LINE = 131_000
 
 
 class SshAdapter(ProgramAdapter[SshSettings]):
@@ -32,7 +36,9 @@ class SshAdapter(ProgramAdapter[SshSettings]):
             steps += ["IFS= read -r reach_env", "reach_break='\n'", 'eval "$reach_env"']
             stdin = f"{exports}\n".encode() + stdin
         prepare = "".join(f"{step} || exit 127; " for step in steps)
-        return await self._links.run(call, f"{prepare}exec {shlex.join(argv)}", stdin, output)
+        if len((command := f"{prepare}exec {shlex.join(argv)}").encode()) > _LONGEST_LINE:
+            raise CallError("invalid_params", "The arguments are too long for a command line.")
+        return await self._links.run(call, command, stdin, output)
 
     async def close(self) -> None:
         await self._links.shed()
