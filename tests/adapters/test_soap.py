@@ -179,3 +179,17 @@ async def test_a_wsdl_from_a_url_cannot_send_secrets_to_another_origin(start, ur
 
     assert {tool.name.partition("_")[0] for tool in await reach.tools()} == {"named", "open"}
     assert "set `url`" in reach.registry.problems[0]
+
+
+@pytest.mark.parametrize(("written", "value"), [("True", True), ("0", False), ("Y", None)])
+async def test_a_boolean_that_is_oddly_written_is_not_taken_for_false(connect, written, value):
+    async with answering(text=ENVELOPE.format("a").replace("<item", f"<item fragile='{written}'")) as url:
+        _, session = await connect(wsdl=str(WSDL), url=url)
+        outcome = await session.call("Echo", {"text": "a"})
+    assert (outcome.data["fragile"], bool(outcome.warnings)) == (value, value is None)
+
+
+async def test_a_text_past_ten_megabytes_is_read(connect):
+    async with answering(text=ENVELOPE.format("x" * 10_000_001)) as url:
+        _, session = await connect(wsdl=str(WSDL), url=url)
+        assert len((await session.call("Echo", {"text": "a"})).data["text"]) == 10_000_001

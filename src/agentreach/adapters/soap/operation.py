@@ -74,7 +74,7 @@ class Operation:
         try:
             response = SimpleNamespace(status_code=reply.status, content=_xml(reply), headers=headers, encoding=None)
             return plain(_native(self._described.binding.process_reply(self._client, self._described, response)))
-        except _UNREADABLE as error:
+        except (*_UNREADABLE, RecursionError) as error:
             if isinstance(error, exceptions.Fault) and error.code:
                 raise _fault(error, reply) from None
             reply.raise_for_status()
@@ -100,7 +100,7 @@ def _xml(reply: Reply) -> bytes:
     """The header's charset overrules the document's own, and zeep's parser sees no header."""
     if reply.charset in (None, "utf-8") or reply.media_type == "multipart/related":
         return reply.body
-    parser = etree.XMLParser(encoding=reply.charset, resolve_entities=False)
+    parser = etree.XMLParser(encoding=reply.charset, resolve_entities=False, huge_tree=True)
     return bytes(etree.tostring(etree.fromstring(reply.body, parser).getroottree()))
 
 

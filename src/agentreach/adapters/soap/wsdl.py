@@ -18,8 +18,8 @@ from agentreach.core.errors import ConfigError
 from agentreach.core.model import local_path, suggest
 
 _NAMESPACES = {"w": "http://schemas.xmlsoap.org/wsdl/", "x": "http://www.w3.org/2001/XMLSchema"}
-# Without a DTD there are no entities, external or otherwise.
-_PARSING = zeep.Settings(forbid_dtd=True)
+# Without a DTD there are no entities, external or otherwise. lxml's own limit on a text is only 10 MB.
+_PARSING = zeep.Settings(forbid_dtd=True, xml_huge_tree=True)
 
 
 class _Documents(zeep.Transport):
@@ -54,6 +54,7 @@ def listing(settings: SoapSettings, base: Path, fetch: Callable[[str], bytes]) -
         transport=documents,
         settings=_PARSING,
     )
+    client.get_type(f"{{{_NAMESPACES['x']}}}boolean").pythonvalue = _boolean  # type: ignore[no-untyped-call]
     found, taken = Listing([]), set()
     for port in _ports(client, settings.port):
         for name, described in port.binding.all().items():
@@ -68,6 +69,13 @@ def listing(settings: SoapSettings, base: Path, fetch: Callable[[str], bytes]) -
             found.offers.append(Offer(unique, {"description": description, "input": schema}, target=operation))
             taken.add(name)
     return found
+
+
+def _boolean(text: str) -> bool:
+    """zeep takes whatever it does not know for false, even the `True` that .NET and Python print."""
+    if (word := text.strip().lower()) not in ("true", "false", "1", "0"):
+        raise ValueError("it is neither true nor false")
+    return word in ("true", "1")
 
 
 def _ports(client: Any, wanted: str | None) -> Iterator[Any]:
