@@ -1,3 +1,6 @@
+import subprocess
+import sys
+
 from agentreach import BlockingReach
 from agentreach.testing import FakeClock
 
@@ -14,3 +17,19 @@ def test_a_script_has_every_part_without_await(tmp_path):
         reach.admin.disable("refund")
         assert session.call("refund").error.code == "tool_not_found"
         assert reach.admin.reports.tool("refund").tool.state == "disabled"
+
+
+def test_a_script_that_keeps_only_a_session_and_closes_nothing_works_and_ends(tmp_path):
+    (tmp_path / "reach.yaml").write_text(CONFIG)
+    script = """
+import gc, multiprocessing, agentreach
+session = agentreach.BlockingReach.from_file().session()
+gc.collect()
+child = multiprocessing.get_context("fork").Process(daemon=True)
+child.start()
+child.join(30)
+print(session.call("refund").status, child.exitcode)
+"""
+    command = [sys.executable, "-W", "ignore::DeprecationWarning", "-c", script]
+    ended = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, timeout=60)
+    assert (ended.stdout, ended.stderr) == ("needs_approval 0\n", "")

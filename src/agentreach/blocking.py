@@ -2,6 +2,7 @@
 
 import inspect
 import os
+import threading
 from collections.abc import AsyncGenerator, Callable, Iterator
 from contextlib import ExitStack
 from functools import partial, wraps
@@ -11,6 +12,19 @@ from anyio.from_thread import BlockingPortal, start_blocking_portal
 
 from agentreach.reach import Reach
 from agentreach.remote import RemoteReach
+
+_unclosed: dict["BlockingReach", int] = {}
+"""Each with its process's id. Held here, so that a session outlives the variable that held its Reach."""
+
+
+def _close_all() -> None:
+    for reach, process in list(_unclosed.items()):
+        if process == os.getpid():  # A forked child has no loop to close it on.
+            reach.close()
+
+
+# `atexit` is too late: by then, thread pools take no work. This runs before their own hook, which is older.
+threading._register_atexit(_close_all)  # type: ignore[attr-defined]
 
 
 def _has_async_methods(kind: type) -> bool:
@@ -52,7 +66,7 @@ class _Blocking:
 
 
 class BlockingReach(_Blocking):
-    """Takes the arguments of `Reach`, and is open from the start. Use it in a `with` block, or call `close`."""
+    """Takes the arguments of `Reach`, and is open until its `with` block ends, `close`, or the program's end."""
 
     def __init__(self, *arguments: Any, **options: Any) -> None:
         self._open(Reach(*arguments, **options))
@@ -71,9 +85,11 @@ class BlockingReach(_Blocking):
             stack.enter_context(portal.wrap_async_context_manager(reach))
             self._stack = stack.pop_all()
         super().__init__(reach, portal)
+        _unclosed[self] = os.getpid()
         return self
 
     def close(self) -> None:
+        _unclosed.pop(self, None)
         self._stack.close()
 
     def __enter__(self) -> Self:
