@@ -1,3 +1,4 @@
+import json
 import subprocess
 from decimal import Decimal
 
@@ -53,6 +54,15 @@ def test_piped_requests_are_all_answered_exactly_whatever_else_is_sent_or_printe
     assert (by_id[4]["code"], by_id[5]["code"], by_id[7]) == (-32022, -32601, {})
     assert (by_id[None]["code"], by_id[6]["code"], len(replies)) == (-32700, -32600, 8)
     assert b"called" in run.stderr
+
+
+def test_a_request_that_is_not_quite_json_is_refused_by_its_id(command):
+    values = {1: float("nan"), 2: "half of \ud83d", "\ud83d": 0}
+    lines = (
+        json.dumps(legacy("tools/call", {"name": "echo", "arguments": {"id": v}}, id=id)) for id, v in values.items()
+    )
+    run = subprocess.run(command, input="\n".join(lines).encode(), capture_output=True, check=True)
+    assert [codec.decode(line)["id"] for line in run.stdout.splitlines()] == [1, 2, None]
 
 
 async def test_the_user_approves_over_stdio(command, revision):

@@ -1,11 +1,14 @@
 """MCP's messages, decoded with msgspec: the SDK's models would halve the call rate and round long numbers."""
 
+import json
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Annotated, Any, Literal, TypeVar
 
 import msgspec
 from msgspec import UNSET, Struct, UnsetType, field
 
+from agentreach.core import limits
 from agentreach.core.codec import JsonObject, exact_number
 from agentreach.core.questions import Answer as Answer
 
@@ -97,6 +100,7 @@ class _Identified(Struct):
 
 
 _decode = msgspec.json.Decoder(Message, float_hook=exact_number).decode
+_identify = msgspec.json.Decoder(_Identified).decode
 
 
 def parse(raw: bytes) -> Message:
@@ -113,10 +117,12 @@ def parse(raw: bytes) -> Message:
 
 def id_in(raw: bytes) -> RequestId | None:
     """The id of a message that is otherwise unusable, so that its sender does not wait for ever."""
-    try:
-        return msgspec.json.decode(raw, type=_Identified).id
-    except (msgspec.DecodeError, ValueError, RecursionError):
-        return None
+    with suppress(msgspec.DecodeError, ValueError, RecursionError):
+        return _identify(raw).id
+    with suppress(msgspec.DecodeError, ValueError, RecursionError, LookupError, TypeError):
+        # Clients' own encoders write NaN and half an emoji, which only this reader takes.
+        return _identify(json.dumps({"id": json.loads(raw[: limits.REQUEST_BYTES])["id"]})).id
+    return None
 
 
 def read(value: Any, shape: type[T], where: str = "params", status: int = 200) -> T:
