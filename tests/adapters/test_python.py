@@ -3,6 +3,7 @@ import threading
 from dataclasses import dataclass
 from datetime import date
 from decimal import Decimal
+from functools import partial
 from typing import Annotated, Literal
 
 import pytest
@@ -90,8 +91,9 @@ async def test_an_exception_ends_the_call_and_nothing_else(start, error, execute
     assert (outcome.error.code, outcome.error.executed) == ("upstream_error", executed)
 
 
-async def test_a_python_source_that_does_not_load_is_a_config_error(start, tmp_path):
-    (tmp_path / "tools.py").write_text("import no_such_module")
+@pytest.mark.parametrize("code", ["import no_such_module", "raise SystemExit('no_such_module')"])
+async def test_a_python_source_that_does_not_load_is_a_config_error(start, tmp_path, code):
+    (tmp_path / "tools.py").write_text(code)
     with pytest.raises(ConfigError, match=r"sources\.local: .*no_such_module"):
         await start(sources={"local": {"python": str(tmp_path / "tools.py")}})
 
@@ -129,3 +131,24 @@ async def test_time_stands_still_until_a_tools_last_question_is_answered(start, 
         return {"action": "accept", "content": {"to": form["message"]}}
 
     assert (await (await reach.session()).use("book", {}, ask_user=ask_user)).data == {"to": "second"}
+
+
+def _double(number: int, token: str, **rest):
+    """Doubles a number."""
+    return [2 * number, token]
+
+
+class _Doubler:
+    """Doubles a number."""
+
+    async def __call__(self, number: int, **rest):
+        return [2 * number, "host's"]
+
+
+@pytest.mark.parametrize("target", [partial(_double, token="host's"), _Doubler()], ids=["partial", "object"])
+async def test_any_callable_keeps_its_hints_and_what_it_has_fixed(start, target):
+    reach = await start()
+    reach.tool(name="double", effect="read")(target)
+    (spec,) = await reach.tools()
+    assert (spec.description, spec.input["properties"]) == ("Doubles a number.", {"number": {"type": "integer"}})
+    assert (await (await reach.session()).call("double", {"number": "7", "token": "model's"})).data == [14, "host's"]

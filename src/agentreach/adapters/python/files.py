@@ -20,6 +20,6 @@ def load_file(file: Path) -> dict[str, Any]:
         sys.path.append(str(file.parent))
     try:
         spec.loader.exec_module(module)
-    except Exception as error:
+    except (Exception, SystemExit) as error:
         raise ConfigError(f"{file} failed to load: {type(error).__name__}: {error}") from error
     return vars(module)

@@ -23,21 +23,24 @@ from agentreach.core.model import mistakes
 class Function:
     def __init__(self, function: Callable[..., Any]) -> None:
         self._function = function
-        self._is_async = inspect.iscoroutinefunction(function)
-        self._yields = inspect.isasyncgenfunction(function) or inspect.isgeneratorfunction(function)
+        written, self._fixed = _as_written(function)
+        self._is_async = inspect.iscoroutinefunction(written)
+        self._yields = inspect.isasyncgenfunction(written) or inspect.isgeneratorfunction(written)
         try:
-            self._hints = get_type_hints(function, include_extras=True)
-            parameters = inspect.signature(function).parameters
+            self._hints = get_type_hints(written, include_extras=True)
+            declared = inspect.signature(function).parameters
+            parameters = {name: declared[name] for name in declared if name not in self._fixed}
             self._work = next((name for name in parameters if self._hints.get(name) is Work), None)
             hints = {name: self._hints.get(name) for name in parameters if name != self._work}
-            self.lending = Lending(hints, is_async=self._is_async or inspect.isasyncgenfunction(function))
+            self.lending = Lending(hints, is_async=self._is_async or inspect.isasyncgenfunction(written))
             self._parameters = [parameters[name] for name in hints if name not in self.lending.names]
             self._whole = self._model_parameter()
             self._model = self._hints[self._whole] if self._whole else self._arguments_model()
             self.input: JsonObject = self._model.model_json_schema(schema_generator=_Schemas)
-        except (NameError, TypeError, PydanticUserError) as error:
+        except (NameError, AttributeError, SyntaxError, TypeError, PydanticUserError) as error:
             raise ConfigError(f"its type hints cannot be made into a JSON Schema: {error}") from None
-        self.description, notes = _documentation(inspect.getdoc(function) or "")
+        documented = written if isinstance(function, partial) else function
+        self.description, notes = _documentation(inspect.getdoc(documented) or "")
         for name, schema in self.input.get("properties", {}).items():
             if name in notes:
                 schema.setdefault("description", notes[name])
@@ -83,7 +86,7 @@ class Function:
             by_name = self._work or self.lending.names
             return partial(self._function, **{self._whole: values}) if by_name else partial(self._function, values)
         named = dict(zip(self._names, vars(values).values(), strict=True))
-        return partial(self._function, **named, **(values.model_extra or {}))
+        return partial(self._function, **named, **((values.model_extra or {}) | self._fixed))
 
     def _model_parameter(self) -> str | None:
         """A function whose one parameter is a Pydantic model takes that model's fields as its arguments."""
@@ -108,6 +111,15 @@ class Function:
         }
         config = ConfigDict(extra="allow" if inspect.Parameter.VAR_KEYWORD in kinds else "ignore")
         return create_model("Arguments", __config__=config, **fields)
+
+
+def _as_written(function: Callable[..., Any]) -> tuple[Callable[..., Any], dict[str, Any]]:
+    """What holds the hints, and the arguments that a partial fixes, which the model may neither see nor set."""
+    if isinstance(function, partial):
+        written, fixed = _as_written(function.func)
+        return written, fixed | function.keywords
+    plain = inspect.isroutine(inspect.unwrap(function)) or inspect.isclass(function)
+    return function if plain else type(function).__call__, {}
 
 
 def _call(run: Callable[[], Any]) -> Any:
