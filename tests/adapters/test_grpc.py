@@ -133,11 +133,13 @@ async def test_tls_is_verified_and_can_be_mutual(connect, shop, tmp_path):
 
 
 async def test_what_cannot_be_listed_says_why(connect, shop, tmp_path):
+    (bare := tmp_path / "bare.proto").write_text('syntax = "proto3";')
     (broken := tmp_path / "broken.proto").write_text('syntax = "proto3";\nmessage {')
     async with shop.serving(reflection=False) as port:
         for settings, problem in [
             ({}, "Name its .proto files"),
             ({"protos": [str(broken)]}, "broken.proto:2"),
+            ({"protos": [str(bare)]}, "declare no service"),
             ({"protos": [str(PROTO)], "services": ["Shops"]}, "no service 'Shops'"),
         ]:
             reach, _ = await connect(port, **settings)

@@ -35,6 +35,8 @@ def compiled(protos: Sequence[Path], import_paths: Sequence[Path]) -> Described:
         files = FileDescriptorSet.FromString(target.read_bytes()).file
     named = [file for file in files if any(folder / file.name in sources for folder in folders)]
     services = [f"{file.package}.{service.name}".lstrip(".") for file in named for service in file.service]
+    if not services:
+        raise ConfigError("the files in `protos` declare no service. Name the one that does.")
     return Described({file.name: file for file in files}, services)
 
 
