@@ -173,3 +173,14 @@ async def test_the_manuals_example_runs(reach, session):
         compile(examples("docs/results.md", "python")[0], "results.md", "exec", PyCF_ALLOW_TOP_LEVEL_AWAIT), scope
     )
     assert (scope["page"].data, scope["report"].data) == (orders()[20:40], 3)
+
+
+async def test_a_reference_cannot_nest_arguments_past_the_limit(session):
+    def nested(value):
+        for _ in range(60):
+            value = [value]
+        return value
+
+    await session.call("echo", {"value": nested(1)})
+    error = (await session.call("echo", {"value": nested({"$from": "echo_1"})})).error
+    assert (error.code, error.executed) == ("too_large", "no")

@@ -23,7 +23,7 @@ from agentreach.results.redaction import MASKED_AS
 from agentreach.results.summaries import Summaries
 from agentreach.results.view import WORDS
 from agentreach.results.viewer import Viewer
-from agentreach.results.workers import Workers, blocks
+from agentreach.results.workers import INLINE_BYTES, Workers, blocks
 from agentreach.storage.store import Store
 
 __all__ = ["READ_TOOL", "Query", "Results"]
@@ -92,6 +92,10 @@ class Results:
         arguments = await references.resolve(call.arguments, fetch)
         if not isinstance(arguments, dict):
             raise CallError("invalid_params", "A reference that stands for all the arguments must lead to an object.")
+        too_deep = partial(codec.nests_deeper, arguments, limits.NESTING)
+        if too_deep() if limits.RESULT_BYTES - room < INLINE_BYTES else await self._workers.run(too_deep):
+            message = f"With their references, the arguments are nested more than {limits.NESTING} deep. Flatten them."
+            raise CallError("too_large", message)
         call.arguments = arguments
         call.facts["references"] = [reference[references.KEY] for reference in used]
         return await proceed(call)
