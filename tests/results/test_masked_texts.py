@@ -53,3 +53,12 @@ async def test_the_whole_value_is_hidden_and_the_rest_is_untouched(start, kind):
     await reach.register(canned("export", text, mask=[{"fields": ["home_address"]}]))
     outcome = await (await reach.session()).call("export")
     assert outcome.data == expected.replace("#", "[masked]")
+
+
+@pytest.mark.parametrize(
+    "table", [lambda names, row: {"values": [names, row]}, lambda names, row: {"columns": names, "rows": [row]}]
+)
+async def test_a_column_is_hidden_where_rows_are_lists(start, table):
+    reach, names = await start(mask=[{"fields": ["home_address"], "patterns": ["email"]}]), ["mail", "Home address"]
+    await reach.register(canned("sheet", table(names, ["ann@example.com", "1 Elm Row"])))
+    assert (await (await reach.session()).call("sheet")).data == table(names, ["[masked]", "[masked]"])

@@ -12,6 +12,7 @@ from agentreach.core.rewriting import rewritten
 from agentreach.core.spotting import Spotter, blank, spellings, to_bytes, to_text
 from agentreach.results.mask_fields import FieldFinder, Span, may_name_fields
 from agentreach.results.mask_patterns import finder
+from agentreach.results.mask_rows import masked_rows
 
 MASKED = "[masked]"
 
@@ -55,6 +56,9 @@ class Masker:
         if type(value) is int:
             digits = str(value)
             return MASKED if any((0, len(digits)) in find(digits) for find in self._finders) else value
+        if self._fields and isinstance(value, list | dict):
+            table = masked_rows(value, self._is_masked, MASKED)
+            return value if table is value else self.apply(table, echoes)
         if not isinstance(value, str):
             return value
         text = self._fields_in(value, self._fields) if self._fields and may_name_fields(value) else value
