@@ -31,6 +31,8 @@ SSE = "text/event-stream"
             "text/xml",
             "<?xml version='1.0' encoding='latin-1'?><a>é</a>",
         ),
+        ("a\tb".encode("utf-16"), "text/csv", "a\tb"),
+        ('{"a": 1}'.encode("utf-16"), "application/json", {"a": 1}),
         ("<a>温度</a>".encode("utf-16"), "application/xml", "<a>温度</a>"),
         (b'<?xml encoding="utf-16"?><a/>', "text/xml", '<?xml encoding="utf-16"?><a/>'),
         ("<p><meta charset=GBK>温度".encode("gbk"), "text/html", "<p><meta charset=GBK>温度"),

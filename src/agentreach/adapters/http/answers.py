@@ -1,6 +1,7 @@
 """From a successful answer to an Outcome."""
 
 import base64
+from codecs import BOM_UTF8, BOM_UTF16_BE, BOM_UTF16_LE
 from contextlib import suppress
 
 from agentreach.adapters.http.headers import described, note_what_is_elsewhere
@@ -47,7 +48,7 @@ def outcome_of(reply: Reply, envelope: Envelope | None, warnings: list[str]) -> 
 
 
 def _json(reply: Reply) -> Json:
-    plain = reply.charset in (None, "utf-8") and not reply.body.startswith(b"\xef\xbb\xbf")
+    plain = reply.charset in (None, "utf-8") and not reply.body.startswith((BOM_UTF8, BOM_UTF16_LE, BOM_UTF16_BE))
     return bulk.decode(reply.body if plain else reply.text())
 
 

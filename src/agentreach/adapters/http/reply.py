@@ -1,7 +1,7 @@
 """An answer as it came, and what its status says of the request."""
 
 import re
-from codecs import lookup
+from codecs import BOM_UTF16_BE, BOM_UTF16_LE, lookup
 from contextlib import suppress
 from functools import lru_cache
 
@@ -18,10 +18,8 @@ GARBLED = "Some bytes of the answer are not valid in its charset, and are shown 
 
 _QUOTED = 2000
 _CHARSET = re.compile(r"""charset\s*=\s*["']?([\w.:-]+)""", re.IGNORECASE)
-# XML and HTML declare UTF-16 with a byte order mark, since no text in it could be read as ASCII.
-_DECLARATION = re.compile(
-    r"""\A(?:\xff\xfe|\xfe\xff)|<(?:\?xml[^>]*encoding|meta[^>]*charset)\s*=\s*["']?(?!utf-16)([\w.:-]+)""", re.I | re.A
-)
+# Only a byte order mark declares UTF-16, since no text in it could be read as ASCII.
+_DECLARATION = re.compile(r"""<(?:\?xml[^>]*encoding|meta[^>]*charset)\s*=\s*["']?(?!utf-16)([\w.:-]+)""", re.I | re.A)
 # On the web, these labels have always meant their supersets.
 _CODECS = {"utf-8": "utf-8-sig", "gb2312": "gb18030", "gbk": "gb18030", "shift_jis": "cp932", "euc-kr": "cp949"}
 _NO_CHARSETS = {"idna", "punycode", "undefined", "unicode-escape", "raw-unicode-escape"}
@@ -77,8 +75,10 @@ class Reply:
         return self.body.decode(codec_for(self.charset or self._declared() or "utf-8"), errors)
 
     def _declared(self) -> str | None:
+        if self.media_type and self.body.startswith((BOM_UTF16_LE, BOM_UTF16_BE)):
+            return "utf-16"
         found = self.media_type.endswith(("xml", "html")) and _DECLARATION.search(self.body[:1024].decode("latin-1"))
-        return (found[1] or "utf-16").lower() if found else None
+        return found[1].lower() if found else None
 
     def raise_for_status(self) -> None:
         if self.status < 300:
