@@ -93,6 +93,13 @@ async def test_a_reply_that_no_vendor_would_send_is_refused(start, format, reply
         await (await (await start()).session()).respond(format, reply)
 
 
+async def test_nan_is_not_stored_as_null(start):
+    session = await (await start()).session("s")
+    for storing in (session.set("x", [float("nan")]), session.update({"limit": float("inf")})):
+        with pytest.raises(ReachError, match="NaN or infinity"):
+            await storing
+
+
 async def test_a_number_past_all_arithmetic_is_refused(start):
     session = await (await start(tools=TOOLS)).session("s")
     await session.call("rows", save_as="x")

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import math
 from decimal import Context, Decimal
 from typing import Any
 
@@ -72,3 +73,12 @@ def nests_deeper(value: Json, limit: int) -> bool:
             return False
         level = [child for item in level for child in (item.values() if isinstance(item, dict) else item)]
     return True
+
+
+def has_non_finite(value: Json) -> bool:
+    """The encoder writes these as null, which would be a silent change."""
+    if isinstance(value, float):
+        return not math.isfinite(value)
+    if isinstance(value, dict):
+        value = list(value.values())
+    return isinstance(value, list | tuple) and any(map(has_non_finite, value))

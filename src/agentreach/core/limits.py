@@ -33,5 +33,7 @@ def check(what: str, value: codec.Json) -> None:
     """For what reaches Reach outside a call's arguments."""
     if codec.nests_deeper(value, NESTING):
         raise ReachError(f"The {what} is nested more than {NESTING} deep. Flatten it.")
-    if len(codec.encode(value)) > REQUEST_BYTES:
+    if len(encoded := codec.encode(value)) > REQUEST_BYTES:
         raise ReachError(f"The {what} is larger than {REQUEST_BYTES:,} bytes. Keep less in it.")
+    if b"null" in encoded and codec.has_non_finite(value):
+        raise ReachError(f"The {what} holds NaN or infinity, which JSON does not have.")

@@ -1,6 +1,5 @@
 """The limits on a request itself, which hold whatever the door."""
 
-import math
 from typing import Any
 
 from agentreach.core import codec, limits
@@ -48,7 +47,7 @@ def _copy(given: Any) -> JsonObject:
         raise CallError("too_large", f"The arguments are larger than {limits.REQUEST_BYTES:,} bytes. Send less.")
     if len(encoded) > 2 * limits.NESTING and _may_nest(encoded) and codec.nests_deeper(given, limits.NESTING):
         raise _too_deep()
-    if b"null" in encoded and _has_non_finite(given):
+    if b"null" in encoded and codec.has_non_finite(given):
         raise ValueError("they hold NaN or infinity")
     copy: JsonObject = codec.decode(encoded)
     return copy
@@ -60,12 +59,3 @@ def _may_nest(encoded: bytes) -> bool:
 
 def _too_deep() -> CallError:
     return CallError("too_large", f"The arguments are nested more than {limits.NESTING} deep. Flatten them.")
-
-
-def _has_non_finite(value: Any) -> bool:
-    """The encoder writes these as null, which would be a silent change."""
-    if isinstance(value, float):
-        return not math.isfinite(value)
-    if isinstance(value, dict):
-        value = list(value.values())
-    return isinstance(value, list | tuple) and any(map(_has_non_finite, value))
