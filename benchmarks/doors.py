@@ -21,6 +21,7 @@ from agentreach import Reach
 from benchmarks import gateways
 from benchmarks.common import ORDER, OTHER_CORE, arguments, free_port, load, mcp_call, memory_mb, nginx, post, running
 from benchmarks.gateways import ARGUMENTS, INPUT, KEY, TOOL
+from benchmarks.headline import rested
 from tests.support import mcp_upstream
 
 REST = {"Authorization": f"Bearer {KEY}", "Content-Type": "application/json"}
@@ -134,10 +135,12 @@ def over_http(folder, backend, options):
     ):
 
         def report(label, path, *request, **checks):
-            rate = run(url + path, *request, **checks)["rate"]
-            peer = run(f"{peer_url}/mcp", *mcp_call(TOOL, ARGUMENTS), backend=backend)["rate"]
-            alone = run(url + path, *request, **checks, connections=1, seconds=1)["p50"]
-            print(f"{label:32} {rate:8,.0f} {rate / peer:10.2f} {alone:15.2f}")
+            ours = partial(run, url + path, *request, **checks)
+            peer = partial(run, f"{peer_url}/mcp", *mcp_call(TOOL, ARGUMENTS), backend=backend)
+            pairs = [(ours()["rate"], rested(peer, options.seconds)["rate"]) for _ in range(3)]
+            rate, ratio = median(mine for mine, _ in pairs), median(mine / theirs for mine, theirs in pairs)
+            alone = ours(connections=1, seconds=1)["p50"]
+            print(f"{label:32} {rate:8,.0f} {ratio:10.2f} {alone:15.2f}")
 
         print(f"{'':32} {'calls/s':>8} {'x Toolbox':>10} {'one caller, ms':>15}")
         for label, request in to_the_shop(url).items():
@@ -230,7 +233,7 @@ def timed(function, *given):
 
 def main():
     parser = arguments(__doc__)
-    parser.add_argument("--seconds", type=int, default=3)
+    parser.add_argument("--seconds", type=int, default=2)
     options = parser.parse_args()
     with TemporaryDirectory() as name, nginx(folder := Path(name)) as backend:
         over_http(folder, backend, options)
