@@ -8,7 +8,7 @@ from msgspec import Meta, Struct
 
 from agentreach.config.llm import LlmSettings
 from agentreach.core import codec, limits
-from agentreach.core.bodies import read_body
+from agentreach.core.bodies import heeding, read_body
 from agentreach.core.codec import JsonObject
 from agentreach.core.errors import Oversize
 
@@ -114,8 +114,10 @@ class Llm:
             if settings.api_key:
                 request = request.bearer_auth(settings.api_key)
             request = request.body_bytes(codec.encode({"model": settings.model, **body}))
+            heed = heeding()
             async with asyncio.timeout(settings.timeout), request.build_streamed() as response:
-                answer = await read_body(response)
+                heed()
+                answer = await read_body(response, heed)
                 if response.status != 200:
                     raise _Refused(response.status, answer.decode(errors="replace"))
             return msgspec.json.decode(answer, type=shape)

@@ -13,7 +13,7 @@ from agentreach.adapters.http.frames import Stream
 from agentreach.adapters.http.reply import Reply
 from agentreach.adapters.http.urls import origin_of
 from agentreach.core.adapter import Environment
-from agentreach.core.bodies import read_body
+from agentreach.core.bodies import heeding, read_body
 from agentreach.core.errors import CallError, Interrupted, Unreachable
 from agentreach.core.loopback import is_loopback
 from agentreach.core.secrets import Secrets
@@ -54,18 +54,21 @@ class Client:
             sending = builder.build_streamed()
         except ValueError as error:
             raise _invalid(getattr(error, "message", error)) from None
+        heed = heeding()
         try:
             async with sending as response:
+                heed()
                 reply = Reply(request, response, self._secrets)
                 if stream and (splitter := stream.splitter(reply)):
                     reply.frames = await stream.gather(response.body_reader, splitter)
                 else:
-                    reply.body = await read_body(response)
+                    reply.body = await read_body(response, heed)
                 return reply
         except BuilderError:
             # Found only now, though before anything is sent.
             raise _invalid("its URL is malformed, or longer than 65,534 bytes") from None
         except RequestError as error:
+            heed()
             raise _failure(error, origin_of(request.url)) from None
 
     async def close(self) -> None:

@@ -8,6 +8,7 @@ from pyreqwest.response import ResponseBodyReader
 
 from agentreach.adapters.http.reply import GARBLED, Reply, codec_for
 from agentreach.core import bulk, codec, limits
+from agentreach.core.bodies import heeding
 from agentreach.core.call import Call, Progress
 from agentreach.core.clock import Clock
 from agentreach.core.codec import Json
@@ -130,8 +131,10 @@ class Stream:
     async def _frames(self, reader: ResponseBodyReader, splitter: Lines) -> list[Json]:
         frames: list[Json] = []
         size, lines, ends, warn = 0, 0, self._clock.now() + self._limits.seconds, self._call.warnings.append
+        heed = heeding()
         while True:
             chunk = await reader.read_chunk()
+            heed()
             data = bytes(chunk or b"")
             size, lines = size + len(data), lines + max(data.count(b"\n"), data.count(b"\r"))
             if size > limits.RESULT_BYTES:
