@@ -50,7 +50,7 @@ def values_in(text: str | bytes | bytearray) -> int:
 def check_depth(data: bytes) -> None:
     """Raises CallError for JSON that nests too deeply. From Python 3.12, a decoder goes deeper than other code can."""
     most = limits.RESULT_NESTING
-    if len(data) <= 2 * most or data.count(b"[") + data.count(b"{") <= most:
+    if not codec.may_nest_deeper(data, most):
         return
     brackets = b"".join(part.replace(b",", b"") for part in _punctuation(data))
     # Each pass takes off the innermost level.

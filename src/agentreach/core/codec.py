@@ -64,6 +64,11 @@ def digest(value: Json) -> str:
     return hashlib.sha256(_encode_sorted(value)).hexdigest()
 
 
+def may_nest_deeper(encoded: bytes, limit: int) -> bool:
+    """A quick test that misses none."""
+    return len(encoded) > 2 * limit and encoded.count(b"[") + encoded.count(b"{") > limit
+
+
 def nests_deeper(value: Json, limit: int) -> bool:
     level = [value]
     for _ in range(limit + 1):

@@ -45,16 +45,12 @@ def _copy(given: Any) -> JsonObject:
     encoded = codec.encode(given)
     if len(encoded) > limits.REQUEST_BYTES:
         raise CallError("too_large", f"The arguments are larger than {limits.REQUEST_BYTES:,} bytes. Send less.")
-    if len(encoded) > 2 * limits.NESTING and _may_nest(encoded) and codec.nests_deeper(given, limits.NESTING):
+    if codec.may_nest_deeper(encoded, limits.NESTING) and codec.nests_deeper(given, limits.NESTING):
         raise _too_deep()
     if b"null" in encoded and codec.has_non_finite(given):
         raise ValueError("they hold NaN or infinity")
     copy: JsonObject = codec.decode(encoded)
     return copy
-
-
-def _may_nest(encoded: bytes) -> bool:
-    return encoded.count(b"[") + encoded.count(b"{") > limits.NESTING
 
 
 def _too_deep() -> CallError:
