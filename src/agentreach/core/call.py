@@ -9,6 +9,7 @@ from msgspec import Struct
 
 from agentreach.core import codec
 from agentreach.core.caller import Caller
+from agentreach.core.caveats import Caveat
 from agentreach.core.codec import JsonObject
 from agentreach.core.errors import CallError, ErrorCode
 from agentreach.core.outcome import Outcome
@@ -106,6 +107,8 @@ class Call:
     deadline: Deadline = field(init=False)
     """Set before any adapter runs."""
     warnings: list[str] = field(default_factory=list)
+    caveats: list[Caveat] = field(default_factory=list)
+    """Facts about the result that stages and adapters learn on the way. They end up in the outcome."""
     attempts: list[Attempt] = field(default_factory=list)
     facts: JsonObject = field(default_factory=dict)
     """Further entries for the audit row."""

@@ -8,6 +8,7 @@ import msgspec
 from msgspec import Struct
 
 from agentreach.core import codec
+from agentreach.core.caveats import Caveat
 from agentreach.core.codec import JsonObject
 from agentreach.core.errors import CallError, ErrorCode, Executed
 from agentreach.core.spec import Effect
@@ -110,6 +111,8 @@ class Outcome(Struct, kw_only=True, dict=True):
     task: Task | None = None
     steps: list[StepReport] = []
     warnings: list[str] = []
+    caveats: list[Caveat] = []
+    """The facts that change what `data` means. The message of each is also in `warnings`."""
     tool: str | None = None
     version: int | None = None
     trace_id: str | None = None

@@ -24,6 +24,9 @@ class Conclude:
         sign(call, outcome)
         if call.warnings:
             outcome.warnings = [*call.warnings, *outcome.warnings]
+        if call.caveats or outcome.caveats:
+            outcome.caveats = list(dict.fromkeys([*call.caveats, *outcome.caveats]))
+            outcome.warnings = list(dict.fromkeys([*(caveat.message for caveat in outcome.caveats), *outcome.warnings]))
         outcome.trace_id = call.trace_id
         self._ended(call, outcome.error)
         return outcome
