@@ -10,6 +10,7 @@ from aiohttp import web
 from agentreach import ConfigError, Outcome, Reach
 from agentreach.core.adapter import Adapter, AdapterSettings
 from agentreach.core.call import Progress
+from agentreach.core.caveats import Caveat
 from agentreach.core.spec import ToolSpec
 from tests.support.serving import upstream
 
@@ -241,3 +242,28 @@ async def test_a_field_hidden_from_the_record_is_not_kept_in_the_view_that_was_s
     reach = await start(tools={"staff": {"effect": "read", "mask": mask, "mock": {"data": rows}}})
     assert "pay-7-77" in (await (await reach.session()).call("staff", intent="salary of id 7")).text
     assert b"pay-7-77" not in await stored(reach)
+
+
+@pytest.mark.parametrize("fail", [False, True])
+@pytest.mark.parametrize(
+    ("value", "named"),
+    [(SECRET, ["[redacted]"]), ({"ssn": 7}, ["[masked]"]), ("[redacted]", []), ({"ssn": "[masked]"}, []), ("a", [])],
+)
+async def test_a_caveat_names_the_placeholder_only_when_something_was_hidden(echoing, value, named, fail):
+    _, session = await echoing(SECRET, mask=[{"fields": ["ssn"]}])
+    outcome = await session.call("echo", {"value": json.dumps(value), "fail": fail})
+    messages = " ".join(caveat.message for caveat in outcome.caveats if caveat.kind == "hidden")
+    assert [placeholder for placeholder in ("[redacted]", "[masked]") if placeholder in messages] == named
+
+
+async def test_caveats_are_redacted_and_masked(echoing):
+    class Careless(Adapter):
+        async def call(self, call):
+            call.caveats.append(Caveat("backend", f"Used {SECRET}."))
+            return Outcome(data=1, caveats=[Caveat("page", f"Ends at {EMAIL}")])
+
+    reach, session = await echoing(SECRET, mask=[{"patterns": ["email"]}])
+    adapter = Careless(AdapterSettings(), reach.environment)
+    reach.registry.add([reach.registry.build(ToolSpec(name="get_page"), adapter)])
+    outcome = await session.call("get_page")
+    assert outcome.caveats[:2] == [Caveat("backend", "Used [redacted]."), Caveat("page", "Ends at [masked]")]

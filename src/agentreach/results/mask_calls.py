@@ -1,7 +1,11 @@
 """Which parts of a call and its outcome a mask covers."""
 
+from collections.abc import Callable
+from functools import partial
+
 from agentreach.core import codec
 from agentreach.core.call import Call
+from agentreach.core.caveats import Caveat
 from agentreach.core.codec import Json, JsonObject
 from agentreach.core.outcome import Outcome
 from agentreach.core.rewriting import rewritten
@@ -11,20 +15,30 @@ _MEDIA_WORDS = {"text", "uri", "name", "title", "description"}
 _REACHS_OWN = {"version", "door", "route", "attempts", "stages", "handle", "result"}
 
 
+def rewrite_notes(call: Call, outcome: Outcome, rewrite: Callable[[str], str]) -> bool:
+    """Rewrites the warnings and caveats of a call and its outcome, and says whether any of them changed."""
+    before = [call.warnings, call.caveats, outcome.warnings, outcome.caveats]
+    for holder in (call, outcome):
+        holder.warnings = [rewrite(warning) for warning in holder.warnings]
+        holder.caveats = [Caveat(caveat.kind, rewrite(caveat.message)) for caveat in holder.caveats]
+    return before != [call.warnings, call.caveats, outcome.warnings, outcome.caveats]
+
+
 def mask_outcome(call: Call, outcome: Outcome, masker: Masker) -> bool:
-    """Says whether the result changed."""
-    data, text, media = outcome.data, outcome.text, outcome.media
-    has_words = text or media or outcome.error or outcome.warnings
+    """Masks all that the caller gets, and says whether any of it changed."""
+    data, text, media, error = outcome.data, outcome.text, outcome.media, outcome.error
+    has_words = text or media or error or outcome.warnings or outcome.caveats or call.warnings or call.caveats
     echoes = masker.echoes([call.arguments, data]) if has_words else None
 
     def in_media(value: Json, key: str) -> Json:
         return masker.apply(value, echoes) if isinstance(value, str) and key in _MEDIA_WORDS else value
 
     outcome.data, outcome.text = masker.apply(data), masker.apply(text, echoes)
-    outcome.media, outcome.warnings = rewritten(media, in_media), masker.apply(outcome.warnings, echoes)
-    if outcome.error:
-        outcome.error.message = masker.apply(outcome.error.message, echoes)
-    return outcome.data is not data or outcome.text is not text or outcome.media is not media
+    outcome.media = rewritten(media, in_media)
+    changed = rewrite_notes(call, outcome, partial(masker.apply, echoes=echoes))
+    if error and (message := masker.apply(error.message, echoes)) != error.message:
+        error.message, changed = message, True
+    return changed or outcome.data is not data or outcome.text is not text or outcome.media is not media
 
 
 def masked_result(call: Call, outcome: Outcome, masker: Masker | None) -> bytes:

@@ -52,7 +52,7 @@ class Masker:
 
     def _masked(self, echoes: Spotter | None, value: Json, key: str) -> Json:
         if value is not None and self._is_masked(key):
-            return MASKED
+            return value if value == MASKED else MASKED
         if type(value) is int:
             digits = str(value)
             return MASKED if any((0, len(digits)) in find(digits) for find in self._finders) else value

@@ -14,6 +14,7 @@ from cachetools import LRUCache
 from agentreach.config.settings import Settings
 from agentreach.core import codec
 from agentreach.core.call import Call, Proceed, Progress
+from agentreach.core.caveats import Caveat
 from agentreach.core.codec import Json, JsonObject
 from agentreach.core.errors import CallError
 from agentreach.core.logs import hide_in_logs
@@ -23,7 +24,7 @@ from agentreach.core.rewriting import rewritten
 from agentreach.core.secrets import REDACTED, Secrets
 from agentreach.core.spotting import to_bytes
 from agentreach.core.tool import Catalog, Tool
-from agentreach.results.mask_calls import mask_outcome, masked_detail, masked_result
+from agentreach.results.mask_calls import mask_outcome, masked_detail, masked_result, rewrite_notes
 from agentreach.results.masking import MASKED, Masker
 
 # Larger results are searched in a thread.
@@ -32,6 +33,9 @@ _REWRITTEN_ON_THE_LOOP = 16 * 1024
 
 MASKED_AS = "masked_as"
 """A fact: the tools called beneath this call, or whose result it reads. Their masks hold for its record too."""
+
+SECRET_HIDDEN = Caveat("hidden", f"The result held a secret, which was replaced with {REDACTED}.")
+VALUES_MASKED = Caveat("hidden", f"The operator hides some values in this result. They read {MASKED}.")
 
 
 class _Maskers(NamedTuple):
@@ -63,7 +67,8 @@ class Redaction:
             outcome = Outcome.failure(error)
         payload, found_in = outcome.payload(), self._secrets.found_in
         size = len(payload) + len(outcome.text)
-        plain = not (maskers or outcome.error or outcome.media or outcome.warnings or call.warnings)
+        has_notes = outcome.warnings or call.warnings or outcome.caveats or call.caveats
+        plain = not (maskers or outcome.error or outcome.media or has_notes)
         if (
             plain
             and size < _ON_THE_LOOP
@@ -102,23 +107,23 @@ class Redaction:
         return codec.encode(self._secrets.redact(_plain(detail))) if self._secrets.found_in(encoded) else encoded
 
     def _conceal(self, call: Call, outcome: Outcome, maskers: _Maskers | None) -> None:
-        secrets, notes = self._secrets, []
-        shown = [outcome.data, outcome.text, outcome.media]
+        secrets, hidden, error = self._secrets, [], outcome.error
+        shown = [outcome.data, outcome.text, outcome.media, error and error.message]
         if secrets.found_in(outcome.payload()):
             outcome.data = secrets.redact(outcome.data)
-        outcome.text = secrets.scrub(outcome.text) if outcome.error else secrets.redact(outcome.text)
+        outcome.text = secrets.scrub(outcome.text) if error else secrets.redact(outcome.text)
         outcome.media = rewritten(outcome.media, self._redacted_media)
-        if shown != [outcome.data, outcome.text, outcome.media]:
-            notes.append(f"The result held a secret, which was replaced with {REDACTED}.")
-        outcome.warnings, call.warnings = secrets.redact(outcome.warnings), secrets.redact(call.warnings)
-        if outcome.error:
-            outcome.error.message = secrets.scrub(outcome.error.message)
+        if error:
+            error.message = secrets.scrub(error.message)
+        notes_changed = rewrite_notes(call, outcome, secrets.redact)
+        if notes_changed or shown != [outcome.data, outcome.text, outcome.media, error and error.message]:
+            hidden.append(SECRET_HIDDEN)
         if maskers:
             recorded = masked_result(call, outcome, maskers.record)
             if maskers.model and mask_outcome(call, outcome, maskers.model):
-                notes.append(f"The operator hides some values in this result. They read {MASKED}.")
+                hidden.append(VALUES_MASKED)
             vars(outcome)["_recorded"] = outcome.data, recorded
-        outcome.warnings = [*outcome.warnings, *notes]
+        outcome.caveats = list(dict.fromkeys([*outcome.caveats, *hidden]))
         outcome.payload()
 
     def _redacted_media(self, value: Json, key: str) -> Json:
