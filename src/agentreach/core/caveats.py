@@ -1,8 +1,11 @@
 """Caveats: facts that change what a result means, and that everything derived from the result repeats."""
 
+from collections import Counter
+from collections.abc import Iterable
 from typing import Literal
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 CaveatKind = Literal["truncated", "page", "fallback", "replayed", "hidden", "query", "backend"]
 """Why a result does not mean what it seems to.
@@ -16,14 +19,62 @@ CaveatKind = Literal["truncated", "page", "fallback", "replayed", "hidden", "que
 - `backend`: anything else that a back end or its adapter said about the data.
 """
 
+_MOST_OF_A_KIND = 20
+_LONGEST_MESSAGE = 4000
 
-class Caveat(Struct, frozen=True):
+
+class Caveat(Struct, frozen=True, omit_defaults=True):
     """A fact that changes what a result means.
 
     Attributes:
         kind: The category of the fact, for programs.
         message: The fact as a sentence, for models and people.
+        source: The input or step that the fact is about, which `message` then begins by naming. It is None when the
+            fact is about the result that carries the caveat.
     """
 
     kind: CaveatKind
     message: str
+    source: str | None = None
+
+
+def inherited(caveats: Iterable[Caveat], source: str) -> list[Caveat]:
+    """Rewords the caveats of some data for a result that was made from that data.
+
+    Each message then names its source, so that "nothing ran" about an input is not taken to be about the new call. A
+    caveat that already names a source keeps it, so messages do not grow along a chain of calls.
+
+    Args:
+        caveats: The caveats of the data.
+        source: What to call the data, such as `Step 'orders'`.
+    """
+    return [each if each.source else Caveat(each.kind, f"{source}: {each.message}", source) for each in caveats]
+
+
+def merged(*groups: Iterable[Caveat]) -> list[Caveat]:
+    """Joins groups of caveats in order, without repeats, into a list of bounded size.
+
+    When a kind has too many caveats, one more caveat says that some are not listed. The first to be left out are those
+    that only say of another source what a listed caveat says already.
+    """
+    caveats = list(dict.fromkeys(_shortened(caveat) for group in groups for caveat in group))
+    crowded = [kind for kind, count in Counter(caveat.kind for caveat in caveats).items() if count > _MOST_OF_A_KIND]
+    for kind in crowded:
+        notice = Caveat(kind, f"There are more caveats of the kind '{kind}' than can be listed.")
+        alike = [caveat for caveat in caveats if caveat.kind == kind and caveat != notice]
+        first = {caveat.message.removeprefix(f"{caveat.source}: "): caveat for caveat in reversed(alike)}
+        distinct = set(first.values())
+        listed = sorted(alike, key=lambda caveat: caveat not in distinct)[:_MOST_OF_A_KIND]
+        caveats = [*(caveat for caveat in caveats if caveat.kind != kind or caveat in listed), notice]
+    return caveats
+
+
+def messages(caveats: Iterable[Caveat]) -> list[str]:
+    """Gives the sentence of each caveat."""
+    return [caveat.message for caveat in caveats]
+
+
+def _shortened(caveat: Caveat) -> Caveat:
+    if len(caveat.message) <= _LONGEST_MESSAGE:
+        return caveat
+    return replace(caveat, message=f"{caveat.message[: _LONGEST_MESSAGE - 1]}…")

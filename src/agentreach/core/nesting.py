@@ -4,6 +4,7 @@ from contextvars import ContextVar
 from typing import Self
 
 from agentreach.core.call import Call
+from agentreach.core.caveats import Caveat, merged
 from agentreach.core.errors import Executed
 from agentreach.core.outcome import Approval
 
@@ -41,6 +42,12 @@ def enclosing(call: Call) -> Frame | None:
     """A task that a tool leaves running keeps the tool's context, but is no longer part of its call."""
     frame = _current.get()
     return call.caller.frame or (None if frame is None or frame.ended else frame)
+
+
+def caveats_behind(call: Call) -> list[Caveat]:
+    """Collects the caveats of the data that a call may be based on: its own inputs, and those of calls above it."""
+    outer = call.parent or (call.caller.frame and call.caller.frame.call)
+    return merged(caveats_behind(outer) if outer else (), call.caveats)
 
 
 def above(call: Call) -> Call | None:

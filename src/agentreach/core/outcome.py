@@ -1,6 +1,6 @@
 """How every call ends, through every door."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from datetime import datetime
 from typing import Any, Literal, Self
 
@@ -8,7 +8,7 @@ import msgspec
 from msgspec import Struct
 
 from agentreach.core import codec
-from agentreach.core.caveats import Caveat
+from agentreach.core.caveats import Caveat, merged, messages
 from agentreach.core.codec import JsonObject
 from agentreach.core.errors import CallError, ErrorCode, Executed
 from agentreach.core.spec import Effect
@@ -38,6 +38,8 @@ class Approval(Struct):
     intent: str | None = None
     within: list[str] = []
     """The agents and tools through which the call came, outermost first."""
+    warnings: list[str] = []
+    """The caveats of the data that the arguments were made from, which the approver should see before deciding."""
 
 
 class Candidate(Struct):
@@ -139,6 +141,17 @@ class Outcome(Struct, kw_only=True, dict=True):
         if self.approval and self.tool in self.approval.within:
             return "yes"  # This tool ran. What is held is a call that it made.
         return self.error.executed if self.error else "yes" if self.status in ("ok", "pending") else "no"
+
+    def add_caveats(self, caveats: Iterable[Caveat]) -> None:
+        """Adds caveats, and makes `warnings` begin with the message of every caveat that the outcome now has.
+
+        Args:
+            caveats: The caveats to put before the outcome's own.
+        """
+        given = [*caveats, *self.caveats]
+        self.caveats, said = merged(given), set(messages(given))
+        others = [warning for warning in self.warnings if warning not in said]
+        self.warnings = list(dict.fromkeys([*messages(self.caveats), *others]))
 
     def payload(self, encode: Callable[[Any], bytes] = codec.encode) -> bytes:
         """`data` as compact JSON, encoded once however many stages need it."""

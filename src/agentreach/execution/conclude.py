@@ -4,7 +4,9 @@ import logging
 from collections.abc import Callable
 
 from agentreach.core.call import Call, Proceed
+from agentreach.core.caveats import inherited
 from agentreach.core.errors import CallError, Executed, StoreError
+from agentreach.core.nesting import enclosing
 from agentreach.core.outcome import Error, Outcome
 
 log = logging.getLogger("agentreach")
@@ -21,21 +23,28 @@ class Conclude:
             outcome = Outcome.failure(error)
         except Exception as error:
             outcome = internal_failure(call, error)
-        sign(call, outcome)
         if call.warnings:
             outcome.warnings = [*call.warnings, *outcome.warnings]
-        if call.caveats or outcome.caveats:
-            outcome.caveats = list(dict.fromkeys([*call.caveats, *outcome.caveats]))
-            outcome.warnings = list(dict.fromkeys([*(caveat.message for caveat in outcome.caveats), *outcome.warnings]))
+        sign(call, outcome)
+        if outcome.caveats:
+            _tell_enclosing_tool(call, outcome)
         outcome.trace_id = call.trace_id
         self._ended(call, outcome.error)
         return outcome
 
 
 def sign(call: Call, outcome: Outcome) -> None:
-    """Says what ran, unless a fallback or an earlier call already has."""
+    """Gives the outcome the call's caveats, and names what ran unless a fallback or an earlier call already has."""
+    if call.caveats or outcome.caveats:
+        outcome.add_caveats(call.caveats)
     if call.resolved and outcome.tool is None:
         outcome.tool, outcome.version = call.tool.name, call.tool.version
+
+
+def _tell_enclosing_tool(call: Call, outcome: Outcome) -> None:
+    """A tool or an agent may build its answer on any result that it was given, so the answer repeats the caveats."""
+    if outcome.ok and call.parent is None and (frame := enclosing(call)):
+        frame.call.caveats += inherited(outcome.caveats, f"From {outcome.tool or call.name}")
 
 
 def internal_failure(call: Call, error: Exception) -> Outcome:

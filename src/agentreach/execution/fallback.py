@@ -3,6 +3,7 @@
 from collections.abc import Awaitable
 
 from agentreach.core.call import Call, Proceed, Stage, settle
+from agentreach.core.caveats import Caveat
 from agentreach.core.chain import chain
 from agentreach.core.outcome import Error, Outcome
 from agentreach.core.spec import Fallback
@@ -28,7 +29,9 @@ class Fallbacks:
             return outcome
         if fallback.message:
             call.facts["fallback"] = {"message": fallback.message, "because": error.message}
-            call.warnings.append(f"This is the tool's fallback message. The failure: {error.message}")
+            call.caveats.append(
+                Caveat("fallback", f"This is the tool's fallback message. The failure: {error.message}")
+            )
             error.message = fallback.message
         elif fallback.tool and not _already_tried(call, fallback.tool):
             return await self._other_tool(call, fallback.tool, fallback.arguments, error) or outcome
@@ -45,7 +48,9 @@ class Fallbacks:
         call.facts["fallback"] = {"tool": name, "trace_id": second.trace_id, "because": error.message}
         if not second.resolved:
             return None
-        call.warnings.append(f"{call.tool.name} failed ({error.code}), so its fallback {name} was used.")
+        call.caveats.append(
+            Caveat("fallback", f"{call.tool.name} failed ({error.code}), so its fallback {name} was used.")
+        )
         return outcome
 
 

@@ -8,6 +8,7 @@ from time import perf_counter_ns
 from agentreach.core import bulk, codec, limits, pieces
 from agentreach.core.aside import aside_for
 from agentreach.core.call import Attempt, Call
+from agentreach.core.caveats import Caveat
 from agentreach.core.errors import CallError, ErrorCode, Failed, Oversize
 from agentreach.core.outcome import Outcome
 
@@ -19,6 +20,7 @@ _MANY_ROWS = 10_000
 async def invoke(call: Call) -> Outcome:
     in_doubt, call.sent = call.sent, True
     code: ErrorCode | None = "timeout"
+    warned, noted = len(call.warnings), len(call.caveats)
     call.marks.append(("adapter", started := perf_counter_ns()))
     try:
         outcome = await call.tool.adapter.call(call)
@@ -42,9 +44,27 @@ async def invoke(call: Call) -> Outcome:
         raise CallError(code, f"The adapter failed with {type(error).__name__}.", executed="unknown") from error
     else:
         code = None
+        if outcome.warnings or len(call.warnings) > warned or len(call.caveats) > noted:
+            _attach_caveats(call, outcome, warned, noted)
         return outcome
     finally:
         call.attempts.append(Attempt((perf_counter_ns() - started) // 1000, code))
+
+
+def _attach_caveats(call: Call, outcome: Outcome, warned: int, noted: int) -> None:
+    """Makes everything that the adapter said during one attempt a caveat of its result.
+
+    No adapter has to opt in, and the caveats are in the outcome before the cache or the journal keeps it. `warned` and
+    `noted` are the numbers of warnings and caveats that the call had before the attempt.
+    """
+    said = call.warnings[warned:]
+    # An outcome with a trace id has been through the pipeline, as a plan's has, so its warnings are already sorted.
+    if outcome.trace_id is None:
+        said, outcome.warnings = [*said, *outcome.warnings], []
+    typed = [*call.caveats[noted:], *outcome.caveats]
+    known = {caveat.message for caveat in typed}
+    outcome.caveats = [*typed, *(Caveat("backend", message) for message in said if message not in known)]
+    del call.warnings[warned:], call.caveats[noted:]
 
 
 def _payload(outcome: Outcome, encode: Callable[[codec.Json], bytes] = codec.encode) -> bytes:

@@ -7,6 +7,7 @@ from dataclasses import replace
 
 from agentreach.core.background import Background
 from agentreach.core.call import Call, Decision, Proceed
+from agentreach.core.caveats import Caveat
 from agentreach.core.codec import storable
 from agentreach.core.errors import CallError, StoreError
 from agentreach.core.outcome import Outcome, Task
@@ -155,13 +156,14 @@ class Approvals:
         call.facts["approval"], call.abandoned = hold.decision, True
         if held.fallback_of:
             call.stands_for, call.facts["fallback_of"] = held.stands_for, held.fallback_of
-            call.warnings.append(f"{held.tool} is the fallback of {held.fallback_of}, which failed.")
+            call.caveats.append(Caveat("fallback", f"{held.tool} is the fallback of {held.fallback_of}, which failed."))
         if held.above and hold.decision and hold.decision.approved:
             outer = held.above[0].tool
-            call.warnings.append(
+            message = (
                 f"This is the outcome of {held.tool}, and not of {outer}, which approval does not resume. "
                 f"If {outer} had more to do after it, ask for only that part."
             )
+            call.caveats.append(Caveat("truncated", message))
         return call
 
 

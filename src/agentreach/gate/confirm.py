@@ -6,7 +6,9 @@ from collections.abc import Awaitable, Iterator, Sequence
 
 from agentreach.core import codec
 from agentreach.core.call import Call, Proceed
+from agentreach.core.caveats import merged
 from agentreach.core.clock import DAY, MINUTE, as_datetime
+from agentreach.core.nesting import caveats_behind
 from agentreach.core.outcome import Outcome
 from agentreach.core.readings.text import narrow
 from agentreach.core.steps import places
@@ -40,12 +42,12 @@ class Confirm:
         hold = await self._table.pending_as(_identity(call, call, call.tool.version))
         if hold is None or (hold.call.lapses and await self._table.withdraw(hold.id, "repeat", "it was made again")):
             return await proceed(call)
-        return _held(call, hold)
+        return await self._join(call, hold)
 
     async def _among_fallbacks(self, call: Call, proceed: Proceed) -> Outcome:
         # Should the first tool recover while its fallback is held, both would write.
         if hold := await self._held_fallback(call):
-            return _held(call, hold)
+            return await self._join(call, hold)
         # An offline tool falls back before it gets here, so its fallback answers for the approval that it needed.
         unapproved = [(each, reason) for each in _chain(call) if not each.decision and (reason := self._reason(each))]
         if not unapproved:
@@ -101,7 +103,14 @@ class Confirm:
         )
         identity = _identity(call, origin, None) if replaces_write else _identity(call, call, tool.version)
         lifetime = APPROVER_LIFETIME if approver else HOST_LIFETIME
-        return _held(call, await self._table.hold(f"ap_{secrets.token_hex(12)}", identity, held, lifetime))
+        return await self._join(call, await self._table.hold(f"ap_{secrets.token_hex(12)}", identity, held, lifetime))
+
+    async def _join(self, call: Call, hold: Hold) -> Outcome:
+        """Answers a call with its hold. Identical calls share one hold, which gets the caveats of them all."""
+        if (caveats := merged(hold.call.caveats, caveats_behind(call))) != hold.call.caveats:
+            hold.call.caveats = caveats
+            await self._table.amend(hold)
+        return _held(call, hold)
 
 
 def _held(call: Call, hold: Hold) -> Outcome:

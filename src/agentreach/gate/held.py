@@ -39,7 +39,7 @@ def waiting(hold: Hold) -> Outcome:
         if role
         else f"Tell the user, who can in the host application or with `{command}`."
     )
-    return Outcome(
+    outcome = Outcome(
         status="needs_approval",
         approval=hold.approval(),
         text=(
@@ -47,6 +47,8 @@ def waiting(hold: Hold) -> Outcome:
             f"You cannot approve it. {how}"
         ),
     )
+    outcome.add_caveats(hold.call.caveats)
+    return outcome
 
 
 def expired() -> Outcome:

@@ -20,7 +20,7 @@ def rewrite_notes(call: Call, outcome: Outcome, rewrite: Callable[[str], str]) -
     before = [call.warnings, call.caveats, outcome.warnings, outcome.caveats]
     for holder in (call, outcome):
         holder.warnings = [rewrite(warning) for warning in holder.warnings]
-        holder.caveats = [Caveat(caveat.kind, rewrite(caveat.message)) for caveat in holder.caveats]
+        holder.caveats = [Caveat(caveat.kind, rewrite(caveat.message), caveat.source) for caveat in holder.caveats]
     return before != [call.warnings, call.caveats, outcome.warnings, outcome.caveats]
 
 

@@ -2,14 +2,17 @@
 
 import re
 import secrets
+from collections.abc import Sequence
 from typing import NamedTuple
 
+import msgspec
 from cachetools import TTLCache
 from msgspec import Struct
 
 from agentreach.core import codec
 from agentreach.core.call import Statement
 from agentreach.core.caller import Caller
+from agentreach.core.caveats import Caveat
 from agentreach.core.clock import MINUTE
 from agentreach.core.codec import Json
 from agentreach.core.errors import CallError
@@ -30,6 +33,7 @@ class Stored(NamedTuple):
     """What the back end wrote for the model beside its data."""
     size: int
     tool: str
+    caveats: tuple[Caveat, ...] = ()
 
 
 class Variable(Struct):
@@ -66,6 +70,7 @@ class Memory:
         caller: Caller,
         tool: str,
         payload: bytes | None,
+        caveats: Sequence[Caveat],
         *,
         status: str = "ok",
         trace_id: str | None = None,
@@ -74,8 +79,13 @@ class Memory:
         words: str | None = None,
         tokens: tuple[int, int] = (0, 0),
     ) -> Statement:
+        """Makes the statement that stores a result. `caveats` has no default, so that no caller can forget them."""
         seal = self._store.vault.seal_bytes
-        sealed = payload and seal(payload), seal(words.encode()) if words else None
+        sealed = (
+            payload and seal(payload),
+            seal(words.encode()) if words else None,
+            seal(codec.encode(caveats)) if caveats and payload else None,
+        )
         return self.table.row(caller.scope, tool, status, trace_id, handle, name, *tokens, *sealed)
 
     async def load(self, caller: Caller, name: str) -> Stored:
@@ -83,12 +93,13 @@ class Memory:
         if location and location.expires > self._store.clock.now():
             if stored := self._recent.get(location.seq):
                 return stored
-            data, words = await self.table.sealed(location)
+            data, words, caveats = await self.table.sealed(location)
             if data is None:
                 raise CallError("not_found", f"'{name}' was not kept, being large. Read it again with save_as.")
             if len(data) < INLINE_BYTES:
-                return self._open(data, words, location.tool)
-            stored = self._recent[location.seq] = await self._workers.run(self._open, data, words, location.tool)
+                return self._open(data, words, caveats, location.tool)
+            stored = await self._workers.run(self._open, data, words, caveats, location.tool)
+            self._recent[location.seq] = stored
             return stored
         if location:
             raise CallError("not_found", f"The result '{name}' has expired. Call the tool again.")
@@ -111,10 +122,10 @@ class Memory:
         await self.keep(caller, name, value)
         return warnings
 
-    async def keep(self, caller: Caller, name: str, value: Json) -> None:
+    async def keep(self, caller: Caller, name: str, value: Json, caveats: Sequence[Caveat] = ()) -> None:
         """Sets a variable whose name needs no checking."""
         await self.table.add(
-            await self._workers.run(lambda: self.row(caller, ASSIGNED, codec.encode(value), name=name))
+            await self._workers.run(lambda: self.row(caller, ASSIGNED, codec.encode(value), caveats, name=name))
         )
 
     async def variables(self, caller: Caller) -> list[Variable]:
@@ -142,9 +153,11 @@ class Memory:
             location = await table.by_number(scope, numbered[1], int(numbered[2]))
         return location or await table.by_tool(scope, name)
 
-    def _open(self, data: bytes, words: bytes | None, tool: str) -> Stored:
+    def _open(self, data: bytes, words: bytes | None, caveats: bytes | None, tool: str) -> Stored:
         vault = self._store.vault
-        return Stored(vault.open(data), vault.open_bytes(words).decode() if words else None, len(data), tool)
+        said = vault.open_bytes(words).decode() if words else None
+        known = msgspec.convert(vault.open(caveats), tuple[Caveat, ...]) if caveats else ()
+        return Stored(vault.open(data), said, len(data), tool, known)
 
     async def _release(self, now: float) -> None:
         self._recent.expire()

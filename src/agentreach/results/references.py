@@ -28,6 +28,11 @@ def split(reference: str) -> tuple[str, str]:
     return name[0], reference[name.end() :].removeprefix(".")
 
 
+def label(reference: JsonObject) -> str:
+    """Names the result that a reference starts from, as the source of the caveats that its value brings."""
+    return f"Input '{split(reference[KEY])[0]}'"
+
+
 def found_in(value: Json) -> list[JsonObject]:
     """Every reference in a value, in order. Each is the object that holds `$from`, with any options beside it."""
     if isinstance(value, dict) and KEY in value:

@@ -2,6 +2,7 @@
 
 from collections.abc import Awaitable, Callable
 from functools import partial
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
@@ -9,6 +10,7 @@ from agentreach.config.results import ResultSettings
 from agentreach.core import codec, limits
 from agentreach.core.call import Call, Proceed, Statement
 from agentreach.core.caller import Caller
+from agentreach.core.caveats import Caveat, inherited, merged
 from agentreach.core.codec import Json, JsonObject
 from agentreach.core.errors import CallError
 from agentreach.core.outcome import Outcome
@@ -32,6 +34,15 @@ READ_TOOL = "read_result"
 
 # Paging would otherwise store the rest of a large result again with each page.
 _LARGEST_UNNAMED = 65_536
+
+
+class Referenced(NamedTuple):
+    """What a reference stands for."""
+
+    value: Json
+    caveats: list[Caveat]
+    """The caveats of the stored result, and those of the reference's own query."""
+    size: int
 
 
 class Results:
@@ -59,13 +70,14 @@ class Results:
         query, selected = await self._selector(call.caller, query, call.facts)
         notes = [] if query.save_as is None else await self.memory.overwriting(call.caller, query.save_as)
         outcome = Outcome(handle=query.handle, warnings=[*call.warnings, *notes])
-        call.appended = await self._workers.run(lambda: self._answer(call.caller, query, selected(), outcome))
+        call.appended = await self._workers.run(lambda: self._answer(call.caller, query, *selected(), outcome))
+        call.caveats += outcome.caveats
         call.warnings += notes
         return outcome
 
     async def value(self, caller: Caller, reference: str | JsonObject) -> Json:
         """What a reference stands for: `name.path`, or the object with `$from` and any options of `read`."""
-        return (await self._fetch(caller, reference))[0]
+        return (await self.fetch(caller, reference)).value
 
     def note_request(self, caller: Caller, text: str) -> None:
         """The session's latest request guides the views of calls that state no intent."""
@@ -84,7 +96,9 @@ class Results:
         async def fetch(reference: JsonObject) -> Json:
             nonlocal room
             used.append(reference)
-            value, size = await self._fetch(call.caller, reference)
+            value, caveats, size = await self.fetch(call.caller, reference)
+            if caveats:
+                call.caveats = merged(call.caveats, inherited(caveats, references.label(reference)))
             if (room := room - size) < 0:
                 raise CallError("too_large", f"The references come to more than {limits.RESULT_BYTES:,} bytes.")
             return value
@@ -100,14 +114,22 @@ class Results:
         call.facts["references"] = [reference[references.KEY] for reference in used]
         return await proceed(call)
 
-    async def _fetch(self, caller: Caller, reference: str | JsonObject) -> tuple[Json, int]:
+    async def fetch(self, caller: Caller, reference: str | JsonObject) -> Referenced:
+        """Looks up a reference. Whoever passes the value on must pass its caveats on too."""
         options = {references.KEY: reference} if isinstance(reference, str) else dict(reference)
         handle = options.pop(references.KEY, None)
         _, selected = await self._selector(caller, Query.of(options | {"handle": handle}), {})
-        value, payload = await self._workers.run(lambda: _copied(selected().data))
-        return value, len(payload)
 
-    async def _selector(self, caller: Caller, query: Query, facts: JsonObject) -> tuple[Query, Callable[[], Selection]]:
+        def copy() -> Referenced:
+            selection, caveats = selected()
+            value, payload = _copied(selection.data)
+            return Referenced(value, caveats, len(payload))
+
+        return await self._workers.run(copy)
+
+    async def _selector(
+        self, caller: Caller, query: Query, facts: JsonObject
+    ) -> tuple[Query, Callable[[], tuple[Selection, list[Caveat]]]]:
         """The query as it is applied, and that work, to share one trip to a worker with whatever follows it."""
         name, path = references.split(query.handle)
         if path:
@@ -117,21 +139,35 @@ class Results:
         value, applied = (
             (stored.words or "", replace(query, path=None)) if query.path == WORDS else (stored.data, query)
         )
-        return query, partial(select, value, applied, self._settings.query_timeout)
 
-    def _answer(self, caller: Caller, query: Query, selection: Selection, outcome: Outcome) -> Statement | None:
+        def selected() -> tuple[Selection, list[Caveat]]:
+            selection = select(value, applied, self._settings.query_timeout)
+            return selection, merged(stored.caveats, caveats_of(selection))
+
+        return query, selected
+
+    def _answer(
+        self, caller: Caller, query: Query, selection: Selection, caveats: list[Caveat], outcome: Outcome
+    ) -> Statement | None:
         """Fills in the outcome, and gives the row that a session keeps of it."""
         settings = self._settings
         tokens = query.budget or (settings.text_budget if isinstance(selection.data, str) else settings.budget)
         budget = Budget(max(tokens, reading.SMALLEST_BUDGET), settings.tokenizer or estimate)
-        outcome.warnings += selection.warnings
-        warnings = status.warnings(outcome)
-        outcome.text = "\n".join(filter(None, (reading.page(selection, query, budget.after(warnings)), warnings)))
+        outcome.add_caveats(caveats)
+        warnings = status.warnings_within(outcome, budget.of(budget.tokens / 3))
+        room = budget.of(max(budget.after(warnings).tokens, budget.tokens / 2))
+        outcome.text = "\n".join(filter(None, (reading.page(selection, query, room), warnings)))
         outcome.data, payload = _copied(selection.data)
         if caller.session is None:
             return None
         kept = payload if query.save_as or len(payload) <= _LARGEST_UNNAMED else None
-        return self.memory.row(caller, READ_TOOL, kept, name=query.save_as, tokens=(0, budget.count(outcome.text)))
+        shown = budget.count(outcome.text)
+        return self.memory.row(caller, READ_TOOL, kept, outcome.caveats, name=query.save_as, tokens=(0, shown))
+
+
+def caveats_of(selection: Selection) -> list[Caveat]:
+    """Gives what a query says about its own answer, such as that it skipped rows."""
+    return [Caveat("query", warning) for warning in selection.warnings]
 
 
 def _copied(value: Json) -> tuple[Json, bytes]:

@@ -3,7 +3,12 @@
 from math import ceil
 
 from agentreach.core import cards
+from agentreach.core.caveats import messages
 from agentreach.core.outcome import Error, Outcome
+from agentreach.results.budget import Budget
+
+_LEAST_FOR_A_CAVEAT = 100
+"""Tokens. Only a back end's own words, such as a command's stderr, are longer than this."""
 
 
 def describe(outcome: Outcome) -> str:
@@ -26,6 +31,17 @@ def describe(outcome: Outcome) -> str:
 
 def warnings(outcome: Outcome) -> str:
     return "\n".join(f"Warning: {warning}" for warning in outcome.warnings)
+
+
+def warnings_within(outcome: Outcome, room: Budget) -> str:
+    """Shortens the warnings to fit `room`, except that every caveat is shown even if that takes more."""
+    if room.holds(whole := warnings(outcome)):
+        return whole
+    caveats = messages(outcome.caveats)
+    share = room.of(max(room.tokens / (len(caveats) or 1), _LEAST_FOR_A_CAVEAT))
+    shown = "\n".join(share.clip(f"Warning: {message}") for message in caveats)
+    others = "\n".join(f"Warning: {warning}" for warning in outcome.warnings if warning not in caveats)
+    return "\n".join(filter(None, (shown, room.after(shown).clip(others))))
 
 
 def _error(error: Error) -> str:

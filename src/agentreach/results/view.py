@@ -67,13 +67,15 @@ class View:
 
     def partial(self, handle: str, focus: Focus, summary: str | None = None) -> str:
         room = self.budget.with_margin()
-        tail = room.of(room.tokens / 3).clip(status.warnings(self.outcome))
-        room = room.after(tail)
+        tail = status.warnings_within(self.outcome, room.of(room.tokens / 3))
+        # Caveats may overrun a tight budget, but they never take all the room for the result and its handle.
+        most = self.budget.of(max(self.budget.after(tail).tokens, self.budget.tokens / 2))
+        room = room.of(max(room.after(tail).tokens, room.tokens / 2))
         if self.content is None:
-            return self.budget.clip(_joined(_ends(status.describe(self.outcome), handle, room), tail))
+            return _joined(most.clip(_ends(status.describe(self.outcome), handle, room)), tail)
         head = "" if self.outcome.ok else room.of(room.tokens / 2).clip(status.describe(self.outcome))
         body = self._body(self.content, handle, focus, summary, room.after(head))
-        return self.budget.clip(_joined(head, body, tail))
+        return _joined(most.clip(_joined(head, body)), tail)
 
     def _body(self, content: Content, handle: str, focus: Focus, summary: str | None, room: Budget) -> str:
         request = {"handle": handle} | ({"path": content.path} if content.path else {})

@@ -8,6 +8,7 @@ from cachetools import LRUCache
 from agentreach.config.results import ResultSettings
 from agentreach.core import codec
 from agentreach.core.call import Call, Proceed
+from agentreach.core.caveats import Caveat
 from agentreach.core.codec import Json
 from agentreach.core.outcome import Outcome
 from agentreach.core.tokens import estimate
@@ -48,7 +49,9 @@ class Viewer:
         spec = call.tool.spec if call.resolved else None
         is_ok, data = outcome.status == "ok", outcome.data
         if is_ok and spec and (spec.output or spec.example is not None) and outcome.tool == call.tool.name:
-            outcome.warnings += await self._run(outcome, departures, call.tool.derived(expectations), data)
+            found = await self._run(outcome, departures, call.tool.derived(expectations), data)
+            if found:
+                outcome.add_caveats(Caveat("backend", message) for message in found)
         # A read has written its own page, and the session's row for it.
         if call.parent or call.appended:
             return outcome
@@ -131,6 +134,7 @@ class Viewer:
             call.caller,
             call.tool.wire_name if call.resolved else call.name[:128],
             payload,
+            outcome.caveats,
             status=outcome.status,
             trace_id=call.trace_id,
             handle=outcome.handle,

@@ -8,6 +8,7 @@ from msgspec import Struct
 
 from agentreach.core.call import Decision
 from agentreach.core.caller import Caller
+from agentreach.core.caveats import messages
 from agentreach.core.clock import DAY, as_datetime
 from agentreach.core.codec import JsonObject, storable
 from agentreach.core.errors import StoreError
@@ -68,6 +69,7 @@ class Hold(Struct):
             call.session,
             call.intent,
             [link.tool for link in call.above],
+            warnings=messages(call.caveats),
         )
 
 
@@ -99,6 +101,11 @@ class ApprovalTable:
             ),
         )
         return self._hold(rows[0])
+
+    async def amend(self, hold: Hold) -> None:
+        """Stores a pending hold's call again, after its caveats have changed."""
+        update = "UPDATE approvals SET held = ? WHERE id = ? AND state = 'pending'"
+        await self._database.change(update, self._store.vault.seal(hold.call), hold.id)
 
     async def get(self, id: str) -> Hold | None:
         rows = await self._database.read(f"SELECT {_COLUMNS} FROM approvals WHERE id = ?", storable(id))

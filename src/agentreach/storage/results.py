@@ -13,7 +13,7 @@ from agentreach.storage.store import Store
 ASSIGNED = ""
 """In place of a tool's name, for a value that the host set."""
 
-_INSERT = "INSERT INTO results (scope, tool, status, trace_id, handle, name, raw, shown, data, words, expires)"
+_INSERT = "INSERT INTO results (scope, tool, status, trace_id, handle, name, raw, shown, data, words, caveats, expires)"
 _SWEEP_ROWS = 1000
 
 # Totals are written whole and only ever raised, so two processes that sweep at once count nothing twice.
@@ -81,7 +81,7 @@ class ResultTable:
         store.sweeps(self._sweep)
 
     def row(self, *columns: Any) -> Statement:
-        """For `Database.append`. `columns` are the table's, from `scope` to `words`."""
+        """For `Database.append`. `columns` are the table's, from `scope` to `caveats`."""
         return _INSERT, (*columns, self._store.clock.now() + self._lifetime)
 
     async def add(self, row: Statement) -> None:
@@ -101,9 +101,9 @@ class ResultTable:
         return Location(*rows[0]) if rows else None
 
     async def sealed(self, location: Location) -> Row:
-        """The result's data and words. Either may be None."""
-        rows = await self._database.read("SELECT data, words FROM results WHERE seq = ?", location.seq)
-        return rows[0] if rows else (None, None)
+        """The result's data, words and caveats. Each may be None."""
+        rows = await self._database.read("SELECT data, words, caveats FROM results WHERE seq = ?", location.seq)
+        return rows[0] if rows else (None, None, None)
 
     async def history(self, scope: str) -> list[PastCall]:
         now, counts, calls = self._store.clock.now(), Counter[str](), []

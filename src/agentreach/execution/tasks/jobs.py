@@ -5,6 +5,7 @@ import asyncio
 from agentreach.core import codec
 from agentreach.core.call import Call, Proceed
 from agentreach.core.caller import Access
+from agentreach.core.caveats import Caveat
 from agentreach.core.clock import Clock
 from agentreach.core.codec import Json, JsonObject
 from agentreach.core.dotted import at
@@ -33,14 +34,17 @@ class Jobs:
         job = {name: at(started.data, path) for name, path in poll.arguments.items()}
         if not all(isinstance(value, str | int) for value in job.values()):
             fields = ", ".join(poll.arguments.values())
-            started.warnings.append(f"No job was followed, since this answer lacks {fields}. It may not be the result.")
+            message = f"No job was followed, since this answer lacks {fields}. It may not be the result."
+            started.add_caveats([Caveat("backend", message)])
             return started
         call.facts["job"] = job
         try:
-            return await self._follow(call, poll, job)
+            outcome = await self._follow(call, poll, job)
         except asyncio.CancelledError:
             await self._let_go(call, poll, job)
             raise
+        outcome.add_caveats(started.caveats)
+        return outcome
 
     async def _follow(self, call: Call, poll: JobPolling, job: JsonObject) -> Outcome:
         while True:
@@ -74,9 +78,11 @@ class Jobs:
 
 def _result(answer: Outcome, path: str) -> Outcome:
     if path != "." and (part := at(answer.data, path)) is not None:
-        return Outcome(data=part, warnings=answer.warnings)
-    lacking = [] if path == "." else [f"The finished job has no '{path}', so this is its whole status."]
-    return Outcome(data=answer.data, media=answer.media, warnings=answer.warnings + lacking)
+        return Outcome(data=part, warnings=answer.warnings, caveats=answer.caveats)
+    lacking = (
+        [] if path == "." else [Caveat("backend", f"The finished job has no '{path}', so this is its whole status.")]
+    )
+    return Outcome(data=answer.data, media=answer.media, warnings=answer.warnings, caveats=answer.caveats + lacking)
 
 
 def _among(state: Json, states: tuple[State, ...]) -> bool:

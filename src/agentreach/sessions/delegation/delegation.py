@@ -12,7 +12,7 @@ from agentreach.core.codec import Json, JsonObject
 from agentreach.core.delegation import Brief
 from agentreach.core.errors import CallError, Executed, StoreError
 from agentreach.core.model import suggest
-from agentreach.core.nesting import Frame
+from agentreach.core.nesting import Frame, caveats_behind
 from agentreach.core.outcome import Outcome
 from agentreach.sessions.delegation.briefs import assemble
 from agentreach.sessions.delegation.holds import Holds
@@ -39,7 +39,7 @@ class Delegation:
         call = frame.call
         caller = self._borrower(frame)
         for name, value in data.items():
-            await self._services.results.memory.keep(caller, name, value)
+            await self._services.results.memory.keep(caller, name, value, caveats_behind(call))
         try:
             outcome = Outcome(data=await work(Session(self._services, caller, call.door)))
         except CallError as error:

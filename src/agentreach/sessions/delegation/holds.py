@@ -48,6 +48,7 @@ class Holds:
         following = waiting(others[0])
         following.text = f"{outcome.tool} ran. {outcome.text}\n{following.text}"
         following.data, following.warnings, following.steps = outcome.data, outcome.warnings, _reports(others)
+        following.add_caveats(outcome.caveats)
         following.tool, following.trace_id = links[0].tool, outcome.trace_id
         return following
 
