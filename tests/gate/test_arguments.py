@@ -288,3 +288,37 @@ async def test_a_sources_broken_schema_spoils_only_its_own_tool(start, tmp_path)
     error = (await session.call("s_get_bad")).error
     assert (error.executed, "not a valid JSON Schema" in error.message) == ("no", True)
     assert (await session.call("s_get_good")).data == 1
+
+
+LOCAL = {"type": "string", "format": "date-time", "examples": ["2024-01-31T09:00:00"]}
+
+
+@pytest.mark.parametrize(
+    ("schema", "sent", "received"),
+    [
+        (LOCAL, "2026-03-09T15:00:00", "2026-03-09T15:00:00"),
+        (LOCAL, "2026-03-09T15:00:00.250", "2026-03-09T15:00:00.250"),
+        (LOCAL, "tomorrow at 3pm", "2026-03-05T15:00:00"),
+        (LOCAL, "2026-03-09 15:00 +08:00", "2026-03-09T15:00:00+08:00"),
+        (LOCAL, "2026-13-45T15:00:00", None),
+        ({"type": "array", "items": LOCAL}, ["2026-03-09T15:00:00"], ["2026-03-09T15:00:00"]),
+        (
+            {"anyOf": [{"type": "string", "format": "date-time"}, {"type": "null"}], "example": "2024-01-31 09:00"},
+            "2026-03-09 15:00",
+            "2026-03-09 15:00",
+        ),
+        (LOCAL | {"examples": ["2024-01-31T09:00:00Z"]}, "2026-03-09T15:00:00", "2026-03-09T15:00:00+00:00"),
+        (DATE | {"examples": ["12/31/2024"]}, "05/06/2026", "05/06/2026"),
+        (DATE | {"examples": ["2024-12-31"]}, "2026-02-30", None),
+        ({"type": "string", "format": "time", "examples": ["09:30"]}, "15:00", "15:00"),
+    ],
+)
+async def test_a_value_shaped_like_the_example_is_sent_as_given(echo, schema, sent, received):
+    outcome = await (await echo({"at": schema})).call("echo", {"at": sent})
+    assert outcome.data == (received and {"at": received})
+    assert received != sent or not outcome.warnings
+
+
+async def test_an_empty_list_that_is_too_short_is_not_taken_for_no_filter(echo):
+    session = await echo({"ids": {"type": "array", "minItems": 1}})
+    assert "'ids' must have at least 1 items" in (await session.call("echo", {"ids": []})).text

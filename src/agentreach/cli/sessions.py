@@ -33,7 +33,9 @@ def json_object(_: click.Context, __: click.Parameter, text: str | None) -> Any:
     from agentreach.core import codec
 
     try:
-        value = codec.decode(_piped() if text == "-" else text or "{}")
+        value = codec.decode_unambiguous(_piped() if text == "-" else text or "{}")
+    except codec.RepeatedKey as error:
+        raise click.BadParameter(f"{error}. Give each key once.") from None
     except RecursionError:
         raise click.BadParameter("it is nested too deeply. Flatten it.") from None
     except (ValueError, ArithmeticError) as error:

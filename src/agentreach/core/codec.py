@@ -3,6 +3,7 @@
 import hashlib
 import json
 import math
+import re
 from decimal import Context, Decimal
 from typing import Any
 
@@ -16,6 +17,7 @@ DecodeError = msgspec.DecodeError
 # Python's own limit on integers. Arithmetic on 1e999999999 would take minutes.
 _MOST_DIGITS = 4300
 _QUIET = Context(traps=[])
+_ESCAPED_COLON = re.compile(rb"\\u003[aA]")
 
 
 def exact_number(text: str) -> float | Decimal:
@@ -34,15 +36,40 @@ encode = msgspec.json.Encoder(decimal_format="number").encode
 _encode_sorted = msgspec.json.Encoder(decimal_format="number", order="sorted").encode
 
 
-def decode_unambiguous(text: str) -> Json:
-    """Also raises ValueError for a repeated key, one of whose values would be lost."""
-    json.loads(text, object_pairs_hook=_refuse_repeats)
-    return decode(text)
+class RepeatedKey(ValueError):
+    """A JSON object has one key twice. Decoding it would lose one of the values."""
+
+    def __init__(self, key: str) -> None:
+        super().__init__(f"the key '{storable(key[:80])}' is given twice in one object")
+
+
+def decode_unambiguous(text: str | bytes) -> Json:
+    """Decodes JSON text, and raises RepeatedKey if an object at any depth has a key twice."""
+    value = decode(text)
+    refuse_repeated_keys(text.encode() if isinstance(text, str) else text, value)
+    return value
+
+
+def refuse_repeated_keys(raw: bytes, decoded: object) -> None:
+    """Raises RepeatedKey if an object in `raw` has a key twice.
+
+    Every key brings a colon, so nothing was lost if `decoded` encodes to as many colons as `raw` has. That spares
+    nearly every request a second, slower parse. A colon written as an escape would upset the count.
+
+    Args:
+        raw: Valid JSON text.
+        decoded: What `raw` was decoded to. It may leave keys out, but must add none.
+    """
+    if raw.count(b":") != encode(decoded).count(b":") or _ESCAPED_COLON.search(raw):
+        json.loads(raw, object_pairs_hook=_refuse_repeats, parse_int=str, parse_float=str)
 
 
 def _refuse_repeats(pairs: list[tuple[str, Json]]) -> None:
-    if len(dict(pairs)) < len(pairs):
-        raise ValueError("a key is repeated")
+    seen = set()
+    for key, _ in pairs:
+        if key in seen:
+            raise RepeatedKey(key)
+        seen.add(key)
 
 
 def as_json(value: Json) -> str:

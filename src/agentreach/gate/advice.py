@@ -8,6 +8,7 @@ from agentreach.core.codec import Json, JsonObject
 from agentreach.core.masks import field_key
 from agentreach.core.model import Location, nearest
 from agentreach.gate.faults import Fault, names_in
+from agentreach.gate.lossless import repeated_key
 from agentreach.gate.repair import OMITTED, Repair
 
 _MOST_SENTENCES = 10
@@ -103,6 +104,8 @@ class Advice:
 
     def _must(self, fault: Fault, alternatives: list[Fault]) -> str:
         given = "" if self._is_private(fault.path) else f", but is {_shown(fault.value)}"
+        if given and (repeated := repeated_key(fault.value)):
+            given += f" where {repeated}"
         return f"{_name(fault.path)} must {' or '.join(dict.fromkeys(map(_demand, alternatives)))}{given}."
 
     def _invented(self, fault: Fault) -> Iterator[str]:

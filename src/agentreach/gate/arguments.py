@@ -76,7 +76,8 @@ class Arguments:
         root, context = call.tool.spec.input, call.caller.context
         if "currency" in call.arguments:
             context = {**context, "currency": call.arguments["currency"]}
-        repair = Repair(call.arguments, self._normalizers.by_name, Locale(context, self._clock.now()), call.grant.bound)
+        locale = Locale(context, self._clock.now())
+        repair = Repair(call.arguments, self._normalizers.by_name, locale, call.grant.bound, root)
 
         def excused(fault: Fault) -> bool:
             if fault.keyword != "format":

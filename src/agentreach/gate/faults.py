@@ -70,10 +70,10 @@ def names_in(part: JsonObject, root: JsonObject) -> list[str]:
     return list(dict.fromkeys(named))
 
 
-def is_closed(root: JsonObject) -> bool:
-    """A tool that lists its arguments and says nothing of others takes no others."""
-    parts = list(schema.parts(root, root))
+def is_closed(root: JsonObject, part: JsonObject | None = None) -> bool:
+    """A tool that lists its arguments and says nothing of others takes no others. `part` is an object within it."""
+    parts = list(schema.parts(root if part is None else part, root))
     others = ("additionalProperties", "unevaluatedProperties", "patternProperties", "propertyNames")
-    return any("properties" in part for part in parts) and all(
-        part.get(keyword, False) is False for part in parts for keyword in others
+    return any("properties" in each for each in parts) and all(
+        each.get(keyword, False) is False for each in parts for keyword in others
     )

@@ -31,6 +31,16 @@ def as_types(value: Json, types: list[str]) -> list[Json]:
     return []
 
 
+def repeated_key(value: Json) -> str | None:
+    """Says which key is repeated, if that is why a text cannot be taken as the JSON that it holds."""
+    if isinstance(value, str) and value.lstrip().startswith(("{", "[")):
+        try:
+            codec.decode_unambiguous(value)
+        except (ValueError, ArithmeticError, RecursionError) as error:
+            return str(error) if isinstance(error, codec.RepeatedKey) else None
+    return None
+
+
 def as_options(value: Json, options: list[Json]) -> list[Json]:
     if not isinstance(value, str | int):
         return []

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable
 from contextlib import suppress
-from datetime import datetime, time
+from datetime import datetime, time, timedelta, timezone
 from pathlib import Path
 from typing import Any
 
@@ -30,6 +30,7 @@ _NORMAL_FORMS = {
     "email": r"(?!.*\.\.)[\w.!#$%&'*+/=?^`{|}~-]+@[a-z0-9-]+(\.[a-z0-9-]+)+",
     "amount": r"-?\d+(\.\d+)?",
 }
+_LOCAL_TIME = r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d(:\d\d(\.\d+)?)?"
 
 
 class Normalizers:
@@ -45,6 +46,58 @@ class Normalizers:
     def require(self, name: str) -> None:
         if name not in self.by_name:
             raise ConfigError(f"no normaliser is named '{name}'. {suggest(name, self.by_name)}")
+
+
+def following_examples(name: str, normalizer: Normalizer, examples: list[str]) -> Normalizer:
+    """Adapts a normaliser to a field whose examples are not in the normal form.
+
+    Descriptions often say `date-time` of a local time with no zone, or `date` of 20260309. The example shows what the
+    back end really takes, so a value of the same shape is sent as given.
+    """
+    if not examples or name not in ("date", "date-time", "time", "phone"):
+        return normalizer
+
+    def normalize(value: Json, locale: Locale) -> Json:
+        unusual = [example for example in examples if not _is_unchanged(normalizer, example, locale)]
+        if not (unusual and isinstance(value, str)):
+            return normalizer(value, locale)
+        for example in unusual:
+            # The 45th of a month has the right shape too.
+            if _shape(value) == _shape(example) and (_as_iso(value) or not _as_iso(example)):
+                return value
+        local = [example for example in examples if compiled(_LOCAL_TIME).fullmatch(example)]
+        if name == "date-time" and local == examples:
+            return _local_datetime(value, locale, separator=local[0][10]) or normalizer(value, locale)
+        return normalizer(value, locale)
+
+    return normalize
+
+
+def _is_unchanged(normalizer: Normalizer, example: str, locale: Locale) -> bool:
+    try:
+        return bool(normalizer(example, locale) == example)
+    except ValueError:
+        return False
+
+
+def _shape(text: str) -> str:
+    """The text with every digit as 0, and without a fraction of a second."""
+    return compiled("[0-9]").sub("0", compiled(r"(?<=:\d\d)\.[0-9]+").sub("", text))
+
+
+def _as_iso(text: str) -> datetime | None:
+    try:
+        return datetime.fromisoformat(text)
+    except ValueError:
+        return None
+
+
+def _local_datetime(text: str, locale: Locale, separator: str) -> str | None:
+    """Writes the moment with no zone. Gives None if the text names a zone, which must not be dropped."""
+    # No place has this offset, so a moment that has it took its zone from here and not from the text.
+    unnamed = timezone(timedelta(seconds=1))
+    moment = read_datetime(text, locale.now.replace(tzinfo=unnamed))
+    return moment.replace(tzinfo=None).isoformat(separator) if moment.tzinfo is unnamed else None
 
 
 def _date(text: str, locale: Locale) -> str:

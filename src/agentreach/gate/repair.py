@@ -10,7 +10,8 @@ from agentreach.core.model import Location
 from agentreach.core.readings.locale import Locale
 from agentreach.gate import lossless
 from agentreach.gate.faults import MOST_FAULTS, Fault
-from agentreach.gate.normalizers import Normalizer
+from agentreach.gate.normalizers import Normalizer, following_examples
+from agentreach.gate.schema_paths import examples_at
 
 OMITTED: Final = object()
 
@@ -32,6 +33,8 @@ class Repair:
     normalizers: Mapping[str, Normalizer]
     locale: Locale
     bound: Collection[str]
+    root: JsonObject
+    """The tool's input schema."""
     changes: dict[Location, Change] = field(default_factory=dict)
     reasons: dict[Location, str] = field(default_factory=dict)
     """Why a normaliser refused a value."""
@@ -92,7 +95,8 @@ class Repair:
             ways = [edits for edits in ways if edits.get(fault.path) is not OMITTED] or ways
         else:
             ways = [{fault.path: reading} for reading in self._readings(fault, format)] if fault.path else []
-        if not ways and fault.is_property and lossless.is_placeholder(fault.value):
+        # A list that is too short says "none of them", and leaving it out would usually say "all of them".
+        if not ways and fault.is_property and lossless.is_placeholder(fault.value) and not _is_too_short(fault):
             return {fault.path: OMITTED}
         # By their text, since 1 and true are equal in Python.
         return ways[0] if len(set(map(repr, ways))) == 1 else {}
@@ -117,8 +121,9 @@ class Repair:
         return []
 
     def _normalized(self, name: str, path: Location, value: Json) -> list[Json]:
+        normalizer = following_examples(name, self.normalizers[name], examples_at(self.root, path))
         try:
-            normal = codec.decode(codec.encode(self.normalizers[name](value, self.locale)))
+            normal = codec.decode(codec.encode(normalizer(value, self.locale)))
         except ValueError as error:
             self.reasons[path] = str(error)
             return []
@@ -150,6 +155,10 @@ class Repair:
             else:
                 holder[path[-1]] = codec.decode(codec.encode(after))
         return applied
+
+
+def _is_too_short(fault: Fault) -> bool:
+    return fault.keyword == "minItems" or any(_is_too_short(each) for branch in fault.branches for each in branch)
 
 
 def _values_at(value: Json, names: list[str], path: Location) -> Iterator[tuple[Location, Json]]:

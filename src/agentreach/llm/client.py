@@ -84,7 +84,7 @@ class Llm:
         """The JSON object in the reply, without the reasoning or code fence around it."""
         reply = (await self.chat(system, user, schema=schema, max_tokens=max_tokens)).rpartition("</think>")[2]
         try:
-            answer: JsonObject = codec.decode(reply[reply.index("{") : reply.rindex("}") + 1])
+            answer: JsonObject = codec.decode_unambiguous(reply[reply.index("{") : reply.rindex("}") + 1])
         except (ValueError, codec.DecodeError, RecursionError):
             raise LlmError("the LLM's reply is not a JSON object") from None
         return answer

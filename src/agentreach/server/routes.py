@@ -8,7 +8,7 @@ from urllib.parse import parse_qsl
 import msgspec
 from starlette.routing import compile_path
 
-from agentreach.core.codec import exact_number
+from agentreach.core.codec import decode_unambiguous, exact_number
 from agentreach.core.errors import CallError
 from agentreach.gate.identity import Principal
 from agentreach.server.http import Request
@@ -55,7 +55,10 @@ class Route:
         found = {}
         try:
             if self._decode:
-                found["body"] = self._decode(await request.body() or b"{}")
+                raw = await request.body() or b"{}"
+                found["body"] = self._decode(raw)
+                # The typed decoder keeps the last value of a repeated key, and this one refuses it.
+                decode_unambiguous(raw)
             if self.query:
                 given = dict(parse_qsl(request.scope["query_string"].decode()))
                 found["query"] = msgspec.convert(given, self.query, strict=False)

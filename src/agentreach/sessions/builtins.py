@@ -7,7 +7,7 @@ from agentreach.core.call import Call
 from agentreach.core.errors import CallError
 from agentreach.core.outcome import Outcome
 from agentreach.gate.admission import admit
-from agentreach.gate.lossless import as_types
+from agentreach.gate.lossless import as_types, repeated_key
 from agentreach.sessions.ask import ASK
 from agentreach.sessions.builtin import heed
 from agentreach.sessions.call_tools import CALL_READ_TOOL, CALL_TOOL, GET_TASK
@@ -36,7 +36,12 @@ async def _prepared(session: "Session", call: Call) -> Outcome:
     # Frameworks pass on the JSON text that the model wrote.
     call.arguments = next(iter(as_types(call.arguments, ["object"])), call.arguments)
     try:
+        repeated = repeated_key(call.arguments)
+        if repeated:
+            call.arguments = {}
         admit(call)
+        if repeated:
+            raise CallError("invalid_params", f"Nothing ran: in the arguments, {repeated}. Give each key once.")
         _lift_reserved(session, call)
         if (builtin := BUILTINS.get(call.name)) is None:
             return await session.submit(call)

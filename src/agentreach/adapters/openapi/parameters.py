@@ -51,7 +51,11 @@ def style_of(given: JsonObject, default: str = "form") -> Style:
 def schema_of(given: JsonObject) -> Json:
     content = next(iter(mapping(given.get("content")).values()), given)
     # Some descriptions keep the Swagger way, with the type on the parameter itself.
-    return mapping(content).get("schema", {key: given[key] for key in ("type", "enum", "items") if key in given})
+    schema = mapping(content).get("schema", {key: given[key] for key in ("type", "enum", "items") if key in given})
+    # The parameter's own example shows what form a date takes, as the schema's does.
+    examples = [given.get("example"), *(mapping(each).get("value") for each in mapping(given.get("examples")).values())]
+    example = next((each for each in examples if isinstance(each, str)), None)
+    return {**schema, "example": example} if example and mapping(schema).get("format") else schema
 
 
 def _keeping_reserved(value: Json) -> str:

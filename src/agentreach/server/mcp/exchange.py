@@ -4,10 +4,14 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from agentreach.core.codec import JsonObject
-from agentreach.server.mcp.wire import MODERN, TASKS, Client, Meta, RequestId, read
+from agentreach.core.model import suggest
+from agentreach.server.mcp.wire import INVALID_PARAMS, MODERN, TASKS, Client, Meta, RequestId, RpcError, read
 from agentreach.sessions.session import Session
 
 Send = Callable[[JsonObject], None]
+
+_META_KEYS = frozenset(Meta.__struct_encode_fields__)
+_OWN_PREFIXES = ("agentreach/", "agent-reach/")
 
 
 @dataclass(slots=True, eq=False)
@@ -27,7 +31,17 @@ class Exchange:
 
 
 def meta_of(params: JsonObject) -> Meta:
-    return read(params.get("_meta") or {}, Meta, "_meta", status=400)
+    """Reads a request's `_meta`. Other parties' keys are ignored, but an unknown one of Reach's own is refused."""
+    given = params.get("_meta") or {}
+    meta = read(given, Meta, "_meta", status=400)
+    if not _META_KEYS.issuperset(given):
+        for key in given.keys() - _META_KEYS:
+            if key.lower().startswith(_OWN_PREFIXES):
+                advice = suggest(key[:100], (known for known in _META_KEYS if known.startswith(_OWN_PREFIXES)))
+                raise RpcError(INVALID_PARAMS, f"Invalid _meta: '{key[:100]}' is no option. {advice}", status=400)
+    if meta.forwarded_key:
+        meta.idempotency_key = meta.idempotency_key or meta.forwarded_key
+    return meta
 
 
 def modern_client(meta: Meta) -> Client | None:

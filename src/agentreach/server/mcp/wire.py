@@ -9,7 +9,7 @@ import msgspec
 from msgspec import UNSET, Struct, UnsetType, field
 
 from agentreach.core import limits
-from agentreach.core.codec import JsonObject, exact_number
+from agentreach.core.codec import JsonObject, RepeatedKey, exact_number, refuse_repeated_keys
 from agentreach.core.questions import Answer as Answer
 
 T = TypeVar("T")
@@ -43,7 +43,7 @@ class RpcError(Exception):
         return {"jsonrpc": "2.0", "id": None if id is UNSET else id, "error": self._error}
 
 
-class Message(Struct):
+class Message(Struct, omit_defaults=True):
     """A request; with no `id`, a notification; with no `method`, the client's answer to a question."""
 
     jsonrpc: Literal["2.0"]
@@ -81,6 +81,8 @@ class Meta(Struct):
     save_as: str | None = field(default=None, name="agentreach/saveAs")
     decision_id: str | None = field(default=None, name="agentreach/decisionId")
     idempotency_key: str | None = field(default=None, name="agentreach/idempotencyKey")
+    forwarded_key: str | None = field(default=None, name="agentreach/idempotency-key")
+    """The idempotency key that another Reach sends when this one is its MCP source."""
 
 
 class CallParams(Struct):
@@ -106,6 +108,9 @@ _identify = msgspec.json.Decoder(_Identified).decode
 def parse(raw: bytes) -> Message:
     try:
         message = _decode(raw)
+        refuse_repeated_keys(raw, message)
+    except RepeatedKey as error:
+        raise RpcError(INVALID_PARAMS, f"Nothing ran: {error}. Give each key once.", status=400) from None
     except msgspec.ValidationError as error:
         raise RpcError(INVALID_REQUEST, f"Send one JSON-RPC 2.0 message: {error}", status=400) from None
     except (msgspec.DecodeError, ValueError, ArithmeticError, RecursionError) as error:
