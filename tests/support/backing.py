@@ -1,8 +1,9 @@
-"""A real PostgreSQL and Redis, which a test can kill and bring back."""
+"""A real PostgreSQL, PgBouncer and Redis, which a test can kill and bring back."""
 
 import asyncio
 import signal
 from contextlib import ExitStack, contextmanager
+from urllib.parse import urlsplit
 
 from tests.support.daemons import UNPRIVILEGED, daemon, prepare, scratch_folder
 from tests.support.programs import program
@@ -50,6 +51,26 @@ class Postgres(Backing):
         # SIGQUIT is a crash as far as the data goes: nothing is flushed, and the next start replays the log.
         log = self.folder / "log"
         self._running.enter_context(daemon(self._argv, log, "ready to accept", signal.SIGQUIT, **UNPRIVILEGED))
+
+
+class PgBouncer(Backing):
+    """A pooler in front of the database at `url`. Its keyword arguments are PgBouncer's own settings."""
+
+    def __init__(self, folder, url, **settings):
+        super().__init__(folder)
+        address = urlsplit(url)
+        self.url = url.replace(f":{address.port}/", f":{self.port}/")
+        settings |= {"listen_addr": "127.0.0.1", "listen_port": self.port, "unix_socket_dir": ""}
+        settings |= {"auth_type": "plain", "auth_file": "users"}
+        lines = ["[databases]", f"* = host=127.0.0.1 port={address.port}", "[pgbouncer]"]
+        lines += [f"{name} = {value}" for name, value in settings.items()]
+        for name, text in (("pgbouncer.ini", "\n".join(lines)), ("users", f'"reach" "{PASSWORD}"')):
+            (folder / name).write_text(text + "\n")
+            (folder / name).chmod(0o644)
+
+    def start(self):
+        argv = [program("pgbouncer", "apt-get install pgbouncer"), "pgbouncer.ini"]
+        self._running.enter_context(daemon(argv, self.folder / "log", "process up", signal.SIGKILL, **UNPRIVILEGED))
 
 
 class Redis(Backing):

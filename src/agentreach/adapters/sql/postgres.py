@@ -1,19 +1,23 @@
-"""PostgreSQL through asyncpg."""
+"""PostgreSQL through asyncpg.
+
+A pooler in transaction mode, such as PgBouncer, may run each transaction in a different session, which other clients
+use too. So nothing here outlives a transaction: statements are unnamed and parsed anew, and settings are local.
+"""
 
 from collections.abc import Mapping
 from contextlib import suppress
 from datetime import date, datetime
 from decimal import Decimal
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 from urllib.parse import SplitResult, parse_qsl
 
 import asyncpg
-from cachetools import LRUCache
 from msgspec import Raw
 
 from agentreach.adapters.sql.connection import Connect, clashed, declined, interrupted, unreachable
 from agentreach.adapters.sql.meter import Meter
+from agentreach.adapters.sql.postgres_settings import begin_script, split_settings
 from agentreach.adapters.sql.query import Query, Slot, as_list
 from agentreach.adapters.sql.rows import Rows, single_precision
 from agentreach.adapters.values import as_text, labelled_bytes
@@ -24,7 +28,6 @@ from agentreach.core.errors import CallError
 
 _DRIVER_FAILURES = (asyncpg.PostgresError, asyncpg.InterfaceError, asyncpg.InternalClientError)
 _FAILURES = (*_DRIVER_FAILURES, OSError, OverflowError, ValueError)
-_SCHEMA_CHANGED = (asyncpg.InvalidCachedStatementError, asyncpg.OutdatedSchemaCacheError)
 _ROWS_PER_FETCH = 500
 _PHRASES = {"value": "{}", "null test": "{}::text", "IN": "= ANY({})", "NOT IN": "<> ALL({})"}
 _INFINITIES = {datetime.max: "infinity", datetime.min: "-infinity", date.max: "infinity", date.min: "-infinity"}
@@ -32,32 +35,27 @@ _INFINITIES = {datetime.max: "infinity", datetime.min: "-infinity", date.max: "i
 
 def connector(address: SplitResult, environment: Environment) -> Connect:
     environment.secrets.add(dict(parse_qsl(address.query)).get("password", ""))
-    return partial(_connect, *postgres_url(address, environment.base))
+    address, settings = split_settings(address)
+    return partial(_connect, *postgres_url(address, environment.base), settings)
 
 
-async def _connect(url: str, advice: str) -> "PostgresConnection":
+async def _connect(url: str, advice: str, settings: dict[str, str]) -> "PostgresConnection":
     try:
-        connection = await asyncpg.connect(url)
+        connection = await asyncpg.connect(url, statement_cache_size=0)
         decode = partial(connection.set_type_codec, schema="pg_catalog", encoder=bytes)
         await decode("json", format="binary", decoder=Raw)
         await decode("jsonb", format="binary", decoder=lambda stored: Raw(stored[1:]))
         await decode("interval", format="tuple", decoder=_duration)
     except _FAILURES as error:
         raise unreachable(error, advice) from None
-    return PostgresConnection(connection)
-
-
-class _Prepared(NamedTuple):
-    statement: Any
-    types: list[str]
-    """Of each slot, as the server inferred them."""
+    return PostgresConnection(connection, settings)
 
 
 class PostgresConnection:
-    def __init__(self, connection: Any) -> None:
+    def __init__(self, connection: Any, settings: dict[str, str]) -> None:
         self._connection = connection
         self._meter = Meter(connection._transport)
-        self._prepared: LRUCache[Query, _Prepared] = LRUCache(100)
+        self._begin = {write: begin_script(settings, write=write) for write in (False, True)}
 
     async def run(self, query: Query, values: JsonObject, rows: Rows, *, write: bool) -> None:
         with self._meter.statement(write=write):
@@ -68,30 +66,29 @@ class PostgresConnection:
         with suppress(*_FAILURES):
             await self._connection.close()
 
-    async def _run(self, query: Query, values: JsonObject, rows: Rows, write: bool) -> None:
+    async def _run(self, query: Query, values: JsonObject, rows: Rows, write: bool, *, retry: bool = True) -> None:
         try:
-            transaction = self._connection.transaction(readonly=not write)
-            await transaction.start()
+            await self._connection.execute(self._begin[write])
         except _FAILURES as error:
             raise unreachable(error) from None
-        was_prepared = query in self._prepared
         try:
             await self._execute(query, values, rows, write)
-            await (transaction.commit() if write else transaction.rollback())
+            await self._connection.execute("COMMIT" if write else "ROLLBACK")
         except (*_FAILURES, CallError) as error:
-            self._prepared.pop(query, None)
             try:
                 # A server that still answers has undone the statement, even if it was the commit that failed.
-                is_open = self._connection.is_in_transaction()
-                await (transaction.rollback() if is_open else self._connection.execute("SELECT 1"))
+                await self._connection.execute("ROLLBACK" if self._connection.is_in_transaction() else "SELECT 1")
             except _FAILURES:
                 raise interrupted(error) from None
-            if not (was_prepared and isinstance(error, _SCHEMA_CHANGED)):
+            if not (retry and isinstance(error, asyncpg.OutdatedSchemaCacheError)):
                 raise _refusal(error, write) from None
-            await self._run(query, values, rows, write)
+            # A composite type has changed since the driver looked it up.
+            await self._connection.reload_schema_state()
+            rows.clear()
+            await self._run(query, values, rows, write, retry=False)
 
     async def _execute(self, query: Query, values: JsonObject, rows: Rows, write: bool) -> None:
-        statement, types = self._prepared.get(query) or await self._prepare(query)
+        statement, types = await self._prepare(query)
         bound = [_bindable(values[slot.name], kind) for slot, kind in zip(query.slots, types, strict=True)]
         columns = statement.get_attributes()
         if not columns:
@@ -107,19 +104,21 @@ class PostgresConnection:
                 break
         return None
 
-    async def _prepare(self, query: Query) -> _Prepared:
-        """asyncpg wants a Python object of each parameter's type. Sent as text and cast, the server parses them all."""
+    async def _prepare(self, query: Query) -> tuple[Any, list[str]]:
+        """Returns the prepared statement, and the type that the server inferred for each of its slots.
+
+        asyncpg wants a Python object of each parameter's type. Sent as text and cast, the server parses them all.
+        """
         marks = {slot: f"${number}" for number, slot in enumerate(query.slots, 1)}
-        statement = await self._connection.prepare(_numbered(query, marks))
+        statement = await self._connection.prepare(_numbered(query, marks), name="")
         types = statement.get_parameters()
         if any(kind.name != "text" for kind in types):
             for slot, kind in zip(query.slots, types, strict=True):
                 array = "[]" if kind.name.endswith("[]") else ""
                 name = ".".join(map(_quoted, (kind.schema, kind.name.removesuffix("[]"))))
                 marks[slot] = f"({marks[slot]}::text{array}::{name}{array})"
-            statement = await self._connection.prepare(_numbered(query, marks))
-        prepared = self._prepared[query] = _Prepared(statement, [kind.name for kind in types])
-        return prepared
+            statement = await self._connection.prepare(_numbered(query, marks), name="")
+        return statement, [kind.name for kind in types]
 
 
 def _numbered(query: Query, marks: Mapping[Slot, str]) -> str:

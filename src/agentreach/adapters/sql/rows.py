@@ -40,6 +40,10 @@ class Rows:
             self._bytes += len(codec.encode(row))
         return not self._cut and self._bytes <= limits.RESULT_BYTES
 
+    def clear(self) -> None:
+        """Forgets the rows of an attempt that is about to be repeated."""
+        self._rows, self._bytes, self._cut = [], 0, False
+
     def affected(self, count: int) -> None:
         """The result of a statement that returns no rows."""
         self._rows = [{"rows_affected": count}]

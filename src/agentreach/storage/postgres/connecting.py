@@ -1,5 +1,6 @@
 """Connections, their failures, and the schema."""
 
+import asyncio
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -30,18 +31,59 @@ _SESSION = {
     "tcp_keepalives_interval": "5",
     "tcp_keepalives_count": "3",
 }
+_SET_SESSION = ";".join(f"SET {name} = '{value}'" for name, value in _SESSION.items())
+_PROBES = 5
 
 
 def options(name: str) -> dict[str, Any]:
-    return {
-        "timeout": 5,
-        "target_session_attrs": "read-write",
-        "server_settings": {**_SESSION, "application_name": name},
-    }
+    return {"timeout": 5, "target_session_attrs": "read-write", "server_settings": {"application_name": name}}
+
+
+async def connect(url: str, name: str) -> asyncpg.Connection:
+    """Opens a connection that has a server session to itself. Raises StoreError if a pooler shares sessions."""
+    connection = await asyncpg.connect(url, **options(name))
+    try:
+        async with asyncio.timeout(8):
+            if await _shares_sessions(connection, url):
+                raise StoreError(
+                    "Reach's store (PostgreSQL) cannot be used through a pooler in transaction or statement mode, "
+                    "because it relies on session locks and LISTEN. Point `store` at PostgreSQL itself, or at a pool "
+                    "in session mode (`pool_mode = session` in PgBouncer)."
+                )
+            await prepare(connection)
+    except BaseException:
+        connection.terminate()
+        raise
+    return connection
+
+
+async def _shares_sessions(connection: asyncpg.Connection, url: str) -> bool:
+    """Tells whether a pooler moves this connection between sessions, or lends its session to a second connection."""
+    own = await _session_of(connection)
+    # A pooler makes up the process id that it announces.
+    if own == connection.get_server_pid():
+        return False
+    other = await asyncpg.connect(url, **options("reach probe"))
+    try:
+        # Each asks twice in a row, or a pool that takes two sessions in turn would give each the same one every time.
+        for asker in (connection, connection, other, other) * _PROBES:
+            if (await _session_of(asker) == own) != (asker is connection):
+                return True
+        return False
+    finally:
+        other.terminate()
+
+
+async def _session_of(connection: asyncpg.Connection) -> int:
+    # A named statement would stay behind in a shared session.
+    statement = await connection.prepare("SELECT pg_backend_pid()", name="")
+    return int(await statement.fetchval())
 
 
 async def prepare(connection: asyncpg.Connection) -> None:
-    """Has sums and averages come back as SQLite's do, and not as Decimal."""
+    """Applies the store's session settings, and has sums and averages come back as SQLite's do, not as Decimal."""
+    # PgBouncer refuses these settings if they are sent when connecting.
+    await connection.execute(_SET_SESSION)
     await connection.set_type_codec(
         "numeric", schema="pg_catalog", encoder=str, decoder=lambda text: float(text) if "." in text else int(text)
     )

@@ -7,7 +7,7 @@ from pathlib import Path
 import asyncpg
 
 from agentreach.core.errors import ReachError
-from agentreach.storage.postgres.connecting import failing_clearly, migrate, options, secured
+from agentreach.storage.postgres.connecting import connect, failing_clearly, migrate, secured
 from agentreach.storage.postgres.trips import accepted
 
 _TABLES = "SELECT name FROM sqlite_master WHERE type = 'table' AND name NOT LIKE 'sqlite_%' AND name <> 'migrations'"
@@ -19,7 +19,7 @@ async def copy(source: Path, url: str, base: Path, secret: str | None) -> dict[s
     with closing(sqlite3.connect(source, isolation_level=None)) as sqlite, failing_clearly():
         sqlite.execute("BEGIN")
         with failing_clearly(advice):
-            target = await asyncpg.connect(url, **options("reach copy"))
+            target = await connect(url, "reach copy")
         try:
             async with target.transaction():
                 await target.execute("SET LOCAL idle_in_transaction_session_timeout = 0")

@@ -20,6 +20,7 @@ from agentreach.storage.batching import Answer, Batch, Batcher, Rejected
 from agentreach.storage.database import Database, Row
 from agentreach.storage.postgres.connecting import (
     FAILURES,
+    connect,
     failing_clearly,
     migrate,
     options,
@@ -100,7 +101,7 @@ class PostgresDatabase(Database):
         name = f"reach {self.process}"
         # Once it has connected, TLS is an unlikely cause.
         with failing_clearly("" if self.outage else self._advice):
-            writer = await asyncpg.connect(self._url, **options(name))
+            writer = await connect(self._url, name)
             try:
                 # An earlier connection of ours may linger, with a commit still to come. The lock waits for its end.
                 await writer.execute(
@@ -113,7 +114,6 @@ class PostgresDatabase(Database):
                     async with writer.transaction():
                         await migrate(writer)
                 async with asyncio.timeout(_COMMIT_SECONDS):
-                    await prepare(writer)
                     await writer.add_listener(CHANNEL, lambda *_: self._notified.set())
             except BaseException:
                 writer.terminate()
