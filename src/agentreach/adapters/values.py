@@ -1,5 +1,6 @@
 """Values between JSON and the richer types of databases and RPC libraries, with nothing rounded."""
 
+import json
 import math
 from base64 import b64decode, b64encode
 from collections.abc import Mapping
@@ -9,14 +10,16 @@ from typing import Any
 
 from msgspec import Raw
 
-from agentreach.core import bulk, codec
+from agentreach.core import bulk, codec, pieces
 from agentreach.core.call import Call
 from agentreach.core.codec import Json, JsonObject
 from agentreach.core.errors import CallError
+from agentreach.core.outcome import Outcome
 from agentreach.core.spec import ToolSpec
 from agentreach.core.tool import Tool
 
 _AS_THEY_ARE = frozenset({str, int, bool, type(None)})
+_MOST_NAMED = 5
 
 
 def plain(value: Any) -> Json:
@@ -39,6 +42,40 @@ def plain(value: Any) -> Json:
         case list() | tuple():
             return [plain(item) for item in value]
     return str(value)
+
+
+def parsed_outcome(text: bytes | bytearray, warnings: list[str]) -> Outcome:
+    """Parses a back end's JSON as an outcome's data, and adds a warning if a repeated key lost a value."""
+    outcome = Outcome(data=bulk.decode(text))
+    # The outcome keeps this encoding, which the pipeline needs anyway.
+    warnings += repeated_keys(text, outcome.payload(pieces.encode if len(text) > bulk.SMALL else codec.encode))
+    return outcome
+
+
+def repeated_keys(text: bytes | bytearray, encoded: bytes) -> list[str]:
+    """Returns a warning if an object in JSON text gives one key different values, of which parsing keeps the last.
+
+    Args:
+        text: The JSON as it was received.
+        encoded: The parsed value, encoded again. A lost member takes its colon with it, so comparing the numbers of
+            colons spares nearly every answer a second parse.
+    """
+    if text == encoded or (text.count(b":") == encoded.count(b":") and not _escapes_colon(text)):
+        return []
+    keys: dict[str, None] = {}
+
+    def note_repeats(pairs: list[tuple[str, Json]]) -> JsonObject:
+        if len(members := dict(pairs)) < len(pairs):
+            keys.update((key, None) for key, value in pairs if codec.encode(value) != codec.encode(members[key]))
+        return members
+
+    json.loads(text, object_pairs_hook=note_repeats, parse_float=codec.exact_number)
+    named = ", ".join(codec.as_json(key[:80]) for key in list(keys)[:_MOST_NAMED])
+    return [f"The answer repeats a key with different values, and only the last is given: {named}."] if keys else []
+
+
+def _escapes_colon(text: bytes | bytearray) -> bool:
+    return b"\\" in text and (b"\\u003a" in text or b"\\u003A" in text)
 
 
 def labelled_bytes(value: Json) -> bytes | None:

@@ -6,6 +6,8 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING, NamedTuple
 
 from agentreach.config.observability import Engine, Receiver
+from agentreach.core.bodies import client_builder, heeding, read_body
+from agentreach.core.errors import CallError
 
 if TYPE_CHECKING:
     from pyreqwest.client import Client
@@ -38,9 +40,11 @@ class Poster:
         try:
             async with asyncio.timeout(self._timeout):
                 response = await self._client.request(method, url).headers(headers).body_bytes(body).build().send()
-                return Reply(response.status, bytes(await response.bytes()))
+                return Reply(response.status, await read_body(response, heeding()))
         except TimeoutError:
             raise Undelivered(f"it did not answer within {self._timeout:g} s") from None
+        except CallError as error:
+            raise Undelivered(f"its answer cannot be read. {error.message}") from None
         except (PyreqwestError, ValueError) as error:
             raise Undelivered(f"it could not be reached ({type(error).__name__})") from None
 
@@ -49,11 +53,9 @@ class Poster:
             await self._client.close()
 
     def _connect(self) -> "Client":
-        from pyreqwest.client import ClientBuilder
-
         from agentreach.core.loopback import is_loopback
 
-        builder = ClientBuilder().user_agent("agent-reach").follow_redirects(False)
+        builder = client_builder().user_agent("agent-reach")
         if is_loopback(self._receiver.url):
             builder = builder.no_proxy()
         if ca := self._receiver.ca:

@@ -9,10 +9,11 @@ from urllib.parse import urlsplit
 
 import msgspec
 from jwt import PyJWK, PyJWTError
-from pyreqwest.client import Client, ClientBuilder
+from pyreqwest.client import Client
 from pyreqwest.exceptions import PyreqwestError, StatusError
 
 from agentreach.config.jwt import JwtSettings, is_secure
+from agentreach.core.bodies import client_builder, heeding, read_body
 from agentreach.core.clock import DAY, MINUTE, Clock
 from agentreach.core.codec import JsonObject
 from agentreach.core.errors import CallError
@@ -70,7 +71,7 @@ class SigningKeys:
                 async with await asyncio.to_thread(_client) as client:
                     url = self._settings.jwks_url or await self._discover(client)
                     keys = msgspec.json.decode(await _get(client, url), type=_KeySet).keys
-            except (PyreqwestError, msgspec.DecodeError, ValueError) as error:
+            except (PyreqwestError, CallError, msgspec.DecodeError, ValueError) as error:
                 log.warning("The keys of %s could not be fetched: %s", self._settings.issuer, error)
             else:
                 self._keys, self._fetched = [key for key in keys if key.get("use", "sig") == "sig"], self._clock.now()
@@ -93,9 +94,9 @@ class SigningKeys:
 
 def _client() -> Client:
     """Building one reads the system's certificates from disk."""
-    return ClientBuilder().timeout(_TIMEOUT).follow_redirects(False).error_for_status(True).build()
+    return client_builder().timeout(_TIMEOUT).error_for_status(True).build()
 
 
 async def _get(client: Client, url: str) -> bytes:
     response = await client.get(url).build().send()
-    return bytes(await response.bytes())
+    return await read_body(response, heeding())

@@ -1,14 +1,13 @@
 """From a successful answer to an Outcome."""
 
 import base64
-from codecs import BOM_UTF8, BOM_UTF16_BE, BOM_UTF16_LE
 from contextlib import suppress
 
+from agentreach.adapters.http.charsets import BYTE_ORDER_MARKS
 from agentreach.adapters.http.headers import described, note_what_is_elsewhere
 from agentreach.adapters.http.reply import GARBLED, Reply
-from agentreach.adapters.values import as_text
+from agentreach.adapters.values import as_text, parsed_outcome
 from agentreach.config.services import Envelope
-from agentreach.core import bulk
 from agentreach.core.codec import Json
 from agentreach.core.dotted import at
 from agentreach.core.errors import Failed
@@ -35,21 +34,21 @@ def outcome_of(reply: Reply, envelope: Envelope | None, warnings: list[str]) -> 
     # A service with an envelope speaks JSON, whatever it calls it.
     if kind.endswith("json") or not kind or envelope:
         try:
-            data = _json(reply)
+            outcome = parsed_outcome(_utf8(reply), warnings)
         except (ValueError, LookupError, RecursionError):
             if kind.endswith("json"):
                 warnings.append("The answer is labelled JSON but is not valid, so it is given as text.")
         else:
-            return Outcome(data=_unwrap(reply, data, envelope, warnings) if envelope else data)
+            return Outcome(data=_unwrap(reply, outcome.data, envelope, warnings)) if envelope else outcome
     text = _text(reply, warnings)
     if text is not None and envelope:
         warnings.append("The answer is not in the service's envelope, so it may be an error page.")
     return _binary(reply) if text is None else Outcome(data=text)
 
 
-def _json(reply: Reply) -> Json:
-    plain = reply.charset in (None, "utf-8") and not reply.body.startswith((BOM_UTF8, BOM_UTF16_LE, BOM_UTF16_BE))
-    return bulk.decode(reply.body if plain else reply.text())
+def _utf8(reply: Reply) -> bytes:
+    plain = reply.charset in (None, "utf-8") and not reply.body.startswith(BYTE_ORDER_MARKS)
+    return reply.body if plain else reply.text().encode()
 
 
 def _text(reply: Reply, warnings: list[str]) -> str | None:

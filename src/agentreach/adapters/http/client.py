@@ -13,7 +13,7 @@ from agentreach.adapters.http.frames import Stream
 from agentreach.adapters.http.reply import Reply
 from agentreach.adapters.http.urls import origin_of
 from agentreach.core.adapter import Environment
-from agentreach.core.bodies import heeding, read_body
+from agentreach.core.bodies import body_reader, client_builder, heeding, read_body
 from agentreach.core.errors import CallError, Interrupted, Unreachable
 from agentreach.core.loopback import is_loopback
 from agentreach.core.secrets import Secrets
@@ -60,7 +60,7 @@ class Client:
                 heed()
                 reply = Reply(request, response, self._secrets)
                 if stream and (splitter := stream.splitter(reply)):
-                    reply.frames = await stream.gather(response.body_reader, splitter)
+                    reply.frames = await stream.gather(body_reader(response), splitter)
                 else:
                     reply.body = await read_body(response, heed)
                 return reply
@@ -82,7 +82,7 @@ class Client:
             return self._pools[patience]
 
     def _build(self, patience: int) -> client.Client:
-        builder = client.ClientBuilder().user_agent("agent-reach").follow_redirects(False)
+        builder = client_builder().user_agent("agent-reach")
         builder = builder.connect_timeout(_CONNECT_TIMEOUT).pool_idle_timeout(_IDLE_TIMEOUT)
         builder = builder.read_timeout(timedelta(seconds=patience))
         if self._direct:

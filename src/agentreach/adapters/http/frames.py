@@ -4,11 +4,12 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 
 from pydantic import Field
-from pyreqwest.response import ResponseBodyReader
 
-from agentreach.adapters.http.reply import GARBLED, Reply, codec_for
+from agentreach.adapters.http.charsets import codec_for, decode
+from agentreach.adapters.http.reply import GARBLED, Reply
+from agentreach.adapters.values import repeated_keys
 from agentreach.core import bulk, codec, limits
-from agentreach.core.bodies import heeding
+from agentreach.core.bodies import BodyReader, heeding
 from agentreach.core.call import Call, Progress
 from agentreach.core.clock import Clock
 from agentreach.core.codec import Json
@@ -35,6 +36,8 @@ class Lines:
         self._after_cr = False
         self._values = 0
         self.is_garbled = False
+        self.repeats: list[str] = []
+        """The warning for the first frame that repeats a key."""
 
     def feed(self, chunk: bytes) -> Iterator[Json]:
         if self._after_cr:
@@ -50,7 +53,7 @@ class Lines:
 
     def _line(self) -> str:
         line, self._begun = b"".join(self._begun), []
-        self.is_garbled |= "\ufffd" in (text := line.decode(self._charset, "replace"))
+        self.is_garbled |= "\ufffd" in (text := decode(line, self._charset, "replace"))
         # U+001E starts each record of application/json-seq.
         return text.rstrip("\r\n").lstrip("\ufeff\x1e")
 
@@ -63,9 +66,11 @@ class Lines:
             self._values = bulk.within_limit(self._values + bulk.values_in(data := text.encode()))
             bulk.check_depth(data)
         try:
-            return codec.decode(text)
+            value = codec.decode(text)
+            self.repeats = self.repeats or repeated_keys(text.encode(), codec.encode(value))
         except (codec.DecodeError, RecursionError):
             return text
+        return value
 
 
 class Events(Lines):
@@ -118,17 +123,18 @@ class Stream:
         if kind and reply.status < 300 and reply.method != "HEAD":
             with suppress(LookupError, UnicodeError):
                 # Lines are split as bytes.
-                if "\n".encode(charset := codec_for(reply.charset or "utf-8").removesuffix("-sig")) == b"\n":
+                if "\n".encode(charset := codec_for(reply.charset or "utf-8")) == b"\n":
                     return kind(charset)
         return None
 
-    async def gather(self, reader: ResponseBodyReader, splitter: Lines) -> list[Json]:
+    async def gather(self, reader: BodyReader, splitter: Lines) -> list[Json]:
         frames = await self._frames(reader, splitter)
         if splitter.is_garbled:
             self._call.warnings.append(GARBLED)
+        self._call.warnings.extend(splitter.repeats)
         return frames
 
-    async def _frames(self, reader: ResponseBodyReader, splitter: Lines) -> list[Json]:
+    async def _frames(self, reader: BodyReader, splitter: Lines) -> list[Json]:
         frames: list[Json] = []
         size, lines, ends, warn = 0, 0, self._clock.now() + self._limits.seconds, self._call.warnings.append
         heed = heeding()

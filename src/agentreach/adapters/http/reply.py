@@ -1,13 +1,13 @@
 """An answer as it came, and what its status says of the request."""
 
 import re
-from codecs import BOM_UTF16_BE, BOM_UTF16_LE, lookup
 from contextlib import suppress
 from functools import lru_cache
 
 from pyreqwest.response import Response
 
 from agentreach.adapters.credentials.request import Request
+from agentreach.adapters.http.charsets import codec_for, decode
 from agentreach.adapters.http.urls import origin_of
 from agentreach.adapters.statuses import failure_of
 from agentreach.core import bulk
@@ -20,16 +20,6 @@ _QUOTED = 2000
 _CHARSET = re.compile(r"""charset\s*=\s*["']?([\w.:-]+)""", re.IGNORECASE)
 # Only a byte order mark declares UTF-16, since no text in it could be read as ASCII.
 _DECLARATION = re.compile(r"""<(?:\?xml[^>]*encoding|meta[^>]*charset)\s*=\s*["']?(?!utf-16)([\w.:-]+)""", re.I | re.A)
-# On the web, these labels have always meant their supersets.
-_CODECS = {"utf-8": "utf-8-sig", "gb2312": "gb18030", "gbk": "gb18030", "shift_jis": "cp932", "euc-kr": "cp949"}
-_NO_CHARSETS = {"idna", "punycode", "undefined", "unicode-escape", "raw-unicode-escape"}
-
-
-def codec_for(charset: str) -> str:
-    """Raises LookupError for one that Python does not know, or that is only Python's own."""
-    if lookup(charset).name in _NO_CHARSETS:
-        raise LookupError(charset)
-    return _CODECS.get(charset, charset)
 
 
 @lru_cache(256)
@@ -71,12 +61,14 @@ class Reply:
         return found
 
     def text(self, errors: str = "strict") -> str:
-        """Raises LookupError for a charset that Python does not know."""
-        return self.body.decode(codec_for(self.charset or self._declared() or "utf-8"), errors)
+        """Returns the body as text. Raises LookupError for an unknown charset."""
+        if not self.media_type:
+            # This may be any file, so bytes that look like UTF-16's byte order mark prove nothing.
+            return self.body.decode("utf-8-sig", errors)
+        return decode(self.body, codec_for(self.charset or self.declared_charset() or "utf-8"), errors)
 
-    def _declared(self) -> str | None:
-        if self.media_type and self.body.startswith((BOM_UTF16_LE, BOM_UTF16_BE)):
-            return "utf-16"
+    def declared_charset(self) -> str | None:
+        """Returns the charset that an XML or HTML body names for itself."""
         found = self.media_type.endswith(("xml", "html")) and _DECLARATION.search(self.body[:1024].decode("latin-1"))
         return found[1].lower() if found else None
 
