@@ -40,7 +40,7 @@ async def test_a_callback_approves_each_held_step(office, steps, ran):
 
 async def test_steps_held_together_can_be_approved_together(office, steps, ran):
     session = await (await office()).session()
-    held = await session.run([*steps, second_mail(steps)])
+    held = await session.run([*steps, second_mail(steps)], parallel=True)
     answers = await asyncio.gather(*(session.approve(step.approval.id) for step in held.steps[2:]))
     assert sorted(answer.status for answer in answers) == ["needs_approval", "ok"]
     assert ran == [*ALL, "mail"]
@@ -49,7 +49,7 @@ async def test_steps_held_together_can_be_approved_together(office, steps, ran):
 async def test_a_rejection_ends_the_plan_and_withdraws_its_other_approvals(office, steps, ran):
     reach = await office()
     session = await reach.session()
-    held = await session.run([*steps, second_mail(steps)])
+    held = await session.run([*steps, second_mail(steps)], parallel=True)
     error = (await session.reject(held.approval.id)).error
     assert (error.code, error.executed, await reach.approvals.pending()) == ("forbidden", "yes", [])
     assert "Ran: s, r." in error.message

@@ -83,11 +83,11 @@ async def test_a_failure_stops_only_what_depends_on_it(office, failure, executed
     assert (outcome.error.executed, outcome.data) == (executed, {"b": 1})
 
 
-async def test_steps_run_side_by_side_and_a_caller_that_left_repeats_no_write(office):
+async def test_parallel_steps_run_side_by_side_and_a_caller_that_left_repeats_no_write(office):
     reach, one, two = await office(), Probe().blocked(), Probe().blocked()
     await reach.register(one.named("one", effect="write"), two.named("two", effect="write"))
     session, plan = await reach.session(), [{"tool": "one"}, {"tool": "two"}]
-    first = asyncio.create_task(session.run(plan))
+    first = asyncio.create_task(session.run(plan, parallel=True))
     await asyncio.wait_for(asyncio.gather(one.entered.wait(), two.entered.wait()), 20)
     first.cancel()
     await asyncio.wait([first])

@@ -73,7 +73,7 @@ async def run(session: Host, call: ToolCall, tool: ModelTool | None, *, strict: 
         outcome.text = "Not run: the reply reached its token limit before this call was complete. Send it again."
         return outcome
     try:
-        arguments = _parsed(call.arguments)
+        arguments = parsed(call.arguments)
         if tool and strict and tool.strict:
             arguments = without_nulls(arguments, tool.portable.schema)
         if tool and tool.portable.originals:
@@ -83,7 +83,8 @@ async def run(session: Host, call: ToolCall, tool: ModelTool | None, *, strict: 
     return await session.use(call.name, arguments, decision_id=call.id)
 
 
-def _parsed(arguments: Json) -> Json:
+def parsed(arguments: Json) -> Json:
+    """Returns a call's arguments as a value, and raises ValueError if they are malformed JSON text."""
     if arguments is None or isinstance(arguments, str):
         # Some models write nothing at all for a tool with no arguments.
         return codec.decode_unambiguous((arguments or "").strip() or "{}")

@@ -4,15 +4,20 @@ import asyncio
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
+from weakref import WeakKeyDictionary
 
 from agentreach.core.codec import JsonObject
 from agentreach.core.errors import ReachError
 from agentreach.core.outcome import Approval, Outcome
 from agentreach.formats.host import Host, decide
+from agentreach.formats.order import Sequence, ending_of, not_run
 from agentreach.formats.result import Result
 from agentreach.formats.tools import ModelTool, ToolCall, run
 from agentreach.formats.vendor import Vendor
 from agentreach.formats.vendors import VENDORS, vendor_named
+
+_LATEST: WeakKeyDictionary[Host, list[ToolCall]] = WeakKeyDictionary()
+"""The calls of each session's latest reply that had any."""
 
 
 @dataclass
@@ -23,6 +28,10 @@ class Turn:
     _vendor: Vendor = field(repr=False)
     calls: list[ToolCall]
     outcomes: list[Outcome]
+    _tools: dict[str, ModelTool] = field(default_factory=dict, repr=False)
+    _paused: set[int] = field(default_factory=set, repr=False)
+    """The positions of the calls that wait behind a held call."""
+    _deciding: asyncio.Lock = field(default_factory=asyncio.Lock, repr=False)
 
     @property
     def messages(self) -> list[JsonObject]:
@@ -36,16 +45,60 @@ class Turn:
         return list({each.approval.id: each.approval for each in self.outcomes if each.approval}.values())
 
     async def decide(self, approval_id: str, approved: bool, *, reason: str = "") -> Outcome:
-        """Runs or rejects a held call, and puts its outcome in `messages`."""
-        outcome = await decide(self._session, approval_id, approved, reason)
-        self.outcomes = [
-            outcome if each.approval and each.approval.id == approval_id else each for each in self.outcomes
-        ]
+        """Runs or rejects a held call, goes on with the calls behind it, and puts their outcomes in `messages`.
+
+        Args:
+            approval_id: The id of one of the approvals in `held`.
+            approved: Whether the call may run. A rejected write leaves the later writes unsent.
+            reason: Why, for the audit and the model.
+        """
+        async with self._deciding:
+            outcome = await decide(self._session, approval_id, approved, reason)
+            self.outcomes = [
+                outcome if each.approval and each.approval.id == approval_id else each for each in self.outcomes
+            ]
+            # A model that has replied since was told to send the paused calls again, so they might run twice.
+            if self._paused and _LATEST.get(self._session) is self.calls:
+                await self._advance()
         return outcome
+
+    async def _advance(self) -> None:
+        """Runs the paused calls, as far as the calls before them allow."""
+        sequence = Sequence(self._session)
+        await asyncio.gather(*(self._run(sequence, index) for index in range(len(self.calls))))
+
+    async def _run(self, sequence: Sequence, index: int) -> None:
+        call = self.calls[index]
+        with sequence.join(call) as place:
+            if index in self._paused:
+                obstacle = await place.wait()
+                if obstacle and obstacle.ending == "held" and not self._shares_approval(call, obstacle.call):
+                    self.outcomes[index], place.ending = not_run(obstacle), "held"
+                    return
+                self._paused.remove(index)
+                if obstacle and obstacle.ending == "failed":
+                    self.outcomes[index] = await place.refuse(obstacle)
+                else:
+                    tool = self._tools.get(call.name)
+                    self.outcomes[index] = await run(self._session, call, tool, strict=self._vendor.strict)
+            place.ending = ending_of(self.outcomes[index])
+
+    def _shares_approval(self, call: ToolCall, earlier: ToolCall) -> bool:
+        """Returns whether `call` repeats a held call. Made now, it joins that approval instead of running after it."""
+        held = any(
+            each is earlier and outcome.approval for each, outcome in zip(self.calls, self.outcomes, strict=True)
+        )
+        return held and (call.name, call.arguments) == (earlier.name, earlier.arguments)
 
 
 async def respond(session: Host, format: str, reply: Any) -> Turn:
-    """Runs the tool calls in `reply` side by side. It is a response, a message or a list of calls: objects or dicts."""
+    """Runs the tool calls in a model's reply. Writes keep their order, and neighbouring reads run together.
+
+    Args:
+        session: The session that makes the calls.
+        format: The vendor's format, such as `openai` or `anthropic`.
+        reply: A response, a message or a list of calls, as the vendor's objects or as dicts.
+    """
     vendor = vendor_named(format)
     items = [_plain(item) for item in (reply if isinstance(reply, list | tuple) else [reply]) if item is not None]
     calls = _calls_in(items, vendor)
@@ -58,8 +111,10 @@ async def respond(session: Host, format: str, reply: Any) -> Turn:
             raise ReachError(f"This is not a reply in the format '{format}'. Give it as the vendor sent it.")
         return Turn(session, vendor, [], [])
     tools = {tool.name: ModelTool(tool.name, tool.description, tool.input) for tool in await session.tools()}
-    running = (run(session, call, tools.get(call.name), strict=vendor.strict) for call in calls)
-    return Turn(session, vendor, calls, await asyncio.gather(*running))
+    _LATEST[session] = calls
+    turn = Turn(session, vendor, calls, [Outcome() for _ in calls], tools, set(range(len(calls))))
+    await turn._advance()
+    return turn
 
 
 def _calls_in(items: list[JsonObject], vendor: Vendor) -> list[ToolCall] | None:

@@ -99,11 +99,13 @@ class RemoteSession:
         body = {"text": text, "hint": hint, "budget": budget, "preview": preview or None}
         return await self._consulted(await self._channel.act("/v1/ask", body))
 
-    async def run(self, steps: Sequence[JsonObject], *, preview: bool = False, **options: Any) -> Outcome:
+    async def run(
+        self, steps: Sequence[JsonObject], *, preview: bool = False, parallel: bool = False, **options: Any
+    ) -> Outcome:
         if error := _unfit("run_plan", {"steps": steps}, options):
             return failed(error)
         return await self._consulted(
-            await self._channel.act("/v1/run", {"steps": steps, "preview": preview, **options})
+            await self._channel.act("/v1/run", {"steps": steps, "preview": preview, "parallel": parallel, **options})
         )
 
     async def read(self, handle: str, **options: Any) -> Outcome:

@@ -29,6 +29,8 @@ class Builtin:
     read_only: bool
     run: Callable[["Session", Call], Awaitable[Outcome]]
     """Gets the model's call to this tool, with its arguments valid under `input`. It may raise CallError."""
+    accepts: JsonObject | None = None
+    """A looser schema to validate against in place of `input`, for a tool whose `run` checks the rest itself."""
 
     def accept(self, call: Call) -> None:
         """Reads the arguments as leniently as loses nothing, and refuses what still does not fit."""
@@ -49,7 +51,7 @@ class Builtin:
 
     @cached_property
     def _validator(self) -> schema.Validator:
-        return schema.validator(self.input)
+        return schema.validator(self.accepts or self.input)
 
     def _refusal(self, problem: str) -> CallError:
         advice = f"Its arguments are {', '.join(self.input['properties'])}."

@@ -85,9 +85,19 @@ class Session(Lendable):
         """Finds the tool for a sentence, fills in its arguments, and calls it."""
         return await ask.ask(self, text, hint=hint, budget=budget, preview=preview)
 
-    async def run(self, steps: Sequence[JsonObject], *, preview: bool = False, **options: Any) -> Outcome:
-        """Runs a plan, or with `preview` only checks it. Options are `Call`'s fields, such as `idempotency_key`."""
-        call = Call(self.caller, RUN_PLAN, {"steps": steps, "preview": preview}, door=self.door, **options)
+    async def run(
+        self, steps: Sequence[JsonObject], *, preview: bool = False, parallel: bool = False, **options: Any
+    ) -> Outcome:
+        """Runs a plan. Its writes keep their listed order, and neighbouring reads run together.
+
+        Args:
+            steps: The calls to make, each with `tool` and optionally `id`, `arguments` and `after`.
+            preview: Checks the plan and shows it, without running anything.
+            parallel: Lets each step wait only for the steps that it depends on, even if it is a write.
+            **options: The options of `call`, such as `idempotency_key`.
+        """
+        arguments = {"steps": steps, "preview": preview, "parallel": parallel}
+        call = Call(self.caller, RUN_PLAN, arguments, door=self.door, **options)
         return await self.submit(call, self.services.plans.run)
 
     async def read(self, handle: str, **options: Any) -> Outcome:

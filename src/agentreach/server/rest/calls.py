@@ -46,6 +46,7 @@ class CallBody(Options):
 class RunBody(Options):
     steps: list[JsonObject]
     preview: bool = False
+    parallel: bool = False
 
 
 class FindBody(Struct, forbid_unknown_fields=True):
@@ -93,7 +94,8 @@ async def use(request: Request, body: CallBody) -> Outcome:
 async def run(request: Request, body: RunBody) -> Outcome:
     """Run a plan of steps, each with `id`, `tool` and `arguments`. It honours `Idempotency-Key`, as a call does."""
     session = await session_of(request, "rest")
-    return await request.watching(session.run(body.steps, preview=body.preview, **body.of(request)))
+    running = session.run(body.steps, preview=body.preview, parallel=body.parallel, **body.of(request))
+    return await request.watching(running)
 
 
 @routes.add("POST", "/v1/find", CALLERS)

@@ -29,6 +29,8 @@ class PlanSettings(AdapterSettings):
 
     steps: list[JsonObject]
     """Each has `id`, `tool` and `arguments`. `{$from: input.NAME}` is one of this tool's own arguments."""
+    parallel: bool = False
+    """Lets writes overlap and overtake each other, so that a step waits only for the steps that it depends on."""
 
     def footprint(self) -> Footprint:
         return Footprint(local=False)
@@ -66,7 +68,7 @@ class PlanAdapter(Adapter[PlanSettings]):
         declared = call.tool.spec.input.get("properties", {})
         own = {name: each["default"] for name, each in declared.items() if isinstance(each, dict) and "default" in each}
         steps = parse(self.settings.steps)
-        return await plans.start(call, steps, await _bind(steps, own | call.arguments))
+        return await plans.start(call, steps, await _bind(steps, own | call.arguments), parallel=self.settings.parallel)
 
 
 def _check_step(step: Step, names: list[str], schema: JsonObject) -> None:

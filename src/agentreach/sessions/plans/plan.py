@@ -61,6 +61,8 @@ class Plan(Struct):
     view: tuple[str, str | None] | None = None
     """The text and handle of its end, for whoever asks later."""
     stored: bool = False
+    ordered: bool = False
+    """Whether writes keep their listed order. Otherwise a step waits only for the steps in its `after`."""
 
     def trace_of(self, step: Step) -> str:
         return step_trace(self.id, self.steps.index(step))
@@ -69,11 +71,6 @@ class Plan(Struct):
         """Those that the host may decide on come first, so that one for an operator does not keep it from them."""
         waiting = [report.approval for report in self.reports.values() if report.approval]
         return sorted(waiting, key=lambda approval: approval.approver is not None)
-
-    def ready(self) -> list[Step]:
-        reports = self.reports
-        fresh = [] if self.stopped else [step for step in self.steps if reports[step.id].status == "not_run"]
-        return [step for step in fresh if all(name in self.results for name in step.after)]
 
     def launch(self, step: Step) -> str | None:
         """Notes that a step is about to run, and gives any reason why the plan needs it approved."""

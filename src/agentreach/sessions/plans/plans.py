@@ -51,12 +51,16 @@ class Plans:
         environment.shared(RUN_PLAN, lambda: self)
 
     async def run(self, call: Call) -> Outcome:
-        """`call` has the arguments `steps` and `preview`. A plan that writes is journalled as one write."""
+        """`call` has the arguments `steps`, `preview` and `parallel`. A plan that writes is journalled as one write."""
         try:
             admit(call)
             if call.save_as is not None:
                 check_name(call.caller, call.save_as)
-            preview, steps = call.arguments.pop("preview", False), parse(call.arguments.get("steps"))
+            # The steps alone identify a plan, so a repeat is recognised whichever way it asks for them to run.
+            preview, parallel = call.arguments.pop("preview", False), call.arguments.pop("parallel", False)
+            if not isinstance(parallel, bool):
+                raise CallError("invalid_params", "`parallel` must be true or false.")
+            steps = parse(call.arguments.get("steps"))
         except CallError as error:
             return await self._refuse(call, error)
         try:
@@ -70,11 +74,11 @@ class Plans:
             return await self._around(call, lambda _: self._preview(call, steps, tools))
         stand_in(call, steps, tools, self._environment)
         once = call.tool.effect != "read" or bool(call.idempotency_key)
-        outcome = await self._around(call, lambda _: self.start(call, steps, {}), once=once)
+        outcome = await self._around(call, lambda _: self.start(call, steps, {}, parallel=parallel), once=once)
         outcome.version = None
         return outcome
 
-    async def start(self, call: Call, steps: list[Step], given: JsonObject) -> Outcome:
+    async def start(self, call: Call, steps: list[Step], given: JsonObject, *, parallel: bool) -> Outcome:
         """Checks the steps, and runs them as far as they can go without a person."""
         origin, tools = Origin.of(call), await self._checker.tools(call, steps)
         mask_as(call, tools)
@@ -84,7 +88,9 @@ class Plans:
             return question
         writes = [id for id, tool in tools.items() if tool.effect != "read"]
         reason = call.hold_reason or (_FROM_A_SENTENCE if call.route == "ask" else None)
-        plan = Plan(call.trace_id, origin, steps, given, _unrun(steps), writes, reason)
+        plan = Plan(call.trace_id, origin, steps, given, _unrun(steps), writes, reason, ordered=not parallel)
+        if parallel:
+            call.facts["parallel"] = True
         with self._runner.attending(plan.id):
             await self._runner.advance(call, plan)
             if plan.held():

@@ -1,4 +1,4 @@
-"""Runs the steps whose turn has come, side by side, until each has ended or is held."""
+"""Runs the steps whose turn has come, until each has ended, is held, or waits behind a held step."""
 
 import asyncio
 from collections import Counter
@@ -10,6 +10,7 @@ from agentreach.core.errors import CallError
 from agentreach.core.outcome import Outcome
 from agentreach.core.tool import Catalog
 from agentreach.results import references
+from agentreach.sessions.plans.order import Schedule
 from agentreach.sessions.plans.plan import Plan
 from agentreach.sessions.plans.steps import Step
 from agentreach.sessions.plans.values import filled, is_empty
@@ -38,8 +39,9 @@ class Runner:
     async def advance(self, call: Call, plan: Plan) -> None:
         """`call` is the plan's own. A plan is stored from its first held step on: until then nothing can resume it."""
         running: dict[asyncio.Task[Outcome], Step] = {}
+        schedule = Schedule(plan)
         try:
-            while (ready := plan.ready()) or running:
+            while (ready := schedule.ready()) or running:
                 await self.begin(call, plan, ready)
                 running |= {asyncio.create_task(self._step(call, plan, step)): step for step in ready}
                 done, _ = await asyncio.wait(running, return_when=asyncio.FIRST_COMPLETED)

@@ -1,0 +1,133 @@
+"""Keeps the writes in one model reply in their order, while neighbouring reads run together."""
+
+import asyncio
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Literal
+
+from agentreach.core.codec import Json
+from agentreach.core.errors import CallError, ReachError
+from agentreach.core.outcome import Outcome
+from agentreach.formats.host import Host
+from agentreach.formats.tools import ToolCall, parsed
+
+Ending = Literal["done", "held", "failed"]
+"""How a call left things for the calls after it. A write that is in doubt or still running counts as failed."""
+_Kind = Literal["read", "write", "invalid"]
+
+_READS = ("find_tools", "describe_tool", "call_read_tool", "read_result", "get_task")
+_WRAPPERS = ("call_tool", "call_write_tool")
+
+
+def ending_of(outcome: Outcome) -> Ending:
+    """Returns what an outcome means for the later calls of the same reply.
+
+    A call that is refused for its arguments was never a write. The model corrects it, and its other calls stand.
+    """
+    invalid = outcome.error and outcome.error.code == "invalid_params" and outcome.executed == "no"
+    return "held" if outcome.approval else "done" if outcome.ok or invalid else "failed"
+
+
+@dataclass(eq=False)
+class Place:
+    """One call's position in a reply."""
+
+    call: ToolCall
+    _session: Host
+    _earlier: list["Place"]
+    ending: Ending = "failed"
+    """The caller sets this before it leaves `Sequence.join`."""
+    _ended: asyncio.Event = field(default_factory=asyncio.Event)
+
+    async def wait(self) -> "Place | None":
+        """Waits for the calls that this call must follow, and returns the nearest that keeps it from running."""
+        if not self._earlier or (kind := await asyncio.shield(self._kind)) == "invalid":
+            return None
+        obstacle = None
+        for earlier in self._earlier:
+            kinds = {kind, await asyncio.shield(earlier._kind)}
+            if kinds in ({"write"}, {"read", "write"}):
+                await earlier._ended.wait()
+                if earlier.ending == "held" or (earlier.ending == "failed" and kinds == {"write"}):
+                    obstacle = earlier
+        return obstacle
+
+    async def is_read(self) -> bool:
+        """Returns whether the call changes nothing."""
+        return await asyncio.shield(self._kind) == "read"
+
+    async def refuse(self, obstacle: "Place") -> Outcome:
+        """Answers the call without running it, and puts the attempt on record."""
+        # Reach refuses these stand-in arguments, which gives the call its audit row.
+        recorded = await self._session.use(self.call.name, "(not run)", decision_id=self.call.id)
+        outcome = not_run(obstacle)
+        outcome.tool, outcome.trace_id = recorded.tool, recorded.trace_id
+        return outcome
+
+    @cached_property
+    def _kind(self) -> "asyncio.Task[_Kind]":
+        """Looked up only if the reply has several calls, since a remote session needs a request for it."""
+        return asyncio.create_task(_kind_of(self._session, self.call))
+
+
+class Sequence:
+    """The calls of one reply, which must join in the order that the model wrote them."""
+
+    def __init__(self, session: Host) -> None:
+        self._session = session
+        self._places: list[Place] = []
+
+    @property
+    def idle(self) -> bool:
+        """Whether every call that joined has ended."""
+        return all(place._ended.is_set() for place in self._places)
+
+    @contextmanager
+    def join(self, call: ToolCall) -> Iterator[Place]:
+        """Gives the call the next place. The calls that must follow it wait until the block is left."""
+        place = Place(call, self._session, list(self._places))
+        self._places.append(place)
+        try:
+            yield place
+        finally:
+            place._ended.set()
+
+
+def not_run(obstacle: Place) -> Outcome:
+    """Returns the answer to a call that an earlier call of its reply keeps from running."""
+    why = "is waiting for approval" if obstacle.ending == "held" else "has not succeeded"
+    message = (
+        f"Not run: calls keep their order, and an earlier one ({obstacle.call.name[:100]}) {why}. "
+        "Once that is settled, send this call again if it is still needed."
+    )
+    return Outcome.refusal(CallError("conflict", message))
+
+
+async def _kind_of(session: Host, call: ToolCall) -> _Kind:
+    """A call that cannot be read is invalid: Reach refuses it at once, and it stands in no other call's way."""
+    try:
+        arguments = None if call.cut_off else parsed(call.arguments)
+    except (ValueError, ArithmeticError, RecursionError):
+        return "invalid"
+    if not isinstance(arguments, Mapping):
+        return "invalid"
+    if call.name in _READS or (call.name == "run_plan" and arguments.get("preview") is True):
+        return "read"
+    names: list[Json] = [call.name]
+    if call.name in _WRAPPERS:
+        names = [arguments.get("tool") or arguments.get("name")]
+    elif call.name == "run_plan" and isinstance(steps := arguments.get("steps"), list):
+        names = [step.get("tool") if isinstance(step, Mapping) else None for step in steps]
+    # Whatever is not known to be a read counts as a write, which costs only time.
+    for name in names:
+        if not isinstance(name, str):
+            return "write"
+        try:
+            view = await session.describe(name)
+        except ReachError:
+            return "write"
+        if view is None or view.effect != "read":
+            return "write"
+    return "read"
