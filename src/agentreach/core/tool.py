@@ -35,6 +35,10 @@ class Tool:
     """Where it is defined, which decides who may change it."""
     version: int = 0
     """0 until the store has numbered this definition, which it has by the time a call is resolved."""
+    broad: frozenset[str] = frozenset()
+    """The settings that come from an override with a glob, and so may speak of arguments that only other tools have."""
+    problems: tuple[str, ...] = ()
+    """Guards that were probably meant for this tool but do not reach it. While there are any, its calls are refused."""
     _derived: dict[object, Any] = field(default_factory=dict)
 
     def derived(self, derive: Callable[["Tool"], T]) -> T:

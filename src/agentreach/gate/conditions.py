@@ -1,6 +1,6 @@
 """Whether arguments meet the conditions of a grant or of `confirm`."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from decimal import Decimal, InvalidOperation
 from typing import Any
 
@@ -9,9 +9,20 @@ from agentreach.core.call import Call
 from agentreach.core.codec import Json
 from agentreach.core.dotted import at
 from agentreach.core.rules import Conditions, Constraint
+from agentreach.core.spelling import spelling
 from agentreach.gate.faults import names_in
+from agentreach.gate.lossless import as_options
 
 ABSENT: Any = object()
+
+_LONGEST_TWIN = 200
+_JSON_TYPES = {
+    **dict.fromkeys((int, float, Decimal), "number"),
+    bool: "boolean",
+    str: "string",
+    list: "array",
+    dict: "object",
+}
 
 
 def lookup(values: Mapping[str, Any], path: str) -> Json:
@@ -31,6 +42,36 @@ def argument(call: Call, path: str) -> Json:
 def same(one: Json, other: Json) -> bool:
     """Equality as JSON has it: true is not 1."""
     return bool(one == other) and isinstance(one, bool) == isinstance(other, bool)
+
+
+def json_type(value: Json) -> str:
+    """The value's type in JSON, where an integer is a number like any other."""
+    return _JSON_TYPES.get(type(value), "null")
+
+
+def twin(call: Call, path: str, guarded: Collection[str]) -> str | None:
+    """Finds an argument that is `path` under another spelling, and that a lenient back end may read instead.
+
+    Args:
+        call: The call whose arguments are searched.
+        path: The name or dotted path that a rule guards.
+        guarded: The paths that have a rule of their own, and so are no twins.
+    """
+    steps = path.split(".")
+    holder = call.arguments
+    for depth, step in enumerate(steps):
+        if not isinstance(holder, dict):
+            break
+        spellings = spelling(step), spelling("".join(steps[depth:]))
+        for key in holder:
+            if key != step and len(key) <= _LONGEST_TWIN and spelling(key) in spellings:
+                found = ".".join([*steps[:depth], key])
+                # A key with dots is the guarded argument itself only where the tool declares it.
+                is_decoy = "." in key and key not in names_in(call.tool.spec.input, call.tool.spec.input)
+                if is_decoy or found not in guarded:
+                    return found
+        holder = holder.get(step)
+    return None
 
 
 def breach(value: Json, constraint: Constraint, context: Mapping[str, Any]) -> str | None:
@@ -55,7 +96,10 @@ def breach(value: Json, constraint: Constraint, context: Mapping[str, Any]) -> s
 
 def may_apply(conditions: Conditions, call: Call) -> bool:
     """For `confirm`, which errs towards asking: false only when some condition plainly fails for every item."""
-    return not any(_plainly_fails(argument(call, path), rule, call.caller.context) for path, rule in conditions.items())
+    return not any(
+        _plainly_fails(argument(call, path), rule, call.caller.context) and not twin(call, path, conditions)
+        for path, rule in conditions.items()
+    )
 
 
 def _plainly_fails(value: Json, constraint: Constraint, context: Mapping[str, Any]) -> bool:
@@ -67,6 +111,14 @@ def _plainly_fails(value: Json, constraint: Constraint, context: Mapping[str, An
 def _comparable(value: Json, constraint: Constraint, context: Mapping[str, Any]) -> bool:
     if value is ABSENT or (constraint.context and lookup(context, constraint.context) is ABSENT):
         return False
+    if constraint.pattern and not isinstance(value, str):
+        return False
+    known = lookup(context, constraint.context) if constraint.context else []
+    for members in filter(None, (constraint.enum, known if isinstance(known, list) else [known])):
+        # A back end may well take "42" for 42, or "PROD" for "prod".
+        in_doubt = as_options(value, members) or json_type(value) not in map(json_type, members)
+        if in_doubt and not any(same(value, member) for member in members):
+            return False
     return (constraint.min is None and constraint.max is None) or _number(value) is not None
 
 
