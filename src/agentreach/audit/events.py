@@ -33,6 +33,8 @@ def alert(type: str, subject: str, detail: JsonObject, now: float) -> Event:
 
 def events_of(record: JsonObject) -> list[Event]:
     call = {key: record.get(key) for key in _OF_THE_CALL}
+    if warnings := record.get("warnings"):
+        call["warnings"] = warnings
     approval, started, events = record.get("approval", {}), record["started"], []
     if "id" in approval:
         events.append(Event("approval.pending", approval["id"], started, approval | call))

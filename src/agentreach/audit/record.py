@@ -89,6 +89,9 @@ def _describe(call: Call, outcome: Outcome, concealer: Concealer, detail: JsonOb
         detail["error"] = outcome.error
     if outcome.warnings:
         detail["warnings"] = outcome.warnings
+    if outcome.caveats:
+        # The messages are among the warnings.
+        detail["caveats"] = sorted({caveat.kind for caveat in outcome.caveats})
     if outcome.handle:
         detail["handle"] = outcome.handle
     if outcome.data is None and not outcome.ok:

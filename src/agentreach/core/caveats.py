@@ -19,6 +19,11 @@ CaveatKind = Literal["truncated", "page", "fallback", "replayed", "hidden", "que
 - `backend`: anything else that a back end or its adapter said about the data.
 """
 
+_WITHOUT_QUOTES: dict[CaveatKind, str] = {
+    "page": "This is one page, and more follow.",
+    "fallback": "This came from a fallback, because the tool failed.",
+    "backend": "The back end gave a warning about the result, which an operator can read in the audit.",
+}
 _MOST_OF_A_KIND = 20
 _LONGEST_MESSAGE = 4000
 
@@ -49,6 +54,11 @@ def inherited(caveats: Iterable[Caveat], source: str) -> list[Caveat]:
         source: What to call the data, such as `Step 'orders'`.
     """
     return [each if each.source else Caveat(each.kind, f"{source}: {each.message}", source) for each in caveats]
+
+
+def unquoted(caveats: Iterable[Caveat]) -> list[Caveat]:
+    """Rewords caveats for an agent that may have no grant to read the result, by leaving out the back end's words."""
+    return [Caveat(each.kind, _WITHOUT_QUOTES[each.kind]) if each.kind in _WITHOUT_QUOTES else each for each in caveats]
 
 
 def merged(*groups: Iterable[Caveat]) -> list[Caveat]:

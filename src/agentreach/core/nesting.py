@@ -4,7 +4,7 @@ from contextvars import ContextVar
 from typing import Self
 
 from agentreach.core.call import Call
-from agentreach.core.caveats import Caveat, merged
+from agentreach.core.caveats import Caveat, inherited, merged, unquoted
 from agentreach.core.errors import Executed
 from agentreach.core.outcome import Approval
 
@@ -42,6 +42,24 @@ def enclosing(call: Call) -> Frame | None:
     """A task that a tool leaves running keeps the tool's context, but is no longer part of its call."""
     frame = _current.get()
     return call.caller.frame or (None if frame is None or frame.ended else frame)
+
+
+def pass_up(call: Call, caveats: list[Caveat], source: str) -> bool:
+    """Gives caveats to the tool or agent that made `call`, whose own answer may be built on that data.
+
+    Args:
+        call: A call or a read that got data.
+        caveats: The caveats of that data.
+        source: What to call the data in the messages.
+
+    Returns:
+        Whether the call was made by a tool or an agent.
+    """
+    if frame := enclosing(call):
+        outer = frame.call
+        shown = caveats if outer.caller.agent == call.caller.agent else unquoted(caveats)
+        outer.caveats += [each for each in inherited(shown, source) if each not in outer.caveats]
+    return frame is not None
 
 
 def caveats_behind(call: Call) -> list[Caveat]:

@@ -4,9 +4,8 @@ import logging
 from collections.abc import Callable
 
 from agentreach.core.call import Call, Proceed
-from agentreach.core.caveats import inherited
 from agentreach.core.errors import CallError, Executed, StoreError
-from agentreach.core.nesting import enclosing
+from agentreach.core.nesting import pass_up
 from agentreach.core.outcome import Error, Outcome
 
 log = logging.getLogger("agentreach")
@@ -26,8 +25,8 @@ class Conclude:
         if call.warnings:
             outcome.warnings = [*call.warnings, *outcome.warnings]
         sign(call, outcome)
-        if outcome.caveats:
-            _tell_enclosing_tool(call, outcome)
+        if outcome.caveats and outcome.data is not None and call.parent is None:
+            pass_up(call, outcome.caveats, f"From {outcome.tool or call.name}")
         outcome.trace_id = call.trace_id
         self._ended(call, outcome.error)
         return outcome
@@ -39,12 +38,6 @@ def sign(call: Call, outcome: Outcome) -> None:
         outcome.add_caveats(call.caveats)
     if call.resolved and outcome.tool is None:
         outcome.tool, outcome.version = call.tool.name, call.tool.version
-
-
-def _tell_enclosing_tool(call: Call, outcome: Outcome) -> None:
-    """A tool or an agent may build its answer on any result that it was given, so the answer repeats the caveats."""
-    if outcome.ok and call.parent is None and (frame := enclosing(call)):
-        frame.call.caveats += inherited(outcome.caveats, f"From {outcome.tool or call.name}")
 
 
 def internal_failure(call: Call, error: Exception) -> Outcome:

@@ -3,6 +3,7 @@
 from msgspec.structs import replace
 
 from agentreach.core.caller import Caller
+from agentreach.core.caveats import Caveat, merged, messages, unquoted
 from agentreach.core.outcome import Outcome
 
 
@@ -18,7 +19,9 @@ def shown_to(agent: str | None, outcome: Outcome, caller: Caller) -> Outcome:
     if not (ran and caller.above) or agent in (None, recipient(outcome, caller)):
         return outcome
     notice = f"The result is for the agent that made the call. An operator can read it, under {outcome.trace_id}."
-    warnings = list(dict.fromkeys([*outcome.warnings, notice]))
+    own = [warning for warning in outcome.warnings if warning not in messages(outcome.caveats)]
+    caveats = merged(unquoted(outcome.caveats), [Caveat("hidden", notice)])
+    warnings = list(dict.fromkeys([*own, *messages(caveats)]))
     if held := outcome.approval:
         how = f"Work has gone on, and {held.tool} now needs approval {held.id}. You cannot approve it: tell the user."
     else:
@@ -32,4 +35,5 @@ def shown_to(agent: str | None, outcome: Outcome, caller: Caller) -> Outcome:
         error=outcome.error and replace(outcome.error, message=f"{how} {notice}"),
         steps=[step for step in outcome.steps if step.approval],
         warnings=warnings,
+        caveats=caveats,
     )

@@ -21,7 +21,7 @@ with needs_extra("langchain"):
     from langgraph.types import interrupt
 
 _CUT_OFF = {"finish_reason": "length", "stop_reason": "max_tokens", "status": "incomplete"}
-_REPORTED = ("status", "handle", "error", "approval", "task", "warnings", "tool", "trace_id")
+_REPORTED = ("status", "handle", "error", "approval", "task", "warnings", "caveats", "tool", "trace_id")
 
 
 class _Tool(StructuredTool):

@@ -28,9 +28,9 @@ def split(reference: str) -> tuple[str, str]:
     return name[0], reference[name.end() :].removeprefix(".")
 
 
-def label(reference: JsonObject) -> str:
+def label(reference: str | JsonObject) -> str:
     """Names the result that a reference starts from, as the source of the caveats that its value brings."""
-    return f"Input '{split(reference[KEY])[0]}'"
+    return f"Input '{split(reference if isinstance(reference, str) else reference[KEY])[0]}'"
 
 
 def found_in(value: Json) -> list[JsonObject]:

@@ -1,5 +1,6 @@
 """The results package, as the rest of Reach uses it."""
 
+import logging
 from collections.abc import Awaitable, Callable
 from functools import partial
 from typing import NamedTuple
@@ -10,9 +11,10 @@ from agentreach.config.results import ResultSettings
 from agentreach.core import codec, limits
 from agentreach.core.call import Call, Proceed, Statement
 from agentreach.core.caller import Caller
-from agentreach.core.caveats import Caveat, inherited, merged
+from agentreach.core.caveats import Caveat, inherited, merged, messages
 from agentreach.core.codec import Json, JsonObject
 from agentreach.core.errors import CallError
+from agentreach.core.nesting import pass_up
 from agentreach.core.outcome import Outcome
 from agentreach.core.tokens import estimate
 from agentreach.llm import Llm
@@ -29,6 +31,8 @@ from agentreach.results.workers import INLINE_BYTES, Workers, blocks
 from agentreach.storage.store import Store
 
 __all__ = ["READ_TOOL", "Query", "Results"]
+
+log = logging.getLogger("agentreach")
 
 READ_TOOL = "read_result"
 
@@ -76,8 +80,15 @@ class Results:
         return outcome
 
     async def value(self, caller: Caller, reference: str | JsonObject) -> Json:
-        """What a reference stands for: `name.path`, or the object with `$from` and any options of `read`."""
-        return (await self.fetch(caller, reference)).value
+        """What a reference stands for: `name.path`, or the object with `$from` and any options of `read`.
+
+        A bare value has no place for caveats. They go to the answer of the tool that asks, or else to the log.
+        """
+        value, caveats, _ = await self.fetch(caller, reference)
+        source = references.label(reference)
+        if caveats and not pass_up(Call(caller, READ_TOOL, {}), caveats, source):
+            log.warning("%s: %s", source, " ".join(messages(caveats)))
+        return value
 
     def note_request(self, caller: Caller, text: str) -> None:
         """The session's latest request guides the views of calls that state no intent."""

@@ -44,6 +44,12 @@ def warnings_within(outcome: Outcome, room: Budget) -> str:
     return "\n".join(filter(None, (shown, room.after(shown).clip(others))))
 
 
+def with_caveats(outcome: Outcome) -> str:
+    """Gives the outcome's text, followed by each caveat that the text does not show yet, whole or shortened."""
+    lacking = [message for message in messages(outcome.caveats) if message[:_LEAST_FOR_A_CAVEAT] not in outcome.text]
+    return "\n".join([outcome.text, *(f"Warning: {message}" for message in lacking)])
+
+
 def _error(error: Error) -> str:
     # Before the message, which a small budget may cut.
     doubt = ", and the call may have taken effect" if error.executed == "unknown" else ""

@@ -13,6 +13,7 @@ from agentreach.core.questions import Answer
 from agentreach.execution.polling import Polling
 from agentreach.execution.tasks.run import PREFIX
 from agentreach.execution.tasks.wording import so_far
+from agentreach.results.status import with_caveats
 from agentreach.storage.tasks import CANCEL
 
 if TYPE_CHECKING:
@@ -43,6 +44,8 @@ async def status(session: "Session", id: str, wait: float | None) -> Outcome:
         else:
             outcome = await services.approvals.status(id, session.decider(session.door))
         if outcome.status != "pending" or not outcome.task:
+            # A held call and a paused plan are stored without a view, which is what adds the caveats to a text.
+            outcome.text = with_caveats(outcome)
             return outcome
         if outcome.task.id != id:
             id = outcome.task.id

@@ -27,7 +27,11 @@ ON CONFLICT (scope, tool) DO UPDATE
 SET calls = excluded.calls, results = excluded.results, raw = excluded.raw, shown = excluded.shown
 WHERE excluded.calls > result_tallies.calls
 """
-_FORGET = "DELETE FROM result_tallies WHERE NOT EXISTS (SELECT 1 FROM results WHERE scope = result_tallies.scope)"
+# A session that lives on keeps its numbering, so that an old name never comes to stand for a new result.
+_FORGET = """
+DELETE FROM result_tallies WHERE NOT EXISTS (SELECT 1 FROM results WHERE scope = result_tallies.scope)
+AND NOT EXISTS (SELECT 1 FROM sessions WHERE scope = result_tallies.scope AND expires > ?)
+"""
 _NUMBERED = """
 SELECT seq, expires, tool FROM (
     SELECT seq, ROW_NUMBER() OVER (ORDER BY seq)
@@ -132,4 +136,4 @@ class ResultTable:
         oldest = f"SELECT seq, expires FROM results ORDER BY seq LIMIT {_SWEEP_ROWS}"
         while expired := list(takewhile(lambda row: row[1] <= now, await self._database.read(oldest))):
             last = (expired[-1][0],)
-            await self._database.write((_TALLY, last), ("DELETE FROM results WHERE seq <= ?", last), (_FORGET, ()))
+            await self._database.write((_TALLY, last), ("DELETE FROM results WHERE seq <= ?", last), (_FORGET, (now,)))

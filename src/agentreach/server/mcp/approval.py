@@ -17,6 +17,7 @@ def form(approval: Approval) -> JsonObject:
     """It has no fields, so that the client's own accept and decline buttons are the whole answer."""
     arguments = msgspec.json.format(codec.encode(approval.arguments)).decode()
     message = f"Run {approval.tool} with these arguments?\n{arguments}\nIt needs approval because {approval.reason}."
+    message += "".join(f"\nWarning: {warning}" for warning in approval.warnings)
     # Invisible and direction-changing characters would let arguments read as something they are not.
     visible = "".join(char if char.isprintable() or char == "\n" else json.dumps(char)[1:-1] for char in message)
     return {"message": visible, "requestedSchema": {"type": "object", "properties": {}}}

@@ -5,6 +5,7 @@ from typing import Any
 from agentreach.core.call import Call
 from agentreach.core.codec import JsonObject
 from agentreach.core.outcome import Outcome
+from agentreach.results import status
 from agentreach.server.mcp import catalogue, tools
 from agentreach.server.mcp.dialogue import Dialogues
 from agentreach.server.mcp.exchange import Exchange
@@ -22,7 +23,9 @@ async def read_resource(dialogues: Dialogues, exchange: Exchange) -> JsonObject:
     async def start(**hooks: Any) -> Outcome:
         return await _forward(exchange, "resources/read", "uri", uri, {}, missing, hooks)
 
-    return _result(await dialogues.run(exchange, start))
+    outcome = await dialogues.run(exchange, start)
+    note = {"uri": "agentreach://warnings", "mimeType": "text/plain", "text": status.warnings(outcome)}
+    return _with_caveats(outcome, "contents", note)
 
 
 async def get_prompt(dialogues: Dialogues, exchange: Exchange) -> JsonObject:
@@ -31,7 +34,9 @@ async def get_prompt(dialogues: Dialogues, exchange: Exchange) -> JsonObject:
     async def start(**hooks: Any) -> Outcome:
         return await _forward(exchange, "prompts/get", "name", name, given, INVALID_PARAMS, hooks)
 
-    return _result(await dialogues.run(exchange, start))
+    outcome = await dialogues.run(exchange, start)
+    note = {"role": "user", "content": {"type": "text", "text": status.warnings(outcome)}}
+    return _with_caveats(outcome, "messages", note)
 
 
 async def complete(exchange: Exchange) -> JsonObject:
@@ -62,6 +67,12 @@ async def _forward(
 
 def _given(exchange: Exchange, *keys: str) -> JsonObject:
     return {key: exchange.params[key] for key in keys if exchange.params.get(key) is not None}
+
+
+def _with_caveats(outcome: Outcome, key: str, note: JsonObject) -> JsonObject:
+    """Builds the result, whose list `key` ends with `note` if there are caveats, since a model never sees `_meta`."""
+    result = _result(outcome)
+    return result | {key: [*result.get(key, ()), note]} if outcome.caveats else result
 
 
 def _result(outcome: Outcome) -> JsonObject:

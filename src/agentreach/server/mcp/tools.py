@@ -75,7 +75,9 @@ def result(exchange: Exchange, outcome: Outcome) -> JsonObject:
         "_meta": facts(outcome),
     }
     if _shown_whole(exchange, outcome):
-        answer["structuredContent"] = Raw(outcome.payload())
+        # Some clients show their model `structuredContent` in place of the text, and only the text has the warnings.
+        holder, key = (answer["_meta"], "agentreach/data") if outcome.warnings else (answer, "structuredContent")
+        holder[key] = Raw(outcome.payload())
     return answer
 
 
@@ -94,6 +96,8 @@ def facts(outcome: Outcome) -> JsonObject:
         meta["agentreach/error"] = outcome.error
     if outcome.warnings:
         meta["agentreach/warnings"] = outcome.warnings
+    if outcome.caveats:
+        meta["agentreach/caveats"] = outcome.caveats
     return meta
 
 

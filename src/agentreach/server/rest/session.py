@@ -4,6 +4,7 @@ from typing import Any
 
 from msgspec import Struct
 
+from agentreach.core.caveats import messages
 from agentreach.core.codec import JsonObject
 from agentreach.core.errors import CallError
 from agentreach.core.hosting import Opened
@@ -36,11 +37,14 @@ class Reference(Struct, forbid_unknown_fields=True):
     reference: str | JsonObject
 
 
-class Value(Struct, forbid_unknown_fields=True):
+class Value(Struct, omit_defaults=True):
     value: Any
+    warnings: list[str] = []
+    """The caveats of the result that the value is from."""
 
 
-class Assignment(Value):
+class Assignment(Struct, forbid_unknown_fields=True):
+    value: Any
     name: str
 
 
@@ -111,7 +115,8 @@ async def set_variable(request: Request, body: Assignment) -> list[str]:
 async def value(request: Request, body: Reference) -> Value:
     """Get the value that a `$from` reference stands for."""
     session = await session_of(request, "rest")
-    return Value(await session.services.results.value(session.caller, body.reference))
+    found = await session.services.results.fetch(session.caller, body.reference)
+    return Value(found.value, messages(found.caveats))
 
 
 @routes.add("GET", "/v1/session/calls", CALLERS)

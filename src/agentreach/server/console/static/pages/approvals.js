@@ -100,6 +100,7 @@ function request(call, details, options) {
     "article.card.request",
     h("h3.name", call.tool),
     h("div.columns", facts([...who, ...details]), h("div", note(t("Arguments")), json(call.arguments))),
+    (call.warnings ?? []).map((warning) => h("p.warning", warning)),
     choices,
   );
 }
