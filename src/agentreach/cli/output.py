@@ -37,6 +37,11 @@ def arguments_of(approval: Approval) -> str:
     return visible(codec.as_json(approval.arguments))
 
 
+def warnings_of(approval: Approval) -> str:
+    """Gives a line for each caveat of the data that a held call's arguments came from, to follow its reason."""
+    return "".join(f"\nWarning: {warning}" for warning in approval.warnings)
+
+
 def print_json(value: Any) -> None:
     from agentreach.core import codec
 

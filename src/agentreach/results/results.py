@@ -38,6 +38,8 @@ READ_TOOL = "read_result"
 
 # Paging would otherwise store the rest of a large result again with each page.
 _LARGEST_UNNAMED = 65_536
+# However long the caveats are, a page keeps the tokens for a short row and the request for the next page.
+_SMALLEST_PAGE = 80
 
 
 class Referenced(NamedTuple):
@@ -166,7 +168,7 @@ class Results:
         budget = Budget(max(tokens, reading.SMALLEST_BUDGET), settings.tokenizer or estimate)
         outcome.add_caveats(caveats)
         warnings = status.warnings_within(outcome, budget.of(budget.tokens / 3))
-        room = budget.of(max(budget.after(warnings).tokens, budget.tokens / 2))
+        room = budget.of(max(budget.after(warnings).tokens, budget.tokens / 2, _SMALLEST_PAGE))
         outcome.text = "\n".join(filter(None, (reading.page(selection, query, room), warnings)))
         outcome.data, payload = _copied(selection.data)
         if caller.session is None:

@@ -4,7 +4,7 @@ import base64
 from contextlib import suppress
 
 from agentreach.adapters.http.charsets import BYTE_ORDER_MARKS
-from agentreach.adapters.http.headers import described, note_what_is_elsewhere
+from agentreach.adapters.http.headers import described, what_is_elsewhere
 from agentreach.adapters.http.reply import GARBLED, Reply
 from agentreach.adapters.values import as_text, parsed_outcome
 from agentreach.config.services import Envelope
@@ -24,7 +24,12 @@ def outcome_of(reply: Reply, envelope: Envelope | None, warnings: list[str]) -> 
         return Outcome(data={"status": reply.status, "location": reply.header("location")})
     if reply.method == "HEAD" or (reply.method == "OPTIONS" and not reply.body):
         return Outcome(data=described(reply))
-    note_what_is_elsewhere(reply, warnings)
+    outcome = _content(reply, envelope, warnings)
+    outcome.caveats += what_is_elsewhere(reply)
+    return outcome
+
+
+def _content(reply: Reply, envelope: Envelope | None, warnings: list[str]) -> Outcome:
     if reply.frames is not None:
         return Outcome(data=reply.frames)
     if not reply.body:

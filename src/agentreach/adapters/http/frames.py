@@ -11,6 +11,7 @@ from agentreach.adapters.values import repeated_keys
 from agentreach.core import bulk, codec, limits
 from agentreach.core.bodies import BodyReader, heeding
 from agentreach.core.call import Call, Progress
+from agentreach.core.caveats import Caveat
 from agentreach.core.clock import Clock
 from agentreach.core.codec import Json
 from agentreach.core.errors import CallError, Oversize
@@ -152,7 +153,8 @@ class Stream:
                 frames.append(frame)
                 self._call.progress(Progress(done=len(frames), frame=frame))
                 if len(frames) == self._limits.frames or self._clock.now() >= ends:
-                    warn(f"Reading stopped at the tool's `stream` limit. More frames may follow these {len(frames):,}.")
+                    cut = f"Reading stopped at the tool's `stream` limit. More frames may follow these {len(frames):,}."
+                    self._call.caveats.append(Caveat("truncated", cut))
                     return frames
             if chunk is None:
                 return frames

@@ -18,6 +18,7 @@ from agentreach.adapters.sql.meter import Meter
 from agentreach.adapters.sql.query import Query, without_prose
 from agentreach.adapters.sql.rows import Rows, single_precision
 from agentreach.core.adapter import Environment
+from agentreach.core.caveats import Caveat
 from agentreach.core.codec import JsonObject
 from agentreach.core.databases import is_remote
 from agentreach.core.errors import CallError, ConfigError, Failed
@@ -120,7 +121,8 @@ class MysqlConnection:
             all(rows.add(_native(row, result.description)) for row in result.rows)
             if text.lstrip()[:4].upper() == "CALL":
                 # The driver discards the others, and does not say whether there were any.
-                rows.warnings.append("These rows are the procedure's first result. Any later one is not included.")
+                message = "These rows are the procedure's first result. Any later one is not included."
+                rows.caveats.append(Caveat("truncated", message))
         else:
             rows.affected(result.affected_rows)
 

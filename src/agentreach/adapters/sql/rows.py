@@ -6,6 +6,7 @@ from typing import Any
 
 from agentreach.adapters.values import plain
 from agentreach.core import codec, limits
+from agentreach.core.caveats import Caveat
 from agentreach.core.codec import JsonObject
 from agentreach.core.errors import Oversize
 from agentreach.core.outcome import Outcome
@@ -14,7 +15,7 @@ from agentreach.core.outcome import Outcome
 class Rows:
     def __init__(self, limit: int) -> None:
         self.limit = limit
-        self.warnings: list[str] = []
+        self.caveats: list[Caveat] = []
         self._columns: list[str] = []
         self._rows: list[JsonObject] = []
         self._bytes = 0
@@ -52,11 +53,12 @@ class Rows:
         if self._bytes > limits.RESULT_BYTES:
             raise Oversize(limits.RESULT_BYTES)
         if self._cut:
-            self.warnings.append(
+            message = (
                 f"The result was cut at the row limit: these are the first {self.limit:,} rows, and there are more. "
                 "Narrow the request, or have the operator raise `max_rows`."
             )
-        return Outcome(data=self._rows, warnings=self.warnings)
+            self.caveats.append(Caveat("truncated", message))
+        return Outcome(data=self._rows, caveats=self.caveats)
 
 
 def single_precision(value: float) -> float:

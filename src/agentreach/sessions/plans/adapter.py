@@ -6,6 +6,7 @@ from agentreach.config.origin import Misplaced
 from agentreach.core import codec
 from agentreach.core.adapter import Adapter, AdapterSettings, Environment, Footprint
 from agentreach.core.call import Call
+from agentreach.core.caveats import Caveat
 from agentreach.core.codec import JsonObject
 from agentreach.core.errors import CallError, ConfigError
 from agentreach.core.model import suggest
@@ -14,7 +15,7 @@ from agentreach.core.spec import ToolSpec
 from agentreach.results import paths, references
 from agentreach.routing.shapes import shape_at
 from agentreach.sessions.plans.steps import RUN_PLAN, Step, parse, source
-from agentreach.sessions.plans.values import part_of, query_of
+from agentreach.sessions.plans.values import Caveats, part_of, query_of
 
 if TYPE_CHECKING:
     from agentreach.sessions.plans.plans import Plans
@@ -68,7 +69,8 @@ class PlanAdapter(Adapter[PlanSettings]):
         declared = call.tool.spec.input.get("properties", {})
         own = {name: each["default"] for name, each in declared.items() if isinstance(each, dict) and "default" in each}
         steps = parse(self.settings.steps)
-        return await plans.start(call, steps, await _bind(steps, own | call.arguments), parallel=self.settings.parallel)
+        given, caveats = await _bind(steps, own | call.arguments, call.caveats)
+        return await plans.start(call, steps, given, caveats, parallel=self.settings.parallel)
 
 
 def _check_step(step: Step, names: list[str], schema: JsonObject) -> None:
@@ -85,22 +87,25 @@ def _check_step(step: Step, names: list[str], schema: JsonObject) -> None:
                 raise ConfigError(f"the tool has no argument '{path[0]}'. {suggest(str(path[0]), known)}")
 
 
-async def _bind(steps: list[Step], arguments: JsonObject) -> JsonObject:
-    """The values of the references to `input`. A step goes without an argument that the caller left out."""
-    given = {}
+async def _bind(steps: list[Step], arguments: JsonObject, of_arguments: list[Caveat]) -> tuple[JsonObject, Caveats]:
+    """Gives the values and caveats of the references to `input`. A step goes without an argument that was left out."""
+    given: JsonObject = {}
+    caveats: Caveats = {}
     for step in steps:
         kept = dict(step.arguments)
         for reference in references.found_in(step.arguments):
             name, path = source(reference)
             if name != INPUT:
                 continue
+            digest = codec.digest(reference)
             if paths.reaches(arguments, paths.parse(path)):
-                given[codec.digest(reference)] = await part_of(arguments, reference)
+                given[digest], own = await part_of(arguments, reference)
+                caveats[digest] = [*of_arguments, *own]
             else:
-                given[codec.digest(reference)] = None
+                given[digest] = None
                 kept = {key: value for key, value in kept.items() if value is not reference}
         step.arguments = kept
-    return given
+    return given, caveats
 
 
 def _no_engine() -> NoReturn:

@@ -6,6 +6,7 @@ from cachetools import LRUCache
 
 from agentreach.core import codec
 from agentreach.core.call import Call
+from agentreach.core.caveats import inherited
 from agentreach.core.codec import JsonObject
 from agentreach.core.errors import CallError
 from agentreach.core.outcome import Outcome
@@ -18,7 +19,7 @@ from agentreach.results.results import Results
 from agentreach.routing.filling.slots import complete, wanted
 from agentreach.routing.shapes import clashes, shape_at
 from agentreach.sessions.plans.steps import Step, source, sources
-from agentreach.sessions.plans.values import about, filled, is_empty, query_of
+from agentreach.sessions.plans.values import Caveats, about, filled, is_empty, query_of
 
 _COMBINED = frozenset({"$ref", "allOf", "anyOf", "oneOf", "if", "patternProperties", "dependentSchemas"})
 
@@ -44,8 +45,10 @@ class Checker:
         # A session runs the versions that it first saw.
         return dict(zip(found, await self._registry.choice.shown(call.caller, found.values()), strict=True))
 
-    async def check(self, call: Call, steps: list[Step], tools: dict[str, Tool], given: JsonObject) -> Outcome | None:
-        """Raises for a mistake, and gives the question for a gap. Adds the variables' values to `given`."""
+    async def check(
+        self, call: Call, steps: list[Step], tools: dict[str, Tool], given: JsonObject, caveats: Caveats
+    ) -> Outcome | None:
+        """Raises for a mistake, and gives the question for a gap. Adds the variables to `given` and `caveats`."""
         for step in steps:
             if step.id not in tools:
                 message = f"There is no tool named '{step.tool[:100]}'. Search for a tool by what it does."
@@ -53,7 +56,7 @@ class Checker:
         gaps = {}
         for step in steps:
             try:
-                await self._check_references(call, step, tools, given)
+                await self._check_references(call, step, tools, given, caveats)
                 gaps[step.id] = await self._check_arguments(call, step, tools[step.id], given)
             except CallError as error:
                 raise about(step, error) from None
@@ -65,17 +68,20 @@ class Checker:
             status="needs_input", missing=list({path: 0 for each in gaps.values() for path in each}), text=text
         )
 
-    async def _check_references(self, call: Call, step: Step, tools: dict[str, Tool], given: JsonObject) -> None:
+    async def _check_references(
+        self, call: Call, step: Step, tools: dict[str, Tool], given: JsonObject, caveats: Caveats
+    ) -> None:
         for reference in references.found_in(step.arguments):
             name, _ = source(reference)
             if name in tools:
                 _check_against_output(step, tools[step.id], reference, tools[name])
             elif (digest := codec.digest(reference)) not in given:
                 try:
-                    given[digest] = await self._results.value(call.caller, reference)
+                    found = await self._results.fetch(call.caller, reference)
                 except CallError as error:
                     hint = f" The plan's steps are {', '.join(tools)}." if error.code == "not_found" else ""
                     raise CallError("invalid_params", error.message + hint) from None
+                given[digest], caveats[digest] = found.value, inherited(found.caveats, references.label(reference))
 
     async def _check_arguments(self, call: Call, step: Step, tool: Tool, given: JsonObject) -> Gaps:
         """Puts the step through the gate's checks, as far as its arguments are known yet."""
@@ -85,7 +91,8 @@ class Checker:
             self._grants.grant(trial)
             return {}
         later = frozenset(name for name, value in step.arguments.items() if set(sources(value)) & set(step.after))
-        known = await filled({name: value for name, value in step.arguments.items() if name not in later}, {}, given)
+        now = {name: value for name, value in step.arguments.items() if name not in later}
+        known, _ = await filled(now, {}, given, {})
         trial.arguments = known | dict.fromkeys(later, "?")
         self._grants.grant(trial)
         shown = self._grants.input_for(call.caller, tool)

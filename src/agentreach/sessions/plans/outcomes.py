@@ -13,6 +13,7 @@ _CAUSE_LENGTH = 600
 def outcome_of(plan: Plan) -> Outcome:
     reports = [replace(report) for report in plan.reports.values()]
     outcome = Outcome(steps=reports, warnings=list(plan.warnings), trace_id=plan.id, tool=plan.origin.name)
+    outcome.add_caveats(caveat for id in plan.reports for caveat in plan.caveats.get(id, ()))
     failed = [report for report in reports if report.error]
     causes = [f"Step '{each.id}' failed: {each.error.message[:_CAUSE_LENGTH]}" for each in failed if each.error]
     if held := plan.held():

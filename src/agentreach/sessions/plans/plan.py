@@ -6,11 +6,13 @@ from msgspec import Struct
 
 from agentreach.core import codec
 from agentreach.core.call import Call
+from agentreach.core.caveats import inherited, messages
 from agentreach.core.codec import JsonObject
 from agentreach.core.frozen import Frozen
 from agentreach.core.outcome import Approval, Error, Outcome, StepReport
 from agentreach.core.steps import step_trace
 from agentreach.sessions.plans.steps import Step, sources
+from agentreach.sessions.plans.values import Caveats
 
 
 class Origin(Frozen, kw_only=True):
@@ -53,6 +55,8 @@ class Plan(Struct):
     results: JsonObject = {}
     media: dict[str, list[JsonObject]] = {}
     warnings: list[str] = []
+    """The steps' warnings that are not caveats."""
+    caveats: Caveats = {}
     missing: list[str] = []
     unsure: list[str] = []
     """Steps whose result is that of a call which their tool left held, and the steps that took such a result."""
@@ -87,7 +91,9 @@ class Plan(Struct):
         report = self.reports[step.id] = StepReport(
             step.id, step.tool, "error", executed, outcome.error, outcome.approval, outcome.trace_id
         )
-        self.warnings += [f"Step '{step.id}': {warning}" for warning in outcome.warnings]
+        label, said = f"Step '{step.id}'", messages(outcome.caveats)
+        self.warnings += [f"{label}: {warning}" for warning in outcome.warnings if warning not in said]
+        self.caveats[step.id] = inherited(outcome.caveats, label)
         self.missing += outcome.missing
         if outcome.ok:
             report.status = "ok"

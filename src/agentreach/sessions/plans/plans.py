@@ -4,6 +4,7 @@ import asyncio
 
 from agentreach.core.adapter import Environment
 from agentreach.core.call import Call, Proceed
+from agentreach.core.caveats import Caveat, merged
 from agentreach.core.codec import JsonObject
 from agentreach.core.errors import CallError, StoreError
 from agentreach.core.outcome import Outcome, StepReport
@@ -22,6 +23,7 @@ from agentreach.sessions.plans.plan import Origin, Plan
 from agentreach.sessions.plans.runner import Runner
 from agentreach.sessions.plans.standing import mask_as, stand_in
 from agentreach.sessions.plans.steps import RUN_PLAN, Step, parse
+from agentreach.sessions.plans.values import Caveats
 from agentreach.storage.plans import PlanTable
 from agentreach.storage.store import Store
 
@@ -74,21 +76,25 @@ class Plans:
             return await self._around(call, lambda _: self._preview(call, steps, tools))
         stand_in(call, steps, tools, self._environment)
         once = call.tool.effect != "read" or bool(call.idempotency_key)
-        outcome = await self._around(call, lambda _: self.start(call, steps, {}, parallel=parallel), once=once)
+        outcome = await self._around(call, lambda _: self.start(call, steps, {}, {}, parallel=parallel), once=once)
         outcome.version = None
         return outcome
 
-    async def start(self, call: Call, steps: list[Step], given: JsonObject, *, parallel: bool) -> Outcome:
+    async def start(
+        self, call: Call, steps: list[Step], given: JsonObject, caveats: Caveats, *, parallel: bool
+    ) -> Outcome:
         """Checks the steps, and runs them as far as they can go without a person."""
         origin, tools = Origin.of(call), await self._checker.tools(call, steps)
         mask_as(call, tools)
         if earlier := await self._earlier(call, origin):
             return earlier
-        if question := await self._checker.check(call, steps, tools, given):
+        if question := await self._checker.check(call, steps, tools, given, caveats):
             return question
         writes = [id for id, tool in tools.items() if tool.effect != "read"]
         reason = call.hold_reason or (_FROM_A_SENTENCE if call.route == "ask" else None)
-        plan = Plan(call.trace_id, origin, steps, given, _unrun(steps), writes, reason, ordered=not parallel)
+        plan = Plan(
+            call.trace_id, origin, steps, given, _unrun(steps), writes, reason, caveats=caveats, ordered=not parallel
+        )
         if parallel:
             call.facts["parallel"] = True
         with self._runner.attending(plan.id):
@@ -121,13 +127,16 @@ class Plans:
         await self.paused.settled(row.id)
         await self._table.owe(row.id, False)
         call.facts["replay_of"] = row.id
-        call.warnings.append("The same plan was started earlier: this is its outcome, and no step ran again.")
+        message = "The same plan was started earlier: this is its outcome, and no step ran again."
+        call.caveats.append(Caveat("replayed", message))
         return outcome_of(await self.paused.load(row.id))
 
     async def _preview(self, call: Call, steps: list[Step], tools: dict[str, Tool]) -> Outcome:
         call.facts["preview"] = True
-        if question := await self._checker.check(call, steps, tools, {}):
+        caveats: Caveats = {}
+        if question := await self._checker.check(call, steps, tools, {}, caveats):
             return question
+        call.caveats = merged(*caveats.values())
         shown = [{"id": step.id, "tool": step.tool, "arguments": step.arguments, "after": step.after} for step in steps]
         data = {"steps": shown, "effects": {id: tool.effect for id, tool in tools.items()}}
         return Outcome(data=data, text="The plan passes its checks. Nothing was run.", steps=[*_unrun(steps).values()])

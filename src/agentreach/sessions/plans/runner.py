@@ -69,7 +69,7 @@ class Runner:
 
     async def _step(self, call: Call, plan: Plan, step: Step) -> Outcome:
         try:
-            arguments = await filled(step.arguments, plan.results, plan.given)
+            arguments, caveats = await filled(step.arguments, plan.results, plan.given, plan.caveats)
         except CallError as error:
             return Outcome.failure(error)
         if empty := self._empty(step, arguments):
@@ -79,7 +79,7 @@ class Runner:
             return outcome
         inner = call.beneath(step.tool, arguments, "plan")
         inner.trace_id, inner.facts["step"] = plan.trace_of(step), step.id
-        inner.hold_reason = plan.launch(step)
+        inner.hold_reason, inner.caveats = plan.launch(step), caveats
         return await self._run(inner)
 
     def _empty(self, step: Step, arguments: object) -> list[str]:

@@ -3,14 +3,19 @@
 import asyncio
 
 from agentreach.core import codec
+from agentreach.core.caveats import Caveat, inherited, merged
 from agentreach.core.codec import Json, JsonObject
 from agentreach.core.errors import CallError
 from agentreach.results import paths, references
 from agentreach.results.query.options import Query
 from agentreach.results.query.select import select
+from agentreach.results.results import caveats_of
 from agentreach.sessions.plans.steps import Step, source
 
 _QUERY_SECONDS = 5.0
+
+Caveats = dict[str, list[Caveat]]
+"""The caveats of a plan's values: a result's by its step's id, and a given value's by its reference's digest."""
 
 
 def query_of(reference: JsonObject) -> Query:
@@ -21,19 +26,30 @@ def query_of(reference: JsonObject) -> Query:
     return query
 
 
-async def part_of(value: Json, reference: JsonObject) -> Json:
+async def part_of(value: Json, reference: JsonObject) -> tuple[Json, list[Caveat]]:
+    """Gives the part of a value that a reference selects, and the caveats of the reference's own query."""
     name, path = source(reference)
     if len(reference) == 1 and not (path and isinstance(value, str)):
-        return paths.follow(value, paths.parse(path), f"'{name}'")
-    return (await asyncio.to_thread(select, value, query_of(reference), _QUERY_SECONDS)).data
+        return paths.follow(value, paths.parse(path), f"'{name}'"), []
+    selection = await asyncio.to_thread(select, value, query_of(reference), _QUERY_SECONDS)
+    return selection.data, inherited(caveats_of(selection), references.label(reference))
 
 
-async def filled(value: Json, results: JsonObject, given: JsonObject) -> Json:
+async def filled(value: Json, results: JsonObject, given: JsonObject, caveats: Caveats) -> tuple[Json, list[Caveat]]:
+    """Gives a copy of `value` with its references replaced, and the caveats of the data that took their place."""
+    taken: list[Caveat] = []
+
     async def fetch(reference: JsonObject) -> Json:
         name, _ = source(reference)
-        return await part_of(results[name], reference) if name in results else given[codec.digest(reference)]
+        if name not in results:
+            digest = codec.digest(reference)
+            taken.extend(caveats.get(digest, ()))
+            return given[digest]
+        part, own = await part_of(results[name], reference)
+        taken.extend([*caveats.get(name, ()), *own])
+        return part
 
-    return await references.resolve(value, fetch)
+    return await references.resolve(value, fetch), merged(taken)
 
 
 def is_empty(value: Json) -> bool:
