@@ -1,13 +1,15 @@
 """Which parts of a call and its outcome a mask covers."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 
 from agentreach.core import codec
 from agentreach.core.call import Call
 from agentreach.core.caveats import Caveat
 from agentreach.core.codec import Json, JsonObject
+from agentreach.core.encoded import in_encoded
 from agentreach.core.outcome import Outcome
+from agentreach.core.quotations import Quotation
 from agentreach.core.rewriting import rewritten
 from agentreach.results.masking import Masker
 
@@ -24,20 +26,28 @@ def rewrite_notes(call: Call, outcome: Outcome, rewrite: Callable[[str], str]) -
     return before != [call.warnings, call.caveats, outcome.warnings, outcome.caveats]
 
 
-def mask_outcome(call: Call, outcome: Outcome, masker: Masker) -> bool:
+def mask_outcome(call: Call, outcome: Outcome, masker: Masker, quoted: Sequence[Quotation] = ()) -> bool:
     """Masks all that the caller gets, and says whether any of it changed."""
     data, text, media, error = outcome.data, outcome.text, outcome.media, outcome.error
     has_words = text or media or error or outcome.warnings or outcome.caveats or call.warnings or call.caveats
-    echoes = masker.echoes([call.arguments, data]) if has_words else None
+    said = [error and error.message, *(quotation.original for quotation in quoted)]
+    echoes = masker.echoes([call.arguments, data, said]) if has_words else []
 
     def in_media(value: Json, key: str) -> Json:
-        return masker.apply(value, echoes) if isinstance(value, str) and key in _MEDIA_WORDS else value
+        if key in ("data", "blob") and isinstance(value, str):
+            return value if (masked := in_encoded(value, partial(masker.apply, echoes=echoes))) == value else masked
+        is_content = key == "_meta" or (isinstance(value, str) and key in _MEDIA_WORDS)
+        return masker.apply(value, echoes) if is_content else value
 
     outcome.data, outcome.text = masker.apply(data), masker.apply(text, echoes)
     outcome.media = rewritten(media, in_media)
     changed = rewrite_notes(call, outcome, partial(masker.apply, echoes=echoes))
-    if error and (message := masker.apply(error.message, echoes)) != error.message:
-        error.message, changed = message, True
+    if error:
+        message = error.message
+        for original, shorten in quoted:
+            message = message.replace(shorten(original), shorten(masker.apply(original, echoes)))
+        message = masker.apply(message, echoes)
+        error.message, changed = message, changed or message != error.message
     return changed or outcome.data is not data or outcome.text is not text or outcome.media is not media
 
 

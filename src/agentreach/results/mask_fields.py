@@ -2,9 +2,9 @@
 
 import re
 from collections.abc import Callable, Collection, Iterator
-from itertools import chain
 
-from agentreach.results.formats import ABOVE_HEADER
+from agentreach.results.mask_columns import spans_in_columns
+from agentreach.results.mask_html import spans_in_html
 from agentreach.results.mask_patterns import matches
 
 Span = tuple[int, int, str]
@@ -18,19 +18,33 @@ _BRACKET = re.compile(r""""[^"\\\n]*+(?:\\.[^"\\\n]*+)*+"?|([\[{])|([\]}])""")
 _INDENT = re.compile(r"(?:^|\n)([ \t]*+(?:[-*] )?)\Z")
 _UP_TO_NEXT_LABEL = re.compile(r"(?:(?![,;，；] ?\w{1,40} ?[:=：]| \w{1,40}=)[^\r\n])*+")
 _ELEMENT_TEXT = re.compile(r"[^<\n]*+")
-_HEADER = re.compile(r"""[\ufeff\r\n]*+((?:"[^"]{0,200}+"(?=[,;|\t\r\n])|[^\r\n])*+)(?:\r\n?|\n)""")
-_DEEPEST_INDENT, _LONGEST_NAME, _LONGEST_HEADER = 100, 200, 20_000
+_HTML_STRUCTURE = re.compile(r"<(?:t[dh]|dt)[\s>]|<\w++\s[^<>=]*+=", re.IGNORECASE)
+_BEFORE_NAME = r"(?:(?<![a-z0-9_])|(?<=__)|(?<=%5B)|(?<=\\n))"
+_REST_OF_KEY = r"""(?:["']?\]|%5D)?(?:\[\w{0,40}\]|%5B\w{0,40}%5D|(?:\.\w{1,40}){1,8}(?=[="'\\\[])){0,8}"""
+"""What follows the name in a flattened key, such as `user[ssn]` or `address.street`."""
+_EMPHASIS = r"(?:\*\*|</(?:b|strong|em|i|span|label)>)"
+_AFTER_NAME = (
+    rf"""{_REST_OF_KEY}(\\"|["']?)({_EMPHASIS})?[ \t]*+(=>|[:=：])[ \t]*+"""
+    rf"({_EMPHASIS}(?!\*))?(?:[ \t]|&nbsp;|(<(?:b|strong|em|i|span|code|a)\b[^<>]{{0,200}}>))*+"
+)
+"""Its groups are the key's quote, markup before the separator, the separator, and two kinds of markup after it."""
+_DEEPEST_INDENT = 100
 
-may_name_fields = re.compile(r"[:=：<\r\n]").search
+may_name_fields = re.compile(r"[:=：<\r\n\[{]").search
 """Most values have none of these marks, and need no closer look."""
 
 
 class FieldFinder:
     def __init__(self, keys: Collection[str], is_masked: Callable[[str], bool]) -> None:
-        names = "|".join("[_ -]?".join(map(re.escape, key)) for key in keys)
-        self._label = re.compile(rf"""(?<![a-z0-9_])(?:{names})(\\"|["']?)[ \t]*+(=>|[:=：])[ \t]*+""", re.IGNORECASE)
-        self._tag = re.compile(rf"<((?:[\w.-]{{1,40}}:)?(?:{names}))(?:\s[^<>]*+)?(?<!/)>", re.IGNORECASE)
+        names = "|".join("(?:[_ +-]|%20)?".join(map(re.escape, key)) for key in keys)
+        self._name = re.compile(names, re.IGNORECASE)
+        self._label = re.compile(f"{_BEFORE_NAME}(?:{names}){_AFTER_NAME}", re.IGNORECASE)
+        self._tag = re.compile(rf"<((?:[\w.-]{{1,40}}[:.])?(?:{names}))(?:\s[^<>]*+)?(?<!/)>", re.IGNORECASE)
         self._is_masked = is_masked
+
+    def finders(self) -> list[Callable[[str], Iterator[Span]]]:
+        """One function for each kind of text, in the order to apply them."""
+        return [self.in_columns, self.in_html, self.in_elements, self.in_labels]
 
     def in_labels(self, text: str) -> Iterator[Span]:
         end = 0
@@ -50,36 +64,25 @@ class FieldFinder:
             if end > tag.end():
                 yield tag.end(), end, ""
 
-    def in_columns(self, text: str) -> Iterator[Span]:
-        """Of CSV and its kin, and of a Markdown table. The first line names the fields, unless it is a title."""
-        spans = self._beneath(text, 0)
-        if first := next(spans, None):
-            return chain([first], spans)
-        above = ABOVE_HEADER.match(text, 0, _LONGEST_HEADER)
-        return self._beneath(text, above.end()) if above else spans
+    def in_html(self, text: str) -> Iterator[Span]:
+        if _HTML_STRUCTURE.search(text):
+            yield from ((start, end, "") for start, end in spans_in_html(text, self._is_masked))
 
-    def _beneath(self, text: str, start: int) -> Iterator[Span]:
-        if not (line := _HEADER.match(text, start, start + _LONGEST_HEADER)):
-            return
-        header = line[1]
-        delimiter = max(",\t;|", key=header.count)
-        # The csv module gives no positions, and would respell the cells that are not masked.
-        cell = re.compile(rf'((?: *+"(?:[^"]|"")*+")?[^{delimiter}\r\n]*+)(?:([{delimiter}])|\r\n?|\n|\Z)')
-        names = (found[1].strip(' "')[:_LONGEST_NAME] for found in cell.finditer(header))
-        masked, column = {place for place, name in enumerate(names) if self._is_masked(name)}, 0
-        for found in cell.finditer(text, line.end()) if masked else ():
-            if column in masked and found[1].strip(" -:"):
-                yield *found.span(1), ""
-            column = column + 1 if found[2] else 0
+    def in_columns(self, text: str) -> Iterator[Span]:
+        return ((start, end, "") for start, end in spans_in_columns(text, self._name, self._is_masked))
 
 
 def _value_end(text: str, label: re.Match[str]) -> int:
     start = label.end()
     if text.startswith(("[", "{"), start):
         return _past_brackets(text, start)
+    if label[2] or label[4] or label[5]:
+        return _past(_ELEMENT_TEXT, text, start)
     end = _past(_VALUE, text, start)
     indent = _INDENT.search(text, max(label.start() - _DEEPEST_INDENT, 0), label.start())
-    if not indent or label[2] == "=" or text.startswith(('"', "'"), start):
+    if text.endswith(">", 0, label.start()) and not label[1] and label[3] != "=":
+        return _past(_ELEMENT_TEXT, text, start)
+    if not indent or label[3] == "=" or text.startswith(('"', "'"), start):
         return end
     # A label that opens its line, as in YAML or a report, has the rest of it and the lines indented beneath it.
     beneath = re.compile(rf"(?:\r?\n(?:[ \t]{{{len(indent[1]) + 1}}}|[ \t]{{{len(indent[1])}}}- )[^\r\n]*+)*+")

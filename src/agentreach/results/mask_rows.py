@@ -1,16 +1,23 @@
-"""Masking a JSON table whose rows are lists, as spreadsheet and database APIs give them."""
+"""Masking JSON whose field names are values: tables whose rows are lists, and pairs of a name and a value."""
 
+import re
 from collections.abc import Callable
 
 from agentreach.core.codec import Json
+
+_NAME_KEYS = ("name", "key", "field", "label", "Name", "Key")
+_VALUE_KEYS = ("value", "values", "Value")
+
+looks_like_value = re.compile(r"^\W*+\d|\d{3}|@").search
+"""Tells a label's value from the next name in a header, where the layout allows both."""
 
 
 def masked_rows(value: Json, is_masked: Callable[[str], bool], mask: str) -> Json:
     """The header is a list's first row, or a list beside the rows. Gives `value` itself if nothing is left to hide."""
 
     def places(header: Json) -> set[int]:
-        is_header = type(header) is list and all(type(name) is str for name in header)
-        return {place for place, name in enumerate(header) if is_masked(name)} if is_header else set()
+        names = [_name_of(column) for column in header] if type(header) is list else []
+        return set() if None in names else {place for place, name in enumerate(names) if is_masked(name or "")}
 
     def shows(rows: Json, hidden: set[int]) -> bool:
         cells = (row[at] for row in rows if type(row) is list for at in hidden if at < len(row))
@@ -24,10 +31,29 @@ def masked_rows(value: Json, is_masked: Callable[[str], bool], mask: str) -> Jso
             for row in rows
         ]
 
+    def is_pair(row: Json, place: int) -> bool:
+        if not (type(row) is list and len(row) == 2 and type(row[0]) is str and is_masked(row[0])):
+            return False
+        may_be_header = not place and len(value) > 1 and type(row[1]) is str and not looks_like_value(row[1])
+        return not may_be_header and shows([row], {1})
+
     if isinstance(value, list):
-        hidden = places(value[0]) if value else set()
+        if not (value and type(value[0]) is list):
+            return value
+        if pairs := {place for place, row in enumerate(value) if is_pair(row, place)}:
+            return [[row[0], mask] if place in pairs else row for place, row in enumerate(value)]
+        hidden = set() if value[0][1:] == [mask] else places(value[0])
         return [value[0], *covered(value[1:], hidden)] if hidden and shows(value[1:], hidden) else value
+    shown = [key for key in _VALUE_KEYS if value.get(key) not in (None, mask)]
+    if shown and any(type(name := value.get(key)) is str and is_masked(name) for key in _NAME_KEYS):
+        return value | dict.fromkeys(shown, mask)
     tables = {key: rows for key, rows in value.items() if type(rows) is list and rows and type(rows[0]) is list}
     hidden = set().union(*map(places, value.values())) if tables else set()
     changed = {key: covered(rows, hidden) for key, rows in tables.items() if hidden and shows(rows, hidden)}
     return value | changed if changed else value
+
+
+def _name_of(column: Json) -> str | None:
+    """A header lists its columns by name, or as objects that have one."""
+    name = column.get("name") if type(column) is dict else column
+    return name if type(name) is str else None

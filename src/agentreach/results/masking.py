@@ -1,15 +1,17 @@
-"""Applying masks."""
+"""Applying masks to JSON, and to the texts inside it."""
 
-from collections.abc import Iterable, Sequence
-from contextlib import suppress
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from decimal import Decimal
 from functools import lru_cache, partial
 
 from agentreach.core import bulk, codec
 from agentreach.core.codec import Json
+from agentreach.core.encoded import in_encoded, may_be_encoded
 from agentreach.core.errors import CallError
 from agentreach.core.masks import Mask, field_key
 from agentreach.core.rewriting import rewritten
-from agentreach.core.spotting import Spotter, blank, spellings, to_bytes, to_text
+from agentreach.core.spotting import Spotter, Where, blank, spellings, to_bytes, to_text
 from agentreach.results.mask_fields import FieldFinder, Span, may_name_fields
 from agentreach.results.mask_patterns import finder
 from agentreach.results.mask_rows import masked_rows
@@ -17,68 +19,143 @@ from agentreach.results.mask_rows import masked_rows
 MASKED = "[masked]"
 
 _SHORTEST_ECHO = 3
-_MOST_ECHOES = 1000
+_MOST_RESPELLED, _LONGEST_RESPELLED = 1000, 1000
+_DEEPEST_ENCODING = 4
+_LONGEST_KEY = 200
+_NUMBERS = (int, float, Decimal)
+_KEY_SEPARATOR = re.compile(r"""[.\[\]/@$'"*`]|__|^\w+:""")
+_NOT_A_KEY = re.compile(r":(?![^\W\d])|\. |\w@|[<={\n]")
+"""Marks of a sentence, an address or markup, whose words are not field names."""
+_TAG = re.compile(r"<[^<>]*+>")
+_VALUE_PART = re.compile(r"""\w[^\s"'\\]*+(?: [^\s"'\\]++)*+(?!\\?"\s*+:)""")
+"""A line of a value or a quoted string in it, apart from the keys of JSON."""
+_QUOTED_JSON = re.compile(r'\s(?=\{\s*+"|\[\s*+[\[{])')
 
 
 class Masker:
-    """The masks that hide values from one reader."""
+    """The masks that hide values from one reader.
+
+    Attributes:
+        rules: The fields and patterns that it hides, in a form that can be stored and compared.
+    """
 
     def __init__(self, masks: Sequence[Mask]) -> None:
         keys = {key for mask in masks for key in mask.field_keys() if key}
-        self._is_masked = lru_cache(4096)(lambda name: field_key(name) in keys)
-        self._finders = [finder(pattern) for pattern in dict.fromkeys(each for mask in masks for each in mask.patterns)]
+        patterns = dict.fromkeys(each for mask in masks for each in mask.patterns)
+        self.rules = frozenset({f"field {key}" for key in keys} | {f"pattern {each}" for each in patterns})
+        self._is_masked = lru_cache(4096)(lambda name: not keys.isdisjoint(_keys_in(name)))
+        self._finders = [finder(pattern) for pattern in patterns]
         self._fields = FieldFinder(keys, self._is_masked) if keys else None
 
-    def apply(self, value: Json, echoes: Spotter | None = None) -> Json:
-        """Gives `value` itself if it has nothing to hide."""
-        return rewritten(value, partial(self._masked, echoes))
+    def apply(self, value: Json, echoes: Sequence[Spotter] = (), depth: int = 0) -> Json:
+        """Gives `value` itself if it has nothing to hide.
 
-    def echoes(self, value: Json) -> Spotter | None:
-        """Finds the values of the masked fields of `value` where a text repeats them."""
+        Args:
+            value: Any JSON.
+            echoes: Further values to hide, wherever they are repeated.
+            depth: The number of encodings that `value` was found within.
+        """
+        return rewritten(value, partial(self._masked, echoes, depth))
+
+    def field_values(self, value: Json) -> set[str]:
+        """The values of the masked fields of `value`, as texts. Fields inside its strings count too."""
         found: set[str] = set()
 
-        def note(item: Json, key: str) -> Json:
-            if len(found) < _MOST_ECHOES and type(item) in (str, int) and len(str(item)) >= _SHORTEST_ECHO:
-                found.add(str(item))
+        def look(item: Json, key: str) -> Json:
+            if self._is_masked(key):
+                found.update(scalars(item))
+                return MASKED
+            if isinstance(item, str) and may_name_fields(item):
+                for start, end, _ in (span for find in finders for span in find(item)):
+                    found.update(_VALUE_PART.findall(_TAG.sub("\n", item[start:end].replace(MASKED, "\n"))))
             return item
 
-        def look(item: Json, key: str) -> Json:
-            return rewritten(item, note) if self._is_masked(key) else item
-
-        if self._fields:
+        if fields := self._fields:
+            finders = fields.finders()
             rewritten(value, look)
-        wanted = {spelling: where for text in found for spelling, where in spellings(text).items()}
-        return Spotter(wanted) if wanted else None
+        return found
 
-    def _masked(self, echoes: Spotter | None, value: Json, key: str) -> Json:
+    def echoes(self, value: Json) -> list[Spotter]:
+        """Finds the values of the masked fields of `value` where a text repeats them."""
+        return spotters_of(self.field_values(value))
+
+    def _masked(self, echoes: Sequence[Spotter], depth: int, value: Json, key: str) -> Json:
         if value is not None and self._is_masked(key):
             return value if value == MASKED else MASKED
-        if type(value) is int:
-            digits = str(value)
-            return MASKED if any((0, len(digits)) in find(digits) for find in self._finders) else value
+        if type(value) in _NUMBERS:
+            digits = _spelled(value)
+            is_match = type(value) is int and any((0, len(digits)) in find(digits) for find in self._finders)
+            return MASKED if is_match or any(digits.encode() in each.wanted for each in echoes) else value
         if self._fields and isinstance(value, list | dict):
             table = masked_rows(value, self._is_masked, MASKED)
-            return value if table is value else self.apply(table, echoes)
+            return value if table is value else self.apply(table, echoes, depth)
         if not isinstance(value, str):
             return value
-        text = self._fields_in(value, self._fields) if self._fields and may_name_fields(value) else value
+        text = self._in_text(value, echoes, depth)
+        return value if text == value else text
+
+    def _in_text(self, text: str, echoes: Sequence[Spotter], depth: int) -> str:
+        fields, is_json = self._fields, False
+        if fields and may_name_fields(text):
+            if text.lstrip().startswith(("{", "[")) and (masked := self._in_json(text, echoes, depth)):
+                text, is_json = masked, True
+            else:
+                text = self._in_fields(text, fields, echoes, depth)
+        if not is_json and depth < _DEEPEST_ENCODING and may_be_encoded(text):
+            text = in_encoded(text, lambda inner: self._in_text(inner, echoes, depth + 1))
         for find in self._finders:
             text = _replaced(text, ((*span, "") for span in find(text)))
         if echoes:
             data = to_bytes(text)
-            text = to_text(blank(data, echoes.spans(data, words=True), MASKED))
-        return value if text == value else text
-
-    def _fields_in(self, text: str, fields: FieldFinder) -> str:
-        """A text may be JSON, or quote some, as errors do."""
-        if text.lstrip().startswith(("{", "[")):
-            with suppress(ValueError, RecursionError, CallError):
-                parsed = bulk.decode(text)
-                masked = self.apply(parsed)
-                return text if masked is parsed else codec.as_json(masked)
-        for find in (fields.in_columns, fields.in_elements, fields.in_labels):
-            text = _replaced(text, find(text))
+            text = to_text(blank(data, (span for each in echoes for span in each.spans(data, words=True)), MASKED))
         return text
+
+    def _in_fields(self, text: str, fields: FieldFinder, echoes: Sequence[Spotter], depth: int) -> str:
+        for find in fields.finders():
+            text = _replaced(text, find(text))
+        # An error often ends by quoting a JSON body, which may hold tables and pairs that no label gives away.
+        if (quoted := _QUOTED_JSON.search(text)) and (masked := self._in_json(text[quoted.end() :], echoes, depth)):
+            return text[: quoted.end()] + masked
+        return text
+
+    def _in_json(self, text: str, echoes: Sequence[Spotter], depth: int) -> str | None:
+        """The masked text, or None if it is not JSON."""
+        try:
+            parsed = bulk.decode(text)
+            masked = self.apply(parsed, echoes, depth)
+        except (ValueError, RecursionError, CallError):
+            return None
+        return text if masked is parsed else codec.as_json(masked)
+
+
+def scalars(value: Json) -> Iterator[str]:
+    """Every string and number in a value, as a text."""
+    if isinstance(value, dict | list | tuple):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from scalars(item)
+    elif isinstance(value, str):
+        yield value
+    elif type(value) in _NUMBERS:
+        yield _spelled(value)
+
+
+def spotters_of(values: Iterable[str]) -> list[Spotter]:
+    """Finds these values in texts. Very short ones are left out, since any text may hold them by chance."""
+    distinct = [text for text in values if len(text) >= _SHORTEST_ECHO and text != MASKED]
+    wanted = {to_bytes(text): Where.AS_WORD for text in distinct}
+    for text in distinct[:_MOST_RESPELLED]:
+        wanted |= spellings(text) if len(text) <= _LONGEST_RESPELLED else {}
+    return [Spotter(wanted)] if wanted else []
+
+
+def _spelled(number: Json) -> str:
+    return str(number).removesuffix(".0")
+
+
+def _keys_in(name: str) -> set[str]:
+    """The field that a key names, and each part of a flattened key, such as `user.ssn` or `user[ssn]`."""
+    parts = _KEY_SEPARATOR.split(name) if len(name) <= _LONGEST_KEY and not _NOT_A_KEY.search(name) else ()
+    return set(map(field_key, (name, *parts)))
 
 
 def _replaced(text: str, spans: Iterable[Span]) -> str:

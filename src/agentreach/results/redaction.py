@@ -2,7 +2,8 @@
 
 import asyncio
 import base64
-from collections.abc import Awaitable, Callable
+import re
+from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
 from decimal import Decimal
 from functools import partial
@@ -16,10 +17,12 @@ from agentreach.core import codec
 from agentreach.core.call import Call, Proceed, Progress
 from agentreach.core.caveats import Caveat
 from agentreach.core.codec import Json, JsonObject
+from agentreach.core.encoded import in_base64
 from agentreach.core.errors import CallError
 from agentreach.core.logs import hide_in_logs
 from agentreach.core.nesting import above
 from agentreach.core.outcome import Outcome
+from agentreach.core.quotations import Quotation, quotations
 from agentreach.core.rewriting import rewritten
 from agentreach.core.secrets import REDACTED, Secrets
 from agentreach.core.spotting import to_bytes
@@ -30,6 +33,12 @@ from agentreach.results.masking import MASKED, Masker
 # Larger results are searched in a thread.
 _ON_THE_LOOP = 256 * 1024
 _REWRITTEN_ON_THE_LOOP = 16 * 1024
+
+_BASE64_LINE = 56
+# Each pattern begins with its line end, as it stands in a text or in JSON, because a search for that is fast.
+_BASE64_LINE_ENDS = [
+    re.compile(rb"%b(?<=[\w+/-]{%d}%b)" % (end, _BASE64_LINE, end)) for end in (rb"\\[rn]", rb"\n", rb"\r")
+]
 
 MASKED_AS = "masked_as"
 """A fact: the tools called beneath this call, or whose result it reads. Their masks hold for its record too."""
@@ -61,11 +70,16 @@ class Redaction:
             call.on_progress = self._guarded(call.on_progress, maskers.model if maskers else None)
         if call.ask_user:
             call.ask_user = partial(self._ask, call.ask_user, maskers.model if maskers else None)
+        quoted: list[Quotation] = []
+        collecting = maskers and quotations.set(quoted)
         try:
             outcome = await proceed(call)
         except CallError as error:
             outcome = Outcome.failure(error)
-        payload, found_in = outcome.payload(), self._secrets.found_in
+        finally:
+            if collecting:
+                quotations.reset(collecting)
+        payload, found_in = outcome.payload(), self._holds_secret
         size = len(payload) + len(outcome.text)
         has_notes = outcome.warnings or call.warnings or outcome.caveats or call.caveats
         plain = not (maskers or outcome.error or outcome.media or has_notes)
@@ -77,10 +91,10 @@ class Redaction:
             return outcome
         call.mark("redact")
         try:
-            if size < _REWRITTEN_ON_THE_LOOP and not outcome.media:
-                self._conceal(call, outcome, maskers)
+            if size < _REWRITTEN_ON_THE_LOOP and not (outcome.media or quoted):
+                self._conceal(call, outcome, maskers, quoted)
             else:
-                await asyncio.to_thread(self._conceal, call, outcome, maskers)
+                await asyncio.to_thread(self._conceal, call, outcome, maskers, quoted)
         except RecursionError:
             message = "The result is nested too deeply for what is secret in it to be hidden. Ask the tool for less."
             return Outcome.failure(CallError("too_large", message, executed="yes"))
@@ -104,23 +118,24 @@ class Redaction:
             if (outer := above(call)) and (names := [tool.name for tool in self._masking_tools(call)]):
                 outer.facts[MASKED_AS] = sorted({*outer.facts.get(MASKED_AS, ()), *names})
         encoded = codec.encode(detail)
-        return codec.encode(self._secrets.redact(_plain(detail))) if self._secrets.found_in(encoded) else encoded
+        return codec.encode(self._redacted(_plain(detail))) if self._holds_secret(encoded) else encoded
 
-    def _conceal(self, call: Call, outcome: Outcome, maskers: _Maskers | None) -> None:
+    def _conceal(self, call: Call, outcome: Outcome, maskers: _Maskers | None, quoted: Sequence[Quotation]) -> None:
         secrets, hidden, error = self._secrets, [], outcome.error
         shown = [outcome.data, outcome.text, outcome.media, error and error.message]
-        if secrets.found_in(outcome.payload()):
-            outcome.data = secrets.redact(outcome.data)
-        outcome.text = secrets.scrub(outcome.text) if error else secrets.redact(outcome.text)
-        outcome.media = rewritten(outcome.media, self._redacted_media)
+        if self._holds_secret(outcome.payload()):
+            outcome.data = self._redacted(outcome.data)
+        if self._holds_secret(to_bytes(outcome.text)):
+            outcome.text = self._redacted(outcome.text)
         if error:
-            error.message = secrets.scrub(error.message)
+            outcome.text, error.message = secrets.scrub(outcome.text), secrets.scrub(self._redacted(error.message))
+        outcome.media = rewritten(outcome.media, self._redacted_media)
         notes_changed = rewrite_notes(call, outcome, secrets.redact)
         if notes_changed or shown != [outcome.data, outcome.text, outcome.media, error and error.message]:
             hidden.append(SECRET_HIDDEN)
         if maskers:
             recorded = masked_result(call, outcome, maskers.record)
-            if maskers.model and mask_outcome(call, outcome, maskers.model):
+            if maskers.model and mask_outcome(call, outcome, maskers.model, quoted):
                 hidden.append(VALUES_MASKED)
             vars(outcome)["_recorded"] = outcome.data, recorded
         outcome.caveats = list(dict.fromkeys([*outcome.caveats, *hidden]))
@@ -132,11 +147,32 @@ class Redaction:
                 content = base64.b64decode(value, validate=True)
                 clean = self._secrets.blanked(content)
                 return value if clean is content else base64.b64encode(clean).decode()
-        return self._secrets.redact(value) if isinstance(value, str) else value
+        return self._redacted(value) if isinstance(value, str) else value
+
+    def _holds_secret(self, data: bytes) -> bool:
+        """Whether a text, or the value whose JSON it is, holds a secret. Lines of base64 are searched as one."""
+        found_in = self._secrets.found_in
+        if found_in(data):
+            return True
+        is_wrapped = len(data) > _BASE64_LINE and any(line_end.search(data) for line_end in _BASE64_LINE_ENDS)
+        return is_wrapped and found_in(data.replace(b"\\r", b"").replace(b"\\n", b"").translate(None, b"\r\n"))
+
+    def _redacted(self, value: Json) -> Json:
+        """Takes the secrets out of a value. Base64 that holds one among other content stays valid base64."""
+
+        def blanked(content: bytes) -> bytes:
+            clean = self._secrets.blanked(content)
+            # A secret that is all of the content is left for `redact`, which puts a readable placeholder there.
+            return content if clean == REDACTED.encode() else clean
+
+        def in_text(item: Json, key: str) -> Json:
+            return clean if isinstance(item, str) and (clean := in_base64(item, blanked)) != item else item
+
+        return self._secrets.redact(rewritten(value, in_text))
 
     def _guarded(self, report: Callable[[Progress], None], masker: Masker | None) -> Callable[[Progress], None]:
         def guarded(step: Progress) -> None:
-            said = self._secrets.redact([step.message, step.frame])
+            said = self._redacted([step.message, step.frame])
             report(Progress(step.done, step.total, *(masker.apply(said) if masker else said)))
 
         return guarded

@@ -12,6 +12,7 @@ from agentreach.adapters.http.urls import origin_of
 from agentreach.adapters.statuses import failure_of
 from agentreach.core import bulk
 from agentreach.core.codec import Json
+from agentreach.core.quotations import quote
 from agentreach.core.secrets import Secrets
 
 GARBLED = "Some bytes of the answer are not valid in its charset, and are shown as \ufffd."
@@ -84,9 +85,10 @@ class Reply:
             text = self.text("replace")[: 100 * _QUOTED]
         except LookupError:
             return ""
-        if self.media_type == "text/html":
-            text = re.sub(r"(?is)<(script|style)\b.*?(?:</\1>|\Z)|<[^<>]*>", " ", text)
-        return self.excerpt(text)
+        return quote(text, self._page_excerpt) if self.media_type == "text/html" else self.excerpt(text)
+
+    def _page_excerpt(self, page: str) -> str:
+        return _one_line(self._secrets.scrub(re.sub(r"(?is)<(script|style)\b.*?(?:</\1>|\Z)|<[^<>]*>", " ", page)))
 
     def excerpt(self, text: str) -> str:
         """Secrets go before the cut, since half of one would no longer be recognised."""
@@ -95,5 +97,9 @@ class Reply:
 
 def excerpt(text: str) -> str:
     """The start of an error's text, on one line."""
+    return quote(text, _one_line)
+
+
+def _one_line(text: str) -> str:
     text = " ".join(filter(None, map(str.strip, text.splitlines())))
     return text if len(text) <= _QUOTED else f"{text[:_QUOTED]}… (cut)"
