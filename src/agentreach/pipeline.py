@@ -39,6 +39,7 @@ def _for_tool(stages: Stages, tool: Tool) -> list[Step]:
         (stages.arguments, constrain, limit_nesting),
         # Is the answer known already?
         stages.tasks.runner.rejoin if spec.task else None,
+        stages.repeat_order,
         stages.replay,
         stages.availability if stages.availability.concerns(tool) else None,
         partial(stages.cache.answer, spec.cache) if spec.cache else None,
@@ -67,7 +68,7 @@ class Pipeline:
 
         self.run: Proceed = chain([self._admit, *_for_any_call(stages)], lambda call: call.tool.derived(path_of)(call))
         self._answer: list[Step] = [stages.audit, stages.view, stages.conclude]
-        self._once: list[Step] = [stages.delivery, *self._answer, stages.replay, stages.journal]
+        self._once: list[Step] = [stages.delivery, *self._answer, stages.repeat_order, stages.replay, stages.journal]
 
     def refuse(self, call: Call, error: CallError) -> Awaitable[Outcome]:
         return self.answer(call, Outcome.failure(error))

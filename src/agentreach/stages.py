@@ -15,6 +15,7 @@ from agentreach.execution.delivery import Delivery
 from agentreach.execution.fallback import Fallbacks
 from agentreach.execution.held_writes import HeldWrites
 from agentreach.execution.journal import Journal
+from agentreach.execution.repeat_order import RepeatOrder
 from agentreach.execution.replay import Replay
 from agentreach.execution.retry import Retry
 from agentreach.execution.shared import SharedBreakers
@@ -67,6 +68,7 @@ class Stages:
         self.references = results.references
         self.arguments = arguments
 
+        self.repeat_order = RepeatOrder(self.journal)
         self.replay = Replay(self.journal, HeldWrites(store), clock, partial(caught_up, holds))
         self.fallbacks = Fallbacks(run)
         self.availability = Availability(registry.health, clock, Fallbacks(run, self.journal))

@@ -125,7 +125,7 @@ async def test_a_held_fallback_and_its_recovered_tool_write_once_between_them(pa
     assert "fallback of first" in (await reach.approvals.decide(held.approval.id, True, OPERATOR)).text
     again = await session.call("first", idempotency_key=key)
     assert (again.ok, again.tool, len(first.calls), len(second.calls)) == (True, "second", 1, 1)
-    assert "fallback second" in again.text
+    assert "second is the fallback of first" in again.text
 
 
 async def test_an_approved_steps_fallback_resumes_its_plan_and_no_other_call(pair):

@@ -118,7 +118,7 @@ async def test_an_outcome_approved_elsewhere_goes_to_the_next_identical_call_onc
     await reach.approvals.decide((await session.call("refund")).approval.id, True, OPERATOR)
     collected = await session.call("refund")
     assert (collected.data, len(probe.calls)) == ({"run": 1}, 1)
-    assert "nothing ran again" in collected.text
+    assert collected.text.startswith("This call already ran")
     assert (await session.call("refund")).status == "needs_approval"
 
 

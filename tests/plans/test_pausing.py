@@ -27,7 +27,7 @@ async def test_approval_after_a_restart_repeats_no_step(office, steps, ran):
     assert (await session.run(steps[:2], idempotency_key="k")).error.code == "conflict"
     done = await session.approve(held.approval.id)
     assert (done.data["m"], done.trace_id) == ("2.html to bo@example.com", held.trace_id)
-    assert (await session.task(held.approval.id)).text == done.text
+    assert (await session.task(held.approval.id)).text.endswith(f"again.\n{done.text}")
     assert (await session.run(steps, idempotency_key="k")).data == done.data
     assert ran == ALL
 

@@ -27,7 +27,7 @@ async def test_a_store_written_by_an_earlier_version_opens_whole(name, tmp_path)
         assert (await session.find("where is my parcel")).candidates[0].name == "orders"
 
         replayed = await session.call("note", idempotency_key="once")
-        assert (replayed.data, "nothing ran again" in replayed.warnings[0]) == ("noted", True)
+        assert (replayed.data, "nothing ran now" in replayed.warnings[0]) == ("noted", True)
         assert (await session.approve(kept["held"])).data == "refunded"
         plan = await session.approve(kept["plan"])
         assert (plan.data["n"], plan.data["r"]) == ("noted", "refunded")

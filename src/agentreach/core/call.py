@@ -12,6 +12,7 @@ from agentreach.core.caller import Caller
 from agentreach.core.caveats import Caveat
 from agentreach.core.codec import JsonObject
 from agentreach.core.errors import CallError, ErrorCode
+from agentreach.core.fingerprints import canonical
 from agentreach.core.outcome import Outcome
 from agentreach.core.outcome import Progress as Progress
 from agentreach.core.tool import Tool
@@ -74,7 +75,7 @@ class Call:
     version: int | None = None
     """The one version of the tool that may run, as for an approved call."""
     stands_for: str | None = None
-    """For an approved fallback, the fingerprint of the call that it replaces."""
+    """A fingerprint to use in place of the call's own: a plan's, or that of the call that a fallback replaces."""
     parent: "Call | None" = None
     """The call on whose behalf this one is made. The model reads only the topmost, so this one gets no view."""
     decision: Decision | None = None
@@ -117,6 +118,8 @@ class Call:
     appended: Statement | None = None
     """The same for one row of a busy table, as `Database.append` takes it."""
     marks: list[tuple[str, int]] = field(default_factory=list)
+    _fingerprint: tuple[JsonObject, str] | None = field(default=None, init=False, repr=False)
+    """The latest fingerprint, with the arguments that it was made from."""
 
     def mark(self, stage: str) -> None:
         """The time from now until the next mark belongs to `stage`. Only a stage that has work to do marks itself."""
@@ -127,8 +130,17 @@ class Call:
         self.facts["queued_seconds"] = round(self.facts.get("queued_seconds", 0) + seconds, 3)
 
     def fingerprint(self) -> str:
-        """The same for one caller's identical calls."""
-        return self.stands_for or codec.digest([self.caller.scope, self.tool.name, self.arguments])
+        """Gives a hash that is the same for one caller's identical calls, however their arguments are spelled."""
+        if self.stands_for:
+            return self.stands_for
+        if self._fingerprint is None or self._fingerprint[0] is not self.arguments:
+            digest = codec.digest([self.caller.scope, self.tool.name, canonical(self.tool, self.arguments)])
+            self._fingerprint = self.arguments, digest
+        return self._fingerprint[1]
+
+    def fingerprints(self) -> tuple[str, str]:
+        """Gives the fingerprint, and the hash of the arguments as spelled, which older stored entries have instead."""
+        return self.fingerprint(), codec.digest([self.caller.scope, self.tool.name, self.arguments])
 
     def beneath(self, name: str, arguments: JsonObject, route: Route) -> "Call":
         """A new call that this one makes for the same caller."""

@@ -4,15 +4,19 @@ from cachetools import TLRUCache
 
 from agentreach.core import codec
 from agentreach.core.call import Call, Proceed
+from agentreach.core.caveats import Caveat
 from agentreach.core.clock import Clock
 from agentreach.core.outcome import Outcome
+from agentreach.core.replays import ago
 
 _BYTES = 32 * 1024 * 1024
+_CACHED = "this result is from the cache."
 
 
 class Cache:
     def __init__(self, clock: Clock) -> None:
-        self._entries: TLRUCache[str, tuple[bytes, float], float] = TLRUCache(
+        self._clock = clock
+        self._entries: TLRUCache[str, tuple[bytes, float, float], float] = TLRUCache(
             _BYTES,
             ttu=lambda _, entry, now: now + entry[1],
             timer=clock.now,
@@ -21,11 +25,17 @@ class Cache:
 
     async def answer(self, seconds: float, call: Call, proceed: Proceed) -> Outcome:
         # The context is part of who is calling: a credential may be signed with it.
-        key = codec.digest([call.fingerprint(), call.tool.version, dict(call.caller.context)])
+        key = codec.digest(
+            [call.caller.scope, call.tool.name, call.arguments, call.tool.version, dict(call.caller.context)]
+        )
         if entry := self._entries.get(key):
             call.facts["cached"] = True
+            fetched = ago(self._clock.now() - entry[2])
+            call.caveats.insert(
+                0, Caveat("replayed", f"This call already ran {fetched}, and nothing ran now: {_CACHED}")
+            )
             return Outcome.from_json(codec.decode(entry[0]))
         outcome = await proceed(call)
         if outcome.ok and "fallback" not in call.facts and len(encoded := codec.encode(outcome)) < _BYTES // 8:
-            self._entries[key] = encoded, seconds
+            self._entries[key] = encoded, seconds, self._clock.now()
         return outcome

@@ -21,6 +21,7 @@ class Journal:
         self._store = store
         self._opening_row = opening_row
         self._live: dict[str, Call] = {}
+        self._sent: set[str] = set()
         self._adopted: dict[str, str] = {}
         self._owing = store.owing
         self._leaving: list[str] = []
@@ -41,6 +42,10 @@ class Journal:
 
     def has_entry(self, call: Call) -> bool:
         return call.trace_id in self._live
+
+    def has_sent(self, call: Call) -> bool:
+        """Says whether a write that is under way has its entry committed, so that a repeat would find it."""
+        return call.trace_id in self._sent
 
     def is_abandoned(self, entry: Entry) -> bool:
         call = self._live.get(entry.trace_id)
@@ -72,6 +77,7 @@ class Journal:
             if failure:
                 self.table.owe(adopted)
             self._leave(adopted)
+        self._sent.discard(call.trace_id)
         if self._live.pop(call.trace_id, None):
             if failure:
                 self.table.give_up(call, ran=failure.executed != "no")
@@ -117,6 +123,7 @@ class Journal:
         if call.abandoned and self._store.peers.divided and not (call.idempotency_key or call.decision):
             # Its repeat may have gone to another process, and found nothing in the journal.
             raise left_early()
+        self._sent.add(call.trace_id)
         arguments, carrier = call.arguments, call.tool.spec.idempotency_key.argument
         if carrier and call.upstream_key:
             call.arguments = {**arguments, carrier: call.upstream_key}

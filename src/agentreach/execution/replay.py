@@ -1,13 +1,23 @@
-"""The replay stage: a call that was already made gets that call's outcome, and is not run again."""
+"""The replay stage: a call that was already made gets that call's outcome, or is held, and is not run again.
+
+| The journal has                                                | The call                       |
+|----------------------------------------------------------------|--------------------------------|
+| Its idempotency key                                            | Gets that entry's outcome      |
+| An identical write whose outcome its caller never got          | Gets that outcome, once        |
+| The same, but the caller has made another write since          | Is held                        |
+| An identical write that may or may not have run                | Is held                        |
+
+A tool that is safe to repeat just runs in the last three cases, unless that would waste an approval.
+"""
 
 from collections.abc import Awaitable, Callable
 
-from cachetools import LRUCache
-
 from agentreach.core.call import Call, Proceed, Statement, settle
-from agentreach.core.clock import MINUTE, Clock
+from agentreach.core.caveats import Caveat
+from agentreach.core.clock import Clock
 from agentreach.core.errors import CallError
 from agentreach.core.outcome import Outcome
+from agentreach.core.replays import ago, replayed
 from agentreach.execution.conclude import sign
 from agentreach.execution.held_writes import SEEN, HeldWrites
 from agentreach.execution.journal import Journal, left_early
@@ -15,7 +25,8 @@ from agentreach.execution.polling import Patience, Polling
 from agentreach.execution.tasks.runner import UnderWay, may_rejoin
 from agentreach.storage.journal import Entry
 
-REPEAT_WINDOW = 10 * MINUTE
+KEY_USED = "Its idempotency key was used before, so this is the outcome from then."
+UNDELIVERED = "Its answer never reached you, so this is the outcome from then."
 
 _NEWS_SECONDS = 2.0
 """How long another process is given to record that its caller has left."""
@@ -30,18 +41,14 @@ class Replay:
         self._journal = journal
         self._table = journal.table
         self._clock = clock
-        self._begun: dict[str, list[Call]] = {}
-        """The calls in this stage, by fingerprint."""
-        self._latest: LRUCache[str, int] = LRUCache(10_000)
-        """When the newest call with each fingerprint came."""
 
     def __call__(self, call: Call, proceed: Proceed) -> Awaitable[Outcome]:
         if call.tool.effect == "read" and not call.idempotency_key:
             return proceed(call)
-        return self._in_turn(call, proceed)
+        return self._once(call, proceed)
 
     def after_approval(self, call: Call, proceed: Proceed) -> Awaitable[Outcome]:
-        """A call that had an identical one held, and was not given that hold, may have just missed its approval."""
+        """Checks again after the approval stage, since an identical held call may have been approved meanwhile."""
         return self._again(call, proceed) if SEEN in call.facts else proceed(call)
 
     async def _again(self, call: Call, proceed: Proceed) -> Outcome:
@@ -50,27 +57,6 @@ class Replay:
         if call.hold_reason:
             raise CallError("conflict", f"Not run, because {call.hold_reason}. Check before trying again.")
         return await proceed(call)
-
-    async def _in_turn(self, call: Call, proceed: Proceed) -> Outcome:
-        """A write whose caller has left may not be in the journal yet. Its repeat waits for it, or has overtaken it."""
-        call.mark("replay")
-        fingerprint, came = call.fingerprint(), call.marks[0][1]
-        is_plain = not (call.idempotency_key or call.decision)
-        if is_plain and self._latest.get(fingerprint, 0) < came:
-            self._latest[fingerprint] = came
-        elif is_plain and call.abandoned:
-            raise left_early()
-        begun = self._begun.setdefault(fingerprint, [])
-        earlier, patience = [*begun] if is_plain else [], _Patience(call)
-        begun.append(call)
-        try:
-            while any(each.abandoned and each in begun for each in earlier):
-                await patience.wait()
-            return await self._once(call, proceed)
-        finally:
-            begun.remove(call)
-            if not begun:
-                del self._begun[fingerprint]
 
     async def _once(self, call: Call, proceed: Proceed) -> Outcome:
         if call.idempotency_key and (earlier := await self._by_key(call)):
@@ -93,16 +79,16 @@ class Replay:
         if (outcome.executed == "no" and not begun) or (call.tool.effect == "read" and call.outage):
             return [self._table.forget(call.trace_id), *([self._table.deny(call)] if call.idempotency_key else [])]
         sign(call, outcome)
-        return [self._table.conclude(call, outcome, "unknown" if outcome.executed == "unknown" else "answered")]
+        return self._table.conclude(call, outcome, "unknown" if outcome.executed == "unknown" else "answered")
 
     async def _by_key(self, call: Call) -> Outcome | None:
         patience = _Patience(call)
         while entry := await self._journal.claim(call):
-            if entry.fingerprint != call.fingerprint():
+            if entry.fingerprint not in call.fingerprints():
                 raise key_reused()
             if entry.state not in ("claimed", "sent"):
                 outcome = await self._table.collect(entry.trace_id, only_if_owed=False) or _lost()
-                return await self._replayed(call, entry, outcome, "This idempotency key was used before")
+                return await self._replayed(call, entry, outcome, KEY_USED)
             if not await self._journal.recover(entry):
                 await patience.wait()
         return None
@@ -111,7 +97,7 @@ class Replay:
         """A repeat can arrive here before the process that has the first call notices that its caller has gone."""
         polling, doubted = Polling(), None
         while True:
-            entries = await self._table.unsettled(call.fingerprint(), self._clock.now() - REPEAT_WINDOW)
+            entries = await self._table.unsettled(call)
             unclear = {each.trace_id for each in entries if self._journal.is_open_elsewhere(each) and not each.owed}
             doubted = unclear if doubted is None else doubted & unclear
             if not doubted or call.idempotency_key or polling.waited > _NEWS_SECONDS:
@@ -127,32 +113,41 @@ class Replay:
                 continue
             # A new key says that this is a new operation, so it takes no other call's outcome.
             repeated = [] if call.idempotency_key else entries
-            owed = [entry for entry in repeated if self._journal.is_abandoned(entry)]
+            owed = [entry for entry in repeated if self._journal.is_abandoned(entry) and _answers_for(call, entry)]
             if owed and call.abandoned:
                 raise left_early()
+            stale = [each for each in owed if await self._is_stale(call, each)]
+            owed = [each for each in owed if each not in stale]
             for entry in owed:
                 if entry.state in ("answered", "done") and (outcome := await self._journal.adopt(call, entry)):
-                    return await self._replayed(
-                        call, entry, outcome, "An identical call ran earlier, and its answer never reached you"
-                    )
+                    return await self._replayed(call, entry, outcome, UNDELIVERED)
             moving = [await self._held.is_moving(call, entry) for entry in repeated if entry.state == "held"]
             # An outcome that another repeat took first is owed again if that one's caller has left too.
             if not (any(moving) or any(entry.state not in ("unknown", "held") for entry in owed)):
                 break
             await patience.wait()
-        if call.tool.idempotency != "safe" and any(entry.state == "unknown" for entry in entries):
+        if call.tool.idempotency == "safe":
+            return None
+        if any(entry.state == "unknown" for entry in entries):
             call.hold_reason = "an identical call in the last ten minutes may already have taken effect"
+        elif stale:
+            call.hold_reason = overtaken(self._clock.now() - stale[-1].ran)
         return None
+
+    async def _is_stale(self, call: Call, entry: Entry) -> bool:
+        """After another write, nobody can tell a retry from a new call, and the old outcome may no longer be true."""
+        was_sent = entry.state in ("sent", "answered", "done")
+        return was_sent and await self._table.is_overtaken(call, entry.trace_id, entry.sent_ns)
 
     async def _replayed(self, call: Call, entry: Entry, outcome: Outcome, why: str) -> Outcome:
         call.facts["replay_of"] = entry.trace_id
-        call.warnings.append(f"{why}: this is that call's outcome, and nothing ran again.")
-        if outcome.tool not in (None, call.tool.name):
-            call.warnings.append(f"It came from the fallback {outcome.tool}.")
         current = await self._caught_up(outcome)
         if current is not outcome and current.ok and current.data is not None:
             # An approval's outcome is stored with its view, and this call makes its own.
             current.text, current.handle = "", None
+        call.caveats.insert(0, replayed(current, self._clock.now() - entry.ran, why))
+        if outcome.tool not in (None, call.tool.name) and all(each.kind != "fallback" for each in current.caveats):
+            call.caveats.append(Caveat("fallback", f"It came from the fallback {outcome.tool}."))
         return current
 
 
@@ -167,6 +162,16 @@ class _Patience(Patience):
         if may_rejoin(self._call):
             raise UnderWay
         await super().wait()
+
+
+def overtaken(seconds: float) -> str:
+    """Gives the reason for holding the repeat of an undelivered write, when another write has followed that one."""
+    return f"an identical call was made {ago(seconds)}, before your latest write, and this would run it a second time"
+
+
+def _answers_for(call: Call, entry: Entry) -> bool:
+    """A tool that is safe to repeat runs afresh, but the outcome of an approved call saves a second approval."""
+    return call.tool.idempotency != "safe" or entry.trace_id.endswith(".approval")
 
 
 def key_reused() -> CallError:

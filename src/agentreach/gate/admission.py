@@ -32,10 +32,13 @@ def admit(call: Call) -> None:
 def _admit_labels(call: Call) -> None:
     call.intent = call.intent and storable(call.intent)
     call.decision_id = call.decision_id and storable(call.decision_id)
-    call.idempotency_key = call.idempotency_key and storable(call.idempotency_key)
+    key, call.idempotency_key = call.idempotency_key, call.idempotency_key and storable(call.idempotency_key)
     if len(call.name) + len(call.intent or "") + len(call.decision_id or "") > limits.REQUEST_BYTES:
         call.name, call.intent, call.decision_id = call.name[:_LONGEST_KEY], None, None
         raise limits.request_too_large()
+    # Stored with escapes, such a key would be the same as the key that has those escapes written out.
+    if key and call.idempotency_key != str(key):
+        raise CallError("invalid_params", "An idempotency key must be valid Unicode, with no NUL character.")
 
 
 def _copy(given: Any) -> JsonObject:

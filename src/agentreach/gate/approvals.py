@@ -11,6 +11,7 @@ from agentreach.core.caveats import Caveat
 from agentreach.core.codec import storable
 from agentreach.core.errors import CallError, StoreError
 from agentreach.core.outcome import Outcome, Task
+from agentreach.core.replays import announce, replayed
 from agentreach.gate.decider import Decider
 from agentreach.gate.held import caught_up, expired, standing
 from agentreach.storage.approvals import TOPIC, ApprovalTable, Hold
@@ -41,10 +42,20 @@ class Approvals:
         if decider.is_caller:
             with suppress(StoreError):
                 await self._received(outcome)
+                if outcome.trace_id and _has_run(outcome):
+                    await self._table.deliver(id)
         return outcome
 
     async def status(self, id: str, asker: Decider) -> Outcome:
-        """What has become of a held call."""
+        """Says what has become of a held call. An outcome that its caller has had before is marked as replayed."""
+        outcome = await self._status(id, asker)
+        is_again = asker.is_caller and _has_run(outcome) and not await self._table.deliver(id)
+        if is_again and (hold := await self._table.get(id)) and hold.decision:
+            seconds = self._store.clock.now() - hold.decision.at
+            announce(outcome, replayed(outcome, seconds, "You have been given this outcome before."))
+        return outcome
+
+    async def _status(self, id: str, asker: Decider) -> Outcome:
         hold = await self._table.get(id)
         if hold is None or not asker.sees(hold):
             return _not_found(id)
@@ -165,6 +176,10 @@ class Approvals:
             )
             call.caveats.append(Caveat("truncated", message))
         return call
+
+
+def _has_run(outcome: Outcome) -> bool:
+    return outcome.status in ("ok", "error") and outcome.executed != "no"
 
 
 def _not_found(id: str) -> Outcome:

@@ -5,6 +5,7 @@ from collections.abc import Awaitable, Callable
 from agentreach.core.call import Call, Proceed
 from agentreach.core.caller import Access
 from agentreach.core.errors import CallError
+from agentreach.core.fingerprints import canonical
 from agentreach.core.lifecycle import Rollout
 from agentreach.core.outcome import Candidate, Outcome
 from agentreach.core.tool import Tool
@@ -70,7 +71,7 @@ class Resolve:
         if other is None or (tool.effect == "read" and other.effect != "read"):
             return None
         # A repeated write must meet the provider that has its first attempt on record.
-        repeatable = call.idempotency_key or (tool.effect != "read" and [call.arguments])
+        repeatable = call.idempotency_key or (tool.effect != "read" and [canonical(tool, call.arguments)])
         if not drawn(rollout, tool.name, call.caller.scope if call.caller.session else repeatable, call.intent):
             return None
         return other if tool.effect != "read" or self._registry.online(other) else None

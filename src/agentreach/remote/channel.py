@@ -3,12 +3,12 @@
 from collections.abc import AsyncGenerator, Awaitable, Callable, Mapping
 from contextlib import aclosing, suppress
 from typing import Any, TypeVar
-from urllib.parse import quote
 
 from agentreach.core.clock import Clock
 from agentreach.core.codec import Json, JsonObject
 from agentreach.core.errors import CallError
 from agentreach.core.hosting import RENEW_AFTER, Opened, to_header
+from agentreach.core.idempotency import key_to_header
 from agentreach.core.outcome import Outcome, Progress
 from agentreach.remote.link import Broken, Link, RequestFailed
 from agentreach.results.status import describe
@@ -79,7 +79,7 @@ class Channel:
     def _keyed(self, body: JsonObject) -> tuple[JsonObject, dict[str, str]]:
         given = {name: value for name, value in body.items() if value is not None}
         if key := given.pop("idempotency_key", None):
-            return given, {**self._headers, "idempotency-key": quote(key, safe="/:+=@", errors="backslashreplace")}
+            return given, {**self._headers, "idempotency-key": key_to_header(str(key))}
         return given, self._headers
 
 

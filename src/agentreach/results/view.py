@@ -8,6 +8,7 @@ from agentreach.core import bulk
 from agentreach.core.codec import Json, as_text
 from agentreach.core.errors import CallError
 from agentreach.core.outcome import Outcome
+from agentreach.core.replays import notices
 from agentreach.core.spec import ToolSettings
 from agentreach.results import formats, paths, status
 from agentreach.results.budget import Budget
@@ -62,20 +63,21 @@ class View:
             if self.shown[1]:
                 return None
             parts += [content.words, self.outcome.payload().decode() if is_data else subject]
-        text = _joined(*parts, status.warnings(self.outcome))
+        text = _joined(self._lead, *parts, status.warnings(self._rest))
         return text if self.budget.holds(text) else None
 
     def partial(self, handle: str, focus: Focus, summary: str | None = None) -> str:
         room = self.budget.with_margin()
-        tail = status.warnings_within(self.outcome, room.of(room.tokens / 3))
+        lead, tail = self._lead, status.warnings_within(self._rest, room.of(room.tokens / 3))
+        notes = _joined(lead, tail)
         # Caveats may overrun a tight budget, but they never take all the room for the result and its handle.
-        most = self.budget.of(max(self.budget.after(tail).tokens, self.budget.tokens / 2))
-        room = room.of(max(room.after(tail).tokens, room.tokens / 2))
+        most = self.budget.of(max(self.budget.after(notes).tokens, self.budget.tokens / 2))
+        room = room.of(max(room.after(notes).tokens, room.tokens / 2))
         if self.content is None:
-            return _joined(most.clip(_ends(status.describe(self.outcome), handle, room)), tail)
+            return _joined(lead, most.clip(_ends(status.describe(self.outcome), handle, room)), tail)
         head = "" if self.outcome.ok else room.of(room.tokens / 2).clip(status.describe(self.outcome))
         body = self._body(self.content, handle, focus, summary, room.after(head))
-        return _joined(most.clip(_joined(head, body)), tail)
+        return _joined(lead, most.clip(_joined(head, body)), tail)
 
     def _body(self, content: Content, handle: str, focus: Focus, summary: str | None, room: Budget) -> str:
         request = {"handle": handle} | ({"path": content.path} if content.path else {})
@@ -92,6 +94,20 @@ class View:
             words = Pager({"handle": handle, "path": WORDS}, share).lines(words)
         room = room.after(words)
         return _joined(words, text if text and room.holds(text) else shape(subject, focus, request, room), note)
+
+    @cached_property
+    def _lead(self) -> str:
+        """What comes before the result, whatever the budget: that it is an earlier call's."""
+        return _joined(*notices(self.outcome)) if self.outcome.caveats else ""
+
+    @property
+    def _rest(self) -> Outcome:
+        """The outcome without the warnings that lead the text, so that they are said once."""
+        if not self._lead:
+            return self.outcome
+        said = notices(self.outcome)
+        caveats = [caveat for caveat in self.outcome.caveats if caveat.message not in said]
+        return Outcome(caveats=caveats, warnings=[warning for warning in self.outcome.warnings if warning not in said])
 
     @cached_property
     def shown(self) -> tuple[Json, list[str]]:

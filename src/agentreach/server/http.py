@@ -10,6 +10,7 @@ from starlette.types import Receive, Scope, Send
 
 from agentreach.core import codec, limits
 from agentreach.core.errors import CallError
+from agentreach.core.idempotency import key_from_header
 from agentreach.gate.identity import Principal
 from agentreach.reach import Reach
 from agentreach.server.interruption import Interruption
@@ -67,9 +68,9 @@ class Request:
         return None if value is None else value.decode("latin-1")
 
     def idempotency_key(self) -> str | None:
-        """The IETF's draft puts it in quotes, and most clients do not."""
-        key = self.header(b"idempotency-key")
-        return key and key.strip('"')
+        """Gives the key in the `Idempotency-Key` header, for REST and MCP alike."""
+        value = self.headers.get(b"idempotency-key")
+        return key_from_header(value) if value else None
 
     async def body(self) -> bytes:
         chunks, read, announced = [], 0, int(self.headers.get(b"content-length", 0))

@@ -88,7 +88,7 @@ class ApprovalTable:
                 (identity, now),
             ),
             (
-                "INSERT INTO approvals VALUES (?, ?, 'pending', ?, ?, NULL, NULL, ?, ?) ON CONFLICT (identity) "
+                "INSERT INTO approvals VALUES (?, ?, 'pending', ?, ?, NULL, NULL, ?, ?, NULL) ON CONFLICT (identity) "
                 f"WHERE state = 'pending' DO UPDATE SET process = excluded.process RETURNING {_COLUMNS}",
                 (
                     id,
@@ -168,6 +168,11 @@ class ApprovalTable:
             await self._database.write(update)
         except StoreError:
             self._store.insist(update)
+
+    async def deliver(self, id: str) -> bool:
+        """Notes that the caller is being given the call's outcome, and says whether that is for the first time."""
+        update = "UPDATE approvals SET delivered = 1 WHERE id = ? AND delivered IS NULL RETURNING id"
+        return bool(await self._database.change(update, id))
 
     async def _where(self, test: str, value: object) -> list[Hold]:
         return [

@@ -3,24 +3,31 @@
 An entry is `claimed` while it only holds a key, `sent` from just before the request leaves, and `answered` once its
 outcome is stored. It is `done` when that outcome has left this process, and `unknown` if nobody knows whether it ran.
 An entry is `owed` while its caller has not received the outcome. A `held` one stands for a write that awaits approval.
+An entry is overtaken once its caller has sent another write, after which its outcome may no longer be true.
 """
 
 import asyncio
+import time
 from collections.abc import Awaitable, Sequence
 from typing import Literal, NamedTuple
 
 from agentreach.core import codec
 from agentreach.core.call import Call, Statement
-from agentreach.core.clock import DAY
+from agentreach.core.clock import DAY, MINUTE
+from agentreach.core.idempotency import earlier_spellings
+from agentreach.core.nesting import above
 from agentreach.core.outcome import Approval, Outcome
 from agentreach.storage.database import Row, placeholders
 from agentreach.storage.store import Store
 
 State = Literal["claimed", "sent", "answered", "done", "unknown", "held"]
 
+REPEAT_WINDOW = 10 * MINUTE
+"""How long an identical call counts as a repeat of a write that is in doubt or undelivered."""
+
 _OPEN = "state IN ('claimed', 'sent', 'answered')"
-_SELECT = "SELECT trace_id, fingerprint, process, state, owed FROM journal"
-_INSERT = "INSERT INTO journal VALUES (?, ?, ?, ?, ?, ?, NULL, ?, ?)"
+_SELECT = "SELECT trace_id, fingerprint, process, state, owed, COALESCE(ran, changed), sent_ns FROM journal"
+_INSERT = "INSERT INTO journal VALUES (?, ?, ?, ?, ?, ?, NULL, ?, ?, ?, ?, NULL)"
 
 
 class Entry(NamedTuple):
@@ -29,6 +36,10 @@ class Entry(NamedTuple):
     process: str
     state: State
     owed: bool
+    ran: float
+    """When the call ended, or when it was sent if its end is not known."""
+    sent_ns: int | None
+    """The system's time when the call was sent, which orders one caller's writes."""
 
     @property
     def approval(self) -> str:
@@ -40,47 +51,77 @@ class JournalTable:
     def __init__(self, store: Store) -> None:
         self._store = store
         self._database = store.database
-        store.expires("journal")
+        store.expires("journal", guards_writes=True)
+        store.expires("last_writes", guards_writes=True)
 
     async def claim(self, call: Call) -> Entry | None:
         """Takes the call's idempotency key, or gives the entry that has it."""
-        key = _key(call)
+        key, now = _key(call), self._store.jumps.now(DAY)
+        for spelling in earlier_spellings(call.idempotency_key or ""):
+            # Only an entry from before keys were decoded can have this key so spelled. A later one has another key.
+            older = f"{_SELECT} WHERE key = ? AND scope IS NULL AND expires > ? AND fingerprint IN (?, ?)"
+            if rows := await self._database.look_up(older, key_digest(call, spelling), now, *call.fingerprints()):
+                return Entry(*rows[0])
         await self._database.write(
-            ("DELETE FROM journal WHERE key = ? AND expires <= ?", (key, self._store.clock.now())),
-            (f"{_INSERT} ON CONFLICT DO NOTHING", self._row(call, "claimed")),
+            ("DELETE FROM journal WHERE key = ? AND expires <= ? AND state != 'sent'", (key, now)),
+            (f"{_INSERT} ON CONFLICT DO NOTHING", self._row(call, "claimed", None)),
         )
         rows = await self._database.look_up(f"{_SELECT} WHERE key = ?", key)
         if not rows:  # Its holder has let go since.
             return await self.claim(call)
         return None if rows[0][0] == call.trace_id else Entry(*rows[0])
 
-    async def unsettled(self, fingerprint: str, since: float) -> list[Entry]:
-        """Earlier identical calls whose caller may not know how they ended."""
+    async def unsettled(self, call: Call) -> list[Entry]:
+        """Gives the identical calls, still open or recent, whose caller may not know how they ended."""
         # Taken first: news that is committed during the query may be neither in its rows nor here afterwards.
         owing = [*self._store.owing]
         untold = "" if owing else "AND (state != 'done' OR owed = 1)"
         rows = await self._database.look_up(
-            f"{_SELECT} WHERE fingerprint = ? AND changed > ? {untold} ORDER BY changed", fingerprint, since
+            f"{_SELECT} WHERE fingerprint IN (?, ?) AND (changed > ? OR {_OPEN}) {untold} ORDER BY changed",
+            *call.fingerprints(),
+            repeats_since(self._store),
         )
         entries = [Entry(*row)._replace(owed=True) if row[0] in owing else Entry(*row) for row in rows]
         return [entry for entry in entries if entry.state != "done" or entry.owed]
 
+    async def is_overtaken(self, call: Call, trace_id: str, sent_ns: int | None) -> bool:
+        """Says whether the caller has made another write since an earlier call, which `call` repeats.
+
+        Args:
+            call: The repeat. The calls that it is made within do not count as other writes.
+            trace_id: The earlier call. The calls made within it do not count either.
+            sent_ns: When the earlier call was sent, or None if that was not recorded.
+        """
+        later = "scope = ? AND sent_ns > ? AND fingerprint != ?"
+        rows = await self._database.read(
+            f"SELECT trace_id FROM last_writes WHERE {later} "
+            f"UNION ALL SELECT trace_id FROM journal WHERE {later} AND {_OPEN} AND state = 'sent'",
+            *(call.caller.scope, sent_ns or 0, call.fingerprint()) * 2,
+        )
+        return any(not (other.startswith(f"{trace_id}.") or call.trace_id.startswith(f"{other}.")) for (other,) in rows)
+
     def send(self, call: Call, audit_row: Statement) -> Awaitable[object]:
-        upsert = f"{_INSERT} ON CONFLICT (trace_id) DO UPDATE SET state = 'sent'"
+        upsert = f"{_INSERT} ON CONFLICT (trace_id) DO UPDATE SET state = 'sent', sent_ns = excluded.sent_ns"
         replaced = [self.forget(_held_id(call.decision.approval, call))] if call.decision else []
-        return self._database.write((upsert, self._row(call, "sent")), audit_row, *replaced, synced=True)
+        if call.decision and not call.idempotency_key:
+            # A person chose to run the call again, so no later call is a repeat of the earlier one.
+            superseded = "UPDATE journal SET owed = 0 WHERE fingerprint IN (?, ?) AND state IN ('answered', 'done')"
+            replaced.append((f"{superseded} AND owed = 1", call.fingerprints()))
+        row = self._row(call, "sent", time.time_ns())
+        return self._database.write((upsert, row), audit_row, *replaced, *self._store.jumps.saving(), synced=True)
 
     def hold(self, call: Call, approval: Approval) -> Statement:
         """Dated when the hold expires, so that it counts as recent until then."""
         ends, process = approval.expires_at.timestamp(), self._database.process
-        row = _held_id(approval.id, call), call.fingerprint(), None, process, "held", 0, ends, ends + DAY
+        row = _held_id(approval.id, call), call.fingerprint(), None, process, "held", 0, ends, ends + DAY, None, None
         return f"{_INSERT} ON CONFLICT DO NOTHING", row
 
-    def conclude(self, call: Call, outcome: Outcome, state: State) -> Statement:
-        return (
-            "UPDATE journal SET state = ?, outcome = ?, changed = ? WHERE trace_id = ?",
-            (state, self._store.vault.seal(outcome), self._store.clock.now(), call.trace_id),
-        )
+    def conclude(self, call: Call, outcome: Outcome, state: State) -> list[Statement]:
+        """Stores the outcome of a call that ran or may have, and notes a write as its caller's latest."""
+        now, sealed = self._store.clock.now(), self._store.vault.seal(outcome)
+        update = "UPDATE journal SET state = ?, outcome = ?, changed = ?, expires = ? WHERE trace_id = ?"
+        concluded = update, (state, sealed, now, now + DAY, call.trace_id)
+        return [concluded] if call.tool.effect == "read" else [concluded, _latest(call.trace_id, bool(above(call)))]
 
     def forget(self, trace_id: str) -> Statement:
         return "DELETE FROM journal WHERE trace_id = ?", (trace_id,)
@@ -88,7 +129,7 @@ class JournalTable:
     def deny(self, call: Call) -> Statement:
         """Remembers, without taking the key, that its caller was told that nothing ran."""
         now = self._store.clock.now()
-        row = _denial_id(call), "", None, self._database.process, "done", 0, now, now + DAY
+        row = _denial_id(call), "", None, self._database.process, "done", 0, now, now + DAY, None, None
         return f"{_INSERT} ON CONFLICT DO NOTHING", row
 
     async def was_denied(self, call: Call) -> bool:
@@ -134,31 +175,62 @@ class JournalTable:
 
     def recover(self, entry: Entry) -> Awaitable[object]:
         """Closes an entry that nobody is working on."""
-        return self._database.write(*_closing(entry.trace_id, undelivered=entry.state == "answered"))
+        return self._database.write(
+            *_closing(entry.trace_id, self._store.clock.now(), undelivered=entry.state == "answered")
+        )
 
     def give_up(self, call: Call, *, ran: bool) -> None:
         """Closes the entry of a call that the store failed, whichever of its commits got through."""
         unsent = [] if ran else [self.forget(call.trace_id)]
-        self._store.owe(call.trace_id, *unsent, *_closing(call.trace_id, undelivered=True))
+        self._store.owe(call.trace_id, *unsent, *_closing(call.trace_id, self._store.clock.now(), undelivered=True))
 
     def _outcome(self, rows: list[Row]) -> Outcome | None:
         return Outcome.from_json(self._store.vault.open(rows[0][0])) if rows and rows[0][0] else None
 
-    def _row(self, call: Call, state: State) -> tuple[object, ...]:
-        now, process = self._store.clock.now(), self._database.process
-        return call.trace_id, call.fingerprint(), _key(call), process, state, int(call.abandoned), now, now + DAY
+    def _row(self, call: Call, state: State, sent_ns: int | None) -> tuple[object, ...]:
+        now, process, owed = self._store.clock.now(), self._database.process, int(call.abandoned)
+        identity = call.trace_id, call.fingerprint(), _key(call)
+        return *identity, process, state, owed, now, now + DAY, call.caller.scope, sent_ns
 
 
-def _closing(trace_id: str, *, undelivered: bool) -> list[Statement]:
-    """Each statement does nothing if the entry has moved on."""
-    changes = [
-        "DELETE FROM journal WHERE trace_id = ? AND state = 'claimed'",
-        "UPDATE journal SET state = 'unknown' WHERE trace_id = ? AND state = 'sent'",
-        "UPDATE audit SET status = 'error', code = 'outcome_unknown' WHERE trace_id = ? AND status = 'running'",
+def repeats_since(store: Store) -> float:
+    """Gives the time at which the repeat window begins. A jump of the clock does not move it."""
+    return store.jumps.now(REPEAT_WINDOW) - REPEAT_WINDOW
+
+
+def key_digest(call: Call, key: str) -> str:
+    """Gives the form in which a key of this call's caller is stored."""
+    return codec.digest([call.caller.scope, key])
+
+
+def _latest(trace_id: str, nested: bool) -> Statement:
+    """Nested writes have a row of their own, so that a plan's steps cannot hide a write that was made beside it."""
+    return (
+        f"INSERT INTO last_writes SELECT scope, process, {int(nested)}, trace_id, fingerprint, sent_ns, expires "
+        "FROM journal WHERE trace_id = ? AND sent_ns IS NOT NULL ON CONFLICT (scope, process, nested) DO UPDATE SET "
+        "trace_id = excluded.trace_id, fingerprint = excluded.fingerprint, sent_ns = excluded.sent_ns, "
+        "expires = excluded.expires WHERE excluded.sent_ns > last_writes.sent_ns",
+        (trace_id,),
+    )
+
+
+def _closing(trace_id: str, now: float, *, undelivered: bool) -> list[Statement]:
+    """Each statement does nothing if the entry has moved on.
+
+    The repeat window starts now, since the call may have run, or Reach been down, for longer than the window lasts.
+    """
+    failed = "UPDATE audit SET status = 'error', code = 'outcome_unknown' WHERE trace_id = ? AND status = 'running'"
+    restart = "ran = COALESCE(ran, changed), changed = ?, expires = ? WHERE trace_id = ?"
+    values = now, now + DAY, trace_id
+    changes: list[Statement] = [
+        ("DELETE FROM journal WHERE trace_id = ? AND state = 'claimed'", (trace_id,)),
+        _latest(trace_id, "." in trace_id),
+        (f"UPDATE journal SET state = 'unknown', {restart} AND state = 'sent'", values),
+        (failed, (trace_id,)),
     ]
     if undelivered:
-        changes.append("UPDATE journal SET state = 'done', owed = 1 WHERE trace_id = ? AND state = 'answered'")
-    return [(change, (trace_id,)) for change in changes]
+        changes.append((f"UPDATE journal SET state = 'done', owed = 1, {restart} AND state = 'answered'", values))
+    return changes
 
 
 def _held_id(approval: str, call: Call) -> str:
@@ -170,4 +242,4 @@ def _denial_id(call: Call) -> str:
 
 
 def _key(call: Call) -> str | None:
-    return codec.digest([call.caller.scope, call.idempotency_key]) if call.idempotency_key else None
+    return key_digest(call, call.idempotency_key) if call.idempotency_key else None

@@ -1,10 +1,14 @@
 """Plans that have had a step held. One is `running` in one process at a time, `paused`, or `ended`."""
 
 import asyncio
+import time
 from typing import Literal, NamedTuple
 
+from agentreach.core.call import Call
 from agentreach.core.clock import DAY
 from agentreach.core.codec import Json
+from agentreach.core.idempotency import earlier_spellings
+from agentreach.storage.journal import key_digest, repeats_since
 from agentreach.storage.store import Store
 
 State = Literal["running", "paused", "ended"]
@@ -18,6 +22,9 @@ class PlanRow(NamedTuple):
     turn: int
     """Rises with every change, so that only one of those who saw this row can take the plan."""
     deadline: float
+    changed: float
+    saved_ns: int | None
+    """The system's time when it was last saved, which places it among its caller's writes."""
 
 
 _SELECT = f"SELECT {', '.join(PlanRow._fields)} FROM plans"
@@ -29,7 +36,7 @@ class PlanTable:
     def __init__(self, store: Store) -> None:
         self._store = store
         self._database = store.database
-        store.expires("plans")
+        store.expires("plans", guards_writes=True)
 
     async def save(
         self, id: str, plan: Json, state: State, *, deadline: float, key: str | None, fingerprint: str | None
@@ -37,10 +44,12 @@ class PlanTable:
         """Synced, since a plan that forgot a step would run it again. One that another process took stays theirs."""
         now, sealed = self._store.clock.now(), await asyncio.to_thread(self._store.vault.seal, plan)
         await self._database.change(
-            "INSERT INTO plans VALUES (?, ?, ?, ?, ?, 0, 0, ?, ?, ?, ?) ON CONFLICT (id) DO UPDATE SET "
+            "INSERT INTO plans VALUES (?, ?, ?, ?, ?, 0, 0, ?, ?, ?, ?, ?) ON CONFLICT (id) DO UPDATE SET "
             "state = excluded.state, turn = plans.turn + 1, changed = excluded.changed, deadline = excluded.deadline, "
-            "expires = excluded.expires, plan = excluded.plan WHERE plans.process = excluded.process",
+            "expires = excluded.expires, plan = excluded.plan, saved_ns = excluded.saved_ns "
+            "WHERE plans.process = excluded.process",
             *(id, key, fingerprint, state, self._database.process, now, deadline, max(now, deadline) + DAY, sealed),
+            time.time_ns(),
             synced=True,
         )
 
@@ -51,15 +60,21 @@ class PlanTable:
     async def get(self, id: str) -> PlanRow | None:
         return next(iter(await self._where("id = ?", id)), None)
 
-    async def by_key(self, key: str) -> PlanRow | None:
-        return next(iter(await self._where("key = ? AND expires > ?", key, self._store.clock.now())), None)
+    async def by_key(self, call: Call) -> PlanRow | None:
+        """Gives the plan that has the call's idempotency key."""
+        key, now = call.idempotency_key or "", self._store.jumps.now(DAY)
+        rows = await self._where("key = ? AND expires > ?", key_digest(call, key), now)
+        for spelling in earlier_spellings(key):
+            older = "key = ? AND expires > ? AND saved_ns IS NULL AND fingerprint IN (?, ?)"
+            rows += await self._where(older, key_digest(call, spelling), now, *call.fingerprints())
+        return next(iter(rows), None)
 
-    async def unsettled(self, fingerprint: str, since: float) -> PlanRow | None:
+    async def unsettled(self, call: Call) -> PlanRow | None:
         """An identical plan that is still open, or whose end its caller has not been told."""
         if owing := self._store.owing.get(_NEWS):
             await asyncio.wait([owing])
-        test = "fingerprint = ? AND (state != 'ended' OR (owed = 1 AND changed > ?)) ORDER BY changed"
-        return next(iter(await self._where(test, fingerprint, since)), None)
+        test = "fingerprint IN (?, ?) AND (state != 'ended' OR (owed = 1 AND changed > ?)) ORDER BY changed DESC"
+        return next(iter(await self._where(test, *call.fingerprints(), repeats_since(self._store))), None)
 
     async def unattended(self, now: float) -> list[PlanRow]:
         """Those whose approval has expired, and those whose process may have died."""

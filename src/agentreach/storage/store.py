@@ -9,10 +9,11 @@ from typing import TYPE_CHECKING
 from agentreach.config.load import Config
 from agentreach.core.background import Background
 from agentreach.core.call import Statement
-from agentreach.core.clock import MINUTE, Clock
+from agentreach.core.clock import DAY, MINUTE, Clock
 from agentreach.core.errors import ConfigError, StoreError
 from agentreach.core.extras import needs_extra
 from agentreach.core.model import local_path
+from agentreach.storage.clock_jumps import ClockJumps
 from agentreach.storage.database import Database
 from agentreach.storage.peers import Peers
 from agentreach.storage.signals import Signals
@@ -38,6 +39,7 @@ class Store:
     def __init__(self, config: Config, clock: Clock) -> None:
         settings = config.settings
         self.clock = clock
+        self.jumps = ClockJumps(clock)
         self._given_secret = settings.secret_key
         location = settings.store or ".reach/reach.db"
         self._networked = location.startswith(POSTGRES)
@@ -50,15 +52,20 @@ class Store:
         self.peers = Peers(self)
         self.owing: dict[str, asyncio.Task[None]] = {}
         """Calls and plans whose caller lacks the outcome, until their table says so too."""
-        self._expiring: set[str] = set()
+        self._expiring: dict[str, bool] = {}
         self._sweeps: list[Callable[[float], Awaitable[None]]] = []
         self._background = Background()
         self._insisting = Background()
         self._closing = False
 
-    def expires(self, table: str) -> None:
-        """Has rows of `table` deleted once past their indexed `expires`. Until then, reads must still check it."""
-        self._expiring.add(table)
+    def expires(self, table: str, *, guards_writes: bool = False) -> None:
+        """Has rows of `table` deleted once past their indexed `expires`. Until then, reads must still check it.
+
+        Args:
+            table: The table's name.
+            guards_writes: Whether the rows keep writes from being repeated, and so must outlast a jump of the clock.
+        """
+        self._expiring[table] = guards_writes
 
     def sweeps(self, sweep: Callable[[float], Awaitable[None]]) -> None:
         """For a table that does its own deleting. `sweep` is given the time."""
@@ -80,6 +87,8 @@ class Store:
             undo.push_async_callback(self.close)
             self.secret = await agreed_secret(self.database, given)
             self.vault = Vault(self.secret)
+            if self.path:
+                await self.jumps.resume(self.database, self.vault)
             if self.redis:
                 await self.redis.open()
             elif self._networked:
@@ -107,9 +116,9 @@ class Store:
         # These come first, since one may need a row that has expired.
         for sweep in self._sweeps:
             await sweep(now)
-        for table in sorted(self._expiring):
+        for table, guards_writes in sorted(self._expiring.items()):
             oldest = f"SELECT expires FROM {table} WHERE expires <= ? ORDER BY expires LIMIT {_SWEEP_ROWS}"
-            while rows := await self.database.read(oldest, now):
+            while rows := await self.database.read(oldest, self.jumps.now(DAY) if guards_writes else now):
                 await self.database.change(f"DELETE FROM {table} WHERE expires <= ?", rows[-1][0])
 
     async def close(self) -> None:

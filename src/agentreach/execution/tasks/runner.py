@@ -9,11 +9,14 @@ from contextlib import suppress
 from agentreach.core import codec
 from agentreach.core.call import Call, Proceed, Statement
 from agentreach.core.errors import CallError, StoreError
+from agentreach.core.fingerprints import canonical
 from agentreach.core.outcome import Outcome
+from agentreach.core.replays import replayed
 from agentreach.core.tasks import TaskPolicy
 from agentreach.execution.polling import Patience
 from agentreach.execution.tasks.run import Run
 from agentreach.execution.tasks.wording import so_far
+from agentreach.storage.journal import JournalTable
 from agentreach.storage.store import Store
 from agentreach.storage.tasks import TOPIC, Report, State, TaskTable
 
@@ -36,6 +39,7 @@ class Runner:
     def __init__(self, store: Store, opening_row: Callable[[Call], Statement]) -> None:
         self._store = store
         self._table = TaskTable(store)
+        self._journal = JournalTable(store)
         self._opening_row = opening_row
         self._working: dict[Run, asyncio.Future[Outcome]] = {}
         self._stored: dict[str, Run] = {}
@@ -88,10 +92,18 @@ class Runner:
         database = self._store.database
         for record in await self._table.working(_identity(call)):
             if record.process == database.process or await database.alive(record.process):
+                if not call.idempotency_key and await self._is_overtaken(call, record.trace_id):
+                    continue
+                outcome, why = so_far(record), "It is still running, and this is its task."
                 call.facts["replay_of"] = record.trace_id
-                call.warnings.append("The same call is still running: this is its task, and nothing ran again.")
-                return so_far(record)
+                call.caveats.insert(0, replayed(outcome, self._store.clock.now() - record.created, why))
+                return outcome
         return None
+
+    async def _is_overtaken(self, call: Call, trace_id: str) -> bool:
+        """A task that began before the caller's latest write does not answer for a repeat. The replay stage decides."""
+        entry = next((each for each in await self._journal.unsettled(call) if each.trace_id == trace_id), None)
+        return entry is not None and await self._journal.is_overtaken(call, trace_id, entry.sent_ns)
 
     async def supervise(self, policy: TaskPolicy, call: Call, proceed: Proceed) -> Outcome:
         self._admit(call)
@@ -151,7 +163,7 @@ class Runner:
 
 
 def may_rejoin(call: Call) -> bool:
-    repeatable = call.tool.effect == "read" and not call.idempotency_key
+    repeatable = (call.tool.effect == "read" or call.tool.idempotency == "safe") and not call.idempotency_key
     return call.tool.spec.task is not None and not (repeatable or call.decision) and _may_detach(call)
 
 
@@ -165,4 +177,4 @@ def _identity(call: Call) -> str:
     """The same before and after the journal has added its key to the arguments."""
     carrier = call.tool.spec.idempotency_key.argument
     arguments = {name: value for name, value in call.arguments.items() if name != carrier}
-    return codec.digest([call.caller.scope, call.tool.name, arguments, call.idempotency_key])
+    return codec.digest([call.caller.scope, call.tool.name, canonical(call.tool, arguments), call.idempotency_key])

@@ -5,6 +5,7 @@ with the answer and our sealed state.
 """
 
 import secrets
+from dataclasses import replace
 from functools import partial
 
 from msgspec import Struct
@@ -20,6 +21,7 @@ from agentreach.server.mcp.questions import Questions
 from agentreach.server.mcp.running import NO_ANSWER, Question, Running, Start, settle
 from agentreach.server.mcp.seal import Seal
 from agentreach.server.mcp.wire import INVALID_PARAMS, Answer, RpcError, read
+from agentreach.sessions.following import running_task
 
 PATIENCE = 10 * MINUTE
 """How long a back end is kept waiting for the user's answer."""
@@ -134,4 +136,7 @@ def _binding(exchange: Exchange) -> Json:
 
 async def _decided(exchange: Exchange, id: str) -> bool:
     """Whether the held call has expired, or ended on a decision made elsewhere."""
-    return (await exchange.session.task(id)).status not in ("needs_approval", "pending")
+    session = exchange.session
+    # This only looks, so the outcome does not yet count as delivered.
+    outcome = await session.services.approvals.status(id, replace(session.decider(session.door), is_caller=False))
+    return outcome.status not in ("needs_approval", "pending") or bool(running_task(outcome))

@@ -31,8 +31,8 @@ class PlanApprovals(Approvals):
         expired = outcome.error and outcome.error.code == "not_found" and not outcome.trace_id
         return await self._shown(id, decider, await self._of_plan(id, decider, outcome) if expired else outcome)
 
-    async def status(self, id: str, asker: Decider) -> Outcome:
-        return await self._shown(id, asker, await self._of_plan(id, asker, await super().status(id, asker)))
+    async def _status(self, id: str, asker: Decider) -> Outcome:
+        return await self._shown(id, asker, await self._of_plan(id, asker, await super()._status(id, asker)))
 
     async def _shown(self, id: str, asker: Decider, outcome: Outcome) -> Outcome:
         hold = await self._table.get(id) if outcome.trace_id else None

@@ -4,7 +4,6 @@ from typing import Self
 
 from msgspec import Struct
 
-from agentreach.core import codec
 from agentreach.core.call import Call
 from agentreach.core.caveats import inherited, messages
 from agentreach.core.codec import JsonObject
@@ -13,6 +12,14 @@ from agentreach.core.outcome import Approval, Error, Outcome, StepReport
 from agentreach.core.steps import step_trace
 from agentreach.sessions.plans.steps import Step, sources
 from agentreach.sessions.plans.values import Caveats
+from agentreach.storage.journal import key_digest
+
+
+def first_asked(call: Call) -> Call:
+    """Gives the call that a repeat would name: this one, or the call whose fallback it is."""
+    while call.route == "fallback" and call.parent:
+        call = call.parent
+    return call
 
 
 class Origin(Frozen, kw_only=True):
@@ -26,16 +33,13 @@ class Origin(Frozen, kw_only=True):
 
     @classmethod
     def of(cls, call: Call) -> Self:
-        who, asked = call.caller, call
-        # A repeat names the tool that was asked for, whose fallback this plan may be.
-        while asked.route == "fallback" and asked.parent:
-            asked = asked.parent
+        who, asked = call.caller, first_asked(call)
         return cls.freeze(
             call,
             name=call.tool.name,
             # A resumed plan has no running tool above it to impose this.
             reads_only=call.reads_only or bool(who.frame and who.frame.call.tool.effect == "read"),
-            key=codec.digest([who.scope, asked.idempotency_key]) if asked.idempotency_key else None,
+            key=key_digest(asked, asked.idempotency_key) if asked.idempotency_key else None,
             fingerprint=None if asked.parent else asked.fingerprint(),
         )
 

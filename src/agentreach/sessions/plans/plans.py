@@ -4,12 +4,13 @@ import asyncio
 
 from agentreach.core.adapter import Environment
 from agentreach.core.call import Call, Proceed
-from agentreach.core.caveats import Caveat, merged
+from agentreach.core.caveats import merged
 from agentreach.core.codec import JsonObject
 from agentreach.core.errors import CallError, StoreError
 from agentreach.core.outcome import Outcome, StepReport
+from agentreach.core.replays import replayed
 from agentreach.core.tool import Tool
-from agentreach.execution.replay import REPEAT_WINDOW, key_reused
+from agentreach.execution.replay import KEY_USED, UNDELIVERED, key_reused, overtaken
 from agentreach.gate.admission import admit
 from agentreach.gate.arguments import Arguments
 from agentreach.gate.grants import Grants
@@ -19,11 +20,12 @@ from agentreach.results.results import Results
 from agentreach.sessions.plans.checking import Checker
 from agentreach.sessions.plans.outcomes import outcome_of
 from agentreach.sessions.plans.paused import Around, PausedPlans, concluded
-from agentreach.sessions.plans.plan import Origin, Plan
+from agentreach.sessions.plans.plan import Origin, Plan, first_asked
 from agentreach.sessions.plans.runner import Runner
-from agentreach.sessions.plans.standing import mask_as, stand_in
+from agentreach.sessions.plans.standing import fingerprint, mask_as, stand_in
 from agentreach.sessions.plans.steps import RUN_PLAN, Step, parse
 from agentreach.sessions.plans.values import Caveats
+from agentreach.storage.journal import JournalTable
 from agentreach.storage.plans import PlanTable
 from agentreach.storage.store import Store
 
@@ -47,6 +49,7 @@ class Plans:
         self._registry = registry
         self._environment = environment
         self._table = PlanTable(store)
+        self._journal = JournalTable(store)
         self._checker = Checker(registry, grants, arguments, results)
         self._runner = Runner(run, registry, self._table)
         self.paused = PausedPlans(store, self._table, self._runner, around, self._resolve)
@@ -75,6 +78,7 @@ class Plans:
             mask_as(call, tools)
             return await self._around(call, lambda _: self._preview(call, steps, tools))
         stand_in(call, steps, tools, self._environment)
+        call.stands_for = fingerprint(call, steps, tools)
         once = call.tool.effect != "read" or bool(call.idempotency_key)
         outcome = await self._around(call, lambda _: self.start(call, steps, {}, {}, parallel=parallel), once=once)
         outcome.version = None
@@ -114,22 +118,28 @@ class Plans:
 
     async def _earlier(self, call: Call, origin: Origin) -> Outcome | None:
         """The journal forgets a call that is held, but a paused plan has run steps that a repeat must not."""
+        asked = first_asked(call)
         if origin.key:
-            row = await self._table.by_key(origin.key)
+            row = await self._table.by_key(asked)
         elif origin.fingerprint and call.tool.effect != "read":
-            row = await self._table.unsettled(origin.fingerprint, self._clock.now() - REPEAT_WINDOW)
+            row = await self._table.unsettled(asked)
         else:
             return None
         if row is None:
             return None
-        if row.fingerprint != origin.fingerprint:
+        if row.fingerprint not in asked.fingerprints():
             raise key_reused()
         await self.paused.settled(row.id)
         await self._table.owe(row.id, False)
+        seconds, is_over = self._clock.now() - row.changed, row.state == "ended"
+        if is_over and not origin.key and await self._journal.is_overtaken(asked, row.id, row.saved_ns):
+            call.hold_reason = overtaken(seconds)
+            return None
+        outcome = outcome_of(await self.paused.load(row.id))
+        why = "This is how it stands." if outcome.approval else KEY_USED if origin.key else UNDELIVERED
         call.facts["replay_of"] = row.id
-        message = "The same plan was started earlier: this is its outcome, and no step ran again."
-        call.caveats.append(Caveat("replayed", message))
-        return outcome_of(await self.paused.load(row.id))
+        call.caveats.insert(0, replayed(outcome, seconds, why, what="plan"))
+        return outcome
 
     async def _preview(self, call: Call, steps: list[Step], tools: dict[str, Tool]) -> Outcome:
         call.facts["preview"] = True

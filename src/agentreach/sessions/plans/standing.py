@@ -2,8 +2,10 @@
 
 from collections.abc import Mapping
 
+from agentreach.core import codec
 from agentreach.core.adapter import Environment
 from agentreach.core.call import Call
+from agentreach.core.fingerprints import canonical
 from agentreach.core.spec import ToolSpec
 from agentreach.core.tool import Tool
 from agentreach.sessions.plans.adapter import PlanAdapter, PlanSettings
@@ -35,6 +37,17 @@ def stand_in(call: Call, steps: list[Step], tools: Mapping[str, Tool], environme
         timeout=sum(tool.timeout for tool in tools.values()),
     )
     mask_as(call, tools)
+
+
+def fingerprint(call: Call, steps: list[Step], tools: Mapping[str, Tool]) -> str:
+    """Gives a hash that is the same for identical plans, however their steps name tools and spell arguments."""
+    spelled = [
+        [step.id, tool.name, canonical(tool, step.arguments), sorted(step.after)]
+        if (tool := tools.get(step.id))
+        else step
+        for step in steps
+    ]
+    return codec.digest([call.caller.scope, call.name, spelled])
 
 
 def mask_as(call: Call, tools: Mapping[str, Tool]) -> None:
