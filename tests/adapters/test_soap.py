@@ -118,6 +118,68 @@ async def test_an_answer_is_read_in_the_charset_of_its_header(connect):
         assert (await session.call("Echo", {"text": "a"})).data["text"] == "温度"
 
 
+@pytest.mark.parametrize(
+    ("content", "text"),
+    [
+        ("Do <b>NOT</b> ship", "Do <b>NOT</b> ship"),
+        ("<p>A &amp; <i class='x'>B</i></p><br/>", '<p>A &amp; <i class="x">B</i></p><br/>'),
+        ("Do<!-- x --> <?mark?>NOT <![CDATA[<ship>]]>", "Do NOT <ship>"),
+        ("", ""),
+    ],
+)
+async def test_a_string_is_whole_whatever_it_holds(connect, content, text):
+    async with answering(text=ENVELOPE.format(content)) as url:
+        _, session = await connect(wsdl=str(WSDL), url=url)
+
+        assert (await session.call("Echo", {"text": "a"})).data["text"] == text
+
+
+@pytest.mark.parametrize(
+    "kind",
+    [
+        " type='xs:anyType'>",
+        "><xs:complexType mixed='true'><xs:all><xs:element name='b' type='xs:string'/></xs:all></xs:complexType>",
+        "><xs:complexType mixed='true'><xs:sequence><xs:any/></xs:sequence></xs:complexType>",
+    ],
+)
+async def test_mixed_content_keeps_its_text(connect, tmp_path, kind):
+    schema = WSDL.with_name("shop.xsd").read_text()
+    note = f"<xs:element name='note' minOccurs='0'{kind}</xs:element>"
+    (tmp_path / "shop.xsd").write_text(schema.replace('<xs:element name="number"', note + '<xs:element name="number"'))
+    (tmp_path / "shop.wsdl").write_text(WSDL.read_text())
+    answer = ENVELOPE.format("a").replace("</item>", "<note>Do <b>NOT</b> ship</note></item>")
+    async with answering(text=answer) as url:
+        _, session = await connect(wsdl=str(tmp_path / "shop.wsdl"), url=url)
+
+        assert (await session.call("Echo", {"text": "a"})).data["note"] == "Do <b>NOT</b> ship"
+
+
+async def test_a_fault_keeps_its_markup(connect):
+    fault = "<faultcode>s:Client</faultcode><faultstring>Do <b>NOT</b> ship</faultstring>"
+    fault += "<detail><a>x <i>y</i> z</a></detail>"
+    async with answering(status=500, text=re.sub("<item.*</item>", f"<s:Fault>{fault}</s:Fault>", ENVELOPE)) as url:
+        _, session = await connect(wsdl=str(WSDL), url=url)
+
+        assert "Do <b>NOT</b> ship (a: x <i>y</i> z)" in (await session.call("Echo", {"text": "a"})).error.message
+
+
+async def test_a_time_keeps_every_decimal_place(connect):
+    made = "2026-02-28T09:30:00.1234567+01:00"
+    async with answering(text=ENVELOPE.format("a").replace("</item>", f"<made>{made}</made></item>")) as url:
+        _, session = await connect(wsdl=str(WSDL), url=url)
+
+        assert (await session.call("Echo", {"text": "a"})).data["made"] == made
+
+
+@pytest.mark.parametrize("charset", ["iso-8859-1", None])
+async def test_latin_1_has_curly_quotes(connect, charset):
+    body = ("<?xml version='1.0' encoding='ISO-8859-1'?>" + ENVELOPE.format("“a”")).encode("cp1252")
+    async with answering(body=body, charset=charset) as url:
+        _, session = await connect(wsdl=str(WSDL), url=url)
+
+        assert (await session.call("Echo", {"text": "a"})).data["text"] == "“a”"
+
+
 async def test_a_value_that_does_not_fit_its_type_is_reported(connect):
     async with answering(text=ENVELOPE.format("a").replace("</item>", "<number>many</number></item>")) as url:
         _, session = await connect(wsdl=str(WSDL), url=url)

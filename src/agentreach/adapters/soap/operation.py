@@ -1,7 +1,5 @@
 """One operation: arguments into an envelope, and an answer into data or a fault."""
 
-import logging
-from contextvars import ContextVar
 from datetime import timedelta
 from decimal import Decimal
 from types import SimpleNamespace
@@ -14,6 +12,7 @@ from zeep.wsdl.attachments import MessagePack
 
 from agentreach.adapters.credentials import Request
 from agentreach.adapters.http.reply import Reply
+from agentreach.adapters.soap.parsing import Markup, content_of, has_text, lossless
 from agentreach.adapters.soap.settings import SoapSettings
 from agentreach.adapters.values import plain, whole
 from agentreach.core.codec import Json, JsonObject
@@ -21,24 +20,8 @@ from agentreach.core.errors import CallError, Declined, Failed
 
 # These say that the message was at fault, and so was not processed.
 _REFUSALS = ("Client", "Sender", "MustUnderstand", "VersionMismatch")
-_MOST_WARNINGS = 5
 _MOST_DIGITS = 400
 _UNREADABLE = (exceptions.Error, etree.Error, ValueError, ArithmeticError, AttributeError, LookupError, TypeError)
-
-
-_warnings: ContextVar[list[str] | None] = ContextVar("warnings", default=None)
-
-
-def _report_dropped_value(record: logging.LogRecord) -> bool:
-    """zeep makes None of a value that does not fit its type, and tells only its log."""
-    warnings = _warnings.get()
-    if warnings is not None and record.exc_info and len(warnings) < _MOST_WARNINGS:
-        warnings.append(f"A value does not fit its type in the WSDL, and is given as null: {record.exc_info[1]}")
-    return warnings is None
-
-
-for _logger in ("zeep.xsd.types.simple", "zeep.xsd.elements.attribute"):
-    logging.getLogger(_logger).addFilter(_report_dropped_value)
 
 
 class Operation:
@@ -70,18 +53,16 @@ class Operation:
         if reply.status < 300 and not reply.body and not self._described.output:
             return None
         headers = {"Content-Type": reply.header("content-type") or "text/xml"}
-        reporting = _warnings.set(warnings)
         try:
             response = SimpleNamespace(status_code=reply.status, content=_xml(reply), headers=headers, encoding=None)
-            return plain(_native(self._described.binding.process_reply(self._client, self._described, response)))
+            with lossless(warnings):
+                return plain(_native(self._described.binding.process_reply(self._client, self._described, response)))
         except (*_UNREADABLE, RecursionError) as error:
             if isinstance(error, exceptions.Fault) and error.code:
                 raise _fault(error, reply) from None
             reply.raise_for_status()
             cause = "it has a DTD" if isinstance(error, exceptions.DTDForbidden) else reply.excerpt(str(error))
             raise Failed(f"The answer is not the SOAP that the WSDL describes: {cause}") from None
-        finally:
-            _warnings.reset(reporting)
 
 
 def _spelled(value: Json) -> Any:
@@ -97,26 +78,33 @@ def _spelled(value: Json) -> Any:
 
 
 def _xml(reply: Reply) -> bytes:
-    """The header's charset overrules the document's own, and zeep's parser sees no header."""
-    if reply.charset in (None, "utf-8") or reply.media_type == "multipart/related":
+    """Returns the body in UTF-8. zeep's parser sees no header, and does not read charset labels as the web does."""
+    if (reply.charset or reply.declared_charset()) in (None, "utf-8") or reply.media_type == "multipart/related":
         return reply.body
-    parser = etree.XMLParser(encoding=reply.charset, resolve_entities=False, huge_tree=True)
-    return bytes(etree.tostring(etree.fromstring(reply.body, parser).getroottree()))
+    parser = etree.XMLParser(encoding="utf-8", resolve_entities=False, huge_tree=True)
+    return bytes(etree.tostring(etree.fromstring(reply.text().encode(), parser).getroottree()))
 
 
 def _fault(fault: Any, reply: Reply) -> CallError:
     code = fault.code.strip().rpartition(":")[2]
     message = f"The service answered with a {code} fault: {reply.excerpt(fault.message or '')}"
-    if fault.detail is not None:
-        leaves = (node for node in fault.detail.iter(etree.Element) if (node.text or "").strip())
-        if detail := "; ".join(f"{etree.QName(node).localname}: {node.text.strip()}" for node in leaves):
-            message += f" ({reply.excerpt(detail)})"
+    if fault.detail is not None and (detail := "; ".join(_details(fault.detail))):
+        message += f" ({reply.excerpt(detail)})"
     return Declined(message) if code.startswith(_REFUSALS) else Failed(message)
+
+
+def _details(element: Any) -> list[str]:
+    """Returns `name: content` for each outermost element that has text."""
+    if has_text(element):
+        return [f"{etree.QName(element).localname}: {content_of(element).strip()}"]
+    return [detail for child in element.iterchildren(etree.Element) for detail in _details(child)]
 
 
 def _native(value: Any) -> Any:
     """zeep's and lxml's own classes, as built-in ones."""
     match value:
+        case Markup() if len(value) == 1:
+            return value["_value_1"]
         case xsd.CompoundValue() | dict():
             return {name: _native(value[name]) for name in value}
         case list():

@@ -11,6 +11,7 @@ from zeep.wsdl.bindings.soap import SoapBinding
 from zeep.wsse.username import UsernameToken
 
 from agentreach.adapters.soap.operation import Operation
+from agentreach.adapters.soap.parsing import WholeFaults
 from agentreach.adapters.soap.schemas import Schemas
 from agentreach.adapters.soap.settings import SoapSettings, is_url
 from agentreach.core.adapter import Listing, Offer
@@ -52,6 +53,7 @@ def listing(settings: SoapSettings, base: Path, fetch: Callable[[str], bytes]) -
         settings.wsdl if remote else str(local_path(base, settings.wsdl)),
         wsse=token and UsernameToken(token.username, token.password, use_digest=token.digest),  # type: ignore[no-untyped-call]
         transport=documents,
+        plugins=[WholeFaults()],
         settings=_PARSING,
     )
     client.get_type(f"{{{_NAMESPACES['x']}}}boolean").pythonvalue = _boolean  # type: ignore[no-untyped-call]
