@@ -4,8 +4,9 @@ from dataclasses import dataclass
 from datetime import date
 from decimal import Decimal
 from functools import partial
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
+import numpy as np
 import pytest
 from pydantic import BaseModel, Field
 
@@ -21,6 +22,57 @@ class Address(BaseModel):
 class Quote:
     day: date
     price: Decimal
+
+
+class Reading(BaseModel):
+    typed: float
+    untyped: Any
+    absent: float | None = None
+
+
+@pytest.mark.parametrize(
+    ("value", "data"),
+    [
+        (float("nan"), "NaN"),
+        ({"a": [(1.5, float("-inf"))], "b": None}, {"a": [[1.5, "-Infinity"]], "b": None}),
+        ([Decimal("sNaN"), Decimal("Infinity"), Decimal("1.5")], ["NaN", "Infinity", Decimal("1.5")]),
+        ([np.float64("nan"), np.float32("inf"), np.int64(3)], ["NaN", "Infinity", 3]),
+        (np.array([[1.0, np.nan]]), [[1.0, "NaN"]]),
+        (Quote(date(2026, 1, 2), Decimal("NaN")), {"day": "2026-01-02", "price": "NaN"}),
+        (
+            Reading(typed=np.inf, untyped={"a": [np.nan]}),
+            {"typed": "Infinity", "untyped": {"a": ["NaN"]}, "absent": None},
+        ),
+    ],
+)
+async def test_a_number_that_json_lacks_is_text_with_a_warning(start, value, data):
+    reach = await start()
+
+    @reach.tool(effect="read")
+    async def returns():
+        return value
+
+    @reach.tool(effect="read")
+    async def yields(work: Work):
+        work.progress(1, total=float("inf"))
+        yield value
+        yield value
+
+    session = await reach.session()
+    for name, expected in (("returns", data), ("yields", [data, data])):
+        outcome = await session.call(name)
+        assert outcome.data == expected
+        assert ["no NaN or infinity" in warning for warning in outcome.warnings] == [True]
+
+
+async def test_null_and_the_word_nan_bring_no_warning(start):
+    reach = await start()
+
+    @reach.tool(effect="read")
+    async def words():
+        return [None, "NaN", Decimal("1e400")]
+
+    assert (await (await reach.session()).call("words")).warnings == []
 
 
 async def test_a_functions_hints_and_docstring_are_its_schema(start):

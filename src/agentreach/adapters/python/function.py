@@ -13,7 +13,8 @@ from pydantic import BaseModel, ConfigDict, Field, PydanticUserError, TypeAdapte
 from pydantic.json_schema import GenerateJsonSchema
 
 from agentreach.adapters.python.lending import Lending
-from agentreach.adapters.python.work import Work, as_json, gather, in_thread
+from agentreach.adapters.python.results import as_json
+from agentreach.adapters.python.work import Work, gather, in_thread
 from agentreach.core.call import Call
 from agentreach.core.codec import Json, JsonObject
 from agentreach.core.errors import CallError, ConfigError, Failed
@@ -70,7 +71,7 @@ class Function:
                 result = await in_thread(threads(), copy_context(), _call, run)
                 if inspect.isawaitable(result):
                     result = await result
-            return as_json(result)
+            return as_json(result, call.warnings)
         except CallError:
             raise
         except (Exception, SystemExit) as error:

@@ -6,12 +6,11 @@ from collections.abc import AsyncGenerator, Callable, Generator
 from concurrent.futures import Executor
 from contextlib import aclosing
 from contextvars import Context, copy_context
-from decimal import Decimal
 from typing import Any
 
 import msgspec
-from pydantic_core import to_jsonable_python
 
+from agentreach.adapters.python.results import as_json
 from agentreach.core import codec, limits
 from agentreach.core.asking import ask
 from agentreach.core.call import Call
@@ -20,6 +19,7 @@ from agentreach.core.errors import Oversize
 from agentreach.core.outcome import Progress
 
 _END = object()
+_NON_FINITE = ("NaN", "Infinity", "-Infinity")
 
 
 class Work:
@@ -48,17 +48,16 @@ class Work:
         return answer.get("content") or {} if answer and answer["action"] == "accept" else None
 
 
-def as_json(value: Any) -> Json:
-    return msgspec.to_builtins(value, builtin_types=(Decimal,), str_keys=True, enc_hook=to_jsonable_python)
-
-
 def _copied(value: Any) -> Json:
     """What could not be stored or sent raises here, in the tool that made it."""
-    return codec.decode(codec.encode(as_json(value)))
+    return codec.decode(codec.encode(as_json(value, [])))
 
 
 def _checked(progress: Progress) -> Progress:
-    return msgspec.convert(_copied(progress), Progress)
+    fields = _copied(progress)
+    # A count that is NaN or infinite is not known.
+    fields |= {name: None for name in ("done", "total") if fields.get(name) in _NON_FINITE}
+    return msgspec.convert(fields, Progress)
 
 
 async def gather(yielded: AsyncGenerator[Any] | Generator[Any], call: Call, threads: Callable[[], Executor]) -> Json:
@@ -69,7 +68,7 @@ async def gather(yielded: AsyncGenerator[Any] | Generator[Any], call: Call, thre
             if isinstance(value, Progress):
                 call.progress(_checked(value))
             else:
-                frames.append(frame := as_json(value))
+                frames.append(frame := as_json(value, call.warnings))
                 if (size := size + len(codec.encode(frame)) + 1) > limits.RESULT_BYTES:
                     raise Oversize(limits.RESULT_BYTES)
                 call.progress(Progress(done=len(frames), frame=frame))
