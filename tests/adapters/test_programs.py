@@ -149,6 +149,25 @@ async def test_braces_that_name_no_argument_are_text(run):
         {"argv": ["psql", "shop", "-c", "SELECT '{a}'"]},
         {"argv": ["sqlite3", "shop.db", "SELECT '{a}'"]},
         {"argv": ["ssh", "host"], "stdin": "du {a}"},
+        {"argv": ["CMD.EXE", "/c", "echo {a}"]},
+        {"argv": [r"C:\Windows\System32\Cmd.exe. ", "/C", "echo", "{a}"]},
+        {"argv": ["report.cmd", "{a}"]},
+        {"argv": [r"tools\Report.BAT..", "--name={a}"]},
+        {"argv": ["report.bat::$DATA", "{a}"]},
+        {"argv": ["npx.cmd", "prettier", "{a}"]},
+        {"argv": ["PowerShell.exe", "-Command", "echo {a}"]},
+        {"argv": ["/opt/PWSH-preview", "-c", "echo {a}"]},
+        {"argv": ["wsl.exe", "-d", "Debian", "du", "{a}"]},
+        {"argv": ["wsl", "grep", "-e", "x", "{a}"]},
+        {"argv": ["WSL", "--exec", "sh", "-c", "du {a}"]},
+        {"argv": ["wsl"], "stdin": "du {a}"},
+        {"argv": [r"C:\Program Files\Git\bin\Bash.exe", "-c", "du {a}"]},
+        {"argv": ["py", "-3", "-c", "print('{a}')"]},
+        {"argv": ["Rscript", "-e", "print('{a}')"]},
+        {"argv": ["ENV", "MODE=1", "xargs", "report.CMD", "{a}"]},
+        {"argv": ["nsenter", "-t", "1", "-m", "sh", "-c", "du {a}"]},
+        {"argv": ["Docker.exe", "run", "--no-healthcheck", "shop", "CMD", "/c", "echo {a}"]},
+        {"argv": ["docker", "run", "--entrypoint", r"C:\Program Files\PowerShell\pwsh.exe", "shop", "-c", "{a}"]},
         {"argv": ["sh"], "stdin": "du {a}"},
         {"argv": ["sh", "-s", "first"], "stdin": "du {a}"},
     ],
@@ -164,6 +183,9 @@ def test_a_command_that_would_run_the_models_text_is_refused_at_start(settings):
         ["sudo", "-n", "-u", "{a}", "systemctl", "status", "{b}"],
         ["env", "MODE={a}", "timeout", "{b}", "du", "{a}"],
         ["sudo", "grep", "sh", "{a}"],
+        ["wsl", "-d", "{b}", "--exec", "du", "{a}"],
+        ["report.cmd", "{order}"],
+        ["Report.EXE", "notes.cmd", "{a}"],
         ["docker", "exec", "-it", "{a}", "cat", "{b}"],
         ["docker", "run", "--entrypoint", "cat", "shop", "{a}"],
         ["docker", "run", "--entrypoint", "sh", "shop", "-c", 'du -- "$1"', "sh", "{a}"],
@@ -176,6 +198,19 @@ def test_a_command_that_would_run_the_models_text_is_refused_at_start(settings):
 )
 def test_a_value_that_a_launcher_only_hands_on_is_allowed(argv):
     assert Reach(store="memory", tools={"run": {"input": INPUT, "command": {"argv": argv, "stdin": "{a}"}}})
+
+
+def test_a_batch_file_is_refused_over_ssh_too():
+    with pytest.raises(ConfigError, match="as code"):
+        Reach(store="memory", tools={"run": {"input": INPUT, "ssh": {"host": "127.0.0.1", "argv": ["a.CMD", "{a}"]}}})
+
+
+@local
+async def test_a_repeated_key_in_printed_json_is_reported(run):
+    outcome = await run(["echo", '{"n": 1, "n": 2}'], {}, format="json")
+
+    assert outcome.data == {"n": 2}
+    assert "repeats a key" in outcome.warnings[0]
 
 
 @local

@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import Collection
 
-from agentreach.adapters.values import plain
+from agentreach.adapters.values import parsed_outcome, plain
 from agentreach.core import bulk, codec, limits
 from agentreach.core.call import Call, Progress
 from agentreach.core.errors import CallError, Failed, Interrupted, Oversize
@@ -97,7 +97,7 @@ class Output:
                 self._warnings.append("Bytes that are not UTF-8 are shown as \ufffd. `format: bytes` keeps them.")
             return text
         try:
-            return bulk.decode(self._stdout)
+            return parsed_outcome(self._stdout, self._warnings).data
         except (ValueError, RecursionError) as error:
             raise Failed(f"{self._program} did not print JSON: {error}\n{self._tail(self._stdout)}") from None
 

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator, Sequence
 from itertools import dropwhile, islice, pairwise, takewhile
-from pathlib import PurePath
+from pathlib import PureWindowsPath
 from typing import NamedTuple, TypeVar
 
 T = TypeVar("T")
@@ -22,7 +22,13 @@ _ALL_BUT_FLAGS = r"(?!(-[ditqPT]+|--(rm|init|detach|interactive|stdin|tty|privil
 _LAUNCHERS = {
     r"sudo|doas|pkexec": (r"-[a-zA-Z]*[CDghpRrTtUu]|--(user|group|host|chdir|chroot|prompt|role|type)", 0),
     r"env": (r"-[i0v]*[uCPa]|--(unset|chdir|argv0)", 0),
-    r"nohup|setsid|busybox|unshare|chronic|tini|dumb-init|.*entrypoint.*": (r"", 0),
+    r"nohup|setsid|busybox|toybox|unshare|chronic|tini|dumb-init|.*entrypoint.*": (r"", 0),
+    r"command|unbuffer|fakeroot|firejail|setpriv|prlimit|wine(64)?|winpty|conhost": (r"", 0),
+    r"exec": (r"-a", 0),
+    r"sshpass": (r"-[dfpP]", 0),
+    r"nsenter": (r"-[tSG]|--(target|setuid|setgid)", 0),
+    r"systemd-run": (r"-[EHMpu]|--(unit|property|setenv|host|machine|uid|gid|slice|description|working-directory)", 0),
+    r"xvfb-run": (r"-[efnpsw]", 0),
     r"nice|ionice|stdbuf|time|strace": (r"-[cefinosu]|--(adjustment|class|classdata|format|output)", 0),
     r"xargs": (r"-[0rt]*[adEILnPs]|--(arg-file|delimiter|max-args|max-procs|max-chars)", 0),
     r"timeout|flock|chroot|gosu|su-exec": (r"-[Eksw]|--(signal|kill-after|timeout|wait|userspec)", 1),
@@ -34,7 +40,11 @@ _LAUNCHERS = {
     r"((docker|podman)(-compose)?|nerdctl|kubectl) (exec|run)|(docker|podman|nerdctl) create": (_ALL_BUT_FLAGS, 1),
 }
 # These join their arguments into a line for a shell, as some launchers do with an option.
-_JOINERS = r"eval|watch|ssh|su|runuser|script|parallel|cmd|powershell|pwsh"
+_WINDOWS_SHELLS = r"cmd|powershell(_ise)?|pwsh(-preview|-lts)?"
+_JOINERS = rf"eval|watch|ssh|plink|su|sg|runuser|script|parallel|forfiles|runas|gsudo|wt|mshta|{_WINDOWS_SHELLS}"
+# Windows runs a batch file through cmd, which parses its arguments as part of a command.
+_BATCH_FILES = (".bat", ".cmd")
+_WSL_OPTIONS = r"-[du]|--(distribution(-id)?|user|cd|shell-type)"
 _JOINING = {
     r"sudo|doas": r"-[a-zA-Z]*[is]|--(shell|login)",
     r"env": r"-[i0v]*S.*|--split-string.*",
@@ -42,10 +52,10 @@ _JOINING = {
 }
 # Their first operand is a script, or a script's file. Each has its options that take a value which is not code.
 _INTERPRETERS = {
-    r"(a|ba|c|da|fi|k|mk|tc|z)?sh": r"[-+][a-zA-Z]*[oO]|--rcfile|--init-file",
-    r"(python|pypy)[\d.]*": r"-[WX]",
+    r"(a|ba|c|da|fi|k|mk|ok|pdk|po|rba|tc|xon|ya|z)?sh[\d.]*(-static)?": r"[-+][a-zA-Z]*[oO]|--rcfile|--init-file",
+    r"(python|pypy|py)w?[\d.]*": r"-[WX]",
     r"[gmn]?awk": r"-[vF]",
-    r"(perl|ruby|node|nodejs|php|lua|tclsh|Rscript|osascript)[\d.]*": r"-[Id]|--require|--import",
+    r"(perl|ruby|node|nodejs|php|lua|tclsh|rscript|osascript|[cw]script)[\d.]*": r"-[Id]|--require|--import",
 }
 # These take scripts in options, wherever those stand.
 _SCRIPT_OPTIONS = {
@@ -63,7 +73,7 @@ def code_among(argv: Sequence[str]) -> Iterator[Word]:
 def ends_of_options(argv: Sequence[str]) -> list[int]:
     """The places of each `--` that the last program reads. A launcher's is its own, and find takes no notice of one."""
     code = list(code_among(argv))
-    if any(PurePath(word.text).name == "find" for word in code):
+    if any(_program(word.text) == "find" for word in code):
         return []
     return [place for place in range(max(code).place, len(argv)) if argv[place] == "--"]
 
@@ -72,9 +82,13 @@ def _code(words: list[Word]) -> Iterator[Word]:
     if not words:
         return
     yield words[0]
-    name, rest = PurePath(words[0].text).name.removesuffix(".exe"), words[1:]
-    if re.fullmatch(_JOINERS, name):
+    name, rest = _program(words[0].text), words[1:]
+    if name.endswith(_BATCH_FILES):
+        yield from rest
+    elif re.fullmatch(_JOINERS, name):
         yield from _joined(rest)
+    elif name == "wsl":
+        yield from _in_wsl(rest)
     elif (valued := _entry(_INTERPRETERS, name)) is not None:
         yield from _interpreted(rest, valued)
     elif option := _entry(_SCRIPT_OPTIONS, name):
@@ -82,9 +96,7 @@ def _code(words: list[Word]) -> Iterator[Word]:
     elif name == "sqlite3":
         yield from _operands(rest, r"-(separator|newline|nullvalue)")[1:] or [STDIN]
     elif name == "find":
-        for after, word in enumerate(rest, 1):
-            if re.fullmatch(r"-(exec|ok)(dir)?", word.text):
-                yield from _code(list(takewhile(lambda one: one.text not in (";", "+"), rest[after:])))
+        yield from _run_by_find(rest)
     elif launcher := _entry(_LAUNCHERS, name):
         yield from _launched(name, rest, *launcher)
     else:
@@ -93,6 +105,30 @@ def _code(words: list[Word]) -> Iterator[Word]:
             if launcher := _entry(_LAUNCHERS, f"{name} {word.text}"):
                 yield from _launched(name, rest[after:], *launcher)
                 break
+
+
+def _program(path: str) -> str:
+    """Returns a program's name as Windows compares it, since the command may run there.
+
+    Windows ignores case, quotes around a path, and dots, spaces or the name of a data stream after it.
+    """
+    name = PureWindowsPath(path.replace('"', "")).name.lower().partition(":")[0].rstrip(". ")
+    return "cmd" if name == "command.com" else re.sub(r"\.(exe|com)$", "", name)
+
+
+def _run_by_find(words: list[Word]) -> Iterator[Word]:
+    for after, word in enumerate(words, 1):
+        if re.fullmatch(r"-(exec|ok)(dir)?", word.text):
+            yield from _code(list(takewhile(lambda one: one.text not in (";", "+"), words[after:])))
+
+
+def _in_wsl(words: list[Word]) -> Iterator[Word]:
+    """WSL hands its command to a shell, unless `--exec` comes before it."""
+    command = _operands(words, _WSL_OPTIONS, r"(?!(-e|--exec)$)-|~$")
+    if command and command[0].text in ("-e", "--exec"):
+        yield from _code(command[1:])
+    else:
+        yield from command or [STDIN]
 
 
 def _entry(table: dict[str, T], name: str) -> T | None:
@@ -130,8 +166,11 @@ def _launched(name: str, words: list[Word], valued: str, before: int) -> Iterato
     yield from _code(command)
     # An option that is not in the table can hide where the command starts, but not a shell's -c.
     for after, (word, following) in enumerate(pairwise(words), 1):
-        if following.text.startswith("-") and (options := _entry(_INTERPRETERS, PurePath(word.text).name)):
+        program = _program(word.text)
+        if following.text.startswith("-") and (options := _entry(_INTERPRETERS, program)):
             yield from _interpreted(words[after:], options)
+        elif following.text.startswith(("-", "/")) and re.fullmatch(_WINDOWS_SHELLS, program):
+            yield from words[after:]
     # xargs -I writes what it reads into any word, a script too.
     if name == "xargs" and any(re.match(r"-[0rt]*[Ii]|--replace", word.text) for word in own):
         yield from (STDIN for _ in islice(_code(command), 1, 2))
@@ -147,10 +186,13 @@ def _values(words: list[Word], option: str) -> Iterator[tuple[Word, list[Word]]]
 
 def _entered(entry_point: Word, rest: list[Word]) -> Iterator[Word]:
     """A container's entry point is given the words after the image. Compose splits it, and Podman takes a list."""
+    if "\\" in entry_point.text:
+        # A Windows path may hold spaces.
+        yield from _code([entry_point, *_operands(rest, _ALL_BUT_FLAGS)[1:]])
     if program := [Word(entry_point.place, text) for text in re.findall(r"""[^][\s"',]+""", entry_point.text)]:
         yield from _code(program + _operands(rest, _ALL_BUT_FLAGS)[1:])
         # A flag that is not in the table would hide the image.
-        if script := list(dropwhile(lambda word: not re.fullmatch(r"-[a-z]*c", word.text), rest)):
+        if script := list(dropwhile(lambda word: not re.fullmatch(r"-[a-z]*c|(?i:/[ck]|-command)", word.text), rest)):
             yield from _code(program + script)
 
 

@@ -1,5 +1,6 @@
 """A program as a command line for a remote login shell."""
 
+import re
 import shlex
 
 from agentreach.adapters.command.output import Output
@@ -29,16 +30,21 @@ class SshAdapter(ProgramAdapter[SshSettings]):
         self._links = environment.shared(("ssh", route), lambda: Links(route))
 
     async def run(self, call: Call, argv: list[str], stdin: bytes, output: Output) -> int:
-        steps = [f"cd {shlex.quote(self.settings.cwd)}"] if self.settings.cwd else []
+        steps = [f"cd {_quoted(self.settings.cwd)}"] if self.settings.cwd else []
         if env := self.settings.env:
             # As a first line of input, since any user of the host can read a command line.
             exports = shlex.join(["export", *map("=".join, env.items())]).replace("\n", "'\"$reach_break\"'")
             steps += ["IFS= read -r reach_env", "reach_break='\n'", 'eval "$reach_env"']
             stdin = f"{exports}\n".encode() + stdin
         prepare = "".join(f"{step} || exit 127; " for step in steps)
-        if len((command := f"{prepare}exec {shlex.join(argv)}").encode()) > _LONGEST_LINE:
+        if len((command := f"{prepare}exec {' '.join(map(_quoted, argv))}").encode()) > _LONGEST_LINE:
             raise CallError("invalid_params", "The arguments are too long for a command line.")
         return await self._links.run(call, command, stdin, output)
 
     async def close(self) -> None:
         await self._links.shed()
+
+
+def _quoted(word: str) -> str:
+    """Quotes a word for a shell. Backslashes go outside the quotes, because in fish they could end a quoted part."""
+    return re.sub(r"\\+", lambda run: f"'{run[0] * 2}'", shlex.quote(word))
