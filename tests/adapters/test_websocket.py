@@ -29,7 +29,12 @@ def connect(start):
             tools={"ask": tool}, credentials={"shop": {"header": {"name": "X-Key", "value": "shop-key"}}}
         )
         session = await reach.session()
-        return lambda method, params: session.call("ask", {"method": method, "params": params})
+
+        def call(method, params):
+            return session.call("ask", {"method": method, "params": params})
+
+        call.reach = reach
+        return call
 
     return connect
 
@@ -59,6 +64,23 @@ async def test_a_late_reply_is_never_taken_for_another_calls(connect, shop, url,
     shop.released.set()
 
     assert (await call("stall", "own")).data == "own"
+
+
+async def test_without_correlation_a_second_answer_never_reaches_another_caller(connect):
+    async def handle(request):
+        await (socket := web.WebSocketResponse()).prepare(request)
+        earlier = None
+        async for message in socket:
+            if earlier:
+                await socket.send_json({"result": f"more for {earlier}"})
+            await socket.send_json({"result": (earlier := message.json()["params"])})
+        return socket
+
+    async with upstream(handle) as url:
+        call = await connect(url.replace("http", "ws"), correlate=False)
+        for name in ("first", "second"):
+            session = await call.reach.session()
+            assert (await session.call("ask", {"params": name})).data == name
 
 
 async def test_the_handshake_carries_the_credential_and_follows_no_redirect(connect, shop, url):

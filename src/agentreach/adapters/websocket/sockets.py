@@ -6,6 +6,7 @@ import json
 import ssl
 from contextlib import suppress
 from typing import Any, NamedTuple
+from weakref import WeakKeyDictionary
 
 from websockets.asyncio.client import ClientConnection, connect
 from websockets.exceptions import ConnectionClosed, InvalidStatus, WebSocketException
@@ -39,18 +40,23 @@ Waiting = dict[str, asyncio.Future[Json]]
 
 
 class Sockets:
-    """With correlation, one connection carries every call. Without it, each call in flight has its own."""
+    """With correlation, one connection carries every call. Without it, each call in flight has its own.
+
+    A connection without correlation serves only the caller that opened it, because a second message in answer to one
+    call would be taken for the reply to the next.
+    """
 
     def __init__(self, endpoint: Endpoint) -> None:
         self._endpoint = endpoint
         self._open: dict[ClientConnection, Waiting] = {}
+        self._owners: WeakKeyDictionary[ClientConnection, str] = WeakKeyDictionary()
         self._numbers = itertools.count(1)
         self._connecting = asyncio.Lock()
         self._background = Background()
 
     async def exchange(self, call: Call, message: JsonObject) -> Json:
         with still_unsent(call):
-            socket, waiting = self._free() or await self._connect()
+            socket, waiting = self._free(call.caller.scope) or await self._connect(call.caller.scope)
         number, field = next(self._numbers), self._endpoint.correlate
         key = str(number) if field else ""
         reply = waiting[key] = asyncio.get_running_loop().create_future()
@@ -83,18 +89,24 @@ class Sockets:
         self._open.pop(socket, None)
         self._background.spawn(socket.close())
 
-    def _free(self) -> tuple[ClientConnection, Waiting] | None:
+    def _free(self, scope: str) -> tuple[ClientConnection, Waiting] | None:
         for socket, waiting in self._open.items():
-            if socket.state is State.OPEN and (self._endpoint.correlate or not waiting):
+            if socket.state is State.OPEN and (
+                self._endpoint.correlate or (not waiting and self._owners[socket] == scope)
+            ):
                 return socket, waiting
         return None
 
-    async def _connect(self) -> tuple[ClientConnection, Waiting]:
+    async def _connect(self, scope: str) -> tuple[ClientConnection, Waiting]:
         async with self._connecting:
-            if free := self._free():
+            if free := self._free(scope):
                 return free
+            # This takes the place of another caller's idle connection, so their number does not grow with the callers.
+            if idle := next((socket for socket, waiting in self._open.items() if not waiting), None):
+                self._drop(idle)
             socket = await _dial(self._endpoint)
             waiting = self._open[socket] = {}
+            self._owners[socket] = scope
             self._background.spawn(self._read(socket, waiting))
             return socket, waiting
 
