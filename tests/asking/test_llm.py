@@ -1,9 +1,12 @@
+import gzip
+
 import pytest
 
 from agentreach.config.llm import LlmSettings
 from agentreach.core.errors import ConfigError
 from agentreach.llm import Llm, LlmError
 from agentreach.testing import Reply, ScriptedLlm
+from tests.support.recorder import recording
 
 
 @pytest.fixture
@@ -60,6 +63,18 @@ async def test_embeddings_come_back_in_order_across_batches():
     with ScriptedLlm(embed=lambda text: [float(text)]) as server:
         llm = Llm(LlmSettings(**server.settings))
         assert await llm.embed([str(n) for n in range(70)]) == [[n] for n in range(70)]
+        await llm.close()
+
+
+async def test_a_compressed_reply_is_read_whole_or_is_an_error():
+    body = gzip.compress(b'{"choices": [{"message": ') + gzip.compress(b'{"content": "whole"}}]}')
+    async with recording() as server:
+        llm = Llm(LlmSettings(base_url=server.url, model="small"))
+        server.reply(body, "application/json", Content_Encoding="gzip")
+        assert await llm.chat("", "") == "whole"
+        server.reply(body[:-4], "application/json", Content_Encoding="gzip")
+        with pytest.raises(LlmError, match="incomplete"):
+            await llm.chat("", "")
         await llm.close()
 
 

@@ -8,9 +8,9 @@ from msgspec import Meta, Struct
 
 from agentreach.config.llm import LlmSettings
 from agentreach.core import codec, limits
-from agentreach.core.bodies import heeding, read_body
+from agentreach.core.bodies import client_builder, heeding, read_body
 from agentreach.core.codec import JsonObject
-from agentreach.core.errors import Oversize
+from agentreach.core.errors import Interrupted, Oversize
 
 if TYPE_CHECKING:
     from pyreqwest.client import Client
@@ -125,6 +125,8 @@ class Llm:
             raise LlmError(f"the LLM did not answer within {settings.timeout:g} s, its `timeout`") from None
         except Oversize:
             raise LlmError(f"the LLM server's answer is larger than {limits.RESULT_BYTES:,} bytes") from None
+        except Interrupted as error:
+            raise LlmError(f"the LLM server's answer cannot be read. {error.message}") from None
         except PyreqwestError as error:
             raise LlmError(f"the LLM server could not be reached ({type(error).__name__})") from error
         except (codec.DecodeError, UnicodeError, RecursionError) as error:
@@ -133,9 +135,7 @@ class Llm:
 
 def _client_for(url: str) -> "Client":
     """What is asked of a model on this machine never goes through the proxy that the environment names."""
-    from pyreqwest.client import ClientBuilder
-
     from agentreach.core.loopback import is_loopback
 
-    builder = ClientBuilder().follow_redirects(False)
+    builder = client_builder()
     return (builder.no_proxy() if is_loopback(url) else builder).build()

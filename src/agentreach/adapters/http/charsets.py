@@ -33,5 +33,5 @@ def decode(data: bytes, codec: str, errors: str = "strict") -> str:
         mark = next(filter(data.startswith, _MARKS))
         return data[len(mark) :].decode(_MARKS[mark], errors)
     if codec == "cp1252":
-        return codecs.charmap_decode(data, errors, _WINDOWS_1252)[0]  # type: ignore[arg-type]
+        return codecs.charmap_decode(data, errors, _WINDOWS_1252)[0]
     return data.decode(codec, errors)
