@@ -44,6 +44,7 @@ def _for_tool(stages: Stages, tool: Tool) -> list[Step]:
         stages.availability if stages.availability.concerns(tool) else None,
         partial(stages.cache.answer, spec.cache) if spec.cache else None,
         # May it run now?
+        stages.placeholders if tool.effect != "read" else None,
         stages.rate_limit,
         stages.confirm,
         stages.replay.after_approval if tool.effect != "read" else None,

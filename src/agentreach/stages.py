@@ -30,6 +30,7 @@ from agentreach.gate.rates import RateLimit
 from agentreach.registry.availability import Availability
 from agentreach.registry.registry import Registry
 from agentreach.registry.resolve import Resolve
+from agentreach.results.placeholders import Placeholders
 from agentreach.results.redaction import Redaction
 from agentreach.results.results import Results
 from agentreach.routing.router import Router
@@ -60,7 +61,8 @@ class Stages:
         self.delivery = Delivery(registry, self.journal, self.tasks.runner)
         self.audit = audit
         self.view = results.view
-        self.conclude = Conclude(ended=Loops(clock).note)
+        self.placeholders = Placeholders(store, settings.results.lifetime)
+        self.conclude = Conclude(shown=self.placeholders.note, ended=Loops(clock).note)
 
         self.resolve = Resolve(registry, grants, router.near)
         self.learn = router.learn

@@ -2,23 +2,16 @@
 
 import re
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Mapping
 from urllib.parse import parse_qsl, unquote
 
 from agentreach.core.codec import Json
 from agentreach.core.rewriting import rewritten
-from agentreach.core.spotting import SECRET_NAME, Spotter, Where, blank, spellings, to_bytes, to_text
+from agentreach.core.secret_names import AUTH_SCHEME, is_secret
+from agentreach.core.spotting import Spotter, Where, blank, spellings, to_bytes, to_text
 
 REDACTED = "[redacted]"
 
-_SECRET_NAME = re.compile(SECRET_NAME, re.IGNORECASE)
-# These only sound like secrets, as SSH_KEY_FILE and MAX_TOKENS do.
-_NO_SECRET = re.compile(
-    r"[_-](file|path|dir|sock|name|type|mode|method|scheme|user|username|ttl|timeout)$"
-    r"|max[_-]\w*tokens|tokenizer|keyspace|keyword",
-    re.IGNORECASE,
-)
-_SCHEME = re.compile(r"^(?:Bearer|Basic|Token) +", re.IGNORECASE)
 _URL_PASSWORD = re.compile(r"://[^/:?#]*:([^/?#]*)@")
 _SHORTEST = 4
 _SHORTEST_IN_PATH = 20
@@ -26,7 +19,15 @@ _BATCH, _BATCHES = 64, 16
 
 
 class Secrets:
-    def __init__(self) -> None:
+    """Finds and replaces the secrets that it has been told of.
+
+    Args:
+        not_secret: Names of variables, headers or parameters whose values are not secrets, however the names sound.
+    """
+
+    def __init__(self, not_secret: Iterable[str] = ()) -> None:
+        self.not_secret = frozenset(name.casefold() for name in not_secret)
+        self._public: set[str] = set()
         self._values: set[str] = set()
         self._lasting: dict[bytes, Where] = {}
         self._index: Spotter | None = None
@@ -44,16 +45,25 @@ class Secrets:
             self._lasting.update(spellings(value))
             self._spotters = None
 
+    def add_variables(self, variables: Mapping[str, str]) -> None:
+        """Hides the secret variables. The value of one in `not_secret` stays visible in whatever header it fills."""
+        self._public |= {value for name, value in variables.items() if name.casefold() in self.not_secret}
+        for name, value in variables.items():
+            self.add_named(name, value)
+
     def add_named(self, name: str, value: str) -> None:
         """Hide a header or variable whose name says that it is secret, and the secrets in any URL."""
-        _named(name, value, self.add)
+        self._named(name, value, self.add)
 
     def add_url(self, url: str) -> None:
-        _in_url(url, self.add)
+        self._in_url(url, self.add)
 
     def add_passing(self, name: str | None, value: str) -> None:
         """For a token or signature made while running. Only the latest thousand or so are kept."""
-        _named(name or "token", value, self._add_passing)
+        if name is None:
+            self._add_passing(AUTH_SCHEME.sub("", value))
+        else:
+            self._named(name, value, self._add_passing)
 
     def found_in(self, data: bytes) -> bool:
         """Whether `redact` would change this text, or the value whose JSON it is."""
@@ -107,21 +117,21 @@ class Secrets:
         self._unindexed = self._unindexed | spellings(value)
         self._spotters = None
 
+    def _named(self, name: str, value: str, add: Callable[[str], None]) -> None:
+        if name.casefold() in self.not_secret or value in self._public:
+            return
+        if "://" in value and not value.lstrip().startswith("{"):
+            self._in_url(value, add)
+            # A webhook's address is its key.
+            if "webhook" in name.lower() and len(last := value.rstrip("/").rpartition("/")[2]) >= _SHORTEST_IN_PATH:
+                add(last)
+        elif is_secret(name, value):
+            add(AUTH_SCHEME.sub("", value))
 
-def _named(name: str, value: str, add: Callable[[str], None]) -> None:
-    if "://" in value and not value.lstrip().startswith("{"):
-        _in_url(value, add)
-        # A webhook's address is its key.
-        if "webhook" in name.lower() and len(last := value.rstrip("/").rpartition("/")[2]) >= _SHORTEST_IN_PATH:
-            add(last)
-    elif _SECRET_NAME.search(name) and (name.startswith("file:") or not _NO_SECRET.search(name)):
-        add(_SCHEME.sub("", value))
-
-
-def _in_url(url: str, add: Callable[[str], None]) -> None:
-    if password := _URL_PASSWORD.search(url):
-        add(password[1])
-        add(unquote(password[1]))
-    for name, value in parse_qsl(url.partition("?")[2]):
-        if "{" not in value:
-            _named(name, value, add)
+    def _in_url(self, url: str, add: Callable[[str], None]) -> None:
+        if password := _URL_PASSWORD.search(url):
+            add(password[1])
+            add(unquote(password[1]))
+        for name, value in parse_qsl(url.partition("?")[2]):
+            if "{" not in value:
+                self._named(name, value, add)

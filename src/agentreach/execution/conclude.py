@@ -12,8 +12,9 @@ log = logging.getLogger("agentreach")
 
 
 class Conclude:
-    def __init__(self, ended: Callable[[Call, Error | None], None]) -> None:
+    def __init__(self, ended: Callable[[Call, Error | None], None], shown: Callable[[Call, Outcome], None]) -> None:
         self._ended = ended
+        self._shown = shown
 
     async def __call__(self, call: Call, proceed: Proceed) -> Outcome:
         try:
@@ -29,6 +30,7 @@ class Conclude:
             pass_up(call, outcome.caveats, f"From {outcome.tool or call.name}")
         outcome.trace_id = call.trace_id
         self._ended(call, outcome.error)
+        self._shown(call, outcome)
         return outcome
 
 

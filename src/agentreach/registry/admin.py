@@ -13,6 +13,7 @@ from agentreach.core.errors import CallError, ConfigError
 from agentreach.core.lifecycle import Rollout
 from agentreach.core.spec import ToolSettings, ToolSpec
 from agentreach.core.tool import Tool
+from agentreach.registry.diff import refuse_scrubbed
 from agentreach.registry.registry import Registry
 from agentreach.registry.reports import Reports
 from agentreach.registry.stored import withdrawal
@@ -189,6 +190,7 @@ def _invalid(given: Mapping[str, Any]) -> Iterator[None]:
         raise CallError("too_large", f"The definition is nested more than {limits.NESTING} deep. Flatten it.")
     if not str(given.get("name", "")).isprintable():
         raise CallError("invalid_params", "name: this holds a control character")
+    refuse_scrubbed(dict(given))
     try:
         with Origin().at():
             yield

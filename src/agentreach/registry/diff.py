@@ -6,7 +6,8 @@ import re
 from itertools import pairwise
 
 from agentreach.core.codec import Json, JsonObject
-from agentreach.core.secrets import Secrets
+from agentreach.core.errors import CallError
+from agentreach.core.secrets import REDACTED, Secrets
 from agentreach.core.visible import visible
 
 _PROSE = ("description", "examples", "input", "output")
@@ -15,14 +16,26 @@ _NAMED = re.compile(r"([\w-]+)(?:=|: )(.+)")
 
 def scrubbed(definition: JsonObject, secrets: Secrets) -> JsonObject:
     """Keys that were written straight into a definition are known by where they stand."""
-    own = Secrets()
-    _note("", {key: value for key, value in definition.items() if key not in _PROSE}, own)
-    clean: JsonObject = own.redact(secrets.redact(definition))
+    clean: JsonObject = _written_in(definition, Secrets(secrets.not_secret)).redact(secrets.redact(definition))
     return clean
+
+
+def refuse_scrubbed(definition: JsonObject) -> None:
+    """Refuses a definition that has the placeholder where a secret belongs, as one that `scrubbed` gave out does."""
+    if _written_in({key: value for key, value in definition.items() if key != "mock"}, Secrets()).found_in(
+        REDACTED.encode()
+    ):
+        message = f"Nothing was changed: the definition holds {REDACTED} in place of a secret. Put the secret back in."
+        raise CallError("invalid_params", message)
 
 
 def diff(old: JsonObject | None, new: JsonObject, labels: tuple[str, str]) -> str:
     return "\n".join(difflib.unified_diff([] if old is None else _lines(old), _lines(new), *labels, lineterm=""))
+
+
+def _written_in(definition: JsonObject, secrets: Secrets) -> Secrets:
+    _note("", {key: value for key, value in definition.items() if key not in _PROSE}, secrets)
+    return secrets
 
 
 def _note(name: str, value: Json, secrets: Secrets) -> None:
