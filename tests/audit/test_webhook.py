@@ -50,6 +50,16 @@ async def test_an_approval_and_its_decision_arrive_once_each_and_signed(hooked, 
         Webhook(SECRET).verify(receiver.last.body.replace(b"hi", b"ho"), receiver.last.headers)
 
 
+async def test_a_pending_approval_has_the_caveats_of_the_data_behind_it(hooked, receiver):
+    session = await (reach := await hooked()).session("s")
+    await session.set("texts", [{"n": 1, "text": "hi"}, {"n": 2, "text": "ho"}, {"n": "some", "text": "hu"}])
+    await session.read("texts", filter="n > 1", save_as="chosen")
+    await session.call("send_sms", {"text": {"$from": "chosen[0].text"}})
+    await reach.observability.flush()
+    (warning,) = json.loads(receiver.last.body)["data"]["warnings"]
+    assert "'n' is not a number" in warning
+
+
 async def test_the_manuals_check_takes_a_plain_secrets_signature_and_no_other(hooked, receiver):
     reach = await hooked(secret="a plain secret")
     await hold(reach)

@@ -115,6 +115,7 @@ class Adapter(ABC, Generic[S]):
         """One attempt: returns `Outcome(data=…)`, or raises the CallError that says how far the request got.
 
         `data` is plain JSON values, and Decimal. Set `text` only where the back end wrote some for the model.
+        Each of the outcome's `warnings` becomes a caveat of the result. Use `caveats` to give one a kind.
         """
 
     async def close(self) -> None:
