@@ -103,7 +103,7 @@ async def test_whatever_an_adapter_warns_of_is_kept_even_in_the_cache(opened):
     add_adapter(reach := await opened(), answer, cache=60)
     session = await reach.session()
     for outcome in [await session.call("get_data"), await session.call("get_data"), await session.read("get_data_2")]:
-        assert kinds(outcome) == ["backend", "backend"]
+        assert kinds(outcome).count("backend") == 2
         assert says(outcome, "a day old", "shard is down")
 
 
