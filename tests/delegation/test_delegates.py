@@ -38,7 +38,8 @@ async def test_a_delegate_has_a_plain_session_of_its_own_and_its_own_grants(reac
     @reach.tool
     async def helper(brief: Brief, session: Session) -> dict:
         """Keeps the stock notes."""
-        assert type(session) is Session
+        assert isinstance(session, Session)
+        assert not hasattr(session, "approve")
         assert (session.agent, brief.sender) == ("helper", "boss")
         assert session.id != boss.id
         return {"own": (await session.call("note")).text, "callers": (await session.call("report")).error.code}

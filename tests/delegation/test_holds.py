@@ -47,7 +47,8 @@ def open_reach(start, deleted, clock):
         async def cleaner(brief: Brief, session: Session) -> None:
             for name in brief.goal.split():
                 held = (await session.call("delete_file", {"name": name})).approval
-                own_word = await session.services.approvals.decide(held.id, True, session.decider("sdk"))
+                as_itself = await reach.session(session.id, agent=session.agent)
+                own_word = await as_itself.approve(held.id)
                 assert own_word.error.code == "forbidden"
             if brief.constraints:
                 await asyncio.Event().wait()
@@ -172,7 +173,7 @@ async def test_a_write_is_held_if_it_takes_a_held_calls_result_in_place_of_the_a
         {"tool": "note", "arguments": {"text": {"$from": "u"}}},
         {"tool": "note", "arguments": {"text": "its own"}, "after": ["m"]},
     ]
-    paused = await owner.approve((await owner.run(steps)).approval.id)
+    paused = await owner.approve((await owner.run(steps, parallel=True)).approval.id)
 
     assert (paused.approval.arguments, noted) == ({"text": "DELETED A"}, ["its own"])
     assert (await owner.approve(paused.approval.id)).ok

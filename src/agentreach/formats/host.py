@@ -1,9 +1,10 @@
 """The little that formats and frameworks need of a session, and deciding on a held call through it."""
 
 from collections.abc import Sequence
-from typing import Any, Protocol
+from typing import Protocol, Unpack
 
 from agentreach.core.codec import Json, JsonObject
+from agentreach.core.options import CallOptions
 from agentreach.core.outcome import Outcome
 
 
@@ -16,7 +17,7 @@ class Offered(Protocol):
 class Host(Protocol):
     async def tools(self) -> Sequence[Offered]: ...
 
-    async def use(self, name: str, arguments: Json, **options: Any) -> Outcome: ...
+    async def use(self, name: str, arguments: Json, **options: Unpack[CallOptions]) -> Outcome: ...
 
     async def approve(self, approval_id: str, *, reason: str = "") -> Outcome: ...
 

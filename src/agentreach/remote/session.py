@@ -1,9 +1,9 @@
 """A session on a server. Its methods are those of `HostSession`, where they are described."""
 
 import math
-from collections.abc import AsyncGenerator, Callable, Mapping, Sequence
+from collections.abc import AsyncGenerator, Mapping, Sequence
 from contextlib import aclosing
-from typing import Any, overload
+from typing import Any, Unpack, overload
 
 from msgspec import Struct
 
@@ -14,6 +14,7 @@ from agentreach.core.codec import Json, JsonObject, storable
 from agentreach.core.consent import OnApproval, consult
 from agentreach.core.errors import CallError
 from agentreach.core.hosting import Opened
+from agentreach.core.options import SENDABLE_OPTIONS, CallOptions, checked
 from agentreach.core.outcome import Found, Outcome, Progress, ToolView
 from agentreach.gate.admission import admit
 from agentreach.remote.channel import Channel, failed
@@ -61,23 +62,21 @@ class RemoteSession:
         self,
         tool: str,
         arguments: JsonObject | None = None,
-        *,
-        on_progress: Callable[[Progress], None] | None = None,
-        **options: Any,
+        **options: Unpack[CallOptions],
     ) -> Outcome:
         """With `on_progress`, it follows a task to its end, as `stream` does."""
-        if on_progress is None:
+        if (on_progress := options.pop("on_progress", None)) is None:
             return await self._submit("/v1/call", tool, arguments, options)
         async with aclosing(self.stream(tool, arguments, **options)) as events:
             while isinstance(event := await anext(events), Progress):
                 on_progress(event)
             return event
 
-    async def use(self, name: str, arguments: Json, **options: Any) -> Outcome:
+    async def use(self, name: str, arguments: Json, **options: Unpack[CallOptions]) -> Outcome:
         return await self._submit("/v1/use", name, arguments, options)
 
     async def stream(
-        self, tool: str, arguments: JsonObject | None = None, **options: Any
+        self, tool: str, arguments: JsonObject | None = None, **options: Unpack[CallOptions]
     ) -> AsyncGenerator[Progress | Outcome]:
         if _unfit(tool, arguments, options):
             yield await self.call(tool, arguments, **options)
@@ -100,7 +99,12 @@ class RemoteSession:
         return await self._consulted(await self._channel.act("/v1/ask", body))
 
     async def run(
-        self, steps: Sequence[JsonObject], *, preview: bool = False, parallel: bool = False, **options: Any
+        self,
+        steps: Sequence[JsonObject],
+        *,
+        preview: bool = False,
+        parallel: bool = False,
+        **options: Unpack[CallOptions],
     ) -> Outcome:
         if error := _unfit("run_plan", {"steps": steps}, options):
             return failed(error)
@@ -184,7 +188,7 @@ class RemoteSession:
     async def token(self) -> str:
         return str((await self._request("POST", "/v1/session/token", dict))["token"])
 
-    async def _submit(self, path: str, tool: str, arguments: Json, options: JsonObject) -> Outcome:
+    async def _submit(self, path: str, tool: str, arguments: Json, options: CallOptions) -> Outcome:
         async def is_read() -> bool:
             view = await self.describe(tool)
             return view is not None and view.effect == "read"
@@ -205,10 +209,12 @@ class RemoteSession:
         return await self._channel.act(f"/v1/session/approvals/{segment(id)}", {"approve": approve, "reason": reason})
 
 
-def _unfit(tool: str, arguments: Json, options: JsonObject) -> CallError | None:
+def _unfit(tool: str, arguments: Json, options: CallOptions) -> CallError | None:
     """JSON would turn NaN into null in silence. An option that no call has raises, as it does when embedded."""
     try:
-        admit(Call(Caller(), tool, arguments if isinstance(arguments, dict) else {}, **options))
+        admit(
+            Call(Caller(), tool, arguments if isinstance(arguments, dict) else {}, **checked(options, SENDABLE_OPTIONS))
+        )
     except CallError as error:
         return error
     return None

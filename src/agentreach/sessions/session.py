@@ -1,7 +1,7 @@
 """One conversation's way into Reach."""
 
-from collections.abc import AsyncGenerator, Awaitable, Callable, Mapping, Sequence
-from typing import Any, overload
+from collections.abc import AsyncGenerator, Awaitable, Mapping, Sequence
+from typing import Any, Unpack, overload
 
 from agentreach import formats
 from agentreach.core import cards, limits
@@ -11,6 +11,7 @@ from agentreach.core.codec import Json, JsonObject, storable
 from agentreach.core.consent import OnApproval, consult
 from agentreach.core.delegation import Lendable
 from agentreach.core.hosting import RENEW_AFTER
+from agentreach.core.options import OPTIONS, CallOptions, checked
 from agentreach.core.outcome import Found, Outcome, ToolView
 from agentreach.core.tool import Tool
 from agentreach.gate.decider import Decider
@@ -37,33 +38,15 @@ class Session(Lendable):
     def agent(self) -> str | None:
         return self.caller.agent
 
-    async def call(
-        self,
-        tool: str,
-        arguments: JsonObject | None = None,
-        *,
-        intent: str | None = None,
-        budget: int | None = None,
-        decision_id: str | None = None,
-        idempotency_key: str | None = None,
-        save_as: str | None = None,
-        on_progress: Callable[[Progress], None] | None = None,
-    ) -> Outcome:
-        """Calls a tool by name. `intent` is what the user wants to know, and shapes the view of a large result."""
-        return await self.submit(
-            Call(
-                self.caller,
-                tool,
-                {} if arguments is None else arguments,
-                intent=intent,
-                budget=budget,
-                decision_id=decision_id,
-                idempotency_key=idempotency_key,
-                save_as=save_as,
-                door=self.door,
-                on_progress=on_progress,
-            )
-        )
+    async def call(self, tool: str, arguments: JsonObject | None = None, **options: Unpack[CallOptions]) -> Outcome:
+        """Calls a tool by name.
+
+        Args:
+            tool: The tool's name.
+            arguments: The arguments, which are checked against the tool's input schema.
+            **options: Those of `CallOptions`, such as `intent` and `idempotency_key`. Any other raises TypeError.
+        """
+        return await self.submit(self._new_call(tool, {} if arguments is None else arguments, options))
 
     def submit(self, call: Call, through: Proceed | None = None) -> Awaitable[Outcome]:
         """`call`, for doors and built-in tools, which say more about a call than a user can."""
@@ -86,7 +69,12 @@ class Session(Lendable):
         return await ask.ask(self, text, hint=hint, budget=budget, preview=preview)
 
     async def run(
-        self, steps: Sequence[JsonObject], *, preview: bool = False, parallel: bool = False, **options: Any
+        self,
+        steps: Sequence[JsonObject],
+        *,
+        preview: bool = False,
+        parallel: bool = False,
+        **options: Unpack[CallOptions],
     ) -> Outcome:
         """Runs a plan. Its writes keep their listed order, and neighbouring reads run together.
 
@@ -97,7 +85,7 @@ class Session(Lendable):
             **options: The options of `call`, such as `idempotency_key`.
         """
         arguments = {"steps": steps, "preview": preview, "parallel": parallel}
-        call = Call(self.caller, RUN_PLAN, arguments, door=self.door, **options)
+        call = self._new_call(RUN_PLAN, arguments, options)
         return await self.submit(call, self.services.plans.run)
 
     async def read(self, handle: str, **options: Any) -> Outcome:
@@ -131,10 +119,10 @@ class Session(Lendable):
         return await following.answer(self, id, answers)
 
     def stream(
-        self, tool: str, arguments: JsonObject | None = None, **options: Any
+        self, tool: str, arguments: JsonObject | None = None, **options: Unpack[CallOptions]
     ) -> AsyncGenerator[Progress | Outcome]:
-        """Calls a tool, and yields its progress and then its Outcome. The options are those of `call`."""
-        call = Call(self.caller, tool, {} if arguments is None else arguments, door=self.door, **options)
+        """Calls a tool, and yields its progress and then its Outcome. It takes `call`'s options but `on_progress`."""
+        call = self._new_call(tool, {} if arguments is None else arguments, checked(options, OPTIONS - {"on_progress"}))
         return streaming.stream(self, call)
 
     async def feedback(self, text: str, *, tool: str) -> None:
@@ -166,13 +154,16 @@ class Session(Lendable):
         offered = await offer.offered(self, fill=True)
         return offered if format is None else formats.definitions(offered, format)
 
-    async def use(self, name: str, arguments: JsonObject, **options: Any) -> Outcome:
-        """Runs a model's tool call, whether it names a built-in tool or a granted one. Options are `Call`'s fields."""
-        return await builtins.use(self, Call(self.caller, name, arguments, door=self.door, **options))
+    async def use(self, name: str, arguments: JsonObject, **options: Unpack[CallOptions]) -> Outcome:
+        """Runs a model's tool call, whether it names a built-in tool or a granted one. It takes `call`'s options."""
+        return await builtins.use(self, self._new_call(name, arguments, options))
 
     def decider(self, via: str) -> Decider:
         """The person behind this session, who decides on its held calls and receives their outcomes."""
         return Decider(f"host of {self.agent or 'owner'}", via, host_of=self.caller, is_caller=True)
+
+    def _new_call(self, name: str, arguments: JsonObject, options: CallOptions) -> Call:
+        return Call(self.caller, name, arguments, door=self.door, **checked(options))
 
     def _view(self, tool: Tool) -> ToolView:
         shown = self.services.grants.input_for(self.caller, tool)

@@ -16,6 +16,7 @@ from agentreach.core.nesting import Frame, caveats_behind
 from agentreach.core.outcome import Outcome
 from agentreach.sessions.delegation.briefs import assemble
 from agentreach.sessions.delegation.holds import Holds
+from agentreach.sessions.delegation.lent import LentSession
 from agentreach.sessions.services import Services
 from agentreach.sessions.session import Session
 
@@ -35,13 +36,13 @@ class Delegation:
             await results.memory.keep(caller, f"{call.save_as or call.tool.wire_name}_brief", filed)
         return brief
 
-    async def lend(self, frame: Frame, data: JsonObject, work: Callable[[Session], Awaitable[Json]]) -> Outcome:
+    async def lend(self, frame: Frame, data: JsonObject, work: Callable[[LentSession], Awaitable[Json]]) -> Outcome:
         call = frame.call
         caller = self._borrower(frame)
         for name, value in data.items():
             await self._services.results.memory.keep(caller, name, value, caveats_behind(call))
         try:
-            outcome = Outcome(data=await work(Session(self._services, caller, call.door)))
+            outcome = Outcome(data=await work(LentSession(Session(self._services, caller, call.door))))
         except CallError as error:
             outcome = Outcome.failure(error)
             if not (held := await self._holds.outcome(frame, outcome)):
