@@ -363,3 +363,11 @@ async def test_a_procedures_later_results_are_not_dropped_in_silence(sql):
 
     assert outcome.data == [{"n": 1}]
     assert "first result" in outcome.warnings[0]
+
+
+@pytest.mark.parametrize("url", ["postgres"], indirect=True)
+async def test_a_key_that_a_json_column_repeats_is_reported(sql):
+    outcome = await sql("SELECT json_object_agg('units', n ORDER BY n) AS j FROM stock")
+
+    assert outcome.data == [{"j": {"units": 9}}]
+    assert '"units"' in outcome.warnings[0]

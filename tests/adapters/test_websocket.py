@@ -129,3 +129,17 @@ async def test_a_reply_with_nan_reaches_its_call(connect, shop, url, monkeypatch
 
     monkeypatch.setattr(shop, "_answer", answer)
     assert (await (await connect(url))("echo", 1)).data == ["NaN", 1.5]
+
+
+async def test_a_key_that_a_reply_repeats_is_reported(connect):
+    async def handle(request):
+        await (socket := web.WebSocketResponse()).prepare(request)
+        async for _ in socket:
+            await socket.send_str('{"id": 1, "result": {"n": 1, "n": 2}}')
+        return socket
+
+    async with upstream(handle) as url:
+        outcome = await (await connect(url.replace("http", "ws")))("count", {})
+
+    assert outcome.data == {"n": 2}
+    assert '"n"' in outcome.warnings[0]

@@ -4,10 +4,12 @@ import struct
 from collections.abc import Iterable
 from typing import Any
 
-from agentreach.adapters.values import plain
+from msgspec import Raw
+
+from agentreach.adapters.values import plain, repeated_keys
 from agentreach.core import codec, limits
 from agentreach.core.caveats import Caveat
-from agentreach.core.codec import JsonObject
+from agentreach.core.codec import Json, JsonObject
 from agentreach.core.errors import Oversize
 from agentreach.core.outcome import Outcome
 
@@ -20,6 +22,7 @@ class Rows:
         self._rows: list[JsonObject] = []
         self._bytes = 0
         self._cut = False
+        self._repeats: list[str] = []
 
     def name_columns(self, names: Iterable[str]) -> None:
         """A join can repeat a name, and an object cannot: the second `id` becomes `id_2`."""
@@ -37,9 +40,16 @@ class Rows:
         if len(self._rows) == self.limit:
             self._cut = True
         elif self._bytes <= limits.RESULT_BYTES:
-            self._rows.append(row := dict(zip(self._columns, map(plain, values), strict=True)))
+            self._rows.append(row := dict(zip(self._columns, map(self._cell, values), strict=True)))
             self._bytes += len(codec.encode(row))
         return not self._cut and self._bytes <= limits.RESULT_BYTES
+
+    def _cell(self, value: Any) -> Json:
+        """PostgreSQL's `json` type keeps a repeated key, as `json_object_agg` can make, and parsing it does not."""
+        cell = plain(value)
+        if type(value) is Raw and not self._repeats:
+            self._repeats = repeated_keys(bytes(value), codec.encode(cell))
+        return cell
 
     def clear(self) -> None:
         """Forgets the rows of an attempt that is about to be repeated."""
@@ -58,7 +68,7 @@ class Rows:
                 "Narrow the request, or have the operator raise `max_rows`."
             )
             self.caveats.append(Caveat("truncated", message))
-        return Outcome(data=self._rows, caveats=self.caveats)
+        return Outcome(data=self._rows, warnings=self._repeats, caveats=self.caveats)
 
 
 def single_precision(value: float) -> float:

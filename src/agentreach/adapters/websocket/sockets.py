@@ -15,8 +15,8 @@ from websockets.protocol import State
 
 from agentreach.adapters.credentials import Authenticator, Request
 from agentreach.adapters.sending import still_unsent
-from agentreach.adapters.values import as_json, plain
-from agentreach.core import bulk, limits
+from agentreach.adapters.values import as_json, plain, repeated_keys
+from agentreach.core import bulk, codec, limits
 from agentreach.core.background import Background
 from agentreach.core.call import Call
 from agentreach.core.codec import Json, JsonObject, exact_number
@@ -36,7 +36,7 @@ class Endpoint(NamedTuple):
 
 
 Waiting = dict[str, asyncio.Future[Json]]
-"""By request number. A future's result is the reply, or a CallError."""
+"""By request number. A future's result is the parsed reply with its message, or a CallError."""
 
 
 class Sockets:
@@ -74,7 +74,13 @@ class Sockets:
             del waiting[key]
         if isinstance(answer, CallError):
             raise answer
-        return answer
+        data, received = answer
+        # A message that is not JSON, or that holds half an emoji, cannot be compared.
+        with suppress(ValueError, RecursionError):
+            call.warnings += repeated_keys(
+                received.encode() if isinstance(received, str) else received, codec.encode(data)
+            )
+        return data
 
     def shed(self) -> None:
         """Closes the idle connections. Tools that still use the endpoint open new ones."""
@@ -114,7 +120,7 @@ class Sockets:
         field = self._endpoint.correlate
         try:
             while True:
-                reply = _parsed(await socket.recv())
+                reply = _parsed(message := await socket.recv())
                 if isinstance(reply, dict) and reply.keys() >= _REQUEST:
                     continue
                 # Of a reply that is too large to read, there is no telling whose it is unless one call waits.
@@ -124,7 +130,7 @@ class Sockets:
                     key = str(reply.get(field, "?")) if field and isinstance(reply, dict) else ""
                 # Anything else is a greeting, a notification, or the reply to a call that has ended.
                 if (future := waiting.get(key)) and not future.done():
-                    future.set_result(reply)
+                    future.set_result(reply if isinstance(reply, CallError) else (reply, message))
         except ConnectionClosed as closed:
             self._open.pop(socket, None)
             # Among several calls, there is no telling whose reply was too long.
