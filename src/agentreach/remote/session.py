@@ -1,5 +1,6 @@
 """A session on a server. Its methods are those of `HostSession`, where they are described."""
 
+import logging
 import math
 from collections.abc import AsyncGenerator, Mapping, Sequence
 from contextlib import aclosing
@@ -118,7 +119,10 @@ class RemoteSession:
         return await self._channel.look("POST", "/v1/read", {"handle": handle, **options})
 
     async def get(self, reference: str) -> Json:
-        return (await self._request("POST", "/v1/session/value", dict, {"reference": reference}))["value"]
+        found = await self._request("POST", "/v1/session/value", dict, {"reference": reference})
+        if warnings := found.get("warnings"):
+            logging.getLogger("agentreach").warning("%s: %s", reference, " ".join(warnings))
+        return found["value"]
 
     async def set(self, name: str, value: Json) -> list[str]:
         return await self._request("POST", "/v1/session/variables", list[str], {"name": name, "value": value})
