@@ -53,9 +53,9 @@ class Parts:
         self.arguments = Arguments(config, clock, load_file)
         grants = Grants(settings, registry)
         llm = Llm(settings.llm) if settings.llm else None
-        router = Router(settings.routing, registry, grants, store, llm)
         results = Results(settings.results, store, llm)
         self._redaction = redaction = Redaction(settings, self.secrets, registry)
+        router = Router(settings.routing, registry, grants, store, llm, redaction.recorded_detail)
 
         self.audit = Audit(store, redaction, internal_failure)
         self.identity = Identity(settings, store, self.audit.change)
@@ -90,6 +90,8 @@ class Parts:
             store=store,
             run=pipeline.run,
             answer=pipeline.answer,
+            record=pipeline.record,
+            audit=self.audit,
             registry=registry,
             grants=grants,
             identity=self.identity,
@@ -113,9 +115,12 @@ class Parts:
             for part in (self.environment, services.llm, services.results):
                 if part:
                     parts.push_async_callback(part.close)
-            for opened in (self.observability, self.registry, services.router, self.figures, self.pipeline.stages):
+            for opened in (self.observability, self.registry, services.router):
                 parts.push_async_callback(opened.close)
                 await opened.open()
+            for running in (self.figures, self.pipeline.stages):
+                parts.push_async_callback(running.close)
+                await running.open()
             parts.push_async_callback(self.approvals.close)
             # Closed first, or the rest would wait for a long task.
             parts.push_async_callback(services.tasks.close)

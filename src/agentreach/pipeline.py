@@ -76,11 +76,18 @@ class Pipeline:
 
     def answer(self, call: Call, outcome: Outcome) -> Awaitable[Outcome]:
         """Records and words an outcome that was reached without a tool, as when a door or a person refuses."""
+        return self._ending_in(self._answer, call, outcome)
 
+    def record(self, call: Call, outcome: Outcome) -> Awaitable[Outcome]:
+        """Records a lookup, which words its own answer and is not kept among the session's results."""
+        return self._ending_in([self.stages.audit, self.stages.conclude], call, outcome)
+
+    @staticmethod
+    def _ending_in(steps: list[Step], call: Call, outcome: Outcome) -> Awaitable[Outcome]:
         async def settled(_: Call) -> Outcome:
             return outcome
 
-        return chain(self._answer, settled)(call)
+        return chain(steps, settled)(call)
 
     def around(self, call: Call, work: Proceed, *, once: bool = False) -> Awaitable[Outcome]:
         """Records and words `work`, which makes calls of its own. With `once`, it is guarded as a write is."""

@@ -112,7 +112,7 @@ class Reach(Parts):
             raise ReachError(f"There is no agent named '{agent}'. {suggest(agent, agents)}")
         if id is not None and len(id) > limits.SESSION_ID:
             raise ReachError(f"A session's id has at most {limits.SESSION_ID} characters.")
-        caller = Caller(agent, secrets.token_hex(12) if id is None else id)
+        caller = Caller(agent, secrets.token_hex(12) if id is None else id, holder="host")
         # Every object for one session shares one Caller, so that a change of context reaches them all.
         caller = self._callers.setdefault(caller.scope, caller)
         caller.context = await self.services.sessions.open(caller, context)

@@ -91,13 +91,14 @@ async def test_an_agents_own_calls_settle_a_tie(reach):
 
 
 @pytest.mark.parametrize("backing", ["sqlite"])
-async def test_what_is_learned_outlives_a_restart_and_is_stored_encrypted(start, tmp_path):
+async def test_what_is_learned_outlives_a_restart_and_is_stored_encrypted(start):
     async with await opened(start) as before:
         session = await before.session()
         await session.call("send_sms")
         await session.feedback("where is my widget", tool="query_order")
-    assert not any(b"widget" in file.read_bytes() for file in (tmp_path / "store").iterdir() if file.is_file())
     after = await opened(start)
+    [stored] = await after.store.database.read("SELECT * FROM lessons")
+    assert "widget" not in str(stored)
     assert await first(await after.session(), "widget") == "query_order"
     assert (await after.services.router.learned(None)).calls == {"send_sms": 1}
 

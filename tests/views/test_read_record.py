@@ -23,3 +23,12 @@ async def test_every_read_is_on_record_without_what_the_tool_masks(reach, answer
 
     _, refused = await read(handle="r_" + "0" * 24)
     assert refused["status"] == "error"
+
+    await read(handle=handle, fields="home.street", limit=3, save_as="streets")
+    assert "Elm Row" not in str((await read(handle="streets"))[1])
+
+
+async def test_what_a_read_answered_is_on_record(reach, answer, session):
+    outcome = await session.read((await answer(PEOPLE)).handle, aggregate="sum(id)")
+    (record,) = (await reach.audit.query(AuditQuery(trace_id=outcome.trace_id))).records
+    assert "44850" in outcome.text == codec.decode(record["result"]["head"])["text"]

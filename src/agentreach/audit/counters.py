@@ -12,6 +12,7 @@ from typing import get_args
 
 from agentreach.core.call import Call
 from agentreach.core.errors import ErrorCode
+from agentreach.core.lookups import LOOKUPS
 from agentreach.core.outcome import Status
 from agentreach.core.tool import Tool
 from agentreach.storage.database import Row
@@ -43,6 +44,8 @@ class Counters:
         self._open: set[str] = set()
 
     def count(self, call: Call, row: Row) -> None:
+        if not call.resolved and call.name in LOOKUPS:
+            return
         # A name that is no tool's is the model's own text, and must not make a series.
         name, microseconds = row[5] if call.resolved else UNKNOWN, row[2]
         numbers = self._tools.get(name) or self._add(name)

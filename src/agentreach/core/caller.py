@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Protocol
 
 from agentreach.core import codec
 from agentreach.core.codec import JsonObject
@@ -35,6 +35,8 @@ class Caller:
     """For a lent session, the calls that led to it, outermost first."""
     frame: "Frame | None" = None
     """The running tool that this session is lent to."""
+    holder: Literal["host", "agent", "user"] = "user"
+    """Who makes the requests: the host or an operator, whoever has the agent's key, or one user of the agent."""
     scope: str = field(init=False)
     """Owns this caller's handles, variables, held calls and idempotency keys."""
 

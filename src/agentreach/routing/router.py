@@ -2,15 +2,20 @@
 
 import asyncio
 import difflib
+from collections.abc import Callable
 from importlib import import_module
 from typing import TYPE_CHECKING
 
+from msgspec.structs import replace
+
 from agentreach.config.routing import RoutingSettings
+from agentreach.core import codec
 from agentreach.core.background import Background
 from agentreach.core.call import Call
 from agentreach.core.caller import Access, Caller
 from agentreach.core.cards import card
 from agentreach.core.clock import Clock
+from agentreach.core.codec import JsonObject
 from agentreach.core.errors import ConfigError, ReachError
 from agentreach.core.model import suggest
 from agentreach.core.outcome import Candidate, Found
@@ -35,8 +40,16 @@ _SAVE_USAGE_SECONDS = 10
 
 class Router:
     def __init__(
-        self, settings: RoutingSettings, catalog: Catalog, access: Access, store: Store, llm: Llm | None
+        self,
+        settings: RoutingSettings,
+        catalog: Catalog,
+        access: Access,
+        store: Store,
+        llm: Llm | None,
+        concealer: Callable[[Call, JsonObject], bytes],
     ) -> None:
+        """`concealer` encodes a call's details as the audit does, without secrets or masked values."""
+        self._concealer = concealer
         if settings.write_examples and llm is None:
             raise ConfigError("routing.write_examples needs an `llm` section.")
         self._settings, self._catalog, self._access, self._store, self._llm = settings, catalog, access, store, llm
@@ -49,13 +62,18 @@ class Router:
         self.learn = self._follow_up.learn
         """The learn stage."""
 
-    async def find(self, caller: Caller, text: str, limit: int = 5, hint: str | None = None) -> Found:
-        """No candidates means that nothing fits."""
+    async def find(
+        self, caller: Caller, text: str, limit: int = 5, hint: str | None = None, *, for_agent: bool = False
+    ) -> Found:
+        """Searches the caller's tools. No candidates means that nothing fits.
+
+        The call that follows teaches the caller's own session, or with `for_agent` the agent, if the host makes it.
+        """
         explanation = await self.explain(caller, text, limit, hint)
         candidates = self._cards(caller, {reason.name: reason.score for reason in explanation.reasons})
         confident = bool(candidates) and explanation.probability >= self._settings.confidence
         if self._settings.learn and (text := searchable(text)):
-            self._follow_up.searched(caller, text, explanation.reasons, confident)
+            self._follow_up.searched(caller, text, explanation.reasons, confident, for_agent=for_agent)
         return Found(candidates, confident)
 
     async def explain(self, caller: Caller, text: str, limit: int = 5, hint: str | None = None) -> Explanation:
@@ -64,7 +82,7 @@ class Router:
             raise ReachError("The limit must be at least 1.")
         finder = self._finder or await self._load()
         lessons, habit = await self._lessons.of(caller.agent), await self._usage.prior(caller.agent)
-        return await finder.search(caller, text, hint or "", limit, lessons, habit)
+        return await finder.search(caller, text, hint or "", limit, lessons, habit, await self._lessons.private(caller))
 
     async def near(self, call: Call) -> list[Candidate]:
         """Candidates for a call to a name that does not exist: those spelt like it, then those that mean it."""
@@ -77,7 +95,8 @@ class Router:
             scores.setdefault(reason.name, min([reason.score, *scores.values()]))
         return self._cards(caller, scores)[:_NEAR]
 
-    async def feedback(self, caller: Caller, text: str, tool: str) -> None:
+    async def feedback(self, caller: Caller, text: str, tool: str, *, for_agent: bool) -> None:
+        """Teaches that a request meant a tool: for the caller's own session, or with `for_agent` for all of them."""
         meant, visible = self._catalog.named(tool), self._access.visible(caller)
         if meant is None or meant.name not in visible:
             raise ReachError(
@@ -89,7 +108,7 @@ class Router:
         picked = (await finder.search(caller, text, "", 1, None, lambda _: 0)).reasons
         lesson = self._lessons.lesson(text, meant.name, taught=True, first=picked[0].name if picked else None)
         await finder.prime(lesson.request)
-        await self._lessons.add(caller.agent, lesson)
+        await self._lessons.add(caller, lesson, for_agent=for_agent)
 
     async def most_used(self, caller: Caller) -> list[str]:
         """The names of the granted tools that this agent has called, the most called first."""
@@ -97,8 +116,12 @@ class Router:
         return sorted(calls.keys() & self._access.visible(caller).keys(), key=lambda name: (-calls[name], name))
 
     async def learned(self, agent: str | None) -> Learned:
-        """None is the program's owner."""
-        return Learned(list(await self._lessons.of(agent)), dict(await self._usage.calls(agent)))
+        """What an operator may see of an agent's lessons and calls. None is the program's owner."""
+        lessons = await self._lessons.of(agent)
+        about, requests = Call(Caller(agent), "", {}), {"intent": [lesson.request for lesson in lessons]}
+        shown = codec.decode(await asyncio.to_thread(self._concealer, about, requests))["intent"]
+        concealed = [replace(lesson, request=request) for lesson, request in zip(lessons, shown, strict=True)]
+        return Learned(concealed, dict(await self._usage.calls(agent)))
 
     async def forget(self, agent: str | None, tool: str | None = None) -> None:
         """Resets what was learned from one agent: all of it, or what points to one tool."""

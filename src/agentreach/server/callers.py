@@ -22,8 +22,6 @@ HOSTING = Audience("an agent's host key or the admin's key", lambda who: who.kin
 class _OnBehalf(Session):
     """An agent's session in the admin's hands. The audit says whose."""
 
-    operator: str
-
     def submit(self, call: Call, through: Proceed | None = None) -> Awaitable[Outcome]:
         call.facts["operator"] = self.operator
         return super().submit(call, through)
@@ -54,6 +52,8 @@ async def session_of(request: Request, door: Door) -> Session:
         caller = _other_agent(request, agent)
     if b"reach-session" in headers and principal.kind != "token":
         caller = await _in_named_session(request, caller)
+    if principal.kind != "token":
+        caller.holder = "agent" if principal.kind == "agent" else "host"
     door = "console" if from_console(request) else door
     if principal.kind != "operator" or caller.agent is None:
         return Session(services, caller, door)

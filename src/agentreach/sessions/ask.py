@@ -18,7 +18,7 @@ from agentreach.execution.journal import left_early
 from agentreach.llm import LlmError
 from agentreach.routing.filling.answers import awaits_prose, gives_up
 from agentreach.routing.filling.slots import wanted
-from agentreach.sessions import pinned
+from agentreach.sessions import lookups, pinned
 from agentreach.sessions.builtin import TEXT, Builtin, heed, takes
 from agentreach.sessions.composing import Composer
 from agentreach.sessions.drafting import SHORTLIST, Draft, Drafter
@@ -82,7 +82,7 @@ async def _interpret(session: "Session", call: Call, text: str, hint: str | None
     found = await _shortlist(session, text, hint)
     composer = Composer(session, text, found)
     # A tool that the caller has named is the whole choice, and a message for a waiting one may say anything.
-    single = (hint and await session.describe(hint)) or (waiting and awaits_prose(waiting.missing))
+    single = (hint and await lookups.view(session, hint)) or (waiting and awaits_prose(waiting.missing))
     compound = composer if not single and await composer.is_compound() else None
     own = await pinned.kept(session, [*(each.name for each in found.candidates), *(each.tool for each in earlier)])
     drafts = await _draft(session, call, Drafter(session, text, found, own, waiting), compound)
@@ -118,8 +118,8 @@ def _unfinished(drafts: list[Draft]) -> Draft | None:
 
 async def _shortlist(session: "Session", text: str, hint: str | None) -> Found:
     """A hint that is a tool's name settles the choice, which is how a caller picks among candidates."""
-    found = await session.find(text, limit=SHORTLIST, hint=hint)
-    named = await session.describe(hint) if hint else None
+    found = await lookups.search(session, text, SHORTLIST, hint)
+    named = await lookups.view(session, hint) if hint else None
     return Found([Candidate(named.name, 1)], confident=True) if named else found
 
 

@@ -7,10 +7,11 @@ import msgspec
 from agentreach.core import cards, codec
 from agentreach.core.call import Call
 from agentreach.core.errors import CallError
+from agentreach.core.lookups import DESCRIBE, FIND
 from agentreach.core.model import suggest
 from agentreach.core.outcome import Outcome
 from agentreach.routing.folding import fold, rarely_used
-from agentreach.sessions import pinned
+from agentreach.sessions import lookups, pinned
 from agentreach.sessions.builtin import COUNT, TEXT, Builtin, takes
 from agentreach.sessions.listing import listing_of
 from agentreach.storage.argument_use import given_arguments
@@ -26,10 +27,15 @@ _MOST = 100
 async def _find(session: "Session", call: Call) -> Outcome:
     given = call.arguments
     if "query" not in given:
-        return await _browse(session, given.get("category"), max(given.get("offset", 0), 0), given.get("limit", _PAGE))
+        page = await _browse(session, given.get("category"), max(given.get("offset", 0), 0), given.get("limit", _PAGE))
+        listed = {"tools": [each.name for each in page.candidates]} if page.candidates else page.data
+        return await lookups.record(session, call, Outcome(data=listed), page)
     limit = min(max(given.get("limit", _FOUND), 1), _MOST)
-    found = await session.find(given["query"], limit=limit, hint=given.get("category"))
-    return Outcome(data=msgspec.to_builtins(found), text=found.text, candidates=found.candidates)
+    # A model's search teaches only its session, unless the MCP client is itself the host, as under `reach mcp`.
+    for_agent = session.door == "mcp" and session.caller.holder == "host"
+    found = await lookups.search(session, given["query"], limit, given.get("category"), for_agent=for_agent)
+    answer = Outcome(data=msgspec.to_builtins(found), text=found.text, candidates=found.candidates)
+    return await lookups.record(session, call, Outcome(data=lookups.summary(found)), answer)
 
 
 async def _browse(session: "Session", category: str | None, offset: int, limit: int) -> Outcome:
@@ -56,7 +62,7 @@ async def _browse(session: "Session", category: str | None, offset: int, limit: 
 
 async def _describe(session: "Session", call: Call) -> Outcome:
     name, path = call.arguments["tool"], call.arguments.get("path", "")
-    view = await session.describe(name)
+    view = await lookups.view(session, name)
     if view is None:
         outcome = Outcome.failure(CallError("tool_not_found", f"There is no tool named '{name[:100]}'."))
         outcome.candidates = await session.services.router.near(Call(call.caller, name, {}, intent=call.intent))
@@ -67,16 +73,17 @@ async def _describe(session: "Session", call: Call) -> Outcome:
     text = codec.as_json({**shown, "effect": view.effect, "input": folded})
     if "[folded: " in text:
         text += "\nTo open what is folded, give it as `path`."
-    return Outcome(data=msgspec.to_builtins(view), text=text)
+    answer = Outcome(data=msgspec.to_builtins(view), text=text)
+    return await lookups.record(session, call, Outcome(data=view.name), answer)
 
 
 FIND_TOOLS = Builtin(
-    "find_tools",
+    FIND,
     "Search all tools by what you need done, or list a category.",
     takes(query=TEXT, category=TEXT, limit=COUNT, offset=COUNT),
     read_only=True,
     run=_find,
 )
 DESCRIBE_TOOL = Builtin(
-    "describe_tool", "A tool's arguments.", takes("tool", tool=TEXT, path=TEXT), read_only=True, run=_describe
+    DESCRIBE, "A tool's arguments.", takes("tool", tool=TEXT, path=TEXT), read_only=True, run=_describe
 )

@@ -12,7 +12,9 @@ from agentreach.core.errors import CallError, StoreError
 from agentreach.core.outcome import Outcome
 from agentreach.execution.conclude import internal_failure
 from agentreach.gate.admission import admit
+from agentreach.results.redaction import MASKED_AS
 from agentreach.results.results import READ_TOOL, Query
+from agentreach.sessions import lookups
 from agentreach.sessions.builtin import COUNT, TEXT, Builtin
 from agentreach.sessions.services import Services
 
@@ -26,10 +28,11 @@ def read(session: "Session", options: JsonObject) -> Awaitable[Outcome]:
 
 
 def _submit(session: "Session", call: Call) -> Awaitable[Outcome]:
-    return session.submit(call, partial(_recorded, session.services))
+    return session.submit(call, partial(_recorded, session))
 
 
-async def _recorded(services: Services, call: Call) -> Outcome:
+async def _recorded(session: "Session", call: Call) -> Outcome:
+    services = session.services
     call.mark("read")
     try:
         admit(call)
@@ -44,11 +47,23 @@ async def _recorded(services: Services, call: Call) -> Outcome:
     except asyncio.CancelledError:
         await services.answer(call, Outcome.failure(CallError("cancelled", "The caller left before the read ended.")))
         raise
-    # The record gets no values: a query can rename fields, and masks would no longer know them.
     size = len(outcome.data) if isinstance(outcome.data, list | dict | str) else 1
-    record = await services.answer(call, Outcome(data={"length": size}, handle=outcome.handle))
-    outcome.trace_id = record.trace_id
-    return outcome if record.ok else record
+    answered = {"length": size} | ({} if _may_be_masked(services, call) else {"text": outcome.text})
+    kept = Outcome(data=answered, handle=outcome.handle)
+    return await lookups.record(session, call, kept, outcome)
+
+
+def _may_be_masked(services: Services, call: Call) -> bool:
+    """Whether the result may hold a value that is masked from the record alone.
+
+    The record then gets no values, since a query can rename a field or cut a value until no mask knows it.
+    """
+    tools = [services.registry.named(name) for name in call.facts.get(MASKED_AS, ())]
+    # A plan, a function or an earlier read can pass on what any tool answered.
+    if not (tools and all(tool and not tool.adapter.calls and not hasattr(tool.target, "lending") for tool in tools)):
+        tools = [*services.registry.everything.values()]
+    masks = [*services.settings.mask, *(mask for tool in tools if tool for mask in tool.spec.mask)]
+    return any(mask.hide_from == "record" for mask in masks)
 
 
 class _ReadResult(Builtin):

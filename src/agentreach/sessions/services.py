@@ -4,6 +4,7 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
+from agentreach.audit.audit import Audit
 from agentreach.config.settings import Settings
 from agentreach.core.call import Call, Proceed
 from agentreach.core.outcome import Outcome
@@ -31,6 +32,8 @@ class Services:
     run: Proceed
     """The pipeline."""
     answer: Callable[[Call, Outcome], Awaitable[Outcome]]
+    record: Callable[[Call, Outcome], Awaitable[Outcome]]
+    audit: Audit
     registry: Registry
     grants: Grants
     identity: Identity

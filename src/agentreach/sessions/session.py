@@ -4,19 +4,18 @@ from collections.abc import AsyncGenerator, Awaitable, Mapping, Sequence
 from typing import Any, Unpack, overload
 
 from agentreach import formats
-from agentreach.core import cards, limits
+from agentreach.core import limits
 from agentreach.core.call import Call, Door, Proceed, Progress
 from agentreach.core.caller import Caller
-from agentreach.core.codec import Json, JsonObject, storable
+from agentreach.core.codec import Json, JsonObject
 from agentreach.core.consent import OnApproval, consult
 from agentreach.core.delegation import Lendable
 from agentreach.core.hosting import RENEW_AFTER
 from agentreach.core.options import OPTIONS, CallOptions, checked
 from agentreach.core.outcome import Found, Outcome, ToolView
-from agentreach.core.tool import Tool
 from agentreach.gate.decider import Decider
 from agentreach.results.memory import Variable
-from agentreach.sessions import ask, builtins, following, offer, pinned, read_tool, streaming
+from agentreach.sessions import ask, builtins, following, lookups, offer, pinned, read_tool, streaming
 from agentreach.sessions.plans.steps import RUN_PLAN
 from agentreach.sessions.services import Services
 from agentreach.storage.results import PastCall, Usage
@@ -24,6 +23,9 @@ from agentreach.storage.results import PastCall, Usage
 
 class Session(Lendable):
     """What a model may ask for. The doors make one for each request."""
+
+    operator: str | None = None
+    """The operator who uses this session in an agent's place, if one does."""
 
     def __init__(self, services: Services, caller: Caller, door: Door = "sdk") -> None:
         self.services = services
@@ -54,13 +56,7 @@ class Session(Lendable):
 
     async def find(self, text: str, *, limit: int = 5, hint: str | None = None) -> Found:
         """The granted tools that best fit a request."""
-        limits.check("request", storable(text) + storable(hint or ""))
-        await self.services.registry.listed()
-        self.services.results.note_request(self.caller, text)
-        found = await self.services.router.find(self.caller, text, limit, hint)
-        found.candidates = await pinned.cards(self, found.candidates)
-        found.text = cards.found_text(found)
-        return found
+        return await lookups.find(self, text, limit, hint)
 
     async def ask(
         self, text: str, *, hint: str | None = None, budget: int | None = None, preview: bool = False
@@ -126,9 +122,15 @@ class Session(Lendable):
         return streaming.stream(self, call)
 
     async def feedback(self, text: str, *, tool: str) -> None:
-        """Teaches routing that this request meant this tool."""
-        limits.check("request", storable(text))
-        await self.services.router.feedback(self.caller, text, tool)
+        """Teaches routing that a request meant a tool.
+
+        The host or an operator teaches the whole agent, and the audit records that. Anyone else teaches this session.
+
+        Args:
+            text: The request, in the user's words.
+            tool: The name of the granted tool that was meant.
+        """
+        await lookups.feedback(self, text, tool)
 
     async def catalog(self, *, after: str = "", limit: int | None = None) -> list[ToolView]:
         """The granted tools, in the order of their names."""
@@ -136,14 +138,11 @@ class Session(Lendable):
         visible = self.services.grants.visible(self.caller)
         names = sorted(name for name in visible if name > after)[:limit]
         own = await pinned.kept(self, names)
-        return [self._view(own.get(name) or visible[name]) for name in names]
+        return [lookups.view_of(self, own.get(name) or visible[name]) for name in names]
 
     async def describe(self, name: str) -> ToolView | None:
-        await self.services.registry.listed(name)
-        tool = self.services.registry.named(name)
-        if not (tool and tool.name in self.services.grants.visible(self.caller)):
-            return None
-        return self._view((await pinned.kept(self, [name])).get(name, tool))
+        """Shows a granted tool and its arguments, or returns None if the session has no tool of that name."""
+        return await lookups.describe(self, name)
 
     @overload
     async def tools(self) -> list[offer.Definition]: ...
@@ -164,10 +163,6 @@ class Session(Lendable):
 
     def _new_call(self, name: str, arguments: JsonObject, options: CallOptions) -> Call:
         return Call(self.caller, name, arguments, door=self.door, **checked(options))
-
-    def _view(self, tool: Tool) -> ToolView:
-        shown = self.services.grants.input_for(self.caller, tool)
-        return ToolView(tool.name, tool.spec.description, shown, tool.spec.output, tool.effect, tool.spec.tags)
 
 
 class HostSession(Session):

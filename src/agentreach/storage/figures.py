@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from typing import Literal, NamedTuple, Self
 
 from agentreach.core.call import Statement
+from agentreach.core.lookups import LOOKUPS
 from agentreach.storage import audit_index
 from agentreach.storage.audit_cursor import AuditCursor, numbers
 from agentreach.storage.database import Row
@@ -72,7 +73,7 @@ SUM(CASE WHEN bucket = {NOT_RUN} THEN 0 ELSE calls END),
 SUM(CASE WHEN bucket = {NOT_RUN} THEN 0 ELSE calls * bucket END)
 """
 _SUMS = ", ".join(f"SUM({column})" for column in Counts._fields)
-_CALLS = "status <> 'change' AND code <> 'unauthenticated'"
+_CALLS = f"status <> 'change' AND code <> 'unauthenticated' AND tool NOT IN {LOOKUPS}"
 # A name that is no tool's is a model's invention, and there is no end to those.
 _OF_A_TOOL = f"{_CALLS} AND tool <> '' AND code <> 'tool_not_found'"
 

@@ -1,4 +1,4 @@
-"""Which tool each of an agent's past requests meant."""
+"""Which tool past requests meant: for a whole agent, or for one session alone."""
 
 import hmac
 from collections.abc import Awaitable, Callable, Mapping
@@ -7,10 +7,16 @@ import msgspec
 from msgspec import Struct
 
 from agentreach.core.call import Statement
+from agentreach.core.clock import DAY
 from agentreach.storage.store import Store
 
 PER_TOOL = 20
 PER_AGENT = 5000
+PER_SCOPE = 100
+
+_PRIVATE_LIFETIME = 7 * DAY
+# Private lessons are among a session's notes. ";" sorts just after ":".
+_PRIVATE = "session_notes WHERE scope = ? AND topic > 'lesson:' AND topic < 'lesson;'"
 
 # Feedback outlasts what was only inferred from calls. Within each kind, the oldest go first.
 _TRIM = """
@@ -46,7 +52,7 @@ class LessonTable:
     def add(self, agent: str | None, lesson: Lesson) -> list[Statement]:
         """Feedback replaces whatever was known of its request."""
         agent, vault = agent or "", self._store.vault
-        digest = hmac.new(vault.key_for("lessons"), lesson.request.casefold().encode(), "sha256").hexdigest()
+        digest = self._digest(lesson)
         replaced = [("DELETE FROM lessons WHERE agent = ? AND digest = ?", (agent, digest))] if lesson.taught else []
         return [
             *replaced,
@@ -60,6 +66,32 @@ class LessonTable:
             self._store.signals.signal(_topic(agent)),
         ]
 
+    async def private(self, scope: str) -> list[Lesson]:
+        """The lessons that only this scope's searches use, oldest first."""
+        rows = await self._store.database.look_up(
+            f"SELECT note FROM {_PRIVATE} AND expires > ? ORDER BY expires, topic", scope, self._store.clock.now()
+        )
+        return [msgspec.convert(self._store.vault.open(sealed), Lesson) for (sealed,) in rows]
+
+    def add_private(self, scope: str, lesson: Lesson) -> list[Statement]:
+        """Keeps one lesson of each kind for a request. Feedback replaces both, and is the last to be trimmed."""
+        inferred, taught = (f"lesson:{kind}:{self._digest(lesson)}" for kind in (0, 1))
+        newest = f"SELECT topic FROM {_PRIVATE} ORDER BY SUBSTR(topic, 1, 8) DESC, expires DESC LIMIT {PER_SCOPE}"
+        return [
+            ("DELETE FROM session_notes WHERE scope = ? AND topic = ?", (scope, inferred)),
+            (
+                "INSERT INTO session_notes (scope, topic, note, expires) VALUES (?, ?, ?, ?) "
+                "ON CONFLICT (scope, topic) DO UPDATE SET note = excluded.note, expires = excluded.expires",
+                (
+                    scope,
+                    taught if lesson.taught else inferred,
+                    self._store.vault.seal(lesson),
+                    lesson.at + _PRIVATE_LIFETIME,
+                ),
+            ),
+            (f"DELETE FROM {_PRIVATE} AND topic NOT IN ({newest})", (scope, scope)),
+        ]
+
     def remove(self, agent: str | None, tool: str | None) -> list[Statement]:
         return [
             ("DELETE FROM lessons WHERE agent = ? AND tool = COALESCE(?, tool)", (agent or "", tool)),
@@ -68,6 +100,10 @@ class LessonTable:
 
     def listen(self, agent: str | None, changed: Callable[[], Awaitable[object]]) -> None:
         self._store.signals.listen(_topic(agent), changed)
+
+    def _digest(self, lesson: Lesson) -> str:
+        key = self._store.vault.key_for("lessons")
+        return hmac.new(key, lesson.request.casefold().encode(), "sha256").hexdigest()
 
 
 def _topic(agent: str | None) -> str:

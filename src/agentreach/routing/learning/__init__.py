@@ -1,1 +1,1 @@
-"""What each agent's own use teaches. Nothing here crosses from one agent to another."""
+"""What use teaches routing. Only a host or an operator teaches a whole agent, and nothing crosses to another agent."""

@@ -21,6 +21,8 @@ class _Search(NamedTuple):
     open_ended: bool
     """Whether a call to a tool that was not offered can still be its answer."""
     at: float
+    for_agent: bool
+    """Whether its lesson is for every session of the agent."""
 
 
 class FollowUp:
@@ -30,17 +32,19 @@ class FollowUp:
         self._clock = clock
         self._waiting: dict[str, _Search] = {}
 
-    def searched(self, caller: Caller, text: str, reasons: list[Reason], confident: bool) -> None:
+    def searched(self, caller: Caller, text: str, reasons: list[Reason], confident: bool, *, for_agent: bool) -> None:
         # Many users may share a bare key, so there the next call need not be the searcher's.
         open_ended = caller.session is not None and not confident
         self._waiting.pop(caller.scope, None)
-        self._waiting[caller.scope] = _Search(text, reasons, open_ended, self._clock.now())
+        self._waiting[caller.scope] = _Search(text, reasons, open_ended, self._clock.now(), for_agent)
         if len(self._waiting) > _MOST_WAITING:
             del self._waiting[next(iter(self._waiting))]
 
     def learn(self, call: Call, proceed: Proceed) -> Awaitable[Outcome]:
         caller = call.caller
-        self._usage.unsaved[caller.agent][call.tool.name] += 1
+        # The counts order every session's tools, so one user must not be able to run them up.
+        if caller.holder != "user":
+            self._usage.unsaved[caller.agent][call.tool.name] += 1
         if caller.scope in self._waiting and call.route != "fallback":
             return self._follow(call, proceed, self._waiting[caller.scope])
         return proceed(call)
@@ -58,5 +62,7 @@ class FollowUp:
             part = offered.part if offered else None
             first = search.reasons[0].name if search.reasons and not part else None
             lesson = self._lessons.lesson(part or search.text, name, taught=False, first=first)
-            call.writes += self._lessons.adding(call.caller.agent, lesson)
+            for_agent = search.for_agent and call.caller.holder == "host"
+            call.writes += self._lessons.adding(call.caller, lesson, for_agent=for_agent)
+            call.facts["taught"] = "agent" if for_agent else "session"
         return outcome

@@ -1,13 +1,19 @@
-"""Each agent's lessons, as the store last had them."""
+"""Each agent's lessons, as the store last had them, and the private lessons of each caller."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from agentreach.core.call import Statement
+from agentreach.core.caller import Caller
 from agentreach.storage.lessons import Lesson, LessonTable
 from agentreach.storage.store import Store
 
 _LONGEST_REQUEST = 500
+
+
+def _private_scope(caller: Caller) -> str:
+    """Names the callers who share this caller's private lessons: its session, or those with its key and no session."""
+    return caller.scope
 
 
 @dataclass
@@ -37,18 +43,24 @@ class Lessons:
             copy.read_at = changes
         return copy.lessons
 
+    async def private(self, caller: Caller) -> Sequence[Lesson]:
+        """What this caller has taught for itself."""
+        return await self._table.private(_private_scope(caller))
+
     def lesson(self, request: str, tool: str, *, taught: bool, first: str | None) -> Lesson:
         """`first` is the tool that search put first."""
         request = " ".join(request.split())[:_LONGEST_REQUEST]
         return Lesson(request, tool, taught, None if first == tool else first, self._store.clock.now())
 
-    def adding(self, agent: str | None, lesson: Lesson) -> list[Statement]:
+    def adding(self, caller: Caller, lesson: Lesson, *, for_agent: bool) -> list[Statement]:
         """To be committed with a call's record. A search that reads before then is put right by the signal."""
-        self._copy(agent).changes += 1
-        return self._table.add(agent, lesson)
+        if not for_agent:
+            return self._table.add_private(_private_scope(caller), lesson)
+        self._copy(caller.agent).changes += 1
+        return self._table.add(caller.agent, lesson)
 
-    async def add(self, agent: str | None, lesson: Lesson) -> None:
-        await self._commit(agent, self._table.add(agent, lesson))
+    async def add(self, caller: Caller, lesson: Lesson, *, for_agent: bool) -> None:
+        await self._commit(caller.agent, self.adding(caller, lesson, for_agent=for_agent))
 
     async def forget(self, agent: str | None, tool: str | None) -> None:
         await self._commit(agent, self._table.remove(agent, tool))

@@ -6,6 +6,7 @@ from contextlib import suppress
 from functools import partial
 
 import numpy as np
+from cachetools import LRUCache
 
 from agentreach.config.routing import RoutingSettings
 from agentreach.core.caller import Access, Caller
@@ -29,6 +30,7 @@ from agentreach.storage.model_outputs import ModelOutputs
 from agentreach.storage.store import Store
 
 _PATIENCE_SECONDS = 5
+_PRIVATE_HISTORIES = 32
 _WORTH_A_THREAD = 12_000_000
 """Multiplications: about a millisecond. Less than that is not worth handing to a thread."""
 
@@ -51,6 +53,8 @@ class Finder:
         writer = ExampleWriter(llm, cache) if llm and settings.write_examples else None
         self.indexer = Indexer(catalog, self._vectors, writer, store.clock)
         self._histories: dict[str | None, History] = {}
+        self._private: LRUCache[str, tuple[History, Sequence[Lesson], History]] = LRUCache(_PRIVATE_HISTORIES)
+        """By scope: the agent's history, the caller's private lessons, and the history made of both."""
 
     async def search(
         self,
@@ -60,8 +64,9 @@ class Finder:
         limit: int,
         lessons: Sequence[Lesson] | None,
         habit: Callable[[str], float],
+        private: Sequence[Lesson] = (),
     ) -> Explanation:
-        """With no `lessons`, those of the agent's last search will do."""
+        """With no `lessons`, those of the agent's last search will do. `private` are the caller's own."""
         index = await self.indexer.current()
         text, hint = searchable(text), searchable(hint)
         if not (index.tools and (text or hint)):
@@ -71,7 +76,7 @@ class Finder:
         allowed = index.mask(caller.agent, self._access.visible(caller))
         favoured = [row for row in index.groups.get(hint.casefold(), ()) if allowed[row]] if hint else []
         request = Request(text if favoured and text else f"{text} {hint}".strip())
-        request.embedded, history = await self._prepare(caller.agent, index, request, lessons)
+        request.embedded, history = await self._prepare(caller, index, request, lessons, private)
         pins = {
             index.rows[name]: pin
             for name, pin in self._rules.pins(text, hint, history.taught).items()
@@ -99,19 +104,34 @@ class Finder:
             await self._vectors.close()
 
     async def _prepare(
-        self, agent: str | None, index: Index, request: Request, lessons: Sequence[Lesson]
+        self, caller: Caller, index: Index, request: Request, lessons: Sequence[Lesson], private: Sequence[Lesson]
     ) -> tuple[Embedded | None, History]:
         """The request's vectors, if the model gives them in time, and the history to go with them."""
         if self._vectors and (tools := index.vectors) is not None:
             try:
                 async with asyncio.timeout(_PATIENCE_SECONDS):
                     embedded = Embedded(await self._vectors.fresh(request.texts), tools, self._vectors.floor)
-                    return embedded, await self._history(agent, index, lessons, tools)
+                    shared = await self._history(caller.agent, index, lessons, tools)
+                    return embedded, await self._with_private(caller, shared, private)
             except EmbeddingError as error:
                 self.indexer.lost_vectors(index, error)
             except TimeoutError:
                 self.indexer.lost_vectors(index, EmbeddingError(f"the model took over {_PATIENCE_SECONDS} s"))
-        return None, await self._history(agent, index, lessons, None)
+        return None, await self._with_private(caller, await self._history(caller.agent, index, lessons, None), private)
+
+    async def _with_private(self, caller: Caller, shared: History, private: Sequence[Lesson]) -> History:
+        """Adds a caller's own lessons to its agent's. They come last, so its feedback wins for the same request."""
+        if not private:
+            return shared
+        known = self._private.get(caller.scope)
+        if known and known[0] is shared and known[1] == private:
+            return known[2]
+        lessons, embedded = [*shared.lessons, *private], shared.embedded
+        if self._vectors and shared.tools is not None:
+            embedded = await self._vectors.of((lesson.request for lesson in lessons), embedded)
+        history = await asyncio.to_thread(History, shared.index, lessons, shared.tools, embedded)
+        self._private[caller.scope] = shared, private, history
+        return history
 
     async def _history(
         self, agent: str | None, index: Index, lessons: Sequence[Lesson], tools: Floats | None
@@ -126,6 +146,8 @@ class Finder:
             embedded = await self._vectors.of((lesson.request for lesson in lessons), known.embedded if known else {})
         history = await asyncio.to_thread(History, index, lessons, tools, embedded)
         # An agent that has stopped searching would otherwise keep a whole earlier index in memory.
+        if any(each.index is not index for each in self._histories.values()):
+            self._private.clear()
         self._histories = {name: each for name, each in self._histories.items() if each.index is index}
         self._histories[agent] = history
         return history

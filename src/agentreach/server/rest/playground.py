@@ -15,6 +15,7 @@ from agentreach.server.callers import door_of
 from agentreach.server.http import Request
 from agentreach.server.rest.agents import OfAgent
 from agentreach.server.routes import Routes, operators
+from agentreach.sessions import lookups
 from agentreach.sessions.session import Session
 
 routes = Routes()
@@ -65,7 +66,7 @@ async def explain(request: Request, body: Wish) -> Ranking:
     session = Session(services, _caller(request, body))
     await services.registry.listed()
     found = await services.router.explain(session.caller, body.text, body.limit, body.hint)
-    ranked = [Ranked(tool, reason) for reason in found.reasons if (tool := await session.describe(reason.name))]
+    ranked = [Ranked(tool, reason) for reason in found.reasons if (tool := await lookups.view(session, reason.name))]
     confident = bool(ranked) and found.probability >= services.settings.routing.confidence
     return Ranking(ranked, found.probability, confident, found.fused)
 
@@ -93,7 +94,7 @@ async def learned(request: Request, query: OfAgent) -> Learned:
 async def teach(request: Request, body: Correction) -> Learned:
     """Teach routing that, for this agent, this request means this tool."""
     reach = request.reach
-    await reach.services.router.feedback(_caller(request, body), body.text, body.tool)
+    await reach.services.router.feedback(_caller(request, body), body.text, body.tool, for_agent=True)
     await reach.audit.change(request.principal.name, "routing.teach", body.tool, {"for": body.agent, "text": body.text})
     return await learned(request, body)
 
