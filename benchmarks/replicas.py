@@ -18,6 +18,7 @@ from redis import Redis as Client
 from benchmarks import gateways
 from benchmarks.common import OTHER_CORE, load, nginx
 from tests.support.backing import Postgres, Redis
+from tests.support.postgres import SECRET_KEY
 
 HEADERS = {"Authorization": f"Bearer {gateways.KEY}", "Content-Type": "application/json"}
 
@@ -53,6 +54,7 @@ def statements_logged(postgres):
 def measure(folder, backend, tool, seconds, connections, postgres=None, redis=None):
     tools = {"save": {"effect": "write", "input": gateways.INPUT, "http": {"method": "POST", "url": f"{backend}/save"}}}
     state = {name: server.url for name, server in (("store", postgres), ("redis", redis)) if server}
+    state |= {"secret_key": SECRET_KEY} if postgres else {}
     with gateways.reach(folder, backend, 1, routing={"model": "none"}, tools=tools, **state) as (gateway, url):
 
         def calls(seconds):

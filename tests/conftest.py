@@ -9,7 +9,7 @@ from redis import Redis as Client
 from agentreach import Reach
 from agentreach.testing import FakeClock
 from tests.support.backing import Redis
-from tests.support.postgres import postgres, postgres_server  # noqa: F401
+from tests.support.postgres import SECRET_KEY, postgres, postgres_server  # noqa: F401
 
 # A runner started in the background ignores Ctrl-C, and the programs that tests start would inherit that.
 signal.signal(signal.SIGINT, signal.default_int_handler)
@@ -56,9 +56,11 @@ def backing():
 
 @pytest.fixture
 def state(request, backing, tmp_path):
-    """The `store` and `redis` sections."""
-    store = request.getfixturevalue("postgres") if "postgres" in backing else str(tmp_path / "store" / "reach.db")
-    return {"store": store, **({"redis": request.getfixturevalue("redis")} if "redis" in backing else {})}
+    """The `store`, `secret_key` and `redis` sections."""
+    sections = {"store": str(tmp_path / "store" / "reach.db")}
+    if "postgres" in backing:
+        sections = {"store": request.getfixturevalue("postgres"), "secret_key": SECRET_KEY}
+    return sections | ({"redis": request.getfixturevalue("redis")} if "redis" in backing else {})
 
 
 @pytest.fixture

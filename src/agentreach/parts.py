@@ -118,6 +118,9 @@ class Parts:
             for opened in (self.observability, self.registry, services.router):
                 parts.push_async_callback(opened.close)
                 await opened.open()
+            if self.store.inspecting:
+                # The rest runs calls, and takes over the work of processes that have died.
+                return parts.pop_all()
             for running in (self.figures, self.pipeline.stages):
                 parts.push_async_callback(running.close)
                 await running.open()

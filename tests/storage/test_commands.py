@@ -1,4 +1,4 @@
-"""`reach serve --workers` and `reach store copy`."""
+"""`reach serve --workers` and `reach store`."""
 
 import asyncio
 import json
@@ -6,10 +6,12 @@ import os
 import signal
 import subprocess
 from collections import Counter
+from pathlib import Path
 
 import aiohttp
 import pytest
 
+from agentreach.core.errors import StoreError
 from tests.support.command import reach, reach_serve
 from tests.support.daemons import is_running
 from tests.support.records import records
@@ -79,13 +81,36 @@ async def test_a_copied_store_carries_on_where_it_stopped(start, state, postgres
     old, session = await opened()
     saved, held = await session.call("save", idempotency_key="k"), await session.call("refund")
     before = await records(old)
-    await old.store.peers.join(serving=True)
     assert "Stop it first" in (await copy()).stderr
     await old.close()
-    assert json.loads((await copy()).stdout)["audit"] == 2
+    copied, key_file = await copy(), Path(f"{state['store']}.key")
+    assert (json.loads(copied.stdout)["audit"], f"${{file:{key_file}}}" in copied.stderr) == (2, True)
+    with pytest.raises(StoreError, match="secret_key"):
+        await start(store=postgres)
 
-    new, session = await opened(store=postgres)
+    new, session = await opened(store=postgres, secret_key=key_file.read_text())
     assert (await records(new), session.context) == (before, {"user": 7})
     assert (await session.call("save", idempotency_key="k")).data == saved.data
     assert (await session.approve(held.approval.id)).data == {"run": 2}
     assert "already has data" in (await copy()).stderr
+
+
+@pytest.mark.parametrize("backing", ["postgres"])
+async def test_a_new_store_needs_a_key_and_an_old_one_gives_its_key_up(start, state, configure, tmp_path):
+    with pytest.raises(StoreError, match="new PostgreSQL store needs `secret_key`"):
+        await start(secret_key=None)
+    old = await start()
+    await old.session("s", context={"user": 7})
+    # Earlier versions kept the key here.
+    await old.store.database.change("UPDATE store_key SET secret = ?", state["secret_key"])
+    assert (await (await start(secret_key=None)).session("s")).context == {"user": 7}
+    with pytest.raises(StoreError, match="move-key"):
+        await start(secret_key="a key made up later")
+
+    config, file = configure(store=state["store"]), tmp_path / "moved.key"
+    assert "exists" in (await asyncio.to_thread(reach, "store", "move-key", config, "-c", config)).stderr
+    done = await asyncio.to_thread(reach, "store", "move-key", file, "-c", config)
+    assert (done.returncode, file.stat().st_mode & 0o777) == (0, 0o600), done.stderr
+    with pytest.raises(StoreError, match="secret_key"):
+        await start(secret_key=None)
+    assert (await (await start(secret_key=file.read_text())).session("s")).context == {"user": 7}

@@ -133,7 +133,7 @@ async def test_processes_that_start_together_migrate_once_and_agree_on_a_key(sta
 
 async def test_another_key_or_none_is_refused_at_start(start):
     await (await start(secret_key="the first key")).close()
-    for sections in ({"secret_key": "another key"}, {}):
+    for sections in ({"secret_key": "another key"}, {"secret_key": None}):
         with pytest.raises(StoreError, match="secret_key"):
             await start(**sections)
     await start(secret_key="the first key")

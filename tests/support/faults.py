@@ -18,6 +18,7 @@ from aiohttp import web
 
 from tests.support.backing import Postgres, Redis
 from tests.support.command import reach_serve
+from tests.support.postgres import SECRET_KEY
 from tests.support.serving import free_port, upstream
 
 TIMEOUT = 1.0
@@ -195,6 +196,7 @@ async def run(folder, writes, kills, seed=1, replicas=False):
     async with upstream(ledger) as ledger_url, AsyncExitStack() as stack:
         backing = [stack.enter_context(kind.running()) for kind in (Postgres, Redis) if replicas]
         sections = dict(zip(("store", "redis"), (server.url for server in backing), strict=False))
+        sections |= {"secret_key": SECRET_KEY} if backing else {}
         files = [folder / f"reach{number}.yaml" for number in range(1 + replicas)]
         for file in files:
             file.write_text(json.dumps(config(ledger_url, **sections)))

@@ -8,6 +8,8 @@ import pytest
 
 from tests.support.backing import Postgres
 
+SECRET_KEY = "the-key-that-replicas-share"
+
 
 @contextmanager
 def server():

@@ -46,6 +46,8 @@ class Observability:
         self._followers: list[Follower] = [*exports_of(settings.audit, store), *filter(None, [self._webhook])]
         days, readers = settings.audit.retention_days, ["figures", *(each.name for each in self._followers)]
         self.retention = Retention(store, days, readers) if days else None
+        if not store.maintains:
+            self._webhook, self._followers, self.retention = None, [], None
         self._told: LRUCache[str, bool] = LRUCache(1024)
         self._upkeep, self._alerts = Background(), Background()
         for receiver in (settings.webhook, *settings.audit.engines()):

@@ -38,7 +38,7 @@ async def held() -> None:
     if remote := server():
         waiting = (await request(remote, "GET", "/v1/approvals", dict[str, list[Approval]]))["approvals"]
     else:
-        async with engine(sources=False) as reach:
+        async with engine("inspect", sources=False) as reach:
             waiting = [hold.approval() for hold in await reach.approvals.pending()]
     if wants_json():
         return print_json({"approvals": waiting})
@@ -76,7 +76,7 @@ async def _decide(id: str, approve: bool, reason: str, operator: str | None) -> 
     from agentreach.execution.tasks.wording import so_far
     from agentreach.sessions.following import running_task
 
-    async with engine() as reach:
+    async with engine("run") as reach:
         outcome = await reach.approvals.decide(id, approve, _decider(operator, reach.config.settings.operators), reason)
         # A task that runs in this process would end with it.
         return so_far(await reach.services.tasks.wait(task, None, None)) if (task := running_task(outcome)) else outcome

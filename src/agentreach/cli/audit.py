@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, BinaryIO
 
 import click
 
-from agentreach.cli.common import config_path, json_option, runs, wants_json
+from agentreach.cli.common import engine, json_option, runs, wants_json
 from agentreach.cli.output import one_line, print_json, print_table
 from agentreach.cli.target import server, target_options
 
@@ -83,10 +83,8 @@ async def _reader() -> AsyncIterator[Reader]:
         return
 
     from agentreach.audit.reading import StoredAudit
-    from agentreach.reach import Reach
 
-    # A reader that waits on a pager must not be the process that exports and delivers for all the others.
-    async with Reach.from_file(config_path(), sources={}, audit={}, webhook=None) as reach:
+    async with engine("inspect", sources=False, audit={}, webhook=None) as reach:
         yield StoredAudit(reach.store)
 
 

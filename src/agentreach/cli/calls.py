@@ -18,7 +18,7 @@ _hint = click.option("--hint", help="A tool, category or tag to prefer.")
 @runs
 async def tools(**who: Any) -> None:
     """List the tools."""
-    async with opened(**who) as session:
+    async with opened(**who, mode="inspect") as session:
         listed = await session.catalog()
     if wants_json():
         return print_json({"tools": listed})
@@ -35,7 +35,7 @@ async def describe(tool: str, **who: Any) -> None:
     """Show what a tool does, and the arguments that it takes."""
     from agentreach.core.model import suggest
 
-    async with opened(**who, tool=tool) as session:
+    async with opened(**who, mode="inspect", tool=tool) as session:
         if (view := await session.describe(tool)) is None:
             names = [each.name for each in await session.catalog()]
             raise click.ClickException(printable(f"There is no tool named '{tool}'. {suggest(tool, names)}"))
@@ -58,7 +58,7 @@ async def describe(tool: str, **who: Any) -> None:
 @runs
 async def find(text: str, limit: int, hint: str | None, **who: Any) -> int:
     """Find the tools that fit a request."""
-    async with opened(**who, needs="search") as session:
+    async with opened(**who, mode="inspect", needs="search") as session:
         found = await session.find(text, limit=limit, hint=hint)
     if wants_json():
         print_json(found)
@@ -79,7 +79,7 @@ async def find(text: str, limit: int, hint: str | None, **who: Any) -> int:
 @runs
 async def call(tool: str, arguments: Any, agent: str | None, session: str | None, context: Any, **options: Any) -> int:
     """Call a tool. JSON is its arguments, or - to read them from standard input."""
-    async with opened(agent, session, context, tool=tool) as own:
+    async with opened(agent, session, context, mode="run", tool=tool) as own:
         return await conclude(own, tool, lambda report: own.call(tool, arguments, on_progress=report, **options))
 
 
@@ -92,7 +92,7 @@ async def call(tool: str, arguments: Any, agent: str | None, session: str | None
 @runs
 async def ask(text: str, agent: str | None, session: str | None, context: Any, **options: Any) -> int:
     """Find the tool for a sentence, fill in its arguments, and call it."""
-    async with opened(agent, session, context, needs="search") as own:
+    async with opened(agent, session, context, mode="inspect" if options["preview"] else "run", needs="search") as own:
         return await conclude(own, "Asking", lambda _: own.ask(text, **options))
 
 
@@ -105,7 +105,7 @@ async def read(handle: str, query: Any, **who: Any) -> int:
     """Read or query a stored result. JSON is the query, such as '{"offset": 20}'."""
     if taken := {"handle", "self"} & set(query or ()):
         raise click.BadParameter(f"'{taken.pop()}' is not an option of a query.", param_hint="JSON")
-    async with opened(**who, needs="store") as session:
+    async with opened(**who, mode="read", needs="store") as session:
         return print_outcome(await session.read(handle, **(query or {})))
 
 
@@ -118,6 +118,6 @@ async def read(handle: str, query: Any, **who: Any) -> int:
 @runs
 async def task(id: str, wait: bool, cancel: bool, answer: Any, **who: Any) -> int:
     """See what has become of a task, or of a held call."""
-    async with opened(**who) as session:
+    async with opened(**who, mode="run" if wait or cancel or answer else "read") as session:
         step = session.cancel(id) if cancel else session.answer(id, answer) if answer else session.task(id)
         return await conclude(session, id, lambda _: step) if wait else print_outcome(await step)

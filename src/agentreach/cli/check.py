@@ -21,8 +21,8 @@ if TYPE_CHECKING:
 @json_option
 @runs
 async def check() -> int:
-    """Check the config, list every source's tools, and show what was inferred."""
-    async with engine() as reach:
+    """Check the config, list every source's tools, and show what was inferred. It changes nothing."""
+    async with engine("inspect") as reach:
         await Spinner("Starting sources").during(reach.registry.listed())
         tools, problems, warnings = reach.registry.tools, reach.registry.problems, list(_loose_ends(reach))
         confusable = await Spinner("Comparing descriptions").during(reach.services.router.confusable())

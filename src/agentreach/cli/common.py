@@ -15,6 +15,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 if TYPE_CHECKING:
+    from agentreach.config.load import Mode
     from agentreach.reach import Reach
 
 FAILED, MISTAKE, WAITING, INTERRUPTED = 1, 2, 3, 130
@@ -61,11 +62,22 @@ def cli_operator() -> str:
     return f"cli (user {getpass.getuser()})"
 
 
-def engine(*, sources: bool = True) -> Reach:
-    """Without `sources`, for commands that only use the store, no other program is started."""
+def engine(mode: Mode = "run", *, sources: bool = True, for_tool: str | None = None, **sections: Any) -> Reach:
+    """Makes the engine for the command's config file.
+
+    Args:
+        mode: How much the command may change the store. A command that only inspects must give `inspect`.
+        sources: False for a command that only uses the store, so that no other program is started.
+        for_tool: Leaves out the sources that cannot hold this tool.
+        **sections: Sections that replace those of the file.
+    """
+    from dataclasses import replace
+
+    from agentreach.config import load
     from agentreach.reach import Reach
 
-    return Reach.from_file(config_path()) if sources else Reach.from_file(config_path(), sources={})
+    config = load.from_file(config_path(), sections if sources else {**sections, "sources": {}}, for_tool=for_tool)
+    return Reach(replace(config, mode=mode))
 
 
 def runs(command: Callable[..., Any]) -> Callable[..., None]:

@@ -15,7 +15,7 @@ from agentreach.cli.target import administration, target_options
 @runs
 async def versions(tool: str) -> None:
     """Show a tool's versions, each with its diff."""
-    async with administration() as admin:
+    async with administration("inspect") as admin:
         detail = await admin.reports.tool(tool)
     if wants_json():
         return print_json(detail)
@@ -32,7 +32,7 @@ async def versions(tool: str) -> None:
 @runs
 async def rollback(tool: str, to: int | None) -> None:
     """Go back to a tool's earlier version, and move sessions off the later ones."""
-    async with administration() as admin:
+    async with administration("run") as admin:
         click.echo(f"{tool} is back at version {await admin.rollback(tool, to, by=cli_operator())}.")
 
 
@@ -42,7 +42,7 @@ async def rollback(tool: str, to: int | None) -> None:
 @runs
 async def disable(tool: str) -> None:
     """Take a tool from every caller at once."""
-    async with administration() as admin:
+    async with administration("run") as admin:
         await admin.disable(tool, by=cli_operator())
     click.echo(f"{tool} is disabled.")
 
@@ -53,7 +53,7 @@ async def disable(tool: str) -> None:
 @runs
 async def enable(tool: str) -> None:
     """Undo `reach disable`."""
-    async with administration(sources=False) as admin:
+    async with administration("run", sources=False) as admin:
         await admin.enable(tool, by=cli_operator())
     click.echo(f"{tool} is enabled.")
 
@@ -71,7 +71,7 @@ async def rollout(tool: str, share: float | None, other: str | None, intent: str
     """Compare the sides of a tool's rollout, after changing it if asked."""
     if (share is None and (other or intent)) or (share is not None and end):
         raise click.UsageError("Give --share, with any of --to and --intent, or else --end.")
-    async with administration() as admin:
+    async with administration("run" if end or share is not None else "inspect") as admin:
         if end or share is not None:
             settings = None if end else {"share": share, "tool": other, "intent": intent}
             await admin.roll_out(tool, settings, by=cli_operator())
@@ -92,7 +92,7 @@ async def changes() -> None:
     """Show the upstream changes that are held for review, each with its diff."""
     if click.get_current_context().invoked_subcommand:
         return None
-    async with administration() as admin:
+    async with administration("inspect") as admin:
         held = await admin.reports.changes()
     if wants_json():
         return print_json({"changes": held})
@@ -120,7 +120,10 @@ async def reject(ids: tuple[str, ...]) -> None:
 
 
 async def _review(ids: tuple[str, ...], *, accept: bool) -> None:
-    async with administration(sources=False) as admin:
+    async with administration("read", sources=False) as admin:
+        stored = {each.id for each in await admin.reports.changes()}
+    # `reach changes` stores nothing, so a change that no server has seen is found by listing the sources again.
+    async with administration("run", sources=not stored.issuperset(ids)) as admin:
         for id in ids:
             await admin.review(id, accept, by=cli_operator())
             click.echo(f"{id} is {'accepted' if accept else 'rejected'}.")

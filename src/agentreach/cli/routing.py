@@ -29,7 +29,7 @@ async def evaluate(file: Path, agent: str | None) -> None:
     """Score routing on your own requests: JSON Lines of {"query": …, "tools": […]}."""
     from agentreach.routing import evaluation
 
-    async with server() or engine() as reach:
+    async with server() or engine("inspect") as reach:
         await Spinner("Starting sources, and loading the search model and index").during(reach.ready())
         session = await reach.session(agent=agent)
         cases = evaluation.read_cases(file, tools=[tool.name for tool in await session.catalog()])
@@ -62,7 +62,7 @@ async def learned(forget: bool, tool: str | None, agent: str | None) -> None:
         method, path = ("POST", "/v1/admin/learned/forget") if forget else ("GET", "/v1/admin/learned")
         known = await request(remote, method, path, Learned, {"agent": agent, "tool": tool})
     else:
-        async with engine(sources=False) as reach:
+        async with engine("run" if forget else "inspect", sources=False) as reach:
             router = reach.services.router
             await reach.session("cli", agent=agent)
             if forget:

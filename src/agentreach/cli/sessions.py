@@ -10,12 +10,13 @@ from typing import TYPE_CHECKING, Any, Literal
 
 import click
 
-from agentreach.cli.common import agent_option, config_path, engine, json_option, wants_json
+from agentreach.cli.common import agent_option, engine, json_option, wants_json
 from agentreach.cli.output import arguments_of, print_outcome, printable
 from agentreach.cli.progress import Spinner
 from agentreach.cli.target import server, target_options
 
 if TYPE_CHECKING:
+    from agentreach.config.load import Mode
     from agentreach.core.outcome import Approval, Outcome
     from agentreach.core.tool import Tool
     from agentreach.reach import Reach
@@ -72,6 +73,7 @@ async def opened(
     session: str | None = None,
     context: Any = None,
     *,
+    mode: Mode,
     needs: Literal["store", "tools", "search"] = "tools",
     tool: str | None = None,
 ) -> AsyncIterator[HostSession | RemoteSession]:
@@ -81,7 +83,7 @@ async def opened(
             yield await remote.session(session, agent=agent, context=context, default_id=_SESSION)
         return
 
-    async with (tool and await _enough_for(tool)) or engine(sources=needs != "store") as reach:
+    async with (tool and await _enough_for(tool, mode)) or engine(mode, sources=needs != "store") as reach:
         await Spinner("Starting sources").during(reach.registry.listed(tool))
         if needs == "search":
             # A process this short would otherwise end before its embedding model had loaded.
@@ -89,13 +91,10 @@ async def opened(
         yield await reach.session(session or _SESSION, agent=agent, context=context, door="cli")
 
 
-async def _enough_for(name: str) -> Reach | None:
+async def _enough_for(name: str, mode: Mode) -> Reach | None:
     """An open engine with only the sources that may hold this tool. None if the call could lead beyond them."""
-    from agentreach.config import load
-    from agentreach.reach import Reach
-
     async with AsyncExitStack() as stack:
-        reach = await stack.enter_async_context(Reach(load.from_file(config_path(), for_tool=name)))
+        reach = await stack.enter_async_context(engine(mode, for_tool=name))
         await Spinner("Starting sources").during(reach.registry.listed(name))
         tool = reach.registry.named(name)
         if (_leads_on(tool) or tool.name in reach.registry.rollouts) if tool else not reach.registry.sources:

@@ -13,6 +13,7 @@ from agentreach.cli.common import config_option, engine, server_url, shared_opti
 from agentreach.cli.progress import Spinner
 
 if TYPE_CHECKING:
+    from agentreach.config.load import Mode
     from agentreach.registry.admin import Admin
     from agentreach.remote import RemoteReach
     from agentreach.remote.admin import RemoteAdmin
@@ -49,13 +50,13 @@ async def request(remote: RemoteReach, method: str, path: str, answer: Any, body
 
 
 @asynccontextmanager
-async def administration(*, sources: bool = True) -> AsyncIterator[Admin | RemoteAdmin]:
+async def administration(mode: Mode, *, sources: bool = True) -> AsyncIterator[Admin | RemoteAdmin]:
     if remote := server():
         from agentreach.remote.admin import RemoteAdmin
 
         async with remote:
             yield RemoteAdmin(remote.link)
     else:
-        async with engine(sources=sources) as reach:
+        async with engine(mode, sources=sources) as reach:
             await Spinner("Starting sources").during(reach.registry.listed())
             yield reach.admin

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from agentreach.config import yaml
 from agentreach.config.origin import Origin
@@ -13,6 +13,13 @@ from agentreach.config.yaml_advice import pasted
 from agentreach.core import bulk, codec, limits
 from agentreach.core.errors import ConfigError
 from agentreach.core.model import Location
+
+Mode = Literal["run", "read", "inspect"]
+"""How much an engine may change its store.
+
+With `run`, the engine does everything. With `read`, it records its own calls, but does not impose its config on the
+store: it publishes no definitions, applies no retention and sends no exports. With `inspect`, it changes nothing.
+"""
 
 
 @dataclass(frozen=True)
@@ -25,6 +32,7 @@ class Config:
     """The sections that the program put in place of the file's."""
     written: float | None = None
     """When the file was last changed."""
+    mode: Mode = "run"
 
 
 def from_mapping(sections: Mapping[str, Any], origin: Origin | None = None) -> Config:

@@ -56,7 +56,7 @@ class Settings(Model):
     redis: str | None = Field(default=None, pattern=r"^(rediss?|unix)://")
     """Where replicas share rate limits, breakers and back-end concurrency."""
     secret_key: Key | None = None
-    """Encrypts what the store keeps whole. Default: made on first start, and kept beside SQLite or in PostgreSQL."""
+    """Encrypts what the store keeps whole. PostgreSQL needs it. For SQLite, the default is a key file beside it."""
     server: ServerSettings = ServerSettings()
     llm: LlmSettings | None = None
     routing: RoutingSettings = RoutingSettings()

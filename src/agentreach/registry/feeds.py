@@ -28,6 +28,7 @@ class Feeds:
         """One for each source that is in its first seconds, and has not answered."""
         self._catalogue = catalogue
         self._versions = versions
+        self._publishes = store.maintains
         self._retirement = retirement
         self._name_limit = name_limit
         self._following: dict[SourceFeed, asyncio.Task[None]] = {}
@@ -68,7 +69,7 @@ class Feeds:
         for name, digest in feed.held.items():
             self._catalogue.alert("change.held", name, {"source": feed.name, "digest": digest})
         self._catalogue.changed()
-        if not all(tool.version for tool in feed.tools):
+        if self._publishes and not all(tool.version for tool in feed.tools):
             self._background.spawn(self._number(feed))
 
     async def _number(self, feed: SourceFeed) -> None:

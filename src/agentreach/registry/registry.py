@@ -32,6 +32,7 @@ class Registry(Catalogue):
     def __init__(self, config: Config, environment: Environment, store: Store, prober: Prober) -> None:
         super().__init__(config.settings.name_limit)
         self._peers = store.peers
+        self._publishes = store.maintains
         self.require_count(len(config.settings.tools))
         self.workshop = Workshop(config, environment, store.peers)
         self.versions = Versions(store, config.written, environment.secrets)
@@ -146,7 +147,8 @@ class Registry(Catalogue):
         await self.stored.sync()
         self.choice.open()
         self.health.open()
-        self._background.spawn(self.versions.number(self.workshop.tools.values()))
+        if self._publishes:
+            self._background.spawn(self.versions.number(self.workshop.tools.values()))
         self._background.spawn(self._keep_probing())
 
     @property

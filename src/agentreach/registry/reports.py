@@ -115,7 +115,7 @@ class Reports:
     async def changes(self) -> list[HeldChange]:
         hide, labels = self._secrets.redact, ("accepted", "upstream")
         return [
-            HeldChange(id, source, tool, as_datetime(seen), rejected, diff(hide(old), hide(new), labels))
+            HeldChange(id, source, tool, as_datetime(seen), rejected, diff(old and hide(old), hide(new), labels))
             for id, source, tool, seen, rejected, old, new in await self._registry.feeding.upstream.changes()
         ]
 

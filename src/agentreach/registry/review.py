@@ -1,4 +1,4 @@
-"""Holds what an upstream changes in its tools, so that the model reads only what was first seen or accepted."""
+"""Holds the tools that an upstream changes or adds, so that the model reads only what was first seen or accepted."""
 
 import asyncio
 from dataclasses import replace
@@ -7,11 +7,16 @@ from agentreach.core import codec
 from agentreach.core.adapter import Offer
 from agentreach.core.call import Statement
 from agentreach.core.codec import JsonObject
-from agentreach.storage.upstream import UpstreamTable
+from agentreach.storage.upstream import UNACCEPTED, UpstreamTable
+
+_LISTED = ""
+"""The name of a row that shows that a source has been seen, where its first listing had no tools."""
 
 
-async def reviewed(table: UpstreamTable, source: str, offers: list[Offer], *, fresh: bool) -> dict[str, Offer]:
-    """By name, the accepted form of each offer that departs from it.
+async def reviewed(table: UpstreamTable, source: str, offers: list[Offer], *, fresh: bool) -> dict[str, Offer | None]:
+    """By name, the accepted form of each offer that departs from it, or None for a tool that is new.
+
+    A source's first listing is accepted whole.
 
     Only a `fresh` listing is recorded: an old one would propose to undo what was accepted since.
     """
@@ -21,9 +26,11 @@ async def reviewed(table: UpstreamTable, source: str, offers: list[Offer], *, fr
     if fresh and (news := await asyncio.to_thread(_news, table, source, tools, digests, known)):
         await table.write(news)
         known = await table.digests(source)
-    held = {}
-    for name, digest in digests.items():
-        if name in known and known[name][0] != digest:
+    held: dict[str, Offer | None] = {}
+    for name, digest in digests.items() if known else ():
+        if name not in known or known[name][0] == UNACCEPTED:
+            held[name] = None
+        elif known[name][0] != digest:
             held[name] = _as_accepted(tools[name], await table.accepted(source, name))
     return held
 
@@ -31,7 +38,10 @@ async def reviewed(table: UpstreamTable, source: str, offers: list[Offer], *, fr
 def _as_accepted(offer: Offer, settings: JsonObject) -> Offer:
     hint = settings.pop("hint")
     # Unless the tool is called by its name alone, the new description shapes the request, and may make a GET a DELETE.
-    if offer.target != offer.name and offer.effect not in (hint, "read"):
+    reshaped = offer.target != offer.name and offer.effect not in (hint, "read")
+    # A server that now calls its tool more dangerous is believed at once, since the call reaches the tool as it is now.
+    riskier = offer.effect != hint and (offer.effect == "destructive" or hint == "read")
+    if reshaped or riskier:
         settings |= {"confirm": True, "retry": 0}
     return replace(offer, effect=hint, settings=settings)
 
@@ -47,10 +57,14 @@ def _news(
     digests: dict[str, str],
     known: dict[str, tuple[str, str | None]],
 ) -> list[Statement]:
-    news = []
+    if not known:
+        first = [table.first_seen(source, name, digest, _read(tools[name])) for name, digest in sorted(digests.items())]
+        return first or [table.first_seen(source, _LISTED, codec.digest(None), None)]
+    news = [table.gone(source, name) for name in sorted(known.keys() - digests) if known[name][0] == UNACCEPTED]
     for name, digest in sorted(digests.items()):
         if name not in known:
-            news.append(table.first_seen(source, name, digest, _read(tools[name])))
+            news.append(table.first_seen(source, name, UNACCEPTED, None))
+            news.append(table.hold(source, name, digest, _read(tools[name])))
         elif digest not in known[name]:
             news.append(table.hold(source, name, digest, _read(tools[name])))
         elif digest == known[name][0] and known[name][1]:

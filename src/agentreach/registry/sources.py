@@ -84,9 +84,9 @@ class SourceFeed:
                 held = {} if trusted else await reviewed(self._table, self.name, listing.offers, fresh=fresh)
                 self._accept(listing, held)
 
-    def _accept(self, listing: Listing, held: dict[str, Offer]) -> None:
+    def _accept(self, listing: Listing, held: dict[str, Offer | None]) -> None:
         problems, tools = [*listing.problems], []
-        for offer in (held.get(offer.name, offer) for offer in listing.offers):
+        for offer in filter(None, (held.get(offer.name, offer) for offer in listing.offers)):
             try:
                 tool = build_tool(self._spec(offer), self.adapter, self._name_limit, "source", (self.name, offer))
             except (ConfigError, ValidationError) as error:
@@ -101,7 +101,9 @@ class SourceFeed:
                 problems.append(f"the override '{pattern}' matches no tool. {suggest(pattern, names)}")
         self.tools, self.by_name = tools, {tool.name: tool for tool in tools}
         self.held = {self._name_of(offer.name): digest_of(offer) for offer in listing.offers if offer.name in held}
-        self._report(*problems, *(f"{name} has changed upstream. See `reach changes`." for name in held))
+        for name, accepted in held.items():
+            problems.append(f"{name} {'has changed' if accepted else 'is new'} upstream. See `reach changes`.")
+        self._report(*problems)
         self.listed()
 
     def _spec(self, offer: Offer) -> ToolSpec:

@@ -28,8 +28,12 @@ class Database(ABC):
     """Made by `open`."""
 
     @abstractmethod
-    async def open(self) -> None:
-        """Connects, and applies the migrations that are missing."""
+    async def open(self, *, as_is: bool = False) -> None:
+        """Connects, and applies the migrations that are missing. With `as_is`, it creates and migrates nothing."""
+
+    @abstractmethod
+    async def tables(self) -> set[str]:
+        """The names of the tables that exist."""
 
     @abstractmethod
     async def read(self, sql: str, *values: Any) -> list[Row]: ...

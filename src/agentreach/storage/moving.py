@@ -1,4 +1,8 @@
-"""From SQLite to PostgreSQL."""
+"""Moving a store from SQLite to PostgreSQL, and moving its key out of the database."""
+
+import asyncio
+import os
+from pathlib import Path
 
 from agentreach.config.load import Config
 from agentreach.core.clock import Clock
@@ -7,8 +11,8 @@ from agentreach.core.extras import needs_extra
 from agentreach.storage.store import POSTGRES, Store
 
 
-async def copy_store(config: Config, url: str) -> dict[str, int]:
-    """Gives the rows copied, by table. A key from a key file goes along; a `secret_key` stays in the config."""
+async def copy_store(config: Config, url: str) -> tuple[dict[str, int], Path | None]:
+    """Gives the rows copied, by table, and the key file if the store has one. The key itself is never copied."""
     if not url.startswith(POSTGRES):
         raise ReachError("Give the database to copy into as a postgresql:// URL.")
     with needs_extra("postgres"):
@@ -18,9 +22,42 @@ async def copy_store(config: Config, url: str) -> dict[str, int]:
         raise ReachError("The config's `store` is not an existing SQLite file. Name the one to copy with --from.")
     await store.open()
     try:
-        servers = await store.peers.join()
+        # Every process has a file here, so this also finds `reach mcp` and programs that embed Reach.
+        others = set(await asyncio.to_thread(os.listdir, f"{store.path}.processes")) - {store.database.process}
+        in_use = any([await store.database.alive(process) for process in others])
     finally:
         await store.close()
-    if servers:
-        raise ReachError("A server is running on this store, and what it records next would be lost. Stop it first.")
-    return await copy(store.path, url, config.origin.base, None if config.settings.secret_key else store.secret)
+    if in_use:
+        raise ReachError("Reach is running on this store, and what it records next would be lost. Stop it first.")
+    key_file = None if config.settings.secret_key else Path(f"{store.path}.key")
+    return await copy(store.path, url, config.origin.base), key_file
+
+
+async def move_key(config: Config, file: Path) -> None:
+    """Writes the key that a PostgreSQL store holds to a new file, and only then deletes it from the database."""
+    if not (config.settings.store or "").startswith(POSTGRES):
+        raise ReachError("The config's `store` is not PostgreSQL. A SQLite file never holds its key.")
+    database = Store(config, Clock()).database
+    # Servers of an earlier version may be running on this store, so it is not migrated.
+    await database.open(as_is=True)
+    try:
+        kept = "SELECT secret FROM store_key WHERE secret IS NOT NULL"
+        if not (rows := "store_key" in await database.tables() and await database.read(kept)):
+            raise ReachError("This store does not hold its key, so there is nothing to move.")
+        await asyncio.to_thread(_write_key, file, rows[0][0])
+        await database.change("UPDATE store_key SET secret = NULL", synced=True)
+        # PostgreSQL would keep the earlier row in the table's file, and so in physical backups.
+        await database.read("VACUUM FULL store_key")
+    finally:
+        await database.close()
+
+
+def _write_key(file: Path, secret: str) -> None:
+    """Accepts a file that holds this key already, so that an interrupted move can be repeated."""
+    if file.exists() and file.read_bytes() != secret.encode():
+        raise ReachError(f"{file} exists, and holds something else. Name a new file. The key was not moved.")
+    file.touch(mode=0o600)
+    with file.open("r+") as opened:
+        opened.write(secret)
+        opened.flush()
+        os.fsync(opened.fileno())

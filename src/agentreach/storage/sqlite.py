@@ -4,7 +4,7 @@ import asyncio
 import secrets
 import sqlite3
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
@@ -48,13 +48,18 @@ class SqliteDatabase(Database):
         self._presence: BaseFileLock | None = None
         self._background = Background()
 
-    async def open(self) -> None:
+    async def open(self, *, as_is: bool = False) -> None:
         run = asyncio.get_running_loop().run_in_executor
         self._batcher = Batcher(lambda batch: run(self._writer, self._commit_units, batch))
         self._lookups = Batcher(lambda batch: run(self._readers, self._execute, batch.units()))
+        if as_is:
+            return
         await self._on(self._writer, self._prepare)
         if self._path:
             self._background.every(_CHECKPOINT_SECONDS, Clock(), self._keep_up)
+
+    async def tables(self) -> set[str]:
+        return {name for (name,) in await self.read("SELECT name FROM sqlite_master WHERE type = 'table'")}
 
     async def read(self, sql: str, *values: Any) -> list[Row]:
         return await self._on(self._readers, lambda: self._connection().execute(sql, values).fetchall())
@@ -125,11 +130,11 @@ class SqliteDatabase(Database):
                 self._connection().execute(f"PRAGMA {pragma}")
             return self._migrate()
 
-    def _migrate(self) -> None:
+    def _migrate(self, only: Collection[str] | None = None) -> None:
         connection = self._connection()
         connection.execute(migrations.LEDGER)
         applied = [name for (name,) in connection.execute("SELECT name FROM migrations")]
-        self._transact([[(sql, ()) for sql in migrations.pending(applied, _SPELLINGS)]])
+        self._transact([[(sql, ()) for sql in migrations.pending(applied, _SPELLINGS, only)]])
 
     def _commit_units(self, batch: Batch) -> list[Answer]:
         self._written = True

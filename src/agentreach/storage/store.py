@@ -1,6 +1,7 @@
 """The store: a database, its encryption key, and its housekeeping. Each table's module is built on one."""
 
 import asyncio
+import os
 from collections.abc import Awaitable, Callable
 from contextlib import AsyncExitStack, suppress
 from pathlib import Path
@@ -17,6 +18,7 @@ from agentreach.storage.clock_jumps import ClockJumps
 from agentreach.storage.database import Database
 from agentreach.storage.peers import Peers
 from agentreach.storage.signals import Signals
+from agentreach.storage.snapshot import Snapshot
 from agentreach.storage.sqlite import SqliteDatabase
 from agentreach.storage.store_key import agreed_secret
 from agentreach.storage.vault import Vault, secret_from_file
@@ -40,12 +42,18 @@ class Store:
         settings = config.settings
         self.clock = clock
         self.jumps = ClockJumps(clock)
+        self.inspecting = config.mode == "inspect"
+        """Whether `database` is a private copy, so that nothing written to it lasts."""
+        self.maintains = config.mode == "run"
+        """Whether this process applies its config to the store: its definitions, retention and exports."""
         self._given_secret = settings.secret_key
         location = settings.store or ".reach/reach.db"
         self._networked = location.startswith(POSTGRES)
         with config.origin.at("store"):
             self.path = None if self._networked else _sqlite_path(location, config.origin.base)
             self.database = _postgres(location, config.origin.base) if self._networked else SqliteDatabase(self.path)
+        if self.inspecting:
+            self.database = Snapshot(self.database if self._networked or (self.path and self.path.exists()) else None)
         with config.origin.at("redis"):
             self.redis = _redis(settings.redis, clock) if settings.redis else None
         self.signals = Signals(self.database)
@@ -81,11 +89,12 @@ class Store:
         commit.add_done_callback(lambda _: self.owing.get(id) is commit and self.owing.pop(id))
 
     async def open(self) -> None:
-        given = await asyncio.to_thread(self._prepare_folder, self.path) if self.path else self._given_secret
+        prepare = self._existing_secret if self.inspecting else self._prepare_folder
+        given = await asyncio.to_thread(prepare, self.path) if self.path else self._given_secret
         await self.database.open()
         async with AsyncExitStack() as undo:
             undo.push_async_callback(self.close)
-            self.secret = await agreed_secret(self.database, given)
+            self.secret = await agreed_secret(self.database, given, required=self._networked)
             self.vault = Vault(self.secret)
             if self.path:
                 await self.jumps.resume(self.database, self.vault)
@@ -97,7 +106,8 @@ class Store:
         self._background.spawn(self.signals.follow())
         # Other processes live in real time, whatever this one's clock says.
         self._background.every(_RECOUNT_SECONDS, Clock(), lambda: self._unless_down(self.peers.forget_the_dead))
-        self._background.every(MINUTE, self.clock, lambda: self._unless_down(self.sweep))
+        if self.maintains:
+            self._background.every(MINUTE, self.clock, lambda: self._unless_down(self.sweep))
 
     async def lacking(self) -> list[str]:
         """The settings whose servers are down, and without which calls are refused."""
@@ -146,6 +156,14 @@ class Store:
                 return
             await asyncio.sleep(_RETRY_SECONDS)
             attempt = self.database.write(*statements)
+
+    def _existing_secret(self, path: Path) -> str | None:
+        """Finds the key, and the faults that `_prepare_folder` would meet, without making anything."""
+        folder = next(parent for parent in path.parents if parent.exists())
+        if not (path.exists() or (folder.is_dir() and os.access(folder, os.W_OK))):
+            raise StoreError(f"Reach's store cannot be made at {path}: {folder} is not a writable folder. Set `store`.")
+        file = Path(f"{path}.key")
+        return self._given_secret or (file.exists() and file.read_text().strip()) or None
 
     def _prepare_folder(self, path: Path) -> str:
         try:

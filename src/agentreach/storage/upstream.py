@@ -9,6 +9,9 @@ from agentreach.storage.store import Store
 
 TOPIC = "upstream"
 
+UNACCEPTED = ""
+"""Stands for the accepted digest of a tool that a source has added, until a reviewer accepts the tool."""
+
 _NO_CHANGE = "change_id = NULL, change_digest = NULL, change = NULL, seen = NULL, rejected = 0"
 
 
@@ -18,7 +21,8 @@ class Change(NamedTuple):
     tool: str
     seen: float
     rejected: bool
-    accepted: JsonObject
+    accepted: JsonObject | None
+    """None for a new tool."""
     proposed: JsonObject
 
 
@@ -40,7 +44,7 @@ class UpstreamTable:
         definition: JsonObject = self._store.vault.open(rows[0][0])
         return definition
 
-    def first_seen(self, source: str, name: str, digest: str, definition: JsonObject) -> Statement:
+    def first_seen(self, source: str, name: str, digest: str, definition: JsonObject | None) -> Statement:
         return (
             "INSERT INTO upstream_tools (source, name, digest, accepted, rejected) VALUES (?, ?, ?, ?, 0) "
             "ON CONFLICT DO NOTHING",
@@ -59,8 +63,15 @@ class UpstreamTable:
     def undone(self, source: str, name: str) -> Statement:
         return f"UPDATE upstream_tools SET {_NO_CHANGE} WHERE source = ? AND name = ?", (source, name)
 
+    def gone(self, source: str, name: str) -> Statement:
+        """Drops a new tool that was taken back before its review. A rejection is kept, in case the tool returns."""
+        delete = "DELETE FROM upstream_tools WHERE source = ? AND name = ? AND digest = ? AND rejected = 0"
+        return delete, (source, name, UNACCEPTED)
+
     async def write(self, statements: list[Statement]) -> None:
-        await self._store.database.write(*statements)
+        """Records what a listing showed. A command that only reads leaves that to the processes that run tools."""
+        if self._store.maintains or self._store.inspecting:
+            await self._store.database.write(*statements)
 
     async def changes(self) -> list[Change]:
         rows = await self._store.database.read(

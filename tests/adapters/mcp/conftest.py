@@ -17,8 +17,9 @@ async def serve():
 def connect(serve, start):
     """`await connect(settings)` gives a Reach whose source `up` has been tried."""
 
-    async def connect(mcp, **sections):
-        reach = await start(sources={"up": {"mcp": mcp, "overrides": sections.pop("overrides", {})}}, **sections)
+    async def connect(mcp, follow_changes=False, **sections):
+        source = {"mcp": mcp, "overrides": sections.pop("overrides", {}), "follow_changes": follow_changes}
+        reach = await start(sources={"up": source}, **sections)
         await reach.registry.ready()
         return reach
 

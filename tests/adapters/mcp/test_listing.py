@@ -74,14 +74,14 @@ async def test_same_named_tools_of_two_sources_are_granted_apart(serve, start):
 
 
 async def test_an_announced_change_is_followed(connect, anywhere):
-    reach = await connect(anywhere)
+    reach = await connect(anywhere, follow_changes=True)
     await (await reach.session()).call("up_grow")
     assert await until(lambda: "up_new" in reach.registry.tools)
 
 
 async def test_an_unannounced_change_is_found_over_the_same_session(connect, serve, clock):
     server = Upstream()
-    reach = await connect({"url": await serve(server.over_http)}, clock=clock)
+    reach = await connect({"url": await serve(server.over_http)}, clock=clock, follow_changes=True)
     server.tools.append(tool("new"))
     await until(lambda: clock.advance(60) or "up_new" in reach.registry.tools)
     assert len(server.sessions) == 1

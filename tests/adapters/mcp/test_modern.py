@@ -20,7 +20,8 @@ async def sdk():
 
 @pytest.mark.parametrize("transport", ["stdio", "http"])
 async def test_questions_reach_their_own_callers_and_changes_are_followed(sdk, connect, transport):
-    reach = await connect(sdk if transport == "http" else {"command": [sys.executable, mcp_sdk_server.__file__]})
+    settings = sdk if transport == "http" else {"command": [sys.executable, mcp_sdk_server.__file__]}
+    reach = await connect(settings, follow_changes=True)
     both_asked = asyncio.Barrier(2)
 
     async def greet(name):

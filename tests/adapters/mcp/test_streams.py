@@ -78,7 +78,7 @@ async def test_the_servers_own_stream_brings_changes_and_requests(answering, ser
         opened.set_result((await event_stream(request, {}))[1])
         await asyncio.Future()
 
-    reach, send = await answering(get=get), await opened
+    reach, send = await answering(get=get, follow_changes=True), await opened
     server.tools.append(tool("new"))
     server.answers["p"] = asyncio.Future()
     await send({"method": "notifications/tools/list_changed"})

@@ -13,14 +13,17 @@ from agentreach.core.errors import StoreError
 LEDGER = "CREATE TABLE IF NOT EXISTS migrations (name TEXT PRIMARY KEY)"
 
 
-def pending(applied: Collection[str], spellings: dict[str, str]) -> Iterator[str]:
-    """The statements that bring a store up to date, and record that they did."""
+def pending(applied: Collection[str], spellings: dict[str, str], only: Collection[str] | None = None) -> Iterator[str]:
+    """The statements that bring a store up to date, and record that they did.
+
+    With `only`, they give the store the schema of another store, which has had just those migrations.
+    """
     scripts = {file.name.removesuffix(".sql"): file for file in files(__name__).iterdir() if file.name.endswith(".sql")}
-    if unknown := set(applied) - set(scripts):
+    if unknown := {*applied, *(only or ())} - set(scripts):
         raise StoreError(
             f"The store was written by a newer Reach (migration {min(unknown)}). Upgrade Reach to open it."
         )
-    for name in sorted(set(scripts) - set(applied)):
+    for name in sorted(set(scripts if only is None else only) - set(applied)):
         script = re.sub(r"--.*", "", scripts[name].read_text("utf-8"))
         for ours, theirs in spellings.items():
             script = re.sub(rf"\b{ours}\b", theirs, script)

@@ -13,8 +13,8 @@ from agentreach.storage.postgres.trips import accepted
 _TABLES = "SELECT name FROM sqlite_master WHERE type = 'table' AND name NOT LIKE 'sqlite_%' AND name <> 'migrations'"
 
 
-async def copy(source: Path, url: str, base: Path, secret: str | None) -> dict[str, int]:
-    """From one snapshot, in one transaction. `secret` is the key, if it is to be kept there. Gives rows by table."""
+async def copy(source: Path, url: str, base: Path) -> dict[str, int]:
+    """From one snapshot, in one transaction. Gives rows by table."""
     url, advice = secured(url, base)
     with closing(sqlite3.connect(source, isolation_level=None)) as sqlite, failing_clearly():
         sqlite.execute("BEGIN")
@@ -28,7 +28,6 @@ async def copy(source: Path, url: str, base: Path, secret: str | None) -> dict[s
                 for table, last in sqlite.execute("SELECT name, seq FROM sqlite_sequence WHERE seq > 0"):
                     serial = next(row[1] for row in sqlite.execute(f"PRAGMA table_info({table})") if row[5])
                     await target.execute("SELECT setval(pg_get_serial_sequence($1, $2), $3)", table, serial, last)
-                await target.execute("UPDATE store_key SET secret = $1", secret)
         finally:
             target.terminate()
     return copied

@@ -57,11 +57,15 @@ class PostgresDatabase(Database):
         self._missing_since: LRUCache[str, float] = LRUCache(1024)
         self._background = Background()
 
-    async def open(self) -> None:
+    async def open(self, *, as_is: bool = False) -> None:
         # Every commit is synced: one that is not would be lost with a killed PostgreSQL, and not only in a power cut.
         self._batcher = Batcher(self._commit)
-        await self._connect()
+        await self._connect(migrating=not as_is)
         self._background.spawn(self._stay_connected())
+
+    async def tables(self) -> set[str]:
+        visible = "SELECT tablename FROM pg_tables WHERE schemaname = ANY (current_schemas(false))"
+        return {name for (name,) in await self.read(visible)}
 
     async def read(self, sql: str, *values: Any) -> list[Row]:
         sql, accepted = bound(sql, values)
@@ -97,7 +101,7 @@ class PostgresDatabase(Database):
         await self._batcher.drain()
         self._disconnect(StoreError("Reach's store is closed."))
 
-    async def _connect(self) -> None:
+    async def _connect(self, *, migrating: bool = False) -> None:
         name = f"reach {self.process}"
         # Once it has connected, TLS is an unlikely cause.
         with failing_clearly("" if self.outage else self._advice):
@@ -110,7 +114,7 @@ class PostgresDatabase(Database):
                     f"SELECT pg_advisory_lock({_lock_of(self.process)})",
                     timeout=_COMMIT_SECONDS,
                 )
-                if self.outage is None:
+                if migrating:
                     async with writer.transaction():
                         await migrate(writer)
                 async with asyncio.timeout(_COMMIT_SECONDS):
