@@ -76,10 +76,10 @@ class JournalTable:
         # Taken first: news that is committed during the query may be neither in its rows nor here afterwards.
         owing = [*self._store.owing]
         untold = "" if owing else "AND (state != 'done' OR owed = 1)"
+        identical = f"{_SELECT} WHERE fingerprint IN (?, ?)"
         rows = await self._database.look_up(
-            f"{_SELECT} WHERE fingerprint IN (?, ?) AND (changed > ? OR {_OPEN}) {untold} ORDER BY changed",
-            *call.fingerprints(),
-            repeats_since(self._store),
+            f"{identical} AND changed > ? {untold} UNION ALL {identical} AND {_OPEN} AND changed <= ? ORDER BY 6",
+            *(*call.fingerprints(), repeats_since(self._store)) * 2,
         )
         entries = [Entry(*row)._replace(owed=True) if row[0] in owing else Entry(*row) for row in rows]
         return [entry for entry in entries if entry.state != "done" or entry.owed]

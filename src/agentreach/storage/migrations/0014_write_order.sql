@@ -22,3 +22,7 @@ ALTER TABLE plans ADD COLUMN saved_ns BIGINT;
 
 -- 1 once the caller has been given an approved call's outcome.
 ALTER TABLE approvals ADD COLUMN delivered BIGINT;
+
+-- A repeat looks for open entries by fingerprint, however old they are. Nothing looks for them by process.
+DROP INDEX journal_open;
+CREATE INDEX journal_open ON journal (fingerprint) WHERE state IN ('claimed', 'sent', 'answered');
