@@ -2,6 +2,7 @@
 
 import asyncio
 
+import aiohttp
 import pytest
 from aiohttp import web
 
@@ -71,6 +72,28 @@ async def test_a_write_whose_connection_breaks_is_unknown_and_is_not_sent_again(
     await relay.cut()
     outcome = await calling
     assert (outcome.error.code, outcome.executed, shop.notes) == ("outcome_unknown", "unknown", ["a"])
+
+
+async def test_a_write_whose_answer_a_proxy_lost_is_held_when_it_is_made_again(shop, url, connect):
+    losing = [True]
+
+    async def proxy(request):
+        headers = {name: value for name, value in request.headers.items() if name.lower() != "host"}
+        async with aiohttp.request(
+            request.method, url + request.path, data=await request.read(), headers=headers
+        ) as sent:
+            answer = web.json_response(await sent.json(), status=sent.status)
+        return web.Response(status=502) if request.path == "/v1/call" and losing and losing.pop() else answer
+
+    shop.release.set()
+    async with upstream(proxy) as front:
+        session = await (await connect("host-key", front)).session()
+        assert (await session.call("note", {"text": "a"})).error.code == "outcome_unknown"
+        held = await session.call("note", {"text": "a"})
+        assert "may already have taken effect" in held.approval.reason
+        assert (await session.call("note", {"text": "b"})).ok
+        assert shop.notes == ["a", "b"]
+        assert (await session.approve(held.approval.id)).ok
 
 
 async def test_under_an_idempotency_key_it_is_sent_again_and_runs_once(shop, relay, relayed):

@@ -26,7 +26,7 @@ def canonical(tool: Tool, arguments: JsonObject) -> Json:
         arguments: The arguments, which are not changed.
     """
     encoded = codec.encode(arguments)
-    value = arguments if encoded.isascii() and not _RESPELLABLE_NUMBER.search(encoded) else _respelled(arguments)
+    value = arguments if encoded.isascii() and not _RESPELLABLE_NUMBER.search(encoded) else respelled(arguments)
     return _Defaults([tool.spec.input], tool.spec.input).dropped(value) if tool.derived(_has_defaults) else value
 
 
@@ -34,14 +34,15 @@ def _has_defaults(tool: Tool) -> bool:
     return b'"default":' in codec.encode(tool.spec.input)
 
 
-def _respelled(value: Json) -> Json:
+def respelled(value: Json) -> Json:
+    """Gives a JSON value with one spelling for each number and text."""
     if isinstance(value, str):
         return unicodedata.normalize("NFC", value)
     if isinstance(value, dict):
-        members = {_respelled(name): _respelled(member) for name, member in value.items()}
+        members = {respelled(name): respelled(member) for name, member in value.items()}
         return members if len(members) == len(value) else value
     if isinstance(value, list):
-        return [_respelled(item) for item in value]
+        return [respelled(item) for item in value]
     if isinstance(value, float):
         return _number(Decimal(repr(value))) if value.is_integer() else value
     if isinstance(value, Decimal) or (isinstance(value, int) and abs(value) >= 10**_LONGEST_INTEGER):
@@ -62,7 +63,7 @@ class _Defaults:
         self._root = root
         self._parts = [part for each in schemas for part in schema.parts(each, root)]
         self._members: dict[str, _Defaults] = {}
-        given = {codec.digest(_respelled(part["default"])) for part in self._parts if "default" in part}
+        given = {codec.digest(respelled(part["default"])) for part in self._parts if "default" in part}
         # Where the branches of a union disagree on the default, leaving the value out has no single meaning.
         self._default = given.pop() if len(given) == 1 else None
 

@@ -16,6 +16,8 @@ from agentreach.core.call import Call, Proceed, Statement, settle
 from agentreach.core.caveats import Caveat
 from agentreach.core.clock import Clock
 from agentreach.core.errors import CallError
+from agentreach.core.lost_answers import answer_was_lost
+from agentreach.core.nesting import above
 from agentreach.core.outcome import Outcome
 from agentreach.core.replays import ago, replayed
 from agentreach.execution.conclude import sign
@@ -128,7 +130,8 @@ class Replay:
             await patience.wait()
         if call.tool.idempotency == "safe":
             return None
-        if any(entry.state == "unknown" for entry in entries):
+        is_lost = answer_was_lost.get() and not above(call)
+        if is_lost or any(entry.state == "unknown" for entry in entries):
             call.hold_reason = "an identical call in the last ten minutes may already have taken effect"
         elif stale:
             call.hold_reason = overtaken(self._clock.now() - stale[-1].ran)

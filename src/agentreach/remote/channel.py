@@ -4,9 +4,13 @@ from collections.abc import AsyncGenerator, Awaitable, Callable, Mapping
 from contextlib import aclosing, suppress
 from typing import Any, TypeVar
 
-from agentreach.core.clock import Clock
+from cachetools import TTLCache
+
+from agentreach.core import codec, lost_answers
+from agentreach.core.clock import MINUTE, Clock
 from agentreach.core.codec import Json, JsonObject
 from agentreach.core.errors import CallError
+from agentreach.core.fingerprints import respelled
 from agentreach.core.hosting import RENEW_AFTER, Opened, to_header
 from agentreach.core.idempotency import key_to_header
 from agentreach.core.outcome import Outcome, Progress
@@ -23,6 +27,8 @@ class Channel:
         self._link = link
         self._clock = clock
         self._renewed = clock.now()
+        self._lost: TTLCache[str, bool] = TTLCache(10_000, 10 * MINUTE, clock.monotonic)
+        """The recent calls without a key whose answer was lost."""
         names = {"reach-session": id, "reach-agent": agent}
         self._headers = {header: to_header(name) for header, name in names.items() if name is not None}
 
@@ -44,10 +50,10 @@ class Channel:
 
     async def act(self, path: str, body: JsonObject, harmless: Callable[[], Awaitable[bool]] | None = None) -> Outcome:
         """For one that may. After a break it is sent again only under an idempotency key, or if it is `harmless`."""
-        body, headers = self._keyed(body)
+        body, headers = self._prepared(body)
         try:
             await self._renew()
-            return await self._link.request("POST", path, Outcome, body, headers)
+            return self._answered(body, await self._link.request("POST", path, Outcome, body, headers))
         except Broken as broken:
             with suppress(RequestFailed):
                 if harmless and await harmless():
@@ -57,18 +63,19 @@ class Channel:
                     # That the second was turned away says nothing about the first.
                     if not (again.error and again.error.executed == "no"):
                         return again
-            return _in_doubt(broken)
+            return self._in_doubt(body, headers, broken)
         except RequestFailed as error:
             return failed(error)
 
     async def stream(self, path: str, body: JsonObject) -> AsyncGenerator[Progress | Outcome]:
+        body, headers = self._prepared(body)
         try:
             await self._renew()
-            async with aclosing(self._link.events(path, *self._keyed(body))) as events:
+            async with aclosing(self._link.events(path, body, headers)) as events:
                 async for event in events:
-                    yield event
+                    yield self._answered(body, event) if isinstance(event, Outcome) else event
         except RequestFailed as error:
-            yield _in_doubt(error) if isinstance(error, Broken) else failed(error)
+            yield self._in_doubt(body, headers, error) if isinstance(error, Broken) else failed(error)
 
     async def _renew(self) -> None:
         if self.opened.context is not None and self._clock.now() - self._renewed > RENEW_AFTER:
@@ -76,11 +83,25 @@ class Channel:
             with suppress(RequestFailed):
                 await self.open(self.opened.context, renewing=True)
 
-    def _keyed(self, body: JsonObject) -> tuple[JsonObject, dict[str, str]]:
+    def _prepared(self, body: JsonObject) -> tuple[JsonObject, dict[str, str]]:
         given = {name: value for name, value in body.items() if value is not None}
         if key := given.pop("idempotency_key", None):
             return given, {**self._headers, "idempotency-key": key_to_header(str(key))}
+        if self._lost and _fingerprint(given) in self._lost:
+            return given, {**self._headers, lost_answers.HEADER: "1"}
         return given, self._headers
+
+    def _answered(self, body: JsonObject, outcome: Outcome) -> Outcome:
+        """Once a repeat has been told that the call ran, the next identical call is a new one."""
+        if self._lost and outcome.executed == "yes":
+            self._lost.pop(_fingerprint(body), None)
+        return outcome
+
+    def _in_doubt(self, body: JsonObject, headers: Mapping[str, str], broken: Broken) -> Outcome:
+        if "idempotency-key" not in headers and (fingerprint := _fingerprint(body)):
+            self._lost[fingerprint] = True
+        message = f"{broken.message} The call may have taken effect: check before trying again."
+        return failed(CallError("outcome_unknown", message, executed="unknown"))
 
 
 def failed(error: CallError) -> Outcome:
@@ -90,6 +111,9 @@ def failed(error: CallError) -> Outcome:
     return outcome
 
 
-def _in_doubt(broken: Broken) -> Outcome:
-    message = f"{broken.message} The call may have taken effect: check before trying again."
-    return failed(CallError("outcome_unknown", message, executed="unknown"))
+def _fingerprint(body: JsonObject) -> str:
+    """Identifies the call or plan in a request's body. It is empty for any other body, and for one that is not JSON."""
+    with suppress(TypeError, ValueError, ArithmeticError, RecursionError):
+        if "tool" in body or "steps" in body:
+            return codec.digest(respelled([body.get("tool"), body.get("arguments") or {}, body.get("steps")]))
+    return ""

@@ -5,7 +5,7 @@ from collections.abc import Awaitable
 from starlette.middleware.cors import CORSMiddleware
 from starlette.types import Receive, Scope, Send
 
-from agentreach.core import limits
+from agentreach.core import limits, lost_answers
 from agentreach.core.errors import CallError
 from agentreach.core.outcome import Outcome
 from agentreach.core.traces import continue_trace, incoming
@@ -23,6 +23,8 @@ from agentreach.server.routes import Route, Table
 from agentreach.server.statuses import outcome_response
 
 _WITHIN_CORS = "agentreach.cors"
+
+_ANSWER_LOST = lost_answers.HEADER.encode()
 
 
 class App:
@@ -44,6 +46,8 @@ class App:
         if scope["type"] != "http" or (self._cors and _WITHIN_CORS not in scope):
             return await self._unusual(scope, receive, send)
         request = Request(self.reach, self._room, scope, receive, send)
+        if (is_lost := _ANSWER_LOST in request.headers) or lost_answers.answer_was_lost.get():
+            lost_answers.answer_was_lost.set(is_lost)
         if b"traceparent" in request.headers or incoming.get():
             continue_trace(request.header(b"traceparent"))
         try:
