@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from agentreach.cli.common import cli_operator, engine, json_option, runs, wants_json
-from agentreach.cli.output import arguments_of, print_json, print_outcome, print_table
+from agentreach.cli.output import arguments_of, print_json, print_outcome, print_table, warnings_of
 from agentreach.cli.progress import Spinner
 from agentreach.cli.target import request, server, target_options
 
@@ -43,7 +43,14 @@ async def held() -> None:
     if wants_json():
         return print_json({"approvals": waiting})
     rows = (
-        (each.id, each.agent or "(owner)", each.tool, arguments_of(each), each.reason, each.approver)
+        (
+            each.id,
+            each.agent or "(owner)",
+            each.tool,
+            arguments_of(each),
+            each.reason + warnings_of(each),
+            each.approver,
+        )
         for each in waiting
     )
     return print_table(("id", "agent", "tool", "arguments", "held because", "approver"), rows, empty="No call is held.")

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, Literal
 import click
 
 from agentreach.cli.common import agent_option, engine, json_option, wants_json
-from agentreach.cli.output import arguments_of, print_outcome, printable
+from agentreach.cli.output import arguments_of, print_outcome, printable, warnings_of
 from agentreach.cli.progress import Spinner
 from agentreach.cli.target import server, target_options
 
@@ -141,7 +141,7 @@ def _confirm(approval: Approval) -> bool:
     # asyncio's own handler would wait for the answer before it acted on Ctrl-C.
     handler = signal.signal(signal.SIGINT, signal.default_int_handler)
     try:
-        question = f"Run {approval.tool} with {arguments_of(approval)}? ({approval.reason})"
+        question = f"Run {approval.tool} with {arguments_of(approval)}? ({approval.reason}){warnings_of(approval)}"
         return click.confirm(printable(question), err=True)
     finally:
         signal.signal(signal.SIGINT, handler)
