@@ -25,6 +25,8 @@ async def check() -> int:
     async with engine("inspect") as reach:
         await Spinner("Starting sources").during(reach.registry.listed())
         tools, problems, warnings = reach.registry.tools, reach.registry.problems, list(_loose_ends(reach))
+        problems = [*problems, *reach.services.grants.problems()]
+        warnings += reach.services.grants.idle_rules()
         confusable = await Spinner("Comparing descriptions").during(reach.services.router.confusable())
         warnings += [*reach.services.router.problems, *map(str, confusable)]
     inferred = {name: tool.effect for name, tool in tools.items() if tool.inferred}
@@ -51,6 +53,9 @@ def _loose_ends(reach: Reach) -> Iterator[str]:
         for pattern in (pattern for grant in grants for pattern in grant.tools):
             if not any(fnmatchcase(name, pattern) for name in names):
                 yield f"{holder} is granted '{pattern}', which matches no tool. {suggest(pattern, tools)}"
+        for tag in (tag for grant in grants for tag in grant.tags):
+            if not any(tag in tool.spec.tags for tool in tools.values()):
+                yield f"{holder} is granted the tag '{tag}', which no tool has."
     roles = {role for operator in settings.operators.values() for role in operator.roles} | {"admin"}
     for name, tool in tools.items():
         if tool.spec.approver and tool.spec.approver not in roles:

@@ -58,7 +58,7 @@ def twin(call: Call, path: str, guarded: Collection[str]) -> str | None:
         guarded: The paths that have a rule of their own, and so are no twins.
     """
     steps = path.split(".")
-    holder = call.arguments
+    holder: Json = call.arguments
     for depth, step in enumerate(steps):
         if not isinstance(holder, dict):
             break

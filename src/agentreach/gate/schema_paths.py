@@ -15,7 +15,7 @@ def schemas_at(root: JsonObject, path: Iterable[str | int]) -> list[JsonObject]:
     found = list(schema.parts(root, root))
     for step in path:
         inner = (part.get("items") if isinstance(step, int) else part.get("properties", {}).get(step) for part in found)
-        described = ({} if each is True else each for each in inner)
+        described: Iterable[object] = ({} if each is True else each for each in inner)
         found = [part for each in described if isinstance(each, dict) for part in schema.parts(each, root)]
     return found
 

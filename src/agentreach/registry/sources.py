@@ -3,7 +3,7 @@
 import asyncio
 import logging
 from collections.abc import Callable
-from fnmatch import fnmatchcase
+from operator import attrgetter
 from typing import Any
 
 from pydantic import ValidationError
@@ -11,11 +11,11 @@ from pydantic import ValidationError
 from agentreach.config.settings import SourceEntry
 from agentreach.core.adapter import Listing, Offer, Source
 from agentreach.core.errors import ConfigError
-from agentreach.core.model import suggest
 from agentreach.core.names import LONGEST_NAME, wire_name
 from agentreach.core.spec import ToolSpec
 from agentreach.core.tool import Home, Tool
 from agentreach.registry.build import build_tool
+from agentreach.registry.overrides import Overrides
 from agentreach.registry.review import digest_of, reviewed
 from agentreach.storage.upstream import UpstreamTable
 
@@ -25,6 +25,8 @@ _FIRST_WAIT = 0.5
 _LONGEST_WAIT = 30.0
 # A hung attempt is given up, or the source could never join on recovery.
 _LISTING_TIMEOUT = 120.0
+
+_definition = attrgetter("spec", "effect", "target", "broad", "problems")
 
 
 class SourceFeed:
@@ -86,19 +88,18 @@ class SourceFeed:
 
     def _accept(self, listing: Listing, held: dict[str, Offer | None]) -> None:
         problems, tools = [*listing.problems], []
+        names = [offer.name for offer in listing.offers]
+        overrides = Overrides(self.entry.overrides, names, lambda name: (self._prefixed(name), self._name_of(name)))
         for offer in filter(None, (held.get(offer.name, offer) for offer in listing.offers)):
             try:
-                tool = build_tool(self._spec(offer), self.adapter, self._name_limit, "source", (self.name, offer))
+                tool = self._tool(offer, overrides)
             except (ConfigError, ValidationError) as error:
                 problems.append(f"{offer.name} is left out: {error}")
                 continue
             old = self.by_name.get(tool.name)
-            same = old and (old.spec, old.effect, old.target) == (tool.spec, tool.effect, tool.target)
+            same = old and _definition(old) == _definition(tool)
             tools.append(old if old and same else tool)
-        names = [offer.name for offer in listing.offers]
-        for pattern in self.entry.overrides:
-            if pattern != "*" and not any(self._matches(name, pattern) for name in names):
-                problems.append(f"the override '{pattern}' matches no tool. {suggest(pattern, names)}")
+        problems += overrides.problems()
         self.tools, self.by_name = tools, {tool.name: tool for tool in tools}
         self.held = {self._name_of(offer.name): digest_of(offer) for offer in listing.offers if offer.name in held}
         for name, accepted in held.items():
@@ -106,13 +107,13 @@ class SourceFeed:
         self._report(*problems)
         self.listed()
 
-    def _spec(self, offer: Offer) -> ToolSpec:
-        settings = dict(offer.settings)
-        overrides = self.entry.overrides
-        for pattern in sorted(overrides, key=lambda pattern: (pattern != "*", "*" not in pattern)):
-            if self._matches(offer.name, pattern):
-                settings |= {key: getattr(overrides[pattern], key) for key in overrides[pattern].model_fields_set}
-        return ToolSpec.model_validate({**settings, "name": self._name_of(offer.name)})
+    def _tool(self, offer: Offer, overrides: Overrides) -> Tool:
+        settings = {**offer.settings, **overrides.settings(offer.name), "name": self._name_of(offer.name)}
+        tool = build_tool(
+            ToolSpec.model_validate(settings), self.adapter, self._name_limit, "source", (self.name, offer)
+        )
+        tool.broad, tool.problems = overrides.broad(offer.name), overrides.missed(offer.name)
+        return tool
 
     def _name_of(self, offered: str) -> str:
         name = self._prefixed(offered)
@@ -121,9 +122,6 @@ class SourceFeed:
     def _prefixed(self, name: str) -> str:
         prefix = self.name if self.entry.prefix is None else self.entry.prefix.rstrip("_")
         return f"{prefix}_{name}" if prefix else name
-
-    def _matches(self, name: str, pattern: str) -> bool:
-        return fnmatchcase(name, pattern) or pattern in (self._prefixed(name), self._name_of(name))
 
     def _report(self, *found: str) -> None:
         problems = [f"source {self.name}: {self.adapter.environment.secrets.scrub(problem)}" for problem in found]
