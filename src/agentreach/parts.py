@@ -22,6 +22,8 @@ from agentreach.pipeline import Pipeline
 from agentreach.registry.admin import Admin
 from agentreach.registry.registry import Registry
 from agentreach.reloading import Reloader
+from agentreach.results.lineage import Lineage
+from agentreach.results.recall import Recall
 from agentreach.results.redaction import Redaction
 from agentreach.results.results import Results
 from agentreach.routing.router import Router
@@ -53,8 +55,9 @@ class Parts:
         self.arguments = Arguments(config, clock, load_file)
         grants = Grants(settings, registry)
         llm = Llm(settings.llm) if settings.llm else None
-        results = Results(settings.results, store, llm)
         self._redaction = redaction = Redaction(settings, self.secrets, registry)
+        recall = Recall(redaction, registry, grants.allows, registry.listed)
+        results = Results(settings.results, store, llm, Lineage(redaction), recall)
         router = Router(settings.routing, registry, grants, store, llm, redaction.recorded_detail)
 
         self.audit = Audit(store, redaction, internal_failure)

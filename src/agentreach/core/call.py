@@ -15,6 +15,7 @@ from agentreach.core.errors import CallError, ErrorCode
 from agentreach.core.fingerprints import canonical
 from agentreach.core.outcome import Outcome
 from agentreach.core.outcome import Progress as Progress
+from agentreach.core.provenance import Provenance
 from agentreach.core.tool import Tool
 
 Door = Literal["sdk", "rest", "mcp", "cli", "console"]
@@ -110,6 +111,8 @@ class Call:
     warnings: list[str] = field(default_factory=list)
     caveats: list[Caveat] = field(default_factory=list)
     """Facts about the result that stages and adapters learn on the way. They end up in the outcome."""
+    provenance: Provenance | None = None
+    """The results that the call's arguments or its own result are made from, if there are any."""
     attempts: list[Attempt] = field(default_factory=list)
     facts: JsonObject = field(default_factory=dict)
     """Further entries for the audit row."""

@@ -10,6 +10,7 @@ from agentreach.core.caller import Caller, Link
 from agentreach.core.caveats import Caveat
 from agentreach.core.codec import JsonObject
 from agentreach.core.nesting import caveats_behind
+from agentreach.core.provenance import Provenance
 
 
 class Frozen(Struct, kw_only=True):
@@ -25,13 +26,19 @@ class Frozen(Struct, kw_only=True):
     door: Door
     caveats: list[Caveat] = []
     """The caveats of the data that the call is based on."""
+    provenance: Provenance | None = None
 
     @classmethod
     def freeze(cls, call: Call, **own: Any) -> Self:
         """`own` are a subclass's fields, and any that are not to be the call's."""
         who = {name: getattr(call.caller, name) for name in ("agent", "session", "hosted", "above")}
         how = {name: getattr(call, name) for name in ("intent", "budget", "decision_id", "save_as", "door")}
-        return cls(context=dict(call.caller.context), caveats=caveats_behind(call), **(who | how | own))
+        return cls(
+            context=dict(call.caller.context),
+            caveats=caveats_behind(call),
+            provenance=call.provenance,
+            **(who | how | own),
+        )
 
     def caller(self, context: Mapping[str, Any] | None = None) -> Caller:
         return Caller(self.agent, self.session, self.hosted, self.context if context is None else context, self.above)
@@ -49,5 +56,6 @@ class Frozen(Struct, kw_only=True):
             door=self.door,
             route="approval",
             caveats=list(self.caveats),
+            provenance=self.provenance,
             **own,
         )

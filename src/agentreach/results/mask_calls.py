@@ -11,7 +11,8 @@ from agentreach.core.encoded import in_encoded
 from agentreach.core.outcome import Outcome
 from agentreach.core.quotations import Quotation
 from agentreach.core.rewriting import rewritten
-from agentreach.results.masking import Masker
+from agentreach.core.spotting import Spotter
+from agentreach.results.masking import Masker, spotters_of
 
 _MEDIA_WORDS = {"text", "uri", "name", "title", "description"}
 _REACHS_OWN = {"version", "door", "route", "attempts", "stages", "handle", "result"}
@@ -52,19 +53,30 @@ def mask_outcome(call: Call, outcome: Outcome, masker: Masker, quoted: Sequence[
 
 
 def masked_result(call: Call, outcome: Outcome, masker: Masker | None) -> bytes:
-    masked = masker.apply(outcome.data, masker.echoes(call.arguments)) if masker else outcome.data
+    masked = masker.apply(outcome.data, _echoes(call, masker)) if masker else outcome.data
     return outcome.payload() if masked is outcome.data else codec.encode(masked)
 
 
 def masked_detail(call: Call, detail: JsonObject, masker: Masker) -> JsonObject:
     # A view is text, in which a masked field's values can no longer be told apart.
     detail.pop("shown", None)
-    echoes = masker.echoes(call.arguments)
+    echoes = _echoes(call, masker, detail.get("error"))
+
+    def in_filter(value: Json, key: str) -> Json:
+        is_filter = key == "filter" and isinstance(value, str)
+        return hidden if is_filter and (hidden := masker.without_literals(value)) != value else value
+
     for key, value in detail.items():
         if key in ("error", "approval") and isinstance(value, dict):
             # Their keys are Reach's own, and a mask on `code` or `id` is not about them.
             words = {name: masker.apply(value[name], echoes) for name in ("message", "reason") if name in value}
             detail[key] = value | words
         elif key not in _REACHS_OWN:
-            detail[key] = masker.apply(value, echoes)
+            detail[key] = masker.apply(rewritten(value, in_filter), echoes)
     return detail
+
+
+def _echoes(call: Call, masker: Masker, error: Json = None) -> list[Spotter]:
+    """Finds the values that the record must not repeat: those of masked fields, and those that came by reference."""
+    values = masker.field_values([call.arguments, error["message"] if isinstance(error, dict) else None])
+    return spotters_of(values | call.provenance.private if call.provenance else values)

@@ -18,14 +18,16 @@ from agentreach.results.mask_rows import masked_rows
 
 MASKED = "[masked]"
 
-_SHORTEST_ECHO = 3
-_MOST_RESPELLED, _LONGEST_RESPELLED = 1000, 1000
+SHORTEST_ECHO = 3
+_NO_ECHO = (MASKED, "true", "false")
+_LONGEST_RESPELLED = 1000
 _DEEPEST_ENCODING = 4
 _LONGEST_KEY = 200
 _NUMBERS = (int, float, Decimal)
 _KEY_SEPARATOR = re.compile(r"""[.\[\]/@$'"*`]|__|^\w+:""")
 _NOT_A_KEY = re.compile(r":(?![^\W\d])|\. |\w@|[<={\n]")
 """Marks of a sentence, an address or markup, whose words are not field names."""
+_LITERAL = re.compile(r"'[^']*+'?|\b\d[\d.]*+")
 _TAG = re.compile(r"<[^<>]*+>")
 _VALUE_PART = re.compile(r"""\w[^\s"'\\]*+(?: [^\s"'\\]++)*+(?!\\?"\s*+:)""")
 """A line of a value or a quoted string in it, apart from the keys of JSON."""
@@ -79,6 +81,11 @@ class Masker:
         """Finds the values of the masked fields of `value` where a text repeats them."""
         return spotters_of(self.field_values(value))
 
+    def without_literals(self, condition: str) -> str:
+        """Hides what a query's filter compares with, if the filter names a masked field."""
+        names_field = any(map(self._is_masked, re.findall(r"[\w.-]+", condition)))
+        return _LITERAL.sub(MASKED, condition) if names_field else condition
+
     def _masked(self, echoes: Sequence[Spotter], depth: int, value: Json, key: str) -> Json:
         if value is not None and self._is_masked(key):
             return value if value == MASKED else MASKED
@@ -129,7 +136,7 @@ class Masker:
 
 
 def scalars(value: Json) -> Iterator[str]:
-    """Every string and number in a value, as a text."""
+    """Every string, number and boolean in a value, as a text."""
     if isinstance(value, dict | list | tuple):
         for item in value.values() if isinstance(value, dict) else value:
             yield from scalars(item)
@@ -137,13 +144,29 @@ def scalars(value: Json) -> Iterator[str]:
         yield value
     elif type(value) in _NUMBERS:
         yield _spelled(value)
+    elif isinstance(value, bool):
+        yield "true" if value else "false"
 
 
-def spotters_of(values: Iterable[str]) -> list[Spotter]:
-    """Finds these values in texts. Very short ones are left out, since any text may hold them by chance."""
-    distinct = [text for text in values if len(text) >= _SHORTEST_ECHO and text != MASKED]
+def repeated_in(value: Json, wanted: set[str]) -> set[str]:
+    """Those of the wanted texts that are in `value`, whole or as words of a longer text."""
+    texts = set(scalars(value)) if wanted else set()
+    found, data = texts & wanted, to_bytes("\n".join(texts))
+    for spotter in spotters_of(wanted - found, respelled=0) if texts else ():
+        found.update(to_text(data[start:end]) for start, end in spotter.spans(data, words=True))
+    return found
+
+
+def spotters_of(values: Iterable[str], respelled: int = 200) -> list[Spotter]:
+    """Finds these values in texts. Very short ones are left out, since any text may hold them by chance.
+
+    Args:
+        values: What to find.
+        respelled: How many of them to find in escaped and encoded forms too, which takes far longer to prepare.
+    """
+    distinct = [text for text in values if len(text) >= SHORTEST_ECHO and text not in _NO_ECHO]
     wanted = {to_bytes(text): Where.AS_WORD for text in distinct}
-    for text in distinct[:_MOST_RESPELLED]:
+    for text in distinct[:respelled]:
         wanted |= spellings(text) if len(text) <= _LONGEST_RESPELLED else {}
     return [Spotter(wanted)] if wanted else []
 

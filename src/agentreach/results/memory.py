@@ -3,7 +3,7 @@
 import re
 import secrets
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import msgspec
 from cachetools import TTLCache
@@ -17,6 +17,7 @@ from agentreach.core.clock import MINUTE
 from agentreach.core.codec import Json
 from agentreach.core.errors import CallError
 from agentreach.core.limits import RESULT_BYTES
+from agentreach.core.provenance import Provenance
 from agentreach.results.workers import INLINE_BYTES, Workers
 from agentreach.storage.results import ASSIGNED, Location, PastCall, ResultTable, Usage
 from agentreach.storage.store import Store
@@ -33,7 +34,10 @@ class Stored(NamedTuple):
     """What the back end wrote for the model beside its data."""
     size: int
     tool: str
-    caveats: tuple[Caveat, ...] = ()
+    caveats: tuple[Caveat, ...]
+    provenance: Provenance | None
+    copies: dict[object, Any]
+    """Masked copies that readers have made, kept for the next page."""
 
 
 class Variable(Struct):
@@ -77,6 +81,7 @@ class Memory:
         handle: str | None = None,
         name: str | None = None,
         words: str | None = None,
+        provenance: Provenance | None = None,
         tokens: tuple[int, int] = (0, 0),
     ) -> Statement:
         """Makes the statement that stores a result. `caveats` has no default, so that no caller can forget them."""
@@ -85,6 +90,7 @@ class Memory:
             payload and seal(payload),
             seal(words.encode()) if words else None,
             seal(codec.encode(caveats)) if caveats and payload else None,
+            seal(codec.encode(msgspec.to_builtins(provenance))) if provenance and payload else None,
         )
         return self.table.row(caller.scope, tool, status, trace_id, handle, name, *tokens, *sealed)
 
@@ -93,12 +99,12 @@ class Memory:
         if location and location.expires > self._store.clock.now():
             if stored := self._recent.get(location.seq):
                 return stored
-            data, words, caveats = await self.table.sealed(location)
+            data, *notes = await self.table.sealed(location)
             if data is None:
                 raise CallError("not_found", f"'{name}' was not kept, being large. Read it again with save_as.")
             if len(data) < INLINE_BYTES:
-                return self._open(data, words, caveats, location.tool)
-            stored = await self._workers.run(self._open, data, words, caveats, location.tool)
+                return self._open(location.tool, data, *notes)
+            stored = await self._workers.run(self._open, location.tool, data, *notes)
             self._recent[location.seq] = stored
             return stored
         if location:
@@ -153,11 +159,14 @@ class Memory:
             location = await table.by_number(scope, numbered[1], int(numbered[2]))
         return location or await table.by_tool(scope, name)
 
-    def _open(self, data: bytes, words: bytes | None, caveats: bytes | None, tool: str) -> Stored:
+    def _open(
+        self, tool: str, data: bytes, words: bytes | None, caveats: bytes | None, sources: bytes | None
+    ) -> Stored:
         vault = self._store.vault
         said = vault.open_bytes(words).decode() if words else None
         known = msgspec.convert(vault.open(caveats), tuple[Caveat, ...]) if caveats else ()
-        return Stored(vault.open(data), said, len(data), tool, known)
+        provenance = msgspec.convert(vault.open(sources), Provenance) if sources else None
+        return Stored(vault.open(data), said, len(data), tool, known, provenance, {})
 
     async def _release(self, now: float) -> None:
         self._recent.expire()

@@ -3,7 +3,8 @@
 import asyncio
 import base64
 import re
-from collections.abc import Awaitable, Callable, Sequence
+import threading
+from collections.abc import Awaitable, Callable, Iterable, Sequence
 from contextlib import suppress
 from decimal import Decimal
 from functools import partial
@@ -20,15 +21,17 @@ from agentreach.core.codec import Json, JsonObject
 from agentreach.core.encoded import in_base64
 from agentreach.core.errors import CallError
 from agentreach.core.logs import hide_in_logs
+from agentreach.core.masks import Mask
 from agentreach.core.nesting import above
 from agentreach.core.outcome import Outcome
+from agentreach.core.provenance import Provenance
 from agentreach.core.quotations import Quotation, quotations
 from agentreach.core.rewriting import rewritten
 from agentreach.core.secrets import REDACTED, Secrets
 from agentreach.core.spotting import to_bytes
 from agentreach.core.tool import Catalog, Tool
 from agentreach.results.mask_calls import mask_outcome, masked_detail, masked_result, rewrite_notes
-from agentreach.results.masking import MASKED, Masker
+from agentreach.results.masking import MASKED, Masker, repeated_in
 
 # Larger results are searched in a thread.
 _ON_THE_LOOP = 256 * 1024
@@ -46,6 +49,8 @@ MASKED_AS = "masked_as"
 SECRET_HIDDEN = Caveat("hidden", f"The result held a secret, which was replaced with {REDACTED}.")
 VALUES_MASKED = Caveat("hidden", f"The operator hides some values in this result. They read {MASKED}.")
 
+_NO_RULES = frozenset[str]()
+
 
 class _Maskers(NamedTuple):
     model: Masker | None
@@ -56,12 +61,13 @@ class Redaction:
     def __init__(self, settings: Settings, secrets: Secrets, catalog: Catalog) -> None:
         self._secrets = secrets
         self._catalog = catalog
+        self._making = threading.Lock()
         self.configure(settings)
         hide_in_logs(secrets)
 
     def configure(self, settings: Settings) -> None:
         self._masks = settings.mask
-        self._made: LRUCache[tuple[Tool, ...], _Maskers] = LRUCache(1024)
+        self._made: LRUCache[tuple[tuple[Tool, ...], frozenset[str]], _Maskers] = LRUCache(1024)
         self._everywhere = self._maskers_of(()) if settings.mask else None
 
     async def __call__(self, call: Call, proceed: Proceed) -> Outcome:
@@ -79,6 +85,10 @@ class Redaction:
         finally:
             if collecting:
                 quotations.reset(collecting)
+        # A mask may have been added while the call ran.
+        current = self._catalog.named(call.tool.name)
+        if maskers or self._everywhere or call.provenance or (current and current.spec.mask):
+            maskers = self._all_maskers(call)
         payload, found_in = outcome.payload(), self._holds_secret
         size = len(payload) + len(outcome.text)
         has_notes = outcome.warnings or call.warnings or outcome.caveats or call.caveats
@@ -100,12 +110,30 @@ class Redaction:
             return Outcome.failure(CallError("too_large", message, executed="yes"))
         return outcome
 
+    def tools(self, names: Iterable[str]) -> list[Tool]:
+        """The tools that have these names now."""
+        return list(dict.fromkeys(filter(None, map(self._catalog.named, names))))
+
+    def rules(self, tool: Tool) -> frozenset[str]:
+        """The rules that hide values in a tool's results from the model."""
+        masker = self.model_masker([tool]) if self._everywhere or tool.spec.mask else None
+        return masker.rules if masker else _NO_RULES
+
+    def model_masker(self, tools: Iterable[Tool]) -> Masker | None:
+        """Hides from the model what any of these tools' masks, or a mask for every tool, says."""
+        return self._maskers_of(tuple(tool for tool in tools if tool.spec.mask)).model
+
+    def record_masker(self, provenance: Provenance) -> Masker | None:
+        """Hides from the record what must be hidden in data of this provenance."""
+        masking = tuple(tool for tool in self.tools(provenance.tools) if tool.spec.mask)
+        return self._maskers_of(masking, _fields_of(provenance)).record
+
     def recorded_result(self, call: Call, outcome: Outcome) -> bytes:
         maskers = self._maskers(call)
         if maskers is None:
             return outcome.payload()
         data, recorded = vars(outcome).get("_recorded", (None, None))
-        fresh = recorded and data is outcome.data and MASKED_AS not in call.facts
+        fresh = recorded and data is outcome.data and MASKED_AS not in call.facts and call.provenance is None
         return recorded if fresh else masked_result(call, outcome, maskers.record)
 
     def recorded_head(self, head: bytes) -> bytes:
@@ -135,6 +163,12 @@ class Redaction:
             hidden.append(SECRET_HIDDEN)
         if maskers:
             recorded = masked_result(call, outcome, maskers.record)
+            if maskers.record and error:
+                # The record has only the message, whose shortened quotations no longer say which field is which.
+                values = maskers.record.field_values([outcome.data, [each.original for each in quoted]])
+                if private := repeated_in(error.message, values):
+                    call.provenance = call.provenance or Provenance()
+                    call.provenance.private = call.provenance.private | private
             if maskers.model and mask_outcome(call, outcome, maskers.model, quoted):
                 hidden.append(VALUES_MASKED)
             vars(outcome)["_recorded"] = outcome.data, recorded
@@ -184,23 +218,41 @@ class Redaction:
         return ask(question | {"message": masker.apply(question.get("message"))} if masker else question)
 
     def _maskers(self, call: Call) -> _Maskers | None:
-        if call.resolved and not call.tool.spec.mask and MASKED_AS not in call.facts:
+        if call.resolved and not call.tool.spec.mask and call.provenance is None and MASKED_AS not in call.facts:
             return self._everywhere
-        tools = self._masking_tools(call)
-        return self._maskers_of(tools) if tools else self._everywhere
+        return self._all_maskers(call)
+
+    def _all_maskers(self, call: Call) -> _Maskers | None:
+        """The model's masks are the tool's own. The record's are also those of all that the call was made from."""
+        provenance = call.provenance
+        own = self._own_tools(call)
+        fields = _fields_of(provenance) if provenance else _NO_RULES
+        maskers = _Maskers(self._maskers_of(own).model, self._maskers_of(self._masking_tools(call), fields).record)
+        return maskers if any(maskers) else None
+
+    def _own_tools(self, call: Call) -> tuple[Tool, ...]:
+        """The call's tool as it was resolved and as it is now. A call that was refused early has only a name."""
+        tools = [call.tool, *self.tools([call.tool.name])] if call.resolved else self.tools([call.name])
+        return tuple(tool for tool in dict.fromkeys(tools) if tool.spec.mask)
 
     def _masking_tools(self, call: Call) -> tuple[Tool, ...]:
-        """A call that was refused early has only a name."""
-        named = self._catalog.named
-        tools = [call.tool if call.resolved else named(call.name), *map(named, call.facts.get(MASKED_AS, ()))]
-        return tuple(tool for tool in tools if tool and tool.spec.mask)
+        others = self.tools([*call.facts.get(MASKED_AS, ()), *(call.provenance.tools if call.provenance else ())])
+        return tuple(dict.fromkeys([*self._own_tools(call), *(tool for tool in others if tool.spec.mask)]))
 
-    def _maskers_of(self, tools: tuple[Tool, ...]) -> _Maskers:
-        if tools not in self._made:
-            masks = [*self._masks, *(mask for tool in tools for mask in tool.spec.mask)]
-            chosen = ([mask for mask in masks if mask.hide_from in (reader, "both")] for reader in _Maskers._fields)
-            self._made[tools] = _Maskers(*(Masker(each) if each else None for each in chosen))
-        return self._made[tools]
+    def _maskers_of(self, tools: tuple[Tool, ...], fields: frozenset[str] = _NO_RULES) -> _Maskers:
+        """`fields` are further names to mask from the record."""
+        with self._making:
+            if (tools, fields) not in self._made:
+                masks = [*self._masks, *(mask for tool in tools for mask in tool.spec.mask)]
+                masks += [Mask.model_validate({"fields": sorted(fields), "from": "record"})] if fields else []
+                chosen = ([mask for mask in masks if mask.hide_from in (reader, "both")] for reader in _Maskers._fields)
+                self._made[tools, fields] = _Maskers(*(Masker(each) if each else None for each in chosen))
+            return self._made[tools, fields]
+
+
+def _fields_of(provenance: Provenance) -> frozenset[str]:
+    """Private values need a masker even if their mask has since been removed, so they bring a name of their own."""
+    return frozenset(provenance.fields or ([MASKED] if provenance.private else ()))
 
 
 def _plain(detail: JsonObject) -> JsonObject:

@@ -10,14 +10,17 @@ from agentreach.core import codec
 from agentreach.core.call import Call, Proceed
 from agentreach.core.caveats import Caveat
 from agentreach.core.codec import Json
+from agentreach.core.nesting import above
 from agentreach.core.outcome import Outcome
 from agentreach.core.tokens import estimate
 from agentreach.results import status
 from agentreach.results.budget import Budget
 from agentreach.results.expectations import departures, expectations, required_fields
 from agentreach.results.formats import holds_records
+from agentreach.results.lineage import Lineage
 from agentreach.results.main_part import main_part
 from agentreach.results.memory import Memory, new_handle
+from agentreach.results.recall import Recall
 from agentreach.results.shaping.shape import Focus, prose
 from agentreach.results.summaries import Summaries
 from agentreach.results.view import Content, View
@@ -34,7 +37,15 @@ def _roughly(text: bytes) -> int:
 
 
 class Viewer:
-    def __init__(self, settings: ResultSettings, memory: Memory, workers: Workers, summaries: Summaries | None) -> None:
+    def __init__(
+        self,
+        settings: ResultSettings,
+        memory: Memory,
+        workers: Workers,
+        summaries: Summaries | None,
+        lineage: Lineage,
+        recall: Recall,
+    ) -> None:
         self.requests: LRUCache[str, str] = LRUCache(10_000)
         """Each session's latest request, by scope."""
         self._settings = settings
@@ -42,10 +53,16 @@ class Viewer:
         self._memory = memory
         self._workers = workers
         self._summaries = summaries
+        self._lineage = lineage
+        self._recall = recall
 
     async def view(self, call: Call, proceed: Proceed) -> Outcome:
         outcome = await proceed(call)
         call.mark("view")
+        if "replay_of" in call.facts or "cached" in call.facts:
+            outcome = await self._recall.outcome(call.caller, outcome, viewed=False)
+        if (outer := above(call)) or call.provenance:
+            await self._lineage.note_outcome(call, outcome, outer)
         spec = call.tool.spec if call.resolved else None
         is_ok, data = outcome.status == "ok", outcome.data
         if is_ok and spec and (spec.output or spec.example is not None) and outcome.tool == call.tool.name:
@@ -139,6 +156,7 @@ class Viewer:
             trace_id=call.trace_id,
             handle=outcome.handle,
             name=call.save_as if outcome.status == "ok" else None,
+            provenance=self._lineage.to_store(call, outcome),
             **more,
         )
 

@@ -44,6 +44,7 @@ async def status(session: "Session", id: str, wait: float | None) -> Outcome:
         else:
             outcome = await services.approvals.status(id, session.decider(session.door))
         if outcome.status != "pending" or not outcome.task:
+            outcome = await services.results.recall.outcome(session.caller, outcome)
             # A held call and a paused plan are stored without a view, which is what adds the caveats to a text.
             outcome.text = with_caveats(outcome)
             return outcome

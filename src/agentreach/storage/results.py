@@ -13,7 +13,10 @@ from agentreach.storage.store import Store
 ASSIGNED = ""
 """In place of a tool's name, for a value that the host set."""
 
-_INSERT = "INSERT INTO results (scope, tool, status, trace_id, handle, name, raw, shown, data, words, caveats, expires)"
+_INSERT = (
+    "INSERT INTO results (scope, tool, status, trace_id, handle, name, raw, shown, data, words, caveats, provenance,"
+    " expires)"
+)
 _SWEEP_ROWS = 1000
 
 # Totals are written whole and only ever raised, so two processes that sweep at once count nothing twice.
@@ -85,7 +88,7 @@ class ResultTable:
         store.sweeps(self._sweep)
 
     def row(self, *columns: Any) -> Statement:
-        """For `Database.append`. `columns` are the table's, from `scope` to `caveats`."""
+        """For `Database.append`. `columns` are the table's, from `scope` to `provenance`."""
         return _INSERT, (*columns, self._store.clock.now() + self._lifetime)
 
     async def add(self, row: Statement) -> None:
@@ -105,9 +108,11 @@ class ResultTable:
         return Location(*rows[0]) if rows else None
 
     async def sealed(self, location: Location) -> Row:
-        """The result's data, words and caveats. Each may be None."""
-        rows = await self._database.read("SELECT data, words, caveats FROM results WHERE seq = ?", location.seq)
-        return rows[0] if rows else (None, None, None)
+        """The result's data, words, caveats and provenance. Each may be None."""
+        rows = await self._database.read(
+            "SELECT data, words, caveats, provenance FROM results WHERE seq = ?", location.seq
+        )
+        return rows[0] if rows else (None, None, None, None)
 
     async def history(self, scope: str) -> list[PastCall]:
         now, counts, calls = self._store.clock.now(), Counter[str](), []

@@ -63,10 +63,14 @@ def _need_extension(exchange: Exchange) -> None:
 
 
 async def _record(exchange: Exchange, id: str) -> TaskRecord:
+    services, caller = exchange.session.services, exchange.session.caller
     try:
-        return await exchange.session.services.tasks.get(id, exchange.session.caller.scope)
+        record = await services.tasks.get(id, caller.scope)
     except CallError as error:
         raise RpcError(INVALID_PARAMS, error.message) from None
+    if record.report.outcome:
+        record.report.outcome = await services.results.recall.outcome(caller, record.report.outcome)
+    return record
 
 
 def _task(record: TaskRecord) -> JsonObject:

@@ -15,6 +15,7 @@ from agentreach.gate.arguments import Arguments
 from agentreach.gate.grants import Allowance, Grants, constrain
 from agentreach.registry.registry import Registry
 from agentreach.results import paths, references
+from agentreach.results.lineage import provenance_of
 from agentreach.results.results import Results
 from agentreach.routing.filling.slots import complete, wanted
 from agentreach.routing.shapes import clashes, shape_at
@@ -82,6 +83,7 @@ class Checker:
                     hint = f" The plan's steps are {', '.join(tools)}." if error.code == "not_found" else ""
                     raise CallError("invalid_params", error.message + hint) from None
                 given[digest], caveats[digest] = found.value, inherited(found.caveats, references.label(reference))
+                provenance_of(call).absorb(found.provenance, grants=False)
 
     async def _check_arguments(self, call: Call, step: Step, tool: Tool, given: JsonObject) -> Gaps:
         """Puts the step through the gate's checks, as far as its arguments are known yet."""

@@ -122,6 +122,7 @@ class PausedPlans:
 
         async def stretch(call: Call) -> Outcome:
             nonlocal finished
+            await self._runner.recall(call, plan)
             await work(call)
             finished = True
             return concluded(call, plan)

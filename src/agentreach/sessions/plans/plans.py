@@ -51,7 +51,7 @@ class Plans:
         self._table = PlanTable(store)
         self._journal = JournalTable(store)
         self._checker = Checker(registry, grants, arguments, results)
-        self._runner = Runner(run, registry, self._table)
+        self._runner = Runner(run, registry, self._table, results)
         self.paused = PausedPlans(store, self._table, self._runner, around, self._resolve)
         environment.shared(RUN_PLAN, lambda: self)
 

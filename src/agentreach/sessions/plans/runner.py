@@ -4,21 +4,29 @@ import asyncio
 from collections import Counter
 from collections.abc import Awaitable, Iterator, Mapping
 from contextlib import contextmanager
+from functools import partial
 
 from agentreach.core.call import Call, Proceed
+from agentreach.core.caveats import inherited, merged
+from agentreach.core.codec import Json, JsonObject
 from agentreach.core.errors import CallError
-from agentreach.core.outcome import Outcome
+from agentreach.core.outcome import Error, Outcome
+from agentreach.core.provenance import Provenance
 from agentreach.core.tool import Catalog
 from agentreach.results import references
+from agentreach.results.lineage import provenance_of
+from agentreach.results.redaction import VALUES_MASKED
+from agentreach.results.results import Results
 from agentreach.sessions.plans.order import Schedule
 from agentreach.sessions.plans.plan import Plan
-from agentreach.sessions.plans.steps import Step
-from agentreach.sessions.plans.values import filled, is_empty
+from agentreach.sessions.plans.steps import Step, source
+from agentreach.sessions.plans.values import filled, is_empty, part_of
 from agentreach.storage.plans import PlanTable, State
 
 
 class Runner:
-    def __init__(self, run: Proceed, catalog: Catalog, table: PlanTable) -> None:
+    def __init__(self, run: Proceed, catalog: Catalog, table: PlanTable, results: Results) -> None:
+        self._results = results
         self._run = run
         self._catalog = catalog
         self._table = table
@@ -54,6 +62,7 @@ class Runner:
 
     async def begin(self, call: Call, plan: Plan, steps: list[Step]) -> None:
         """Puts on record that these steps are about to run."""
+        plan.origin.provenance = provenance_of(call)
         for step in steps:
             report = plan.reports[step.id]
             report.status, report.approval, report.trace_id = "running", None, plan.trace_of(step)
@@ -80,7 +89,32 @@ class Runner:
         inner = call.beneath(step.tool, arguments, "plan")
         inner.trace_id, inner.facts["step"] = plan.trace_of(step), step.id
         inner.hold_reason, inner.caveats = plan.launch(step), caveats
+        taken = references.found_in(step.arguments)
+        if taken:
+            provenance_of(inner).absorb(Provenance(provenance_of(call).tools), grants=False)
+        for reference in taken:
+            if (name := source(reference)[0]) in plan.results:
+                await self._results.lineage.take(inner, call, plan.results[name], partial(_selected, reference))
         return await self._run(inner)
+
+    async def recall(self, call: Call, plan: Plan) -> None:
+        """Applies the present masks and grants to the results that a stored plan holds, before it goes on."""
+        for id, stored in list(plan.results.items()):
+            report = plan.reports[id]
+            try:
+                now = await self._results.recall.value(call.caller, report.tool, stored)
+                if id in plan.media:
+                    plan.media[id] = await self._results.recall.value(call.caller, report.tool, plan.media[id])
+            except CallError as error:
+                del plan.results[id]
+                plan.media.pop(id, None)
+                report.status, report.error = "error", Error(error.code, error.message, report.executed)
+                continue
+            if now is not stored:
+                plan.results[id] = now
+                plan.caveats[id] = merged(plan.caveats.get(id, ()), inherited([VALUES_MASKED], f"Step '{id}'"))
+        ran = self._results.lineage.of_tools(plan.reports[id].tool for id in plan.results)
+        provenance_of(call).tools |= ran.tools
 
     def _empty(self, step: Step, arguments: object) -> list[str]:
         tool = self._catalog.named(step.tool)
@@ -88,3 +122,7 @@ class Runner:
             return []
         blank = [name for name in tool.spec.input.get("required", ()) if is_empty(arguments.get(name, True))]
         return [name for name in blank if references.found_in(step.arguments.get(name, step.arguments))]
+
+
+async def _selected(reference: JsonObject, value: Json) -> Json:
+    return (await part_of(value, reference))[0]

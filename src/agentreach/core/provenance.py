@@ -1,0 +1,40 @@
+"""Provenance: which tools' results some data was made from, so that their masks and grants still hold for it."""
+
+from typing import Self
+
+from msgspec import Struct, field
+
+
+class Provenance(Struct, omit_defaults=True):
+    """What a call or a stored result was made from. It holds masked values, so it is only ever stored sealed.
+
+    Attributes:
+        tools: Each tool whose result went in, with the mask rules that hid values from the model at that time.
+        granted: Those of the tools that the caller must still be granted in order to read the data.
+        derived: Whether the data is anything but one tool's own result. Its fields may then have been renamed, so a
+            mask that is added later cannot be applied to it.
+        private: The values in it that are masked from the record, but no longer stand under the masked name.
+        fields: The names that those values stand under now.
+        seen: The values masked from the record that the calls beneath a call returned, and that it may pass on.
+    """
+
+    tools: dict[str, list[str]] = field(default_factory=dict)
+    granted: set[str] = field(default_factory=set)
+    derived: bool = False
+    private: set[str] = field(default_factory=set)
+    fields: set[str] = field(default_factory=set)
+    seen: set[str] = field(default_factory=set)
+
+    def absorb(self, other: Self, *, grants: bool) -> None:
+        """Notes that data with the provenance `other` went in.
+
+        Args:
+            other: The provenance of that data.
+            grants: Whether the grants that `other` needs are needed here too. They are not for a tool's arguments,
+                since what the tool returns is its own.
+        """
+        for tool, rules in other.tools.items():
+            self.tools[tool] = [rule for rule in self.tools.get(tool, rules) if rule in rules]
+        # Other threads may be reading these sets, so they are replaced and never changed.
+        self.granted = self.granted | other.granted if grants else self.granted
+        self.private, self.fields, self.derived = self.private | other.private, self.fields | other.fields, True

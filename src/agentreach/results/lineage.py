@@ -1,0 +1,165 @@
+"""Follows data from the tool that returned it to wherever it goes, so that values masked from the record stay so.
+
+A mask knows a value by the name of its field, and a reference or a query can put the value under any other name. So
+whatever selects from a result also selects from a masked copy of it, and the values that differ are private.
+"""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Iterable, Iterator
+
+from msgspec.structs import replace
+
+from agentreach.core.call import Call
+from agentreach.core.codec import Json
+from agentreach.core.errors import CallError
+from agentreach.core.masks import field_key
+from agentreach.core.nesting import above
+from agentreach.core.outcome import Outcome
+from agentreach.core.provenance import Provenance
+from agentreach.core.rewriting import rewritten
+from agentreach.results.masking import MASKED, SHORTEST_ECHO, repeated_in, scalars, spotters_of
+from agentreach.results.redaction import Redaction
+
+
+def provenance_of(call: Call) -> Provenance:
+    """Gives the call's provenance, which is made on first use."""
+    if call.provenance is None:
+        call.provenance = Provenance()
+    return call.provenance
+
+
+def may_take_private(call: Call) -> bool:
+    """Whether the call's arguments may hold values that are masked from the record under other names."""
+    return any(each.private or each.seen for each in _provenances(call))
+
+
+class Lineage:
+    """Keeps the provenance of calls and results."""
+
+    def __init__(self, redaction: Redaction) -> None:
+        self._redaction = redaction
+        self.record_masker = redaction.record_masker
+
+    def of_tools(self, names: Iterable[str]) -> Provenance:
+        """The provenance of what these tools return now. A name that is no tool's, such as a plan's, is left out."""
+        tools = {tool.name: sorted(self._redaction.rules(tool)) for tool in self._redaction.tools(names)}
+        return Provenance(tools, set(tools))
+
+    def to_store(self, call: Call, outcome: Outcome) -> Provenance | None:
+        """The provenance to store with a call's result, or None where the name of its tool says it all."""
+        is_own = call.resolved and call.provenance is None and not outcome.steps and outcome.tool == call.tool.name
+        if is_own and not self._redaction.rules(call.tool):
+            return None
+        name = call.tool.name if call.resolved else call.name
+        own = self.of_tools([name, *tools_behind(outcome)])
+        if call.provenance:
+            own.absorb(call.provenance, grants=True)
+        own.derived = bool(own.tools.keys() - {name})
+        return own
+
+    def masked_copy(self, value: Json, provenance: Provenance, beside: Json = None) -> Json:
+        """Gives `value` as the record may have it, or `value` itself if that is the same.
+
+        `beside` is the data that came with `value`, if `value` is a back end's words that may repeat it.
+        """
+        masker, private = self._redaction.record_masker(provenance), provenance.private
+        if masker and beside is not None and beside is not value:
+            private = private | masker.field_values(beside)
+        if private:
+            value = rewritten(value, lambda item, _: MASKED if _is_among(item, private) else item)
+        return masker.apply(value, spotters_of(private)) if masker else value
+
+    def private_values(self, selected: Json, from_masked: Json, provenance: Provenance) -> set[str]:
+        """The values that a query took from masked fields, and that no mask would find under their new names.
+
+        Args:
+            selected: What the query selected.
+            from_masked: What it selected from the masked copy, or None if it failed there.
+            provenance: The provenance of the data that was queried.
+        """
+        masker = self._redaction.record_masker(provenance)
+        return set(_differences(selected, masker.apply(selected) if masker else selected, from_masked))
+
+    def quoted_values(self, value: Json, provenance: Provenance, words: list[str]) -> set[str]:
+        """The values of masked fields that a query's error or caveats quote."""
+        masker = self._redaction.record_masker(provenance)
+        return repeated_in(words, masker.field_values(value)) if masker and words else set()
+
+    async def take(self, call: Call, source: Call, value: Json, select: Callable[[Json], Awaitable[Json]]) -> None:
+        """Notes that `call` takes a part of a value that the call `source` holds, as a step does from its plan."""
+        known = provenance_of(source)
+        if not self._redaction.record_masker(known):
+            return
+        if (masked := await asyncio.to_thread(self.masked_copy, value, known)) is value:
+            return
+        try:
+            from_masked = await select(masked)
+        except CallError:
+            from_masked = None
+        private = await asyncio.to_thread(self.private_values, await select(value), from_masked, known)
+        provenance_of(call).absorb(Provenance(private=private), grants=False)
+
+    def mark_arguments(self, call: Call) -> None:
+        """Notes the private values in a call's arguments, and the names that they stand under.
+
+        The names are masked from then on, since repair or a normalizer may yet respell the values.
+        """
+        inherited = set[str]().union(*(each.private | each.seen for each in _provenances(above(call))))
+        own = provenance_of(call)
+        private, fields = own.private | repeated_in(call.arguments, inherited), set(own.fields)
+
+        def note(item: Json, key: str) -> Json:
+            if key and _is_among(item, private):
+                fields.add(field_key(key))
+            return item
+
+        rewritten(call.arguments, note)
+        own.private, own.fields = private, fields
+
+    async def note_outcome(self, call: Call, outcome: Outcome, outer: Call | None) -> None:
+        """Notes the private values that an outcome repeats, and tells the call above, which may build on it."""
+        said = [outcome.data, outcome.error and outcome.error.message, outcome.warnings]
+        if call.provenance and call.provenance.seen:
+            repeated = await asyncio.to_thread(repeated_in, said, call.provenance.seen)
+            call.provenance.private = call.provenance.private | repeated
+        if outer is None:
+            return
+        own = self.to_store(call, outcome) or self.of_tools([call.tool.name])
+        theirs = provenance_of(outer)
+        theirs.absorb(own, grants=outcome.data is not None and outer.caller.agent == call.caller.agent)
+        if masker := self._redaction.record_masker(replace(own, fields=set())):
+            seen = await asyncio.to_thread(masker.field_values, said)
+            theirs.seen = theirs.seen | {value for value in seen if len(value) >= SHORTEST_ECHO}
+
+
+def tools_behind(outcome: Outcome) -> list[str]:
+    """The names of the tools whose results an outcome holds."""
+    return [*filter(None, [outcome.tool]), *(step.tool for step in outcome.steps if step.status == "ok")]
+
+
+def _provenances(call: Call | None) -> Iterator[Provenance]:
+    """The provenance of a call and of each call above it."""
+    visited: list[Call] = []
+    while call and call not in visited:
+        visited.append(call)
+        if call.provenance:
+            yield call.provenance
+        call = above(call)
+
+
+def _is_among(item: Json, values: set[str]) -> bool:
+    return not isinstance(item, dict | list) and not values.isdisjoint(scalars(item))
+
+
+def _differences(clear: Json, masked: Json, expected: Json) -> Iterator[str]:
+    """The values of `clear` at the places where masking it did not give what was expected."""
+    if masked == expected:
+        return
+    if all(isinstance(each, dict) for each in (clear, masked, expected)) and clear.keys() == masked.keys():
+        for key, item in clear.items():
+            yield from _differences(item, masked[key], expected.get(key))
+    elif all(isinstance(each, list) and len(each) == len(clear) for each in (clear, masked, expected)):
+        for items in zip(clear, masked, expected, strict=True):
+            yield from _differences(*items)
+    elif masked != MASKED:
+        yield from scalars(clear)

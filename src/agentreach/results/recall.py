@@ -1,0 +1,165 @@
+"""Stored results and outcomes, as their caller may see them now: masks and grants may have changed since."""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Iterable
+
+from msgspec.structs import replace
+
+from agentreach.core import codec
+from agentreach.core.call import Call
+from agentreach.core.caller import Caller
+from agentreach.core.caveats import merged
+from agentreach.core.codec import Json
+from agentreach.core.errors import CallError
+from agentreach.core.outcome import Outcome
+from agentreach.core.provenance import Provenance
+from agentreach.core.tool import Catalog, Tool
+from agentreach.results import status
+from agentreach.results.lineage import tools_behind
+from agentreach.results.mask_calls import mask_outcome
+from agentreach.results.masking import Masker
+from agentreach.results.memory import Stored
+from agentreach.results.redaction import VALUES_MASKED, Redaction
+from agentreach.storage.results import ASSIGNED
+
+_BUILT_IN = ("run_plan", "run_code", "read_result")
+"""These only pass on what other tools returned."""
+_LONGEST_TEXT = 8000
+
+
+class Recall:
+    """Applies the present masks and grants to what was stored under earlier ones.
+
+    Args:
+        redaction: Knows the masks.
+        catalog: Knows the tools.
+        allows: Says whether a caller is granted a tool.
+        listed: Waits until the source of the named tool has started, if it is starting.
+    """
+
+    def __init__(
+        self,
+        redaction: Redaction,
+        catalog: Catalog,
+        allows: Callable[[Caller, Tool], bool],
+        listed: Callable[[str], Awaitable[None]],
+    ) -> None:
+        self._redaction = redaction
+        self._catalog = catalog
+        self._allows = allows
+        self._listed = listed
+
+    async def result(self, caller: Caller, name: str, stored: Stored) -> Stored:
+        """Gives a stored result with any newer masks applied, and with its provenance filled in.
+
+        Raises:
+            CallError: A grant has been withdrawn, or a newer mask cannot be applied.
+        """
+        provenance = stored.provenance or self._assumed(stored.tool)
+        await self.require_grants(caller, provenance.granted)
+        tools = self._redaction.tools(provenance.tools)
+        if not any(self._redaction.rules(tool).difference(provenance.tools.get(tool.name, ())) for tool in tools):
+            return stored._replace(provenance=provenance)
+        if provenance.derived:
+            message = f"'{name}' was made from other results before the operator added a mask, so it cannot be read."
+            raise CallError("forbidden", f"{message} Fetch the data again, and do not repeat a write to get it.")
+        masker = self._redaction.model_masker(tools)
+        assert masker
+        if masker not in stored.copies:
+            stored.copies[masker] = await asyncio.to_thread(_masked_again, stored, masker)
+        rules = {tool.name: sorted(self._redaction.rules(tool)) for tool in tools}
+        masked: Stored = stored.copies[masker]
+        return masked._replace(provenance=replace(provenance, tools=rules))
+
+    async def outcome(self, caller: Caller, outcome: Outcome, *, viewed: bool = True) -> Outcome:
+        """Gives a stored outcome with the present masks applied, or a refusal that still says whether the call ran.
+
+        Args:
+            caller: Who is to get the outcome.
+            outcome: The outcome as it was stored.
+            viewed: Whether its text is what the model will read. Otherwise the view stage has yet to write that.
+        """
+        names = tools_behind(outcome)
+        if outcome.data is not None or outcome.media or outcome.handle:
+            try:
+                await self.require_grants(caller, names)
+            except CallError as error:
+                refusal = Outcome.refusal(CallError(error.code, error.message, executed=outcome.executed))
+                refusal.add_caveats(each for each in outcome.caveats if each.kind == "replayed")
+                return replace(refusal, tool=outcome.tool, trace_id=outcome.trace_id, task=outcome.task)
+        masker = self._redaction.model_masker(self._called([*names, *(step.tool for step in outcome.steps)]))
+        return await asyncio.to_thread(self._masked_outcome, caller, outcome, masker, viewed) if masker else outcome
+
+    async def value(self, caller: Caller, tool: str, value: Json) -> Json:
+        """Gives what a tool returned earlier with the present masks applied, or `value` itself if that is the same.
+
+        Raises:
+            CallError: The tool's grant has been withdrawn.
+        """
+        await self.require_grants(caller, [tool])
+        masker = self._redaction.model_masker(self._called([tool]))
+        return await asyncio.to_thread(masker.apply, value) if masker else value
+
+    async def require_grants(self, caller: Caller, names: Iterable[str]) -> None:
+        """Refuses unless the caller is granted each tool. The program that owns Reach needs no grants."""
+        for name in names:
+            await self._listed(name)
+            tool = self._catalog.named(name)
+            if caller.agent is not None and not (self._allows(caller, tool) if tool else name in _BUILT_IN):
+                raise CallError("forbidden", f"The result is withheld, because you may no longer use {name}.")
+
+    def _assumed(self, name: str) -> Provenance:
+        """The provenance of a result that was stored with only the name of its tool."""
+        if name == ASSIGNED:
+            return Provenance()
+        if name in _BUILT_IN:
+            # An earlier version of Reach stored it, and it may hold any tool's data.
+            return Provenance({each: [] for each in self._catalog.tools})
+        tool = self._catalog.named(name)
+        return Provenance({tool.name if tool else name: []}, {name})
+
+    def _called(self, names: Iterable[str]) -> list[Tool]:
+        """The named tools, and those that they call if they are saved plans."""
+        tools = self._redaction.tools(names)
+        for tool in tools:
+            tools += [inner for inner in self._redaction.tools(tool.adapter.calls) if inner not in tools]
+        return tools
+
+    def _masked_outcome(self, caller: Caller, stored: Outcome, masker: Masker, viewed: bool) -> Outcome:
+        # Each step's result follows only the masks of its own tool, as it did when the plan ran.
+        by_step = stored.tool in _BUILT_IN and stored.steps and isinstance(stored.data, dict)
+        outcome = replace(stored, data=None if by_step else stored.data, error=stored.error and replace(stored.error))
+        changed = mask_outcome(Call(caller, "", {"result": stored.data}), outcome, masker)
+        outcome.steps = [
+            replace(step, error=step.error and replace(step.error, message=masker.apply(step.error.message)))
+            for step in stored.steps
+        ]
+        if by_step:
+            own = {step.id: self._redaction.model_masker(self._called([step.tool])) for step in stored.steps}
+            outcome.data = {id: each.apply(data) if (each := own.get(id)) else data for id, data in stored.data.items()}
+        if outcome.data != stored.data:
+            changed = True
+            if stored.ok:
+                outcome.text = _text_of(outcome) if viewed else ""
+        if changed:
+            outcome.add_caveats([VALUES_MASKED])
+            outcome.text = status.with_caveats(outcome) if viewed else outcome.text
+        return outcome
+
+
+def _masked_again(stored: Stored, masker: Masker) -> Stored:
+    data = masker.apply(stored.data)
+    words = stored.words and masker.apply(stored.words, masker.echoes(stored.data))
+    if data is stored.data and words is stored.words:
+        return stored._replace(copies={})
+    caveats = merged([replace(each, message=masker.apply(each.message)) for each in stored.caveats], [VALUES_MASKED])
+    return stored._replace(data=data, words=words, caveats=tuple(caveats), copies={})
+
+
+def _text_of(outcome: Outcome) -> str:
+    """Stands in for a stored view, in which the values of a newly masked field can no longer be told apart."""
+    text = codec.as_text(outcome.data)
+    if len(text) <= _LONGEST_TEXT:
+        return text
+    rest = f" Get the rest with read_result, handle {outcome.handle}." if outcome.handle else ""
+    return f"{text[:_LONGEST_TEXT]}\n[This is only the start of the result.{rest}]"
