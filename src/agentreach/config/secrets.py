@@ -9,14 +9,12 @@ _SHORTEST_KEY = 12
 
 def secrets_of(config: Config, secrets: Secrets | None = None) -> Secrets:
     """A reloaded config's are added to the `secrets` there are."""
-    secrets, settings = secrets or Secrets(), config.settings
+    secrets, settings = secrets or Secrets(config.settings.not_secret), config.settings
     own_keys = {*settings.keys().values(), settings.secret_key or ""}
     for key in own_keys:
         if len(key) >= _SHORTEST_KEY:
             secrets.add(key)
-    for name, value in config.variables.items():
-        if value not in own_keys:
-            secrets.add_named(name, value)
+    secrets.add_variables({name: value for name, value in config.variables.items() if value not in own_keys})
     for credential in settings.credentials.values():
         for value in credential.secrets():
             secrets.add(value)

@@ -86,6 +86,8 @@ class Settings(Model):
     """Your own, each a function or `file.py:function`, for a schema's `format` or a tool's `normalize` to name."""
     mask: list[Mask] = Field(default_factory=list)
     """Applied to every tool."""
+    not_secret: list[str] = Field(default_factory=list)
+    """Variables, headers or parameters whose values are not secrets, although their names sound so."""
     sensitive_words: list[str] = Field(default_factory=lambda: ["delete", "wipe", "删除", "清空"])
     """A request that holds one of these needs approval for any call but a read."""
 
