@@ -67,6 +67,14 @@ async def test_truncated_json_does_not_run(shop):
     assert shop.ran == []
 
 
+async def test_a_call_that_the_token_limit_cut_short_does_not_run_even_if_its_json_was_closed(shop):
+    replies = iter([ModelResponse([ToolCallPart("note", {"config": "do not"}, "c")], finish_reason="length")])
+    model = FunctionModel(lambda *_: next(replies, ModelResponse([TextPart("Done")])))
+    result = await Agent(model, toolsets=[ReachToolset(await shop.open())]).run("Note")
+    assert b"token limit" in result.all_messages_json()
+    assert shop.ran == []
+
+
 async def test_the_hosts_own_approval_step_can_come_first(shop):
     toolset = ReachToolset(await shop.open()).approval_required()
     agent = Agent(scripted([REFUND]), toolsets=[toolset], output_type=[str, DeferredToolRequests])

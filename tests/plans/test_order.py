@@ -194,3 +194,11 @@ async def test_a_paused_call_that_the_model_has_sent_again_does_not_run_twice(se
     await session.respond("anthropic", reply(direct("edit", "b")))
     await turn.decide(turn.held[0].id, True)
     assert events == in_turn("b", "a")
+
+
+@pytest.mark.parametrize("form", [direct, wrapped, planned])
+async def test_hold_keeps_a_write_that_needs_no_approval_waiting_for_one(session, events, form):
+    held = await session.use(*form("edit", "a"), hold=True)
+    assert events == []
+    assert (await session.approve(held.approval.id)).ok
+    assert events == in_turn("a")

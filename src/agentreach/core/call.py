@@ -21,6 +21,9 @@ from agentreach.core.tool import Tool
 Door = Literal["sdk", "rest", "mcp", "cli", "console"]
 Route = Literal["name", "ask", "approval", "fallback", "plan", "poll"]
 
+HOLD_ASKED_FOR = "the program that made the call asked for it to be held"
+"""The reason that an approver is given for a call with `hold`."""
+
 Statement = tuple[str, Sequence[Any]]
 """A change to Reach's own store. Only `storage` makes these; other packages pass them along."""
 
@@ -70,6 +73,8 @@ class Call:
     idempotency_key: str | None = None
     save_as: str | None = None
     """A name for the result, by which later calls refer to it."""
+    hold: bool = False
+    """Whether the caller asks for the call to be held for approval."""
     door: Door = "sdk"
     route: Route = "name"
     reads_only: bool = False

@@ -17,6 +17,7 @@ class CallOptions(TypedDict, total=False):
         decision_id: The model's own id for the call, for the audit.
         idempotency_key: A repeat with the same key gets the first call's outcome.
         save_as: A name for the result, by which later calls refer to it.
+        hold: Holds the call for approval, even if its tool's own rule would let it run.
         on_progress: Receives the back end's progress.
         ask_user: Puts a back end's question (MCP elicitation params) to the user. Only an embedded session takes it.
     """
@@ -26,6 +27,7 @@ class CallOptions(TypedDict, total=False):
     decision_id: str | None
     idempotency_key: str | None
     save_as: str | None
+    hold: bool
     on_progress: Callable[[Progress], None] | None
     ask_user: Callable[[JsonObject], Awaitable[JsonObject]] | None
 

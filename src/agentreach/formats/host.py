@@ -5,17 +5,21 @@ from typing import Protocol, Unpack
 
 from agentreach.core.codec import Json, JsonObject
 from agentreach.core.options import CallOptions
-from agentreach.core.outcome import Outcome
+from agentreach.core.outcome import Outcome, ToolView
+from agentreach.core.spec import Effect
 
 
 class Offered(Protocol):
     name: str
     description: str
     input: JsonObject
+    effect: Effect
 
 
 class Host(Protocol):
     async def tools(self) -> Sequence[Offered]: ...
+
+    async def describe(self, name: str) -> ToolView | None: ...
 
     async def use(self, name: str, arguments: Json, **options: Unpack[CallOptions]) -> Outcome: ...
 

@@ -10,8 +10,8 @@ from typing import Literal
 from agentreach.core.codec import Json
 from agentreach.core.errors import CallError, ReachError
 from agentreach.core.outcome import Outcome
-from agentreach.formats.host import Host
-from agentreach.formats.tools import ToolCall, parsed
+from agentreach.formats.host import Host, decide
+from agentreach.formats.tools import ModelTool, ToolCall, parsed, run
 
 Ending = Literal["done", "held", "failed"]
 """How a call left things for the calls after it. A write that is in doubt or still running counts as failed."""
@@ -38,7 +38,7 @@ class Place:
     _session: Host
     _earlier: list["Place"]
     ending: Ending = "failed"
-    """The caller sets this before it leaves `Sequence.join`."""
+    """`run` and `approve` set this. A caller that uses neither sets it before it leaves `Sequence.join`."""
     _ended: asyncio.Event = field(default_factory=asyncio.Event)
 
     async def wait(self) -> "Place | None":
@@ -54,9 +54,27 @@ class Place:
                     obstacle = earlier
         return obstacle
 
-    async def is_read(self) -> bool:
-        """Returns whether the call changes nothing."""
-        return await asyncio.shield(self._kind) == "read"
+    async def run(self, tool: ModelTool | None) -> Outcome:
+        """Makes the call in its turn, for a framework that can pause only the calls that need approval.
+
+        A write behind a held call is held too, so that it runs after that call when the framework resumes.
+        """
+        obstacle = await self.wait()
+        if obstacle is None:
+            outcome = await run(self._session, self.call, tool)
+        elif obstacle.ending == "held" and await self._kind == "write":
+            outcome = await run(self._session, self.call, tool, hold=True)
+        else:
+            outcome = await self.refuse(obstacle)
+        self.ending = ending_of(outcome)
+        return outcome
+
+    async def approve(self, approval_id: str) -> Outcome:
+        """Approves the held call in its turn, or rejects it if an earlier call keeps it from running."""
+        obstacle = await self.wait()
+        outcome = await decide(self._session, approval_id, not obstacle, not_run(obstacle).text if obstacle else "")
+        self.ending = ending_of(outcome)
+        return outcome
 
     async def refuse(self, obstacle: "Place") -> Outcome:
         """Answers the call without running it, and puts the attempt on record."""
@@ -83,6 +101,10 @@ class Sequence:
     def idle(self) -> bool:
         """Whether every call that joined has ended."""
         return all(place._ended.is_set() for place in self._places)
+
+    def has(self, call_id: str) -> bool:
+        """Returns whether a call with this id has joined."""
+        return any(place.call.id == call_id for place in self._places)
 
     @contextmanager
     def join(self, call: ToolCall) -> Iterator[Place]:

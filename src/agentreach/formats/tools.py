@@ -66,8 +66,10 @@ def model_tools(offered: Sequence[Offered], most: int = MOST_TOOLS) -> list[Mode
     return [*listed, ModelTool("call_tool", "Call one of the further tools that `tool` lists.", schema)]
 
 
-async def run(session: Host, call: ToolCall, tool: ModelTool | None, *, strict: bool = False) -> Outcome:
-    """Even a call that cannot be read goes to the session, which refuses it and puts it on record."""
+async def run(
+    session: Host, call: ToolCall, tool: ModelTool | None, *, strict: bool = False, hold: bool = False
+) -> Outcome:
+    """Makes a model's call. Even one that cannot be read goes to the session, which refuses it on record."""
     if call.cut_off:
         outcome = await session.use(call.name, "(cut off)", decision_id=call.id)
         outcome.text = "Not run: the reply reached its token limit before this call was complete. Send it again."
@@ -80,7 +82,7 @@ async def run(session: Host, call: ToolCall, tool: ModelTool | None, *, strict: 
             arguments = tool.portable.restored(arguments)
     except (ValueError, ArithmeticError, RecursionError):
         arguments = call.arguments
-    return await session.use(call.name, arguments, decision_id=call.id)
+    return await session.use(call.name, arguments, decision_id=call.id, hold=hold)
 
 
 def parsed(arguments: Json) -> Json:

@@ -5,7 +5,7 @@ import secrets
 from collections.abc import Awaitable, Iterator, Sequence
 
 from agentreach.core import codec
-from agentreach.core.call import Call, Proceed
+from agentreach.core.call import HOLD_ASKED_FOR, Call, Proceed
 from agentreach.core.caveats import merged
 from agentreach.core.clock import DAY, MINUTE, as_datetime
 from agentreach.core.nesting import caveats_behind
@@ -74,6 +74,8 @@ class Confirm:
             return "the operator requires it for this tool"
         if isinstance(rule, dict) and may_apply(rule, call):
             return f"the operator requires it for this {' and '.join(rule) or 'tool'}"
+        if call.hold:
+            return HOLD_ASKED_FOR
         if tool.effect == "read":
             return None
         if call.route == "ask":

@@ -1,6 +1,7 @@
 """Tools for LangChain and LangGraph. In a graph, a held call is an `interrupt`."""
 
 from collections.abc import Awaitable
+from contextvars import ContextVar
 from typing import Any
 
 import msgspec
@@ -10,12 +11,14 @@ from agentreach.core.errors import ReachError
 from agentreach.core.extras import needs_extra
 from agentreach.core.outcome import Outcome
 from agentreach.formats.host import Host, decide
+from agentreach.formats.order import Place, Sequence, ending_of
 from agentreach.formats.result import Result
 from agentreach.formats.tools import ModelTool, ToolCall, model_tools, run
 
 with needs_extra("langchain"):
     from langchain_core.messages import AIMessage, ToolMessage
     from langchain_core.tools import StructuredTool
+    from langgraph.errors import GraphInterrupt
     from langgraph.func import task
     from langgraph.prebuilt import ToolRuntime
     from langgraph.types import interrupt
@@ -24,7 +27,43 @@ _CUT_OFF = {"finish_reason": "length", "stop_reason": "max_tokens", "status": "i
 _REPORTED = ("status", "handle", "error", "approval", "task", "warnings", "caveats", "tool", "trace_id")
 
 
+_PLACE: ContextVar[Place | None] = ContextVar("place", default=None)
+
+
+class _Replies:
+    """The model replies whose calls are under way, each known by the ids of its calls."""
+
+    def __init__(self, session: Host) -> None:
+        self._session = session
+        self._sequences: dict[tuple[str | None, ...], Sequence] = {}
+
+    def of(self, runtime: ToolRuntime) -> Sequence:
+        """Returns the sequence of the reply that a graph is answering."""
+        self._sequences = {key: each for key, each in self._sequences.items() if not each.idle}
+        reply = _last_reply(runtime.state)
+        thread = runtime.config.get("configurable", {}).get("thread_id")
+        key = (thread, *(call["id"] for call in (reply.tool_calls if reply else ())))
+        return self._sequences.setdefault(key, Sequence(self._session))
+
+
 class _Tool(StructuredTool):
+    replies: _Replies
+
+    async def arun(self, tool_input: Any, *arguments: Any, **options: Any) -> Any:
+        """Gives the call its place before LangChain's callbacks run, since they may let a later call overtake it."""
+        _, given = self._to_args_and_kwargs(tool_input, options.get("tool_call_id"))
+        if given["reach_runtime"] is None:
+            return await super().arun(tool_input, *arguments, **options)
+        with self.replies.of(given["reach_runtime"]).join(given["call"]) as place:
+            token = _PLACE.set(place)
+            try:
+                return await super().arun(tool_input, *arguments, **options)
+            except GraphInterrupt:
+                place.ending = "held"
+                raise
+            finally:
+                _PLACE.reset(token)
+
     def _to_args_and_kwargs(self, tool_input: Any, tool_call_id: str | None) -> tuple[tuple[str, ...], JsonObject]:
         """In one piece, since LangChain would take an argument named `config` or `run_manager` for its own."""
         if not isinstance(tool_input, dict):
@@ -38,23 +77,36 @@ class _Tool(StructuredTool):
 
 async def reach_tools(session: Host) -> list[StructuredTool]:
     """For `create_agent`, `ToolNode` or `bind_tools`. They are async, so use `ainvoke` or `astream`."""
-    return [_bridged(session, tool) for tool in model_tools(await session.tools())]
+    replies = _Replies(session)
+    return [_bridged(session, tool, replies) for tool in model_tools(await session.tools())]
 
 
-def _bridged(session: Host, tool: ModelTool) -> StructuredTool:
+def _bridged(session: Host, tool: ModelTool, replies: _Replies) -> StructuredTool:
     async def invoke(call: ToolCall, reach_runtime: ToolRuntime) -> Any:
-        fields = await (_in_graph(session, tool, call) if reach_runtime else _fields(run(session, call, tool), call))
+        place = _PLACE.get() if reach_runtime else None
+        fields = await (_in_graph(session, tool, place) if place else _fields(run(session, call, tool), call))
         return ToolMessage(**fields, name=tool.name) if call.id else fields["content"]
 
-    return _Tool(name=tool.name, description=tool.description, args_schema=tool.portable.schema, coroutine=invoke)
+    return _Tool(
+        name=tool.name,
+        description=tool.description,
+        args_schema=tool.portable.schema,
+        coroutine=invoke,
+        replies=replies,
+    )
 
 
-async def _in_graph(session: Host, tool: ModelTool, call: ToolCall) -> JsonObject:
+async def _in_graph(session: Host, tool: ModelTool, place: Place) -> JsonObject:
     """A resume reruns the whole node, but not a task that has ended: its result is in the checkpoint."""
+    call = place.call
 
     @task
     async def reach_call() -> JsonObject:
-        return await _fields(run(session, call, tool), call)
+        obstacle = await place.wait()
+        if obstacle and obstacle.ending == "held":
+            # This pauses the call without a question of its own. It starts again when the held call is resumed.
+            raise GraphInterrupt
+        return await _fields(place.refuse(obstacle) if obstacle else run(session, call, tool), call)
 
     @task
     async def reach_decision(approval: JsonObject) -> JsonObject:
@@ -73,6 +125,9 @@ async def _in_graph(session: Host, tool: ModelTool, call: ToolCall) -> JsonObjec
     fields = await reach_tool()
     if fields["tool_call_id"] != call.id:
         raise ReachError("The node made its tool calls in another order when it resumed. LangGraph needs the same.")
+    outcome = Outcome.from_json(fields["artifact"])
+    # As in the other frameworks, a person's rejection is about one call, and the calls after it go on.
+    place.ending = "done" if outcome.error and outcome.error.code == "forbidden" else ending_of(outcome)
     return fields
 
 
@@ -98,8 +153,13 @@ def _verdict(answer: object) -> tuple[bool, str] | None:
 
 def _is_cut_off(state: Any, call_id: str | None) -> bool:
     """LangChain closes the JSON of a streamed call that the token limit cut short."""
+    reply = _last_reply(state)
+    if not (reply and reply.tool_calls and reply.tool_calls[-1]["id"] == call_id):
+        return False
+    return any(reply.response_metadata.get(key) == value for key, value in _CUT_OFF.items())
+
+
+def _last_reply(state: Any) -> AIMessage | None:
     messages = state.get("messages", ()) if isinstance(state, dict) else getattr(state, "messages", state)
     replies = [each for each in messages if isinstance(each, AIMessage)] if isinstance(messages, list) else []
-    if not (replies and replies[-1].tool_calls and replies[-1].tool_calls[-1]["id"] == call_id):
-        return False
-    return any(replies[-1].response_metadata.get(key) == value for key, value in _CUT_OFF.items())
+    return replies[-1] if replies else None

@@ -11,9 +11,10 @@ from agentreach.core.codec import JsonObject
 from agentreach.core.errors import ReachError
 from agentreach.core.extras import needs_extra
 from agentreach.core.outcome import Approval, Outcome
-from agentreach.formats.host import Host, decide
+from agentreach.formats.host import Host
+from agentreach.formats.order import Place, Sequence
 from agentreach.formats.result import Result
-from agentreach.formats.tools import ModelTool, ToolCall, model_tools, run
+from agentreach.formats.tools import ModelTool, ToolCall, model_tools
 from agentreach.integrations.paused import Pause, Paused
 
 with needs_extra("openai-agents"):
@@ -26,7 +27,8 @@ class ReachToolset:
     def __init__(self, session: Host) -> None:
         self._session = session
         self._paused = Paused()
-        self._answered: dict[str, Outcome] = {}
+        self._answered: dict[str, tuple[ToolCall, Outcome]] = {}
+        self._sequence = Sequence(session)
         self._agent: Any = None
 
     @property
@@ -60,15 +62,18 @@ class ReachToolset:
 
     async def _is_held(self, tool: ModelTool, context: RunContextWrapper[Any], arguments: JsonObject, id: str) -> bool:
         """The SDK can pause only here, and only Reach's answer tells whether to. So this is where the call is made."""
+        self._answered.pop(id, None)
         if (pause := self._paused.get(id)) and (pause.tool, pause.arguments) == (tool.name, arguments):
             return True
-        if await self._is_blocked(tool.name, context, arguments, id):
-            return False
-        outcome = await run(self._session, ToolCall(id, tool.name, arguments), tool)
+        with self._sequence.join(ToolCall(id, tool.name, arguments)) as place:
+            if await self._is_blocked(tool.name, context, arguments, id):
+                place.ending = "done"
+                return False
+            outcome = await place.run(tool)
         if outcome.approval:
             self._paused[id] = Pause(tool.name, arguments, outcome.approval)
         else:
-            self._answered[id] = outcome
+            self._answered[id] = place.call, outcome
         return bool(outcome.approval)
 
     async def _is_blocked(self, name: str, context: RunContextWrapper[Any], arguments: JsonObject, id: str) -> bool:
@@ -81,28 +86,34 @@ class ReachToolset:
         return False
 
     async def _invoke(self, tool: ModelTool, context: ToolContext[Any], arguments: str) -> Any:
-        outcome = self._answered.pop(context.tool_call_id, None) or await self._approved(tool, context, arguments)
+        made, outcome = self._answered.pop(context.tool_call_id, (None, None))
+        # Some models use the same id in every turn, so the answer may be left from a run that was cut short.
+        if outcome is None or made != ToolCall(context.tool_call_id, tool.name, _object(arguments or "{}")):
+            # A call that comes a second time is being resumed, and so are the paused calls after it.
+            if self._sequence.has(context.tool_call_id):
+                self._sequence = Sequence(self._session)
+            with self._sequence.join(ToolCall(context.tool_call_id, tool.name, arguments)) as place:
+                outcome = await self._approved(place, tool, context, arguments)
         result = Result.of(outcome)
         images = [ToolOutputImage(image_url=image.url) for image in result.images]
         return [ToolOutputText(text=result.text), *images] if images else result.text
 
-    async def _approved(self, tool: ModelTool, context: ToolContext[Any], arguments: str) -> Outcome:
-        call = ToolCall(context.tool_call_id, tool.name, arguments)
+    async def _approved(self, place: Place, tool: ModelTool, context: ToolContext[Any], arguments: str) -> Outcome:
         pause, parsed = self._paused.pop(context.tool_call_id, None), _object(arguments)
         # Some models use the same id in every turn, so the pause may be left from a run that was given up.
         if pause and (pause.tool, pause.arguments) == (tool.name, parsed):
-            return await decide(self._session, pause.approval.id, True)
+            return await place.approve(pause.approval.id)
         # The SDK asks nothing of a tool that is always approved, and by itself pauses a call that it cannot parse.
         always = context.is_tool_approved(tool.name, "any other call")
         if not always and parsed is not None and context.is_tool_approved(tool.name, context.tool_call_id):
             raise ReachError(
-                f"This toolset did not pause the call '{call.id}', or has resumed it already. To resume another's "
-                "run, store it with that toolset's `save` and read it with this one's `load`."
+                f"This toolset did not pause the call '{place.call.id}', or has resumed it already. To resume "
+                "another's run, store it with that toolset's `save` and read it with this one's `load`."
             )
-        outcome = await run(self._session, call, tool)
+        outcome = await place.run(tool)
         # Always approving `call_tool` is no word on the tools that it can call.
         if always and outcome.approval and outcome.approval.tool == tool.name:
-            return await decide(self._session, outcome.approval.id, True)
+            return await place.approve(outcome.approval.id)
         return outcome
 
     async def _before_turn(self, context: RunContextWrapper[Any], agent: object) -> bool:
@@ -111,6 +122,8 @@ class ReachToolset:
             return context.get_rejection_message(pause.tool, id) or "" if rejected else None
 
         self._agent = agent
+        if self._sequence.idle:
+            self._sequence = Sequence(self._session)
         await self._paused.reject(self._session, reason_for)
         return True
 

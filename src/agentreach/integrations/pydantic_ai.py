@@ -5,14 +5,16 @@ from datetime import datetime
 from typing import Any
 
 import msgspec
+from cachetools import LRUCache
 
 from agentreach.core.codec import JsonObject
 from agentreach.core.errors import ReachError
 from agentreach.core.extras import needs_extra
 from agentreach.core.outcome import Approval, Outcome
 from agentreach.formats.host import Host, decide
+from agentreach.formats.order import Place, Sequence, ending_of
 from agentreach.formats.result import Result
-from agentreach.formats.tools import ModelTool, ToolCall, model_tools, run
+from agentreach.formats.tools import ModelTool, ToolCall, model_tools
 from agentreach.integrations.paused import Pause, Paused
 
 with needs_extra("pydantic-ai"):
@@ -24,6 +26,7 @@ with needs_extra("pydantic-ai"):
 
 _ANY_OBJECT = SchemaValidator(core_schema.dict_schema())
 _KEY = "reach"
+_MOST_RUNS = 256
 
 
 class ReachToolset(AbstractToolset[Any]):
@@ -33,6 +36,8 @@ class ReachToolset(AbstractToolset[Any]):
         self._session = session
         self._tools: dict[str, ModelTool] = {}
         self._paused = Paused()
+        self._sequences: LRUCache[str | None, tuple[int, Sequence]] = LRUCache(_MOST_RUNS)
+        """For each run, its latest step and the calls of that step."""
         self._runs: set[str | None] = set()
         self._made: set[tuple[datetime, str]] = set()
         self._others = {call.tool_call_id for call in paused.approvals} if paused else set()
@@ -53,12 +58,18 @@ class ReachToolset(AbstractToolset[Any]):
         if self._paused:
             denials = _denials(ctx)
             await self._paused.reject(self._session, lambda id, _: denials.get(id))
-        self._tools = {tool.name: tool for tool in model_tools(await self._session.tools())}
+        offered = await self._session.tools()
+        reads = {tool.name for tool in offered if tool.effect == "read"}
+        self._tools = {tool.name: tool for tool in model_tools(offered)}
         return {
             name: ToolsetTool(
                 toolset=self,
                 tool_def=ToolDefinition(
-                    name=name, description=tool.description, parameters_json_schema=tool.portable.schema, strict=False
+                    name=name,
+                    description=tool.description,
+                    parameters_json_schema=tool.portable.schema,
+                    strict=False,
+                    sequential=name not in reads,
                 ),
                 max_retries=ctx.max_retries,
                 args_validator=_ANY_OBJECT,
@@ -74,8 +85,10 @@ class ReachToolset(AbstractToolset[Any]):
                 f"This toolset did not pause the call '{id}', or has resumed it already. To resume another's run, "
                 "use ReachToolset(session, paused=that run's DeferredToolRequests)."
             )
-        outcome = await self._resume(pause, tool_args) if pause else None
-        outcome = outcome or await run(self._session, ToolCall(id, name, tool_args), self._tools.get(name))
+        with self._sequence(ctx).join(ToolCall(id, name, tool_args, _is_cut_off(ctx))) as place:
+            outcome = await self._resume(place, pause, tool_args) if pause else None
+            outcome = outcome or await place.run(self._tools.get(name))
+            place.ending = ending_of(outcome)
         self._paused.pop(id, None)
         self._made.add((_last_reply(ctx).timestamp, id))
         if outcome.approval:
@@ -87,10 +100,16 @@ class ReachToolset(AbstractToolset[Any]):
         images = [BinaryContent(base64.b64decode(image.base64), media_type=image.type) for image in result.images]
         return [result.text, *images] if images else result.text
 
-    async def _resume(self, pause: Pause, arguments: JsonObject) -> Outcome | None:
+    def _sequence(self, ctx: RunContext[Any]) -> Sequence:
+        """Returns the calls so far of the reply that is being answered."""
+        if ctx.run_id not in self._sequences or self._sequences[ctx.run_id][0] != ctx.run_step:
+            self._sequences[ctx.run_id] = ctx.run_step, Sequence(self._session)
+        return self._sequences[ctx.run_id][1]
+
+    async def _resume(self, place: Place, pause: Pause, arguments: JsonObject) -> Outcome | None:
         """None if the person changed the arguments, which makes it a new call."""
         if arguments in (pause.arguments, pause.edited):
-            return await decide(self._session, pause.approval.id, True)
+            return await place.approve(pause.approval.id)
         outcome = await decide(self._session, pause.approval.id, False, "its arguments were changed")
         return None if outcome.executed == "no" else outcome
 
@@ -103,6 +122,14 @@ class ReachToolset(AbstractToolset[Any]):
 
 def _last_reply(ctx: RunContext[Any]) -> ModelResponse:
     return next(message for message in reversed(ctx.messages) if isinstance(message, ModelResponse))
+
+
+def _is_cut_off(ctx: RunContext[Any]) -> bool:
+    """Some vendors' clients close the JSON of a call that the token limit cut short, so that it looks complete."""
+    reply = _last_reply(ctx)
+    return reply.finish_reason == "length" and [each.tool_call_id for each in reply.tool_calls[-1:]] == [
+        ctx.tool_call_id
+    ]
 
 
 def _denials(ctx: RunContext[Any]) -> dict[str, str]:

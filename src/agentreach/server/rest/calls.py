@@ -26,6 +26,7 @@ class Options(Struct, kw_only=True, forbid_unknown_fields=True):
     budget: Positive | None = None
     decision_id: str | None = None
     save_as: str | None = None
+    hold: bool = False
 
     def of(self, request: Request) -> dict[str, Any]:
         """As a session takes them, with the request's idempotency key."""
@@ -34,6 +35,7 @@ class Options(Struct, kw_only=True, forbid_unknown_fields=True):
             "budget": self.budget,
             "decision_id": self.decision_id,
             "save_as": self.save_as,
+            "hold": self.hold,
             "idempotency_key": request.idempotency_key(),
         }
 

@@ -3,7 +3,7 @@
 import asyncio
 
 from agentreach.core.adapter import Environment
-from agentreach.core.call import Call, Proceed
+from agentreach.core.call import HOLD_ASKED_FOR, Call, Proceed
 from agentreach.core.caveats import merged
 from agentreach.core.codec import JsonObject
 from agentreach.core.errors import CallError, StoreError
@@ -96,6 +96,8 @@ class Plans:
             return question
         writes = [id for id, tool in tools.items() if tool.effect != "read"]
         reason = call.hold_reason or (_FROM_A_SENTENCE if call.route == "ask" else None)
+        if call.hold and call.name == RUN_PLAN:
+            reason = reason or HOLD_ASKED_FOR
         plan = Plan(
             call.trace_id, origin, steps, given, _unrun(steps), writes, reason, caveats=caveats, ordered=not parallel
         )
