@@ -73,8 +73,6 @@ class Call:
     idempotency_key: str | None = None
     save_as: str | None = None
     """A name for the result, by which later calls refer to it."""
-    hold: bool = False
-    """Whether the caller asks for the call to be held for approval."""
     door: Door = "sdk"
     route: Route = "name"
     reads_only: bool = False
@@ -91,6 +89,8 @@ class Call:
     """Puts a back end's own question (MCP elicitation params) to the user, where the door can."""
     patient: bool = False
     """Whether the caller waits for a task's outcome, however long. A call with a `parent` always does."""
+    hold: bool = False
+    """Whether the caller asks for the call to be held for approval."""
 
     # What the stages add.
     trace_id: str = ""
