@@ -69,6 +69,7 @@ async def test_searches_and_descriptions_are_on_record_and_in_no_figure(reach, u
         for program in (session, await remote.session()):
             await program.find(text)
             await program.describe("cancel_order")
+            assert [await program.is_read(name) for name in ("convert", "absent")] == [True, False]
     kept = await records(reach)
     assert [(each["tool"], each["status"]) for each in kept] == [("find_tools", "ok"), ("describe_tool", "ok")] * 3
     assert all("cancel_order" in each["result"]["head"] for each in kept)

@@ -5,7 +5,7 @@ from typing import Protocol, Unpack
 
 from agentreach.core.codec import Json, JsonObject
 from agentreach.core.options import CallOptions
-from agentreach.core.outcome import Outcome, ToolView
+from agentreach.core.outcome import Outcome
 from agentreach.core.spec import Effect
 
 
@@ -19,7 +19,7 @@ class Offered(Protocol):
 class Host(Protocol):
     async def tools(self) -> Sequence[Offered]: ...
 
-    async def describe(self, name: str) -> ToolView | None: ...
+    async def is_read(self, name: str) -> bool: ...
 
     async def use(self, name: str, arguments: Json, **options: Unpack[CallOptions]) -> Outcome: ...
 

@@ -147,9 +147,8 @@ async def _kind_of(session: Host, call: ToolCall) -> _Kind:
         if not isinstance(name, str):
             return "write"
         try:
-            view = await session.describe(name)
+            if not await session.is_read(name):
+                return "write"
         except ReachError:
-            return "write"
-        if view is None or view.effect != "read":
             return "write"
     return "read"

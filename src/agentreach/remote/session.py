@@ -161,6 +161,10 @@ class RemoteSession:
             tools, cursor = tools + page.tools, page.next
         return tools
 
+    async def is_read(self, name: str) -> bool:
+        """Returns whether a granted tool of this name only reads. Unlike `describe`, this is not in the audit."""
+        return bool(await self._request("POST", "/v1/session/is-read", bool, {"tool": storable(name)}))
+
     async def describe(self, name: str) -> ToolView | None:
         try:
             return await self._request("GET", f"/v1/tools/{segment(name)}", ToolView)
@@ -193,10 +197,6 @@ class RemoteSession:
         return str((await self._request("POST", "/v1/session/token", dict))["token"])
 
     async def _submit(self, path: str, tool: str, arguments: Json, options: CallOptions) -> Outcome:
-        async def is_read() -> bool:
-            view = await self.describe(tool)
-            return view is not None and view.effect == "read"
-
         body = {"tool": storable(tool), "arguments": arguments, **options}
         if error := _unfit(tool, arguments, options):
             # The server refuses this stand-in, so the attempt is on record.
@@ -204,7 +204,7 @@ class RemoteSession:
             outcome = failed(error)
             outcome.tool, outcome.trace_id = refused.tool, refused.trace_id
             return outcome
-        return await self._consulted(await self._channel.act(path, body, is_read))
+        return await self._consulted(await self._channel.act(path, body, lambda: self.is_read(tool)))
 
     async def _consulted(self, outcome: Outcome) -> Outcome:
         return await consult(outcome, self._on_approval, self._decide) if self._on_approval else outcome

@@ -140,6 +140,11 @@ class Session(Lendable):
         own = await pinned.kept(self, names)
         return [lookups.view_of(self, own.get(name) or visible[name]) for name in names]
 
+    async def is_read(self, name: str) -> bool:
+        """Returns whether a granted tool of this name only reads. Unlike `describe`, this is not in the audit."""
+        view = await lookups.view(self, name)
+        return view is not None and view.effect == "read"
+
     async def describe(self, name: str) -> ToolView | None:
         """Shows a granted tool and its arguments, or returns None if the session has no tool of that name."""
         return await lookups.describe(self, name)

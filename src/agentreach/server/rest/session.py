@@ -33,6 +33,10 @@ class Feedback(Struct, forbid_unknown_fields=True):
     tool: str
 
 
+class Named(Struct, forbid_unknown_fields=True):
+    tool: str
+
+
 class Reference(Struct, forbid_unknown_fields=True):
     reference: str | JsonObject
 
@@ -50,7 +54,7 @@ class Assignment(Struct, forbid_unknown_fields=True):
 
 @routes.add("POST", "/v1/feedback", CALLERS)
 async def feedback(request: Request, body: Feedback) -> Feedback:
-    """Teach routing that this request meant this tool."""
+    """Teach routing that this request meant this tool: for the agent with a host's key, or else for the session."""
     await (await session_of(request, "rest")).feedback(body.text, tool=body.tool)
     return body
 
@@ -97,6 +101,12 @@ async def decide_own(request: Request, id: str, body: Ruling) -> Outcome:
 async def offered_tools(request: Request) -> list[Definition]:
     """List what to hand the model."""
     return await (await session_of(request, "rest")).tools()
+
+
+@routes.add("POST", "/v1/session/is-read", CALLERS)
+async def is_read(request: Request, body: Named) -> bool:
+    """Learn whether a granted tool only reads, as a client must in order to keep its writes in order."""
+    return await (await session_of(request, "rest")).is_read(body.tool)
 
 
 @routes.add("GET", "/v1/session/variables", CALLERS)
