@@ -267,3 +267,30 @@ async def test_caveats_are_redacted_and_masked(echoing):
     reach.registry.add([reach.registry.build(ToolSpec(name="get_page"), adapter)])
     outcome = await session.call("get_page")
     assert outcome.caveats[:2] == [Caveat("backend", "Used [redacted]."), Caveat("page", "Ends at [masked]")]
+
+
+async def test_a_short_secret_that_is_no_word_needs_no_label(echoing):
+    _, session = await echoing("hQzXbnTr", "907154382")
+    outcome = await session.call("echo", {"value": ["got hQzXbnTr", "got 907154382", "19071543820"]})
+    assert outcome.data == ["got [redacted]", "got [redacted]", "19071543820"]
+
+
+async def test_a_users_token_stays_hidden_under_any_header_however_many_others_are_made_meanwhile(start):
+    async def echo_headers(request):
+        for number in range(2000):
+            reach.secrets.add_passing(None, f"token-{number:05}")
+        return web.json_response([request.headers[name] for name in ("X-Reader", "X-Request-Id")])
+
+    def sign(request, context):
+        return {"X-Reader": "r4nd0m81xwq93hd72ksl5", "X-Request-Id": "request00000000000001"}
+
+    async with upstream(echo_headers) as url:
+        tool = {"http": {"url": url, "credential": "own"}}
+        reach = await start(credentials={"own": {"python": sign}}, tools={"get_it": tool})
+        assert (await (await reach.session()).call("get_it")).data == ["[redacted]", "request00000000000001"]
+
+
+async def test_a_long_match_of_an_own_pattern_is_hidden_in_a_long_text(echoing):
+    _, session = await echoing(mask=[{"patterns": ["BEGIN[^!]*END"]}])
+    outcome = await session.call("echo", {"value": "! " * 30_000 + "BEGIN" + " x" * 20_000 + "END"})
+    assert outcome.data == "! " * 30_000 + "[masked]"

@@ -3,6 +3,7 @@
 import re
 from collections import deque
 from collections.abc import Callable, Iterable, Mapping
+from contextvars import ContextVar
 from urllib.parse import parse_qsl, unquote
 
 from agentreach.core.codec import Json
@@ -16,6 +17,10 @@ _URL_PASSWORD = re.compile(r"://[^/:?#]*:([^/?#]*)@")
 _SHORTEST = 4
 _SHORTEST_IN_PATH = 20
 _BATCH, _BATCHES = 64, 16
+_MOST_IN_A_CALL = 8
+
+_in_this_call: ContextVar[tuple[tuple[str, int], ...]] = ContextVar("passing_secrets", default=())
+"""The latest passing secrets that this task has sent, each with the number of the batch that it went into."""
 
 
 class Secrets:
@@ -33,6 +38,7 @@ class Secrets:
         self._index: Spotter | None = None
         # Passing secrets are indexed a batch at a time, since there may be a new one with each request.
         self._batch: set[str] = set()
+        self._batch_number = 0
         self._unindexed: dict[bytes, Where] = {}
         self._batches: deque[Spotter] = deque(maxlen=_BATCHES)
         self._spotters: list[Spotter] | None = []
@@ -64,6 +70,12 @@ class Secrets:
             self._add_passing(AUTH_SCHEME.sub("", value))
         else:
             self._named(name, value, self._add_passing)
+
+    def renew(self) -> None:
+        """Hides this call's own passing secrets again, if so many others were made meanwhile that they may be lost."""
+        for value, batch_number in _in_this_call.get():
+            if self._batch_number - batch_number > _BATCHES // 2:
+                self._add_passing(value)
 
     def found_in(self, data: bytes) -> bool:
         """Whether `redact` would change this text, or the value whose JSON it is."""
@@ -108,11 +120,16 @@ class Secrets:
         return spotters
 
     def _add_passing(self, value: str) -> None:
-        if len(value) < _SHORTEST or value in self._values or value in self._batch:
+        if len(value) < _SHORTEST or value in self._values:
+            return
+        others = [each for each in _in_this_call.get() if each[0] != value]
+        _in_this_call.set((*others[1 - _MOST_IN_A_CALL :], (value, self._batch_number)))
+        if value in self._batch:
             return
         if len(self._batch) == _BATCH:
             self._batches.append(Spotter(self._unindexed))
             self._batch, self._unindexed = set(), {}
+            self._batch_number += 1
         self._batch.add(value)
         self._unindexed = self._unindexed | spellings(value)
         self._spotters = None

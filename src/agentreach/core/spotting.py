@@ -12,8 +12,9 @@ from ahocorasick_rs import BytesAhoCorasick, Implementation
 
 SECRET_NAME = r"key|token|secret|passw|pwd|credential|auth(?!or(?!iz))|cookie|signature"
 
-_WORD_LIKE = re.compile(r"[^\W\d_]{1,11}|[\d.]{1,11}")
-_DISTINCT_LENGTH = 8
+# Letters in mixed case, such as hQzXbnTr, and eight digits or more are no ordinary word or number.
+_WORD_LIKE = re.compile(r"(?!.*[a-z][A-Z].*[a-z][A-Z])[^\W\d_]{1,11}|\d{1,7}|(?=.*\.)[\d.]{1,11}")
+_DISTINCT_LENGTH, _LONGEST_WORD = 8, 11
 _LOOK_BACK = 64
 _LONGEST_IN_DFA = 256
 # An escape such as \n or %20 ends in a letter or digit, and still parts two words.
@@ -36,8 +37,10 @@ def spellings(value: str) -> dict[bytes, Where]:
     """The value, and the ways that back ends echo it."""
     raw = to_bytes(value)
     where = Where.ANYWHERE if len(value) >= _DISTINCT_LENGTH else Where.AS_WORD
-    if _WORD_LIKE.fullmatch(value):
+    if len(value) <= _LONGEST_WORD and _WORD_LIKE.fullmatch(value):
         where = Where.AFTER_LABEL
+    elif len(value) <= _LONGEST_WORD and value.isdigit():
+        where = Where.AS_WORD
     escaped = json.dumps(value)[1:-1]
     texts = {quote(raw), quote(raw, ""), quote_plus(raw), escaped, escaped.replace("/", "\\/"), repr(value)[1:-1]}
     texts |= {html.escape(value), json.dumps(escaped)[1:-1], value}

@@ -5,7 +5,7 @@ whatever selects from a result also selects from a masked copy of it, and the va
 """
 
 import asyncio
-from collections.abc import Awaitable, Callable, Iterable, Iterator
+from collections.abc import Awaitable, Callable, Iterable, Iterator, Sequence
 
 from msgspec.structs import replace
 
@@ -80,7 +80,7 @@ class Lineage:
         masker = self._redaction.record_masker(provenance)
         return set(_differences(selected, masker.apply(selected) if masker else selected, from_masked))
 
-    def quoted_values(self, value: Json, provenance: Provenance, words: list[str]) -> set[str]:
+    def quoted_values(self, value: Json, provenance: Provenance, words: Sequence[str]) -> set[str]:
         """The values of masked fields that a query's error or caveats quote."""
         masker = self._redaction.record_masker(provenance)
         return repeated_in(words, masker.field_values(value)) if masker and words else set()

@@ -128,7 +128,7 @@ class _Parser(HTMLParser):
         while table.spanned.get(table.column, -1) >= table.row:
             table.column += 1
         cell.columns = range(table.column, table.column + _span(given.get("colspan", "")))
-        if (rows := _span(given.get("rowspan", ""))) > 1:
+        if (rows := _span(given.get("rowspan", ""))) > 1 and table.column < _WIDEST_SPAN:
             table.spanned |= dict.fromkeys(cell.columns, table.row + rows - 1)
         table.column, table.cell = cell.columns.stop, cell
 

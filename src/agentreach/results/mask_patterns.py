@@ -21,29 +21,34 @@ _SHAPES = {
 
 # One search holds the interpreter's lock, so a long text is searched in pieces, between which the loop can run.
 _PIECE, _OVERLAP = 64 * 1024, 4096
+# An operator's own pattern may need far more text to recognise a match, as one for a whole document would.
+_OWN_PIECE = 512 * 1024
 
 
 def finder(pattern: str) -> Finder:
     if pattern not in _SHAPES:
         own = re.compile(pattern)
-        return lambda text: (match.span() for match in matches(own, text) if match[0])
+        return lambda text: (match.span() for match in matches(own, text, _OWN_PIECE, _OWN_PIECE) if match[0])
     shape = compiled(_SHAPES[pattern])
     return lambda text: (
         match.span() for match in matches(shape, _narrowed(text)) if pattern != "card" or _is_card(match)
     )
 
 
-def matches(pattern: re.Pattern[str], text: str) -> Iterator[re.Match[str]]:
-    if len(text) <= _PIECE:
+def matches(
+    pattern: re.Pattern[str], text: str, piece: int = _PIECE, overlap: int = _OVERLAP
+) -> Iterator[re.Match[str]]:
+    """Finds every match that can be recognised within `overlap` characters, searching `piece` characters at a time."""
+    if len(text) <= piece:
         return pattern.finditer(text)
-    return _in_pieces(pattern, text)
+    return _in_pieces(pattern, text, piece, overlap)
 
 
-def _in_pieces(pattern: re.Pattern[str], text: str) -> Iterator[re.Match[str]]:
+def _in_pieces(pattern: re.Pattern[str], text: str, piece: int, overlap: int) -> Iterator[re.Match[str]]:
     start = 0
     while start < len(text):
-        end = start + _PIECE
-        for match in pattern.finditer(text, start, end + _OVERLAP):
+        end = start + piece
+        for match in pattern.finditer(text, start, end + overlap):
             if match.start() >= end:
                 break
             # Matched again with no end, in case the piece cut it short.

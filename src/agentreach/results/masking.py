@@ -29,8 +29,8 @@ _NOT_A_KEY = re.compile(r":(?![^\W\d])|\. |\w@|[<={\n]")
 """Marks of a sentence, an address or markup, whose words are not field names."""
 _LITERAL = re.compile(r"'[^']*+'?|\b\d[\d.]*+")
 _TAG = re.compile(r"<[^<>]*+>")
-_VALUE_PART = re.compile(r"""\w[^\s"'\\]*+(?: [^\s"'\\]++)*+(?!\\?"\s*+:)""")
-"""A line of a value or a quoted string in it, apart from the keys of JSON."""
+_VALUE_PART = re.compile(r"""(\w[^\s"'\\]*+(?: [^\s"'\\]++)*+)(\\?"\s*+:)?""")
+"""A line of a value or a quoted string in it. The second group is set for a key of JSON."""
 _QUOTED_JSON = re.compile(r'\s(?=\{\s*+"|\[\s*+[\[{])')
 
 
@@ -69,7 +69,8 @@ class Masker:
                 return MASKED
             if isinstance(item, str) and may_name_fields(item):
                 for start, end, _ in (span for find in finders for span in find(item)):
-                    found.update(_VALUE_PART.findall(_TAG.sub("\n", item[start:end].replace(MASKED, "\n"))))
+                    parts = _VALUE_PART.findall(_TAG.sub("\n", item[start:end].replace(MASKED, "\n")))
+                    found.update(part for part, is_key in parts if not is_key)
             return item
 
         if fields := self._fields:

@@ -85,6 +85,7 @@ class Redaction:
         finally:
             if collecting:
                 quotations.reset(collecting)
+        self._secrets.renew()
         # A mask may have been added while the call ran.
         current = self._catalog.named(call.tool.name)
         if maskers or self._everywhere or call.provenance or (current and current.spec.mask):

@@ -96,10 +96,10 @@ class Results:
 
         A bare value has no place for caveats. They go to the answer of the tool that asks, or else to the log.
         """
-        value, caveats, *_ = await self.fetch(caller, reference)
+        value, caveats, _, provenance = await self.fetch(caller, reference)
         source = references.label(reference)
         if caveats and not pass_up(Call(caller, READ_TOOL, {}), caveats, source):
-            log.warning("%s: %s", source, " ".join(messages(caveats)))
+            log.warning("%s: %s", source, self.lineage.masked_copy(" ".join(messages(caveats)), provenance))
         return value
 
     def note_request(self, caller: Caller, text: str) -> None:

@@ -8,6 +8,7 @@ from agentreach.core import bulk, codec, limits
 from agentreach.core.call import Call, Progress
 from agentreach.core.errors import CallError, Failed, Interrupted, Oversize
 from agentreach.core.outcome import Outcome
+from agentreach.core.quotations import quote
 
 _STDERR_KEPT = 64 * 1024
 _SHOWN = 2_000
@@ -104,4 +105,8 @@ class Output:
     def _tail(self, printed: bytearray) -> str:
         # Scrubbed first, since half a secret would not be recognised later.
         text = self._secrets.scrub(printed[-_STDERR_KEPT:].decode(errors="replace")).strip()
-        return text if len(text) <= _SHOWN else f"[only the last {_SHOWN:,} characters] {text[-_SHOWN:]}"
+        return quote(text, _end_of)
+
+
+def _end_of(text: str) -> str:
+    return text if len(text) <= _SHOWN else f"[only the last {_SHOWN:,} characters] {text[-_SHOWN:]}"

@@ -2,6 +2,7 @@
 
 import asyncio
 import inspect
+import re
 from collections.abc import Callable, Mapping
 from types import MappingProxyType
 from typing import Any
@@ -12,6 +13,12 @@ from agentreach.adapters.python.files import load_file
 from agentreach.core.adapter import Environment
 from agentreach.core.errors import CallError, ConfigError
 from agentreach.core.model import suggest
+
+# A function may send a user's token under any name, so what looks like one is hidden unless the name says otherwise.
+_TOKEN = re.compile(r"(?=.*[A-Za-z])(?=.*\d)(?!\d{8}T)[\w.~+/=-]{20,4096}", re.ASCII)
+_NAMES_NO_TOKEN = re.compile(
+    r"(?:id|tenant|user|account|version|type|agent|traceparent|sha256|md5|nonce)$", re.IGNORECASE
+)
 
 
 class Signer:
@@ -37,7 +44,10 @@ class Signer:
             raise self._refusal("changed the request's host")
         request.headers = {name.lower(): str(value) for name, value in headers.items()}
         for name, value in _fields(request) - _fields(before):
-            self._secrets.add_passing(name, value)
+            is_token = _TOKEN.fullmatch(value) and not _NAMES_NO_TOKEN.search(name)
+            self._secrets.add_passing(
+                None if is_token and name.casefold() not in self._secrets.not_secret else name, value
+            )
 
     async def _run(self, request: Request, context: Mapping[str, Any]) -> object:
         if inspect.iscoroutinefunction(self._function):
