@@ -40,7 +40,7 @@ async def test_numbers_compare_by_value_however_they_are_written(ask, rising, to
 async def test_numbers_that_a_double_cannot_tell_apart_sort_exactly(ask):
     rising = [0.1, Decimal("0.10000000000000000001"), VAST, VAST + 1]
     assert (await ask(rising[::-1], sort="value")).data == rising
-    assert "first 15 digits" in (await ask(rising, filter=f"value > {VAST}")).text
+    assert (await ask(rising, filter=f"value > {VAST}")).data == [VAST + 1]
     assert (await ask([-VAST, VAST], filter=f"value = -{VAST}")).data == [-VAST]
 
 

@@ -5,11 +5,13 @@ import io
 import re
 from collections import Counter
 from contextlib import suppress
+from functools import partial
 from xml.etree import ElementTree
 
 from agentreach.core import codec, limits
 from agentreach.core.codec import Json, JsonObject
 from agentreach.results.numbers import number
+from agentreach.results.total_rows import without_totals
 
 _SAMPLE = 20_000
 _MARKS = dict.fromkeys(",;\t", 1) | dict.fromkeys("[{<\n", limits.CONTAINER_VALUES - 1)
@@ -19,6 +21,8 @@ LOG_LINE = re.compile(r"^[^\n]{0,30}\d\d:\d\d:\d\d", re.MULTILINE)
 ABOVE_HEADER = re.compile(r'(?:(?:"[^"\r\n]*+"|[^,;\t|\r\n]*+)[,;\t]*+(?:\r\n?+|\n)){1,10}+')
 """Titles, blank rows and Excel's `sep=;`: lines with nothing past their first cell."""
 _FILLED = re.compile(r"[,;\t]?[^,;\t\r\n]++[,;\t]++[^,;\t\r\n]")
+_BLANK_LINES = re.compile(r"(?:[ \t\xa0\u3000,;]*+(?:\r\n?+|\n))*+")
+_MOST_FOOTNOTES = 5
 _OPENING = re.compile(r'\s{0,99}(?:[\[{]\s{0,99}["\[{]|<\?xml)')
 _HTML = re.compile(r"<(?:!doctype html|html|body|div|p|h1|table)[\s>]", re.IGNORECASE)
 
@@ -32,12 +36,15 @@ def is_html(text: str) -> bool:
     return text[:200].lstrip("\ufeff \t\r\n").startswith("<") and bool(_HTML.search(text, 0, 2000))
 
 
-def structure(text: str) -> Json | None:
-    """The data in JSON, JSON Lines, XML or CSV. None for any other text, or past the limit on values."""
+def structure(text: str, notes: list[str] | None = None) -> Json | None:
+    """The data in JSON, JSON Lines, XML or CSV. None for any other text, or past the limit on values.
+
+    `notes` receives a sentence for each kind of CSV row that was left out or is doubtful.
+    """
     if sum(text.count(mark) * values for mark, values in _MARKS.items()) > limits.RESULT_VALUES:
         return None
     text = text.removeprefix("\ufeff")
-    for parse in (_json, _json_lines, _xml, _csv):
+    for parse in (_json, _json_lines, _xml, partial(_csv, notes=[] if notes is None else notes)):
         with suppress(ElementTree.ParseError, csv.Error, RecursionError, ValueError):
             if data := parse(text):
                 return None if codec.nests_deeper(data, limits.RESULT_NESTING) else data
@@ -49,10 +56,10 @@ def _json(text: str) -> Json:
 
 
 def _json_lines(text: str) -> list[Json] | None:
-    sample = text[:_SAMPLE].split("\n")
-    if sum(line.startswith('{"') for line in sample) * 2 < len(sample):
+    sample = [line for line in text[:_SAMPLE].split("\n") if line.strip()]
+    if sum(line.startswith('{"') for line in sample) * 2 < max(len(sample), 1):
         return None
-    return [_record(line) for line in text.rstrip("\n").split("\n")]
+    return [_record(line) for line in text.split("\n") if line.strip()]
 
 
 def _record(line: str) -> Json:
@@ -101,40 +108,90 @@ def _element(element: ElementTree.Element, repeated: set[tuple[str, str]]) -> Js
     return record | children | ({"#text" if "text" in record or "text" in children else "text": text} if text else {})
 
 
-def _csv(text: str) -> Json | None:
+def _csv(text: str, notes: list[str]) -> Json | None:
     """What a spreadsheet writes above its header is kept beside the rows."""
+    text = _BLANK_LINES.sub("", text, count=1)
     above = ABOVE_HEADER.match(text, 0, _SAMPLE)
-    if above and _FILLED.match(text, above.end(), _SAMPLE) and (rows := _table(text[above.end() :])):
-        lines = (line.strip(',;\t"') for line in above[0].splitlines() if not line.startswith("sep="))
+    if above and _FILLED.match(text, above.end(), _SAMPLE) and (rows := _table(text[above.end() :], notes)):
+        lines = (line.strip(',;\t" ') for line in above[0].splitlines() if not line.startswith("sep="))
         return {"#title": title, "rows": rows} if (title := "\n".join(filter(None, lines))) else rows
-    return _table(text)
+    return _table(text, notes)
 
 
-def _table(text: str) -> list[JsonObject] | None:
-    first = re.split(r"[\r\n]", text[:_SAMPLE], maxsplit=1)[0]
-    delimiter = max(",\t;", key=first.count)
-    header = next(csv.reader([first], delimiter=delimiter), [])
-    if len(header) < 2 or LOG_LINE.match(first) or any(len(name) > 80 for name in header):
+def _table(text: str, notes: list[str]) -> list[JsonObject] | None:
+    first = re.match(r'(?:"[^"]{0,200}+"|[^\r\n])*+', text[:_SAMPLE])
+    assert first
+    delimiter = max("\t;,", key=re.sub(r'"[^"]*"', "", first[0]).count)
+    written = next(csv.reader([first[0]], delimiter=delimiter), [])
+    if len(written) < 2 or LOG_LINE.match(first[0]) or any(len(name.strip()) > 80 for name in written):
         return None
-    rows = filter(any, csv.reader(io.StringIO(text, newline=""), delimiter=delimiter))
-    if any(_is_datum(name, place) for place, name in enumerate(header)):
-        header = [f"column{place}" for place in range(1, len(header) + 1)]
-    else:
-        # A sheet is saved with every column that was ever used.
-        if header.count("") > 1:
-            header = [name or f"column{place}" for place, name in enumerate(header, 1)]
-        if len(set(header)) < len(header) or not next(rows, None):
-            return None
-    records: list[JsonObject] = []
-    ragged = 0
-    for row in rows:
-        records.append(dict(zip(header, row, strict=False)))
-        if len(row) > len(header):
-            records[-1]["#rest"] = row[len(header) :]
+    # Spaces around the names show that the file is laid out with spaces, which are then no part of any cell.
+    is_padded = any(name != name.strip() for name in written)
+    rows: list[list[str]] = []
+    ragged = last_gap = 0
+    for row in csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=is_padded):
+        if not any(map(str.strip, row)):
+            last_gap = len(rows)
+            continue
+        rows.append([cell.strip() for cell in row] if is_padded else row)
         # A table may have a footer or a broken row. Prose with commas has nothing else.
-        if (ragged := ragged + (len(row) != len(header))) > 5 + len(records) / 50:
+        if (ragged := ragged + _is_ragged(row, len(rows[0]))) > 6 + len(rows) / 50:
             return None
-    return records if ragged <= len(records) / 20 else None
+    if not rows:
+        return None
+    found: list[str] = []
+    rows = _without_footnotes(rows, last_gap, found)
+    top = rows[0]
+    if any(_is_datum(name, place) for place, name in enumerate(top)):
+        header = [f"column{place}" for place in range(1, len(top) + 1)]
+    else:
+        header, count = _names(top), len(rows) - 1
+        if len(rows := [row for row in rows if row != top]) < count:
+            found.append(f"{count - len(rows):,} of the CSV's rows repeated its header, and were left out.")
+    rows = without_totals(rows, len(header), found)
+    if ragged := sum(_is_ragged(row, len(header)) for row in rows):
+        if ragged > len(rows) / 20:
+            return None
+        found.append(f"{ragged:,} of the CSV's rows do not have {len(header)} cells, so their values may be misplaced.")
+    notes += found
+    records: list[JsonObject] = [dict(zip(header, row, strict=False)) for row in rows]
+    for record, row in zip(records, rows, strict=True) if ragged else ():
+        if any(row[len(header) :]):
+            record["#rest"] = row[len(header) :]
+    return records
+
+
+def _is_ragged(row: list[str], width: int) -> bool:
+    return len(row) != width and (len(row) < width or any(row[width:]))
+
+
+def _names(cells: list[str]) -> list[str]:
+    """Gives each column a name of its own. A sheet is saved with every column that was ever used, named or not."""
+    if cells.count("") > 1:
+        cells = [name or f"column{place}" for place, name in enumerate(cells, 1)]
+    names: dict[str, None] = {}
+    taken = set(cells)
+    for place, name in enumerate(cells, 1):
+        if name in names:
+            name = f"{name}_{place}"
+            while name in taken:
+                name += "_"
+        names[name] = None
+    return list(names)
+
+
+def _without_footnotes(rows: list[list[str]], last_gap: int, notes: list[str]) -> list[list[str]]:
+    """Leaves out the lines of one cell at the end. A line that has its delimiters must come after a blank row."""
+    end = len(rows)
+    while end > max(3, len(rows) - _MOST_FOOTNOTES) and not any(rows[end - 1][1:]):
+        end -= 1
+    while end < len(rows) and len(rows[end]) > 1 and end != last_gap:
+        end += 1
+    # A cell of several lines is more likely an unclosed quote that has swallowed rows.
+    if end == len(rows) or any("\n" in row[0] for row in rows[end:]):
+        return rows
+    notes.append(f"The text under the CSV's rows was left out, from '{rows[end][0][:60]}' on.")
+    return rows[:end]
 
 
 def _is_datum(cell: str, place: int) -> bool:

@@ -70,11 +70,14 @@ def _rendered(step: Step) -> str:
     return "[*]" if isinstance(step, slice) else f"[{codec.as_json(step)}]"
 
 
-def follow(value: Json, steps: Sequence[Step], origin: str = "The result") -> Json:
-    """What is at the end of `steps`. Text that holds JSON, CSV or XML is entered as that data."""
+def follow(value: Json, steps: Sequence[Step], origin: str = "The result", notes: list[str] | None = None) -> Json:
+    """What is at the end of `steps`. Text that holds JSON, CSV or XML is entered as that data.
+
+    `notes` receives a sentence for each kind of row that was left out of such a text.
+    """
     for done, step in enumerate(steps):
         if isinstance(value, str):
-            value = formats.structure(value) or value
+            value = formats.structure(value, notes) or value
         if _spreads(value, step):
             found = _gathered(value, steps[done:])
             if found or isinstance(step, slice) or not value:

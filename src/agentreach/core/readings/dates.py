@@ -10,7 +10,7 @@ from agentreach.core.readings.text import Span, Unreadable, compiled, spans, tid
 _HOW = "Write it as YYYY-MM-DD"
 _HALF_YEAR = timedelta(183)
 
-_MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
+MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
 _WEEKDAYS = ("monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday")
 _NAMED_DAYS = {
     "day after tomorrow": 2,
@@ -33,7 +33,7 @@ _NAMED_DAYS = {
 _NAMED_YEARS = {"前": -2, "去": -1, "今": 0, "明": 1, "后": 2}
 _DAYS_IN = {"day": 1, "天": 1, "日": 1, "week": 7, "周": 7, "星期": 7, "礼拜": 7}
 
-_MONTH = (
+MONTH = (
     r"(jan(?:uary)?|feb(?:ruary)?|mar(?:ch)?|apr(?:il)?|may|june?|july?|aug(?:ust)?|sep(?:t(?:ember)?)?"
     r"|oct(?:ober)?|nov(?:ember)?|dec(?:ember)?)\.?"
 )
@@ -92,7 +92,7 @@ def _in_digits(today: date, year: str | None, month: str, day: str) -> date:
 
 
 def _month_first(today: date, month: str, day: str, year: str | None) -> date:
-    return _day(today, year, _MONTHS.index(month[:3]) + 1, int(day))
+    return _day(today, year, MONTHS.index(month[:3]) + 1, int(day))
 
 
 def _year_last(today: date, first: str, second: str, year: str) -> date:
@@ -139,9 +139,9 @@ _FORMS: list[tuple[str, Callable[..., date]]] = [
     (r"(?<![\w.-])(\d{4})[-/.](\d{1,2})[-/.](\d{1,2})(?!\d)", _in_digits),
     (r"(?<![\w.-])(\d{1,2})[-/.](\d{1,2})[-/.](\d{4}|\d\d)\b(?!\.\d)", _year_last),
     (rf"(?:{_CHINESE_YEAR} ?年 ?|(?<![\d年]))({SMALL}) ?月 ?({SMALL})(?: ?[日号號])?", _in_digits),
-    (rf"\b{_MONTH} (?:the )?{_DAY}{_YEAR}", _month_first),
+    (rf"\b{MONTH} (?:the )?{_DAY}{_YEAR}", _month_first),
     (
-        rf"\b(?:the )?{_DAY}(?: of)?[ -]{_MONTH}(?![a-z]){_YEAR}",
+        rf"\b(?:the )?{_DAY}(?: of)?[ -]{MONTH}(?![a-z]){_YEAR}",
         lambda today, day, month, year: _month_first(today, month, day, year),
     ),
     (

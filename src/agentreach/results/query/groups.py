@@ -1,42 +1,44 @@
-"""Groups and aggregates, worked out on the values themselves: SQLite would round sums and long numbers."""
+"""Groups and aggregates, worked out exactly on the values themselves."""
 
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable
+from contextlib import suppress
 from typing import NamedTuple
 
 from agentreach.core import codec
-from agentreach.core.codec import Json, JsonObject, as_text
-from agentreach.core.errors import CallError
-from agentreach.results import numbers
+from agentreach.core.codec import Json, JsonObject
+from agentreach.core.readings.text import Unreadable
+from agentreach.results import numbers, times
+from agentreach.results.query.cells import Cells, invalid, is_blank
+from agentreach.results.query.filters import named
 from agentreach.results.query.records import Records
 
-_AGGREGATE = re.compile(r"(\w+)\s*(?:\(\s*(distinct\s+)?[`\"]?(.*?)[`\"]?\s*\))?(?:\s+as\s+(\w+))?", re.IGNORECASE)
+_AGGREGATE = re.compile(r"(\w+)\s*(?:\(\s*(distinct\s+)?(.*?)\s*\))?", re.IGNORECASE)
+_ALIAS = re.compile(r"""(.*\S) +as +(?:(\w+)|[`"']([^`"']+)[`"'])""", re.IGNORECASE)
+_FUNCTIONS = ("count", "sum", "avg", "min", "max")
 
 
-def _identity(value: Json) -> Hashable:
-    """In Python, True equals 1 and containers cannot be keys."""
-    return codec.encode(value) if isinstance(value, bool | dict | list) else value
+def _aliased(text: str) -> tuple[str, str | None]:
+    """Splits `x as name` into its two parts."""
+    text = re.sub(r"\s{9,}", " ", text)
+    found = _ALIAS.fullmatch(text)
+    return (found[1], found[2] or found[3]) if found else (text, None)
 
 
-def _numeric(values: list[Json]) -> list[Json]:
-    for value in values:
-        if not isinstance(value, bool) and numbers.number(value) is None:
-            raise CallError("invalid_params", "A value to add up is not a number. Filter such rows out first.")
-    return [int(value) if isinstance(value, bool) else value for value in values]
+def _identities(cells: Cells) -> list[Hashable]:
+    """Values that are equal where the cells mean the same, such as one moment in two zones."""
+    moments: dict[str, Json] = {}
+    if cells.kind == "time":
+        # Dates that cannot be put in order can still be told apart as they are written.
+        with suppress(Unreadable):
+            moments = times.read_times(cells.texts, cells.records.date_order).moments
 
+    def identity(value: Json) -> Json:
+        # In Python, True equals 1 and containers cannot be keys.
+        return codec.encode(value) if isinstance(value, bool | dict | list) else moments.get(value, value)
 
-def _rank(values: list[Json]) -> Callable[[Json], Json]:
-    return as_text if any(numbers.number(value) is None for value in values) else numbers.number
-
-
-_FUNCTIONS: dict[str, Callable[[list[Json]], Json]] = {
-    "count": len,
-    "sum": lambda values: numbers.total(_numeric(values)),
-    "avg": lambda values: numbers.mean(numbers.total(_numeric(values)), len(values)) if values else None,
-    "min": lambda values: min(values, key=_rank(values), default=None),
-    "max": lambda values: max(values, key=_rank(values), default=None),
-}
+    return cells.records.each(identity, cells.values)
 
 
 class Aggregate(NamedTuple):
@@ -47,49 +49,81 @@ class Aggregate(NamedTuple):
 
     @classmethod
     def parse(cls, text: str) -> "Aggregate":
-        found = _AGGREGATE.fullmatch(re.sub(r"\s{9,}", " ", text))
-        if found:
+        call, alias = _aliased(text)
+        if found := _AGGREGATE.fullmatch(call):
             function, field = found[1].lower().replace("mean", "avg"), None if found[3] == "*" else found[3] or None
             if function == "count" or (field and function in _FUNCTIONS):
-                name = f"{function}({'distinct ' if found[2] else ''}{field})" if field else "count"
-                return cls(found[4] or name, function, field, bool(found[2]))
-        raise CallError(
-            "invalid_params",
-            f"'{text[:100]}' is not an aggregate. Use count, count(distinct f), sum(f), avg(f), min(f) or max(f).",
+                bare = re.sub(r'^[`"]([^`"]*)[`"]$', r"\1", field or "")
+                name = f"{function}({'distinct ' if found[2] else ''}{bare})" if field else "count"
+                return cls(alias or name, function, field, bool(found[2]))
+        raise invalid(
+            f"'{text[:100]}' is not an aggregate. Use count, count(distinct f), sum(f), avg(f), min(f) or max(f)."
         )
 
-    def values(self, records: Records) -> list[Json]:
-        if not self.field:
-            return [1] * len(records.rows)
-        if self.function == "count":
-            return records.column(self.field)
-        adds = self.function in ("sum", "avg")
-        return records.quantities(self.field, expected=adds, strict=adds)
+    def over(self, records: Records) -> Callable[[list[int]], Json]:
+        """Returns a function that gives the aggregate of some of the rows. A list counts as its items."""
+        if not self.field or (self.function == "count" and self.field == "1" and not records.has_key("1")):
+            return len
+        cells, owners = named(records, self.field).flattened()
+        items = defaultdict(list)
+        for place, row in enumerate(owners or ()):
+            items[row].append(place)
+        keys = self._keys(cells)
+        currencies = _currencies(records) if self.function != "count" and cells.kind == "number" else []
 
-    def over(self, values: list[Json]) -> Json:
-        present = [value for value in values if value is not None and value != ""]
-        if self.function != "count" and (marks := numbers.missing_marks(present)):
-            present = [value for value in present if value not in marks]
-        if self.distinct:
-            present = list({_identity(value): value for value in present}.values())
-        return _FUNCTIONS[self.function](present)
+        def aggregate(rows: list[int]) -> Json:
+            places = rows if owners is None else [place for row in rows for place in items[row]]
+            places = [place for place in places if keys[place] is not None]
+            if self.distinct:
+                places = list({keys[place]: place for place in places}.values())
+            if self.function == "count":
+                return len(places)
+            if cells.texts and (cells.kind == "number" or self.function in ("sum", "avg")):
+                cells.require_one_unit({cells.values[place] for place in places})
+            if currencies and len({currencies[row] for row in rows} - {None}) > 1:
+                records.warnings.append(f"{self.name[:100]} covers rows in several currencies. Group by the currency.")
+            if self.function in ("min", "max"):
+                best = (min if self.function == "min" else max)(places, key=keys.__getitem__, default=None)
+                return None if best is None else cells.values[best]
+            total = numbers.total([keys[place] for place in places])
+            return total if self.function == "sum" else numbers.mean(total, len(places)) if places else None
+
+        return aggregate
+
+    def _keys(self, cells: Cells) -> list[Json]:
+        """The values to count, add or rank. A missing value is None."""
+        if self.function in ("sum", "avg"):
+            return cells.numbers(strict=True, any_unit=True)
+        if self.function != "count":
+            return cells.keys(any_unit=True)
+        is_null = cells.null_test()
+        pairs = zip(cells.values, _identities(cells), strict=True)
+        return [None if is_blank(value) or is_null(value) else identity for value, identity in pairs]
+
+
+def _currencies(records: Records) -> list[Json]:
+    """Each row's currency, if the rows have a field for it."""
+    first = records.rows[0] if records.rows else None
+    field = next(filter(numbers.CURRENCY_FIELD.fullmatch, first), None) if isinstance(first, dict) else None
+    return [each.upper() if each and isinstance(each, str) else None for each in records.column(field)] if field else []
 
 
 def grouped(records: Records, fields: list[str], aggregates: list[Aggregate]) -> list[JsonObject]:
     """One row for each combination of the fields' values, the largest group first. With no fields, one row."""
-    keys = {field: records.column(field) for field in fields}
+    parts = [(field, None) if records.has_key(field) else _aliased(field) for field in fields]
+    keys = [(alias or records.unquoted(field), named(records, field)) for field, alias in parts]
+    aggregates = list(dict.fromkeys(aggregates))
+    for name, count in Counter([name for name, _ in keys] + [each.name for each in aggregates]).items():
+        if count > 1:
+            raise invalid(f"Two columns of the answer would be named '{name[:100]}'. Rename one, as in: count as n.")
     members: dict[Hashable, list[int]] = defaultdict(list) if fields else {(): list(range(len(records.rows)))}
-    for row, key in enumerate(zip(*(map(_identity, values) for values in keys.values()), strict=True)):
+    for row, key in enumerate(zip(*(_identities(cells) for _, cells in keys), strict=True)):
         members[key].append(row)
     groups = sorted(members.values(), key=len, reverse=True)
-    rows = [{field: values[group[0]] for field, values in keys.items()} for group in groups]
+    rows = [{name: cells.values[group[0]] for name, cells in keys} for group in groups]
     for aggregate in aggregates:
-        values = aggregate.values(records)
-        written = records.column(aggregate.field) if aggregate.field and aggregate.function in ("min", "max") else None
+        summarize = aggregate.over(records)
         for summary, group in zip(rows, groups, strict=True):
             records.limits.spend(1)
-            found = aggregate.over([values[row] for row in group])
-            if written and found is not None:
-                found = next(written[row] for row in group if values[row] is found)
-            summary[aggregate.name] = found
+            summary[aggregate.name] = summarize(group)
     return rows

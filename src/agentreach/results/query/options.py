@@ -1,6 +1,7 @@
 """What can be asked of a stored result."""
 
-from typing import Annotated, Any
+import re
+from typing import Annotated, Any, Literal
 
 import msgspec
 from msgspec import Meta, Struct
@@ -13,6 +14,9 @@ Text = Annotated[str, Meta(max_length=4000)]
 Names = Text | Annotated[list[Text], Meta(max_length=200)]
 Count = Annotated[int, Meta(ge=0, le=2**31)]
 Positive = Annotated[int, Meta(ge=1, le=2**31)]
+
+_NAME = re.compile(r"""(?:`[^`]*`|"[^"]*"|\((?:[^()]|\([^()]*\))*+\)|[^,])++""")
+"""One name of several. A comma inside quotes or brackets does not end it."""
 
 
 class Query(Struct, forbid_unknown_fields=True, omit_defaults=True):
@@ -36,6 +40,10 @@ class Query(Struct, forbid_unknown_fields=True, omit_defaults=True):
     column: Count = 0
     """Characters to skip in the first line, for a line that is longer than a page."""
     fields: Names | None = None
+    date_order: Literal["dmy", "mdy", "ymd"] | None = None
+    """How to read a date such as 01/02/2026, where the data does not show it."""
+    decimal_mark: Literal[".", ","] | None = None
+    """How to read a number such as 1.200, where the data does not show it."""
     budget: Positive | None = None
     save_as: Text | None = None
     """A name for the selected part, by which later calls refer to it."""
@@ -63,6 +71,6 @@ class Query(Struct, forbid_unknown_fields=True, omit_defaults=True):
 
 def listed(names: str | list[str] | None) -> list[str]:
     """Models write several names as a list or with commas."""
-    parts = names.split(",") if isinstance(names, str) else names or []
+    parts = _NAME.findall(names) if isinstance(names, str) else names or []
     found = list(dict.fromkeys(filter(None, map(str.strip, parts))))
     return [] if found == ["*"] else found

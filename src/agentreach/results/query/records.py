@@ -1,7 +1,8 @@
 """Rows under a query: their fields, and the limits on the work."""
 
 import time
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from itertools import islice
 
 from agentreach.core import codec
@@ -9,12 +10,10 @@ from agentreach.core.codec import Json
 from agentreach.core.errors import CallError
 from agentreach.core.limits import RESULT_BYTES
 from agentreach.core.model import suggest
-from agentreach.results import numbers, paths
-from agentreach.results.query.amounts import amounts
+from agentreach.results import paths
 from agentreach.results.workers import blocks
 
 _MOST_CELLS = 20_000_000
-_SAMPLE = 1000
 
 
 @dataclass
@@ -44,18 +43,30 @@ class Records:
     universe: list[Json]
     """The rows before any were filtered out. A field is unknown only if none of these has it."""
     warnings: list[str]
+    date_order: str | None = None
+    decimal_mark: str | None = None
 
     def only(self, rows: list[Json]) -> "Records":
-        return Records(rows, self.limits, self.universe, self.warnings)
+        return replace(self, rows=rows)
 
     def knows(self, field: str) -> bool:
         self.limits.spend(0)
-        if not self.universe or any(isinstance(row, dict) and field in row for row in self.universe):
+        if not self.universe or self.has_key(field):
             return True
         if field == "value" and not isinstance(self.universe[0], dict):
             return True
         steps = paths.parse(field)
-        return any(paths.reaches(row, steps) for row in self.universe)
+        return any(paths.reaches(row, steps) for row in self.universe) and not self._misses_every_item(steps)
+
+    def _misses_every_item(self, steps: list[paths.Step]) -> bool:
+        """Whether a path leads into lists that have items, and no item has the rest of it."""
+        if any(paths.reaches(row, steps) and paths.pluck(row, steps) != [] for row in self.universe):
+            return False
+        parents = [paths.pluck(row, steps[:-1]) for row in self.universe]
+        items = [item for parent in parents for item in (parent if isinstance(parent, list) else [parent]) if item]
+        if not items:
+            return len(steps) > 1 and self._misses_every_item(steps[:-1])
+        return isinstance(steps[-1], str) and not any(paths.reaches(item, steps[-1:]) for item in items)
 
     def column(self, field: str) -> list[Json]:
         """Each row's value, or None. In a list of plain values, each is called `value`."""
@@ -64,29 +75,21 @@ class Records:
             self.limits.spend(len(block), len(codec.encode(block)))
         return values
 
-    def quantities(self, field: str, *, expected: bool = False, strict: bool = False) -> list[Json]:
-        """As `column`, but read as numbers if most values are, or if that is `expected`.
+    def each(self, function: Callable[..., Json], *columns: list[Json]) -> list[Json]:
+        """Applies a function to the columns row by row, within the time limit."""
+        results: list[Json] = []
+        for parts in zip(*map(blocks, columns), strict=True):
+            self.limits.spend(0)
+            results += map(function, *parts)
+        return results
 
-        Any other value is then left out with a warning, or with `strict` stays for the caller to refuse.
-        """
-        values = self.column(field)
-        texts = {value for value in values if isinstance(value, str)}
-        if numbers.are_numerals(texts) or not (texts := texts - numbers.NO_NUMBER):
-            return values
-        if not expected and not _mostly_numbers(values):
-            return values
-        # Whether 1,200 has a fraction can depend on rows that were filtered out.
-        everywhere = values if self.rows is self.universe else self.only(self.universe).column(field)
-        read, mark = amounts({value for value in everywhere if isinstance(value, str)})
-        self.limits.spend(0)
-        if mark:
-            self.warnings.append(f"The numbers in '{field[:100]}' were read with '{mark}' as their decimal mark.")
-        strays = texts - read.keys()
-        if strays and not strict:
-            count = sum(isinstance(value, str) and value in strays for value in values)
-            self.warnings.append(f"'{field[:100]}' is not a number in {count:,} of the rows, and counts as null there.")
-        kept = {text: text for text in strays} | read if strict else read
-        return [kept.get(value) if isinstance(value, str) else value for value in values]
+    def has_key(self, name: str) -> bool:
+        """Whether a row has exactly this key, which then is not read as a path or an expression."""
+        return any(isinstance(row, dict) and name in row for row in self.universe)
+
+    def unquoted(self, name: str) -> str:
+        is_quoted = len(name) > 2 and name[0] == name[-1] and name[0] in '`"' and name[0] not in name[1:-1]
+        return name[1:-1] if is_quoted and not self.has_key(name) else name
 
     def _values(self, field: str) -> list[Json]:
         if not self.knows(field):
@@ -94,20 +97,12 @@ class Records:
             near = [name for name in sorted(names) if name.endswith(f".{field}")]
             advice = f"Did you mean '{near[0]}'?" if near else suggest(field, names or ["value"])
             raise CallError("invalid_params", f"No row has a field '{field[:100]}'. {advice}")
-        if any(isinstance(row, dict) and field in row for row in self.rows):
+        if self.has_key(field):
             return [row.get(field) if isinstance(row, dict) else None for row in self.rows]
-        if field == "value":
+        if field == "value" or not self.rows:
             return [None if isinstance(row, dict) else row for row in self.rows]
         steps = paths.parse(field)
         return [paths.pluck(row, steps) for row in self.rows]
-
-
-def _mostly_numbers(values: list[Json]) -> bool:
-    present = [value for value in values if not (value is None or (type(value) is str and value in numbers.NO_NUMBER))]
-    sample = present[:: len(present) // _SAMPLE + 1]
-    read, _ = amounts({value for value in sample if isinstance(value, str)})
-    count = sum(value in read if isinstance(value, str) else type(value) in numbers.NUMBER_TYPES for value in sample)
-    return 2 * count > len(sample)
 
 
 def _names(value: Json, way: tuple[str, ...]) -> list[str]:

@@ -3,7 +3,7 @@
 import re
 import time
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import islice
 
 from agentreach.core.codec import Json, JsonObject, as_text
@@ -14,11 +14,13 @@ from agentreach.results.main_part import main_part
 from agentreach.results.pages import line_span
 from agentreach.results.paths import Step
 from agentreach.results.query import sql
+from agentreach.results.query.cells import Cells
+from agentreach.results.query.filters import filtered, named
 from agentreach.results.query.groups import Aggregate, grouped
 from agentreach.results.query.options import Query, listed
 from agentreach.results.query.records import Limits, Records
 
-_SORT_KEY = re.compile(r"([-+]?)[`\"]?(.*?)[`\"]?(?:[\s:](asc|desc))?", re.IGNORECASE | re.DOTALL)
+_SORT_KEY = re.compile(r"([-+]?)(.*?)(?:[\s:](asc|desc))?", re.IGNORECASE | re.DOTALL)
 
 
 @dataclass(frozen=True)
@@ -34,24 +36,28 @@ class Selection:
 def select(value: Json, query: Query, seconds: float) -> Selection:
     limits = Limits(time.monotonic() + seconds)
     steps = paths.parse(query.path or "")
-    value = paths.follow(value, steps)
+    notes: list[str] = []
+    value = paths.follow(value, steps, notes=notes)
     if query.narrows and not query.path:
         steps, value = main_part(value)
     if isinstance(value, str) and (query.needs_records or (query.search and "\n" not in value.strip())):
         # On one line, as JSON often is, a search by lines would find everything or nothing.
-        inner, value = main_part(formats.structure(value) or value)
+        parsed = formats.structure(value, notes) or value
+        is_titled = isinstance(parsed, dict) and parsed.keys() == {"#title", "rows"}
+        inner, value = (["rows"], parsed["rows"]) if is_titled else main_part(parsed)
         steps += inner
     if query.needs_records and not isinstance(value, list | dict):
         raise CallError("invalid_params", "This is not a list of records. Use `search`, `offset` and `limit` on it.")
     if query.search:
         value = _search(value, query.search.casefold().split(), limits, keep_shape=query.needs_records)
     if not query.needs_records:
-        return Selection(_window(value, query), value, steps)
+        return Selection(_window(value, query), value, steps, tuple(notes))
     if isinstance(value, dict) and not (query.filter or query.group or query.aggregate or query.sort):
         return _fields_of_object(value, query, limits, steps)
-    records = _refined(_records(value, limits), query)
+    records = replace(_records(value, limits), date_order=query.date_order, decimal_mark=query.decimal_mark)
+    records = _refined(records, query)
     data = _projected(records.only(_window(records.rows, query)), query)
-    return Selection(data, records.rows, steps, tuple(dict.fromkeys(records.warnings)))
+    return Selection(data, records.rows, steps, tuple(dict.fromkeys(notes + records.warnings)))
 
 
 def _window(value: Json, query: Query) -> Json:
@@ -75,7 +81,9 @@ def _records(value: list[Json] | JsonObject, limits: Limits) -> Records:
 
 def _fields_of_object(value: JsonObject, query: Query, limits: Limits, steps: list[Step]) -> Selection:
     records = Records([value], limits, [value], [])
-    if records.knows(listed(query.fields)[0]) or not all(isinstance(item, dict) for item in value.values()):
+    if records.knows(records.unquoted(listed(query.fields)[0])) or not all(
+        isinstance(item, dict) for item in value.values()
+    ):
         (picked,) = _projected(records, query)
     else:
         picked = _projected(_records(value, limits), query)
@@ -84,25 +92,29 @@ def _fields_of_object(value: JsonObject, query: Query, limits: Limits, steps: li
 
 def _refined(records: Records, query: Query) -> Records:
     if query.filter:
-        records = sql.filtered(records, query.filter)
+        records = filtered(records, query.filter)
     if query.group or query.aggregate:
         aggregates = [Aggregate.parse(text) for text in listed(query.aggregate) or ["count"]]
         groups = grouped(records, listed(query.group), aggregates)
-        records = Records(groups, records.limits, groups, records.warnings)
+        records = replace(records, rows=groups, universe=groups)
     if keys := listed(query.sort):
-        records = sql.ordered(records, [_sort_key(key) for key in keys])
+        records = sql.ordered(records, [_sort_key(records, key) for key in keys])
     return records
 
 
-def _sort_key(text: str) -> tuple[str, bool]:
+def _sort_key(records: Records, text: str) -> tuple[Cells, bool]:
+    """The values to sort by, and whether they descend."""
+    if records.has_key(text):
+        return Cells.of(records, text), False
     found = _SORT_KEY.fullmatch(text)
     assert found
     field = re.sub(r"(?i)^(?:count|sum|avg|min|max)\(", lambda call: call[0].lower(), found[2].strip())
-    return "count" if field == "count(*)" else field, found[1] == "-" or (found[3] or "").lower() == "desc"
+    descends = found[1] == "-" or (found[3] or "").lower() == "desc"
+    return named(records, "count" if field == "count(*)" else field), descends
 
 
 def _projected(records: Records, query: Query) -> list[Json]:
-    columns = {field: records.column(field) for field in listed(query.fields)}
+    columns = {field: records.column(field) for field in map(records.unquoted, listed(query.fields))}
     if not columns:
         return records.rows
     return [dict(zip(columns, values, strict=True)) for values in zip(*columns.values(), strict=True)]

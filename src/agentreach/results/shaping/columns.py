@@ -9,14 +9,15 @@ from dataclasses import dataclass
 from datetime import datetime
 from functools import cached_property
 
-from agentreach.core import codec
 from agentreach.core.codec import Json
-from agentreach.results import numbers
+from agentreach.core.readings.text import Unreadable
+from agentreach.results import numbers, times
 from agentreach.results.shaping.records import Record
 from agentreach.results.shaping.tree import LISTS, Node, picked
 from agentreach.results.workers import tally
 
-_DATE = re.compile(r"\d{4}-\d\d-\d\d")
+_QUANTITY = re.compile(r"(?!0\d|\+|\d{19}|\d+(?:[. ]\d{3}){3}$)\D{0,4}\d")
+"""How a quantity starts, unlike a code, a phone number or an IP address."""
 
 
 @dataclass(eq=False)
@@ -78,17 +79,24 @@ class Column:
         kinds = set(map(type, self.counts))
         if kinds <= numbers.NUMBER_TYPES:
             return self.values if float not in kinds or all(value - value == 0 for value in self.counts) else []
-        if kinds == {str} and numbers.NO_NUMBER.isdisjoint(self.counts) and numbers.are_numerals(self.counts):
-            parsed = {text: codec.exact_number(text) if "." in text else int(text) for text in self.counts}
-            return [parsed[text] for text in self.values]
+        if kinds != {str} or not all(map(_QUANTITY.match, self.counts)):
+            return []
+        with suppress(Unreadable):
+            neighbours = (value for node in self.node.table.fields.values() for value in node.plain.values[:20])
+            read, _ = numbers.amounts(self.counts, neighbours=neighbours)
+            if len(read) == len(self.counts) and numbers.share_a_unit(read.values()):
+                parsed = {text: numbers.plain(amount.value) for text, amount in read.items()}
+                return [parsed[text] for text in self.values]
         return []
 
     @cached_property
-    def moments(self) -> list[float]:
-        """The values as points in time. Empty unless they all are."""
-        with suppress(ValueError, TypeError, OverflowError, OSError):
-            if self.values and _DATE.match(self.values[0]):
-                return [datetime.fromisoformat(value).timestamp() for value in self.values]
+    def moments(self) -> list[datetime]:
+        """The values as points in time. Empty unless they all are, with no doubt about their order."""
+        if set(map(type, self.counts)) == {str} and times.is_time(self.values[0]):
+            with suppress(Unreadable):
+                read = times.read_times(self.counts)
+                if len(read.moments) == len(self.counts):
+                    return [read.moments[text] for text in self.values]
         return []
 
     def extremes(self, count: int, *, highest: bool) -> list[int]:

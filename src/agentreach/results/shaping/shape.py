@@ -74,8 +74,12 @@ def _without(value: JsonObject, steps: list[paths.Step]) -> JsonObject:
 def _text(text: str, focus: Focus, request: JsonObject, budget: Budget) -> str:
     if not focus.intent or is_source(text, focus.arguments):
         return Pager(request, budget).lines(text)
-    if data := formats.structure(text):
-        return _digest(data, focus, request, budget)
+    notes: list[str] = []
+    if data := formats.structure(text, notes):
+        if not notes:
+            return _digest(data, focus, request, budget)
+        head = budget.of(budget.tokens / 3).clip(f"[{' '.join(notes)}]")
+        return f"{head}\n{_digest(data, focus, request, budget.after(head))}"
     is_page = formats.is_html(text)
     what = "Excerpts of the page's text" if is_page else f"Excerpts of {line_count(text)} lines"
     advice = _advice(what, request, budget, "search, offset, limit")

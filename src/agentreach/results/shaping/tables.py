@@ -115,8 +115,9 @@ class Summary:
         text = f"{indent}{column.name}: {as_json(column.values[low[0]])} to {as_json(column.values[high[0]])}"
         is_outlying = False
         if column.quantities:
-            total = numbers.total(column.values)
+            total = numbers.total(column.quantities)
             text += f", mean {as_json(numbers.mean(total, len(column.values), 6))}, sum {as_json(total)}"
+            text += " (over several currencies)" if self._spans_currencies(column) else ""
             is_outlying = len(high) > 3 and column.quantities[high[0]] > 4 * abs(column.quantities[high[3]])
         self._sheet.offer(max(0.55 * usual, asked * (1 if question.counts else 0.8)), self._line("", under), text)
         for word, wanted, places in (("highest", question.highest, high), ("lowest", question.lowest, low)):
@@ -132,6 +133,12 @@ class Summary:
                 self._sheet.offer(priority * fading, line, f"{as_json(column.values[at])} ({label})", at)
             if wanted and priority > 0.7:
                 self._cards.show(column.record(places[0]), priority * 0.85)
+
+    def _spans_currencies(self, column: Column) -> bool:
+        """Whether the rows behind a column's sum name more than one currency."""
+        fields = self._table.fields.items()
+        named = (node for key, node in fields if numbers.CURRENCY_FIELD.fullmatch(str(key)) and len(node.counts) > 1)
+        return any(len(Column.of(node).within(set(column.rows)).counts) > 1 for node in named)
 
     def _frequencies(self, column: Column, under: Line, rows: int, place: int, boost: float) -> None:
         question, interest = self._question, self._interest(column.node)
