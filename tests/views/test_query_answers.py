@@ -134,12 +134,18 @@ async def test_total_rows_are_left_out_with_a_warning(ask, text):
         "name,city,cost\nBP,London,10\nEni,Rome,20\nTotal,Paris,30\n",
         "name,cost\nBP,10\nEni,35\nTotal,15\n",
         "name,cost\nBP,10\n   \nEni,20\nOMV,30\n",
+        "name,cost\n,(EUR)\nBP,10\nEni,20\nOMV,30\n",
         " name , cost \nBP, 10\nEni, 20\nOMV, 30\n",
         "name,cost,name\nBP,10,a\nEni,20,b\nname,cost,name\nOMV,30,c\n",
     ],
 )
 async def test_every_real_row_is_counted_once(ask, text):
     assert (await ask(text, aggregate="count, sum(cost) as total")).data == [{"count": 3, "total": 60}]
+
+
+@pytest.mark.parametrize("options", [{"group": "value"}, {"filter": "value = 'Oslo'"}])
+async def test_a_second_spelling_is_reported(ask, options):
+    assert "'OSLO '" in (await ask(["Oslo", "OSLO ", "Lima"], **options)).warnings[0]
 
 
 async def test_a_view_has_true_dates_and_sums(answer):

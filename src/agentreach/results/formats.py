@@ -10,7 +10,7 @@ from xml.etree import ElementTree
 
 from agentreach.core import codec, limits
 from agentreach.core.codec import Json, JsonObject
-from agentreach.results.numbers import number
+from agentreach.results.numbers import NO_NUMBER, number
 from agentreach.results.total_rows import without_totals
 
 _SAMPLE = 20_000
@@ -22,6 +22,7 @@ ABOVE_HEADER = re.compile(r'(?:(?:"[^"\r\n]*+"|[^,;\t|\r\n]*+)[,;\t]*+(?:\r\n?+|
 """Titles, blank rows and Excel's `sep=;`: lines with nothing past their first cell."""
 _FILLED = re.compile(r"[,;\t]?[^,;\t\r\n]++[,;\t]++[^,;\t\r\n]")
 _BLANK_LINES = re.compile(r"(?:[ \t\xa0\u3000,;]*+(?:\r\n?+|\n))*+")
+_UNIT = re.compile(r"[(\[]\D{1,20}[)\]]|\D{1,6}")
 _MOST_FOOTNOTES = 5
 _OPENING = re.compile(r'\s{0,99}(?:[\[{]\s{0,99}["\[{]|<\?xml)')
 _HTML = re.compile(r"<(?:!doctype html|html|body|div|p|h1|table)[\s>]", re.IGNORECASE)
@@ -148,17 +149,33 @@ def _table(text: str, notes: list[str]) -> list[JsonObject] | None:
         header, count = _names(top), len(rows) - 1
         if len(rows := [row for row in rows if row != top]) < count:
             found.append(f"{count - len(rows):,} of the CSV's rows repeated its header, and were left out.")
+        if _is_units_row(rows[:20]):
+            found.append("The row under the CSV's header gives units, and was left out.")
+            rows = rows[1:]
     rows = without_totals(rows, len(header), found)
     if ragged := sum(_is_ragged(row, len(header)) for row in rows):
         if ragged > len(rows) / 20:
             return None
         found.append(f"{ragged:,} of the CSV's rows do not have {len(header)} cells, so their values may be misplaced.")
     notes += found
+    return _records(header, rows)
+
+
+def _records(header: list[str], rows: list[list[str]]) -> list[JsonObject]:
     records: list[JsonObject] = [dict(zip(header, row, strict=False)) for row in rows]
-    for record, row in zip(records, rows, strict=True) if ragged else ():
-        if any(row[len(header) :]):
+    for record, row in zip(records, rows, strict=True):
+        if len(row) > len(header) and any(row[len(header) :]):
             record["#rest"] = row[len(header) :]
     return records
+
+
+def _is_units_row(rows: list[list[str]]) -> bool:
+    """Whether the first row holds nothing but units, such as kg or (EUR), above columns of numbers."""
+    cells = {place: cell for place, cell in enumerate(rows[0] if rows[2:] else ()) if cell not in NO_NUMBER}
+    return bool(cells) and all(
+        _UNIT.fullmatch(cell) and all(place < len(row) and number(row[place]) is not None for row in rows[1:])
+        for place, cell in cells.items()
+    )
 
 
 def _is_ragged(row: list[str], width: int) -> bool:

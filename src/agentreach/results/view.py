@@ -86,6 +86,8 @@ class View:
             return _joined(note, room.after(note).clip(summary))
         subject, left_out = self.shown
         note = f"[Fields left out: {', '.join(left_out[:8])[:120]}. All: {how_to_read(request)}]" if left_out else ""
+        if left_out and self._table_notes:
+            note = _joined(f"[{' '.join(self._table_notes)}]", note)
         room, text = room.after(note), as_text(subject) if left_out or content.words else None
         words = content.words
         if words and not room.of(room.tokens / 2).holds(words):
@@ -110,12 +112,17 @@ class View:
         return Outcome(caveats=caveats, warnings=[warning for warning in self.outcome.warnings if warning not in said])
 
     @cached_property
+    def _table_notes(self) -> list[str]:
+        """What `shown` left out of a CSV besides fields, such as a total row."""
+        return []
+
+    @cached_property
     def shown(self) -> tuple[Json, list[str]]:
         """The subject under the tool's `keep` and `drop`, and the names of the fields that they leave out."""
         subject = self.content and self.content.subject
         if not (self.spec and (self.spec.keep or self.spec.drop)):
             return subject, []
-        data = formats.structure(subject) if isinstance(subject, str) else subject
+        data = formats.structure(subject, self._table_notes) if isinstance(subject, str) else subject
         shown, left_out = narrowed(data, self.spec.keep, self.spec.drop)
         return (shown, left_out) if left_out else (subject, [])
 

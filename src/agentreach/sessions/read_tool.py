@@ -98,6 +98,8 @@ READ_RESULT = _ReadResult(
             "aggregate": _text("count,sum(x)"),
             "sort": _text("x desc"),
             "fields": _text("id,a.b"),
+            "date_order": _text("dmy|mdy"),
+            "decimal_mark": TEXT,
             "offset": COUNT,
             "limit": COUNT,
             "column": COUNT,

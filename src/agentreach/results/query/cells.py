@@ -1,5 +1,6 @@
 """The values of a field or an expression, read as the numbers, times or texts that a person would see in them."""
 
+import unicodedata
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from datetime import datetime
@@ -26,6 +27,11 @@ def invalid(message: str) -> CallError:
 
 def is_blank(value: Json) -> bool:
     return value is None or (isinstance(value, str) and not value.strip())
+
+
+def folded(text: str) -> str:
+    """A text without the differences of case, width and outer spacing that a person would overlook."""
+    return unicodedata.normalize("NFKC", text).strip().rstrip(".").casefold()
 
 
 def exact(value: Json) -> int | Decimal | None:

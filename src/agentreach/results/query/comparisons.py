@@ -13,7 +13,7 @@ from decimal import Decimal
 from agentreach.core.codec import Json, as_text
 from agentreach.core.errors import CallError
 from agentreach.results import numbers, times
-from agentreach.results.query.cells import Cells, exact, invalid, is_blank
+from agentreach.results.query.cells import Cells, exact, folded, invalid, is_blank
 
 ORDERS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
 _MIRRORED = str.maketrans("<>", "><")
@@ -163,8 +163,7 @@ def _among(cells: Cells, choices: list[Json]) -> list[Json]:
     matching |= {text for text in cells.texts if truth(text) in flags} if flags else set()
     if flags and cells.texts and not any(truth(value) is not None or is_blank(value) for value in cells.values):
         raise invalid(f"{cells.shown} does not hold true and false. Compare it with text in 'single quotes'.")
-    if not matching & cells.texts:
-        _warn_of_near_miss(cells, texts)
+    _warn_of_near_miss(cells, texts)
     # A number or a boolean in the data also equals its own spelling.
     wanted |= {numbers.number(text) for text in texts} - {None} | flags
     flags |= {truth(text) for text in texts} - {None}
@@ -219,8 +218,9 @@ def in_zone(moment: datetime, zone: Json) -> datetime:
 
 
 def _warn_of_near_miss(cells: Cells, texts: set[str]) -> None:
-    folded = {text.strip().casefold() for text in texts if len(text) <= 100}
-    near = (text for text in cells.texts if len(text) <= 200 and text.strip().casefold() in folded) if folded else ()
+    """Warns of cells that are spelt almost as one of the texts, and so were probably meant too."""
+    wanted = {folded(text) for text in texts if len(text) <= 100}
+    near = (text for text in cells.texts - texts if len(text) <= 200 and folded(text) in wanted) if wanted else ()
     if (example := min(near, default=None)) is not None:
-        warning = f"{cells.shown} has '{example}', which differs in case or spaces and did not match."
+        warning = f"{cells.shown} also has '{example}', which is spelt a little differently and did not match."
         cells.records.warnings.append(f"{warning} Use LIKE, lower() or trim() to include it.")

@@ -10,7 +10,7 @@ from agentreach.core import codec
 from agentreach.core.codec import Json, JsonObject
 from agentreach.core.readings.text import Unreadable
 from agentreach.results import numbers, times
-from agentreach.results.query.cells import Cells, invalid, is_blank
+from agentreach.results.query.cells import Cells, folded, invalid, is_blank
 from agentreach.results.query.filters import named
 from agentreach.results.query.records import Records
 
@@ -34,11 +34,24 @@ def _identities(cells: Cells) -> list[Hashable]:
         with suppress(Unreadable):
             moments = times.read_times(cells.texts, cells.records.date_order).moments
 
+    elif cells.kind == "text":
+        _warn_of_spellings(cells)
+
     def identity(value: Json) -> Json:
         # In Python, True equals 1 and containers cannot be keys.
         return codec.encode(value) if isinstance(value, bool | dict | list) else moments.get(value, value)
 
     return cells.records.each(identity, cells.values)
+
+
+def _warn_of_spellings(cells: Cells) -> None:
+    first_spelling: dict[str, str] = {}
+    for text in cells.texts:
+        if len(text) <= 100 and (other := first_spelling.setdefault(folded(text), text)) != text:
+            one, two = sorted([other, text])
+            warning = f"{cells.shown} has spellings such as '{one}' and '{two}', which count as different values."
+            cells.records.warnings.append(f"{warning} Use lower(trim(…)) to ignore case and spaces.")
+            return
 
 
 class Aggregate(NamedTuple):
@@ -97,7 +110,7 @@ class Aggregate(NamedTuple):
         if self.function != "count":
             return cells.keys(any_unit=True)
         is_null = cells.null_test()
-        pairs = zip(cells.values, _identities(cells), strict=True)
+        pairs = zip(cells.values, _identities(cells) if self.distinct else cells.values, strict=True)
         return [None if is_blank(value) or is_null(value) else identity for value, identity in pairs]
 
 

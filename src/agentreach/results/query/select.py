@@ -42,7 +42,7 @@ def select(value: Json, query: Query, seconds: float) -> Selection:
         steps, value = main_part(value)
     if isinstance(value, str) and (query.needs_records or (query.search and "\n" not in value.strip())):
         # On one line, as JSON often is, a search by lines would find everything or nothing.
-        parsed = formats.structure(value, notes) or value
+        parsed: Json = formats.structure(value, notes) or value
         is_titled = isinstance(parsed, dict) and parsed.keys() == {"#title", "rows"}
         inner, value = (["rows"], parsed["rows"]) if is_titled else main_part(parsed)
         steps += inner

@@ -30,7 +30,9 @@ async def part_of(value: Json, reference: JsonObject) -> tuple[Json, list[Caveat
     """Gives the part of a value that a reference selects, and the caveats of the reference's own query."""
     name, path = source(reference)
     if len(reference) == 1 and not (path and isinstance(value, str)):
-        return paths.follow(value, paths.parse(path), f"'{name}'"), []
+        notes: list[str] = []
+        part = paths.follow(value, paths.parse(path), f"'{name}'", notes)
+        return part, inherited([Caveat("query", note) for note in notes], references.label(reference))
     selection = await asyncio.to_thread(select, value, query_of(reference), _QUERY_SECONDS)
     return selection.data, inherited(caveats_of(selection), references.label(reference))
 
