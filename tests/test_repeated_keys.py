@@ -81,6 +81,8 @@ async def test_a_repeated_key_in_a_models_text_is_refused(paying):
     assert CAUSE in turn.messages[-1]["content"]
     assert CAUSE in (await session.call("pay", {"lines": f"[{REPEATED[0]}]"})).text
     assert not (await session.use("call_tool", {"tool": "pay", "arguments": REPEATED[0]})).ok
+    await session.set("rows", [{"amount": 1}, {"amount": 999}])
+    assert CAUSE in (await session.read("rows", filter=REPEATED[0])).text
     assert paying[1].calls == []
 
 

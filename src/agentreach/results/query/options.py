@@ -54,9 +54,9 @@ class Query(Struct, forbid_unknown_fields=True, omit_defaults=True):
         try:
             # A model's schema has one type for each option, so there a filter object arrives as text.
             if isinstance(text := options.get("filter"), str) and text.startswith("{"):
-                options = options | {"filter": codec.decode(text)}
+                options = options | {"filter": codec.decode_unambiguous(text)}
             return msgspec.convert(options, cls, strict=False)
-        except (msgspec.DecodeError, RecursionError) as error:
+        except (msgspec.DecodeError, codec.RepeatedKey, RecursionError) as error:
             known = ", ".join(cls.__struct_fields__[1:])
             raise CallError("invalid_params", f"{error}. The options are {known}.") from None
 
