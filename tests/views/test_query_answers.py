@@ -30,9 +30,11 @@ def ask(answer, session):
         ["2026-01-15T10:00:00+08:00", "2026-01-15T03:00:00Z", "2026-01-14T23:00:00-05:00"],
         ["Fri Jan 9 10:00:00 2026 +0100", "15/Jan/2026:09:00:00 -0700", "2026-02-01 00:00:00 UTC"],
         ["9:05", "10:00", "1:00 PM"],
+        ["3:00:00", "10:00:00", "25:00:00"],
+        ["1.9.0", "1.10.0", "10.0.0"],
     ],
 )
-async def test_dates_are_ordered_by_time(ask, rising):
+async def test_dates_and_versions_are_ordered_by_meaning(ask, rising):
     values = rising[::-1]
     assert (await ask(values, sort="value")).data == rising
     assert (await ask(values, filter=f"value > '{rising[0]}'")).data == values[:2]
@@ -75,6 +77,7 @@ async def test_an_option_settles_what_the_data_does_not(ask):
         ("day < date('now')", [1, 2]),
         ("substr(day, 9, 2) = '02'", [2]),
         ("tags.n > 5", [2]),
+        ("tags.n IS NULL", [3]),
         ("tags.n BETWEEN 1 AND 3", [1]),
     ],
 )
@@ -91,6 +94,8 @@ async def test_a_filter_selects_the_rows_that_it_means(ask, condition, ids):
         ({"filter": "'city' != 'Oslo'"}, "no field is compared"),
         ({"filter": "tags.m != 2"}, "No row has a field"),
         ({"filter": "day = 2023-12-01"}, "arithmetic"),
+        ({"filter": "day = '2023-12'"}, "is a month"),
+        ({"filter": "day > 'Dec 1'"}, "has no year"),
         ({"filter": "day > 2023"}, "is a date"),
         ({"filter": "day > 'soon'"}, "holds dates"),
         ({"filter": "city > 5"}, "not a number"),
@@ -116,6 +121,7 @@ async def test_sums_take_expressions_lists_and_accounting_numbers(ask):
     [
         "name,city,cost\nAnn,Oslo,12\nBob,Lima,9\nTotal,,21\n",
         "name,city,cost\nTotal,,21\nAnn,Oslo,12\nBob,Lima,9\n",
+        "name,city,cost\nAnn,Oslo,12\nBob,Lima,9\nTotal,All,21\nAverage,,10.5\n",
         "name,cost\nAnn,12\nBob,9\n合计,21\n",
         "name,city,cost\nAnn,Oslo,12\nOslo total,,12\nBob,Lima,9\n小计,Lima,9\nGrand Total,,21\n",
         "name,city,cost\nTotal,Paris,12\nBob,Lima,9\nTOTAL:,,21\n",
@@ -132,6 +138,7 @@ async def test_total_rows_are_left_out_with_a_warning(ask, text):
     "text",
     [
         "name,city,cost\nBP,London,10\nEni,Rome,20\nTotal,Paris,30\n",
+        "name,cost\nBP,10\nEni,20\nTotal Energies,30\n",
         "name,cost\nBP,10\nEni,35\nTotal,15\n",
         "name,cost\nBP,10\n   \nEni,20\nOMV,30\n",
         "name,cost\n,(EUR)\nBP,10\nEni,20\nOMV,30\n",

@@ -34,7 +34,12 @@ _DAYS = (
     rf"{_NAME}[ -]{_DAY}(?:, ?|[ -])(?P<year>\d{{4}}|\d\d)",
     rf"{_NAME},?[ -](?P<year>\d{{4}})",
     rf"(?P<year>\d{{4}})[ -]{_NAME}[ -]{_DAY}",
+    rf"{_NAME} {_DAY}",
+    rf"{_DAY}[ -]{_NAME}",
+    r"(?P<month>\d\d?)月(?P<day>\d\d?)[日号]",
 )
+_NO_YEAR = 4
+"""A leap year, which is given to a date without one."""
 # A version such as 1.2.10 is not a date, so dots need a long year or full padding.
 _UNORDERED = r"(?!\d\.\d+\.\d\d$|\d+\.\d\.\d\d$)(\d\d?)([-/.]) ?(\d\d?)\2 ?(\d{4}|\d\d)"
 
@@ -87,6 +92,8 @@ def read_times(texts: Collection[str], order: str | None = None) -> Times:
         if not fitting and order:
             raise AmbiguousOrder(f"'{text}' is not a date in the order {order}")
         moments[text] = fitting or next(iter(written.readings.values()))
+    if yearless := [text for text, moment in moments.items() if moment.year == _NO_YEAR]:
+        raise Unreadable(f"'{min(yearless)}' has no year")
     clocks = {(bool(moments[text].tzinfo), each.unknown_zone): text for text, each in parsed.items() if each.has_clock}
     if len(clocks) > 1:
         first, second = sorted(clocks.values())[:2]
@@ -135,7 +142,11 @@ def _parse_loosely(text: str) -> _Written | None:
     if clock and not day:
         days[""] = (f"{NO_DAY.year:04}", "1", "1")
     elif found := next(filter(None, (compiled(pattern).fullmatch(day) for pattern in _DAYS)), None):
-        days[""] = (found["year"], found["month"], found.groupdict().get("day") or "1")
+        days[""] = (
+            found.groupdict().get("year") or f"{_NO_YEAR:04}",
+            found["month"],
+            found.groupdict().get("day") or "1",
+        )
     elif found := compiled(_UNORDERED).fullmatch(day):
         first, _, second, last = found.groups()
         days = {"dmy": (last, second, first), "mdy": (last, first, second)}
@@ -155,7 +166,7 @@ def _parse_loosely(text: str) -> _Written | None:
 
 def _time_of_day(clock: re.Match[str]) -> tuple[timedelta, tzinfo | None]:
     hour, minute, second = (int(part or 0) for part in clock.group("hour", "minute", "second"))
-    if hour > 24 or minute > 59 or second > 60:
+    if (hour > 24 and clock.start()) or minute > 59 or second > 60:
         raise ValueError("the day has no such time")
     if clock["half"] == "a" or clock["period"] in ("上午", "凌晨", "早上"):
         hour %= 12

@@ -16,6 +16,10 @@ _CHINESE = r"[合总總小共累]\s*[计計]|汇总|匯總|总和|总额|总数"
 _WORD = rf"\b(?:(?:sub-?)?totals?|totale|totaal|sum|summe|gesamt(?:summe)?|overall)\b|{_CHINESE}"
 _LABEL = re.compile(rf"\W*(?:{_WORD}).*|.*(?:{_WORD})\W*", re.IGNORECASE)
 _CERTAIN = re.compile(rf"\W*(?:grand total|sub-?total|{_CHINESE})\W*", re.IGNORECASE)
+_OWN_NAME = re.compile(r"total \w.*", re.IGNORECASE)
+"""A label that may be a name, as Total Energies is."""
+_STATISTIC = re.compile(r"\W*(?:average|avg|mean|median|count|平均值?)\W*", re.IGNORECASE)
+_FILLER = re.compile(r"all(?: \w+)?|全部|\d+ ?(?:items|rows|records|[项条笔])", re.IGNORECASE)
 _LABEL_COLUMNS = 4
 _LONGEST_LABEL = 60
 _MOST_LEVELS = 30
@@ -32,12 +36,17 @@ def without_totals(rows: list[list[str]], width: int, notes: list[str]) -> list[
     table = _Table(rows, width, labels)
     totals = table.totals()
     if totals:
+        # Rows such as Average that follow the last total belong to it.
+        after = max(totals) + 1
+        if all(_STATISTIC.fullmatch(row[0][:_LONGEST_LABEL]) for row in rows[after:]):
+            labels |= dict.fromkeys(range(after, len(rows)), 0)
+            totals |= set(range(after, len(rows)))
         named = ", ".join(list(dict.fromkeys(f"'{table.label(at)}'" for at in sorted(totals)))[:3])
         count = "A total row of the CSV was" if len(totals) == 1 else f"{len(totals):,} total rows of the CSV were"
         notes.append(f"{count} left out, so that nothing is counted twice: {named}.")
     doubtful = (at for at in {0, len(rows) - 1} & labels.keys() - totals if table.label(at) and table.is_bare(at))
     if (at := next(doubtful, None)) is not None:
-        notes.append(f"The CSV's row '{table.label(at)}' is not the sum of the other rows, so it was kept as data.")
+        notes.append(f"The CSV's row '{table.label(at)}' could not be shown to be a total, so it was kept as data.")
     return [row for at, row in enumerate(rows) if at not in totals]
 
 
@@ -103,6 +112,7 @@ class _Table:
     def _other_texts(self, at: int) -> list[int]:
         """The columns in which a row has text besides its label."""
         filled = (place for place, cells in self._texts.items() if cells[at] not in numbers.NO_NUMBER)
+        filled = (place for place in filled if not _FILLER.fullmatch(self._texts[place][at]))
         return [place for place in filled if not _LABEL.fullmatch(self._texts[place][at][:_LONGEST_LABEL])]
 
     def _has_gaps(self, at: int) -> bool:
@@ -123,7 +133,11 @@ class _Table:
         if not count or any(not self._texts[p][start] == self._texts[p][end - 1] == self._texts[p][at] for p in others):
             return False
         is_plain_word = self.label(at).lower() in ("total", "sum", "overall", "")
-        if count == 1 and is_plain_word and not (has_peers or self._has_blank(at)):
+        # One match proves little for a row that looks like data and is the only one with such a label.
+        is_inside = 0 < at < len(self._rows) - 1 and not _STATISTIC.fullmatch(self._rows[at + 1][0][:_LONGEST_LABEL])
+        is_weak = is_plain_word and (count == 1 or (is_inside and len(self._labels) == 1))
+        is_weak = is_weak or (count < 3 and bool(_OWN_NAME.fullmatch(self.label(at))))
+        if is_weak and not (has_peers or self._has_blank(at)):
             return False
         matched, unmatched = [], 0
         for place, values in self._numbers.items():

@@ -1,5 +1,6 @@
 """The values of a field or an expression, read as the numbers, times or texts that a person would see in them."""
 
+import re
 import unicodedata
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
@@ -18,6 +19,8 @@ from agentreach.results.query.records import Records
 Kind = Literal["number", "time", "text", "empty"]
 
 _SAMPLE = 300
+_VERSION = re.compile(r"v?\d{1,9}(?:\.\d{1,9}){2,3}")
+_THREE_DECIMALS = re.compile(r"-?[1-9]\d{0,2}\.\d{3}")
 _ORDERS = {"dmy": "day, month, year", "mdy": "month, day, year", "ymd": "year, month, day"}
 
 
@@ -32,6 +35,12 @@ def is_blank(value: Json) -> bool:
 def folded(text: str) -> str:
     """A text without the differences of case, width and outer spacing that a person would overlook."""
     return unicodedata.normalize("NFKC", text).strip().rstrip(".").casefold()
+
+
+def ordinal(value: Json) -> str:
+    """A value as text that sorts properly, so that version 1.10.0 comes after 1.9.0."""
+    text = as_text(value)
+    return re.sub(r"\d+", lambda part: part[0].zfill(9), text) if _VERSION.fullmatch(text) else text
 
 
 def exact(value: Json) -> int | Decimal | None:
@@ -113,7 +122,10 @@ class Cells:
                 'decimals. Repeat the query with decimal_mark "." or ",", and ask the user if unsure.'
             ) from None
         records.limits.spend(0)
-        if not records.decimal_mark and not self.is_constant and any(mark == "," or "," in text for text in read):
+        dotted = [text for text in read if "." in text]
+        may_group = 0 < len(dotted) < len(read) and all(map(_THREE_DECIMALS.fullmatch, dotted))
+        is_notable = may_group or any(mark == "," or "," in text for text in read)
+        if is_notable and not records.decimal_mark and not self.is_constant:
             records.warnings.append(f"The numbers in {self.shown} were read with '{mark}' as their decimal mark.")
         return read
 
@@ -158,7 +170,7 @@ class Cells:
             )
             raise invalid(f"The dates in {self.shown} are ambiguous: {error}. {advice}.") from None
         except Unreadable as error:
-            advice = "Select the rows of one kind first, with `search` or LIKE"
+            advice = "Select rows by their text instead, with `search` or LIKE"
             raise invalid(f"The times in {self.shown} cannot be compared: {error}. {advice}.") from None
         records.limits.spend(0)
         if read.order and not records.date_order and not self.is_constant:
@@ -179,7 +191,7 @@ class Cells:
         if self.kind == "time":
             return self.moments()
         is_missing = _is_missing if self.kind == "empty" else is_blank
-        return self.records.each(lambda value: None if is_missing(value) else as_text(value), self.values)
+        return self.records.each(lambda value: None if is_missing(value) else ordinal(value), self.values)
 
     def null_test(self) -> Callable[[Json], bool]:
         """Tells which values are null. An empty cell is null in a field that has no other way to say so, as in CSV."""

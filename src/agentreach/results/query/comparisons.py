@@ -9,14 +9,16 @@ from collections.abc import Callable
 from dataclasses import replace
 from datetime import UTC, datetime
 from decimal import Decimal
+from itertools import islice
 
-from agentreach.core.codec import Json, as_text
+from agentreach.core.codec import Json
 from agentreach.core.errors import CallError
 from agentreach.results import numbers, times
-from agentreach.results.query.cells import Cells, exact, folded, invalid, is_blank
+from agentreach.results.query.cells import Cells, exact, folded, invalid, is_blank, ordinal
 
 ORDERS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
 _MIRRORED = str.maketrans("<>", "><")
+_MONTH = re.compile(r"\d{4}[-/年]\d\d?月?|\d\d?/\d{4}|[A-Za-z]+ \d{4}")
 _CODE = re.compile(r"0\d+")
 _TRUTHS = dict.fromkeys(["true", "t", "yes", "y", "1", "是"], True) | dict.fromkeys(
     ["false", "f", "no", "n", "0", "否"], False
@@ -74,7 +76,7 @@ def _comparable(left: Cells, right: Cells) -> tuple[list[Json], list[Json]]:
     if "empty" in kinds:
         return [None] * len(left.values), [None] * len(right.values)
     is_text = right.is_constant and isinstance(right.values[0], str)
-    if is_text and left.kind == "time":
+    if is_text and (left.kind == "time" or (right.kind == "time" and any(map(times.is_time, islice(left.texts, 300))))):
         return left.moments(), [_moment(left, right.values[0])]
     if kinds == {"time"}:
         if bool(left.clock.zones) != bool(right.clock.zones):
@@ -92,8 +94,8 @@ def _comparable(left: Cells, right: Cells) -> tuple[list[Json], list[Json]]:
         if not right.texts:
             left.warn_of_percentages()
         return first, second
-    first, second = ([None if is_blank(each) else as_text(each) for each in cells.values] for cells in (left, right))
-    return first, [as_text(right.values[0])] if right.is_constant else second
+    first, second = ([None if is_blank(each) else ordinal(each) for each in cells.values] for cells in (left, right))
+    return first, [ordinal(right.values[0])] if right.is_constant else second
 
 
 def _date_with_number(left: Cells, right: Cells) -> CallError:
@@ -113,7 +115,7 @@ def _moment(field: Cells, text: str) -> datetime:
     ).clock
     if not (moment := given.moments.get(written)):
         raise invalid(f"{field.shown} holds dates, and '{text[:60]}' is not one. Write it as '2026-01-31 14:30'.")
-    if (moment.date() == times.NO_DAY) != any(each.date() == times.NO_DAY for each in clock.moments.values()):
+    if (moment.year == times.NO_DAY.year) != any(each.year == times.NO_DAY.year for each in clock.moments.values()):
         raise invalid(
             f"Only one of {field.shown} and '{text}' has a day. For the time alone, use strftime('%H:%M', f)."
         )
@@ -149,7 +151,9 @@ def _quantity(cells: Cells, value: Json) -> Json:
 def among(cells: Cells, choices: list[Json]) -> list[Json]:
     """Whether each row equals one of the choices. A missing value equals only null, and is never unknown."""
     found = any_item(cells, lambda flat: _among(flat, choices))
-    if containers := [choice for choice in choices if isinstance(choice, list | dict)]:
+    # A field of a list's items is null where the list is empty.
+    nothing: list[Json] = [[]] if None in choices and not cells.records.has_key(cells.name) else []
+    if containers := nothing + [choice for choice in choices if isinstance(choice, list | dict)]:
         return cells.records.each(lambda passed, value: passed or value in containers, found, cells.values)
     return found
 
@@ -206,6 +210,9 @@ def _same_times(cells: Cells, texts: set[str]) -> set[str]:
         if error.code == "invalid_params" and dates <= cells.texts:
             return set()
         raise
+    months = sorted(filter(_MONTH.fullmatch, dates))
+    if months and not any(map(_MONTH.fullmatch, cells.texts)):
+        raise invalid(f"'{months[0]}' is a month, not a day. Compare it with strftime('%Y-%m', {cells.name[:100]}).")
     instants = {_moment(cells, text) for text in dates if times.has_clock(text)}
     days = {_moment(cells, text).date() for text in dates if not times.has_clock(text)}
     zone = times.common_zone(cells.clock.zones)
