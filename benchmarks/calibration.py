@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from agentreach.config.routing import RoutingSettings
+from agentreach.config.models import RoutingSettings
 from agentreach.routing.search.confidence import Evidence, probability
 
 AIM = 0.98

@@ -13,7 +13,7 @@ import jsonschema_rs
 from agentreach import Outcome, Reach
 from agentreach.core import codec
 from agentreach.core.call import Call
-from agentreach.results.redaction import Redaction
+from agentreach.redaction.stage import Redaction
 from benchmarks.common import ORDER
 
 SCHEMA = {"type": "object", "properties": {"order_id": {"type": "string"}, "limit": {"type": "integer"}}}

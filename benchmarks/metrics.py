@@ -4,9 +4,9 @@ import timeit
 
 from prometheus_client import CollectorRegistry, Counter, Histogram
 
-from agentreach.audit.counters import BOUNDS, Counters
 from agentreach.core.call import Call
 from agentreach.core.caller import Caller
+from agentreach.telemetry.metrics import BOUNDS, Counters
 
 ROUNDS = 200_000
 

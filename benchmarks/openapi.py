@@ -13,7 +13,7 @@ import tempfile
 from pathlib import Path
 
 from agentreach import Reach
-from agentreach.core import schema
+from agentreach.core.json_schema import validator
 from benchmarks.common import arguments
 
 _TIMED = """
@@ -52,8 +52,8 @@ async def imported(file):
     async with Reach(store="memory", routing={"model": "none"}, sources={"api": source}) as reach:
         tools = await reach.tools()
     for tool in tools:
-        schema.validator(tool.input)
-        schema.validator(tool.output or {})
+        validator(tool.input)
+        validator(tool.output or {})
     return len(tools)
 
 

@@ -5,7 +5,7 @@ import pytest
 
 from agentreach import ConfigError, Reach
 from agentreach.config import yaml
-from agentreach.registry.config_schema import config_schema
+from agentreach.registry.plugins import config_schema
 from tests.support.docs import ROOT
 
 

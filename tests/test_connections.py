@@ -12,7 +12,7 @@ from starlette.middleware import Middleware
 from starlette.middleware.base import BaseHTTPMiddleware
 
 from agentreach.core import codec
-from agentreach.server import events, mount
+from agentreach.server import http, mount
 from agentreach.server.serve import OPTIONS
 from tests.mcp_door.support import legacy
 from tests.support.serving import listener, serving, until, url_of
@@ -73,7 +73,7 @@ async def test_a_write_is_owed_to_a_client_that_left_with_another_request_in_lin
 
 @pytest.mark.parametrize(("path", "accept"), [("/v1/call", "text/event-stream"), ("/mcp", "*/*")])
 async def test_a_quiet_stream_is_kept_alive_until_its_answer(served, monkeypatch, path, accept):
-    monkeypatch.setattr(events, "KEEP_ALIVE_SECONDS", 0.01)
+    monkeypatch.setattr(http, "KEEP_ALIVE_SECONDS", 0.01)
     _, url, probe = served
     async with sending(url, request(f"POST {path}", CALLS[path], accept), request("GET /healthz")) as reader:
         for _ in range(2):

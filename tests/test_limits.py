@@ -20,8 +20,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from agentreach import ConfigError, Reach, ReachError
-from agentreach.core import bulk, limits
+from agentreach.core import limits
 from agentreach.core.errors import CallError
+from agentreach.util import large_json
 from tests.support.command import REACH, reach_serve
 from tests.support.serving import upstream
 
@@ -208,8 +209,8 @@ def test_what_a_string_holds_never_counts_as_values(value):
         inner = map(count, value.values() if isinstance(value, dict) else value)
         return limits.CONTAINER_VALUES + sum(inner) - bool(value)
 
-    with patch.object(bulk, "SMALL", 3):
-        assert bulk.values_in(json.dumps(value)) == count(value)
+    with patch.object(large_json, "SMALL", 3):
+        assert large_json.values_in(json.dumps(value)) == count(value)
 
 
 @pytest.mark.parametrize("tool", ["json", "lines", "command", "python", "mcp_rows", "socket"])

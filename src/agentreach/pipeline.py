@@ -3,6 +3,8 @@
 from collections.abc import Awaitable, Callable
 from functools import partial
 
+from agentreach.access.grants import constrain
+from agentreach.arguments.stage import admit
 from agentreach.core.call import Call, Proceed
 from agentreach.core.chain import Step, chain
 from agentreach.core.errors import CallError
@@ -10,8 +12,6 @@ from agentreach.core.outcome import Outcome
 from agentreach.core.tool import Tool
 from agentreach.execution.invoke import invoke
 from agentreach.execution.nesting import limit_nesting, nest
-from agentreach.gate.admission import admit
-from agentreach.gate.grants import constrain
 from agentreach.stages import Stages
 
 

@@ -5,11 +5,11 @@ from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager
 from typing import Any
 
-from agentreach.core.background import Background
 from agentreach.core.clock import Clock
 from agentreach.core.errors import ReachError
 from agentreach.remote import RemoteReach
-from agentreach.remote.link import Link
+from agentreach.remote.client import Link
+from agentreach.util.concurrency import Background
 
 log = logging.getLogger("agentreach")
 

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, Self, TypeVar, overload
 from weakref import WeakValueDictionary
 
 from agentreach.adapters.python import python_tool
+from agentreach.approvals.callback import OnApproval
 from agentreach.config import load
 from agentreach.config.load import Config
 from agentreach.config.origin import Origin
@@ -17,12 +18,11 @@ from agentreach.core import limits
 from agentreach.core.call import Door
 from agentreach.core.caller import Caller
 from agentreach.core.clock import Clock
-from agentreach.core.consent import OnApproval
 from agentreach.core.errors import ReachError
 from agentreach.core.model import suggest
 from agentreach.core.spec import ToolSpec
 from agentreach.core.tool import Tool
-from agentreach.parts import Parts
+from agentreach.engine import Parts
 from agentreach.sessions.session import HostSession
 
 if TYPE_CHECKING:

@@ -2,41 +2,37 @@
 
 from functools import partial
 
-from agentreach.audit.audit import Audit
+from agentreach.access.grants import Grants
+from agentreach.access.rate_limit import Loops, RateLimit
+from agentreach.approvals.outcomes import caught_up
+from agentreach.approvals.stage import Confirm
+from agentreach.arguments.stage import Arguments
+from agentreach.audit.stage import Audit
 from agentreach.config.settings import Settings
 from agentreach.core.call import Proceed, Stage
 from agentreach.core.tool import Tool
-from agentreach.execution.breaker import Breakers
+from agentreach.execution.breaker import Breakers, SharedBreakers
 from agentreach.execution.cache import Cache
-from agentreach.execution.conclude import Conclude
 from agentreach.execution.concurrency import Queues
-from agentreach.execution.deadline import Deadlines
-from agentreach.execution.delivery import Delivery
 from agentreach.execution.fallback import Fallbacks
-from agentreach.execution.held_writes import HeldWrites
-from agentreach.execution.journal import Journal
-from agentreach.execution.repeat_order import RepeatOrder
-from agentreach.execution.replay import Replay
+from agentreach.execution.invoke import Conclude
 from agentreach.execution.retry import Retry
-from agentreach.execution.shared import SharedBreakers
-from agentreach.execution.tasks.jobs import Jobs
-from agentreach.execution.tasks.tasks import Tasks
-from agentreach.gate.arguments import Arguments
-from agentreach.gate.confirm import Confirm
-from agentreach.gate.grants import Grants
-from agentreach.gate.held import caught_up
-from agentreach.gate.loops import Loops
-from agentreach.gate.rates import RateLimit
-from agentreach.registry.availability import Availability
+from agentreach.execution.timeout import Deadlines
+from agentreach.idempotency.journal import Journal
+from agentreach.idempotency.repeat_order import RepeatOrder
+from agentreach.idempotency.replay import HeldWrites, Replay
+from agentreach.idempotency.shield import Delivery
+from agentreach.redaction.placeholders import Placeholders
+from agentreach.redaction.stage import Redaction
 from agentreach.registry.registry import Registry
-from agentreach.registry.resolve import Resolve
-from agentreach.results.placeholders import Placeholders
-from agentreach.results.redaction import Redaction
-from agentreach.results.results import Results
+from agentreach.registry.resolve import Availability, Resolve
+from agentreach.results.service import Results
 from agentreach.routing.router import Router
 from agentreach.storage.approvals import ApprovalTable
-from agentreach.storage.rates import RateTable
+from agentreach.storage.limits import RateTable
 from agentreach.storage.store import Store
+from agentreach.tasks.polling import Jobs
+from agentreach.tasks.service import Tasks
 
 
 class Stages:

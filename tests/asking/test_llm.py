@@ -2,7 +2,7 @@ import gzip
 
 import pytest
 
-from agentreach.config.llm import LlmSettings
+from agentreach.config.models import LlmSettings
 from agentreach.core.errors import ConfigError
 from agentreach.llm import Llm, LlmError
 from agentreach.testing import Reply, ScriptedLlm

@@ -2,7 +2,7 @@ import json
 import logging
 import sys
 
-from agentreach.audit.logs import JsonFormatter
+from agentreach.telemetry.setup import JsonFormatter
 from tests.support.command import reach
 
 

@@ -7,7 +7,7 @@ import signal
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
-from agentreach.audit.counters import MOST_TOOLS
+from agentreach.telemetry.metrics import MOST_TOOLS
 from tests.support.command import reach_serve
 from tests.support.docs import ROOT
 from tests.support.serving import serving, until

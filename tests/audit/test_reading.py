@@ -6,8 +6,8 @@ import json
 import pytest
 
 from agentreach import Reach
-from agentreach.audit.reading import StoredAudit, tail
-from agentreach.remote.audit import RemoteAudit
+from agentreach.audit.reader import StoredAudit, tail
+from agentreach.remote.reach import RemoteAudit
 from agentreach.storage.audit import AuditQuery
 from tests.support.command import REACH
 from tests.support.records import records

@@ -1,7 +1,7 @@
 import asyncio
 
 from agentreach.core.clock import DAY
-from agentreach.storage.retention import BATCH_ROWS
+from agentreach.storage.audit import BATCH_ROWS
 from tests.support.records import records
 from tests.support.serving import until
 from tests.support.tools import Probe

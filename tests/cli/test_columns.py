@@ -2,7 +2,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from wcwidth import width
 
-from agentreach.cli.columns import wrap
+from agentreach.cli.output import wrap
 
 
 @given(st.text("ab 订单，Ａe\u0301"), st.integers(2, 12))

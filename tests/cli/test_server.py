@@ -27,7 +27,7 @@ CONFIG = {
 async def run(start, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     # In this process, a command's own logging would outlive it.
-    monkeypatch.setattr("agentreach.audit.logs.start_logging", lambda: None)
+    monkeypatch.setattr("agentreach.telemetry.setup.start_logging", lambda: None)
     async with serving(reach := await start(**CONFIG)) as url:
 
         def run(*arguments, key="admin-key"):

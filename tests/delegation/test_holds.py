@@ -6,7 +6,7 @@ import httpx
 import pytest
 
 from agentreach import Brief, Session
-from agentreach.gate.decider import Decider
+from agentreach.approvals.approver import Decider
 from tests.support.serving import serving, until
 
 AGENTS = {

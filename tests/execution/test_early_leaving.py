@@ -4,7 +4,7 @@ import asyncio
 
 import pytest
 
-from agentreach.gate.decider import Decider
+from agentreach.approvals.approver import Decider
 from tests.support.tools import Probe
 
 WAYS = {

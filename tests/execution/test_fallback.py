@@ -3,8 +3,8 @@ import asyncio
 import pytest
 from aiohttp import web
 
+from agentreach.approvals.approver import Decider
 from agentreach.core.errors import Declined, Interrupted, Unreachable
-from agentreach.gate.decider import Decider
 from tests.support.records import records
 from tests.support.serving import until, upstream
 from tests.support.tools import Probe

@@ -5,10 +5,10 @@ from decimal import Decimal
 
 import pytest
 
+from agentreach.approvals.approver import Decider
 from agentreach.core import codec
 from agentreach.core.clock import DAY
 from agentreach.core.errors import Declined, Interrupted
-from agentreach.gate.decider import Decider
 from agentreach.testing import FakeClock
 from tests.support.tools import Probe
 

@@ -4,7 +4,7 @@ from unittest.mock import patch
 import pytest
 
 from agentreach import StoreError
-from agentreach.gate.decider import Decider
+from agentreach.approvals.approver import Decider
 from agentreach.storage.sessions import SessionTable
 from tests.support.records import records
 from tests.support.tools import Probe, takes

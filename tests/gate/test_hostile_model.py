@@ -6,8 +6,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from agentreach import Reach
+from agentreach.builtin_tools.dispatch import BUILTINS
 from agentreach.core.errors import Unreachable
-from agentreach.sessions.builtins import BUILTINS
 from tests.support.tools import Probe, takes
 
 TOOLS = ["get_order", "delete_order", "get_salary", "get_backup", "Delete_Order", "approve"]

@@ -6,12 +6,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from agentreach.core.readings.amounts import find_amounts, read_amount
-from agentreach.core.readings.dates import find_dates, read_date
-from agentreach.core.readings.emails import find_emails, read_email
-from agentreach.core.readings.phones import find_phones, read_phone
-from agentreach.core.readings.text import Unreadable
-from agentreach.core.readings.times import find_datetimes, find_times, read_datetime, read_time
+from agentreach.text.contacts import find_emails, find_phones, read_email, read_phone
+from agentreach.text.dates import find_dates, find_datetimes, find_times, read_date, read_datetime, read_time
+from agentreach.text.numbers import find_amounts, read_amount
+from agentreach.text.reading import Unreadable
 
 WEDNESDAY = datetime(2026, 3, 4, 10, 0, tzinfo=ZoneInfo("America/New_York"))
 READERS = {

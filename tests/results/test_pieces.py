@@ -10,7 +10,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from agentreach.core import codec, pieces
+from agentreach.core import codec
+from agentreach.util import large_json
 from tests.support.recorder import recording
 
 TEXTS = st.text('",:[{\\aé', max_size=4)
@@ -22,17 +23,17 @@ VALUES = st.recursive(SCALARS, lambda inner: st.lists(inner) | st.dictionaries(T
 def test_pieces_add_up_to_the_whole(value):
     text = codec.encode(value)
 
-    with patch.multiple(pieces, _WHOLE_BYTES=1, _PIECES=3):
-        assert pieces.encode(value) == text
-        assert repr(pieces.decode(b" %b\n" % text)) == repr(codec.decode(text))
+    with patch.multiple(large_json, _WHOLE_BYTES=1, _PIECES=3):
+        assert large_json.encode_in_chunks(value) == text
+        assert repr(large_json.decode_in_chunks(b" %b\n" % text)) == repr(codec.decode(text))
 
 
 @pytest.mark.parametrize(
     "text", [b"[1,2,3,]", b"[1,2,3] 4", b'{"a":[1,2,"\xff"]}', b"[1,2,1e99999]", b'[1,2,"\\ud800"]']
 )
 def test_what_is_not_json_is_refused_in_pieces_too(text):
-    with patch.multiple(pieces, _WHOLE_BYTES=1, _PIECES=3), pytest.raises(ValueError):  # noqa: PT011
-        pieces.decode(text)
+    with patch.multiple(large_json, _WHOLE_BYTES=1, _PIECES=3), pytest.raises(ValueError):  # noqa: PT011
+        large_json.decode_in_chunks(text)
 
 
 @pytest.mark.parametrize("tool", ["http", "command"])
@@ -64,7 +65,7 @@ async def test_a_large_answer_is_never_decoded_or_encoded_in_one_step(start, tmp
 
 
 async def test_the_time_that_decoding_takes_does_not_count_against_the_back_end(start, clock, monkeypatch):
-    rows, decode = ["x" * 100] * 5000, pieces.decode
+    rows, decode = ["x" * 100] * 5000, large_json.decode_in_chunks
     decoding, resume = threading.Event(), threading.Event()
 
     def slowly(text):
@@ -72,7 +73,7 @@ async def test_the_time_that_decoding_takes_does_not_count_against_the_back_end(
         assert resume.wait(30)
         return decode(text)
 
-    monkeypatch.setattr(pieces, "decode", slowly)
+    monkeypatch.setattr(large_json, "decode", slowly)
     async with recording() as server:
         server.reply(codec.encode(rows), "application/json")
         session = await (await start(clock=clock, tools={"it": {"http": {"url": server.url}}})).session()

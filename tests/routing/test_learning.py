@@ -2,8 +2,8 @@ import pytest
 
 from agentreach import ReachError
 from agentreach.core.errors import StoreError
-from agentreach.routing.learning.usage import Usage
-from agentreach.storage.lessons import PER_TOOL
+from agentreach.routing.learning import Usage
+from agentreach.storage.routing import PER_TOOL
 from tests.routing.shop import AGENTS, TOOLS, TWINS, first, opened, tool
 from tests.support.serving import until
 

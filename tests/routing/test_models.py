@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 from aiohttp import web
 
-from agentreach.routing.embedding.local import LocalEmbedder
+from agentreach.routing.embedding.embedders import LocalEmbedder
 from tests.routing.shop import first, opened, taking, tool
 from tests.support.serving import upstream
 

@@ -5,8 +5,8 @@ import asyncio
 import pytest
 
 from agentreach.core.errors import StoreError
+from agentreach.storage.limits import SlotTable
 from agentreach.storage.saved import SavedValues
-from agentreach.storage.slots import SlotTable
 from tests.support.serving import until
 
 pytestmark = pytest.mark.parametrize("backing", ["sqlite", "postgres"])

@@ -221,7 +221,7 @@ async def test_progress_that_cannot_be_stored_fails_the_tool_that_made_it(start)
 
 
 async def test_an_agent_with_too_many_tasks_is_refused_until_one_ends(start, export, monkeypatch):
-    monkeypatch.setattr("agentreach.execution.tasks.runner.MOST_RUNNING", 1)
+    monkeypatch.setattr("agentreach.tasks.runner.MOST_RUNNING", 1)
     reach = await start()
     export.on(reach, effect="read")
     session = await reach.session()

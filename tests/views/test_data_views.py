@@ -5,7 +5,7 @@ from decimal import Decimal
 
 import pytest
 
-from agentreach.core.tokens import estimate
+from agentreach.text.tokens import estimate
 from tests.support.results import canned, orders
 
 NESTED = {"ok": True, "data": {"orders": orders()}}

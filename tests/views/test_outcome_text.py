@@ -4,8 +4,8 @@ import pytest
 
 from agentreach import Outcome
 from agentreach.core.errors import Busy, Failed
-from agentreach.core.tokens import estimate
 from agentreach.testing.llm import Reply, ScriptedLlm
+from agentreach.text.tokens import estimate
 from tests.support.results import canned, orders
 
 PROSE = "\n".join(f"Chapter {n} tells of the long voyage home." for n in range(900))

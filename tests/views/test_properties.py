@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from agentreach.blocking import BlockingReach
 from agentreach.core import codec
-from agentreach.core.tokens import estimate
+from agentreach.text.tokens import estimate
 from tests.support.results import body, next_request, orders
 
 WORDS = st.sampled_from(

@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from agentreach.core.tokens import estimate
+from agentreach.text.tokens import estimate
 from tests.support.results import body, pages
 
 FILLER = [f"Paragraph {n} is about {topic} and little else." for n, topic in enumerate(["rain", "trade", "law"] * 300)]

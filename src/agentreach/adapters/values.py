@@ -10,13 +10,15 @@ from typing import Any
 
 from msgspec import Raw
 
-from agentreach.core import bulk, codec, pieces
+from agentreach.core import codec
 from agentreach.core.call import Call
 from agentreach.core.codec import Json, JsonObject
 from agentreach.core.errors import CallError
 from agentreach.core.outcome import Outcome
 from agentreach.core.spec import ToolSpec
 from agentreach.core.tool import Tool
+from agentreach.util import large_json
+from agentreach.util.large_json import encode_in_chunks
 
 _AS_THEY_ARE = frozenset({str, int, bool, type(None)})
 _MOST_NAMED = 5
@@ -34,7 +36,7 @@ def plain(value: Any) -> Json:
         case date() | time():
             return value.isoformat()
         case Raw():
-            return bulk.decode(bytes(value))
+            return large_json.decode(bytes(value))
         case bytes() | bytearray():
             return {"base64": b64encode(value).decode()}
         case Mapping():
@@ -46,9 +48,9 @@ def plain(value: Any) -> Json:
 
 def parsed_outcome(text: bytes | bytearray, warnings: list[str]) -> Outcome:
     """Parses a back end's JSON as an outcome's data, and adds a warning if a repeated key lost a value."""
-    outcome = Outcome(data=bulk.decode(text))
+    outcome = Outcome(data=large_json.decode(text))
     # The outcome keeps this encoding, which the pipeline needs anyway.
-    warnings += repeated_keys(text, outcome.payload(pieces.encode if len(text) > bulk.SMALL else codec.encode))
+    warnings += repeated_keys(text, outcome.payload(encode_in_chunks if len(text) > large_json.SMALL else codec.encode))
     return outcome
 
 

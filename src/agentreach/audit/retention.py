@@ -4,10 +4,10 @@ import asyncio
 import logging
 from collections.abc import Collection
 
-from agentreach.audit.exports.export import CURSOR_PREFIX
+from agentreach.audit.exports import CURSOR_PREFIX
 from agentreach.core.clock import DAY
-from agentreach.storage.audit_cursor import AuditCursor
-from agentreach.storage.retention import OldRows
+from agentreach.storage.audit import OldRows
+from agentreach.storage.audit_readers import AuditCursor
 from agentreach.storage.store import Store
 
 log = logging.getLogger("agentreach")

@@ -2,20 +2,7 @@
 
 import click
 
-from agentreach.cli import (
-    approvals,
-    audit,
-    calls,
-    check,
-    completion,
-    init,
-    keys,
-    login,
-    registry,
-    routing,
-    serve,
-    store,
-)
+from agentreach.cli import admin, approvals, audit, calls, check, completion, init, registry, routing, serve
 from agentreach.cli.demo import demo
 
 
@@ -46,12 +33,12 @@ for _command in (
     calls.task,
     approvals.approvals,
     audit.audit,
-    keys.keys,
+    admin.keys,
     routing.evaluate,
     routing.learned,
-    login.login,
+    admin.login,
     *registry.COMMANDS,
-    store.store,
+    admin.store,
     completion.completion,
 ):
     main.add_command(_command)

@@ -8,13 +8,12 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from agentreach.cli.common import cli_operator, engine, json_option, runs, wants_json
-from agentreach.cli.output import arguments_of, print_json, print_outcome, print_table, warnings_of
-from agentreach.cli.progress import Spinner
+from agentreach.cli.output import Spinner, arguments_of, print_json, print_outcome, print_table, warnings_of
 from agentreach.cli.target import request, server, target_options
 
 if TYPE_CHECKING:
+    from agentreach.approvals.approver import Decider
     from agentreach.core.outcome import Outcome
-    from agentreach.gate.decider import Decider
 
 
 @click.group(invoke_without_command=True)
@@ -72,7 +71,7 @@ async def _decide(id: str, approve: bool, reason: str, operator: str | None) -> 
     from agentreach.core.outcome import Outcome
 
     if remote := server():
-        from agentreach.remote.link import segment
+        from agentreach.remote.client import segment
 
         if operator:
             raise click.UsageError("On a server the key says who decides. Leave out --as.")
@@ -80,8 +79,8 @@ async def _decide(id: str, approve: bool, reason: str, operator: str | None) -> 
             body = {"approve": approve, "reason": reason}
             return await remote.link.request("POST", f"/v1/approvals/{segment(id)}", Outcome, body)
 
-    from agentreach.execution.tasks.wording import so_far
-    from agentreach.sessions.following import running_task
+    from agentreach.sessions.waiting import running_task
+    from agentreach.tasks.outcomes import so_far
 
     async with engine("run") as reach:
         outcome = await reach.approvals.decide(id, approve, _decider(operator, reach.config.settings.operators), reason)
@@ -91,8 +90,8 @@ async def _decide(id: str, approve: bool, reason: str, operator: str | None) -> 
 
 def _decider(operator: str | None, operators: Mapping[str, Any]) -> Decider:
     """Whoever can read the config holds its keys, so naming an operator proves as much as a key would."""
+    from agentreach.approvals.approver import Decider
     from agentreach.core.model import suggest
-    from agentreach.gate.decider import Decider
 
     via = cli_operator()
     if operator is None:

@@ -15,7 +15,7 @@ from agentreach.cli.output import one_line, print_json, print_table
 from agentreach.cli.target import server, target_options
 
 if TYPE_CHECKING:
-    from agentreach.audit.reading import Reader
+    from agentreach.audit.reader import Reader
     from agentreach.core.codec import JsonObject
     from agentreach.storage.audit import AuditPage
 
@@ -54,7 +54,7 @@ def _moment(text: str) -> datetime:
 @runs
 async def audit(limit: int | None, follow: bool, format: str | None, output: BinaryIO | None, **filters: Any) -> None:
     """Show the latest calls and changes, follow them, or export them."""
-    from agentreach.audit.reading import newest, tail
+    from agentreach.audit.reader import newest, tail
     from agentreach.storage.audit import AuditQuery
 
     if output and not format:
@@ -76,13 +76,13 @@ async def audit(limit: int | None, follow: bool, format: str | None, output: Bin
 @asynccontextmanager
 async def _reader() -> AsyncIterator[Reader]:
     if remote := server():
-        from agentreach.remote.audit import RemoteAudit
+        from agentreach.remote.reach import RemoteAudit
 
         async with remote:
             yield RemoteAudit(remote.link)
         return
 
-    from agentreach.audit.reading import StoredAudit
+    from agentreach.audit.reader import StoredAudit
 
     async with engine("inspect", sources=False, audit={}, webhook=None) as reach:
         yield StoredAudit(reach.store)
@@ -96,13 +96,13 @@ def _show(pages: list[AuditPage]) -> None:
 
 
 def _writer(format: str | None, file: BinaryIO | None) -> Callable[[list[JsonObject]], None]:
-    from agentreach.audit import formats
+    from agentreach.audit.reader import CSV_HEADING, csv_lines, json_lines
 
     if format == "csv":
         # Excel reads a file as UTF-8 only if it has this mark, which would confuse the next program in a pipe.
         mark = "\ufeff".encode() if file and file.name != "<stdout>" else b""
-        click.echo(mark + formats.CSV_HEADING, file, nl=False)
-    lines = {"csv": formats.csv_lines, "jsonl": formats.json_lines, None: _plain_lines}[format]
+        click.echo(mark + CSV_HEADING, file, nl=False)
+    lines = {"csv": csv_lines, "jsonl": json_lines, None: _plain_lines}[format]
     return lambda records: click.echo(lines(records), file, nl=False)
 
 

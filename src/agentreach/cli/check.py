@@ -9,8 +9,7 @@ from typing import TYPE_CHECKING
 import click
 
 from agentreach.cli.common import FAILED, config_option, config_path, engine, json_option, runs, wants_json
-from agentreach.cli.output import print_json, print_table, printable
-from agentreach.cli.progress import Spinner
+from agentreach.cli.output import Spinner, print_json, print_table, printable
 
 if TYPE_CHECKING:
     from agentreach.reach import Reach

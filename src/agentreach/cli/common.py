@@ -99,10 +99,9 @@ def runs(command: Callable[..., Any]) -> Callable[..., None]:
 def _run(command: Callable[[], Any]) -> Any:
     import asyncio
 
-    from agentreach.audit.logs import start_logging
-    from agentreach.audit.otlp import start_tracing
     from agentreach.cli.output import printable
     from agentreach.core.errors import CallError, ReachError, StoreError
+    from agentreach.telemetry.setup import start_logging, start_tracing
 
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")

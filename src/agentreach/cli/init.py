@@ -56,6 +56,6 @@ def schema() -> None:
 
 
 def _schema() -> str:
-    from agentreach.registry.config_schema import config_schema
+    from agentreach.registry.plugins import config_schema
 
     return json.dumps(config_schema(), indent=1, ensure_ascii=False) + "\n"

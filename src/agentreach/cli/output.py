@@ -1,21 +1,59 @@
-"""Tables for people, and JSON for scripts."""
+"""Tables for people, and JSON for scripts.
+
+Text measured in a terminal's columns. A library for this would add 7 MB to an install that is meant to be small.
+
+Showing that long work is under way. Only on a terminal, on standard error, and erased afterwards.
+"""
 
 from __future__ import annotations
 
 import re
 import shutil
 import sys
-from collections.abc import Iterable, Sequence
-from itertools import zip_longest
-from typing import TYPE_CHECKING, Any
+import unicodedata
+from collections.abc import Awaitable, Iterable, Sequence
+from itertools import accumulate, cycle, takewhile, zip_longest
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 
-from agentreach.cli.columns import pad, width, wrap
 from agentreach.cli.common import FAILED, WAITING, wants_json
 
 if TYPE_CHECKING:
-    from agentreach.core.outcome import Approval, Outcome
+    from agentreach.core.outcome import Approval, Outcome, Progress
+
+
+def _columns(character: str) -> int:
+    if unicodedata.category(character) in ("Mn", "Me", "Cf"):
+        return 0
+    return 2 if unicodedata.east_asian_width(character) in ("W", "F") else 1
+
+
+def width(text: str) -> int:
+    return len(text) if text.isascii() else sum(map(_columns, text))
+
+
+def pad(text: str, columns: int) -> str:
+    return text + " " * (columns - width(text))
+
+
+def clip(text: str, columns: int) -> str:
+    return text[: sum(1 for _ in takewhile(lambda used: used <= columns, accumulate(map(_columns, text))))]
+
+
+def wrap(text: str, columns: int) -> list[str]:
+    """Breaks at a space where there is one. Chinese has none, and breaks anywhere."""
+    if width(text) <= columns:
+        return [text]
+    lines, start = [], 0
+    while start < len(text):
+        end = start + (len(clip(text[start : start + columns], columns)) or 1)
+        if end < len(text) and (space := text.rfind(" ", start + 1, end + 1)) > 0:
+            end = space
+        lines.append(text[start:end])
+        start = end + text.startswith(" ", end)
+    return lines
+
 
 _GAP, _NARROWEST = "  ", 12
 _CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
@@ -32,7 +70,7 @@ def one_line(text: str) -> str:
 
 def arguments_of(approval: Approval) -> str:
     from agentreach.core import codec
-    from agentreach.core.visible import visible
+    from agentreach.text.visible import visible
 
     return visible(codec.as_json(approval.arguments))
 
@@ -78,3 +116,47 @@ def print_outcome(outcome: Outcome) -> int:
     else:
         click.echo(printable(outcome.text), err=outcome.status == "error")
     return {"ok": 0, "error": FAILED}.get(outcome.status, WAITING)
+
+
+T = TypeVar("T")
+
+_QUIET_SECONDS, _FRAME_SECONDS = 0.4, 0.1
+_ERASE = "\r\x1b[K"
+
+
+class Spinner:
+    """It appears only once work has taken a moment, so a quick command does not flicker."""
+
+    def __init__(self, label: str) -> None:
+        self._label = self._text = label
+        self._shown = False
+
+    async def during(self, work: Awaitable[T]) -> T:
+        import asyncio
+
+        if not sys.stderr.isatty():
+            return await work
+        spinning = asyncio.create_task(self._spin())
+        try:
+            return await work
+        finally:
+            spinning.cancel()
+            if self._shown:
+                click.echo(_ERASE, err=True, nl=False)
+
+    def report(self, progress: Progress) -> None:
+        from agentreach.tasks.outcomes import progress_text
+
+        self._text = f"{self._label} {progress_text(progress)}"
+
+    async def _spin(self) -> None:
+        import asyncio
+
+        await asyncio.sleep(_QUIET_SECONDS)
+
+        self._shown = True
+        for mark in cycle("|/-\\"):
+            line = clip(f"{mark} {one_line(self._text)}", shutil.get_terminal_size().columns - 1)
+            # The cursor rests at the start, so that a log line or a download's own bar writes over this one.
+            click.echo(f"{_ERASE}{line}\r", err=True, nl=False)
+            await asyncio.sleep(_FRAME_SECONDS)

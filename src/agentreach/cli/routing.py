@@ -5,8 +5,7 @@ from pathlib import Path
 import click
 
 from agentreach.cli.common import agent_option, cli_operator, engine, json_option, runs, wants_json
-from agentreach.cli.output import print_json, print_table
-from agentreach.cli.progress import Spinner
+from agentreach.cli.output import Spinner, print_json, print_table
 from agentreach.cli.target import request, server, target_options
 
 _FIGURES = {

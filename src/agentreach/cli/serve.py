@@ -27,7 +27,7 @@ def serve(host: str, port: int, workers: int) -> None:
 
     if workers > 1:
         from agentreach.config import load
-        from agentreach.server.joining import check_divisible
+        from agentreach.server.cluster import check_divisible
         from agentreach.server.workers import Workers
 
         check_divisible(load.from_file(config_path()).settings, f"You asked for --workers {workers}")
@@ -56,7 +56,7 @@ def _say(message: str) -> None:
     """At any log level, and as JSON where the logs are, since a collector parses every line."""
     import logging
 
-    from agentreach.audit.logs import JsonFormatter
+    from agentreach.telemetry.setup import JsonFormatter
 
     if any(isinstance(handler.formatter, JsonFormatter) for handler in logging.root.handlers):
         log = logging.getLogger("agentreach.serve")

@@ -11,8 +11,7 @@ from typing import TYPE_CHECKING, Any, Literal
 import click
 
 from agentreach.cli.common import agent_option, engine, json_option, wants_json
-from agentreach.cli.output import arguments_of, print_outcome, printable, warnings_of
-from agentreach.cli.progress import Spinner
+from agentreach.cli.output import Spinner, arguments_of, print_outcome, printable, warnings_of
 from agentreach.cli.target import server, target_options
 
 if TYPE_CHECKING:
@@ -115,8 +114,8 @@ async def conclude(
     session: HostSession | RemoteSession, label: str, work: Callable[[Callable[..., None]], Awaitable[Outcome]]
 ) -> int:
     """Runs `work`, which is given a listener for progress, asks a person about a held call, and prints the end."""
-    from agentreach.core.consent import consult
-    from agentreach.sessions.following import running_task
+    from agentreach.approvals.callback import consult
+    from agentreach.sessions.waiting import running_task
 
     spinner = Spinner(label)
 

@@ -10,13 +10,13 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from agentreach.cli.common import config_option, engine, server_url, shared_option
-from agentreach.cli.progress import Spinner
+from agentreach.cli.output import Spinner
 
 if TYPE_CHECKING:
     from agentreach.config.load import Mode
     from agentreach.registry.admin import Admin
     from agentreach.remote import RemoteReach
-    from agentreach.remote.admin import RemoteAdmin
+    from agentreach.remote.reach import RemoteAdmin
 
 _server = shared_option("--server", metavar="URL", help="Use this server instead.  [default: $REACH_URL]")
 _key = shared_option("--key", help="The key or token for it.  [default: $REACH_KEY]")
@@ -52,7 +52,7 @@ async def request(remote: RemoteReach, method: str, path: str, answer: Any, body
 @asynccontextmanager
 async def administration(mode: Mode, *, sources: bool = True) -> AsyncIterator[Admin | RemoteAdmin]:
     if remote := server():
-        from agentreach.remote.admin import RemoteAdmin
+        from agentreach.remote.reach import RemoteAdmin
 
         async with remote:
             yield RemoteAdmin(remote.link)

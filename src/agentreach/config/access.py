@@ -1,11 +1,18 @@
-"""The `agents`, `roles` and `operators` sections."""
+"""The `agents`, `roles` and `operators` sections.
 
-from typing import Annotated, Self
+The `jwt` section.
 
-from pydantic import BeforeValidator, Field, StringConstraints, model_validator
+The `providers` section.
+"""
 
-from agentreach.core.model import Model, Rate, mistake
-from agentreach.core.rules import Conditions, Confirm
+from typing import Annotated, Literal, Self, get_args
+from urllib.parse import urlsplit
+
+from pydantic import AfterValidator, BeforeValidator, Field, StringConstraints, model_validator
+
+from agentreach.config.urls import HttpUrl
+from agentreach.core.model import Model, Rate, Seconds, mistake
+from agentreach.core.spec import Conditions, Confirm
 
 Key = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
 Names = Annotated[
@@ -65,3 +72,72 @@ class OperatorSettings(Model):
     key: Key | None = None
     roles: Names = Field(default_factory=list)
     """admin, approver, auditor, metrics, or your own."""
+
+
+# Only asymmetric ones: with a shared secret, whoever can check a token can also make one.
+Algorithm = Literal["RS256", "RS384", "RS512", "PS256", "PS384", "PS512", "ES256", "ES384", "ES512", "EdDSA"]
+
+
+def is_secure(url: str) -> bool:
+    """Whoever can change keys on their way can sign in as anyone."""
+    parts = urlsplit(url)
+    return parts.scheme == "https" or (parts.scheme == "http" and parts.hostname in ("localhost", "127.0.0.1", "::1"))
+
+
+def _secure(url: str) -> str:
+    if not is_secure(url):
+        raise mistake("this must be an https URL, or an http one on localhost")
+    return url
+
+
+SecureUrl = Annotated[HttpUrl, AfterValidator(_secure)]
+
+
+class JwtSettings(Model):
+    issuer: str = Field(min_length=1)
+    """Exactly as tokens have it in `iss`."""
+    audience: Names = Field(min_length=1)
+    """A token's `aud` must hold one of these."""
+    jwks_url: SecureUrl | None = None
+    """Default: the one that the issuer's metadata names."""
+    algorithms: list[Algorithm] = Field(default_factory=lambda: list(get_args(Algorithm)), min_length=1)
+    leeway: float = Field(default=30, ge=0, le=300)
+    """Seconds by which the issuer's clock may differ."""
+    scopes: list[Annotated[str, Field(pattern=r"^[!#-\[\]-~]+$")]] = Field(default_factory=list)
+    """A token must have all of these. Clients are told to ask for them."""
+    public_url: SecureUrl | None = None
+    """Where clients reach this server, if a proxy hides that from it."""
+
+    agent_claim: str | None = None
+    """The claim that says which agent a token calls as."""
+    agents: dict[str, str] = Field(default_factory=dict)
+    """The agent for each value of that claim. Default: the value is the agent's name."""
+    roles_claim: str = "roles"
+    roles: dict[str, Names] = Field(default_factory=dict)
+    """The operator roles for each value of `roles_claim`. Other values give none."""
+    agent: str | None = None
+    """The agent of a token that has neither an agent nor a role."""
+    context: dict[str, str] = Field(default_factory=dict)
+    """The claim for each key of the session's context."""
+
+    @model_validator(mode="after")
+    def _can_work(self) -> Self:
+        if not (self.jwks_url or is_secure(self.issuer)):
+            raise mistake("with no jwks_url, this must be an https URL", "issuer")
+        if self.agents and not self.agent_claim:
+            raise mistake("this needs agent_claim, the claim whose values these are", "agents")
+        if not (self.agent or self.agent_claim or self.roles):
+            raise mistake("say whom a token stands for, with agent, agent_claim or roles")
+        return self
+
+
+class ProviderSettings(Model):
+    """A service that registers its own tools."""
+
+    key: Key | None = None
+    prefix: str = Field(min_length=1)
+    """What its tools' names start with."""
+    hosts: Names = Field(default_factory=list)
+    """The only hosts that its tools may reach: names, `name:port` or globs."""
+    heartbeat: Seconds = 30
+    """Seconds between its heartbeats. A tool is offline once three are missed."""

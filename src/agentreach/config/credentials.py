@@ -1,4 +1,7 @@
-"""The `credentials` section."""
+"""The `credentials` section.
+
+The `services` section: what the HTTP tools of one service have in common.
+"""
 
 import base64
 import re
@@ -114,3 +117,22 @@ class Credential(Model):
             # With no password, the user name is the key.
             found += [self.basic.password or self.basic.username, self.basic.encoded]
         return [value for value in found if value]
+
+
+class Envelope(Model):
+    """A wrapper such as `{"code": 0, "data": …}` around every answer. Each field may be a dotted path."""
+
+    code: str = "code"
+    ok: Any = 0
+    """The code that means success, or a list of them."""
+    data: str = "data"
+    """Where the result is. An answer without this field is delivered whole."""
+    message: str | None = None
+    """Where an error's text is. Default: the whole answer is quoted."""
+
+
+class Service(Model):
+    base_url: str | None = None
+    credential: str | None = None
+    headers: dict[HeaderName, str] = Field(default_factory=dict)
+    envelope: Envelope | None = None

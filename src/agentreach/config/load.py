@@ -1,4 +1,7 @@
-"""From a file or a mapping to checked settings."""
+"""From a file or a mapping to checked settings.
+
+The secrets that a config holds, apart from those that its adapters know of.
+"""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
@@ -9,10 +12,12 @@ from agentreach.config import yaml
 from agentreach.config.origin import Origin
 from agentreach.config.settings import Settings
 from agentreach.config.variables import Variables
-from agentreach.config.yaml_advice import pasted
-from agentreach.core import bulk, codec, limits
+from agentreach.config.yaml import pasted
+from agentreach.core import codec, limits
 from agentreach.core.errors import ConfigError
 from agentreach.core.model import Location
+from agentreach.core.secrets import Secrets
+from agentreach.util.large_json import uncollected
 
 Mode = Literal["run", "read", "inspect"]
 """How much an engine may change its store.
@@ -47,7 +52,7 @@ def from_file(file: Path, overrides: Mapping[str, Any] | None = None, *, for_too
         written, content = file.stat().st_mtime, file.read_bytes()
     except OSError as error:
         raise ConfigError(f"{file}: {error.strerror}. `reach init` writes a starter config.") from None
-    with bulk.uncollected():
+    with uncollected():
         document, lines = yaml.parse(content, str(file))
         origin = Origin(file.absolute().parent, file, lines)
         try:
@@ -83,3 +88,27 @@ def _unrelated_sources(sections: Mapping[str, Any], tool: str) -> list[str]:
         return list(sources)
     prefixes = {name: entry.get("prefix") if isinstance(entry, dict) else None for name, entry in sources.items()}
     return [name for name, prefix in prefixes.items() if not tool.startswith(name if prefix is None else str(prefix))]
+
+
+# A trial key such as "agent-key" is no secret, and hiding it would garble the errors that speak of it.
+_SHORTEST_KEY = 12
+
+
+def secrets_of(config: Config, secrets: Secrets | None = None) -> Secrets:
+    """A reloaded config's are added to the `secrets` there are."""
+    secrets, settings = secrets or Secrets(config.settings.not_secret), config.settings
+    own_keys = {*settings.keys().values(), settings.secret_key or ""}
+    for key in own_keys:
+        if len(key) >= _SHORTEST_KEY:
+            secrets.add(key)
+    secrets.add_variables({name: value for name, value in config.variables.items() if value not in own_keys})
+    for credential in settings.credentials.values():
+        for value in credential.secrets():
+            secrets.add(value)
+    for url in (settings.store, settings.redis):
+        secrets.add_url(url or "")
+    if settings.llm and settings.llm.api_key:
+        secrets.add(settings.llm.api_key)
+    if settings.routing.endpoint and settings.routing.endpoint.api_key:
+        secrets.add(settings.routing.endpoint.api_key)
+    return secrets

@@ -1,25 +1,57 @@
-"""The top level of reach.yaml."""
+"""The top level of reach.yaml.
+
+The `results` section.
+"""
 
 import re
 from collections.abc import Callable
 from typing import Any, Self
 
-from pydantic import ConfigDict, Field, field_validator, model_validator
+from pydantic import (
+    ConfigDict,
+    Field,
+    ImportString,
+    ValidationError,
+    ValidatorFunctionWrapHandler,
+    field_validator,
+    model_validator,
+)
 from pydantic.json_schema import SkipJsonSchema
 
-from agentreach.config.access import AgentSettings, Key, OperatorSettings, RoleSettings
-from agentreach.config.credentials import Credential
-from agentreach.config.jwt import JwtSettings
-from agentreach.config.llm import LlmSettings
+from agentreach.config.access import AgentSettings, JwtSettings, Key, OperatorSettings, ProviderSettings, RoleSettings
+from agentreach.config.credentials import Credential, Service
+from agentreach.config.models import LlmSettings, RoutingSettings
 from agentreach.config.observability import AuditSettings, WebhookSettings
-from agentreach.config.providers import ProviderSettings
-from agentreach.config.results import ResultSettings
-from agentreach.config.routing import RoutingSettings
-from agentreach.config.services import Service
 from agentreach.core import limits
-from agentreach.core.masks import Mask
-from agentreach.core.model import Location, Model, mistake, suggest
-from agentreach.core.spec import ToolSettings
+from agentreach.core.clock import DAY
+from agentreach.core.model import Location, Model, Seconds, mistake, suggest
+from agentreach.core.spec import Mask, ToolSettings
+
+
+class ResultSettings(Model):
+    budget: int = Field(default=2000, ge=1)
+    """Tokens of data that the model is shown."""
+    text_budget: int = Field(default=10_000, ge=1)
+    """Tokens of text, which may be a file about to be edited."""
+    tokenizer: ImportString[Callable[[str], int]] | None = None
+    """`module:function`, which counts the tokens in a text. Default: a built-in estimate."""
+    lifetime: Seconds = DAY
+    """How long a result can be read, or referred to."""
+    query_timeout: Seconds = 5
+    """How long a filter or sort on a stored result may run."""
+    summary_timeout: Seconds = 8
+    """How long a tool with `summarize` waits for the model, before the plain view is used."""
+
+    @field_validator("tokenizer", mode="wrap")
+    @classmethod
+    def _importable(cls, given: Any, load: ValidatorFunctionWrapHandler) -> Any:
+        try:
+            return load(given)
+        except ValidationError:
+            raise
+        except Exception as error:
+            raise mistake(f"{given} failed to load: {type(error).__name__}: {error}") from None
+
 
 _UNFILLED = re.compile(r"\$[A-Z_][A-Z\d_]*|\$\{\w+\}|\$\(\w+\)|%\w+%|\{\{ *[\w.]+ *\}\}")
 

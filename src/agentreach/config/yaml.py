@@ -1,4 +1,7 @@
-"""YAML 1.2 as JSON's values: `NO`, `on`, `12:30`, `0123` and dates stay text, and keys are always text."""
+"""YAML 1.2 as JSON's values: `NO`, `on`, `12:30`, `0123` and dates stay text, and keys are always text.
+
+What to tell someone whose file is not YAML.
+"""
 
 import re
 from collections.abc import Iterator
@@ -6,11 +9,48 @@ from typing import Any
 
 import yaml
 
-from agentreach.config.yaml_advice import ODD_SPACES, explained
 from agentreach.core import limits
 from agentreach.core.codec import Json, JsonObject, exact_number
 from agentreach.core.errors import ConfigError
 from agentreach.core.model import Location
+
+ODD_SPACES = "\u00a0\u3000"
+
+_ADVICE = {
+    "nesting depth": "Flatten it.",
+    "flow": "Inside braces or brackets, put quotes around a value that holds ${…}, a comma or a colon.",
+    "cannot start any token": "Indent with spaces, not tabs, and quote a value that starts with a symbol.",
+    "tab character": "Indent with spaces, not tabs.",
+    "mapping values are not allowed": "Check the indentation, and quote a value that holds a colon.",
+    "escape character": "Write a Windows path in single quotes.",
+    "alias": 'Quote a value that starts with *, as in "*".',
+}
+_PASTED = {
+    r" *```": "a Markdown fence. Delete it",
+    rf" *(- *)?[{ODD_SPACES}]|[ -]*+[\w$-]+:[{ODD_SPACES}]": "a no-break or full-width space. Type a plain one",
+    r"[ -]*[a-zA-Z_]+：": "a full-width colon. Type : and a space",
+}
+"""What a web page or an input method leaves, which looks right and is not YAML."""
+
+
+def pasted(content: bytes, name: str) -> ConfigError | None:
+    """For a file that has failed: the likely cause, where it is one that the eye would miss."""
+    for number, line in enumerate(content.decode("utf-8-sig", "replace").split("\n"), 1):
+        for pattern, cause in _PASTED.items():
+            if re.match(pattern, line):
+                return ConfigError(f"{name}:{number}: this line has {cause}.")
+    return None
+
+
+def explained(error: yaml.YAMLError, content: bytes, name: str) -> ConfigError:
+    if not isinstance(error, yaml.MarkedYAMLError):
+        return ConfigError(f"{name}: not readable as YAML; save it as UTF-8 ({str(error).splitlines()[0]})")
+    line = error.problem_mark.line + 1 if error.problem_mark else 1
+    problem = f"{error.problem} {error.context or ''}".strip()
+    advice = next((text for words, text in _ADVICE.items() if words in problem), "")
+    hint = f"\n{cause}" if (cause := pasted(content, name)) else ""
+    return ConfigError(f"{name}:{line}: not valid YAML: {problem}. {advice}".strip() + hint)
+
 
 Lines = dict[Location, int]
 

@@ -1,10 +1,15 @@
-"""JSON that keeps every number exact: integers of any size, and decimals that a float would round."""
+"""JSON that keeps every number exact: integers of any size, and decimals that a float would round.
+
+Changing values inside JSON without breaking it.
+"""
 
 import hashlib
 import json
 import math
 import re
+from collections.abc import Callable
 from decimal import Context, Decimal
+from operator import is_
 from typing import Any
 
 import msgspec
@@ -114,3 +119,23 @@ def has_non_finite(value: Json) -> bool:
     if isinstance(value, dict):
         value = list(value.values())
     return isinstance(value, list | tuple) and any(map(has_non_finite, value))
+
+
+def rewritten(value: Json, change: Callable[[Json, str], Json], key: str = "") -> Json:
+    """Gives `change` each value with its key, outermost first, and each key. Unchanged parts keep their identity."""
+    changed = change(value, key)
+    if changed is not value:
+        return changed
+    if isinstance(value, list | tuple):
+        items = [rewritten(item, change, key) for item in value]
+        return value if all(map(is_, items, value)) else items
+    if isinstance(value, dict):
+        entries: dict[Json, Json] = {}
+        for name, item in value.items():
+            shown = change(name, "")
+            if shown in entries:
+                # Two hidden keys would otherwise become one, and lose an entry.
+                shown = f"{shown} {len(entries)}"
+            entries[shown] = rewritten(item, change, str(name))
+        return value if all(map(is_, entries, value)) and all(map(is_, entries.values(), value.values())) else entries
+    return value

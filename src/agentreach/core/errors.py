@@ -3,8 +3,12 @@
 `ReachError` is for the programmer or operator, and is raised. `CallError` is for the model: it ends one call, and
 reaches the caller as an Outcome. Adapters raise the subclasses below, which name how far the request got, because
 that decides whether another attempt is safe.
+
+Imports of what may not be installed.
 """
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import ClassVar, Literal
 
 from agentreach.core.codec import storable
@@ -104,3 +108,15 @@ class Oversize(CallError):
     def __init__(self, limit: int) -> None:
         message = f"The result is larger than the limit of {limit:,} bytes. Ask the tool for less."
         super().__init__("too_large", message, executed="yes")
+
+
+@contextmanager
+def needs_extra(extra: str) -> Iterator[None]:
+    """Turns a failed import into the command that fixes it."""
+    try:
+        yield
+    except ModuleNotFoundError as error:
+        raise ConfigError(
+            f"This needs the '{extra}' extra, since {error.name} is not installed. "
+            f'In the Agent-Reach checkout, run: pip install ".[{extra}]"'
+        ) from error

@@ -8,7 +8,7 @@ import unicodedata
 from decimal import MAX_PREC, Context, Decimal
 from functools import cached_property
 
-from agentreach.core import codec, schema
+from agentreach.core import codec, json_schema
 from agentreach.core.codec import Json, JsonObject
 from agentreach.core.tool import Tool
 
@@ -61,7 +61,7 @@ class _Defaults:
 
     def __init__(self, schemas: list[Json], root: JsonObject) -> None:
         self._root = root
-        self._parts = [part for each in schemas for part in schema.parts(each, root)]
+        self._parts = [part for each in schemas for part in json_schema.parts(each, root)]
         self._members: dict[str, _Defaults] = {}
         given = {codec.digest(respelled(part["default"])) for part in self._parts if "default" in part}
         # Where the branches of a union disagree on the default, leaving the value out has no single meaning.

@@ -1,4 +1,7 @@
-"""The base of everything that users write in reach.yaml, and the wording of their mistakes."""
+"""The base of everything that users write in reach.yaml, and the wording of their mistakes.
+
+Regular expressions that users write.
+"""
 
 import difflib
 import errno
@@ -137,3 +140,14 @@ def _window(given: object) -> Window:
 Rate = Annotated[
     Window, BeforeValidator(_window), PlainSerializer(str), WithJsonSchema({"type": "string", "pattern": _RATE})
 ]
+
+
+def compiled(given: Any, *where: str | int) -> Any:
+    """What is not text is left for the field's own type to judge."""
+    try:
+        return re.compile(given) if isinstance(given, str) else given
+    except (re.error, OverflowError, RecursionError) as error:
+        raise mistake(f"not a regular expression: {error}", *where) from None
+
+
+Pattern = Annotated[re.Pattern[str], BeforeValidator(lambda given: compiled(given))]

@@ -5,7 +5,7 @@ A name that sounds like a secret's is taken for one, unless its words show that 
 
 import re
 
-from agentreach.core.spotting import SECRET_NAME
+from agentreach.core.secret_matcher import SECRET_NAME
 
 _SOUNDS_SECRET = re.compile(rf"{SECRET_NAME}|passphrase|passcode|_(?:pass|pat|jwt|bearer|sig|psk|salt)$")
 _WORD_END = re.compile(r"[^A-Za-z0-9]+|(?<=[a-z])(?=[A-Z])")

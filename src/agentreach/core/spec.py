@@ -1,15 +1,166 @@
-"""A tool as its author describes it."""
+"""A tool as its author describes it.
 
-from typing import Any, Literal, Self
+The settings that say whether a tool is up, and how a change reaches its callers.
 
-from pydantic import ConfigDict, Field, model_validator
+What an author can say of a tool that takes long.
+
+Rules about argument values, as grants and `confirm` state them.
+
+What the operator wants hidden in arguments and results.
+"""
+
+import re
+from datetime import UTC, date, datetime, time
+from decimal import Decimal
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, model_validator
 
 from agentreach.core.codec import JsonObject
-from agentreach.core.lifecycle import Moment, Probe, Rollout
-from agentreach.core.masks import Mask
-from agentreach.core.model import Model, Rate, Seconds, mistake
-from agentreach.core.rules import Confirm
-from agentreach.core.tasks import TaskSetting
+from agentreach.core.model import Model, Pattern, Rate, Seconds, compiled, mistake, nearest
+
+
+def _end_of_day(given: Any) -> Any:
+    if isinstance(given, str) and len(given) == len("2030-01-31"):
+        given = date.fromisoformat(given)
+    return datetime.combine(given, time.max) if type(given) is date else given
+
+
+Moment = Annotated[
+    datetime, BeforeValidator(_end_of_day), AfterValidator(lambda given: given.replace(tzinfo=given.tzinfo or UTC))
+]
+"""A time, in UTC unless it says otherwise, or a date, which stands for that day's end."""
+
+
+class Probe(Model):
+    """An address that answers a GET with 2xx while the tool works."""
+
+    shorthand = "url"
+
+    url: str = Field(pattern=r"^https?://[^/]")
+    every: Seconds = 30
+    timeout: Seconds = 5
+    failures: int = Field(default=3, ge=1)
+    """Failures in a row that make the tool offline."""
+
+
+class Rollout(Model):
+    """Sends a share of a tool's callers to this definition, or to another tool. The rest stay where they were."""
+
+    shorthand = "share"
+
+    share: float = Field(ge=0, le=1)
+    tool: str | None = None
+    """Another provider's tool, which takes the same arguments. Default: the share gets this definition."""
+    against: int | None = Field(default=None, ge=1)
+    """The version that the rest get. Default: the one before."""
+    intent: str | None = None
+    """Only calls whose intent holds these words take part."""
+
+
+KINDS = ("phone", "email", "card", "id_number")
+
+
+class Mask(Model):
+    fields: list[str] = Field(default_factory=list)
+    """Keys whose values are hidden, at any depth."""
+    patterns: list[str] = Field(default_factory=list)
+    """phone, email, card, id_number, or a regular expression."""
+    hide_from: Literal["record", "model", "both"] = Field(default="both", alias="from")
+
+    def field_keys(self) -> set[str]:
+        """A path such as customer.phone hides every `phone`, which errs on the safe side."""
+        return {field_key(key) for name in self.fields for key in (name, name.rpartition(".")[2])}
+
+    @model_validator(mode="after")
+    def _hides_something(self) -> Self:
+        if not (self.fields or self.patterns):
+            raise mistake("a mask needs fields or patterns")
+        for index, pattern in enumerate(self.patterns):
+            if pattern not in KINDS and re.fullmatch("[a-z_]+", pattern) and (kind := nearest(pattern, KINDS)):
+                raise mistake(f"did you mean '{kind}'? For the word itself, write ({pattern}).", "patterns", index)
+            compiled(pattern, "patterns", index)
+        return self
+
+
+def field_key(name: str) -> str:
+    """The same for card_number, cardNumber and Card-Number."""
+    return name.casefold().replace("_", "").replace("-", "").replace(" ", "")
+
+
+class Constraint(Model):
+    """What one argument must be. Every part that is given must hold."""
+
+    context: str | None = None
+    """Equal to, or a member of, this value of the session's context."""
+    enum: list[Any] | None = None
+    min: Decimal | None = None
+    max: Decimal | None = None
+    pattern: Pattern | None = None
+    """A regular expression that the whole value must match."""
+
+    @model_validator(mode="after")
+    def _says_something(self) -> Self:
+        if not self.model_fields_set:
+            raise mistake("give at least one of context, enum, min, max and pattern")
+        return self
+
+
+def _plain_value_is_enum(given: Any) -> Any:
+    if isinstance(given, dict | Constraint):
+        return given
+    return {"enum": given if isinstance(given, list) else [given]}
+
+
+Conditions = dict[
+    str,
+    Annotated[
+        Constraint, BeforeValidator(_plain_value_is_enum, json_schema_input_type=Constraint | list[Any] | str | float)
+    ],
+]
+"""Constraints by argument name, or by dotted path for a nested one."""
+
+Confirm = bool | Conditions
+"""Whether a call needs approval: always, never, or when its arguments meet the conditions."""
+
+
+TASK_TIMEOUT = 60.0
+
+State = str | bool | int
+
+
+class JobPolling(Model):
+    """For a back end that answers with a job's id. A field is a name, or names joined by dots; `.` is the whole."""
+
+    tool: str
+    """The read that tells how a job is doing."""
+    arguments: dict[str, str] = Field(min_length=1)
+    """Each of that tool's arguments, and the field of this tool's answer that it takes."""
+    state: str = "status"
+    """The field of that tool's answer that holds the job's state."""
+    done: tuple[State, ...] = ("done", "complete", "completed", "finished", "success", "succeeded")
+    failed: tuple[State, ...] = ("failed", "failure", "error", "cancelled", "canceled", "aborted", "expired")
+    result: str = "."
+    """The field of the last answer that is the result."""
+    every: Seconds = 1
+    cancel: str | None = None
+    """The tool that stops a job. It is given the same arguments."""
+
+
+class TaskPolicy(Model):
+    wait: float = Field(default=1, ge=0, allow_inf_nan=False)
+    """Seconds after which the call answers `pending`."""
+    required: bool = False
+    """Refuse a 2026 MCP client that lacks the tasks extension, instead of pointing its model to get_task."""
+    poll: JobPolling | None = None
+
+
+def _switch(given: Any) -> Any:
+    return {} if given is True else None if given is False else given
+
+
+TaskSetting = Annotated[TaskPolicy | None, BeforeValidator(_switch, json_schema_input_type=TaskPolicy | bool | None)]
+
 
 Effect = Literal["read", "write", "destructive"]
 Idempotency = Literal["safe", "key", "none"]

@@ -1,16 +1,22 @@
-"""The end of the pipeline: one attempt on the adapter."""
+"""The end of the pipeline: one attempt on the adapter.
+
+The conclude stage: whatever happened beneath it becomes one Outcome that says what ran.
+"""
 
 import asyncio
 import logging
 from collections.abc import Callable
 from time import perf_counter_ns
 
-from agentreach.core import bulk, codec, limits, pieces
-from agentreach.core.aside import aside_for
-from agentreach.core.call import Attempt, Call
+from agentreach.core import codec, limits
+from agentreach.core.call import Attempt, Call, Proceed
 from agentreach.core.caveats import Caveat
-from agentreach.core.errors import CallError, ErrorCode, Failed, Oversize
-from agentreach.core.outcome import Outcome
+from agentreach.core.errors import CallError, ErrorCode, Executed, Failed, Oversize, StoreError
+from agentreach.core.nesting import pass_up
+from agentreach.core.outcome import Error, Outcome
+from agentreach.util import large_json
+from agentreach.util.concurrency import aside_for
+from agentreach.util.large_json import encode_in_chunks
 
 log = logging.getLogger("agentreach")
 
@@ -25,10 +31,10 @@ async def invoke(call: Call) -> Outcome:
     try:
         outcome = await call.tool.adapter.call(call)
         has_many_rows = type(outcome.data) is list and len(outcome.data) > _MANY_ROWS
-        if has_many_rows or len(payload := _payload(outcome)) > bulk.SMALL:
+        if has_many_rows or len(payload := _payload(outcome)) > large_json.SMALL:
             await aside_for(call, _check_large, outcome)
         else:
-            bulk.check_depth(payload)
+            large_json.check_depth(payload)
     except CallError as error:
         code, call.sent = error.code, in_doubt or error.executed != "no"
         raise
@@ -75,7 +81,50 @@ def _payload(outcome: Outcome, encode: Callable[[codec.Json], bytes] = codec.enc
 
 
 def _check_large(outcome: Outcome) -> None:
-    if len(payload := _payload(outcome, pieces.encode)) > limits.RESULT_BYTES:
+    if len(payload := _payload(outcome, encode_in_chunks)) > limits.RESULT_BYTES:
         raise Oversize(limits.RESULT_BYTES)
-    bulk.check(payload)
-    bulk.check_depth(payload)
+    large_json.check(payload)
+    large_json.check_depth(payload)
+
+
+class Conclude:
+    def __init__(self, ended: Callable[[Call, Error | None], None], shown: Callable[[Call, Outcome], None]) -> None:
+        self._ended = ended
+        self._shown = shown
+
+    async def __call__(self, call: Call, proceed: Proceed) -> Outcome:
+        try:
+            outcome = await proceed(call)
+        except CallError as error:
+            outcome = Outcome.failure(error)
+        except Exception as error:
+            outcome = internal_failure(call, error)
+        if call.warnings:
+            outcome.warnings = [*call.warnings, *outcome.warnings]
+        sign(call, outcome)
+        if outcome.caveats and outcome.data is not None and call.parent is None:
+            pass_up(call, outcome.caveats, f"From {outcome.tool or call.name}")
+        outcome.trace_id = call.trace_id
+        self._ended(call, outcome.error)
+        self._shown(call, outcome)
+        return outcome
+
+
+def sign(call: Call, outcome: Outcome) -> None:
+    """Gives the outcome the call's caveats, and names what ran unless a fallback or an earlier call already has."""
+    if call.caveats or outcome.caveats:
+        outcome.add_caveats(call.caveats)
+    if call.resolved and outcome.tool is None:
+        outcome.tool, outcome.version = call.tool.name, call.tool.version
+
+
+def internal_failure(call: Call, error: Exception) -> Outcome:
+    unrecordable = isinstance(error, StoreError)
+    log.error("Call %s failed: %s", call.trace_id, error, exc_info=None if unrecordable else error)
+    cause = "Reach cannot use its store, and runs nothing off the record." if unrecordable else "Reach failed."
+    message = f"{cause} Tell the operator the trace id {call.trace_id}."
+    executed: Executed = "unknown" if call.sent else "no"
+    retry_after = 1 if unrecordable and not call.sent else None
+    outcome = Outcome.refusal(CallError("internal", message, executed=executed, retry_after=retry_after))
+    outcome.trace_id = call.trace_id
+    return outcome

@@ -3,9 +3,9 @@
 from collections.abc import Awaitable
 from functools import partial
 
-from agentreach.core.asking import ask
 from agentreach.core.call import Call, Proceed
 from agentreach.core.codec import JsonObject
+from agentreach.core.elicitation import ask
 from agentreach.core.errors import CallError
 from agentreach.core.nesting import DEPTH, Frame, enclosing
 from agentreach.core.outcome import Outcome, Progress

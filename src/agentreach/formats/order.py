@@ -10,8 +10,7 @@ from typing import Literal
 from agentreach.core.codec import Json
 from agentreach.core.errors import CallError, ReachError
 from agentreach.core.outcome import Outcome
-from agentreach.formats.host import Host, decide
-from agentreach.formats.tools import ModelTool, ToolCall, parsed, run
+from agentreach.formats.tools import Host, ModelTool, ToolCall, decide, parsed, run
 
 Ending = Literal["done", "held", "failed"]
 """How a call left things for the calls after it. A write that is in doubt or still running counts as failed."""

@@ -9,10 +9,9 @@ from weakref import WeakKeyDictionary
 from agentreach.core.codec import JsonObject
 from agentreach.core.errors import ReachError
 from agentreach.core.outcome import Approval, Outcome
-from agentreach.formats.host import Host, decide
 from agentreach.formats.order import Sequence, ending_of, not_run
 from agentreach.formats.result import Result
-from agentreach.formats.tools import ModelTool, ToolCall, run
+from agentreach.formats.tools import Host, ModelTool, ToolCall, decide, run
 from agentreach.formats.vendor import Vendor
 from agentreach.formats.vendors import VENDORS, vendor_named
 

@@ -7,9 +7,8 @@ from agentreach.core.codec import JsonObject
 from agentreach.core.errors import ReachError
 from agentreach.formats.anthropic import ANTHROPIC
 from agentreach.formats.gemini import GEMINI
-from agentreach.formats.host import Offered
 from agentreach.formats.openai import CHAT, RESPONSES
-from agentreach.formats.tools import model_tools
+from agentreach.formats.tools import Offered, model_tools
 from agentreach.formats.vendor import Vendor
 
 VENDORS = {"openai": CHAT, "openai-responses": RESPONSES, "anthropic": ANTHROPIC, "gemini": GEMINI}

@@ -7,13 +7,11 @@ from typing import Any
 import msgspec
 
 from agentreach.core.codec import JsonObject
-from agentreach.core.errors import ReachError
-from agentreach.core.extras import needs_extra
+from agentreach.core.errors import ReachError, needs_extra
 from agentreach.core.outcome import Outcome
-from agentreach.formats.host import Host, decide
 from agentreach.formats.order import Place, Sequence, ending_of
 from agentreach.formats.result import Result
-from agentreach.formats.tools import ModelTool, ToolCall, model_tools, run
+from agentreach.formats.tools import Host, ModelTool, ToolCall, decide, model_tools, run
 
 with needs_extra("langchain"):
     from langchain_core.messages import AIMessage, ToolMessage

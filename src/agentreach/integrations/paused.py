@@ -11,7 +11,7 @@ from msgspec import Struct
 
 from agentreach.core.codec import JsonObject
 from agentreach.core.outcome import Approval
-from agentreach.formats.host import Host, decide
+from agentreach.formats.tools import Host, decide
 
 
 class Pause(Struct):

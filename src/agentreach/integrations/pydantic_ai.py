@@ -8,13 +8,11 @@ import msgspec
 from cachetools import LRUCache
 
 from agentreach.core.codec import JsonObject
-from agentreach.core.errors import ReachError
-from agentreach.core.extras import needs_extra
+from agentreach.core.errors import ReachError, needs_extra
 from agentreach.core.outcome import Approval, Outcome
-from agentreach.formats.host import Host, decide
 from agentreach.formats.order import Place, Sequence, ending_of
 from agentreach.formats.result import Result
-from agentreach.formats.tools import ModelTool, ToolCall, model_tools
+from agentreach.formats.tools import Host, ModelTool, ToolCall, decide, model_tools
 from agentreach.integrations.paused import Pause, Paused
 
 with needs_extra("pydantic-ai"):

@@ -10,14 +10,13 @@ from agentreach.config.settings import SourceEntry
 from agentreach.core import codec, limits
 from agentreach.core.changes import OWNER, Record
 from agentreach.core.errors import CallError, ConfigError
-from agentreach.core.lifecycle import Rollout
-from agentreach.core.spec import ToolSettings, ToolSpec
+from agentreach.core.spec import Rollout, ToolSettings, ToolSpec
 from agentreach.core.tool import Tool
-from agentreach.registry.diff import refuse_scrubbed
 from agentreach.registry.registry import Registry
 from agentreach.registry.reports import Reports
-from agentreach.registry.stored import withdrawal
-from agentreach.storage.entries import Entry
+from agentreach.registry.review import refuse_scrubbed
+from agentreach.registry.sync import withdrawal
+from agentreach.storage.registry import Entry
 from agentreach.storage.store import Store
 
 _HOMES = {"config": "the config file", "program": "the program that embeds Reach", "source": "its source"}

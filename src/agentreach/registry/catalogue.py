@@ -7,10 +7,9 @@ from typing import NamedTuple
 from agentreach.core import limits
 from agentreach.core.codec import JsonObject
 from agentreach.core.errors import ConfigError
-from agentreach.core.names import wire_name
-from agentreach.core.tool import Home, Tool
-from agentreach.registry.composites import settle_effects
-from agentreach.registry.sources import SourceFeed
+from agentreach.core.tool import Home, Tool, wire_name
+from agentreach.registry.builder import settle_effects
+from agentreach.registry.source import SourceFeed
 
 Alert = Callable[[str, str, JsonObject], None]
 """Takes what happened, to which tool or source, and the details."""

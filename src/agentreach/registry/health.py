@@ -4,12 +4,12 @@ import asyncio
 from collections.abc import Awaitable, Callable, Iterable
 from typing import NamedTuple
 
-from agentreach.core.background import Background
 from agentreach.core.clock import Clock
 from agentreach.core.errors import CallError, ConfigError
-from agentreach.core.lifecycle import Probe
+from agentreach.core.spec import Probe
 from agentreach.core.tool import Tool
 from agentreach.registry.catalogue import Alert
+from agentreach.util.concurrency import Background
 
 MISSED_HEARTBEATS = 3
 

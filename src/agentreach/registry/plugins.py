@@ -1,4 +1,7 @@
-"""Adapters, found by entry point and imported only when a tool uses them."""
+"""Adapters, found by entry point and imported only when a tool uses them.
+
+The JSON Schema of reach.yaml, for editors. It knows the adapters that are installed.
+"""
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -7,9 +10,12 @@ from importlib.metadata import EntryPoint, entry_points
 from typing import Any
 
 from pydantic import ValidationError
+from pydantic.json_schema import models_json_schema
 
 from agentreach.config.origin import Misplaced
+from agentreach.config.settings import Settings
 from agentreach.core.adapter import Adapter, AdapterSettings, Environment, Source
+from agentreach.core.codec import JsonObject
 from agentreach.core.errors import ConfigError
 from agentreach.core.model import Model, mistakes, suggest
 
@@ -62,3 +68,22 @@ def _adapter_key(entry: Model) -> tuple[str, Any]:
         raise Misplaced(f"needs exactly one adapter key: {found}")
     kind, settings = next(iter(extra.items()))
     return kind, {} if settings is None else settings
+
+
+def config_schema() -> JsonObject:
+    adapters = {kind: adapter_class(kind) for kind in sorted(installed())}
+    models: list[type[Model]] = [Settings, *(adapter.Settings for adapter in adapters.values())]
+    references, document = models_json_schema([(model, "validation") for model in dict.fromkeys(models)])
+    definitions = document["$defs"]
+    for kind, adapter in adapters.items():
+        entry = definitions["SourceEntry" if issubclass(adapter, Source) else "ToolEntry"]
+        entry["properties"][kind] = references[adapter.Settings, "validation"]
+        entry["additionalProperties"] = False
+        entry.setdefault("oneOf", []).append({"required": [kind]})
+    root = definitions.pop("Settings")
+    return {
+        "$schema": "https://json-schema.org/draft/2020-12/schema",
+        **root,
+        "title": "reach.yaml",
+        "$defs": definitions,
+    }

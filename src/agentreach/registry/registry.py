@@ -6,23 +6,20 @@ from typing import Any
 
 from agentreach.config.load import Config
 from agentreach.core.adapter import Adapter, Environment, Source
-from agentreach.core.background import Background
 from agentreach.core.clock import Clock
-from agentreach.core.lifecycle import Rollout
-from agentreach.core.spec import ToolSpec
+from agentreach.core.spec import Rollout, ToolSpec
 from agentreach.core.tool import Home, Tool
+from agentreach.registry.builder import Workshop, settle_effects
 from agentreach.registry.catalogue import Catalogue
-from agentreach.registry.choice import Choice
-from agentreach.registry.composites import settle_effects
-from agentreach.registry.feeds import Feeds
 from agentreach.registry.health import Health, Prober
-from agentreach.registry.history import History
 from agentreach.registry.retirement import Retirement
-from agentreach.registry.sources import SourceFeed
-from agentreach.registry.stored import Stored
-from agentreach.registry.versions import Versions
-from agentreach.registry.workshop import Workshop
+from agentreach.registry.rollout import Choice
+from agentreach.registry.source import SourceFeed
+from agentreach.registry.sources import Feeds
+from agentreach.registry.sync import Stored
+from agentreach.registry.versions import History, Versions
 from agentreach.storage.store import Store
+from agentreach.util.concurrency import Background
 
 # Looking for probes reads the whole catalogue, so a run of changes shares one look.
 _PROBE_DELAY = 0.2

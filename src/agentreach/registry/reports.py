@@ -1,31 +1,114 @@
-"""The registry as operators see it."""
+"""The registry as operators see it.
 
+The shapes of the registry's reports.
+"""
+
+from datetime import datetime
 from itertools import groupby
+from typing import Annotated, Literal
+
+from msgspec import Meta, Struct
 
 from agentreach.core import codec
 from agentreach.core.clock import as_datetime
 from agentreach.core.codec import JsonObject
 from agentreach.core.errors import CallError
 from agentreach.core.model import Model, nearest
-from agentreach.core.tool import Tool
-from agentreach.registry.diff import diff, scrubbed
+from agentreach.core.spec import Effect
+from agentreach.core.tool import Home, Tool
 from agentreach.registry.registry import Registry
+from agentreach.registry.review import diff, scrubbed
 from agentreach.registry.versions import definition_of
-from agentreach.registry.views import (
-    Arm,
-    Comparison,
-    HeldChange,
-    RolloutView,
-    SourceSummary,
-    State,
-    ToolDetail,
-    ToolPage,
-    ToolQuery,
-    ToolSummary,
-    VersionView,
-)
-from agentreach.storage import rollouts
+from agentreach.storage import audit
 from agentreach.storage.store import Store
+
+State = Literal["online", "offline", "disabled"]
+
+
+class ToolQuery(Struct, forbid_unknown_fields=True):
+    q: str = ""
+    """Words that the name, description or tags must hold."""
+    source: str | None = None
+    state: State | None = None
+    limit: Annotated[int, Meta(ge=1, le=1000)] = 100
+    cursor: str = ""
+
+
+class RolloutView(Struct, forbid_unknown_fields=True):
+    share: float
+    tool: str | None = None
+    against: int | None = None
+    intent: str | None = None
+
+
+class ToolSummary(Struct):
+    name: str
+    description: str
+    effect: Effect
+    version: int
+    home: Home
+    source: str | None
+    provider: str | None
+    adapter: str
+    state: State
+    reason: str | None
+    tags: list[str]
+    held: bool
+    rollout: RolloutView | None
+
+
+class ToolPage(Struct):
+    tools: list[ToolSummary]
+    next: str | None
+    total: int
+    problems: list[str]
+
+
+class VersionView(Struct):
+    version: int
+    created: datetime
+    by: str
+    current: bool
+    withdrawn: bool
+    diff: str
+
+
+class ToolDetail(Struct):
+    tool: ToolSummary
+    definition: JsonObject
+    versions: list[VersionView]
+
+
+class SourceSummary(Struct):
+    name: str
+    adapter: str
+    home: Home
+    tools: int
+    problems: list[str]
+
+
+class HeldChange(Struct):
+    id: str
+    source: str
+    tool: str
+    seen: datetime
+    rejected: bool
+    diff: str
+
+
+class Arm(Struct):
+    tool: str
+    version: int
+    calls: int
+    success_rate: float
+    p50_ms: float
+    p95_ms: float
+
+
+class Comparison(Struct):
+    rollout: RolloutView | None
+    arms: list[Arm]
+
 
 _VERSIONS_SHOWN = 50
 # These are the caller's doing, and say nothing of a version.
@@ -121,7 +204,7 @@ class Reports:
 
     async def comparison(self, name: str) -> Comparison:
         rollout = self._rollout(await self.current(name))
-        samples = await rollouts.samples(self._store, name, rollout.tool if rollout else None)
+        samples = await audit.samples(self._store, name, rollout.tool if rollout else None)
         counted = sorted((each for each in samples if each.code not in _REFUSALS), key=_arm_of)
         return Comparison(rollout, [_arm(*arm, list(calls)) for arm, calls in groupby(counted, _arm_of)])
 
@@ -147,11 +230,11 @@ def _kind(entry: Model) -> str:
     return next(iter(entry.model_extra or ()), "python")
 
 
-def _arm_of(sample: rollouts.Sample) -> tuple[str, int]:
+def _arm_of(sample: audit.Sample) -> tuple[str, int]:
     return sample.tool, sample.version
 
 
-def _arm(tool: str, version: int, calls: list[rollouts.Sample]) -> Arm:
+def _arm(tool: str, version: int, calls: list[audit.Sample]) -> Arm:
     times = sorted(call.microseconds / 1000 for call in calls)
     success = sum(call.code is None for call in calls) / len(calls)
     return Arm(tool, version, len(calls), round(success, 4), times[len(times) // 2], times[len(times) * 95 // 100])

@@ -4,9 +4,9 @@ import asyncio
 from typing import Any
 
 from agentreach.core.adapter import Adapter
-from agentreach.core.background import Background
 from agentreach.core.call import Call, Proceed
 from agentreach.core.outcome import Outcome
+from agentreach.util.concurrency import Background
 
 
 class Retirement:

@@ -1,130 +1,88 @@
-"""One source's tools, kept listed whatever becomes of the source."""
+"""Starts, replaces and stops sources."""
 
 import asyncio
-import logging
-from collections.abc import Callable
-from operator import attrgetter
+from contextlib import suppress
+from functools import partial
 from typing import Any
 
-from pydantic import ValidationError
-
 from agentreach.config.settings import SourceEntry
-from agentreach.core.adapter import Listing, Offer, Source
-from agentreach.core.errors import ConfigError
-from agentreach.core.names import LONGEST_NAME, wire_name
-from agentreach.core.spec import ToolSpec
-from agentreach.core.tool import Home, Tool
-from agentreach.registry.build import build_tool
-from agentreach.registry.overrides import Overrides
-from agentreach.registry.review import digest_of, reviewed
-from agentreach.storage.upstream import UpstreamTable
+from agentreach.core.adapter import Source
+from agentreach.core.tool import Home
+from agentreach.registry.catalogue import Catalogue
+from agentreach.registry.retirement import Retirement
+from agentreach.registry.source import SourceFeed
+from agentreach.registry.versions import Versions
+from agentreach.storage.registry import UPSTREAM_TOPIC, UpstreamTable
+from agentreach.storage.store import Store
+from agentreach.util.concurrency import Background
 
-log = logging.getLogger("agentreach")
-
-_FIRST_WAIT = 0.5
-_LONGEST_WAIT = 30.0
-# A hung attempt is given up, or the source could never join on recovery.
-_LISTING_TIMEOUT = 120.0
-
-_definition = attrgetter("spec", "effect", "target", "broad", "problems")
+FIRST_LISTING_WAIT = 10.0
 
 
-class SourceFeed:
+class Feeds:
     def __init__(
-        self, name: str, home: Home, entry: SourceEntry, adapter: Source[Any], name_limit: int, table: UpstreamTable
+        self, catalogue: Catalogue, store: Store, versions: Versions, retirement: Retirement, name_limit: int
     ) -> None:
-        self.name = name
-        self.home = home
-        self.entry = entry
-        self.adapter = adapter
-        self.tools: list[Tool] = []
-        self.by_name: dict[str, Tool] = {}
-        self.held: dict[str, str] = {}
-        """For each tool whose upstream definition is not the accepted one, that definition's digest."""
-        self.failure: str | None = None
-        self.problems: list[str] = []
-        self.tried = asyncio.Event()
-        """Set once the first listing has ended, well or badly."""
-        self.listed: Callable[[], None] = lambda: None
+        self.upstream = UpstreamTable(store)
+        self.joining: set[asyncio.Task[None]] = set()
+        """One for each source that is in its first seconds, and has not answered."""
+        self._catalogue = catalogue
+        self._versions = versions
+        self._publishes = store.maintains
+        self._retirement = retirement
         self._name_limit = name_limit
-        self._table = table
-        self._listing: Listing | None = None
-        self._accepting = asyncio.Lock()
-        self._stale = asyncio.Event()
-        adapter.name, adapter.changed = name, self._stale.set
+        self._following: dict[SourceFeed, asyncio.Task[None]] = {}
+        self._background = Background()
+        store.signals.listen(UPSTREAM_TOPIC, self.reconsider)
 
-    async def refresh(self) -> None:
-        self._stale.clear()
-        async with asyncio.timeout(_LISTING_TIMEOUT):
-            self._listing = await self.adapter.tools()
-        self.failure = None
-        await self.reconsider(fresh=True)
-        self.tried.set()
+    def make(self, name: str, home: Home, entry: SourceEntry, adapter: Source[Any]) -> SourceFeed:
+        return SourceFeed(name, home, entry, adapter, self._name_limit, self.upstream)
 
-    async def follow(self) -> None:
-        """Lists the source whenever it changes. While it is down, its last known tools stay."""
-        wait, failing = _FIRST_WAIT, not self.tried.is_set()
-        while True:
-            if not failing:
-                await self._stale.wait()
-            try:
-                await self.refresh()
-                wait, failing = _FIRST_WAIT, False
-            except Exception as error:
-                self.failure = f"cannot be listed: {str(error) or type(error).__name__}"
-                self._report(self.failure)
-                self.tried.set()
-                self.listed()
-                await self.adapter.environment.clock.sleep(wait)
-                wait, failing = min(wait * 2, _LONGEST_WAIT), True
+    def start(self, feed: SourceFeed) -> None:
+        """Takes the place of any source of its name."""
+        if (old := self._catalogue.feeds.get(feed.name)) and old is not feed:
+            self._end(old)
+        self._catalogue.feeds[feed.name] = feed
+        self._retirement.track(feed.adapter)
+        feed.listed = partial(self._listed, feed)
+        self._following[feed] = self._background.spawn(feed.follow())
+        if not feed.tried.is_set():
+            self.joining.add(waiting := self._background.spawn(self._first_listing(feed)))
+            waiting.add_done_callback(self.joining.discard)
+        feed.listed()
 
-    async def reconsider(self, *, fresh: bool = False) -> None:
-        """Makes the tools again from the last listing, as after a review or a change of overrides."""
-        async with self._accepting:
-            if listing := self._listing:
-                trusted = self.entry.follow_changes or self.adapter.local or self.adapter.from_file
-                held = {} if trusted else await reviewed(self._table, self.name, listing.offers, fresh=fresh)
-                self._accept(listing, held)
+    def stop(self, name: str) -> None:
+        self._end(self._catalogue.feeds.pop(name))
+        self._catalogue.changed()
 
-    def _accept(self, listing: Listing, held: dict[str, Offer | None]) -> None:
-        problems, tools = [*listing.problems], []
-        names = [offer.name for offer in listing.offers]
-        overrides = Overrides(self.entry.overrides, names, lambda name: (self._prefixed(name), self._name_of(name)))
-        for offer in filter(None, (held.get(offer.name, offer) for offer in listing.offers)):
-            try:
-                tool = self._tool(offer, overrides)
-            except (ConfigError, ValidationError) as error:
-                problems.append(f"{offer.name} is left out: {error}")
-                continue
-            old = self.by_name.get(tool.name)
-            same = old and _definition(old) == _definition(tool)
-            tools.append(old if old and same else tool)
-        problems += overrides.problems()
-        self.tools, self.by_name = tools, {tool.name: tool for tool in tools}
-        self.held = {self._name_of(offer.name): digest_of(offer) for offer in listing.offers if offer.name in held}
-        for name, accepted in held.items():
-            problems.append(f"{name} {'has changed' if accepted else 'is new'} upstream. See `reach changes`.")
-        self._report(*problems)
-        self.listed()
+    async def reconsider(self) -> None:
+        for feed in [feed for feed in self._catalogue.feeds.values() if feed.held]:
+            await feed.reconsider()
 
-    def _tool(self, offer: Offer, overrides: Overrides) -> Tool:
-        settings = {**offer.settings, **overrides.settings(offer.name), "name": self._name_of(offer.name)}
-        tool = build_tool(
-            ToolSpec.model_validate(settings), self.adapter, self._name_limit, "source", (self.name, offer)
-        )
-        tool.broad, tool.problems = overrides.broad(offer.name), overrides.missed(offer.name)
-        return tool
+    async def close(self) -> None:
+        await self._background.close()
 
-    def _name_of(self, offered: str) -> str:
-        name = self._prefixed(offered)
-        return name if len(name) <= LONGEST_NAME else wire_name(name, LONGEST_NAME)
+    def _listed(self, feed: SourceFeed) -> None:
+        if feed.failure:
+            self._catalogue.alert("tool.offline", feed.name, {"reason": feed.failure})
+            return
+        for name, digest in feed.held.items():
+            self._catalogue.alert("change.held", name, {"source": feed.name, "digest": digest})
+        self._catalogue.changed()
+        if self._publishes and not all(tool.version for tool in feed.tools):
+            self._background.spawn(self._number(feed))
 
-    def _prefixed(self, name: str) -> str:
-        prefix = self.name if self.entry.prefix is None else self.entry.prefix.rstrip("_")
-        return f"{prefix}_{name}" if prefix else name
+    async def _number(self, feed: SourceFeed) -> None:
+        await self._versions.number(tool for tool in self._catalogue.tools.values() if tool.source == feed.name)
 
-    def _report(self, *found: str) -> None:
-        problems = [f"source {self.name}: {self.adapter.environment.secrets.scrub(problem)}" for problem in found]
-        for problem in sorted(set(problems) - set(self.problems)):
-            log.warning(problem)
-        self.problems = problems
+    def _end(self, feed: SourceFeed) -> None:
+        if following := self._following.pop(feed, None):
+            following.cancel()
+        feed.tried.set()
+        self._retirement.retire(feed.adapter)
+
+    @staticmethod
+    async def _first_listing(feed: SourceFeed) -> None:
+        with suppress(TimeoutError):
+            async with asyncio.timeout(FIRST_LISTING_WAIT):
+                await feed.tried.wait()

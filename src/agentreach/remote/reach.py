@@ -1,16 +1,26 @@
-"""What `Reach.connect` gives."""
+"""What `Reach.connect` gives.
+
+A server's registry, with the methods of `Admin` and its reports. The key, and not `by`, names the operator.
+
+A server's audit, as a `Reader`.
+"""
 
 import secrets
 from collections.abc import Mapping
 from typing import Any, Self
 
+import msgspec
+
+from agentreach.approvals.callback import OnApproval
+from agentreach.audit.reader import Ended, Mark
 from agentreach.core.clock import Clock
-from agentreach.core.consent import OnApproval
+from agentreach.core.codec import JsonObject
 from agentreach.core.errors import ConfigError, ReachError
 from agentreach.core.spec import ToolSpec
-from agentreach.remote.channel import Channel
-from agentreach.remote.link import Link, RequestFailed
+from agentreach.registry.reports import Comparison, HeldChange, ToolDetail, ToolSummary
+from agentreach.remote.client import Channel, Link, RequestFailed, segment
 from agentreach.remote.session import RemoteSession
+from agentreach.storage.audit import AuditPage, AuditQuery
 
 
 class RemoteReach:
@@ -90,3 +100,51 @@ class RemoteReach:
 
     async def __aexit__(self, *_: object) -> None:
         await self.close()
+
+
+class RemoteAdmin:
+    def __init__(self, link: Link) -> None:
+        self._request = link.request
+
+    @property
+    def reports(self) -> Self:
+        return self
+
+    async def tool(self, name: str) -> ToolDetail:
+        return await self._request("GET", _path(name), ToolDetail)
+
+    async def comparison(self, name: str) -> Comparison:
+        return await self._request("GET", f"{_path(name)}/rollout", Comparison)
+
+    async def changes(self) -> list[HeldChange]:
+        return (await self._request("GET", "/v1/admin/changes", dict[str, list[HeldChange]]))["changes"]
+
+    async def disable(self, name: str, *, by: str) -> None:
+        await self._request("POST", f"{_path(name)}/disable", dict)
+
+    async def enable(self, name: str, *, by: str) -> None:
+        await self._request("POST", f"{_path(name)}/enable", dict)
+
+    async def rollback(self, name: str, to: int | None, *, by: str) -> int:
+        return (await self._request("POST", f"{_path(name)}/rollback", ToolSummary, {"to": to})).version
+
+    async def roll_out(self, name: str, settings: JsonObject | None, *, by: str) -> None:
+        await self._request("PUT" if settings else "DELETE", f"{_path(name)}/rollout", dict, settings)
+
+    async def review(self, id: str, accept: bool, *, by: str) -> None:
+        await self._request("POST", f"/v1/admin/changes/{segment(id)}", dict, {"accept": accept})
+
+
+def _path(tool: str) -> str:
+    return f"/v1/admin/tools/{segment(tool)}"
+
+
+class RemoteAudit:
+    def __init__(self, link: Link) -> None:
+        self._request = link.request
+
+    async def page(self, query: AuditQuery) -> AuditPage:
+        return await self._request("GET", "/v1/admin/audit", AuditPage, msgspec.to_builtins(query))
+
+    async def ended(self, query: AuditQuery, after: Mark | None) -> Ended:
+        return await self._request("POST", "/v1/admin/audit/follow", Ended, {"query": query, "after": after})

@@ -9,21 +9,20 @@ from typing import Any, Unpack, overload
 from msgspec import Struct
 
 from agentreach import formats
+from agentreach.approvals.callback import OnApproval, consult
+from agentreach.arguments.stage import admit
+from agentreach.builtin_tools.listing import Definition
 from agentreach.core.call import Call
 from agentreach.core.caller import Caller
 from agentreach.core.codec import Json, JsonObject, storable
-from agentreach.core.consent import OnApproval, consult
 from agentreach.core.errors import CallError
-from agentreach.core.hosting import Opened
 from agentreach.core.options import SENDABLE_OPTIONS, CallOptions, checked
 from agentreach.core.outcome import Found, Outcome, Progress, ToolView
-from agentreach.gate.admission import admit
-from agentreach.remote.channel import Channel, failed
-from agentreach.remote.link import RequestFailed, segment
-from agentreach.results.memory import Variable
-from agentreach.sessions.following import running_task
-from agentreach.sessions.listing import Definition
+from agentreach.remote.client import Channel, RequestFailed, failed, segment
+from agentreach.results.store import Variable
+from agentreach.sessions.waiting import running_task
 from agentreach.storage.results import PastCall, Usage
+from agentreach.util.headers import Opened
 
 _PAGE = 500
 _LONGEST_WAIT = 25.0

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from itertools import accumulate
 
-from agentreach.core.tokens import estimate
+from agentreach.text.tokens import estimate
 
 _LONGEST_TOKEN = 32
 # What is made to fit aims lower than the budget, by about the most that the estimate falls short.

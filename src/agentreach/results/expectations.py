@@ -4,7 +4,7 @@ from contextlib import suppress
 from decimal import Decimal
 
 from agentreach.core.codec import Json, JsonObject
-from agentreach.core.schema import InvalidSchema, Validator, validator
+from agentreach.core.json_schema import InvalidSchema, Validator, validator
 from agentreach.core.tool import Tool
 from agentreach.results import paths
 

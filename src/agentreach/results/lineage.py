@@ -10,15 +10,14 @@ from collections.abc import Awaitable, Callable, Iterable, Iterator, Sequence
 from msgspec.structs import replace
 
 from agentreach.core.call import Call
-from agentreach.core.codec import Json
+from agentreach.core.codec import Json, rewritten
 from agentreach.core.errors import CallError
-from agentreach.core.masks import field_key
 from agentreach.core.nesting import above
 from agentreach.core.outcome import Outcome
 from agentreach.core.provenance import Provenance
-from agentreach.core.rewriting import rewritten
-from agentreach.results.masking import MASKED, SHORTEST_ECHO, repeated_in, scalars, spotters_of
-from agentreach.results.redaction import Redaction
+from agentreach.core.spec import field_key
+from agentreach.redaction.masks import MASKED, SHORTEST_ECHO, repeated_in, scalars, spotters_of
+from agentreach.redaction.stage import Redaction
 
 
 def provenance_of(call: Call) -> Provenance:

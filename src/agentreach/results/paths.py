@@ -8,7 +8,7 @@ from agentreach.core import codec
 from agentreach.core.codec import Json
 from agentreach.core.errors import CallError
 from agentreach.core.model import suggest
-from agentreach.results import formats
+from agentreach.text.parsing import structure
 
 Step = str | int | slice
 
@@ -77,7 +77,7 @@ def follow(value: Json, steps: Sequence[Step], origin: str = "The result", notes
     """
     for done, step in enumerate(steps):
         if isinstance(value, str):
-            value = formats.structure(value, notes) or value
+            value = structure(value, notes) or value
         if _spreads(value, step):
             found = _gathered(value, steps[done:])
             if found or isinstance(step, slice) or not value:

@@ -8,10 +8,10 @@ from agentreach.core import codec
 from agentreach.core.codec import Json, JsonObject, as_text
 from agentreach.results import paths
 from agentreach.results.budget import Budget
-from agentreach.results.pages import Pager
+from agentreach.results.digest.shape import Focus, shape
+from agentreach.results.paging import Pager
 from agentreach.results.query.options import Query
 from agentreach.results.query.select import Selection
-from agentreach.results.shaping.shape import Focus, shape
 
 SMALLEST_BUDGET = 100
 """Below this a page would have no room beside its note, and paging could not advance."""

@@ -14,12 +14,11 @@ from agentreach.core.errors import CallError
 from agentreach.core.outcome import Outcome
 from agentreach.core.provenance import Provenance
 from agentreach.core.tool import Catalog, Tool
-from agentreach.results import status
+from agentreach.redaction.masks import Masker
+from agentreach.redaction.stage import VALUES_MASKED, Redaction, mask_outcome
 from agentreach.results.lineage import tools_behind
-from agentreach.results.mask_calls import mask_outcome
-from agentreach.results.masking import Masker
-from agentreach.results.memory import Stored
-from agentreach.results.redaction import VALUES_MASKED, Redaction
+from agentreach.results.store import Stored
+from agentreach.results.view import with_caveats
 from agentreach.storage.results import ASSIGNED
 
 _BUILT_IN = ("run_plan", "run_code", "read_result")
@@ -143,7 +142,7 @@ class Recall:
                 outcome.text = _text_of(outcome) if viewed else ""
         if changed:
             outcome.add_caveats([VALUES_MASKED])
-            outcome.text = status.with_caveats(outcome) if viewed else outcome.text
+            outcome.text = with_caveats(outcome) if viewed else outcome.text
         return outcome
 
 

@@ -2,7 +2,7 @@
 
 from msgspec import Struct
 
-from agentreach.storage.lessons import Lesson
+from agentreach.storage.routing import Lesson
 
 
 class Reason(Struct):

@@ -9,10 +9,10 @@ from agentreach.core import codec
 from agentreach.core.cards import shorten
 from agentreach.core.codec import Json, JsonObject
 from agentreach.core.errors import CallError
+from agentreach.core.json_schema import without_properties
 from agentreach.core.model import suggest
-from agentreach.core.outline import flatten, members
-from agentreach.core.properties import without_properties
-from agentreach.core.tokens import estimate
+from agentreach.text.tokens import estimate
+from agentreach.util.schema_outline import flatten, members
 
 SCHEMA_TOKENS = 1000
 DEEPEST = 4

@@ -1,16 +1,18 @@
-"""The routing package, as the rest of Reach uses it."""
+"""The routing package, as the rest of Reach uses it.
+
+The category index: what kinds of tool there are, in a few tokens however many tools there are.
+"""
 
 import asyncio
 import difflib
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Mapping
 from importlib import import_module
 from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
-from agentreach.config.routing import RoutingSettings
+from agentreach.config.models import RoutingSettings
 from agentreach.core import codec
-from agentreach.core.background import Background
 from agentreach.core.call import Call
 from agentreach.core.caller import Access, Caller
 from agentreach.core.cards import card
@@ -19,18 +21,19 @@ from agentreach.core.codec import JsonObject
 from agentreach.core.errors import ConfigError, ReachError
 from agentreach.core.model import suggest
 from agentreach.core.outcome import Candidate, Found
-from agentreach.core.tool import Catalog
+from agentreach.core.tool import Catalog, Tool
 from agentreach.llm import Llm
 from agentreach.routing.embedding import embedder_for
 from agentreach.routing.explanation import Confusion, Explanation, Learned
-from agentreach.routing.learning.follow_up import FollowUp
-from agentreach.routing.learning.lessons import Lessons
-from agentreach.routing.learning.usage import Usage
-from agentreach.routing.terms import searchable
+from agentreach.routing.learning import FollowUp, Lessons, Usage
 from agentreach.storage.store import Store
+from agentreach.text.tokens import estimate
+from agentreach.text.words import searchable
+from agentreach.util.concurrency import Background
 
 if TYPE_CHECKING:
     from agentreach.routing.search.finder import Finder
+
 
 _NEAR = 3
 _MISSPELT = 0.8
@@ -173,3 +176,27 @@ class Router:
             for tool in tools
             if self._catalog.online(tool)
         ]
+
+
+OTHER = "other"
+
+
+def by_category(tools: Iterable[Tool]) -> dict[str, list[Tool]]:
+    """The largest category first, and in each the highest priority first."""
+    groups: dict[str, list[Tool]] = {}
+    for tool in sorted(tools, key=lambda tool: (-tool.spec.priority, tool.name)):
+        groups.setdefault(tool.spec.category or tool.source or next(iter(tool.spec.tags), OTHER), []).append(tool)
+    return dict(sorted(groups.items(), key=lambda group: (-len(group[1]), group[0])))
+
+
+def index(categories: Mapping[str, list[Tool]], budget: int) -> str:
+    """The largest categories that fit. It holds no counts, so that most changes of catalogue leave it the same."""
+    named = []
+    for name in categories:
+        budget -= estimate(f"{name}, ")
+        if budget < 0:
+            break
+        named.append(name)
+    if named in ([], [OTHER]):
+        return ""
+    return f"Categories: {', '.join(sorted(named))}{' and more' if len(named) < len(categories) else ''}."

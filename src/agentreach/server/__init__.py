@@ -1,6 +1,6 @@
 """The doors over HTTP and stdio. They translate, and decide nothing."""
 
 from agentreach.server.app import App
-from agentreach.server.mounting import mount
+from agentreach.server.mount import mount
 
 __all__ = ["App", "mount"]

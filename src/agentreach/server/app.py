@@ -1,30 +1,89 @@
-"""Every HTTP door as one ASGI application."""
+"""Every HTTP door as one ASGI application.
 
+Requests that are turned away before they become a call.
+"""
+
+import logging
 from collections.abc import Awaitable
+from dataclasses import replace
 
 from starlette.middleware.cors import CORSMiddleware
 from starlette.types import Receive, Scope, Send
 
-from agentreach.core import limits, lost_answers
-from agentreach.core.errors import CallError
+from agentreach.access.principal import Principal
+from agentreach.core import codec, limits
+from agentreach.core.call import Call
+from agentreach.core.caller import Caller
+from agentreach.core.clock import MINUTE
+from agentreach.core.errors import CallError, ReachError, StoreError
 from agentreach.core.outcome import Outcome
-from agentreach.core.traces import continue_trace, incoming
-from agentreach.gate.principal import Principal
+from agentreach.core.trace import continue_trace, incoming
 from agentreach.reach import Reach
-from agentreach.server import oauth
-from agentreach.server.callers import bearer, from_console
+from agentreach.server import auth
+from agentreach.server.auth import Origins, bearer, challenge, from_console
 from agentreach.server.console import Logins, files
-from agentreach.server.http import Disconnected, Request, Response, Room
+from agentreach.server.http import Disconnected, Request, Response, Room, outcome_response
 from agentreach.server.mcp import McpDoor
-from agentreach.server.origins import Origins
-from agentreach.server.refusals import Refusals
+from agentreach.server.mcp.protocol import INTERNAL_ERROR, INVALID_REQUEST, RpcError
 from agentreach.server.rest import rest_routes
 from agentreach.server.routes import Route, Table
-from agentreach.server.statuses import outcome_response
+from agentreach.util import headers
+
+log = logging.getLogger("agentreach")
+
+_CALLING_PATHS = ("/v1/call", "/v1/ask", "/v1/run", "/mcp")
+# Anyone can send these, so recording them all would let anyone fill the disk.
+_ANONYMOUS_PER_MINUTE = 60
+
+
+class Refusals:
+    def __init__(self) -> None:
+        self._minute = self._anonymous = 0
+
+    async def answer(self, request: Request, error: Exception) -> Response:
+        path = request.path
+        # Its subclasses are faults of the server. This one is the programmer's mistake, here the client's.
+        if type(error) is ReachError:
+            error = CallError("invalid_params", str(error))
+        if not isinstance(error, CallError):
+            return self._fault(path, error)
+        outcome = Outcome.refusal(error)
+        if path in _CALLING_PATHS and (caller := self._recorded_as(request)):
+            call = Call(caller, "", {}, door="mcp" if path == "/mcp" else "rest", facts={"request": path})
+            outcome = await request.reach.pipeline.refuse(call, error)
+        response = outcome_response(outcome)
+        if response.status == 401:
+            response.headers = [(b"www-authenticate", challenge(request).encode())]
+        return _in_terms_of(path, outcome, response)
+
+    def _recorded_as(self, request: Request) -> Caller | None:
+        if hasattr(request, "principal"):
+            return request.principal.caller or Caller(f"(operator {request.principal.name})")
+        minute = int(request.reach.clock.now() // MINUTE)
+        self._minute, self._anonymous = minute, self._anonymous + 1 if minute == self._minute else 1
+        return Caller("(unauthenticated)") if self._anonymous <= _ANONYMOUS_PER_MINUTE else None
+
+    def _fault(self, path: str, error: Exception) -> Response:
+        unusable = isinstance(error, StoreError)
+        log.error("A request failed: %s", error, exc_info=None if unusable else error)
+        message = "Reach cannot use its store. Try again later." if unusable else "Reach failed. Its log has the cause."
+        # These answer for an earlier call, which may have run.
+        unstarted = unusable and not path.startswith(("/v1/approvals/", "/v1/tasks/"))
+        outcome = Outcome.refusal(CallError("internal", message, executed="no" if unstarted else "unknown"))
+        return _in_terms_of(path, outcome, Response.json(outcome, 503 if unusable else 500))
+
+
+def _in_terms_of(path: str, outcome: Outcome, response: Response) -> Response:
+    """An MCP client shows the cause only if it comes as a JSON-RPC error."""
+    if path.rstrip("/") != "/mcp" or not outcome.error:
+        return response
+    code = INTERNAL_ERROR if outcome.error.code == "internal" else INVALID_REQUEST
+    return replace(response, body=codec.encode(RpcError(code, outcome.error.message, outcome).reply(None)))
+
 
 _WITHIN_CORS = "agentreach.cors"
 
-_ANSWER_LOST = lost_answers.HEADER.encode()
+_ANSWER_LOST = headers.HEADER.encode()
 
 
 class App:
@@ -35,7 +94,7 @@ class App:
         settings = reach.config.settings.server
         self._mcp = McpDoor(reach)
         self._logins = Logins(reach)
-        self._table = Table([*rest_routes(), *oauth.routes, *self._mcp.routes, *self._logins.routes, *files.routes])
+        self._table = Table([*rest_routes(), *auth.routes, *self._mcp.routes, *self._logins.routes, *files.routes])
         self._nowhere = Route("", "/", None, self._no_route)
         self._origins = Origins(settings)
         self._refusals = Refusals()
@@ -46,8 +105,8 @@ class App:
         if scope["type"] != "http" or (self._cors and _WITHIN_CORS not in scope):
             return await self._unusual(scope, receive, send)
         request = Request(self.reach, self._room, scope, receive, send)
-        if (is_lost := _ANSWER_LOST in request.headers) or lost_answers.answer_was_lost.get():
-            lost_answers.answer_was_lost.set(is_lost)
+        if (is_lost := _ANSWER_LOST in request.headers) or headers.answer_was_lost.get():
+            headers.answer_was_lost.set(is_lost)
         if b"traceparent" in request.headers or incoming.get():
             continue_trace(request.header(b"traceparent"))
         try:

@@ -1,19 +1,51 @@
-"""One HTTP exchange, straight on ASGI: a framework's request objects would cost a third of a call's time."""
+"""One HTTP exchange, straight on ASGI: a framework's request objects would cost a third of a call's time.
+
+Ending a request's work from outside, without the cost of giving that work a task of its own.
+
+An Outcome as an HTTP response.
+
+Responses of server-sent events.
+"""
 
 import asyncio
-from collections.abc import Awaitable, Iterable
-from contextlib import suppress
+import math
+from collections import deque
+from collections.abc import AsyncGenerator, Awaitable, Iterable
+from contextlib import aclosing, suppress
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any, Self, TypeVar
 
 from starlette.types import Receive, Scope, Send
 
+from agentreach.access.identity import Principal
 from agentreach.core import codec, limits
-from agentreach.core.errors import CallError
-from agentreach.core.idempotency import key_from_header
-from agentreach.gate.identity import Principal
+from agentreach.core.codec import Json
+from agentreach.core.errors import CallError, ErrorCode
+from agentreach.core.outcome import Outcome, Progress
 from agentreach.reach import Reach
-from agentreach.server.interruption import Interruption
+from agentreach.util.headers import key_from_header
+
+
+class Interruption:
+    """Within the `with` block, `interrupt` cancels what is awaited, and the block then raises the cause."""
+
+    __slots__ = ("_cause", "_task")
+
+    def __enter__(self) -> Self:
+        self._task = asyncio.current_task()
+        self._cause: Exception | None = None
+        return self
+
+    def interrupt(self, cause: Exception) -> None:
+        if self._task and not self._cause:
+            self._cause = cause
+            self._task.cancel()
+
+    def __exit__(self, *_: object) -> None:
+        task, self._task = self._task, None
+        if task and self._cause and not task.uncancel():
+            raise self._cause from None
+
 
 T = TypeVar("T")
 Headers = Iterable[tuple[bytes, bytes]]
@@ -123,3 +155,123 @@ class Request:
     async def _watch(self, interruption: Interruption) -> None:
         await self.receive()
         interruption.interrupt(Disconnected())
+
+
+_BY_CODE: dict[ErrorCode, int] = {
+    "unauthenticated": 401,
+    "forbidden": 403,
+    "tool_not_found": 404,
+    "not_found": 404,
+    "conflict": 409,
+    "cancelled": 409,
+    "too_large": 413,
+    "invalid_params": 422,
+    "rate_limited": 429,
+    "internal": 500,
+    "upstream_error": 502,
+    "outcome_unknown": 502,
+    "tool_offline": 503,
+    "circuit_open": 503,
+    "timeout": 504,
+}
+
+
+def outcome_response(outcome: Outcome) -> Response:
+    error = outcome.error
+    if error is None:
+        return Response.json(outcome, 202 if outcome.status in ("needs_approval", "pending") else 200)
+    status = _BY_CODE[error.code]
+    if error.code == "too_large" and error.executed == "yes":
+        status = 502  # 413 speaks of the request, and a result that is too large is the back end's doing.
+    elif error.code == "internal" and error.retry_after:
+        status = 503
+    headers = [(b"retry-after", b"%d" % math.ceil(error.retry_after))] if error.retry_after else []
+    return Response.json(outcome, status, headers)
+
+
+KEEP_ALIVE_SECONDS = 15
+
+_HEADERS = [(b"content-type", b"text/event-stream"), (b"cache-control", b"no-cache"), (b"x-accel-buffering", b"no")]
+
+
+class Events:
+    """The response begins with its first event. Within `with`, one that is quiet is kept alive."""
+
+    def __init__(self, request: Request) -> None:
+        self.is_used = False
+        self.backlog = 0
+        """Bytes that are posted and not yet written."""
+        self._request = request
+        self._open = False
+        self._outbox: deque[bytes] = deque()
+        self._writing: asyncio.Task[None] | None = None
+
+    def __enter__(self) -> Self:
+        self._open = True
+        self._beat_later()
+        return self
+
+    def __exit__(self, kind: object, error: BaseException | None, _: object) -> None:
+        self._open = False
+        self._heartbeat.cancel()
+        if self._writing and isinstance(error, Disconnected | asyncio.CancelledError):
+            self._writing.cancel()
+
+    def post(self, event: bytes) -> None:
+        """Does not wait for the client. Past the `with` block, the event is dropped."""
+        if self._open:
+            self.is_used = True
+            self.backlog += len(event)
+            self._outbox.append(event)
+            self._writing = self._writing or asyncio.create_task(self._write_posted())
+
+    def keep_alive(self) -> None:
+        self.post(b": keep-alive\n\n")
+
+    async def write(self, event: bytes, *, more: bool = True) -> None:
+        """Waits for the client, behind whatever was posted."""
+        if self._writing:
+            await self._writing
+        await self._send(event, more)
+
+    async def _write_posted(self) -> None:
+        with suppress(Disconnected):
+            while self._outbox:
+                self.backlog -= len(event := self._outbox.popleft())
+                await self._send(event, True)
+        self._writing = None
+
+    async def _send(self, body: bytes, more: bool) -> None:
+        try:
+            if not self._request.streaming:
+                self._request.streaming = True
+                await self._request.send({"type": "http.response.start", "status": 200, "headers": _HEADERS})
+            await self._request.send({"type": "http.response.body", "body": body, "more_body": more})
+        except OSError:
+            raise Disconnected from None
+
+    def _beat_later(self) -> None:
+        self._heartbeat = asyncio.get_running_loop().call_later(KEEP_ALIVE_SECONDS, self._beat)
+
+    def _beat(self) -> None:
+        if not self._writing:
+            self.keep_alive()
+        self._beat_later()
+
+
+def encode(name: str, data: Json) -> bytes:
+    return b"event: %b\ndata: %b\n\n" % (name.encode(), codec.encode(data))
+
+
+def preferred(request: Request) -> bool:
+    accept = request.headers.get(b"accept", b"").lower()
+    return b"text/event-stream" in accept and b"application/json" not in accept
+
+
+async def relay(request: Request, stream: AsyncGenerator[Progress | Outcome]) -> None:
+    """Sends a call's events, as fast as the client reads them."""
+    async with aclosing(stream):
+        with Events(request) as events:
+            while isinstance(event := await anext(stream), Progress):
+                await events.write(encode("progress", event))
+        await events.write(encode("outcome", event), more=False)

@@ -8,9 +8,9 @@ from urllib.parse import parse_qsl
 import msgspec
 from starlette.routing import compile_path
 
+from agentreach.access.identity import Principal
 from agentreach.core.codec import decode_unambiguous, exact_number
 from agentreach.core.errors import CallError
-from agentreach.gate.identity import Principal
 from agentreach.server.http import Request
 
 Handler = Callable[..., Awaitable[Any]]

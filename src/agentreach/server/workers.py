@@ -15,11 +15,10 @@ from multiprocessing.connection import Connection, wait
 from multiprocessing.process import BaseProcess
 from pathlib import Path
 
-from agentreach.audit.logs import start_logging
-from agentreach.audit.otlp import start_tracing
 from agentreach.core.errors import ReachError, StoreError
 from agentreach.reach import Reach
 from agentreach.server.serve import serve
+from agentreach.telemetry.setup import start_logging, start_tracing
 
 log = logging.getLogger("agentreach")
 

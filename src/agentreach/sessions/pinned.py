@@ -3,11 +3,11 @@
 from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
+from agentreach.builtin_tools.listing import Definition, Listing
 from agentreach.core.cards import card
 from agentreach.core.outcome import Candidate
 from agentreach.core.tool import Tool
 from agentreach.routing.folding import fold
-from agentreach.sessions.listing import Definition, Listing
 
 if TYPE_CHECKING:
     from agentreach.sessions.session import Session

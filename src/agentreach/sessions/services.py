@@ -4,25 +4,24 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
-from agentreach.audit.audit import Audit
+from agentreach.access.grants import Grants
+from agentreach.access.identity import Identity
+from agentreach.approvals.service import Approvals
+from agentreach.audit.stage import Audit
 from agentreach.config.settings import Settings
 from agentreach.core.call import Call, Proceed
 from agentreach.core.outcome import Outcome
-from agentreach.execution.tasks.tasks import Tasks
-from agentreach.gate.approvals import Approvals
-from agentreach.gate.grants import Grants
-from agentreach.gate.identity import Identity
 from agentreach.llm import Llm
+from agentreach.plans.service import Plans
 from agentreach.registry.registry import Registry
-from agentreach.results.results import Results
+from agentreach.results.service import Results
 from agentreach.routing.router import Router
-from agentreach.sessions.plans.plans import Plans
-from agentreach.storage.notes import SessionNotes
-from agentreach.storage.sessions import SessionTable
+from agentreach.storage.sessions import SessionNotes, SessionTable
 from agentreach.storage.store import Store
+from agentreach.tasks.service import Tasks
 
 if TYPE_CHECKING:
-    from agentreach.sessions.listing import Listing
+    from agentreach.builtin_tools.listing import Listing
 
 
 @dataclass(slots=True)

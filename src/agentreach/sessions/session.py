@@ -4,21 +4,23 @@ from collections.abc import AsyncGenerator, Awaitable, Mapping, Sequence
 from typing import Any, Unpack, overload
 
 from agentreach import formats
+from agentreach.approvals.approver import Decider
+from agentreach.approvals.callback import OnApproval, consult
+from agentreach.ask import ask
+from agentreach.builtin_tools import dispatch, exposure, read
 from agentreach.core import limits
 from agentreach.core.call import Call, Door, Proceed, Progress
 from agentreach.core.caller import Caller
 from agentreach.core.codec import Json, JsonObject
-from agentreach.core.consent import OnApproval, consult
 from agentreach.core.delegation import Lendable
-from agentreach.core.hosting import RENEW_AFTER
 from agentreach.core.options import OPTIONS, CallOptions, checked
 from agentreach.core.outcome import Found, Outcome, ToolView
-from agentreach.gate.decider import Decider
-from agentreach.results.memory import Variable
-from agentreach.sessions import ask, builtins, following, lookups, offer, pinned, read_tool, streaming
-from agentreach.sessions.plans.steps import RUN_PLAN
+from agentreach.plans.plan import RUN_PLAN
+from agentreach.results.store import Variable
+from agentreach.sessions import lookups, pinned, waiting
 from agentreach.sessions.services import Services
 from agentreach.storage.results import PastCall, Usage
+from agentreach.util.headers import RENEW_AFTER
 
 
 class Session(Lendable):
@@ -86,7 +88,7 @@ class Session(Lendable):
 
     async def read(self, handle: str, **options: Any) -> Outcome:
         """Part of a stored result. The options are the fields of `Query`."""
-        return await read_tool.read(self, {"handle": handle, **options})
+        return await read.read(self, {"handle": handle, **options})
 
     async def get(self, reference: str) -> Json:
         """The value that `{"$from": reference}` stands for."""
@@ -104,22 +106,22 @@ class Session(Lendable):
 
     async def task(self, id: str, *, wait: float | None = 0) -> Outcome:
         """What has become of a task or a held call. A running task is given `wait` seconds; None is no limit."""
-        return await following.status(self, id, wait)
+        return await waiting.status(self, id, wait)
 
     async def cancel(self, id: str) -> Outcome:
         """Stops a task, and gives its outcome. A write that may have run ends as `outcome_unknown`."""
-        return await following.cancel(self, id)
+        return await waiting.cancel(self, id)
 
     async def answer(self, id: str, answers: Mapping[str, JsonObject]) -> Outcome:
         """Gives the user's answers to a task's questions, by their keys."""
-        return await following.answer(self, id, answers)
+        return await waiting.answer(self, id, answers)
 
     def stream(
         self, tool: str, arguments: JsonObject | None = None, **options: Unpack[CallOptions]
     ) -> AsyncGenerator[Progress | Outcome]:
         """Calls a tool, and yields its progress and then its Outcome. It takes `call`'s options but `on_progress`."""
         call = self._new_call(tool, {} if arguments is None else arguments, checked(options, OPTIONS - {"on_progress"}))
-        return streaming.stream(self, call)
+        return waiting.stream(self, call)
 
     async def feedback(self, text: str, *, tool: str) -> None:
         """Teaches routing that a request meant a tool.
@@ -150,17 +152,17 @@ class Session(Lendable):
         return await lookups.describe(self, name)
 
     @overload
-    async def tools(self) -> list[offer.Definition]: ...
+    async def tools(self) -> list[exposure.Definition]: ...
     @overload
     async def tools(self, format: str) -> list[JsonObject]: ...
-    async def tools(self, format: str | None = None) -> list[offer.Definition] | list[JsonObject]:
+    async def tools(self, format: str | None = None) -> list[exposure.Definition] | list[JsonObject]:
         """What to hand the model: as `openai`, `openai-responses`, `anthropic` or `gemini` takes it, or plain."""
-        offered = await offer.offered(self, fill=True)
+        offered = await exposure.offered(self, fill=True)
         return offered if format is None else formats.definitions(offered, format)
 
     async def use(self, name: str, arguments: JsonObject, **options: Unpack[CallOptions]) -> Outcome:
         """Runs a model's tool call, whether it names a built-in tool or a granted one. It takes `call`'s options."""
-        return await builtins.use(self, self._new_call(name, arguments, options))
+        return await dispatch.use(self, self._new_call(name, arguments, options))
 
     def decider(self, via: str) -> Decider:
         """The person behind this session, who decides on its held calls and receives their outcomes."""

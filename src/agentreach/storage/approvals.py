@@ -12,8 +12,8 @@ from agentreach.core.caveats import messages
 from agentreach.core.clock import DAY, as_datetime
 from agentreach.core.codec import JsonObject, storable
 from agentreach.core.errors import StoreError
-from agentreach.core.frozen import Frozen
 from agentreach.core.outcome import Approval, Outcome
+from agentreach.core.snapshot import Frozen
 from agentreach.storage.database import Row
 from agentreach.storage.store import Store
 

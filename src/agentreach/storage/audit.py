@@ -1,18 +1,26 @@
-"""The audit table. What is filtered on has a column. The rest of a record is a JSON document and a result's head."""
+"""The audit table. What is filtered on has a column. The rest of a record is a JSON document and a result's head.
 
+Which arguments recorded calls gave. It is read from the audit table, so a call pays nothing for it.
+
+Deleting old audit rows. They are found from the table's start, since `started` has no index.
+
+The calls that took part in a rollout, read from the audit.
+"""
+
+import asyncio
 import hashlib
-from collections.abc import Awaitable
+from collections.abc import AsyncIterator, Awaitable, Collection
 from datetime import UTC, datetime
-from typing import Annotated, Any
+from typing import Annotated, Any, NamedTuple
 
+import msgspec
 from msgspec import Meta, Struct
 
 from agentreach.core import codec
 from agentreach.core.call import Call, Statement
 from agentreach.core.clock import as_datetime
 from agentreach.core.codec import JsonObject
-from agentreach.storage.audit_cursor import Batch
-from agentreach.storage.audit_index import AuditIndex
+from agentreach.storage.audit_readers import AuditIndex, Batch, numbers
 from agentreach.storage.database import Row, placeholders
 from agentreach.storage.store import Store
 
@@ -137,3 +145,97 @@ def record_of(row: Row) -> JsonObject:
     if head is not None:
         detail["result"] = (detail.get("result") or measured(head)) | {"head": head.decode(errors="ignore")}
     return {**record, "started": as_datetime(record["started"]).isoformat(), **detail}
+
+
+_SEARCHED = 20_000
+"""The audit table has no index by tool, so only its newest rows are looked through."""
+_SAMPLE = 100
+
+
+async def given_arguments(store: Store, agent: str | None, tool: str) -> list[set[str]]:
+    """The argument names of each of an agent's latest successful calls to a tool."""
+    rows = await store.database.read(
+        f"SELECT detail FROM audit WHERE seq > (SELECT MAX(seq) FROM audit) - {_SEARCHED} "
+        f"AND tool = ? AND status = 'ok' AND COALESCE(agent, '') = ? ORDER BY seq DESC LIMIT {_SAMPLE}",
+        tool,
+        agent or "",
+    )
+    calls = (codec.decode(detail).get("arguments") for (detail,) in rows)
+    return [set(arguments) for arguments in calls if isinstance(arguments, dict)]
+
+
+BATCH_ROWS = 500
+
+# A write that is under way, or whose outcome a person has yet to settle, is known only by its row.
+_NEEDED = (
+    "status = 'running' OR trace_id IN (SELECT trace_id FROM doubts WHERE settled = 0) "
+    "OR trace_id IN (SELECT trace_id FROM journal WHERE state = 'unknown')"
+)
+
+
+class OldRows:
+    def __init__(self, store: Store) -> None:
+        self._database = store.database
+
+    async def stretches(self, before: float) -> AsyncIterator[range]:
+        """Runs of `seq`, each ending with a row that started before that time."""
+        last = 0
+        while True:
+            oldest = f"SELECT seq, started FROM audit WHERE seq > ? ORDER BY seq LIMIT {BATCH_ROWS}"
+            [(end,)] = await self._database.read(f"SELECT MAX(seq) FROM ({oldest}) s WHERE started < ?", last, before)
+            if end is None:
+                return
+            yield range(last + 1, end + 1)
+            last = end
+
+    async def delete(self, stretch: range, before: float, spared: Collection[int]) -> int:
+        deleted = await self._database.change(
+            "DELETE FROM audit WHERE seq >= ? AND seq < ? AND started < ? "
+            f"AND seq NOT IN {numbers(spared)} AND NOT ({_NEEDED}) RETURNING seq",
+            stretch.start,
+            stretch.stop,
+            before,
+        )
+        return len(deleted)
+
+    async def cursors(self) -> list[str]:
+        return [name for (name,) in await self._database.read("SELECT name FROM audit_cursors")]
+
+
+# The audit has no index by tool, so the search is bounded.
+_ROLLOUT_ROWS = 500_000
+_MOST = 10_000
+
+
+class Sample(NamedTuple):
+    tool: str
+    version: int
+    code: str | None
+    microseconds: int
+
+
+class _Detail(msgspec.Struct):
+    version: int | None = None
+    rollout: str | None = None
+    fallback: object = None
+
+
+async def samples(store: Store, tool: str, other: str | None) -> list[Sample]:
+    """The latest finished calls for `tool`, whether it or `other` served them."""
+    rows = await store.database.read(
+        f"SELECT tool, code, microseconds, detail FROM audit WHERE seq > (SELECT MAX(seq) FROM audit) - {_ROLLOUT_ROWS} "
+        f"AND tool IN (?, ?) AND status IN ('ok', 'error') ORDER BY seq DESC LIMIT {_MOST}",
+        tool,
+        other or tool,
+    )
+    return await asyncio.to_thread(_taking_part, rows, tool)
+
+
+def _taking_part(rows: list[Row], name: str) -> list[Sample]:
+    found = []
+    for tool, code, microseconds, encoded in rows:
+        detail = msgspec.json.decode(encoded, type=_Detail)
+        if detail.rollout == name and detail.version:
+            # A fallback's success is not this tool's.
+            found.append(Sample(tool, detail.version, "upstream_error" if detail.fallback else code, microseconds))
+    return found

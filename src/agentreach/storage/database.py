@@ -2,17 +2,22 @@
 
 There are no open transactions: a change is a list of statements that commits as a whole, and a race is settled by one
 statement's WHERE and RETURNING. So no connection is ever held while Reach waits for something else.
+
+Group commit: whatever arrives while one transaction is under way shares the next.
 """
 
+import asyncio
 from abc import ABC, abstractmethod
-from collections.abc import Awaitable, Sequence
-from typing import TYPE_CHECKING, Any
+from collections import defaultdict
+from collections.abc import Awaitable, Callable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from functools import partial
+from itertools import chain
+from typing import Any
 
 from agentreach.core.call import Statement
 from agentreach.core.errors import StoreError
-
-if TYPE_CHECKING:
-    from agentreach.storage.batching import Batcher
 
 Row = Sequence[Any]
 
@@ -91,3 +96,134 @@ class Database(ABC):
 
 def placeholders(count: int) -> str:
     return f"({','.join('?' * count)})"
+
+
+_ROWS_PER_INSERT = 64
+# A commit costs as much as ten rows. So once several share one, the next waits a moment for most of those expected.
+_BUSY_ROWS = 4
+_GATHER_SECONDS = 0.002
+_ROWS_PER_STRAGGLER = 4
+
+Answer = list[list[Row]] | StoreError
+_Append = tuple[asyncio.Future[Any], str, Row, Statement | None]
+_Change = tuple[asyncio.Future[Any], tuple[Statement, ...]]
+
+
+class Rejected(StoreError):
+    """The database turned down this very unit, and committed none of it."""
+
+
+@dataclass(slots=True)
+class Batch:
+    appends: list[_Append] = field(default_factory=list)
+    changes: list[_Change] = field(default_factory=list)
+    synced: bool = False
+
+    def units(self) -> list[tuple[Statement, ...]]:
+        """Groups of statements that must each commit whole: every change, then all the appended rows."""
+        return [*(statements for _, statements in self.changes), _inserts(self.appends)]
+
+
+def _inserts(appends: list[_Append]) -> tuple[Statement, ...]:
+    tables = defaultdict(list)
+    for _, insert, row, also in appends:
+        tables[insert].append(row)
+        if also:
+            tables[also[0]].append(also[1])
+    return tuple(
+        (f"{insert} VALUES {','.join([placeholders(len(part[0]))] * len(part))}", tuple(chain.from_iterable(part)))
+        for insert, rows in tables.items()
+        for part in (rows[start : start + _ROWS_PER_INSERT] for start in range(0, len(rows), _ROWS_PER_INSERT))
+    )
+
+
+class Batcher:
+    """Runs on callbacks. A task could be cancelled by a program that is ending, and its waiters would never wake."""
+
+    def __init__(self, commit: Callable[[Batch], Awaitable[Sequence[Answer]]]) -> None:
+        """`commit` answers once for each of a batch's units, or raises for them all."""
+        self.expected = 0
+        """Rows that will probably be appended soon. Those that take longer are forgotten."""
+        self.busy = False
+        self._commit = commit
+        self._loop = asyncio.get_running_loop()
+        self._next = Batch()
+        self._gathering: asyncio.TimerHandle | None = None
+        self._flushing = False
+        self._commit_under_way: asyncio.Future[Sequence[Answer]] | None = None
+
+    def write(self, statements: tuple[Statement, ...], synced: bool) -> asyncio.Future[list[list[Row]]]:
+        self._next.changes.append((future := self._loop.create_future(), statements))
+        self._next.synced |= synced
+        self._hurry()
+        return future
+
+    def append(self, insert: str, row: Row, also: Statement | None = None) -> asyncio.Future[None]:
+        self._next.appends.append((future := self._loop.create_future(), insert, row, also))
+        if self.expected:
+            self.expected -= 1
+        self._consider()
+        return future
+
+    async def drain(self) -> None:
+        while self._flushing or self._gathering:
+            with suppress(StoreError):
+                await self.write((), False)
+
+    def _hurry(self) -> None:
+        self.expected = 0
+        self._consider()
+
+    def _consider(self) -> None:
+        if self._flushing:
+            return
+        if self.busy and self.expected * _ROWS_PER_STRAGGLER > len(self._next.appends) and not self._next.changes:
+            self._gathering = self._gathering or self._loop.call_later(_GATHER_SECONDS, self._hurry)
+            return
+        if self._gathering:
+            self._gathering.cancel()
+        self._gathering, self._flushing = None, True
+        self._loop.call_soon(self._flush)
+
+    def _flush(self) -> None:
+        batch, self._next = self._next, Batch()
+        self.busy = len(batch.appends) >= _BUSY_ROWS
+        try:
+            commit: asyncio.Future[Sequence[Answer]] = asyncio.ensure_future(self._commit(batch))
+        except Exception as error:
+            (commit := self._loop.create_future()).set_exception(error)
+        # The loop holds a task only weakly.
+        self._commit_under_way = commit
+        commit.add_done_callback(partial(self._committed, batch))
+
+    def _committed(self, batch: Batch, commit: asyncio.Future[Sequence[Answer]]) -> None:
+        self._flushing, self._commit_under_way = False, None
+        try:
+            answers = commit.result()
+        except (Exception, asyncio.CancelledError) as error:
+            failure = error if isinstance(error, StoreError) else StoreError(f"Reach's store cannot be used: {error!r}")
+            answers = [failure] * (len(batch.changes) + 1)
+        self._settle(batch, answers)
+        if self._next.appends or self._next.changes:
+            self._consider()
+
+    def _settle(self, batch: Batch, answers: Sequence[Answer]) -> None:
+        *changed, appended = answers
+        for change, answer in zip(batch.changes, changed, strict=True):
+            _resolve([change], answer)
+        if isinstance(appended, Rejected) and len(batch.appends) > 1:
+            # One caller's bad row must not fail its neighbours, so each goes again as a change of its own.
+            self._next.changes += [(append[0], _inserts([append])) for append in batch.appends]
+        else:
+            _resolve(batch.appends, appended)
+
+
+def _resolve(waiters: Sequence[_Append | _Change], answer: Answer) -> None:
+    failure = str(answer) if isinstance(answer, StoreError) else None
+    for waiter in waiters:
+        if (future := waiter[0]).cancelled():
+            continue
+        if failure is None:
+            future.set_result(answer)
+        else:
+            future.set_exception(StoreError(failure))

@@ -6,8 +6,7 @@ from pathlib import Path
 
 from agentreach.config.load import Config
 from agentreach.core.clock import Clock
-from agentreach.core.errors import ReachError
-from agentreach.core.extras import needs_extra
+from agentreach.core.errors import ReachError, needs_extra
 from agentreach.storage.store import POSTGRES, Store
 
 
@@ -16,7 +15,7 @@ async def copy_store(config: Config, url: str) -> tuple[dict[str, int], Path | N
     if not url.startswith(POSTGRES):
         raise ReachError("Give the database to copy into as a postgresql:// URL.")
     with needs_extra("postgres"):
-        from agentreach.storage.postgres.copying import copy
+        from agentreach.storage.postgres.copy import copy
     store = Store(config, Clock())
     if not (store.path and store.path.is_file()):
         raise ReachError("The config's `store` is not an existing SQLite file. Name the one to copy with --from.")

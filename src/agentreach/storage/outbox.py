@@ -6,7 +6,7 @@ from agentreach.core.call import Statement
 from agentreach.core.clock import DAY
 from agentreach.core.codec import JsonObject
 from agentreach.storage.audit import AuditTable
-from agentreach.storage.audit_cursor import Batch
+from agentreach.storage.audit_readers import Batch
 from agentreach.storage.store import Store
 
 LIFETIME = 3 * DAY

@@ -7,9 +7,9 @@ from typing import Literal, NamedTuple
 from agentreach.core.call import Call
 from agentreach.core.clock import DAY
 from agentreach.core.codec import Json
-from agentreach.core.idempotency import earlier_spellings
 from agentreach.storage.journal import key_digest, repeats_since
 from agentreach.storage.store import Store
+from agentreach.util.headers import earlier_spellings
 
 State = Literal["running", "paused", "ended"]
 

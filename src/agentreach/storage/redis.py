@@ -16,11 +16,11 @@ from redis.asyncio import ConnectionPool
 from redis.exceptions import RedisError
 
 from agentreach.core import codec
-from agentreach.core.background import Background
 from agentreach.core.clock import Clock
 from agentreach.core.codec import JsonObject
 from agentreach.core.errors import CallError, ConfigError, StoreError
 from agentreach.core.model import Window
+from agentreach.util.concurrency import Background
 
 log = logging.getLogger("agentreach")
 

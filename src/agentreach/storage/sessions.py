@@ -1,13 +1,23 @@
-"""Hosts' sessions, their context, and the tokens that stand for them."""
+"""Hosts' sessions, their context, and the tokens that stand for them.
 
-from collections.abc import Mapping
-from typing import Any
+What Reach remembers for a session between its requests, encrypted, by topic.
 
-from agentreach.core import limits
+Hashes of the keys that Reach issued, and of those it no longer accepts.
+
+Console logins. Each stands for an operator's key, of which only the hash is kept.
+
+Where each caller has been shown a placeholder, kept among the session's notes.
+"""
+
+from collections.abc import Iterable, Mapping
+from typing import Any, NamedTuple
+from zlib import crc32
+
+from agentreach.core import codec, limits
 from agentreach.core.call import Statement
 from agentreach.core.caller import Caller
 from agentreach.core.clock import DAY
-from agentreach.core.codec import JsonObject
+from agentreach.core.codec import Json, JsonObject
 from agentreach.storage.store import Store
 
 IDLE_LIFETIME = DAY
@@ -62,3 +72,133 @@ class SessionTable:
             "INSERT INTO sessions VALUES (?, ?, ?, ?, ?) ON CONFLICT (scope) DO UPDATE SET expires = excluded.expires",
             (caller.scope, caller.agent, caller.session, self._store.vault.seal(dict(context)), expires),
         )
+
+
+class SessionNotes:
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        store.expires("session_notes")
+
+    async def get(self, caller: Caller, topic: str) -> Json | None:
+        rows = await self._store.database.read(
+            "SELECT note FROM session_notes WHERE scope = ? AND topic = ? AND expires > ?",
+            caller.scope,
+            topic,
+            self._store.clock.now(),
+        )
+        return self._store.vault.open(rows[0][0]) if rows else None
+
+    async def put(self, caller: Caller, topic: str, note: Json, lifetime: float) -> None:
+        """Keeps nothing for a caller without a session, since many users may share its key."""
+        if caller.session is not None:
+            await self._store.database.change(
+                "INSERT INTO session_notes VALUES (?, ?, ?, ?) "
+                "ON CONFLICT (scope, topic) DO UPDATE SET note = excluded.note, expires = excluded.expires",
+                caller.scope,
+                topic,
+                self._store.vault.seal(note),
+                self._store.clock.now() + lifetime,
+            )
+
+    async def drop(self, caller: Caller, topic: str) -> None:
+        await self._store.database.change(
+            "DELETE FROM session_notes WHERE scope = ? AND topic = ?", caller.scope, topic
+        )
+
+
+TOPIC = "keys"
+
+_FIRST = "first"
+"""In place of a hash, marks the row that names the first key made. It admits nobody."""
+
+
+class StoredKey(NamedTuple):
+    hash: str
+    kind: str
+    name: str
+    issued: bool
+    """False for a key from the config file, which is here only because it was revoked."""
+    revoked: float | None
+    """When it stops working."""
+
+
+class KeyTable:
+    def __init__(self, store: Store) -> None:
+        self._store = store
+
+    async def all(self) -> list[StoredKey]:
+        return [StoredKey(*row) for row in await self._store.database.read("SELECT * FROM keys")]
+
+    async def put_first(self, key: StoredKey) -> bool:
+        """True for the one process whose key is stored, however many try at once."""
+        _, stored, _ = await self._store.database.write(
+            ("INSERT INTO keys VALUES (?, 'mark', ?, 0, 0) ON CONFLICT DO NOTHING", (_FIRST, key.hash)),
+            (
+                "INSERT INTO keys SELECT name, ?, ?, 1, NULL FROM keys WHERE hash = ? AND name = ? RETURNING hash",
+                (key.kind, key.name, _FIRST, key.hash),
+            ),
+            self._store.signals.signal(TOPIC),
+            synced=True,
+        )
+        return bool(stored)
+
+    async def put(self, keys: Iterable[StoredKey]) -> None:
+        upsert = "INSERT INTO keys VALUES (?, ?, ?, ?, ?) ON CONFLICT (hash) DO UPDATE SET revoked = excluded.revoked"
+        await self._store.database.write(
+            *((upsert, (key.hash, key.kind, key.name, int(key.issued), key.revoked)) for key in keys),
+            self._store.signals.signal(TOPIC),
+            synced=True,
+        )
+
+
+class LoginTable:
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        store.expires("logins")
+
+    async def add(self, login_hash: str, key_hash: str, lifetime: float) -> None:
+        expires = self._store.clock.now() + lifetime
+        await self._store.database.change("INSERT INTO logins VALUES (?, ?, ?)", login_hash, key_hash, expires)
+
+    async def key_hash(self, login_hash: str) -> str | None:
+        rows = await self._store.database.read(
+            "SELECT key_hash FROM logins WHERE hash = ? AND expires > ?", login_hash, self._store.clock.now()
+        )
+        return rows[0][0] if rows else None
+
+    async def remove(self, login_hash: str) -> None:
+        await self._store.database.change("DELETE FROM logins WHERE hash = ?", login_hash)
+
+
+_SLOTS = 4096
+"""The most rows on one topic. A new row replaces whichever row has its slot, which bounds a busy caller's share."""
+_MOST_READ = 500
+
+
+class PlaceholderTable:
+    """Sets of numbers by caller and topic. Unlike other notes, they are also kept for a caller with no session."""
+
+    def __init__(self, store: Store, lifetime: float) -> None:
+        self._store = store
+        self._lifetime = lifetime
+
+    def add(self, scope: str, topic: str, numbers: set[int]) -> Statement:
+        """Returns the statement that adds a set to a topic, or renews it if it is there."""
+        listed = sorted(numbers)
+        slot = crc32(codec.encode(listed)) % _SLOTS
+        return (
+            "INSERT INTO session_notes VALUES (?, ?, ?, ?) "
+            "ON CONFLICT (scope, topic) DO UPDATE SET note = excluded.note, expires = excluded.expires",
+            (scope, f"{topic} {slot}", self._store.vault.seal(listed), self._store.clock.now() + self._lifetime),
+        )
+
+    async def get(self, scope: str, topic: str) -> set[int] | None:
+        """Returns the union of a topic's latest sets, or None if the topic has none."""
+        rows = await self._store.database.read(
+            "SELECT note FROM session_notes WHERE scope = ? AND topic LIKE ? AND expires > ? "
+            f"ORDER BY expires DESC LIMIT {_MOST_READ}",
+            scope,
+            f"{topic} %",
+            self._store.clock.now(),
+        )
+        return {number for (note,) in rows for number in self._store.vault.open(note)} if rows else None

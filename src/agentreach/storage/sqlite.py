@@ -12,13 +12,12 @@ from typing import Any, TypeVar
 
 from filelock import BaseFileLock, FileLock, Timeout
 
-from agentreach.core.background import Background
 from agentreach.core.call import Statement
 from agentreach.core.clock import Clock
 from agentreach.core.errors import StoreError
 from agentreach.storage import migrations
-from agentreach.storage.batching import Answer, Batch, Batcher, Rejected
-from agentreach.storage.database import Database, Row
+from agentreach.storage.database import Answer, Batch, Batcher, Database, Rejected, Row
+from agentreach.util.concurrency import Background
 
 T = TypeVar("T")
 

@@ -8,20 +8,17 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from agentreach.config.load import Config
-from agentreach.core.background import Background
 from agentreach.core.call import Statement
 from agentreach.core.clock import DAY, MINUTE, Clock
-from agentreach.core.errors import ConfigError, StoreError
-from agentreach.core.extras import needs_extra
+from agentreach.core.errors import ConfigError, StoreError, needs_extra
 from agentreach.core.model import local_path
 from agentreach.storage.clock_jumps import ClockJumps
+from agentreach.storage.cluster import Peers, Signals
 from agentreach.storage.database import Database
-from agentreach.storage.peers import Peers
-from agentreach.storage.signals import Signals
 from agentreach.storage.snapshot import Snapshot
 from agentreach.storage.sqlite import SqliteDatabase
-from agentreach.storage.store_key import agreed_secret
-from agentreach.storage.vault import Vault, secret_from_file
+from agentreach.storage.vault import Vault, agreed_secret, secret_from_file
+from agentreach.util.concurrency import Background
 
 if TYPE_CHECKING:
     from agentreach.storage.redis import Redis

@@ -5,9 +5,8 @@ import errno
 import os
 from typing import cast
 
-from agentreach.adapters.child import Child
-from agentreach.adapters.command.output import Output
-from agentreach.adapters.command.program import ProgramAdapter, ProgramSettings
+from agentreach.adapters.command.program import Output, ProgramAdapter, ProgramSettings
+from agentreach.adapters.process import Child
 from agentreach.core.adapter import Environment
 from agentreach.core.call import Call
 from agentreach.core.errors import CallError, Unreachable

@@ -1,19 +1,129 @@
-"""What running a program means, whether here or over SSH."""
+"""What running a program means, whether here or over SSH.
 
+What a program prints, gathered within limits.
+"""
+
+import asyncio
 from abc import abstractmethod
+from collections.abc import Collection
 from typing import Literal, TypeVar
 
 from pydantic import Field, field_validator
 
 from agentreach.adapters.command.argv import Argv
-from agentreach.adapters.command.output import Output
-from agentreach.adapters.large import made_aside
+from agentreach.adapters.common import made_aside
+from agentreach.adapters.values import parsed_outcome, plain
+from agentreach.core import codec, limits
 from agentreach.core.adapter import Adapter, AdapterSettings, Environment
-from agentreach.core.call import Call
+from agentreach.core.call import Call, Progress
+from agentreach.core.errors import CallError, Failed, Interrupted, Oversize
 from agentreach.core.model import mistake
 from agentreach.core.outcome import Outcome
+from agentreach.core.quotations import quote
 from agentreach.core.spec import ToolSpec
 from agentreach.core.tool import Tool
+from agentreach.util import large_json
+
+_STDERR_KEPT = 64 * 1024
+_SHOWN = 2_000
+_LINGER_SECONDS = 1.0
+_REPORT_EVERY = 1.0
+# Programs such as ping and tail -f never stop printing.
+_MOST_TIMEOUTS = 10
+
+
+class Output:
+    def __init__(self, program: str, call: Call) -> None:
+        self._program = program
+        self._call = call
+        self._secrets = call.tool.adapter.environment.secrets
+        self._clock = call.tool.adapter.environment.clock
+        self._started = self._reported = self._clock.now()
+        self._stdout = bytearray()
+        self._stderr = bytearray()
+        self._exited = asyncio.Event()
+        self._closed = asyncio.Event()
+        self._warnings: list[str] = []
+
+    def add(self, data: bytes, *, stderr: bool) -> None:
+        if data and not self._exited.is_set():
+            self._alive()
+        if stderr:
+            self._stderr += data
+            del self._stderr[:-_STDERR_KEPT]
+        elif len(self._stdout) <= limits.RESULT_BYTES:
+            self._stdout += data
+            if len(self._stdout) > limits.RESULT_BYTES:
+                self.closed()
+
+    def exited(self) -> None:
+        self._exited.set()
+
+    def closed(self) -> None:
+        self._exited.set()
+        self._closed.set()
+
+    async def ended(self) -> None:
+        """Waits for the program to exit, and then briefly for any child that still holds its output open."""
+        try:
+            await self._exited.wait()
+        finally:
+            # What is printed after a cancellation is no progress.
+            self._exited.set()
+        try:
+            async with asyncio.timeout(_LINGER_SECONDS):
+                await self._closed.wait()
+        except TimeoutError:
+            self._warnings.append(f"{self._program} left a process behind, whose later output is not included.")
+        if len(self._stdout) > limits.RESULT_BYTES:
+            raise Oversize(limits.RESULT_BYTES)
+
+    @property
+    def is_large(self) -> bool:
+        return len(self._stdout) > large_json.SMALL
+
+    def outcome(self, status: int, ok_codes: Collection[int], format: str) -> Outcome:
+        if status not in ok_codes:
+            said = "".join(f"\n{text}" for text in map(self._tail, (self._stdout, self._stderr)) if text)
+            if status < 0:
+                raise Interrupted(f"{self._program} was ended by a signal.{said}")
+            raise Failed(f"{self._program} exited with status {status}.{said}")
+        if complaint := self._tail(self._stderr):
+            self._warnings.append(f"{self._program} wrote to stderr: {complaint}")
+        return Outcome(data=self._data(format), warnings=self._warnings)
+
+    def _alive(self) -> None:
+        """The report holds none of the output, in which half a secret would not be recognised."""
+        call, now = self._call, self._clock.now()
+        if now - self._started > _MOST_TIMEOUTS * call.tool.timeout:
+            message = f"{self._program} was still printing after {_MOST_TIMEOUTS} times its `timeout`, and was stopped."
+            call.deadline.stop(CallError("timeout", message))
+        elif now - self._reported >= _REPORT_EVERY:
+            self._reported = now
+            call.progress(Progress(message=f"{self._program} is running"))
+        else:
+            call.deadline.restart()
+
+    def _data(self, format: str) -> codec.Json:
+        if format == "bytes":
+            return plain(self._stdout)
+        if format == "text":
+            if "\ufffd" in (text := self._stdout.decode(errors="replace")):
+                self._warnings.append("Bytes that are not UTF-8 are shown as \ufffd. `format: bytes` keeps them.")
+            return text
+        try:
+            return parsed_outcome(self._stdout, self._warnings).data
+        except (ValueError, RecursionError) as error:
+            raise Failed(f"{self._program} did not print JSON: {error}\n{self._tail(self._stdout)}") from None
+
+    def _tail(self, printed: bytearray) -> str:
+        # Scrubbed first, since half a secret would not be recognised later.
+        text = self._secrets.scrub(printed[-_STDERR_KEPT:].decode(errors="replace")).strip()
+        return quote(text, _end_of)
+
+
+def _end_of(text: str) -> str:
+    return text if len(text) <= _SHOWN else f"[only the last {_SHOWN:,} characters] {text[-_SHOWN:]}"
 
 
 class ProgramSettings(AdapterSettings):

@@ -1,7 +1,5 @@
 """Named credentials, applied to requests as they leave."""
 
-from agentreach.adapters.credentials.authenticator import Authenticator, authenticator
-from agentreach.adapters.credentials.request import Request
-from agentreach.adapters.credentials.tls import Tls
+from agentreach.adapters.credentials.auth import Authenticator, Request, Tls, authenticator
 
 __all__ = ["Authenticator", "Request", "Tls", "authenticator"]

@@ -4,8 +4,7 @@ import asyncio
 import math
 from urllib.parse import quote_plus, urlencode
 
-from agentreach.adapters.credentials.request import Request
-from agentreach.adapters.credentials.tls import Tls
+from agentreach.adapters.credentials.auth import Request, Tls
 from agentreach.adapters.http.client import client_for
 from agentreach.config.credentials import Basic, OAuth2
 from agentreach.core import codec

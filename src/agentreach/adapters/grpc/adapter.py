@@ -5,16 +5,15 @@ import re
 
 from pydantic import Field, field_validator
 
+from agentreach.adapters.common import Unauthenticated, labels, still_unsent
 from agentreach.adapters.credentials import Request, authenticator
-from agentreach.adapters.http.service import hide
-from agentreach.adapters.sending import Unauthenticated, labels, still_unsent
+from agentreach.adapters.http.settings import hide
 from agentreach.core.adapter import AdapterSettings, Environment, Footprint, Listing, Source
 from agentreach.core.call import Call
-from agentreach.core.errors import ConfigError
-from agentreach.core.extras import needs_extra
-from agentreach.core.loopback import is_loopback
+from agentreach.core.errors import ConfigError, needs_extra
 from agentreach.core.model import LocalPath, mistake
 from agentreach.core.outcome import Outcome
+from agentreach.util.http import is_loopback
 
 
 class GrpcSettings(AdapterSettings):
@@ -56,7 +55,7 @@ class GrpcAdapter(Source[GrpcSettings]):
     def __init__(self, settings: GrpcSettings, environment: Environment) -> None:
         super().__init__(settings, environment)
         with needs_extra("grpc"):
-            from agentreach.adapters.grpc.channel import Channel
+            from agentreach.adapters.grpc.rpc import Channel
         hide(environment, settings.metadata)
         self._credential = (
             authenticator(environment, settings.credential, settings.target) if settings.credential else None
@@ -75,7 +74,7 @@ class GrpcAdapter(Source[GrpcSettings]):
         self._channel = Channel(settings.target, secure, files)
 
     async def tools(self) -> Listing:
-        from agentreach.adapters.grpc import descriptors, methods
+        from agentreach.adapters.grpc import descriptors
 
         if self.settings.protos:
             described = await asyncio.to_thread(descriptors.compiled, self.settings.protos, self.settings.import_paths)
@@ -83,7 +82,7 @@ class GrpcAdapter(Source[GrpcSettings]):
             request = await self._request("/", b"", None)
             async with self._channel.connected() as channel:
                 described = await descriptors.reflected(channel, request.headers)
-        return await asyncio.to_thread(methods.listing, described, self.settings.services)
+        return await asyncio.to_thread(descriptors.listing, described, self.settings.services)
 
     async def call(self, call: Call, again: bool = True) -> Outcome:
         rpc = call.tool.target

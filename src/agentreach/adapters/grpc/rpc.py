@@ -1,22 +1,33 @@
-"""One method: JSON in, JSON out, and what each status says of the request."""
+"""One method: JSON in, JSON out, and what each status says of the request.
+
+A channel that is known to be connected before a request goes on it.
+
+gRPC answers UNAVAILABLE both before and after sending, so only connecting first can prove a request unsent.
+"""
 
 import asyncio
 import re
-from collections.abc import Mapping
+from collections import Counter
+from collections.abc import AsyncIterator, Mapping
+from contextlib import asynccontextmanager, nullcontext
 from typing import Any
 
 import grpc
 from google.protobuf import json_format
 from google.protobuf.message import DecodeError, EncodeError, Message
 from google.protobuf.message_factory import GetMessageClass
+from grpc import ChannelConnectivity as State
 from grpc import StatusCode as Status
 
+from agentreach.adapters.common import Unauthenticated, still_unsent
+from agentreach.adapters.credentials import Tls
 from agentreach.adapters.grpc.schemas import bare_value
-from agentreach.adapters.sending import Unauthenticated
-from agentreach.core import bulk, codec, limits
+from agentreach.core import codec, limits
 from agentreach.core.call import Call, Progress
 from agentreach.core.codec import Json, JsonObject
-from agentreach.core.errors import CallError, Declined, Failed, Interrupted, Oversize
+from agentreach.core.errors import CallError, Declined, Failed, Interrupted, Oversize, Unreachable
+from agentreach.util.http import is_loopback
+from agentreach.util.large_json import values_in, within_limit
 
 _REFUSALS = frozenset(
     {
@@ -71,7 +82,7 @@ class Rpc:
             size = values = 0
             async for message in rpc:
                 frames.append(frame := await self._read(message))
-                values = bulk.within_limit(values + bulk.values_in(encoded := codec.encode(frame)))
+                values = within_limit(values + values_in(encoded := codec.encode(frame)))
                 if (size := size + len(encoded)) > limits.RESULT_BYTES:
                     raise Oversize(limits.RESULT_BYTES)
                 call.progress(Progress(frame=frame))
@@ -117,7 +128,7 @@ def _count(root: Any) -> None:
                 items = (value.values() if isinstance(value, Mapping) else value) if field.is_repeated else [value]
                 first = next(iter(items))
                 each = limits.CONTAINER_VALUES + len(first.DESCRIPTOR.fields) if isinstance(first, Message) else 1
-                values = bulk.within_limit(values + each * len(items))
+                values = within_limit(values + each * len(items))
                 if each > 1:
                     waiting.append(items)
 
@@ -134,3 +145,63 @@ def _failure(error: grpc.aio.AioRpcError, frames: int) -> CallError:
     if code in _REFUSALS:
         return Failed(message) if frames else Declined(message)
     return Interrupted(message)
+
+
+class Channel:
+    def __init__(self, target: str, secure: bool, files: Tls | None) -> None:
+        self._target = target
+        self._secure = secure
+        self._files = files
+        self._current: grpc.aio.Channel | None = None
+        self._users: Counter[grpc.aio.Channel] = Counter()
+
+    @asynccontextmanager
+    async def connected(self, call: Call | None = None) -> AsyncIterator[grpc.aio.Channel]:
+        if not self._current or self._current.get_state() is State.TRANSIENT_FAILURE:
+            # A failed one would wait out a backoff of up to two minutes, though the server may be back.
+            self._current = self._open()
+        channel = self._current
+        self._users[channel] += 1
+        try:
+            with still_unsent(call) if call else nullcontext():
+                await self._ready(channel)
+            yield channel
+        finally:
+            self._users[channel] -= 1
+            # Closing cancels a channel's calls, so one that was replaced waits for its last.
+            for unused in [old for old, users in self._users.items() if not users and old is not self._current]:
+                del self._users[unused]
+                await unused.close()
+
+    async def close(self) -> None:
+        for channel in list(self._users):
+            await channel.close()
+
+    async def _ready(self, channel: grpc.aio.Channel) -> None:
+        while (state := channel.get_state(try_to_connect=True)) is not State.READY:
+            if state is State.TRANSIENT_FAILURE:
+                raise Unreachable(f"Cannot connect to {self._target}: {await _cause(channel)}")
+            await channel.wait_for_state_change(state)
+
+    def _open(self) -> grpc.aio.Channel:
+        options = [
+            ("grpc.max_receive_message_length", limits.RESULT_BYTES),
+            # A service config from DNS could retry or hedge a write.
+            ("grpc.service_config_disable_resolution", 1),
+            ("grpc.use_local_subchannel_pool", 1),
+            ("grpc.enable_http_proxy", int(not is_loopback(f"http://{self._target}"))),
+        ]
+        if not self._secure:
+            return grpc.aio.insecure_channel(self._target, options)
+        files = self._files
+        credentials = grpc.ssl_channel_credentials(*((files.ca, files.key, files.cert) if files else ()))
+        return grpc.aio.secure_channel(self._target, credentials, options)
+
+
+async def _cause(channel: grpc.aio.Channel) -> str:
+    """A channel tells why it failed only to a call, so this makes a harmless one."""
+    try:
+        await channel.unary_unary("/grpc.health.v1.Health/Check")(b"", timeout=1)
+    except grpc.aio.AioRpcError as error:
+        return str(error.details())
+    return "it was not ready"

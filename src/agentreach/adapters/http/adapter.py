@@ -1,22 +1,125 @@
-"""One HTTP endpoint as a tool."""
+"""One HTTP endpoint as a tool.
 
+From a tool's arguments to its request.
+
+One request of a health probe.
+"""
+
+import re
+from collections.abc import Mapping
+from html import escape
 from typing import Annotated, Any, Literal
+from urllib.parse import unquote_plus
 
 from pydantic import BeforeValidator, Field
 
-from agentreach.adapters.http.answers import outcome_of
-from agentreach.adapters.http.endpoint import Endpoint
-from agentreach.adapters.http.frames import Stream
-from agentreach.adapters.http.link import Link
-from agentreach.adapters.http.service import EFFECTS, ServiceSettings, hide
-from agentreach.adapters.large import made_aside
+from agentreach.adapters.common import made_aside
+from agentreach.adapters.credentials.auth import Request
+from agentreach.adapters.http.client import Link, client_for
+from agentreach.adapters.http.request import (
+    ABSENT,
+    FORM,
+    JSON,
+    PLACEHOLDER,
+    Text,
+    Value,
+    encode,
+    form_escaped,
+    plain_pairs,
+    text_bytes,
+)
+from agentreach.adapters.http.response import media_type, outcome_of
+from agentreach.adapters.http.settings import EFFECTS, ServiceSettings, hide
+from agentreach.adapters.http.streaming import Stream
+from agentreach.adapters.http.urls import escaped, header_part, path_part
+from agentreach.adapters.values import as_text
 from agentreach.config.origin import Misplaced
+from agentreach.core import codec
 from agentreach.core.adapter import Adapter, Environment, Footprint
 from agentreach.core.call import Call
-from agentreach.core.codec import JsonObject
+from agentreach.core.codec import Json, JsonObject
+from agentreach.core.errors import CallError
 from agentreach.core.model import suggest
 from agentreach.core.outcome import Outcome
-from agentreach.core.spec import ToolSpec
+from agentreach.core.spec import Probe, ToolSpec
+
+_BODILESS = ("GET", "HEAD", "DELETE", "OPTIONS", "TRACE")
+
+
+class Endpoint:
+    def __init__(self, method: str, url: str, headers: Mapping[str, str], query: JsonObject, body: Json) -> None:
+        address, _, written = url.partition("#")[0].partition("?")
+        if re.match(r"(?:[^/]*/+)?[^/]*\{", address):
+            raise Misplaced("an argument cannot be part of the host. Put it in the path or the query.", "url")
+        self._method = method
+        self._path = Text(address, lambda name, value: path_part(name, escaped(value)))
+
+        pairs = [pair for pair in written.split("&") if pair]
+        self._fixed_pairs = [pair for pair in pairs if not PLACEHOLDER.search(pair)]
+        templated = [*(_decoded(pair) for pair in pairs if PLACEHOLDER.search(pair)), *query.items()]
+        self._query = [(name, Value(template)) for name, template in templated]
+        self._query_names = {*query, *(_decoded(pair)[0] for pair in pairs)}
+
+        self._headers = {name: Value(template) for name, template in headers.items() if name != "content-type"}
+        self._content_type = headers.get("content-type", JSON)
+        self._body: Text | Value | None = None
+        if isinstance(body, str) and not PLACEHOLDER.fullmatch(body):
+            self._body = Text(body, self._escape_in_body)
+        elif body is not None:
+            self._body = Value(body)
+        self._body_names = set(body) if isinstance(body, dict) else set()
+        self._rest_in_body = isinstance(body, dict) or (body is None and method not in _BODILESS)
+
+        templates = [self._path, self._body, *self._headers.values(), *(value for _, value in self._query)]
+        self.names = {name for template in templates if template for name in template.names}
+        self._only_path = not (self._rest_in_body or self._body or self._query_names or self._headers)
+
+    def request(self, arguments: JsonObject) -> Request:
+        request = Request(self._method, self._path(arguments), {})
+        if self._only_path and self.names.issuperset(arguments):
+            return request
+        rest = {name: value for name, value in arguments.items() if name not in self.names}
+        if rest and (taken := rest.keys() & (self._body_names if self._rest_in_body else self._query_names)):
+            raise CallError("invalid_params", f"The tool sets '{min(taken)}' itself. Call again without it.")
+        if self._rest_in_body or self._body:
+            self._add_body(request, arguments, rest if self._rest_in_body else {})
+        if self._rest_in_body:
+            rest = {}
+        if rest or self._query_names:
+            self._add_query(request, arguments, rest)
+        for name, template in self._headers.items():
+            if (value := template.fill(arguments)) is not ABSENT and value is not None:
+                request.headers[name] = header_part(min(template.names, default=name), as_text(value))
+        return request
+
+    def _add_query(self, request: Request, arguments: JsonObject, rest: JsonObject) -> None:
+        values = [*((name, template.fill(arguments)) for name, template in self._query), *rest.items()]
+        pairs = ["=".join(pair) for name, value in values if value is not ABSENT for pair in plain_pairs(name, value)]
+        if query := "&".join(self._fixed_pairs + pairs):
+            request.url += f"?{query}"
+
+    def _add_body(self, request: Request, arguments: JsonObject, rest: JsonObject) -> None:
+        if isinstance(self._body, Text):
+            request.headers["content-type"] = self._content_type
+            request.body = text_bytes(self._body(arguments), media_type(self._content_type)[1])
+        elif (value := self._body.fill(arguments) if self._body else {}) is not ABSENT:
+            value = value | rest if rest else value
+            request.headers["content-type"], request.body = encode(self._content_type, value)
+
+    def _escape_in_body(self, _: str, value: Json) -> str:
+        """In a body written as text, a value stays a value, whatever the format."""
+        kind = media_type(self._content_type)[0]
+        if kind.endswith(("json", "graphql")):
+            return codec.as_json(value)[1:-1] if isinstance(value, str) else as_text(value)
+        if kind.endswith(("xml", "html")):
+            return escape(as_text(value))
+        return form_escaped(value) if kind == FORM else as_text(value)
+
+
+def _decoded(pair: str) -> tuple[str, str]:
+    name, _, value = pair.partition("=")
+    return unquote_plus(name), unquote_plus(value)
+
 
 Method = Annotated[
     Literal["GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS", "TRACE"],
@@ -70,3 +173,9 @@ class HttpAdapter(Adapter[HttpSettings]):
         if reply.is_large_result:
             return await made_aside(call, outcome_of, reply, self.settings.envelope, call.warnings)
         return outcome_of(reply, self.settings.envelope, call.warnings)
+
+
+async def status_of(probe: Probe, environment: Environment) -> int:
+    """It carries no credential and follows no redirect."""
+    reply = await client_for(environment, probe.url).send(Request("GET", probe.url), probe.timeout)
+    return reply.status

@@ -1,22 +1,42 @@
-"""A connection pool that sends each request exactly once, keeps no cookies and follows no redirects."""
+"""A connection pool that sends each request exactly once, keeps no cookies and follows no redirects.
+
+Requests to one origin, under that origin's credentials.
+
+Which redirects are followed, and with what.
+"""
 
 import asyncio
 import math
+import socket
+from collections.abc import Sequence
+from contextlib import nullcontext
 from datetime import timedelta
+from urllib.request import getproxies, proxy_bypass
 
 from pyreqwest import client
 from pyreqwest.exceptions import BuilderError, RequestError
+from pyreqwest.http import Url
 
-from agentreach.adapters.credentials.request import Request
-from agentreach.adapters.credentials.tls import Tls
-from agentreach.adapters.http.frames import Stream
-from agentreach.adapters.http.reply import Reply
+from agentreach.adapters.common import labels, still_unsent
+from agentreach.adapters.credentials.auth import Authenticator, Request, Tls, authenticator
+from agentreach.adapters.http.response import Reply
+from agentreach.adapters.http.streaming import Stream
 from agentreach.adapters.http.urls import origin_of
 from agentreach.core.adapter import Environment
-from agentreach.core.bodies import body_reader, client_builder, heeding, read_body
-from agentreach.core.errors import CallError, Interrupted, Unreachable
-from agentreach.core.loopback import is_loopback
+from agentreach.core.call import Call
+from agentreach.core.errors import CallError, ConfigError, Declined, Interrupted, Unreachable
 from agentreach.core.secrets import Secrets
+from agentreach.util.http import (
+    Address,
+    address_of,
+    body_reader,
+    client_builder,
+    heeding,
+    is_loopback,
+    is_own,
+    parse_address,
+    read_body,
+)
 
 # Under a read's timeout, so that a host that never accepts is known not to have been reached.
 _CONNECT_TIMEOUT = timedelta(seconds=4)
@@ -114,3 +134,179 @@ def _failure(error: RequestError, origin: str) -> CallError:
     if "client error (Connect)" in causes:
         return Unreachable(f"Could not connect to {origin}: {reason}.")
     return Interrupted(f"The connection to {origin} broke: {reason}.")
+
+
+REDIRECTS = frozenset({301, 302, 303, 307, 308})
+
+_IF_MOVED = "If the tool has moved, the operator should change its URL."
+
+
+def redirected(request: Request, reply: Reply, secrets: Secrets) -> Request:
+    """The next request of a read. Another origin gets none of its headers, no body and no secret."""
+    if not (location := reply.header("location")):
+        raise Declined(f"{origin_of(request.url)} answered HTTP {reply.status} with no address to follow.")
+    try:
+        url = str(Url(request.url).join(location).with_fragment(None))
+        origin = origin_of(url)
+    except (ValueError, ConfigError):
+        raise Declined(f"{origin_of(request.url)} redirected to something that is not an HTTP URL.") from None
+    following = Request(request.method, url, request.headers.copy(), request.body)
+    if reply.status == 303 and request.method != "HEAD":
+        following.method, following.body = "GET", b""
+        following.headers.pop("content-type", None)
+    if origin != origin_of(request.url):
+        following.headers = {name: value for name, value in request.headers.items() if name == "accept"}
+        # Servers often copy the query, key and all, into the new address.
+        following.drop_query(lambda _, value: secrets.scrub(value) != value)
+        if objection := _objection(request.url, following, secrets):
+            raise _not_followed(url, objection)
+    return following
+
+
+class Trail:
+    """The other origins that one read is sent to. A private network can be entered only from within one."""
+
+    def __init__(self, origin: str) -> None:
+        self._origin = origin
+        self._went_outside = False
+
+    async def pin_for(self, source: str, url: str) -> tuple[str, str] | None:
+        """The name in `url` and a checked address of it, which must be used: DNS can answer otherwise the next time.
+
+        None where the host is an address already, or a name that is left to the proxy.
+        """
+        parsed, addresses = Url(url), await _addresses(url)
+        name = parsed.host_str or ""
+        if not (addresses or (getproxies().keys() & {parsed.scheme, "all"} and not proxy_bypass(name))):
+            raise Interrupted(f"{origin_of(source)} redirected to {origin_of(url)}, whose name is unknown.")
+        if any(_leads_inwards(source, address) for address in addresses):
+            raise _not_followed(url, "it leads to an address private to this machine")
+        if not all(address.is_global for address in addresses) and not await self._is_inside():
+            raise _not_followed(url, "it leads from outside into a private network")
+        self._went_outside |= not addresses or addresses[0].is_global
+        return (name, str(addresses[0])) if addresses and not address_of(url) else None
+
+    async def _is_inside(self) -> bool:
+        home = [] if self._went_outside else await _addresses(self._origin)
+        return bool(home) and not any(address.is_global for address in home)
+
+
+def refuse_redirected_write(reply: Reply) -> None:
+    """A write is sent once, to the address that the operator gave. Only 303 says that it was carried out."""
+    if reply.status == 303:
+        return
+    target = (reply.header("location") or "").partition("?")[0]
+    message = (
+        f"{origin_of(reply.url)} redirected to {target} (HTTP {reply.status}), and a write is never sent twice. "
+        f"{_IF_MOVED}"
+    )
+    # 301 and 302 are also how older servers answer a form that they have processed.
+    raise CallError("upstream_error", message, executed="no" if reply.status in (307, 308) else "unknown")
+
+
+async def _addresses(url: str) -> list[Address]:
+    """Empty for a name that is unknown here."""
+    if address := address_of(url):
+        return [address]
+    try:
+        found = await asyncio.get_running_loop().getaddrinfo(Url(url).host_str, None, type=socket.SOCK_STREAM)
+    except (OSError, UnicodeError):
+        return []
+    return [parse_address(str(entry[4][0]).partition("%")[0]) for entry in found]
+
+
+def _leads_inwards(source: str, address: Address) -> bool:
+    return address.is_link_local or (is_own(address) and not is_loopback(source))
+
+
+def _not_followed(url: str, reason: str) -> Declined:
+    return Declined(f"The redirect to {origin_of(url)} was not followed, since {reason}. {_IF_MOVED}")
+
+
+def _objection(source: str, following: Request, secrets: Secrets) -> str | None:
+    if Url(source).scheme == "https" and not following.url.startswith("https:"):
+        return "it leaves HTTPS"
+    if following.body:
+        return "it would hand the request's body to another host"
+    if secrets.scrub(path := Url(following.url).path) != path:
+        return "it would hand a secret to another host"
+    return None
+
+
+_MOST_REDIRECTS = 10
+_FETCH_TIMEOUT = 30.0
+
+
+class Link:
+    def __init__(
+        self, environment: Environment, url: str, credential: str | Sequence[Authenticator] | None = None
+    ) -> None:
+        """Raises ConfigError for a bad URL or credential name."""
+        self.origin = origin_of(url)
+        environment.secrets.add_url(url)
+        if isinstance(credential, str):
+            credential = [authenticator(environment, credential, self.origin)]
+        self._credentials = credential or ()
+        self._environment = environment
+        self._client = client_for(environment, url, next((one.tls for one in self._credentials if one.tls), None))
+
+    async def send(self, request: Request, call: Call | None = None, stream: Stream | None = None) -> Reply:
+        """The answer, whatever its status, to a request for a URL of this origin.
+
+        `call` lends its context, idempotency key and trace. Without one, the request counts as a read.
+        """
+        if call:
+            request.headers |= labels(call)
+        if self._credentials:
+            reply = await self._authenticated(request, call, stream)
+        else:
+            reply = await self._client.send(request, _timeout(call), stream)
+        return await self._follow(request, reply, call, stream) if reply.status in REDIRECTS else reply
+
+    async def _authenticated(
+        self, request: Request, call: Call | None, stream: Stream | None, again: bool = True
+    ) -> Reply:
+        attempt = request.copy()
+        with still_unsent(call) if call else nullcontext():
+            for credential in self._credentials:
+                await credential.apply(attempt, call.caller.context if call else {})
+        reply = await self._client.send(attempt, _timeout(call), stream)
+        # A 401 proves that nothing ran, so even a write may go again with a new token.
+        if reply.status == 401 and any(credential.rejected(attempt) for credential in self._credentials) and again:
+            return await self._authenticated(request, call, stream, again=False)
+        return reply
+
+    async def _follow(self, request: Request, reply: Reply, call: Call | None, stream: Stream | None) -> Reply:
+        if call and call.tool.effect != "read":
+            refuse_redirected_write(reply)
+            return reply
+        at_home, trail = True, Trail(self.origin)
+        for _ in range(_MOST_REDIRECTS):
+            request = redirected(request, reply, self._environment.secrets)
+            # Once another host has had a say in the address, the credential stays off, even back here.
+            at_home = at_home and origin_of(request.url) == self.origin
+            if at_home:
+                reply = await self._authenticated(request, call, stream)
+            elif self._environment.confined:
+                raise Declined(f"{self.origin} redirected elsewhere, and what is registered by API may not follow.")
+            else:
+                pin = await trail.pin_for(reply.url, request.url)
+                reply = await self._elsewhere(request, pin, _timeout(call), stream)
+            if reply.status not in REDIRECTS:
+                return reply
+        raise Declined(f"{self.origin} redirected more than {_MOST_REDIRECTS} times.")
+
+    async def _elsewhere(
+        self, request: Request, pin: tuple[str, str] | None, timeout: float, stream: Stream | None
+    ) -> Reply:
+        if not pin:
+            return await client_for(self._environment, request.url).send(request, timeout, stream)
+        client = Client(None, False, self._environment.secrets, pin)
+        try:
+            return await client.send(request, timeout, stream)
+        finally:
+            await client.close()
+
+
+def _timeout(call: Call | None) -> float:
+    return call.tool.timeout if call else _FETCH_TIMEOUT

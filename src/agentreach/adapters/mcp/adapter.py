@@ -6,21 +6,20 @@ from typing import TYPE_CHECKING, TypeVar
 from urllib.parse import parse_qsl, urlsplit
 
 from agentreach.adapters.credentials import authenticator
-from agentreach.adapters.mcp import passthrough
-from agentreach.adapters.mcp.connections import Connections, import_client
+from agentreach.adapters.mcp import resources
 from agentreach.adapters.mcp.exchange import Stale
-from agentreach.adapters.mcp.offers import tool_offers
-from agentreach.adapters.mcp.results import tool_outcome
+from agentreach.adapters.mcp.pool import Connections, import_client
 from agentreach.adapters.mcp.settings import McpSettings
+from agentreach.adapters.mcp.tools import tool_offers, tool_outcome
 from agentreach.core.adapter import Environment, Listing, Source
-from agentreach.core.background import Background
 from agentreach.core.call import Call
 from agentreach.core.clock import MINUTE
 from agentreach.core.errors import CallError, ReachError
 from agentreach.core.outcome import Outcome
+from agentreach.util.concurrency import Background
 
 if TYPE_CHECKING:
-    from agentreach.adapters.mcp.client.oauth import SignIn
+    from agentreach.adapters.mcp.client.auth import SignIn
 
 T = TypeVar("T")
 
@@ -72,7 +71,7 @@ class McpAdapter(Source[McpSettings]):
 
         problems: list[str] = []
         tools = await gather(connection, "tools/list", "tools", problems)
-        return Listing([*tool_offers(tools, problems), *passthrough.offers(connection.capabilities)], problems)
+        return Listing([*tool_offers(tools, problems), *resources.offers(connection.capabilities)], problems)
 
     async def _call(self, call: Call) -> Outcome:
         connection, target = await self._connections.for_call(call), call.tool.target
@@ -81,9 +80,9 @@ class McpAdapter(Source[McpSettings]):
         if not call.tool.passthrough:
             params = {"name": target, "arguments": call.arguments}
             return tool_outcome(await converse(connection, "tools/call", params, call))
-        if key := passthrough.LISTS.get(target):
+        if key := resources.LISTS.get(target):
             return Outcome(data={key: await gather(connection, target, key, call.warnings)})
-        return Outcome(data=passthrough.content_of(await converse(connection, *passthrough.request_for(call), call)))
+        return Outcome(data=resources.content_of(await converse(connection, *resources.request_for(call), call)))
 
     async def _look_for_changes(self) -> None:
         """A remote server can be replaced with no word to its clients."""
@@ -96,7 +95,7 @@ class McpAdapter(Source[McpSettings]):
             own = "`env`" if self.settings.command else "`credential` or Authorization header"
             raise ReachError(f"Source {self.name} has no sign-in: it takes its keys from its {own}.")
         await import_client()
-        from agentreach.adapters.mcp.client.oauth import SignIn
+        from agentreach.adapters.mcp.client.auth import SignIn
 
         return SignIn(self)
 

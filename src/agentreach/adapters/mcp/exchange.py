@@ -1,11 +1,17 @@
-"""One request to a server, and the ways that it can fail to get there."""
+"""One request to a server, and the ways that it can fail to get there.
+
+Time limits that follow Reach's clock.
+"""
 
 import asyncio
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 
 from agentreach.core import limits
 from agentreach.core.call import Call
+from agentreach.core.clock import Clock, Timer
 from agentreach.core.codec import JsonObject
 from agentreach.core.errors import Unreachable
 
@@ -44,3 +50,14 @@ current: ContextVar[Exchange] = ContextVar("exchange")
 def message_limit() -> int:
     """Servers repeat structured content as escaped text, so a message can be three times its result."""
     return 3 * limits.RESULT_BYTES
+
+
+@asynccontextmanager
+async def within(seconds: float, clock: Clock) -> AsyncIterator[Timer]:
+    """Raises TimeoutError after `seconds`, unless the timer is cancelled first."""
+    async with asyncio.timeout(None) as limit:
+        timer = clock.call_later(seconds, lambda: limit.reschedule(0))
+        try:
+            yield timer
+        finally:
+            timer.cancel()

@@ -7,8 +7,8 @@ from pydantic import Field, model_validator
 
 from agentreach.core.adapter import AdapterSettings, Footprint
 from agentreach.core.clock import MINUTE
-from agentreach.core.loopback import is_loopback
 from agentreach.core.model import LocalPath, Model, Seconds, mistake
+from agentreach.util.http import is_loopback
 
 _ONLY_WITH = {"command": ("env", "cwd"), "url": ("headers", "credential", "transport", "oauth")}
 

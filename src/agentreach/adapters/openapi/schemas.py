@@ -1,12 +1,118 @@
-"""A description's schemas as JSON Schema 2020-12. Each named one is converted once, and shared."""
+"""A description's schemas as JSON Schema 2020-12. Each named one is converted once, and shared.
 
+The keywords of one schema that hold no other schema, made valid JSON Schema 2020-12 whatever the author wrote.
+
+Schemas of arguments: exact, and self-contained through `$defs`.
+
+Schemas of results, cut to a depth: whole, each of a large API's can reach all the others.
+
+What an operation answers: the types to ask for, and the schema of its result.
+"""
+
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
-from typing import ClassVar
+from decimal import Decimal
+from functools import lru_cache
+from typing import ClassVar, NamedTuple
 
-from agentreach.adapters.openapi.documents import Documents
-from agentreach.adapters.openapi.keywords import is_pattern, listed, mapping, or_null, plain_keywords, types_of
+from agentreach.adapters.http.response import media_type
+from agentreach.adapters.http.streaming import SPLITTERS
+from agentreach.adapters.openapi.document import Documents, Unsupported
+from agentreach.config.credentials import Envelope
+from agentreach.core import codec
 from agentreach.core.codec import Json, JsonObject
+from agentreach.core.json_schema import InvalidSchema, validator
+
+_TYPES = {
+    **{name: name for name in ("string", "integer", "number", "boolean", "array", "object", "null")},
+    "file": "string",
+    "int": "integer",
+    "long": "integer",
+    "float": "number",
+    "double": "number",
+    "bool": "boolean",
+}
+_NUMBERS = frozenset({"minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum"})
+_COUNTS = frozenset(f"{end}{what}" for end in ("min", "max") for what in ("Length", "Items", "Properties", "Contains"))
+_TEXTS = frozenset({"description", "title", "format", "contentEncoding", "contentMediaType"})
+
+
+def plain_keywords(given: JsonObject) -> JsonObject:
+    """What is unknown or malformed is dropped: the back end has the last word on a value."""
+    kept = {key: value for key, value in given.items() if _sound(key, value)}
+    if types := types_of(given):
+        kept = {"type": types[0] if len(types) == 1 else types, **kept}
+    if isinstance(choices := given.get("enum"), list) and choices:
+        # In YAML, `enum: [1, true]` on a string is a slip for the quoted values.
+        kept["enum"] = list(map(_quoted, choices)) if types == ["string"] else choices
+        if types == ["array"] and not any(isinstance(item, list) for item in choices):
+            del kept["enum"]
+    for bound, exclusive in (("minimum", "exclusiveMinimum"), ("maximum", "exclusiveMaximum")):
+        if given.get(exclusive) is True and bound in kept:
+            kept[exclusive] = kept.pop(bound)
+    if isinstance(example := given.get("example"), str | int | float) and len(str(example)) <= 200:
+        kept["examples"] = [example]
+    return kept
+
+
+def types_of(given: JsonObject) -> list[str]:
+    written = given.get("type", [])
+    names = ("null" if name is None else str(name).lower() for name in listed(written))
+    return list(dict.fromkeys(_TYPES[name] for name in names if name in _TYPES))
+
+
+def or_null(converted: JsonObject) -> JsonObject:
+    if converted.keys() & {"$ref", "allOf", "anyOf", "not", "const"}:
+        about: JsonObject = {key: converted[key] for key in ("description", "default") if key in converted}
+        return {**about, "anyOf": [{key: converted[key] for key in converted if key not in about}, {"type": "null"}]}
+    converted = dict(converted)
+    if "type" in converted and "null" not in (types := listed(converted["type"])):
+        converted["type"] = [*types, "null"]
+    if None not in converted.get("enum", [None]):
+        converted["enum"] = [*converted["enum"], None]
+    return converted
+
+
+def listed(value: Json) -> list[Json]:
+    return value if isinstance(value, list) else [] if value is None else [value]
+
+
+def mapping(value: Json) -> JsonObject:
+    return value if isinstance(value, dict) else {}
+
+
+def _quoted(choice: Json) -> str | None:
+    return None if choice is None else codec.as_text(choice)
+
+
+def _sound(key: str, value: Json) -> bool:
+    if key in _TEXTS:
+        return isinstance(value, str) and value != ""
+    if key in _COUNTS:
+        return type(value) is int and 0 <= value < 2**63
+    if key in _NUMBERS or key == "multipleOf":
+        return type(value) in (int, float, Decimal) and (key in _NUMBERS or value > 0)
+    if key == "pattern":
+        return isinstance(value, str) and is_pattern(value)
+    if key == "dependentRequired":
+        return isinstance(value, dict) and _accepted({key: value})
+    return key in ("const", "default") or (key in ("uniqueItems", "deprecated") and value is True)
+
+
+@lru_cache(4096)
+def is_pattern(text: str) -> bool:
+    # A pattern between slashes is a Ruby or JavaScript literal, and would match nothing that its author meant.
+    return not text.startswith(("/^", "/\\A")) and _accepted({"pattern": text})
+
+
+def _accepted(candidate: JsonObject) -> bool:
+    try:
+        validator(candidate)
+    except InvalidSchema:
+        return False
+    return True
+
 
 _ONE = frozenset(
     {"items", "additionalProperties", "propertyNames", "contains", "not", "if", "then", "else", "unevaluatedProperties"}
@@ -114,3 +220,181 @@ def _beside(inner: JsonObject, outer: JsonObject) -> JsonObject:
     ):
         return {**outer, "allOf": [inner, *outer.get("allOf", ())]}
     return inner | outer
+
+
+# Writing every reference out in place can grow without bound; small ones read better there.
+_LARGEST_INLINE = 40
+_DEEPEST = 10
+
+FILE: JsonObject = {
+    "description": "A file: its text, or an object with `text` or `base64`",
+    "type": ["string", "object"],
+    "properties": {name: {"type": "string"} for name in ("text", "base64", "filename", "media_type")},
+    "additionalProperties": False,
+}
+
+
+class _Named(NamedTuple):
+    schema: JsonObject
+    size: int
+    needs: set[str]
+
+
+class Inputs(Converter):
+    absent = "readOnly"
+
+    def __init__(self, documents: Documents, *, files: bool = False) -> None:
+        """With `files`, a binary string is a file, as in a multipart body."""
+        super().__init__(documents)
+        self._files = files
+        self._named: dict[str, _Named] = {}
+        self._open: list[str] = []
+        self._needs: set[str] = set()
+        self._labels: dict[str, str] = {}
+
+    def convert(self, given: Json) -> JsonObject:
+        if self._files and isinstance(given, dict) and is_binary(given):
+            return described(FILE, given.get("description"))
+        return super().convert(given)
+
+    def referred(self, reference: str) -> JsonObject:
+        if reference not in self._open and len(self._open) < _DEEPEST:
+            named = self._definition(reference)
+            if named.size <= _LARGEST_INLINE and reference not in named.needs:
+                self.size += named.size
+                self._needs |= named.needs
+                return named.schema
+        self._needs.add(reference)
+        return {"$ref": f"#/$defs/{self._label(reference)}"}
+
+    def definitions(self) -> JsonObject:
+        """The `$defs` for all that was converted since the last time."""
+        waiting, self._needs = self._needs, set()
+        found: dict[str, _Named] = {}
+        while waiting:
+            reference = min(waiting)
+            found[reference] = self._definition(reference)
+            waiting = {name for name in waiting | found[reference].needs if name not in found}
+        return {self._label(reference): named.schema for reference, named in found.items()}
+
+    def forget(self) -> None:
+        self._needs = set()
+
+    def _definition(self, reference: str) -> _Named:
+        if reference not in self._named:
+            outer = self.size, self._needs
+            self.size, self._needs = 0, set()
+            self._open.append(reference)
+            try:
+                self.documents.resolve({"$ref": reference})  # Refuses a loop of bare references.
+                schema = self.convert(self.documents.target(reference))
+                self._named[reference] = _Named(schema, self.size, self._needs)
+            finally:
+                self._open.pop()
+                self.size, self._needs = outer
+        return self._named[reference]
+
+    def _label(self, reference: str) -> str:
+        if reference not in self._labels:
+            label = re.sub(r"[^\w.-]+", "_", reference.rstrip("#").rpartition("/")[2], flags=re.ASCII)
+            label += "_form" if self._files else ""
+            taken = label in self._labels.values()
+            self._labels[reference] = f"{label}_{codec.digest(reference)[:6]}" if taken else label
+        return self._labels[reference]
+
+
+def is_binary(schema: JsonObject) -> bool:
+    raw = "contentMediaType" in schema and "contentEncoding" not in schema and "contentSchema" not in schema
+    return schema.get("type") == "file" or (schema.get("type") != "array" and (schema.get("format") == "binary" or raw))
+
+
+def described(schema: JsonObject, description: Json) -> JsonObject:
+    if not (isinstance(description, str) and description.strip()):
+        return schema
+    own = f" ({FILE['description']})" if schema is FILE else ""
+    return schema | {"description": description.strip() + own}
+
+
+_DEEPEST_OUTPUT = 6
+_LARGEST = 400
+
+
+class Outputs(Converter):
+    absent = "writeOnly"
+    # The last five would turn a part that is cut, which allows anything, into a reason to object.
+    dropped = frozenset(
+        {"description", "title", "default", "examples", "not", "if", "then", "else", "unevaluatedProperties"}
+    )
+
+    def __init__(self, documents: Documents) -> None:
+        super().__init__(documents)
+        self._depth = 0
+        self._outlines: dict[tuple[str, int], tuple[JsonObject, int]] = {}
+
+    def outline(self, given: Json) -> JsonObject:
+        """`given`, with its references followed as deep as stays small. What lies deeper may be anything."""
+        best: JsonObject = {}
+        size = 0
+        for depth in range(1, _DEEPEST_OUTPUT + 1):
+            self.size, self._depth = 0, depth
+            deeper = self.convert(given)
+            if best and not size < self.size <= _LARGEST:
+                break
+            best, size = deeper, self.size
+        return best
+
+    def referred(self, reference: str) -> JsonObject:
+        if not self._depth:
+            return {}
+        key = reference, self._depth
+        if key in self._outlines:
+            self.size += self._outlines[key][1]
+        else:
+            before = self.size
+            self._depth -= 1
+            schema = self.convert(self.documents.target(reference))
+            self._depth += 1
+            self._outlines[key] = schema, self.size - before
+        return self._outlines[key][0]
+
+
+def expected(operation: JsonObject, outputs: Outputs, envelope: Envelope | None) -> tuple[str, JsonObject | None]:
+    """The Accept header and the output schema. A fault in either costs the operation nothing else."""
+    try:
+        contents = [
+            mapping(outputs.documents.resolve(response).get("content"))
+            for status, response in mapping(operation.get("responses")).items()
+            if status.startswith("2")
+        ]
+    except Unsupported:
+        return "*/*", None
+    offered = list(dict.fromkeys(kind for content in contents for kind in content))
+    json = [kind for kind in offered if media_type(kind)[0].endswith("/json")] or list(filter(_is_json, offered))
+    streams = [kind for kind in offered if media_type(kind)[0] in SPLITTERS]
+    accept = ", ".join(json[:1] + streams if json else offered) or "*/*"
+    schemas = [_json_schema(content) for content in contents]
+    if streams or not schemas or not all(schemas):
+        return accept, None
+    try:
+        if envelope:
+            schemas = [_inside(schema, envelope.data, outputs) for schema in schemas]
+        distinct = [schema for index, schema in enumerate(schemas) if schema not in schemas[:index]]
+        return accept, outputs.outline(distinct[0] if len(distinct) == 1 else {"anyOf": distinct}) or None
+    except (Unsupported, RecursionError):
+        return accept, None
+
+
+def _is_json(content_type: str) -> bool:
+    kind = media_type(content_type)[0]
+    return kind.endswith("json") and kind not in SPLITTERS
+
+
+def _json_schema(content: JsonObject) -> Json:
+    return next((mapping(entry).get("schema") for kind, entry in content.items() if _is_json(kind)), None)
+
+
+def _inside(schema: Json, path: str, outputs: Outputs) -> Json:
+    for key in path.split("."):
+        found = [mapping(member.get("properties")).get(key) for member in outputs.members(schema)]
+        schema = next(filter(None, reversed(found)), {})
+    return schema

@@ -6,7 +6,7 @@ from typing import Annotated, Any
 
 from pydantic import BeforeValidator, Field
 
-from agentreach.adapters.http.service import ServiceSettings
+from agentreach.adapters.http.settings import ServiceSettings
 from agentreach.adapters.openapi.operations import Operation
 from agentreach.core.adapter import Footprint
 from agentreach.core.codec import JsonObject

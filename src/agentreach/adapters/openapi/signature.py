@@ -2,12 +2,9 @@
 
 from collections.abc import Collection
 
-from agentreach.adapters.openapi.documents import Documents, Unsupported
-from agentreach.adapters.openapi.inputs import FILE, Inputs, described
-from agentreach.adapters.openapi.keywords import mapping, types_of
-from agentreach.adapters.openapi.parameters import Parameter, schema_of
-from agentreach.adapters.openapi.payload import Payload
-from agentreach.adapters.openapi.route import PATH_VARIABLE, Route
+from agentreach.adapters.openapi.document import Documents, Unsupported
+from agentreach.adapters.openapi.request import PATH_VARIABLE, Parameter, Payload, Route, schema_of
+from agentreach.adapters.openapi.schemas import FILE, Inputs, described, mapping, types_of
 from agentreach.core.codec import Json, JsonObject
 
 # The specification has the first three ignored. The rest would let a value reframe or reroute the request.

@@ -12,9 +12,9 @@ import msgspec
 
 from agentreach.adapters.python.results import as_json
 from agentreach.core import codec, limits
-from agentreach.core.asking import ask
 from agentreach.core.call import Call
 from agentreach.core.codec import Json, JsonObject
+from agentreach.core.elicitation import ask
 from agentreach.core.errors import Oversize
 from agentreach.core.outcome import Progress
 

@@ -3,14 +3,13 @@
 import asyncio
 
 from agentreach.adapters.credentials import Request, authenticator
-from agentreach.adapters.http.link import Link
-from agentreach.adapters.http.service import hide
+from agentreach.adapters.http.client import Link
+from agentreach.adapters.http.settings import hide
 from agentreach.adapters.http.urls import origin_of
 from agentreach.adapters.soap.settings import SoapSettings, is_url
 from agentreach.core.adapter import Environment, Listing, Source
 from agentreach.core.call import Call
-from agentreach.core.errors import ConfigError
-from agentreach.core.extras import needs_extra
+from agentreach.core.errors import ConfigError, needs_extra
 from agentreach.core.outcome import Outcome
 
 # A longer answer takes over a millisecond to parse.

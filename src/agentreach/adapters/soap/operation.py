@@ -11,7 +11,7 @@ from zeep import exceptions, xsd
 from zeep.wsdl.attachments import MessagePack
 
 from agentreach.adapters.credentials import Request
-from agentreach.adapters.http.reply import Reply
+from agentreach.adapters.http.response import Reply
 from agentreach.adapters.soap.parsing import Markup, content_of, has_text, lossless
 from agentreach.adapters.soap.settings import SoapSettings
 from agentreach.adapters.values import plain, whole

@@ -5,15 +5,13 @@ from urllib.parse import SplitResult, urlsplit
 
 from pydantic import Field, field_validator
 
-from agentreach.adapters.sending import check_key_is_sent
-from agentreach.adapters.sql.pool import Pool
+from agentreach.adapters.common import check_key_is_sent
+from agentreach.adapters.sql.connection import Pool, Rows
 from agentreach.adapters.sql.query import Dialect, Query
-from agentreach.adapters.sql.rows import Rows
 from agentreach.adapters.values import argument, declared
 from agentreach.core.adapter import Adapter, AdapterSettings, Environment, Footprint
 from agentreach.core.call import Call
-from agentreach.core.errors import ConfigError
-from agentreach.core.extras import needs_extra
+from agentreach.core.errors import ConfigError, needs_extra
 from agentreach.core.model import mistake, suggest
 from agentreach.core.outcome import Outcome
 from agentreach.core.spec import ToolSpec

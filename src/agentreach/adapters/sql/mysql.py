@@ -13,16 +13,23 @@ from asyncmy.constants import FIELD_TYPE
 from asyncmy.errors import MySQLError
 from msgspec import Raw
 
-from agentreach.adapters.sql.connection import Connect, clashed, declined, interrupted, unreachable
-from agentreach.adapters.sql.meter import Meter
+from agentreach.adapters.sql.connection import (
+    Connect,
+    Meter,
+    Rows,
+    clashed,
+    declined,
+    interrupted,
+    single_precision,
+    unreachable,
+)
 from agentreach.adapters.sql.query import Query, without_prose
-from agentreach.adapters.sql.rows import Rows, single_precision
 from agentreach.core.adapter import Environment
 from agentreach.core.caveats import Caveat
 from agentreach.core.codec import JsonObject
-from agentreach.core.databases import is_remote
 from agentreach.core.errors import CallError, ConfigError, Failed
 from agentreach.core.model import suggest
+from agentreach.util.database_tls import is_remote
 
 _FAILURES = (MySQLError, OSError, EOFError, UnicodeError)
 _OPTIONS = ("charset", "unix_socket", "ssl", "ssl_ca", "ssl_cert", "ssl_key")

@@ -15,16 +15,23 @@ from urllib.parse import SplitResult, parse_qsl
 import asyncpg
 from msgspec import Raw
 
-from agentreach.adapters.sql.connection import Connect, clashed, declined, interrupted, unreachable
-from agentreach.adapters.sql.meter import Meter
+from agentreach.adapters.sql.connection import (
+    Connect,
+    Meter,
+    Rows,
+    clashed,
+    declined,
+    interrupted,
+    single_precision,
+    unreachable,
+)
 from agentreach.adapters.sql.postgres_settings import begin_script, split_settings
 from agentreach.adapters.sql.query import Query, Slot, as_list
-from agentreach.adapters.sql.rows import Rows, single_precision
 from agentreach.adapters.values import as_text, labelled_bytes
 from agentreach.core.adapter import Environment
 from agentreach.core.codec import Json, JsonObject
-from agentreach.core.databases import postgres_url
 from agentreach.core.errors import CallError
+from agentreach.util.database_tls import postgres_url
 
 _DRIVER_FAILURES = (asyncpg.PostgresError, asyncpg.InterfaceError, asyncpg.InternalClientError)
 _FAILURES = (*_DRIVER_FAILURES, OSError, OverflowError, ValueError)

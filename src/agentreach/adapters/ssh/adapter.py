@@ -3,13 +3,11 @@
 import re
 import shlex
 
-from agentreach.adapters.command.output import Output
-from agentreach.adapters.command.program import ProgramAdapter
+from agentreach.adapters.command.program import Output, ProgramAdapter
 from agentreach.adapters.ssh.settings import SshSettings
 from agentreach.core.adapter import Environment
 from agentreach.core.call import Call
-from agentreach.core.errors import CallError
-from agentreach.core.extras import needs_extra
+from agentreach.core.errors import CallError, needs_extra
 
 # Linux starts no shell with a line of 128 KiB, and at twice that sshd drops the connection, with every call on it.
 _LONGEST_LINE = 131_000
@@ -21,7 +19,7 @@ class SshAdapter(ProgramAdapter[SshSettings]):
     def __init__(self, settings: SshSettings, environment: Environment) -> None:
         super().__init__(settings, environment)
         with needs_extra("ssh"):
-            from agentreach.adapters.ssh.links import Links
+            from agentreach.adapters.ssh.connection import Links
         route = settings.route()
         for hop in route:
             environment.secrets.add(hop.password or "")

@@ -4,18 +4,17 @@ from typing import Literal
 
 from pydantic import Field, field_validator
 
+from agentreach.adapters.common import check_key_is_sent
 from agentreach.adapters.credentials import authenticator
-from agentreach.adapters.http.reply import excerpt
-from agentreach.adapters.http.service import hide
-from agentreach.adapters.http.templates import Value
+from agentreach.adapters.http.request import Value
+from agentreach.adapters.http.response import excerpt
+from agentreach.adapters.http.settings import hide
 from agentreach.adapters.http.urls import origin_of
-from agentreach.adapters.sending import check_key_is_sent
 from agentreach.adapters.values import declared
 from agentreach.core.adapter import Adapter, AdapterSettings, Environment, Footprint
 from agentreach.core.call import Call
 from agentreach.core.codec import JsonObject, as_text
-from agentreach.core.errors import ConfigError, Failed
-from agentreach.core.extras import needs_extra
+from agentreach.core.errors import ConfigError, Failed, needs_extra
 from agentreach.core.model import mistake, suggest
 from agentreach.core.outcome import Outcome
 from agentreach.core.spec import ToolSpec

@@ -13,15 +13,16 @@ from websockets.exceptions import ConnectionClosed, InvalidStatus, WebSocketExce
 from websockets.frames import CloseCode
 from websockets.protocol import State
 
+from agentreach.adapters.common import still_unsent
 from agentreach.adapters.credentials import Authenticator, Request
-from agentreach.adapters.sending import still_unsent
 from agentreach.adapters.values import as_json, plain, repeated_keys
-from agentreach.core import bulk, codec, limits
-from agentreach.core.background import Background
+from agentreach.core import codec, limits
 from agentreach.core.call import Call
 from agentreach.core.codec import Json, JsonObject, exact_number
 from agentreach.core.errors import CallError, Declined, Interrupted, Oversize, Unreachable
-from agentreach.core.loopback import is_loopback
+from agentreach.util import large_json
+from agentreach.util.concurrency import Background
+from agentreach.util.http import is_loopback
 
 # A JSON-RPC server numbers its own requests, and its numbers may equal ours.
 _REQUEST = {"jsonrpc", "method"}
@@ -143,7 +144,7 @@ class Sockets:
 
 def _parsed(message: str | bytes) -> Json:
     try:
-        return bulk.decode(message)
+        return large_json.decode(message)
     except CallError as error:
         return error
     except (ValueError, RecursionError):

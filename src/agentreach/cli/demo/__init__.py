@@ -13,6 +13,6 @@ from agentreach.cli.serve import DEFAULT_PORT
 @runs
 async def demo(no_serve: bool, port: int | None) -> None:
     """Tour Reach on a sample shop, then keep serving it. Needs no key, model or network."""
-    from agentreach.cli.demo.stage import play
+    from agentreach.cli.demo.tour import play
 
     await play(port, keep_serving=not no_serve)

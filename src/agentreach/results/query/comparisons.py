@@ -13,8 +13,8 @@ from itertools import islice
 
 from agentreach.core.codec import Json
 from agentreach.core.errors import CallError
-from agentreach.results import numbers, times
-from agentreach.results.query.cells import Cells, exact, folded, invalid, is_blank, ordinal
+from agentreach.results.query.sql import Cells, exact, folded, invalid, is_blank, ordinal
+from agentreach.text import numbers, time_columns
 
 ORDERS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
 _MIRRORED = str.maketrans("<>", "><")
@@ -62,7 +62,7 @@ def compared(sign: str, left: Cells, right: Cells) -> list[Json]:
 
 
 def _warn_of_midnight(cells: Cells, day: Cells, moments: list[Json], bound: datetime) -> None:
-    if not times.has_clock(str(day.values[0])) and any(
+    if not time_columns.has_clock(str(day.values[0])) and any(
         each and each > bound and not (each - bound).days for each in moments
     ):
         advice = f"Compare date({cells.name[:100]}) to include them."
@@ -76,7 +76,9 @@ def _comparable(left: Cells, right: Cells) -> tuple[list[Json], list[Json]]:
     if "empty" in kinds:
         return [None] * len(left.values), [None] * len(right.values)
     is_text = right.is_constant and isinstance(right.values[0], str)
-    if is_text and (left.kind == "time" or (right.kind == "time" and any(map(times.is_time, islice(left.texts, 300))))):
+    if is_text and (
+        left.kind == "time" or (right.kind == "time" and any(map(time_columns.is_time, islice(left.texts, 300))))
+    ):
         return left.moments(), [_moment(left, right.values[0])]
     if kinds == {"time"}:
         if bool(left.clock.zones) != bool(right.clock.zones):
@@ -115,7 +117,9 @@ def _moment(field: Cells, text: str) -> datetime:
     ).clock
     if not (moment := given.moments.get(written)):
         raise invalid(f"{field.shown} holds dates, and '{text[:60]}' is not one. Write it as '2026-01-31 14:30'.")
-    if (moment.year == times.NO_DAY.year) != any(each.year == times.NO_DAY.year for each in clock.moments.values()):
+    if (moment.year == time_columns.NO_DAY.year) != any(
+        each.year == time_columns.NO_DAY.year for each in clock.moments.values()
+    ):
         raise invalid(
             f"Only one of {field.shown} and '{text}' has a day. For the time alone, use strftime('%H:%M', f)."
         )
@@ -123,7 +127,7 @@ def _moment(field: Cells, text: str) -> datetime:
         if not clock.zones:
             records.warnings.append(f"The times in {field.shown} have no zone, and were taken as UTC.")
         return moment
-    zone = times.common_zone(clock.zones)
+    zone = time_columns.common_zone(clock.zones)
     if clock.zones - {UTC}:
         records.warnings.append(f"'{text}' has no zone, and was taken as {zone}.")
     return moment.replace(tzinfo=zone)
@@ -198,7 +202,7 @@ def _same_numbers(cells: Cells, wanted: set[Json]) -> set[str]:
 
 def _same_times(cells: Cells, texts: set[str]) -> set[str]:
     """The cells' texts that stand for one of these times. A day stands for all of its times."""
-    dates = {text for text in texts if times.is_time(text)}
+    dates = {text for text in texts if time_columns.is_time(text)}
     if not dates or cells.kind != "time":
         if dates and cells.kind == "number" and not dates & cells.texts:
             raise _date_with_number(Cells(cells.records, min(dates), [min(dates)]), cells)
@@ -213,9 +217,9 @@ def _same_times(cells: Cells, texts: set[str]) -> set[str]:
     months = sorted(filter(_MONTH.fullmatch, dates))
     if months and not any(map(_MONTH.fullmatch, cells.texts)):
         raise invalid(f"'{months[0]}' is a month, not a day. Compare it with strftime('%Y-%m', {cells.name[:100]}).")
-    instants = {_moment(cells, text) for text in dates if times.has_clock(text)}
-    days = {_moment(cells, text).date() for text in dates if not times.has_clock(text)}
-    zone = times.common_zone(cells.clock.zones)
+    instants = {_moment(cells, text) for text in dates if time_columns.has_clock(text)}
+    days = {_moment(cells, text).date() for text in dates if not time_columns.has_clock(text)}
+    zone = time_columns.common_zone(cells.clock.zones)
     return {text for text, each in moments.items() if each in instants or (days and in_zone(each, zone).date() in days)}
 
 

@@ -10,11 +10,11 @@ from functools import reduce
 
 from agentreach.core.codec import Json, JsonObject, as_text
 from agentreach.core.errors import CallError
-from agentreach.results import numbers, times
 from agentreach.results.query import comparisons, sql
-from agentreach.results.query.cells import Cells, invalid, is_blank
 from agentreach.results.query.records import Records
+from agentreach.results.query.sql import Cells, invalid, is_blank
 from agentreach.results.query.syntax import EXAMPLE, Node, parse
+from agentreach.text import numbers, time_columns
 
 _MOST_CHOICES = 10_000
 _LONGEST_FORMAT = 40
@@ -312,7 +312,7 @@ class _Evaluator:
         elif {"unixepoch", "julianday", "auto"} & set(given):
             dates = [None if value is None else float(Decimal(value)) for value in cells.numbers()]
         else:
-            moments, zone = cells.moments(), times.common_zone(cells.clock.zones)
+            moments, zone = cells.moments(), time_columns.common_zone(cells.clock.zones)
             if len(cells.clock.zones) > 1:
                 self._records.warnings.append(f"{cells.shown} has several offsets, so {function}() gives UTC.")
             dates = [each and comparisons.in_zone(each, zone).replace(tzinfo=None).isoformat() for each in moments]

@@ -8,11 +8,11 @@ from typing import NamedTuple
 
 from agentreach.core import codec
 from agentreach.core.codec import Json, JsonObject
-from agentreach.core.readings.text import Unreadable
-from agentreach.results import numbers, times
-from agentreach.results.query.cells import Cells, folded, invalid, is_blank
 from agentreach.results.query.filters import named
 from agentreach.results.query.records import Records
+from agentreach.results.query.sql import Cells, folded, invalid, is_blank
+from agentreach.text import numbers, time_columns
+from agentreach.text.reading import Unreadable
 
 _AGGREGATE = re.compile(r"(\w+)\s*(?:\(\s*(distinct\s+)?(.*?)\s*\))?", re.IGNORECASE)
 _ALIAS = re.compile(r"""(.*\S) +as +(?:(\w+)|[`"']([^`"']+)[`"'])""", re.IGNORECASE)
@@ -32,7 +32,7 @@ def _identities(cells: Cells) -> list[Hashable]:
     if cells.kind == "time":
         # Dates that cannot be put in order can still be told apart as they are written.
         with suppress(Unreadable):
-            moments = times.read_times(cells.texts, cells.records.date_order).moments
+            moments = time_columns.read_times(cells.texts, cells.records.date_order).moments
 
     elif cells.kind == "text":
         _warn_of_spellings(cells)

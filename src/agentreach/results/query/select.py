@@ -9,16 +9,17 @@ from itertools import islice
 from agentreach.core.codec import Json, JsonObject, as_text
 from agentreach.core.errors import CallError
 from agentreach.core.limits import NESTING
-from agentreach.results import formats, paths
-from agentreach.results.main_part import main_part
-from agentreach.results.pages import line_span
+from agentreach.results import paths
+from agentreach.results.fields import main_part
+from agentreach.results.paging import line_span
 from agentreach.results.paths import Step
 from agentreach.results.query import sql
-from agentreach.results.query.cells import Cells
 from agentreach.results.query.filters import filtered, named
 from agentreach.results.query.groups import Aggregate, grouped
 from agentreach.results.query.options import Query, listed
 from agentreach.results.query.records import Limits, Records
+from agentreach.results.query.sql import Cells
+from agentreach.text.parsing import structure
 
 _SORT_KEY = re.compile(r"([-+]?)(.*?)(?:[\s:](asc|desc))?", re.IGNORECASE | re.DOTALL)
 
@@ -42,7 +43,7 @@ def select(value: Json, query: Query, seconds: float) -> Selection:
         steps, value = main_part(value)
     if isinstance(value, str) and (query.needs_records or (query.search and "\n" not in value.strip())):
         # On one line, as JSON often is, a search by lines would find everything or nothing.
-        parsed: Json = formats.structure(value, notes) or value
+        parsed: Json = structure(value, notes) or value
         is_titled = isinstance(parsed, dict) and parsed.keys() == {"#title", "rows"}
         inner, value = (["rows"], parsed["rows"]) if is_titled else main_part(parsed)
         steps += inner

@@ -2,11 +2,9 @@
 
 from importlib.util import find_spec
 
-from agentreach.config.routing import RoutingSettings
-from agentreach.core.extras import needs_extra
-from agentreach.routing.embedding.embedder import Embedder
-from agentreach.routing.embedding.endpoint import EndpointEmbedder
-from agentreach.routing.embedding.local import LocalEmbedder
+from agentreach.config.models import RoutingSettings
+from agentreach.core.errors import needs_extra
+from agentreach.routing.embedding.embedders import Embedder, EndpointEmbedder, LocalEmbedder
 
 DEFAULT_MODEL = "ibm-granite/granite-embedding-107m-multilingual"
 

@@ -7,7 +7,7 @@ from contextlib import suppress
 
 from msgspec import msgpack
 
-from agentreach.routing.embedding.local import LENGTH_BYTES, framed
+from agentreach.routing.embedding.embedders import LENGTH_BYTES, framed
 
 
 def serve(model: str) -> None:

@@ -7,7 +7,7 @@ import numpy as np
 from agentreach.core.tool import Tool
 from agentreach.routing.explanation import Confusion
 from agentreach.routing.search.postings import Postings, bag
-from agentreach.routing.terms import LONGEST_TEXT, spaced, terms
+from agentreach.text.words import LONGEST_TEXT, spaced, terms
 
 _ALIKE = 0.8
 

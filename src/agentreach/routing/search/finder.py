@@ -8,26 +8,23 @@ from functools import partial
 import numpy as np
 from cachetools import LRUCache
 
-from agentreach.config.routing import RoutingSettings
+from agentreach.config.models import RoutingSettings
 from agentreach.core.caller import Access, Caller
 from agentreach.core.tool import Catalog
 from agentreach.llm import Llm
-from agentreach.routing.embedding.embedder import Embedder, EmbeddingError
+from agentreach.routing.embedding.embedders import Embedder, EmbeddingError
 from agentreach.routing.explanation import Explanation
-from agentreach.routing.search.examples import ExampleWriter
 from agentreach.routing.search.history import History
 from agentreach.routing.search.index import Index
-from agentreach.routing.search.indexer import Indexer
+from agentreach.routing.search.indexer import ExampleWriter, Indexer
 from agentreach.routing.search.postings import Floats
-from agentreach.routing.search.ranking import Ranking, shortlist
+from agentreach.routing.search.ranking import Ranking, Scores, shortlist
 from agentreach.routing.search.request import Embedded, Request
 from agentreach.routing.search.rules import Rules
-from agentreach.routing.search.scoring import Scores
 from agentreach.routing.search.vectors import Vectors
-from agentreach.routing.terms import searchable
-from agentreach.storage.lessons import Lesson
-from agentreach.storage.model_outputs import ModelOutputs
+from agentreach.storage.routing import Lesson, ModelOutputs
 from agentreach.storage.store import Store
+from agentreach.text.words import searchable
 
 _PATIENCE_SECONDS = 5
 _PRIVATE_HISTORIES = 32

@@ -6,13 +6,12 @@ from functools import lru_cache
 
 import numpy as np
 
-from agentreach.routing.search.documents import counted
-from agentreach.routing.search.index import Index
+from agentreach.routing.search.index import Index, counted
 from agentreach.routing.search.postings import Bag, Floats, Postings
 from agentreach.routing.search.rules import plain
 from agentreach.routing.search.vectors import unit
-from agentreach.routing.terms import terms
-from agentreach.storage.lessons import PER_AGENT, Lesson
+from agentreach.storage.routing import PER_AGENT, Lesson
+from agentreach.text.words import terms
 
 _BENEFIT_OF_DOUBT = 3
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from agentreach.routing.search.postings import Floats
-from agentreach.routing.terms import terms
+from agentreach.text.words import terms
 
 _BREAK = re.compile(
     r"[.!?;]\s|[。？！；\n]|\b(?:and|also|then|as well as|plus|additionally)\b|并且?|然后|以及|另外|同时|顺便|还有|再",

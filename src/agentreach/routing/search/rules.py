@@ -5,7 +5,7 @@ import unicodedata
 from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
-from agentreach.config.routing import RoutingRule
+from agentreach.config.models import RoutingRule
 from agentreach.core.tool import Catalog
 
 _NAME, _TAUGHT, _RULE, _HINT = range(4)

@@ -4,9 +4,9 @@ from collections.abc import Iterable, Mapping
 
 import numpy as np
 
-from agentreach.routing.embedding.embedder import Embedder, EmbeddingError
+from agentreach.routing.embedding.embedders import Embedder, EmbeddingError
 from agentreach.routing.search.postings import Floats
-from agentreach.storage.model_outputs import ModelOutputs
+from agentreach.storage.routing import ModelOutputs
 
 _BATCH = 32
 _UNRELATED = [

@@ -11,14 +11,14 @@ import secrets
 from msgspec import Struct
 from starlette.requests import cookie_parser
 
+from agentreach.access.identity import Principal
 from agentreach.core.clock import HOUR
 from agentreach.core.errors import CallError
-from agentreach.gate.identity import Principal
 from agentreach.reach import Reach
-from agentreach.server.callers import CONSOLE_HEADER
+from agentreach.server.auth import CONSOLE_HEADER
 from agentreach.server.http import Request, Response
 from agentreach.server.routes import Route
-from agentreach.storage.logins import LoginTable
+from agentreach.storage.sessions import LoginTable
 
 LIFETIME = 12 * HOUR
 

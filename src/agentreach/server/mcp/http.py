@@ -1,38 +1,124 @@
-"""MCP over streamable HTTP. Nothing is kept between requests: a legacy session's id carries all there is to know."""
+"""MCP over streamable HTTP. Nothing is kept between requests: a legacy session's id carries all there is to know.
+
+What MCP asks of a request's HTTP headers. The usual ones pass at a glance, and the SDK judges any others.
+
+An HTTP response that is plain JSON unless something must be sent ahead of it, and then server-sent events.
+"""
 
 import secrets
+from collections.abc import Awaitable
 from functools import lru_cache
+from typing import TypeVar
 
 from msgspec import UNSET
 from starlette.datastructures import Headers
 
+from agentreach.builtin_tools.call import target_of
 from agentreach.core import codec
 from agentreach.core.codec import JsonObject
 from agentreach.core.tool import Tool
 from agentreach.reach import Reach
-from agentreach.server.callers import session_of
-from agentreach.server.http import Request, Response
-from agentreach.server.interruption import Interruption
-from agentreach.server.mcp import headers, sdk, tools
-from agentreach.server.mcp.exchange import Exchange, meta_of, modern_client
+from agentreach.server.auth import session_of
+from agentreach.server.http import Events, Interruption, Request, Response, encode
+from agentreach.server.mcp import protocol, tasks, tools
 from agentreach.server.mcp.methods import Methods, reply
-from agentreach.server.mcp.seal import Seal
-from agentreach.server.mcp.stream import Stream
-from agentreach.server.mcp.wire import (
+from agentreach.server.mcp.protocol import (
     CANCELLED,
+    HEADER_MISMATCH,
     INVALID_REQUEST,
+    LEGACY,
+    MODERN,
     CallParams,
     Client,
+    Exchange,
     Message,
     Meta,
     RpcError,
+    Seal,
+    checked_client,
     id_in,
+    meta_of,
+    modern_client,
     parse,
     read,
 )
 from agentreach.server.routes import CALLERS, Routes
-from agentreach.sessions.call_tools import target_of
 from agentreach.sessions.session import Session
+from agentreach.sessions.waiting import BACKLOG_BYTES
+
+_MODERN = MODERN.encode()
+LEGACY_VERSIONS = {None: LEGACY[1]} | {version.encode(): version for version in LEGACY}
+"""By the version header, which clients of 2025-03-26 do not send."""
+_NAMED_BY = {"tools/call": "name", "prompts/get": "name", "resources/read": "uri"}
+_NAMED_BY |= dict.fromkeys(tasks.METHODS, "taskId")
+
+
+@lru_cache(64)
+def takes_stream(accept: bytes, content_type: bytes) -> bool:
+    """Whether the sender of a POST accepts events as well as JSON."""
+    if _media_types(content_type) != {b"application/json"}:
+        raise RpcError(INVALID_REQUEST, "Send Content-Type: application/json.", status=415)
+    if not _media_types(accept) & {b"application/json", b"application/*", b"*/*"}:
+        raise RpcError(INVALID_REQUEST, "Send Accept: application/json, text/event-stream.", status=406)
+    return accepts_events(accept)
+
+
+def accepts_events(accept: bytes) -> bool:
+    return bool(_media_types(accept) & {b"text/event-stream", b"text/*", b"*/*"})
+
+
+def plainly_match(request: Request, message: Message) -> bool:
+    """Whether a modern request's headers repeat its body byte for byte, and each appears once."""
+    headers = request.headers
+    if headers.get(b"mcp-protocol-version") != _MODERN or headers.get(b"mcp-method") != message.method.encode():
+        return False
+    if key := _NAMED_BY.get(message.method):
+        name = (message.params or {}).get(key)
+        if not (isinstance(name, str) and name.isascii() and name[:2] != "=?"):
+            return False
+        if headers.get(b"mcp-name") != name.encode():
+            return False
+    return len(headers) == len(request.scope["headers"])
+
+
+def check_task_named(request: Request, message: Message) -> None:
+    """The SDK does not know the tasks extension."""
+    if message.method in tasks.METHODS and request.header(b"mcp-name") != (message.params or {}).get("taskId"):
+        raise RpcError(HEADER_MISMATCH, "The Mcp-Name header must repeat taskId.", status=400)
+
+
+def mirrors_arguments(tool: Tool) -> bool:
+    return b'"x-mcp-header"' in codec.encode(tool.spec.input)
+
+
+async def check_mirrored(request: Request, exchange: Exchange) -> None:
+    """A client can mirror arguments only by a schema that it was shown."""
+    call = read(exchange.params, CallParams)
+    for tool in await tools.listing(exchange.session):
+        if tool["name"] == call.name:
+            await protocol.check_mirrored(tool["inputSchema"], call.arguments or {}, Headers(scope=request.scope))
+
+
+def _media_types(header: bytes) -> set[bytes]:
+    return {part.partition(b";")[0].strip().lower() for part in header.split(b",")}
+
+
+T = TypeVar("T")
+
+
+class Stream(Events):
+    def send(self, message: JsonObject) -> None:
+        """A client that has stopped reading loses notifications, so that they cannot fill our memory."""
+        if "id" in message or self.backlog < BACKLOG_BYTES:
+            self.post(encode("message", message))
+
+    async def carry(self, work: Awaitable[T]) -> T:
+        """Writes what is sent until `work` ends. If the client leaves first, `work` is cancelled."""
+        with self:
+            return await self._request.watching(work)
+
+    async def finish(self, message: JsonObject | None = None) -> None:
+        await self.write(encode("message", message) if message else b"", more=False)
 
 
 class McpDoor:
@@ -53,14 +139,14 @@ class McpDoor:
         """Send one MCP message."""
         given, body = request.headers, await request.body()
         try:
-            streams = headers.takes_stream(given.get(b"accept", b"*/*"), given.get(b"content-type", b""))
+            streams = takes_stream(given.get(b"accept", b"*/*"), given.get(b"content-type", b""))
             message, session = parse(body), await session_of(request, "mcp")
             if message.id is UNSET or not message.method:
                 return await self._take_note(request, session, message)
             params = message.params or {}
             meta = meta_of(params)
             client = modern_client(meta)
-            if client is None or not headers.plainly_match(request, message):
+            if client is None or not plainly_match(request, message):
                 client = await self._client(request, message, meta)
             exchange = Exchange(session, client, message.id, message.method, params, meta)
             if message.method == "tools/call":
@@ -68,8 +154,8 @@ class McpDoor:
                     meta.idempotency_key = meta.idempotency_key or request.idempotency_key()
                 call = read(params, CallParams)
                 tool = self._registry.named(call.name)
-                if tool and tool.derived(headers.mirrors_arguments) and exchange.modern:
-                    await headers.check_mirrored(request, exchange)
+                if tool and tool.derived(mirrors_arguments) and exchange.modern:
+                    await check_mirrored(request, exchange)
                 if _is_plain_read(exchange, tool or self._registry.named(target_of(call.name, call.arguments))):
                     return Response.json(reply(exchange, tools.result(exchange, await tools.use(exchange, call))))
             return await self._respond(request, exchange, streams)
@@ -79,7 +165,7 @@ class McpDoor:
     async def mcp_changes(self, request: Request) -> Response | None:
         """Follow changes to the MCP lists, in the 2025 revisions."""
         version = request.headers.get(b"mcp-protocol-version")
-        if version not in headers.LEGACY_VERSIONS or not headers.accepts_events(request.headers.get(b"accept", b"")):
+        if version not in LEGACY_VERSIONS or not accepts_events(request.headers.get(b"accept", b"")):
             return Response(b"", 405, [(b"allow", b"POST")])
         await request.body()
         stream = Stream(request)
@@ -94,16 +180,16 @@ class McpDoor:
 
     async def _client(self, request: Request, message: Message, meta: Meta) -> Client:
         version = request.headers.get(b"mcp-protocol-version")
-        if version in headers.LEGACY_VERSIONS and meta.version is None:
+        if version in LEGACY_VERSIONS and meta.version is None:
             id = None if message.method == "initialize" else request.headers.get(b"mcp-session-id")
             return self._legacy_client(id, version)
-        client = await sdk.checked_client(message, meta, Headers(scope=request.scope))
-        headers.check_task_named(request, message)
+        client = await checked_client(message, meta, Headers(scope=request.scope))
+        check_task_named(request, message)
         return client
 
     def _open_session(self, id: bytes | None, version: bytes | None) -> Client:
         if id is None:
-            return Client(headers.LEGACY_VERSIONS[version])
+            return Client(LEGACY_VERSIONS[version])
         if state := self._seal.open(id.decode("latin-1")):
             return Client(state["version"], tuple(state["modes"]))
         raise RpcError(INVALID_REQUEST, "There is no such session. Initialize again.", status=404)

@@ -1,36 +1,109 @@
-"""What each MCP method does, whichever transport it came by."""
+"""What each MCP method does, whichever transport it came by.
 
+Telling clients that their lists have changed.
+"""
+
+import asyncio
 import logging
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Collection
 from functools import partial
 from importlib.metadata import version
 
 from agentreach.core.codec import JsonObject
-from agentreach.core.traces import continue_trace
+from agentreach.core.tool import Catalog
+from agentreach.core.trace import continue_trace
 from agentreach.reach import Reach
-from agentreach.server.mcp import catalogue, passthrough, sdk, tasks, tools
-from agentreach.server.mcp.changes import KINDS, Changes
-from agentreach.server.mcp.dialogue import Dialogues, InputRequired
-from agentreach.server.mcp.exchange import Exchange
-from agentreach.server.mcp.wire import (
+from agentreach.server.mcp import resources, tasks, tools
+from agentreach.server.mcp.elicitation import Dialogues, InputRequired
+from agentreach.server.mcp.protocol import (
     INTERNAL_ERROR,
     INVALID_PARAMS,
+    INVALID_REQUEST,
     LEGACY,
     MODERN,
     TASKS,
     CallParams,
     Capabilities,
     Client,
+    Exchange,
     RpcError,
+    Send,
+    check_params,
+    no_method,
+    notification,
     read,
 )
+from agentreach.sessions.session import Session
+
+KINDS = ("tools", "prompts", "resources")
+MOST_LISTENERS = 10_000
+
+
+class Changes:
+    def __init__(self, catalog: Catalog) -> None:
+        self._listeners: set[asyncio.Event] = set()
+        self._ended = False
+        catalog.subscribe(self._wake)
+
+    async def listen(self, exchange: Exchange) -> JsonObject:
+        """The modern `subscriptions/listen`."""
+        if exchange.send is None:
+            raise RpcError(INVALID_REQUEST, "This method answers with a stream. Accept text/event-stream.", status=406)
+        kinds = [kind for kind in KINDS if exchange.params["notifications"].get(f"{kind}ListChanged")]
+        tag = {"_meta": {"io.modelcontextprotocol/subscriptionId": exchange.id}}
+        honoured = {"notifications": {f"{kind}ListChanged": True for kind in kinds}}
+        greeting = notification("notifications/subscriptions/acknowledged", honoured | tag)
+        await self.follow(exchange.session, exchange.send, kinds, tag, partial(exchange.send, greeting))
+        return tag
+
+    async def follow(
+        self,
+        session: Session,
+        send: Send,
+        kinds: Collection[str] = KINDS,
+        params: JsonObject | None = None,
+        ready: Callable[[], None] = lambda: None,
+    ) -> None:
+        """Runs until `end`. A change to tools that this caller cannot see is not reported."""
+        if len(self._listeners) >= MOST_LISTENERS:
+            raise RpcError(INTERNAL_ERROR, "Too many clients are listening. Try again later.", status=503)
+        changed = asyncio.Event()
+        self._listeners.add(changed)
+        try:
+            seen = {kind: await _state(session, kind) for kind in kinds}
+            ready()
+            while not self._ended:
+                await changed.wait()
+                changed.clear()
+                for kind in kinds:
+                    before, seen[kind] = seen[kind], await _state(session, kind)
+                    if before != seen[kind]:
+                        send(notification(f"notifications/{kind}/list_changed", params or {}))
+        finally:
+            self._listeners.discard(changed)
+
+    def end(self) -> None:
+        self._ended = True
+        self._wake()
+
+    def _wake(self) -> None:
+        for changed in self._listeners:
+            changed.set()
+
+
+async def _state(session: Session, kind: str) -> object:
+    if kind == "tools":
+        return await tools.listing(session)
+    # Only a call to each source could tell whether these lists changed, so whoever has one is told that it may have.
+    return object() if resources.entries(session, f"{kind}/list") else None
+
 
 log = logging.getLogger("agentreach")
 
 _CAPABILITIES: JsonObject = {"completions": {}, **{kind: {"listChanged": True} for kind in KINDS}}
 # Every list depends on the caller's grants, and may change at any time.
 _UNCACHED = {"ttlMs": 0, "cacheScope": "private"}
-_CACHEABLE = {"server/discover", "tools/list", "resources/read", *catalogue.LISTS}
+_CACHEABLE = {"server/discover", "tools/list", "resources/read", *resources.LISTS}
 
 
 class Methods:
@@ -44,10 +117,10 @@ class Methods:
             "ping": self._ping,
             "tools/list": self._list_tools,
             "subscriptions/listen": self.changes.listen,
-            **dict.fromkeys(catalogue.LISTS, passthrough.listing),
-            "resources/read": partial(passthrough.read_resource, self.dialogues),
-            "prompts/get": partial(passthrough.get_prompt, self.dialogues),
-            "completion/complete": passthrough.complete,
+            **dict.fromkeys(resources.LISTS, resources.listing),
+            "resources/read": partial(resources.read_resource, self.dialogues),
+            "prompts/get": partial(resources.get_prompt, self.dialogues),
+            "completion/complete": resources.complete,
         }
 
     async def answer(self, exchange: Exchange) -> JsonObject:
@@ -82,8 +155,8 @@ class Methods:
     async def _handle(self, exchange: Exchange) -> JsonObject:
         handler = self._handlers.get(exchange.method)
         if handler is None:
-            raise sdk.no_method(exchange)
-        await sdk.check_params(exchange)
+            raise no_method(exchange)
+        await check_params(exchange)
         if exchange.params.get("cursor") is not None:
             raise RpcError(INVALID_PARAMS, "Reach gave no such cursor: its lists come whole.")
         result = await handler(exchange)

@@ -12,23 +12,26 @@ from typing import BinaryIO
 from msgspec import UNSET
 
 from agentreach.core import codec, limits
-from agentreach.core.background import Background
 from agentreach.core.codec import JsonObject
 from agentreach.reach import Reach
-from agentreach.server.mcp import sdk
-from agentreach.server.mcp.exchange import Exchange, Send, meta_of, modern_client
 from agentreach.server.mcp.methods import Methods
-from agentreach.server.mcp.wire import (
+from agentreach.server.mcp.protocol import (
     INVALID_REQUEST,
     LEGACY,
     Client,
+    Exchange,
     Message,
     RequestId,
     RpcError,
+    Send,
+    checked_client,
     id_in,
+    meta_of,
+    modern_client,
     parse,
 )
 from agentreach.sessions.session import Session
+from agentreach.util.concurrency import Background
 
 _DRAIN_SECONDS = 15
 _BACKLOG = 10_000
@@ -107,7 +110,7 @@ class _Connection:
             if meta.version is None:
                 client = self._legacy or Client(LEGACY[-1])
             else:
-                client = modern_client(meta) or await sdk.checked_client(message, meta)
+                client = modern_client(meta) or await checked_client(message, meta)
             exchange = Exchange(self._session, client, id, message.method, params, meta, self._send)
             self._send(await self._methods.answer(exchange))
         except RpcError as error:

@@ -6,12 +6,20 @@ from agentreach.core.clock import as_datetime
 from agentreach.core.codec import JsonObject
 from agentreach.core.errors import CallError
 from agentreach.core.outcome import Outcome
-from agentreach.execution.tasks.wording import progress_text, so_far
-from agentreach.server.mcp import sdk, tools
-from agentreach.server.mcp.exchange import Exchange
-from agentreach.server.mcp.wire import INTERNAL_ERROR, INVALID_PARAMS, MISSING_CAPABILITY, TASKS, RpcError, read
-from agentreach.sessions.following import running_task
+from agentreach.server.mcp import tools
+from agentreach.server.mcp.protocol import (
+    INTERNAL_ERROR,
+    INVALID_PARAMS,
+    MISSING_CAPABILITY,
+    TASKS,
+    Exchange,
+    RpcError,
+    no_method,
+    read,
+)
+from agentreach.sessions.waiting import running_task
 from agentreach.storage.tasks import CANCEL, KEPT, TaskRecord
+from agentreach.tasks.outcomes import progress_text, so_far
 
 METHODS = ("tasks/get", "tasks/update", "tasks/cancel")
 
@@ -41,7 +49,7 @@ async def result(exchange: Exchange, name: str, outcome: Outcome) -> JsonObject:
 
 async def answer(exchange: Exchange) -> JsonObject:
     if not exchange.modern:
-        raise sdk.no_method(exchange)
+        raise no_method(exchange)
     _need_extension(exchange)
     params, session = read(exchange.params, _Params), exchange.session
     record = await _record(exchange, params.task_id)

@@ -5,14 +5,13 @@ from typing import Any
 
 from msgspec import Raw
 
+from agentreach.builtin_tools import dispatch
+from agentreach.builtin_tools.exposure import offered
 from agentreach.core import codec
 from agentreach.core.call import Call
 from agentreach.core.codec import JsonObject
 from agentreach.core.outcome import Outcome
-from agentreach.server.mcp.exchange import Exchange
-from agentreach.server.mcp.wire import CallParams
-from agentreach.sessions import builtins
-from agentreach.sessions.offer import offered
+from agentreach.server.mcp.protocol import CallParams, Exchange
 from agentreach.sessions.session import Session
 
 _RESUMING_SECONDS = 2
@@ -52,12 +51,12 @@ def use(exchange: Exchange, params: CallParams, **hooks: Any) -> Awaitable[Outco
     )
     if call.ask_user and not exchange.client.tasks:
         return _asking(session, call, call.ask_user)
-    return builtins.use(session, call)
+    return dispatch.use(session, call)
 
 
 async def _asking(session: Session, call: Call, ask: Callable[[JsonObject], Awaitable[JsonObject]]) -> Outcome:
     """A client without the tasks extension is asked a task's questions when its model asks after the task."""
-    outcome = await builtins.use(session, call)
+    outcome = await dispatch.use(session, call)
     while (task := outcome.task) and task.questions:
         await session.answer(task.id, {key: await ask(params) for key, params in task.questions.items()})
         outcome = await session.task(task.id, wait=_RESUMING_SECONDS)

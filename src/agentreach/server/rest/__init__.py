@@ -1,23 +1,23 @@
 """The REST door."""
 
-from agentreach.server.rest import (
-    admin,
-    agents,
-    calls,
-    doubts,
-    figures,
-    hosting,
-    metrics,
-    playground,
-    readiness,
-    registry,
-    session,
-    tasks,
-)
-from agentreach.server.rest.document import document_route
+from agentreach.server.rest import admin, calls, monitoring, playground, registry, sessions
+from agentreach.server.rest.openapi import document_route
 from agentreach.server.routes import Route
 
-_PARTS = (calls, tasks, session, hosting, admin, registry, readiness, metrics, figures, agents, doubts, playground)
+_PARTS = (
+    calls,
+    calls,
+    sessions,
+    sessions,
+    admin,
+    registry,
+    monitoring,
+    monitoring,
+    monitoring,
+    admin,
+    admin,
+    playground,
+)
 
 
 def rest_routes() -> list[Route]:

@@ -1,15 +1,28 @@
-"""What an operator can do."""
+"""What an operator can do.
+
+Who uses Reach: operators, agents and their sessions.
+
+Writes with unknown outcomes, for a person to settle.
+"""
 
 from typing import Annotated
 
 from msgspec import Meta, Struct, field
 
-from agentreach.audit.reading import Ended, Mark, StoredAudit
+from agentreach.access.identity import KeyKind
+from agentreach.audit.reader import Ended, Mark, StoredAudit
+from agentreach.core.caller import Caller
 from agentreach.core.codec import JsonObject
-from agentreach.gate.identity import KeyKind
+from agentreach.core.errors import CallError
+from agentreach.core.outcome import Outcome
+from agentreach.results.store import Variable
+from agentreach.server.auth import OPERATORS, door_of
 from agentreach.server.http import Request
 from agentreach.server.routes import Routes, operators
 from agentreach.storage.audit import AuditPage, AuditQuery
+from agentreach.storage.audit_readers import SeenSession
+from agentreach.storage.results import Usage
+from agentreach.telemetry.stats import Totals
 
 routes = Routes()
 
@@ -64,3 +77,136 @@ async def revoke_key(request: Request, body: Holder) -> Holder:
     """End every key of one holder, and the session tokens that they asked for."""
     await request.reach.identity.revoke(body.kind, body.name, by=request.principal.name)
     return body
+
+
+_NAMED_TOOLS = 50
+_LATEST_VARIABLES = 100
+_LONGEST_HISTORY = 10_000
+
+
+class Operator(Struct):
+    name: str
+    roles: list[str]
+
+
+class Agent(Struct):
+    name: str
+    grants: list[JsonObject]
+    """Its own, then those of its roles."""
+    rate: str | None
+    session_rate: str | None
+    tool_count: int
+    tools: list[str]
+    """The first 50 that its grants reach."""
+    week: Totals | None
+
+
+class Agents(Struct):
+    agents: list[Agent]
+
+
+class SessionQuery(Struct, forbid_unknown_fields=True):
+    agent: str | None = None
+    id: str | None = None
+    limit: Annotated[int, Meta(ge=1, le=1000)] = 50
+
+
+class Sessions(Struct):
+    sessions: list[SeenSession]
+
+
+class OfAgent(Struct, forbid_unknown_fields=True):
+    agent: str | None = None
+    """Absent for the owner."""
+
+
+class SessionState(Struct):
+    context: list[str]
+    """The names of what the host has set. The values are the host's own business."""
+    variables: list[Variable] | None
+    """The latest 100. Null past 10,000 calls, where numbering them would hold up other calls."""
+    usage: Usage
+
+
+@routes.add("GET", "/v1/admin/me", OPERATORS)
+async def me(request: Request) -> Operator:
+    """See whose key this is."""
+    return Operator(request.principal.name, list(request.principal.roles))
+
+
+@routes.add("GET", "/v1/admin/agents", operators("auditor"))
+async def agents(request: Request) -> Agents:
+    """List the agents, what each may do, and how its calls went in the last seven days."""
+    services, figures = request.reach.services, request.reach.figures
+    await figures.freshen()
+    week, listed = await figures.week("agent"), []
+    for name, agent in services.grants.agents.items():
+        grants = [*agent.grants, *(grant for role in agent.roles for grant in services.settings.roles[role].grants)]
+        written = [grant.model_dump(mode="json", exclude_unset=True) for grant in grants]
+        tools = sorted(services.grants.visible(Caller(name)))
+        rate, session_rate = (str(rate) if rate else None for rate in (agent.rate, agent.session_rate))
+        listed.append(Agent(name, written, rate, session_rate, len(tools), tools[:_NAMED_TOOLS], week.get(name)))
+    return Agents(listed)
+
+
+@routes.add("GET", "/v1/admin/sessions", operators("auditor"))
+async def sessions(request: Request, query: SessionQuery) -> Sessions:
+    """List the sessions that made the latest calls."""
+    await request.reach.figures.freshen()
+    return Sessions(await request.reach.figures.index.sessions(query.agent, query.id, query.limit))
+
+
+@routes.add("GET", "/v1/admin/sessions/{id:path}", operators("auditor"))
+async def session(request: Request, id: str, query: OfAgent) -> SessionState:
+    """See a session's variables and token use. The audit has its calls."""
+    services = request.reach.services
+    caller = Caller(query.agent, id)
+    context = await services.sessions.context(caller.scope)
+    memory = services.results.memory
+    usage = await memory.usage(caller)
+    if context is None and not usage.calls:
+        caller = Caller(query.agent, id, hosted=False)
+        usage = await memory.usage(caller)
+    variables = (await memory.variables(caller))[-_LATEST_VARIABLES:] if usage.calls <= _LONGEST_HISTORY else None
+    return SessionState(list(context or ()), variables, usage)
+
+
+_CONFIRMED = "A person checked, and this call took effect. Its result was lost."
+
+
+class UnknownWrites(Struct):
+    records: list[JsonObject]
+    """As in the audit."""
+
+
+class Settlement(Struct, forbid_unknown_fields=True):
+    took_effect: bool
+    reason: str = ""
+
+
+@routes.add("GET", "/v1/admin/unknown", OPERATORS)
+async def unknown_writes(request: Request) -> UnknownWrites:
+    """List the latest writes that may or may not have taken effect, and that this operator may settle."""
+    return UnknownWrites([record for record in await request.reach.doubts.unsettled() if _may_settle(request, record)])
+
+
+@routes.add("POST", "/v1/admin/unknown/{trace_id}", OPERATORS)
+async def settle(request: Request, trace_id: str, body: Settlement) -> Settlement:
+    """Say whether such a write took effect. An identical call is then no longer held for approval on its account."""
+    reach = request.reach
+    for record in await reach.doubts.unsettled(trace_id):
+        if not _may_settle(request, record):
+            raise CallError("forbidden", "This needs the role admin or approver, or the one that approves the tool.")
+        confirmed = Outcome(text=_CONFIRMED, tool=record["tool"], version=record["version"])
+        if await reach.doubts.settle(trace_id, confirmed if body.took_effect else None):
+            detail = {"tool": record["tool"], "took_effect": body.took_effect, "reason": body.reason}
+            await reach.audit.change(
+                request.principal.name, "write.settle", trace_id, detail | {"via": door_of(request)}
+            )
+            return body
+    raise CallError("not_found", "No write with this trace id is in doubt. It may have been settled already.")
+
+
+def _may_settle(request: Request, record: JsonObject) -> bool:
+    tool = request.reach.registry.named(record["tool"])
+    return bool({"admin", "approver", tool and tool.spec.approver} & set(request.principal.roles))

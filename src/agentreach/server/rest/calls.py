@@ -1,4 +1,7 @@
-"""What an agent can do."""
+"""What an agent can do.
+
+Following a task or a held call.
+"""
 
 from decimal import Decimal
 from typing import Annotated, Any
@@ -6,15 +9,18 @@ from typing import Annotated, Any
 import msgspec
 from msgspec import Meta, Struct
 
+from agentreach.builtin_tools.call import target_of
 from agentreach.core.codec import JsonObject
 from agentreach.core.errors import CallError
 from agentreach.core.outcome import Found, Outcome, ToolView
-from agentreach.results.results import Query
-from agentreach.server import events
-from agentreach.server.callers import session_of
+from agentreach.results.service import Query
+from agentreach.server import http
+from agentreach.server.auth import session_of
 from agentreach.server.http import Request
-from agentreach.server.routes import CALLERS, Routes
-from agentreach.sessions.call_tools import target_of
+from agentreach.server.rest.sessions import decider_of
+from agentreach.server.routes import CALLERS, DECIDERS, Audience, Routes, operators
+from agentreach.sessions.waiting import running_task
+from agentreach.tasks.outcomes import so_far
 
 routes = Routes()
 
@@ -79,8 +85,8 @@ async def call(request: Request, body: CallBody) -> Outcome:
     With `Accept: text/event-stream`, the answer is `progress` events and then one `outcome`.
     """
     session, options = await session_of(request, "rest"), body.of(request)
-    if events.preferred(request):
-        await request.watching(events.relay(request, session.stream(body.tool, body.arguments, **options)))
+    if http.preferred(request):
+        await request.watching(http.relay(request, session.stream(body.tool, body.arguments, **options)))
         return None  # type: ignore[return-value]  # The annotation is what /openapi.json says of the JSON answer.
     return await request.calling(body.tool, session.call(body.tool, body.arguments, **options))
 
@@ -134,3 +140,45 @@ async def tool(request: Request, name: str) -> ToolView:
     if found := await (await session_of(request, "rest")).describe(name):
         return found
     raise CallError("tool_not_found", f"There is no tool named '{name[:100]}'.")
+
+
+_LONGEST_WAIT = 30
+_APPROVERS = operators("approver")
+_FOLLOWERS = Audience(
+    f"{CALLERS.description}, or {_APPROVERS.description}", lambda who: CALLERS.admits(who) or _APPROVERS.admits(who)
+)
+
+
+class TaskQuery(Struct):
+    wait: Annotated[float, Meta(ge=0)] = 0
+    """Seconds to wait for a running task's end or question, of which 30 count."""
+
+
+class AnswersBody(Struct, forbid_unknown_fields=True):
+    answers: dict[str, JsonObject]
+
+
+@routes.add("GET", "/v1/tasks/{id}", _FOLLOWERS)
+async def task(request: Request, id: str, query: TaskQuery) -> Outcome:
+    """See what has become of a task, or of a held call by its approval id."""
+    who, wait = request.principal, min(query.wait, _LONGEST_WAIT)
+    if who.caller:
+        outcome = await (await session_of(request, "rest")).task(id, wait=wait)
+        if outcome.task or not (outcome.error and outcome.error.code == "not_found" and DECIDERS.admits(who)):
+            return outcome
+    held = await request.reach.approvals.status(id, decider_of(request, deliver=False))
+    if running := running_task(held):
+        return so_far(await request.reach.services.tasks.wait(running, None, wait))
+    return held
+
+
+@routes.add("POST", "/v1/tasks/{id}/cancel", CALLERS)
+async def cancel_task(request: Request, id: str) -> Outcome:
+    """Stop a task, and get its Outcome."""
+    return await (await session_of(request, "rest")).cancel(id)
+
+
+@routes.add("POST", "/v1/tasks/{id}/answers", CALLERS)
+async def answer_task(request: Request, id: str, body: AnswersBody) -> Outcome:
+    """Give the user's answers to a task's questions, by their keys."""
+    return await (await session_of(request, "rest")).answer(id, body.answers)

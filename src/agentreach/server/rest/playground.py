@@ -11,9 +11,9 @@ from agentreach.core.errors import CallError
 from agentreach.core.model import suggest
 from agentreach.core.outcome import Outcome, ToolView
 from agentreach.routing.explanation import Learned, Reason
-from agentreach.server.callers import door_of
+from agentreach.server.auth import door_of
 from agentreach.server.http import Request
-from agentreach.server.rest.agents import OfAgent
+from agentreach.server.rest.admin import OfAgent
 from agentreach.server.routes import Routes, operators
 from agentreach.sessions import lookups
 from agentreach.sessions.session import Session

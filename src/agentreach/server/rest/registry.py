@@ -7,7 +7,7 @@ from msgspec import Meta, Struct
 
 from agentreach.core.codec import JsonObject
 from agentreach.core.errors import CallError
-from agentreach.registry.views import (
+from agentreach.registry.reports import (
     Comparison,
     HeldChange,
     RolloutView,

@@ -13,12 +13,11 @@ from typing import Any
 import asyncpg
 from cachetools import LRUCache
 
-from agentreach.core.background import Background
 from agentreach.core.call import Statement
 from agentreach.core.errors import StoreError
-from agentreach.storage.batching import Answer, Batch, Batcher, Rejected
-from agentreach.storage.database import Database, Row
-from agentreach.storage.postgres.connecting import (
+from agentreach.storage.database import Answer, Batch, Batcher, Database, Rejected, Row
+from agentreach.storage.postgres.batch import CHANNEL, bound, trips
+from agentreach.storage.postgres.connection import (
     FAILURES,
     connect,
     failing_clearly,
@@ -28,7 +27,7 @@ from agentreach.storage.postgres.connecting import (
     secured,
     unusable,
 )
-from agentreach.storage.postgres.trips import CHANNEL, bound, trips
+from agentreach.util.concurrency import Background
 
 log = logging.getLogger("agentreach")
 

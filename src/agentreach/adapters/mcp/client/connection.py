@@ -1,29 +1,53 @@
-"""One connection to a server, from its start to its end."""
+"""One connection to a server, from its start to its end.
+
+Agrees a revision of the protocol with a server.
+"""
 
 import asyncio
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from importlib.metadata import version
 from typing import Any
 
 import mcp_types as types
 from mcp import ClientSession
 from mcp.client.subscriptions import ListenNotSupportedError, listen
 from mcp.shared.exceptions import MCPError
+from mcp_types import UNSUPPORTED_PROTOCOL_VERSION, Implementation
 
-from agentreach.adapters.mcp.client.failures import Refusal, cause_of
-from agentreach.adapters.mcp.client.greeting import CLIENT, greet
-from agentreach.adapters.mcp.client.http import StreamableHttp
-from agentreach.adapters.mcp.client.peer import Peer
-from agentreach.adapters.mcp.client.questions import Questions
-from agentreach.adapters.mcp.client.sse import Sse
+from agentreach.adapters.mcp.client.dispatcher import Peer, Refusal, cause_of
+from agentreach.adapters.mcp.client.elicitation import Questions
+from agentreach.adapters.mcp.client.http import Sse, StreamableHttp
 from agentreach.adapters.mcp.client.stdio import Stdio
-from agentreach.adapters.mcp.exchange import Exchange, WrongEndpoint, current
+from agentreach.adapters.mcp.exchange import Exchange, WrongEndpoint, current, within
 from agentreach.adapters.mcp.settings import McpSettings
-from agentreach.adapters.mcp.timeouts import within
 from agentreach.core.adapter import Source
-from agentreach.core.background import Background
 from agentreach.core.clock import MINUTE, Timer
 from agentreach.core.errors import CallError, Unreachable
+from agentreach.util.concurrency import Background
+
+CLIENT = Implementation(name="agent-reach", version=version("agent-reach-gateway"))
+
+
+async def greet(session: ClientSession, *, probe: bool) -> None:
+    """With `probe`, tries the stateless revision before the handshake of the older ones."""
+    if probe:
+        try:
+            await session.discover()
+            return
+        except (MCPError, CallError, RuntimeError, ValueError):
+            pass
+    try:
+        await session.initialize()
+    except MCPError as error:
+        if error.code == UNSUPPORTED_PROTOCOL_VERSION:
+            # A server that was slow to start has by now read the probe, and holds us to it.
+            await session.discover()
+        elif isinstance(error, Refusal) and error.status in (400, 404, 405):
+            raise WrongEndpoint(error.message) from None
+        else:
+            raise
+
 
 # A launcher such as npx may first have to download the server.
 _COMMAND_START, _URL_START = 110.0, 30.0

@@ -1,20 +1,175 @@
-"""The streamable HTTP transport: each request is a post, which is answered with JSON or with a stream of its own."""
+"""The streamable HTTP transport: each request is a post, which is answered with JSON or with a stream of its own.
 
-from collections.abc import AsyncIterator
+The HTTP+SSE transport of 2024: messages are posted, and all answers come on one stream.
+
+HTTP requests to one server, under its credential. Each gives a successful answer or says how far it got.
+"""
+
+import asyncio
+import re
+from collections.abc import AsyncIterator, Mapping
 from contextlib import aclosing, asynccontextmanager, suppress
+from http.cookiejar import CookieJar, DefaultCookiePolicy
 
 import anyio
 import httpx2
+from mcp.client.oauth import OAuthError, OAuthUnavailableError
+from mcp.shared._httpx_utils import SERVER_URL_EXTENSION, next_request_within_origin
 from mcp.shared.exceptions import MCPError
+from mcp_types import INTERNAL_ERROR, METHOD_NOT_FOUND
 from mcp_types.version import MODERN_PROTOCOL_VERSIONS
 
-from agentreach.adapters.mcp.client.failures import Refusal, lost, unreadable
-from agentreach.adapters.mcp.client.peer import Headers, Peer
-from agentreach.adapters.mcp.client.web import SESSION, Web, events_of, start_of
-from agentreach.adapters.mcp.exchange import Exchange, message_limit
-from agentreach.core import limits
+from agentreach.adapters.common import failure_of
+from agentreach.adapters.credentials import Tls, authenticator
+from agentreach.adapters.mcp.client.auth import CredentialAuth, SignIn, login_advice
+from agentreach.adapters.mcp.client.dispatcher import Headers, Peer, Refusal, answer_of, lost, unreadable
+from agentreach.adapters.mcp.exchange import Exchange, Stale, WrongEndpoint, message_limit
+from agentreach.adapters.mcp.settings import McpSettings
+from agentreach.core import codec, limits
+from agentreach.core.adapter import Source
 from agentreach.core.codec import JsonObject
-from agentreach.core.errors import CallError, Oversize
+from agentreach.core.errors import CallError, Declined, Interrupted, Oversize, Unreachable
+
+SESSION = "mcp-session-id"
+
+# An answer may take any time: the call's own deadline ends the wait. Nothing else waits for long.
+_PATIENT, _BRIEF = httpx2.Timeout(None, connect=10).as_dict(), httpx2.Timeout(5).as_dict()
+# The pipeline bounds calls. Many servers close an idle connection at 5 s, and a write that crosses that ends in doubt.
+_LIMITS = httpx2.Limits(max_connections=None, keepalive_expiry=4)
+_MOST_REDIRECTS = 10
+_SHORT_BODY = 65_536
+_UNSENT = (httpx2.ConnectError, httpx2.ConnectTimeout, httpx2.ProxyError, httpx2.LocalProtocolError)
+# The specification wants 404 for a session that is gone, but many servers answer 400 in words such as these.
+_NO_SESSION = re.compile(r"(valid|missing|unknown|expired) session|session (not found|expired)|not initialized", re.I)
+
+
+class Web:
+    def __init__(self, source: Source[McpSettings], auth: httpx2.Auth | None, tls: Tls | None) -> None:
+        self._source = source
+        self._address = source.settings.url or ""
+        self.url = httpx2.URL(self._address)
+        verify = tls.context() if tls else True
+        self._client = httpx2.AsyncClient(
+            headers=source.settings.headers,
+            auth=auth,
+            verify=verify,
+            limits=_LIMITS,
+            # A transport of our own takes no proxy from the environment.
+            transport=httpx2.AsyncHTTPTransport(verify, limits=_LIMITS) if source.settings.direct else None,
+            # A cookie set for one caller would be sent for the next.
+            cookies=CookieJar(DefaultCookiePolicy(allowed_domains=[])),
+        )
+        self._headers = dict(self._client.headers) | {"accept": "application/json, text/event-stream"}
+        # HTTP/1.1 keeps a connection open anyway, and each header is checked again in every layer beneath.
+        if self._headers.get("connection") == "keep-alive":
+            del self._headers["connection"]
+
+    @classmethod
+    @asynccontextmanager
+    async def opened(cls, source: Source[McpSettings]) -> AsyncIterator["Web"]:
+        auth = await SignIn(source).saved_auth() if source.settings.signs_in else None
+        tls = None
+        if source.settings.credential:
+            credential = authenticator(source.environment, source.settings.credential, source.settings.url)
+            auth, tls = CredentialAuth(credential), credential.tls
+        # Loading the trusted certificates takes a while.
+        web = await asyncio.to_thread(cls, source, auth, tls)
+        async with web._client:
+            yield web
+
+    async def post(
+        self, message: JsonObject, headers: Mapping[str, str], url: httpx2.URL | None = None
+    ) -> httpx2.Response:
+        """`url` is the address of one session, where the server has named one."""
+        timeout = _PATIENT if "method" in message and "id" in message else _BRIEF
+        headers = {**headers, "content-type": "application/json"}
+        return await self._send("POST", url, headers, timeout, codec.encode(message))
+
+    async def stream(self, headers: Mapping[str, str]) -> httpx2.Response:
+        return await self._send(
+            "GET", None, {**headers, "accept": "text/event-stream", "cache-control": "no-store"}, _PATIENT
+        )
+
+    async def delete(self, headers: Mapping[str, str]) -> None:
+        await start_of(await self._send("DELETE", None, headers, _BRIEF))
+
+    async def _send(
+        self,
+        method: str,
+        url: httpx2.URL | None,
+        headers: Mapping[str, str],
+        timeout: object,
+        body: bytes | None = None,
+    ) -> httpx2.Response:
+        extensions = {"timeout": timeout, SERVER_URL_EXTENSION: self._address}
+        request = httpx2.Request(
+            method, url or self.url, headers={**self._headers, **headers}, content=body, extensions=extensions
+        )
+        for _ in range(_MOST_REDIRECTS):
+            response = await self._attempt(request)
+            if response.status_code < 300:
+                return response
+            said = await start_of(response)
+            if response.status_code >= 400:
+                raise self._refusal(response, said, in_session=url is not None or SESSION in request.headers)
+            if not (following := next_request_within_origin(response)):
+                break
+            request = following
+        target = response.headers.get("location", "").partition("?")[0]
+        raise Declined(f"{self._source.name} redirects to {target}, which was not followed.")
+
+    async def _attempt(self, request: httpx2.Request) -> httpx2.Response:
+        name = self._source.name
+        try:
+            response = await self._client.send(request, stream=True)
+        except OAuthUnavailableError as error:
+            raise Unreachable(f"The sign-in to {name} could not be renewed: {error}.") from None
+        except OAuthError as error:
+            raise Unreachable(f"{error}. {login_advice(name)}") from None
+        except _UNSENT as error:
+            raise Unreachable(f"{name} cannot be reached: {str(error) or type(error).__name__}.") from None
+        except httpx2.RequestError as error:
+            raise Interrupted(f"The connection to {name} was lost before it answered: {error!r}.") from None
+        if sent := response.request.headers.get("authorization"):
+            self._source.environment.secrets.add_passing("authorization", sent)
+        return response
+
+    def _refusal(self, response: httpx2.Response, said: bytearray, *, in_session: bool) -> Exception:
+        name, status = self._source.name, response.status_code
+        excerpt = self._source.environment.secrets.scrub(said.decode(errors="replace"))[:500]
+        message = f"{name} answered HTTP {status}. {excerpt}".strip()
+        if (failure := failure_of(status, message, response.headers.get("retry-after"))).outage:
+            return failure
+        if status == 401 and self._source.settings.signs_in:
+            # A new connection picks up tokens that were saved meanwhile.
+            return Stale(login_advice(name))
+        if (status == 404 and in_session) or (status == 400 and _NO_SESSION.search(excerpt)):
+            return Stale(message)
+        refusal = Refusal(METHOD_NOT_FOUND if status == 404 else INTERNAL_ERROR, message)
+        with suppress(ValueError, RecursionError):
+            if isinstance(error := answer_of(codec.decode(said)), MCPError):
+                refusal = Refusal(error.code, message, error.data)
+        refusal.status = status
+        return refusal
+
+
+def events_of(response: httpx2.Response) -> httpx2.EventSource:
+    """An event stream is UTF-8, whatever charset it is labelled with."""
+    response.encoding = "utf-8"
+    return httpx2.EventSource(response, max_event_size=message_limit())
+
+
+async def start_of(response: httpx2.Response, limit: int = _SHORT_BODY) -> bytearray:
+    """The body, decompressed, until it ends, breaks or passes the limit. The response is then closed."""
+    body = bytearray()
+    async with aclosing(response):
+        with suppress(httpx2.HTTPError):
+            async for chunk in response.aiter_bytes():
+                body += chunk
+                if len(body) > limit:
+                    break
+    return body
+
 
 _VERSION = "mcp-protocol-version"
 _RESUMPTIONS = 2
@@ -120,3 +275,48 @@ class StreamableHttp(Peer):
                 return
             response = None
             await self._source.environment.clock.sleep(wait)
+
+
+class Sse(Peer):
+    _web: Web
+
+    @asynccontextmanager
+    async def link(self) -> AsyncIterator[None]:
+        async with Web.opened(self._source) as self._web, aclosing(await self._stream()) as stream:
+            events = aiter(events_of(stream))
+            self._endpoint = await _endpoint(stream.url, events)
+            self._background.spawn(self._read(events))
+            try:
+                yield
+            finally:
+                await self._background.close()
+
+    async def _stream(self) -> httpx2.Response:
+        try:
+            return await self._web.stream({})
+        except Refusal as refusal:
+            if refusal.status == 401:
+                raise
+            raise WrongEndpoint(refusal.message) from None
+
+    async def _read(self, events: AsyncIterator[httpx2.ServerSentEvent]) -> None:
+        with suppress(httpx2.HTTPError):
+            async for event in events:
+                if event.event == "message":
+                    self._receive(event.data.encode())
+        self._close()
+
+    async def _post(self, message: JsonObject, headers: Headers) -> None:
+        await start_of(await self._web.post(message, {}, self._endpoint))
+
+
+async def _endpoint(url: httpx2.URL, events: AsyncIterator[httpx2.ServerSentEvent]) -> httpx2.URL:
+    with suppress(httpx2.SSEError):
+        async for event in events:
+            if event.event == "endpoint":
+                endpoint = url.join(event.data)
+                # Every post carries the source's keys.
+                if (endpoint.scheme, endpoint.netloc) == (url.scheme, url.netloc):
+                    return endpoint
+                break
+    raise WrongEndpoint("The server named no endpoint of its own for messages.")

@@ -7,8 +7,8 @@ from mcp.shared.exceptions import MCPError
 from pydantic import TypeAdapter
 
 from agentreach.adapters.mcp.client.connection import Connection
-from agentreach.adapters.mcp.client.failures import classify
-from agentreach.adapters.mcp.client.questions import ask
+from agentreach.adapters.mcp.client.dispatcher import classify
+from agentreach.adapters.mcp.client.elicitation import ask
 from agentreach.adapters.mcp.exchange import Exchange, Stale, current
 from agentreach.core import limits
 from agentreach.core.call import Call

@@ -8,11 +8,10 @@ from contextlib import asynccontextmanager
 
 from mcp.client.stdio import get_default_environment
 
-from agentreach.adapters.child import Child, briefly
-from agentreach.adapters.mcp.client.messages import ENVELOPE
-from agentreach.adapters.mcp.client.peer import Headers, Peer
+from agentreach.adapters.mcp.client.dispatcher import ENVELOPE, Headers, Peer
 from agentreach.adapters.mcp.exchange import Stale, message_limit
 from agentreach.adapters.mcp.settings import McpSettings
+from agentreach.adapters.process import Child, briefly
 from agentreach.core import codec
 from agentreach.core.adapter import Source
 from agentreach.core.codec import JsonObject

@@ -1,0 +1,140 @@
+"""Whether arguments meet the conditions of a grant or of `confirm`."""
+
+from collections.abc import Collection, Mapping
+from decimal import Decimal, InvalidOperation
+from typing import Any
+
+from agentreach.arguments.coercion import as_options
+from agentreach.arguments.validation import names_in
+from agentreach.core import codec
+from agentreach.core.call import Call
+from agentreach.core.codec import Json
+from agentreach.core.spec import Conditions, Constraint
+from agentreach.core.spelling import spelling
+from agentreach.util.dotted import at
+
+ABSENT: Any = object()
+
+_LONGEST_TWIN = 200
+_JSON_TYPES = {
+    **dict.fromkeys((int, float, Decimal), "number"),
+    bool: "boolean",
+    str: "string",
+    list: "array",
+    dict: "object",
+}
+
+
+def lookup(values: Mapping[str, Any], path: str) -> Json:
+    """The value under a key or a dotted path, or ABSENT. Null counts as absent."""
+    found = values[path] if path in values else at(values, path)
+    return ABSENT if found is None else found
+
+
+def argument(call: Call, path: str) -> Json:
+    """A key with dots counts only if the tool declares it. Any other could be a decoy for the nested value."""
+    schema = call.tool.spec.input
+    if "." in path and not (path in call.arguments and path in names_in(schema, schema)):
+        return ABSENT if (nested := at(call.arguments, path)) is None else nested
+    return lookup(call.arguments, path)
+
+
+def same(one: Json, other: Json) -> bool:
+    """Equality as JSON has it: true is not 1."""
+    return bool(one == other) and isinstance(one, bool) == isinstance(other, bool)
+
+
+def json_type(value: Json) -> str:
+    """The value's type in JSON, where an integer is a number like any other."""
+    return _JSON_TYPES.get(type(value), "null")
+
+
+def twin(call: Call, path: str, guarded: Collection[str]) -> str | None:
+    """Finds an argument that is `path` under another spelling, and that a lenient back end may read instead.
+
+    Args:
+        call: The call whose arguments are searched.
+        path: The name or dotted path that a rule guards.
+        guarded: The paths that have a rule of their own, and so are no twins.
+    """
+    steps = path.split(".")
+    holder: Json = call.arguments
+    for depth, step in enumerate(steps):
+        if not isinstance(holder, dict):
+            break
+        spellings = spelling(step), spelling("".join(steps[depth:]))
+        for key in holder:
+            if key != step and len(key) <= _LONGEST_TWIN and spelling(key) in spellings:
+                found = ".".join([*steps[:depth], key])
+                # A key with dots is the guarded argument itself only where the tool declares it.
+                is_decoy = "." in key and key not in names_in(call.tool.spec.input, call.tool.spec.input)
+                if is_decoy or found not in guarded:
+                    return found
+        holder = holder.get(step)
+    return None
+
+
+def breach(value: Json, constraint: Constraint, context: Mapping[str, Any]) -> str | None:
+    """What the value would have to be, or None if it is fine. Each item of a list must be."""
+    if value is ABSENT or value == []:
+        # Leaving a filter or an amount out usually means "all of it".
+        return "given"
+    if isinstance(value, list):
+        return next(filter(None, (breach(item, constraint, context) for item in value)), None)
+    if constraint.context is not None:
+        known = lookup(context, constraint.context)
+        if known is ABSENT:
+            return f"checked against the session's '{constraint.context}', which the host has not set"
+        if not any(same(value, member) for member in (known if isinstance(known, list) else [known])):
+            return "one that belongs to this session"
+    if constraint.enum is not None and not any(same(value, member) for member in constraint.enum):
+        return f"one of {codec.as_json(constraint.enum)}"
+    if constraint.pattern and not (isinstance(value, str) and constraint.pattern.fullmatch(value)):
+        return f"text that matches {constraint.pattern.pattern}"
+    return _out_of_range(value, constraint)
+
+
+def may_apply(conditions: Conditions, call: Call) -> bool:
+    """For `confirm`, which errs towards asking: false only when some condition plainly fails for every item."""
+    return not any(
+        _plainly_fails(argument(call, path), rule, call.caller.context) and not twin(call, path, conditions)
+        for path, rule in conditions.items()
+    )
+
+
+def _plainly_fails(value: Json, constraint: Constraint, context: Mapping[str, Any]) -> bool:
+    if isinstance(value, list):
+        return bool(value) and all(_plainly_fails(item, constraint, context) for item in value)
+    return _comparable(value, constraint, context) and breach(value, constraint, context) is not None
+
+
+def _comparable(value: Json, constraint: Constraint, context: Mapping[str, Any]) -> bool:
+    if value is ABSENT or (constraint.context and lookup(context, constraint.context) is ABSENT):
+        return False
+    if constraint.pattern and not isinstance(value, str):
+        return False
+    known = lookup(context, constraint.context) if constraint.context else []
+    for members in filter(None, (constraint.enum, known if isinstance(known, list) else [known])):
+        # A back end may well take "42" for 42, or "PROD" for "prod".
+        in_doubt = as_options(value, members) or json_type(value) not in map(json_type, members)
+        if in_doubt and not any(same(value, member) for member in members):
+            return False
+    return (constraint.min is None and constraint.max is None) or _number(value) is not None
+
+
+def _out_of_range(value: Json, constraint: Constraint) -> str | None:
+    number = _number(value)
+    if constraint.min is not None and (number is None or number < constraint.min):
+        return f"a number of at least {constraint.min}"
+    if constraint.max is not None and (number is None or number > constraint.max):
+        return f"a number of at most {constraint.max}"
+    return None
+
+
+def _number(value: Json) -> Decimal | None:
+    """Amounts often travel as text."""
+    try:
+        number = Decimal(str(value))
+    except InvalidOperation:
+        return None
+    return number if number.is_finite() else None

@@ -1,0 +1,232 @@
+"""Grants: nothing is allowed that is not granted."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from copy import deepcopy
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+
+from agentreach.access.conditions import ABSENT, argument, breach, lookup, twin
+from agentreach.access.rule_checks import grant_problems, may_take, tool_problems
+from agentreach.config.access import AgentSettings, Grant
+from agentreach.config.settings import Settings
+from agentreach.core.call import Call
+from agentreach.core.caller import Caller
+from agentreach.core.codec import Json, JsonObject
+from agentreach.core.errors import CallError
+from agentreach.core.json_schema import without_properties
+from agentreach.core.spelling import is_glob, is_typo
+from agentreach.core.tool import LONGEST_NAME, Catalog, Tool, wire_name
+
+_EVERYTHING = Grant(tools=["*"])
+
+
+@dataclass(slots=True)
+class Allowance:
+    """What one agent may do with one tool."""
+
+    grants: list[Grant]
+    bound: dict[str, str]
+    """Context keys, by the argument that each sets."""
+    named: bool = False
+    """Whether the grants name the tool, as opposed to reaching it by glob or tag."""
+    problems: list[str] | None = None
+    """The rules that cannot be applied to the tool. None until first needed, since that walks its schema."""
+    lookalikes: Sequence[str] = ()
+    """Names in grants with rules that are a typo away from this tool's, which only a broad grant reaches."""
+
+
+class _View:
+    """One agent's grants, matched against a tool on first need, so that a new tool costs the others nothing."""
+
+    def __init__(self, grants: list[Grant]) -> None:
+        self.catalogue: Mapping[str, Tool] | None = None
+        self.tools: dict[str, Tool] = {}
+        self._named: dict[str, list[Grant]] = {}
+        for grant in grants:
+            for name in grant.tools:
+                self._named.setdefault(name, []).append(grant)
+                # A source's tool with so long a name is listed under a shortened one.
+                if len(name) > LONGEST_NAME:
+                    self._named.setdefault(wire_name(name, LONGEST_NAME), []).append(grant)
+        broad = [(grant, [name for name in grant.tools if is_glob(name)]) for grant in grants]
+        self._broad = [(grant, globs) for grant, globs in broad if globs or grant.tags]
+        self._allowances: dict[str, tuple[Tool, Allowance | None]] = {}
+
+    def allowance(self, tool: Tool) -> Allowance | None:
+        known = self._allowances.get(tool.name)
+        if known is None or known[0] is not tool:
+            known = self._allowances[tool.name] = tool, self._match(tool)
+        return known[1]
+
+    def _match(self, tool: Tool) -> Allowance | None:
+        """Grants that name a tool shut out those by glob or tag, so a broad one never loosens a narrow."""
+        named = self._named.get(tool.name)
+        matching = named or [
+            grant
+            for grant, globs in self._broad
+            if any(fnmatchcase(tool.name, glob) for glob in globs) or any(tag in tool.spec.tags for tag in grant.tags)
+        ]
+        # A grant over many tools binds an argument only in those that can have it.
+        bound = {
+            name: source.context
+            for grant in matching
+            for name, source in grant.bind.items()
+            if may_take(tool.spec.input, [name])
+        }
+        return Allowance(matching, bound, bool(named)) if matching else None
+
+    def examine(self, tool: Tool, allowance: Allowance) -> list[str]:
+        """Works out which of the rules cannot be applied to the tool, and keeps that in the allowance."""
+        if not allowance.named:
+            allowance.lookalikes = [
+                name
+                for name, grants in self._named.items()
+                if any(map(_has_rules, grants)) and not is_glob(name) and is_typo(name, tool.name)
+            ]
+        found = [*tool.derived(tool_problems), *grant_problems(tool, allowance.grants, named=allowance.named)]
+        allowance.problems = list(dict.fromkeys(found))
+        return allowance.problems
+
+
+class Grants:
+    def __init__(self, settings: Settings, catalog: Catalog) -> None:
+        self._catalog = catalog
+        self.configure(settings)
+
+    def configure(self, settings: Settings) -> None:
+        self.agents: Mapping[str, AgentSettings] = settings.agents
+        self._configured = settings.tools.keys()
+        self._views: dict[str | None, _View] = defaultdict(lambda: _View([]), {None: _View([_EVERYTHING])})
+        for name, agent in settings.agents.items():
+            shared = (grant for role in agent.roles for grant in settings.roles[role].grants)
+            self._views[name] = _View([*agent.grants, *shared])
+
+    def visible(self, caller: Caller) -> Mapping[str, Tool]:
+        view, catalogue = self._views[caller.agent], self._catalog.tools
+        if view.catalogue is not catalogue:
+            view.catalogue = catalogue
+            view.tools = {name: tool for name, tool in catalogue.items() if view.allowance(tool)}
+        return view.tools
+
+    def allows(self, caller: Caller, tool: Tool) -> bool:
+        return self._views[caller.agent].allowance(tool) is not None
+
+    def input_for(self, caller: Caller, tool: Tool) -> JsonObject:
+        schema, allowance = tool.spec.input, self._views[caller.agent].allowance(tool) or Allowance([], {})
+        hidden = {
+            name
+            for name in schema.get("properties", ())
+            if name in allowance.bound
+            or all(grant.only is not None and name not in grant.only for grant in allowance.grants)
+        }
+        return without_properties(schema, hidden) if hidden else schema
+
+    def grant(self, call: Call) -> None:
+        """The grant stage: finds what applies, and sets the bound arguments."""
+        allowance = self._views[call.caller.agent].allowance(call.tool)
+        if allowance is None:
+            raise CallError("tool_not_found", f"There is no longer a tool named '{call.name}'.")
+        if call.reads_only and call.tool.effect != "read":
+            raise CallError("forbidden", f"{call.tool.wire_name} is not a read. Use call_tool for it.")
+        if allowance.problems != [] or allowance.lookalikes:
+            for problem in self._problems(call.caller.agent, call.tool, allowance):
+                refusal = f"{call.tool.wire_name} cannot be called, since a rule for it cannot be applied: {problem}"
+                raise CallError("forbidden", f"{refusal} Tell the operator.")
+        call.grant = allowance
+        if allowance.bound:
+            _bind(call, allowance.bound)
+
+    def problems(self) -> Iterator[str]:
+        """Describes every rule that cannot be applied as written, and whose calls it refuses."""
+        for tool in self._catalog.tools.values():
+            own = tool.derived(tool_problems)
+            yield from (f"every call to {tool.name} is refused: {problem}" for problem in own)
+            for agent in self.agents:
+                allowance = self._views[agent].allowance(tool)
+                for problem in self._problems(agent, tool, allowance) if allowance else ():
+                    if problem not in own:
+                        yield f"{agent}'s calls to {tool.name} are refused: {problem}"
+
+    def idle_rules(self) -> Iterator[str]:
+        """Describes the broad grants' rules that guard nothing, since no tool that they reach has that argument."""
+        for agent in self.agents:
+            reached: dict[int, tuple[Grant, list[JsonObject]]] = {}
+            for tool in self._catalog.tools.values():
+                allowance = self._views[agent].allowance(tool)
+                for grant in allowance.grants if allowance and not allowance.named else ():
+                    reached.setdefault(id(grant), (grant, []))[1].append(tool.spec.input)
+            for grant, inputs in reached.values():
+                confirm = grant.confirm if isinstance(grant.confirm, dict) else {}
+                for path in dict.fromkeys([*grant.bind, *grant.where, *confirm, *(grant.only or ())]):
+                    if not any(may_take(root, [path]) or may_take(root, path.split(".")) for root in inputs):
+                        over = ", ".join(grant.tools + grant.tags)
+                        yield f"{agent}'s grant of {over} has a rule for '{path}', which none of those tools takes."
+
+    def _problems(self, agent: str | None, tool: Tool, allowance: Allowance) -> Iterator[str]:
+        yield from self._views[agent].examine(tool, allowance) if allowance.problems is None else allowance.problems
+        # A mistyped name would leave this tool to a broad grant, without the rules that were written for it.
+        for name in allowance.lookalikes:
+            if name not in self._catalog.tools and name not in self._configured:
+                yield f"a grant with rules names '{name}', which is no tool. Did it mean '{tool.name}'?"
+
+
+def constrain(call: Call) -> None:
+    """The constraints stage: `call.grant` becomes the first grant that admits the final arguments."""
+    allowance: Allowance = call.grant
+    refusal = None
+    for grant in allowance.grants:
+        problem = (grant.where or allowance.bound or grant.only is not None) and _refusal(call, grant, allowance)
+        if not problem:
+            call.grant = grant
+            return
+        refusal = refusal or problem
+    raise CallError("forbidden", f"This call is not allowed: {refusal}.")
+
+
+def _refusal(call: Call, grant: Grant, allowance: Allowance) -> str | None:
+    if grant.only is not None:
+        for name in call.arguments.keys() - {*grant.only, *allowance.bound}:
+            return f"'{name}' may not be given; only {', '.join(grant.only) or 'no arguments'}"
+    for name, key in allowance.bound.items():
+        # A reference that stands for all the arguments replaces the bound ones too.
+        if name not in call.arguments or _differs(call.arguments[name], lookup(call.caller.context, key)):
+            return f"'{name}' is set by the host. Give each argument by its name"
+    guarded = [*allowance.bound, *grant.where]
+    for path in guarded:
+        if other := twin(call, path, guarded):
+            return f"'{other[:100]}' is another spelling of '{path}', which the operator restricts. Leave it out"
+    for path, constraint in grant.where.items():
+        value = argument(call, path)
+        if value is ABSENT and path not in call.arguments:
+            value = lookup(call.tool.spec.input, f"properties.{path.replace('.', '.properties.')}.default")
+        if needed := breach(value, constraint, call.caller.context):
+            return f"'{path}' must be {needed}"
+    return None
+
+
+def _bind(call: Call, bound: Mapping[str, str]) -> None:
+    call.arguments = dict(call.arguments)
+    for name, key in bound.items():
+        value = lookup(call.caller.context, key)
+        # An empty value would be read as no filter at all.
+        if value is ABSENT or value in ("", [], {}):
+            raise CallError("forbidden", f"This tool needs the session's '{key}', which the host has not set.")
+        differs = name in call.arguments and _differs(call.arguments[name], value)
+        if call.decision:
+            if differs or name not in call.arguments:
+                raise CallError("forbidden", f"The session's '{key}' changed while the call was held. Call again.")
+            continue
+        if differs:
+            call.warnings.append(f"'{name}' is set by the host, so the value given was not used.")
+        # A copy, so that a Python tool cannot change the context through its argument.
+        call.arguments[name] = deepcopy(value)
+
+
+def _differs(given: Json, bound: Json) -> bool:
+    """Compares by text too, since repair may have made the host's 42 into "42"."""
+    return bool(given != bound) and str(given) != str(bound)
+
+
+def _has_rules(grant: Grant) -> bool:
+    return bool(grant.where or grant.bind or grant.rate or grant.only is not None or grant.confirm not in (None, False))

@@ -1,0 +1,197 @@
+"""From an identity provider's token to an agent's session, or to an operator.
+
+An identity provider's signing keys.
+"""
+
+import asyncio
+import logging
+import math
+from collections.abc import Collection
+from contextlib import suppress
+from datetime import timedelta
+from urllib.parse import urlsplit
+
+import jwt
+import msgspec
+from cachetools import TTLCache
+from jwt import PyJWK, PyJWTError
+from pyreqwest.client import Client
+from pyreqwest.exceptions import PyreqwestError, StatusError
+
+from agentreach.access.conditions import ABSENT, lookup
+from agentreach.access.principal import SUBJECT, Principal
+from agentreach.config.access import JwtSettings, is_secure
+from agentreach.core import codec
+from agentreach.core.caller import Caller
+from agentreach.core.clock import DAY, MINUTE, Clock
+from agentreach.core.codec import JsonObject
+from agentreach.core.errors import CallError
+from agentreach.util.http import client_builder, heeding, read_body
+
+log = logging.getLogger("agentreach")
+
+_FRESH_FOR = 10 * MINUTE
+_USABLE_FOR = DAY
+# Anyone can send a token with a new key id, and must not be able to make Reach flood the provider.
+_BETWEEN_FETCHES = 30.0
+_TIMEOUT = timedelta(seconds=5)
+
+
+class _KeySet(msgspec.Struct):
+    keys: list[JsonObject]
+
+
+class _Metadata(msgspec.Struct):
+    issuer: str
+    jwks_uri: str
+
+
+class SigningKeys:
+    def __init__(self, settings: JwtSettings, clock: Clock) -> None:
+        self._settings = settings
+        self._clock = clock
+        self._keys: list[JsonObject] = []
+        self._fetched = self._tried = -math.inf
+        self._fetching = asyncio.Lock()
+
+    async def matching(self, key_id: str | None, algorithm: str) -> list[PyJWK]:
+        stale = self._clock.now() - self._fetched >= _FRESH_FOR
+        # While one request refreshes a known key, the others go on with the copy at hand.
+        if not self._named(key_id) or (stale and not self._fetching.locked()):
+            await self._refresh()
+        if self._clock.now() - self._fetched >= _USABLE_FOR:
+            message = "The identity provider's keys cannot be fetched, so no token can be checked. Try again later."
+            raise CallError("tool_offline", message, retry_after=_BETWEEN_FETCHES)
+        found = []
+        for key in self._named(key_id):
+            if key.get("alg", algorithm) == algorithm:
+                with suppress(PyJWTError, ValueError, TypeError):
+                    found.append(PyJWK(key, algorithm))
+        return found
+
+    def _named(self, key_id: str | None) -> list[JsonObject]:
+        return [key for key in self._keys if key_id in (None, key.get("kid"))]
+
+    async def _refresh(self) -> None:
+        async with self._fetching:
+            if self._clock.now() - self._tried < _BETWEEN_FETCHES:
+                return
+            self._tried = self._clock.now()
+            try:
+                async with await asyncio.to_thread(_client) as client:
+                    url = self._settings.jwks_url or await self._discover(client)
+                    keys = msgspec.json.decode(await _get(client, url), type=_KeySet).keys
+            except (PyreqwestError, CallError, msgspec.DecodeError, ValueError) as error:
+                log.warning("The keys of %s could not be fetched: %s", self._settings.issuer, error)
+            else:
+                self._keys, self._fetched = [key for key in keys if key.get("use", "sig") == "sig"], self._clock.now()
+
+    async def _discover(self, client: Client) -> str:
+        """By OpenID Connect Discovery, or else RFC 8414."""
+        issuer = self._settings.issuer
+        parts = urlsplit(issuer.rstrip("/"))
+        try:
+            body = await _get(client, f"{parts.geturl()}/.well-known/openid-configuration")
+        except StatusError:
+            body = await _get(
+                client, parts._replace(path=f"/.well-known/oauth-authorization-server{parts.path}").geturl()
+            )
+        metadata = msgspec.json.decode(body, type=_Metadata)
+        if metadata.issuer != issuer or not is_secure(metadata.jwks_uri):
+            raise ValueError(f"its metadata must name the same issuer and an https jwks_uri, but has {metadata}")
+        return metadata.jwks_uri
+
+
+def _client() -> Client:
+    """Building one reads the system's certificates from disk."""
+    return client_builder().timeout(_TIMEOUT).error_for_status(True).build()
+
+
+async def _get(client: Client, url: str) -> bytes:
+    response = await client.get(url).build().send()
+    return await read_body(response, heeding())
+
+
+class Jwts:
+    def __init__(self, settings: JwtSettings, agents: Collection[str], clock: Clock) -> None:
+        self._settings = settings
+        self._agents = agents
+        self._clock = clock
+        self._keys = SigningKeys(settings, clock)
+        # Checking a signature takes longer than a whole call.
+        self._verified: TTLCache[str, JsonObject] = TTLCache(4096, MINUTE, clock.now)
+
+    async def principal(self, token: str, token_hash: str) -> Principal:
+        claims = self._verified.get(token_hash)
+        if claims is None:
+            claims = self._verified[token_hash] = await self._verify(token)
+        # On Reach's clock, which the library cannot be given.
+        now, leeway = self._clock.now(), self._settings.leeway
+        if now - leeway >= claims["exp"]:
+            raise _refused("it has expired")
+        if now + leeway < claims.get("nbf", -math.inf):
+            raise _refused("it is not valid yet")
+        granted = {scope for name in ("scope", "scp") for text in _texts(claims, name) for scope in text.split()}
+        if missing := [scope for scope in self._settings.scopes if scope not in granted]:
+            raise _refused(f"it lacks the scope {' '.join(missing)}")
+        return self._holder(claims)
+
+    async def _verify(self, token: str) -> JsonObject:
+        settings = self._settings
+        try:
+            header = jwt.get_unverified_header(token)
+            if header.get("alg") not in settings.algorithms:
+                raise _refused(f"it must be signed with one of {', '.join(settings.algorithms)}")
+            for key in await self._keys.matching(header.get("kid"), header["alg"]):
+                with suppress(jwt.InvalidSignatureError):
+                    return self._claims(token, key)
+        except jwt.PyJWTError as error:
+            raise _refused(str(error)[:200].rstrip(".")) from None
+        raise _refused("none of the identity provider's keys signed it")
+
+    def _claims(self, token: str, key: jwt.PyJWK) -> JsonObject:
+        claims: JsonObject = jwt.decode(
+            token,
+            key,
+            self._settings.algorithms,
+            {"require": ["exp", "sub"], "verify_exp": False, "verify_nbf": False, "verify_iat": False},
+            audience=self._settings.audience,
+            issuer=self._settings.issuer,
+        )
+        times = claims["exp"], claims.get("nbf", 0)
+        if not (claims["sub"] and all(type(time) in (int, float) and abs(time) < math.inf for time in times)):
+            raise _refused("its `sub` is empty, or its times are not numbers")
+        try:
+            codec.encode([claims["sub"], self._context(claims)])
+        except (ValueError, RecursionError):
+            raise _refused("its `sub` or a claim for the context is not valid text") from None
+        return claims
+
+    def _context(self, claims: JsonObject) -> JsonObject:
+        found = {key: lookup(claims, name) for key, name in self._settings.context.items()}
+        return {key: value for key, value in found.items() if value is not ABSENT}
+
+    def _holder(self, claims: JsonObject) -> Principal:
+        """Never both an agent and an operator, so that no token can approve the calls of the agent that holds it."""
+        settings, subject = self._settings, claims["sub"]
+        named = _texts(claims, settings.agent_claim) if settings.agent_claim else []
+        table = settings.agents or {name: name for name in named if name in self._agents}
+        agents = {table[value] for value in named if value in table}
+        roles = {role for value in _texts(claims, settings.roles_claim) for role in settings.roles.get(value, ())}
+        if len(agents) > 1:
+            raise CallError("forbidden", f"The token's `{settings.agent_claim}` stands for several agents.")
+        if roles and not agents:
+            return Principal.operator(SUBJECT + subject, roles)
+        agent = agents.pop() if agents else settings.agent
+        if agent is None or agent not in self._agents:
+            raise CallError("forbidden", "The token is valid, but its claims stand for no agent and no operator role.")
+        return Principal("token", agent, Caller(agent, SUBJECT + subject, hosted=False, context=self._context(claims)))
+
+
+def _texts(claims: JsonObject, name: str) -> list[str]:
+    value = lookup(claims, name)
+    return [item for item in (value if isinstance(value, list) else [value]) if isinstance(item, str)]
+
+
+def _refused(reason: str) -> CallError:
+    return CallError("unauthenticated", f"The token was refused: {reason}. Sign in again.")

@@ -1,0 +1,90 @@
+"""The rate limit stage.
+
+Tells a model that keeps repeating one failing call to stop.
+"""
+
+import math
+from collections.abc import Awaitable, Mapping
+from typing import Protocol
+
+from cachetools import LRUCache, TTLCache
+
+from agentreach.access.grants import Grants
+from agentreach.core import codec
+from agentreach.core.call import Call, Proceed
+from agentreach.core.clock import MINUTE, Clock
+from agentreach.core.errors import CallError, ErrorCode
+from agentreach.core.model import Window
+from agentreach.core.outcome import Error, Outcome
+
+
+class Counters(Protocol):
+    async def take(self, limits: Mapping[str, Window]) -> tuple[str, float] | None: ...
+
+
+class RateLimit:
+    def __init__(self, grants: Grants, counters: Counters) -> None:
+        self._grants = grants
+        self._counters = counters
+
+    def __call__(self, call: Call, proceed: Proceed) -> Awaitable[Outcome]:
+        agent = self._grants.agents.get(call.caller.agent or "")
+        limited = call.grant.rate or call.tool.spec.rate or (agent and (agent.rate or agent.session_rate))
+        # An approved call was counted when it was held.
+        return self._count(call, proceed) if limited and not call.decision else proceed(call)
+
+    async def _count(self, call: Call, proceed: Proceed) -> Outcome:
+        call.mark("limits")
+        name = call.caller.agent
+        agent = self._grants.agents.get(name or "")
+        rates = {
+            f"tool {call.tool.name}": call.tool.spec.rate,
+            f"grant {codec.digest([name, call.grant.tools, call.grant.tags])}": call.grant.rate,
+            f"agent {name}": agent.rate if agent else None,
+            f"session {call.caller.scope}": agent.session_rate if agent else None,
+        }
+        limits = {f"{key} {rate}": rate for key, rate in rates.items() if rate}
+        if full := await self._counters.take(limits):
+            key, wait = full
+            message = (
+                f"The {key.split()[0]}'s limit of {limits[key]} is used up. Try again in {math.ceil(wait)} seconds."
+            )
+            raise CallError("rate_limited", message, retry_after=wait)
+        return await proceed(call)
+
+
+_TOO_MANY = 3
+_FORGOTTEN_AFTER = 5 * MINUTE
+_CALLS_OF_ONE_TOOL = 16
+_LONGEST_KEPT = 256
+
+
+class Loops:
+    def __init__(self, clock: Clock) -> None:
+        self._clock = clock
+        # By caller and tool first, so that a success need not hash its arguments to learn that it ends no count.
+        self._failing: LRUCache[tuple[str, str], TTLCache[str, tuple[ErrorCode, int]]] = LRUCache(2000)
+
+    def note(self, call: Call, error: Error | None) -> None:
+        """A call that succeeds, or fails in a new way, starts a new count."""
+        # A request that a door could not read has no name, and is not the same as the next such.
+        if error and call.name:
+            # An invented name may be megabytes long.
+            self._count((call.caller.scope, call.name[:_LONGEST_KEPT]), codec.digest(call.arguments), error)
+        elif (tool := (call.caller.scope, call.name)) in self._failing:
+            self._failing[tool].pop(codec.digest(call.arguments), None)
+            if not self._failing[tool]:
+                del self._failing[tool]
+
+    def _count(self, tool: tuple[str, str], arguments: str, error: Error) -> None:
+        if tool not in self._failing:
+            self._failing[tool] = TTLCache(_CALLS_OF_ONE_TOOL, _FORGOTTEN_AFTER, self._clock.now)
+        failures = self._failing[tool]
+        code, count = failures.get(arguments, (error.code, 0))
+        count = count + 1 if code == error.code else 1
+        failures[arguments] = error.code, count
+        if count >= _TOO_MANY:
+            error.message += (
+                f" This same call has now failed {count} times. Stop repeating it: "
+                "change the arguments, use another tool, or tell the user."
+            )

@@ -1,0 +1,192 @@
+"""The parts of A2A 1.0's JSON that Reach reads. The official SDK's types would round integers above 2^53.
+
+JSON-RPC to one agent, with each failure classed by how far the request got.
+
+Between A2A's parts and Reach's values.
+"""
+
+from contextlib import suppress
+from dataclasses import dataclass
+from decimal import Decimal
+from typing import Any, TypeVar
+
+import msgspec
+from msgspec import UNSET, Struct
+
+from agentreach.adapters.credentials.auth import Request
+from agentreach.adapters.http import Link
+from agentreach.core import codec
+from agentreach.core.call import Call
+from agentreach.core.codec import Json, JsonObject
+from agentreach.core.errors import Declined, Interrupted
+from agentreach.core.outcome import Outcome
+from agentreach.util import large_json
+
+
+class Wire(Struct, rename="camel"):
+    pass
+
+
+class Interface(Wire):
+    url: str
+    protocol_binding: str = ""
+    protocol_version: str = ""
+    tenant: str = ""
+
+
+class Skill(Wire):
+    id: str
+    name: str = ""
+    description: str = ""
+    tags: list[str] = []
+    examples: list[str] = []
+
+
+class Card(Wire):
+    name: str
+    description: str = ""
+    supported_interfaces: list[Interface] = []
+    skills: list[Skill] = []
+
+
+class Part(Wire):
+    text: str | None = None
+    data: Any = UNSET
+    raw: str | None = None
+    url: str | None = None
+    filename: str = ""
+    media_type: str = ""
+
+
+class Message(Wire):
+    message_id: str = ""
+    role: str = ""
+    parts: list[Part] = []
+
+
+class Artifact(Wire):
+    name: str = ""
+    parts: list[Part] = []
+
+
+class Status(Wire):
+    state: str = ""
+    message: Message | None = None
+    timestamp: str = ""
+
+
+class Task(Wire):
+    id: str
+    status: Status
+    context_id: str = ""
+    artifacts: list[Artifact] = []
+    history: list[Message] = []
+
+    @property
+    def state(self) -> str:
+        return self.status.state.removeprefix("TASK_STATE_").lower()
+
+    @property
+    def ended(self) -> bool:
+        return self.state in ("completed", "failed", "canceled", "rejected")
+
+
+class Sent(Wire):
+    """An agent either starts a task or answers at once."""
+
+    task: Task | None = None
+    message: Message | None = None
+
+
+class Fault(Wire):
+    code: int
+    message: str = ""
+
+
+class Response(Wire):
+    result: Any = None
+    error: Fault | None = None
+
+
+T = TypeVar("T")
+
+HEADERS = {"a2a-version": "1.0", "accept": "application/json"}
+
+# Every code that JSON-RPC and A2A define, but for an internal error and an agent's invalid answer.
+_REFUSALS = {-32700, -32600, -32601, -32602, -32001, -32002, -32003, -32004, -32005, -32007, -32008, -32009}
+
+
+@dataclass(frozen=True)
+class Rpc:
+    link: Link
+    url: str
+    tenant: str
+
+    async def request(self, call: Call, method: str, params: JsonObject, kind: type[T]) -> T:
+        params = {**params, "tenant": self.tenant} if self.tenant else params
+        body = codec.encode({"jsonrpc": "2.0", "id": 1, "method": method, "params": params})
+        headers = {**HEADERS, "content-type": "application/json"}
+        reply = await self.link.send(Request("POST", self.url, headers, body), call)
+        reply.raise_for_status()
+        try:
+            response = msgspec.convert(large_json.decode(reply.body), Response)
+            if (fault := response.error) is None:
+                return msgspec.convert(response.result, kind)
+        except (ValueError, RecursionError) as error:
+            raise Interrupted(f"{self.link.origin} did not answer in A2A 1.0: {error}.") from None
+        failure = Declined if fault.code in _REFUSALS else Interrupted
+        raise failure(f"The agent answered with error {fault.code}: {reply.excerpt(fault.message)}")
+
+
+_JSON = "application/json"
+
+
+def data_part(name: str, value: Json) -> JsonObject:
+    """Agents hold a data part's numbers as doubles, so a value that they would round goes as JSON text."""
+    content = {"data": value} if _fits_doubles(value) else {"text": codec.as_json(value)}
+    return {**content, "mediaType": _JSON, "filename": name}
+
+
+def words(message: Message | None) -> str:
+    """For a question, a reason or a progress report. Any data in it is written out."""
+    values = [_value(part, []) for part in message.parts] if message else []
+    return "\n".join(map(codec.as_text, values))
+
+
+def outcome_of(artifacts: list[Artifact], message: Message | None) -> Outcome:
+    """One artifact is the result itself. Several go by their names, if those tell them apart."""
+    media: list[JsonObject] = []
+    if not artifacts:
+        return Outcome(data=_content(message.parts, media, "\n") if message else None, media=media)
+    values = [_content(artifact.parts, media, "") for artifact in artifacts]
+    named = {artifact.name: value for artifact, value in zip(artifacts, values, strict=True) if artifact.name}
+    data = values[0] if len(values) == 1 else named if len(named) == len(values) else values
+    return Outcome(data=data, text=words(message), media=media)
+
+
+def _content(parts: list[Part], media: list[JsonObject], between: str) -> Json:
+    """An artifact that was streamed has a part for each piece of its text."""
+    if len(parts) > 1 and all(part.text is not None and part.media_type != _JSON for part in parts):
+        return between.join(part.text or "" for part in parts)
+    values = [_value(part, media) for part in parts]
+    return values[0] if len(values) == 1 else values
+
+
+def _value(part: Part, media: list[JsonObject]) -> Json:
+    if part.text is not None:
+        with suppress(ValueError, RecursionError):
+            return large_json.decode(part.text) if part.media_type == _JSON else part.text
+        return part.text
+    if part.data is not UNSET:
+        return part.data
+    family = part.media_type.partition("/")[0]
+    about = {"filename": part.filename, "media_type": part.media_type, "url": part.url, "base64": part.raw}
+    if part.raw and family in ("image", "audio"):
+        media.append({"type": family, "data": about.pop("base64"), "mimeType": part.media_type})
+    return {key: value for key, value in about.items() if value}
+
+
+def _fits_doubles(value: Json) -> bool:
+    if isinstance(value, dict | list):
+        return all(map(_fits_doubles, value.values() if isinstance(value, dict) else value))
+    return not (isinstance(value, Decimal) or (isinstance(value, int) and abs(value) > 2**53))

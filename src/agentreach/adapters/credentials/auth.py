@@ -1,0 +1,223 @@
+"""One named credential, shared by every tool that uses it.
+
+A request as a credential sees it.
+
+The user's own function as a credential.
+
+The files of an `mtls` credential.
+"""
+
+import asyncio
+import inspect
+import re
+import ssl
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from fnmatch import fnmatchcase
+from pathlib import Path
+from types import MappingProxyType
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
+from urllib.parse import parse_qsl, quote, unquote_plus, urlsplit
+
+from agentreach.adapters.python.files import load_file
+from agentreach.config.credentials import Credential, Mtls
+from agentreach.config.origin import Misplaced
+from agentreach.core.adapter import Environment
+from agentreach.core.errors import CallError, ConfigError
+from agentreach.core.model import suggest
+
+if TYPE_CHECKING:
+    from agentreach.adapters.credentials.oauth2 import Tokens
+
+
+@dataclass(slots=True)
+class Request:
+    method: str
+    url: str = field(repr=False)
+    """With its query."""
+    headers: dict[str, str] = field(default_factory=dict, repr=False)
+    """Names are in lower case."""
+    body: bytes = field(default=b"", repr=False)
+
+    def copy(self) -> "Request":
+        return Request(self.method, self.url, self.headers.copy(), self.body)
+
+    def set_query(self, name: str, value: str) -> None:
+        """Replaces any parameter of that name."""
+        self.drop_query(lambda key, _: key == name)
+        self.url += f"{'&' if '?' in self.url else '?'}{quote(name, safe='')}={quote(value, safe='')}"
+
+    def drop_query(self, unwanted: Callable[[str, str], bool]) -> None:
+        """The other parameters keep their exact spelling, which may be signed."""
+        path, _, query = self.url.partition("?")
+        kept = [
+            pair for pair in query.split("&") if pair and not unwanted(*map(unquote_plus, pair.partition("=")[::2]))
+        ]
+        self.url = f"{path}?{'&'.join(kept)}" if kept else path
+
+
+# A function may send a user's token under any name, so what looks like one is hidden unless the name says otherwise.
+_TOKEN = re.compile(r"(?=.*[A-Za-z])(?=.*\d)(?!\d{8}T)[\w.~+/=-]{20,4096}", re.ASCII)
+_NAMES_NO_TOKEN = re.compile(
+    r"(?:id|tenant|user|account|version|type|agent|traceparent|sha256|md5|nonce)$", re.IGNORECASE
+)
+
+
+class Signer:
+    """Calls `function(request, context)`, which changes the request or returns headers to add."""
+
+    def __init__(self, name: str, function: str | Callable[..., Any], environment: Environment) -> None:
+        self._name = name
+        self._function = _load(function, environment) if isinstance(function, str) else function
+        self._secrets = environment.secrets
+
+    async def sign(self, request: Request, context: Mapping[str, Any]) -> None:
+        before = request.copy()
+        try:
+            added = await self._run(request, MappingProxyType(context))
+            headers = {**request.headers, **(added if isinstance(added, Mapping) else {})}
+        except CallError:
+            raise
+        except Exception as error:
+            # Its text may quote a key that only the function knows.
+            cause = f"KeyError {error}" if isinstance(error, KeyError) else type(error).__name__
+            raise self._refusal(f"failed with {cause}") from None
+        if urlsplit(request.url)[:2] != urlsplit(before.url)[:2]:
+            raise self._refusal("changed the request's host")
+        request.headers = {name.lower(): str(value) for name, value in headers.items()}
+        for name, value in _fields(request) - _fields(before):
+            is_token = _TOKEN.fullmatch(value) and not _NAMES_NO_TOKEN.search(name)
+            self._secrets.add_passing(
+                None if is_token and name.casefold() not in self._secrets.not_secret else name, value
+            )
+
+    async def _run(self, request: Request, context: Mapping[str, Any]) -> object:
+        if inspect.iscoroutinefunction(self._function):
+            return await self._function(request, context)
+        result = await asyncio.to_thread(self._function, request, context)
+        return await result if inspect.isawaitable(result) else result
+
+    def _refusal(self, what: str) -> CallError:
+        return CallError("internal", f"Nothing was sent: the credential '{self._name}' {what}. Tell the operator.")
+
+
+def _fields(request: Request) -> set[tuple[str, str]]:
+    return {*request.headers.items(), *parse_qsl(urlsplit(request.url).query)}
+
+
+def _load(reference: str, environment: Environment) -> Callable[..., Any]:
+    file, _, name = reference.rpartition(":")
+    functions: dict[str, Callable[..., Any]] = {
+        key: value for key, value in load_file(environment.base / file).items() if callable(value)
+    }
+    if name not in functions:
+        raise ConfigError(f"{file} has no function named '{name}'. {suggest(name, functions)}")
+    return functions[name]
+
+
+class Tls(NamedTuple):
+    """PEM contents, for libraries that take bytes."""
+
+    cert: bytes | None
+    key: bytes | None
+    ca: bytes | None
+    files: Mtls
+
+    @classmethod
+    def read(cls, files: Mtls) -> Self:
+        tls = cls(_read(files.cert), _read(files.key or files.cert), _read(files.ca), files)
+        try:
+            tls._load(ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT))
+        except ssl.SSLError as error:
+            raise ConfigError(f"mtls needs PEM files, with an unencrypted key that fits `cert` ({error})") from None
+        return tls
+
+    def context(self) -> ssl.SSLContext:
+        """For libraries built on `ssl`. It reads files, so keep it off the event loop."""
+        return self._load(ssl.create_default_context())
+
+    def _load(self, context: ssl.SSLContext) -> ssl.SSLContext:
+        if self.files.ca:
+            context.load_verify_locations(self.files.ca)
+        if self.files.cert:
+            # Without a password, OpenSSL would ask for one on the terminal.
+            context.load_cert_chain(self.files.cert, self.files.key, password="")
+        return context
+
+
+def _read(file: Path | None) -> bytes | None:
+    try:
+        return file.read_bytes() if file else None
+    except OSError as error:
+        raise ConfigError(f"cannot read {file}: {error.strerror}") from None
+
+
+_PORTS = {"http": 80, "ws": 80, "https": 443, "wss": 443}
+
+
+class Authenticator:
+    def __init__(self, name: str, settings: Credential, environment: Environment) -> None:
+        self.settings = settings
+        for secret in settings.secrets():
+            environment.secrets.add(secret)
+        self.tls = Tls.read(settings.mtls) if settings.mtls else None
+        self._headers: dict[str, str] = {}
+        if settings.bearer:
+            self._headers["authorization"] = f"Bearer {settings.bearer}"
+        if settings.basic:
+            self._headers["authorization"] = f"Basic {settings.basic.encoded}"
+        if settings.header:
+            self._headers[settings.header.name.lower()] = settings.header.value
+        self._signer = Signer(name, settings.python, environment) if settings.python else None
+        self._tokens: Tokens | None = None
+        if settings.oauth2:
+            from agentreach.adapters.credentials import oauth2  # It loads the HTTP client, which imports this package.
+
+            self._tokens = oauth2.Tokens(name, settings.oauth2, self.tls, environment)
+
+    def allows(self, url: str) -> bool:
+        """Whether `hosts`, if given, names the host of a URL or of a bare `host:port`."""
+        parts = urlsplit(url if "://" in url else f"//{url}")
+        names = (parts.hostname or "", f"{parts.hostname}:{parts.port or _PORTS.get(parts.scheme)}")
+        hosts = self.settings.hosts
+        return not hosts or any(fnmatchcase(name, host.lower()) for host in hosts for name in names)
+
+    async def apply(self, request: Request, context: Mapping[str, Any]) -> None:
+        """Adds the credential to one attempt's request. A CallError from here means that nothing was sent."""
+        for name, value in self._headers.items():
+            others = request.headers.get(name) if name == "cookie" else None
+            request.headers[name] = f"{value}; {others}" if others else value
+        if query := self.settings.query:
+            request.set_query(query.name, query.value)
+        if self._tokens:
+            request.headers["authorization"] = f"Bearer {await self._tokens.current()}"
+        if self._signer:
+            await self._signer.sign(request, context)
+
+    def rejected(self, request: Request) -> bool:
+        """Tells of a 401 to a request that `apply` prepared. True if a new attempt would carry a new token."""
+        if self._tokens:
+            self._tokens.discard(request.headers.get("authorization", "").removeprefix("Bearer "))
+        return self._tokens is not None
+
+    async def close(self) -> None:
+        if self._tokens:
+            await self._tokens.close()
+
+
+def authenticator(environment: Environment, name: str, url: str | None) -> Authenticator:
+    """The credential `name`, for requests to `url` alone. Raises ConfigError if it is unknown or not for that host.
+
+    Where the address is not known yet, ask `allows` before using it.
+    """
+    known = environment.credentials
+    if name not in known:
+        raise Misplaced(f"no credential is named '{name}'. {suggest(name, known)}", "credential")
+    # By identity, so that a credential that a reload has changed gets a new one.
+    found = environment.shared(
+        (Authenticator, name, id(known[name])), lambda: Authenticator(name, known[name], environment)
+    )
+    if url and not found.allows(url):
+        hosts = ", ".join(found.settings.hosts)
+        raise Misplaced(f"the credential '{name}' goes only to {hosts}. Add this host to its `hosts`.", "credential")
+    return found

@@ -1,0 +1,230 @@
+"""From a successful answer to an Outcome.
+
+An answer as it came, and what its status says of the request.
+
+What the headers of an answer tell that its body does not.
+"""
+
+import base64
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from functools import lru_cache
+
+from pyreqwest.response import Response
+
+from agentreach.adapters.common import failure_of
+from agentreach.adapters.credentials.auth import Request
+from agentreach.adapters.http.charsets import BYTE_ORDER_MARKS, codec_for, decode
+from agentreach.adapters.http.urls import origin_of
+from agentreach.adapters.values import as_text, parsed_outcome
+from agentreach.config.credentials import Envelope
+from agentreach.core.caveats import Caveat
+from agentreach.core.codec import Json, JsonObject
+from agentreach.core.errors import Failed
+from agentreach.core.outcome import Outcome
+from agentreach.core.quotations import quote
+from agentreach.core.secrets import Secrets
+from agentreach.util import large_json
+from agentreach.util.dotted import at
+
+GARBLED = "Some bytes of the answer are not valid in its charset, and are shown as \ufffd."
+
+_QUOTED = 2000
+_CHARSET = re.compile(r"""charset\s*=\s*["']?([\w.:-]+)""", re.IGNORECASE)
+# Only a byte order mark declares UTF-16, since no text in it could be read as ASCII.
+_DECLARATION = re.compile(r"""<(?:\?xml[^>]*encoding|meta[^>]*charset)\s*=\s*["']?(?!utf-16)([\w.:-]+)""", re.I | re.A)
+
+
+@lru_cache(256)
+def media_type(content_type: str) -> tuple[str, str | None]:
+    """The type without its parameters, and its charset."""
+    charset = _CHARSET.search(content_type)
+    return content_type.partition(";")[0].strip().lower(), charset[1].lower() if charset else None
+
+
+class Reply:
+    __slots__ = ("_response", "_secrets", "body", "charset", "frames", "media_type", "method", "status", "url")
+
+    def __init__(self, request: Request, response: Response, secrets: Secrets) -> None:
+        self._secrets = secrets
+        self._response = response
+        self.method, self.url = request.method, request.url
+        self.status = response.status
+        self.media_type, self.charset = media_type(self.header("content-type") or "")
+        self.body = b""
+        self.frames: list[Json] | None = None
+        """In place of `body`, for an answer that was streamed."""
+
+    @property
+    def is_large_result(self) -> bool:
+        return len(self.body) > large_json.SMALL and self.status < 300
+
+    def header(self, name: str) -> str | None:
+        try:
+            return self._response.get_header(name)
+        except ValueError:  # Not ASCII.
+            return None
+
+    def headers(self) -> dict[str, str]:
+        """Those that are ASCII, with the values of a repeated name joined."""
+        found = {}
+        for name in self._response.headers:
+            with suppress(ValueError):
+                found[name] = ", ".join(self._response.get_header_all(name))
+        return found
+
+    def text(self, errors: str = "strict") -> str:
+        """Returns the body as text. Raises LookupError for an unknown charset."""
+        if not self.media_type:
+            # This may be any file, so bytes that look like UTF-16's byte order mark prove nothing.
+            return self.body.decode("utf-8-sig", errors)
+        return decode(self.body, codec_for(self.charset or self.declared_charset() or "utf-8"), errors)
+
+    def declared_charset(self) -> str | None:
+        """Returns the charset that an XML or HTML body names for itself."""
+        found = self.media_type.endswith(("xml", "html")) and _DECLARATION.search(self.body[:1024].decode("latin-1"))
+        return found[1].lower() if found else None
+
+    def raise_for_status(self) -> None:
+        if self.status < 300:
+            return
+        message = f"{origin_of(self.url)} answered HTTP {self.status}"
+        message += f": {detail}" if (detail := self._detail()) else "."
+        raise failure_of(self.status, message, self.header("retry-after"))
+
+    def _detail(self) -> str:
+        try:
+            text = self.text("replace")[: 100 * _QUOTED]
+        except LookupError:
+            return ""
+        return quote(text, self._page_excerpt) if self.media_type == "text/html" else self.excerpt(text)
+
+    def _page_excerpt(self, page: str) -> str:
+        return _one_line(self._secrets.scrub(re.sub(r"(?is)<(script|style)\b.*?(?:</\1>|\Z)|<[^<>]*>", " ", page)))
+
+    def excerpt(self, text: str) -> str:
+        """Secrets go before the cut, since half of one would no longer be recognised."""
+        return excerpt(self._secrets.scrub(text[: 100 * _QUOTED]))
+
+
+def excerpt(text: str) -> str:
+    """The start of an error's text, on one line."""
+    return quote(text, _one_line)
+
+
+def _one_line(text: str) -> str:
+    text = " ".join(filter(None, map(str.strip, text.splitlines())))
+    return text if len(text) <= _QUOTED else f"{text[:_QUOTED]}… (cut)"
+
+
+# What signs someone in, and what concerns only the connection.
+_WITHHELD = re.compile(r"cookie|auth|token|key|secret|session|^(connection|transfer-encoding|keep-alive)$")
+_LINK = re.compile(r"<([^<>]*)>([^<]*)")
+_NEXT = re.compile(r""";\s*rel\s*=\s*(?:"(?:[^"]*\s)?)?next(?![^\s",;])""", re.IGNORECASE)
+
+
+def described(reply: Reply) -> JsonObject:
+    """The result of a request whose whole point is the headers."""
+    headers = {name: value for name, value in reply.headers().items() if not _WITHHELD.search(name)}
+    return {"status": reply.status, "headers": headers}
+
+
+def what_is_elsewhere(reply: Reply) -> Iterator[Caveat]:
+    """Yields a caveat for each header which says that the body is not the whole result."""
+    if reply.header("link"):
+        links = _LINK.findall(reply.headers().get("link", ""))
+        if following := next((url for url, about in links if _NEXT.search(about)), None):
+            yield Caveat("page", f"This is one page, and more follow. The next is {reply.excerpt(following)}")
+    if reply.status == 206:
+        part = reply.excerpt(reply.header("content-range") or "HTTP 206")
+        yield Caveat("truncated", f"The service sent only a part of the content: {part}")
+    if reply.status in (201, 202) and reply.body and (location := reply.header("location")):
+        # Most services repeat the new id in the body.
+        identifier = re.escape(location.rstrip("/").rpartition("/")[2].encode())
+        if not re.search(rb"(?<![\w.-])%s(?![\w.-])" % identifier, reply.body):
+            yield Caveat("backend", f"The service gives the location of the result as {reply.excerpt(location)}")
+
+
+_ABSENT = object()
+_TEXT_ENDINGS = ("json", "+xml", "/xml", "yaml", "javascript", "urlencoded", "/graphql", "/sql", "/csv", "toml")
+
+
+def outcome_of(reply: Reply, envelope: Envelope | None, warnings: list[str]) -> Outcome:
+    if reply.status >= 300:
+        if reply.status not in (303, 304):
+            reply.raise_for_status()
+        return Outcome(data={"status": reply.status, "location": reply.header("location")})
+    if reply.method == "HEAD" or (reply.method == "OPTIONS" and not reply.body):
+        return Outcome(data=described(reply))
+    outcome = _content(reply, envelope, warnings)
+    outcome.caveats += what_is_elsewhere(reply)
+    return outcome
+
+
+def _content(reply: Reply, envelope: Envelope | None, warnings: list[str]) -> Outcome:
+    if reply.frames is not None:
+        return Outcome(data=reply.frames)
+    if not reply.body:
+        location = reply.header("location")
+        return Outcome(data={"status": reply.status, "location": location} if location else None)
+    kind = reply.media_type
+    # A service with an envelope speaks JSON, whatever it calls it.
+    if kind.endswith("json") or not kind or envelope:
+        try:
+            outcome = parsed_outcome(_utf8(reply), warnings)
+        except (ValueError, LookupError, RecursionError):
+            if kind.endswith("json"):
+                warnings.append("The answer is labelled JSON but is not valid, so it is given as text.")
+        else:
+            return Outcome(data=_unwrap(reply, outcome.data, envelope, warnings)) if envelope else outcome
+    text = _text(reply, warnings)
+    if text is not None and envelope:
+        warnings.append("The answer is not in the service's envelope, so it may be an error page.")
+    return _binary(reply) if text is None else Outcome(data=text)
+
+
+def _utf8(reply: Reply) -> bytes:
+    plain = reply.charset in (None, "utf-8") and not reply.body.startswith(BYTE_ORDER_MARKS)
+    return reply.body if plain else reply.text().encode()
+
+
+def _text(reply: Reply, warnings: list[str]) -> str | None:
+    """None for an answer that is not text."""
+    kind = reply.media_type
+    if not kind:
+        with suppress(UnicodeError):
+            return reply.text()
+    elif kind.startswith("text/") or kind.endswith(_TEXT_ENDINGS):
+        try:
+            text = reply.text("replace")
+        except LookupError:
+            warnings.append("The answer's charset is unknown, so it is given as bytes.")
+            return None
+        if "\ufffd" in text:
+            warnings.append(GARBLED)
+        return text
+    return None
+
+
+def _binary(reply: Reply) -> Outcome:
+    kind, encoded = reply.media_type or "application/octet-stream", base64.b64encode(reply.body).decode()
+    about = {"media_type": kind, "bytes": len(reply.body)}
+    family = kind.partition("/")[0]
+    if family in ("image", "audio"):
+        return Outcome(data=about, media=[{"type": family, "data": encoded, "mimeType": kind}])
+    return Outcome(data={**about, "base64": encoded})
+
+
+def _unwrap(reply: Reply, answer: Json, envelope: Envelope, warnings: list[str]) -> Json:
+    code = at(answer, envelope.code, _ABSENT)
+    if code is _ABSENT:
+        warnings.append(f"The answer has no '{envelope.code}', so it is not in the service's envelope.")
+        return answer
+    # As text, so that "0" is 0 while false is not.
+    if as_text(code) not in map(as_text, envelope.ok if isinstance(envelope.ok, list) else [envelope.ok]):
+        detail = at(answer, envelope.message, _ABSENT) if envelope.message else _ABSENT
+        quoted = reply.excerpt(as_text(answer if detail is _ABSENT else detail))
+        raise Failed(f"The service answered with {envelope.code} {reply.excerpt(as_text(code))}: {quoted}")
+    data = at(answer, envelope.data, _ABSENT)
+    return answer if data is _ABSENT else data

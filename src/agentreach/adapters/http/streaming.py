@@ -1,0 +1,161 @@
+"""Server-sent events and JSON lines, gathered as whole frames."""
+
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+
+from pydantic import Field
+
+from agentreach.adapters.http.charsets import codec_for, decode
+from agentreach.adapters.http.response import GARBLED, Reply
+from agentreach.adapters.values import repeated_keys
+from agentreach.core import codec, limits
+from agentreach.core.call import Call, Progress
+from agentreach.core.caveats import Caveat
+from agentreach.core.clock import Clock
+from agentreach.core.codec import Json
+from agentreach.core.errors import CallError, Oversize
+from agentreach.core.model import Model, Seconds
+from agentreach.util.http import BodyReader, heeding
+from agentreach.util.large_json import check_depth, values_in, within_limit
+
+_MOST_LINES = 2_000_000
+"""A short line takes many times its size in memory, and as much time as a long one."""
+
+
+class StreamLimits(Model):
+    """Where to stop reading a stream that may never end."""
+
+    frames: int | None = Field(default=None, ge=1)
+    seconds: Seconds = 120
+
+
+class Lines:
+    """NDJSON: one frame a line."""
+
+    def __init__(self, charset: str) -> None:
+        self._charset = charset
+        self._begun: list[bytes] = []
+        self._after_cr = False
+        self._values = 0
+        self.is_garbled = False
+        self.repeats: list[str] = []
+        """The warning for the first frame that repeats a key."""
+
+    def feed(self, chunk: bytes) -> Iterator[Json]:
+        if self._after_cr:
+            chunk = chunk.removeprefix(b"\n")
+        self._after_cr = chunk.endswith(b"\r")
+        for piece in chunk.splitlines(keepends=True):
+            self._begun.append(piece)
+            if piece.endswith((b"\n", b"\r")):
+                yield from self._take(self._line())
+
+    def finish(self, warn: Callable[[str], None]) -> Iterator[Json]:
+        return self._take(self._line())
+
+    def _line(self) -> str:
+        line, self._begun = b"".join(self._begun), []
+        self.is_garbled |= "\ufffd" in (text := decode(line, self._charset, "replace"))
+        # U+001E starts each record of application/json-seq.
+        return text.rstrip("\r\n").lstrip("\ufeff\x1e")
+
+    def _take(self, line: str) -> Iterator[Json]:
+        if line.strip():
+            yield self._value(line)
+
+    def _value(self, text: str) -> Json:
+        if text.lstrip().startswith(("[", "{")):
+            self._values = within_limit(self._values + values_in(data := text.encode()))
+            check_depth(data)
+        try:
+            value = codec.decode(text)
+            self.repeats = self.repeats or repeated_keys(text.encode(), codec.encode(value))
+        except (codec.DecodeError, RecursionError):
+            return text
+        return value
+
+
+class Events(Lines):
+    """Server-sent events. A frame is an event's data, or an object that also holds its `event` and `id`."""
+
+    def __init__(self, charset: str) -> None:
+        super().__init__(charset)
+        self._data: list[str] = []
+        self._labels: dict[str, str] = {}
+
+    def finish(self, warn: Callable[[str], None]) -> Iterator[Json]:
+        if self._data or self._line().startswith("data"):
+            warn("The stream ended in the middle of an event, which is left out.")
+        return iter(())
+
+    def _take(self, line: str) -> Iterator[Json]:
+        field, _, value = line.partition(":")
+        if field == "data":
+            self._data.append(value.removeprefix(" "))
+        elif field in ("event", "id"):
+            self._labels[field] = value.removeprefix(" ")
+        elif not line:
+            if self._data:
+                data = self._value("\n".join(self._data))
+                yield {**self._labels, "data": data} if self._labels else data
+            self._data, self._labels = [], {}
+
+
+SPLITTERS: dict[str, type[Lines]] = {
+    "text/event-stream": Events,
+    **{
+        f"application/{name}": Lines
+        for name in ("x-ndjson", "ndjson", "jsonl", "x-jsonl", "jsonlines", "x-jsonlines", "json-seq", "stream+json")
+    },
+}
+
+
+class Stream:
+    """Reads one call's answer, if that turns out to be a stream."""
+
+    __slots__ = ("_call", "_clock", "_limits")
+
+    def __init__(self, call: Call, stream_limits: StreamLimits, clock: Clock) -> None:
+        self._call = call
+        self._limits = stream_limits
+        self._clock = clock
+
+    def splitter(self, reply: Reply) -> Lines | None:
+        kind = SPLITTERS.get(reply.media_type)
+        if kind and reply.status < 300 and reply.method != "HEAD":
+            with suppress(LookupError, UnicodeError):
+                # Lines are split as bytes.
+                if "\n".encode(charset := codec_for(reply.charset or "utf-8")) == b"\n":
+                    return kind(charset)
+        return None
+
+    async def gather(self, reader: BodyReader, splitter: Lines) -> list[Json]:
+        frames = await self._frames(reader, splitter)
+        if splitter.is_garbled:
+            self._call.warnings.append(GARBLED)
+        self._call.warnings.extend(splitter.repeats)
+        return frames
+
+    async def _frames(self, reader: BodyReader, splitter: Lines) -> list[Json]:
+        frames: list[Json] = []
+        size, lines, ends, warn = 0, 0, self._clock.now() + self._limits.seconds, self._call.warnings.append
+        heed = heeding()
+        while True:
+            chunk = await reader.read_chunk()
+            heed()
+            data = bytes(chunk or b"")
+            size, lines = size + len(data), lines + max(data.count(b"\n"), data.count(b"\r"))
+            if size > limits.RESULT_BYTES:
+                raise Oversize(limits.RESULT_BYTES)
+            if lines > _MOST_LINES:
+                message = f"The stream has more than {_MOST_LINES:,} lines. Ask the tool for less."
+                raise CallError("too_large", message, executed="yes")
+            for frame in splitter.finish(warn) if chunk is None else splitter.feed(data):
+                frames.append(frame)
+                self._call.progress(Progress(done=len(frames), frame=frame))
+                if len(frames) == self._limits.frames or self._clock.now() >= ends:
+                    cut = f"Reading stopped at the tool's `stream` limit. More frames may follow these {len(frames):,}."
+                    self._call.caveats.append(Caveat("truncated", cut))
+                    return frames
+            if chunk is None:
+                return frames

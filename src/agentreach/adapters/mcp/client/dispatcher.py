@@ -1,0 +1,259 @@
+"""JSON-RPC with one server: the dispatcher that the SDK's session sends through.
+
+The SDK's own dispatcher and transports round decimals, bound no message, and cannot tell how far a request got.
+
+The shapes of JSON-RPC messages, as plain values.
+
+Failures that say how far a request got.
+"""
+
+import asyncio
+import itertools
+import logging
+import re
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping
+from contextlib import AbstractAsyncContextManager, suppress
+from types import SimpleNamespace
+from typing import Any
+
+from mcp.shared.dispatcher import CallOptions, OnNotifyIntercept
+from mcp.shared.exceptions import MCPError
+from mcp_types import (
+    INVALID_PARAMS,
+    INVALID_REQUEST,
+    METHOD_NOT_FOUND,
+    PARSE_ERROR,
+    REQUEST_TIMEOUT,
+    URL_ELICITATION_REQUIRED,
+)
+
+from agentreach.adapters.mcp.exchange import Exchange, Stale, current
+from agentreach.adapters.mcp.settings import McpSettings
+from agentreach.core import codec, limits
+from agentreach.core.adapter import Source
+from agentreach.core.call import Progress
+from agentreach.core.codec import Json, JsonObject
+from agentreach.core.errors import CallError, Declined, Failed, Interrupted, Oversize
+from agentreach.util import large_json
+from agentreach.util.concurrency import Background
+
+ENVELOPE = 256
+"""The bytes at each end of a message among which its id is looked for."""
+
+
+def message(method: str, params: Mapping[str, Any] | None) -> JsonObject:
+    return {"jsonrpc": "2.0", "method": method, "params": params} if params else {"jsonrpc": "2.0", "method": method}
+
+
+def answer_of(message: Json) -> JsonObject | MCPError | None:
+    match message:
+        case {"result": dict(result)}:
+            return result
+        case {"error": {"code": int(code), "message": str(text)} as error}:
+            return MCPError(code, text, error.get("data"))
+    return None
+
+
+def answered_by(text: bytes | bytearray) -> str:
+    """The request that an unreadable text answers, if it names one, so that the request does not wait in vain."""
+    envelope = text[1:ENVELOPE].partition(b"{")[0] + text[-ENVELOPE:].rstrip()[:-1].rpartition(b"}")[2]
+    found = re.search(rb'"id": ?(\d+)', envelope)
+    is_answer = text.startswith(b"{") and re.search(rb'"(result|error)":', envelope)
+    return found[1].decode() if found and is_answer else ""
+
+
+def progress_of(params: JsonObject) -> Progress | None:
+    done, total, text = _amount(params.get("progress")), _amount(params.get("total")), params.get("message")
+    return None if done is None else Progress(done, total, text if isinstance(text, str) else None)
+
+
+def _amount(value: Json) -> float | None:
+    with suppress(TypeError, OverflowError):
+        return None if isinstance(value, str | bool) else float(value)
+    return None
+
+
+_RESOURCE_NOT_FOUND = -32002
+_REFUSALS = (INVALID_PARAMS, METHOD_NOT_FOUND, URL_ELICITATION_REQUIRED, _RESOURCE_NOT_FOUND)
+# A proxy that is built on the SDK gives these for an answer that it could not read.
+_IN_DOUBT = (PARSE_ERROR, INVALID_REQUEST)
+
+
+class Refusal(MCPError):
+    """An HTTP 4xx. The SDK's session reads its code, as it does that of any JSON-RPC error."""
+
+    status: int
+
+
+def lost(source: str) -> Interrupted:
+    return Interrupted(f"The connection to {source} was lost before it answered.")
+
+
+def unreadable(source: str) -> Interrupted:
+    return Interrupted(f"What {source} answered is not a JSON-RPC message.")
+
+
+def classify(source: str, error: MCPError) -> CallError:
+    if isinstance(error, Refusal):
+        return Declined(error.message)
+    details = f" {codec.as_json(error.data)}" if error.data else ""
+    message = f"{source} answered with error {error.code}: {error.message}{details}"
+    if error.code in _REFUSALS:
+        return Declined(message)
+    return Interrupted(message) if error.code in _IN_DOUBT else Failed(message)
+
+
+def cause_of(error: BaseException) -> BaseException:
+    """The SDK's task groups wrap whatever passes through them."""
+    return cause_of(error.exceptions[0]) if isinstance(error, BaseExceptionGroup) else error
+
+
+log = logging.getLogger("agentreach")
+
+Headers = Mapping[str, str]
+
+
+class Peer(ABC):
+    def __init__(self, source: Source[McpSettings], ended: Callable[[], object]) -> None:
+        self._source = source
+        self._ended = ended
+        self._closed = False
+        self._numbers = itertools.count(1)
+        self._waiting: dict[str, Exchange] = {}
+        self._serving: dict[str, asyncio.Task[None]] = {}
+        self._background = Background()
+        self._on_request: Any = None
+        self._on_notify: Any = None
+        self._intercept: OnNotifyIntercept | None = None
+
+    @abstractmethod
+    def link(self) -> AbstractAsyncContextManager[object]:
+        """Messages can be sent for the length of this block."""
+
+    @abstractmethod
+    async def _post(self, message: JsonObject, headers: Headers) -> None: ...
+
+    async def run(
+        self,
+        on_request: Any,
+        on_notify: Any,
+        on_notify_intercept: OnNotifyIntercept | None = None,
+        *,
+        task_status: Any = None,
+    ) -> None:
+        self._on_request, self._on_notify, self._intercept = on_request, on_notify, on_notify_intercept
+        task_status.started()
+        try:
+            await asyncio.Future()
+        finally:
+            self._close()
+
+    async def send_raw_request(
+        self, method: str, params: Mapping[str, Any] | None, opts: CallOptions | None = None
+    ) -> JsonObject:
+        if self._closed:
+            raise Stale(f"The connection to {self._source.name} has closed.")
+        exchange, opts, loop = current.get(), opts or {}, asyncio.get_running_loop()
+        number = opts.get("request_id") or next(self._numbers)
+        if params and exchange.params:
+            params = exchange.params | {"_meta": {**params.get("_meta", {}), "progressToken": number}}
+        exchange.answer = loop.create_future()
+        self._waiting[str(number)] = exchange
+        late = opts.get("timeout")
+        timer = late and loop.call_later(late, exchange.settle, MCPError(REQUEST_TIMEOUT, f"no answer to {method}"))
+        try:
+            answer = await self._ask(message(method, params) | {"id": number}, opts.get("headers", {}), exchange)
+        except asyncio.CancelledError:
+            if opts.get("cancel_on_abandon", True):
+                self._cancel(number)
+            raise
+        finally:
+            del self._waiting[str(number)]
+            if timer:
+                timer.cancel()
+        if isinstance(answer, Exception):
+            raise answer
+        return answer
+
+    async def notify(self, method: str, params: Mapping[str, Any] | None, opts: CallOptions | None = None) -> None:
+        if not self._closed:
+            with suppress(CallError, MCPError):
+                await self._post(message(method, params), (opts or {}).get("headers", {}))
+
+    async def _ask(self, request: JsonObject, headers: Headers, exchange: Exchange) -> JsonObject | Exception:
+        await self._post(request, headers)
+        return await exchange.answer
+
+    def _cancel(self, number: int | str) -> None:
+        if not self._closed:
+            self._background.spawn(self.notify("notifications/cancelled", {"requestId": number}))
+
+    def _close(self) -> None:
+        if not self._closed:
+            self._closed = True
+            for exchange in self._waiting.values():
+                exchange.settle(lost(self._source.name))
+            self._ended()
+
+    def _receive(self, text: bytes | bytearray, own: Exchange | None = None, *, cut: bool = False) -> bool:
+        """Whether the text was a message.
+
+        `own` is the request on whose stream it came. Of one that was `cut` for its size, only the ends are given.
+        """
+        if self._closed:
+            return False
+        try:
+            message: Json = Oversize(limits.RESULT_BYTES) if cut else large_json.decode(text)
+        except CallError as error:
+            message = error
+        except (ValueError, RecursionError):
+            message = None
+        match message:
+            case {"jsonrpc": "2.0", "method": str(method), "id": int(number) | str(number)}:
+                self._serving[str(number)] = self._background.spawn(self._serve(number, method, message.get("params")))
+            case {"jsonrpc": "2.0", "method": str(method)}:
+                self._notice(method, message.get("params"))
+            case {"jsonrpc": "2.0"} if (answer := answer_of(message)) is not None:
+                if exchange := own or self._waiting.get(str(message.get("id"))):
+                    exchange.settle(answer)
+            case _:
+                if exchange := own or self._waiting.get(answered_by(text)):
+                    exchange.settle(message if isinstance(message, CallError) else unreadable(self._source.name))
+                return exchange is not None
+        return True
+
+    def _notice(self, method: str, params: Json) -> None:
+        match method, params:
+            case "notifications/progress", dict():
+                self._progress(params)
+            case "notifications/cancelled", {"requestId": number} if str(number) in self._serving:
+                self._serving[str(number)].cancel()
+            case _, dict() | None if self._on_notify and not (self._intercept and self._intercept(method, params)):
+                self._background.spawn(self._on_notify(None, method, params))
+
+    def _progress(self, params: JsonObject) -> None:
+        exchange = self._waiting.get(str(params.get("progressToken")))
+        if exchange and exchange.call and (progress := progress_of(params)):
+            try:
+                exchange.call.progress(progress)
+            except Exception:
+                log.exception("A caller's on_progress failed")
+
+    async def _serve(self, number: int | str, method: str, params: Json) -> None:
+        reply: JsonObject = {"jsonrpc": "2.0", "id": number}
+        try:
+            reply["result"] = await self._on_request(SimpleNamespace(request_id=number), method, params)
+        except MCPError as error:
+            reply["error"] = {"code": error.code, "message": error.message}
+        except (TypeError, ValueError):
+            reply["error"] = {"code": INVALID_PARAMS, "message": "Invalid request parameters"}
+        finally:
+            self._serving.pop(str(number), None)
+        try:
+            await self._post(reply, {})
+        except (CallError, MCPError):
+            # The server would wait for ever, and the call with it.
+            for exchange in self._waiting.values() if method != "ping" else ():
+                if exchange.call and (exchange is current.get() or not current.get().call):
+                    exchange.settle(lost(self._source.name))

@@ -1,0 +1,97 @@
+"""Puts a server's questions to the user whose call raised them."""
+
+import asyncio
+from collections.abc import AsyncIterator
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, nullcontext
+
+from cachetools import TTLCache
+
+from agentreach.adapters.mcp.exchange import Exchange, current
+from agentreach.core import elicitation
+from agentreach.core.call import Call
+from agentreach.core.clock import MINUTE, Clock
+from agentreach.core.codec import JsonObject
+
+_DECLINE = {"action": "decline"}
+_MAY_STILL_ASK = MINUTE
+
+
+async def ask(call: Call, params: JsonObject) -> JsonObject:
+    if (answer := await elicitation.ask(call, params)) is None:
+        call.warnings.append(
+            f"The server asked the user a question, which was declined because this client cannot put it: "
+            f"{params.get('message')}"
+        )
+    return answer or _DECLINE
+
+
+class Questions:
+    """Before 2026 a question names no request, and only streamable HTTP delivers it on that request's own stream.
+
+    Elsewhere it has an owner only while all the calls under way are one session's. It is never put on a guess.
+    """
+
+    def __init__(self, under_way: dict[Exchange, None], clock: Clock) -> None:
+        self._gone = TTLCache[str, None](10_000, _MAY_STILL_ASK, clock.now)
+        self._under_way = under_way
+        self._open: dict[Exchange, set[asyncio.Task[JsonObject]]] = {}
+        self._asking_tools: set[str] = set()
+        self._turn = asyncio.Lock()
+
+    def turn(self, call: Call) -> AbstractAsyncContextManager[None]:
+        """Calls of tools that have asked an unaddressed question go one at a time, so that the next has an owner."""
+        return self._in_turn(call) if call.tool.name in self._asking_tools else nullcontext()
+
+    @asynccontextmanager
+    async def _in_turn(self, call: Call) -> AsyncIterator[None]:
+        call.deadline.pause()
+        async with self._turn:
+            call.deadline.restart()
+            yield
+
+    async def answer(self, params: JsonObject) -> JsonObject:
+        exchange = current.get(None)
+        if exchange is None or exchange.call is None:
+            exchange = self._owner()
+        if exchange is None or exchange.call is None or exchange not in self._under_way:
+            return _DECLINE
+        question = asyncio.create_task(ask(exchange.call, params))
+        self._open.setdefault(exchange, set()).add(question)
+        try:
+            await asyncio.wait([question])
+        finally:
+            question.cancel()
+            self._open.get(exchange, set()).discard(question)
+        return {"action": "cancel"} if question.cancelled() or question.exception() else question.result()
+
+    def _waiting(self, exchange: Exchange) -> bool:
+        return bool(self._open.get(exchange))
+
+    def cancelled(self, exchange: Exchange) -> None:
+        """A server may go on with a cancelled call, and its question must not be taken for somebody else's."""
+        if exchange.call and not self._waiting(exchange):
+            self._gone[_user(exchange.call)] = None
+
+    def withdraw(self, exchange: Exchange) -> None:
+        for question in self._open.pop(exchange, ()):
+            question.cancel()
+
+    def _owner(self) -> Exchange | None:
+        calls = {exchange: exchange.call for exchange in self._under_way if exchange.call}
+        names = {call.tool.name for call in calls.values()}
+        if len(names) == 1:
+            self._asking_tools |= names
+        if calls and len({*map(_user, calls.values()), *self._gone}) == 1:
+            known = self._asking_tools
+            return max(reversed(calls), key=lambda one: (not self._waiting(one), calls[one].tool.name in known))
+        for call in calls.values():
+            call.warnings.append(
+                "The server asked a question while it served several users, and did not say whose it was, "
+                "so it was declined. If this call needed the answer, make it again."
+            )
+        return None
+
+
+def _user(call: Call) -> str:
+    """Many people may share a key, so calls with no session count as different users'."""
+    return call.caller.scope if call.caller.session else call.trace_id

@@ -1,0 +1,107 @@
+"""Which connection serves a call: the one that all share, or its session's own. Each is opened when first needed."""
+
+import asyncio
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+from agentreach.adapters.common import still_unsent
+from agentreach.adapters.mcp.resources import LISTS
+from agentreach.adapters.mcp.settings import Isolation, McpSettings
+from agentreach.core.adapter import Source
+from agentreach.core.call import Call
+from agentreach.core.clock import DAY
+from agentreach.core.errors import CallError, Unreachable
+from agentreach.util.concurrency import Background
+
+if TYPE_CHECKING:
+    from agentreach.adapters.mcp.client.connection import Connection
+
+_SHARED = ""
+
+
+async def import_client() -> None:
+    await asyncio.to_thread(import_module, "agentreach.adapters.mcp.client.requests")
+
+
+class Connections:
+    def __init__(self, source: Source[McpSettings]) -> None:
+        isolate = source.settings.isolate
+        self._isolation = Isolation() if isolate is True else isolate or None
+        self._source = source
+        self._by_scope: dict[str, Connection] = {}
+        self._background = Background()
+        self._closed = False
+
+    async def shared(self) -> "Connection":
+        return await self._open(_SHARED)
+
+    async def for_call(self, call: Call) -> "Connection":
+        scope = self._scope(call)
+        connection = self._by_scope.get(scope)
+        if connection and connection.usable:
+            return connection
+        if connection and connection.started and connection.ending and scope != _SHARED:
+            call.warnings.append(f"This session's {self._source.name} server was started again, and lost its state.")
+        with still_unsent(call):
+            # A remote server has no start-up to wait for.
+            if self._source.settings.url:
+                return await self._open(scope)
+            call.deadline.pause()
+            try:
+                return await self._open(scope)
+            finally:
+                call.deadline.restart()
+
+    def renew(self) -> None:
+        """Calls under way finish where they are, and later ones connect afresh."""
+        for connection in self._by_scope.values():
+            connection.retire()
+
+    async def close(self) -> None:
+        self._closed = True
+        await self._background.close()
+
+    def _scope(self, call: Call) -> str:
+        if not self._isolation:
+            return _SHARED
+        if call.tool.passthrough and call.tool.target in LISTS and call.caller.scope not in self._by_scope:
+            # Clients list on connecting, which is no reason to start a server for each.
+            return _SHARED
+        if call.caller.session is None:
+            raise CallError(
+                "forbidden",
+                f"{self._source.name} keeps state for each session, and this call has none. "
+                "Use a session token, or send a Reach-Session header.",
+            )
+        return call.caller.scope
+
+    async def _open(self, scope: str) -> "Connection":
+        if not self._by_scope:
+            await import_client()
+        from agentreach.adapters.mcp.client.connection import Connection
+
+        if self._closed:
+            raise Unreachable(f"{self._source.name} is closed.")
+        connection = self._by_scope.get(scope)
+        if connection is None or connection.ending:
+            isolation = None if scope == _SHARED else self._isolation
+            if isolation:
+                self._make_room(isolation)
+            restarted = connection is not None and connection.started
+            connection = self._by_scope[scope] = Connection(self._source, isolation.idle if isolation else None)
+            self._background.spawn(connection.run())
+            if restarted and not isolation:
+                self._source.changed()
+        await connection.ready()
+        return connection
+
+    def _make_room(self, isolation: Isolation) -> None:
+        # An ended connection is kept for as long as its session can last, to tell that session what it lost.
+        forgotten = self._source.environment.clock.now() - DAY
+        self._by_scope = {scope: one for scope, one in self._by_scope.items() if not one.ending or one.used > forgotten}
+        if sum(scope != _SHARED and not one.ending for scope, one in self._by_scope.items()) >= isolation.sessions:
+            raise CallError(
+                "rate_limited",
+                f"{self._source.name} already serves {isolation.sessions} sessions. Try again later. "
+                "The operator can raise `isolate.sessions`.",
+            )

@@ -1,0 +1,85 @@
+"""From a server's list of tools to offers.
+
+From a tool's result on the wire to an Outcome.
+"""
+
+from agentreach.core import codec, limits
+from agentreach.core.adapter import Offer
+from agentreach.core.codec import Json, JsonObject
+from agentreach.core.errors import CallError, Failed, Oversize
+from agentreach.core.json_schema import InvalidSchema, validator
+from agentreach.core.outcome import Outcome
+from agentreach.core.spec import Effect
+from agentreach.util import large_json
+
+
+def tool_offers(tools: list[Json], problems: list[str]) -> list[Offer]:
+    offers: dict[str, Offer] = {}
+    for tool in tools:
+        name = tool.get("name") if isinstance(tool, dict) else None
+        if not (name and isinstance(name, str)):
+            problems.append("a tool with no name is left out")
+        elif name in offers:
+            problems.append(f"{name} is listed twice, and the first is used")
+        elif fault := _fault(tool.get("inputSchema")):
+            problems.append(f"{name} is left out, since its input is {fault}")
+        else:
+            settings = {
+                "description": tool.get("description") or tool.get("title"),
+                "input": tool.get("inputSchema") or None,
+                "output": None if _fault(tool.get("outputSchema")) else tool.get("outputSchema"),
+            }
+            offers[name] = Offer(name, settings, _effect(tool.get("annotations")), target=name)
+    return list(offers.values())
+
+
+def _fault(declared: Json) -> str | None:
+    """Listing and search read every tool's schema, so one that is malformed would spoil them for all."""
+    if codec.nests_deeper(declared, limits.RESULT_NESTING):
+        return f"nested more than {limits.RESULT_NESTING} deep"
+    try:
+        validator(declared or {})
+    except InvalidSchema as error:
+        return str(error)[:300]
+    return None
+
+
+def _effect(annotations: Json) -> Effect | None:
+    match annotations:
+        case {"destructiveHint": True}:
+            return "destructive"
+        case {"readOnlyHint": True}:
+            return "read"
+    return None
+
+
+def tool_outcome(result: JsonObject) -> Outcome:
+    content, structured = result.get("content") or [], result.get("structuredContent")
+    if not isinstance(content, list) or not all(map(_is_block, content)):
+        raise Failed("The tool ran, but the `content` of its result is not a list of blocks.")
+    text = "\n".join(str(block.get("text", "")) for block in content if block.get("type") == "text")
+    media = [block for block in content if block.get("type") != "text"]
+    if result.get("isError"):
+        details = "" if structured is None or _repeats(text, structured) else codec.as_json(structured)
+        raise Failed(f"{text}\n{details}".strip() or "The tool reported an error, and gave no reason.")
+    if media:
+        if len(encoded := codec.encode(media)) > limits.RESULT_BYTES:
+            raise Oversize(limits.RESULT_BYTES)
+        large_json.check_depth(encoded)
+    return Outcome(data=text if structured is None else structured, text=text, media=media)
+
+
+def _is_block(block: Json) -> bool:
+    match block:
+        case {"type": "image" | "audio"}:
+            return isinstance(block.get("data"), str) and isinstance(block.get("mimeType"), str)
+        case {"type": str()}:
+            return isinstance(block.get("resource", {}), dict)
+    return False
+
+
+def _repeats(text: str, structured: object) -> bool:
+    try:
+        return bool(large_json.decode(text) == structured)
+    except (codec.DecodeError, RecursionError, CallError):
+        return False

@@ -1,0 +1,221 @@
+"""Connections to one host, each carrying several commands at once.
+
+One command on one channel.
+"""
+
+import asyncio
+import logging
+import re
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from typing import Any
+
+import asyncssh
+
+from agentreach.adapters.command.program import Output
+from agentreach.adapters.common import still_unsent
+from agentreach.adapters.ssh.settings import Host
+from agentreach.core.call import Call
+from agentreach.core.errors import Interrupted, Unreachable
+from agentreach.util.concurrency import Background
+
+# sshd makes the login shell the leader of a new process group. The protocol's own signals would need no such number,
+# but OpenSSH ignores them when the user is root.
+_ANNOUNCE = 'echo "reach-group $$" >&2'
+_ANNOUNCED = re.compile(rb"reach-group ([1-9]\d+)\n")
+_PROMPTS = 6
+
+
+class Session(asyncssh.SSHClientSession[bytes]):
+    def __init__(self, output: Output) -> None:
+        self._output = output
+        self._group: asyncio.Future[int] = asyncio.get_running_loop().create_future()
+        self.channel: asyncssh.SSHClientChannel[bytes] | None = None
+        """Set just before the command is sent."""
+        self.running = False
+        self._prompts = _PROMPTS
+
+    async def run(self, connection: asyncssh.SSHClientConnection, command: str, stdin: bytes) -> int:
+        starting = asyncio.create_task(
+            connection.create_session(lambda: self, f"{_ANNOUNCE}; {command}", encoding=None)
+        )
+        # If it fails after this call is cancelled, there is nobody to tell.
+        starting.add_done_callback(lambda task: task.cancelled() or task.exception())
+        try:
+            # Cancelled once the command is sent, asyncssh would never deliver the number of the group to end.
+            channel, _ = await asyncio.shield(starting)
+        finally:
+            if not self.channel:
+                starting.cancel()
+        # The program may have ended without reading.
+        with suppress(BrokenPipeError):
+            channel.write(stdin)
+            channel.write_eof()
+        await self._output.ended()
+        if (status := channel.get_returncode()) is None:
+            raise ConnectionError("it gave no exit status")
+        return status
+
+    async def kill_command(self) -> str:
+        """Closes the channel, and gives the command that ends whatever was started on it."""
+        try:
+            return f"kill -s KILL -- -{await asyncio.shield(self._group)}"
+        finally:
+            if self.channel:
+                self.channel.abort()
+
+    def connection_made(self, chan: asyncssh.SSHClientChannel[bytes]) -> None:
+        self.channel, self.running = chan, True
+
+    def data_received(self, data: bytes, datatype: int | None) -> None:
+        if datatype and not self._group.done() and (found := _ANNOUNCED.search(data)):
+            self._group.set_result(int(found[1]))
+            data = data[: found.start()] + data[found.end() :]
+        self._output.add(data, stderr=bool(datatype))
+        self._prompt()
+
+    def eof_received(self) -> bool:
+        self._prompt()
+        return True
+
+    def exit_status_received(self, status: int) -> None:
+        self._output.exited()
+        self._prompt()
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        self.running = False
+        self._output.closed()
+
+    def _prompt(self) -> None:
+        """sshd holds a small packet until TCP acknowledges the last, which takes 40 ms unless we send something."""
+        if self.channel and self._prompts:
+            self._prompts -= 1
+            self.channel.get_extra_info("connection").send_debug("")
+
+
+log = logging.getLogger("agentreach")
+
+# OpenSSH allows 10, and counts one that is still closing.
+_SESSIONS = 7
+_KEEPALIVE_SECONDS = 30
+_KILL_SECONDS = 10
+
+
+@dataclass(eq=False)
+class _Link:
+    hops: list[asyncssh.SSHClientConnection] = field(default_factory=list)
+    sessions: set[Session] = field(default_factory=set)
+    room: int = _SESSIONS
+
+    def close(self) -> None:
+        for hop in reversed(self.hops):
+            hop.close()
+
+
+class Links:
+    def __init__(self, route: Sequence[Host]) -> None:
+        self._route = route
+        self._name = route[-1].host
+        self._links: list[_Link] = []
+        self._choosing = asyncio.Lock()
+        self._killing = Background()
+
+    async def run(self, call: Call, command: str, stdin: bytes, output: Output) -> int:
+        while True:
+            session = Session(output)
+            with still_unsent(call):
+                link, fresh = await self._place(session)
+            try:
+                return await session.run(link.hops[-1], command, stdin)
+            except (asyncssh.Error, OSError) as error:
+                if session.channel:
+                    raise Interrupted(f"The connection to {self._name} was lost: {error}") from None
+                # Either the link is dead, or this server allows fewer sessions on one.
+                link.room = len(link.sessions) - 1
+                if fresh:
+                    raise Unreachable(f"{self._name} would not start a session: {error}") from None
+            finally:
+                self._release(link, session)
+
+    async def shed(self) -> None:
+        """Closes the idle connections. Tools that still use the host open new ones."""
+        await self._drop([link for link in self._links if not link.sessions])
+
+    async def close(self) -> None:
+        for link in self._links:
+            for session in list(link.sessions):
+                self._release(link, session)
+        await self._killing.drain()
+        await self._drop(self._links)
+
+    async def _drop(self, links: list[_Link]) -> None:
+        self._links = [link for link in self._links if link not in links]
+        for link in links:
+            link.close()
+        await asyncio.gather(*(hop.wait_closed() for link in links for hop in link.hops))
+
+    def _release(self, link: _Link, session: Session) -> None:
+        if session.running:
+            session.running = False
+            self._killing.spawn(self._kill(link, session))
+        else:
+            link.sessions.discard(session)
+
+    async def _kill(self, link: _Link, session: Session) -> None:
+        spare = link
+        try:
+            async with asyncio.timeout(_KILL_SECONDS):
+                command = await session.kill_command()
+                # While the command runs, it counts against the sessions of its own link.
+                spare, _ = await self._place(session)
+                await spare.hops[-1].run(command)
+        except (asyncssh.Error, OSError, Unreachable) as error:
+            log.warning("A command may still be running on %s: %r", self._name, error)
+        finally:
+            link.sessions.discard(session)
+            spare.sessions.discard(session)
+
+    async def _place(self, session: Session) -> tuple[_Link, bool]:
+        """A link with room for the session, and whether it is new."""
+        async with self._choosing:
+            for dead in [link for link in self._links if not link.room or link.hops[-1].is_closed()]:
+                self._links.remove(dead)
+                dead.close()
+            roomy = next((link for link in self._links if len(link.sessions) < link.room), None)
+            link = roomy or await self._connect()
+            link.sessions.add(session)
+            return link, roomy is None
+
+    async def _connect(self) -> _Link:
+        link = _Link()
+        try:
+            for host in self._route:
+                link.hops.append(await _connect(host, link.hops[-1] if link.hops else None))
+        except BaseException:
+            link.close()
+            raise
+        self._links.append(link)
+        return link
+
+
+async def _connect(host: Host, tunnel: asyncssh.SSHClientConnection | None) -> asyncssh.SSHClientConnection:
+    options: dict[str, Any] = {"username": host.user or (), "password": host.password, "passphrase": host.passphrase}
+    if host.key or host.password:
+        options |= {"client_keys": [host.key] if host.key else None, "agent_path": None}
+    try:
+        if host.host_key:
+            options["known_hosts"] = ([asyncssh.import_public_key(host.host_key)], [], [])
+        elif host.known_hosts:
+            options["known_hosts"] = str(host.known_hosts)
+        # No ~/.ssh/config, which could turn off the check of host keys or forward the agent.
+        return await asyncssh.connect(
+            host.host, host.port, tunnel=tunnel, config=None, keepalive_interval=_KEEPALIVE_SECONDS, **options
+        )
+    except asyncssh.HostKeyNotVerifiable:
+        raise Unreachable(
+            f"The host key of {host.host}:{host.port} is unknown or has changed, so nothing was sent. "
+            "The operator must verify it, and put it in `known_hosts` or `host_key`."
+        ) from None
+    except (asyncssh.Error, OSError, ValueError) as error:
+        raise Unreachable(f"Cannot connect to {host.host}:{host.port} over SSH: {error}") from None

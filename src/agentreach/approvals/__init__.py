@@ -1,0 +1,1 @@
+"""Holding a call until a person approves or rejects it."""

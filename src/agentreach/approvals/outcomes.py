@@ -1,0 +1,95 @@
+"""A held call as an Outcome, at each stage of its life.
+
+What a delegate's approved call gave is for the delegate: an agent above it may have no grant to read that.
+"""
+
+from msgspec.structs import replace
+
+from agentreach.core.caller import Caller
+from agentreach.core.caveats import Caveat, merged, messages, unquoted
+from agentreach.core.errors import CallError
+from agentreach.core.outcome import Outcome, Task
+from agentreach.storage.approvals import ApprovalTable, Hold
+
+
+def recipient(outcome: Outcome, caller: Caller) -> str | None:
+    """The agent whose call this outcome answers: `caller`, or one above it, as when a plan goes on."""
+    trace_id = outcome.trace_id or ""
+    return next((link.agent for link in caller.above if not trace_id.startswith(f"{link.trace_id}.")), caller.agent)
+
+
+def shown_to(agent: str | None, outcome: Outcome, caller: Caller) -> Outcome:
+    """`caller` made the held call. Any agent but the recipient learns only how it ended, and what is still held."""
+    ran = outcome.trace_id and (outcome.executed != "no" or outcome.steps)
+    if not (ran and caller.above) or agent in (None, recipient(outcome, caller)):
+        return outcome
+    notice = f"The result is for the agent that made the call. An operator can read it, under {outcome.trace_id}."
+    own = [warning for warning in outcome.warnings if warning not in messages(outcome.caveats)]
+    caveats = merged(unquoted(outcome.caveats), [Caveat("hidden", notice)])
+    warnings = list(dict.fromkeys([*own, *messages(caveats)]))
+    if held := outcome.approval:
+        how = f"Work has gone on, and {held.tool} now needs approval {held.id}. You cannot approve it: tell the user."
+    else:
+        how = f"{outcome.tool} {'failed' if outcome.error else 'ran'}."
+    return replace(
+        outcome,
+        data=None,
+        text="\n".join([how, *warnings]),
+        media=[],
+        handle=None,
+        error=outcome.error and replace(outcome.error, message=f"{how} {notice}"),
+        steps=[step for step in outcome.steps if step.approval],
+        warnings=warnings,
+        caveats=caveats,
+    )
+
+
+def standing(hold: Hold) -> Outcome:
+    if hold.outcome:
+        return hold.outcome
+    if hold.state == "pending":
+        return waiting(hold)
+    if hold.state == "expired":
+        return expired()
+    if hold.state == "rejected":
+        return Outcome.refusal(CallError("forbidden", "The call was rejected. It did not run."))
+    return Outcome(status="pending", task=Task(hold.id, "working"), text="Approved, and running.")
+
+
+async def caught_up(table: ApprovalTable, outcome: Outcome) -> Outcome:
+    """A stored outcome that asks for an approval gives way to what became of that approval."""
+    begun, asked = None, outcome
+    while outcome.approval and (hold := await table.get(outcome.approval.id)) and hold.state != "pending":
+        begun = begun or (outcome.tool if outcome.executed == "yes" or outcome.steps else None)
+        caller = hold.call.caller()
+        outcome = shown_to(recipient(asked, caller), standing(hold), caller)
+    if begun and outcome.error and outcome.error.executed == "no" and not outcome.steps:
+        message = f"{begun} ran in part. Of the call that it left held: {outcome.error.message}"
+        return Outcome.refusal(CallError(outcome.error.code, message, executed="yes"))
+    return outcome
+
+
+def waiting(hold: Hold) -> Outcome:
+    role, command = hold.call.approver, f"reach approvals approve {hold.id}"
+    who = f"an operator with the role '{role}'" if role else "a person"
+    how = (
+        f"Tell the user that such an operator can, in the console or with `{command} --as NAME`."
+        if role
+        else f"Tell the user, who can in the host application or with `{command}`."
+    )
+    outcome = Outcome(
+        status="needs_approval",
+        approval=hold.approval(),
+        text=(
+            f"Not run: {hold.call.tool} needs approval from {who}, because {hold.call.reason}. "
+            f"You cannot approve it. {how}"
+        ),
+    )
+    outcome.add_caveats(hold.call.caveats)
+    return outcome
+
+
+def expired() -> Outcome:
+    return Outcome.refusal(
+        CallError("not_found", "The approval expired, and the call did not run. Make the call again.")
+    )

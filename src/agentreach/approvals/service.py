@@ -1,0 +1,196 @@
+"""Deciding on a held call, and running it once."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from dataclasses import replace
+
+from agentreach.approvals.approver import Decider
+from agentreach.approvals.outcomes import caught_up, expired, standing
+from agentreach.core.call import Call, Decision, Proceed
+from agentreach.core.caveats import Caveat
+from agentreach.core.codec import storable
+from agentreach.core.errors import CallError, StoreError
+from agentreach.core.outcome import Outcome, Task
+from agentreach.core.replays import announce, replayed
+from agentreach.storage.approvals import TOPIC, ApprovalTable, Hold
+from agentreach.storage.journal import JournalTable
+from agentreach.storage.sessions import SessionTable
+from agentreach.storage.store import Store
+from agentreach.util.concurrency import Background
+
+_POLL_SECONDS = 0.05
+
+
+class Approvals:
+    def __init__(self, store: Store, run: Proceed, refuse: Callable[[Call, CallError], Awaitable[Outcome]]) -> None:
+        self._store = store
+        self._run = run
+        self._refuse = refuse
+        self._table = ApprovalTable(store)
+        self._sessions = SessionTable(store)
+        self._journal = JournalTable(store)
+        self._background = Background()
+        store.signals.listen(TOPIC, self._take_over_approved)
+
+    async def pending(self) -> list[Hold]:
+        return await self._table.pending()
+
+    async def decide(self, id: str, approve: bool, decider: Decider, reason: str = "") -> Outcome:
+        """Answers the held call's Outcome. Once decided, the call runs to its end even if the decider leaves."""
+        outcome = await self._answer(id, approve, replace(decider, is_caller=False), reason)
+        if decider.is_caller:
+            with suppress(StoreError):
+                await self._received(outcome)
+                if outcome.trace_id and _has_run(outcome):
+                    await self._table.deliver(id)
+        return outcome
+
+    async def status(self, id: str, asker: Decider) -> Outcome:
+        """Says what has become of a held call. An outcome that its caller has had before is marked as replayed."""
+        outcome = await self._status(id, asker)
+        is_again = asker.is_caller and _has_run(outcome) and not await self._table.deliver(id)
+        if is_again and (hold := await self._table.get(id)) and hold.decision:
+            seconds = self._store.clock.now() - hold.decision.at
+            announce(outcome, replayed(outcome, seconds, "You have been given this outcome before."))
+        return outcome
+
+    async def _status(self, id: str, asker: Decider) -> Outcome:
+        hold = await self._table.get(id)
+        if hold is None or not asker.sees(hold):
+            return _not_found(id)
+        if hold.outcome:
+            if asker.is_caller:
+                await self._received(hold.outcome)
+            return await self.caught_up(hold.outcome)
+        under_way = hold.state in ("approved", "running")
+        return (await self._orphaned(hold) if under_way else None) or standing(hold)
+
+    def caught_up(self, outcome: Outcome) -> Awaitable[Outcome]:
+        return caught_up(self._table, outcome)
+
+    async def close(self) -> None:
+        await self._background.drain()
+
+    async def _answer(self, id: str, approve: bool, decider: Decider, reason: str) -> Outcome:
+        hold = await self._table.get(id)
+        if hold is None or not decider.sees(hold):
+            return _not_found(id)
+        if not decider.may(hold, approve):
+            role = hold.call.approver or "approver"
+            return Outcome.refusal(
+                CallError("forbidden", f"Only an operator with the role '{role}' may decide on this call.")
+            )
+        decision = Decision(id, approve, decider.name, decider.via, self._store.clock.now(), reason)
+        return await asyncio.shield(self._background.spawn(self._decide(hold, decision, decider)))
+
+    async def _decide(self, hold: Hold, decision: Decision, decider: Decider) -> Outcome:
+        database = self._store.database
+        # The process that held the call runs it while it lives: it may have tools or state that others lack.
+        runner = hold.process if await database.alive(hold.process) else database.process
+        if not await self._table.decide(decision, "approved" if decision.approved else "rejected", runner):
+            current = await self._table.get(hold.id)
+            if current is None or current.state == "expired":
+                return expired()
+            return _already_decided(current)
+        hold.decision = decision
+        if not decision.approved:
+            because = f": {decision.reason}" if decision.reason else ""
+            error = CallError(
+                "forbidden", f"The call was rejected{because}. It did not run. Do not try it again unasked."
+            )
+            outcome = await self._refuse(await self._resumed(hold), error)
+            await self._table.finish(hold.id, outcome, "rejected")
+            return outcome
+        if runner == database.process and await self._table.take(hold.id):
+            return await self._execute(hold, decider)
+        return await self._wait_for(hold.id, decider)
+
+    async def _wait_for(self, id: str, waiter: Decider) -> Outcome:
+        while (outcome := await self.status(id, waiter)).task == Task(id, "working"):  # noqa: ASYNC110 (another process)
+            await asyncio.sleep(_POLL_SECONDS)
+        return outcome
+
+    async def _orphaned(self, hold: Hold) -> Outcome | None:
+        """The end of an approved call that no live process is seeing to."""
+        if await self._store.database.alive(hold.process):
+            return None
+        if await self._table.take(hold.id):
+            return await asyncio.shield(self._background.spawn(self._execute(hold)))
+        current = await self._table.get(hold.id)
+        if current and (current.outcome or current.process != hold.process):
+            return None
+        message = "Reach stopped while the approved call ran. It may have taken effect: check before trying again."
+        return Outcome.refusal(CallError("outcome_unknown", message, executed="unknown"))
+
+    async def _take_over_approved(self) -> None:
+        for hold in await self._table.approved_here():
+            if await self._table.take(hold.id):
+                self._background.spawn(self._execute(hold))
+
+    async def _execute(self, hold: Hold, decider: Decider | None = None) -> Outcome:
+        try:
+            call = await self._resumed(hold)
+        except StoreError:
+            # Unfinished, the hold would look to be running for as long as this process lives.
+            message = "Reach could not use its store, so the approved call did not run. Make the call again."
+            await self._table.finish(hold.id, outcome := Outcome.refusal(CallError("internal", message)))
+            return outcome
+        if decider:
+            # Progress may hold data, which is a delegate's as its result is.
+            call.on_progress, call.ask_user = None if hold.call.above else decider.on_progress, decider.ask_user
+        outcome = await self._run(call)
+        await self._table.finish(hold.id, outcome)
+        return outcome
+
+    async def _received(self, outcome: Outcome) -> None:
+        """The caller has it, so their next identical call is a new one. A task's id is not yet its outcome."""
+        failed = outcome.error and outcome.error.code == "internal"
+        if outcome.trace_id and outcome.status != "pending" and not failed:
+            await self._journal.collect(outcome.trace_id, only_if_owed=True)
+
+    async def _resumed(self, hold: Hold) -> Call:
+        """The frozen call, under the session's context as it is now."""
+        held = hold.call
+        call = held.thaw(
+            held.tool,
+            held.arguments,
+            await self._sessions.context(held.callers()[0].scope),
+            idempotency_key=held.idempotency_key,
+            decision=hold.decision,
+            version=held.version,
+            # A task would belong to the delegate's session, which has ended.
+            patient=bool(held.above),
+            trace_id=f"{held.trace_id}.approval",
+        )
+        # Its outcome is owed until the caller has it, since the decider may leave at any moment.
+        call.facts["approval"], call.abandoned = hold.decision, True
+        if held.fallback_of:
+            call.stands_for, call.facts["fallback_of"] = held.stands_for, held.fallback_of
+            call.caveats.append(Caveat("fallback", f"{held.tool} is the fallback of {held.fallback_of}, which failed."))
+        if held.above and hold.decision and hold.decision.approved:
+            outer = held.above[0].tool
+            message = (
+                f"This is the outcome of {held.tool}, and not of {outer}, which approval does not resume. "
+                f"If {outer} had more to do after it, ask for only that part."
+            )
+            call.caveats.append(Caveat("truncated", message))
+        return call
+
+
+def _has_run(outcome: Outcome) -> bool:
+    return outcome.status in ("ok", "error") and outcome.executed != "no"
+
+
+def _not_found(id: str) -> Outcome:
+    return Outcome.refusal(
+        CallError("not_found", f"There is no approval '{storable(id[:100])}'. Make the call again for a new one.")
+    )
+
+
+def _already_decided(hold: Hold) -> Outcome:
+    """`executed` speaks of the held call: a decider who lost the first answer must not take it for not run."""
+    executed = hold.outcome.executed if hold.outcome else "no" if hold.state == "rejected" else "unknown"
+    verdict = "rejected" if hold.state == "rejected" else "approved"
+    message = f"This approval was already decided ({verdict}), and counts only once. Its task has the outcome."
+    return Outcome.refusal(CallError("conflict", message, executed=executed))

@@ -1,0 +1,145 @@
+"""The approval stage: which calls need a person's word, and holding them until it comes."""
+
+import re
+import secrets
+from collections.abc import Awaitable, Iterator, Sequence
+
+from agentreach.access.conditions import may_apply
+from agentreach.approvals.outcomes import waiting
+from agentreach.core import codec
+from agentreach.core.call import HOLD_ASKED_FOR, Call, Proceed
+from agentreach.core.caveats import merged
+from agentreach.core.clock import DAY, MINUTE, as_datetime
+from agentreach.core.nesting import caveats_behind
+from agentreach.core.outcome import Outcome
+from agentreach.core.trace import places
+from agentreach.storage.approvals import ApprovalTable, HeldCall, Hold
+from agentreach.text.reading import narrow
+
+HOST_LIFETIME = 15 * MINUTE
+APPROVER_LIFETIME = DAY
+
+
+class Confirm:
+    def __init__(self, table: ApprovalTable, sensitive_words: Sequence[str]) -> None:
+        self._table = table
+        # Chinese has no spaces between words, so only a Latin letter beside a word makes it part of another.
+        words = "|".join(map(_inflected, filter(None, sensitive_words))) or "(?!)"
+        self._sensitive = re.compile(rf"(?<![a-z])(?:{words})(?![a-z])", re.IGNORECASE)
+
+    def __call__(self, call: Call, proceed: Proceed) -> Awaitable[Outcome]:
+        if call.decision:
+            return proceed(call)
+        if call.tool.spec.fallback or call.route == "fallback":
+            return self._among_fallbacks(call, proceed)
+        if reason := self._reason(call):
+            return self._hold(call, reason, call.tool.spec.approver)
+        return proceed(call) if call.tool.effect == "read" else self._unless_held(call, proceed)
+
+    async def _unless_held(self, call: Call, proceed: Proceed) -> Outcome:
+        """A write that was held for how it was asked, as for its intent, would run now and again once approved."""
+        call.mark("approval")
+        hold = await self._table.pending_as(_identity(call, call, call.tool.version))
+        if hold is None or (hold.call.lapses and await self._table.withdraw(hold.id, "repeat", "it was made again")):
+            return await proceed(call)
+        return await self._join(call, hold)
+
+    async def _among_fallbacks(self, call: Call, proceed: Proceed) -> Outcome:
+        # Should the first tool recover while its fallback is held, both would write.
+        if hold := await self._held_fallback(call):
+            return await self._join(call, hold)
+        # An offline tool falls back before it gets here, so its fallback answers for the approval that it needed.
+        unapproved = [(each, reason) for each in _chain(call) if not each.decision and (reason := self._reason(each))]
+        if not unapproved:
+            return await (proceed(call) if call.tool.effect == "read" else self._unless_held(call, proceed))
+        first, reason = unapproved[0]
+        if first is not call:
+            reason = f"it stands in for {first.tool.name}, where {reason}"
+        approver = next(filter(None, (each.tool.spec.approver for each, _ in unapproved)), call.tool.spec.approver)
+        return await self._hold(call, reason, approver)
+
+    async def _held_fallback(self, call: Call) -> Hold | None:
+        *_, origin = _chain(call)
+        return None if origin.tool.effect == "read" else await self._table.pending_as(_identity(call, origin, None))
+
+    def _reason(self, call: Call) -> str | None:
+        if call.hold_reason:
+            return call.hold_reason
+        tool = call.tool
+        rule = tool.spec.confirm if call.grant.confirm is None else call.grant.confirm
+        # A tool that only calls others, as a saved plan does, has those calls held instead.
+        if rule is None and tool.effect == "destructive" and not tool.adapter.calls:
+            return "the tool is destructive"
+        if rule is True or (rule is None and tool.spec.approver):
+            return "the operator requires it for this tool"
+        if isinstance(rule, dict) and may_apply(rule, call):
+            return f"the operator requires it for this {' and '.join(rule) or 'tool'}"
+        if call.hold:
+            return HOLD_ASKED_FOR
+        if tool.effect == "read":
+            return None
+        if call.route == "ask":
+            return "the call was made from a sentence, and is not a read"
+        if call.intent and (word := self._sensitive.search(narrow(call.intent))):
+            return f"the request says '{word[0]}'"
+        return None
+
+    async def _hold(self, call: Call, reason: str, approver: str | None) -> Outcome:
+        call.mark("approval")
+        tool = call.tool
+        *_, origin = _chain(call)
+        replaces_write = origin is not call and origin.tool.effect != "read"
+        held = HeldCall.freeze(
+            call,
+            trace_id=call.trace_id,
+            tool=tool.name,
+            version=tool.version,
+            arguments=call.arguments,
+            reason=reason,
+            approver=approver,
+            idempotency_key=(origin if replaces_write else call).idempotency_key,
+            save_as=origin.save_as,
+            fallback_of=None if origin is call else origin.tool.name,
+            stands_for=origin.fingerprint() if replaces_write else None,
+            lapses=call.hold_reason is not None,
+        )
+        identity = _identity(call, origin, None) if replaces_write else _identity(call, call, tool.version)
+        lifetime = APPROVER_LIFETIME if approver else HOST_LIFETIME
+        return await self._join(call, await self._table.hold(f"ap_{secrets.token_hex(12)}", identity, held, lifetime))
+
+    async def _join(self, call: Call, hold: Hold) -> Outcome:
+        """Answers a call with its hold. Identical calls share one hold, which gets the caveats of them all."""
+        if (caveats := merged(hold.call.caveats, caveats_behind(call))) != hold.call.caveats:
+            hold.call.caveats = caveats
+            await self._table.amend(hold)
+        return _held(call, hold)
+
+
+def _held(call: Call, hold: Hold) -> Outcome:
+    call.facts["approval"] = {
+        "id": hold.id,
+        "reason": hold.call.reason,
+        "approver": hold.call.approver,
+        "expires_at": as_datetime(hold.deadline),
+    }
+    return waiting(hold)
+
+
+def _chain(call: Call) -> Iterator[Call]:
+    """The call, then each one whose fallback it is."""
+    yield call
+    if call.route == "fallback" and call.parent:
+        yield from _chain(call.parent)
+
+
+def _identity(call: Call, asked: Call, version: int | None) -> str:
+    """The same for calls that share a hold. A write's fallback goes by what was asked for, with no version."""
+    # A call within a plan's step resumes that plan, so it shares its approval with no call outside the step.
+    step = places(call.trace_id)[-1:]
+    return codec.digest([asked.fingerprint(), version, asked.idempotency_key, step])
+
+
+def _inflected(word: str) -> str:
+    """A pattern for the word and its English forms, such as deleting, deletion and dropped."""
+    stem, last = re.escape(word[:-1]), re.escape(word[-1])
+    return f"{stem}(?:e[sd]?|ing|ions?)" if last in "eE" else f"{stem}{last}(?:e?s|{last}?(?:ed|ing))?"

@@ -1,0 +1,236 @@
+"""Mending one call's arguments. Only a value that fails is touched, unless the tool's `normalize` names it.
+
+Other ways to take a value that its schema refuses, none of which loses or adds anything.
+"""
+
+from collections.abc import Callable, Collection, Iterator, Mapping
+from dataclasses import dataclass, field
+from decimal import Decimal
+from typing import Final
+
+from agentreach.arguments.normalizers import Normalizer, following_examples
+from agentreach.arguments.validation import MOST_FAULTS, Fault
+from agentreach.core import codec, limits
+from agentreach.core.codec import Json, JsonObject
+from agentreach.core.model import Location
+from agentreach.text.reading import Locale, narrow
+from agentreach.util.schema_paths import examples_at
+
+_PLACEHOLDERS = {"", "null", "none", "nil", "undefined", "n/a"}
+_TYPES = {bool: "boolean", int: "integer", float: "number", Decimal: "number", list: "array", dict: "object"}
+_LONGEST_INTEGER = 100
+
+
+def is_placeholder(value: Json) -> bool:
+    """What models put in a field that they mean to leave out."""
+    return value.strip().lower() in _PLACEHOLDERS if isinstance(value, str) else value in (None, [], {})
+
+
+def as_types(value: Json, types: list[str]) -> list[Json]:
+    # A number with a fraction is left alone: nobody can tell whether 1.1 was written 1.10.
+    if type(value) is int:
+        return [str(value)] if "string" in types else []
+    for parsed in _parsed(value) if isinstance(value, str) else ():
+        kind = _TYPES.get(type(parsed), "null")
+        if kind in types or (kind == "integer" and "number" in types):
+            return [parsed]
+        if kind == "number" and "integer" in types:
+            exact = Decimal(str(parsed))
+            if exact.adjusted() < _LONGEST_INTEGER and exact == exact.to_integral_value():
+                return [int(exact)]
+    return []
+
+
+def repeated_key(value: Json) -> str | None:
+    """Says which key is repeated, if that is why a text cannot be taken as the JSON that it holds."""
+    if isinstance(value, str) and value.lstrip().startswith(("{", "[")):
+        try:
+            codec.decode_unambiguous(value)
+        except (ValueError, ArithmeticError, RecursionError) as error:
+            return str(error) if isinstance(error, codec.RepeatedKey) else None
+    return None
+
+
+def as_options(value: Json, options: list[Json]) -> list[Json]:
+    if not isinstance(value, str | int):
+        return []
+    spelling = _spelling(value)
+    return [option for option in options if not isinstance(option, dict | list) and _spelling(option) == spelling]
+
+
+def as_plain_text(value: Json) -> list[Json]:
+    plain = narrow(value).strip() if isinstance(value, str) else value
+    return [plain] if plain != value else []
+
+
+def _spelling(value: Json) -> str:
+    return narrow(value).strip().casefold() if isinstance(value, str) else codec.as_json(value)
+
+
+def _parsed(text: str) -> list[Json]:
+    text = text.strip()
+    try:
+        value = codec.decode_unambiguous(text if text.startswith(("{", "[")) else narrow(text).lower())
+    except (ValueError, ArithmeticError, RecursionError):
+        return []
+    return [] if isinstance(value, str) or codec.nests_deeper(value, limits.NESTING) else [value]
+
+
+OMITTED: Final = object()
+
+Edits = dict[Location, Json]
+
+# Each round uncovers one more layer, such as a quoted number inside JSON inside a string.
+_ROUNDS = 8
+
+
+@dataclass(slots=True)
+class Change:
+    before: Json
+    after: Json
+
+
+@dataclass(slots=True)
+class Repair:
+    arguments: JsonObject
+    normalizers: Mapping[str, Normalizer]
+    locale: Locale
+    bound: Collection[str]
+    root: JsonObject
+    """The tool's input schema."""
+    changes: dict[Location, Change] = field(default_factory=dict)
+    reasons: dict[Location, str] = field(default_factory=dict)
+    """Why a normaliser refused a value."""
+    dated: set[Location] = field(default_factory=set)
+    """The values that were read in the session's time zone."""
+    _normal: set[tuple[str, str]] = field(default_factory=set)
+    _chosen: dict[Location, Fault | None] = field(default_factory=dict)
+    """The values that `normalize` has been applied to, each once, and the fault of any that it could not read."""
+    _copied: bool = False
+
+    def mend(self, find: Callable[[JsonObject], list[Fault]], normalize: Mapping[str, str]) -> list[Fault]:
+        """Gives the faults that remain."""
+        for _ in range(_ROUNDS):
+            self._normalize(normalize)
+            faults = find(self.arguments)
+            # What could not be normalised may be a list written as a string, whose items come in the next round.
+            mendable = [fault for fault in faults if not self._chosen.get(fault.path) or "array" in str(fault.limit)]
+            edits = self._edits(mendable, None)[0] if len(faults) < MOST_FAULTS else {}
+            if not self._apply(edits):
+                break
+            self._chosen = {path: fault for path, fault in self._chosen.items() if not (fault and path in edits)}
+        else:
+            faults = find(self.arguments)
+        return [*filter(None, self._chosen.values()), *faults]
+
+    def is_normal(self, fault: Fault) -> bool:
+        """Whether a format's normaliser has itself produced this text."""
+        return (fault.limit, fault.value) in self._normal
+
+    def _normalize(self, normalize: Mapping[str, str]) -> None:
+        edits: Edits = {}
+        for dotted, name in normalize.items():
+            for path, value in _values_at(self.arguments, dotted.split("."), ()):
+                if path in self._chosen or path[:-1] in self._chosen or path[0] in self.bound:
+                    continue
+                self._chosen[path] = None
+                if readings := self._normalized(name, path, value):
+                    edits[path] = readings[0]
+                elif isinstance(path[-1], str) and is_placeholder(value):
+                    edits[path] = OMITTED
+                else:
+                    self._chosen[path] = Fault(path, "format", name, value)
+        self._apply(edits)
+
+    def _edits(self, faults: list[Fault], format: str | None) -> tuple[Edits, bool]:
+        """What can be mended, and whether that is everything."""
+        each = [self._mending(fault, fault.schema.get("format", format)) for fault in faults]
+        edits = {path: reading for mending in each for path, reading in mending.items()}
+        # A value that fails two keywords is dropped only if neither can read it.
+        edits |= {path: kept for mending in each for path, kept in mending.items() if kept is not OMITTED}
+        return edits, all(mending or fault.path in edits for fault, mending in zip(faults, each, strict=True))
+
+    def _mending(self, fault: Fault, format: str | None) -> Edits:
+        if fault.branches:
+            tried = (self._edits(branch, format) for branch in fault.branches)
+            ways = [edits for edits, whole in tried if whole]
+            # A member that can read the value outranks one that could only drop it.
+            ways = [edits for edits in ways if edits.get(fault.path) is not OMITTED] or ways
+        else:
+            ways = [{fault.path: reading} for reading in self._readings(fault, format)] if fault.path else []
+        # A list that is too short says "none of them", and leaving it out would usually say "all of them".
+        if not ways and fault.is_property and is_placeholder(fault.value) and not _is_too_short(fault):
+            return {fault.path: OMITTED}
+        # By their text, since 1 and true are equal in Python.
+        return ways[0] if len(set(map(repr, ways))) == 1 else {}
+
+    def _readings(self, fault: Fault, format: str | None) -> list[Json]:
+        value = fault.value
+        # A normaliser knows its format and its type, but not what a pattern or a list of options wants.
+        wanted = fault.keyword == "format" or (fault.keyword == "type" and fault.limit != ["null"])
+        if wanted and format in self.normalizers and isinstance(value, str) and not is_placeholder(value):
+            normal = self._normalized(str(format), fault.path, value)
+            if fault.keyword == "format" or normal != [value]:
+                return normal
+        match fault.keyword:
+            case "type":
+                return as_types(value, fault.limit)
+            case "enum":
+                return as_options(value, fault.limit)
+            case "const":
+                return as_options(value, [fault.limit])
+            case "pattern" | "format":
+                return as_plain_text(value)
+        return []
+
+    def _normalized(self, name: str, path: Location, value: Json) -> list[Json]:
+        normalizer = following_examples(name, self.normalizers[name], examples_at(self.root, path))
+        try:
+            normal = codec.decode(codec.encode(normalizer(value, self.locale)))
+        except ValueError as error:
+            self.reasons[path] = str(error)
+            return []
+        if isinstance(normal, str):
+            self._normal.add((name, normal))
+        if name in ("date", "date-time"):
+            self.dated.add(path)
+        return [normal]
+
+    def _apply(self, edits: Edits) -> bool:
+        if edits and not self._copied:
+            self.arguments, self._copied = codec.decode(codec.encode(self.arguments)), True
+        applied = False
+        # Deepest first, so that each path still leads somewhere.
+        for path in sorted(edits, key=len, reverse=True):
+            holder: Json = self.arguments
+            for step in path[:-1]:
+                holder = holder[step]
+            before, after = holder[path[-1]], edits[path]
+            # The host's value may change its type, as 42 to "42", and nothing else.
+            if path[0] in self.bound and (len(path) > 1 or str(before) != str(after)):
+                continue
+            applied = True
+            if repr(before) == repr(after):
+                continue
+            self.changes.setdefault(path, Change(before, after)).after = after
+            if after is OMITTED:
+                del holder[path[-1]]
+            else:
+                holder[path[-1]] = codec.decode(codec.encode(after))
+        return applied
+
+
+def _is_too_short(fault: Fault) -> bool:
+    return fault.keyword == "minItems" or any(_is_too_short(each) for branch in fault.branches for each in branch)
+
+
+def _values_at(value: Json, names: list[str], path: Location) -> Iterator[tuple[Location, Json]]:
+    """A list on the way stands for each of its items."""
+    if isinstance(value, list):
+        for index, item in enumerate(value):
+            yield from _values_at(item, names, (*path, index))
+    elif not names:
+        if value is not None:
+            yield path, value
+    elif isinstance(value, dict) and names[0] in value:
+        yield from _values_at(value[names[0]], names[1:], (*path, names[0]))

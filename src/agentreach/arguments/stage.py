@@ -1,0 +1,167 @@
+"""The arguments stage: what fits its schema passes untouched, what has one lossless reading is mended and reported.
+
+The limits on a request itself, which hold whatever the door.
+"""
+
+from dataclasses import dataclass
+from typing import Any
+
+from agentreach.arguments.coercion import Repair
+from agentreach.arguments.messages import Advice
+from agentreach.arguments.normalizers import LoadFile, Normalizers
+from agentreach.arguments.validation import Fault, find_faults, is_closed, names_in
+from agentreach.config.load import Config
+from agentreach.config.origin import Misplaced
+from agentreach.config.settings import Settings
+from agentreach.core import codec, json_schema, limits
+from agentreach.core.call import Call
+from agentreach.core.clock import Clock
+from agentreach.core.codec import JsonObject, storable
+from agentreach.core.errors import CallError, ConfigError
+from agentreach.core.spec import ToolSettings
+from agentreach.core.tool import Tool
+from agentreach.text.reading import Locale
+
+
+@dataclass(frozen=True, slots=True)
+class _Rules:
+    validator: json_schema.Validator
+    names: frozenset[str] | None
+    """The only arguments there are, or None for a tool that takes any."""
+    normalize: dict[str, str]
+
+
+class Arguments:
+    def __init__(self, config: Config, clock: Clock, load_file: LoadFile) -> None:
+        self._clock = clock
+        self._normalizers = Normalizers(config, load_file)
+        # One object, since `derived` looks it up on every call.
+        self._derive = self._rules
+        self.check(config)
+        self.configure(config.settings)
+
+    def configure(self, settings: Settings) -> None:
+        self._masks = settings.mask
+
+    def check(self, config: Config) -> None:
+        for name, tool in config.settings.tools.items():
+            with config.origin.at("tools", name):
+                self.check_tool(tool)
+
+    def check_tool(self, tool: ToolSettings) -> None:
+        for path, normalizer in tool.normalize.items():
+            try:
+                self._normalizers.require(normalizer)
+            except ConfigError as error:
+                raise Misplaced(str(error), "normalize", path) from None
+
+    def __call__(self, call: Call) -> None:
+        rules, arguments = call.tool.derived(self._derive), call.arguments
+        if isinstance(rules, str):
+            raise CallError("tool_offline", f"{call.tool.wire_name} cannot be called: {rules} Tell the operator.")
+        named = rules.names is None or rules.names.issuperset(arguments)
+        if rules.normalize or not (named and rules.validator.is_valid(arguments)):
+            self._examine(call, rules)
+
+    def _rules(self, tool: Tool) -> _Rules | str:
+        """Or what is wrong with the tool, so that it too is worked out only once."""
+        root = tool.spec.input
+        try:
+            validator = json_schema.validator(root, self._normalizers.formats)
+            for normalizer in tool.spec.normalize.values():
+                self._normalizers.require(normalizer)
+        except json_schema.InvalidSchema as error:
+            return f"its input is {str(error)[:300]}."
+        except ConfigError as error:
+            return str(error)
+        return _Rules(validator, frozenset(names_in(root, root)) if is_closed(root) else None, tool.spec.normalize)
+
+    def _examine(self, call: Call, rules: _Rules) -> None:
+        root, context = call.tool.spec.input, call.caller.context
+        if "currency" in call.arguments:
+            context = {**context, "currency": call.arguments["currency"]}
+        locale = Locale(context, self._clock.now())
+        repair = Repair(call.arguments, self._normalizers.by_name, locale, call.grant.bound, root)
+
+        def excused(fault: Fault) -> bool:
+            if fault.keyword != "format":
+                return False
+            if fault.limit not in repair.normalizers:
+                # Services take more than their descriptions' formats say, as `me` for a uuid, and have the last word.
+                return call.tool.source is not None
+            # Frozen arguments were normalised before they were held, and a pattern says more than a format.
+            return bool(call.decision or fault.schema.keys() & {"pattern", "enum", "const"} or repair.is_normal(fault))
+
+        def find(arguments: JsonObject) -> list[Fault]:
+            return find_faults(rules.validator, root, arguments, excused)
+
+        faults = find(call.arguments) if call.decision else repair.mend(find, rules.normalize)
+        if rules.names is not None and (invented := [name for name in call.arguments if name not in rules.names]):
+            faults = [fault for fault in faults if fault.path or fault.keyword != "additionalProperties"]
+            faults.append(Fault((), "additionalProperties", invented, call.arguments, root))
+
+        masked = {key for mask in (*self._masks, *call.tool.spec.mask) for key in mask.field_keys()}
+        advice = Advice(root, repair, lambda name: _is_offered(call, name), masked)
+        if faults:
+            raise CallError("invalid_params", advice.refusal(faults))
+        if repair.changes and codec.nests_deeper(repair.arguments, limits.NESTING):
+            raise CallError("too_large", f"The JSON in the arguments' strings nests more than {limits.NESTING} deep.")
+        call.arguments = repair.arguments
+        call.warnings += advice.warnings()
+
+
+def _is_offered(call: Call, name: str) -> bool:
+    return name not in call.grant.bound and any(grant.only is None or name in grant.only for grant in call.grant.grants)
+
+
+_LONGEST_KEY = 512
+
+
+def admit(call: Call) -> None:
+    """Refuses what is not JSON or is past a limit, and leaves the call fit to be recorded either way."""
+    given, call.arguments = call.arguments, {}
+    if not (isinstance(call.name, str) and call.name.isidentifier()):
+        call.name = storable(call.name)
+    if call.intent or call.decision_id or call.idempotency_key or len(call.name) > _LONGEST_KEY:
+        _admit_labels(call)
+    try:
+        call.arguments = _copy(given)
+    except RecursionError:
+        raise _too_deep() from None
+    except (TypeError, ValueError, ArithmeticError) as error:
+        raise CallError("invalid_params", f"The arguments are not JSON: {error}") from None
+    if call.idempotency_key and len(call.idempotency_key) > _LONGEST_KEY:
+        raise CallError("invalid_params", f"An idempotency key has at most {_LONGEST_KEY} characters.")
+    if call.budget is not None and call.budget < 1:
+        raise CallError("invalid_params", "The budget must be at least 1 token.")
+
+
+def _admit_labels(call: Call) -> None:
+    call.intent = call.intent and storable(call.intent)
+    call.decision_id = call.decision_id and storable(call.decision_id)
+    key, call.idempotency_key = call.idempotency_key, call.idempotency_key and storable(call.idempotency_key)
+    if len(call.name) + len(call.intent or "") + len(call.decision_id or "") > limits.REQUEST_BYTES:
+        call.name, call.intent, call.decision_id = call.name[:_LONGEST_KEY], None, None
+        raise limits.request_too_large()
+    # Stored with escapes, such a key would be the same as the key that has those escapes written out.
+    if key and call.idempotency_key != str(key):
+        raise CallError("invalid_params", "An idempotency key must be valid Unicode, with no NUL character.")
+
+
+def _copy(given: Any) -> JsonObject:
+    """A copy, so that the caller cannot change what has been checked."""
+    if not isinstance(given, dict):
+        raise CallError("invalid_params", "The arguments must be a JSON object of names and values.")
+    encoded = codec.encode(given)
+    if len(encoded) > limits.REQUEST_BYTES:
+        raise CallError("too_large", f"The arguments are larger than {limits.REQUEST_BYTES:,} bytes. Send less.")
+    if codec.may_nest_deeper(encoded, limits.NESTING) and codec.nests_deeper(given, limits.NESTING):
+        raise _too_deep()
+    if b"null" in encoded and codec.has_non_finite(given):
+        raise ValueError("they hold NaN or infinity")
+    copy: JsonObject = codec.decode(encoded)
+    return copy
+
+
+def _too_deep() -> CallError:
+    return CallError("too_large", f"The arguments are nested more than {limits.NESTING} deep. Flatten them.")

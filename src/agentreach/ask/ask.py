@@ -1,0 +1,167 @@
+"""From a sentence to a call, or to a plan."""
+
+import asyncio
+import logging
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+import msgspec
+
+from agentreach.ask.compound import Composer
+from agentreach.ask.draft import SHORTLIST, Draft, Drafter
+from agentreach.ask.extraction import awaits_prose, gives_up
+from agentreach.ask.slots import wanted
+from agentreach.builtin_tools.base import TEXT, Builtin, heed, takes
+from agentreach.core import cards
+from agentreach.core.call import Call
+from agentreach.core.clock import MINUTE
+from agentreach.core.codec import storable
+from agentreach.core.errors import CallError
+from agentreach.core.outcome import Candidate, Found, Outcome
+from agentreach.idempotency.journal import left_early
+from agentreach.llm import LlmError
+from agentreach.plans.plan import RUN_PLAN
+from agentreach.sessions import lookups, pinned
+from agentreach.text.reading import Unreadable
+
+if TYPE_CHECKING:
+    from agentreach.sessions.session import Session
+
+_TOPIC = "ask"
+_ANSWER_WITHIN = 15 * MINUTE
+_LONGEST_TEXT = 4000
+_CANDIDATES = 3
+
+log = logging.getLogger("agentreach")
+
+
+async def ask(session: "Session", text: str, *, hint: str | None, budget: int | None, preview: bool = False) -> Outcome:
+    call = Call(session.caller, ASK.name, {}, budget=budget, door=session.door)
+    return await _ask(session, call, text, hint, preview=preview)
+
+
+async def _ask(session: "Session", call: Call, text: str, hint: str | None, *, preview: bool = False) -> Outcome:
+    """`call` carries what the door said of this request, and is what goes on record if no tool is called."""
+    call.route, text, hint = "ask", storable(text), hint and storable(hint)
+    try:
+        result = await _interpret(session, call, text, hint)
+    except CallError as error:
+        result = Outcome.failure(error)
+    except Unreadable as error:
+        result = Outcome.failure(CallError("invalid_params", f"The time cannot be told: {error}."))
+    except asyncio.CancelledError:
+        await session.services.answer(call, Outcome.failure(left_early()))
+        raise
+    if isinstance(result, Outcome):
+        heed(call, text[:_LONGEST_TEXT], None)
+        return await session.services.answer(call, result)
+    heed(call, max((draft.request for draft in result), key=len), None)
+    for draft in result:
+        call.warnings, draft.warnings = call.warnings + draft.warnings, []
+    if _unfinished(result):
+        return await session.services.answer(call, await _put_off(session, result))
+    if len(result) == 1 and not preview:
+        return await session.submit(replace(call, name=result[0].tool, arguments=result[0].arguments))
+    steps = [{"id": each.id, "tool": each.tool, "arguments": each.arguments, "after": each.after} for each in result]
+    plan = replace(call, name=RUN_PLAN, arguments={"steps": steps, "preview": preview})
+    return await session.submit(plan, session.services.plans.run)
+
+
+async def _interpret(session: "Session", call: Call, text: str, hint: str | None) -> list[Draft] | Outcome:
+    if not text.strip():
+        raise CallError("invalid_params", "The request is empty. Say what should be done.")
+    if len(text) > _LONGEST_TEXT:
+        raise CallError("too_large", f"A request has at most {_LONGEST_TEXT:,} characters. Shorten it.")
+    notes = session.services.notes
+    earlier = msgspec.convert(await notes.get(session.caller, _TOPIC) or [], list[Draft])
+    waiting = _unfinished(earlier)
+    if waiting and gives_up(text):
+        await notes.drop(session.caller, _TOPIC)
+        return Outcome(text=f"Nothing was run, and {waiting.tool} no longer waits for an answer.")
+
+    found = await _shortlist(session, text, hint)
+    composer = Composer(session, text, found)
+    # A tool that the caller has named is the whole choice, and a message for a waiting one may say anything.
+    single = (hint and await lookups.view(session, hint)) or (waiting and awaits_prose(waiting.missing))
+    compound = composer if not single and await composer.is_compound() else None
+    own = await pinned.kept(session, [*(each.name for each in found.candidates), *(each.tool for each in earlier)])
+    drafts = await _draft(session, call, Drafter(session, text, found, own, waiting), compound)
+    if not drafts:
+        return _undecided(found, waiting)
+    if waiting:
+        await notes.drop(session.caller, _TOPIC)
+        if len(drafts) == 1 and drafts[0].tool == waiting.tool:
+            drafts[0].id, drafts[0].after = waiting.id, waiting.after
+            return [drafts[0] if draft is waiting else draft for draft in earlier]
+    return drafts
+
+
+async def _draft(session: "Session", call: Call, drafter: Drafter, composer: Composer | None) -> list[Draft]:
+    """Empty if it is not clear what is meant."""
+    if (llm := session.services.llm) and (composer or drafter.shortlist):
+        try:
+            return await composer.by_llm(llm) if composer else _listed(await drafter.by_llm(llm))
+        except LlmError as error:
+            log.warning("`ask` used its rules, because %s", error)
+            call.warnings.append(f"Rules read this request, because {error}.")
+    drafts = await asyncio.to_thread(composer.by_rules) if composer else None
+    return _listed(await asyncio.to_thread(drafter.by_rules)) if drafts is None else drafts
+
+
+def _listed(draft: Draft | None) -> list[Draft]:
+    return [draft] if draft else []
+
+
+def _unfinished(drafts: list[Draft]) -> Draft | None:
+    return next((draft for draft in drafts if draft.missing), None)
+
+
+async def _shortlist(session: "Session", text: str, hint: str | None) -> Found:
+    """A hint that is a tool's name settles the choice, which is how a caller picks among candidates."""
+    found = await lookups.search(session, text, SHORTLIST, hint)
+    named = await lookups.view(session, hint) if hint else None
+    return Found([Candidate(named.name, 1)], confident=True) if named else found
+
+
+def _undecided(found: Found, waiting: Draft | None) -> Outcome:
+    if best := found.candidates[:_CANDIDATES]:
+        advice = "Not run: no tool clearly fits. Ask again with one of these names as `hint`, or in other words."
+        return Outcome(status="candidates", candidates=best, text=f"{advice}\n{cards.lines(best)}")
+    if waiting:
+        return _question([waiting], "Ask the user, and give the answer to `ask`.")
+    raise CallError("tool_not_found", cards.found_text(found))
+
+
+async def _put_off(session: "Session", drafts: list[Draft]) -> Outcome:
+    """A session is asked about one step at a time, so that each answer has only one place to go."""
+    unfinished = [draft for draft in drafts if draft.missing]
+    if session.id is None:
+        return _question(unfinished, "Ask the user, and repeat the whole request with the answer.")
+    kept = [msgspec.structs.replace(draft, request=draft.request[-_LONGEST_TEXT:]) for draft in drafts]
+    await session.services.notes.put(session.caller, _TOPIC, kept, _ANSWER_WITHIN)
+    return _question(unfinished[:1], "Ask the user, and give the answer to `ask`.")
+
+
+def _question(drafts: list[Draft], advice: str) -> Outcome:
+    missing = {path: schema for draft in drafts for path, schema in draft.missing.items()}
+    who = " and ".join(draft.tool for draft in drafts)
+    head = f"Not run: {who} needs more. {advice} Writing `name: value` leaves no doubt."
+    text = "\n".join([head, *(wanted(path, schema) for path, schema in missing.items())])
+    return Outcome(status="needs_input", tool=drafts[0].tool, missing=list(missing), text=text)
+
+
+async def _run(session: "Session", call: Call) -> Outcome:
+    outcome = await _ask(session, call, call.arguments["text"], call.arguments.get("hint"))
+    if outcome.ok and outcome.tool:
+        # The model reads only the text, and could not otherwise tell what answered.
+        outcome.text = f"{outcome.tool}: {outcome.text}"
+    return outcome
+
+
+ASK = Builtin(
+    "ask",
+    "Get something done: say what, with every value it needs. hint: a tool's name or a category, if you know one.",
+    takes("text", text=TEXT, hint=TEXT),
+    read_only=False,
+    run=_run,
+)

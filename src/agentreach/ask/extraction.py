@@ -1,0 +1,265 @@
+"""Arguments from a sentence, by rules. A value is taken only where the sentence leaves no doubt of its place.
+
+Replies to a question about missing arguments.
+
+The values that a schema lists, as an enum or as examples, where a sentence has them.
+"""
+
+import re
+from collections.abc import Collection, Iterator, Mapping
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from agentreach.ask.mentions import TRUTHS, Labels, Mention, mentions, value_for, words
+from agentreach.ask.slots import Slot, merged, slots
+from agentreach.core.codec import Json, JsonObject
+from agentreach.text.reading import Locale, compiled, narrow
+from agentreach.text.words import spaced
+
+
+def choices(slot: Slot, text: str) -> Iterator[tuple[Mention, Json]]:
+    taken: list[Mention] = []
+    lowered = text.lower()
+    for value in sorted(_allowed_values(slot), key=lambda value: -len(str(value))):
+        parts = spaced(str(value)).lower().split() if str(value).replace("_", "").isalnum() else [str(value).lower()]
+        if not isinstance(value, str | int | float) or not parts or parts[0] not in lowered:
+            continue
+        # Short codes, such as IN or TO, are also everyday words.
+        spelt = "[ _-]?".join(map(re.escape, parts))
+        spelt = re.escape(str(value)) if len(str(value)) < 3 else f"(?i:{spelt}s?)"
+        for match in re.finditer(rf"(?<!\w){spelt}(?!\w)" if str(value).isascii() else spelt, text, re.ASCII):
+            mention = Mention(*match.span(), match[0], "enum" if "enum" in slot.schema else "example")
+            if not any(map(mention.overlaps, taken)):
+                taken.append(mention)
+                yield mention, value
+
+
+def _allowed_values(slot: Slot) -> list[Json]:
+    examples = re.search(r"(?i:e\.g\.|such as|例如|比如|如)(.*)", slot.description)
+    if slot.many or slot.kind not in ("text", "place") or not examples:
+        return list(slot.schema.get("enum", ()))
+    items = (item.strip(" '\"“”‘’.。:：等") for item in re.split(r"[,，、()（）]| or |或", examples[1]))
+    return [item for item in items if len(item) > 1 and item != "etc" and not item.isdigit()]
+
+
+_MOST_MENTIONS = 100
+"""A text with more is data rather than a sentence, and weighing every pair would take seconds."""
+_LABELLED = 0.3
+_TIE = 0.9
+_TELLING = frozenset({"date", "date-time", "time", "email", "phone", "url", "path", "enum"})
+"""Kinds whose look says enough, so that even an optional argument takes one without a label."""
+_LIST_JOINT = re.compile(r"[\s'\"”]*(?:[,、]|,? ?(?:and|or)|[和与及或])[\s'\"“]*")
+
+
+class Extracted(NamedTuple):
+    arguments: JsonObject
+    used: list[Mention]
+    labelled: bool
+    """Whether the text itself said where any value goes."""
+    unused: list[str]
+    """What looks like a value and went into no argument."""
+
+
+@dataclass(frozen=True, eq=False)
+class _Option:
+    slot: Slot
+    mention: Mention
+    value: Json
+    strength: float
+
+
+def extract(
+    text: str, schema: JsonObject, formats: Mapping[str, str], locale: Locale, awaited: Collection[str] = ()
+) -> Extracted:
+    """If the text answers a question, `awaited` has the paths asked for, and only they take an unlabelled value."""
+    places = [slot for slot in slots(schema, formats) if slot.kind]
+    labels, found = Labels(places, narrow(text)), mentions(text)
+    if len(found) > _MOST_MENTIONS:
+        return Extracted({}, [], False, [mention.text for mention in found])
+    values = [mention for mention in found if mention.kind != "name"]
+    options = [
+        _Option(slot, mention, value, labels.strength(slot, mention, values) + (mention.kind == "phrase"))
+        for slot in places
+        for mention, value in _readings(slot, text, found, labels, locale)
+        if not labels.negated(mention)
+    ]
+    # A value within a message belongs to the message.
+    prose = [option.mention for option in options if option.slot.kind == "prose" and option.strength >= _LABELLED]
+    options = [option for option in options if option.mention in prose or not any(map(option.mention.overlaps, prose))]
+    chosen = _labelled(options)
+    labelled = bool(chosen)
+    chosen += _unrivalled([option for option in _open(options, chosen) if _may_go_unlabelled(option, awaited)])
+
+    arguments: JsonObject = {}
+    used: list[Mention] = []
+    for option in chosen:
+        listed = _listed(option, _open(options, [other for other in chosen if other is not option]), narrow(text))
+        # "Orders A1 and A2" must not be answered for A1 alone.
+        if len(listed) == 1 or (listed and option.slot.many):
+            value = [item.value for item in listed] if option.slot.many else option.value
+            arguments = merged(arguments, option.slot.holding(value))
+            used += [item.mention for item in listed]
+    unused = [value.text for value in values if not any(map(value.overlaps, used))]
+    return Extracted(arguments, used, labelled, unused)
+
+
+def _readings(
+    slot: Slot, text: str, found: list[Mention], labels: Labels, locale: Locale
+) -> Iterator[tuple[Mention, Json]]:
+    yield from (named := list(choices(slot, narrow(text))))
+    if named:
+        # An address that merely stands nearby is no rival to a value that the schema lists.
+        found = [mention for mention in found if mention.kind not in ("email", "url", "phone", "path")]
+    phrases = [phrase._replace(text=text[phrase.start : phrase.end].strip()) for phrase in labels.phrases(slot)]
+    if slot.kind == "boolean":
+        found = [phrase._replace(kind="boolean") for phrase in phrases if phrase.text.lower() in TRUTHS]
+    elif not slot.many:
+        # A value that is quoted or has a shape of its own ends there, wherever its clause ends.
+        starts = {mention.start for mention in found if mention.kind == "quoted" or slot.kind in ("id", "path")}
+        found = found + [phrase for phrase in phrases if phrase.start not in starts]
+    fitting = [(mention, value) for mention in found if (value := value_for(slot, mention, locale)) is not None]
+    for mention, value in fitting:
+        if not any(_holds(other, mention) for other, _ in fitting):
+            yield mention, value
+
+
+def _holds(outer: Mention, inner: Mention) -> bool:
+    return (
+        outer is not inner
+        and outer.kind in ("quoted", "phrase", "date-time")
+        and outer.start <= inner.start < outer.end
+    )
+
+
+def _labelled(options: list[_Option]) -> list[_Option]:
+    """The strongest ties first. Two that are about as strong, and exclude each other, are both left."""
+    chosen: list[_Option] = []
+    left = sorted((option for option in options if option.strength >= _LABELLED), key=lambda option: -option.strength)
+    left = [option for option in left if _plausible(option)]
+    while left:
+        best, *rest = left
+        tied = [other for other in rest if other.strength > _TIE * best.strength and _rivals(best, other)]
+        if not tied:
+            chosen.append(best)
+        left = [option for option in _open(rest, chosen) if option not in tied]
+    return chosen
+
+
+def _plausible(option: _Option) -> bool:
+    """Free text could be anything, as could a bare number for an id, so they need the argument's name close by."""
+    if option.slot.kind == "id" and option.mention.kind == "number":
+        return option.strength >= 0.7 or (option.mention.text.isdigit() and len(option.mention.text) > 4)
+    return option.slot.kind != "text" or option.mention.kind in ("quoted", "example") or option.strength >= 0.5
+
+
+def _may_go_unlabelled(option: _Option, awaited: Collection[str]) -> bool:
+    slot, mention = option.slot, option.mention
+    if awaited:
+        return ".".join(slot.path) in awaited
+    if mention.kind in ("enum", "example"):
+        return len(mention.text) > 1 and not mention.text.isdigit()
+    if "pattern" in slot.schema or slot.kind in _TELLING:
+        return mention.kind != "quoted" or slot.required
+    if slot.kind == "id" and mention.kind == "number":
+        # A short number is more likely a count, or a year.
+        return slot.required and not re.fullmatch(r"\d\d?|(19|20)\d\d", mention.text)
+    if slot.kind == "text" and mention.kind == "name":
+        return slot.required and bool(re.search(r"\bname\b", f"{slot.name} {slot.description}"))
+    if slot.kind in ("id", "text"):
+        return slot.required and mention.kind in ("quoted", "code")
+    return slot.required
+
+
+def _unrivalled(options: list[_Option]) -> list[_Option]:
+    sure = [option for option in options if not any(_rivals(option, other) for other in options)]
+    return list({option.slot: option for option in reversed(sure)}.values())
+
+
+def _rivals(one: _Option, other: _Option) -> bool:
+    if one.slot is other.slot:
+        return not one.slot.many and one.value != other.value
+    return one.mention.overlaps(other.mention)
+
+
+def _open(options: list[_Option], chosen: list[_Option]) -> list[_Option]:
+    return [
+        option
+        for option in options
+        if not any(option.slot is taken.slot or option.mention.overlaps(taken.mention) for taken in chosen)
+    ]
+
+
+def _listed(option: _Option, options: list[_Option], text: str) -> list[_Option]:
+    """`option` and the values that stand in one list with it."""
+    alike = [other for other in options if other.slot is option.slot and other.mention.kind == option.mention.kind]
+    if option.slot.many and option.mention.kind == "enum":
+        return sorted({other.value: other for other in alike}.values(), key=lambda other: other.mention)
+    run: list[_Option] = []
+    for other in sorted(alike, key=lambda other: other.mention):
+        if run and not _LIST_JOINT.fullmatch(text, run[-1].mention.end, other.mention.start):
+            if option in run:
+                break
+            run = []
+        run.append(other)
+    # With no label, a list that leaves some of its kind out may be only a part of what is meant.
+    if option.slot.many and option.strength < _LABELLED and len(run) < len(alike):
+        return []
+    return run if option in run else [option]
+
+
+_LEAD_IN = r"^\s*(?:(?:it'?s|it is|that'?s|use|in|for)\s+|就?是(?=.))?|[\s.!。！]*$"
+_GIVING_UP = r"\W*(never ?mind|forget (it|that)|算了|不用了)[\s.!。！吧]*"
+_NO_ANSWER = (
+    r"[?？吗呢]|什么|怎么|多少|哪|不知道|不清楚|不记得|忘了|^(请|帮|查|我[想要]|谢谢|好的)"
+    r"|^(what|who|when|where|why|how|which|can|could|please|show|list|get|find|tell|give|check|i|no|not|yes|ok|okay"
+    r"|thanks?|sorry|hello|hi|help|wait)\b"
+)
+_LONGEST_NAME = 6
+
+
+def gives_up(text: str) -> bool:
+    return bool(compiled(_GIVING_UP).fullmatch(text))
+
+
+def awaits_prose(awaited: Mapping[str, JsonObject]) -> bool:
+    return any(slot.kind == "prose" for slot in slots({"properties": awaited}, {}))
+
+
+def bare_answer(
+    text: str, schema: JsonObject, awaited: Collection[str], found: Extracted, topics: str
+) -> JsonObject | None:
+    """The whole reply as the one awaited value, where it can be nothing else: "Paris", "yes".
+
+    A reply that is mostly words of `topics` is a request, repeated or new.
+    """
+    slot = next((slot for slot in slots(schema, {}) if [".".join(slot.path)] == list(awaited)), None)
+    if slot is None:
+        return None
+    own = set(words(text)) - set(words(slot.name))
+    shared = len(own & set(words(topics))) / max(len(own), 1)
+    if slot.kind != "boolean" and shared >= (1 if slot.kind == "prose" else 0.5):
+        return None
+    if slot.kind == "prose":
+        said = re.sub(rf"(?i)^{re.escape(slot.path[-1])} *[:：=] *", "", text.strip())
+        return slot.holding(re.sub(r'^["“]([^"“]*)["”]$', r"\1", said))
+    if found.labelled or (found.used and (slot.kind == "id" or slot.many or found.used[0].kind == "quoted")):
+        return None
+    said = compiled(_LEAD_IN).sub("", text)
+    value: object = said
+    if slot.kind == "boolean":
+        value = TRUTHS.get(said.lower())
+    elif (
+        slot.kind not in ("text", "place", "query", "path", "id")
+        or not 0 < len(words(said)) <= _LONGEST_NAME
+        or compiled(_NO_ANSWER).search(said)
+        or (slot.kind == "id" and not re.fullmatch(r"[!-~]+", said))
+    ):
+        return None
+    return slot.holding([value] if slot.many else value) if value is not None and slot.admits(value) else None
+
+
+def only_values(text: str, found: Extracted, awaited: Mapping[str, JsonObject]) -> bool:
+    """Whether the reply says little but its values and what they are, and so asks for nothing new."""
+    about = " ".join(f"{path} {schema.get('description', '')}" for path, schema in awaited.items())
+    rest = "".join(" " if any(m.start <= at < m.end for m in found.used) else letter for at, letter in enumerate(text))
+    return bool(found.used) and not set(words(rest)) - set(words(f"{about} it's is the my and number id 是为我的号码"))

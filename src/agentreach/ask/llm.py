@@ -1,0 +1,219 @@
+"""Has the LLM pick one tool of a shortlist and fill in its arguments, in one request.
+
+Has the LLM turn a compound request into steps, in one request.
+
+Keeps of an LLM's arguments only those that the request really gives.
+"""
+
+import re
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from datetime import datetime
+from decimal import Decimal
+from typing import Any, TypeVar
+
+import msgspec
+from msgspec import Struct
+
+from agentreach.ask.mentions import chinese_pairs, mentions, read_number, words
+from agentreach.ask.slots import REFERENCE
+from agentreach.core import codec, limits
+from agentreach.core.cards import shorten
+from agentreach.core.codec import Json, JsonObject
+from agentreach.llm import Llm, LlmError
+from agentreach.routing.folding import fold
+from agentreach.text.dates import read_date, read_datetime, read_time
+from agentreach.text.reading import Locale, narrow
+from agentreach.text.words import spaced
+from agentreach.util.schema_outline import plain
+
+_CHOOSE_PROMPT = """You turn a user's request into one tool call. Answer with JSON only: {"tool": NAME, "arguments": {...}}.
+Use null as the tool if none fits. Copy values from the request, in its own language. Use null for an argument that \
+the request does not give: never guess one, and never take one from an example. Write dates as YYYY-MM-DD."""
+_DESCRIPTION_LENGTH = 400
+
+
+async def choose(
+    llm: Llm, request: str, shortlist: Mapping[str, tuple[str, JsonObject]], now: datetime
+) -> tuple[str | None, JsonObject]:
+    """`shortlist` has each tool's description and input schema, by name. The arguments are not yet checked."""
+    inputs = {name: fold(schema) for name, (_, schema) in shortlist.items()}
+    tools = [described(name, description, inputs[name]) for name, (description, _) in shortlist.items()]
+    shape = {
+        "type": "object",
+        "properties": {
+            "tool": {"enum": [*inputs, None]},
+            "arguments": {"anyOf": [_shape(schema) for schema in inputs.values()]},
+        },
+        "required": ["tool", "arguments"],
+    }
+    answer = await llm.chat_object(_CHOOSE_PROMPT, prompt_for(tools, request, now), schema=shape)
+    name, arguments = answer.get("tool", ""), answer.get("arguments") or {}
+    if name not in (*inputs, None) or not isinstance(arguments, dict):
+        raise LlmError("the LLM did not answer with a listed tool and its arguments")
+    return name, arguments
+
+
+def described(name: str, description: str, schema: JsonObject) -> str:
+    return f"{name}: {shorten(description, _DESCRIPTION_LENGTH)}\n  arguments: {codec.as_json(schema)}"
+
+
+def prompt_for(tools: list[str], request: str, now: datetime) -> str:
+    return "\n".join(["Tools:", *tools, "", f"It is now {now:%A %Y-%m-%d %H:%M %z}.", f"Request: {request}"])
+
+
+def _shape(given: JsonObject) -> JsonObject:
+    """Only the types, with null allowed for what is required: a server that enforces more would force a guess."""
+    node = plain(given, {})
+    shape: JsonObject = {key: node[key] for key in ("type", "enum") if key in node}
+    if "items" in node:
+        shape["items"] = _shape(node["items"])
+    if "properties" in node:
+        required = [name for name in node.get("required", ()) if name in node["properties"]]
+        shape["required"] = required
+        shape["properties"] = {
+            name: {"anyOf": [_shape(inner), {"type": "null"}]} if name in required else _shape(inner)
+            for name, inner in node["properties"].items()
+        }
+    return shape
+
+
+_PLAN_PROMPT = """You turn a user's request into the fewest tool calls that do all of it. Answer with JSON only: \
+{"steps": [{"id": "s1", "tool": NAME, "arguments": {...}}, ...]}. Give no steps if no tool fits. To pass on an earlier \
+step's result, give an argument as {"$from": "s1"} or {"$from": "s1.field"}. Copy all other values from the request, \
+in its own language. Leave out an argument that the request does not give: never guess one, and never take one from \
+an example. Write dates as YYYY-MM-DD."""
+_ANSWER_TOKENS = 1024
+
+
+class Proposed(Struct):
+    tool: str
+    id: str = ""
+    arguments: dict[str, Any] | None = None
+
+
+async def propose(
+    llm: Llm, request: str, shortlist: Mapping[str, tuple[str, JsonObject, JsonObject | None]], now: datetime
+) -> list[Proposed]:
+    """`shortlist` has each tool's description, input and output, by name. The arguments are not yet checked."""
+    tools = [
+        described(name, about, fold(takes)) + (f"\n  result: {codec.as_json(fold(gives))}" if gives else "")
+        for name, (about, takes, gives) in shortlist.items()
+    ]
+    arguments = {"type": "object", "additionalProperties": True}
+    fields = {"id": {"type": "string"}, "tool": {"enum": [*shortlist]}, "arguments": arguments}
+    step = {"type": "object", "properties": fields, "required": [*fields]}
+    shape = {"type": "object", "properties": {"steps": {"type": "array", "items": step}}, "required": ["steps"]}
+    answer = await llm.chat_object(
+        _PLAN_PROMPT, prompt_for(tools, request, now), schema=shape, max_tokens=_ANSWER_TOKENS
+    )
+    try:
+        steps = msgspec.convert(answer.get("steps", [answer]), list[Proposed])
+    except msgspec.ValidationError:
+        raise LlmError("the LLM did not answer with a list of steps") from None
+    if len(steps) > limits.PLAN_STEPS or any(step.tool not in shortlist for step in steps):
+        raise LlmError("the LLM did not answer with a short plan of listed tools")
+    return steps
+
+
+T = TypeVar("T")
+
+_MOMENT = re.compile(r"(?:(\d{4}-\d\d-\d\d)[T ]?)?(?:(\d\d:\d\d)(?::\d\d[.\d]*)?(?:Z|[+-]\d\d:\d\d)?)?")
+_EXACT = re.compile(r"(?<![\w.+-])[\w.+-]*?[\d@_/][\w.@/+-]*(?<!\.)", re.ASCII)
+_ONE = re.compile(r"\b(an?|one|single|once|first)\b|一")
+
+
+def _stems(text: str) -> set[str]:
+    """The beginnings of Latin words, and pairs of Chinese characters."""
+    return {word[:5] for word in words(text) if word.isascii()} | chinese_pairs(text)
+
+
+def _is_chinese(text: str) -> bool:
+    return bool(re.search("[一-鿿]", text))
+
+
+class Grounding:
+    def __init__(self, text: str, schema: JsonObject, locale: Locale, *, refers: bool = False) -> None:
+        """With `refers`, an argument may be a reference to a step's result, which has been checked."""
+        self._refers = refers
+        self.warnings: list[str] = []
+        self._schema = schema
+        self._text = narrow(text).lower()
+        self._words = _stems(narrow(text))
+        self._found = mentions(text)
+        moments = self._read(lambda text: read_datetime(text, locale.now), "date-time")
+        days = self._read(lambda text: read_date(text, locale.now.date()), "date")
+        self._days = {f"{day:%Y-%m-%d}" for day in (*days, *moments)}
+        self._times = {f"{time:%H:%M}" for time in (*self._read(read_time, "time"), *moments)}
+        self._numbers = {*self._read(read_number, "number", "amount", "measure")}
+        for figures, percent in re.findall(r"(\d+(?:\.\d+)?)( ?%| ?percent)?", self._text):
+            self._numbers |= {Decimal(figures), Decimal(figures) / 100} if percent else {Decimal(figures)}
+        if _ONE.search(self._text):
+            self._numbers.add(Decimal(1))
+
+    def keep(self, arguments: JsonObject) -> JsonObject:
+        kept: JsonObject = self._kept(arguments, self._schema, "") or {}
+        return kept
+
+    def _kept(self, value: Json, given: Json, path: str, *, required: bool = False) -> Json | None:
+        node = plain(given, self._schema)
+        if isinstance(value, dict) and REFERENCE in value:
+            return value if self._refers else None
+        if isinstance(value, dict):
+            known, others = node.get("properties", {}), node.get("additionalProperties", "properties" not in node)
+            inner = {
+                name: self._kept(
+                    item,
+                    known.get(name, others),
+                    f"{path}.{name}" if path else name,
+                    required=name in node.get("required", ()),
+                )
+                for name, item in value.items()
+                if name in known or others
+            }
+            return {name: item for name, item in inner.items() if item is not None} or None
+        if isinstance(value, list):
+            return [kept for item in value if (kept := self._kept(item, node.get("items"), path)) is not None] or None
+        if value is None or value == "":
+            return None
+        if isinstance(value, bool):
+            if value != node.get("default", False) and not _stems(path) & self._words:
+                self.warnings.append(f"The LLM took the request to mean {str(value).lower()} for '{path}'.")
+            return value
+        if self._said(value) or ("enum" in node and self._said(spaced(str(value)))):
+            return value
+        if value == node.get("default"):
+            return None
+        # "Newest first" can mean `desc`, and 加急 `urgent`. A required choice that could be named is asked for.
+        if value in node.get("enum", ()) and (not required or _is_chinese(str(value)) != _is_chinese(self._text)):
+            self.warnings.append(f"The LLM took the request to mean {value} for '{path}'.")
+            return value
+        self.warnings.append(f"The LLM's value for '{path}' is not in the request, and was not used.")
+        return None
+
+    def _said(self, value: str | int | float | Decimal) -> bool:
+        if not isinstance(value, str):
+            return Decimal(str(value)) in self._numbers
+        text = narrow(value).lower()
+        if value and (moment := _MOMENT.fullmatch(value)):
+            day, time = moment.groups()
+            return day in {None, *self._days} and (time in {None, *self._times} or bool(day and time == "00:00"))
+        if re.fullmatch(r"\+?[\d ()-]{7,}", text) and any(
+            re.sub(r"\D", "", phone.text) == re.sub(r"\D", "", text) for phone in self._found if phone.kind == "phone"
+        ):
+            return True
+        # Ids and addresses must be there to the letter. Words may be inflected, or completed as in "Austin, TX".
+        if not all(
+            re.search(rf"(?<![a-z\d]){re.escape(part)}(?![a-z\d])", self._text) for part in _EXACT.findall(text)
+        ):
+            return False
+        own = _stems(narrow(value))
+        return (not own and text in self._text) or 2 * len(own & self._words) >= len(own) > 0
+
+    def _read(self, read: Callable[[str], T], *kinds: str) -> list[T]:
+        readings = []
+        for mention in self._found:
+            if mention.kind in kinds:
+                with suppress(ValueError):
+                    readings.append(read(mention.text))
+        return readings

@@ -1,0 +1,162 @@
+"""What every export does. The cursor moves only after the engine has a batch, so a batch may be sent twice.
+
+The audit in a ClickHouse table, whose engine merges a row that was sent twice.
+
+The audit in an Elasticsearch or OpenSearch index. A document's id is its trace id, so a resend replaces it.
+
+Copies of the audit in other engines.
+"""
+
+import asyncio
+from abc import abstractmethod
+
+import msgspec
+from msgspec import Struct
+
+from agentreach.audit.follower import Follower, Poster, Reply, Undelivered, basic_auth
+from agentreach.audit.reader import COLUMNS, DOCUMENTS, NUMBERS, SENTENCES, flat
+from agentreach.config.observability import AuditSettings, ClickHouseSettings, ElasticsearchSettings, Engine
+from agentreach.core import codec
+from agentreach.core.codec import JsonObject
+from agentreach.storage.audit import AuditTable
+from agentreach.storage.store import Store
+
+CURSOR_PREFIX = "export:"
+
+_ROWS = 500
+# What a proxy such as nginx lets through by default. Only a record that is larger by itself exceeds it.
+_REQUEST_BYTES = 1_000_000
+_TIMEOUT_SECONDS = 60
+
+
+class Export(Follower):
+    pause = 1.0
+
+    def __init__(self, store: Store, destination: str, engine: Engine) -> None:
+        super().__init__(store, CURSOR_PREFIX + destination, Poster(engine, _TIMEOUT_SECONDS))
+        self.headers = basic_auth(engine)
+        self._url = engine.url.rstrip("/")
+        self._table = AuditTable(store)
+        self._prepared = False
+
+    @abstractmethod
+    async def prepare(self) -> None:
+        """Makes the table or index, if it is missing."""
+
+    @abstractmethod
+    def line(self, row: JsonObject) -> bytes: ...
+
+    @abstractmethod
+    async def insert(self, lines: bytes) -> None:
+        """Raises Undelivered unless every row is stored. A row that is there already must not count twice."""
+
+    async def request(self, method: str, path: str, body: bytes = b"", type: str = "application/json") -> Reply:
+        return await self._poster.send(method, self._url + path, body, self.headers | {"Content-Type": type})
+
+    async def step(self) -> bool:
+        if not (batch := await self.cursor.next(_ROWS)):
+            return False
+        # After a failure it is prepared again, in case the engine came back empty.
+        prepared, self._prepared = self._prepared, False
+        if not prepared:
+            await self.prepare()
+        for body in await asyncio.to_thread(self._bodies, await self._table.records(batch)):
+            await self.insert(body)
+        self._prepared = True
+        await self.cursor.advance(batch)
+        return batch.after.seq - batch.before.seq >= _ROWS
+
+    async def backlog(self) -> int:
+        return await self.cursor.behind()
+
+    def _bodies(self, records: list[JsonObject]) -> list[bytes]:
+        bodies: list[bytearray] = []
+        for line in map(self.line, map(flat, records)):
+            if not bodies or len(bodies[-1]) + len(line) > _REQUEST_BYTES:
+                bodies.append(bytearray())
+            bodies[-1] += line
+        return list(map(bytes, bodies))
+
+
+_CLICKHOUSE_TYPES = {
+    "started": "DateTime64(6, 'UTC')",
+    **dict.fromkeys(NUMBERS, "UInt64"),
+    **dict.fromkeys(("agent", "tool", "status", "code", "door", "route"), "LowCardinality(String)"),
+}
+
+
+class ClickHouse(Export):
+    def __init__(self, store: Store, settings: ClickHouseSettings) -> None:
+        super().__init__(store, f"clickhouse:{settings.table}", settings)
+        self._name = settings.table
+
+    async def prepare(self) -> None:
+        # Asked first, so that a user who may only insert can fill a table that someone else made.
+        if (await self._query(f"EXISTS TABLE {self._name}")).strip() != b"1":
+            columns = ", ".join(f"{column} {_CLICKHOUSE_TYPES.get(column, 'String')}" for column in COLUMNS)
+            await self._query(
+                f"CREATE TABLE IF NOT EXISTS {self._name} ({columns}) "
+                "ENGINE = ReplacingMergeTree PARTITION BY toYYYYMM(started) ORDER BY (started, trace_id)"
+            )
+
+    def line(self, row: JsonObject) -> bytes:
+        started = row["started"].removesuffix("+00:00").replace("T", " ")
+        return codec.encode(row | {"started": started}) + b"\n"
+
+    async def insert(self, lines: bytes) -> None:
+        await self._query(f"INSERT INTO {self._name} FORMAT JSONEachRow", lines)
+
+    async def _query(self, sql: str, data: bytes = b"") -> bytes:
+        # Without the wait, a failure late in the query would come after a status of 200.
+        path = "/?wait_end_of_query=1"
+        return (await self.request("POST", path, f"{sql}\n".encode() + data, "text/plain")).accepted()
+
+
+_KEYWORD = {"type": "keyword", "ignore_above": 1024}
+_ELASTICSEARCH_TYPES = {
+    "started": "date",
+    **dict.fromkeys(NUMBERS, "long"),
+    **dict.fromkeys((*SENTENCES, *DOCUMENTS), "text"),
+}
+
+
+class _Bulk(Struct):
+    errors: bool
+    items: list[dict[str, JsonObject]] = []
+
+
+class Elasticsearch(Export):
+    def __init__(self, store: Store, kind: str, settings: ElasticsearchSettings) -> None:
+        super().__init__(store, f"{kind}:{settings.index}", settings)
+        self._path = f"/{settings.index}"
+        if settings.api_key:
+            self.headers = {"Authorization": f"ApiKey {settings.api_key}"}
+
+    async def prepare(self) -> None:
+        if (await self.request("HEAD", self._path)).status == 404:
+            fields = {
+                column: {"type": _ELASTICSEARCH_TYPES[column]} if column in _ELASTICSEARCH_TYPES else _KEYWORD
+                for column in COLUMNS
+            }
+            (await self.request("PUT", self._path, codec.encode({"mappings": {"properties": fields}}))).accepted()
+
+    def line(self, row: JsonObject) -> bytes:
+        return b"%b\n%b\n" % (codec.encode({"index": {"_id": row["trace_id"]}}), codec.encode(row))
+
+    async def insert(self, lines: bytes) -> None:
+        path = f"{self._path}/_bulk?filter_path=errors,items.*.error"
+        reply = (await self.request("POST", path, lines, "application/x-ndjson")).accepted()
+        try:
+            answer = msgspec.json.decode(reply, type=_Bulk)
+        except codec.DecodeError:
+            raise Undelivered("its answer is not that of the bulk API") from None
+        # The status is 200 even if every document was refused.
+        if answer.errors:
+            kinds = {each["error"]["type"] for item in answer.items for each in item.values() if "error" in each}
+            raise Undelivered(f"it refused some records: {', '.join(sorted(kinds))}")
+
+
+def exports_of(settings: AuditSettings, store: Store) -> list[Export]:
+    indexes = {"elasticsearch": settings.elasticsearch, "opensearch": settings.opensearch}
+    tables = [ClickHouse(store, settings.clickhouse)] if settings.clickhouse else []
+    return [*tables, *(Elasticsearch(store, kind, each) for kind, each in indexes.items() if each)]

@@ -1,0 +1,65 @@
+"""A call as an OpenTelemetry span, by the GenAI conventions. Imported only where an SDK is."""
+
+from opentelemetry import context, trace
+from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapPropagator
+
+from agentreach.core.call import Call
+from agentreach.core.codec import JsonObject
+from agentreach.core.trace import incoming
+from agentreach.storage.audit import record_of
+from agentreach.storage.database import Row
+
+_OPERATION = "execute_tool"
+_FROM_RECORD = {
+    "gen_ai.tool.name": "tool",
+    "gen_ai.tool.call.id": "decision_id",
+    "gen_ai.agent.name": "agent",
+    "gen_ai.conversation.id": "session",
+    "error.type": "code",
+    "reach.trace_id": "trace_id",
+    "reach.status": "status",
+    "reach.door": "door",
+    "reach.route": "route",
+    "reach.tool.version": "version",
+}
+
+_tracer = trace.get_tracer("agentreach")
+_w3c = TraceContextTextMapPropagator()
+
+
+class CallSpan:
+    """Current from now until `end`, so that a Python tool's own spans, and calls beneath this one, nest in it."""
+
+    def __init__(self, call: Call) -> None:
+        self._call = call
+        attributes = {"gen_ai.operation.name": _OPERATION, "gen_ai.tool.type": "function"}
+        self._span = _tracer.start_span(_OPERATION, _parent(), attributes=attributes)
+        self._token = context.attach(trace.set_span_in_context(self._span))
+        sent: dict[str, str] = {}
+        _w3c.inject(sent)
+        if sent:
+            call.facts["traceparent"] = sent["traceparent"]
+
+    def end(self, row: Row) -> None:
+        context.detach(self._token)
+        if self._span.is_recording():
+            self._describe(record_of(row))
+        self._span.end()
+
+    def _describe(self, record: JsonObject) -> None:
+        """Takes every word from the audit record, in which secrets and masked values are already hidden."""
+        if self._call.resolved:
+            self._span.update_name(f"{_OPERATION} {record['tool']}")
+        self._span.set_attributes({name: record[key] for name, key in _FROM_RECORD.items() if record.get(key)})
+        self._span.set_attribute("reach.attempts", len(self._call.attempts))
+        if record["code"]:
+            self._span.set_status(trace.StatusCode.ERROR, record.get("error", {}).get("message"))
+
+
+def _parent() -> context.Context | None:
+    """The request's trace, unless a span nearer to this call already continues it."""
+    if not (traceparent := incoming.get()):
+        return None
+    remote = _w3c.extract({"traceparent": traceparent})
+    theirs, ours = (trace.get_current_span(each).get_span_context().trace_id for each in (remote, None))
+    return None if theirs == ours else remote

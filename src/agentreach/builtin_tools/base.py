@@ -1,0 +1,70 @@
+"""A tool that Reach itself offers to the model."""
+
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+from agentreach.arguments.coercion import as_types
+from agentreach.core.call import Call
+from agentreach.core.codec import JsonObject
+from agentreach.core.errors import CallError
+from agentreach.core.json_schema import Validator, validator
+from agentreach.core.outcome import Outcome
+
+if TYPE_CHECKING:
+    from agentreach.sessions.session import Session
+
+TEXT = {"type": "string"}
+COUNT = {"type": "integer"}
+
+_SYNONYMS = {"tool": "name", "name": "tool", "query": "text", "text": "query", "args": "arguments"}
+
+
+@dataclass(frozen=True)
+class Builtin:
+    name: str
+    description: str
+    input: JsonObject
+    read_only: bool
+    run: Callable[["Session", Call], Awaitable[Outcome]]
+    """Gets the model's call to this tool, with its arguments valid under `input`. It may raise CallError."""
+    accepts: JsonObject | None = None
+    """A looser schema to validate against in place of `input`, for a tool whose `run` checks the rest itself."""
+
+    def accept(self, call: Call) -> None:
+        """Reads the arguments as leniently as loses nothing, and refuses what still does not fit."""
+        known, arguments = self.input["properties"], {}
+        for given, value in call.arguments.items():
+            if value is None or value == "":
+                continue
+            name = given if given in known else _SYNONYMS.get(given, given)
+            if name not in known or name in arguments:
+                raise self._refusal(f"it does not take '{given[:100]}'")
+            is_text = known[name] is TEXT and isinstance(value, str)
+            if retyped := not is_text and as_types(value, [known[name].get("type")]):
+                call.warnings.append(f"'{name}' was read as a JSON {known[name]['type']}.")
+            arguments[name] = retyped[0] if retyped else value
+        for error in self._validator.iter_errors(arguments):
+            raise self._refusal(": ".join([*map(str, error.instance_path), error.message[-200:]]))
+        call.arguments = arguments
+
+    @cached_property
+    def _validator(self) -> Validator:
+        return validator(self.accepts or self.input)
+
+    def _refusal(self, problem: str) -> CallError:
+        advice = f"Its arguments are {', '.join(self.input['properties'])}."
+        return CallError("invalid_params", f"{self.name} was not run: {problem}. {advice}")
+
+
+def takes(*required: str, **properties: JsonObject) -> JsonObject:
+    return {"type": "object", "properties": properties} | ({"required": list(required)} if required else {})
+
+
+def heed(call: Call, intent: str | None, budget: int | None) -> None:
+    """Takes the model's intent and budget. The host's stand: its intent may be what gets a write held."""
+    if intent and intent != call.intent:
+        call.intent = f"{call.intent}\n{intent}" if call.intent else intent
+    if budget:
+        call.budget = min(call.budget or budget, budget)

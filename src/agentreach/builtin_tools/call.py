@@ -1,0 +1,80 @@
+"""The built-in tools through which a model calls the tools that it was not shown, and follows those calls.
+
+`run_plan`, the model's way to several calls in one turn.
+"""
+
+from collections.abc import Awaitable
+from functools import partial
+from typing import TYPE_CHECKING
+
+from agentreach.builtin_tools.base import COUNT, TEXT, Builtin, heed, takes
+from agentreach.core.call import Call
+from agentreach.core.outcome import Outcome
+from agentreach.plans.plan import RUN_PLAN
+
+if TYPE_CHECKING:
+    from agentreach.sessions.session import Session
+
+
+_TASK_WAIT = 2
+"""Seconds. A short wait here saves the model a turn."""
+
+
+def target_of(name: str, arguments: object) -> str:
+    """The tool that a model's call is for, as far as a door can tell at a glance."""
+    wrapped = name in ("call_tool", "call_read_tool") and isinstance(arguments, dict) and arguments.get("tool")
+    return wrapped if isinstance(wrapped, str) else name
+
+
+def _call(session: "Session", call: Call, *, reads_only: bool) -> Awaitable[Outcome]:
+    given = call.arguments
+    heed(call, given.get("intent"), given.get("budget"))
+    call.name, call.arguments = given["tool"], given.get("arguments", {})
+    call.save_as = given.get("save_as", call.save_as)
+    call.reads_only |= reads_only
+    return session.submit(call)
+
+
+async def _get_task(session: "Session", call: Call) -> Outcome:
+    id = call.arguments["id"]
+    return await (session.cancel(id) if call.arguments.get("cancel") else session.task(id, wait=_TASK_WAIT))
+
+
+_INPUT = takes("tool", tool=TEXT, arguments={"type": "object"}, intent=TEXT, budget=COUNT, save_as=TEXT)
+
+CALL_TOOL = Builtin(
+    "call_tool",
+    "Call a tool by name. intent: what you want from a large result. budget: its tokens.",
+    _INPUT,
+    read_only=False,
+    run=partial(_call, reads_only=False),
+)
+CALL_READ_TOOL = Builtin(
+    "call_read_tool", "call_tool for reads only.", _INPUT, read_only=True, run=partial(_call, reads_only=True)
+)
+GET_TASK = Builtin(
+    "get_task",
+    "Outcome of a pending or held call.",
+    takes("id", id=TEXT, cancel={"type": "boolean"}),
+    read_only=False,
+    run=_get_task,
+)
+
+
+async def _run(session: "Session", call: Call) -> Outcome:
+    return await session.submit(call, session.services.plans.run)
+
+
+_FLAG = {"type": "boolean"}
+_STEP = takes("tool", id=TEXT, tool=TEXT, arguments={"type": "object"}, after={"type": "array", "items": TEXT})
+
+RUN_PLAN_TOOL = Builtin(
+    RUN_PLAN,
+    'Several calls. An argument may be {"$from":"<id>.path"}. '
+    "Writes run in order and stop at a failed one, unless parallel.",
+    takes("steps", steps={"type": "array", "items": _STEP}, preview=_FLAG, parallel=_FLAG),
+    read_only=False,
+    run=_run,
+    # The plan's own parser checks each step. It reads null as absent, and its errors show an example.
+    accepts=takes("steps", steps={"type": "array"}, preview=_FLAG, parallel=_FLAG),
+)

@@ -1,0 +1,71 @@
+"""Which tools the model sees."""
+
+from typing import TYPE_CHECKING
+
+from agentreach.ask.ask import ASK
+from agentreach.builtin_tools.base import Builtin
+from agentreach.builtin_tools.call import GET_TASK
+from agentreach.builtin_tools.dispatch import GATEWAY, RESERVED_NOTE
+from agentreach.builtin_tools.find import FIND_TOOLS
+from agentreach.builtin_tools.listing import TOOL_TOKENS, Definition, Listing, listing_of
+from agentreach.builtin_tools.read import READ_RESULT
+from agentreach.core.codec import JsonObject
+from agentreach.sessions import pinned
+from agentreach.storage.sessions import IDLE_LIFETIME
+
+if TYPE_CHECKING:
+    from agentreach.sessions.session import Session
+
+__all__ = ["Definition", "offered"]
+
+_TOPIC = "offer"
+_MOST_TRIED = 100
+_FILLED_TO = TOOL_TOKENS * 9 // 10
+"""Tokens are only estimated."""
+_WRAPPER_TOKENS = 6
+"""What a vendor's format adds to each tool."""
+
+
+async def offered(session: "Session", *, fill: bool) -> list[Definition]:
+    """With `fill`, the room that the built-in tools leave goes to the agent's most used. MCP's list may not vary so."""
+    listing = await listing_of(session)
+    following = [_define(GET_TASK)] if listing.has_tasks else []
+    if listing.agent.expose == "ask":
+        return [_define(ASK, listing.index), _define(READ_RESULT), *following]
+    if listing.direct is not None:
+        direct = await pinned.definitions(session, listing.direct, folded=False)
+        return [*direct, _define(READ_RESULT, RESERVED_NOTE), *following]
+    shown = await _filled(session) if fill else _gateway(listing, listing.index, [])
+    return await pinned.definitions(session, shown, folded=True)
+
+
+async def _filled(session: "Session") -> list[Definition]:
+    notes = session.services.notes
+    if (fixed := await notes.get(session.caller, _TOPIC)) is None:
+        most_used = await session.services.router.most_used(session.caller)
+        fixed = _choose(await listing_of(session), most_used)
+        await notes.put(session.caller, _TOPIC, fixed, IDLE_LIFETIME)
+    # The catalogue may have changed meanwhile. A withdrawn tool goes, whatever that costs a prompt cache.
+    listing = await listing_of(session)
+    return _gateway(listing, fixed["index"], [listing.folded(name) for name in fixed["tools"] if name in listing.tools])
+
+
+def _choose(listing: Listing, most_used: list[str]) -> JsonObject:
+    room = _FILLED_TO - sum(tool.tokens() for tool in _gateway(listing, listing.index, []))
+    chosen = []
+    for name in list(dict.fromkeys([*most_used, *listing.prioritised]))[:_MOST_TRIED]:
+        if name in listing.tools and (tool := listing.folded(name)) not in listing.pinned and tool.tokens() <= room:
+            room -= tool.tokens() + _WRAPPER_TOKENS
+            chosen.append(name)
+    return {"index": listing.index, "tools": chosen}
+
+
+def _gateway(listing: Listing, index: str, filling: list[Definition]) -> list[Definition]:
+    direct = [*listing.pinned, *(tool for tool in filling if tool not in listing.pinned)]
+    notes = {FIND_TOOLS.name: index, READ_RESULT.name: RESERVED_NOTE if direct else ""}
+    return [*(_define(builtin, notes.get(builtin.name, "")) for builtin in GATEWAY), *direct]
+
+
+def _define(builtin: Builtin, note: str = "") -> Definition:
+    description = f"{builtin.description} {note}".rstrip()
+    return Definition(builtin.name, description, builtin.input, "read" if builtin.read_only else "write")

@@ -1,0 +1,102 @@
+"""One agent's tools as a model would be shown them, worked out once for each state of the catalogue."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from fnmatch import fnmatchcase
+from functools import cached_property, partial
+from typing import TYPE_CHECKING
+
+from msgspec import Struct
+
+from agentreach.config.access import AgentSettings
+from agentreach.core import codec
+from agentreach.core.caller import Caller
+from agentreach.core.codec import JsonObject
+from agentreach.core.spec import Effect
+from agentreach.core.tool import Tool
+from agentreach.routing.folding import fold
+from agentreach.routing.router import by_category, index
+from agentreach.text.tokens import estimate
+
+if TYPE_CHECKING:
+    from agentreach.sessions.session import Session
+
+TOOL_TOKENS = 4000
+_INDEX_TOKENS = 70
+
+
+class Definition(Struct):
+    """A tool as a model is shown it."""
+
+    name: str
+    description: str
+    input: JsonObject
+    effect: Effect
+    output: JsonObject | None = None
+    idempotent: bool = False
+
+    def tokens(self) -> int:
+        shown = codec.encode({"name": self.name, "description": self.description, "parameters": self.input})
+        # A text this long is past any budget, and counting it would be slow.
+        return len(shown) if len(shown) > 10 * TOOL_TOKENS else estimate(shown.decode())
+
+
+@dataclass
+class Listing:
+    tools: Mapping[str, Tool]
+    agent: AgentSettings
+    input_for: Callable[[Tool], JsonObject]
+    _folded: dict[str, Definition] = field(default_factory=dict)
+
+    @cached_property
+    def direct(self) -> list[Definition] | None:
+        """Every tool in full, or None if they do not fit."""
+        shown, room = [], TOOL_TOKENS
+        for tool in self.tools.values():
+            shown.append(self.define(tool, self.input_for(tool)))
+            room -= shown[-1].tokens()
+            if room < 0:
+                return None
+        return sorted(shown, key=lambda tool: tool.name)
+
+    @cached_property
+    def pinned(self) -> list[Definition]:
+        names = (name for pin in self.agent.pin for name in self.tools if name == pin or fnmatchcase(name, pin))
+        return [self.folded(name) for name in sorted(set(names))]
+
+    @cached_property
+    def prioritised(self) -> list[str]:
+        tools = [tool for tool in self.tools.values() if tool.spec.priority > 0]
+        return [tool.name for tool in sorted(tools, key=lambda tool: (-tool.spec.priority, tool.name))]
+
+    @cached_property
+    def has_tasks(self) -> bool:
+        return any(tool.spec.task for tool in self.tools.values())
+
+    @cached_property
+    def categories(self) -> dict[str, list[Tool]]:
+        return by_category(self.tools.values())
+
+    @cached_property
+    def index(self) -> str:
+        return index(self.categories, _INDEX_TOKENS)
+
+    def folded(self, name: str) -> Definition:
+        if name not in self._folded:
+            self._folded[name] = self.define(self.tools[name], fold(self.input_for(self.tools[name])))
+        return self._folded[name]
+
+    @staticmethod
+    def define(tool: Tool, shown: JsonObject) -> Definition:
+        spec = tool.spec
+        return Definition(tool.wire_name, spec.description, shown, tool.effect, spec.output, tool.idempotency == "safe")
+
+
+async def listing_of(session: "Session") -> Listing:
+    services, agent = session.services, session.agent
+    await services.registry.listed()
+    tools, listing = services.grants.visible(session.caller), services.listings.get(agent)
+    if listing is None or listing.tools is not tools:
+        settings = services.grants.agents.get(agent or "") or AgentSettings()
+        listing = services.listings[agent] = Listing(tools, settings, partial(services.grants.input_for, Caller(agent)))
+    return listing

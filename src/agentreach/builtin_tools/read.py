@@ -1,0 +1,113 @@
+"""Reading a stored result, by a program or through the model's `read_result`."""
+
+import asyncio
+from collections.abc import Awaitable
+from functools import partial
+from typing import TYPE_CHECKING
+
+from agentreach.arguments.stage import admit
+from agentreach.builtin_tools.base import COUNT, TEXT, Builtin
+from agentreach.core import codec
+from agentreach.core.call import Call
+from agentreach.core.codec import JsonObject
+from agentreach.core.errors import CallError, StoreError
+from agentreach.core.outcome import Outcome
+from agentreach.execution.invoke import internal_failure
+from agentreach.redaction.stage import MASKED_AS
+from agentreach.results.service import READ_TOOL, Query
+from agentreach.sessions import lookups
+from agentreach.sessions.services import Services
+
+if TYPE_CHECKING:
+    from agentreach.sessions.session import Session
+
+
+def read(session: "Session", options: JsonObject) -> Awaitable[Outcome]:
+    """`options` are the fields of `Query`."""
+    return _submit(session, Call(session.caller, READ_TOOL, options, door=session.door))
+
+
+def _submit(session: "Session", call: Call) -> Awaitable[Outcome]:
+    return session.submit(call, partial(_recorded, session))
+
+
+async def _recorded(session: "Session", call: Call) -> Outcome:
+    services = session.services
+    call.mark("read")
+    try:
+        admit(call)
+        given = {"budget": call.budget, "save_as": call.save_as} | call.arguments
+        query = Query.of({option: value for option, value in given.items() if value not in (None, "")})
+        call.budget = query.budget
+        outcome = await services.results.read(call, query)
+    except CallError as error:
+        return await services.answer(call, Outcome.failure(error))
+    except StoreError as error:
+        return await services.answer(call, internal_failure(call, error))
+    except asyncio.CancelledError:
+        await services.answer(call, Outcome.failure(CallError("cancelled", "The caller left before the read ended.")))
+        raise
+    size = len(outcome.data) if isinstance(outcome.data, list | dict | str) else 1
+    answered = {"length": size} | ({} if _may_be_masked(services, call) else {"text": outcome.text})
+    kept = Outcome(data=answered, handle=outcome.handle)
+    return await lookups.record(session, call, kept, outcome)
+
+
+def _may_be_masked(services: Services, call: Call) -> bool:
+    """Whether the result may hold a value that is masked from the record alone.
+
+    The record then gets no values, since a query can rename a field or cut a value until no mask knows it.
+    """
+    tools = [services.registry.named(name) for name in call.facts.get(MASKED_AS, ())]
+    # A plan, a function or an earlier read can pass on what any tool answered.
+    if not (tools and all(tool and not tool.adapter.calls and not hasattr(tool.target, "lending") for tool in tools)):
+        tools = [*services.registry.everything.values()]
+    masks = [*services.settings.mask, *(mask for tool in tools if tool for mask in tool.spec.mask)]
+    return any(mask.hide_from == "record" for mask in masks)
+
+
+class _ReadResult(Builtin):
+    def accept(self, call: Call) -> None:
+        """Takes the lists and objects that `Query` does, though the schema offers only text."""
+        for name, value in call.arguments.items():
+            if isinstance(value, list) and all(isinstance(item, str) for item in value):
+                call.arguments[name] = ",".join(value)
+            elif isinstance(value, dict):
+                call.arguments[name] = codec.as_json(value)
+        super().accept(call)
+
+
+def _text(example: str) -> dict[str, str]:
+    return {"type": "string", "description": example}
+
+
+READ_RESULT = _ReadResult(
+    name=READ_TOOL,
+    description=(
+        "Page or query an earlier result, by handle or as <tool>_<n> (that tool's nth result). "
+        'To pass one to a tool unread, give any argument as {"$from":"<handle>.path"}, with any of these options.'
+    ),
+    input={
+        "type": "object",
+        "properties": {
+            "handle": TEXT,
+            "path": _text("items[0].body"),
+            "search": TEXT,
+            "filter": _text("SQL: state='TX' AND a.b>3"),
+            "group": TEXT,
+            "aggregate": _text("count,sum(x)"),
+            "sort": _text("x desc"),
+            "fields": _text("id,a.b"),
+            "date_order": _text("dmy|mdy"),
+            "decimal_mark": TEXT,
+            "offset": COUNT,
+            "limit": COUNT,
+            "column": COUNT,
+            "budget": COUNT,
+            "save_as": TEXT,
+        },
+        "required": ["handle"],
+    },
+    read_only=True,
+    run=_submit,
+)

@@ -1,0 +1,135 @@
+"""Rotating and revoking keys.
+
+Signing in to an MCP server.
+
+Moving the store to PostgreSQL, and its key out of the database.
+"""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+from agentreach.cli.common import cli_operator, config_option, config_path, engine, json_option, runs, wants_json
+from agentreach.cli.output import print_json
+from agentreach.cli.target import request, server, target_options
+
+_kind = click.argument("kind", type=click.Choice(["agent", "host", "operator", "provider"]))
+_name = click.argument("name")
+
+
+@click.group()
+@target_options
+def keys() -> None:
+    """Rotate and revoke keys. A running server follows at once."""
+
+
+@keys.command()
+@_kind
+@_name
+@click.option("--grace", type=click.FloatRange(0), default=0, help="Seconds for which the old key still works.")
+@json_option
+@target_options
+@runs
+async def rotate(kind: Any, name: str, grace: float) -> None:
+    """Print a new key and end the old ones, as in `reach keys rotate operator admin`."""
+    if remote := server():
+        body = {"kind": kind, "name": name, "grace": grace}
+        key = (await request(remote, "POST", "/v1/admin/keys/rotate", dict, body))["key"]
+    else:
+        async with engine(sources=False) as reach:
+            key = await reach.identity.rotate(kind, name, grace=grace, by=cli_operator())
+    return print_json({"key": key}) if wants_json() else click.echo(key)
+
+
+@keys.command()
+@_kind
+@_name
+@target_options
+@runs
+async def revoke(kind: Any, name: str) -> None:
+    """End every key of one holder, also one that is still in the config."""
+    if remote := server():
+        await request(remote, "POST", "/v1/admin/keys/revoke", dict, {"kind": kind, "name": name})
+    else:
+        async with engine(sources=False) as reach:
+            await reach.identity.revoke(kind, name, by=cli_operator())
+    click.echo(f"The {kind} keys of {name} no longer work.")
+
+
+@click.command()
+@click.argument("source")
+@click.option("--out", is_flag=True, help="Sign out, and revoke the tokens.")
+@config_option
+@runs
+async def login(source: str, out: bool) -> None:
+    """Sign in, in a browser, to a source that needs OAuth."""
+    from agentreach.adapters.mcp import McpAdapter
+    from agentreach.core.model import suggest
+
+    reach = engine()
+    servers = {name: each for name, each in reach.registry.sources.items() if isinstance(each, McpAdapter)}
+    if source not in servers:
+        raise click.BadParameter(f"no MCP source is named '{source}'. {suggest(source, servers)}", param_hint="SOURCE")
+    async with reach:
+        await (servers[source].logout() if out else servers[source].login())
+    click.echo(f"Signed {'out of' if out else 'in to'} {source}.")
+
+
+@click.group()
+def store() -> None:
+    """Look after Reach's own database."""
+
+
+@store.command()
+@click.argument("target", required=False)
+@click.option(
+    "--from",
+    "source",
+    type=click.Path(exists=True, dir_okay=False, resolve_path=True, path_type=Path),
+    help="The SQLite file.  [default: the config's store]",
+)
+@config_option
+@json_option
+@runs
+async def copy(target: str | None, source: Path | None) -> None:
+    """Copy a SQLite store, whole, into the empty PostgreSQL database at the URL TARGET.
+
+    With --from, TARGET defaults to the config's store. Stop the server first.
+    """
+    from agentreach.config import load
+    from agentreach.core import codec
+    from agentreach.storage.moving import copy_store
+
+    overrides = {"redis": None, **({"store": str(source)} if source else {})}
+    target = target or load.from_file(config_path()).settings.store or ""
+    alone = source and not config_path().exists()
+    config = load.from_mapping(overrides) if alone else load.from_file(config_path(), overrides)
+    rows, key_file = await copy_store(config, target)
+    done = (
+        f"Copied {sum(rows.values()):,} rows of {len(rows)} tables. Set `store` to the PostgreSQL URL, and start Reach."
+    )
+    click.echo(codec.as_json(rows) if wants_json() else done)
+    if key_file:
+        click.echo(f"The key was not copied. {_key_advice(key_file)}", err=wants_json())
+
+
+@store.command("move-key")
+@click.argument("file", type=click.Path(dir_okay=False, resolve_path=True, path_type=Path))
+@config_option
+@runs
+async def move_key(file: Path) -> None:
+    """Move the key that an older PostgreSQL store holds beside its data into FILE, a new file.
+
+    Running servers carry on, and need the key as `secret_key` when they next start.
+    """
+    from agentreach.config import load
+    from agentreach.storage import moving
+
+    await moving.move_key(load.from_file(config_path()), file)
+    click.echo(f"The key is now only in {file}. Back it up, since the store cannot be read without it.")
+    click.echo(f"{_key_advice(file)}\nBackups of the database that were made earlier still hold the key.")
+
+
+def _key_advice(file: Path) -> str:
+    return f"Give it to every replica as `secret_key`, for example:\n  secret_key: ${{file:{file}}}"

@@ -1,0 +1,92 @@
+"""JSON Schema validators that never fetch anything, and ways around a schema.
+
+Taking arguments out of an input schema.
+"""
+
+import re
+from collections.abc import Callable, Collection, Iterable, Iterator
+from urllib.parse import unquote
+
+import jsonschema_rs
+
+from agentreach.core import codec
+from agentreach.core.codec import Json, JsonObject
+
+Validator = jsonschema_rs.Validator
+
+_POINTER = re.compile(rb'"\$ref":("#(?:[^"\\]|\\.)++")')
+
+
+class InvalidSchema(ValueError):
+    def __init__(self, error: Exception) -> None:
+        super().__init__(f"not a valid JSON Schema: {getattr(error, 'message', error)}")
+        self.where: list[str | int] = getattr(error, "instance_path", [])
+
+
+def validator(schema: JsonObject, formats: dict[str, Callable[[str], bool]] | None = None) -> Validator:
+    """With `formats`, those and the standard ones are checked whatever the schema's draft."""
+    try:
+        compiled = jsonschema_rs.validator_for(schema, formats, validate_formats=bool(formats) or None, offline=True)
+        _check_referenced(schema)
+    except (ValueError, jsonschema_rs.ReferencingError) as error:
+        raise InvalidSchema(error) from None
+    return compiled
+
+
+def _check_referenced(schema: JsonObject) -> None:
+    """A `$ref` can lead outside the standard keywords, where the meta-schema has not looked."""
+    for pointer in map(codec.decode, set(_POINTER.findall(codec.encode(schema)))):
+        draft = {"$schema": schema["$schema"]} if "$schema" in schema else {}
+        if draft or pointer.rpartition("/")[0] != "#/$defs":
+            jsonschema_rs.meta.validate(draft | {"allOf": [referenced(pointer, schema)]})
+
+
+def pointer_steps(pointer: str) -> list[str]:
+    """The steps of a JSON Pointer, as it is written in a URL's fragment."""
+    return [step.replace("~1", "/").replace("~0", "~") for step in unquote(pointer).split("/")[1:]]
+
+
+def descend(node: Json, steps: Iterable[str | int]) -> Json:
+    """Raises LookupError, TypeError or ValueError where the steps lead nowhere."""
+    for step in steps:
+        node = node[int(step) if isinstance(node, list) else str(step)]
+    return node
+
+
+def subschema(root: JsonObject, steps: Iterable[str | int]) -> JsonObject:
+    """Empty where the steps lead to no schema."""
+    try:
+        node = descend(root, steps)
+    except (LookupError, TypeError, ValueError):
+        return {}
+    return node if isinstance(node, dict) else {}
+
+
+def referenced(reference: str, root: JsonObject) -> JsonObject:
+    """Empty unless the reference is a JSON Pointer into `root`."""
+    return subschema(root, pointer_steps(reference)) if unquote(reference).partition("/")[0] == "#" else {}
+
+
+def parts(schema: JsonObject, root: JsonObject) -> Iterator[JsonObject]:
+    """The schema, and every other that it applies to the same value through references, unions and conditions."""
+    waiting: list[Json] = [schema]
+    seen = set()
+    while waiting:
+        part = waiting.pop()
+        if isinstance(part, dict) and id(part) not in seen:
+            seen.add(id(part))
+            yield part
+            waiting += [member for key in ("allOf", "anyOf", "oneOf") for member in part.get(key, ())]
+            waiting += [part.get(key) for key in ("if", "then", "else")]
+            waiting += [member for key in ("dependentSchemas", "dependencies") for member in part.get(key, {}).values()]
+            if "$ref" in part:
+                # Where a reference cannot be followed here, it may allow anything.
+                waiting.append(referenced(part["$ref"], root) or {"additionalProperties": True})
+
+
+def without_properties(schema: JsonObject, names: Collection[str]) -> JsonObject:
+    return {
+        **schema,
+        "properties": {name: value for name, value in schema.get("properties", {}).items() if name not in names},
+        "required": [name for name in schema.get("required", ()) if name not in names],
+    }

@@ -1,0 +1,1 @@
+"""Agents as tools, and tools that call other tools."""

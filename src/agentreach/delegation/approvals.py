@@ -1,0 +1,71 @@
+"""Held calls that were made through a lent session, on their way up to a person."""
+
+from agentreach.approvals.outcomes import waiting
+from agentreach.core import codec
+from agentreach.core.call import Call, Proceed
+from agentreach.core.nesting import Frame
+from agentreach.core.outcome import Outcome, StepReport
+from agentreach.core.trace import is_step
+from agentreach.storage.approvals import ApprovalTable, Hold
+from agentreach.storage.store import Store
+
+
+class Holds:
+    def __init__(self, store: Store) -> None:
+        self._table = ApprovalTable(store)
+
+    async def outcome(self, frame: Frame, own: Outcome) -> Outcome | None:
+        """Where the tool has left calls held, its outcome says so, whatever the tool made of that itself."""
+        if not (holds := await self._pending(frame)):
+            return None
+        tool = frame.call.tool
+        said = f"failed: {own.error.message}" if own.error else f"answered: {codec.as_text(own.data)}"
+        lines = [
+            f"{tool.name} ran, but its work is not complete. Do not call it again for this: approval runs the held "
+            f"call by itself, and does not resume {tool.name}."
+        ]
+        lines += [*(waiting(hold).text for hold in holds), f"{tool.name} {said}"]
+        return Outcome(
+            status="needs_approval",
+            data=own.data,
+            text="\n".join(lines),
+            approval=holds[0].approval(),
+            steps=_reports(holds),
+            tool=tool.name,
+            version=tool.version,
+            trace_id=frame.call.trace_id,
+        )
+
+    async def in_turn(self, run: Proceed, approved: Call) -> Outcome:
+        """Runs an approved call. If its agent left others held, the next is put to the person, as in a plan."""
+        outcome, links = await run(approved), approved.caller.above
+        # A step of the delegate's own plan must give that plan its result.
+        if not (links and outcome.ok) or is_step(approved.trace_id):
+            return outcome
+        others = _hosts_first([hold for hold in await self._table.pending() if hold.call.above[:1] == links[:1]])
+        if not others:
+            return outcome
+        following = waiting(others[0])
+        following.text = f"{outcome.tool} ran. {outcome.text}\n{following.text}"
+        following.data, following.warnings, following.steps = outcome.data, outcome.warnings, _reports(others)
+        following.add_caveats(outcome.caveats)
+        following.tool, following.trace_id = links[0].tool, outcome.trace_id
+        return following
+
+    async def withdraw(self, frame: Frame) -> None:
+        """Nobody should be asked to approve part of what was cancelled."""
+        for hold in await self._pending(frame):
+            await self._table.withdraw(hold.id, "delegation", f"{frame.call.tool.name} was stopped")
+
+    async def _pending(self, frame: Frame) -> list[Hold]:
+        holds = [await self._table.get(id) for id in list(frame.held)]
+        return _hosts_first([hold for hold in holds if hold and hold.state == "pending"])
+
+
+def _hosts_first(holds: list[Hold]) -> list[Hold]:
+    """So that one which only an operator may decide on does not keep the others from the host."""
+    return sorted(holds, key=lambda hold: hold.call.approver is not None)
+
+
+def _reports(holds: list[Hold]) -> list[StepReport]:
+    return [StepReport(hold.id, hold.call.tool, "needs_approval", approval=hold.approval()) for hold in holds]

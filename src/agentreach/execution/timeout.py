@@ -1,0 +1,157 @@
+"""The deadline stage: one time limit over queueing and retries, and the last word on whether a failed write ran.
+
+One timer for many deadlines. Nearly every call ends in time, and a timer of its own would be set for nothing.
+"""
+
+import asyncio
+import math
+from collections.abc import Callable
+from typing import Generic, TypeVar
+
+from agentreach.core.call import Call, Proceed
+from agentreach.core.clock import Clock, Timer
+from agentreach.core.errors import CallError
+from agentreach.core.outcome import Outcome
+from agentreach.core.tool import Tool
+
+T = TypeVar("T")
+
+
+class Alarm(Generic[T]):
+    def __init__(self, clock: Clock, ring: Callable[[T], None]) -> None:
+        self.clock = clock
+        self.times: dict[T, float] = {}
+        """When each entry is due, on the monotonic clock. Taking one out cancels it."""
+        self._ring = ring
+        self._next = math.inf
+        self._timer: Timer | None = None
+
+    def set(self, entry: T, at: float) -> None:
+        self.times[entry] = at
+        if at < self._next:
+            self._arm(at)
+
+    def close(self) -> None:
+        self._next = math.inf
+        if self._timer:
+            self._timer.cancel()
+
+    def _arm(self, at: float) -> None:
+        self.close()
+        self._next, self._timer = at, self.clock.call_later(at - self.clock.monotonic(), self._sweep)
+
+    def _sweep(self) -> None:
+        self._next, now = math.inf, self.clock.monotonic()
+        for entry in [entry for entry, at in self.times.items() if at <= now]:
+            del self.times[entry]
+            self._ring(entry)
+        if self.times:
+            self._arm(min(self.times.values()))
+
+
+class Deadlines:
+    def __init__(self, clock: Clock) -> None:
+        self._alarm = Alarm(clock, _Deadline.expire)
+
+    async def __call__(self, call: Call, proceed: Proceed) -> Outcome:
+        deadline = call.deadline = _Deadline(self._alarm, call.tool, asyncio.current_task(self._loop))
+        try:
+            return await proceed(call)
+        except asyncio.CancelledError:
+            if not deadline.cancelled_alone():
+                raise
+            # A call that an overfull queue turned away may use its fallback, as if it had waited its time out.
+            call.outage = deadline.stopped.code == "rate_limited" if deadline.stopped else True
+            raise _truthful(call, deadline.stopped or _timed_out(call)) from None
+        except CallError as error:
+            call.outage = error.outage or error.code == "circuit_open"
+            raise _truthful(call, error) from None
+        finally:
+            deadline.end()
+
+    def open(self) -> None:
+        self._loop = asyncio.get_running_loop()
+
+    def close(self) -> None:
+        if not self._alarm.times:
+            self._alarm.close()
+
+
+class _Deadline:
+    """Progress starts the time again. A task's timeout is a total, of which only a pause is not part."""
+
+    __slots__ = ("_alarm", "_at", "_ended", "_left", "_others", "_task", "_tool", "expired", "questions", "stopped")
+
+    def __init__(self, alarm: Alarm["_Deadline"], tool: Tool, task: asyncio.Task[object] | None) -> None:
+        assert task
+        self.stopped: CallError | None = None
+        self.expired = self._ended = False
+        self.questions = 0
+        self._task = task
+        self._others = task.cancelling()
+        """Cancellations from before the call, as when it is made to clean up after one."""
+        self._left: float | None = None
+        self._alarm = alarm
+        self._tool = tool
+        self._at = alarm.clock.monotonic() + tool.timeout
+        alarm.set(self, self._at)
+
+    def remaining(self) -> float:
+        return self._at - self._alarm.clock.monotonic()
+
+    def pause(self) -> None:
+        self._alarm.times.pop(self, None)
+        if self._left is None:
+            self._left = self.remaining()
+
+    def restart(self) -> None:
+        if self.questions:
+            return
+        is_total = self._tool.spec.task is not None and self._tool.spec.agent is None
+        seconds, self._left = self._left if is_total else self._tool.timeout, None
+        if seconds is not None and not self._ended:
+            self._at = self._alarm.clock.monotonic() + seconds
+            self._alarm.set(self, self._at)
+
+    def stop(self, error: CallError) -> None:
+        if not self._ended:
+            self.stopped = error
+            self._cancel()
+
+    def expire(self) -> None:
+        self.expired = True
+        self._cancel()
+
+    def cancelled_alone(self) -> bool:
+        """Whether this cancelled the call, and its caller did not too."""
+        return self._ended and self._task.cancelling() <= self._others + 1
+
+    def end(self) -> None:
+        if self._ended:
+            # The task is the caller's. A tool may have caught the cancellation, and it must not count against them.
+            self._task.uncancel()
+        self._ended = True
+        self._alarm.times.pop(self, None)
+
+    def _cancel(self) -> None:
+        self._ended = True
+        self._alarm.times.pop(self, None)
+        self._task.cancel()
+
+
+def _timed_out(call: Call) -> CallError:
+    what = f"did not {'finish' if call.tool.spec.task else 'answer'}" if call.sent else "could not be sent"
+    return CallError(
+        "timeout", f"{call.tool.name} {what} within {call.tool.timeout:g} s. The operator can raise its `timeout`."
+    )
+
+
+def _truthful(call: Call, error: CallError) -> CallError:
+    """Once any attempt is in doubt, a later refusal proves nothing."""
+    if not call.sent or error.executed == "yes":
+        return error
+    if call.tool.effect == "read":
+        error.executed = "unknown"
+        return error
+    advice = "The call may have taken effect. Do not repeat it: check with a read, or tell the user."
+    return CallError("outcome_unknown", f"{error.message} {advice}", executed="unknown")

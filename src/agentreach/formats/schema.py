@@ -1,0 +1,221 @@
+"""An input schema in the part of JSON Schema that every vendor takes. Calls are still checked against the original.
+
+OpenAI's strict mode, in which every argument is required and null stands for one that is left out.
+"""
+
+import hashlib
+import json
+import re
+
+from agentreach.core import codec
+from agentreach.core.codec import Json, JsonObject
+from agentreach.util.schema_outline import flatten
+
+BOUNDS = frozenset({"minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum", "multipleOf", "minItems", "maxItems"})
+
+_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_]{0,63}")
+_KEPT = BOUNDS | {"type", "description", "enum", "default", "format", "pattern", "minLength", "maxLength", "examples"}
+_DROPPED = frozenset(
+    {"not", "if", "contains", "patternProperties", "propertyNames", "prefixItems", "minProperties", "maxProperties"}
+    | {"dependencies", "dependentRequired", "dependentSchemas", "unevaluatedProperties", "$dynamicRef"}
+)
+_MOST_REFERENCES = 200
+"""Definitions that each use the next twice double in size at every level when written out."""
+
+
+class Portable:
+    """An object at the root, with no references and no `allOf`, and with argument names that are identifiers."""
+
+    def __init__(self, root: JsonObject) -> None:
+        self.originals: dict[str, str] = {}
+        """The real name of each renamed argument."""
+        self.whole = True
+        """Whether `schema` still has the original's whole structure."""
+        self._root = root
+        self._references = 0
+        # Through JSON, since a vendor's client cannot encode a Decimal, and may change what it is given.
+        self.schema: JsonObject = json.loads(codec.encode(self._top(self._convert(root, ("#",)))))
+
+    def restored(self, value: Json) -> Json:
+        """Arguments under their real names. One given under both is left for validation to refuse."""
+        if isinstance(value, list):
+            return [self.restored(item) for item in value]
+        if not isinstance(value, dict):
+            return value
+        names = {alias: name for alias, name in self.originals.items() if name not in value}
+        return {names.get(key, key): self.restored(item) for key, item in value.items()}
+
+    def _top(self, node: JsonObject) -> JsonObject:
+        """Vendors refuse a union at the root, so its choices become one object and a sentence."""
+        top: JsonObject = {"type": "object", "properties": dict(node.get("properties", {}))}
+        top |= {key: node[key] for key in ("description", "required", "additionalProperties") if key in node}
+        choices = [self._top(choice) for choice in node.get("anyOf", ()) if choice.get("type") != "null"]
+        if not choices:
+            self.whole &= "properties" in node or node.get("additionalProperties") is False
+            return top
+        self.whole = False
+        shapes: dict[str, list[JsonObject]] = {}
+        for choice in choices:
+            for name, shape in choice["properties"].items():
+                if shape not in shapes.setdefault(name, []):
+                    shapes[name].append(shape)
+        properties = {name: each[0] if len(each) == 1 else {"anyOf": each} for name, each in shapes.items()}
+        properties |= node.get("properties", {})
+        always = [name for name in properties if all(name in choice.get("required", ()) for choice in choices)]
+        top |= {"properties": properties, "required": list(dict.fromkeys([*node.get("required", ()), *always]))}
+        return noted(top, f"Give one of these sets of arguments: {' or '.join(map(_signature, choices))}.")
+
+    def _convert(self, given: Json, within: tuple[str, ...]) -> JsonObject:
+        node = flatten(given, self._root)
+        if references := _references(given):
+            self._references += 1
+            if self._references > _MOST_REFERENCES or any(within.count(each) > 1 for each in references):
+                self.whole = False
+                stub: JsonObject = {key: node[key] for key in ("type", "description") if key in node}
+                stub |= {"items": {}} if node.get("type") == "array" else {}
+                return noted(stub, "Shaped like the same part elsewhere in this schema.")
+            within = (*within, *references)
+        self.whole &= _DROPPED.isdisjoint(node)
+        # Old drafts make a bound exclusive with a boolean, which today's refuse.
+        shown = {key: node[key] for key in node if key in _KEPT and not (key in BOUNDS and type(node[key]) is bool)}
+        if "const" in node:
+            shown["enum"] = [node["const"]]
+        if choices := node.get("anyOf") or node.get("oneOf"):
+            shown["anyOf"] = [self._convert(choice, within) for choice in choices]
+        return shown | self._items(node, within) | self._members(node, within)
+
+    def _items(self, node: JsonObject, within: tuple[str, ...]) -> JsonObject:
+        items = node.get("prefixItems", node.get("items"))
+        if isinstance(items, list) and items:
+            return {"items": {"anyOf": [self._convert(item, within) for item in items]}}
+        # OpenAI refuses an array that does not say what it holds.
+        return {"items": self._convert(items, within)} if items or "array" in kinds(node) else {}
+
+    def _members(self, node: JsonObject, within: tuple[str, ...]) -> JsonObject:
+        shown: JsonObject = {}
+        if "properties" in node:
+            shown["properties"] = {}
+            for name, inner in node["properties"].items():
+                if inner is not False:
+                    alias, shape = self._alias(name), self._convert(inner, within)
+                    shown["properties"][alias] = shape if alias == name else noted(shape, f"Stands for {name}.")
+        if isinstance(node.get("required"), list):
+            shown["required"] = [self._alias(name) for name in node["required"]]
+        others = True if "patternProperties" in node else node.get("additionalProperties")
+        if others is not None:
+            shown["additionalProperties"] = others if isinstance(others, bool) else self._convert(others, within)
+        return shown
+
+    def _alias(self, name: str) -> str:
+        """It depends on the name alone, so it means the same in every process and every version of the tool."""
+        if _NAME.fullmatch(name):
+            return name
+        readable = "_".join(re.findall(r"[A-Za-z][A-Za-z0-9]*", name))[:55] or "arg"
+        alias = f"{readable}_{hashlib.sha256(name.encode()).hexdigest()[:8]}"
+        self.originals[alias] = name
+        return alias
+
+
+def kinds(node: JsonObject) -> list[str]:
+    kind = node.get("type", [])
+    return kind if isinstance(kind, list) else [kind]
+
+
+def noted(node: JsonObject, note: str) -> JsonObject:
+    return node | {"description": f"{node.get('description', '')} {note}".lstrip()}
+
+
+def _references(node: Json) -> list[str]:
+    if not isinstance(node, dict):
+        return []
+    own = [node["$ref"]] if "$ref" in node else []
+    return own + [each for part in node.get("allOf", ()) for each in _references(part)]
+
+
+def _signature(choice: JsonObject) -> str:
+    required, shapes = choice.get("required", ()), choice["properties"]
+    words = []
+    for name in dict.fromkeys([*required, *shapes]):
+        values = shapes.get(name, {}).get("enum", ())
+        fixed = f"={codec.as_json(values[0])}" if len(values) == 1 else ""
+        words.append(f"{name}{'' if name in required else '?'}{fixed}")
+    return f"({', '.join(words)})"
+
+
+_NATIVE = BOUNDS | {"type", "description", "enum", "properties", "required", "additionalProperties", "items", "anyOf"}
+_DEEPEST = 10
+_MOST_VALUES = 250
+"""In one enum. Past this, OpenAI also limits their length."""
+_LARGEST = 15_000
+"""Bytes of schema, which keeps it far from the limits on properties and on text."""
+_MOST_VALUES_IN_ALL = 1000
+
+
+class _Unfit(Exception):
+    """Strict mode would refuse the schema, or keep the model from a call that the schema allows."""
+
+
+def strict_schema(portable: Portable) -> JsonObject | None:
+    encoded = codec.encode(portable.schema)
+    # A folded schema takes arguments that it does not list.
+    if not portable.whole or len(encoded) > _LARGEST or b"[folded: " in encoded:
+        return None
+    values: list[Json] = []
+    try:
+        # Reach refuses an argument that a tool does not name, unless its schema says otherwise.
+        strict = _tightened({"additionalProperties": False} | portable.schema, 1, values)
+    except _Unfit:
+        return None
+    return strict if len(values) <= _MOST_VALUES_IN_ALL else None
+
+
+def without_nulls(value: Json, node: JsonObject) -> Json:
+    """Leaves out what a strict model left out. `node` is the schema as it was before it was made strict."""
+    node = next(filter(_nests, node.get("anyOf", ())), node)
+    if isinstance(value, list):
+        return [without_nulls(item, node.get("items", {})) for item in value]
+    if not isinstance(value, dict):
+        return value
+    shapes = node.get("properties", {})
+    optional = shapes.keys() - node.get("required", ())
+    given = {name: item for name, item in value.items() if item is not None or name not in optional}
+    return {name: without_nulls(item, shapes.get(name, {})) for name, item in given.items()}
+
+
+def _tightened(node: JsonObject, depth: int, values: list[Json]) -> JsonObject:
+    choices, enum = node.get("anyOf", ()), node.get("enum", ())
+    # Among several objects, nothing says which one's nulls were meant.
+    unclear = sum(map(_nests, choices)) > 1 or bool(choices) == bool(kinds(node))
+    if unclear or depth > _DEEPEST or len(enum) > _MOST_VALUES or any(isinstance(each, dict | list) for each in enum):
+        raise _Unfit
+    values += enum
+    strict = {key: value for key, value in node.items() if key in _NATIVE}
+    if rest := {key: value for key, value in node.items() if key not in _NATIVE}:
+        strict = noted(strict, codec.as_json(rest))
+    if choices:
+        strict["anyOf"] = [_tightened(choice, depth, values) for choice in choices]
+    if "items" in node:
+        strict["items"] = _tightened(node["items"], depth + 1, values)
+    if "object" in kinds(node):
+        shapes, required = node.get("properties", {}), node.get("required", ())
+        if node.get("additionalProperties") is not False or set(required) - shapes.keys():
+            raise _Unfit
+        tight = {name: _tightened(shape, depth + 1, values) for name, shape in shapes.items()}
+        strict["properties"] = tight | {
+            name: _optional(shapes[name], tight[name]) for name in shapes if name not in required
+        }
+        strict["required"] = list(shapes)
+    return strict
+
+
+def _optional(node: JsonObject, strict: JsonObject) -> JsonObject:
+    if not any("null" in kinds(each) for each in (node, *node.get("anyOf", ()))):
+        return {"anyOf": [strict, {"type": "null"}]}
+    # To an update, null may mean "clear this field", and the model could no longer say "leave it".
+    if node.get("default", ...) is not None:
+        raise _Unfit
+    return strict
+
+
+def _nests(node: JsonObject) -> bool:
+    return "anyOf" in node or not {"object", "array"}.isdisjoint(kinds(node))

@@ -1,0 +1,50 @@
+"""The stage that keeps a repeat behind its first call, until that call is in the journal.
+
+The replay stage finds earlier calls in the journal alone. A write whose caller has left may not be there yet, so this
+stage makes sure that only one of the two goes on: the repeat waits, or else the first call is dropped.
+"""
+
+from collections.abc import Awaitable
+
+from cachetools import LRUCache
+
+from agentreach.core.call import Call, Proceed
+from agentreach.core.outcome import Outcome
+from agentreach.idempotency.journal import Journal, left_early
+from agentreach.util.concurrency import Patience
+
+
+class RepeatOrder:
+    """Orders the identical calls of one process."""
+
+    def __init__(self, journal: Journal) -> None:
+        self._journal = journal
+        self._begun: dict[str, list[Call]] = {}
+        """The calls in or beneath this stage, by fingerprint."""
+        self._latest: LRUCache[str, int] = LRUCache(10_000)
+        """When the newest call with each fingerprint came."""
+
+    def __call__(self, call: Call, proceed: Proceed) -> Awaitable[Outcome]:
+        if call.tool.effect == "read" and not call.idempotency_key:
+            return proceed(call)
+        return self._in_turn(call, proceed)
+
+    async def _in_turn(self, call: Call, proceed: Proceed) -> Outcome:
+        call.mark("replay")
+        fingerprint, came = call.fingerprint(), call.marks[0][1]
+        is_plain = not (call.idempotency_key or call.decision)
+        if is_plain and self._latest.get(fingerprint, 0) <= came:
+            self._latest[fingerprint] = came
+        elif is_plain and call.abandoned:
+            raise left_early()
+        begun = self._begun.setdefault(fingerprint, [])
+        earlier, patience = [*begun] if is_plain else [], Patience(call)
+        begun.append(call)
+        try:
+            while any(each.abandoned and each in begun and not self._journal.has_sent(each) for each in earlier):
+                await patience.wait()
+            return await proceed(call)
+        finally:
+            begun.remove(call)
+            if not begun:
+                del self._begun[fingerprint]

@@ -1,0 +1,232 @@
+"""The replay stage: a call that was already made gets that call's outcome, or is held, and is not run again.
+
+| The journal has                                                | The call                       |
+|----------------------------------------------------------------|--------------------------------|
+| Its idempotency key                                            | Gets that entry's outcome      |
+| An identical write whose outcome its caller never got          | Gets that outcome, once        |
+| The same, but the caller has made another write since          | Is held                        |
+| An identical write that may or may not have run                | Is held                        |
+
+A tool that is safe to repeat just runs in the last three cases, unless that would waste an approval.
+
+Keeps a held write in sight of its repeats, from when it stops being pending until it is in the journal.
+"""
+
+from collections.abc import Awaitable, Callable
+
+from agentreach.core.call import Call, Proceed, Statement, settle
+from agentreach.core.caveats import Caveat
+from agentreach.core.clock import Clock
+from agentreach.core.errors import CallError
+from agentreach.core.nesting import above
+from agentreach.core.outcome import Outcome
+from agentreach.core.replays import ago, replayed
+from agentreach.execution.invoke import sign
+from agentreach.idempotency.journal import Journal, left_early
+from agentreach.storage.approvals import ApprovalTable
+from agentreach.storage.journal import Entry, JournalTable
+from agentreach.storage.store import Store
+from agentreach.tasks.runner import UnderWay, may_rejoin
+from agentreach.util.concurrency import Patience, Polling
+from agentreach.util.headers import answer_was_lost
+
+SEEN = "identical_hold"
+"""The fact, in a call's record, that an identical call was held when it came."""
+
+
+class HeldWrites:
+    def __init__(self, store: Store) -> None:
+        self._database = store.database
+        self._holds = ApprovalTable(store)
+        self._journal = JournalTable(store)
+
+    def note(self, call: Call, outcome: Outcome) -> None:
+        """A key settles the race by itself, and so does a plan for its steps. A fallback's first call speaks for it."""
+        answered_for = call.idempotency_key or call.parent or outcome.steps
+        if outcome.approval and outcome.executed == "no" and call.tool.effect != "read" and not answered_for:
+            call.writes.append(self._journal.hold(call, outcome.approval))
+
+    async def came_too_late(self, call: Call, outcome: Outcome) -> bool:
+        """Whether the call got a second hold because the first was decided under it. That one is then withdrawn."""
+        seen, own = call.facts.get(SEEN), outcome.approval
+        if not (seen and own and own.id != seen and outcome.executed == "no"):
+            return False
+        first = await self._holds.get(seen)
+        if not (first and first.state in ("approved", "running", "finished")):
+            return False
+        del call.facts[SEEN]
+        call.facts.pop("approval", None)
+        await self._holds.withdraw(own.id, "repeat", "the same call had just been approved")
+        return True
+
+    async def is_moving(self, call: Call, entry: Entry) -> bool:
+        """Whether the journal must be read again, since the held call is about to be there, or may be by now."""
+        hold = await self._holds.get(entry.approval)
+        if hold and hold.state == "pending":
+            call.facts[SEEN] = hold.id
+            return False
+        if not (hold and hold.state in ("approved", "running")):
+            await self._database.write(self._journal.forget(entry.trace_id))
+        elif not await self._database.alive(hold.process):
+            call.hold_reason = "an identical call was approved, and may still run"
+            return False
+        return True
+
+
+KEY_USED = "Its idempotency key was used before, so this is the outcome from then."
+UNDELIVERED = "Its answer never reached you, so this is the outcome from then."
+
+_NEWS_SECONDS = 2.0
+"""How long another process is given to record that its caller has left."""
+
+
+class Replay:
+    def __init__(
+        self, journal: Journal, held: HeldWrites, clock: Clock, caught_up: Callable[[Outcome], Awaitable[Outcome]]
+    ) -> None:
+        self._held = held
+        self._caught_up = caught_up
+        self._journal = journal
+        self._table = journal.table
+        self._clock = clock
+
+    def __call__(self, call: Call, proceed: Proceed) -> Awaitable[Outcome]:
+        if call.tool.effect == "read" and not call.idempotency_key:
+            return proceed(call)
+        return self._once(call, proceed)
+
+    def after_approval(self, call: Call, proceed: Proceed) -> Awaitable[Outcome]:
+        """Checks again after the approval stage, since an identical held call may have been approved meanwhile."""
+        return self._again(call, proceed) if SEEN in call.facts else proceed(call)
+
+    async def _again(self, call: Call, proceed: Proceed) -> Outcome:
+        if earlier := await self._by_repeat(call):
+            return earlier
+        if call.hold_reason:
+            raise CallError("conflict", f"Not run, because {call.hold_reason}. Check before trying again.")
+        return await proceed(call)
+
+    async def _once(self, call: Call, proceed: Proceed) -> Outcome:
+        if call.idempotency_key and (earlier := await self._by_key(call)):
+            return earlier
+        if call.tool.effect != "read" and not call.decision and (earlier := await self._by_repeat(call)):
+            return earlier
+        is_straggler = call.abandoned and call.idempotency_key and not call.decision
+        is_denied = is_straggler and await self._table.was_denied(call)
+        outcome = Outcome.failure(left_early()) if is_denied else await settle(call, proceed)
+        if not self._journal.has_entry(call) and await self._held.came_too_late(call, outcome):
+            return await self._once(call, proceed)
+        if self._journal.has_entry(call):
+            call.writes += self._conclusion(call, outcome)
+        self._held.note(call, outcome)
+        return outcome
+
+    def _conclusion(self, call: Call, outcome: Outcome) -> list[Statement]:
+        # A paused plan answers for its own repeats, but not for those of a tool whose fallback it is.
+        begun = "fallback" in call.facts and any(step.executed == "yes" for step in outcome.steps)
+        if (outcome.executed == "no" and not begun) or (call.tool.effect == "read" and call.outage):
+            return [self._table.forget(call.trace_id), *([self._table.deny(call)] if call.idempotency_key else [])]
+        sign(call, outcome)
+        return self._table.conclude(call, outcome, "unknown" if outcome.executed == "unknown" else "answered")
+
+    async def _by_key(self, call: Call) -> Outcome | None:
+        patience = _Patience(call)
+        while entry := await self._journal.claim(call):
+            if entry.fingerprint not in call.fingerprints():
+                raise key_reused()
+            if entry.state not in ("claimed", "sent"):
+                outcome = await self._table.collect(entry.trace_id, only_if_owed=False) or _lost()
+                return await self._replayed(call, entry, outcome, KEY_USED)
+            if not await self._journal.recover(entry):
+                await patience.wait()
+        return None
+
+    async def _identical(self, call: Call) -> list[Entry]:
+        """A repeat can arrive here before the process that has the first call notices that its caller has gone."""
+        polling, doubted = Polling(), None
+        while True:
+            entries = await self._table.unsettled(call)
+            unclear = {each.trace_id for each in entries if self._journal.is_open_elsewhere(each) and not each.owed}
+            doubted = unclear if doubted is None else doubted & unclear
+            if not doubted or call.idempotency_key or polling.waited > _NEWS_SECONDS:
+                return entries
+            await polling.wait()
+
+    async def _by_repeat(self, call: Call) -> Outcome | None:
+        """Looks for an identical write whose caller does not know how it ended."""
+        patience = _Patience(call)
+        while True:
+            entries = await self._identical(call)
+            if any([await self._journal.recover(entry) for entry in entries]):
+                continue
+            # A new key says that this is a new operation, so it takes no other call's outcome.
+            repeated = [] if call.idempotency_key else entries
+            owed = [entry for entry in repeated if self._journal.is_abandoned(entry) and _answers_for(call, entry)]
+            if owed and call.abandoned:
+                raise left_early()
+            stale = [each for each in owed if await self._is_stale(call, each)]
+            owed = [each for each in owed if each not in stale]
+            for entry in owed:
+                if entry.state in ("answered", "done") and (outcome := await self._journal.adopt(call, entry)):
+                    return await self._replayed(call, entry, outcome, UNDELIVERED)
+            moving = [await self._held.is_moving(call, entry) for entry in repeated if entry.state == "held"]
+            # An outcome that another repeat took first is owed again if that one's caller has left too.
+            if not (any(moving) or any(entry.state not in ("unknown", "held") for entry in owed)):
+                break
+            await patience.wait()
+        if call.tool.idempotency == "safe":
+            return None
+        is_lost = answer_was_lost.get() and not above(call)
+        if is_lost or any(entry.state == "unknown" for entry in entries):
+            call.hold_reason = "an identical call in the last ten minutes may already have taken effect"
+        elif stale:
+            call.hold_reason = overtaken(self._clock.now() - stale[-1].ran)
+        return None
+
+    async def _is_stale(self, call: Call, entry: Entry) -> bool:
+        """After another write, nobody can tell a retry from a new call, and the old outcome may no longer be true."""
+        was_sent = entry.state in ("sent", "answered", "done")
+        return was_sent and await self._table.is_overtaken(call, entry.trace_id, entry.sent_ns)
+
+    async def _replayed(self, call: Call, entry: Entry, outcome: Outcome, why: str) -> Outcome:
+        call.facts["replay_of"] = entry.trace_id
+        current = await self._caught_up(outcome)
+        if current is not outcome and current.ok and current.data is not None:
+            # An approval's outcome is stored with its view, and this call makes its own.
+            current.text, current.handle = "", None
+        call.caveats.insert(0, replayed(current, self._clock.now() - entry.ran, why))
+        if outcome.tool not in (None, call.tool.name) and all(each.kind != "fallback" for each in current.caveats):
+            call.caveats.append(Caveat("fallback", f"It came from the fallback {outcome.tool}."))
+        return current
+
+
+class _Patience(Patience):
+    """A call that can be given a task does its waiting in the rejoin stage, since the earlier one may become one."""
+
+    def __init__(self, call: Call) -> None:
+        super().__init__(call)
+        self._call = call
+
+    async def wait(self) -> None:
+        if may_rejoin(self._call):
+            raise UnderWay
+        await super().wait()
+
+
+def overtaken(seconds: float) -> str:
+    """Gives the reason for holding the repeat of an undelivered write, when another write has followed that one."""
+    return f"an identical call was made {ago(seconds)}, before your latest write, and this would run it a second time"
+
+
+def _answers_for(call: Call, entry: Entry) -> bool:
+    """A tool that is safe to repeat runs afresh, but the outcome of an approved call saves a second approval."""
+    return call.tool.idempotency != "safe" or entry.trace_id.endswith(".approval")
+
+
+def key_reused() -> CallError:
+    return CallError("conflict", "This idempotency key was used for a different call. Use a new key.")
+
+
+def _lost() -> Outcome:
+    message = "Reach stopped while this call was under way. It may have taken effect: check before trying again."
+    return Outcome.failure(CallError("outcome_unknown", message, executed="unknown"))

@@ -1,0 +1,75 @@
+"""The delivery stage: a write or a task runs to its end, even when its caller has gone."""
+
+import asyncio
+from collections.abc import Awaitable
+from functools import partial
+
+from agentreach.core.call import Call, Proceed
+from agentreach.core.outcome import Outcome
+from agentreach.core.tool import Catalog
+from agentreach.idempotency.journal import Journal
+from agentreach.tasks.runner import Runner
+from agentreach.util.concurrency import Background
+
+
+class Delivery:
+    def __init__(self, catalog: Catalog, journal: Journal, tasks: Runner) -> None:
+        self._catalog = catalog
+        self._journal = journal
+        self._tasks = tasks
+        self._running = Background()
+
+    def __call__(self, call: Call, proceed: Proceed) -> Awaitable[Outcome]:
+        tool = self._catalog.named(call.name)
+        if tool and tool.effect == "read" and not call.idempotency_key and not tool.spec.task:
+            return proceed(call)
+        return self._shielded(call, proceed)
+
+    async def drain(self) -> None:
+        await self._running.drain()
+
+    async def _shielded(self, call: Call, proceed: Proceed) -> Outcome:
+        answer = asyncio.Future[Outcome]()
+        call.answer_early = partial(self._answer_early, call, answer)
+        work = self._running.spawn(self._to_the_end(call, proceed))
+        work.add_done_callback(partial(_pass_on, answer))
+        try:
+            return await answer
+        except asyncio.CancelledError:
+            if _is_dispensable(call):
+                work.cancel()
+            else:
+                self._journal.abandon(call)
+            raise
+
+    def _answer_early(self, call: Call, answer: asyncio.Future[Outcome], pending: Outcome) -> None:
+        self._journal.abandon(call)
+        if not answer.done():
+            answer.set_result(pending)
+
+    async def _to_the_end(self, call: Call, proceed: Proceed) -> Outcome:
+        outcome = None
+        try:
+            outcome = await proceed(call)
+            if "task" in call.facts:
+                await self._tasks.finished(call, outcome)
+            return outcome
+        finally:
+            call.answer_early = None
+            self._journal.finished(call, outcome)
+
+
+def _pass_on(answer: asyncio.Future[Outcome], work: asyncio.Task[Outcome]) -> None:
+    if answer.done():
+        return
+    if work.cancelled():
+        answer.cancel()
+    elif error := work.exception():
+        answer.set_exception(error)
+    else:
+        answer.set_result(work.result())
+
+
+def _is_dispensable(call: Call) -> bool:
+    """A read that has not become a task, so that nobody could ever ask for its result."""
+    return call.resolved and call.tool.effect == "read" and not call.idempotency_key and "task" not in call.facts

@@ -1,0 +1,145 @@
+"""Chat and embedding requests.
+
+The one client for OpenAI-compatible chat and embedding servers.
+"""
+
+import asyncio
+from typing import TYPE_CHECKING, Annotated, TypeVar
+
+import msgspec
+from msgspec import Meta, Struct
+
+from agentreach.config.models import LlmSettings
+from agentreach.core import codec, limits
+from agentreach.core.codec import JsonObject
+from agentreach.core.errors import Interrupted, Oversize
+from agentreach.util.http import client_builder, heeding, read_body
+
+if TYPE_CHECKING:
+    from pyreqwest.client import Client
+
+
+T = TypeVar("T")
+
+_EMBEDDING_BATCH = 32
+
+
+class LlmError(Exception):
+    """The model could not be reached, was too slow, or gave an unusable answer."""
+
+
+class _Refused(LlmError):
+    """The server's own words may quote the key or the request, so they stay out of the message."""
+
+    def __init__(self, status: int, words: str) -> None:
+        super().__init__(f"the LLM server answered HTTP {status}")
+        self.reason = words if status in (400, 422) else ""
+
+
+class _Message(Struct):
+    content: str
+
+
+class _Choice(Struct):
+    message: _Message
+
+
+class _Completion(Struct):
+    choices: Annotated[list[_Choice], Meta(min_length=1)]
+
+
+class _Embedding(Struct):
+    embedding: list[float]
+    index: int = 0
+
+
+class _Embeddings(Struct):
+    data: list[_Embedding]
+
+
+class Llm:
+    def __init__(self, settings: LlmSettings) -> None:
+        self._settings = settings
+        self._client: Client | None = None
+        self._unsupported: set[str] = set()
+
+    async def chat(self, system: str, user: str, *, schema: JsonObject | None = None, max_tokens: int = 512) -> str:
+        """Not every server enforces `schema`, so the prompt must describe the answer and the caller must check it."""
+        options: JsonObject = {"temperature": 0, "max_tokens": max_tokens}
+        if schema:
+            options["response_format"] = {"type": "json_schema", "json_schema": {"name": "answer", "schema": schema}}
+        messages = [{"role": "system", "content": system}, {"role": "user", "content": user}]
+        while True:
+            sent = {name: value for name, value in options.items() if name not in self._unsupported}
+            try:
+                completion = await self._post("chat/completions", {"messages": messages, **sent}, _Completion)
+            except _Refused as refusal:
+                # Reasoning models refuse `temperature` and `max_tokens`, and some vendors `response_format`.
+                if not (named := {name for name in sent if name in refusal.reason}):
+                    raise
+                self._unsupported |= named - {"response_format"}
+                options = {name: value for name, value in options.items() if name not in named}
+            else:
+                return completion.choices[0].message.content
+
+    async def chat_object(
+        self, system: str, user: str, *, schema: JsonObject | None = None, max_tokens: int = 512
+    ) -> JsonObject:
+        """The JSON object in the reply, without the reasoning or code fence around it."""
+        reply = (await self.chat(system, user, schema=schema, max_tokens=max_tokens)).rpartition("</think>")[2]
+        try:
+            answer: JsonObject = codec.decode_unambiguous(reply[reply.index("{") : reply.rindex("}") + 1])
+        except (ValueError, codec.DecodeError, RecursionError):
+            raise LlmError("the LLM's reply is not a JSON object") from None
+        return answer
+
+    async def embed(self, texts: list[str]) -> list[list[float]]:
+        """One vector for each text, in order."""
+        vectors: list[list[float]] = []
+        for start in range(0, len(texts), _EMBEDDING_BATCH):
+            answer = await self._post("embeddings", {"input": texts[start : start + _EMBEDDING_BATCH]}, _Embeddings)
+            vectors += [item.embedding for item in sorted(answer.data, key=lambda item: item.index)]
+        if len(vectors) != len(texts) or not all(vectors) or len(set(map(len, vectors))) > 1:
+            raise LlmError("the LLM server did not give one vector, of one size, for each text")
+        return vectors
+
+    async def close(self) -> None:
+        if client := self._client:
+            self._client = None
+            await client.close()
+
+    async def _post(self, path: str, body: JsonObject, shape: type[T]) -> T:
+        from pyreqwest.exceptions import PyreqwestError
+
+        settings = self._settings
+        self._client = self._client or _client_for(settings.base_url)
+        try:
+            request = self._client.post(f"{settings.base_url}/{path}").header("Content-Type", "application/json")
+            if settings.api_key:
+                request = request.bearer_auth(settings.api_key)
+            request = request.body_bytes(codec.encode({"model": settings.model, **body}))
+            heed = heeding()
+            async with asyncio.timeout(settings.timeout), request.build_streamed() as response:
+                heed()
+                answer = await read_body(response, heed)
+                if response.status != 200:
+                    raise _Refused(response.status, answer.decode(errors="replace"))
+            return msgspec.json.decode(answer, type=shape)
+        except TimeoutError:
+            raise LlmError(f"the LLM did not answer within {settings.timeout:g} s, its `timeout`") from None
+        except Oversize:
+            raise LlmError(f"the LLM server's answer is larger than {limits.RESULT_BYTES:,} bytes") from None
+        except Interrupted as error:
+            raise LlmError(f"the LLM server's answer cannot be read. {error.message}") from None
+        except PyreqwestError as error:
+            raise LlmError(f"the LLM server could not be reached ({type(error).__name__})") from error
+        except (codec.DecodeError, UnicodeError, RecursionError) as error:
+            raise LlmError(f"the LLM server's answer is not in OpenAI's format: {error}") from None
+
+
+def _client_for(url: str) -> "Client":
+    """What is asked of a model on this machine never goes through the proxy that the environment names."""
+    from agentreach.util.http import is_loopback
+
+    builder = client_builder()
+    return (builder.no_proxy() if is_loopback(url) else builder).build()

@@ -1,0 +1,1 @@
+"""Several calls in one request, where later steps may use earlier results."""

@@ -1,0 +1,111 @@
+"""A plan that is saved as a tool. Its steps run as the caller's own calls, so it grants nothing by itself."""
+
+from typing import TYPE_CHECKING, NoReturn
+
+from agentreach.config.origin import Misplaced
+from agentreach.core import codec
+from agentreach.core.adapter import Adapter, AdapterSettings, Environment, Footprint
+from agentreach.core.call import Call
+from agentreach.core.caveats import Caveat
+from agentreach.core.codec import JsonObject
+from agentreach.core.errors import CallError, ConfigError
+from agentreach.core.model import suggest
+from agentreach.core.outcome import Outcome
+from agentreach.core.spec import ToolSpec
+from agentreach.plans.plan import RUN_PLAN, Caveats, Step, parse, part_of, query_of, source
+from agentreach.results import paths, references
+from agentreach.util.schema_paths import shape_at
+
+if TYPE_CHECKING:
+    from agentreach.plans.service import Plans
+
+INPUT = "input"
+
+_OF_STEPS = frozenset({"timeout", "retry", "mask", "fallback", "cache", "idempotency", "task"})
+
+
+class PlanSettings(AdapterSettings):
+    shorthand = "steps"
+
+    steps: list[JsonObject]
+    """Each has `id`, `tool` and `arguments`. `{$from: input.NAME}` is one of this tool's own arguments."""
+    parallel: bool = False
+    """Lets writes overlap and overtake each other, so that a step waits only for the steps that it depends on."""
+
+    def footprint(self) -> Footprint:
+        return Footprint(local=False)
+
+
+class PlanAdapter(Adapter[PlanSettings]):
+    Settings = PlanSettings
+
+    def __init__(self, settings: PlanSettings, environment: Environment) -> None:
+        super().__init__(settings, environment)
+        self.calls = [str(step.get("tool")) for step in settings.steps]
+
+    def check(self, spec: ToolSpec) -> None:
+        for key in sorted(_OF_STEPS):
+            if getattr(spec, key) != ToolSpec.model_fields[key].get_default(call_default_factory=True):
+                raise Misplaced(f"a plan has no `{key}` of its own. Set it on the steps' tools", key)
+        try:
+            steps = parse(self.settings.steps)
+        except CallError as error:
+            raise Misplaced(error.message, "plan", "steps") from None
+        for index, step in enumerate(steps):
+            try:
+                _check_step(step, [INPUT, *(each.id for each in steps)], spec.input)
+            except (CallError, ConfigError) as error:
+                raise Misplaced(str(error), "plan", "steps", index) from None
+
+    async def call(self, call: Call) -> Outcome:
+        call.deadline.pause()  # Each step has its own.
+        outer = call.parent
+        while outer:
+            if outer.name in (call.tool.name, call.tool.wire_name):
+                raise CallError("conflict", f"{call.tool.name} is a step of itself. Tell the operator.")
+            outer = outer.parent
+        plans: Plans = self.environment.shared(RUN_PLAN, _no_engine)
+        declared = call.tool.spec.input.get("properties", {})
+        own = {name: each["default"] for name, each in declared.items() if isinstance(each, dict) and "default" in each}
+        steps = parse(self.settings.steps)
+        given, caveats = await _bind(steps, own | call.arguments, call.caveats)
+        return await plans.start(call, steps, given, caveats, parallel=self.settings.parallel)
+
+
+def _check_step(step: Step, names: list[str], schema: JsonObject) -> None:
+    if step.id == INPUT:
+        raise ConfigError(f"'{INPUT}' names the tool's own arguments, so a step needs another id")
+    for reference in references.found_in(step.arguments):
+        name, _ = source(reference)
+        path = paths.parse(query_of(reference).path or "")
+        if name not in names:
+            raise ConfigError(f"'{name}' is neither a step nor `{INPUT}`. {suggest(name, names)}")
+        if name == INPUT and path and not schema.get("additionalProperties"):
+            known = shape_at(schema, []).get("properties", {})
+            if path[0] not in list(known):
+                raise ConfigError(f"the tool has no argument '{path[0]}'. {suggest(str(path[0]), known)}")
+
+
+async def _bind(steps: list[Step], arguments: JsonObject, of_arguments: list[Caveat]) -> tuple[JsonObject, Caveats]:
+    """Gives the values and caveats of the references to `input`. A step goes without an argument that was left out."""
+    given: JsonObject = {}
+    caveats: Caveats = {}
+    for step in steps:
+        kept = dict(step.arguments)
+        for reference in references.found_in(step.arguments):
+            name, path = source(reference)
+            if name != INPUT:
+                continue
+            digest = codec.digest(reference)
+            if paths.reaches(arguments, paths.parse(path)):
+                given[digest], own = await part_of(arguments, reference)
+                caveats[digest] = [*of_arguments, *own]
+            else:
+                given[digest] = None
+                kept = {key: value for key, value in kept.items() if value is not reference}
+        step.arguments = kept
+    return given, caveats
+
+
+def _no_engine() -> NoReturn:
+    raise CallError("tool_offline", "A saved plan can only be called through an open Reach.")

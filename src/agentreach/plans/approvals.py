@@ -1,0 +1,87 @@
+"""Approvals, where the held call may be a plan's step: every door then gets the plan's outcome, not the step's."""
+
+from collections.abc import Awaitable, Callable
+from functools import partial
+
+from agentreach.approvals.approver import Decider
+from agentreach.approvals.outcomes import shown_to
+from agentreach.approvals.service import Approvals
+from agentreach.core.call import Call, Proceed
+from agentreach.core.errors import CallError
+from agentreach.core.outcome import Outcome, Task
+from agentreach.core.trace import is_step, places
+from agentreach.plans.plan import outcome_of
+from agentreach.plans.service import Plans
+from agentreach.storage.store import Store
+
+Refuse = Callable[[Call, CallError], Awaitable[Outcome]]
+
+_ENDED_WITHIN = 3.0
+"""A sweep may be ending an expired plan at this very moment."""
+
+
+class PlanApprovals(Approvals):
+    def __init__(self, plans: Plans, store: Store, run: Proceed, refuse: Refuse) -> None:
+        self._paused = plans.paused
+        self._refuse_alone = refuse
+        super().__init__(store, partial(self._approved, run), self._rejected)
+
+    async def _answer(self, id: str, approve: bool, decider: Decider, reason: str) -> Outcome:
+        outcome = await super()._answer(id, approve, decider, reason)
+        expired = outcome.error and outcome.error.code == "not_found" and not outcome.trace_id
+        return await self._shown(id, decider, await self._of_plan(id, decider, outcome) if expired else outcome)
+
+    async def _status(self, id: str, asker: Decider) -> Outcome:
+        return await self._shown(id, asker, await self._of_plan(id, asker, await super()._status(id, asker)))
+
+    async def _shown(self, id: str, asker: Decider, outcome: Outcome) -> Outcome:
+        hold = await self._table.get(id) if outcome.trace_id else None
+        return shown_to(asker.host_of.agent, outcome, hold.call.caller()) if hold and asker.host_of else outcome
+
+    async def _received(self, outcome: Outcome) -> None:
+        await super()._received(outcome)
+        if outcome.steps and outcome.trace_id:
+            await self._paused.table.owe(outcome.trace_id, False)
+
+    async def _approved(self, run: Proceed, call: Call) -> Outcome:
+        if places(call.trace_id) and (outcome := await self._paused.resume(call, run)):
+            return outcome
+        if not is_step(call.trace_id):
+            return await run(call)
+        ended = CallError("conflict", "This call was a step of a plan that has ended, so it did not run.")
+        return await self._refuse_alone(call, ended)
+
+    async def _rejected(self, call: Call, error: CallError) -> Outcome:
+        def refuse(call: Call) -> Awaitable[Outcome]:
+            return self._refuse_alone(call, error)
+
+        return (await self._paused.resume(call, refuse) if places(call.trace_id) else None) or await refuse(call)
+
+    async def _of_plan(self, id: str, asker: Decider, own: Outcome) -> Outcome:
+        """The plan as it stands now, which may be further on than when this step was decided."""
+        hold = await self._table.get(id)
+        if not (hold and asker.sees(hold) and own.status != "pending" and (within := places(hold.call.trace_id))):
+            return own
+        row = await self._paused.settled(within[0][0], patience=_ENDED_WITHIN if hold.state == "expired" else 0)
+        if row is None:
+            return own
+        if row.state == "running":
+            running = Outcome(status="pending", task=Task(id, "working"), text="The plan is running.")
+            return own if hold.state == "pending" else running
+        plan = await self._paused.load(row.id)
+        awaited = any(approval.id == id for approval in plan.held())
+        # An agent's call that was decided while the agent still ran has an outcome of its own.
+        if hold.outcome and not (awaited or own.steps or is_step(hold.call.trace_id)):
+            return own
+        if awaited and own.error and not own.steps:
+            # The process that had the decision died before it took the plan.
+            await self._paused.end(row, own.error)
+            return await self._of_plan(id, asker, own)
+        if asker.is_caller:
+            await self._paused.table.owe(plan.id, False)
+        outcome = outcome_of(plan)
+        if plan.view:
+            outcome.text, outcome.handle = plan.view
+        if hold.state == "pending":
+            outcome.approval = hold.approval()
+        return outcome

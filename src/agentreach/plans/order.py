@@ -1,0 +1,71 @@
+"""The order in which the steps of a plan may run."""
+
+from collections.abc import Collection, Mapping
+from itertools import combinations
+
+from agentreach.plans.plan import Plan, Step
+
+
+class Schedule:
+    """Decides which steps of a plan may start, from what has become of the others."""
+
+    def __init__(self, plan: Plan) -> None:
+        self._plan = plan
+        self._writes = set(plan.writes) if plan.ordered else set()
+        self._before = _predecessors({step.id: step.after for step in plan.steps}, self._writes)
+        # A step has more predecessors than any of those has, so this puts each step behind its own.
+        self._steps = sorted(plan.steps, key=lambda step: len(self._before[step.id]))
+
+    def ready(self) -> list[Step]:
+        """Returns the steps that have not started and need wait no longer."""
+        if self._plan.stopped:
+            return []
+        ready: list[Step] = []
+        ended: set[str] = set()
+        failed: set[str] = set()
+        for step in self._steps:
+            status, before = self._plan.reports[step.id].status, self._before[step.id]
+            needed = {*step.after, *(before & self._writes if step.id in self._writes else ())}
+            # A step that can never run counts as failed, so that no later write goes ahead without it.
+            if status == "error" or (status == "not_run" and needed & failed):
+                failed.add(step.id)
+                ended.add(step.id)
+            elif status == "ok":
+                ended.add(step.id)
+            elif status == "not_run" and before <= ended:
+                ready.append(step)
+        return ready
+
+
+def _predecessors(after: Mapping[str, Collection[str]], writes: Collection[str]) -> dict[str, set[str]]:
+    """Returns, for each step, all the steps that must end before it starts.
+
+    Two steps keep their listed order if either is a write, unless their dependencies demand the opposite. Where a
+    dependency forces a choice, the order of two writes is kept in preference to that of a read and a write.
+
+    Args:
+        after: The steps in their listed order, each with the steps that it depends on. It must have no cycle.
+        writes: The steps that are not reads.
+    """
+    before: dict[str, set[str]] = {id: set() for id in after}
+
+    def order(first: str, second: str) -> None:
+        if first in before[second] or second in before[first]:
+            return
+        gained = before[first] | {first}
+        for id, earlier in before.items():
+            if id == second or second in earlier:
+                earlier |= gained
+
+    for id, needed in after.items():
+        for other in needed:
+            order(other, id)
+    # Pairs of writes come first, and near pairs before far ones, whose order then usually follows by itself.
+    pairs = [
+        (not (first in writes and second in writes), end - start, start, first, second)
+        for (start, first), (end, second) in combinations(enumerate(after), 2)
+        if first in writes or second in writes
+    ]
+    for *_, first, second in sorted(pairs):
+        order(first, second)
+    return before

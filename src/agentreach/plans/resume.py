@@ -1,0 +1,151 @@
+"""Stored plans: going on with one after a decision, and ending one that cannot go on."""
+
+from collections.abc import Awaitable, Callable
+from math import inf
+from typing import Protocol
+
+import msgspec
+
+from agentreach.approvals.outcomes import shown_to
+from agentreach.core.call import Call, Proceed
+from agentreach.core.errors import CallError
+from agentreach.core.outcome import Error, Outcome
+from agentreach.core.trace import places
+from agentreach.plans.plan import Plan, outcome_of
+from agentreach.plans.runner import Runner
+from agentreach.storage.approvals import ApprovalTable
+from agentreach.storage.plans import PlanRow, PlanTable
+from agentreach.storage.store import Store
+from agentreach.util.concurrency import Polling
+
+_STORED_WITHIN = 3.0
+"""A held step can be approved an instant before its plan is stored."""
+_EXPIRED = Error("not_found", "An approval expired, which ended the plan.")
+_REJECTED = Error("forbidden", "A step was rejected, which ended the plan.")
+_CUT_SHORT = Error("internal", "Reach stopped while the plan ran.")
+
+
+class Around(Protocol):
+    def __call__(self, call: Call, work: Proceed, *, once: bool = False) -> Awaitable[Outcome]: ...
+
+
+class PausedPlans:
+    def __init__(
+        self,
+        store: Store,
+        table: PlanTable,
+        runner: Runner,
+        around: Around,
+        resolve: Callable[[Call, Plan], Awaitable[None]],
+    ) -> None:
+        self.table = table
+        self._store = store
+        self._runner = runner
+        self._around = around
+        self._resolve = resolve
+        self._holds = ApprovalTable(store)
+        store.sweeps(self._sweep)
+
+    async def resume(self, decided: Call, work: Proceed, depth: int = 0) -> Outcome | None:
+        """Has `work` end a held step, and runs what that frees. None if no plan waits for the step any more."""
+        id, index = places(decided.trace_id)[depth]
+        polling = Polling()
+        while not await self.table.get(id) and polling.waited < _STORED_WITHIN:
+            await polling.wait()
+        while (row := await self.settled(id)) and row.state == "paused":
+            plan = await self.load(id)
+            if not plan.reports[plan.steps[index].id].approval:
+                break
+            with self._runner.attending(id):
+                if await self.table.take(row):
+                    return await self._go_on(row, plan, index, decided, work, depth)
+        return None
+
+    async def settled(self, id: str, *, patience: float = inf) -> PlanRow | None:
+        """The plan's row once nobody runs it, or after `patience` seconds. One that cannot go on is ended first."""
+        polling, database = Polling(), self._store.database
+        while (row := await self.table.get(id)) and row.state != "ended":
+            if row.state == "paused":
+                if row.deadline > self._store.clock.now():
+                    break
+                await self.end(row, _EXPIRED)
+            elif not (
+                self._runner.attends(id) if row.process == database.process else await database.alive(row.process)
+            ):
+                await self.end(row, _CUT_SHORT)
+            elif polling.waited < patience:
+                await polling.wait()
+            else:
+                break
+        return row
+
+    async def end(self, row: PlanRow, why: Error) -> None:
+        with self._runner.attending(row.id):
+            if await self.table.take(row):
+                plan = await self.load(row.id)
+                await self._stretch(row, plan, lambda _: self._stop(plan, why), None, owed=True)
+
+    async def load(self, id: str) -> Plan:
+        return msgspec.convert(await self.table.load(id), Plan)
+
+    async def _go_on(self, row: PlanRow, plan: Plan, index: int, decided: Call, work: Proceed, depth: int) -> Outcome:
+        step, approved = plan.steps[index], bool(decided.decision and decided.decision.approved)
+        # What the caller may not receive is the plan's outcome. The step's reaches the plan.
+        owed, decided.abandoned = decided.abandoned, False
+
+        async def go_on(call: Call) -> None:
+            call.on_progress, call.ask_user, decided.parent = decided.on_progress, decided.ask_user, call
+            call.facts["approval"], decided.facts["step"] = decided.decision, step.id
+            await self._runner.begin(call, plan, [step] if approved else [])
+            nested = depth + 1 < len(places(decided.trace_id))
+            outcome = await (self.resume(decided, work, depth + 1) if nested else work(decided))
+            if len(decided.caller.above) > len(plan.origin.above):
+                plan.unsure.append(step.id)
+                if outcome and (shown := shown_to(plan.origin.agent, outcome, decided.caller)) is not outcome:
+                    # A step with no data has its text for a result.
+                    outcome, shown.text = shown, ""
+            plan.note(step, outcome or Outcome.failure(CallError("conflict", "Its own plan had already ended.")))
+            await (self._runner.advance(call, plan) if approved else self._stop(plan, _REJECTED))
+
+        return await self._stretch(row, plan, go_on, decided, owed=owed)
+
+    async def _stretch(
+        self, row: PlanRow, plan: Plan, work: Callable[[Call], Awaitable[None]], decided: Call | None, *, owed: bool
+    ) -> Outcome:
+        """More of a plan that this process has taken, with an audit row of its own under the plan's trace."""
+        origin, context, finished = plan.origin, decided.caller.context if decided else None, False
+        # Always as the plan's own caller: the call that resumes it may be a delegate's, with other grants.
+        trace_id = f"{plan.id}.resumed{row.turn + 1}"
+        call = origin.thaw(origin.name, {}, context, reads_only=origin.reads_only, trace_id=trace_id)
+        await self._resolve(call, plan)
+
+        async def stretch(call: Call) -> Outcome:
+            nonlocal finished
+            await self._runner.recall(call, plan)
+            await work(call)
+            finished = True
+            return concluded(call, plan)
+
+        outcome = await self._around(call, stretch)
+        outcome.trace_id, outcome.version = plan.id, outcome.version or None
+        if finished:
+            plan.view = outcome.text, outcome.handle
+            await self.table.owe(plan.id, owed and outcome.executed != "no")
+            await self._runner.save(plan, "paused" if plan.held() else "ended")
+        return outcome
+
+    async def _stop(self, plan: Plan, why: Error) -> None:
+        """Withdraws all that is held beneath the plan, since one step may have left several calls so."""
+        plan.stop(why)
+        for hold in await self._holds.pending():
+            if any(id == plan.id for id, _ in places(hold.call.trace_id)):
+                await self._holds.withdraw(hold.id, "plan", why.message)
+
+    async def _sweep(self, now: float) -> None:
+        for row in await self.table.unattended(now):
+            await self.settled(row.id, patience=0)
+
+
+def concluded(call: Call, plan: Plan) -> Outcome:
+    call.facts["steps"] = {report.id: report.status for report in plan.reports.values()}
+    return outcome_of(plan)

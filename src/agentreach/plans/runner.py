@@ -1,0 +1,126 @@
+"""Runs the steps whose turn has come, until each has ended, is held, or waits behind a held step."""
+
+import asyncio
+from collections import Counter
+from collections.abc import Awaitable, Iterator, Mapping
+from contextlib import contextmanager
+from functools import partial
+
+from agentreach.core.call import Call, Proceed
+from agentreach.core.caveats import inherited, merged
+from agentreach.core.codec import Json, JsonObject
+from agentreach.core.errors import CallError
+from agentreach.core.outcome import Error, Outcome
+from agentreach.core.provenance import Provenance
+from agentreach.core.tool import Catalog
+from agentreach.plans.order import Schedule
+from agentreach.plans.plan import Plan, Step, filled, is_empty, part_of, source
+from agentreach.redaction.stage import VALUES_MASKED
+from agentreach.results import references
+from agentreach.results.lineage import provenance_of
+from agentreach.results.service import Results
+from agentreach.storage.plans import PlanTable, State
+
+
+class Runner:
+    def __init__(self, run: Proceed, catalog: Catalog, table: PlanTable, results: Results) -> None:
+        self._results = results
+        self._run = run
+        self._catalog = catalog
+        self._table = table
+        self._attending: Counter[str] = Counter()
+
+    @contextmanager
+    def attending(self, id: str) -> Iterator[None]:
+        """Outside this block, a plan that is stored as running here was cut short."""
+        self._attending[id] += 1
+        try:
+            yield
+        finally:
+            self._attending -= Counter([id])
+
+    def attends(self, id: str) -> bool:
+        return id in self._attending
+
+    async def advance(self, call: Call, plan: Plan) -> None:
+        """`call` is the plan's own. A plan is stored from its first held step on: until then nothing can resume it."""
+        running: dict[asyncio.Task[Outcome], Step] = {}
+        schedule = Schedule(plan)
+        try:
+            while (ready := schedule.ready()) or running:
+                await self.begin(call, plan, ready)
+                running |= {asyncio.create_task(self._step(call, plan, step)): step for step in ready}
+                done, _ = await asyncio.wait(running, return_when=asyncio.FIRST_COMPLETED)
+                for task in done:
+                    plan.note(running.pop(task), task.result())
+        finally:
+            for task in running:
+                task.cancel()
+            await asyncio.gather(*running, return_exceptions=True)
+
+    async def begin(self, call: Call, plan: Plan, steps: list[Step]) -> None:
+        """Puts on record that these steps are about to run."""
+        plan.origin.provenance = provenance_of(call)
+        for step in steps:
+            report = plan.reports[step.id]
+            report.status, report.approval, report.trace_id = "running", None, plan.trace_of(step)
+        if plan.stored or plan.held():
+            await self.save(plan, "running")
+        call.sent = call.sent or any(step.id in plan.writes for step in steps)
+
+    def save(self, plan: Plan, state: State) -> Awaitable[None]:
+        plan.stored = True
+        deadline = min((approval.expires_at.timestamp() for approval in plan.held()), default=0)
+        origin = plan.origin
+        return self._table.save(plan.id, plan, state, deadline=deadline, key=origin.key, fingerprint=origin.fingerprint)
+
+    async def _step(self, call: Call, plan: Plan, step: Step) -> Outcome:
+        try:
+            arguments, caveats = await filled(step.arguments, plan.results, plan.given, plan.caveats)
+        except CallError as error:
+            return Outcome.failure(error)
+        if empty := self._empty(step, arguments):
+            message = f"It was not run, since the reference for {', '.join(empty)} led to an empty value."
+            outcome = Outcome.failure(CallError("invalid_params", message))
+            outcome.missing = empty
+            return outcome
+        inner = call.beneath(step.tool, arguments, "plan")
+        inner.trace_id, inner.facts["step"] = plan.trace_of(step), step.id
+        inner.hold_reason, inner.caveats = plan.launch(step), caveats
+        taken = references.found_in(step.arguments)
+        if taken:
+            provenance_of(inner).absorb(Provenance(provenance_of(call).tools), grants=False)
+        for reference in taken:
+            if (name := source(reference)[0]) in plan.results:
+                await self._results.lineage.take(inner, call, plan.results[name], partial(_selected, reference))
+        return await self._run(inner)
+
+    async def recall(self, call: Call, plan: Plan) -> None:
+        """Applies the present masks and grants to the results that a stored plan holds, before it goes on."""
+        for id, stored in list(plan.results.items()):
+            report = plan.reports[id]
+            try:
+                now = await self._results.recall.value(call.caller, report.tool, stored)
+                if id in plan.media:
+                    plan.media[id] = await self._results.recall.value(call.caller, report.tool, plan.media[id])
+            except CallError as error:
+                del plan.results[id]
+                plan.media.pop(id, None)
+                report.status, report.error = "error", Error(error.code, error.message, report.executed)
+                continue
+            if now is not stored:
+                plan.results[id] = now
+                plan.caveats[id] = merged(plan.caveats.get(id, ()), inherited([VALUES_MASKED], f"Step '{id}'"))
+        ran = self._results.lineage.of_tools(plan.reports[id].tool for id in plan.results)
+        provenance_of(call).tools |= ran.tools
+
+    def _empty(self, step: Step, arguments: object) -> list[str]:
+        tool = self._catalog.named(step.tool)
+        if not (tool and isinstance(arguments, Mapping)):
+            return []
+        blank = [name for name in tool.spec.input.get("required", ()) if is_empty(arguments.get(name, True))]
+        return [name for name in blank if references.found_in(step.arguments.get(name, step.arguments))]
+
+
+async def _selected(reference: JsonObject, value: Json) -> Json:
+    return (await part_of(value, reference))[0]

@@ -1,0 +1,216 @@
+"""The plans package, as the rest of Reach uses it.
+
+The tool that a plan's own call is a call to, for the stages that guard, word and record it.
+"""
+
+import asyncio
+from collections.abc import Mapping
+
+from agentreach.access.grants import Grants
+from agentreach.arguments.stage import Arguments, admit
+from agentreach.core import codec
+from agentreach.core.adapter import Environment
+from agentreach.core.call import HOLD_ASKED_FOR, Call, Proceed
+from agentreach.core.caveats import merged
+from agentreach.core.codec import JsonObject
+from agentreach.core.errors import CallError, StoreError
+from agentreach.core.fingerprints import canonical
+from agentreach.core.outcome import Outcome, StepReport
+from agentreach.core.replays import replayed
+from agentreach.core.spec import ToolSpec
+from agentreach.core.tool import Tool
+from agentreach.idempotency.replay import KEY_USED, UNDELIVERED, key_reused, overtaken
+from agentreach.plans.adapter import PlanAdapter, PlanSettings
+from agentreach.plans.plan import RUN_PLAN, Caveats, Origin, Plan, Step, ends, first_asked, outcome_of, parse
+from agentreach.plans.resume import Around, PausedPlans, concluded
+from agentreach.plans.runner import Runner
+from agentreach.plans.validation import Checker
+from agentreach.registry.registry import Registry
+from agentreach.results.service import Results
+from agentreach.results.store import check_name
+from agentreach.storage.journal import JournalTable
+from agentreach.storage.plans import PlanTable
+from agentreach.storage.store import Store
+
+
+def stand_in(call: Call, steps: list[Step], tools: Mapping[str, Tool], environment: Environment) -> None:
+    """Its effect is what the steps' is, and its view shows the plan's ends as their own tools would."""
+    last = {step.id: tools[step.id].spec for step in ends(steps) if step.id in tools}
+    drop = [f"$.{step.id}" for step in steps if step.id not in last]
+    drop += [pattern for id, spec in last.items() for pattern in _beneath(id, spec.drop)]
+    keep = [pattern for id, spec in last.items() for pattern in _beneath(id, spec.keep) or [f"$.{id}"]]
+    budgets = [spec.budget for spec in last.values() if spec.budget]
+    spec = ToolSpec(
+        name=call.name,
+        drop=drop,
+        keep=keep if any(spec.keep for spec in last.values()) else [],
+        budget=sum(budgets) if last and len(budgets) == len(last) else None,
+    )
+    reads = len(tools) == len(steps) and all(tool.effect == "read" for tool in tools.values())
+    call.resolved = True
+    call.tool = Tool(
+        name=call.name,
+        wire_name=call.name,
+        spec=spec,
+        adapter=PlanAdapter(PlanSettings(steps=[]), environment),
+        effect="read" if reads else "write",
+        idempotency="safe" if reads else "none",
+        timeout=sum(tool.timeout for tool in tools.values()),
+    )
+    mask_as(call, tools)
+
+
+def fingerprint(call: Call, steps: list[Step], tools: Mapping[str, Tool]) -> str:
+    """Gives a hash that is the same for identical plans, however their steps name tools and spell arguments."""
+    spelled = [
+        [step.id, tool.name, canonical(tool, step.arguments), sorted(step.after)]
+        if (tool := tools.get(step.id))
+        else step
+        for step in steps
+    ]
+    return codec.digest([call.caller.scope, call.name, spelled])
+
+
+def mask_as(call: Call, tools: Mapping[str, Tool]) -> None:
+    """The plan's row has its steps' arguments and results, so their masks hold for it, even if they never run."""
+    if masking := {tool.name for tool in tools.values() if tool.spec.mask}:
+        call.facts["masked_as"] = sorted(masking)
+
+
+def _beneath(id: str, patterns: list[str]) -> list[str]:
+    return [f"$.{id}{pattern[1:]}" if pattern.startswith("$.") else pattern for pattern in patterns]
+
+
+_FROM_A_SENTENCE = "the call was made from a sentence, and is not a read"
+
+
+class Plans:
+    def __init__(
+        self,
+        store: Store,
+        run: Proceed,
+        around: Around,
+        registry: Registry,
+        grants: Grants,
+        arguments: Arguments,
+        results: Results,
+        environment: Environment,
+    ) -> None:
+        self._clock = store.clock
+        self._around = around
+        self._registry = registry
+        self._environment = environment
+        self._table = PlanTable(store)
+        self._journal = JournalTable(store)
+        self._checker = Checker(registry, grants, arguments, results)
+        self._runner = Runner(run, registry, self._table, results)
+        self.paused = PausedPlans(store, self._table, self._runner, around, self._resolve)
+        environment.shared(RUN_PLAN, lambda: self)
+
+    async def run(self, call: Call) -> Outcome:
+        """`call` has the arguments `steps`, `preview` and `parallel`. A plan that writes is journalled as one write."""
+        try:
+            admit(call)
+            if call.save_as is not None:
+                check_name(call.caller, call.save_as)
+            # The steps alone identify a plan, so a repeat is recognised whichever way it asks for them to run.
+            preview, parallel = call.arguments.pop("preview", False), call.arguments.pop("parallel", False)
+            if not isinstance(parallel, bool):
+                raise CallError("invalid_params", "`parallel` must be true or false.")
+            steps = parse(call.arguments.get("steps"))
+        except CallError as error:
+            return await self._refuse(call, error)
+        try:
+            tools = await self._checker.tools(call, steps)
+        except (StoreError, asyncio.CancelledError) as error:
+            # Without the tools, their masks are unknown.
+            call.arguments = {}
+            return await self._refuse(call, error)
+        if preview:
+            mask_as(call, tools)
+            return await self._around(call, lambda _: self._preview(call, steps, tools))
+        stand_in(call, steps, tools, self._environment)
+        call.stands_for = fingerprint(call, steps, tools)
+        once = call.tool.effect != "read" or bool(call.idempotency_key)
+        outcome = await self._around(call, lambda _: self.start(call, steps, {}, {}, parallel=parallel), once=once)
+        outcome.version = None
+        return outcome
+
+    async def start(
+        self, call: Call, steps: list[Step], given: JsonObject, caveats: Caveats, *, parallel: bool
+    ) -> Outcome:
+        """Checks the steps, and runs them as far as they can go without a person."""
+        origin, tools = Origin.of(call), await self._checker.tools(call, steps)
+        mask_as(call, tools)
+        if earlier := await self._earlier(call, origin):
+            return earlier
+        if question := await self._checker.check(call, steps, tools, given, caveats):
+            return question
+        writes = [id for id, tool in tools.items() if tool.effect != "read"]
+        reason = call.hold_reason or (_FROM_A_SENTENCE if call.route == "ask" else None)
+        if call.hold and call.name == RUN_PLAN:
+            reason = reason or HOLD_ASKED_FOR
+        plan = Plan(
+            call.trace_id, origin, steps, given, _unrun(steps), writes, reason, caveats=caveats, ordered=not parallel
+        )
+        if parallel:
+            call.facts["parallel"] = True
+        with self._runner.attending(plan.id):
+            await self._runner.advance(call, plan)
+            if plan.held():
+                await self._runner.save(plan, "paused")
+        return concluded(call, plan)
+
+    async def close(self) -> None:
+        """Nothing is left to end: the pipeline and the approvals wait for the plans that they run."""
+
+    async def _refuse(self, call: Call, error: BaseException) -> Outcome:
+        async def fail(_: Call) -> Outcome:
+            raise error
+
+        return await self._around(call, fail)
+
+    async def _earlier(self, call: Call, origin: Origin) -> Outcome | None:
+        """The journal forgets a call that is held, but a paused plan has run steps that a repeat must not."""
+        asked = first_asked(call)
+        if origin.key:
+            row = await self._table.by_key(asked)
+        elif origin.fingerprint and call.tool.effect != "read":
+            row = await self._table.unsettled(asked)
+        else:
+            return None
+        if row is None:
+            return None
+        if row.fingerprint not in asked.fingerprints():
+            raise key_reused()
+        await self.paused.settled(row.id)
+        await self._table.owe(row.id, False)
+        seconds, is_over = self._clock.now() - row.changed, row.state == "ended"
+        if is_over and not origin.key and await self._journal.is_overtaken(asked, row.id, row.saved_ns):
+            call.hold_reason = overtaken(seconds)
+            return None
+        outcome = outcome_of(await self.paused.load(row.id))
+        why = "This is how it stands." if outcome.approval else KEY_USED if origin.key else UNDELIVERED
+        call.facts["replay_of"] = row.id
+        call.caveats.insert(0, replayed(outcome, seconds, why, what="plan"))
+        return outcome
+
+    async def _preview(self, call: Call, steps: list[Step], tools: dict[str, Tool]) -> Outcome:
+        call.facts["preview"] = True
+        caveats: Caveats = {}
+        if question := await self._checker.check(call, steps, tools, {}, caveats):
+            return question
+        call.caveats = merged(*caveats.values())
+        shown = [{"id": step.id, "tool": step.tool, "arguments": step.arguments, "after": step.after} for step in steps]
+        data = {"steps": shown, "effects": {id: tool.effect for id, tool in tools.items()}}
+        return Outcome(data=data, text="The plan passes its checks. Nothing was run.", steps=[*_unrun(steps).values()])
+
+    async def _resolve(self, call: Call, plan: Plan) -> None:
+        tools = await self._checker.tools(call, plan.steps)
+        stand_in(call, plan.steps if call.name == RUN_PLAN else [], tools, self._environment)
+        if call.name != RUN_PLAN:
+            call.tool = self._registry.named(call.name) or call.tool
+
+
+def _unrun(steps: list[Step]) -> dict[str, StepReport]:
+    return {step.id: StepReport(step.id, step.tool) for step in steps}

@@ -1,0 +1,156 @@
+"""Checks a whole plan before any of it runs. Each step passes the gate again when its turn comes."""
+
+from dataclasses import replace
+
+from cachetools import LRUCache
+
+from agentreach.access.grants import Allowance, Grants, constrain
+from agentreach.arguments.stage import Arguments
+from agentreach.ask.slots import complete, wanted
+from agentreach.core import codec
+from agentreach.core.call import Call
+from agentreach.core.caveats import inherited
+from agentreach.core.codec import JsonObject
+from agentreach.core.errors import CallError
+from agentreach.core.outcome import Outcome
+from agentreach.core.tool import Tool
+from agentreach.plans.plan import Caveats, Step, about, filled, is_empty, query_of, source, sources
+from agentreach.registry.registry import Registry
+from agentreach.results import paths, references
+from agentreach.results.lineage import provenance_of
+from agentreach.results.service import Results
+from agentreach.util.schema_paths import clashes, shape_at
+
+_COMBINED = frozenset({"$ref", "allOf", "anyOf", "oneOf", "if", "patternProperties", "dependentSchemas"})
+
+Gaps = dict[str, JsonObject]
+"""The schema of each missing argument, by its path."""
+
+
+class Checker:
+    def __init__(self, registry: Registry, grants: Grants, arguments: Arguments, results: Results) -> None:
+        self._registry = registry
+        self._grants = grants
+        self._arguments = arguments
+        self._results = results
+        self._loosened: LRUCache[tuple[Tool, frozenset[str]], Tool] = LRUCache(1024)
+
+    async def tools(self, call: Call, steps: list[Step]) -> dict[str, Tool]:
+        """By step, for those whose tool is granted."""
+        found = {}
+        for step in steps:
+            await self._registry.listed(step.tool)
+            if (tool := self._registry.named(step.tool)) and self._grants.allows(call.caller, tool):
+                found[step.id] = tool
+        # A session runs the versions that it first saw.
+        return dict(zip(found, await self._registry.choice.shown(call.caller, found.values()), strict=True))
+
+    async def check(
+        self, call: Call, steps: list[Step], tools: dict[str, Tool], given: JsonObject, caveats: Caveats
+    ) -> Outcome | None:
+        """Raises for a mistake, and gives the question for a gap. Adds the variables to `given` and `caveats`."""
+        for step in steps:
+            if step.id not in tools:
+                message = f"There is no tool named '{step.tool[:100]}'. Search for a tool by what it does."
+                raise about(step, CallError("tool_not_found", message))
+        gaps = {}
+        for step in steps:
+            try:
+                await self._check_references(call, step, tools, given, caveats)
+                gaps[step.id] = await self._check_arguments(call, step, tools[step.id], given)
+            except CallError as error:
+                raise about(step, error) from None
+        lines = [f"step '{id}': {wanted(*gap)}" for id, missing in gaps.items() for gap in missing.items()]
+        if not lines:
+            return None
+        text = "\n".join(["Nothing was run. Ask the user for these, and send the plan again with them:", *lines])
+        return Outcome(
+            status="needs_input", missing=list({path: 0 for each in gaps.values() for path in each}), text=text
+        )
+
+    async def _check_references(
+        self, call: Call, step: Step, tools: dict[str, Tool], given: JsonObject, caveats: Caveats
+    ) -> None:
+        for reference in references.found_in(step.arguments):
+            name, _ = source(reference)
+            if name in tools:
+                _check_against_output(step, tools[step.id], reference, tools[name])
+            elif (digest := codec.digest(reference)) not in given:
+                try:
+                    found = await self._results.fetch(call.caller, reference)
+                except CallError as error:
+                    hint = f" The plan's steps are {', '.join(tools)}." if error.code == "not_found" else ""
+                    raise CallError("invalid_params", error.message + hint) from None
+                given[digest], caveats[digest] = found.value, inherited(found.caveats, references.label(reference))
+                provenance_of(call).absorb(found.provenance, grants=False)
+
+    async def _check_arguments(self, call: Call, step: Step, tool: Tool, given: JsonObject) -> Gaps:
+        """Puts the step through the gate's checks, as far as its arguments are known yet."""
+        trial = call.beneath(tool.name, {}, "plan")
+        trial.tool, trial.resolved = tool, True
+        if references.KEY in step.arguments:
+            self._grants.grant(trial)
+            return {}
+        later = frozenset(name for name, value in step.arguments.items() if set(sources(value)) & set(step.after))
+        now = {name: value for name, value in step.arguments.items() if name not in later}
+        known, _ = await filled(now, {}, given, {})
+        trial.arguments = known | dict.fromkeys(later, "?")
+        self._grants.grant(trial)
+        shown = self._grants.input_for(call.caller, tool)
+        stated = {name: value for name, value in trial.arguments.items() if not is_empty(value)}
+        gaps = complete(stated, shown)[1]
+        if blank := {name: gap for name, gap in gaps.items() if known.get(name) == ""}:
+            return gaps | blank
+        try:
+            if not (later and tool.spec.input.keys() & _COMBINED):
+                trial.tool = self._without_rules_for(tool, later)
+                # Repair may find a missing argument under another spelling, or the schema allow a null.
+                self._arguments(trial)
+                gaps = {}
+        except CallError:
+            if not gaps:
+                raise
+        if not gaps:
+            trial.tool, trial.grant = tool, _without_constraints_on(trial.grant, later)
+            constrain(trial)
+        return gaps
+
+    def _without_rules_for(self, tool: Tool, names: frozenset[str]) -> Tool:
+        """Kept, since its validator is compiled on first use."""
+        if names and (tool, names) not in self._loosened:
+            schema = tool.spec.input
+            is_open = schema.get("additionalProperties", "properties" not in schema)
+            free: JsonObject = {name: {} for name in names if is_open or name in schema.get("properties", ())}
+            schema = schema | {"properties": schema.get("properties", {}) | free, "additionalProperties": is_open}
+            normalize = {path: how for path, how in tool.spec.normalize.items() if not _within(path, names)}
+            spec = tool.spec.model_copy(update={"input": schema, "normalize": normalize})
+            self._loosened[tool, names] = replace(tool, spec=spec, _derived={})
+        return self._loosened[tool, names] if names else tool
+
+
+def _check_against_output(step: Step, tool: Tool, reference: JsonObject, provider: Tool) -> None:
+    path = paths.parse(query_of(reference).path or "")
+    try:
+        shape = shape_at(provider.spec.output or {}, path)
+    except CallError as error:
+        raise CallError(error.code, f"It refers to '{reference[references.KEY][:200]}', but {error.message}") from None
+    for name, schema in tool.spec.input.get("properties", {}).items():
+        if step.arguments.get(name) is reference and len(reference) == 1 and clashes(shape, schema, tool.spec.input):
+            message = f"'{name}' takes one value, and '{reference[references.KEY]}' is an {shape['type']}."
+            raise CallError("invalid_params", f"{message} Refer to a part of it.")
+
+
+def _without_constraints_on(allowance: Allowance, names: frozenset[str]) -> Allowance:
+    grants = [
+        grant.model_copy(
+            update={"where": {path: rule for path, rule in grant.where.items() if not _within(path, names)}}
+        )
+        if grant.where
+        else grant
+        for grant in allowance.grants
+    ]
+    return replace(allowance, grants=grants)
+
+
+def _within(path: str, names: frozenset[str]) -> bool:
+    return path in names or references.split(path)[0] in names

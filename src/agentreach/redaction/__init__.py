@@ -1,0 +1,1 @@
+"""Keeping secrets and masked values out of results and records."""

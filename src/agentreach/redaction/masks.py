@@ -1,0 +1,191 @@
+"""Applying masks to JSON, and to the texts inside it."""
+
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from decimal import Decimal
+from functools import lru_cache, partial
+
+from agentreach.core import codec
+from agentreach.core.codec import Json, rewritten
+from agentreach.core.encoded import in_encoded, may_be_encoded
+from agentreach.core.errors import CallError
+from agentreach.core.secret_matcher import Spotter, Where, blank, spellings, to_bytes, to_text
+from agentreach.core.spec import Mask, field_key
+from agentreach.redaction.fields import FieldFinder, Span, may_name_fields
+from agentreach.redaction.patterns import finder
+from agentreach.redaction.rows import masked_rows
+from agentreach.util import large_json
+
+MASKED = "[masked]"
+
+SHORTEST_ECHO = 3
+_NO_ECHO = (MASKED, "true", "false")
+_LONGEST_RESPELLED = 1000
+_DEEPEST_ENCODING = 4
+_LONGEST_KEY = 200
+_NUMBERS = (int, float, Decimal)
+_KEY_SEPARATOR = re.compile(r"""[.\[\]/@$'"*`]|__|^\w+:""")
+_NOT_A_KEY = re.compile(r":(?![^\W\d])|\. |\w@|[<={\n]")
+"""Marks of a sentence, an address or markup, whose words are not field names."""
+_LITERAL = re.compile(r"'[^']*+'?|\b\d[\d.]*+")
+_TAG = re.compile(r"<[^<>]*+>")
+_VALUE_PART = re.compile(r"""(\w[^\s"'\\]*+(?: [^\s"'\\]++)*+)(\\?"\s*+:)?""")
+"""A line of a value or a quoted string in it. The second group is set for a key of JSON."""
+_QUOTED_JSON = re.compile(r'\s(?=\{\s*+"|\[\s*+[\[{])')
+
+
+class Masker:
+    """The masks that hide values from one reader.
+
+    Attributes:
+        rules: The fields and patterns that it hides, in a form that can be stored and compared.
+    """
+
+    def __init__(self, masks: Sequence[Mask]) -> None:
+        keys = {key for mask in masks for key in mask.field_keys() if key}
+        patterns = dict.fromkeys(each for mask in masks for each in mask.patterns)
+        self.rules = frozenset({f"field {key}" for key in keys} | {f"pattern {each}" for each in patterns})
+        self._is_masked = lru_cache(4096)(lambda name: not keys.isdisjoint(_keys_in(name)))
+        self._finders = [finder(pattern) for pattern in patterns]
+        self._fields = FieldFinder(keys, self._is_masked) if keys else None
+
+    def apply(self, value: Json, echoes: Sequence[Spotter] = (), depth: int = 0) -> Json:
+        """Gives `value` itself if it has nothing to hide.
+
+        Args:
+            value: Any JSON.
+            echoes: Further values to hide, wherever they are repeated.
+            depth: The number of encodings that `value` was found within.
+        """
+        return rewritten(value, partial(self._masked, echoes, depth))
+
+    def field_values(self, value: Json) -> set[str]:
+        """The values of the masked fields of `value`, as texts. Fields inside its strings count too."""
+        found: set[str] = set()
+
+        def look(item: Json, key: str) -> Json:
+            if self._is_masked(key):
+                found.update(scalars(item))
+                return MASKED
+            if isinstance(item, str) and may_name_fields(item):
+                for start, end, _ in (span for find in finders for span in find(item)):
+                    parts = _VALUE_PART.findall(_TAG.sub("\n", item[start:end].replace(MASKED, "\n")))
+                    found.update(part for part, is_key in parts if not is_key)
+            return item
+
+        if fields := self._fields:
+            finders = fields.finders()
+            rewritten(value, look)
+        return found
+
+    def echoes(self, value: Json) -> list[Spotter]:
+        """Finds the values of the masked fields of `value` where a text repeats them."""
+        return spotters_of(self.field_values(value))
+
+    def without_literals(self, condition: str) -> str:
+        """Hides what a query's filter compares with, if the filter names a masked field."""
+        names_field = any(map(self._is_masked, re.findall(r"[\w.-]+", condition)))
+        return _LITERAL.sub(MASKED, condition) if names_field else condition
+
+    def _masked(self, echoes: Sequence[Spotter], depth: int, value: Json, key: str) -> Json:
+        if value is not None and self._is_masked(key):
+            return value if value == MASKED else MASKED
+        if type(value) in _NUMBERS:
+            digits = _spelled(value)
+            is_match = type(value) is int and any((0, len(digits)) in find(digits) for find in self._finders)
+            return MASKED if is_match or any(digits.encode() in each.wanted for each in echoes) else value
+        if self._fields and isinstance(value, list | dict):
+            table = masked_rows(value, self._is_masked, MASKED)
+            return value if table is value else self.apply(table, echoes, depth)
+        if not isinstance(value, str):
+            return value
+        text = self._in_text(value, echoes, depth)
+        return value if text == value else text
+
+    def _in_text(self, text: str, echoes: Sequence[Spotter], depth: int) -> str:
+        fields, is_json = self._fields, False
+        if fields and may_name_fields(text):
+            if text.lstrip().startswith(("{", "[")) and (masked := self._in_json(text, echoes, depth)):
+                text, is_json = masked, True
+            else:
+                text = self._in_fields(text, fields, echoes, depth)
+        if not is_json and depth < _DEEPEST_ENCODING and may_be_encoded(text):
+            text = in_encoded(text, lambda inner: self._in_text(inner, echoes, depth + 1))
+        for find in self._finders:
+            text = _replaced(text, ((*span, "") for span in find(text)))
+        if echoes:
+            data = to_bytes(text)
+            text = to_text(blank(data, (span for each in echoes for span in each.spans(data, words=True)), MASKED))
+        return text
+
+    def _in_fields(self, text: str, fields: FieldFinder, echoes: Sequence[Spotter], depth: int) -> str:
+        for find in fields.finders():
+            text = _replaced(text, find(text))
+        # An error often ends by quoting a JSON body, which may hold tables and pairs that no label gives away.
+        if (quoted := _QUOTED_JSON.search(text)) and (masked := self._in_json(text[quoted.end() :], echoes, depth)):
+            return text[: quoted.end()] + masked
+        return text
+
+    def _in_json(self, text: str, echoes: Sequence[Spotter], depth: int) -> str | None:
+        """The masked text, or None if it is not JSON."""
+        try:
+            parsed = large_json.decode(text)
+            masked = self.apply(parsed, echoes, depth)
+        except (ValueError, RecursionError, CallError):
+            return None
+        return text if masked is parsed else codec.as_json(masked)
+
+
+def scalars(value: Json) -> Iterator[str]:
+    """Every string, number and boolean in a value, as a text."""
+    if isinstance(value, dict | list | tuple):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from scalars(item)
+    elif isinstance(value, str):
+        yield value
+    elif type(value) in _NUMBERS:
+        yield _spelled(value)
+    elif isinstance(value, bool):
+        yield "true" if value else "false"
+
+
+def repeated_in(value: Json, wanted: set[str]) -> set[str]:
+    """Those of the wanted texts that are in `value`, whole or as words of a longer text."""
+    texts = set(scalars(value)) if wanted else set()
+    found, data = texts & wanted, to_bytes("\n".join(texts))
+    for spotter in spotters_of(wanted - found, respelled=0) if texts else ():
+        found.update(to_text(data[start:end]) for start, end in spotter.spans(data, words=True))
+    return found
+
+
+def spotters_of(values: Iterable[str], respelled: int = 200) -> list[Spotter]:
+    """Finds these values in texts. Very short ones are left out, since any text may hold them by chance.
+
+    Args:
+        values: What to find.
+        respelled: How many of them to find in escaped and encoded forms too, which takes far longer to prepare.
+    """
+    distinct = [text for text in values if len(text) >= SHORTEST_ECHO and text not in _NO_ECHO]
+    wanted = {to_bytes(text): Where.AS_WORD for text in distinct}
+    for text in distinct[:respelled]:
+        wanted |= spellings(text) if len(text) <= _LONGEST_RESPELLED else {}
+    return [Spotter(wanted)] if wanted else []
+
+
+def _spelled(number: Json) -> str:
+    return str(number).removesuffix(".0")
+
+
+def _keys_in(name: str) -> set[str]:
+    """The field that a key names, and each part of a flattened key, such as `user.ssn` or `user[ssn]`."""
+    parts = _KEY_SEPARATOR.split(name) if len(name) <= _LONGEST_KEY and not _NOT_A_KEY.search(name) else ()
+    return set(map(field_key, (name, *parts)))
+
+
+def _replaced(text: str, spans: Iterable[Span]) -> str:
+    pieces, done = [], 0
+    for start, end, quote in spans:
+        if start >= done:
+            pieces += [text[done:start], quote, MASKED, quote]
+        done = max(done, end)
+    return "".join([*pieces, text[done:]]) if pieces else text

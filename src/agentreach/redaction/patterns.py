@@ -1,0 +1,71 @@
+"""Finding what a mask's pattern names."""
+
+import re
+from collections.abc import Callable, Iterator
+
+from agentreach.text.contacts import EMAIL, PHONE
+from agentreach.text.reading import compiled, narrow
+
+Finder = Callable[[str], Iterator[tuple[int, int]]]
+
+_SHAPES = {
+    "phone": PHONE,
+    "email": EMAIL,
+    "card": r"(?<!\d)(?<!\d\.)[2-6]\d{3}"
+    r"(?:\d{9,15}|([ -])\d{4}\1\d{4}\1\d{4}(\1\d{3}(?!\d))?|([ -])\d{6}\3\d{4,5})(?!\d)",
+    # Chinese resident identity numbers, and US social security numbers.
+    "id_number": r"\b[1-9]\d{5} ?(?:19|20)\d\d(?:0[1-9]|1[0-2])[0-3]\d ?\d{3}[\dx]\b"
+    r"|(?<![\w-])\d{3}-\d\d-\d{4}(?![\w-])",
+}
+
+# One search holds the interpreter's lock, so a long text is searched in pieces, between which the loop can run.
+_PIECE, _OVERLAP = 64 * 1024, 4096
+# An operator's own pattern may need far more text to recognise a match, as one for a whole document would.
+_OWN_PIECE = 512 * 1024
+
+
+def finder(pattern: str) -> Finder:
+    if pattern not in _SHAPES:
+        own = re.compile(pattern)
+        return lambda text: (match.span() for match in matches(own, text, _OWN_PIECE, _OWN_PIECE) if match[0])
+    shape = compiled(_SHAPES[pattern])
+    return lambda text: (
+        match.span() for match in matches(shape, _narrowed(text)) if pattern != "card" or _is_card(match)
+    )
+
+
+def matches(
+    pattern: re.Pattern[str], text: str, piece: int = _PIECE, overlap: int = _OVERLAP
+) -> Iterator[re.Match[str]]:
+    """Finds every match that can be recognised within `overlap` characters, searching `piece` characters at a time."""
+    if len(text) <= piece:
+        return pattern.finditer(text)
+    return _in_pieces(pattern, text, piece, overlap)
+
+
+def _in_pieces(pattern: re.Pattern[str], text: str, piece: int, overlap: int) -> Iterator[re.Match[str]]:
+    start = 0
+    while start < len(text):
+        end = start + piece
+        for match in pattern.finditer(text, start, end + overlap):
+            if match.start() >= end:
+                break
+            # Matched again with no end, in case the piece cut it short.
+            if whole := pattern.match(text, match.start()):
+                start = whole.end()
+                yield whole
+        start = max(start, end)
+
+
+def _narrowed(text: str) -> str:
+    return text if text.isascii() else "".join(narrow(text[at : at + _PIECE]) for at in range(0, len(text), _PIECE))
+
+
+def _is_card(match: re.Match[str]) -> bool:
+    """Three last digits may belong to the number, or be the security code after it."""
+    return _passes_luhn(match[0]) or bool(match[2] and _passes_luhn(match[0][:-4]))
+
+
+def _passes_luhn(number: str) -> bool:
+    digits = [int(digit) for digit in reversed(number) if digit.isdigit()]
+    return (sum(digits[::2]) + sum(sum(divmod(2 * digit, 10)) for digit in digits[1::2])) % 10 == 0

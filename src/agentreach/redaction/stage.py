@@ -1,0 +1,329 @@
+"""The redact stage, and what the record may keep of a call.
+
+Which parts of a call and its outcome a mask covers.
+"""
+
+import asyncio
+import base64
+import re
+import threading
+from collections.abc import Awaitable, Callable, Iterable, Sequence
+from contextlib import suppress
+from decimal import Decimal
+from functools import partial
+from typing import NamedTuple
+
+import msgspec
+from cachetools import LRUCache
+
+from agentreach.config.settings import Settings
+from agentreach.core import codec
+from agentreach.core.call import Call, Proceed, Progress
+from agentreach.core.caveats import Caveat
+from agentreach.core.codec import Json, JsonObject, rewritten
+from agentreach.core.encoded import in_base64, in_encoded
+from agentreach.core.errors import CallError
+from agentreach.core.nesting import above
+from agentreach.core.outcome import Outcome
+from agentreach.core.provenance import Provenance
+from agentreach.core.quotations import Quotation, quotations
+from agentreach.core.secret_matcher import Spotter, to_bytes
+from agentreach.core.secrets import REDACTED, Secrets, hide_in_logs
+from agentreach.core.spec import Mask
+from agentreach.core.tool import Catalog, Tool
+from agentreach.redaction.masks import MASKED, Masker, repeated_in, spotters_of
+
+_MEDIA_WORDS = {"text", "uri", "name", "title", "description"}
+_REACHS_OWN = {"version", "door", "route", "attempts", "stages", "handle", "result"}
+
+
+def rewrite_notes(call: Call, outcome: Outcome, rewrite: Callable[[str], str]) -> bool:
+    """Rewrites the warnings and caveats of a call and its outcome, and says whether any of them changed."""
+    before = [call.warnings, call.caveats, outcome.warnings, outcome.caveats]
+    for holder in (call, outcome):
+        holder.warnings = [rewrite(warning) for warning in holder.warnings]
+        holder.caveats = [Caveat(caveat.kind, rewrite(caveat.message), caveat.source) for caveat in holder.caveats]
+    return before != [call.warnings, call.caveats, outcome.warnings, outcome.caveats]
+
+
+def mask_outcome(call: Call, outcome: Outcome, masker: Masker, quoted: Sequence[Quotation] = ()) -> bool:
+    """Masks all that the caller gets, and says whether any of it changed."""
+    data, text, media, error = outcome.data, outcome.text, outcome.media, outcome.error
+    has_words = text or media or error or outcome.warnings or outcome.caveats or call.warnings or call.caveats
+    said = [error and error.message, *(quotation.original for quotation in quoted)]
+    echoes = masker.echoes([call.arguments, data, said]) if has_words else []
+
+    def in_media(value: Json, key: str) -> Json:
+        if key in ("data", "blob") and isinstance(value, str):
+            return value if (masked := in_encoded(value, partial(masker.apply, echoes=echoes))) == value else masked
+        is_content = key == "_meta" or (isinstance(value, str) and key in _MEDIA_WORDS)
+        return masker.apply(value, echoes) if is_content else value
+
+    outcome.data, outcome.text = masker.apply(data), masker.apply(text, echoes)
+    outcome.media = rewritten(media, in_media)
+    changed = rewrite_notes(call, outcome, partial(masker.apply, echoes=echoes))
+    if error:
+        message = error.message
+        for original, shorten in quoted:
+            message = message.replace(shorten(original), shorten(masker.apply(original, echoes)))
+        message = masker.apply(message, echoes)
+        error.message, changed = message, changed or message != error.message
+    return changed or outcome.data is not data or outcome.text is not text or outcome.media is not media
+
+
+def masked_result(call: Call, outcome: Outcome, masker: Masker | None) -> bytes:
+    masked = masker.apply(outcome.data, _echoes(call, masker)) if masker else outcome.data
+    return outcome.payload() if masked is outcome.data else codec.encode(masked)
+
+
+def masked_detail(call: Call, detail: JsonObject, masker: Masker) -> JsonObject:
+    # A view is text, in which a masked field's values can no longer be told apart.
+    detail.pop("shown", None)
+    echoes = _echoes(call, masker, detail.get("error"))
+
+    def in_filter(value: Json, key: str) -> Json:
+        is_filter = key == "filter" and isinstance(value, str)
+        return hidden if is_filter and (hidden := masker.without_literals(value)) != value else value
+
+    for key, value in detail.items():
+        if key in ("error", "approval") and isinstance(value, dict):
+            # Their keys are Reach's own, and a mask on `code` or `id` is not about them.
+            words = {name: masker.apply(value[name], echoes) for name in ("message", "reason") if name in value}
+            detail[key] = value | words
+        elif key not in _REACHS_OWN:
+            detail[key] = masker.apply(rewritten(value, in_filter), echoes)
+    return detail
+
+
+def _echoes(call: Call, masker: Masker, error: Json = None) -> list[Spotter]:
+    """Finds the values that the record must not repeat: those of masked fields, and those that came by reference."""
+    values = masker.field_values([call.arguments, error["message"] if isinstance(error, dict) else None])
+    return spotters_of(values | call.provenance.private if call.provenance else values)
+
+
+# Larger results are searched in a thread.
+_ON_THE_LOOP = 256 * 1024
+_REWRITTEN_ON_THE_LOOP = 16 * 1024
+
+_BASE64_LINE = 56
+# Each pattern begins with its line end, as it stands in a text or in JSON, because a search for that is fast.
+_BASE64_LINE_ENDS = [
+    re.compile(rb"%b(?<=[\w+/-]{%d}%b)" % (end, _BASE64_LINE, end)) for end in (rb"\\[rn]", rb"\n", rb"\r")
+]
+
+MASKED_AS = "masked_as"
+"""A fact: the tools called beneath this call, or whose result it reads. Their masks hold for its record too."""
+
+SECRET_HIDDEN = Caveat("hidden", f"The result held a secret, which was replaced with {REDACTED}.")
+VALUES_MASKED = Caveat("hidden", f"The operator hides some values in this result. They read {MASKED}.")
+
+_NO_RULES = frozenset[str]()
+
+
+class _Maskers(NamedTuple):
+    model: Masker | None
+    record: Masker | None
+
+
+class Redaction:
+    def __init__(self, settings: Settings, secrets: Secrets, catalog: Catalog) -> None:
+        self._secrets = secrets
+        self._catalog = catalog
+        self._making = threading.Lock()
+        self.configure(settings)
+        hide_in_logs(secrets)
+
+    def configure(self, settings: Settings) -> None:
+        self._masks = settings.mask
+        self._made: LRUCache[tuple[tuple[Tool, ...], frozenset[str]], _Maskers] = LRUCache(1024)
+        self._everywhere = self._maskers_of(()) if settings.mask else None
+
+    async def __call__(self, call: Call, proceed: Proceed) -> Outcome:
+        maskers = self._maskers(call)
+        if call.on_progress:
+            call.on_progress = self._guarded(call.on_progress, maskers.model if maskers else None)
+        if call.ask_user:
+            call.ask_user = partial(self._ask, call.ask_user, maskers.model if maskers else None)
+        quoted: list[Quotation] = []
+        collecting = maskers and quotations.set(quoted)
+        try:
+            outcome = await proceed(call)
+        except CallError as error:
+            outcome = Outcome.failure(error)
+        finally:
+            if collecting:
+                quotations.reset(collecting)
+        self._secrets.renew()
+        # A mask may have been added while the call ran.
+        current = self._catalog.named(call.tool.name)
+        if maskers or self._everywhere or call.provenance or (current and current.spec.mask):
+            maskers = self._all_maskers(call)
+        payload, found_in = outcome.payload(), self._holds_secret
+        size = len(payload) + len(outcome.text)
+        has_notes = outcome.warnings or call.warnings or outcome.caveats or call.caveats
+        plain = not (maskers or outcome.error or outcome.media or has_notes)
+        if (
+            plain
+            and size < _ON_THE_LOOP
+            and not (found_in(payload) or (outcome.text and found_in(to_bytes(outcome.text))))
+        ):
+            return outcome
+        call.mark("redact")
+        try:
+            if size < _REWRITTEN_ON_THE_LOOP and not (outcome.media or quoted):
+                self._conceal(call, outcome, maskers, quoted)
+            else:
+                await asyncio.to_thread(self._conceal, call, outcome, maskers, quoted)
+        except RecursionError:
+            message = "The result is nested too deeply for what is secret in it to be hidden. Ask the tool for less."
+            return Outcome.failure(CallError("too_large", message, executed="yes"))
+        return outcome
+
+    def tools(self, names: Iterable[str]) -> list[Tool]:
+        """The tools that have these names now."""
+        return list(dict.fromkeys(filter(None, map(self._catalog.named, names))))
+
+    def rules(self, tool: Tool) -> frozenset[str]:
+        """The rules that hide values in a tool's results from the model."""
+        masker = self.model_masker([tool]) if self._everywhere or tool.spec.mask else None
+        return masker.rules if masker else _NO_RULES
+
+    def model_masker(self, tools: Iterable[Tool]) -> Masker | None:
+        """Hides from the model what any of these tools' masks, or a mask for every tool, says."""
+        return self._maskers_of(tuple(tool for tool in tools if tool.spec.mask)).model
+
+    def record_masker(self, provenance: Provenance) -> Masker | None:
+        """Hides from the record what must be hidden in data of this provenance."""
+        masking = tuple(tool for tool in self.tools(provenance.tools) if tool.spec.mask)
+        return self._maskers_of(masking, _fields_of(provenance)).record
+
+    def recorded_result(self, call: Call, outcome: Outcome) -> bytes:
+        maskers = self._maskers(call)
+        if maskers is None:
+            return outcome.payload()
+        data, recorded = vars(outcome).get("_recorded", (None, None))
+        fresh = recorded and data is outcome.data and MASKED_AS not in call.facts and call.provenance is None
+        return recorded if fresh else masked_result(call, outcome, maskers.record)
+
+    def recorded_head(self, head: bytes) -> bytes:
+        return self._secrets.blanked(head) if self._secrets.found_in(head) else head
+
+    def recorded_detail(self, call: Call, detail: JsonObject) -> bytes:
+        maskers = self._maskers(call)
+        if maskers and maskers.record:
+            detail = masked_detail(call, _plain(detail), maskers.record)
+            if (outer := above(call)) and (names := [tool.name for tool in self._masking_tools(call)]):
+                outer.facts[MASKED_AS] = sorted({*outer.facts.get(MASKED_AS, ()), *names})
+        encoded = codec.encode(detail)
+        return codec.encode(self._redacted(_plain(detail))) if self._holds_secret(encoded) else encoded
+
+    def _conceal(self, call: Call, outcome: Outcome, maskers: _Maskers | None, quoted: Sequence[Quotation]) -> None:
+        secrets, hidden, error = self._secrets, [], outcome.error
+        shown = [outcome.data, outcome.text, outcome.media, error and error.message]
+        if self._holds_secret(outcome.payload()):
+            outcome.data = self._redacted(outcome.data)
+        if self._holds_secret(to_bytes(outcome.text)):
+            outcome.text = self._redacted(outcome.text)
+        if error:
+            outcome.text, error.message = secrets.scrub(outcome.text), secrets.scrub(self._redacted(error.message))
+        outcome.media = rewritten(outcome.media, self._redacted_media)
+        notes_changed = rewrite_notes(call, outcome, secrets.redact)
+        if notes_changed or shown != [outcome.data, outcome.text, outcome.media, error and error.message]:
+            hidden.append(SECRET_HIDDEN)
+        if maskers:
+            recorded = masked_result(call, outcome, maskers.record)
+            if maskers.record and error:
+                # The record has only the message, whose shortened quotations no longer say which field is which.
+                values = maskers.record.field_values([outcome.data, [each.original for each in quoted]])
+                if private := repeated_in(error.message, values):
+                    call.provenance = call.provenance or Provenance()
+                    call.provenance.private = call.provenance.private | private
+            if maskers.model and mask_outcome(call, outcome, maskers.model, quoted):
+                hidden.append(VALUES_MASKED)
+            vars(outcome)["_recorded"] = outcome.data, recorded
+        outcome.caveats = list(dict.fromkeys([*outcome.caveats, *hidden]))
+        outcome.payload()
+
+    def _redacted_media(self, value: Json, key: str) -> Json:
+        if isinstance(value, str) and key in ("data", "blob"):
+            with suppress(ValueError):
+                content = base64.b64decode(value, validate=True)
+                clean = self._secrets.blanked(content)
+                return value if clean is content else base64.b64encode(clean).decode()
+        return self._redacted(value) if isinstance(value, str) else value
+
+    def _holds_secret(self, data: bytes) -> bool:
+        """Whether a text, or the value whose JSON it is, holds a secret. Lines of base64 are searched as one."""
+        found_in = self._secrets.found_in
+        if found_in(data):
+            return True
+        is_wrapped = len(data) > _BASE64_LINE and any(line_end.search(data) for line_end in _BASE64_LINE_ENDS)
+        return is_wrapped and found_in(data.replace(b"\\r", b"").replace(b"\\n", b"").translate(None, b"\r\n"))
+
+    def _redacted(self, value: Json) -> Json:
+        """Takes the secrets out of a value. Base64 that holds one among other content stays valid base64."""
+
+        def blanked(content: bytes) -> bytes:
+            clean = self._secrets.blanked(content)
+            # A secret that is all of the content is left for `redact`, which puts a readable placeholder there.
+            return content if clean == REDACTED.encode() else clean
+
+        def in_text(item: Json, key: str) -> Json:
+            return clean if isinstance(item, str) and (clean := in_base64(item, blanked)) != item else item
+
+        return self._secrets.redact(rewritten(value, in_text))
+
+    def _guarded(self, report: Callable[[Progress], None], masker: Masker | None) -> Callable[[Progress], None]:
+        def guarded(step: Progress) -> None:
+            said = self._redacted([step.message, step.frame])
+            report(Progress(step.done, step.total, *(masker.apply(said) if masker else said)))
+
+        return guarded
+
+    def _ask(
+        self, ask: Callable[[JsonObject], Awaitable[JsonObject]], masker: Masker | None, question: JsonObject
+    ) -> Awaitable[JsonObject]:
+        question = self._secrets.redact(question)
+        return ask(question | {"message": masker.apply(question.get("message"))} if masker else question)
+
+    def _maskers(self, call: Call) -> _Maskers | None:
+        if call.resolved and not call.tool.spec.mask and call.provenance is None and MASKED_AS not in call.facts:
+            return self._everywhere
+        return self._all_maskers(call)
+
+    def _all_maskers(self, call: Call) -> _Maskers | None:
+        """The model's masks are the tool's own. The record's are also those of all that the call was made from."""
+        provenance = call.provenance
+        own = self._own_tools(call)
+        fields = _fields_of(provenance) if provenance else _NO_RULES
+        maskers = _Maskers(self._maskers_of(own).model, self._maskers_of(self._masking_tools(call), fields).record)
+        return maskers if any(maskers) else None
+
+    def _own_tools(self, call: Call) -> tuple[Tool, ...]:
+        """The call's tool as it was resolved and as it is now. A call that was refused early has only a name."""
+        tools = [call.tool, *self.tools([call.tool.name])] if call.resolved else self.tools([call.name])
+        return tuple(tool for tool in dict.fromkeys(tools) if tool.spec.mask)
+
+    def _masking_tools(self, call: Call) -> tuple[Tool, ...]:
+        others = self.tools([*call.facts.get(MASKED_AS, ()), *(call.provenance.tools if call.provenance else ())])
+        return tuple(dict.fromkeys([*self._own_tools(call), *(tool for tool in others if tool.spec.mask)]))
+
+    def _maskers_of(self, tools: tuple[Tool, ...], fields: frozenset[str] = _NO_RULES) -> _Maskers:
+        """`fields` are further names to mask from the record."""
+        with self._making:
+            if (tools, fields) not in self._made:
+                masks = [*self._masks, *(mask for tool in tools for mask in tool.spec.mask)]
+                masks += [Mask.model_validate({"fields": sorted(fields), "from": "record"})] if fields else []
+                chosen = ([mask for mask in masks if mask.hide_from in (reader, "both")] for reader in _Maskers._fields)
+                self._made[tools, fields] = _Maskers(*(Masker(each) if each else None for each in chosen))
+            return self._made[tools, fields]
+
+
+def _fields_of(provenance: Provenance) -> frozenset[str]:
+    """Private values need a masker even if their mask has since been removed, so they bring a name of their own."""
+    return frozenset(provenance.fields or ([MASKED] if provenance.private else ()))
+
+
+def _plain(detail: JsonObject) -> JsonObject:
+    plain: JsonObject = msgspec.to_builtins(detail, builtin_types=(Decimal,))
+    return plain

@@ -1,0 +1,119 @@
+"""What may be registered over the network: nothing that touches this machine, or takes a secret to a new host."""
+
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from fnmatch import fnmatchcase
+from typing import Any, NamedTuple
+
+from agentreach.config.access import ProviderSettings
+from agentreach.config.settings import Settings, SourceEntry
+from agentreach.core import codec
+from agentreach.core.adapter import Adapter, Environment
+from agentreach.core.errors import CallError
+from agentreach.core.model import Model
+from agentreach.core.spec import ToolSettings, ToolSpec
+from agentreach.registry.plugins import adapter_settings, build_adapter
+
+# Narrower than any client's parser, so that none can read another host out of the same URL.
+_URL = re.compile(
+    r"(?P<scheme>[a-z][a-z0-9+]*)://(?:[\w.~%!$&'()*+,;=:-]*@)?"
+    r"(?:(?P<host>[\w.-]+)|\[(?P<ipv6>[0-9a-f:.]+)\])(?::(?P<port>\d{1,5}))?(?:[/?#]|\Z)",
+    re.ASCII | re.IGNORECASE,
+)
+_PORTS = {"http": 80, "https": 443, "postgres": 5432, "postgresql": 5432, "mysql": 3306, "mariadb": 3306}
+_ELSEWHERE = "Only reach.yaml and the program that embeds Reach may define that."
+
+
+class _Place(NamedTuple):
+    scheme: str
+    host: str
+    port: int | None
+
+    def among(self, patterns: Sequence[str]) -> bool:
+        names = (self.host, f"{self.host}:{self.port}")
+        return any(fnmatchcase(name, pattern.lower()) for pattern in patterns for name in names)
+
+
+class Perimeter:
+    """Its methods raise a `forbidden` CallError for what is beyond it."""
+
+    def __init__(self, settings: Settings, environment: Environment, configured: Iterable[Adapter[Any]]) -> None:
+        self._settings = settings
+        self._environment = replace(environment, confined=True)
+        self._bound = {(service.credential, _place(service.base_url or "")) for service in settings.services.values()}
+        self._bound |= {pair for adapter in configured for pair in _deliveries(adapter)}
+
+    def tool_adapter(self, spec: ToolSpec, provider: str | None) -> Adapter[Any]:
+        urls = self._reach_of(spec, [spec], source=False)
+        adapter = self._adapter(spec, source=False)
+        if provider is not None:
+            if provider not in self._settings.providers:
+                raise _forbidden(f"Its provider '{provider}' is no longer in the config.")
+            _within(self._settings.providers[provider], spec, adapter.calls, urls)
+        return adapter
+
+    def source_adapter(self, entry: SourceEntry) -> Adapter[Any]:
+        self._reach_of(entry, entry.overrides.values(), source=True)
+        return self._adapter(entry, source=True)
+
+    def _reach_of(self, entry: Model, tools: Iterable[ToolSettings], *, source: bool) -> list[str]:
+        """The URLs that it may request. Read from its settings, since even making an adapter may load a file."""
+        kind, settings = adapter_settings(entry, self._environment, source=source)
+        footprint = settings.footprint()
+        if footprint.local:
+            advice = " It needs `base_url`, and a URL or `text`." if kind == "openapi" else ""
+            raise _forbidden(
+                f"These `{kind}` settings could run code on this machine, or use its files, environment or `services`."
+                f"{advice} {_ELSEWHERE}"
+            )
+        if b"${" in codec.encode(settings.model_dump(mode="json", exclude={"text"}, warnings=False)):
+            raise _forbidden(f"${{…}} would read this machine's environment or files. {_ELSEWHERE}")
+        urls = [*footprint.urls]
+        for tool in tools:
+            if any(".py" in name for name in tool.normalize.values()):
+                raise _forbidden(f"`normalize` names a Python file. {_ELSEWHERE}")
+            urls += [tool.health.url] if tool.health else []
+        if not all(map(_place, urls)):
+            raise _forbidden("Each URL must be whole and name one plain ASCII host, with no argument in it.")
+        return urls
+
+    def _adapter(self, entry: Model, *, source: bool) -> Adapter[Any]:
+        adapter = build_adapter(entry, self._environment, source=source)
+        for name, place in _deliveries(adapter):
+            hosts = self._settings.credentials[name].hosts
+            if not (place and (place.among(hosts) if hosts else (name, place) in self._bound)):
+                raise _forbidden(f"The credential '{name}' is not bound to this host. Add the host to its `hosts`.")
+        return adapter
+
+
+def _within(provider: ProviderSettings, spec: ToolSpec, steps: Sequence[str], urls: list[str]) -> None:
+    if spec.agent is not None:
+        raise _forbidden("`agent` lends a tool that agent's grants, which a provider's key cannot do.")
+    poll = spec.task and spec.task.poll
+    others = [part.tool for part in (spec.fallback, spec.rollout, poll) if part]
+    for name in (spec.name, *others, poll and poll.cancel, *steps):
+        if name and not name.startswith(provider.prefix):
+            raise _forbidden(f"This key is for tools whose names start with '{provider.prefix}', and not '{name}'.")
+    for place in filter(None, map(_place, urls)):
+        if not place.among(provider.hosts):
+            allowed = ", ".join(provider.hosts) or "no host"
+            raise _forbidden(f"This key's tools may reach {allowed}, and not {place.host}:{place.port}.")
+
+
+def _deliveries(adapter: Adapter[Any]) -> list[tuple[str, _Place | None]]:
+    """Each credential, and where it is sent. Of several URLs, the others only hold a description of the back end."""
+    footprint = adapter.settings.footprint()
+    urls = [adapter.backend] if len(footprint.urls) > 1 and adapter.backend else footprint.urls
+    return [(name, _place(url)) for name in footprint.credentials for url in urls]
+
+
+def _place(url: str) -> _Place | None:
+    if not (found := _URL.match(url)):
+        return None
+    scheme = found["scheme"].lower()
+    return _Place(scheme, (found["host"] or found["ipv6"]).lower(), int(found["port"] or 0) or _PORTS.get(scheme))
+
+
+def _forbidden(message: str) -> CallError:
+    return CallError("forbidden", message)

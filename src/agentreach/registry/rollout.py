@@ -1,0 +1,129 @@
+"""Which version a caller gets: the one that its session first saw, or else its side of a rollout."""
+
+import random
+from collections.abc import Iterable, Mapping
+
+from agentreach.core import codec
+from agentreach.core.call import Call
+from agentreach.core.caller import Caller
+from agentreach.core.spec import Rollout
+from agentreach.core.tool import Tool
+from agentreach.registry.versions import History, Versions, guarded
+from agentreach.storage.registry import RENEWAL, PinTable
+from agentreach.storage.store import Store
+from agentreach.util.concurrency import Background
+
+_REMEMBERED = 20_000
+# The command line's default session spans any number of runs, and must show each edit.
+_UNPINNED = (None, "cli")
+
+
+def drawn(rollout: Rollout, name: str, sticky: object, intent: str | None) -> bool:
+    """Whether a call is in the share. Every process answers alike, and raising the share only adds to it."""
+    if rollout.intent and not all(word in (intent or "").casefold() for word in rollout.intent.casefold().split()):
+        return False
+    return (int(codec.digest([name, sticky])[:8], 16) / 16**8 if sticky else random.random()) < rollout.share
+
+
+class Choice:
+    def __init__(
+        self,
+        store: Store,
+        versions: Versions,
+        history: History,
+        rollouts: Mapping[str, tuple[int | None, Rollout | None]],
+    ) -> None:
+        self._clock = store.clock
+        self._table = PinTable(store)
+        self._versions = versions
+        self._history = history
+        self._rollouts = rollouts
+        self._pins: dict[tuple[str, str], int] = {}
+        self._background = Background()
+
+    def rollout(self, tool: Tool) -> Rollout | None:
+        if tool.name in self._rollouts:
+            version, rollout = self._rollouts[tool.name]
+            if version in (None, tool.version):
+                return rollout
+        return tool.spec.rollout
+
+    def is_plain(self, call: Call, tool: Tool) -> bool:
+        """Whether the call gets `tool` itself, as far as can be told without the store."""
+        if self.rollout(tool):
+            return False
+        if call.caller.session in _UNPINNED or tool.source:
+            return True
+        key = call.caller.scope, tool.name
+        if tool.version == 1 and key not in self._pins:
+            # There is no other version to be pinned to, so the pin need only go with the audit row.
+            self._remember({key: 1})
+            call.writes.append(self._table.claim(call.caller.scope, {tool.name: 1}))
+        return self._pins.get(key) == tool.version
+
+    async def shown(self, caller: Caller, tools: Iterable[Tool], intent: str | None = None) -> list[Tool]:
+        """The versions of these tools for a session, which has seen them from now on."""
+        tools = list(tools)
+        if caller.session in _UNPINNED:
+            return tools
+        await self._versions.number(own := [tool for tool in tools if not tool.source])
+        pins = {tool.name: self._pins.get((caller.scope, tool.name), 0) for tool in own}
+        if unseen := [tool for tool in own if not pins[tool.name]]:
+            pins |= await self._pin(caller, unseen, intent)
+        return [tool if tool.source else await self._pinned(caller, tool, pins[tool.name], intent) for tool in tools]
+
+    async def served(self, call: Call, tool: Tool) -> Tool:
+        if call.caller.session in _UNPINNED:
+            return await self._side(tool, call.idempotency_key, call.intent)
+        return (await self.shown(call.caller, [tool], call.intent))[0]
+
+    async def approved(self, call: Call, tool: Tool, number: int) -> Tool | None:
+        """The version that was held, if this caller could still be served it."""
+        if number != tool.version and call.caller.session in _UNPINNED and not self.rollout(tool):
+            return None
+        return await self._version(tool, number)
+
+    async def baseline(self, tool: Tool, rollout: Rollout) -> Tool | None:
+        """What the callers outside the share get."""
+        chosen = await self._history.version(tool, rollout.against) if rollout.against else None
+        other = chosen or await self._history.before(tool)
+        return other and guarded(other, tool)
+
+    def open(self) -> None:
+        self._background.every(RENEWAL, self._clock, self._forget)
+
+    async def close(self) -> None:
+        await self._background.close()
+
+    async def _side(self, tool: Tool, sticky: object, intent: str | None) -> Tool:
+        rollout = self.rollout(tool)
+        if rollout is None or rollout.tool or drawn(rollout, tool.name, sticky, intent):
+            return tool
+        return await self.baseline(tool, rollout) or tool
+
+    async def _pin(self, caller: Caller, tools: list[Tool], intent: str | None) -> dict[str, int]:
+        wanted = {tool.name: (await self._side(tool, caller.scope, intent)).version for tool in tools}
+        pins = await self._table.settle(caller.scope, wanted)
+        self._remember({(caller.scope, name): number for name, number in pins.items()})
+        return pins
+
+    async def _pinned(self, caller: Caller, tool: Tool, number: int, intent: str | None) -> Tool:
+        if pinned := await self._version(tool, number):
+            return pinned
+        await self._table.drop(caller.scope, tool.name, number)
+        return await self._version(tool, (await self._pin(caller, [tool], intent))[tool.name]) or tool
+
+    async def _version(self, tool: Tool, number: int) -> Tool | None:
+        if number == tool.version:
+            return tool
+        other = await self._history.version(tool, number)
+        return other and guarded(other, tool)
+
+    def _remember(self, pins: Mapping[tuple[str, str], int]) -> None:
+        if len(self._pins) > _REMEMBERED:
+            self._pins.clear()
+        self._pins |= pins
+
+    async def _forget(self) -> None:
+        """So that the pins still in use are claimed again, which renews them."""
+        self._pins.clear()

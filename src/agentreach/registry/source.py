@@ -1,0 +1,129 @@
+"""One source's tools, kept listed whatever becomes of the source."""
+
+import asyncio
+import logging
+from collections.abc import Callable
+from operator import attrgetter
+from typing import Any
+
+from pydantic import ValidationError
+
+from agentreach.config.settings import SourceEntry
+from agentreach.core.adapter import Listing, Offer, Source
+from agentreach.core.errors import ConfigError
+from agentreach.core.spec import ToolSpec
+from agentreach.core.tool import LONGEST_NAME, Home, Tool, wire_name
+from agentreach.registry.builder import build_tool
+from agentreach.registry.overrides import Overrides
+from agentreach.registry.review import digest_of, reviewed
+from agentreach.storage.registry import UpstreamTable
+
+log = logging.getLogger("agentreach")
+
+_FIRST_WAIT = 0.5
+_LONGEST_WAIT = 30.0
+# A hung attempt is given up, or the source could never join on recovery.
+_LISTING_TIMEOUT = 120.0
+
+_definition = attrgetter("spec", "effect", "target", "broad", "problems")
+
+
+class SourceFeed:
+    def __init__(
+        self, name: str, home: Home, entry: SourceEntry, adapter: Source[Any], name_limit: int, table: UpstreamTable
+    ) -> None:
+        self.name = name
+        self.home = home
+        self.entry = entry
+        self.adapter = adapter
+        self.tools: list[Tool] = []
+        self.by_name: dict[str, Tool] = {}
+        self.held: dict[str, str] = {}
+        """For each tool whose upstream definition is not the accepted one, that definition's digest."""
+        self.failure: str | None = None
+        self.problems: list[str] = []
+        self.tried = asyncio.Event()
+        """Set once the first listing has ended, well or badly."""
+        self.listed: Callable[[], None] = lambda: None
+        self._name_limit = name_limit
+        self._table = table
+        self._listing: Listing | None = None
+        self._accepting = asyncio.Lock()
+        self._stale = asyncio.Event()
+        adapter.name, adapter.changed = name, self._stale.set
+
+    async def refresh(self) -> None:
+        self._stale.clear()
+        async with asyncio.timeout(_LISTING_TIMEOUT):
+            self._listing = await self.adapter.tools()
+        self.failure = None
+        await self.reconsider(fresh=True)
+        self.tried.set()
+
+    async def follow(self) -> None:
+        """Lists the source whenever it changes. While it is down, its last known tools stay."""
+        wait, failing = _FIRST_WAIT, not self.tried.is_set()
+        while True:
+            if not failing:
+                await self._stale.wait()
+            try:
+                await self.refresh()
+                wait, failing = _FIRST_WAIT, False
+            except Exception as error:
+                self.failure = f"cannot be listed: {str(error) or type(error).__name__}"
+                self._report(self.failure)
+                self.tried.set()
+                self.listed()
+                await self.adapter.environment.clock.sleep(wait)
+                wait, failing = min(wait * 2, _LONGEST_WAIT), True
+
+    async def reconsider(self, *, fresh: bool = False) -> None:
+        """Makes the tools again from the last listing, as after a review or a change of overrides."""
+        async with self._accepting:
+            if listing := self._listing:
+                trusted = self.entry.follow_changes or self.adapter.local or self.adapter.from_file
+                held = {} if trusted else await reviewed(self._table, self.name, listing.offers, fresh=fresh)
+                self._accept(listing, held)
+
+    def _accept(self, listing: Listing, held: dict[str, Offer | None]) -> None:
+        problems, tools = [*listing.problems], []
+        names = [offer.name for offer in listing.offers]
+        overrides = Overrides(self.entry.overrides, names, lambda name: (self._prefixed(name), self._name_of(name)))
+        for offer in filter(None, (held.get(offer.name, offer) for offer in listing.offers)):
+            try:
+                tool = self._tool(offer, overrides)
+            except (ConfigError, ValidationError) as error:
+                problems.append(f"{offer.name} is left out: {error}")
+                continue
+            old = self.by_name.get(tool.name)
+            same = old and _definition(old) == _definition(tool)
+            tools.append(old if old and same else tool)
+        problems += overrides.problems()
+        self.tools, self.by_name = tools, {tool.name: tool for tool in tools}
+        self.held = {self._name_of(offer.name): digest_of(offer) for offer in listing.offers if offer.name in held}
+        for name, accepted in held.items():
+            problems.append(f"{name} {'has changed' if accepted else 'is new'} upstream. See `reach changes`.")
+        self._report(*problems)
+        self.listed()
+
+    def _tool(self, offer: Offer, overrides: Overrides) -> Tool:
+        settings = {**offer.settings, **overrides.settings(offer.name), "name": self._name_of(offer.name)}
+        tool = build_tool(
+            ToolSpec.model_validate(settings), self.adapter, self._name_limit, "source", (self.name, offer)
+        )
+        tool.broad, tool.problems = overrides.broad(offer.name), overrides.missed(offer.name)
+        return tool
+
+    def _name_of(self, offered: str) -> str:
+        name = self._prefixed(offered)
+        return name if len(name) <= LONGEST_NAME else wire_name(name, LONGEST_NAME)
+
+    def _prefixed(self, name: str) -> str:
+        prefix = self.name if self.entry.prefix is None else self.entry.prefix.rstrip("_")
+        return f"{prefix}_{name}" if prefix else name
+
+    def _report(self, *found: str) -> None:
+        problems = [f"source {self.name}: {self.adapter.environment.secrets.scrub(problem)}" for problem in found]
+        for problem in sorted(set(problems) - set(self.problems)):
+            log.warning(problem)
+        self.problems = problems

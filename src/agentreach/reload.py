@@ -1,0 +1,109 @@
+"""Follows edits to reach.yaml and its `${file:…}` values. After an invalid one, the last good config serves."""
+
+import asyncio
+import logging
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+from agentreach.config import load
+from agentreach.config.load import Config, secrets_of
+from agentreach.config.variables import Variables
+from agentreach.core.clock import Clock
+from agentreach.core.errors import ConfigError, StoreError
+from agentreach.registry.registry import Registry
+from agentreach.util.concurrency import Background
+
+log = logging.getLogger("agentreach")
+
+LIVE = frozenset(
+    {"tools", "sources", "credentials", "services", "agents", "roles", "mask"}
+    | {"operator_key", "operators", "providers", "jwt"}
+)
+"""The sections that change without a restart."""
+
+_POLL_SECONDS = 0.2
+
+_Stamp = tuple[float, int, int]
+_State = tuple[_Stamp | None, Mapping[str, str]]
+
+
+class Reloader:
+    def __init__(self, registry: Registry, check: Callable[[Config], None], commit: Callable[[Config], None]) -> None:
+        """`check` raises ConfigError for a config that other parts cannot take, and `commit` hands it to them."""
+        self._registry = registry
+        self._check = check
+        self._commit = commit
+        config = registry.workshop.config
+        self._file = config.origin.file and config.origin.base / config.origin.file.name
+        self._seen: _State | None = None
+        self._read: _State | None = None
+        self._background = Background()
+
+    async def open(self) -> None:
+        if self._file:
+            config, stamp = self._registry.workshop.config, await asyncio.to_thread(_stamp, self._file)
+            self._read = (stamp, config.variables) if stamp and stamp[0] == config.written else None
+            # Editors live in real time, whatever this process's clock says.
+            self._background.every(_POLL_SECONDS, Clock(), partial(self._poll, self._file))
+
+    async def close(self) -> None:
+        await self._background.close()
+
+    async def reload(self) -> None:
+        """Raises ConfigError, having changed nothing, if the file is invalid."""
+        if not self._file:
+            raise ConfigError("This Reach was not made from a file, so there is nothing to reload.")
+        registry, running = self._registry, self._registry.workshop.config
+        try:
+            config = await asyncio.to_thread(load.from_file, self._file, running.overrides)
+            if running.origin.lines and not config.origin.lines:
+                raise ConfigError(f"{self._file}: the file is empty")
+            secrets_of(config, registry.workshop.environment.secrets)
+            fixed = {name: value for name, value in running.settings if name not in LIVE}
+            waiting = [name for name, value in fixed.items() if value != getattr(config.settings, name)]
+            config = replace(config, settings=config.settings.model_copy(update=fixed))
+            self._check(config)
+            await registry.configure(config, lambda: self._commit(config))
+        except ConfigError as error:
+            self._report([f"The edit was not applied, and the last good config serves: {error}"])
+            raise
+        self._report([f"{self._file}: the change to `{name}` needs a restart" for name in waiting])
+
+    async def _poll(self, file: Path) -> None:
+        """Waits for the file to stand still, since half of one may be a valid config."""
+        before, self._seen = self._seen, await asyncio.to_thread(_state, file, self._registry.workshop.config)
+        if before == self._seen != self._read:
+            self._read = before
+            try:
+                with suppress(ConfigError):
+                    await self.reload()
+            except StoreError as error:
+                self._read = None
+                self._report([f"The edit is not wholly applied yet: {error}"])
+
+    def _report(self, found: list[str]) -> None:
+        problems = list(map(self._registry.workshop.environment.secrets.scrub, found))
+        for problem in set(problems) - set(self._registry.config_problems):
+            log.warning(problem)
+        self._registry.config_problems = problems
+
+
+def _state(file: Path, config: Config) -> _State:
+    variables = Variables(config.origin.base)
+    for name in config.variables:
+        with suppress(OSError):
+            # A pipe can be read only once.
+            if (named := variables.file_of(name)) and named.is_file():
+                variables.fill(f"${{{name}}}")
+    return _stamp(file), {**config.variables, **variables.used}
+
+
+def _stamp(file: Path) -> _Stamp | None:
+    try:
+        status = file.stat()
+    except OSError:
+        return None
+    return status.st_mtime, status.st_size, status.st_ino

@@ -1,0 +1,65 @@
+"""The view of JSON, and of anything that parses into it."""
+
+from agentreach.core.codec import Json
+from agentreach.results.budget import Budget
+from agentreach.results.digest.layout import Sheet
+from agentreach.results.digest.question import Question
+from agentreach.results.digest.relevance import Relevance
+from agentreach.results.digest.rows import Cards, Labels
+from agentreach.results.digest.tables import Summary
+from agentreach.results.digest.tree import Node
+
+_MOST_TABLES = 8
+_FEWEST_ROWS = 3
+
+
+def data_view(value: Json, asked: str, required: frozenset[str], budget: Budget) -> str:
+    with Node.of(value) as root:
+        return _sheet(root, Question(asked), required, budget.tokens).fill(budget)
+
+
+def _sheet(root: Node, question: Question, required: frozenset[str], tokens: int) -> Sheet:
+    sheet = Sheet()
+    relevance = Relevance(root, question, required)
+    labels = Labels(relevance.nodes)
+    cards = Cards(sheet, relevance, labels, tokens)
+
+    cards.show((root, 0), 0.95 if any(node.table is root for node in (*relevance.named, *relevance.values)) else 0.85)
+    for record in relevance.required:
+        cards.show(record, 0.9)
+    # Rows that merely mention the subject say little when the question is about all of them.
+    ceiling = 0.85 if question.ranks or question.counts else 1
+    for rank, (record, score) in enumerate(relevance.records):
+        priority = score**1.5 * (ceiling if rank else 1) / (1 + rank / 30)
+        is_minor = rank > 3 + tokens // 200
+        cards.show(record, priority, brief=is_minor)
+        if is_minor:
+            cards.show(record, priority * 0.8)
+
+    # One record that stands out is likely the answer, and needs the room more than the overview does.
+    scores = [score for _, score in relevance.records[:4]] + [0] * 4
+    overview = 0.75 if ceiling == 1 and scores[0] > 0.9 and scores[3] < 0.7 else 1
+    for place, (table, share, named) in enumerate(_tables(relevance, labels)):
+        weight = min(1, max(share, named)) * overview
+        if len(table.values) >= _FEWEST_ROWS:
+            Summary(table, place, weight, sheet, relevance, labels, cards).offer()
+        for row in range(min(len(table.values), tokens // 20 if place == 0 else _FEWEST_ROWS)):
+            sample = 0.5 / (1 + row / (5 if len(relevance.records) > 5 else 20))
+            cards.show((table, row), weight * (0.75 if row == 0 and not relevance.records else sample))
+        for row in range(min(len(table.values), 30) if named > 0.6 else 0):
+            cards.show((table, row), named * overview * (0.75 if len(table.values) <= 30 else 0.5), brief=True)
+    return sheet
+
+
+def _tables(relevance: Relevance, labels: Labels) -> list[tuple[Node, float, float]]:
+    """The lists that matter most: each with its share of the values, and how far the question names it, up to 1."""
+    sizes = {
+        table: len(table.values) + sum(len(node.values) for node in columns)
+        for table, columns in labels.columns.items()
+        if table.parent and table.values
+    }
+    largest, tables = max(sizes.values(), default=1), []
+    for table, size in sizes.items():
+        named = max(relevance.named.get(node, 0) for node in (table, *labels.columns[table]))
+        tables.append((table, (size / largest) ** 0.15 * (0.92 if table.is_nested else 1), named))
+    return sorted(tables, key=lambda entry: -max(entry[1:]))[:_MOST_TABLES]

@@ -1,0 +1,52 @@
+"""The few rows that differ from the rest: in a rare value, in having a field, or in lacking it."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from agentreach.core.codec import as_json
+from agentreach.results import paths
+from agentreach.results.digest.columns import Column
+from agentreach.results.digest.question import tells_of_trouble
+from agentreach.results.digest.relevance import Record
+
+_MOST_ROWS = 30
+_LONGEST_VALUE = 120
+_TROUBLE_PRIORITY = 0.7
+
+
+class Oddity(NamedTuple):
+    priority: float
+    trait: str
+    records: tuple[Record, ...]
+    is_trouble: bool = False
+
+
+def oddities(column: Column, interest: float, asked: float, usual: float) -> Iterator[Oddity]:
+    """`asked` is the priority that the question gives this field, and `usual` that of any oddity."""
+    table, present = column.node.table, len(column.values)
+    rows, is_named = len(table.values), interest > 0.6
+    if present <= (min(15, rows / 2) if is_named else min(5, rows / 10)):
+        is_trouble = tells_of_trouble(column.name)
+        priority = max(asked, usual * 0.8, _TROUBLE_PRIORITY * is_trouble)
+        yield Oddity(priority, column.name, tuple(map(column.record, range(present))), is_trouble)
+    elif is_named and 0 < rows - present <= min(10, rows / 3) and column.node.step != paths.EVERY:
+        lacking = set(range(rows)) - set(column.rows)
+        yield Oddity(asked * 0.9, f"no {column.name}", tuple((table, row) for row in sorted(lacking)))
+    if column.is_category and 1 < len(column.counts) <= 20:
+        yield from _rare_values(column, asked, usual)
+
+
+def _rare_values(column: Column, asked: float, usual: float) -> Iterator[Oddity]:
+    (_, commonest), *others = column.counts.most_common()
+    rare = {value for value, count in others if count <= max(3, len(column.values) // 100) and count * 3 <= commonest}
+    # Where many rows have a value of their own, none stands out.
+    stand_out = sum(column.counts[value] for value in rare) <= len(column.values) / 4
+    dominance = 0.85 + 0.15 * commonest / len(column.values)
+    for value, count in others:
+        priority = max(
+            asked * (0.9 if count > 5 else 1),
+            usual * (stand_out and value in rare),
+            _TROUBLE_PRIORITY * tells_of_trouble(str(value)),
+        )
+        if priority and count <= _MOST_ROWS and len(text := as_json(value)) <= _LONGEST_VALUE:
+            yield Oddity(priority * dominance, f"{column.name}={text}", tuple(column.holding(value)))

@@ -1,0 +1,249 @@
+"""What was asked: the terms to look for in values and field names, and whether a count or an extreme is wanted.
+
+The little that views know of English and Chinese, and of how programs name things.
+"""
+
+import re
+import unicodedata
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import count, pairwise
+from math import log, sqrt
+
+import Stemmer
+
+from agentreach.util.concurrency import BLOCK, blocks
+
+
+def _any_of(english: str, chinese: str = "") -> re.Pattern[str]:
+    return re.compile("|".join([rf"\b(?:{'|'.join(english.split())})\b", *chinese.split()]), re.IGNORECASE)
+
+
+FILLER = frozenset(
+    re.findall(
+        r"\w+",
+        "what which who whose when where why how, many much most least there, is are was were be been, "
+        "do does did have has had can could should would will, the a an this that these those it its one ones, "
+        "i me my we our you they them their, of in on at to for from by with about into than as and or not no, "
+        "any all each every some still ever anything please show tell give list find get s t",
+    )
+)
+CHINESE_FILLER = re.compile("多少|什么|怎么样?|如何|哪[些个里一]?|请问|一共|[的了吗呢是]")
+
+COUNTING = _any_of(
+    r"how\smany count number\sof total sum average mean(?=\s\w) distinct unique common breakdown distribution "
+    "often per",
+    "多少[个条次篇首种项家人名]? 几[个条次篇首种项] 数量 总 平均 分布 最多 最少",
+)
+SUPERLATIVE = _any_of(
+    r"most top max maximum peak last best worst recent recently "
+    r"(?!(?:request|interest|manifest|digest|ingest|suggest|forest|invest|contest|pytest|honest)\b)\w{3,}est",
+    "最",
+)
+LOWEST = _any_of(
+    "least fewest min minimum bottom first lowest smallest shortest earliest oldest cheapest fastest quickest",
+    "最[少小低短早旧快] 最便宜",
+)
+_TROUBLE = (
+    *("error", "exception", "fail", "fatal", "panic", "critical", "traceback", "denied", "refused", "timed out"),
+    *("warn", "错误", "失败", "异常"),
+)
+
+_NUMBERS = {"two": 2, "three": 3, "four": 4, "five": 5, "six": 6, "seven": 7, "eight": 8, "nine": 9, "ten": 10}
+_NUMBER = rf"\d\d?|{'|'.join(_NUMBERS)}"
+RANK_SIZE = re.compile(
+    rf"\b(?:top|bottom|first|last)\s+({_NUMBER})\b|\b({_NUMBER})(?=\s+(?:most|least|\w+est)\b)|\b({'|'.join(_NUMBERS)})\b",
+    re.IGNORECASE,
+)
+
+# A question seldom uses the word that a program has for the same quantity.
+_FIELDS_FOR = {
+    _any_of(
+        r"slow\w* fast\w* quick\w* long longest took", "耗时 慢 快"
+    ): "duration time latency elapsed ms seconds millis",
+    _any_of(
+        r"when latest last newest oldest earliest recent\w*", "时候 时间 日期 最新 最近 最早"
+    ): "date timestamp time created updated at",
+    _any_of(r"big\w* large\w* small\w* space", "大小"): "size bytes length",
+    _any_of(r"cheap\w* expensive cost\w* spen[dt] paid", "价 贵 便宜 金额"): "price cost amount total",
+    _any_of("who whose", "谁 作者"): "author user owner login assignee",
+    _any_of("where", "哪里 地址"): "location place address city region",
+    _any_of("why", "为什么 原因"): "reason message error cause",
+    _any_of("status state", "状态"): "status state phase",
+}
+
+
+def tells_of_trouble(text: str) -> bool:
+    # Several times faster than one pattern with these alternatives.
+    return any(map(text.lower().__contains__, _TROUBLE))
+
+
+def places(question: str) -> int:
+    found = RANK_SIZE.search(question)
+    size = found[found.lastindex or 0].lower() if found else "0"
+    return max(_NUMBERS.get(size) or int(size), 3)
+
+
+def related(question: str) -> dict[str, str]:
+    """Words that a field's name may have, each with the word of the question that suggests it."""
+    cues = ((cue.search(question), fields) for cue, fields in _FIELDS_FOR.items())
+    return {field: found[0].lower() for found, fields in cues if found for field in fields.split()}
+
+
+_UNSPACED = "\u3040-\u30ff\u3400-\u9fff"
+_TOKEN = re.compile(rf"([{_UNSPACED}]+)|([^\W{_UNSPACED}]+(?:[-.:/@+][^\W{_UNSPACED}]+)*)")
+_WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|\d+|[^\x00-\x7f]+")
+_ACCENTED = re.compile("[\xc0-\u024f\u1e00-\u1eff]")
+_MOST_TERMS = 40
+
+
+def _unaccented(text: str) -> str:
+    """People type Zurich for Zürich."""
+    return text if text.isascii() else _ACCENTED.sub(lambda found: unicodedata.normalize("NFD", found[0])[0], text)
+
+
+@dataclass(eq=False, slots=True)
+class Term:
+    word: str
+    stem: str
+    """A beginning of `word` that its other forms share."""
+    weight: float
+
+    def quality(self, text: str, question: str) -> float:
+        """How well lower-case `text`, which has the stem, holds this term: 1 if the question spells all of it out."""
+        if text == self.word or (self.word in text and text in question and self.weight > 0.5):
+            return 1
+        # A qualified name is known by its last part.
+        if text.endswith(self.word) and text[-len(self.word) - 1] in "/.:" and self.word[0].isalpha():
+            return 0.95
+        best, at = 0.0, text.find(self.stem)
+        for _ in range(4):
+            best = max(best, self._quality_at(text, at))
+            if best > 0.7 or (at := text.find(self.stem, at + 1)) < 0:
+                break
+        return best * (0.6 + 0.4 * sqrt(len(self.word) / max(len(text), len(self.word))))
+
+    def _quality_at(self, text: str, at: int) -> float:
+        if self.word >= "\u3040" and self.word[0] <= "\u9fff":
+            return 0.9
+        starts = at == 0 or not _continues(text, at - 1, -1)
+        if starts and text.startswith(self.word, at) and not _continues(text, at + len(self.word), 1):
+            return 0.9
+        if not self.word.isalpha():
+            return 0.4 if starts and len(self.word) > 5 else 0
+        if starts and len(self.stem) > 2 and not text[at + len(self.stem) :][:4].ljust(4).isalpha():
+            return 0.7
+        return 0.4 if len(self.stem) > 4 or (starts and len(self.stem) > 3) else 0
+
+
+Matches = dict[Term, dict[int, float]]
+"""For each term that occurs: the positions of the texts that hold it, and how well."""
+
+
+def _continues(text: str, at: int, direction: int) -> bool:
+    """Whether the character at `at` joins on to a word. A point between digits does."""
+    character = text[at : at + 1]
+    if character == ".":
+        return text[at + direction : at + direction + 1].isdigit() and text[at - direction].isdigit()
+    return character.isalnum() and character < "\u3040"
+
+
+def rarity(holders: int, among: int) -> float:
+    return log(1 + (max(among - holders, 0) + 0.5) / (holders + 0.5))
+
+
+class Question:
+    def __init__(self, text: str) -> None:
+        text = _unaccented(text[:1000])
+        self._lowered = text.lower()
+        self.counts = bool(COUNTING.search(text))
+        self.lowest = bool(LOWEST.search(text))
+        self.highest = bool(SUPERLATIVE.search(LOWEST.sub("", text)))
+        self.ranks = self.lowest or self.highest
+        self.places = places(text)
+        """How many of the highest or lowest are wanted."""
+        self._stem = Stemmer.Stemmer("english", 0).stemWord
+        self._related = related(text)
+        self._names: dict[str, dict[str, float]] = {}
+        self._words: dict[str, dict[str, float]] = {}
+        weights: dict[str, float] = {}
+        for word, weight in _words(RANK_SIZE.sub(" ", text)):
+            weights[word] = max(weight, weights.get(word, 0))
+        strongest = sorted(weights, key=lambda word: -weights[word])[:_MOST_TERMS]
+        self.terms = [Term(word, self._stem_of(word), weights[word]) for word in strongest]
+
+    def find(self, texts: Sequence[str], terms: list[Term] | None = None) -> Matches:
+        found: Matches = defaultdict(dict)
+        terms = self.terms if terms is None else terms
+        for start, block in zip(count(0, BLOCK), blocks(texts if terms else ())):
+            joined = _unaccented(written := "\n".join(block)).lower()
+            present = [term for term in terms if term.stem in joined]
+            plain = block if written.isascii() else map(_unaccented, block)
+            lowered = [text.lower() for text in plain] if present else []
+            for term in present:
+                stem = term.stem
+                holding = {at: text for at, text in enumerate(lowered, start) if stem in text}
+                if len(holding) > BLOCK * 0.9 and stem.isalpha():
+                    # A word that nearly every text has ranks none of them, and is not worth weighing in each.
+                    if usual := term.quality(next(iter(holding.values())), "") * 0.9:
+                        found[term] |= dict.fromkeys(holding, usual)
+                else:
+                    found[term] |= {
+                        at: fit for at, text in holding.items() if (fit := term.quality(text, self._lowered))
+                    }
+        return {term: fits for term, fits in found.items() if fits}
+
+    def densest(self, text: str, length: int) -> int:
+        """Where the stretch of this length starts that holds the most of the question."""
+        step = max(length // 4, 1)
+        scores = Counter[int]()
+        for term, places in self.find([text[at : at + step + 20] for at in range(0, len(text), step)]).items():
+            weight = term.weight * rarity(len(places), len(text) // step + 1)
+            scores.update({max(at - back, 0): weight for at in places for back in range(3)})
+        return max(sorted(scores), key=scores.__getitem__, default=0) * step
+
+    def in_name(self, name: str) -> dict[str, float]:
+        """The question's words that a field's name holds, and how well. Further words in the name count against it."""
+        if name not in self._names:
+            words = [word.lower() for word in _WORD.findall(_unaccented(name[:100]))]
+            matches = [found for word in words if (found := self._in_word(word))]
+            share = (len(matches) / len(words)) ** 0.4 if matches else 0
+            self._names[name] = {word: fit * share for found in matches for word, fit in found.items()}
+            if len(words) > 1:
+                self._names[name] |= {term.word: 1.5 for term in self.terms if term.word == name.lower()}
+        return self._names[name]
+
+    def _in_word(self, word: str) -> dict[str, float]:
+        if word not in self._words:
+            found = self._words[word] = {self._related[word]: 0.6} if word in self._related else {}
+            for term in self.terms:
+                if word.startswith(term.stem) or term.word.startswith(word):
+                    if word == term.word or self._stem_of(word) == term.stem:
+                        found[term.word] = 1
+                    elif len(word) > 2 and len(term.stem) > 3:
+                        found[term.word] = 0.7
+                elif not word.isascii() and term.word in word:
+                    found[term.word] = 1
+        return self._words[word]
+
+    def _stem_of(self, word: str) -> str:
+        if not (word.isascii() and word.isalpha()):
+            return word
+        # The stemmer may respell an ending, and what is searched for must be the word's own letters.
+        stem: str = self._stem(word)
+        while not word.startswith(stem):
+            stem = stem[:-1]
+        return stem if len(stem) > 2 else word
+
+
+def _words(text: str) -> Iterator[tuple[str, float]]:
+    for unspaced, token in _TOKEN.findall(text):
+        for run in CHINESE_FILLER.split(unspaced):
+            pairs = ["".join(pair) for pair in pairwise(run)]
+            yield from ((pair, 0.7) for pair in pairs or filter(None, [run]))
+        parts = _WORD.findall(token)
+        if token and (token.lower() not in FILLER or (token.isupper() and len(token) > 1)):
+            yield token.lower(), 1.5 if len(parts) > 1 or token.isdigit() else 1
+        if len(parts) > 1:
+            yield from ((part.lower(), 0.3) for part in parts if part.isalpha() and len(part) > 2)

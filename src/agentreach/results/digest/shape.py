@@ -1,0 +1,109 @@
+"""Chooses how a large value is shown: paged verbatim, as passages, or as a digest of its data."""
+
+import logging
+from dataclasses import dataclass
+
+from agentreach.core.codec import Json, JsonObject, as_text
+from agentreach.results import paths
+from agentreach.results.budget import Budget
+from agentreach.results.fields import main_part
+from agentreach.results.paging import Pager, how_to_read, line_count
+from agentreach.text import parsing
+from agentreach.text.html import readable
+from agentreach.text.parsing import is_source
+
+log = logging.getLogger("agentreach")
+
+_ROOM_FOR_ADVICE = 300
+
+
+@dataclass(frozen=True)
+class Focus:
+    """What a view is shaped around."""
+
+    intent: str = ""
+    request: str = ""
+    """The session's last request. With the arguments, it stands in for a missing intent, though never for text."""
+    arguments: tuple[Json, ...] = ()
+    required: frozenset[str] = frozenset()
+    """Fields that the tool's output schema requires."""
+
+    @property
+    def asked(self) -> str:
+        given = (str(value)[:100] for value in self.arguments if isinstance(value, str))
+        return self.intent or " ".join([self.request, *given])
+
+
+def shape(value: Json, focus: Focus, request: JsonObject, budget: Budget) -> str:
+    """`request` is the arguments of `read_result` that lead to this value."""
+    try:
+        return _shape(value, focus, request, budget)
+    except Exception:
+        # The tool has run, and may have written: its result must arrive whatever went wrong here.
+        log.exception("A result could not be shaped")
+        return _advice("Not shown", request, budget)
+
+
+def prose(value: Json, focus: Focus, budget: Budget) -> str | None:
+    """As much of a document as fits, for a model to summarise. None for data and source code."""
+    text = main_part(value)[1]
+    if not isinstance(text, str) or is_source(text, focus.arguments) or parsing.structure(text):
+        return None
+    text = readable(text) if parsing.is_html(text) else text
+    return text if budget.holds(text) else _excerpts(text, focus, budget, numbered=False)
+
+
+def _shape(value: Json, focus: Focus, request: JsonObject, budget: Budget) -> str:
+    steps, part = main_part(value)
+    if not isinstance(part, str):
+        return _digest(value, focus, request, budget)
+    if not steps:
+        return _text(part, focus, request, budget)
+    # An object that is mostly one text, such as a file with its name or a command's output with its status.
+    rest, room = _without(value, steps), budget.of(budget.tokens / 3)
+    head = text if room.holds(text := as_text(rest)) else _digest(rest, focus, request, room)
+    inner = request | {"path": paths.join(request.get("path", ""), paths.render(steps))}
+    body = part if budget.after(head).holds(part) else _text(part, focus, inner, budget.after(head))
+    return f"{head}\n{body}"
+
+
+def _without(value: JsonObject, steps: list[paths.Step]) -> JsonObject:
+    key = str(steps[0])
+    return value | {key: _without(value[key], steps[1:]) if steps[1:] else "<below>"}
+
+
+def _text(text: str, focus: Focus, request: JsonObject, budget: Budget) -> str:
+    if not focus.intent or is_source(text, focus.arguments):
+        return Pager(request, budget).lines(text)
+    notes: list[str] = []
+    if data := parsing.structure(text, notes):
+        if not notes:
+            return _digest(data, focus, request, budget)
+        head = budget.of(budget.tokens / 3).clip(f"[{' '.join(notes)}]")
+        return f"{head}\n{_digest(data, focus, request, budget.after(head))}"
+    is_page = parsing.is_html(text)
+    what = "Excerpts of the page's text" if is_page else f"Excerpts of {line_count(text)} lines"
+    advice = _advice(what, request, budget, "search, offset, limit")
+    text = readable(text) if is_page else text
+    return f"{_excerpts(text, focus, budget.after(advice), numbered=not is_page)}\n{advice}".lstrip("\n")
+
+
+def _excerpts(text: str, focus: Focus, budget: Budget, *, numbered: bool) -> str:
+    # Loaded on first use, as `data_view` is: a process with only small results needs neither.
+    from agentreach.results.digest.text import Passages
+
+    return Passages(text, focus.asked, numbered=numbered).view(budget)
+
+
+def _digest(data: Json, focus: Focus, request: JsonObject, budget: Budget) -> str:
+    from agentreach.results.digest.data import data_view
+
+    options = "path, filter, fields, sort, group, aggregate, search, offset, limit"
+    advice = _advice("Most rows and fields are left out", request, budget, options)
+    return f"{data_view(data, focus.asked, focus.required, budget.after(advice))}\n{advice}".lstrip("\n")
+
+
+def _advice(what: str, request: JsonObject, budget: Budget, options: str = "") -> str:
+    if options and budget.tokens >= _ROOM_FOR_ADVICE:
+        return f"[{what}. More: {how_to_read(request)} with {options}]"
+    return f"[Partial. More: {how_to_read(request)}]"

@@ -1,0 +1,191 @@
+"""What a view says of a list as a whole: its size and fields, counts, statistics, extremes and oddities."""
+
+from agentreach.core.codec import as_json
+from agentreach.results import paths
+from agentreach.results.digest.columns import Column
+from agentreach.results.digest.layout import Line, Sheet
+from agentreach.results.digest.outliers import Oddity, oddities
+from agentreach.results.digest.relevance import Record, Relevance
+from agentreach.results.digest.rows import IDENTIFIER, Cards, Labels
+from agentreach.results.digest.tree import Node
+from agentreach.text import numbers
+
+_MOST_COLUMNS = 60
+_MOST_VALUES = 80
+_LONGEST_VALUE = 120
+
+
+class Summary:
+    """Offers the lines about one table. `weight` scales whatever the question did not ask for."""
+
+    def __init__(
+        self, table: Node, place: int, weight: float, sheet: Sheet, relevance: Relevance, labels: Labels, cards: Cards
+    ) -> None:
+        self._table, self._place, self._weight = table, place, weight
+        self._sheet, self._relevance, self._labels, self._cards = sheet, relevance, labels, cards
+        self._question = relevance.question
+        self._lines = 0
+        self._heading = Line((0, place, 0), f"{paths.render(table.way[:-1]) or 'The list'}: {len(table.values)} rows")
+
+    def offer(self) -> None:
+        nodes = sorted(self._labels.columns[self._table], key=lambda node: node.is_noise)
+        self._sheet.offer(self._weight**2 if self._place else 1, self._heading, "")
+        lists = [node for node in self._relevance.nodes if node.table is self._table and node.item]
+        self._outline(nodes, lists)
+        # Where items have few fields in common, a field that few have is no oddity, and its statistics mean nothing.
+        rows = len(self._table.values)
+        if sum(len(node.values) for node in nodes) < len(nodes) * rows / 20:
+            nodes = [node for node in nodes if len(node.values) > rows / 5]
+        # Python counts True and 1 as one value.
+        varied = sorted(
+            (node for node in nodes if not (node.is_constant or {bool, int} <= node.types)),
+            key=lambda node: -self._interest(node),
+        )
+        plain = [Column.of(node) for node in varied[:_MOST_COLUMNS] if not node.is_noise or self._interest(node)]
+        lengths = []
+        if self._question.ranks or self._question.counts:
+            lengths = [column for column in map(Column.of_lengths, lists[:5]) if column.values]
+            self._among_matches(plain, lengths)
+        self._describe(plain + lengths, self._heading, rows, 1)
+        self._oddities(plain)
+
+    def _interest(self, node: Node) -> float:
+        exact = any(fit == 1 and node.counts[value] > 1 for value, fit in self._relevance.values.get(node, {}).items())
+        return max(self._relevance.named.get(node, 0), 0.8 * exact)
+
+    def _line(self, head: str, under: Line | None = None, parts: int = 0) -> Line:
+        self._lines += 1
+        return Line((0, self._place, self._lines), f"- {head}", parts=parts, under=under or self._heading)
+
+    def _outline(self, nodes: list[Node], lists: list[Node]) -> None:
+        fields = sorted([*nodes, *lists], key=lambda node: node.is_noise)
+        names = list(dict.fromkeys(_family(node) for node in fields if node.name))
+        line = self._line("fields: ", parts=len(names))
+        for place, name in enumerate(names[:200]):
+            self._sheet.offer(self._weight * 0.8 / (1 + max(place - 8, 0) / 16), line, name)
+        constants = [node for node in nodes if node.is_constant]
+        line = self._line("the same in every row: ", parts=len(constants))
+        for place, node in enumerate(constants[:100]):
+            usual = self._weight * (0.2 if node.is_noise else 0.62) / (1 + place / 10)
+            if len(text := f"{node.name or 'value'}={as_json(node.plain.values[0])}") < 2 * _LONGEST_VALUE:
+                self._sheet.offer(max(usual, 0.9 * self._interest(node)), line, text)
+        if self._question.counts:
+            line = self._line("mentions of ")
+            for (node, word), count in self._relevance.holders.items():
+                if node.table is self._table and count > 1 and not (node.is_noise or node.is_constant):
+                    priority = 0.7 + 0.2 * self._interest(node)
+                    self._sheet.offer(priority, line, f"{as_json(word)} in {node.name}: {count}")
+
+    def _among_matches(self, columns: list[Column], lengths: list[Column]) -> None:
+        """Statistics again, over the rows that have the values which the question spells out."""
+        rows: set[int] | None = None
+        tests = []
+        for column in columns:
+            matches = self._relevance.values.get(column.node, {})
+            values = {value for value, fit in matches.items() if fit == 1}
+            if values and sum(column.counts[value] for value in values) > 1:
+                having = {row for row, value in zip(column.rows, column.values, strict=True) if value in values}
+                if rows is None or rows & having:
+                    rows = having if rows is None else rows & having
+                    tests.append((column, f"{column.name} is {' or '.join(sorted(map(as_json, values)))}"))
+        if rows and len(rows) < len(self._table.values) * 0.9:
+            heading = self._line(f"where {' and '.join(test for _, test in tests)}: {len(rows)} rows")
+            self._sheet.offer(0.97, heading, "")
+            others = [column for column in columns if column not in dict(tests)][:8] + lengths
+            parts = [part for column in others if (part := column.within(rows)).values]
+            self._describe(parts, heading, len(rows), 1.03)
+
+    def _describe(self, columns: list[Column], under: Line, rows: int, boost: float) -> None:
+        ordered = [column for column in columns if column.is_ordered]
+        ordered = [each for each in ordered if not IDENTIFIER.search(each.name) or self._interest(each.node) > 0.5]
+        best_named = max((self._relevance.named.get(column.node, 0) for column in ordered), default=0)
+        for place, column in enumerate(ordered):
+            self._spread(column, under, place, boost, best_named)
+        counted = [column for column in columns if column.is_category or self._interest(column.node)]
+        for place, column in enumerate(counted):
+            self._frequencies(column, under, rows, place, boost)
+
+    def _spread(self, column: Column, under: Line, place: int, boost: float, best_named: float) -> None:
+        question, named = self._question, self._relevance.named.get(column.node, 0)
+        usual = self._weight * boost / (1 + place / 12)
+        asked = boost * (0.55 + 0.42 * named) if named > 0.3 else 0
+        indent = "" if under is self._heading else "there, "
+        low, high = (column.extremes(question.places + 2, highest=highest) for highest in (False, True))
+        text = f"{indent}{column.name}: {as_json(column.values[low[0]])} to {as_json(column.values[high[0]])}"
+        is_outlying = False
+        if column.quantities:
+            total = numbers.total(column.quantities)
+            text += f", mean {as_json(numbers.mean(total, len(column.values), 6))}, sum {as_json(total)}"
+            text += " (over several currencies)" if self._spans_currencies(column) else ""
+            is_outlying = len(high) > 3 and column.quantities[high[0]] > 4 * abs(column.quantities[high[3]])
+        self._sheet.offer(max(0.55 * usual, asked * (1 if question.counts else 0.8)), self._line("", under), text)
+        for word, wanted, places in (("highest", question.highest, high), ("lowest", question.lowest, low)):
+            if question.ranks:
+                guessed = usual * (0.85 - 0.4 * best_named)
+                priority = max(asked, guessed) * (1 if wanted else 0.72)
+            else:
+                priority = usual * (0.65 if is_outlying and places is high else 0.42)
+            line = self._line(f"{indent}{word} {column.name}: ", under)
+            for rank, at in enumerate(places):
+                fading = 1 - 0.02 * rank if wanted and rank < question.places else 0.7**rank if rank < 3 else 0.4
+                label = self._labels.of(column.record(at))
+                self._sheet.offer(priority * fading, line, f"{as_json(column.values[at])} ({label})", at)
+            if wanted and priority > 0.7:
+                self._cards.show(column.record(places[0]), priority * 0.85)
+
+    def _spans_currencies(self, column: Column) -> bool:
+        """Whether the rows behind a column's sum name more than one currency."""
+        fields = self._table.fields.items()
+        named = (node for key, node in fields if numbers.CURRENCY_FIELD.fullmatch(str(key)) and len(node.counts) > 1)
+        return any(len(Column.of(node).within(set(column.rows)).counts) > 1 for node in named)
+
+    def _frequencies(self, column: Column, under: Line, rows: int, place: int, boost: float) -> None:
+        question, interest = self._question, self._interest(column.node)
+        counting = question.counts or question.ranks
+        usual = self._weight * (0.74 if question.counts else 0.55) / (1 + place / 20)
+        priority = boost * max(usual, (0.5 + (0.46 if counting else 0.3) * interest) * (interest > 0.3))
+        absent = f", empty in {rows - len(column.values)}" if len(column.values) < rows else ""
+        head = f"{'' if under is self._heading else 'there, '}{column.name} ({len(column.counts)} distinct{absent})"
+        if not column.is_category and (len(column.counts) > 12 or column.quantities):
+            self._sheet.offer(priority * (1 if question.counts else 0.6), self._line(head, under), "")
+            return
+        line = self._line(f"{head}: ", under, len(column.counts))
+        matches = self._relevance.values.get(column.node, {})
+        if len(set(column.counts.values())) == 1 and len(column.counts) > 8:
+            priority *= 0.8
+        commonest = [value for value, _ in column.counts.most_common(_MOST_VALUES)]
+        # A long tail is worth its room only when it is short codes, and can be given whole.
+        patience = 120 if counting and len(column.counts) <= _MOST_VALUES and len(str(commonest[0])) < 4 else 12
+        for rank, value in enumerate(dict.fromkeys([*commonest, *list(matches)[:20]])):
+            if value in column.counts and len(text := as_json(value)) <= _LONGEST_VALUE:
+                matched = boost * matches.get(value, 0) * (0.96 if counting else 0.7)
+                fading = 1 / (1 + max(rank - question.places + 1, 0) / patience) / (1 + len(text) / 600)
+                self._sheet.offer(max(priority * fading, matched), line, f"{text} ×{column.counts[value]}")
+
+    def _oddities(self, columns: list[Column]) -> None:
+        question, found = self._question, list[Oddity]()
+        for place, column in enumerate(columns):
+            interest = self._interest(column.node)
+            asked = (0.5 + 0.42 * interest) * (interest > 0.3) * (0.85 if question.counts else 1)
+            usual = self._weight * (0.54 if question.counts or question.ranks else 0.64) / (1 + place / 150)
+            found += oddities(column, interest, asked, usual)
+        # Rows that differ in one way often differ in several, and are listed once.
+        by_rows: dict[tuple[Record, ...], list[Oddity]] = {}
+        for oddity in sorted(found, key=lambda oddity: -oddity.priority):
+            by_rows.setdefault(oddity.records, []).append(oddity)
+        for records, (first, *others) in by_rows.items():
+            traits = ", ".join(oddity.trait for oddity in (first, *others[:2]))
+            line = self._line(f"{traits} only in: ", parts=len(records))
+            for rank, record in enumerate(records):
+                self._sheet.offer(first.priority / (1 + rank / 40), line, self._labels.of(record), record)
+                if first.is_trouble or (first.priority > 0.7 and len(records) <= 5):
+                    self._cards.show(record, first.priority * 0.9, brief=not first.is_trouble)
+
+
+def _family(node: Node) -> str:
+    """A wide nested object is one entry among the fields."""
+    outer = node
+    while outer.parent and outer.parent is not node.table:
+        outer = outer.parent
+    is_deep = len(node.way) - len(outer.way) > 1
+    return f"{outer.name}.*" if is_deep or (len(outer.fields) > 8 and len(node.table.fields) > 8) else node.name

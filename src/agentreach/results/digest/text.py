@@ -1,0 +1,297 @@
+"""The view of prose and logs: the passages that bear on the question, with errors kept and repeats folded.
+
+The passages of a text, and what repeats from one to the next.
+"""
+
+import heapq
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from contextlib import suppress
+from itertools import chain, compress, count, islice, zip_longest
+from typing import NamedTuple
+
+from agentreach.results.budget import Budget
+from agentreach.results.digest.layout import Line, Sheet
+from agentreach.results.digest.question import Matches, Question, Term, rarity, tells_of_trouble
+from agentreach.util.concurrency import BLOCK, blocks
+
+FEW_STATES = 8
+
+_CHARACTERS = 50_000
+_LONGEST, _WRAPPED = 400, 50
+_PIECE = re.compile(r".{100,400}(?:$|[.!?;] |[。！？；])|.{200,400} |.{1,400}")
+_VARYING = re.compile(r"[0-9][\w.:-]*")
+_QUANTITY = re.compile(r"[0-9][0-9.:/-]*")
+_LEVELS = (
+    (
+        ("FATAL", "PANIC", "CRITICAL", "ERROR", "FAIL", "FAILED", "Traceback"),
+        ("Error:", "error:", "Exception:", "panic:", "fatal:", "=error"),
+    ),
+    (("WARN", "WARNING"), ("=warn",)),
+)
+"""The whole words, and the parts of words, that mark an error and a warning."""
+_AMOUNT = re.compile(r"(-?[0-9]+(?:\.[0-9]+)?)(?:%|([KMGT])i?B?)?")
+_LEADING_WORDS, _FIRST_LINES = 12, 5
+_STATE = re.compile(r"\W?(?:[A-Za-z][\w-]*|\d{1,3})\W?")
+
+
+def passages(text: str) -> tuple[list[int], list[str]]:
+    """Their first lines' numbers, and their texts. A long line is several, and a sentence wrapped by hand is one."""
+    sample = text[:20_000]
+    is_prose = sum(map(sample.count, "0123456789")) < len(sample) / 30
+    numbers: list[int] = []
+    texts: list[str] = []
+    first = 1
+    for lines in _lines(text):
+        if max(map(len, lines)) <= (_WRAPPED if is_prose else _LONGEST):
+            numbers += compress(count(first), lines)
+            texts += filter(None, lines)
+        else:
+            for number, passage in _regrouped(lines, first, is_prose=is_prose):
+                numbers.append(number)
+                texts.append(passage)
+        first += len(lines)
+    return numbers, texts
+
+
+def _regrouped(lines: list[str], first: int, *, is_prose: bool) -> Iterator[tuple[int, str]]:
+    start, held = 0, ""
+    for number, line in enumerate(lines, first):
+        if held and is_prose and len(held) + len(line) < _LONGEST and _runs_on(held, line.lstrip()):
+            held += " " + line.lstrip()
+            continue
+        if held:
+            yield start, held
+        start, held = number, line
+        if len(line) > _LONGEST:
+            yield from ((number, found[0]) for found in _PIECE.finditer(line))
+            held = ""
+    if held:
+        yield start, held
+
+
+def _runs_on(line: str, following: str) -> bool:
+    return len(line) > _WRAPPED and line[-1] not in ".!?:|>" and following[:1].isalpha() and "   " not in following
+
+
+def _lines(text: str) -> Iterator[list[str]]:
+    """By parts, since no other thread runs during one call into C."""
+    start = 0
+    while start <= len(text):
+        end = text.find("\n", start + _CHARACTERS)
+        end = len(text) if end < 0 else end
+        yield list(map(str.rstrip, text[start:end].split("\n")))
+        start = end + 1
+
+
+def kinds(texts: list[str]) -> list[str]:
+    """Each line without its numbers and ids, so that repeats of one message are equal."""
+    return [kind for block in blocks(texts) for kind in _VARYING.sub("0", "\n".join(block)).split("\n")]
+
+
+def mildness_of(text: str) -> int:
+    """0 for a line that is marked as an error, 1 for a warning, and 2 for any other."""
+    for rank, (words, parts) in enumerate(_LEVELS):
+        if any(map(text.__contains__, parts)) or any(
+            word in text and re.search(rf"\b{word}\b", text) for word in words
+        ):
+            return rank
+    return len(_LEVELS)
+
+
+def extremes(alike: list[str], *, lowest: bool) -> Iterator[tuple[int, int]]:
+    """For each number that varies among lines of one kind, the lines where it is most extreme, each with its rank."""
+    best: dict[int, list[tuple[float, int]]] = {}
+    pick, start = heapq.nsmallest if lowest else heapq.nlargest, 0
+    for block in blocks(alike):
+        for slot, column in enumerate(islice(zip(*map(_QUANTITY.findall, block), strict=False), 12)):
+            # Times, addresses and versions are no quantities.
+            with suppress(ValueError):
+                best[slot] = pick(3, chain(best.get(slot, ()), zip(map(float, column), count(start))))
+        start += len(block)
+    for entries in best.values():
+        # Where lines tie, one stands for them all.
+        yield from enumerate(at for _, at in entries[: 1 if entries[0][0] == entries[-1][0] else None])
+
+
+def ranked_words(texts: list[str], most: int, *, lowest: bool) -> Iterator[list[int]]:
+    """For each column of widely varying numbers, as in a listing of files or processes: its most extreme lines."""
+    for position, sample in _sampled_words(texts):
+        words = list(filter(_AMOUNT.fullmatch, sample))
+        if len(words) >= len(sample) * 0.8 and len(set(words)) > min(31, len(sample) / 3):
+            cells = ((at, text.split(None, position + 1)[position : position + 1]) for at, text in enumerate(texts))
+            found = ((at, _AMOUNT.fullmatch(cell[0])) for at, cell in cells if cell)
+            amounts = ((float(each[1]) * 1024 ** " KMGT".index(each[2] or " "), at) for at, each in found if each)
+            yield [at for _, at in (heapq.nsmallest if lowest else heapq.nlargest)(most, amounts)]
+
+
+class States(NamedTuple):
+    """The words at one position of a text's lines."""
+
+    counts: Counter[str]
+    firsts: dict[str, list[int]]
+    """While there are few words, the first lines that have each."""
+
+
+def log_columns(texts: list[str]) -> dict[int, States]:
+    """The positions at which most lines have one of a few words, such as a level or a status."""
+    found = {
+        position: States(Counter(), {})
+        for position, sample in _sampled_words(texts)
+        if sum(times for word, times in Counter(sample).most_common(4) if _STATE.fullmatch(word)) >= len(sample) * 0.7
+    }
+    splits = max(found, default=0) + 1
+    for start, block in zip(count(0, BLOCK), blocks(texts if found else [])):
+        for position, words in enumerate(zip_longest(*[text.split(None, splits) for text in block], fillvalue="")):
+            if position in found:
+                counts, firsts = found[position]
+                counts.update(filter(None, words))
+                for word in counts if len(counts) <= FEW_STATES else ():
+                    if len(lines := firsts.setdefault(word, [])) < min(counts[word], _FIRST_LINES):
+                        holders = (at for at, each in enumerate(words, start) if each == word)
+                        lines += islice(holders, _FIRST_LINES - len(lines))
+    return found
+
+
+def _sampled_words(texts: list[str]) -> Iterator[tuple[int, tuple[str, ...]]]:
+    """For each of the leading positions, the word that some of the lines have there."""
+    sample = texts[:: len(texts) // 200 + 1] if len(texts) >= 20 else []
+    positions = zip_longest(*[text.split(None, _LEADING_WORDS) for text in sample], fillvalue="")
+    return enumerate(islice(positions, _LEADING_WORDS))
+
+
+_HEADING = re.compile(r"#{1,6} ")
+_SECTION_REACH = 40
+_NEIGHBOURS = {-2: 0.35, -1: 0.55, 1: 0.7, 2: 0.6, 3: 0.5, 4: 0.4}
+
+
+class Passages:
+    def __init__(self, text: str, asked: str, *, numbered: bool) -> None:
+        self._question, self._numbered = Question(asked), numbered
+        self._numbers, self._texts = passages(text)
+        self._kinds = kinds(self._texts)
+        self._alike: dict[str, list[int]] = defaultdict(list)
+        for at, kind in enumerate(self._kinds):
+            self._alike[kind].append(at)
+        self._is_repetitive = len(self._alike) < len(self._texts) * 0.6
+        self._sheet = Sheet()
+        self._lines: dict[int, Line] = {}
+        self._folded: set[str] = set()
+        self._ranked: set[int] = set()
+
+    def view(self, budget: Budget) -> str:
+        found = self._question.find(self._texts)
+        most = budget.tokens // 6
+        self._offer_matches(found, most)
+        self._offer_landmarks(most)
+        self._offer_counts(found)
+        self._offer_rankings()
+        return self._sheet.fill(budget)
+
+    def _offer(self, at: int, priority: float) -> None:
+        if at not in self._lines:
+            kind = self._kinds[at]
+            alike = len(self._alike[kind]) if kind not in self._folded and len(kind) > 12 else 1
+            self._folded.add(kind)
+            head = f"{self._numbers[at]}: " if self._numbered else ""
+            self._lines[at] = Line((1, at), head, f"  [×{alike} lines like this]" if alike > 2 else "")
+        self._sheet.offer(priority, self._lines[at], self._texts[at])
+
+    def _offer_matches(self, found: Matches, most: int) -> None:
+        weights = {term: term.weight * rarity(len(fits), len(self._texts) + 1) for term, fits in found.items()}
+        own = [0.0] * len(self._texts)
+        for term, weight in weights.items():
+            for at, fit in found[term].items():
+                own[at] += weight * fit
+        near: dict[int, dict[Term, float]] = defaultdict(dict)
+        for seed in heapq.nlargest(5 * most, compress(count(), own), key=own.__getitem__):
+            surroundings = self._surroundings(seed)
+            for term, score in [(term, weights[term] * fits[seed]) for term, fits in found.items() if seed in fits]:
+                for at, share in surroundings:
+                    if score * share > near[at].get(term, 0):
+                        near[at][term] = score * share
+        scores = {at: sum(terms.values()) for at, terms in near.items()}
+        best = heapq.nlargest(2 * most, sorted(scores), key=scores.__getitem__)
+        seen = Counter[str]()
+        for at in best:
+            kind, priority = self._kinds[at], scores[at] / scores[best[0]]
+            is_repeat = seen[self._texts[at]] > 0
+            if not is_repeat:
+                self._offer(at, priority * 0.6 ** seen[kind])
+            if not seen[kind] and len(alike := self._alike[kind]) > 2 and self._question.ranks and priority > 0.5:
+                self._offer_extremes(alike, priority)
+            for each in {kind, self._texts[at]}:
+                seen[each] += 1
+
+    def _surroundings(self, seed: int) -> list[tuple[int, float]]:
+        """The passages that share in a match, and how much. All that is under a heading is about it."""
+        texts, shares = self._texts, [(seed, 1.0)]
+        damping = 0.6 if self._is_repetitive else 1
+        shares += [(seed + step, share * damping) for step, share in _NEIGHBOURS.items()]
+        if texts[seed][0] in " \t":
+            # An indented line belongs to the unindented ones above it, as a commit's message does to its header.
+            above = range(seed - 1, max(seed - _SECTION_REACH, -1), -1)
+            shares += [(at, 0.6) for at in islice((at for at in above if texts[at][0] not in " \t"), 3)]
+        if _HEADING.match(texts[seed]):
+            for at in range(seed + 1, min(seed + _SECTION_REACH, len(texts))):
+                if _HEADING.match(texts[at]) and at > seed + 1:
+                    break
+                shares.append((at, 0.9 - (at - seed) / 100))
+        return [(at, share) for at, share in shares if 0 <= at < len(texts)]
+
+    def _offer_extremes(self, alike: list[int], priority: float) -> None:
+        if alike[0] in self._ranked:
+            return
+        self._ranked.add(alike[0])
+        self._offer(alike[-1], priority * 0.9)
+        for rank, at in extremes([self._texts[at] for at in alike], lowest=self._question.lowest):
+            self._offer(alike[at], priority * (0.95 - 0.1 * rank))
+
+    def _offer_rankings(self) -> None:
+        question = self._question
+        if question.ranks and not self._is_repetitive:
+            for lines in ranked_words(self._texts, question.places, lowest=question.lowest):
+                for rank, at in enumerate(lines):
+                    self._offer(at, 0.9 - 0.02 * rank)
+
+    def _offer_landmarks(self, most: int) -> None:
+        """What a reader would want whatever the question: errors, both ends, the outline, and each kind of line."""
+        groups, question = list(self._alike.values()), self._question
+        troubles = [
+            (mildness_of(self._texts[group[0]]), len(group), group[0])
+            for kind, group in self._alike.items()
+            if tells_of_trouble(kind)
+        ]
+        for rank, (mildness, _, at) in enumerate(heapq.nsmallest(most, troubles)):
+            self._offer(at, (0.8 if mildness < 2 else 0.5 if self._is_repetitive else 0.2) / (1 + rank / 10))
+        for rank, at in enumerate(range(len(self._texts))[:-4:-1]):
+            self._offer(at, (0.85 if question.ranks else 0.5 if self._is_repetitive else 0.2) * 0.7**rank)
+        for rank, group in enumerate(heapq.nlargest(10, groups, key=len)):
+            if len(group) > 5 and len(self._kinds[group[0]]) > 12:
+                self._offer(group[0], (0.7 if question.counts else 0.45) / (1 + rank / 8))
+                if question.ranks and rank < 2:
+                    self._offer_extremes(group, 0.7)
+        for rank, group in enumerate(sorted(groups, key=len)[:most] if self._is_repetitive else groups[:most]):
+            self._offer(group[0], 0.3 / (1 + rank / 20))
+        for at in [at for at, text in enumerate(self._texts) if text[0] == "#" and _HEADING.match(text)][:most]:
+            self._offer(at, 0.25)
+        if self._texts:
+            self._offer(0, 0.8 if question.lowest else 0.55)
+
+    def _offer_counts(self, found: Matches) -> None:
+        priority = 0.95 if self._question.counts else 0.35
+        line = Line((0, 0), "Lines with ")
+        for term, fits in found.items() if self._question.counts else ():
+            lines = {self._numbers[at] for at, fit in fits.items() if fit > 0.4}
+            self._sheet.offer(priority, line, f'"{term.word}": {len(lines)}')
+        # A long line is several passages, and counts once.
+        starts = zip(self._texts, self._numbers, chain([0], self._numbers), strict=False)
+        columns = log_columns([text if number != before else "" for text, number, before in starts])
+        for position, (counts, firsts) in columns.items():
+            line = Line((0, 1 + position), f"Word {position + 1} of each line: ", parts=len(counts))
+            for rank, (word, times) in enumerate(counts.most_common(FEW_STATES) if len(counts) > 1 else ()):
+                self._sheet.offer(priority * (0.9 - 0.04 * rank), line, f"{word[:30]} ×{times}")
+                if len(counts) <= FEW_STATES and times <= max(3, len(self._texts) // 200):
+                    for place, at in enumerate(firsts[word]):
+                        self._offer(at, 0.6 - 0.05 * place)

@@ -1,0 +1,235 @@
+"""The results package, as the rest of Reach uses it."""
+
+import asyncio
+import logging
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from functools import partial
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from agentreach.config.settings import ResultSettings
+from agentreach.core import codec, limits
+from agentreach.core.call import Call, Proceed, Statement
+from agentreach.core.caller import Caller
+from agentreach.core.caveats import Caveat, inherited, merged, messages
+from agentreach.core.codec import Json, JsonObject
+from agentreach.core.errors import CallError
+from agentreach.core.nesting import above, pass_up
+from agentreach.core.outcome import Outcome
+from agentreach.core.provenance import Provenance
+from agentreach.llm import Llm
+from agentreach.results import paths, reading, references
+from agentreach.results.budget import Budget
+from agentreach.results.lineage import Lineage, may_take_private, provenance_of
+from agentreach.results.query.options import Query
+from agentreach.results.query.select import Selection, select
+from agentreach.results.recall import Recall
+from agentreach.results.stage import Viewer
+from agentreach.results.store import Memory, Stored, check_name
+from agentreach.results.view import WORDS, Summaries, warnings_within
+from agentreach.storage.store import Store
+from agentreach.text.tokens import estimate
+from agentreach.util.concurrency import INLINE_BYTES, Workers, blocks
+
+__all__ = ["READ_TOOL", "Query", "Results"]
+
+log = logging.getLogger("agentreach")
+
+READ_TOOL = "read_result"
+
+# Paging would otherwise store the rest of a large result again with each page.
+_LARGEST_UNNAMED = 65_536
+# However long the caveats are, a page keeps the tokens for a short row and the request for the next page.
+_SMALLEST_PAGE = 80
+
+
+class Referenced(NamedTuple):
+    """What a reference stands for."""
+
+    value: Json
+    caveats: list[Caveat]
+    """The caveats of the stored result, and those of the reference's own query."""
+    size: int
+    provenance: Provenance
+
+
+class Results:
+    def __init__(
+        self, settings: ResultSettings, store: Store, llm: Llm | None, lineage: Lineage, recall: Recall
+    ) -> None:
+        self.lineage = lineage
+        self.recall = recall
+        self._settings = settings
+        self._workers = Workers()
+        self.memory = Memory(store, settings.lifetime, self._workers)
+        summaries = Summaries(llm, settings.summary_timeout) if llm else None
+        self._viewer = Viewer(settings, self.memory, self._workers, summaries, lineage, recall)
+        self.view = self._viewer.view
+        """The view stage."""
+
+    def references(self, call: Call, proceed: Proceed) -> Awaitable[Outcome]:
+        """The references stage."""
+        if call.save_as is not None:
+            check_name(call.caller, call.save_as)
+        if call.decision or call.route in ("plan", "fallback") or not references.may_refer(call.arguments):
+            is_marked = (call.provenance or above(call)) and may_take_private(call)
+            return self._with_marks(call, proceed) if is_marked else proceed(call)
+        return self._with_values(call, proceed)
+
+    async def read(self, call: Call, query: Query) -> Outcome:
+        """`data` is all that the query selects. `text` is as much of it as fits the budget, and says how to go on."""
+        if query.save_as is not None:
+            check_name(call.caller, query.save_as)
+        query, selected = await self._selector(call.caller, query, provenance_of(call))
+        notes = [] if query.save_as is None else await self.memory.overwriting(call.caller, query.save_as)
+        outcome = Outcome(handle=query.handle, warnings=[*call.warnings, *notes])
+        call.appended = await self._workers.run(lambda: self._answer(call, query, *selected(), outcome))
+        call.caveats += outcome.caveats
+        call.warnings += notes
+        return outcome
+
+    async def value(self, caller: Caller, reference: str | JsonObject) -> Json:
+        """What a reference stands for: `name.path`, or the object with `$from` and any options of `read`.
+
+        A bare value has no place for caveats. They go to the answer of the tool that asks, or else to the log.
+        """
+        value, caveats, _, provenance = await self.fetch(caller, reference)
+        source = references.label(reference)
+        if caveats and not pass_up(Call(caller, READ_TOOL, {}), caveats, source):
+            log.warning("%s: %s", source, self.lineage.masked_copy(" ".join(messages(caveats)), provenance))
+        return value
+
+    def note_request(self, caller: Caller, text: str) -> None:
+        """The session's latest request guides the views of calls that state no intent."""
+        if caller.session is not None:
+            self._viewer.requests[caller.scope] = text[:1000]
+
+    def latest_request(self, caller: Caller) -> str:
+        return self._viewer.requests.get(caller.scope, "")
+
+    async def close(self) -> None:
+        await self._workers.close()
+
+    async def _with_values(self, call: Call, proceed: Proceed) -> Outcome:
+        used, room = [], limits.RESULT_BYTES
+
+        async def fetch(reference: JsonObject) -> Json:
+            nonlocal room
+            used.append(reference)
+            value, caveats, size, provenance = await self.fetch(call.caller, reference)
+            provenance_of(call).absorb(provenance, grants=False)
+            if caveats:
+                call.caveats = merged(call.caveats, inherited(caveats, references.label(reference)))
+            if (room := room - size) < 0:
+                raise CallError("too_large", f"The references come to more than {limits.RESULT_BYTES:,} bytes.")
+            return value
+
+        arguments = await references.resolve(call.arguments, fetch)
+        if not isinstance(arguments, dict):
+            raise CallError("invalid_params", "A reference that stands for all the arguments must lead to an object.")
+        too_deep = partial(codec.nests_deeper, arguments, limits.NESTING)
+        if too_deep() if limits.RESULT_BYTES - room < INLINE_BYTES else await self._workers.run(too_deep):
+            message = f"With their references, the arguments are nested more than {limits.NESTING} deep. Flatten them."
+            raise CallError("too_large", message)
+        call.arguments = arguments
+        call.facts["references"] = [reference[references.KEY] for reference in used]
+        return await (self._with_marks(call, proceed) if may_take_private(call) else proceed(call))
+
+    async def _with_marks(self, call: Call, proceed: Proceed) -> Outcome:
+        await asyncio.to_thread(self.lineage.mark_arguments, call)
+        return await proceed(call)
+
+    async def fetch(self, caller: Caller, reference: str | JsonObject) -> Referenced:
+        """Looks up a reference. Whoever passes the value on must pass its caveats on too."""
+        options = {references.KEY: reference} if isinstance(reference, str) else dict(reference)
+        handle = options.pop(references.KEY, None)
+        provenance = Provenance()
+        _, selected = await self._selector(caller, Query.of(options | {"handle": handle}), provenance)
+
+        def copy() -> Referenced:
+            selection, caveats = selected()
+            value, payload = _copied(selection.data)
+            return Referenced(value, caveats, len(payload), provenance)
+
+        return await self._workers.run(copy)
+
+    async def _selector(
+        self, caller: Caller, query: Query, provenance: Provenance
+    ) -> tuple[Query, Callable[[], tuple[Selection, list[Caveat]]]]:
+        """The query as it is applied, and that work, to share one trip to a worker with whatever follows it.
+
+        The work fills in `provenance` with that of what it selects.
+        """
+        name, path = references.split(query.handle)
+        if path:
+            query = replace(query, handle=name, path=paths.join(path, query.path or ""))
+        stored = await self.recall.result(caller, name, await self.memory.load(caller, name))
+        source = stored.provenance or Provenance()
+        provenance.absorb(replace(source, private=set()), grants=True)
+        value, applied = (
+            (stored.words or "", replace(query, path=None)) if query.path == WORDS else (stored.data, query)
+        )
+
+        def run(data: Json) -> Selection:
+            return select(data, applied, self._settings.query_timeout)
+
+        def selected() -> tuple[Selection, list[Caveat]]:
+            try:
+                selection = run(value)
+            except CallError as error:
+                provenance.private = self.lineage.quoted_values(value, source, [error.message])
+                raise
+            caveats = merged(stored.caveats, caveats_of(selection))
+            if (masked := self._masked_copy(stored, source, value)) is not value:
+                from_masked = None
+                with suppress(CallError):
+                    from_masked = run(masked).data
+                private = self.lineage.private_values(selection.data, from_masked, source)
+                provenance.private = private | self.lineage.quoted_values(value, source, selection.warnings)
+            return selection, caveats
+
+        return query, selected
+
+    def _masked_copy(self, stored: Stored, source: Provenance, value: Json) -> Json:
+        """The stored value as the record may have it. Paging would otherwise mask a large result for each page."""
+        key = (self.lineage.record_masker(source), value is stored.data)
+        if key not in stored.copies:
+            stored.copies[key] = self.lineage.masked_copy(value, source, stored.data)
+        return stored.copies[key]
+
+    def _answer(
+        self, call: Call, query: Query, selection: Selection, caveats: list[Caveat], outcome: Outcome
+    ) -> Statement | None:
+        """Fills in the outcome, and gives the row that a session keeps of it."""
+        settings, caller = self._settings, call.caller
+        tokens = query.budget or (settings.text_budget if isinstance(selection.data, str) else settings.budget)
+        budget = Budget(max(tokens, reading.SMALLEST_BUDGET), settings.tokenizer or estimate)
+        outcome.add_caveats(caveats)
+        warnings = warnings_within(outcome, budget.of(budget.tokens / 3))
+        room = budget.of(max(budget.after(warnings).tokens, budget.tokens / 2, _SMALLEST_PAGE))
+        outcome.text = "\n".join(filter(None, (reading.page(selection, query, room), warnings)))
+        outcome.data, payload = _copied(selection.data)
+        if caller.session is None:
+            return None
+        kept = payload if query.save_as or len(payload) <= _LARGEST_UNNAMED else None
+        shown = budget.count(outcome.text)
+        return self.memory.row(
+            caller, READ_TOOL, kept, outcome.caveats, name=query.save_as, tokens=(0, shown), provenance=call.provenance
+        )
+
+
+def caveats_of(selection: Selection) -> list[Caveat]:
+    """Gives what a query says about its own answer, such as that it skipped rows."""
+    return [Caveat("query", warning) for warning in selection.warnings]
+
+
+def _copied(value: Json) -> tuple[Json, bytes]:
+    """Stored values are shared between readers, and what leaves here may be changed."""
+    if isinstance(value, list):
+        parts = [codec.encode(block) for block in blocks(value)]
+        copy = [item for part in parts for item in codec.decode(part)]
+        return copy, b"[%b]" % b",".join(part[1:-1] for part in parts)
+    payload = codec.encode(value)
+    return value if isinstance(value, str) else codec.decode(payload), payload

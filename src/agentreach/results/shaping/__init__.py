@@ -1,1 +1,0 @@
-"""Fitting a large result to a budget, around what was asked."""

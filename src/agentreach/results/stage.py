@@ -1,0 +1,164 @@
+"""The view stage: gives each outcome its text, and stores what the text leaves out."""
+
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+from cachetools import LRUCache
+
+from agentreach.config.settings import ResultSettings
+from agentreach.core import codec
+from agentreach.core.call import Call, Proceed
+from agentreach.core.caveats import Caveat
+from agentreach.core.codec import Json
+from agentreach.core.nesting import above
+from agentreach.core.outcome import Outcome
+from agentreach.results.budget import Budget
+from agentreach.results.digest.shape import Focus, prose
+from agentreach.results.expectations import departures, expectations, required_fields
+from agentreach.results.fields import main_part
+from agentreach.results.lineage import Lineage
+from agentreach.results.recall import Recall
+from agentreach.results.store import Memory, new_handle
+from agentreach.results.view import Content, Summaries, View, describe
+from agentreach.text.parsing import holds_records
+from agentreach.text.tokens import estimate
+from agentreach.util.concurrency import INLINE_BYTES, Workers
+
+T = TypeVar("T")
+
+_SUMMARY_INPUT_TOKENS = 6000
+
+
+def _roughly(text: bytes) -> int:
+    """Tokens of a result that is shown whole. It saves none, so it is not worth the time that counting takes."""
+    return len(text) // 3 + 1
+
+
+class Viewer:
+    def __init__(
+        self,
+        settings: ResultSettings,
+        memory: Memory,
+        workers: Workers,
+        summaries: Summaries | None,
+        lineage: Lineage,
+        recall: Recall,
+    ) -> None:
+        self.requests: LRUCache[str, str] = LRUCache(10_000)
+        """Each session's latest request, by scope."""
+        self._settings = settings
+        self._count = settings.tokenizer or estimate
+        self._memory = memory
+        self._workers = workers
+        self._summaries = summaries
+        self._lineage = lineage
+        self._recall = recall
+
+    async def view(self, call: Call, proceed: Proceed) -> Outcome:
+        outcome = await proceed(call)
+        call.mark("view")
+        if "replay_of" in call.facts or "cached" in call.facts:
+            outcome = await self._recall.outcome(call.caller, outcome, viewed=False)
+        if (outer := above(call)) or call.provenance:
+            await self._lineage.note_outcome(call, outcome, outer)
+        spec = call.tool.spec if call.resolved else None
+        is_ok, data = outcome.status == "ok", outcome.data
+        if is_ok and spec and (spec.output or spec.example is not None) and outcome.tool == call.tool.name:
+            found = await self._run(outcome, departures, call.tool.derived(expectations), data)
+            if found:
+                outcome.add_caveats(Caveat("backend", message) for message in found)
+        # A read has written its own page, and the session's row for it.
+        if call.parent or call.appended:
+            return outcome
+        if call.intent and call.caller.session is not None:
+            self.requests[call.caller.scope] = call.intent[:1000]
+        words = outcome.text and outcome.text is not data
+        extras = words or outcome.warnings or outcome.media or call.save_as or (spec and (spec.keep or spec.drop))
+        # No token is shorter than a byte.
+        if is_ok and not extras and len(payload := outcome.payload()) <= self._tokens(call, data):
+            outcome.text = data if isinstance(data, str) else payload.decode()
+            if call.caller.session is not None:
+                self._keep(call, outcome, payload, tokens=(_roughly(payload),) * 2)
+        else:
+            await self._present(call, outcome)
+        return outcome
+
+    def _tokens(self, call: Call, subject: object) -> int:
+        if call.budget and call.budget > 0:
+            return call.budget
+        if call.resolved and call.tool.spec.budget:
+            return call.tool.spec.budget
+        return self._settings.text_budget if isinstance(subject, str) else self._settings.budget
+
+    async def _present(self, call: Call, outcome: Outcome) -> None:
+        if call.save_as and outcome.ok:
+            outcome.warnings += await self._memory.overwriting(call.caller, call.save_as)
+        view, text = await self._run(outcome, self._attempt, call, outcome)
+        if text is None:
+            focus = self._focus(call)
+            await self._workers.run(self._cut, call, view, focus, await self._summary(call, view, focus))
+        elif call.caller.session is not None:
+            await self._run(outcome, self._finish, call, view, text)
+        else:
+            outcome.text = text
+
+    def _attempt(self, call: Call, outcome: Outcome) -> tuple[View, str | None]:
+        content = Content.of(outcome)
+        # An object that is mostly one text, such as a command's output, is as likely to be written back.
+        main = content and main_part(content.subject)[1]
+        budget = Budget(self._tokens(call, main), self._count)
+        view = View(outcome, content, call.tool.spec if call.resolved else None, budget)
+        return view, view.whole()
+
+    def _focus(self, call: Call) -> Focus:
+        required = call.tool.derived(required_fields) if call.resolved else frozenset[str]()
+        arguments = tuple(call.arguments.values()) if isinstance(call.arguments, dict) else ()
+        return Focus(call.intent or "", self.requests.get(call.caller.scope, ""), arguments, required)
+
+    async def _summary(self, call: Call, view: View, focus: Focus) -> str | None:
+        if not (self._summaries and view.spec and view.spec.summarize and view.content and view.outcome.ok):
+            return None
+        document = await self._workers.run(lambda: prose(view.shown[0], focus, view.budget.of(_SUMMARY_INPUT_TOKENS)))
+        tokens = min(view.budget.tokens * 3 // 4, 1000)
+        return document and await self._summaries.of(call.caller, document, focus.intent, tokens)
+
+    def _cut(self, call: Call, view: View, focus: Focus, summary: str | None) -> None:
+        view.outcome.handle = new_handle()
+        # A table that has to be cut anyway is there to be queried, not read through.
+        if view.content and isinstance(view.content.subject, str) and holds_records(view.content.subject):
+            view.budget = view.budget.of(min(self._tokens(call, None), view.budget.tokens))
+        call.facts["shown"] = text = view.partial(view.outcome.handle, focus, summary)
+        self._finish(call, view, text)
+
+    def _finish(self, call: Call, view: View, text: str) -> None:
+        outcome, content = view.outcome, view.content
+        words = content.words if content else ""
+        subject: Json = content.subject if content else describe(outcome)
+        payload = codec.encode(subject) if outcome.data is None and isinstance(subject, str) else outcome.payload()
+        raw = shown = _roughly(text.encode())
+        if outcome.handle:
+            measure = view.budget.measure
+            raw = measure(subject if isinstance(subject, str) else payload) + measure(words)
+            shown = view.budget.count(text)
+        call.facts["tokens"] = {"raw": raw, "shown": shown}
+        outcome.text = text
+        self._keep(call, outcome, payload if outcome.ok or outcome.handle else None, words=words, tokens=(raw, shown))
+
+    def _keep(self, call: Call, outcome: Outcome, payload: bytes | None, **more: Any) -> None:
+        call.appended = self._memory.row(
+            call.caller,
+            call.tool.wire_name if call.resolved else call.name[:128],
+            payload,
+            outcome.caveats,
+            status=outcome.status,
+            trace_id=call.trace_id,
+            handle=outcome.handle,
+            name=call.save_as if outcome.status == "ok" else None,
+            provenance=self._lineage.to_store(call, outcome),
+            **more,
+        )
+
+    async def _run(self, outcome: Outcome, work: Callable[..., T], *arguments: Any) -> T:
+        if len(outcome.payload()) + len(outcome.text) < INLINE_BYTES:
+            return work(*arguments)
+        return await self._workers.run(work, *arguments)

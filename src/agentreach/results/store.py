@@ -1,0 +1,172 @@
+"""A caller's stored results: by handle, by the name it gave, and by tool and sequence number."""
+
+import re
+import secrets
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import msgspec
+from cachetools import TTLCache
+from msgspec import Struct
+
+from agentreach.core import codec
+from agentreach.core.call import Statement
+from agentreach.core.caller import Caller
+from agentreach.core.caveats import Caveat
+from agentreach.core.clock import MINUTE
+from agentreach.core.codec import Json
+from agentreach.core.errors import CallError
+from agentreach.core.limits import RESULT_BYTES
+from agentreach.core.provenance import Provenance
+from agentreach.storage.results import ASSIGNED, Location, PastCall, ResultTable, Usage
+from agentreach.storage.store import Store
+from agentreach.util.concurrency import INLINE_BYTES, Workers
+
+_HANDLE = re.compile(r"r_[0-9a-f]{24}")
+_NAME = re.compile(r"[^\W\d][\w-]{0,63}")
+_NUMBERED = re.compile(r"(.+)_([1-9][0-9]{0,15})")
+
+
+class Stored(NamedTuple):
+    data: Json
+    """Shared between readers: never change it."""
+    words: str | None
+    """What the back end wrote for the model beside its data."""
+    size: int
+    tool: str
+    caveats: tuple[Caveat, ...]
+    provenance: Provenance | None
+    copies: dict[object, Any]
+    """Masked copies that readers have made, kept for the next page."""
+
+
+class Variable(Struct):
+    name: str
+    tool: str | None
+    trace_id: str | None
+
+
+def new_handle() -> str:
+    return f"r_{secrets.token_hex(12)}"
+
+
+def check_name(caller: Caller, name: str) -> None:
+    if caller.session is None:
+        raise CallError("invalid_params", "Only a session has variables. Leave out save_as, and refer to the handle.")
+    if not _NAME.fullmatch(name) or _HANDLE.fullmatch(name):
+        message = f"'{name[:100]}' cannot name a result. Use up to 64 letters, digits, _ and -, starting with a letter."
+        raise CallError("invalid_params", message)
+
+
+class Memory:
+    def __init__(self, store: Store, lifetime: float, workers: Workers) -> None:
+        self.table = ResultTable(store, lifetime)
+        self._store = store
+        self._workers = workers
+        # Paging would otherwise decode the whole result again for each page.
+        self._recent: TTLCache[int, Stored] = TTLCache(
+            RESULT_BYTES, 5 * MINUTE, timer=store.clock.now, getsizeof=lambda stored: min(stored.size, RESULT_BYTES)
+        )
+        store.sweeps(self._release)
+
+    def row(
+        self,
+        caller: Caller,
+        tool: str,
+        payload: bytes | None,
+        caveats: Sequence[Caveat],
+        *,
+        status: str = "ok",
+        trace_id: str | None = None,
+        handle: str | None = None,
+        name: str | None = None,
+        words: str | None = None,
+        provenance: Provenance | None = None,
+        tokens: tuple[int, int] = (0, 0),
+    ) -> Statement:
+        """Makes the statement that stores a result. `caveats` has no default, so that no caller can forget them."""
+        seal = self._store.vault.seal_bytes
+        sealed = (
+            payload and seal(payload),
+            seal(words.encode()) if words else None,
+            seal(codec.encode(caveats)) if caveats and payload else None,
+            seal(codec.encode(msgspec.to_builtins(provenance))) if provenance and payload else None,
+        )
+        return self.table.row(caller.scope, tool, status, trace_id, handle, name, *tokens, *sealed)
+
+    async def load(self, caller: Caller, name: str) -> Stored:
+        location = await self._locate(caller, name)
+        if location and location.expires > self._store.clock.now():
+            if stored := self._recent.get(location.seq):
+                return stored
+            data, *notes = await self.table.sealed(location)
+            if data is None:
+                raise CallError("not_found", f"'{name}' was not kept, being large. Read it again with save_as.")
+            if len(data) < INLINE_BYTES:
+                return self._open(location.tool, data, *notes)
+            stored = await self._workers.run(self._open, location.tool, data, *notes)
+            self._recent[location.seq] = stored
+            return stored
+        if location:
+            raise CallError("not_found", f"The result '{name}' has expired. Call the tool again.")
+        if _HANDLE.fullmatch(name):
+            raise CallError("not_found", f"The handle '{name}' has expired, or is not yours. Call the tool again.")
+        known = ", ".join(variable.name for variable in (await self.variables(caller))[-15:]) if caller.session else ""
+        advice = f"The latest variables are: {known}." if known else "Use the handle from a result."
+        raise CallError("not_found", f"There is no result named '{name[:100]}', or it has expired. {advice}")
+
+    async def overwriting(self, caller: Caller, name: str) -> list[str]:
+        """The warning to give, if `name` is taken."""
+        location = await self._locate(caller, name)
+        taken = location and location.expires > self._store.clock.now()
+        return [f"The variable '{name}' already existed, and was overwritten."] if taken else []
+
+    async def assign(self, caller: Caller, name: str, value: Json) -> list[str]:
+        """Sets a variable, and gives any warning."""
+        check_name(caller, name)
+        warnings = await self.overwriting(caller, name)
+        await self.keep(caller, name, value)
+        return warnings
+
+    async def keep(self, caller: Caller, name: str, value: Json, caveats: Sequence[Caveat] = ()) -> None:
+        """Sets a variable whose name needs no checking."""
+        await self.table.add(
+            await self._workers.run(lambda: self.row(caller, ASSIGNED, codec.encode(value), caveats, name=name))
+        )
+
+    async def variables(self, caller: Caller) -> list[Variable]:
+        """Oldest first."""
+        history = await self.table.history(caller.scope) if caller.session is not None else []
+        named = [(call.variable, call) for call in history] + [(call.name, call) for call in history]
+        return list({name: Variable(name, call.tool or None, call.trace_id) for name, call in named if name}.values())
+
+    async def calls(self, caller: Caller) -> list[PastCall]:
+        """Oldest first, as far back as results are kept. The audit has the arguments, under each trace id."""
+        return [call for call in await self.table.history(caller.scope) if call.tool != ASSIGNED]
+
+    async def usage(self, caller: Caller) -> Usage:
+        return await self.table.usage(caller.scope)
+
+    async def _locate(self, caller: Caller, name: str) -> Location | None:
+        scope, table = caller.scope, self.table
+        if _HANDLE.fullmatch(name):
+            return await table.by_handle(scope, name)
+        # Many users may share a key that has no session, so only what cannot be guessed is theirs.
+        if caller.session is None or not name or not name.isprintable():
+            return None
+        location = await table.by_name(scope, name)
+        if not location and (numbered := _NUMBERED.fullmatch(name)):
+            location = await table.by_number(scope, numbered[1], int(numbered[2]))
+        return location or await table.by_tool(scope, name)
+
+    def _open(
+        self, tool: str, data: bytes, words: bytes | None, caveats: bytes | None, sources: bytes | None
+    ) -> Stored:
+        vault = self._store.vault
+        said = vault.open_bytes(words).decode() if words else None
+        known = msgspec.convert(vault.open(caveats), tuple[Caveat, ...]) if caveats else ()
+        provenance = msgspec.convert(vault.open(sources), Provenance) if sources else None
+        return Stored(vault.open(data), said, len(data), tool, known, provenance, {})
+
+    async def _release(self, now: float) -> None:
+        self._recent.expire()

@@ -1,0 +1,118 @@
+"""The seam between search and whatever makes its vectors.
+
+Vectors from an OpenAI-compatible server.
+
+Vectors from a model that runs in a child process.
+
+Downloading, converting and loading a model hold Python's lock for long stretches and cannot be interrupted. In a child
+they never stall the event loop, and closing ends them at once.
+"""
+
+import asyncio
+import sys
+from array import array
+from asyncio.subprocess import PIPE, Process
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import Any, Protocol
+
+from msgspec import msgpack
+
+from agentreach.config.models import LlmSettings
+from agentreach.llm import Llm, LlmError
+
+
+class EmbeddingError(Exception):
+    """No vector can be had just now."""
+
+
+class Embedder(Protocol):
+    async def start(self) -> str:
+        """Gets ready, and returns a name that changes whenever the vectors would."""
+
+    async def embed(self, texts: list[str]) -> Sequence[Sequence[float]]: ...
+
+    async def close(self) -> None: ...
+
+
+class EndpointEmbedder:
+    def __init__(self, settings: LlmSettings) -> None:
+        self._name = f"{settings.base_url} {settings.model}"
+        self._llm = Llm(settings)
+
+    async def start(self) -> str:
+        return self._name
+
+    async def embed(self, texts: list[str]) -> list[list[float]]:
+        try:
+            return await self._llm.embed(texts)
+        except LlmError as error:
+            raise EmbeddingError(f"routing.endpoint failed: {error}") from error
+
+    async def close(self) -> None:
+        await self._llm.close()
+
+
+LENGTH_BYTES = 4
+
+
+def framed(message: object) -> bytes:
+    encoded = msgpack.encode(message)
+    return len(encoded).to_bytes(LENGTH_BYTES) + encoded
+
+
+class LocalEmbedder:
+    def __init__(self, model: str) -> None:
+        self._model = model
+        self._child: Process | None = None
+        self._name = ""
+        self._turn = asyncio.Lock()
+        self._unread = 0
+        self._length: int | None = None
+
+    async def start(self) -> str:
+        async with self._turn:
+            if self._child is None:
+                worker = ("-P", "-m", "agentreach.routing.embedding.worker", self._model)
+                try:
+                    self._child = await asyncio.create_subprocess_exec(sys.executable, *worker, stdin=PIPE, stdout=PIPE)
+                except OSError as error:
+                    raise EmbeddingError(f"the process for {self._model} could not start: {error}") from error
+                self._unread, self._length = 1, None
+                self._name = await self._last_answer(self._child)
+            return self._name
+
+    async def embed(self, texts: list[str]) -> list["array[float]"]:
+        # One text a turn, so that a search never waits behind a whole batch of tools.
+        return [array("f", await self._ask(text)) for text in texts]
+
+    async def close(self) -> None:
+        if child := self._child:
+            self._child = None
+            with suppress(ProcessLookupError):
+                child.kill()
+            await child.communicate()
+
+    async def _ask(self, text: str) -> Any:
+        async with self._turn:
+            if not (self._child and self._child.stdin and self._child.returncode is None):
+                await self.close()
+                raise EmbeddingError(f"the process for {self._model} has ended")
+            self._child.stdin.write(framed(text))
+            self._unread += 1
+            return await self._last_answer(self._child)
+
+    async def _last_answer(self, child: Process) -> Any:
+        """Skips the answers that cancelled callers left unread."""
+        assert child.stdout
+        try:
+            while self._unread:
+                self._length = self._length or int.from_bytes(await child.stdout.readexactly(LENGTH_BYTES))
+                answer, problem = msgpack.decode(await child.stdout.readexactly(self._length))
+                self._unread, self._length = self._unread - 1, None
+        except asyncio.IncompleteReadError:
+            problem = "its process ended"
+        if problem:
+            await self.close()
+            raise EmbeddingError(f"the model {self._model} cannot be used: {problem}")
+        return answer

@@ -1,1 +1,0 @@
-"""From a sentence to a tool's arguments, by rules or by an LLM."""

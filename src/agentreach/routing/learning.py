@@ -1,0 +1,187 @@
+"""The learn stage: a search that is followed by a successful call shows which tool was meant.
+
+Each agent's lessons, as the store last had them, and the private lessons of each caller.
+
+Counts of calls, kept in memory and stored now and then.
+"""
+
+import math
+from collections import Counter, defaultdict
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from agentreach.core.call import Call, Proceed, Statement
+from agentreach.core.caller import Caller
+from agentreach.core.clock import MINUTE, Clock
+from agentreach.core.errors import StoreError
+from agentreach.core.outcome import Outcome
+from agentreach.routing.explanation import Reason
+from agentreach.storage.routing import Lesson, LessonTable, UsageTable
+from agentreach.storage.store import Store
+
+_LONGEST_REQUEST = 500
+
+
+def _private_scope(caller: Caller) -> str:
+    """Names the callers who share this caller's private lessons: its session, or those with its key and no session."""
+    return caller.scope
+
+
+@dataclass
+class _Copy:
+    sealed: dict[bytes, Lesson] = field(default_factory=dict)
+    lessons: Sequence[Lesson] = ()
+    changes: int = 0
+    read_at: int = -1
+
+    async def outdate(self) -> None:
+        self.changes += 1
+
+
+class Lessons:
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        self._table = LessonTable(store)
+        self._copies: dict[str | None, _Copy] = {}
+
+    async def of(self, agent: str | None) -> Sequence[Lesson]:
+        """The same object until they change, so its identity can key a cache."""
+        copy = self._copy(agent)
+        if copy.read_at != (changes := copy.changes):
+            sealed = await self._table.of(agent, copy.sealed)
+            if sealed.keys() != copy.sealed.keys():
+                copy.sealed, copy.lessons = sealed, list(sealed.values())
+            copy.read_at = changes
+        return copy.lessons
+
+    async def private(self, caller: Caller) -> Sequence[Lesson]:
+        """What this caller has taught for itself."""
+        return await self._table.private(_private_scope(caller))
+
+    def lesson(self, request: str, tool: str, *, taught: bool, first: str | None) -> Lesson:
+        """`first` is the tool that search put first."""
+        request = " ".join(request.split())[:_LONGEST_REQUEST]
+        return Lesson(request, tool, taught, None if first == tool else first, self._store.clock.now())
+
+    def adding(self, caller: Caller, lesson: Lesson, *, for_agent: bool) -> list[Statement]:
+        """To be committed with a call's record. A search that reads before then is put right by the signal."""
+        if not for_agent:
+            return self._table.add_private(_private_scope(caller), lesson)
+        self._copy(caller.agent).changes += 1
+        return self._table.add(caller.agent, lesson)
+
+    async def add(self, caller: Caller, lesson: Lesson, *, for_agent: bool) -> None:
+        await self._commit(caller.agent, self.adding(caller, lesson, for_agent=for_agent))
+
+    async def forget(self, agent: str | None, tool: str | None) -> None:
+        await self._commit(agent, self._table.remove(agent, tool))
+
+    async def _commit(self, agent: str | None, statements: list[Statement]) -> None:
+        await self._store.database.write(*statements)
+        await self._copy(agent).outdate()
+
+    def _copy(self, agent: str | None) -> _Copy:
+        if agent not in self._copies:
+            self._copies[agent] = _Copy()
+            self._table.listen(agent, self._copies[agent].outdate)
+        return self._copies[agent]
+
+
+_PRIOR, _MOST_PRIOR = 0.15, 0.7
+
+
+class Usage:
+    def __init__(self, store: Store) -> None:
+        self.unsaved: defaultdict[str | None, defaultdict[str, int]] = defaultdict(lambda: defaultdict(int))
+        """By agent and tool. The learn stage adds to it directly."""
+        self._table = UsageTable(store)
+        self._saved: dict[str | None, dict[str, int]] = {}
+
+    async def calls(self, agent: str | None) -> Counter[str]:
+        return Counter(await self._stored(agent)) + Counter(self.unsaved[agent])
+
+    async def prior(self, agent: str | None) -> Callable[[str], float]:
+        """What use adds to a tool's score: enough to settle a close call, and never to beat a better match."""
+        saved, unsaved = await self._stored(agent), self.unsaved[agent]
+        return lambda name: min(_PRIOR * math.log1p(saved.get(name, 0) + unsaved.get(name, 0)), _MOST_PRIOR)
+
+    async def save(self) -> None:
+        counts, self.unsaved = self.unsaved, defaultdict(self.unsaved.default_factory)
+        try:
+            await self._table.add(counts)
+        except StoreError:
+            # The next save has them. A commit whose answer was lost then counts twice, which a habit can bear.
+            for agent, calls in counts.items():
+                for tool, count in calls.items():
+                    self.unsaved[agent][tool] += count
+        else:
+            self._saved = {}
+
+    async def forget(self, agent: str | None, tool: str | None) -> None:
+        await self.save()
+        await self._table.remove(agent, tool)
+        self._saved = {}
+
+    async def _stored(self, agent: str | None) -> dict[str, int]:
+        saved = self._saved
+        if agent not in saved:
+            saved[agent] = await self._table.of(agent)
+        return saved[agent]
+
+
+_WITHIN = 5 * MINUTE
+_MOST_WAITING = 10_000
+
+
+class _Search(NamedTuple):
+    text: str
+    reasons: list[Reason]
+    open_ended: bool
+    """Whether a call to a tool that was not offered can still be its answer."""
+    at: float
+    for_agent: bool
+    """Whether its lesson is for every session of the agent."""
+
+
+class FollowUp:
+    def __init__(self, lessons: Lessons, usage: Usage, clock: Clock) -> None:
+        self._lessons = lessons
+        self._usage = usage
+        self._clock = clock
+        self._waiting: dict[str, _Search] = {}
+
+    def searched(self, caller: Caller, text: str, reasons: list[Reason], confident: bool, *, for_agent: bool) -> None:
+        # Many users may share a bare key, so there the next call need not be the searcher's.
+        open_ended = caller.session is not None and not confident
+        self._waiting.pop(caller.scope, None)
+        self._waiting[caller.scope] = _Search(text, reasons, open_ended, self._clock.now(), for_agent)
+        if len(self._waiting) > _MOST_WAITING:
+            del self._waiting[next(iter(self._waiting))]
+
+    def learn(self, call: Call, proceed: Proceed) -> Awaitable[Outcome]:
+        caller = call.caller
+        # The counts order every session's tools, so one user must not be able to run them up.
+        if caller.holder != "user":
+            self._usage.unsaved[caller.agent][call.tool.name] += 1
+        if caller.scope in self._waiting and call.route != "fallback":
+            return self._follow(call, proceed, self._waiting[caller.scope])
+        return proceed(call)
+
+    async def _follow(self, call: Call, proceed: Proceed, search: _Search) -> Outcome:
+        scope, name = call.caller.scope, call.tool.name
+        # What `ask` picks is routing's own guess, and learning from that would only entrench it.
+        if call.route == "ask" or self._clock.now() - search.at > _WITHIN:
+            self._waiting.pop(scope, None)
+            return await proceed(call)
+        outcome = await proceed(call)
+        offered = next((reason for reason in search.reasons if reason.name == name), None)
+        if outcome.ok and self._waiting.get(scope) is search and (offered or search.open_ended):
+            del self._waiting[scope]
+            part = offered.part if offered else None
+            first = search.reasons[0].name if search.reasons and not part else None
+            lesson = self._lessons.lesson(part or search.text, name, taught=False, first=first)
+            for_agent = search.for_agent and call.caller.holder == "host"
+            call.writes += self._lessons.adding(call.caller, lesson, for_agent=for_agent)
+            call.facts["taught"] = "agent" if for_agent else "session"
+        return outcome

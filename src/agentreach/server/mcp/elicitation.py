@@ -1,0 +1,325 @@
+"""Seeing a call through its questions to the user: the back end's own, and Reach's request for approval.
+
+A legacy client is asked while its request stays open. A modern one gets `input_required`, and repeats the request
+with the answer and our sealed state.
+
+A held call as a question to the user, and their answer as a decision.
+
+Asking a legacy client's user, in the middle of a request.
+
+A call under way, which may report progress and stop to ask its user something.
+"""
+
+import asyncio
+import json
+import math
+import secrets
+from collections import deque
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+import msgspec
+from msgspec import Struct
+
+from agentreach.core import codec
+from agentreach.core.adapter import KeyValues
+from agentreach.core.call import Progress
+from agentreach.core.caller import Caller
+from agentreach.core.clock import MINUTE, Timer
+from agentreach.core.codec import Json, JsonObject
+from agentreach.core.errors import CallError
+from agentreach.core.outcome import Approval, Outcome
+from agentreach.reach import Reach
+from agentreach.server.mcp.protocol import INVALID_PARAMS, Answer, Exchange, Message, RpcError, Seal, notification, read
+from agentreach.sessions.session import Session
+from agentreach.sessions.waiting import running_task
+
+
+def form(approval: Approval) -> JsonObject:
+    """It has no fields, so that the client's own accept and decline buttons are the whole answer."""
+    arguments = msgspec.json.format(codec.encode(approval.arguments)).decode()
+    message = f"Run {approval.tool} with these arguments?\n{arguments}\nIt needs approval because {approval.reason}."
+    message += "".join(f"\nWarning: {warning}" for warning in approval.warnings)
+    # Invisible and direction-changing characters would let arguments read as something they are not.
+    visible = "".join(char if char.isprintable() or char == "\n" else json.dumps(char)[1:-1] for char in message)
+    return {"message": visible, "requestedSchema": {"type": "object", "properties": {}}}
+
+
+async def decide(session: Session, id: str, answer: Answer, **hooks: Any) -> Outcome:
+    """A dismissed question decides nothing: the call stays held, for a person to approve elsewhere."""
+    if answer.action == "cancel":
+        return await session.task(id)
+    yes = answer.action == "accept" and not any(value is False for value in (answer.content or {}).values())
+    return await session.services.approvals.decide(id, yes, replace(session.decider("mcp elicitation"), **hooks))
+
+
+Start = Callable[..., Awaitable[Outcome]]
+"""Makes the call, given `on_progress` and `ask_user`."""
+
+NO_ANSWER = Answer("cancel")
+
+
+@dataclass(slots=True)
+class Question:
+    key: str
+    params: JsonObject
+    answer: asyncio.Future[Answer]
+
+
+class Running:
+    def __init__(self, exchange: Exchange, start: Start) -> None:
+        self.exchange = exchange
+        """The request that now waits for the call. A modern client makes a new one with each answer."""
+        self._questions: deque[Question] = deque()
+        self._stirred: asyncio.Future[None] | None = None
+        self._done: float | None = None
+        self._abandoned = False
+        self._task: asyncio.Future[Outcome] | None = None
+        self._work = start(on_progress=self._report, ask_user=self._ask if exchange.client.modes else None)
+        if exchange.client.modes:
+            # A call that may ask must be able to outlast this request. Any other runs within it.
+            self._task = asyncio.ensure_future(self._work)
+            self._task.add_done_callback(self._stir)
+
+    def next(self) -> Awaitable[Outcome | Question]:
+        """The outcome, or else the oldest question that has no answer."""
+        return self._next_of(self._task) if self._task else self._work
+
+    def abandon(self) -> None:
+        """A write runs on without its caller, so its questions must not keep it waiting."""
+        self._abandoned = True
+        if self._task:
+            self._task.cancel()
+        for question in self._questions:
+            settle(question.answer, NO_ANSWER)
+
+    async def _next_of(self, task: asyncio.Future[Outcome]) -> Outcome | Question:
+        while not task.done():
+            while self._questions and self._questions[0].answer.done():
+                self._questions.popleft()
+            if self._questions:
+                return self._questions[0]
+            self._stirred = task.get_loop().create_future()
+            await self._stirred
+        return task.result()
+
+    def _stir(self, _: object = None) -> None:
+        if self._stirred and not self._stirred.done():
+            self._stirred.set_result(None)
+
+    async def _ask(self, params: JsonObject) -> JsonObject:
+        answer = NO_ANSWER
+        if not self._abandoned and params.get("mode", "form") in self.exchange.client.modes:
+            key = (params.get("_meta") or {}).get("agentreach/key", "question")
+            shown = {name: value for name, value in params.items() if name != "_meta"}
+            question = Question(key, shown, asyncio.get_running_loop().create_future())
+            self._questions.append(question)
+            self._stir()
+            answer = await question.answer
+        return {"action": answer.action} | ({} if answer.content is None else {"content": answer.content})
+
+    def _report(self, progress: Progress) -> None:
+        token, send = self.exchange.meta.progress_token, self.exchange.send
+        if token is None or send is None or self._abandoned:
+            return
+        done = (self._done or 0) + 1 if progress.done is None else progress.done
+        # MCP's progress only rises, though a retried attempt starts again from nothing.
+        if self._done is not None and done <= self._done:
+            if progress.frame is None:
+                return
+            done = math.nextafter(self._done, math.inf)
+        self._done = done
+        params: JsonObject = {
+            "progressToken": token,
+            "progress": done,
+            "total": progress.total,
+            "message": progress.message,
+        }
+        if progress.frame is not None:
+            # Most clients show only the message.
+            params["message"] = progress.message or codec.as_json(progress.frame)
+            params["_meta"] = {"agentreach/frame": progress.frame}
+        send(notification("notifications/progress", {key: value for key, value in params.items() if value is not None}))
+
+
+def settle(future: asyncio.Future[Answer], answer: Answer) -> None:
+    if not future.done():
+        future.set_result(answer)
+
+
+_POLL_SECONDS = 0.5
+_OPEN = "open"
+
+
+class Questions:
+    """The answer is a request of its own, which may reach another process. That one leaves it in the store."""
+
+    def __init__(self, saved: KeyValues) -> None:
+        self._saved = saved
+        self._open: dict[str, asyncio.Future[Answer]] = {}
+        self._ended = False
+
+    async def ask(self, exchange: Exchange, params: JsonObject, moot: Callable[[], Awaitable[bool]]) -> Answer:
+        """Waits until the user answers or `moot` says that nobody needs the answer."""
+        if exchange.send is None or self._ended:
+            return NO_ANSWER
+        id = secrets.token_hex(16)
+        key = _key(exchange.session.caller, id)
+        answer = self._open[key] = asyncio.Future[Answer]()
+        try:
+            await self._saved.put(key, _OPEN)
+            exchange.send({"jsonrpc": "2.0", "id": id, "method": "elicitation/create", "params": params})
+            while not (await asyncio.wait([answer], timeout=_POLL_SECONDS))[0]:
+                if (left := await self._saved.get(key)) != _OPEN:
+                    return _answer(left)
+                if await moot():
+                    exchange.send(notification("notifications/cancelled", {"requestId": id}))
+                    return NO_ANSWER
+            return answer.result()
+        finally:
+            del self._open[key]
+            await self._saved.put(key, None)
+
+    async def answered(self, caller: Caller, message: Message) -> None:
+        key = _key(caller, message.id if isinstance(message.id, str) else "")
+        if key in self._open:
+            settle(self._open[key], _answer(message.result))
+        elif await self._saved.get(key) == _OPEN:
+            await self._saved.put(key, message.result)
+
+    def end(self) -> None:
+        self._ended = True
+        for answer in self._open.values():
+            settle(answer, NO_ANSWER)
+
+
+def _key(caller: Caller, id: str) -> str:
+    return f"mcp-question:{codec.digest([caller.scope, id])}"
+
+
+def _answer(result: Json) -> Answer:
+    try:
+        return msgspec.convert(result, Answer)
+    except msgspec.ValidationError:
+        return NO_ANSWER
+
+
+PATIENCE = 10 * MINUTE
+"""How long a back end is kept waiting for the user's answer."""
+MOST_PARKED = 1000
+_APPROVAL = "approval"
+
+
+class InputRequired(Exception):
+    def __init__(self, key: str, params: JsonObject, state: str) -> None:
+        self.result = {
+            "resultType": "input_required",
+            "inputRequests": {key: {"method": "elicitation/create", "params": params}},
+            "requestState": state,
+        }
+
+
+class _Retry(Struct, rename="camel"):
+    request_state: str | None = None
+    input_responses: dict[str, Answer] | None = None
+
+
+class Dialogues:
+    def __init__(self, reach: Reach) -> None:
+        self.questions = Questions(reach.environment.saved)
+        self._clock = reach.clock
+        self._seal = Seal(reach.store, "mcp request state")
+        self._parked: dict[str, tuple[Running, Question, Timer]] = {}
+        self._ended = False
+
+    async def run(self, exchange: Exchange, start: Start) -> Outcome:
+        """Raises InputRequired where a modern client has to ask its user first."""
+        retry = read(exchange.params, _Retry) if exchange.modern else _Retry()
+        answers = retry.input_responses or {}
+        if retry.request_state is None:
+            outcome = await self._follow(Running(exchange, start), answers)
+        else:
+            outcome = await self._resume(exchange, retry.request_state, answers)
+        dismissed = _APPROVAL in answers and answers[_APPROVAL].action == "cancel"
+        # A fallback's own approval can follow the first.
+        while not dismissed and (held := outcome.approval) and not held.approver and "form" in exchange.client.modes:
+            if exchange.modern:
+                raise self._input_required(exchange, _APPROVAL, form(held), {"approval": held.id})
+            answer = await self.questions.ask(exchange, form(held), partial(_decided, exchange, held.id))
+            outcome, dismissed = await self._decide(exchange, held.id, answer), answer.action == "cancel"
+        return outcome
+
+    def end(self) -> None:
+        self._ended = True
+        self.questions.end()
+        for id in list(self._parked):
+            self._give_up(id)
+
+    async def _resume(self, exchange: Exchange, sealed: str, answers: dict[str, Answer]) -> Outcome:
+        state = self._seal.open(sealed, _binding(exchange))
+        if state is None:
+            raise RpcError(INVALID_PARAMS, "This requestState is not for this caller and these arguments. Nothing ran.")
+        if "approval" in state:
+            return await self._decide(exchange, state["approval"], answers.get(_APPROVAL, NO_ANSWER))
+        if state["parked"] not in self._parked:
+            message = "The call that asked this is not waiting here any more. Check its effect before making it again."
+            return Outcome.refusal(CallError("not_found", message, executed="unknown"))
+        running, question, timer = self._parked.pop(state["parked"])
+        timer.cancel()
+        running.exchange = exchange
+        if question.key in answers:
+            settle(question.answer, answers[question.key])
+        return await self._follow(running, {})
+
+    async def _decide(self, exchange: Exchange, id: str, answer: Answer) -> Outcome:
+        return await self._follow(Running(exchange, partial(decide, exchange.session, id, answer)), {})
+
+    async def _follow(self, running: Running, given: dict[str, Answer]) -> Outcome:
+        """`given` are answers that came with the first request, as they may for a back end that keeps no state."""
+        exchange = running.exchange
+        try:
+            while isinstance(step := await running.next(), Question):
+                if step.key in given:
+                    settle(step.answer, given.pop(step.key))
+                elif not exchange.modern:
+                    moot = partial(self._overdue, step, self._clock.now() + PATIENCE)
+                    settle(step.answer, await self.questions.ask(exchange, step.params, moot))
+                elif self._ended or len(self._parked) >= MOST_PARKED:
+                    settle(step.answer, NO_ANSWER)
+                else:
+                    break
+        except BaseException:
+            running.abandon()
+            raise
+        if isinstance(step, Outcome):
+            return step
+        id = secrets.token_hex(16)
+        self._parked[id] = running, step, self._clock.call_later(PATIENCE, partial(self._give_up, id))
+        raise self._input_required(exchange, step.key, step.params, {"parked": id})
+
+    async def _overdue(self, question: Question, at: float) -> bool:
+        return question.answer.done() or self._clock.now() >= at
+
+    def _give_up(self, id: str) -> None:
+        running, _, timer = self._parked.pop(id)
+        timer.cancel()
+        running.abandon()
+
+    def _input_required(self, exchange: Exchange, key: str, params: JsonObject, state: JsonObject) -> InputRequired:
+        return InputRequired(key, params, self._seal.close(state, _binding(exchange)))
+
+
+def _binding(exchange: Exchange) -> Json:
+    params = exchange.params
+    subject = params.get("name"), params.get("uri"), params.get("arguments") or {}
+    return [exchange.session.caller.scope, exchange.method, subject]
+
+
+async def _decided(exchange: Exchange, id: str) -> bool:
+    """Whether the held call has expired, or ended on a decision made elsewhere."""
+    session = exchange.session
+    # This only looks, so the outcome does not yet count as delivered.
+    outcome = await session.services.approvals.status(id, replace(session.decider(session.door), is_caller=False))
+    return outcome.status not in ("needs_approval", "pending") or bool(running_task(outcome))

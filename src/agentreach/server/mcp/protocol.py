@@ -1,0 +1,288 @@
+"""MCP's messages, decoded with msgspec: the SDK's models would halve the call rate and round long numbers.
+
+One request, as both transports hand it over.
+
+State that a client carries for us, so that any process on the store can serve its next request.
+
+The official SDK's judgement of requests. It takes most of a second to import, so a plain call never loads it.
+"""
+
+import asyncio
+import hmac
+import json
+from base64 import urlsafe_b64decode, urlsafe_b64encode
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from importlib import import_module
+from typing import TYPE_CHECKING, Annotated, Any, Literal, TypeVar
+
+import msgspec
+from msgspec import UNSET, Struct, UnsetType, field
+from pydantic import ValidationError
+
+from agentreach.core import codec, limits
+from agentreach.core.codec import Json, JsonObject, RepeatedKey, exact_number, refuse_repeated_keys
+from agentreach.core.elicitation import Answer as Answer
+from agentreach.core.model import suggest
+from agentreach.sessions.session import Session
+from agentreach.storage.store import Store
+
+if TYPE_CHECKING:
+    from mcp.shared.inbound import InboundLadderRejection
+
+
+T = TypeVar("T")
+RequestId = int | str
+
+MODERN = "2026-07-28"
+LEGACY = ("2024-11-05", "2025-03-26", "2025-06-18", "2025-11-25")
+"""The revisions that open with `initialize`, oldest first."""
+TASKS = "io.modelcontextprotocol/tasks"
+
+PARSE_ERROR = -32700
+INVALID_REQUEST = -32600
+METHOD_NOT_FOUND = -32601
+INVALID_PARAMS = -32602
+INTERNAL_ERROR = -32603
+RESOURCE_NOT_FOUND = -32002
+HEADER_MISMATCH = -32020
+MISSING_CAPABILITY = -32021
+CANCELLED = -32800
+
+
+class RpcError(Exception):
+    """Ends a request with a JSON-RPC error. `status` is for HTTP."""
+
+    def __init__(self, code: int, message: str, data: Any = None, *, status: int = 200) -> None:
+        super().__init__(message)
+        self.status = status
+        self._error = {"code": code, "message": message} | ({} if data is None else {"data": data})
+
+    def reply(self, id: RequestId | UnsetType | None) -> JsonObject:
+        return {"jsonrpc": "2.0", "id": None if id is UNSET else id, "error": self._error}
+
+
+class Message(Struct, omit_defaults=True):
+    """A request; with no `id`, a notification; with no `method`, the client's answer to a question."""
+
+    jsonrpc: Literal["2.0"]
+    id: RequestId | UnsetType = UNSET
+    method: str = ""
+    params: JsonObject | None = None
+    result: JsonObject | None = None
+    error: JsonObject | None = None
+
+
+class Capabilities(Struct):
+    elicitation: JsonObject | None = None
+    extensions: JsonObject | None = None
+
+    def modes(self) -> tuple[str, ...]:
+        """The kinds of question that the client can put to its user. Naming none means forms."""
+        if self.elicitation is None:
+            return ()
+        return tuple(mode for mode in ("form", "url") if mode in self.elicitation) or ("form",)
+
+
+class Implementation(Struct):
+    name: str
+    version: str
+
+
+class Meta(Struct):
+    version: str | None = field(default=None, name="io.modelcontextprotocol/protocolVersion")
+    capabilities: Capabilities | None = field(default=None, name="io.modelcontextprotocol/clientCapabilities")
+    client: Implementation | None = field(default=None, name="io.modelcontextprotocol/clientInfo")
+    progress_token: RequestId | None = field(default=None, name="progressToken")
+    traceparent: Any = None
+    intent: str | None = field(default=None, name="agentreach/intent")
+    budget: Annotated[int, msgspec.Meta(ge=1, le=2**31)] | None = field(default=None, name="agentreach/budget")
+    save_as: str | None = field(default=None, name="agentreach/saveAs")
+    decision_id: str | None = field(default=None, name="agentreach/decisionId")
+    idempotency_key: str | None = field(default=None, name="agentreach/idempotencyKey")
+    forwarded_key: str | None = field(default=None, name="agentreach/idempotency-key")
+    """The idempotency key that another Reach sends when this one is its MCP source."""
+
+
+class CallParams(Struct):
+    name: str
+    arguments: JsonObject | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Client:
+    version: str
+    modes: tuple[str, ...] = ()
+    tasks: bool = False
+
+
+class _Identified(Struct):
+    id: RequestId | None = None
+
+
+_decode = msgspec.json.Decoder(Message, float_hook=exact_number).decode
+_identify = msgspec.json.Decoder(_Identified).decode
+
+
+def parse(raw: bytes) -> Message:
+    try:
+        message = _decode(raw)
+        refuse_repeated_keys(raw, message)
+    except RepeatedKey as error:
+        raise RpcError(INVALID_PARAMS, f"Nothing ran: {error}. Give each key once.", status=400) from None
+    except msgspec.ValidationError as error:
+        raise RpcError(INVALID_REQUEST, f"Send one JSON-RPC 2.0 message: {error}", status=400) from None
+    except (msgspec.DecodeError, ValueError, ArithmeticError, RecursionError) as error:
+        raise RpcError(PARSE_ERROR, f"The message cannot be read as JSON: {error}", status=400) from None
+    if not message.method and message.result is None and message.error is None:
+        raise RpcError(INVALID_REQUEST, "The message has no method, result or error.", status=400)
+    return message
+
+
+def id_in(raw: bytes) -> RequestId | None:
+    """The id of a message that is otherwise unusable, so that its sender does not wait for ever."""
+    with suppress(msgspec.DecodeError, ValueError, RecursionError):
+        return _identify(raw).id
+    with suppress(msgspec.DecodeError, ValueError, RecursionError, LookupError, TypeError):
+        # Clients' own encoders write NaN and half an emoji, which only this reader takes.
+        return _identify(json.dumps({"id": json.loads(raw[: limits.REQUEST_BYTES])["id"]})).id
+    return None
+
+
+def read(value: Any, shape: type[T], where: str = "params", status: int = 200) -> T:
+    try:
+        return msgspec.convert(value, shape)
+    except msgspec.ValidationError as error:
+        raise RpcError(INVALID_PARAMS, f"Invalid {where}: {error}", status=status) from None
+
+
+def notification(method: str, params: JsonObject) -> JsonObject:
+    return {"jsonrpc": "2.0", "method": method, "params": params}
+
+
+Send = Callable[[JsonObject], None]
+
+_META_KEYS = frozenset(Meta.__struct_encode_fields__)
+_OWN_PREFIXES = ("agentreach/", "agent-reach/")
+
+
+@dataclass(slots=True, eq=False)
+class Exchange:
+    session: Session
+    client: Client
+    id: RequestId
+    method: str
+    params: JsonObject
+    meta: Meta
+    send: Send | None = None
+    """Sends a message ahead of the reply, if the client takes a stream."""
+
+    @property
+    def modern(self) -> bool:
+        return self.client.version == MODERN
+
+
+def meta_of(params: JsonObject) -> Meta:
+    """Reads a request's `_meta`. Other parties' keys are ignored, but an unknown one of Reach's own is refused."""
+    given = params.get("_meta") or {}
+    meta = read(given, Meta, "_meta", status=400)
+    if not _META_KEYS.issuperset(given):
+        for key in given.keys() - _META_KEYS:
+            if key.lower().startswith(_OWN_PREFIXES):
+                advice = suggest(key[:100], (known for known in _META_KEYS if known.startswith(_OWN_PREFIXES)))
+                raise RpcError(INVALID_PARAMS, f"Invalid _meta: '{key[:100]}' is no option. {advice}", status=400)
+    if meta.forwarded_key:
+        meta.idempotency_key = meta.idempotency_key or meta.forwarded_key
+    return meta
+
+
+def modern_client(meta: Meta) -> Client | None:
+    """None unless the request names the modern revision and its client's capabilities."""
+    if meta.version != MODERN or meta.capabilities is None:
+        return None
+    if meta.capabilities.elicitation is None and not meta.capabilities.extensions:
+        return _SILENT
+    return Client(MODERN, meta.capabilities.modes(), TASKS in (meta.capabilities.extensions or ()))
+
+
+_SILENT = Client(MODERN)
+
+
+class Seal:
+    """The client can read the value, and can neither change it nor use it with another `binding`."""
+
+    def __init__(self, store: Store, purpose: str) -> None:
+        self._store = store
+        self._purpose = purpose
+
+    def close(self, value: Json, binding: Json = None) -> str:
+        body = urlsafe_b64encode(codec.encode(value)).decode()
+        return f"{body}.{self._signature(body, binding)}"
+
+    def open(self, sealed: str, binding: Json = None) -> Json | None:
+        body, _, signature = sealed.partition(".")
+        if not hmac.compare_digest(signature.encode(), self._signature(body, binding).encode()):
+            return None
+        return codec.decode(urlsafe_b64decode(body))
+
+    def _signature(self, body: str, binding: Json) -> str:
+        key = self._store.vault.key_for(self._purpose)
+        return hmac.new(key, codec.digest([body, binding]).encode(), "sha256").hexdigest()
+
+
+_loaded: set[str] = set()
+
+
+async def checked_client(message: Message, meta: Meta, headers: Mapping[str, str] | None = None) -> Client:
+    """Checks a modern request's `_meta` and version, and over HTTP the headers that repeat its body."""
+    await _load("mcp.shared.inbound")
+    from mcp.shared import inbound
+
+    if repeated := headers and inbound.find_duplicated_routing_header(headers.items()):
+        raise RpcError(HEADER_MISMATCH, f"The {repeated} header appears more than once.", status=400)
+    verdict = inbound.classify_inbound_request({"method": message.method, "params": message.params}, headers=headers)
+    if isinstance(verdict, inbound.InboundLadderRejection):
+        raise _refusal(verdict)
+    if client := modern_client(meta):
+        return client
+    raise RpcError(INVALID_PARAMS, "The client's capabilities in _meta must be an object.", status=400)
+
+
+async def check_mirrored(schema: JsonObject, arguments: JsonObject, headers: Mapping[str, str]) -> None:
+    """The `Mcp-Param-*` headers, against the arguments that the schema marks with `x-mcp-header`."""
+    await _load("mcp.shared.inbound")
+    from mcp.shared import inbound
+
+    if rejection := inbound.validate_mcp_param_headers(schema, arguments, headers):
+        raise _refusal(rejection)
+
+
+async def check_params(exchange: Exchange) -> None:
+    """That the method is one of the client's revision, and its params fit that revision's schema."""
+    await _load("mcp_types.methods")
+    from mcp_types.methods import validate_client_request
+
+    try:
+        validate_client_request(exchange.method, exchange.client.version, exchange.params)
+    except KeyError:
+        raise no_method(exchange) from None
+    except ValidationError as error:
+        first = error.errors()[0]
+        raise RpcError(INVALID_PARAMS, f"Invalid {'.'.join(map(str, first['loc']))}: {first['msg']}") from None
+
+
+def no_method(exchange: Exchange) -> RpcError:
+    # To a legacy client, 404 means that its session has ended.
+    status = 404 if exchange.modern else 200
+    return RpcError(METHOD_NOT_FOUND, f"There is no method '{exchange.method[:100]}'.", status=status)
+
+
+def _refusal(rejection: "InboundLadderRejection") -> RpcError:
+    return RpcError(rejection.code, rejection.message, rejection.data, status=400)
+
+
+async def _load(module: str) -> None:
+    if module not in _loaded:
+        await asyncio.to_thread(import_module, module)
+        _loaded.add(module)

@@ -1,0 +1,199 @@
+"""The resources and prompts of every MCP source that a caller is granted, as one server's.
+
+A prompt takes its source's prefix, as tools do. A resource keeps its URI, so that links in tool results still work,
+unless an earlier source lists the same one.
+
+The methods for resources and prompts. Each becomes a call to a source, through the pipeline.
+"""
+
+import asyncio
+from typing import Any, NamedTuple
+
+from agentreach.access.grants import constrain
+from agentreach.core.call import Call
+from agentreach.core.codec import JsonObject
+from agentreach.core.errors import CallError
+from agentreach.core.outcome import Outcome
+from agentreach.core.tool import Tool
+from agentreach.results.view import warnings
+from agentreach.server.mcp import tools
+from agentreach.server.mcp.elicitation import Dialogues
+from agentreach.server.mcp.protocol import INTERNAL_ERROR, INVALID_PARAMS, RESOURCE_NOT_FOUND, Exchange, RpcError
+from agentreach.sessions.session import Session
+
+_LIST_SECONDS = 10
+
+
+class Kind(NamedTuple):
+    key: str
+    """Of the list in its result."""
+    field: str
+    """What names an item."""
+    fetch: str
+
+
+LISTS = {
+    "prompts/list": Kind("prompts", "name", "prompts/get"),
+    "resources/list": Kind("resources", "uri", "resources/read"),
+    "resources/templates/list": Kind("resourceTemplates", "uriTemplate", "resources/read"),
+}
+
+
+class Owner(NamedTuple):
+    entry: Tool
+    name: str
+    """The source's own name or URI for the item."""
+
+
+def entries(session: Session, method: str) -> dict[str | None, Tool]:
+    """By source, in the config's order."""
+    services = session.services
+    return {
+        entry.source: entry
+        for entry in services.registry.passthrough.values()
+        if entry.target == method and services.grants.allows(session.caller, entry)
+    }
+
+
+async def merged(session: Session, method: str) -> JsonObject:
+    """The result of a list method. It leaves out what the caller could not fetch."""
+    kind, items = LISTS[method], dict[str, JsonObject]()
+    lists, problems = await _gather(session, method)
+    for source, entry in entries(session, kind.fetch).items():
+        for item in lists.get(source, ()):
+            name = item[kind.field]
+            if kind.field == "uriTemplate" or _admits(session, entry, {kind.field: name}):
+                shown = _prefix(entry) + name if kind.key == "prompts" or name in items else name
+                items.setdefault(shown, item | {kind.field: shown})
+    return {kind.key: list(items.values())} | ({"_meta": {"agentreach/warnings": problems}} if problems else {})
+
+
+async def owners(session: Session, method: str, name: str) -> list[Owner]:
+    """The sources that may have a prompt or resource, likeliest first."""
+    await session.services.registry.listed()
+    granted = entries(session, method)
+    by_prefix = [
+        Owner(entry, name.removeprefix(prefix))
+        for entry in granted.values()
+        if name.startswith(prefix := _prefix(entry))
+    ]
+    if by_prefix or method.startswith("prompts/"):
+        return sorted(by_prefix, key=lambda owner: len(owner.name))
+    sources = await _claimants(session, name) if len(granted) > 1 else []
+    return [Owner(granted[source], name) for source in sources or granted if source in granted]
+
+
+async def _claimants(session: Session, uri: str) -> list[str | None]:
+    """A URI may be private, so other sources are asked for it only if none lists it or a template for it."""
+    (resources, _), (templates, _) = await asyncio.gather(
+        _gather(session, "resources/list"), _gather(session, "resources/templates/list")
+    )
+    return [source for source, items in resources.items() if any(item["uri"] == uri for item in items)] or [
+        source
+        for source, items in templates.items()
+        if any(uri.startswith(item["uriTemplate"].partition("{")[0]) for item in items)
+    ]
+
+
+async def _gather(session: Session, method: str) -> tuple[dict[str | None, list[JsonObject]], list[str]]:
+    """Each source's items, and what kept any from answering."""
+    await session.services.registry.listed()
+    kind, granted = LISTS[method], entries(session, method)
+    lists, problems = {}, []
+    outcomes = await asyncio.gather(*(_list(session, entry) for entry in granted.values()))
+    for source, outcome in zip(granted, outcomes, strict=True):
+        items = outcome.data.get(kind.key, ()) if outcome.ok else ()
+        lists[source] = [item for item in items if isinstance(item, dict) and isinstance(item.get(kind.field), str)]
+        problems += [f"{source}: {problem}" for problem in (outcome.warnings if outcome.ok else [outcome.text])]
+    return lists, problems
+
+
+async def _list(session: Session, entry: Tool) -> Outcome:
+    try:
+        return await asyncio.wait_for(session.call(entry.name), _LIST_SECONDS)
+    except TimeoutError:
+        return Outcome.refusal(CallError("timeout", f"No list came within {_LIST_SECONDS} s."))
+
+
+def _admits(session: Session, entry: Tool, arguments: JsonObject) -> bool:
+    call = Call(session.caller, entry.name, arguments)
+    call.tool = entry
+    try:
+        session.services.grants.grant(call)
+        constrain(call)
+    except CallError:
+        return False
+    return True
+
+
+def _prefix(entry: Tool) -> str:
+    return entry.name.removesuffix(entry.target) if entry.passthrough == "prompts" else f"agentreach://{entry.source}/"
+
+
+async def listing(exchange: Exchange) -> JsonObject:
+    return await merged(exchange.session, exchange.method)
+
+
+async def read_resource(dialogues: Dialogues, exchange: Exchange) -> JsonObject:
+    uri = exchange.params["uri"]
+    missing = INVALID_PARAMS if exchange.modern else RESOURCE_NOT_FOUND
+
+    async def start(**hooks: Any) -> Outcome:
+        return await _forward(exchange, "resources/read", "uri", uri, {}, missing, hooks)
+
+    outcome = await dialogues.run(exchange, start)
+    note = {"uri": "agentreach://warnings", "mimeType": "text/plain", "text": warnings(outcome)}
+    return _with_caveats(outcome, "contents", note)
+
+
+async def get_prompt(dialogues: Dialogues, exchange: Exchange) -> JsonObject:
+    name, given = exchange.params["name"], _given(exchange, "arguments")
+
+    async def start(**hooks: Any) -> Outcome:
+        return await _forward(exchange, "prompts/get", "name", name, given, INVALID_PARAMS, hooks)
+
+    outcome = await dialogues.run(exchange, start)
+    note = {"role": "user", "content": {"type": "text", "text": warnings(outcome)}}
+    return _with_caveats(outcome, "messages", note)
+
+
+async def complete(exchange: Exchange) -> JsonObject:
+    """Completion is a convenience, so where no source offers any the answer is an empty list."""
+    ref = exchange.params["ref"]
+    method, field = ("prompts/complete", "name") if ref["type"] == "ref/prompt" else ("resources/complete", "uri")
+    for entry, name in await owners(exchange.session, method, ref[field]):
+        outcome = await exchange.session.call(entry.name, {field: name, **_given(exchange, "argument", "context")})
+        if outcome.ok:
+            return _result(outcome)
+    return {"completion": {"values": []}}
+
+
+async def _forward(
+    exchange: Exchange, method: str, field: str, name: str, given: JsonObject, missing: int, hooks: dict[str, Any]
+) -> Outcome:
+    """Asks each source that may have the item, until one does."""
+    session, reason = exchange.session, f"There is no '{name[:200]}'. List what there is."
+    for entry, own_name in await owners(session, method, name):
+        call = Call(session.caller, entry.name, {field: own_name, **given}, door="mcp", **hooks)
+        outcome = await session.submit(call)
+        refused = outcome.error and outcome.error.code in ("forbidden", "invalid_params")
+        if not (refused or call.facts.get("mcp_error") in (INVALID_PARAMS, RESOURCE_NOT_FOUND)):
+            return outcome
+        reason = outcome.text
+    raise RpcError(missing, reason, {field: name})
+
+
+def _given(exchange: Exchange, *keys: str) -> JsonObject:
+    return {key: exchange.params[key] for key in keys if exchange.params.get(key) is not None}
+
+
+def _with_caveats(outcome: Outcome, key: str, note: JsonObject) -> JsonObject:
+    """Builds the result, whose list `key` ends with `note` if there are caveats, since a model never sees `_meta`."""
+    result = _result(outcome)
+    return result | {key: [*result.get(key, ()), note]} if outcome.caveats else result
+
+
+def _result(outcome: Outcome) -> JsonObject:
+    if not outcome.ok:
+        raise RpcError(INTERNAL_ERROR, outcome.text, tools.facts(outcome))
+    return {**outcome.data, "_meta": tools.facts(outcome)}

@@ -1,0 +1,67 @@
+"""The server inside a program's own FastAPI or Starlette application."""
+
+import asyncio
+import os
+import re
+import signal
+import sys
+import threading
+from collections.abc import AsyncIterator, Callable, Iterator
+from contextlib import asynccontextmanager, contextmanager
+from typing import TYPE_CHECKING, Any
+
+from agentreach.reach import Reach
+from agentreach.server.app import App
+from agentreach.server.cluster import check_divisible, join_servers
+
+if TYPE_CHECKING:
+    from starlette.applications import Starlette
+
+
+def mount(app: "Starlette", reach: Reach, path: str = "/reach") -> None:
+    """Serves REST, MCP and the console beneath `path`. `reach` is open for the application's whole lifespan."""
+    door, lifespan = App(reach), app.router.lifespan_context
+
+    @asynccontextmanager
+    async def around(application: Any) -> AsyncIterator[Any]:
+        if (workers := _workers()) > 1:
+            check_divisible(reach.config.settings, f"This server has {workers} workers")
+        async with reach:
+            await join_servers(reach, workers)
+            async with lifespan(application) as state:
+                with _on_stop(door.end_streams):
+                    yield state
+
+    app.router.lifespan_context = around
+    app.mount(f"/{path.strip('/')}", door)
+
+
+def _workers() -> int:
+    """ASGI does not say, and workers on a store in memory cannot see each other. So read what their server reads."""
+    option = re.search(r"(?:^| )(?:--workers[= ]|-w ?)(\d+)", " ".join(sys.argv[1:]))
+    count = option[1] if option else os.environ.get("WEB_CONCURRENCY", "")
+    return max(int(count), 1) if count.isdecimal() else 1
+
+
+@contextmanager
+def _on_stop(callback: Callable[[], None]) -> Iterator[None]:
+    """A server waits for open responses before it ends the lifespan, and an MCP client's stream would never end.
+
+    So `callback` runs at a signal to stop, and else when the block ends.
+    """
+    loop = asyncio.get_running_loop()
+    stops = (signal.SIGINT, signal.SIGTERM) if threading.current_thread() is threading.main_thread() else ()
+    servers = {int(stop): handler for stop in stops if callable(handler := signal.getsignal(stop))}
+
+    def handle(number: int, frame: Any) -> None:
+        loop.call_soon_threadsafe(callback)
+        servers[number](number, frame)
+
+    for stop in servers:
+        signal.signal(stop, handle)
+    try:
+        yield
+    finally:
+        callback()
+        for stop, original in servers.items():
+            signal.signal(stop, original)

@@ -1,0 +1,79 @@
+"""How calls are going.
+
+Prometheus' way in.
+
+What a load balancer asks before it sends calls.
+"""
+
+from itertools import islice
+from typing import Annotated
+
+from msgspec import Meta, Struct
+
+from agentreach.server.http import Request, Response
+from agentreach.server.routes import Routes, operators
+from agentreach.telemetry.stats import LONGEST_DAYS, Jump, Period, Totals
+
+routes = Routes()
+
+_READERS = operators("auditor", "metrics")
+_BUSIEST = 6
+
+
+class FigureQuery(Struct, forbid_unknown_fields=True):
+    days: Annotated[int, Meta(ge=1, le=LONGEST_DAYS)] = 7
+    tool: str | None = None
+    utc_offset: Annotated[int, Meta(ge=-12, le=14)] = 0
+    """Hours east of UTC, for where a day begins."""
+
+
+class ToolTotals(Struct):
+    name: str
+    totals: Totals
+
+
+class Overview(Struct):
+    tools: int
+    open_breakers: list[str]
+    offline: list[str]
+    jumps: list[Jump]
+    busiest: list[ToolTotals]
+    """Over the last seven days."""
+
+
+@routes.add("GET", "/v1/admin/figures", _READERS)
+async def figures(request: Request, query: FigureQuery) -> Period:
+    """Get success, rework, latency and tokens saved over time, for all tools or one."""
+    await request.reach.figures.freshen()
+    return await request.reach.figures.period(query.days, query.tool, query.utc_offset)
+
+
+@routes.add("GET", "/v1/admin/overview", _READERS)
+async def overview(request: Request) -> Overview:
+    """See which tools need attention, and which are the busiest."""
+    reach = request.reach
+    await reach.figures.freshen()
+    tools = reach.registry.tools
+    week = await reach.figures.week("tool")
+    return Overview(
+        tools=len(tools),
+        open_breakers=await reach.observability.open_breakers(),
+        offline=[name for name, tool in tools.items() if not reach.registry.online(tool)],
+        jumps=await reach.figures.jumps(),
+        busiest=[ToolTotals(*each) for each in islice(week.items(), _BUSIEST)],
+    )
+
+
+@routes.add("GET", "/metrics", operators("metrics"))
+async def metrics(request: Request) -> Response:
+    """Read the metrics of all this server's workers, in Prometheus' text format."""
+    text = await request.reach.observability.metrics()
+    return Response(text, content_type=b"text/plain; version=0.0.4; charset=utf-8")
+
+
+@routes.add("GET", "/readyz", None)
+async def ready(request: Request) -> Response:
+    """200 while this replica can record and count calls, and 503 naming what it lacks otherwise."""
+    if lacking := await request.reach.store.lacking():
+        return Response.json({"status": "unavailable", "down": lacking}, 503)
+    return Response.json({"status": "ready"})

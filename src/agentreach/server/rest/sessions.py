@@ -1,0 +1,231 @@
+"""The rest of the session interface, for the session that a request names.
+
+What a host can do, and a model cannot: open sessions, set their context, and decide on held calls.
+"""
+
+from datetime import datetime
+from typing import Annotated, Any
+
+from msgspec import Meta, Struct
+
+from agentreach.approvals.approver import Decider
+from agentreach.builtin_tools.listing import Definition
+from agentreach.core import limits
+from agentreach.core.caveats import messages
+from agentreach.core.clock import as_datetime
+from agentreach.core.codec import JsonObject
+from agentreach.core.errors import CallError
+from agentreach.core.outcome import Approval, Outcome
+from agentreach.results.store import Variable
+from agentreach.server.auth import HOSTING, door_of, session_of
+from agentreach.server.http import Request
+from agentreach.server.routes import CALLERS, DECIDERS, HOSTS, Audience, Routes
+from agentreach.sessions.session import HostSession, Session
+from agentreach.storage.results import PastCall, Usage
+from agentreach.util.headers import Opened
+
+routes = Routes()
+
+
+class SessionBody(Struct, forbid_unknown_fields=True):
+    id: Annotated[str, Meta(min_length=1, max_length=limits.SESSION_ID)] | None = None
+    context: JsonObject | None = None
+
+
+class SessionToken(Struct):
+    id: str | None
+    token: str
+    expires_at: datetime
+
+
+class Context(Struct, forbid_unknown_fields=True):
+    context: JsonObject
+
+
+class Ruling(Struct, forbid_unknown_fields=True):
+    approve: bool
+    reason: str = ""
+
+
+class DecisionBody(Ruling):
+    deliver: bool = False
+    """The host hands this answer to the model itself, so the model's next identical call is a new one."""
+
+
+class WaitingList(Struct):
+    approvals: list[Approval]
+
+
+@routes.add("POST", "/v1/sessions", HOSTS)
+async def open_session(request: Request, body: SessionBody) -> SessionToken:
+    """Start or continue a session, and get a token for it. A `context` replaces the one it had."""
+    session = await request.reach.session(body.id, agent=request.principal.name, context=body.context)
+    return await token_for(request, session)
+
+
+@routes.add("PATCH", "/v1/sessions/{id:path}", HOSTS)
+async def update_session(request: Request, id: str, body: Context) -> Context:
+    """Add values to a session's context. Null removes one."""
+    session = await request.reach.session(id, agent=request.principal.name)
+    await session.update(body.context)
+    return Context(dict(session.context))
+
+
+@routes.add("GET", "/v1/approvals", DECIDERS)
+async def held_calls(request: Request) -> WaitingList:
+    """List the held calls that this key may decide on."""
+    decider = decider_of(request, deliver=False)
+    holds = await request.reach.approvals.pending()
+    return WaitingList([hold.approval() for hold in holds if decider.sees(hold) and decider.may(hold, approve=False)])
+
+
+@routes.add("POST", "/v1/approvals/{id}", DECIDERS)
+async def decide(request: Request, id: str, body: DecisionBody) -> Outcome:
+    """Approve or reject a held call, and get its Outcome."""
+    decider = decider_of(request, deliver=body.deliver)
+    return await request.watching(request.reach.approvals.decide(id, body.approve, decider, body.reason))
+
+
+async def token_for(request: Request, session: Session) -> SessionToken:
+    token, expires = await request.reach.identity.issue_token(session.caller, request.principal)
+    return SessionToken(session.id, token, as_datetime(expires))
+
+
+def decider_of(request: Request, *, deliver: bool) -> Decider:
+    who = request.principal
+    if who.kind == "host":
+        return Decider(f"host of {who.name}", "rest", host_of=who.caller, whole_agent=True, is_caller=deliver)
+    return Decider(who.name, door_of(request), roles=who.roles)
+
+
+class Opening(Struct, forbid_unknown_fields=True):
+    context: JsonObject | None = None
+    """Replaces the one that it had."""
+    renewing: bool = False
+    """Use `context` only if the session has expired."""
+
+
+class Feedback(Struct, forbid_unknown_fields=True):
+    text: str
+    tool: str
+
+
+class Named(Struct, forbid_unknown_fields=True):
+    tool: str
+
+
+class Reference(Struct, forbid_unknown_fields=True):
+    reference: str | JsonObject
+
+
+class Value(Struct, omit_defaults=True):
+    value: Any
+    warnings: list[str] = []
+    """The caveats of the result that the value is from."""
+
+
+class Assignment(Struct, forbid_unknown_fields=True):
+    value: Any
+    name: str
+
+
+@routes.add("POST", "/v1/feedback", CALLERS)
+async def feedback(request: Request, body: Feedback) -> Feedback:
+    """Teach routing that this request meant this tool: for the agent with a host's key, or else for the session."""
+    await (await session_of(request, "rest")).feedback(body.text, tool=body.tool)
+    return body
+
+
+@routes.add("POST", "/v1/ready", Audience("any key", lambda _: True))
+async def wait_until_ready(request: Request) -> JsonObject:
+    """Wait for slow sources, and for the search index to catch up."""
+    await request.reach.ready()
+    return {"status": "ready"}
+
+
+@routes.add("PUT", "/v1/session", CALLERS)
+async def enter_session(request: Request, body: Opening) -> Opened:
+    """Start or continue the session, and learn whose it is. Only a host gives or sees a context."""
+    caller = (await session_of(request, "rest")).caller
+    if body.context is None and not (HOSTING.admits(request.principal) and caller.session):
+        return Opened(caller.session, caller.agent, None)
+    alive = body.renewing and await request.reach.services.sessions.context(caller.scope) is not None
+    return _opened(await _hosted(request, None if alive else body.context))
+
+
+@routes.add("PATCH", "/v1/session", HOSTING)
+async def update_context(request: Request, body: Context) -> Opened:
+    """Add values to the session's context. Null removes one."""
+    session = await _hosted(request)
+    await session.update(body.context)
+    return _opened(session)
+
+
+@routes.add("POST", "/v1/session/token", HOSTING)
+async def session_token(request: Request) -> SessionToken:
+    """Get a token for the session."""
+    return await token_for(request, await _hosted(request))
+
+
+@routes.add("POST", "/v1/session/approvals/{id}", HOSTING)
+async def decide_own(request: Request, id: str, body: Ruling) -> Outcome:
+    """Approve or reject one of this session's held calls, and get its Outcome to hand to the model."""
+    decider = (await session_of(request, "rest")).decider("rest")
+    return await request.watching(request.reach.approvals.decide(id, body.approve, decider, body.reason))
+
+
+@routes.add("GET", "/v1/session/tools", CALLERS)
+async def offered_tools(request: Request) -> list[Definition]:
+    """List what to hand the model."""
+    return await (await session_of(request, "rest")).tools()
+
+
+@routes.add("POST", "/v1/session/is-read", CALLERS)
+async def is_read(request: Request, body: Named) -> bool:
+    """Learn whether a granted tool only reads, as a client must in order to keep its writes in order."""
+    return await (await session_of(request, "rest")).is_read(body.tool)
+
+
+@routes.add("GET", "/v1/session/variables", CALLERS)
+async def variables(request: Request) -> list[Variable]:
+    """List the session's variables, oldest first."""
+    return await (await session_of(request, "rest")).variables()
+
+
+@routes.add("POST", "/v1/session/variables", HOSTING)
+async def set_variable(request: Request, body: Assignment) -> list[str]:
+    """Make a variable, and get any warnings."""
+    return await (await _hosted(request)).set(body.name, body.value)
+
+
+@routes.add("POST", "/v1/session/value", CALLERS)
+async def value(request: Request, body: Reference) -> Value:
+    """Get the value that a `$from` reference stands for."""
+    session = await session_of(request, "rest")
+    found = await session.services.results.fetch(session.caller, body.reference)
+    return Value(found.value, messages(found.caveats))
+
+
+@routes.add("GET", "/v1/session/calls", CALLERS)
+async def past_calls(request: Request) -> list[PastCall]:
+    """List the session's calls."""
+    return await (await session_of(request, "rest")).calls()
+
+
+@routes.add("GET", "/v1/session/usage", CALLERS)
+async def usage(request: Request) -> Usage:
+    """Count the tokens of the session's results: as they came, and as the model was shown them."""
+    return await (await session_of(request, "rest")).usage()
+
+
+async def _hosted(request: Request, context: JsonObject | None = None) -> HostSession:
+    if not HOSTING.admits(request.principal):
+        raise CallError("forbidden", f"Setting a session's context needs {HOSTING.description}.")
+    caller = (await session_of(request, "rest")).caller
+    if caller.session is None:
+        raise CallError("invalid_params", "Name the session in a Reach-Session header.")
+    return await request.reach.session(caller.session, agent=caller.agent, context=context)
+
+
+def _opened(session: HostSession) -> Opened:
+    return Opened(session.id, session.agent, dict(session.context))

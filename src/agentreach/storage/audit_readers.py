@@ -1,0 +1,212 @@
+"""Reading each finished audit row once, from a place that is stored.
+
+A write's row is `running` at first and changes later. A reader passes it by, and comes back for it when it has ended.
+
+Which blocks of the audit are worth reading for a filter. Made after the fact, so that no call pays for an index.
+"""
+
+import secrets
+from collections.abc import AsyncIterator, Iterable, Mapping
+from datetime import datetime
+from typing import NamedTuple
+
+from msgspec import Struct
+
+from agentreach.core import codec
+from agentreach.core.call import Statement
+from agentreach.core.clock import as_datetime
+from agentreach.storage.database import Database
+from agentreach.storage.store import Store
+
+
+class Place(NamedTuple):
+    seq: int = 0
+    waiting: frozenset[int] = frozenset()
+    """Rows up to `seq` that were still running."""
+    turn: str = ""
+    """Changes with every move."""
+
+
+class Batch(NamedTuple):
+    before: Place
+    after: Place
+
+    @property
+    def test(self) -> str:
+        """SQL that holds for the batch's rows of `audit`."""
+        before, after = self
+        new = f"seq > {before.seq} AND seq <= {after.seq} AND seq NOT IN {numbers(after.waiting)}"
+        ended = before.waiting - after.waiting
+        return f"({new} OR seq IN {numbers(ended)})" if ended else new
+
+
+def numbers(values: Iterable[int]) -> str:
+    """A list for IN. An empty one is not valid SQL."""
+    return f"({','.join(map(str, sorted(values))) or -1})"
+
+
+async def last_seq(database: Database) -> int:
+    return int((await database.read("SELECT MAX(seq) FROM audit"))[0][0] or 0)
+
+
+async def following(database: Database, place: Place, limit: int) -> Batch | None:
+    """The rows after `place`, about `limit` at most, or None if there are none yet."""
+    newer = f"SELECT seq FROM audit WHERE seq > ? ORDER BY seq LIMIT {limit}"
+    end = (await database.read(f"SELECT MAX(seq) FROM ({newer}) newer", place.seq))[0][0] or place.seq
+    if end == place.seq and not place.waiting:
+        return None
+    await database.settle("audit")
+    running = await database.read(
+        "SELECT seq FROM audit WHERE seq > ? AND seq <= ? AND status = 'running' "
+        f"UNION ALL SELECT seq FROM audit WHERE seq IN {numbers(place.waiting)} AND status = 'running'",
+        place.seq,
+        end,
+    )
+    after = Place(end, frozenset(seq for (seq,) in running), secrets.token_hex(8))
+    return None if (after.seq, after.waiting) == (place.seq, place.waiting) else Batch(place, after)
+
+
+class AuditCursor:
+    def __init__(self, store: Store, name: str) -> None:
+        self._database = store.database
+        self._name = name
+        self._create = ("INSERT INTO audit_cursors VALUES (?, 0, '[]', '', '') ON CONFLICT DO NOTHING", (name,))
+
+    async def place(self) -> Place:
+        rows = await self._database.read("SELECT seq, waiting, turn FROM audit_cursors WHERE name = ?", self._name)
+        return next((Place(seq, frozenset(codec.decode(waiting)), turn) for seq, waiting, turn in rows), Place())
+
+    async def next(self, limit: int) -> Batch | None:
+        return await following(self._database, await self.place(), limit)
+
+    async def behind(self) -> int:
+        """At most this many rows are still to come."""
+        return max(await last_seq(self._database) - (await self.place()).seq, 0)
+
+    async def advance(self, batch: Batch, *also: Statement) -> bool:
+        """Moves past the batch, unless another process has. `also` share the commit, and should test `moved`."""
+        after = batch.after
+        move = (
+            "UPDATE audit_cursors SET seq = ?, waiting = ?, turn = ? WHERE name = ? AND turn = ? RETURNING name",
+            (after.seq, codec.as_json(sorted(after.waiting)), after.turn, self._name, batch.before.turn),
+        )
+        return bool((await self._database.write(self._create, move, *also))[1])
+
+    def moved(self, batch: Batch) -> Statement:
+        """A test that holds only in the commit that moved past this batch."""
+        return "EXISTS (SELECT 1 FROM audit_cursors WHERE name = ? AND turn = ?)", (self._name, batch.after.turn)
+
+    async def claim(self) -> bool:
+        """True for one live process, for a reader whose work cannot share the cursor's commit."""
+        database = self._database
+        rows = await database.read("SELECT process FROM audit_cursors WHERE name = ?", self._name)
+        holder = rows[0][0] if rows else ""
+        if holder and await database.alive(holder):
+            return bool(holder == database.process)
+        take = "UPDATE audit_cursors SET process = ? WHERE name = ? AND process = ? RETURNING name"
+        return bool((await database.write(self._create, (take, (database.process, self._name, holder))))[1])
+
+
+CURSOR = "figures"
+BLOCK = 512
+
+_TABLES = ("audit_blocks", "audit_kinds", "audit_sessions")
+_SWEEP_BLOCKS = 4
+_MOST_BLOCKS = 128
+_SESSION_ROWS = 5000
+
+
+def _keep(table: str, column: str, beyond: str) -> str:
+    old, new = f"{table}.{column}", f"excluded.{column}"
+    return f"{column} = CASE WHEN {new} {beyond} {old} THEN {new} ELSE {old} END"
+
+
+FROM_BATCH: list[Statement] = [
+    (
+        "INSERT INTO audit_blocks SELECT block, MIN(earliest), MAX(latest) FROM audit_batch GROUP BY block "
+        f"ON CONFLICT (block) DO UPDATE SET {_keep('audit_blocks', 'earliest', '<')}, "
+        + _keep("audit_blocks", "latest", ">"),
+        (),
+    ),
+    (
+        "INSERT INTO audit_kinds SELECT block, tool, agent, status, code FROM audit_batch WHERE TRUE "
+        "ON CONFLICT DO NOTHING",
+        (),
+    ),
+    (
+        "INSERT INTO audit_sessions SELECT block, session, agent, MAX(latest) FROM audit_batch "
+        "WHERE session IS NOT NULL GROUP BY block, session, agent "
+        f"ON CONFLICT (block, session, agent) DO UPDATE SET {_keep('audit_sessions', 'latest', '>')}",
+        (),
+    ),
+]
+
+
+class SeenSession(Struct):
+    id: str
+    agent: str | None
+    last_call: datetime
+
+
+class AuditIndex:
+    def __init__(self, store: Store) -> None:
+        self._database = store.database
+        self._cursor = AuditCursor(store, CURSOR)
+
+    async def stretches(
+        self, equal: Mapping[str, str], since: float | None, until: float | None, before: int
+    ) -> AsyncIterator[list[range]]:
+        """Ranges of `seq` below `before` that hold every matching row: the newest few first, then ever more."""
+        tests = _block_tests(equal, since, until)
+        if not tests:
+            yield [range(before)]
+            return
+        place = await self._cursor.place()
+        end = min(place.seq + 1, before)
+        yield [range(end, before)]
+        unread = {seq // BLOCK for seq in place.waiting}
+        top, size = end // BLOCK, 2
+        while top >= 0:
+            rows = await self._database.read(
+                f"SELECT block FROM audit_blocks b WHERE block <= {top} AND {' AND '.join(sql for sql, _ in tests)} "
+                f"ORDER BY block DESC LIMIT {size}",
+                *(value for _, values in tests for value in values),
+            )
+            bottom = rows[-1][0] if len(rows) == size else 0
+            blocks = {block for (block,) in rows} | {block for block in unread if bottom <= block <= top}
+            if blocks:
+                yield [range(block * BLOCK, min((block + 1) * BLOCK, end)) for block in blocks]
+            top, size = bottom - 1, min(size * 4, _MOST_BLOCKS)
+
+    async def sessions(self, agent: str | None, id: str | None, limit: int) -> list[SeenSession]:
+        """Those that called last."""
+        tests = {test: value for test, value in (("agent = ?", agent), ("session = ?", id)) if value is not None}
+        rows = await self._database.read(
+            f"SELECT session, agent, MAX(latest) FROM (SELECT * FROM audit_sessions "
+            f"WHERE {' AND '.join(tests) or 'TRUE'} ORDER BY block DESC LIMIT {_SESSION_ROWS}) recent "
+            f"GROUP BY session, agent ORDER BY 3 DESC LIMIT {limit}",
+            *tests.values(),
+        )
+        return [SeenSession(session, agent or None, as_datetime(latest)) for session, agent, latest in rows]
+
+    async def prune(self) -> None:
+        """Forgets the blocks that retention has emptied."""
+        first = (await self._database.read("SELECT MIN(seq) FROM audit"))[0][0]
+        kept = (await self._cursor.place()).seq // BLOCK + 1 if first is None else first // BLOCK
+        oldest = f"SELECT block FROM audit_blocks WHERE block < ? ORDER BY block LIMIT {_SWEEP_BLOCKS}"
+        while rows := await self._database.read(oldest, kept):
+            await self._database.write(*((f"DELETE FROM {table} WHERE block <= ?", rows[-1]) for table in _TABLES))
+
+
+def _block_tests(equal: Mapping[str, str], since: float | None, until: float | None) -> list[Statement]:
+    tests: list[Statement] = [
+        (test, (value,)) for test, value in (("latest >= ?", since), ("earliest < ?", until)) if value is not None
+    ]
+    if "session" in equal:
+        tests.append(
+            ("EXISTS (SELECT 1 FROM audit_sessions WHERE block = b.block AND session = ?)", [equal["session"]])
+        )
+    if kinds := {f"{column} = ?": value for column, value in equal.items() if column != "session"}:
+        exists = f"EXISTS (SELECT 1 FROM audit_kinds WHERE block = b.block AND {' AND '.join(kinds)})"
+        tests.append((exists, list(kinds.values())))
+    return tests

@@ -1,0 +1,126 @@
+"""The processes that run calls on one store, so that none multiplies a limit or splits state unnoticed.
+
+How a process tells the others on its store that something changed.
+"""
+
+import asyncio
+import logging
+from collections import defaultdict
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from typing import TYPE_CHECKING, NamedTuple
+
+from agentreach.core.call import Statement
+from agentreach.core.errors import ConfigError, StoreError
+from agentreach.storage.database import Database
+
+if TYPE_CHECKING:
+    from agentreach.storage.store import Store
+
+
+log = logging.getLogger("agentreach")
+
+_TOPIC = "peers"
+
+
+class _Peer(NamedTuple):
+    process: str
+    serving: int
+    redis: int
+
+
+class Peers:
+    def __init__(self, store: "Store") -> None:
+        self.count = 1
+        """How many share a back end without Redis to count for them, this process included."""
+        self.divided = False
+        """Whether this is one of several servers or workers, among which any caller's requests are spread."""
+        self._store = store
+        self._database = store.database
+        self._fewest = 1
+        self._row: _Peer | None = None
+        store.signals.listen(_TOPIC, self._recount)
+
+    async def join(self, *, serving: bool = False, workers: int = 1) -> int:
+        """Gives the number of other servers. A server refuses to stand beside one that counts its limits elsewhere."""
+        redis = int(self._store.redis is not None)
+        self._row, self._fewest = _Peer(self._database.process, int(serving), redis), workers
+        await self._announce()
+        await self.forget_the_dead()
+        servers = [peer for peer in await self._recount() if peer.serving]
+        if any(server.redis != redis for server in servers):
+            clash = (
+                f"Another server on this store runs {'without' if redis else 'with'} `redis`, so each would allow the "
+                "whole of every limit. Give them all the same `redis`, or stop the other first."
+            )
+            if serving:
+                raise ConfigError(clash)
+            log.warning(clash)
+        return len(servers)
+
+    async def forget_the_dead(self) -> None:
+        others = [peer.process for peer in await self._recount()]
+        for process, alive in zip(others, await asyncio.gather(*map(self._database.alive, others)), strict=True):
+            if not alive:
+                await self._forget(process)
+
+    async def leave(self) -> None:
+        if self._row:
+            self._row = None
+            await self._forget(self._database.process)
+
+    async def _recount(self) -> list[_Peer]:
+        """Gives the others."""
+        if (own := self._row) is None:
+            return []
+        peers = [_Peer(*row) for row in await self._database.read("SELECT * FROM peers")]
+        others = [peer for peer in peers if peer.process != self._database.process]
+        if others == peers:  # Taken for dead, while cut off.
+            await self._announce()
+        self.count = max(self._fewest, 1 + sum(not peer.redis for peer in others))
+        self.divided = bool(own.serving) and (self._fewest > 1 or any(peer.serving for peer in others))
+        return others
+
+    async def _announce(self) -> None:
+        if self._row:
+            upsert = "INSERT INTO peers VALUES (?, ?, ?) ON CONFLICT (process) DO UPDATE SET serving = excluded.serving"
+            await self._database.write((upsert, self._row), self._store.signals.signal(_TOPIC))
+
+    async def _forget(self, process: str) -> None:
+        await self._database.write(
+            ("DELETE FROM peers WHERE process = ?", (process,)), self._store.signals.signal(_TOPIC)
+        )
+
+
+class Signals:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+        self._listeners: dict[str, list[Callable[[], Awaitable[object]]]] = defaultdict(list)
+        self._seen: dict[str, int] = {}
+
+    def listen(self, topic: str, changed: Callable[[], Awaitable[object]]) -> None:
+        """`changed` runs soon after any process signals `topic`, and again if it fails. It must be quick."""
+        self._listeners[topic].append(changed)
+
+    def signal(self, topic: str) -> Statement:
+        """To be committed together with the change."""
+        return "INSERT INTO signals VALUES (?, 1) ON CONFLICT (topic) DO UPDATE SET serial = signals.serial + 1", (
+            topic,
+        )
+
+    async def follow(self) -> None:
+        while True:
+            await self._database.signalled()
+            with suppress(StoreError):
+                await self.poll()
+
+    async def poll(self) -> None:
+        for topic, serial in await self._database.read("SELECT topic, serial FROM signals"):
+            if self._seen.get(topic) != serial:
+                try:
+                    for changed in self._listeners[topic]:
+                        await changed()
+                except Exception as error:
+                    log.error("A change of %s could not be followed: %s", topic, error)
+                else:
+                    self._seen[topic] = serial

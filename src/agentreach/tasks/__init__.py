@@ -1,0 +1,1 @@
+"""Calls that run on after their caller has stopped waiting."""

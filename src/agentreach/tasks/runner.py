@@ -1,0 +1,277 @@
+"""The task stages. A task is an ordinary call that runs on, so everything above these stages sees only its end.
+
+One call of a task tool, while this process runs it.
+"""
+
+import asyncio
+import logging
+import secrets
+from collections import Counter
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from itertools import count
+
+from agentreach.core import codec
+from agentreach.core.call import Call, Proceed, Statement
+from agentreach.core.clock import MINUTE, Clock
+from agentreach.core.codec import Json, JsonObject
+from agentreach.core.errors import CallError, StoreError
+from agentreach.core.fingerprints import canonical
+from agentreach.core.outcome import Outcome, Progress
+from agentreach.core.replays import replayed
+from agentreach.core.spec import TaskPolicy
+from agentreach.storage.journal import JournalTable
+from agentreach.storage.store import Store
+from agentreach.storage.tasks import CANCEL, TOPIC, Report, State, TaskTable
+from agentreach.tasks.outcomes import so_far
+from agentreach.util.concurrency import Patience
+
+PREFIX = "task_"
+PATIENCE = 10 * MINUTE
+"""How long a tool is kept waiting for the user's answer."""
+
+
+class Run:
+    """Takes the call's progress and questions: for its door at first, and for the store once it has detached."""
+
+    def __init__(self, call: Call, clock: Clock) -> None:
+        self.id = PREFIX + secrets.token_hex(16)
+        self.call = call
+        self.detached = False
+        self.stirred = asyncio.Event()
+        """Set whenever something here changes."""
+        self.news = asyncio.Event()
+        """Set, and replaced, once the store has a question or the end."""
+        self._clock = clock
+        self._progress: Progress | None = None
+        self._questions: dict[str, tuple[JsonObject, asyncio.Future[JsonObject]]] = {}
+        self._keys = count(1)
+        self._asked_at_the_door = 0
+        self._overdue = False
+        self._door_progress, self._door_question = call.on_progress, call.ask_user
+
+    def take_over(self) -> None:
+        self.call.on_progress, self.call.ask_user = self._note_progress, self._ask
+
+    def hand_back(self) -> None:
+        """A fallback may follow, and nothing would carry its questions to a caller who has left."""
+        self.call.ask_user = None if self.detached else self._door_question
+
+    async def outlasts(self, work: asyncio.Future[Outcome], seconds: float) -> bool:
+        """Whether the work is to become a task. Its caller stays while the door is putting a question to them."""
+        if not seconds:
+            return True
+        timer = self._clock.call_later(seconds, self._come_due)
+        try:
+            while not (work.done() or self._questions or (self._overdue and not self._asked_at_the_door)):
+                await self.changed()
+        finally:
+            timer.cancel()
+        return not work.done()
+
+    async def changed(self) -> None:
+        await self.stirred.wait()
+        self.stirred.clear()
+
+    def announce(self) -> None:
+        self.news.set()
+        self.news = asyncio.Event()
+
+    def report(self) -> Report:
+        return Report(self._progress, {key: params for key, (params, _) in self._questions.items()})
+
+    def receive(self, key: str, note: Json) -> None:
+        if key == CANCEL:
+            self.call.facts["cancelled"] = True
+            self.call.deadline.stop(CallError("cancelled", f"{self.call.tool.name} was cancelled."))
+        elif key in self._questions and not (answer := self._questions[key][1]).done():
+            answer.set_result(note)
+
+    def _come_due(self) -> None:
+        self._overdue = True
+        self.stirred.set()
+
+    def _note_progress(self, progress: Progress) -> None:
+        self._progress = progress
+        self.stirred.set()
+        if self._door_progress and not self.detached:
+            self._door_progress(progress)
+
+    async def _ask(self, params: JsonObject) -> JsonObject:
+        if self._door_question and not self.detached:
+            self._asked_at_the_door += 1
+            try:
+                return await self._door_question(params)
+            finally:
+                self._asked_at_the_door -= 1
+                self.stirred.set()
+        key, answer = f"q{next(self._keys)}", asyncio.Future[JsonObject]()
+        self._questions[key] = {name: value for name, value in params.items() if name != "_meta"}, answer
+        timer = self._clock.call_later(PATIENCE, lambda: self.receive(key, {"action": "cancel"}))
+        self.stirred.set()
+        try:
+            return await answer
+        finally:
+            timer.cancel()
+            del self._questions[key]
+            self.stirred.set()
+
+
+log = logging.getLogger("agentreach")
+
+MOST_RUNNING = 1000
+"""For each agent in each process, since a caller who need not wait could start tasks without end."""
+
+_REPORT_SECONDS = 0.1
+"""Between two writes of one task's progress."""
+_GRACE_SECONDS = 3.0
+"""What a write is given to finish when Reach closes."""
+
+
+class UnderWay(Exception):
+    """Tells the rejoin stage that the same call is running, and is not yet a task."""
+
+
+class Runner:
+    def __init__(self, store: Store, opening_row: Callable[[Call], Statement]) -> None:
+        self._store = store
+        self._table = TaskTable(store)
+        self._journal = JournalTable(store)
+        self._opening_row = opening_row
+        self._working: dict[Run, asyncio.Future[Outcome]] = {}
+        self._stored: dict[str, Run] = {}
+        self._by_agent = Counter[str | None]()
+        self._closed = False
+        store.signals.listen(TOPIC, self.read_notes)
+
+    def rejoin(self, call: Call, proceed: Proceed) -> Awaitable[Outcome]:
+        """A stage: the repeat of a write or of a key gets the task that is already running."""
+        return self._rejoined(call, proceed) if may_rejoin(call) else proceed(call)
+
+    async def finished(self, call: Call, outcome: Outcome) -> None:
+        """Stores what the whole pipeline made of a call that had become a task."""
+        if run := self._stored.get(call.facts["task"]):
+            error = outcome.error
+            state: State = "completed" if not error else "cancelled" if "cancelled" in call.facts else "failed"
+            broken = bool(error and (error.code == "internal" or "mcp_error" in call.facts))
+            await self._table.finish(run.id, state, Report(run.report().progress, {}, outcome, broken))
+            self._stored.pop(run.id).announce()
+
+    def news(self, id: str) -> asyncio.Event | None:
+        """For a task that runs here, an event that is set when it has a question or has ended."""
+        return self._stored[id].news if id in self._stored else None
+
+    async def read_notes(self) -> None:
+        for id, key, note in await self._table.notes() if self._stored else ():
+            if run := self._stored.get(id):
+                run.receive(key, note)
+
+    async def close(self) -> None:
+        """Stops every task. Each then ends as any call does, and its outcome is stored."""
+        self._closed = True
+        if writes := [work for run, work in self._working.items() if run.call.tool.effect != "read"]:
+            await asyncio.wait(writes, timeout=_GRACE_SECONDS)
+        # Work that was spawned a moment ago has no deadline to stop yet.
+        await asyncio.sleep(0)
+        for run in self._working:
+            log.warning("Reach is closing, so %s was stopped (trace %s)", run.call.tool.name, run.call.trace_id)
+            run.call.deadline.stop(CallError("cancelled", f"Reach shut down before {run.call.tool.name} finished."))
+
+    async def _rejoined(self, call: Call, proceed: Proceed) -> Outcome:
+        patience = Patience(call)
+        while not (task := await self._task_for(call)):
+            with suppress(UnderWay):
+                return await proceed(call)
+            await patience.wait()
+        return task
+
+    async def _task_for(self, call: Call) -> Outcome | None:
+        database = self._store.database
+        for record in await self._table.working(_identity(call)):
+            if record.process == database.process or await database.alive(record.process):
+                if not call.idempotency_key and await self._is_overtaken(call, record.trace_id):
+                    continue
+                outcome, why = so_far(record), "It is still running, and this is its task."
+                call.facts["replay_of"] = record.trace_id
+                call.caveats.insert(0, replayed(outcome, self._store.clock.now() - record.created, why))
+                return outcome
+        return None
+
+    async def _is_overtaken(self, call: Call, trace_id: str) -> bool:
+        """A task that began before the caller's latest write does not answer for a repeat. The replay stage decides."""
+        entry = next((each for each in await self._journal.unsettled(call) if each.trace_id == trace_id), None)
+        return entry is not None and await self._journal.is_overtaken(call, trace_id, entry.sent_ns)
+
+    async def supervise(self, policy: TaskPolicy, call: Call, proceed: Proceed) -> Outcome:
+        self._admit(call)
+        run = Run(call, self._store.clock)
+        if detachable := _may_detach(call):
+            run.take_over()
+        work = self._working[run] = asyncio.ensure_future(proceed(call))
+        work.add_done_callback(lambda _: run.stirred.set())
+        try:
+            if detachable and await run.outlasts(work, policy.wait):
+                await self._detach(run)
+                await self._keep_reporting(run, work)
+            return await work
+        finally:
+            del self._working[run]
+            self._by_agent[call.caller.agent] -= 1
+            run.hand_back()
+            if run.id in self._stored:
+                # A call with something to commit completes its audit row, where a plain read would add another.
+                call.writes.append(self._table.report(run.id, run.report()))
+            if work.cancel():
+                await asyncio.wait([work])
+
+    def _admit(self, call: Call) -> None:
+        if self._closed:
+            raise CallError("tool_offline", "Reach is shutting down, so the task was not started. Call again.")
+        if self._by_agent[call.caller.agent] >= MOST_RUNNING:
+            raise CallError("rate_limited", f"{MOST_RUNNING:,} tasks are running. Wait for one to end, or cancel one.")
+        self._by_agent[call.caller.agent] += 1
+
+    async def _detach(self, run: Run) -> None:
+        call = run.call
+        assert call.answer_early
+        run.detached, call.facts["task"] = True, run.id
+        self._stored[run.id] = run
+        try:
+            record = await self._table.create(run.id, _identity(call), call, run.report(), self._opening_row(call))
+        except StoreError:
+            # There is no id to give, so the caller waits as for any other call.
+            run.detached = False
+            return
+        pending = so_far(record)
+        pending.version = call.tool.version
+        call.answer_early(pending)
+
+    async def _keep_reporting(self, run: Run, work: asyncio.Future[Outcome]) -> None:
+        while not work.done():
+            await run.changed()
+            report = run.report()
+            try:
+                await self._store.database.write(self._table.report(run.id, report))
+            except StoreError:
+                run.stirred.set()
+            if report.questions:
+                run.announce()
+            await asyncio.wait([work], timeout=_REPORT_SECONDS)
+
+
+def may_rejoin(call: Call) -> bool:
+    repeatable = (call.tool.effect == "read" or call.tool.idempotency == "safe") and not call.idempotency_key
+    return call.tool.spec.task is not None and not (repeatable or call.decision) and _may_detach(call)
+
+
+def _may_detach(call: Call) -> bool:
+    """A command's process ends with its answer, so it could not see a task through."""
+    by_command = call.door == "cli" or (call.decision and call.decision.via.startswith("cli"))
+    return call.answer_early is not None and not (call.patient or call.parent or by_command)
+
+
+def _identity(call: Call) -> str:
+    """The same before and after the journal has added its key to the arguments."""
+    carrier = call.tool.spec.idempotency_key.argument
+    arguments = {name: value for name, value in call.arguments.items() if name != carrier}
+    return codec.digest([call.caller.scope, call.tool.name, canonical(call.tool, arguments), call.idempotency_key])

@@ -1,0 +1,91 @@
+"""Following a task, from any process that shares the store."""
+
+import asyncio
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+
+from agentreach.core.call import Call, Statement
+from agentreach.core.codec import Json, storable
+from agentreach.core.errors import CallError
+from agentreach.storage.approvals import ApprovalTable
+from agentreach.storage.journal import JournalTable
+from agentreach.storage.store import Store
+from agentreach.storage.tasks import Report, TaskRecord, TaskTable
+from agentreach.tasks.outcomes import left_behind
+from agentreach.tasks.runner import Runner
+from agentreach.util.concurrency import Background, Polling
+
+_RECOVERY_SECONDS = 30.0
+
+
+class Tasks:
+    def __init__(self, store: Store, opening_row: Callable[[Call], Statement]) -> None:
+        self.runner = Runner(store, opening_row)
+        self._store = store
+        self._table = TaskTable(store)
+        self._journal = JournalTable(store)
+        self._holds = ApprovalTable(store)
+        self._upkeep = Background()
+
+    async def get(self, id: str, scope: str | None) -> TaskRecord:
+        """To any caller but its own, a task does not exist. No `scope` is for those who decided on its approval."""
+        record = await self._table.get(id)
+        if record is None or scope not in (None, record.scope):
+            shown = storable(id[:100])
+            raise CallError("not_found", f"There is no task '{shown}'. One is kept for a day after it ends.")
+        if await self._recover(record):
+            record = await self._table.get(id) or record
+        if scope and record.state != "working" and record.effect != "read":
+            # Its caller has the outcome now, so their next identical write is a new one.
+            await self._journal.collect(record.trace_id, only_if_owed=True)
+        return record
+
+    async def wait(self, id: str, scope: str | None, seconds: float | None, *, asking: bool = True) -> TaskRecord:
+        """`get`, once the task has ended or the time has passed; and if `asking`, once it has a question."""
+        polling, now = Polling(), asyncio.get_running_loop().time
+        until = None if seconds is None else now() + seconds
+        while True:
+            news = self.runner.news(id)
+            record = await self.get(id, scope)
+            if record.state != "working" or (asking and record.report.questions) or (until and now() >= until):
+                return record
+            with suppress(TimeoutError):
+                async with asyncio.timeout_at(until):
+                    await (news.wait() if news else polling.wait())
+
+    async def send(self, id: str, notes: Mapping[str, Json]) -> None:
+        await self._table.send(id, notes)
+        await self.runner.read_notes()
+
+    async def open(self) -> None:
+        await self._recover_all()
+        self._upkeep.every(_RECOVERY_SECONDS, self._store.clock, self._recover_all)
+
+    async def close(self) -> None:
+        await self._upkeep.close()
+        await self.runner.close()
+
+    async def _recover_all(self) -> None:
+        if not self._store.database.outage:
+            await asyncio.gather(*map(self._recover, await self._table.working()))
+
+    async def _recover(self, record: TaskRecord) -> bool:
+        """Ends the task if its process has died, and says whether it did."""
+        database = self._store.database
+        if record.state != "working" or record.process == database.process or await database.alive(record.process):
+            return False
+        # A write's outcome is in the journal an instant before it is with its task.
+        if not (journalled := await self._journal.outcome_of(record.trace_id)):
+            await self._withdraw_holds(record)
+        outcome = left_behind(record, journalled)
+        error = outcome.error
+        report = Report(record.report.progress, {}, outcome, broken=bool(error))
+        closing = [self._table.close_audit_row(record, error.code)] if error else []
+        await self._table.finish(record.id, "failed" if error else "completed", report, *closing)
+        return True
+
+    async def _withdraw_holds(self, record: TaskRecord) -> None:
+        """Its caller was never told of them and may ask again, so approving one could do the same thing twice."""
+        for hold in await self._holds.pending():
+            if any(link.trace_id == record.trace_id for link in hold.call.above):
+                await self._holds.withdraw(hold.id, "task", f"Reach stopped while {record.tool} was running")

@@ -1,0 +1,95 @@
+"""An OpenTelemetry SDK for the `reach` command, set up from the standard OTEL_ variables.
+
+The command's logs: JSON lines for a collector, and plain ones for a person at a terminal.
+"""
+
+import json
+import logging
+import os
+import sys
+
+from agentreach.core.clock import as_datetime
+from agentreach.core.errors import ConfigError, needs_extra
+from agentreach.core.secrets import STANDARD_FIELDS
+
+TRACING_SDK = "opentelemetry.sdk.trace"
+"""Until this module is imported, no span can be recorded, and Reach makes none."""
+
+log = logging.getLogger("agentreach")
+
+
+def start_tracing() -> None:
+    """These variables are often set for a whole cluster, so what Reach cannot follow is a warning and no more."""
+    variable = os.environ.get
+    endpoint = variable("OTEL_EXPORTER_OTLP_TRACES_ENDPOINT") or variable("OTEL_EXPORTER_OTLP_ENDPOINT")
+    exporter = variable("OTEL_TRACES_EXPORTER") or ("otlp" if endpoint else "none")
+    protocol = variable("OTEL_EXPORTER_OTLP_TRACES_PROTOCOL") or variable("OTEL_EXPORTER_OTLP_PROTOCOL")
+    if TRACING_SDK in sys.modules or exporter == "none" or variable("OTEL_SDK_DISABLED", "").lower() == "true":
+        return
+    try:
+        if exporter != "otlp" or protocol not in (None, "", "http/protobuf"):
+            raise ConfigError("Reach sets up only OTLP over http/protobuf. For others, use opentelemetry-instrument.")
+        _install()
+    except ConfigError as error:
+        log.warning("Reach did not set up tracing. %s", error)
+
+
+def _install() -> None:
+    with needs_extra("otel"):
+        from opentelemetry import trace
+        from opentelemetry.exporter.otlp.proto.http.trace_exporter import OTLPSpanExporter
+        from opentelemetry.sdk.resources import OTELResourceDetector, Resource
+        from opentelemetry.sdk.trace import TracerProvider
+        from opentelemetry.sdk.trace.export import BatchSpanProcessor
+
+    resource = Resource.create({"service.name": "agent-reach"}).merge(OTELResourceDetector().detect())
+    provider = TracerProvider(resource=resource)
+    provider.add_span_processor(BatchSpanProcessor(OTLPSpanExporter()))
+    trace.set_tracer_provider(provider)
+
+
+def flush_spans() -> None:
+    """A server that a signal stops runs no exit handlers, and its last spans would be lost."""
+    from opentelemetry import trace
+
+    if flush := getattr(trace.get_tracer_provider(), "force_flush", None):
+        flush(3000)
+
+
+_LEVELS = ("debug", "info", "warning", "error")
+
+
+class JsonFormatter(logging.Formatter):
+    """One line for each record, with whatever was passed as `extra`."""
+
+    def format(self, record: logging.LogRecord) -> str:
+        entry = {
+            "time": as_datetime(record.created).isoformat(timespec="milliseconds"),
+            "level": record.levelname.lower(),
+            "logger": record.name,
+            "message": record.getMessage(),
+            "pid": record.process,
+        }
+        # Other libraries' extras may quote requests.
+        if record.name.startswith("agentreach"):
+            entry |= {key: value for key, value in vars(record).items() if key not in STANDARD_FIELDS}
+        if exception := self.formatException(record.exc_info) if record.exc_info else record.exc_text:
+            entry["exception"] = exception
+        return json.dumps(entry, default=str)
+
+
+def start_logging() -> None:
+    """The level is that of Reach's own records: libraries' lower ones may quote requests."""
+    level = _chosen("REACH_LOG_LEVEL", _LEVELS, "warning")
+    format = _chosen("REACH_LOG_FORMAT", ("json", "text"), "text" if sys.stderr.isatty() else "json")
+    handler = logging.StreamHandler()
+    handler.setFormatter(JsonFormatter() if format == "json" else logging.Formatter("%(levelname)s: %(message)s"))
+    logging.basicConfig(level=logging.WARNING, handlers=[handler])
+    logging.getLogger("agentreach").setLevel(level.upper())
+
+
+def _chosen(variable: str, choices: tuple[str, ...], default: str) -> str:
+    value = os.environ.get(variable, "").lower() or default
+    if value not in choices:
+        raise ConfigError(f"{variable} is '{value}'. Choose from: {', '.join(choices)}.")
+    return value

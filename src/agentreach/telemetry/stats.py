@@ -1,0 +1,186 @@
+"""What the audit adds up to: success, rework, latency and tokens saved.
+
+Whether a tool is doing much worse than it used to.
+"""
+
+import asyncio
+import math
+from collections import Counter
+from collections.abc import Sequence
+from datetime import datetime
+from typing import Literal, Self
+
+from msgspec import Struct
+
+from agentreach.core.clock import HOUR, Clock, as_datetime
+from agentreach.storage.audit_readers import AuditIndex
+from agentreach.storage.stats import ALL_TOOLS, NOT_RUN, Counts, FigureTable, microseconds_at
+from agentreach.storage.store import Store
+from agentreach.util.concurrency import Background
+
+_FEWEST_RECENT = 10
+_FEWEST_PAST = 30
+_SLOWER = 2
+_NOTICEABLE_MILLISECONDS = 20
+_MORE_ERRORS = 0.05
+_STANDARD_ERRORS = 3
+
+
+class Jump(Struct):
+    tool: str
+    kind: Literal["latency", "errors"]
+    before: float
+    """The geometric mean in milliseconds, or the share of calls that the back end failed."""
+    now: float
+
+
+def jumps_of(tool: str, recent: Counts, past: Counts) -> list[Jump]:
+    if recent.ran < _FEWEST_RECENT or past.ran < _FEWEST_PAST:
+        return []
+    found = []
+    before, now = _milliseconds(past), _milliseconds(recent)
+    if now >= max(before * _SLOWER, before + _NOTICEABLE_MILLISECONDS):
+        found.append(Jump(tool, "latency", before, now))
+    before, now = _faults(past), _faults(recent)
+    # The usual test of two proportions, so that one failure among a few calls raises no alarm.
+    pooled = _faults(Counts.total([past, recent]))
+    noise = math.sqrt(pooled * (1 - pooled) * (1 / past.ran + 1 / recent.ran))
+    if now - before >= max(_MORE_ERRORS, _STANDARD_ERRORS * noise) and recent.ran - recent.ok > 2:
+        found.append(Jump(tool, "errors", before, now))
+    return found
+
+
+def _milliseconds(counts: Counts) -> float:
+    return microseconds_at(counts.buckets / counts.ran + 0.5) / 1000
+
+
+def _faults(counts: Counts) -> float:
+    return 1 - counts.ok / counts.ran
+
+
+LONGEST_DAYS = 30
+
+_COUNT_SECONDS = 2.0
+_PATIENCE_SECONDS = 0.1
+_BREATH_SECONDS = 0.005
+_PAST_DAYS = 7
+
+Bucketed = Sequence[tuple[int, Counts]]
+
+
+class Totals(Struct):
+    calls: int
+    ok: int
+    failed: int
+    success_rate: float | None
+    """Of the calls that succeeded or failed. One that was held, or that asked for input, did neither."""
+    wrong_tool: int
+    wrong_arguments: int
+    rework_rate: float | None
+    """The share of calls that have to be made again, because the tool's name or the arguments were wrong."""
+    tokens_saved: int
+    p50: float | None = None
+    """Milliseconds, of the calls that were let through to a tool."""
+    p95: float | None = None
+
+    @classmethod
+    def of(cls, counts: Counts) -> Self:
+        calls, ok, failed, wrong_tool, wrong_arguments, saved, *_ = counts
+        success = ok / (ok + failed) if ok + failed else None
+        rework = (wrong_tool + wrong_arguments) / calls if calls else None
+        return cls(calls, ok, failed, success, wrong_tool, wrong_arguments, rework, saved)
+
+
+class Point(Struct):
+    start: datetime
+    totals: Totals
+
+
+class Period(Struct):
+    totals: Totals
+    previous: Totals
+    """Of the equally long period before."""
+    series: list[Point]
+    """By hour for one day, and otherwise by day."""
+    behind: int
+    """About how many of the latest audit rows are not counted yet."""
+
+
+class Figures:
+    def __init__(self, store: Store) -> None:
+        self._clock = store.clock
+        self._table = FigureTable(store)
+        self._background = Background()
+        self._counting = asyncio.Lock()
+        self.index = AuditIndex(store)
+        store.sweeps(self._sweep)
+
+    async def open(self) -> None:
+        # Real time, since a clock that a test moves by days would otherwise count thousands of times.
+        self._background.every(_COUNT_SECONDS, Clock(), self.count)
+
+    async def close(self) -> None:
+        await self._background.close()
+
+    async def count(self) -> None:
+        """Brings the figures up to date, unless another process is doing so."""
+        async with self._counting:
+            while await self._table.add_batch():  # noqa: ASYNC110 (calls' commits get their turn between batches)
+                await asyncio.sleep(_BREATH_SECONDS)
+
+    async def freshen(self) -> None:
+        """Waits for `count` as long as a person would. After that, it goes on unwatched."""
+        await asyncio.wait([self._background.spawn(self.count())], timeout=_PATIENCE_SECONDS)
+
+    async def period(self, days: int, tool: str | None = None, utc_offset: int = 0) -> Period:
+        """The last 24 hours, or `days` days with today. Days begin at midnight, `utc_offset` hours east of UTC."""
+        step, steps = (1, 24) if days == 1 else (24, days)
+        end = ((self._hour() + utc_offset) // step + 1) * step - utc_offset
+        hours = range(end - 2 * steps * step, end, step)
+        parts: list[list[tuple[int, Counts]]] = [[] for _ in hours]
+        for number, bucket, counts in await self._table.series(tool or ALL_TOOLS, hours):
+            parts[number].append((bucket, counts))
+        points = [
+            Point(as_datetime(hours[number] * HOUR), _totals(parts[number])) for number in range(steps, len(hours))
+        ]
+        now, before = ([each for part in half for each in part] for half in (parts[steps:], parts[:steps]))
+        return Period(_totals(now), _totals(before), points, await self._table.cursor.behind())
+
+    async def week(self, kind: Literal["tool", "agent"]) -> dict[str, Totals]:
+        """Of the last seven days in UTC, the busiest first. The owner is the agent ''."""
+        counted = await self._table.since(kind, self._hour() // 24 - _PAST_DAYS + 1)
+        return {name: Totals.of(counted[name]) for name in sorted(counted, key=lambda name: -counted[name].calls)}
+
+    async def jumps(self) -> list[Jump]:
+        """Tools that did much worse in this hour and the last than in the week before."""
+        hour = self._hour() - 1
+        recent = await self._table.since("hour", hour)
+        recent.pop(ALL_TOOLS, None)
+        whole = await self._table.since("tool", hour // 24 - _PAST_DAYS)
+        return [jump for tool, now in recent.items() for jump in jumps_of(tool, now, whole[tool].without(now))]
+
+    def _hour(self) -> int:
+        return int(self._clock.now() // HOUR)
+
+    async def _sweep(self, now: float) -> None:
+        await self.index.prune()
+        await self._table.forget_hours(int(now // HOUR) - (2 * LONGEST_DAYS + 1) * 24)
+
+
+def _totals(parts: Bucketed) -> Totals:
+    totals = Totals.of(Counts.total(counts for _, counts in parts))
+    histogram = Counter[int]()
+    for bucket, counts in parts:
+        if bucket != NOT_RUN:
+            histogram[bucket] += counts.calls
+    totals.p50, totals.p95 = _quantile(histogram, 0.5), _quantile(histogram, 0.95)
+    return totals
+
+
+def _quantile(histogram: Counter[int], share: float) -> float | None:
+    rank = histogram.total() * share
+    for bucket, calls in sorted(histogram.items()):
+        if rank <= calls:
+            return round(microseconds_at(bucket + rank / calls) / 1000, 3)
+        rank -= calls
+    return None

@@ -1,0 +1,1 @@
+"""Reading words, numbers, dates and documents as people write them, in English and Chinese."""

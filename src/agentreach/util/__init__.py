@@ -1,0 +1,1 @@
+"""Helpers for JSON, HTTP and threads that several features share."""

@@ -1,0 +1,151 @@
+"""Large JSON from a back end, decoded within a bound on memory.
+
+JSON decoded and encoded a piece at a time, since no other thread runs during one call into C.
+
+Finding where a container's members end takes a tenth of the time that decoding them does. Only that is done whole.
+"""
+
+import gc
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from itertools import islice
+
+import msgspec
+from msgspec import Raw
+
+from agentreach.core import codec, limits
+from agentreach.core.codec import Json
+from agentreach.core.errors import CallError
+
+_WHOLE_BYTES = 1024 * 1024
+_PIECES = 64
+"""A container with fewer members is entered, since one of them may be nearly all of it."""
+_LEVELS = 5
+_ENTERED = 5000
+
+_members = msgspec.json.Decoder(list[Raw] | dict[str, Raw]).decode
+
+
+def decode_in_chunks(text: str | bytes | bytearray | Raw, levels: int = _LEVELS) -> Json:
+    """As `codec.decode`. Each level that is entered is scanned again, so only a few are."""
+    if len(text) < _WHOLE_BYTES or not levels:
+        return codec.decode(text)
+    try:
+        members = _members(text)
+    except msgspec.ValidationError:
+        return codec.decode(text)
+    if len(members) < _PIECES:
+        if isinstance(members, list):
+            return [decode_in_chunks(member, levels - 1) for member in members]
+        return {key: decode_in_chunks(member, levels - 1) for key, member in members.items()}
+    parts = (codec.decode(codec.encode(part)) for part in _split(members))
+    if isinstance(members, list):
+        return [member for part in parts for member in part]
+    return {key: member for part in parts for key, member in part.items()}
+
+
+def encode_in_chunks(value: Json) -> bytes:
+    """As `codec.encode`."""
+    return b"".join(_encoded(value, _ENTERED))
+
+
+def _encoded(value: Json, allowance: int) -> Iterator[bytes]:
+    """Members share their container's `allowance`, which bounds how many are encoded one by one."""
+    if not (allowance and type(value) in (list, dict) and value):
+        yield codec.encode(value)
+        return
+    is_list = type(value) is list
+    for place, part in enumerate(_split(value)):
+        yield b"," if place else b"[" if is_list else b"{"
+        if len(value) >= _PIECES:
+            yield codec.encode(part)[1:-1]
+            continue
+        if not is_list:
+            yield codec.encode(dict.fromkeys(part, 0))[1:-2]
+        (member,) = part if is_list else part.values()
+        yield from _encoded(member, allowance // (len(value) + 1))
+    yield b"]" if is_list else b"}"
+
+
+def _split(container: Json) -> Iterator[Json]:
+    members, size = iter(container.items() if type(container) is dict else container), len(container) // _PIECES + 1
+    while part := type(container)(islice(members, size)):
+        yield part
+
+
+SMALL = 256 * 1024
+"""JSON that is shorter needs none of this."""
+
+_AS_LISTS = bytes.maketrans(b"{}", b"[]")
+_UNCOUNTED = bytes(set(range(256)) - set(b'",[]{}'))
+
+
+def decode(text: str | bytes | bytearray) -> Json:
+    """As `codec.decode`, after `check`."""
+    if len(text) < SMALL:
+        return codec.decode(text)
+    # In pieces, each member of a flat list would take twice the memory. On the loop's thread, they would help nobody.
+    whole = check(text) > limits.RESULT_VALUES / 3 or threading.current_thread() is threading.main_thread()
+    with uncollected():
+        return codec.decode(text) if whole else decode_in_chunks(text)
+
+
+def check(text: str | bytes | bytearray) -> int:
+    """Raises CallError for JSON with too many values. Gives their number, or 0 if the text is too short to matter."""
+    # Nothing is denser than lists within lists.
+    return within_limit(values_in(text)) if len(text) / 2 * limits.CONTAINER_VALUES > limits.RESULT_VALUES else 0
+
+
+def within_limit(values: int) -> int:
+    if values > limits.RESULT_VALUES:
+        message = (
+            f"The result has more than {limits.RESULT_VALUES:,} values, counting each list or object as "
+            f"{limits.CONTAINER_VALUES}. Ask the tool for less."
+        )
+        raise CallError("too_large", message, executed="yes")
+    return values
+
+
+def values_in(text: str | bytes | bytearray) -> int:
+    data = text.encode(errors="replace") if isinstance(text, str) else text
+    return 1 + sum(part.count(b",") + part.count(b"[") * (limits.CONTAINER_VALUES - 1) for part in _punctuation(data))
+
+
+def check_depth(data: bytes) -> None:
+    """Raises CallError for JSON that nests too deeply. From Python 3.12, a decoder goes deeper than other code can."""
+    most = limits.RESULT_NESTING
+    if not codec.may_nest_deeper(data, most):
+        return
+    brackets = b"".join(part.replace(b",", b"") for part in _punctuation(data))
+    # Each pass takes off the innermost level.
+    if all(brackets := brackets.replace(b"[]", b"") for _ in range(most)):
+        raise CallError(
+            "too_large", f"The result is nested more than {most} deep. Ask the tool for less.", executed="yes"
+        )
+
+
+def _punctuation(data: bytes | bytearray) -> Iterator[bytes]:
+    """The commas and brackets outside strings, with braces as brackets, a slice at a time. Nothing is decoded."""
+    in_string, escape = 0, b""
+    for at in range(0, len(data), SMALL):
+        part = escape + data[at : at + SMALL]
+        if b"\\" in part:
+            part = part.replace(b"\\\\", b"").replace(b'\\"', b"")
+        escape = b"\\" * part.endswith(b"\\")
+        runs = part.translate(_AS_LISTS, _UNCOUNTED).replace(b'""', b"").split(b'"')
+        yield b"".join(runs[in_string::2])
+        in_string = (in_string + len(runs) - 1) % 2
+
+
+@contextmanager
+def uncollected() -> Iterator[None]:
+    """For work that makes a great many objects and no garbage. The collector would walk them again and again."""
+    # Only the thread that will start the collector again may stop it.
+    if enabled := gc.isenabled():
+        gc.disable()
+    try:
+        yield
+    finally:
+        if enabled:
+            gc.enable()
