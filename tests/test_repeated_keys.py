@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from agentreach.core import codec
-from tests.mcp_door.support import initialize, reach_mcp
+from tests.server.mcp.support import initialize, reach_mcp
 from tests.support.serving import serving
 from tests.support.tools import Probe, takes
 

@@ -5,7 +5,7 @@ import pytest
 from mcp_types import ElicitResult
 
 from agentreach import ConfigError
-from tests.mcp_door.support import AGENTS, connect
+from tests.server.mcp.support import AGENTS, connect
 from tests.support.serving import serving
 from tests.support.tools import Probe
 

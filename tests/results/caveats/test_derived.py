@@ -9,7 +9,7 @@ from mcp_types import ElicitResult
 
 from agentreach import Reach
 from agentreach.core import codec
-from tests.mcp_door.support import LEGACY, MODERN, connect
+from tests.server.mcp.support import LEGACY, MODERN, connect
 from tests.support.records import records
 from tests.support.serving import serving
 

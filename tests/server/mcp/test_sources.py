@@ -4,7 +4,7 @@ import pytest
 from mcp.shared.exceptions import MCPError
 from mcp_types import ElicitResult, PromptReference
 
-from tests.mcp_door.support import LEGACY, MODERN, UPSTREAM, connect, request, send
+from tests.server.mcp.support import LEGACY, MODERN, UPSTREAM, connect, request, send
 
 ASKING = {"name": "a_test_input_required_result_elicitation"}
 

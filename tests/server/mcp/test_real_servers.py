@@ -8,7 +8,7 @@ import pytest
 from aiohttp import web
 from mcp import Client, StdioServerParameters
 
-from tests.mcp_door.support import AGENTS, LEGACY, MODERN, MODES, connect, reach_mcp
+from tests.server.mcp.support import AGENTS, LEGACY, MODERN, MODES, connect, reach_mcp
 from tests.support.node import npm_program
 from tests.support.programs import program
 from tests.support.serving import upstream

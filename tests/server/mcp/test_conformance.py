@@ -5,7 +5,7 @@ import re
 from pathlib import Path
 
 from agentreach.server import App
-from tests.mcp_door.support import MODERN, UPSTREAM
+from tests.server.mcp.support import MODERN, UPSTREAM
 from tests.support.node import npm_program
 
 

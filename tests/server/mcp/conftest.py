@@ -3,7 +3,7 @@ from contextlib import AsyncExitStack
 import aiohttp
 import pytest
 
-from tests.mcp_door.support import AGENTS, LEGACY, MODERN
+from tests.server.mcp.support import AGENTS, LEGACY, MODERN
 from tests.support.serving import serving
 
 

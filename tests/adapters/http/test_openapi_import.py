@@ -6,7 +6,7 @@ import pytest
 from aiohttp import web
 
 from agentreach import ConfigError
-from tests.adapters.web.support import STRING, operation, parameter, post, record, ref
+from tests.adapters.http.support import STRING, operation, parameter, post, record, ref
 
 YAML = """\
 openapi: 3.1

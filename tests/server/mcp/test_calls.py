@@ -8,7 +8,7 @@ from mcp import MCPError
 
 from agentreach import tool
 from agentreach.core import codec, limits
-from tests.mcp_door.support import AGENTS, LEGACY, MODERN, connect, event, legacy, open_session, post, request, send
+from tests.server.mcp.support import AGENTS, LEGACY, MODERN, connect, event, legacy, open_session, post, request, send
 from tests.support.docs import examples
 from tests.support.records import records
 from tests.support.serving import serving, until

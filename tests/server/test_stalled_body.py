@@ -1,6 +1,6 @@
 from agentreach.server.serve import OPTIONS
+from tests.server.test_connections import request, sending
 from tests.support.serving import serving
-from tests.test_connections import request, sending
 
 
 async def test_a_connection_whose_body_never_ends_is_closed(start, monkeypatch):

@@ -14,7 +14,7 @@ from starlette.middleware.base import BaseHTTPMiddleware
 from agentreach.core import codec
 from agentreach.server import http, mount
 from agentreach.server.serve import OPTIONS
-from tests.mcp_door.support import legacy
+from tests.server.mcp.support import legacy
 from tests.support.serving import listener, serving, until, url_of
 from tests.support.tools import Probe
 

@@ -7,7 +7,7 @@ from mcp import Client, StdioServerParameters
 from mcp_types import ElicitResult
 
 from agentreach.core import codec, limits
-from tests.mcp_door.support import MODES, initialize, legacy, reach_mcp, request
+from tests.server.mcp.support import MODES, initialize, legacy, reach_mcp, request
 
 TOOLS = """
 from decimal import Decimal

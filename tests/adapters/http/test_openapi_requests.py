@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.adapters.web.support import STRING, components, operation, parameter, post, record, ref
+from tests.adapters.http.support import STRING, components, operation, parameter, post, record, ref
 
 LIST, OBJECT = ["a b", 9], {"R": 1, "G": "x,y"}
 BINARY = {"type": "string", "format": "binary"}

@@ -1,4 +1,4 @@
-"""Makes docs/console.png from real calls to a shop of mock tools: `python -m tests.console.picture`."""
+"""Makes docs/console.png from real calls to a shop of mock tools: `python -m tests.server.console.picture`."""
 
 import asyncio
 import random

@@ -4,7 +4,7 @@ import aiohttp
 import pytest
 
 from agentreach import Work
-from tests.mcp_door.support import AGENTS, LEGACY, MODERN, connect, event, post, request, send
+from tests.server.mcp.support import AGENTS, LEGACY, MODERN, connect, event, post, request, send
 from tests.support.serving import serving, until
 
 TASKS = {"extensions": {"io.modelcontextprotocol/tasks": {}}}

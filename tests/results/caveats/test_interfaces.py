@@ -7,7 +7,7 @@ import aiohttp
 import pytest
 
 from agentreach import Reach, tool
-from tests.mcp_door.support import AGENTS, LEGACY, MODERN, UPSTREAM, connect
+from tests.server.mcp.support import AGENTS, LEGACY, MODERN, UPSTREAM, connect
 from tests.support.command import reach as run
 from tests.support.serving import serving
 

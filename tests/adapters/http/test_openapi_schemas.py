@@ -4,7 +4,7 @@ import jsonschema_rs
 import pytest
 
 from agentreach.core import codec
-from tests.adapters.web.support import STRING, components, post, record, ref
+from tests.adapters.http.support import STRING, components, post, record, ref
 
 TEAM = components(
     Team=record("name", name=STRING, members={"type": "array", "items": ref("Person")}),

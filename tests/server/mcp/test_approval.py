@@ -2,7 +2,7 @@ import pytest
 from mcp_types import ElicitResult
 
 from agentreach import tool
-from tests.mcp_door.support import AGENTS, connect, event, legacy, open_session, post, request, send
+from tests.server.mcp.support import AGENTS, connect, event, legacy, open_session, post, request, send
 from tests.support.records import records
 from tests.support.serving import serving
 
