@@ -1,4 +1,4 @@
-"""The same call through every door, for reads and writes, small and large catalogues and results.
+"""The same call through every interface, for reads and writes, small and large catalogues and results.
 
 Over HTTP, Reach has one core and each figure stands beside Toolbox's plain read, taken just after it.
 In process, the peer is LangChain's `ainvoke`.

@@ -1,4 +1,4 @@
-"""Each limit, through each door of a real process."""
+"""Each limit, through each interface of a real process."""
 
 import asyncio
 import gzip
@@ -110,7 +110,7 @@ async def cli(config):
     yield call
 
 
-DOORS = {
+INTERFACES = {
     "sdk": sdk,
     "rest": partial(http, request=rest_request),
     "mcp": partial(http, request=lambda *call: ("/mcp", message(*call))),
@@ -124,8 +124,8 @@ def packed():
     return gzip.compress(b"x" * (limits.RESULT_BYTES + 1), 1)
 
 
-@pytest.mark.parametrize("door", DOORS)
-async def test_every_door_refuses_what_is_past_a_limit_and_serves_what_is_at_it(door, packed, tmp_path):
+@pytest.mark.parametrize("interface", INTERFACES)
+async def test_every_door_refuses_what_is_past_a_limit_and_serves_what_is_at_it(interface, packed, tmp_path):
     async def huge(request):
         return web.Response(body=packed, headers={"Content-Encoding": "gzip"})
 
@@ -138,12 +138,12 @@ async def test_every_door_refuses_what_is_past_a_limit_and_serves_what_is_at_it(
             "sources": {"own": {"python": "tools.py", "prefix": ""}},
         }
         (config := tmp_path / "reach.yaml").write_text(json.dumps(sections))
-        async with DOORS[door](config) as call:
+        async with INTERFACES[interface](config) as call:
             assert "larger than 4,194,304 bytes" in await call("take", {"value": "x" * limits.REQUEST_BYTES})
             assert "nested more than 100" in await call("take", nested(101))
             assert "too_large" in await call("huge", {})
             assert "handed on 5 times" in await call("descend", {"left": 6})
-            if door != "cli":  # It takes no plans, and starts a process for each call.
+            if interface != "cli":  # It takes no plans, and starts a process for each call.
                 assert "at most 50 steps" in await call("run_plan", plan(51))
                 assert "taken" in await call("take", {"value": "x" * (limits.REQUEST_BYTES - 200)})
                 assert "taken" in await call("take", nested(100))

@@ -18,7 +18,7 @@ from agentreach.delegation.service import Delegation
 from agentreach.execution.invoke import internal_failure
 from agentreach.llm import Llm
 from agentreach.pipeline import Pipeline
-from agentreach.plans.approvals import PlanApprovals
+from agentreach.plans.approvals import PlanApprovalService
 from agentreach.plans.service import Plans
 from agentreach.redaction.stage import Redaction
 from agentreach.registry.admin import Admin
@@ -30,12 +30,12 @@ from agentreach.results.service import Results
 from agentreach.routing.router import Router
 from agentreach.sessions.services import Services
 from agentreach.stages import Stages
-from agentreach.storage.journal import DoubtTable
+from agentreach.storage.journal import UnknownWriteTable
 from agentreach.storage.saved import SavedValues
 from agentreach.storage.sessions import SessionNotes, SessionTable
 from agentreach.storage.store import Store
 from agentreach.telemetry.service import Observability
-from agentreach.telemetry.stats import Figures
+from agentreach.telemetry.stats import Statistics
 
 
 class Parts:
@@ -60,8 +60,8 @@ class Parts:
 
         self.audit = Audit(store, redaction, internal_failure)
         self.identity = Identity(settings, store, self.audit.change)
-        self.figures = Figures(store)
-        self.doubts = DoubtTable(store)
+        self.figures = Statistics(store)
+        self.doubts = UnknownWriteTable(store)
 
         build_stages = partial(
             Stages,
@@ -85,7 +85,7 @@ class Parts:
 
         plans = Plans(store, pipeline.run, pipeline.around, registry, grants, self.arguments, results, self.environment)
         run_approved = partial(Holds(store).in_turn, pipeline.run)
-        self.approvals = PlanApprovals(plans, store, run_approved, pipeline.refuse)
+        self.approvals = PlanApprovalService(plans, store, run_approved, pipeline.refuse)
         self.services = Services(
             settings=settings,
             store=store,

@@ -1,4 +1,4 @@
-"""The one path that every call takes, whichever door it came through."""
+"""The one path that every call takes, whichever interface it came through."""
 
 from collections.abc import Awaitable, Callable
 from functools import partial
@@ -75,7 +75,7 @@ class Pipeline:
         return self.answer(call, Outcome.failure(error))
 
     def answer(self, call: Call, outcome: Outcome) -> Awaitable[Outcome]:
-        """Records and words an outcome that was reached without a tool, as when a door or a person refuses."""
+        """Records and words an outcome that was reached without a tool, as when an interface or a person refuses."""
         return self._ending_in(self._answer, call, outcome)
 
     def record(self, call: Call, outcome: Outcome) -> Awaitable[Outcome]:

@@ -15,7 +15,7 @@ from agentreach.config import load
 from agentreach.config.load import Config
 from agentreach.config.origin import Origin
 from agentreach.core import limits
-from agentreach.core.call import Door
+from agentreach.core.call import Interface
 from agentreach.core.caller import Caller
 from agentreach.core.clock import Clock
 from agentreach.core.errors import ReachError
@@ -100,7 +100,7 @@ class Reach(Parts):
         agent: str | None = None,
         context: Mapping[str, Any] | None = None,
         on_approval: OnApproval | None = None,
-        door: Door = "sdk",
+        interface: Interface = "sdk",
     ) -> HostSession:
         """Starts or continues a session. With no `agent` it is the owner's, to whom every tool is granted.
 
@@ -116,7 +116,7 @@ class Reach(Parts):
         # Every object for one session shares one Caller, so that a change of context reaches them all.
         caller = self._callers.setdefault(caller.scope, caller)
         caller.context = await self.services.sessions.open(caller, context)
-        return HostSession(self.services, caller, door, on_approval)
+        return HostSession(self.services, caller, interface, on_approval)
 
     async def open(self) -> None:
         if self._parts and self._loop is not asyncio.get_running_loop():

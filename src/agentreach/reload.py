@@ -36,7 +36,7 @@ class Reloader:
         self._registry = registry
         self._check = check
         self._commit = commit
-        config = registry.workshop.config
+        config = registry.builder.config
         self._file = config.origin.file and config.origin.base / config.origin.file.name
         self._seen: _State | None = None
         self._read: _State | None = None
@@ -44,7 +44,7 @@ class Reloader:
 
     async def open(self) -> None:
         if self._file:
-            config, stamp = self._registry.workshop.config, await asyncio.to_thread(_stamp, self._file)
+            config, stamp = self._registry.builder.config, await asyncio.to_thread(_stamp, self._file)
             self._read = (stamp, config.variables) if stamp and stamp[0] == config.written else None
             # Editors live in real time, whatever this process's clock says.
             self._background.every(_POLL_SECONDS, Clock(), partial(self._poll, self._file))
@@ -56,12 +56,12 @@ class Reloader:
         """Raises ConfigError, having changed nothing, if the file is invalid."""
         if not self._file:
             raise ConfigError("This Reach was not made from a file, so there is nothing to reload.")
-        registry, running = self._registry, self._registry.workshop.config
+        registry, running = self._registry, self._registry.builder.config
         try:
             config = await asyncio.to_thread(load.from_file, self._file, running.overrides)
             if running.origin.lines and not config.origin.lines:
                 raise ConfigError(f"{self._file}: the file is empty")
-            secrets_of(config, registry.workshop.environment.secrets)
+            secrets_of(config, registry.builder.environment.secrets)
             fixed = {name: value for name, value in running.settings if name not in LIVE}
             waiting = [name for name, value in fixed.items() if value != getattr(config.settings, name)]
             config = replace(config, settings=config.settings.model_copy(update=fixed))
@@ -74,7 +74,7 @@ class Reloader:
 
     async def _poll(self, file: Path) -> None:
         """Waits for the file to stand still, since half of one may be a valid config."""
-        before, self._seen = self._seen, await asyncio.to_thread(_state, file, self._registry.workshop.config)
+        before, self._seen = self._seen, await asyncio.to_thread(_state, file, self._registry.builder.config)
         if before == self._seen != self._read:
             self._read = before
             try:
@@ -85,7 +85,7 @@ class Reloader:
                 self._report([f"The edit is not wholly applied yet: {error}"])
 
     def _report(self, found: list[str]) -> None:
-        problems = list(map(self._registry.workshop.environment.secrets.scrub, found))
+        problems = list(map(self._registry.builder.environment.secrets.scrub, found))
         for problem in set(problems) - set(self._registry.config_problems):
             log.warning(problem)
         self._registry.config_problems = problems

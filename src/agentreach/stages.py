@@ -4,8 +4,8 @@ from functools import partial
 
 from agentreach.access.grants import Grants
 from agentreach.access.rate_limit import Loops, RateLimit
-from agentreach.approvals.outcomes import caught_up
-from agentreach.approvals.stage import Confirm
+from agentreach.approvals.outcomes import refresh_outcome
+from agentreach.approvals.stage import ApprovalStage
 from agentreach.arguments.stage import Arguments
 from agentreach.audit.stage import Audit
 from agentreach.config.settings import Settings
@@ -15,13 +15,13 @@ from agentreach.execution.breaker import Breakers, SharedBreakers
 from agentreach.execution.cache import Cache
 from agentreach.execution.concurrency import Queues
 from agentreach.execution.fallback import Fallbacks
-from agentreach.execution.invoke import Conclude
+from agentreach.execution.invoke import Finalize
 from agentreach.execution.retry import Retry
 from agentreach.execution.timeout import Deadlines
 from agentreach.idempotency.journal import Journal
 from agentreach.idempotency.repeat_order import RepeatOrder
 from agentreach.idempotency.replay import HeldWrites, Replay
-from agentreach.idempotency.shield import Delivery
+from agentreach.idempotency.shield import Shield
 from agentreach.redaction.placeholders import Placeholders
 from agentreach.redaction.stage import Redaction
 from agentreach.registry.registry import Registry
@@ -54,11 +54,11 @@ class Stages:
         clock, redis, holds = store.clock, store.redis, ApprovalTable(store)
         self.journal = Journal(store, audit.opening_row)
         self.tasks = Tasks(store, audit.opening_row)
-        self.delivery = Delivery(registry, self.journal, self.tasks.runner)
+        self.delivery = Shield(registry, self.journal, self.tasks.runner)
         self.audit = audit
         self.view = results.view
         self.placeholders = Placeholders(store, settings.results.lifetime)
-        self.conclude = Conclude(shown=self.placeholders.note, ended=Loops(clock).note)
+        self.conclude = Finalize(shown=self.placeholders.note, ended=Loops(clock).note)
 
         self.resolve = Resolve(registry, grants, router.near)
         self.learn = router.learn
@@ -67,12 +67,12 @@ class Stages:
         self.arguments = arguments
 
         self.repeat_order = RepeatOrder(self.journal)
-        self.replay = Replay(self.journal, HeldWrites(store), clock, partial(caught_up, holds))
+        self.replay = Replay(self.journal, HeldWrites(store), clock, partial(refresh_outcome, holds))
         self.fallbacks = Fallbacks(run)
         self.availability = Availability(registry.health, clock, Fallbacks(run, self.journal))
         self.cache = Cache(clock)
         self.rate_limit = RateLimit(grants, redis or RateTable(store))
-        self.confirm = Confirm(holds, settings.sensitive_words)
+        self.confirm = ApprovalStage(holds, settings.sensitive_words)
 
         self.redaction = redaction
         self.deadlines = Deadlines(clock)

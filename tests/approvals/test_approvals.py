@@ -4,13 +4,13 @@ from unittest.mock import patch
 import pytest
 
 from agentreach import StoreError
-from agentreach.approvals.approver import Decider
+from agentreach.approvals.approver import Approver
 from agentreach.storage.sessions import SessionTable
 from tests.support.records import records
 from tests.support.tools import Probe, takes
 
 INPUT = takes(amount="integer", order="string")
-OPERATOR = Decider("ops", "test", roles=["approver"])
+OPERATOR = Approver("ops", "test", roles=["approver"])
 
 
 @pytest.fixture
@@ -128,7 +128,7 @@ async def test_an_approver_role_shuts_out_the_host_and_other_operators(shop):
     assert (await session.approve(id)).error.code == "forbidden"
     assert (await reach.approvals.decide(id, True, OPERATOR)).error.code == "forbidden"
     assert probe.calls == []
-    assert (await reach.approvals.decide(id, True, Decider("cfo", "test", roles=["finance"]))).ok
+    assert (await reach.approvals.decide(id, True, Approver("cfo", "test", roles=["finance"]))).ok
 
 
 async def test_an_approval_runs_the_version_that_was_held(shop):

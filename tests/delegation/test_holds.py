@@ -6,7 +6,7 @@ import httpx
 import pytest
 
 from agentreach import Brief, Session
-from agentreach.approvals.approver import Decider
+from agentreach.approvals.approver import Approver
 from tests.support.serving import serving, until
 
 AGENTS = {
@@ -113,7 +113,7 @@ async def test_an_operator_gets_what_a_delegates_approved_call_gave(open_reach):
     held = (await boss.call("middle", {"goal": "a"})).approval
     await boss.approve(held.id)
 
-    assert (await reach.approvals.status(held.id, Decider("ada", "cli", roles=["approver"]))).data == "deleted a"
+    assert (await reach.approvals.status(held.id, Approver("ada", "cli", roles=["approver"]))).data == "deleted a"
 
 
 async def test_an_approved_call_is_checked_against_the_top_sessions_context_as_it_is_now(open_reach, deleted):

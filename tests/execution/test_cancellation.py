@@ -30,7 +30,7 @@ async def test_slots_are_never_lost_or_exceeded_however_calls_end(start, clock, 
             end = rng.choice(waiting)
             end.set_exception(failure) if failure else end.set_result(None)
 
-    session, calls = await reach.session(door="rest"), []
+    session, calls = await reach.session(interface="rest"), []
     await clock.run(session.call("work"), step=10)
     moves = {
         lambda: calls.append(asyncio.create_task(session.call("work"))): 10,

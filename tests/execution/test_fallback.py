@@ -3,14 +3,14 @@ import asyncio
 import pytest
 from aiohttp import web
 
-from agentreach.approvals.approver import Decider
+from agentreach.approvals.approver import Approver
 from agentreach.core.errors import Declined, Interrupted, Unreachable
 from tests.support.records import records
 from tests.support.serving import until, upstream
 from tests.support.tools import Probe
 
 DOWN = Unreachable("down")
-OPERATOR = Decider("ops", "test", roles=["approver"])
+OPERATOR = Approver("ops", "test", roles=["approver"])
 
 
 @pytest.fixture

@@ -25,7 +25,7 @@ async def test_calls_that_could_not_end_in_time_are_refused_early_and_the_rest_s
         entered.append(True)
         await clock.sleep(1)
 
-    session = await reach.session(door="rest")
+    session = await reach.session(interface="rest")
     await clock.run(session.call("slow"))
     entered.clear()
     calls = [asyncio.create_task(session.call("slow")) for _ in range(900)]

@@ -4,7 +4,7 @@ import asyncio
 
 import pytest
 
-from agentreach.approvals.approver import Decider
+from agentreach.approvals.approver import Approver
 from tests.support.tools import Probe
 
 WAYS = {
@@ -100,7 +100,7 @@ async def test_a_repeat_that_races_its_approval_is_not_held_a_second_time(start)
 
     async def just_too_late(*arguments):
         confirm._hold = hold
-        await reach.approvals.decide(held.approval.id, True, Decider("Ada", "console", roles=["approver"]))
+        await reach.approvals.decide(held.approval.id, True, Approver("Ada", "console", roles=["approver"]))
         return await hold(*arguments)
 
     confirm._hold = just_too_late

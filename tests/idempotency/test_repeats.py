@@ -5,14 +5,14 @@ from decimal import Decimal
 
 import pytest
 
-from agentreach.approvals.approver import Decider
+from agentreach.approvals.approver import Approver
 from agentreach.core import codec
 from agentreach.core.clock import DAY
 from agentreach.core.errors import Declined, Interrupted
 from agentreach.testing import FakeClock
 from tests.support.tools import Probe
 
-OPERATOR = Decider("Ada", "console", roles=["approver"])
+OPERATOR = Approver("Ada", "console", roles=["approver"])
 DEFAULTS = {
     "type": "object",
     "properties": {

@@ -6,12 +6,12 @@ from agentreach.storage.audit import AuditQuery
 PEOPLE = [{"id": n, "home": {"street": f"{n} Elm Row"}} for n in range(300)]
 
 
-@pytest.mark.parametrize("door", ["program", "model"])
-async def test_every_read_is_on_record_without_what_the_tool_masks(reach, answer, session, door):
+@pytest.mark.parametrize("interface", ["program", "model"])
+async def test_every_read_is_on_record_without_what_the_tool_masks(reach, answer, session, interface):
     handle = (await answer(PEOPLE, mask=[{"fields": ["street"], "from": "record"}])).handle
 
     async def read(**options):
-        outcome = await (session.read(**options) if door == "program" else session.use("read_result", options))
+        outcome = await (session.read(**options) if interface == "program" else session.use("read_result", options))
         (record,) = (await reach.audit.query(AuditQuery(trace_id=outcome.trace_id))).records
         return outcome, codec.decode(codec.encode(record))
 

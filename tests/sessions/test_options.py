@@ -57,7 +57,7 @@ async def test_a_tool_cannot_reach_the_engine_or_change_what_binds_it(start):
     async def outer(orders: list[str], session: Session) -> list[str]:
         orders.append("B2")
         (await session.describe("count")).input["properties"].clear()
-        inner = ("submit", "decider", "services", "caller", "context", "door", "approve", "update", "token", "set")
+        inner = ("submit", "decider", "services", "caller", "context", "interface", "approve", "update", "token", "set")
         return [name for name in inner if hasattr(session, name)]
 
     session = await reach.session("s", agent="a", context={"orders": ["A1"]})

@@ -67,7 +67,7 @@ class Loops:
 
     def note(self, call: Call, error: Error | None) -> None:
         """A call that succeeds, or fails in a new way, starts a new count."""
-        # A request that a door could not read has no name, and is not the same as the next such.
+        # A request that an interface could not read has no name, and is not the same as the next such.
         if error and call.name:
             # An invented name may be megabytes long.
             self._count((call.caller.scope, call.name[:_LONGEST_KEPT]), codec.digest(call.arguments), error)

@@ -20,7 +20,7 @@ from agentreach.util.concurrency import aside_for
 from agentreach.util.large_json import encode_in_chunks
 
 
-async def made_aside(call: Call, make: Callable[..., Outcome], *arguments: Any) -> Outcome:
+async def outcome_in_thread(call: Call, make: Callable[..., Outcome], *arguments: Any) -> Outcome:
     """Also encodes its data, which the pipeline would do on the loop, not knowing how large that is."""
 
     def made() -> Outcome:

@@ -6,11 +6,11 @@ from dataclasses import dataclass
 from agentreach.core.caller import Caller
 from agentreach.core.codec import JsonObject
 from agentreach.core.outcome import Progress
-from agentreach.storage.approvals import Hold
+from agentreach.storage.approvals import StoredApproval
 
 
 @dataclass(frozen=True)
-class Decider:
+class Approver:
     """A host, which decides for its own agent's calls, or an operator, who decides by role."""
 
     name: str
@@ -24,10 +24,10 @@ class Decider:
     on_progress: Callable[[Progress], None] | None = None
     ask_user: Callable[[JsonObject], Awaitable[JsonObject]] | None = None
 
-    def sees(self, hold: Hold) -> bool:
+    def sees(self, hold: StoredApproval) -> bool:
         return self.host_of is None or any(map(self._hosts, hold.call.callers()))
 
-    def may(self, hold: Hold, approve: bool) -> bool:
+    def may(self, hold: StoredApproval, approve: bool) -> bool:
         role = hold.call.approver
         if role and approve:
             return role in self.roles

@@ -9,7 +9,7 @@ OnApproval = Callable[[Approval], bool | Awaitable[bool | None] | None]
 """Asks a person about a held call: True approves, False rejects, and None leaves it held."""
 
 
-async def consult(outcome: Outcome, ask: OnApproval, decide: Callable[[str, bool], Awaitable[Outcome]]) -> Outcome:
+async def ask_callback(outcome: Outcome, ask: OnApproval, decide: Callable[[str, bool], Awaitable[Outcome]]) -> Outcome:
     # A fallback's own approval can follow the first.
     while outcome.approval and not outcome.approval.approver:
         answer = ask(outcome.approval)

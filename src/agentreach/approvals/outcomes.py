@@ -9,7 +9,7 @@ from agentreach.core.caller import Caller
 from agentreach.core.caveats import Caveat, merged, messages, unquoted
 from agentreach.core.errors import CallError
 from agentreach.core.outcome import Outcome, Task
-from agentreach.storage.approvals import ApprovalTable, Hold
+from agentreach.storage.approvals import ApprovalTable, StoredApproval
 
 
 def recipient(outcome: Outcome, caller: Caller) -> str | None:
@@ -44,7 +44,7 @@ def shown_to(agent: str | None, outcome: Outcome, caller: Caller) -> Outcome:
     )
 
 
-def standing(hold: Hold) -> Outcome:
+def current_outcome(hold: StoredApproval) -> Outcome:
     if hold.outcome:
         return hold.outcome
     if hold.state == "pending":
@@ -56,20 +56,20 @@ def standing(hold: Hold) -> Outcome:
     return Outcome(status="pending", task=Task(hold.id, "working"), text="Approved, and running.")
 
 
-async def caught_up(table: ApprovalTable, outcome: Outcome) -> Outcome:
+async def refresh_outcome(table: ApprovalTable, outcome: Outcome) -> Outcome:
     """A stored outcome that asks for an approval gives way to what became of that approval."""
     begun, asked = None, outcome
     while outcome.approval and (hold := await table.get(outcome.approval.id)) and hold.state != "pending":
         begun = begun or (outcome.tool if outcome.executed == "yes" or outcome.steps else None)
         caller = hold.call.caller()
-        outcome = shown_to(recipient(asked, caller), standing(hold), caller)
+        outcome = shown_to(recipient(asked, caller), current_outcome(hold), caller)
     if begun and outcome.error and outcome.error.executed == "no" and not outcome.steps:
         message = f"{begun} ran in part. Of the call that it left held: {outcome.error.message}"
         return Outcome.refusal(CallError(outcome.error.code, message, executed="yes"))
     return outcome
 
 
-def waiting(hold: Hold) -> Outcome:
+def waiting(hold: StoredApproval) -> Outcome:
     role, command = hold.call.approver, f"reach approvals approve {hold.id}"
     who = f"an operator with the role '{role}'" if role else "a person"
     how = (

@@ -5,15 +5,15 @@ from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from dataclasses import replace
 
-from agentreach.approvals.approver import Decider
-from agentreach.approvals.outcomes import caught_up, expired, standing
+from agentreach.approvals.approver import Approver
+from agentreach.approvals.outcomes import current_outcome, expired, refresh_outcome
 from agentreach.core.call import Call, Decision, Proceed
 from agentreach.core.caveats import Caveat
 from agentreach.core.codec import storable
 from agentreach.core.errors import CallError, StoreError
 from agentreach.core.outcome import Outcome, Task
 from agentreach.core.replays import announce, replayed
-from agentreach.storage.approvals import TOPIC, ApprovalTable, Hold
+from agentreach.storage.approvals import TOPIC, ApprovalTable, StoredApproval
 from agentreach.storage.journal import JournalTable
 from agentreach.storage.sessions import SessionTable
 from agentreach.storage.store import Store
@@ -22,7 +22,7 @@ from agentreach.util.concurrency import Background
 _POLL_SECONDS = 0.05
 
 
-class Approvals:
+class ApprovalService:
     def __init__(self, store: Store, run: Proceed, refuse: Callable[[Call, CallError], Awaitable[Outcome]]) -> None:
         self._store = store
         self._run = run
@@ -33,10 +33,10 @@ class Approvals:
         self._background = Background()
         store.signals.listen(TOPIC, self._take_over_approved)
 
-    async def pending(self) -> list[Hold]:
+    async def pending(self) -> list[StoredApproval]:
         return await self._table.pending()
 
-    async def decide(self, id: str, approve: bool, decider: Decider, reason: str = "") -> Outcome:
+    async def decide(self, id: str, approve: bool, decider: Approver, reason: str = "") -> Outcome:
         """Answers the held call's Outcome. Once decided, the call runs to its end even if the decider leaves."""
         outcome = await self._answer(id, approve, replace(decider, is_caller=False), reason)
         if decider.is_caller:
@@ -46,7 +46,7 @@ class Approvals:
                     await self._table.deliver(id)
         return outcome
 
-    async def status(self, id: str, asker: Decider) -> Outcome:
+    async def status(self, id: str, asker: Approver) -> Outcome:
         """Says what has become of a held call. An outcome that its caller has had before is marked as replayed."""
         outcome = await self._status(id, asker)
         is_again = asker.is_caller and _has_run(outcome) and not await self._table.deliver(id)
@@ -55,24 +55,24 @@ class Approvals:
             announce(outcome, replayed(outcome, seconds, "You have been given this outcome before."))
         return outcome
 
-    async def _status(self, id: str, asker: Decider) -> Outcome:
+    async def _status(self, id: str, asker: Approver) -> Outcome:
         hold = await self._table.get(id)
         if hold is None or not asker.sees(hold):
             return _not_found(id)
         if hold.outcome:
             if asker.is_caller:
                 await self._received(hold.outcome)
-            return await self.caught_up(hold.outcome)
+            return await self.refresh_outcome(hold.outcome)
         under_way = hold.state in ("approved", "running")
-        return (await self._orphaned(hold) if under_way else None) or standing(hold)
+        return (await self._orphaned(hold) if under_way else None) or current_outcome(hold)
 
-    def caught_up(self, outcome: Outcome) -> Awaitable[Outcome]:
-        return caught_up(self._table, outcome)
+    def refresh_outcome(self, outcome: Outcome) -> Awaitable[Outcome]:
+        return refresh_outcome(self._table, outcome)
 
     async def close(self) -> None:
         await self._background.drain()
 
-    async def _answer(self, id: str, approve: bool, decider: Decider, reason: str) -> Outcome:
+    async def _answer(self, id: str, approve: bool, decider: Approver, reason: str) -> Outcome:
         hold = await self._table.get(id)
         if hold is None or not decider.sees(hold):
             return _not_found(id)
@@ -84,7 +84,7 @@ class Approvals:
         decision = Decision(id, approve, decider.name, decider.via, self._store.clock.now(), reason)
         return await asyncio.shield(self._background.spawn(self._decide(hold, decision, decider)))
 
-    async def _decide(self, hold: Hold, decision: Decision, decider: Decider) -> Outcome:
+    async def _decide(self, hold: StoredApproval, decision: Decision, decider: Approver) -> Outcome:
         database = self._store.database
         # The process that held the call runs it while it lives: it may have tools or state that others lack.
         runner = hold.process if await database.alive(hold.process) else database.process
@@ -106,12 +106,12 @@ class Approvals:
             return await self._execute(hold, decider)
         return await self._wait_for(hold.id, decider)
 
-    async def _wait_for(self, id: str, waiter: Decider) -> Outcome:
+    async def _wait_for(self, id: str, waiter: Approver) -> Outcome:
         while (outcome := await self.status(id, waiter)).task == Task(id, "working"):  # noqa: ASYNC110 (another process)
             await asyncio.sleep(_POLL_SECONDS)
         return outcome
 
-    async def _orphaned(self, hold: Hold) -> Outcome | None:
+    async def _orphaned(self, hold: StoredApproval) -> Outcome | None:
         """The end of an approved call that no live process is seeing to."""
         if await self._store.database.alive(hold.process):
             return None
@@ -128,7 +128,7 @@ class Approvals:
             if await self._table.take(hold.id):
                 self._background.spawn(self._execute(hold))
 
-    async def _execute(self, hold: Hold, decider: Decider | None = None) -> Outcome:
+    async def _execute(self, hold: StoredApproval, decider: Approver | None = None) -> Outcome:
         try:
             call = await self._resumed(hold)
         except StoreError:
@@ -149,7 +149,7 @@ class Approvals:
         if outcome.trace_id and outcome.status != "pending" and not failed:
             await self._journal.collect(outcome.trace_id, only_if_owed=True)
 
-    async def _resumed(self, hold: Hold) -> Call:
+    async def _resumed(self, hold: StoredApproval) -> Call:
         """The frozen call, under the session's context as it is now."""
         held = hold.call
         call = held.thaw(
@@ -188,7 +188,7 @@ def _not_found(id: str) -> Outcome:
     )
 
 
-def _already_decided(hold: Hold) -> Outcome:
+def _already_decided(hold: StoredApproval) -> Outcome:
     """`executed` speaks of the held call: a decider who lost the first answer must not take it for not run."""
     executed = hold.outcome.executed if hold.outcome else "no" if hold.state == "rejected" else "unknown"
     verdict = "rejected" if hold.state == "rejected" else "approved"

@@ -13,14 +13,14 @@ from agentreach.core.clock import DAY, MINUTE, as_datetime
 from agentreach.core.nesting import caveats_behind
 from agentreach.core.outcome import Outcome
 from agentreach.core.trace import places
-from agentreach.storage.approvals import ApprovalTable, HeldCall, Hold
+from agentreach.storage.approvals import ApprovalTable, HeldCall, StoredApproval
 from agentreach.text.reading import narrow
 
 HOST_LIFETIME = 15 * MINUTE
 APPROVER_LIFETIME = DAY
 
 
-class Confirm:
+class ApprovalStage:
     def __init__(self, table: ApprovalTable, sensitive_words: Sequence[str]) -> None:
         self._table = table
         # Chinese has no spaces between words, so only a Latin letter beside a word makes it part of another.
@@ -58,7 +58,7 @@ class Confirm:
         approver = next(filter(None, (each.tool.spec.approver for each, _ in unapproved)), call.tool.spec.approver)
         return await self._hold(call, reason, approver)
 
-    async def _held_fallback(self, call: Call) -> Hold | None:
+    async def _held_fallback(self, call: Call) -> StoredApproval | None:
         *_, origin = _chain(call)
         return None if origin.tool.effect == "read" else await self._table.pending_as(_identity(call, origin, None))
 
@@ -107,7 +107,7 @@ class Confirm:
         lifetime = APPROVER_LIFETIME if approver else HOST_LIFETIME
         return await self._join(call, await self._table.hold(f"ap_{secrets.token_hex(12)}", identity, held, lifetime))
 
-    async def _join(self, call: Call, hold: Hold) -> Outcome:
+    async def _join(self, call: Call, hold: StoredApproval) -> Outcome:
         """Answers a call with its hold. Identical calls share one hold, which gets the caveats of them all."""
         if (caveats := merged(hold.call.caveats, caveats_behind(call))) != hold.call.caveats:
             hold.call.caveats = caveats
@@ -115,7 +115,7 @@ class Confirm:
         return _held(call, hold)
 
 
-def _held(call: Call, hold: Hold) -> Outcome:
+def _held(call: Call, hold: StoredApproval) -> Outcome:
     call.facts["approval"] = {
         "id": hold.id,
         "reason": hold.call.reason,

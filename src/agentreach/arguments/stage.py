@@ -1,6 +1,6 @@
 """The arguments stage: what fits its schema passes untouched, what has one lossless reading is mended and reported.
 
-The limits on a request itself, which hold whatever the door.
+The limits on a request itself, which hold whatever the interface.
 """
 
 from dataclasses import dataclass

@@ -18,7 +18,7 @@ from agentreach.core.clock import MINUTE
 from agentreach.core.codec import storable
 from agentreach.core.errors import CallError
 from agentreach.core.outcome import Candidate, Found, Outcome
-from agentreach.idempotency.journal import left_early
+from agentreach.idempotency.journal import caller_left_error
 from agentreach.llm import LlmError
 from agentreach.plans.plan import RUN_PLAN
 from agentreach.sessions import lookups, pinned
@@ -36,12 +36,12 @@ log = logging.getLogger("agentreach")
 
 
 async def ask(session: "Session", text: str, *, hint: str | None, budget: int | None, preview: bool = False) -> Outcome:
-    call = Call(session.caller, ASK.name, {}, budget=budget, door=session.door)
+    call = Call(session.caller, ASK.name, {}, budget=budget, interface=session.interface)
     return await _ask(session, call, text, hint, preview=preview)
 
 
 async def _ask(session: "Session", call: Call, text: str, hint: str | None, *, preview: bool = False) -> Outcome:
-    """`call` carries what the door said of this request, and is what goes on record if no tool is called."""
+    """`call` carries what the interface said of this request, and is what goes on record if no tool is called."""
     call.route, text, hint = "ask", storable(text), hint and storable(hint)
     try:
         result = await _interpret(session, call, text, hint)
@@ -50,7 +50,7 @@ async def _ask(session: "Session", call: Call, text: str, hint: str | None, *, p
     except Unreadable as error:
         result = Outcome.failure(CallError("invalid_params", f"The time cannot be told: {error}."))
     except asyncio.CancelledError:
-        await session.services.answer(call, Outcome.failure(left_early()))
+        await session.services.answer(call, Outcome.failure(caller_left_error()))
         raise
     if isinstance(result, Outcome):
         heed(call, text[:_LONGEST_TEXT], None)

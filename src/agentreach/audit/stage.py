@@ -56,7 +56,7 @@ def audit_row(call: Call, status: str, outcome: Outcome | None, concealer: Conce
         end = start
     detail = {
         "version": call.tool.version if call.resolved else None,
-        "door": call.door,
+        "door": call.interface,
         "route": call.route,
         "decision_id": call.decision_id,
         "intent": call.intent,

@@ -21,7 +21,7 @@ _TASK_WAIT = 2
 
 
 def target_of(name: str, arguments: object) -> str:
-    """The tool that a model's call is for, as far as a door can tell at a glance."""
+    """The tool that a model's call is for, as far as an interface can tell at a glance."""
     wrapped = name in ("call_tool", "call_read_tool") and isinstance(arguments, dict) and arguments.get("tool")
     return wrapped if isinstance(wrapped, str) else name
 

@@ -32,7 +32,7 @@ async def _find(session: "Session", call: Call) -> Outcome:
         return await lookups.record(session, call, Outcome(data=listed), page)
     limit = min(max(given.get("limit", _FOUND), 1), _MOST)
     # A model's search teaches only its session, unless the MCP client is itself the host, as under `reach mcp`.
-    for_agent = session.door == "mcp" and session.caller.holder == "host"
+    for_agent = session.interface == "mcp" and session.caller.holder == "host"
     found = await lookups.search(session, given["query"], limit, given.get("category"), for_agent=for_agent)
     answer = Outcome(data=msgspec.to_builtins(found), text=found.text, candidates=found.candidates)
     return await lookups.record(session, call, Outcome(data=lookups.summary(found)), answer)

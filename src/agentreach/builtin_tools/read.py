@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 
 def read(session: "Session", options: JsonObject) -> Awaitable[Outcome]:
     """`options` are the fields of `Query`."""
-    return _submit(session, Call(session.caller, READ_TOOL, options, door=session.door))
+    return _submit(session, Call(session.caller, READ_TOOL, options, interface=session.interface))
 
 
 def _submit(session: "Session", call: Call) -> Awaitable[Outcome]:

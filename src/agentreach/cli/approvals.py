@@ -12,7 +12,7 @@ from agentreach.cli.output import Spinner, arguments_of, print_json, print_outco
 from agentreach.cli.target import request, server, target_options
 
 if TYPE_CHECKING:
-    from agentreach.approvals.approver import Decider
+    from agentreach.approvals.approver import Approver
     from agentreach.core.outcome import Outcome
 
 
@@ -88,19 +88,19 @@ async def _decide(id: str, approve: bool, reason: str, operator: str | None) -> 
         return so_far(await reach.services.tasks.wait(task, None, None)) if (task := running_task(outcome)) else outcome
 
 
-def _decider(operator: str | None, operators: Mapping[str, Any]) -> Decider:
+def _decider(operator: str | None, operators: Mapping[str, Any]) -> Approver:
     """Whoever can read the config holds its keys, so naming an operator proves as much as a key would."""
-    from agentreach.approvals.approver import Decider
+    from agentreach.approvals.approver import Approver
     from agentreach.core.model import suggest
 
     via = cli_operator()
     if operator is None:
-        return Decider("admin", via, roles=["admin"])
+        return Approver("admin", via, roles=["admin"])
     if operator not in operators:
         raise click.BadParameter(
             f"no operator is named '{operator}'. {suggest(operator, operators)}", param_hint="--as"
         )
-    return Decider(operator, via, roles=operators[operator].roles)
+    return Approver(operator, via, roles=operators[operator].roles)
 
 
 _decision("approve", "Run a held call, exactly as listed.")

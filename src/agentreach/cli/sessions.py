@@ -87,7 +87,7 @@ async def opened(
         if needs == "search":
             # A process this short would otherwise end before its embedding model had loaded.
             await Spinner("Loading the search model and index").during(reach.services.router.ready())
-        yield await reach.session(session or _SESSION, agent=agent, context=context, door="cli")
+        yield await reach.session(session or _SESSION, agent=agent, context=context, interface="cli")
 
 
 async def _enough_for(name: str, mode: Mode) -> Reach | None:
@@ -114,7 +114,7 @@ async def conclude(
     session: HostSession | RemoteSession, label: str, work: Callable[[Callable[..., None]], Awaitable[Outcome]]
 ) -> int:
     """Runs `work`, which is given a listener for progress, asks a person about a held call, and prints the end."""
-    from agentreach.approvals.callback import consult
+    from agentreach.approvals.callback import ask_callback
     from agentreach.sessions.waiting import running_task
 
     spinner = Spinner(label)
@@ -132,7 +132,7 @@ async def conclude(
 
     outcome = await spinner.during(followed(work(spinner.report)))
     if sys.stdin.isatty() and not wants_json() and getattr(session, "hosted", True):
-        outcome = await consult(outcome, _confirm, decide)
+        outcome = await ask_callback(outcome, _confirm, decide)
     return print_outcome(outcome)
 
 

@@ -124,7 +124,7 @@ class Settings(Model):
     """A request that holds one of these needs approval for any call but a read."""
 
     def keys(self) -> dict[Location, str]:
-        """Every key that opens a door, by where it is written."""
+        """Every key that opens an interface, by where it is written."""
         found: dict[Location, str | None] = {("operator_key",): self.operator_key}
         for name, operator in self.operators.items():
             found["operators", name, "key"] = operator.key

@@ -18,7 +18,7 @@ from agentreach.core.outcome import Progress as Progress
 from agentreach.core.provenance import Provenance
 from agentreach.core.tool import Tool
 
-Door = Literal["sdk", "rest", "mcp", "cli", "console"]
+Interface = Literal["sdk", "rest", "mcp", "cli", "console"]
 Route = Literal["name", "ask", "approval", "fallback", "plan", "poll"]
 
 HOLD_ASKED_FOR = "the program that made the call asked for it to be held"
@@ -73,7 +73,7 @@ class Call:
     idempotency_key: str | None = None
     save_as: str | None = None
     """A name for the result, by which later calls refer to it."""
-    door: Door = "sdk"
+    interface: Interface = "sdk"
     route: Route = "name"
     reads_only: bool = False
     version: int | None = None
@@ -86,7 +86,7 @@ class Call:
     """Set when a held call is resumed. Its arguments are then frozen: no stage may rewrite them."""
     on_progress: Callable[[Progress], None] | None = None
     ask_user: Callable[[JsonObject], Awaitable[JsonObject]] | None = None
-    """Puts a back end's own question (MCP elicitation params) to the user, where the door can."""
+    """Puts a back end's own question (MCP elicitation params) to the user, where the interface can."""
     patient: bool = False
     """Whether the caller waits for a task's outcome, however long. A call with a `parent` always does."""
     hold: bool = False
@@ -159,7 +159,7 @@ class Call:
             intent=self.intent,
             budget=self.budget,
             decision_id=self.decision_id,
-            door=self.door,
+            interface=self.interface,
             route=route,
             reads_only=self.reads_only,
             parent=self,
@@ -184,7 +184,7 @@ Stage = Callable[[Call, Proceed], Awaitable[Outcome]]
 """A stage that waits or wraps. One with nothing to do returns `proceed(call)` unawaited, and costs no coroutine."""
 
 
-async def settle(call: Call, proceed: Proceed) -> Outcome:
+async def outcome_or_failure(call: Call, proceed: Proceed) -> Outcome:
     """Runs the rest of the pipeline, for a stage that treats failure like any other outcome."""
     try:
         return await proceed(call)

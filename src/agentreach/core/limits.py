@@ -1,4 +1,4 @@
-"""The limits that hold at every door."""
+"""The limits that hold at every interface."""
 
 from agentreach.core import codec
 from agentreach.core.errors import CallError, ReachError

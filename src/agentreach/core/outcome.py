@@ -1,4 +1,4 @@
-"""How every call ends, through every door."""
+"""How every call ends, through every interface."""
 
 from collections.abc import Callable, Iterable
 from datetime import datetime

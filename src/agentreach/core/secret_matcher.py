@@ -58,7 +58,7 @@ def _inside_base64(raw: bytes) -> Iterable[str]:
             yield encode(bytes(offset) + raw)[shared_digits : (offset + len(raw)) * 4 // 3].decode()
 
 
-class Spotter:
+class SecretMatcher:
     """Never changed once made, so threads can share one."""
 
     def __init__(self, wanted: dict[bytes, Where], *, indexed: bool = True) -> None:

@@ -22,7 +22,7 @@ _DESCRIBES = re.compile(
     r"|version|prefix|length|size|limit|count|budget|expiry|expiration|lifetime|age|seconds|minutes|hours|days"
     r"|enabled|disabled|required|policy|email)s?$"
 )
-# These ids open a door by themselves, as the secret id of a Vault role does.
+# These ids open an interface by themselves, as the secret id of a Vault role does.
 _SECRET_ID = re.compile(r"_(?:secret|session)_id$")
 # These names are used both ways. A routing key is a queue's name for RabbitMQ, and a credential for PagerDuty.
 _EITHER = re.compile(

@@ -16,7 +16,7 @@ from urllib.parse import parse_qsl, unquote
 from weakref import WeakSet
 
 from agentreach.core.codec import Json, rewritten
-from agentreach.core.secret_matcher import Spotter, Where, blank, spellings, to_bytes, to_text
+from agentreach.core.secret_matcher import SecretMatcher, Where, blank, spellings, to_bytes, to_text
 from agentreach.core.secret_names import AUTH_SCHEME, is_secret
 
 REDACTED = "[redacted]"
@@ -43,13 +43,13 @@ class Secrets:
         self._public: set[str] = set()
         self._values: set[str] = set()
         self._lasting: dict[bytes, Where] = {}
-        self._index: Spotter | None = None
+        self._index: SecretMatcher | None = None
         # Passing secrets are indexed a batch at a time, since there may be a new one with each request.
         self._batch: set[str] = set()
         self._batch_number = 0
         self._unindexed: dict[bytes, Where] = {}
-        self._batches: deque[Spotter] = deque(maxlen=_BATCHES)
-        self._spotters: list[Spotter] | None = []
+        self._batches: deque[SecretMatcher] = deque(maxlen=_BATCHES)
+        self._spotters: list[SecretMatcher] | None = []
 
     def add(self, value: str) -> None:
         """Hide `value` from now on, also where a back end echoes it escaped or encoded."""
@@ -116,13 +116,15 @@ class Secrets:
     def _spans(self, data: bytes, words: bool) -> list[tuple[int, int]]:
         return [span for spotter in self._spotters or self._spot() for span in spotter.spans(data, words=words)]
 
-    def _spot(self) -> list[Spotter]:
+    def _spot(self) -> list[SecretMatcher]:
         # Other threads search while the loop adds, so this works on copies, and starts again if it was overtaken.
         while (spotters := self._spotters) is None:
             passing, index = self._unindexed, self._index
             if index is None or len(index.wanted) != len(self._lasting):
-                index = self._index = Spotter(self._lasting.copy())
-            made = [each for each in (index, Spotter(passing, indexed=False), *self._batches.copy()) if each.wanted]
+                index = self._index = SecretMatcher(self._lasting.copy())
+            made = [
+                each for each in (index, SecretMatcher(passing, indexed=False), *self._batches.copy()) if each.wanted
+            ]
             if len(index.wanted) == len(self._lasting) and passing is self._unindexed:
                 self._spotters = made
         return spotters
@@ -135,7 +137,7 @@ class Secrets:
         if value in self._batch:
             return
         if len(self._batch) == _BATCH:
-            self._batches.append(Spotter(self._unindexed))
+            self._batches.append(SecretMatcher(self._unindexed))
             self._batch, self._unindexed = set(), {}
             self._batch_number += 1
         self._batch.add(value)

@@ -3,9 +3,9 @@
 from collections.abc import Mapping
 from typing import Any, Self
 
-from msgspec import Struct
+from msgspec import Struct, field
 
-from agentreach.core.call import Call, Door
+from agentreach.core.call import Call, Interface
 from agentreach.core.caller import Caller, Link
 from agentreach.core.caveats import Caveat
 from agentreach.core.codec import JsonObject
@@ -13,7 +13,7 @@ from agentreach.core.nesting import caveats_behind
 from agentreach.core.provenance import Provenance
 
 
-class Frozen(Struct, kw_only=True):
+class CallSnapshot(Struct, kw_only=True):
     agent: str | None
     session: str | None
     hosted: bool
@@ -23,7 +23,7 @@ class Frozen(Struct, kw_only=True):
     budget: int | None
     decision_id: str | None
     save_as: str | None
-    door: Door
+    interface: Interface = field(name="door")
     caveats: list[Caveat] = []
     """The caveats of the data that the call is based on."""
     provenance: Provenance | None = None
@@ -32,7 +32,7 @@ class Frozen(Struct, kw_only=True):
     def freeze(cls, call: Call, **own: Any) -> Self:
         """`own` are a subclass's fields, and any that are not to be the call's."""
         who = {name: getattr(call.caller, name) for name in ("agent", "session", "hosted", "above")}
-        how = {name: getattr(call, name) for name in ("intent", "budget", "decision_id", "save_as", "door")}
+        how = {name: getattr(call, name) for name in ("intent", "budget", "decision_id", "save_as", "interface")}
         return cls(
             context=dict(call.caller.context),
             caveats=caveats_behind(call),
@@ -53,7 +53,7 @@ class Frozen(Struct, kw_only=True):
             budget=self.budget,
             decision_id=self.decision_id,
             save_as=self.save_as,
-            door=self.door,
+            interface=self.interface,
             route="approval",
             caveats=list(self.caveats),
             provenance=self.provenance,

@@ -1,6 +1,6 @@
 """A call's place in plans, which its trace id carries.
 
-The trace that a request arrived with. Doors set it, and every call made for that request continues it.
+The trace that a request arrived with. Interfaces set it, and every call made for that request continues it.
 """
 
 import re

@@ -6,7 +6,7 @@ from agentreach.core.call import Call, Proceed
 from agentreach.core.nesting import Frame
 from agentreach.core.outcome import Outcome, StepReport
 from agentreach.core.trace import is_step
-from agentreach.storage.approvals import ApprovalTable, Hold
+from agentreach.storage.approvals import ApprovalTable, StoredApproval
 from agentreach.storage.store import Store
 
 
@@ -57,15 +57,15 @@ class Holds:
         for hold in await self._pending(frame):
             await self._table.withdraw(hold.id, "delegation", f"{frame.call.tool.name} was stopped")
 
-    async def _pending(self, frame: Frame) -> list[Hold]:
+    async def _pending(self, frame: Frame) -> list[StoredApproval]:
         holds = [await self._table.get(id) for id in list(frame.held)]
         return _hosts_first([hold for hold in holds if hold and hold.state == "pending"])
 
 
-def _hosts_first(holds: list[Hold]) -> list[Hold]:
+def _hosts_first(holds: list[StoredApproval]) -> list[StoredApproval]:
     """So that one which only an operator may decide on does not keep the others from the host."""
     return sorted(holds, key=lambda hold: hold.call.approver is not None)
 
 
-def _reports(holds: list[Hold]) -> list[StepReport]:
+def _reports(holds: list[StoredApproval]) -> list[StepReport]:
     return [StepReport(hold.id, hold.call.tool, "needs_approval", approval=hold.approval()) for hold in holds]

@@ -100,7 +100,7 @@ class Delegation:
         for name, value in data.items():
             await self._services.results.memory.keep(caller, name, value, caveats_behind(call))
         try:
-            outcome = Outcome(data=await work(LentSession(Session(self._services, caller, call.door))))
+            outcome = Outcome(data=await work(LentSession(Session(self._services, caller, call.interface))))
         except CallError as error:
             outcome = Outcome.failure(error)
             if not (held := await self._holds.outcome(frame, outcome)):

@@ -21,11 +21,11 @@ from agentreach.storage.limits import SlotTable
 from agentreach.storage.store import Store
 from agentreach.util.concurrency import Polling
 
-_SERVED_DOORS = ("rest", "mcp")
+_SERVED_INTERFACES = ("rest", "mcp")
 """A program that embeds Reach chooses its own load, so its calls always wait."""
 
 
-class Backlog:
+class LoadShedder:
     def __init__(self, slots: int) -> None:
         self._slots = slots
         self._loop = asyncio.get_running_loop()
@@ -68,7 +68,7 @@ class Backlog:
         """Refuses the newest calls for as long as they are too many, or could not end within their timeout."""
         while len(self._turns) > self._always_kept:
             call = next(reversed(self._turns))
-            if call.door not in _SERVED_DOORS or call.sent or call.decision:
+            if call.interface not in _SERVED_INTERFACES or call.sent or call.decision:
                 return
             wait = sum(count * self._pace(name) for name, count in self._by_tool.items() if count) / self._slots
             if len(self._turns) <= limits.WAITING_CALLS and wait <= max(call.deadline.remaining(), 0):
@@ -126,7 +126,7 @@ class Queue:
         """The same in every process."""
         self.limit = self._free = limit
         self._clock = store.clock
-        self._backlog = Backlog(limit)
+        self._backlog = LoadShedder(limit)
         self._peers = None if store.redis else store.peers
         self._shares = Shares(name, limit, store)
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Awaitable
 
-from agentreach.core.call import Call, Proceed, Stage, settle
+from agentreach.core.call import Call, Proceed, Stage, outcome_or_failure
 from agentreach.core.caveats import Caveat
 from agentreach.core.chain import chain
 from agentreach.core.outcome import Error, Outcome
@@ -23,7 +23,7 @@ class Fallbacks:
         return self._guarded(call, proceed, fallback) if fallback else proceed(call)
 
     async def _guarded(self, call: Call, proceed: Proceed, fallback: Fallback) -> Outcome:
-        outcome = await settle(call, proceed)
+        outcome = await outcome_or_failure(call, proceed)
         error = outcome.error
         if not (error and call.outage and (call.tool.effect == "read" or error.executed == "no")):
             return outcome

@@ -87,7 +87,7 @@ def _check_large(outcome: Outcome) -> None:
     large_json.check_depth(payload)
 
 
-class Conclude:
+class Finalize:
     def __init__(self, ended: Callable[[Call, Error | None], None], shown: Callable[[Call, Outcome], None]) -> None:
         self._ended = ended
         self._shown = shown

@@ -17,7 +17,7 @@ from agentreach.core.tool import Tool
 T = TypeVar("T")
 
 
-class Alarm(Generic[T]):
+class TimerQueue(Generic[T]):
     def __init__(self, clock: Clock, ring: Callable[[T], None]) -> None:
         self.clock = clock
         self.times: dict[T, float] = {}
@@ -51,7 +51,7 @@ class Alarm(Generic[T]):
 
 class Deadlines:
     def __init__(self, clock: Clock) -> None:
-        self._alarm = Alarm(clock, _Deadline.expire)
+        self._alarm = TimerQueue(clock, _Deadline.expire)
 
     async def __call__(self, call: Call, proceed: Proceed) -> Outcome:
         deadline = call.deadline = _Deadline(self._alarm, call.tool, asyncio.current_task(self._loop))
@@ -82,7 +82,7 @@ class _Deadline:
 
     __slots__ = ("_alarm", "_at", "_ended", "_left", "_others", "_task", "_tool", "expired", "questions", "stopped")
 
-    def __init__(self, alarm: Alarm["_Deadline"], tool: Tool, task: asyncio.Task[object] | None) -> None:
+    def __init__(self, alarm: TimerQueue["_Deadline"], tool: Tool, task: asyncio.Task[object] | None) -> None:
         assert task
         self.stopped: CallError | None = None
         self.expired = self._ended = False

@@ -11,7 +11,7 @@ from agentreach.storage.store import Store
 from agentreach.util.concurrency import Background
 
 _RECOVERY_SECONDS = 30.0
-# By then the door has handed the answer to the network. If the process dies sooner, the outcome counts as undelivered.
+# By then the interface has handed the answer to the network. If the process dies sooner, the outcome counts as undelivered.
 _DELIVERY_SECONDS = 0.025
 
 
@@ -122,7 +122,7 @@ class Journal:
         await self.table.send(call, self._opening_row(call))
         if call.abandoned and self._store.peers.divided and not (call.idempotency_key or call.decision):
             # Its repeat may have gone to another process, and found nothing in the journal.
-            raise left_early()
+            raise caller_left_error()
         self._sent.add(call.trace_id)
         arguments, carrier = call.arguments, call.tool.spec.idempotency_key.argument
         if carrier and call.upstream_key:
@@ -158,6 +158,6 @@ class Journal:
         self.table.delivered(left)
 
 
-def left_early() -> CallError:
+def caller_left_error() -> CallError:
     """The caller's repeat either runs in this call's place, or is told what became of an earlier one."""
     return CallError("cancelled", "The caller left before the call was sent.")

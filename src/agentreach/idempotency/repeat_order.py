@@ -10,8 +10,8 @@ from cachetools import LRUCache
 
 from agentreach.core.call import Call, Proceed
 from agentreach.core.outcome import Outcome
-from agentreach.idempotency.journal import Journal, left_early
-from agentreach.util.concurrency import Patience
+from agentreach.idempotency.journal import Journal, caller_left_error
+from agentreach.util.concurrency import BoundedPoll
 
 
 class RepeatOrder:
@@ -36,9 +36,9 @@ class RepeatOrder:
         if is_plain and self._latest.get(fingerprint, 0) <= came:
             self._latest[fingerprint] = came
         elif is_plain and call.abandoned:
-            raise left_early()
+            raise caller_left_error()
         begun = self._begun.setdefault(fingerprint, [])
-        earlier, patience = [*begun] if is_plain else [], Patience(call)
+        earlier, patience = [*begun] if is_plain else [], BoundedPoll(call)
         begun.append(call)
         try:
             while any(each.abandoned and each in begun and not self._journal.has_sent(each) for each in earlier):

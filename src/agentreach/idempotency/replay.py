@@ -14,7 +14,7 @@ Keeps a held write in sight of its repeats, from when it stops being pending unt
 
 from collections.abc import Awaitable, Callable
 
-from agentreach.core.call import Call, Proceed, Statement, settle
+from agentreach.core.call import Call, Proceed, Statement, outcome_or_failure
 from agentreach.core.caveats import Caveat
 from agentreach.core.clock import Clock
 from agentreach.core.errors import CallError
@@ -22,12 +22,12 @@ from agentreach.core.nesting import above
 from agentreach.core.outcome import Outcome
 from agentreach.core.replays import ago, replayed
 from agentreach.execution.invoke import sign
-from agentreach.idempotency.journal import Journal, left_early
+from agentreach.idempotency.journal import Journal, caller_left_error
 from agentreach.storage.approvals import ApprovalTable
 from agentreach.storage.journal import Entry, JournalTable
 from agentreach.storage.store import Store
 from agentreach.tasks.runner import UnderWay, may_rejoin
-from agentreach.util.concurrency import Patience, Polling
+from agentreach.util.concurrency import BoundedPoll, Polling
 from agentreach.util.headers import answer_was_lost
 
 SEEN = "identical_hold"
@@ -82,10 +82,10 @@ _NEWS_SECONDS = 2.0
 
 class Replay:
     def __init__(
-        self, journal: Journal, held: HeldWrites, clock: Clock, caught_up: Callable[[Outcome], Awaitable[Outcome]]
+        self, journal: Journal, held: HeldWrites, clock: Clock, refresh_outcome: Callable[[Outcome], Awaitable[Outcome]]
     ) -> None:
         self._held = held
-        self._caught_up = caught_up
+        self._caught_up = refresh_outcome
         self._journal = journal
         self._table = journal.table
         self._clock = clock
@@ -113,7 +113,7 @@ class Replay:
             return earlier
         is_straggler = call.abandoned and call.idempotency_key and not call.decision
         is_denied = is_straggler and await self._table.was_denied(call)
-        outcome = Outcome.failure(left_early()) if is_denied else await settle(call, proceed)
+        outcome = Outcome.failure(caller_left_error()) if is_denied else await outcome_or_failure(call, proceed)
         if not self._journal.has_entry(call) and await self._held.came_too_late(call, outcome):
             return await self._once(call, proceed)
         if self._journal.has_entry(call):
@@ -163,7 +163,7 @@ class Replay:
             repeated = [] if call.idempotency_key else entries
             owed = [entry for entry in repeated if self._journal.is_abandoned(entry) and _answers_for(call, entry)]
             if owed and call.abandoned:
-                raise left_early()
+                raise caller_left_error()
             stale = [each for each in owed if await self._is_stale(call, each)]
             owed = [each for each in owed if each not in stale]
             for entry in owed:
@@ -200,7 +200,7 @@ class Replay:
         return current
 
 
-class _Patience(Patience):
+class _Patience(BoundedPoll):
     """A call that can be given a task does its waiting in the rejoin stage, since the earlier one may become one."""
 
     def __init__(self, call: Call) -> None:

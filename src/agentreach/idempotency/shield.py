@@ -12,7 +12,7 @@ from agentreach.tasks.runner import Runner
 from agentreach.util.concurrency import Background
 
 
-class Delivery:
+class Shield:
     def __init__(self, catalog: Catalog, journal: Journal, tasks: Runner) -> None:
         self._catalog = catalog
         self._journal = journal

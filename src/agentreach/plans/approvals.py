@@ -1,11 +1,11 @@
-"""Approvals, where the held call may be a plan's step: every door then gets the plan's outcome, not the step's."""
+"""Approvals, where the held call may be a plan's step: every interface then gets the plan's outcome, not the step's."""
 
 from collections.abc import Awaitable, Callable
 from functools import partial
 
-from agentreach.approvals.approver import Decider
+from agentreach.approvals.approver import Approver
 from agentreach.approvals.outcomes import shown_to
-from agentreach.approvals.service import Approvals
+from agentreach.approvals.service import ApprovalService
 from agentreach.core.call import Call, Proceed
 from agentreach.core.errors import CallError
 from agentreach.core.outcome import Outcome, Task
@@ -20,21 +20,21 @@ _ENDED_WITHIN = 3.0
 """A sweep may be ending an expired plan at this very moment."""
 
 
-class PlanApprovals(Approvals):
+class PlanApprovalService(ApprovalService):
     def __init__(self, plans: Plans, store: Store, run: Proceed, refuse: Refuse) -> None:
         self._paused = plans.paused
         self._refuse_alone = refuse
         super().__init__(store, partial(self._approved, run), self._rejected)
 
-    async def _answer(self, id: str, approve: bool, decider: Decider, reason: str) -> Outcome:
+    async def _answer(self, id: str, approve: bool, decider: Approver, reason: str) -> Outcome:
         outcome = await super()._answer(id, approve, decider, reason)
         expired = outcome.error and outcome.error.code == "not_found" and not outcome.trace_id
         return await self._shown(id, decider, await self._of_plan(id, decider, outcome) if expired else outcome)
 
-    async def _status(self, id: str, asker: Decider) -> Outcome:
+    async def _status(self, id: str, asker: Approver) -> Outcome:
         return await self._shown(id, asker, await self._of_plan(id, asker, await super()._status(id, asker)))
 
-    async def _shown(self, id: str, asker: Decider, outcome: Outcome) -> Outcome:
+    async def _shown(self, id: str, asker: Approver, outcome: Outcome) -> Outcome:
         hold = await self._table.get(id) if outcome.trace_id else None
         return shown_to(asker.host_of.agent, outcome, hold.call.caller()) if hold and asker.host_of else outcome
 
@@ -57,7 +57,7 @@ class PlanApprovals(Approvals):
 
         return (await self._paused.resume(call, refuse) if places(call.trace_id) else None) or await refuse(call)
 
-    async def _of_plan(self, id: str, asker: Decider, own: Outcome) -> Outcome:
+    async def _of_plan(self, id: str, asker: Approver, own: Outcome) -> Outcome:
         """The plan as it stands now, which may be further on than when this step was decided."""
         hold = await self._table.get(id)
         if not (hold and asker.sees(hold) and own.status != "pending" and (within := places(hold.call.trace_id))):

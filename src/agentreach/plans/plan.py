@@ -22,7 +22,7 @@ from agentreach.core.caveats import Caveat, inherited, merged, messages
 from agentreach.core.codec import Json, JsonObject
 from agentreach.core.errors import CallError, Executed
 from agentreach.core.outcome import Approval, Error, Outcome, StepReport
-from agentreach.core.snapshot import Frozen
+from agentreach.core.snapshot import CallSnapshot
 from agentreach.core.trace import step_trace
 from agentreach.results import paths, references
 from agentreach.results.query.options import Query
@@ -155,7 +155,7 @@ def first_asked(call: Call) -> Call:
     return call
 
 
-class Origin(Frozen, kw_only=True):
+class Origin(CallSnapshot, kw_only=True):
     """The call that started a plan."""
 
     name: str

@@ -9,7 +9,7 @@ from agentreach.core import codec
 from agentreach.core.codec import Json, rewritten
 from agentreach.core.encoded import in_encoded, may_be_encoded
 from agentreach.core.errors import CallError
-from agentreach.core.secret_matcher import Spotter, Where, blank, spellings, to_bytes, to_text
+from agentreach.core.secret_matcher import SecretMatcher, Where, blank, spellings, to_bytes, to_text
 from agentreach.core.spec import Mask, field_key
 from agentreach.redaction.fields import FieldFinder, Span, may_name_fields
 from agentreach.redaction.patterns import finder
@@ -49,7 +49,7 @@ class Masker:
         self._finders = [finder(pattern) for pattern in patterns]
         self._fields = FieldFinder(keys, self._is_masked) if keys else None
 
-    def apply(self, value: Json, echoes: Sequence[Spotter] = (), depth: int = 0) -> Json:
+    def apply(self, value: Json, echoes: Sequence[SecretMatcher] = (), depth: int = 0) -> Json:
         """Gives `value` itself if it has nothing to hide.
 
         Args:
@@ -78,7 +78,7 @@ class Masker:
             rewritten(value, look)
         return found
 
-    def echoes(self, value: Json) -> list[Spotter]:
+    def echoes(self, value: Json) -> list[SecretMatcher]:
         """Finds the values of the masked fields of `value` where a text repeats them."""
         return spotters_of(self.field_values(value))
 
@@ -87,7 +87,7 @@ class Masker:
         names_field = any(map(self._is_masked, re.findall(r"[\w.-]+", condition)))
         return _LITERAL.sub(MASKED, condition) if names_field else condition
 
-    def _masked(self, echoes: Sequence[Spotter], depth: int, value: Json, key: str) -> Json:
+    def _masked(self, echoes: Sequence[SecretMatcher], depth: int, value: Json, key: str) -> Json:
         if value is not None and self._is_masked(key):
             return value if value == MASKED else MASKED
         if type(value) in _NUMBERS:
@@ -102,7 +102,7 @@ class Masker:
         text = self._in_text(value, echoes, depth)
         return value if text == value else text
 
-    def _in_text(self, text: str, echoes: Sequence[Spotter], depth: int) -> str:
+    def _in_text(self, text: str, echoes: Sequence[SecretMatcher], depth: int) -> str:
         fields, is_json = self._fields, False
         if fields and may_name_fields(text):
             if text.lstrip().startswith(("{", "[")) and (masked := self._in_json(text, echoes, depth)):
@@ -118,7 +118,7 @@ class Masker:
             text = to_text(blank(data, (span for each in echoes for span in each.spans(data, words=True)), MASKED))
         return text
 
-    def _in_fields(self, text: str, fields: FieldFinder, echoes: Sequence[Spotter], depth: int) -> str:
+    def _in_fields(self, text: str, fields: FieldFinder, echoes: Sequence[SecretMatcher], depth: int) -> str:
         for find in fields.finders():
             text = _replaced(text, find(text))
         # An error often ends by quoting a JSON body, which may hold tables and pairs that no label gives away.
@@ -126,7 +126,7 @@ class Masker:
             return text[: quoted.end()] + masked
         return text
 
-    def _in_json(self, text: str, echoes: Sequence[Spotter], depth: int) -> str | None:
+    def _in_json(self, text: str, echoes: Sequence[SecretMatcher], depth: int) -> str | None:
         """The masked text, or None if it is not JSON."""
         try:
             parsed = large_json.decode(text)
@@ -158,7 +158,7 @@ def repeated_in(value: Json, wanted: set[str]) -> set[str]:
     return found
 
 
-def spotters_of(values: Iterable[str], respelled: int = 200) -> list[Spotter]:
+def spotters_of(values: Iterable[str], respelled: int = 200) -> list[SecretMatcher]:
     """Finds these values in texts. Very short ones are left out, since any text may hold them by chance.
 
     Args:
@@ -169,7 +169,7 @@ def spotters_of(values: Iterable[str], respelled: int = 200) -> list[Spotter]:
     wanted = {to_bytes(text): Where.AS_WORD for text in distinct}
     for text in distinct[:respelled]:
         wanted |= spellings(text) if len(text) <= _LONGEST_RESPELLED else {}
-    return [Spotter(wanted)] if wanted else []
+    return [SecretMatcher(wanted)] if wanted else []
 
 
 def _spelled(number: Json) -> str:

@@ -27,7 +27,7 @@ from agentreach.core.nesting import above
 from agentreach.core.outcome import Outcome
 from agentreach.core.provenance import Provenance
 from agentreach.core.quotations import Quotation, quotations
-from agentreach.core.secret_matcher import Spotter, to_bytes
+from agentreach.core.secret_matcher import SecretMatcher, to_bytes
 from agentreach.core.secrets import REDACTED, Secrets, hide_in_logs
 from agentreach.core.spec import Mask
 from agentreach.core.tool import Catalog, Tool
@@ -95,7 +95,7 @@ def masked_detail(call: Call, detail: JsonObject, masker: Masker) -> JsonObject:
     return detail
 
 
-def _echoes(call: Call, masker: Masker, error: Json = None) -> list[Spotter]:
+def _echoes(call: Call, masker: Masker, error: Json = None) -> list[SecretMatcher]:
     """Finds the values that the record must not repeat: those of masked fields, and those that came by reference."""
     values = masker.field_values([call.arguments, error["message"] if isinstance(error, dict) else None])
     return spotters_of(values | call.provenance.private if call.provenance else values)

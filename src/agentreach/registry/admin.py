@@ -39,7 +39,7 @@ class Admin:
         registry, given = self._registry, dict(spec)
         with _invalid(given):
             checked = ToolSpec.model_validate(given)
-            tool = await asyncio.to_thread(lambda: registry.workshop.tool(checked, "api", provider=provider))
+            tool = await asyncio.to_thread(lambda: registry.builder.tool(checked, "api", provider=provider))
             self._check(checked)
             registry.require_room([tool.name])
         await registry.stored.sync()
@@ -125,7 +125,7 @@ class Admin:
         self._require_stored_source(name)
         with _invalid(settings):
             entry = SourceEntry.model_validate(dict(settings))
-            adapter = registry.workshop.source(entry, "api")
+            adapter = registry.builder.source(entry, "api")
             for overrides in entry.overrides.values():
                 self._check(overrides)
             adapter.name = name
@@ -179,7 +179,7 @@ class Admin:
             raise CallError("forbidden", f"{name} was registered by someone else.")
 
     def _require_stored_source(self, name: str) -> None:
-        if name in self._registry.workshop.sources:
+        if name in self._registry.builder.sources:
             raise CallError("conflict", f"The source {name} is defined by the config file. Change it there.")
 
 

@@ -25,7 +25,7 @@ from agentreach.core.spec import TASK_TIMEOUT, Effect, ToolSpec
 from agentreach.core.tool import Home, Tool, wire_name
 from agentreach.registry.isolation import split_by_processes
 from agentreach.registry.plugins import build_adapter
-from agentreach.registry.remote_policy import Perimeter
+from agentreach.registry.remote_policy import RemotePolicy
 from agentreach.storage.cluster import Peers
 
 
@@ -124,7 +124,7 @@ def _check_schemas(spec: ToolSpec) -> None:
             raise Misplaced(str(error), key, *error.where) from None
 
 
-class Workshop:
+class ToolBuilder:
     def __init__(self, config: Config, environment: Environment, peers: Peers, earlier: Self | None = None) -> None:
         """Builds what the config defines, or raises ConfigError. What is the same as in `earlier` is taken from it."""
         self.config, settings = config, config.settings
@@ -151,9 +151,9 @@ class Workshop:
                 self.sources[name] = self.source(source, "config")
 
     @cached_property
-    def perimeter(self) -> Perimeter:
+    def perimeter(self) -> RemotePolicy:
         adapters = [*(tool.adapter for tool in self.tools.values()), *self.sources.values()]
-        return Perimeter(self.config.settings, self.environment, adapters)
+        return RemotePolicy(self.config.settings, self.environment, adapters)
 
     def tool(
         self, spec: ToolSpec, home: Home, *, adapter: Adapter[Any] | None = None, provider: str | None = None

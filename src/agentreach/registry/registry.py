@@ -9,13 +9,13 @@ from agentreach.core.adapter import Adapter, Environment, Source
 from agentreach.core.clock import Clock
 from agentreach.core.spec import Rollout, ToolSpec
 from agentreach.core.tool import Home, Tool
-from agentreach.registry.builder import Workshop, settle_effects
+from agentreach.registry.builder import ToolBuilder, settle_effects
 from agentreach.registry.catalogue import Catalogue
 from agentreach.registry.health import Health, Prober
 from agentreach.registry.retirement import Retirement
 from agentreach.registry.rollout import Choice
 from agentreach.registry.source import SourceFeed
-from agentreach.registry.sources import Feeds
+from agentreach.registry.sources import SourceManager
 from agentreach.registry.sync import Stored
 from agentreach.registry.versions import History, Versions
 from agentreach.storage.store import Store
@@ -31,12 +31,12 @@ class Registry(Catalogue):
         self._peers = store.peers
         self._publishes = store.maintains
         self.require_count(len(config.settings.tools))
-        self.workshop = Workshop(config, environment, store.peers)
+        self.builder = ToolBuilder(config, environment, store.peers)
         self.versions = Versions(store, config.written, environment.secrets)
         self.retirement = Retirement()
         self.history = History(self.versions, self.retirement, self._build_like)
         self.health = Health(store.clock, prober, self.alert)
-        self.feeding = Feeds(self, store, self.versions, self.retirement, config.settings.name_limit)
+        self.feeding = SourceManager(self, store, self.versions, self.retirement, config.settings.name_limit)
         self.stored = Stored(self, store)
         self.rollouts: dict[str, tuple[int | None, Rollout | None]] = {}
         """What operators have set in place of a tool's own `rollout`: for one version, or for any."""
@@ -46,8 +46,8 @@ class Registry(Catalogue):
         self._background = Background()
         self._unprobed = asyncio.Event()
         self.subscribe(self._unprobed.set)
-        self.put("config", self.workshop.tools)
-        self.feeds.update((feed.name, feed) for feed in self._new_feeds(self.workshop))
+        self.put("config", self.builder.tools)
+        self.feeds.update((feed.name, feed) for feed in self._new_feeds(self.builder))
 
     def online(self, tool: Tool) -> bool:
         return self.health.fault(tool) is None
@@ -74,7 +74,7 @@ class Registry(Catalogue):
         return {name: feed.adapter for name, feed in self.feeds.items()}
 
     def build(self, spec: ToolSpec, adapter: Adapter[Any] | None = None) -> Tool:
-        return self.workshop.tool(spec, "program", adapter=adapter)
+        return self.builder.tool(spec, "program", adapter=adapter)
 
     def add(self, tools: Iterable[Tool]) -> None:
         """Adds all of the program's tools or none. Each replaces any of its name."""
@@ -113,18 +113,18 @@ class Registry(Catalogue):
     async def configure(self, config: Config, commit: Callable[[], None]) -> None:
         """Follows a changed config, or raises ConfigError and changes nothing. `commit` runs with the switch."""
         async with self.changing:
-            earlier = self.workshop
+            earlier = self.builder
             self.require_count(len(config.settings.tools) + len(self.homes["api"]) + len(self.homes["program"]))
-            workshop = await asyncio.to_thread(Workshop, config, earlier.environment, self._peers, earlier)
-            feeds = self._new_feeds(workshop)
+            builder = await asyncio.to_thread(ToolBuilder, config, earlier.environment, self._peers, earlier)
+            feeds = self._new_feeds(builder)
             await self._list_local(feeds, config)
 
             commit()
-            self.workshop, self.versions.written = workshop, config.written
-            if not all(workshop.lends_alike(earlier, tool.spec) for tool in self.history.made()):
+            self.builder, self.versions.written = builder, config.written
+            if not all(builder.lends_alike(earlier, tool.spec) for tool in self.history.made()):
                 self.history.forget()
-            self.put("config", {**dict.fromkeys(earlier.tools), **workshop.tools})
-            for name in earlier.sources.keys() - workshop.sources.keys():
+            self.put("config", {**dict.fromkeys(earlier.tools), **builder.tools})
+            for name in earlier.sources.keys() - builder.sources.keys():
                 self.feeding.stop(name)
             for feed in feeds:
                 self.feeding.start(feed)
@@ -134,18 +134,18 @@ class Registry(Catalogue):
                     await self.feeds[name].reconsider()
             await self.stored.reconfigure(earlier)
             await self.settle()
-        await self.versions.number(workshop.tools.values())
+        await self.versions.number(builder.tools.values())
 
     async def open(self) -> None:
         feeds = list(self.feeds.values())
-        await self._list_local(feeds, self.workshop.config)
+        await self._list_local(feeds, self.builder.config)
         for feed in feeds:
             self.feeding.start(feed)
         await self.stored.sync()
         self.choice.open()
         self.health.open()
         if self._publishes:
-            self._background.spawn(self.versions.number(self.workshop.tools.values()))
+            self._background.spawn(self.versions.number(self.builder.tools.values()))
         self._background.spawn(self._keep_probing())
 
     @property
@@ -167,11 +167,11 @@ class Registry(Catalogue):
         for part in (self._background, self.choice, self.health, self.feeding, self.retirement):
             await part.close()
 
-    def _new_feeds(self, workshop: Workshop) -> list[SourceFeed]:
-        entries, running = workshop.config.settings.sources, self.sources
+    def _new_feeds(self, builder: ToolBuilder) -> list[SourceFeed]:
+        entries, running = builder.config.settings.sources, self.sources
         return [
             self.feeding.make(name, "config", entries[name], adapter)
-            for name, adapter in workshop.sources.items()
+            for name, adapter in builder.sources.items()
             if running.get(name) is not adapter
         ]
 
@@ -184,7 +184,7 @@ class Registry(Catalogue):
 
     def _build_like(self, current: Tool, spec: ToolSpec) -> Tool:
         provided = self.health.provided.get(current.name)
-        tool = self.workshop.tool(spec, current.home, provider=provided.provider if provided else None)
+        tool = self.builder.tool(spec, current.home, provider=provided.provider if provided else None)
         if tool.adapter.calls:
             settle_effects({**self.tools, tool.name: tool})
         return tool

@@ -35,7 +35,7 @@ class _Place(NamedTuple):
         return any(fnmatchcase(name, pattern.lower()) for pattern in patterns for name in names)
 
 
-class Perimeter:
+class RemotePolicy:
     """Its methods raise a `forbidden` CallError for what is beyond it."""
 
     def __init__(self, settings: Settings, environment: Environment, configured: Iterable[Adapter[Any]]) -> None:

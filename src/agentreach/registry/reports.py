@@ -119,7 +119,7 @@ class Reports:
     def __init__(self, registry: Registry, store: Store) -> None:
         self._registry = registry
         self._store = store
-        self._secrets = registry.workshop.environment.secrets
+        self._secrets = registry.builder.environment.secrets
 
     async def current(self, name: str) -> Tool:
         await self._registry.stored.sync()

@@ -19,7 +19,7 @@ from agentreach.util.concurrency import Background
 FIRST_LISTING_WAIT = 10.0
 
 
-class Feeds:
+class SourceManager:
     def __init__(
         self, catalogue: Catalogue, store: Store, versions: Versions, retirement: Retirement, name_limit: int
     ) -> None:

@@ -11,7 +11,7 @@ from agentreach.core.codec import JsonObject
 from agentreach.core.errors import CallError, ConfigError
 from agentreach.core.spec import Rollout, ToolSpec
 from agentreach.core.tool import Tool
-from agentreach.registry.builder import Workshop
+from agentreach.registry.builder import ToolBuilder
 from agentreach.registry.health import Provided
 from agentreach.storage.registry import ENTRIES_TOPIC, Entry, EntryTable
 from agentreach.storage.store import Store
@@ -58,12 +58,12 @@ class Stored:
                 await self._registry.settle()
             self._serial = serial
 
-    async def reconfigure(self, earlier: Workshop) -> None:
+    async def reconfigure(self, earlier: ToolBuilder) -> None:
         """Checks everything again, and makes again what uses a credential that has changed."""
-        registry, workshop = self._registry, self._registry.workshop
+        registry, builder = self._registry, self._registry.builder
         built, serving = await asyncio.to_thread(self._build, self.tools), registry.homes["api"]
         for name, tool in built.items():
-            if tool and name in serving and workshop.lends_alike(earlier, tool.spec):
+            if tool and name in serving and builder.lends_alike(earlier, tool.spec):
                 built[name] = serving[name]
         self._install(built)
         for name in self.sources:
@@ -94,7 +94,7 @@ class Stored:
             try:
                 if value:
                     spec = ToolSpec.model_validate(value["spec"])
-                    built[name] = tool = self._registry.workshop.tool(spec, "api", provider=value["provider"])
+                    built[name] = tool = self._registry.builder.tool(spec, "api", provider=value["provider"])
                     tool.version = value["version"]
                 self.problems.pop(f"tool {name}", None)
             except _UNFIT as error:
@@ -106,12 +106,12 @@ class Stored:
         for name, tool in built.items():
             registry.health.provided.pop(name, None)
             if tool and (provider := self.tools[name]["provider"]):
-                heartbeat = registry.workshop.config.settings.providers[provider].heartbeat
+                heartbeat = registry.builder.config.settings.providers[provider].heartbeat
                 registry.health.provided[name] = Provided(provider, heartbeat)
         if built:
             registry.put("api", built)
 
-    def _start(self, name: str, earlier: Workshop | None = None) -> None:
+    def _start(self, name: str, earlier: ToolBuilder | None = None) -> None:
         registry, running = self._registry, self._registry.feeds.get(name)
         self.problems.pop(f"source {name}", None)
         if running and running.home == "config":
@@ -119,8 +119,8 @@ class Stored:
         try:
             if name in self.sources:
                 entry = SourceEntry.model_validate(self.sources[name])
-                adapter = registry.workshop.source(entry, "api")
-                if not (running and earlier and registry.workshop.lends_alike(earlier, entry)):
+                adapter = registry.builder.source(entry, "api")
+                if not (running and earlier and registry.builder.lends_alike(earlier, entry)):
                     registry.feeding.start(registry.feeding.make(name, "api", entry, adapter))
                 return
         except _UNFIT as error:
@@ -129,7 +129,7 @@ class Stored:
             registry.feeding.stop(name)
 
     def _report(self, subject: str, error: Exception) -> None:
-        problem = self._registry.workshop.environment.secrets.scrub(f"{subject}: is left out: {error}")
+        problem = self._registry.builder.environment.secrets.scrub(f"{subject}: is left out: {error}")
         if self.problems.get(subject) != problem:
             log.warning(problem)
         self.problems[subject] = problem

@@ -154,7 +154,7 @@ class History:
 def guarded(other: Tool, current: Tool) -> Tool | None:
     """Another version under the current one's safeguards too, so that keeping a version evades none."""
     if current.effect == "read" and other.effect != "read":
-        # Doors and the delivery stage go by the current version in judging whether a call may be cancelled.
+        # Interfaces and the delivery stage go by the current version in judging whether a call may be cancelled.
         return None
     made = current.derived(_guarded_versions)
     if other not in made:

@@ -9,7 +9,7 @@ from typing import Any, Unpack, overload
 from msgspec import Struct
 
 from agentreach import formats
-from agentreach.approvals.callback import OnApproval, consult
+from agentreach.approvals.callback import OnApproval, ask_callback
 from agentreach.arguments.stage import admit
 from agentreach.builtin_tools.listing import Definition
 from agentreach.core.call import Call
@@ -206,7 +206,7 @@ class RemoteSession:
         return await self._consulted(await self._channel.act(path, body, lambda: self.is_read(tool)))
 
     async def _consulted(self, outcome: Outcome) -> Outcome:
-        return await consult(outcome, self._on_approval, self._decide) if self._on_approval else outcome
+        return await ask_callback(outcome, self._on_approval, self._decide) if self._on_approval else outcome
 
     async def _decide(self, id: str, approve: bool, reason: str = "") -> Outcome:
         return await self._channel.act(f"/v1/session/approvals/{segment(id)}", {"approve": approve, "reason": reason})

@@ -26,8 +26,8 @@ from agentreach.results.lineage import Lineage, may_take_private, provenance_of
 from agentreach.results.query.options import Query
 from agentreach.results.query.select import Selection, select
 from agentreach.results.recall import Recall
-from agentreach.results.stage import Viewer
-from agentreach.results.store import Memory, Stored, check_name
+from agentreach.results.stage import ViewStage
+from agentreach.results.store import ResultStore, Stored, check_name
 from agentreach.results.view import WORDS, Summaries, warnings_within
 from agentreach.storage.store import Store
 from agentreach.text.tokens import estimate
@@ -63,9 +63,9 @@ class Results:
         self.recall = recall
         self._settings = settings
         self._workers = Workers()
-        self.memory = Memory(store, settings.lifetime, self._workers)
+        self.memory = ResultStore(store, settings.lifetime, self._workers)
         summaries = Summaries(llm, settings.summary_timeout) if llm else None
-        self._viewer = Viewer(settings, self.memory, self._workers, summaries, lineage, recall)
+        self._viewer = ViewStage(settings, self.memory, self._workers, summaries, lineage, recall)
         self.view = self._viewer.view
         """The view stage."""
 

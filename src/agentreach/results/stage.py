@@ -18,7 +18,7 @@ from agentreach.results.expectations import departures, expectations, required_f
 from agentreach.results.fields import main_part
 from agentreach.results.lineage import Lineage
 from agentreach.results.recall import Recall
-from agentreach.results.store import Memory, new_handle
+from agentreach.results.store import ResultStore, new_handle
 from agentreach.results.view import Content, Summaries, View, describe
 from agentreach.text.parsing import holds_records
 from agentreach.text.tokens import estimate
@@ -34,11 +34,11 @@ def _roughly(text: bytes) -> int:
     return len(text) // 3 + 1
 
 
-class Viewer:
+class ViewStage:
     def __init__(
         self,
         settings: ResultSettings,
-        memory: Memory,
+        memory: ResultStore,
         workers: Workers,
         summaries: Summaries | None,
         lineage: Lineage,

@@ -58,7 +58,7 @@ def check_name(caller: Caller, name: str) -> None:
         raise CallError("invalid_params", message)
 
 
-class Memory:
+class ResultStore:
     def __init__(self, store: Store, lifetime: float, workers: Workers) -> None:
         self.table = ResultTable(store, lifetime)
         self._store = store

@@ -1,4 +1,4 @@
-"""The doors over HTTP and stdio. They translate, and decide nothing."""
+"""The interfaces over HTTP and stdio. They translate, and decide nothing."""
 
 from agentreach.server.app import App
 from agentreach.server.mount import mount

@@ -1,4 +1,4 @@
-"""Every HTTP door as one ASGI application.
+"""Every HTTP interface as one ASGI application.
 
 Requests that are turned away before they become a call.
 """
@@ -23,7 +23,7 @@ from agentreach.server import auth
 from agentreach.server.auth import Origins, bearer, challenge, from_console
 from agentreach.server.console import Logins, files
 from agentreach.server.http import Disconnected, Request, Response, Room, outcome_response
-from agentreach.server.mcp import McpDoor
+from agentreach.server.mcp import McpEndpoint
 from agentreach.server.mcp.protocol import INTERNAL_ERROR, INVALID_REQUEST, RpcError
 from agentreach.server.rest import rest_routes
 from agentreach.server.routes import Route, Table
@@ -49,7 +49,7 @@ class Refusals:
             return self._fault(path, error)
         outcome = Outcome.refusal(error)
         if path in _CALLING_PATHS and (caller := self._recorded_as(request)):
-            call = Call(caller, "", {}, door="mcp" if path == "/mcp" else "rest", facts={"request": path})
+            call = Call(caller, "", {}, interface="mcp" if path == "/mcp" else "rest", facts={"request": path})
             outcome = await request.reach.pipeline.refuse(call, error)
         response = outcome_response(outcome)
         if response.status == 401:
@@ -92,7 +92,7 @@ class App:
     def __init__(self, reach: Reach) -> None:
         self.reach = reach
         settings = reach.config.settings.server
-        self._mcp = McpDoor(reach)
+        self._mcp = McpEndpoint(reach)
         self._logins = Logins(reach)
         self._table = Table([*rest_routes(), *auth.routes, *self._mcp.routes, *self._logins.routes, *files.routes])
         self._nowhere = Route("", "/", None, self._no_route)

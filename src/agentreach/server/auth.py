@@ -14,7 +14,7 @@ from agentreach.access.principal import SUBJECT
 from agentreach.config.access import JwtSettings
 from agentreach.config.settings import ServerSettings
 from agentreach.core import limits
-from agentreach.core.call import Call, Door, Proceed
+from agentreach.core.call import Call, Interface, Proceed
 from agentreach.core.caller import Caller
 from agentreach.core.codec import JsonObject
 from agentreach.core.errors import CallError
@@ -50,11 +50,11 @@ def from_console(request: Request) -> bool:
     return CONSOLE_HEADER in request.headers and b"authorization" not in request.headers
 
 
-def door_of(request: Request) -> Door:
+def door_of(request: Request) -> Interface:
     return "console" if from_console(request) else "rest"
 
 
-async def session_of(request: Request, door: Door) -> Session:
+async def session_of(request: Request, interface: Interface) -> Session:
     """A token is its own session. Beside a key, `Reach-Session` names one: the host's only for the host."""
     principal, services, headers = request.principal, request.reach.services, request.headers
     caller = principal.caller
@@ -65,10 +65,10 @@ async def session_of(request: Request, door: Door) -> Session:
         caller = await _in_named_session(request, caller)
     if principal.kind != "token":
         caller.holder = "agent" if principal.kind == "agent" else "host"
-    door = "console" if from_console(request) else door
+    interface = "console" if from_console(request) else interface
     if principal.kind != "operator" or caller.agent is None:
-        return Session(services, caller, door)
-    session = _OnBehalf(services, caller, door)
+        return Session(services, caller, interface)
+    session = _OnBehalf(services, caller, interface)
     session.operator = principal.name
     return session
 

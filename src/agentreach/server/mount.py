@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
 def mount(app: "Starlette", reach: Reach, path: str = "/reach") -> None:
     """Serves REST, MCP and the console beneath `path`. `reach` is open for the application's whole lifespan."""
-    door, lifespan = App(reach), app.router.lifespan_context
+    interface, lifespan = App(reach), app.router.lifespan_context
 
     @asynccontextmanager
     async def around(application: Any) -> AsyncIterator[Any]:
@@ -29,11 +29,11 @@ def mount(app: "Starlette", reach: Reach, path: str = "/reach") -> None:
         async with reach:
             await join_servers(reach, workers)
             async with lifespan(application) as state:
-                with _on_stop(door.end_streams):
+                with _on_stop(interface.end_streams):
                     yield state
 
     app.router.lifespan_context = around
-    app.mount(f"/{path.strip('/')}", door)
+    app.mount(f"/{path.strip('/')}", interface)
 
 
 def _workers() -> int:

@@ -19,7 +19,7 @@ _LONGEST_NAME = 512
 
 async def find(session: "Session", text: str, limit: int, hint: str | None) -> Found:
     """Searches for a program, and records the search. A host's search may teach the whole agent."""
-    call = Call(session.caller, FIND, {}, door=session.door)
+    call = Call(session.caller, FIND, {}, interface=session.interface)
     try:
         found = await search(session, text, limit, hint, for_agent=session.caller.holder == "host")
     except (CallError, ReachError) as error:
@@ -34,7 +34,7 @@ async def find(session: "Session", text: str, limit: int, hint: str | None) -> F
 async def describe(session: "Session", name: str) -> ToolView | None:
     """Describes a tool for a program, and records that."""
     shown = await view(session, name)
-    call = Call(session.caller, DESCRIBE, {"tool": storable(name[:_LONGEST_NAME])}, door=session.door)
+    call = Call(session.caller, DESCRIBE, {"tool": storable(name[:_LONGEST_NAME])}, interface=session.interface)
     missing = CallError("tool_not_found", "No granted tool has this name.")
     await _record_or_raise(session, call, Outcome(data=shown.name) if shown else Outcome.failure(missing))
     return shown
@@ -47,7 +47,7 @@ async def feedback(session: "Session", text: str, tool: str) -> None:
     for_agent = caller.holder == "host"
     await services.router.feedback(caller, text, tool, for_agent=for_agent)
     if for_agent:
-        teacher = session.operator or session.decider(session.door).name
+        teacher = session.operator or session.decider(session.interface).name
         detail = {"for": caller.agent, "text": storable(text), "session": caller.session}
         await services.audit.change(teacher, "routing.teach", tool, detail)
 

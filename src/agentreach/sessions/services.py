@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from agentreach.access.grants import Grants
 from agentreach.access.identity import Identity
-from agentreach.approvals.service import Approvals
+from agentreach.approvals.service import ApprovalService
 from agentreach.audit.stage import Audit
 from agentreach.config.settings import Settings
 from agentreach.core.call import Call, Proceed
@@ -36,7 +36,7 @@ class Services:
     registry: Registry
     grants: Grants
     identity: Identity
-    approvals: Approvals
+    approvals: ApprovalService
     plans: Plans
     tasks: Tasks
     router: Router

@@ -4,12 +4,12 @@ from collections.abc import AsyncGenerator, Awaitable, Mapping, Sequence
 from typing import Any, Unpack, overload
 
 from agentreach import formats
-from agentreach.approvals.approver import Decider
-from agentreach.approvals.callback import OnApproval, consult
+from agentreach.approvals.approver import Approver
+from agentreach.approvals.callback import OnApproval, ask_callback
 from agentreach.ask import ask
 from agentreach.builtin_tools import dispatch, exposure, read
 from agentreach.core import limits
-from agentreach.core.call import Call, Door, Proceed, Progress
+from agentreach.core.call import Call, Interface, Proceed, Progress
 from agentreach.core.caller import Caller
 from agentreach.core.codec import Json, JsonObject
 from agentreach.core.delegation import Lendable
@@ -24,15 +24,15 @@ from agentreach.util.headers import RENEW_AFTER
 
 
 class Session(Lendable):
-    """What a model may ask for. The doors make one for each request."""
+    """What a model may ask for. The interfaces make one for each request."""
 
     operator: str | None = None
     """The operator who uses this session in an agent's place, if one does."""
 
-    def __init__(self, services: Services, caller: Caller, door: Door = "sdk") -> None:
+    def __init__(self, services: Services, caller: Caller, interface: Interface = "sdk") -> None:
         self.services = services
         self.caller = caller
-        self.door = door
+        self.interface = interface
 
     @property
     def id(self) -> str | None:
@@ -53,7 +53,7 @@ class Session(Lendable):
         return await self.submit(self._new_call(tool, {} if arguments is None else arguments, options))
 
     def submit(self, call: Call, through: Proceed | None = None) -> Awaitable[Outcome]:
-        """`call`, for doors and built-in tools, which say more about a call than a user can."""
+        """`call`, for interfaces and built-in tools, which say more about a call than a user can."""
         return (through or self.services.run)(call)
 
     async def find(self, text: str, *, limit: int = 5, hint: str | None = None) -> Found:
@@ -164,19 +164,21 @@ class Session(Lendable):
         """Runs a model's tool call, whether it names a built-in tool or a granted one. It takes `call`'s options."""
         return await dispatch.use(self, self._new_call(name, arguments, options))
 
-    def decider(self, via: str) -> Decider:
+    def decider(self, via: str) -> Approver:
         """The person behind this session, who decides on its held calls and receives their outcomes."""
-        return Decider(f"host of {self.agent or 'owner'}", via, host_of=self.caller, is_caller=True)
+        return Approver(f"host of {self.agent or 'owner'}", via, host_of=self.caller, is_caller=True)
 
     def _new_call(self, name: str, arguments: JsonObject, options: CallOptions) -> Call:
-        return Call(self.caller, name, arguments, door=self.door, **checked(options))
+        return Call(self.caller, name, arguments, interface=self.interface, **checked(options))
 
 
 class HostSession(Session):
     """A session in the hands of the host, which also sets its context and approves."""
 
-    def __init__(self, services: Services, caller: Caller, door: Door, on_approval: OnApproval | None) -> None:
-        super().__init__(services, caller, door)
+    def __init__(
+        self, services: Services, caller: Caller, interface: Interface, on_approval: OnApproval | None
+    ) -> None:
+        super().__init__(services, caller, interface)
         self._on_approval = on_approval
         self._renewed = services.store.clock.now()
 
@@ -192,7 +194,7 @@ class HostSession(Session):
         if not (self._on_approval and outcome.approval):
             return outcome
         decide, decider = self.services.approvals.decide, self.decider("callback")
-        return await consult(outcome, self._on_approval, lambda id, approved: decide(id, approved, decider))
+        return await ask_callback(outcome, self._on_approval, lambda id, approved: decide(id, approved, decider))
 
     async def respond(self, format: str, reply: Any) -> formats.Turn:
         """Runs the tool calls in a model's reply. The turn's `messages` answer them in that vendor's format."""
@@ -200,10 +202,10 @@ class HostSession(Session):
 
     async def approve(self, approval_id: str, *, reason: str = "") -> Outcome:
         """Runs a held call, exactly as it was shown."""
-        return await self.services.approvals.decide(approval_id, True, self.decider(self.door), reason)
+        return await self.services.approvals.decide(approval_id, True, self.decider(self.interface), reason)
 
     async def reject(self, approval_id: str, *, reason: str = "") -> Outcome:
-        return await self.services.approvals.decide(approval_id, False, self.decider(self.door), reason)
+        return await self.services.approvals.decide(approval_id, False, self.decider(self.interface), reason)
 
     async def update(self, context: Mapping[str, Any]) -> None:
         """Adds these values to the context. None removes one."""

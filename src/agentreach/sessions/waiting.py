@@ -46,10 +46,10 @@ async def status(session: "Session", id: str, wait: float | None) -> Outcome:
                 stored = so_far(await services.tasks.wait(id, session.caller.scope, left))
             except CallError as error:
                 return Outcome.refusal(error)
-            outcome = await services.approvals.caught_up(stored)
+            outcome = await services.approvals.refresh_outcome(stored)
             outcome.task = outcome.task or stored.task
         else:
-            outcome = await services.approvals.status(id, session.decider(session.door))
+            outcome = await services.approvals.status(id, session.decider(session.interface))
         if outcome.status != "pending" or not outcome.task:
             outcome = await services.results.recall.outcome(session.caller, outcome)
             # A held call and a paused plan are stored without a view, which is what adds the caveats to a text.

@@ -13,7 +13,7 @@ from agentreach.core.clock import DAY, as_datetime
 from agentreach.core.codec import JsonObject, storable
 from agentreach.core.errors import StoreError
 from agentreach.core.outcome import Approval, Outcome
-from agentreach.core.snapshot import Frozen
+from agentreach.core.snapshot import CallSnapshot
 from agentreach.storage.database import Row
 from agentreach.storage.store import Store
 
@@ -24,7 +24,7 @@ State = Literal["pending", "expired", "rejected", "approved", "running", "finish
 _COLUMNS = "id, state, process, held, decision, outcome, deadline"
 
 
-class HeldCall(Frozen, kw_only=True):
+class HeldCall(CallSnapshot, kw_only=True):
     """Everything that the approval is bound to, and what is needed to resume."""
 
     trace_id: str
@@ -45,7 +45,7 @@ class HeldCall(Frozen, kw_only=True):
         return [*(Caller(link.agent, link.session, link.hosted) for link in self.above), self.caller()]
 
 
-class Hold(Struct):
+class StoredApproval(Struct):
     id: str
     state: State
     process: str
@@ -79,7 +79,7 @@ class ApprovalTable:
         self._database = store.database
         store.expires("approvals")
 
-    async def hold(self, id: str, identity: str, call: HeldCall, lifetime: float) -> Hold:
+    async def hold(self, id: str, identity: str, call: HeldCall, lifetime: float) -> StoredApproval:
         """Stores the call, unless one with the same identity is pending: then gives that one."""
         now = self._store.clock.now()
         _, rows = await self._database.write(
@@ -102,19 +102,19 @@ class ApprovalTable:
         )
         return self._hold(rows[0])
 
-    async def amend(self, hold: Hold) -> None:
+    async def amend(self, hold: StoredApproval) -> None:
         """Stores a pending hold's call again, after its caveats have changed."""
         update = "UPDATE approvals SET held = ? WHERE id = ? AND state = 'pending'"
         await self._database.change(update, self._store.vault.seal(hold.call), hold.id)
 
-    async def get(self, id: str) -> Hold | None:
+    async def get(self, id: str) -> StoredApproval | None:
         rows = await self._database.read(f"SELECT {_COLUMNS} FROM approvals WHERE id = ?", storable(id))
         return self._hold(rows[0]) if rows else None
 
-    async def pending(self) -> list[Hold]:
+    async def pending(self) -> list[StoredApproval]:
         return await self._where("state = 'pending' AND deadline > ? ORDER BY deadline", self._store.clock.now())
 
-    async def pending_as(self, identity: str) -> Hold | None:
+    async def pending_as(self, identity: str) -> StoredApproval | None:
         pending = f"SELECT {_COLUMNS} FROM approvals WHERE state = 'pending' AND identity = ?"
         holds = map(self._hold, await self._database.look_up(pending, identity))
         return next((hold for hold in holds if hold.state == "pending"), None)
@@ -123,7 +123,7 @@ class ApprovalTable:
         count = "SELECT COUNT(*) FROM approvals WHERE state = 'pending' AND deadline > ?"
         return int((await self._database.read(count, self._store.clock.now()))[0][0])
 
-    async def approved_here(self) -> list[Hold]:
+    async def approved_here(self) -> list[StoredApproval]:
         return await self._where("state = 'approved' AND process = ?", self._database.process)
 
     async def decide(self, decision: Decision, state: State, process: str) -> bool:
@@ -174,16 +174,16 @@ class ApprovalTable:
         update = "UPDATE approvals SET delivered = 1 WHERE id = ? AND delivered IS NULL RETURNING id"
         return bool(await self._database.change(update, id))
 
-    async def _where(self, test: str, value: object) -> list[Hold]:
+    async def _where(self, test: str, value: object) -> list[StoredApproval]:
         return [
             self._hold(row)
             for row in await self._database.read(f"SELECT {_COLUMNS} FROM approvals WHERE {test}", value)
         ]
 
-    def _hold(self, row: Row) -> Hold:
+    def _hold(self, row: Row) -> StoredApproval:
         id, state, process, *sealed, deadline = row
         call, decision, outcome = (value and self._store.vault.open(value) for value in sealed)
         if state == "pending" and deadline <= self._store.clock.now():
             state = "expired"
         fields = (id, state, process, call, decision, outcome, deadline)
-        return msgspec.convert(dict(zip(Hold.__struct_fields__, fields, strict=True)), Hold)
+        return msgspec.convert(dict(zip(StoredApproval.__struct_fields__, fields, strict=True)), StoredApproval)

@@ -255,7 +255,7 @@ _UNKNOWN = "trace_id = ? AND state = 'unknown'"
 _MOST = 200
 
 
-class DoubtTable:
+class UnknownWriteTable:
     def __init__(self, store: Store) -> None:
         self._store = store
         self._database = store.database

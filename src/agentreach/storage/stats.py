@@ -94,7 +94,7 @@ _FROM_BATCH = [
 ]
 
 
-class FigureTable:
+class StatisticsTable:
     def __init__(self, store: Store) -> None:
         self._database = store.database
         self.cursor = AuditCursor(store, audit_readers.CURSOR)

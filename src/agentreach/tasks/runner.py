@@ -24,7 +24,7 @@ from agentreach.storage.journal import JournalTable
 from agentreach.storage.store import Store
 from agentreach.storage.tasks import CANCEL, TOPIC, Report, State, TaskTable
 from agentreach.tasks.outcomes import so_far
-from agentreach.util.concurrency import Patience
+from agentreach.util.concurrency import BoundedPoll
 
 PREFIX = "task_"
 PATIENCE = 10 * MINUTE
@@ -32,7 +32,7 @@ PATIENCE = 10 * MINUTE
 
 
 class Run:
-    """Takes the call's progress and questions: for its door at first, and for the store once it has detached."""
+    """Takes the call's progress and questions: for its interface at first, and for the store once it has detached."""
 
     def __init__(self, call: Call, clock: Clock) -> None:
         self.id = PREFIX + secrets.token_hex(16)
@@ -58,7 +58,7 @@ class Run:
         self.call.ask_user = None if self.detached else self._door_question
 
     async def outlasts(self, work: asyncio.Future[Outcome], seconds: float) -> bool:
-        """Whether the work is to become a task. Its caller stays while the door is putting a question to them."""
+        """Whether the work is to become a task. Its caller stays while the interface is putting a question to them."""
         if not seconds:
             return True
         timer = self._clock.call_later(seconds, self._come_due)
@@ -178,7 +178,7 @@ class Runner:
             run.call.deadline.stop(CallError("cancelled", f"Reach shut down before {run.call.tool.name} finished."))
 
     async def _rejoined(self, call: Call, proceed: Proceed) -> Outcome:
-        patience = Patience(call)
+        patience = BoundedPoll(call)
         while not (task := await self._task_for(call)):
             with suppress(UnderWay):
                 return await proceed(call)
@@ -266,7 +266,7 @@ def may_rejoin(call: Call) -> bool:
 
 def _may_detach(call: Call) -> bool:
     """A command's process ends with its answer, so it could not see a task through."""
-    by_command = call.door == "cli" or (call.decision and call.decision.via.startswith("cli"))
+    by_command = call.interface == "cli" or (call.decision and call.decision.via.startswith("cli"))
     return call.answer_early is not None and not (call.patient or call.parent or by_command)
 
 

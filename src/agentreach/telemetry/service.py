@@ -97,4 +97,6 @@ def _log_call(call: Call, row: Row) -> None:
     if call_log.isEnabledFor(logging.DEBUG):
         trace_id, _, microseconds, agent, _, tool, status, code, *_ = row
         fields = {"trace_id": trace_id, "agent": agent, "tool": tool, "status": status, "code": code}
-        call_log.debug("%r: %s", tool, code or status, extra=fields | {"door": call.door, "microseconds": microseconds})
+        call_log.debug(
+            "%r: %s", tool, code or status, extra=fields | {"door": call.interface, "microseconds": microseconds}
+        )

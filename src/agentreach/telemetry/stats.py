@@ -14,7 +14,7 @@ from msgspec import Struct
 
 from agentreach.core.clock import HOUR, Clock, as_datetime
 from agentreach.storage.audit_readers import AuditIndex
-from agentreach.storage.stats import ALL_TOOLS, NOT_RUN, Counts, FigureTable, microseconds_at
+from agentreach.storage.stats import ALL_TOOLS, NOT_RUN, Counts, StatisticsTable, microseconds_at
 from agentreach.storage.store import Store
 from agentreach.util.concurrency import Background
 
@@ -26,7 +26,7 @@ _MORE_ERRORS = 0.05
 _STANDARD_ERRORS = 3
 
 
-class Jump(Struct):
+class Regression(Struct):
     tool: str
     kind: Literal["latency", "errors"]
     before: float
@@ -34,19 +34,19 @@ class Jump(Struct):
     now: float
 
 
-def jumps_of(tool: str, recent: Counts, past: Counts) -> list[Jump]:
+def jumps_of(tool: str, recent: Counts, past: Counts) -> list[Regression]:
     if recent.ran < _FEWEST_RECENT or past.ran < _FEWEST_PAST:
         return []
     found = []
     before, now = _milliseconds(past), _milliseconds(recent)
     if now >= max(before * _SLOWER, before + _NOTICEABLE_MILLISECONDS):
-        found.append(Jump(tool, "latency", before, now))
+        found.append(Regression(tool, "latency", before, now))
     before, now = _faults(past), _faults(recent)
     # The usual test of two proportions, so that one failure among a few calls raises no alarm.
     pooled = _faults(Counts.total([past, recent]))
     noise = math.sqrt(pooled * (1 - pooled) * (1 / past.ran + 1 / recent.ran))
     if now - before >= max(_MORE_ERRORS, _STANDARD_ERRORS * noise) and recent.ran - recent.ok > 2:
-        found.append(Jump(tool, "errors", before, now))
+        found.append(Regression(tool, "errors", before, now))
     return found
 
 
@@ -106,10 +106,10 @@ class Period(Struct):
     """About how many of the latest audit rows are not counted yet."""
 
 
-class Figures:
+class Statistics:
     def __init__(self, store: Store) -> None:
         self._clock = store.clock
-        self._table = FigureTable(store)
+        self._table = StatisticsTable(store)
         self._background = Background()
         self._counting = asyncio.Lock()
         self.index = AuditIndex(store)
@@ -151,7 +151,7 @@ class Figures:
         counted = await self._table.since(kind, self._hour() // 24 - _PAST_DAYS + 1)
         return {name: Totals.of(counted[name]) for name in sorted(counted, key=lambda name: -counted[name].calls)}
 
-    async def jumps(self) -> list[Jump]:
+    async def jumps(self) -> list[Regression]:
         """Tools that did much worse in this hour and the last than in the week before."""
         hour = self._hour() - 1
         recent = await self._table.since("hour", hour)

@@ -51,7 +51,7 @@ def _giving_way() -> Iterator[None]:
             sys.setswitchinterval(_usual_intervals.pop())
 
 
-async def aside(work: Callable[..., T], *arguments: Any, threads: Executor | None = None) -> T:
+async def run_in_thread(work: Callable[..., T], *arguments: Any, threads: Executor | None = None) -> T:
     return await asyncio.get_running_loop().run_in_executor(threads, _giving_way()(work), *arguments)
 
 
@@ -59,7 +59,7 @@ async def aside_for(call: Call, work: Callable[..., T], *arguments: Any) -> T:
     """For an answer that is in hand. The time that it takes must not fail the back end, or put a write in doubt."""
     call.deadline.pause()
     try:
-        return await aside(work, *arguments)
+        return await run_in_thread(work, *arguments)
     finally:
         call.deadline.restart()
 
@@ -135,7 +135,7 @@ class Workers:
         self._threads = ThreadPoolExecutor(3, "reach-results")
 
     async def run(self, work: Callable[..., T], *arguments: Any) -> T:
-        return await aside(work, *arguments, threads=self._threads)
+        return await run_in_thread(work, *arguments, threads=self._threads)
 
     async def close(self) -> None:
         await asyncio.to_thread(self._threads.shutdown, cancel_futures=True)
@@ -156,7 +156,7 @@ class Polling:
         self.waited += step
 
 
-class Patience(Polling):
+class BoundedPoll(Polling):
     """Waiting for another call, which may be in another process, for as long as that call can take."""
 
     def __init__(self, call: Call) -> None:

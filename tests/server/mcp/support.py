@@ -1,4 +1,4 @@
-"""Clients of the MCP door: the official one, and bare HTTP for what that one would never send."""
+"""Clients of the MCP interface: the official one, and bare HTTP for what that one would never send."""
 
 import sys
 from contextlib import asynccontextmanager

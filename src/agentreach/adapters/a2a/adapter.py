@@ -38,7 +38,7 @@ _ANSWER = {"type": "object", "properties": {"answer": {"type": "string"}}, "requ
 _FORMS = {"input_required": _ANSWER, "auth_required": {"type": "object", "properties": {}}}
 
 
-class Errand:
+class TaskRun:
     def __init__(self, rpc: Rpc, call: Call, background: Background) -> None:
         self._rpc = rpc
         self._call = call
@@ -211,7 +211,7 @@ class A2aAdapter(Source[A2aSettings]):
         attached = await asyncio.to_thread(lambda: [data_part(*entry) for entry in data.items()]) if data else []
         # A2A has no field that chooses a skill, so this is only a hint.
         metadata = {"skillId": call.tool.target}
-        return await Errand(self._rpc, call, self._background).run([{"text": brief.text}, *attached], metadata)
+        return await TaskRun(self._rpc, call, self._background).run([{"text": brief.text}, *attached], metadata)
 
     async def close(self) -> None:
         with suppress(TimeoutError):

@@ -27,7 +27,7 @@ class Wire(Struct, rename="camel"):
     pass
 
 
-class Interface(Wire):
+class AgentInterface(Wire):
     url: str
     protocol_binding: str = ""
     protocol_version: str = ""
@@ -45,7 +45,7 @@ class Skill(Wire):
 class Card(Wire):
     name: str
     description: str = ""
-    supported_interfaces: list[Interface] = []
+    supported_interfaces: list[AgentInterface] = []
     skills: list[Skill] = []
 
 

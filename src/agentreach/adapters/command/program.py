@@ -11,7 +11,7 @@ from typing import Literal, TypeVar
 from pydantic import Field, field_validator
 
 from agentreach.adapters.command.argv import Argv
-from agentreach.adapters.common import made_aside
+from agentreach.adapters.common import outcome_in_thread
 from agentreach.adapters.values import parsed_outcome, plain
 from agentreach.core import codec, limits
 from agentreach.core.adapter import Adapter, AdapterSettings, Environment
@@ -168,7 +168,7 @@ class ProgramAdapter(Adapter[S]):
         output = Output(argv[0], call)
         status = await self.run(call, argv, stdin, output)
         if output.is_large:
-            return await made_aside(call, output.outcome, status, self.settings.ok_codes, self.settings.format)
+            return await outcome_in_thread(call, output.outcome, status, self.settings.ok_codes, self.settings.format)
         return output.outcome(status, self.settings.ok_codes, self.settings.format)
 
     @abstractmethod

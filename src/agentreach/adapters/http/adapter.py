@@ -13,7 +13,7 @@ from urllib.parse import unquote_plus
 
 from pydantic import BeforeValidator, Field
 
-from agentreach.adapters.common import made_aside
+from agentreach.adapters.common import outcome_in_thread
 from agentreach.adapters.credentials.auth import Request
 from agentreach.adapters.http.client import Link, client_for
 from agentreach.adapters.http.request import (
@@ -171,7 +171,7 @@ class HttpAdapter(Adapter[HttpSettings]):
         stream = Stream(call, self.settings.stream, self.environment.clock)
         reply = await self._link.send(self._endpoint.request(call.arguments), call, stream)
         if reply.is_large_result:
-            return await made_aside(call, outcome_of, reply, self.settings.envelope, call.warnings)
+            return await outcome_in_thread(call, outcome_of, reply, self.settings.envelope, call.warnings)
         return outcome_of(reply, self.settings.envelope, call.warnings)
 
 

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from urllib.parse import urlsplit
 from urllib.request import url2pathname
 
-from agentreach.adapters.common import made_aside
+from agentreach.adapters.common import outcome_in_thread
 from agentreach.adapters.credentials import Request, authenticator
 from agentreach.adapters.http.client import Link
 from agentreach.adapters.http.response import outcome_of
@@ -127,7 +127,7 @@ class OpenApiAdapter(Source[OpenApiSettings]):
         stream = Stream(call, self.settings.stream, self.environment.clock)
         reply = await server.link.send(route.request(server.base_url, call.arguments), call, stream)
         if reply.is_large_result:
-            return await made_aside(call, outcome_of, reply, self.settings.envelope, call.warnings)
+            return await outcome_in_thread(call, outcome_of, reply, self.settings.envelope, call.warnings)
         return outcome_of(reply, self.settings.envelope, call.warnings)
 
     async def _fetch(self, url: str) -> bytes:

@@ -2,7 +2,7 @@
 
 from agentreach.core.codec import Json
 from agentreach.results.budget import Budget
-from agentreach.results.digest.layout import Sheet
+from agentreach.results.digest.layout import Layout
 from agentreach.results.digest.question import Question
 from agentreach.results.digest.relevance import Relevance
 from agentreach.results.digest.rows import Cards, Labels
@@ -18,8 +18,8 @@ def data_view(value: Json, asked: str, required: frozenset[str], budget: Budget)
         return _sheet(root, Question(asked), required, budget.tokens).fill(budget)
 
 
-def _sheet(root: Node, question: Question, required: frozenset[str], tokens: int) -> Sheet:
-    sheet = Sheet()
+def _sheet(root: Node, question: Question, required: frozenset[str], tokens: int) -> Layout:
+    sheet = Layout()
     relevance = Relevance(root, question, required)
     labels = Labels(relevance.nodes)
     cards = Cards(sheet, relevance, labels, tokens)

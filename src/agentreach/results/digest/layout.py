@@ -46,7 +46,7 @@ class _Bid:
     is_ranked: bool = False
 
 
-class Sheet:
+class Layout:
     def __init__(self) -> None:
         self._bids: dict[tuple[Line, Hashable], _Bid] = {}
         self._ranked: list[_Bid] = []

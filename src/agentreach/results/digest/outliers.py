@@ -14,29 +14,29 @@ _LONGEST_VALUE = 120
 _TROUBLE_PRIORITY = 0.7
 
 
-class Oddity(NamedTuple):
+class Outlier(NamedTuple):
     priority: float
     trait: str
     records: tuple[Record, ...]
     is_trouble: bool = False
 
 
-def oddities(column: Column, interest: float, asked: float, usual: float) -> Iterator[Oddity]:
+def oddities(column: Column, interest: float, asked: float, usual: float) -> Iterator[Outlier]:
     """`asked` is the priority that the question gives this field, and `usual` that of any oddity."""
     table, present = column.node.table, len(column.values)
     rows, is_named = len(table.values), interest > 0.6
     if present <= (min(15, rows / 2) if is_named else min(5, rows / 10)):
         is_trouble = tells_of_trouble(column.name)
         priority = max(asked, usual * 0.8, _TROUBLE_PRIORITY * is_trouble)
-        yield Oddity(priority, column.name, tuple(map(column.record, range(present))), is_trouble)
+        yield Outlier(priority, column.name, tuple(map(column.record, range(present))), is_trouble)
     elif is_named and 0 < rows - present <= min(10, rows / 3) and column.node.step != paths.EVERY:
         lacking = set(range(rows)) - set(column.rows)
-        yield Oddity(asked * 0.9, f"no {column.name}", tuple((table, row) for row in sorted(lacking)))
+        yield Outlier(asked * 0.9, f"no {column.name}", tuple((table, row) for row in sorted(lacking)))
     if column.is_category and 1 < len(column.counts) <= 20:
         yield from _rare_values(column, asked, usual)
 
 
-def _rare_values(column: Column, asked: float, usual: float) -> Iterator[Oddity]:
+def _rare_values(column: Column, asked: float, usual: float) -> Iterator[Outlier]:
     (_, commonest), *others = column.counts.most_common()
     rare = {value for value, count in others if count <= max(3, len(column.values) // 100) and count * 3 <= commonest}
     # Where many rows have a value of their own, none stands out.
@@ -49,4 +49,4 @@ def _rare_values(column: Column, asked: float, usual: float) -> Iterator[Oddity]
             _TROUBLE_PRIORITY * tells_of_trouble(str(value)),
         )
         if priority and count <= _MOST_ROWS and len(text := as_json(value)) <= _LONGEST_VALUE:
-            yield Oddity(priority * dominance, f"{column.name}={text}", tuple(column.holding(value)))
+            yield Outlier(priority * dominance, f"{column.name}={text}", tuple(column.holding(value)))

@@ -11,7 +11,7 @@ from itertools import count
 
 from agentreach.core.codec import Json, as_json
 from agentreach.results import paths
-from agentreach.results.digest.layout import Line, Sheet
+from agentreach.results.digest.layout import Layout, Line
 from agentreach.results.digest.relevance import Record, Relevance, address, lineage, positions_under
 from agentreach.results.digest.tree import CONTAINERS, LISTS, Node
 
@@ -121,7 +121,7 @@ class _Field:
 
 
 class Cards:
-    def __init__(self, sheet: Sheet, relevance: Relevance, labels: Labels, tokens: int) -> None:
+    def __init__(self, sheet: Layout, relevance: Relevance, labels: Labels, tokens: int) -> None:
         self._sheet = sheet
         self._relevance = relevance
         self._labels = labels

@@ -3,8 +3,8 @@
 from agentreach.core.codec import as_json
 from agentreach.results import paths
 from agentreach.results.digest.columns import Column
-from agentreach.results.digest.layout import Line, Sheet
-from agentreach.results.digest.outliers import Oddity, oddities
+from agentreach.results.digest.layout import Layout, Line
+from agentreach.results.digest.outliers import Outlier, oddities
 from agentreach.results.digest.relevance import Record, Relevance
 from agentreach.results.digest.rows import IDENTIFIER, Cards, Labels
 from agentreach.results.digest.tree import Node
@@ -19,7 +19,7 @@ class Summary:
     """Offers the lines about one table. `weight` scales whatever the question did not ask for."""
 
     def __init__(
-        self, table: Node, place: int, weight: float, sheet: Sheet, relevance: Relevance, labels: Labels, cards: Cards
+        self, table: Node, place: int, weight: float, sheet: Layout, relevance: Relevance, labels: Labels, cards: Cards
     ) -> None:
         self._table, self._place, self._weight = table, place, weight
         self._sheet, self._relevance, self._labels, self._cards = sheet, relevance, labels, cards
@@ -163,14 +163,14 @@ class Summary:
                 self._sheet.offer(max(priority * fading, matched), line, f"{text} ×{column.counts[value]}")
 
     def _oddities(self, columns: list[Column]) -> None:
-        question, found = self._question, list[Oddity]()
+        question, found = self._question, list[Outlier]()
         for place, column in enumerate(columns):
             interest = self._interest(column.node)
             asked = (0.5 + 0.42 * interest) * (interest > 0.3) * (0.85 if question.counts else 1)
             usual = self._weight * (0.54 if question.counts or question.ranks else 0.64) / (1 + place / 150)
             found += oddities(column, interest, asked, usual)
         # Rows that differ in one way often differ in several, and are listed once.
-        by_rows: dict[tuple[Record, ...], list[Oddity]] = {}
+        by_rows: dict[tuple[Record, ...], list[Outlier]] = {}
         for oddity in sorted(found, key=lambda oddity: -oddity.priority):
             by_rows.setdefault(oddity.records, []).append(oddity)
         for records, (first, *others) in by_rows.items():

@@ -12,7 +12,7 @@ from itertools import chain, compress, count, islice, zip_longest
 from typing import NamedTuple
 
 from agentreach.results.budget import Budget
-from agentreach.results.digest.layout import Line, Sheet
+from agentreach.results.digest.layout import Layout, Line
 from agentreach.results.digest.question import Matches, Question, Term, rarity, tells_of_trouble
 from agentreach.util.concurrency import BLOCK, blocks
 
@@ -175,7 +175,7 @@ class Passages:
         for at, kind in enumerate(self._kinds):
             self._alike[kind].append(at)
         self._is_repetitive = len(self._alike) < len(self._texts) * 0.6
-        self._sheet = Sheet()
+        self._sheet = Layout()
         self._lines: dict[int, Line] = {}
         self._folded: set[str] = set()
         self._ranked: set[int] = set()

@@ -321,5 +321,5 @@ async def _decided(exchange: Exchange, id: str) -> bool:
     """Whether the held call has expired, or ended on a decision made elsewhere."""
     session = exchange.session
     # This only looks, so the outcome does not yet count as delivered.
-    outcome = await session.services.approvals.status(id, replace(session.decider(session.door), is_caller=False))
+    outcome = await session.services.approvals.status(id, replace(session.decider(session.interface), is_caller=False))
     return outcome.status not in ("needs_approval", "pending") or bool(running_task(outcome))

@@ -121,7 +121,7 @@ class Stream(Events):
         await self.write(encode("message", message) if message else b"", more=False)
 
 
-class McpDoor:
+class McpEndpoint:
     def __init__(self, reach: Reach) -> None:
         self._registry = reach.registry
         self._methods = Methods(reach)

@@ -174,7 +174,7 @@ async def _forward(
     """Asks each source that may have the item, until one does."""
     session, reason = exchange.session, f"There is no '{name[:200]}'. List what there is."
     for entry, own_name in await owners(session, method, name):
-        call = Call(session.caller, entry.name, {field: own_name, **given}, door="mcp", **hooks)
+        call = Call(session.caller, entry.name, {field: own_name, **given}, interface="mcp", **hooks)
         outcome = await session.submit(call)
         refused = outcome.error and outcome.error.code in ("forbidden", "invalid_params")
         if not (refused or call.facts.get("mcp_error") in (INVALID_PARAMS, RESOURCE_NOT_FOUND)):

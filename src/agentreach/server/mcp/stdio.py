@@ -52,7 +52,7 @@ async def serve_stdio(reach: Reach, agent: str | None) -> None:
                 writer.submit(_write_line, sink, codec.encode(message)).add_done_callback(lambda _: room.release())
 
         async with reach:
-            connection = _Connection(Methods(reach), await reach.session(agent=agent, door="mcp"), send)
+            connection = _Connection(Methods(reach), await reach.session(agent=agent, interface="mcp"), send)
             await connection.serve(source)
 
 

@@ -46,7 +46,7 @@ def use(exchange: Exchange, params: CallParams, **hooks: Any) -> Awaitable[Outco
         meta.decision_id,
         meta.idempotency_key,
         meta.save_as,
-        session.door,
+        session.interface,
         **hooks,
     )
     if call.ask_user and not exchange.client.tasks:

@@ -1,4 +1,4 @@
-"""The REST door."""
+"""The REST interface."""
 
 from agentreach.server.rest import admin, calls, monitoring, playground, registry, sessions
 from agentreach.server.rest.openapi import document_route

@@ -12,7 +12,7 @@ from msgspec import Meta, Struct
 
 from agentreach.server.http import Request, Response
 from agentreach.server.routes import Routes, operators
-from agentreach.telemetry.stats import LONGEST_DAYS, Jump, Period, Totals
+from agentreach.telemetry.stats import LONGEST_DAYS, Period, Regression, Totals
 
 routes = Routes()
 
@@ -20,7 +20,7 @@ _READERS = operators("auditor", "metrics")
 _BUSIEST = 6
 
 
-class FigureQuery(Struct, forbid_unknown_fields=True):
+class StatisticsQuery(Struct, forbid_unknown_fields=True):
     days: Annotated[int, Meta(ge=1, le=LONGEST_DAYS)] = 7
     tool: str | None = None
     utc_offset: Annotated[int, Meta(ge=-12, le=14)] = 0
@@ -36,13 +36,13 @@ class Overview(Struct):
     tools: int
     open_breakers: list[str]
     offline: list[str]
-    jumps: list[Jump]
+    jumps: list[Regression]
     busiest: list[ToolTotals]
     """Over the last seven days."""
 
 
 @routes.add("GET", "/v1/admin/figures", _READERS)
-async def figures(request: Request, query: FigureQuery) -> Period:
+async def figures(request: Request, query: StatisticsQuery) -> Period:
     """Get success, rework, latency and tokens saved over time, for all tools or one."""
     await request.reach.figures.freshen()
     return await request.reach.figures.period(query.days, query.tool, query.utc_offset)

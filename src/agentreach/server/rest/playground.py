@@ -74,11 +74,15 @@ async def explain(request: Request, body: Wish) -> Ranking:
 @routes.add("POST", "/v1/admin/playground/call", operators())
 async def try_call(request: Request, body: Trial) -> Outcome:
     """Call a tool's current version as an agent, under its grants and approvals. The audit names the operator."""
-    operator, door = request.principal.name, door_of(request)
+    operator, interface = request.principal.name, door_of(request)
     agent = _caller(request, body).agent
-    session = await request.reach.session(f"(playground of {operator})", agent=agent, context=body.context, door=door)
+    session = await request.reach.session(
+        f"(playground of {operator})", agent=agent, context=body.context, interface=interface
+    )
     arguments = {} if body.arguments is None else body.arguments
-    call = Call(session.caller, body.tool, arguments, intent=body.intent, door=door, facts={"operator": operator})
+    call = Call(
+        session.caller, body.tool, arguments, intent=body.intent, interface=interface, facts={"operator": operator}
+    )
     # The session lasts, and would otherwise stay pinned to the version that it first called.
     call.version = tool.version if (tool := request.reach.registry.named(body.tool)) else None
     return await request.calling(body.tool, session.submit(call))

@@ -8,7 +8,7 @@ from typing import Annotated, Any
 
 from msgspec import Meta, Struct
 
-from agentreach.approvals.approver import Decider
+from agentreach.approvals.approver import Approver
 from agentreach.builtin_tools.listing import Definition
 from agentreach.core import limits
 from agentreach.core.caveats import messages
@@ -91,11 +91,11 @@ async def token_for(request: Request, session: Session) -> SessionToken:
     return SessionToken(session.id, token, as_datetime(expires))
 
 
-def decider_of(request: Request, *, deliver: bool) -> Decider:
+def decider_of(request: Request, *, deliver: bool) -> Approver:
     who = request.principal
     if who.kind == "host":
-        return Decider(f"host of {who.name}", "rest", host_of=who.caller, whole_agent=True, is_caller=deliver)
-    return Decider(who.name, door_of(request), roles=who.roles)
+        return Approver(f"host of {who.name}", "rest", host_of=who.caller, whole_agent=True, is_caller=deliver)
+    return Approver(who.name, door_of(request), roles=who.roles)
 
 
 class Opening(Struct, forbid_unknown_fields=True):

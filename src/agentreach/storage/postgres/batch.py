@@ -25,7 +25,7 @@ _VALUE = re.compile(r"\?(?=(?:[^']*'[^']*')*[^']*$)")
 _WRITTEN = re.compile(r"\b(?:INSERT\s+INTO|DELETE\s+FROM|UPDATE)\s+(?!SET\b)(\w+)", re.IGNORECASE)
 
 
-class Trip(NamedTuple):
+class Transaction(NamedTuple):
     sql: str
     values: Sequence[Any] = ()
     answers: int | None = None
@@ -39,7 +39,7 @@ class _Shape(NamedTuple):
     returns: bool
 
 
-def trips(statements: Sequence[Statement], *, impatient: bool = False) -> Iterator[Trip]:
+def trips(statements: Sequence[Statement], *, impatient: bool = False) -> Iterator[Transaction]:
     shapes = [_shape(sql) for sql, _ in statements]
     script = ["BEGIN"]
     if any(shape.returns or shape.tables - _UNCONTENDED for shape in shapes):
@@ -51,12 +51,12 @@ def trips(statements: Sequence[Statement], *, impatient: bool = False) -> Iterat
     for position, (shape, (sql, values)) in enumerate(zip(shapes, statements, strict=True)):
         if shape.returns or sum([len(value) for value in values if type(value) is bytes]) > _LARGEST_WRITTEN_IN:
             if script:
-                yield Trip(";".join(script))
-            yield Trip(*bound(sql, values), position)
+                yield Transaction(";".join(script))
+            yield Transaction(*bound(sql, values), position)
             script = []
         else:
             script.append(shape.template % tuple([_LITERALS.get(type(value), _other)(value) for value in values]))
-    yield Trip(";".join([*script, "COMMIT"]))
+    yield Transaction(";".join([*script, "COMMIT"]))
 
 
 def bound(sql: str, values: Sequence[Any]) -> Statement:

@@ -15,7 +15,7 @@ from mcp.client.subscriptions import ListenNotSupportedError, listen
 from mcp.shared.exceptions import MCPError
 from mcp_types import UNSUPPORTED_PROTOCOL_VERSION, Implementation
 
-from agentreach.adapters.mcp.client.dispatcher import Peer, Refusal, cause_of
+from agentreach.adapters.mcp.client.dispatcher import Dispatcher, Refusal, cause_of
 from agentreach.adapters.mcp.client.elicitation import Questions
 from agentreach.adapters.mcp.client.http import Sse, StreamableHttp
 from agentreach.adapters.mcp.client.stdio import Stdio
@@ -139,13 +139,13 @@ class Connection:
             except WrongEndpoint:
                 raise cause from None
 
-    def _peer(self, *, sse: bool) -> Peer:
+    def _peer(self, *, sse: bool) -> Dispatcher:
         if self.source.settings.url:
             return (Sse if sse else StreamableHttp)(self.source, self._lost)
         self._child = Stdio(self.source, self._lost)
         return self._child
 
-    async def _serve(self, peer: Peer, *, probe: bool) -> None:
+    async def _serve(self, peer: Dispatcher, *, probe: bool) -> None:
         # This task inherited its context from whichever call opened it.
         current.set(Exchange())
         self.session = ClientSession(

@@ -114,7 +114,7 @@ log = logging.getLogger("agentreach")
 Headers = Mapping[str, str]
 
 
-class Peer(ABC):
+class Dispatcher(ABC):
     def __init__(self, source: Source[McpSettings], ended: Callable[[], object]) -> None:
         self._source = source
         self._ended = ended

@@ -22,7 +22,7 @@ from mcp_types.version import MODERN_PROTOCOL_VERSIONS
 from agentreach.adapters.common import failure_of
 from agentreach.adapters.credentials import Tls, authenticator
 from agentreach.adapters.mcp.client.auth import CredentialAuth, SignIn, login_advice
-from agentreach.adapters.mcp.client.dispatcher import Headers, Peer, Refusal, answer_of, lost, unreadable
+from agentreach.adapters.mcp.client.dispatcher import Dispatcher, Headers, Refusal, answer_of, lost, unreadable
 from agentreach.adapters.mcp.exchange import Exchange, Stale, WrongEndpoint, message_limit
 from agentreach.adapters.mcp.settings import McpSettings
 from agentreach.core import codec, limits
@@ -178,7 +178,7 @@ _LINGER = 0.1
 _FAREWELL = 5
 
 
-class StreamableHttp(Peer):
+class StreamableHttp(Dispatcher):
     _web: Web
     _session: dict[str, str]
     """The headers that every message repeats: the session's id and revision."""
@@ -277,7 +277,7 @@ class StreamableHttp(Peer):
             await self._source.environment.clock.sleep(wait)
 
 
-class Sse(Peer):
+class Sse(Dispatcher):
     _web: Web
 
     @asynccontextmanager

@@ -8,7 +8,7 @@ from contextlib import asynccontextmanager
 
 from mcp.client.stdio import get_default_environment
 
-from agentreach.adapters.mcp.client.dispatcher import ENVELOPE, Headers, Peer
+from agentreach.adapters.mcp.client.dispatcher import ENVELOPE, Dispatcher, Headers
 from agentreach.adapters.mcp.exchange import Stale, message_limit
 from agentreach.adapters.mcp.settings import McpSettings
 from agentreach.adapters.process import Child, briefly
@@ -22,9 +22,9 @@ _STDERR_SHOWN = 1_500
 _GRACE = 2.0
 
 
-class Stdio(Peer, Child):
+class Stdio(Dispatcher, Child):
     def __init__(self, source: Source[McpSettings], ended: Callable[[], object]) -> None:
-        Peer.__init__(self, source, ended)
+        Dispatcher.__init__(self, source, ended)
         Child.__init__(self)
         self._line = bytearray()
         self._stderr = b""
