@@ -27,13 +27,11 @@ def reach_config(backend, count, **sections):
 
 
 @contextmanager
-def reach(folder, backend, count, peers=None, **sections):
+def reach(folder, backend, count, peers=None, *, python=sys.executable, **sections):
     """With its defaults: key, grant, validation, audit and metrics are all on."""
     (config := folder / "reach.yaml").write_text(json.dumps(reach_config(backend, count, **sections), indent=1))
     port = free_port()
-    with running(
-        [sys.executable, "-m", "agentreach", "serve", "-c", config, "--port", port], port, GATEWAY_CORE
-    ) as process:
+    with running([python, "-m", "agentreach", "serve", "-c", config, "--port", port], port, GATEWAY_CORE) as process:
         yield process, f"http://127.0.0.1:{port}"
 
 

@@ -165,7 +165,7 @@ def catalogues(folder, backend, options):
                 print(f"{count:,} tools, {start}: first answer at {began:.2f} s, {rate:,.0f} calls/s, {size:.0f} MB")
 
 
-def other_doors(folder, backend):
+def other_interfaces(folder, backend):
     """One caller's median, in milliseconds."""
 
     async def remote(url):
@@ -238,7 +238,7 @@ def main():
     with TemporaryDirectory() as name, nginx(folder := Path(name)) as backend:
         over_http(folder, backend, options)
         catalogues(folder, backend, options)
-        other_doors(folder, backend)
+        other_interfaces(folder, backend)
         in_process(folder, options)
 
 

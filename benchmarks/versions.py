@@ -1,0 +1,72 @@
+"""Other versions of Reach against this one, in paired rounds, on the four calls that users make most.
+
+Each argument is the Python of a virtual environment in which another version is installed.
+"""
+
+import argparse
+import sys
+import time
+from contextlib import ExitStack
+from functools import partial
+from pathlib import Path
+from statistics import median
+from tempfile import TemporaryDirectory
+
+from benchmarks import gateways
+from benchmarks.common import load, mcp_call, memory_mb, nginx, post
+from benchmarks.gateways import ARGUMENTS, INPUT, KEY, TOOL
+from benchmarks.interfaces import NEW, REST, mcp_sources
+
+_FIRST_STEP = {"id": "a", "tool": TOOL, "arguments": ARGUMENTS}
+_SECOND_STEP = {"id": "b", "tool": TOOL, "arguments": {"order_id": {"$from": "a.order_id"}}}
+CALLS = {
+    "read": ("/mcp", *mcp_call(TOOL, ARGUMENTS, KEY)),
+    "write": ("/mcp", *mcp_call("save_order", NEW, KEY)),
+    "source": ("/mcp", *mcp_call("http_echo", {"text": "echoed"}, KEY)),
+    "plan": ("/v1/run", REST, {"steps": [_FIRST_STEP, _SECOND_STEP]}),
+}
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("others", nargs="+", type=Path)
+    parser.add_argument("--calls", nargs="+", choices=CALLS, default=list(CALLS))
+    parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--seconds", type=int, default=2)
+    options = parser.parse_args()
+    with TemporaryDirectory() as name, nginx(folder := Path(name)) as backend, ExitStack() as stack:
+        sections = {
+            "tools": {"save_order": {"input": INPUT, "http": {"method": "POST", "url": f"{backend}/orders"}}},
+            "sources": {"http": stack.enter_context(mcp_sources())["http"]} if "source" in options.calls else {},
+            "routing": {"model": "none"},
+        }
+        servers = {}
+        for number, python in enumerate([sys.executable, *options.others]):
+            (home := folder / str(number)).mkdir()
+            process, url = stack.enter_context(gateways.reach(home, backend, 250, python=python, **sections))
+            post(f"{url}/mcp", *CALLS["read"][1:])
+            print(f"{python}: first answer at {time.perf_counter() - process.began:.2f} s")
+            servers[python] = process, url
+
+        for call in options.calls:
+            path, *request = CALLS[call]
+            checks = {"expect": "echoed"} if call == "source" else {"backend": backend}
+            runs = [partial(load, url + path, *request, folder=folder, **checks) for _, url in servers.values()]
+            for run in runs:
+                run(seconds=1)
+            rounds = [[rate(run, options.seconds) for run in runs] for _ in range(options.rounds)]
+            print(f"{call}: {median(rates[0] for rates in rounds):,.0f} calls/s")
+            for number, python in enumerate(options.others, 1):
+                print(f"  {median(rates[0] / rates[number] for rates in rounds):.2f}x {python}")
+        for python, (process, _) in servers.items():
+            print(f"{python}: peak {memory_mb(process):.0f} MB")
+
+
+def rate(run, seconds):
+    """The servers share a core, so the last one is given a second to finish its housekeeping."""
+    time.sleep(1)
+    return run(seconds=seconds)["rate"]
+
+
+if __name__ == "__main__":
+    main()
