@@ -249,8 +249,8 @@ class Composer:
     def _linked(self, requests: list[tuple[str, str]], *, bulk: bool) -> list[Draft]:
         """With `bulk` each tool reads the whole sentence, where a file's name may be meant for another."""
         drafts: list[Draft] = []
-        for name, words in requests:
-            drafter = self._drafter(words, [name])
+        for name, request in requests:
+            drafter = self._drafter(request, [name])
             draft, shown = drafter.fill(name), drafter.shortlist[name].input
             earlier = {each.id: self._tools[each.tool] for each in drafts}
             taken = {id for each in drafts for id in sources(each.arguments)}

@@ -27,7 +27,8 @@ from agentreach.text.reading import Locale, narrow
 from agentreach.text.words import spaced
 from agentreach.util.schema_outline import plain
 
-_CHOOSE_PROMPT = """You turn a user's request into one tool call. Answer with JSON only: {"tool": NAME, "arguments": {...}}.
+_CHOOSE_PROMPT = """You turn a user's request into one tool call. Answer with JSON only: \
+{"tool": NAME, "arguments": {...}}.
 Use null as the tool if none fits. Copy values from the request, in its own language. Use null for an argument that \
 the request does not give: never guess one, and never take one from an example. Write dates as YYYY-MM-DD."""
 _DESCRIPTION_LENGTH = 400

@@ -11,7 +11,8 @@ from agentreach.storage.store import Store
 from agentreach.util.concurrency import Background
 
 _RECOVERY_SECONDS = 30.0
-# By then the interface has handed the answer to the network. If the process dies sooner, the outcome counts as undelivered.
+# By then the interface has handed the answer to the network. If the process dies sooner, the outcome counts as
+# undelivered.
 _DELIVERY_SECONDS = 0.025
 
 

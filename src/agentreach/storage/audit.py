@@ -223,7 +223,8 @@ class _Detail(msgspec.Struct):
 async def samples(store: Store, tool: str, other: str | None) -> list[Sample]:
     """The latest finished calls for `tool`, whether it or `other` served them."""
     rows = await store.database.read(
-        f"SELECT tool, code, microseconds, detail FROM audit WHERE seq > (SELECT MAX(seq) FROM audit) - {_ROLLOUT_ROWS} "
+        f"SELECT tool, code, microseconds, detail FROM audit "
+        f"WHERE seq > (SELECT MAX(seq) FROM audit) - {_ROLLOUT_ROWS} "
         f"AND tool IN (?, ?) AND status IN ('ok', 'error') ORDER BY seq DESC LIMIT {_MOST}",
         tool,
         other or tool,

@@ -60,8 +60,8 @@ _RAN = "status = 'ok' OR code IN ('timeout', 'upstream_error', 'outcome_unknown'
 # PostgreSQL rounds in a cast, where SQLite cuts. ROUND makes them agree.
 _GATHER = f"""
 INSERT INTO audit_batch
-SELECT seq / {audit_readers.BLOCK}, CAST(ROUND(started / 3600 - 0.4999999) AS BIGINT), tool, COALESCE(agent, ''), session,
-    status, COALESCE(code, ''), CASE WHEN {_RAN} THEN {_bucket_search()} ELSE {NOT_RUN} END,
+SELECT seq / {audit_readers.BLOCK}, CAST(ROUND(started / 3600 - 0.4999999) AS BIGINT), tool, COALESCE(agent, ''),
+    session, status, COALESCE(code, ''), CASE WHEN {_RAN} THEN {_bucket_search()} ELSE {NOT_RUN} END,
     COUNT(*), COALESCE(SUM(saved), 0), MIN(started), MAX(started)
 FROM audit WHERE {{}} AND {{}} GROUP BY 1, 2, 3, 4, 5, 6, 7, 8
 """

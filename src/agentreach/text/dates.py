@@ -196,7 +196,10 @@ _TIME = rf"(?:{_DIGITAL}|{_SPOKEN}|\bnoon\b|\bmidnight\b)"
 _ZONE = r"(?: ?(?:z\b|(?:utc|gmt)?[+-]\d\d:?\d\d\b|utc\b|gmt\b))"
 _DAY_BEFORE_TIME = rf"(?:{DATE}|{'|'.join(_CONTRACTIONS)})"
 _TIME_UNIT = "|".join(_SECONDS_IN)
-_RELATIVE = rf"\bin ({COUNT}|half an) ({_TIME_UNIT})s?\b|({COUNT}|半|half an) ?个?({_TIME_UNIT})s?(?: |[以之])?(ago|later|from now|前|后)"
+_RELATIVE = (
+    rf"\bin ({COUNT}|half an) ({_TIME_UNIT})s?\b"
+    rf"|({COUNT}|半|half an) ?个?({_TIME_UNIT})s?(?: |[以之])?(ago|later|from now|前|后)"
+)
 _DAY_FIRST = rf"(?P<day>{_DAY_BEFORE_TIME})(?:t|,? at |,? |的)?(?P<time>{_TIME})(?P<zone>{_ZONE})?"
 _TIME_FIRST = rf"(?P<time>{_TIME})(?P<zone>{_ZONE})?,? (?:on )?(?P<day>{_DAY_BEFORE_TIME})"
 
