@@ -9,6 +9,7 @@ from redis import Redis as Client
 from agentreach import Reach
 from agentreach.testing import FakeClock
 from tests.support.backing import Redis
+from tests.support.gitea import gitea  # noqa: F401
 from tests.support.postgres import SECRET_KEY, postgres, postgres_server  # noqa: F401
 
 # A runner started in the background ignores Ctrl-C, and the programs that tests start would inherit that.
