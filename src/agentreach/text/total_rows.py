@@ -76,7 +76,9 @@ class _Table:
                 self._texts[place] = cells
         plain = [at for at in range(len(rows)) if at not in labels]
         self._always_filled = {place for place, cells in self._texts.items() if all(cells[at] for at in plain)}
-        self._largest = {place: max(abs(values[at] or 0) for at in plain) for place, values in self._numbers.items()}
+        self._largest = {
+            place: max(abs(values[at] or Decimal()) for at in plain) for place, values in self._numbers.items()
+        }
 
     def label(self, at: int) -> str:
         return self._rows[at][self._labels[at]].strip()
@@ -120,7 +122,7 @@ class _Table:
         has_number = any(values[at] is not None for values in self._numbers.values())
         others = self._always_filled - {self._labels[at]}
         # In a longer table, a real row can be told by its size: no total is smaller than one of its parts.
-        is_large = any(abs(values[at] or 0) > self._largest[place] for place, values in self._numbers.items())
+        is_large = any(abs(values[at] or Decimal()) > self._largest[place] for place, values in self._numbers.items())
         return has_number and bool(others) and is_large
 
     def _sums_up(
