@@ -10,7 +10,7 @@ from agentreach.core import codec
 from agentreach.core.call import Call
 from agentreach.core.codec import Json
 from agentreach.core.spec import Conditions, Constraint
-from agentreach.core.spelling import spelling
+from agentreach.text.spelling import spelling
 from agentreach.util.dotted import at
 
 ABSENT: Any = object()

@@ -15,8 +15,8 @@ from agentreach.core.caller import Caller
 from agentreach.core.codec import Json, JsonObject
 from agentreach.core.errors import CallError
 from agentreach.core.json_schema import without_properties
-from agentreach.core.spelling import is_glob, is_typo
 from agentreach.core.tool import LONGEST_NAME, Catalog, Tool, wire_name
+from agentreach.text.spelling import is_glob, is_typo
 
 _EVERYTHING = Grant(tools=["*"])
 

@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING, cast
 from agentreach.access.principal import KeyKind, Principal
 from agentreach.config.settings import Settings
 from agentreach.core.caller import Caller
-from agentreach.core.changes import OWNER, Record
 from agentreach.core.clock import HOUR
 from agentreach.core.errors import CallError
 from agentreach.core.model import suggest
+from agentreach.storage.changes import OWNER, Record
 from agentreach.storage.sessions import TOPIC, KeyTable, SessionTable, StoredKey
 from agentreach.storage.store import Store
 

@@ -14,8 +14,8 @@ from agentreach.core import codec
 from agentreach.core.codec import Json, JsonObject
 from agentreach.core.model import suggest
 from agentreach.core.spec import Conditions, Constraint, field_key
-from agentreach.core.spelling import is_near_miss, is_typo
 from agentreach.core.tool import Tool
+from agentreach.text.spelling import is_near_miss, is_typo
 from agentreach.util.schema_paths import declared_paths, schemas_at
 
 

@@ -12,7 +12,6 @@ from agentreach.ask.draft import SHORTLIST, Draft, Drafter
 from agentreach.ask.extraction import awaits_prose, gives_up
 from agentreach.ask.slots import wanted
 from agentreach.builtin_tools.base import TEXT, Builtin, heed, takes
-from agentreach.core import cards
 from agentreach.core.call import Call
 from agentreach.core.clock import MINUTE
 from agentreach.core.codec import storable
@@ -21,6 +20,7 @@ from agentreach.core.outcome import Candidate, Found, Outcome
 from agentreach.idempotency.journal import caller_left_error
 from agentreach.llm import LlmError
 from agentreach.plans.plan import RUN_PLAN
+from agentreach.routing import cards
 from agentreach.sessions import lookups, pinned
 from agentreach.text.reading import Unreadable
 

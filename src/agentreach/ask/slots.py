@@ -7,8 +7,8 @@ from functools import cached_property
 from itertools import count, islice
 
 from agentreach.core import json_schema as schemas
-from agentreach.core.cards import shorten
 from agentreach.core.codec import Json, JsonObject
+from agentreach.routing.cards import shorten
 from agentreach.text.words import spaced
 from agentreach.util.schema_outline import plain
 

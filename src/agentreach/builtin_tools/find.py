@@ -6,12 +6,13 @@ import msgspec
 
 from agentreach.builtin_tools.base import COUNT, TEXT, Builtin, takes
 from agentreach.builtin_tools.listing import listing_of
-from agentreach.core import cards, codec
+from agentreach.core import codec
 from agentreach.core.call import Call
 from agentreach.core.errors import CallError
 from agentreach.core.lookups import DESCRIBE, FIND
 from agentreach.core.model import suggest
 from agentreach.core.outcome import Outcome
+from agentreach.routing import cards
 from agentreach.routing.folding import fold, rarely_used
 from agentreach.sessions import lookups, pinned
 from agentreach.storage.audit import given_arguments

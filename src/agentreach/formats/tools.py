@@ -8,12 +8,13 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Protocol, Unpack
 
-from agentreach.core import cards, codec
+from agentreach.core import codec
 from agentreach.core.codec import Json, JsonObject
 from agentreach.core.options import CallOptions
 from agentreach.core.outcome import Outcome
 from agentreach.core.spec import Effect
 from agentreach.formats.schema import Portable, strict_schema, without_nulls
+from agentreach.routing import cards
 
 
 class Offered(Protocol):

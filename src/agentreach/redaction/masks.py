@@ -7,10 +7,10 @@ from functools import lru_cache, partial
 
 from agentreach.core import codec
 from agentreach.core.codec import Json, rewritten
-from agentreach.core.encoded import in_encoded, may_be_encoded
 from agentreach.core.errors import CallError
 from agentreach.core.secret_matcher import SecretMatcher, Where, blank, spellings, to_bytes, to_text
 from agentreach.core.spec import Mask, field_key
+from agentreach.redaction.encoded import in_encoded, may_be_encoded
 from agentreach.redaction.fields import FieldFinder, Span, may_name_fields
 from agentreach.redaction.patterns import finder
 from agentreach.redaction.rows import masked_rows

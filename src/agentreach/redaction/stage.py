@@ -21,17 +21,17 @@ from agentreach.core import codec
 from agentreach.core.call import Call, Proceed, Progress
 from agentreach.core.caveats import Caveat
 from agentreach.core.codec import Json, JsonObject, rewritten
-from agentreach.core.encoded import in_base64, in_encoded
 from agentreach.core.errors import CallError
 from agentreach.core.nesting import above
 from agentreach.core.outcome import Outcome
 from agentreach.core.provenance import Provenance
-from agentreach.core.quotations import Quotation, quotations
 from agentreach.core.secret_matcher import SecretMatcher, to_bytes
 from agentreach.core.secrets import REDACTED, Secrets, hide_in_logs
 from agentreach.core.spec import Mask
 from agentreach.core.tool import Catalog, Tool
+from agentreach.redaction.encoded import in_base64, in_encoded
 from agentreach.redaction.masks import MASKED, Masker, repeated_in, spotters_of
+from agentreach.redaction.quotations import Quotation, quotations
 
 _MEDIA_WORDS = {"text", "uri", "name", "title", "description"}
 _REACHS_OWN = {"version", "door", "route", "attempts", "stages", "handle", "result"}

@@ -8,7 +8,6 @@ from typing import Any
 from agentreach.config.origin import Origin
 from agentreach.config.settings import SourceEntry
 from agentreach.core import codec, limits
-from agentreach.core.changes import OWNER, Record
 from agentreach.core.errors import CallError, ConfigError
 from agentreach.core.spec import Rollout, ToolSettings, ToolSpec
 from agentreach.core.tool import Tool
@@ -16,6 +15,7 @@ from agentreach.registry.registry import Registry
 from agentreach.registry.reports import Reports
 from agentreach.registry.review import refuse_scrubbed
 from agentreach.registry.sync import withdrawal
+from agentreach.storage.changes import OWNER, Record
 from agentreach.storage.registry import Entry
 from agentreach.storage.store import Store
 

@@ -6,7 +6,7 @@ from typing import Any
 
 from agentreach.core.model import suggest
 from agentreach.core.spec import ToolSettings
-from agentreach.core.spelling import is_glob, is_typo
+from agentreach.text.spelling import is_glob, is_typo
 
 _GUARDS = {"enabled", "effect", "confirm", "approver", "agent", "rate", "mask", "keep", "drop"}
 """The settings without which a tool does or shows more than the operator meant."""

@@ -15,7 +15,6 @@ from math import ceil
 
 from cachetools import LRUCache
 
-from agentreach.core import cards
 from agentreach.core.caller import Caller
 from agentreach.core.caveats import messages
 from agentreach.core.codec import Json, as_text
@@ -29,6 +28,7 @@ from agentreach.results.budget import Budget
 from agentreach.results.digest.shape import Focus, shape
 from agentreach.results.fields import narrowed
 from agentreach.results.paging import Pager, how_to_read
+from agentreach.routing import cards
 from agentreach.text.parsing import structure
 from agentreach.util import large_json
 

@@ -6,11 +6,11 @@ from dataclasses import dataclass, field
 from itertools import count
 
 from agentreach.core import codec
-from agentreach.core.cards import shorten
 from agentreach.core.codec import Json, JsonObject
 from agentreach.core.errors import CallError
 from agentreach.core.json_schema import without_properties
 from agentreach.core.model import suggest
+from agentreach.routing.cards import shorten
 from agentreach.text.tokens import estimate
 from agentreach.util.schema_outline import flatten, members
 

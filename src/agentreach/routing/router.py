@@ -15,7 +15,6 @@ from agentreach.config.models import RoutingSettings
 from agentreach.core import codec
 from agentreach.core.call import Call
 from agentreach.core.caller import Access, Caller
-from agentreach.core.cards import card
 from agentreach.core.clock import Clock
 from agentreach.core.codec import JsonObject
 from agentreach.core.errors import ConfigError, ReachError
@@ -23,6 +22,7 @@ from agentreach.core.model import suggest
 from agentreach.core.outcome import Candidate, Found
 from agentreach.core.tool import Catalog, Tool
 from agentreach.llm import Llm
+from agentreach.routing.cards import card
 from agentreach.routing.embedding import embedder_for
 from agentreach.routing.explanation import Confusion, Explanation, Learned
 from agentreach.routing.learning import FollowUp, Lessons, Usage

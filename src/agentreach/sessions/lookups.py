@@ -2,13 +2,14 @@
 
 from typing import TYPE_CHECKING
 
-from agentreach.core import cards, limits
+from agentreach.core import limits
 from agentreach.core.call import Call
 from agentreach.core.codec import JsonObject, storable
 from agentreach.core.errors import CallError, ReachError
 from agentreach.core.lookups import DESCRIBE, FIND
 from agentreach.core.outcome import Found, Outcome, ToolView
 from agentreach.core.tool import Tool
+from agentreach.routing import cards
 from agentreach.sessions import pinned
 
 if TYPE_CHECKING:

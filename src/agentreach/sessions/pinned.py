@@ -4,9 +4,9 @@ from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
 from agentreach.builtin_tools.listing import Definition, Listing
-from agentreach.core.cards import card
 from agentreach.core.outcome import Candidate
 from agentreach.core.tool import Tool
+from agentreach.routing.cards import card
 from agentreach.routing.folding import fold
 
 if TYPE_CHECKING:

@@ -19,9 +19,9 @@ from agentreach.core.call import Call, Progress
 from agentreach.core.errors import CallError, Failed, Interrupted, Oversize
 from agentreach.core.model import mistake
 from agentreach.core.outcome import Outcome
-from agentreach.core.quotations import quote
 from agentreach.core.spec import ToolSpec
 from agentreach.core.tool import Tool
+from agentreach.redaction.quotations import quote
 from agentreach.util import large_json
 
 _STDERR_KEPT = 64 * 1024

@@ -23,8 +23,8 @@ from agentreach.core.caveats import Caveat
 from agentreach.core.codec import Json, JsonObject
 from agentreach.core.errors import Failed
 from agentreach.core.outcome import Outcome
-from agentreach.core.quotations import quote
 from agentreach.core.secrets import Secrets
+from agentreach.redaction.quotations import quote
 from agentreach.util import large_json
 from agentreach.util.dotted import at
 

@@ -11,8 +11,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from agentreach.core.cards import summary
 from agentreach.core.tool import Tool
+from agentreach.routing.cards import summary
 from agentreach.routing.search.postings import Bag, Floats, Postings, bag
 from agentreach.routing.search.vectors import unit
 from agentreach.text.words import LONGEST_TEXT, Terms, is_chinese, searchable, spaced, synonyms, terms
