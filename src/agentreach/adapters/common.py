@@ -16,8 +16,8 @@ from agentreach.core.call import Call
 from agentreach.core.errors import Busy, CallError, ConfigError, Declined, Interrupted
 from agentreach.core.outcome import Outcome
 from agentreach.core.spec import ToolSpec
-from agentreach.util.concurrency import aside_for
 from agentreach.util.large_json import encode_in_chunks
+from agentreach.util.threads import run_outside_deadline
 
 
 async def outcome_in_thread(call: Call, make: Callable[..., Outcome], *arguments: Any) -> Outcome:
@@ -30,7 +30,7 @@ async def outcome_in_thread(call: Call, make: Callable[..., Outcome], *arguments
             outcome.payload(encode_in_chunks)
         return outcome
 
-    return await aside_for(call, made)
+    return await run_outside_deadline(call, made)
 
 
 class Unauthenticated(Declined):

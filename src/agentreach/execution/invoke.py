@@ -15,8 +15,8 @@ from agentreach.core.errors import CallError, ErrorCode, Executed, Failed, Overs
 from agentreach.core.nesting import pass_up
 from agentreach.core.outcome import Error, Outcome
 from agentreach.util import large_json
-from agentreach.util.concurrency import aside_for
 from agentreach.util.large_json import encode_in_chunks
+from agentreach.util.threads import run_outside_deadline
 
 log = logging.getLogger("agentreach")
 
@@ -32,7 +32,7 @@ async def invoke(call: Call) -> Outcome:
         outcome = await call.tool.adapter.call(call)
         has_many_rows = type(outcome.data) is list and len(outcome.data) > _MANY_ROWS
         if has_many_rows or len(payload := _payload(outcome)) > large_json.SMALL:
-            await aside_for(call, _check_large, outcome)
+            await run_outside_deadline(call, _check_large, outcome)
         else:
             large_json.check_depth(payload)
     except CallError as error:

@@ -31,7 +31,7 @@ from agentreach.results.store import ResultStore, Stored, check_name
 from agentreach.results.view import WORDS, Summaries, warnings_within
 from agentreach.storage.store import Store
 from agentreach.text.tokens import estimate
-from agentreach.util.concurrency import INLINE_BYTES, Workers, blocks
+from agentreach.util.threads import INLINE_BYTES, Workers, blocks
 
 __all__ = ["READ_TOOL", "Query", "Results"]
 

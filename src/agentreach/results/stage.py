@@ -22,7 +22,7 @@ from agentreach.results.store import ResultStore, new_handle
 from agentreach.results.view import Content, Summaries, View, describe
 from agentreach.text.parsing import holds_records
 from agentreach.text.tokens import estimate
-from agentreach.util.concurrency import INLINE_BYTES, Workers
+from agentreach.util.threads import INLINE_BYTES, Workers
 
 T = TypeVar("T")
 

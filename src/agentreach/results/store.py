@@ -20,7 +20,7 @@ from agentreach.core.limits import RESULT_BYTES
 from agentreach.core.provenance import Provenance
 from agentreach.storage.results import ASSIGNED, Location, PastCall, ResultTable, Usage
 from agentreach.storage.store import Store
-from agentreach.util.concurrency import INLINE_BYTES, Workers
+from agentreach.util.threads import INLINE_BYTES, Workers
 
 _HANDLE = re.compile(r"r_[0-9a-f]{24}")
 _NAME = re.compile(r"[^\W\d][\w-]{0,63}")

@@ -16,7 +16,7 @@ from typing import NamedTuple
 from agentreach.core import codec
 from agentreach.core.codec import Json
 from agentreach.text.reading import Span, Unreadable, compiled, spans, tidy
-from agentreach.util.concurrency import blocks
+from agentreach.util.threads import blocks
 
 _DIGITS = {
     character: value

@@ -14,7 +14,7 @@ from agentreach.results.digest.relevance import Record
 from agentreach.results.digest.tree import LISTS, Node, picked
 from agentreach.text import numbers, time_columns
 from agentreach.text.reading import Unreadable
-from agentreach.util.concurrency import tally
+from agentreach.util.threads import tally
 
 _QUANTITY = re.compile(r"(?!0\d|\+|\d{19}|\d+(?:[. ]\d{3}){3}$)\D{0,4}\d")
 """How a quantity starts, unlike a code, a phone number or an IP address."""

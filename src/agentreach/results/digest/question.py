@@ -13,7 +13,7 @@ from math import log, sqrt
 
 import Stemmer
 
-from agentreach.util.concurrency import BLOCK, blocks
+from agentreach.util.threads import BLOCK, blocks
 
 
 def _any_of(english: str, chinese: str = "") -> re.Pattern[str]:

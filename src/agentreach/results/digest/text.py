@@ -14,7 +14,7 @@ from typing import NamedTuple
 from agentreach.results.budget import Budget
 from agentreach.results.digest.layout import Layout, Line
 from agentreach.results.digest.question import Matches, Question, Term, rarity, tells_of_trouble
-from agentreach.util.concurrency import BLOCK, blocks
+from agentreach.util.threads import BLOCK, blocks
 
 FEW_STATES = 8
 

@@ -11,7 +11,7 @@ from typing import NamedTuple, TypeVar
 from agentreach.core.codec import Json
 from agentreach.results import paths
 from agentreach.results.paths import Step
-from agentreach.util.concurrency import blocks, tally
+from agentreach.util.threads import blocks, tally
 
 T = TypeVar("T")
 

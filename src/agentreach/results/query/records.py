@@ -11,7 +11,7 @@ from agentreach.core.errors import CallError
 from agentreach.core.limits import RESULT_BYTES
 from agentreach.core.model import suggest
 from agentreach.results import paths
-from agentreach.util.concurrency import blocks
+from agentreach.util.threads import blocks
 
 _MOST_CELLS = 20_000_000
 

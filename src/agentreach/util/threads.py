@@ -1,0 +1,101 @@
+"""Runs work in threads, so that the event loop stays free for other calls.
+
+`run_in_thread` is the way to leave the event loop. The rest of this module helps with work on large values.
+"""
+
+import asyncio
+import sys
+import threading
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Executor, ThreadPoolExecutor
+from contextlib import contextmanager
+from contextvars import copy_context
+from typing import Any, TypeVar
+
+from agentreach.core.call import Call
+from agentreach.util.large_json import uncollected
+
+T = TypeVar("T")
+
+INLINE_BYTES = 16_384
+"""A smaller value is handled on the event loop, since a thread would cost more than the work."""
+BLOCK = 1000
+"""How many items of a long list are passed to a C function at once."""
+
+# A thread that wants the GIL waits this long before the holder must let go. One small call takes the GIL several times,
+# so at Python's usual 5 ms the call would crawl behind a busy worker.
+_SWITCH_SECONDS = 0.00005
+
+_lock = threading.Lock()
+_usual_intervals: list[float] = []
+
+
+async def run_in_thread(
+    work: Callable[..., T], *arguments: Any, threads: Executor | None = None, heavy: bool = False
+) -> T:
+    """Calls a function in a thread, with the caller's context variables, and returns its result.
+
+    Args:
+        work: The function to call.
+        *arguments: The function's positional arguments.
+        threads: The pool to use instead of the event loop's default pool.
+        heavy: Whether the function computes on a large value. While it runs, the interpreter switches threads more
+            often and collects no garbage. Both affect the whole process, so never use this for work that waits.
+    """
+    if heavy:
+        work = _yielding_to_loop()(work)
+    return await asyncio.get_running_loop().run_in_executor(threads, copy_context().run, work, *arguments)
+
+
+async def run_outside_deadline(call: Call, work: Callable[..., T], *arguments: Any) -> T:
+    """Runs heavy work on an answer that has already arrived, with the call's deadline paused.
+
+    The time that this work takes must not count against the back end, or make the outcome of a write unknown.
+    """
+    call.deadline.pause()
+    try:
+        return await run_in_thread(work, *arguments, heavy=True)
+    finally:
+        call.deadline.restart()
+
+
+class Workers:
+    """A small pool for heavy work on results, which keeps that work from filling the default pool."""
+
+    def __init__(self) -> None:
+        self._threads = ThreadPoolExecutor(3, "reach-results")
+
+    async def run(self, work: Callable[..., T], *arguments: Any) -> T:
+        """Calls a function in the pool, and returns its result."""
+        return await run_in_thread(work, *arguments, threads=self._threads, heavy=True)
+
+    async def close(self) -> None:
+        """Cancels the work that is queued, and waits for the work that has started."""
+        await run_in_thread(lambda: self._threads.shutdown(cancel_futures=True))
+
+
+def blocks(values: Sequence[T]) -> Iterator[Sequence[T]]:
+    """Splits a long list into parts, because no other thread can run during one call into C."""
+    return (values[at : at + BLOCK] for at in range(0, len(values), BLOCK))
+
+
+def tally(values: Sequence[T]) -> Counter[T]:
+    """Counts how often each value occurs, and lets other threads run between the blocks."""
+    counts: Counter[T] = Counter()
+    for block in blocks(values):
+        counts.update(block)
+    return counts
+
+
+@contextmanager
+def _yielding_to_loop() -> Iterator[None]:
+    with _lock:
+        _usual_intervals.append(sys.getswitchinterval())
+        sys.setswitchinterval(_SWITCH_SECONDS)
+    try:
+        with uncollected():
+            yield
+    finally:
+        with _lock:
+            sys.setswitchinterval(_usual_intervals.pop())
