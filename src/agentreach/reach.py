@@ -24,6 +24,7 @@ from agentreach.core.spec import ToolSpec
 from agentreach.core.tool import Tool
 from agentreach.engine import Parts
 from agentreach.sessions.session import HostSession
+from agentreach.util.threads import run_in_thread
 
 if TYPE_CHECKING:
     from agentreach.remote import RemoteReach
@@ -73,7 +74,7 @@ class Reach(Parts):
         """Adds tools, all or none: specs, functions, or objects with `name`, `description` and `execute`."""
         await self.open()
         self.registry.require_count(len(tools))
-        built = await asyncio.to_thread(lambda: [self._build(tool, {}) for tool in tools])
+        built = await run_in_thread(lambda: [self._build(tool, {}) for tool in tools])
         await self.registry.register(built)
 
     async def reload(self) -> None:

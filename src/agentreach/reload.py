@@ -1,6 +1,5 @@
 """Follows edits to reach.yaml and its `${file:…}` values. After an invalid one, the last good config serves."""
 
-import asyncio
 import logging
 from collections.abc import Callable, Mapping
 from contextlib import suppress
@@ -15,6 +14,7 @@ from agentreach.core.clock import Clock
 from agentreach.core.errors import ConfigError, StoreError
 from agentreach.registry.registry import Registry
 from agentreach.util.concurrency import Background
+from agentreach.util.threads import run_in_thread
 
 log = logging.getLogger("agentreach")
 
@@ -44,7 +44,7 @@ class Reloader:
 
     async def open(self) -> None:
         if self._file:
-            config, stamp = self._registry.builder.config, await asyncio.to_thread(_stamp, self._file)
+            config, stamp = self._registry.builder.config, await run_in_thread(_stamp, self._file)
             self._read = (stamp, config.variables) if stamp and stamp[0] == config.written else None
             # Editors live in real time, whatever this process's clock says.
             self._background.every(_POLL_SECONDS, Clock(), partial(self._poll, self._file))
@@ -58,7 +58,7 @@ class Reloader:
             raise ConfigError("This Reach was not made from a file, so there is nothing to reload.")
         registry, running = self._registry, self._registry.builder.config
         try:
-            config = await asyncio.to_thread(load.from_file, self._file, running.overrides)
+            config = await run_in_thread(load.from_file, self._file, running.overrides)
             if running.origin.lines and not config.origin.lines:
                 raise ConfigError(f"{self._file}: the file is empty")
             secrets_of(config, registry.builder.environment.secrets)
@@ -74,7 +74,7 @@ class Reloader:
 
     async def _poll(self, file: Path) -> None:
         """Waits for the file to stand still, since half of one may be a valid config."""
-        before, self._seen = self._seen, await asyncio.to_thread(_state, file, self._registry.builder.config)
+        before, self._seen = self._seen, await run_in_thread(_state, file, self._registry.builder.config)
         if before == self._seen != self._read:
             self._read = before
             try:

@@ -27,6 +27,7 @@ from agentreach.core.clock import DAY, MINUTE, Clock
 from agentreach.core.codec import JsonObject
 from agentreach.core.errors import CallError
 from agentreach.util.http import client_builder, heeding, read_body
+from agentreach.util.threads import run_in_thread
 
 log = logging.getLogger("agentreach")
 
@@ -78,7 +79,7 @@ class SigningKeys:
                 return
             self._tried = self._clock.now()
             try:
-                async with await asyncio.to_thread(_client) as client:
+                async with await run_in_thread(_client) as client:
                     url = self._settings.jwks_url or await self._discover(client)
                     keys = msgspec.json.decode(await _get(client, url), type=_KeySet).keys
             except (PyreqwestError, CallError, msgspec.DecodeError, ValueError) as error:

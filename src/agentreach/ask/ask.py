@@ -23,6 +23,7 @@ from agentreach.plans.plan import RUN_PLAN
 from agentreach.routing import cards
 from agentreach.sessions import lookups, pinned
 from agentreach.text.reading import Unreadable
+from agentreach.util.threads import run_in_thread
 
 if TYPE_CHECKING:
     from agentreach.sessions.session import Session
@@ -104,8 +105,8 @@ async def _draft(session: "Session", call: Call, drafter: Drafter, composer: Com
         except LlmError as error:
             log.warning("`ask` used its rules, because %s", error)
             call.warnings.append(f"Rules read this request, because {error}.")
-    drafts = await asyncio.to_thread(composer.by_rules) if composer else None
-    return _listed(await asyncio.to_thread(drafter.by_rules)) if drafts is None else drafts
+    drafts = await run_in_thread(composer.by_rules) if composer else None
+    return _listed(await run_in_thread(drafter.by_rules)) if drafts is None else drafts
 
 
 def _listed(draft: Draft | None) -> list[Draft]:

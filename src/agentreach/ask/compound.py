@@ -5,7 +5,6 @@ Which earlier result an argument takes, where the schemas allow exactly one answ
 Where a sentence may pass from one request to the next.
 """
 
-import asyncio
 import re
 from collections import Counter
 from collections.abc import Collection, Iterator, Mapping
@@ -26,6 +25,7 @@ from agentreach.sessions import pinned
 from agentreach.text.words import spaced, terms
 from agentreach.util.schema_outline import plain
 from agentreach.util.schema_paths import shape_at
+from agentreach.util.threads import run_in_thread
 
 if TYPE_CHECKING:
     from agentreach.sessions.session import Session
@@ -178,11 +178,11 @@ class Composer:
 
     async def is_compound(self) -> bool:
         """Whether the sentence may ask for several calls."""
-        pieces = await asyncio.to_thread(clauses, self._text)
+        pieces = await run_in_thread(clauses, self._text)
         for clause in pieces if len(pieces) > 1 else ():
             self._add(_Part(clause, await self._tool_for(self._text[clause.start : clause.end])))
-        named = await asyncio.to_thread(spoken_of, self._text, [self._tools[name] for name in self._candidates])
-        self._chain = await asyncio.to_thread(chain, named[: 2 * SHORTLIST]) if len(named) > 1 else []
+        named = await run_in_thread(spoken_of, self._text, [self._tools[name] for name in self._candidates])
+        self._chain = await run_in_thread(chain, named[: 2 * SHORTLIST]) if len(named) > 1 else []
         self._own = await pinned.kept(self._session, self._candidates)
         return bool(self._chain or len(self._parts) > 1)
 
@@ -203,7 +203,7 @@ class Composer:
                 shape_at(outputs[name], paths.parse(path))
         except CallError:
             raise LlmError("the LLM's steps do not fit together") from None
-        drafts = await asyncio.to_thread(
+        drafts = await run_in_thread(
             lambda: [drafter.checked(step.tool, step.arguments, refers=True) for step in steps]
         )
         in_turn = any(part.clause.sure for part in self._parts)

@@ -1,6 +1,5 @@
 """Works out the call that a sentence means, without making it."""
 
-import asyncio
 from collections.abc import Collection, Mapping
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -14,6 +13,7 @@ from agentreach.core.outcome import Found
 from agentreach.core.tool import Tool
 from agentreach.llm import Llm
 from agentreach.text.reading import Locale
+from agentreach.util.threads import run_in_thread
 
 if TYPE_CHECKING:
     from agentreach.sessions.session import Session
@@ -90,7 +90,7 @@ class Drafter:
             request = f"{waiting.request}\n({asked}. The user then gave that, or made a new request:)\n{request}"
         tools = {name: (tool.spec.description, shown) for name, (tool, shown) in self.shortlist.items()}
         name, given = await choose(llm, request, tools, self.locale.now)
-        return await asyncio.to_thread(self.checked, name, given) if name else None
+        return await run_in_thread(self.checked, name, given) if name else None
 
     def checked(self, name: str, given: JsonObject, *, refers: bool = False) -> Draft:
         """The LLM's arguments without its inventions. Rules fill in the required ones that it left out."""

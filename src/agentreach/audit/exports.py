@@ -7,7 +7,6 @@ The audit in an Elasticsearch or OpenSearch index. A document's id is its trace 
 Copies of the audit in other engines.
 """
 
-import asyncio
 from abc import abstractmethod
 
 import msgspec
@@ -20,6 +19,7 @@ from agentreach.core import codec
 from agentreach.core.codec import JsonObject
 from agentreach.storage.audit import AuditTable
 from agentreach.storage.store import Store
+from agentreach.util.threads import run_in_thread
 
 CURSOR_PREFIX = "export:"
 
@@ -60,7 +60,7 @@ class Export(Follower):
         prepared, self._prepared = self._prepared, False
         if not prepared:
             await self.prepare()
-        for body in await asyncio.to_thread(self._bodies, await self._table.records(batch)):
+        for body in await run_in_thread(self._bodies, await self._table.records(batch)):
             await self.insert(body)
         self._prepared = True
         await self.cursor.advance(batch)

@@ -17,6 +17,7 @@ from agentreach.storage.audit_readers import AuditCursor
 from agentreach.storage.store import Store
 from agentreach.util.concurrency import Background
 from agentreach.util.http import client_builder, heeding, read_body
+from agentreach.util.threads import run_in_thread
 
 if TYPE_CHECKING:
     from pyreqwest.client import Client
@@ -45,7 +46,7 @@ class Poster:
     async def send(self, method: str, url: str, body: bytes, headers: Mapping[str, str]) -> Reply:
         from pyreqwest.exceptions import PyreqwestError
 
-        self._client = self._client or await asyncio.to_thread(self._connect)
+        self._client = self._client or await run_in_thread(self._connect)
         try:
             async with asyncio.timeout(self._timeout):
                 response = await self._client.request(method, url).headers(headers).body_bytes(body).build().send()

@@ -3,7 +3,6 @@
 Which parts of a call and its outcome a mask covers.
 """
 
-import asyncio
 import base64
 import re
 import threading
@@ -32,6 +31,7 @@ from agentreach.core.tool import Catalog, Tool
 from agentreach.redaction.encoded import in_base64, in_encoded
 from agentreach.redaction.masks import MASKED, Masker, repeated_in, spotters_of
 from agentreach.redaction.quotations import Quotation, quotations
+from agentreach.util.threads import run_in_thread
 
 _MEDIA_WORDS = {"text", "uri", "name", "title", "description"}
 _REACHS_OWN = {"version", "door", "route", "attempts", "stages", "handle", "result"}
@@ -173,7 +173,7 @@ class Redaction:
             if size < _REWRITTEN_ON_THE_LOOP and not (outcome.media or quoted):
                 self._conceal(call, outcome, maskers, quoted)
             else:
-                await asyncio.to_thread(self._conceal, call, outcome, maskers, quoted)
+                await run_in_thread(self._conceal, call, outcome, maskers, quoted)
         except RecursionError:
             message = "The result is nested too deeply for what is secret in it to be hidden. Ask the tool for less."
             return Outcome.failure(CallError("too_large", message, executed="yes"))

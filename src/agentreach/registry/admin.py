@@ -1,6 +1,5 @@
 """What operators and providers can do to the registry. Each change is stored, shared and put on record."""
 
-import asyncio
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
@@ -18,6 +17,7 @@ from agentreach.registry.sync import withdrawal
 from agentreach.storage.changes import OWNER, Record
 from agentreach.storage.registry import Entry
 from agentreach.storage.store import Store
+from agentreach.util.threads import run_in_thread
 
 _HOMES = {"config": "the config file", "program": "the program that embeds Reach", "source": "its source"}
 
@@ -39,7 +39,7 @@ class Admin:
         registry, given = self._registry, dict(spec)
         with _invalid(given):
             checked = ToolSpec.model_validate(given)
-            tool = await asyncio.to_thread(lambda: registry.builder.tool(checked, "api", provider=provider))
+            tool = await run_in_thread(lambda: registry.builder.tool(checked, "api", provider=provider))
             self._check(checked)
             registry.require_room([tool.name])
         await registry.stored.sync()

@@ -20,6 +20,7 @@ from agentreach.registry.sync import Stored
 from agentreach.registry.versions import History, Versions
 from agentreach.storage.store import Store
 from agentreach.util.concurrency import Background
+from agentreach.util.threads import run_in_thread
 
 # Looking for probes reads the whole catalogue, so a run of changes shares one look.
 _PROBE_DELAY = 0.2
@@ -115,7 +116,7 @@ class Registry(Catalogue):
         async with self.changing:
             earlier = self.builder
             self.require_count(len(config.settings.tools) + len(self.homes["api"]) + len(self.homes["program"]))
-            builder = await asyncio.to_thread(ToolBuilder, config, earlier.environment, self._peers, earlier)
+            builder = await run_in_thread(ToolBuilder, config, earlier.environment, self._peers, earlier)
             feeds = self._new_feeds(builder)
             await self._list_local(feeds, config)
 

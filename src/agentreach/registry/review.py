@@ -3,7 +3,6 @@
 Definitions as a reviewer reads them.
 """
 
-import asyncio
 import difflib
 import json
 import re
@@ -18,6 +17,7 @@ from agentreach.core.errors import CallError
 from agentreach.core.secrets import REDACTED, Secrets
 from agentreach.storage.registry import UNACCEPTED, UpstreamTable
 from agentreach.text.visible import visible
+from agentreach.util.threads import run_in_thread
 
 _LISTED = ""
 """The name of a row that shows that a source has been seen, where its first listing had no tools."""
@@ -31,9 +31,9 @@ async def reviewed(table: UpstreamTable, source: str, offers: list[Offer], *, fr
     Only a `fresh` listing is recorded: an old one would propose to undo what was accepted since.
     """
     tools = {offer.name: offer for offer in offers if not offer.passthrough}
-    digests = await asyncio.to_thread(lambda: {name: digest_of(offer) for name, offer in tools.items()})
+    digests = await run_in_thread(lambda: {name: digest_of(offer) for name, offer in tools.items()})
     known = await table.digests(source)
-    if fresh and (news := await asyncio.to_thread(_news, table, source, tools, digests, known)):
+    if fresh and (news := await run_in_thread(_news, table, source, tools, digests, known)):
         await table.write(news)
         known = await table.digests(source)
     held: dict[str, Offer | None] = {}

@@ -1,6 +1,5 @@
 """Keeps this process in step with what operators and providers have put in the store."""
 
-import asyncio
 import logging
 from typing import TYPE_CHECKING
 
@@ -15,6 +14,7 @@ from agentreach.registry.builder import ToolBuilder
 from agentreach.registry.health import Provided
 from agentreach.storage.registry import ENTRIES_TOPIC, Entry, EntryTable
 from agentreach.storage.store import Store
+from agentreach.util.threads import run_in_thread
 
 if TYPE_CHECKING:
     from agentreach.registry.registry import Registry
@@ -49,7 +49,7 @@ class Stored:
         async with self._registry.changing:
             entries, serial = await self._table.since(self._serial)
             tools = {name: value for kind, name, value in entries if kind == "tool" and value != self.tools.get(name)}
-            built = await asyncio.to_thread(self._build, tools) if tools else {}
+            built = await run_in_thread(self._build, tools) if tools else {}
             # With no wait between them, so that no call finds a tool without its heartbeat or its withdrawal.
             for entry in entries:
                 self._apply(entry)
@@ -61,7 +61,7 @@ class Stored:
     async def reconfigure(self, earlier: ToolBuilder) -> None:
         """Checks everything again, and makes again what uses a credential that has changed."""
         registry, builder = self._registry, self._registry.builder
-        built, serving = await asyncio.to_thread(self._build, self.tools), registry.homes["api"]
+        built, serving = await run_in_thread(self._build, self.tools), registry.homes["api"]
         for name, tool in built.items():
             if tool and name in serving and builder.lends_alike(earlier, tool.spec):
                 built[name] = serving[name]

@@ -23,6 +23,7 @@ from agentreach.registry.retirement import Retirement
 from agentreach.storage.database import Row
 from agentreach.storage.registry import Kept, Version, VersionTable
 from agentreach.storage.store import Store
+from agentreach.util.threads import run_in_thread
 
 # A call that needs its tool's number waits for one batch at most.
 _BATCH = 250
@@ -55,7 +56,7 @@ class Versions:
     async def _number(self, tools: list[Tool], author: str | None) -> None:
         while tools := [tool for tool in tools if not tool.version]:
             known = await self.table.of([tool.name for tool in tools])
-            proposals = await asyncio.to_thread(self._propose, tools, known, author)
+            proposals = await run_in_thread(self._propose, tools, known, author)
             won = await self.table.add([row for _, _, row in proposals]) if proposals else {}
             for tool, digest, _ in proposals:
                 tool.version = won.get((tool.name, digest), 0)

@@ -24,6 +24,7 @@ from agentreach.results.view import describe
 from agentreach.util import headers
 from agentreach.util.headers import RENEW_AFTER, Opened, key_to_header, to_header
 from agentreach.util.http import is_loopback
+from agentreach.util.threads import run_in_thread
 
 T = TypeVar("T")
 Headers = Mapping[str, str]
@@ -94,13 +95,14 @@ class Link:
             if self._closed:
                 raise ReachError("This Reach is closed. Make a new one.")
             # On a thread, since it reads the system's certificates.
-            self._client = self._client or await asyncio.to_thread(
-                httpx2.AsyncClient,
-                base_url=self.url,
-                headers=self._headers,
-                timeout=self._timeout,
-                limits=_LIMITS,
-                trust_env=not self._direct,
+            self._client = self._client or await run_in_thread(
+                lambda: httpx2.AsyncClient(
+                    base_url=self.url,
+                    headers=self._headers,
+                    timeout=self._timeout,
+                    limits=_LIMITS,
+                    trust_env=not self._direct,
+                )
             )
             return self._client
 

@@ -4,7 +4,6 @@ A mask knows a value by the name of its field, and a reference or a query can pu
 whatever selects from a result also selects from a masked copy of it, and the values that differ are private.
 """
 
-import asyncio
 from collections.abc import Awaitable, Callable, Iterable, Iterator, Sequence
 
 from msgspec.structs import replace
@@ -18,6 +17,7 @@ from agentreach.core.provenance import Provenance
 from agentreach.core.spec import field_key
 from agentreach.redaction.masks import MASKED, SHORTEST_ECHO, repeated_in, scalars, spotters_of
 from agentreach.redaction.stage import Redaction
+from agentreach.util.threads import run_in_thread
 
 
 def provenance_of(call: Call) -> Provenance:
@@ -89,13 +89,13 @@ class Lineage:
         known = provenance_of(source)
         if not self._redaction.record_masker(known):
             return
-        if (masked := await asyncio.to_thread(self.masked_copy, value, known)) is value:
+        if (masked := await run_in_thread(self.masked_copy, value, known)) is value:
             return
         try:
             from_masked = await select(masked)
         except CallError:
             from_masked = None
-        private = await asyncio.to_thread(self.private_values, await select(value), from_masked, known)
+        private = await run_in_thread(self.private_values, await select(value), from_masked, known)
         provenance_of(call).absorb(Provenance(private=private), grants=False)
 
     def mark_arguments(self, call: Call) -> None:
@@ -119,7 +119,7 @@ class Lineage:
         """Notes the private values that an outcome repeats, and tells the call above, which may build on it."""
         said = [outcome.data, outcome.error and outcome.error.message, outcome.warnings]
         if call.provenance and call.provenance.seen:
-            repeated = await asyncio.to_thread(repeated_in, said, call.provenance.seen)
+            repeated = await run_in_thread(repeated_in, said, call.provenance.seen)
             call.provenance.private = call.provenance.private | repeated
         if outer is None:
             return
@@ -127,7 +127,7 @@ class Lineage:
         theirs = provenance_of(outer)
         theirs.absorb(own, grants=outcome.data is not None and outer.caller.agent == call.caller.agent)
         if masker := self._redaction.record_masker(replace(own, fields=set())):
-            seen = await asyncio.to_thread(masker.field_values, said)
+            seen = await run_in_thread(masker.field_values, said)
             theirs.seen = theirs.seen | {value for value in seen if len(value) >= SHORTEST_ECHO}
 
 

@@ -1,6 +1,5 @@
 """Stored results and outcomes, as their caller may see them now: masks and grants may have changed since."""
 
-import asyncio
 from collections.abc import Awaitable, Callable, Iterable
 
 from msgspec.structs import replace
@@ -20,6 +19,7 @@ from agentreach.results.lineage import tools_behind
 from agentreach.results.store import Stored
 from agentreach.results.view import with_caveats
 from agentreach.storage.results import ASSIGNED
+from agentreach.util.threads import run_in_thread
 
 _BUILT_IN = ("run_plan", "run_code", "read_result")
 """These only pass on what other tools returned."""
@@ -65,7 +65,7 @@ class Recall:
         masker = self._redaction.model_masker(tools)
         assert masker
         if masker not in stored.copies:
-            stored.copies[masker] = await asyncio.to_thread(_masked_again, stored, masker)
+            stored.copies[masker] = await run_in_thread(_masked_again, stored, masker)
         rules = {tool.name: sorted(self._redaction.rules(tool)) for tool in tools}
         masked: Stored = stored.copies[masker]
         return masked._replace(provenance=replace(provenance, tools=rules))
@@ -87,7 +87,7 @@ class Recall:
                 refusal.add_caveats(each for each in outcome.caveats if each.kind == "replayed")
                 return replace(refusal, tool=outcome.tool, trace_id=outcome.trace_id, task=outcome.task)
         masker = self._redaction.model_masker(self._called([*names, *(step.tool for step in outcome.steps)]))
-        return await asyncio.to_thread(self._masked_outcome, caller, outcome, masker, viewed) if masker else outcome
+        return await run_in_thread(self._masked_outcome, caller, outcome, masker, viewed) if masker else outcome
 
     async def value(self, caller: Caller, tool: str, value: Json) -> Json:
         """Gives what a tool returned earlier with the present masks applied, or `value` itself if that is the same.
@@ -97,7 +97,7 @@ class Recall:
         """
         await self.require_grants(caller, [tool])
         masker = self._redaction.model_masker(self._called([tool]))
-        return await asyncio.to_thread(masker.apply, value) if masker else value
+        return await run_in_thread(masker.apply, value) if masker else value
 
     async def require_grants(self, caller: Caller, names: Iterable[str]) -> None:
         """Refuses unless the caller is granted each tool. The program that owns Reach needs no grants."""

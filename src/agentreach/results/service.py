@@ -1,6 +1,5 @@
 """The results package, as the rest of Reach uses it."""
 
-import asyncio
 import logging
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
@@ -31,7 +30,7 @@ from agentreach.results.store import ResultStore, Stored, check_name
 from agentreach.results.view import WORDS, Summaries, warnings_within
 from agentreach.storage.store import Store
 from agentreach.text.tokens import estimate
-from agentreach.util.threads import INLINE_BYTES, Workers, blocks
+from agentreach.util.threads import INLINE_BYTES, Workers, blocks, run_in_thread
 
 __all__ = ["READ_TOOL", "Query", "Results"]
 
@@ -138,7 +137,7 @@ class Results:
         return await (self._with_marks(call, proceed) if may_take_private(call) else proceed(call))
 
     async def _with_marks(self, call: Call, proceed: Proceed) -> Outcome:
-        await asyncio.to_thread(self.lineage.mark_arguments, call)
+        await run_in_thread(self.lineage.mark_arguments, call)
         return await proceed(call)
 
     async def fetch(self, caller: Caller, reference: str | JsonObject) -> Referenced:

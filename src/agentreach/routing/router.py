@@ -3,7 +3,6 @@
 The category index: what kinds of tool there are, in a few tokens however many tools there are.
 """
 
-import asyncio
 import difflib
 from collections.abc import Callable, Iterable, Mapping
 from importlib import import_module
@@ -30,6 +29,7 @@ from agentreach.storage.store import Store
 from agentreach.text.tokens import estimate
 from agentreach.text.words import searchable
 from agentreach.util.concurrency import Background
+from agentreach.util.threads import run_in_thread
 
 if TYPE_CHECKING:
     from agentreach.routing.search.finder import Finder
@@ -91,7 +91,7 @@ class Router:
         """Candidates for a call to a name that does not exist: those spelt like it, then those that mean it."""
         caller, name = call.caller, call.name[:_LONGEST_NAME]
         visible = self._access.visible(caller)
-        spelt = await asyncio.to_thread(difflib.get_close_matches, name, visible, 1, _MISSPELT)
+        spelt = await run_in_thread(difflib.get_close_matches, name, visible, 1, _MISSPELT)
         scores = {each: round(difflib.SequenceMatcher(None, each, name).ratio(), 4) for each in spelt}
         meaning = " ".join([name.replace("_", " "), *list(call.arguments)[:10], call.intent or ""])
         for reason in (await self.explain(caller, meaning, _NEAR)).reasons:
@@ -122,7 +122,7 @@ class Router:
         """What an operator may see of an agent's lessons and calls. None is the program's owner."""
         lessons = await self._lessons.of(agent)
         about, requests = Call(Caller(agent), "", {}), {"intent": [lesson.request for lesson in lessons]}
-        shown = codec.decode(await asyncio.to_thread(self._concealer, about, requests))["intent"]
+        shown = codec.decode(await run_in_thread(self._concealer, about, requests))["intent"]
         concealed = [replace(lesson, request=request) for lesson, request in zip(lessons, shown, strict=True)]
         return Learned(concealed, dict(await self._usage.calls(agent)))
 
@@ -135,7 +135,7 @@ class Router:
         await self._load()
         from agentreach.routing.search.confusion import confusions
 
-        return await asyncio.to_thread(confusions, list(self._catalog.tools.values()))
+        return await run_in_thread(confusions, list(self._catalog.tools.values()))
 
     @property
     def problems(self) -> list[str]:
@@ -161,7 +161,7 @@ class Router:
 
     async def _load(self) -> "Finder":
         """Search is loaded on first need, so a gateway that only serves calls never pays for it."""
-        module = await asyncio.to_thread(import_module, "agentreach.routing.search.finder")
+        module = await run_in_thread(import_module, "agentreach.routing.search.finder")
         self._finder = self._finder or module.Finder(
             self._settings, self._catalog, self._access, self._store, self._embedder, self._llm
         )

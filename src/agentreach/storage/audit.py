@@ -7,7 +7,6 @@ Deleting old audit rows. They are found from the table's start, since `started` 
 The calls that took part in a rollout, read from the audit.
 """
 
-import asyncio
 import hashlib
 from collections.abc import AsyncIterator, Awaitable, Collection
 from datetime import UTC, datetime
@@ -23,6 +22,7 @@ from agentreach.core.codec import JsonObject
 from agentreach.storage.audit_readers import AuditIndex, Batch, numbers
 from agentreach.storage.database import Row, placeholders
 from agentreach.storage.store import Store
+from agentreach.util.threads import run_in_thread
 
 COLUMNS = ("trace_id", "started", "microseconds", "agent", "session", "tool", "status", "code", "head", "detail")
 
@@ -229,7 +229,7 @@ async def samples(store: Store, tool: str, other: str | None) -> list[Sample]:
         tool,
         other or tool,
     )
-    return await asyncio.to_thread(_taking_part, rows, tool)
+    return await run_in_thread(_taking_part, rows, tool)
 
 
 def _taking_part(rows: list[Row], name: str) -> list[Sample]:

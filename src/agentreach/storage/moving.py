@@ -1,6 +1,5 @@
 """Moving a store from SQLite to PostgreSQL, and moving its key out of the database."""
 
-import asyncio
 import os
 from pathlib import Path
 
@@ -8,6 +7,7 @@ from agentreach.config.load import Config
 from agentreach.core.clock import Clock
 from agentreach.core.errors import ReachError, needs_extra
 from agentreach.storage.store import POSTGRES, Store
+from agentreach.util.threads import run_in_thread
 
 
 async def copy_store(config: Config, url: str) -> tuple[dict[str, int], Path | None]:
@@ -22,7 +22,7 @@ async def copy_store(config: Config, url: str) -> tuple[dict[str, int], Path | N
     await store.open()
     try:
         # Every process has a file here, so this also finds `reach mcp` and programs that embed Reach.
-        others = set(await asyncio.to_thread(os.listdir, f"{store.path}.processes")) - {store.database.process}
+        others = set(await run_in_thread(os.listdir, f"{store.path}.processes")) - {store.database.process}
         in_use = any([await store.database.alive(process) for process in others])
     finally:
         await store.close()
@@ -43,7 +43,7 @@ async def move_key(config: Config, file: Path) -> None:
         kept = "SELECT secret FROM store_key WHERE secret IS NOT NULL"
         if not (rows := "store_key" in await database.tables() and await database.read(kept)):
             raise ReachError("This store does not hold its key, so there is nothing to move.")
-        await asyncio.to_thread(_write_key, file, rows[0][0])
+        await run_in_thread(_write_key, file, rows[0][0])
         await database.change("UPDATE store_key SET secret = NULL", synced=True)
         # PostgreSQL would keep the earlier row in the table's file, and so in physical backups.
         await database.read("VACUUM FULL store_key")

@@ -18,6 +18,7 @@ from agentreach.core.errors import StoreError
 from agentreach.storage import migrations
 from agentreach.storage.database import Answer, Batch, Batcher, Database, Rejected, Row
 from agentreach.util.concurrency import Background
+from agentreach.util.threads import run_in_thread
 
 T = TypeVar("T")
 
@@ -77,7 +78,7 @@ class SqliteDatabase(Database):
         await self._background.close()
         await self._lookups.drain()
         await self._batcher.drain()
-        await asyncio.to_thread(self._release)
+        await run_in_thread(self._release)
         self.outage = "Reach's store is closed."
 
     async def recheck(self) -> None:
@@ -96,7 +97,7 @@ class SqliteDatabase(Database):
 
     async def _on(self, threads: ThreadPoolExecutor, work: Callable[[], T]) -> T:
         try:
-            return await asyncio.get_running_loop().run_in_executor(threads, work)
+            return await run_in_thread(work, threads=threads)
         except (sqlite3.Error, OSError, RuntimeError) as error:
             raise self._unusable(error) from error
 

@@ -19,6 +19,7 @@ from agentreach.storage.snapshot import Snapshot
 from agentreach.storage.sqlite import SqliteDatabase
 from agentreach.storage.vault import Vault, agreed_secret, secret_from_file
 from agentreach.util.concurrency import Background
+from agentreach.util.threads import run_in_thread
 
 if TYPE_CHECKING:
     from agentreach.storage.redis import Redis
@@ -87,7 +88,7 @@ class Store:
 
     async def open(self) -> None:
         prepare = self._existing_secret if self.inspecting else self._prepare_folder
-        given = await asyncio.to_thread(prepare, self.path) if self.path else self._given_secret
+        given = await run_in_thread(prepare, self.path) if self.path else self._given_secret
         await self.database.open()
         async with AsyncExitStack() as undo:
             undo.push_async_callback(self.close)

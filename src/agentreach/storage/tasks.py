@@ -1,6 +1,5 @@
 """Calls that answered `pending` and ran on. One is `working`, then `completed`, `failed` or `cancelled`."""
 
-import asyncio
 from collections.abc import Mapping
 from typing import Literal
 
@@ -15,6 +14,7 @@ from agentreach.core.outcome import Outcome, Progress
 from agentreach.core.spec import Effect
 from agentreach.storage.database import Row
 from agentreach.storage.store import Store
+from agentreach.util.threads import run_in_thread
 
 TOPIC = "tasks"
 CANCEL = "cancel"
@@ -73,7 +73,7 @@ class TaskTable:
         noted = f"SELECT key, {_COLUMNS} FROM tasks LEFT JOIN task_notes ON task = id WHERE id = ? AND expires > ?"
         if not (rows := await self._database.read(noted, storable(id), self._store.clock.now())):
             return None
-        record = await asyncio.to_thread(self._record, rows[0][1:])
+        record = await run_in_thread(self._record, rows[0][1:])
         for key, *_ in rows:
             record.report.questions.pop(key, None)
         return record
@@ -89,7 +89,7 @@ class TaskTable:
     async def finish(self, id: str, state: State, report: Report, *also: Statement) -> None:
         """The first ending stands. While the database is down it is kept for it."""
         expires = self._store.clock.now() + KEPT
-        update = await asyncio.to_thread(self._update, id, state, report, expires)
+        update = await run_in_thread(self._update, id, state, report, expires)
         changes = update, ("DELETE FROM task_notes WHERE task = ?", (id,)), *also
         try:
             await self._database.write(*changes)

@@ -6,7 +6,6 @@ Each process adds only to its own block, so counting takes no lock; and a scrape
 total lags or falls, whichever worker answers and even if one has died.
 """
 
-import asyncio
 import mmap
 import os
 from bisect import bisect_left
@@ -24,6 +23,7 @@ from agentreach.core.tool import Catalog, Tool
 from agentreach.storage.approvals import ApprovalTable
 from agentreach.storage.database import Row
 from agentreach.storage.store import Store
+from agentreach.util.threads import run_in_thread
 
 UNKNOWN, OTHER = "(unknown)", "(other)"
 MOST_TOOLS = 1000
@@ -135,7 +135,7 @@ class Metrics:
             backlogs = {follower.name: await follower.backlog() for follower in followers}
         offline = [name for name, tool in tools.items() if not self._catalog.online(tool)]
         scrape = Scrape(await self._totals(), len(tools), offline, approvals, backlogs)
-        return await asyncio.to_thread(scrape.text)
+        return await run_in_thread(scrape.text)
 
     async def open_breakers(self) -> list[str]:
         """The tools whose breaker is open in Redis, or without it in any worker of this server."""
@@ -148,10 +148,10 @@ class Metrics:
         return [name for name, tool in tools.items() if name in tripped or self._is_open(tool)]
 
     async def _totals(self) -> dict[str, list[int]]:
-        others, dead = await asyncio.to_thread(self._others), []
+        others, dead = await run_in_thread(self._others), []
         with suppress(StoreError):
             dead = [file for file in others if not await self._database.alive(file.stem)]
-        return await asyncio.to_thread(self._sum, others, dead)
+        return await run_in_thread(self._sum, others, dead)
 
     def _others(self) -> list[Path]:
         return [file for file in self._file.parent.glob(f"*{_SUFFIX}") if file != self._file] if self._file else []

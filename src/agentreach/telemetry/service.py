@@ -23,6 +23,7 @@ from agentreach.storage.store import Store
 from agentreach.telemetry.metrics import Metrics
 from agentreach.telemetry.setup import TRACING_SDK, flush_spans
 from agentreach.util.concurrency import Background
+from agentreach.util.threads import run_in_thread
 
 log = logging.getLogger("agentreach")
 call_log = logging.getLogger("agentreach.calls")
@@ -90,7 +91,7 @@ class Observability:
         await self._alerts.drain()
         await asyncio.gather(*(follower.close() for follower in self._followers))
         if TRACING_SDK in sys.modules:
-            await asyncio.to_thread(flush_spans)
+            await run_in_thread(flush_spans)
 
 
 def _log_call(call: Call, row: Row) -> None:

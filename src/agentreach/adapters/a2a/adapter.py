@@ -27,6 +27,7 @@ from agentreach.core.elicitation import ask
 from agentreach.core.errors import CallError, ConfigError, Declined, Failed, Interrupted
 from agentreach.core.outcome import Outcome, Progress
 from agentreach.util.concurrency import Background
+from agentreach.util.threads import run_in_thread
 
 log = logging.getLogger("agentreach")
 
@@ -208,7 +209,7 @@ class A2aAdapter(Source[A2aSettings]):
     async def call(self, call: Call) -> Outcome:
         brief = await desk_of(self.environment).brief(call, remote=True)
         data = call.arguments.get("data") or {}
-        attached = await asyncio.to_thread(lambda: [data_part(*entry) for entry in data.items()]) if data else []
+        attached = await run_in_thread(lambda: [data_part(*entry) for entry in data.items()]) if data else []
         # A2A has no field that chooses a skill, so this is only a hint.
         metadata = {"skillId": call.tool.target}
         return await TaskRun(self._rpc, call, self._background).run([{"text": brief.text}, *attached], metadata)

@@ -7,7 +7,6 @@ The user's own function as a credential.
 The files of an `mtls` credential.
 """
 
-import asyncio
 import inspect
 import re
 import ssl
@@ -25,6 +24,7 @@ from agentreach.config.origin import Misplaced
 from agentreach.core.adapter import Environment
 from agentreach.core.errors import CallError, ConfigError
 from agentreach.core.model import suggest
+from agentreach.util.threads import run_in_thread
 
 if TYPE_CHECKING:
     from agentreach.adapters.credentials.oauth2 import Tokens
@@ -94,7 +94,7 @@ class Signer:
     async def _run(self, request: Request, context: Mapping[str, Any]) -> object:
         if inspect.iscoroutinefunction(self._function):
             return await self._function(request, context)
-        result = await asyncio.to_thread(self._function, request, context)
+        result = await run_in_thread(self._function, request, context)
         return await result if inspect.isawaitable(result) else result
 
     def _refusal(self, what: str) -> CallError:

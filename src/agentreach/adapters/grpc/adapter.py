@@ -1,6 +1,5 @@
 """Every method of a server as a tool."""
 
-import asyncio
 import re
 
 from pydantic import Field, field_validator
@@ -14,6 +13,7 @@ from agentreach.core.errors import ConfigError, needs_extra
 from agentreach.core.model import LocalPath, mistake
 from agentreach.core.outcome import Outcome
 from agentreach.util.http import is_loopback
+from agentreach.util.threads import run_in_thread
 
 
 class GrpcSettings(AdapterSettings):
@@ -77,12 +77,12 @@ class GrpcAdapter(Source[GrpcSettings]):
         from agentreach.adapters.grpc import descriptors
 
         if self.settings.protos:
-            described = await asyncio.to_thread(descriptors.compiled, self.settings.protos, self.settings.import_paths)
+            described = await run_in_thread(descriptors.compiled, self.settings.protos, self.settings.import_paths)
         else:
             request = await self._request("/", b"", None)
             async with self._channel.connected() as channel:
                 described = await descriptors.reflected(channel, request.headers)
-        return await asyncio.to_thread(descriptors.listing, described, self.settings.services)
+        return await run_in_thread(descriptors.listing, described, self.settings.services)
 
     async def call(self, call: Call, again: bool = True) -> Outcome:
         rpc = call.tool.target

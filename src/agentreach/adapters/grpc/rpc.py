@@ -28,6 +28,7 @@ from agentreach.core.codec import Json, JsonObject
 from agentreach.core.errors import CallError, Declined, Failed, Interrupted, Oversize, Unreachable
 from agentreach.util.http import is_loopback
 from agentreach.util.large_json import values_in, within_limit
+from agentreach.util.threads import run_in_thread
 
 _REFUSALS = frozenset(
     {
@@ -101,7 +102,7 @@ class Rpc:
             rpc.cancel()
 
     async def _read(self, answer: bytes) -> Json:
-        return self._decode(answer) if len(answer) < _ON_THE_LOOP else await asyncio.to_thread(self._decode, answer)
+        return self._decode(answer) if len(answer) < _ON_THE_LOOP else await run_in_thread(self._decode, answer)
 
     def _decode(self, answer: bytes) -> Json:
         try:

@@ -37,6 +37,7 @@ from agentreach.util.http import (
     parse_address,
     read_body,
 )
+from agentreach.util.threads import run_in_thread
 
 # Under a read's timeout, so that a host that never accepts is known not to have been reached.
 _CONNECT_TIMEOUT = timedelta(seconds=4)
@@ -98,7 +99,7 @@ class Client:
     async def _open(self, patience: int) -> client.Client:
         async with self._opening:
             if patience not in self._pools:
-                self._pools[patience] = await asyncio.to_thread(self._build, patience)
+                self._pools[patience] = await run_in_thread(self._build, patience)
             return self._pools[patience]
 
     def _build(self, patience: int) -> client.Client:

@@ -1,6 +1,5 @@
 """Which connection serves a call: the one that all share, or its session's own. Each is opened when first needed."""
 
-import asyncio
 from importlib import import_module
 from typing import TYPE_CHECKING
 
@@ -12,6 +11,7 @@ from agentreach.core.call import Call
 from agentreach.core.clock import DAY
 from agentreach.core.errors import CallError, Unreachable
 from agentreach.util.concurrency import Background
+from agentreach.util.threads import run_in_thread
 
 if TYPE_CHECKING:
     from agentreach.adapters.mcp.client.connection import Connection
@@ -20,7 +20,7 @@ _SHARED = ""
 
 
 async def import_client() -> None:
-    await asyncio.to_thread(import_module, "agentreach.adapters.mcp.client.requests")
+    await run_in_thread(import_module, "agentreach.adapters.mcp.client.requests")
 
 
 class Connections:

@@ -3,7 +3,6 @@
 From a loaded description to tools.
 """
 
-import asyncio
 from pathlib import Path
 from typing import NamedTuple
 from urllib.parse import urlsplit
@@ -28,6 +27,7 @@ from agentreach.core.call import Call
 from agentreach.core.errors import CallError, ConfigError
 from agentreach.core.model import local_path, suggest
 from agentreach.core.outcome import Outcome
+from agentreach.util.threads import run_in_thread
 
 
 class Target(NamedTuple):
@@ -118,7 +118,7 @@ class OpenApiAdapter(Source[OpenApiSettings]):
         settings = self.settings
         documents = Documents(self._url)
         await documents.load(settings.spec, self._fetch)
-        return await asyncio.to_thread(lambda: Importer(settings, documents, self.environment).listing())
+        return await run_in_thread(lambda: Importer(settings, documents, self.environment).listing())
 
     async def call(self, call: Call) -> Outcome:
         route, server = call.tool.target
@@ -135,7 +135,7 @@ class OpenApiAdapter(Source[OpenApiSettings]):
         if settings.text is not None and url == self._url:
             return settings.text.encode()
         if url.startswith("file:") and self._url.startswith("file:"):
-            return await asyncio.to_thread(_read, Path(url2pathname(urlsplit(url).path)))
+            return await run_in_thread(_read, Path(url2pathname(urlsplit(url).path)))
         if (origin := origin_of(url)) not in self._origins:
             raise ConfigError(f"it refers to {origin}, which is not among the source's `references`")
         # A description that its own service serves is often behind the same key.

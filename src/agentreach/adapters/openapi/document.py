@@ -3,7 +3,6 @@
 From a description's bytes to plain values.
 """
 
-import asyncio
 import gzip
 import io
 import zlib
@@ -16,6 +15,7 @@ from agentreach.core import codec, limits
 from agentreach.core.codec import Json, JsonObject
 from agentreach.core.errors import CallError, ConfigError
 from agentreach.core.json_schema import descend, pointer_steps
+from agentreach.util.threads import run_in_thread
 
 
 def read(content: bytes, name: str) -> Json:
@@ -55,13 +55,13 @@ class Documents:
 
     async def load(self, name: str, fetch: Callable[[str], Awaitable[bytes]]) -> None:
         """A file that fails spoils only the operations that need it, unless it is the root."""
-        wanted = await asyncio.to_thread(self._add, "", content := await fetch(self._url), name)
+        wanted = await run_in_thread(self._add, "", content := await fetch(self._url), name)
         if not isinstance(self.root, dict) or not self.root.keys() & {"openapi", "swagger"}:
-            raise await asyncio.to_thread(_not_a_description, content, name)
+            raise await run_in_thread(_not_a_description, content, name)
         while (wanted := wanted - self._files.keys() - self._failures.keys()) and len(self._files) < _MOST_FILES:
             url = wanted.pop()
             try:
-                wanted |= await asyncio.to_thread(self._add, url, await fetch(url), url)
+                wanted |= await run_in_thread(self._add, url, await fetch(url), url)
             except (ConfigError, CallError) as error:
                 if isinstance(error, CallError) and error.outage:
                     raise

@@ -1,6 +1,5 @@
 """Functions and objects as tools: one at a time from the program, or a whole file as a source."""
 
-import asyncio
 from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
@@ -15,6 +14,7 @@ from agentreach.core.model import LocalPath
 from agentreach.core.nesting import Frame
 from agentreach.core.outcome import Outcome
 from agentreach.core.spec import ToolSpec
+from agentreach.util.threads import run_in_thread
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -65,7 +65,7 @@ class PythonAdapter(Source[PythonSettings]):
     local = True
 
     async def tools(self) -> Listing:
-        names = await asyncio.to_thread(load_file, self.settings.file)
+        names = await run_in_thread(load_file, self.settings.file)
         marked = dict.fromkeys(
             value for value in names.values() if callable(value) and _MARK in getattr(value, "__dict__", ())
         )

@@ -11,6 +11,7 @@ from agentreach.core.adapter import Environment, Listing, Source
 from agentreach.core.call import Call
 from agentreach.core.errors import ConfigError, needs_extra
 from agentreach.core.outcome import Outcome
+from agentreach.util.threads import run_in_thread
 
 # A longer answer takes over a millisecond to parse.
 _PARSED_ON_THE_LOOP = 4096
@@ -42,7 +43,7 @@ class SoapAdapter(Source[SoapSettings]):
         def fetch(url: str) -> bytes:
             return asyncio.run_coroutine_threadsafe(self._fetch(url), loop).result(_FETCH_SECONDS + 1)
 
-        listing = await asyncio.to_thread(self._listing, self.settings, self.environment.base, fetch)
+        listing = await run_in_thread(self._listing, self.settings, self.environment.base, fetch)
         for address in {offer.target.address for offer in listing.offers}:
             try:
                 self._check_trusted(address)
@@ -57,7 +58,7 @@ class SoapAdapter(Source[SoapSettings]):
         request.headers |= self._headers
         reply = await self._link(request.url).send(request, call)
         if len(reply.body) > _PARSED_ON_THE_LOOP:
-            return Outcome(data=await asyncio.to_thread(operation.result, reply, call.warnings))
+            return Outcome(data=await run_in_thread(operation.result, reply, call.warnings))
         return Outcome(data=operation.result(reply, call.warnings))
 
     def _check_trusted(self, address: str) -> None:

@@ -23,6 +23,7 @@ from agentreach.core.errors import CallError, Declined, Interrupted, Oversize, U
 from agentreach.util import large_json
 from agentreach.util.concurrency import Background
 from agentreach.util.http import is_loopback
+from agentreach.util.threads import run_in_thread
 
 # A JSON-RPC server numbers its own requests, and its numbers may equal ours.
 _REQUEST = {"jsonrpc", "method"}
@@ -172,7 +173,7 @@ async def _dial(endpoint: Endpoint) -> ClientConnection:
             request.url,
             additional_headers=request.headers,
             subprotocols=endpoint.subprotocols or None,
-            ssl=await asyncio.to_thread(tls) if request.url.startswith("wss") else None,
+            ssl=await run_in_thread(tls) if request.url.startswith("wss") else None,
             proxy=None if is_loopback(f"http{request.url[2:]}") else True,
             max_size=limits.RESULT_BYTES,
             close_timeout=1,

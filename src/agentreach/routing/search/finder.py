@@ -25,6 +25,7 @@ from agentreach.routing.search.vectors import Vectors
 from agentreach.storage.routing import Lesson, ModelOutputs
 from agentreach.storage.store import Store
 from agentreach.text.words import searchable
+from agentreach.util.threads import run_in_thread
 
 _PATIENCE_SECONDS = 5
 _PRIVATE_HISTORIES = 32
@@ -82,7 +83,7 @@ class Finder:
         while True:
             score = partial(Scores, index, history, request, allowed=allowed, favoured=favoured)
             heavy = request.embedded and request.embedded.tools.size * len(request.texts) > _WORTH_A_THREAD
-            scores = await asyncio.to_thread(score) if heavy else score()
+            scores = await run_in_thread(score) if heavy else score()
             rows = shortlist(scores, limit, pins)
             if all(self._catalog.online(index.tools[row]) for row in rows.tolist()):
                 return Ranking(scores, rows, pins, habit).explain(limit)
@@ -126,7 +127,7 @@ class Finder:
         lessons, embedded = [*shared.lessons, *private], shared.embedded
         if self._vectors and shared.tools is not None:
             embedded = await self._vectors.of((lesson.request for lesson in lessons), embedded)
-        history = await asyncio.to_thread(History, shared.index, lessons, shared.tools, embedded)
+        history = await run_in_thread(History, shared.index, lessons, shared.tools, embedded)
         self._private[caller.scope] = shared, private, history
         return history
 
@@ -141,7 +142,7 @@ class Finder:
         embedded: Mapping[str, Floats] = {}
         if self._vectors and tools is not None:
             embedded = await self._vectors.of((lesson.request for lesson in lessons), known.embedded if known else {})
-        history = await asyncio.to_thread(History, index, lessons, tools, embedded)
+        history = await run_in_thread(History, index, lessons, tools, embedded)
         # An agent that has stopped searching would otherwise keep a whole earlier index in memory.
         if any(each.index is not index for each in self._histories.values()):
             self._private.clear()

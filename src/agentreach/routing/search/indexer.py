@@ -21,6 +21,7 @@ from agentreach.routing.search.vectors import Vectors
 from agentreach.storage.routing import ModelOutputs
 from agentreach.text.words import LONGEST_TEXT
 from agentreach.util.concurrency import Background
+from agentreach.util.threads import run_in_thread
 
 _MAKER = "examples"
 _COUNT, _LONGEST = 6, 300
@@ -166,7 +167,7 @@ class Indexer:
         async with self._building:
             index, tools = self._index, self._catalog.tools
             if index is None or index.catalogue is not tools or index.written is not self._written:
-                index = self._index = await asyncio.to_thread(Index, tools, self._written)
+                index = self._index = await run_in_thread(Index, tools, self._written)
             return index
 
     async def _embed(self) -> None:
@@ -175,7 +176,7 @@ class Indexer:
             self._embedded = {}
         while (index := await self._built()).vectors is None and index.tools:
             self._embedded = await self._vectors.of(index.texts(), self._embedded)
-            await asyncio.to_thread(index.place, self._embedded)
+            await run_in_thread(index.place, self._embedded)
 
     async def _write(self) -> None:
         assert self._writer

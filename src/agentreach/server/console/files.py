@@ -1,6 +1,5 @@
 """The console's pages, from the installed package. They hold no data, so they need no login."""
 
-import asyncio
 import hashlib
 from functools import cache
 from pathlib import Path
@@ -8,6 +7,7 @@ from pathlib import Path
 from agentreach.core.errors import CallError
 from agentreach.server.http import Request, Response
 from agentreach.server.routes import Routes
+from agentreach.util.threads import run_in_thread
 
 routes = Routes()
 
@@ -34,7 +34,7 @@ async def page(request: Request) -> Response:
 
 @routes.add("GET", "/console/{name:path}", None)
 async def file(request: Request, name: str) -> Response:
-    found = (await asyncio.to_thread(_files)).get(name)
+    found = (await run_in_thread(_files)).get(name)
     if found is None:
         raise CallError("not_found", "The console has no such file.")
     body, kind, tag = found

@@ -7,7 +7,6 @@ State that a client carries for us, so that any process on the store can serve i
 The official SDK's judgement of requests. It takes most of a second to import, so a plain call never loads it.
 """
 
-import asyncio
 import hmac
 import json
 from base64 import urlsafe_b64decode, urlsafe_b64encode
@@ -27,6 +26,7 @@ from agentreach.core.elicitation import Answer as Answer
 from agentreach.core.model import suggest
 from agentreach.sessions.session import Session
 from agentreach.storage.store import Store
+from agentreach.util.threads import run_in_thread
 
 if TYPE_CHECKING:
     from mcp.shared.inbound import InboundLadderRejection
@@ -284,5 +284,5 @@ def _refusal(rejection: "InboundLadderRejection") -> RpcError:
 
 async def _load(module: str) -> None:
     if module not in _loaded:
-        await asyncio.to_thread(import_module, module)
+        await run_in_thread(import_module, module)
         _loaded.add(module)

@@ -5,7 +5,6 @@ The HTTP+SSE transport of 2024: messages are posted, and all answers come on one
 HTTP requests to one server, under its credential. Each gives a successful answer or says how far it got.
 """
 
-import asyncio
 import re
 from collections.abc import AsyncIterator, Mapping
 from contextlib import aclosing, asynccontextmanager, suppress
@@ -29,6 +28,7 @@ from agentreach.core import codec, limits
 from agentreach.core.adapter import Source
 from agentreach.core.codec import JsonObject
 from agentreach.core.errors import CallError, Declined, Interrupted, Oversize, Unreachable
+from agentreach.util.threads import run_in_thread
 
 SESSION = "mcp-session-id"
 
@@ -73,7 +73,7 @@ class Web:
             credential = authenticator(source.environment, source.settings.credential, source.settings.url)
             auth, tls = CredentialAuth(credential), credential.tls
         # Loading the trusted certificates takes a while.
-        web = await asyncio.to_thread(cls, source, auth, tls)
+        web = await run_in_thread(cls, source, auth, tls)
         async with web._client:
             yield web
 
