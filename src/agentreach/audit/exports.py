@@ -1,10 +1,7 @@
-"""What every export does. The cursor moves only after the engine has a batch, so a batch may be sent twice.
+"""Exports the audit to ClickHouse, Elasticsearch and OpenSearch.
 
-The audit in a ClickHouse table, whose engine merges a row that was sent twice.
-
-The audit in an Elasticsearch or OpenSearch index. A document's id is its trace id, so a resend replaces it.
-
-Copies of the audit in other engines.
+An export's cursor moves only after the destination has stored a batch. A batch may therefore be sent twice, and each
+destination removes the duplicates.
 """
 
 from abc import abstractmethod
@@ -24,12 +21,14 @@ from agentreach.util.threads import run_in_thread
 CURSOR_PREFIX = "export:"
 
 _ROWS = 500
-# What a proxy such as nginx lets through by default. Only a record that is larger by itself exceeds it.
+# This is the request size that a proxy such as nginx allows by default. Only a single larger record exceeds it.
 _REQUEST_BYTES = 1_000_000
 _TIMEOUT_SECONDS = 60
 
 
 class Export(Follower):
+    """The base class of exports. It reads the audit in batches, and a subclass formats and inserts them."""
+
     pause = 1.0
 
     def __init__(self, store: Store, destination: str, engine: Engine) -> None:
@@ -41,22 +40,24 @@ class Export(Follower):
 
     @abstractmethod
     async def prepare(self) -> None:
-        """Makes the table or index, if it is missing."""
+        """Creates the table or index, if it is missing."""
 
     @abstractmethod
-    def line(self, row: JsonObject) -> bytes: ...
+    def line(self, row: JsonObject) -> bytes:
+        """Returns one row in the destination's bulk format."""
 
     @abstractmethod
     async def insert(self, lines: bytes) -> None:
-        """Raises Undelivered unless every row is stored. A row that is there already must not count twice."""
+        """Stores rows, or raises `Undelivered` if any is not stored. A row that is sent again must not count twice."""
 
     async def request(self, method: str, path: str, body: bytes = b"", type: str = "application/json") -> Reply:
+        """Sends an authenticated request to a path on the destination."""
         return await self._poster.send(method, self._url + path, body, self.headers | {"Content-Type": type})
 
     async def step(self) -> bool:
         if not (batch := await self.cursor.next(_ROWS)):
             return False
-        # After a failure it is prepared again, in case the engine came back empty.
+        # After a failure the table is prepared again, in case the destination came back empty.
         prepared, self._prepared = self._prepared, False
         if not prepared:
             await self.prepare()
@@ -86,12 +87,14 @@ _CLICKHOUSE_TYPES = {
 
 
 class ClickHouse(Export):
+    """Exports to a ClickHouse table, whose ReplacingMergeTree engine merges a row that was sent twice."""
+
     def __init__(self, store: Store, settings: ClickHouseSettings) -> None:
         super().__init__(store, f"clickhouse:{settings.table}", settings)
         self._name = settings.table
 
     async def prepare(self) -> None:
-        # Asked first, so that a user who may only insert can fill a table that someone else made.
+        # Check before creating, so that a user who may only insert can fill a table that someone else created.
         if (await self._query(f"EXISTS TABLE {self._name}")).strip() != b"1":
             columns = ", ".join(f"{column} {_CLICKHOUSE_TYPES.get(column, 'String')}" for column in COLUMNS)
             await self._query(
@@ -126,6 +129,8 @@ class _Bulk(Struct):
 
 
 class Elasticsearch(Export):
+    """Exports to an Elasticsearch or OpenSearch index. A document's id is its trace id, so a resend replaces it."""
+
     def __init__(self, store: Store, kind: str, settings: ElasticsearchSettings) -> None:
         super().__init__(store, f"{kind}:{settings.index}", settings)
         self._path = f"/{settings.index}"
@@ -157,6 +162,7 @@ class Elasticsearch(Export):
 
 
 def exports_of(settings: AuditSettings, store: Store) -> list[Export]:
+    """Returns an export for each destination in the `audit` settings."""
     indexes = {"elasticsearch": settings.elasticsearch, "opensearch": settings.opensearch}
     tables = [ClickHouse(store, settings.clickhouse)] if settings.clickhouse else []
     return [*tables, *(Elasticsearch(store, kind, each) for kind, each in indexes.items() if each)]

@@ -1,6 +1,6 @@
-"""Work that follows the audit from a stored cursor: in one process at a time, and apart from every call.
+"""The base of the exports and the webhook: a background reader of the audit, and its HTTP client.
 
-Requests to the servers that the operator named: a webhook's receiver, or an engine that takes the audit.
+A follower reads from a stored cursor, runs in one process at a time, and never delays a call.
 """
 
 import asyncio
@@ -24,26 +24,32 @@ if TYPE_CHECKING:
 
 
 class Undelivered(Exception):
-    """Its message never holds the URL, which may itself be a key."""
+    """The receiver did not accept a request. The message never holds the URL, which may itself be a secret."""
 
 
 class Reply(NamedTuple):
+    """A receiver's HTTP status and body."""
+
     status: int
     body: bytes
 
     def accepted(self) -> bytes:
+        """Returns the body, or raises `Undelivered` if the status is not 2xx."""
         if not 200 <= self.status < 300:
             raise Undelivered(f"it answered HTTP {self.status}: {self.body[:300].decode(errors='replace').strip()}")
         return self.body
 
 
 class Poster:
+    """The HTTP client for one receiver that the operator configured. It connects on first use."""
+
     def __init__(self, receiver: Receiver, timeout: float) -> None:
         self._receiver = receiver
         self._timeout = timeout
         self._client: Client | None = None
 
     async def send(self, method: str, url: str, body: bytes, headers: Mapping[str, str]) -> Reply:
+        """Sends one request, or raises `Undelivered` if no readable answer arrives in time."""
         from pyreqwest.exceptions import PyreqwestError
 
         self._client = self._client or await run_in_thread(self._connect)
@@ -59,6 +65,7 @@ class Poster:
             raise Undelivered(f"it could not be reached ({type(error).__name__})") from None
 
     async def close(self) -> None:
+        """Closes the connections."""
         if self._client:
             await self._client.close()
 
@@ -74,6 +81,7 @@ class Poster:
 
 
 def basic_auth(engine: Engine) -> dict[str, str]:
+    """Returns the Authorization header for the destination's user, or no header if it has no user."""
     pair = base64.b64encode(f"{engine.user}:{engine.password or ''}".encode()).decode()
     return {"Authorization": f"Basic {pair}"} if engine.user else {}
 
@@ -85,8 +93,10 @@ _LAST_ROUND_SECONDS = 3.0
 
 
 class Follower(ABC):
+    """Processes new audit records in the background, and retries with backoff after a failure."""
+
     pause: float
-    """Between rounds, in real seconds: other processes write to the audit whatever this one's clock says."""
+    """The seconds between rounds. They are real seconds, because other processes do not share an injected clock."""
 
     def __init__(self, store: Store, name: str, poster: Poster) -> None:
         self.name = name
@@ -99,16 +109,18 @@ class Follower(ABC):
 
     @abstractmethod
     async def step(self) -> bool:
-        """Does one batch, and says whether more may be waiting."""
+        """Processes one batch, and returns whether more may be waiting."""
 
     @abstractmethod
-    async def backlog(self) -> int: ...
+    async def backlog(self) -> int:
+        """Returns the number of records or events that have not been sent yet."""
 
     async def open(self) -> None:
+        """Starts following the audit."""
         self._background.spawn(self._follow())
 
     async def catch_up(self) -> None:
-        """One round. Each cause of failure is logged once, however long it lasts."""
+        """Processes batches until none is left. Each cause of failure is logged once, however long it lasts."""
         async with self._turn:
             try:
                 while await self.cursor.claim() and await self.step():
@@ -125,7 +137,7 @@ class Follower(ABC):
                 self._failures = 0
 
     async def close(self) -> None:
-        """A short program's records would otherwise wait for the next one to start."""
+        """Runs a last round and stops. Without that round, a short program's records would wait for the next start."""
         if not self._failures:
             with suppress(TimeoutError):
                 await asyncio.wait_for(self.catch_up(), _LAST_ROUND_SECONDS)

@@ -1,8 +1,6 @@
-"""The audit a page at a time, from a store or a server, so that memory does not grow with it.
+"""Reads the audit from a store or a server, and formats its records as JSON Lines, CSV or fixed columns.
 
-Records as the lines of a file.
-
-A record as fixed columns, for tables and indexes. What varies from tool to tool stays JSON text.
+The audit is read a page at a time, so memory use does not grow with its size.
 """
 
 import asyncio
@@ -30,25 +28,32 @@ Seq = Annotated[int, Meta(ge=0, le=2**62)]
 
 
 class Mark(Struct, forbid_unknown_fields=True):
-    """How far a reader has come."""
+    """A reader's position: the last row that it has seen, and the earlier rows whose calls were still running."""
 
     seq: Seq
     running: Annotated[frozenset[Seq], Meta(max_length=_RECENT)] = frozenset()
 
 
 class Ended(Struct):
+    """The records of calls that have ended, and the position to continue from."""
+
     records: list[JsonObject]
     mark: Mark
 
 
 class Reader(Protocol):
-    async def page(self, query: AuditQuery) -> AuditPage: ...
+    async def page(self, query: AuditQuery) -> AuditPage:
+        """Returns one page of the records that match the query."""
+
+    """Reads audit records, from either a local store or a remote server."""
 
     async def ended(self, query: AuditQuery, after: Mark | None) -> Ended:
-        """The next calls to end, oldest first. With no mark, only the mark of the present."""
+        """Returns the calls that ended after a position, oldest first. With None, returns only the current position."""
 
 
 class StoredAudit:
+    """The `Reader` for a local store."""
+
     def __init__(self, store: Store) -> None:
         self._database = store.database
         self._table = AuditTable(store)
@@ -64,7 +69,7 @@ class StoredAudit:
 
 
 async def newest(reader: Reader, query: AuditQuery, limit: int | None) -> AsyncIterator[AuditPage]:
-    """The latest `limit` records, or all. There is always a first page."""
+    """Yields pages with the latest `limit` records, or with all records. The first page is yielded even if empty."""
     cursor, given = query.cursor, 0
     while True:
         page = await reader.page(replace(query, cursor=cursor, limit=min(limit - given, _PAGE) if limit else _PAGE))
@@ -75,7 +80,7 @@ async def newest(reader: Reader, query: AuditQuery, limit: int | None) -> AsyncI
 
 
 async def tail(reader: Reader, query: AuditQuery, limit: int) -> AsyncIterator[AuditPage]:
-    """The latest `limit` records, oldest first, and then for ever each one as its call ends."""
+    """Yields the latest `limit` records, oldest first, and then follows the audit as further calls end."""
     mark = (await reader.ended(query, None)).mark
     # Within one trace, a cursor counts records and is no `seq`.
     past = query if query.trace_id else replace(query, cursor=str(mark.seq + 1))
@@ -102,14 +107,21 @@ COLUMNS = (
 
 
 def flat(record: JsonObject) -> JsonObject:
-    """Nothing is left out: `detail` holds every entry that has no column."""
+    """Returns a record as fixed columns, for tables and indexes.
+
+    Nothing is left out: `detail` holds every entry that has no column. Values whose shape varies from tool to tool stay
+    JSON text.
+    """
     rest = {key: value for key, value in record.items() if key not in COLUMNS or key in ("message", "detail")}
     values = record | {"message": record.get("error", {}).get("message"), "detail": rest}
     return {column: values.get(column) if column in NUMBERS else _text(values.get(column)) for column in COLUMNS}
 
 
 def _text(value: Json) -> str | None:
-    """A refused call is on record as it came, and a value of the wrong type would stop an export for good."""
+    """Returns a value as text.
+
+    A refused call is recorded as it arrived, and a value of the wrong type would stop an export for good.
+    """
     return None if value is None else codec.as_text(value)
 
 
@@ -121,10 +133,12 @@ _CELL_UNITS = 32_000
 
 
 def json_lines(records: Iterable[JsonObject]) -> bytes:
+    """Encodes records as JSON Lines."""
     return b"".join(codec.encode(record) + b"\n" for record in records)
 
 
 def csv_lines(records: Iterable[JsonObject]) -> bytes:
+    """Encodes records as CSV rows under `CSV_HEADING`. No cell can be read as a formula by a spreadsheet."""
     text = io.StringIO()
     csv.writer(text, quoting=csv.QUOTE_ALL).writerows(map(_cell, flat(record).values()) for record in records)
     return text.getvalue().encode()

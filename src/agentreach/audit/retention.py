@@ -1,4 +1,4 @@
-"""The operator's retention: old records go, a few at a time, but not before every reader has had them."""
+"""Deletes audit records that are past their retention, in small batches, once every reader has processed them."""
 
 import asyncio
 import logging
@@ -12,13 +12,15 @@ from agentreach.storage.store import Store
 
 log = logging.getLogger("agentreach")
 
-# Leaves the store's one writer to the calls for most of the time.
+# The pause between batches leaves the store's single writer free for calls most of the time.
 _PAUSE_SECONDS = 0.02
 
 
 class Retention:
+    """Applies `audit.retention_days` to a store."""
+
     def __init__(self, store: Store, days: float, readers: Collection[str]) -> None:
-        """`readers` are the names of the cursors that are in use."""
+        """Takes the days to keep, and `readers`, the names of the cursors that must pass a record first."""
         self._store = store
         self._days = days
         self._readers = readers
@@ -26,7 +28,7 @@ class Retention:
         self._said: set[str] = set()
 
     async def apply(self) -> int:
-        """Gives the number of records deleted."""
+        """Deletes the expired records, and returns how many were deleted."""
         before, deleted = self._store.clock.now() - self._days * DAY, 0
         former = {name for name in await self._rows.cursors() if name.startswith(CURSOR_PREFIX)} - {*self._readers}
         places = {name: await AuditCursor(self._store, name).place() for name in (*self._readers, *former)}

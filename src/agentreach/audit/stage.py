@@ -1,7 +1,4 @@
-"""The audit stage: every call is on record, refused ones too, before its answer leaves.
-
-A call and its outcome, as an audit row.
-"""
+"""The audit stage, and the rows that it writes. Every call is recorded before its answer leaves, even if refused."""
 
 import asyncio
 import random
@@ -35,20 +32,20 @@ _LONGEST_NAME = 512
 
 
 class Concealer(Protocol):
-    """Hides from the record what must not be in it."""
+    """Removes secrets and masked values from what the audit records."""
 
     def recorded_result(self, call: Call, outcome: Outcome) -> bytes:
-        """The result's JSON."""
+        """Returns the result as the JSON that may be recorded."""
 
     def recorded_head(self, head: bytes) -> bytes:
-        """The start of that JSON."""
+        """Returns the start of the result's JSON as it may be recorded."""
 
     def recorded_detail(self, call: Call, detail: JsonObject) -> bytes:
-        """The rest of the row as JSON. `detail` has `arguments`, `intent` and `error` among its keys."""
+        """Returns the rest of the row as JSON. The keys of `detail` include `arguments`, `intent` and `error`."""
 
 
 def audit_row(call: Call, status: str, outcome: Outcome | None, concealer: Concealer) -> Row:
-    """In the order of the table's columns."""
+    """Returns the audit row for a call and its outcome, in the order of the table's columns."""
     now = end = perf_counter_ns()
     stages: dict[str, int] = {}
     for stage, start in reversed(call.marks):
@@ -83,13 +80,13 @@ def audit_row(call: Call, status: str, outcome: Outcome | None, concealer: Conce
 
 
 def unrecorded_row(call: Call, now: float) -> Row:
-    """Stands in, for metrics and traces, where a call's own row could not be made or stored."""
+    """Returns a minimal row for metrics and traces, when a call's own row could not be built or stored."""
     microseconds, tool = max(int((now - call.started) * 1e6), 0), call.tool.name if call.resolved else ""
     return call.trace_id, call.started, microseconds, call.caller.agent, None, tool, "error", "internal", None, b"{}"
 
 
 def change_row(trace_id: str, now: float, said: dict[str, str], detail: JsonObject, concealer: Concealer) -> Row:
-    """It names no tool and no agent, so that a filter on either finds only calls."""
+    """Returns the row for an operator's change. It names no tool or agent, so those filters find only calls."""
     about = Call(Caller(), said["target"], detail)
     hidden = codec.decode(concealer.recorded_detail(about, {"detail": detail}))
     words = {key: codec.storable(value)[:_LONGEST_NAME] for key, value in said.items()}
@@ -97,7 +94,7 @@ def change_row(trace_id: str, now: float, said: dict[str, str], detail: JsonObje
 
 
 def _asked_name(call: Call, concealer: Concealer) -> str:
-    """A name that is no tool's is the model's own text, and could hold anything."""
+    """Returns an unknown tool name with secrets removed. The model wrote the name, so it could hold anything."""
     return str(codec.decode(concealer.recorded_detail(call, {"intent": call.name}))["intent"])[:_LONGEST_NAME]
 
 
@@ -125,6 +122,12 @@ _ARREARS_BYTES = 16_000_000
 
 
 class Audit:
+    """The stage that records every call, and turns an exception from a later stage into an outcome.
+
+    It needs only the call as it arrived, and sets `call.started` and `call.trace_id`. If the row cannot be stored, the
+    caller gets an error that says whether the tool ran.
+    """
+
     def __init__(self, store: Store, concealer: Concealer, failure: Callable[[Call, Exception], Outcome]) -> None:
         self._store = store
         self._clock = store.clock
@@ -175,11 +178,14 @@ class Audit:
                 watcher(call, row)
 
     def watch(self, watcher: Callable[[Call, Row], None]) -> None:
-        """`watcher` is given each call that ends, with its row. The answer waits for it."""
+        """Registers a function that is given each finished call and its row.
+
+        The call's answer waits for the function.
+        """
         self._watchers.append(watcher)
 
     def opening_row(self, call: Call) -> Statement:
-        """What is on record of a write while it runs."""
+        """Returns the statement that records a write as running, before the write is sent."""
         return self._table.put(audit_row(call, "running", None, self._concealer))
 
     async def change(self, operator: str, action: str, target: str, detail: Mapping[str, Any] | None = None) -> None:
@@ -189,10 +195,15 @@ class Audit:
         await self._store.database.write(self._table.put(row), synced=True)
 
     async def query(self, query: AuditQuery) -> AuditPage:
+        """Returns one page of the records that match the query."""
         return await self._table.page(query)
 
     def _record_later(self, call: Call, row: Row) -> None:
-        """Calls that ran are few, since none starts in an outage. Refused ones keep coming, so they have a limit."""
+        """Queues a row to be written when the store's outage ends.
+
+        Calls that ran are always queued. They are few, because no call starts during an outage. Refused calls keep
+        arriving, so their rows have a limit.
+        """
         size = 0 if call.attempts else max(len(row[-1]), _ARREARS_BYTES // _ARREARS_ROWS)
         if sum(self._arrears.values()) + size <= _ARREARS_BYTES:
             self._arrears[commit := self._store.insist(self._table.put(row))] = size

@@ -1,4 +1,4 @@
-"""A call as an OpenTelemetry span, by the GenAI conventions. Imported only where an SDK is."""
+"""Reports a call as an OpenTelemetry span, by the GenAI conventions. It is imported only if an SDK is loaded."""
 
 from opentelemetry import context, trace
 from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapPropagator
@@ -28,7 +28,10 @@ _w3c = TraceContextTextMapPropagator()
 
 
 class CallSpan:
-    """Current from now until `end`, so that a Python tool's own spans, and calls beneath this one, nest in it."""
+    """The span of one call.
+
+    It is the current span until `end`, so a Python tool's spans and nested calls become its children.
+    """
 
     def __init__(self, call: Call) -> None:
         self._call = call
@@ -41,13 +44,14 @@ class CallSpan:
             call.facts["traceparent"] = sent["traceparent"]
 
     def end(self, row: Row) -> None:
+        """Sets the span's attributes from the call's audit row, and ends the span."""
         context.detach(self._token)
         if self._span.is_recording():
             self._describe(record_of(row))
         self._span.end()
 
     def _describe(self, record: JsonObject) -> None:
-        """Takes every word from the audit record, in which secrets and masked values are already hidden."""
+        """Sets the attributes from the audit record, in which secrets and masked values are already hidden."""
         if self._call.resolved:
             self._span.update_name(f"{_OPERATION} {record['tool']}")
         self._span.set_attributes({name: record[key] for name, key in _FROM_RECORD.items() if record.get(key)})
@@ -57,7 +61,7 @@ class CallSpan:
 
 
 def _parent() -> context.Context | None:
-    """The request's trace, unless a span nearer to this call already continues it."""
+    """Returns the request's trace context, or None if the current span already continues that trace."""
     if not (traceparent := incoming.get()):
         return None
     remote = _w3c.extract({"traceparent": traceparent})

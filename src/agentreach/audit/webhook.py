@@ -1,6 +1,7 @@
-"""The webhook, signed as Standard Webhooks says. Events wait in the store, so an outage or a restart loses none.
+"""Sends approvals and alerts to the operator's webhook, signed by the Standard Webhooks specification.
 
-What the webhook tells of. A call's events come from its audit record, where secrets and masked values are hidden.
+Events wait in the store, so an outage or a restart loses none. A call's events are built from its audit record, in
+which secrets and masked values are already hidden.
 """
 
 import base64
@@ -24,27 +25,36 @@ _OF_THE_CALL = ("trace_id", "tool", "version", "agent", "session", "intent", "ar
 
 
 class Event(NamedTuple):
+    """One event for the webhook."""
+
     type: str
     occasion: Json
-    """The same in every process that sees the same thing happen."""
+    """Identifies what happened. It is the same in every process that sees the event, which removes duplicates."""
     timestamp: str
     data: JsonObject
 
     @property
     def id(self) -> str:
+        """The event's id, which is derived from its type and occasion."""
         return f"evt_{codec.digest([self.type, self.occasion])[:32]}"
 
     def body(self) -> bytes:
+        """Returns the JSON body of the webhook request."""
         return codec.encode({"id": self.id, "type": self.type, "timestamp": self.timestamp, "data": self.data})
 
 
 def alert(type: str, subject: str, detail: JsonObject, now: float) -> Event:
-    """A held change is told of once. Trouble that comes and goes is told of once in each five minutes."""
+    """Returns the event for an alert.
+
+    A held change gets one id for good, and recurring trouble gets one id in each five minutes, so that the receiver is
+    not flooded.
+    """
     occasion = detail if type == "change.held" else now // _QUIET_SECONDS
     return Event(type, [subject, occasion], as_datetime(now).isoformat(), {"tool": subject, **detail})
 
 
 def events_of(record: JsonObject) -> list[Event]:
+    """Returns the events in an audit record: a pending or decided approval, and an unknown outcome."""
     call = {key: record.get(key) for key in _OF_THE_CALL}
     if warnings := record.get("warnings"):
         call["warnings"] = warnings
@@ -68,6 +78,8 @@ _ROWS, _LETTERS = 5000, 20
 
 
 class Webhook(Follower):
+    """Moves events from the audit to an outbox, and delivers them with retries for up to three days."""
+
     pause = 0.25
 
     def __init__(self, store: Store, settings: WebhookSettings) -> None:
@@ -77,11 +89,12 @@ class Webhook(Follower):
         self._outbox = Outbox(store)
 
     async def open(self) -> None:
-        # A new webhook is not told of what happened before it. For one that has a place, this moves nothing.
+        # A new webhook starts at the end of the audit. If the webhook already has a cursor, this moves nothing.
         await self.cursor.advance(Batch(Place(), Place(await last_seq(self._store.database), turn="first")))
         await super().open()
 
     async def post(self, event: Event) -> None:
+        """Queues an event for delivery, if the webhook subscribes to its type."""
         if letters := self._letters([event]):
             await self._store.database.write(*letters)
 

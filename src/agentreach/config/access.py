@@ -1,9 +1,4 @@
-"""The `agents`, `roles` and `operators` sections.
-
-The `jwt` section.
-
-The `providers` section.
-"""
+"""The settings that say who may do what: the `agents`, `roles`, `operators`, `jwt` and `providers` sections."""
 
 from typing import Annotated, Literal, Self, get_args
 from urllib.parse import urlsplit
@@ -22,12 +17,16 @@ Names = Annotated[
 
 
 class FromContext(Model):
+    """Names the key of the session's context that an argument is set from."""
+
     context: str
 
 
 class Grant(Model):
+    """Allows an agent to call some tools, with optional limits on the arguments and the rate."""
+
     tools: Names = Field(default_factory=list)
-    """Names or globs."""
+    """The granted tools, as names or globs."""
     tags: Names = Field(default_factory=list)
     where: Conditions = Field(default_factory=dict)
     only: list[str] | None = None
@@ -35,7 +34,7 @@ class Grant(Model):
     bind: dict[str, FromContext] = Field(default_factory=dict)
     """Arguments set from the session's context, which the model neither sees nor sets."""
     rate: Rate | None = None
-    """For each agent, over all the tools of this grant."""
+    """A rate limit for each agent, over all the tools of this grant."""
     confirm: Confirm | None = None
     """Overrides the tool's own rule."""
 
@@ -47,17 +46,19 @@ class Grant(Model):
 
 
 class AgentSettings(Model):
+    """An agent's keys, grants and limits."""
+
     key: Key | None = None
-    """Calls tools and nothing else."""
+    """The key that lets the agent call tools, and nothing else."""
     host_key: Key | None = None
-    """Also opens sessions, sets their context and approves."""
+    """The key for the agent's host. It can also open sessions, set their context and approve calls."""
     grants: list[Grant] = Field(default_factory=list)
     roles: Names = Field(default_factory=list)
     """Adds the grants of these entries of `roles`."""
     rate: Rate | None = None
-    """Over all the agent's calls."""
+    """A rate limit over all the agent's calls."""
     session_rate: Rate | None = None
-    """Over the calls of each one of its sessions."""
+    """A rate limit for each of the agent's sessions."""
     expose: Annotated[str, Field(pattern="^(auto|ask)$")] = "auto"
     """With `ask`, the model sees only `ask` and `read_result`."""
     pin: Names = Field(default_factory=list)
@@ -65,21 +66,25 @@ class AgentSettings(Model):
 
 
 class RoleSettings(Model):
+    """A set of grants that several agents can share."""
+
     grants: list[Grant] = Field(default_factory=list)
 
 
 class OperatorSettings(Model):
+    """An operator's key and roles."""
+
     key: Key | None = None
     roles: Names = Field(default_factory=list)
-    """admin, approver, auditor, metrics, or your own."""
+    """The operator's roles: admin, approver, auditor, metrics, or roles of your own."""
 
 
-# Only asymmetric ones: with a shared secret, whoever can check a token can also make one.
+# Only asymmetric algorithms are allowed. With a shared secret, whoever can check a token can also make a token.
 Algorithm = Literal["RS256", "RS384", "RS512", "PS256", "PS384", "PS512", "ES256", "ES384", "ES512", "EdDSA"]
 
 
 def is_secure(url: str) -> bool:
-    """Whoever can change keys on their way can sign in as anyone."""
+    """Returns whether a URL is HTTPS or local. Whoever can change signing keys in transit can sign in as anyone."""
     parts = urlsplit(url)
     return parts.scheme == "https" or (parts.scheme == "http" and parts.hostname in ("localhost", "127.0.0.1", "::1"))
 
@@ -94,12 +99,14 @@ SecureUrl = Annotated[HttpUrl, AfterValidator(_secure)]
 
 
 class JwtSettings(Model):
+    """How tokens from an identity provider are checked, and mapped to agents and operator roles."""
+
     issuer: str = Field(min_length=1)
-    """Exactly as tokens have it in `iss`."""
+    """The issuer, exactly as tokens have it in `iss`."""
     audience: Names = Field(min_length=1)
     """A token's `aud` must hold one of these."""
     jwks_url: SecureUrl | None = None
-    """Default: the one that the issuer's metadata names."""
+    """The URL of the issuer's signing keys. Default: the URL in the issuer's metadata."""
     algorithms: list[Algorithm] = Field(default_factory=lambda: list(get_args(Algorithm)), min_length=1)
     leeway: float = Field(default=30, ge=0, le=300)
     """Seconds by which the issuer's clock may differ."""
@@ -136,7 +143,7 @@ class ProviderSettings(Model):
 
     key: Key | None = None
     prefix: str = Field(min_length=1)
-    """What its tools' names start with."""
+    """The prefix that the names of the provider's tools must start with."""
     hosts: Names = Field(default_factory=list)
     """The only hosts that its tools may reach: names, `name:port` or globs."""
     heartbeat: Seconds = 30

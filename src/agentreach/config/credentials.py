@@ -1,7 +1,4 @@
-"""The `credentials` section.
-
-The `services` section: what the HTTP tools of one service have in common.
-"""
+"""The settings for reaching back ends: the `credentials` and `services` sections."""
 
 import base64
 import re
@@ -35,26 +32,33 @@ HeaderName = Annotated[str, AfterValidator(_header_name)]
 
 
 class Header(Model):
+    """A secret that is sent in an HTTP header."""
+
     name: HeaderName
     value: Line = Field(repr=False)
 
 
 class Query(Model):
+    """A secret that is sent as a query parameter."""
+
     name: Line
     value: Line = Field(repr=False)
 
 
 class Basic(Model):
+    """A user name and password for HTTP Basic authentication."""
+
     username: str
     password: str = Field(default="", repr=False)
 
     @property
     def encoded(self) -> str:
+        """The Base64 value for the Authorization header."""
         return base64.b64encode(f"{self.username}:{self.password}".encode()).decode()
 
 
 class OAuth2(Model):
-    """The client credentials grant."""
+    """The OAuth 2 client credentials grant."""
 
     token_url: HttpUrl
     client_id: Line
@@ -67,13 +71,13 @@ class OAuth2(Model):
 
 
 class Mtls(Model):
-    """PEM files."""
+    """The PEM files for mutual TLS, or for trusting a private certificate authority."""
 
     cert: LocalPath | None = None
     key: LocalPath | None = None
-    """Default: in the same file as `cert`."""
+    """The private key. Default: the key is in the same file as `cert`."""
     ca: LocalPath | None = None
-    """Trusted as well as the system's authorities."""
+    """A certificate authority to trust, in addition to the system's authorities."""
 
     @model_validator(mode="after")
     def _has_certificate(self) -> Self:
@@ -108,7 +112,7 @@ class Credential(Model):
         return self
 
     def secrets(self) -> list[str]:
-        """Every value that must not leave Reach, other than to the credential's own host."""
+        """Returns every value that must not leave Reach, other than to the credential's own host."""
         found = [self.bearer, self.query and self.query.value, self.oauth2 and self.oauth2.client_secret]
         if self.header:
             # A back end may echo "Token abc" without its first word.
@@ -132,6 +136,8 @@ class Envelope(Model):
 
 
 class Service(Model):
+    """The settings that the HTTP tools of one service share."""
+
     base_url: str | None = None
     credential: str | None = None
     headers: dict[HeaderName, str] = Field(default_factory=dict)

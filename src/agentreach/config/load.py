@@ -1,7 +1,4 @@
-"""From a file or a mapping to checked settings.
-
-The secrets that a config holds, apart from those that its adapters know of.
-"""
+"""Loads a config from a file or a mapping, and collects the secrets in it."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
@@ -29,6 +26,8 @@ store: it publishes no definitions, applies no retention and sends no exports. W
 
 @dataclass(frozen=True)
 class Config:
+    """Validated settings, with where they came from."""
+
     settings: Settings
     origin: Origin
     variables: Mapping[str, str] = field(default_factory=dict)
@@ -41,13 +40,23 @@ class Config:
 
 
 def from_mapping(sections: Mapping[str, Any], origin: Origin | None = None) -> Config:
+    """Validates a mapping with the sections of reach.yaml, or raises `ConfigError`."""
     origin = origin or Origin()
     with origin.at():
         return Config(Settings.model_validate(dict(sections), context={"base": origin.base}), origin)
 
 
 def from_file(file: Path, overrides: Mapping[str, Any] | None = None, *, for_tool: str | None = None) -> Config:
-    """`overrides` replace whole sections of the file. `for_tool` leaves out the sources that cannot hold that tool."""
+    """Reads a config file, fills in its variables, and validates it.
+
+    Args:
+        file: The path of reach.yaml.
+        overrides: Sections that replace whole sections of the file.
+        for_tool: A tool's name. The sources that cannot offer this tool are left out, so they need not be started.
+
+    Raises:
+        ConfigError: The file cannot be read or has a mistake. The message gives the line.
+    """
     try:
         written, content = file.stat().st_mtime, file.read_bytes()
     except OSError as error:
@@ -68,7 +77,7 @@ def _checked(document: Any, origin: Origin, overrides: Mapping[str, Any], for_to
     if codec.nests_deeper(document, limits.NESTING):
         raise ConfigError(f"{origin.file}:1: nested more than {limits.NESTING} deep. Flatten it.")
 
-    # What is left out is filled in too, since the secrets that it names must be known in order to be hidden.
+    # Unused sections are filled in too, because the secrets that they name must be known in order to be hidden.
     variables = Variables(origin.base)
     sections = variables.fill(document or {})
     unused: set[Location] = {(section,) for section in overrides}
@@ -95,7 +104,10 @@ _SHORTEST_KEY = 12
 
 
 def secrets_of(config: Config, secrets: Secrets | None = None) -> Secrets:
-    """A reloaded config's are added to the `secrets` there are."""
+    """Returns the secrets in a config, apart from those that its adapters add.
+
+    On a reload, pass the existing `secrets`, and the new secrets are added to them.
+    """
     secrets, settings = secrets or Secrets(config.settings.not_secret), config.settings
     own_keys = {*settings.keys().values(), settings.secret_key or ""}
     for key in own_keys:

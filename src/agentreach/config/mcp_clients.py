@@ -1,4 +1,4 @@
-"""An MCP client's own server list, as the `sources` of a reach.yaml."""
+"""Converts an MCP client's server list to the `sources` section of a reach.yaml."""
 
 import json
 import re
@@ -21,7 +21,7 @@ _SOURCE = """\
 
 
 def import_servers(file: Path) -> str:
-    """Reads the formats of Claude, Cursor, VS Code, Windsurf and Cline."""
+    """Returns reach.yaml text for the servers in a config file of Claude, Cursor, VS Code, Windsurf or Cline."""
     sources = "".join(_source(file, name, server) for name, server in _servers(file).items())
     return f"# Imported from {_yaml(file.name)}.\n\nsources:\n{sources}"
 

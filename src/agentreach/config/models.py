@@ -1,7 +1,4 @@
-"""The `llm` section.
-
-The `routing` section.
-"""
+"""The settings for language and embedding models: the `llm` and `routing` sections."""
 
 import re
 from contextlib import suppress
@@ -49,6 +46,8 @@ class RoutingRule(Model):
 
 
 class RoutingSettings(Model):
+    """How a request in plain words is matched to a tool."""
+
     model: Phrase | None = None
     """The embedding model: a hub name, a folder, or `none`. Default: the built-in one, with the `semantic` extra."""
     endpoint: LlmSettings | None = None
@@ -64,7 +63,7 @@ class RoutingSettings(Model):
     @field_validator("model")
     @classmethod
     def _locate_folder(cls, model: str | None, info: ValidationInfo) -> str | None:
-        """A folder becomes an absolute path, which no hub name is."""
+        """Makes a folder's path absolute, so that it cannot be mistaken for a hub name."""
         if model is None or model == "none":
             return model
         with suppress(OSError, RuntimeError):

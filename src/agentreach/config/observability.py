@@ -16,11 +16,14 @@ Event = Literal[
 
 
 class Receiver(Model):
+    """A server that Reach sends audit records or events to."""
+
     url: HttpUrl
     ca: LocalPath | None = None
-    """The certificate of a private authority that signed the server's."""
+    """The certificate of a private authority that signed the server's certificate."""
 
     def hide_in(self, secrets: Secrets) -> None:
+        """Adds the receiver's credentials to the secrets that Reach redacts."""
         secrets.add_named("webhook", self.url)
         for name in ("secret", "password", "api_key"):
             secrets.add(getattr(self, name, None) or "")
@@ -33,6 +36,8 @@ class Receiver(Model):
 
 
 class Engine(Receiver):
+    """A database that the audit is exported to."""
+
     shorthand = "url"
 
     user: str | None = None
@@ -53,12 +58,16 @@ class ClickHouseSettings(Engine):
 
 
 class ElasticsearchSettings(Engine):
+    """An Elasticsearch or OpenSearch index that the audit is exported to."""
+
     index: Annotated[str, StringConstraints(pattern=r"^[a-z0-9][a-z0-9_.-]*$")] = "reach-audit"
-    """It is made if missing."""
+    """The index's name. The index is created if it is missing."""
     api_key: Key | None = None
 
 
 class AuditSettings(Model):
+    """How long audit records are kept, and where they are exported."""
+
     retention_days: Annotated[float, Field(gt=0, allow_inf_nan=False)] | None = None
     """Older records are deleted, once every export has them. Default: all are kept."""
     clickhouse: ClickHouseSettings | None = None
@@ -66,15 +75,19 @@ class AuditSettings(Model):
     opensearch: ElasticsearchSettings | None = None
 
     def engines(self) -> list[Engine]:
+        """Returns the export destinations that are configured."""
         return list(filter(None, (self.clickhouse, self.elasticsearch, self.opensearch)))
 
 
 class WebhookSettings(Receiver):
+    """The receiver of approval events and alerts."""
+
     secret: Key
     """Signs each delivery. After `whsec_` it is base64, as in Standard Webhooks."""
     events: list[Event] = Field(default_factory=lambda: list(get_args(Event)))
 
     def key(self) -> bytes:
+        """Returns the bytes that deliveries are signed with."""
         if self.secret.startswith("whsec_"):
             return base64.b64decode(self.secret.removeprefix("whsec_") + "==")
         return self.secret.encode()

@@ -1,4 +1,4 @@
-"""Where settings came from, so that a mistake can be pointed at."""
+"""Tracks where settings came from, so that an error can name the file and line of a mistake."""
 
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -12,7 +12,7 @@ from agentreach.core.model import Location, mistakes
 
 
 class Misplaced(ConfigError):
-    """A mistake at a place below the value being read."""
+    """A config error with the path of the mistake, relative to the value that is being read."""
 
     def __init__(self, message: str, *where: str | int) -> None:
         super().__init__(message)
@@ -21,17 +21,20 @@ class Misplaced(ConfigError):
 
 @dataclass(frozen=True)
 class Origin:
+    """The file that settings came from, and the line of each key in that file."""
+
     base: Path = field(default_factory=Path.cwd)
     """The folder that relative paths start from."""
     file: Path | None = None
     lines: dict[Location, int] = field(default_factory=dict)
 
     def error(self, found: Iterable[tuple[Location, str]]) -> ConfigError:
+        """Returns one `ConfigError` that lists each mistake with its location."""
         return ConfigError("\n".join(dict.fromkeys(self._describe(where, message) for where, message in found)))
 
     @contextmanager
     def at(self, *where: str | int) -> Iterator[None]:
-        """Gives the mistakes raised inside their file and line."""
+        """Adds the file, the line and the path `where` to any config or validation error that the block raises."""
         try:
             yield
         except ValidationError as error:

@@ -1,7 +1,4 @@
-"""The top level of reach.yaml.
-
-The `results` section.
-"""
+"""The top level of reach.yaml, and the sections that have no module of their own."""
 
 import re
 from collections.abc import Callable
@@ -29,6 +26,8 @@ from agentreach.core.spec import Mask, ToolSettings
 
 
 class ResultSettings(Model):
+    """How much of a result the model is shown, and how long the whole result is kept."""
+
     budget: int = Field(default=2000, ge=1)
     """Tokens of data that the model is shown."""
     text_budget: int = Field(default=10_000, ge=1)
@@ -76,6 +75,8 @@ class SourceEntry(Model):
 
 
 class ServerSettings(Model):
+    """The host names and web origins that the server accepts."""
+
     hosts: list[str] = Field(default_factory=list)
     """Host names that the server answers to, besides loopback and plain addresses."""
     origins: list[str] = Field(default_factory=list)
@@ -83,6 +84,8 @@ class ServerSettings(Model):
 
 
 class Settings(Model):
+    """The settings in reach.yaml."""
+
     store: str | None = None
     """`memory`, a SQLite file, or a `postgresql://` URL. Default: .reach/reach.db beside this file."""
     redis: str | None = Field(default=None, pattern=r"^(rediss?|unix)://")
@@ -96,7 +99,7 @@ class Settings(Model):
     audit: AuditSettings = AuditSettings()
     """How long records are kept, and where they are exported."""
     webhook: WebhookSettings | None = None
-    """Is told of pending approvals, their decisions, and alerts."""
+    """The receiver of pending approvals, their decisions, and alerts."""
 
     credentials: dict[str, Credential] = Field(default_factory=dict)
     services: dict[str, Service] = Field(default_factory=dict)
@@ -117,14 +120,14 @@ class Settings(Model):
     normalizers: dict[str, str | SkipJsonSchema[Callable[[Any], Any]]] = Field(default_factory=dict)
     """Your own, each a function or `file.py:function`, for a schema's `format` or a tool's `normalize` to name."""
     mask: list[Mask] = Field(default_factory=list)
-    """Applied to every tool."""
+    """Masks that apply to every tool."""
     not_secret: list[str] = Field(default_factory=list)
     """Variables, headers or parameters whose values are not secrets, although their names sound so."""
     sensitive_words: list[str] = Field(default_factory=lambda: ["delete", "wipe", "删除", "清空"])
     """A request that holds one of these needs approval for any call but a read."""
 
     def keys(self) -> dict[Location, str]:
-        """Every key that opens an interface, by where it is written."""
+        """Returns every access key in the config, by its location."""
         found: dict[Location, str | None] = {("operator_key",): self.operator_key}
         for name, operator in self.operators.items():
             found["operators", name, "key"] = operator.key
@@ -138,7 +141,7 @@ class Settings(Model):
     @field_validator("tools", mode="before")
     @classmethod
     def _few_enough(cls, tools: Any) -> Any:
-        """Ahead of the registry's own check, which would wait until each had been validated."""
+        """Refuses too many tools at once. The registry's own check comes only after each tool has been validated."""
         if isinstance(tools, dict) and (refusal := limits.too_many_tools(len(tools))):
             raise mistake(refusal)
         return tools
@@ -146,7 +149,7 @@ class Settings(Model):
     @field_validator("store")
     @classmethod
     def _store_is_meant(cls, store: str | None) -> str | None:
-        """Any other text names a file, so a near miss would keep data where nobody expects it."""
+        """Refuses a near miss for a kind of store. It would name a file, and keep data where nobody expects it."""
         store = store and store.strip()
         word = (store or "").lower()
         if word in ("memory", ":memory:", "sqlite:///:memory:"):
@@ -169,7 +172,7 @@ class Settings(Model):
 
     @model_validator(mode="after")
     def _keys_are_filled_in(self) -> Self:
-        """Anyone could guess a key that is the name of a variable."""
+        """Refuses a key that is an unexpanded variable, because anyone could guess such a key."""
         for where, key in (self.keys() | {("secret_key",): self.secret_key or ""}).items():
             if _UNFILLED.fullmatch(key):
                 raise mistake(

@@ -1,4 +1,4 @@
-"""The URLs that Reach itself sends requests to."""
+"""The type of a setting that holds a URL which Reach itself sends requests to."""
 
 from contextlib import suppress
 from typing import Annotated
@@ -9,7 +9,7 @@ from agentreach.core.model import mistake
 
 
 def _reachable(url: str) -> str:
-    """Judged by the client that will use it."""
+    """Validates a URL with the parser of the HTTP client that will request it."""
     from pyreqwest.http import Url
 
     with suppress(ValueError):

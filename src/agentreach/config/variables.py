@@ -15,12 +15,15 @@ _REFERENCE = re.compile(r"\$\$\{|\$\{(?:([^{}]*)\})?")
 
 
 class Variables:
+    """Fills in the variable references of one config, and collects the values used and the mistakes found."""
+
     def __init__(self, base: Path) -> None:
         self._base = base
         self.used: dict[str, str] = {}
         self.mistakes: list[tuple[Location, str]] = []
 
     def fill(self, value: Any, where: Location = ()) -> Any:
+        """Returns `value` with every reference in it replaced. `where` is the value's location, for error messages."""
         if isinstance(value, str):
             return _REFERENCE.sub(lambda match: self._replaced(match, where), value)
         if isinstance(value, dict):
@@ -30,7 +33,7 @@ class Variables:
         return value
 
     def file_of(self, name: str) -> Path | None:
-        """None for a variable of the environment."""
+        """Returns the path that a `file:` reference names, or None for an environment variable."""
         return self._base / Path(name[5:].strip()).expanduser() if name.startswith("file:") else None
 
     def _replaced(self, match: re.Match[str], where: Location) -> str:

@@ -1,6 +1,6 @@
-"""YAML 1.2 as JSON's values: `NO`, `on`, `12:30`, `0123` and dates stay text, and keys are always text.
+"""Parses YAML 1.2 into JSON values, and explains syntax errors.
 
-What to tell someone whose file is not YAML.
+`NO`, `on`, `12:30`, `0123` and dates stay text, and keys are always text.
 """
 
 import re
@@ -30,11 +30,11 @@ _PASTED = {
     rf" *(- *)?[{ODD_SPACES}]|[ -]*+[\w$-]+:[{ODD_SPACES}]": "a no-break or full-width space. Type a plain one",
     r"[ -]*[a-zA-Z_]+：": "a full-width colon. Type : and a space",
 }
-"""What a web page or an input method leaves, which looks right and is not YAML."""
+"""Patterns for what a web page or an input method leaves in a file, which looks right but is not YAML."""
 
 
 def pasted(content: bytes, name: str) -> ConfigError | None:
-    """For a file that has failed: the likely cause, where it is one that the eye would miss."""
+    """Returns an error for a hard-to-see paste mistake in a file that failed to load, or None if there is none."""
     for number, line in enumerate(content.decode("utf-8-sig", "replace").split("\n"), 1):
         for pattern, cause in _PASTED.items():
             if re.match(pattern, line):
@@ -43,6 +43,7 @@ def pasted(content: bytes, name: str) -> ConfigError | None:
 
 
 def explained(error: yaml.YAMLError, content: bytes, name: str) -> ConfigError:
+    """Turns a YAML syntax error into a `ConfigError` with the line and advice on how to fix it."""
     if not isinstance(error, yaml.MarkedYAMLError):
         return ConfigError(f"{name}: not readable as YAML; save it as UTF-8 ({str(error).splitlines()[0]})")
     line = error.problem_mark.line + 1 if error.problem_mark else 1
@@ -69,10 +70,16 @@ _MOST_GROWTH = 100
 
 
 def parse(content: bytes, name: str, *, strict: bool = True) -> tuple[Json, Lines]:
-    """The document's value, and the line of each key and item.
+    """Parses a YAML document.
 
-    `strict=False` is for a file that the user did not write and cannot mend: a repeated key, an unknown tag and further
-    documents pass, and no lines are kept.
+    Args:
+        content: The file's bytes.
+        name: The file's name, for error messages.
+        strict: Pass False for a file that the user did not write and cannot fix. Repeated keys, unknown tags and
+            further documents are then allowed, and no lines are kept.
+
+    Returns:
+        The document's value, and the line of each key and item.
     """
     reader = _Reader(content, name, strict)
     try:
@@ -115,7 +122,7 @@ class _Reader:
             yield event
 
     def _value(self, event: Any, where: Location | None) -> Json:
-        """`where` is None beneath the depth to which lines are kept."""
+        """Reads the value that starts at `event`. `where` is None below the depth to which lines are kept."""
         kind, before = type(event), self._size
         if kind is yaml.AliasEvent:
             return self._alias(event)
@@ -145,7 +152,7 @@ class _Reader:
             raise self._mistake(event, "this number is too large. Put quotes around it") from None
 
     def _text(self, event: Any) -> str:
-        """A large file repeats few words, so each is kept once."""
+        """Returns a scalar's text. Equal strings share one object, because a large file repeats few words."""
         self._size += len(event.value)
         return self._texts.setdefault(event.value, event.value)
 

@@ -1,4 +1,7 @@
-"""What operators and providers can do to the registry. Each change is stored, shared and put on record."""
+"""The changes that operators and providers can make to the registry.
+
+Each change is stored, shared with the other processes, and recorded in the audit.
+"""
 
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
@@ -23,10 +26,20 @@ _HOMES = {"config": "the config file", "program": "the program that embeds Reach
 
 
 class Admin:
-    """Its methods refuse with a CallError."""
+    """Registers, disables and rolls back tools, and manages sources.
+
+    A method that refuses a change raises `CallError`.
+    """
 
     def __init__(self, registry: Registry, store: Store, record: Record, check: Callable[[ToolSettings], None]) -> None:
-        """`check` raises ConfigError for settings that the gate could not apply."""
+        """Creates the admin interface of a registry.
+
+        Args:
+            registry: The registry to change.
+            store: The store that the changes are kept in.
+            record: Writes a change to the audit.
+            check: Raises `ConfigError` for tool settings that the pipeline could not apply.
+        """
         self._check = check
         self.reports = Reports(registry, store)
         self._registry = registry
@@ -35,7 +48,18 @@ class Admin:
         self._record = record
 
     async def register(self, spec: Mapping[str, Any], *, by: str = OWNER, provider: str | None = None) -> Tool:
-        """Adds or changes a stored tool, under the rules for the network."""
+        """Adds or replaces a stored tool.
+
+        The definition must pass `RemotePolicy`, because it may have come over the network.
+
+        Args:
+            spec: The tool's definition, as in reach.yaml, with its `name`.
+            by: The operator whom the audit names.
+            provider: The provider that registers the tool, if any. Its name prefix and allowed hosts then apply.
+
+        Returns:
+            The tool, with its version number.
+        """
         registry, given = self._registry, dict(spec)
         with _invalid(given):
             checked = ToolSpec.model_validate(given)
@@ -58,10 +82,19 @@ class Admin:
         return tool
 
     async def remove(self, name: str, *, by: str = OWNER, provider: str | None = None) -> None:
-        """Removes a stored tool. Sessions lose their versions of it, even if it is registered again."""
+        """Removes a stored tool.
+
+        Sessions lose their pinned versions of the tool, even if it is registered again.
+
+        Args:
+            name: The tool's name.
+            by: The operator whom the audit names.
+            provider: The provider that asks, if any. A provider can remove only its own tools.
+        """
         await self._registry.stored.sync()
         if provider and self._registry.stored.tools.get(name, {}).get("provider") != provider:
-            # The same answer whether or not the name is in use, and with no near names.
+            # A provider must not learn of other tools, so the answer is the same whether or not the name is in use, and
+            # suggests no similar names.
             raise CallError("tool_not_found", f"This key has registered no tool named '{name[:100]}'.")
         self._require_own(name, provider)
         if name not in self._registry.stored.tools:
@@ -71,7 +104,15 @@ class Admin:
         await self._record(by, "tool.remove", name, {})
 
     async def heartbeat(self, provider: str, names: list[str] | None = None) -> list[str]:
-        """Marks these of the provider's tools as alive, or all of them. Gives those that it has."""
+        """Records that a provider's tools are alive.
+
+        Args:
+            provider: The provider's name.
+            names: The tools to mark. By default, all of the provider's tools are marked.
+
+        Returns:
+            The names that were marked. A name that the provider has not registered is left out.
+        """
         await self._registry.stored.sync()
         own = {name for name, provided in self._registry.health.provided.items() if provided.provider == provider}
         alive = sorted(own if names is None else own.intersection(names))
@@ -79,17 +120,41 @@ class Admin:
         return alive
 
     async def disable(self, name: str, *, by: str = OWNER) -> None:
+        """Hides a tool from every caller until it is enabled again.
+
+        Args:
+            name: The tool's name.
+            by: The operator whom the audit names.
+        """
         await self._put(Entry("disabled", await self._known(name), True))
         await self._record(by, "tool.disable", name, {})
 
     async def enable(self, name: str, *, by: str = OWNER) -> None:
+        """Undoes `disable`.
+
+        A tool whose definition says `enabled: false` cannot be enabled here.
+
+        Args:
+            name: The tool's name.
+            by: The operator whom the audit names.
+        """
         if (tool := self._registry.everything.get(await self._known(name))) and not tool.spec.enabled:
             raise CallError("conflict", f"{name} has `enabled: false` in its definition. Change that instead.")
         await self._put(Entry("disabled", name, None))
         await self._record(by, "tool.enable", name, {})
 
     async def rollback(self, name: str, to: int | None = None, *, by: str = OWNER) -> int:
-        """Withdraws every version after `to`, which is by default the one before. Gives the version that serves."""
+        """Returns a tool to an earlier version, and withdraws every later version.
+
+        Args:
+            name: The tool's name.
+            to: The version to return to. The default is the baseline of a running rollout, or else the previous
+                version.
+            by: The operator whom the audit names.
+
+        Returns:
+            The number of the version that now serves.
+        """
         registry, tool = self._registry, await self.reports.current(name)
         rollout = registry.choice.rollout(tool)
         if to is None and rollout and not rollout.tool:
@@ -104,7 +169,13 @@ class Admin:
         return target.version
 
     async def roll_out(self, name: str, settings: Mapping[str, Any] | None, *, by: str = OWNER) -> None:
-        """Sets a tool's rollout, in place of its definition's. With None, new callers all get the current version."""
+        """Sets a tool's rollout, which takes the place of any rollout in the tool's definition.
+
+        Args:
+            name: The tool's name.
+            settings: The `rollout` settings. With None, all new callers get the current version.
+            by: The operator whom the audit names.
+        """
         tool, rollout = await self.reports.current(name), None
         if settings is not None:
             with _invalid(settings):
@@ -120,7 +191,15 @@ class Admin:
         await self._record(by, "tool.rollout", name, value)
 
     async def add_source(self, name: str, settings: Mapping[str, Any], *, by: str = OWNER) -> None:
-        """Adds or changes a stored source, if it can be listed."""
+        """Adds or replaces a stored source.
+
+        The source is refused if its tools cannot be listed.
+
+        Args:
+            name: The source's name.
+            settings: The source's definition, as in reach.yaml.
+            by: The operator whom the audit names.
+        """
         registry = self._registry
         self._require_stored_source(name)
         with _invalid(settings):
@@ -138,6 +217,12 @@ class Admin:
         await registry.listed()
 
     async def remove_source(self, name: str, *, by: str = OWNER) -> None:
+        """Removes a stored source, its tools, and the record of which definitions were accepted.
+
+        Args:
+            name: The source's name.
+            by: The operator whom the audit names.
+        """
         await self._registry.stored.sync()
         self._require_stored_source(name)
         if name not in self._registry.stored.sources:
@@ -147,14 +232,23 @@ class Admin:
         await self._record(by, "source.remove", name, {})
 
     async def review(self, id: str, accept: bool, *, by: str = OWNER) -> None:
-        """Accepts or rejects a held upstream change."""
+        """Accepts or rejects an upstream change that is held for review.
+
+        Args:
+            id: The id of the held change.
+            accept: True to serve the new definition, and False to keep the accepted definition.
+            by: The operator whom the audit names.
+        """
         if not (found := await self._registry.feeding.upstream.decide(codec.storable(id), accept)):
             raise CallError("not_found", f"No change '{id[:100]}' is held. The tool may have changed again since.")
         await self._registry.feeding.reconsider()
         await self._record(by, "change.accept" if accept else "change.reject", found[0], {"tool": found[1], "id": id})
 
     async def _known(self, name: str) -> str:
-        """A tool that only another process has, or whose source is down, is known by its versions."""
+        """Returns `name` if such a tool exists, and raises `CallError` if not.
+
+        Stored versions count as proof, because the tool may exist only in another process, or its source may be down.
+        """
         registry = self._registry
         await registry.listed(name)
         if name in registry.everything or name in registry.disabled or await self.reports.has_versions(name):
@@ -162,7 +256,10 @@ class Admin:
         raise self.reports.unknown(name)
 
     async def _same_baseline(self, rollout: Rollout, serving: Tool) -> Rollout:
-        """A second trial must not hand the other callers to the first, which they were being spared."""
+        """Makes a new rollout keep the baseline of the rollout that is still running.
+
+        Otherwise the callers outside the share would be moved to the first trial version, which they were being spared.
+        """
         running = self._registry.choice.rollout(serving)
         if rollout.tool or rollout.against or running is None or running.tool or running.share == 1:
             return rollout
@@ -170,6 +267,7 @@ class Admin:
         return rollout.model_copy(update={"against": baseline and baseline.version})
 
     def _require_own(self, name: str, provider: str | None) -> None:
+        """Refuses a change to a tool that was not registered through the API, or that another provider owns."""
         registry = self._registry
         offered = (feed.by_name[name] for feed in registry.feeds.values() if name in feed.by_name)
         tool = registry.declared(name) or next(offered, None)
@@ -185,6 +283,7 @@ class Admin:
 
 @contextmanager
 def _invalid(given: Mapping[str, Any]) -> Iterator[None]:
+    """Checks the outline of a definition, and turns a config error in the block into `invalid_params`."""
     if codec.nests_deeper(dict(given), limits.NESTING):
         raise CallError("too_large", f"The definition is nested more than {limits.NESTING} deep. Flatten it.")
     if not str(given.get("name", "")).isprintable():

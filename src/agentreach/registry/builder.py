@@ -1,10 +1,6 @@
-"""Makes tools and sources under one state of the config.
+"""Builds tools and sources from their definitions, and fills in every default.
 
-From a spec to a Tool, with every default settled.
-
-The effect of a tool that only calls others, as a saved plan does.
-
-What a tool does, when its author did not say.
+This includes inferring a tool's effect when its author did not declare the effect.
 """
 
 import re
@@ -55,7 +51,14 @@ _WORD = re.compile("|".join([r"[A-Z]+(?![a-z])", r"[A-Z]?[a-z]+", "并", *_CHINE
 
 
 def infer_effect(name: str, hint: Effect | None) -> Effect:
-    """`hint` is what the protocol says: GET is read, DELETE is destructive."""
+    """Infers a tool's effect from the words in its name.
+
+    A tool is a read only if its protocol says so.
+
+    Args:
+        name: The tool's name.
+        hint: The effect that the protocol implies. For example, GET is a read and DELETE is destructive.
+    """
     words = [word.lower() for word in _WORD.findall(name)]
     if hint == "destructive" or any(map(_verb_destroys, re.split(r"\b(?:and|or|then)\b|并", " ".join(words)))):
         return "destructive"
@@ -81,7 +84,15 @@ WRITE_TIMEOUT = 15.0
 def build_tool(
     spec: ToolSpec, adapter: Adapter[Any], name_limit: int, home: Home, offered: tuple[str, Offer] | None = None
 ) -> Tool:
-    """`offered` is a source's name and its offer."""
+    """Builds a tool from its definition, with the default effect, idempotency and timeout filled in.
+
+    Args:
+        spec: The tool's definition.
+        adapter: The adapter that runs the tool.
+        name_limit: The longest name that a model is shown.
+        home: Where the tool was defined.
+        offered: For a tool from a source, the source's name and its offer of the tool.
+    """
     source, offer = offered or (None, None)
     # A source's name is no part of what its tool does: payments_get is a read.
     name, hint = (offer.name, offer.effect) if offer else (spec.name, adapter.effect)
@@ -114,7 +125,10 @@ def build_tool(
 
 
 def _check_schemas(spec: ToolSpec) -> None:
-    """A source's schemas can run to megabytes, so those are compiled on first use instead."""
+    """Compiles a declared tool's schemas, so that a mistake in them is reported at once.
+
+    A source's schemas can run to megabytes, so they are compiled on first use instead.
+    """
     if spec.input.get("type", "object") != "object":
         raise Misplaced("the arguments are an object, so `type` must be object", "input", "type")
     for key, declared in (("input", spec.input), ("output", spec.output)):
@@ -125,8 +139,13 @@ def _check_schemas(spec: ToolSpec) -> None:
 
 
 class ToolBuilder:
+    """Builds tools and sources with the credentials and services of one config. A reload makes a new builder."""
+
     def __init__(self, config: Config, environment: Environment, peers: Peers, earlier: Self | None = None) -> None:
-        """Builds what the config defines, or raises ConfigError. What is the same as in `earlier` is taken from it."""
+        """Builds the tools and sources that the config defines, or raises `ConfigError`.
+
+        Those that have not changed since the `earlier` builder are reused, so that they keep their connections.
+        """
         self.config, settings = config, config.settings
         self._peers = peers
         # An unchanged credential stays the same object, and so keeps its token.
@@ -152,18 +171,21 @@ class ToolBuilder:
 
     @cached_property
     def perimeter(self) -> RemotePolicy:
+        """The policy for tools and sources that are registered over the network."""
         adapters = [*(tool.adapter for tool in self.tools.values()), *self.sources.values()]
         return RemotePolicy(self.config.settings, self.environment, adapters)
 
     def tool(
         self, spec: ToolSpec, home: Home, *, adapter: Adapter[Any] | None = None, provider: str | None = None
     ) -> Tool:
+        """Builds one tool. A tool whose home is the API must pass the remote policy."""
         if home == "api":
             adapter = self.perimeter.tool_adapter(spec, provider)
         adapter = adapter or build_adapter(spec, self.environment, source=False)
         return build_tool(spec, adapter, self.config.settings.name_limit, home)
 
     def source(self, entry: SourceEntry, home: Home) -> Source[Any]:
+        """Builds one source's adapter. A source whose home is the API must pass the remote policy."""
         if self._peers.divided and (split := split_by_processes(entry)):
             raise ConfigError(f"Several processes serve this store, and this source {split}")
         if home == "api":
@@ -171,10 +193,11 @@ class ToolBuilder:
         return cast(Source[Any], build_adapter(entry, self.environment, source=True))
 
     def lends_alike(self, other: Self, entry: Model) -> bool:
-        """Whether the credentials and services that an entry names are the same in both."""
+        """Returns whether the credentials and services that an entry names are the same in both builders."""
         return list(self._lent(entry.model_extra)) == list(other._lent(entry.model_extra))
 
     def _lent(self, settings: Json) -> Iterator[object]:
+        """Yields each credential and service that the settings name, at any depth."""
         for key, value in settings.items() if isinstance(settings, dict) else ():
             if key == "credential" and isinstance(value, str):
                 yield self.environment.credentials.get(value)
@@ -186,7 +209,10 @@ class ToolBuilder:
 
 
 def settle_effects(tools: Mapping[str, Tool]) -> None:
-    """For each new state of the catalogue, since a source may bring a step's tool late, or change it."""
+    """Gives each tool that calls other tools, such as a saved plan, the strongest effect among its steps.
+
+    This runs whenever the catalogue changes, because a source may add or change a step's tool later.
+    """
     for tool in tools.values():
         if tool.adapter.calls:
             tool.effect, tool.inferred = _strongest(tool, tools, {}), False
@@ -194,7 +220,7 @@ def settle_effects(tools: Mapping[str, Tool]) -> None:
 
 
 def _strongest(tool: Tool | None, tools: Mapping[str, Tool], known: dict[str, Effect]) -> Effect:
-    """A tool that is absent, or that calls itself, could do anything."""
+    """Returns the strongest effect that a tool can have. A missing or recursive tool counts as destructive."""
     if tool is None or not tool.adapter.calls:
         return tool.effect if tool else "destructive"
     if tool.name not in known:

@@ -1,4 +1,4 @@
-"""Which tools are offline: those whose provider has fallen silent, and those whose probe fails."""
+"""Tracks which tools are offline, because their provider has missed heartbeats or their health probe fails."""
 
 import asyncio
 from collections.abc import Awaitable, Callable, Iterable
@@ -16,15 +16,19 @@ MISSED_HEARTBEATS = 3
 _REPORT_SECONDS = 5
 
 Prober = Callable[[Probe], Awaitable[int]]
-"""Makes one request, and gives its HTTP status."""
+"""A function that makes one probe request, and returns its HTTP status."""
 
 
 class Provided(NamedTuple):
+    """The provider that registered a tool, and the seconds between that provider's heartbeats."""
+
     provider: str
     heartbeat: float
 
 
 class Health:
+    """Runs health probes, checks heartbeats, and raises an alert when a tool goes offline."""
+
     def __init__(self, clock: Clock, prober: Prober, alert: Alert) -> None:
         self.provided: dict[str, Provided] = {}
         self.heard: dict[str, float] = {}
@@ -39,10 +43,11 @@ class Health:
 
     @staticmethod
     def can_fail(tool: Tool) -> bool:
+        """Returns whether the tool could ever be reported offline."""
         return tool.home == "api" or tool.spec.health is not None
 
     def fault(self, tool: Tool) -> str | None:
-        """Why the tool is offline, if it is."""
+        """Returns the reason why the tool is offline, or None if it is online."""
         if tool.home == "api" and (provided := self.provided.get(tool.name)):
             silence = self._clock.now() - self.heard.get(tool.name, 0)
             if silence > MISSED_HEARTBEATS * provided.heartbeat:
@@ -50,7 +55,7 @@ class Health:
         return self._failing.get(tool.spec.health) if tool.spec.health else None
 
     def watch(self, tools: Iterable[Tool]) -> None:
-        """Probes for these tools and no others. Tools with the same probe share it."""
+        """Starts the probes of these tools, and stops all other probes. Tools with equal probes share one."""
         self._watched = [tool for tool in tools if tool.spec.health or tool.name in self.provided]
         wanted = {tool.spec.health for tool in self._watched if tool.spec.health}
         for probe in self._probes.keys() - wanted:
@@ -60,9 +65,11 @@ class Health:
             self._probes[probe] = self._background.spawn(self._repeat(probe))
 
     def open(self) -> None:
+        """Starts checking periodically for tools that have gone offline."""
         self._background.every(_REPORT_SECONDS, self._clock, self._report)
 
     async def close(self) -> None:
+        """Stops the probes and the periodic check."""
         await self._background.close()
 
     async def _report(self) -> None:

@@ -4,7 +4,7 @@ from agentreach.config.settings import SourceEntry
 
 
 def split_by_processes(entry: SourceEntry) -> str | None:
-    """Why several processes cannot serve this source, if they cannot."""
+    """Returns the reason why several processes cannot serve this source, or None if they can."""
     mcp = (entry.model_extra or {}).get("mcp")
     if isinstance(mcp, dict) and mcp.get("isolate", False) is not False:
         return (

@@ -1,6 +1,6 @@
-"""Adapters, found by entry point and imported only when a tool uses them.
+"""Finds adapters through their entry points, and imports an adapter only when a tool uses it.
 
-The JSON Schema of reach.yaml, for editors. It knows the adapters that are installed.
+The JSON Schema of reach.yaml is also built here, because it includes the settings of every installed adapter.
 """
 
 from collections.abc import Iterator, Mapping
@@ -22,17 +22,19 @@ from agentreach.core.model import Model, mistakes, suggest
 
 @cache
 def installed() -> Mapping[str, EntryPoint]:
+    """Returns the entry point of each installed adapter, by the adapter's key in the config."""
     return {point.name: point for point in entry_points(group="agentreach.adapters")}
 
 
 @cache
 def adapter_class(kind: str) -> type[Adapter[Any]]:
+    """Imports and returns the adapter class for a config key, such as `http`."""
     loaded: type[Adapter[Any]] = installed()[kind].load()
     return loaded
 
 
 def adapter_settings(entry: Model, environment: Environment, *, source: bool) -> tuple[str, AdapterSettings]:
-    """A tool's or source's one adapter key, and what it holds."""
+    """Returns the adapter key of a tool or source, and the validated settings under that key."""
     kind, given = _adapter_key(entry)
     with _under(kind):
         adapter = adapter_class(kind)
@@ -42,6 +44,7 @@ def adapter_settings(entry: Model, environment: Environment, *, source: bool) ->
 
 
 def build_adapter(entry: Model, environment: Environment, *, source: bool) -> Adapter[Any]:
+    """Builds the adapter that a tool's or source's definition names."""
     kind, settings = adapter_settings(entry, environment, source=source)
     with _under(kind):
         return adapter_class(kind)(settings, environment)
@@ -49,6 +52,7 @@ def build_adapter(entry: Model, environment: Environment, *, source: bool) -> Ad
 
 @contextmanager
 def _under(kind: str) -> Iterator[None]:
+    """Locates any config error in the block under the adapter's key."""
     try:
         yield
     except ValidationError as error:
@@ -71,6 +75,7 @@ def _adapter_key(entry: Model) -> tuple[str, Any]:
 
 
 def config_schema() -> JsonObject:
+    """Returns the JSON Schema of reach.yaml, for editors. It imports every installed adapter."""
     adapters = {kind: adapter_class(kind) for kind in sorted(installed())}
     models: list[type[Model]] = [Settings, *(adapter.Settings for adapter in adapters.values())]
     references, document = models_json_schema([(model, "validation") for model in dict.fromkeys(models)])

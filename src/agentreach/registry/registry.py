@@ -1,4 +1,4 @@
-"""The living catalogue: the config's tools, the program's, and those registered over the network."""
+"""The registry, which keeps the catalogue up to date as the config, the program, the store and sources change."""
 
 import asyncio
 from collections.abc import Callable, Iterable, Mapping
@@ -22,11 +22,13 @@ from agentreach.storage.store import Store
 from agentreach.util.concurrency import Background
 from agentreach.util.threads import run_in_thread
 
-# Looking for probes reads the whole catalogue, so a run of changes shares one look.
+# Finding the health probes means reading the whole catalogue, so a burst of changes shares one pass.
 _PROBE_DELAY = 0.2
 
 
 class Registry(Catalogue):
+    """The catalogue of a running engine, with the versions, rollouts, health and sources of its tools."""
+
     def __init__(self, config: Config, environment: Environment, store: Store, prober: Prober) -> None:
         super().__init__(config.settings.name_limit)
         self._peers = store.peers
@@ -40,7 +42,7 @@ class Registry(Catalogue):
         self.feeding = SourceManager(self, store, self.versions, self.retirement, config.settings.name_limit)
         self.stored = Stored(self, store)
         self.rollouts: dict[str, tuple[int | None, Rollout | None]] = {}
-        """What operators have set in place of a tool's own `rollout`: for one version, or for any."""
+        """The rollouts that operators have set, by tool name, each with its version or None for any version."""
         self.choice = Choice(store, self.versions, self.history, self.rollouts)
         self.changing = asyncio.Lock()
         self.config_problems: list[str] = []
@@ -51,11 +53,12 @@ class Registry(Catalogue):
         self.feeds.update((feed.name, feed) for feed in self._new_feeds(self.builder))
 
     def online(self, tool: Tool) -> bool:
+        """Returns whether the tool passes its health probe and its provider is sending heartbeats."""
         return self.health.fault(tool) is None
 
     @property
     def problems(self) -> list[str]:
-        """What keeps the config, sources or tools from serving as they are written."""
+        """A message for everything that keeps the config, a source or a tool from serving as it is written."""
         feeds = self.feeds.values()
         return [
             *self.config_problems,
@@ -72,25 +75,27 @@ class Registry(Catalogue):
 
     @property
     def sources(self) -> Mapping[str, Source[Any]]:
+        """The adapter of each source, by the source's name."""
         return {name: feed.adapter for name, feed in self.feeds.items()}
 
     def build(self, spec: ToolSpec, adapter: Adapter[Any] | None = None) -> Tool:
+        """Builds a tool that the program defines, without adding it to the catalogue."""
         return self.builder.tool(spec, "program", adapter=adapter)
 
     def add(self, tools: Iterable[Tool]) -> None:
-        """Adds all of the program's tools or none. Each replaces any of its name."""
+        """Adds the program's tools, either all or none. Each replaces the program's earlier tool of that name."""
         added = {tool.name: tool for tool in tools}
         self.require_room(list(added))
         self.put("program", added)
 
     async def register(self, tools: list[Tool]) -> None:
-        """`add`, with the new versions on record."""
+        """Adds the program's tools as `add` does, and records their versions in the store."""
         await self.versions.number(filter(None, (self.declared(tool.name) for tool in tools)))
         self.add(tools)
         await self.versions.number(tools)
 
     def put(self, home: Home, tools: Mapping[str, Tool | None]) -> None:
-        """None removes a tool."""
+        """Sets tools in one home, by name. A value of None removes the tool."""
         declared = self.homes[home]
         for name, tool in tools.items():
             if (old := declared.get(name)) and old is not tool:
@@ -102,7 +107,7 @@ class Registry(Catalogue):
         self.changed()
 
     async def settle(self) -> None:
-        """Puts an earlier version in the place of each tool that has been withdrawn."""
+        """Makes an earlier version serve in place of each tool whose current version is withdrawn."""
         withdrawn, stand_ins = self.versions.withdrawn, {}
         for tool in filter(None, map(self.declared, {name for name, _ in withdrawn})):
             await self.versions.number([tool])
@@ -112,7 +117,12 @@ class Registry(Catalogue):
         self.changed()
 
     async def configure(self, config: Config, commit: Callable[[], None]) -> None:
-        """Follows a changed config, or raises ConfigError and changes nothing. `commit` runs with the switch."""
+        """Applies a changed config, or raises `ConfigError` and changes nothing.
+
+        Args:
+            config: The new config.
+            commit: Is called at the moment of the switch, so that the rest of the engine changes with the registry.
+        """
         async with self.changing:
             earlier = self.builder
             self.require_count(len(config.settings.tools) + len(self.homes["api"]) + len(self.homes["program"]))
@@ -138,6 +148,7 @@ class Registry(Catalogue):
         await self.versions.number(builder.tools.values())
 
     async def open(self) -> None:
+        """Starts the sources, loads the stored entries, and starts the health checks."""
         feeds = list(self.feeds.values())
         await self._list_local(feeds, self.builder.config)
         for feed in feeds:
@@ -151,11 +162,14 @@ class Registry(Catalogue):
 
     @property
     def starting(self) -> bool:
-        """Whether a source may still be about to join."""
+        """Whether any source is still within the wait for its first listing."""
         return bool(self.feeding.joining)
 
     async def listed(self, name: str | None = None) -> None:
-        """Waits for sources that are still starting, for their first 10 s at most, or until `name` is there."""
+        """Waits for the sources that are still starting, for at most the first 10 seconds of each.
+
+        If `name` is given, the wait ends as soon as that tool exists.
+        """
         while self.feeding.joining and not (name and self.named(name)):
             await asyncio.wait(self.feeding.joining, timeout=0.02 if name else None)
 
@@ -165,6 +179,7 @@ class Registry(Catalogue):
             await feed.tried.wait()
 
     async def close(self) -> None:
+        """Stops the background work, and closes every adapter."""
         for part in (self._background, self.choice, self.health, self.feeding, self.retirement):
             await part.close()
 
@@ -184,6 +199,7 @@ class Registry(Catalogue):
                     await feed.refresh()
 
     def _build_like(self, current: Tool, spec: ToolSpec) -> Tool:
+        """Builds another version of a tool, under the rules of the current version's home and provider."""
         provided = self.health.provided.get(current.name)
         tool = self.builder.tool(spec, current.home, provider=provided.provider if provided else None)
         if tool.adapter.calls:

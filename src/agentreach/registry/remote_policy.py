@@ -1,4 +1,7 @@
-"""What may be registered over the network: nothing that touches this machine, or takes a secret to a new host."""
+"""The policy for definitions that are registered over the network.
+
+Such a definition must not run code or read files on this machine, and must not send a secret to a new host.
+"""
 
 import re
 from collections.abc import Iterable, Sequence
@@ -15,7 +18,7 @@ from agentreach.core.model import Model
 from agentreach.core.spec import ToolSettings, ToolSpec
 from agentreach.registry.plugins import adapter_settings, build_adapter
 
-# Narrower than any client's parser, so that none can read another host out of the same URL.
+# This pattern is stricter than any client's URL parser, so no client can read a different host from the same URL.
 _URL = re.compile(
     r"(?P<scheme>[a-z][a-z0-9+]*)://(?:[\w.~%!$&'()*+,;=:-]*@)?"
     r"(?:(?P<host>[\w.-]+)|\[(?P<ipv6>[0-9a-f:.]+)\])(?::(?P<port>\d{1,5}))?(?:[/?#]|\Z)",
@@ -36,7 +39,7 @@ class _Place(NamedTuple):
 
 
 class RemotePolicy:
-    """Its methods raise a `forbidden` CallError for what is beyond it."""
+    """Builds adapters for definitions from the network, and raises a `forbidden` CallError for what is not allowed."""
 
     def __init__(self, settings: Settings, environment: Environment, configured: Iterable[Adapter[Any]]) -> None:
         self._settings = settings
@@ -45,6 +48,7 @@ class RemotePolicy:
         self._bound |= {pair for adapter in configured for pair in _deliveries(adapter)}
 
     def tool_adapter(self, spec: ToolSpec, provider: str | None) -> Adapter[Any]:
+        """Checks a tool and builds its adapter. A provider's tool must also keep to its prefix and hosts."""
         urls = self._reach_of(spec, [spec], source=False)
         adapter = self._adapter(spec, source=False)
         if provider is not None:
@@ -54,11 +58,15 @@ class RemotePolicy:
         return adapter
 
     def source_adapter(self, entry: SourceEntry) -> Adapter[Any]:
+        """Checks a source and builds its adapter."""
         self._reach_of(entry, entry.overrides.values(), source=True)
         return self._adapter(entry, source=True)
 
     def _reach_of(self, entry: Model, tools: Iterable[ToolSettings], *, source: bool) -> list[str]:
-        """The URLs that it may request. Read from its settings, since even making an adapter may load a file."""
+        """Checks that an entry uses nothing on this machine, and returns the URLs that it may request.
+
+        The check reads only the settings, because even building an adapter may load a file.
+        """
         kind, settings = adapter_settings(entry, self._environment, source=source)
         footprint = settings.footprint()
         if footprint.local:
@@ -88,6 +96,7 @@ class RemotePolicy:
 
 
 def _within(provider: ProviderSettings, spec: ToolSpec, steps: Sequence[str], urls: list[str]) -> None:
+    """Refuses a tool that goes beyond its provider's name prefix or hosts."""
     if spec.agent is not None:
         raise _forbidden("`agent` lends a tool that agent's grants, which a provider's key cannot do.")
     poll = spec.task and spec.task.poll
@@ -102,7 +111,11 @@ def _within(provider: ProviderSettings, spec: ToolSpec, steps: Sequence[str], ur
 
 
 def _deliveries(adapter: Adapter[Any]) -> list[tuple[str, _Place | None]]:
-    """Each credential, and where it is sent. Of several URLs, the others only hold a description of the back end."""
+    """Returns each credential of an adapter, with the place that the credential is sent to.
+
+    If the adapter has several URLs, only the back end's URL counts. The other URLs only serve a description of the back
+    end.
+    """
     footprint = adapter.settings.footprint()
     urls = [adapter.backend] if len(footprint.urls) > 1 and adapter.backend else footprint.urls
     return [(name, _place(url)) for name in footprint.credentials for url in urls]

@@ -1,7 +1,4 @@
-"""The registry as operators see it.
-
-The shapes of the registry's reports.
-"""
+"""Read-only reports on the registry, for operators: tools, versions, sources, held changes and rollouts."""
 
 from datetime import datetime
 from itertools import groupby
@@ -26,6 +23,8 @@ State = Literal["online", "offline", "disabled"]
 
 
 class ToolQuery(Struct, forbid_unknown_fields=True):
+    """The filters and paging of a tool listing."""
+
     q: str = ""
     """Words that the name, description or tags must hold."""
     source: str | None = None
@@ -35,6 +34,8 @@ class ToolQuery(Struct, forbid_unknown_fields=True):
 
 
 class RolloutView(Struct, forbid_unknown_fields=True):
+    """The settings of a running rollout."""
+
     share: float
     tool: str | None = None
     against: int | None = None
@@ -42,6 +43,8 @@ class RolloutView(Struct, forbid_unknown_fields=True):
 
 
 class ToolSummary(Struct):
+    """One tool in a listing. `reason` says why it is offline, and `held` whether a change awaits review."""
+
     name: str
     description: str
     effect: Effect
@@ -58,6 +61,8 @@ class ToolSummary(Struct):
 
 
 class ToolPage(Struct):
+    """One page of a tool listing. `next` is the cursor of the following page."""
+
     tools: list[ToolSummary]
     next: str | None
     total: int
@@ -65,6 +70,8 @@ class ToolPage(Struct):
 
 
 class VersionView(Struct):
+    """One version of a tool, with its diff from the version before."""
+
     version: int
     created: datetime
     by: str
@@ -74,12 +81,16 @@ class VersionView(Struct):
 
 
 class ToolDetail(Struct):
+    """A tool with its definition and its latest versions. Secrets are redacted."""
+
     tool: ToolSummary
     definition: JsonObject
     versions: list[VersionView]
 
 
 class SourceSummary(Struct):
+    """One source, with the number of its tools and its current problems."""
+
     name: str
     adapter: str
     home: Home
@@ -88,6 +99,8 @@ class SourceSummary(Struct):
 
 
 class HeldChange(Struct):
+    """An upstream change to a tool that has not been accepted, with its diff from the accepted definition."""
+
     id: str
     source: str
     tool: str
@@ -97,6 +110,8 @@ class HeldChange(Struct):
 
 
 class Arm(Struct):
+    """The success rate and latency of one version of a tool."""
+
     tool: str
     version: int
     calls: int
@@ -106,22 +121,27 @@ class Arm(Struct):
 
 
 class Comparison(Struct):
+    """A tool's rollout, and the results of each version or tool that has served its calls."""
+
     rollout: RolloutView | None
     arms: list[Arm]
 
 
 _VERSIONS_SHOWN = 50
-# These are the caller's doing, and say nothing of a version.
+# The caller causes these errors, so they say nothing about the quality of a version.
 _REFUSALS = ("forbidden", "rate_limited", "conflict")
 
 
 class Reports:
+    """Builds the reports that the admin API, the console and the command line show."""
+
     def __init__(self, registry: Registry, store: Store) -> None:
         self._registry = registry
         self._store = store
         self._secrets = registry.builder.environment.secrets
 
     async def current(self, name: str) -> Tool:
+        """Returns the current version of a tool, even a disabled tool, or raises `tool_not_found`."""
         await self._registry.stored.sync()
         await self._registry.listed(name)
         if not (tool := self._registry.everything.get(name)):
@@ -130,14 +150,17 @@ class Reports:
         return tool
 
     def unknown(self, name: str) -> CallError:
+        """Returns the error for an unknown tool name, which suggests the nearest name."""
         near = nearest(name[:100], self._registry.everything)
         advice = f" Did you mean '{near}'?" if near else ""
         return CallError("tool_not_found", f"There is no tool named '{name[:100]}'.{advice}")
 
     async def has_versions(self, name: str) -> bool:
+        """Returns whether the store has any version of a tool with this name."""
         return bool((await self._registry.versions.table.of([codec.storable(name)])).get(name))
 
     async def tools(self, query: ToolQuery) -> ToolPage:
+        """Returns one page of the tools that match the query, in order of name."""
         words = query.q.casefold().split()
         found = [
             tool
@@ -153,6 +176,7 @@ class Reports:
         return ToolPage(list(map(self.summary, page)), following, len(found), self._registry.problems)
 
     def summary(self, tool: Tool) -> ToolSummary:
+        """Returns a tool's entry in a listing."""
         registry, spec = self._registry, tool.spec
         feed, provided = registry.feeds.get(tool.source or ""), registry.health.provided.get(tool.name)
         return ToolSummary(
@@ -172,7 +196,7 @@ class Reports:
         )
 
     async def tool(self, name: str) -> ToolDetail:
-        """With its latest versions, newest first."""
+        """Returns a tool's definition and its latest versions, newest first."""
         tool, versions = await self.current(name), self._registry.versions
         kept = (await versions.table.of([name]))[name][: _VERSIONS_SHOWN + 1]
         read = {each.number: await self._shown(name, each.number) for each in kept}
@@ -190,12 +214,14 @@ class Reports:
         return ToolDetail(self.summary(tool), scrubbed(definition_of(tool), self._secrets), views)
 
     def sources(self) -> list[SourceSummary]:
+        """Returns a summary of each source."""
         return [
             SourceSummary(name, _kind(feed.entry), feed.home, sum(not t.passthrough for t in feed.tools), feed.problems)
             for name, feed in self._registry.feeds.items()
         ]
 
     async def changes(self) -> list[HeldChange]:
+        """Returns the upstream changes that are held or were rejected."""
         hide, labels = self._secrets.redact, ("accepted", "upstream")
         return [
             HeldChange(id, source, tool, as_datetime(seen), rejected, diff(old and hide(old), hide(new), labels))
@@ -203,6 +229,7 @@ class Reports:
         ]
 
     async def comparison(self, name: str) -> Comparison:
+        """Compares the versions of a tool, or the two tools of its rollout, on calls sampled from the audit."""
         rollout = self._rollout(await self.current(name))
         samples = await audit.samples(self._store, name, rollout.tool if rollout else None)
         counted = sorted((each for each in samples if each.code not in _REFUSALS), key=_arm_of)

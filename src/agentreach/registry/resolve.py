@@ -1,7 +1,4 @@
-"""The resolve stage: from the name that was asked for to one version of one tool.
-
-The availability stage: an offline tool fails at once, and a deprecated one says so.
-"""
+"""The pipeline stages that find the tool for a call, and check that the tool is available."""
 
 from collections.abc import Awaitable, Callable
 from functools import partial
@@ -20,6 +17,12 @@ from agentreach.registry.rollout import drawn
 
 
 class Resolve:
+    """The stage that turns the requested name into one version of one tool.
+
+    It needs the call's name and caller, and sets `call.tool` and `call.resolved`. A name that is unknown, or not
+    granted to the caller, ends the call with `tool_not_found` and a list of similar tools.
+    """
+
     def __init__(self, registry: Registry, access: Access, near: Callable[[Call], Awaitable[list[Candidate]]]) -> None:
         self._registry = registry
         self._choice = registry.choice
@@ -38,16 +41,17 @@ class Resolve:
         return self._retirement.counted(call, proceed) if tool.adapter in self._retirement.calls else proceed(call)
 
     def _granted(self, call: Call, name: str) -> Tool | None:
-        """To an agent, a tool that it was not granted does not exist."""
+        """Returns the named tool if the caller may use it. To an agent, a tool without a grant does not exist."""
         tool = self._registry.named(name)
         return tool if tool and self._access.allows(call.caller, tool) else None
 
     async def _slowly(self, call: Call, proceed: Proceed) -> Outcome:
+        """Resolves a call that may have to wait for a source, or to read a version or pin from the store."""
         call.mark("resolve")
         await self._registry.listed(call.name)
         while tool := self._granted(call, call.name):
             chosen = await self._choose(call, tool)
-            # It may have been replaced meanwhile, and its adapter closed.
+            # The tool may have been replaced during the wait, and its adapter closed.
             if self._registry.named(call.name) is tool:
                 call.mark("gate")
                 return await self._run(call, chosen, proceed)
@@ -73,6 +77,7 @@ class Resolve:
         return await self._choice.served(call, tool)
 
     def _other_provider(self, call: Call, tool: Tool, rollout: Rollout) -> Tool | None:
+        """Returns the other tool of a rollout between two tools, if this call falls in that tool's share."""
         other = self._granted(call, rollout.tool) if rollout.tool and call.route != "fallback" else None
         if other is None or (tool.effect == "read" and other.effect != "read"):
             return None
@@ -84,13 +89,19 @@ class Resolve:
 
 
 class Availability:
+    """The stage that fails a call to an offline tool at once, and warns of a deprecated tool.
+
+    It needs `call.tool`. It adds to `call.warnings`, and sets `call.outage` when the tool is offline.
+    """
+
     def __init__(self, health: Health, clock: Clock, fallbacks: Stage) -> None:
-        """The fallback is taken from here, so that nobody is asked to approve a call that cannot run."""
+        """Takes the fallback stage, which runs from here so that nobody is asked to approve a call that cannot run."""
         self._health = health
         self._clock = clock
         self._fallbacks = fallbacks
 
     def concerns(self, tool: Tool) -> bool:
+        """Returns whether this tool's calls need the stage."""
         return tool.spec.deprecate_after is not None or self._health.can_fail(tool)
 
     def __call__(self, call: Call, proceed: Proceed) -> Awaitable[Outcome]:

@@ -1,4 +1,8 @@
-"""Which version a caller gets: the one that its session first saw, or else its side of a rollout."""
+"""Chooses the version of a tool that a caller gets.
+
+A session is pinned to the version that it first saw. Any other caller gets its side of the rollout, or the current
+version if there is no rollout.
+"""
 
 import random
 from collections.abc import Iterable, Mapping
@@ -19,13 +23,19 @@ _UNPINNED = (None, "cli")
 
 
 def drawn(rollout: Rollout, name: str, sticky: object, intent: str | None) -> bool:
-    """Whether a call is in the share. Every process answers alike, and raising the share only adds to it."""
+    """Returns whether a call falls in a rollout's share.
+
+    The choice is a hash of `sticky`, so every process chooses alike, and raising the share only adds callers. Without
+    `sticky`, the choice is random.
+    """
     if rollout.intent and not all(word in (intent or "").casefold() for word in rollout.intent.casefold().split()):
         return False
     return (int(codec.digest([name, sticky])[:8], 16) / 16**8 if sticky else random.random()) < rollout.share
 
 
 class Choice:
+    """Selects a tool's version for each caller, and keeps each session's pins."""
+
     def __init__(
         self,
         store: Store,
@@ -42,6 +52,7 @@ class Choice:
         self._background = Background()
 
     def rollout(self, tool: Tool) -> Rollout | None:
+        """Returns the rollout in force for a tool. An operator's setting wins over the tool's definition."""
         if tool.name in self._rollouts:
             version, rollout = self._rollouts[tool.name]
             if version in (None, tool.version):
@@ -49,7 +60,7 @@ class Choice:
         return tool.spec.rollout
 
     def is_plain(self, call: Call, tool: Tool) -> bool:
-        """Whether the call gets `tool` itself, as far as can be told without the store."""
+        """Returns True if the call is known to get `tool` itself, without reading the store."""
         if self.rollout(tool):
             return False
         if call.caller.session in _UNPINNED or tool.source:
@@ -62,7 +73,7 @@ class Choice:
         return self._pins.get(key) == tool.version
 
     async def shown(self, caller: Caller, tools: Iterable[Tool], intent: str | None = None) -> list[Tool]:
-        """The versions of these tools for a session, which has seen them from now on."""
+        """Returns the version of each tool that the caller's session gets, and pins the session to those versions."""
         tools = list(tools)
         if caller.session in _UNPINNED:
             return tools
@@ -73,26 +84,29 @@ class Choice:
         return [tool if tool.source else await self._pinned(caller, tool, pins[tool.name], intent) for tool in tools]
 
     async def served(self, call: Call, tool: Tool) -> Tool:
+        """Returns the version of the tool that runs this call."""
         if call.caller.session in _UNPINNED:
             return await self._side(tool, call.idempotency_key, call.intent)
         return (await self.shown(call.caller, [tool], call.intent))[0]
 
     async def approved(self, call: Call, tool: Tool, number: int) -> Tool | None:
-        """The version that was held, if this caller could still be served it."""
+        """Returns the version that an approved call was held with, or None if the caller can no longer get it."""
         if number != tool.version and call.caller.session in _UNPINNED and not self.rollout(tool):
             return None
         return await self._version(tool, number)
 
     async def baseline(self, tool: Tool, rollout: Rollout) -> Tool | None:
-        """What the callers outside the share get."""
+        """Returns the version for the callers outside the rollout's share, or None if there is no such version."""
         chosen = await self._history.version(tool, rollout.against) if rollout.against else None
         other = chosen or await self._history.before(tool)
         return other and guarded(other, tool)
 
     def open(self) -> None:
+        """Starts the periodic renewal of the pins that are in use."""
         self._background.every(RENEWAL, self._clock, self._forget)
 
     async def close(self) -> None:
+        """Stops renewing pins."""
         await self._background.close()
 
     async def _side(self, tool: Tool, sticky: object, intent: str | None) -> Tool:
@@ -125,5 +139,5 @@ class Choice:
         self._pins |= pins
 
     async def _forget(self) -> None:
-        """So that the pins still in use are claimed again, which renews them."""
+        """Clears the cached pins. The pins that are still in use are then claimed again, which renews them."""
         self._pins.clear()

@@ -1,4 +1,4 @@
-"""One source's tools, kept listed whatever becomes of the source."""
+"""Keeps the tools of one source up to date, and keeps them in the catalogue while the source is down."""
 
 import asyncio
 import logging
@@ -29,6 +29,8 @@ _definition = attrgetter("spec", "effect", "target", "broad", "problems")
 
 
 class SourceFeed:
+    """Lists one source, and builds its tools with the overrides and the review applied."""
+
     def __init__(
         self, name: str, home: Home, entry: SourceEntry, adapter: Source[Any], name_limit: int, table: UpstreamTable
     ) -> None:
@@ -43,7 +45,7 @@ class SourceFeed:
         self.failure: str | None = None
         self.problems: list[str] = []
         self.tried = asyncio.Event()
-        """Set once the first listing has ended, well or badly."""
+        """Is set once the first listing has succeeded or failed."""
         self.listed: Callable[[], None] = lambda: None
         self._name_limit = name_limit
         self._table = table
@@ -53,6 +55,7 @@ class SourceFeed:
         adapter.name, adapter.changed = name, self._stale.set
 
     async def refresh(self) -> None:
+        """Fetches the source's listing, and rebuilds the tools from it."""
         self._stale.clear()
         async with asyncio.timeout(_LISTING_TIMEOUT):
             self._listing = await self.adapter.tools()
@@ -61,7 +64,10 @@ class SourceFeed:
         self.tried.set()
 
     async def follow(self) -> None:
-        """Lists the source whenever it changes. While it is down, its last known tools stay."""
+        """Lists the source whenever it changes, and retries with backoff.
+
+        The last known tools stay while it is down.
+        """
         wait, failing = _FIRST_WAIT, not self.tried.is_set()
         while True:
             if not failing:
@@ -78,7 +84,7 @@ class SourceFeed:
                 wait, failing = min(wait * 2, _LONGEST_WAIT), True
 
     async def reconsider(self, *, fresh: bool = False) -> None:
-        """Makes the tools again from the last listing, as after a review or a change of overrides."""
+        """Rebuilds the tools from the last listing, for example after a review or a change of overrides."""
         async with self._accepting:
             if listing := self._listing:
                 trusted = self.entry.follow_changes or self.adapter.local or self.adapter.from_file

@@ -20,12 +20,14 @@ FIRST_LISTING_WAIT = 10.0
 
 
 class SourceManager:
+    """Runs a background task for each source, and passes the source's changes on to the catalogue."""
+
     def __init__(
         self, catalogue: Catalogue, store: Store, versions: Versions, retirement: Retirement, name_limit: int
     ) -> None:
         self.upstream = UpstreamTable(store)
         self.joining: set[asyncio.Task[None]] = set()
-        """One for each source that is in its first seconds, and has not answered."""
+        """A task for each source that has just started and has not answered yet."""
         self._catalogue = catalogue
         self._versions = versions
         self._publishes = store.maintains
@@ -36,10 +38,11 @@ class SourceManager:
         store.signals.listen(UPSTREAM_TOPIC, self.reconsider)
 
     def make(self, name: str, home: Home, entry: SourceEntry, adapter: Source[Any]) -> SourceFeed:
+        """Creates the feed for a source, without starting it."""
         return SourceFeed(name, home, entry, adapter, self._name_limit, self.upstream)
 
     def start(self, feed: SourceFeed) -> None:
-        """Takes the place of any source of its name."""
+        """Starts following a source, in place of any running source with the same name."""
         if (old := self._catalogue.feeds.get(feed.name)) and old is not feed:
             self._end(old)
         self._catalogue.feeds[feed.name] = feed
@@ -52,14 +55,17 @@ class SourceManager:
         feed.listed()
 
     def stop(self, name: str) -> None:
+        """Stops a source, and removes its tools from the catalogue."""
         self._end(self._catalogue.feeds.pop(name))
         self._catalogue.changed()
 
     async def reconsider(self) -> None:
+        """Rebuilds the tools of each source that has held changes, because a review may have decided them."""
         for feed in [feed for feed in self._catalogue.feeds.values() if feed.held]:
             await feed.reconsider()
 
     async def close(self) -> None:
+        """Stops following every source."""
         await self._background.close()
 
     def _listed(self, feed: SourceFeed) -> None:

@@ -25,11 +25,15 @@ _UNFIT = (ConfigError, CallError, ValidationError)
 
 
 def withdrawal(name: str, version: int) -> Entry:
+    """Returns the store entry that withdraws one version of a tool."""
     return Entry("withdrawn", f"{name} {version}", [name, version])
 
 
 class Stored:
-    """Each process checks an entry against its own config, and leaves out what that does not allow."""
+    """Applies the stored tools, sources and operator settings to this process's registry.
+
+    Each process checks an entry against its own config, and leaves out an entry that its config does not allow.
+    """
 
     def __init__(self, registry: "Registry", store: Store) -> None:
         self.tools: dict[str, JsonObject] = {}
@@ -41,16 +45,17 @@ class Stored:
         store.signals.listen(ENTRIES_TOPIC, self.sync)
 
     async def put(self, *entries: Entry) -> None:
-        """In force here on return, and soon in every other process."""
+        """Stores entries. They are in force in this process on return, and soon afterwards in every other process."""
         await self._table.put(*entries)
         await self.sync()
 
     async def sync(self) -> None:
+        """Applies the entries that were stored since the last sync."""
         async with self._registry.changing:
             entries, serial = await self._table.since(self._serial)
             tools = {name: value for kind, name, value in entries if kind == "tool" and value != self.tools.get(name)}
             built = await run_in_thread(self._build, tools) if tools else {}
-            # With no wait between them, so that no call finds a tool without its heartbeat or its withdrawal.
+            # Nothing is awaited between these steps, so no call finds a tool without its heartbeat or withdrawal.
             for entry in entries:
                 self._apply(entry)
             self._install(built)
@@ -59,7 +64,7 @@ class Stored:
             self._serial = serial
 
     async def reconfigure(self, earlier: ToolBuilder) -> None:
-        """Checks everything again, and makes again what uses a credential that has changed."""
+        """Checks every entry against a new config, and rebuilds those whose credentials or services changed."""
         registry, builder = self._registry, self._registry.builder
         built, serving = await run_in_thread(self._build, self.tools), registry.homes["api"]
         for name, tool in built.items():

@@ -1,6 +1,6 @@
-"""Version numbers: a definition keeps its number across restarts, and any change gets the next.
+"""Numbers the versions of each tool, and rebuilds earlier versions so that they can be called.
 
-A tool's other versions, made callable again.
+A definition keeps its number across restarts, and any change gets the next number.
 """
 
 import asyncio
@@ -30,7 +30,7 @@ _BATCH = 250
 
 
 def definition_of(tool: Tool) -> JsonObject:
-    """What a version keeps. How far it is rolled out is no part of it."""
+    """Returns the definition that is stored for a version. Rollout settings are not part of a version."""
     given = tool.spec.model_dump(exclude_unset=True, by_alias=True, exclude={"rollout"}, warnings=False)
     plain: JsonObject = msgspec.to_builtins(given, builtin_types=(Decimal,), enc_hook=str, str_keys=True)
     # A plan's effect follows its steps', so it is no part of the plan.
@@ -38,6 +38,8 @@ def definition_of(tool: Tool) -> JsonObject:
 
 
 class Versions:
+    """Assigns version numbers through the store, so that every process agrees on them."""
+
     def __init__(self, store: Store, written: float | None, secrets: Secrets) -> None:
         self.table = VersionTable(store)
         self.written = written
@@ -48,6 +50,7 @@ class Versions:
         self._numbering = asyncio.Lock()
 
     async def number(self, tools: Iterable[Tool], author: str | None = None) -> None:
+        """Sets `version` on each tool that has none, and stores the definitions that are new."""
         waiting = [tool for tool in tools if not tool.version]
         for start in range(0, len(waiting), _BATCH):
             async with self._numbering:
@@ -79,13 +82,14 @@ class Versions:
         return proposals
 
     def _existing(self, tool: Tool, digest: str, versions: list[Version]) -> int:
-        """The number that this definition has already, or 0 if it is a change."""
+        """Returns the number that this definition already has, or 0 if the definition is a change."""
         same = next((each for each in versions if (each.digest, each.home) == (digest, tool.home)), None)
         if same is None:
             return 0
         if tool.home != "config":
             return same.number if same is versions[0] and (tool.name, same.number) not in self.withdrawn else 0
-        # A file that is no newer than the latest version's is a replica that lags, and not a change back.
+        # If this config file is no newer than the latest version's file, this replica is lagging. The operator has not
+        # changed the definition back.
         lags = self.written is not None and self.written <= (versions[0].written or 0)
         return same.number if same is versions[0] or lags else 0
 
@@ -96,8 +100,10 @@ _GUARDS = ("confirm", "approver", "rate", "deprecate_after")
 
 
 class History:
+    """Provides the earlier versions of tools, for pinned sessions, rollouts and rollbacks."""
+
     def __init__(self, versions: Versions, retirement: Retirement, build: Callable[[Tool, ToolSpec], Tool]) -> None:
-        """`build` makes a spec into a tool under the rules of the given tool's home."""
+        """Takes `build`, which builds a definition under the rules of a given tool's home."""
         self._versions = versions
         self._retirement = retirement
         self._build = build
@@ -105,7 +111,7 @@ class History:
         self._functions: dict[tuple[str, int], Tool] = {}
 
     def replaced(self, tool: Tool) -> None:
-        """A Python function cannot be made again from the store, so it is kept."""
+        """Retires a tool that was replaced. A Python function is kept, because the store cannot rebuild it."""
         if tool.spec.model_extra:
             self._retirement.retire(tool.adapter)
         elif tool.version:
@@ -113,17 +119,18 @@ class History:
         self.forget(tool.name)
 
     def made(self) -> list[Tool]:
+        """Returns every earlier version that is currently built."""
         return [tool for versions in self._made.values() for tool in versions.values() if tool]
 
     def forget(self, *names: str) -> None:
-        """With no names, all that was made, as when credentials change."""
+        """Discards the built versions of the named tools, or of all tools if no name is given."""
         for name in names or list(self._made):
             for tool in self._made.pop(name, {}).values():
                 if tool and tool.spec.model_extra:
                     self._retirement.retire(tool.adapter)
 
     async def version(self, current: Tool, number: int) -> Tool | None:
-        """None if it was withdrawn, or cannot be made again."""
+        """Returns one version of a tool, or None if that version was withdrawn or cannot be rebuilt."""
         if current.source or (current.name, number) in self._versions.withdrawn:
             return None
         made = self._made.setdefault(current.name, {})
@@ -132,6 +139,7 @@ class History:
         return made[number]
 
     async def before(self, current: Tool) -> Tool | None:
+        """Returns the newest earlier version that can serve, or None."""
         for number in range(current.version - 1, 0, -1):
             if tool := await self.version(current, number):
                 return tool
@@ -139,7 +147,8 @@ class History:
 
     async def _rebuild(self, current: Tool, number: int) -> Tool | None:
         table, name = self._versions.table, current.name
-        # Or a name that the file once gave to a command would let the network bring that command back.
+        # Only a version from the same home is rebuilt. Otherwise, a caller on the network could bring back a command
+        # that the config file once defined under this name.
         if not any((each.number, each.home) == (number, current.home) for each in (await table.of([name]))[name]):
             return None
         try:
@@ -153,9 +162,13 @@ class History:
 
 
 def guarded(other: Tool, current: Tool) -> Tool | None:
-    """Another version under the current one's safeguards too, so that keeping a version evades none."""
+    """Returns another version of a tool with the current version's safeguards added.
+
+    A session therefore evades no safeguard by keeping an old version. Returns None if the current version is a read and
+    the other version is not.
+    """
     if current.effect == "read" and other.effect != "read":
-        # Interfaces and the delivery stage go by the current version in judging whether a call may be cancelled.
+        # Interfaces and the shield stage use the current version to decide whether a call may be cancelled.
         return None
     made = current.derived(_guarded_versions)
     if other not in made:

@@ -1,1 +1,1 @@
-"""Metrics, logs and statistics about calls."""
+"""Metrics, logs and statistics about calls, and the set-up of tracing."""

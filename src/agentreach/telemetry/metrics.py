@@ -1,9 +1,7 @@
-"""One scrape: the counts of every worker, and what the store and the registry say now.
+"""Counts calls by tool, and gathers the counts of every worker for a Prometheus scrape.
 
-Counts of calls by tool, in memory that the other workers of one server can read.
-
-Each process adds only to its own block, so counting takes no lock; and a scrape reads the blocks themselves, so no
-total lags or falls, whichever worker answers and even if one has died.
+Each process adds only to its own block of shared memory, so counting takes no lock. A scrape reads all the blocks
+directly, so no total lags or falls, whichever worker answers and even if a worker has died.
 """
 
 import mmap
@@ -29,10 +27,10 @@ UNKNOWN, OTHER = "(unknown)", "(other)"
 MOST_TOOLS = 1000
 
 BOUNDS = (1_000, 5_000, 10_000, 25_000, 50_000, 100_000, 250_000, 500_000, *(n * 10**6 for n in (1, 2.5, 5, 15, 60)))
-"""Of the duration's buckets, in microseconds."""
+"""The upper bounds of the duration histogram's buckets, in microseconds."""
 ENDINGS: tuple[str, ...] = (*get_args(Status), "cancelled", *get_args(ErrorCode))
 
-# A tool's numbers: a count for each bucket, these five, and a count for each ending.
+# Each tool's slot holds a count for each bucket, then these five numbers, then a count for each of the ENDINGS.
 MICROSECONDS, RETRIES, TOKENS_SAVED, BREAKER_OPENINGS, BREAKER_OPEN, FIRST_ENDING = range(
     len(BOUNDS) + 1, len(BOUNDS) + 7
 )
@@ -43,8 +41,16 @@ _BLOCK_BYTES = _SLOT_BYTES * (MOST_TOOLS + 2)
 
 
 class Counters:
+    """This process's counts, in a block of memory that the server's other workers can read."""
+
     def __init__(self, file: Path | None, is_open: Callable[[Tool], bool], opened: Callable[[Tool], None]) -> None:
-        """`is_open` asks after a tool's breaker, and `opened` is told when that has become so."""
+        """Creates the block of counts.
+
+        Args:
+            file: The file to share the block through, or None if there is only one process.
+            is_open: Returns whether a tool's circuit breaker is open.
+            opened: Is called when a tool's circuit breaker has opened.
+        """
         self.block = _shared(file) if file else mmap.mmap(-1, _BLOCK_BYTES)
         self._is_open = is_open
         self._opened = opened
@@ -52,9 +58,10 @@ class Counters:
         self._open: set[str] = set()
 
     def count(self, call: Call, row: Row) -> None:
+        """Adds a finished call to its tool's counts."""
         if not call.resolved and call.name in LOOKUPS:
             return
-        # A name that is no tool's is the model's own text, and must not make a series.
+        # The model wrote any unknown name, so such a name must not create a time series.
         name, microseconds = row[5] if call.resolved else UNKNOWN, row[2]
         numbers = self._tools.get(name) or self._add(name)
         numbers[_ENDING_AT[row[7] or row[6]]] += 1
@@ -89,6 +96,7 @@ class Counters:
 
 
 def tools_in(block: mmap.mmap) -> Iterator[tuple[str, list[int]]]:
+    """Yields each tool's name and counts from a block."""
     for start in range(0, len(block), _SLOT_BYTES):
         if not (length := block[start]):
             return
@@ -97,12 +105,16 @@ def tools_in(block: mmap.mmap) -> Iterator[tuple[str, list[int]]]:
 
 
 def tools_in_file(file: Path) -> list[tuple[str, list[int]]]:
+    """Returns each tool's name and counts from another worker's file."""
     with file.open("rb") as opened, mmap.mmap(opened.fileno(), 0, access=mmap.ACCESS_READ) as block:
         return list(tools_in(block))
 
 
 def _shared(file: Path) -> mmap.mmap:
-    """The file gets its name only when it has its size, since an empty one cannot be mapped."""
+    """Creates a block in a file.
+
+    The file is renamed into place at full size, because an empty file cannot be mapped.
+    """
     draft = file.with_suffix(".new")
     draft.write_bytes(bytes(_BLOCK_BYTES))
     with draft.replace(file).open("r+b") as opened:
@@ -113,6 +125,8 @@ _SUFFIX = ".counts"
 
 
 class Metrics:
+    """Combines every worker's counts with the current state of the store and the registry."""
+
     def __init__(
         self, store: Store, catalog: Catalog, is_open: Callable[[Tool], bool], opened: Callable[[Tool], None]
     ) -> None:
@@ -126,6 +140,7 @@ class Metrics:
         self.counters = Counters(self._file, is_open, opened)
 
     async def text(self, followers: Sequence[Follower]) -> bytes:
+        """Returns one scrape in Prometheus' text format, including the backlog of each follower."""
         from agentreach.telemetry.prometheus import Scrape
 
         tools, approvals, backlogs = self._catalog.tools, None, {}
@@ -138,7 +153,7 @@ class Metrics:
         return await run_in_thread(scrape.text)
 
     async def open_breakers(self) -> list[str]:
-        """The tools whose breaker is open in Redis, or without it in any worker of this server."""
+        """Returns the tools whose breaker is open in Redis or, without Redis, in any worker of this server."""
         tools = self._catalog.tools
         if self._redis:
             shared = await self._redis.open_breakers()

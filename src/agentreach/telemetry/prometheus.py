@@ -1,4 +1,4 @@
-"""The metrics' names, and their text for Prometheus."""
+"""Names the metrics, and writes them in Prometheus' text format."""
 
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
@@ -20,21 +20,23 @@ _COUNTERS = {
 
 @dataclass(eq=False)
 class Scrape:
-    """A collector, in prometheus_client's sense, for one moment."""
+    """A prometheus_client collector that holds the values of one scrape."""
 
     counts: Mapping[str, list[int]]
     tools: int
     offline: list[str]
     approvals: int | None
-    """None, like a missing backlog, while the store cannot be read."""
+    """The number of pending approvals, or None while the store cannot be read."""
     backlogs: Mapping[str, int]
 
     def text(self) -> bytes:
+        """Returns the metrics in Prometheus' text format."""
         registry = CollectorRegistry()
         registry.register(self)
         return generate_latest(registry)
 
     def collect(self) -> Iterator[Metric]:
+        """Yields each metric family. prometheus_client calls this method."""
         yield self._calls()
         yield self._durations()
         for index, (name, meaning) in _COUNTERS.items():

@@ -1,4 +1,4 @@
-"""Everything that watches the calls and takes no part in them: metrics, logs, exports, the webhook and retention."""
+"""Runs everything that observes calls without affecting them: metrics, logs, exports, the webhook and retention."""
 
 import asyncio
 import logging
@@ -30,6 +30,8 @@ call_log = logging.getLogger("agentreach.calls")
 
 
 class Observability:
+    """Builds the observers that the settings ask for, and opens and closes them with the engine."""
+
     def __init__(
         self,
         settings: Settings,
@@ -57,6 +59,7 @@ class Observability:
         audit.watch(_log_call)
 
     async def open(self) -> None:
+        """Starts the exports, the webhook and retention."""
         for follower in self._followers:
             await follower.open()
         if self.retention:
@@ -64,14 +67,15 @@ class Observability:
             self._upkeep.every(MINUTE, self._clock, self.retention.apply)
 
     async def metrics(self) -> bytes:
-        """In Prometheus' text format."""
+        """Returns the metrics in Prometheus' text format."""
         return await self._metrics.text(self._followers)
 
     async def open_breakers(self) -> list[str]:
+        """Returns the names of the tools whose circuit breaker is open."""
         return await self._metrics.open_breakers()
 
     def alert(self, type: str, subject: str, detail: JsonObject) -> None:
-        """Tells the log and the webhook of trouble with a tool, unless they were just told."""
+        """Reports trouble with a tool to the log and the webhook, unless the same trouble was just reported."""
         said = {key: self._secrets.scrub(value) if isinstance(value, str) else value for key, value in detail.items()}
         event = alert(type, subject, said, self._clock.now())
         if event.id in self._told:
@@ -87,6 +91,7 @@ class Observability:
         await asyncio.gather(*(follower.catch_up() for follower in self._followers))
 
     async def close(self) -> None:
+        """Sends what is still waiting, and stops the background work."""
         await self._upkeep.close()
         await self._alerts.drain()
         await asyncio.gather(*(follower.close() for follower in self._followers))

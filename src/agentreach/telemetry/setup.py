@@ -1,7 +1,4 @@
-"""An OpenTelemetry SDK for the `reach` command, set up from the standard OTEL_ variables.
-
-The command's logs: JSON lines for a collector, and plain ones for a person at a terminal.
-"""
+"""Sets up logging and OpenTelemetry tracing for the `reach` command, from environment variables."""
 
 import json
 import logging
@@ -19,7 +16,10 @@ log = logging.getLogger("agentreach")
 
 
 def start_tracing() -> None:
-    """These variables are often set for a whole cluster, so what Reach cannot follow is a warning and no more."""
+    """Installs an OpenTelemetry SDK if the standard `OTEL_` variables ask for an exporter.
+
+    These variables are often set for a whole cluster, so a setting that Reach does not support causes only a warning.
+    """
     variable = os.environ.get
     endpoint = variable("OTEL_EXPORTER_OTLP_TRACES_ENDPOINT") or variable("OTEL_EXPORTER_OTLP_ENDPOINT")
     exporter = variable("OTEL_TRACES_EXPORTER") or ("otlp" if endpoint else "none")
@@ -49,7 +49,7 @@ def _install() -> None:
 
 
 def flush_spans() -> None:
-    """A server that a signal stops runs no exit handlers, and its last spans would be lost."""
+    """Exports the buffered spans. A server that is stopped by a signal runs no exit handlers, and would lose them."""
     from opentelemetry import trace
 
     if flush := getattr(trace.get_tracer_provider(), "force_flush", None):
@@ -60,7 +60,7 @@ _LEVELS = ("debug", "info", "warning", "error")
 
 
 class JsonFormatter(logging.Formatter):
-    """One line for each record, with whatever was passed as `extra`."""
+    """Formats each log record as one line of JSON, with the fields that Reach passed as `extra`."""
 
     def format(self, record: logging.LogRecord) -> str:
         entry = {
@@ -79,7 +79,10 @@ class JsonFormatter(logging.Formatter):
 
 
 def start_logging() -> None:
-    """The level is that of Reach's own records: libraries' lower ones may quote requests."""
+    """Sends logs to stderr: plain text at a terminal, and JSON lines otherwise.
+
+    `REACH_LOG_LEVEL` applies only to Reach's own loggers, because the debug logs of libraries may quote requests.
+    """
     level = _chosen("REACH_LOG_LEVEL", _LEVELS, "warning")
     format = _chosen("REACH_LOG_FORMAT", ("json", "text"), "text" if sys.stderr.isatty() else "json")
     handler = logging.StreamHandler()

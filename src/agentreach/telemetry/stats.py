@@ -1,7 +1,4 @@
-"""What the audit adds up to: success, rework, latency and tokens saved.
-
-Whether a tool is doing much worse than it used to.
-"""
+"""Statistics from the audit: success, rework, latency and tokens saved, and the tools that have regressed."""
 
 import asyncio
 import math
@@ -27,6 +24,8 @@ _STANDARD_ERRORS = 3
 
 
 class Regression(Struct):
+    """A tool whose latency or error rate has become much worse."""
+
     tool: str
     kind: Literal["latency", "errors"]
     before: float
@@ -35,6 +34,7 @@ class Regression(Struct):
 
 
 def jumps_of(tool: str, recent: Counts, past: Counts) -> list[Regression]:
+    """Returns a tool's regressions, by comparing its recent calls with its past calls."""
     if recent.ran < _FEWEST_RECENT or past.ran < _FEWEST_PAST:
         return []
     found = []
@@ -69,22 +69,28 @@ Bucketed = Sequence[tuple[int, Counts]]
 
 
 class Totals(Struct):
+    """The statistics of a set of calls."""
+
     calls: int
     ok: int
     failed: int
     success_rate: float | None
-    """Of the calls that succeeded or failed. One that was held, or that asked for input, did neither."""
+    """The share of successes among the calls that succeeded or failed.
+
+    Held calls and requests for input do not count.
+    """
     wrong_tool: int
     wrong_arguments: int
     rework_rate: float | None
     """The share of calls that have to be made again, because the tool's name or the arguments were wrong."""
     tokens_saved: int
     p50: float | None = None
-    """Milliseconds, of the calls that were let through to a tool."""
+    """The median latency in milliseconds, of the calls that reached a tool."""
     p95: float | None = None
 
     @classmethod
     def of(cls, counts: Counts) -> Self:
+        """Computes the totals from stored counts, without the percentiles."""
         calls, ok, failed, wrong_tool, wrong_arguments, saved, *_ = counts
         success = ok / (ok + failed) if ok + failed else None
         rework = (wrong_tool + wrong_arguments) / calls if calls else None
@@ -92,21 +98,27 @@ class Totals(Struct):
 
 
 class Point(Struct):
+    """The totals of one hour or day in a series."""
+
     start: datetime
     totals: Totals
 
 
 class Period(Struct):
+    """The statistics of a period, with a series over time."""
+
     totals: Totals
     previous: Totals
-    """Of the equally long period before."""
+    """The totals of the equally long period before."""
     series: list[Point]
-    """By hour for one day, and otherwise by day."""
+    """A point for each hour if the period is one day, and otherwise for each day."""
     behind: int
     """About how many of the latest audit rows are not counted yet."""
 
 
 class Statistics:
+    """Aggregates the audit in the background, and answers queries from the aggregates."""
+
     def __init__(self, store: Store) -> None:
         self._clock = store.clock
         self._table = StatisticsTable(store)
@@ -116,24 +128,32 @@ class Statistics:
         store.sweeps(self._sweep)
 
     async def open(self) -> None:
-        # Real time, since a clock that a test moves by days would otherwise count thousands of times.
+        """Starts aggregating new audit rows periodically."""
+        # This uses real time, because a clock that a test moves by days would trigger thousands of rounds.
         self._background.every(_COUNT_SECONDS, Clock(), self.count)
 
     async def close(self) -> None:
+        """Stops aggregating."""
         await self._background.close()
 
     async def count(self) -> None:
-        """Brings the figures up to date, unless another process is doing so."""
+        """Aggregates the new audit rows, unless another process is doing so."""
         async with self._counting:
             while await self._table.add_batch():  # noqa: ASYNC110 (calls' commits get their turn between batches)
                 await asyncio.sleep(_BREATH_SECONDS)
 
     async def freshen(self) -> None:
-        """Waits for `count` as long as a person would. After that, it goes on unwatched."""
+        """Starts `count`, and waits only briefly so that a page stays responsive. The count continues afterwards."""
         await asyncio.wait([self._background.spawn(self.count())], timeout=_PATIENCE_SECONDS)
 
     async def period(self, days: int, tool: str | None = None, utc_offset: int = 0) -> Period:
-        """The last 24 hours, or `days` days with today. Days begin at midnight, `utc_offset` hours east of UTC."""
+        """Returns the statistics of a recent period.
+
+        Args:
+            days: The number of days, including today. With 1, the period is the last 24 hours.
+            tool: The tool to report on. By default, all tools count.
+            utc_offset: The hours east of UTC of the time zone in which days begin.
+        """
         step, steps = (1, 24) if days == 1 else (24, days)
         end = ((self._hour() + utc_offset) // step + 1) * step - utc_offset
         hours = range(end - 2 * steps * step, end, step)
@@ -147,12 +167,15 @@ class Statistics:
         return Period(_totals(now), _totals(before), points, await self._table.cursor.behind())
 
     async def week(self, kind: Literal["tool", "agent"]) -> dict[str, Totals]:
-        """Of the last seven days in UTC, the busiest first. The owner is the agent ''."""
+        """Returns the totals of the last seven UTC days by tool or agent, busiest first.
+
+        The owner's agent name is ''.
+        """
         counted = await self._table.since(kind, self._hour() // 24 - _PAST_DAYS + 1)
         return {name: Totals.of(counted[name]) for name in sorted(counted, key=lambda name: -counted[name].calls)}
 
     async def jumps(self) -> list[Regression]:
-        """Tools that did much worse in this hour and the last than in the week before."""
+        """Returns the tools that did much worse in this hour and the previous hour than in the week before."""
         hour = self._hour() - 1
         recent = await self._table.since("hour", hour)
         recent.pop(ALL_TOOLS, None)
