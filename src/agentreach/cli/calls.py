@@ -1,4 +1,4 @@
-"""Listing, finding and calling tools."""
+"""The commands that list, find and call tools, read results and follow tasks."""
 
 from typing import Any
 

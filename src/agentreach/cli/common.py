@@ -1,4 +1,4 @@
-"""What the commands share: their options, and running the engine without a traceback for a user's mistake."""
+"""The options that commands share, and the wrapper that turns a user's mistake into a message and an exit code."""
 
 from __future__ import annotations
 
@@ -22,7 +22,7 @@ FAILED, MISTAKE, WAITING, INTERRUPTED = 1, 2, 3, 130
 
 
 def shared_option(*names: str, **settings: Any) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
-    """Kept where `reach approvals -c x list` and `reach approvals list -c x` both find it."""
+    """Makes an option that works before or after a subcommand. Its value is kept in the click context's `meta`."""
 
     def remember(context: click.Context, parameter: click.Parameter, value: Any) -> None:
         if value:
@@ -44,21 +44,23 @@ agent_option = click.option(
 
 
 def config_path() -> Path:
+    """Returns the config file from `-c`, then `REACH_CONFIG`, and otherwise reach.yaml."""
     return Path(click.get_current_context().meta.get("config") or os.environ.get("REACH_CONFIG") or "reach.yaml")
 
 
 def server_url() -> str | None:
-    """Options win over the environment."""
+    """Returns the server to use, or None to use a config file. Options win over the environment."""
     given = click.get_current_context().meta
     return None if "config" in given else given.get("server") or os.environ.get("REACH_URL")
 
 
 def wants_json() -> bool:
+    """Returns whether `--json` was given."""
     return bool(click.get_current_context().meta.get("json"))
 
 
 def cli_operator() -> str:
-    """Who the audit says acted from the command line, where no key names an operator."""
+    """Returns the name that the audit records for a command-line user, who presents no operator's key."""
     return f"cli (user {getpass.getuser()})"
 
 

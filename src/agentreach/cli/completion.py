@@ -26,7 +26,7 @@ def completion(context: click.Context, shell: str) -> None:
 
 
 def remember_tools(names: Iterable[str]) -> None:
-    """Keeps what a person has listed, since a source's tools and a server's are in no file."""
+    """Caches listed tool names for completion, because a source's or server's tools are in no config file."""
     if sys.stdout.isatty():
         with suppress(OSError):
             (file := _remembered()).parent.mkdir(parents=True, exist_ok=True)

@@ -1,4 +1,4 @@
-"""Writing a first config."""
+"""`reach init` and `reach schema`, which write a first config and its JSON Schema."""
 
 import json
 import sys

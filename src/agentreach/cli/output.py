@@ -1,8 +1,6 @@
-"""Tables for people, and JSON for scripts.
+"""Prints tables and a progress spinner for people, and JSON for scripts.
 
-Text measured in a terminal's columns. A library for this would add 7 MB to an install that is meant to be small.
-
-Showing that long work is under way. Only on a terminal, on standard error, and erased afterwards.
+Text width is measured here, because a library for that would add 7 MB to an install that is meant to be small.
 """
 
 from __future__ import annotations
@@ -30,19 +28,25 @@ def _columns(character: str) -> int:
 
 
 def width(text: str) -> int:
+    """Returns the number of terminal columns that the text takes."""
     return len(text) if text.isascii() else sum(map(_columns, text))
 
 
 def pad(text: str, columns: int) -> str:
+    """Adds spaces to the text until it fills `columns`."""
     return text + " " * (columns - width(text))
 
 
 def clip(text: str, columns: int) -> str:
+    """Returns as much of the text as fits in `columns`."""
     return text[: sum(1 for _ in takewhile(lambda used: used <= columns, accumulate(map(_columns, text))))]
 
 
 def wrap(text: str, columns: int) -> list[str]:
-    """Breaks at a space where there is one. Chinese has none, and breaks anywhere."""
+    """Splits text into lines that fit in `columns`, at spaces if possible.
+
+    Chinese has no spaces, and breaks anywhere.
+    """
     if width(text) <= columns:
         return [text]
     lines, start = [], 0
@@ -60,15 +64,17 @@ _CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]
 
 
 def printable(text: str) -> str:
-    """Agents' and back ends' text must not steer the terminal of the person who reads it."""
+    """Escapes control characters, so that text from an agent or a back end cannot control the reader's terminal."""
     return _CONTROLS.sub(lambda match: ascii(match[0])[1:-1], text.replace("\r\n", "\n"))
 
 
 def one_line(text: str) -> str:
+    """Escapes text as `printable` does, and also escapes its line breaks and tabs."""
     return printable(text).replace("\n", "\\n").replace("\t", "\\t")
 
 
 def arguments_of(approval: Approval) -> str:
+    """Returns a held call's arguments as JSON, with invisible characters made visible."""
     from agentreach.core import codec
     from agentreach.text.visible import visible
 
@@ -81,13 +87,17 @@ def warnings_of(approval: Approval) -> str:
 
 
 def print_json(value: Any) -> None:
+    """Prints a value as one line of JSON."""
     from agentreach.core import codec
 
     click.echo(codec.encode(value))
 
 
 def print_table(headings: Sequence[str], rows: Iterable[Sequence[object]], *, empty: str) -> None:
-    """On a terminal, long cells wrap. Anywhere else a row is one line, for grep."""
+    """Prints a table, or `empty` if it has no rows.
+
+    Long cells wrap only on a terminal, so that grep sees whole rows.
+    """
     body = [[one_line("" if cell is None else str(cell)) for cell in row] for row in rows]
     if not body:
         return click.echo(empty)
@@ -103,14 +113,14 @@ def print_table(headings: Sequence[str], rows: Iterable[Sequence[object]], *, em
 
 
 def _fitted(widths: list[int], room: int) -> list[int]:
-    """Narrows the widest. The first column names the row, and stays whole so that it can be copied."""
+    """Narrows the widest columns to fit. The first column names the row, and stays whole so that it can be copied."""
     first, *rest = widths
     most = next((n for n in range(room, _NARROWEST, -1) if first + sum(min(w, n) for w in rest) <= room), _NARROWEST)
     return [first, *(min(each, most) for each in rest)]
 
 
 def print_outcome(outcome: Outcome) -> int:
-    """Returns the exit code."""
+    """Prints an outcome, and returns the command's exit code."""
     if wants_json():
         print_json(outcome)
     else:
@@ -125,13 +135,17 @@ _ERASE = "\r\x1b[K"
 
 
 class Spinner:
-    """It appears only once work has taken a moment, so a quick command does not flicker."""
+    """Shows that long work is in progress, on standard error and only on a terminal.
+
+    The spinner appears after a short delay, so a quick command does not flicker.
+    """
 
     def __init__(self, label: str) -> None:
         self._label = self._text = label
         self._shown = False
 
     async def during(self, work: Awaitable[T]) -> T:
+        """Awaits `work` with the spinner showing, and erases the spinner afterwards."""
         import asyncio
 
         if not sys.stderr.isatty():
@@ -145,6 +159,7 @@ class Spinner:
                 click.echo(_ERASE, err=True, nl=False)
 
     def report(self, progress: Progress) -> None:
+        """Shows a call's progress beside the label."""
         from agentreach.tasks.outcomes import progress_text
 
         self._text = f"{self._label} {progress_text(progress)}"

@@ -1,4 +1,4 @@
-"""Changing the registry. A running server follows within a second."""
+"""The commands that inspect and change the registry. A running server follows a change within a second."""
 
 import click
 

@@ -1,4 +1,4 @@
-"""The route table. A handler's annotations say what it takes and answers, for decoding and for the OpenAPI document."""
+"""The route table. A handler's annotations give its input and output types, for decoding and for OpenAPI."""
 
 from collections.abc import Awaitable, Callable, Iterable
 from dataclasses import dataclass
@@ -30,7 +30,7 @@ class Audience:
 
 
 def operators(*roles: str) -> Audience:
-    """The admin, and operators with one of these roles."""
+    """Returns the audience of the admin and of the operators who have one of these roles."""
     allowed = ["admin", *roles]
     return Audience(
         f"an operator with the role {' or '.join(allowed)}", lambda who: any(role in who.roles for role in allowed)
@@ -43,8 +43,10 @@ DECIDERS = Audience("an agent's host key or an operator's key", lambda who: who.
 
 
 class Route:
+    """One method and path, with its handler and the audience that may use it."""
+
     def __init__(self, method: str, path: str, audience: Audience | None, handler: Handler) -> None:
-        """With no audience, the route needs no key."""
+        """Reads the handler's types from its annotations. A route with no audience needs no key."""
         self.method, self.path, self.audience, self.handler = method, path, audience, handler
         self.pattern, self.template, _ = compile_path(path)
         hints = get_type_hints(handler)
@@ -52,6 +54,7 @@ class Route:
         self._decode = msgspec.json.Decoder(self.body, float_hook=exact_number).decode if self.body else None
 
     async def inputs(self, request: Request) -> dict[str, Any]:
+        """Decodes the `body` and `query` that the handler takes, or raises `CallError`."""
         found = {}
         try:
             if self._decode:
@@ -70,7 +73,11 @@ class Route:
 
 
 class Routes(list[Route]):
+    """A list of routes, which a module fills by decorating its handlers."""
+
     def add(self, method: str, path: str, audience: Audience | None) -> Callable[[H], H]:
+        """Returns a decorator that adds a handler as a route."""
+
         def register(handler: H) -> H:
             self.append(Route(method, path, audience, handler))
             return handler
@@ -79,11 +86,14 @@ class Routes(list[Route]):
 
 
 class Table:
+    """Finds the route for a request. A path without parameters takes one dictionary lookup."""
+
     def __init__(self, routes: Iterable[Route]) -> None:
         self.routes = list(routes)
         self._fixed = {(route.method, route.path): route for route in self.routes if "{" not in route.path}
 
     def match(self, method: str, path: str) -> tuple[Route, dict[str, str]] | None:
+        """Returns the route for a method and path, with the path's parameters, or None."""
         if fixed := self._fixed.get((method, path)):
             return fixed, {}
         for route in self.routes:
@@ -92,4 +102,5 @@ class Table:
         return None
 
     def methods(self, path: str) -> list[str]:
+        """Returns the methods that a path accepts, for the Allow header of a 405."""
         return [route.method for route in self.routes if route.pattern.match(path)]

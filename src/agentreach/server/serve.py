@@ -1,9 +1,4 @@
-"""The application on a socket.
-
-One HTTP connection, as uvicorn serves it, but for a few changes.
-
-Sends a response's head together with its body. uvicorn writes them apart, which costs a system call and a packet.
-"""
+"""Runs the application on a socket with uvicorn, with a few changes to how uvicorn handles a connection."""
 
 import asyncio
 import gc
@@ -24,7 +19,10 @@ from agentreach.server.cluster import join_servers
 
 
 class JoiningTransport:
-    """Holds back only the head of a 200. Reach follows each with a body at once, and has no route for HEAD."""
+    """Sends a response's head together with its body, which saves a system call and a packet.
+
+    Only the head of a 200 is held back. Reach follows each such head with a body at once, and has no route for HEAD.
+    """
 
     def __init__(self, transport: asyncio.Transport) -> None:
         self._transport = transport
@@ -32,6 +30,7 @@ class JoiningTransport:
         self.is_closing = transport.is_closing
 
     def write(self, data: bytes) -> None:
+        """Holds back the head of a 200, and writes anything else at once."""
         if head := self._head:
             self._head = None
             self._transport.writelines((head, data))
@@ -45,6 +44,8 @@ class JoiningTransport:
 
 
 class Connection(HttpToolsProtocol):
+    """A uvicorn HTTP connection that joins its writes, and also closes when a client never finishes its request."""
+
     _answering: RequestResponseCycle | None = None
     _idle_since: float
 
@@ -72,7 +73,7 @@ class Connection(HttpToolsProtocol):
         task.add_done_callback(self.tasks.discard)
 
     def _close_if_idle(self) -> None:
-        """uvicorn sets a timer after each response, and none for a client that never finishes a request."""
+        """Closes an idle connection. This replaces uvicorn's timer, which starts only after a response."""
         cycle = self._answering
         idle = 0 if cycle and not (cycle.more_body or cycle.response_complete) else monotonic() - self._idle_since
         if idle < self.timeout_keep_alive:
@@ -96,7 +97,7 @@ OPTIONS: dict[str, Any] = {
 
 
 class Server(uvicorn.Server):
-    """Stops by refusing new connections and waiting for the calls in flight."""
+    """A uvicorn server for one engine. It stops by refusing new connections and waiting for the running calls."""
 
     def __init__(self, reach: Reach, started: Callable[[], Awaitable[object]], workers: int = 1) -> None:
         self._app = App(reach)
@@ -105,7 +106,8 @@ class Server(uvicorn.Server):
         super().__init__(uvicorn.Config(self._app, http=Connection, **OPTIONS))
 
     async def startup(self, sockets: list[socket.socket] | None = None) -> None:
-        # Opened here, a store or config that cannot work raises its own error, which the server would only log.
+        """Opens the engine, registers with the other servers of its store, and starts accepting connections."""
+        # Open the engine here so that a bad store or config raises its own error, which uvicorn would only log.
         reach = self._app.reach
         await reach.open()
         try:
@@ -120,12 +122,20 @@ class Server(uvicorn.Server):
         await self._started()
 
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
+        """Ends the open streams, and waits for the running calls."""
         self._app.end_streams()
         await super().shutdown(sockets)
 
 
 def serve(reach: Reach, listener: socket.socket, started: Callable[[], Awaitable[object]], workers: int = 1) -> None:
-    """Serves until interrupted, as the whole process. `workers` is how many such processes share the socket."""
+    """Serves until interrupted, and tunes the whole process for serving.
+
+    Args:
+        reach: The engine to serve.
+        listener: The listening socket.
+        started: Is awaited once the server accepts connections.
+        workers: The number of processes that share the socket.
+    """
 
     async def settle() -> None:
         # What exists now lives as long as the process, and the collector need not walk it again.

@@ -26,6 +26,8 @@ _RETRY_SECONDS = 1.0
 
 
 class Workers:
+    """Starts and supervises the worker processes of `reach serve --workers`."""
+
     def __init__(self, config: Path, listener: socket.socket, count: int) -> None:
         self._arguments = (config, listener, count)
         self._count = count
@@ -44,7 +46,7 @@ class Workers:
             except KeyboardInterrupt:
                 pass
             finally:
-                # Or it would go on queueing connections that no worker will take.
+                # Close the listener, or it would go on queueing connections that no worker will accept.
                 self._arguments[1].close()
                 for link in self._running:
                     link.close()
@@ -100,6 +102,6 @@ def _work(config: Path, listener: socket.socket, count: int, parent: Connection,
 
 
 def _end_with(parent: Connection) -> None:
-    """The link closes when the parent asks for a stop, and also when it is killed."""
+    """Stops this worker when the pipe to its parent closes, whether the parent asked for a stop or was killed."""
     wait([parent])
     os.kill(os.getpid(), signal.SIGTERM)

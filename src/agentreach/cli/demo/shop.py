@@ -22,6 +22,7 @@ _SCHEMA = """
 
 
 def make_shop(file: Path, token: str) -> Starlette:
+    """Creates the shop's database in `file`, and returns its application, which requires `token`."""
     _fill(file)
 
     def query(sql: str, values: dict[str, Any]) -> list[dict[str, Any]]:

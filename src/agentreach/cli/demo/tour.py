@@ -1,7 +1,4 @@
-"""Sets the demo up in a temporary folder, plays the tour, and serves.
-
-The tour. Every answer that it prints comes from a real call.
-"""
+"""Sets up the demo in a temporary folder, and runs its tour. Every answer that is printed comes from a real call."""
 
 import asyncio
 import json
@@ -26,6 +23,7 @@ from agentreach.storage.audit import AuditQuery
 
 
 async def tour(reach: Reach) -> None:
+    """Makes the tour's calls, and prints each call with its answer."""
     support = await reach.session("visitor", agent="support", context={"order_ids": ["A1", "A2"]})
     manager = await reach.session("back-office", agent="manager")
 
@@ -78,6 +76,7 @@ def _step(action: str, answer: str, colour: str = "green") -> None:
 
 
 async def play(port: int | None, *, keep_serving: bool) -> None:
+    """Starts the shop, runs the tour, and then serves the shop's tools if `keep_serving` is set."""
     keys = {name: f"demo-{secrets.token_hex(12)}" for name in ("operator", "manager", "shop")}
     with TemporaryDirectory(prefix="reach-demo-") as name:
         async with _shop(Path(name), keys["shop"]) as shop_url:

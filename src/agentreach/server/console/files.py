@@ -44,7 +44,7 @@ async def file(request: Request, name: str) -> Response:
 
 @cache
 def _files() -> dict[str, tuple[bytes, bytes, bytes]]:
-    """Body, content type and entity tag, by name. A request's path never reaches the file system."""
+    """Returns each file's body, content type and ETag by name, so that no request's path reaches the file system."""
     return {
         path.relative_to(_FOLDER).as_posix(): (
             body := path.read_bytes(),

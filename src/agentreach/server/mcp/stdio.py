@@ -40,7 +40,12 @@ _LONGEST_LINE = 16 * limits.REQUEST_BYTES
 
 
 async def serve_stdio(reach: Reach, agent: str | None) -> None:
-    """Opens `reach`, serves until the input ends, and closes it."""
+    """Opens an engine, serves one client until the input ends, and closes the engine.
+
+    Args:
+        reach: The engine to serve.
+        agent: The agent whose grants apply, or None for the owner.
+    """
     with _private_streams() as (source, sink), ThreadPoolExecutor(1) as writer:
         room = threading.Semaphore(_BACKLOG)
 
@@ -124,7 +129,7 @@ class _Connection:
 
 @contextmanager
 def _private_streams() -> Iterator[tuple[BinaryIO, BinaryIO]]:
-    """Takes the wire away from tools and their children, whose `print` would corrupt it. That goes to stderr."""
+    """Keeps stdin and stdout for MCP alone. What tools print goes to stderr, where it cannot corrupt a message."""
     source, sink = os.dup(0), os.dup(1)
     with open(os.devnull, "rb") as nothing:  # noqa: PTH123
         os.dup2(nothing.fileno(), 0)
@@ -138,7 +143,7 @@ def _private_streams() -> Iterator[tuple[BinaryIO, BinaryIO]]:
 
 
 def _read_lines(source: BinaryIO, deliver: Callable[[bytes], None]) -> None:
-    """Delivers only the start of a line that is too long, and finally an empty one."""
+    """Delivers each input line, and empty bytes at the end. Of a line that is too long, only the start is delivered."""
     try:
         while line := source.readline(_LONGEST_LINE):
             rest = line

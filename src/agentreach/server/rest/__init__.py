@@ -1,4 +1,4 @@
-"""The REST interface."""
+"""The REST interface. Each handler's docstring is the summary of its route in /openapi.json."""
 
 from agentreach.server.rest import admin, calls, monitoring, playground, registry, sessions
 from agentreach.server.rest.openapi import document_route
@@ -21,5 +21,6 @@ _PARTS = (
 
 
 def rest_routes() -> list[Route]:
+    """Returns every REST route, and the route of the OpenAPI document that describes them."""
     routes = [route for part in _PARTS for route in part.routes]
     return [*routes, document_route(routes)]

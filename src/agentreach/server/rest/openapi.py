@@ -16,6 +16,8 @@ _PLAIN = (None, type(None), Response)
 
 
 def document_route(routes: Sequence[Route]) -> Route:
+    """Returns the route that serves the OpenAPI document of `routes`."""
+
     async def openapi(request: Request) -> JsonObject:
         return document(routes)
 
@@ -23,6 +25,7 @@ def document_route(routes: Sequence[Route]) -> Route:
 
 
 def document(routes: Sequence[Route]) -> JsonObject:
+    """Builds an OpenAPI 3.1 document from the handlers' annotations and docstrings."""
     types = [
         Outcome,
         *(kind for route in routes for kind in (route.body, route.query, route.answer) if kind not in _PLAIN),
