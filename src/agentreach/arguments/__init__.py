@@ -1,1 +1,1 @@
-"""Validating a call's arguments against the tool's schema, and repairing those that have one clear meaning."""
+"""Validates a call's arguments against the tool's schema, and repairs the values that have only one clear meaning."""

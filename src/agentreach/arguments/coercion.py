@@ -1,6 +1,7 @@
-"""Mending one call's arguments. Only a value that fails is touched, unless the tool's `normalize` names it.
+"""Repairs arguments that their schema refuses, such as "42" where an integer is required.
 
-Other ways to take a value that its schema refuses, none of which loses or adds anything.
+A repair never loses or adds information, and is made only when the value has exactly one valid reading. A value that
+passes validation is left alone, unless the tool's `normalize` setting names it.
 """
 
 from collections.abc import Callable, Collection, Iterator, Mapping
@@ -22,11 +23,12 @@ _LONGEST_INTEGER = 100
 
 
 def is_placeholder(value: Json) -> bool:
-    """What models put in a field that they mean to leave out."""
+    """Returns whether the value is what models put in a field that they mean to leave out, such as "" or "N/A"."""
     return value.strip().lower() in _PLACEHOLDERS if isinstance(value, str) else value in (None, [], {})
 
 
 def as_types(value: Json, types: list[str]) -> list[Json]:
+    """Returns the value converted without loss to one of the JSON Schema `types`, as a list of one item or none."""
     # A number with a fraction is left alone: nobody can tell whether 1.1 was written 1.10.
     if type(value) is int:
         return [str(value)] if "string" in types else []
@@ -42,7 +44,7 @@ def as_types(value: Json, types: list[str]) -> list[Json]:
 
 
 def repeated_key(value: Json) -> str | None:
-    """Says which key is repeated, if that is why a text cannot be taken as the JSON that it holds."""
+    """Returns a message that names the repeated key, if the value is JSON text that was refused for having one."""
     if isinstance(value, str) and value.lstrip().startswith(("{", "[")):
         try:
             codec.decode_unambiguous(value)
@@ -52,6 +54,7 @@ def repeated_key(value: Json) -> str | None:
 
 
 def as_options(value: Json, options: list[Json]) -> list[Json]:
+    """Returns the enum options that equal the value when case, character width, padding and quoting are ignored."""
     if not isinstance(value, str | int):
         return []
     spelling = _spelling(value)
@@ -59,6 +62,7 @@ def as_options(value: Json, options: list[Json]) -> list[Json]:
 
 
 def as_plain_text(value: Json) -> list[Json]:
+    """Returns the text with no padding or full-width characters, as a list that is empty if nothing changed."""
     plain = narrow(value).strip() if isinstance(value, str) else value
     return [plain] if plain != value else []
 
@@ -77,6 +81,7 @@ def _parsed(text: str) -> list[Json]:
 
 
 OMITTED: Final = object()
+"""The replacement that stands for removing a property from the arguments."""
 
 Edits = dict[Location, Json]
 
@@ -86,16 +91,21 @@ _ROUNDS = 8
 
 @dataclass(slots=True)
 class Change:
+    """A value as the caller gave it, and as it is after repair."""
+
     before: Json
     after: Json
 
 
 @dataclass(slots=True)
 class Repair:
+    """The state of repairing one call's arguments. The arguments are copied before the first change."""
+
     arguments: JsonObject
     normalizers: Mapping[str, Normalizer]
     locale: Locale
     bound: Collection[str]
+    """The names of the arguments that the host sets. A repair may change the type of such a value, but nothing else."""
     root: JsonObject
     """The tool's input schema."""
     changes: dict[Location, Change] = field(default_factory=dict)
@@ -105,11 +115,16 @@ class Repair:
     """The values that were read in the session's time zone."""
     _normal: set[tuple[str, str]] = field(default_factory=set)
     _chosen: dict[Location, Fault | None] = field(default_factory=dict)
-    """The values that `normalize` has been applied to, each once, and the fault of any that it could not read."""
+    """The paths that `normalize` has been applied to, each with a fault if its value could not be read."""
     _copied: bool = False
 
     def mend(self, find: Callable[[JsonObject], list[Fault]], normalize: Mapping[str, str]) -> list[Fault]:
-        """Gives the faults that remain."""
+        """Normalises and repairs `arguments` in rounds, and returns the faults that remain.
+
+        Args:
+            find: Validates arguments and returns their faults.
+            normalize: The tool's `normalize` setting, which maps a dotted path to a normaliser's name.
+        """
         for _ in range(_ROUNDS):
             self._normalize(normalize)
             faults = find(self.arguments)
@@ -124,7 +139,7 @@ class Repair:
         return [*filter(None, self._chosen.values()), *faults]
 
     def is_normal(self, fault: Fault) -> bool:
-        """Whether a format's normaliser has itself produced this text."""
+        """Returns whether the format's normaliser itself produced the text that the fault is about."""
         return (fault.limit, fault.value) in self._normal
 
     def _normalize(self, normalize: Mapping[str, str]) -> None:
@@ -143,7 +158,7 @@ class Repair:
         self._apply(edits)
 
     def _edits(self, faults: list[Fault], format: str | None) -> tuple[Edits, bool]:
-        """What can be mended, and whether that is everything."""
+        """Returns the edits that repair these faults, and whether every fault is covered."""
         each = [self._mending(fault, fault.schema.get("format", format)) for fault in faults]
         edits = {path: reading for mending in each for path, reading in mending.items()}
         # A value that fails two keywords is dropped only if neither can read it.
@@ -151,6 +166,7 @@ class Repair:
         return edits, all(mending or fault.path in edits for fault, mending in zip(faults, each, strict=True))
 
     def _mending(self, fault: Fault, format: str | None) -> Edits:
+        """Returns the edits that repair one fault, or no edits if there is no repair or more than one."""
         if fault.branches:
             tried = (self._edits(branch, format) for branch in fault.branches)
             ways = [edits for edits, whole in tried if whole]
@@ -161,10 +177,11 @@ class Repair:
         # A list that is too short says "none of them", and leaving it out would usually say "all of them".
         if not ways and fault.is_property and is_placeholder(fault.value) and not _is_too_short(fault):
             return {fault.path: OMITTED}
-        # By their text, since 1 and true are equal in Python.
+        # The repairs are compared by their text, since 1 and true are equal in Python.
         return ways[0] if len(set(map(repr, ways))) == 1 else {}
 
     def _readings(self, fault: Fault, format: str | None) -> list[Json]:
+        """Returns each value that the faulty value could have meant."""
         value = fault.value
         # A normaliser knows its format and its type, but not what a pattern or a list of options wants.
         wanted = fault.keyword == "format" or (fault.keyword == "type" and fault.limit != ["null"])
@@ -197,10 +214,11 @@ class Repair:
         return [normal]
 
     def _apply(self, edits: Edits) -> bool:
+        """Makes the edits and records each in `changes`. Returns whether any edit was allowed."""
         if edits and not self._copied:
             self.arguments, self._copied = codec.decode(codec.encode(self.arguments)), True
         applied = False
-        # Deepest first, so that each path still leads somewhere.
+        # The deepest edits are made first, so that no edit removes the path of a later edit.
         for path in sorted(edits, key=len, reverse=True):
             holder: Json = self.arguments
             for step in path[:-1]:
@@ -225,7 +243,7 @@ def _is_too_short(fault: Fault) -> bool:
 
 
 def _values_at(value: Json, names: list[str], path: Location) -> Iterator[tuple[Location, Json]]:
-    """A list on the way stands for each of its items."""
+    """Yields the path and value of everything at a dotted path. A list on the way stands for each of its items."""
     if isinstance(value, list):
         for index, item in enumerate(value):
             yield from _values_at(item, names, (*path, index))

@@ -1,4 +1,4 @@
-"""What a model is told about its arguments."""
+"""Writes the messages that tell a model why its arguments were refused, or how they were repaired."""
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
@@ -45,18 +45,23 @@ _DEMANDS = {
 
 @dataclass(slots=True)
 class Advice:
+    """Writes the messages about one call's arguments, without quoting masked values or values that the host set."""
+
     root: JsonObject
     repair: Repair
     offered: Callable[[str], bool]
-    """Whether the model is shown this argument."""
+    """Says whether the model is shown an argument. Only such arguments are suggested to the model."""
     masked: set[str]
+    """The keys of the masked fields, whose values are never quoted."""
 
     def refusal(self, faults: list[Fault]) -> str:
-        # A misspelt name comes first, since it often explains a missing one.
+        """Returns the error message for a call with these faults, which says how to correct each fault."""
+        # A misspelt name is reported first, since it often explains why a required argument is missing.
         faults = sorted(faults, key=lambda fault: fault.keyword != "additionalProperties")
         return " ".join([*_first(self._sentences(faults), "problems"), "Nothing ran. Correct this and call again."])
 
     def warnings(self) -> list[str]:
+        """Returns a sentence for each value that was repaired, up to a limit."""
         changed = (path for path, change in self.repair.changes.items() if repr(change.before) != repr(change.after))
         return _first(map(self._change, changed), "repairs")
 
@@ -88,7 +93,7 @@ class Advice:
                 yield self._must(fault, [fault])
 
     def _union(self, fault: Fault) -> Iterator[str]:
-        """Speaks of the member that the value comes nearest to, or else of what all would take."""
+        """Explains why a value fits no member of a union, by the nearest member or else by what each member takes."""
         plain = [
             [each for each in branch if each.path == fault.path and each.keyword in ("type", "enum", "const")]
             for branch in fault.branches
@@ -108,6 +113,7 @@ class Advice:
         return f"{_name(fault.path)} must {' or '.join(dict.fromkeys(map(_demand, alternatives)))}{given}."
 
     def _invented(self, fault: Fault) -> Iterator[str]:
+        """Yields a sentence for each unknown argument, with the name that was probably meant."""
         names = [name for name in names_in(fault.schema, self.root) if fault.path or self.offered(name)]
         free = {field_key(name): name for name in names if name not in fault.value}
         for name in fault.limit[: _MOST_SENTENCES + 1]:
@@ -123,7 +129,7 @@ class Advice:
 
 
 def _distance(branch: list[Fault]) -> tuple[int, int]:
-    """A wrong constant usually means another member of a tagged union."""
+    """Ranks how far a value is from a union's member. A wrong constant usually means that another member was meant."""
     return sum(fault.keyword in ("const", "enum") for fault in branch), len(branch)
 
 
@@ -157,7 +163,7 @@ def _name(path: Location) -> str:
 
 
 def _shown(value: Json, longest: int = _LONGEST_VALUE) -> str:
-    """Whole or not at all: a value cut short would slip past the masks and secrets that it holds."""
+    """Quotes a value whole, or else describes it. Masks and secrets would not match a value that was cut short."""
     if isinstance(value, dict | list) and value:
         return "an object" if isinstance(value, dict) else f"an array of {len(value):,}"
     text = codec.as_json(value)
@@ -168,6 +174,7 @@ def _shown(value: Json, longest: int = _LONGEST_VALUE) -> str:
 
 
 def _first(sentences: Iterable[str], what: str) -> list[str]:
+    """Returns the first few distinct sentences, followed by a note if there are more."""
     said: dict[str, None] = {}
     for sentence in sentences:
         if len(said) == _MOST_SENTENCES and sentence not in said:

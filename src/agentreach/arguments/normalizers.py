@@ -1,4 +1,4 @@
-"""Normalisers: each puts one kind of value into the one form that back ends expect."""
+"""Normalisers, which rewrite dates, times, phone numbers, emails and amounts in the form that back ends expect."""
 
 import re
 from collections.abc import Callable
@@ -17,8 +17,9 @@ from agentreach.text.numbers import read_amount
 from agentreach.text.reading import Locale, Unreadable, compiled
 
 Normalizer = Callable[[Json, Locale], Json]
-"""Raises ValueError with the reason for a value that it cannot read."""
+"""Returns a value in its normal form, or raises ValueError with the reason why the value cannot be read."""
 LoadFile = Callable[[Path], dict[str, Any]]
+"""Runs a Python file and returns its global names."""
 
 # The validator itself knows the normal form of the other formats.
 _NORMAL_FORMS = {
@@ -31,16 +32,24 @@ _LOCAL_TIME = r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d(:\d\d(\.\d+)?)?"
 
 
 class Normalizers:
+    """The built-in normalisers and those that the config adds, by name.
+
+    Args:
+        config: The loaded config, whose `normalizers` are functions or `file.py:function` references.
+        load_file: Loads the file that a reference names.
+    """
+
     def __init__(self, config: Config, load_file: LoadFile) -> None:
         self.by_name: dict[str, Normalizer] = {name: _on_text(read) for name, read in _BUILT_IN.items()}
         self.formats: dict[str, Callable[[str], bool]] = {name: _matches(form) for name, form in _NORMAL_FORMS.items()}
-        """Whether a text is already normal. Only the user's own function can tell that of the user's format."""
+        """Checks that a text is already normal. A user's format always fails, so that the user's function is run."""
         for name, given in config.settings.normalizers.items():
             with config.origin.at("normalizers", name):
                 self.by_name[name] = _own(given if callable(given) else _load(given, config.origin.base, load_file))
             self.formats[name] = lambda _: False
 
     def require(self, name: str) -> None:
+        """Raises ConfigError, with a suggestion, if no normaliser has this name."""
         if name not in self.by_name:
             raise ConfigError(f"no normaliser is named '{name}'. {suggest(name, self.by_name)}")
 
@@ -78,7 +87,7 @@ def _is_unchanged(normalizer: Normalizer, example: str, locale: Locale) -> bool:
 
 
 def _shape(text: str) -> str:
-    """The text with every digit as 0, and without a fraction of a second."""
+    """Returns the text with every digit replaced by 0, and without any fraction of a second."""
     return compiled("[0-9]").sub("0", compiled(r"(?<=:\d\d)\.[0-9]+").sub("", text))
 
 
@@ -91,7 +100,7 @@ def _as_iso(text: str) -> datetime | None:
 
 def _local_datetime(text: str, locale: Locale, separator: str) -> str | None:
     """Writes the moment with no zone. Gives None if the text names a zone, which must not be dropped."""
-    # No place has this offset, so a moment that has it took its zone from here and not from the text.
+    # No real zone has this offset, so a moment that comes back with it had no zone in the text.
     unnamed = timezone(timedelta(seconds=1))
     moment = read_datetime(text, locale.now.replace(tzinfo=unnamed))
     return moment.replace(tzinfo=None).isoformat(separator) if moment.tzinfo is unnamed else None

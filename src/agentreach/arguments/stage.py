@@ -1,6 +1,8 @@
-"""The arguments stage: what fits its schema passes untouched, what has one lossless reading is mended and reported.
+"""The two stages that check a call's arguments.
 
-The limits on a request itself, which hold whatever the interface.
+`admit` enforces the limits that hold for every request, before the tool is known. `Arguments` validates the arguments
+against the tool's schema: valid arguments pass untouched, and a value with one lossless reading is repaired and
+reported.
 """
 
 from dataclasses import dataclass
@@ -25,30 +27,46 @@ from agentreach.text.reading import Locale
 
 @dataclass(frozen=True, slots=True)
 class _Rules:
+    """What is needed to check one tool's arguments, which is prepared once for each tool."""
+
     validator: json_schema.Validator
     names: frozenset[str] | None
-    """The only arguments there are, or None for a tool that takes any."""
+    """The names of the arguments that the tool takes, or None if the tool takes any name."""
     normalize: dict[str, str]
 
 
 class Arguments:
+    """The stage that validates and repairs a call's arguments.
+
+    It needs the call's tool and grant. It sets `call.arguments` to the repaired arguments, and adds a warning for each
+    repair. The arguments of an approved call are validated again but never changed.
+
+    Args:
+        config: The loaded config, with the masks and the user's normalisers.
+        clock: Gives the time against which relative dates such as "tomorrow" are read.
+        load_file: Loads the file of a user's normaliser.
+    """
+
     def __init__(self, config: Config, clock: Clock, load_file: LoadFile) -> None:
         self._clock = clock
         self._normalizers = Normalizers(config, load_file)
-        # One object, since `derived` looks it up on every call.
+        # The bound method is made once, since `derived` uses it as a cache key on every call.
         self._derive = self._rules
         self.check(config)
         self.configure(config.settings)
 
     def configure(self, settings: Settings) -> None:
+        """Takes the masks from new settings, so that messages do not quote masked values."""
         self._masks = settings.mask
 
     def check(self, config: Config) -> None:
+        """Raises ConfigError if any tool in the config names a normaliser that does not exist."""
         for name, tool in config.settings.tools.items():
             with config.origin.at("tools", name):
                 self.check_tool(tool)
 
     def check_tool(self, tool: ToolSettings) -> None:
+        """Raises ConfigError if the tool's `normalize` setting names a normaliser that does not exist."""
         for path, normalizer in tool.normalize.items():
             try:
                 self._normalizers.require(normalizer)
@@ -64,7 +82,7 @@ class Arguments:
             self._examine(call, rules)
 
     def _rules(self, tool: Tool) -> _Rules | str:
-        """Or what is wrong with the tool, so that it too is worked out only once."""
+        """Returns the tool's rules, or a message if its schema is unusable. A message is cached just as rules are."""
         root = tool.spec.input
         try:
             validator = json_schema.validator(root, self._normalizers.formats)
@@ -77,6 +95,7 @@ class Arguments:
         return _Rules(validator, frozenset(names_in(root, root)) if is_closed(root) else None, tool.spec.normalize)
 
     def _examine(self, call: Call, rules: _Rules) -> None:
+        """Repairs what can be repaired, and raises `invalid_params` if any fault remains."""
         root, context = call.tool.spec.input, call.caller.context
         if "currency" in call.arguments:
             context = {**context, "currency": call.arguments["currency"]}
@@ -87,9 +106,9 @@ class Arguments:
             if fault.keyword != "format":
                 return False
             if fault.limit not in repair.normalizers:
-                # Services take more than their descriptions' formats say, as `me` for a uuid, and have the last word.
+                # An imported service often takes more than its format says, such as `me` for a uuid, so it decides.
                 return call.tool.source is not None
-            # Frozen arguments were normalised before they were held, and a pattern says more than a format.
+            # Approved arguments were normalised before they were held, and a pattern is more exact than a format.
             return bool(call.decision or fault.schema.keys() & {"pattern", "enum", "const"} or repair.is_normal(fault))
 
         def find(arguments: JsonObject) -> list[Fault]:
@@ -111,6 +130,7 @@ class Arguments:
 
 
 def _is_offered(call: Call, name: str) -> bool:
+    """Returns whether the caller may give this argument, and so may be told about it."""
     return name not in call.grant.bound and any(grant.only is None or name in grant.only for grant in call.grant.grants)
 
 
@@ -118,7 +138,11 @@ _LONGEST_KEY = 512
 
 
 def admit(call: Call) -> None:
-    """Refuses what is not JSON or is past a limit, and leaves the call fit to be recorded either way."""
+    """The first stage, which refuses arguments that are not JSON and requests that exceed a limit.
+
+    It needs only the call as it arrived, and sets `call.arguments` to a private copy. Even a refused call is left in a
+    state that the audit log can store.
+    """
     given, call.arguments = call.arguments, {}
     if not (isinstance(call.name, str) and call.name.isidentifier()):
         call.name = storable(call.name)
@@ -149,7 +173,7 @@ def _admit_labels(call: Call) -> None:
 
 
 def _copy(given: Any) -> JsonObject:
-    """A copy, so that the caller cannot change what has been checked."""
+    """Checks the arguments against the limits and copies them, so that the caller cannot change them afterwards."""
     if not isinstance(given, dict):
         raise CallError("invalid_params", "The arguments must be a JSON object of names and values.")
     encoded = codec.encode(given)

@@ -1,4 +1,4 @@
-"""Where a value departs from its schema."""
+"""Finds each place where a value does not fit its JSON Schema."""
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
@@ -12,13 +12,15 @@ from agentreach.core.codec import Json, JsonObject
 from agentreach.core.model import Location
 
 MOST_FAULTS = 5000
-"""Arguments with more are refused without an attempt at repair."""
+"""The most faults that are collected. Arguments with this many are refused without an attempt at repair."""
 
 _MOST_VALUES = 20_000
 
 
 @dataclass(slots=True)
 class Fault:
+    """One way in which the value at `path` fails one keyword of its schema."""
+
     path: Location
     keyword: str
     limit: Any
@@ -35,6 +37,14 @@ class Fault:
 def find_faults(
     validator: json_schema.Validator, root: JsonObject, value: Json, excused: Callable[[Fault], bool]
 ) -> list[Fault]:
+    """Validates a value and returns its faults. For a very large value, it may return only the first fault.
+
+    Args:
+        validator: The compiled form of `root`.
+        root: The whole schema.
+        value: The value to validate.
+        excused: Says whether a fault is to be ignored.
+    """
     if codec.encode(value).count(b",") > _MOST_VALUES:
         # The validator builds all of its errors at once, which for this many values could take seconds.
         try:
@@ -63,7 +73,7 @@ def _faults(errors: Iterable[ValidationError], root: JsonObject, excused: Callab
 
 
 def names_in(part: JsonObject, root: JsonObject) -> list[str]:
-    """The properties that a schema for an object speaks of."""
+    """Returns the property names that the object schema `part` declares or requires. `root` resolves references."""
     named = (
         name
         for each in json_schema.parts(part, root)
@@ -74,7 +84,14 @@ def names_in(part: JsonObject, root: JsonObject) -> list[str]:
 
 
 def is_closed(root: JsonObject, part: JsonObject | None = None) -> bool:
-    """A tool that lists its arguments and says nothing of others takes no others. `part` is an object within it."""
+    """Returns whether a schema lists its properties and does not explicitly allow others.
+
+    Unlike JSON Schema, Reach takes such a schema to refuse other names.
+
+    Args:
+        root: The tool's input schema.
+        part: The schema of an object inside `root`, to check instead of `root` itself.
+    """
     parts = list(json_schema.parts(root if part is None else part, root))
     others = ("additionalProperties", "unevaluatedProperties", "patternProperties", "propertyNames")
     return any("properties" in each for each in parts) and all(

@@ -1,4 +1,4 @@
-"""Finding a masked field's values in a text: after its label, in its XML element, or in its column of a table."""
+"""Finds a masked field's values in text: after the field's label, in its XML element, or in its column of a table."""
 
 import re
 from collections.abc import Callable, Collection, Iterator
@@ -12,7 +12,7 @@ Span = tuple[int, int, str]
 
 _QUOTED = r""""[^"\\]*+(?:\\.[^"\\]*+)*+"|'[^']*+'|["'][^\r\n]*+"""
 _ESCAPED = r"""\\"(?:[^"\\]|\\\\\\"|\\[^"])*+(?:\\")?"""
-"""A string of JSON that is itself inside one."""
+"""Matches a JSON string whose quotes are escaped because it is inside another JSON string."""
 _VALUE = re.compile(rf"""{_ESCAPED}|[bu]?(?:{_QUOTED})|[\w.]++\((?:{_QUOTED})\)?|[^\s,;&"'{{}}\[\]]+""")
 _BRACKET = re.compile(r""""[^"\\\n]*+(?:\\.[^"\\\n]*+)*+"?|([\[{])|([\]}])""")
 _INDENT = re.compile(r"(?:^|\n)([ \t]*+(?:[-*] )?)\Z")
@@ -27,14 +27,24 @@ _AFTER_NAME = (
     rf"""{_REST_OF_KEY}(\\"|["']?)({_EMPHASIS})?[ \t]*+(=>|[:=：])[ \t]*+"""
     rf"({_EMPHASIS}(?!\*))?(?:[ \t]|&nbsp;|(<(?:b|strong|em|i|span|code|a)\b[^<>]{{0,200}}>))*+"
 )
-"""Its groups are the key's quote, markup before the separator, the separator, and two kinds of markup after it."""
+"""Matches a label's end.
+
+It captures the key's quote, markup before the separator, the separator, and two kinds of markup after the separator.
+"""
 _DEEPEST_INDENT = 100
 
 may_name_fields = re.compile(r"[:=：<\r\n\[{]").search
-"""Most values have none of these marks, and need no closer look."""
+"""A quick test for the punctuation that any labelled field needs. Most texts have none, and are not searched."""
 
 
 class FieldFinder:
+    """Finds where a text holds the values of masked fields.
+
+    Args:
+        keys: The names of the masked fields, as `field_key` writes them.
+        is_masked: Says whether a name found in the text is that of a masked field.
+    """
+
     def __init__(self, keys: Collection[str], is_masked: Callable[[str], bool]) -> None:
         names = "|".join("(?:[_ +-]|%20)?".join(map(re.escape, key)) for key in keys)
         self._name = re.compile(names, re.IGNORECASE)
@@ -43,16 +53,18 @@ class FieldFinder:
         self._is_masked = is_masked
 
     def finders(self) -> list[Callable[[str], Iterator[Span]]]:
-        """One function for each kind of text, in the order to apply them."""
+        """Returns one function for each layout of text, in the order in which to apply them."""
         return [self.in_columns, self.in_html, self.in_elements, self.in_labels]
 
     def in_labels(self, text: str) -> Iterator[Span]:
+        """Yields the values that follow a label, as in `ssn: 123` or `ssn=123`."""
         end = 0
         for label in matches(self._label, text):
             if label.start() >= end and (end := _value_end(text, label)) > label.end():
                 yield label.end(), end, label[1]
 
     def in_elements(self, text: str) -> Iterator[Span]:
+        """Yields the content of each XML element that is named for a masked field."""
         end, is_cut_short = 0, False
         for tag in matches(self._tag, text) if "</" in text else ():
             if tag.start() < end:
@@ -65,14 +77,17 @@ class FieldFinder:
                 yield tag.end(), end, ""
 
     def in_html(self, text: str) -> Iterator[Span]:
+        """Yields the values in HTML tables, definition lists and elements whose attributes name a masked field."""
         if _HTML_STRUCTURE.search(text):
             yield from ((start, end, "") for start, end in spans_in_html(text, self._is_masked))
 
     def in_columns(self, text: str) -> Iterator[Span]:
+        """Yields the cells of masked columns in CSV, Markdown and space-aligned tables."""
         return ((start, end, "") for start, end in spans_in_columns(text, self._name, self._is_masked))
 
 
 def _value_end(text: str, label: re.Match[str]) -> int:
+    """Returns the offset at which the value after a label ends."""
     start = label.end()
     if text.startswith(("[", "{"), start):
         return _past_brackets(text, start)
@@ -84,7 +99,7 @@ def _value_end(text: str, label: re.Match[str]) -> int:
         return _past(_ELEMENT_TEXT, text, start)
     if not indent or label[3] == "=" or text.startswith(('"', "'"), start):
         return end
-    # A label that opens its line, as in YAML or a report, has the rest of it and the lines indented beneath it.
+    # When a label opens its line, as in YAML, its value is the rest of the line and the lines indented beneath.
     beneath = re.compile(rf"(?:\r?\n(?:[ \t]{{{len(indent[1]) + 1}}}|[ \t]{{{len(indent[1])}}}- )[^\r\n]*+)*+")
     return _past(beneath, text, _past(_UP_TO_NEXT_LABEL, text, end))
 
@@ -95,7 +110,7 @@ def _past(pattern: re.Pattern[str], text: str, start: int) -> int:
 
 
 def _past_brackets(text: str, start: int) -> int:
-    """A list or object that never closes was cut short, and takes the rest of the text."""
+    """Returns the offset after a list or object. If the bracket never closes, the rest of the text is taken."""
     depth = 0
     for found in _BRACKET.finditer(text, start):
         if not (depth := depth + bool(found[1]) - bool(found[2])):

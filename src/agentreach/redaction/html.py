@@ -1,4 +1,4 @@
-"""Finding a masked field's values in HTML: in tables, definition lists, and elements whose attributes name it."""
+"""Finds a masked field's values in HTML: in tables, definition lists, and elements whose attributes name the field."""
 
 import re
 from collections.abc import Callable
@@ -15,6 +15,8 @@ _WIDEST_SPAN = 1000
 
 @dataclass
 class _Cell:
+    """An element whose content may be a label or a value, such as a table cell or a list entry."""
+
     tag: str
     start: int
     columns: range = range(0)
@@ -27,9 +29,11 @@ class _Cell:
 
 @dataclass
 class _Table:
+    """The parser's position in one open table, and the columns that are known to be masked."""
+
     masked: set[int] = field(default_factory=set)
     spanned: dict[int, int] = field(default_factory=dict)
-    """The last row that each column is filled to, by a cell of an earlier row."""
+    """For each column, the last row that is covered by the `rowspan` of an earlier cell."""
     row: int = 0
     column: int = 0
     labels: list[_Cell] = field(default_factory=list)
@@ -39,10 +43,10 @@ class _Table:
 
 
 def spans_in_html(text: str, is_masked: Callable[[str], bool]) -> list[tuple[int, int]]:
-    """Where the masked values start and end, in order."""
+    """Returns the start and end offsets of the masked values in an HTML text, in order."""
     parser = _Parser(is_masked)
-    # With no line ends, the parser's column is the offset. It raises on some marked sections, so it sees none.
-    # It is never closed, since closing rereads an unfinished tag from each of its brackets, in quadratic time.
+    # Line ends are removed so that the parser's column is the offset. `<![` is broken up, since it can cause errors.
+    # The parser is never closed, since closing rereads an unfinished tag from each of its brackets, in quadratic time.
     parser.feed(text.replace("\n", " ").replace("<![", "< ["))
     parser.finish(len(text))
     return sorted((start, end) for start, end in parser.spans if text[start:end].strip())

@@ -1,4 +1,4 @@
-"""Applying masks to JSON, and to the texts inside it."""
+"""Applies masks to JSON values, and to the texts inside those values."""
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
@@ -35,32 +35,33 @@ _QUOTED_JSON = re.compile(r'\s(?=\{\s*+"|\[\s*+[\[{])')
 
 
 class Masker:
-    """The masks that hide values from one reader.
+    """Applies the masks that hide values from one reader, which is the model or the audit log.
 
-    Attributes:
-        rules: The fields and patterns that it hides, in a form that can be stored and compared.
+    Args:
+        masks: The masks to apply.
     """
 
     def __init__(self, masks: Sequence[Mask]) -> None:
         keys = {key for mask in masks for key in mask.field_keys() if key}
         patterns = dict.fromkeys(each for mask in masks for each in mask.patterns)
         self.rules = frozenset({f"field {key}" for key in keys} | {f"pattern {each}" for each in patterns})
+        """The fields and patterns that are hidden, in a form that can be stored and compared."""
         self._is_masked = lru_cache(4096)(lambda name: not keys.isdisjoint(_keys_in(name)))
         self._finders = [finder(pattern) for pattern in patterns]
         self._fields = FieldFinder(keys, self._is_masked) if keys else None
 
     def apply(self, value: Json, echoes: Sequence[SecretMatcher] = (), depth: int = 0) -> Json:
-        """Gives `value` itself if it has nothing to hide.
+        """Returns a masked copy of `value`, or `value` itself if it has nothing to hide.
 
         Args:
             value: Any JSON.
-            echoes: Further values to hide, wherever they are repeated.
-            depth: The number of encodings that `value` was found within.
+            echoes: Matchers for further values to hide, wherever a text repeats them.
+            depth: The number of encodings, such as base64, that `value` was found within.
         """
         return rewritten(value, partial(self._masked, echoes, depth))
 
     def field_values(self, value: Json) -> set[str]:
-        """The values of the masked fields of `value`, as texts. Fields inside its strings count too."""
+        """Returns the values of the masked fields in `value` as texts, including fields inside its strings."""
         found: set[str] = set()
 
         def look(item: Json, key: str) -> Json:
@@ -79,11 +80,11 @@ class Masker:
         return found
 
     def echoes(self, value: Json) -> list[SecretMatcher]:
-        """Finds the values of the masked fields of `value` where a text repeats them."""
+        """Returns matchers that find the masked field values of `value` where another text repeats them."""
         return spotters_of(self.field_values(value))
 
     def without_literals(self, condition: str) -> str:
-        """Hides what a query's filter compares with, if the filter names a masked field."""
+        """Masks the literals in a query's filter, if the filter names a masked field."""
         names_field = any(map(self._is_masked, re.findall(r"[\w.-]+", condition)))
         return _LITERAL.sub(MASKED, condition) if names_field else condition
 
@@ -127,7 +128,7 @@ class Masker:
         return text
 
     def _in_json(self, text: str, echoes: Sequence[SecretMatcher], depth: int) -> str | None:
-        """The masked text, or None if it is not JSON."""
+        """Masks a text as JSON, or returns None if the text is not JSON."""
         try:
             parsed = large_json.decode(text)
             masked = self.apply(parsed, echoes, depth)
@@ -137,7 +138,7 @@ class Masker:
 
 
 def scalars(value: Json) -> Iterator[str]:
-    """Every string, number and boolean in a value, as a text."""
+    """Yields every string, number and boolean in a value, as text."""
     if isinstance(value, dict | list | tuple):
         for item in value.values() if isinstance(value, dict) else value:
             yield from scalars(item)
@@ -150,7 +151,7 @@ def scalars(value: Json) -> Iterator[str]:
 
 
 def repeated_in(value: Json, wanted: set[str]) -> set[str]:
-    """Those of the wanted texts that are in `value`, whole or as words of a longer text."""
+    """Returns the wanted texts that occur in `value`, either whole or as words of a longer text."""
     texts = set(scalars(value)) if wanted else set()
     found, data = texts & wanted, to_bytes("\n".join(texts))
     for spotter in spotters_of(wanted - found, respelled=0) if texts else ():
@@ -159,11 +160,13 @@ def repeated_in(value: Json, wanted: set[str]) -> set[str]:
 
 
 def spotters_of(values: Iterable[str], respelled: int = 200) -> list[SecretMatcher]:
-    """Finds these values in texts. Very short ones are left out, since any text may hold them by chance.
+    """Returns matchers that find these values in texts.
+
+    Very short values are left out, since any text may hold them by chance.
 
     Args:
-        values: What to find.
-        respelled: How many of them to find in escaped and encoded forms too, which takes far longer to prepare.
+        values: The values to find.
+        respelled: How many of the values to find in escaped and encoded forms too, which takes far longer to prepare.
     """
     distinct = [text for text in values if len(text) >= SHORTEST_ECHO and text not in _NO_ECHO]
     wanted = {to_bytes(text): Where.AS_WORD for text in distinct}
@@ -177,7 +180,7 @@ def _spelled(number: Json) -> str:
 
 
 def _keys_in(name: str) -> set[str]:
-    """The field that a key names, and each part of a flattened key, such as `user.ssn` or `user[ssn]`."""
+    """Returns the field keys that a name stands for: the whole name, and each part of a name such as `user.ssn`."""
     parts = _KEY_SEPARATOR.split(name) if len(name) <= _LONGEST_KEY and not _NOT_A_KEY.search(name) else ()
     return set(map(field_key, (name, *parts)))
 

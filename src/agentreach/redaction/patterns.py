@@ -1,4 +1,4 @@
-"""Finding what a mask's pattern names."""
+"""Finds the matches of a mask's pattern, which is a regular expression or a built-in name such as `email`."""
 
 import re
 from collections.abc import Callable, Iterator
@@ -25,6 +25,7 @@ _OWN_PIECE = 512 * 1024
 
 
 def finder(pattern: str) -> Finder:
+    """Returns a function that yields the start and end offsets of each match of the pattern in a text."""
     if pattern not in _SHAPES:
         own = re.compile(pattern)
         return lambda text: (match.span() for match in matches(own, text, _OWN_PIECE, _OWN_PIECE) if match[0])
@@ -50,7 +51,7 @@ def _in_pieces(pattern: re.Pattern[str], text: str, piece: int, overlap: int) ->
         for match in pattern.finditer(text, start, end + overlap):
             if match.start() >= end:
                 break
-            # Matched again with no end, in case the piece cut it short.
+            # The match is repeated on the whole text, in case the end of the piece cut it short.
             if whole := pattern.match(text, match.start()):
                 start = whole.end()
                 yield whole
@@ -62,7 +63,7 @@ def _narrowed(text: str) -> str:
 
 
 def _is_card(match: re.Match[str]) -> bool:
-    """Three last digits may belong to the number, or be the security code after it."""
+    """Returns whether a match passes the Luhn check, with or without three last digits that may be a security code."""
     return _passes_luhn(match[0]) or bool(match[2] and _passes_luhn(match[0][:-4]))
 
 

@@ -53,7 +53,9 @@ _find = BytesAhoCorasick([text for _, text, _ in _SPELLINGS]).find_matches_as_in
 
 
 class Placeholders:
-    """Keeps Reach's own placeholders from reaching a back end by accident.
+    """The stage that keeps Reach's own placeholders from reaching a back end by accident.
+
+    It needs a write's final arguments and the call's caveats. It sets nothing, and refuses with `invalid_params`.
 
     Args:
         store: Holds what each caller was shown, so that the check also works on another replica or after a restart.
@@ -131,7 +133,7 @@ def _places(data: bytes, placeholder: str) -> Iterator[set[int]]:
                 continue
             content = codec.encode(_decoded_around(unwrapped, match.start() - skipped).decode(errors="ignore"))
             found = re.finditer(re.escape(placeholder.encode()), content)
-            # The nearest to the middle is the one that was matched. Any other has a match of its own.
+            # The placeholder nearest to the middle is the one that was matched. Each other has a match of its own.
             if near := min(found, key=lambda each: abs(each.start() - _REACH), default=None):
                 yield _checksums(content, *near.span())
 

@@ -19,7 +19,18 @@ looks_like_value = re.compile(r"^\W*+\d|\d{3}|@").search
 
 
 def masked_rows(value: Json, is_masked: Callable[[str], bool], mask: str) -> Json:
-    """The header is a list's first row, or a list beside the rows. Gives `value` itself if nothing is left to hide."""
+    """Masks a JSON table whose rows are lists, or a pair of a name and a value.
+
+    A table's header is the first row of a list, or a list beside the rows in the same object.
+
+    Args:
+        value: A list or an object.
+        is_masked: Says whether a name is that of a masked field.
+        mask: The text to put in place of each hidden value.
+
+    Returns:
+        A masked copy, or `value` itself if nothing is left to hide.
+    """
 
     def places(header: Json) -> set[int]:
         names = [_name_of(column) for column in header] if type(header) is list else []
@@ -60,7 +71,7 @@ def masked_rows(value: Json, is_masked: Callable[[str], bool], mask: str) -> Jso
 
 
 def _name_of(column: Json) -> str | None:
-    """A header lists its columns by name, or as objects that have one."""
+    """Returns a column's name from its entry in a header, which is a string or an object with a `name`."""
     name = column.get("name") if type(column) is dict else column
     return name if type(name) is str else None
 
@@ -84,11 +95,11 @@ _CELLS = {
 
 
 def spans_in_columns(text: str, name: re.Pattern[str], is_masked: IsMasked) -> list[tuple[int, int]]:
-    """Where the masked cells start and end, in order.
+    """Returns the start and end offsets of the masked cells in a text, in order.
 
     Args:
         text: A table, or any text that may quote tables.
-        name: Finds the masked fields' names, so that only the lines that hold one are tried as headers.
+        name: Finds the masked fields' names, so that only the lines that hold such a name are tried as headers.
         is_masked: Says whether a column's name is that of a masked field.
     """
     if not ("\n" in text or "\r" in text):
@@ -101,7 +112,7 @@ def spans_in_columns(text: str, name: re.Pattern[str], is_masked: IsMasked) -> l
 
 
 def _whole_table(text: str, start: int, is_masked: IsMasked) -> Spans:
-    """The cells of a table whose header is at `start`, and that runs to the end of the text however ragged it is."""
+    """Yields the masked cells of a table that runs from `start` to the end of the text, however ragged it is."""
     if not (line := _HEADER.match(text, start, start + _LONGEST_HEADER)):
         return
     header = line[1]
@@ -119,7 +130,10 @@ def _whole_table(text: str, start: int, is_masked: IsMasked) -> Spans:
 
 
 def _quoted_tables(text: str, name: re.Pattern[str], is_masked: IsMasked) -> Spans:
-    """The cells of tables anywhere in a text. Each line is tried as a header once, and read as a row at most twice."""
+    """Yields the masked cells of tables anywhere in a text.
+
+    Each line is tried as a header once, and is read as a row at most twice.
+    """
     tried, read = 0, 0
     for found in matches(name, text):
         if found.start() < tried:
@@ -154,7 +168,7 @@ def _masked_columns(header: str, delimiter: str, is_masked: IsMasked) -> set[int
 
 
 def _delimited(text: str, start: int, header: str, delimiter: str, is_masked: IsMasked) -> Spans:
-    """The cells beneath a header, down to the first line that has no delimiter and is not a rule."""
+    """Yields the masked cells beneath a header, down to the first line that has no delimiter and is not a rule."""
     if delimiter in "|│" and not _is_rule(text, start) and header.lstrip().startswith(delimiter):
         return
     masked, column = _masked_columns(header, delimiter, is_masked), 0
@@ -167,7 +181,7 @@ def _delimited(text: str, start: int, header: str, delimiter: str, is_masked: Is
 
 
 def _paired_value(text: str, line: re.Match[str], delimiter: str, is_masked: IsMasked) -> tuple[int, int] | None:
-    """The value in a row such as `| SSN | 123 |`, where a table has a row for each field."""
+    """Returns the span of the value in a row such as `| SSN | 123 |`, where a table has a row for each field."""
     cell = _CELLS[delimiter] if delimiter in line[1] else _ALIGNED_CELL
     cells = [found for found in cell.finditer(text, *line.span(1)) if found[1].strip()]
     if len(cells) != 2 or _ASSIGNS(cells[1][1][:1]) or not is_masked(cells[0][1].strip()[:_LONGEST_NAME]):
@@ -177,12 +191,13 @@ def _paired_value(text: str, line: re.Match[str], delimiter: str, is_masked: IsM
 
 
 def _is_rule(text: str, start: int) -> bool:
+    """Returns whether the line at `start` is a horizontal rule, such as the line under a Markdown header."""
     line = _LINE.match(text, start)
     return bool(line and len(line[1]) > 2 and not line[1].strip(f"{_RULE}|"))
 
 
 def _aligned(text: str, header: re.Match[str], is_masked: IsMasked) -> Spans:
-    """The cells that lie under a masked name, down to the first blank line."""
+    """Yields the cells that lie under a masked name in space-aligned columns, down to the first blank line."""
     names = list(_ALIGNED_CELL.finditer(header[1][:_LONGEST_HEADER]))
     under = {at for name in names if is_masked(name[0][:_LONGEST_NAME]) for at in range(*name.span())}
     for line in _LINE.finditer(text, header.end()) if under and len(names) > 1 and not _ASSIGNS(header[1]) else ():

@@ -1,6 +1,6 @@
-"""The redact stage, and what the record may keep of a call.
+"""The redaction stage, which hides secrets and masked values in a call's outcome and in its audit record.
 
-Which parts of a call and its outcome a mask covers.
+The functions at the top say which parts of an outcome and of a record a mask covers.
 """
 
 import base64
@@ -47,7 +47,14 @@ def rewrite_notes(call: Call, outcome: Outcome, rewrite: Callable[[str], str]) -
 
 
 def mask_outcome(call: Call, outcome: Outcome, masker: Masker, quoted: Sequence[Quotation] = ()) -> bool:
-    """Masks all that the caller gets, and says whether any of it changed."""
+    """Masks everything that the caller receives, in place, and returns whether anything changed.
+
+    Args:
+        call: The call, whose masked arguments are also hidden wherever the outcome's text repeats them.
+        outcome: The outcome to mask.
+        masker: The masks that hide values from the model.
+        quoted: The texts that the error message quotes in shortened form. Each is masked whole and shortened again.
+    """
     data, text, media, error = outcome.data, outcome.text, outcome.media, outcome.error
     has_words = text or media or error or outcome.warnings or outcome.caveats or call.warnings or call.caveats
     said = [error and error.message, *(quotation.original for quotation in quoted)]
@@ -72,11 +79,13 @@ def mask_outcome(call: Call, outcome: Outcome, masker: Masker, quoted: Sequence[
 
 
 def masked_result(call: Call, outcome: Outcome, masker: Masker | None) -> bytes:
+    """Returns the outcome's data as JSON for the audit log, with the masker applied if there is one."""
     masked = masker.apply(outcome.data, _echoes(call, masker)) if masker else outcome.data
     return outcome.payload() if masked is outcome.data else codec.encode(masked)
 
 
 def masked_detail(call: Call, detail: JsonObject, masker: Masker) -> JsonObject:
+    """Masks the details of a call's audit record in place, and returns them. Reach's own fields are left alone."""
     # A view is text, in which a masked field's values can no longer be told apart.
     detail.pop("shown", None)
     echoes = _echoes(call, masker, detail.get("error"))
@@ -87,7 +96,7 @@ def masked_detail(call: Call, detail: JsonObject, masker: Masker) -> JsonObject:
 
     for key, value in detail.items():
         if key in ("error", "approval") and isinstance(value, dict):
-            # Their keys are Reach's own, and a mask on `code` or `id` is not about them.
+            # These objects' keys are Reach's own, so a mask on `code` or `id` must not hide them.
             words = {name: masker.apply(value[name], echoes) for name in ("message", "reason") if name in value}
             detail[key] = value | words
         elif key not in _REACHS_OWN:
@@ -96,7 +105,7 @@ def masked_detail(call: Call, detail: JsonObject, masker: Masker) -> JsonObject:
 
 
 def _echoes(call: Call, masker: Masker, error: Json = None) -> list[SecretMatcher]:
-    """Finds the values that the record must not repeat: those of masked fields, and those that came by reference."""
+    """Returns matchers for what the record must not repeat: masked field values, and values passed by reference."""
     values = masker.field_values([call.arguments, error["message"] if isinstance(error, dict) else None])
     return spotters_of(values | call.provenance.private if call.provenance else values)
 
@@ -121,11 +130,25 @@ _NO_RULES = frozenset[str]()
 
 
 class _Maskers(NamedTuple):
+    """The masker for each of the two readers, or None where no mask applies to that reader."""
+
     model: Masker | None
     record: Masker | None
 
 
 class Redaction:
+    """The stage that hides secrets and masked values in what a tool returns.
+
+    It needs the call's tool. It rewrites the outcome's data, text, media, error and notes, and adds a `hidden` caveat
+    if anything changed. It also filters the progress reports and questions that the tool sends while it runs. The audit
+    stage uses the `recorded_` methods to get what may be stored.
+
+    Args:
+        settings: The settings, whose `mask` applies to every tool.
+        secrets: The secret values to hide. They are hidden from the logs too.
+        catalog: Gives each tool's current masks, which may change while a call runs.
+    """
+
     def __init__(self, settings: Settings, secrets: Secrets, catalog: Catalog) -> None:
         self._secrets = secrets
         self._catalog = catalog
@@ -134,6 +157,7 @@ class Redaction:
         hide_in_logs(secrets)
 
     def configure(self, settings: Settings) -> None:
+        """Takes the masks for every tool from new settings, and drops the cached maskers."""
         self._masks = settings.mask
         self._made: LRUCache[tuple[tuple[Tool, ...], frozenset[str]], _Maskers] = LRUCache(1024)
         self._everywhere = self._maskers_of(()) if settings.mask else None
@@ -180,24 +204,25 @@ class Redaction:
         return outcome
 
     def tools(self, names: Iterable[str]) -> list[Tool]:
-        """The tools that have these names now."""
+        """Returns the tools that now have these names, and skips names that no tool has."""
         return list(dict.fromkeys(filter(None, map(self._catalog.named, names))))
 
     def rules(self, tool: Tool) -> frozenset[str]:
-        """The rules that hide values in a tool's results from the model."""
+        """Returns the rules that hide values in a tool's results from the model."""
         masker = self.model_masker([tool]) if self._everywhere or tool.spec.mask else None
         return masker.rules if masker else _NO_RULES
 
     def model_masker(self, tools: Iterable[Tool]) -> Masker | None:
-        """Hides from the model what any of these tools' masks, or a mask for every tool, says."""
+        """Returns the model's masker for these tools' masks and the global masks, or None if no mask applies."""
         return self._maskers_of(tuple(tool for tool in tools if tool.spec.mask)).model
 
     def record_masker(self, provenance: Provenance) -> Masker | None:
-        """Hides from the record what must be hidden in data of this provenance."""
+        """Returns the audit log's masker for data of this provenance, or None if no mask applies."""
         masking = tuple(tool for tool in self.tools(provenance.tools) if tool.spec.mask)
         return self._maskers_of(masking, _fields_of(provenance)).record
 
     def recorded_result(self, call: Call, outcome: Outcome) -> bytes:
+        """Returns the outcome's data as the audit log may store it, encoded as JSON."""
         maskers = self._maskers(call)
         if maskers is None:
             return outcome.payload()
@@ -206,9 +231,11 @@ class Redaction:
         return recorded if fresh else masked_result(call, outcome, maskers.record)
 
     def recorded_head(self, head: bytes) -> bytes:
+        """Returns the start of a result with any secrets in it replaced."""
         return self._secrets.blanked(head) if self._secrets.found_in(head) else head
 
     def recorded_detail(self, call: Call, detail: JsonObject) -> bytes:
+        """Returns a call's details as the audit log may store them, without secrets or masked values."""
         maskers = self._maskers(call)
         if maskers and maskers.record:
             detail = masked_detail(call, _plain(detail), maskers.record)
@@ -218,6 +245,7 @@ class Redaction:
         return codec.encode(self._redacted(_plain(detail))) if self._holds_secret(encoded) else encoded
 
     def _conceal(self, call: Call, outcome: Outcome, maskers: _Maskers | None, quoted: Sequence[Quotation]) -> None:
+        """Hides secrets and masked values in the outcome, in place, and keeps the audit log's copy of the data."""
         secrets, hidden, error = self._secrets, [], outcome.error
         shown = [outcome.data, outcome.text, outcome.media, error and error.message]
         if self._holds_secret(outcome.payload()):
@@ -253,7 +281,7 @@ class Redaction:
         return self._redacted(value) if isinstance(value, str) else value
 
     def _holds_secret(self, data: bytes) -> bool:
-        """Whether a text, or the value whose JSON it is, holds a secret. Lines of base64 are searched as one."""
+        """Returns whether a text or encoded JSON holds a secret. Wrapped base64 is searched with its lines joined."""
         found_in = self._secrets.found_in
         if found_in(data):
             return True
@@ -261,7 +289,7 @@ class Redaction:
         return is_wrapped and found_in(data.replace(b"\\r", b"").replace(b"\\n", b"").translate(None, b"\r\n"))
 
     def _redacted(self, value: Json) -> Json:
-        """Takes the secrets out of a value. Base64 that holds one among other content stays valid base64."""
+        """Replaces the secrets in a value. Base64 that holds a secret among other content stays valid base64."""
 
         def blanked(content: bytes) -> bytes:
             clean = self._secrets.blanked(content)
@@ -292,7 +320,11 @@ class Redaction:
         return self._all_maskers(call)
 
     def _all_maskers(self, call: Call) -> _Maskers | None:
-        """The model's masks are the tool's own. The record's are also those of all that the call was made from."""
+        """Returns the maskers for a call, or None if no mask applies.
+
+        The model's masker has the tool's own masks. The record's masker also has the masks of every tool that the
+        call's data came from.
+        """
         provenance = call.provenance
         own = self._own_tools(call)
         fields = _fields_of(provenance) if provenance else _NO_RULES
@@ -300,7 +332,10 @@ class Redaction:
         return maskers if any(maskers) else None
 
     def _own_tools(self, call: Call) -> tuple[Tool, ...]:
-        """The call's tool as it was resolved and as it is now. A call that was refused early has only a name."""
+        """Returns the call's tool as it was resolved and as it is now, keeping the versions that have masks.
+
+        A call that was refused before it was resolved is looked up by name.
+        """
         tools = [call.tool, *self.tools([call.tool.name])] if call.resolved else self.tools([call.name])
         return tuple(tool for tool in dict.fromkeys(tools) if tool.spec.mask)
 
@@ -309,7 +344,7 @@ class Redaction:
         return tuple(dict.fromkeys([*self._own_tools(call), *(tool for tool in others if tool.spec.mask)]))
 
     def _maskers_of(self, tools: tuple[Tool, ...], fields: frozenset[str] = _NO_RULES) -> _Maskers:
-        """`fields` are further names to mask from the record."""
+        """Returns cached maskers for these tools. `fields` are further names to mask from the record."""
         with self._making:
             if (tools, fields) not in self._made:
                 masks = [*self._masks, *(mask for tool in tools for mask in tool.spec.mask)]
@@ -320,7 +355,10 @@ class Redaction:
 
 
 def _fields_of(provenance: Provenance) -> frozenset[str]:
-    """Private values need a masker even if their mask has since been removed, so they bring a name of their own."""
+    """Returns the field names to mask from the record of data with this provenance.
+
+    Private values need a masker even if their mask has since been removed, so a dummy name is returned for them.
+    """
     return frozenset(provenance.fields or ([MASKED] if provenance.private else ()))
 
 

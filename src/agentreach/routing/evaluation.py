@@ -1,4 +1,4 @@
-"""Scoring a search on requests whose right tools are known."""
+"""Measures the quality of search on requests whose right tools are known."""
 
 import math
 from collections.abc import Awaitable, Callable, Collection, Iterable, Sequence
@@ -16,15 +16,19 @@ _GAINS = [1 / math.log2(place + 2) for place in range(DEPTH)]
 
 
 class Case(Struct):
+    """A request, with the tools that search should find for it."""
+
     query: str
     tools: list[str]
-    """All are needed. An empty list means that the request is out of scope."""
+    """The tools that the request needs, all of them. An empty list means that the request is out of scope."""
     also_ok: list[str] = []
     """Tools that would do as well."""
     hint: str | None = None
 
 
 class Miss(Struct):
+    """A request that search got wrong, with the tools that were expected and found."""
+
     query: str
     expected: list[str]
     found: list[str]
@@ -32,25 +36,34 @@ class Miss(Struct):
 
 
 class Report(Struct):
-    """Shares are percentages, and None where no request bears on them."""
+    """The scores of an evaluation. Each score is a percentage, or None if no request counts towards it."""
 
     requests: int
     top1: float | None
-    """Of the requests for one tool."""
+    """How often a right tool came first, among the requests that need one tool."""
     top5: float | None
+    """How often a right tool was in the first five, among the requests that need one tool."""
     ndcg5: float | None
-    """Of all the requests that are in scope."""
+    """The mean NDCG of the first five candidates, over all the requests that are in scope."""
     precision: float | None
-    """How often `confident` was right, out-of-scope requests included."""
+    """How often a confident answer was right, out-of-scope requests included."""
     coverage: float | None
-    """How many of the requests for one tool were answered with confidence."""
+    """How often the answer was confident, among the requests that need one tool."""
     declined: float | None
-    """How many of the out-of-scope requests were not."""
+    """How often the answer was not confident, among the out-of-scope requests."""
     misses: list[Miss]
 
 
 def read_cases(path: Path, tools: Collection[str] | None = None) -> list[Case]:
-    """Reads JSON Lines. Given `tools`, a name that is not among them is an error."""
+    """Reads evaluation cases from a file.
+
+    Args:
+        path: A JSON Lines file with one `Case` on each line.
+        tools: The names of the tools that exist. If given, a case that names any other tool is an error.
+
+    Raises:
+        ReachError: The file cannot be read, is empty, or has a bad line.
+    """
     try:
         lines = path.read_text("utf-8-sig").split("\n")
     except (OSError, UnicodeError) as error:
@@ -76,7 +89,12 @@ def read_cases(path: Path, tools: Collection[str] | None = None) -> list[Case]:
 
 
 async def evaluate(find: Callable[..., Awaitable[Found]], cases: Iterable[Case]) -> Report:
-    """`find` is called as `Session.find` is."""
+    """Searches for each case's request and scores the answers.
+
+    Args:
+        find: The search to measure, which is called as `Session.find` is.
+        cases: The requests and their right tools.
+    """
     first, among, gains, sure, covered, declined, misses = [], [], [], [], [], [], []
     for case in (cases := list(cases)):
         found = await find(case.query, limit=DEPTH, hint=case.hint)

@@ -1,4 +1,4 @@
-"""What routing can say of its own choices, for operators."""
+"""The reports that tell an operator why search ranked tools as it did, and what it has learned."""
 
 from msgspec import Struct
 
@@ -6,25 +6,33 @@ from agentreach.storage.routing import Lesson
 
 
 class Reason(Struct):
-    """Why one candidate stands where it does. Unless a rule placed it, the four terms add up to what ranked it."""
+    """Why one candidate has its rank.
+
+    Unless a rule placed the candidate, it was ranked by the sum of `lexical`, `dense`, `learned` and `standing`.
+    """
 
     name: str
     score: float
     rule: str | None
+    """The rule that put the tool ahead of the search results, if any."""
     lexical: float
+    """The score from the words that the request and the tool share."""
     dense: float
+    """The score from the similarity of the request's vector and the tool's vector."""
     learned: float
-    """From the agent's lessons and use. Below 0 for a tool that is often wrongly picked."""
+    """The score from the agent's lessons and past calls. It is negative for a tool that is often wrongly picked."""
     standing: float
-    """From its priority, a hint that names its group, and how fully it is described."""
+    """The score from the tool's priority, a hint that names its group, and how fully the tool is described."""
     part: str | None
-    """The part of the request that it answers, where that and not the whole earned its place."""
+    """The part of the request that the tool answers, if that part and not the whole request earned its rank."""
 
 
 class Explanation(Struct):
+    """The candidates for a request, best first, with the reason for each."""
+
     reasons: list[Reason]
     probability: float
-    """That the first is right."""
+    """The probability that the first candidate is the right tool."""
     fused: bool
     """Whether vectors were used as well as words."""
     evidence: tuple[float, ...] = ()
@@ -32,13 +40,15 @@ class Explanation(Struct):
 
 
 class Learned(Struct):
-    """All that is kept about one agent."""
+    """Everything that search has learned from one agent: its lessons, and its number of calls to each tool."""
 
     lessons: list[Lesson]
     calls: dict[str, int]
 
 
 class Confusion(Struct):
+    """Two tools whose descriptions are so alike that search may confuse them."""
+
     first: str
     second: str
     similarity: float

@@ -1,4 +1,7 @@
-"""Schemas cut down for a model to read. Each fold says where it is, and opens by that path."""
+"""Shortens a large input schema so that it fits a model's context.
+
+Each part that is left out is marked `[folded: path]`, and the model can ask for that part by its path.
+"""
 
 import re
 from collections.abc import Collection, Iterator, Sequence
@@ -21,7 +24,7 @@ _FEWEST_CALLS = 20
 _RARE = 0.05
 _LONGEST_ENUM = 30
 _MOST_REFERENCES = 1000
-"""Choices that each name the next ten times would be written out for ever."""
+"""The most references that are expanded. Unions that refer to each other could otherwise grow exponentially."""
 _UNSHOWN = frozenset({"$defs", "definitions", "$schema", "$id", "discriminator"})
 _WITH_SCHEMAS = frozenset(
     {"items", "prefixItems", "additionalProperties", "anyOf", "oneOf", "not", "if", "then", "else", "propertyNames"}
@@ -29,7 +32,12 @@ _WITH_SCHEMAS = frozenset(
 
 
 def rarely_used(schema: JsonObject, calls: Sequence[Collection[str]]) -> list[str]:
-    """The optional arguments that few of `calls` gave, once there are enough calls to tell."""
+    """Returns the optional arguments that few calls gave, or nothing until there are enough calls to tell.
+
+    Args:
+        schema: The tool's input schema.
+        calls: The argument names of each recent call.
+    """
     if len(calls) < _FEWEST_CALLS:
         return []
     optional = _optional(flatten(schema, schema))
@@ -37,7 +45,19 @@ def rarely_used(schema: JsonObject, calls: Sequence[Collection[str]]) -> list[st
 
 
 def fold(schema: JsonObject, path: str = "", *, rare: Sequence[str] = (), budget: int = SCHEMA_TOKENS) -> JsonObject:
-    """The part of `schema` at `path`, without references, and as deep as fits. Required arguments always show."""
+    """Returns part of a schema with its references expanded, to the greatest depth that fits the budget.
+
+    Required arguments are always shown, even if they exceed the budget.
+
+    Args:
+        schema: The tool's input schema.
+        path: The dotted path of the part to show. The default is the whole schema.
+        rare: Optional arguments to show by name only.
+        budget: The number of tokens that the result should fit in.
+
+    Raises:
+        CallError: The schema has nothing at `path`.
+    """
     node = flatten(_at(schema, path), schema)
     for terse in (False, True):
         fitting: JsonObject | None = None
@@ -65,7 +85,7 @@ class _Folder:
     references: Iterator[int] = field(default_factory=count)
 
     def top(self, node: JsonObject, path: str, depth: int) -> JsonObject:
-        """What was asked for keeps its own description and enum whole."""
+        """Folds the requested part of the schema, whose own description and enum are kept whole."""
         return {**self._show(node, path, depth), **{key: node[key] for key in ("description", "enum") if key in node}}
 
     def _show(self, given: Json, path: str, depth: int, within: tuple[object, ...] = ()) -> Json:

@@ -1,8 +1,7 @@
-"""The learn stage: a search that is followed by a successful call shows which tool was meant.
+"""Learns which tools requests mean, so that later searches rank those tools higher.
 
-Each agent's lessons, as the store last had them, and the private lessons of each caller.
-
-Counts of calls, kept in memory and stored now and then.
+A lesson pairs a request with the tool that it meant. Lessons come from feedback, and from searches that are followed by
+a successful call. Each agent's calls are also counted, to break near ties in favour of the tools that it uses.
 """
 
 import math
@@ -30,6 +29,8 @@ def _private_scope(caller: Caller) -> str:
 
 @dataclass
 class _Copy:
+    """One agent's lessons in memory, which are out of date while `read_at` differs from `changes`."""
+
     sealed: dict[bytes, Lesson] = field(default_factory=dict)
     lessons: Sequence[Lesson] = ()
     changes: int = 0
@@ -40,13 +41,18 @@ class _Copy:
 
 
 class Lessons:
+    """Reads and writes each agent's shared lessons, which are cached, and each caller's private lessons."""
+
     def __init__(self, store: Store) -> None:
         self._store = store
         self._table = LessonTable(store)
         self._copies: dict[str | None, _Copy] = {}
 
     async def of(self, agent: str | None) -> Sequence[Lesson]:
-        """The same object until they change, so its identity can key a cache."""
+        """Returns an agent's lessons.
+
+        The same object is returned until they change, so its identity can key a cache.
+        """
         copy = self._copy(agent)
         if copy.read_at != (changes := copy.changes):
             sealed = await self._table.of(agent, copy.sealed)
@@ -56,25 +62,37 @@ class Lessons:
         return copy.lessons
 
     async def private(self, caller: Caller) -> Sequence[Lesson]:
-        """What this caller has taught for itself."""
+        """Returns the lessons that this caller has taught for itself alone."""
         return await self._table.private(_private_scope(caller))
 
     def lesson(self, request: str, tool: str, *, taught: bool, first: str | None) -> Lesson:
-        """`first` is the tool that search put first."""
+        """Makes a lesson without storing it.
+
+        Args:
+            request: The text that was searched for.
+            tool: The name of the tool that was meant.
+            taught: Whether the lesson comes from explicit feedback.
+            first: The name of the tool that search put first.
+        """
         request = " ".join(request.split())[:_LONGEST_REQUEST]
         return Lesson(request, tool, taught, None if first == tool else first, self._store.clock.now())
 
     def adding(self, caller: Caller, lesson: Lesson, *, for_agent: bool) -> list[Statement]:
-        """To be committed with a call's record. A search that reads before then is put right by the signal."""
+        """Returns the statements that store a lesson, to be committed with a call's audit record.
+
+        A search may cache the old lessons before that commit. The commit's signal then marks the cache as out of date.
+        """
         if not for_agent:
             return self._table.add_private(_private_scope(caller), lesson)
         self._copy(caller.agent).changes += 1
         return self._table.add(caller.agent, lesson)
 
     async def add(self, caller: Caller, lesson: Lesson, *, for_agent: bool) -> None:
+        """Stores a lesson now, for the caller alone or, with `for_agent`, for every session of its agent."""
         await self._commit(caller.agent, self.adding(caller, lesson, for_agent=for_agent))
 
     async def forget(self, agent: str | None, tool: str | None) -> None:
+        """Deletes an agent's lessons about one tool, or about every tool if `tool` is None."""
         await self._commit(agent, self._table.remove(agent, tool))
 
     async def _commit(self, agent: str | None, statements: list[Statement]) -> None:
@@ -92,26 +110,33 @@ _PRIOR, _MOST_PRIOR = 0.15, 0.7
 
 
 class Usage:
+    """Counts each agent's calls to each tool. The counts are kept in memory and stored from time to time."""
+
     def __init__(self, store: Store) -> None:
         self.unsaved: defaultdict[str | None, defaultdict[str, int]] = defaultdict(lambda: defaultdict(int))
-        """By agent and tool. The learn stage adds to it directly."""
+        """The counts that are not yet stored, by agent and tool. The learn stage adds to them directly."""
         self._table = UsageTable(store)
         self._saved: dict[str | None, dict[str, int]] = {}
 
     async def calls(self, agent: str | None) -> Counter[str]:
+        """Returns how many times the agent has called each tool."""
         return Counter(await self._stored(agent)) + Counter(self.unsaved[agent])
 
     async def prior(self, agent: str | None) -> Callable[[str], float]:
-        """What use adds to a tool's score: enough to settle a close call, and never to beat a better match."""
+        """Returns a function that gives a tool's bonus for past use.
+
+        The bonus is capped, so that it decides a near tie but never beats a better match.
+        """
         saved, unsaved = await self._stored(agent), self.unsaved[agent]
         return lambda name: min(_PRIOR * math.log1p(saved.get(name, 0) + unsaved.get(name, 0)), _MOST_PRIOR)
 
     async def save(self) -> None:
+        """Adds the unsaved counts to the store, and keeps them for the next save if the store fails."""
         counts, self.unsaved = self.unsaved, defaultdict(self.unsaved.default_factory)
         try:
             await self._table.add(counts)
         except StoreError:
-            # The next save has them. A commit whose answer was lost then counts twice, which a habit can bear.
+            # If the commit succeeded but its answer was lost, these calls count twice, which does little harm.
             for agent, calls in counts.items():
                 for tool, count in calls.items():
                     self.unsaved[agent][tool] += count
@@ -119,6 +144,7 @@ class Usage:
             self._saved = {}
 
     async def forget(self, agent: str | None, tool: str | None) -> None:
+        """Deletes an agent's counts for one tool, or for every tool if `tool` is None."""
         await self.save()
         await self._table.remove(agent, tool)
         self._saved = {}
@@ -135,6 +161,8 @@ _MOST_WAITING = 10_000
 
 
 class _Search(NamedTuple):
+    """A caller's latest search, which waits for the call that shows which tool was meant."""
+
     text: str
     reasons: list[Reason]
     open_ended: bool
@@ -145,6 +173,8 @@ class _Search(NamedTuple):
 
 
 class FollowUp:
+    """Turns a search that is soon followed by a successful call into a lesson."""
+
     def __init__(self, lessons: Lessons, usage: Usage, clock: Clock) -> None:
         self._lessons = lessons
         self._usage = usage
@@ -152,6 +182,7 @@ class FollowUp:
         self._waiting: dict[str, _Search] = {}
 
     def searched(self, caller: Caller, text: str, reasons: list[Reason], confident: bool, *, for_agent: bool) -> None:
+        """Remembers a search until the caller's next successful call, in place of the caller's previous search."""
         # Many users may share a bare key, so there the next call need not be the searcher's.
         open_ended = caller.session is not None and not confident
         self._waiting.pop(caller.scope, None)
@@ -160,6 +191,11 @@ class FollowUp:
             del self._waiting[next(iter(self._waiting))]
 
     def learn(self, call: Call, proceed: Proceed) -> Awaitable[Outcome]:
+        """The learn stage, which counts the call and learns from it if it follows a search.
+
+        It needs the call's tool. When the call succeeds, it adds the lesson to the writes that are committed with the
+        call's audit record, and notes in that record who was taught.
+        """
         caller = call.caller
         # The counts order every session's tools, so one user must not be able to run them up.
         if caller.holder != "user":

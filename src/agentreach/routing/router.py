@@ -1,7 +1,4 @@
-"""The routing package, as the rest of Reach uses it.
-
-The category index: what kinds of tool there are, in a few tokens however many tools there are.
-"""
+"""The router, through which the rest of Reach searches for tools and teaches search what requests mean."""
 
 import difflib
 from collections.abc import Callable, Iterable, Mapping
@@ -42,6 +39,17 @@ _SAVE_USAGE_SECONDS = 10
 
 
 class Router:
+    """Searches a caller's tools, and learns from feedback and from the calls that follow searches.
+
+    Args:
+        settings: The `routing` section of the config.
+        catalog: The tools to search.
+        access: Says which tools each caller may see.
+        store: Keeps lessons, call counts and vectors.
+        llm: Writes example requests, if `write_examples` is set.
+        concealer: Encodes a call's details as the audit log does, without secrets or masked values.
+    """
+
     def __init__(
         self,
         settings: RoutingSettings,
@@ -51,7 +59,6 @@ class Router:
         llm: Llm | None,
         concealer: Callable[[Call, JsonObject], bytes],
     ) -> None:
-        """`concealer` encodes a call's details as the audit does, without secrets or masked values."""
         self._concealer = concealer
         if settings.write_examples and llm is None:
             raise ConfigError("routing.write_examples needs an `llm` section.")
@@ -68,9 +75,15 @@ class Router:
     async def find(
         self, caller: Caller, text: str, limit: int = 5, hint: str | None = None, *, for_agent: bool = False
     ) -> Found:
-        """Searches the caller's tools. No candidates means that nothing fits.
+        """Searches the caller's tools. A result with no candidates means that no tool fits.
 
-        The call that follows teaches the caller's own session, or with `for_agent` the agent, if the host makes it.
+        Args:
+            caller: Who is searching.
+            text: The request, in everyday words.
+            limit: The most candidates to return.
+            hint: A tool's name, a rule's intent, or a category, tag or source to favour.
+            for_agent: Whether the call that follows teaches every session of the agent, provided that the host makes
+                that call. Otherwise it teaches only the caller's own session.
         """
         explanation = await self.explain(caller, text, limit, hint)
         candidates = self._cards(caller, {reason.name: reason.score for reason in explanation.reasons})
@@ -80,7 +93,7 @@ class Router:
         return Found(candidates, confident)
 
     async def explain(self, caller: Caller, text: str, limit: int = 5, hint: str | None = None) -> Explanation:
-        """What `find` would answer and why. Nothing is learned from it."""
+        """Returns what `find` would answer, with the reasons. Nothing is learned from this search."""
         if limit < 1:
             raise ReachError("The limit must be at least 1.")
         finder = self._finder or await self._load()
@@ -88,7 +101,7 @@ class Router:
         return await finder.search(caller, text, hint or "", limit, lessons, habit, await self._lessons.private(caller))
 
     async def near(self, call: Call) -> list[Candidate]:
-        """Candidates for a call to a name that does not exist: those spelt like it, then those that mean it."""
+        """Suggests tools for a call to an unknown name: first by similar spelling, then by similar meaning."""
         caller, name = call.caller, call.name[:_LONGEST_NAME]
         visible = self._access.visible(caller)
         spelt = await run_in_thread(difflib.get_close_matches, name, visible, 1, _MISSPELT)
@@ -99,7 +112,17 @@ class Router:
         return self._cards(caller, scores)[:_NEAR]
 
     async def feedback(self, caller: Caller, text: str, tool: str, *, for_agent: bool) -> None:
-        """Teaches that a request meant a tool: for the caller's own session, or with `for_agent` for all of them."""
+        """Teaches search that a request meant a certain tool.
+
+        Args:
+            caller: Who gives the feedback.
+            text: The request.
+            tool: The name of the tool that was meant.
+            for_agent: Whether to teach every session of the agent, instead of only the caller's own session.
+
+        Raises:
+            ReachError: The caller has no such tool, or the text is empty.
+        """
         meant, visible = self._catalog.named(tool), self._access.visible(caller)
         if meant is None or meant.name not in visible:
             raise ReachError(
@@ -114,12 +137,12 @@ class Router:
         await self._lessons.add(caller, lesson, for_agent=for_agent)
 
     async def most_used(self, caller: Caller) -> list[str]:
-        """The names of the granted tools that this agent has called, the most called first."""
+        """Returns the names of the granted tools that the caller's agent has called, the most called first."""
         calls = await self._usage.calls(caller.agent)
         return sorted(calls.keys() & self._access.visible(caller).keys(), key=lambda name: (-calls[name], name))
 
     async def learned(self, agent: str | None) -> Learned:
-        """What an operator may see of an agent's lessons and calls. None is the program's owner."""
+        """Returns an agent's lessons and call counts, without secrets or masked values. None is the program's owner."""
         lessons = await self._lessons.of(agent)
         about, requests = Call(Caller(agent), "", {}), {"intent": [lesson.request for lesson in lessons]}
         shown = codec.decode(await run_in_thread(self._concealer, about, requests))["intent"]
@@ -127,11 +150,12 @@ class Router:
         return Learned(concealed, dict(await self._usage.calls(agent)))
 
     async def forget(self, agent: str | None, tool: str | None = None) -> None:
-        """Resets what was learned from one agent: all of it, or what points to one tool."""
+        """Deletes what was learned from an agent about one tool, or about every tool if `tool` is None."""
         await self._lessons.forget(agent, tool)
         await self._usage.forget(agent, tool)
 
     async def confusable(self) -> list[Confusion]:
+        """Returns the pairs of tools whose descriptions are nearly the same, the most alike first."""
         await self._load()
         from agentreach.routing.search.confusion import confusions
 
@@ -139,28 +163,31 @@ class Router:
 
     @property
     def problems(self) -> list[str]:
-        """What keeps search from working as it is configured."""
+        """A message for each problem that keeps search from working as it is configured."""
         absent = dict.fromkeys(rule.tool for rule in self._settings.rules if not self._catalog.named(rule.tool))
         rules = [f"A routing rule names '{tool}', which is not an enabled tool" for tool in absent]
         return [*rules, *(self._finder.indexer.problems if self._finder else ())]
 
     async def open(self) -> None:
-        # Real time, since a clock that a test moves by days would otherwise save thousands of times.
+        """Starts saving the call counts in the background."""
+        # This uses real time, since a clock that a test moves by days would otherwise save thousands of times.
         self._background.every(_SAVE_USAGE_SECONDS, Clock(), self._usage.save)
 
     async def ready(self) -> None:
+        """Waits until the index is built, and its example requests and vectors are made or have failed."""
         await (await self._load()).indexer.ready()
 
     async def close(self) -> None:
+        """Stops the background work and the embedding model, and saves the last call counts."""
         await self._background.close()
         if self._finder:
             await self._finder.close()
-        # In the background's care, a store that is down costs the last counts and not the rest of the closing.
+        # The save runs as a background task, so that a failing store cannot interrupt the rest of the shutdown.
         self._background.spawn(self._usage.save())
         await self._background.drain()
 
     async def _load(self) -> "Finder":
-        """Search is loaded on first need, so a gateway that only serves calls never pays for it."""
+        """Imports and builds search on first use, so that a gateway that only serves calls never pays for it."""
         module = await run_in_thread(import_module, "agentreach.routing.search.finder")
         self._finder = self._finder or module.Finder(
             self._settings, self._catalog, self._access, self._store, self._embedder, self._llm
@@ -168,7 +195,7 @@ class Router:
         return self._finder
 
     def _cards(self, caller: Caller, scores: dict[str, float]) -> list[Candidate]:
-        """Grants are read again, since they may have changed while the search waited."""
+        """Describes the scored tools as candidates. Grants are read again, since they may change during a search."""
         visible = self._access.visible(caller)
         tools = [visible[name] for name in scores if name in visible]
         return [
@@ -182,7 +209,10 @@ OTHER = "other"
 
 
 def by_category(tools: Iterable[Tool]) -> dict[str, list[Tool]]:
-    """The largest category first, and in each the highest priority first."""
+    """Groups tools by category, with the largest category first and each category's tools by falling priority.
+
+    A tool with no category is grouped by its source, or else by its first tag.
+    """
     groups: dict[str, list[Tool]] = {}
     for tool in sorted(tools, key=lambda tool: (-tool.spec.priority, tool.name)):
         groups.setdefault(tool.spec.category or tool.source or next(iter(tool.spec.tags), OTHER), []).append(tool)
@@ -190,7 +220,10 @@ def by_category(tools: Iterable[Tool]) -> dict[str, list[Tool]]:
 
 
 def index(categories: Mapping[str, list[Tool]], budget: int) -> str:
-    """The largest categories that fit. It holds no counts, so that most changes of catalogue leave it the same."""
+    """Returns a sentence that names the largest categories, within `budget` tokens.
+
+    The sentence holds no counts, so that most changes to the catalogue leave it the same.
+    """
     named = []
     for name in categories:
         budget -= estimate(f"{name}, ")

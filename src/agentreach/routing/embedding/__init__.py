@@ -1,4 +1,4 @@
-"""Text as vectors, from a local model or an endpoint."""
+"""Turns text into vectors for semantic search, with a local model or a remote endpoint."""
 
 from importlib.util import find_spec
 
@@ -12,7 +12,11 @@ _EXTRA = ("huggingface_hub", "onnx", "onnxruntime", "safetensors", "sentencepiec
 
 
 def embedder_for(settings: RoutingSettings) -> Embedder | None:
-    """Costs nothing until it is started."""
+    """Returns the embedder that the settings ask for, or None if search is to use words alone.
+
+    No model is loaded until the embedder is started. If the `semantic` extra is missing, the default model is skipped,
+    but a model that the settings name is an error.
+    """
     if settings.endpoint:
         return EndpointEmbedder(settings.endpoint)
     if settings.model == "none":

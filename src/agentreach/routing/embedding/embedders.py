@@ -1,12 +1,4 @@
-"""The seam between search and whatever makes its vectors.
-
-Vectors from an OpenAI-compatible server.
-
-Vectors from a model that runs in a child process.
-
-Downloading, converting and loading a model hold Python's lock for long stretches and cannot be interrupted. In a child
-they never stall the event loop, and closing ends them at once.
-"""
+"""The `Embedder` protocol that search uses, and its two implementations: a remote endpoint and a local model."""
 
 import asyncio
 import sys
@@ -23,19 +15,25 @@ from agentreach.llm import Llm, LlmError
 
 
 class EmbeddingError(Exception):
-    """No vector can be had just now."""
+    """Raised when the model cannot produce vectors at present."""
 
 
 class Embedder(Protocol):
+    """Turns texts into vectors. `start` and `embed` raise EmbeddingError when the model cannot be used."""
+
     async def start(self) -> str:
-        """Gets ready, and returns a name that changes whenever the vectors would."""
+        """Prepares the model, and returns a name that changes whenever the model's vectors would change."""
 
-    async def embed(self, texts: list[str]) -> Sequence[Sequence[float]]: ...
+    async def embed(self, texts: list[str]) -> Sequence[Sequence[float]]:
+        """Returns one vector for each text, in order."""
 
-    async def close(self) -> None: ...
+    async def close(self) -> None:
+        """Releases the model's process or connections."""
 
 
 class EndpointEmbedder:
+    """Gets vectors from the OpenAI-compatible server that `settings` names."""
+
     def __init__(self, settings: LlmSettings) -> None:
         self._name = f"{settings.base_url} {settings.model}"
         self._llm = Llm(settings)
@@ -57,11 +55,21 @@ LENGTH_BYTES = 4
 
 
 def framed(message: object) -> bytes:
+    """Encodes a message to or from the worker process as MessagePack, preceded by its length."""
     encoded = msgpack.encode(message)
     return len(encoded).to_bytes(LENGTH_BYTES) + encoded
 
 
 class LocalEmbedder:
+    """Gets vectors from a model that runs in a child process.
+
+    Downloading, converting and loading a model hold Python's lock for long stretches and cannot be interrupted. In a
+    child process they never stall the event loop, and closing the embedder ends them at once.
+
+    Args:
+        model: The model's name on the Hugging Face hub, or the absolute path of its folder.
+    """
+
     def __init__(self, model: str) -> None:
         self._model = model
         self._child: Process | None = None
@@ -83,7 +91,7 @@ class LocalEmbedder:
             return self._name
 
     async def embed(self, texts: list[str]) -> list["array[float]"]:
-        # One text a turn, so that a search never waits behind a whole batch of tools.
+        # The lock is taken for each text, so that a search never waits behind a whole batch of tools.
         return [array("f", await self._ask(text)) for text in texts]
 
     async def close(self) -> None:
@@ -103,7 +111,7 @@ class LocalEmbedder:
             return await self._last_answer(self._child)
 
     async def _last_answer(self, child: Process) -> Any:
-        """Skips the answers that cancelled callers left unread."""
+        """Returns the answer to the latest request, skipping the answers that cancelled callers left unread."""
         assert child.stdout
         try:
             while self._unread:

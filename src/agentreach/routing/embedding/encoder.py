@@ -1,4 +1,4 @@
-"""One text to one vector, on ONNX Runtime."""
+"""Runs an embedding model on ONNX Runtime."""
 
 from collections.abc import Callable
 from pathlib import Path
@@ -13,6 +13,8 @@ _MOST_TOKENS = 192
 
 
 class Encoder:
+    """Holds a loaded model and its tokeniser, and runs the model on one thread."""
+
     def __init__(self, files: ModelFiles) -> None:
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = 1
@@ -24,6 +26,7 @@ class Encoder:
         self._first_token = pools_first_token(files.folder)
 
     def encode(self, text: str) -> NDArray[np.float32]:
+        """Returns the vector of a text. Only the first `_MOST_TOKENS` tokens of the text are read."""
         ids = np.array([self._tokenise(text)], np.int64)
         inputs = {"input_ids": ids, "attention_mask": np.ones_like(ids), "token_type_ids": np.zeros_like(ids)}
         output = self._session.run(None, {name: inputs[name] for name in self._inputs})[0]

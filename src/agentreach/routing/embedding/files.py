@@ -1,4 +1,4 @@
-"""From a model's name or folder to an ONNX graph on this disk."""
+"""Finds or downloads an embedding model's files, and converts its weights to an ONNX graph where needed."""
 
 import json
 import shutil
@@ -18,25 +18,29 @@ _GRAPHS = ("onnx/model.onnx", "model.onnx")
 _SETTINGS = ["config.json", "1_Pooling/config.json", "tokenizer.json", "sentencepiece.bpe.model"]
 _HUB_SECONDS = 5
 _GRAPH_FORMAT = 1
-"""Raised whenever the graph that is built changes, so that older graphs and their vectors are not reused."""
+"""Increase this whenever the built graph changes, so that older graphs and their vectors are not reused."""
 
 
 class ModelFiles(NamedTuple):
+    """A model's folder, its ONNX graph, and an identity that changes whenever the model's file does."""
+
     folder: Path
     graph: Path
     identity: str
 
 
 def settings_in(path: Path) -> JsonObject:
+    """Reads a JSON settings file, or returns an empty object if the file does not exist."""
     return json.loads(path.read_bytes()) if path.exists() else {}
 
 
 def pools_first_token(folder: Path) -> bool:
-    """Whether a text's vector is its first token's state, and not the mean of all."""
+    """Returns whether the model takes a text's vector from its first token, instead of the mean of all tokens."""
     return bool(settings_in(folder / "1_Pooling" / "config.json").get("pooling_mode_cls_token"))
 
 
 def model_files(model: str) -> ModelFiles:
+    """Returns the files of a model, given its name on the hub or the absolute path of its folder."""
     folder = Path(model) if Path(model).is_absolute() else _from_hub(model)
     source = _source(folder)
     if source is None:
@@ -58,7 +62,10 @@ def _can_build(folder: Path) -> bool:
 
 
 def _source(folder: Path) -> Path | None:
-    """Weights come first, since the int8 graph built from them is smaller and faster than a shipped one."""
+    """Returns the model file to use, if any.
+
+    Weights are preferred, since the int8 graph built from them is smaller and faster than a shipped graph.
+    """
     if not any((folder / name).exists() for name in ("tokenizer.json", "sentencepiece.bpe.model")):
         return None
     names = (_WEIGHTS, *_GRAPHS) if _can_build(folder) else _GRAPHS
@@ -66,7 +73,7 @@ def _source(folder: Path) -> Path | None:
 
 
 def _from_hub(name: str) -> Path:
-    """A model that is already here is used without the network. HF_ENDPOINT names a mirror."""
+    """Returns a hub model's folder, using the network only if the model is not cached. HF_ENDPOINT names a mirror."""
     with suppress(OSError):
         if _source(folder := Path(snapshot_download(name, allow_patterns=_SETTINGS, local_files_only=True))):
             return folder
@@ -87,6 +94,7 @@ def _from_hub(name: str) -> Path:
 
 
 def _built(weights: Path, identity: str) -> Path:
+    """Returns the cached graph for these weights, and builds the graph first if no process has done so."""
     cache = cached_assets_path("agentreach", subfolder="graphs")
     first_token = pools_first_token(weights.parent)
     graph = cache / f"{identity}-{'first' if first_token else 'all'}" / "model.onnx"

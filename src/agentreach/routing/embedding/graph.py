@@ -1,6 +1,6 @@
-"""An int8 ONNX graph for a BERT or RoBERTa encoder, built from its safetensors weights with no torch.
+"""Builds an int8 ONNX graph for a BERT or RoBERTa encoder from its safetensors weights, without PyTorch.
 
-It takes one unpadded text, so it needs no attention mask, and a text's vector never depends on its neighbours.
+The graph takes one unpadded text, so it needs no attention mask, and a text's vector never depends on other texts.
 """
 
 from pathlib import Path
@@ -16,7 +16,14 @@ _RUNTIME = "com.microsoft"
 
 
 def build(config: dict[str, Any], weights: Path, target: Path, *, first_token: bool) -> None:
-    """With `first_token`, only that token's state comes out, which spares most of the last layer's work."""
+    """Writes the ONNX graph of an encoder.
+
+    Args:
+        config: The contents of the model's config.json.
+        weights: The model's safetensors file.
+        target: Where to write the graph. Its weights go in a `.data` file beside it.
+        first_token: Whether to output only the first token's state, which saves most of the last layer's work.
+    """
     graph = _Graph(config, weights)
     hidden = graph.embeddings()
     layers = range(config["num_hidden_layers"])
@@ -38,7 +45,7 @@ def build(config: dict[str, Any], weights: Path, target: Path, *, first_token: b
 
 
 def _quantised(matrix: NDArray[np.float32]) -> tuple[NDArray[np.int8], NDArray[np.float32]]:
-    """Whole numbers, and the scale of each row."""
+    """Quantises a matrix, and returns its int8 values and the scale of each row."""
     scales = np.maximum(np.abs(matrix).max(axis=1, keepdims=True), 1e-12) / 127
     return np.rint(matrix / scales).astype(np.int8), scales
 

@@ -1,4 +1,4 @@
-"""The child process of `LocalEmbedder`. It answers with the model's name, and then with each text's vector."""
+"""The child process of `LocalEmbedder`, which holds the embedding model."""
 
 import os
 import signal
@@ -11,6 +11,10 @@ from agentreach.routing.embedding.embedders import LENGTH_BYTES, framed
 
 
 def serve(model: str) -> None:
+    """Loads the model and writes its identity, then answers each text on standard input with the text's vector.
+
+    Every answer is a pair of a value and an error message, and the process ends after the first error.
+    """
     # Ctrl-C reaches the whole process group, and the parent decides what follows from it.
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     # Whatever a library prints must stay out of the answers.
@@ -20,7 +24,7 @@ def serve(model: str) -> None:
             from agentreach.routing.embedding.files import model_files
 
             files = model_files(model)
-            # Slow to import, and of no use without the files.
+            # The encoder is slow to import, so it is imported only once the files are known to exist.
             from agentreach.routing.embedding.encoder import Encoder
 
             encoder = Encoder(files)

@@ -1,1 +1,1 @@
-"""Ranking tools for a request. Only `Finder` is imported from outside, and late, since it brings numpy."""
+"""Ranks tools for a request. `finder` is the entry point, and is imported on first use because it loads numpy."""

@@ -1,6 +1,6 @@
-"""How likely the first candidate is to be the tool that was meant.
+"""Estimates how likely the first candidate is to be the tool that was meant.
 
-It is a logistic model, fitted by `python -m benchmarks.routing` on public requests, some of them out of scope,
+The estimate is a logistic model. `python -m benchmarks.routing` fits it on public requests, some of them out of scope,
 against catalogues from three tools to thousands.
 """
 
@@ -9,14 +9,14 @@ from typing import NamedTuple
 
 
 class Evidence(NamedTuple):
-    """What is known of the first candidate."""
+    """The features of the first candidate. The model's weights have the same shape."""
 
     lead: float
-    """How far it is ahead of the next, for the request and its parts. 0 in a tie."""
+    """How far the candidate is ahead of the runner-up, for the request and its parts. It is 0 in a tie."""
     explained: float
-    """The lead, by how much of the request the tool matches. Leading tools that fit even less says little."""
+    """The lead, scaled by how much of the request the tool matches. A lead over worse misfits says little."""
     covered: float
-    """The lead, by how much of the tool the request matches."""
+    """The lead, scaled by how much of the tool's text the request matches."""
     similarity: float
     constant: float = 1
 
@@ -27,6 +27,7 @@ _STEEPEST = 4
 
 
 def probability(evidence: Evidence, weights: Evidence) -> float:
+    """Returns the probability that the first candidate is right, using the `LEXICAL` or `FUSED` weights."""
     odds = math.fsum(weight * value for weight, value in zip(weights, evidence, strict=True))
     # However well two tools fit, a tie between them is at best an even chance.
     return 1 / (1 + math.exp(-min(odds, _STEEPEST * evidence.lead)))

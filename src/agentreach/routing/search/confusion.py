@@ -1,4 +1,4 @@
-"""Pairs of tools that say nearly the same of themselves."""
+"""Finds pairs of tools whose descriptions are nearly the same."""
 
 from collections.abc import Sequence
 
@@ -13,7 +13,10 @@ _ALIKE = 0.8
 
 
 def confusions(tools: Sequence[Tool]) -> list[Confusion]:
-    """Each tool with its nearest, the most alike first. It goes by words, so that checking needs no model."""
+    """Pairs each tool with its nearest neighbour if the two are alike, and returns the most alike pairs first.
+
+    Tools are compared by their words, so that checking a config needs no embedding model.
+    """
     described = [terms(tool.spec.description[:LONGEST_TEXT]).words for tool in tools]
     named = [[*terms(spaced(tool.name)).words, *words] for tool, words in zip(tools, described, strict=True)]
     pairs: dict[tuple[int, int], float] = {}

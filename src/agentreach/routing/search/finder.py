@@ -1,4 +1,4 @@
-"""One search from start to end."""
+"""Runs a search from start to end: it embeds the request, applies the rules, and scores and ranks the tools."""
 
 import asyncio
 from collections.abc import Callable, Mapping, Sequence
@@ -30,10 +30,12 @@ from agentreach.util.threads import run_in_thread
 _PATIENCE_SECONDS = 5
 _PRIVATE_HISTORIES = 32
 _WORTH_A_THREAD = 12_000_000
-"""Multiplications: about a millisecond. Less than that is not worth handing to a thread."""
+"""The number of multiplications that take about a millisecond. Smaller searches stay on the event loop."""
 
 
 class Finder:
+    """Runs searches, and holds the index and each agent's indexed lessons between them."""
+
     def __init__(
         self,
         settings: RoutingSettings,
@@ -64,7 +66,17 @@ class Finder:
         habit: Callable[[str], float],
         private: Sequence[Lesson] = (),
     ) -> Explanation:
-        """With no `lessons`, those of the agent's last search will do. `private` are the caller's own."""
+        """Ranks the caller's online tools for a request.
+
+        Args:
+            caller: Who is searching.
+            text: The request.
+            hint: A tool's name, a rule's intent, or a group to favour. It may be empty.
+            limit: The most candidates to return.
+            lessons: The agent's lessons, or None to reuse the lessons of the agent's last search.
+            habit: Gives the bonus that past use adds to a tool's score.
+            private: The caller's own lessons.
+        """
         index = await self.indexer.current()
         text, hint = searchable(text), searchable(hint)
         if not (index.tools and (text or hint)):
@@ -87,16 +99,17 @@ class Finder:
             rows = shortlist(scores, limit, pins)
             if all(self._catalog.online(index.tools[row]) for row in rows.tolist()):
                 return Ranking(scores, rows, pins, habit).explain(limit)
-            # Asking after every tool is slow, so it is done only once one has been found offline.
+            # Checking that every tool is online is slow, so it is done only when a shortlisted tool is offline.
             allowed = allowed & np.fromiter(map(self._catalog.online, index.tools), np.bool_)
 
     async def prime(self, request: str) -> None:
-        """Embeds a new lesson now, so that no search has to wait for many of them."""
+        """Embeds a new lesson's request now, so that no search has to wait for many lessons to be embedded."""
         if self._vectors and (await self.indexer.current()).vectors is not None:
             with suppress(EmbeddingError):
                 await self._vectors.of([request], {})
 
     async def close(self) -> None:
+        """Stops the background indexing and the embedding model."""
         await self.indexer.close()
         if self._vectors:
             await self._vectors.close()
@@ -104,7 +117,7 @@ class Finder:
     async def _prepare(
         self, caller: Caller, index: Index, request: Request, lessons: Sequence[Lesson], private: Sequence[Lesson]
     ) -> tuple[Embedded | None, History]:
-        """The request's vectors, if the model gives them in time, and the history to go with them."""
+        """Returns the request's vectors, or None if the model fails or is slow, and the matching history."""
         if self._vectors and (tools := index.vectors) is not None:
             try:
                 async with asyncio.timeout(_PATIENCE_SECONDS):
@@ -118,7 +131,7 @@ class Finder:
         return None, await self._with_private(caller, await self._history(caller.agent, index, lessons, None), private)
 
     async def _with_private(self, caller: Caller, shared: History, private: Sequence[Lesson]) -> History:
-        """Adds a caller's own lessons to its agent's. They come last, so its feedback wins for the same request."""
+        """Adds a caller's lessons after its agent's, so that the caller's feedback wins for the same request."""
         if not private:
             return shared
         known = self._private.get(caller.scope)

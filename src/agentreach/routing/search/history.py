@@ -1,4 +1,4 @@
-"""One agent's lessons, arranged for search beside an index."""
+"""Indexes an agent's lessons, so that a request can be matched against the requests that came before it."""
 
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
@@ -17,10 +17,18 @@ _BENEFIT_OF_DOUBT = 3
 
 
 class History:
+    """An agent's lessons, indexed by the rows of one tool index.
+
+    Args:
+        index: The index of the tools.
+        lessons: The lessons. Those about tools that are not in the index are not searched.
+        tools: The tools' vectors, or None if search uses words alone.
+        embedded: The vector of every lesson's request, which is needed only with `tools`.
+    """
+
     def __init__(
         self, index: Index, lessons: Sequence[Lesson], tools: Floats | None, embedded: Mapping[str, Floats]
     ) -> None:
-        """With the vectors of the `tools`, `embedded` has one for every lesson's request."""
         self.index, self.lessons, self.tools, self.embedded = index, lessons, tools, embedded
         requests: dict[int, list[str]] = defaultdict(list)
         for lesson in lessons:
@@ -33,9 +41,9 @@ class History:
         right = Counter(lesson.tool for lesson in lessons)
         wrong = Counter(lesson.instead_of for lesson in lessons)
         self.doubt = {tool: times / (times + right[tool] + _BENEFIT_OF_DOUBT) for tool, times in wrong.items() if tool}
-        """From 0 to 1: how often a tool that was put first turned out not to be the one."""
+        """For each tool, how often search put it first when another tool was meant, from 0 to 1."""
         self.vectors: Floats | None = None
-        """For each of `rows`, the tool's vector averaged with its requests'."""
+        """For each of `rows`, the mean of the tool's vector and the vectors of its lessons' requests."""
         if requests and tools is not None:
             means = np.array(
                 [np.mean([tools[row], *(embedded[text] for text in texts)], axis=0) for row, texts in requests.items()]

@@ -1,7 +1,4 @@
-"""One state of the catalogue, arranged for search. Each tool is a row.
-
-What is searched of a tool.
-"""
+"""The search index of one version of the catalogue, in which each tool is a row."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -22,6 +19,8 @@ _MOST_EXAMPLES = 50
 
 
 class Document(NamedTuple):
+    """The searchable terms and texts of one tool."""
+
     words: Bag
     pairs: Bag
     fragments: Bag
@@ -33,6 +32,7 @@ class Document(NamedTuple):
 
 
 def counted(weighted: Iterable[tuple[float, Iterable[str]]]) -> Bag:
+    """Counts the terms of several fields into one bag. Each occurrence counts for its field's weight."""
     counts: dict[str, float] = defaultdict(float)
     for weight, found in weighted:
         for term in found:
@@ -41,7 +41,7 @@ def counted(weighted: Iterable[tuple[float, Iterable[str]]]) -> Bag:
 
 
 def document(tool: Tool, written: Iterable[str] = ()) -> Document:
-    """`written` are example requests besides the tool's own."""
+    """Extracts the searchable terms of a tool. `written` are example requests to add to the tool's own."""
     spec = tool.spec
     description = " ".join(searchable(spec.description).split())
     parameters = "; ".join(islice(_parameter_phrases(spec.input), _MOST_PARAMETER_PHRASES))
@@ -54,7 +54,7 @@ def document(tool: Tool, written: Iterable[str] = ()) -> Document:
         pairs=counted((weight, found.pairs) for weight, found in fields),
         fragments=counted([(1.0, name.fragments), (0.5, terms(summary(tool)).fragments)]),
         name=bag(dict.fromkeys(terms(spaced(tool.name)).words, 1)),
-        # Worded as a request, since that is what it is compared with.
+        # The passage is worded as a request, since it is compared with requests.
         passage=f"Can you help me with {spaced(tool.name).lower()}? {description[:600]} {parameters[:400]}".strip(),
         examples=examples,
         is_chinese=is_chinese(description),
@@ -62,7 +62,7 @@ def document(tool: Tool, written: Iterable[str] = ()) -> Document:
 
 
 def _parameter_phrases(schema: Any, depth: int = 0) -> Iterator[str]:
-    """The names, descriptions and allowed values of a schema's arguments."""
+    """Yields the names, descriptions and allowed values of a schema's arguments."""
     if not isinstance(schema, dict) or depth > 4:
         return
     if depth and isinstance(description := schema.get("description"), str):
@@ -82,6 +82,13 @@ _TOP_PRIORITY = 1000
 
 
 class Index:
+    """The BM25 postings and the vectors of every tool in a catalogue.
+
+    Args:
+        catalogue: The tools, by name.
+        written: The example requests that the LLM wrote for each tool.
+    """
+
     def __init__(self, catalogue: Mapping[str, Tool], written: Mapping[Tool, Sequence[str]]) -> None:
         self.catalogue = catalogue
         self.written = written
@@ -96,41 +103,43 @@ class Index:
         self._pairs = Postings([each.pairs for each in documents]).weigh_by_bm25()
         self.fragments = Postings([each.fragments for each in documents]).weigh_by_bm25()
         self.names = Postings([each.name for each in documents])
-        """Scores the share of a tool's name that a request has, by its telling words."""
+        """Scores the share of a tool's name that a request contains, giving rare words more weight."""
         telling = self.names.rarity(self.words) ** 2
         self.names.weights = telling / self.names.totals(telling)
         ample = np.fromiter((min(len(each.words), _AMPLE_WORDS) + 1 for each in documents), np.float32)
         self.breadth = np.log(ample / (_AMPLE_WORDS + 1))
-        """Below 0 for a terse tool, whose vector is nearer to every request than a fully described one's."""
+        """A penalty for tools with short descriptions, whose vectors are nearer than others to every request."""
         self.example_counts = np.fromiter((len(each.examples) for each in documents), np.float32)
         self.chinese = np.fromiter((each.is_chinese for each in documents), np.bool_)
         priorities = (max(-_TOP_PRIORITY, min(tool.spec.priority, _TOP_PRIORITY)) for tool in self.tools)
         self.priorities = np.arcsinh(np.fromiter(priorities, np.float32))
         self.groups: dict[str, list[int]] = defaultdict(list)
-        """Rows by category, tag and source."""
+        """The rows of the tools in each category, tag and source."""
         for row, tool in enumerate(self.tools):
             for label in filter(None, {tool.spec.category, tool.source, *tool.spec.tags}):
                 self.groups[label.casefold()].append(row)
         self.vectors: Floats | None = None
-        """Absent until every tool has been embedded."""
+        """Each tool's unit vector, or None until every tool has been embedded."""
         self._masks: dict[str | None, tuple[Mapping[str, Tool], NDArray[np.bool_]]] = {}
 
     def lexical(self, request: Terms) -> tuple[Floats, Floats]:
-        """Each tool's score by whole words alone, and by every kind of term."""
+        """Returns two scores for each tool: by whole words alone, and by words, pairs and fragments together."""
         words = self.words.scores(request.words) + _SYNONYMS * self.words.scores(synonyms(request.words))
         pairs, fragments = self._pairs.scores(request.pairs), self.fragments.scores(request.fragments)
         return words, words + _PAIRS * pairs + _FRAGMENTS * fragments
 
     def texts(self) -> list[str]:
+        """Returns the texts that must be embedded before `place` is called."""
         return [text for each in self.documents for text in (each.passage, *each.examples)]
 
     def place(self, vectors: Mapping[str, Floats]) -> None:
-        """A tool's examples are averaged into its vector."""
+        """Sets each tool's vector to the mean of the vectors of its passage and its examples."""
         if self.documents:
             sums = [sum((vectors[text] for text in each.examples), vectors[each.passage]) for each in self.documents]
             self.vectors = unit(np.array(sums))
 
     def mask(self, agent: str | None, visible: Mapping[str, Tool]) -> NDArray[np.bool_]:
+        """Returns which rows an agent may see. The answer is cached until `visible` is a different object."""
         known = self._masks.get(agent)
         if known is None or known[0] is not visible:
             known = self._masks[agent] = visible, np.fromiter((name in visible for name in self.rows), np.bool_)

@@ -1,8 +1,6 @@
-"""Keeps the index level with the catalogue: words at once, and what needs a model in the background.
+"""Keeps the search index up to date with the catalogue.
 
-Background work that depends on a model, and so may fail for a while.
-
-Example requests that the LLM writes for tools that declare none.
+Words are indexed at once. Vectors and example requests need a model, so they are made in the background.
 """
 
 import asyncio
@@ -39,12 +37,14 @@ _INSTRUCTIONS = (
 
 
 class ExampleWriter:
+    """Asks the LLM for example requests for the tools that declare none, and caches its replies in the store."""
+
     def __init__(self, llm: Llm, cache: ModelOutputs) -> None:
         self._llm = llm
         self._cache = cache
 
     async def write(self, tools: Iterable[Tool]) -> tuple[dict[Tool, list[str]], LlmError | None]:
-        """The examples of the tools that have some by now, and why any others have none."""
+        """Returns the examples that have been written for these tools, and the LLM's last error if it failed."""
         definitions = {tool: tool.derived(_definition) for tool in tools if not tool.spec.examples}
         written = await self._cache.get(_MAKER, list(definitions.values()))
         failure, failures = None, 0
@@ -80,7 +80,16 @@ _RETRY_AFTER = MINUTE
 
 
 class Job:
-    """Runs once at a time. After a failure it says so once, and rests before it can start again."""
+    """Background work that depends on a model, and so may fail for a while.
+
+    Only one run is active at a time. After a failure, the job logs the problem once and waits before it can start
+    again.
+
+    Args:
+        work: Does one run of the work.
+        consequence: What a failure means for users. It opens the warning.
+        clock: Times the wait after a failure.
+    """
 
     def __init__(self, work: Callable[[], Awaitable[None]], consequence: str, clock: Clock) -> None:
         self.problem: str | None = None
@@ -92,20 +101,24 @@ class Job:
         self._resume_at = 0.0
 
     def start(self) -> None:
+        """Starts a run, unless a run is active or the last run failed too recently."""
         if (self._task is None or self._task.done()) and self._clock.now() >= self._resume_at:
             self._task = self._background.spawn(self._run())
 
     async def wait(self, timeout: float | None = None) -> None:
+        """Waits for the active run to end, for at most `timeout` seconds."""
         if self._task:
             await asyncio.wait([self._task], timeout=timeout)
 
     def failed(self, error: Exception) -> None:
+        """Records a failure, logs it if it is new, and delays the next run."""
         problem = f"{self._consequence}, since {error}"
         if problem != self.problem:
             log.warning("%s", problem)
         self.problem, self._resume_at = problem, self._clock.now() + _RETRY_AFTER
 
     async def close(self) -> None:
+        """Cancels the active run."""
         await self._background.close()
 
     async def _run(self) -> None:
@@ -121,6 +134,8 @@ _GRACE_SECONDS = 0.5
 
 
 class Indexer:
+    """Rebuilds the index when the catalogue changes, and runs the jobs that add vectors and example requests."""
+
     def __init__(self, catalog: Catalog, vectors: Vectors | None, writer: ExampleWriter | None, clock: Clock) -> None:
         self._catalog = catalog
         self._vectors = vectors
@@ -135,9 +150,11 @@ class Indexer:
 
     @property
     def problems(self) -> list[str]:
+        """A message for each background job whose last run failed."""
         return [job.problem for job in (self._embedding, self._writing) if job.problem]
 
     async def current(self) -> Index:
+        """Returns the index of the current catalogue, and starts any background work that the index still needs."""
         before = self._index
         index = await self._built()
         if self._writer and self._written_for is not index.catalogue:
@@ -150,16 +167,18 @@ class Indexer:
         return index
 
     async def ready(self) -> None:
+        """Waits until the example requests and the vectors are made, or their jobs have failed."""
         for job in (self._writing, self._embedding):
             await self.current()
             await job.wait()
 
     def lost_vectors(self, index: Index, error: Exception) -> None:
-        """Search goes on without them, until the model has answered again."""
+        """Records that the model failed. Search uses words alone until the model answers again."""
         index.vectors = None
         self._embedding.failed(error)
 
     async def close(self) -> None:
+        """Cancels the background jobs."""
         await self._writing.close()
         await self._embedding.close()
 

@@ -16,11 +16,18 @@ _SATURATION, _LENGTH_PENALTY = 1.2, 0.5
 
 
 def bag(counts: Mapping[str, float]) -> Bag:
+    """Packs a mapping of terms to counts into a `Bag`."""
     return np.fromiter(zip(map(hash, counts), counts.values(), strict=True), _ENTRY, len(counts))
 
 
 class Postings:
-    """Until `weights` is set, a match is worth its count."""
+    """An inverted index with one entry for each term of each document.
+
+    A matching entry scores its term's count, until `weights` is replaced.
+
+    Args:
+        bags: The terms of each document. A document's position is its row.
+    """
 
     def __init__(self, bags: Sequence[Bag]) -> None:
         self._size = len(bags)
@@ -33,13 +40,18 @@ class Postings:
         self._spread = np.repeat(spread.astype(np.int32), spread)
 
     def rarity(self, within: "Postings | None" = None) -> Floats:
-        """Of each entry's term. `within` is a whole catalogue, where these documents add to some of its own."""
+        """Returns the inverse document frequency of each entry's term.
+
+        Args:
+            within: The postings of the whole catalogue, if these documents only add text to some of its documents.
+        """
         if within is None:
             return self._rarity(self._spread)
         starts, ends = within._spans(self.keys)
         return within._rarity(self._spread + ends - starts)
 
     def weigh_by_bm25(self, within: "Postings | None" = None) -> "Postings":
+        """Replaces the counts with BM25 weights and returns `self`. `within` is passed on to `rarity`."""
         lengths = self.totals(self.weights)
         typical = self.weights.sum() / max(self._size, 1)
         damping = _SATURATION * (1 - _LENGTH_PENALTY + _LENGTH_PENALTY * lengths / typical)
@@ -47,10 +59,11 @@ class Postings:
         return self
 
     def totals(self, values: Floats) -> Floats:
-        """For each entry, the sum of `values` over its document."""
+        """Returns, for each entry, the sum of `values` over all the entries of the same document."""
         return np.bincount(self.rows, values).astype(np.float32)[self.rows]
 
     def scores(self, terms: Iterable[str]) -> Floats:
+        """Returns each document's score for these terms."""
         starts, ends = self._spans(_keys(terms))
         spans = [
             slice(0),
@@ -61,7 +74,7 @@ class Postings:
         return np.bincount(rows, weights, self._size).astype(np.float32)
 
     def worth(self, terms: Iterable[str]) -> float:
-        """What a document would score by matching all of `terms` to the full."""
+        """Returns the highest score that a document could have for these terms."""
         starts, ends = self._spans(_keys(terms))
         return float(self._rarity(ends - starts).sum())
 
@@ -69,7 +82,7 @@ class Postings:
         return self.keys.searchsorted(keys), self.keys.searchsorted(keys, "right")
 
     def _rarity(self, spread: NDArray[np.integer[Any]]) -> Floats:
-        """1 for a term that one document has, at any size of catalogue, and near 0 for one that all have."""
+        """Returns 1 for a term in one document, whatever the catalogue's size, and nearly 0 for a term in all."""
         size = max(self._size, 1) + 1
         rarity: Floats = np.log(size / (spread.clip(1, size - 1) - 0.5)) / np.log(2 * size)
         return rarity

@@ -1,8 +1,6 @@
-"""From scores to an order, a verdict, and the reasons for both.
+"""Scores every tool for a request, then orders the best tools and explains the order.
 
-Every tool's score for a request and for each of its parts.
-
-A score is on the scale of log odds: a tool that leads another by 1 is about e times as likely to be the one meant.
+A score is on the scale of log odds: a tool that leads another by 1 is about e times as likely to be the tool meant.
 """
 
 import math
@@ -49,13 +47,23 @@ _COMMAND_WORDS = 8
 
 
 def _leading(matches: Floats, allowed: NDArray[np.bool_]) -> Floats:
-    """Favours the best matches for each text, even where all are weak."""
+    """Returns a bonus that favours the best matches for each text, even where all the matches are weak."""
     scaled: Floats = _LEADING / ((matches * allowed).max(axis=1, keepdims=True) + _SLIGHT_MATCH) * matches
     return scaled
 
 
 class Scores:
-    """Each array has a line for each of the request's texts, and a column for each tool."""
+    """Every tool's score for a request and for each part of the request.
+
+    Each array has a line for each of the request's texts, and a column for each tool.
+
+    Args:
+        index: The index of the tools.
+        history: The caller's lessons.
+        request: The request, with its vectors if there are any.
+        allowed: Which tools may be found. The others score minus infinity.
+        favoured: The rows of the tools in the group that the hint names.
+    """
 
     def __init__(
         self, index: Index, history: History, request: Request, *, allowed: NDArray[np.bool_], favoured: list[int]
@@ -84,7 +92,7 @@ class Scores:
             self._level_languages()
 
     def fitting(self, rows: Rows) -> NDArray[np.bool_]:
-        """Which of these tools have anything to do with each text."""
+        """Returns, for each of the request's texts, which of these tools are related to the text at all."""
         fits = (self.words[:, rows] > 0) | (self.similarity[:, rows] > _LEAST_SIMILARITY) | (self.learned[:, rows] > 1)
         if self._favoured:
             fits[0] |= np.isin(rows, self._favoured)
@@ -94,7 +102,7 @@ class Scores:
         return fits
 
     def half_matches(self, row: int) -> bool:
-        """Whether this is a short request for a change, and the tool has only its verb or only its subject."""
+        """Returns whether the request is a short command of which the tool matches only the verb or the subject."""
         words = self.request.terms[0].words
         if len(words) > _COMMAND_WORDS or not (verbs := changes(words)):
             return False
@@ -147,16 +155,16 @@ _DOUBT = 1.0
 
 
 def shortlist(scores: Scores, limit: int, pins: Mapping[int, Pin]) -> Rows:
-    """The few tools that the finer steps look at."""
+    """Returns the rows of the best-scoring and pinned tools, which are the only tools that `Ranking` looks at."""
     kept = min(max(limit, _SHORTLIST), scores.total.shape[1])
-    # Negated, since selecting from the top is slow when most scores tie at the bottom.
+    # The scores are negated, since selecting from the top is slow when most scores tie at the bottom.
     best = np.argpartition(-scores.total, kept - 1, axis=1)[:, :kept]
     rows = np.array(sorted({*best.ravel().tolist(), *pins}), np.intp)
     return rows.compress(np.isfinite(scores.total[0, rows]))
 
 
 class Ranking:
-    """Orders a shortlist. Each `at` is a place in `rows`."""
+    """Orders a shortlist of tools. In its methods, `at` is a position in `rows`."""
 
     def __init__(self, scores: Scores, rows: Rows, pins: Mapping[int, Pin], habit: Callable[[str], float]) -> None:
         self._scores, self._rows = scores, rows
@@ -175,6 +183,7 @@ class Ranking:
         """Each tool's chance for the whole request, and for an average part."""
 
     def explain(self, limit: int) -> Explanation:
+        """Returns the best `limit` candidates with their reasons, and the probability that the first is right."""
         order = self._order()[:limit]
         if not order:
             return Explanation([], 0.0, self._fused)

@@ -1,4 +1,4 @@
-"""A request, and the separate things that it asks for."""
+"""Splits a request into the separate things that it asks for, and compares its vectors with the tools' vectors."""
 
 import re
 from typing import NamedTuple
@@ -17,7 +17,7 @@ _AVERAGING = 0.44
 
 
 class Embedded(NamedTuple):
-    """A request's vectors, and the tools' from the same model."""
+    """A request's vectors, and the tools' vectors from the same model."""
 
     vectors: Floats
     tools: Floats
@@ -25,7 +25,7 @@ class Embedded(NamedTuple):
     """The cosine that this model gives unrelated texts."""
 
     def similarity(self, others: Floats, averaged: Floats) -> Floats:
-        """0 for unrelated texts and 1 for the same, whatever range the model's cosines keep to.
+        """Returns the request's similarity to each of `others`, scaled to 0 for unrelated texts and 1 for equal texts.
 
         `averaged` is how many requests went into each of `others`. An average is nearer to every request, and would
         crowd out the tools that have no examples or lessons.
@@ -37,7 +37,7 @@ class Embedded(NamedTuple):
 
 
 class Request:
-    """The first of `texts` is the whole, and any others are its parts."""
+    """A request and its terms. The first of `texts` is the whole request, and any others are its parts."""
 
     def __init__(self, text: str) -> None:
         pieces = _BREAK.split(text)

@@ -1,4 +1,4 @@
-"""What settles a request before any search: a hint, the operator's rules, feedback, or a tool's own name."""
+"""Pins tools ahead of the search results, by a hint, the operator's rules, feedback, or a tool's own name."""
 
 import re
 import unicodedata
@@ -12,24 +12,33 @@ _NAME, _TAUGHT, _RULE, _HINT = range(4)
 
 
 def plain(text: str) -> str:
+    """Normalises a text's Unicode form, spacing and case, so that requests can be compared."""
     return " ".join(unicodedata.normalize("NFKC", text).split()).casefold()
 
 
 class Pin(NamedTuple):
-    """Puts a tool before all that search finds."""
+    """The reason why a tool is put ahead of everything that search finds."""
 
     rank: tuple[int, int, int]
-    """The highest goes first: by kind, then the rule's priority, then the tool's."""
+    """The highest rank goes first. It holds the kind of pin, the rule's priority and the tool's priority."""
     why: str
 
 
 class Rules:
+    """Matches requests against the operator's routing rules and the names of the tools."""
+
     def __init__(self, rules: Iterable[RoutingRule], catalog: Catalog) -> None:
         self._catalog = catalog
         self._rules = [(rule, _any_of(rule.keywords), rule.intent and plain(rule.intent)) for rule in rules]
 
     def pins(self, text: str, hint: str, taught: Mapping[str, str]) -> dict[str, Pin]:
-        """By tool name. `taught` has the tool that feedback gave for each request."""
+        """Returns the strongest pin of each tool that the request or hint picks, by the tool's name.
+
+        Args:
+            text: The request.
+            hint: The caller's hint, which may be empty.
+            taught: The tool that feedback gave for each earlier request.
+        """
         request = plain(text)
         found = [(hint, _HINT, 0, "the hint names it"), (text, _NAME, 0, "the request is its name")]
         found.append((taught.get(request, ""), _TAUGHT, 0, "feedback gave it for this request"))
@@ -48,7 +57,10 @@ class Rules:
 
 
 def _any_of(keywords: list[str]) -> re.Pattern[str] | None:
-    """`art` is not found in `start`. Chinese has no spaces, so there any place will do."""
+    """Compiles a pattern that finds any keyword as a whole word, so that `art` is not found in `start`.
+
+    Chinese has no spaces, so a Chinese keyword matches anywhere.
+    """
     edge = r"(?:(?<![a-z0-9])|(?![a-z0-9]))"
     choices = "|".join(re.escape(plain(keyword)) for keyword in keywords)
     return re.compile(f"{edge}(?:{choices}){edge}") if keywords else None

@@ -1,4 +1,4 @@
-"""Unit vectors for texts, each made once."""
+"""Embeds texts as unit vectors, and caches the vectors in the store so that each text is embedded once."""
 
 from collections.abc import Iterable, Mapping
 
@@ -20,12 +20,13 @@ _UNRELATED = [
 
 
 def unit(vectors: Floats) -> Floats:
+    """Scales each vector to a length of 1."""
     scaled: Floats = vectors / np.maximum(np.linalg.norm(vectors, axis=-1, keepdims=True), 1e-9)
     return scaled
 
 
 class Vectors:
-    """Every method raises EmbeddingError when the model cannot be used."""
+    """An embedder with a cache. Its methods raise EmbeddingError when the model cannot be used."""
 
     def __init__(self, embedder: Embedder, cache: ModelOutputs) -> None:
         self._embedder = embedder
@@ -33,9 +34,10 @@ class Vectors:
         self._maker = ""
         self._size = 0
         self.floor = 0.0
+        """The mean cosine that the model gives to unrelated texts, which `start` measures."""
 
     async def start(self) -> bool:
-        """Whether the model is another than it was, so that vectors in memory no longer hold."""
+        """Starts the model, and returns whether the model has changed, which makes the vectors in memory invalid."""
         maker = f"vector {await self._embedder.start()}"
         changed, self._maker = maker != self._maker, maker
         if changed:
@@ -45,7 +47,7 @@ class Vectors:
         return changed
 
     async def of(self, texts: Iterable[str], known: Mapping[str, Floats]) -> dict[str, Floats]:
-        """From `known`, else the store, else the model."""
+        """Returns each text's vector, taken from `known`, or else from the store, or else from the model."""
         wanted = dict.fromkeys(texts)
         found = {text: known[text] for text in wanted if text in known}
         stored = await self._cache.get(self._maker, [text for text in wanted if text not in found])
@@ -60,10 +62,11 @@ class Vectors:
         return found
 
     async def fresh(self, texts: list[str]) -> Floats:
-        """For requests, which are not kept."""
+        """Embeds texts without the cache. Searches use this, since their requests are not stored."""
         return self._sized(unit(np.array(await self._embedder.embed(texts), np.float32)))
 
     async def close(self) -> None:
+        """Closes the embedder."""
         await self._embedder.close()
 
     def _sized(self, vectors: Floats) -> Floats:
