@@ -1,1 +1,4 @@
-"""One module or package per protocol. Each is loaded through its entry point, when a tool first names it."""
+"""The built-in adapters, with one module or package for each protocol.
+
+An adapter is loaded through its entry point when a tool first names it.
+"""

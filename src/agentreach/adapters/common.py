@@ -1,9 +1,4 @@
-"""The outcome of a large answer, made without holding up other calls.
-
-What adapters with connections of their own do around sending.
-
-What an HTTP status says of the request.
-"""
+"""Helpers that adapters share for sending a call and for reporting how it ended."""
 
 import re
 from collections.abc import Callable, Collection, Iterator
@@ -21,11 +16,19 @@ from agentreach.util.threads import run_outside_deadline
 
 
 async def outcome_in_thread(call: Call, make: Callable[..., Outcome], *arguments: Any) -> Outcome:
-    """Also encodes its data, which the pipeline would do on the loop, not knowing how large that is."""
+    """Builds the outcome of a large response in a thread, so that other calls are not held up.
+
+    The data is encoded in that thread too. The pipeline does not know its size, and would encode it on the event loop.
+
+    Args:
+        call: The call that the response answers.
+        make: The blocking function that builds the outcome.
+        *arguments: The arguments for `make`.
+    """
 
     def made() -> Outcome:
         outcome = make(*arguments)
-        # The pipeline meets this again, and reports it.
+        # The pipeline gets the same error when it encodes the data, and reports it then.
         with suppress(RecursionError, ValueError):
             outcome.payload(encode_in_chunks)
         return outcome
@@ -34,19 +37,22 @@ async def outcome_in_thread(call: Call, make: Callable[..., Outcome], *arguments
 
 
 class Unauthenticated(Declined):
-    """The back end would not take the credential."""
+    """The back end rejected the credential."""
 
 
 @contextmanager
 def still_unsent(call: Call) -> Iterator[None]:
-    """For connecting and signing in: a timeout in this block leaves no doubt about the call itself."""
+    """Marks a call as not yet sent while the adapter connects or signs in.
+
+    A timeout inside the block is then known to have had no effect, unless an earlier attempt reached the back end.
+    """
     call.sent = any(attempt.error != "tool_offline" for attempt in call.attempts)
     yield
     call.sent = True
 
 
 def labels(call: Call) -> dict[str, str]:
-    """The headers that carry a call's idempotency key and trace."""
+    """Returns the headers that carry a call's idempotency key and trace context."""
     headers = {}
     if call.upstream_key and not (placement := call.tool.spec.idempotency_key).argument:
         headers[placement.header.lower()] = call.upstream_key
@@ -56,7 +62,17 @@ def labels(call: Call) -> dict[str, str]:
 
 
 def check_key_is_sent(spec: ToolSpec, used: Collection[str]) -> None:
-    """For protocols without headers. A keyed write is retried, which is safe only if the back end gets the key."""
+    """Checks that a tool on a protocol without headers passes its idempotency key as an argument.
+
+    A write with a key is retried, which is safe only if the back end gets the key.
+
+    Args:
+        spec: The tool's settings.
+        used: The names of the arguments that the adapter sends.
+
+    Raises:
+        ConfigError: The tool has `idempotency: key`, and the key would not be sent.
+    """
     if spec.idempotency == "key" and spec.idempotency_key.argument not in used:
         raise ConfigError(
             "no header can carry `idempotency: key` here. Name an argument in `idempotency_key.argument`, and use it."
@@ -64,13 +80,20 @@ def check_key_is_sent(spec: ToolSpec, used: Collection[str]) -> None:
 
 
 def failure_of(status: int, message: str, retry_after: str | None) -> CallError:
+    """Returns the error for a failed HTTP status. The error's class says whether the request may have run.
+
+    Args:
+        status: The HTTP status code.
+        message: The error's message.
+        retry_after: The value of the Retry-After header, if the response has that header.
+    """
     if status >= 500:
         return Interrupted(message, retry_after=_seconds(retry_after))
     return Busy(message, retry_after=_seconds(retry_after)) if status in (408, 429) else Declined(message)
 
 
 def _seconds(value: str | None) -> float | None:
-    """Of Retry-After, from a count of them or from an HTTP date."""
+    """Parses a Retry-After header, which holds either a number of seconds or an HTTP date."""
     value = (value or "").strip()
     if re.fullmatch(r"\d{1,9}(\.\d+)?", value):
         return float(value)

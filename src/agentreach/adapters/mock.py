@@ -1,4 +1,4 @@
-"""Canned answers, for trying Reach out and for tests."""
+"""The `mock` adapter, which gives canned answers for trying Reach out and for tests."""
 
 import random
 from typing import Any
@@ -13,7 +13,10 @@ from agentreach.core.outcome import Outcome
 
 
 class MockSettings(AdapterSettings):
+    """The `mock` key of a tool."""
+
     data: Any = None
+    """The result of every call."""
     delay: float = Field(default=0, ge=0)
     """Seconds before the answer."""
     error_rate: float = Field(default=0, ge=0, le=1)
@@ -24,6 +27,8 @@ class MockSettings(AdapterSettings):
 
 
 class MockAdapter(Adapter[MockSettings]):
+    """Answers every call with the configured data, optionally after a delay or with a random failure."""
+
     Settings = MockSettings
 
     async def call(self, call: Call) -> Outcome:

@@ -1,4 +1,4 @@
-"""A child process that leads a group of its own, and does not outlive its use."""
+"""Runs a child process in its own process group, so that nothing it starts outlives its use."""
 
 import asyncio
 import errno
@@ -14,6 +14,8 @@ _REAP_SECONDS = 1.0
 
 
 class Child(asyncio.SubprocessProtocol):
+    """A child process and its group. A subclass reads the output through asyncio's protocol callbacks."""
+
     process: asyncio.SubprocessTransport
     stdin: asyncio.WriteTransport
 
@@ -23,7 +25,16 @@ class Child(asyncio.SubprocessProtocol):
 
     @asynccontextmanager
     async def running(self, argv: Sequence[str], env: Mapping[str, str], cwd: Path) -> AsyncIterator[None]:
-        """Raises OSError if the program cannot be started. However the block ends, the whole group has too."""
+        """Runs a program for the length of the block. However the block ends, the whole group is then killed.
+
+        Args:
+            argv: The program and its arguments.
+            env: The program's complete environment.
+            cwd: The program's working directory.
+
+        Raises:
+            OSError: The program cannot be started.
+        """
         starting = asyncio.create_task(self._start(argv, env, cwd))
         try:
             # Cancelled half-way, asyncio would kill the leader alone, and wait for ever on pipes that the rest hold.
@@ -35,16 +46,18 @@ class Child(asyncio.SubprocessProtocol):
             await self.end()
 
     async def end(self) -> None:
+        """Kills the process group and closes the pipes."""
         if not self.started:
             return
         try:
             self.signal(kill=True)
-            # Closing sooner would race the event loop to reap it.
+            # Closing the transport sooner would race with the event loop to reap the process.
             await briefly(self.exited, _REAP_SECONDS)
         finally:
             self.process.close()
 
     def signal(self, *, kill: bool) -> None:
+        """Sends SIGKILL to the group if `kill` is true, and SIGTERM otherwise. On Windows it kills the child alone."""
         with suppress(ProcessLookupError, PermissionError):
             if sys.platform == "win32":
                 self.process.kill()
@@ -60,7 +73,7 @@ class Child(asyncio.SubprocessProtocol):
         self.exited.set()
 
     async def _start(self, argv: Sequence[str], env: Mapping[str, str], cwd: Path) -> None:
-        # As bytes, so that the locale Reach runs in has no say. Windows takes text alone.
+        # The arguments are passed as bytes, so that Reach's locale cannot change them. Windows accepts only text.
         words = argv if sys.platform == "win32" else [word.encode(errors="surrogateescape") for word in argv]
         start = asyncio.get_running_loop().subprocess_exec
         try:
@@ -70,6 +83,7 @@ class Child(asyncio.SubprocessProtocol):
 
 
 async def briefly(event: asyncio.Event, seconds: float) -> None:
+    """Waits until an event is set or `seconds` have passed, and raises nothing in either case."""
     with suppress(TimeoutError):
         async with asyncio.timeout(seconds):
             await event.wait()

@@ -1,4 +1,4 @@
-"""Values between JSON and the richer types of databases and RPC libraries, with nothing rounded."""
+"""Converts values between JSON and the richer types of databases and RPC libraries, without rounding."""
 
 import json
 import math
@@ -25,7 +25,11 @@ _MOST_NAMED = 5
 
 
 def plain(value: Any) -> Json:
-    """Decimals become exact text, times ISO 8601, and bytes `{"base64": …}`. `Raw` is JSON text to be parsed."""
+    """Converts a driver's value to JSON's types.
+
+    Decimals become exact text, dates and times become ISO 8601, and bytes become `{"base64": …}`. A `Raw` value holds
+    JSON text, which is parsed.
+    """
     if type(value) in _AS_THEY_ARE:
         return value
     match value:
@@ -81,7 +85,7 @@ def _escapes_colon(text: bytes | bytearray) -> bool:
 
 
 def labelled_bytes(value: Json) -> bytes | None:
-    """The bytes of an argument that is written as results write them."""
+    """Decodes an argument of the form `{"base64": …}`. Returns None for any other value."""
     if not (isinstance(value, dict) and value.keys() == {"base64"}):
         return None
     try:
@@ -91,7 +95,10 @@ def labelled_bytes(value: Json) -> bytes | None:
 
 
 def whole(value: Json) -> Json:
-    """JSON Schema lets 7.0 pass as an integer, and whatever parses one from text would refuse the fraction."""
+    """Turns floats such as 7.0 into integers, at any depth.
+
+    JSON Schema accepts 7.0 as an integer, but a back end that parses an integer from text would refuse the fraction.
+    """
     if isinstance(value, dict):
         return {key: whole(item) for key, item in value.items()}
     if isinstance(value, list):
@@ -100,16 +107,17 @@ def whole(value: Json) -> Json:
 
 
 def as_text(value: Json) -> str:
-    """A string as it is, and anything else as JSON."""
+    """Returns a string unchanged, and any other value as JSON text."""
     return value if isinstance(value, str) else as_json(value).decode()
 
 
 def as_json(value: Json) -> bytes:
+    """Encodes a value as JSON, with floats such as 7.0 written as integers."""
     return codec.encode(whole(value))
 
 
 def declared(spec: ToolSpec) -> dict[str, JsonObject]:
-    """The schema of each argument that a placeholder may name."""
+    """Returns the schema of each argument that a placeholder may name."""
     found: dict[str, JsonObject] = {key: {}} if (key := spec.idempotency_key.argument) else {}
     root = spec.input
     parts = [root, *(part for word in ("allOf", "anyOf", "oneOf") for part in root.get(word, ()))]
@@ -124,7 +132,7 @@ def declared(spec: ToolSpec) -> dict[str, JsonObject]:
 
 
 def argument(call: Call, name: str) -> Json:
-    """What a placeholder stands for: the argument, else the default in its schema, else None."""
+    """Returns a placeholder's value: the call's argument, else the default in its schema, else None."""
     if name in call.arguments:
         return call.arguments[name]
     return call.tool.derived(_defaults).get(name)

@@ -1,4 +1,4 @@
-"""Remote agents that speak A2A 1.0."""
+"""The `a2a` source, which offers the skills of a remote agent that speaks A2A 1.0."""
 
 from agentreach.adapters.a2a.adapter import A2aAdapter
 

@@ -1,9 +1,4 @@
-"""A remote agent as a source: one tool for each skill on its card.
-
-One call to a remote agent, from the first message to the end of its task.
-
-The task is polled, which every agent supports and which a broken connection does not end.
-"""
+"""Offers a remote agent as a source, with one tool for each skill on its agent card."""
 
 import asyncio
 import logging
@@ -40,6 +35,11 @@ _FORMS = {"input_required": _ANSWER, "auth_required": {"type": "object", "proper
 
 
 class TaskRun:
+    """One call to a remote agent, from the first message to the end of the agent's task.
+
+    The task is polled, because every agent supports polling and a broken connection does not end it.
+    """
+
     def __init__(self, rpc: Rpc, call: Call, background: Background) -> None:
         self._rpc = rpc
         self._call = call
@@ -47,14 +47,22 @@ class TaskRun:
         self._secrets = call.tool.adapter.environment.secrets
         self._task: Task | None = None
         self._worked = False
-        # Later requests have the call's credential and trace, but not its key, and no say in whether it was sent.
+        # Later requests use a copy of the call. They carry its credential and trace, but they neither repeat its
+        # idempotency key nor change whether it counts as sent.
         self._later = copy(call)
         self._later.upstream_key = None
 
     async def run(self, parts: list[JsonObject], metadata: JsonObject) -> Outcome:
+        """Sends the message and follows its task to the end. A task that is still unfinished on exit is cancelled.
+
+        Args:
+            parts: The A2A parts of the message.
+            metadata: The message's metadata.
+        """
         call = self._call
         message = {"messageId": call.upstream_key or str(uuid4()), "parts": parts, "metadata": metadata}
-        # Apart from the call, because only its answer names the task that a cancelled call must stop.
+        # The first request runs in its own task, because only its response names the remote task that a cancelled call
+        # must stop.
         opening = self._background.spawn(self._open(message))
         try:
             sent = await asyncio.shield(opening)
@@ -155,7 +163,7 @@ class TaskRun:
 
 
 def _lost(error: CallError) -> CallError:
-    """Once the agent has the task, no failure proves that nothing ran."""
+    """Converts an error that came after the agent accepted the task, when no failure proves that nothing ran."""
     return error if error.executed == "yes" else Interrupted(f"The agent's task was lost from sight. {error.message}")
 
 
@@ -164,13 +172,16 @@ _CLOSING_SECONDS = 2.0
 
 
 class A2aSettings(AdapterSettings):
+    """The `a2a` key of a source."""
+
     shorthand = "url"
 
     url: str
-    """The agent's base URL, or its card's own if that ends in .json."""
+    """The agent's base URL. A URL that ends in .json is taken as the address of its agent card."""
     endpoint: str | None = None
-    """Where calls go, in place of the card's address. It is needed where that is on another host."""
+    """Where calls go, in place of the address on the card. It is required if that address is on another host."""
     credential: str | None = None
+    """The name of an entry in `credentials`."""
 
     def footprint(self) -> Footprint:
         urls = [self.url, self.endpoint or self.url]
@@ -178,6 +189,8 @@ class A2aSettings(AdapterSettings):
 
 
 class A2aAdapter(Source[A2aSettings]):
+    """Reads a remote agent's card, and sends each call to the agent as a task."""
+
     Settings = A2aSettings
 
     _rpc: Rpc
@@ -220,7 +233,10 @@ class A2aAdapter(Source[A2aSettings]):
         await self._background.close()
 
     def _rpc_of(self, card: Card) -> Rpc:
-        """A card is the other side's text, so it never decides which host gets the credential or the data."""
+        """Chooses the JSON-RPC interface on the card.
+
+        The other side writes the card, so the card never decides which host gets the credential or the data.
+        """
         spoken = [
             Rpc(self._link, self.settings.endpoint or urljoin(self._card_url, each.url), each.tenant)
             for each in card.supported_interfaces
@@ -235,7 +251,7 @@ class A2aAdapter(Source[A2aSettings]):
         raise ConfigError(f"its card sends calls to another host, {elsewhere}. If that is right, set it as `endpoint`")
 
     def _offer(self, card: Card, skill: Skill) -> Offer:
-        # Grants match on tags, so the card's own are only words to search by.
+        # Grants match on a tool's tags, so the card's tags go only into the description, where search finds them.
         topics = f"Topics: {', '.join(skill.tags)}." if skill.tags else ""
         about = skill.description or skill.name or card.description
         description = "\n".join(filter(None, (about, f"Done by the agent {card.name}.", topics)))

@@ -1,8 +1,6 @@
-"""The parts of A2A 1.0's JSON that Reach reads. The official SDK's types would round integers above 2^53.
+"""The A2A 1.0 protocol: its JSON types, its JSON-RPC requests, and the conversion of its parts to plain values.
 
-JSON-RPC to one agent, with each failure classed by how far the request got.
-
-Between A2A's parts and Reach's values.
+Only the fields that Reach reads are declared. The official SDK's types would round integers above 2^53.
 """
 
 from contextlib import suppress
@@ -24,10 +22,12 @@ from agentreach.util import large_json
 
 
 class Wire(Struct, rename="camel"):
-    pass
+    """The base of the protocol's types, whose fields are named in camelCase on the wire."""
 
 
 class AgentInterface(Wire):
+    """An address at which an agent can be reached, and the protocol that it speaks there."""
+
     url: str
     protocol_binding: str = ""
     protocol_version: str = ""
@@ -35,6 +35,8 @@ class AgentInterface(Wire):
 
 
 class Skill(Wire):
+    """Something that an agent can do. Each skill becomes a tool."""
+
     id: str
     name: str = ""
     description: str = ""
@@ -43,6 +45,8 @@ class Skill(Wire):
 
 
 class Card(Wire):
+    """An agent's description of itself."""
+
     name: str
     description: str = ""
     supported_interfaces: list[AgentInterface] = []
@@ -50,6 +54,8 @@ class Card(Wire):
 
 
 class Part(Wire):
+    """A piece of content: text, JSON data, base64 bytes or a URL."""
+
     text: str | None = None
     data: Any = UNSET
     raw: str | None = None
@@ -59,23 +65,31 @@ class Part(Wire):
 
 
 class Message(Wire):
+    """One turn of the conversation between a user and an agent."""
+
     message_id: str = ""
     role: str = ""
     parts: list[Part] = []
 
 
 class Artifact(Wire):
+    """An output of a task."""
+
     name: str = ""
     parts: list[Part] = []
 
 
 class Status(Wire):
+    """A task's state, with the agent's latest message about it."""
+
     state: str = ""
     message: Message | None = None
     timestamp: str = ""
 
 
 class Task(Wire):
+    """A unit of work that an agent has started."""
+
     id: str
     status: Status
     context_id: str = ""
@@ -84,26 +98,32 @@ class Task(Wire):
 
     @property
     def state(self) -> str:
+        """The state in lower case and without its prefix, such as `input_required`."""
         return self.status.state.removeprefix("TASK_STATE_").lower()
 
     @property
     def ended(self) -> bool:
+        """Whether the task is in a final state."""
         return self.state in ("completed", "failed", "canceled", "rejected")
 
 
 class Sent(Wire):
-    """An agent either starts a task or answers at once."""
+    """The result of `SendMessage`. An agent either starts a task or answers at once with a message."""
 
     task: Task | None = None
     message: Message | None = None
 
 
 class Fault(Wire):
+    """A JSON-RPC error."""
+
     code: int
     message: str = ""
 
 
 class Response(Wire):
+    """A JSON-RPC response."""
+
     result: Any = None
     error: Fault | None = None
 
@@ -112,17 +132,26 @@ T = TypeVar("T")
 
 HEADERS = {"a2a-version": "1.0", "accept": "application/json"}
 
-# Every code that JSON-RPC and A2A define, but for an internal error and an agent's invalid answer.
+# These codes mean that nothing ran. They are all the codes of JSON-RPC and A2A, except an internal error and an agent's
+# invalid response.
 _REFUSALS = {-32700, -32600, -32601, -32602, -32001, -32002, -32003, -32004, -32005, -32007, -32008, -32009}
 
 
 @dataclass(frozen=True)
 class Rpc:
+    """A JSON-RPC client for one agent."""
+
     link: Link
     url: str
     tenant: str
 
     async def request(self, call: Call, method: str, params: JsonObject, kind: type[T]) -> T:
+        """Sends a request for a call, and returns the result converted to the type `kind`.
+
+        Raises:
+            Declined: The agent refused the request, so nothing ran.
+            Interrupted: The agent failed or gave an unreadable response, so the request may have run.
+        """
         params = {**params, "tenant": self.tenant} if self.tenant else params
         body = codec.encode({"jsonrpc": "2.0", "id": 1, "method": method, "params": params})
         headers = {**HEADERS, "content-type": "application/json"}
@@ -142,19 +171,26 @@ _JSON = "application/json"
 
 
 def data_part(name: str, value: Json) -> JsonObject:
-    """Agents hold a data part's numbers as doubles, so a value that they would round goes as JSON text."""
+    """Returns the part that carries a named value.
+
+    Agents hold a data part's numbers as doubles, so a value that they would round is sent as JSON text.
+    """
     content = {"data": value} if _fits_doubles(value) else {"text": codec.as_json(value)}
     return {**content, "mediaType": _JSON, "filename": name}
 
 
 def words(message: Message | None) -> str:
-    """For a question, a reason or a progress report. Any data in it is written out."""
+    """Returns a message as text, for a question, a reason or a progress report. Data parts are written as JSON."""
     values = [_value(part, []) for part in message.parts] if message else []
     return "\n".join(map(codec.as_text, values))
 
 
 def outcome_of(artifacts: list[Artifact], message: Message | None) -> Outcome:
-    """One artifact is the result itself. Several go by their names, if those tell them apart."""
+    """Builds the outcome of a finished task.
+
+    A single artifact is the result itself. Several artifacts become an object if their names are distinct, and a list
+    otherwise. With no artifact, the message is the result.
+    """
     media: list[JsonObject] = []
     if not artifacts:
         return Outcome(data=_content(message.parts, media, "\n") if message else None, media=media)
@@ -165,7 +201,7 @@ def outcome_of(artifacts: list[Artifact], message: Message | None) -> Outcome:
 
 
 def _content(parts: list[Part], media: list[JsonObject], between: str) -> Json:
-    """An artifact that was streamed has a part for each piece of its text."""
+    """Returns the value of some parts. Text parts are joined, since a streamed artifact has a part for each chunk."""
     if len(parts) > 1 and all(part.text is not None and part.media_type != _JSON for part in parts):
         return between.join(part.text or "" for part in parts)
     values = [_value(part, media) for part in parts]

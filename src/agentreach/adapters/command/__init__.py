@@ -1,4 +1,4 @@
-"""Programs on this machine, run from a list of arguments."""
+"""The `command` adapter, which runs a program on this machine from a list of arguments, with no shell."""
 
 from agentreach.adapters.command.adapter import CommandAdapter
 

@@ -1,4 +1,4 @@
-"""A program as a child process, in a process group of its own."""
+"""Runs a tool's program as a child process, in a process group of its own."""
 
 import asyncio
 import errno
@@ -16,11 +16,15 @@ _INHERITED = ("PATH", "HOME", "USER", "LOGNAME", "TMPDIR", "TZ", "SYSTEMROOT", "
 
 
 class CommandSettings(ProgramSettings):
+    """The `command` key of a tool."""
+
     cwd: LocalPath | None = None
-    """Default: the config's folder."""
+    """The program's working directory. Default: the config's folder."""
 
 
 class CommandAdapter(ProgramAdapter[CommandSettings]):
+    """Runs a local program for each call, with a minimal environment."""
+
     Settings = CommandSettings
 
     def __init__(self, settings: CommandSettings, environment: Environment) -> None:

@@ -1,9 +1,7 @@
-"""A command line in which the model's text is only ever data: never the program, a script or an option.
+"""Builds a command line in which the model's text is only ever data, and never the program, a script or an option.
 
-`{name}` in a setting stands for an argument.
-
-Only a name that the tool's `input` declares is a placeholder, so the braces of awk, jq or JSON need no escaping.
-`{{name}}` writes such a name literally.
+`{name}` in a setting stands for an argument. Only a name that the tool's `input` declares is a placeholder, so the
+braces of awk, jq or JSON need no escaping. `{{name}}` writes such a name literally.
 """
 
 import re
@@ -19,6 +17,13 @@ from agentreach.core.spec import ToolSpec
 
 
 class Template:
+    """One word of a command line, or its standard input, which may hold placeholders.
+
+    Args:
+        text: The word as the operator wrote it.
+        declared: The names that count as placeholders.
+    """
+
     def __init__(self, text: str, declared: Collection[str]) -> None:
         self.text = text
         self.literals = [""]
@@ -33,7 +38,10 @@ class Template:
                 self.literals[-1] += piece[1:-1] if escaped else piece
 
     def fill(self, call: Call) -> Json:
-        """A lone placeholder keeps its argument's type. None if any of the arguments is absent."""
+        """Returns the word with a call's arguments filled in, or None if any of those arguments is absent.
+
+        A word that is only a placeholder keeps its argument's type.
+        """
         values = [argument(call, name) for name in self.names]
         if self.literals == ["", ""]:
             return values[0]
@@ -43,6 +51,17 @@ class Template:
 
 
 class Argv:
+    """A command line with placeholders, checked so that no argument of free text is run as code.
+
+    Args:
+        items: The `argv` setting. An inner list is a group of words that are kept or left out together.
+        stdin: The template of the standard input.
+        spec: The tool's settings, which declare its arguments.
+
+    Raises:
+        ConfigError: An argument would be the program or a script.
+    """
+
     def __init__(self, items: Sequence[str | list[str]], stdin: str | None, spec: ToolSpec) -> None:
         self._schemas = names = declared(spec)
         self._groups = [
@@ -62,7 +81,7 @@ class Argv:
             )
 
     def fill(self, call: Call) -> tuple[list[str], bytes]:
-        """The arguments and the standard input."""
+        """Returns the command line and the standard input for a call."""
         argv: list[str] = []
         line: list[tuple[Template, str]] = []
         options_ended = dropped = False
@@ -76,10 +95,10 @@ class Argv:
                     argv.append(text := self._checked(word, item, call, options_ended) if word.names else item)
                     # Past the --, a value such as -c must not be read as some interpreter's option.
                     line.append((word, text.lstrip("-") if options_ended and word.names else text))
-                # An option that has lost its value would take the -- for it.
+                # An option whose value was left out would take the -- as its value.
                 options_ended |= word in self._ends and not (dropped and argv[-2].startswith("-"))
                 dropped = False
-        # A word that is left out, or a list, moves those that follow.
+        # The line is checked again, because a word that is left out, or a list, moves the words that follow it.
         if name := self._run_as_code(line, call.arguments):
             raise CallError(
                 "invalid_params",
@@ -89,7 +108,7 @@ class Argv:
         return argv, b"" if stdin is None else as_text(stdin).encode()
 
     def _run_as_code(self, line: list[tuple[Template, str]], given: Collection[str]) -> str | None:
-        """The first of the given arguments that can be any text, and stands where code does."""
+        """Returns the first of the given arguments that can be any text and that stands where code is expected."""
         found = code_among([text for _, text in line])
         code = (self._stdin if word is STDIN else line[word.place][0] for word in found)
         return next((name for word in code for name in word.names if name in given and self._is_free(name)), None)
@@ -113,6 +132,6 @@ class Argv:
         return text
 
     def _listed(self, name: str, call: Call) -> bool:
-        """Whether the operator wrote the value."""
+        """Tells whether the operator wrote the argument's value, as its default or in an `enum`."""
         schema = self._schemas[name]
         return name not in call.arguments or "enum" in schema or "enum" in schema.get("items", {})

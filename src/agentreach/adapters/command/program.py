@@ -1,7 +1,4 @@
-"""What running a program means, whether here or over SSH.
-
-What a program prints, gathered within limits.
-"""
+"""What the `command` and `ssh` adapters share: their settings, their base class and the handling of output."""
 
 import asyncio
 from abc import abstractmethod
@@ -33,6 +30,13 @@ _MOST_TIMEOUTS = 10
 
 
 class Output:
+    """Collects what a program prints, within limits, and turns it into an outcome.
+
+    Args:
+        program: The program's name, for messages.
+        call: The call that runs the program.
+    """
+
     def __init__(self, program: str, call: Call) -> None:
         self._program = program
         self._call = call
@@ -46,6 +50,7 @@ class Output:
         self._warnings: list[str] = []
 
     def add(self, data: bytes, *, stderr: bool) -> None:
+        """Records a chunk of output. Only the end of stderr is kept, and too much stdout ends the run."""
         if data and not self._exited.is_set():
             self._alive()
         if stderr:
@@ -57,9 +62,11 @@ class Output:
                 self.closed()
 
     def exited(self) -> None:
+        """Records that the program has exited. Its children may still print."""
         self._exited.set()
 
     def closed(self) -> None:
+        """Records that no more output will be read."""
         self._exited.set()
         self._closed.set()
 
@@ -68,7 +75,7 @@ class Output:
         try:
             await self._exited.wait()
         finally:
-            # What is printed after a cancellation is no progress.
+            # Output that arrives after a cancellation must not count as progress.
             self._exited.set()
         try:
             async with asyncio.timeout(_LINGER_SECONDS):
@@ -80,9 +87,21 @@ class Output:
 
     @property
     def is_large(self) -> bool:
+        """Whether the output is large enough to be converted in a thread."""
         return len(self._stdout) > large_json.SMALL
 
     def outcome(self, status: int, ok_codes: Collection[int], format: str) -> Outcome:
+        """Returns the outcome of the finished program.
+
+        Args:
+            status: The exit status, or the negated number of the signal that ended the program.
+            ok_codes: The exit statuses that mean success.
+            format: How stdout becomes data: `text`, `json` or `bytes`.
+
+        Raises:
+            Failed: The status is not in `ok_codes`, or the output is not the JSON that was expected.
+            Interrupted: A signal ended the program.
+        """
         if status not in ok_codes:
             said = "".join(f"\n{text}" for text in map(self._tail, (self._stdout, self._stderr)) if text)
             if status < 0:
@@ -93,7 +112,11 @@ class Output:
         return Outcome(data=self._data(format), warnings=self._warnings)
 
     def _alive(self) -> None:
-        """The report holds none of the output, in which half a secret would not be recognised."""
+        """Counts output as progress, which restarts the call's timeout, up to a limit.
+
+        The progress report quotes none of the output, because a secret that is split between chunks could not be
+        redacted.
+        """
         call, now = self._call, self._clock.now()
         if now - self._started > _MOST_TIMEOUTS * call.tool.timeout:
             message = f"{self._program} was still printing after {_MOST_TIMEOUTS} times its `timeout`, and was stopped."
@@ -117,7 +140,7 @@ class Output:
             raise Failed(f"{self._program} did not print JSON: {error}\n{self._tail(self._stdout)}") from None
 
     def _tail(self, printed: bytearray) -> str:
-        # Scrubbed first, since half a secret would not be recognised later.
+        # Secrets are removed before the text is cut, because half of a secret would not be recognised.
         text = self._secrets.scrub(printed[-_STDERR_KEPT:].decode(errors="replace")).strip()
         return quote(text, _end_of)
 
@@ -127,12 +150,14 @@ def _end_of(text: str) -> str:
 
 
 class ProgramSettings(AdapterSettings):
+    """The settings that `command` and `ssh` tools share."""
+
     argv: list[str | list[str]] = Field(min_length=1)
     """The program and its arguments. An item, or an inner list, is left out when an argument that it uses is absent."""
     stdin: str | None = None
     """What the program reads. It can hold placeholders too."""
     env: dict[str, str] = Field(default_factory=dict)
-    """Added to a minimal environment."""
+    """Variables that are added to a minimal environment."""
     format: Literal["text", "json", "bytes"] = "text"
     """How the program's output becomes `data`."""
     ok_codes: list[int] = Field(default=[0], min_length=1)
@@ -153,6 +178,8 @@ S = TypeVar("S", bound=ProgramSettings)
 
 
 class ProgramAdapter(Adapter[S]):
+    """The base of adapters that run a program. A subclass implements `run`."""
+
     timeout = 120.0
 
     def __init__(self, settings: S, environment: Environment) -> None:
@@ -173,7 +200,17 @@ class ProgramAdapter(Adapter[S]):
 
     @abstractmethod
     async def run(self, call: Call, argv: list[str], stdin: bytes, output: Output) -> int:
-        """Gives the exit status, or minus the signal. However it ends, the program's whole process group has too."""
+        """Runs the program. However this method ends, the program's whole process group must end too.
+
+        Args:
+            call: The call that runs the program.
+            argv: The program and its arguments.
+            stdin: What the program reads.
+            output: Receives what the program prints.
+
+        Returns:
+            The exit status, or the negated number of the signal that ended the program.
+        """
 
     def _argv(self, tool: Tool) -> Argv:
         return Argv(self.settings.argv, self.settings.stdin, tool.spec)

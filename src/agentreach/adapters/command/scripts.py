@@ -1,4 +1,4 @@
-"""Which words of a command line would be run: as a program, or as the script of a well-known interpreter."""
+"""Finds the words of a command line that would be run, as a program or as the script of a well-known interpreter."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -10,6 +10,8 @@ T = TypeVar("T")
 
 
 class Word(NamedTuple):
+    """A word of a command line, with its index."""
+
     place: int
     text: str
 
@@ -18,7 +20,8 @@ STDIN = Word(-1, "")
 
 _ALL_BUT_FLAGS = r"(?!(-[ditqPT]+|--(rm|init|detach|interactive|stdin|tty|privileged|read-only|quiet))$)-[\w-]+"
 
-# These run the program that follows. Each has its options that take a value, and its operands before that program.
+# These programs run the program that follows. Each entry has a pattern for the options that take a value, and the
+# number of operands before that program.
 _LAUNCHERS = {
     r"sudo|doas|pkexec": (r"-[a-zA-Z]*[CDghpRrTtUu]|--(user|group|host|chdir|chroot|prompt|role|type)", 0),
     r"env": (r"-[i0v]*[uCPa]|--(unset|chdir|argv0)", 0),
@@ -50,7 +53,8 @@ _JOINING = {
     r"env": r"-[i0v]*S.*|--split-string.*",
     "flock": r"-c|--command",
 }
-# Their first operand is a script, or a script's file. Each has its options that take a value which is not code.
+# The first operand of these programs is a script or a script's file. Each entry has a pattern for the options whose
+# value is not code.
 _INTERPRETERS = {
     r"(a|ba|c|da|fi|k|mk|ok|pdk|po|rba|tc|xon|ya|z)?sh[\d.]*(-static)?": r"[-+][a-zA-Z]*[oO]|--rcfile|--init-file",
     r"(python|pypy|py)w?[\d.]*": r"-[WX]",
@@ -66,12 +70,15 @@ _SCRIPT_OPTIONS = {
 
 
 def code_among(argv: Sequence[str]) -> Iterator[Word]:
-    """Those words, and STDIN if a script is read from there."""
+    """Yields the words of `argv` that would be run, and `STDIN` if a script is read from the standard input."""
     return _code([Word(*each) for each in enumerate(argv)])
 
 
 def ends_of_options(argv: Sequence[str]) -> list[int]:
-    """The places of each `--` that the last program reads. A launcher's is its own, and find takes no notice of one."""
+    """Returns the index of each `--` that ends the options of the last program on the line.
+
+    A launcher's `--` ends only the launcher's options, and `find` ignores `--`.
+    """
     code = list(code_among(argv))
     if any(_program(word.text) == "find" for word in code):
         return []
@@ -123,7 +130,7 @@ def _run_by_find(words: list[Word]) -> Iterator[Word]:
 
 
 def _in_wsl(words: list[Word]) -> Iterator[Word]:
-    """WSL hands its command to a shell, unless `--exec` comes before it."""
+    """Yields the code in the arguments of `wsl`, which hands its command to a shell unless `--exec` comes first."""
     command = _operands(words, _WSL_OPTIONS, r"(?!(-e|--exec)$)-|~$")
     if command and command[0].text in ("-e", "--exec"):
         yield from _code(command[1:])
@@ -136,7 +143,11 @@ def _entry(table: dict[str, T], name: str) -> T | None:
 
 
 def _operands(words: list[Word], valued: str, skipped: str = "-") -> list[Word]:
-    """The words from the first that is neither an option's value nor starts as `skipped` does."""
+    """Returns the words from the first operand on.
+
+    Words that start with the pattern `skipped` are options, and options that match `valued` take the next word as their
+    value.
+    """
     is_value = False
     for place, (_, text) in enumerate(words):
         if not (is_value or re.match(skipped, text)):
@@ -146,7 +157,10 @@ def _operands(words: list[Word], valued: str, skipped: str = "-") -> list[Word]:
 
 
 def _joined(words: list[Word]) -> list[Word]:
-    """With no more than a host or a user, the shell reads its commands."""
+    """Returns the code of a program that joins its arguments into a line for a shell.
+
+    Given no more than a host or a user, that shell also reads commands from the standard input.
+    """
     return words if sum(not word.text.startswith("-") for word in words) > 1 else [*words, STDIN]
 
 
@@ -177,7 +191,7 @@ def _launched(name: str, words: list[Word], valued: str, before: int) -> Iterato
 
 
 def _values(words: list[Word], option: str) -> Iterator[tuple[Word, list[Word]]]:
-    """Each value of a long option, with the words after it."""
+    """Yields each value of a long option, with the words after that value."""
     for after, word in enumerate(words, 1):
         name, equals, value = word.text.partition("=")
         if re.fullmatch(option, name) and (rest := [Word(word.place, value)] * bool(equals) + words[after:]):
@@ -185,7 +199,10 @@ def _values(words: list[Word], option: str) -> Iterator[tuple[Word, list[Word]]]
 
 
 def _entered(entry_point: Word, rest: list[Word]) -> Iterator[Word]:
-    """A container's entry point is given the words after the image. Compose splits it, and Podman takes a list."""
+    """Yields the code of a container's entry point, which is given the words after the image.
+
+    Compose splits the entry point into words, and Podman accepts it as a list.
+    """
     if "\\" in entry_point.text:
         # A Windows path may hold spaces.
         yield from _code([entry_point, *_operands(rest, _ALL_BUT_FLAGS)[1:]])

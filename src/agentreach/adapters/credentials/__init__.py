@@ -1,4 +1,4 @@
-"""Named credentials, applied to requests as they leave."""
+"""Named credentials, which are added to each request just before it is sent."""
 
 from agentreach.adapters.credentials.auth import Authenticator, Request, Tls, authenticator
 

@@ -1,11 +1,4 @@
-"""One named credential, shared by every tool that uses it.
-
-A request as a credential sees it.
-
-The user's own function as a credential.
-
-The files of an `mtls` credential.
-"""
+"""Applies a named credential to requests: a fixed key, an OAuth2 token, a client certificate or a signing function."""
 
 import inspect
 import re
@@ -32,23 +25,35 @@ if TYPE_CHECKING:
 
 @dataclass(slots=True)
 class Request:
+    """An outgoing request, which a credential may change."""
+
     method: str
     url: str = field(repr=False)
-    """With its query."""
+    """The whole URL, including its query."""
     headers: dict[str, str] = field(default_factory=dict, repr=False)
-    """Names are in lower case."""
+    """The headers, whose names are in lower case."""
     body: bytes = field(default=b"", repr=False)
 
     def copy(self) -> "Request":
+        """Returns a copy whose headers can be changed independently."""
         return Request(self.method, self.url, self.headers.copy(), self.body)
 
     def set_query(self, name: str, value: str) -> None:
-        """Replaces any parameter of that name."""
+        """Sets a query parameter, replacing any parameter of that name.
+
+        Args:
+            name: The parameter's name, not yet percent-encoded.
+            value: The parameter's value, not yet percent-encoded.
+        """
         self.drop_query(lambda key, _: key == name)
         self.url += f"{'&' if '?' in self.url else '?'}{quote(name, safe='')}={quote(value, safe='')}"
 
     def drop_query(self, unwanted: Callable[[str, str], bool]) -> None:
-        """The other parameters keep their exact spelling, which may be signed."""
+        """Removes query parameters. The other parameters keep their exact spelling, which may be signed.
+
+        Args:
+            unwanted: Takes a parameter's decoded name and value, and returns True to remove the parameter.
+        """
         path, _, query = self.url.partition("?")
         kept = [
             pair for pair in query.split("&") if pair and not unwanted(*map(unquote_plus, pair.partition("=")[::2]))
@@ -56,7 +61,8 @@ class Request:
         self.url = f"{path}?{'&'.join(kept)}" if kept else path
 
 
-# A function may send a user's token under any name, so what looks like one is hidden unless the name says otherwise.
+# A function may send a user's token under any name. So a value that looks like a token is redacted, unless its name
+# shows that it is something else.
 _TOKEN = re.compile(r"(?=.*[A-Za-z])(?=.*\d)(?!\d{8}T)[\w.~+/=-]{20,4096}", re.ASCII)
 _NAMES_NO_TOKEN = re.compile(
     r"(?:id|tenant|user|account|version|type|agent|traceparent|sha256|md5|nonce)$", re.IGNORECASE
@@ -64,7 +70,7 @@ _NAMES_NO_TOKEN = re.compile(
 
 
 class Signer:
-    """Calls `function(request, context)`, which changes the request or returns headers to add."""
+    """A `python` credential: the user's `function(request, context)`, which changes the request or returns headers."""
 
     def __init__(self, name: str, function: str | Callable[..., Any], environment: Environment) -> None:
         self._name = name
@@ -72,6 +78,11 @@ class Signer:
         self._secrets = environment.secrets
 
     async def sign(self, request: Request, context: Mapping[str, Any]) -> None:
+        """Runs the function on a request, and registers the secrets that it adds so that they are redacted.
+
+        Raises:
+            CallError: The function failed, or changed the request's host.
+        """
         before = request.copy()
         try:
             added = await self._run(request, MappingProxyType(context))
@@ -79,7 +90,7 @@ class Signer:
         except CallError:
             raise
         except Exception as error:
-            # Its text may quote a key that only the function knows.
+            # The error's text is left out, because it may quote a key that only the function knows.
             cause = f"KeyError {error}" if isinstance(error, KeyError) else type(error).__name__
             raise self._refusal(f"failed with {cause}") from None
         if urlsplit(request.url)[:2] != urlsplit(before.url)[:2]:
@@ -116,7 +127,7 @@ def _load(reference: str, environment: Environment) -> Callable[..., Any]:
 
 
 class Tls(NamedTuple):
-    """PEM contents, for libraries that take bytes."""
+    """The contents of an `mtls` credential's PEM files, for libraries that take bytes."""
 
     cert: bytes | None
     key: bytes | None
@@ -125,6 +136,7 @@ class Tls(NamedTuple):
 
     @classmethod
     def read(cls, files: Mtls) -> Self:
+        """Reads and checks the files. Raises ConfigError if a file is unreadable or the key does not fit."""
         tls = cls(_read(files.cert), _read(files.key or files.cert), _read(files.ca), files)
         try:
             tls._load(ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT))
@@ -133,7 +145,7 @@ class Tls(NamedTuple):
         return tls
 
     def context(self) -> ssl.SSLContext:
-        """For libraries built on `ssl`. It reads files, so keep it off the event loop."""
+        """Returns a context for libraries that are built on `ssl`. This reads files, so call it off the event loop."""
         return self._load(ssl.create_default_context())
 
     def _load(self, context: ssl.SSLContext) -> ssl.SSLContext:
@@ -156,6 +168,14 @@ _PORTS = {"http": 80, "ws": 80, "https": 443, "wss": 443}
 
 
 class Authenticator:
+    """One named credential, which is shared by every tool that uses it. Get an instance from `authenticator`.
+
+    Args:
+        name: The credential's name, for messages.
+        settings: The credential's entry in the config.
+        environment: The adapter's environment, with which the credential's secrets are registered.
+    """
+
     def __init__(self, name: str, settings: Credential, environment: Environment) -> None:
         self.settings = settings
         for secret in settings.secrets():
@@ -176,14 +196,26 @@ class Authenticator:
             self._tokens = oauth2.Tokens(name, settings.oauth2, self.tls, environment)
 
     def allows(self, url: str) -> bool:
-        """Whether `hosts`, if given, names the host of a URL or of a bare `host:port`."""
+        """Tells whether the credential may be sent to a host. A credential without `hosts` allows every host.
+
+        Args:
+            url: A URL, or a bare `host:port`.
+        """
         parts = urlsplit(url if "://" in url else f"//{url}")
         names = (parts.hostname or "", f"{parts.hostname}:{parts.port or _PORTS.get(parts.scheme)}")
         hosts = self.settings.hosts
         return not hosts or any(fnmatchcase(name, host.lower()) for host in hosts for name in names)
 
     async def apply(self, request: Request, context: Mapping[str, Any]) -> None:
-        """Adds the credential to one attempt's request. A CallError from here means that nothing was sent."""
+        """Adds the credential to the request of one attempt.
+
+        Args:
+            request: The request, which is changed in place.
+            context: The caller's context, which is passed to a `python` credential.
+
+        Raises:
+            CallError: The credential could not be applied, so nothing was sent.
+        """
         for name, value in self._headers.items():
             others = request.headers.get(name) if name == "cookie" else None
             request.headers[name] = f"{value}; {others}" if others else value
@@ -195,25 +227,40 @@ class Authenticator:
             await self._signer.sign(request, context)
 
     def rejected(self, request: Request) -> bool:
-        """Tells of a 401 to a request that `apply` prepared. True if a new attempt would carry a new token."""
+        """Records that the back end answered 401, and discards the OAuth2 token that the request carried.
+
+        Args:
+            request: The request that `apply` prepared.
+
+        Returns:
+            True if a new attempt would carry a new token.
+        """
         if self._tokens:
             self._tokens.discard(request.headers.get("authorization", "").removeprefix("Bearer "))
         return self._tokens is not None
 
     async def close(self) -> None:
+        """Cancels any request for a token that is in flight."""
         if self._tokens:
             await self._tokens.close()
 
 
 def authenticator(environment: Environment, name: str, url: str | None) -> Authenticator:
-    """The credential `name`, for requests to `url` alone. Raises ConfigError if it is unknown or not for that host.
+    """Returns the shared `Authenticator` of a named credential.
 
-    Where the address is not known yet, ask `allows` before using it.
+    Args:
+        environment: The adapter's environment.
+        name: The name of an entry in `credentials`.
+        url: The only address to which the requests will go. If the address is not known yet, pass None, and check
+            `Authenticator.allows` before each use.
+
+    Raises:
+        ConfigError: The credential is unknown, or may not be sent to that host.
     """
     known = environment.credentials
     if name not in known:
         raise Misplaced(f"no credential is named '{name}'. {suggest(name, known)}", "credential")
-    # By identity, so that a credential that a reload has changed gets a new one.
+    # The key holds the identity of the settings, so that a credential that a reload changed gets a new authenticator.
     found = environment.shared(
         (Authenticator, name, id(known[name])), lambda: Authenticator(name, known[name], environment)
     )

@@ -1,4 +1,4 @@
-"""OAuth2 client credentials: one token, and one request for the next, shared by every call."""
+"""The OAuth2 client credentials grant."""
 
 import asyncio
 import math
@@ -16,6 +16,8 @@ _TIMEOUT = 10.0
 
 
 class Tokens:
+    """Caches the access token of one credential. All calls share the token, and the request that renews it."""
+
     def __init__(self, name: str, settings: OAuth2, tls: Tls | None, environment: Environment) -> None:
         self._name = name
         self._environment = environment
@@ -26,8 +28,9 @@ class Tokens:
         self._fetching: asyncio.Task[str | CallError] | None = None
 
     async def current(self) -> str:
+        """Returns a valid token, and fetches a new token if the cached token is about to expire."""
         if self._environment.clock.now() < self._renew_at:
-            # Again on each use, so that newer secrets never push a token in use out of the list.
+            # The token is registered again on each use, so that newer secrets never push it out of the list.
             self._environment.secrets.add_passing(None, self._token)
             return self._token
         if not self._fetching or self._fetching.done():
@@ -35,17 +38,18 @@ class Tokens:
         # One caller's timeout must not cancel the others' token.
         token = await asyncio.shield(self._fetching)
         if isinstance(token, CallError):
-            # Not the shared error itself: it is about the token, and the call was never sent.
+            # Each call gets a new error, because the shared error is about the token, and the call was never sent.
             failure = Unreachable if token.outage else Declined
             raise failure(f"The credential '{self._name}' could not get a token. {token.message}")
         return token
 
     def discard(self, token: str) -> None:
-        """Many calls may learn that one token is bad; only the first leads to a new one."""
+        """Discards a rejected token. Many calls may report the same token, and only the first causes a renewal."""
         if token == self._token:
             self._renew_at = -math.inf
 
     async def close(self) -> None:
+        """Cancels any request for a token that is in flight."""
         if self._fetching:
             self._fetching.cancel()
             await asyncio.wait([self._fetching])

@@ -1,4 +1,4 @@
-"""gRPC services, from reflection or .proto files, with no generated code."""
+"""The `grpc` source, which reads a service from reflection or from .proto files, and needs no generated code."""
 
 from agentreach.adapters.grpc.adapter import GrpcAdapter
 

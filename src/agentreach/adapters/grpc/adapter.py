@@ -1,4 +1,4 @@
-"""Every method of a server as a tool."""
+"""Offers the methods of a gRPC server as tools."""
 
 import re
 
@@ -17,18 +17,22 @@ from agentreach.util.threads import run_in_thread
 
 
 class GrpcSettings(AdapterSettings):
+    """The `grpc` key of a source."""
+
     target: str
-    """`host:port`."""
+    """The server's address, as `host:port`."""
     protos: list[LocalPath] = Field(default_factory=list)
     """The .proto files. Default: ask the server, through reflection."""
     import_paths: list[LocalPath] = Field(default_factory=list)
-    """Where their imports are, besides their own folders."""
+    """The folders in which the imports of the .proto files are found, besides the files' own folders."""
     services: list[str] = Field(default_factory=list)
-    """Default: all but gRPC's own."""
+    """The services to offer. Default: all except gRPC's own."""
     tls: bool | None = None
-    """Default: on, except to loopback with no `mtls` credential."""
+    """Whether to use TLS. Default: on, except to loopback with no `mtls` credential."""
     metadata: dict[str, str] = Field(default_factory=dict)
+    """Metadata that is sent with every request."""
     credential: str | None = None
+    """The name of an entry in `credentials`."""
 
     @field_validator("target")
     @classmethod
@@ -50,6 +54,8 @@ class GrpcSettings(AdapterSettings):
 
 
 class GrpcAdapter(Source[GrpcSettings]):
+    """Lists a server's unary and server-streaming methods, and calls them with JSON arguments."""
+
     Settings = GrpcSettings
 
     def __init__(self, settings: GrpcSettings, environment: Environment) -> None:

@@ -1,7 +1,4 @@
-"""A server's own description of its messages and services, or one compiled from files.
-
-From descriptors to tools.
-"""
+"""Loads the descriptors of a server's messages and services, and turns their methods into tools."""
 
 import subprocess
 import sys
@@ -26,12 +23,17 @@ from agentreach.core.model import suggest
 
 
 class Described(NamedTuple):
+    """The file descriptors by file name, and the full names of the services to consider."""
+
     files: dict[str, FileDescriptorProto]
     services: list[str]
 
 
 def compiled(protos: Sequence[Path], import_paths: Sequence[Path]) -> Described:
-    """In a process of its own, since protoc writes its errors straight to stderr."""
+    """Compiles .proto files into descriptors. This blocks.
+
+    protoc runs in a process of its own, because it writes its errors straight to stderr.
+    """
     sources = [proto.resolve() for proto in protos]
     folders = dict.fromkeys([*(path.resolve() for path in import_paths), *(source.parent for source in sources)])
     with TemporaryDirectory() as scratch:
@@ -51,6 +53,7 @@ def compiled(protos: Sequence[Path], import_paths: Sequence[Path]) -> Described:
 
 
 async def reflected(channel: grpc.aio.Channel, headers: Mapping[str, str]) -> Described:
+    """Asks a server for its descriptors, through either version of the reflection service."""
     # The two versions have the same messages.
     for version in ("v1", "v1alpha"):
         stream = channel.stream_stream(
@@ -87,8 +90,9 @@ async def _reflect(stream: Any, headers: Mapping[str, str]) -> Described:
 
 
 def listing(described: Described, wanted: Sequence[str]) -> Listing:
+    """Returns a tool for each method of the `wanted` services, or of all but gRPC's own if none is named."""
     files, found = described.files, Listing([])
-    # A pool of its own, since two servers can define one name differently.
+    # Each source has its own pool, because two servers can define one name differently.
     pool = DescriptorPool()
     for name in TopologicalSorter({name: file.dependency for name, file in files.items()}).static_order():
         try:
@@ -129,7 +133,10 @@ def _offer(name: str, method: Any, pool: DescriptorPool, comments: dict[str, str
 
 
 def _comments(file: FileDescriptorProto) -> Iterator[tuple[str, str]]:
-    """By full name. A comment's path is pairs of a field's number and an index, from the file down."""
+    """Yields the full name and the comment of each commented definition in a file.
+
+    A comment's path is a series of pairs, from the file down. Each pair is a field's number and an index.
+    """
     for location in file.source_code_info.location:
         if (text := location.leading_comments or location.trailing_comments) and len(location.path) % 2 == 0:
             node, names = file, [file.package]

@@ -1,9 +1,4 @@
-"""One method: JSON in, JSON out, and what each status says of the request.
-
-A channel that is known to be connected before a request goes on it.
-
-gRPC answers UNAVAILABLE both before and after sending, so only connecting first can prove a request unsent.
-"""
+"""Calls a gRPC method with JSON, and converts each status to an error that says whether the request ran."""
 
 import asyncio
 import re
@@ -48,10 +43,18 @@ _WIDE_INTEGER = re.compile(r"(?<![^:,\[])-?(\d{16,20})(?![^,\]}])")
 
 
 def metadata(headers: Mapping[str, str]) -> list[tuple[str, str | bytes]]:
+    """Converts headers to gRPC metadata, in which the value of a name that ends in `-bin` must be bytes."""
     return [(name, value.encode() if name.endswith("-bin") else value) for name, value in headers.items()]
 
 
 class Rpc:
+    """One method of a service, which takes and returns JSON.
+
+    Args:
+        method: The method's descriptor.
+        pool: The descriptor pool that holds the method's types.
+    """
+
     def __init__(self, method: Any, pool: Any) -> None:
         self.path = f"/{method.containing_service.full_name}/{method.name}"
         self._pool = pool
@@ -62,6 +65,7 @@ class Rpc:
         self._wrapped = bare is not None and bare.get("type") != "object"
 
     def encode(self, arguments: JsonObject) -> bytes:
+        """Serialises arguments as the request message. Raises CallError if they do not fit or would be rounded."""
         text = codec.as_json(arguments["value"] if self._wrapped else arguments)
         try:
             message = json_format.Parse(text, self._request(), descriptor_pool=self._pool)
@@ -74,6 +78,7 @@ class Rpc:
             raise CallError("invalid_params", str(error)) from None
 
     async def invoke(self, channel: grpc.aio.Channel, request: bytes, headers: Mapping[str, str], call: Call) -> Json:
+        """Sends a serialised request and returns the response. A streaming method returns the list of its messages."""
         start = channel.unary_stream if self._streams else channel.unary_unary
         rpc = start(self.path)(request, metadata=metadata(headers), timeout=call.deadline.remaining())
         frames: list[Json] = []
@@ -90,7 +95,8 @@ class Rpc:
             return frames
         except grpc.aio.AioRpcError as error:
             if error.code() is Status.DEADLINE_EXCEEDED:
-                # It is the pipeline's deadline too. Let that one end the call, so that it counts as any timeout does.
+                # The pipeline has the same deadline. Its timer should end the call, so that this counts like any
+                # timeout.
                 await asyncio.sleep(_TIMER_SLACK)
             raise _failure(error, len(frames)) from None
         except asyncio.CancelledError:
@@ -120,7 +126,10 @@ class Rpc:
 
 
 def _count(root: Any) -> None:
-    """Raises past the limit on values. An empty message is two bytes, and is written out with all its fields."""
+    """Raises an error if a message holds more values than a result may.
+
+    The size in bytes is no guide, because an empty message takes two bytes and is written out with all its fields.
+    """
     values = 0
     waiting: list[Any] = [[root]]
     while waiting:
@@ -149,6 +158,17 @@ def _failure(error: grpc.aio.AioRpcError, frames: int) -> CallError:
 
 
 class Channel:
+    """A channel to one server, which is connected before a request is sent on it.
+
+    gRPC answers UNAVAILABLE both before and after sending, so only connecting first can prove that a request was not
+    sent.
+
+    Args:
+        target: The server's `host:port`.
+        secure: Whether to use TLS.
+        files: The certificates of an `mtls` credential.
+    """
+
     def __init__(self, target: str, secure: bool, files: Tls | None) -> None:
         self._target = target
         self._secure = secure
@@ -158,8 +178,9 @@ class Channel:
 
     @asynccontextmanager
     async def connected(self, call: Call | None = None) -> AsyncIterator[grpc.aio.Channel]:
+        """Yields a channel that is ready. Raises Unreachable if the server cannot be reached."""
         if not self._current or self._current.get_state() is State.TRANSIENT_FAILURE:
-            # A failed one would wait out a backoff of up to two minutes, though the server may be back.
+            # A failed channel would wait out a backoff of up to two minutes, though the server may be back.
             self._current = self._open()
         channel = self._current
         self._users[channel] += 1
@@ -169,12 +190,13 @@ class Channel:
             yield channel
         finally:
             self._users[channel] -= 1
-            # Closing cancels a channel's calls, so one that was replaced waits for its last.
+            # Closing a channel cancels its calls, so a replaced channel stays open until its last call ends.
             for unused in [old for old, users in self._users.items() if not users and old is not self._current]:
                 del self._users[unused]
                 await unused.close()
 
     async def close(self) -> None:
+        """Closes every open channel, which cancels its calls."""
         for channel in list(self._users):
             await channel.close()
 
@@ -200,7 +222,7 @@ class Channel:
 
 
 async def _cause(channel: grpc.aio.Channel) -> str:
-    """A channel tells why it failed only to a call, so this makes a harmless one."""
+    """Returns why a channel failed to connect. gRPC reports that only to a call, so this makes a health check."""
     try:
         await channel.unary_unary("/grpc.health.v1.Health/Check")(b"", timeout=1)
     except grpc.aio.AioRpcError as error:

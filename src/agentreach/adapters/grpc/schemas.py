@@ -1,4 +1,4 @@
-"""The JSON Schema of a message, as protobuf's JSON mapping writes it."""
+"""Builds the JSON Schema of a protobuf message, following protobuf's JSON mapping."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -7,7 +7,7 @@ from google.protobuf.descriptor import FieldDescriptor as Field
 
 from agentreach.core.codec import JsonObject
 
-# Digits in a string too, for callers whose numbers are doubles.
+# A 64-bit integer may also be a string of digits, for callers whose numbers are doubles.
 _WIDE: JsonObject = {"type": ["integer", "string"], "pattern": r"^-?\d+$"}
 _SCALARS: Mapping[int, JsonObject] = {
     Field.CPPTYPE_BOOL: {"type": "boolean"},
@@ -31,7 +31,7 @@ _WELL_KNOWN: Mapping[str, JsonObject] = {
 
 
 def bare_value(message: Any) -> JsonObject | None:
-    """The schema of a message that JSON writes in a form of its own."""
+    """Returns the schema of a well-known type that has a JSON form of its own, or None for any other message."""
     if message.file.name == "google/protobuf/wrappers.proto":
         return _scalar(message.fields_by_name["value"])
     return _WELL_KNOWN.get(message.full_name)
@@ -45,6 +45,7 @@ class Schemas:
         self._definitions: JsonObject = {}
 
     def input(self, message: Any) -> JsonObject:
+        """Returns the input schema for a request message. A message that is not a JSON object is passed as `value`."""
         if (value := bare_value(message)) is not None:
             wrapped = {"type": "object", "properties": {"value": value}, "required": ["value"]}
             return value if value.get("type") == "object" else wrapped

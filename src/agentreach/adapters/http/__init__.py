@@ -1,4 +1,4 @@
-"""HTTP: the `http` adapter, and the sending and reading that other protocols on HTTP share."""
+"""The `http` adapter, and the client that all protocols on HTTP share."""
 
 from agentreach.adapters.http.adapter import HttpAdapter
 from agentreach.adapters.http.client import Link

@@ -1,9 +1,4 @@
-"""One HTTP endpoint as a tool.
-
-From a tool's arguments to its request.
-
-One request of a health probe.
-"""
+"""Offers one HTTP endpoint as a tool."""
 
 import re
 from collections.abc import Mapping
@@ -47,6 +42,16 @@ _BODILESS = ("GET", "HEAD", "DELETE", "OPTIONS", "TRACE")
 
 
 class Endpoint:
+    """The compiled templates of an endpoint, which turn a tool's arguments into a request.
+
+    Args:
+        method: The HTTP method.
+        url: The URL, whose path and query may hold placeholders.
+        headers: The templates of the headers, by lower-case name.
+        query: The templates of further query parameters.
+        body: The template of the body, or None for the default body.
+    """
+
     def __init__(self, method: str, url: str, headers: Mapping[str, str], query: JsonObject, body: Json) -> None:
         address, _, written = url.partition("#")[0].partition("?")
         if re.match(r"(?:[^/]*/+)?[^/]*\{", address):
@@ -75,6 +80,7 @@ class Endpoint:
         self._only_path = not (self._rest_in_body or self._body or self._query_names or self._headers)
 
     def request(self, arguments: JsonObject) -> Request:
+        """Builds the request. Arguments that no placeholder names go in the body or, failing that, in the query."""
         request = Request(self._method, self._path(arguments), {})
         if self._only_path and self.names.issuperset(arguments):
             return request
@@ -107,7 +113,7 @@ class Endpoint:
             request.headers["content-type"], request.body = encode(self._content_type, value)
 
     def _escape_in_body(self, _: str, value: Json) -> str:
-        """In a body written as text, a value stays a value, whatever the format."""
+        """Escapes a value for a body that is written as text, so that the value cannot change the body's structure."""
         kind = media_type(self._content_type)[0]
         if kind.endswith(("json", "graphql")):
             return codec.as_json(value)[1:-1] if isinstance(value, str) else as_text(value)
@@ -128,25 +134,31 @@ Method = Annotated[
 
 
 class HttpSettings(ServiceSettings):
+    """The `http` key of a tool."""
+
     method: Method = "GET"
     url: str
-    """`{name}` takes an argument. A bare path follows `base_url`."""
+    """The endpoint's URL, in which `{name}` stands for an argument. A bare path is appended to `base_url`."""
     query: JsonObject = Field(default_factory=dict)
+    """Query parameters, whose values may hold placeholders."""
     body: Any = None
     """A template, sent as the `Content-Type` header says. Default: the arguments not used elsewhere, as JSON."""
 
     @property
     def address(self) -> str:
+        """The whole URL, with `base_url` before a bare path."""
         if self.base_url and not self.url.lower().startswith(("http://", "https://")):
             return f"{self.base_url.rstrip('/')}/{self.url.lstrip('/')}"
         return self.url
 
     def footprint(self) -> Footprint:
-        # A service lends its credential and headers, which are not to be seen from here.
+        # A service supplies a credential and headers that cannot be seen from here, so using a service counts as local.
         return Footprint(bool(self.service), [self.address], [self.credential] if self.credential else [])
 
 
 class HttpAdapter(Adapter[HttpSettings]):
+    """Sends each call as one HTTP request, and turns the response into an outcome."""
+
     Settings = HttpSettings
 
     def __init__(self, settings: HttpSettings, environment: Environment) -> None:
@@ -176,6 +188,6 @@ class HttpAdapter(Adapter[HttpSettings]):
 
 
 async def status_of(probe: Probe, environment: Environment) -> int:
-    """It carries no credential and follows no redirect."""
+    """Sends a health probe and returns its HTTP status. A probe carries no credential and follows no redirect."""
     reply = await client_for(environment, probe.url).send(Request("GET", probe.url), probe.timeout)
     return reply.status

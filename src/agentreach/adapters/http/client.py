@@ -1,9 +1,4 @@
-"""A connection pool that sends each request exactly once, keeps no cookies and follows no redirects.
-
-Requests to one origin, under that origin's credentials.
-
-Which redirects are followed, and with what.
-"""
+"""The HTTP client: connection pools, credentials for one origin, and the rules for following redirects."""
 
 import asyncio
 import math
@@ -39,15 +34,24 @@ from agentreach.util.http import (
 )
 from agentreach.util.threads import run_in_thread
 
-# Under a read's timeout, so that a host that never accepts is known not to have been reached.
+# This is shorter than a read's timeout, so that a host that never accepts is known not to have been reached.
 _CONNECT_TIMEOUT = timedelta(seconds=4)
-# Many servers close an idle connection at 5 s, and a write that crosses the closing ends in doubt.
+# Many servers close an idle connection after 5 s, and a write that is sent at that moment has an unknown outcome.
 _IDLE_TIMEOUT = timedelta(seconds=4)
 
 
 class Client:
+    """A connection pool that sends each request exactly once, keeps no cookies and follows no redirects.
+
+    Args:
+        tls: The certificates of an `mtls` credential.
+        direct: Whether to ignore the proxy that the environment names.
+        secrets: The secrets to remove from quoted responses.
+        pin: A host name, and the only IP address at which to reach that host.
+    """
+
     def __init__(self, tls: Tls | None, direct: bool, secrets: Secrets, pin: tuple[str, str] | None = None) -> None:
-        """`pin` is a name and the one address at which to reach it."""
+        """Creates the client. Its connections are opened on first use."""
         self._pin = pin
         self._secrets = secrets
         self._tls = tls
@@ -56,10 +60,18 @@ class Client:
         self._opening = asyncio.Lock()
 
     async def send(self, request: Request, timeout: float, stream: Stream | None = None) -> Reply:
-        """The answer, whatever its status. With `stream`, one that comes in frames is read frame by frame.
+        """Sends a request and returns the response, whatever its status.
 
-        The caller keeps to `timeout` by cancelling. The library goes on waiting for a cancelled request's answer, so
-        a pool for each timeout drops the connections that stay silent for longer.
+        Args:
+            request: The request to send.
+            timeout: The caller's timeout in seconds, which the caller enforces by cancelling. The library goes on
+                waiting for a cancelled request, so each timeout has its own pool, which drops connections that stay
+                silent for longer.
+            stream: Reads the response frame by frame, if the response is a stream.
+
+        Raises:
+            Unreachable: No connection could be made, so nothing was sent.
+            Interrupted: The connection broke, so the request may have run.
         """
         patience = math.ceil(timeout) + 1
         pool = self._pools.get(patience) or await self._open(patience)
@@ -86,13 +98,14 @@ class Client:
                     reply.body = await read_body(response, heed)
                 return reply
         except BuilderError:
-            # Found only now, though before anything is sent.
+            # The library finds this fault only on sending, but before any byte has left.
             raise _invalid("its URL is malformed, or longer than 65,534 bytes") from None
         except RequestError as error:
             heed()
             raise _failure(error, origin_of(request.url)) from None
 
     async def close(self) -> None:
+        """Closes every connection."""
         while self._pools:
             await self._pools.popitem()[1].close()
 
@@ -118,7 +131,7 @@ class Client:
 
 
 def client_for(environment: Environment, url: str, tls: Tls | None = None) -> Client:
-    """Loopback is never reached through the proxy that the environment names."""
+    """Returns the shared client for a URL. Loopback is never reached through the proxy that the environment names."""
     direct = is_loopback(url)
     return environment.shared((Client, tls, direct), lambda: Client(tls, direct, environment.secrets))
 
@@ -143,7 +156,10 @@ _IF_MOVED = "If the tool has moved, the operator should change its URL."
 
 
 def redirected(request: Request, reply: Reply, secrets: Secrets) -> Request:
-    """The next request of a read. Another origin gets none of its headers, no body and no secret."""
+    """Returns the request that follows the redirect of a read.
+
+    Another origin gets no header except Accept, no body and no secret.
+    """
     if not (location := reply.header("location")):
         raise Declined(f"{origin_of(request.url)} answered HTTP {reply.status} with no address to follow.")
     try:
@@ -165,16 +181,20 @@ def redirected(request: Request, reply: Reply, secrets: Secrets) -> Request:
 
 
 class Trail:
-    """The other origins that one read is sent to. A private network can be entered only from within one."""
+    """Checks the other origins to which one read is redirected.
+
+    A redirect may lead into a private network only if the read has not yet left a private network.
+    """
 
     def __init__(self, origin: str) -> None:
         self._origin = origin
         self._went_outside = False
 
     async def pin_for(self, source: str, url: str) -> tuple[str, str] | None:
-        """The name in `url` and a checked address of it, which must be used: DNS can answer otherwise the next time.
+        """Checks the addresses of the redirect from `source` to `url`, and returns the host name with one address.
 
-        None where the host is an address already, or a name that is left to the proxy.
+        The request must use that address, because DNS can give another answer next time. The result is None if the host
+        is already an IP address, or if its name is left to the proxy.
         """
         parsed, addresses = Url(url), await _addresses(url)
         name = parsed.host_str or ""
@@ -193,7 +213,10 @@ class Trail:
 
 
 def refuse_redirected_write(reply: Reply) -> None:
-    """A write is sent once, to the address that the operator gave. Only 303 says that it was carried out."""
+    """Raises an error for a redirected write, unless the status is 303, which says that the write was carried out.
+
+    A write is sent only once, to the address that the operator gave.
+    """
     if reply.status == 303:
         return
     target = (reply.header("location") or "").partition("?")[0]
@@ -206,7 +229,7 @@ def refuse_redirected_write(reply: Reply) -> None:
 
 
 async def _addresses(url: str) -> list[Address]:
-    """Empty for a name that is unknown here."""
+    """Returns the IP addresses of a URL's host. The list is empty if the name cannot be resolved here."""
     if address := address_of(url):
         return [address]
     try:
@@ -239,10 +262,18 @@ _FETCH_TIMEOUT = 30.0
 
 
 class Link:
+    """Sends requests to one origin, with that origin's credentials.
+
+    Args:
+        environment: The adapter's environment.
+        url: Any URL of the origin.
+        credential: The name of a credential, or the authenticators to apply in order.
+    """
+
     def __init__(
         self, environment: Environment, url: str, credential: str | Sequence[Authenticator] | None = None
     ) -> None:
-        """Raises ConfigError for a bad URL or credential name."""
+        """Raises ConfigError for a bad URL or an unknown credential."""
         self.origin = origin_of(url)
         environment.secrets.add_url(url)
         if isinstance(credential, str):
@@ -252,9 +283,13 @@ class Link:
         self._client = client_for(environment, url, next((one.tls for one in self._credentials if one.tls), None))
 
     async def send(self, request: Request, call: Call | None = None, stream: Stream | None = None) -> Reply:
-        """The answer, whatever its status, to a request for a URL of this origin.
+        """Sends a request and returns the response, whatever its status. Only a read follows redirects.
 
-        `call` lends its context, idempotency key and trace. Without one, the request counts as a read.
+        Args:
+            request: A request for a URL of this origin.
+            call: Supplies the caller's context, the idempotency key and the trace. Without a call, the request counts
+                as a read.
+            stream: Reads the response frame by frame, if the response is a stream.
         """
         if call:
             request.headers |= labels(call)
@@ -284,7 +319,7 @@ class Link:
         at_home, trail = True, Trail(self.origin)
         for _ in range(_MOST_REDIRECTS):
             request = redirected(request, reply, self._environment.secrets)
-            # Once another host has had a say in the address, the credential stays off, even back here.
+            # Once another host has chosen the address, the credential is no longer sent, even to this origin.
             at_home = at_home and origin_of(request.url) == self.origin
             if at_home:
                 reply = await self._authenticated(request, call, stream)

@@ -1,8 +1,6 @@
-"""Request bodies, by media type.
+"""Writes a tool's arguments into a request: parameter styles, bodies by media type, and templates.
 
-Lists and objects written into a path, query, header or form, in the styles that OpenAPI names.
-
-`{name}` in a tool's URL, headers, query and body, compiled once. `{{name}}` is the literal text.
+In a template, `{name}` stands for an argument, and `{{name}}` is the literal text `{name}`.
 """
 
 import base64
@@ -26,11 +24,13 @@ _DELIMITERS = {"spaceDelimited": " ", "pipeDelimited": "|", "tabDelimited": "\t"
 
 
 class Style(NamedTuple):
+    """One of OpenAPI's styles for writing a list or an object into a path, query, header or form."""
+
     name: str = "form"
     explode: bool = True
 
     def pairs(self, name: str, value: Json, escape: Escape = escaped) -> Iterator[tuple[str, str]]:
-        """For a query, form or cookie. Null has no spelling there, and is left out."""
+        """Yields the escaped names and values for a query, form or cookie. Null has no form there, and is left out."""
         if value is None:
             return
         if self.name == "deepObject" or not isinstance(value, list | dict):
@@ -45,7 +45,7 @@ class Style(NamedTuple):
             yield escape(name), delimiter.join(self._parts(value, escape))
 
     def text(self, name: str, value: Json, escape: Escape = escaped) -> str:
-        """For a path or header."""
+        """Returns the escaped text for a path or header."""
         parts = self._parts(value, escape)
         if self.name == "label":
             return "." + ("." if self.explode else ",").join(parts)
@@ -75,7 +75,10 @@ def _bracketed(name: str, value: Json, escape: Escape) -> Iterator[tuple[str, st
 
 
 def plain_pairs(name: str, value: Json, escape: Escape = escaped) -> Iterator[tuple[str, str]]:
-    """Where no style is declared: a list repeats its name, and an object keeps its own, as in `filter[city]`."""
+    """Yields the names and values of a parameter that declares no style.
+
+    A list repeats the parameter's name, and an object's keys follow that name in brackets, as in `filter[city]`.
+    """
     nested = isinstance(value, dict) or (isinstance(value, list) and any(isinstance(i, dict | list) for i in value))
     return (DEEP if nested else Style()).pairs(name, value, escape)
 
@@ -97,7 +100,13 @@ _PLAIN = Field()
 
 
 def encode(content_type: str, value: Json, fields: Mapping[str, Field] | None = None) -> tuple[str, bytes]:
-    """The Content-Type to send, and the body."""
+    """Encodes a body, and returns it after the Content-Type header to send.
+
+    Args:
+        content_type: The declared media type, which chooses the encoding.
+        value: The body's value.
+        fields: How each field is written, if the body is a form.
+    """
     kind, charset = media_type(content_type)
     if SPLITTERS.get(kind) is Lines and isinstance(value, list):
         start = b"\x1e" if kind.endswith("json-seq") else b""
@@ -114,6 +123,7 @@ def encode(content_type: str, value: Json, fields: Mapping[str, Field] | None = 
 
 
 def text_bytes(text: str, charset: str | None) -> bytes:
+    """Encodes text in a charset, by default UTF-8. Raises CallError if the charset cannot hold the text."""
     try:
         return text.encode(charset or "utf-8")
     except UnicodeError as error:
@@ -121,7 +131,7 @@ def text_bytes(text: str, charset: str | None) -> bytes:
 
 
 def file_bytes(name: str, value: Json) -> bytes:
-    """A file is given as its text, or as an object with `text` or `base64`."""
+    """Returns the content of a file argument, which is either text or an object with `text` or `base64`."""
     if not isinstance(value, dict):
         return as_text(value).encode()
     try:
@@ -133,6 +143,7 @@ def file_bytes(name: str, value: Json) -> bytes:
 
 
 def form_escaped(value: Json) -> str:
+    """Escapes a value for a URL-encoded form."""
     return quote_plus(as_text(value))
 
 
@@ -148,7 +159,7 @@ def _form(values: JsonObject, fields: Mapping[str, Field]) -> Iterator[tuple[str
 
 
 def _multipart(kind: str, values: JsonObject, fields: Mapping[str, Field]) -> tuple[str, bytes]:
-    """Built whole, rather than streamed by the client, so that a credential can sign it."""
+    """Builds a multipart body. The body is built whole, and not streamed, so that a credential can sign it."""
     boundary = secrets.token_hex(16)
     parts = [part for name, value in values.items() for part in _parts(name, value, fields.get(name, _PLAIN))]
     body = b"".join(b"--%s\r\n%s\r\n" % (boundary.encode(), part) for part in parts)
@@ -194,7 +205,12 @@ Fill = Callable[[JsonObject], Json]
 
 
 class Text:
-    """Text with arguments in it, each passed through `escape(name, value)`."""
+    """A template of text, which is called with a tool's arguments.
+
+    Args:
+        template: The text with its placeholders.
+        escape: Takes an argument's name and value, and returns the text to insert.
+    """
 
     def __init__(self, template: str, escape: Callable[[str, Json], str] = lambda _, value: as_text(value)) -> None:
         self._escape = escape
@@ -218,9 +234,10 @@ class Text:
 
 
 class Value:
-    """A JSON value with arguments in it. A lone placeholder keeps its argument's type.
+    """A template of a JSON value, whose `fill` takes a tool's arguments.
 
-    An entry whose arguments were all left out is left out too.
+    A string that is only a placeholder keeps its argument's type. An entry whose arguments were all left out is left
+    out too.
     """
 
     def __init__(self, template: Json) -> None:

@@ -1,9 +1,4 @@
-"""From a successful answer to an Outcome.
-
-An answer as it came, and what its status says of the request.
-
-What the headers of an answer tell that its body does not.
-"""
+"""Reads an HTTP response, and turns it into an outcome or an error."""
 
 import base64
 import re
@@ -38,12 +33,14 @@ _DECLARATION = re.compile(r"""<(?:\?xml[^>]*encoding|meta[^>]*charset)\s*=\s*["'
 
 @lru_cache(256)
 def media_type(content_type: str) -> tuple[str, str | None]:
-    """The type without its parameters, and its charset."""
+    """Splits a Content-Type header into the type without its parameters, and the charset."""
     charset = _CHARSET.search(content_type)
     return content_type.partition(";")[0].strip().lower(), charset[1].lower() if charset else None
 
 
 class Reply:
+    """An HTTP response whose body, or whose stream of frames, has been read."""
+
     __slots__ = ("_response", "_secrets", "body", "charset", "frames", "media_type", "method", "status", "url")
 
     def __init__(self, request: Request, response: Response, secrets: Secrets) -> None:
@@ -58,16 +55,18 @@ class Reply:
 
     @property
     def is_large_result(self) -> bool:
+        """Whether this is a success whose body is large enough to be parsed in a thread."""
         return len(self.body) > large_json.SMALL and self.status < 300
 
     def header(self, name: str) -> str | None:
+        """Returns a header's value, or None if the header is missing or is not ASCII."""
         try:
             return self._response.get_header(name)
         except ValueError:  # Not ASCII.
             return None
 
     def headers(self) -> dict[str, str]:
-        """Those that are ASCII, with the values of a repeated name joined."""
+        """Returns the headers that are ASCII, with the values of a repeated name joined by commas."""
         found = {}
         for name in self._response.headers:
             with suppress(ValueError):
@@ -87,6 +86,7 @@ class Reply:
         return found[1].lower() if found else None
 
     def raise_for_status(self) -> None:
+        """Raises a CallError that quotes the body, unless the status is below 300."""
         if self.status < 300:
             return
         message = f"{origin_of(self.url)} answered HTTP {self.status}"
@@ -104,12 +104,15 @@ class Reply:
         return _one_line(self._secrets.scrub(re.sub(r"(?is)<(script|style)\b.*?(?:</\1>|\Z)|<[^<>]*>", " ", page)))
 
     def excerpt(self, text: str) -> str:
-        """Secrets go before the cut, since half of one would no longer be recognised."""
+        """Returns the start of a text for an error message, on one line and without secrets.
+
+        Secrets are removed before the text is cut, because half of a secret would not be recognised.
+        """
         return excerpt(self._secrets.scrub(text[: 100 * _QUOTED]))
 
 
 def excerpt(text: str) -> str:
-    """The start of an error's text, on one line."""
+    """Returns the start of an error's text, on one line."""
     return quote(text, _one_line)
 
 
@@ -118,14 +121,14 @@ def _one_line(text: str) -> str:
     return text if len(text) <= _QUOTED else f"{text[:_QUOTED]}… (cut)"
 
 
-# What signs someone in, and what concerns only the connection.
+# These headers are left out of results, because they sign someone in or concern only the connection.
 _WITHHELD = re.compile(r"cookie|auth|token|key|secret|session|^(connection|transfer-encoding|keep-alive)$")
 _LINK = re.compile(r"<([^<>]*)>([^<]*)")
 _NEXT = re.compile(r""";\s*rel\s*=\s*(?:"(?:[^"]*\s)?)?next(?![^\s",;])""", re.IGNORECASE)
 
 
 def described(reply: Reply) -> JsonObject:
-    """The result of a request whose whole point is the headers."""
+    """Returns the status and the headers as a result, for a request such as HEAD whose response has no body."""
     headers = {name: value for name, value in reply.headers().items() if not _WITHHELD.search(name)}
     return {"status": reply.status, "headers": headers}
 
@@ -151,6 +154,13 @@ _TEXT_ENDINGS = ("json", "+xml", "/xml", "yaml", "javascript", "urlencoded", "/g
 
 
 def outcome_of(reply: Reply, envelope: Envelope | None, warnings: list[str]) -> Outcome:
+    """Turns a response into an outcome. Raises CallError for a status or an envelope that reports a failure.
+
+    Args:
+        reply: The response.
+        envelope: Where the service puts its status code and data, if it wraps its responses.
+        warnings: Receives warnings about a body that could not be read as it was labelled.
+    """
     if reply.status >= 300:
         if reply.status not in (303, 304):
             reply.raise_for_status()
@@ -169,7 +179,7 @@ def _content(reply: Reply, envelope: Envelope | None, warnings: list[str]) -> Ou
         location = reply.header("location")
         return Outcome(data={"status": reply.status, "location": location} if location else None)
     kind = reply.media_type
-    # A service with an envelope speaks JSON, whatever it calls it.
+    # A service with an envelope sends JSON, whatever its Content-Type says.
     if kind.endswith("json") or not kind or envelope:
         try:
             outcome = parsed_outcome(_utf8(reply), warnings)
@@ -190,7 +200,7 @@ def _utf8(reply: Reply) -> bytes:
 
 
 def _text(reply: Reply, warnings: list[str]) -> str | None:
-    """None for an answer that is not text."""
+    """Returns the body as text, or None if the body is not text."""
     kind = reply.media_type
     if not kind:
         with suppress(UnicodeError):
@@ -221,7 +231,7 @@ def _unwrap(reply: Reply, answer: Json, envelope: Envelope, warnings: list[str])
     if code is _ABSENT:
         warnings.append(f"The answer has no '{envelope.code}', so it is not in the service's envelope.")
         return answer
-    # As text, so that "0" is 0 while false is not.
+    # The codes are compared as text, so that "0" equals 0 while false does not.
     if as_text(code) not in map(as_text, envelope.ok if isinstance(envelope.ok, list) else [envelope.ok]):
         detail = at(answer, envelope.message, _ABSENT) if envelope.message else _ABSENT
         quoted = reply.excerpt(as_text(answer if detail is _ABSENT else detail))

@@ -21,12 +21,17 @@ EFFECTS: dict[str, Effect] = {
 
 
 class ServiceSettings(Service, AdapterSettings):
+    """The settings of a tool or source that may inherit from an entry of `services`."""
+
     service: str | None = None
     """An entry of `services`, which supplies what is not given here."""
     stream: StreamLimits = StreamLimits()
 
     def resolved(self, environment: Environment) -> Self:
-        """With the service's settings filled in, header names in lower case, and secret headers hidden."""
+        """Returns a copy with the service's settings filled in and the header names in lower case.
+
+        Secret headers are registered for redaction.
+        """
         services = environment.services
         if self.service and self.service not in services:
             raise Misplaced(f"no service is named '{self.service}'. {suggest(self.service, services)}", "service")
@@ -38,7 +43,12 @@ class ServiceSettings(Service, AdapterSettings):
 
 
 def hide(environment: Environment, fields: Mapping[str, object] | str) -> None:
-    """Registers the keys that are written straight into headers, or into a URL's query."""
+    """Registers the secrets that are written straight into headers or a query, so that they are redacted.
+
+    Args:
+        environment: The adapter's environment.
+        fields: Values by name, or a URL whose query holds them.
+    """
     pairs = parse_qsl(fields.partition("?")[2]) if isinstance(fields, str) else fields.items()
     for name, value in pairs:
         if isinstance(value, str) and "{" not in value and len(value) >= 8:

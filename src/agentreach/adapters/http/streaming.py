@@ -1,4 +1,4 @@
-"""Server-sent events and JSON lines, gathered as whole frames."""
+"""Reads streamed responses, in server-sent events or JSON lines, as a list of frames."""
 
 from collections.abc import Callable, Iterator
 from contextlib import suppress
@@ -19,7 +19,7 @@ from agentreach.util.http import BodyReader, heeding
 from agentreach.util.large_json import check_depth, values_in, within_limit
 
 _MOST_LINES = 2_000_000
-"""A short line takes many times its size in memory, and as much time as a long one."""
+"""Lines are limited too, since a short line costs many times its size in memory, and as much time as a long line."""
 
 
 class StreamLimits(Model):
@@ -30,7 +30,7 @@ class StreamLimits(Model):
 
 
 class Lines:
-    """NDJSON: one frame a line."""
+    """Splits a stream of JSON lines into frames, one for each line."""
 
     def __init__(self, charset: str) -> None:
         self._charset = charset
@@ -42,6 +42,7 @@ class Lines:
         """The warning for the first frame that repeats a key."""
 
     def feed(self, chunk: bytes) -> Iterator[Json]:
+        """Takes the next chunk of the stream, and yields the frames that the chunk completes."""
         if self._after_cr:
             chunk = chunk.removeprefix(b"\n")
         self._after_cr = chunk.endswith(b"\r")
@@ -51,6 +52,7 @@ class Lines:
                 yield from self._take(self._line())
 
     def finish(self, warn: Callable[[str], None]) -> Iterator[Json]:
+        """Yields any frame that is left when the stream ends. `warn` is told of a frame that has to be dropped."""
         return self._take(self._line())
 
     def _line(self) -> str:
@@ -76,7 +78,10 @@ class Lines:
 
 
 class Events(Lines):
-    """Server-sent events. A frame is an event's data, or an object that also holds its `event` and `id`."""
+    """Splits server-sent events into frames.
+
+    A frame is an event's data, or an object that also holds the event's `event` and `id`.
+    """
 
     def __init__(self, charset: str) -> None:
         super().__init__(charset)
@@ -111,7 +116,7 @@ SPLITTERS: dict[str, type[Lines]] = {
 
 
 class Stream:
-    """Reads one call's answer, if that turns out to be a stream."""
+    """Reads one call's response if the response is a stream, and reports each frame as progress."""
 
     __slots__ = ("_call", "_clock", "_limits")
 
@@ -121,6 +126,7 @@ class Stream:
         self._clock = clock
 
     def splitter(self, reply: Reply) -> Lines | None:
+        """Returns the splitter for a response, or None if the response must be read whole."""
         kind = SPLITTERS.get(reply.media_type)
         if kind and reply.status < 300 and reply.method != "HEAD":
             with suppress(LookupError, UnicodeError):
@@ -130,6 +136,7 @@ class Stream:
         return None
 
     async def gather(self, reader: BodyReader, splitter: Lines) -> list[Json]:
+        """Reads frames until the stream ends or reaches the tool's `stream` limits, and returns them."""
         frames = await self._frames(reader, splitter)
         if splitter.is_garbled:
             self._call.warnings.append(GARBLED)

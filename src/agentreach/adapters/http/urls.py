@@ -1,4 +1,4 @@
-"""What a URL's host is, and values made safe for a place in a request."""
+"""Finds a URL's origin, and makes values safe to put in a path or a header."""
 
 import re
 from contextlib import suppress
@@ -15,7 +15,10 @@ _CONTROL = re.compile(r"[\x00-\x08\x0a-\x1f\x7f]").search
 
 
 def origin_of(url: str) -> str:
-    """Read by the parser that sends the request, so that the two cannot disagree."""
+    """Returns the scheme, host and port of an HTTP URL. Raises ConfigError for any other text.
+
+    This uses the same parser as the client that sends the request, so the two cannot disagree about the host.
+    """
     with suppress(ValueError):
         if (parsed := Url(url)).scheme in ("http", "https"):
             return parsed.origin_ascii
@@ -23,18 +26,20 @@ def origin_of(url: str) -> str:
 
 
 def escaped(value: Json) -> str:
+    """Percent-encodes a value for a path or a query."""
     text = as_text(value)
     return text if _PLAIN(text) else quote(text, safe="")
 
 
 def path_part(name: str, text: str) -> str:
-    """Refuses the escaped values that would lead to another endpoint."""
+    """Returns the escaped text of an argument in a path. Raises CallError if it would lead to another endpoint."""
     if text in ("", ".", ".."):
         raise CallError("invalid_params", f"'{name}' is part of the URL's path, so it cannot be empty, '.' or '..'.")
     return text
 
 
 def header_part(name: str, text: str) -> str:
+    """Returns the text of an argument in a header. Raises CallError if it holds a control character."""
     if _CONTROL(text):
         raise CallError("invalid_params", f"'{name}' goes in a header, so it cannot hold a line break or control code.")
     return text

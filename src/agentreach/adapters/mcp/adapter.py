@@ -1,4 +1,4 @@
-"""An MCP server as a source of tools, resources and prompts."""
+"""Offers an MCP server's tools, resources and prompts, and signs in to the server."""
 
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
@@ -25,6 +25,8 @@ T = TypeVar("T")
 
 
 class McpAdapter(Source[McpSettings]):
+    """Lists and calls the tools of one MCP server, over stdio or HTTP."""
+
     Settings = McpSettings
     timeout = 120.0
 
@@ -52,7 +54,11 @@ class McpAdapter(Source[McpSettings]):
         return await _again_if_stale(lambda: self._call(call))
 
     async def login(self, open_url: Callable[[str], Awaitable[object]] | None = None) -> None:
-        """Signs in with OAuth. By default this prints the address and opens it in the browser."""
+        """Signs in to the server with OAuth, and saves the tokens.
+
+        Args:
+            open_url: Takes the user to the authorization URL. By default the URL is printed and opened in the browser.
+        """
         await (await self._sign_in()).login(open_url)
         self._connections.renew()
         self.changed()
@@ -85,7 +91,7 @@ class McpAdapter(Source[McpSettings]):
         return Outcome(data=resources.content_of(await converse(connection, *resources.request_for(call), call)))
 
     async def _look_for_changes(self) -> None:
-        """A remote server can be replaced with no word to its clients."""
+        """Lists the tools again, because a remote server can be replaced without telling its clients."""
         with suppress(CallError):
             if await _again_if_stale(self._list) != self._listing:
                 self.changed()
@@ -101,7 +107,10 @@ class McpAdapter(Source[McpSettings]):
 
 
 async def _again_if_stale(attempt: Callable[[], Awaitable[T]]) -> T:
-    """A restart of the server is no failure of the call, and so costs it no retry."""
+    """Runs `attempt`, and once more if its connection was stale.
+
+    A restart of the server is not a failure of the call, so it does not use up one of the call's retries.
+    """
     try:
         return await attempt()
     except Stale:

@@ -1,7 +1,4 @@
-"""One request to a server, and the ways that it can fail to get there.
-
-Time limits that follow Reach's clock.
-"""
+"""The state, errors and limits of one request to an MCP server."""
 
 import asyncio
 from collections.abc import AsyncIterator
@@ -17,7 +14,7 @@ from agentreach.core.errors import Unreachable
 
 
 class Stale(Unreachable):
-    """The server did not take the request from this connection, and may take it from a new one."""
+    """The server did not accept the request on this connection, but may accept it on a new connection."""
 
 
 class WrongEndpoint(Unreachable):
@@ -29,16 +26,20 @@ class WrongEndpoint(Unreachable):
 
 @dataclass(slots=True, eq=False)
 class Exchange:
-    """Carries values past the SDK's models, which round numbers, drop nulls and reject odd results."""
+    """One request and its response, as plain values.
+
+    They bypass the SDK's models, which round numbers, drop nulls and reject unusual results.
+    """
 
     call: Call | None = None
     params: JsonObject | None = None
     code: int | None = None
-    """Of a JSON-RPC error."""
+    """The code of the JSON-RPC error, if the server answered with an error."""
     answer: asyncio.Future[JsonObject | Exception] = field(init=False)
     """The result as the server wrote it, or why there is none."""
 
     def settle(self, answer: JsonObject | Exception) -> None:
+        """Sets the response, unless a response has been set already."""
         if not self.answer.done():
             self.answer.set_result(answer)
 
@@ -48,13 +49,16 @@ current: ContextVar[Exchange] = ContextVar("exchange")
 
 
 def message_limit() -> int:
-    """Servers repeat structured content as escaped text, so a message can be three times its result."""
+    """Returns the largest size of a message, in bytes.
+
+    Servers repeat structured content as escaped text, so a message can be three times the size of its result.
+    """
     return 3 * limits.RESULT_BYTES
 
 
 @asynccontextmanager
 async def within(seconds: float, clock: Clock) -> AsyncIterator[Timer]:
-    """Raises TimeoutError after `seconds`, unless the timer is cancelled first."""
+    """A timeout on Reach's clock. It raises TimeoutError after `seconds`, unless the yielded timer is cancelled."""
     async with asyncio.timeout(None) as limit:
         timer = clock.call_later(seconds, lambda: limit.reschedule(0))
         try:

@@ -1,4 +1,4 @@
-"""Which connection serves a call: the one that all share, or its session's own. Each is opened when first needed."""
+"""Chooses the connection that serves a call: the shared connection, or the session's own if the source isolates."""
 
 from importlib import import_module
 from typing import TYPE_CHECKING
@@ -20,10 +20,13 @@ _SHARED = ""
 
 
 async def import_client() -> None:
+    """Imports the client modules in a thread, because the MCP SDK is slow to import."""
     await run_in_thread(import_module, "agentreach.adapters.mcp.client.requests")
 
 
 class Connections:
+    """The connections of one source. Each is opened when it is first needed."""
+
     def __init__(self, source: Source[McpSettings]) -> None:
         isolate = source.settings.isolate
         self._isolation = Isolation() if isolate is True else isolate or None
@@ -33,9 +36,14 @@ class Connections:
         self._closed = False
 
     async def shared(self) -> "Connection":
+        """Returns the connection that all sessions share."""
         return await self._open(_SHARED)
 
     async def for_call(self, call: Call) -> "Connection":
+        """Returns the connection for a call.
+
+        The time that a child process takes to start is not charged to the call.
+        """
         scope = self._scope(call)
         connection = self._by_scope.get(scope)
         if connection and connection.usable:
@@ -53,11 +61,12 @@ class Connections:
                 call.deadline.restart()
 
     def renew(self) -> None:
-        """Calls under way finish where they are, and later ones connect afresh."""
+        """Retires every connection. Calls in flight finish where they are, and later calls connect again."""
         for connection in self._by_scope.values():
             connection.retire()
 
     async def close(self) -> None:
+        """Ends every connection, and refuses to open another."""
         self._closed = True
         await self._background.close()
 

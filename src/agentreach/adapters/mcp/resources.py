@@ -1,4 +1,4 @@
-"""Resources and prompts, as entries that are granted, called and recorded like tools.
+"""Offers a server's resources and prompts as entries that are granted, called and recorded like tools.
 
 Each method is an entry of its own, so that a grant can restrict the `uri` of a read and still allow the list.
 """
@@ -26,6 +26,7 @@ _ENVELOPE = ("resultType", "ttlMs", "cacheScope", "_meta")
 
 
 def offers(capabilities: set[str]) -> list[Offer]:
+    """Returns an entry for each resource or prompt method that a server's capabilities include."""
     found = []
     for method, required in _REQUIRED.items():
         kind, _, action = method.partition("/")
@@ -38,7 +39,7 @@ def offers(capabilities: set[str]) -> list[Offer]:
 
 
 def request_for(call: Call) -> tuple[str, JsonObject]:
-    """The method and params of anything but a list."""
+    """Returns the MCP method and params for a call to any entry except a list."""
     method = call.tool.target
     params = {key: value for key, value in call.arguments.items() if key in (*_REQUIRED[method], _OPTIONAL.get(method))}
     if _climbs(params.get("uri", "")):
@@ -51,9 +52,13 @@ def request_for(call: Call) -> tuple[str, JsonObject]:
 
 
 def content_of(result: JsonObject) -> JsonObject:
+    """Returns a result without the fields that belong to the protocol."""
     return {key: value for key, value in result.items() if key not in _ENVELOPE}
 
 
 def _climbs(uri: str) -> bool:
-    """Such a uri can match a grant's pattern and name something outside it. URL parsers skip tabs and line ends."""
+    """Tells whether a URI has a `..` segment, with which it could match a grant's pattern and name something else.
+
+    Spaces and control characters are ignored, because URL parsers skip tabs and line ends.
+    """
     return ".." in re.split(r"[/\\?#]", re.sub(r"[\x00-\x20]", "", unquote(uri)))

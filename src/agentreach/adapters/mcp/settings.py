@@ -1,4 +1,4 @@
-"""The `mcp` key of a source."""
+"""The settings of an `mcp` source."""
 
 from typing import Literal, Self
 from urllib.parse import urlsplit
@@ -14,10 +14,10 @@ _ONLY_WITH = {"command": ("env", "cwd"), "url": ("headers", "credential", "trans
 
 
 class OAuth(Model):
-    """For `reach login`, where the server's own metadata is not enough."""
+    """The settings for `reach login`, which are needed only if the server's own metadata is not enough."""
 
     scopes: list[str] | None = None
-    """Default: those that the server asks for."""
+    """The scopes to request. Default: those that the server asks for."""
     issuer: str | None = None
     """The only authorization server to trust."""
     client_id: str | None = None
@@ -38,23 +38,29 @@ class OAuth(Model):
 
 
 class Isolation(Model):
+    """The limits on the servers or connections that sessions have to themselves."""
+
     idle: Seconds = 30 * MINUTE
     """How long an unused session keeps its server."""
     sessions: int = Field(default=20, ge=1)
-    """The most that have one at a time."""
+    """The most sessions that have their own server at one time."""
 
 
 class McpSettings(AdapterSettings):
+    """The `mcp` key of a source, which has either a `command` or a `url`."""
+
     command: list[str] | None = Field(default=None, min_length=1)
     """The program and arguments of a server that speaks over stdio."""
     env: dict[str, str] = Field(default_factory=dict)
-    """Added to a minimal environment."""
+    """Variables that are added to a minimal environment."""
     cwd: LocalPath | None = None
-    """Default: the config's folder."""
+    """The server's working directory. Default: the config's folder."""
 
     url: str | None = None
+    """The address of a server that speaks HTTP."""
     headers: dict[str, str] = Field(default_factory=dict)
     credential: str | None = None
+    """The name of an entry in `credentials`."""
     transport: Literal["http", "sse"] | None = None
     """Streamable HTTP, or the older HTTP+SSE. Default: whichever the server answers."""
     oauth: OAuth = OAuth()
@@ -83,7 +89,7 @@ class McpSettings(AdapterSettings):
 
     @property
     def direct(self) -> bool:
-        """Loopback is never reached through the proxy that the environment names."""
+        """Whether to ignore the proxy that the environment names, as is always done for loopback."""
         return bool(self.url and is_loopback(self.url))
 
     def footprint(self) -> Footprint:

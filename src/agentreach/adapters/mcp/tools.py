@@ -1,7 +1,4 @@
-"""From a server's list of tools to offers.
-
-From a tool's result on the wire to an Outcome.
-"""
+"""Converts an MCP server's tools to offers, and their results to outcomes."""
 
 from agentreach.core import codec, limits
 from agentreach.core.adapter import Offer
@@ -14,6 +11,7 @@ from agentreach.util import large_json
 
 
 def tool_offers(tools: list[Json], problems: list[str]) -> list[Offer]:
+    """Returns an offer for each usable tool in a server's list. `problems` receives why any tool is left out."""
     offers: dict[str, Offer] = {}
     for tool in tools:
         name = tool.get("name") if isinstance(tool, dict) else None
@@ -34,7 +32,10 @@ def tool_offers(tools: list[Json], problems: list[str]) -> list[Offer]:
 
 
 def _fault(declared: Json) -> str | None:
-    """Listing and search read every tool's schema, so one that is malformed would spoil them for all."""
+    """Returns what is wrong with a schema, or None.
+
+    Listing and search read every tool's schema, so one malformed schema would break them for all tools.
+    """
     if codec.nests_deeper(declared, limits.RESULT_NESTING):
         return f"nested more than {limits.RESULT_NESTING} deep"
     try:
@@ -54,6 +55,7 @@ def _effect(annotations: Json) -> Effect | None:
 
 
 def tool_outcome(result: JsonObject) -> Outcome:
+    """Converts the result of `tools/call`. Raises Failed if the tool reports an error."""
     content, structured = result.get("content") or [], result.get("structuredContent")
     if not isinstance(content, list) or not all(map(_is_block, content)):
         raise Failed("The tool ran, but the `content` of its result is not a list of blocks.")

@@ -1,4 +1,4 @@
-"""Swagger 2.0 and OpenAPI 3 descriptions as sources of tools."""
+"""The `openapi` source, which offers the operations of a Swagger 2.0 or OpenAPI 3 description."""
 
 from agentreach.adapters.openapi.adapter import OpenApiAdapter
 

@@ -1,7 +1,4 @@
-"""A description and the files that it refers to.
-
-From a description's bytes to plain values.
-"""
+"""Loads an API description and the files that it refers to, and resolves its references."""
 
 import gzip
 import io
@@ -19,6 +16,7 @@ from agentreach.util.threads import run_in_thread
 
 
 def read(content: bytes, name: str) -> Json:
+    """Parses a file of JSON or YAML, which may be gzipped. `name` is used in error messages."""
     if content.startswith(b"\x1f\x8b"):
         try:
             content = gzip.GzipFile(fileobj=io.BytesIO(content)).read(limits.RESULT_BYTES + 1)
@@ -36,11 +34,14 @@ _LONGEST_CHAIN = 50
 
 
 class Unsupported(Exception):
-    """Why one operation cannot be imported."""
+    """One operation cannot be imported. The message says why."""
 
 
 class Documents:
-    """After `load`, every `$ref` is absolute, except that those within the root keep their bare `#…`."""
+    """A description and every file that it refers to.
+
+    After `load`, every `$ref` is absolute, except that references into the root file keep their bare `#…`.
+    """
 
     def __init__(self, url: str) -> None:
         self._url = url
@@ -50,11 +51,19 @@ class Documents:
 
     @property
     def root(self) -> JsonObject:
+        """The description's main file."""
         root: JsonObject = self._files[""]
         return root
 
     async def load(self, name: str, fetch: Callable[[str], Awaitable[bytes]]) -> None:
-        """A file that fails spoils only the operations that need it, unless it is the root."""
+        """Loads the root file and every file that it refers to.
+
+        Apart from the root, a file that fails to load affects only the operations that need it.
+
+        Args:
+            name: The root's name, for error messages.
+            fetch: Returns the content at a URL.
+        """
         wanted = await run_in_thread(self._add, "", content := await fetch(self._url), name)
         if not isinstance(self.root, dict) or not self.root.keys() & {"openapi", "swagger"}:
             raise await run_in_thread(_not_a_description, content, name)
@@ -68,6 +77,7 @@ class Documents:
                 self._failures[url] = str(error)
 
     def target(self, reference: str) -> Json:
+        """Returns the value that a reference points to. Raises Unsupported if there is no such value."""
         url, _, pointer = reference.partition("#")
         if url in self._failures:
             raise Unsupported(self._failures[url])
@@ -79,7 +89,7 @@ class Documents:
             raise Unsupported(f"the reference {reference} leads nowhere") from None
 
     def resolve(self, value: Json) -> JsonObject:
-        """The object that `value` is or refers to. What stands beside a `$ref` wins."""
+        """Returns the object that `value` is or refers to. Keys beside a `$ref` override the target's keys."""
         for _ in range(_LONGEST_CHAIN):
             if not isinstance(value, dict):
                 return {}
@@ -91,7 +101,7 @@ class Documents:
         raise Unsupported(f"the reference {reference} leads back to itself")
 
     def _add(self, url: str, content: bytes, name: str) -> set[str]:
-        """Gives the files that this one refers to."""
+        """Parses and stores a file, and returns the URLs of the files that it refers to."""
         self._files[url] = read(content, name)
         wanted: set[str] = set()
         waiting = [[self._files[url]]]

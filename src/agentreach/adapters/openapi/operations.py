@@ -1,7 +1,4 @@
-"""The parts of Swagger 2.0 that differ, in the shapes of OpenAPI 3.
-
-The operations of a description, and their names.
-"""
+"""Finds and names the operations of a description, and converts those of Swagger 2.0 to the shape of OpenAPI 3."""
 
 import re
 from collections import Counter
@@ -19,7 +16,7 @@ _STYLES = {"ssv": "spaceDelimited", "tsv": "tabDelimited", "pipes": "pipeDelimit
 
 
 def upgraded(operation: JsonObject, root: JsonObject) -> JsonObject:
-    """`operation` has its parameters resolved already."""
+    """Converts a Swagger 2.0 operation, whose parameters are already resolved, to the shape of OpenAPI 3."""
     inherited = root | operation
     consumes, produces = (listed(inherited.get(key)) or [JSON] for key in ("consumes", "produces"))
     parameters = operation["parameters"]
@@ -39,6 +36,7 @@ def upgraded(operation: JsonObject, root: JsonObject) -> JsonObject:
 
 
 def servers(root: JsonObject, spec_url: str) -> list[JsonObject]:
+    """Converts the host, base path and schemes of Swagger 2.0 to the `servers` of OpenAPI 3."""
     schemes, own = listed(root.get("schemes")), urlsplit(spec_url).scheme
     scheme = "https" if "https" in schemes else "http" if "http" in schemes or own == "http" else "https"
     origin = f"{scheme}://{root['host']}" if root.get("host") else ""
@@ -46,7 +44,7 @@ def servers(root: JsonObject, spec_url: str) -> list[JsonObject]:
 
 
 def _response(response: JsonObject) -> JsonObject:
-    """The schema stays a reference, so that a broken one costs the operation only its output schema."""
+    """Converts a response. Its schema stays a reference, so a broken reference loses only the output schema."""
     reference = mapping(response).get("$ref")
     return {"schema": {"$ref": f"{reference}/schema"} if reference else mapping(response).get("schema")}
 
@@ -75,19 +73,23 @@ _HTML = re.compile(r"</?(?:p|a|br|b|i|em|strong|code|ul|ol|li|div|span)(?:\s[^<>
 
 @dataclass(slots=True)
 class Operation:
+    """One method on one path, as the description writes it."""
+
     name: str
     method: str
     path: str
     written: JsonObject
     item: JsonObject
-    """What its path gives to all its operations."""
+    """The path item, which holds what all operations on the path share."""
 
     @property
     def tags(self) -> list[str]:
+        """The operation's tags."""
         return [str(tag) for tag in listed(self.written.get("tags"))]
 
     @property
     def description(self) -> str:
+        """The tool's description: the operation's summary and details, without HTML tags."""
         summary, details = (
             _HTML.sub("", str(self.written.get(key) or self.item.get(key) or "")).strip()
             for key in ("summary", "description")
@@ -97,7 +99,7 @@ class Operation:
         return f"Deprecated. {text}" if self.written.get("deprecated") is True else text
 
     def complete(self, documents: Documents) -> JsonObject:
-        """In the shape of OpenAPI 3, with its path's parameters and servers."""
+        """Returns the operation in the shape of OpenAPI 3, with its path's parameters and servers merged in."""
         given = map(documents.resolve, listed(self.item.get("parameters")) + listed(self.written.get("parameters")))
         parameters = {(str(one.get("name")), str(one.get("in"))): one for one in given}
         operation = {"servers": self.item.get("servers"), **self.written, "parameters": list(parameters.values())}
@@ -105,6 +107,7 @@ class Operation:
 
 
 def operations_of(documents: Documents, problems: list[str]) -> list[Operation]:
+    """Returns every operation, each with a unique name. `problems` receives why any is left out."""
     found = []
     for path, written in mapping(documents.root.get("paths")).items():
         try:
@@ -123,7 +126,7 @@ def operations_of(documents: Documents, problems: list[str]) -> list[Operation]:
             # The method comes last, so that the verb in GET /users/delete is the one that decides its effect.
             name = _identifier(operation.get("operationId") or "") or _identifier(f"{path}_{method.lower()}")
             found.append(Operation(name, method.upper(), path, operation, item))
-    # Every party to a clash is renamed, so that reordering the file can never hand a grant to another operation.
+    # All operations that share a name are renamed, so that reordering the file never hands a grant to another one.
     uses = Counter(operation.name for operation in found)
     for clash in found:
         if uses[clash.name] > 1:

@@ -1,11 +1,4 @@
-"""An operation's request body: which of its media types is sent, and how.
-
-From an operation's arguments to its request.
-
-Values as XML, laid out as the description's `xml` objects say.
-
-One parameter of an operation, and how its value is written.
-"""
+"""Builds an operation's HTTP request from a tool's arguments: its parameters, and its body in the best media type."""
 
 import re
 from collections.abc import Iterator
@@ -30,6 +23,8 @@ _DEFAULT_STYLES = {"path": "simple", "query": "form", "header": "simple", "cooki
 
 
 class Parameter(NamedTuple):
+    """One parameter of an operation, and how its value is written."""
+
     name: str
     place: str
     style: Style
@@ -38,6 +33,7 @@ class Parameter(NamedTuple):
 
     @classmethod
     def of(cls, given: JsonObject) -> Self:
+        """Reads a description's parameter object. Raises Unsupported if it lacks a name or a valid `in`."""
         place = given.get("in")
         if place not in _DEFAULT_STYLES or given.get("name") is None:
             raise Unsupported(
@@ -49,9 +45,11 @@ class Parameter(NamedTuple):
         return cls(str(given["name"]), place, style_of(given, _DEFAULT_STYLES[place]), escape, is_json)
 
     def text(self, value: Json) -> str:
+        """Returns a value as text for a path or header."""
         return self.style.text(self.name, self._spelled(value), self.escape)
 
     def pairs(self, value: Json) -> Iterator[tuple[str, str]]:
+        """Yields a value as names and values for a query or cookie."""
         return self.style.pairs(self.name, self._spelled(value), self.escape)
 
     def _spelled(self, value: Json) -> Json:
@@ -59,11 +57,13 @@ class Parameter(NamedTuple):
 
 
 def style_of(given: JsonObject, default: str = "form") -> Style:
+    """Returns the style that a parameter or encoding object declares."""
     name = str(given.get("style") or default)
     return Style(name, bool(given.get("explode", name == "form")))
 
 
 def schema_of(given: JsonObject) -> Json:
+    """Returns the schema of a parameter object."""
     content = next(iter(mapping(given.get("content")).values()), given)
     # Some descriptions keep the Swagger way, with the type on the parameter itself.
     schema = mapping(content).get("schema", {key: given[key] for key in ("type", "enum", "items") if key in given})
@@ -74,11 +74,12 @@ def schema_of(given: JsonObject) -> Json:
 
 
 def _keeping_reserved(value: Json) -> str:
-    """`&`, `=`, `+` and `#` are still escaped, or a value could become another parameter."""
+    """Escapes a value for `allowReserved`. `&`, `=`, `+` and `#` are still escaped, so it cannot add a parameter."""
     return quote(as_text(value), safe=":/?@!$'()*,;[]")
 
 
 def as_xml(value: Json, schema: Json, schemas: Converter) -> str:
+    """Writes a value as XML, laid out as the `xml` objects in its schema say."""
     name = str(mapping(schema).get("$ref", "root")).rstrip("#").rpartition("/")[2]
     return tostring(next(_elements(name, value, schema, schemas, root=True)), encoding="unicode")
 
@@ -118,7 +119,7 @@ def _shape(schema: Json, schemas: Converter) -> tuple[JsonObject, JsonObject, Js
 
 
 def _qualified(name: str, layout: JsonObject, owner: Element) -> str:
-    """Also declares the name's namespace on `owner`."""
+    """Returns an XML name with its prefix, and declares the name's namespace on `owner`."""
     name, prefix = str(layout.get("name", name)), layout.get("prefix")
     if not re.fullmatch(r"[^\W\d][\w.:-]*", name):
         raise CallError("invalid_params", f"'{name}' cannot be the name of an XML element.")
@@ -133,6 +134,13 @@ _PREFERRED = (JSON, "merge-patch+json", "json", "*/*", FORM, "multipart/", "xml"
 
 
 class Payload:
+    """An operation's request body, in the media type that is easiest to write among those that it accepts.
+
+    Args:
+        content: The `content` of the description's request body.
+        schemas: Resolves the body's schemas.
+    """
+
     def __init__(self, content: JsonObject, schemas: Converter) -> None:
         self.content_type = min(content, key=_rank)
         chosen = mapping(content[self.content_type])
@@ -162,6 +170,7 @@ class Payload:
         )
 
     def encode(self, value: Json) -> tuple[str, bytes]:
+        """Returns the Content-Type header and the body for a value."""
         if self.raw and self.multipart:
             # The description gives the part no name, so it gets the usual one.
             return request.encode(self.content_type, {"file": value}, {"file": Field(file=True)})
@@ -199,7 +208,7 @@ def _fields(properties: JsonObject, content: JsonObject, schemas: Converter, mul
 
 
 def _is_file(schema: Json, schemas: Converter, depth: int = 4) -> bool:
-    """Whether it is a file, a list of files, or a choice between those."""
+    """Tells whether a schema describes a file, a list of files, or a choice between those."""
     for member in schemas.members(schema) if depth else ():
         inner = _branches(member) or listed(member.get("items"))
         inner = [one for one in inner if types_of(mapping(one)) != ["null"]]
@@ -217,22 +226,25 @@ PATH_VARIABLE = re.compile(r"\{([^{}]+)\}")
 
 @dataclass(slots=True)
 class Route:
+    """Where each of a tool's arguments goes in the operation's request."""
+
     method: str
     path: str
-    """It may end in a query of its own."""
+    """The path with its variables. It may end in a query of its own."""
     headers: dict[str, str]
     parameters: dict[str, Parameter] = field(default_factory=dict)
-    """By argument."""
+    """The parameters, by the name of their argument."""
     fixed: JsonObject = field(default_factory=dict)
     """The arguments that the operator set."""
     payload: Payload | None = None
     body_required: bool = False
     body_argument: str | None = None
-    """The argument that is the whole body. Without one, every argument but the parameters is a field of it."""
+    """The argument that is the whole body. If None, every argument that is not a parameter is a field of the body."""
     renamed: dict[str, str] = field(default_factory=dict)
-    """The fields whose argument has another name, by argument."""
+    """The body field for each argument whose name differs from its field's."""
 
     def request(self, base_url: str, arguments: JsonObject) -> Request:
+        """Builds the request for a call's arguments, to the server at `base_url`."""
         arguments = arguments | self.fixed
         request = Request(self.method, "", self.headers.copy())
         parts: dict[str, str] = {}

@@ -1,13 +1,4 @@
-"""A description's schemas as JSON Schema 2020-12. Each named one is converted once, and shared.
-
-The keywords of one schema that hold no other schema, made valid JSON Schema 2020-12 whatever the author wrote.
-
-Schemas of arguments: exact, and self-contained through `$defs`.
-
-Schemas of results, cut to a depth: whole, each of a large API's can reach all the others.
-
-What an operation answers: the types to ask for, and the schema of its result.
-"""
+"""Converts a description's schemas to JSON Schema 2020-12. Each named schema is converted once, and shared."""
 
 import re
 from abc import ABC, abstractmethod
@@ -39,7 +30,10 @@ _TEXTS = frozenset({"description", "title", "format", "contentEncoding", "conten
 
 
 def plain_keywords(given: JsonObject) -> JsonObject:
-    """What is unknown or malformed is dropped: the back end has the last word on a value."""
+    """Returns the keywords of a schema that hold no other schema, as valid JSON Schema 2020-12.
+
+    An unknown or malformed keyword is dropped, because the back end validates the value anyway.
+    """
     kept = {key: value for key, value in given.items() if _sound(key, value)}
     if types := types_of(given):
         kept = {"type": types[0] if len(types) == 1 else types, **kept}
@@ -57,12 +51,14 @@ def plain_keywords(given: JsonObject) -> JsonObject:
 
 
 def types_of(given: JsonObject) -> list[str]:
+    """Returns the JSON types that a schema declares, reading common slips such as `int` as they were meant."""
     written = given.get("type", [])
     names = ("null" if name is None else str(name).lower() for name in listed(written))
     return list(dict.fromkeys(_TYPES[name] for name in names if name in _TYPES))
 
 
 def or_null(converted: JsonObject) -> JsonObject:
+    """Returns a schema that also accepts null."""
     if converted.keys() & {"$ref", "allOf", "anyOf", "not", "const"}:
         about: JsonObject = {key: converted[key] for key in ("description", "default") if key in converted}
         return {**about, "anyOf": [{key: converted[key] for key in converted if key not in about}, {"type": "null"}]}
@@ -79,6 +75,7 @@ def listed(value: Json) -> list[Json]:
 
 
 def mapping(value: Json) -> JsonObject:
+    """Returns a value if it is an object, and an empty object otherwise."""
     return value if isinstance(value, dict) else {}
 
 
@@ -102,6 +99,7 @@ def _sound(key: str, value: Json) -> bool:
 
 @lru_cache(4096)
 def is_pattern(text: str) -> bool:
+    """Tells whether text is a regular expression that the validator can use."""
     # A pattern between slashes is a Ruby or JavaScript literal, and would match nothing that its author meant.
     return not text.startswith(("/^", "/\\A")) and _accepted({"pattern": text})
 
@@ -124,8 +122,10 @@ _ANNOTATIONS = frozenset({"description", "title", "default", "examples", "deprec
 
 
 class Converter(ABC):
+    """The base for converting schemas in one direction, either for requests or for responses."""
+
     absent: ClassVar[str]
-    """The flag on properties that do not travel in this direction."""
+    """The flag that marks a property as not sent in this direction: `readOnly` or `writeOnly`."""
     dropped: ClassVar[frozenset[str]] = frozenset()
 
     def __init__(self, documents: Documents) -> None:
@@ -135,9 +135,10 @@ class Converter(ABC):
 
     @abstractmethod
     def referred(self, reference: str) -> JsonObject:
-        """What stands in for a `$ref`."""
+        """Returns the schema that takes the place of a `$ref`."""
 
     def convert(self, given: Json) -> JsonObject:
+        """Converts a schema and the schemas inside it."""
         self.size += 1
         if not isinstance(given, dict):
             return {"not": {}} if given is False else {}
@@ -156,17 +157,18 @@ class Converter(ABC):
         return or_null(converted) if nullable or ("enum" in converted and "null" in types_of(given)) else converted
 
     def members(self, given: Json, depth: int = 10) -> Iterator[JsonObject]:
-        """A schema, and every schema that its `allOf` brings in."""
+        """Yields every schema that a schema's `allOf` brings in, and then the schema itself."""
         resolved = self.documents.resolve(given)
         for member in listed(resolved.get("allOf")) if depth else ():
             yield from self.members(member, depth - 1)
         yield resolved
 
     def travels(self, given: Json) -> bool:
+        """Tells whether a property with this schema is sent in this direction."""
         return not any(member.get(self.absent) is True for member in self.members(given))
 
     def required(self, members: list[JsonObject]) -> list[str]:
-        """What these schemas, taken together, require of a value that travels in this direction."""
+        """Returns the properties that these schemas together require, and that are sent in this direction."""
         declared = [entry for member in members for entry in mapping(member.get("properties")).items()]
         names = [name for member in members for name in listed(member.get("required")) if isinstance(name, str)]
         # As in draft 3, which many descriptions still follow.
@@ -201,7 +203,7 @@ class Converter(ABC):
         return nested
 
     def _combine(self, converted: JsonObject, given: JsonObject) -> None:
-        """One member may require what another marks as not travelling."""
+        """Drops from each member of an `allOf` the required names that another member marks as not sent."""
         required = self.required(list(self.members(given)))
 
         def narrowed(schema: JsonObject) -> JsonObject:
@@ -222,7 +224,7 @@ def _beside(inner: JsonObject, outer: JsonObject) -> JsonObject:
     return inner | outer
 
 
-# Writing every reference out in place can grow without bound; small ones read better there.
+# Inlining every reference can grow a schema without bound, but small schemas read better inline.
 _LARGEST_INLINE = 40
 _DEEPEST = 10
 
@@ -241,10 +243,12 @@ class _Named(NamedTuple):
 
 
 class Inputs(Converter):
+    """Converts the schemas of arguments, which are exact, and self-contained through `$defs`."""
+
     absent = "readOnly"
 
     def __init__(self, documents: Documents, *, files: bool = False) -> None:
-        """With `files`, a binary string is a file, as in a multipart body."""
+        """Creates the converter. With `files`, a binary string is a file, as in a multipart body."""
         super().__init__(documents)
         self._files = files
         self._named: dict[str, _Named] = {}
@@ -268,7 +272,7 @@ class Inputs(Converter):
         return {"$ref": f"#/$defs/{self._label(reference)}"}
 
     def definitions(self) -> JsonObject:
-        """The `$defs` for all that was converted since the last time."""
+        """Returns the `$defs` that the schemas converted since the last call need."""
         waiting, self._needs = self._needs, set()
         found: dict[str, _Named] = {}
         while waiting:
@@ -278,6 +282,7 @@ class Inputs(Converter):
         return {self._label(reference): named.schema for reference, named in found.items()}
 
     def forget(self) -> None:
+        """Forgets which `$defs` are needed, before the next operation is converted."""
         self._needs = set()
 
     def _definition(self, reference: str) -> _Named:
@@ -304,11 +309,13 @@ class Inputs(Converter):
 
 
 def is_binary(schema: JsonObject) -> bool:
+    """Tells whether a schema describes the raw content of a file."""
     raw = "contentMediaType" in schema and "contentEncoding" not in schema and "contentSchema" not in schema
     return schema.get("type") == "file" or (schema.get("type") != "array" and (schema.get("format") == "binary" or raw))
 
 
 def described(schema: JsonObject, description: Json) -> JsonObject:
+    """Returns a schema with a description added, if that description is text and is not blank."""
     if not (isinstance(description, str) and description.strip()):
         return schema
     own = f" ({FILE['description']})" if schema is FILE else ""
@@ -320,8 +327,13 @@ _LARGEST = 400
 
 
 class Outputs(Converter):
+    """Converts the schemas of results, and cuts them at a depth.
+
+    In a large API, each whole schema can refer to all the others.
+    """
+
     absent = "writeOnly"
-    # The last five would turn a part that is cut, which allows anything, into a reason to object.
+    # A part that was cut allows anything. Under the last five keywords, that would make a valid result fail.
     dropped = frozenset(
         {"description", "title", "default", "examples", "not", "if", "then", "else", "unevaluatedProperties"}
     )
@@ -332,7 +344,7 @@ class Outputs(Converter):
         self._outlines: dict[tuple[str, int], tuple[JsonObject, int]] = {}
 
     def outline(self, given: Json) -> JsonObject:
-        """`given`, with its references followed as deep as stays small. What lies deeper may be anything."""
+        """Converts a schema, following references as deep as the result stays small. Deeper parts allow any value."""
         best: JsonObject = {}
         size = 0
         for depth in range(1, _DEEPEST_OUTPUT + 1):
@@ -359,7 +371,7 @@ class Outputs(Converter):
 
 
 def expected(operation: JsonObject, outputs: Outputs, envelope: Envelope | None) -> tuple[str, JsonObject | None]:
-    """The Accept header and the output schema. A fault in either costs the operation nothing else."""
+    """Returns an operation's Accept header and its output schema. A fault in either does not lose the operation."""
     try:
         contents = [
             mapping(outputs.documents.resolve(response).get("content"))

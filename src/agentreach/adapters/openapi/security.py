@@ -1,6 +1,6 @@
-"""The description's security schemes, joined with the operator's secrets.
+"""Decides which credentials each operation carries, and to which server it is sent.
 
-Where each operation is sent. A description may name any host; only the operator decides who gets a secret.
+A description may name any host, but only the operator decides which host gets a secret.
 """
 
 from collections.abc import Callable, Iterator
@@ -27,10 +27,12 @@ from agentreach.core.model import mistakes, suggest
 
 
 class Security:
+    """Joins the description's security schemes with the operator's secrets."""
+
     def __init__(
         self, settings: OpenApiSettings, documents: Documents, environment: Environment, place: Callable[[str], str]
     ) -> None:
-        """`place` gives the whole address of a token endpoint, or refuses it."""
+        """Reads the schemes. `place` returns the whole URL of a token endpoint, or raises ConfigError to refuse it."""
         root = documents.root
         self._schemes = mapping(
             root.get("securityDefinitions") or mapping(root.get("components")).get("securitySchemes")
@@ -47,7 +49,11 @@ class Security:
                 raise ConfigError(f"the description has no security scheme '{name}'. {suggest(name, self._schemes)}")
 
     def credentials(self, operation: JsonObject) -> tuple[Authenticator, ...]:
-        """Those of the first alternative that the operator's secrets satisfy, and then the source's own."""
+        """Returns an operation's credentials.
+
+        They are those of the first alternative that the operator's secrets satisfy, followed by the source's own
+        credential.
+        """
         if operation.get("security") == []:
             return tuple(one for one in self._general if one.tls)
         alternatives = map(mapping, listed(operation.get("security", self._default)))
@@ -70,7 +76,7 @@ class Security:
 
 
 def supplied_by(credentials: tuple[Authenticator, ...]) -> Iterator[tuple[str, str]]:
-    """The place and lower-case name of each parameter that these credentials set."""
+    """Yields the place and the lower-case name of each parameter that these credentials set."""
     for settings in (credential.settings for credential in credentials):
         if settings.query:
             yield "query", settings.query.name.lower()
@@ -102,24 +108,29 @@ def _credential(
 
 
 class Server(NamedTuple):
+    """An operation's base URL, and the client that sends to it."""
+
     base_url: str
     link: Link
 
 
 class Servers:
+    """Finds each operation's server, and checks that the server may have the source's secrets."""
+
     def __init__(self, settings: OpenApiSettings, root: JsonObject, environment: Environment) -> None:
         self._settings = settings
         self._environment = environment
         declared = operations.servers(root, settings.spec) if "swagger" in root else root.get("servers")
         self._default = settings.base_url or self._address(declared)
         self._home: str | None = None
-        # A file is the operator's own word. A URL can change at any time, so it vouches only for its own host.
+        # A local file is trusted, since the operator chose it. A URL's content can change, so only its own host is
+        # trusted.
         with suppress(ConfigError):
             self._home = origin_of(settings.base_url or (settings.spec if settings.remote else self._default))
         self._links: dict[tuple[str, tuple[Authenticator, ...]], Link] = {}
 
     def server(self, operation: JsonObject, credentials: tuple[Authenticator, ...]) -> Server:
-        """Raises ConfigError where the operation has nowhere safe to go."""
+        """Returns an operation's server. Raises ConfigError if it has none, or none that may have its secrets."""
         own = None if self._settings.base_url else operation.get("servers")
         url = self._address(own) if own else self._default
         if "{" in url or not url.lower().startswith(("http://", "https://")):
@@ -137,6 +148,7 @@ class Servers:
         return Server(url.rstrip("/"), self._links[origin, credentials])
 
     def token_url(self, written: str) -> str:
+        """Resolves a scheme's token URL. Raises ConfigError if a remote description points it at a third host."""
         url = urljoin(f"{self._default.rstrip('/')}/", written)
         if self._settings.remote and origin_of(url) not in (self._home, origin_of(self._settings.spec)):
             raise ConfigError(

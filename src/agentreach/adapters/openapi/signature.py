@@ -1,4 +1,4 @@
-"""An operation's parameters and body, as one flat object of arguments."""
+"""Flattens an operation's parameters and body into one object of arguments."""
 
 from collections.abc import Collection
 
@@ -7,12 +7,20 @@ from agentreach.adapters.openapi.request import PATH_VARIABLE, Parameter, Payloa
 from agentreach.adapters.openapi.schemas import FILE, Inputs, described, mapping, types_of
 from agentreach.core.codec import Json, JsonObject
 
-# The specification has the first three ignored. The rest would let a value reframe or reroute the request.
+# The specification says to ignore parameters with the first three names. The other names would let a value reframe or
+# reroute the request.
 _OWN_HEADERS = ("accept", "content-type", "authorization", "host", "content-length", "transfer-encoding", "connection")
 _NOT_FLAT = frozenset({"anyOf", "oneOf", "not", "if", "patternProperties", "dependentRequired", "dependentSchemas"})
 
 
 class Signatures:
+    """Builds the input schemas of one description's operations.
+
+    Args:
+        documents: The loaded description.
+        fixed: The values that the operator set by name, which are left out of every schema.
+    """
+
     def __init__(self, documents: Documents, fixed: JsonObject) -> None:
         self.documents = documents
         self.fixed = fixed
@@ -22,7 +30,13 @@ class Signatures:
         self.files = Inputs(documents, files=True)
 
     def build(self, route: Route, operation: JsonObject, supplied: Collection[tuple[str, str]]) -> JsonObject:
-        """Fills in `route`, and gives the input schema. `supplied` are the places and names that Reach sets itself."""
+        """Returns an operation's input schema, and records in `route` where each argument goes.
+
+        Args:
+            route: The operation's route, which is filled in.
+            operation: The operation, in the shape of OpenAPI 3.
+            supplied: The place and the name of each parameter that Reach sets itself.
+        """
         for converter in (self.values, self.files):
             converter.forget()
         signature = _Signature(self, route)
@@ -43,7 +57,7 @@ class _Signature:
 
     def add_parameters(self, declared: list[JsonObject], supplied: Collection[tuple[str, str]]) -> None:
         in_path = {str(given.get("name")): given for given in declared if given.get("in") == "path"}
-        # The path has the last word on its variables, declared or not.
+        # The path decides which variables exist, whether or not they are declared.
         variables = [
             {"name": name, "in": "path", "type": "string", **in_path.pop(name, {}), "required": True}
             for name in dict.fromkeys(PATH_VARIABLE.findall(self._route.path))
@@ -95,7 +109,7 @@ class _Signature:
             self.schema["dependentRequired"] = dict.fromkeys(visible.values(), together)
 
     def _add(self, name: str, place: str, schema: JsonObject, required: bool, reserved: Collection[str] = ()) -> str:
-        """Gives the argument's name: its own, or one led by its place where that is taken."""
+        """Adds an argument and returns its name. A name that is taken gets the argument's place as a prefix."""
         self._shared.names.add(name)
         argument, fixed = name, self._route.fixed
         while argument in self.schema["properties"] or argument in fixed or (argument != name and argument in reserved):

@@ -1,4 +1,4 @@
-"""Tools that are Python functions or objects."""
+"""The `python` source, and the tools that a program registers as functions or objects."""
 
 from agentreach.adapters.python.adapter import PythonAdapter, python_tool, tool
 from agentreach.adapters.python.work import Work

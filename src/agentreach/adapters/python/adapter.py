@@ -1,4 +1,4 @@
-"""Functions and objects as tools: one at a time from the program, or a whole file as a source."""
+"""Offers Python functions and objects as tools, either singly from a program or as a whole file."""
 
 from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
@@ -27,7 +27,15 @@ def tool(function: F, /) -> F: ...
 @overload
 def tool(**settings: Any) -> Callable[[F], F]: ...
 def tool(function: F | None = None, /, **settings: Any) -> F | Callable[[F], F]:
-    """Marks a function for a `python` source. `settings` are `name` and those of a tool in reach.yaml."""
+    """Marks a function as a tool, for a `python` source to find. Use it as `@tool` or as `@tool(effect="read")`.
+
+    Args:
+        function: The function, when the decorator is used without parentheses.
+        **settings: The tool's `name`, and any setting that a tool has in reach.yaml.
+
+    Returns:
+        The same function, or the decorator that marks a function.
+    """
 
     def mark(function: F) -> F:
         setattr(function, _MARK, settings)
@@ -37,11 +45,20 @@ def tool(function: F | None = None, /, **settings: Any) -> F | Callable[[F], F]:
 
 
 def python_tool(target: Any, settings: Mapping[str, Any], environment: Environment) -> tuple[ToolSpec, Adapter[Any]]:
+    """Returns the spec and the adapter for a tool that a program registers.
+
+    Args:
+        target: A function, or an object with `name`, `description` and `execute`.
+        settings: Tool settings, which override those that are read from the target.
+        environment: The adapter's environment.
+    """
     offer = _offer(target, settings)
     return ToolSpec.model_validate({**offer.settings, "name": offer.name}), FunctionAdapter(offer.target, environment)
 
 
 class FunctionAdapter(Adapter[AdapterSettings]):
+    """Runs one function that a program registered."""
+
     def __init__(self, function: Function, environment: Environment) -> None:
         super().__init__(AdapterSettings(), environment)
         self._function = function
@@ -54,13 +71,17 @@ class FunctionAdapter(Adapter[AdapterSettings]):
 
 
 class PythonSettings(AdapterSettings):
+    """The `python` key of a source."""
+
     shorthand = "file"
 
     file: LocalPath
-    """Its functions that are marked with `agentreach.tool` become tools."""
+    """A Python file. Its functions that are marked with `agentreach.tool` become tools."""
 
 
 class PythonAdapter(Source[PythonSettings]):
+    """Loads a Python file, and offers its marked functions as tools."""
+
     Settings = PythonSettings
     local = True
 
@@ -100,7 +121,7 @@ class _Threads(ThreadPoolExecutor):
 
 
 async def _run(function: Function, call: Call, environment: Environment) -> Outcome:
-    """Each blocking function has threads of its own, so one that hangs holds up no other."""
+    """Runs a function for a call. Each blocking function has its own threads, so a hang holds up no other tool."""
 
     def threads() -> _Threads:
         return environment.shared(function, lambda: _Threads(call.tool.spec.concurrency or CONCURRENCY, "reach-tool"))

@@ -1,4 +1,4 @@
-"""Python files that the config names."""
+"""Loads the Python files that the config names."""
 
 import importlib.util
 import os
@@ -11,7 +11,7 @@ from agentreach.core.errors import ConfigError
 
 
 def load_file(file: Path) -> dict[str, Any]:
-    """Runs the file, and gives its globals. It can import the files beside it."""
+    """Runs a Python file and returns its globals. The file can import the files beside it."""
     spec = importlib.util.spec_from_file_location(f"reach_tools_{codec.digest(str(file))[:12]}", file)
     if not (spec and spec.loader and os.path.isfile(file)):  # noqa: PTH113 (Path's own can raise)
         raise ConfigError(f"{file} is not a Python file")

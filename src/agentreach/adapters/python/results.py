@@ -1,4 +1,4 @@
-"""What a Python tool returns, as JSON values."""
+"""Converts what a Python tool returns to JSON values."""
 
 import json
 import math
@@ -63,7 +63,7 @@ def _restored(data: Json, source: Any) -> Json:
 
 
 def _has_non_finite(data: Json) -> bool:
-    """Both passes run in C, and a result with no null needs only the first."""
+    """Tells whether data holds NaN or an infinity. Both passes run in C, and data with no null needs only the first."""
     # The encoder writes such a float as null, and refuses such a Decimal.
     with suppress(ValueError):
         if b"null" not in codec.encode(data):

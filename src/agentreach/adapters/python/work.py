@@ -1,4 +1,4 @@
-"""How a Python tool speaks while it runs: by yielding frames, or through a `Work` parameter."""
+"""Lets a Python tool report progress and ask questions while it runs, by yielding or through a `Work` parameter."""
 
 import asyncio
 import threading
@@ -23,7 +23,10 @@ _NON_FINITE = ("NaN", "Infinity", "-Infinity")
 
 
 class Work:
-    """Given to a tool's parameter of this type, which the model neither sees nor sets."""
+    """A running tool's way to report progress and to ask the user.
+
+    Give a tool a parameter of this type, and Reach fills it in. The model neither sees nor sets that parameter.
+    """
 
     def __init__(self, call: Call) -> None:
         self._call = call
@@ -33,7 +36,14 @@ class Work:
     def progress(
         self, done: float | None = None, total: float | None = None, message: str | None = None, frame: Any = None
     ) -> None:
-        """May be called from any thread."""
+        """Reports progress to the caller. This may be called from any thread.
+
+        Args:
+            done: How much of the work is finished.
+            total: How much work there is, in the same unit.
+            message: What the tool is doing, for a person to read.
+            frame: A partial result, which must be convertible to JSON.
+        """
         progress = _checked(Progress(done, total, message, frame))
         if threading.current_thread() is self._thread:
             self._call.progress(progress)
@@ -41,7 +51,15 @@ class Work:
             self._loop.call_soon_threadsafe(self._call.progress, progress)
 
     async def ask(self, message: str, **fields: JsonObject) -> JsonObject | None:
-        """Puts a form to the user, with a JSON Schema for each field. None unless they accept it."""
+        """Asks the user to fill in a form, and waits for the answer.
+
+        Args:
+            message: The question.
+            **fields: The JSON Schema of each field of the form.
+
+        Returns:
+            The user's values by field, or None if the user declined or the client cannot show a form.
+        """
         form = _copied({"message": message, "requestedSchema": {"type": "object", "properties": fields}})
         if (answer := await ask(self._call, form)) is None:
             self._call.warnings.append(f"The tool asked the user a question that this client cannot put: {message}")
@@ -49,7 +67,7 @@ class Work:
 
 
 def _copied(value: Any) -> Json:
-    """What could not be stored or sent raises here, in the tool that made it."""
+    """Copies a value through JSON, so that a value that cannot be stored or sent raises in the tool that made it."""
     return codec.decode(codec.encode(as_json(value, [])))
 
 
@@ -61,7 +79,10 @@ def _checked(progress: Progress) -> Progress:
 
 
 async def gather(yielded: AsyncGenerator[Any] | Generator[Any], call: Call, threads: Callable[[], Executor]) -> Json:
-    """Reports each value as a frame, and gives them all as the result. A `Progress` is only reported."""
+    """Runs a generator, reports each value as a frame, and returns the list of values.
+
+    A `Progress` that the generator yields is reported, but is not part of the result.
+    """
     frames, size = [], 0
     async with aclosing(yielded if isinstance(yielded, AsyncGenerator) else _in_threads(yielded, threads())) as values:
         async for value in values:
@@ -78,8 +99,9 @@ async def gather(yielded: AsyncGenerator[Any] | Generator[Any], call: Call, thre
 
 
 async def in_thread(threads: Executor, context: Context, function: Callable[..., Any], *arguments: Any) -> Any:
+    """Runs a blocking function in one of a tool's own threads, with the given context variables."""
     result = await asyncio.get_running_loop().run_in_executor(threads, context.run, function, *arguments)
-    # A thread that ends at once is not waited for, and its result would overtake the progress that it reported.
+    # If the thread ends at once, the await above does not yield, and the result would overtake the tool's progress.
     await asyncio.sleep(0)
     return result
 

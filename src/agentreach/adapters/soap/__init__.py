@@ -1,4 +1,4 @@
-"""SOAP services, from a WSDL."""
+"""The `soap` source, which offers the operations of a WSDL."""
 
 from agentreach.adapters.soap.adapter import SoapAdapter
 

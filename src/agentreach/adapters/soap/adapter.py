@@ -1,4 +1,4 @@
-"""Every operation of a WSDL as a tool. zeep writes and reads the XML, and Reach's own client carries it."""
+"""Offers the operations of a WSDL as tools. zeep writes and reads the XML, and Reach's own HTTP client sends it."""
 
 import asyncio
 
@@ -19,6 +19,8 @@ _FETCH_SECONDS = 20.0
 
 
 class SoapAdapter(Source[SoapSettings]):
+    """Lists the operations of a WSDL, and sends each call as a SOAP request."""
+
     Settings = SoapSettings
 
     def __init__(self, settings: SoapSettings, environment: Environment) -> None:
@@ -62,7 +64,11 @@ class SoapAdapter(Source[SoapSettings]):
         return Outcome(data=operation.result(reply, call.warnings))
 
     def _check_trusted(self, address: str) -> None:
-        """A file is the operator's own word. A URL can change at any time, so it vouches only for its own host."""
+        """Raises ConfigError if the WSDL would send the source's secrets to an origin that is not trusted.
+
+        A local file is trusted, since the operator chose it. A URL's content can change, so only its own host is
+        trusted.
+        """
         settings, name = self.settings, self.settings.credential
         if self._home in (None, origin_of(address)):
             return
@@ -76,7 +82,7 @@ class SoapAdapter(Source[SoapSettings]):
         return self._links[url]
 
     async def _fetch(self, url: str) -> bytes:
-        """A schema that is imported from another origin gets no credential."""
+        """Downloads the WSDL or a file that it imports. A request to another origin carries no credential."""
         at_home = origin_of(url) == self._home
         link = self._link(url) if at_home else Link(self.environment, url)
         async with asyncio.timeout(_FETCH_SECONDS):

@@ -1,4 +1,4 @@
-"""One operation: arguments into an envelope, and an answer into data or a fault."""
+"""Writes a tool's arguments as a SOAP envelope, and reads the response as data or as a fault."""
 
 from datetime import timedelta
 from decimal import Decimal
@@ -25,6 +25,15 @@ _UNREADABLE = (exceptions.Error, etree.Error, ValueError, ArithmeticError, Attri
 
 
 class Operation:
+    """One operation of a SOAP port.
+
+    Args:
+        client: The zeep client.
+        described: zeep's description of the operation.
+        address: The URL to which requests go.
+        settings: The source's settings.
+    """
+
     def __init__(self, client: Any, described: Any, address: str, settings: SoapSettings) -> None:
         self.body = described.input.body
         self._client = client
@@ -34,10 +43,11 @@ class Operation:
         self._soap_headers = {name: value for name, value in settings.soap_headers.items() if name in parts}
 
     def request(self, arguments: JsonObject) -> Request:
+        """Builds the HTTP request for a call's arguments."""
         simple = self.body is not None and not isinstance(self.body.type, xsd.ComplexType)
         named = _spelled(whole(arguments))
         positional = [named.pop("value")] if simple else []
-        # Always set, so that no argument can.
+        # This key is always set, so that no argument can supply SOAP headers.
         named["_soapheaders"] = self._soap_headers
         try:
             # zeep's public way to make an envelope leaves out the HTTP headers that go with it.
@@ -50,6 +60,7 @@ class Operation:
         return Request("POST", self.address, {name.lower(): value for name, value in headers.items()}, body)
 
     def result(self, reply: Reply, warnings: list[str]) -> Json:
+        """Returns the data in a response. Raises CallError for a fault, or for a response that cannot be read."""
         if reply.status < 300 and not reply.body and not self._described.output:
             return None
         headers = {"Content-Type": reply.header("content-type") or "text/xml"}
@@ -66,7 +77,7 @@ class Operation:
 
 
 def _spelled(value: Json) -> Any:
-    """zeep writes a number as Python does, and xs:decimal has no exponent."""
+    """Writes numbers without an exponent, which Python and zeep would use, but xs:decimal does not allow."""
     match value:
         case dict():
             return {name: _spelled(item) for name, item in value.items()}
@@ -101,7 +112,7 @@ def _details(element: Any) -> list[str]:
 
 
 def _native(value: Any) -> Any:
-    """zeep's and lxml's own classes, as built-in ones."""
+    """Converts zeep's and lxml's own classes to built-in types."""
     match value:
         case Markup() if len(value) == 1:
             return value["_value_1"]

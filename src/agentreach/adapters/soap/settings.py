@@ -1,4 +1,4 @@
-"""The `soap` key of a source."""
+"""The settings of a `soap` source."""
 
 from pydantic import Field
 
@@ -8,6 +8,8 @@ from agentreach.core.model import Model
 
 
 class UsernameToken(Model):
+    """A WS-Security user name and password."""
+
     username: str
     password: str
     digest: bool = False
@@ -15,8 +17,10 @@ class UsernameToken(Model):
 
 
 class SoapSettings(AdapterSettings):
+    """The `soap` key of a source."""
+
     wsdl: str
-    """A file or a URL."""
+    """The WSDL's file or URL."""
     url: str | None = None
     """Where requests go. Default: the address in the WSDL."""
     port: str | None = None
@@ -26,9 +30,11 @@ class SoapSettings(AdapterSettings):
     soap_headers: JsonObject = Field(default_factory=dict)
     """Values for the header parts that operations declare, by name."""
     credential: str | None = None
+    """The name of an entry in `credentials`."""
     wsse: UsernameToken | None = None
     """A WS-Security user name token."""
 
 
 def is_url(location: str) -> bool:
+    """Tells whether a location is an HTTP URL, as opposed to a file."""
     return location.lower().startswith(("http://", "https://"))

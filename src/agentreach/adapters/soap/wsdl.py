@@ -1,7 +1,4 @@
-"""From a WSDL to tools. All of this blocks.
-
-The JSON Schema of an XML Schema type, in the shape that zeep takes its values.
-"""
+"""Loads a WSDL, and turns its operations into tools with JSON Schemas. Everything here blocks."""
 
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
@@ -22,7 +19,7 @@ from agentreach.core.codec import JsonObject
 from agentreach.core.errors import ConfigError
 from agentreach.core.model import local_path, suggest
 
-# In order, since an Integer is a Decimal too.
+# The order matters, because an Integer is also a Decimal.
 _SIMPLE: list[tuple[Any, JsonObject]] = [
     (xsd.Boolean, {"type": "boolean"}),
     (xsd.Integer, {"type": "integer"}),
@@ -37,7 +34,10 @@ _SIMPLE: list[tuple[Any, JsonObject]] = [
 
 
 class Schemas:
-    """Builds one tool's input. Only a type that contains itself goes in `$defs`."""
+    """Converts XML Schema types to one tool's input schema, in the shape in which zeep takes its values.
+
+    Only a type that contains itself goes in `$defs`.
+    """
 
     def __init__(self, choices: Mapping[str, list[str]]) -> None:
         self._choices = choices
@@ -46,6 +46,7 @@ class Schemas:
         self._definitions: JsonObject = {}
 
     def input(self, body: Any) -> JsonObject:
+        """Returns the input schema for a request's body. A body of a simple type is passed as `value`."""
         if body is None:
             return {"type": "object", "properties": {}}
         if not isinstance(body.type, xsd.ComplexType):
@@ -78,7 +79,7 @@ class Schemas:
         }
 
     def _members(self, name: str, particle: Any, required: bool) -> Iterator[tuple[str, JsonObject, bool]]:
-        """The name and schema of each value in an element or group, and whether it must be given."""
+        """Yields the name and schema of each value in an element or group, and whether the value is required."""
         required = required and particle.min_occurs > 0
         if isinstance(particle, xsd.Element):
             schema = self._type(particle.type)
@@ -127,6 +128,13 @@ class _Documents(zeep.Transport):
 
 
 def listing(settings: SoapSettings, base: Path, fetch: Callable[[str], bytes]) -> Listing:
+    """Loads a WSDL, and returns a tool for each of its operations.
+
+    Args:
+        settings: The source's settings.
+        base: The folder against which a relative path is resolved.
+        fetch: Returns the content at a URL.
+    """
     remote, token = is_url(settings.wsdl), settings.wsse
     documents = _Documents(fetch, remote)
     client = zeep.Client(  # type: ignore[no-untyped-call]
@@ -154,14 +162,14 @@ def listing(settings: SoapSettings, base: Path, fetch: Callable[[str], bytes]) -
 
 
 def _boolean(text: str) -> bool:
-    """zeep takes whatever it does not know for false, even the `True` that .NET and Python print."""
+    """Parses a boolean. zeep reads anything that it does not know as false, even the `True` of .NET and Python."""
     if (word := text.strip().lower()) not in ("true", "false", "1", "0"):
         raise ValueError("it is neither true nor false")
     return word in ("true", "1")
 
 
 def _ports(client: Any, wanted: str | None) -> Iterator[Any]:
-    """A service commonly offers one port type twice, for SOAP 1.1 and 1.2."""
+    """Yields the first SOAP port of each port type. A service often offers a type twice, for SOAP 1.1 and 1.2."""
     every = (port for service in client.wsdl.services.values() for port in service.ports.values())
     ports = [port for port in every if isinstance(port.binding, SoapBinding)]
     chosen = [port for port in ports if wanted in (None, port.name)]

@@ -1,4 +1,4 @@
-"""Prepared statements on SQLite, PostgreSQL and MySQL."""
+"""The `sql` adapter, which runs prepared statements on SQLite, PostgreSQL and MySQL."""
 
 from agentreach.adapters.sql.adapter import SqlAdapter
 

@@ -1,4 +1,4 @@
-"""One statement as a tool."""
+"""Offers one SQL statement as a tool."""
 
 from importlib import import_module
 from urllib.parse import SplitResult, urlsplit
@@ -26,12 +26,14 @@ _DIALECTS: dict[str, Dialect] = {
 
 
 class SqlSettings(AdapterSettings):
+    """The `sql` key of a tool."""
+
     url: str
     """`sqlite:///file`, `postgresql://…`, `mysql://…` or `mariadb://…`. A `+driver` in the scheme is ignored."""
     query: str = Field(min_length=1)
     """One statement, in which `:name` stands for an argument."""
     max_rows: int = Field(default=10_000, ge=1)
-    """A longer result is cut, with a warning."""
+    """The most rows to return. A longer result is cut, and says so."""
 
     @field_validator("url")
     @classmethod
@@ -52,6 +54,8 @@ class SqlSettings(AdapterSettings):
 
 
 class SqlAdapter(Adapter[SqlSettings]):
+    """Runs a statement with a call's arguments as its parameters. Tools with the same URL share a pool."""
+
     Settings = SqlSettings
     effect = "read"
 

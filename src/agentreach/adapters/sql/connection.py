@@ -1,11 +1,4 @@
-"""What each driver gives the pool: a connection, and failures that say how far a statement got.
-
-A bounded pool for every driver. The drivers' own do not tell a stale connection from a statement in doubt.
-
-A bound on what a driver takes in at once. It hands over no row until it has read all that it asked for.
-
-A result, gathered within its limits.
-"""
+"""What all database drivers share: the connection interface, the pool, the errors and the limits on a result."""
 
 import asyncio
 import struct
@@ -29,6 +22,8 @@ from agentreach.util.concurrency import Background
 
 
 class Rows:
+    """Collects the rows of a result, up to `limit` rows and the limit on a result's size."""
+
     def __init__(self, limit: int) -> None:
         self.limit = limit
         self.caveats: list[Caveat] = []
@@ -39,7 +34,7 @@ class Rows:
         self._repeats: list[str] = []
 
     def name_columns(self, names: Iterable[str]) -> None:
-        """A join can repeat a name, and an object cannot: the second `id` becomes `id_2`."""
+        """Sets the keys of the rows. A join can repeat a name and an object cannot, so a second `id` becomes `id_2`."""
         given = list(names)
         self._columns = []
         for name in given:
@@ -50,7 +45,7 @@ class Rows:
             self._columns.append(key)
 
     def add(self, values: Iterable[Any]) -> bool:
-        """Says whether there is room for more."""
+        """Adds a row if there is room, and returns whether to go on reading."""
         if len(self._rows) == self.limit:
             self._cut = True
         elif self._bytes <= limits.RESULT_BYTES:
@@ -59,7 +54,10 @@ class Rows:
         return not self._cut and self._bytes <= limits.RESULT_BYTES
 
     def _cell(self, value: Any) -> Json:
-        """PostgreSQL's `json` type keeps a repeated key, as `json_object_agg` can make, and parsing it does not."""
+        """Converts a value to JSON's types, and notes a repeated key in a JSON value.
+
+        PostgreSQL's `json` type keeps a repeated key, as `json_object_agg` can make, but parsing loses it.
+        """
         cell = plain(value)
         if type(value) is Raw and not self._repeats:
             self._repeats = repeated_keys(bytes(value), codec.encode(cell))
@@ -70,10 +68,11 @@ class Rows:
         self._rows, self._bytes, self._cut = [], 0, False
 
     def affected(self, count: int) -> None:
-        """The result of a statement that returns no rows."""
+        """Sets the result of a statement that returns no rows to the number of rows that it changed."""
         self._rows = [{"rows_affected": count}]
 
     def outcome(self) -> Outcome:
+        """Returns the rows, with a caveat if they were cut. Raises Oversize if they are too large."""
         if self._bytes > limits.RESULT_BYTES:
             raise Oversize(limits.RESULT_BYTES)
         if self._cut:
@@ -86,13 +85,15 @@ class Rows:
 
 
 def single_precision(value: float) -> float:
-    """The number that a 4-byte column was given: 0.1, where widening it makes 0.10000000149."""
+    """Returns the number that a 4-byte float column was given: 0.1, where widening it makes 0.10000000149."""
     stored = struct.pack("f", value)
     shorter = (float(f"{value:.{digits}g}") for digits in range(6, 10))
     return next((number for number in shorter if struct.pack("f", number) == stored), value)
 
 
 class Connection(Protocol):
+    """The interface that each driver implements for the pool."""
+
     async def run(self, query: Query, values: JsonObject, rows: Rows, *, write: bool) -> None:
         """Runs the statement in a transaction of its own, which is read-only unless `write`.
 
@@ -101,25 +102,29 @@ class Connection(Protocol):
         """
 
     async def close(self) -> None:
-        """Also stops a statement that is still running."""
+        """Closes the connection, and stops a statement that is still running."""
 
 
 Connect = Callable[[], Awaitable[Connection]]
 
 
 def unreachable(cause: object, advice: str = "") -> Unreachable:
+    """Returns the error for a statement that was not sent."""
     return Unreachable(f"Cannot connect to the database: {str(cause).rstrip('.') or repr(cause)}. {advice}".strip())
 
 
 def interrupted(cause: object) -> Interrupted:
+    """Returns the error for a connection that broke after the statement was sent."""
     return Interrupted(f"The connection to the database was lost: {cause}")
 
 
 def clashed(cause: object) -> Busy:
+    """Returns the error for a statement that was rolled back after a deadlock or a similar conflict."""
     return Busy(f"The database undid the statement, which clashed with another: {cause}")
 
 
 def declined(cause: object, *, read_only: bool = False) -> Declined:
+    """Returns the error for a statement that the database refused. `read_only` means that a read tried to write."""
     advice = " This tool is a read. If it is meant to write, the operator must set its `effect`." if read_only else ""
     return Declined(f"The database refused the statement: {str(cause).rstrip('.')}.{advice}")
 
@@ -128,6 +133,11 @@ _CLOSING_SECONDS = 5.0
 
 
 class Pool:
+    """A bounded pool of connections, for any driver.
+
+    The drivers' own pools do not tell a stale connection from a statement whose outcome is unknown.
+    """
+
     def __init__(self, connect: Connect) -> None:
         self._connect = connect
         self._slots = asyncio.Semaphore(CONCURRENCY)
@@ -136,6 +146,7 @@ class Pool:
         self._closed = False
 
     async def run(self, call: Call, query: Query, values: JsonObject, rows: Rows) -> None:
+        """Runs a call's statement on an idle or new connection, and collects the result in `rows`."""
         write = call.tool.effect != "read"
         async with self._slots:
             while self._idle:
@@ -152,6 +163,7 @@ class Pool:
             self._closing.spawn(_close(self._idle.pop()))
 
     async def close(self) -> None:
+        """Closes the idle connections. A connection that is in use is closed when its statement ends."""
         self._closed = True
         self.shed()
         await self._closing.drain()
@@ -182,7 +194,10 @@ _SLACK = 2
 
 
 class Meter:
-    """Counts the bytes that reach a connection, and drops the link once they are far past a result's limit."""
+    """Counts the bytes that a connection receives, and aborts it once they are far past a result's limit.
+
+    A driver hands over no row until it has read all that it asked for, so counting rows would not bound its memory.
+    """
 
     def __init__(self, transport: asyncio.Transport) -> None:
         self._transport = transport
@@ -196,7 +211,7 @@ class Meter:
 
     @contextmanager
     def statement(self, *, write: bool) -> Iterator[None]:
-        """Gives the true cause for a link that was dropped here."""
+        """Counts the bytes of one statement. If that count aborts the connection, the error names the size limit."""
         self.received = 0
         try:
             yield

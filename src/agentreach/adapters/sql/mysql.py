@@ -1,4 +1,4 @@
-"""MySQL and MariaDB through asyncmy, on its binary protocol."""
+"""The driver for MySQL and MariaDB, which uses asyncmy's binary protocol."""
 
 import re
 from collections.abc import Awaitable, Callable, Iterator, Sequence
@@ -43,6 +43,7 @@ _OWN_LIMIT = re.compile(r"\bLIMIT\s+(?:[?\d]+\s*,\s*)?(\?|\d++)[?\w\s;]*+$", re.
 
 
 def connector(address: SplitResult, environment: Environment) -> Connect:
+    """Checks a MySQL URL, and returns the function that opens a connection to it."""
     options = dict(parse_qsl(address.query))
     for name in options.keys() - _OPTIONS:
         raise ConfigError(f"the URL has an unknown option '{name}'. {suggest(name, _OPTIONS)}")
@@ -76,6 +77,8 @@ def connector(address: SplitResult, environment: Environment) -> Connect:
 
 
 class MysqlConnection:
+    """A `Connection` to MySQL or MariaDB, which caches its prepared statements."""
+
     def __init__(self, connection: Any, dial: Callable[[], Awaitable[Any]]) -> None:
         self._connection = connection
         self._meter = Meter(connection._transport)
@@ -127,14 +130,14 @@ class MysqlConnection:
             rows.name_columns(column[0] for column in result.description)
             all(rows.add(_native(row, result.description)) for row in result.rows)
             if text.lstrip()[:4].upper() == "CALL":
-                # The driver discards the others, and does not say whether there were any.
+                # The driver discards a procedure's later results, and does not say whether there were any.
                 message = "These rows are the procedure's first result. Any later one is not included."
                 rows.caveats.append(Caveat("truncated", message))
         else:
             rows.affected(result.affected_rows)
 
     async def _begin(self, write: bool, select_limit: int | str) -> None:
-        # For the session, since DDL ends a read-only transaction and then runs.
+        # The mode is set for the session, because DDL ends a read-only transaction and then runs.
         await self._connection.query(f"SET SESSION TRANSACTION READ {'WRITE' if write else 'ONLY'}")
         if select_limit != self._select_limit:
             await self._connection.query(f"SET sql_select_limit = {select_limit}")
@@ -150,7 +153,10 @@ class MysqlConnection:
 
 
 def _capped(text: str, bound: list[object], most: int) -> str:
-    """The driver reads a result whole, and a statement's own LIMIT overrides the session's. Changes `bound` too."""
+    """Lowers a statement's own LIMIT to `most`, in the returned text or in `bound`.
+
+    The driver reads a result whole, and a statement's own LIMIT overrides the session's limit.
+    """
     code = without_prose(text, "mysql")
     if not (_SELECT.match(code) and (limit := _OWN_LIMIT.search(code))):
         return text
@@ -170,7 +176,7 @@ def _native(row: Sequence[Any], columns: Sequence[Any]) -> Iterator[Any]:
 
 
 def _clock_time(value: timedelta) -> str:
-    """A TIME can be negative or pass 24 hours."""
+    """Formats a TIME value, which can be negative or longer than 24 hours."""
     minutes, rest = divmod(abs(value), timedelta(minutes=1))
     fraction = f".{rest.microseconds:06}" if rest.microseconds else ""
     return f"{'-' if value.days < 0 else ''}{minutes // 60:02}:{minutes % 60:02}:{rest.seconds:02}{fraction}"

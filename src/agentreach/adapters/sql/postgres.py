@@ -41,6 +41,7 @@ _INFINITIES = {datetime.max: "infinity", datetime.min: "-infinity", date.max: "i
 
 
 def connector(address: SplitResult, environment: Environment) -> Connect:
+    """Returns the function that opens a connection to a PostgreSQL URL."""
     environment.secrets.add(dict(parse_qsl(address.query)).get("password", ""))
     address, settings = split_settings(address)
     return partial(_connect, *postgres_url(address, environment.base), settings)
@@ -59,6 +60,8 @@ async def _connect(url: str, advice: str, settings: dict[str, str]) -> "Postgres
 
 
 class PostgresConnection:
+    """A `Connection` to PostgreSQL, which applies the URL's server settings in each transaction."""
+
     def __init__(self, connection: Any, settings: dict[str, str]) -> None:
         self._connection = connection
         self._meter = Meter(connection._transport)
@@ -148,7 +151,7 @@ def _bindable(value: Json, kind: str) -> object:
 
 
 def _native(value: Any, kind: str = "") -> Any:
-    """asyncpg's own classes, as built-in ones."""
+    """Converts asyncpg's own classes to built-in types."""
     match value:
         case str() | int() | None:
             return value
@@ -173,7 +176,7 @@ def _native(value: Any, kind: str = "") -> Any:
 
 
 def _duration(parts: tuple[int, int, int]) -> str:
-    """ISO 8601. A timedelta would take every month as 30 days."""
+    """Formats an interval in ISO 8601. A timedelta would count every month as 30 days."""
     months, days, microseconds = parts
     return f"P{f'{months}M' if months else ''}{f'{days}D' if days else ''}T{Decimal(microseconds) / 10**6:f}S"
 

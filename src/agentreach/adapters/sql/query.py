@@ -1,4 +1,7 @@
-"""A statement with `:name` placeholders, put into each driver's own notation. Values never enter its text."""
+"""Translates a statement's `:name` placeholders into each driver's notation.
+
+Values never enter the statement's text.
+"""
 
 import re
 from collections.abc import Mapping
@@ -23,12 +26,16 @@ _NO_ROWS = "SELECT NULL FROM (SELECT 1) AS one_row WHERE 1 = 0"
 
 
 class Slot(NamedTuple):
+    """A placeholder: the argument that it names, and how the statement uses that argument."""
+
     name: str
     role: Literal["value", "null test", "IN", "NOT IN"]
     """The slot of an `IN (:name)` stands for that whole phrase, and takes a list."""
 
 
 class Query:
+    """A statement that is split into text and placeholders. Comments and quoted text hold no placeholders."""
+
     def __init__(self, text: str, dialect: Dialect) -> None:
         self.parts: list[str | Slot] = []
         end = 0
@@ -46,7 +53,7 @@ class Query:
         self.names = {slot.name for slot in self.slots}
 
     def positional(self, values: JsonObject) -> tuple[str, list[object]]:
-        """The text with a `?` for each value, and those values."""
+        """Returns the statement with a `?` for each value, and those values in order."""
         text, bound = [], []
         for part in self.parts:
             if isinstance(part, str):
@@ -62,7 +69,7 @@ class Query:
 
 
 def without_prose(text: str, dialect: Dialect) -> str:
-    """With spaces in place of its comments and quoted parts."""
+    """Returns a statement with spaces in place of its comments and quoted parts."""
     return re.sub(f"{_COMMENT}|{_LITERAL[dialect]}", lambda match: " " * len(match[0]), text, flags=re.I | re.S)
 
 

@@ -1,4 +1,4 @@
-"""SQLite through the standard library, with a thread for each connection."""
+"""The driver for SQLite, which uses the standard library and a thread for each connection."""
 
 import asyncio
 import sqlite3
@@ -20,6 +20,7 @@ _STEPS_BETWEEN_CHECKS = 20_000
 
 
 def connector(address: SplitResult, environment: Environment) -> Connect:
+    """Checks a SQLite URL, and returns the function that opens a connection to it."""
     if address.netloc:
         raise ConfigError("write sqlite:///relative/path.db or sqlite:////absolute/path.db")
     name = unquote(address.path[1:])
@@ -35,6 +36,8 @@ def connector(address: SplitResult, environment: Environment) -> Connect:
 
 
 class SqliteConnection:
+    """A `Connection` to SQLite, whose statements run in the connection's own thread."""
+
     def __init__(self, uri: str, name: str) -> None:
         self._uri = uri
         self._name = name

@@ -1,4 +1,4 @@
-"""Programs on other machines, over SSH and through jump hosts."""
+"""The `ssh` adapter, which runs a program on another machine, optionally through jump hosts."""
 
 from agentreach.adapters.ssh.adapter import SshAdapter
 

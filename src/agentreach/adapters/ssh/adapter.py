@@ -1,4 +1,4 @@
-"""A program as a command line for a remote login shell."""
+"""Runs a tool's program on a remote host, as a quoted command line for the login shell."""
 
 import re
 import shlex
@@ -14,6 +14,8 @@ _LONGEST_LINE = 131_000
 
 
 class SshAdapter(ProgramAdapter[SshSettings]):
+    """Runs a program over SSH for each call. Tools with the same route to a host share their connections."""
+
     Settings = SshSettings
 
     def __init__(self, settings: SshSettings, environment: Environment) -> None:
@@ -30,7 +32,7 @@ class SshAdapter(ProgramAdapter[SshSettings]):
     async def run(self, call: Call, argv: list[str], stdin: bytes, output: Output) -> int:
         steps = [f"cd {_quoted(self.settings.cwd)}"] if self.settings.cwd else []
         if env := self.settings.env:
-            # As a first line of input, since any user of the host can read a command line.
+            # The variables are sent as the first line of input, because any user of the host can read a command line.
             exports = shlex.join(["export", *map("=".join, env.items())]).replace("\n", "'\"$reach_break\"'")
             steps += ["IFS= read -r reach_env", "reach_break='\n'", 'eval "$reach_env"']
             stdin = f"{exports}\n".encode() + stdin

@@ -1,7 +1,4 @@
-"""Connections to one host, each carrying several commands at once.
-
-One command on one channel.
-"""
+"""Pools the SSH connections to one host. Each connection carries several commands at once."""
 
 import asyncio
 import logging
@@ -28,6 +25,8 @@ _PROMPTS = 6
 
 
 class Session(asyncssh.SSHClientSession[bytes]):
+    """One command, running on one SSH channel."""
+
     def __init__(self, output: Output) -> None:
         self._output = output
         self._group: asyncio.Future[int] = asyncio.get_running_loop().create_future()
@@ -37,6 +36,7 @@ class Session(asyncssh.SSHClientSession[bytes]):
         self._prompts = _PROMPTS
 
     async def run(self, connection: asyncssh.SSHClientConnection, command: str, stdin: bytes) -> int:
+        """Runs the command and returns its exit status."""
         starting = asyncio.create_task(
             connection.create_session(lambda: self, f"{_ANNOUNCE}; {command}", encoding=None)
         )
@@ -58,7 +58,7 @@ class Session(asyncssh.SSHClientSession[bytes]):
         return status
 
     async def kill_command(self) -> str:
-        """Closes the channel, and gives the command that ends whatever was started on it."""
+        """Closes the channel, and returns the shell command that kills whatever was started on the channel."""
         try:
             return f"kill -s KILL -- -{await asyncio.shield(self._group)}"
         finally:
@@ -88,7 +88,10 @@ class Session(asyncssh.SSHClientSession[bytes]):
         self._output.closed()
 
     def _prompt(self) -> None:
-        """sshd holds a small packet until TCP acknowledges the last, which takes 40 ms unless we send something."""
+        """Sends an empty debug message, to make TCP acknowledge what has arrived.
+
+        sshd holds back a small packet until the previous packet is acknowledged, which otherwise takes 40 ms.
+        """
         if self.channel and self._prompts:
             self._prompts -= 1
             self.channel.get_extra_info("connection").send_debug("")
@@ -96,7 +99,7 @@ class Session(asyncssh.SSHClientSession[bytes]):
 
 log = logging.getLogger("agentreach")
 
-# OpenSSH allows 10, and counts one that is still closing.
+# OpenSSH allows 10 sessions on a connection, and counts a session that is still closing.
 _SESSIONS = 7
 _KEEPALIVE_SECONDS = 30
 _KILL_SECONDS = 10
@@ -114,6 +117,12 @@ class _Link:
 
 
 class Links:
+    """The pool of connections to one host.
+
+    Args:
+        route: The jump hosts in order, followed by the host itself.
+    """
+
     def __init__(self, route: Sequence[Host]) -> None:
         self._route = route
         self._name = route[-1].host
@@ -122,6 +131,7 @@ class Links:
         self._killing = Background()
 
     async def run(self, call: Call, command: str, stdin: bytes, output: Output) -> int:
+        """Runs a command on a connection that has room, and returns the exit status."""
         while True:
             session = Session(output)
             with still_unsent(call):
@@ -131,7 +141,7 @@ class Links:
             except (asyncssh.Error, OSError) as error:
                 if session.channel:
                     raise Interrupted(f"The connection to {self._name} was lost: {error}") from None
-                # Either the link is dead, or this server allows fewer sessions on one.
+                # Either the connection is dead, or this server allows fewer sessions on a connection.
                 link.room = len(link.sessions) - 1
                 if fresh:
                     raise Unreachable(f"{self._name} would not start a session: {error}") from None
@@ -143,6 +153,7 @@ class Links:
         await self._drop([link for link in self._links if not link.sessions])
 
     async def close(self) -> None:
+        """Kills the commands that are still running, and closes every connection."""
         for link in self._links:
             for session in list(link.sessions):
                 self._release(link, session)
@@ -167,7 +178,8 @@ class Links:
         try:
             async with asyncio.timeout(_KILL_SECONDS):
                 command = await session.kill_command()
-                # While the command runs, it counts against the sessions of its own link.
+                # A running command still counts against its connection's sessions, so the kill may need another
+                # connection.
                 spare, _ = await self._place(session)
                 await spare.hops[-1].run(command)
         except (asyncssh.Error, OSError, Unreachable) as error:
@@ -177,7 +189,7 @@ class Links:
             spare.sessions.discard(session)
 
     async def _place(self, session: Session) -> tuple[_Link, bool]:
-        """A link with room for the session, and whether it is new."""
+        """Adds the session to a connection that has room. Returns that connection, and whether it is new."""
         async with self._choosing:
             for dead in [link for link in self._links if not link.room or link.hops[-1].is_closed()]:
                 self._links.remove(dead)
@@ -208,7 +220,7 @@ async def _connect(host: Host, tunnel: asyncssh.SSHClientConnection | None) -> a
             options["known_hosts"] = ([asyncssh.import_public_key(host.host_key)], [], [])
         elif host.known_hosts:
             options["known_hosts"] = str(host.known_hosts)
-        # No ~/.ssh/config, which could turn off the check of host keys or forward the agent.
+        # ~/.ssh/config is not read, because it could turn off the check of host keys or forward the agent.
         return await asyncssh.connect(
             host.host, host.port, tunnel=tunnel, config=None, keepalive_interval=_KEEPALIVE_SECONDS, **options
         )

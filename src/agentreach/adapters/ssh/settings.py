@@ -9,18 +9,20 @@ from agentreach.core.model import LocalPath, Model, mistake
 
 
 class Host(Model):
+    """An SSH host, and how to sign in to it."""
+
     shorthand: ClassVar[str | None] = "host"
 
     host: str = Field(min_length=1)
     port: int = Field(default=22, ge=1, le=65535)
     user: str | None = None
-    """Default: the user that Reach runs as."""
+    """The user to sign in as. Default: the user that Reach runs as."""
     key: LocalPath | None = None
     """A private key. Default: the agent's keys and those in ~/.ssh."""
     passphrase: str | None = None
     password: str | None = None
     known_hosts: LocalPath | None = None
-    """Default: ~/.ssh/known_hosts. A host whose key is not there is refused."""
+    """The file of trusted host keys. A host whose key is not there is refused. Default: ~/.ssh/known_hosts."""
     host_key: str | None = None
     """The host's public key, instead of `known_hosts`."""
     jump: "Host | None" = None
@@ -34,7 +36,7 @@ class Host(Model):
         return host
 
     def route(self) -> tuple["Host", ...]:
-        """Every hop, ending with this host."""
+        """Returns the jump hosts in order, followed by this host."""
         own = Host.model_construct(**{name: getattr(self, name) for name in Host.model_fields if name != "jump"})
         if not self.jump:
             return (own,)
@@ -44,6 +46,8 @@ class Host(Model):
 
 
 class SshSettings(ProgramSettings, Host):
+    """The `ssh` key of a tool."""
+
     shorthand = None
 
     cwd: str | None = None

@@ -1,4 +1,4 @@
-"""One kind of message as a tool."""
+"""Offers one kind of WebSocket message as a tool."""
 
 from typing import Literal
 
@@ -21,11 +21,16 @@ from agentreach.core.spec import ToolSpec
 
 
 class WebSocketSettings(AdapterSettings):
+    """The `websocket` key of a tool."""
+
     url: str
     message: JsonObject | None = None
     """A template of the request. Default: the arguments."""
     correlate: str | Literal[False] = "id"
-    """The field in which Reach numbers a request, and the reply repeats that. With false, the next message is it."""
+    """The field in which Reach numbers a request, and in which the reply repeats that number.
+
+    With false, the next message is taken as the reply.
+    """
     result: str = "result"
     """The field of a reply that is the result. A reply without it is given whole."""
     error: str = "error"
@@ -33,6 +38,7 @@ class WebSocketSettings(AdapterSettings):
     headers: dict[str, str] = Field(default_factory=dict)
     subprotocols: list[str] = Field(default_factory=list)
     credential: str | None = None
+    """The name of an entry in `credentials`."""
 
     @field_validator("url")
     @classmethod
@@ -46,6 +52,8 @@ class WebSocketSettings(AdapterSettings):
 
 
 class WebSocketAdapter(Adapter[WebSocketSettings]):
+    """Sends each call as a JSON message. Tools with the same endpoint share their connections."""
+
     Settings = WebSocketSettings
 
     def __init__(self, settings: WebSocketSettings, environment: Environment) -> None:

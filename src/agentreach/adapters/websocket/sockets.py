@@ -1,4 +1,4 @@
-"""The connections to one endpoint, and the replies that each is waiting for."""
+"""Keeps the connections to a WebSocket endpoint, and matches each reply to its request."""
 
 import asyncio
 import itertools
@@ -30,6 +30,8 @@ _REQUEST = {"jsonrpc", "method"}
 
 
 class Endpoint(NamedTuple):
+    """The settings that tools must have in common to share a connection."""
+
     url: str
     headers: tuple[tuple[str, str], ...]
     subprotocols: tuple[Any, ...]
@@ -38,14 +40,15 @@ class Endpoint(NamedTuple):
 
 
 Waiting = dict[str, asyncio.Future[Json]]
-"""By request number. A future's result is the parsed reply with its message, or a CallError."""
+"""The awaited replies by request number. A future's result is the parsed reply with its message, or a CallError."""
 
 
 class Sockets:
-    """With correlation, one connection carries every call. Without it, each call in flight has its own.
+    """The connections to one endpoint.
 
-    A connection without correlation serves only the caller that opened it, because a second message in answer to one
-    call would be taken for the reply to the next.
+    With correlation, one connection carries every call. Without correlation, each call in flight has its own
+    connection. Such a connection serves only the caller that opened it, because a second message in answer to one call
+    would be taken for the reply to the next.
     """
 
     def __init__(self, endpoint: Endpoint) -> None:
@@ -57,6 +60,7 @@ class Sockets:
         self._background = Background()
 
     async def exchange(self, call: Call, message: JsonObject) -> Json:
+        """Sends a call's message and returns the parsed reply."""
         with still_unsent(call):
             socket, waiting = self._free(call.caller.scope) or await self._connect(call.caller.scope)
         number, field = next(self._numbers), self._endpoint.correlate
@@ -90,6 +94,7 @@ class Sockets:
             self._drop(socket)
 
     async def close(self) -> None:
+        """Closes every connection."""
         await asyncio.gather(*(socket.close() for socket in self._open))
         await self._background.drain()
 
@@ -125,7 +130,7 @@ class Sockets:
                 reply = _parsed(message := await socket.recv())
                 if isinstance(reply, dict) and reply.keys() >= _REQUEST:
                     continue
-                # Of a reply that is too large to read, there is no telling whose it is unless one call waits.
+                # A reply that is too large to read can be matched to a call only if a single call is waiting.
                 if isinstance(reply, CallError) and len(waiting) == 1:
                     key = next(iter(waiting))
                 else:
@@ -156,7 +161,7 @@ def _parsed(message: str | bytes) -> Json:
 
 
 class _WithoutRedirects(connect):
-    """A redirect would take the headers, and any key among them, to another host."""
+    """Connects without following redirects, which would take the headers and their keys to another host."""
 
     def process_redirect(self, exc: Exception) -> Exception:
         return exc

@@ -1,1 +1,1 @@
-"""The parts that use the MCP SDK."""
+"""The MCP client: connections, transports and sign-in. Only these modules of the adapter import the MCP SDK."""

@@ -1,6 +1,6 @@
-"""OAuth sign-in to a server. The SDK runs the flow and renews the tokens, which Reach keeps encrypted in its store.
+"""Authenticates to an MCP server, with an OAuth sign-in or with a named credential.
 
-A named credential, on each request to a server.
+The SDK runs the OAuth flow and renews the tokens, which Reach keeps encrypted in its store.
 """
 
 from collections.abc import AsyncGenerator, Awaitable, Callable
@@ -26,19 +26,26 @@ from agentreach.core.errors import ReachError
 
 
 def login_advice(source: str) -> str:
+    """Returns the message that tells the operator to sign in to a source."""
     return f"{source} needs a sign-in. The operator should run: reach login {source}"
 
 
 class SignIn:
+    """The OAuth sign-in of one source."""
+
     def __init__(self, source: Source[McpSettings]) -> None:
         self._source = source
 
     async def saved_auth(self) -> httpx2.Auth | None:
-        """None before a sign-in, which spares other servers a look at the store for each request."""
+        """Returns the auth that sends the saved tokens, or None if nobody has signed in.
+
+        None spares a server that needs no sign-in a read of the store for each request.
+        """
         auth = self._auth()
         return None if (await auth.status()).state == "not_authorized" else auth
 
     async def login(self, open_url: Callable[[str], Awaitable[object]] | None) -> None:
+        """Runs the authorization flow in the browser. Raises ReachError if the flow fails."""
         name = self._source.name
         try:
             await authorize_in_browser(self._auth(), open_url=open_url)
@@ -51,6 +58,7 @@ class SignIn:
             raise ReachError(f"The sign-in to {name} failed: {error}") from None
 
     async def logout(self) -> None:
+        """Deletes the saved tokens."""
         await self._auth().delete_tokens()
 
     def _auth(self) -> UserAuth:
@@ -71,7 +79,7 @@ class SignIn:
 
 
 class _Store:
-    """The SDK's OAuthStore. Its swap is what lets only one process spend a refresh token."""
+    """Implements the SDK's OAuthStore. Its atomic swap lets only one process spend a refresh token."""
 
     def __init__(self, environment: Environment) -> None:
         self._saved = environment.saved
@@ -90,6 +98,8 @@ class _Store:
 
 
 class CredentialAuth(httpx2.Auth):
+    """Adds a named credential to each request to a server."""
+
     def __init__(self, authenticator: Authenticator) -> None:
         self._authenticator = authenticator
 

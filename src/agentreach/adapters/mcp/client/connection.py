@@ -1,7 +1,4 @@
-"""One connection to a server, from its start to its end.
-
-Agrees a revision of the protocol with a server.
-"""
+"""Manages one connection to an MCP server, from choosing a transport and a protocol revision until it closes."""
 
 import asyncio
 from collections.abc import Iterator
@@ -30,7 +27,12 @@ CLIENT = Implementation(name="agent-reach", version=version("agent-reach-gateway
 
 
 async def greet(session: ClientSession, *, probe: bool) -> None:
-    """With `probe`, tries the stateless revision before the handshake of the older ones."""
+    """Agrees on a revision of the protocol with a server.
+
+    Args:
+        session: The SDK's session.
+        probe: Whether to try the stateless revision before the handshake of the older revisions.
+    """
     if probe:
         try:
             await session.discover()
@@ -41,7 +43,7 @@ async def greet(session: ClientSession, *, probe: bool) -> None:
         await session.initialize()
     except MCPError as error:
         if error.code == UNSUPPORTED_PROTOCOL_VERSION:
-            # A server that was slow to start has by now read the probe, and holds us to it.
+            # A server that was slow to start has now read the probe, and insists on the probe's revision.
             await session.discover()
         elif isinstance(error, Refusal) and error.status in (400, 404, 405):
             raise WrongEndpoint(error.message) from None
@@ -61,11 +63,19 @@ _LIST_CHANGES = (
 
 
 class Connection:
+    """One connection to a server, which lives for as long as its `run` task.
+
+    Args:
+        source: The source that the connection belongs to.
+        idle: For one session's own connection, the seconds without use after which it ends. For the shared connection,
+            None. Only the shared connection watches for changes to the server's lists.
+    """
+
     session: ClientSession
     _start_limit: Timer
 
     def __init__(self, source: Source[McpSettings], idle: float | None) -> None:
-        """With `idle` it is one session's, and ends after that long unused. Without, it follows the server's lists."""
+        """Creates the connection. Nothing is opened until `run` is awaited."""
         self.source = source
         self._child: Stdio | None = None
         self.capabilities: set[str] = set()
@@ -83,15 +93,18 @@ class Connection:
 
     @property
     def usable(self) -> bool:
+        """Whether the connection has started and still takes requests."""
         return self.started and not self.ending
 
     async def ready(self) -> None:
+        """Waits for the connection to start. Raises Unreachable if it could not."""
         await self._settled.wait()
         if not self.started:
             raise Unreachable(self._failure)
 
     @contextmanager
     def busy(self, exchange: Exchange) -> Iterator[None]:
+        """Counts a request as in flight for the length of the block, which keeps the connection open."""
         self.under_way[exchange] = None
         try:
             yield
@@ -107,13 +120,17 @@ class Connection:
                 self.retire()
 
     def retire(self) -> None:
-        """Ends once the requests under way have."""
+        """Takes no new requests, and ends the connection once the requests in flight have finished."""
         self.ending = True
         if not self.under_way:
             self._done.set()
 
     async def run(self) -> None:
-        """The SDK's contexts must be entered and left by one task, which is this one."""
+        """Opens the connection and keeps it until it ends.
+
+        The SDK's contexts must be entered and left by the same task, so the whole life of a connection is in this
+        coroutine.
+        """
         seconds = _COMMAND_START if self.source.settings.command else _URL_START
         try:
             async with within(seconds, self._clock) as self._start_limit:
@@ -183,19 +200,25 @@ class Connection:
         self.retire()
 
     async def _retire_if_stuck(self) -> None:
-        """After a request is given up, the child must show that it still answers. An error will do."""
+        """Retires a child process that stops answering.
+
+        After a request is cancelled, the child must answer another request in time. An error counts as an answer.
+        """
         with suppress(TimeoutError):
             while await self._doubted.wait():
                 current.set(Exchange())
                 async with within(_STUCK_AFTER, self._clock):
-                    # The one request that every revision has: 2026 has no ping.
+                    # This is the only request that every revision has, since the 2026 revision has no ping.
                     with suppress(MCPError, CallError, ValueError):
                         await self.session.list_tools()
                 self._doubted.clear()
         self.retire()
 
     async def _follow(self, offered: types.ServerCapabilities) -> None:
-        """Since 2026, changes are sent only to those who listen, and never replayed."""
+        """Subscribes to changes of the server's lists.
+
+        Since the 2026 revision, changes are sent only to clients that listen, and are never replayed.
+        """
         wanted: dict[str, Any] = {
             f"{kind}_list_changed": True for kind, value in offered if getattr(value, "list_changed", False)
         }

@@ -1,10 +1,7 @@
-"""JSON-RPC with one server: the dispatcher that the SDK's session sends through.
+"""JSON-RPC with one MCP server: the messages, the errors, and the dispatcher that the SDK's session sends through.
 
-The SDK's own dispatcher and transports round decimals, bound no message, and cannot tell how far a request got.
-
-The shapes of JSON-RPC messages, as plain values.
-
-Failures that say how far a request got.
+The SDK's own dispatcher and transports are not used, because they round decimals, put no limit on a message's size, and
+cannot tell how far a request got.
 """
 
 import asyncio
@@ -39,14 +36,16 @@ from agentreach.util import large_json
 from agentreach.util.concurrency import Background
 
 ENVELOPE = 256
-"""The bytes at each end of a message among which its id is looked for."""
+"""How many bytes at each end of an unreadable message are searched for its id."""
 
 
 def message(method: str, params: Mapping[str, Any] | None) -> JsonObject:
+    """Returns a JSON-RPC notification, which becomes a request when an `id` is added."""
     return {"jsonrpc": "2.0", "method": method, "params": params} if params else {"jsonrpc": "2.0", "method": method}
 
 
 def answer_of(message: Json) -> JsonObject | MCPError | None:
+    """Returns the result or the error of a JSON-RPC response, or None for any other message."""
     match message:
         case {"result": dict(result)}:
             return result
@@ -56,7 +55,10 @@ def answer_of(message: Json) -> JsonObject | MCPError | None:
 
 
 def answered_by(text: bytes | bytearray) -> str:
-    """The request that an unreadable text answers, if it names one, so that the request does not wait in vain."""
+    """Returns the id of the request that an unreadable message answers, or an empty string.
+
+    That request can then fail at once, instead of waiting for its timeout.
+    """
     envelope = text[1:ENVELOPE].partition(b"{")[0] + text[-ENVELOPE:].rstrip()[:-1].rpartition(b"}")[2]
     found = re.search(rb'"id": ?(\d+)', envelope)
     is_answer = text.startswith(b"{") and re.search(rb'"(result|error)":', envelope)
@@ -64,6 +66,7 @@ def answered_by(text: bytes | bytearray) -> str:
 
 
 def progress_of(params: JsonObject) -> Progress | None:
+    """Converts the params of a progress notification. Returns None if they hold no valid amount."""
     done, total, text = _amount(params.get("progress")), _amount(params.get("total")), params.get("message")
     return None if done is None else Progress(done, total, text if isinstance(text, str) else None)
 
@@ -76,25 +79,28 @@ def _amount(value: Json) -> float | None:
 
 _RESOURCE_NOT_FOUND = -32002
 _REFUSALS = (INVALID_PARAMS, METHOD_NOT_FOUND, URL_ELICITATION_REQUIRED, _RESOURCE_NOT_FOUND)
-# A proxy that is built on the SDK gives these for an answer that it could not read.
+# A proxy that is built on the SDK gives these codes for a response that it could not read, so the call may have run.
 _IN_DOUBT = (PARSE_ERROR, INVALID_REQUEST)
 
 
 class Refusal(MCPError):
-    """An HTTP 4xx. The SDK's session reads its code, as it does that of any JSON-RPC error."""
+    """An HTTP 4xx response, as a JSON-RPC error whose code the SDK's session can read."""
 
     status: int
 
 
 def lost(source: str) -> Interrupted:
+    """Returns the error for a connection that closed before the response came."""
     return Interrupted(f"The connection to {source} was lost before it answered.")
 
 
 def unreadable(source: str) -> Interrupted:
+    """Returns the error for a response that is not JSON-RPC."""
     return Interrupted(f"What {source} answered is not a JSON-RPC message.")
 
 
 def classify(source: str, error: MCPError) -> CallError:
+    """Converts a JSON-RPC error to the CallError that says whether the request may have run."""
     if isinstance(error, Refusal):
         return Declined(error.message)
     details = f" {codec.as_json(error.data)}" if error.data else ""
@@ -105,7 +111,7 @@ def classify(source: str, error: MCPError) -> CallError:
 
 
 def cause_of(error: BaseException) -> BaseException:
-    """The SDK's task groups wrap whatever passes through them."""
+    """Returns the first exception inside the exception groups that the SDK's task groups wrap around it."""
     return cause_of(error.exceptions[0]) if isinstance(error, BaseExceptionGroup) else error
 
 
@@ -115,6 +121,15 @@ Headers = Mapping[str, str]
 
 
 class Dispatcher(ABC):
+    """Matches a server's responses to requests, and hands the server's own messages to the SDK's session.
+
+    Each transport is a subclass.
+
+    Args:
+        source: The source that the connection belongs to.
+        ended: Called once, when the connection closes.
+    """
+
     def __init__(self, source: Source[McpSettings], ended: Callable[[], object]) -> None:
         self._source = source
         self._ended = ended
@@ -129,7 +144,7 @@ class Dispatcher(ABC):
 
     @abstractmethod
     def link(self) -> AbstractAsyncContextManager[object]:
-        """Messages can be sent for the length of this block."""
+        """Opens the transport for the length of the block."""
 
     @abstractmethod
     async def _post(self, message: JsonObject, headers: Headers) -> None: ...
@@ -142,6 +157,7 @@ class Dispatcher(ABC):
         *,
         task_status: Any = None,
     ) -> None:
+        """Registers the session's handlers, and waits until it is cancelled. The SDK's session calls this."""
         self._on_request, self._on_notify, self._intercept = on_request, on_notify, on_notify_intercept
         task_status.started()
         try:
@@ -152,6 +168,7 @@ class Dispatcher(ABC):
     async def send_raw_request(
         self, method: str, params: Mapping[str, Any] | None, opts: CallOptions | None = None
     ) -> JsonObject:
+        """Sends a request for the current `Exchange`, and returns its result. The SDK's session calls this."""
         if self._closed:
             raise Stale(f"The connection to {self._source.name} has closed.")
         exchange, opts, loop = current.get(), opts or {}, asyncio.get_running_loop()
@@ -177,6 +194,7 @@ class Dispatcher(ABC):
         return answer
 
     async def notify(self, method: str, params: Mapping[str, Any] | None, opts: CallOptions | None = None) -> None:
+        """Sends a notification, and ignores a failure to deliver it."""
         if not self._closed:
             with suppress(CallError, MCPError):
                 await self._post(message(method, params), (opts or {}).get("headers", {}))
@@ -197,9 +215,12 @@ class Dispatcher(ABC):
             self._ended()
 
     def _receive(self, text: bytes | bytearray, own: Exchange | None = None, *, cut: bool = False) -> bool:
-        """Whether the text was a message.
+        """Handles text from the server, and returns whether the text was a message.
 
-        `own` is the request on whose stream it came. Of one that was `cut` for its size, only the ends are given.
+        Args:
+            text: What the server sent.
+            own: The request on whose own stream the text arrived, if any.
+            cut: Whether the message was too large, so that `text` holds only its two ends.
         """
         if self._closed:
             return False
@@ -253,7 +274,7 @@ class Dispatcher(ABC):
         try:
             await self._post(reply, {})
         except (CallError, MCPError):
-            # The server would wait for ever, and the call with it.
+            # The reply was not delivered, so the server would wait for ever, and so would the call.
             for exchange in self._waiting.values() if method != "ping" else ():
                 if exchange.call and (exchange is current.get() or not current.get().call):
                     exchange.settle(lost(self._source.name))

@@ -1,4 +1,4 @@
-"""Puts a server's questions to the user whose call raised them."""
+"""Elicitation: passes a server's questions to the user whose call raised them."""
 
 import asyncio
 from collections.abc import AsyncIterator
@@ -17,6 +17,7 @@ _MAY_STILL_ASK = MINUTE
 
 
 async def ask(call: Call, params: JsonObject) -> JsonObject:
+    """Asks the user of a call a question. If the caller cannot show questions, this declines and adds a warning."""
     if (answer := await elicitation.ask(call, params)) is None:
         call.warnings.append(
             f"The server asked the user a question, which was declined because this client cannot put it: "
@@ -26,9 +27,11 @@ async def ask(call: Call, params: JsonObject) -> JsonObject:
 
 
 class Questions:
-    """Before 2026 a question names no request, and only streamable HTTP delivers it on that request's own stream.
+    """Finds the call that each of a server's questions belongs to.
 
-    Elsewhere it has an owner only while all the calls under way are one session's. It is never put on a guess.
+    Before the 2026 revision a question names no request, and only streamable HTTP delivers it on that request's own
+    stream. On other transports, a question has an owner only while all the calls in flight belong to one session. A
+    question with no certain owner is declined.
     """
 
     def __init__(self, under_way: dict[Exchange, None], clock: Clock) -> None:
@@ -39,7 +42,11 @@ class Questions:
         self._turn = asyncio.Lock()
 
     def turn(self, call: Call) -> AbstractAsyncContextManager[None]:
-        """Calls of tools that have asked an unaddressed question go one at a time, so that the next has an owner."""
+        """Returns the context in which to send a call.
+
+        Once a tool has asked a question that named no request, its calls run one at a time, so that its next question
+        has an owner.
+        """
         return self._in_turn(call) if call.tool.name in self._asking_tools else nullcontext()
 
     @asynccontextmanager
@@ -50,6 +57,7 @@ class Questions:
             yield
 
     async def answer(self, params: JsonObject) -> JsonObject:
+        """Passes a question to its owner, and returns the elicitation result for the server."""
         exchange = current.get(None)
         if exchange is None or exchange.call is None:
             exchange = self._owner()
@@ -68,11 +76,15 @@ class Questions:
         return bool(self._open.get(exchange))
 
     def cancelled(self, exchange: Exchange) -> None:
-        """A server may go on with a cancelled call, and its question must not be taken for somebody else's."""
+        """Remembers the user of a cancelled call for a while.
+
+        The server may go on with that call, and its question must not be taken for another user's.
+        """
         if exchange.call and not self._waiting(exchange):
             self._gone[_user(exchange.call)] = None
 
     def withdraw(self, exchange: Exchange) -> None:
+        """Cancels the open questions of a request that has ended."""
         for question in self._open.pop(exchange, ()):
             question.cancel()
 
@@ -93,5 +105,5 @@ class Questions:
 
 
 def _user(call: Call) -> str:
-    """Many people may share a key, so calls with no session count as different users'."""
+    """Identifies a call's user. Many people may share a key, so each call with no session counts as another user."""
     return call.caller.scope if call.caller.session else call.trace_id

@@ -1,9 +1,4 @@
-"""The streamable HTTP transport: each request is a post, which is answered with JSON or with a stream of its own.
-
-The HTTP+SSE transport of 2024: messages are posted, and all answers come on one stream.
-
-HTTP requests to one server, under its credential. Each gives a successful answer or says how far it got.
-"""
+"""The two MCP transports on HTTP, and the HTTP client that they share."""
 
 import re
 from collections.abc import AsyncIterator, Mapping
@@ -32,9 +27,10 @@ from agentreach.util.threads import run_in_thread
 
 SESSION = "mcp-session-id"
 
-# An answer may take any time: the call's own deadline ends the wait. Nothing else waits for long.
+# A response may take any time, because the call's own deadline ends the wait. Nothing else waits for long.
 _PATIENT, _BRIEF = httpx2.Timeout(None, connect=10).as_dict(), httpx2.Timeout(5).as_dict()
-# The pipeline bounds calls. Many servers close an idle connection at 5 s, and a write that crosses that ends in doubt.
+# The pipeline already limits concurrent calls. Many servers close an idle connection after 5 s, and a write that is
+# sent at that moment has an unknown outcome.
 _LIMITS = httpx2.Limits(max_connections=None, keepalive_expiry=4)
 _MOST_REDIRECTS = 10
 _SHORT_BODY = 65_536
@@ -44,6 +40,11 @@ _NO_SESSION = re.compile(r"(valid|missing|unknown|expired) session|session (not 
 
 
 class Web:
+    """Sends HTTP requests to one server, with its credential.
+
+    Each method either returns a successful response, or raises an error that says how far the request got.
+    """
+
     def __init__(self, source: Source[McpSettings], auth: httpx2.Auth | None, tls: Tls | None) -> None:
         self._source = source
         self._address = source.settings.url or ""
@@ -67,12 +68,13 @@ class Web:
     @classmethod
     @asynccontextmanager
     async def opened(cls, source: Source[McpSettings]) -> AsyncIterator["Web"]:
+        """Yields a client with the source's credential or saved sign-in, and closes the client afterwards."""
         auth = await SignIn(source).saved_auth() if source.settings.signs_in else None
         tls = None
         if source.settings.credential:
             credential = authenticator(source.environment, source.settings.credential, source.settings.url)
             auth, tls = CredentialAuth(credential), credential.tls
-        # Loading the trusted certificates takes a while.
+        # Loading the trusted certificates is slow, so the client is built in a thread.
         web = await run_in_thread(cls, source, auth, tls)
         async with web._client:
             yield web
@@ -80,17 +82,19 @@ class Web:
     async def post(
         self, message: JsonObject, headers: Mapping[str, str], url: httpx2.URL | None = None
     ) -> httpx2.Response:
-        """`url` is the address of one session, where the server has named one."""
+        """Posts a JSON-RPC message. `url` is the session's own address, if the server has named such an address."""
         timeout = _PATIENT if "method" in message and "id" in message else _BRIEF
         headers = {**headers, "content-type": "application/json"}
         return await self._send("POST", url, headers, timeout, codec.encode(message))
 
     async def stream(self, headers: Mapping[str, str]) -> httpx2.Response:
+        """Opens the server's event stream."""
         return await self._send(
             "GET", None, {**headers, "accept": "text/event-stream", "cache-control": "no-store"}, _PATIENT
         )
 
     async def delete(self, headers: Mapping[str, str]) -> None:
+        """Asks the server to end the session that the headers name."""
         await start_of(await self._send("DELETE", None, headers, _BRIEF))
 
     async def _send(
@@ -154,13 +158,13 @@ class Web:
 
 
 def events_of(response: httpx2.Response) -> httpx2.EventSource:
-    """An event stream is UTF-8, whatever charset it is labelled with."""
+    """Returns the events of a response. An event stream is UTF-8, whatever charset it is labelled with."""
     response.encoding = "utf-8"
     return httpx2.EventSource(response, max_event_size=message_limit())
 
 
 async def start_of(response: httpx2.Response, limit: int = _SHORT_BODY) -> bytearray:
-    """The body, decompressed, until it ends, breaks or passes the limit. The response is then closed."""
+    """Reads and decompresses a body until it ends, breaks or passes the limit, and then closes the response."""
     body = bytearray()
     async with aclosing(response):
         with suppress(httpx2.HTTPError):
@@ -179,6 +183,8 @@ _FAREWELL = 5
 
 
 class StreamableHttp(Dispatcher):
+    """The streamable HTTP transport, in which each request is a POST that is answered with JSON or its own stream."""
+
     _web: Web
     _session: dict[str, str]
     """The headers that every message repeats: the session's id and revision."""
@@ -204,7 +210,7 @@ class StreamableHttp(Dispatcher):
         if request["method"] == "initialize":
             # The probe's revision is not the one that is about to be agreed.
             self._session.clear()
-        # Not the task's own cancellation, which would also break off the SDK's renewal of a token.
+        # A cancel scope is used because cancelling the task would also break off the SDK's renewal of a token.
         posting = anyio.CancelScope()
         self._background.spawn(self._carry(request, self._repeated(headers), exchange, posting))
         try:
@@ -217,7 +223,10 @@ class StreamableHttp(Dispatcher):
         return answer
 
     def _cancel(self, number: int | str) -> None:
-        """Since 2026, closing the request's connection is what cancels it."""
+        """Sends a cancellation to an older server.
+
+        Since the 2026 revision, closing the connection cancels a request.
+        """
         if self._session.get(_VERSION) not in MODERN_PROTOCOL_VERSIONS:
             super()._cancel(number)
 
@@ -229,7 +238,7 @@ class StreamableHttp(Dispatcher):
     async def _carry(
         self, request: JsonObject, headers: Headers, exchange: Exchange, posting: anyio.CancelScope
     ) -> None:
-        # The greeting's requests share an exchange, and this task can outlast its own.
+        # The handshake's requests share an exchange, and this task can outlast its request, so it keeps its own future.
         own = Exchange()
         own.answer = exchange.answer
         try:
@@ -250,7 +259,10 @@ class StreamableHttp(Dispatcher):
                 own.settle(lost(self._source.name))
 
     async def _read(self, response: httpx2.Response | None, own: Exchange | None) -> None:
-        """A request's stream, or with neither argument the server's own. One that ends early is taken up again."""
+        """Reads a request's stream, or the server's own stream if both arguments are None.
+
+        A stream that ends early is resumed from its last event.
+        """
         place: dict[str, str] = {}
         wait, failures = _RESUME_AFTER, 0
         while failures <= _RESUMPTIONS:
@@ -278,6 +290,8 @@ class StreamableHttp(Dispatcher):
 
 
 class Sse(Dispatcher):
+    """The HTTP+SSE transport of 2024, in which messages are posted and all responses come on one stream."""
+
     _web: Web
 
     @asynccontextmanager
@@ -315,7 +329,7 @@ async def _endpoint(url: httpx2.URL, events: AsyncIterator[httpx2.ServerSentEven
         async for event in events:
             if event.event == "endpoint":
                 endpoint = url.join(event.data)
-                # Every post carries the source's keys.
+                # Every POST carries the source's keys, so the endpoint must be on the same origin.
                 if (endpoint.scheme, endpoint.netloc) == (url.scheme, url.netloc):
                     return endpoint
                 break

@@ -1,4 +1,4 @@
-"""A server as a child process, which speaks in lines."""
+"""The stdio transport, which runs an MCP server as a child process."""
 
 import asyncio
 import shutil
@@ -23,6 +23,8 @@ _GRACE = 2.0
 
 
 class Stdio(Dispatcher, Child):
+    """Exchanges messages with a child process, as one line of JSON each."""
+
     def __init__(self, source: Source[McpSettings], ended: Callable[[], object]) -> None:
         Dispatcher.__init__(self, source, ended)
         Child.__init__(self)
@@ -54,6 +56,7 @@ class Stdio(Dispatcher, Child):
             ) from None
 
     async def last_words(self) -> str:
+        """Returns the child's exit status and the end of its stderr, as text for an error message."""
         await briefly(self._drained, 0.5)
         status = self.process.get_returncode()
         said = self._source.environment.secrets.scrub(self._stderr.decode(errors="replace")).strip()[-_STDERR_SHOWN:]
@@ -75,7 +78,7 @@ class Stdio(Dispatcher, Child):
         for end in ends:
             self._line += end
             if not self._receive(self._line, cut=self._oversize):
-                # Servers do print banners and logs here.
+                # Servers also print banners and logs on stdout. Such lines are kept with stderr.
                 self.pipe_data_received(2, bytes(self._line[-_STDERR_KEPT:]) + b"\n")
             self._line, self._oversize = bytearray(), False
         self._line += rest
@@ -89,7 +92,7 @@ class Stdio(Dispatcher, Child):
 
     def process_exited(self) -> None:
         super().process_exited()
-        # What it started may hold its pipes open. The wait lets a last answer be read.
+        # The server's own children may hold its pipes open. The delay lets a last response be read.
         asyncio.get_running_loop().call_later(0.25, self._close)
 
     def connection_lost(self, exc: Exception | None) -> None:
