@@ -1,4 +1,4 @@
-"""Warnings for a result that departs from its tool's `output` schema or `example`."""
+"""Warns when a result does not match its tool's `output` schema or `example`."""
 
 from contextlib import suppress
 from decimal import Decimal
@@ -14,6 +14,7 @@ Expectations = dict[str, Validator]
 
 
 def expectations(tool: Tool) -> Expectations:
+    """Compiles the validators that a tool's results should pass, by the name to use in a warning."""
     spec, found = tool.spec, {}
     # A source's unusable schema is no reason to refuse its results.
     with suppress(InvalidSchema):
@@ -25,6 +26,7 @@ def expectations(tool: Tool) -> Expectations:
 
 
 def departures(expected: Expectations, data: Json) -> list[str]:
+    """Returns a warning for each validator that the data fails."""
     warnings = []
     for name, check in expected.items():
         try:
@@ -39,7 +41,7 @@ def departures(expected: Expectations, data: Json) -> list[str]:
 
 
 def _shape_of(example: Json, *, nested: bool = False) -> JsonObject:
-    """The same keys and kinds of value. A field that holds a plain value may be null."""
+    """Returns a schema for values with the same keys and types as the example. A scalar field may also be null."""
     if isinstance(example, dict):
         properties = {key: _shape_of(value, nested=True) for key, value in example.items()}
         required = [key for key, value in example.items() if value is not None]
@@ -53,7 +55,7 @@ def _shape_of(example: Json, *, nested: bool = False) -> JsonObject:
 
 
 def required_fields(tool: Tool) -> frozenset[str]:
-    """The names that the output schema requires, at any depth."""
+    """Returns the field names that the tool's output schema requires, at any depth."""
     names: set[str] = set()
     level: list[Json] = [tool.spec.output]
     while level:

@@ -1,7 +1,4 @@
-"""A tool's `keep` and `drop`: which fields of its results the model is shown.
-
-Finding the part of a result that makes up most of it.
-"""
+"""Chooses the parts of a result to show: the fields that `keep` and `drop` select, and the result's main part."""
 
 import math
 from fnmatch import fnmatchcase
@@ -13,6 +10,8 @@ from agentreach.results.paths import Step
 
 
 class _Pattern:
+    """One entry of `keep` or `drop`, which is a dotted path that may have wildcards."""
+
     def __init__(self, text: str) -> None:
         self._parts = text.removeprefix("$").replace("[*]", "").replace("[]", "").strip(".").split(".")
         self.depth = len(self._parts) if text.startswith("$.") and not text.startswith("$..") else math.inf
@@ -24,9 +23,17 @@ class _Pattern:
 
 
 def narrowed(data: Json, keep: list[str], drop: list[str]) -> tuple[Json, list[str]]:
-    """The data to show, and the names of the fields left out.
+    """Applies a tool's `keep` and `drop` settings to a result.
 
-    A pattern names a field at any depth, such as `*_url` or `owner.login`. Lists are passed through.
+    A pattern names a field at any depth, such as `*_url` or `owner.login`, and applies to every item of a list.
+
+    Args:
+        data: The result.
+        keep: The patterns of the only fields to show. If there are none, every field is kept.
+        drop: The patterns of the fields to leave out.
+
+    Returns:
+        The data to show, and the names of the fields that were left out.
     """
     left_out: dict[str, None] = {}
     keeping, dropping = [*map(_Pattern, keep)], [*map(_Pattern, drop)]
@@ -71,7 +78,11 @@ _SAMPLED_DEPTH = 8
 
 
 def main_part(value: Json) -> tuple[list[Step], Json]:
-    """The list or text that makes up most of an object, and the way to it. Without one, the value itself."""
+    """Finds the list or text that makes up most of an object, such as the `items` of an API's response.
+
+    Returns:
+        The path to that part and the part. If there is no such part, an empty path and the value itself.
+    """
     steps: list[Step] = []
     part, whole = value, 0.0
     while isinstance(part, dict) and 0 < len(part) <= 100:
@@ -83,7 +94,7 @@ def main_part(value: Json) -> tuple[list[Step], Json]:
 
 
 def _bulk(value: Json, depth: int = _SAMPLED_DEPTH) -> float:
-    """Roughly the length of the value as JSON, from samples."""
+    """Estimates the length of the value as JSON, from samples."""
     if isinstance(value, str):
         return len(value) + 3
     if not (depth and value and isinstance(value, list | dict)):

@@ -1,7 +1,8 @@
-"""Follows data from the tool that returned it to wherever it goes, so that values masked from the record stay so.
+"""Follows data from the tool that returned it into later calls, so that masked values stay out of the audit log.
 
-A mask knows a value by the name of its field, and a reference or a query can put the value under any other name. So
-whatever selects from a result also selects from a masked copy of it, and the values that differ are private.
+A mask recognises a value by the name of its field, but a reference or a query can put the value under another name. So
+each selection from a result is repeated on a masked copy of that result. The values that differ between the two
+selections are called private, and are masked wherever they appear.
 """
 
 from collections.abc import Awaitable, Callable, Iterable, Iterator, Sequence
@@ -21,31 +22,35 @@ from agentreach.util.threads import run_in_thread
 
 
 def provenance_of(call: Call) -> Provenance:
-    """Gives the call's provenance, which is made on first use."""
+    """Returns the call's provenance, which is created on first use."""
     if call.provenance is None:
         call.provenance = Provenance()
     return call.provenance
 
 
 def may_take_private(call: Call) -> bool:
-    """Whether the call's arguments may hold values that are masked from the record under other names."""
+    """Returns whether the call's arguments may hold values that are masked from the record under other names."""
     return any(each.private or each.seen for each in _provenances(call))
 
 
 class Lineage:
-    """Keeps the provenance of calls and results."""
+    """Tracks the provenance of calls and results: which tools their data came from, and which values are private.
+
+    Args:
+        redaction: Knows each tool's masks.
+    """
 
     def __init__(self, redaction: Redaction) -> None:
         self._redaction = redaction
         self.record_masker = redaction.record_masker
 
     def of_tools(self, names: Iterable[str]) -> Provenance:
-        """The provenance of what these tools return now. A name that is no tool's, such as a plan's, is left out."""
+        """Returns the provenance of what these tools return now. Names that are not tools' names are skipped."""
         tools = {tool.name: sorted(self._redaction.rules(tool)) for tool in self._redaction.tools(names)}
         return Provenance(tools, set(tools))
 
     def to_store(self, call: Call, outcome: Outcome) -> Provenance | None:
-        """The provenance to store with a call's result, or None where the name of its tool says it all."""
+        """Returns the provenance to store with a call's result, or None if the tool's name is all that is needed."""
         is_own = call.resolved and call.provenance is None and not outcome.steps and outcome.tool == call.tool.name
         if is_own and not self._redaction.rules(call.tool):
             return None
@@ -57,9 +62,12 @@ class Lineage:
         return own
 
     def masked_copy(self, value: Json, provenance: Provenance, beside: Json = None) -> Json:
-        """Gives `value` as the record may have it, or `value` itself if that is the same.
+        """Returns `value` as the audit log may store it, or `value` itself if nothing is masked.
 
-        `beside` is the data that came with `value`, if `value` is a back end's words that may repeat it.
+        Args:
+            value: The data or text to mask.
+            provenance: Where the value came from.
+            beside: The data that came with `value`, if `value` is a back end's text that may repeat the data.
         """
         masker, private = self._redaction.record_masker(provenance), provenance.private
         if masker and beside is not None and beside is not value:
@@ -69,7 +77,7 @@ class Lineage:
         return masker.apply(value, spotters_of(private)) if masker else value
 
     def private_values(self, selected: Json, from_masked: Json, provenance: Provenance) -> set[str]:
-        """The values that a query took from masked fields, and that no mask would find under their new names.
+        """Returns the values that a query took from masked fields, and that no mask would find under their new names.
 
         Args:
             selected: What the query selected.
@@ -80,12 +88,19 @@ class Lineage:
         return set(_differences(selected, masker.apply(selected) if masker else selected, from_masked))
 
     def quoted_values(self, value: Json, provenance: Provenance, words: Sequence[str]) -> set[str]:
-        """The values of masked fields that a query's error or caveats quote."""
+        """Returns the masked field values of `value` that are quoted in `words`, a query's errors or caveats."""
         masker = self._redaction.record_masker(provenance)
         return repeated_in(words, masker.field_values(value)) if masker and words else set()
 
     async def take(self, call: Call, source: Call, value: Json, select: Callable[[Json], Awaitable[Json]]) -> None:
-        """Notes that `call` takes a part of a value that the call `source` holds, as a step does from its plan."""
+        """Records the private values that one call takes from another call's data, as a step does from its plan.
+
+        Args:
+            call: The call that receives the data.
+            source: The call that holds the data.
+            value: The data.
+            select: Selects the part of the data that `call` receives.
+        """
         known = provenance_of(source)
         if not self._redaction.record_masker(known):
             return
@@ -99,9 +114,9 @@ class Lineage:
         provenance_of(call).absorb(Provenance(private=private), grants=False)
 
     def mark_arguments(self, call: Call) -> None:
-        """Notes the private values in a call's arguments, and the names that they stand under.
+        """Records the private values in a call's arguments, and the names of the fields that hold them.
 
-        The names are masked from then on, since repair or a normalizer may yet respell the values.
+        Those fields are masked from then on, since repair or a normaliser may still respell the values.
         """
         inherited = set[str]().union(*(each.private | each.seen for each in _provenances(above(call))))
         own = provenance_of(call)
@@ -116,7 +131,7 @@ class Lineage:
         own.private, own.fields = private, fields
 
     async def note_outcome(self, call: Call, outcome: Outcome, outer: Call | None) -> None:
-        """Notes the private values that an outcome repeats, and tells the call above, which may build on it."""
+        """Records the private values that an outcome repeats, and passes its provenance to the enclosing call."""
         said = [outcome.data, outcome.error and outcome.error.message, outcome.warnings]
         if call.provenance and call.provenance.seen:
             repeated = await run_in_thread(repeated_in, said, call.provenance.seen)
@@ -132,12 +147,12 @@ class Lineage:
 
 
 def tools_behind(outcome: Outcome) -> list[str]:
-    """The names of the tools whose results an outcome holds."""
+    """Returns the names of the tools whose results an outcome holds."""
     return [*filter(None, [outcome.tool]), *(step.tool for step in outcome.steps if step.status == "ok")]
 
 
 def _provenances(call: Call | None) -> Iterator[Provenance]:
-    """The provenance of a call and of each call above it."""
+    """Yields the provenance of a call and of each call that encloses it."""
     visited: list[Call] = []
     while call and call not in visited:
         visited.append(call)
@@ -151,7 +166,7 @@ def _is_among(item: Json, values: set[str]) -> bool:
 
 
 def _differences(clear: Json, masked: Json, expected: Json) -> Iterator[str]:
-    """The values of `clear` at the places where masking it did not give what was expected."""
+    """Yields the values of `clear` at each place where `masked` differs from `expected`."""
     if masked == expected:
         return
     if all(isinstance(each, dict) for each in (clear, masked, expected)) and clear.keys() == masked.keys():

@@ -1,4 +1,4 @@
-"""Paths into JSON, such as `orders[0].items[*].sku`. Reading, references and plans all use these."""
+"""Parses and follows paths into JSON, such as `orders[0].items[*].sku`, for queries, references and plans."""
 
 import re
 from collections.abc import Iterable, Sequence
@@ -24,6 +24,7 @@ _MISSING = object()
 
 
 def parse(path: str) -> list[Step]:
+    """Splits a path into keys, indexes and slices, or raises `invalid_params` if the path is malformed."""
     steps: list[Step] = []
     at = 1 if re.match(r"\$(?:$|[.\[])", path) else 0
     while at < len(path):
@@ -54,11 +55,13 @@ def _step(found: re.Match[str]) -> Step:
 
 
 def join(first: str, second: str) -> str:
+    """Returns the path that follows `first` and then `second`."""
     second = re.sub(r"^\$(?=$|[.\[])", "", second).removeprefix(".")
     return f"{first}.{second}" if second and not second.startswith("[") else first + second
 
 
 def render(steps: Iterable[Step]) -> str:
+    """Writes steps as a path. Every slice is written as `[*]`."""
     return "".join(map(_rendered, steps)).removeprefix(".")
 
 
@@ -71,9 +74,16 @@ def _rendered(step: Step) -> str:
 
 
 def follow(value: Json, steps: Sequence[Step], origin: str = "The result", notes: list[str] | None = None) -> Json:
-    """What is at the end of `steps`. Text that holds JSON, CSV or XML is entered as that data.
+    """Returns the value at the end of a path. A text that holds JSON, CSV or XML is parsed on the way.
 
-    `notes` receives a sentence for each kind of row that was left out of such a text.
+    Args:
+        value: Where the path starts.
+        steps: The parsed path.
+        origin: What to call `value` in an error message.
+        notes: Receives a sentence for each kind of row that was left out when a text was parsed.
+
+    Raises:
+        CallError: There is nothing at the path. The message suggests the nearest key.
     """
     for done, step in enumerate(steps):
         if isinstance(value, str):
@@ -92,12 +102,13 @@ def follow(value: Json, steps: Sequence[Step], origin: str = "The result", notes
 
 
 def pluck(value: Json, steps: Sequence[Step]) -> Json:
-    """`follow`, for one record among many: None where it has nothing."""
+    """Returns the value at a path in one record, or None if there is none. Unlike `follow`, it never parses text."""
     found = _lookup(value, steps)
     return None if found is _MISSING else found
 
 
 def reaches(value: Json, steps: Sequence[Step]) -> bool:
+    """Returns whether the value has anything at the path."""
     return _lookup(value, steps) is not _MISSING
 
 
@@ -110,7 +121,7 @@ def _lookup(value: Json, steps: Sequence[Step]) -> Json:
 
 
 def _spreads(value: Json, step: Step) -> bool:
-    """A field of a list means that field of each item."""
+    """Returns whether the step applies to each item of the value, as a slice or a field name on a list does."""
     if isinstance(step, slice):
         return isinstance(value, list | dict)
     return isinstance(value, list) and isinstance(step, str) and not _POSITION.fullmatch(step)

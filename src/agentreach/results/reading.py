@@ -1,4 +1,4 @@
-"""The text of an answer to `read`: a page of what was selected."""
+"""Writes the text of an answer to `read_result`, which is one page of what the query selected."""
 
 from itertools import islice
 
@@ -14,10 +14,11 @@ from agentreach.results.query.options import Query
 from agentreach.results.query.select import Selection
 
 SMALLEST_BUDGET = 100
-"""Below this a page would have no room beside its note, and paging could not advance."""
+"""The smallest budget for a page. With less, the note would leave no room for rows, and paging could not advance."""
 
 
 def page(selection: Selection, query: Query, budget: Budget) -> str:
+    """Returns the whole selection as text if it fits the budget, and otherwise its first page."""
     data, source, offset = selection.data, selection.source, query.offset or 0
     is_whole = not isinstance(data, str | list | dict) or len(data) == len(source)
     if is_whole and _small(data, budget) and budget.holds(text := as_text(data)):
@@ -33,11 +34,12 @@ def page(selection: Selection, query: Query, budget: Budget) -> str:
 
 
 def _small(data: Json, budget: Budget) -> bool:
-    """Spares encoding a million rows to learn that they do not fit."""
+    """Returns False for a container with more items than the budget has tokens, to avoid encoding it in vain."""
     return not isinstance(data, list | dict) or len(data) <= budget.tokens
 
 
 def _request(selection: Selection, query: Query) -> JsonObject:
+    """Returns the `read_result` arguments that select the same data again, without the position."""
     request: JsonObject = msgspec.to_builtins(msgspec.structs.replace(query, offset=None, column=0, save_as=None))
     # With an offset and no path, the next request would turn to the main list.
     if query.path is None and (selection.steps or isinstance(selection.source, dict)):
@@ -46,7 +48,7 @@ def _request(selection: Selection, query: Query) -> JsonObject:
 
 
 def _large_row(selection: Selection, query: Query, pager: Pager) -> str:
-    """A row that is past the budget by itself gets a view, so that paging moves on."""
+    """Returns a digest of a row that exceeds the budget by itself, so that paging can move past that row."""
     data, offset = selection.data, query.offset or 0
     note = pager.note("Rows", offset, offset + 1, len(selection.source))
     step, row = next(islice(data.items(), 1)) if isinstance(data, dict) else (offset, data[0])

@@ -1,4 +1,4 @@
-"""Stored results and outcomes, as their caller may see them now: masks and grants may have changed since."""
+"""Applies the current masks and grants to stored results and outcomes, since both may have changed since then."""
 
 from collections.abc import Awaitable, Callable, Iterable
 
@@ -22,7 +22,7 @@ from agentreach.storage.results import ASSIGNED
 from agentreach.util.threads import run_in_thread
 
 _BUILT_IN = ("run_plan", "run_code", "read_result")
-"""These only pass on what other tools returned."""
+"""The built-in tools that only pass on what other tools returned."""
 _LONGEST_TEXT = 8000
 
 
@@ -49,7 +49,7 @@ class Recall:
         self._listed = listed
 
     async def result(self, caller: Caller, name: str, stored: Stored) -> Stored:
-        """Gives a stored result with any newer masks applied, and with its provenance filled in.
+        """Returns a stored result with any newer masks applied, and with its provenance filled in.
 
         Raises:
             CallError: A grant has been withdrawn, or a newer mask cannot be applied.
@@ -71,7 +71,7 @@ class Recall:
         return masked._replace(provenance=replace(provenance, tools=rules))
 
     async def outcome(self, caller: Caller, outcome: Outcome, *, viewed: bool = True) -> Outcome:
-        """Gives a stored outcome with the present masks applied, or a refusal that still says whether the call ran.
+        """Returns a stored outcome with the present masks applied, or a refusal that still says whether the call ran.
 
         Args:
             caller: Who is to get the outcome.
@@ -90,7 +90,7 @@ class Recall:
         return await run_in_thread(self._masked_outcome, caller, outcome, masker, viewed) if masker else outcome
 
     async def value(self, caller: Caller, tool: str, value: Json) -> Json:
-        """Gives what a tool returned earlier with the present masks applied, or `value` itself if that is the same.
+        """Returns a tool's earlier result with the present masks applied, or `value` itself if nothing changes.
 
         Raises:
             CallError: The tool's grant has been withdrawn.
@@ -108,7 +108,7 @@ class Recall:
                 raise CallError("forbidden", f"The result is withheld, because you may no longer use {name}.")
 
     def _assumed(self, name: str) -> Provenance:
-        """The provenance of a result that was stored with only the name of its tool."""
+        """Returns the provenance to assume for a result that was stored with only the name of its tool."""
         if name == ASSIGNED:
             return Provenance()
         if name in _BUILT_IN:
@@ -118,7 +118,7 @@ class Recall:
         return Provenance({tool.name if tool else name: []}, {name})
 
     def _called(self, names: Iterable[str]) -> list[Tool]:
-        """The named tools, and those that they call if they are saved plans."""
+        """Returns the named tools, and the tools that any saved plans among them call."""
         tools = self._redaction.tools(names)
         for tool in tools:
             tools += [inner for inner in self._redaction.tools(tool.adapter.calls) if inner not in tools]
@@ -156,7 +156,7 @@ def _masked_again(stored: Stored, masker: Masker) -> Stored:
 
 
 def _text_of(outcome: Outcome) -> str:
-    """Stands in for a stored view, in which the values of a newly masked field can no longer be told apart."""
+    """Writes a new text for an outcome, since a newly masked field's values cannot be found in its stored text."""
     text = codec.as_text(outcome.data)
     if len(text) <= _LONGEST_TEXT:
         return text

@@ -1,4 +1,4 @@
-"""`{"$from": "name.path"}` in arguments: finding them, and putting values in their place."""
+"""Finds references such as `{"$from": "name.path"}` in arguments, and replaces them with the values they name."""
 
 import re
 from collections.abc import Awaitable, Callable
@@ -14,7 +14,7 @@ _NAME = re.compile(r"[^.\[]*")
 
 
 def may_refer(arguments: JsonObject) -> bool:
-    """A quick test that misses none."""
+    """Returns whether the arguments may hold a reference. The test is quick, and never misses a reference."""
     for value in arguments.values():
         if type(value) is dict or type(value) is list:
             return b'"$from":' in codec.encode(arguments)
@@ -22,7 +22,7 @@ def may_refer(arguments: JsonObject) -> bool:
 
 
 def split(reference: str) -> tuple[str, str]:
-    """`orders_1.items[0]` is the name `orders_1` and the path `items[0]`."""
+    """Splits a reference such as `orders_1.items[0]` into the name `orders_1` and the path `items[0]`."""
     name = _NAME.match(reference)
     assert name
     return name[0], reference[name.end() :].removeprefix(".")
@@ -34,7 +34,7 @@ def label(reference: str | JsonObject) -> str:
 
 
 def found_in(value: Json) -> list[JsonObject]:
-    """Every reference in a value, in order. Each is the object that holds `$from`, with any options beside it."""
+    """Returns every reference in a value, in order. Each is the object that holds `$from` and any options."""
     if isinstance(value, dict) and KEY in value:
         if not isinstance(value[KEY], str):
             raise CallError("invalid_params", '$from takes a text, as in {"$from": "query_order_1.items[0].sku"}.')
@@ -44,7 +44,10 @@ def found_in(value: Json) -> list[JsonObject]:
 
 
 async def resolve(value: Json, fetch: Callable[[JsonObject], Awaitable[Json]]) -> Json:
-    """A copy with each reference replaced. What is fetched is data: a `$from` inside it is not followed."""
+    """Returns a copy of the value with each reference replaced by what `fetch` returns for it.
+
+    Fetched values are treated as data, so a `$from` inside them is not followed.
+    """
     references = found_in(value)
     if len(references) > _MOST:
         raise CallError("too_large", f"One call may have {_MOST} references. Refer to a whole list instead.")

@@ -1,4 +1,4 @@
-"""A caller's stored results: by handle, by the name it gave, and by tool and sequence number."""
+"""Stores each caller's results, and finds them by handle, by variable name, or by tool and sequence number."""
 
 import re
 import secrets
@@ -28,8 +28,10 @@ _NUMBERED = re.compile(r"(.+)_([1-9][0-9]{0,15})")
 
 
 class Stored(NamedTuple):
+    """A result as it was loaded from the store."""
+
     data: Json
-    """Shared between readers: never change it."""
+    """The result's data, which is shared between readers and must never be changed."""
     words: str | None
     """What the back end wrote for the model beside its data."""
     size: int
@@ -41,16 +43,20 @@ class Stored(NamedTuple):
 
 
 class Variable(Struct):
+    """A name by which a session can refer to a result, with the tool and trace id of the call that produced it."""
+
     name: str
     tool: str | None
     trace_id: str | None
 
 
 def new_handle() -> str:
+    """Returns a new handle for a result. Handles are random, so that no caller can guess another's."""
     return f"r_{secrets.token_hex(12)}"
 
 
 def check_name(caller: Caller, name: str) -> None:
+    """Raises `invalid_params` unless the caller has a session and `name` is a valid variable name."""
     if caller.session is None:
         raise CallError("invalid_params", "Only a session has variables. Leave out save_as, and refer to the handle.")
     if not _NAME.fullmatch(name) or _HANDLE.fullmatch(name):
@@ -59,6 +65,14 @@ def check_name(caller: Caller, name: str) -> None:
 
 
 class ResultStore:
+    """Encrypts and stores results, and loads them for the caller that they belong to.
+
+    Args:
+        store: The database and its encryption key.
+        lifetime: For how many seconds a result is kept.
+        workers: The threads in which large results are encoded and decoded.
+    """
+
     def __init__(self, store: Store, lifetime: float, workers: Workers) -> None:
         self.table = ResultTable(store, lifetime)
         self._store = store
@@ -95,6 +109,7 @@ class ResultStore:
         return self.table.row(caller.scope, tool, status, trace_id, handle, name, *tokens, *sealed)
 
     async def load(self, caller: Caller, name: str) -> Stored:
+        """Returns the caller's result with this handle or name, or raises `not_found` with advice for the model."""
         location = await self._locate(caller, name)
         if location and location.expires > self._store.clock.now():
             if stored := self._recent.get(location.seq):
@@ -116,42 +131,46 @@ class ResultStore:
         raise CallError("not_found", f"There is no result named '{name[:100]}', or it has expired. {advice}")
 
     async def overwriting(self, caller: Caller, name: str) -> list[str]:
-        """The warning to give, if `name` is taken."""
+        """Returns the warning to give if a variable of this name already exists, as a list of one or none."""
         location = await self._locate(caller, name)
         taken = location and location.expires > self._store.clock.now()
         return [f"The variable '{name}' already existed, and was overwritten."] if taken else []
 
     async def assign(self, caller: Caller, name: str, value: Json) -> list[str]:
-        """Sets a variable, and gives any warning."""
+        """Checks a variable's name and sets the variable. Returns a warning if it was overwritten."""
         check_name(caller, name)
         warnings = await self.overwriting(caller, name)
         await self.keep(caller, name, value)
         return warnings
 
     async def keep(self, caller: Caller, name: str, value: Json, caveats: Sequence[Caveat] = ()) -> None:
-        """Sets a variable whose name needs no checking."""
+        """Sets a variable whose name is already known to be valid."""
         await self.table.add(
             await self._workers.run(lambda: self.row(caller, ASSIGNED, codec.encode(value), caveats, name=name))
         )
 
     async def variables(self, caller: Caller) -> list[Variable]:
-        """Oldest first."""
+        """Returns the session's variables: the automatic names and then the given names, each oldest first."""
         history = await self.table.history(caller.scope) if caller.session is not None else []
         named = [(call.variable, call) for call in history] + [(call.name, call) for call in history]
         return list({name: Variable(name, call.tool or None, call.trace_id) for name, call in named if name}.values())
 
     async def calls(self, caller: Caller) -> list[PastCall]:
-        """Oldest first, as far back as results are kept. The audit has the arguments, under each trace id."""
+        """Returns the caller's calls, oldest first, as far back as results are kept.
+
+        Their arguments are in the audit log, under each call's trace id.
+        """
         return [call for call in await self.table.history(caller.scope) if call.tool != ASSIGNED]
 
     async def usage(self, caller: Caller) -> Usage:
+        """Returns the caller's totals of calls and tokens."""
         return await self.table.usage(caller.scope)
 
     async def _locate(self, caller: Caller, name: str) -> Location | None:
         scope, table = caller.scope, self.table
         if _HANDLE.fullmatch(name):
             return await table.by_handle(scope, name)
-        # Many users may share a key that has no session, so only what cannot be guessed is theirs.
+        # Many users may share a key that has no session, so such a caller can use only unguessable handles.
         if caller.session is None or not name or not name.isprintable():
             return None
         location = await table.by_name(scope, name)

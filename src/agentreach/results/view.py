@@ -1,8 +1,6 @@
-"""The text that the model reads for one outcome: whole if it fits, and otherwise shaped to the budget.
+"""Writes the text that the model reads for one outcome: the whole result if it fits, or else a shortened form.
 
-What the model reads about how a call ended, apart from its result.
-
-A model's summary of long prose, for tools that ask for one.
+The text also says how the call ended, and carries its warnings and caveats.
 """
 
 import asyncio
@@ -33,11 +31,14 @@ from agentreach.text.parsing import structure
 from agentreach.util import large_json
 
 _LEAST_FOR_A_CAVEAT = 100
-"""Tokens. Only a back end's own words, such as a command's stderr, are longer than this."""
+"""The tokens that each caveat may always use. Only a back end's own text, such as stderr, is longer than this."""
 
 
 def describe(outcome: Outcome) -> str:
-    """For every status but `ok`. A stage's own text stands, unless an error must be told first."""
+    """Describes an outcome whose status is not `ok`.
+
+    Text that a stage wrote is kept, after the error if there is any.
+    """
     if outcome.text and not outcome.error:
         return outcome.text
     lines = [_error(outcome.error)] if outcome.error else []
@@ -55,6 +56,7 @@ def describe(outcome: Outcome) -> str:
 
 
 def warnings(outcome: Outcome) -> str:
+    """Returns the outcome's warnings as text, one on each line."""
     return "\n".join(f"Warning: {warning}" for warning in outcome.warnings)
 
 
@@ -70,13 +72,13 @@ def warnings_within(outcome: Outcome, room: Budget) -> str:
 
 
 def with_caveats(outcome: Outcome) -> str:
-    """Gives the outcome's text, followed by each caveat that the text does not show yet, whole or shortened."""
+    """Returns the outcome's text, followed by each caveat that the text does not yet show, whole or shortened."""
     lacking = [message for message in messages(outcome.caveats) if message[:_LEAST_FOR_A_CAVEAT] not in outcome.text]
     return "\n".join([outcome.text, *(f"Warning: {message}" for message in lacking)])
 
 
 def _error(error: Error) -> str:
-    # Before the message, which a small budget may cut.
+    # These notes come before the message, since a small budget may cut the message.
     doubt = ", and the call may have taken effect" if error.executed == "unknown" else ""
     wait = f", retry after {ceil(error.retry_after)} s" if error.retry_after else ""
     return f"Error ({error.code}{doubt}{wait}): {error.message}"
@@ -88,9 +90,10 @@ WORDS = "$text"
 
 @dataclass(slots=True)
 class Content:
-    """An outcome's result, with each thing said once."""
+    """An outcome's result with repetition removed, since a back end may send the same thing as data and as text."""
 
     subject: Json
+    """The result itself, as data or text."""
     words: str = ""
     """What the back end wrote for the model, where that does not just repeat the subject."""
     path: str | None = None
@@ -98,6 +101,7 @@ class Content:
 
     @classmethod
     def of(cls, outcome: Outcome) -> "Content | None":
+        """Extracts the content of an outcome, or returns None for an unsuccessful outcome that has no data."""
         data, words = outcome.data, outcome.text if outcome.ok else ""
         if data is None and (words or outcome.media or not outcome.ok):
             return cls(words) if outcome.ok else None
@@ -114,13 +118,15 @@ class Content:
 
 @dataclass
 class View:
+    """Writes one outcome as text within a budget, following the tool's `keep` and `drop` settings."""
+
     outcome: Outcome
     content: Content | None
     spec: ToolSettings | None
     budget: Budget
 
     def whole(self) -> str | None:
-        """Everything, if that fits and the tool hides nothing."""
+        """Returns the full text, or None if it does not fit or the tool's settings leave fields out."""
         parts = [] if self.outcome.ok else [describe(self.outcome)]
         if content := self.content:
             subject, is_data = content.subject, not isinstance(content.subject, str)
@@ -133,6 +139,13 @@ class View:
         return text if self.budget.holds(text) else None
 
     def partial(self, handle: str, focus: Focus, summary: str | None = None) -> str:
+        """Returns a shortened text that tells the model how to read the rest.
+
+        Args:
+            handle: The handle under which the whole result is stored.
+            focus: What the model asked, which decides the parts that are shown.
+            summary: An LLM's summary to show in place of the result.
+        """
         room = self.budget.with_margin()
         lead, tail = self._lead, warnings_within(self._rest, room.of(room.tokens / 3))
         notes = _joined(lead, tail)
@@ -165,7 +178,7 @@ class View:
 
     @cached_property
     def _lead(self) -> str:
-        """What comes before the result, whatever the budget: that it is an earlier call's."""
+        """The notices that open the text whatever the budget, which say that the result is from an earlier call."""
         return _joined(*notices(self.outcome)) if self.outcome.caveats else ""
 
     @property
@@ -194,7 +207,7 @@ class View:
 
 
 def _ends(message: str, handle: str, room: Budget) -> str:
-    """A long error's cause is often in its last lines."""
+    """Shortens a long error to its beginning and its end, since the cause is often in the last lines."""
     if room.holds(message):
         return message
     note = f"[Cut here. The whole: {how_to_read({'handle': handle})}]"
@@ -219,13 +232,22 @@ _INSTRUCTIONS = (
 
 
 class Summaries:
+    """Asks the LLM to summarise long prose, for the tools that set `summarize`, and caches the summaries.
+
+    Args:
+        llm: The model that writes the summaries.
+        seconds: How long to wait for a summary.
+    """
+
     def __init__(self, llm: Llm, seconds: float) -> None:
         self._llm = llm
         self._seconds = seconds
         self._made: LRUCache[tuple[str, bytes, int], str] = LRUCache(1000)
 
     async def of(self, caller: Caller, document: str, question: str, tokens: int) -> str | None:
-        """None when the model is slow or down."""
+        """Returns a summary of the document that keeps what answers the question, or None if the LLM is
+        slow or down.
+        """
         prompt = f"Question: {question}\n\nDocument:\n{document}" if question else f"Document:\n{document}"
         key = caller.scope, hashlib.sha256(prompt.encode(errors="replace")).digest(), tokens
         if key not in self._made:

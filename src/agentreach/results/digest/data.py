@@ -1,4 +1,4 @@
-"""The view of JSON, and of anything that parses into it."""
+"""Writes the digest of JSON data: a summary of each table, and the records that bear on the question."""
 
 from agentreach.core.codec import Json
 from agentreach.results.budget import Budget
@@ -14,11 +14,20 @@ _FEWEST_ROWS = 3
 
 
 def data_view(value: Json, asked: str, required: frozenset[str], budget: Budget) -> str:
+    """Returns a digest of the value that fits the budget.
+
+    Args:
+        value: The data.
+        asked: The question, which decides the records and fields that are shown.
+        required: The fields that the tool's output schema requires, which are favoured.
+        budget: The tokens that the digest may use.
+    """
     with Node.of(value) as root:
         return _sheet(root, Question(asked), required, budget.tokens).fill(budget)
 
 
 def _sheet(root: Node, question: Question, required: frozenset[str], tokens: int) -> Layout:
+    """Offers the records and the table summaries to a new layout, each with its priority."""
     sheet = Layout()
     relevance = Relevance(root, question, required)
     labels = Labels(relevance.nodes)
@@ -52,7 +61,7 @@ def _sheet(root: Node, question: Question, required: frozenset[str], tokens: int
 
 
 def _tables(relevance: Relevance, labels: Labels) -> list[tuple[Node, float, float]]:
-    """The lists that matter most: each with its share of the values, and how far the question names it, up to 1."""
+    """Returns the most important tables, each with its relative size and how strongly the question names it."""
     sizes = {
         table: len(table.values) + sum(len(node.values) for node in columns)
         for table, columns in labels.columns.items()

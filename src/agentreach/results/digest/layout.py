@@ -1,4 +1,4 @@
-"""A view under construction. Its parts bid for room, and the best bids that fit are written out in reading order."""
+"""Chooses which parts of a digest fit the budget, by their priority, and writes them out in reading order."""
 
 from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass
@@ -17,7 +17,10 @@ _SMALL_SHARE = 0.05
 
 @dataclass(eq=False, slots=True)
 class Line:
+    """One line of a digest, which is written only if at least one of its parts is chosen."""
+
     order: tuple[Any, ...]
+    """The key by which lines are sorted."""
     head: str = ""
     tail: str = ""
     separator: str = ", "
@@ -27,6 +30,7 @@ class Line:
     """The heading without which this line cannot be understood."""
 
     def written(self, bids: list["_Bid"]) -> str:
+        """Returns the line's text with the chosen parts."""
         groups: dict[str, list[str]] = {}
         for bid in bids:
             groups.setdefault(bid.group, []).append(bid.text)
@@ -37,6 +41,8 @@ class Line:
 
 @dataclass(slots=True)
 class _Bid:
+    """A piece of text that has been offered for a line."""
+
     place: int
     """When the part was first offered, which is its order in the line."""
     line: Line
@@ -47,6 +53,8 @@ class _Bid:
 
 
 class Layout:
+    """Collects the parts that a digest could show, and keeps those of the highest priority that fit."""
+
     def __init__(self) -> None:
         self._bids: dict[tuple[Line, Hashable], _Bid] = {}
         self._ranked: list[_Bid] = []
@@ -54,17 +62,26 @@ class Layout:
         self._turns = count()
 
     def offer(self, priority: float, line: Line, text: str, key: Hashable = None, group: str = "") -> None:
-        """Priorities run from 0 to 1. A part that is offered again, by its key or text, keeps its best priority."""
+        """Offers a piece of text for a line. A part that is offered again keeps its highest priority.
+
+        Args:
+            priority: How much the part matters, from 0 to 1.
+            line: The line that the part belongs to.
+            text: The part's text.
+            key: What identifies the part within its line. The default is its text.
+            group: The name of the nested object in which the part is shown.
+        """
         turn = next(self._turns)
         bid = self._bids.setdefault((line, text if key is None else key), _Bid(turn, line, text, group))
         heappush(self._waiting, (-priority, bid.place, turn, bid))
 
     def defer(self, priority: float, offers: Callable[[], None]) -> None:
-        """`offers` makes bids of up to this priority, and is called only if the better ones leave room."""
+        """Calls `offers` only if the parts of higher priority leave room. It may offer parts of up to this priority."""
         turn = next(self._turns)
         heappush(self._waiting, (-priority, turn, turn, offers))
 
     def fill(self, budget: Budget) -> str:
+        """Returns the text of the best parts that fit the budget. A layout can be filled only once."""
         # The parts' costs are rough, so the room is corrected by what each attempt really came to.
         room, best = float(budget.tokens), ""
         for _ in range(8):
@@ -77,7 +94,7 @@ class Layout:
                 if is_enough:
                     break
             room *= budget.tokens * 0.98 / used if used else 2
-        # A deferred offer refers back to this sheet, and would hold the result in memory until the next collection.
+        # A deferred offer refers back to this layout, and would hold the result in memory until the next collection.
         self._waiting.clear()
         return best
 
@@ -93,7 +110,7 @@ class Layout:
                 yield entry
 
     def _winners(self, room: float, budget: Budget) -> tuple[list[_Bid], bool]:
-        """The best bids that fit in the room, and whether that is all of them."""
+        """Returns the best parts that fit in the room, and whether every part fitted."""
         winners, opened, misses = [], set[Hashable]([None]), 0
         for bid in self._by_priority():
             line, text = bid.line, bid.text + bid.line.separator

@@ -1,4 +1,4 @@
-"""The few rows that differ from the rest: in a rare value, in having a field, or in lacking it."""
+"""Finds the few rows that differ from the rest, by having a rare value, having a rare field, or lacking a field."""
 
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -15,6 +15,8 @@ _TROUBLE_PRIORITY = 0.7
 
 
 class Outlier(NamedTuple):
+    """A trait that only a few records have, with those records and the priority of showing them."""
+
     priority: float
     trait: str
     records: tuple[Record, ...]
@@ -22,7 +24,14 @@ class Outlier(NamedTuple):
 
 
 def oddities(column: Column, interest: float, asked: float, usual: float) -> Iterator[Outlier]:
-    """`asked` is the priority that the question gives this field, and `usual` that of any oddity."""
+    """Yields the outliers of one column.
+
+    Args:
+        column: The column to examine.
+        interest: How strongly the question points to this field, from 0 to 1.
+        asked: The priority that the question gives to this field's outliers.
+        usual: The priority of an outlier that the question does not ask about.
+    """
     table, present = column.node.table, len(column.values)
     rows, is_named = len(table.values), interest > 0.6
     if present <= (min(15, rows / 2) if is_named else min(5, rows / 10)):

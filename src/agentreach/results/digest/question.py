@@ -1,6 +1,6 @@
-"""What was asked: the terms to look for in values and field names, and whether a count or an extreme is wanted.
+"""Analyses a question: the terms to look for in values and field names, and whether it asks for a count or an extreme.
 
-The little that views know of English and Chinese, and of how programs name things.
+The word lists at the top are all that digests know of English, of Chinese, and of how programs name their fields.
 """
 
 import re
@@ -75,18 +75,22 @@ _FIELDS_FOR = {
 
 
 def tells_of_trouble(text: str) -> bool:
-    # Several times faster than one pattern with these alternatives.
+    """Returns whether the text has a word that suggests an error or a warning."""
+    # This is several times faster than one pattern with these alternatives.
     return any(map(text.lower().__contains__, _TROUBLE))
 
 
 def places(question: str) -> int:
+    """Returns how many of the highest or lowest values to show: the number that the question asks for, or
+    at least 3.
+    """
     found = RANK_SIZE.search(question)
     size = found[found.lastindex or 0].lower() if found else "0"
     return max(_NUMBERS.get(size) or int(size), 3)
 
 
 def related(question: str) -> dict[str, str]:
-    """Words that a field's name may have, each with the word of the question that suggests it."""
+    """Returns the words that a relevant field's name may have, each with the word of the question that suggests it."""
     cues = ((cue.search(question), fields) for cue, fields in _FIELDS_FOR.items())
     return {field: found[0].lower() for found, fields in cues if found for field in fields.split()}
 
@@ -99,19 +103,24 @@ _MOST_TERMS = 40
 
 
 def _unaccented(text: str) -> str:
-    """People type Zurich for Zürich."""
+    """Removes accents from Latin letters, since people type Zurich for Zürich."""
     return text if text.isascii() else _ACCENTED.sub(lambda found: unicodedata.normalize("NFD", found[0])[0], text)
 
 
 @dataclass(eq=False, slots=True)
 class Term:
+    """A word of the question, with its weight in a match."""
+
     word: str
     stem: str
     """A beginning of `word` that its other forms share."""
     weight: float
 
     def quality(self, text: str, question: str) -> float:
-        """How well lower-case `text`, which has the stem, holds this term: 1 if the question spells all of it out."""
+        """Scores from 0 to 1 how well a lower-case text that contains the stem matches this term.
+
+        The score is 1 if the question spells out the whole text.
+        """
         if text == self.word or (self.word in text and text in question and self.weight > 0.5):
             return 1
         # A qualified name is known by its last part.
@@ -142,7 +151,7 @@ Matches = dict[Term, dict[int, float]]
 
 
 def _continues(text: str, at: int, direction: int) -> bool:
-    """Whether the character at `at` joins on to a word. A point between digits does."""
+    """Returns whether the character at `at` is part of the adjoining word. A point between digits is."""
     character = text[at : at + 1]
     if character == ".":
         return text[at + direction : at + direction + 1].isdigit() and text[at - direction].isdigit()
@@ -150,10 +159,13 @@ def _continues(text: str, at: int, direction: int) -> bool:
 
 
 def rarity(holders: int, among: int) -> float:
+    """Returns the BM25 inverse document frequency of a term that `holders` of `among` texts contain."""
     return log(1 + (max(among - holders, 0) + 0.5) / (holders + 0.5))
 
 
 class Question:
+    """A question's terms, and whether it asks for a count (`counts`) or for an extreme (`ranks`)."""
+
     def __init__(self, text: str) -> None:
         text = _unaccented(text[:1000])
         self._lowered = text.lower()
@@ -174,6 +186,7 @@ class Question:
         self.terms = [Term(word, self._stem_of(word), weights[word]) for word in strongest]
 
     def find(self, texts: Sequence[str], terms: list[Term] | None = None) -> Matches:
+        """Returns the texts that match each term, and how well. `terms` defaults to all of the question's terms."""
         found: Matches = defaultdict(dict)
         terms = self.terms if terms is None else terms
         for start, block in zip(count(0, BLOCK), blocks(texts if terms else ())):
@@ -195,7 +208,7 @@ class Question:
         return {term: fits for term, fits in found.items() if fits}
 
     def densest(self, text: str, length: int) -> int:
-        """Where the stretch of this length starts that holds the most of the question."""
+        """Returns the offset of the stretch of this length that matches the question best."""
         step = max(length // 4, 1)
         scores = Counter[int]()
         for term, places in self.find([text[at : at + step + 20] for at in range(0, len(text), step)]).items():
@@ -204,7 +217,10 @@ class Question:
         return max(sorted(scores), key=scores.__getitem__, default=0) * step
 
     def in_name(self, name: str) -> dict[str, float]:
-        """The question's words that a field's name holds, and how well. Further words in the name count against it."""
+        """Returns the question's words that a field's name contains, each with a score.
+
+        Other words in the name lower the scores.
+        """
         if name not in self._names:
             words = [word.lower() for word in _WORD.findall(_unaccented(name[:100]))]
             matches = [found for word in words if (found := self._in_word(word))]
@@ -238,6 +254,7 @@ class Question:
 
 
 def _words(text: str) -> Iterator[tuple[str, float]]:
+    """Yields the question's search words with their weights. Chinese is split into overlapping pairs of characters."""
     for unspaced, token in _TOKEN.findall(text):
         for run in CHINESE_FILLER.split(unspaced):
             pairs = ["".join(pair) for pair in pairwise(run)]

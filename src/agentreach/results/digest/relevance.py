@@ -1,7 +1,4 @@
-"""How much each field and each record has to do with the question.
-
-Where a record stands in the result.
-"""
+"""Scores how relevant each field and each record of a result is to the question."""
 
 import heapq
 from bisect import bisect_left, bisect_right
@@ -20,7 +17,7 @@ Record = tuple[Node, int]
 
 
 def lineage(record: Record) -> Iterator[Record]:
-    """The records that enclose this one, innermost first."""
+    """Yields the records that enclose a record, innermost first."""
     table, row = record
     while container := table.parent:
         table, row = container.table, container.rows[table.up[row]]
@@ -28,6 +25,7 @@ def lineage(record: Record) -> Iterator[Record]:
 
 
 def address(record: Record) -> list[Step]:
+    """Returns the path from the root of the result to a record."""
     node, position = record
     steps: list[Step] = []
     while node.parent and node.step is not None:
@@ -41,7 +39,7 @@ def address(record: Record) -> list[Step]:
 
 
 def positions_under(node: Node, container: int) -> range:
-    """Where a node holds the values that belong to one of its parent's."""
+    """Returns the positions of a node's values that belong to its parent's value at position `container`."""
     return range(bisect_left(node.up, container), bisect_right(node.up, container))
 
 
@@ -50,6 +48,14 @@ _FROM_ABOVE, _FROM_BELOW = 0.85, 0.5
 
 
 class Relevance:
+    """The fields, values and records of a result that match a question.
+
+    Args:
+        root: The result's tree.
+        question: The question.
+        required: The fields that the tool's output schema requires.
+    """
+
     def __init__(self, root: Node, question: Question, required: frozenset[str]) -> None:
         self.question = question
         self.nodes = list(root)
@@ -161,7 +167,7 @@ class Relevance:
 
 
 def _strength(node: Node, value: Json, fit: float, names_a_field: bool) -> float:
-    """A whole value that one record alone has is how people point to a record."""
+    """Scores a match. A whole value that only one record has scores most, since people name a record that way."""
     if fit == 1 and node.counts[value] == 1 and isinstance(value, str):
         return 1.5
     doubt = (0.6 if fit == 1 else 0.4) if names_a_field else 1

@@ -1,6 +1,6 @@
-"""Single records in a view: each is a line with its path and its most telling fields.
+"""Shows single records in a digest, each as a line with its path and its most relevant fields.
 
-The fields by which a person would tell a table's records apart.
+`Labels` chooses the fields that identify a record, and `Cards` offers the records' lines to the layout.
 """
 
 import re
@@ -22,6 +22,8 @@ _ENDING = 8
 
 
 class Labels:
+    """Chooses the fields by which a person would tell a table's records apart, such as a name and an id."""
+
     def __init__(self, nodes: list[Node]) -> None:
         self.columns: dict[Node, list[Node]] = {node: [] for node in nodes if node.table is node}
         """Each table's fields that hold plain values."""
@@ -31,12 +33,16 @@ class Labels:
         self._chosen: dict[Node, list[Node]] = {}
 
     def fields(self, table: Node) -> list[Node]:
+        """Returns the fields that identify the records of a table."""
         if table not in self._chosen:
             self._chosen[table] = _choose(table, self.columns[table]) if table.parent else []
         return self._chosen[table]
 
     def of(self, record: Record) -> str:
-        """As in `"Ada"/17`. Where its own fields do not identify it, the enclosing record's come first."""
+        """Returns a record's label, such as `"Ada"/17`.
+
+        If its own fields do not identify the record, the label of the enclosing record comes first.
+        """
         table, row = record
         fields = self.fields(table)
         if table.keys:
@@ -52,7 +58,7 @@ class Labels:
 
 
 def _choose(table: Node, columns: list[Node]) -> list[Node]:
-    """A name for the reader and an id for the next call. Failing those, whatever tells the records apart."""
+    """Chooses a name for the reader and an id for the next call, or else any fields that tell the records apart."""
     merits = {node: _merit(node, place) for place, node in enumerate(filter(_is_usable, columns[:300]))}
     ranked = sorted(merits, key=lambda node: -merits[node])
     telling = [node for node in ranked if _distinctness(node) > 0.5 and merits[node] > 1]
@@ -90,7 +96,7 @@ def _merit(node: Node, place: int) -> float:
 
 
 def _values(field: Node, row: int) -> list[object]:
-    """The field's value in one record, as a list that is empty if it has none."""
+    """Returns the field's value in one record, as a list that is empty if the record has no such value."""
     positions = [row]
     node = field.table
     for step in field.way[len(node.way) :]:
@@ -109,7 +115,7 @@ Cell = tuple[Node, int]
 
 @dataclass(slots=True)
 class _Field:
-    """What is the same for a field in every record, worked out once."""
+    """The facts about a field that are the same in every record, which are worked out once."""
 
     key: str
     group: str
@@ -117,10 +123,12 @@ class _Field:
     named: float
     matches: dict[Json, float]
     table: Node | None
-    """Its items, where they are records of their own."""
+    """The node of the field's items, if those items are records of their own."""
 
 
 class Cards:
+    """Offers records to a layout, one line for each record, with a priority for each field."""
+
     def __init__(self, sheet: Layout, relevance: Relevance, labels: Labels, tokens: int) -> None:
         self._sheet = sheet
         self._relevance = relevance
@@ -137,7 +145,10 @@ class Cards:
         self._met: set[Node] = set()
 
     def show(self, record: Record, priority: float, *, brief: bool = False) -> None:
-        """Offers a record, and what places it. `brief` leaves out fields that nothing asked for."""
+        """Offers a record and the records that enclose it.
+
+        With `brief`, only labels and requested fields are offered.
+        """
         self._sheet.defer(priority, partial(self._show, record, priority, brief, next(self._turns)))
 
     def _show(self, record: Record, priority: float, brief: bool, turn: int) -> None:
@@ -194,7 +205,7 @@ class Cards:
         children = list(map(node.fields.get, value if isinstance(value, dict) else range(len(value))))
         if None in children:
             cells.append((node, position))
-        # Plain fields first: they describe the record itself.
+        # Scalar fields come first, since they describe the record itself.
         objects, size = list[Cell](), len(node.values)
         for child in filter(None, children):
             if len(cells) < most or child in self._wanted:
@@ -218,7 +229,7 @@ class Cards:
         return field
 
     def _text(self, node: Node, value: Json) -> str:
-        """A long text is shown in part, with the marks of that outside its quotes."""
+        """Writes a value as JSON. A long text is cut to an excerpt, with the ellipses outside its quotes."""
         if not isinstance(value, str):
             return text if len(text := as_json(value)) <= 2 * self._longest else f"<{len(value)} items>"
         if len(value) <= self._longest:

@@ -19,33 +19,42 @@ _ROOM_FOR_ADVICE = 300
 
 @dataclass(frozen=True)
 class Focus:
-    """What a view is shaped around."""
+    """What the model is looking for, which decides the parts of a large result that are shown."""
 
     intent: str = ""
     request: str = ""
-    """The session's last request. With the arguments, it stands in for a missing intent, though never for text."""
+    """The session's last request. With the arguments, it replaces a missing intent for data, but not for text."""
     arguments: tuple[Json, ...] = ()
     required: frozenset[str] = frozenset()
     """Fields that the tool's output schema requires."""
 
     @property
     def asked(self) -> str:
+        """The question to match: the intent, or else the last request and the call's string arguments."""
         given = (str(value)[:100] for value in self.arguments if isinstance(value, str))
         return self.intent or " ".join([self.request, *given])
 
 
 def shape(value: Json, focus: Focus, request: JsonObject, budget: Budget) -> str:
-    """`request` is the arguments of `read_result` that lead to this value."""
+    """Shortens a value to fit a budget, and tells the model how to read the rest.
+
+    An error in here is logged and gives only that advice, since the tool has already run and its call must not fail.
+
+    Args:
+        value: The data or text.
+        focus: What the model is looking for.
+        request: The arguments of `read_result` that lead to this value.
+        budget: The tokens that the text may use.
+    """
     try:
         return _shape(value, focus, request, budget)
     except Exception:
-        # The tool has run, and may have written: its result must arrive whatever went wrong here.
         log.exception("A result could not be shaped")
         return _advice("Not shown", request, budget)
 
 
 def prose(value: Json, focus: Focus, budget: Budget) -> str | None:
-    """As much of a document as fits, for a model to summarise. None for data and source code."""
+    """Returns as much of a document as fits, for a model to summarise, or None for data and source code."""
     text = main_part(value)[1]
     if not isinstance(text, str) or is_source(text, focus.arguments) or parsing.structure(text):
         return None
@@ -89,7 +98,7 @@ def _text(text: str, focus: Focus, request: JsonObject, budget: Budget) -> str:
 
 
 def _excerpts(text: str, focus: Focus, budget: Budget, *, numbered: bool) -> str:
-    # Loaded on first use, as `data_view` is: a process with only small results needs neither.
+    # This and `data_view` are imported on first use, since a process with only small results needs neither.
     from agentreach.results.digest.text import Passages
 
     return Passages(text, focus.asked, numbered=numbered).view(budget)

@@ -1,4 +1,4 @@
-"""What a view says of a list as a whole: its size and fields, counts, statistics, extremes and oddities."""
+"""Summarises a table as a whole: its size and fields, and its counts, statistics, extremes and outliers."""
 
 from agentreach.core.codec import as_json
 from agentreach.results import paths
@@ -28,6 +28,7 @@ class Summary:
         self._heading = Line((0, place, 0), f"{paths.render(table.way[:-1]) or 'The list'}: {len(table.values)} rows")
 
     def offer(self) -> None:
+        """Offers every line of the summary to the layout."""
         nodes = sorted(self._labels.columns[self._table], key=lambda node: node.is_noise)
         self._sheet.offer(self._weight**2 if self._place else 1, self._heading, "")
         lists = [node for node in self._relevance.nodes if node.table is self._table and node.item]
@@ -50,6 +51,7 @@ class Summary:
         self._oddities(plain)
 
     def _interest(self, node: Node) -> float:
+        """Scores from 0 to 1 how strongly the question points to a field, by its name or by one of its values."""
         exact = any(fit == 1 and node.counts[value] > 1 for value, fit in self._relevance.values.get(node, {}).items())
         return max(self._relevance.named.get(node, 0), 0.8 * exact)
 
@@ -58,6 +60,7 @@ class Summary:
         return Line((0, self._place, self._lines), f"- {head}", parts=parts, under=under or self._heading)
 
     def _outline(self, nodes: list[Node], lists: list[Node]) -> None:
+        """Offers the names of the fields, and the values that are the same in every row."""
         fields = sorted([*nodes, *lists], key=lambda node: node.is_noise)
         names = list(dict.fromkeys(_family(node) for node in fields if node.name))
         line = self._line("fields: ", parts=len(names))
@@ -77,7 +80,7 @@ class Summary:
                     self._sheet.offer(priority, line, f"{as_json(word)} in {node.name}: {count}")
 
     def _among_matches(self, columns: list[Column], lengths: list[Column]) -> None:
-        """Statistics again, over the rows that have the values which the question spells out."""
+        """Offers the statistics again for only the rows that have the values which the question spells out."""
         rows: set[int] | None = None
         tests = []
         for column in columns:
@@ -106,6 +109,7 @@ class Summary:
             self._frequencies(column, under, rows, place, boost)
 
     def _spread(self, column: Column, under: Line, place: int, boost: float, best_named: float) -> None:
+        """Offers a column's range, mean and sum, and its highest and lowest values."""
         question, named = self._question, self._relevance.named.get(column.node, 0)
         usual = self._weight * boost / (1 + place / 12)
         asked = boost * (0.55 + 0.42 * named) if named > 0.3 else 0
@@ -134,12 +138,13 @@ class Summary:
                 self._cards.show(column.record(places[0]), priority * 0.85)
 
     def _spans_currencies(self, column: Column) -> bool:
-        """Whether the rows behind a column's sum name more than one currency."""
+        """Returns whether the rows behind a column's sum name more than one currency."""
         fields = self._table.fields.items()
         named = (node for key, node in fields if numbers.CURRENCY_FIELD.fullmatch(str(key)) and len(node.counts) > 1)
         return any(len(Column.of(node).within(set(column.rows)).counts) > 1 for node in named)
 
     def _frequencies(self, column: Column, under: Line, rows: int, place: int, boost: float) -> None:
+        """Offers a column's number of distinct values, and the counts of its most common values."""
         question, interest = self._question, self._interest(column.node)
         counting = question.counts or question.ranks
         usual = self._weight * (0.74 if question.counts else 0.55) / (1 + place / 20)
@@ -183,7 +188,7 @@ class Summary:
 
 
 def _family(node: Node) -> str:
-    """A wide nested object is one entry among the fields."""
+    """Returns the name under which a field is listed. A wide or deep nested object is listed once, as `name.*`."""
     outer = node
     while outer.parent and outer.parent is not node.table:
         outer = outer.parent

@@ -1,7 +1,4 @@
-"""The view of prose and logs: the passages that bear on the question, with errors kept and repeats folded.
-
-The passages of a text, and what repeats from one to the next.
-"""
+"""Writes the digest of prose and logs: the passages that bear on the question, with errors kept and repeats counted."""
 
 import heapq
 import re
@@ -37,7 +34,10 @@ _STATE = re.compile(r"\W?(?:[A-Za-z][\w-]*|\d{1,3})\W?")
 
 
 def passages(text: str) -> tuple[list[int], list[str]]:
-    """Their first lines' numbers, and their texts. A long line is several, and a sentence wrapped by hand is one."""
+    """Splits a text into passages, and returns the number of each passage's first line and the passages.
+
+    A long line becomes several passages, and a sentence that was wrapped over several lines becomes one.
+    """
     sample = text[:20_000]
     is_prose = sum(map(sample.count, "0123456789")) < len(sample) / 30
     numbers: list[int] = []
@@ -76,7 +76,7 @@ def _runs_on(line: str, following: str) -> bool:
 
 
 def _lines(text: str) -> Iterator[list[str]]:
-    """By parts, since no other thread runs during one call into C."""
+    """Yields the text's lines in batches, since no other thread can run during one long call into C."""
     start = 0
     while start <= len(text):
         end = text.find("\n", start + _CHARACTERS)
@@ -86,12 +86,12 @@ def _lines(text: str) -> Iterator[list[str]]:
 
 
 def kinds(texts: list[str]) -> list[str]:
-    """Each line without its numbers and ids, so that repeats of one message are equal."""
+    """Returns each line without its numbers and ids, so that repeats of one message are equal."""
     return [kind for block in blocks(texts) for kind in _VARYING.sub("0", "\n".join(block)).split("\n")]
 
 
 def mildness_of(text: str) -> int:
-    """0 for a line that is marked as an error, 1 for a warning, and 2 for any other."""
+    """Returns 0 for a line that is marked as an error, 1 for a warning, and 2 for any other line."""
     for rank, (words, parts) in enumerate(_LEVELS):
         if any(map(text.__contains__, parts)) or any(
             word in text and re.search(rf"\b{word}\b", text) for word in words
@@ -101,7 +101,7 @@ def mildness_of(text: str) -> int:
 
 
 def extremes(alike: list[str], *, lowest: bool) -> Iterator[tuple[int, int]]:
-    """For each number that varies among lines of one kind, the lines where it is most extreme, each with its rank."""
+    """Yields the rank and position of the lines with the most extreme values of each number in similar lines."""
     best: dict[int, list[tuple[float, int]]] = {}
     pick, start = heapq.nsmallest if lowest else heapq.nlargest, 0
     for block in blocks(alike):
@@ -116,7 +116,7 @@ def extremes(alike: list[str], *, lowest: bool) -> Iterator[tuple[int, int]]:
 
 
 def ranked_words(texts: list[str], most: int, *, lowest: bool) -> Iterator[list[int]]:
-    """For each column of widely varying numbers, as in a listing of files or processes: its most extreme lines."""
+    """Yields the most extreme lines for each column of widely varying numbers, as in a listing of files."""
     for position, sample in _sampled_words(texts):
         words = list(filter(_AMOUNT.fullmatch, sample))
         if len(words) >= len(sample) * 0.8 and len(set(words)) > min(31, len(sample) / 3):
@@ -135,7 +135,7 @@ class States(NamedTuple):
 
 
 def log_columns(texts: list[str]) -> dict[int, States]:
-    """The positions at which most lines have one of a few words, such as a level or a status."""
+    """Finds the word positions at which most lines have one of a few words, such as a level or a status."""
     found = {
         position: States(Counter(), {})
         for position, sample in _sampled_words(texts)
@@ -155,7 +155,7 @@ def log_columns(texts: list[str]) -> dict[int, States]:
 
 
 def _sampled_words(texts: list[str]) -> Iterator[tuple[int, tuple[str, ...]]]:
-    """For each of the leading positions, the word that some of the lines have there."""
+    """Yields each of the first word positions, with the words that a sample of the lines have there."""
     sample = texts[:: len(texts) // 200 + 1] if len(texts) >= 20 else []
     positions = zip_longest(*[text.split(None, _LEADING_WORDS) for text in sample], fillvalue="")
     return enumerate(islice(positions, _LEADING_WORDS))
@@ -167,6 +167,14 @@ _NEIGHBOURS = {-2: 0.35, -1: 0.55, 1: 0.7, 2: 0.6, 3: 0.5, 4: 0.4}
 
 
 class Passages:
+    """Chooses the passages of a text to show.
+
+    Args:
+        text: The whole text.
+        asked: The question.
+        numbered: Whether to show each passage's line number.
+    """
+
     def __init__(self, text: str, asked: str, *, numbered: bool) -> None:
         self._question, self._numbered = Question(asked), numbered
         self._numbers, self._texts = passages(text)
@@ -181,6 +189,7 @@ class Passages:
         self._ranked: set[int] = set()
 
     def view(self, budget: Budget) -> str:
+        """Returns the best passages that fit the budget, in their original order."""
         found = self._question.find(self._texts)
         most = budget.tokens // 6
         self._offer_matches(found, most)
@@ -225,7 +234,7 @@ class Passages:
                 seen[each] += 1
 
     def _surroundings(self, seed: int) -> list[tuple[int, float]]:
-        """The passages that share in a match, and how much. All that is under a heading is about it."""
+        """Returns the passages near a match, each with its share of the score. A heading shares with its section."""
         texts, shares = self._texts, [(seed, 1.0)]
         damping = 0.6 if self._is_repetitive else 1
         shares += [(seed + step, share * damping) for step, share in _NEIGHBOURS.items()]
@@ -256,7 +265,7 @@ class Passages:
                     self._offer(at, 0.9 - 0.02 * rank)
 
     def _offer_landmarks(self, most: int) -> None:
-        """What a reader would want whatever the question: errors, both ends, the outline, and each kind of line."""
+        """Offers what any reader would want: errors, both ends, the headings, and one line of each kind."""
         groups, question = list(self._alike.values()), self._question
         troubles = [
             (mildness_of(self._texts[group[0]]), len(group), group[0])

@@ -1,4 +1,4 @@
-"""JSON turned on its side: one node for each place in its shape, holding every value found at that place."""
+"""Rearranges JSON by column: one node for each place in the data's shape, holding every value found at that place."""
 
 import re
 from collections import Counter, defaultdict
@@ -38,6 +38,15 @@ _NONE = Some((), ())
 
 
 class Node:
+    """All the values at one place in the data, such as the `sku` of every item of every order.
+
+    Args:
+        values: The values at this place.
+        parent: The node of the objects or lists that hold the values.
+        step: The key or index that leads from the parent to the values, or a slice for a list's items.
+        up: For each value, the position of its container among the parent's values.
+    """
+
     def __init__(
         self, values: list[Json], parent: "Node | None" = None, step: Step | None = None, up: Sequence[int] = ()
     ) -> None:
@@ -59,11 +68,12 @@ class Node:
         self.plain = self._plain()
         """The values that are neither containers nor empty."""
         self.is_noise: bool = bool(parent and parent.is_noise) or _is_noisy(step) or _are_links(self.plain.values[:3])
-        """Links, link templates and debugging fields: long, and seldom the answer."""
+        """Whether the values are links or debugging fields, which are long and seldom the answer."""
 
     @classmethod
     @contextmanager
     def of(cls, value: Json) -> Iterator["Node"]:
+        """Builds the tree of a value and yields its root. The tree is unusable once the context ends."""
         root = cls([value])
         root._grow()
         yield root
@@ -81,15 +91,17 @@ class Node:
 
     @cached_property
     def name(self) -> str:
-        """The path from its record."""
+        """The path from a record of the node's table to this field."""
         return paths.render(step for step in self.way[len(self.table.way) :] if step != paths.EVERY)
 
     @cached_property
     def counts(self) -> Counter[Json]:
+        """How many times each scalar value occurs."""
         return tally(self.plain.values)
 
     @cached_property
     def is_constant(self) -> bool:
+        """Whether the table has more than three records, and every record has the same value here."""
         rows = len(self.table.values)
         return rows > 3 and len(self.types) == 1 and len(self.plain.values) == rows and len(self.counts) == 1
 
@@ -138,7 +150,7 @@ class Node:
         return Some(positions, picked(self.values, positions))
 
     def _add_uniform_fields(self) -> bool:
-        """The usual case, several times faster: every object has the same keys."""
+        """Adds the fields by a faster method if every object has the same keys, and returns whether it did."""
         keys, size = self.values[0].keys(), len(self.values[0])
         if any(set(map(len, block)) != {size} for block in blocks(self.values)):
             return False
@@ -175,7 +187,7 @@ class Node:
 
 
 def picked(values: Sequence[T], positions: Sequence[int]) -> Sequence[T]:
-    """The values at these positions, where a range stands for all of them."""
+    """Returns the values at these positions, where a range stands for all of the values."""
     return values if isinstance(positions, range) else [values[at] for at in positions]
 
 
@@ -193,7 +205,7 @@ def _are_links(values: Sequence[Json]) -> bool:
 
 
 def _are_maps(objects: Sequence[dict[str, Json]]) -> bool:
-    """Whether the keys are data, such as ids, and not the names of fields."""
+    """Returns whether the objects' keys are data, such as ids, and not the names of fields."""
     keys = [key for each in objects for key in islice(each, 2 * _MOST_FIELDS)]
     distinct = len(set(keys))
     if distinct < 3 or len(keys) > 2 * distinct:
@@ -207,7 +219,7 @@ def _are_maps(objects: Sequence[dict[str, Json]]) -> bool:
 
 
 def _are_tuples(lists: Sequence[Sequence[Json]]) -> bool:
-    """Whether each position has its own meaning, as in coordinates or the rows of a query."""
+    """Returns whether each position of the lists has its own meaning, as in coordinates or the rows of a query."""
     if len(lists) < 5 or not 2 <= len(lists[0]) <= _MOST_FIELDS or any(len(each) != len(lists[0]) for each in lists):
         return False
     return all(type(value) not in _CONTAINERS for value in lists[0])

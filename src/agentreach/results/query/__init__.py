@@ -1,1 +1,4 @@
-"""Selecting part of a stored result."""
+"""Selects part of a stored result, by path, search, filter, group, aggregate and sort.
+
+`options` defines a query and `select` runs it.
+"""

@@ -26,7 +26,7 @@ _TRUTHS = dict.fromkeys(["true", "t", "yes", "y", "1", "是"], True) | dict.from
 
 
 def truth(value: Json) -> bool | None:
-    """A value as a boolean, however a table spells it. None if it is not one."""
+    """Returns a value as a boolean, however a table spells it, or None if the value is not a boolean."""
     if isinstance(value, str):
         return _TRUTHS.get(value.strip().lower())
     return bool(value) if isinstance(value, int | float | Decimal) and value in (0, 1) else None
@@ -42,7 +42,7 @@ def any_item(cells: Cells, test: Callable[[Cells], list[Json]]) -> list[Json]:
 
 
 def compared(sign: str, left: Cells, right: Cells) -> list[Json]:
-    """Whether each row is less or greater. The answer is None where a value is missing."""
+    """Compares two columns row by row with `<`, `<=`, `>` or `>=`. The answer is None where a value is missing."""
     if left.is_constant and not right.is_constant:
         return compared(sign.translate(_MIRRORED), right, left)
     test = ORDERS[sign]
@@ -72,6 +72,7 @@ def _warn_of_midnight(cells: Cells, day: Cells, moments: list[Json], bound: date
 
 
 def _comparable(left: Cells, right: Cells) -> tuple[list[Json], list[Json]]:
+    """Converts two columns to numbers, times or texts that Python can order, or refuses if they do not go together."""
     kinds = {left.kind, right.kind}
     if "empty" in kinds:
         return [None] * len(left.values), [None] * len(right.values)
@@ -134,7 +135,7 @@ def _moment(field: Cells, text: str) -> datetime:
 
 
 def equal(left: Cells, right: Cells) -> list[Json]:
-    """Whether two fields or expressions are equal in each row."""
+    """Returns whether two fields or expressions are equal in each row."""
     first, second = left.values, right.values
     if left.kind == right.kind == "time":
         first, second = left.moments(), right.moments()
@@ -146,14 +147,14 @@ def equal(left: Cells, right: Cells) -> list[Json]:
 
 
 def _quantity(cells: Cells, value: Json) -> Json:
-    """A number as its value, and a code or any other text as it is."""
+    """Returns the value of a number. A code with a leading zero, or any other text, is returned unchanged."""
     if not isinstance(value, str):
         return value if (number := exact(value)) is None else number
     return cells.amounts[value].value if value in cells.amounts and not _CODE.fullmatch(value) else value
 
 
 def among(cells: Cells, choices: list[Json]) -> list[Json]:
-    """Whether each row equals one of the choices. A missing value equals only null, and is never unknown."""
+    """Returns whether each row equals one of the choices. A missing value equals only null, and is never unknown."""
     found = any_item(cells, lambda flat: _among(flat, choices))
     # A field of a list's items is null where the list is empty.
     nothing: list[Json] = [[]] if None in choices and not cells.records.has_key(cells.name) else []
@@ -187,7 +188,7 @@ def _among(cells: Cells, choices: list[Json]) -> list[Json]:
 
 
 def _same_numbers(cells: Cells, wanted: set[Json]) -> set[str]:
-    """The cells' texts that stand for one of these numbers."""
+    """Returns the cells' texts that stand for one of these numbers."""
     if not (wanted and cells.texts):
         return set()
     if cells.kind == "time":
@@ -201,7 +202,7 @@ def _same_numbers(cells: Cells, wanted: set[Json]) -> set[str]:
 
 
 def _same_times(cells: Cells, texts: set[str]) -> set[str]:
-    """The cells' texts that stand for one of these times. A day stands for all of its times."""
+    """Returns the cells' texts that stand for one of these times. A day stands for all of its times."""
     dates = {text for text in texts if time_columns.is_time(text)}
     if not dates or cells.kind != "time":
         if dates and cells.kind == "number" and not dates & cells.texts:
@@ -224,7 +225,7 @@ def _same_times(cells: Cells, texts: set[str]) -> set[str]:
 
 
 def in_zone(moment: datetime, zone: Json) -> datetime:
-    """A moment on another zone's clock. The first and last days of the calendar, which mean "never", stay put."""
+    """Converts a moment to another zone. Years 1 and 9999 usually mean "never", and are left unchanged."""
     return moment.astimezone(zone) if 1 < moment.year < 9999 else moment
 
 

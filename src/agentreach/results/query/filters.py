@@ -45,7 +45,7 @@ _EXPRESSION = re.compile(r"\(|\w\s*[*/]\s*[\w`]|\s[-+*/%<>=]")
 
 
 def filtered(records: Records, condition: str | JsonObject) -> Records:
-    """The rows that meet a SQL condition, or that have the values in an object."""
+    """Returns the rows that meet a condition, which is SQL text or an object of fields and required values."""
     if isinstance(condition, str):
         passed = _Evaluator(records).whole(parse(condition), as_condition=True).values
     else:
@@ -55,7 +55,7 @@ def filtered(records: Records, condition: str | JsonObject) -> Records:
 
 
 def named(records: Records, text: str) -> Cells:
-    """The values of a field, or of an expression such as `price * units`, in a group, an aggregate or a sort key."""
+    """Returns the values of a field or an expression such as `price * units`, for a group, aggregate or sort key."""
     name = records.unquoted(text)
     is_aggregate = re.match(r"(?:count|sum|avg|min|max)\(", name)
     if name != text or is_aggregate or records.has_key(name) or not _EXPRESSION.search(name) or records.knows(name):
@@ -74,15 +74,17 @@ def _equality(records: Records, field: str, wanted: Json) -> list[Json]:
 
 
 def _both(first: Json, second: Json) -> Json:
+    """Returns SQL's three-valued AND, in which None is unknown."""
     return False if first is False or second is False else first and second
 
 
 def _either(first: Json, second: Json) -> Json:
+    """Returns SQL's three-valued OR, in which None is unknown."""
     return first or second or (None if first is None or second is None else False)
 
 
 def _finite(value: Decimal) -> Decimal | None:
-    """Dividing by zero gives null. Rounding the last digits makes 1 / 3 * 3 equal to 1."""
+    """Returns None for a division by zero or an extreme value. Other values are rounded so that 1 / 3 * 3 equals 1."""
     return Decimal(f"{value:.90g}") if value.is_finite() and abs(value.adjusted()) < 300 else None
 
 
@@ -91,6 +93,8 @@ def _rounded(value: Decimal, places: Decimal = Decimal(0)) -> Decimal:
 
 
 class _Evaluator:
+    """Evaluates a parsed expression over all the rows at once."""
+
     def __init__(self, records: Records) -> None:
         self._records = records
         self._fields: dict[str, Cells] = {}
@@ -239,7 +243,7 @@ class _Evaluator:
         return self._field(node.value)
 
     def _like(self, left: Cells, others: list[Cells]) -> list[Json]:
-        """LIKE ignores case in every alphabet. A list matches as a whole, or by any item."""
+        """Evaluates LIKE, ignoring case in every alphabet. A list matches as a whole, or by any item."""
 
         def lowered(cells: Cells) -> list[Json]:
             return self._records.each(lambda value: None if value is None else as_text(value).lower(), cells.values)

@@ -1,4 +1,4 @@
-"""Groups and aggregates, worked out exactly on the values themselves."""
+"""Groups rows and computes their aggregates, in exact decimal arithmetic."""
 
 import re
 from collections import Counter, defaultdict
@@ -27,7 +27,7 @@ def _aliased(text: str) -> tuple[str, str | None]:
 
 
 def _identities(cells: Cells) -> list[Hashable]:
-    """Values that are equal where the cells mean the same, such as one moment in two zones."""
+    """Returns a key for each cell, which is equal for cells that mean the same, such as one moment in two zones."""
     moments: dict[str, Json] = {}
     if cells.kind == "time":
         # Dates that cannot be put in order can still be told apart as they are written.
@@ -55,6 +55,8 @@ def _warn_of_spellings(cells: Cells) -> None:
 
 
 class Aggregate(NamedTuple):
+    """One aggregate of a query, such as `sum(total)`, with the name of its column in the answer."""
+
     name: str
     function: str
     field: str | None
@@ -62,6 +64,7 @@ class Aggregate(NamedTuple):
 
     @classmethod
     def parse(cls, text: str) -> "Aggregate":
+        """Parses a text such as `count(distinct id) as users`, or raises `invalid_params`."""
         call, alias = _aliased(text)
         if found := _AGGREGATE.fullmatch(call):
             function, field = found[1].lower().replace("mean", "avg"), None if found[3] == "*" else found[3] or None
@@ -104,7 +107,7 @@ class Aggregate(NamedTuple):
         return aggregate
 
     def _keys(self, cells: Cells) -> list[Json]:
-        """The values to count, add or rank. A missing value is None."""
+        """Returns the values to count, add or rank. A missing value is None."""
         if self.function in ("sum", "avg"):
             return cells.numbers(strict=True, any_unit=True)
         if self.function != "count":
@@ -115,14 +118,17 @@ class Aggregate(NamedTuple):
 
 
 def _currencies(records: Records) -> list[Json]:
-    """Each row's currency, if the rows have a field for it."""
+    """Returns each row's currency, or an empty list if the rows have no currency field."""
     first = records.rows[0] if records.rows else None
     field = next(filter(numbers.CURRENCY_FIELD.fullmatch, first), None) if isinstance(first, dict) else None
     return [each.upper() if each and isinstance(each, str) else None for each in records.column(field)] if field else []
 
 
 def grouped(records: Records, fields: list[str], aggregates: list[Aggregate]) -> list[JsonObject]:
-    """One row for each combination of the fields' values, the largest group first. With no fields, one row."""
+    """Returns one row for each combination of the fields' values, the largest group first.
+
+    With no fields, all the rows form one group.
+    """
     parts = [(field, None) if records.has_key(field) else _aliased(field) for field in fields]
     keys = [(alias or records.unquoted(field), named(records, field)) for field, alias in parts]
     aggregates = list(dict.fromkeys(aggregates))

@@ -1,4 +1,4 @@
-"""What can be asked of a stored result."""
+"""The options of a query on a stored result."""
 
 import re
 from typing import Annotated, Any, Literal
@@ -20,7 +20,7 @@ _NAME = re.compile(r"""(?:`[^`]*`|"[^"]*"|\((?:[^()]|\([^()]*\))*+\)|[^,])++""")
 
 
 class Query(Struct, forbid_unknown_fields=True, omit_defaults=True):
-    """The options apply in the order in which they stand here."""
+    """A query on a stored result. The options are applied in the order in which they are listed here."""
 
     handle: Text
     """A handle or a variable, which a path may follow."""
@@ -50,7 +50,7 @@ class Query(Struct, forbid_unknown_fields=True, omit_defaults=True):
 
     @classmethod
     def of(cls, options: JsonObject) -> "Query":
-        """From what a model wrote."""
+        """Builds a query from the arguments that a model wrote, or raises `invalid_params` with the valid options."""
         try:
             # A model's schema has one type for each option, so there a filter object arrives as text.
             if isinstance(text := options.get("filter"), str) and text.startswith("{"):
@@ -62,15 +62,17 @@ class Query(Struct, forbid_unknown_fields=True, omit_defaults=True):
 
     @property
     def needs_records(self) -> bool:
+        """Whether the query works on fields, and so needs the result to be a list of records."""
         return bool(self.filter or any(map(listed, (self.group, self.aggregate, self.sort, self.fields))))
 
     @property
     def narrows(self) -> bool:
+        """Whether the query has any option besides `path` that selects part of the result."""
         return bool(self.needs_records or self.search or self.limit or self.column) or self.offset is not None
 
 
 def listed(names: str | list[str] | None) -> list[str]:
-    """Models write several names as a list or with commas."""
+    """Returns the distinct names in an option, which models write as a list or with commas. A lone `*` gives none."""
     parts = _NAME.findall(names) if isinstance(names, str) else names or []
     found = list(dict.fromkeys(filter(None, map(str.strip, parts))))
     return [] if found == ["*"] else found

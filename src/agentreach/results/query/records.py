@@ -1,4 +1,4 @@
-"""Rows under a query: their fields, and the limits on the work."""
+"""Reads the fields of the rows that a query works on, within limits on the query's time and size."""
 
 import time
 from collections.abc import Callable
@@ -18,16 +18,20 @@ _MOST_CELLS = 20_000_000
 
 @dataclass
 class Limits:
+    """The time, cells and bytes that a query may still use."""
+
     deadline: float
-    """On `time.monotonic`: this bounds real work, whatever Reach's clock says."""
+    """The deadline on `time.monotonic`. It bounds real work, so it does not use Reach's injectable clock."""
     cells: int = _MOST_CELLS
     size: int = 2 * RESULT_BYTES
-    """Fields can overlap, so a query could otherwise multiply a result."""
+    """The bytes left to read. Fields can overlap, so a query could otherwise multiply a result's size."""
 
     def overdue(self) -> bool:
+        """Returns whether the deadline has passed."""
         return time.monotonic() > self.deadline
 
     def spend(self, cells: int, size: int = 0) -> None:
+        """Deducts cells and bytes, and raises `timeout` or `too_large` once a limit is passed."""
         self.cells -= cells
         self.size -= size
         if self.overdue():
@@ -38,6 +42,8 @@ class Limits:
 
 @dataclass(frozen=True)
 class Records:
+    """The rows that a query is working on, with its limits and the warnings that it has collected."""
+
     rows: list[Json]
     limits: Limits
     universe: list[Json]
@@ -47,9 +53,11 @@ class Records:
     decimal_mark: str | None = None
 
     def only(self, rows: list[Json]) -> "Records":
+        """Returns the same records with other rows, such as those that passed a filter."""
         return replace(self, rows=rows)
 
     def knows(self, field: str) -> bool:
+        """Returns whether any row has this field or path. With no rows, every field counts as known."""
         self.limits.spend(0)
         if not self.universe or self.has_key(field):
             return True
@@ -59,7 +67,7 @@ class Records:
         return any(paths.reaches(row, steps) for row in self.universe) and not self._misses_every_item(steps)
 
     def _misses_every_item(self, steps: list[paths.Step]) -> bool:
-        """Whether a path leads into lists that have items, and no item has the rest of it."""
+        """Returns whether a path leads into lists that have items, but no item has the rest of the path."""
         if any(paths.reaches(row, steps) and paths.pluck(row, steps) != [] for row in self.universe):
             return False
         parents = [paths.pluck(row, steps[:-1]) for row in self.universe]
@@ -69,7 +77,7 @@ class Records:
         return isinstance(steps[-1], str) and not any(paths.reaches(item, steps[-1:]) for item in items)
 
     def column(self, field: str) -> list[Json]:
-        """Each row's value, or None. In a list of plain values, each is called `value`."""
+        """Returns each row's value for a field, or None. In a list of scalars, the field is called `value`."""
         values = self._values(field)
         for block in blocks(values):
             self.limits.spend(len(block), len(codec.encode(block)))
@@ -84,10 +92,11 @@ class Records:
         return results
 
     def has_key(self, name: str) -> bool:
-        """Whether a row has exactly this key, which then is not read as a path or an expression."""
+        """Returns whether a row has exactly this key, in which case it is not read as a path or an expression."""
         return any(isinstance(row, dict) and name in row for row in self.universe)
 
     def unquoted(self, name: str) -> str:
+        """Removes the backticks or double quotes around a field's name, unless they are part of a real key."""
         is_quoted = len(name) > 2 and name[0] == name[-1] and name[0] in '`"' and name[0] not in name[1:-1]
         return name[1:-1] if is_quoted and not self.has_key(name) else name
 

@@ -26,15 +26,27 @@ _SORT_KEY = re.compile(r"([-+]?)(.*?)(?:[\s:](asc|desc))?", re.IGNORECASE | re.D
 
 @dataclass(frozen=True)
 class Selection:
+    """The data that a query selected, with what is needed to page through that data."""
+
     data: Json
     source: Json
     """The rows, entries or text that `offset` and `limit` were applied to."""
     steps: list[Step]
-    """The way from the value to where the query was applied."""
+    """The path from the result to the part that the query was applied to."""
     warnings: tuple[str, ...] = ()
 
 
 def select(value: Json, query: Query, seconds: float) -> Selection:
+    """Applies a query to a value.
+
+    Args:
+        value: The stored result, which is not changed.
+        query: What to select.
+        seconds: How long the query may run.
+
+    Raises:
+        CallError: The query is invalid or ambiguous, or passes a limit.
+    """
     limits = Limits(time.monotonic() + seconds)
     steps = paths.parse(query.path or "")
     notes: list[str] = []
@@ -62,6 +74,7 @@ def select(value: Json, query: Query, seconds: float) -> Selection:
 
 
 def _window(value: Json, query: Query) -> Json:
+    """Applies `offset` and `limit` to a text's lines, an object's entries or a list's items."""
     start = query.offset or 0
     end = start + query.limit if query.limit else None
     if isinstance(value, str):
@@ -72,7 +85,7 @@ def _window(value: Json, query: Query) -> Json:
 
 
 def _records(value: list[Json] | JsonObject, limits: Limits) -> Records:
-    """The entries of an object are rows too, each with its `key`."""
+    """Returns a list's items as rows, or an object's entries as rows that each have their `key`."""
     if isinstance(value, dict):
         items = [item if isinstance(item, dict) else {"value": item} for item in value.values()]
         name = "@key" if any("key" in item for item in items) else "key"
@@ -92,6 +105,7 @@ def _fields_of_object(value: JsonObject, query: Query, limits: Limits, steps: li
 
 
 def _refined(records: Records, query: Query) -> Records:
+    """Applies the query's filter, groups and sort order."""
     if query.filter:
         records = filtered(records, query.filter)
     if query.group or query.aggregate:
@@ -104,7 +118,7 @@ def _refined(records: Records, query: Query) -> Records:
 
 
 def _sort_key(records: Records, text: str) -> tuple[Cells, bool]:
-    """The values to sort by, and whether they descend."""
+    """Parses a sort key, and returns the values to sort by and whether the order is descending."""
     if records.has_key(text):
         return Cells.of(records, text), False
     found = _SORT_KEY.fullmatch(text)
@@ -115,6 +129,7 @@ def _sort_key(records: Records, text: str) -> tuple[Cells, bool]:
 
 
 def _projected(records: Records, query: Query) -> list[Json]:
+    """Returns the rows with only the query's `fields`, or whole if the query names none."""
     columns = {field: records.column(field) for field in map(records.unquoted, listed(query.fields))}
     if not columns:
         return records.rows
@@ -135,7 +150,7 @@ def _search(value: Json, words: list[str], limits: Limits, *, keep_shape: bool) 
 
 
 def _leaves(value: Json, way: tuple[Step, ...]) -> Iterator[JsonObject]:
-    """Each plain value with its path. Past the usual limit on nesting, what remains counts as one."""
+    """Yields each scalar with its path. Anything nested deeper than the usual limit counts as one value."""
     if value and isinstance(value, dict | list) and len(way) < NESTING:
         for step, child in value.items() if isinstance(value, dict) else enumerate(value):
             yield from _leaves(child, (*way, step))

@@ -30,26 +30,31 @@ _ORDERS = {"dmy": "day, month, year", "mdy": "month, day, year", "ymd": "year, m
 
 
 def invalid(message: str) -> CallError:
+    """Returns the error for a query that cannot be run as written."""
     return CallError("invalid_params", message)
 
 
 def is_blank(value: Json) -> bool:
+    """Returns whether a value is null, or is a text with nothing but spaces."""
     return value is None or (isinstance(value, str) and not value.strip())
 
 
 def folded(text: str) -> str:
-    """A text without the differences of case, width and outer spacing that a person would overlook."""
+    """Returns a text without the differences of case, width and outer spacing that a person would overlook."""
     return unicodedata.normalize("NFKC", text).strip().rstrip(".").casefold()
 
 
 def ordinal(value: Json) -> str:
-    """A value as text that sorts properly, so that version 1.10.0 comes after 1.9.0."""
+    """Returns a value as text that sorts properly, so that version 1.10.0 comes after 1.9.0."""
     text = as_text(value)
     return re.sub(r"\d+", lambda part: part[0].zfill(9), text) if _VERSION.fullmatch(text) else text
 
 
 def exact(value: Json) -> int | Decimal | None:
-    """A JSON number as it was written, so that 0.1 is one tenth. A boolean is 0 or 1, and anything else is None."""
+    """Returns a JSON number exactly as it was written, so that 0.1 is one tenth.
+
+    A boolean is 0 or 1, and anything else is None.
+    """
     if isinstance(value, float):
         return Decimal(repr(value)) if value == value else None
     return value + 0 if isinstance(value, int) else value if isinstance(value, Decimal) else None
@@ -57,7 +62,7 @@ def exact(value: Json) -> int | Decimal | None:
 
 @dataclass(frozen=True)
 class Cells:
-    """One value for each row, or a single value if `is_constant`."""
+    """The values of a field or an expression: one for each row, or a single value if `is_constant`."""
 
     records: Records
     name: str
@@ -67,10 +72,12 @@ class Cells:
 
     @classmethod
     def of(cls, records: Records, field: str) -> "Cells":
+        """Returns the cells of a field."""
         return cls(records, field, records.column(field), is_field=True)
 
     @property
     def shown(self) -> str:
+        """The name in quotes, for use in a message."""
         return f"'{self.name[:100]}'"
 
     def flattened(self) -> tuple["Cells", list[int] | None]:
@@ -91,11 +98,12 @@ class Cells:
 
     @cached_property
     def texts(self) -> set[str]:
+        """The distinct values that are strings."""
         return _texts(self.values)
 
     @cached_property
     def kind(self) -> Kind:
-        """What most of the values are."""
+        """Whether most of the values are numbers, times or texts, judging by a sample."""
         present = [value for value in self.values if not _is_missing(value)]
         sample = present[:: len(present) // _SAMPLE + 1]
         if not sample:
@@ -114,7 +122,7 @@ class Cells:
 
     @cached_property
     def amounts(self) -> dict[str, Amount]:
-        """The texts that are numbers."""
+        """The number that each text stands for, for the texts that are numbers."""
         records = self.records
         rows = records.universe[:20] if self.is_field else ()
         neighbours = (value for row in rows if isinstance(row, dict) for value in row.values())
@@ -147,7 +155,7 @@ class Cells:
             )
 
     def numbers(self, *, strict: bool = False, any_unit: bool = False) -> list[Json]:
-        """The values as exact numbers. Any other value is null with a warning, or with `strict` is refused."""
+        """Returns the values as exact numbers. Any other value is null with a warning, or with `strict` is refused."""
         read = self.amounts
         if not any_unit:
             self.require_one_unit(self.texts)
@@ -156,12 +164,13 @@ class Cells:
         return found
 
     def warn_of_percentages(self) -> None:
+        """Warns that 5% is read as 5, if any value is a percentage."""
         if any(amount.currencies == PERCENT for amount in self.amounts.values()):
             self.records.warnings.append(f"The percentages in {self.shown} were read as written: 5% is 5, not 0.05.")
 
     @cached_property
     def clock(self) -> time_columns.Times:
-        """The texts that are times."""
+        """The moment that each text stands for, for the texts that are times, with their zones and date order."""
         records = self.records
         try:
             try:
@@ -183,14 +192,14 @@ class Cells:
         return read
 
     def moments(self) -> list[datetime | None]:
-        """The values as points in time. Any other value is null, with a warning."""
+        """Returns the values as points in time. Any other value is null, with a warning."""
         read = self.clock.moments
         found = [read.get(value) if isinstance(value, str) else None for value in self.values]
         self._report_strays(found, "date", strict=False)
         return found
 
     def keys(self, *, any_unit: bool = False) -> list[Json]:
-        """Values that Python orders as a person would order the cells. A missing value is None."""
+        """Returns sort keys that order the cells as a person would. A missing value is None."""
         if self.kind == "number":
             return self.numbers(any_unit=any_unit)
         if self.kind == "time":
@@ -207,6 +216,7 @@ class Cells:
         return (lambda value: value is None) if has_nulls else is_blank
 
     def _report_strays(self, found: list[Json], noun: str, strict: bool) -> None:
+        """Warns about values that could not be read, or refuses if `strict` is set or none could be read."""
         strays = [
             value for value, read in zip(self.values, found, strict=True) if read is None and not _is_missing(value)
         ]
@@ -246,7 +256,12 @@ def _database(limits: Limits) -> Iterator[sqlite3.Connection]:
 
 
 def ordered(records: Records, keys: list[tuple[Cells, bool]]) -> Records:
-    """Each key is the values to sort by, and whether they descend. Ties keep their order, so pages never overlap."""
+    """Sorts the rows. Ties keep their order, so that pages never overlap.
+
+    Args:
+        records: The rows to sort.
+        keys: For each sort key, the values to sort by and whether the order is descending.
+    """
     names = [f"c{place}" for place in range(len(keys))]
     terms = [f"{name} {'DESC' if down else 'ASC'} NULLS LAST" for name, (_, down) in zip(names, keys, strict=True)]
     rows = zip(range(len(records.rows)), *(_sortable(cells) for cells, _ in keys), strict=True)
@@ -258,7 +273,7 @@ def ordered(records: Records, keys: list[tuple[Cells, bool]]) -> Records:
 
 
 def _sortable(cells: Cells) -> list[Json]:
-    """Values that SQLite can hold, in the same order as the cells."""
+    """Returns values that SQLite can hold, and that sort in the same order as the cells."""
     if any(isinstance(value, list) and len(value) > 1 for value in cells.values):
         raise invalid(
             f"{cells.shown} has several values in a row. Sort by one of them, or by length({cells.name[:100]})."

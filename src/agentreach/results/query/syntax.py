@@ -34,10 +34,13 @@ class Node(NamedTuple):
 
 
 def parse(text: str) -> Node:
+    """Parses an expression, or raises `invalid_params` with advice on how to write it."""
     return _Parser(text).whole()
 
 
 class _Parser:
+    """A recursive descent parser, with one method for each level of precedence."""
+
     def __init__(self, text: str) -> None:
         self._text, self._at, self._depth = text, 0, 0
         self._tokens = list(_TOKEN.finditer(text))
