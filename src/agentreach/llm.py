@@ -13,7 +13,8 @@ from agentreach.config.models import LlmSettings
 from agentreach.core import codec, limits
 from agentreach.core.codec import JsonObject
 from agentreach.core.errors import Interrupted, Oversize
-from agentreach.util.http import client_builder, heeding, read_body
+from agentreach.util.http import client_builder, heeding, is_loopback, read_body
+from agentreach.util.threads import run_in_thread
 
 if TYPE_CHECKING:
     from pyreqwest.client import Client
@@ -61,6 +62,7 @@ class Llm:
     def __init__(self, settings: LlmSettings) -> None:
         self._settings = settings
         self._client: Client | None = None
+        self._connecting = asyncio.Lock()
         self._unsupported: set[str] = set()
 
     async def chat(self, system: str, user: str, *, schema: JsonObject | None = None, max_tokens: int = 512) -> str:
@@ -108,13 +110,19 @@ class Llm:
             self._client = None
             await client.close()
 
+    async def _connect(self) -> "Client":
+        async with self._connecting:
+            if not self._client:
+                self._client = await run_in_thread(client_builder(direct=is_loopback(self._settings.base_url)).build)
+            return self._client
+
     async def _post(self, path: str, body: JsonObject, shape: type[T]) -> T:
         from pyreqwest.exceptions import PyreqwestError
 
         settings = self._settings
-        self._client = self._client or _client_for(settings.base_url)
+        client = self._client or await self._connect()
         try:
-            request = self._client.post(f"{settings.base_url}/{path}").header("Content-Type", "application/json")
+            request = client.post(f"{settings.base_url}/{path}").header("Content-Type", "application/json")
             if settings.api_key:
                 request = request.bearer_auth(settings.api_key)
             request = request.body_bytes(codec.encode({"model": settings.model, **body}))
@@ -135,11 +143,3 @@ class Llm:
             raise LlmError(f"the LLM server could not be reached ({type(error).__name__})") from error
         except (codec.DecodeError, UnicodeError, RecursionError) as error:
             raise LlmError(f"the LLM server's answer is not in OpenAI's format: {error}") from None
-
-
-def _client_for(url: str) -> "Client":
-    """What is asked of a model on this machine never goes through the proxy that the environment names."""
-    from agentreach.util.http import is_loopback
-
-    builder = client_builder()
-    return (builder.no_proxy() if is_loopback(url) else builder).build()

@@ -15,7 +15,6 @@ import jwt
 import msgspec
 from cachetools import TTLCache
 from jwt import PyJWK, PyJWTError
-from pyreqwest.client import Client
 from pyreqwest.exceptions import PyreqwestError, StatusError
 
 from agentreach.access.conditions import ABSENT, lookup
@@ -26,7 +25,7 @@ from agentreach.core.caller import Caller
 from agentreach.core.clock import DAY, MINUTE, Clock
 from agentreach.core.codec import JsonObject
 from agentreach.core.errors import CallError
-from agentreach.util.http import client_builder, heeding, read_body
+from agentreach.util.http import client_builder, heeding, is_loopback, read_body
 from agentreach.util.threads import run_in_thread
 
 log = logging.getLogger("agentreach")
@@ -79,38 +78,31 @@ class SigningKeys:
                 return
             self._tried = self._clock.now()
             try:
-                async with await run_in_thread(_client) as client:
-                    url = self._settings.jwks_url or await self._discover(client)
-                    keys = msgspec.json.decode(await _get(client, url), type=_KeySet).keys
+                url = self._settings.jwks_url or await self._discover()
+                keys = msgspec.json.decode(await _get(url), type=_KeySet).keys
             except (PyreqwestError, CallError, msgspec.DecodeError, ValueError) as error:
                 log.warning("The keys of %s could not be fetched: %s", self._settings.issuer, error)
             else:
                 self._keys, self._fetched = [key for key in keys if key.get("use", "sig") == "sig"], self._clock.now()
 
-    async def _discover(self, client: Client) -> str:
+    async def _discover(self) -> str:
         """By OpenID Connect Discovery, or else RFC 8414."""
         issuer = self._settings.issuer
         parts = urlsplit(issuer.rstrip("/"))
         try:
-            body = await _get(client, f"{parts.geturl()}/.well-known/openid-configuration")
+            body = await _get(f"{parts.geturl()}/.well-known/openid-configuration")
         except StatusError:
-            body = await _get(
-                client, parts._replace(path=f"/.well-known/oauth-authorization-server{parts.path}").geturl()
-            )
+            body = await _get(parts._replace(path=f"/.well-known/oauth-authorization-server{parts.path}").geturl())
         metadata = msgspec.json.decode(body, type=_Metadata)
         if metadata.issuer != issuer or not is_secure(metadata.jwks_uri):
             raise ValueError(f"its metadata must name the same issuer and an https jwks_uri, but has {metadata}")
         return metadata.jwks_uri
 
 
-def _client() -> Client:
-    """Building one reads the system's certificates from disk."""
-    return client_builder().timeout(_TIMEOUT).error_for_status(True).build()
-
-
-async def _get(client: Client, url: str) -> bytes:
-    response = await client.get(url).build().send()
-    return await read_body(response, heeding())
+async def _get(url: str) -> bytes:
+    builder = client_builder(direct=is_loopback(url)).timeout(_TIMEOUT).error_for_status(True)
+    async with await run_in_thread(builder.build) as client:
+        return await read_body(await client.get(url).build().send(), heeding())
 
 
 class Jwts:

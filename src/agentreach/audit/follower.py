@@ -16,7 +16,7 @@ from agentreach.core.errors import CallError, StoreError
 from agentreach.storage.audit_readers import AuditCursor
 from agentreach.storage.store import Store
 from agentreach.util.concurrency import Background
-from agentreach.util.http import client_builder, heeding, read_body
+from agentreach.util.http import client_builder, heeding, is_loopback, read_body
 from agentreach.util.threads import run_in_thread
 
 if TYPE_CHECKING:
@@ -70,14 +70,8 @@ class Poster:
             await self._client.close()
 
     def _connect(self) -> "Client":
-        from agentreach.util.http import is_loopback
-
-        builder = client_builder().user_agent("agent-reach")
-        if is_loopback(self._receiver.url):
-            builder = builder.no_proxy()
-        if ca := self._receiver.ca:
-            builder = builder.add_root_certificate_pem(ca.read_bytes())
-        return builder.build()
+        ca = self._receiver.ca
+        return client_builder(direct=is_loopback(self._receiver.url), ca=ca.read_bytes() if ca else None).build()
 
 
 def basic_auth(engine: Engine) -> dict[str, str]:

@@ -1,7 +1,4 @@
-"""The body of an answer to one of our HTTP requests.
-
-Telling this machine's own addresses, which are never reached through a proxy.
-"""
+"""Builds HTTP clients, reads their answers within the size limit, and recognises this machine's own addresses."""
 
 import asyncio
 import re
@@ -30,13 +27,39 @@ _ANY_HEADER = 32
 """Added to zlib's window size, this accepts both gzip's header and zlib's own."""
 
 
+def client_builder(*, direct: bool, ca: bytes | None = None) -> "ClientBuilder":
+    """Starts an HTTP client that follows no redirects, and whose answers must be read with `body_reader`.
+
+    Call the builder's `build` in a thread, because it reads the system's certificates from disk.
+
+    Args:
+        direct: Whether to ignore the proxy that the environment names. Pass `is_loopback(url)`, so that a request to
+            this machine never leaves it.
+        ca: Certificates in PEM form to trust, in addition to those of the system.
+    """
+    from pyreqwest.client import ClientBuilder
+
+    # The library stops at the end of the first gzip member and drops the rest, so it decodes only Brotli and Zstandard.
+    builder = ClientBuilder().user_agent("agent-reach").follow_redirects(False).gzip(False).deflate(False)
+    builder = builder.default_headers({"accept-encoding": "gzip, deflate, br, zstd"})
+    if direct:
+        builder = builder.no_proxy()
+    return builder.add_root_certificate_pem(ca) if ca else builder
+
+
 class BodyReader(Protocol):
+    """Reads the body of an HTTP answer in chunks."""
+
     async def read_chunk(self) -> Any:
         """Returns the next bytes of the body, as any buffer, or None at its end."""
 
 
 def heeding() -> Callable[[], None]:
-    """A check to make after each wait on the HTTP library, which may drop a cancellation that crosses its answer."""
+    """Returns a function that raises CancelledError if the current task has been cancelled since this call.
+
+    Call that function after each wait on the HTTP library, which may swallow a cancellation that arrives together with
+    an answer.
+    """
     task = asyncio.current_task()
     assert task
     earlier = task.cancelling()
@@ -58,17 +81,6 @@ async def read_body(response: "Response", heed: Callable[[], None]) -> bytes:
             raise Oversize(limits.RESULT_BYTES)
     heed()
     return body.getvalue()
-
-
-def client_builder() -> "ClientBuilder":
-    """Starts an HTTP client that follows no redirects, and whose answers must be read with `body_reader`.
-
-    The library stops at the end of the first gzip member and drops the rest, so it is left only Brotli and Zstandard.
-    """
-    from pyreqwest.client import ClientBuilder
-
-    builder = ClientBuilder().follow_redirects(False).gzip(False).deflate(False)
-    return builder.default_headers({"accept-encoding": "gzip, deflate, br, zstd"})
 
 
 def body_reader(response: "Response") -> BodyReader:
@@ -152,12 +164,13 @@ Address = IPv4Address | IPv6Address
 
 
 def parse_address(text: str) -> Address:
+    """Parses an IP address. An IPv4 address that is mapped into IPv6 is returned as IPv4."""
     address = ip_address(text)
     return getattr(address, "ipv4_mapped", None) or address
 
 
 def address_of(url: str) -> Address | None:
-    """None where the host is a name that only DNS can place."""
+    """Returns the IP address of a URL's host, or None if the host is a name that only DNS can resolve."""
     host = (Url(url).host_str or "").strip("[]").rstrip(".")
     try:
         return parse_address("127.0.0.1" if host.rpartition(".")[2] == "localhost" else host)
@@ -166,9 +179,11 @@ def address_of(url: str) -> Address | None:
 
 
 def is_own(address: Address) -> bool:
+    """Returns whether a connection to this address stays on this machine."""
     return address.is_loopback or address.is_unspecified
 
 
 def is_loopback(url: str) -> bool:
+    """Returns whether a URL points at this machine, judged without DNS."""
     address = address_of(url)
     return address is not None and is_own(address)

@@ -116,15 +116,12 @@ class Client:
             return self._pools[patience]
 
     def _build(self, patience: int) -> client.Client:
-        builder = client_builder().user_agent("agent-reach")
+        tls = self._tls
+        builder = client_builder(direct=self._direct, ca=tls.ca if tls else None)
         builder = builder.connect_timeout(_CONNECT_TIMEOUT).pool_idle_timeout(_IDLE_TIMEOUT)
         builder = builder.read_timeout(timedelta(seconds=patience))
-        if self._direct:
-            builder = builder.no_proxy()
         if self._pin:
             builder = builder.resolve(*self._pin, 0)
-        if (tls := self._tls) and tls.ca:
-            builder = builder.add_root_certificate_pem(tls.ca)
         if tls and tls.cert and tls.key:
             builder = builder.identity_pem(tls.cert if tls.key == tls.cert else tls.key + b"\n" + tls.cert)
         return builder.build()
