@@ -3,9 +3,9 @@
 import re
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from html.parser import HTMLParser
 
 from agentreach.redaction.rows import looks_like_value
+from agentreach.text.html import TolerantParser
 
 _NAMING_ATTRIBUTES = {"name", "id", "class", "itemprop", "key", "data-field", "data-label", "data-name", "data-column"}
 _VOID = {"input", "meta", "img", "br", "hr", "link", "col"}
@@ -52,7 +52,7 @@ def spans_in_html(text: str, is_masked: Callable[[str], bool]) -> list[tuple[int
     return sorted((start, end) for start, end in parser.spans if text[start:end].strip())
 
 
-class _Parser(HTMLParser):
+class _Parser(TolerantParser):
     def __init__(self, is_masked: Callable[[str], bool]) -> None:
         super().__init__()
         self.spans: list[tuple[int, int]] = []

@@ -20,6 +20,7 @@ from agentreach.core.errors import Failed
 from agentreach.core.outcome import Outcome
 from agentreach.core.secrets import Secrets
 from agentreach.redaction.quotations import quote
+from agentreach.text.html import readable
 from agentreach.util import large_json
 from agentreach.util.dotted import at
 
@@ -101,7 +102,9 @@ class Reply:
         return quote(text, self._page_excerpt) if self.media_type == "text/html" else self.excerpt(text)
 
     def _page_excerpt(self, page: str) -> str:
-        return _one_line(self._secrets.scrub(re.sub(r"(?is)<(script|style)\b.*?(?:</\1>|\Z)|<[^<>]*>", " ", page)))
+        # A secret may be recognisable only before its character references are decoded, or only after.
+        scrub = self._secrets.scrub
+        return _one_line(scrub(readable(scrub(page), markdown=False)))
 
     def excerpt(self, text: str) -> str:
         """Returns the start of a text for an error message, on one line and without secrets.
