@@ -43,7 +43,7 @@ class Admin:
         self._check = check
         self.reports = Reports(registry, store)
         self._registry = registry
-        self._put = registry.stored.put
+        self._put = registry.store_sync.put
         self._clock = store.clock
         self._record = record
 
@@ -66,7 +66,7 @@ class Admin:
             tool = await run_in_thread(lambda: registry.builder.tool(checked, "api", provider=provider))
             self._check(checked)
             registry.require_room([tool.name])
-        await registry.stored.sync()
+        await registry.store_sync.sync()
         await registry.listed()
         self._require_own(tool.name, provider)
         await registry.versions.number([tool], by)
@@ -91,13 +91,13 @@ class Admin:
             by: The operator whom the audit names.
             provider: The provider that asks, if any. A provider can remove only its own tools.
         """
-        await self._registry.stored.sync()
-        if provider and self._registry.stored.tools.get(name, {}).get("provider") != provider:
+        await self._registry.store_sync.sync()
+        if provider and self._registry.store_sync.tools.get(name, {}).get("provider") != provider:
             # A provider must not learn of other tools, so the answer is the same whether or not the name is in use, and
             # suggests no similar names.
             raise CallError("tool_not_found", f"This key has registered no tool named '{name[:100]}'.")
         self._require_own(name, provider)
-        if name not in self._registry.stored.tools:
+        if name not in self._registry.store_sync.tools:
             raise self.reports.unknown(name)
         versions = (await self._registry.versions.table.of([name]))[name]
         await self._put(Entry("tool", name, None), *(withdrawal(name, version.number) for version in versions))
@@ -113,7 +113,7 @@ class Admin:
         Returns:
             The names that were marked. A name that the provider has not registered is left out.
         """
-        await self._registry.stored.sync()
+        await self._registry.store_sync.sync()
         own = {name for name, provided in self._registry.health.provided.items() if provided.provider == provider}
         alive = sorted(own if names is None else own.intersection(names))
         await self._put(*(Entry("heard", name, self._clock.now()) for name in alive))
@@ -223,12 +223,12 @@ class Admin:
             name: The source's name.
             by: The operator whom the audit names.
         """
-        await self._registry.stored.sync()
+        await self._registry.store_sync.sync()
         self._require_stored_source(name)
-        if name not in self._registry.stored.sources:
+        if name not in self._registry.store_sync.sources:
             raise CallError("not_found", f"There is no source named '{name[:100]}'.")
         await self._put(Entry("source", name, None))
-        await self._registry.feeding.upstream.forget(name)
+        await self._registry.source_manager.upstream.forget(name)
         await self._record(by, "source.remove", name, {})
 
     async def review(self, id: str, accept: bool, *, by: str = OWNER) -> None:
@@ -239,9 +239,9 @@ class Admin:
             accept: True to serve the new definition, and False to keep the accepted definition.
             by: The operator whom the audit names.
         """
-        if not (found := await self._registry.feeding.upstream.decide(codec.storable(id), accept)):
+        if not (found := await self._registry.source_manager.upstream.decide(codec.storable(id), accept)):
             raise CallError("not_found", f"No change '{id[:100]}' is held. The tool may have changed again since.")
-        await self._registry.feeding.reconsider()
+        await self._registry.source_manager.reconsider()
         await self._record(by, "change.accept" if accept else "change.reject", found[0], {"tool": found[1], "id": id})
 
     async def _known(self, name: str) -> str:
@@ -273,7 +273,7 @@ class Admin:
         tool = registry.declared(name) or next(offered, None)
         if tool and tool.home != "api":
             raise CallError("conflict", f"{name} is defined by {_HOMES[tool.home]}. Change it there, or disable it.")
-        if provider and (stored := registry.stored.tools.get(name)) and stored["provider"] != provider:
+        if provider and (stored := registry.store_sync.tools.get(name)) and stored["provider"] != provider:
             raise CallError("forbidden", f"{name} was registered by someone else.")
 
     def _require_stored_source(self, name: str) -> None:

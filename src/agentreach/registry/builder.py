@@ -155,7 +155,7 @@ class ToolBuilder:
         self.tools: dict[str, Tool] = {}
         self.sources: dict[str, Source[Any]] = {}
         for name, entry in settings.tools.items():
-            if earlier and earlier.config.settings.tools.get(name) == entry and self.lends_alike(earlier, entry):
+            if earlier and earlier.config.settings.tools.get(name) == entry and self.same_dependencies(earlier, entry):
                 self.tools[name] = earlier.tools[name]
                 continue
             with config.origin.at("tools", name):
@@ -163,14 +163,14 @@ class ToolBuilder:
                 self.tools[name] = self.tool(ToolSpec.model_validate({**given, "name": name}), "config")
         for name, source in settings.sources.items():
             old = earlier.config.settings.sources.get(name) if earlier else None
-            if earlier and old and old.model_extra == source.model_extra and self.lends_alike(earlier, source):
+            if earlier and old and old.model_extra == source.model_extra and self.same_dependencies(earlier, source):
                 self.sources[name] = earlier.sources[name]
                 continue
             with config.origin.at("sources", name):
                 self.sources[name] = self.source(source, "config")
 
     @cached_property
-    def perimeter(self) -> RemotePolicy:
+    def remote_policy(self) -> RemotePolicy:
         """The policy for tools and sources that are registered over the network."""
         adapters = [*(tool.adapter for tool in self.tools.values()), *self.sources.values()]
         return RemotePolicy(self.config.settings, self.environment, adapters)
@@ -180,7 +180,7 @@ class ToolBuilder:
     ) -> Tool:
         """Builds one tool. A tool whose home is the API must pass the remote policy."""
         if home == "api":
-            adapter = self.perimeter.tool_adapter(spec, provider)
+            adapter = self.remote_policy.tool_adapter(spec, provider)
         adapter = adapter or build_adapter(spec, self.environment, source=False)
         return build_tool(spec, adapter, self.config.settings.name_limit, home)
 
@@ -189,14 +189,14 @@ class ToolBuilder:
         if self._peers.divided and (split := split_by_processes(entry)):
             raise ConfigError(f"Several processes serve this store, and this source {split}")
         if home == "api":
-            return cast(Source[Any], self.perimeter.source_adapter(entry))
+            return cast(Source[Any], self.remote_policy.source_adapter(entry))
         return cast(Source[Any], build_adapter(entry, self.environment, source=True))
 
-    def lends_alike(self, other: Self, entry: Model) -> bool:
+    def same_dependencies(self, other: Self, entry: Model) -> bool:
         """Returns whether the credentials and services that an entry names are the same in both builders."""
-        return list(self._lent(entry.model_extra)) == list(other._lent(entry.model_extra))
+        return list(self._dependencies(entry.model_extra)) == list(other._dependencies(entry.model_extra))
 
-    def _lent(self, settings: Json) -> Iterator[object]:
+    def _dependencies(self, settings: Json) -> Iterator[object]:
         """Yields each credential and service that the settings name, at any depth."""
         for key, value in settings.items() if isinstance(settings, dict) else ():
             if key == "credential" and isinstance(value, str):
@@ -205,10 +205,10 @@ class ToolBuilder:
                 yield (service := self.environment.services.get(value))
                 yield service and self.environment.credentials.get(service.credential)
             else:
-                yield from self._lent(value)
+                yield from self._dependencies(value)
 
 
-def settle_effects(tools: Mapping[str, Tool]) -> None:
+def derive_effects(tools: Mapping[str, Tool]) -> None:
     """Gives each tool that calls other tools, such as a saved plan, the strongest effect among its steps.
 
     This runs whenever the catalogue changes, because a source may add or change a step's tool later.

@@ -8,7 +8,7 @@ from agentreach.core import limits
 from agentreach.core.codec import JsonObject
 from agentreach.core.errors import ConfigError
 from agentreach.core.tool import Home, Tool, wire_name
-from agentreach.registry.builder import settle_effects
+from agentreach.registry.builder import derive_effects
 from agentreach.registry.source import SourceFeed
 
 Alert = Callable[[str, str, JsonObject], None]
@@ -26,7 +26,7 @@ class _Snapshot(NamedTuple):
 class Catalogue:
     """Looks up tools by name, wherever they were defined.
 
-    Code that changes `homes`, `feeds`, `disabled` or `stand_ins` must call `changed`. They are merged only when the
+    Code that changes `homes`, `feeds`, `disabled` or `rolled_back` must call `changed`. They are merged only when the
     catalogue is next read, so a change costs little.
     """
 
@@ -35,7 +35,7 @@ class Catalogue:
         """The declared tools, by where they were defined. If two homes have the same name, the later home wins."""
         self.feeds: dict[str, SourceFeed] = {}
         self.disabled: set[str] = set()
-        self.stand_ins: dict[Tool, Tool] = {}
+        self.rolled_back: dict[Tool, Tool] = {}
         """For each tool that was rolled back, the version that serves instead."""
         self._name_limit = name_limit
         self._subscribers: list[Callable[[], None]] = []
@@ -66,7 +66,7 @@ class Catalogue:
         """Returns the enabled tool with this name or wire name, or None."""
         if self._snapshot is None and (tool := self.declared(name)):
             # So that registering a tool and then calling it does not merge the whole catalogue each time.
-            tool = self.stand_ins.get(tool, tool)
+            tool = self.rolled_back.get(tool, tool)
             if self.enables(tool) and not tool.adapter.calls:
                 return tool
         return (self._snapshot or self._merge()).by_any_name.get(name)
@@ -117,7 +117,7 @@ class Catalogue:
         if self._snapshot:
             return self._snapshot
         tools, clashes = self.homes["api"] | self.homes["config"] | self.homes["program"], []
-        tools |= {tool.name: other for tool, other in self.stand_ins.items() if tools.get(tool.name) is tool}
+        tools |= {tool.name: other for tool, other in self.rolled_back.items() if tools.get(tool.name) is tool}
         for feed in self.feeds.values():
             for tool in feed.tools:
                 if tool.name in tools:
@@ -129,7 +129,7 @@ class Catalogue:
                 tools.setdefault(tool.name, tool)
         enabled = {name: tool for name, tool in tools.items() if self.enables(tool)}
         by_any_name = {tool.wire_name: tool for tool in enabled.values()} | enabled
-        settle_effects(by_any_name)
+        derive_effects(by_any_name)
         self._snapshot = _Snapshot(
             everything=tools,
             tools={name: tool for name, tool in enabled.items() if not tool.passthrough},

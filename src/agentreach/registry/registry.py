@@ -9,14 +9,14 @@ from agentreach.core.adapter import Adapter, Environment, Source
 from agentreach.core.clock import Clock
 from agentreach.core.spec import Rollout, ToolSpec
 from agentreach.core.tool import Home, Tool
-from agentreach.registry.builder import ToolBuilder, settle_effects
+from agentreach.registry.builder import ToolBuilder, derive_effects
 from agentreach.registry.catalogue import Catalogue
 from agentreach.registry.health import Health, Prober
 from agentreach.registry.retirement import Retirement
 from agentreach.registry.rollout import Choice
 from agentreach.registry.source import SourceFeed
 from agentreach.registry.sources import SourceManager
-from agentreach.registry.sync import Stored
+from agentreach.registry.sync import StoreSync
 from agentreach.registry.versions import History, Versions
 from agentreach.storage.store import Store
 from agentreach.util.concurrency import Background
@@ -39,8 +39,8 @@ class Registry(Catalogue):
         self.retirement = Retirement()
         self.history = History(self.versions, self.retirement, self._build_like)
         self.health = Health(store.clock, prober, self.alert)
-        self.feeding = SourceManager(self, store, self.versions, self.retirement, config.settings.name_limit)
-        self.stored = Stored(self, store)
+        self.source_manager = SourceManager(self, store, self.versions, self.retirement, config.settings.name_limit)
+        self.store_sync = StoreSync(self, store)
         self.rollouts: dict[str, tuple[int | None, Rollout | None]] = {}
         """The rollouts that operators have set, by tool name, each with its version or None for any version."""
         self.choice = Choice(store, self.versions, self.history, self.rollouts)
@@ -64,11 +64,11 @@ class Registry(Catalogue):
             *self.config_problems,
             *(f"source {feed.name}: has not answered yet" for feed in feeds if not feed.tried.is_set()),
             *(problem for feed in feeds for problem in feed.problems),
-            *self.stored.problems.values(),
+            *self.store_sync.problems.values(),
             *self.clashes,
             *(
                 f"tool {tool.name}: is rolled back to version {other.version}, until its definition is edited"
-                for tool, other in self.stand_ins.items()
+                for tool, other in self.rolled_back.items()
                 if tool.home == "config"
             ),
         ]
@@ -100,20 +100,20 @@ class Registry(Catalogue):
         for name, tool in tools.items():
             if (old := declared.get(name)) and old is not tool:
                 self.history.replaced(declared.pop(name))
-                self.stand_ins.pop(old, None)
+                self.rolled_back.pop(old, None)
             if tool:
                 self.retirement.track(tool.adapter)
                 declared[name] = tool
         self.changed()
 
-    async def settle(self) -> None:
+    async def apply_rollbacks(self) -> None:
         """Makes an earlier version serve in place of each tool whose current version is withdrawn."""
-        withdrawn, stand_ins = self.versions.withdrawn, {}
+        withdrawn, rolled_back = self.versions.withdrawn, {}
         for tool in filter(None, map(self.declared, {name for name, _ in withdrawn})):
             await self.versions.number([tool])
             if (tool.name, tool.version) in withdrawn and (earlier := await self.history.before(tool)):
-                stand_ins[tool] = earlier
-        self.stand_ins = stand_ins
+                rolled_back[tool] = earlier
+        self.rolled_back = rolled_back
         self.changed()
 
     async def configure(self, config: Config, commit: Callable[[], None]) -> None:
@@ -132,19 +132,19 @@ class Registry(Catalogue):
 
             commit()
             self.builder, self.versions.written = builder, config.written
-            if not all(builder.lends_alike(earlier, tool.spec) for tool in self.history.made()):
+            if not all(builder.same_dependencies(earlier, tool.spec) for tool in self.history.made()):
                 self.history.forget()
             self.put("config", {**dict.fromkeys(earlier.tools), **builder.tools})
             for name in earlier.sources.keys() - builder.sources.keys():
-                self.feeding.stop(name)
+                self.source_manager.stop(name)
             for feed in feeds:
-                self.feeding.start(feed)
+                self.source_manager.start(feed)
             for name, entry in config.settings.sources.items():
                 if self.feeds[name].entry != entry:
                     self.feeds[name].entry = entry
                     await self.feeds[name].reconsider()
-            await self.stored.reconfigure(earlier)
-            await self.settle()
+            await self.store_sync.reconfigure(earlier)
+            await self.apply_rollbacks()
         await self.versions.number(builder.tools.values())
 
     async def open(self) -> None:
@@ -152,8 +152,8 @@ class Registry(Catalogue):
         feeds = list(self.feeds.values())
         await self._list_local(feeds, self.builder.config)
         for feed in feeds:
-            self.feeding.start(feed)
-        await self.stored.sync()
+            self.source_manager.start(feed)
+        await self.store_sync.sync()
         self.choice.open()
         self.health.open()
         if self._publishes:
@@ -163,15 +163,15 @@ class Registry(Catalogue):
     @property
     def starting(self) -> bool:
         """Whether any source is still within the wait for its first listing."""
-        return bool(self.feeding.joining)
+        return bool(self.source_manager.joining)
 
     async def listed(self, name: str | None = None) -> None:
         """Waits for the sources that are still starting, for at most the first 10 seconds of each.
 
         If `name` is given, the wait ends as soon as that tool exists.
         """
-        while self.feeding.joining and not (name and self.named(name)):
-            await asyncio.wait(self.feeding.joining, timeout=0.02 if name else None)
+        while self.source_manager.joining and not (name and self.named(name)):
+            await asyncio.wait(self.source_manager.joining, timeout=0.02 if name else None)
 
     async def ready(self) -> None:
         """Waits until every source has listed its tools or failed to."""
@@ -180,13 +180,13 @@ class Registry(Catalogue):
 
     async def close(self) -> None:
         """Stops the background work, and closes every adapter."""
-        for part in (self._background, self.choice, self.health, self.feeding, self.retirement):
+        for part in (self._background, self.choice, self.health, self.source_manager, self.retirement):
             await part.close()
 
     def _new_feeds(self, builder: ToolBuilder) -> list[SourceFeed]:
         entries, running = builder.config.settings.sources, self.sources
         return [
-            self.feeding.make(name, "config", entries[name], adapter)
+            self.source_manager.make(name, "config", entries[name], adapter)
             for name, adapter in builder.sources.items()
             if running.get(name) is not adapter
         ]
@@ -203,7 +203,7 @@ class Registry(Catalogue):
         provided = self.health.provided.get(current.name)
         tool = self.builder.tool(spec, current.home, provider=provided.provider if provided else None)
         if tool.adapter.calls:
-            settle_effects({**self.tools, tool.name: tool})
+            derive_effects({**self.tools, tool.name: tool})
         return tool
 
     async def _keep_probing(self) -> None:

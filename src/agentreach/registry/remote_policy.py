@@ -28,7 +28,7 @@ _PORTS = {"http": 80, "https": 443, "postgres": 5432, "postgresql": 5432, "mysql
 _ELSEWHERE = "Only reach.yaml and the program that embeds Reach may define that."
 
 
-class _Place(NamedTuple):
+class _Origin(NamedTuple):
     scheme: str
     host: str
     port: int | None
@@ -44,25 +44,25 @@ class RemotePolicy:
     def __init__(self, settings: Settings, environment: Environment, configured: Iterable[Adapter[Any]]) -> None:
         self._settings = settings
         self._environment = replace(environment, confined=True)
-        self._bound = {(service.credential, _place(service.base_url or "")) for service in settings.services.values()}
-        self._bound |= {pair for adapter in configured for pair in _deliveries(adapter)}
+        self._bound = {(service.credential, _origin(service.base_url or "")) for service in settings.services.values()}
+        self._bound |= {pair for adapter in configured for pair in _credential_origins(adapter)}
 
     def tool_adapter(self, spec: ToolSpec, provider: str | None) -> Adapter[Any]:
         """Checks a tool and builds its adapter. A provider's tool must also keep to its prefix and hosts."""
-        urls = self._reach_of(spec, [spec], source=False)
+        urls = self._checked_urls(spec, [spec], source=False)
         adapter = self._adapter(spec, source=False)
         if provider is not None:
             if provider not in self._settings.providers:
                 raise _forbidden(f"Its provider '{provider}' is no longer in the config.")
-            _within(self._settings.providers[provider], spec, adapter.calls, urls)
+            _check_provider_limits(self._settings.providers[provider], spec, adapter.calls, urls)
         return adapter
 
     def source_adapter(self, entry: SourceEntry) -> Adapter[Any]:
         """Checks a source and builds its adapter."""
-        self._reach_of(entry, entry.overrides.values(), source=True)
+        self._checked_urls(entry, entry.overrides.values(), source=True)
         return self._adapter(entry, source=True)
 
-    def _reach_of(self, entry: Model, tools: Iterable[ToolSettings], *, source: bool) -> list[str]:
+    def _checked_urls(self, entry: Model, tools: Iterable[ToolSettings], *, source: bool) -> list[str]:
         """Checks that an entry uses nothing on this machine, and returns the URLs that it may request.
 
         The check reads only the settings, because even building an adapter may load a file.
@@ -82,20 +82,20 @@ class RemotePolicy:
             if any(".py" in name for name in tool.normalize.values()):
                 raise _forbidden(f"`normalize` names a Python file. {_ELSEWHERE}")
             urls += [tool.health.url] if tool.health else []
-        if not all(map(_place, urls)):
+        if not all(map(_origin, urls)):
             raise _forbidden("Each URL must be whole and name one plain ASCII host, with no argument in it.")
         return urls
 
     def _adapter(self, entry: Model, *, source: bool) -> Adapter[Any]:
         adapter = build_adapter(entry, self._environment, source=source)
-        for name, place in _deliveries(adapter):
+        for name, origin in _credential_origins(adapter):
             hosts = self._settings.credentials[name].hosts
-            if not (place and (place.among(hosts) if hosts else (name, place) in self._bound)):
+            if not (origin and (origin.among(hosts) if hosts else (name, origin) in self._bound)):
                 raise _forbidden(f"The credential '{name}' is not bound to this host. Add the host to its `hosts`.")
         return adapter
 
 
-def _within(provider: ProviderSettings, spec: ToolSpec, steps: Sequence[str], urls: list[str]) -> None:
+def _check_provider_limits(provider: ProviderSettings, spec: ToolSpec, steps: Sequence[str], urls: list[str]) -> None:
     """Refuses a tool that goes beyond its provider's name prefix or hosts."""
     if spec.agent is not None:
         raise _forbidden("`agent` lends a tool that agent's grants, which a provider's key cannot do.")
@@ -104,13 +104,13 @@ def _within(provider: ProviderSettings, spec: ToolSpec, steps: Sequence[str], ur
     for name in (spec.name, *others, poll and poll.cancel, *steps):
         if name and not name.startswith(provider.prefix):
             raise _forbidden(f"This key is for tools whose names start with '{provider.prefix}', and not '{name}'.")
-    for place in filter(None, map(_place, urls)):
-        if not place.among(provider.hosts):
+    for origin in filter(None, map(_origin, urls)):
+        if not origin.among(provider.hosts):
             allowed = ", ".join(provider.hosts) or "no host"
-            raise _forbidden(f"This key's tools may reach {allowed}, and not {place.host}:{place.port}.")
+            raise _forbidden(f"This key's tools may reach {allowed}, and not {origin.host}:{origin.port}.")
 
 
-def _deliveries(adapter: Adapter[Any]) -> list[tuple[str, _Place | None]]:
+def _credential_origins(adapter: Adapter[Any]) -> list[tuple[str, _Origin | None]]:
     """Returns each credential of an adapter, with the place that the credential is sent to.
 
     If the adapter has several URLs, only the back end's URL counts. The other URLs only serve a description of the back
@@ -118,14 +118,14 @@ def _deliveries(adapter: Adapter[Any]) -> list[tuple[str, _Place | None]]:
     """
     footprint = adapter.settings.footprint()
     urls = [adapter.backend] if len(footprint.urls) > 1 and adapter.backend else footprint.urls
-    return [(name, _place(url)) for name in footprint.credentials for url in urls]
+    return [(name, _origin(url)) for name in footprint.credentials for url in urls]
 
 
-def _place(url: str) -> _Place | None:
+def _origin(url: str) -> _Origin | None:
     if not (found := _URL.match(url)):
         return None
     scheme = found["scheme"].lower()
-    return _Place(scheme, (found["host"] or found["ipv6"]).lower(), int(found["port"] or 0) or _PORTS.get(scheme))
+    return _Origin(scheme, (found["host"] or found["ipv6"]).lower(), int(found["port"] or 0) or _PORTS.get(scheme))
 
 
 def _forbidden(message: str) -> CallError:

@@ -142,7 +142,7 @@ class Reports:
 
     async def current(self, name: str) -> Tool:
         """Returns the current version of a tool, even a disabled tool, or raises `tool_not_found`."""
-        await self._registry.stored.sync()
+        await self._registry.store_sync.sync()
         await self._registry.listed(name)
         if not (tool := self._registry.everything.get(name)):
             raise self.unknown(name)
@@ -225,7 +225,7 @@ class Reports:
         hide, labels = self._secrets.redact, ("accepted", "upstream")
         return [
             HeldChange(id, source, tool, as_datetime(seen), rejected, diff(old and hide(old), hide(new), labels))
-            for id, source, tool, seen, rejected, old, new in await self._registry.feeding.upstream.changes()
+            for id, source, tool, seen, rejected, old, new in await self._registry.source_manager.upstream.changes()
         ]
 
     async def comparison(self, name: str) -> Comparison:

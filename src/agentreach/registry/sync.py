@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 
 log = logging.getLogger("agentreach")
 
-_UNFIT = (ConfigError, CallError, ValidationError)
+_REJECTED = (ConfigError, CallError, ValidationError)
 
 
 def withdrawal(name: str, version: int) -> Entry:
@@ -29,7 +29,7 @@ def withdrawal(name: str, version: int) -> Entry:
     return Entry("withdrawn", f"{name} {version}", [name, version])
 
 
-class Stored:
+class StoreSync:
     """Applies the stored tools, sources and operator settings to this process's registry.
 
     Each process checks an entry against its own config, and leaves out an entry that its config does not allow.
@@ -60,7 +60,7 @@ class Stored:
                 self._apply(entry)
             self._install(built)
             if tools or any(entry.kind != "heard" for entry in entries):
-                await self._registry.settle()
+                await self._registry.apply_rollbacks()
             self._serial = serial
 
     async def reconfigure(self, earlier: ToolBuilder) -> None:
@@ -68,7 +68,7 @@ class Stored:
         registry, builder = self._registry, self._registry.builder
         built, serving = await run_in_thread(self._build, self.tools), registry.homes["api"]
         for name, tool in built.items():
-            if tool and name in serving and builder.lends_alike(earlier, tool.spec):
+            if tool and name in serving and builder.same_dependencies(earlier, tool.spec):
                 built[name] = serving[name]
         self._install(built)
         for name in self.sources:
@@ -102,7 +102,7 @@ class Stored:
                     built[name] = tool = self._registry.builder.tool(spec, "api", provider=value["provider"])
                     tool.version = value["version"]
                 self.problems.pop(f"tool {name}", None)
-            except _UNFIT as error:
+            except _REJECTED as error:
                 self._report(f"tool {name}", error)
         return built
 
@@ -125,13 +125,13 @@ class Stored:
             if name in self.sources:
                 entry = SourceEntry.model_validate(self.sources[name])
                 adapter = registry.builder.source(entry, "api")
-                if not (running and earlier and registry.builder.lends_alike(earlier, entry)):
-                    registry.feeding.start(registry.feeding.make(name, "api", entry, adapter))
+                if not (running and earlier and registry.builder.same_dependencies(earlier, entry)):
+                    registry.source_manager.start(registry.source_manager.make(name, "api", entry, adapter))
                 return
-        except _UNFIT as error:
+        except _REJECTED as error:
             self._report(f"source {name}", error)
         if running:
-            registry.feeding.stop(name)
+            registry.source_manager.stop(name)
 
     def _report(self, subject: str, error: Exception) -> None:
         problem = self._registry.builder.environment.secrets.scrub(f"{subject}: is left out: {error}")

@@ -137,7 +137,7 @@ def serve(reach: Reach, listener: socket.socket, started: Callable[[], Awaitable
         workers: The number of processes that share the socket.
     """
 
-    async def settle() -> None:
+    async def on_started() -> None:
         # What exists now lives as long as the process, and the collector need not walk it again.
         gc.freeze()
         gc.set_threshold(20_000)
@@ -148,4 +148,4 @@ def serve(reach: Reach, listener: socket.socket, started: Callable[[], Awaitable
         # wait for the GIL: four context switches a call. Under this policy each finishes its turn.
         with suppress(OSError):
             os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
-    Server(reach, settle, workers).run([listener])
+    Server(reach, on_started, workers).run([listener])

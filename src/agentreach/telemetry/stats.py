@@ -33,7 +33,7 @@ class Regression(Struct):
     now: float
 
 
-def jumps_of(tool: str, recent: Counts, past: Counts) -> list[Regression]:
+def regressions_of(tool: str, recent: Counts, past: Counts) -> list[Regression]:
     """Returns a tool's regressions, by comparing its recent calls with its past calls."""
     if recent.ran < _FEWEST_RECENT or past.ran < _FEWEST_PAST:
         return []
@@ -61,8 +61,8 @@ def _faults(counts: Counts) -> float:
 LONGEST_DAYS = 30
 
 _COUNT_SECONDS = 2.0
-_PATIENCE_SECONDS = 0.1
-_BREATH_SECONDS = 0.005
+_REFRESH_WAIT_SECONDS = 0.1
+_BATCH_PAUSE_SECONDS = 0.005
 _PAST_DAYS = 7
 
 Bucketed = Sequence[tuple[int, Counts]]
@@ -140,11 +140,11 @@ class Statistics:
         """Aggregates the new audit rows, unless another process is doing so."""
         async with self._counting:
             while await self._table.add_batch():  # noqa: ASYNC110 (calls' commits get their turn between batches)
-                await asyncio.sleep(_BREATH_SECONDS)
+                await asyncio.sleep(_BATCH_PAUSE_SECONDS)
 
     async def freshen(self) -> None:
         """Starts `count`, and waits only briefly so that a page stays responsive. The count continues afterwards."""
-        await asyncio.wait([self._background.spawn(self.count())], timeout=_PATIENCE_SECONDS)
+        await asyncio.wait([self._background.spawn(self.count())], timeout=_REFRESH_WAIT_SECONDS)
 
     async def period(self, days: int, tool: str | None = None, utc_offset: int = 0) -> Period:
         """Returns the statistics of a recent period.
@@ -180,7 +180,11 @@ class Statistics:
         recent = await self._table.since("hour", hour)
         recent.pop(ALL_TOOLS, None)
         whole = await self._table.since("tool", hour // 24 - _PAST_DAYS)
-        return [jump for tool, now in recent.items() for jump in jumps_of(tool, now, whole[tool].without(now))]
+        return [
+            regression
+            for tool, now in recent.items()
+            for regression in regressions_of(tool, now, whole[tool].without(now))
+        ]
 
     def _hour(self) -> int:
         return int(self._clock.now() // HOUR)
