@@ -47,7 +47,7 @@ async def test_every_attempt_sends_the_one_key_that_is_on_record(start, clock):
     assert (await session.describe("work")).input["properties"] == {}
     for _ in range(2):
         await clock.run(session.call("work"))
-    first, second = (record["upstream_key"] for record in await records(reach))
+    first, second = (record["upstream_key"] for record in await records(reach, tool="work"))
     assert [call["request_id"] for call in probe.calls] == [first, first, second]
     assert first != second
 

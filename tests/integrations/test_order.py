@@ -27,6 +27,7 @@ def edit(order_id, pause=0):
     [
         ([edit("a", 0.05), edit("b", 0.02), edit("c")], ["a", "b", "c"]),
         ([edit("fails", 0.02), edit("b")], ["fails"]),
+        ([("x", "call_tool", {"tool": "no_such_tool", "arguments": {}}), edit("b")], ["b"]),
         ([REFUND, edit("A1")], ["refund A1", "A1"]),
     ],
 )

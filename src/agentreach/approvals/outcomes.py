@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from agentreach.core.caller import Caller
 from agentreach.core.caveats import Caveat, merged, messages, unquoted
-from agentreach.core.errors import CallError
+from agentreach.core.errors import REJECTED, CallError
 from agentreach.core.outcome import Outcome, Task
 from agentreach.storage.approvals import ApprovalTable, StoredApproval
 
@@ -52,7 +52,7 @@ def current_outcome(hold: StoredApproval) -> Outcome:
     if hold.state == "expired":
         return expired()
     if hold.state == "rejected":
-        return Outcome.refusal(CallError("forbidden", "The call was rejected. It did not run."))
+        return Outcome.refusal(CallError("forbidden", f"{REJECTED}. It did not run."))
     return Outcome(status="pending", task=Task(hold.id, "working"), text="Approved, and running.")
 
 

@@ -143,6 +143,8 @@ class Listing:
     offers: list[Offer]
     problems: list[str] = field(default_factory=list)
     """What could not be offered, and why."""
+    selection: JsonObject | None = None
+    """The settings that choose among the upstream's tools. A tool that a change of them lets in needs no review."""
 
 
 class Source(Adapter[S]):

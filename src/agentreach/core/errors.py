@@ -32,6 +32,9 @@ ErrorCode = Literal[
 ]
 Executed = Literal["no", "yes", "unknown"]
 
+REJECTED = "The call was rejected"
+"""Begins the message for a call that a person rejected, which has the same code as one that a grant forbids."""
+
 
 class ReachError(Exception):
     """Reach was used wrongly, or cannot work as it is set up."""

@@ -8,7 +8,7 @@ from functools import cached_property
 from typing import Literal
 
 from agentreach.core.codec import Json
-from agentreach.core.errors import CallError, ReachError
+from agentreach.core.errors import REJECTED, CallError, ReachError
 from agentreach.core.outcome import Outcome
 from agentreach.formats.tools import Host, ModelTool, ToolCall, decide, parsed, run
 
@@ -17,16 +17,21 @@ Ending = Literal["done", "held", "failed"]
 _Kind = Literal["read", "write", "invalid"]
 
 _READS = ("find_tools", "describe_tool", "call_read_tool", "read_result", "get_task")
+_GATE_REFUSALS = ("invalid_params", "forbidden", "tool_not_found")
 _WRAPPERS = ("call_tool", "call_write_tool")
 
 
 def ending_of(outcome: Outcome) -> Ending:
     """Returns what an outcome means for the later calls of the same reply.
 
-    A call that is refused for its arguments was never a write. The model corrects it, and its other calls stand.
+    A call that is refused for its name, its arguments or its grant was never a write, so the model's other calls stand.
     """
-    invalid = outcome.error and outcome.error.code == "invalid_params" and outcome.executed == "no"
-    return "held" if outcome.approval else "done" if outcome.ok or invalid else "failed"
+    if outcome.approval:
+        return "held"
+    if (error := outcome.error) and error.code in _GATE_REFUSALS and outcome.executed == "no":
+        was_rejected = error.code == "forbidden" and (REJECTED in error.message or outcome.steps)
+        return "failed" if was_rejected else "done"
+    return "done" if outcome.ok else "failed"
 
 
 @dataclass(eq=False)

@@ -10,7 +10,7 @@ from dataclasses import replace
 from itertools import pairwise
 
 from agentreach.core import codec
-from agentreach.core.adapter import Offer
+from agentreach.core.adapter import Listing, Offer
 from agentreach.core.call import Statement
 from agentreach.core.codec import Json, JsonObject
 from agentreach.core.errors import CallError
@@ -20,20 +20,21 @@ from agentreach.text.visible import visible
 from agentreach.util.threads import run_in_thread
 
 _LISTED = ""
-"""The name of a row that shows that a source has been seen, where its first listing had no tools."""
+"""The name of a row that shows that a source has been seen. Its digest is that of the listing's selection."""
 
 
-async def reviewed(table: UpstreamTable, source: str, offers: list[Offer], *, fresh: bool) -> dict[str, Offer | None]:
+async def reviewed(table: UpstreamTable, source: str, listing: Listing, *, fresh: bool) -> dict[str, Offer | None]:
     """By name, the accepted form of each offer that departs from it, or None for a tool that is new.
 
-    A source's first listing is accepted whole.
+    A source's first listing is accepted whole, and so are the tools that first appear when its filters are changed.
 
     Only a `fresh` listing is recorded: an old one would propose to undo what was accepted since.
     """
-    tools = {offer.name: offer for offer in offers if not offer.passthrough}
+    tools = {offer.name: offer for offer in listing.offers if not offer.passthrough}
     digests = await run_in_thread(lambda: {name: digest_of(offer) for name, offer in tools.items()})
     known = await table.digests(source)
-    if fresh and (news := await run_in_thread(_news, table, source, tools, digests, known)):
+    selection = codec.digest(listing.selection)
+    if fresh and (news := await run_in_thread(_news, table, source, tools, digests, known, selection)):
         await table.write(news)
         known = await table.digests(source)
     held: dict[str, Offer | None] = {}
@@ -66,13 +67,18 @@ def _news(
     tools: dict[str, Offer],
     digests: dict[str, str],
     known: dict[str, tuple[str, str | None]],
+    selection: str,
 ) -> list[Statement]:
-    if not known:
-        first = [table.first_seen(source, name, digest, _read(tools[name])) for name, digest in sorted(digests.items())]
-        return first or [table.first_seen(source, _LISTED, codec.digest(None), None)]
     news = [table.gone(source, name) for name in sorted(known.keys() - digests) if known[name][0] == UNACCEPTED]
+    is_reselected = _LISTED in known and known[_LISTED][0] != selection
+    if is_reselected:
+        news.append(table.replace_digest(source, _LISTED, selection))
+    elif _LISTED not in known:
+        news.append(table.first_seen(source, _LISTED, selection, None))
     for name, digest in sorted(digests.items()):
-        if name not in known:
+        if name not in known and (is_reselected or not known):
+            news.append(table.first_seen(source, name, digest, _read(tools[name])))
+        elif name not in known:
             news.append(table.first_seen(source, name, UNACCEPTED, None))
             news.append(table.hold(source, name, digest, _read(tools[name])))
         elif digest not in known[name]:

@@ -88,7 +88,7 @@ class SourceFeed:
         async with self._accepting:
             if listing := self._listing:
                 trusted = self.entry.follow_changes or self.adapter.local or self.adapter.from_file
-                held = {} if trusted else await reviewed(self._table, self.name, listing.offers, fresh=fresh)
+                held = {} if trusted else await reviewed(self._table, self.name, listing, fresh=fresh)
                 self._accept(listing, held)
 
     def _accept(self, listing: Listing, held: dict[str, Offer | None]) -> None:

@@ -195,6 +195,9 @@ class UpstreamTable:
             (source, name, digest, self._store.vault.seal(definition)),
         )
 
+    def replace_digest(self, source: str, name: str, digest: str) -> Statement:
+        return "UPDATE upstream_tools SET digest = ? WHERE source = ? AND name = ?", (digest, source, name)
+
     def hold(self, source: str, name: str, digest: str, definition: JsonObject) -> Statement:
         """The id follows from the content, so a reviewer cannot accept anything but what they were shown."""
         id, sealed = f"ch_{codec.digest([source, name, digest])[:20]}", self._store.vault.seal(definition)

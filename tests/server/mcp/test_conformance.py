@@ -21,7 +21,8 @@ async def test_the_conformance_suite_passes_but_for_its_baseline(serve, revision
 
     monkeypatch.setattr(App, "__call__", with_key)
     # As reads, its tools can be called alike many times over without being held as repeated writes.
-    fixture = {**UPSTREAM, "prefix": "", "overrides": {"*": {"effect": "read"}}}
+    # The suite adds a tool and expects to be told at once, so nobody is there to review it.
+    fixture = {**UPSTREAM, "prefix": "", "overrides": {"*": {"effect": "read"}}, "follow_changes": True}
     tasks = {"python": str(Path(__file__).with_name("task_tools.py")), "prefix": ""}
     _, url = await serve(sources={"fixture": fixture, "tasks": tasks})
     run = await asyncio.create_subprocess_exec(

@@ -59,7 +59,7 @@ class Importer:
         self._report_unused(operations)
         if not offers and not self._problems:
             self._problems.append("no operation passes the filters" if operations else "it describes no operation")
-        return Listing(offers, list(dict.fromkeys(self._problems)))
+        return Listing(offers, list(dict.fromkeys(self._problems)), self._settings.selection())
 
     def _report_unused(self, operations: list[Operation]) -> None:
         """A misspelt name would leave open what the operator meant to close."""

@@ -67,6 +67,10 @@ class OpenApiSettings(ServiceSettings, Filter):
     def selects(self, operation: Operation) -> bool:
         return all(self.verdicts(operation)) and not any(self.exclude.verdicts(operation))
 
+    def selection(self) -> JsonObject:
+        """Returns the settings that decide which operations become tools."""
+        return self.model_dump(include={"tags", "paths", "methods", "exclude", "references"})
+
     def footprint(self) -> Footprint:
         named = [self.credential, *(one.credential for one in self.security.values() if not isinstance(one, str))]
         # Without base_url, or with `security`, the description chooses hosts that cannot be known from here.
