@@ -4,23 +4,10 @@ from agentreach.server.rest import admin, calls, monitoring, playground, registr
 from agentreach.server.rest.openapi import document_route
 from agentreach.server.routes import Route
 
-_PARTS = (
-    calls,
-    calls,
-    sessions,
-    sessions,
-    admin,
-    registry,
-    monitoring,
-    monitoring,
-    monitoring,
-    admin,
-    admin,
-    playground,
-)
+_MODULES = (calls, sessions, admin, registry, monitoring, playground)
 
 
 def rest_routes() -> list[Route]:
     """Returns every REST route, and the route of the OpenAPI document that describes them."""
-    routes = [route for part in _PARTS for route in part.routes]
+    routes = [route for module in _MODULES for route in module.routes]
     return [*routes, document_route(routes)]
