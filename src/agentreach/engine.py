@@ -16,6 +16,7 @@ from agentreach.core.spec import Probe
 from agentreach.delegation.approvals import Holds
 from agentreach.delegation.service import Delegation
 from agentreach.execution.invoke import internal_failure
+from agentreach.idempotency.unknown_writes import UnknownWriteTable
 from agentreach.llm import Llm
 from agentreach.pipeline import Pipeline
 from agentreach.plans.approvals import PlanApprovalService
@@ -30,7 +31,6 @@ from agentreach.results.service import Results
 from agentreach.routing.router import Router
 from agentreach.sessions.services import Services
 from agentreach.stages import Stages
-from agentreach.storage.journal import UnknownWriteTable
 from agentreach.storage.saved import SavedValues
 from agentreach.storage.sessions import SessionNotes, SessionTable
 from agentreach.storage.store import Store

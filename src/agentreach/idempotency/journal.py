@@ -6,7 +6,7 @@ from collections.abc import Awaitable, Callable
 from agentreach.core.call import Call, Proceed, Statement
 from agentreach.core.errors import CallError
 from agentreach.core.outcome import Outcome
-from agentreach.storage.journal import Entry, JournalTable
+from agentreach.idempotency.table import Entry, JournalTable
 from agentreach.storage.store import Store
 from agentreach.util.concurrency import Background
 

@@ -23,10 +23,10 @@ from agentreach.core.outcome import Outcome
 from agentreach.core.replays import ago, replayed
 from agentreach.execution.invoke import sign
 from agentreach.idempotency.journal import Journal, caller_left_error
+from agentreach.idempotency.rejoin import UnderWay, may_rejoin
+from agentreach.idempotency.table import Entry, JournalTable
 from agentreach.storage.approvals import ApprovalTable
-from agentreach.storage.journal import Entry, JournalTable
 from agentreach.storage.store import Store
-from agentreach.tasks.runner import UnderWay, may_rejoin
 from agentreach.util.concurrency import BoundedPoll, Polling
 from agentreach.util.headers import answer_was_lost
 

@@ -3,17 +3,23 @@
 import asyncio
 from collections.abc import Awaitable
 from functools import partial
+from typing import Protocol
 
 from agentreach.core.call import Call, Proceed
 from agentreach.core.outcome import Outcome
 from agentreach.core.tool import Catalog
 from agentreach.idempotency.journal import Journal
-from agentreach.tasks.runner import Runner
 from agentreach.util.concurrency import Background
 
 
+class TaskRecorder(Protocol):
+    """The part of the task runner that stores how a task ended."""
+
+    async def finished(self, call: Call, outcome: Outcome) -> None: ...
+
+
 class Shield:
-    def __init__(self, catalog: Catalog, journal: Journal, tasks: Runner) -> None:
+    def __init__(self, catalog: Catalog, journal: Journal, tasks: TaskRecorder) -> None:
         self._catalog = catalog
         self._journal = journal
         self._tasks = tasks

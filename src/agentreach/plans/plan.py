@@ -24,11 +24,11 @@ from agentreach.core.errors import CallError, Executed
 from agentreach.core.outcome import Approval, Error, Outcome, StepReport
 from agentreach.core.snapshot import CallSnapshot
 from agentreach.core.trace import step_trace
+from agentreach.idempotency.table import key_digest
 from agentreach.results import paths, references
 from agentreach.results.query.options import Query
 from agentreach.results.query.select import select
 from agentreach.results.service import caveats_of
-from agentreach.storage.journal import key_digest
 
 RUN_PLAN = "run_plan"
 

@@ -13,8 +13,8 @@ from agentreach.core.outcome import Error, Outcome
 from agentreach.core.trace import places
 from agentreach.plans.plan import Plan, outcome_of
 from agentreach.plans.runner import Runner
+from agentreach.plans.table import PlanRow, PlanTable
 from agentreach.storage.approvals import ApprovalTable
-from agentreach.storage.plans import PlanRow, PlanTable
 from agentreach.storage.store import Store
 from agentreach.util.concurrency import Polling
 

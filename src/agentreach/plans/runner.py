@@ -15,11 +15,11 @@ from agentreach.core.provenance import Provenance
 from agentreach.core.tool import Catalog
 from agentreach.plans.order import Schedule
 from agentreach.plans.plan import Plan, Step, filled, is_empty, part_of, source
+from agentreach.plans.table import PlanTable, State
 from agentreach.redaction.stage import VALUES_MASKED
 from agentreach.results import references
 from agentreach.results.lineage import provenance_of
 from agentreach.results.service import Results
-from agentreach.storage.plans import PlanTable, State
 
 
 class Runner:

@@ -20,16 +20,16 @@ from agentreach.core.replays import replayed
 from agentreach.core.spec import ToolSpec
 from agentreach.core.tool import Tool
 from agentreach.idempotency.replay import KEY_USED, UNDELIVERED, key_reused, overtaken
+from agentreach.idempotency.table import JournalTable
 from agentreach.plans.adapter import PlanAdapter, PlanSettings
 from agentreach.plans.plan import RUN_PLAN, Caveats, Origin, Plan, Step, ends, first_asked, outcome_of, parse
 from agentreach.plans.resume import Around, PausedPlans, concluded
 from agentreach.plans.runner import Runner
+from agentreach.plans.table import PlanTable
 from agentreach.plans.validation import Checker
 from agentreach.registry.registry import Registry
 from agentreach.results.service import Results
 from agentreach.results.store import check_name
-from agentreach.storage.journal import JournalTable
-from agentreach.storage.plans import PlanTable
 from agentreach.storage.store import Store
 
 

@@ -20,7 +20,8 @@ from agentreach.core.fingerprints import canonical
 from agentreach.core.outcome import Outcome, Progress
 from agentreach.core.replays import replayed
 from agentreach.core.spec import TaskPolicy
-from agentreach.storage.journal import JournalTable
+from agentreach.idempotency.rejoin import UnderWay, may_detach, may_rejoin
+from agentreach.idempotency.table import JournalTable
 from agentreach.storage.store import Store
 from agentreach.storage.tasks import CANCEL, TOPIC, Report, State, TaskTable
 from agentreach.tasks.outcomes import so_far
@@ -128,10 +129,6 @@ _GRACE_SECONDS = 3.0
 """What a write is given to finish when Reach closes."""
 
 
-class UnderWay(Exception):
-    """Tells the rejoin stage that the same call is running, and is not yet a task."""
-
-
 class Runner:
     def __init__(self, store: Store, opening_row: Callable[[Call], Statement]) -> None:
         self._store = store
@@ -205,7 +202,7 @@ class Runner:
     async def supervise(self, policy: TaskPolicy, call: Call, proceed: Proceed) -> Outcome:
         self._admit(call)
         run = Run(call, self._store.clock)
-        if detachable := _may_detach(call):
+        if detachable := may_detach(call):
             run.take_over()
         work = self._working[run] = asyncio.ensure_future(proceed(call))
         work.add_done_callback(lambda _: run.stirred.set())
@@ -257,17 +254,6 @@ class Runner:
             if report.questions:
                 run.announce()
             await asyncio.wait([work], timeout=_REPORT_SECONDS)
-
-
-def may_rejoin(call: Call) -> bool:
-    repeatable = (call.tool.effect == "read" or call.tool.idempotency == "safe") and not call.idempotency_key
-    return call.tool.spec.task is not None and not (repeatable or call.decision) and _may_detach(call)
-
-
-def _may_detach(call: Call) -> bool:
-    """A command's process ends with its answer, so it could not see a task through."""
-    by_command = call.interface == "cli" or (call.decision and call.decision.via.startswith("cli"))
-    return call.answer_early is not None and not (call.patient or call.parent or by_command)
 
 
 def _identity(call: Call) -> str:

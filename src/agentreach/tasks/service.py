@@ -7,8 +7,8 @@ from contextlib import suppress
 from agentreach.core.call import Call, Statement
 from agentreach.core.codec import Json, storable
 from agentreach.core.errors import CallError
+from agentreach.idempotency.table import JournalTable
 from agentreach.storage.approvals import ApprovalTable
-from agentreach.storage.journal import JournalTable
 from agentreach.storage.store import Store
 from agentreach.storage.tasks import Report, TaskRecord, TaskTable
 from agentreach.tasks.outcomes import left_behind

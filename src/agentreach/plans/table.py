@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple
 from agentreach.core.call import Call
 from agentreach.core.clock import DAY
 from agentreach.core.codec import Json
-from agentreach.storage.journal import key_digest, repeats_since
+from agentreach.idempotency.table import key_digest, repeats_since
 from agentreach.storage.store import Store
 from agentreach.util.headers import earlier_spellings
 
