@@ -82,4 +82,4 @@ async def test_a_write_in_doubt_is_still_listed_when_the_first_sweep_comes_days_
     clock.advance(2 * DAY)
     reach = await start(clock=clock, tools=TOOLS)
     await reach.store.sweep()
-    assert [record["tool"] for record in await reach.doubts.unsettled()] == ["save"]
+    assert [record["tool"] for record in await reach.doubts.unresolved()] == ["save"]

@@ -147,7 +147,7 @@ class ApprovalService:
         """The caller has it, so their next identical call is a new one. A task's id is not yet its outcome."""
         failed = outcome.error and outcome.error.code == "internal"
         if outcome.trace_id and outcome.status != "pending" and not failed:
-            await self._journal.collect(outcome.trace_id, only_if_owed=True)
+            await self._journal.collect(outcome.trace_id, only_if_undelivered=True)
 
     async def _resumed(self, hold: StoredApproval) -> Call:
         """The frozen call, under the session's context as it is now."""

@@ -24,10 +24,10 @@ class Journal:
         self._live: dict[str, Call] = {}
         self._sent: set[str] = set()
         self._adopted: dict[str, str] = {}
-        self._owing = store.owing
-        self._leaving: list[str] = []
-        self._upkeep = Background()
-        self._notes = Background()
+        self._uncommitted = store.owing
+        self._unconfirmed: list[str] = []
+        self._background = Background()
+        self._confirmations = Background()
         self._closed = False
 
     def __call__(self, call: Call, proceed: Proceed) -> Awaitable[Outcome]:
@@ -50,7 +50,7 @@ class Journal:
 
     def is_abandoned(self, entry: Entry) -> bool:
         call = self._live.get(entry.trace_id)
-        return bool(entry.owed or (call and call.abandoned) or entry.trace_id in self._owing)
+        return bool(entry.undelivered or (call and call.abandoned) or entry.trace_id in self._uncommitted)
 
     def is_open_elsewhere(self, entry: Entry) -> bool:
         return entry.process != self._store.database.process and entry.state in ("claimed", "sent", "answered")
@@ -63,27 +63,27 @@ class Journal:
             return None
         call.facts["replay_of"] = entry.trace_id
         if call.abandoned:
-            self.table.owe(entry.trace_id)
+            self.table.mark_undelivered(entry.trace_id)
         return outcome
 
     def abandon(self, call: Call) -> None:
         call.abandoned = True
-        self.table.owe(call.trace_id)
+        self.table.mark_undelivered(call.trace_id)
         if earlier := call.facts.get("replay_of"):
-            self.table.owe(earlier)
+            self.table.mark_undelivered(earlier)
 
     def finished(self, call: Call, outcome: Outcome | None) -> None:
         failure = outcome.error if outcome and outcome.error and outcome.error.code == "internal" else None
         if adopted := self._adopted.pop(call.trace_id, None):
             if failure:
-                self.table.owe(adopted)
-            self._leave(adopted)
+                self.table.mark_undelivered(adopted)
+            self._confirm_soon(adopted)
         self._sent.discard(call.trace_id)
         if self._live.pop(call.trace_id, None):
             if failure:
-                self.table.give_up(call, ran=failure.executed != "no")
+                self.table.close_failed(call, ran=failure.executed != "no")
             else:
-                self._leave(call.trace_id)
+                self._confirm_soon(call.trace_id)
 
     async def recover(self, entry: Entry) -> bool:
         """Closes the entry if nobody is working on it, and says whether it did."""
@@ -99,12 +99,12 @@ class Journal:
 
     async def open(self) -> None:
         await self._recover_all()
-        self._upkeep.every(_RECOVERY_SECONDS, self._store.clock, self._recover_all)
+        self._background.every(_RECOVERY_SECONDS, self._store.clock, self._recover_all)
 
     async def close(self) -> None:
         self._closed = True
-        await self._upkeep.close()
-        await self._notes.drain()
+        await self._background.close()
+        await self._confirmations.drain()
 
     async def _read_in_outage(self, call: Call, proceed: Proceed) -> Outcome:
         """A read is recorded only afterwards, so it must not start while that is known to be impossible."""
@@ -133,10 +133,10 @@ class Journal:
         finally:
             call.arguments = arguments
 
-    def _leave(self, trace_id: str) -> None:
-        if not self._leaving:
-            self._notes.spawn(self._confirm_delivery())
-        self._leaving.append(trace_id)
+    def _confirm_soon(self, trace_id: str) -> None:
+        if not self._unconfirmed:
+            self._confirmations.spawn(self._confirm_delivery())
+        self._unconfirmed.append(trace_id)
 
     async def _recover_all(self) -> None:
         await asyncio.gather(*map(self.recover, await self.table.open_entries()))
@@ -144,19 +144,19 @@ class Journal:
     async def _confirm_delivery(self) -> None:
         """Gathers finished calls for a while, then gives the last of them time to leave."""
         await asyncio.sleep(_DELIVERY_SECONDS)
-        left, self._leaving = self._leaving, []
+        left, self._unconfirmed = self._unconfirmed, []
         await asyncio.sleep(_DELIVERY_SECONDS)
         # A repeat that has taken an outcome meanwhile confirms it for itself.
-        left = [*{*left} - {*self._adopted.values(), *self._leaving}]
+        left = [*{*left} - {*self._adopted.values(), *self._unconfirmed}]
         # Behind any `owe` that is still waiting for the database, or an owed outcome would be deleted.
-        if owing := [self._owing[trace_id] for trace_id in left if trace_id in self._owing]:
-            self._upkeep.spawn(self._delivered_after(owing, left))
+        if uncommitted := [self._uncommitted[trace_id] for trace_id in left if trace_id in self._uncommitted]:
+            self._background.spawn(self._delivered_after(uncommitted, left))
         else:
-            self.table.delivered(left)
+            self.table.mark_delivered(left)
 
-    async def _delivered_after(self, owing: list[asyncio.Task[None]], left: list[str]) -> None:
-        await asyncio.wait(owing)
-        self.table.delivered(left)
+    async def _delivered_after(self, uncommitted: list[asyncio.Task[None]], left: list[str]) -> None:
+        await asyncio.wait(uncommitted)
+        self.table.mark_delivered(left)
 
 
 def caller_left_error() -> CallError:

@@ -19,32 +19,32 @@ class RepeatOrder:
 
     def __init__(self, journal: Journal) -> None:
         self._journal = journal
-        self._begun: dict[str, list[Call]] = {}
+        self._in_flight: dict[str, list[Call]] = {}
         """The calls in or beneath this stage, by fingerprint."""
-        self._latest: LRUCache[str, int] = LRUCache(10_000)
+        self._latest_arrival: LRUCache[str, int] = LRUCache(10_000)
         """When the newest call with each fingerprint came."""
 
     def __call__(self, call: Call, proceed: Proceed) -> Awaitable[Outcome]:
         if call.tool.effect == "read" and not call.idempotency_key:
             return proceed(call)
-        return self._in_turn(call, proceed)
+        return self._run_in_order(call, proceed)
 
-    async def _in_turn(self, call: Call, proceed: Proceed) -> Outcome:
+    async def _run_in_order(self, call: Call, proceed: Proceed) -> Outcome:
         call.mark("replay")
-        fingerprint, came = call.fingerprint(), call.marks[0][1]
+        fingerprint, arrived = call.fingerprint(), call.marks[0][1]
         is_plain = not (call.idempotency_key or call.decision)
-        if is_plain and self._latest.get(fingerprint, 0) <= came:
-            self._latest[fingerprint] = came
+        if is_plain and self._latest_arrival.get(fingerprint, 0) <= arrived:
+            self._latest_arrival[fingerprint] = arrived
         elif is_plain and call.abandoned:
             raise caller_left_error()
-        begun = self._begun.setdefault(fingerprint, [])
-        earlier, patience = [*begun] if is_plain else [], BoundedPoll(call)
-        begun.append(call)
+        in_flight = self._in_flight.setdefault(fingerprint, [])
+        earlier, poll = [*in_flight] if is_plain else [], BoundedPoll(call)
+        in_flight.append(call)
         try:
-            while any(each.abandoned and each in begun and not self._journal.has_sent(each) for each in earlier):
-                await patience.wait()
+            while any(each.abandoned and each in in_flight and not self._journal.has_sent(each) for each in earlier):
+                await poll.wait()
             return await proceed(call)
         finally:
-            begun.remove(call)
-            if not begun:
-                del self._begun[fingerprint]
+            in_flight.remove(call)
+            if not in_flight:
+                del self._in_flight[fingerprint]

@@ -30,7 +30,7 @@ from agentreach.storage.store import Store
 from agentreach.util.concurrency import BoundedPoll, Polling
 from agentreach.util.headers import answer_was_lost
 
-SEEN = "identical_hold"
+IDENTICAL_HOLD = "identical_hold"
 """The fact, in a call's record, that an identical call was held when it came."""
 
 
@@ -40,30 +40,30 @@ class HeldWrites:
         self._holds = ApprovalTable(store)
         self._journal = JournalTable(store)
 
-    def note(self, call: Call, outcome: Outcome) -> None:
+    def record_hold(self, call: Call, outcome: Outcome) -> None:
         """A key settles the race by itself, and so does a plan for its steps. A fallback's first call speaks for it."""
         answered_for = call.idempotency_key or call.parent or outcome.steps
         if outcome.approval and outcome.executed == "no" and call.tool.effect != "read" and not answered_for:
             call.writes.append(self._journal.hold(call, outcome.approval))
 
-    async def came_too_late(self, call: Call, outcome: Outcome) -> bool:
+    async def withdraw_if_duplicate(self, call: Call, outcome: Outcome) -> bool:
         """Whether the call got a second hold because the first was decided under it. That one is then withdrawn."""
-        seen, own = call.facts.get(SEEN), outcome.approval
+        seen, own = call.facts.get(IDENTICAL_HOLD), outcome.approval
         if not (seen and own and own.id != seen and outcome.executed == "no"):
             return False
         first = await self._holds.get(seen)
         if not (first and first.state in ("approved", "running", "finished")):
             return False
-        del call.facts[SEEN]
+        del call.facts[IDENTICAL_HOLD]
         call.facts.pop("approval", None)
         await self._holds.withdraw(own.id, "repeat", "the same call had just been approved")
         return True
 
-    async def is_moving(self, call: Call, entry: Entry) -> bool:
+    async def may_be_starting(self, call: Call, entry: Entry) -> bool:
         """Whether the journal must be read again, since the held call is about to be there, or may be by now."""
         hold = await self._holds.get(entry.approval)
         if hold and hold.state == "pending":
-            call.facts[SEEN] = hold.id
+            call.facts[IDENTICAL_HOLD] = hold.id
             return False
         if not (hold and hold.state in ("approved", "running")):
             await self._database.write(self._journal.forget(entry.trace_id))
@@ -76,7 +76,7 @@ class HeldWrites:
 KEY_USED = "Its idempotency key was used before, so this is the outcome from then."
 UNDELIVERED = "Its answer never reached you, so this is the outcome from then."
 
-_NEWS_SECONDS = 2.0
+_DISCONNECT_SECONDS = 2.0
 """How long another process is given to record that its caller has left."""
 
 
@@ -85,7 +85,7 @@ class Replay:
         self, journal: Journal, held: HeldWrites, clock: Clock, refresh_outcome: Callable[[Outcome], Awaitable[Outcome]]
     ) -> None:
         self._held = held
-        self._caught_up = refresh_outcome
+        self._refresh_outcome = refresh_outcome
         self._journal = journal
         self._table = journal.table
         self._clock = clock
@@ -93,87 +93,94 @@ class Replay:
     def __call__(self, call: Call, proceed: Proceed) -> Awaitable[Outcome]:
         if call.tool.effect == "read" and not call.idempotency_key:
             return proceed(call)
-        return self._once(call, proceed)
+        return self._run_once(call, proceed)
 
     def after_approval(self, call: Call, proceed: Proceed) -> Awaitable[Outcome]:
         """Checks again after the approval stage, since an identical held call may have been approved meanwhile."""
-        return self._again(call, proceed) if SEEN in call.facts else proceed(call)
+        return self._check_again(call, proceed) if IDENTICAL_HOLD in call.facts else proceed(call)
 
-    async def _again(self, call: Call, proceed: Proceed) -> Outcome:
+    async def _check_again(self, call: Call, proceed: Proceed) -> Outcome:
         if earlier := await self._by_repeat(call):
             return earlier
         if call.hold_reason:
             raise CallError("conflict", f"Not run, because {call.hold_reason}. Check before trying again.")
         return await proceed(call)
 
-    async def _once(self, call: Call, proceed: Proceed) -> Outcome:
+    async def _run_once(self, call: Call, proceed: Proceed) -> Outcome:
         if call.idempotency_key and (earlier := await self._by_key(call)):
             return earlier
         if call.tool.effect != "read" and not call.decision and (earlier := await self._by_repeat(call)):
             return earlier
-        is_straggler = call.abandoned and call.idempotency_key and not call.decision
-        is_denied = is_straggler and await self._table.was_denied(call)
-        outcome = Outcome.failure(caller_left_error()) if is_denied else await outcome_or_failure(call, proceed)
-        if not self._journal.has_entry(call) and await self._held.came_too_late(call, outcome):
-            return await self._once(call, proceed)
+        is_abandoned_with_key = call.abandoned and call.idempotency_key and not call.decision
+        was_not_run = is_abandoned_with_key and await self._table.was_not_run(call)
+        outcome = Outcome.failure(caller_left_error()) if was_not_run else await outcome_or_failure(call, proceed)
+        if not self._journal.has_entry(call) and await self._held.withdraw_if_duplicate(call, outcome):
+            return await self._run_once(call, proceed)
         if self._journal.has_entry(call):
-            call.writes += self._conclusion(call, outcome)
-        self._held.note(call, outcome)
+            call.writes += self._final_statements(call, outcome)
+        self._held.record_hold(call, outcome)
         return outcome
 
-    def _conclusion(self, call: Call, outcome: Outcome) -> list[Statement]:
+    def _final_statements(self, call: Call, outcome: Outcome) -> list[Statement]:
         # A paused plan answers for its own repeats, but not for those of a tool whose fallback it is.
         begun = "fallback" in call.facts and any(step.executed == "yes" for step in outcome.steps)
         if (outcome.executed == "no" and not begun) or (call.tool.effect == "read" and call.outage):
-            return [self._table.forget(call.trace_id), *([self._table.deny(call)] if call.idempotency_key else [])]
+            return [
+                self._table.forget(call.trace_id),
+                *([self._table.record_not_run(call)] if call.idempotency_key else []),
+            ]
         sign(call, outcome)
-        return self._table.conclude(call, outcome, "unknown" if outcome.executed == "unknown" else "answered")
+        return self._table.store_outcome(call, outcome, "unknown" if outcome.executed == "unknown" else "answered")
 
     async def _by_key(self, call: Call) -> Outcome | None:
-        patience = _Patience(call)
+        poll = _RepeatPoll(call)
         while entry := await self._journal.claim(call):
             if entry.fingerprint not in call.fingerprints():
                 raise key_reused()
             if entry.state not in ("claimed", "sent"):
-                outcome = await self._table.collect(entry.trace_id, only_if_owed=False) or _lost()
+                outcome = await self._table.collect(entry.trace_id, only_if_undelivered=False) or _unknown_outcome()
                 return await self._replayed(call, entry, outcome, KEY_USED)
             if not await self._journal.recover(entry):
-                await patience.wait()
+                await poll.wait()
         return None
 
     async def _identical(self, call: Call) -> list[Entry]:
         """A repeat can arrive here before the process that has the first call notices that its caller has gone."""
-        polling, doubted = Polling(), None
+        polling, awaited = Polling(), None
         while True:
-            entries = await self._table.unsettled(call)
-            unclear = {each.trace_id for each in entries if self._journal.is_open_elsewhere(each) and not each.owed}
-            doubted = unclear if doubted is None else doubted & unclear
-            if not doubted or call.idempotency_key or polling.waited > _NEWS_SECONDS:
+            entries = await self._table.find_identical(call)
+            unclear = {
+                each.trace_id for each in entries if self._journal.is_open_elsewhere(each) and not each.undelivered
+            }
+            awaited = unclear if awaited is None else awaited & unclear
+            if not awaited or call.idempotency_key or polling.waited > _DISCONNECT_SECONDS:
                 return entries
             await polling.wait()
 
     async def _by_repeat(self, call: Call) -> Outcome | None:
         """Looks for an identical write whose caller does not know how it ended."""
-        patience = _Patience(call)
+        poll = _RepeatPoll(call)
         while True:
             entries = await self._identical(call)
             if any([await self._journal.recover(entry) for entry in entries]):
                 continue
             # A new key says that this is a new operation, so it takes no other call's outcome.
             repeated = [] if call.idempotency_key else entries
-            owed = [entry for entry in repeated if self._journal.is_abandoned(entry) and _answers_for(call, entry)]
-            if owed and call.abandoned:
+            undelivered = [
+                entry for entry in repeated if self._journal.is_abandoned(entry) and _answers_for(call, entry)
+            ]
+            if undelivered and call.abandoned:
                 raise caller_left_error()
-            stale = [each for each in owed if await self._is_stale(call, each)]
-            owed = [each for each in owed if each not in stale]
-            for entry in owed:
+            stale = [each for each in undelivered if await self._is_stale(call, each)]
+            undelivered = [each for each in undelivered if each not in stale]
+            for entry in undelivered:
                 if entry.state in ("answered", "done") and (outcome := await self._journal.adopt(call, entry)):
                     return await self._replayed(call, entry, outcome, UNDELIVERED)
-            moving = [await self._held.is_moving(call, entry) for entry in repeated if entry.state == "held"]
+            starting = [await self._held.may_be_starting(call, entry) for entry in repeated if entry.state == "held"]
             # An outcome that another repeat took first is owed again if that one's caller has left too.
-            if not (any(moving) or any(entry.state not in ("unknown", "held") for entry in owed)):
+            if not (any(starting) or any(entry.state not in ("unknown", "held") for entry in undelivered)):
                 break
-            await patience.wait()
+            await poll.wait()
         if call.tool.idempotency == "safe":
             return None
         is_lost = answer_was_lost.get() and not above(call)
@@ -190,7 +197,7 @@ class Replay:
 
     async def _replayed(self, call: Call, entry: Entry, outcome: Outcome, why: str) -> Outcome:
         call.facts["replay_of"] = entry.trace_id
-        current = await self._caught_up(outcome)
+        current = await self._refresh_outcome(outcome)
         if current is not outcome and current.ok and current.data is not None:
             # An approval's outcome is stored with its view, and this call makes its own.
             current.text, current.handle = "", None
@@ -200,7 +207,7 @@ class Replay:
         return current
 
 
-class _Patience(BoundedPoll):
+class _RepeatPoll(BoundedPoll):
     """A call that can be given a task does its waiting in the rejoin stage, since the earlier one may become one."""
 
     def __init__(self, call: Call) -> None:
@@ -227,6 +234,6 @@ def key_reused() -> CallError:
     return CallError("conflict", "This idempotency key was used for a different call. Use a new key.")
 
 
-def _lost() -> Outcome:
+def _unknown_outcome() -> Outcome:
     message = "Reach stopped while this call was under way. It may have taken effect: check before trying again."
     return Outcome.failure(CallError("outcome_unknown", message, executed="unknown"))

@@ -37,12 +37,12 @@ class Shield:
     async def _shielded(self, call: Call, proceed: Proceed) -> Outcome:
         answer = asyncio.Future[Outcome]()
         call.answer_early = partial(self._answer_early, call, answer)
-        work = self._running.spawn(self._to_the_end(call, proceed))
-        work.add_done_callback(partial(_pass_on, answer))
+        work = self._running.spawn(self._run_to_completion(call, proceed))
+        work.add_done_callback(partial(_copy_result, answer))
         try:
             return await answer
         except asyncio.CancelledError:
-            if _is_dispensable(call):
+            if _is_cancellable(call):
                 work.cancel()
             else:
                 self._journal.abandon(call)
@@ -53,7 +53,7 @@ class Shield:
         if not answer.done():
             answer.set_result(pending)
 
-    async def _to_the_end(self, call: Call, proceed: Proceed) -> Outcome:
+    async def _run_to_completion(self, call: Call, proceed: Proceed) -> Outcome:
         outcome = None
         try:
             outcome = await proceed(call)
@@ -65,7 +65,7 @@ class Shield:
             self._journal.finished(call, outcome)
 
 
-def _pass_on(answer: asyncio.Future[Outcome], work: asyncio.Task[Outcome]) -> None:
+def _copy_result(answer: asyncio.Future[Outcome], work: asyncio.Task[Outcome]) -> None:
     if answer.done():
         return
     if work.cancelled():
@@ -76,6 +76,6 @@ def _pass_on(answer: asyncio.Future[Outcome], work: asyncio.Task[Outcome]) -> No
         answer.set_result(work.result())
 
 
-def _is_dispensable(call: Call) -> bool:
+def _is_cancellable(call: Call) -> bool:
     """A read that has not become a task, so that nobody could ever ask for its result."""
     return call.resolved and call.tool.effect == "read" and not call.idempotency_key and "task" not in call.facts

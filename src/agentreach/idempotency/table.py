@@ -22,7 +22,7 @@ from agentreach.storage.database import Row, placeholders
 from agentreach.storage.store import Store
 from agentreach.util.headers import earlier_spellings
 
-State = Literal["claimed", "sent", "answered", "done", "unknown", "held"]
+EntryState = Literal["claimed", "sent", "answered", "done", "unknown", "held"]
 
 REPEAT_WINDOW = 10 * MINUTE
 """How long an identical call counts as a repeat of a write that is in doubt or undelivered."""
@@ -36,8 +36,8 @@ class Entry(NamedTuple):
     trace_id: str
     fingerprint: str
     process: str
-    state: State
-    owed: bool
+    state: EntryState
+    undelivered: bool
     ran: float
     """When the call ended, or when it was sent if its end is not known."""
     sent_ns: int | None
@@ -73,18 +73,18 @@ class JournalTable:
             return await self.claim(call)
         return None if rows[0][0] == call.trace_id else Entry(*rows[0])
 
-    async def unsettled(self, call: Call) -> list[Entry]:
+    async def find_identical(self, call: Call) -> list[Entry]:
         """Gives the identical calls, still open or recent, whose caller may not know how they ended."""
         # Taken first: news that is committed during the query may be neither in its rows nor here afterwards.
-        owing = [*self._store.owing]
-        untold = "" if owing else "AND (state != 'done' OR owed = 1)"
+        uncommitted = [*self._store.owing]
+        not_delivered = "" if uncommitted else "AND (state != 'done' OR owed = 1)"
         identical = f"{_SELECT} WHERE fingerprint IN (?, ?)"
         rows = await self._database.look_up(
-            f"{identical} AND changed > ? {untold} UNION ALL {identical} AND {_OPEN} AND changed <= ? ORDER BY 6",
+            f"{identical} AND changed > ? {not_delivered} UNION ALL {identical} AND {_OPEN} AND changed <= ? ORDER BY 6",
             *(*call.fingerprints(), repeats_since(self._store)) * 2,
         )
-        entries = [Entry(*row)._replace(owed=True) if row[0] in owing else Entry(*row) for row in rows]
-        return [entry for entry in entries if entry.state != "done" or entry.owed]
+        entries = [Entry(*row)._replace(undelivered=True) if row[0] in uncommitted else Entry(*row) for row in rows]
+        return [entry for entry in entries if entry.state != "done" or entry.undelivered]
 
     async def is_overtaken(self, call: Call, trace_id: str, sent_ns: int | None) -> bool:
         """Says whether the caller has made another write since an earlier call, which `call` repeats.
@@ -118,35 +118,39 @@ class JournalTable:
         row = _held_id(approval.id, call), call.fingerprint(), None, process, "held", 0, ends, ends + DAY, None, None
         return f"{_INSERT} ON CONFLICT DO NOTHING", row
 
-    def conclude(self, call: Call, outcome: Outcome, state: State) -> list[Statement]:
+    def store_outcome(self, call: Call, outcome: Outcome, state: EntryState) -> list[Statement]:
         """Stores the outcome of a call that ran or may have, and notes a write as its caller's latest."""
         now, sealed = self._store.clock.now(), self._store.vault.seal(outcome)
         update = "UPDATE journal SET state = ?, outcome = ?, changed = ?, expires = ? WHERE trace_id = ?"
         concluded = update, (state, sealed, now, now + DAY, call.trace_id)
-        return [concluded] if call.tool.effect == "read" else [concluded, _latest(call.trace_id, bool(above(call)))]
+        return (
+            [concluded]
+            if call.tool.effect == "read"
+            else [concluded, _record_latest_write(call.trace_id, bool(above(call)))]
+        )
 
     def forget(self, trace_id: str) -> Statement:
         return "DELETE FROM journal WHERE trace_id = ?", (trace_id,)
 
-    def deny(self, call: Call) -> Statement:
+    def record_not_run(self, call: Call) -> Statement:
         """Remembers, without taking the key, that its caller was told that nothing ran."""
         now = self._store.clock.now()
-        row = _denial_id(call), "", None, self._database.process, "done", 0, now, now + DAY, None, None
+        row = _not_run_id(call), "", None, self._database.process, "done", 0, now, now + DAY, None, None
         return f"{_INSERT} ON CONFLICT DO NOTHING", row
 
-    async def was_denied(self, call: Call) -> bool:
-        return bool(await self._database.look_up(f"{_SELECT} WHERE trace_id = ?", _denial_id(call)))
+    async def was_not_run(self, call: Call) -> bool:
+        return bool(await self._database.look_up(f"{_SELECT} WHERE trace_id = ?", _not_run_id(call)))
 
-    def owe(self, trace_id: str) -> None:
+    def mark_undelivered(self, trace_id: str) -> None:
         self._store.owe(trace_id, ("UPDATE journal SET owed = 1 WHERE trace_id = ?", (trace_id,)))
 
-    async def collect(self, trace_id: str, *, only_if_owed: bool) -> Outcome | None:
+    async def collect(self, trace_id: str, *, only_if_undelivered: bool) -> Outcome | None:
         """The stored outcome, which is then no longer owed, unless its caller leaves meanwhile."""
         update = "UPDATE journal SET owed = 0 WHERE trace_id = ? AND owed >= ? RETURNING outcome"
         try:
-            return self._outcome(await self._database.change(update, trace_id, int(only_if_owed)))
+            return self._outcome(await self._database.change(update, trace_id, int(only_if_undelivered)))
         except asyncio.CancelledError:
-            self.owe(trace_id)
+            self.mark_undelivered(trace_id)
             raise
 
     async def outcome_of(self, trace_id: str) -> Outcome | None:
@@ -162,7 +166,7 @@ class JournalTable:
         )
         return self._outcome(rows)
 
-    def delivered(self, trace_ids: Sequence[str]) -> None:
+    def mark_delivered(self, trace_ids: Sequence[str]) -> None:
         for start in range(0, len(trace_ids), 500):
             part = trace_ids[start : start + 500]
             answered = f"state = 'answered' AND process = ? AND trace_id IN {placeholders(len(part))}"
@@ -178,21 +182,23 @@ class JournalTable:
     def recover(self, entry: Entry) -> Awaitable[object]:
         """Closes an entry that nobody is working on."""
         return self._database.write(
-            *_closing(entry.trace_id, self._store.clock.now(), undelivered=entry.state == "answered")
+            *_recovery_statements(entry.trace_id, self._store.clock.now(), undelivered=entry.state == "answered")
         )
 
-    def give_up(self, call: Call, *, ran: bool) -> None:
+    def close_failed(self, call: Call, *, ran: bool) -> None:
         """Closes the entry of a call that the store failed, whichever of its commits got through."""
         unsent = [] if ran else [self.forget(call.trace_id)]
-        self._store.owe(call.trace_id, *unsent, *_closing(call.trace_id, self._store.clock.now(), undelivered=True))
+        self._store.owe(
+            call.trace_id, *unsent, *_recovery_statements(call.trace_id, self._store.clock.now(), undelivered=True)
+        )
 
     def _outcome(self, rows: list[Row]) -> Outcome | None:
         return Outcome.from_json(self._store.vault.open(rows[0][0])) if rows and rows[0][0] else None
 
-    def _row(self, call: Call, state: State, sent_ns: int | None) -> tuple[object, ...]:
-        now, process, owed = self._store.clock.now(), self._database.process, int(call.abandoned)
+    def _row(self, call: Call, state: EntryState, sent_ns: int | None) -> tuple[object, ...]:
+        now, process, undelivered = self._store.clock.now(), self._database.process, int(call.abandoned)
         identity = call.trace_id, call.fingerprint(), _key(call)
-        return *identity, process, state, owed, now, now + DAY, call.caller.scope, sent_ns
+        return *identity, process, state, undelivered, now, now + DAY, call.caller.scope, sent_ns
 
 
 def repeats_since(store: Store) -> float:
@@ -205,7 +211,7 @@ def key_digest(call: Call, key: str) -> str:
     return codec.digest([call.caller.scope, key])
 
 
-def _latest(trace_id: str, nested: bool) -> Statement:
+def _record_latest_write(trace_id: str, nested: bool) -> Statement:
     """Nested writes have a row of their own, so that a plan's steps cannot hide a write that was made beside it."""
     return (
         f"INSERT INTO last_writes SELECT scope, process, {int(nested)}, trace_id, fingerprint, sent_ns, expires "
@@ -216,7 +222,7 @@ def _latest(trace_id: str, nested: bool) -> Statement:
     )
 
 
-def _closing(trace_id: str, now: float, *, undelivered: bool) -> list[Statement]:
+def _recovery_statements(trace_id: str, now: float, *, undelivered: bool) -> list[Statement]:
     """Each statement does nothing if the entry has moved on.
 
     The repeat window starts now, since the call may have run, or Reach been down, for longer than the window lasts.
@@ -226,7 +232,7 @@ def _closing(trace_id: str, now: float, *, undelivered: bool) -> list[Statement]
     values = now, now + DAY, trace_id
     changes: list[Statement] = [
         ("DELETE FROM journal WHERE trace_id = ? AND state = 'claimed'", (trace_id,)),
-        _latest(trace_id, "." in trace_id),
+        _record_latest_write(trace_id, "." in trace_id),
         (f"UPDATE journal SET state = 'unknown', {restart} AND state = 'sent'", values),
         (failed, (trace_id,)),
     ]
@@ -239,7 +245,7 @@ def _held_id(approval: str, call: Call) -> str:
     return f"{approval} {call.fingerprint()}"
 
 
-def _denial_id(call: Call) -> str:
+def _not_run_id(call: Call) -> str:
     return f"denied {_key(call)}"
 
 

@@ -6,9 +6,9 @@ from agentreach.storage.audit import AuditTable
 from agentreach.storage.store import Store
 
 _NEW = "FROM journal WHERE state = 'unknown' AND NOT EXISTS (SELECT 1 FROM doubts WHERE trace_id = journal.trace_id)"
-_UNSETTLED = "trace_id IN (SELECT trace_id FROM doubts WHERE settled = 0)"
+_UNRESOLVED = "trace_id IN (SELECT trace_id FROM doubts WHERE settled = 0)"
 _UNKNOWN = "trace_id = ? AND state = 'unknown'"
-_MOST = 200
+_MAX_LISTED = 200
 
 
 class UnknownWriteTable:
@@ -16,28 +16,28 @@ class UnknownWriteTable:
         self._store = store
         self._database = store.database
         self._audit = AuditTable(store)
-        store.sweeps(lambda _: self._copy())
+        store.sweeps(lambda _: self._copy_from_journal())
 
-    async def unsettled(self, trace_id: str | None = None) -> list[JsonObject]:
+    async def unresolved(self, trace_id: str | None = None) -> list[JsonObject]:
         """Their audit records, the latest first."""
-        await self._copy()
+        await self._copy_from_journal()
         if trace_id is not None:
-            return await self._audit.where(f"trace_id = ? AND {_UNSETTLED}", trace_id)
-        return await self._audit.where(f"{_UNSETTLED} ORDER BY trace_id DESC LIMIT {_MOST}")
+            return await self._audit.where(f"trace_id = ? AND {_UNRESOLVED}", trace_id)
+        return await self._audit.where(f"{_UNRESOLVED} ORDER BY trace_id DESC LIMIT {_MAX_LISTED}")
 
-    async def settle(self, trace_id: str, outcome: Outcome | None) -> bool:
+    async def resolve(self, trace_id: str, outcome: Outcome | None) -> bool:
         """True for the one verdict that counts. `outcome` is what a replay gets; None lets the call be made afresh."""
-        unsettled = f"{_UNKNOWN} AND EXISTS (SELECT 1 FROM doubts WHERE trace_id = journal.trace_id AND settled = 0)"
-        conclude = f"UPDATE journal SET state = 'done', owed = 0, outcome = ? WHERE {unsettled}"
+        unresolved = f"{_UNKNOWN} AND EXISTS (SELECT 1 FROM doubts WHERE trace_id = journal.trace_id AND settled = 0)"
+        conclude = f"UPDATE journal SET state = 'done', owed = 0, outcome = ? WHERE {unresolved}"
         _, rows = await self._database.write(
             (conclude, (self._store.vault.seal(outcome), trace_id))
             if outcome
-            else (f"DELETE FROM journal WHERE {unsettled}", (trace_id,)),
+            else (f"DELETE FROM journal WHERE {unresolved}", (trace_id,)),
             ("UPDATE doubts SET settled = 1 WHERE trace_id = ? AND settled = 0 RETURNING trace_id", (trace_id,)),
             synced=True,
         )
         return bool(rows)
 
-    async def _copy(self) -> None:
+    async def _copy_from_journal(self) -> None:
         if await self._database.read(f"SELECT 1 {_NEW} LIMIT 1"):
             await self._database.change(f"INSERT INTO doubts SELECT trace_id, 0 {_NEW} ON CONFLICT DO NOTHING")

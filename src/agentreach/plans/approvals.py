@@ -41,7 +41,7 @@ class PlanApprovalService(ApprovalService):
     async def _received(self, outcome: Outcome) -> None:
         await super()._received(outcome)
         if outcome.steps and outcome.trace_id:
-            await self._paused.table.owe(outcome.trace_id, False)
+            await self._paused.table.set_undelivered(outcome.trace_id, False)
 
     async def _approved(self, run: Proceed, call: Call) -> Outcome:
         if places(call.trace_id) and (outcome := await self._paused.resume(call, run)):
@@ -78,7 +78,7 @@ class PlanApprovalService(ApprovalService):
             await self._paused.end(row, own.error)
             return await self._of_plan(id, asker, own)
         if asker.is_caller:
-            await self._paused.table.owe(plan.id, False)
+            await self._paused.table.set_undelivered(plan.id, False)
         outcome = outcome_of(plan)
         if plan.view:
             outcome.text, outcome.handle = plan.view

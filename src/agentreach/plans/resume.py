@@ -130,7 +130,7 @@ class PausedPlans:
         outcome.trace_id, outcome.version = plan.id, outcome.version or None
         if finished:
             plan.view = outcome.text, outcome.handle
-            await self.table.owe(plan.id, owed and outcome.executed != "no")
+            await self.table.set_undelivered(plan.id, owed and outcome.executed != "no")
             await self._runner.save(plan, "paused" if plan.held() else "ended")
         return outcome
 

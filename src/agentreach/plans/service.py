@@ -176,7 +176,7 @@ class Plans:
         if origin.key:
             row = await self._table.by_key(asked)
         elif origin.fingerprint and call.tool.effect != "read":
-            row = await self._table.unsettled(asked)
+            row = await self._table.find_identical(asked)
         else:
             return None
         if row is None:
@@ -184,7 +184,7 @@ class Plans:
         if row.fingerprint not in asked.fingerprints():
             raise key_reused()
         await self.paused.settled(row.id)
-        await self._table.owe(row.id, False)
+        await self._table.set_undelivered(row.id, False)
         seconds, is_over = self._clock.now() - row.changed, row.state == "ended"
         if is_over and not origin.key and await self._journal.is_overtaken(asked, row.id, row.saved_ns):
             call.hold_reason = overtaken(seconds)

@@ -69,7 +69,7 @@ class PlanTable:
             rows += await self._where(older, key_digest(call, spelling), now, *call.fingerprints())
         return next(iter(rows), None)
 
-    async def unsettled(self, call: Call) -> PlanRow | None:
+    async def find_identical(self, call: Call) -> PlanRow | None:
         """An identical plan that is still open, or whose end its caller has not been told."""
         if owing := self._store.owing.get(_NEWS):
             await asyncio.wait([owing])
@@ -84,7 +84,7 @@ class PlanTable:
         update = "UPDATE plans SET state = 'running', process = ?, turn = turn + 1 WHERE id = ? AND turn = ?"
         return bool(await self._database.change(f"{update} RETURNING id", self._database.process, row.id, row.turn))
 
-    async def owe(self, id: str, owed: bool) -> None:
+    async def set_undelivered(self, id: str, owed: bool) -> None:
         """A caller who leaves meanwhile has not been told after all."""
         update = "UPDATE plans SET owed = ? WHERE id = ?"
         try:

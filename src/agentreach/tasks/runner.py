@@ -196,7 +196,7 @@ class Runner:
 
     async def _is_overtaken(self, call: Call, trace_id: str) -> bool:
         """A task that began before the caller's latest write does not answer for a repeat. The replay stage decides."""
-        entry = next((each for each in await self._journal.unsettled(call) if each.trace_id == trace_id), None)
+        entry = next((each for each in await self._journal.find_identical(call) if each.trace_id == trace_id), None)
         return entry is not None and await self._journal.is_overtaken(call, trace_id, entry.sent_ns)
 
     async def supervise(self, policy: TaskPolicy, call: Call, proceed: Proceed) -> Outcome:

@@ -37,7 +37,7 @@ class Tasks:
             record = await self._table.get(id) or record
         if scope and record.state != "working" and record.effect != "read":
             # Its caller has the outcome now, so their next identical write is a new one.
-            await self._journal.collect(record.trace_id, only_if_owed=True)
+            await self._journal.collect(record.trace_id, only_if_undelivered=True)
         return record
 
     async def wait(self, id: str, scope: str | None, seconds: float | None, *, asking: bool = True) -> TaskRecord:
