@@ -53,7 +53,7 @@ class Journal:
         return bool(entry.undelivered or (call and call.abandoned) or entry.trace_id in self._uncommitted)
 
     def is_open_elsewhere(self, entry: Entry) -> bool:
-        return entry.process != self._store.database.process and entry.state in ("claimed", "sent", "answered")
+        return entry.process != self._store.database.process and entry.state.is_open
 
     async def adopt(self, call: Call, entry: Entry) -> Outcome | None:
         """Takes an earlier call's owed outcome, for `call` to deliver."""
@@ -90,9 +90,9 @@ class Journal:
         database = self._store.database
         if entry.process == database.process:
             # Only a failure of the store leaves one of our own entries open after its call.
-            orphan = entry.state in ("claimed", "sent") and entry.trace_id not in self._live
+            orphan = entry.state.is_running and entry.trace_id not in self._live
         else:
-            orphan = entry.state in ("claimed", "sent", "answered") and not await database.alive(entry.process)
+            orphan = entry.state.is_open and not await database.alive(entry.process)
         if orphan:
             await self.table.recover(entry)
         return orphan

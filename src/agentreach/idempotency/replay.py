@@ -24,6 +24,7 @@ from agentreach.core.replays import ago, replayed
 from agentreach.execution.invoke import sign
 from agentreach.idempotency.journal import Journal, caller_left_error
 from agentreach.idempotency.rejoin import UnderWay, may_rejoin
+from agentreach.idempotency.states import EntryState
 from agentreach.idempotency.table import Entry, JournalTable
 from agentreach.storage.approvals import ApprovalTable
 from agentreach.storage.store import Store
@@ -130,14 +131,15 @@ class Replay:
                 *([self._table.record_not_run(call)] if call.idempotency_key else []),
             ]
         sign(call, outcome)
-        return self._table.store_outcome(call, outcome, "unknown" if outcome.executed == "unknown" else "answered")
+        state = EntryState.UNKNOWN if outcome.executed == "unknown" else EntryState.ANSWERED
+        return self._table.store_outcome(call, outcome, state)
 
     async def _by_key(self, call: Call) -> Outcome | None:
         poll = _RepeatPoll(call)
         while entry := await self._journal.claim(call):
             if entry.fingerprint not in call.fingerprints():
                 raise key_reused()
-            if entry.state not in ("claimed", "sent"):
+            if not entry.state.is_running:
                 outcome = await self._table.collect(entry.trace_id, only_if_undelivered=False) or _unknown_outcome()
                 return await self._replayed(call, entry, outcome, KEY_USED)
             if not await self._journal.recover(entry):
@@ -174,17 +176,21 @@ class Replay:
             stale = [each for each in undelivered if await self._is_stale(call, each)]
             undelivered = [each for each in undelivered if each not in stale]
             for entry in undelivered:
-                if entry.state in ("answered", "done") and (outcome := await self._journal.adopt(call, entry)):
+                if entry.state.has_outcome and (outcome := await self._journal.adopt(call, entry)):
                     return await self._replayed(call, entry, outcome, UNDELIVERED)
-            starting = [await self._held.may_be_starting(call, entry) for entry in repeated if entry.state == "held"]
+            starting = [
+                await self._held.may_be_starting(call, entry) for entry in repeated if entry.state is EntryState.HELD
+            ]
             # An outcome that another repeat took first is owed again if that one's caller has left too.
-            if not (any(starting) or any(entry.state not in ("unknown", "held") for entry in undelivered)):
+            if not (
+                any(starting) or any(entry.state not in (EntryState.UNKNOWN, EntryState.HELD) for entry in undelivered)
+            ):
                 break
             await poll.wait()
         if call.tool.idempotency == "safe":
             return None
         is_lost = answer_was_lost.get() and not above(call)
-        if is_lost or any(entry.state == "unknown" for entry in entries):
+        if is_lost or any(entry.state is EntryState.UNKNOWN for entry in entries):
             call.hold_reason = "an identical call in the last ten minutes may already have taken effect"
         elif stale:
             call.hold_reason = overtaken(self._clock.now() - stale[-1].ran)
@@ -192,7 +198,7 @@ class Replay:
 
     async def _is_stale(self, call: Call, entry: Entry) -> bool:
         """After another write, nobody can tell a retry from a new call, and the old outcome may no longer be true."""
-        was_sent = entry.state in ("sent", "answered", "done")
+        was_sent = entry.state is EntryState.SENT or entry.state.has_outcome
         return was_sent and await self._table.is_overtaken(call, entry.trace_id, entry.sent_ns)
 
     async def _replayed(self, call: Call, entry: Entry, outcome: Outcome, why: str) -> Outcome:

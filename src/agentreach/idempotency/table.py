@@ -11,18 +11,17 @@ Writes with unknown outcomes, until a person says whether they took effect.
 import asyncio
 import time
 from collections.abc import Awaitable, Sequence
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 from agentreach.core import codec
 from agentreach.core.call import Call, Statement
 from agentreach.core.clock import DAY, MINUTE
 from agentreach.core.nesting import above
 from agentreach.core.outcome import Approval, Outcome
+from agentreach.idempotency.states import EntryState
 from agentreach.storage.database import Row, placeholders
 from agentreach.storage.store import Store
 from agentreach.util.headers import earlier_spellings
-
-EntryState = Literal["claimed", "sent", "answered", "done", "unknown", "held"]
 
 REPEAT_WINDOW = 10 * MINUTE
 """How long an identical call counts as a repeat of a write that is in doubt or undelivered."""
@@ -63,15 +62,15 @@ class JournalTable:
             # Only an entry from before keys were decoded can have this key so spelled. A later one has another key.
             older = f"{_SELECT} WHERE key = ? AND scope IS NULL AND expires > ? AND fingerprint IN (?, ?)"
             if rows := await self._database.look_up(older, key_digest(call, spelling), now, *call.fingerprints()):
-                return Entry(*rows[0])
+                return _entry(rows[0])
         await self._database.write(
             ("DELETE FROM journal WHERE key = ? AND expires <= ? AND state != 'sent'", (key, now)),
-            (f"{_INSERT} ON CONFLICT DO NOTHING", self._row(call, "claimed", None)),
+            (f"{_INSERT} ON CONFLICT DO NOTHING", self._row(call, EntryState.CLAIMED, None)),
         )
         rows = await self._database.look_up(f"{_SELECT} WHERE key = ?", key)
         if not rows:  # Its holder has let go since.
             return await self.claim(call)
-        return None if rows[0][0] == call.trace_id else Entry(*rows[0])
+        return None if rows[0][0] == call.trace_id else _entry(rows[0])
 
     async def find_identical(self, call: Call) -> list[Entry]:
         """Gives the identical calls, still open or recent, whose caller may not know how they ended."""
@@ -83,8 +82,8 @@ class JournalTable:
             f"{identical} AND changed > ? {not_delivered} UNION ALL {identical} AND {_OPEN} AND changed <= ? ORDER BY 6",
             *(*call.fingerprints(), repeats_since(self._store)) * 2,
         )
-        entries = [Entry(*row)._replace(undelivered=True) if row[0] in uncommitted else Entry(*row) for row in rows]
-        return [entry for entry in entries if entry.state != "done" or entry.undelivered]
+        entries = [_entry(row)._replace(undelivered=True) if row[0] in uncommitted else _entry(row) for row in rows]
+        return [entry for entry in entries if entry.state is not EntryState.DONE or entry.undelivered]
 
     async def is_overtaken(self, call: Call, trace_id: str, sent_ns: int | None) -> bool:
         """Says whether the caller has made another write since an earlier call, which `call` repeats.
@@ -109,20 +108,21 @@ class JournalTable:
             # A person chose to run the call again, so no later call is a repeat of the earlier one.
             superseded = "UPDATE journal SET owed = 0 WHERE fingerprint IN (?, ?) AND state IN ('answered', 'done')"
             replaced.append((f"{superseded} AND owed = 1", call.fingerprints()))
-        row = self._row(call, "sent", time.time_ns())
+        row = self._row(call, EntryState.SENT, time.time_ns())
         return self._database.write((upsert, row), audit_row, *replaced, *self._store.jumps.saving(), synced=True)
 
     def hold(self, call: Call, approval: Approval) -> Statement:
         """Dated when the hold expires, so that it counts as recent until then."""
         ends, process = approval.expires_at.timestamp(), self._database.process
-        row = _held_id(approval.id, call), call.fingerprint(), None, process, "held", 0, ends, ends + DAY, None, None
+        identity = _held_id(approval.id, call), call.fingerprint(), None
+        row = *identity, process, EntryState.HELD.value, 0, ends, ends + DAY, None, None
         return f"{_INSERT} ON CONFLICT DO NOTHING", row
 
     def store_outcome(self, call: Call, outcome: Outcome, state: EntryState) -> list[Statement]:
         """Stores the outcome of a call that ran or may have, and notes a write as its caller's latest."""
         now, sealed = self._store.clock.now(), self._store.vault.seal(outcome)
         update = "UPDATE journal SET state = ?, outcome = ?, changed = ?, expires = ? WHERE trace_id = ?"
-        concluded = update, (state, sealed, now, now + DAY, call.trace_id)
+        concluded = update, (state.value, sealed, now, now + DAY, call.trace_id)
         return (
             [concluded]
             if call.tool.effect == "read"
@@ -135,7 +135,8 @@ class JournalTable:
     def record_not_run(self, call: Call) -> Statement:
         """Remembers, without taking the key, that its caller was told that nothing ran."""
         now = self._store.clock.now()
-        row = _not_run_id(call), "", None, self._database.process, "done", 0, now, now + DAY, None, None
+        identity = _not_run_id(call), "", None
+        row = *identity, self._database.process, EntryState.DONE.value, 0, now, now + DAY, None, None
         return f"{_INSERT} ON CONFLICT DO NOTHING", row
 
     async def was_not_run(self, call: Call) -> bool:
@@ -177,12 +178,14 @@ class JournalTable:
             )
 
     async def open_entries(self) -> list[Entry]:
-        return [Entry(*row) for row in await self._database.read(f"{_SELECT} WHERE {_OPEN}")]
+        return [_entry(row) for row in await self._database.read(f"{_SELECT} WHERE {_OPEN}")]
 
     def recover(self, entry: Entry) -> Awaitable[object]:
         """Closes an entry that nobody is working on."""
         return self._database.write(
-            *_recovery_statements(entry.trace_id, self._store.clock.now(), undelivered=entry.state == "answered")
+            *_recovery_statements(
+                entry.trace_id, self._store.clock.now(), undelivered=entry.state is EntryState.ANSWERED
+            )
         )
 
     def close_failed(self, call: Call, *, ran: bool) -> None:
@@ -198,7 +201,7 @@ class JournalTable:
     def _row(self, call: Call, state: EntryState, sent_ns: int | None) -> tuple[object, ...]:
         now, process, undelivered = self._store.clock.now(), self._database.process, int(call.abandoned)
         identity = call.trace_id, call.fingerprint(), _key(call)
-        return *identity, process, state, undelivered, now, now + DAY, call.caller.scope, sent_ns
+        return *identity, process, state.value, undelivered, now, now + DAY, call.caller.scope, sent_ns
 
 
 def repeats_since(store: Store) -> float:
@@ -209,6 +212,11 @@ def repeats_since(store: Store) -> float:
 def key_digest(call: Call, key: str) -> str:
     """Gives the form in which a key of this call's caller is stored."""
     return codec.digest([call.caller.scope, key])
+
+
+def _entry(row: Row) -> Entry:
+    trace_id, fingerprint, process, state, undelivered, ran, sent_ns = row
+    return Entry(trace_id, fingerprint, process, EntryState(state), bool(undelivered), ran, sent_ns)
 
 
 def _record_latest_write(trace_id: str, nested: bool) -> Statement:
