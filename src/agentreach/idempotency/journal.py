@@ -1,4 +1,4 @@
-"""The journal stage: a write is on record before it is sent, and what a dead process left open is closed truthfully."""
+"""The journal stage: it records a write before the write is sent, and recovers the entries of dead processes."""
 
 import asyncio
 from collections.abc import Awaitable, Callable
@@ -17,15 +17,28 @@ _DELIVERY_SECONDS = 0.025
 
 
 class Journal:
+    """The stage that commits a write's SENT entry and opening audit row before the request leaves.
+
+    It needs the final arguments, and comes after approval. It sets `call.upstream_key` for a back end that accepts
+    idempotency keys. The class also tracks which entries this process is working on.
+
+    Args:
+        store: The store that holds the journal.
+        opening_row: Gives the statement that inserts a call's audit row with the status `running`.
+    """
+
     def __init__(self, store: Store, opening_row: Callable[[Call], Statement]) -> None:
         self.table = JournalTable(store)
         self._store = store
         self._opening_row = opening_row
         self._live: dict[str, Call] = {}
+        """The running calls that have tried to write an entry, by trace id."""
         self._sent: set[str] = set()
         self._adopted: dict[str, str] = {}
+        """For each repeat that is delivering an earlier call's outcome, the earlier call's trace id."""
         self._uncommitted = store.owing
         self._unconfirmed: list[str] = []
+        """Finished calls whose entries have yet to be marked as delivered."""
         self._background = Background()
         self._confirmations = Background()
         self._closed = False
@@ -36,27 +49,30 @@ class Journal:
         return self._read_in_outage(call, proceed) if self._store.database.outage else proceed(call)
 
     async def claim(self, call: Call) -> Entry | None:
-        """Takes the call's idempotency key, or gives the entry that has it."""
+        """Reserves the call's idempotency key and returns None, or returns the entry that already has the key."""
         await self._store.database.recheck()
         self._live[call.trace_id] = call
         return await self.table.claim(call)
 
     def has_entry(self, call: Call) -> bool:
+        """Says whether the call has tried to write an entry, which must then be completed or deleted."""
         return call.trace_id in self._live
 
     def has_sent(self, call: Call) -> bool:
-        """Says whether a write that is under way has its entry committed, so that a repeat would find it."""
+        """Says whether a running write has its entry committed, so that a repeat would find the entry."""
         return call.trace_id in self._sent
 
     def is_abandoned(self, entry: Entry) -> bool:
+        """Says whether the entry's caller has left without the outcome, even if that is not committed yet."""
         call = self._live.get(entry.trace_id)
         return bool(entry.undelivered or (call and call.abandoned) or entry.trace_id in self._uncommitted)
 
     def is_open_elsewhere(self, entry: Entry) -> bool:
+        """Says whether another process is responsible for the entry."""
         return entry.process != self._store.database.process and entry.state.is_open
 
     async def adopt(self, call: Call, entry: Entry) -> Outcome | None:
-        """Takes an earlier call's owed outcome, for `call` to deliver."""
+        """Takes an earlier call's undelivered outcome for `call` to deliver, or returns None if it is gone."""
         self._adopted[call.trace_id] = entry.trace_id
         if (outcome := await self.table.adopt(entry.trace_id)) is None:
             del self._adopted[call.trace_id]
@@ -67,12 +83,17 @@ class Journal:
         return outcome
 
     def abandon(self, call: Call) -> None:
+        """Records that the caller has left, so that the call's outcome is kept for a repeat."""
         call.abandoned = True
         self.table.mark_undelivered(call.trace_id)
         if earlier := call.facts.get("replay_of"):
             self.table.mark_undelivered(earlier)
 
     def finished(self, call: Call, outcome: Outcome | None) -> None:
+        """Releases a call that has left the pipeline, and schedules its entry to be marked as delivered.
+
+        After an internal error the caller lacks the real outcome, so the entry is closed as undelivered instead.
+        """
         failure = outcome.error if outcome and outcome.error and outcome.error.code == "internal" else None
         if adopted := self._adopted.pop(call.trace_id, None):
             if failure:
@@ -86,7 +107,7 @@ class Journal:
                 self._confirm_soon(call.trace_id)
 
     async def recover(self, entry: Entry) -> bool:
-        """Closes the entry if nobody is working on it, and says whether it did."""
+        """Closes the entry if no live process is working on it, and says whether the entry was closed."""
         database = self._store.database
         if entry.process == database.process:
             # Only a failure of the store leaves one of our own entries open after its call.
@@ -98,23 +119,25 @@ class Journal:
         return orphan
 
     async def open(self) -> None:
+        """Recovers the entries of dead processes, now and at intervals."""
         await self._recover_all()
         self._background.every(_RECOVERY_SECONDS, self._store.clock, self._recover_all)
 
     async def close(self) -> None:
+        """Refuses further writes, and waits until finished calls are marked as delivered."""
         self._closed = True
         await self._background.close()
         await self._confirmations.drain()
 
     async def _read_in_outage(self, call: Call, proceed: Proceed) -> Outcome:
-        """A read is recorded only afterwards, so it must not start while that is known to be impossible."""
+        """Runs a read only if the store is back, because a read that cannot be audited must not start."""
         await self._store.database.recheck()
         return await proceed(call)
 
     async def _send(self, call: Call, proceed: Proceed) -> Outcome:
         call.mark("journal")
         if self._closed:
-            # Nothing waits for it any more, so the store would close under it.
+            # Shutdown no longer waits for new calls, so the store could close in the middle of this write.
             raise CallError("tool_offline", "Reach is shutting down, so the call was not sent. Call again.")
         await self._store.database.recheck()
         self._live[call.trace_id] = call
@@ -122,7 +145,7 @@ class Journal:
             call.upstream_key = call.facts["upstream_key"] = f"reach-{call.trace_id}"
         await self.table.send(call, self._opening_row(call))
         if call.abandoned and self._store.peers.divided and not (call.idempotency_key or call.decision):
-            # Its repeat may have gone to another process, and found nothing in the journal.
+            # The caller's repeat may have gone to another process, and found nothing in the journal.
             raise caller_left_error()
         self._sent.add(call.trace_id)
         arguments, carrier = call.arguments, call.tool.spec.idempotency_key.argument
@@ -142,13 +165,13 @@ class Journal:
         await asyncio.gather(*map(self.recover, await self.table.open_entries()))
 
     async def _confirm_delivery(self) -> None:
-        """Gathers finished calls for a while, then gives the last of them time to leave."""
+        """Marks a batch of finished calls as delivered, once the last answer has had time to reach the network."""
         await asyncio.sleep(_DELIVERY_SECONDS)
         left, self._unconfirmed = self._unconfirmed, []
         await asyncio.sleep(_DELIVERY_SECONDS)
-        # A repeat that has taken an outcome meanwhile confirms it for itself.
+        # A repeat that has taken an outcome meanwhile confirms the delivery itself.
         left = [*{*left} - {*self._adopted.values(), *self._unconfirmed}]
-        # Behind any `owe` that is still waiting for the database, or an owed outcome would be deleted.
+        # Wait for any uncommitted `mark_undelivered`, or an undelivered outcome would be deleted.
         if uncommitted := [self._uncommitted[trace_id] for trace_id in left if trace_id in self._uncommitted]:
             self._background.spawn(self._delivered_after(uncommitted, left))
         else:
@@ -160,5 +183,8 @@ class Journal:
 
 
 def caller_left_error() -> CallError:
-    """The caller's repeat either runs in this call's place, or is told what became of an earlier one."""
+    """Returns the error for a call that is dropped unsent because its caller has left.
+
+    Nothing is lost: the caller's repeat either runs in the dropped call's place, or gets an earlier call's outcome.
+    """
     return CallError("cancelled", "The caller left before the call was sent.")

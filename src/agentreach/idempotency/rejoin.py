@@ -4,15 +4,19 @@ from agentreach.core.call import Call
 
 
 class UnderWay(Exception):
-    """Tells the rejoin stage that the same call is running, and is not yet a task."""
+    """Tells the task runner's rejoin stage that an identical call is running and has not yet become a task."""
 
 
 def may_rejoin(call: Call) -> bool:
+    """Says whether a call should be given the running task of an identical call, if there is such a task."""
     repeatable = (call.tool.effect == "read" or call.tool.idempotency == "safe") and not call.idempotency_key
     return call.tool.spec.task is not None and not (repeatable or call.decision) and may_detach(call)
 
 
 def may_detach(call: Call) -> bool:
-    """A command's process ends with its answer, so it could not see a task through."""
+    """Says whether a call may be answered with a task id while its work goes on.
+
+    A call from the command line may not, because the command's process ends as soon as it has an answer.
+    """
     by_command = call.interface == "cli" or (call.decision and call.decision.via.startswith("cli"))
     return call.answer_early is not None and not (call.patient or call.parent or by_command)

@@ -1,7 +1,7 @@
-"""The stage that keeps a repeat behind its first call, until that call is in the journal.
+"""The stage that keeps a repeat behind its first call, until the first call is in the journal.
 
-The replay stage finds earlier calls in the journal alone. A write whose caller has left may not be there yet, so this
-stage makes sure that only one of the two goes on: the repeat waits, or else the first call is dropped.
+The replay stage finds earlier calls only in the journal. A write whose caller has left may not be there yet, so this
+stage lets only one of the two calls go on: either the repeat waits, or the first call is dropped.
 """
 
 from collections.abc import Awaitable
@@ -15,14 +15,17 @@ from agentreach.util.concurrency import BoundedPoll
 
 
 class RepeatOrder:
-    """Orders the identical calls of one process."""
+    """The stage that orders the identical calls of one process.
+
+    It needs the resolved tool and the validated arguments, and sets nothing on the call.
+    """
 
     def __init__(self, journal: Journal) -> None:
         self._journal = journal
         self._in_flight: dict[str, list[Call]] = {}
         """The calls in or beneath this stage, by fingerprint."""
         self._latest_arrival: LRUCache[str, int] = LRUCache(10_000)
-        """When the newest call with each fingerprint came."""
+        """When the newest call with each fingerprint arrived."""
 
     def __call__(self, call: Call, proceed: Proceed) -> Awaitable[Outcome]:
         if call.tool.effect == "read" and not call.idempotency_key:

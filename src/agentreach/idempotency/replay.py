@@ -1,15 +1,13 @@
-"""The replay stage: a call that was already made gets that call's outcome, or is held, and is not run again.
+"""The replay stage: a call that was already made gets the earlier outcome, or is held, instead of running again.
 
 | The journal has                                                | The call                       |
 |----------------------------------------------------------------|--------------------------------|
-| Its idempotency key                                            | Gets that entry's outcome      |
+| The call's idempotency key                                     | Gets that entry's outcome      |
 | An identical write whose outcome its caller never got          | Gets that outcome, once        |
-| The same, but the caller has made another write since          | Is held                        |
-| An identical write that may or may not have run                | Is held                        |
+| The same, but the caller has made another write since          | Is held for approval           |
+| An identical write that may or may not have run                | Is held for approval           |
 
 A tool that is safe to repeat just runs in the last three cases, unless that would waste an approval.
-
-Keeps a held write in sight of its repeats, from when it stops being pending until it is in the journal.
 """
 
 from collections.abc import Awaitable, Callable
@@ -32,23 +30,32 @@ from agentreach.util.concurrency import BoundedPoll, Polling
 from agentreach.util.headers import answer_was_lost
 
 IDENTICAL_HOLD = "identical_hold"
-"""The fact, in a call's record, that an identical call was held when it came."""
+"""The audit key for the id of an identical call's approval, which was pending when this call arrived."""
 
 
 class HeldWrites:
+    """Keeps a held write visible to its repeats, between the decision on the write and its SENT entry.
+
+    Without a HELD entry, a repeat that arrived in that gap would find neither a pending approval nor a write.
+    """
+
     def __init__(self, store: Store) -> None:
         self._database = store.database
         self._holds = ApprovalTable(store)
         self._journal = JournalTable(store)
 
     def record_hold(self, call: Call, outcome: Outcome) -> None:
-        """A key settles the race by itself, and so does a plan for its steps. A fallback's first call speaks for it."""
+        """Adds a HELD entry to the call's final commit, if the outcome is a write that awaits approval.
+
+        No entry is needed for a call with a key, a nested call or a plan. The key, the outer call or the stored plan
+        already lets a repeat find those.
+        """
         answered_for = call.idempotency_key or call.parent or outcome.steps
         if outcome.approval and outcome.executed == "no" and call.tool.effect != "read" and not answered_for:
             call.writes.append(self._journal.hold(call, outcome.approval))
 
     async def withdraw_if_duplicate(self, call: Call, outcome: Outcome) -> bool:
-        """Whether the call got a second hold because the first was decided under it. That one is then withdrawn."""
+        """Withdraws the call's new approval if an identical call was approved meanwhile, and says whether it did."""
         seen, own = call.facts.get(IDENTICAL_HOLD), outcome.approval
         if not (seen and own and own.id != seen and outcome.executed == "no"):
             return False
@@ -61,7 +68,10 @@ class HeldWrites:
         return True
 
     async def may_be_starting(self, call: Call, entry: Entry) -> bool:
-        """Whether the journal must be read again, since the held call is about to be there, or may be by now."""
+        """Says whether to read the journal again, because a held write may be about to be sent or may have ended.
+
+        If the write was approved and its process has died, this sets `call.hold_reason` instead.
+        """
         hold = await self._holds.get(entry.approval)
         if hold and hold.state == "pending":
             call.facts[IDENTICAL_HOLD] = hold.id
@@ -82,6 +92,18 @@ _DISCONNECT_SECONDS = 2.0
 
 
 class Replay:
+    """The stage that answers a repeat from the journal, and stores the outcome of a call that is not a repeat.
+
+    It needs the resolved tool and the validated arguments. It sets `call.hold_reason` when a person must decide, and
+    adds the entry's last change to `call.writes`, which the audit stage commits with the audit record.
+
+    Args:
+        journal: The journal stage.
+        held: The journal's entries for writes that await approval.
+        clock: The clock that dates a replayed outcome.
+        refresh_outcome: Replaces a stored outcome that asks for approval with what became of the approval.
+    """
+
     def __init__(
         self, journal: Journal, held: HeldWrites, clock: Clock, refresh_outcome: Callable[[Outcome], Awaitable[Outcome]]
     ) -> None:
@@ -123,7 +145,8 @@ class Replay:
         return outcome
 
     def _final_statements(self, call: Call, outcome: Outcome) -> list[Statement]:
-        # A paused plan answers for its own repeats, but not for those of a tool whose fallback it is.
+        """Returns the statements that store the outcome, or that delete the entry if nothing ran."""
+        # A paused plan recognises its own repeats, but not the repeats of a tool that fell back to the plan.
         begun = "fallback" in call.facts and any(step.executed == "yes" for step in outcome.steps)
         if (outcome.executed == "no" and not begun) or (call.tool.effect == "read" and call.outage):
             return [
@@ -135,6 +158,7 @@ class Replay:
         return self._table.store_outcome(call, outcome, state)
 
     async def _by_key(self, call: Call) -> Outcome | None:
+        """Returns the outcome of the call that has this key, waiting if need be, or None once the key is reserved."""
         poll = _RepeatPoll(call)
         while entry := await self._journal.claim(call):
             if entry.fingerprint not in call.fingerprints():
@@ -147,7 +171,10 @@ class Replay:
         return None
 
     async def _identical(self, call: Call) -> list[Entry]:
-        """A repeat can arrive here before the process that has the first call notices that its caller has gone."""
+        """Returns the entries of identical calls, waiting briefly on those that are open in another process.
+
+        A repeat can arrive here before the other process notices that the first call's caller has gone.
+        """
         polling, awaited = Polling(), None
         while True:
             entries = await self._table.find_identical(call)
@@ -160,7 +187,10 @@ class Replay:
             await polling.wait()
 
     async def _by_repeat(self, call: Call) -> Outcome | None:
-        """Looks for an identical write whose caller does not know how it ended."""
+        """Returns the undelivered outcome of an identical write, or None if the call is to go on.
+
+        This sets `call.hold_reason` if an identical write may have run and its outcome cannot answer the call.
+        """
         poll = _RepeatPoll(call)
         while True:
             entries = await self._identical(call)
@@ -181,7 +211,7 @@ class Replay:
             starting = [
                 await self._held.may_be_starting(call, entry) for entry in repeated if entry.state is EntryState.HELD
             ]
-            # An outcome that another repeat took first is owed again if that one's caller has left too.
+            # If another repeat took the outcome first, it becomes undelivered again should that caller leave too.
             if not (
                 any(starting) or any(entry.state not in (EntryState.UNKNOWN, EntryState.HELD) for entry in undelivered)
             ):
@@ -197,7 +227,10 @@ class Replay:
         return None
 
     async def _is_stale(self, call: Call, entry: Entry) -> bool:
-        """After another write, nobody can tell a retry from a new call, and the old outcome may no longer be true."""
+        """Says whether the caller has made another write since the entry was sent.
+
+        After another write, nobody can tell a retry from a new call, and the old outcome may no longer be true.
+        """
         was_sent = entry.state is EntryState.SENT or entry.state.has_outcome
         return was_sent and await self._table.is_overtaken(call, entry.trace_id, entry.sent_ns)
 
@@ -214,7 +247,10 @@ class Replay:
 
 
 class _RepeatPoll(BoundedPoll):
-    """A call that can be given a task does its waiting in the rejoin stage, since the earlier one may become one."""
+    """Waits for an earlier identical call to end.
+
+    A call that could be given a task waits in the rejoin stage instead, since the earlier call may become a task.
+    """
 
     def __init__(self, call: Call) -> None:
         super().__init__(call)
@@ -227,16 +263,21 @@ class _RepeatPoll(BoundedPoll):
 
 
 def overtaken(seconds: float) -> str:
-    """Gives the reason for holding the repeat of an undelivered write, when another write has followed that one."""
+    """Returns the reason for holding the repeat of an undelivered write that another write has followed."""
     return f"an identical call was made {ago(seconds)}, before your latest write, and this would run it a second time"
 
 
 def _answers_for(call: Call, entry: Entry) -> bool:
-    """A tool that is safe to repeat runs afresh, but the outcome of an approved call saves a second approval."""
+    """Says whether the entry's outcome may answer the call.
+
+    A tool that is safe to repeat runs afresh, unless the earlier call was approved: its outcome saves a second
+    approval.
+    """
     return call.tool.idempotency != "safe" or entry.trace_id.endswith(".approval")
 
 
 def key_reused() -> CallError:
+    """Returns the error for an idempotency key that was first used with another tool or other arguments."""
     return CallError("conflict", "This idempotency key was used for a different call. Use a new key.")
 
 

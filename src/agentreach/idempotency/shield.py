@@ -1,4 +1,4 @@
-"""The delivery stage: a write or a task runs to its end, even when its caller has gone."""
+"""The shield stage: a write or a task runs to its end, even when its caller has gone."""
 
 import asyncio
 from collections.abc import Awaitable
@@ -19,6 +19,12 @@ class TaskRecorder(Protocol):
 
 
 class Shield:
+    """The stage that runs the rest of the pipeline in an asyncio task, out of reach of the caller's cancellation.
+
+    It comes before the tool is resolved, and needs only the call's name. It sets `call.answer_early`, and marks the
+    call as abandoned when the caller leaves. A plain read passes straight through.
+    """
+
     def __init__(self, catalog: Catalog, journal: Journal, tasks: TaskRecorder) -> None:
         self._catalog = catalog
         self._journal = journal
@@ -32,6 +38,7 @@ class Shield:
         return self._shielded(call, proceed)
 
     async def drain(self) -> None:
+        """Waits for every shielded call to end."""
         await self._running.drain()
 
     async def _shielded(self, call: Call, proceed: Proceed) -> Outcome:
@@ -49,6 +56,7 @@ class Shield:
             raise
 
     def _answer_early(self, call: Call, answer: asyncio.Future[Outcome], pending: Outcome) -> None:
+        """Answers the caller with a task id. The real outcome is undelivered until the caller fetches it."""
         self._journal.abandon(call)
         if not answer.done():
             answer.set_result(pending)
@@ -77,5 +85,5 @@ def _copy_result(answer: asyncio.Future[Outcome], work: asyncio.Task[Outcome]) -
 
 
 def _is_cancellable(call: Call) -> bool:
-    """A read that has not become a task, so that nobody could ever ask for its result."""
+    """Says whether the call is a read with no key and no task, whose result nobody could ask for later."""
     return call.resolved and call.tool.effect == "read" and not call.idempotency_key and "task" not in call.facts

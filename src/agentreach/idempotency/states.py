@@ -4,7 +4,7 @@ from enum import StrEnum
 
 
 class EntryState(StrEnum):
-    """How far a journalled call has come. The values are stored, and appear in SQL and indexes, so they never change."""
+    """How far a journalled call has come. The values are stored and appear in SQL, so they never change."""
 
     CLAIMED = "claimed"
     """The call has reserved its idempotency key. Nothing has been sent."""

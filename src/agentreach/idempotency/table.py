@@ -1,11 +1,7 @@
-"""The journal of writes and of callers' idempotency keys.
+"""The SQL of the journal. The package's docstring has the state diagram that these statements implement.
 
-An entry is `claimed` while it only holds a key, `sent` from just before the request leaves, and `answered` once its
-outcome is stored. It is `done` when that outcome has left this process, and `unknown` if nobody knows whether it ran.
-An entry is `owed` while its caller has not received the outcome. A `held` one stands for a write that awaits approval.
-An entry is overtaken once its caller has sent another write, after which its outcome may no longer be true.
-
-Writes with unknown outcomes, until a person says whether they took effect.
+The column `owed` is the flag `undelivered`. States are written out in the SQL so that partial indexes can be used. The
+table `last_writes` has each caller's latest write, which shows whether an older outcome may be out of date.
 """
 
 import asyncio
@@ -24,7 +20,7 @@ from agentreach.storage.store import Store
 from agentreach.util.headers import earlier_spellings
 
 REPEAT_WINDOW = 10 * MINUTE
-"""How long an identical call counts as a repeat of a write that is in doubt or undelivered."""
+"""How long an identical call counts as a repeat of a write whose outcome is unknown or undelivered."""
 
 _OPEN = "state IN ('claimed', 'sent', 'answered')"
 _SELECT = "SELECT trace_id, fingerprint, process, state, owed, COALESCE(ran, changed), sent_ns FROM journal"
@@ -32,11 +28,14 @@ _INSERT = "INSERT INTO journal VALUES (?, ?, ?, ?, ?, ?, NULL, ?, ?, ?, ?, NULL)
 
 
 class Entry(NamedTuple):
+    """One row of the journal, without its outcome."""
+
     trace_id: str
     fingerprint: str
     process: str
     state: EntryState
     undelivered: bool
+    """Whether the caller left, or the process died, before the caller received the outcome."""
     ran: float
     """When the call ended, or when it was sent if its end is not known."""
     sent_ns: int | None
@@ -44,11 +43,13 @@ class Entry(NamedTuple):
 
     @property
     def approval(self) -> str:
-        """Of a `held` entry."""
+        """The id of the approval that a HELD entry stands for."""
         return self.trace_id.partition(" ")[0]
 
 
 class JournalTable:
+    """Reads and changes journal entries. A method that returns statements leaves the commit to its caller."""
+
     def __init__(self, store: Store) -> None:
         self._store = store
         self._database = store.database
@@ -56,7 +57,7 @@ class JournalTable:
         store.expires("last_writes", guards_writes=True)
 
     async def claim(self, call: Call) -> Entry | None:
-        """Takes the call's idempotency key, or gives the entry that has it."""
+        """Reserves the call's idempotency key and returns None, or returns the entry that already has the key."""
         key, now = _key(call), self._store.jumps.now(DAY)
         for spelling in earlier_spellings(call.idempotency_key or ""):
             # Only an entry from before keys were decoded can have this key so spelled. A later one has another key.
@@ -68,18 +69,18 @@ class JournalTable:
             (f"{_INSERT} ON CONFLICT DO NOTHING", self._row(call, EntryState.CLAIMED, None)),
         )
         rows = await self._database.look_up(f"{_SELECT} WHERE key = ?", key)
-        if not rows:  # Its holder has let go since.
+        if not rows:  # The call that had the key has released it meanwhile.
             return await self.claim(call)
         return None if rows[0][0] == call.trace_id else _entry(rows[0])
 
     async def find_identical(self, call: Call) -> list[Entry]:
-        """Gives the identical calls, still open or recent, whose caller may not know how they ended."""
-        # Taken first: news that is committed during the query may be neither in its rows nor here afterwards.
+        """Returns the identical calls, open or recent, whose caller may not know how they ended, oldest first."""
+        # Copy this first: a flag committed during the query could be missing from both the rows and a later copy.
         uncommitted = [*self._store.owing]
-        not_delivered = "" if uncommitted else "AND (state != 'done' OR owed = 1)"
+        pending = "" if uncommitted else "AND (state != 'done' OR owed = 1)"
         identical = f"{_SELECT} WHERE fingerprint IN (?, ?)"
         rows = await self._database.look_up(
-            f"{identical} AND changed > ? {not_delivered} UNION ALL {identical} AND {_OPEN} AND changed <= ? ORDER BY 6",
+            f"{identical} AND changed > ? {pending} UNION ALL {identical} AND {_OPEN} AND changed <= ? ORDER BY 6",
             *(*call.fingerprints(), repeats_since(self._store)) * 2,
         )
         entries = [_entry(row)._replace(undelivered=True) if row[0] in uncommitted else _entry(row) for row in rows]
@@ -102,6 +103,7 @@ class JournalTable:
         return any(not (other.startswith(f"{trace_id}.") or call.trace_id.startswith(f"{other}.")) for (other,) in rows)
 
     def send(self, call: Call, audit_row: Statement) -> Awaitable[object]:
+        """Commits the call's SENT entry and its opening audit row in one transaction, synced to disk."""
         upsert = f"{_INSERT} ON CONFLICT (trace_id) DO UPDATE SET state = 'sent', sent_ns = excluded.sent_ns"
         replaced = [self.forget(_held_id(call.decision.approval, call))] if call.decision else []
         if call.decision and not call.idempotency_key:
@@ -112,14 +114,17 @@ class JournalTable:
         return self._database.write((upsert, row), audit_row, *replaced, *self._store.jumps.saving(), synced=True)
 
     def hold(self, call: Call, approval: Approval) -> Statement:
-        """Dated when the hold expires, so that it counts as recent until then."""
+        """Returns the statement that adds a HELD entry.
+
+        The entry is dated at the approval's expiry, so that the entry counts as recent until then.
+        """
         ends, process = approval.expires_at.timestamp(), self._database.process
         identity = _held_id(approval.id, call), call.fingerprint(), None
         row = *identity, process, EntryState.HELD.value, 0, ends, ends + DAY, None, None
         return f"{_INSERT} ON CONFLICT DO NOTHING", row
 
     def store_outcome(self, call: Call, outcome: Outcome, state: EntryState) -> list[Statement]:
-        """Stores the outcome of a call that ran or may have, and notes a write as its caller's latest."""
+        """Returns the statements that store a call's outcome, and that record a write as its caller's latest."""
         now, sealed = self._store.clock.now(), self._store.vault.seal(outcome)
         update = "UPDATE journal SET state = ?, outcome = ?, changed = ?, expires = ? WHERE trace_id = ?"
         concluded = update, (state.value, sealed, now, now + DAY, call.trace_id)
@@ -130,23 +135,29 @@ class JournalTable:
         )
 
     def forget(self, trace_id: str) -> Statement:
+        """Returns the statement that deletes an entry, which also frees the entry's key."""
         return "DELETE FROM journal WHERE trace_id = ?", (trace_id,)
 
     def record_not_run(self, call: Call) -> Statement:
-        """Remembers, without taking the key, that its caller was told that nothing ran."""
+        """Returns the statement that remembers, without taking the key, that the caller was told that nothing ran.
+
+        A delayed call with the same key, whose caller has left, must not then run and make that answer false.
+        """
         now = self._store.clock.now()
         identity = _not_run_id(call), "", None
         row = *identity, self._database.process, EntryState.DONE.value, 0, now, now + DAY, None, None
         return f"{_INSERT} ON CONFLICT DO NOTHING", row
 
     async def was_not_run(self, call: Call) -> bool:
+        """Says whether the caller has been told that a call with this idempotency key did not run."""
         return bool(await self._database.look_up(f"{_SELECT} WHERE trace_id = ?", _not_run_id(call)))
 
     def mark_undelivered(self, trace_id: str) -> None:
+        """Flags an entry as undelivered. This process sees the flag at once, and the commit is retried if it fails."""
         self._store.owe(trace_id, ("UPDATE journal SET owed = 1 WHERE trace_id = ?", (trace_id,)))
 
     async def collect(self, trace_id: str, *, only_if_undelivered: bool) -> Outcome | None:
-        """The stored outcome, which is then no longer owed, unless its caller leaves meanwhile."""
+        """Returns the stored outcome and clears the flag `undelivered`, which a cancellation sets again."""
         update = "UPDATE journal SET owed = 0 WHERE trace_id = ? AND owed >= ? RETURNING outcome"
         try:
             return self._outcome(await self._database.change(update, trace_id, int(only_if_undelivered)))
@@ -155,10 +166,14 @@ class JournalTable:
             raise
 
     async def outcome_of(self, trace_id: str) -> Outcome | None:
+        """Returns the stored outcome, if there is any, and leaves the entry unchanged."""
         return self._outcome(await self._database.read("SELECT outcome FROM journal WHERE trace_id = ?", trace_id))
 
     async def adopt(self, trace_id: str) -> Outcome | None:
-        """An owed outcome, which this process must now deliver: should it die first, that is owed again."""
+        """Takes an undelivered outcome for this process to deliver. Only one of several racing repeats gets it.
+
+        The entry becomes ANSWERED again, so recovery flags it as undelivered once more if this process dies.
+        """
         rows = await self._database.change(
             "UPDATE journal SET owed = 0, state = 'answered', process = ? "
             "WHERE trace_id = ? AND owed = 1 AND state IN ('answered', 'done') RETURNING outcome",
@@ -168,6 +183,7 @@ class JournalTable:
         return self._outcome(rows)
 
     def mark_delivered(self, trace_ids: Sequence[str]) -> None:
+        """Moves this process's ANSWERED entries to DONE, and deletes the delivered entries that have no key."""
         for start in range(0, len(trace_ids), 500):
             part = trace_ids[start : start + 500]
             answered = f"state = 'answered' AND process = ? AND trace_id IN {placeholders(len(part))}"
@@ -178,6 +194,7 @@ class JournalTable:
             )
 
     async def open_entries(self) -> list[Entry]:
+        """Returns every entry for which some process is responsible."""
         return [_entry(row) for row in await self._database.read(f"{_SELECT} WHERE {_OPEN}")]
 
     def recover(self, entry: Entry) -> Awaitable[object]:
@@ -189,7 +206,7 @@ class JournalTable:
         )
 
     def close_failed(self, call: Call, *, ran: bool) -> None:
-        """Closes the entry of a call that the store failed, whichever of its commits got through."""
+        """Closes the entry of a call during which the store failed, whichever of the call's commits succeeded."""
         unsent = [] if ran else [self.forget(call.trace_id)]
         self._store.owe(
             call.trace_id, *unsent, *_recovery_statements(call.trace_id, self._store.clock.now(), undelivered=True)
@@ -220,7 +237,10 @@ def _entry(row: Row) -> Entry:
 
 
 def _record_latest_write(trace_id: str, nested: bool) -> Statement:
-    """Nested writes have a row of their own, so that a plan's steps cannot hide a write that was made beside it."""
+    """Returns the statement that records an entry as its caller's latest write.
+
+    Nested writes have a row of their own, so that a plan's steps cannot hide a write that was made beside the plan.
+    """
     return (
         f"INSERT INTO last_writes SELECT scope, process, {int(nested)}, trace_id, fingerprint, sent_ns, expires "
         "FROM journal WHERE trace_id = ? AND sent_ns IS NOT NULL ON CONFLICT (scope, process, nested) DO UPDATE SET "
@@ -231,7 +251,7 @@ def _record_latest_write(trace_id: str, nested: bool) -> Statement:
 
 
 def _recovery_statements(trace_id: str, now: float, *, undelivered: bool) -> list[Statement]:
-    """Each statement does nothing if the entry has moved on.
+    """Returns the statements that close an orphaned entry. Each does nothing if the entry is in another state.
 
     The repeat window starts now, since the call may have run, or Reach been down, for longer than the window lasts.
     """

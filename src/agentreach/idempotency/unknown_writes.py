@@ -1,4 +1,4 @@
-"""Writes with unknown outcomes, until a person says whether they took effect."""
+"""Writes with unknown outcomes, which are listed until an operator says whether they took effect."""
 
 from agentreach.core.codec import JsonObject
 from agentreach.core.outcome import Outcome
@@ -12,6 +12,11 @@ _MAX_LISTED = 200
 
 
 class UnknownWriteTable:
+    """Lists and resolves unknown writes.
+
+    The journal forgets an entry after a day, so unknown writes are copied to the table `doubts`, which keeps them.
+    """
+
     def __init__(self, store: Store) -> None:
         self._store = store
         self._database = store.database
@@ -19,14 +24,22 @@ class UnknownWriteTable:
         store.sweeps(lambda _: self._copy_from_journal())
 
     async def unresolved(self, trace_id: str | None = None) -> list[JsonObject]:
-        """Their audit records, the latest first."""
+        """Returns the audit records of the unresolved writes, latest first, or only the record with `trace_id`."""
         await self._copy_from_journal()
         if trace_id is not None:
             return await self._audit.where(f"trace_id = ? AND {_UNRESOLVED}", trace_id)
         return await self._audit.where(f"{_UNRESOLVED} ORDER BY trace_id DESC LIMIT {_MAX_LISTED}")
 
     async def resolve(self, trace_id: str, outcome: Outcome | None) -> bool:
-        """True for the one verdict that counts. `outcome` is what a replay gets; None lets the call be made afresh."""
+        """Records an operator's verdict on an unknown write.
+
+        Args:
+            trace_id: The write's trace id.
+            outcome: What a repeat with the same key gets. None means that the write did not run and may be made again.
+
+        Returns:
+            Whether this was the first verdict. Later verdicts change nothing.
+        """
         unresolved = f"{_UNKNOWN} AND EXISTS (SELECT 1 FROM doubts WHERE trace_id = journal.trace_id AND settled = 0)"
         conclude = f"UPDATE journal SET state = 'done', owed = 0, outcome = ? WHERE {unresolved}"
         _, rows = await self._database.write(
