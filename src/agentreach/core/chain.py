@@ -1,7 +1,6 @@
-"""Joining stages into one callable."""
+"""Joins a list of stages into one callable."""
 
 from collections.abc import Awaitable, Callable, Sequence
-from types import FunctionType, MethodType
 from typing import Any, TypeVar
 
 from agentreach.core.call import Call, Check, Proceed, Stage
@@ -10,10 +9,11 @@ from agentreach.core.outcome import Outcome
 F = TypeVar("F", bound=Callable[..., Any])
 
 Step = Stage | tuple[Check, ...] | None
-"""A stage, some checks, or the place of a stage that is not needed."""
+"""A stage, some checks, or None in the place of a stage that is not needed."""
 
 
 def chain(steps: Sequence[Step], last: Proceed) -> Proceed:
+    """Returns a callable that takes a call through each of `steps` in order, and then to `last`."""
     for step in reversed(steps):
         if step:
             last = _checked(step, last) if isinstance(step, tuple) else _linked(step, last)
@@ -21,13 +21,8 @@ def chain(steps: Sequence[Step], last: Proceed) -> Proceed:
 
 
 def _linked(stage: Stage, rest: Proceed) -> Proceed:
-    """A copy of the stage whose last parameter defaults to `rest`. A wrapper would add a frame to every stage."""
     run = _bound(stage)
-    function = run.__func__ if isinstance(run, MethodType) else run
-    if not isinstance(function, FunctionType) or function.__defaults__ or function.__kwdefaults__:
-        return lambda call: run(call, rest)
-    copy = FunctionType(function.__code__, function.__globals__, None, (rest,), function.__closure__)
-    return MethodType(copy, run.__self__) if isinstance(run, MethodType) else copy
+    return lambda call: run(call, rest)
 
 
 def _checked(checks: tuple[Check, ...], rest: Proceed) -> Proceed:
@@ -42,5 +37,5 @@ def _checked(checks: tuple[Check, ...], rest: Proceed) -> Proceed:
 
 
 def _bound(step: F) -> F:
-    """A bound method is called faster than an instance is."""
+    """Returns a callable instance's `__call__` method, which Python calls faster than it calls the instance."""
     return step if hasattr(step, "__name__") else step.__call__  # type: ignore[operator]
