@@ -1,17 +1,13 @@
-"""A tool as its author describes it.
+"""A tool's settings, as its author writes them in a config file or passes them to `register`.
 
-The settings that say whether a tool is up, and how a change reaches its callers.
-
-What an author can say of a tool that takes long.
-
-Rules about argument values, as grants and `confirm` state them.
-
-What the operator wants hidden in arguments and results.
+To add a setting, add a field to `ToolSettings` and read `call.tool.spec` in the stage that acts on the setting. Mark
+the field with `OnRollback` if the setting is a safeguard. The docstrings here become the descriptions in the schema.
 """
 
 import re
 from datetime import UTC, date, datetime, time
 from decimal import Decimal
+from enum import Enum, auto
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, model_validator
@@ -208,6 +204,21 @@ class Fallback(Model):
         return self
 
 
+class OnRollback(Enum):
+    """Marks a tool setting that survives a rollback, so that running an earlier version evades no safeguard.
+
+    The same holds for a version that a session is pinned to, or that a rollout serves. A setting without this mark
+    goes back to the earlier version's value.
+    """
+
+    KEEP = auto()
+    """The current version's value holds."""
+    KEEP_IF_SET = auto()
+    """The current version's value holds, unless that value is empty or false."""
+    MERGE = auto()
+    """The items of both versions' lists hold."""
+
+
 class ToolSettings(Model):
     """Everything that can be said of a tool apart from its name and back end. A source's `overrides` take these."""
 
@@ -220,17 +231,17 @@ class ToolSettings(Model):
 
     effect: Effect | None = None
     """Inferred from the name and the back end when absent."""
-    confirm: Confirm | None = None
+    confirm: Annotated[Confirm | None, OnRollback.KEEP_IF_SET] = None
     """Whether calls need approval. Default: when destructive."""
-    approver: str | None = None
+    approver: Annotated[str | None, OnRollback.KEEP_IF_SET] = None
     """Only an operator with this role may approve."""
     agent: str | None = None
     """The entry of `agents` under whose grants a Python tool's own calls are made. Default: its caller's."""
-    rate: Rate | None = None
+    rate: Annotated[Rate | None, OnRollback.KEEP_IF_SET] = None
     """A limit over all callers."""
     normalize: dict[str, str] = Field(default_factory=dict)
     """A normaliser for each argument that its schema's `format` does not settle."""
-    mask: list[Mask] = Field(default_factory=list)
+    mask: Annotated[list[Mask], OnRollback.MERGE] = Field(default_factory=list)
 
     idempotency: Idempotency | None = None
     """Default: safe for a read, otherwise none."""
@@ -248,10 +259,10 @@ class ToolSettings(Model):
     fallback: Fallback | None = None
     health: Probe | None = None
     rollout: Rollout | None = None
-    deprecate_after: Moment | None = None
+    deprecate_after: Annotated[Moment | None, OnRollback.KEEP_IF_SET] = None
     """From then on, every result carries a warning."""
 
-    tags: list[str] = Field(default_factory=list)
+    tags: Annotated[list[str], OnRollback.KEEP] = Field(default_factory=list)
     category: str | None = None
     examples: list[str] = Field(default_factory=list)
     """Requests that this tool answers."""
@@ -267,6 +278,18 @@ class ToolSettings(Model):
     """A successful result. One of another shape is delivered with a warning."""
     summarize: bool = False
     """Have the `llm` summarise prose that is past the budget."""
+
+
+def surviving_settings(earlier: ToolSettings, current: ToolSettings) -> dict[str, Any]:
+    """Returns the settings that override an earlier version's own, as their `OnRollback` marks say."""
+    kept = {}
+    for name, setting in ToolSettings.model_fields.items():
+        old, new = getattr(earlier, name), getattr(current, name)
+        if OnRollback.MERGE in setting.metadata:
+            kept[name] = [*old, *(item for item in new if item not in old)]
+        elif OnRollback.KEEP in setting.metadata or (new and OnRollback.KEEP_IF_SET in setting.metadata):
+            kept[name] = new
+    return kept
 
 
 class ToolSpec(ToolSettings):

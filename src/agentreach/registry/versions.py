@@ -17,7 +17,7 @@ from agentreach.core import codec
 from agentreach.core.codec import JsonObject
 from agentreach.core.errors import CallError, ConfigError
 from agentreach.core.secrets import Secrets
-from agentreach.core.spec import Effect, ToolSpec
+from agentreach.core.spec import Effect, ToolSpec, surviving_settings
 from agentreach.core.tool import Tool
 from agentreach.registry.retirement import Retirement
 from agentreach.storage.database import Row
@@ -96,8 +96,6 @@ class Versions:
 
 log = logging.getLogger("agentreach")
 
-_GUARDS = ("confirm", "approver", "rate", "deprecate_after")
-
 
 class History:
     """Provides the earlier versions of tools, for pinned sessions, rollouts and rollbacks."""
@@ -172,9 +170,7 @@ def guarded(other: Tool, current: Tool) -> Tool | None:
         return None
     made = current.derived(_guarded_versions)
     if other not in made:
-        guards = {key: value for key in _GUARDS if (value := getattr(current.spec, key))}
-        masks = [*other.spec.mask, *(mask for mask in current.spec.mask if mask not in other.spec.mask)]
-        spec = other.spec.model_copy(update={**guards, "mask": masks, "tags": current.spec.tags})
+        spec = other.spec.model_copy(update=surviving_settings(other.spec, current.spec))
         made[other] = replace(other, spec=spec, _derived={})
         if get_args(Effect).index(current.effect) > get_args(Effect).index(other.effect):
             made[other].effect, made[other].idempotency = current.effect, current.idempotency
