@@ -26,7 +26,7 @@ class Sample(NamedTuple):
 async def samples(session, family, cases, held_out, *, small=False):
     found = []
     for case in cases:
-        explanation = await session.services.router.explain(session.caller, case.query)
+        explanation = await session.engine.router.explain(session.caller, case.query)
         right = bool(explanation.reasons) and explanation.reasons[0].name in (*case.tools, *case.also_ok)
         found.append(Sample(family, small, held_out(case), bool(case.tools), right, explanation.evidence))
     return found

@@ -48,19 +48,21 @@ async def main():
         tools={"order": {"effect": "read", "input": SCHEMA, "mock": {}}},
     ) as reach:
         call = Call((await reach.session()).caller, "order", ARGUMENTS, resolved=True)
-        call.tool = reach.registry.named("order")
+        call.tool = reach.engine.registry.named("order")
         is_valid = jsonschema_rs.validator_for(SCHEMA).is_valid
-        compare("valid arguments", lambda: reach.arguments(call), "the bare validator", lambda: is_valid(ARGUMENTS))
+        compare(
+            "valid arguments", lambda: reach.engine.arguments(call), "the bare validator", lambda: is_valid(ARGUMENTS)
+        )
 
         payload, wanted = codec.encode(ORDER), [secret.encode() for secret in SECRETS]
         compare(
             f"{len(SECRETS)} secrets in {len(payload)} bytes",
-            lambda: reach.secrets.found_in(payload),
+            lambda: reach.engine.secrets.found_in(payload),
             "one search for each",
             lambda: any(secret in payload for secret in wanted),
         )
 
-        redaction = Redaction(reach.config.settings, reach.secrets, reach.registry)
+        redaction = Redaction(reach.engine.config.settings, reach.engine.secrets, reach.engine.registry)
         outcome = Outcome(data=[ORDER] * (50_000_000 // len(payload)) + [SECRETS[0]])
         began = time.perf_counter()
         outcome.payload()

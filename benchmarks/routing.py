@@ -60,11 +60,11 @@ class Sets:
     @asynccontextmanager
     async def reach(self, mode, tools):
         async with Reach(store=str(self.store), routing=MODES[mode]) as reach:
-            await reach.services.router.forget(None)
+            await reach.engine.router.forget(None)
             await reach.register(*tools)
             await reach.ready()
             yield reach
-            if problems := reach.services.router.problems:
+            if problems := reach.engine.router.problems:
                 raise SystemExit(problems[0])
 
     def fastmcp(self, tools, cases):

@@ -1,35 +1,60 @@
 """The one path that every call takes, whichever interface it came through."""
 
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable
 from functools import partial
 
-from agentreach.access.grants import constrain
-from agentreach.arguments.stage import admit
-from agentreach.core.call import Call, Proceed
+from agentreach.access.grants import Grants, constrain
+from agentreach.access.rate_limit import Loops, RateLimit
+from agentreach.approvals.outcomes import refresh_outcome
+from agentreach.approvals.stage import ApprovalStage
+from agentreach.arguments.stage import Arguments, admit
+from agentreach.audit.stage import Audit
+from agentreach.config.settings import Settings
+from agentreach.core.call import Call, Proceed, Stage
 from agentreach.core.chain import Step, chain
 from agentreach.core.errors import CallError
 from agentreach.core.outcome import Outcome
 from agentreach.core.tool import Tool
-from agentreach.execution.invoke import invoke
+from agentreach.execution.breaker import Breakers, SharedBreakers
+from agentreach.execution.cache import Cache
+from agentreach.execution.concurrency import Queues
+from agentreach.execution.fallback import Fallbacks
+from agentreach.execution.invoke import Finalize, invoke
 from agentreach.execution.nesting import limit_nesting, nest
-from agentreach.stages import Stages
+from agentreach.execution.retry import Retry
+from agentreach.execution.timeout import Deadlines
+from agentreach.idempotency.journal import Journal
+from agentreach.idempotency.repeat_order import RepeatOrder
+from agentreach.idempotency.replay import HeldWrites, Replay
+from agentreach.idempotency.shield import Shield
+from agentreach.redaction.placeholders import Placeholders
+from agentreach.redaction.stage import Redaction
+from agentreach.registry.registry import Registry
+from agentreach.registry.resolve import Availability, Resolve
+from agentreach.results.service import Results
+from agentreach.routing.router import Router
+from agentreach.storage.approvals import ApprovalTable
+from agentreach.storage.limits import RateTable
+from agentreach.storage.store import Store
+from agentreach.tasks.polling import Jobs
+from agentreach.tasks.service import Tasks
 
 
-def _for_any_call(stages: Stages) -> list[Step]:
+def _for_any_call(stages: "Pipeline") -> list[Step]:
     """A call goes down this list and the next to its adapter, and the outcome comes back up."""
     return [
         # Whatever happens beneath, there is one outcome, worded for the model and on record.
-        stages.delivery,
+        stages.shield,
         stages.audit,
         stages.view,
-        stages.conclude,
+        stages.finalize,
         # Which tool is meant?
         nest,
         stages.resolve,
     ]
 
 
-def _for_tool(stages: Stages, tool: Tool) -> list[Step]:
+def _for_tool(stages: "Pipeline", tool: Tool) -> list[Step]:
     spec = tool.spec
     return [
         stages.learn,
@@ -46,7 +71,7 @@ def _for_tool(stages: Stages, tool: Tool) -> list[Step]:
         # May it run now?
         stages.placeholders if tool.effect != "read" else None,
         stages.rate_limit,
-        stages.confirm,
+        stages.approval,
         stages.replay.after_approval if tool.effect != "read" else None,
         stages.fallbacks if spec.fallback else None,
         # Run it: a write on record first, and every attempt within bounds.
@@ -61,15 +86,62 @@ def _for_tool(stages: Stages, tool: Tool) -> list[Step]:
 
 
 class Pipeline:
-    def __init__(self, build: Callable[[Proceed], Stages]) -> None:
-        self.stages = stages = build(lambda call: self.run(call))
+    """Builds each stage from the engine's parts, and runs calls through the stages in the order above."""
+
+    def __init__(
+        self,
+        *,
+        settings: Settings,
+        store: Store,
+        registry: Registry,
+        grants: Grants,
+        arguments: Arguments,
+        router: Router,
+        results: Results,
+        redaction: Redaction,
+        audit: Audit,
+    ) -> None:
+
+        def run(call: Call) -> Awaitable[Outcome]:
+            """The whole pipeline, for the stages that make calls of their own."""
+            return self.run(call)
+
+        clock, redis, holds = store.clock, store.redis, ApprovalTable(store)
+        self.journal = Journal(store, audit.opening_row)
+        self.tasks = Tasks(store, audit.opening_row)
+        self.shield = Shield(registry, self.journal, self.tasks.runner)
+        self.audit = audit
+        self.view = results.view
+        self.placeholders = Placeholders(store, settings.results.lifetime)
+        self.finalize = Finalize(shown=self.placeholders.note, ended=Loops(clock).note)
+
+        self.resolve = Resolve(registry, grants, router.near)
+        self.learn = router.learn
+        self.grant = grants.grant
+        self.references = results.references
+        self.arguments = arguments
+
+        self.repeat_order = RepeatOrder(self.journal)
+        self.replay = Replay(self.journal, HeldWrites(store), clock, partial(refresh_outcome, holds))
+        self.fallbacks = Fallbacks(run)
+        self.availability = Availability(registry.health, clock, Fallbacks(run, self.journal))
+        self.cache = Cache(clock)
+        self.rate_limit = RateLimit(grants, redis or RateTable(store))
+        self.approval = ApprovalStage(holds, settings.sensitive_words)
+
+        self.redaction = redaction
+        self.deadlines = Deadlines(clock)
+        self.jobs = Jobs(run, registry, grants, clock)
+        self.retry = Retry(clock)
+        self._queues = Queues(store)
+        self.breakers = SharedBreakers(redis, self._queues.of) if redis else Breakers(clock)
 
         def path_of(tool: Tool) -> Proceed:
-            return chain(_for_tool(stages, tool), invoke)
+            return chain(_for_tool(self, tool), invoke)
 
-        self.run: Proceed = chain([self._admit, *_for_any_call(stages)], lambda call: call.tool.derived(path_of)(call))
-        self._answer: list[Step] = [stages.audit, stages.view, stages.conclude]
-        self._once: list[Step] = [stages.delivery, *self._answer, stages.repeat_order, stages.replay, stages.journal]
+        self.run: Proceed = chain([self._admit, *_for_any_call(self)], lambda call: call.tool.derived(path_of)(call))
+        self._answer: list[Step] = [self.audit, self.view, self.finalize]
+        self._once: list[Step] = [self.shield, *self._answer, self.repeat_order, self.replay, self.journal]
 
     def refuse(self, call: Call, error: CallError) -> Awaitable[Outcome]:
         return self.answer(call, Outcome.failure(error))
@@ -80,7 +152,7 @@ class Pipeline:
 
     def record(self, call: Call, outcome: Outcome) -> Awaitable[Outcome]:
         """Records a lookup, which words its own answer and is not kept among the session's results."""
-        return self._ending_in([self.stages.audit, self.stages.conclude], call, outcome)
+        return self._ending_in([self.audit, self.finalize], call, outcome)
 
     @staticmethod
     def _ending_in(steps: list[Step], call: Call, outcome: Outcome) -> Awaitable[Outcome]:
@@ -100,3 +172,19 @@ class Pipeline:
         except CallError as error:
             return self.refuse(call, error)
         return proceed(call)
+
+    def breaker_and_queue(self, tool: Tool) -> list[Stage]:
+        if isinstance(self.breakers, Breakers):
+            return [self.breakers.of(tool), self._queues.of(tool)]
+        # Redis answers for the breaker and the shared slots at once, so there the process's own queue comes first.
+        return [self._queues.of(tool), self.breakers]
+
+    async def open(self) -> None:
+        self.deadlines.open()
+        await self.journal.open()
+
+    async def close(self) -> None:
+        """Waits for the writes that are under way."""
+        await self.shield.drain()
+        await self.journal.close()
+        self.deadlines.close()

@@ -22,7 +22,8 @@ from agentreach.core.errors import ReachError
 from agentreach.core.model import suggest
 from agentreach.core.spec import ToolSpec
 from agentreach.core.tool import Tool
-from agentreach.engine import Parts
+from agentreach.delegation.service import Delegation
+from agentreach.engine import Engine
 from agentreach.sessions.session import HostSession
 from agentreach.util.threads import run_in_thread
 
@@ -32,16 +33,24 @@ if TYPE_CHECKING:
 F = TypeVar("F", bound=Callable[..., Any])
 
 
-class Reach(Parts):
+class Reach:
     """The engine. Keyword arguments are the sections of reach.yaml, as in `Reach(store="memory")`."""
 
     def __init__(self, config: Config | None = None, /, *, clock: Clock | None = None, **sections: Any) -> None:
-        super().__init__(config or load.from_mapping(sections), clock or Clock())
+        self.engine = Engine(config or load.from_mapping(sections), clock or Clock(), Delegation)
+        self.admin = self.engine.admin
+        self.audit = self.engine.audit
+        self.identity = self.engine.identity
         self._callers: WeakValueDictionary[str, Caller] = WeakValueDictionary()
         self._opening = asyncio.Lock()
         self._parts: AsyncExitStack | None = None
         self._loop: asyncio.AbstractEventLoop | None = None
         self._closed = False
+
+    @property
+    def services(self) -> Engine:
+        """The engine, under the name that released programs use, as in `reach.services.router`."""
+        return self.engine
 
     @classmethod
     def from_file(
@@ -65,7 +74,7 @@ class Reach(Parts):
         """Registers the decorated function. `settings` are `name` and those of a tool in reach.yaml."""
 
         def register(function: F) -> F:
-            self.registry.add([self._build(function, settings)])
+            self.engine.registry.add([self._build(function, settings)])
             return function
 
         return register if function is None else register(function)
@@ -73,26 +82,26 @@ class Reach(Parts):
     async def register(self, *tools: Any) -> None:
         """Adds tools, all or none: specs, functions, or objects with `name`, `description` and `execute`."""
         await self.open()
-        self.registry.require_count(len(tools))
+        self.engine.registry.require_count(len(tools))
         built = await run_in_thread(lambda: [self._build(tool, {}) for tool in tools])
-        await self.registry.register(built)
+        await self.engine.registry.register(built)
 
     async def reload(self) -> None:
         """Applies the config file now, before its edit would be noticed. An invalid one raises ConfigError."""
         await self.open()
-        await self._reloader.reload()
+        await self.engine.reloader.reload()
 
     async def tools(self) -> list[ToolSpec]:
         """Every enabled tool, with its effect filled in."""
         await self.open()
-        await self.registry.listed()
-        return [tool.spec.model_copy(update={"effect": tool.effect}) for tool in self.registry.tools.values()]
+        await self.engine.registry.listed()
+        return [tool.spec.model_copy(update={"effect": tool.effect}) for tool in self.engine.registry.tools.values()]
 
     async def ready(self) -> None:
         """Waits for slow sources, and for the search index to catch up."""
         await self.open()
-        await self.registry.ready()
-        await self.services.router.ready()
+        await self.engine.registry.ready()
+        await self.engine.router.ready()
 
     async def session(
         self,
@@ -108,7 +117,7 @@ class Reach(Parts):
         `context` replaces what the session had; without it, the session keeps its own.
         """
         await self.open()
-        agents = self.services.grants.agents
+        agents = self.engine.grants.agents
         if agent is not None and agent not in agents:
             raise ReachError(f"There is no agent named '{agent}'. {suggest(agent, agents)}")
         if id is not None and len(id) > limits.SESSION_ID:
@@ -116,8 +125,8 @@ class Reach(Parts):
         caller = Caller(agent, secrets.token_hex(12) if id is None else id, holder="host")
         # Every object for one session shares one Caller, so that a change of context reaches them all.
         caller = self._callers.setdefault(caller.scope, caller)
-        caller.context = await self.services.sessions.open(caller, context)
-        return HostSession(self.services, caller, interface, on_approval)
+        caller.context = await self.engine.sessions.open(caller, context)
+        return HostSession(self.engine, caller, interface, on_approval)
 
     async def open(self) -> None:
         if self._parts and self._loop is not asyncio.get_running_loop():
@@ -126,7 +135,7 @@ class Reach(Parts):
             if self._closed:
                 raise ReachError("This Reach is closed. Make a new one.")
             if self._parts is None:
-                self._loop, self._parts = asyncio.get_running_loop(), await self._open_parts()
+                self._loop, self._parts = asyncio.get_running_loop(), await self.engine.open()
 
     async def close(self) -> None:
         """Lets writes that are under way finish, then ends every connection and child process."""
@@ -146,5 +155,7 @@ class Reach(Parts):
         name = tool.get("name") if isinstance(tool, Mapping) else getattr(tool, "name", getattr(tool, "__name__", None))
         with Origin().at(str(name or "tool")):
             if isinstance(tool, Mapping | ToolSpec):
-                return self.registry.build(ToolSpec.model_validate(dict(tool) if isinstance(tool, Mapping) else tool))
-            return self.registry.build(*python_tool(tool, settings, self.environment))
+                return self.engine.registry.build(
+                    ToolSpec.model_validate(dict(tool) if isinstance(tool, Mapping) else tool)
+                )
+            return self.engine.registry.build(*python_tool(tool, settings, self.engine.environment))

@@ -116,10 +116,10 @@ async def test_abandoned_sessions_leave_the_store(start, clock):
         await (await reach.session(f"s{number}", context={"n": number})).token()
     clock.advance(25 * 3600)
     assert (await reach.session("s1")).context == {}
-    await reach.store.sweep()
-    assert await reach.store.database.read("SELECT (SELECT COUNT(*) FROM sessions), (SELECT COUNT(*) FROM tokens)") == [
-        (1, 0)
-    ]
+    await reach.engine.store.sweep()
+    assert await reach.engine.store.database.read(
+        "SELECT (SELECT COUNT(*) FROM sessions), (SELECT COUNT(*) FROM tokens)"
+    ) == [(1, 0)]
 
 
 async def test_an_unknown_agent_is_the_programmers_mistake(start):

@@ -46,7 +46,9 @@ async def test_every_kind_of_field_goes_there_and_back(connect, port, settings):
     assert data.items() >= {**item, "in_stock": False, "number": "0"}.items()
     assert data["parts"][0]["parts"][0]["number"] == str(-(2**63))
     assert (await session.call("Shop_Shout", {"value": "hi"})).data == "HI"
-    assert reach.registry.problems == ["source shop: shop.v1.Shop.Upload is left out: it takes a stream of requests"]
+    assert reach.engine.registry.problems == [
+        "source shop: shop.v1.Shop.Upload is left out: it takes a stream of requests"
+    ]
 
 
 async def test_a_proto_file_gives_descriptions_and_effects(connect, port):
@@ -129,7 +131,7 @@ async def test_tls_is_verified_and_can_be_mutual(connect, shop, tmp_path):
         distrustful, _ = await connect(port, tls=True)
 
         assert (await session.call("Shop_Echo")).ok
-        assert "handshake" in distrustful.registry.problems[0].lower()
+        assert "handshake" in distrustful.engine.registry.problems[0].lower()
 
 
 async def test_what_cannot_be_listed_says_why(connect, shop, tmp_path):
@@ -143,7 +145,7 @@ async def test_what_cannot_be_listed_says_why(connect, shop, tmp_path):
             ({"protos": [str(PROTO)], "services": ["Shops"]}, "no service 'Shops'"),
         ]:
             reach, _ = await connect(port, **settings)
-            assert problem in reach.registry.problems[0]
+            assert problem in reach.engine.registry.problems[0]
 
 
 LOOSE = """

@@ -201,7 +201,7 @@ async def test_no_entity_or_import_from_a_server_reads_a_local_file(connect, tmp
         assert "it has a DTD" in outcome.error.message
         for wsdl, problem in ((url, "DTD"), (other, "may not import the local file")):
             reach, _ = await connect(wsdl=wsdl)
-            assert problem in reach.registry.problems[0]
+            assert problem in reach.engine.registry.problems[0]
 
 
 async def test_credentials_go_in_http_and_soap_headers(connect, shop, url):
@@ -237,10 +237,10 @@ async def test_a_wsdl_from_a_url_cannot_send_secrets_to_another_origin(start, ur
             "open": {"soap": {"wsdl": wsdl}},
         }
         reach = await start(sources=sources, credentials={"shop": {"bearer": "shop-token"}})
-        await reach.registry.ready()
+        await reach.engine.registry.ready()
 
     assert {tool.name.partition("_")[0] for tool in await reach.tools()} == {"named", "open"}
-    assert "set `url`" in reach.registry.problems[0]
+    assert "set `url`" in reach.engine.registry.problems[0]
 
 
 @pytest.mark.parametrize(("written", "value"), [("True", True), ("0", False), ("Y", None)])

@@ -32,7 +32,7 @@ async def sql(url, start):
     async def sql(query, effect=None, max_rows=None, **arguments):
         name = names.setdefault((query, effect, max_rows), f"tool{len(names)}")
         settings = {"url": url, "query": query, "max_rows": max_rows}
-        if not reach.registry.named(name):
+        if not reach.engine.registry.named(name):
             await reach.register({"name": name, "input": ANYTHING, "effect": effect, "retry": 0, "sql": settings})
         return await session.call(name, arguments)
 
@@ -96,7 +96,9 @@ async def test_a_refused_write_changes_nothing(sql):
 def test_a_long_statement_of_unclosed_quotes_and_comments_is_read_in_one_pass(scheme):
     for opening in ("/* ", "[", "'\\", " $tag{}$"):
         query = "".join(map(opening.format, range(200_000)))
-        assert Reach(store="memory", tools={"t": {"sql": {"url": f"{scheme}shop", "query": query}}}).registry.named("t")
+        assert Reach(
+            store="memory", tools={"t": {"sql": {"url": f"{scheme}shop", "query": query}}}
+        ).engine.registry.named("t")
 
 
 async def test_the_row_limit_says_when_it_cut_and_only_then(sql):

@@ -124,7 +124,7 @@ async def test_a_store_elsewhere_must_prove_its_name_unless_the_url_says_otherwi
 
     for options, encrypted in {f"sslrootcert={files.ca}": True, "sslmode=disable": False}.items():
         reach = await start(store=f"{url}?{options}", secret_key=postgres.SECRET_KEY)
-        assert (await reach.store.database.read(ENCRYPTED["postgres"]))[0][0] == encrypted
+        assert (await reach.engine.store.database.read(ENCRYPTED["postgres"]))[0][0] == encrypted
         await reach.close()
     with pytest.raises(StoreError, match=r"certificate.*sslmode=disable"):
         await start(store=url)

@@ -91,7 +91,7 @@ async def test_a_hold_expires(shop, clock, settings, lifetime):
     held = await session.call("refund")
     assert held.approval.expires_at.timestamp() == clock.now() + lifetime
     clock.advance(lifetime)
-    assert "expired" in (await reach.approvals.decide(held.approval.id, True, OPERATOR)).text
+    assert "expired" in (await reach.engine.approvals.decide(held.approval.id, True, OPERATOR)).text
     assert (await session.call("refund")).approval.id != held.approval.id
     assert probe.calls == []
 
@@ -109,13 +109,13 @@ async def test_a_hold_runs_in_the_process_that_made_it(shop, start):
     _, session = await shop(probe := Probe())
     held = await session.call("refund")
     without_the_tool = await start()
-    assert (await without_the_tool.approvals.decide(held.approval.id, True, OPERATOR)).data == {"run": 1}
+    assert (await without_the_tool.engine.approvals.decide(held.approval.id, True, OPERATOR)).data == {"run": 1}
     assert len(probe.calls) == 1
 
 
 async def test_an_outcome_approved_elsewhere_goes_to_the_next_identical_call_once(shop):
     reach, session = await shop(probe := Probe())
-    await reach.approvals.decide((await session.call("refund")).approval.id, True, OPERATOR)
+    await reach.engine.approvals.decide((await session.call("refund")).approval.id, True, OPERATOR)
     collected = await session.call("refund")
     assert (collected.data, len(probe.calls)) == ({"run": 1}, 1)
     assert collected.text.startswith("This call already ran")
@@ -126,9 +126,9 @@ async def test_an_approver_role_shuts_out_the_host_and_other_operators(shop):
     reach, session = await shop(probe := Probe(), name="set_price", approver="finance")
     id = (await session.call("set_price")).approval.id
     assert (await session.approve(id)).error.code == "forbidden"
-    assert (await reach.approvals.decide(id, True, OPERATOR)).error.code == "forbidden"
+    assert (await reach.engine.approvals.decide(id, True, OPERATOR)).error.code == "forbidden"
     assert probe.calls == []
-    assert (await reach.approvals.decide(id, True, Approver("cfo", "test", roles=["finance"]))).ok
+    assert (await reach.engine.approvals.decide(id, True, Approver("cfo", "test", roles=["finance"]))).ok
 
 
 async def test_an_approval_runs_the_version_that_was_held(shop):

@@ -62,12 +62,12 @@ async def test_an_outage_and_a_restart_lose_nothing_and_two_replicas_send_each_r
     reach = await exporting()
     session = await reach.session()
     outcomes = await asyncio.gather(*(session.call("look") for _ in range(600)))
-    await reach.observability.flush()
-    assert b'"} 600.0' in (await reach.observability.metrics()).partition(b"reach_backlog{")[2]
+    await reach.engine.observability.flush()
+    assert b'"} 600.0' in (await reach.engine.observability.metrics()).partition(b"reach_backlog{")[2]
     await reach.close()
     assert caplog.text.count("is held up") == 1
     engine.refusal = None
-    await asyncio.gather(*(each.observability.flush() for each in [await exporting(), await exporting()]))
+    await asyncio.gather(*(each.engine.observability.flush() for each in [await exporting(), await exporting()]))
     assert sorted(row["trace_id"] for row in engine.rows) == sorted(outcome.trace_id for outcome in outcomes)
 
 
@@ -78,10 +78,10 @@ async def test_a_write_is_sent_when_it_has_ended_and_holds_up_no_later_record(ex
     saving = asyncio.create_task(session.call("save"))
     await probe.entered.wait()
     await session.call("look")
-    await reach.observability.flush()
+    await reach.engine.observability.flush()
     probe.release.set()
     await saving
-    await reach.observability.flush()
+    await reach.engine.observability.flush()
     assert [(row["tool"], row["status"]) for row in engine.rows] == [("look", "ok"), ("save", "ok")]
 
 
@@ -89,6 +89,6 @@ async def test_large_records_are_spread_over_requests_that_a_proxy_lets_through(
     reach = await exporting()
     session = await reach.session()
     await asyncio.gather(*(session.call("look", {"text": "x" * 400_000}) for _ in range(5)))
-    await reach.observability.flush()
+    await reach.engine.observability.flush()
     assert len(engine.rows) == 5
     assert max(len(seen.body) for seen in receiver.seen) < 2**20

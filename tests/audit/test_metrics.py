@@ -25,7 +25,7 @@ def total(text, name, **labels):
 
 
 async def scrape(reach):
-    return (await reach.observability.metrics()).decode()
+    return (await reach.engine.observability.metrics()).decode()
 
 
 async def test_calls_are_counted_by_tool_and_ending_and_changes_are_not(start):

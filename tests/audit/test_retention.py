@@ -10,9 +10,9 @@ TOOLS = {"look": {"effect": "read", "mock": {}}, "save": {"mock": {"error_rate":
 
 
 async def left_after_retention(reach):
-    await reach.figures.count()
-    await reach.observability.flush()
-    await reach.observability.retention.apply()
+    await reach.engine.figures.count()
+    await reach.engine.observability.flush()
+    await reach.engine.observability.retention.apply()
     return [record["tool"] for record in await records(reach)]
 
 
@@ -20,7 +20,7 @@ async def test_nothing_is_deleted_unless_the_operator_says(start, clock):
     reach = await start(clock=clock, tools=TOOLS)
     await (await reach.session()).call("look")
     clock.advance(10_000 * DAY)
-    await reach.store.sweep()
+    await reach.engine.store.sweep()
     assert len(await records(reach)) == 1
 
 
@@ -30,7 +30,7 @@ async def test_old_records_go_by_themselves_and_newer_ones_stay(start, clock):
     await asyncio.gather(*(session.call("look") for _ in range(2 * BATCH_ROWS + 1)))
     clock.advance(2 * DAY)
     kept = await session.call("look")
-    await reach.figures.count()
+    await reach.engine.figures.count()
     clock.advance(6 * DAY)
 
     async def only_that_is_left():
@@ -81,5 +81,5 @@ async def test_a_write_in_doubt_is_still_listed_when_the_first_sweep_comes_days_
     await earlier.close()
     clock.advance(2 * DAY)
     reach = await start(clock=clock, tools=TOOLS)
-    await reach.store.sweep()
-    assert [record["tool"] for record in await reach.doubts.unresolved()] == ["save"]
+    await reach.engine.store.sweep()
+    assert [record["tool"] for record in await reach.engine.doubts.unresolved()] == ["save"]

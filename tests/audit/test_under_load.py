@@ -12,7 +12,7 @@ from tests.support.tools import Probe
 async def busy(start, monkeypatch):
     """A Reach whose store counts as busy throughout, and a session of it."""
     reach = await start()
-    monkeypatch.setattr(reach.store.database, "expect", lambda: True)
+    monkeypatch.setattr(reach.engine.store.database, "expect", lambda: True)
     return reach, await reach.session()
 
 

@@ -40,7 +40,7 @@ async def test_an_approval_and_its_decision_arrive_once_each_and_signed(hooked, 
     approval, _ = await hold(reach, text="hi"), await hold(reach, text="hi")
     await until(lambda: receiver.seen)
     await getattr(await reach.session("s"), verdict)(approval.id)
-    await reach.observability.flush()
+    await reach.engine.observability.flush()
     pending, decided = (Webhook(SECRET).verify(seen.body, seen.headers) for seen in receiver.seen)
     assert (pending["type"], pending["data"]["id"]) == ("approval.pending", approval.id)
     assert pending["data"]["arguments"] == {"text": "hi"}
@@ -55,7 +55,7 @@ async def test_a_pending_approval_has_the_caveats_of_the_data_behind_it(hooked, 
     await session.set("texts", [{"n": 1, "text": "hi"}, {"n": 2, "text": "ho"}, {"n": "some", "text": "hu"}])
     await session.read("texts", filter="n > 1", save_as="chosen")
     await session.call("send_sms", {"text": {"$from": "chosen[0].text"}})
-    await reach.observability.flush()
+    await reach.engine.observability.flush()
     (warning,) = json.loads(receiver.last.body)["data"]["warnings"]
     assert "'n' is not a number" in warning
 
@@ -63,7 +63,7 @@ async def test_a_pending_approval_has_the_caveats_of_the_data_behind_it(hooked, 
 async def test_the_manuals_check_takes_a_plain_secrets_signature_and_no_other(hooked, receiver):
     reach = await hooked(secret="a plain secret")
     await hold(reach)
-    await reach.observability.flush()
+    await reach.engine.observability.flush()
     is_genuine = (await run_example(*examples("docs/observability.md", "python")))["is_genuine"]
     assert is_genuine(b"a plain secret", receiver.last.headers, receiver.last.body)
     assert not is_genuine(b"another", receiver.last.headers, receiver.last.body)
@@ -72,7 +72,7 @@ async def test_the_manuals_check_takes_a_plain_secrets_signature_and_no_other(ho
 async def test_no_secret_or_masked_value_is_sent(hooked, receiver):
     reach = await hooked()
     await hold(reach, phone="13800138000", text="call 13800138000 with tok-9f8e7d6c5b4a")
-    await reach.observability.flush()
+    await reach.engine.observability.flush()
     assert b"call " in receiver.last.body
     assert b"13800138000" not in receiver.last.body
     assert b"tok-9f8e7d6c5b4a" not in receiver.last.body
@@ -86,7 +86,7 @@ async def test_an_unknown_outcome_and_an_open_breaker_are_each_told_once_by_two_
             await session.call("shaky")
             await session.call("save", idempotency_key="k")
     for reach in replicas * 2:
-        await reach.observability.flush()
+        await reach.engine.observability.flush()
     told = sorted((seen.json["type"], seen.json["data"]["tool"]) for seen in receiver.seen)
     assert told == [("breaker.open", "shaky"), ("outcome.unknown", "save")]
 
@@ -98,7 +98,7 @@ async def test_a_tool_whose_probe_fails_is_told_of(hooked, receiver, clock):
     await clock.run(until(lambda: receiver.seen), step=1)
     assert receiver.seen[0].json["type"] == "tool.offline"
     assert receiver.seen[0].json["data"] == {"tool": "ill", "reason": "its health probe gets no answer"}
-    assert b'reach_tool_offline{tool="ill"} 1.0' in await reach.observability.metrics()
+    assert b'reach_tool_offline{tool="ill"} 1.0' in await reach.engine.observability.metrics()
 
 
 async def test_a_held_change_is_told_of_once_though_reach_restarts(start, receiver):
@@ -122,7 +122,7 @@ async def test_a_refused_event_is_sent_again_after_a_restart_and_holds_up_no_oth
     assert [seen.json["data"]["arguments"]["text"] for seen in receiver.seen] == ["first", "second"]
     receiver.answer = None
     clock.advance(HOUR)
-    await (await hooked(clock)).observability.flush()
+    await (await hooked(clock)).engine.observability.flush()
     first, _, again = receiver.seen
     assert (again.body, again.headers["webhook-id"]) == (first.body, first.headers["webhook-id"])
 
@@ -131,10 +131,10 @@ async def test_an_event_that_is_never_taken_is_dropped_aloud(hooked, receiver, c
     receiver.reply(status=503)
     reach = await hooked(clock)
     await hold(reach)
-    await reach.observability.flush()
+    await reach.engine.observability.flush()
     clock.advance(4 * DAY)
-    await reach.store.sweep()
-    await reach.observability.flush()
+    await reach.engine.store.sweep()
+    await reach.engine.observability.flush()
     assert "dropped" in caplog.text
 
 
@@ -155,7 +155,7 @@ async def test_a_new_webhook_gets_only_later_events_of_the_kinds_it_asks_for(sta
     await hold(earlier, text="before")
     reach = await hooked(events=["approval.pending"])
     await (await reach.session("s")).approve((await hold(reach, text="after")).id)
-    await reach.observability.flush()
+    await reach.engine.observability.flush()
     assert [seen.json["data"]["arguments"] for seen in receiver.seen] == [{"text": "after"}]
 
 

@@ -111,7 +111,7 @@ async def test_an_older_store_is_read_and_not_migrated(run, tmp_path):
 
 async def test_a_token_that_is_renewed_while_inspecting_is_kept(start, state):
     production = await start()
-    await production.environment.saved.put("token", "spent")
+    await production.engine.environment.saved.put("token", "spent")
     async with Reach(replace(load.from_mapping(state), mode="inspect")) as inspecting:
-        assert await inspecting.environment.saved.swap("token", "spent", "renewed")
-    assert await production.environment.saved.get("token") == "renewed"
+        assert await inspecting.engine.environment.saved.swap("token", "spent", "renewed")
+    assert await production.engine.environment.saved.get("token") == "renewed"

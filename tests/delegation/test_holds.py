@@ -113,7 +113,9 @@ async def test_an_operator_gets_what_a_delegates_approved_call_gave(open_reach):
     held = (await boss.call("middle", {"goal": "a"})).approval
     await boss.approve(held.id)
 
-    assert (await reach.approvals.status(held.id, Approver("ada", "cli", roles=["approver"]))).data == "deleted a"
+    assert (
+        await reach.engine.approvals.status(held.id, Approver("ada", "cli", roles=["approver"]))
+    ).data == "deleted a"
 
 
 async def test_an_approved_call_is_checked_against_the_top_sessions_context_as_it_is_now(open_reach, deleted):
@@ -139,7 +141,7 @@ async def test_a_repeated_key_does_not_run_the_agent_again(open_reach):
     first, second = [await boss.call("middle", {"goal": "a"}, idempotency_key="k") for _ in range(2)]
 
     assert first.approval == second.approval
-    assert len(await reach.approvals.pending()) == 1
+    assert len(await reach.engine.approvals.pending()) == 1
 
 
 async def test_a_plan_pauses_for_every_hold_within_one_of_its_steps(open_reach, deleted):
@@ -183,13 +185,13 @@ async def test_cancelling_an_agent_withdraws_its_holds(open_reach):
     reach = await open_reach()
     boss = await boss_of(reach)
     calling = asyncio.create_task(boss.call("middle", {"goal": "a", "constraints": ["hang"]}))
-    await until(reach.approvals.pending)
-    reach.clock.advance(10)
+    await until(reach.engine.approvals.pending)
+    reach.engine.clock.advance(10)
 
     await boss.cancel((await calling).task.id)
 
     async def withdrawn():
-        return not await reach.approvals.pending()
+        return not await reach.engine.approvals.pending()
 
     await until(withdrawn)
 
@@ -198,13 +200,13 @@ async def test_the_holds_of_an_agent_whose_process_died_are_withdrawn(open_reach
     reach = await open_reach()
     boss = await boss_of(reach)
     calling = asyncio.create_task(boss.call("middle", {"goal": "a", "constraints": ["hang"]}))
-    await until(reach.approvals.pending)
-    reach.clock.advance(10)
+    await until(reach.engine.approvals.pending)
+    reach.engine.clock.advance(10)
     id = (await calling).task.id
-    await reach.store.database.change("UPDATE tasks SET process = ?", "0" * 16)
+    await reach.engine.store.database.change("UPDATE tasks SET process = ?", "0" * 16)
 
     assert (await boss.task(id)).error.code == "outcome_unknown"
-    assert not await reach.approvals.pending()
+    assert not await reach.engine.approvals.pending()
 
 
 async def test_over_http_only_the_top_host_and_operators_decide(open_reach, deleted):

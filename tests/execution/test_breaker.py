@@ -68,7 +68,7 @@ async def test_a_slow_back_end_queues_its_own_calls_and_starves_no_other(start, 
 
 
 async def both_on_record(session):
-    return await session.services.store.database.read("SELECT COUNT(*) FROM audit") == [(2,)]
+    return await session.engine.store.database.read("SELECT COUNT(*) FROM audit") == [(2,)]
 
 
 async def test_a_write_that_times_out_in_the_queue_did_not_run(guarded, clock):

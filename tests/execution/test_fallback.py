@@ -44,7 +44,9 @@ async def probed(start, clock):
         async def online(state):
             nonlocal healthy
             healthy = state
-            await until(lambda: clock.advance(1) or reach.registry.online(reach.registry.named("first")) == state)
+            await until(
+                lambda: clock.advance(1) or reach.engine.registry.online(reach.engine.registry.named("first")) == state
+            )
 
         return await reach.session(), online
 
@@ -122,7 +124,7 @@ async def test_a_held_fallback_and_its_recovered_tool_write_once_between_them(pa
     reach, session = await pair(first := Probe(DOWN), second := Probe(), other={"confirm": True})
     held = await session.call("first", idempotency_key=key)
     assert (await session.call("first", idempotency_key=key)).approval.id == held.approval.id
-    assert "fallback of first" in (await reach.approvals.decide(held.approval.id, True, OPERATOR)).text
+    assert "fallback of first" in (await reach.engine.approvals.decide(held.approval.id, True, OPERATOR)).text
     again = await session.call("first", idempotency_key=key)
     assert (again.ok, again.tool, len(first.calls), len(second.calls)) == (True, "second", 1, 1)
     assert "second is the fallback of first" in again.text
@@ -184,9 +186,9 @@ async def test_a_repeat_that_races_an_approval_writes_nothing_more(pair, held_fo
     reach, session = await pair(first, second, other={"confirm": True})
     held = await session.call("first", intent="wipe it" if held_for == "intent" else None)
     failed = len(first.calls)
-    approving = asyncio.create_task(reach.approvals.decide(held.approval.id, True, OPERATOR))
+    approving = asyncio.create_task(reach.engine.approvals.decide(held.approval.id, True, OPERATOR))
     for _ in range(turns):
-        await reach.store.lacking()
+        await reach.engine.store.lacking()
     while (again := await session.call("first")).approval:
         assert again.approval.id == held.approval.id
     assert ((await approving).ok, again.ok, len(first.calls) + len(second.calls) - failed) == (True, True, 1)

@@ -45,7 +45,7 @@ async def test_calls_that_could_not_end_in_time_are_refused_early_and_the_rest_s
 @pytest.mark.parametrize(("backing", "workers"), [("sqlite", 1), ("sqlite", 2), ("sqlite+redis", 1)])
 async def test_calls_whose_time_went_in_the_queue_do_not_open_the_breaker(start, clock, workers):
     reach, entered, slots = await start(clock=clock), [], 20 // workers
-    await reach.store.peers.join(workers=workers)
+    await reach.engine.store.peers.join(workers=workers)
 
     @reach.tool(effect="read")
     async def slow() -> None:

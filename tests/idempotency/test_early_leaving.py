@@ -31,7 +31,7 @@ async def two_servers(start, *tools):
     for _ in range(2):
         reach = await start()
         await reach.register(*tools)
-        await reach.store.peers.join(serving=True, workers=2)
+        await reach.engine.store.peers.join(serving=True, workers=2)
         sessions.append(await reach.session("user"))
     return sessions
 
@@ -63,7 +63,7 @@ async def test_a_write_left_on_one_server_and_repeated_on_another_runs_once(star
     for turns in (1, 2, 3):
         await leave(WAYS[way](first, {"turns": turns}), turns)
         assert (await WAYS[way](second, {"turns": turns})).ok
-    await first.services.store.database.write()
+    await first.engine.store.database.write()
     await asyncio.sleep(0.05)
     assert probe.calls == [{"turns": turns} for turns in (1, 2, 3)]
 
@@ -95,17 +95,17 @@ async def test_a_write_approved_by_callback_is_not_run_again_when_its_caller_lea
 async def test_a_repeat_that_races_its_approval_is_not_held_a_second_time(start):
     reach, probe = await start(), Probe()
     await reach.register(probe.named("wipe", effect="destructive"))
-    session, confirm = await reach.session(), reach.pipeline.stages.confirm
+    session, confirm = await reach.session(), reach.engine.pipeline.approval
     held, hold = await session.call("wipe"), confirm._hold
 
     async def just_too_late(*arguments):
         confirm._hold = hold
-        await reach.approvals.decide(held.approval.id, True, Approver("Ada", "console", roles=["approver"]))
+        await reach.engine.approvals.decide(held.approval.id, True, Approver("Ada", "console", roles=["approver"]))
         return await hold(*arguments)
 
     confirm._hold = just_too_late
     assert (await session.call("wipe")).data == {"run": 1}
-    assert await reach.approvals.pending() == []
+    assert await reach.engine.approvals.pending() == []
 
 
 @pytest.mark.parametrize("key", [None, "k"])
@@ -139,6 +139,6 @@ async def test_a_write_that_comes_once_reach_has_stopped_waiting_is_not_sent(sta
     reach, probe = await start(), Probe()
     await reach.register(probe.named("save"))
     session = await reach.session()
-    await reach.pipeline.stages.close()
+    await reach.engine.pipeline.close()
     error = (await session.call("save")).error
     assert (error.code, error.executed, probe.calls) == ("tool_offline", "no", [])

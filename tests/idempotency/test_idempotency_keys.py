@@ -74,5 +74,5 @@ async def test_a_key_that_was_stored_as_its_header_spelled_it_still_matches(star
     session = await reach.session("s")
     await session.call("save", idempotency_key="k")
     older = "UPDATE journal SET key = ?, scope = NULL, sent_ns = NULL"
-    await reach.store.database.change(older, codec.digest([session.caller.scope, stored]))
+    await reach.engine.store.database.change(older, codec.digest([session.caller.scope, stored]))
     assert (await session.call("save", idempotency_key="订单 42")).data == {"run": 1}

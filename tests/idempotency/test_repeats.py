@@ -65,7 +65,7 @@ def is_replay(outcome, beginning="This call already ran"):
 async def test_a_replay_begins_by_saying_so_whatever_the_budget(project, clock, budget):
     reach, session = await project(probe := Probe(), clock)
     await cancel(session.call("test"), probe)
-    await reach.pipeline.stages.delivery.drain()
+    await reach.engine.pipeline.shield.drain()
     clock.advance(42)
     await session.call("look")
     outcome = await session.call("test", budget=budget)
@@ -128,7 +128,7 @@ async def test_a_tool_that_is_safe_to_repeat_just_runs(project):
 
 async def test_a_safe_tool_that_was_approved_elsewhere_needs_no_second_approval(project):
     reach, session = await project(Probe(), idempotency="safe", confirm=True)
-    await reach.approvals.decide((await session.call("test")).approval.id, True, OPERATOR)
+    await reach.engine.approvals.decide((await session.call("test")).approval.id, True, OPERATOR)
     assert is_replay(await session.call("test"))
 
 
@@ -148,7 +148,7 @@ async def test_a_plan_that_ended_on_an_approval_elsewhere_is_replayed_or_held(pr
     reach, session = await project(probe := Probe(), confirm=True)
     held = await session.run([{"tool": "test"}])
     assert is_replay(await session.run([{"tool": "test"}]), "This plan already started")
-    await reach.approvals.decide(held.approval.id, True, OPERATOR)
+    await reach.engine.approvals.decide(held.approval.id, True, OPERATOR)
     if edited:
         await session.call("edit")
     again = await session.run([{"tool": "test"}])
@@ -169,7 +169,7 @@ async def test_a_rejoined_task_and_a_cached_read_say_that_nothing_ran(project):
 async def test_an_approved_outcome_is_a_replay_from_its_second_delivery(project, plan):
     reach, session = await project(Probe(), confirm=True)
     held = await (session.run([{"tool": "test"}]) if plan else session.call("test"))
-    await reach.approvals.decide(held.approval.id, True, OPERATOR)
+    await reach.engine.approvals.decide(held.approval.id, True, OPERATOR)
     assert (await session.task(held.approval.id)).caveats == []
     assert is_replay(await session.task(held.approval.id))
 
@@ -222,7 +222,7 @@ async def test_another_name_for_the_tool_or_a_reference_to_the_value_is_the_same
     session = await reach.session("s")
     await session.set("amount", 10.0)
     await session.call("shop.pay", {"d": 10})
-    alias = reach.registry.named("shop.pay").wire_name
+    alias = reach.engine.registry.named("shop.pay").wire_name
     assert alias != "shop.pay"
     assert (await session.call(alias, {"d": {"$from": "amount"}})).status == "needs_approval"
 
@@ -238,7 +238,9 @@ async def test_an_entry_with_the_hash_of_the_arguments_as_spelled_still_matches(
     reach, session = await project(Probe(Interrupted("lost")))
     await session.call("test", {"d": 10.0}, idempotency_key="k")
     spelled = codec.digest([session.caller.scope, "test", {"d": 10.0}])
-    await reach.store.database.change("UPDATE journal SET fingerprint = ?, scope = NULL, sent_ns = NULL", spelled)
+    await reach.engine.store.database.change(
+        "UPDATE journal SET fingerprint = ?, scope = NULL, sent_ns = NULL", spelled
+    )
     assert (await session.call("test", {"d": 10.0}, idempotency_key="k")).error.code == "outcome_unknown"
     assert (await session.call("test", {"d": 10.0})).status == "needs_approval"
 
@@ -252,13 +254,13 @@ async def test_a_jump_of_the_clock_ends_no_doubt_key_or_undelivered_outcome(proj
     await session.call("test", {"n": "keyed"}, idempotency_key="k")
     probe.entered.clear()
     await cancel(session.call("test", {"n": "left"}), probe)
-    await reach.pipeline.stages.delivery.drain()
+    await reach.engine.pipeline.shield.drain()
     if restart:
         await reach.close()
     clock.ahead = jump
     if restart:
         reach, session = await project(probe, clock)
-    await reach.store.sweep()
+    await reach.engine.store.sweep()
     assert is_replay(await session.call("test", {"n": "left"}))
     assert is_replay(await session.call("test", {"n": "keyed"}, idempotency_key="k"))
     clock.advance(599)
@@ -270,7 +272,7 @@ async def test_a_jump_of_the_clock_ends_no_doubt_key_or_undelivered_outcome(proj
 async def test_a_doubt_lasts_ten_minutes_from_when_a_crash_is_discovered(project, clock):
     reach, session = await project(probe := Probe(Interrupted("lost")), clock)
     await session.call("test")
-    await reach.store.database.change("UPDATE journal SET state = 'sent', outcome = NULL")
+    await reach.engine.store.database.change("UPDATE journal SET state = 'sent', outcome = NULL")
     await reach.close()
     clock.advance(3600)
     _, session = await project(probe, clock)

@@ -47,7 +47,7 @@ class Shop:
         return await self.open()
 
     async def pending(self):
-        return [hold.id for hold in await self.reach.approvals.pending()]
+        return [hold.id for hold in await self.reach.engine.approvals.pending()]
 
 
 @pytest.fixture

@@ -54,7 +54,7 @@ async def test_a_stopped_plan_says_that_its_agent_ran_and_leaves_nothing_held(re
     clock.advance(late * 16 * 60)
     ended = await boss.reject(held.approval.id)
     assert (ended.error.executed, ended.steps[0].status, ended.steps[0].executed) == ("yes", "error", "yes")
-    assert (await reach.approvals.pending(), ran) == ([], ["report"])
+    assert (await reach.engine.approvals.pending(), ran) == ([], ["report"])
 
 
 async def test_a_call_held_within_a_step_shares_no_approval_with_one_outside(reach):

@@ -51,7 +51,7 @@ async def test_a_rejection_ends_the_plan_and_withdraws_its_other_approvals(offic
     session = await reach.session()
     held = await session.run([*steps, second_mail(steps)], parallel=True)
     error = (await session.reject(held.approval.id)).error
-    assert (error.code, error.executed, await reach.approvals.pending()) == ("forbidden", "yes", [])
+    assert (error.code, error.executed, await reach.engine.approvals.pending()) == ("forbidden", "yes", [])
     assert "Ran: s, r." in error.message
     assert not (await session.approve(held.steps[3].approval.id)).ok
     assert ran == ALL[:2]
@@ -73,7 +73,7 @@ async def test_a_plan_whose_process_died_ends_truthfully(office, steps, monkeypa
     held = await session.run([*steps, {"id": "a", "tool": "archive", "after": ["m"]}])
     approving = asyncio.create_task(session.approve(held.approval.id))
     await asyncio.wait_for(probe.entered.wait(), 20)
-    monkeypatch.setattr(other.store.database, "alive", lambda _: asyncio.sleep(0, False))
+    monkeypatch.setattr(other.engine.store.database, "alive", lambda _: asyncio.sleep(0, False))
     outcome = await (await other.session("one")).task(held.approval.id)
     probe.release.set()
     await approving

@@ -185,8 +185,8 @@ async def test_an_embedded_resource_is_masked_and_an_image_is_untouched(start):
             return Outcome(media=media("078-05"))
 
     reach = await start(mask=[{"fields": ["ssn"]}])
-    adapter = Attaching(AdapterSettings(), reach.environment)
-    reach.registry.add([reach.registry.build(ToolSpec(name="get_files"), adapter)])
+    adapter = Attaching(AdapterSettings(), reach.engine.environment)
+    reach.engine.registry.add([reach.engine.registry.build(ToolSpec(name="get_files"), adapter)])
     assert (await (await reach.session()).call("get_files")).media == media("[masked]")
 
 

@@ -128,8 +128,8 @@ async def test_text_media_warnings_and_progress_are_redacted(echoing):
             return Outcome(text=SECRET, warnings=[SECRET], media=[{"type": "resource", "resource": {"blob": blob}}])
 
     (reach, session), steps = await echoing(SECRET), []
-    adapter = Talkative(AdapterSettings(), reach.environment)
-    reach.registry.add([reach.registry.build(ToolSpec(name="get_talk"), adapter)])
+    adapter = Talkative(AdapterSettings(), reach.engine.environment)
+    reach.engine.registry.add([reach.engine.registry.build(ToolSpec(name="get_talk"), adapter)])
     outcome = await session.call("get_talk", on_progress=steps.append)
     assert steps == [Progress(message="[redacted]", frame={"a": "[redacted]"})]
     assert base64.b64decode(outcome.media[0]["resource"]["blob"]) == b"\xff[redacted]"
@@ -152,21 +152,21 @@ async def test_no_logger_gets_a_secret_even_in_a_traceback(echoing, caplog):
 async def test_only_the_latest_passing_tokens_are_kept(echoing):
     reach, session = await echoing()
     for number in range(2000):
-        reach.secrets.add_passing(None, f"token-{number:05}")
+        reach.engine.secrets.add_passing(None, f"token-{number:05}")
     outcome = await session.call("echo", {"value": ["token-00000", "token-01100", "token-01999"]})
     assert outcome.data == ["token-00000", "[redacted]", "[redacted]"]
 
 
 async def test_a_large_result_is_searched_off_the_loop_and_to_its_end(echoing, monkeypatch):
     reach, session = await echoing(SECRET, mask=[{"patterns": ["email"]}])
-    threads, found_in = set(), reach.secrets.found_in
+    threads, found_in = set(), reach.engine.secrets.found_in
 
     def watched(data):
         if len(data) > 1_000_000:
             threads.add(threading.current_thread())
         return found_in(data)
 
-    monkeypatch.setattr(reach.secrets, "found_in", watched)
+    monkeypatch.setattr(reach.engine.secrets, "found_in", watched)
     outcome = await session.call("echo", {"value": f"{EMAIL} x " * 70_000 + SECRET})
     assert outcome.data == "[masked] x " * 70_000 + "[redacted]"
     assert threads
@@ -263,8 +263,8 @@ async def test_caveats_are_redacted_and_masked(echoing):
             return Outcome(data=1, caveats=[Caveat("page", f"Ends at {EMAIL}")])
 
     reach, session = await echoing(SECRET, mask=[{"patterns": ["email"]}])
-    adapter = Careless(AdapterSettings(), reach.environment)
-    reach.registry.add([reach.registry.build(ToolSpec(name="get_page"), adapter)])
+    adapter = Careless(AdapterSettings(), reach.engine.environment)
+    reach.engine.registry.add([reach.engine.registry.build(ToolSpec(name="get_page"), adapter)])
     outcome = await session.call("get_page")
     assert outcome.caveats[:2] == [Caveat("backend", "Used [redacted]."), Caveat("page", "Ends at [masked]")]
 
@@ -278,7 +278,7 @@ async def test_a_short_secret_that_is_no_word_needs_no_label(echoing):
 async def test_a_users_token_stays_hidden_under_any_header_however_many_others_are_made_meanwhile(start):
     async def echo_headers(request):
         for number in range(2000):
-            reach.secrets.add_passing(None, f"token-{number:05}")
+            reach.engine.secrets.add_passing(None, f"token-{number:05}")
         return web.json_response([request.headers[name] for name in ("X-Reader", "X-Request-Id")])
 
     def sign(request, context):

@@ -17,14 +17,14 @@ def get(url, name="t", **settings):
 async def test_a_tool_is_registered_changed_rolled_back_and_removed_for_every_process(api, start):
     request, other = await api(), await start()
     assert [(await request("POST", "tools", spec(data)))[1]["version"] for data in (1, 1, 2)] == [1, 1, 2]
-    await until(lambda: (tool := other.registry.named("t")) and tool.version == 2)
+    await until(lambda: (tool := other.engine.registry.named("t")) and tool.version == 2)
     assert (await request("POST", "tools/t/rollback"))[1]["version"] == 1
     newest, _ = (await request("GET", "tools/t"))[1]["versions"]
     assert (newest["by"], newest["withdrawn"]) == ("admin", True)
     assert '-  "description": "Says 1",\n+  "description": "Says 2",' in newest["diff"]
     assert await answer(await start()) == 1
     assert (await request("DELETE", "tools/t"))[0] == 200
-    await until(lambda: not other.registry.tools)
+    await until(lambda: not other.engine.registry.tools)
     assert (await request("DELETE", "tools/t"))[0] == 404
 
 
@@ -124,7 +124,7 @@ async def test_a_provider_removes_its_own_tools_and_learns_of_no_others(api):
         status, refusal = await request("DELETE", f"tools/{name}", key="pay-key")
         assert (status, refusal["text"]) == (404, f"This key has registered no tool named '{name}'.")
     await request("DELETE", "tools/pay_own", key="pay-key")
-    assert set(request.reach.registry.tools) == {"pay_admins", "salaries"}
+    assert set(request.reach.engine.registry.tools) == {"pay_admins", "salaries"}
 
 
 async def test_diffs_hold_no_key_even_one_that_is_no_longer_in_use(api, start):
@@ -148,7 +148,7 @@ async def test_a_description_is_registered_by_url_or_pasted(api, start, backend)
     broken = {"name": "c", "openapi": {"spec": "pasted", "text": "[]", "base_url": url}}
     assert (await request("POST", "sources", broken))[0] == 422
     await request("DELETE", "sources/a")
-    await until(lambda: list(restarted.registry.tools) == ["b_list"])
+    await until(lambda: list(restarted.engine.registry.tools) == ["b_list"])
 
 
 async def test_a_pasted_description_reads_no_file(api, tmp_path):

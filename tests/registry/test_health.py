@@ -31,7 +31,7 @@ async def test_a_silent_providers_tool_fails_at_once_leaves_routing_and_returns(
 
 async def test_the_sdk_sends_a_providers_heartbeats(api, clock):
     request, own_clock = await api(providers=PROVIDERS, clock=clock), FakeClock()
-    registry = request.reach.registry
+    registry = request.reach.engine.registry
     async with provide(request.url, spec(1, "pay_a"), key="pay-key", clock=own_clock):
         clock.advance(100)
         assert await answer(request.reach, "pay_a") == "tool_offline"
@@ -49,10 +49,10 @@ async def test_a_failing_probe_sends_calls_to_the_fallback_until_it_passes(start
 
     tools = {"t": says("own", health=await backend(health), fallback={"tool": "spare"}), "spare": says("spare")}
     reach = await start(clock=clock, tools=tools)
-    reach.registry.watch(lambda *alert: alerts.append(alert))
+    reach.engine.registry.watch(lambda *alert: alerts.append(alert))
     await until(lambda: clock.advance(30) or alerts)
     assert alerts == [("tool.offline", "t", {"reason": "its health probe gets HTTP 503"})]
     assert await answer(reach) == "spare"
     status = 200
-    await until(lambda: clock.advance(30) or reach.registry.online(reach.registry.named("t")))
+    await until(lambda: clock.advance(30) or reach.engine.registry.online(reach.engine.registry.named("t")))
     assert await answer(reach) == "own"

@@ -46,7 +46,7 @@ async def test_an_exact_override_wins_over_a_glob_and_a_stray_one_is_reported(st
         sources={"a": source("a", overrides=overrides), "b": source("b", overrides={"*": {"enabled": False}})}
     )
     assert [(spec.name, spec.timeout, spec.tags) for spec in await reach.tools()] == [("a_lookup", 7, ["t"])]
-    assert reach.registry.problems == ["source a: the override 'lookop' matches no tool. Did you mean 'lookup'?"]
+    assert reach.engine.registry.problems == ["source a: the override 'lookop' matches no tool. Did you mean 'lookup'?"]
 
 
 async def test_a_version_is_kept_across_restarts_and_rises_with_each_change(start):

@@ -21,11 +21,11 @@ async def test_an_edit_is_noticed_and_a_bad_one_leaves_the_last_good_config(file
     await reach.register(spec("mine", "own"))
     await call(reach, session="old")
     file.write(tools={"t": says(2), "new": says(3)})
-    await until(lambda: set(reach.registry.tools) == {"t", "new", "own"})
+    await until(lambda: set(reach.engine.registry.tools) == {"t", "new", "own"})
     assert [await answer(reach, session=name) for name in ("old", "new")] == [1, 2]
 
     file.write(tools={"t": says(4), "bad": {"mok": {}}})
-    [problem] = await until(lambda: reach.registry.problems)
+    [problem] = await until(lambda: reach.engine.registry.problems)
     assert "reach.yaml:" in problem
     assert "tools.bad.mok" in problem
     file.path.write_text("")
@@ -44,7 +44,7 @@ async def test_grants_keys_and_masks_change_at_once_and_the_rest_is_reported(fil
     assert await answer(reach, "u", "s", "a") == "tool_not_found"
     assert "123" not in (await call(reach, "t", "s", "a")).text
     assert [bool(reach.identity.by_key(key)) for key in ("old", "new")] == [False, True]
-    assert reach.registry.problems == [f"{file.path}: the change to `name_limit` needs a restart"]
+    assert reach.engine.registry.problems == [f"{file.path}: the change to `name_limit` needs a restart"]
 
 
 async def test_a_key_that_is_rotated_in_its_own_file_is_noticed(file, tmp_path):
@@ -83,7 +83,7 @@ async def test_a_changed_credential_reaches_every_tool_and_an_unbound_one_none(f
     file.write(credentials={"shop": {"bearer": "second"}})
     await reach.reload()
     assert await answer(reach, "stored") == "tool_not_found"
-    assert "not bound" in reach.registry.problems[0]
+    assert "not bound" in reach.engine.registry.problems[0]
 
 
 async def test_a_source_is_restarted_only_if_changed_and_closed_after_its_calls(file, backend, monkeypatch):
@@ -100,12 +100,12 @@ async def test_a_source_is_restarted_only_if_changed_and_closed_after_its_calls(
     monkeypatch.setattr(OpenApiAdapter, "close", close)
     source = {"openapi": {"spec": "pets", "text": json.dumps(PETS), "base_url": await backend(pets)}}
     reach = await file.write(sources={"s": source}).open()
-    adapter = reach.registry.sources["s"]
+    adapter = reach.engine.registry.sources["s"]
     file.write(sources={"s": {**source, "prefix": "pets"}})
     await reach.reload()
     running = asyncio.create_task(answer(reach, "pets_list"))
     await entered.wait()
-    assert reach.registry.sources["s"] is adapter
+    assert reach.engine.registry.sources["s"] is adapter
     file.write()
     await reach.reload()
     assert (await reach.tools(), closed) == ([], [])
@@ -135,7 +135,7 @@ async def test_a_command_rolls_back_an_edit_until_the_next_one(file):
     await reach.reload()
     await call(reach, session="s")
     assert await run("rollback", "t") == "t is back at version 1.\n"
-    await until(lambda: reach.registry.named("t").version == 1)
+    await until(lambda: reach.engine.registry.named("t").version == 1)
     assert await answer(reach, session="s") == 1
     assert "Version 2 (withdrawn)" in await run("versions", "t")
     file.write(tools={"t": says(3)})
@@ -165,15 +165,15 @@ async def test_a_source_with_state_for_each_session_is_never_split_among_servers
 
     source = {"mcp": {"url": await backend(absent), "isolate": True}}
     one, other = await file.write().open(), await file.open()
-    await one.store.peers.join(serving=True)
-    await other.store.peers.join(serving=True)
-    await until(lambda: one.store.peers.divided)
+    await one.engine.store.peers.join(serving=True)
+    await other.engine.store.peers.join(serving=True)
+    await until(lambda: one.engine.store.peers.divided)
     with pytest.raises(CallError, match="has `isolate`"):
         await one.admin.add_source("browser", source)
     file.write(sources={"browser": source})
     with pytest.raises(ConfigError, match=r"sources\.browser.*has `isolate`"):
         await one.reload()
     await other.close()
-    await until(lambda: not one.store.peers.divided)
+    await until(lambda: not one.engine.store.peers.divided)
     await one.reload()
-    assert list(one.registry.sources) == ["browser"]
+    assert list(one.engine.registry.sources) == ["browser"]

@@ -25,7 +25,7 @@ async def connect(server, backend, file):
 
     async def connect(clock=None, **settings):
         reach = await file.write(sources={"up": {"mcp": {"url": url}, **settings}}).open(clock=clock)
-        await reach.registry.ready()
+        await reach.engine.registry.ready()
         return reach
 
     return connect
@@ -74,7 +74,7 @@ async def test_only_the_change_that_was_shown_can_be_accepted(connect, server, c
     with pytest.raises(CallError, match="changed again"):
         await reach.admin.review(first.id, accept=True)
     await asyncio.to_thread(command, "changes", "accept", second.id, "-c", file.path)
-    await until(lambda: reach.registry.named("up_tidy").spec.description == "Wild")
+    await until(lambda: reach.engine.registry.named("up_tidy").spec.description == "Wild")
 
 
 async def test_a_source_can_follow_changes(connect, server):

@@ -57,8 +57,8 @@ async def test_the_command_line_sets_a_rollout_and_disables_for_a_running_server
 
     reach = await file.write(tools={"t": says("ours"), "u": says("theirs")}).open()
     assert await run("rollout", "t", "--share", "1", "--to", "u") == "100% go to u.\nNo calls yet.\n"
-    await until(lambda: reach.registry.rollouts)
+    await until(lambda: reach.engine.registry.rollouts)
     assert await answer(reach) == "theirs"
     await run("disable", "u")
-    await until(lambda: "u" not in reach.registry.tools)
+    await until(lambda: "u" not in reach.engine.registry.tools)
     assert await answer(reach) == "ours"

@@ -78,7 +78,7 @@ async def test_disabling_reaches_every_session_and_process(start):
     await call(there, session="s")
     await here.admin.disable("t", by="ada")
     assert await answer(here, session="s") == "tool_not_found"
-    await until(lambda: not there.registry.tools)
+    await until(lambda: not there.engine.registry.tools)
     await there.admin.enable("t")
     assert await answer(there, session="s") == 1
     records = (await here.audit.query(AuditQuery(status="change"))).records
@@ -115,7 +115,7 @@ async def test_raced_registrations_get_a_version_each_and_agree(start):
     both = [await start(), await start()]
     await asyncio.gather(*(reach.admin.register(spec(index)) for index, reach in enumerate(both)))
     assert [each.version for each in (await both[0].admin.reports.tool("t")).versions] == [2, 1]
-    await until(lambda: both[0].registry.named("t").version == both[1].registry.named("t").version)
+    await until(lambda: both[0].engine.registry.named("t").version == both[1].engine.registry.named("t").version)
 
 
 async def test_a_deprecated_tool_warns_once_its_time_has_come(start, clock):

@@ -29,7 +29,7 @@ async def test_a_handle_survives_a_restart_and_says_when_it_has_expired(start, c
     for _ in ("before the sweep", "after it"):
         error = (await session.read(handle)).error
         assert (error.code, "expired" in error.message) == ("not_found", True)
-        await reach.store.sweep()
+        await reach.engine.store.sweep()
 
 
 async def test_results_belong_to_one_agents_session(start):
@@ -38,12 +38,12 @@ async def test_results_belong_to_one_agents_session(start):
     strangers = [Caller("bob", "s"), Caller("ann", "t"), Caller("ann"), Caller("ann", "s", hosted=False)]
     for caller in strangers:
         for name in (handle, "orders_1"):
-            assert (await Session(reach.services, caller).read(name)).error.code == "not_found"
+            assert (await Session(reach.engine, caller).read(name)).error.code == "not_found"
 
 
 async def test_without_a_session_there_are_handles_but_no_variables(reach):
     await reach.register(canned("orders", orders()))
-    bare = Session(reach.services, Caller())
+    bare = Session(reach.engine, Caller())
     handle = (await bare.call("orders")).handle
     assert (await bare.call("echo", {"value": {"$from": f"{handle}[5].id"}})).data == "A1005"
     assert (await bare.call("echo", {"value": {"$from": "orders_1"}})).error.code == "not_found"
@@ -89,12 +89,12 @@ async def test_numbers_and_totals_outlast_expired_results_and_end_with_the_sessi
     for value in ("one", "two", "three"):
         await session.call("echo", {"value": value})
         clock.advance(13 * HOUR)
-        await reach.store.sweep()
+        await reach.engine.store.sweep()
     assert await session.get("echo_3") == "three"
     assert [variable.name for variable in await session.variables()] == ["echo_3"]
     assert (await session.usage()).calls == 3
     clock.advance(13 * HOUR)
-    await reach.store.sweep()
+    await reach.engine.store.sweep()
     assert (await session.usage()).calls == 0
 
 

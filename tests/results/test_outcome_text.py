@@ -22,7 +22,7 @@ def ends_with(reach, session, monkeypatch):
             return ending
 
         await reach.register(canned("odd", None, retry=0))
-        monkeypatch.setattr(reach.registry.named("odd").adapter, "call", call)
+        monkeypatch.setattr(reach.engine.registry.named("odd").adapter, "call", call)
         return await session.call("odd", **options)
 
     return ends_with

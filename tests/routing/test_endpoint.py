@@ -110,7 +110,7 @@ async def test_a_failing_endpoint_leaves_words_serving_says_so_and_is_tried_agai
         session, working = await reach.session(), False
         assert await first(session, "weather") == "getWeatherForecast"
         assert "Search is lexical only" in caplog.text
-        assert "routing.endpoint failed" in reach.services.router.problems[0]
+        assert "routing.endpoint failed" in reach.engine.router.problems[0]
         server.requests.clear()
         working = True
         assert await first(session, "umbrella") is None
@@ -118,7 +118,7 @@ async def test_a_failing_endpoint_leaves_words_serving_says_so_and_is_tried_agai
         clock.advance(61)
         await reach.ready()
         assert await first(session, "umbrella") == "getWeatherForecast"
-        assert reach.services.router.problems == []
+        assert reach.engine.router.problems == []
 
 
 async def test_the_llm_writes_examples_once_for_tools_that_have_none(start):
@@ -137,4 +137,4 @@ async def test_a_bad_reply_costs_only_that_tools_examples(start, reply):
         reach = await opened(start, *TOOLS[:2], llm=llm.settings, routing={"write_examples": True})
         await reach.ready()
         assert await first(await reach.session(), "changed my mind") == "cancel_order"
-        assert "no example requests" in reach.services.router.problems[0]
+        assert "no example requests" in reach.engine.router.problems[0]

@@ -54,5 +54,5 @@ def test_a_bad_file_is_refused_with_its_line(tmp_path, content, complaint):
 async def test_tools_that_say_the_same_are_reported_and_others_are_not(start):
     reworded = tool("order_status", "The tracking number and status of an order")
     reach = await opened(start, *TOOLS, *TWINS, reworded, tool("a", ""), tool("b", ""))
-    pairs = [(each.first, each.second) for each in await reach.services.router.confusable()]
+    pairs = [(each.first, each.second) for each in await reach.engine.router.confusable()]
     assert pairs == [("north_report", "south_report"), ("query_order", "order_status")]

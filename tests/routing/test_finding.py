@@ -93,7 +93,7 @@ async def test_only_granted_enabled_and_online_tools_are_found(start, monkeypatc
     rules = [{"keywords": ["order"], "tool": name} for name in ("order_export", "old_order", "cancel_order")]
     extra = [tool("order_export", "Export orders"), tool("old_order", "An order", enabled=False)]
     reach = await opened(start, *TOOLS, *extra, agents=agents, routing={"rules": rules})
-    monkeypatch.setattr(reach.registry, "online", lambda tool: tool.name != "cancel_order")
+    monkeypatch.setattr(reach.engine.registry, "online", lambda tool: tool.name != "cancel_order")
     session = await reach.session(agent="clerk")
     assert await names(session, "cancel or export an order", hint="send_sms") == ["query_order"]
     assert [each.name for each in (await session.call("order_exprt")).candidates] == ["query_order"]
@@ -146,7 +146,7 @@ async def test_rules_that_disagree_are_not_confident(start):
     reach = await opened(start, routing={"rules": rules})
     found = await (await reach.session()).find("urgent: cancel it")
     assert ([each.name for each in found.candidates], found.confident) == (["cancel_order", "send_sms"], False)
-    assert "'gone'" in reach.services.router.problems[0]
+    assert "'gone'" in reach.engine.router.problems[0]
 
 
 @pytest.mark.parametrize(("hint", "meant"), [("Messaging", "send_sms"), ("cancel", "cancel_order")])
@@ -170,7 +170,7 @@ async def test_an_invented_name_gets_candidates_and_runs_nothing(start, name, me
 async def test_an_explanation_names_the_rule_and_the_part(start):
     reach = await opened(start, routing={"rules": [{"keywords": ["chase"], "tool": "send_sms"}]})
     caller = (await reach.session()).caller
-    explained = await reach.services.router.explain(caller, "chase the order status number; is there wind")
+    explained = await reach.engine.router.explain(caller, "chase the order status number; is there wind")
     ruled, found, part = explained.reasons[:3]
     assert (ruled.rule, found.rule, part.part) == ("keyword 'chase'", None, "is there wind")
     assert found.lexical > 0 == found.dense == found.learned

@@ -16,7 +16,7 @@ async def reach(start, clock):
 
 
 async def lessons(reach, agent="ann"):
-    return [(each.request, each.tool) for each in (await reach.services.router.learned(agent)).lessons]
+    return [(each.request, each.tool) for each in (await reach.engine.router.learned(agent)).lessons]
 
 
 async def test_feedback_teaches_one_agent_like_requests_and_no_other_agent(reach):
@@ -86,7 +86,7 @@ async def test_an_agents_own_calls_settle_a_tie(reach):
         session = await reach.session(agent=agent)
         for name in (used, "send_sms", used):
             await session.call(name)
-        assert await reach.services.router.most_used(session.caller) == [used, "send_sms"]
+        assert await reach.engine.router.most_used(session.caller) == [used, "send_sms"]
         assert await first(session, "monthly sales report") == used
 
 
@@ -97,10 +97,10 @@ async def test_what_is_learned_outlives_a_restart_and_is_stored_encrypted(start)
         await session.call("send_sms")
         await session.feedback("where is my widget", tool="query_order")
     after = await opened(start)
-    [stored] = await after.store.database.read("SELECT * FROM lessons")
+    [stored] = await after.engine.store.database.read("SELECT * FROM lessons")
     assert "widget" not in str(stored)
     assert await first(await after.session(), "widget") == "query_order"
-    assert (await after.services.router.learned(None)).calls == {"send_sms": 1}
+    assert (await after.engine.router.learned(None)).calls == {"send_sms": 1}
 
 
 async def test_lessons_reach_another_process_and_so_does_a_reset(start):
@@ -113,7 +113,7 @@ async def test_lessons_reach_another_process_and_so_does_a_reset(start):
     assert await finds(None)
     await (await one.session()).feedback("my widget", tool="query_order")
     await until(lambda: finds("query_order"))
-    await one.services.router.forget(None)
+    await one.engine.router.forget(None)
     await until(lambda: finds(None))
 
 
@@ -123,9 +123,9 @@ async def test_one_tool_of_one_agent_can_be_forgotten(reach):
         for name in ("send_sms", "north_report"):
             await session.call(name)
             await session.feedback(f"for {name}", tool=name)
-    await reach.services.router.forget("ann", "send_sms")
+    await reach.engine.router.forget("ann", "send_sms")
     assert await lessons(reach) == [("for north_report", "north_report")]
-    assert (await reach.services.router.learned("ann")).calls == {"north_report": 1}
+    assert (await reach.engine.router.learned("ann")).calls == {"north_report": 1}
     assert len(await lessons(reach, "bob")) == 2
 
 
@@ -141,7 +141,7 @@ async def test_lessons_are_bounded_and_feedback_is_the_last_to_go(reach):
 
 
 async def test_counts_of_calls_outlast_an_outage_of_the_store(reach, monkeypatch):
-    usage = Usage(reach.store)
+    usage = Usage(reach.engine.store)
     usage.unsaved["ann"]["send_sms"] += 2
 
     async def down(*_):
@@ -149,7 +149,7 @@ async def test_counts_of_calls_outlast_an_outage_of_the_store(reach, monkeypatch
         raise StoreError("down")
 
     with monkeypatch.context() as outage:
-        outage.setattr(reach.store.database, "write", down)
+        outage.setattr(reach.engine.store.database, "write", down)
         await usage.save()
     await usage.save()
-    assert await Usage(reach.store).calls("ann") == {"send_sms": 3}
+    assert await Usage(reach.engine.store).calls("ann") == {"send_sms": 3}

@@ -123,14 +123,14 @@ async def test_a_hub_that_never_answers_is_given_up_on(start, mirror, capfd):
         mirror(url)
         reach = await opened(start, routing={"model": "acme/slow"})
         await reach.ready()
-    assert "Set HF_ENDPOINT to a mirror" in reach.services.router.problems[0]
+    assert "Set HF_ENDPOINT to a mirror" in reach.engine.router.problems[0]
     assert "Downloading" not in capfd.readouterr().err
 
 
 async def test_a_folder_with_no_model_says_what_it_needs(start, tmp_path):
     reach = await opened(start, routing={"model": str(tmp_path)})
     await reach.ready()
-    assert "needs tokenizer.json" in reach.services.router.problems[0]
+    assert "needs tokenizer.json" in reach.engine.router.problems[0]
 
 
 async def test_a_broken_model_leaves_words_serving(start, tmp_path):
@@ -138,7 +138,7 @@ async def test_a_broken_model_leaves_words_serving(start, tmp_path):
         (tmp_path / name).write_bytes(b"")
     reach = await opened(start, routing={"model": str(tmp_path)})
     await reach.ready()
-    assert "lexical only" in reach.services.router.problems[0]
+    assert "lexical only" in reach.engine.router.problems[0]
     assert await first(await reach.session(), "weather") == "getWeatherForecast"
 
 

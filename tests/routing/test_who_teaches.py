@@ -39,7 +39,7 @@ async def test_a_user_teaches_only_its_own_session(reach, url, holder):
         await user.call("south_report")
         assert await first(user, "takings") == "south_report"
     assert [await first(other, text) for text in ("where is my widget", "takings")] == [None, None]
-    learned = await reach.services.router.learned("ann")
+    learned = await reach.engine.router.learned("ann")
     assert (learned.lessons, learned.calls) == ([], {} if holder == "token" else {"south_report": 1})
 
 
@@ -50,7 +50,7 @@ async def test_the_host_or_an_operator_teaches_the_agent_on_record(reach, url, k
     [change] = await records(reach, status="change")
     assert (change["operator"], change["action"], change["target"]) == (teacher, "routing.teach", "query_order")
     assert await first(await reach.session(agent="ann"), "widget") == "query_order"
-    assert CARD not in f"{change} {await reach.services.router.learned('ann')}"
+    assert CARD not in f"{change} {await reach.engine.router.learned('ann')}"
 
 
 async def test_a_models_search_teaches_only_its_session(reach):
@@ -75,6 +75,6 @@ async def test_searches_and_descriptions_are_on_record_and_in_no_figure(reach, u
     assert all("cancel_order" in each["result"]["head"] for each in kept)
     assert CARD not in json.dumps(kept)
     assert await session.calls() == []
-    assert b"reach_calls_total{" not in await reach.observability.metrics()
-    await reach.figures.count()
-    assert await reach.store.database.read("SELECT * FROM call_totals") == []
+    assert b"reach_calls_total{" not in await reach.engine.observability.metrics()
+    await reach.engine.figures.count()
+    assert await reach.engine.store.database.read("SELECT * FROM call_totals") == []

@@ -65,7 +65,7 @@ async def test_a_write_is_owed_to_a_client_that_left_with_another_request_in_lin
     reach, url, probe = served
     async with sending(url, request(f"POST {path}", CALLS[path]), request("GET /healthz")):
         await probe.entered.wait()
-    await until(lambda: reach.store.database.read("SELECT 1 FROM journal WHERE owed = 1"), 5)
+    await until(lambda: reach.engine.store.database.read("SELECT 1 FROM journal WHERE owed = 1"), 5)
     probe.release.set()
     async with aiohttp.ClientSession(url, headers=KEY) as client:
         assert (await (await client.post("/v1/call", json={"tool": "save"})).json())["data"] == {"run": 1}

@@ -149,7 +149,7 @@ async def test_a_write_whose_client_left_is_finished_and_handed_over(start):
         first = asyncio.ensure_future(client.post("/v1/call", json={"tool": "save"}))
         await probe.entered.wait()
         first.cancel()
-        await until(lambda: reach.store.database.read("SELECT 1 FROM journal WHERE owed = 1"))
+        await until(lambda: reach.engine.store.database.read("SELECT 1 FROM journal WHERE owed = 1"))
         probe.release.set()
         assert (await (await client.post("/v1/call", json={"tool": "save"})).json())["data"] == {"run": 1}
 

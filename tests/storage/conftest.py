@@ -9,7 +9,7 @@ def pair(start):
         sessions = []
         for _ in range(2):
             reach = await start(**sections)
-            await reach.store.peers.join(serving=True, workers=2)
+            await reach.engine.store.peers.join(serving=True, workers=2)
             await reach.register(*tools)
             sessions.append(await reach.session("s"))
         return sessions

@@ -102,7 +102,7 @@ async def test_a_new_store_needs_a_key_and_an_old_one_gives_its_key_up(start, st
     old = await start()
     await old.session("s", context={"user": 7})
     # Earlier versions kept the key here.
-    await old.store.database.change("UPDATE store_key SET secret = ?", state["secret_key"])
+    await old.engine.store.database.change("UPDATE store_key SET secret = ?", state["secret_key"])
     assert (await (await start(secret_key=None)).session("s")).context == {"user": 7}
     with pytest.raises(StoreError, match="move-key"):
         await start(secret_key="a key made up later")

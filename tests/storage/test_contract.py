@@ -17,7 +17,7 @@ AWKWARD = ["", "it's", "\\", "\\'; --", "$1 ? %s $$", "删除 🙂", "a\nb", "\\
 
 @pytest.fixture
 async def database(start):
-    return (await start()).store.database
+    return (await start()).engine.store.database
 
 
 async def test_values_come_back_as_they_went_in(database):
@@ -85,7 +85,7 @@ async def test_rows_that_gather_for_a_commit_do_not_wait_for_ever_on_calls_that_
 
 
 async def test_changes_that_read_then_write_run_one_at_a_time_across_processes(start):
-    databases = [(await start()).store.database for _ in range(3)]
+    databases = [(await start()).engine.store.database for _ in range(3)]
 
     async def count(database):
         for _ in range(20):
@@ -96,12 +96,12 @@ async def test_changes_that_read_then_write_run_one_at_a_time_across_processes(s
 
 
 async def test_one_of_several_swaps_wins(start):
-    tables = [SavedValues((await start()).store) for _ in range(2)]
+    tables = [SavedValues((await start()).engine.store) for _ in range(2)]
     assert sum(await asyncio.gather(*(table.swap("k", None, n) for n, table in enumerate(tables * 4)))) == 1
 
 
 async def test_a_signal_reaches_another_process_and_again_if_its_listener_fails(start):
-    here, there, heard = (await start()).store, (await start()).store, []
+    here, there, heard = (await start()).engine.store, (await start()).engine.store, []
 
     async def changed():
         heard.append(len(heard))
@@ -116,17 +116,17 @@ async def test_a_signal_reaches_another_process_and_again_if_its_listener_fails(
 
 async def test_a_process_is_alive_until_it_ends(start, database):
     other = await start()
-    assert await database.alive(other.store.database.process)
+    assert await database.alive(other.engine.store.database.process)
     await other.close()
 
     async def gone():
-        return not await database.alive(other.store.database.process)
+        return not await database.alive(other.engine.store.database.process)
 
     await until(gone)
 
 
 async def test_processes_that_start_together_migrate_once_and_agree_on_a_key(start):
-    first, *others = [reach.store for reach in await asyncio.gather(*(start() for _ in range(4)))]
+    first, *others = [reach.engine.store for reach in await asyncio.gather(*(start() for _ in range(4)))]
     large = bytes(range(256)) * 9000
     assert [other.vault.open_bytes(first.vault.seal_bytes(large)) == large for other in others] == [True] * 3
 
@@ -140,8 +140,8 @@ async def test_another_key_or_none_is_refused_at_start(start):
 
 
 async def test_a_dead_process_holds_no_slot(start):
-    dead, live = await start(), SlotTable((await start()).store)
-    await SlotTable(dead.store).join("q", 0)
+    dead, live = await start(), SlotTable((await start()).engine.store)
+    await SlotTable(dead.engine.store).join("q", 0)
     await live.join("q", 0)
     assert not await live.holds("q", 0, limit=1)
     await dead.close()

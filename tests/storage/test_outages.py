@@ -29,7 +29,7 @@ async def relays(state):
 
 
 async def recovered(reach):
-    return not await reach.store.lacking()
+    return not await reach.engine.store.lacking()
 
 
 @pytest.mark.parametrize(("section", "cause"), [("store", "off the record"), ("redis", "cannot use Redis")])
@@ -39,7 +39,7 @@ async def test_in_an_outage_nothing_runs_and_afterwards_all_does(start, relays, 
     session = await reach.session()
     async with serving(reach) as url, aiohttp.ClientSession(url) as client:
         await relays[section].stop()
-        await until(reach.store.lacking)
+        await until(reach.engine.store.lacking)
         for name in ("save", "look"):
             error = (await session.call(name)).error
             assert (error.code, error.executed, cause in error.message) == ("internal", "no", True)
@@ -83,7 +83,7 @@ async def test_a_commit_whose_answer_is_lost_neither_doubles_nor_blocks_a_write(
 
 
 async def test_settling_a_table_waits_for_another_replicas_open_change(start, state):
-    database, other = (await start()).store.database, await asyncpg.connect(state["store"])
+    database, other = (await start()).engine.store.database, await asyncpg.connect(state["store"])
     async with other.transaction():
         await other.execute("INSERT INTO slots (queue, process, ticket) VALUES ('q', 'p', 1)")
         await database.settle("audit")
@@ -92,7 +92,7 @@ async def test_settling_a_table_waits_for_another_replicas_open_change(start, st
 
 
 async def settled(reach):
-    return not await reach.store.database.read("SELECT 1 FROM journal WHERE state <> 'done'")
+    return not await reach.engine.store.database.read("SELECT 1 FROM journal WHERE state <> 'done'")
 
 
 async def test_a_replica_that_only_lost_its_connection_keeps_its_call(start, relays):

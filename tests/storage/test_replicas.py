@@ -125,7 +125,7 @@ async def test_failures_on_both_open_one_breaker_and_one_probe_closes_it(pair, s
     }
     idle = await start(clock=clock)
     await idle.register(probe.named("work", effect="read", retry=0))
-    assert await idle.observability.open_breakers() == ["work"]
+    assert await idle.engine.observability.open_breakers() == ["work"]
     clock.advance(30)
     assert [(await each.call("work")).error.code for each in (one, other)] == ["tool_offline", "circuit_open"]
     clock.advance(30)
@@ -135,14 +135,14 @@ async def test_failures_on_both_open_one_breaker_and_one_probe_closes_it(pair, s
     assert (await one.call("work")).error.code == "circuit_open"
     probe.release.set()
     assert ends([await probing, await one.call("work")]) == {"ok": 2}
-    assert await idle.observability.open_breakers() == []
+    assert await idle.engine.observability.open_breakers() == []
 
 
 @shared
 async def test_a_server_without_redis_is_refused_beside_one_with_it(start):
     async with serving(await start()):
         with pytest.raises(ConfigError, match="Another server on this store runs with `redis`"):
-            await (await start(redis=None)).store.peers.join(serving=True)
+            await (await start(redis=None)).engine.store.peers.join(serving=True)
 
 
 @shared

@@ -35,7 +35,7 @@ async def fill(reach):
     await session.call("note", idempotency_key="once")
     await session.call("refund", {"order": "B9"})
     return {
-        "now": reach.clock.now(),
+        "now": reach.engine.clock.now(),
         "handle": orders.handle,
         "held": (await session.call("refund", {"order": "A1"})).approval.id,
         "plan": (await session.run(PLAN)).approval.id,

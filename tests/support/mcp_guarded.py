@@ -64,6 +64,6 @@ async def browser(url):
 
 async def signed_in(connect, settings):
     reach = await connect(settings, overrides={"*": {"retry": 0}})
-    await reach.registry.sources["up"].login(browser)
-    await until(lambda: "up_echo" in reach.registry.tools)
+    await reach.engine.registry.sources["up"].login(browser)
+    await until(lambda: "up_echo" in reach.engine.registry.tools)
     return reach

@@ -93,7 +93,7 @@ async def test_a_repeated_write_joins_its_task_and_never_runs_twice(start, expor
     export.release.set()
 
     async def ended():
-        return (await reach.services.tasks.get(first.task.id, None)).state == "completed"
+        return (await reach.engine.tasks.get(first.task.id, None)).state == "completed"
 
     await until(ended)
     assert (await session.call("export", idempotency_key=key)).data == {"rows": 3}
@@ -253,7 +253,7 @@ async def test_a_task_whose_process_was_killed_ends_truthfully(start, tmp_path):
         ids = [(await response.json())["task"]["id"] for response in posts]
         server.kill()
     for id, code in zip(ids, ("cancelled", "outcome_unknown"), strict=True):
-        outcome = (await survivor.services.tasks.wait(id, None, 20)).report.outcome
+        outcome = (await survivor.engine.tasks.wait(id, None, 20)).report.outcome
         assert (outcome.error.code, outcome.error.executed) == (code, "unknown")
         assert [row["code"] for row in await audit(survivor, outcome)] == [code]
 
@@ -263,8 +263,8 @@ async def test_a_write_that_ended_just_before_its_process_died_is_not_put_in_dou
     export.on(reach).release.set()
     session = await reach.session()
     id = (await session.call("export")).task.id
-    await reach.services.tasks.wait(id, None, 20)
-    await reach.store.database.change("UPDATE tasks SET state = 'working', process = ?", "0" * 16)
+    await reach.engine.tasks.wait(id, None, 20)
+    await reach.engine.store.database.change("UPDATE tasks SET state = 'working', process = ?", "0" * 16)
 
     outcome = await session.task(id)
 

@@ -3,15 +3,13 @@
 import asyncio
 import logging
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
 import msgspec
 
 from agentreach.ask.compound import Composer
 from agentreach.ask.draft import SHORTLIST, Draft, Drafter
 from agentreach.ask.extraction import awaits_prose, gives_up
-from agentreach.ask.slots import wanted
-from agentreach.builtin_tools.base import TEXT, Builtin, heed, takes
+from agentreach.base_session import BaseSession, heed
 from agentreach.core.call import Call
 from agentreach.core.clock import MINUTE
 from agentreach.core.codec import storable
@@ -19,14 +17,13 @@ from agentreach.core.errors import CallError
 from agentreach.core.outcome import Candidate, Found, Outcome
 from agentreach.idempotency.journal import caller_left_error
 from agentreach.llm import LlmError
+from agentreach.plans.missing import wanted
 from agentreach.plans.plan import RUN_PLAN
 from agentreach.routing import cards
-from agentreach.sessions import lookups, pinned
 from agentreach.text.reading import Unreadable
 from agentreach.util.threads import run_in_thread
 
-if TYPE_CHECKING:
-    from agentreach.sessions.session import Session
+ASK_NAME = "ask"
 
 _TOPIC = "ask"
 _ANSWER_WITHIN = 15 * MINUTE
@@ -36,12 +33,14 @@ _CANDIDATES = 3
 log = logging.getLogger("agentreach")
 
 
-async def ask(session: "Session", text: str, *, hint: str | None, budget: int | None, preview: bool = False) -> Outcome:
-    call = Call(session.caller, ASK.name, {}, budget=budget, interface=session.interface)
-    return await _ask(session, call, text, hint, preview=preview)
+async def ask(
+    session: BaseSession, text: str, *, hint: str | None, budget: int | None, preview: bool = False
+) -> Outcome:
+    call = Call(session.caller, ASK_NAME, {}, budget=budget, interface=session.interface)
+    return await ask_as(session, call, text, hint, preview=preview)
 
 
-async def _ask(session: "Session", call: Call, text: str, hint: str | None, *, preview: bool = False) -> Outcome:
+async def ask_as(session: BaseSession, call: Call, text: str, hint: str | None, *, preview: bool = False) -> Outcome:
     """`call` carries what the interface said of this request, and is what goes on record if no tool is called."""
     call.route, text, hint = "ask", storable(text), hint and storable(hint)
     try:
@@ -51,29 +50,29 @@ async def _ask(session: "Session", call: Call, text: str, hint: str | None, *, p
     except Unreadable as error:
         result = Outcome.failure(CallError("invalid_params", f"The time cannot be told: {error}."))
     except asyncio.CancelledError:
-        await session.services.answer(call, Outcome.failure(caller_left_error()))
+        await session.engine.pipeline.answer(call, Outcome.failure(caller_left_error()))
         raise
     if isinstance(result, Outcome):
         heed(call, text[:_LONGEST_TEXT], None)
-        return await session.services.answer(call, result)
+        return await session.engine.pipeline.answer(call, result)
     heed(call, max((draft.request for draft in result), key=len), None)
     for draft in result:
         call.warnings, draft.warnings = call.warnings + draft.warnings, []
     if _unfinished(result):
-        return await session.services.answer(call, await _put_off(session, result))
+        return await session.engine.pipeline.answer(call, await _put_off(session, result))
     if len(result) == 1 and not preview:
         return await session.submit(replace(call, name=result[0].tool, arguments=result[0].arguments))
     steps = [{"id": each.id, "tool": each.tool, "arguments": each.arguments, "after": each.after} for each in result]
     plan = replace(call, name=RUN_PLAN, arguments={"steps": steps, "preview": preview})
-    return await session.submit(plan, session.services.plans.run)
+    return await session.submit(plan, session.engine.plans.run)
 
 
-async def _interpret(session: "Session", call: Call, text: str, hint: str | None) -> list[Draft] | Outcome:
+async def _interpret(session: BaseSession, call: Call, text: str, hint: str | None) -> list[Draft] | Outcome:
     if not text.strip():
         raise CallError("invalid_params", "The request is empty. Say what should be done.")
     if len(text) > _LONGEST_TEXT:
         raise CallError("too_large", f"A request has at most {_LONGEST_TEXT:,} characters. Shorten it.")
-    notes = session.services.notes
+    notes = session.engine.notes
     earlier = msgspec.convert(await notes.get(session.caller, _TOPIC) or [], list[Draft])
     waiting = _unfinished(earlier)
     if waiting and gives_up(text):
@@ -83,9 +82,13 @@ async def _interpret(session: "Session", call: Call, text: str, hint: str | None
     found = await _shortlist(session, text, hint)
     composer = Composer(session, text, found)
     # A tool that the caller has named is the whole choice, and a message for a waiting one may say anything.
-    single = (hint and await lookups.view(session, hint)) or (waiting and awaits_prose(waiting.missing))
+    single = (hint and await session.engine.discovery.describe(session.caller, hint)) or (
+        waiting and awaits_prose(waiting.missing)
+    )
     compound = composer if not single and await composer.is_compound() else None
-    own = await pinned.kept(session, [*(each.name for each in found.candidates), *(each.tool for each in earlier)])
+    own = await session.engine.discovery.pinned(
+        session.caller, [*(each.name for each in found.candidates), *(each.tool for each in earlier)]
+    )
     drafts = await _draft(session, call, Drafter(session, text, found, own, waiting), compound)
     if not drafts:
         return _undecided(found, waiting)
@@ -97,9 +100,9 @@ async def _interpret(session: "Session", call: Call, text: str, hint: str | None
     return drafts
 
 
-async def _draft(session: "Session", call: Call, drafter: Drafter, composer: Composer | None) -> list[Draft]:
+async def _draft(session: BaseSession, call: Call, drafter: Drafter, composer: Composer | None) -> list[Draft]:
     """Empty if it is not clear what is meant."""
-    if (llm := session.services.llm) and (composer or drafter.shortlist):
+    if (llm := session.engine.llm) and (composer or drafter.shortlist):
         try:
             return await composer.by_llm(llm) if composer else _listed(await drafter.by_llm(llm))
         except LlmError as error:
@@ -117,10 +120,10 @@ def _unfinished(drafts: list[Draft]) -> Draft | None:
     return next((draft for draft in drafts if draft.missing), None)
 
 
-async def _shortlist(session: "Session", text: str, hint: str | None) -> Found:
+async def _shortlist(session: BaseSession, text: str, hint: str | None) -> Found:
     """A hint that is a tool's name settles the choice, which is how a caller picks among candidates."""
-    found = await lookups.search(session, text, SHORTLIST, hint)
-    named = await lookups.view(session, hint) if hint else None
+    found = await session.engine.discovery.search(session.caller, text, SHORTLIST, hint)
+    named = await session.engine.discovery.describe(session.caller, hint) if hint else None
     return Found([Candidate(named.name, 1)], confident=True) if named else found
 
 
@@ -133,13 +136,13 @@ def _undecided(found: Found, waiting: Draft | None) -> Outcome:
     raise CallError("tool_not_found", cards.found_text(found))
 
 
-async def _put_off(session: "Session", drafts: list[Draft]) -> Outcome:
+async def _put_off(session: BaseSession, drafts: list[Draft]) -> Outcome:
     """A session is asked about one step at a time, so that each answer has only one place to go."""
     unfinished = [draft for draft in drafts if draft.missing]
     if session.id is None:
         return _question(unfinished, "Ask the user, and repeat the whole request with the answer.")
     kept = [msgspec.structs.replace(draft, request=draft.request[-_LONGEST_TEXT:]) for draft in drafts]
-    await session.services.notes.put(session.caller, _TOPIC, kept, _ANSWER_WITHIN)
+    await session.engine.notes.put(session.caller, _TOPIC, kept, _ANSWER_WITHIN)
     return _question(unfinished[:1], "Ask the user, and give the answer to `ask`.")
 
 
@@ -149,20 +152,3 @@ def _question(drafts: list[Draft], advice: str) -> Outcome:
     head = f"Not run: {who} needs more. {advice} Writing `name: value` leaves no doubt."
     text = "\n".join([head, *(wanted(path, schema) for path, schema in missing.items())])
     return Outcome(status="needs_input", tool=drafts[0].tool, missing=list(missing), text=text)
-
-
-async def _run(session: "Session", call: Call) -> Outcome:
-    outcome = await _ask(session, call, call.arguments["text"], call.arguments.get("hint"))
-    if outcome.ok and outcome.tool:
-        # The model reads only the text, and could not otherwise tell what answered.
-        outcome.text = f"{outcome.tool}: {outcome.text}"
-    return outcome
-
-
-ASK = Builtin(
-    "ask",
-    "Get something done: say what, with every value it needs. hint: a tool's name or a category, if you know one.",
-    takes("text", text=TEXT, hint=TEXT),
-    read_only=False,
-    run=_run,
-)

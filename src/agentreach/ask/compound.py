@@ -8,28 +8,25 @@ Where a sentence may pass from one request to the next.
 import re
 from collections import Counter
 from collections.abc import Collection, Iterator, Mapping
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from agentreach.ask.draft import SHORTLIST, Draft, Drafter, left_over
 from agentreach.ask.llm import propose
 from agentreach.ask.mentions import mentions, words
-from agentreach.ask.slots import Slot, complete
+from agentreach.ask.slots import Slot
+from agentreach.base_session import BaseSession
 from agentreach.core.codec import JsonObject
 from agentreach.core.errors import CallError
 from agentreach.core.outcome import Candidate, Found
 from agentreach.core.tool import Tool
 from agentreach.llm import Llm, LlmError
+from agentreach.plans.missing import complete
 from agentreach.plans.plan import parse, source, sources
 from agentreach.results import paths, references
-from agentreach.sessions import pinned
 from agentreach.text.words import spaced, terms
 from agentreach.util.schema_outline import plain
 from agentreach.util.schema_paths import shape_at
 from agentreach.util.threads import run_in_thread
-
-if TYPE_CHECKING:
-    from agentreach.sessions.session import Session
-
 
 _MOST = 12
 _JOINT = re.compile(
@@ -168,9 +165,9 @@ class _Part(NamedTuple):
 class Composer:
     """For one sentence, of which `found` is the search."""
 
-    def __init__(self, session: "Session", text: str, found: Found) -> None:
+    def __init__(self, session: BaseSession, text: str, found: Found) -> None:
         self._session, self._text, self._found = session, text, found
-        self._tools = session.services.grants.visible(session.caller)
+        self._tools = session.engine.grants.visible(session.caller)
         self._candidates = {each.name: each for each in found.candidates if each.name in self._tools}
         self._own: dict[str, Tool] = {}
         self._parts: list[_Part] = []
@@ -183,7 +180,7 @@ class Composer:
             self._add(_Part(clause, await self._tool_for(self._text[clause.start : clause.end])))
         named = await run_in_thread(spoken_of, self._text, [self._tools[name] for name in self._candidates])
         self._chain = await run_in_thread(chain, named[: 2 * SHORTLIST]) if len(named) > 1 else []
-        self._own = await pinned.kept(self._session, self._candidates)
+        self._own = await self._session.engine.discovery.pinned(self._session.caller, self._candidates)
         return bool(self._chain or len(self._parts) > 1)
 
     async def by_llm(self, llm: Llm) -> list[Draft]:
@@ -232,7 +229,7 @@ class Composer:
         return None if idle and self._found.confident and not any(part.clause.sure for part in self._parts) else drafts
 
     async def _tool_for(self, words: str) -> str | None:
-        found = await self._session.services.router.find(self._session.caller, words, SHORTLIST)
+        found = await self._session.engine.router.find(self._session.caller, words, SHORTLIST)
         granted = {each.name: each for each in found.candidates if each.name in self._tools}
         self._candidates |= dict(list(granted.items())[:3])
         favourite = Drafter(self._session, words, found, {}).favourite

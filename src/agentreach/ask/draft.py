@@ -1,22 +1,21 @@
 """Works out the call that a sentence means, without making it."""
 
 from collections.abc import Collection, Mapping
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from msgspec import Struct
 
 from agentreach.ask.extraction import Extracted, bare_answer, extract, only_values
 from agentreach.ask.llm import Grounding, choose
-from agentreach.ask.slots import complete, merged
+from agentreach.ask.slots import merged
+from agentreach.base_session import BaseSession
 from agentreach.core.codec import JsonObject
 from agentreach.core.outcome import Found
 from agentreach.core.tool import Tool
 from agentreach.llm import Llm
+from agentreach.plans.missing import complete
 from agentreach.text.reading import Locale
 from agentreach.util.threads import run_in_thread
-
-if TYPE_CHECKING:
-    from agentreach.sessions.session import Session
 
 SHORTLIST = 5
 
@@ -57,26 +56,26 @@ class Drafter:
     """For one sentence. `waiting` is an earlier draft, whose missing arguments the sentence may supply."""
 
     def __init__(
-        self, session: "Session", text: str, found: Found, own: Mapping[str, Tool], waiting: Draft | None = None
+        self, session: BaseSession, text: str, found: Found, own: Mapping[str, Tool], waiting: Draft | None = None
     ) -> None:
         """`own` has the tools that the session keeps in an earlier version."""
-        services, caller = session.services, session.caller
-        visible = services.grants.visible(caller)
+        engine, caller = session.engine, session.caller
+        visible = engine.grants.visible(caller)
         self._text = text
-        self.locale = Locale(caller.context, services.store.clock.now())
+        self.locale = Locale(caller.context, engine.store.clock.now())
         self._waiting = waiting if waiting and waiting.tool in visible else None
         names = [tool.name for tool in found.candidates[: 1 if found.confident else None] if tool.name in visible]
         self._sure = names[0] if names and found.confident else None
         # An operator who has set how sure search must be is taken at their word.
-        lenient = "confidence" not in services.settings.routing.model_fields_set
+        lenient = "confidence" not in engine.settings.routing.model_fields_set
         self._likely = names[0] if lenient and names and _leads(found, names[0]) else None
         if not self._sure and len(visible) <= 2 * SHORTLIST:
             # Search may miss what an LLM would see, as across languages, and so few tools cost it little to read.
-            names += [name for name, tool in visible.items() if services.registry.online(tool)]
+            names += [name for name, tool in visible.items() if engine.registry.online(tool)]
         if self._waiting:
             names.insert(0, self._waiting.tool)
         tools = [own.get(name) or visible[name] for name in names]
-        self.shortlist = {tool.name: _Shown(tool, services.grants.input_for(caller, tool)) for tool in tools}
+        self.shortlist = {tool.name: _Shown(tool, engine.grants.input_for(caller, tool)) for tool in tools}
 
     @property
     def favourite(self) -> str | None:

@@ -16,10 +16,10 @@ import msgspec
 from msgspec import Struct
 
 from agentreach.ask.mentions import chinese_pairs, mentions, read_number, words
-from agentreach.ask.slots import REFERENCE
 from agentreach.core import codec, limits
 from agentreach.core.codec import Json, JsonObject
 from agentreach.llm import Llm, LlmError
+from agentreach.plans.missing import REFERENCE
 from agentreach.routing.cards import shorten
 from agentreach.routing.folding import fold
 from agentreach.text.dates import read_date, read_datetime, read_time

@@ -4,21 +4,18 @@ import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import count, islice
+from itertools import islice
 
 from agentreach.core import json_schema as schemas
 from agentreach.core.codec import Json, JsonObject
-from agentreach.routing.cards import shorten
 from agentreach.text.words import spaced
 from agentreach.util.schema_outline import plain
 
 Path = tuple[str, ...]
 
-REFERENCE = "$from"
 
 _DEEPEST = 4
 _MOST = 100
-_LONGEST_ENUM = 20
 _BOUNDS = frozenset({"pattern", "minLength", "maxLength", "minimum", "maximum"})
 _FORMATS = {"uri": "url", "uuid": "id", "ipv4": "id", "hostname": "id", "amount": "number"} | {
     name: name for name in ("date", "date-time", "time", "email", "phone", "url")
@@ -110,38 +107,6 @@ def _slots(schema: JsonObject, formats: Mapping[str, str]) -> Iterator[Slot]:
             if format := formats.get(".".join((*path, name))):
                 one = one | {"format": format}
             yield Slot((*path, name), one, inner.get("description", ""), required, many)
-
-
-def complete(arguments: JsonObject, schema: JsonObject) -> tuple[JsonObject, dict[str, JsonObject]]:
-    """Adds the required values that the schema itself gives. Also returns the schemas of those missing, by path."""
-    missing: dict[str, JsonObject] = {}
-    visits = count()
-
-    def visit(given: JsonObject, node: JsonObject, path: Path) -> JsonObject:
-        filled, required = dict(given), node.get("required", ())
-        for name in dict.fromkeys([*required, *given]):
-            inner, here = plain(node.get("properties", {}).get(name), schema), (*path, name)
-            if name in given:
-                if isinstance(given[name], dict) and REFERENCE not in given[name]:
-                    filled[name] = visit(given[name], inner, here)
-            elif (fixed := inner.get("const", inner.get("default"))) is not None:
-                filled[name] = fixed
-            elif inner.get("required") and len(here) < _DEEPEST and next(visits) < _MOST:
-                filled[name] = visit({}, inner, here)
-            else:
-                missing[".".join(here)] = inner
-        return filled
-
-    return visit(arguments, plain(schema, schema), ()), missing
-
-
-def wanted(path: str, schema: JsonObject) -> str:
-    """A missing argument, as the model is told to ask for it."""
-    options = schema.get("enum", ())
-    kind = (
-        " | ".join(map(str, options)) if 0 < len(options) <= _LONGEST_ENUM else schema.get("format", schema.get("type"))
-    )
-    return f"{path} ({kind or 'any'}): {shorten(schema.get('description', ''))}".removesuffix(": ")
 
 
 def merged(under: JsonObject, over: JsonObject) -> JsonObject:

@@ -3,17 +3,14 @@
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING
 
 from agentreach.arguments.coercion import as_types
+from agentreach.base_session import BaseSession
 from agentreach.core.call import Call
 from agentreach.core.codec import JsonObject
 from agentreach.core.errors import CallError
 from agentreach.core.json_schema import Validator, validator
 from agentreach.core.outcome import Outcome
-
-if TYPE_CHECKING:
-    from agentreach.sessions.session import Session
 
 TEXT = {"type": "string"}
 COUNT = {"type": "integer"}
@@ -27,7 +24,7 @@ class Builtin:
     description: str
     input: JsonObject
     read_only: bool
-    run: Callable[["Session", Call], Awaitable[Outcome]]
+    run: Callable[[BaseSession, Call], Awaitable[Outcome]]
     """Gets the model's call to this tool, with its arguments valid under `input`. It may raise CallError."""
     accepts: JsonObject | None = None
     """A looser schema to validate against in place of `input`, for a tool whose `run` checks the rest itself."""
@@ -60,11 +57,3 @@ class Builtin:
 
 def takes(*required: str, **properties: JsonObject) -> JsonObject:
     return {"type": "object", "properties": properties} | ({"required": list(required)} if required else {})
-
-
-def heed(call: Call, intent: str | None, budget: int | None) -> None:
-    """Takes the model's intent and budget. The host's stand: its intent may be what gets a write held."""
-    if intent and intent != call.intent:
-        call.intent = f"{call.intent}\n{intent}" if call.intent else intent
-    if budget:
-        call.budget = min(call.budget or budget, budget)

@@ -5,16 +5,12 @@
 
 from collections.abc import Awaitable
 from functools import partial
-from typing import TYPE_CHECKING
 
-from agentreach.builtin_tools.base import COUNT, TEXT, Builtin, heed, takes
+from agentreach.base_session import BaseSession, heed
+from agentreach.builtin_tools.base import COUNT, TEXT, Builtin, takes
 from agentreach.core.call import Call
 from agentreach.core.outcome import Outcome
 from agentreach.plans.plan import RUN_PLAN
-
-if TYPE_CHECKING:
-    from agentreach.sessions.session import Session
-
 
 _TASK_WAIT = 2
 """Seconds. A short wait here saves the model a turn."""
@@ -26,7 +22,7 @@ def target_of(name: str, arguments: object) -> str:
     return wrapped if isinstance(wrapped, str) else name
 
 
-def _call(session: "Session", call: Call, *, reads_only: bool) -> Awaitable[Outcome]:
+def _call(session: BaseSession, call: Call, *, reads_only: bool) -> Awaitable[Outcome]:
     given = call.arguments
     heed(call, given.get("intent"), given.get("budget"))
     call.name, call.arguments = given["tool"], given.get("arguments", {})
@@ -35,7 +31,7 @@ def _call(session: "Session", call: Call, *, reads_only: bool) -> Awaitable[Outc
     return session.submit(call)
 
 
-async def _get_task(session: "Session", call: Call) -> Outcome:
+async def _get_task(session: BaseSession, call: Call) -> Outcome:
     id = call.arguments["id"]
     return await (session.cancel(id) if call.arguments.get("cancel") else session.task(id, wait=_TASK_WAIT))
 
@@ -61,8 +57,8 @@ GET_TASK = Builtin(
 )
 
 
-async def _run(session: "Session", call: Call) -> Outcome:
-    return await session.submit(call, session.services.plans.run)
+async def _run(session: BaseSession, call: Call) -> Outcome:
+    return await session.submit(call, session.engine.plans.run)
 
 
 _FLAG = {"type": "boolean"}

@@ -1,21 +1,17 @@
 """The built-in tools, and the one entry for a model's tool calls. None of them sets context or approves."""
 
 from collections.abc import Awaitable
-from typing import TYPE_CHECKING
 
 from agentreach.arguments.coercion import as_types, repeated_key
 from agentreach.arguments.stage import admit
-from agentreach.ask.ask import ASK
-from agentreach.builtin_tools.base import heed
+from agentreach.base_session import BaseSession, heed
+from agentreach.builtin_tools.ask import ASK
 from agentreach.builtin_tools.call import CALL_READ_TOOL, CALL_TOOL, GET_TASK, RUN_PLAN_TOOL
 from agentreach.builtin_tools.find import DESCRIBE_TOOL, FIND_TOOLS
 from agentreach.builtin_tools.read import READ_RESULT
 from agentreach.core.call import Call
 from agentreach.core.errors import CallError
 from agentreach.core.outcome import Outcome
-
-if TYPE_CHECKING:
-    from agentreach.sessions.session import Session
 
 GATEWAY = (FIND_TOOLS, DESCRIBE_TOOL, CALL_TOOL, CALL_READ_TOOL, READ_RESULT, RUN_PLAN_TOOL, GET_TASK)
 """What a model sees in place of a catalogue that is too large to list."""
@@ -24,14 +20,14 @@ BUILTINS = {builtin.name: builtin for builtin in (*GATEWAY, ASK)}
 RESERVED_NOTE = "Any tool also takes _intent (what you want from a large result) and _budget (its tokens)."
 
 
-def use(session: "Session", call: Call) -> Awaitable[Outcome]:
+def use(session: BaseSession, call: Call) -> Awaitable[Outcome]:
     given = call.arguments
     if call.name in BUILTINS or not isinstance(given, dict) or "_intent" in given or "_budget" in given:
         return _prepared(session, call)
     return session.submit(call)
 
 
-async def _prepared(session: "Session", call: Call) -> Outcome:
+async def _prepared(session: BaseSession, call: Call) -> Outcome:
     # Frameworks pass on the JSON text that the model wrote.
     call.arguments = next(iter(as_types(call.arguments, ["object"])), call.arguments)
     try:
@@ -47,13 +43,13 @@ async def _prepared(session: "Session", call: Call) -> Outcome:
         builtin.accept(call)
         return await builtin.run(session, call)
     except CallError as error:
-        return await session.services.answer(call, Outcome.failure(error))
+        return await session.engine.pipeline.answer(call, Outcome.failure(error))
 
 
-def _lift_reserved(session: "Session", call: Call) -> None:
+def _lift_reserved(session: BaseSession, call: Call) -> None:
     """A tool that has an argument of one of these names keeps it."""
-    tool = session.services.registry.named(call.name)
-    own = tool.spec.input.get("properties", ()) if tool and session.services.grants.allows(call.caller, tool) else ()
+    tool = session.engine.registry.named(call.name)
+    own = tool.spec.input.get("properties", ()) if tool and session.engine.grants.allows(call.caller, tool) else ()
     intent, budget = (None if name in own else call.arguments.pop(name, None) for name in ("_intent", "_budget"))
     budget = next(iter(as_types(budget, ["integer"])), budget)
     if not isinstance(intent, str | None) or not (budget is None or (type(budget) is int and budget > 0)):

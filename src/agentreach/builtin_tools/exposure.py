@@ -1,20 +1,15 @@
 """Which tools the model sees."""
 
-from typing import TYPE_CHECKING
-
-from agentreach.ask.ask import ASK
+from agentreach.base_session import BaseSession
+from agentreach.builtin_tools.ask import ASK
 from agentreach.builtin_tools.base import Builtin
 from agentreach.builtin_tools.call import GET_TASK
 from agentreach.builtin_tools.dispatch import GATEWAY, RESERVED_NOTE
 from agentreach.builtin_tools.find import FIND_TOOLS
-from agentreach.builtin_tools.listing import TOOL_TOKENS, Definition, Listing, listing_of
 from agentreach.builtin_tools.read import READ_RESULT
 from agentreach.core.codec import JsonObject
-from agentreach.sessions import pinned
+from agentreach.discovery.listing import TOOL_TOKENS, Definition, Listing
 from agentreach.storage.sessions import IDLE_LIFETIME
-
-if TYPE_CHECKING:
-    from agentreach.sessions.session import Session
 
 __all__ = ["Definition", "offered"]
 
@@ -26,27 +21,27 @@ _WRAPPER_TOKENS = 6
 """What a vendor's format adds to each tool."""
 
 
-async def offered(session: "Session", *, fill: bool) -> list[Definition]:
+async def offered(session: BaseSession, *, fill: bool) -> list[Definition]:
     """With `fill`, the room that the built-in tools leave goes to the agent's most used. MCP's list may not vary so."""
-    listing = await listing_of(session)
+    listing = await session.engine.discovery.listing(session.caller)
     following = [_define(GET_TASK)] if listing.has_tasks else []
     if listing.agent.expose == "ask":
         return [_define(ASK, listing.index), _define(READ_RESULT), *following]
     if listing.direct is not None:
-        direct = await pinned.definitions(session, listing.direct, folded=False)
+        direct = await session.engine.discovery.pinned_definitions(session.caller, listing.direct, folded=False)
         return [*direct, _define(READ_RESULT, RESERVED_NOTE), *following]
     shown = await _filled(session) if fill else _gateway(listing, listing.index, [])
-    return await pinned.definitions(session, shown, folded=True)
+    return await session.engine.discovery.pinned_definitions(session.caller, shown, folded=True)
 
 
-async def _filled(session: "Session") -> list[Definition]:
-    notes = session.services.notes
+async def _filled(session: BaseSession) -> list[Definition]:
+    notes = session.engine.notes
     if (fixed := await notes.get(session.caller, _TOPIC)) is None:
-        most_used = await session.services.router.most_used(session.caller)
-        fixed = _choose(await listing_of(session), most_used)
+        most_used = await session.engine.router.most_used(session.caller)
+        fixed = _choose(await session.engine.discovery.listing(session.caller), most_used)
         await notes.put(session.caller, _TOPIC, fixed, IDLE_LIFETIME)
     # The catalogue may have changed meanwhile. A withdrawn tool goes, whatever that costs a prompt cache.
-    listing = await listing_of(session)
+    listing = await session.engine.discovery.listing(session.caller)
     return _gateway(listing, fixed["index"], [listing.folded(name) for name in fixed["tools"] if name in listing.tools])
 
 

@@ -1,56 +1,53 @@
 """The built-in tools through which a model learns of the tools that it was not shown."""
 
-from typing import TYPE_CHECKING
-
 import msgspec
 
+from agentreach.base_session import BaseSession
 from agentreach.builtin_tools.base import COUNT, TEXT, Builtin, takes
-from agentreach.builtin_tools.listing import listing_of
 from agentreach.core import codec
 from agentreach.core.call import Call
 from agentreach.core.errors import CallError
 from agentreach.core.lookups import DESCRIBE, FIND
 from agentreach.core.model import suggest
 from agentreach.core.outcome import Outcome
+from agentreach.discovery.service import search_summary
 from agentreach.routing import cards
 from agentreach.routing.folding import fold, rarely_used
-from agentreach.sessions import lookups, pinned
 from agentreach.storage.audit import given_arguments
-
-if TYPE_CHECKING:
-    from agentreach.sessions.session import Session
 
 _FOUND = 5
 _PAGE = 30
 _MOST = 100
 
 
-async def _find(session: "Session", call: Call) -> Outcome:
+async def _find(session: BaseSession, call: Call) -> Outcome:
     given = call.arguments
     if "query" not in given:
         page = await _browse(session, given.get("category"), max(given.get("offset", 0), 0), given.get("limit", _PAGE))
         listed = {"tools": [each.name for each in page.candidates]} if page.candidates else page.data
-        return await lookups.record(session, call, Outcome(data=listed), page)
+        return await session.record(call, Outcome(data=listed), page)
     limit = min(max(given.get("limit", _FOUND), 1), _MOST)
     # A model's search teaches only its session, unless the MCP client is itself the host, as under `reach mcp`.
     for_agent = session.interface == "mcp" and session.caller.holder == "host"
-    found = await lookups.search(session, given["query"], limit, given.get("category"), for_agent=for_agent)
+    found = await session.engine.discovery.search(
+        session.caller, given["query"], limit, given.get("category"), for_agent=for_agent
+    )
     answer = Outcome(data=msgspec.to_builtins(found), text=found.text, candidates=found.candidates)
-    return await lookups.record(session, call, Outcome(data=lookups.summary(found)), answer)
+    return await session.record(call, Outcome(data=search_summary(found)), answer)
 
 
-async def _browse(session: "Session", category: str | None, offset: int, limit: int) -> Outcome:
+async def _browse(session: BaseSession, category: str | None, offset: int, limit: int) -> Outcome:
     """The categories, or the cards of one."""
-    categories = (await listing_of(session)).categories
+    categories = (await session.engine.discovery.listing(session.caller)).categories
     end = offset + min(max(limit, 1), _MOST)
     if category is None and len(categories) != 1:
         counts = {name: len(tools) for name, tools in list(categories.items())[offset:end]}
         total, outcome = len(categories), Outcome(data=counts)
         outcome.text = "\n".join(f"{name}: {count} tools" for name, count in counts.items())
     elif tools := categories.get(category or next(iter(categories))):
-        shown = session.services.grants.input_for
+        shown = session.engine.grants.input_for
         page = [cards.card(tool, shown(session.caller, tool), 0) for tool in tools[offset:end]]
-        page = await pinned.cards(session, page)
+        page = await session.engine.discovery.pinned_cards(session.caller, page)
         total, outcome = len(tools), Outcome(data=msgspec.to_builtins(page), text=cards.lines(page), candidates=page)
     else:
         wanted = str(category)[:100]
@@ -61,21 +58,21 @@ async def _browse(session: "Session", category: str | None, offset: int, limit: 
     return outcome
 
 
-async def _describe(session: "Session", call: Call) -> Outcome:
+async def _describe(session: BaseSession, call: Call) -> Outcome:
     name, path = call.arguments["tool"], call.arguments.get("path", "")
-    view = await lookups.view(session, name)
+    view = await session.engine.discovery.describe(session.caller, name)
     if view is None:
         outcome = Outcome.failure(CallError("tool_not_found", f"There is no tool named '{name[:100]}'."))
-        outcome.candidates = await session.services.router.near(Call(call.caller, name, {}, intent=call.intent))
-        return await session.services.answer(call, outcome)
-    calls = [] if path else await given_arguments(session.services.store, session.agent, view.name)
+        outcome.candidates = await session.engine.router.near(Call(call.caller, name, {}, intent=call.intent))
+        return await session.engine.pipeline.answer(call, outcome)
+    calls = [] if path else await given_arguments(session.engine.store, session.agent, view.name)
     shown = {"name": view.name, "path": path} if path else {"name": view.name, "description": view.description}
     folded = fold(view.input, path, rare=rarely_used(view.input, calls))
     text = codec.as_json({**shown, "effect": view.effect, "input": folded})
     if "[folded: " in text:
         text += "\nTo open what is folded, give it as `path`."
     answer = Outcome(data=msgspec.to_builtins(view), text=text)
-    return await lookups.record(session, call, Outcome(data=view.name), answer)
+    return await session.record(call, Outcome(data=view.name), answer)
 
 
 FIND_TOOLS = Builtin(

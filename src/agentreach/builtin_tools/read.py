@@ -3,66 +3,64 @@
 import asyncio
 from collections.abc import Awaitable
 from functools import partial
-from typing import TYPE_CHECKING
 
 from agentreach.arguments.stage import admit
+from agentreach.base_session import BaseSession
 from agentreach.builtin_tools.base import COUNT, TEXT, Builtin
 from agentreach.core import codec
 from agentreach.core.call import Call
 from agentreach.core.codec import JsonObject
 from agentreach.core.errors import CallError, StoreError
 from agentreach.core.outcome import Outcome
+from agentreach.engine import Engine
 from agentreach.execution.invoke import internal_failure
 from agentreach.redaction.stage import MASKED_AS
 from agentreach.results.service import READ_TOOL, Query
-from agentreach.sessions import lookups
-from agentreach.sessions.services import Services
-
-if TYPE_CHECKING:
-    from agentreach.sessions.session import Session
 
 
-def read(session: "Session", options: JsonObject) -> Awaitable[Outcome]:
+def read(session: BaseSession, options: JsonObject) -> Awaitable[Outcome]:
     """`options` are the fields of `Query`."""
     return _submit(session, Call(session.caller, READ_TOOL, options, interface=session.interface))
 
 
-def _submit(session: "Session", call: Call) -> Awaitable[Outcome]:
+def _submit(session: BaseSession, call: Call) -> Awaitable[Outcome]:
     return session.submit(call, partial(_recorded, session))
 
 
-async def _recorded(session: "Session", call: Call) -> Outcome:
-    services = session.services
+async def _recorded(session: BaseSession, call: Call) -> Outcome:
+    engine = session.engine
     call.mark("read")
     try:
         admit(call)
         given = {"budget": call.budget, "save_as": call.save_as} | call.arguments
         query = Query.of({option: value for option, value in given.items() if value not in (None, "")})
         call.budget = query.budget
-        outcome = await services.results.read(call, query)
+        outcome = await engine.results.read(call, query)
     except CallError as error:
-        return await services.answer(call, Outcome.failure(error))
+        return await engine.pipeline.answer(call, Outcome.failure(error))
     except StoreError as error:
-        return await services.answer(call, internal_failure(call, error))
+        return await engine.pipeline.answer(call, internal_failure(call, error))
     except asyncio.CancelledError:
-        await services.answer(call, Outcome.failure(CallError("cancelled", "The caller left before the read ended.")))
+        await engine.pipeline.answer(
+            call, Outcome.failure(CallError("cancelled", "The caller left before the read ended."))
+        )
         raise
     size = len(outcome.data) if isinstance(outcome.data, list | dict | str) else 1
-    answered = {"length": size} | ({} if _may_be_masked(services, call) else {"text": outcome.text})
+    answered = {"length": size} | ({} if _may_be_masked(engine, call) else {"text": outcome.text})
     kept = Outcome(data=answered, handle=outcome.handle)
-    return await lookups.record(session, call, kept, outcome)
+    return await session.record(call, kept, outcome)
 
 
-def _may_be_masked(services: Services, call: Call) -> bool:
+def _may_be_masked(engine: Engine, call: Call) -> bool:
     """Whether the result may hold a value that is masked from the record alone.
 
     The record then gets no values, since a query can rename a field or cut a value until no mask knows it.
     """
-    tools = [services.registry.named(name) for name in call.facts.get(MASKED_AS, ())]
+    tools = [engine.registry.named(name) for name in call.facts.get(MASKED_AS, ())]
     # A plan, a function or an earlier read can pass on what any tool answered.
     if not (tools and all(tool and not tool.adapter.calls and not hasattr(tool.target, "lending") for tool in tools)):
-        tools = [*services.registry.everything.values()]
-    masks = [*services.settings.mask, *(mask for tool in tools if tool for mask in tool.spec.mask)]
+        tools = [*engine.registry.everything.values()]
+    masks = [*engine.settings.mask, *(mask for tool in tools if tool for mask in tool.spec.mask)]
     return any(mask.hide_from == "record" for mask in masks)
 
 

@@ -68,7 +68,7 @@ async def login(source: str, out: bool) -> None:
     from agentreach.core.model import suggest
 
     reach = engine()
-    servers = {name: each for name, each in reach.registry.sources.items() if isinstance(each, McpAdapter)}
+    servers = {name: each for name, each in reach.engine.registry.sources.items() if isinstance(each, McpAdapter)}
     if source not in servers:
         raise click.BadParameter(f"no MCP source is named '{source}'. {suggest(source, servers)}", param_hint="SOURCE")
     async with reach:

@@ -38,7 +38,7 @@ async def held() -> None:
         waiting = (await request(remote, "GET", "/v1/approvals", dict[str, list[Approval]]))["approvals"]
     else:
         async with engine("inspect", sources=False) as reach:
-            waiting = [hold.approval() for hold in await reach.approvals.pending()]
+            waiting = [hold.approval() for hold in await reach.engine.approvals.pending()]
     if wants_json():
         return print_json({"approvals": waiting})
     rows = (
@@ -79,13 +79,14 @@ async def _decide(id: str, approve: bool, reason: str, operator: str | None) -> 
             body = {"approve": approve, "reason": reason}
             return await remote.link.request("POST", f"/v1/approvals/{segment(id)}", Outcome, body)
 
-    from agentreach.sessions.waiting import running_task
-    from agentreach.tasks.outcomes import so_far
+    from agentreach.tasks.outcomes import running_task, so_far
 
     async with engine("run") as reach:
-        outcome = await reach.approvals.decide(id, approve, _decider(operator, reach.config.settings.operators), reason)
+        outcome = await reach.engine.approvals.decide(
+            id, approve, _decider(operator, reach.engine.config.settings.operators), reason
+        )
         # A task that runs in this process would end with it.
-        return so_far(await reach.services.tasks.wait(task, None, None)) if (task := running_task(outcome)) else outcome
+        return so_far(await reach.engine.tasks.wait(task, None, None)) if (task := running_task(outcome)) else outcome
 
 
 def _decider(operator: str | None, operators: Mapping[str, Any]) -> Approver:

@@ -85,7 +85,7 @@ async def _reader() -> AsyncIterator[Reader]:
     from agentreach.audit.reader import StoredAudit
 
     async with engine("inspect", sources=False, audit={}, webhook=None) as reach:
-        yield StoredAudit(reach.store)
+        yield StoredAudit(reach.engine.store)
 
 
 def _show(pages: list[AuditPage]) -> None:

@@ -22,12 +22,16 @@ if TYPE_CHECKING:
 async def check() -> int:
     """Check the config, list every source's tools, and show what was inferred. It changes nothing."""
     async with engine("inspect") as reach:
-        await Spinner("Starting sources").during(reach.registry.listed())
-        tools, problems, warnings = reach.registry.tools, reach.registry.problems, list(_loose_ends(reach))
-        problems = [*problems, *reach.services.grants.problems()]
-        warnings += reach.services.grants.idle_rules()
-        confusable = await Spinner("Comparing descriptions").during(reach.services.router.confusable())
-        warnings += [*reach.services.router.problems, *map(str, confusable)]
+        await Spinner("Starting sources").during(reach.engine.registry.listed())
+        tools, problems, warnings = (
+            reach.engine.registry.tools,
+            reach.engine.registry.problems,
+            list(_loose_ends(reach)),
+        )
+        problems = [*problems, *reach.engine.grants.problems()]
+        warnings += reach.engine.grants.idle_rules()
+        confusable = await Spinner("Comparing descriptions").during(reach.engine.router.confusable())
+        warnings += [*reach.engine.router.problems, *map(str, confusable)]
     inferred = {name: tool.effect for name, tool in tools.items() if tool.inferred}
     if wants_json():
         print_json({"tools": len(tools), "inferred": inferred, "problems": problems, "warnings": warnings})
@@ -45,8 +49,8 @@ def _loose_ends(reach: Reach) -> Iterator[str]:
     """Names that lead nowhere. They are allowed, since what they name may be registered later."""
     from agentreach.core.model import suggest
 
-    settings, tools = reach.config.settings, reach.registry.tools
-    names = [*tools, *reach.registry.passthrough]
+    settings, tools = reach.engine.config.settings, reach.engine.registry.tools
+    names = [*tools, *reach.engine.registry.passthrough]
     granted = [(name, agent.grants) for name, agent in settings.agents.items()]
     for holder, grants in granted + [(name, role.grants) for name, role in settings.roles.items()]:
         for pattern in (pattern for grant in grants for pattern in grant.tools):

@@ -62,7 +62,7 @@ async def learned(forget: bool, tool: str | None, agent: str | None) -> None:
         known = await request(remote, method, path, Learned, {"agent": agent, "tool": tool})
     else:
         async with engine("run" if forget else "inspect", sources=False) as reach:
-            router = reach.services.router
+            router = reach.engine.router
             await reach.session("cli", agent=agent)
             if forget:
                 await router.forget(agent, tool)

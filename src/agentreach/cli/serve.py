@@ -75,7 +75,7 @@ async def mcp(agent: str | None) -> None:
     from agentreach.server.mcp import serve_stdio
 
     reach = engine()
-    if agent is None and (agents := reach.config.settings.agents):
+    if agent is None and (agents := reach.engine.config.settings.agents):
         raise click.UsageError(f"This config defines agents, so say which with --agent: {', '.join(agents)}.")
     await serve_stdio(reach, agent)
 

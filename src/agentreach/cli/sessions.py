@@ -83,10 +83,10 @@ async def opened(
         return
 
     async with (tool and await _enough_for(tool, mode)) or engine(mode, sources=needs != "store") as reach:
-        await Spinner("Starting sources").during(reach.registry.listed(tool))
+        await Spinner("Starting sources").during(reach.engine.registry.listed(tool))
         if needs == "search":
             # A process this short would otherwise end before its embedding model had loaded.
-            await Spinner("Loading the search model and index").during(reach.services.router.ready())
+            await Spinner("Loading the search model and index").during(reach.engine.router.ready())
         yield await reach.session(session or _SESSION, agent=agent, context=context, interface="cli")
 
 
@@ -94,9 +94,13 @@ async def _enough_for(name: str, mode: Mode) -> Reach | None:
     """An open engine with only the sources that may hold this tool. None if the call could lead beyond them."""
     async with AsyncExitStack() as stack:
         reach = await stack.enter_async_context(engine(mode, for_tool=name))
-        await Spinner("Starting sources").during(reach.registry.listed(name))
-        tool = reach.registry.named(name)
-        if (_leads_on(tool) or tool.name in reach.registry.rollouts) if tool else not reach.registry.sources:
+        await Spinner("Starting sources").during(reach.engine.registry.listed(name))
+        tool = reach.engine.registry.named(name)
+        if (
+            (_leads_on(tool) or tool.name in reach.engine.registry.rollouts)
+            if tool
+            else not reach.engine.registry.sources
+        ):
             return None
         stack.pop_all()
     return reach
@@ -115,7 +119,7 @@ async def conclude(
 ) -> int:
     """Runs `work`, which is given a listener for progress, asks a person about a held call, and prints the end."""
     from agentreach.approvals.callback import ask_callback
-    from agentreach.sessions.waiting import running_task
+    from agentreach.tasks.outcomes import running_task
 
     spinner = Spinner(label)
 

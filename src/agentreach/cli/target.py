@@ -14,9 +14,8 @@ from agentreach.cli.output import Spinner
 
 if TYPE_CHECKING:
     from agentreach.config.load import Mode
-    from agentreach.registry.admin import Admin
+    from agentreach.protocols import AdminProtocol
     from agentreach.remote import RemoteReach
-    from agentreach.remote.reach import RemoteAdmin
 
 _server = shared_option("--server", metavar="URL", help="Use this server instead.  [default: $REACH_URL]")
 _key = shared_option("--key", help="The key or token for it.  [default: $REACH_KEY]")
@@ -50,7 +49,7 @@ async def request(remote: RemoteReach, method: str, path: str, answer: Any, body
 
 
 @asynccontextmanager
-async def administration(mode: Mode, *, sources: bool = True) -> AsyncIterator[Admin | RemoteAdmin]:
+async def administration(mode: Mode, *, sources: bool = True) -> AsyncIterator[AdminProtocol]:
     if remote := server():
         from agentreach.remote.reach import RemoteAdmin
 
@@ -58,5 +57,5 @@ async def administration(mode: Mode, *, sources: bool = True) -> AsyncIterator[A
             yield RemoteAdmin(remote.link)
     else:
         async with engine(mode, sources=sources) as reach:
-            await Spinner("Starting sources").during(reach.registry.listed())
+            await Spinner("Starting sources").during(reach.engine.registry.listed())
             yield reach.admin

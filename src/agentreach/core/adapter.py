@@ -9,6 +9,7 @@ from typing import Any, ClassVar, Generic, NamedTuple, Protocol, TypeVar
 from agentreach.core.call import Call
 from agentreach.core.clock import Clock
 from agentreach.core.codec import Json, JsonObject
+from agentreach.core.delegation import Delegator
 from agentreach.core.model import Model
 from agentreach.core.outcome import Outcome
 from agentreach.core.secrets import Secrets
@@ -62,6 +63,10 @@ class Environment:
     """The `credentials` section, by name."""
     saved: KeyValues
     services: Mapping[str, Any] = field(default_factory=dict)
+    delegator: Delegator = field(kw_only=True)
+    """Runs agents, and tools that call other tools."""
+    run_plan: Callable[[Call, list[JsonObject], bool], Awaitable[Outcome]] = field(kw_only=True)
+    """Runs steps as a plan for a call. The last argument lets the steps' writes overlap."""
     confined: bool = False
     """Set for what was registered over the network: a request may not be redirected to another origin."""
     _shared: dict[Hashable, Any] = field(default_factory=dict)

@@ -1,14 +1,12 @@
 """What an agent that is called as a tool is given, and how adapters come by it."""
 
 from collections.abc import Awaitable, Callable
-from typing import Any, NoReturn, Protocol
+from typing import Any, Protocol
 
 from msgspec import Struct
 
-from agentreach.core.adapter import Environment
 from agentreach.core.call import Call
 from agentreach.core.codec import Json, JsonObject
-from agentreach.core.errors import CallError
 from agentreach.core.nesting import Frame
 from agentreach.core.outcome import Outcome
 
@@ -60,25 +58,22 @@ class Brief(Struct, frozen=True):
         )
 
 
-class Lendable:
-    """The base of `Session`, by which a tool's parameter of that type is known below the sessions package."""
-
-
-class Desk(Protocol):
-    """The delegation package, as adapters see it."""
+class Delegator(Protocol):
+    """What an adapter needs of the engine to run an agent, or a tool that calls other tools."""
 
     async def brief(self, call: Call, *, remote: bool = False) -> Brief:
-        """Assembles the call's brief, and files it in the audit row and the caller's variables."""
+        """Assembles the call's brief, and files it in the audit row and the caller's variables.
 
-    async def lend(self, frame: Frame, data: JsonObject, work: Callable[[Any], Awaitable[Json]]) -> Outcome:
-        """Runs `work` with a session, in which `data` are variables."""
+        Args:
+            call: The call to the agent.
+            remote: Whether another party runs the agent. It is then not told of the user's earlier requests.
+        """
 
-    async def close(self) -> None: ...
+    async def scoped_session(self, frame: Frame, data: JsonObject, work: Callable[[Any], Awaitable[Json]]) -> Outcome:
+        """Runs `work` with a session that lasts only as long as the tool's call.
 
-
-def desk_of(environment: Environment) -> Desk:
-    return environment.shared(Desk, _no_engine)
-
-
-def _no_engine() -> NoReturn:
-    raise CallError("tool_offline", "An agent, or a tool that calls tools, can only be called through an open Reach.")
+        Args:
+            frame: The tool's call, and the record of the calls that it makes.
+            data: The variables that the session starts with.
+            work: Takes the session, and returns the tool's result.
+        """

@@ -12,6 +12,7 @@ from math import ceil
 import msgspec
 from msgspec.structs import replace
 
+from agentreach.approvals.nested import NestedApprovals
 from agentreach.core.call import Call
 from agentreach.core.caller import Caller, Link
 from agentreach.core.codec import Json, JsonObject
@@ -20,10 +21,9 @@ from agentreach.core.errors import CallError, Executed, StoreError
 from agentreach.core.model import suggest
 from agentreach.core.nesting import Frame, caveats_behind
 from agentreach.core.outcome import Outcome
-from agentreach.delegation.approvals import Holds
-from agentreach.delegation.session import LentSession
+from agentreach.delegation.session import ScopedSession
+from agentreach.engine import Engine
 from agentreach.results.store import check_name
-from agentreach.sessions.services import Services
 from agentreach.sessions.session import Session
 from agentreach.text.tokens import estimate
 
@@ -80,27 +80,29 @@ def _fields(value: Json) -> str:
 
 
 class Delegation:
-    def __init__(self, services: Services) -> None:
-        self._services = services
-        self._holds = Holds(services.store)
+    def __init__(self, engine: Engine) -> None:
+        self._engine = engine
+        self._holds = NestedApprovals(engine.store)
 
     async def brief(self, call: Call, *, remote: bool = False) -> Brief:
-        results, caller = self._services.results, call.caller
+        results, caller = self._engine.results, call.caller
         # An earlier request may be about something else, and is not for another party to read.
         request = call.intent or ("" if remote else results.latest_request(caller))
-        brief = assemble(call, request, self._services.settings.results.tokenizer)
+        brief = assemble(call, request, self._engine.settings.results.tokenizer)
         call.facts["brief"] = filed = msgspec.to_builtins(brief)
         if caller.session is not None:
             await results.memory.keep(caller, f"{call.save_as or call.tool.wire_name}_brief", filed)
         return brief
 
-    async def lend(self, frame: Frame, data: JsonObject, work: Callable[[LentSession], Awaitable[Json]]) -> Outcome:
+    async def scoped_session(
+        self, frame: Frame, data: JsonObject, work: Callable[[ScopedSession], Awaitable[Json]]
+    ) -> Outcome:
         call = frame.call
         caller = self._borrower(frame)
         for name, value in data.items():
-            await self._services.results.memory.keep(caller, name, value, caveats_behind(call))
+            await self._engine.results.memory.keep(caller, name, value, caveats_behind(call))
         try:
-            outcome = Outcome(data=await work(LentSession(Session(self._services, caller, call.interface))))
+            outcome = Outcome(data=await work(ScopedSession(Session(self._engine, caller, call.interface))))
         except CallError as error:
             outcome = Outcome.failure(error)
             if not (held := await self._holds.outcome(frame, outcome)):
@@ -117,14 +119,11 @@ class Delegation:
             call.warnings.append(f"A call that {call.tool.name} made ended in doubt, and may have taken effect.")
         return await self._holds.outcome(frame, outcome) or outcome
 
-    async def close(self) -> None:
-        """Nothing is left to end: a lent session lasts only as long as its call."""
-
     def _borrower(self, frame: Frame) -> Caller:
         """An agent is itself, in a new session. A plain tool is its caller. The host's context binds both."""
         call, outer = frame.call, frame.call.caller
         above = (*outer.above, Link(call.tool.name, call.trace_id, outer.agent, outer.session, outer.hosted))
-        agent, known = call.tool.spec.agent, self._services.grants.agents
+        agent, known = call.tool.spec.agent, self._engine.grants.agents
         if agent is None:
             return Caller(outer.agent, outer.session, outer.hosted, outer.context, above, frame)
         if agent not in known:

@@ -14,7 +14,7 @@ _PASSED_ON = frozenset(
 )
 
 
-class LentSession:
+class ScopedSession:
     """Offers the documented methods of a `Session`, and nothing else.
 
     A `Session` also holds the engine's parts and its caller, with which a tool could approve its own calls or change

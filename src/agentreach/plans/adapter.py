@@ -1,7 +1,5 @@
 """A plan that is saved as a tool. Its steps run as the caller's own calls, so it grants nothing by itself."""
 
-from typing import TYPE_CHECKING, NoReturn
-
 from agentreach.config.origin import Misplaced
 from agentreach.core import codec
 from agentreach.core.adapter import Adapter, AdapterSettings, Environment, Footprint
@@ -12,12 +10,9 @@ from agentreach.core.errors import CallError, ConfigError
 from agentreach.core.model import suggest
 from agentreach.core.outcome import Outcome
 from agentreach.core.spec import ToolSpec
-from agentreach.plans.plan import RUN_PLAN, Caveats, Step, parse, part_of, query_of, source
+from agentreach.plans.plan import Caveats, Step, parse, part_of, query_of, source
 from agentreach.results import paths, references
 from agentreach.util.schema_paths import shape_at
-
-if TYPE_CHECKING:
-    from agentreach.plans.service import Plans
 
 INPUT = "input"
 
@@ -64,12 +59,7 @@ class PlanAdapter(Adapter[PlanSettings]):
             if outer.name in (call.tool.name, call.tool.wire_name):
                 raise CallError("conflict", f"{call.tool.name} is a step of itself. Tell the operator.")
             outer = outer.parent
-        plans: Plans = self.environment.shared(RUN_PLAN, _no_engine)
-        declared = call.tool.spec.input.get("properties", {})
-        own = {name: each["default"] for name, each in declared.items() if isinstance(each, dict) and "default" in each}
-        steps = parse(self.settings.steps)
-        given, caveats = await _bind(steps, own | call.arguments, call.caveats)
-        return await plans.start(call, steps, given, caveats, parallel=self.settings.parallel)
+        return await self.environment.run_plan(call, self.settings.steps, self.settings.parallel)
 
 
 def _check_step(step: Step, names: list[str], schema: JsonObject) -> None:
@@ -86,7 +76,9 @@ def _check_step(step: Step, names: list[str], schema: JsonObject) -> None:
                 raise ConfigError(f"the tool has no argument '{path[0]}'. {suggest(str(path[0]), known)}")
 
 
-async def _bind(steps: list[Step], arguments: JsonObject, of_arguments: list[Caveat]) -> tuple[JsonObject, Caveats]:
+async def bind_input(
+    steps: list[Step], arguments: JsonObject, of_arguments: list[Caveat]
+) -> tuple[JsonObject, Caveats]:
     """Gives the values and caveats of the references to `input`. A step goes without an argument that was left out."""
     given: JsonObject = {}
     caveats: Caveats = {}
@@ -105,7 +97,3 @@ async def _bind(steps: list[Step], arguments: JsonObject, of_arguments: list[Cav
                 kept = {key: value for key, value in kept.items() if value is not reference}
         step.arguments = kept
     return given, caveats
-
-
-def _no_engine() -> NoReturn:
-    raise CallError("tool_offline", "A saved plan can only be called through an open Reach.")

@@ -21,7 +21,7 @@ from agentreach.core.spec import ToolSpec
 from agentreach.core.tool import Tool
 from agentreach.idempotency.replay import KEY_USED, UNDELIVERED, key_reused, overtaken
 from agentreach.idempotency.table import JournalTable
-from agentreach.plans.adapter import PlanAdapter, PlanSettings
+from agentreach.plans.adapter import PlanAdapter, PlanSettings, bind_input
 from agentreach.plans.plan import RUN_PLAN, Caveats, Origin, Plan, Step, ends, first_asked, outcome_of, parse
 from agentreach.plans.resume import Around, PausedPlans, concluded
 from agentreach.plans.runner import Runner
@@ -105,7 +105,6 @@ class Plans:
         self._checker = Checker(registry, grants, arguments, results)
         self._runner = Runner(run, registry, self._table, results)
         self.paused = PausedPlans(store, self._table, self._runner, around, self._resolve)
-        environment.shared(RUN_PLAN, lambda: self)
 
     async def run(self, call: Call) -> Outcome:
         """`call` has the arguments `steps`, `preview` and `parallel`. A plan that writes is journalled as one write."""
@@ -136,6 +135,14 @@ class Plans:
         outcome.version = None
         return outcome
 
+    async def run_saved(self, call: Call, saved: list[JsonObject], parallel: bool) -> Outcome:
+        """Runs the steps of a plan that is saved as a tool, with the call's arguments as the plan's `input`."""
+        declared = call.tool.spec.input.get("properties", {})
+        own = {name: each["default"] for name, each in declared.items() if isinstance(each, dict) and "default" in each}
+        steps = parse(saved)
+        given, caveats = await bind_input(steps, own | call.arguments, call.caveats)
+        return await self.start(call, steps, given, caveats, parallel=parallel)
+
     async def start(
         self, call: Call, steps: list[Step], given: JsonObject, caveats: Caveats, *, parallel: bool
     ) -> Outcome:
@@ -160,9 +167,6 @@ class Plans:
             if plan.held():
                 await self._runner.save(plan, "paused")
         return concluded(call, plan)
-
-    async def close(self) -> None:
-        """Nothing is left to end: the pipeline and the approvals wait for the plans that they run."""
 
     async def _refuse(self, call: Call, error: BaseException) -> Outcome:
         async def fail(_: Call) -> Outcome:

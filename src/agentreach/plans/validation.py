@@ -6,7 +6,6 @@ from cachetools import LRUCache
 
 from agentreach.access.grants import Allowance, Grants, constrain
 from agentreach.arguments.stage import Arguments
-from agentreach.ask.slots import complete, wanted
 from agentreach.core import codec
 from agentreach.core.call import Call
 from agentreach.core.caveats import inherited
@@ -14,6 +13,7 @@ from agentreach.core.codec import JsonObject
 from agentreach.core.errors import CallError
 from agentreach.core.outcome import Outcome
 from agentreach.core.tool import Tool
+from agentreach.plans.missing import complete, wanted
 from agentreach.plans.plan import Caveats, Step, about, filled, is_empty, query_of, source, sources
 from agentreach.registry.registry import Registry
 from agentreach.results import paths, references

@@ -14,9 +14,9 @@ import msgspec
 from agentreach.approvals.callback import OnApproval
 from agentreach.audit.reader import Ended, Mark
 from agentreach.core.clock import Clock
-from agentreach.core.codec import JsonObject
 from agentreach.core.errors import ConfigError, ReachError
 from agentreach.core.spec import ToolSpec
+from agentreach.protocols import AdminProtocol, ReportsProtocol
 from agentreach.registry.reports import Comparison, HeldChange, ToolDetail, ToolSummary
 from agentreach.remote.client import Channel, Link, RequestFailed, segment
 from agentreach.remote.session import RemoteSession
@@ -102,7 +102,7 @@ class RemoteReach:
         await self.close()
 
 
-class RemoteAdmin:
+class RemoteAdmin(AdminProtocol, ReportsProtocol):
     def __init__(self, link: Link) -> None:
         self._request = link.request
 
@@ -128,8 +128,10 @@ class RemoteAdmin:
     async def rollback(self, name: str, to: int | None, *, by: str) -> int:
         return (await self._request("POST", f"{_path(name)}/rollback", ToolSummary, {"to": to})).version
 
-    async def roll_out(self, name: str, settings: JsonObject | None, *, by: str) -> None:
-        await self._request("PUT" if settings else "DELETE", f"{_path(name)}/rollout", dict, settings)
+    async def roll_out(self, name: str, settings: Mapping[str, Any] | None, *, by: str) -> None:
+        await self._request(
+            "PUT" if settings else "DELETE", f"{_path(name)}/rollout", dict, settings and dict(settings)
+        )
 
     async def review(self, id: str, accept: bool, *, by: str) -> None:
         await self._request("POST", f"/v1/admin/changes/{segment(id)}", dict, {"accept": accept})

@@ -11,17 +11,18 @@ from msgspec import Struct
 from agentreach import formats
 from agentreach.approvals.callback import OnApproval, ask_callback
 from agentreach.arguments.stage import admit
-from agentreach.builtin_tools.listing import Definition
 from agentreach.core.call import Call
 from agentreach.core.caller import Caller
 from agentreach.core.codec import Json, JsonObject, storable
 from agentreach.core.errors import CallError
 from agentreach.core.options import SENDABLE_OPTIONS, CallOptions, checked
 from agentreach.core.outcome import Found, Outcome, Progress, ToolView
+from agentreach.discovery.listing import Definition
+from agentreach.protocols import HostSessionProtocol
 from agentreach.remote.client import Channel, RequestFailed, failed, segment
 from agentreach.results.store import Variable
-from agentreach.sessions.waiting import running_task
 from agentreach.storage.results import PastCall, Usage
+from agentreach.tasks.outcomes import running_task
 from agentreach.util.headers import Opened
 
 _PAGE = 500
@@ -34,7 +35,7 @@ class _ToolPage(Struct):
     next: str | None
 
 
-class RemoteSession:
+class RemoteSession(HostSessionProtocol):
     def __init__(self, channel: Channel, on_approval: OnApproval | None) -> None:
         self._channel = channel
         self._request = channel.request

@@ -50,7 +50,7 @@ class Refusals:
         outcome = Outcome.refusal(error)
         if path in _CALLING_PATHS and (caller := self._recorded_as(request)):
             call = Call(caller, "", {}, interface="mcp" if path == "/mcp" else "rest", facts={"request": path})
-            outcome = await request.reach.pipeline.refuse(call, error)
+            outcome = await request.reach.engine.pipeline.refuse(call, error)
         response = outcome_response(outcome)
         if response.status == 401:
             response.headers = [(b"www-authenticate", challenge(request).encode())]
@@ -59,7 +59,7 @@ class Refusals:
     def _recorded_as(self, request: Request) -> Caller | None:
         if hasattr(request, "principal"):
             return request.principal.caller or Caller(f"(operator {request.principal.name})")
-        minute = int(request.reach.clock.now() // MINUTE)
+        minute = int(request.reach.engine.clock.now() // MINUTE)
         self._minute, self._anonymous = minute, self._anonymous + 1 if minute == self._minute else 1
         return Caller("(unauthenticated)") if self._anonymous <= _ANONYMOUS_PER_MINUTE else None
 
@@ -91,7 +91,7 @@ class App:
 
     def __init__(self, reach: Reach) -> None:
         self.reach = reach
-        settings = reach.config.settings.server
+        settings = reach.engine.config.settings.server
         self._mcp = McpEndpoint(reach)
         self._logins = Logins(reach)
         self._table = Table([*rest_routes(), *auth.routes, *self._mcp.routes, *self._logins.routes, *files.routes])

@@ -56,7 +56,7 @@ def door_of(request: Request) -> Interface:
 
 async def session_of(request: Request, interface: Interface) -> Session:
     """A token is its own session. Beside a key, `Reach-Session` names one: the host's only for the host."""
-    principal, services, headers = request.principal, request.reach.services, request.headers
+    principal, engine, headers = request.principal, request.reach.engine, request.headers
     caller = principal.caller
     assert caller
     if b"reach-agent" in headers and (agent := from_header(request.header(b"reach-agent"))) not in (None, caller.agent):
@@ -67,8 +67,8 @@ async def session_of(request: Request, interface: Interface) -> Session:
         caller.holder = "agent" if principal.kind == "agent" else "host"
     interface = "console" if from_console(request) else interface
     if principal.kind != "operator" or caller.agent is None:
-        return Session(services, caller, interface)
-    session = _OnBehalf(services, caller, interface)
+        return Session(engine, caller, interface)
+    session = _OnBehalf(engine, caller, interface)
     session.operator = principal.name
     return session
 
@@ -82,14 +82,14 @@ async def _in_named_session(request: Request, caller: Caller) -> Caller:
         raise CallError("invalid_params", f"Reach-Session has at most {limits.SESSION_ID} characters.")
     caller = Caller(caller.agent, id, hosted=HOSTING.admits(request.principal))
     if caller.hosted:
-        caller.context = await request.reach.services.sessions.context(caller.scope) or {}
+        caller.context = await request.reach.engine.sessions.context(caller.scope) or {}
     return caller
 
 
 def _other_agent(request: Request, agent: str) -> Caller:
     if "admin" not in request.principal.roles:
         raise CallError("forbidden", f"This key is for '{request.principal.name}'. Only the admin's acts as another.")
-    if agent not in (agents := request.reach.services.grants.agents):
+    if agent not in (agents := request.reach.engine.grants.agents):
         raise CallError("not_found", f"There is no agent named '{agent[:100]}'. {suggest(agent[:100], agents)}")
     return Caller(agent)
 
@@ -162,7 +162,7 @@ async def mcp_metadata(request: Request) -> JsonObject:
 def challenge(request: Request) -> str:
     """The WWW-Authenticate header of a 401."""
     fields = {"error": "invalid_token"} if request.header(b"authorization") else {}
-    if settings := request.reach.config.settings.jwt:
+    if settings := request.reach.engine.config.settings.jwt:
         resource = "/mcp" if request.scope["path"].rstrip("/").endswith("/mcp") else ""
         fields["resource_metadata"] = f"{_base(request, settings)}{_METADATA}{resource}"
         if settings.scopes:
@@ -171,7 +171,7 @@ def challenge(request: Request) -> str:
 
 
 def _metadata(request: Request, path: str) -> JsonObject:
-    settings = request.reach.config.settings.jwt
+    settings = request.reach.engine.config.settings.jwt
     if settings is None:
         raise CallError("not_found", "This server has no identity provider. Send a key as `Authorization: Bearer …`.")
     return {

@@ -10,9 +10,9 @@ from agentreach.registry.isolation import split_by_processes
 
 async def join_servers(reach: Reach, workers: int) -> None:
     """For an open `reach`. `workers` is how many processes share its socket."""
-    await reach.store.peers.join(serving=True, workers=workers)
-    if reach.store.peers.divided:
-        sources = {name: feed.entry for name, feed in reach.registry.feeds.items()}
+    await reach.engine.store.peers.join(serving=True, workers=workers)
+    if reach.engine.store.peers.divided:
+        sources = {name: feed.entry for name, feed in reach.engine.registry.feeds.items()}
         _check_sources(sources, "Several processes would serve this store")
 
 

@@ -140,7 +140,7 @@ class Request:
 
     def calling(self, tool: str, call: Awaitable[T]) -> Awaitable[T]:
         """`watching` for a call to `tool`. A read is spared the cost: nothing is lost if its answer is."""
-        known = self.reach.registry.named(tool)
+        known = self.reach.engine.registry.named(tool)
         return call if known and known.effect == "read" else self.watching(call)
 
     async def watching(self, work: Awaitable[T]) -> T:

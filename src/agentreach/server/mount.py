@@ -25,7 +25,7 @@ def mount(app: "Starlette", reach: Reach, path: str = "/reach") -> None:
     @asynccontextmanager
     async def around(application: Any) -> AsyncIterator[Any]:
         if (workers := _workers()) > 1:
-            check_divisible(reach.config.settings, f"This server has {workers} workers")
+            check_divisible(reach.engine.config.settings, f"This server has {workers} workers")
         async with reach:
             await join_servers(reach, workers)
             async with lifespan(application) as state:

@@ -1,46 +1,30 @@
 """One conversation's way into Reach."""
 
-from collections.abc import AsyncGenerator, Awaitable, Mapping, Sequence
+from collections.abc import AsyncGenerator, Mapping, Sequence
 from typing import Any, Unpack, overload
 
 from agentreach import formats
-from agentreach.approvals.approver import Approver
 from agentreach.approvals.callback import OnApproval, ask_callback
 from agentreach.ask import ask
+from agentreach.base_session import BaseSession
 from agentreach.builtin_tools import dispatch, exposure, read
 from agentreach.core import limits
 from agentreach.core.call import Call, Interface, Proceed, Progress
 from agentreach.core.caller import Caller
 from agentreach.core.codec import Json, JsonObject
-from agentreach.core.delegation import Lendable
 from agentreach.core.options import OPTIONS, CallOptions, checked
 from agentreach.core.outcome import Found, Outcome, ToolView
+from agentreach.engine import Engine
 from agentreach.plans.plan import RUN_PLAN
+from agentreach.protocols import HostSessionProtocol, SessionProtocol
 from agentreach.results.store import Variable
-from agentreach.sessions import lookups, pinned, waiting
-from agentreach.sessions.services import Services
+from agentreach.sessions import lookups, waiting
 from agentreach.storage.results import PastCall, Usage
 from agentreach.util.headers import RENEW_AFTER
 
 
-class Session(Lendable):
+class Session(BaseSession, SessionProtocol):
     """What a model may ask for. The interfaces make one for each request."""
-
-    operator: str | None = None
-    """The operator who uses this session in an agent's place, if one does."""
-
-    def __init__(self, services: Services, caller: Caller, interface: Interface = "sdk") -> None:
-        self.services = services
-        self.caller = caller
-        self.interface = interface
-
-    @property
-    def id(self) -> str | None:
-        return self.caller.session
-
-    @property
-    def agent(self) -> str | None:
-        return self.caller.agent
 
     async def call(self, tool: str, arguments: JsonObject | None = None, **options: Unpack[CallOptions]) -> Outcome:
         """Calls a tool by name.
@@ -51,10 +35,6 @@ class Session(Lendable):
             **options: Those of `CallOptions`, such as `intent` and `idempotency_key`. Any other raises TypeError.
         """
         return await self.submit(self._new_call(tool, {} if arguments is None else arguments, options))
-
-    def submit(self, call: Call, through: Proceed | None = None) -> Awaitable[Outcome]:
-        """`call`, for interfaces and built-in tools, which say more about a call than a user can."""
-        return (through or self.services.run)(call)
 
     async def find(self, text: str, *, limit: int = 5, hint: str | None = None) -> Found:
         """The granted tools that best fit a request."""
@@ -84,7 +64,7 @@ class Session(Lendable):
         """
         arguments = {"steps": steps, "preview": preview, "parallel": parallel}
         call = self._new_call(RUN_PLAN, arguments, options)
-        return await self.submit(call, self.services.plans.run)
+        return await self.submit(call, self.engine.plans.run)
 
     async def read(self, handle: str, **options: Any) -> Outcome:
         """Part of a stored result. The options are the fields of `Query`."""
@@ -92,17 +72,17 @@ class Session(Lendable):
 
     async def get(self, reference: str) -> Json:
         """The value that `{"$from": reference}` stands for."""
-        return await self.services.results.value(self.caller, reference)
+        return await self.engine.results.value(self.caller, reference)
 
     async def variables(self) -> list[Variable]:
-        return await self.services.results.memory.variables(self.caller)
+        return await self.engine.results.memory.variables(self.caller)
 
     async def calls(self) -> list[PastCall]:
-        return await self.services.results.memory.calls(self.caller)
+        return await self.engine.results.memory.calls(self.caller)
 
     async def usage(self) -> Usage:
         """Tokens of this session's results: as they came, and as the model was shown them."""
-        return await self.services.results.memory.usage(self.caller)
+        return await self.engine.results.memory.usage(self.caller)
 
     async def task(self, id: str, *, wait: float | None = 0) -> Outcome:
         """What has become of a task or a held call. A running task is given `wait` seconds; None is no limit."""
@@ -136,15 +116,11 @@ class Session(Lendable):
 
     async def catalog(self, *, after: str = "", limit: int | None = None) -> list[ToolView]:
         """The granted tools, in the order of their names."""
-        await self.services.registry.listed()
-        visible = self.services.grants.visible(self.caller)
-        names = sorted(name for name in visible if name > after)[:limit]
-        own = await pinned.kept(self, names)
-        return [lookups.view_of(self, own.get(name) or visible[name]) for name in names]
+        return await self.engine.discovery.catalog(self.caller, after, limit)
 
     async def is_read(self, name: str) -> bool:
         """Returns whether a granted tool of this name only reads. Unlike `describe`, this is not in the audit."""
-        view = await lookups.view(self, name)
+        view = await self.engine.discovery.describe(self.caller, name)
         return view is not None and view.effect == "read"
 
     async def describe(self, name: str) -> ToolView | None:
@@ -164,36 +140,30 @@ class Session(Lendable):
         """Runs a model's tool call, whether it names a built-in tool or a granted one. It takes `call`'s options."""
         return await dispatch.use(self, self._new_call(name, arguments, options))
 
-    def decider(self, via: str) -> Approver:
-        """The person behind this session, who decides on its held calls and receives their outcomes."""
-        return Approver(f"host of {self.agent or 'owner'}", via, host_of=self.caller, is_caller=True)
-
     def _new_call(self, name: str, arguments: JsonObject, options: CallOptions) -> Call:
         return Call(self.caller, name, arguments, interface=self.interface, **checked(options))
 
 
-class HostSession(Session):
+class HostSession(Session, HostSessionProtocol):
     """A session in the hands of the host, which also sets its context and approves."""
 
-    def __init__(
-        self, services: Services, caller: Caller, interface: Interface, on_approval: OnApproval | None
-    ) -> None:
-        super().__init__(services, caller, interface)
+    def __init__(self, engine: Engine, caller: Caller, interface: Interface, on_approval: OnApproval | None) -> None:
+        super().__init__(engine, caller, interface)
         self._on_approval = on_approval
-        self._renewed = services.store.clock.now()
+        self._renewed = engine.store.clock.now()
 
     @property
     def context(self) -> Mapping[str, Any]:
         return self.caller.context
 
     async def submit(self, call: Call, through: Proceed | None = None) -> Outcome:
-        if (now := self.services.store.clock.now()) - self._renewed > RENEW_AFTER:
+        if (now := self.engine.store.clock.now()) - self._renewed > RENEW_AFTER:
             self._renewed = now
-            call.writes.append(self.services.sessions.renew(self.caller))
-        outcome = await (through or self.services.run)(call)
+            call.writes.append(self.engine.sessions.renew(self.caller))
+        outcome = await (through or self.engine.pipeline.run)(call)
         if not (self._on_approval and outcome.approval):
             return outcome
-        decide, decider = self.services.approvals.decide, self.decider("callback")
+        decide, decider = self.engine.approvals.decide, self.decider("callback")
         return await ask_callback(outcome, self._on_approval, lambda id, approved: decide(id, approved, decider))
 
     async def respond(self, format: str, reply: Any) -> formats.Turn:
@@ -202,22 +172,22 @@ class HostSession(Session):
 
     async def approve(self, approval_id: str, *, reason: str = "") -> Outcome:
         """Runs a held call, exactly as it was shown."""
-        return await self.services.approvals.decide(approval_id, True, self.decider(self.interface), reason)
+        return await self.engine.approvals.decide(approval_id, True, self.decider(self.interface), reason)
 
     async def reject(self, approval_id: str, *, reason: str = "") -> Outcome:
-        return await self.services.approvals.decide(approval_id, False, self.decider(self.interface), reason)
+        return await self.engine.approvals.decide(approval_id, False, self.decider(self.interface), reason)
 
     async def update(self, context: Mapping[str, Any]) -> None:
         """Adds these values to the context. None removes one."""
         merged = {key: value for key, value in {**self.context, **context}.items() if value is not None}
-        self.caller.context = await self.services.sessions.open(self.caller, merged)
+        self.caller.context = await self.engine.sessions.open(self.caller, merged)
 
     async def set(self, name: str, value: Json) -> list[str]:
         """Makes a variable, and gives any warnings."""
         limits.check("value", value)
-        return await self.services.results.memory.assign(self.caller, name, value)
+        return await self.engine.results.memory.assign(self.caller, name, value)
 
     async def token(self) -> str:
         """A bearer token for this session, to hand to a client that must neither set context nor approve."""
-        await self.services.sessions.open(self.caller, None)
-        return (await self.services.identity.issue_token(self.caller))[0]
+        await self.engine.sessions.open(self.caller, None)
+        return (await self.engine.identity.issue_token(self.caller))[0]

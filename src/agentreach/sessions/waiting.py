@@ -6,10 +6,10 @@ A call as a series of events: its progress, then its Outcome.
 import asyncio
 from collections import deque
 from collections.abc import AsyncGenerator, Mapping
-from typing import TYPE_CHECKING
 
 import msgspec
 
+from agentreach.base_session import BaseSession
 from agentreach.core import codec
 from agentreach.core.call import Call
 from agentreach.core.codec import Json
@@ -18,40 +18,29 @@ from agentreach.core.errors import CallError
 from agentreach.core.outcome import Outcome, Progress
 from agentreach.results.view import with_caveats
 from agentreach.storage.tasks import CANCEL
-from agentreach.tasks.outcomes import so_far
-from agentreach.tasks.runner import PREFIX
+from agentreach.tasks.outcomes import PREFIX, running_task, so_far
 from agentreach.util.concurrency import Polling
-
-if TYPE_CHECKING:
-    from agentreach.sessions.session import Session
-
 
 _STOPPING_SECONDS = 5.0
 
 
-def running_task(outcome: Outcome) -> str | None:
-    """The id of the task that this outcome promises."""
-    task = outcome.task
-    return task.id if task and outcome.status == "pending" and task.id.startswith(PREFIX) else None
-
-
-async def status(session: "Session", id: str, wait: float | None) -> Outcome:
+async def status(session: BaseSession, id: str, wait: float | None) -> Outcome:
     """One call may pass through several ids: a held call can become a task, and a task end in a held call."""
-    services, now = session.services, asyncio.get_running_loop().time
+    engine, now = session.engine, asyncio.get_running_loop().time
     until, polling = None if wait is None else now() + wait, Polling()
     while True:
         left = None if until is None else max(until - now(), 0)
         if id.startswith(PREFIX):
             try:
-                stored = so_far(await services.tasks.wait(id, session.caller.scope, left))
+                stored = so_far(await engine.tasks.wait(id, session.caller.scope, left))
             except CallError as error:
                 return Outcome.refusal(error)
-            outcome = await services.approvals.refresh_outcome(stored)
+            outcome = await engine.approvals.refresh_outcome(stored)
             outcome.task = outcome.task or stored.task
         else:
-            outcome = await services.approvals.status(id, session.decider(session.interface))
+            outcome = await engine.approvals.status(id, session.decider(session.interface))
         if outcome.status != "pending" or not outcome.task:
-            outcome = await services.results.recall.outcome(session.caller, outcome)
+            outcome = await engine.results.recall.outcome(session.caller, outcome)
             # A held call and a paused plan are stored without a view, which is what adds the caveats to a text.
             outcome.text = with_caveats(outcome)
             return outcome
@@ -63,8 +52,8 @@ async def status(session: "Session", id: str, wait: float | None) -> Outcome:
             await polling.wait()
 
 
-async def cancel(session: "Session", id: str) -> Outcome:
-    outcome, tasks = await session.task(id), session.services.tasks
+async def cancel(session: BaseSession, id: str) -> Outcome:
+    outcome, tasks = await session.task(id), session.engine.tasks
     if task := running_task(outcome):
         await tasks.send(task, {CANCEL: True})
         return so_far(await tasks.wait(task, session.caller.scope, _STOPPING_SECONDS, asking=False))
@@ -73,7 +62,7 @@ async def cancel(session: "Session", id: str) -> Outcome:
     return outcome
 
 
-async def answer(session: "Session", id: str, answers: Mapping[str, Json]) -> Outcome:
+async def answer(session: BaseSession, id: str, answers: Mapping[str, Json]) -> Outcome:
     outcome = await session.task(id)
     if not (outcome.task and running_task(outcome)):
         return outcome
@@ -82,7 +71,7 @@ async def answer(session: "Session", id: str, answers: Mapping[str, Json]) -> Ou
     except msgspec.ValidationError as error:
         shape = '{"action": "accept", "content": {…}}, or the action decline or cancel'
         return Outcome.refusal(CallError("invalid_params", f"An answer is {shape}. {error}"))
-    await session.services.tasks.send(outcome.task.id, asked)
+    await session.engine.tasks.send(outcome.task.id, asked)
     outcome = await session.task(outcome.task.id)
     outcome.warnings += [f"No question '{key[:100]}' is waiting for an answer." for key in answers if key not in asked]
     return outcome
@@ -115,7 +104,7 @@ class _Backlog:
         return progress
 
 
-async def stream(session: "Session", call: Call) -> AsyncGenerator[Progress | Outcome]:
+async def stream(session: BaseSession, call: Call) -> AsyncGenerator[Progress | Outcome]:
     backlog = _Backlog()
     call.on_progress, call.patient = backlog.add, True
     work = asyncio.create_task(_to_the_end(session, call))
@@ -135,7 +124,7 @@ async def stream(session: "Session", call: Call) -> AsyncGenerator[Progress | Ou
         work.cancel()
 
 
-async def _to_the_end(session: "Session", call: Call) -> Outcome:
+async def _to_the_end(session: BaseSession, call: Call) -> Outcome:
     outcome = await session.submit(call)
     # A call that was approved on the way has been resumed as a new one, which is not patient.
     return await session.task(task, wait=None) if (task := running_task(outcome)) else outcome

@@ -4,6 +4,9 @@ from agentreach.core.errors import CallError
 from agentreach.core.outcome import Outcome, Progress, Task
 from agentreach.storage.tasks import TaskRecord
 
+PREFIX = "task_"
+"""Every task's id starts with this, which tells it from the id of a held call."""
+
 _LONGEST_QUOTE = 200
 
 
@@ -49,3 +52,9 @@ def progress_text(progress: Progress | None) -> str:
     counts = " of ".join(f"{number:,.10g}" for number in (progress.done, progress.total) if number is not None)
     parts = counts if progress.done is not None else "", (progress.message or "")[:_LONGEST_QUOTE]
     return ", ".join(filter(None, parts))
+
+
+def running_task(outcome: Outcome) -> str | None:
+    """The id of the task that this outcome promises."""
+    task = outcome.task
+    return task.id if task and outcome.status == "pending" and task.id.startswith(PREFIX) else None

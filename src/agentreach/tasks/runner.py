@@ -24,10 +24,9 @@ from agentreach.idempotency.rejoin import UnderWay, may_detach, may_rejoin
 from agentreach.idempotency.table import JournalTable
 from agentreach.storage.store import Store
 from agentreach.storage.tasks import CANCEL, TOPIC, Report, State, TaskTable
-from agentreach.tasks.outcomes import so_far
+from agentreach.tasks.outcomes import PREFIX, so_far
 from agentreach.util.concurrency import BoundedPoll
 
-PREFIX = "task_"
 PATIENCE = 10 * MINUTE
 """How long a tool is kept waiting for the user's answer."""
 

@@ -20,7 +20,7 @@ def connect(serve, start):
     async def connect(mcp, follow_changes=False, **sections):
         source = {"mcp": mcp, "overrides": sections.pop("overrides", {}), "follow_changes": follow_changes}
         reach = await start(sources={"up": source}, **sections)
-        await reach.registry.ready()
+        await reach.engine.registry.ready()
         return reach
 
     return connect

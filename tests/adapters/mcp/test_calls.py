@@ -132,7 +132,7 @@ async def test_a_key_does_not_follow_a_redirect_to_another_origin(connect, serve
         return web.Response(status=307, headers={"Location": elsewhere})
 
     reach = await connect({"url": await serve(redirect), "headers": {"X-Api-Key": "out-1-secret"}})
-    assert "not followed" in reach.registry.problems[0]
+    assert "not followed" in reach.engine.registry.problems[0]
     assert other.headers == []
 
 

@@ -44,22 +44,22 @@ async def test_a_start_that_times_out_leaves_nothing_behind(start, tmp_path, clo
     reach = await start(sources={"up": {"mcp": launcher(tmp_path, "cat > /dev/null")}}, clock=clock)
     pid = await sleeper(tmp_path)
     clock.advance(115)
-    await reach.registry.ready()
-    assert "no answer within" in reach.registry.problems[0]
+    await reach.engine.registry.ready()
+    assert "no answer within" in reach.engine.registry.problems[0]
     await until(lambda: not alive(pid))
 
 
 async def test_a_failed_start_is_explained_by_its_last_output(connect, capfd):
     script = 'echo "温度: key $API_KEY refused" >&2; exit 3'
     reach = await connect({"command": ["sh", "-c", script], "env": {"API_KEY": "out-1-secret"}})
-    [problem] = reach.registry.problems
+    [problem] = reach.engine.registry.problems
     assert "status 3" in problem
     assert "温度: key [redacted] refused" in problem
     assert capfd.readouterr().out == ""
 
 
 async def test_a_missing_program_is_named(connect):
-    assert "no-such-program" in (await connect({"command": ["no-such-program"]})).registry.problems[0]
+    assert "no-such-program" in (await connect({"command": ["no-such-program"]})).engine.registry.problems[0]
 
 
 async def test_a_child_gets_only_the_environment_it_was_given(connect, monkeypatch, tmp_path):
@@ -71,7 +71,7 @@ async def test_a_child_gets_only_the_environment_it_was_given(connect, monkeypat
 
 
 async def test_a_server_that_exits_on_the_probe_is_greeted_the_old_way(connect):
-    assert "up_echo" in (await connect({"command": command(dies_on_probe=True)})).registry.tools
+    assert "up_echo" in (await connect({"command": command(dies_on_probe=True)})).engine.registry.tools
 
 
 async def test_a_killed_child_is_started_again_by_the_next_call(connect):
@@ -124,7 +124,7 @@ async def test_isolated_sessions_each_keep_a_server_until_idle(connect, clock):
 
 async def test_an_isolated_source_refuses_a_call_with_no_session(connect):
     reach = await connect({"command": command(), "isolate": True})
-    assert "Reach-Session" in (await Session(reach.services, Caller()).call("up_echo")).error.message
+    assert "Reach-Session" in (await Session(reach.engine, Caller()).call("up_echo")).error.message
 
 
 async def test_a_call_to_a_server_that_hangs_on_reconnecting_ends_in_time_as_unsent(connect, serve, clock):

@@ -21,12 +21,12 @@ def listing(connect, serve):
 @pytest.mark.parametrize("last", [{}, {"nextCursor": ""}])
 async def test_every_page_is_listed(listing, last):
     reach = await listing(SEVEN, page=3, last=last)
-    assert (len(await reach.tools()), reach.registry.problems) == (7, [])
+    assert (len(await reach.tools()), reach.engine.registry.problems) == (7, [])
 
 
 async def test_a_repeating_cursor_stops_and_is_reported(listing):
     reach = await listing(SEVEN, page=3, stuck=True)
-    [problem] = reach.registry.problems
+    [problem] = reach.engine.registry.problems
     assert "repeats a cursor" in problem
     assert len(await reach.tools()) == 3
 
@@ -34,7 +34,7 @@ async def test_a_repeating_cursor_stops_and_is_reported(listing):
 async def test_a_malformed_tool_spoils_no_other(listing):
     reach = await listing([tool("good"), {"name": "bare"}, {"name": "bad", "inputSchema": "?"}, {}])
     assert [spec.name for spec in await reach.tools()] == ["up_good", "up_bare"]
-    assert len(reach.registry.problems) == 2
+    assert len(reach.engine.registry.problems) == 2
 
 
 async def test_a_schema_that_is_too_deep_spoils_no_other(listing):
@@ -45,7 +45,7 @@ async def test_a_schema_that_is_too_deep_spoils_no_other(listing):
         [tool("good"), {"name": "deep", "inputSchema": {"type": "object", "properties": {"a": deep}}}]
     )
     assert [spec.name for spec in await reach.tools()] == ["up_good"]
-    assert len(reach.registry.problems) == 1
+    assert len(reach.engine.registry.problems) == 1
 
 
 async def test_hints_give_the_effect(listing):
@@ -57,7 +57,7 @@ async def test_awkward_names_get_portable_ones_that_map_back(connect, serve):
     server = Upstream([tool(name) for name in ("crm.v2:查询", "x" * 79 + "a", "x" * 79 + "b")])
     reach = await connect({"url": await serve(server.over_http)})
     session = await reach.session()
-    for offered in reach.registry.tools.values():
+    for offered in reach.engine.registry.tools.values():
         assert offered.wire_name.isascii()
         assert len(offered.wire_name) <= 64
         await session.call(offered.wire_name)
@@ -76,14 +76,14 @@ async def test_same_named_tools_of_two_sources_are_granted_apart(serve, start):
 async def test_an_announced_change_is_followed(connect, anywhere):
     reach = await connect(anywhere, follow_changes=True)
     await (await reach.session()).call("up_grow")
-    assert await until(lambda: "up_new" in reach.registry.tools)
+    assert await until(lambda: "up_new" in reach.engine.registry.tools)
 
 
 async def test_an_unannounced_change_is_found_over_the_same_session(connect, serve, clock):
     server = Upstream()
     reach = await connect({"url": await serve(server.over_http)}, clock=clock, follow_changes=True)
     server.tools.append(tool("new"))
-    await until(lambda: clock.advance(60) or "up_new" in reach.registry.tools)
+    await until(lambda: clock.advance(60) or "up_new" in reach.engine.registry.tools)
     assert len(server.sessions) == 1
 
 
@@ -97,9 +97,9 @@ async def test_a_hanging_source_holds_up_no_other_and_joins_on_recovery(serve, s
     sources = {"late": {"url": await serve(hanging)}, "dead": {"command": ["false"]}, "up": {"command": command()}}
     reach = await start(sources={name: {"mcp": mcp} for name, mcp in sources.items()})
     assert (await (await reach.session()).call("up_echo")).ok
-    assert "late_echo" not in reach.registry.tools
+    assert "late_echo" not in reach.engine.registry.tools
     recovered.set()
-    await until(lambda: "late_echo" in reach.registry.tools)
+    await until(lambda: "late_echo" in reach.engine.registry.tools)
 
 
 @pytest.mark.parametrize(

@@ -18,9 +18,9 @@ async def guarded(serve):
 
 async def test_a_source_names_the_login_command_and_joins_once_another_process_ran_it(guarded, connect):
     waiting = await connect(guarded.settings)
-    assert "reach login up" in waiting.registry.problems[0]
+    assert "reach login up" in waiting.engine.registry.problems[0]
     await signed_in(connect, guarded.settings)
-    await until(lambda: "up_echo" in waiting.registry.tools)
+    await until(lambda: "up_echo" in waiting.engine.registry.tools)
     assert (await (await waiting.session()).call("up_echo")).ok
 
 
@@ -47,7 +47,7 @@ async def test_tokens_stay_out_of_results_and_are_stored_encrypted(guarded, conn
 async def test_once_signed_out_a_call_is_not_run_and_names_the_login_command(guarded, connect, how):
     reach = await signed_in(connect, guarded.settings)
     if how == "logout":
-        await reach.registry.sources["up"].logout()
+        await reach.engine.registry.sources["up"].logout()
     else:
         guarded.access = guarded.refresh = None
     error = (await (await reach.session()).call("up_echo")).error

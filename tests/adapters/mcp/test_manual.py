@@ -21,9 +21,9 @@ async def test_a_local_server(start, tmp_path):
     (tmp_path / "docs").mkdir()
     (note := tmp_path / "docs" / "note.txt").write_text("温度", "utf-8")
     reach = await start(**example("A local server", command=npm_program("server-filesystem", "docs"), cwd=tmp_path))
-    await reach.registry.ready()
+    await reach.engine.registry.ready()
     assert (await (await reach.session()).call("files_read_text_file", {"path": str(note)})).data == {"content": "温度"}
-    assert "files_move_file" not in reach.registry.tools
+    assert "files_move_file" not in reach.engine.registry.tools
 
 
 async def test_a_remote_server_sees_only_its_own_credential(serve, start):

@@ -40,7 +40,7 @@ async def test_questions_reach_their_own_callers_and_changes_are_followed(sdk, c
     assert "declined" in alone.warnings[0]
 
     await session.call("up_grow")
-    await until(lambda: "up_new" in reach.registry.tools)
+    await until(lambda: "up_new" in reach.engine.registry.tools)
 
 
 async def test_header_arguments_are_sent_even_by_a_connection_that_never_listed(sdk, connect):

@@ -84,7 +84,7 @@ async def test_the_servers_own_stream_brings_changes_and_requests(answering, ser
     await send({"method": "notifications/tools/list_changed"})
     await send({"id": "p", "method": "ping"})
 
-    await until(lambda: "up_new" in reach.registry.tools and server.answered == [{}])
+    await until(lambda: "up_new" in reach.engine.registry.tools and server.answered == [{}])
 
 
 async def test_a_call_that_times_out_before_any_header_closes_its_connection(answering, clock):

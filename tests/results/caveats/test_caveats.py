@@ -31,7 +31,9 @@ def add_adapter(reach, answer, **settings):
             return answer(call)
 
     spec = ToolSpec(name="get_data", effect="read", **settings)
-    reach.registry.add([reach.registry.build(spec, ThirdParty(AdapterSettings(), reach.environment))])
+    reach.engine.registry.add(
+        [reach.engine.registry.build(spec, ThirdParty(AdapterSettings(), reach.engine.environment))]
+    )
 
 
 @pytest.fixture
@@ -219,7 +221,7 @@ async def test_an_expired_name_never_stands_for_a_new_result_while_the_session_l
     session = await reach.session()
     await session.call("echo", {"value": "old"})
     clock.advance(2 * HOUR)
-    await reach.store.sweep()
+    await reach.engine.store.sweep()
     await session.call("echo", {"value": "new"})
     assert (await session.read("echo_1")).error.code == "not_found"
     assert await session.get("echo_2.value") == "new"

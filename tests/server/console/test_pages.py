@@ -61,7 +61,7 @@ async def test_a_tool_is_registered_called_rolled_out_rolled_back_and_disabled(s
         await expect(main).to_contain_text("/old/A1")
         await press(page, "Disable")
         await expect(page.get_by_role("button", name="Enable")).to_be_visible()
-        assert server.reach.registry.named("lookup") is None
+        assert server.reach.engine.registry.named("lookup") is None
 
 
 async def test_an_api_description_is_imported_and_its_later_change_is_reviewed(serve):
@@ -86,7 +86,7 @@ async def test_an_api_description_is_imported_and_its_later_change_is_reviewed(s
             await expect(shown).to_be_visible()
 
         operation["summary"] = HOSTILE
-        await server.reach.registry.feeds["live"].refresh()
+        await server.reach.engine.registry.feeds["live"].refresh()
         await visit(page, "tools?q=live")
         await expect(page.locator(".diff")).to_contain_text("<script>")
         await press(page, "Accept")
@@ -165,7 +165,7 @@ async def test_a_failure_is_a_few_clicks_from_the_overview(serve):
     session = await server.reach.session("chat", agent="support")
     await session.call("flaky")
     backed = await session.call("backed")
-    await server.reach.figures.count()
+    await server.reach.engine.figures.count()
     async with browser_page(server.url) as page:
         await log_in(page, "auditor-key")
         await expect(page.locator(".lead .figure")).to_have_text(["66.7%", "0%"])
@@ -205,7 +205,7 @@ async def test_the_playground_ranks_runs_learns_and_forgets(serve):
         await expect(best).to_contain_text("get_stock")
         await press(page, "Forget this tool")
         await expect(page.locator("main")).to_contain_text("No request has been learned.")
-    assert not (await server.reach.services.router.learned("support")).lessons
+    assert not (await server.reach.engine.router.learned("support")).lessons
 
 
 async def test_every_empty_page_fits_a_phone_in_chinese_and_the_choices_last(serve):

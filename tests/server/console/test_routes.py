@@ -56,7 +56,7 @@ async def test_a_write_stays_in_doubt_past_the_journal_and_is_shown_to_those_who
     for tool in ("restock", "book"):
         await session.call(tool)
     for _ in range(2):
-        await server.reach.store.sweep()
+        await server.reach.engine.store.sweep()
         clock.advance(2 * DAY)
     for who, tools in {"approver": {"restock", "book"}, "cfo": {"book"}, "auditor": set()}.items():
         assert {each["tool"] for each in (await server.api(who, "GET", "/v1/admin/unknown"))[1]["records"]} == tools

@@ -70,7 +70,7 @@ async def test_anything_but_a_yes_runs_nothing(serve, revision, refund, paid, ac
     async with connect(url, revision, elicitation_callback=answering(asked, action, content)) as client:
         result = await client.call_tool("refund", {"amount": 20})
     assert (result.is_error, result.meta["agentreach/status"], paid, len(asked)) == (True, status, [], 1)
-    assert len(await reach.approvals.pending()) == (status == "needs_approval")
+    assert len(await reach.engine.approvals.pending()) == (status == "needs_approval")
 
 
 async def test_a_client_that_cannot_ask_is_told_where_a_person_can_approve(serve, revision, refund, paid):
@@ -125,7 +125,7 @@ async def test_a_decision_made_elsewhere_withdraws_the_question(serve, http, ref
     reach, url = await serve(refund, operator_key="admin-key")
     async with post(http, url, legacy("tools/call", REFUND), await open_session(http, url, FORMS)) as stream:
         question = await event(stream)
-        [hold] = await reach.approvals.pending()
+        [hold] = await reach.engine.approvals.pending()
         operator = {"Authorization": "Bearer admin-key"}
         (await http.post(f"{url}/v1/approvals/{hold.id}", json={"approve": True}, headers=operator)).release()
         assert (await event(stream))["params"] == {"requestId": question["id"]}
@@ -140,4 +140,4 @@ async def test_shutdown_leaves_an_unanswered_call_held(start, http, refund, paid
         stream = await post(http, url, legacy("tools/call", REFUND), await open_session(http, url, FORMS))
         await event(stream)
     assert (await event(stream))["result"]["_meta"]["agentreach/status"] == "needs_approval"
-    assert (len(await (await start()).approvals.pending()), paid) == (1, [])
+    assert (len(await (await start()).engine.approvals.pending()), paid) == (1, [])

@@ -17,7 +17,7 @@ from agentreach.adapters.http.urls import origin_of
 from agentreach.core.adapter import AdapterSettings, Environment, Footprint, Listing, Offer, Source
 from agentreach.core.call import Call
 from agentreach.core.codec import JsonObject
-from agentreach.core.delegation import AGENT_DEFAULTS, desk_of
+from agentreach.core.delegation import AGENT_DEFAULTS
 from agentreach.core.elicitation import ask
 from agentreach.core.errors import CallError, ConfigError, Declined, Failed, Interrupted
 from agentreach.core.outcome import Outcome, Progress
@@ -220,7 +220,7 @@ class A2aAdapter(Source[A2aSettings]):
         return True
 
     async def call(self, call: Call) -> Outcome:
-        brief = await desk_of(self.environment).brief(call, remote=True)
+        brief = await self.environment.delegator.brief(call, remote=True)
         data = call.arguments.get("data") or {}
         attached = await run_in_thread(lambda: [data_part(*entry) for entry in data.items()]) if data else []
         # A2A has no field that chooses a skill, so this is only a hint.

@@ -20,11 +20,12 @@ from agentreach.adapters.python.work import Work, gather, in_thread
 from agentreach.core.adapter import CONCURRENCY
 from agentreach.core.call import Call
 from agentreach.core.codec import Json, JsonObject
-from agentreach.core.delegation import AGENT_DEFAULTS, Brief, Lendable, desk_of
+from agentreach.core.delegation import AGENT_DEFAULTS, Brief
 from agentreach.core.errors import CallError, ConfigError, Failed
 from agentreach.core.model import mistakes
 from agentreach.core.nesting import Frame
 from agentreach.core.outcome import Outcome
+from agentreach.protocols import HostSessionProtocol, SessionProtocol
 
 
 class Lending:
@@ -33,7 +34,7 @@ class Lending:
     def __init__(self, hints: Mapping[str, Any], *, is_async: bool) -> None:
         """`hints` has one entry for each parameter."""
         self._brief = next((name for name, hint in hints.items() if hint is Brief), None)
-        self._session = next((name for name, hint in hints.items() if Lendable in getattr(hint, "__bases__", ())), None)
+        self._session = next((name for name, hint in hints.items() if _is_session(hint)), None)
         self.names = {self._brief, self._session} - {None}
         if self._session and not is_async:
             raise ConfigError("a function that takes a Session must be `async def`")
@@ -47,11 +48,11 @@ class Lending:
 
     async def run(self, frame: Frame, function: Callable[[JsonObject], Awaitable[Json]]) -> Outcome:
         call, given, data = frame.call, JsonObject(), JsonObject()
-        desk = desk_of(call.tool.adapter.environment)
+        delegator = call.tool.adapter.environment.delegator
         if self._brief:
-            given[self._brief], data = await desk.brief(call), call.arguments.get("data") or {}
+            given[self._brief], data = await delegator.brief(call), call.arguments.get("data") or {}
         if name := self._session:
-            return await desk.lend(frame, data, lambda session: function({**given, name: session}))
+            return await delegator.scoped_session(frame, data, lambda session: function({**given, name: session}))
         return Outcome(data=await function(given))
 
 
@@ -146,6 +147,11 @@ class Function:
         }
         config = ConfigDict(extra="allow" if inspect.Parameter.VAR_KEYWORD in kinds else "ignore")
         return create_model("Arguments", __config__=config, **fields)
+
+
+def _is_session(hint: Any) -> bool:
+    """Returns whether a type hint is `Session` or its protocol. A tool is never given a host's session."""
+    return hint is not HostSessionProtocol and SessionProtocol in (hint, *getattr(hint, "__bases__", ()))
 
 
 def _as_written(function: Callable[..., Any]) -> tuple[Callable[..., Any], dict[str, Any]]:

@@ -30,7 +30,7 @@ class Credentials(Struct, forbid_unknown_fields=True):
 class Logins:
     def __init__(self, reach: Reach) -> None:
         self._reach = reach
-        self._table = LoginTable(reach.store)
+        self._table = LoginTable(reach.engine.store)
         self.routes = [Route("POST", "/login", None, self.log_in), Route("POST", "/logout", None, self.log_out)]
 
     async def principal(self, request: Request) -> Principal:

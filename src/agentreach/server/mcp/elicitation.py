@@ -34,7 +34,7 @@ from agentreach.core.outcome import Approval, Outcome
 from agentreach.reach import Reach
 from agentreach.server.mcp.protocol import INVALID_PARAMS, Answer, Exchange, Message, RpcError, Seal, notification, read
 from agentreach.sessions.session import Session
-from agentreach.sessions.waiting import running_task
+from agentreach.tasks.outcomes import running_task
 
 
 def form(approval: Approval) -> JsonObject:
@@ -52,7 +52,7 @@ async def decide(session: Session, id: str, answer: Answer, **hooks: Any) -> Out
     if answer.action == "cancel":
         return await session.task(id)
     yes = answer.action == "accept" and not any(value is False for value in (answer.content or {}).values())
-    return await session.services.approvals.decide(id, yes, replace(session.decider("mcp elicitation"), **hooks))
+    return await session.engine.approvals.decide(id, yes, replace(session.decider("mcp elicitation"), **hooks))
 
 
 Start = Callable[..., Awaitable[Outcome]]
@@ -228,9 +228,9 @@ class _Retry(Struct, rename="camel"):
 
 class Dialogues:
     def __init__(self, reach: Reach) -> None:
-        self.questions = Questions(reach.environment.saved)
-        self._clock = reach.clock
-        self._seal = Seal(reach.store, "mcp request state")
+        self.questions = Questions(reach.engine.environment.saved)
+        self._clock = reach.engine.clock
+        self._seal = Seal(reach.engine.store, "mcp request state")
         self._parked: dict[str, tuple[Running, Question, Timer]] = {}
         self._ended = False
 
@@ -321,5 +321,5 @@ async def _decided(exchange: Exchange, id: str) -> bool:
     """Whether the held call has expired, or ended on a decision made elsewhere."""
     session = exchange.session
     # This only looks, so the outcome does not yet count as delivered.
-    outcome = await session.services.approvals.status(id, replace(session.decider(session.interface), is_caller=False))
+    outcome = await session.engine.approvals.status(id, replace(session.decider(session.interface), is_caller=False))
     return outcome.status not in ("needs_approval", "pending") or bool(running_task(outcome))

@@ -123,9 +123,9 @@ class Stream(Events):
 
 class McpEndpoint:
     def __init__(self, reach: Reach) -> None:
-        self._registry = reach.registry
+        self._registry = reach.engine.registry
         self._methods = Methods(reach)
-        self._seal = Seal(reach.store, "mcp session")
+        self._seal = Seal(reach.engine.store, "mcp session")
         self._legacy_client = lru_cache(1024)(self._open_session)
         self._cancellable: dict[bytes, Interruption] = {}
         self.routes = Routes()

@@ -109,7 +109,7 @@ _CACHEABLE = {"server/discover", "tools/list", "resources/read", *resources.LIST
 class Methods:
     def __init__(self, reach: Reach) -> None:
         self.dialogues = Dialogues(reach)
-        self.changes = Changes(reach.registry)
+        self.changes = Changes(reach.engine.registry)
         self._server = {"name": "agent-reach", "title": "Agent-Reach", "version": version("agent-reach-gateway")}
         self._handlers: dict[str, Callable[[Exchange], Awaitable[JsonObject]]] = {
             "initialize": self._initialize,

@@ -47,11 +47,11 @@ class Owner(NamedTuple):
 
 def entries(session: Session, method: str) -> dict[str | None, Tool]:
     """By source, in the config's order."""
-    services = session.services
+    engine = session.engine
     return {
         entry.source: entry
-        for entry in services.registry.passthrough.values()
-        if entry.target == method and services.grants.allows(session.caller, entry)
+        for entry in engine.registry.passthrough.values()
+        if entry.target == method and engine.grants.allows(session.caller, entry)
     }
 
 
@@ -70,7 +70,7 @@ async def merged(session: Session, method: str) -> JsonObject:
 
 async def owners(session: Session, method: str, name: str) -> list[Owner]:
     """The sources that may have a prompt or resource, likeliest first."""
-    await session.services.registry.listed()
+    await session.engine.registry.listed()
     granted = entries(session, method)
     by_prefix = [
         Owner(entry, name.removeprefix(prefix))
@@ -97,7 +97,7 @@ async def _claimants(session: Session, uri: str) -> list[str | None]:
 
 async def _gather(session: Session, method: str) -> tuple[dict[str | None, list[JsonObject]], list[str]]:
     """Each source's items, and what kept any from answering."""
-    await session.services.registry.listed()
+    await session.engine.registry.listed()
     kind, granted = LISTS[method], entries(session, method)
     lists, problems = {}, []
     outcomes = await asyncio.gather(*(_list(session, entry) for entry in granted.values()))
@@ -119,7 +119,7 @@ def _admits(session: Session, entry: Tool, arguments: JsonObject) -> bool:
     call = Call(session.caller, entry.name, arguments)
     call.tool = entry
     try:
-        session.services.grants.grant(call)
+        session.engine.grants.grant(call)
         constrain(call)
     except CallError:
         return False

@@ -17,9 +17,8 @@ from agentreach.server.mcp.protocol import (
     no_method,
     read,
 )
-from agentreach.sessions.waiting import running_task
 from agentreach.storage.tasks import CANCEL, KEPT, TaskRecord
-from agentreach.tasks.outcomes import progress_text, so_far
+from agentreach.tasks.outcomes import progress_text, running_task, so_far
 
 METHODS = ("tasks/get", "tasks/update", "tasks/cancel")
 
@@ -34,9 +33,9 @@ class _Params(Struct, rename="camel"):
 def check_required(exchange: Exchange, name: str) -> None:
     """Refuses, before it runs, a tool that answers only with a task to a client that takes none."""
     session = exchange.session
-    tool = session.services.registry.named(name)
+    tool = session.engine.registry.named(name)
     required = tool and tool.spec.task and tool.spec.task.required
-    if tool and required and exchange.modern and session.services.grants.allows(session.caller, tool):
+    if tool and required and exchange.modern and session.engine.grants.allows(session.caller, tool):
         _need_extension(exchange)
 
 
@@ -56,7 +55,7 @@ async def answer(exchange: Exchange) -> JsonObject:
     if exchange.method == "tasks/get":
         return _detailed(exchange, record)
     if exchange.method == "tasks/cancel":
-        await session.services.tasks.send(record.id, {CANCEL: True})
+        await session.engine.tasks.send(record.id, {CANCEL: True})
     else:
         outcome = await session.answer(record.id, params.input_responses)
         if (error := outcome.error) and not outcome.task:
@@ -71,13 +70,13 @@ def _need_extension(exchange: Exchange) -> None:
 
 
 async def _record(exchange: Exchange, id: str) -> TaskRecord:
-    services, caller = exchange.session.services, exchange.session.caller
+    engine, caller = exchange.session.engine, exchange.session.caller
     try:
-        record = await services.tasks.get(id, caller.scope)
+        record = await engine.tasks.get(id, caller.scope)
     except CallError as error:
         raise RpcError(INVALID_PARAMS, error.message) from None
     if record.report.outcome:
-        record.report.outcome = await services.results.recall.outcome(caller, record.report.outcome)
+        record.report.outcome = await engine.results.recall.outcome(caller, record.report.outcome)
     return record
 
 

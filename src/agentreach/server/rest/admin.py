@@ -62,7 +62,7 @@ async def audit(request: Request, query: AuditQuery) -> AuditPage:
 @routes.add("POST", "/v1/admin/audit/follow", operators("auditor"))
 async def follow_audit(request: Request, body: Following) -> Ended:
     """Read the calls that have ended after a mark, and get the next mark. With none, get the mark of the present."""
-    return await StoredAudit(request.reach.store).ended(body.query, body.after)
+    return await StoredAudit(request.reach.engine.store).ended(body.query, body.after)
 
 
 @routes.add("POST", "/v1/admin/keys/rotate", operators())
@@ -137,13 +137,13 @@ async def me(request: Request) -> Operator:
 @routes.add("GET", "/v1/admin/agents", operators("auditor"))
 async def agents(request: Request) -> Agents:
     """List the agents, what each may do, and how its calls went in the last seven days."""
-    services, figures = request.reach.services, request.reach.figures
+    engine, figures = request.reach.engine, request.reach.engine.figures
     await figures.freshen()
     week, listed = await figures.week("agent"), []
-    for name, agent in services.grants.agents.items():
-        grants = [*agent.grants, *(grant for role in agent.roles for grant in services.settings.roles[role].grants)]
+    for name, agent in engine.grants.agents.items():
+        grants = [*agent.grants, *(grant for role in agent.roles for grant in engine.settings.roles[role].grants)]
         written = [grant.model_dump(mode="json", exclude_unset=True) for grant in grants]
-        tools = sorted(services.grants.visible(Caller(name)))
+        tools = sorted(engine.grants.visible(Caller(name)))
         rate, session_rate = (str(rate) if rate else None for rate in (agent.rate, agent.session_rate))
         listed.append(Agent(name, written, rate, session_rate, len(tools), tools[:_NAMED_TOOLS], week.get(name)))
     return Agents(listed)
@@ -152,17 +152,17 @@ async def agents(request: Request) -> Agents:
 @routes.add("GET", "/v1/admin/sessions", operators("auditor"))
 async def sessions(request: Request, query: SessionQuery) -> Sessions:
     """List the sessions that made the latest calls."""
-    await request.reach.figures.freshen()
-    return Sessions(await request.reach.figures.index.sessions(query.agent, query.id, query.limit))
+    await request.reach.engine.figures.freshen()
+    return Sessions(await request.reach.engine.figures.index.sessions(query.agent, query.id, query.limit))
 
 
 @routes.add("GET", "/v1/admin/sessions/{id:path}", operators("auditor"))
 async def session(request: Request, id: str, query: OfAgent) -> SessionState:
     """See a session's variables and token use. The audit has its calls."""
-    services = request.reach.services
+    engine = request.reach.engine
     caller = Caller(query.agent, id)
-    context = await services.sessions.context(caller.scope)
-    memory = services.results.memory
+    context = await engine.sessions.context(caller.scope)
+    memory = engine.results.memory
     usage = await memory.usage(caller)
     if context is None and not usage.calls:
         caller = Caller(query.agent, id, hosted=False)
@@ -187,18 +187,20 @@ class Settlement(Struct, forbid_unknown_fields=True):
 @routes.add("GET", "/v1/admin/unknown", OPERATORS)
 async def unknown_writes(request: Request) -> UnknownWrites:
     """List the latest writes that may or may not have taken effect, and that this operator may settle."""
-    return UnknownWrites([record for record in await request.reach.doubts.unresolved() if _may_settle(request, record)])
+    return UnknownWrites(
+        [record for record in await request.reach.engine.doubts.unresolved() if _may_settle(request, record)]
+    )
 
 
 @routes.add("POST", "/v1/admin/unknown/{trace_id}", OPERATORS)
 async def settle(request: Request, trace_id: str, body: Settlement) -> Settlement:
     """Say whether such a write took effect. An identical call is then no longer held for approval on its account."""
     reach = request.reach
-    for record in await reach.doubts.unresolved(trace_id):
+    for record in await reach.engine.doubts.unresolved(trace_id):
         if not _may_settle(request, record):
             raise CallError("forbidden", "This needs the role admin or approver, or the one that approves the tool.")
         confirmed = Outcome(text=_CONFIRMED, tool=record["tool"], version=record["version"])
-        if await reach.doubts.resolve(trace_id, confirmed if body.took_effect else None):
+        if await reach.engine.doubts.resolve(trace_id, confirmed if body.took_effect else None):
             detail = {"tool": record["tool"], "took_effect": body.took_effect, "reason": body.reason}
             await reach.audit.change(
                 request.principal.name, "write.settle", trace_id, detail | {"via": door_of(request)}
@@ -208,5 +210,5 @@ async def settle(request: Request, trace_id: str, body: Settlement) -> Settlemen
 
 
 def _may_settle(request: Request, record: JsonObject) -> bool:
-    tool = request.reach.registry.named(record["tool"])
+    tool = request.reach.engine.registry.named(record["tool"])
     return bool({"admin", "approver", tool and tool.spec.approver} & set(request.principal.roles))

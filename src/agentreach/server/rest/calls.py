@@ -19,8 +19,7 @@ from agentreach.server.auth import session_of
 from agentreach.server.http import Request
 from agentreach.server.rest.sessions import decider_of
 from agentreach.server.routes import CALLERS, DECIDERS, Audience, Routes, operators
-from agentreach.sessions.waiting import running_task
-from agentreach.tasks.outcomes import so_far
+from agentreach.tasks.outcomes import running_task, so_far
 
 routes = Routes()
 
@@ -166,9 +165,9 @@ async def task(request: Request, id: str, query: TaskQuery) -> Outcome:
         outcome = await (await session_of(request, "rest")).task(id, wait=wait)
         if outcome.task or not (outcome.error and outcome.error.code == "not_found" and DECIDERS.admits(who)):
             return outcome
-    held = await request.reach.approvals.status(id, decider_of(request, deliver=False))
+    held = await request.reach.engine.approvals.status(id, decider_of(request, deliver=False))
     if running := running_task(held):
-        return so_far(await request.reach.services.tasks.wait(running, None, wait))
+        return so_far(await request.reach.engine.tasks.wait(running, None, wait))
     return held
 
 

@@ -44,22 +44,22 @@ class Overview(Struct):
 @routes.add("GET", "/v1/admin/figures", _READERS)
 async def figures(request: Request, query: StatisticsQuery) -> Period:
     """Get success, rework, latency and tokens saved over time, for all tools or one."""
-    await request.reach.figures.freshen()
-    return await request.reach.figures.period(query.days, query.tool, query.utc_offset)
+    await request.reach.engine.figures.freshen()
+    return await request.reach.engine.figures.period(query.days, query.tool, query.utc_offset)
 
 
 @routes.add("GET", "/v1/admin/overview", _READERS)
 async def overview(request: Request) -> Overview:
     """See which tools need attention, and which are the busiest."""
     reach = request.reach
-    await reach.figures.freshen()
-    tools = reach.registry.tools
-    week = await reach.figures.week("tool")
+    await reach.engine.figures.freshen()
+    tools = reach.engine.registry.tools
+    week = await reach.engine.figures.week("tool")
     return Overview(
         tools=len(tools),
-        open_breakers=await reach.observability.open_breakers(),
-        offline=[name for name, tool in tools.items() if not reach.registry.online(tool)],
-        jumps=await reach.figures.jumps(),
+        open_breakers=await reach.engine.observability.open_breakers(),
+        offline=[name for name, tool in tools.items() if not reach.engine.registry.online(tool)],
+        jumps=await reach.engine.figures.jumps(),
         busiest=[ToolTotals(*each) for each in islice(week.items(), _BUSIEST)],
     )
 
@@ -67,13 +67,13 @@ async def overview(request: Request) -> Overview:
 @routes.add("GET", "/metrics", operators("metrics"))
 async def metrics(request: Request) -> Response:
     """Read the metrics of all this server's workers, in Prometheus' text format."""
-    text = await request.reach.observability.metrics()
+    text = await request.reach.engine.observability.metrics()
     return Response(text, content_type=b"text/plain; version=0.0.4; charset=utf-8")
 
 
 @routes.add("GET", "/readyz", None)
 async def ready(request: Request) -> Response:
     """200 while this replica can record and count calls, and 503 naming what it lacks otherwise."""
-    if lacking := await request.reach.store.lacking():
+    if lacking := await request.reach.engine.store.lacking():
         return Response.json({"status": "unavailable", "down": lacking}, 503)
     return Response.json({"status": "ready"})

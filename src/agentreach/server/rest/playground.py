@@ -15,7 +15,6 @@ from agentreach.server.auth import door_of
 from agentreach.server.http import Request
 from agentreach.server.rest.admin import OfAgent
 from agentreach.server.routes import Routes, operators
-from agentreach.sessions import lookups
 from agentreach.sessions.session import Session
 
 routes = Routes()
@@ -62,12 +61,16 @@ class Forgetting(OfAgent):
 @routes.add("POST", "/v1/admin/playground/explain", operators())
 async def explain(request: Request, body: Wish) -> Ranking:
     """Rank an agent's tools for a request, and see why. Nothing is learned from it."""
-    services = request.reach.services
-    session = Session(services, _caller(request, body))
-    await services.registry.listed()
-    found = await services.router.explain(session.caller, body.text, body.limit, body.hint)
-    ranked = [Ranked(tool, reason) for reason in found.reasons if (tool := await lookups.view(session, reason.name))]
-    confident = bool(ranked) and found.probability >= services.settings.routing.confidence
+    engine = request.reach.engine
+    session = Session(engine, _caller(request, body))
+    await engine.registry.listed()
+    found = await engine.router.explain(session.caller, body.text, body.limit, body.hint)
+    ranked = [
+        Ranked(tool, reason)
+        for reason in found.reasons
+        if (tool := await session.engine.discovery.describe(session.caller, reason.name))
+    ]
+    confident = bool(ranked) and found.probability >= engine.settings.routing.confidence
     return Ranking(ranked, found.probability, confident, found.fused)
 
 
@@ -84,21 +87,21 @@ async def try_call(request: Request, body: Trial) -> Outcome:
         session.caller, body.tool, arguments, intent=body.intent, interface=interface, facts={"operator": operator}
     )
     # The session lasts, and would otherwise stay pinned to the version that it first called.
-    call.version = tool.version if (tool := request.reach.registry.named(body.tool)) else None
+    call.version = tool.version if (tool := request.reach.engine.registry.named(body.tool)) else None
     return await request.calling(body.tool, session.submit(call))
 
 
 @routes.add("GET", "/v1/admin/learned", operators())
 async def learned(request: Request, query: OfAgent) -> Learned:
     """See what routing has learned from one agent."""
-    return await request.reach.services.router.learned(_caller(request, query).agent)
+    return await request.reach.engine.router.learned(_caller(request, query).agent)
 
 
 @routes.add("POST", "/v1/admin/learned", operators())
 async def teach(request: Request, body: Correction) -> Learned:
     """Teach routing that, for this agent, this request means this tool."""
     reach = request.reach
-    await reach.services.router.feedback(_caller(request, body), body.text, body.tool, for_agent=True)
+    await reach.engine.router.feedback(_caller(request, body), body.text, body.tool, for_agent=True)
     await reach.audit.change(request.principal.name, "routing.teach", body.tool, {"for": body.agent, "text": body.text})
     return await learned(request, body)
 
@@ -106,13 +109,13 @@ async def teach(request: Request, body: Correction) -> Learned:
 @routes.add("POST", "/v1/admin/learned/forget", operators())
 async def forget(request: Request, body: Forgetting) -> Learned:
     """Reset what routing has learned from one agent: all of it, or what points to one tool."""
-    await request.reach.services.router.forget(_caller(request, body).agent, body.tool)
+    await request.reach.engine.router.forget(_caller(request, body).agent, body.tool)
     await request.reach.audit.change(request.principal.name, "routing.forget", body.tool or "*", {"for": body.agent})
     return await learned(request, body)
 
 
 def _caller(request: Request, given: OfAgent) -> Caller:
-    agents = request.reach.services.grants.agents
+    agents = request.reach.engine.grants.agents
     if given.agent is not None and given.agent not in agents:
         raise CallError("not_found", f"There is no agent named '{given.agent[:100]}'. {suggest(given.agent, agents)}")
     return Caller(given.agent)

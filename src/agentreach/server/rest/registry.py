@@ -141,7 +141,7 @@ async def remove_tool(request: Request, name: str) -> Removed:
 async def heartbeat(request: Request, body: Heartbeat) -> Heard:
     """Say that a provider's tools are alive: those named, or all."""
     name = request.principal.name
-    interval = request.reach.config.settings.providers[name].heartbeat
+    interval = request.reach.engine.config.settings.providers[name].heartbeat
     return Heard(await request.reach.admin.heartbeat(name, body.tools), interval)
 
 

@@ -9,13 +9,13 @@ from typing import Annotated, Any
 from msgspec import Meta, Struct
 
 from agentreach.approvals.approver import Approver
-from agentreach.builtin_tools.listing import Definition
 from agentreach.core import limits
 from agentreach.core.caveats import messages
 from agentreach.core.clock import as_datetime
 from agentreach.core.codec import JsonObject
 from agentreach.core.errors import CallError
 from agentreach.core.outcome import Approval, Outcome
+from agentreach.discovery.listing import Definition
 from agentreach.results.store import Variable
 from agentreach.server.auth import HOSTING, door_of, session_of
 from agentreach.server.http import Request
@@ -75,7 +75,7 @@ async def update_session(request: Request, id: str, body: Context) -> Context:
 async def held_calls(request: Request) -> WaitingList:
     """List the held calls that this key may decide on."""
     decider = decider_of(request, deliver=False)
-    holds = await request.reach.approvals.pending()
+    holds = await request.reach.engine.approvals.pending()
     return WaitingList([hold.approval() for hold in holds if decider.sees(hold) and decider.may(hold, approve=False)])
 
 
@@ -83,7 +83,7 @@ async def held_calls(request: Request) -> WaitingList:
 async def decide(request: Request, id: str, body: DecisionBody) -> Outcome:
     """Approve or reject a held call, and get its Outcome."""
     decider = decider_of(request, deliver=body.deliver)
-    return await request.watching(request.reach.approvals.decide(id, body.approve, decider, body.reason))
+    return await request.watching(request.reach.engine.approvals.decide(id, body.approve, decider, body.reason))
 
 
 async def token_for(request: Request, session: Session) -> SessionToken:
@@ -149,7 +149,7 @@ async def enter_session(request: Request, body: Opening) -> Opened:
     caller = (await session_of(request, "rest")).caller
     if body.context is None and not (HOSTING.admits(request.principal) and caller.session):
         return Opened(caller.session, caller.agent, None)
-    alive = body.renewing and await request.reach.services.sessions.context(caller.scope) is not None
+    alive = body.renewing and await request.reach.engine.sessions.context(caller.scope) is not None
     return _opened(await _hosted(request, None if alive else body.context))
 
 
@@ -171,7 +171,7 @@ async def session_token(request: Request) -> SessionToken:
 async def decide_own(request: Request, id: str, body: Ruling) -> Outcome:
     """Approve or reject one of this session's held calls, and get its Outcome to hand to the model."""
     decider = (await session_of(request, "rest")).decider("rest")
-    return await request.watching(request.reach.approvals.decide(id, body.approve, decider, body.reason))
+    return await request.watching(request.reach.engine.approvals.decide(id, body.approve, decider, body.reason))
 
 
 @routes.add("GET", "/v1/session/tools", CALLERS)
@@ -202,7 +202,7 @@ async def set_variable(request: Request, body: Assignment) -> list[str]:
 async def value(request: Request, body: Reference) -> Value:
     """Get the value that a `$from` reference stands for."""
     session = await session_of(request, "rest")
-    found = await session.services.results.fetch(session.caller, body.reference)
+    found = await session.engine.results.fetch(session.caller, body.reference)
     return Value(found.value, messages(found.caveats))
 
 

@@ -3,23 +3,18 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
-from functools import cached_property, partial
-from typing import TYPE_CHECKING
+from functools import cached_property
 
 from msgspec import Struct
 
 from agentreach.config.access import AgentSettings
 from agentreach.core import codec
-from agentreach.core.caller import Caller
 from agentreach.core.codec import JsonObject
 from agentreach.core.spec import Effect
 from agentreach.core.tool import Tool
 from agentreach.routing.folding import fold
 from agentreach.routing.router import by_category, index
 from agentreach.text.tokens import estimate
-
-if TYPE_CHECKING:
-    from agentreach.sessions.session import Session
 
 TOOL_TOKENS = 4000
 _INDEX_TOKENS = 70
@@ -90,13 +85,3 @@ class Listing:
     def define(tool: Tool, shown: JsonObject) -> Definition:
         spec = tool.spec
         return Definition(tool.wire_name, spec.description, shown, tool.effect, spec.output, tool.idempotency == "safe")
-
-
-async def listing_of(session: "Session") -> Listing:
-    services, agent = session.services, session.agent
-    await services.registry.listed()
-    tools, listing = services.grants.visible(session.caller), services.listings.get(agent)
-    if listing is None or listing.tools is not tools:
-        settings = services.grants.agents.get(agent or "") or AgentSettings()
-        listing = services.listings[agent] = Listing(tools, settings, partial(services.grants.input_for, Caller(agent)))
-    return listing

@@ -10,7 +10,7 @@ from agentreach.storage.approvals import ApprovalTable, StoredApproval
 from agentreach.storage.store import Store
 
 
-class Holds:
+class NestedApprovals:
     def __init__(self, store: Store) -> None:
         self._table = ApprovalTable(store)
 

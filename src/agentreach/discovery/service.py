@@ -1,0 +1,109 @@
+"""Searches, describes and lists a caller's tools. Nothing here writes to the audit: the session does that."""
+
+from collections.abc import Iterable
+from functools import partial
+
+from agentreach.access.grants import Grants
+from agentreach.config.access import AgentSettings
+from agentreach.core import limits
+from agentreach.core.caller import Caller
+from agentreach.core.codec import JsonObject, storable
+from agentreach.core.outcome import Candidate, Found, ToolView
+from agentreach.core.tool import Tool
+from agentreach.discovery.listing import Definition, Listing
+from agentreach.registry.registry import Registry
+from agentreach.results.service import Results
+from agentreach.routing import cards
+from agentreach.routing.folding import fold
+from agentreach.routing.router import Router
+
+
+class Discovery:
+    """Shows each caller its granted tools, with only the arguments that the caller may give.
+
+    A session stays pinned to the version of a tool that it first used, so every answer here shows that version.
+    """
+
+    def __init__(self, registry: Registry, grants: Grants, router: Router, results: Results) -> None:
+        self._registry = registry
+        self._grants = grants
+        self._router = router
+        self._results = results
+        self._listings: dict[str | None, Listing] = {}
+
+    async def search(
+        self, caller: Caller, text: str, limit: int, hint: str | None, *, for_agent: bool = False
+    ) -> Found:
+        """Finds the tools that best fit a request. With `for_agent`, the call that follows teaches the whole agent."""
+        limits.check("request", storable(text) + storable(hint or ""))
+        await self._registry.listed()
+        self._results.note_request(caller, text)
+        found = await self._router.find(caller, text, limit, hint, for_agent=for_agent)
+        found.candidates = await self.pinned_cards(caller, found.candidates)
+        found.text = cards.found_text(found)
+        return found
+
+    async def describe(self, caller: Caller, name: str) -> ToolView | None:
+        """Describes a granted tool, or returns None if the caller has no tool of this name."""
+        await self._registry.listed(name)
+        tool = self._registry.named(name)
+        if not (tool and tool.name in self._grants.visible(caller)):
+            return None
+        return self._view(caller, (await self.pinned(caller, [name])).get(name, tool))
+
+    async def catalog(self, caller: Caller, after: str, limit: int | None) -> list[ToolView]:
+        """Describes up to `limit` granted tools whose names sort after `after`."""
+        await self._registry.listed()
+        visible = self._grants.visible(caller)
+        names = sorted(name for name in visible if name > after)[:limit]
+        pinned = await self.pinned(caller, names)
+        return [self._view(caller, pinned.get(name) or visible[name]) for name in names]
+
+    async def listing(self, caller: Caller) -> Listing:
+        """Returns the listing of the caller's agent, which is reused until that agent's tools change."""
+        await self._registry.listed()
+        agent, tools = caller.agent, self._grants.visible(caller)
+        listing = self._listings.get(agent)
+        if listing is None or listing.tools is not tools:
+            settings = self._grants.agents.get(agent or "") or AgentSettings()
+            listing = self._listings[agent] = Listing(tools, settings, partial(self._grants.input_for, Caller(agent)))
+        return listing
+
+    async def pinned(self, caller: Caller, names: Iterable[str]) -> dict[str, Tool]:
+        """Returns those of the named tools that the caller's session has in another version than the current one."""
+        if caller.session is None:
+            return {}
+        current = {name: tool for name in names if (tool := self._registry.named(name))}
+        shown = await self._registry.choice.shown(caller, current.values())
+        return {
+            name: own
+            for (name, tool), own in zip(current.items(), shown, strict=True)
+            if own is not tool and self._grants.allows(caller, own)
+        }
+
+    async def pinned_cards(self, caller: Caller, found: list[Candidate]) -> list[Candidate]:
+        """Replaces each search result with that of the pinned version, where the session has one."""
+        pinned, input_for = await self.pinned(caller, [each.name for each in found]), self._grants.input_for
+        return [
+            cards.card(tool, input_for(caller, tool), each.score) if (tool := pinned.get(each.name)) else each
+            for each in found
+        ]
+
+    async def pinned_definitions(self, caller: Caller, offered: list[Definition], *, folded: bool) -> list[Definition]:
+        """Replaces each definition with that of the pinned version, where the session has one."""
+        pinned = await self.pinned(caller, [each.name for each in offered])
+
+        def define(tool: Tool) -> Definition:
+            shown = self._grants.input_for(caller, tool)
+            return Listing.define(tool, fold(shown) if folded else shown)
+
+        return [define(pinned[each.name]) if each.name in pinned else each for each in offered]
+
+    def _view(self, caller: Caller, tool: Tool) -> ToolView:
+        shown = self._grants.input_for(caller, tool)
+        return ToolView(tool.name, tool.spec.description, shown, tool.spec.output, tool.effect, tool.spec.tags)
+
+
+def search_summary(found: Found) -> JsonObject:
+    """Returns what the audit keeps of a search's answer."""
+    return {"tools": [each.name for each in found.candidates], "confident": found.confident}
