@@ -13,7 +13,7 @@ from typing import cast
 _REAP_SECONDS = 1.0
 
 
-class Child(asyncio.SubprocessProtocol):
+class ChildProcess(asyncio.SubprocessProtocol):
     """A child process and its group. A subclass reads the output through asyncio's protocol callbacks."""
 
     process: asyncio.SubprocessTransport
@@ -52,7 +52,7 @@ class Child(asyncio.SubprocessProtocol):
         try:
             self.signal(kill=True)
             # Closing the transport sooner would race with the event loop to reap the process.
-            await briefly(self.exited, _REAP_SECONDS)
+            await wait_at_most(self.exited, _REAP_SECONDS)
         finally:
             self.process.close()
 
@@ -82,7 +82,7 @@ class Child(asyncio.SubprocessProtocol):
             raise OSError(errno.EINVAL, str(error)) from None
 
 
-async def briefly(event: asyncio.Event, seconds: float) -> None:
+async def wait_at_most(event: asyncio.Event, seconds: float) -> None:
     """Waits until an event is set or `seconds` have passed, and raises nothing in either case."""
     with suppress(TimeoutError):
         async with asyncio.timeout(seconds):

@@ -94,15 +94,15 @@ def labelled_bytes(value: Json) -> bytes | None:
         raise CallError("invalid_params", "The value of `base64` is not valid base64.") from None
 
 
-def whole(value: Json) -> Json:
+def floats_as_integers(value: Json) -> Json:
     """Turns floats such as 7.0 into integers, at any depth.
 
     JSON Schema accepts 7.0 as an integer, but a back end that parses an integer from text would refuse the fraction.
     """
     if isinstance(value, dict):
-        return {key: whole(item) for key, item in value.items()}
+        return {key: floats_as_integers(item) for key, item in value.items()}
     if isinstance(value, list):
-        return [whole(item) for item in value]
+        return [floats_as_integers(item) for item in value]
     return int(value) if isinstance(value, float) and value.is_integer() and abs(value) < 2**53 else value
 
 
@@ -113,7 +113,7 @@ def as_text(value: Json) -> str:
 
 def as_json(value: Json) -> bytes:
     """Encodes a value as JSON, with floats such as 7.0 written as integers."""
-    return codec.encode(whole(value))
+    return codec.encode(floats_as_integers(value))
 
 
 def declared(spec: ToolSpec) -> dict[str, JsonObject]:

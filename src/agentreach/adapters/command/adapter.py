@@ -6,7 +6,7 @@ import os
 from typing import cast
 
 from agentreach.adapters.command.program import Output, ProgramAdapter, ProgramSettings
-from agentreach.adapters.process import Child
+from agentreach.adapters.process import ChildProcess
 from agentreach.core.adapter import Environment
 from agentreach.core.call import Call
 from agentreach.core.errors import CallError, Unreachable
@@ -57,7 +57,7 @@ class CommandAdapter(ProgramAdapter[CommandSettings]):
         await asyncio.gather(*(program.end() for program in self._running))
 
 
-class _Program(Child):
+class _Program(ChildProcess):
     def __init__(self, output: Output) -> None:
         super().__init__()
         self._output = output

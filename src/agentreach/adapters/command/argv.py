@@ -123,7 +123,7 @@ class Argv:
             raise CallError("invalid_params", f"'{name}' holds a NUL character, which no command line can carry.")
         # In --depth={n} the operator has named the option. In {n} and -{n}, the value would.
         names_option = text.startswith("-") and not word.literals[0].strip("-")
-        if names_option and not options_ended and not all(self._listed(name, call) for name in word.names):
+        if names_option and not options_ended and not all(self._is_operators_value(name, call) for name in word.names):
             raise CallError(
                 "invalid_params",
                 f"'{name}' would be read as an option, since it makes an argument that starts with '-'. "
@@ -131,7 +131,7 @@ class Argv:
             )
         return text
 
-    def _listed(self, name: str, call: Call) -> bool:
+    def _is_operators_value(self, name: str, call: Call) -> bool:
         """Tells whether the operator wrote the argument's value, as its default or in an `enum`."""
         schema = self._schemas[name]
         return name not in call.arguments or "enum" in schema or "enum" in schema.get("items", {})

@@ -44,14 +44,14 @@ class McpAdapter(Source[McpSettings]):
         self._listing: Listing | None = None
 
     async def tools(self) -> Listing:
-        listing = await _again_if_stale(self._list)
+        listing = await _retry_if_stale(self._list)
         if self._listing is None and self.settings.url:
             self._background.every(MINUTE, self.environment.clock, self._look_for_changes)
         self._listing = listing
         return listing
 
     async def call(self, call: Call) -> Outcome:
-        return await _again_if_stale(lambda: self._call(call))
+        return await _retry_if_stale(lambda: self._call(call))
 
     async def login(self, open_url: Callable[[str], Awaitable[object]] | None = None) -> None:
         """Signs in to the server with OAuth, and saves the tokens.
@@ -93,7 +93,7 @@ class McpAdapter(Source[McpSettings]):
     async def _look_for_changes(self) -> None:
         """Lists the tools again, because a remote server can be replaced without telling its clients."""
         with suppress(CallError):
-            if await _again_if_stale(self._list) != self._listing:
+            if await _retry_if_stale(self._list) != self._listing:
                 self.changed()
 
     async def _sign_in(self) -> "SignIn":
@@ -106,7 +106,7 @@ class McpAdapter(Source[McpSettings]):
         return SignIn(self)
 
 
-async def _again_if_stale(attempt: Callable[[], Awaitable[T]]) -> T:
+async def _retry_if_stale(attempt: Callable[[], Awaitable[T]]) -> T:
     """Runs `attempt`, and once more if its connection was stale.
 
     A restart of the server is not a failure of the call, so it does not use up one of the call's retries.

@@ -38,7 +38,7 @@ class Exchange:
     answer: asyncio.Future[JsonObject | Exception] = field(init=False)
     """The result as the server wrote it, or why there is none."""
 
-    def settle(self, answer: JsonObject | Exception) -> None:
+    def resolve(self, answer: JsonObject | Exception) -> None:
         """Sets the response, unless a response has been set already."""
         if not self.answer.done():
             self.answer.set_result(answer)

@@ -7,7 +7,7 @@ from urllib.parse import urlsplit
 
 from agentreach.adapters.http.request import FORM, JSON
 from agentreach.adapters.openapi.document import Documents, Unsupported
-from agentreach.adapters.openapi.schemas import listed, mapping
+from agentreach.adapters.openapi.schemas import as_list, as_object
 from agentreach.core import codec
 from agentreach.core.codec import JsonObject
 
@@ -18,13 +18,13 @@ _STYLES = {"ssv": "spaceDelimited", "tsv": "tabDelimited", "pipes": "pipeDelimit
 def upgraded(operation: JsonObject, root: JsonObject) -> JsonObject:
     """Converts a Swagger 2.0 operation, whose parameters are already resolved, to the shape of OpenAPI 3."""
     inherited = root | operation
-    consumes, produces = (listed(inherited.get(key)) or [JSON] for key in ("consumes", "produces"))
+    consumes, produces = (as_list(inherited.get(key)) or [JSON] for key in ("consumes", "produces"))
     parameters = operation["parameters"]
     changes: JsonObject = {
         "parameters": [_parameter(one) for one in parameters if one.get("in") not in ("body", "formData")],
         "responses": {
             status: {"content": dict.fromkeys(produces, _response(response))}
-            for status, response in mapping(operation.get("responses")).items()
+            for status, response in as_object(operation.get("responses")).items()
             if status.startswith("2")
         },
     }
@@ -37,7 +37,7 @@ def upgraded(operation: JsonObject, root: JsonObject) -> JsonObject:
 
 def servers(root: JsonObject, spec_url: str) -> list[JsonObject]:
     """Converts the host, base path and schemes of Swagger 2.0 to the `servers` of OpenAPI 3."""
-    schemes, own = listed(root.get("schemes")), urlsplit(spec_url).scheme
+    schemes, own = as_list(root.get("schemes")), urlsplit(spec_url).scheme
     scheme = "https" if "https" in schemes else "http" if "http" in schemes or own == "http" else "https"
     origin = f"{scheme}://{root['host']}" if root.get("host") else ""
     return [{"url": f"{origin}/{str(root.get('basePath') or '').lstrip('/')}"}]
@@ -45,8 +45,8 @@ def servers(root: JsonObject, spec_url: str) -> list[JsonObject]:
 
 def _response(response: JsonObject) -> JsonObject:
     """Converts a response. Its schema stays a reference, so a broken reference loses only the output schema."""
-    reference = mapping(response).get("$ref")
-    return {"schema": {"$ref": f"{reference}/schema"} if reference else mapping(response).get("schema")}
+    reference = as_object(response).get("$ref")
+    return {"schema": {"$ref": f"{reference}/schema"} if reference else as_object(response).get("schema")}
 
 
 def _parameter(given: JsonObject) -> JsonObject:
@@ -85,7 +85,7 @@ class Operation:
     @property
     def tags(self) -> list[str]:
         """The operation's tags."""
-        return [str(tag) for tag in listed(self.written.get("tags"))]
+        return [str(tag) for tag in as_list(self.written.get("tags"))]
 
     @property
     def description(self) -> str:
@@ -100,7 +100,7 @@ class Operation:
 
     def complete(self, documents: Documents) -> JsonObject:
         """Returns the operation in the shape of OpenAPI 3, with its path's parameters and servers merged in."""
-        given = map(documents.resolve, listed(self.item.get("parameters")) + listed(self.written.get("parameters")))
+        given = map(documents.resolve, as_list(self.item.get("parameters")) + as_list(self.written.get("parameters")))
         parameters = {(str(one.get("name")), str(one.get("in"))): one for one in given}
         operation = {"servers": self.item.get("servers"), **self.written, "parameters": list(parameters.values())}
         return upgraded(operation, documents.root) if "swagger" in documents.root else operation
@@ -109,7 +109,7 @@ class Operation:
 def operations_of(documents: Documents, problems: list[str]) -> list[Operation]:
     """Returns every operation, each with a unique name. `problems` receives why any is left out."""
     found = []
-    for path, written in mapping(documents.root.get("paths")).items():
+    for path, written in as_object(documents.root.get("paths")).items():
         try:
             item = {} if path.startswith("x-") else documents.resolve(written)
         except Unsupported as error:

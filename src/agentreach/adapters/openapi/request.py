@@ -14,7 +14,7 @@ from agentreach.adapters.http.response import media_type
 from agentreach.adapters.http.streaming import SPLITTERS
 from agentreach.adapters.http.urls import escaped, header_part, path_part
 from agentreach.adapters.openapi.document import Unsupported
-from agentreach.adapters.openapi.schemas import Converter, is_binary, listed, mapping, types_of
+from agentreach.adapters.openapi.schemas import Converter, as_list, as_object, is_binary, types_of
 from agentreach.adapters.values import as_json, as_text
 from agentreach.core.codec import Json, JsonObject
 from agentreach.core.errors import CallError
@@ -41,7 +41,7 @@ class Parameter(NamedTuple):
             )
         reserved = place == "query" and given.get("allowReserved") is True
         escape = as_text if place == "header" else _keeping_reserved if reserved else escaped
-        is_json = "json" in next(iter(mapping(given.get("content"))), "")
+        is_json = "json" in next(iter(as_object(given.get("content"))), "")
         return cls(str(given["name"]), place, style_of(given, _DEFAULT_STYLES[place]), escape, is_json)
 
     def text(self, value: Json) -> str:
@@ -64,13 +64,16 @@ def style_of(given: JsonObject, default: str = "form") -> Style:
 
 def schema_of(given: JsonObject) -> Json:
     """Returns the schema of a parameter object."""
-    content = next(iter(mapping(given.get("content")).values()), given)
+    content = next(iter(as_object(given.get("content")).values()), given)
     # Some descriptions keep the Swagger way, with the type on the parameter itself.
-    schema = mapping(content).get("schema", {key: given[key] for key in ("type", "enum", "items") if key in given})
+    schema = as_object(content).get("schema", {key: given[key] for key in ("type", "enum", "items") if key in given})
     # The parameter's own example shows what form a date takes, as the schema's does.
-    examples = [given.get("example"), *(mapping(each).get("value") for each in mapping(given.get("examples")).values())]
+    examples = [
+        given.get("example"),
+        *(as_object(each).get("value") for each in as_object(given.get("examples")).values()),
+    ]
     example = next((each for each in examples if isinstance(each, str)), None)
-    return {**schema, "example": example} if example and mapping(schema).get("format") else schema
+    return {**schema, "example": example} if example and as_object(schema).get("format") else schema
 
 
 def _keeping_reserved(value: Json) -> str:
@@ -80,7 +83,7 @@ def _keeping_reserved(value: Json) -> str:
 
 def as_xml(value: Json, schema: Json, schemas: Converter) -> str:
     """Writes a value as XML, laid out as the `xml` objects in its schema say."""
-    name = str(mapping(schema).get("$ref", "root")).rstrip("#").rpartition("/")[2]
+    name = str(as_object(schema).get("$ref", "root")).rstrip("#").rpartition("/")[2]
     return tostring(next(_elements(name, value, schema, schemas, root=True)), encoding="unicode")
 
 
@@ -112,8 +115,8 @@ def _shape(schema: Json, schemas: Converter) -> tuple[JsonObject, JsonObject, Js
     properties: JsonObject = {}
     items = None
     for member in schemas.members(schema):
-        layout |= mapping(member.get("xml"))
-        properties |= mapping(member.get("properties"))
+        layout |= as_object(member.get("xml"))
+        properties |= as_object(member.get("properties"))
         items = member.get("items", items)
     return layout, properties, items
 
@@ -143,12 +146,14 @@ class Payload:
 
     def __init__(self, content: JsonObject, schemas: Converter) -> None:
         self.content_type = min(content, key=_rank)
-        chosen = mapping(content[self.content_type])
+        chosen = as_object(content[self.content_type])
         self.schema: Json = chosen.get("schema") or {}
         members = list(schemas.members(self.schema))
         branches = [inner for member in members for branch in _branches(member) for inner in schemas.members(branch)]
         self.properties = {
-            name: schema for member in members + branches for name, schema in mapping(member.get("properties")).items()
+            name: schema
+            for member in members + branches
+            for name, schema in as_object(member.get("properties")).items()
         }
         """Every field that the body may have, in any of its alternatives."""
         kind = media_type(self.content_type)[0]
@@ -175,7 +180,7 @@ class Payload:
             # The description gives the part no name, so it gets the usual one.
             return request.encode(self.content_type, {"file": value}, {"file": Field(file=True)})
         if self.raw:
-            given = mapping(value).get("media_type") if self._any_type else None
+            given = as_object(value).get("media_type") if self._any_type else None
             return header_part("media_type", given or self.content_type), request.file_bytes("body", value)
         if self._xml:
             value = as_xml(value, self.schema, self._xml)
@@ -195,7 +200,7 @@ def _rank(content_type: str) -> int:
 def _fields(properties: JsonObject, content: JsonObject, schemas: Converter, multipart: bool) -> dict[str, Field]:
     fields = {}
     for name, schema in properties.items():
-        encoding = mapping(mapping(content.get("encoding")).get(name))
+        encoding = as_object(as_object(content.get("encoding")).get(name))
         declared = str(encoding.get("contentType") or "")
         # A list or a wildcard leaves the choice to the file's own name.
         content_type = declared if declared and not {*declared} & {*",*"} else None
@@ -210,15 +215,15 @@ def _fields(properties: JsonObject, content: JsonObject, schemas: Converter, mul
 def _is_file(schema: Json, schemas: Converter, depth: int = 4) -> bool:
     """Tells whether a schema describes a file, a list of files, or a choice between those."""
     for member in schemas.members(schema) if depth else ():
-        inner = _branches(member) or listed(member.get("items"))
-        inner = [one for one in inner if types_of(mapping(one)) != ["null"]]
+        inner = _branches(member) or as_list(member.get("items"))
+        inner = [one for one in inner if types_of(as_object(one)) != ["null"]]
         if is_binary(member) or (inner and all(_is_file(one, schemas, depth - 1) for one in inner)):
             return True
     return False
 
 
 def _branches(schema: JsonObject) -> list[Json]:
-    return listed(schema.get("anyOf")) + listed(schema.get("oneOf"))
+    return as_list(schema.get("anyOf")) + as_list(schema.get("oneOf"))
 
 
 PATH_VARIABLE = re.compile(r"\{([^{}]+)\}")

@@ -34,7 +34,7 @@ def plain_keywords(given: JsonObject) -> JsonObject:
 
     An unknown or malformed keyword is dropped, because the back end validates the value anyway.
     """
-    kept = {key: value for key, value in given.items() if _sound(key, value)}
+    kept = {key: value for key, value in given.items() if _is_valid(key, value)}
     if types := types_of(given):
         kept = {"type": types[0] if len(types) == 1 else types, **kept}
     if isinstance(choices := given.get("enum"), list) and choices:
@@ -53,7 +53,7 @@ def plain_keywords(given: JsonObject) -> JsonObject:
 def types_of(given: JsonObject) -> list[str]:
     """Returns the JSON types that a schema declares, reading common slips such as `int` as they were meant."""
     written = given.get("type", [])
-    names = ("null" if name is None else str(name).lower() for name in listed(written))
+    names = ("null" if name is None else str(name).lower() for name in as_list(written))
     return list(dict.fromkeys(_TYPES[name] for name in names if name in _TYPES))
 
 
@@ -63,18 +63,18 @@ def or_null(converted: JsonObject) -> JsonObject:
         about: JsonObject = {key: converted[key] for key in ("description", "default") if key in converted}
         return {**about, "anyOf": [{key: converted[key] for key in converted if key not in about}, {"type": "null"}]}
     converted = dict(converted)
-    if "type" in converted and "null" not in (types := listed(converted["type"])):
+    if "type" in converted and "null" not in (types := as_list(converted["type"])):
         converted["type"] = [*types, "null"]
     if None not in converted.get("enum", [None]):
         converted["enum"] = [*converted["enum"], None]
     return converted
 
 
-def listed(value: Json) -> list[Json]:
+def as_list(value: Json) -> list[Json]:
     return value if isinstance(value, list) else [] if value is None else [value]
 
 
-def mapping(value: Json) -> JsonObject:
+def as_object(value: Json) -> JsonObject:
     """Returns a value if it is an object, and an empty object otherwise."""
     return value if isinstance(value, dict) else {}
 
@@ -83,7 +83,7 @@ def _quoted(choice: Json) -> str | None:
     return None if choice is None else codec.as_text(choice)
 
 
-def _sound(key: str, value: Json) -> bool:
+def _is_valid(key: str, value: Json) -> bool:
     if key in _TEXTS:
         return isinstance(value, str) and value != ""
     if key in _COUNTS:
@@ -159,21 +159,21 @@ class Converter(ABC):
     def members(self, given: Json, depth: int = 10) -> Iterator[JsonObject]:
         """Yields every schema that a schema's `allOf` brings in, and then the schema itself."""
         resolved = self.documents.resolve(given)
-        for member in listed(resolved.get("allOf")) if depth else ():
+        for member in as_list(resolved.get("allOf")) if depth else ():
             yield from self.members(member, depth - 1)
         yield resolved
 
-    def travels(self, given: Json) -> bool:
+    def is_sent(self, given: Json) -> bool:
         """Tells whether a property with this schema is sent in this direction."""
         return not any(member.get(self.absent) is True for member in self.members(given))
 
     def required(self, members: list[JsonObject]) -> list[str]:
         """Returns the properties that these schemas together require, and that are sent in this direction."""
-        declared = [entry for member in members for entry in mapping(member.get("properties")).items()]
-        names = [name for member in members for name in listed(member.get("required")) if isinstance(name, str)]
+        declared = [entry for member in members for entry in as_object(member.get("properties")).items()]
+        names = [name for member in members for name in as_list(member.get("required")) if isinstance(name, str)]
         # As in draft 3, which many descriptions still follow.
-        names += [name for name, value in declared if mapping(value).get("required") is True]
-        absent = {name for name, value in declared if name in names and not self.travels(value)}
+        names += [name for name, value in declared if as_object(value).get("required") is True]
+        absent = {name for name, value in declared if name in names and not self.is_sent(value)}
         return [name for name in dict.fromkeys(names) if name not in absent]
 
     def _required(self, given: JsonObject) -> list[str]:
@@ -189,8 +189,8 @@ class Converter(ABC):
             elif key in _BY_NAME:
                 nested[key] = {
                     name: self.convert(item)
-                    for name, item in mapping(value).items()
-                    if (is_pattern(name) if key == "patternProperties" else self.travels(item))
+                    for name, item in as_object(value).items()
+                    if (is_pattern(name) if key == "patternProperties" else self.is_sent(item))
                 }
             elif key in _ONE and isinstance(value, dict | bool):
                 nested[key] = value if isinstance(value, bool) else self.convert(value)
@@ -374,8 +374,8 @@ def expected(operation: JsonObject, outputs: Outputs, envelope: Envelope | None)
     """Returns an operation's Accept header and its output schema. A fault in either does not lose the operation."""
     try:
         contents = [
-            mapping(outputs.documents.resolve(response).get("content"))
-            for status, response in mapping(operation.get("responses")).items()
+            as_object(outputs.documents.resolve(response).get("content"))
+            for status, response in as_object(operation.get("responses")).items()
             if status.startswith("2")
         ]
     except Unsupported:
@@ -402,11 +402,11 @@ def _is_json(content_type: str) -> bool:
 
 
 def _json_schema(content: JsonObject) -> Json:
-    return next((mapping(entry).get("schema") for kind, entry in content.items() if _is_json(kind)), None)
+    return next((as_object(entry).get("schema") for kind, entry in content.items() if _is_json(kind)), None)
 
 
 def _inside(schema: Json, path: str, outputs: Outputs) -> Json:
     for key in path.split("."):
-        found = [mapping(member.get("properties")).get(key) for member in outputs.members(schema)]
+        found = [as_object(member.get("properties")).get(key) for member in outputs.members(schema)]
         schema = next(filter(None, reversed(found)), {})
     return schema

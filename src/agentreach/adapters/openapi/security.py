@@ -16,7 +16,7 @@ from agentreach.adapters.http.urls import origin_of
 from agentreach.adapters.openapi import operations
 from agentreach.adapters.openapi.document import Documents
 from agentreach.adapters.openapi.request import PATH_VARIABLE
-from agentreach.adapters.openapi.schemas import listed, mapping
+from agentreach.adapters.openapi.schemas import as_list, as_object
 from agentreach.adapters.openapi.settings import OpenApiSettings, SchemeSecret
 from agentreach.config.credentials import Credential
 from agentreach.core import codec
@@ -34,8 +34,8 @@ class Security:
     ) -> None:
         """Reads the schemes. `place` returns the whole URL of a token endpoint, or raises ConfigError to refuse it."""
         root = documents.root
-        self._schemes = mapping(
-            root.get("securityDefinitions") or mapping(root.get("components")).get("securitySchemes")
+        self._schemes = as_object(
+            root.get("securityDefinitions") or as_object(root.get("components")).get("securitySchemes")
         )
         # Many descriptions define a scheme and forget to require it.
         self._default = root.get("security") or [{name: [] for name in settings.security}]
@@ -56,9 +56,9 @@ class Security:
         """
         if operation.get("security") == []:
             return tuple(one for one in self._general if one.tls)
-        alternatives = map(mapping, listed(operation.get("security", self._default)))
+        alternatives = map(as_object, as_list(operation.get("security", self._default)))
         met = next((names for names in alternatives if names and names.keys() <= self._secrets.keys()), {})
-        return (*(self._satisfying(name, listed(scopes)) for name, scopes in met.items()), *self._general)
+        return (*(self._satisfying(name, as_list(scopes)) for name, scopes in met.items()), *self._general)
 
     def _satisfying(self, name: str, scopes: list[str]) -> Authenticator:
         secret = self._secrets[name]
@@ -90,7 +90,7 @@ def _credential(
     scheme: JsonObject, secret: str | SchemeSecret, scopes: list[str], place: Callable[[str], str]
 ) -> JsonObject:
     if isinstance(secret, SchemeSecret):
-        flow = mapping(mapping(scheme.get("flows")).get("clientCredentials")) or scheme
+        flow = as_object(as_object(scheme.get("flows")).get("clientCredentials")) or scheme
         token_url = place(str(flow["tokenUrl"])) if "tokenUrl" in flow else None
         client = secret.model_dump(include={"client_id", "client_secret"})
         return {"oauth2": {"token_url": token_url, "scope": sorted(scopes), **client}}
@@ -127,7 +127,7 @@ class Servers:
         # trusted.
         with suppress(ConfigError):
             self._home = origin_of(settings.base_url or (settings.spec if settings.remote else self._default))
-        self._links: dict[tuple[str, tuple[Authenticator, ...]], Link] = {}
+        self._origin_clients: dict[tuple[str, tuple[Authenticator, ...]], Link] = {}
 
     def server(self, operation: JsonObject, credentials: tuple[Authenticator, ...]) -> Server:
         """Returns an operation's server. Raises ConfigError if it has none, or none that may have its secrets."""
@@ -143,9 +143,9 @@ class Servers:
                 f"the description sends requests to {origin}, which may not have this source's secrets. "
                 "Set `base_url`, or add that host to the credential's `hosts`."
             )
-        if (origin, credentials) not in self._links:
-            self._links[origin, credentials] = Link(self._environment, url, credentials)
-        return Server(url.rstrip("/"), self._links[origin, credentials])
+        if (origin, credentials) not in self._origin_clients:
+            self._origin_clients[origin, credentials] = Link(self._environment, url, credentials)
+        return Server(url.rstrip("/"), self._origin_clients[origin, credentials])
 
     def token_url(self, written: str) -> str:
         """Resolves a scheme's token URL. Raises ConfigError if a remote description points it at a third host."""
@@ -158,10 +158,10 @@ class Servers:
         return url
 
     def _address(self, servers: Json) -> str:
-        server = mapping(next(iter(listed(servers)), None))
-        variables = mapping(server.get("variables"))
+        server = as_object(next(iter(as_list(servers)), None))
+        variables = as_object(server.get("variables"))
         written = str(server.get("url") or "/")
-        url = PATH_VARIABLE.sub(lambda name: str(mapping(variables.get(name[1])).get("default", name[0])), written)
+        url = PATH_VARIABLE.sub(lambda name: str(as_object(variables.get(name[1])).get("default", name[0])), written)
         if self._settings.remote:
             return urljoin(self._settings.spec, url)
         return f"https:{url}" if url.startswith("//") else url

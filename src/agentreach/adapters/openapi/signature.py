@@ -4,7 +4,7 @@ from collections.abc import Collection
 
 from agentreach.adapters.openapi.document import Documents, Unsupported
 from agentreach.adapters.openapi.request import PATH_VARIABLE, Parameter, Payload, Route, schema_of
-from agentreach.adapters.openapi.schemas import FILE, Inputs, described, mapping, types_of
+from agentreach.adapters.openapi.schemas import FILE, Inputs, as_object, described, types_of
 from agentreach.core.codec import Json, JsonObject
 
 # The specification says to ignore parameters with the first three names. The other names would let a value reframe or
@@ -42,7 +42,7 @@ class Signatures:
         signature = _Signature(self, route)
         signature.add_parameters(operation["parameters"], {*supplied, *(("header", name) for name in _OWN_HEADERS)})
         body = self.documents.resolve(operation.get("requestBody"))
-        if content := mapping(body.get("content")):
+        if content := as_object(body.get("content")):
             signature.add_body(body, Payload(content, self.values))
         definitions = self.values.definitions() | self.files.definitions()
         schema = {**signature.schema, "$defs": definitions}
@@ -90,8 +90,8 @@ class _Signature:
     def _add_fields(self, members: list[JsonObject], converter: Inputs) -> None:
         declared: dict[str, list[Json]] = {}
         for member in members:
-            for name, schema in mapping(member.get("properties")).items():
-                if converter.travels(schema):
+            for name, schema in as_object(member.get("properties")).items():
+                if converter.is_sent(schema):
                     declared.setdefault(name, []).append(schema)
             if (extra := member.get("additionalProperties", False)) is not False:
                 self.schema["additionalProperties"] = converter.convert(extra) or True

@@ -30,7 +30,7 @@ class SoapAdapter(Source[SoapSettings]):
         self._listing = wsdl.listing
         self.from_file = not is_url(settings.wsdl)
         self._headers = {name.lower(): value for name, value in settings.headers.items()}
-        self._links: dict[str, Link] = {}
+        self._origin_clients: dict[str, Link] = {}
         hide(environment, self._headers)
         if settings.wsse:
             environment.secrets.add(settings.wsse.password)
@@ -77,9 +77,9 @@ class SoapAdapter(Source[SoapSettings]):
             raise ConfigError("that is another origin than the WSDL's own, and may not have this source's secrets")
 
     def _link(self, url: str) -> Link:
-        if url not in self._links:
-            self._links[url] = Link(self.environment, url, self.settings.credential)
-        return self._links[url]
+        if url not in self._origin_clients:
+            self._origin_clients[url] = Link(self.environment, url, self.settings.credential)
+        return self._origin_clients[url]
 
     async def _fetch(self, url: str) -> bytes:
         """Downloads the WSDL or a file that it imports. A request to another origin carries no credential."""

@@ -14,7 +14,7 @@ from agentreach.adapters.credentials import Request
 from agentreach.adapters.http.response import Reply
 from agentreach.adapters.soap.parsing import Markup, content_of, has_text, lossless
 from agentreach.adapters.soap.settings import SoapSettings
-from agentreach.adapters.values import plain, whole
+from agentreach.adapters.values import floats_as_integers, plain
 from agentreach.core.codec import Json, JsonObject
 from agentreach.core.errors import CallError, Declined, Failed
 
@@ -45,7 +45,7 @@ class Operation:
     def request(self, arguments: JsonObject) -> Request:
         """Builds the HTTP request for a call's arguments."""
         simple = self.body is not None and not isinstance(self.body.type, xsd.ComplexType)
-        named = _spelled(whole(arguments))
+        named = _spelled(floats_as_integers(arguments))
         positional = [named.pop("value")] if simple else []
         # This key is always set, so that no argument can supply SOAP headers.
         named["_soapheaders"] = self._soap_headers

@@ -85,7 +85,7 @@ class SqlAdapter(Adapter[SqlSettings]):
     async def close(self) -> None:
         # SQLite has no server to let go of, and a database in memory would end with its last connection.
         if _address(self.settings.url).scheme != "sqlite":
-            self._pool.shed()
+            self._pool.close_idle()
 
 
 def _address(url: str) -> SplitResult:

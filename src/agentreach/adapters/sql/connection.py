@@ -118,7 +118,7 @@ def interrupted(cause: object) -> Interrupted:
     return Interrupted(f"The connection to the database was lost: {cause}")
 
 
-def clashed(cause: object) -> Busy:
+def conflict(cause: object) -> Busy:
     """Returns the error for a statement that was rolled back after a deadlock or a similar conflict."""
     return Busy(f"The database undid the statement, which clashed with another: {cause}")
 
@@ -157,7 +157,7 @@ class Pool:
                 connection = await self._connect()
             return await self._use(connection, query, values, rows, write)
 
-    def shed(self) -> None:
+    def close_idle(self) -> None:
         """Closes the idle connections. Tools that still use the pool open new ones."""
         while self._idle:
             self._closing.spawn(_close(self._idle.pop()))
@@ -165,7 +165,7 @@ class Pool:
     async def close(self) -> None:
         """Closes the idle connections. A connection that is in use is closed when its statement ends."""
         self._closed = True
-        self.shed()
+        self.close_idle()
         await self._closing.drain()
 
     async def _use(self, connection: Connection, query: Query, values: JsonObject, rows: Rows, write: bool) -> None:
@@ -193,7 +193,7 @@ async def _close(connection: Connection) -> None:
 _SLACK = 2
 
 
-class Meter:
+class ByteLimiter:
     """Counts the bytes that a connection receives, and aborts it once they are far past a result's limit.
 
     A driver hands over no row until it has read all that it asked for, so counting rows would not bound its memory.

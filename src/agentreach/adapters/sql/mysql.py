@@ -14,16 +14,16 @@ from asyncmy.errors import MySQLError
 from msgspec import Raw
 
 from agentreach.adapters.sql.connection import (
+    ByteLimiter,
     Connect,
-    Meter,
     Rows,
-    clashed,
+    conflict,
     declined,
     interrupted,
     single_precision,
     unreachable,
 )
-from agentreach.adapters.sql.query import Query, without_prose
+from agentreach.adapters.sql.query import Query, blank_comments_and_quotes
 from agentreach.core.adapter import Environment
 from agentreach.core.caveats import Caveat
 from agentreach.core.codec import JsonObject
@@ -81,14 +81,14 @@ class MysqlConnection:
 
     def __init__(self, connection: Any, dial: Callable[[], Awaitable[Any]]) -> None:
         self._connection = connection
-        self._meter = Meter(connection._transport)
+        self._limiter = ByteLimiter(connection._transport)
         self._dial = dial
         self._prepared: dict[str, Any] = {}
         self._select_limit: int | str = "DEFAULT"
         self._running = False
 
     async def run(self, query: Query, values: JsonObject, rows: Rows, *, write: bool) -> None:
-        with self._meter.statement(write=write):
+        with self._limiter.statement(write=write):
             await self._run(query, values, rows, write)
 
     async def close(self) -> None:
@@ -157,7 +157,7 @@ def _capped(text: str, bound: list[object], most: int) -> str:
 
     The driver reads a result whole, and a statement's own LIMIT overrides the session's limit.
     """
-    code = without_prose(text, "mysql")
+    code = blank_comments_and_quotes(text, "mysql")
     if not (_SELECT.match(code) and (limit := _OWN_LIMIT.search(code))):
         return text
     if limit[1] != "?":
@@ -197,5 +197,5 @@ def _message(error: Exception) -> object:
 def _refusal(error: Exception, write: bool) -> CallError:
     number = error.args[0] if error.args else None
     if number in _LOCK_CLASHES:
-        return clashed(_message(error))
+        return conflict(_message(error))
     return declined(_message(error), read_only=not write and number == _READ_ONLY)

@@ -16,10 +16,10 @@ import asyncpg
 from msgspec import Raw
 
 from agentreach.adapters.sql.connection import (
+    ByteLimiter,
     Connect,
-    Meter,
     Rows,
-    clashed,
+    conflict,
     declined,
     interrupted,
     single_precision,
@@ -64,11 +64,11 @@ class PostgresConnection:
 
     def __init__(self, connection: Any, settings: dict[str, str]) -> None:
         self._connection = connection
-        self._meter = Meter(connection._transport)
+        self._limiter = ByteLimiter(connection._transport)
         self._begin = {write: begin_script(settings, write=write) for write in (False, True)}
 
     async def run(self, query: Query, values: JsonObject, rows: Rows, *, write: bool) -> None:
-        with self._meter.statement(write=write):
+        with self._limiter.statement(write=write):
             await self._run(query, values, rows, write)
 
     async def close(self) -> None:
@@ -107,7 +107,7 @@ class PostgresConnection:
             return rows.affected(int(count) if count.isdigit() else 0)
         rows.name_columns(column.name for column in columns)
         async for record in statement.cursor(*bound, prefetch=min(rows.limit + 1, _ROWS_PER_FETCH)):
-            self._meter.received = 0
+            self._limiter.received = 0
             room = rows.add(_native(value, column.type.name) for value, column in zip(record, columns, strict=True))
             # A write runs to its end, however few of its rows are kept.
             if not (room or write):
@@ -185,5 +185,5 @@ def _refusal(error: Exception, write: bool) -> CallError:
     if isinstance(error, CallError):
         return error
     if isinstance(error, asyncpg.SerializationError | asyncpg.DeadlockDetectedError):
-        return clashed(error)
+        return conflict(error)
     return declined(error, read_only=not write and isinstance(error, asyncpg.ReadOnlySQLTransactionError))

@@ -68,7 +68,7 @@ class Query:
         return "".join(text), [_bindable(value) for value in bound]
 
 
-def without_prose(text: str, dialect: Dialect) -> str:
+def blank_comments_and_quotes(text: str, dialect: Dialect) -> str:
     """Returns a statement with spaces in place of its comments and quoted parts."""
     return re.sub(f"{_COMMENT}|{_LITERAL[dialect]}", lambda match: " " * len(match[0]), text, flags=re.I | re.S)
 

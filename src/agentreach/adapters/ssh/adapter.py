@@ -21,13 +21,13 @@ class SshAdapter(ProgramAdapter[SshSettings]):
     def __init__(self, settings: SshSettings, environment: Environment) -> None:
         super().__init__(settings, environment)
         with needs_extra("ssh"):
-            from agentreach.adapters.ssh.connection import Links
+            from agentreach.adapters.ssh.connection import ConnectionPool
         route = settings.route()
         for hop in route:
             environment.secrets.add(hop.password or "")
             environment.secrets.add(hop.passphrase or "")
         self.backend = "ssh://" + ",".join(f"{hop.host}:{hop.port}" for hop in route)
-        self._links = environment.shared(("ssh", route), lambda: Links(route))
+        self._connections = environment.shared(("ssh", route), lambda: ConnectionPool(route))
 
     async def run(self, call: Call, argv: list[str], stdin: bytes, output: Output) -> int:
         steps = [f"cd {_quoted(self.settings.cwd)}"] if self.settings.cwd else []
@@ -39,10 +39,10 @@ class SshAdapter(ProgramAdapter[SshSettings]):
         prepare = "".join(f"{step} || exit 127; " for step in steps)
         if len((command := f"{prepare}exec {' '.join(map(_quoted, argv))}").encode()) > _LONGEST_LINE:
             raise CallError("invalid_params", "The arguments are too long for a command line.")
-        return await self._links.run(call, command, stdin, output)
+        return await self._connections.run(call, command, stdin, output)
 
     async def close(self) -> None:
-        await self._links.shed()
+        await self._connections.close_idle()
 
 
 def _quoted(word: str) -> str:

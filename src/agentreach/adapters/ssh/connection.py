@@ -21,7 +21,7 @@ from agentreach.util.concurrency import Background
 # but OpenSSH ignores them when the user is root.
 _ANNOUNCE = 'echo "reach-group $$" >&2'
 _ANNOUNCED = re.compile(rb"reach-group ([1-9]\d+)\n")
-_PROMPTS = 6
+_FORCED_ACKS = 6
 
 
 class Session(asyncssh.SSHClientSession[bytes]):
@@ -33,7 +33,7 @@ class Session(asyncssh.SSHClientSession[bytes]):
         self.channel: asyncssh.SSHClientChannel[bytes] | None = None
         """Set just before the command is sent."""
         self.running = False
-        self._prompts = _PROMPTS
+        self._acks_left = _FORCED_ACKS
 
     async def run(self, connection: asyncssh.SSHClientConnection, command: str, stdin: bytes) -> int:
         """Runs the command and returns its exit status."""
@@ -73,27 +73,27 @@ class Session(asyncssh.SSHClientSession[bytes]):
             self._group.set_result(int(found[1]))
             data = data[: found.start()] + data[found.end() :]
         self._output.add(data, stderr=bool(datatype))
-        self._prompt()
+        self._force_ack()
 
     def eof_received(self) -> bool:
-        self._prompt()
+        self._force_ack()
         return True
 
     def exit_status_received(self, status: int) -> None:
         self._output.exited()
-        self._prompt()
+        self._force_ack()
 
     def connection_lost(self, exc: Exception | None) -> None:
         self.running = False
         self._output.closed()
 
-    def _prompt(self) -> None:
+    def _force_ack(self) -> None:
         """Sends an empty debug message, to make TCP acknowledge what has arrived.
 
         sshd holds back a small packet until the previous packet is acknowledged, which otherwise takes 40 ms.
         """
-        if self.channel and self._prompts:
-            self._prompts -= 1
+        if self.channel and self._acks_left:
+            self._acks_left -= 1
             self.channel.get_extra_info("connection").send_debug("")
 
 
@@ -106,7 +106,7 @@ _KILL_SECONDS = 10
 
 
 @dataclass(eq=False)
-class _Link:
+class _Connection:
     hops: list[asyncssh.SSHClientConnection] = field(default_factory=list)
     sessions: set[Session] = field(default_factory=set)
     room: int = _SESSIONS
@@ -116,7 +116,7 @@ class _Link:
             hop.close()
 
 
-class Links:
+class ConnectionPool:
     """The pool of connections to one host.
 
     Args:
@@ -126,7 +126,7 @@ class Links:
     def __init__(self, route: Sequence[Host]) -> None:
         self._route = route
         self._name = route[-1].host
-        self._links: list[_Link] = []
+        self._connections: list[_Connection] = []
         self._choosing = asyncio.Lock()
         self._killing = Background()
 
@@ -135,46 +135,46 @@ class Links:
         while True:
             session = Session(output)
             with still_unsent(call):
-                link, fresh = await self._place(session)
+                connection, fresh = await self._place(session)
             try:
-                return await session.run(link.hops[-1], command, stdin)
+                return await session.run(connection.hops[-1], command, stdin)
             except (asyncssh.Error, OSError) as error:
                 if session.channel:
                     raise Interrupted(f"The connection to {self._name} was lost: {error}") from None
                 # Either the connection is dead, or this server allows fewer sessions on a connection.
-                link.room = len(link.sessions) - 1
+                connection.room = len(connection.sessions) - 1
                 if fresh:
                     raise Unreachable(f"{self._name} would not start a session: {error}") from None
             finally:
-                self._release(link, session)
+                self._release(connection, session)
 
-    async def shed(self) -> None:
+    async def close_idle(self) -> None:
         """Closes the idle connections. Tools that still use the host open new ones."""
-        await self._drop([link for link in self._links if not link.sessions])
+        await self._drop([connection for connection in self._connections if not connection.sessions])
 
     async def close(self) -> None:
         """Kills the commands that are still running, and closes every connection."""
-        for link in self._links:
-            for session in list(link.sessions):
-                self._release(link, session)
+        for connection in self._connections:
+            for session in list(connection.sessions):
+                self._release(connection, session)
         await self._killing.drain()
-        await self._drop(self._links)
+        await self._drop(self._connections)
 
-    async def _drop(self, links: list[_Link]) -> None:
-        self._links = [link for link in self._links if link not in links]
-        for link in links:
-            link.close()
-        await asyncio.gather(*(hop.wait_closed() for link in links for hop in link.hops))
+    async def _drop(self, connections: list[_Connection]) -> None:
+        self._connections = [connection for connection in self._connections if connection not in connections]
+        for connection in connections:
+            connection.close()
+        await asyncio.gather(*(hop.wait_closed() for connection in connections for hop in connection.hops))
 
-    def _release(self, link: _Link, session: Session) -> None:
+    def _release(self, connection: _Connection, session: Session) -> None:
         if session.running:
             session.running = False
-            self._killing.spawn(self._kill(link, session))
+            self._killing.spawn(self._kill(connection, session))
         else:
-            link.sessions.discard(session)
+            connection.sessions.discard(session)
 
-    async def _kill(self, link: _Link, session: Session) -> None:
-        spare = link
+    async def _kill(self, connection: _Connection, session: Session) -> None:
+        spare = connection
         try:
             async with asyncio.timeout(_KILL_SECONDS):
                 command = await session.kill_command()
@@ -185,30 +185,34 @@ class Links:
         except (asyncssh.Error, OSError, Unreachable) as error:
             log.warning("A command may still be running on %s: %r", self._name, error)
         finally:
-            link.sessions.discard(session)
+            connection.sessions.discard(session)
             spare.sessions.discard(session)
 
-    async def _place(self, session: Session) -> tuple[_Link, bool]:
+    async def _place(self, session: Session) -> tuple[_Connection, bool]:
         """Adds the session to a connection that has room. Returns that connection, and whether it is new."""
         async with self._choosing:
-            for dead in [link for link in self._links if not link.room or link.hops[-1].is_closed()]:
-                self._links.remove(dead)
+            for dead in [
+                connection for connection in self._connections if not connection.room or connection.hops[-1].is_closed()
+            ]:
+                self._connections.remove(dead)
                 dead.close()
-            roomy = next((link for link in self._links if len(link.sessions) < link.room), None)
-            link = roomy or await self._connect()
-            link.sessions.add(session)
-            return link, roomy is None
+            roomy = next(
+                (connection for connection in self._connections if len(connection.sessions) < connection.room), None
+            )
+            connection = roomy or await self._connect()
+            connection.sessions.add(session)
+            return connection, roomy is None
 
-    async def _connect(self) -> _Link:
-        link = _Link()
+    async def _connect(self) -> _Connection:
+        connection = _Connection()
         try:
             for host in self._route:
-                link.hops.append(await _connect(host, link.hops[-1] if link.hops else None))
+                connection.hops.append(await _connect(host, connection.hops[-1] if connection.hops else None))
         except BaseException:
-            link.close()
+            connection.close()
             raise
-        self._links.append(link)
-        return link
+        self._connections.append(connection)
+        return connection
 
 
 async def _connect(host: Host, tunnel: asyncssh.SSHClientConnection | None) -> asyncssh.SSHClientConnection:

@@ -59,7 +59,7 @@ class WebSocketAdapter(Adapter[WebSocketSettings]):
     def __init__(self, settings: WebSocketSettings, environment: Environment) -> None:
         super().__init__(settings, environment)
         with needs_extra("websocket"):
-            from agentreach.adapters.websocket.sockets import Endpoint, Sockets
+            from agentreach.adapters.websocket.sockets import Endpoint, SocketPool
         self.backend = f"ws{origin_of(f'http{settings.url[2:]}')[4:]}"
         environment.secrets.add_url(settings.url)
         hide(environment, settings.url)
@@ -71,7 +71,7 @@ class WebSocketAdapter(Adapter[WebSocketSettings]):
             authenticator(environment, settings.credential, settings.url) if settings.credential else None,
             settings.correlate or None,
         )
-        self._sockets = environment.shared(endpoint, lambda: Sockets(endpoint))
+        self._sockets = environment.shared(endpoint, lambda: SocketPool(endpoint))
         self._message = None if settings.message is None else Value(settings.message)
 
     def check(self, spec: ToolSpec) -> None:
@@ -93,4 +93,4 @@ class WebSocketAdapter(Adapter[WebSocketSettings]):
         return Outcome(data=reply.get(self.settings.result, reply))
 
     async def close(self) -> None:
-        self._sockets.shed()
+        self._sockets.close_idle()

@@ -43,7 +43,7 @@ Waiting = dict[str, asyncio.Future[Json]]
 """The awaited replies by request number. A future's result is the parsed reply with its message, or a CallError."""
 
 
-class Sockets:
+class SocketPool:
     """The connections to one endpoint.
 
     With correlation, one connection carries every call. Without correlation, each call in flight has its own
@@ -88,7 +88,7 @@ class Sockets:
             )
         return data
 
-    def shed(self) -> None:
+    def close_idle(self) -> None:
         """Closes the idle connections. Tools that still use the endpoint open new ones."""
         for socket in [socket for socket, waiting in self._open.items() if not waiting]:
             self._drop(socket)

@@ -26,7 +26,7 @@ from agentreach.util.concurrency import Background
 CLIENT = Implementation(name="agent-reach", version=version("agent-reach-gateway"))
 
 
-async def greet(session: ClientSession, *, probe: bool) -> None:
+async def negotiate(session: ClientSession, *, probe: bool) -> None:
     """Agrees on a revision of the protocol with a server.
 
     Args:
@@ -79,16 +79,16 @@ class Connection:
         self.source = source
         self._child: Stdio | None = None
         self.capabilities: set[str] = set()
-        self.under_way: dict[Exchange, None] = {}
-        self.questions = Questions(self.under_way, source.environment.clock)
+        self.in_flight: dict[Exchange, None] = {}
+        self.questions = Questions(self.in_flight, source.environment.clock)
         self.started = False
         self.ending = False
         """Whether it takes no new requests."""
         self.used = source.environment.clock.now()
         self._clock = source.environment.clock
         self._idle = idle
-        self._settled, self._done = asyncio.Event(), asyncio.Event()
-        self._doubted = asyncio.Event()
+        self._start_finished, self._done = asyncio.Event(), asyncio.Event()
+        self._needs_check = asyncio.Event()
         self._failure = f"{source.name} was closed while it started."
 
     @property
@@ -98,22 +98,22 @@ class Connection:
 
     async def ready(self) -> None:
         """Waits for the connection to start. Raises Unreachable if it could not."""
-        await self._settled.wait()
+        await self._start_finished.wait()
         if not self.started:
             raise Unreachable(self._failure)
 
     @contextmanager
     def busy(self, exchange: Exchange) -> Iterator[None]:
         """Counts a request as in flight for the length of the block, which keeps the connection open."""
-        self.under_way[exchange] = None
+        self.in_flight[exchange] = None
         try:
             yield
         except asyncio.CancelledError:
             self.questions.cancelled(exchange)
-            self._doubted.set()
+            self._needs_check.set()
             raise
         finally:
-            del self.under_way[exchange]
+            del self.in_flight[exchange]
             self.questions.withdraw(exchange)
             self.used = self._clock.now()
             if self.ending:
@@ -122,7 +122,7 @@ class Connection:
     def retire(self) -> None:
         """Takes no new requests, and ends the connection once the requests in flight have finished."""
         self.ending = True
-        if not self.under_way:
+        if not self.in_flight:
             self._done.set()
 
     async def run(self) -> None:
@@ -139,7 +139,7 @@ class Connection:
             self._failure = await self._explain(cause_of(error), seconds)
         finally:
             self.ending = True
-            self._settled.set()
+            self._start_finished.set()
 
     async def _connect(self) -> None:
         transport = self.source.settings.transport
@@ -169,15 +169,15 @@ class Connection:
             dispatcher=peer, client_info=CLIENT, elicitation_callback=self._question, message_handler=self._notice
         )
         async with peer.link(), self.session:
-            await greet(self.session, probe=probe)
-            await self._stay()
+            await negotiate(self.session, probe=probe)
+            await self._keep_open()
 
-    async def _stay(self) -> None:
+    async def _keep_open(self) -> None:
         offered = self.session.server_capabilities or types.ServerCapabilities()
         self.capabilities = {name for name, value in offered if value is not None}
         self._start_limit.cancel()
         self.started, self.used = True, self._clock.now()
-        self._settled.set()
+        self._start_finished.set()
         background = Background()
         background.spawn(self._expire(self._idle) if self._idle else self._follow(offered))
         if self._child:
@@ -195,7 +195,7 @@ class Connection:
             self._done.set()
 
     async def _expire(self, idle: float) -> None:
-        while (left := idle if self.under_way else self.used + idle - self._clock.now()) > 0:
+        while (left := idle if self.in_flight else self.used + idle - self._clock.now()) > 0:
             await self._clock.sleep(left)
         self.retire()
 
@@ -205,13 +205,13 @@ class Connection:
         After a request is cancelled, the child must answer another request in time. An error counts as an answer.
         """
         with suppress(TimeoutError):
-            while await self._doubted.wait():
+            while await self._needs_check.wait():
                 current.set(Exchange())
                 async with within(_STUCK_AFTER, self._clock):
                     # This is the only request that every revision has, since the 2026 revision has no ping.
                     with suppress(MCPError, CallError, ValueError):
                         await self.session.list_tools()
-                self._doubted.clear()
+                self._needs_check.clear()
         self.retire()
 
     async def _follow(self, offered: types.ServerCapabilities) -> None:
@@ -252,4 +252,4 @@ class Connection:
         if isinstance(error, CallError | Refusal) and not child:
             return error.message
         reason = f"no answer within {seconds:g} s" if isinstance(error, TimeoutError) else str(error) or repr(error)
-        return f"{self.source.name} did not start: {reason.rstrip('.')}.{await child.last_words() if child else ''}"
+        return f"{self.source.name} did not start: {reason.rstrip('.')}.{await child.exit_report() if child else ''}"

@@ -80,7 +80,7 @@ def _amount(value: Json) -> float | None:
 _RESOURCE_NOT_FOUND = -32002
 _REFUSALS = (INVALID_PARAMS, METHOD_NOT_FOUND, URL_ELICITATION_REQUIRED, _RESOURCE_NOT_FOUND)
 # A proxy that is built on the SDK gives these codes for a response that it could not read, so the call may have run.
-_IN_DOUBT = (PARSE_ERROR, INVALID_REQUEST)
+_OUTCOME_UNKNOWN = (PARSE_ERROR, INVALID_REQUEST)
 
 
 class Refusal(MCPError):
@@ -107,7 +107,7 @@ def classify(source: str, error: MCPError) -> CallError:
     message = f"{source} answered with error {error.code}: {error.message}{details}"
     if error.code in _REFUSALS:
         return Declined(message)
-    return Interrupted(message) if error.code in _IN_DOUBT else Failed(message)
+    return Interrupted(message) if error.code in _OUTCOME_UNKNOWN else Failed(message)
 
 
 def cause_of(error: BaseException) -> BaseException:
@@ -178,7 +178,7 @@ class Dispatcher(ABC):
         exchange.answer = loop.create_future()
         self._waiting[str(number)] = exchange
         late = opts.get("timeout")
-        timer = late and loop.call_later(late, exchange.settle, MCPError(REQUEST_TIMEOUT, f"no answer to {method}"))
+        timer = late and loop.call_later(late, exchange.resolve, MCPError(REQUEST_TIMEOUT, f"no answer to {method}"))
         try:
             answer = await self._ask(message(method, params) | {"id": number}, opts.get("headers", {}), exchange)
         except asyncio.CancelledError:
@@ -211,7 +211,7 @@ class Dispatcher(ABC):
         if not self._closed:
             self._closed = True
             for exchange in self._waiting.values():
-                exchange.settle(lost(self._source.name))
+                exchange.resolve(lost(self._source.name))
             self._ended()
 
     def _receive(self, text: bytes | bytearray, own: Exchange | None = None, *, cut: bool = False) -> bool:
@@ -237,10 +237,10 @@ class Dispatcher(ABC):
                 self._notice(method, message.get("params"))
             case {"jsonrpc": "2.0"} if (answer := answer_of(message)) is not None:
                 if exchange := own or self._waiting.get(str(message.get("id"))):
-                    exchange.settle(answer)
+                    exchange.resolve(answer)
             case _:
                 if exchange := own or self._waiting.get(answered_by(text)):
-                    exchange.settle(message if isinstance(message, CallError) else unreadable(self._source.name))
+                    exchange.resolve(message if isinstance(message, CallError) else unreadable(self._source.name))
                 return exchange is not None
         return True
 
@@ -277,4 +277,4 @@ class Dispatcher(ABC):
             # The reply was not delivered, so the server would wait for ever, and so would the call.
             for exchange in self._waiting.values() if method != "ping" else ():
                 if exchange.call and (exchange is current.get() or not current.get().call):
-                    exchange.settle(lost(self._source.name))
+                    exchange.resolve(lost(self._source.name))

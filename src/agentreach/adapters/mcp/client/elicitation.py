@@ -34,9 +34,9 @@ class Questions:
     question with no certain owner is declined.
     """
 
-    def __init__(self, under_way: dict[Exchange, None], clock: Clock) -> None:
+    def __init__(self, in_flight: dict[Exchange, None], clock: Clock) -> None:
         self._gone = TTLCache[str, None](10_000, _MAY_STILL_ASK, clock.now)
-        self._under_way = under_way
+        self._in_flight = in_flight
         self._open: dict[Exchange, set[asyncio.Task[JsonObject]]] = {}
         self._asking_tools: set[str] = set()
         self._turn = asyncio.Lock()
@@ -61,7 +61,7 @@ class Questions:
         exchange = current.get(None)
         if exchange is None or exchange.call is None:
             exchange = self._owner()
-        if exchange is None or exchange.call is None or exchange not in self._under_way:
+        if exchange is None or exchange.call is None or exchange not in self._in_flight:
             return _DECLINE
         question = asyncio.create_task(ask(exchange.call, params))
         self._open.setdefault(exchange, set()).add(question)
@@ -89,7 +89,7 @@ class Questions:
             question.cancel()
 
     def _owner(self) -> Exchange | None:
-        calls = {exchange: exchange.call for exchange in self._under_way if exchange.call}
+        calls = {exchange: exchange.call for exchange in self._in_flight if exchange.call}
         names = {call.tool.name for call in calls.values()}
         if len(names) == 1:
             self._asking_tools |= names

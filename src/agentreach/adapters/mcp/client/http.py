@@ -28,7 +28,7 @@ from agentreach.util.threads import run_in_thread
 SESSION = "mcp-session-id"
 
 # A response may take any time, because the call's own deadline ends the wait. Nothing else waits for long.
-_PATIENT, _BRIEF = httpx2.Timeout(None, connect=10).as_dict(), httpx2.Timeout(5).as_dict()
+_RESPONSE_TIMEOUT, _SHORT_TIMEOUT = httpx2.Timeout(None, connect=10).as_dict(), httpx2.Timeout(5).as_dict()
 # The pipeline already limits concurrent calls. Many servers close an idle connection after 5 s, and a write that is
 # sent at that moment has an unknown outcome.
 _LIMITS = httpx2.Limits(max_connections=None, keepalive_expiry=4)
@@ -39,7 +39,7 @@ _UNSENT = (httpx2.ConnectError, httpx2.ConnectTimeout, httpx2.ProxyError, httpx2
 _NO_SESSION = re.compile(r"(valid|missing|unknown|expired) session|session (not found|expired)|not initialized", re.I)
 
 
-class Web:
+class ServerClient:
     """Sends HTTP requests to one server, with its credential.
 
     Each method either returns a successful response, or raises an error that says how far the request got.
@@ -67,7 +67,7 @@ class Web:
 
     @classmethod
     @asynccontextmanager
-    async def opened(cls, source: Source[McpSettings]) -> AsyncIterator["Web"]:
+    async def opened(cls, source: Source[McpSettings]) -> AsyncIterator["ServerClient"]:
         """Yields a client with the source's credential or saved sign-in, and closes the client afterwards."""
         auth = await SignIn(source).saved_auth() if source.settings.signs_in else None
         tls = None
@@ -75,27 +75,27 @@ class Web:
             credential = authenticator(source.environment, source.settings.credential, source.settings.url)
             auth, tls = CredentialAuth(credential), credential.tls
         # Loading the trusted certificates is slow, so the client is built in a thread.
-        web = await run_in_thread(cls, source, auth, tls)
-        async with web._client:
-            yield web
+        client = await run_in_thread(cls, source, auth, tls)
+        async with client._client:
+            yield client
 
     async def post(
         self, message: JsonObject, headers: Mapping[str, str], url: httpx2.URL | None = None
     ) -> httpx2.Response:
         """Posts a JSON-RPC message. `url` is the session's own address, if the server has named such an address."""
-        timeout = _PATIENT if "method" in message and "id" in message else _BRIEF
+        timeout = _RESPONSE_TIMEOUT if "method" in message and "id" in message else _SHORT_TIMEOUT
         headers = {**headers, "content-type": "application/json"}
         return await self._send("POST", url, headers, timeout, codec.encode(message))
 
     async def stream(self, headers: Mapping[str, str]) -> httpx2.Response:
         """Opens the server's event stream."""
         return await self._send(
-            "GET", None, {**headers, "accept": "text/event-stream", "cache-control": "no-store"}, _PATIENT
+            "GET", None, {**headers, "accept": "text/event-stream", "cache-control": "no-store"}, _RESPONSE_TIMEOUT
         )
 
     async def delete(self, headers: Mapping[str, str]) -> None:
         """Asks the server to end the session that the headers name."""
-        await start_of(await self._send("DELETE", None, headers, _BRIEF))
+        await read_start(await self._send("DELETE", None, headers, _SHORT_TIMEOUT))
 
     async def _send(
         self,
@@ -113,7 +113,7 @@ class Web:
             response = await self._attempt(request)
             if response.status_code < 300:
                 return response
-            said = await start_of(response)
+            said = await read_start(response)
             if response.status_code >= 400:
                 raise self._refusal(response, said, in_session=url is not None or SESSION in request.headers)
             if not (following := next_request_within_origin(response)):
@@ -163,7 +163,7 @@ def events_of(response: httpx2.Response) -> httpx2.EventSource:
     return httpx2.EventSource(response, max_event_size=message_limit())
 
 
-async def start_of(response: httpx2.Response, limit: int = _SHORT_BODY) -> bytearray:
+async def read_start(response: httpx2.Response, limit: int = _SHORT_BODY) -> bytearray:
     """Reads and decompresses a body until it ends, breaks or passes the limit, and then closes the response."""
     body = bytearray()
     async with aclosing(response):
@@ -179,30 +179,30 @@ _VERSION = "mcp-protocol-version"
 _RESUMPTIONS = 2
 _RESUME_AFTER, _SOONEST = 1.0, 0.05
 _LINGER = 0.1
-_FAREWELL = 5
+_DELETE_SECONDS = 5
 
 
 class StreamableHttp(Dispatcher):
     """The streamable HTTP transport, in which each request is a POST that is answered with JSON or its own stream."""
 
-    _web: Web
+    _http: ServerClient
     _session: dict[str, str]
     """The headers that every message repeats: the session's id and revision."""
 
     @asynccontextmanager
     async def link(self) -> AsyncIterator[None]:
         self._session = {}
-        async with Web.opened(self._source) as self._web:
+        async with ServerClient.opened(self._source) as self._http:
             try:
                 yield
             finally:
                 await self._background.close()
                 if SESSION in self._session:
-                    with anyio.move_on_after(_FAREWELL), suppress(CallError, MCPError):
-                        await self._web.delete(self._session)
+                    with anyio.move_on_after(_DELETE_SECONDS), suppress(CallError, MCPError):
+                        await self._http.delete(self._session)
 
     async def _post(self, message: JsonObject, headers: Headers) -> None:
-        await start_of(await self._web.post(message, self._repeated(headers)))
+        await read_start(await self._http.post(message, self._repeated(headers)))
         if message.get("method") == "notifications/initialized" and SESSION in self._session:
             self._background.spawn(self._read(None, None))
 
@@ -243,20 +243,20 @@ class StreamableHttp(Dispatcher):
         own.answer = exchange.answer
         try:
             with posting:
-                response = await self._web.post(request, headers)
+                response = await self._http.post(request, headers)
                 if request["method"] == "initialize" and SESSION in response.headers:
                     self._session[SESSION] = response.headers[SESSION]
                 if response.headers.get("content-type", "").lower().startswith("text/event-stream"):
                     await self._read(response, own)
                 else:
-                    body = await start_of(response, message_limit())
+                    body = await read_start(response, message_limit())
                     self._receive(body, own, cut=len(body) > message_limit())
-                    own.settle(unreadable(self._source.name))
+                    own.resolve(unreadable(self._source.name))
         except (CallError, MCPError) as error:
-            own.settle(error)
+            own.resolve(error)
         finally:
             if not own.answer.done():
-                own.settle(lost(self._source.name))
+                own.resolve(lost(self._source.name))
 
     async def _read(self, response: httpx2.Response | None, own: Exchange | None) -> None:
         """Reads a request's stream, or the server's own stream if both arguments are None.
@@ -267,7 +267,7 @@ class StreamableHttp(Dispatcher):
         wait, failures = _RESUME_AFTER, 0
         while failures <= _RESUMPTIONS:
             try:
-                async with aclosing(response or await self._web.stream(self._session | place)) as stream:
+                async with aclosing(response or await self._http.stream(self._session | place)) as stream:
                     async for event in events_of(stream):
                         if event.id:
                             place = {"last-event-id": event.id}
@@ -292,11 +292,11 @@ class StreamableHttp(Dispatcher):
 class Sse(Dispatcher):
     """The HTTP+SSE transport of 2024, in which messages are posted and all responses come on one stream."""
 
-    _web: Web
+    _http: ServerClient
 
     @asynccontextmanager
     async def link(self) -> AsyncIterator[None]:
-        async with Web.opened(self._source) as self._web, aclosing(await self._stream()) as stream:
+        async with ServerClient.opened(self._source) as self._http, aclosing(await self._stream()) as stream:
             events = aiter(events_of(stream))
             self._endpoint = await _endpoint(stream.url, events)
             self._background.spawn(self._read(events))
@@ -307,7 +307,7 @@ class Sse(Dispatcher):
 
     async def _stream(self) -> httpx2.Response:
         try:
-            return await self._web.stream({})
+            return await self._http.stream({})
         except Refusal as refusal:
             if refusal.status == 401:
                 raise
@@ -321,7 +321,7 @@ class Sse(Dispatcher):
         self._close()
 
     async def _post(self, message: JsonObject, headers: Headers) -> None:
-        await start_of(await self._web.post(message, {}, self._endpoint))
+        await read_start(await self._http.post(message, {}, self._endpoint))
 
 
 async def _endpoint(url: httpx2.URL, events: AsyncIterator[httpx2.ServerSentEvent]) -> httpx2.URL:

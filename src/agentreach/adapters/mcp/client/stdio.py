@@ -11,7 +11,7 @@ from mcp.client.stdio import get_default_environment
 from agentreach.adapters.mcp.client.dispatcher import ENVELOPE, Dispatcher, Headers
 from agentreach.adapters.mcp.exchange import Stale, message_limit
 from agentreach.adapters.mcp.settings import McpSettings
-from agentreach.adapters.process import Child, briefly
+from agentreach.adapters.process import ChildProcess, wait_at_most
 from agentreach.core import codec
 from agentreach.core.adapter import Source
 from agentreach.core.codec import JsonObject
@@ -22,12 +22,12 @@ _STDERR_SHOWN = 1_500
 _GRACE = 2.0
 
 
-class Stdio(Dispatcher, Child):
+class Stdio(Dispatcher, ChildProcess):
     """Exchanges messages with a child process, as one line of JSON each."""
 
     def __init__(self, source: Source[McpSettings], ended: Callable[[], object]) -> None:
         Dispatcher.__init__(self, source, ended)
-        Child.__init__(self)
+        ChildProcess.__init__(self)
         self._line = bytearray()
         self._stderr = b""
         self._drained = asyncio.Event()
@@ -55,9 +55,9 @@ class Stdio(Dispatcher, Child):
                 "The operator should check its `command` and `cwd`."
             ) from None
 
-    async def last_words(self) -> str:
+    async def exit_report(self) -> str:
         """Returns the child's exit status and the end of its stderr, as text for an error message."""
-        await briefly(self._drained, 0.5)
+        await wait_at_most(self._drained, 0.5)
         status = self.process.get_returncode()
         said = self._source.environment.secrets.scrub(self._stderr.decode(errors="replace")).strip()[-_STDERR_SHOWN:]
         return ("" if status is None else f" It exited with status {status}.") + (said and f" Its last output:\n{said}")
@@ -100,6 +100,6 @@ class Stdio(Dispatcher, Child):
 
     async def _ask_to_stop(self) -> None:
         self.stdin.close()
-        await briefly(self.exited, _GRACE / 2)
+        await wait_at_most(self.exited, _GRACE / 2)
         self.signal(kill=False)
-        await briefly(self._drained, _GRACE)
+        await wait_at_most(self._drained, _GRACE)
