@@ -1,9 +1,4 @@
-"""Rotating and revoking keys.
-
-Signing in to an MCP server.
-
-Moving the store to PostgreSQL, and its key out of the database.
-"""
+"""The commands for keys, OAuth sign-in and the store: `reach keys`, `reach login` and `reach store`."""
 
 from pathlib import Path
 from typing import Any

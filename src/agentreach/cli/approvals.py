@@ -1,4 +1,4 @@
-"""Held calls, for an operator."""
+"""`reach approvals`, with which an operator lists, approves and rejects held calls."""
 
 from __future__ import annotations
 
@@ -90,7 +90,7 @@ async def _decide(id: str, approve: bool, reason: str, operator: str | None) -> 
 
 
 def _decider(operator: str | None, operators: Mapping[str, Any]) -> Approver:
-    """Whoever can read the config holds its keys, so naming an operator proves as much as a key would."""
+    """Returns the approver for `--as`. No key is needed, because whoever can read the config already has its keys."""
     from agentreach.approvals.approver import Approver
     from agentreach.core.model import suggest
 

@@ -1,4 +1,4 @@
-"""Reading, following and exporting the audit."""
+"""`reach audit`, which reads, follows and exports the audit."""
 
 from __future__ import annotations
 

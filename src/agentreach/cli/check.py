@@ -1,4 +1,4 @@
-"""Checking a config by opening it."""
+"""`reach check`, which opens a config and reports its problems."""
 
 from __future__ import annotations
 
@@ -46,7 +46,7 @@ async def check() -> int:
 
 
 def _loose_ends(reach: Reach) -> Iterator[str]:
-    """Names that lead nowhere. They are allowed, since what they name may be registered later."""
+    """Yields a warning for each name that matches nothing. It is no error, because a tool may be registered later."""
     from agentreach.core.model import suggest
 
     settings, tools = reach.engine.config.settings, reach.engine.registry.tools

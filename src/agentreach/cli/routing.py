@@ -1,4 +1,4 @@
-"""Scoring routing, and seeing what it has learned."""
+"""`reach eval` and `reach learned`, which score routing and show what it has learned."""
 
 from pathlib import Path
 

@@ -1,4 +1,4 @@
-"""The two servers."""
+"""`reach serve` and `reach mcp`, which serve over HTTP and over stdio."""
 
 from __future__ import annotations
 
@@ -53,7 +53,10 @@ def _announce(listener: socket.socket, admin_key: str | None) -> None:
 
 
 def _say(message: str) -> None:
-    """At any log level, and as JSON where the logs are, since a collector parses every line."""
+    """Prints a message whatever the log level.
+
+    If the logs are JSON, so is the message, because a collector parses it.
+    """
     import logging
 
     from agentreach.telemetry.setup import JsonFormatter
@@ -81,6 +84,7 @@ async def mcp(agent: str | None) -> None:
 
 
 def listen(host: str, port: int) -> socket.socket:
+    """Opens a listening socket, or raises an error that says what to try instead."""
     import socket
 
     try:
@@ -91,5 +95,6 @@ def listen(host: str, port: int) -> socket.socket:
 
 
 def url_of(listener: socket.socket) -> str:
+    """Returns the HTTP URL of a listening socket."""
     host, port = listener.getsockname()[:2]
     return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"

@@ -1,4 +1,4 @@
-"""A command's session, embedded or remote, and seeing its call through to the end."""
+"""Opens a command's session, embedded or remote, and follows its call to the end."""
 
 from __future__ import annotations
 
@@ -27,6 +27,7 @@ _POLL_SECONDS = 0.5
 
 
 def json_object(_: click.Context, __: click.Parameter, text: str | None) -> Any:
+    """Parses an option's or argument's JSON object, as a click callback. `-` reads standard input."""
     if text is None:
         return None
 
@@ -55,6 +56,7 @@ def _piped() -> str:
 
 
 def session_options(command: Callable[..., Any]) -> Callable[..., Any]:
+    """Adds the options that choose a command's target, agent, session and context."""
     for option in (
         target_options,
         json_option,
@@ -76,7 +78,16 @@ async def opened(
     needs: Literal["store", "tools", "search"] = "tools",
     tool: str | None = None,
 ) -> AsyncIterator[HostSession | RemoteSession]:
-    """`needs` is what an embedded engine starts and waits for. Naming the one `tool` to be called can lessen it."""
+    """Opens the session that a command works in, on a server or on an embedded engine.
+
+    Args:
+        agent: The agent to act as, or None for the owner.
+        session: The session's id. The default is `cli`.
+        context: Replaces the session's context.
+        mode: How much an embedded engine may change its store.
+        needs: What an embedded engine starts and waits for.
+        tool: The only tool that will be called, so that an embedded engine can skip unrelated sources.
+    """
     if remote := server():
         async with remote:
             yield await remote.session(session, agent=agent, context=context, default_id=_SESSION)
@@ -91,7 +102,7 @@ async def opened(
 
 
 async def _enough_for(name: str, mode: Mode) -> Reach | None:
-    """An open engine with only the sources that may hold this tool. None if the call could lead beyond them."""
+    """Opens an engine with only the sources that may offer a tool. Returns None if the call could need others."""
     async with AsyncExitStack() as stack:
         reach = await stack.enter_async_context(engine(mode, for_tool=name))
         await Spinner("Starting sources").during(reach.engine.registry.listed(name))
@@ -107,7 +118,7 @@ async def _enough_for(name: str, mode: Mode) -> Reach | None:
 
 
 def _leads_on(tool: Tool) -> bool:
-    """Whether a call to it may become a call to another."""
+    """Returns whether a call to this tool may lead to a call to another tool."""
     spec, lending = tool.spec, getattr(tool.target, "lending", None)
     return bool(
         tool.adapter.calls or spec.rollout or (spec.fallback and spec.fallback.tool) or (lending and lending.names)
@@ -117,7 +128,10 @@ def _leads_on(tool: Tool) -> bool:
 async def conclude(
     session: HostSession | RemoteSession, label: str, work: Callable[[Callable[..., None]], Awaitable[Outcome]]
 ) -> int:
-    """Runs `work`, which is given a listener for progress, asks a person about a held call, and prints the end."""
+    """Runs a call to its end, prints the outcome, and returns the exit code.
+
+    `work` is given a listener for progress. At a terminal, the user is asked to approve a held call.
+    """
     from agentreach.approvals.callback import ask_callback
     from agentreach.tasks.outcomes import running_task
 

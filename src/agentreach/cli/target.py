@@ -1,4 +1,4 @@
-"""What a command works on: a config file, or a running server."""
+"""Chooses what a command works on: a config file, or a running server."""
 
 from __future__ import annotations
 
@@ -22,11 +22,12 @@ _key = shared_option("--key", help="The key or token for it.  [default: $REACH_K
 
 
 def target_options(command: Callable[..., Any]) -> Callable[..., Any]:
+    """Adds the `--config`, `--server` and `--key` options to a command."""
     return config_option(_server(_key(command)))
 
 
 def server() -> RemoteReach | None:
-    """None where the command is to work on a config file."""
+    """Returns a client for the chosen server, or None if the command works on a config file."""
     given = click.get_current_context().meta
     if "config" in given and "server" in given:
         raise click.UsageError("Give -c or --server, not both.")
@@ -43,13 +44,14 @@ def server() -> RemoteReach | None:
 
 
 async def request(remote: RemoteReach, method: str, path: str, answer: Any, body: Any = None) -> Any:
-    """For a command that makes just one."""
+    """Opens the client, makes one request, and closes the client."""
     async with remote:
         return await remote.link.request(method, path, answer, body)
 
 
 @asynccontextmanager
 async def administration(mode: Mode, *, sources: bool = True) -> AsyncIterator[AdminProtocol]:
+    """Opens the admin interface of the chosen server, or of an engine on the config file."""
     if remote := server():
         from agentreach.remote.reach import RemoteAdmin
 

@@ -1,6 +1,6 @@
-"""Holds the tools that an upstream changes or adds, so that the model reads only what was first seen or accepted.
+"""Holds a source's new and changed tools for review, and shows definitions to the reviewer without their secrets.
 
-Definitions as a reviewer reads them.
+A model therefore reads only the definitions that were in the source's first listing, or that an operator accepted.
 """
 
 import difflib
@@ -20,15 +20,23 @@ from agentreach.text.visible import visible
 from agentreach.util.threads import run_in_thread
 
 _LISTED = ""
-"""The name of a row that shows that a source has been seen. Its digest is that of the listing's selection."""
+"""The name of a placeholder row, which records that a source was seen although its first listing had no tools."""
 
 
 async def reviewed(table: UpstreamTable, source: str, listing: Listing, *, fresh: bool) -> dict[str, Offer | None]:
-    """By name, the accepted form of each offer that departs from it, or None for a tool that is new.
+    """Compares a source's offers with the accepted definitions.
 
-    A source's first listing is accepted whole, and so are the tools that first appear when its filters are changed.
+    A source's first listing is accepted whole.
 
-    Only a `fresh` listing is recorded: an old one would propose to undo what was accepted since.
+    Args:
+        table: The accepted and held definitions.
+        source: The source's name.
+        offers: The tools that the source lists.
+        fresh: Whether the listing was just fetched. Only a fresh listing is recorded, because an old listing would
+            propose to undo what has been accepted since.
+
+    Returns:
+        For each offer that differs, by name, its accepted form, or None if the tool is new.
     """
     tools = {offer.name: offer for offer in listing.offers if not offer.passthrough}
     digests = await run_in_thread(lambda: {name: digest_of(offer) for name, offer in tools.items()})
@@ -47,6 +55,7 @@ async def reviewed(table: UpstreamTable, source: str, listing: Listing, *, fresh
 
 
 def _as_accepted(offer: Offer, settings: JsonObject) -> Offer:
+    """Returns the offer with its accepted settings. It needs approval if the change may have made it riskier."""
     hint = settings.pop("hint")
     # Unless the tool is called by its name alone, the new description shapes the request, and may make a GET a DELETE.
     reshaped = offer.target != offer.name and offer.effect not in (hint, "read")
@@ -58,6 +67,7 @@ def _as_accepted(offer: Offer, settings: JsonObject) -> Offer:
 
 
 def digest_of(offer: Offer) -> str:
+    """Returns a digest of the parts of an offer that are reviewed."""
     return codec.digest(_read(offer))
 
 
@@ -69,6 +79,7 @@ def _news(
     known: dict[str, tuple[str, str | None]],
     selection: str,
 ) -> list[Statement]:
+    """Returns the statements that record how a listing differs from what the store knows."""
     news = [table.gone(source, name) for name in sorted(known.keys() - digests) if known[name][0] == UNACCEPTED]
     is_reselected = _LISTED in known and known[_LISTED][0] != selection
     if is_reselected:
@@ -97,7 +108,10 @@ _NAMED = re.compile(r"([\w-]+)(?:=|: )(.+)")
 
 
 def scrubbed(definition: JsonObject, secrets: Secrets) -> JsonObject:
-    """Keys that were written straight into a definition are known by where they stand."""
+    """Returns a definition with its secrets redacted.
+
+    A key that was written straight into the definition is recognised by the name of its field, header or option.
+    """
     clean: JsonObject = _written_in(definition, Secrets(secrets.not_secret)).redact(secrets.redact(definition))
     return clean
 
@@ -112,10 +126,12 @@ def refuse_scrubbed(definition: JsonObject) -> None:
 
 
 def diff(old: JsonObject | None, new: JsonObject, labels: tuple[str, str]) -> str:
+    """Returns a unified diff of two definitions, with invisible characters made visible."""
     return "\n".join(difflib.unified_diff([] if old is None else _lines(old), _lines(new), *labels, lineterm=""))
 
 
 def _written_in(definition: JsonObject, secrets: Secrets) -> Secrets:
+    """Adds the secrets that are written in a definition to `secrets`, and returns `secrets`."""
     _note("", {key: value for key, value in definition.items() if key not in _PROSE}, secrets)
     return secrets
 

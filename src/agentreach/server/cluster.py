@@ -1,4 +1,4 @@
-"""Taking a place among the processes that serve one store, which some configs do not allow."""
+"""Registers a server among the processes that share its store, and refuses a config that cannot be shared."""
 
 from collections.abc import Mapping
 
@@ -9,7 +9,7 @@ from agentreach.registry.isolation import split_by_processes
 
 
 async def join_servers(reach: Reach, workers: int) -> None:
-    """For an open `reach`. `workers` is how many processes share its socket."""
+    """Registers an open engine as a server. `workers` is the number of processes that share its socket."""
     await reach.engine.store.peers.join(serving=True, workers=workers)
     if reach.engine.store.peers.divided:
         sources = {name: feed.entry for name, feed in reach.engine.registry.feeds.items()}

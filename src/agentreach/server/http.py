@@ -1,10 +1,6 @@
-"""One HTTP exchange, straight on ASGI: a framework's request objects would cost a third of a call's time.
+"""HTTP requests, responses and server-sent events, built directly on ASGI.
 
-Ending a request's work from outside, without the cost of giving that work a task of its own.
-
-An Outcome as an HTTP response.
-
-Responses of server-sent events.
+A web framework's request objects would cost a third of a call's time.
 """
 
 import asyncio
@@ -27,7 +23,10 @@ from agentreach.util.headers import key_from_header
 
 
 class Interruption:
-    """Within the `with` block, `interrupt` cancels what is awaited, and the block then raises the cause."""
+    """Lets other code end a request's work, without the cost of a separate task for that work.
+
+    Inside the `with` block, `interrupt` cancels whatever is being awaited, and the block then raises the cause.
+    """
 
     __slots__ = ("_cause", "_task")
 
@@ -37,6 +36,7 @@ class Interruption:
         return self
 
     def interrupt(self, cause: Exception) -> None:
+        """Cancels the block, which then raises `cause`. Only the first cause counts."""
         if self._task and not self._cause:
             self._cause = cause
             self._task.cancel()
@@ -59,6 +59,8 @@ class Disconnected(Exception):
 
 @dataclass(slots=True)
 class Response:
+    """A complete HTTP response."""
+
     body: bytes
     status: int = 200
     headers: Headers = ()
@@ -66,17 +68,20 @@ class Response:
 
     @classmethod
     def json(cls, value: Any, status: int = 200, headers: Headers = ()) -> "Response":
+        """Returns a response whose body is `value` as JSON."""
         return cls(codec.encode(value), status, headers)
 
 
 @dataclass(slots=True)
 class Room:
-    """What is left of the memory that a server gives to large request bodies."""
+    """The bytes that remain of the memory that a server allows for large request bodies."""
 
     bytes: int
 
 
 class Request:
+    """One HTTP request, with the engine that serves it and the means to answer it."""
+
     __slots__ = ("headers", "path", "principal", "reach", "receive", "room", "scope", "send", "streaming", "taken")
 
     principal: Principal
@@ -85,7 +90,7 @@ class Request:
     def __init__(self, reach: Reach, room: Room, scope: Scope, receive: Receive, send: Send) -> None:
         self.room = room
         self.taken = 0
-        """Bytes of the room, to give back once the request is answered."""
+        """The bytes that this request's body has reserved, which are released once the request is answered."""
         self.streaming = False
         """Whether a response of events has begun."""
         self.reach = reach
@@ -96,6 +101,7 @@ class Request:
         self.headers: dict[bytes, bytes] = dict(scope["headers"])
 
     def header(self, name: bytes) -> str | None:
+        """Returns a header's value, or None. `name` must be in lower case."""
         value = self.headers.get(name)
         return None if value is None else value.decode("latin-1")
 
@@ -105,6 +111,7 @@ class Request:
         return key_from_header(value) if value else None
 
     async def body(self) -> bytes:
+        """Reads the whole body. Raises `CallError` if it is too large, and `Disconnected` if the client leaves."""
         chunks, read, announced = [], 0, int(self.headers.get(b"content-length", 0))
         while announced <= limits.REQUEST_BYTES:
             message = await self.receive()
@@ -126,6 +133,7 @@ class Request:
         self.taken += size
 
     async def respond(self, response: Response) -> None:
+        """Sends a complete response."""
         kind, length = (b"content-type", response.content_type), (b"content-length", b"%d" % len(response.body))
         await self.send(
             {"type": "http.response.start", "status": response.status, "headers": [kind, length, *response.headers]}
@@ -133,18 +141,21 @@ class Request:
         await self.send({"type": "http.response.body", "body": response.body})
 
     async def give_up(self) -> None:
-        """For a client that has gone. A host's middleware would take a missing response for a fault."""
+        """Answers 499 to a client that has gone, because a host's middleware takes a missing response for a fault."""
         if not self.streaming:
             with suppress(OSError):
                 await self.respond(Response(b"", 499))
 
     def calling(self, tool: str, call: Awaitable[T]) -> Awaitable[T]:
-        """`watching` for a call to `tool`. A read is spared the cost: nothing is lost if its answer is."""
+        """Applies `watching` to a call, unless the tool is a read. A read's lost answer does no harm."""
         known = self.reach.engine.registry.named(tool)
         return call if known and known.effect == "read" else self.watching(call)
 
     async def watching(self, work: Awaitable[T]) -> T:
-        """Cancels `work` if the client leaves, which is how a write learns that its outcome is still owed."""
+        """Awaits `work`, and cancels it if the client leaves.
+
+        A write thereby learns that its outcome was not delivered.
+        """
         with Interruption() as interruption:
             watch = asyncio.create_task(self._watch(interruption))
             try:
@@ -177,6 +188,7 @@ _BY_CODE: dict[ErrorCode, int] = {
 
 
 def outcome_response(outcome: Outcome) -> Response:
+    """Returns an Outcome as a response, with the HTTP status that fits and any Retry-After header."""
     error = outcome.error
     if error is None:
         return Response.json(outcome, 202 if outcome.status in ("needs_approval", "pending") else 200)
@@ -195,7 +207,10 @@ _HEADERS = [(b"content-type", b"text/event-stream"), (b"cache-control", b"no-cac
 
 
 class Events:
-    """The response begins with its first event. Within `with`, one that is quiet is kept alive."""
+    """A response of server-sent events.
+
+    The response begins with its first event. Inside the `with` block, a quiet stream is kept alive.
+    """
 
     def __init__(self, request: Request) -> None:
         self.is_used = False
@@ -218,7 +233,7 @@ class Events:
             self._writing.cancel()
 
     def post(self, event: bytes) -> None:
-        """Does not wait for the client. Past the `with` block, the event is dropped."""
+        """Queues an event without waiting for the client. Outside the `with` block, the event is dropped."""
         if self._open:
             self.is_used = True
             self.backlog += len(event)
@@ -226,10 +241,11 @@ class Events:
             self._writing = self._writing or asyncio.create_task(self._write_posted())
 
     def keep_alive(self) -> None:
+        """Queues a comment, so that proxies keep the connection open."""
         self.post(b": keep-alive\n\n")
 
     async def write(self, event: bytes, *, more: bool = True) -> None:
-        """Waits for the client, behind whatever was posted."""
+        """Sends an event after any that are queued, and waits for the client. `more=False` ends the response."""
         if self._writing:
             await self._writing
         await self._send(event, more)
@@ -260,10 +276,12 @@ class Events:
 
 
 def encode(name: str, data: Json) -> bytes:
+    """Encodes one server-sent event with JSON data."""
     return b"event: %b\ndata: %b\n\n" % (name.encode(), codec.encode(data))
 
 
 def preferred(request: Request) -> bool:
+    """Returns whether the client asks for server-sent events and does not accept JSON."""
     accept = request.headers.get(b"accept", b"").lower()
     return b"text/event-stream" in accept and b"application/json" not in accept
 

@@ -1,4 +1,4 @@
-"""The server inside a program's own FastAPI or Starlette application."""
+"""Mounts the server inside a program's own FastAPI or Starlette application."""
 
 import asyncio
 import os
@@ -19,7 +19,13 @@ if TYPE_CHECKING:
 
 
 def mount(app: "Starlette", reach: Reach, path: str = "/reach") -> None:
-    """Serves REST, MCP and the console beneath `path`. `reach` is open for the application's whole lifespan."""
+    """Serves REST, MCP and the console from an existing application.
+
+    Args:
+        app: The FastAPI or Starlette application. Mount before the application starts.
+        reach: The engine to serve. It is opened before the application's own lifespan, and closed after that lifespan.
+        path: The path to serve beneath.
+    """
     interface, lifespan = App(reach), app.router.lifespan_context
 
     @asynccontextmanager
@@ -37,7 +43,10 @@ def mount(app: "Starlette", reach: Reach, path: str = "/reach") -> None:
 
 
 def _workers() -> int:
-    """ASGI does not say, and workers on a store in memory cannot see each other. So read what their server reads."""
+    """Returns the ASGI server's number of workers, from its command line or environment.
+
+    ASGI does not report this number, and workers with a store in memory cannot see each other.
+    """
     option = re.search(r"(?:^| )(?:--workers[= ]|-w ?)(\d+)", " ".join(sys.argv[1:]))
     count = option[1] if option else os.environ.get("WEB_CONCURRENCY", "")
     return max(int(count), 1) if count.isdecimal() else 1
@@ -45,9 +54,9 @@ def _workers() -> int:
 
 @contextmanager
 def _on_stop(callback: Callable[[], None]) -> Iterator[None]:
-    """A server waits for open responses before it ends the lifespan, and an MCP client's stream would never end.
+    """Runs `callback` at a signal to stop, and when the block ends.
 
-    So `callback` runs at a signal to stop, and else when the block ends.
+    A server waits for open responses before it ends the lifespan, and an MCP client's stream would never end by itself.
     """
     loop = asyncio.get_running_loop()
     stops = (signal.SIGINT, signal.SIGTERM) if threading.current_thread() is threading.main_thread() else ()

@@ -24,22 +24,28 @@ LIFETIME = 12 * HOUR
 
 
 class Credentials(Struct, forbid_unknown_fields=True):
+    """The body of a login request."""
+
     key: str
 
 
 class Logins:
+    """The login and logout routes, and the check of a console request's login."""
+
     def __init__(self, reach: Reach) -> None:
         self._reach = reach
         self._table = LoginTable(reach.engine.store)
         self.routes = [Route("POST", "/login", None, self.log_in), Route("POST", "/logout", None, self.log_out)]
 
     async def principal(self, request: Request) -> Principal:
+        """Returns the operator whose login the request carries, or raises `unauthenticated`."""
         key_hash = await self._table.key_hash(_presented(request))
         if principal := key_hash and self._reach.identity.by_hash(key_hash):
             return principal
         raise CallError("unauthenticated", "The login has ended. Log in again.")
 
     async def log_in(self, request: Request, body: Credentials) -> Response:
+        """Exchanges an operator's key for a login cookie and a token."""
         who = self._reach.identity.by_key(body.key.strip())
         if who is None or who.kind != "operator" or who.key_hash is None:
             raise CallError("unauthenticated", "This is not an operator's key, or it was revoked.")
@@ -48,6 +54,7 @@ class Logins:
         return Response.json({"token": token}, headers=_setting(request, token, cookie, LIFETIME))
 
     async def log_out(self, request: Request) -> Response:
+        """Ends the request's login, and clears its cookie."""
         await self._table.remove(_presented(request))
         return Response.json({}, headers=_setting(request, _token(request), "", 0))
 
@@ -66,7 +73,7 @@ def _hash(token: str, cookie: str) -> str:
 
 
 def _cookie_name(token: str) -> str:
-    """Its own for each login, since servers on different ports of one host share their cookies."""
+    """Returns a cookie name that is unique to the login, because servers on one host's ports share cookies."""
     return f"reach_{_hash(token, '')[:8]}"
 
 

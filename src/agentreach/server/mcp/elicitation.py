@@ -1,13 +1,7 @@
-"""Seeing a call through its questions to the user: the back end's own, and Reach's request for approval.
+"""Asks an MCP client's user the questions that arise in a call: a back end's own, and Reach's request for approval.
 
-A legacy client is asked while its request stays open. A modern one gets `input_required`, and repeats the request
-with the answer and our sealed state.
-
-A held call as a question to the user, and their answer as a decision.
-
-Asking a legacy client's user, in the middle of a request.
-
-A call under way, which may report progress and stop to ask its user something.
+A legacy client is asked while its request stays open. A modern client gets `input_required`, and repeats the request
+with the answer and with state that Reach has signed.
 """
 
 import asyncio
@@ -38,7 +32,10 @@ from agentreach.tasks.outcomes import running_task
 
 
 def form(approval: Approval) -> JsonObject:
-    """It has no fields, so that the client's own accept and decline buttons are the whole answer."""
+    """Returns the question for an approval.
+
+    It has no fields, so the client's accept and decline buttons are the answer.
+    """
     arguments = msgspec.json.format(codec.encode(approval.arguments)).decode()
     message = f"Run {approval.tool} with these arguments?\n{arguments}\nIt needs approval because {approval.reason}."
     message += "".join(f"\nWarning: {warning}" for warning in approval.warnings)
@@ -48,7 +45,10 @@ def form(approval: Approval) -> JsonObject:
 
 
 async def decide(session: Session, id: str, answer: Answer, **hooks: Any) -> Outcome:
-    """A dismissed question decides nothing: the call stays held, for a person to approve elsewhere."""
+    """Approves or rejects a held call by the user's answer.
+
+    A dismissed question decides nothing: the call stays held, for a person to approve elsewhere.
+    """
     if answer.action == "cancel":
         return await session.task(id)
     yes = answer.action == "accept" and not any(value is False for value in (answer.content or {}).values())
@@ -63,12 +63,16 @@ NO_ANSWER = Answer("cancel")
 
 @dataclass(slots=True)
 class Question:
+    """A question that a running call is waiting on."""
+
     key: str
     params: JsonObject
     answer: asyncio.Future[Answer]
 
 
 class Running:
+    """A call in progress, which may report progress and pause to ask its user a question."""
+
     def __init__(self, exchange: Exchange, start: Start) -> None:
         self.exchange = exchange
         """The request that now waits for the call. A modern client makes a new one with each answer."""
@@ -84,11 +88,11 @@ class Running:
             self._task.add_done_callback(self._stir)
 
     def next(self) -> Awaitable[Outcome | Question]:
-        """The outcome, or else the oldest question that has no answer."""
+        """Waits for the call's outcome, or for its oldest unanswered question."""
         return self._next_of(self._task) if self._task else self._work
 
     def abandon(self) -> None:
-        """A write runs on without its caller, so its questions must not keep it waiting."""
+        """Cancels the call, and dismisses its questions so that a write which runs on does not wait for them."""
         self._abandoned = True
         if self._task:
             self._task.cancel()
@@ -145,6 +149,7 @@ class Running:
 
 
 def settle(future: asyncio.Future[Answer], answer: Answer) -> None:
+    """Gives a question its answer, unless the question already has an answer."""
     if not future.done():
         future.set_result(answer)
 
@@ -154,7 +159,11 @@ _OPEN = "open"
 
 
 class Questions:
-    """The answer is a request of its own, which may reach another process. That one leaves it in the store."""
+    """Asks a legacy client's user in the middle of a request.
+
+    The answer arrives as a separate request, which may reach another process. That process leaves the answer in the
+    store.
+    """
 
     def __init__(self, saved: KeyValues) -> None:
         self._saved = saved
@@ -162,7 +171,7 @@ class Questions:
         self._ended = False
 
     async def ask(self, exchange: Exchange, params: JsonObject, moot: Callable[[], Awaitable[bool]]) -> Answer:
-        """Waits until the user answers or `moot` says that nobody needs the answer."""
+        """Sends a question, and waits until the user answers or `moot` says that nobody needs the answer."""
         if exchange.send is None or self._ended:
             return NO_ANSWER
         id = secrets.token_hex(16)
@@ -183,6 +192,7 @@ class Questions:
             await self._saved.put(key, None)
 
     async def answered(self, caller: Caller, message: Message) -> None:
+        """Passes a client's answer to the question that waits for it, in this process or another."""
         key = _key(caller, message.id if isinstance(message.id, str) else "")
         if key in self._open:
             settle(self._open[key], _answer(message.result))
@@ -190,6 +200,7 @@ class Questions:
             await self._saved.put(key, message.result)
 
     def end(self) -> None:
+        """Dismisses every open question, and any that is asked later."""
         self._ended = True
         for answer in self._open.values():
             settle(answer, NO_ANSWER)
@@ -213,6 +224,8 @@ _APPROVAL = "approval"
 
 
 class InputRequired(Exception):
+    """Ends a modern client's request with a question. The client repeats the request with the answer."""
+
     def __init__(self, key: str, params: JsonObject, state: str) -> None:
         self.result = {
             "resultType": "input_required",
@@ -227,6 +240,8 @@ class _Retry(Struct, rename="camel"):
 
 
 class Dialogues:
+    """Runs calls that may ask questions, and keeps a modern client's paused calls between its requests."""
+
     def __init__(self, reach: Reach) -> None:
         self.questions = Questions(reach.engine.environment.saved)
         self._clock = reach.engine.clock
@@ -235,7 +250,10 @@ class Dialogues:
         self._ended = False
 
     async def run(self, exchange: Exchange, start: Start) -> Outcome:
-        """Raises InputRequired where a modern client has to ask its user first."""
+        """Starts or resumes a call, and returns its outcome.
+
+        Raises `InputRequired` if a modern client must ask its user.
+        """
         retry = read(exchange.params, _Retry) if exchange.modern else _Retry()
         answers = retry.input_responses or {}
         if retry.request_state is None:
@@ -252,6 +270,7 @@ class Dialogues:
         return outcome
 
     def end(self) -> None:
+        """Dismisses every question and abandons every paused call, because the server is stopping."""
         self._ended = True
         self.questions.end()
         for id in list(self._parked):
@@ -277,7 +296,10 @@ class Dialogues:
         return await self._follow(Running(exchange, partial(decide, exchange.session, id, answer)), {})
 
     async def _follow(self, running: Running, given: dict[str, Answer]) -> Outcome:
-        """`given` are answers that came with the first request, as they may for a back end that keeps no state."""
+        """Follows a call to its outcome, or pauses it at a question.
+
+        `given` holds answers that came with the first request, as they may for a back end that keeps no state.
+        """
         exchange = running.exchange
         try:
             while isinstance(step := await running.next(), Question):

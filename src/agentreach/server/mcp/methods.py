@@ -1,7 +1,4 @@
-"""What each MCP method does, whichever transport it came by.
-
-Telling clients that their lists have changed.
-"""
+"""Handles each MCP method for both transports, and notifies clients when their lists change."""
 
 import asyncio
 import logging
@@ -40,13 +37,15 @@ MOST_LISTENERS = 10_000
 
 
 class Changes:
+    """Sends `list_changed` notifications to the clients that are listening."""
+
     def __init__(self, catalog: Catalog) -> None:
         self._listeners: set[asyncio.Event] = set()
         self._ended = False
         catalog.subscribe(self._wake)
 
     async def listen(self, exchange: Exchange) -> JsonObject:
-        """The modern `subscriptions/listen`."""
+        """Handles `subscriptions/listen`, by which a modern client asks for notifications."""
         if exchange.send is None:
             raise RpcError(INVALID_REQUEST, "This method answers with a stream. Accept text/event-stream.", status=406)
         kinds = [kind for kind in KINDS if exchange.params["notifications"].get(f"{kind}ListChanged")]
@@ -64,7 +63,7 @@ class Changes:
         params: JsonObject | None = None,
         ready: Callable[[], None] = lambda: None,
     ) -> None:
-        """Runs until `end`. A change to tools that this caller cannot see is not reported."""
+        """Notifies one session of changes until `end`. A change to tools that the caller cannot see is not reported."""
         if len(self._listeners) >= MOST_LISTENERS:
             raise RpcError(INTERNAL_ERROR, "Too many clients are listening. Try again later.", status=503)
         changed = asyncio.Event()
@@ -83,6 +82,7 @@ class Changes:
             self._listeners.discard(changed)
 
     def end(self) -> None:
+        """Makes every `follow` return."""
         self._ended = True
         self._wake()
 
@@ -107,6 +107,8 @@ _CACHEABLE = {"server/discover", "tools/list", "resources/read", *resources.LIST
 
 
 class Methods:
+    """Dispatches MCP requests to their handlers."""
+
     def __init__(self, reach: Reach) -> None:
         self.dialogues = Dialogues(reach)
         self.changes = Changes(reach.engine.registry)
@@ -124,7 +126,7 @@ class Methods:
         }
 
     async def answer(self, exchange: Exchange) -> JsonObject:
-        """The reply to a request. Raises nothing but RpcError."""
+        """Returns the reply to a request. The only exception that it raises is `RpcError`."""
         if exchange.meta.traceparent:
             continue_trace(exchange.meta.traceparent)
         try:
@@ -163,7 +165,7 @@ class Methods:
         return result | _UNCACHED if exchange.modern and exchange.method in _CACHEABLE else result
 
     async def _initialize(self, exchange: Exchange) -> JsonObject:
-        """Leaves what the client said of itself in `exchange.client`, for the transport to keep."""
+        """Handles `initialize`, and leaves the client's details in `exchange.client` for the transport to keep."""
         wanted = exchange.params["protocolVersion"]
         modes = read(exchange.params["capabilities"], Capabilities).modes()
         exchange.client = Client(wanted if wanted in LEGACY else LEGACY[-1], modes)
@@ -182,6 +184,7 @@ class Methods:
 
 
 def reply(exchange: Exchange, result: JsonObject) -> JsonObject:
+    """Wraps a result as the JSON-RPC reply to a request."""
     if exchange.modern:
         result.setdefault("resultType", "complete")
     return {"jsonrpc": "2.0", "id": exchange.id, "result": result}

@@ -1,4 +1,4 @@
-"""The tasks extension (SEP-2663)."""
+"""Serves MCP's tasks extension (SEP-2663), by which a client follows a long-running call."""
 
 from msgspec import Struct
 
@@ -31,7 +31,7 @@ class _Params(Struct, rename="camel"):
 
 
 def check_required(exchange: Exchange, name: str) -> None:
-    """Refuses, before it runs, a tool that answers only with a task to a client that takes none."""
+    """Refuses a call before it runs, if the tool requires a task and the client does not support tasks."""
     session = exchange.session
     tool = session.engine.registry.named(name)
     required = tool and tool.spec.task and tool.spec.task.required
@@ -40,13 +40,17 @@ def check_required(exchange: Exchange, name: str) -> None:
 
 
 async def result(exchange: Exchange, name: str, outcome: Outcome) -> JsonObject:
-    """The answer to `tools/call`. A model that asks get_task wants to read the status, not to be given a task."""
+    """Returns the answer to `tools/call`, which is a task if the call is still running and the client supports tasks.
+
+    `get_task` always gets a plain result, because the model wants to read the status.
+    """
     if exchange.client.tasks and name != "get_task" and (id := running_task(outcome)):
         return {"resultType": "task", **_task(await _record(exchange, id)), "_meta": tools.facts(outcome)}
     return tools.result(exchange, outcome)
 
 
 async def answer(exchange: Exchange) -> JsonObject:
+    """Handles `tasks/get`, `tasks/update` and `tasks/cancel`."""
     if not exchange.modern:
         raise no_method(exchange)
     _need_extension(exchange)

@@ -1,9 +1,4 @@
-"""What an operator can do.
-
-Who uses Reach: operators, agents and their sessions.
-
-Writes with unknown outcomes, for a person to settle.
-"""
+"""The operators' routes for the audit, keys, agents, sessions, and writes whose outcome is unknown."""
 
 from typing import Annotated
 
@@ -28,22 +23,30 @@ routes = Routes()
 
 
 class Holder(Struct, forbid_unknown_fields=True):
+    """The holder of a key."""
+
     kind: KeyKind
     name: str
 
 
 class Rotation(Holder):
+    """A request to replace a holder's key."""
+
     grace: Annotated[float, Meta(ge=0)] = 0
     """Seconds for which the old key still works."""
 
 
 class Following(Struct, forbid_unknown_fields=True):
+    """A request for the calls that ended after a position in the audit."""
+
     query: AuditQuery = field(default_factory=AuditQuery)
     """Only its filters count."""
     after: Mark | None = None
 
 
 class NewKey(Struct):
+    """A key that was just made."""
+
     key: str
 
 
@@ -85,11 +88,15 @@ _LONGEST_HISTORY = 10_000
 
 
 class Operator(Struct):
+    """An operator's name and roles."""
+
     name: str
     roles: list[str]
 
 
 class Agent(Struct):
+    """An agent's grants and limits, and its statistics for the last seven days."""
+
     name: str
     grants: list[JsonObject]
     """Its own, then those of its roles."""
@@ -102,25 +109,35 @@ class Agent(Struct):
 
 
 class Agents(Struct):
+    """The agents in the config."""
+
     agents: list[Agent]
 
 
 class SessionQuery(Struct, forbid_unknown_fields=True):
+    """The filters of a session listing."""
+
     agent: str | None = None
     id: str | None = None
     limit: Annotated[int, Meta(ge=1, le=1000)] = 50
 
 
 class Sessions(Struct):
+    """The sessions that made the latest calls."""
+
     sessions: list[SeenSession]
 
 
 class OfAgent(Struct, forbid_unknown_fields=True):
+    """Names the agent that a request is about."""
+
     agent: str | None = None
     """Absent for the owner."""
 
 
 class SessionState(Struct):
+    """A session's context keys, variables and token use."""
+
     context: list[str]
     """The names of what the host has set. The values are the host's own business."""
     variables: list[Variable] | None
@@ -175,6 +192,8 @@ _CONFIRMED = "A person checked, and this call took effect. Its result was lost."
 
 
 class UnknownWrites(Struct):
+    """The writes that may or may not have taken effect."""
+
     records: list[JsonObject]
     """As in the audit."""
 

@@ -1,9 +1,4 @@
-"""How calls are going.
-
-Prometheus' way in.
-
-What a load balancer asks before it sends calls.
-"""
+"""The monitoring routes: statistics, Prometheus metrics, and the readiness check for load balancers."""
 
 from itertools import islice
 from typing import Annotated
@@ -21,6 +16,8 @@ _BUSIEST = 6
 
 
 class StatisticsQuery(Struct, forbid_unknown_fields=True):
+    """The period and the tool to report on."""
+
     days: Annotated[int, Meta(ge=1, le=LONGEST_DAYS)] = 7
     tool: str | None = None
     utc_offset: Annotated[int, Meta(ge=-12, le=14)] = 0
@@ -28,11 +25,15 @@ class StatisticsQuery(Struct, forbid_unknown_fields=True):
 
 
 class ToolTotals(Struct):
+    """One tool's statistics."""
+
     name: str
     totals: Totals
 
 
 class Overview(Struct):
+    """The tools that need attention, and the busiest tools."""
+
     tools: int
     open_breakers: list[str]
     offline: list[str]
@@ -73,7 +74,7 @@ async def metrics(request: Request) -> Response:
 
 @routes.add("GET", "/readyz", None)
 async def ready(request: Request) -> Response:
-    """200 while this replica can record and count calls, and 503 naming what it lacks otherwise."""
+    """Check that this replica can record and count calls. If it cannot, the answer is 503 and names what is down."""
     if lacking := await request.reach.engine.store.lacking():
         return Response.json({"status": "unavailable", "down": lacking}, 503)
     return Response.json({"status": "ready"})

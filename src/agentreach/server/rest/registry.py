@@ -1,4 +1,4 @@
-"""Registering, changing and reviewing tools."""
+"""The routes for registering, changing and reviewing tools and sources."""
 
 from typing import Annotated
 
@@ -31,41 +31,59 @@ _TOOL = "/v1/admin/tools/{name:path}"
 
 
 class Removed(Struct):
+    """The tool or source that was removed."""
+
     name: str
 
 
 class Switched(Struct):
+    """A tool, and whether it is now enabled."""
+
     name: str
     enabled: bool
 
 
 class Rollback(Struct, forbid_unknown_fields=True):
+    """The version to return to. The default is the previous version."""
+
     to: Annotated[int, Meta(ge=1, le=2**31)] | None = None
 
 
 class Heartbeat(Struct, forbid_unknown_fields=True):
+    """The provider's tools that are alive. The default is all of them."""
+
     tools: list[str] | None = None
 
 
 class Heard(Struct):
+    """The tools that a heartbeat marked as alive."""
+
     tools: list[str]
     interval: float
     """Seconds until the next heartbeat is due."""
 
 
 class SourceList(Struct):
+    """Every source."""
+
     sources: list[SourceSummary]
 
 
 class ChangeList(Struct):
+    """The upstream changes that are held."""
+
     changes: list[HeldChange]
 
 
 class Verdict(Struct, forbid_unknown_fields=True):
+    """A decision on a held change."""
+
     accept: bool
 
 
 class Reviewed(Verdict):
+    """The held change that was decided, and the decision."""
+
     id: str
 
 

@@ -1,6 +1,6 @@
-"""The rest of the session interface, for the session that a request names.
+"""The routes for sessions: their context, tokens, variables and approvals.
 
-What a host can do, and a model cannot: open sessions, set their context, and decide on held calls.
+Only a host can open a session, set its context or approve its calls. A model's key cannot.
 """
 
 from datetime import datetime
@@ -87,6 +87,7 @@ async def decide(request: Request, id: str, body: DecisionBody) -> Outcome:
 
 
 async def token_for(request: Request, session: Session) -> SessionToken:
+    """Issues a token for a session, on behalf of the request's key."""
     token, expires = await request.reach.identity.issue_token(session.caller, request.principal)
     return SessionToken(session.id, token, as_datetime(expires))
 
