@@ -67,7 +67,9 @@ class BaseSession(ABC):
 
 def heed(call: Call, intent: str | None, budget: int | None) -> None:
     """Takes the model's intent and budget. The host's stand: its intent may be what gets a write held."""
-    if intent and intent != call.intent:
-        call.intent = f"{call.intent}\n{intent}" if call.intent else intent
+    if intent and intent != call.options.intent:
+        call.options = call.options.replace(
+            intent=f"{call.options.intent}\n{intent}" if call.options.intent else intent
+        )
     if budget:
-        call.budget = min(call.budget or budget, budget)
+        call.options = call.options.replace(budget=min(call.options.budget or budget, budget))

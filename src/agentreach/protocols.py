@@ -8,7 +8,7 @@ from typing import Any, Protocol, Unpack, overload
 
 from agentreach import formats
 from agentreach.core.codec import Json, JsonObject
-from agentreach.core.options import CallOptions
+from agentreach.core.options import CallKeywords
 from agentreach.core.outcome import Found, Outcome, Progress, ToolView
 from agentreach.discovery.listing import Definition
 from agentreach.registry.reports import Comparison, HeldChange, ToolDetail
@@ -25,7 +25,9 @@ class SessionProtocol(Protocol):
     @property
     def agent(self) -> str | None: ...
 
-    async def call(self, tool: str, arguments: JsonObject | None = None, **options: Unpack[CallOptions]) -> Outcome: ...
+    async def call(
+        self, tool: str, arguments: JsonObject | None = None, **options: Unpack[CallKeywords]
+    ) -> Outcome: ...
 
     async def find(self, text: str, *, limit: int = 5, hint: str | None = None) -> Found: ...
 
@@ -39,7 +41,7 @@ class SessionProtocol(Protocol):
         *,
         preview: bool = False,
         parallel: bool = False,
-        **options: Unpack[CallOptions],
+        **options: Unpack[CallKeywords],
     ) -> Outcome: ...
 
     async def read(self, handle: str, **options: Any) -> Outcome: ...
@@ -59,7 +61,7 @@ class SessionProtocol(Protocol):
     async def answer(self, id: str, answers: Mapping[str, JsonObject]) -> Outcome: ...
 
     def stream(
-        self, tool: str, arguments: JsonObject | None = None, **options: Unpack[CallOptions]
+        self, tool: str, arguments: JsonObject | None = None, **options: Unpack[CallKeywords]
     ) -> AsyncGenerator[Progress | Outcome]: ...
 
     async def feedback(self, text: str, *, tool: str) -> None: ...
@@ -76,7 +78,7 @@ class SessionProtocol(Protocol):
     @overload
     async def tools(self, format: str) -> list[JsonObject]: ...
 
-    async def use(self, name: str, arguments: JsonObject, **options: Unpack[CallOptions]) -> Outcome: ...
+    async def use(self, name: str, arguments: JsonObject, **options: Unpack[CallKeywords]) -> Outcome: ...
 
 
 class HostSessionProtocol(SessionProtocol, Protocol):

@@ -74,7 +74,7 @@ async def test_an_outcome_is_owed_again_when_its_repeat_leaves_at_the_last_momen
     session, recorded = await reach.session(), asyncio.Event()
     await leave(session.call("save"), once=probe.entered)
     probe.release.set()
-    reach.audit.watch(lambda call, _: "replay_of" in call.facts and recorded.set())
+    reach.audit.watch(lambda call, _: call.replay_of and recorded.set())
     assert await leave(session.call("save"), once=recorded)
     assert (await session.call("save")).data == {"run": 1}
 

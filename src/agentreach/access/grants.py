@@ -1,39 +1,24 @@
 """Grants: nothing is allowed that is not granted."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from copy import deepcopy
-from dataclasses import dataclass
 from fnmatch import fnmatchcase
 
 from agentreach.access.conditions import ABSENT, argument, breach, lookup, twin
 from agentreach.access.rule_checks import grant_problems, may_take, tool_problems
-from agentreach.config.access import AgentSettings, Grant
+from agentreach.config.access import AgentSettings
 from agentreach.config.settings import Settings
 from agentreach.core.call import Call
 from agentreach.core.caller import Caller
 from agentreach.core.codec import Json, JsonObject
 from agentreach.core.errors import CallError
+from agentreach.core.grant import Allowance, Grant
 from agentreach.core.json_schema import without_properties
 from agentreach.core.tool import LONGEST_NAME, Catalog, Tool, wire_name
 from agentreach.text.spelling import is_glob, is_typo
 
 _EVERYTHING = Grant(tools=["*"])
-
-
-@dataclass(slots=True)
-class Allowance:
-    """What one agent may do with one tool."""
-
-    grants: list[Grant]
-    bound: dict[str, str]
-    """Context keys, by the argument that each sets."""
-    named: bool = False
-    """Whether the grants name the tool, as opposed to reaching it by glob or tag."""
-    problems: list[str] | None = None
-    """The rules that cannot be applied to the tool. None until first needed, since that walks its schema."""
-    lookalikes: Sequence[str] = ()
-    """Names in grants with rules that are a typo away from this tool's, which only a broad grant reaches."""
 
 
 class _View:
@@ -133,7 +118,7 @@ class Grants:
             for problem in self._problems(call.caller.agent, call.tool, allowance):
                 refusal = f"{call.tool.wire_name} cannot be called, since a rule for it cannot be applied: {problem}"
                 raise CallError("forbidden", f"{refusal} Tell the operator.")
-        call.grant = allowance
+        call.allowance = allowance
         if allowance.bound:
             _bind(call, allowance.bound)
 
@@ -173,7 +158,7 @@ class Grants:
 
 def constrain(call: Call) -> None:
     """The constraints stage: `call.grant` becomes the first grant that admits the final arguments."""
-    allowance: Allowance = call.grant
+    allowance = call.allowance
     refusal = None
     for grant in allowance.grants:
         problem = (grant.where or allowance.bound or grant.only is not None) and _refusal(call, grant, allowance)

@@ -9,9 +9,9 @@ from collections.abc import Collection, Iterator, Sequence
 from agentreach.access.conditions import json_type, same
 from agentreach.arguments.coercion import as_options, as_types
 from agentreach.arguments.validation import is_closed, names_in
-from agentreach.config.access import Grant
 from agentreach.core import codec
 from agentreach.core.codec import Json, JsonObject
+from agentreach.core.grant import Grant
 from agentreach.core.model import suggest
 from agentreach.core.spec import Conditions, Constraint, field_key
 from agentreach.core.tool import Tool

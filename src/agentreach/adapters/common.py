@@ -56,7 +56,7 @@ def labels(call: Call) -> dict[str, str]:
     headers = {}
     if call.upstream_key and not (placement := call.tool.spec.idempotency_key).argument:
         headers[placement.header.lower()] = call.upstream_key
-    if parent := call.facts.get("traceparent"):
+    if parent := call.traceparent:
         headers["traceparent"] = parent
     return headers
 

@@ -156,7 +156,6 @@ class ApprovalService:
             held.tool,
             held.arguments,
             await self._sessions.context(held.callers()[0].scope),
-            idempotency_key=held.idempotency_key,
             decision=hold.decision,
             version=held.version,
             # A task would belong to the delegate's session, which has ended.
@@ -164,9 +163,9 @@ class ApprovalService:
             trace_id=f"{held.trace_id}.approval",
         )
         # Its outcome is owed until the caller has it, since the decider may leave at any moment.
-        call.facts["approval"], call.abandoned = hold.decision, True
+        call.record.facts["approval"], call.abandoned = hold.decision, True
         if held.fallback_of:
-            call.stands_for, call.facts["fallback_of"] = held.stands_for, held.fallback_of
+            call.stands_for, call.record.facts["fallback_of"] = held.stands_for, held.fallback_of
             call.caveats.append(Caveat("fallback", f"{held.tool} is the fallback of {held.fallback_of}, which failed."))
         if held.above and hold.decision and hold.decision.approved:
             outer = held.above[0].tool

@@ -4,6 +4,8 @@ import re
 import secrets
 from collections.abc import Awaitable, Iterator, Sequence
 
+from msgspec.structs import replace
+
 from agentreach.access.conditions import may_apply
 from agentreach.approvals.outcomes import waiting
 from agentreach.core import codec
@@ -74,13 +76,13 @@ class ApprovalStage:
             return "the operator requires it for this tool"
         if isinstance(rule, dict) and may_apply(rule, call):
             return f"the operator requires it for this {' and '.join(rule) or 'tool'}"
-        if call.hold:
+        if call.options.hold:
             return HOLD_ASKED_FOR
         if tool.effect == "read":
             return None
         if call.route == "ask":
             return "the call was made from a sentence, and is not a read"
-        if call.intent and (word := self._sensitive.search(narrow(call.intent))):
+        if call.options.intent and (word := self._sensitive.search(narrow(call.options.intent))):
             return f"the request says '{word[0]}'"
         return None
 
@@ -97,8 +99,8 @@ class ApprovalStage:
             arguments=call.arguments,
             reason=reason,
             approver=approver,
-            idempotency_key=(origin if replaces_write else call).idempotency_key,
-            save_as=origin.save_as,
+            idempotency_key=(origin if replaces_write else call).options.idempotency_key,
+            save_as=origin.options.save_as,
             fallback_of=None if origin is call else origin.tool.name,
             stands_for=origin.fingerprint() if replaces_write else None,
             lapses=call.hold_reason is not None,
@@ -110,13 +112,13 @@ class ApprovalStage:
     async def _join(self, call: Call, hold: StoredApproval) -> Outcome:
         """Answers a call with its hold. Identical calls share one hold, which gets the caveats of them all."""
         if (caveats := merged(hold.call.caveats, caveats_behind(call))) != hold.call.caveats:
-            hold.call.caveats = caveats
+            hold.call = replace(hold.call, caveats=caveats)
             await self._table.amend(hold)
         return _held(call, hold)
 
 
 def _held(call: Call, hold: StoredApproval) -> Outcome:
-    call.facts["approval"] = {
+    call.record.facts["approval"] = {
         "id": hold.id,
         "reason": hold.call.reason,
         "approver": hold.call.approver,
@@ -136,7 +138,7 @@ def _identity(call: Call, asked: Call, version: int | None) -> str:
     """The same for calls that share a hold. A write's fallback goes by what was asked for, with no version."""
     # A call within a plan's step resumes that plan, so it shares its approval with no call outside the step.
     step = places(call.trace_id)[-1:]
-    return codec.digest([asked.fingerprint(), version, asked.idempotency_key, step])
+    return codec.digest([asked.fingerprint(), version, asked.options.idempotency_key, step])
 
 
 def _inflected(word: str) -> str:

@@ -100,7 +100,7 @@ class Arguments:
         if "currency" in call.arguments:
             context = {**context, "currency": call.arguments["currency"]}
         locale = Locale(context, self._clock.now())
-        repair = Repair(call.arguments, self._normalizers.by_name, locale, call.grant.bound, root)
+        repair = Repair(call.arguments, self._normalizers.by_name, locale, call.allowance.bound, root)
 
         def excused(fault: Fault) -> bool:
             if fault.keyword != "format":
@@ -131,7 +131,9 @@ class Arguments:
 
 def _is_offered(call: Call, name: str) -> bool:
     """Returns whether the caller may give this argument, and so may be told about it."""
-    return name not in call.grant.bound and any(grant.only is None or name in grant.only for grant in call.grant.grants)
+    return name not in call.allowance.bound and any(
+        grant.only is None or name in grant.only for grant in call.allowance.grants
+    )
 
 
 _LONGEST_KEY = 512
@@ -146,29 +148,33 @@ def admit(call: Call) -> None:
     given, call.arguments = call.arguments, {}
     if not (isinstance(call.name, str) and call.name.isidentifier()):
         call.name = storable(call.name)
-    if call.intent or call.decision_id or call.idempotency_key or len(call.name) > _LONGEST_KEY:
+    options = call.options
+    if options.intent or options.decision_id or options.idempotency_key or len(call.name) > _LONGEST_KEY:
         _admit_labels(call)
+        options = call.options
     try:
         call.arguments = _copy(given)
     except RecursionError:
         raise _too_deep() from None
     except (TypeError, ValueError, ArithmeticError) as error:
         raise CallError("invalid_params", f"The arguments are not JSON: {error}") from None
-    if call.idempotency_key and len(call.idempotency_key) > _LONGEST_KEY:
+    if options.idempotency_key and len(options.idempotency_key) > _LONGEST_KEY:
         raise CallError("invalid_params", f"An idempotency key has at most {_LONGEST_KEY} characters.")
-    if call.budget is not None and call.budget < 1:
+    if options.budget is not None and options.budget < 1:
         raise CallError("invalid_params", "The budget must be at least 1 token.")
 
 
 def _admit_labels(call: Call) -> None:
-    call.intent = call.intent and storable(call.intent)
-    call.decision_id = call.decision_id and storable(call.decision_id)
-    key, call.idempotency_key = call.idempotency_key, call.idempotency_key and storable(call.idempotency_key)
-    if len(call.name) + len(call.intent or "") + len(call.decision_id or "") > limits.REQUEST_BYTES:
-        call.name, call.intent, call.decision_id = call.name[:_LONGEST_KEY], None, None
+    given = call.options
+    intent = given.intent and storable(given.intent)
+    decision_id = given.decision_id and storable(given.decision_id)
+    key = given.idempotency_key and storable(given.idempotency_key)
+    call.options = given.replace(intent=intent, decision_id=decision_id, idempotency_key=key)
+    if len(call.name) + len(intent or "") + len(decision_id or "") > limits.REQUEST_BYTES:
+        call.name, call.options = call.name[:_LONGEST_KEY], call.options.replace(intent=None, decision_id=None)
         raise limits.request_too_large()
     # Stored with escapes, such a key would be the same as the key that has those escapes written out.
-    if key and call.idempotency_key != str(key):
+    if key and key != str(given.idempotency_key):
         raise CallError("invalid_params", "An idempotency key must be valid Unicode, with no NUL character.")
 
 

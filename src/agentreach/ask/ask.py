@@ -14,6 +14,7 @@ from agentreach.core.call import Call
 from agentreach.core.clock import MINUTE
 from agentreach.core.codec import storable
 from agentreach.core.errors import CallError
+from agentreach.core.options import CallOptions
 from agentreach.core.outcome import Candidate, Found, Outcome
 from agentreach.idempotency.journal import caller_left_error
 from agentreach.llm import LlmError
@@ -36,7 +37,7 @@ log = logging.getLogger("agentreach")
 async def ask(
     session: BaseSession, text: str, *, hint: str | None, budget: int | None, preview: bool = False
 ) -> Outcome:
-    call = Call(session.caller, ASK_NAME, {}, budget=budget, interface=session.interface)
+    call = Call(session.caller, ASK_NAME, {}, CallOptions(budget=budget), interface=session.interface)
     return await ask_as(session, call, text, hint, preview=preview)
 
 

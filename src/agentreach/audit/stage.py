@@ -6,6 +6,7 @@ import sys
 import time
 from collections.abc import Callable, Mapping
 from contextlib import suppress
+from operator import attrgetter
 from time import perf_counter_ns
 from typing import TYPE_CHECKING, Any, Protocol
 
@@ -30,6 +31,20 @@ RESULT_HEAD_BYTES = 8 * 1024
 
 _LONGEST_NAME = 512
 
+_STATE = {
+    "traceparent": "traceparent",
+    "identical_hold": "identical_hold",
+    "task": "task_id",
+    "cancelled": "cancelled",
+    "mcp_error": "mcp_error",
+    "replay_of": "replay_of",
+    "cached": "cached",
+    "masked_as": "masked_as",
+}
+"""The fields of a call that its row shows once they are set, by their keys in the row."""
+_state_of = attrgetter(*_STATE.values())
+_UNSET_STATE = _state_of(Call(Caller(), "", {}))
+
 
 class Concealer(Protocol):
     """Removes secrets and masked values from what the audit records."""
@@ -48,22 +63,24 @@ def audit_row(call: Call, status: str, outcome: Outcome | None, concealer: Conce
     """Returns the audit row for a call and its outcome, in the order of the table's columns."""
     now = end = perf_counter_ns()
     stages: dict[str, int] = {}
-    for stage, start in reversed(call.marks):
+    for stage, start in reversed(call.record.marks):
         stages[stage] = stages.get(stage, 0) + (end - start) // 1000
         end = start
     detail = {
         "version": call.tool.version if call.resolved else None,
         "door": call.interface,
         "route": call.route,
-        "decision_id": call.decision_id,
-        "intent": call.intent,
+        "decision_id": call.options.decision_id,
+        "intent": call.options.intent,
         "arguments": call.arguments,
         "attempts": call.attempts,
         "stages": stages,
-        **call.facts,
+        **call.record.facts,
     }
-    if call.idempotency_key:
-        detail["idempotency_key"] = call.idempotency_key[:_LONGEST_NAME]
+    if (state := _state_of(call)) != _UNSET_STATE:
+        detail |= {key: value for key, value, unset in zip(_STATE, state, _UNSET_STATE, strict=True) if value != unset}
+    if call.options.idempotency_key:
+        detail["idempotency_key"] = call.options.idempotency_key[:_LONGEST_NAME]
     head = _describe(call, outcome, concealer, detail) if outcome else None
     return (
         call.trace_id,
@@ -140,11 +157,12 @@ class Audit:
 
     async def __call__(self, call: Call, proceed: Proceed) -> Outcome:
         call.started = self._clock.now()
+        call.arrived = call.arrived or perf_counter_ns()
         call.mark("gate")
         busy = self._store.database.expect()
         call.trace_id = call.trace_id or self._trace_id(stem(call))
         if traceparent := incoming.get():
-            call.facts["traceparent"] = traceparent
+            call.traceparent = traceparent
         span, row, outcome = _span(call) if TRACING_SDK in sys.modules else None, None, None
         try:
             try:

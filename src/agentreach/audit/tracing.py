@@ -41,7 +41,7 @@ class CallSpan:
         sent: dict[str, str] = {}
         _w3c.inject(sent)
         if sent:
-            call.facts["traceparent"] = sent["traceparent"]
+            call.traceparent = sent["traceparent"]
 
     def end(self, row: Row) -> None:
         """Sets the span's attributes from the call's audit row, and ends the span."""

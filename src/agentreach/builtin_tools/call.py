@@ -26,7 +26,8 @@ def _call(session: BaseSession, call: Call, *, reads_only: bool) -> Awaitable[Ou
     given = call.arguments
     heed(call, given.get("intent"), given.get("budget"))
     call.name, call.arguments = given["tool"], given.get("arguments", {})
-    call.save_as = given.get("save_as", call.save_as)
+    if "save_as" in given:
+        call.options = call.options.replace(save_as=given["save_as"])
     call.reads_only |= reads_only
     return session.submit(call)
 

@@ -63,7 +63,7 @@ async def _describe(session: BaseSession, call: Call) -> Outcome:
     view = await session.engine.discovery.describe(session.caller, name)
     if view is None:
         outcome = Outcome.failure(CallError("tool_not_found", f"There is no tool named '{name[:100]}'."))
-        outcome.candidates = await session.engine.router.near(Call(call.caller, name, {}, intent=call.intent))
+        outcome.candidates = await session.engine.router.near(Call(call.caller, name, {}, call.options))
         return await session.engine.pipeline.answer(call, outcome)
     calls = [] if path else await given_arguments(session.engine.store, session.agent, view.name)
     shown = {"name": view.name, "path": path} if path else {"name": view.name, "description": view.description}

@@ -14,7 +14,6 @@ from agentreach.core.errors import CallError, StoreError
 from agentreach.core.outcome import Outcome
 from agentreach.engine import Engine
 from agentreach.execution.invoke import internal_failure
-from agentreach.redaction.stage import MASKED_AS
 from agentreach.results.service import READ_TOOL, Query
 
 
@@ -32,9 +31,9 @@ async def _recorded(session: BaseSession, call: Call) -> Outcome:
     call.mark("read")
     try:
         admit(call)
-        given = {"budget": call.budget, "save_as": call.save_as} | call.arguments
+        given = {"budget": call.options.budget, "save_as": call.options.save_as} | call.arguments
         query = Query.of({option: value for option, value in given.items() if value not in (None, "")})
-        call.budget = query.budget
+        call.options = call.options.replace(budget=query.budget)
         outcome = await engine.results.read(call, query)
     except CallError as error:
         return await engine.pipeline.answer(call, Outcome.failure(error))
@@ -56,7 +55,7 @@ def _may_be_masked(engine: Engine, call: Call) -> bool:
 
     The record then gets no values, since a query can rename a field or cut a value until no mask knows it.
     """
-    tools = [engine.registry.named(name) for name in call.facts.get(MASKED_AS, ())]
+    tools = [engine.registry.named(name) for name in call.masked_as]
     # A plan, a function or an earlier read can pass on what any tool answered.
     if not (tools and all(tool and not tool.adapter.calls and not hasattr(tool.target, "lending") for tool in tools)):
         tools = [*engine.registry.everything.values()]

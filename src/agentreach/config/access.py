@@ -3,46 +3,13 @@
 from typing import Annotated, Literal, Self, get_args
 from urllib.parse import urlsplit
 
-from pydantic import AfterValidator, BeforeValidator, Field, StringConstraints, model_validator
+from pydantic import AfterValidator, Field, StringConstraints, model_validator
 
 from agentreach.config.urls import HttpUrl
+from agentreach.core.grant import Grant, Names
 from agentreach.core.model import Model, Rate, Seconds, mistake
-from agentreach.core.spec import Conditions, Confirm
 
 Key = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
-Names = Annotated[
-    list[str],
-    BeforeValidator(lambda given: [given] if isinstance(given, str) else given, json_schema_input_type=list[str] | str),
-]
-
-
-class FromContext(Model):
-    """Names the key of the session's context that an argument is set from."""
-
-    context: str
-
-
-class Grant(Model):
-    """Allows an agent to call some tools, with optional limits on the arguments and the rate."""
-
-    tools: Names = Field(default_factory=list)
-    """The granted tools, as names or globs."""
-    tags: Names = Field(default_factory=list)
-    where: Conditions = Field(default_factory=dict)
-    only: list[str] | None = None
-    """The only arguments that may be given."""
-    bind: dict[str, FromContext] = Field(default_factory=dict)
-    """Arguments set from the session's context, which the model neither sees nor sets."""
-    rate: Rate | None = None
-    """A rate limit for each agent, over all the tools of this grant."""
-    confirm: Confirm | None = None
-    """Overrides the tool's own rule."""
-
-    @model_validator(mode="after")
-    def _names_tools(self) -> Self:
-        if not (self.tools or self.tags):
-            raise mistake("a grant needs tools or tags")
-        return self
 
 
 class AgentSettings(Model):

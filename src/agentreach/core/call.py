@@ -1,4 +1,4 @@
-"""One call on its way through the pipeline, and the seam that stages fit."""
+"""A call on its way through the pipeline, and the types of the stages that handle it."""
 
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, field
@@ -13,6 +13,8 @@ from agentreach.core.caveats import Caveat
 from agentreach.core.codec import JsonObject
 from agentreach.core.errors import CallError, ErrorCode
 from agentreach.core.fingerprints import canonical
+from agentreach.core.grant import Allowance, Grant
+from agentreach.core.options import NO_OPTIONS, AskUser, CallOptions, OnProgress
 from agentreach.core.outcome import Outcome
 from agentreach.core.outcome import Progress as Progress
 from agentreach.core.provenance import Provenance
@@ -22,10 +24,10 @@ Interface = Literal["sdk", "rest", "mcp", "cli", "console"]
 Route = Literal["name", "ask", "approval", "fallback", "plan", "poll"]
 
 HOLD_ASKED_FOR = "the program that made the call asked for it to be held"
-"""The reason that an approver is given for a call with `hold`."""
+"""The reason that an approver is given for a call with the `hold` option."""
 
 Statement = tuple[str, Sequence[Any]]
-"""A change to Reach's own store. Only `storage` makes these; other packages pass them along."""
+"""A change to Reach's own store. Only `storage` makes statements, and other packages pass them along."""
 
 
 class Decision(Struct):
@@ -40,102 +42,153 @@ class Decision(Struct):
 
 
 class Deadline(Protocol):
+    """The timer that ends a call which takes too long."""
+
     expired: bool
     questions: int
-    """Open with the user. While any is, nothing restarts the timer: neither progress, nor the answer to another."""
+    """How many questions are open with the user. Nothing restarts the timer until all are answered."""
 
-    def remaining(self) -> float: ...
+    def remaining(self) -> float:
+        """Returns the seconds that the call has left."""
 
     def pause(self) -> None:
-        """Stops the timer, while a source starts or a person is asked."""
+        """Stops the timer while a source starts or a person is asked."""
 
-    def restart(self) -> None: ...
+    def restart(self) -> None:
+        """Gives the call its whole timeout again."""
 
     def stop(self, error: CallError) -> None:
         """Ends the call early with `error`, which becomes `outcome_unknown` if a write may have run."""
 
 
 class Attempt(Struct):
+    """One try at reaching the back end: how long it took, and how it failed if it did."""
+
     microseconds: int
     error: ErrorCode | None
 
 
+class CallRecord(Struct):
+    """What is stored about a call when it ends. Stages add to the record, and never decide anything by it."""
+
+    facts: JsonObject = {}
+    """Further entries for the audit row."""
+    marks: list[tuple[str, int]] = []
+    """When each stage began, in nanoseconds, for the audit row's timings."""
+
+
 @dataclass(slots=True, eq=False)
 class Call:
+    """One call to a tool: what was asked, and what the stages have found out so far.
+
+    An adapter reads `arguments`, `caller`, `tool` and `options`. It may add to `warnings` and `caveats`, and report
+    `progress`. The other fields belong to the pipeline.
+    """
+
     # What was asked.
     caller: Caller
     name: str
     arguments: JsonObject
-    """A stage that rewrites these assigns a new dict; the caller's own is never changed."""
-    intent: str | None = None
-    budget: int | None = None
-    decision_id: str | None = None
-    idempotency_key: str | None = None
-    save_as: str | None = None
-    """A name for the result, by which later calls refer to it."""
+    """A stage that rewrites the arguments assigns a new dict, so that the caller's own is never changed."""
+    options: CallOptions = NO_OPTIONS
     interface: Interface = "sdk"
+    on_progress: OnProgress | None = None
+    ask_user: AskUser | None = None
+    """Puts a back end's own question (MCP elicitation params) to the user, where the interface can."""
+
+    # How Reach itself came to make the call. A caller can set none of these.
     route: Route = "name"
     reads_only: bool = False
+    """Whether the call is refused unless its tool only reads."""
     version: int | None = None
     """The one version of the tool that may run, as for an approved call."""
     stands_for: str | None = None
     """A fingerprint to use in place of the call's own: a plan's, or that of the call that a fallback replaces."""
     parent: "Call | None" = None
-    """The call on whose behalf this one is made. The model reads only the topmost, so this one gets no view."""
+    """The call on whose behalf this call is made. The model reads only the topmost call, so only that gets a view."""
     decision: Decision | None = None
     """Set when a held call is resumed. Its arguments are then frozen: no stage may rewrite them."""
-    on_progress: Callable[[Progress], None] | None = None
-    ask_user: Callable[[JsonObject], Awaitable[JsonObject]] | None = None
-    """Puts a back end's own question (MCP elicitation params) to the user, where the interface can."""
     patient: bool = False
     """Whether the caller waits for a task's outcome, however long. A call with a `parent` always does."""
-    hold: bool = False
-    """Whether the caller asks for the call to be held for approval."""
 
-    # What the stages add.
+    # Set by the audit stage.
     trace_id: str = ""
+    traceparent: str | None = None
+    """The W3C trace context that adapters send on to the back end."""
     started: float = 0
+    """When the call began, by the store's clock."""
+    arrived: int = 0
+    """When the call began, in nanoseconds of a monotonic clock, which orders the calls of one process."""
+
+    # Set on the way to the back end.
     tool: Tool = field(init=False)
-    """Absent until the name is resolved; see `resolved`."""
+    """Absent until `resolved` is true."""
     resolved: bool = False
-    grant: Any = None
+    allowance: Allowance = field(init=False)
+    """All the caller's grants that cover the tool. Absent before the grant stage."""
+    grant: Grant = field(init=False)
+    """The first of those grants that admits the final arguments. Absent before the constraints stage."""
     hold_reason: str | None = None
     """Forces approval, whatever the tool's own rule."""
+    identical_hold: str | None = None
+    """The id of the approval that an identical call was waiting for when this call came."""
     upstream_key: str | None = None
     """The idempotency key that every attempt of a keyed write sends."""
+    deadline: Deadline = field(init=False)
+    """Absent before the timeout stage, which comes before any adapter runs."""
+    queued_seconds: float = 0
+    """How long the call has waited for a slot."""
+
+    # Set while the call runs.
+    attempts: list[Attempt] = field(default_factory=list)
     sent: bool = False
-    """Whether the back end may have been reached by an attempt that is under way or ended in doubt."""
-    outage: bool = False
-    """Whether the call failed because its back end is in trouble."""
+    """Whether the back end may have been reached, by an attempt that is under way or whose end is unknown."""
     abandoned: bool = False
     """Whether the caller will not receive this call's outcome."""
     answer_early: Callable[[Outcome], None] | None = None
     """Gives the caller an outcome while the call runs on."""
-    deadline: Deadline = field(init=False)
-    """Set before any adapter runs."""
+    task_id: str | None = None
+    """The task that the call runs on as, once the caller has been answered `pending`."""
+    cancelled: bool = False
+    """Whether someone cancelled that task."""
+
+    # Where the outcome came from, and what goes with it.
+    outage: bool = False
+    """Whether the call failed because its back end is in trouble."""
+    mcp_error: int | None = None
+    """The JSON-RPC error code that an MCP back end answered with."""
+    replay_of: str | None = None
+    """The trace id of the earlier call whose outcome answers this call."""
+    cached: bool = False
+    fell_back: bool = False
+    """Whether the tool's fallback was tried."""
     warnings: list[str] = field(default_factory=list)
     caveats: list[Caveat] = field(default_factory=list)
     """Facts about the result that stages and adapters learn on the way. They end up in the outcome."""
     provenance: Provenance | None = None
     """The results that the call's arguments or its own result are made from, if there are any."""
-    attempts: list[Attempt] = field(default_factory=list)
-    facts: JsonObject = field(default_factory=dict)
-    """Further entries for the audit row."""
+    masked_as: Sequence[str] = ()
+    """The tools that were called beneath this call, or whose result it reads. Their masks hold for its record too."""
+    tokens_saved: int | None = None
+    """How many tokens of the result the model was spared, if the result had to be cut."""
+
+    # What is committed before the answer leaves.
+    record: CallRecord = field(default_factory=CallRecord)
     writes: list[Statement] = field(default_factory=list)
-    """Committed with the audit row, in one transaction, before the answer leaves."""
+    """Changes that are committed with the audit row, in one transaction."""
     appended: Statement | None = None
     """The same for one row of a busy table, as `Database.append` takes it."""
-    marks: list[tuple[str, int]] = field(default_factory=list)
+
     _fingerprint: tuple[JsonObject, str] | None = field(default=None, init=False, repr=False)
     """The latest fingerprint, with the arguments that it was made from."""
 
     def mark(self, stage: str) -> None:
-        """The time from now until the next mark belongs to `stage`. Only a stage that has work to do marks itself."""
-        self.marks.append((stage, perf_counter_ns()))
+        """Counts the time from now until the next mark as `stage`'s. Only a stage that has work to do marks itself."""
+        self.record.marks.append((stage, perf_counter_ns()))
 
     def waited(self, seconds: float) -> None:
-        """Adds a wait for a slot. Such time is not the back end's."""
-        self.facts["queued_seconds"] = round(self.facts.get("queued_seconds", 0) + seconds, 3)
+        """Adds a wait for a slot, so that the time is not held against the back end."""
+        self.queued_seconds = self.record.facts["queued_seconds"] = round(self.queued_seconds + seconds, 3)
 
     def fingerprint(self) -> str:
         """Gives a hash that is the same for one caller's identical calls, however their arguments are spelled."""
@@ -151,24 +204,26 @@ class Call:
         return self.fingerprint(), codec.digest([self.caller.scope, self.tool.name, self.arguments])
 
     def beneath(self, name: str, arguments: JsonObject, route: Route) -> "Call":
-        """A new call that this one makes for the same caller."""
+        """Returns a new call that this call makes for the same caller, such as a plan's step or a fallback."""
         return Call(
             self.caller,
             name,
             arguments,
-            intent=self.intent,
-            budget=self.budget,
-            decision_id=self.decision_id,
-            interface=self.interface,
+            self.options.inherited(),
+            self.interface,
+            self.on_progress,
+            self.ask_user,
             route=route,
             reads_only=self.reads_only,
             parent=self,
-            on_progress=self.on_progress,
-            ask_user=self.ask_user,
         )
 
     def progress(self, progress: Progress) -> None:
-        """For adapters: the back end is alive and working, so its timeout starts again."""
+        """Reports that the back end is alive and working, which starts the call's timeout again.
+
+        Args:
+            progress: What to tell the caller, if the caller listens for progress.
+        """
         self.deadline.restart()
         if self.on_progress:
             self.on_progress(progress)

@@ -1,15 +1,24 @@
-"""The options that a program may give with a call."""
+"""The options that come with a call, in the one form that every interface and every stored call uses.
 
-from collections.abc import Awaitable, Callable, Collection
-from typing import TypedDict
+To add an option, add a field to `CallOptions` and its keyword to `OptionKeywords`, and read `call.options` in the stage
+that acts on the option. The SDKs, REST, MCP, held calls and paused plans then carry the option with no further change.
+"""
+
+from collections.abc import Awaitable, Callable, Collection, Mapping
+from typing import Annotated, Any, TypedDict, Unpack
+
+from msgspec import Meta, Struct, structs
 
 from agentreach.core.codec import JsonObject
 from agentreach.core.model import suggest
 from agentreach.core.outcome import Progress
 
+OnProgress = Callable[[Progress], None]
+AskUser = Callable[[JsonObject], Awaitable[JsonObject]]
 
-class CallOptions(TypedDict, total=False):
-    """The keyword options of a session's `call`, `use`, `run` and `stream`.
+
+class CallOptions(Struct, frozen=True, kw_only=True):
+    """How the caller wants one call to be handled.
 
     Attributes:
         intent: What the user wants to know. It shapes the view of a large result.
@@ -18,9 +27,26 @@ class CallOptions(TypedDict, total=False):
         idempotency_key: A repeat with the same key gets the first call's outcome.
         save_as: A name for the result, by which later calls refer to it.
         hold: Holds the call for approval, even if its tool's own rule would let it run.
-        on_progress: Receives the back end's progress.
-        ask_user: Puts a back end's question (MCP elicitation params) to the user. Only an embedded session takes it.
     """
+
+    intent: str | None = None
+    budget: Annotated[int, Meta(ge=1, le=2**31)] | None = None
+    decision_id: str | None = None
+    idempotency_key: str | None = None
+    save_as: str | None = None
+    hold: bool = False
+
+    def replace(self, **changes: Unpack["OptionKeywords"]) -> "CallOptions":
+        """Returns a copy with some options changed."""
+        return structs.replace(self, **changes)
+
+    def inherited(self) -> "CallOptions":
+        """Returns the options that pass on to a call made for this one, such as a plan's step or a fallback."""
+        return CallOptions(intent=self.intent, budget=self.budget, decision_id=self.decision_id)
+
+
+class OptionKeywords(TypedDict, total=False):
+    """The fields of `CallOptions` as keyword arguments, so that a type checker can check them."""
 
     intent: str | None
     budget: int | None
@@ -28,22 +54,39 @@ class CallOptions(TypedDict, total=False):
     idempotency_key: str | None
     save_as: str | None
     hold: bool
-    on_progress: Callable[[Progress], None] | None
-    ask_user: Callable[[JsonObject], Awaitable[JsonObject]] | None
 
 
-OPTIONS = frozenset(CallOptions.__annotations__)
-SENDABLE_OPTIONS = OPTIONS - {"on_progress", "ask_user"}
-"""The options that can travel to a server in a request."""
+class CallKeywords(OptionKeywords, total=False):
+    """The keywords of a session's `call`, `use`, `run` and `stream`: the fields of `CallOptions`, and two callbacks.
 
-
-def checked(options: CallOptions, allowed: Collection[str] = OPTIONS) -> CallOptions:
-    """Returns the options, or raises TypeError for one that is not allowed.
-
-    A `Call` has further fields, such as its approval, that only Reach may set. So keyword arguments must pass through
-    here on their way into one.
+    Attributes:
+        on_progress: Receives the back end's progress.
+        ask_user: Puts a back end's question (MCP elicitation params) to the user. Only an embedded session takes it.
     """
-    for name in options:
+
+    on_progress: OnProgress | None
+    ask_user: AskUser | None
+
+
+NO_OPTIONS = CallOptions()
+OPTION_NAMES = CallOptions.__struct_fields__
+KEYWORDS = frozenset(CallKeywords.__annotations__)
+
+
+def option_keywords(options: CallOptions) -> dict[str, Any]:
+    """Returns the options by name, without the further fields that a request body or a stored call adds to them."""
+    return {name: getattr(options, name) for name in OPTION_NAMES}
+
+
+def parse_options(keywords: Mapping[str, Any], allowed: Collection[str] = KEYWORDS) -> CallOptions:
+    """Builds the options from a method's keyword arguments, leaving out the callbacks.
+
+    Raises:
+        TypeError: A keyword is not among those `allowed`.
+    """
+    if not keywords:
+        return NO_OPTIONS
+    for name in keywords:
         if name not in allowed:
             raise TypeError(f"'{name}' is not an option of this method. {suggest(name, allowed)}")
-    return options
+    return CallOptions(**{name: value for name, value in keywords.items() if name in OPTION_NAMES})

@@ -3,28 +3,29 @@
 from collections.abc import Mapping
 from typing import Any, Self
 
-from msgspec import Struct, field
+from msgspec import field
 
 from agentreach.core.call import Call, Interface
 from agentreach.core.caller import Caller, Link
 from agentreach.core.caveats import Caveat
 from agentreach.core.codec import JsonObject
 from agentreach.core.nesting import caveats_behind
+from agentreach.core.options import CallOptions, option_keywords
 from agentreach.core.provenance import Provenance
 
 
-class CallSnapshot(Struct, kw_only=True):
+class CallSnapshot(CallOptions, frozen=True, kw_only=True):
+    """Who made a call, through which interface and with which options. The options are stored as plain fields."""
+
     agent: str | None
     session: str | None
     hosted: bool
     context: JsonObject
     above: tuple[Link, ...] = ()
-    intent: str | None
-    budget: int | None
-    decision_id: str | None
-    save_as: str | None
+    budget: int | None = None
+    """An embedded session takes any budget above 0, so a stored one has no upper limit."""
     interface: Interface = field(name="door")
-    caveats: list[Caveat] = []
+    caveats: list[Caveat] = field(default_factory=list)
     """The caveats of the data that the call is based on."""
     provenance: Provenance | None = None
 
@@ -32,7 +33,8 @@ class CallSnapshot(Struct, kw_only=True):
     def freeze(cls, call: Call, **own: Any) -> Self:
         """`own` are a subclass's fields, and any that are not to be the call's."""
         who = {name: getattr(call.caller, name) for name in ("agent", "session", "hosted", "above")}
-        how = {name: getattr(call, name) for name in ("intent", "budget", "decision_id", "save_as", "interface")}
+        # A request to hold the call has been met by the time that the call is stored.
+        how: dict[str, Any] = option_keywords(call.options) | {"hold": False, "interface": call.interface}
         return cls(
             context=dict(call.caller.context),
             caveats=caveats_behind(call),
@@ -49,10 +51,7 @@ class CallSnapshot(Struct, kw_only=True):
             self.caller(context),
             name,
             arguments,
-            intent=self.intent,
-            budget=self.budget,
-            decision_id=self.decision_id,
-            save_as=self.save_as,
+            CallOptions(**option_keywords(self)),
             interface=self.interface,
             route="approval",
             caveats=list(self.caveats),

@@ -87,11 +87,11 @@ class Delegation:
     async def brief(self, call: Call, *, remote: bool = False) -> Brief:
         results, caller = self._engine.results, call.caller
         # An earlier request may be about something else, and is not for another party to read.
-        request = call.intent or ("" if remote else results.latest_request(caller))
+        request = call.options.intent or ("" if remote else results.latest_request(caller))
         brief = assemble(call, request, self._engine.settings.results.tokenizer)
-        call.facts["brief"] = filed = msgspec.to_builtins(brief)
+        call.record.facts["brief"] = filed = msgspec.to_builtins(brief)
         if caller.session is not None:
-            await results.memory.keep(caller, f"{call.save_as or call.tool.wire_name}_brief", filed)
+            await results.memory.keep(caller, f"{call.options.save_as or call.tool.wire_name}_brief", filed)
         return brief
 
     async def scoped_session(
@@ -131,7 +131,7 @@ class Delegation:
             raise CallError("tool_offline", f"{problem} {suggest(agent, known) if outer.agent is None else ''}".strip())
         # As a host's session, it cannot be named by a client that has the agent's key.
         session = f"delegated-{secrets.token_hex(12)}"
-        call.facts["delegate"] = {"agent": agent, "session": session}
+        call.record.facts["delegate"] = {"agent": agent, "session": session}
         return Caller(agent, session, True, outer.context, above, frame)
 
 

@@ -103,7 +103,7 @@ def back_end_failed(call: Call, error: CallError | asyncio.CancelledError) -> bo
     if isinstance(error, CallError):
         return error.outage
     # A caller who leaves, or time spent in our own queue, says nothing about the back end.
-    had_its_time = call.facts.get("queued_seconds", 0) <= call.tool.timeout / 10
+    had_its_time = call.queued_seconds <= call.tool.timeout / 10
     return True if call.deadline.expired and call.sent and had_its_time else None
 
 

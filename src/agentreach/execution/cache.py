@@ -29,13 +29,13 @@ class Cache:
             [call.caller.scope, call.tool.name, call.arguments, call.tool.version, dict(call.caller.context)]
         )
         if entry := self._entries.get(key):
-            call.facts["cached"] = True
+            call.cached = True
             fetched = ago(self._clock.now() - entry[2])
             call.caveats.insert(
                 0, Caveat("replayed", f"This call already ran {fetched}, and nothing ran now: {_CACHED}")
             )
             return Outcome.from_json(codec.decode(entry[0]))
         outcome = await proceed(call)
-        if outcome.ok and "fallback" not in call.facts and len(encoded := codec.encode(outcome)) < _BYTES // 8:
+        if outcome.ok and not call.fell_back and len(encoded := codec.encode(outcome)) < _BYTES // 8:
             self._entries[key] = encoded, seconds, self._clock.now()
         return outcome

@@ -28,7 +28,8 @@ class Fallbacks:
         if not (error and call.outage and (call.tool.effect == "read" or error.executed == "no")):
             return outcome
         if fallback.message:
-            call.facts["fallback"] = {"message": fallback.message, "because": error.message}
+            call.fell_back = True
+            call.record.facts["fallback"] = {"message": fallback.message, "because": error.message}
             call.caveats.append(
                 Caveat("fallback", f"This is the tool's fallback message. The failure: {error.message}")
             )
@@ -45,7 +46,8 @@ class Fallbacks:
         second.reads_only |= call.tool.effect == "read"
         call.mark("fallback")
         outcome = await chain([self._journal], lambda _: self._run(second))(call)
-        call.facts["fallback"] = {"tool": name, "trace_id": second.trace_id, "because": error.message}
+        call.fell_back = True
+        call.record.facts["fallback"] = {"tool": name, "trace_id": second.trace_id, "because": error.message}
         if not second.resolved:
             return None
         call.caveats.append(

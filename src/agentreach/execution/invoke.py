@@ -27,7 +27,7 @@ async def invoke(call: Call) -> Outcome:
     in_doubt, call.sent = call.sent, True
     code: ErrorCode | None = "timeout"
     warned, noted = len(call.warnings), len(call.caveats)
-    call.marks.append(("adapter", started := perf_counter_ns()))
+    call.record.marks.append(("adapter", started := perf_counter_ns()))
     try:
         outcome = await call.tool.adapter.call(call)
         has_many_rows = type(outcome.data) is list and len(outcome.data) > _MANY_ROWS

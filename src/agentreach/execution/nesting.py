@@ -14,7 +14,7 @@ from agentreach.core.outcome import Outcome, Progress
 def nest(call: Call, proceed: Proceed) -> Awaitable[Outcome]:
     """Ties a call through a lent session to the tool that it was lent to."""
     if links := call.caller.above:
-        call.facts["chain"] = [{"agent": link.agent, "tool": link.tool} for link in links]
+        call.record.facts["chain"] = [{"agent": link.agent, "tool": link.tool} for link in links]
     frame = call.caller.frame
     return _tied(frame, call, proceed) if frame else proceed(call)
 

@@ -10,7 +10,7 @@ from typing import Protocol, Unpack
 
 from agentreach.core import codec
 from agentreach.core.codec import Json, JsonObject
-from agentreach.core.options import CallOptions
+from agentreach.core.options import CallKeywords
 from agentreach.core.outcome import Outcome
 from agentreach.core.spec import Effect
 from agentreach.formats.schema import Portable, strict_schema, without_nulls
@@ -29,7 +29,7 @@ class Host(Protocol):
 
     async def is_read(self, name: str) -> bool: ...
 
-    async def use(self, name: str, arguments: Json, **options: Unpack[CallOptions]) -> Outcome: ...
+    async def use(self, name: str, arguments: Json, **options: Unpack[CallKeywords]) -> Outcome: ...
 
     async def approve(self, approval_id: str, *, reason: str = "") -> Outcome: ...
 

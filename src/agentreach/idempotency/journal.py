@@ -77,7 +77,7 @@ class Journal:
         if (outcome := await self.table.adopt(entry.trace_id)) is None:
             del self._adopted[call.trace_id]
             return None
-        call.facts["replay_of"] = entry.trace_id
+        call.replay_of = entry.trace_id
         if call.abandoned:
             self.table.mark_undelivered(entry.trace_id)
         return outcome
@@ -86,7 +86,7 @@ class Journal:
         """Records that the caller has left, so that the call's outcome is kept for a repeat."""
         call.abandoned = True
         self.table.mark_undelivered(call.trace_id)
-        if earlier := call.facts.get("replay_of"):
+        if earlier := call.replay_of:
             self.table.mark_undelivered(earlier)
 
     def finished(self, call: Call, outcome: Outcome | None) -> None:
@@ -142,9 +142,9 @@ class Journal:
         await self._store.database.recheck()
         self._live[call.trace_id] = call
         if call.tool.idempotency == "key":
-            call.upstream_key = call.facts["upstream_key"] = f"reach-{call.trace_id}"
+            call.upstream_key = call.record.facts["upstream_key"] = f"reach-{call.trace_id}"
         await self.table.send(call, self._opening_row(call))
-        if call.abandoned and self._store.peers.divided and not (call.idempotency_key or call.decision):
+        if call.abandoned and self._store.peers.divided and not (call.options.idempotency_key or call.decision):
             # The caller's repeat may have gone to another process, and found nothing in the journal.
             raise caller_left_error()
         self._sent.add(call.trace_id)

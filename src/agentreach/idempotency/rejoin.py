@@ -9,7 +9,7 @@ class UnderWay(Exception):
 
 def may_rejoin(call: Call) -> bool:
     """Says whether a call should be given the running task of an identical call, if there is such a task."""
-    repeatable = (call.tool.effect == "read" or call.tool.idempotency == "safe") and not call.idempotency_key
+    repeatable = (call.tool.effect == "read" or call.tool.idempotency == "safe") and not call.options.idempotency_key
     return call.tool.spec.task is not None and not (repeatable or call.decision) and may_detach(call)
 
 

@@ -28,14 +28,14 @@ class RepeatOrder:
         """When the newest call with each fingerprint arrived."""
 
     def __call__(self, call: Call, proceed: Proceed) -> Awaitable[Outcome]:
-        if call.tool.effect == "read" and not call.idempotency_key:
+        if call.tool.effect == "read" and not call.options.idempotency_key:
             return proceed(call)
         return self._run_in_order(call, proceed)
 
     async def _run_in_order(self, call: Call, proceed: Proceed) -> Outcome:
         call.mark("replay")
-        fingerprint, arrived = call.fingerprint(), call.marks[0][1]
-        is_plain = not (call.idempotency_key or call.decision)
+        fingerprint, arrived = call.fingerprint(), call.arrived
+        is_plain = not (call.options.idempotency_key or call.decision)
         if is_plain and self._latest_arrival.get(fingerprint, 0) <= arrived:
             self._latest_arrival[fingerprint] = arrived
         elif is_plain and call.abandoned:

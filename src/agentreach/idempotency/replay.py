@@ -29,9 +29,6 @@ from agentreach.storage.store import Store
 from agentreach.util.concurrency import BoundedPoll, Polling
 from agentreach.util.headers import answer_was_lost
 
-IDENTICAL_HOLD = "identical_hold"
-"""The audit key for the id of an identical call's approval, which was pending when this call arrived."""
-
 
 class HeldWrites:
     """Keeps a held write visible to its repeats, between the decision on the write and its SENT entry.
@@ -50,20 +47,20 @@ class HeldWrites:
         No entry is needed for a call with a key, a nested call or a plan. The key, the outer call or the stored plan
         already lets a repeat find those.
         """
-        answered_for = call.idempotency_key or call.parent or outcome.steps
+        answered_for = call.options.idempotency_key or call.parent or outcome.steps
         if outcome.approval and outcome.executed == "no" and call.tool.effect != "read" and not answered_for:
             call.writes.append(self._journal.hold(call, outcome.approval))
 
     async def withdraw_if_duplicate(self, call: Call, outcome: Outcome) -> bool:
         """Withdraws the call's new approval if an identical call was approved meanwhile, and says whether it did."""
-        seen, own = call.facts.get(IDENTICAL_HOLD), outcome.approval
+        seen, own = call.identical_hold, outcome.approval
         if not (seen and own and own.id != seen and outcome.executed == "no"):
             return False
         first = await self._holds.get(seen)
         if not (first and first.state in ("approved", "running", "finished")):
             return False
-        del call.facts[IDENTICAL_HOLD]
-        call.facts.pop("approval", None)
+        call.identical_hold = None
+        call.record.facts.pop("approval", None)
         await self._holds.withdraw(own.id, "repeat", "the same call had just been approved")
         return True
 
@@ -74,7 +71,7 @@ class HeldWrites:
         """
         hold = await self._holds.get(entry.approval)
         if hold and hold.state == "pending":
-            call.facts[IDENTICAL_HOLD] = hold.id
+            call.identical_hold = hold.id
             return False
         if not (hold and hold.state in ("approved", "running")):
             await self._database.write(self._journal.forget(entry.trace_id))
@@ -114,13 +111,13 @@ class Replay:
         self._clock = clock
 
     def __call__(self, call: Call, proceed: Proceed) -> Awaitable[Outcome]:
-        if call.tool.effect == "read" and not call.idempotency_key:
+        if call.tool.effect == "read" and not call.options.idempotency_key:
             return proceed(call)
         return self._run_once(call, proceed)
 
     def after_approval(self, call: Call, proceed: Proceed) -> Awaitable[Outcome]:
         """Checks again after the approval stage, since an identical held call may have been approved meanwhile."""
-        return self._check_again(call, proceed) if IDENTICAL_HOLD in call.facts else proceed(call)
+        return self._check_again(call, proceed) if call.identical_hold else proceed(call)
 
     async def _check_again(self, call: Call, proceed: Proceed) -> Outcome:
         if earlier := await self._by_repeat(call):
@@ -130,11 +127,11 @@ class Replay:
         return await proceed(call)
 
     async def _run_once(self, call: Call, proceed: Proceed) -> Outcome:
-        if call.idempotency_key and (earlier := await self._by_key(call)):
+        if call.options.idempotency_key and (earlier := await self._by_key(call)):
             return earlier
         if call.tool.effect != "read" and not call.decision and (earlier := await self._by_repeat(call)):
             return earlier
-        is_abandoned_with_key = call.abandoned and call.idempotency_key and not call.decision
+        is_abandoned_with_key = call.abandoned and call.options.idempotency_key and not call.decision
         was_not_run = is_abandoned_with_key and await self._table.was_not_run(call)
         outcome = Outcome.failure(caller_left_error()) if was_not_run else await outcome_or_failure(call, proceed)
         if not self._journal.has_entry(call) and await self._held.withdraw_if_duplicate(call, outcome):
@@ -147,11 +144,11 @@ class Replay:
     def _final_statements(self, call: Call, outcome: Outcome) -> list[Statement]:
         """Returns the statements that store the outcome, or that delete the entry if nothing ran."""
         # A paused plan recognises its own repeats, but not the repeats of a tool that fell back to the plan.
-        begun = "fallback" in call.facts and any(step.executed == "yes" for step in outcome.steps)
+        begun = call.fell_back and any(step.executed == "yes" for step in outcome.steps)
         if (outcome.executed == "no" and not begun) or (call.tool.effect == "read" and call.outage):
             return [
                 self._table.forget(call.trace_id),
-                *([self._table.record_not_run(call)] if call.idempotency_key else []),
+                *([self._table.record_not_run(call)] if call.options.idempotency_key else []),
             ]
         sign(call, outcome)
         state = EntryState.UNKNOWN if outcome.executed == "unknown" else EntryState.ANSWERED
@@ -182,7 +179,7 @@ class Replay:
                 each.trace_id for each in entries if self._journal.is_open_elsewhere(each) and not each.undelivered
             }
             awaited = unclear if awaited is None else awaited & unclear
-            if not awaited or call.idempotency_key or polling.waited > _DISCONNECT_SECONDS:
+            if not awaited or call.options.idempotency_key or polling.waited > _DISCONNECT_SECONDS:
                 return entries
             await polling.wait()
 
@@ -197,7 +194,7 @@ class Replay:
             if any([await self._journal.recover(entry) for entry in entries]):
                 continue
             # A new key says that this is a new operation, so it takes no other call's outcome.
-            repeated = [] if call.idempotency_key else entries
+            repeated = [] if call.options.idempotency_key else entries
             undelivered = [
                 entry for entry in repeated if self._journal.is_abandoned(entry) and _answers_for(call, entry)
             ]
@@ -235,7 +232,7 @@ class Replay:
         return was_sent and await self._table.is_overtaken(call, entry.trace_id, entry.sent_ns)
 
     async def _replayed(self, call: Call, entry: Entry, outcome: Outcome, why: str) -> Outcome:
-        call.facts["replay_of"] = entry.trace_id
+        call.replay_of = entry.trace_id
         current = await self._refresh_outcome(outcome)
         if current is not outcome and current.ok and current.data is not None:
             # An approval's outcome is stored with its view, and this call makes its own.

@@ -33,7 +33,7 @@ class Shield:
 
     def __call__(self, call: Call, proceed: Proceed) -> Awaitable[Outcome]:
         tool = self._catalog.named(call.name)
-        if tool and tool.effect == "read" and not call.idempotency_key and not tool.spec.task:
+        if tool and tool.effect == "read" and not call.options.idempotency_key and not tool.spec.task:
             return proceed(call)
         return self._shielded(call, proceed)
 
@@ -65,7 +65,7 @@ class Shield:
         outcome = None
         try:
             outcome = await proceed(call)
-            if "task" in call.facts:
+            if call.task_id:
                 await self._tasks.finished(call, outcome)
             return outcome
         finally:
@@ -86,4 +86,4 @@ def _copy_result(answer: asyncio.Future[Outcome], work: asyncio.Task[Outcome]) -
 
 def _is_cancellable(call: Call) -> bool:
     """Says whether the call is a read with no key and no task, whose result nobody could ask for later."""
-    return call.resolved and call.tool.effect == "read" and not call.idempotency_key and "task" not in call.facts
+    return call.resolved and call.tool.effect == "read" and not call.options.idempotency_key and not call.task_id

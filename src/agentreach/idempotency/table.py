@@ -59,7 +59,7 @@ class JournalTable:
     async def claim(self, call: Call) -> Entry | None:
         """Reserves the call's idempotency key and returns None, or returns the entry that already has the key."""
         key, now = _key(call), self._store.jumps.now(DAY)
-        for spelling in earlier_spellings(call.idempotency_key or ""):
+        for spelling in earlier_spellings(call.options.idempotency_key or ""):
             # Only an entry from before keys were decoded can have this key so spelled. A later one has another key.
             older = f"{_SELECT} WHERE key = ? AND scope IS NULL AND expires > ? AND fingerprint IN (?, ?)"
             if rows := await self._database.look_up(older, key_digest(call, spelling), now, *call.fingerprints()):
@@ -106,7 +106,7 @@ class JournalTable:
         """Commits the call's SENT entry and its opening audit row in one transaction, synced to disk."""
         upsert = f"{_INSERT} ON CONFLICT (trace_id) DO UPDATE SET state = 'sent', sent_ns = excluded.sent_ns"
         replaced = [self.forget(_held_id(call.decision.approval, call))] if call.decision else []
-        if call.decision and not call.idempotency_key:
+        if call.decision and not call.options.idempotency_key:
             # A person chose to run the call again, so no later call is a repeat of the earlier one.
             superseded = "UPDATE journal SET owed = 0 WHERE fingerprint IN (?, ?) AND state IN ('answered', 'done')"
             replaced.append((f"{superseded} AND owed = 1", call.fingerprints()))
@@ -278,4 +278,4 @@ def _not_run_id(call: Call) -> str:
 
 
 def _key(call: Call) -> str | None:
-    return key_digest(call, call.idempotency_key) if call.idempotency_key else None
+    return key_digest(call, call.options.idempotency_key) if call.options.idempotency_key else None

@@ -155,7 +155,7 @@ def first_asked(call: Call) -> Call:
     return call
 
 
-class Origin(CallSnapshot, kw_only=True):
+class Origin(CallSnapshot, frozen=True, kw_only=True):
     """The call that started a plan."""
 
     name: str
@@ -172,7 +172,9 @@ class Origin(CallSnapshot, kw_only=True):
             name=call.tool.name,
             # A resumed plan has no running tool above it to impose this.
             reads_only=call.reads_only or bool(who.frame and who.frame.call.tool.effect == "read"),
-            key=key_digest(asked, asked.idempotency_key) if asked.idempotency_key else None,
+            # The plan is found by the digest of its key, and a resumed plan is no repeat of the first call.
+            idempotency_key=None,
+            key=key_digest(asked, asked.options.idempotency_key) if asked.options.idempotency_key else None,
             fingerprint=None if asked.parent else asked.fingerprint(),
         )
 

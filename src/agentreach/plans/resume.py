@@ -95,7 +95,7 @@ class PausedPlans:
 
         async def go_on(call: Call) -> None:
             call.on_progress, call.ask_user, decided.parent = decided.on_progress, decided.ask_user, call
-            call.facts["approval"], decided.facts["step"] = decided.decision, step.id
+            call.record.facts["approval"], decided.record.facts["step"] = decided.decision, step.id
             await self._runner.begin(call, plan, [step] if approved else [])
             nested = depth + 1 < len(places(decided.trace_id))
             outcome = await (self.resume(decided, work, depth + 1) if nested else work(decided))
@@ -147,5 +147,5 @@ class PausedPlans:
 
 
 def concluded(call: Call, plan: Plan) -> Outcome:
-    call.facts["steps"] = {report.id: report.status for report in plan.reports.values()}
+    call.record.facts["steps"] = {report.id: report.status for report in plan.reports.values()}
     return outcome_of(plan)

@@ -6,6 +6,8 @@ from collections.abc import Awaitable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import partial
 
+from msgspec import structs
+
 from agentreach.core.call import Call, Proceed
 from agentreach.core.caveats import inherited, merged
 from agentreach.core.codec import Json, JsonObject
@@ -60,7 +62,7 @@ class Runner:
 
     async def begin(self, call: Call, plan: Plan, steps: list[Step]) -> None:
         """Puts on record that these steps are about to run."""
-        plan.origin.provenance = provenance_of(call)
+        plan.origin = structs.replace(plan.origin, provenance=provenance_of(call))
         for step in steps:
             report = plan.reports[step.id]
             report.status, report.approval, report.trace_id = "running", None, plan.trace_of(step)
@@ -85,7 +87,7 @@ class Runner:
             outcome.missing = empty
             return outcome
         inner = call.beneath(step.tool, arguments, "plan")
-        inner.trace_id, inner.facts["step"] = plan.trace_of(step), step.id
+        inner.trace_id, inner.record.facts["step"] = plan.trace_of(step), step.id
         inner.hold_reason, inner.caveats = plan.launch(step), caveats
         taken = references.found_in(step.arguments)
         if taken:

@@ -74,7 +74,7 @@ def fingerprint(call: Call, steps: list[Step], tools: Mapping[str, Tool]) -> str
 def mask_as(call: Call, tools: Mapping[str, Tool]) -> None:
     """The plan's row has its steps' arguments and results, so their masks hold for it, even if they never run."""
     if masking := {tool.name for tool in tools.values() if tool.spec.mask}:
-        call.facts["masked_as"] = sorted(masking)
+        call.masked_as = sorted(masking)
 
 
 def _beneath(id: str, patterns: list[str]) -> list[str]:
@@ -110,8 +110,8 @@ class Plans:
         """`call` has the arguments `steps`, `preview` and `parallel`. A plan that writes is journalled as one write."""
         try:
             admit(call)
-            if call.save_as is not None:
-                check_name(call.caller, call.save_as)
+            if call.options.save_as is not None:
+                check_name(call.caller, call.options.save_as)
             # The steps alone identify a plan, so a repeat is recognised whichever way it asks for them to run.
             preview, parallel = call.arguments.pop("preview", False), call.arguments.pop("parallel", False)
             if not isinstance(parallel, bool):
@@ -130,7 +130,7 @@ class Plans:
             return await self._around(call, lambda _: self._preview(call, steps, tools))
         stand_in(call, steps, tools, self._environment)
         call.stands_for = fingerprint(call, steps, tools)
-        once = call.tool.effect != "read" or bool(call.idempotency_key)
+        once = call.tool.effect != "read" or bool(call.options.idempotency_key)
         outcome = await self._around(call, lambda _: self.start(call, steps, {}, {}, parallel=parallel), once=once)
         outcome.version = None
         return outcome
@@ -155,13 +155,13 @@ class Plans:
             return question
         writes = [id for id, tool in tools.items() if tool.effect != "read"]
         reason = call.hold_reason or (_FROM_A_SENTENCE if call.route == "ask" else None)
-        if call.hold and call.name == RUN_PLAN:
+        if call.options.hold and call.name == RUN_PLAN:
             reason = reason or HOLD_ASKED_FOR
         plan = Plan(
             call.trace_id, origin, steps, given, _unrun(steps), writes, reason, caveats=caveats, ordered=not parallel
         )
         if parallel:
-            call.facts["parallel"] = True
+            call.record.facts["parallel"] = True
         with self._runner.attending(plan.id):
             await self._runner.advance(call, plan)
             if plan.held():
@@ -195,12 +195,12 @@ class Plans:
             return None
         outcome = outcome_of(await self.paused.load(row.id))
         why = "This is how it stands." if outcome.approval else KEY_USED if origin.key else UNDELIVERED
-        call.facts["replay_of"] = row.id
+        call.replay_of = row.id
         call.caveats.insert(0, replayed(outcome, seconds, why, what="plan"))
         return outcome
 
     async def _preview(self, call: Call, steps: list[Step], tools: dict[str, Tool]) -> Outcome:
-        call.facts["preview"] = True
+        call.record.facts["preview"] = True
         caveats: Caveats = {}
         if question := await self._checker.check(call, steps, tools, {}, caveats):
             return question

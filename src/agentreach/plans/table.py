@@ -62,7 +62,7 @@ class PlanTable:
 
     async def by_key(self, call: Call) -> PlanRow | None:
         """Gives the plan that has the call's idempotency key."""
-        key, now = call.idempotency_key or "", self._store.jumps.now(DAY)
+        key, now = call.options.idempotency_key or "", self._store.jumps.now(DAY)
         rows = await self._where("key = ? AND expires > ?", key_digest(call, key), now)
         for spelling in earlier_spellings(key):
             older = "key = ? AND expires > ? AND saved_ns IS NULL AND fingerprint IN (?, ?)"

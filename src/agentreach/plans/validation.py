@@ -4,13 +4,14 @@ from dataclasses import replace
 
 from cachetools import LRUCache
 
-from agentreach.access.grants import Allowance, Grants, constrain
+from agentreach.access.grants import Grants, constrain
 from agentreach.arguments.stage import Arguments
 from agentreach.core import codec
 from agentreach.core.call import Call
 from agentreach.core.caveats import inherited
 from agentreach.core.codec import JsonObject
 from agentreach.core.errors import CallError
+from agentreach.core.grant import Allowance
 from agentreach.core.outcome import Outcome
 from agentreach.core.tool import Tool
 from agentreach.plans.missing import complete, wanted
@@ -111,7 +112,7 @@ class Checker:
             if not gaps:
                 raise
         if not gaps:
-            trial.tool, trial.grant = tool, _without_constraints_on(trial.grant, later)
+            trial.tool, trial.allowance = tool, _without_constraints_on(trial.allowance, later)
             constrain(trial)
         return gaps
 

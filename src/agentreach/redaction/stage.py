@@ -120,9 +120,6 @@ _BASE64_LINE_ENDS = [
     re.compile(rb"%b(?<=[\w+/-]{%d}%b)" % (end, _BASE64_LINE, end)) for end in (rb"\\[rn]", rb"\n", rb"\r")
 ]
 
-MASKED_AS = "masked_as"
-"""A fact: the tools called beneath this call, or whose result it reads. Their masks hold for its record too."""
-
 SECRET_HIDDEN = Caveat("hidden", f"The result held a secret, which was replaced with {REDACTED}.")
 VALUES_MASKED = Caveat("hidden", f"The operator hides some values in this result. They read {MASKED}.")
 
@@ -227,7 +224,7 @@ class Redaction:
         if maskers is None:
             return outcome.payload()
         data, recorded = vars(outcome).get("_recorded", (None, None))
-        fresh = recorded and data is outcome.data and MASKED_AS not in call.facts and call.provenance is None
+        fresh = recorded and data is outcome.data and not call.masked_as and call.provenance is None
         return recorded if fresh else masked_result(call, outcome, maskers.record)
 
     def recorded_head(self, head: bytes) -> bytes:
@@ -240,7 +237,7 @@ class Redaction:
         if maskers and maskers.record:
             detail = masked_detail(call, _plain(detail), maskers.record)
             if (outer := above(call)) and (names := [tool.name for tool in self._masking_tools(call)]):
-                outer.facts[MASKED_AS] = sorted({*outer.facts.get(MASKED_AS, ()), *names})
+                outer.masked_as = sorted({*outer.masked_as, *names})
         encoded = codec.encode(detail)
         return codec.encode(self._redacted(_plain(detail))) if self._holds_secret(encoded) else encoded
 
@@ -315,7 +312,7 @@ class Redaction:
         return ask(question | {"message": masker.apply(question.get("message"))} if masker else question)
 
     def _maskers(self, call: Call) -> _Maskers | None:
-        if call.resolved and not call.tool.spec.mask and call.provenance is None and MASKED_AS not in call.facts:
+        if call.resolved and not call.tool.spec.mask and call.provenance is None and not call.masked_as:
             return self._everywhere
         return self._all_maskers(call)
 
@@ -340,7 +337,7 @@ class Redaction:
         return tuple(tool for tool in dict.fromkeys(tools) if tool.spec.mask)
 
     def _masking_tools(self, call: Call) -> tuple[Tool, ...]:
-        others = self.tools([*call.facts.get(MASKED_AS, ()), *(call.provenance.tools if call.provenance else ())])
+        others = self.tools([*call.masked_as, *(call.provenance.tools if call.provenance else ())])
         return tuple(dict.fromkeys([*self._own_tools(call), *(tool for tool in others if tool.spec.mask)]))
 
     def _maskers_of(self, tools: tuple[Tool, ...], fields: frozenset[str] = _NO_RULES) -> _Maskers:

@@ -56,7 +56,7 @@ class Resolve:
                 call.mark("gate")
                 return await self._run(call, chosen, proceed)
         if self._registry.named(call.name):
-            call.facts["not_granted"] = True
+            call.record.facts["not_granted"] = True
         candidates = await self._near(call)
         advice = "Call one of the candidates instead." if candidates else "Search for a tool by what it does."
         outcome = Outcome.failure(CallError("tool_not_found", f"There is no tool named '{call.name[:100]}'. {advice}"))
@@ -66,7 +66,7 @@ class Resolve:
     async def _choose(self, call: Call, tool: Tool) -> Tool:
         await self._registry.versions.number([tool])
         if rollout := self._choice.rollout(tool):
-            call.facts["rollout"] = tool.name
+            call.record.facts["rollout"] = tool.name
         if call.version:
             if approved := await self._choice.approved(call, tool, call.version):
                 return approved
@@ -82,8 +82,8 @@ class Resolve:
         if other is None or (tool.effect == "read" and other.effect != "read"):
             return None
         # A repeated write must meet the provider that has its first attempt on record.
-        repeatable = call.idempotency_key or (tool.effect != "read" and [canonical(tool, call.arguments)])
-        if not drawn(rollout, tool.name, call.caller.scope if call.caller.session else repeatable, call.intent):
+        repeatable = call.options.idempotency_key or (tool.effect != "read" and [canonical(tool, call.arguments)])
+        if not drawn(rollout, tool.name, call.caller.scope if call.caller.session else repeatable, call.options.intent):
             return None
         return other if tool.effect != "read" or self._registry.online(other) else None
 

@@ -86,8 +86,8 @@ class Choice:
     async def served(self, call: Call, tool: Tool) -> Tool:
         """Returns the version of the tool that runs this call."""
         if call.caller.session in _UNPINNED:
-            return await self._side(tool, call.idempotency_key, call.intent)
-        return (await self.shown(call.caller, [tool], call.intent))[0]
+            return await self._side(tool, call.options.idempotency_key, call.options.intent)
+        return (await self.shown(call.caller, [tool], call.options.intent))[0]
 
     async def approved(self, call: Call, tool: Tool, number: int) -> Tool | None:
         """Returns the version that an approved call was held with, or None if the caller can no longer get it."""

@@ -15,7 +15,7 @@ from agentreach.core.call import Call
 from agentreach.core.caller import Caller
 from agentreach.core.codec import Json, JsonObject, storable
 from agentreach.core.errors import CallError
-from agentreach.core.options import SENDABLE_OPTIONS, CallOptions, checked
+from agentreach.core.options import OPTION_NAMES, CallKeywords, parse_options
 from agentreach.core.outcome import Found, Outcome, Progress, ToolView
 from agentreach.discovery.listing import Definition
 from agentreach.protocols import HostSessionProtocol
@@ -63,7 +63,7 @@ class RemoteSession(HostSessionProtocol):
         self,
         tool: str,
         arguments: JsonObject | None = None,
-        **options: Unpack[CallOptions],
+        **options: Unpack[CallKeywords],
     ) -> Outcome:
         """With `on_progress`, it follows a task to its end, as `stream` does."""
         if (on_progress := options.pop("on_progress", None)) is None:
@@ -73,11 +73,11 @@ class RemoteSession(HostSessionProtocol):
                 on_progress(event)
             return event
 
-    async def use(self, name: str, arguments: Json, **options: Unpack[CallOptions]) -> Outcome:
+    async def use(self, name: str, arguments: Json, **options: Unpack[CallKeywords]) -> Outcome:
         return await self._submit("/v1/use", name, arguments, options)
 
     async def stream(
-        self, tool: str, arguments: JsonObject | None = None, **options: Unpack[CallOptions]
+        self, tool: str, arguments: JsonObject | None = None, **options: Unpack[CallKeywords]
     ) -> AsyncGenerator[Progress | Outcome]:
         if _unfit(tool, arguments, options):
             yield await self.call(tool, arguments, **options)
@@ -105,7 +105,7 @@ class RemoteSession(HostSessionProtocol):
         *,
         preview: bool = False,
         parallel: bool = False,
-        **options: Unpack[CallOptions],
+        **options: Unpack[CallKeywords],
     ) -> Outcome:
         if error := _unfit("run_plan", {"steps": steps}, options):
             return failed(error)
@@ -196,7 +196,7 @@ class RemoteSession(HostSessionProtocol):
     async def token(self) -> str:
         return str((await self._request("POST", "/v1/session/token", dict))["token"])
 
-    async def _submit(self, path: str, tool: str, arguments: Json, options: CallOptions) -> Outcome:
+    async def _submit(self, path: str, tool: str, arguments: Json, options: CallKeywords) -> Outcome:
         body = {"tool": storable(tool), "arguments": arguments, **options}
         if error := _unfit(tool, arguments, options):
             # The server refuses this stand-in, so the attempt is on record.
@@ -213,11 +213,11 @@ class RemoteSession(HostSessionProtocol):
         return await self._channel.act(f"/v1/session/approvals/{segment(id)}", {"approve": approve, "reason": reason})
 
 
-def _unfit(tool: str, arguments: Json, options: CallOptions) -> CallError | None:
+def _unfit(tool: str, arguments: Json, options: CallKeywords) -> CallError | None:
     """JSON would turn NaN into null in silence. An option that no call has raises, as it does when embedded."""
     try:
         admit(
-            Call(Caller(), tool, arguments if isinstance(arguments, dict) else {}, **checked(options, SENDABLE_OPTIONS))
+            Call(Caller(), tool, arguments if isinstance(arguments, dict) else {}, parse_options(options, OPTION_NAMES))
         )
     except CallError as error:
         return error

@@ -70,8 +70,8 @@ class Results:
 
     def references(self, call: Call, proceed: Proceed) -> Awaitable[Outcome]:
         """The references stage."""
-        if call.save_as is not None:
-            check_name(call.caller, call.save_as)
+        if call.options.save_as is not None:
+            check_name(call.caller, call.options.save_as)
         if call.decision or call.route in ("plan", "fallback") or not references.may_refer(call.arguments):
             is_marked = (call.provenance or above(call)) and may_take_private(call)
             return self._with_marks(call, proceed) if is_marked else proceed(call)
@@ -133,7 +133,7 @@ class Results:
             message = f"With their references, the arguments are nested more than {limits.NESTING} deep. Flatten them."
             raise CallError("too_large", message)
         call.arguments = arguments
-        call.facts["references"] = [reference[references.KEY] for reference in used]
+        call.record.facts["references"] = [reference[references.KEY] for reference in used]
         return await (self._with_marks(call, proceed) if may_take_private(call) else proceed(call))
 
     async def _with_marks(self, call: Call, proceed: Proceed) -> Outcome:

@@ -57,7 +57,7 @@ class ViewStage:
     async def view(self, call: Call, proceed: Proceed) -> Outcome:
         outcome = await proceed(call)
         call.mark("view")
-        if "replay_of" in call.facts or "cached" in call.facts:
+        if call.replay_of or call.cached:
             outcome = await self._recall.outcome(call.caller, outcome, viewed=False)
         if (outer := above(call)) or call.provenance:
             await self._lineage.note_outcome(call, outcome, outer)
@@ -70,10 +70,12 @@ class ViewStage:
         # A read has written its own page, and the session's row for it.
         if call.parent or call.appended:
             return outcome
-        if call.intent and call.caller.session is not None:
-            self.requests[call.caller.scope] = call.intent[:1000]
+        if call.options.intent and call.caller.session is not None:
+            self.requests[call.caller.scope] = call.options.intent[:1000]
         words = outcome.text and outcome.text is not data
-        extras = words or outcome.warnings or outcome.media or call.save_as or (spec and (spec.keep or spec.drop))
+        extras = (
+            words or outcome.warnings or outcome.media or call.options.save_as or (spec and (spec.keep or spec.drop))
+        )
         # No token is shorter than a byte.
         if is_ok and not extras and len(payload := outcome.payload()) <= self._tokens(call, data):
             outcome.text = data if isinstance(data, str) else payload.decode()
@@ -84,15 +86,15 @@ class ViewStage:
         return outcome
 
     def _tokens(self, call: Call, subject: object) -> int:
-        if call.budget and call.budget > 0:
-            return call.budget
+        if call.options.budget and call.options.budget > 0:
+            return call.options.budget
         if call.resolved and call.tool.spec.budget:
             return call.tool.spec.budget
         return self._settings.text_budget if isinstance(subject, str) else self._settings.budget
 
     async def _present(self, call: Call, outcome: Outcome) -> None:
-        if call.save_as and outcome.ok:
-            outcome.warnings += await self._memory.overwriting(call.caller, call.save_as)
+        if call.options.save_as and outcome.ok:
+            outcome.warnings += await self._memory.overwriting(call.caller, call.options.save_as)
         view, text = await self._run(outcome, self._attempt, call, outcome)
         if text is None:
             focus = self._focus(call)
@@ -113,7 +115,7 @@ class ViewStage:
     def _focus(self, call: Call) -> Focus:
         required = call.tool.derived(required_fields) if call.resolved else frozenset[str]()
         arguments = tuple(call.arguments.values()) if isinstance(call.arguments, dict) else ()
-        return Focus(call.intent or "", self.requests.get(call.caller.scope, ""), arguments, required)
+        return Focus(call.options.intent or "", self.requests.get(call.caller.scope, ""), arguments, required)
 
     async def _summary(self, call: Call, view: View, focus: Focus) -> str | None:
         if not (self._summaries and view.spec and view.spec.summarize and view.content and view.outcome.ok):
@@ -127,10 +129,10 @@ class ViewStage:
         # A table that has to be cut anyway is there to be queried, not read through.
         if view.content and isinstance(view.content.subject, str) and holds_records(view.content.subject):
             view.budget = view.budget.of(min(self._tokens(call, None), view.budget.tokens))
-        call.facts["shown"] = text = view.partial(view.outcome.handle, focus, summary)
-        self._finish(call, view, text)
+        call.record.facts["shown"] = text = view.partial(view.outcome.handle, focus, summary)
+        self._finish(call, view, text, is_cut=True)
 
-    def _finish(self, call: Call, view: View, text: str) -> None:
+    def _finish(self, call: Call, view: View, text: str, *, is_cut: bool = False) -> None:
         outcome, content = view.outcome, view.content
         words = content.words if content else ""
         subject: Json = content.subject if content else describe(outcome)
@@ -140,7 +142,9 @@ class ViewStage:
             measure = view.budget.measure
             raw = measure(subject if isinstance(subject, str) else payload) + measure(words)
             shown = view.budget.count(text)
-        call.facts["tokens"] = {"raw": raw, "shown": shown}
+        call.record.facts["tokens"] = {"raw": raw, "shown": shown}
+        if is_cut:
+            call.tokens_saved = max(raw - shown, 0)
         outcome.text = text
         self._keep(call, outcome, payload if outcome.ok or outcome.handle else None, words=words, tokens=(raw, shown))
 
@@ -153,7 +157,7 @@ class ViewStage:
             status=outcome.status,
             trace_id=call.trace_id,
             handle=outcome.handle,
-            name=call.save_as if outcome.status == "ok" else None,
+            name=call.options.save_as if outcome.status == "ok" else None,
             provenance=self._lineage.to_store(call, outcome),
             **more,
         )

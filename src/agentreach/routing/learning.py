@@ -219,5 +219,5 @@ class FollowUp:
             lesson = self._lessons.lesson(part or search.text, name, taught=False, first=first)
             for_agent = search.for_agent and call.caller.holder == "host"
             call.writes += self._lessons.adding(call.caller, lesson, for_agent=for_agent)
-            call.facts["taught"] = "agent" if for_agent else "session"
+            call.record.facts["taught"] = "agent" if for_agent else "session"
         return outcome

@@ -106,7 +106,7 @@ class Router:
         visible = self._access.visible(caller)
         spelt = await run_in_thread(difflib.get_close_matches, name, visible, 1, _MISSPELT)
         scores = {each: round(difflib.SequenceMatcher(None, each, name).ratio(), 4) for each in spelt}
-        meaning = " ".join([name.replace("_", " "), *list(call.arguments)[:10], call.intent or ""])
+        meaning = " ".join([name.replace("_", " "), *list(call.arguments)[:10], call.options.intent or ""])
         for reason in (await self.explain(caller, meaning, _NEAR)).reasons:
             scores.setdefault(reason.name, min([reason.score, *scores.values()]))
         return self._cards(caller, scores)[:_NEAR]

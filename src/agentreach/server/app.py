@@ -49,7 +49,8 @@ class Refusals:
             return self._fault(path, error)
         outcome = Outcome.refusal(error)
         if path in _CALLING_PATHS and (caller := self._recorded_as(request)):
-            call = Call(caller, "", {}, interface="mcp" if path == "/mcp" else "rest", facts={"request": path})
+            call = Call(caller, "", {}, interface="mcp" if path == "/mcp" else "rest")
+            call.record.facts["request"] = path
             outcome = await request.reach.engine.pipeline.refuse(call, error)
         response = outcome_response(outcome)
         if response.status == 401:

@@ -34,7 +34,7 @@ class _OnBehalf(Session):
     """An agent's session in the admin's hands. The audit says whose."""
 
     def submit(self, call: Call, through: Proceed | None = None) -> Awaitable[Outcome]:
-        call.facts["operator"] = self.operator
+        call.record.facts["operator"] = self.operator
         return super().submit(call, through)
 
 

@@ -1,6 +1,6 @@
 """One conversation's way into Reach."""
 
-from collections.abc import AsyncGenerator, Mapping, Sequence
+from collections.abc import AsyncGenerator, Collection, Mapping, Sequence
 from typing import Any, Unpack, overload
 
 from agentreach import formats
@@ -12,7 +12,7 @@ from agentreach.core import limits
 from agentreach.core.call import Call, Interface, Proceed, Progress
 from agentreach.core.caller import Caller
 from agentreach.core.codec import Json, JsonObject
-from agentreach.core.options import OPTIONS, CallOptions, checked
+from agentreach.core.options import KEYWORDS, CallKeywords, parse_options
 from agentreach.core.outcome import Found, Outcome, ToolView
 from agentreach.engine import Engine
 from agentreach.plans.plan import RUN_PLAN
@@ -26,7 +26,7 @@ from agentreach.util.headers import RENEW_AFTER
 class Session(BaseSession, SessionProtocol):
     """What a model may ask for. The interfaces make one for each request."""
 
-    async def call(self, tool: str, arguments: JsonObject | None = None, **options: Unpack[CallOptions]) -> Outcome:
+    async def call(self, tool: str, arguments: JsonObject | None = None, **options: Unpack[CallKeywords]) -> Outcome:
         """Calls a tool by name.
 
         Args:
@@ -52,7 +52,7 @@ class Session(BaseSession, SessionProtocol):
         *,
         preview: bool = False,
         parallel: bool = False,
-        **options: Unpack[CallOptions],
+        **options: Unpack[CallKeywords],
     ) -> Outcome:
         """Runs a plan. Its writes keep their listed order, and neighbouring reads run together.
 
@@ -97,10 +97,10 @@ class Session(BaseSession, SessionProtocol):
         return await waiting.answer(self, id, answers)
 
     def stream(
-        self, tool: str, arguments: JsonObject | None = None, **options: Unpack[CallOptions]
+        self, tool: str, arguments: JsonObject | None = None, **options: Unpack[CallKeywords]
     ) -> AsyncGenerator[Progress | Outcome]:
         """Calls a tool, and yields its progress and then its Outcome. It takes `call`'s options but `on_progress`."""
-        call = self._new_call(tool, {} if arguments is None else arguments, checked(options, OPTIONS - {"on_progress"}))
+        call = self._new_call(tool, {} if arguments is None else arguments, options, KEYWORDS - {"on_progress"})
         return waiting.stream(self, call)
 
     async def feedback(self, text: str, *, tool: str) -> None:
@@ -136,12 +136,17 @@ class Session(BaseSession, SessionProtocol):
         offered = await exposure.offered(self, fill=True)
         return offered if format is None else formats.definitions(offered, format)
 
-    async def use(self, name: str, arguments: JsonObject, **options: Unpack[CallOptions]) -> Outcome:
+    async def use(self, name: str, arguments: JsonObject, **options: Unpack[CallKeywords]) -> Outcome:
         """Runs a model's tool call, whether it names a built-in tool or a granted one. It takes `call`'s options."""
         return await dispatch.use(self, self._new_call(name, arguments, options))
 
-    def _new_call(self, name: str, arguments: JsonObject, options: CallOptions) -> Call:
-        return Call(self.caller, name, arguments, interface=self.interface, **checked(options))
+    def _new_call(
+        self, name: str, arguments: JsonObject, keywords: CallKeywords, allowed: Collection[str] = KEYWORDS
+    ) -> Call:
+        if not keywords:
+            return Call(self.caller, name, arguments, interface=self.interface)
+        callbacks = keywords.get("on_progress"), keywords.get("ask_user")
+        return Call(self.caller, name, arguments, parse_options(keywords, allowed), self.interface, *callbacks)
 
 
 class HostSession(Session, HostSessionProtocol):

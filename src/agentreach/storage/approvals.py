@@ -24,7 +24,7 @@ State = Literal["pending", "expired", "rejected", "approved", "running", "finish
 _COLUMNS = "id, state, process, held, decision, outcome, deadline"
 
 
-class HeldCall(CallSnapshot, kw_only=True):
+class HeldCall(CallSnapshot, frozen=True, kw_only=True):
     """Everything that the approval is bound to, and what is needed to resume."""
 
     trace_id: str
@@ -33,7 +33,6 @@ class HeldCall(CallSnapshot, kw_only=True):
     arguments: JsonObject
     reason: str
     approver: str | None
-    idempotency_key: str | None
     fallback_of: str | None = None
     stands_for: str | None = None
     """The fingerprint of the write that this fallback replaces, whose idempotency key it also carries."""

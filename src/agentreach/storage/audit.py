@@ -66,8 +66,7 @@ class AuditTable:
     def add(self, row: Row, call: Call) -> Awaitable[object]:
         """Commits the row together with whatever else the call has to store."""
         also = call.appended
-        if "shown" in call.facts and (tokens := call.facts.get("tokens")):
-            saved = max(tokens["raw"] - tokens["shown"], 0)
+        if (saved := call.tokens_saved) is not None:
             call.writes.append(("UPDATE audit SET saved = ? WHERE trace_id = ?", (saved, call.trace_id)))
         if not (call.writes or (call.resolved and call.tool.effect != "read")):
             return self._database.append(_INSERT, row, also)

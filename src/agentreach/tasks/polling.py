@@ -37,7 +37,7 @@ class Jobs:
             message = f"No job was followed, since this answer lacks {fields}. It may not be the result."
             started.add_caveats([Caveat("backend", message)])
             return started
-        call.facts["job"] = job
+        call.record.facts["job"] = job
         try:
             outcome = await self._follow(call, poll, job)
         except asyncio.CancelledError:
@@ -69,7 +69,7 @@ class Jobs:
             await self._clock.sleep(pause)
 
     async def _let_go(self, call: Call, poll: JobPolling, job: JsonObject) -> None:
-        if poll.cancel and "cancelled" in call.facts:
+        if poll.cancel and call.cancelled:
             stopped = (await self._run(call.beneath(poll.cancel, job, "poll"))).ok
             verb = "was called to" if stopped else "could not"
             call.warnings.append(f"{poll.cancel} {verb} stop the job.")

@@ -82,7 +82,7 @@ class Run:
 
     def receive(self, key: str, note: Json) -> None:
         if key == CANCEL:
-            self.call.facts["cancelled"] = True
+            self.call.cancelled = True
             self.call.deadline.stop(CallError("cancelled", f"{self.call.tool.name} was cancelled."))
         elif key in self._questions and not (answer := self._questions[key][1]).done():
             answer.set_result(note)
@@ -146,10 +146,10 @@ class Runner:
 
     async def finished(self, call: Call, outcome: Outcome) -> None:
         """Stores what the whole pipeline made of a call that had become a task."""
-        if run := self._stored.get(call.facts["task"]):
+        if call.task_id and (run := self._stored.get(call.task_id)):
             error = outcome.error
-            state: State = "completed" if not error else "cancelled" if "cancelled" in call.facts else "failed"
-            broken = bool(error and (error.code == "internal" or "mcp_error" in call.facts))
+            state: State = "completed" if not error else "cancelled" if call.cancelled else "failed"
+            broken = bool(error and (error.code == "internal" or call.mcp_error is not None))
             await self._table.finish(run.id, state, Report(run.report().progress, {}, outcome, broken))
             self._stored.pop(run.id).announce()
 
@@ -185,10 +185,10 @@ class Runner:
         database = self._store.database
         for record in await self._table.working(_identity(call)):
             if record.process == database.process or await database.alive(record.process):
-                if not call.idempotency_key and await self._is_overtaken(call, record.trace_id):
+                if not call.options.idempotency_key and await self._is_overtaken(call, record.trace_id):
                     continue
                 outcome, why = so_far(record), "It is still running, and this is its task."
-                call.facts["replay_of"] = record.trace_id
+                call.replay_of = record.trace_id
                 call.caveats.insert(0, replayed(outcome, self._store.clock.now() - record.created, why))
                 return outcome
         return None
@@ -230,7 +230,7 @@ class Runner:
     async def _detach(self, run: Run) -> None:
         call = run.call
         assert call.answer_early
-        run.detached, call.facts["task"] = True, run.id
+        run.detached, call.task_id = True, run.id
         self._stored[run.id] = run
         try:
             record = await self._table.create(run.id, _identity(call), call, run.report(), self._opening_row(call))
@@ -259,4 +259,6 @@ def _identity(call: Call) -> str:
     """The same before and after the journal has added its key to the arguments."""
     carrier = call.tool.spec.idempotency_key.argument
     arguments = {name: value for name, value in call.arguments.items() if name != carrier}
-    return codec.digest([call.caller.scope, call.tool.name, canonical(call.tool, arguments), call.idempotency_key])
+    return codec.digest(
+        [call.caller.scope, call.tool.name, canonical(call.tool, arguments), call.options.idempotency_key]
+    )

@@ -69,8 +69,8 @@ class Counters:
         numbers[MICROSECONDS] += microseconds
         if len(call.attempts) > 1:
             numbers[RETRIES] += len(call.attempts) - 1
-        if "shown" in call.facts and (tokens := call.facts.get("tokens")):
-            numbers[TOKENS_SAVED] += max(tokens["raw"] - tokens["shown"], 0)
+        if call.tokens_saved:
+            numbers[TOKENS_SAVED] += call.tokens_saved
         if (call.outage or name in self._open) and call.resolved:
             self._note_breaker(call.tool, numbers)
 

@@ -91,7 +91,7 @@ class TaskRun:
         return sent
 
     async def _follow(self, task: Task) -> Task:
-        self._call.facts["remote_task"] = task.id
+        self._call.record.facts["remote_task"] = task.id
         seen: object = None
         answered: Status | None = None
         pause = _FIRST_PAUSE

@@ -151,7 +151,7 @@ class McpEndpoint:
             exchange = Exchange(session, client, message.id, message.method, params, meta)
             if message.method == "tools/call":
                 if b"idempotency-key" in given:
-                    meta.idempotency_key = meta.idempotency_key or request.idempotency_key()
+                    meta.default_key(request.idempotency_key())
                 call = read(params, CallParams)
                 tool = self._registry.named(call.name)
                 if tool and tool.derived(mirrors_arguments) and exchange.modern:

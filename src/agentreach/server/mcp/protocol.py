@@ -14,16 +14,18 @@ from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from importlib import import_module
-from typing import TYPE_CHECKING, Annotated, Any, Literal, TypeVar
+from typing import TYPE_CHECKING, Any, Literal, TypeVar
 
 import msgspec
 from msgspec import UNSET, Struct, UnsetType, field
 from pydantic import ValidationError
+from pydantic.alias_generators import to_camel
 
 from agentreach.core import codec, limits
 from agentreach.core.codec import Json, JsonObject, RepeatedKey, exact_number, refuse_repeated_keys
 from agentreach.core.elicitation import Answer as Answer
 from agentreach.core.model import suggest
+from agentreach.core.options import NO_OPTIONS, CallOptions
 from agentreach.sessions.session import Session
 from agentreach.storage.store import Store
 from agentreach.util.threads import run_in_thread
@@ -90,19 +92,37 @@ class Implementation(Struct):
     version: str
 
 
-class Meta(Struct):
+def _option_key(name: str) -> str:
+    """Returns an option's key in `_meta`, such as `agentreach/saveAs` for `save_as`."""
+    return f"agentreach/{to_camel(name)}"
+
+
+_MetaOptions: Any = msgspec.defstruct(
+    "MetaOptions",
+    [(option.name, option.type, option.default) for option in msgspec.structs.fields(CallOptions)],
+    bases=(CallOptions,),
+    kw_only=True,
+    rename=_option_key,
+)
+"""`CallOptions`, under the keys that `_meta` has for them."""
+
+
+class Meta(Struct, dict=True):
+    """A request's `_meta`."""
+
+    options = NO_OPTIONS
+    """Set by `meta_of`. This is no field, since no single key of `_meta` holds the options."""
     version: str | None = field(default=None, name="io.modelcontextprotocol/protocolVersion")
     capabilities: Capabilities | None = field(default=None, name="io.modelcontextprotocol/clientCapabilities")
     client: Implementation | None = field(default=None, name="io.modelcontextprotocol/clientInfo")
     progress_token: RequestId | None = field(default=None, name="progressToken")
     traceparent: Any = None
-    intent: str | None = field(default=None, name="agentreach/intent")
-    budget: Annotated[int, msgspec.Meta(ge=1, le=2**31)] | None = field(default=None, name="agentreach/budget")
-    save_as: str | None = field(default=None, name="agentreach/saveAs")
-    decision_id: str | None = field(default=None, name="agentreach/decisionId")
-    idempotency_key: str | None = field(default=None, name="agentreach/idempotencyKey")
     forwarded_key: str | None = field(default=None, name="agentreach/idempotency-key")
     """The idempotency key that another Reach sends when this one is its MCP source."""
+
+    def default_key(self, key: str | None) -> None:
+        """Makes `key` the idempotency key, unless `_meta` gave one of its own."""
+        self.options = self.options.replace(idempotency_key=self.options.idempotency_key or key)
 
 
 class CallParams(Struct):
@@ -163,7 +183,8 @@ def notification(method: str, params: JsonObject) -> JsonObject:
 
 Send = Callable[[JsonObject], None]
 
-_META_KEYS = frozenset(Meta.__struct_encode_fields__)
+_OPTION_KEYS = frozenset(_MetaOptions.__struct_encode_fields__)
+_META_KEYS = _OPTION_KEYS.union(Meta.__struct_encode_fields__)
 _OWN_PREFIXES = ("agentreach/", "agent-reach/")
 
 
@@ -192,8 +213,10 @@ def meta_of(params: JsonObject) -> Meta:
             if key.lower().startswith(_OWN_PREFIXES):
                 advice = suggest(key[:100], (known for known in _META_KEYS if known.startswith(_OWN_PREFIXES)))
                 raise RpcError(INVALID_PARAMS, f"Invalid _meta: '{key[:100]}' is no option. {advice}", status=400)
+    if not _OPTION_KEYS.isdisjoint(given):
+        meta.options = read(given, _MetaOptions, "_meta", status=400)
     if meta.forwarded_key:
-        meta.idempotency_key = meta.idempotency_key or meta.forwarded_key
+        meta.default_key(meta.forwarded_key)
     return meta
 
 

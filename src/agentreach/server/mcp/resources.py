@@ -177,7 +177,7 @@ async def _forward(
         call = Call(session.caller, entry.name, {field: own_name, **given}, interface="mcp", **hooks)
         outcome = await session.submit(call)
         refused = outcome.error and outcome.error.code in ("forbidden", "invalid_params")
-        if not (refused or call.facts.get("mcp_error") in (INVALID_PARAMS, RESOURCE_NOT_FOUND)):
+        if not (refused or call.mcp_error in (INVALID_PARAMS, RESOURCE_NOT_FOUND)):
             return outcome
         reason = outcome.text
     raise RpcError(missing, reason, {field: name})

@@ -37,18 +37,7 @@ async def listing(session: Session) -> list[JsonObject]:
 
 def use(exchange: Exchange, params: CallParams, **hooks: Any) -> Awaitable[Outcome]:
     meta, session = exchange.meta, exchange.session
-    call = Call(
-        session.caller,
-        params.name,
-        params.arguments or {},
-        meta.intent,
-        meta.budget,
-        meta.decision_id,
-        meta.idempotency_key,
-        meta.save_as,
-        session.interface,
-        **hooks,
-    )
+    call = Call(session.caller, params.name, params.arguments or {}, meta.options, session.interface, **hooks)
     if call.ask_user and not exchange.client.tasks:
         return _asking(session, call, call.ask_user)
     return dispatch.use(session, call)

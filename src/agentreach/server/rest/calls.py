@@ -12,6 +12,7 @@ from msgspec import Meta, Struct
 from agentreach.builtin_tools.call import target_of
 from agentreach.core.codec import JsonObject
 from agentreach.core.errors import CallError
+from agentreach.core.options import CallOptions, option_keywords
 from agentreach.core.outcome import Found, Outcome, ToolView
 from agentreach.results.service import Query
 from agentreach.server import http
@@ -26,31 +27,25 @@ routes = Routes()
 Positive = Annotated[int, Meta(ge=1, le=2**31)]
 
 
-class Options(Struct, kw_only=True, forbid_unknown_fields=True):
-    intent: str | None = None
-    budget: Positive | None = None
-    decision_id: str | None = None
-    save_as: str | None = None
-    hold: bool = False
+class Options(CallOptions, frozen=True, forbid_unknown_fields=True):
+    """The options of a call, as fields of a request's body."""
 
     def of(self, request: Request) -> dict[str, Any]:
-        """As a session takes them, with the request's idempotency key."""
-        return {
-            "intent": self.intent,
-            "budget": self.budget,
-            "decision_id": self.decision_id,
-            "save_as": self.save_as,
-            "hold": self.hold,
-            "idempotency_key": request.idempotency_key(),
-        }
+        """Returns the options as a session's keywords. The idempotency key may come in its header instead."""
+        keywords = option_keywords(self)
+        if key := request.idempotency_key():
+            if self.idempotency_key not in (None, key):
+                raise CallError("invalid_params", "The body and the Idempotency-Key header give different keys.")
+            keywords["idempotency_key"] = key
+        return keywords
 
 
-class CallBody(Options):
+class CallBody(Options, frozen=True):
     tool: str
     arguments: Any = None
 
 
-class RunBody(Options):
+class RunBody(Options, frozen=True):
     steps: list[JsonObject]
     preview: bool = False
     parallel: bool = False

@@ -9,6 +9,7 @@ from agentreach.core.caller import Caller
 from agentreach.core.codec import JsonObject
 from agentreach.core.errors import CallError
 from agentreach.core.model import suggest
+from agentreach.core.options import CallOptions
 from agentreach.core.outcome import Outcome, ToolView
 from agentreach.routing.explanation import Learned, Reason
 from agentreach.server.auth import door_of
@@ -83,9 +84,8 @@ async def try_call(request: Request, body: Trial) -> Outcome:
         f"(playground of {operator})", agent=agent, context=body.context, interface=interface
     )
     arguments = {} if body.arguments is None else body.arguments
-    call = Call(
-        session.caller, body.tool, arguments, intent=body.intent, interface=interface, facts={"operator": operator}
-    )
+    call = Call(session.caller, body.tool, arguments, CallOptions(intent=body.intent), interface)
+    call.record.facts["operator"] = operator
     # The session lasts, and would otherwise stay pinned to the version that it first called.
     call.version = tool.version if (tool := request.reach.engine.registry.named(body.tool)) else None
     return await request.calling(body.tool, session.submit(call))

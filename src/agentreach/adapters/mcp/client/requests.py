@@ -56,7 +56,7 @@ async def gather(connection: Connection, method: str, key: str, problems: list[s
 
 async def converse(connection: Connection, method: str, params: JsonObject, call: Call) -> JsonObject:
     """The final result, once every question of the server's is answered."""
-    meta = {IDEMPOTENCY_KEY: call.upstream_key, "traceparent": call.facts.get("traceparent")}
+    meta = {IDEMPOTENCY_KEY: call.upstream_key, "traceparent": call.traceparent}
     params = {**params, "_meta": {key: value for key, value in meta.items() if value}}
     async with connection.questions.turn(call):
         result = await _attempt(connection, method, params, call)
@@ -100,7 +100,7 @@ async def _attempt(connection: Connection, method: str, params: JsonObject, call
     except CallError:
         if exchange.code != types.HEADER_MISMATCH:
             if exchange.code is not None:
-                call.facts["mcp_error"] = exchange.code
+                call.mcp_error = exchange.code
             raise
     # The SDK learns from the list which arguments must be repeated as headers.
     await gather(connection, "tools/list", "tools", [])
