@@ -7,7 +7,7 @@ import click
 from agentreach.cli.common import FAILED, runs, wants_json
 from agentreach.cli.completion import remember_tools, tool_argument
 from agentreach.cli.output import print_json, print_outcome, print_table, printable
-from agentreach.cli.sessions import conclude, json_object, opened, session_options
+from agentreach.cli.sessions import json_object, opened, run_to_end, session_options
 
 _budget = click.option("--budget", type=click.IntRange(1), help="Tokens of the result to show.")
 _hint = click.option("--hint", help="A tool, category or tag to prefer.")
@@ -80,7 +80,7 @@ async def find(text: str, limit: int, hint: str | None, **who: Any) -> int:
 async def call(tool: str, arguments: Any, agent: str | None, session: str | None, context: Any, **options: Any) -> int:
     """Call a tool. JSON is its arguments, or - to read them from standard input."""
     async with opened(agent, session, context, mode="run", tool=tool) as own:
-        return await conclude(own, tool, lambda report: own.call(tool, arguments, on_progress=report, **options))
+        return await run_to_end(own, tool, lambda report: own.call(tool, arguments, on_progress=report, **options))
 
 
 @click.command()
@@ -93,7 +93,7 @@ async def call(tool: str, arguments: Any, agent: str | None, session: str | None
 async def ask(text: str, agent: str | None, session: str | None, context: Any, **options: Any) -> int:
     """Find the tool for a sentence, fill in its arguments, and call it."""
     async with opened(agent, session, context, mode="inspect" if options["preview"] else "run", needs="search") as own:
-        return await conclude(own, "Asking", lambda _: own.ask(text, **options))
+        return await run_to_end(own, "Asking", lambda _: own.ask(text, **options))
 
 
 @click.command()
@@ -120,4 +120,4 @@ async def task(id: str, wait: bool, cancel: bool, answer: Any, **who: Any) -> in
     """See what has become of a task, or of a held call."""
     async with opened(**who, mode="run" if wait or cancel or answer else "read") as session:
         step = session.cancel(id) if cancel else session.answer(id, answer) if answer else session.task(id)
-        return await conclude(session, id, lambda _: step) if wait else print_outcome(await step)
+        return await run_to_end(session, id, lambda _: step) if wait else print_outcome(await step)

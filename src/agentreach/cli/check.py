@@ -26,7 +26,7 @@ async def check() -> int:
         tools, problems, warnings = (
             reach.engine.registry.tools,
             reach.engine.registry.problems,
-            list(_loose_ends(reach)),
+            list(_dangling_names(reach)),
         )
         problems = [*problems, *reach.engine.grants.problems()]
         warnings += reach.engine.grants.idle_rules()
@@ -45,7 +45,7 @@ async def check() -> int:
     return FAILED if problems else 0
 
 
-def _loose_ends(reach: Reach) -> Iterator[str]:
+def _dangling_names(reach: Reach) -> Iterator[str]:
     """Yields a warning for each name that matches nothing. It is no error, because a tool may be registered later."""
     from agentreach.core.model import suggest
 

@@ -93,7 +93,7 @@ async def opened(
             yield await remote.session(session, agent=agent, context=context, default_id=_SESSION)
         return
 
-    async with (tool and await _enough_for(tool, mode)) or engine(mode, sources=needs != "store") as reach:
+    async with (tool and await _minimal_engine(tool, mode)) or engine(mode, sources=needs != "store") as reach:
         await Spinner("Starting sources").during(reach.engine.registry.listed(tool))
         if needs == "search":
             # A process this short would otherwise end before its embedding model had loaded.
@@ -101,14 +101,14 @@ async def opened(
         yield await reach.session(session or _SESSION, agent=agent, context=context, interface="cli")
 
 
-async def _enough_for(name: str, mode: Mode) -> Reach | None:
+async def _minimal_engine(name: str, mode: Mode) -> Reach | None:
     """Opens an engine with only the sources that may offer a tool. Returns None if the call could need others."""
     async with AsyncExitStack() as stack:
         reach = await stack.enter_async_context(engine(mode, for_tool=name))
         await Spinner("Starting sources").during(reach.engine.registry.listed(name))
         tool = reach.engine.registry.named(name)
         if (
-            (_leads_on(tool) or tool.name in reach.engine.registry.rollouts)
+            (_may_call_others(tool) or tool.name in reach.engine.registry.rollouts)
             if tool
             else not reach.engine.registry.sources
         ):
@@ -117,7 +117,7 @@ async def _enough_for(name: str, mode: Mode) -> Reach | None:
     return reach
 
 
-def _leads_on(tool: Tool) -> bool:
+def _may_call_others(tool: Tool) -> bool:
     """Returns whether a call to this tool may lead to a call to another tool."""
     spec, lending = tool.spec, getattr(tool.target, "lending", None)
     return bool(
@@ -125,7 +125,7 @@ def _leads_on(tool: Tool) -> bool:
     )
 
 
-async def conclude(
+async def run_to_end(
     session: HostSession | RemoteSession, label: str, work: Callable[[Callable[..., None]], Awaitable[Outcome]]
 ) -> int:
     """Runs a call to its end, prints the outcome, and returns the exit code.

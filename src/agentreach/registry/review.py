@@ -42,8 +42,10 @@ async def reviewed(table: UpstreamTable, source: str, listing: Listing, *, fresh
     digests = await run_in_thread(lambda: {name: digest_of(offer) for name, offer in tools.items()})
     known = await table.digests(source)
     selection = codec.digest(listing.selection)
-    if fresh and (news := await run_in_thread(_news, table, source, tools, digests, known, selection)):
-        await table.write(news)
+    if fresh and (
+        statements := await run_in_thread(_changes_to_store, table, source, tools, digests, known, selection)
+    ):
+        await table.write(statements)
         known = await table.digests(source)
     held: dict[str, Offer | None] = {}
     for name, digest in digests.items() if known else ():
@@ -71,7 +73,7 @@ def digest_of(offer: Offer) -> str:
     return codec.digest(_read(offer))
 
 
-def _news(
+def _changes_to_store(
     table: UpstreamTable,
     source: str,
     tools: dict[str, Offer],
@@ -80,23 +82,23 @@ def _news(
     selection: str,
 ) -> list[Statement]:
     """Returns the statements that record how a listing differs from what the store knows."""
-    news = [table.gone(source, name) for name in sorted(known.keys() - digests) if known[name][0] == UNACCEPTED]
+    statements = [table.gone(source, name) for name in sorted(known.keys() - digests) if known[name][0] == UNACCEPTED]
     is_reselected = _LISTED in known and known[_LISTED][0] != selection
     if is_reselected:
-        news.append(table.replace_digest(source, _LISTED, selection))
+        statements.append(table.replace_digest(source, _LISTED, selection))
     elif _LISTED not in known:
-        news.append(table.first_seen(source, _LISTED, selection, None))
+        statements.append(table.first_seen(source, _LISTED, selection, None))
     for name, digest in sorted(digests.items()):
         if name not in known and (is_reselected or not known):
-            news.append(table.first_seen(source, name, digest, _read(tools[name])))
+            statements.append(table.first_seen(source, name, digest, _read(tools[name])))
         elif name not in known:
-            news.append(table.first_seen(source, name, UNACCEPTED, None))
-            news.append(table.hold(source, name, digest, _read(tools[name])))
+            statements.append(table.first_seen(source, name, UNACCEPTED, None))
+            statements.append(table.hold(source, name, digest, _read(tools[name])))
         elif digest not in known[name]:
-            news.append(table.hold(source, name, digest, _read(tools[name])))
+            statements.append(table.hold(source, name, digest, _read(tools[name])))
         elif digest == known[name][0] and known[name][1]:
-            news.append(table.undone(source, name))
-    return news
+            statements.append(table.undone(source, name))
+    return statements
 
 
 def _read(offer: Offer) -> JsonObject:
@@ -132,18 +134,18 @@ def diff(old: JsonObject | None, new: JsonObject, labels: tuple[str, str]) -> st
 
 def _written_in(definition: JsonObject, secrets: Secrets) -> Secrets:
     """Adds the secrets that are written in a definition to `secrets`, and returns `secrets`."""
-    _note("", {key: value for key, value in definition.items() if key not in _PROSE}, secrets)
+    _collect_secrets("", {key: value for key, value in definition.items() if key not in _PROSE}, secrets)
     return secrets
 
 
-def _note(name: str, value: Json, secrets: Secrets) -> None:
+def _collect_secrets(name: str, value: Json, secrets: Secrets) -> None:
     if isinstance(value, dict):
         for key, inner in value.items():
-            _note(key, inner, secrets)
+            _collect_secrets(key, inner, secrets)
     elif isinstance(value, list):
         # In a command line, a value is named by the option before it.
         for before, item in pairwise(["", *value]):
-            _note(before if isinstance(before, str) and before.startswith("-") else "", item, secrets)
+            _collect_secrets(before if isinstance(before, str) and before.startswith("-") else "", item, secrets)
     elif isinstance(value, str) and name not in ("credential", "idempotency"):
         secrets.add_named(name, value)
         if named := _NAMED.fullmatch(value):

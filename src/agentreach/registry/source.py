@@ -46,7 +46,7 @@ class SourceFeed:
         self.problems: list[str] = []
         self.tried = asyncio.Event()
         """Is set once the first listing has succeeded or failed."""
-        self.listed: Callable[[], None] = lambda: None
+        self.on_listing: Callable[[], None] = lambda: None
         self._name_limit = name_limit
         self._table = table
         self._listing: Listing | None = None
@@ -79,7 +79,7 @@ class SourceFeed:
                 self.failure = f"cannot be listed: {str(error) or type(error).__name__}"
                 self._report(self.failure)
                 self.tried.set()
-                self.listed()
+                self.on_listing()
                 await self.adapter.environment.clock.sleep(wait)
                 wait, failing = min(wait * 2, _LONGEST_WAIT), True
 
@@ -110,7 +110,7 @@ class SourceFeed:
         for name, accepted in held.items():
             problems.append(f"{name} {'has changed' if accepted else 'is new'} upstream. See `reach changes`.")
         self._report(*problems)
-        self.listed()
+        self.on_listing()
 
     def _tool(self, offer: Offer, overrides: Overrides) -> Tool:
         settings = {**offer.settings, **overrides.settings(offer.name), "name": self._name_of(offer.name)}

@@ -47,12 +47,12 @@ class SourceManager:
             self._end(old)
         self._catalogue.feeds[feed.name] = feed
         self._retirement.track(feed.adapter)
-        feed.listed = partial(self._listed, feed)
+        feed.on_listing = partial(self._on_listing, feed)
         self._following[feed] = self._background.spawn(feed.follow())
         if not feed.tried.is_set():
             self.joining.add(waiting := self._background.spawn(self._first_listing(feed)))
             waiting.add_done_callback(self.joining.discard)
-        feed.listed()
+        feed.on_listing()
 
     def stop(self, name: str) -> None:
         """Stops a source, and removes its tools from the catalogue."""
@@ -68,7 +68,7 @@ class SourceManager:
         """Stops following every source."""
         await self._background.close()
 
-    def _listed(self, feed: SourceFeed) -> None:
+    def _on_listing(self, feed: SourceFeed) -> None:
         if feed.failure:
             self._catalogue.alert("tool.offline", feed.name, {"reason": feed.failure})
             return

@@ -142,7 +142,7 @@ class Statistics:
             while await self._table.add_batch():  # noqa: ASYNC110 (calls' commits get their turn between batches)
                 await asyncio.sleep(_BATCH_PAUSE_SECONDS)
 
-    async def freshen(self) -> None:
+    async def refresh(self) -> None:
         """Starts `count`, and waits only briefly so that a page stays responsive. The count continues afterwards."""
         await asyncio.wait([self._background.spawn(self.count())], timeout=_REFRESH_WAIT_SECONDS)
 
@@ -174,7 +174,7 @@ class Statistics:
         counted = await self._table.since(kind, self._hour() // 24 - _PAST_DAYS + 1)
         return {name: Totals.of(counted[name]) for name in sorted(counted, key=lambda name: -counted[name].calls)}
 
-    async def jumps(self) -> list[Regression]:
+    async def regressions(self) -> list[Regression]:
         """Returns the tools that did much worse in this hour and the previous hour than in the week before."""
         hour = self._hour() - 1
         recent = await self._table.since("hour", hour)

@@ -102,7 +102,7 @@ async def test_only_a_tool_far_worse_than_its_own_past_has_jumped(start, clock):
         await fill(reach, [row | {"tool": tool, "started": clock.now() - 5 * HOUR} for row in past])
         await fill(reach, [row | {"tool": tool} for row in recent])
     await reach.engine.figures.count()
-    assert {(jump.tool, jump.kind) for jump in await reach.engine.figures.jumps()} == {
+    assert {(jump.tool, jump.kind) for jump in await reach.engine.figures.regressions()} == {
         ("slowed", "latency"),
         ("broke", "errors"),
     }

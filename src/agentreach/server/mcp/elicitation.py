@@ -77,7 +77,7 @@ class Running:
         self.exchange = exchange
         """The request that now waits for the call. A modern client makes a new one with each answer."""
         self._questions: deque[Question] = deque()
-        self._stirred: asyncio.Future[None] | None = None
+        self._wakeup: asyncio.Future[None] | None = None
         self._done: float | None = None
         self._abandoned = False
         self._task: asyncio.Future[Outcome] | None = None
@@ -85,7 +85,7 @@ class Running:
         if exchange.client.modes:
             # A call that may ask must be able to outlast this request. Any other runs within it.
             self._task = asyncio.ensure_future(self._work)
-            self._task.add_done_callback(self._stir)
+            self._task.add_done_callback(self._wake)
 
     def next(self) -> Awaitable[Outcome | Question]:
         """Waits for the call's outcome, or for its oldest unanswered question."""
@@ -97,7 +97,7 @@ class Running:
         if self._task:
             self._task.cancel()
         for question in self._questions:
-            settle(question.answer, NO_ANSWER)
+            set_answer(question.answer, NO_ANSWER)
 
     async def _next_of(self, task: asyncio.Future[Outcome]) -> Outcome | Question:
         while not task.done():
@@ -105,13 +105,13 @@ class Running:
                 self._questions.popleft()
             if self._questions:
                 return self._questions[0]
-            self._stirred = task.get_loop().create_future()
-            await self._stirred
+            self._wakeup = task.get_loop().create_future()
+            await self._wakeup
         return task.result()
 
-    def _stir(self, _: object = None) -> None:
-        if self._stirred and not self._stirred.done():
-            self._stirred.set_result(None)
+    def _wake(self, _: object = None) -> None:
+        if self._wakeup and not self._wakeup.done():
+            self._wakeup.set_result(None)
 
     async def _ask(self, params: JsonObject) -> JsonObject:
         answer = NO_ANSWER
@@ -120,7 +120,7 @@ class Running:
             shown = {name: value for name, value in params.items() if name != "_meta"}
             question = Question(key, shown, asyncio.get_running_loop().create_future())
             self._questions.append(question)
-            self._stir()
+            self._wake()
             answer = await question.answer
         return {"action": answer.action} | ({} if answer.content is None else {"content": answer.content})
 
@@ -148,7 +148,7 @@ class Running:
         send(notification("notifications/progress", {key: value for key, value in params.items() if value is not None}))
 
 
-def settle(future: asyncio.Future[Answer], answer: Answer) -> None:
+def set_answer(future: asyncio.Future[Answer], answer: Answer) -> None:
     """Gives a question its answer, unless the question already has an answer."""
     if not future.done():
         future.set_result(answer)
@@ -170,8 +170,8 @@ class Questions:
         self._open: dict[str, asyncio.Future[Answer]] = {}
         self._ended = False
 
-    async def ask(self, exchange: Exchange, params: JsonObject, moot: Callable[[], Awaitable[bool]]) -> Answer:
-        """Sends a question, and waits until the user answers or `moot` says that nobody needs the answer."""
+    async def ask(self, exchange: Exchange, params: JsonObject, is_obsolete: Callable[[], Awaitable[bool]]) -> Answer:
+        """Sends a question, and waits until the user answers or `is_obsolete` says that nobody needs the answer."""
         if exchange.send is None or self._ended:
             return NO_ANSWER
         id = secrets.token_hex(16)
@@ -183,7 +183,7 @@ class Questions:
             while not (await asyncio.wait([answer], timeout=_POLL_SECONDS))[0]:
                 if (left := await self._saved.get(key)) != _OPEN:
                     return _answer(left)
-                if await moot():
+                if await is_obsolete():
                     exchange.send(notification("notifications/cancelled", {"requestId": id}))
                     return NO_ANSWER
             return answer.result()
@@ -195,7 +195,7 @@ class Questions:
         """Passes a client's answer to the question that waits for it, in this process or another."""
         key = _key(caller, message.id if isinstance(message.id, str) else "")
         if key in self._open:
-            settle(self._open[key], _answer(message.result))
+            set_answer(self._open[key], _answer(message.result))
         elif await self._saved.get(key) == _OPEN:
             await self._saved.put(key, message.result)
 
@@ -203,7 +203,7 @@ class Questions:
         """Dismisses every open question, and any that is asked later."""
         self._ended = True
         for answer in self._open.values():
-            settle(answer, NO_ANSWER)
+            set_answer(answer, NO_ANSWER)
 
 
 def _key(caller: Caller, id: str) -> str:
@@ -217,7 +217,7 @@ def _answer(result: Json) -> Answer:
         return NO_ANSWER
 
 
-PATIENCE = 10 * MINUTE
+ANSWER_TIMEOUT = 10 * MINUTE
 """How long a back end is kept waiting for the user's answer."""
 MOST_PARKED = 1000
 _APPROVAL = "approval"
@@ -289,7 +289,7 @@ class Dialogues:
         timer.cancel()
         running.exchange = exchange
         if question.key in answers:
-            settle(question.answer, answers[question.key])
+            set_answer(question.answer, answers[question.key])
         return await self._follow(running, {})
 
     async def _decide(self, exchange: Exchange, id: str, answer: Answer) -> Outcome:
@@ -304,12 +304,12 @@ class Dialogues:
         try:
             while isinstance(step := await running.next(), Question):
                 if step.key in given:
-                    settle(step.answer, given.pop(step.key))
+                    set_answer(step.answer, given.pop(step.key))
                 elif not exchange.modern:
-                    moot = partial(self._overdue, step, self._clock.now() + PATIENCE)
-                    settle(step.answer, await self.questions.ask(exchange, step.params, moot))
+                    is_obsolete = partial(self._overdue, step, self._clock.now() + ANSWER_TIMEOUT)
+                    set_answer(step.answer, await self.questions.ask(exchange, step.params, is_obsolete))
                 elif self._ended or len(self._parked) >= MOST_PARKED:
-                    settle(step.answer, NO_ANSWER)
+                    set_answer(step.answer, NO_ANSWER)
                 else:
                     break
         except BaseException:
@@ -318,7 +318,7 @@ class Dialogues:
         if isinstance(step, Outcome):
             return step
         id = secrets.token_hex(16)
-        self._parked[id] = running, step, self._clock.call_later(PATIENCE, partial(self._give_up, id))
+        self._parked[id] = running, step, self._clock.call_later(ANSWER_TIMEOUT, partial(self._give_up, id))
         raise self._input_required(exchange, step.key, step.params, {"parked": id})
 
     async def _overdue(self, question: Question, at: float) -> bool:

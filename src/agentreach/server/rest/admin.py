@@ -155,7 +155,7 @@ async def me(request: Request) -> Operator:
 async def agents(request: Request) -> Agents:
     """List the agents, what each may do, and how its calls went in the last seven days."""
     engine, figures = request.reach.engine, request.reach.engine.figures
-    await figures.freshen()
+    await figures.refresh()
     week, listed = await figures.week("agent"), []
     for name, agent in engine.grants.agents.items():
         grants = [*agent.grants, *(grant for role in agent.roles for grant in engine.settings.roles[role].grants)]
@@ -169,7 +169,7 @@ async def agents(request: Request) -> Agents:
 @routes.add("GET", "/v1/admin/sessions", operators("auditor"))
 async def sessions(request: Request, query: SessionQuery) -> Sessions:
     """List the sessions that made the latest calls."""
-    await request.reach.engine.figures.freshen()
+    await request.reach.engine.figures.refresh()
     return Sessions(await request.reach.engine.figures.index.sessions(query.agent, query.id, query.limit))
 
 

@@ -45,7 +45,7 @@ class Overview(Struct):
 @routes.add("GET", "/v1/admin/figures", _READERS)
 async def figures(request: Request, query: StatisticsQuery) -> Period:
     """Get success, rework, latency and tokens saved over time, for all tools or one."""
-    await request.reach.engine.figures.freshen()
+    await request.reach.engine.figures.refresh()
     return await request.reach.engine.figures.period(query.days, query.tool, query.utc_offset)
 
 
@@ -53,14 +53,14 @@ async def figures(request: Request, query: StatisticsQuery) -> Period:
 async def overview(request: Request) -> Overview:
     """See which tools need attention, and which are the busiest."""
     reach = request.reach
-    await reach.engine.figures.freshen()
+    await reach.engine.figures.refresh()
     tools = reach.engine.registry.tools
     week = await reach.engine.figures.week("tool")
     return Overview(
         tools=len(tools),
         open_breakers=await reach.engine.observability.open_breakers(),
         offline=[name for name, tool in tools.items() if not reach.engine.registry.online(tool)],
-        jumps=await reach.engine.figures.jumps(),
+        jumps=await reach.engine.figures.regressions(),
         busiest=[ToolTotals(*each) for each in islice(week.items(), _BUSIEST)],
     )
 
