@@ -7,7 +7,7 @@ import pytest
 from aiohttp import web
 
 from agentreach.adapters.credentials import Request
-from agentreach.adapters.http.client import Trail, redirected
+from agentreach.adapters.http.redirects import Trail, redirected
 from agentreach.core.errors import Declined
 from agentreach.core.secrets import Secrets
 

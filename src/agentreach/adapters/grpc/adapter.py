@@ -61,7 +61,7 @@ class GrpcAdapter(Source[GrpcSettings]):
     def __init__(self, settings: GrpcSettings, environment: Environment) -> None:
         super().__init__(settings, environment)
         with needs_extra("grpc"):
-            from agentreach.adapters.grpc.rpc import Channel
+            from agentreach.adapters.grpc.channel import Channel
         hide(environment, settings.metadata)
         self._credential = (
             authenticator(environment, settings.credential, settings.target) if settings.credential else None

@@ -11,21 +11,11 @@ from pydantic import BeforeValidator, Field
 from agentreach.adapters.common import outcome_in_thread
 from agentreach.adapters.credentials.auth import Request
 from agentreach.adapters.http.client import Link, client_for
-from agentreach.adapters.http.request import (
-    ABSENT,
-    FORM,
-    JSON,
-    PLACEHOLDER,
-    Text,
-    Value,
-    encode,
-    form_escaped,
-    plain_pairs,
-    text_bytes,
-)
+from agentreach.adapters.http.request import FORM, JSON, encode, form_escaped, plain_pairs, text_bytes
 from agentreach.adapters.http.response import media_type, outcome_of
 from agentreach.adapters.http.settings import EFFECTS, ServiceSettings, hide
 from agentreach.adapters.http.streaming import Stream
+from agentreach.adapters.http.templates import ABSENT, PLACEHOLDER, Text, Value
 from agentreach.adapters.http.urls import escaped, header_part, path_part
 from agentreach.adapters.values import as_text
 from agentreach.config.origin import Misplaced

@@ -1,11 +1,7 @@
-"""Writes a tool's arguments into a request: parameter styles, bodies by media type, and templates.
-
-In a template, `{name}` stands for an argument, and `{{name}}` is the literal text `{name}`.
-"""
+"""Encodes values for a request: parameters in OpenAPI's styles, and bodies by media type."""
 
 import base64
 import mimetypes
-import re
 import secrets
 from collections.abc import Callable, Iterator, Mapping
 from typing import NamedTuple
@@ -195,66 +191,3 @@ def _part(name: str, content: bytes, kind: str | None = None, filename: str | No
 
 def _quotable(text: str) -> str:
     return text.translate({ord(character): f"%{ord(character):02X}" for character in '"\\\r\n'})
-
-
-PLACEHOLDER = re.compile(r"\{\{([^\W\d][\w.-]*)\}\}|\{([^\W\d][\w.-]*)\}")
-ABSENT = object()
-"""What a template that is one placeholder gives when its argument was not passed."""
-
-Fill = Callable[[JsonObject], Json]
-
-
-class Text:
-    """A template of text, which is called with a tool's arguments.
-
-    Args:
-        template: The text with its placeholders.
-        escape: Takes an argument's name and value, and returns the text to insert.
-    """
-
-    def __init__(self, template: str, escape: Callable[[str, Json], str] = lambda _, value: as_text(value)) -> None:
-        self._escape = escape
-        pieces = PLACEHOLDER.split(template)
-        self._steps: list[tuple[str, str]] = []
-        text = pieces[0]
-        for literal, name, after in zip(pieces[1::3], pieces[2::3], pieces[3::3], strict=True):
-            if name:
-                self._steps.append((text, name))
-            text = after if name else f"{text}{{{literal}}}{after}"
-        self._end = text
-        self.names = {name for _, name in self._steps}
-
-    def __call__(self, arguments: JsonObject) -> str:
-        text = ""
-        for before, name in self._steps:
-            if (value := arguments.get(name)) is None:
-                raise CallError("invalid_params", f"The request needs '{name}'. Call again with it.")
-            text += before + self._escape(name, value)
-        return text + self._end
-
-
-class Value:
-    """A template of a JSON value, whose `fill` takes a tool's arguments.
-
-    A string that is only a placeholder keeps its argument's type. An entry whose arguments were all left out is left
-    out too.
-    """
-
-    def __init__(self, template: Json) -> None:
-        self.names: set[str] = set()
-        self.fill = self._compile(template)
-
-    def _compile(self, template: Json) -> Fill:
-        if isinstance(template, dict):
-            entries = [(key, self._compile(item)) for key, item in template.items()]
-            return lambda arguments: {key: item for key, fill in entries if (item := fill(arguments)) is not ABSENT}
-        if isinstance(template, list):
-            fills = [self._compile(item) for item in template]
-            return lambda arguments: [item for fill in fills if (item := fill(arguments)) is not ABSENT]
-        if not isinstance(template, str):
-            return lambda _: template
-        text = Text(template)
-        self.names |= text.names
-        if (name := template[1:-1]) in text.names:
-            return lambda arguments: arguments.get(name, ABSENT)
-        return lambda arguments: ABSENT if text.names and text.names.isdisjoint(arguments) else text(arguments)

@@ -7,7 +7,7 @@ from urllib.parse import urlsplit
 
 from agentreach.adapters.http.request import FORM, JSON
 from agentreach.adapters.openapi.document import Documents, Unsupported
-from agentreach.adapters.openapi.schemas import as_list, as_object
+from agentreach.adapters.openapi.keywords import as_list, as_object
 from agentreach.core import codec
 from agentreach.core.codec import JsonObject
 

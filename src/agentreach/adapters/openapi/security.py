@@ -15,8 +15,8 @@ from agentreach.adapters.http.client import Link
 from agentreach.adapters.http.urls import origin_of
 from agentreach.adapters.openapi import operations
 from agentreach.adapters.openapi.document import Documents
+from agentreach.adapters.openapi.keywords import as_list, as_object
 from agentreach.adapters.openapi.request import PATH_VARIABLE
-from agentreach.adapters.openapi.schemas import as_list, as_object
 from agentreach.adapters.openapi.settings import OpenApiSettings, SchemeSecret
 from agentreach.config.credentials import Credential
 from agentreach.core import codec

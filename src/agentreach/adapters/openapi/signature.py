@@ -3,8 +3,9 @@
 from collections.abc import Collection
 
 from agentreach.adapters.openapi.document import Documents, Unsupported
+from agentreach.adapters.openapi.keywords import as_object, types_of
 from agentreach.adapters.openapi.request import PATH_VARIABLE, Parameter, Payload, Route, schema_of
-from agentreach.adapters.openapi.schemas import FILE, Inputs, as_object, described, types_of
+from agentreach.adapters.openapi.schemas import FILE, Inputs, described
 from agentreach.core.codec import Json, JsonObject
 
 # The specification says to ignore parameters with the first three names. The other names would let a value reframe or

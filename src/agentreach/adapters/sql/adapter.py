@@ -6,8 +6,9 @@ from urllib.parse import SplitResult, urlsplit
 from pydantic import Field, field_validator
 
 from agentreach.adapters.common import check_key_is_sent
-from agentreach.adapters.sql.connection import Pool, Rows
+from agentreach.adapters.sql.connection import Pool
 from agentreach.adapters.sql.query import Dialect, Query
+from agentreach.adapters.sql.rows import Rows
 from agentreach.adapters.values import argument, declared
 from agentreach.core.adapter import Adapter, AdapterSettings, Environment, Footprint
 from agentreach.core.call import Call

@@ -1,94 +1,19 @@
-"""What all database drivers share: the connection interface, the pool, the errors and the limits on a result."""
+"""What all database drivers share: the connection interface, the errors, the pool and the limit on bytes received."""
 
 import asyncio
-import struct
-from collections.abc import Awaitable, Callable, Iterable, Iterator
+from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager, suppress
 from typing import Any, Protocol
 
-from msgspec import Raw
-
 from agentreach.adapters.common import still_unsent
 from agentreach.adapters.sql.query import Query
-from agentreach.adapters.values import plain, repeated_keys
-from agentreach.core import codec, limits
+from agentreach.adapters.sql.rows import Rows
+from agentreach.core import limits
 from agentreach.core.adapter import CONCURRENCY
 from agentreach.core.call import Call
-from agentreach.core.caveats import Caveat
-from agentreach.core.codec import Json, JsonObject
+from agentreach.core.codec import JsonObject
 from agentreach.core.errors import Busy, CallError, Declined, Interrupted, Oversize, Unreachable
-from agentreach.core.outcome import Outcome
 from agentreach.util.concurrency import Background
-
-
-class Rows:
-    """Collects the rows of a result, up to `limit` rows and the limit on a result's size."""
-
-    def __init__(self, limit: int) -> None:
-        self.limit = limit
-        self.caveats: list[Caveat] = []
-        self._columns: list[str] = []
-        self._rows: list[JsonObject] = []
-        self._bytes = 0
-        self._cut = False
-        self._repeats: list[str] = []
-
-    def name_columns(self, names: Iterable[str]) -> None:
-        """Sets the keys of the rows. A join can repeat a name and an object cannot, so a second `id` becomes `id_2`."""
-        given = list(names)
-        self._columns = []
-        for name in given:
-            key, number = name, 1
-            while key in self._columns or (number > 1 and key in given):
-                number += 1
-                key = f"{name}_{number}"
-            self._columns.append(key)
-
-    def add(self, values: Iterable[Any]) -> bool:
-        """Adds a row if there is room, and returns whether to go on reading."""
-        if len(self._rows) == self.limit:
-            self._cut = True
-        elif self._bytes <= limits.RESULT_BYTES:
-            self._rows.append(row := dict(zip(self._columns, map(self._cell, values), strict=True)))
-            self._bytes += len(codec.encode(row))
-        return not self._cut and self._bytes <= limits.RESULT_BYTES
-
-    def _cell(self, value: Any) -> Json:
-        """Converts a value to JSON's types, and notes a repeated key in a JSON value.
-
-        PostgreSQL's `json` type keeps a repeated key, as `json_object_agg` can make, but parsing loses it.
-        """
-        cell = plain(value)
-        if type(value) is Raw and not self._repeats:
-            self._repeats = repeated_keys(bytes(value), codec.encode(cell))
-        return cell
-
-    def clear(self) -> None:
-        """Forgets the rows of an attempt that is about to be repeated."""
-        self._rows, self._bytes, self._cut = [], 0, False
-
-    def affected(self, count: int) -> None:
-        """Sets the result of a statement that returns no rows to the number of rows that it changed."""
-        self._rows = [{"rows_affected": count}]
-
-    def outcome(self) -> Outcome:
-        """Returns the rows, with a caveat if they were cut. Raises Oversize if they are too large."""
-        if self._bytes > limits.RESULT_BYTES:
-            raise Oversize(limits.RESULT_BYTES)
-        if self._cut:
-            message = (
-                f"The result was cut at the row limit: these are the first {self.limit:,} rows, and there are more. "
-                "Narrow the request, or have the operator raise `max_rows`."
-            )
-            self.caveats.append(Caveat("truncated", message))
-        return Outcome(data=self._rows, warnings=self._repeats, caveats=self.caveats)
-
-
-def single_precision(value: float) -> float:
-    """Returns the number that a 4-byte float column was given: 0.1, where widening it makes 0.10000000149."""
-    stored = struct.pack("f", value)
-    shorter = (float(f"{value:.{digits}g}") for digits in range(6, 10))
-    return next((number for number in shorter if struct.pack("f", number) == stored), value)
 
 
 class Connection(Protocol):

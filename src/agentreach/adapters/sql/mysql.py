@@ -13,17 +13,9 @@ from asyncmy.constants import FIELD_TYPE
 from asyncmy.errors import MySQLError
 from msgspec import Raw
 
-from agentreach.adapters.sql.connection import (
-    ByteLimiter,
-    Connect,
-    Rows,
-    conflict,
-    declined,
-    interrupted,
-    single_precision,
-    unreachable,
-)
+from agentreach.adapters.sql.connection import ByteLimiter, Connect, conflict, declined, interrupted, unreachable
 from agentreach.adapters.sql.query import Query, blank_comments_and_quotes
+from agentreach.adapters.sql.rows import Rows, single_precision
 from agentreach.core.adapter import Environment
 from agentreach.core.caveats import Caveat
 from agentreach.core.codec import JsonObject

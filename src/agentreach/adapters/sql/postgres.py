@@ -15,18 +15,10 @@ from urllib.parse import SplitResult, parse_qsl
 import asyncpg
 from msgspec import Raw
 
-from agentreach.adapters.sql.connection import (
-    ByteLimiter,
-    Connect,
-    Rows,
-    conflict,
-    declined,
-    interrupted,
-    single_precision,
-    unreachable,
-)
+from agentreach.adapters.sql.connection import ByteLimiter, Connect, conflict, declined, interrupted, unreachable
 from agentreach.adapters.sql.postgres_settings import begin_script, split_settings
 from agentreach.adapters.sql.query import Query, Slot, as_list
+from agentreach.adapters.sql.rows import Rows, single_precision
 from agentreach.adapters.values import as_text, labelled_bytes
 from agentreach.core.adapter import Environment
 from agentreach.core.codec import Json, JsonObject

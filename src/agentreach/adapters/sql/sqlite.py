@@ -7,8 +7,9 @@ from contextlib import closing
 from urllib.parse import SplitResult, unquote
 from uuid import uuid4
 
-from agentreach.adapters.sql.connection import Connect, Rows, declined
+from agentreach.adapters.sql.connection import Connect, declined
 from agentreach.adapters.sql.query import Query
+from agentreach.adapters.sql.rows import Rows
 from agentreach.core.adapter import Environment
 from agentreach.core.codec import JsonObject
 from agentreach.core.errors import ConfigError, Declined, Unreachable

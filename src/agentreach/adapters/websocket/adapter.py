@@ -6,9 +6,9 @@ from pydantic import Field, field_validator
 
 from agentreach.adapters.common import check_key_is_sent
 from agentreach.adapters.credentials import authenticator
-from agentreach.adapters.http.request import Value
 from agentreach.adapters.http.response import excerpt
 from agentreach.adapters.http.settings import hide
+from agentreach.adapters.http.templates import Value
 from agentreach.adapters.http.urls import origin_of
 from agentreach.adapters.values import declared
 from agentreach.core.adapter import Adapter, AdapterSettings, Environment, Footprint
