@@ -1,7 +1,4 @@
-"""Every operation of a description as a tool.
-
-From a loaded description to tools.
-"""
+"""Loads an API description, and offers each of its operations as a tool."""
 
 from pathlib import Path
 from typing import NamedTuple
@@ -31,12 +28,16 @@ from agentreach.util.threads import run_in_thread
 
 
 class Target(NamedTuple):
+    """How to write an operation's request, and where to send it."""
+
     route: Route
     server: Server | str
-    """Or why there is none."""
+    """The operation's server, or the reason why it has no usable server."""
 
 
 class Importer:
+    """Converts the operations of a loaded description to tools. Its work blocks."""
+
     def __init__(self, settings: OpenApiSettings, documents: Documents, environment: Environment) -> None:
         self._settings = settings
         self._documents = documents
@@ -47,6 +48,7 @@ class Importer:
         self._problems: list[str] = []
 
     def listing(self) -> Listing:
+        """Returns an offer for each selected operation, and a problem for each operation that is left out."""
         operations = operations_of(self._documents, self._problems)
         offers = []
         for operation in filter(self._settings.selects, operations):
@@ -62,7 +64,7 @@ class Importer:
         return Listing(offers, list(dict.fromkeys(self._problems)), self._settings.selection())
 
     def _report_unused(self, operations: list[Operation]) -> None:
-        """A misspelt name would leave open what the operator meant to close."""
+        """Reports arguments and tags that match nothing, since a typo would leave open what was meant to be closed."""
         names = self._signatures.names
         for name in sorted(self._settings.arguments.keys() - names):
             self._problems.append(f"no operation has the argument '{name}'. {suggest(name, names)}")
@@ -76,7 +78,7 @@ class Importer:
         credentials = self._security.credentials(complete)
         accept, output = expected(complete, self._outputs, settings.envelope)
         if operation.method == "HEAD":
-            # Descriptions often give it the schema of its GET.
+            # Descriptions often give HEAD the schema of the GET on the same path.
             output = None
         # A fragment only tells two operations on one path apart. The slash keeps a path from extending the host.
         path = "/" + operation.path.partition("#")[0].removeprefix("/")
@@ -93,6 +95,8 @@ class Importer:
 
 
 class OpenApiAdapter(Source[OpenApiSettings]):
+    """Lists the operations of an API description, and sends each call as an HTTP request."""
+
     Settings = OpenApiSettings
 
     def __init__(self, settings: OpenApiSettings, environment: Environment) -> None:

@@ -21,13 +21,15 @@ Words = Annotated[list[str], BeforeValidator(_as_list, json_schema_input_type=st
 
 
 class Filter(Model):
+    """Selects operations by tag, path and method."""
+
     tags: Words = Field(default_factory=list)
     paths: Words = Field(default_factory=list)
     """Paths as the description writes them, or globs."""
     methods: Words = Field(default_factory=list)
 
     def verdicts(self, operation: Operation) -> list[bool]:
-        """For each list that is given, whether it names the operation."""
+        """Returns, for each list that is not empty, whether the list matches the operation."""
         tags = {tag.casefold() for tag in operation.tags}
         matches = (
             [tag.casefold() in tags for tag in self.tags],
@@ -38,7 +40,7 @@ class Filter(Model):
 
 
 class SchemeSecret(Model):
-    """For a security scheme that one secret does not satisfy."""
+    """What a security scheme needs if one secret is not enough: a named credential, or an OAuth2 client."""
 
     credential: str | None = None
     client_id: str | None = None
@@ -46,13 +48,16 @@ class SchemeSecret(Model):
 
 
 class OpenApiSettings(ServiceSettings, Filter):
+    """The `openapi` key of a source."""
+
     shorthand = "spec"
 
     spec: Annotated[str, BeforeValidator(lambda given: str(given) if isinstance(given, Path) else given)]
-    """A file or URL, in JSON or YAML."""
+    """The description's file or URL, in JSON or YAML."""
     text: str | None = Field(default=None, repr=False)
     """The description itself. `spec` then only names it."""
     exclude: Filter = Filter()
+    """The operations to leave out."""
     security: dict[str, str | SchemeSecret] = Field(default_factory=dict, repr=False)
     """The secret for each of the description's security schemes."""
     arguments: JsonObject = Field(default_factory=dict, repr=False)
@@ -62,9 +67,11 @@ class OpenApiSettings(ServiceSettings, Filter):
 
     @property
     def remote(self) -> bool:
+        """Whether the description is fetched from a URL."""
         return self.text is None and self.spec.lower().startswith(("http://", "https://"))
 
     def selects(self, operation: Operation) -> bool:
+        """Tells whether an operation passes the filters."""
         return all(self.verdicts(operation)) and not any(self.exclude.verdicts(operation))
 
     def selection(self) -> JsonObject:

@@ -1,7 +1,4 @@
-"""A Python callable as a tool: its schemas from its type hints, and its arguments and result to and from JSON.
-
-Functions that take a `Session`, to call other tools, or a `Brief`, which makes them agents.
-"""
+"""Wraps a Python callable as a tool, with schemas from its type hints, and JSON for its arguments and result."""
 
 import inspect
 import re
@@ -29,10 +26,13 @@ from agentreach.protocols import HostSessionProtocol, SessionProtocol
 
 
 class Lending:
-    """The parameters that Reach fills, and the model neither sees nor sets."""
+    """The parameters that Reach fills in, and that the model neither sees nor sets.
+
+    A `Session` parameter lets the function call other tools, and a `Brief` parameter makes the function an agent.
+    """
 
     def __init__(self, hints: Mapping[str, Any], *, is_async: bool) -> None:
-        """`hints` has one entry for each parameter."""
+        """Finds those parameters in `hints`, which has an entry for each parameter of the function."""
         self._brief = next((name for name, hint in hints.items() if hint is Brief), None)
         self._session = next((name for name, hint in hints.items() if _is_session(hint)), None)
         self.names = {self._brief, self._session} - {None}
@@ -42,11 +42,14 @@ class Lending:
             raise ConfigError(f"an agent is told everything by its Brief, so it cannot also take '{min(others)}'")
 
     def settings(self, name: str | None) -> JsonObject:
-        # With slots of its own, it cannot take all of its source's and then wait for a tool of that source.
+        """Returns the default tool settings that these parameters imply, for the tool with this name."""
+        # The tool gets its own concurrency limit. Otherwise it could take all of its source's slots, and then wait for
+        # a tool of that source.
         own = {"concurrency": CONCURRENCY} if self._session else {}
         return {**own, **AGENT_DEFAULTS, "agent": name} if self._brief else own
 
     async def run(self, frame: Frame, function: Callable[[JsonObject], Awaitable[Json]]) -> Outcome:
+        """Calls `function` with the values of these parameters, by name."""
         call, given, data = frame.call, JsonObject(), JsonObject()
         delegator = call.tool.adapter.environment.delegator
         if self._brief:
@@ -57,6 +60,15 @@ class Lending:
 
 
 class Function:
+    """A Python callable with its schemas. It may be blocking or async, and may be a generator.
+
+    Args:
+        function: The callable. The arguments that a `functools.partial` fixes are hidden from the model.
+
+    Raises:
+        ConfigError: The type hints cannot be made into a JSON Schema.
+    """
+
     def __init__(self, function: Callable[..., Any]) -> None:
         self._function = function
         written, self._fixed = _as_written(function)
@@ -82,6 +94,7 @@ class Function:
                 schema.setdefault("description", notes[name])
 
     def output(self) -> JsonObject | None:
+        """Returns the JSON Schema of the return type, or None if the hints do not give a schema."""
         hint = self._hints.get("return", Any)
         if self._yields:
             hint = GenericAlias(list, get_args(hint)[:1] or Any)
@@ -125,7 +138,7 @@ class Function:
         return partial(self._function, **named, **((values.model_extra or {}) | self._fixed))
 
     def _model_parameter(self) -> str | None:
-        """A function whose one parameter is a Pydantic model takes that model's fields as its arguments."""
+        """Returns the name of the only parameter if it is a Pydantic model, whose fields are then the arguments."""
         if len(self._parameters) != 1:
             return None
         hint = self._hints.get(self._parameters[0].name)
@@ -155,7 +168,7 @@ def _is_session(hint: Any) -> bool:
 
 
 def _as_written(function: Callable[..., Any]) -> tuple[Callable[..., Any], dict[str, Any]]:
-    """What holds the hints, and the arguments that a partial fixes, which the model may neither see nor set."""
+    """Returns the function that holds the type hints, and the arguments that a partial fixes."""
     if isinstance(function, partial):
         written, fixed = _as_written(function.func)
         return written, fixed | function.keywords
@@ -187,7 +200,7 @@ class _Schemas(GenerateJsonSchema):
 
 
 def _documentation(docstring: str) -> tuple[str, dict[str, str]]:
-    """The description, and each parameter's from an `Args:` section."""
+    """Splits a docstring into the tool's description and each parameter's text from the `Args:` section."""
     description, _, rest = docstring.partition("\nArgs:\n")
     section = re.split(r"\n(?=\S)", rest)[0]
     entries = re.findall(r"^( +)(\w+)(?: \(.*?\))?: *(.*(?:\n\1 +.*)*)", section, re.MULTILINE)

@@ -1,4 +1,4 @@
-"""Requests over a connection: one alone, the pages of a list, or the rounds of a call that asks for input."""
+"""Sends MCP requests over a connection: the pages of a list, and the rounds of a call that asks for input."""
 
 from typing import cast
 
@@ -25,7 +25,14 @@ _AS_IT_IS = TypeAdapter[Json](Json)
 
 
 async def gather(connection: Connection, method: str, key: str, problems: list[str]) -> list[Json]:
-    """Every item of a paged list."""
+    """Returns every item of a paged list.
+
+    Args:
+        connection: The connection to use.
+        method: The list method, such as `tools/list`.
+        key: The field of each page that holds the items.
+        problems: Receives a message if the list never ends and has to be cut.
+    """
     items: list[Json] = []
     cursors: set[str] = set()
     params: JsonObject = {}
@@ -41,7 +48,7 @@ async def gather(connection: Connection, method: str, key: str, problems: list[s
             raise Failed(f"{connection.source.name} answered {method} with no list of {key}.")
         cursor = page.get("nextCursor")
         repeats = cursor is not None and str(cursor) in cursors
-        # A server that ignores a cursor sends its first page again. Some mean "no more" by an empty one.
+        # A server that ignores a cursor sends its first page again. Some servers mean "no more" by an empty cursor.
         replayed = bool(cursors) and items[: len(page[key])] == page[key]
         items += [] if replayed else page[key]
         if cursor is None or (replayed and page[key] and params["cursor"] == ""):
@@ -55,7 +62,7 @@ async def gather(connection: Connection, method: str, key: str, problems: list[s
 
 
 async def converse(connection: Connection, method: str, params: JsonObject, call: Call) -> JsonObject:
-    """The final result, once every question of the server's is answered."""
+    """Sends a call's request, answers the server's requests for input, and returns the final result."""
     meta = {IDEMPOTENCY_KEY: call.upstream_key, "traceparent": call.traceparent}
     params = {**params, "_meta": {key: value for key, value in meta.items() if value}}
     async with connection.questions.turn(call):
@@ -75,7 +82,7 @@ async def converse(connection: Connection, method: str, params: JsonObject, call
         try:
             result = await _attempt(connection, method, params | reply, call)
         except CallError as error:
-            # An earlier round did reach the server.
+            # An earlier round reached the server, so this failure does not prove that nothing ran.
             raise Interrupted(error.message) if error.outage else error from None
     return result
 
