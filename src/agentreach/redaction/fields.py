@@ -3,9 +3,9 @@
 import re
 from collections.abc import Callable, Collection, Iterator
 
+from agentreach.redaction.columns import spans_in_columns
 from agentreach.redaction.html import spans_in_html
 from agentreach.redaction.patterns import matches
-from agentreach.redaction.rows import spans_in_columns
 
 Span = tuple[int, int, str]
 """Where a value starts and ends, and the quote that its replacement needs."""

@@ -2,10 +2,11 @@
 
 from agentreach.core.codec import Json
 from agentreach.results.budget import Budget
+from agentreach.results.digest.labels import Labels
 from agentreach.results.digest.layout import Layout
 from agentreach.results.digest.question import Question
 from agentreach.results.digest.relevance import Relevance
-from agentreach.results.digest.rows import Cards, Labels
+from agentreach.results.digest.rows import Cards
 from agentreach.results.digest.tables import Summary
 from agentreach.results.digest.tree import Node
 

@@ -6,8 +6,8 @@ from typing import NamedTuple
 from agentreach.core.codec import as_json
 from agentreach.results import paths
 from agentreach.results.digest.columns import Column
-from agentreach.results.digest.question import tells_of_trouble
 from agentreach.results.digest.relevance import Record
+from agentreach.results.digest.vocabulary import tells_of_trouble
 
 _MOST_ROWS = 30
 _LONGEST_VALUE = 120

@@ -3,10 +3,11 @@
 from agentreach.core.codec import as_json
 from agentreach.results import paths
 from agentreach.results.digest.columns import Column
+from agentreach.results.digest.labels import IDENTIFIER, Labels
 from agentreach.results.digest.layout import Layout, Line
 from agentreach.results.digest.outliers import Outlier, oddities
 from agentreach.results.digest.relevance import Record, Relevance
-from agentreach.results.digest.rows import IDENTIFIER, Cards, Labels
+from agentreach.results.digest.rows import Cards
 from agentreach.results.digest.tree import Node
 from agentreach.text import numbers
 

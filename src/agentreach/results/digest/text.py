@@ -10,7 +10,8 @@ from typing import NamedTuple
 
 from agentreach.results.budget import Budget
 from agentreach.results.digest.layout import Layout, Line
-from agentreach.results.digest.question import Matches, Question, Term, rarity, tells_of_trouble
+from agentreach.results.digest.question import Matches, Question, Term, rarity
+from agentreach.results.digest.vocabulary import tells_of_trouble
 from agentreach.util.threads import BLOCK, blocks
 
 FEW_STATES = 8

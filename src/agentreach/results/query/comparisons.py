@@ -13,7 +13,7 @@ from itertools import islice
 
 from agentreach.core.codec import Json
 from agentreach.core.errors import CallError
-from agentreach.results.query.sql import Cells, exact, folded, invalid, is_blank, ordinal
+from agentreach.results.query.cells import Cells, exact, folded, invalid, is_blank, ordinal
 from agentreach.text import numbers, time_columns
 
 ORDERS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}

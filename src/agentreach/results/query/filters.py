@@ -11,8 +11,8 @@ from functools import reduce
 from agentreach.core.codec import Json, JsonObject, as_text
 from agentreach.core.errors import CallError
 from agentreach.results.query import comparisons, sql
+from agentreach.results.query.cells import Cells, invalid, is_blank
 from agentreach.results.query.records import Records
-from agentreach.results.query.sql import Cells, invalid, is_blank
 from agentreach.results.query.syntax import EXAMPLE, Node, parse
 from agentreach.text import numbers, time_columns
 

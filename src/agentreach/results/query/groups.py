@@ -8,9 +8,9 @@ from typing import NamedTuple
 
 from agentreach.core import codec
 from agentreach.core.codec import Json, JsonObject
+from agentreach.results.query.cells import Cells, folded, invalid, is_blank
 from agentreach.results.query.filters import named
 from agentreach.results.query.records import Records
-from agentreach.results.query.sql import Cells, folded, invalid, is_blank
 from agentreach.text import numbers, time_columns
 from agentreach.text.reading import Unreadable
 

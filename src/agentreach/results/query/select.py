@@ -14,11 +14,11 @@ from agentreach.results.fields import main_part
 from agentreach.results.paging import line_span
 from agentreach.results.paths import Step
 from agentreach.results.query import sql
+from agentreach.results.query.cells import Cells
 from agentreach.results.query.filters import filtered, named
 from agentreach.results.query.groups import Aggregate, grouped
 from agentreach.results.query.options import Query, listed
 from agentreach.results.query.records import Limits, Records
-from agentreach.results.query.sql import Cells
 from agentreach.text.parsing import structure
 
 _SORT_KEY = re.compile(r"([-+]?)(.*?)(?:[\s:](asc|desc))?", re.IGNORECASE | re.DOTALL)

@@ -14,9 +14,10 @@ from agentreach.core.tool import Catalog
 from agentreach.llm import Llm
 from agentreach.routing.embedding.embedders import Embedder, EmbeddingError
 from agentreach.routing.explanation import Explanation
+from agentreach.routing.search.examples import ExampleWriter
 from agentreach.routing.search.history import History
 from agentreach.routing.search.index import Index
-from agentreach.routing.search.indexer import ExampleWriter, Indexer
+from agentreach.routing.search.indexer import Indexer
 from agentreach.routing.search.postings import Floats
 from agentreach.routing.search.ranking import Ranking, Scores, shortlist
 from agentreach.routing.search.request import Embedded, Request
