@@ -129,8 +129,8 @@ class Repair:
             self._normalize(normalize)
             faults = find(self.arguments)
             # What could not be normalised may be a list written as a string, whose items come in the next round.
-            mendable = [fault for fault in faults if not self._chosen.get(fault.path) or "array" in str(fault.limit)]
-            edits = self._edits(mendable, None)[0] if len(faults) < MOST_FAULTS else {}
+            repairable = [fault for fault in faults if not self._chosen.get(fault.path) or "array" in str(fault.limit)]
+            edits = self._edits(repairable, None)[0] if len(faults) < MOST_FAULTS else {}
             if not self._apply(edits):
                 break
             self._chosen = {path: fault for path, fault in self._chosen.items() if not (fault and path in edits)}
@@ -159,13 +159,13 @@ class Repair:
 
     def _edits(self, faults: list[Fault], format: str | None) -> tuple[Edits, bool]:
         """Returns the edits that repair these faults, and whether every fault is covered."""
-        each = [self._mending(fault, fault.schema.get("format", format)) for fault in faults]
-        edits = {path: reading for mending in each for path, reading in mending.items()}
+        each = [self._edits_for(fault, fault.schema.get("format", format)) for fault in faults]
+        edits = {path: reading for proposed in each for path, reading in proposed.items()}
         # A value that fails two keywords is dropped only if neither can read it.
-        edits |= {path: kept for mending in each for path, kept in mending.items() if kept is not OMITTED}
-        return edits, all(mending or fault.path in edits for fault, mending in zip(faults, each, strict=True))
+        edits |= {path: kept for proposed in each for path, kept in proposed.items() if kept is not OMITTED}
+        return edits, all(proposed or fault.path in edits for fault, proposed in zip(faults, each, strict=True))
 
-    def _mending(self, fault: Fault, format: str | None) -> Edits:
+    def _edits_for(self, fault: Fault, format: str | None) -> Edits:
         """Returns the edits that repair one fault, or no edits if there is no repair or more than one."""
         if fault.branches:
             tried = (self._edits(branch, format) for branch in fault.branches)

@@ -81,7 +81,7 @@ class Advice:
             if fault.path and fault.path[0] in self.repair.bound:
                 yield f"The host's value for {_name(fault.path[:1])} does not fit this tool. Tell the user."
             elif fault.keyword in ("additionalProperties", "unevaluatedProperties"):
-                yield from self._invented(fault)
+                yield from self._unknown_names(fault)
             elif fault.keyword == "required":
                 yield f"{_name((*fault.path, fault.limit))} is required{_expected(fault)}."
             elif fault.path in self.repair.reasons and not self._is_private(fault.path):
@@ -112,7 +112,7 @@ class Advice:
             given += f" where {repeated}"
         return f"{_name(fault.path)} must {' or '.join(dict.fromkeys(map(_demand, alternatives)))}{given}."
 
-    def _invented(self, fault: Fault) -> Iterator[str]:
+    def _unknown_names(self, fault: Fault) -> Iterator[str]:
         """Yields a sentence for each unknown argument, with the name that was probably meant."""
         names = [name for name in names_in(fault.schema, self.root) if fault.path or self.offered(name)]
         free = {field_key(name): name for name in names if name not in fault.value}

@@ -6,7 +6,7 @@ from agentreach.results.digest.labels import Labels
 from agentreach.results.digest.layout import Layout
 from agentreach.results.digest.question import Question
 from agentreach.results.digest.relevance import Relevance
-from agentreach.results.digest.rows import Cards
+from agentreach.results.digest.rows import RecordLines
 from agentreach.results.digest.tables import Summary
 from agentreach.results.digest.tree import Node
 
@@ -24,27 +24,29 @@ def data_view(value: Json, asked: str, required: frozenset[str], budget: Budget)
         budget: The tokens that the digest may use.
     """
     with Node.of(value) as root:
-        return _sheet(root, Question(asked), required, budget.tokens).fill(budget)
+        return _layout(root, Question(asked), required, budget.tokens).fill(budget)
 
 
-def _sheet(root: Node, question: Question, required: frozenset[str], tokens: int) -> Layout:
+def _layout(root: Node, question: Question, required: frozenset[str], tokens: int) -> Layout:
     """Offers the records and the table summaries to a new layout, each with its priority."""
-    sheet = Layout()
+    layout = Layout()
     relevance = Relevance(root, question, required)
     labels = Labels(relevance.nodes)
-    cards = Cards(sheet, relevance, labels, tokens)
+    record_lines = RecordLines(layout, relevance, labels, tokens)
 
-    cards.show((root, 0), 0.95 if any(node.table is root for node in (*relevance.named, *relevance.values)) else 0.85)
+    record_lines.show(
+        (root, 0), 0.95 if any(node.table is root for node in (*relevance.named, *relevance.values)) else 0.85
+    )
     for record in relevance.required:
-        cards.show(record, 0.9)
+        record_lines.show(record, 0.9)
     # Rows that merely mention the subject say little when the question is about all of them.
     ceiling = 0.85 if question.ranks or question.counts else 1
     for rank, (record, score) in enumerate(relevance.records):
         priority = score**1.5 * (ceiling if rank else 1) / (1 + rank / 30)
         is_minor = rank > 3 + tokens // 200
-        cards.show(record, priority, brief=is_minor)
+        record_lines.show(record, priority, brief=is_minor)
         if is_minor:
-            cards.show(record, priority * 0.8)
+            record_lines.show(record, priority * 0.8)
 
     # One record that stands out is likely the answer, and needs the room more than the overview does.
     scores = [score for _, score in relevance.records[:4]] + [0] * 4
@@ -52,13 +54,13 @@ def _sheet(root: Node, question: Question, required: frozenset[str], tokens: int
     for place, (table, share, named) in enumerate(_tables(relevance, labels)):
         weight = min(1, max(share, named)) * overview
         if len(table.values) >= _FEWEST_ROWS:
-            Summary(table, place, weight, sheet, relevance, labels, cards).offer()
+            Summary(table, place, weight, layout, relevance, labels, record_lines).offer()
         for row in range(min(len(table.values), tokens // 20 if place == 0 else _FEWEST_ROWS)):
             sample = 0.5 / (1 + row / (5 if len(relevance.records) > 5 else 20))
-            cards.show((table, row), weight * (0.75 if row == 0 and not relevance.records else sample))
+            record_lines.show((table, row), weight * (0.75 if row == 0 and not relevance.records else sample))
         for row in range(min(len(table.values), 30) if named > 0.6 else 0):
-            cards.show((table, row), named * overview * (0.75 if len(table.values) <= 30 else 0.5), brief=True)
-    return sheet
+            record_lines.show((table, row), named * overview * (0.75 if len(table.values) <= 30 else 0.5), brief=True)
+    return layout
 
 
 def _tables(relevance: Relevance, labels: Labels) -> list[tuple[Node, float, float]]:

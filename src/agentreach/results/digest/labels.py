@@ -4,7 +4,7 @@ import re
 
 from agentreach.core.codec import as_json
 from agentreach.results import paths
-from agentreach.results.digest.relevance import Record, address, lineage, positions_under
+from agentreach.results.digest.relevance import Record, address, ancestors, positions_under
 from agentreach.results.digest.tree import Node
 
 _NAME = re.compile(r"(?:name|title|label|subject|summary|login|名称|名字|姓名|标题)$", re.IGNORECASE)
@@ -43,7 +43,7 @@ class Labels:
         texts = [as_json(value) for value in values if len(str(value)) <= 2 * _LONGEST]
         is_enough = len(texts) == 2 and len(texts[1]) > 7 and _distinctness(fields[0]) > 0.8
         label = "/".join(texts[:1] if is_enough else texts)
-        outer = next(lineage(record), None)
+        outer = next(ancestors(record), None)
         if label and outer and outer[0].parent and all(_distinctness(field) < 0.7 for field in fields):
             return f"{self.of(outer)}/{label}"
         return label or (self.of(outer) if outer and outer[0].parent else paths.render(address(record)))
@@ -55,7 +55,7 @@ def _choose(table: Node, columns: list[Node]) -> list[Node]:
     ranked = sorted(merits, key=lambda node: -merits[node])
     telling = [node for node in ranked if _distinctness(node) > 0.5 and merits[node] > 1]
     names = [node for node in telling if _NAME.search(node.name[-_ENDING:])]
-    ids = [node for node in telling if len(node.way) == len(table.way) + 1 and IDENTIFIER.search(node.name)]
+    ids = [node for node in telling if len(node.path) == len(table.path) + 1 and IDENTIFIER.search(node.name)]
     if table.keys:
         return names[:1]
     chosen = [*names[:1], *ids[:1]] or ranked[:1]
@@ -82,7 +82,7 @@ def _merit(node: Node, place: int) -> float:
     ending = node.name[-_ENDING:]
     by_name = 1.2 if _NAME.search(ending) else 1 if IDENTIFIER.search(ending) else 0
     variety = _distinctness(node) ** 0.25 if by_name or is_word else 0.5
-    depth = len(node.way) - len(node.table.way)
+    depth = len(node.path) - len(node.table.path)
     coverage = len(node.plain.values) / len(node.table.values)
     return (1 + by_name + 0.4 * is_word) * variety * coverage - 0.15 * depth - min(0.02 * place, 0.2)
 
@@ -91,7 +91,7 @@ def _values(field: Node, row: int) -> list[object]:
     """Returns the field's value in one record, as a list that is empty if the record has no such value."""
     positions = [row]
     node = field.table
-    for step in field.way[len(node.way) :]:
+    for step in field.path[len(node.path) :]:
         assert not isinstance(step, slice)
         node = node.fields[step]
         positions = [inner for outer in positions for inner in positions_under(node, outer)]

@@ -29,18 +29,18 @@ class Line:
     under: "Line | None" = None
     """The heading without which this line cannot be understood."""
 
-    def written(self, bids: list["_Bid"]) -> str:
+    def written(self, shown: list["_Part"]) -> str:
         """Returns the line's text with the chosen parts."""
         groups: dict[str, list[str]] = {}
-        for bid in bids:
-            groups.setdefault(bid.group, []).append(bid.text)
+        for part in shown:
+            groups.setdefault(part.group, []).append(part.text)
         join = self.separator.join
         parts = [f"{group}:{{{join(texts)}}}" if group else join(texts) for group, texts in groups.items()]
-        return self.head + join([*parts, "…"] if len(bids) < self.parts else parts) + self.tail
+        return self.head + join([*parts, "…"] if len(shown) < self.parts else parts) + self.tail
 
 
 @dataclass(slots=True)
-class _Bid:
+class _Part:
     """A piece of text that has been offered for a line."""
 
     place: int
@@ -56,9 +56,9 @@ class Layout:
     """Collects the parts that a digest could show, and keeps those of the highest priority that fit."""
 
     def __init__(self) -> None:
-        self._bids: dict[tuple[Line, Hashable], _Bid] = {}
-        self._ranked: list[_Bid] = []
-        self._waiting: list[tuple[float, int, int, _Bid | Callable[[], None]]] = []
+        self._parts: dict[tuple[Line, Hashable], _Part] = {}
+        self._ranked: list[_Part] = []
+        self._waiting: list[tuple[float, int, int, _Part | Callable[[], None]]] = []
         self._turns = count()
 
     def offer(self, priority: float, line: Line, text: str, key: Hashable = None, group: str = "") -> None:
@@ -72,8 +72,8 @@ class Layout:
             group: The name of the nested object in which the part is shown.
         """
         turn = next(self._turns)
-        bid = self._bids.setdefault((line, text if key is None else key), _Bid(turn, line, text, group))
-        heappush(self._waiting, (-priority, bid.place, turn, bid))
+        part = self._parts.setdefault((line, text if key is None else key), _Part(turn, line, text, group))
+        heappush(self._waiting, (-priority, part.place, turn, part))
 
     def defer(self, priority: float, offers: Callable[[], None]) -> None:
         """Calls `offers` only if the parts of higher priority leave room. It may offer parts of up to this priority."""
@@ -85,8 +85,8 @@ class Layout:
         # The parts' costs are rough, so the room is corrected by what each attempt really came to.
         room, best = float(budget.tokens), ""
         for _ in range(8):
-            winners, is_all = self._winners(room, budget)
-            text = _written(winners)
+            chosen, is_all = self._choose(room, budget)
+            text = _written(chosen)
             used = budget.count(text)
             if used <= budget.tokens:
                 is_enough = is_all or text == best or used >= budget.tokens * (0.93 if best else 0.96)
@@ -98,44 +98,44 @@ class Layout:
         self._waiting.clear()
         return best
 
-    def _by_priority(self) -> Iterator[_Bid]:
+    def _by_priority(self) -> Iterator[_Part]:
         yield from self._ranked
         while self._waiting:
             entry = heappop(self._waiting)[-1]
-            if not isinstance(entry, _Bid):
+            if not isinstance(entry, _Part):
                 entry()
             elif not entry.is_ranked:
                 entry.is_ranked = True
                 self._ranked.append(entry)
                 yield entry
 
-    def _winners(self, room: float, budget: Budget) -> tuple[list[_Bid], bool]:
+    def _choose(self, room: float, budget: Budget) -> tuple[list[_Part], bool]:
         """Returns the best parts that fit in the room, and whether every part fitted."""
-        winners, opened, misses = [], set[Hashable]([None]), 0
-        for bid in self._by_priority():
-            line, text = bid.line, bid.text + bid.line.separator
+        chosen, opened, misses = [], set[Hashable]([None]), 0
+        for part in self._by_priority():
+            line, text = part.line, part.text + part.line.separator
             if line not in opened:
                 text = line.head + text + line.tail
                 if line.under and line.under not in opened:
                     text += line.under.head
-            if bid.group and (line, bid.group) not in opened:
-                text += bid.group + ":{}"
+            if part.group and (line, part.group) not in opened:
+                text += part.group + ":{}"
             cost = len(text.encode(errors="replace")) / _BYTES_PER_TOKEN
             if cost > budget.tokens * _SMALL_SHARE:
                 cost = budget.count(text)
             if cost <= room:
                 room -= cost
-                opened.update((line, line.under, (line, bid.group)))
-                winners.append(bid)
+                opened.update((line, line.under, (line, part.group)))
+                chosen.append(part)
             elif (misses := misses + 1) > _MISSES or room < 4:
                 break
-        return winners, not misses
+        return chosen, not misses
 
 
-def _written(winners: list[_Bid]) -> str:
-    lines: dict[Line, list[_Bid]] = {}
-    for bid in sorted(winners, key=attrgetter("place")):
-        lines.setdefault(bid.line, []).append(bid)
-        if bid.line.under:
-            lines.setdefault(bid.line.under, [])
+def _written(chosen: list[_Part]) -> str:
+    lines: dict[Line, list[_Part]] = {}
+    for part in sorted(chosen, key=attrgetter("place")):
+        lines.setdefault(part.line, []).append(part)
+        if part.line.under:
+            lines.setdefault(part.line.under, [])
     return "\n".join([line.written(lines[line]) for line in sorted(lines, key=attrgetter("order"))])

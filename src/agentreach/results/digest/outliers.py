@@ -7,7 +7,7 @@ from agentreach.core.codec import as_json
 from agentreach.results import paths
 from agentreach.results.digest.columns import Column
 from agentreach.results.digest.relevance import Record
-from agentreach.results.digest.vocabulary import tells_of_trouble
+from agentreach.results.digest.vocabulary import mentions_error
 
 _MOST_ROWS = 30
 _LONGEST_VALUE = 120
@@ -23,7 +23,7 @@ class Outlier(NamedTuple):
     is_trouble: bool = False
 
 
-def oddities(column: Column, interest: float, asked: float, usual: float) -> Iterator[Outlier]:
+def find_outliers(column: Column, interest: float, asked: float, usual: float) -> Iterator[Outlier]:
     """Yields the outliers of one column.
 
     Args:
@@ -35,7 +35,7 @@ def oddities(column: Column, interest: float, asked: float, usual: float) -> Ite
     table, present = column.node.table, len(column.values)
     rows, is_named = len(table.values), interest > 0.6
     if present <= (min(15, rows / 2) if is_named else min(5, rows / 10)):
-        is_trouble = tells_of_trouble(column.name)
+        is_trouble = mentions_error(column.name)
         priority = max(asked, usual * 0.8, _TROUBLE_PRIORITY * is_trouble)
         yield Outlier(priority, column.name, tuple(map(column.record, range(present))), is_trouble)
     elif is_named and 0 < rows - present <= min(10, rows / 3) and column.node.step != paths.EVERY:
@@ -55,7 +55,7 @@ def _rare_values(column: Column, asked: float, usual: float) -> Iterator[Outlier
         priority = max(
             asked * (0.9 if count > 5 else 1),
             usual * (stand_out and value in rare),
-            _TROUBLE_PRIORITY * tells_of_trouble(str(value)),
+            _TROUBLE_PRIORITY * mentions_error(str(value)),
         )
         if priority and count <= _MOST_ROWS and len(text := as_json(value)) <= _LONGEST_VALUE:
             yield Outlier(priority * dominance, f"{column.name}={text}", tuple(column.holding(value)))

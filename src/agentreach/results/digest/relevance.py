@@ -16,7 +16,7 @@ Record = tuple[Node, int]
 """One item of a list or map, or the root: a node, and a position among its values."""
 
 
-def lineage(record: Record) -> Iterator[Record]:
+def ancestors(record: Record) -> Iterator[Record]:
     """Yields the records that enclose a record, innermost first."""
     table, row = record
     while container := table.parent:
@@ -145,7 +145,7 @@ class Relevance:
         below: dict[Record, dict[Term, float]] = defaultdict(dict)
         nested = [record for record in hits if record[0].is_nested]
         for record in nested:
-            for outer in list(lineage(record))[:-1]:
+            for outer in list(ancestors(record))[:-1]:
                 _merge(below[outer], hits[record], _FROM_BELOW)
         answers: dict[Node, float] = {}
         for node, named in self.named.items():
@@ -156,7 +156,7 @@ class Relevance:
             if below:
                 fits = dict(fits)
                 _merge(fits, below.get(record, {}), 1)
-                for outer in list(lineage(record))[:-1]:
+                for outer in list(ancestors(record))[:-1]:
                     _merge(fits, hits.get(outer, {}), _FROM_ABOVE)
             return sum(fit * weights[term] for term, fit in fits.items()) * (1 + 0.4 * answers.get(record[0], 0))
 

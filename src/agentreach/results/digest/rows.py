@@ -9,7 +9,7 @@ from agentreach.core.codec import Json, as_json
 from agentreach.results import paths
 from agentreach.results.digest.labels import Labels
 from agentreach.results.digest.layout import Layout, Line
-from agentreach.results.digest.relevance import Record, Relevance, address, lineage, positions_under
+from agentreach.results.digest.relevance import Record, Relevance, address, ancestors, positions_under
 from agentreach.results.digest.tree import CONTAINERS, LISTS, Node
 
 _LONG_VALUE = 320
@@ -32,11 +32,11 @@ class _Field:
     """The node of the field's items, if those items are records of their own."""
 
 
-class Cards:
+class RecordLines:
     """Offers records to a layout, one line for each record, with a priority for each field."""
 
-    def __init__(self, sheet: Layout, relevance: Relevance, labels: Labels, tokens: int) -> None:
-        self._sheet = sheet
+    def __init__(self, layout: Layout, relevance: Relevance, labels: Labels, tokens: int) -> None:
+        self._layout = layout
         self._relevance = relevance
         self._labels = labels
         self._longest = max(_LONG_VALUE, tokens // 2)
@@ -55,12 +55,12 @@ class Cards:
 
         With `brief`, only labels and requested fields are offered.
         """
-        self._sheet.defer(priority, partial(self._show, record, priority, brief, next(self._turns)))
+        self._layout.defer(priority, partial(self._show, record, priority, brief, next(self._turns)))
 
     def _show(self, record: Record, priority: float, brief: bool, turn: int) -> None:
         inner, self._turn, self._nested_left = record[0], turn, _NESTED_IN_ALL
         self._offer(record, priority, brief)
-        for outer in list(lineage(record))[:-1]:
+        for outer in list(ancestors(record))[:-1]:
             self._offer(outer, priority, True, besides=inner)
             inner = outer[0]
 
@@ -87,7 +87,7 @@ class Cards:
             else:
                 text = self._text(node, value) if importance else ""
             if text and importance:
-                self._sheet.offer(priority * importance, line, field.key + text, node, field.group)
+                self._layout.offer(priority * importance, line, field.key + text, node, field.group)
 
     def _nested(self, table: Node, container: int, priority: float, brief: bool) -> None:
         # The root's lists are tables, which get their own treatment.
@@ -122,10 +122,10 @@ class Cards:
                 self._gather(cells, child, at, most)
 
     def _field(self, node: Node) -> _Field:
-        way, named, item = node.way[len(node.table.way) :], self._relevance.named, node.item
+        path, named, item = node.path[len(node.table.path) :], self._relevance.named, node.item
         field = self._fields[node] = _Field(
-            key=f"{as_json(str(way[-1]))}:" if way else "",
-            group=as_json(paths.render(way[:-1])) if way[1:] else "",
+            key=f"{as_json(str(path[-1]))}:" if path else "",
+            group=as_json(paths.render(path[:-1])) if path[1:] else "",
             is_label=node is node.table or node in self._labels.fields(node.table),
             # Naming the list names none of its fields.
             named=named.get(node, 0) - named.get(node.table, 0) * 0.7,
@@ -148,10 +148,10 @@ class Cards:
 
     def _line(self, record: Record) -> Line:
         if record not in self._lines:
-            chain = [record, *lineage(record)][-2::-1]
+            chain = [record, *ancestors(record)][-2::-1]
             rank = self._ranks.setdefault(chain[0], self._turn) if chain else -1
             braces = "{}" if record[0].fields and isinstance(record[0].values[record[1]], CONTAINERS) else "  "
-            order = (1 if chain else -1, rank, [(len(table.way), table.serial, row) for table, row in chain])
+            order = (1 if chain else -1, rank, [(len(table.path), table.serial, row) for table, row in chain])
             head = f"{paths.render(address(record))} {braces[0]}".lstrip()
             self._lines[record] = Line(order, head, braces[1].strip(), ",")
         return self._lines[record]

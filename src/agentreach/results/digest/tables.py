@@ -5,9 +5,9 @@ from agentreach.results import paths
 from agentreach.results.digest.columns import Column
 from agentreach.results.digest.labels import IDENTIFIER, Labels
 from agentreach.results.digest.layout import Layout, Line
-from agentreach.results.digest.outliers import Outlier, oddities
+from agentreach.results.digest.outliers import Outlier, find_outliers
 from agentreach.results.digest.relevance import Record, Relevance
-from agentreach.results.digest.rows import Cards
+from agentreach.results.digest.rows import RecordLines
 from agentreach.results.digest.tree import Node
 from agentreach.text import numbers
 
@@ -20,21 +20,28 @@ class Summary:
     """Offers the lines about one table. `weight` scales whatever the question did not ask for."""
 
     def __init__(
-        self, table: Node, place: int, weight: float, sheet: Layout, relevance: Relevance, labels: Labels, cards: Cards
+        self,
+        table: Node,
+        place: int,
+        weight: float,
+        layout: Layout,
+        relevance: Relevance,
+        labels: Labels,
+        record_lines: RecordLines,
     ) -> None:
         self._table, self._place, self._weight = table, place, weight
-        self._sheet, self._relevance, self._labels, self._cards = sheet, relevance, labels, cards
+        self._layout, self._relevance, self._labels, self._record_lines = layout, relevance, labels, record_lines
         self._question = relevance.question
         self._lines = 0
-        self._heading = Line((0, place, 0), f"{paths.render(table.way[:-1]) or 'The list'}: {len(table.values)} rows")
+        self._heading = Line((0, place, 0), f"{paths.render(table.path[:-1]) or 'The list'}: {len(table.values)} rows")
 
     def offer(self) -> None:
         """Offers every line of the summary to the layout."""
         nodes = sorted(self._labels.columns[self._table], key=lambda node: node.is_noise)
-        self._sheet.offer(self._weight**2 if self._place else 1, self._heading, "")
+        self._layout.offer(self._weight**2 if self._place else 1, self._heading, "")
         lists = [node for node in self._relevance.nodes if node.table is self._table and node.item]
         self._outline(nodes, lists)
-        # Where items have few fields in common, a field that few have is no oddity, and its statistics mean nothing.
+        # Where items have few fields in common, a field that few have is no outlier, and its statistics mean nothing.
         rows = len(self._table.values)
         if sum(len(node.values) for node in nodes) < len(nodes) * rows / 20:
             nodes = [node for node in nodes if len(node.values) > rows / 5]
@@ -49,7 +56,7 @@ class Summary:
             lengths = [column for column in map(Column.of_lengths, lists[:5]) if column.values]
             self._among_matches(plain, lengths)
         self._describe(plain + lengths, self._heading, rows, 1)
-        self._oddities(plain)
+        self._outliers(plain)
 
     def _interest(self, node: Node) -> float:
         """Scores from 0 to 1 how strongly the question points to a field, by its name or by one of its values."""
@@ -66,19 +73,19 @@ class Summary:
         names = list(dict.fromkeys(_family(node) for node in fields if node.name))
         line = self._line("fields: ", parts=len(names))
         for place, name in enumerate(names[:200]):
-            self._sheet.offer(self._weight * 0.8 / (1 + max(place - 8, 0) / 16), line, name)
+            self._layout.offer(self._weight * 0.8 / (1 + max(place - 8, 0) / 16), line, name)
         constants = [node for node in nodes if node.is_constant]
         line = self._line("the same in every row: ", parts=len(constants))
         for place, node in enumerate(constants[:100]):
             usual = self._weight * (0.2 if node.is_noise else 0.62) / (1 + place / 10)
             if len(text := f"{node.name or 'value'}={as_json(node.plain.values[0])}") < 2 * _LONGEST_VALUE:
-                self._sheet.offer(max(usual, 0.9 * self._interest(node)), line, text)
+                self._layout.offer(max(usual, 0.9 * self._interest(node)), line, text)
         if self._question.counts:
             line = self._line("mentions of ")
             for (node, word), count in self._relevance.holders.items():
                 if node.table is self._table and count > 1 and not (node.is_noise or node.is_constant):
                     priority = 0.7 + 0.2 * self._interest(node)
-                    self._sheet.offer(priority, line, f"{as_json(word)} in {node.name}: {count}")
+                    self._layout.offer(priority, line, f"{as_json(word)} in {node.name}: {count}")
 
     def _among_matches(self, columns: list[Column], lengths: list[Column]) -> None:
         """Offers the statistics again for only the rows that have the values which the question spells out."""
@@ -94,7 +101,7 @@ class Summary:
                     tests.append((column, f"{column.name} is {' or '.join(sorted(map(as_json, values)))}"))
         if rows and len(rows) < len(self._table.values) * 0.9:
             heading = self._line(f"where {' and '.join(test for _, test in tests)}: {len(rows)} rows")
-            self._sheet.offer(0.97, heading, "")
+            self._layout.offer(0.97, heading, "")
             others = [column for column in columns if column not in dict(tests)][:8] + lengths
             parts = [part for column in others if (part := column.within(rows)).values]
             self._describe(parts, heading, len(rows), 1.03)
@@ -123,7 +130,7 @@ class Summary:
             text += f", mean {as_json(numbers.mean(total, len(column.values), 6))}, sum {as_json(total)}"
             text += " (over several currencies)" if self._spans_currencies(column) else ""
             is_outlying = len(high) > 3 and column.quantities[high[0]] > 4 * abs(column.quantities[high[3]])
-        self._sheet.offer(max(0.55 * usual, asked * (1 if question.counts else 0.8)), self._line("", under), text)
+        self._layout.offer(max(0.55 * usual, asked * (1 if question.counts else 0.8)), self._line("", under), text)
         for word, wanted, places in (("highest", question.highest, high), ("lowest", question.lowest, low)):
             if question.ranks:
                 guessed = usual * (0.85 - 0.4 * best_named)
@@ -134,9 +141,9 @@ class Summary:
             for rank, at in enumerate(places):
                 fading = 1 - 0.02 * rank if wanted and rank < question.places else 0.7**rank if rank < 3 else 0.4
                 label = self._labels.of(column.record(at))
-                self._sheet.offer(priority * fading, line, f"{as_json(column.values[at])} ({label})", at)
+                self._layout.offer(priority * fading, line, f"{as_json(column.values[at])} ({label})", at)
             if wanted and priority > 0.7:
-                self._cards.show(column.record(places[0]), priority * 0.85)
+                self._record_lines.show(column.record(places[0]), priority * 0.85)
 
     def _spans_currencies(self, column: Column) -> bool:
         """Returns whether the rows behind a column's sum name more than one currency."""
@@ -153,7 +160,7 @@ class Summary:
         absent = f", empty in {rows - len(column.values)}" if len(column.values) < rows else ""
         head = f"{'' if under is self._heading else 'there, '}{column.name} ({len(column.counts)} distinct{absent})"
         if not column.is_category and (len(column.counts) > 12 or column.quantities):
-            self._sheet.offer(priority * (1 if question.counts else 0.6), self._line(head, under), "")
+            self._layout.offer(priority * (1 if question.counts else 0.6), self._line(head, under), "")
             return
         line = self._line(f"{head}: ", under, len(column.counts))
         matches = self._relevance.values.get(column.node, {})
@@ -161,31 +168,31 @@ class Summary:
             priority *= 0.8
         commonest = [value for value, _ in column.counts.most_common(_MOST_VALUES)]
         # A long tail is worth its room only when it is short codes, and can be given whole.
-        patience = 120 if counting and len(column.counts) <= _MOST_VALUES and len(str(commonest[0])) < 4 else 12
+        tail_length = 120 if counting and len(column.counts) <= _MOST_VALUES and len(str(commonest[0])) < 4 else 12
         for rank, value in enumerate(dict.fromkeys([*commonest, *list(matches)[:20]])):
             if value in column.counts and len(text := as_json(value)) <= _LONGEST_VALUE:
                 matched = boost * matches.get(value, 0) * (0.96 if counting else 0.7)
-                fading = 1 / (1 + max(rank - question.places + 1, 0) / patience) / (1 + len(text) / 600)
-                self._sheet.offer(max(priority * fading, matched), line, f"{text} ×{column.counts[value]}")
+                fading = 1 / (1 + max(rank - question.places + 1, 0) / tail_length) / (1 + len(text) / 600)
+                self._layout.offer(max(priority * fading, matched), line, f"{text} ×{column.counts[value]}")
 
-    def _oddities(self, columns: list[Column]) -> None:
+    def _outliers(self, columns: list[Column]) -> None:
         question, found = self._question, list[Outlier]()
         for place, column in enumerate(columns):
             interest = self._interest(column.node)
             asked = (0.5 + 0.42 * interest) * (interest > 0.3) * (0.85 if question.counts else 1)
             usual = self._weight * (0.54 if question.counts or question.ranks else 0.64) / (1 + place / 150)
-            found += oddities(column, interest, asked, usual)
+            found += find_outliers(column, interest, asked, usual)
         # Rows that differ in one way often differ in several, and are listed once.
         by_rows: dict[tuple[Record, ...], list[Outlier]] = {}
-        for oddity in sorted(found, key=lambda oddity: -oddity.priority):
-            by_rows.setdefault(oddity.records, []).append(oddity)
+        for outlier in sorted(found, key=lambda outlier: -outlier.priority):
+            by_rows.setdefault(outlier.records, []).append(outlier)
         for records, (first, *others) in by_rows.items():
-            traits = ", ".join(oddity.trait for oddity in (first, *others[:2]))
+            traits = ", ".join(outlier.trait for outlier in (first, *others[:2]))
             line = self._line(f"{traits} only in: ", parts=len(records))
             for rank, record in enumerate(records):
-                self._sheet.offer(first.priority / (1 + rank / 40), line, self._labels.of(record), record)
+                self._layout.offer(first.priority / (1 + rank / 40), line, self._labels.of(record), record)
                 if first.is_trouble or (first.priority > 0.7 and len(records) <= 5):
-                    self._cards.show(record, first.priority * 0.9, brief=not first.is_trouble)
+                    self._record_lines.show(record, first.priority * 0.9, brief=not first.is_trouble)
 
 
 def _family(node: Node) -> str:
@@ -193,5 +200,5 @@ def _family(node: Node) -> str:
     outer = node
     while outer.parent and outer.parent is not node.table:
         outer = outer.parent
-    is_deep = len(node.way) - len(outer.way) > 1
+    is_deep = len(node.path) - len(outer.path) > 1
     return f"{outer.name}.*" if is_deep or (len(outer.fields) > 8 and len(node.table.fields) > 8) else node.name

@@ -11,7 +11,7 @@ from typing import NamedTuple
 from agentreach.results.budget import Budget
 from agentreach.results.digest.layout import Layout, Line
 from agentreach.results.digest.question import Matches, Question, Term, rarity
-from agentreach.results.digest.vocabulary import tells_of_trouble
+from agentreach.results.digest.vocabulary import mentions_error
 from agentreach.util.threads import BLOCK, blocks
 
 FEW_STATES = 8
@@ -91,7 +91,7 @@ def kinds(texts: list[str]) -> list[str]:
     return [kind for block in blocks(texts) for kind in _VARYING.sub("0", "\n".join(block)).split("\n")]
 
 
-def mildness_of(text: str) -> int:
+def log_level(text: str) -> int:
     """Returns 0 for a line that is marked as an error, 1 for a warning, and 2 for any other line."""
     for rank, (words, parts) in enumerate(_LEVELS):
         if any(map(text.__contains__, parts)) or any(
@@ -184,7 +184,7 @@ class Passages:
         for at, kind in enumerate(self._kinds):
             self._alike[kind].append(at)
         self._is_repetitive = len(self._alike) < len(self._texts) * 0.6
-        self._sheet = Layout()
+        self._layout = Layout()
         self._lines: dict[int, Line] = {}
         self._folded: set[str] = set()
         self._ranked: set[int] = set()
@@ -197,7 +197,7 @@ class Passages:
         self._offer_landmarks(most)
         self._offer_counts(found)
         self._offer_rankings()
-        return self._sheet.fill(budget)
+        return self._layout.fill(budget)
 
     def _offer(self, at: int, priority: float) -> None:
         if at not in self._lines:
@@ -206,7 +206,7 @@ class Passages:
             self._folded.add(kind)
             head = f"{self._numbers[at]}: " if self._numbered else ""
             self._lines[at] = Line((1, at), head, f"  [×{alike} lines like this]" if alike > 2 else "")
-        self._sheet.offer(priority, self._lines[at], self._texts[at])
+        self._layout.offer(priority, self._lines[at], self._texts[at])
 
     def _offer_matches(self, found: Matches, most: int) -> None:
         weights = {term: term.weight * rarity(len(fits), len(self._texts) + 1) for term, fits in found.items()}
@@ -269,12 +269,12 @@ class Passages:
         """Offers what any reader would want: errors, both ends, the headings, and one line of each kind."""
         groups, question = list(self._alike.values()), self._question
         troubles = [
-            (mildness_of(self._texts[group[0]]), len(group), group[0])
+            (log_level(self._texts[group[0]]), len(group), group[0])
             for kind, group in self._alike.items()
-            if tells_of_trouble(kind)
+            if mentions_error(kind)
         ]
-        for rank, (mildness, _, at) in enumerate(heapq.nsmallest(most, troubles)):
-            self._offer(at, (0.8 if mildness < 2 else 0.5 if self._is_repetitive else 0.2) / (1 + rank / 10))
+        for rank, (level, _, at) in enumerate(heapq.nsmallest(most, troubles)):
+            self._offer(at, (0.8 if level < 2 else 0.5 if self._is_repetitive else 0.2) / (1 + rank / 10))
         for rank, at in enumerate(range(len(self._texts))[:-4:-1]):
             self._offer(at, (0.85 if question.ranks else 0.5 if self._is_repetitive else 0.2) * 0.7**rank)
         for rank, group in enumerate(heapq.nlargest(10, groups, key=len)):
@@ -294,14 +294,14 @@ class Passages:
         line = Line((0, 0), "Lines with ")
         for term, fits in found.items() if self._question.counts else ():
             lines = {self._numbers[at] for at, fit in fits.items() if fit > 0.4}
-            self._sheet.offer(priority, line, f'"{term.word}": {len(lines)}')
+            self._layout.offer(priority, line, f'"{term.word}": {len(lines)}')
         # A long line is several passages, and counts once.
         starts = zip(self._texts, self._numbers, chain([0], self._numbers), strict=False)
         columns = log_columns([text if number != before else "" for text, number, before in starts])
         for position, (counts, firsts) in columns.items():
             line = Line((0, 1 + position), f"Word {position + 1} of each line: ", parts=len(counts))
             for rank, (word, times) in enumerate(counts.most_common(FEW_STATES) if len(counts) > 1 else ()):
-                self._sheet.offer(priority * (0.9 - 0.04 * rank), line, f"{word[:30]} ×{times}")
+                self._layout.offer(priority * (0.9 - 0.04 * rank), line, f"{word[:30]} ×{times}")
                 if len(counts) <= FEW_STATES and times <= max(3, len(self._texts) // 200):
                     for place, at in enumerate(firsts[word]):
                         self._offer(at, 0.6 - 0.05 * place)

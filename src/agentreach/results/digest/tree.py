@@ -27,14 +27,14 @@ _SHORT_LIST = 20
 _NOISY_NAME = re.compile(r"debug|etag|checksum|gravatar|managedfields|node_id|_links|selflink")
 
 
-class Some(NamedTuple):
+class Subset(NamedTuple):
     """Some of a node's values, and their positions among all."""
 
     positions: Sequence[int]
     values: Sequence[Json]
 
 
-_NONE = Some((), ())
+_NONE = Subset((), ())
 
 
 class Node:
@@ -59,7 +59,7 @@ class Node:
         """For the items of a map, each one's key."""
         self.fields: dict[str | int, Node] = {}
         self.item: Node | None = None
-        self.way: tuple[Step, ...] = (*parent.way, step) if parent and step is not None else ()
+        self.path: tuple[Step, ...] = (*parent.path, step) if parent and step is not None else ()
         self.table: Node = parent.table if parent and step != paths.EVERY else self
         """The node whose values are the records that these values belong to."""
         self._made: Iterator[int] = parent._made if parent else count()
@@ -92,7 +92,7 @@ class Node:
     @cached_property
     def name(self) -> str:
         """The path from a record of the node's table to this field."""
-        return paths.render(step for step in self.way[len(self.table.way) :] if step != paths.EVERY)
+        return paths.render(step for step in self.path[len(self.table.path) :] if step != paths.EVERY)
 
     @cached_property
     def counts(self) -> Counter[Json]:
@@ -117,15 +117,15 @@ class Node:
             return range(len(self.values))
         return self.up if isinstance(self.parent.rows, range) else picked(self.parent.rows, self.up)
 
-    def _plain(self) -> Some:
+    def _plain(self) -> Subset:
         found = self._of_type(self.types - _NOT_PLAIN)
         if str not in self.types or "" not in found.values:
             return found
         filled = [at for at, value in enumerate(found.values) if value != ""]
-        return Some(picked(found.positions, filled), picked(found.values, filled))
+        return Subset(picked(found.positions, filled), picked(found.values, filled))
 
     def _grow(self) -> None:
-        if len(self.way) >= _DEEPEST or self.types.isdisjoint(_CONTAINERS):
+        if len(self.path) >= _DEEPEST or self.types.isdisjoint(_CONTAINERS):
             return
         if self.types == {dict} and len(self.values) > 2 and self._add_uniform_fields():
             return
@@ -141,13 +141,13 @@ class Node:
         elif lists.values:
             self._add_items(lists, iter, None)
 
-    def _of_type(self, kinds: set[type]) -> Some:
+    def _of_type(self, kinds: set[type]) -> Subset:
         if self.types <= kinds:
-            return Some(range(len(self.values)), self.values)
+            return Subset(range(len(self.values)), self.values)
         if self.types.isdisjoint(kinds):
             return _NONE
         positions = [at for at, value in enumerate(self.values) if type(value) in kinds]
-        return Some(positions, picked(self.values, positions))
+        return Subset(positions, picked(self.values, positions))
 
     def _add_uniform_fields(self) -> bool:
         """Adds the fields by a faster method if every object has the same keys, and returns whether it did."""
@@ -166,7 +166,7 @@ class Node:
         self.fields[key] = child = Node(values, self, key, up)
         child._grow()
 
-    def _add_fields(self, containers: Some, entries: Callable[[Json], Iterable[tuple[str | int, Json]]]) -> None:
+    def _add_fields(self, containers: Subset, entries: Callable[[Json], Iterable[tuple[str | int, Json]]]) -> None:
         columns: dict[str | int, tuple[list[int], list[Json]]] = defaultdict(lambda: ([], []))
         for at, container in zip(*containers, strict=True):
             for key, value in entries(container):
@@ -176,7 +176,7 @@ class Node:
         for key, (up, values) in columns.items():
             self._add_field(key, up, values)
 
-    def _add_items(self, containers: Some, items: Callable[[Json], Iterable[Json]], keys: list[str] | None) -> None:
+    def _add_items(self, containers: Subset, items: Callable[[Json], Iterable[Json]], keys: list[str] | None) -> None:
         up = [at for at, container in zip(*containers, strict=True) for _ in container]
         self.item = item = Node(_flattened(map(items, containers.values)), self, paths.EVERY, up)
         item.keys = keys

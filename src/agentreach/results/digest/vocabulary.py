@@ -61,7 +61,7 @@ _FIELDS_FOR = {
 }
 
 
-def tells_of_trouble(text: str) -> bool:
+def mentions_error(text: str) -> bool:
     """Returns whether the text has a word that suggests an error or a warning."""
     # This is several times faster than one pattern with these alternatives.
     return any(map(text.lower().__contains__, _TROUBLE))

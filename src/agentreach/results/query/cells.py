@@ -87,9 +87,9 @@ class Cells:
     def _everywhere(self) -> list[Json]:
         """The values of all rows. What 1,200 or 01/02/2026 means can depend on rows that were filtered out."""
         records = self.records
-        if not self.is_field or records.rows is records.universe:
+        if not self.is_field or records.rows is records.all_rows:
             return self.values
-        return Cells.of(records.only(records.universe), self.name).flattened()[0].values
+        return Cells.of(records.only(records.all_rows), self.name).flattened()[0].values
 
     @cached_property
     def texts(self) -> set[str]:
@@ -119,7 +119,7 @@ class Cells:
     def amounts(self) -> dict[str, Amount]:
         """The number that each text stands for, for the texts that are numbers."""
         records = self.records
-        rows = records.universe[:20] if self.is_field else ()
+        rows = records.all_rows[:20] if self.is_field else ()
         neighbours = (value for row in rows if isinstance(row, dict) for value in row.values())
         try:
             texts = _texts(self._everywhere) if self.texts else set()
@@ -155,7 +155,7 @@ class Cells:
         if not any_unit:
             self.require_one_unit(self.texts)
         found = self.records.each(lambda v: (a := read.get(v)) and a.value if type(v) is str else exact(v), self.values)
-        self._report_strays(found, "number", strict)
+        self._report_unreadable(found, "number", strict)
         return found
 
     def warn_of_percentages(self) -> None:
@@ -190,7 +190,7 @@ class Cells:
         """Returns the values as points in time. Any other value is null, with a warning."""
         read = self.clock.moments
         found = [read.get(value) if isinstance(value, str) else None for value in self.values]
-        self._report_strays(found, "date", strict=False)
+        self._report_unreadable(found, "date", strict=False)
         return found
 
     def keys(self, *, any_unit: bool = False) -> list[Json]:
@@ -210,17 +210,17 @@ class Cells:
         has_nulls = any(isinstance(row, dict) and row.get(self.name, "") is None for row in rows)
         return (lambda value: value is None) if has_nulls else is_blank
 
-    def _report_strays(self, found: list[Json], noun: str, strict: bool) -> None:
+    def _report_unreadable(self, found: list[Json], noun: str, strict: bool) -> None:
         """Warns about values that could not be read, or refuses if `strict` is set or none could be read."""
-        strays = [
+        unreadable = [
             value for value, read in zip(self.values, found, strict=True) if read is None and not _is_missing(value)
         ]
-        if strays and (strict or found.count(None) == len(found)):
-            example = as_text(strays[0])[:60]
+        if unreadable and (strict or found.count(None) == len(found)):
+            example = as_text(unreadable[0])[:60]
             advice = "" if self.is_constant else " Filter such rows out first, or use another field."
             raise invalid(f"'{example}'{'' if self.is_constant else f' in {self.shown}'} is not a {noun}.{advice}")
-        if strays:
-            warning = f"{self.shown} is not a {noun} in {len(strays):,} of the rows, and counts as null there."
+        if unreadable:
+            warning = f"{self.shown} is not a {noun} in {len(unreadable):,} of the rows, and counts as null there."
             self.records.warnings.append(warning)
 
 

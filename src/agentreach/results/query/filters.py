@@ -225,7 +225,7 @@ class _Evaluator:
 
     def _knows(self, node: Node) -> bool:
         try:
-            return bool(node.value and self._records.universe) and self._records.knows(node.value)
+            return bool(node.value and self._records.all_rows) and self._records.knows(node.value)
         except CallError as error:
             if error.code != "invalid_params":
                 raise

@@ -63,7 +63,7 @@ class Query(Struct, forbid_unknown_fields=True, omit_defaults=True):
     @property
     def needs_records(self) -> bool:
         """Whether the query works on fields, and so needs the result to be a list of records."""
-        return bool(self.filter or any(map(listed, (self.group, self.aggregate, self.sort, self.fields))))
+        return bool(self.filter or any(map(split_names, (self.group, self.aggregate, self.sort, self.fields))))
 
     @property
     def narrows(self) -> bool:
@@ -71,7 +71,7 @@ class Query(Struct, forbid_unknown_fields=True, omit_defaults=True):
         return bool(self.needs_records or self.search or self.limit or self.column) or self.offset is not None
 
 
-def listed(names: str | list[str] | None) -> list[str]:
+def split_names(names: str | list[str] | None) -> list[str]:
     """Returns the distinct names in an option, which models write as a list or with commas. A lone `*` gives none."""
     parts = _NAME.findall(names) if isinstance(names, str) else names or []
     found = list(dict.fromkeys(filter(None, map(str.strip, parts))))

@@ -46,7 +46,7 @@ class Records:
 
     rows: list[Json]
     limits: Limits
-    universe: list[Json]
+    all_rows: list[Json]
     """The rows before any were filtered out. A field is unknown only if none of these has it."""
     warnings: list[str]
     date_order: str | None = None
@@ -59,18 +59,18 @@ class Records:
     def knows(self, field: str) -> bool:
         """Returns whether any row has this field or path. With no rows, every field counts as known."""
         self.limits.spend(0)
-        if not self.universe or self.has_key(field):
+        if not self.all_rows or self.has_key(field):
             return True
-        if field == "value" and not isinstance(self.universe[0], dict):
+        if field == "value" and not isinstance(self.all_rows[0], dict):
             return True
         steps = paths.parse(field)
-        return any(paths.reaches(row, steps) for row in self.universe) and not self._misses_every_item(steps)
+        return any(paths.reaches(row, steps) for row in self.all_rows) and not self._misses_every_item(steps)
 
     def _misses_every_item(self, steps: list[paths.Step]) -> bool:
         """Returns whether a path leads into lists that have items, but no item has the rest of the path."""
-        if any(paths.reaches(row, steps) and paths.pluck(row, steps) != [] for row in self.universe):
+        if any(paths.reaches(row, steps) and paths.pluck(row, steps) != [] for row in self.all_rows):
             return False
-        parents = [paths.pluck(row, steps[:-1]) for row in self.universe]
+        parents = [paths.pluck(row, steps[:-1]) for row in self.all_rows]
         items = [item for parent in parents for item in (parent if isinstance(parent, list) else [parent]) if item]
         if not items:
             return len(steps) > 1 and self._misses_every_item(steps[:-1])
@@ -93,7 +93,7 @@ class Records:
 
     def has_key(self, name: str) -> bool:
         """Returns whether a row has exactly this key, in which case it is not read as a path or an expression."""
-        return any(isinstance(row, dict) and name in row for row in self.universe)
+        return any(isinstance(row, dict) and name in row for row in self.all_rows)
 
     def unquoted(self, name: str) -> str:
         """Removes the backticks or double quotes around a field's name, unless they are part of a real key."""
@@ -102,7 +102,7 @@ class Records:
 
     def _values(self, field: str) -> list[Json]:
         if not self.knows(field):
-            names = {name for row in islice(self.universe, 20) for name in _names(row, ())}
+            names = {name for row in islice(self.all_rows, 20) for name in _names(row, ())}
             near = [name for name in sorted(names) if name.endswith(f".{field}")]
             advice = f"Did you mean '{near[0]}'?" if near else suggest(field, names or ["value"])
             raise CallError("invalid_params", f"No row has a field '{field[:100]}'. {advice}")
@@ -114,7 +114,7 @@ class Records:
         return [paths.pluck(row, steps) for row in self.rows]
 
 
-def _names(value: Json, way: tuple[str, ...]) -> list[str]:
-    if isinstance(value, dict) and len(way) < 3:
-        return [name for key, child in islice(value.items(), 100) for name in _names(child, (*way, key))]
-    return [paths.render(way)] if way else []
+def _names(value: Json, path: tuple[str, ...]) -> list[str]:
+    if isinstance(value, dict) and len(path) < 3:
+        return [name for key, child in islice(value.items(), 100) for name in _names(child, (*path, key))]
+    return [paths.render(path)] if path else []

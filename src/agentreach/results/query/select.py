@@ -17,7 +17,7 @@ from agentreach.results.query import sql
 from agentreach.results.query.cells import Cells
 from agentreach.results.query.filters import filtered, named
 from agentreach.results.query.groups import Aggregate, grouped
-from agentreach.results.query.options import Query, listed
+from agentreach.results.query.options import Query, split_names
 from agentreach.results.query.records import Limits, Records
 from agentreach.text.parsing import structure
 
@@ -95,7 +95,7 @@ def _records(value: list[Json] | JsonObject, limits: Limits) -> Records:
 
 def _fields_of_object(value: JsonObject, query: Query, limits: Limits, steps: list[Step]) -> Selection:
     records = Records([value], limits, [value], [])
-    if records.knows(records.unquoted(listed(query.fields)[0])) or not all(
+    if records.knows(records.unquoted(split_names(query.fields)[0])) or not all(
         isinstance(item, dict) for item in value.values()
     ):
         (picked,) = _projected(records, query)
@@ -109,10 +109,10 @@ def _refined(records: Records, query: Query) -> Records:
     if query.filter:
         records = filtered(records, query.filter)
     if query.group or query.aggregate:
-        aggregates = [Aggregate.parse(text) for text in listed(query.aggregate) or ["count"]]
-        groups = grouped(records, listed(query.group), aggregates)
-        records = replace(records, rows=groups, universe=groups)
-    if keys := listed(query.sort):
+        aggregates = [Aggregate.parse(text) for text in split_names(query.aggregate) or ["count"]]
+        groups = grouped(records, split_names(query.group), aggregates)
+        records = replace(records, rows=groups, all_rows=groups)
+    if keys := split_names(query.sort):
         records = sql.ordered(records, [_sort_key(records, key) for key in keys])
     return records
 
@@ -130,7 +130,7 @@ def _sort_key(records: Records, text: str) -> tuple[Cells, bool]:
 
 def _projected(records: Records, query: Query) -> list[Json]:
     """Returns the rows with only the query's `fields`, or whole if the query names none."""
-    columns = {field: records.column(field) for field in map(records.unquoted, listed(query.fields))}
+    columns = {field: records.column(field) for field in map(records.unquoted, split_names(query.fields))}
     if not columns:
         return records.rows
     return [dict(zip(columns, values, strict=True)) for values in zip(*columns.values(), strict=True)]
@@ -149,10 +149,10 @@ def _search(value: Json, words: list[str], limits: Limits, *, keep_shape: bool) 
     return list(filter(matches, _leaves(value, ())))
 
 
-def _leaves(value: Json, way: tuple[Step, ...]) -> Iterator[JsonObject]:
+def _leaves(value: Json, path: tuple[Step, ...]) -> Iterator[JsonObject]:
     """Yields each scalar with its path. Anything nested deeper than the usual limit counts as one value."""
-    if value and isinstance(value, dict | list) and len(way) < NESTING:
+    if value and isinstance(value, dict | list) and len(path) < NESTING:
         for step, child in value.items() if isinstance(value, dict) else enumerate(value):
-            yield from _leaves(child, (*way, step))
+            yield from _leaves(child, (*path, step))
     else:
-        yield {"path": paths.render(way), "value": value}
+        yield {"path": paths.render(path), "value": value}

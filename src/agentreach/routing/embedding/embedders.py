@@ -74,12 +74,12 @@ class LocalEmbedder:
         self._model = model
         self._child: Process | None = None
         self._name = ""
-        self._turn = asyncio.Lock()
+        self._lock = asyncio.Lock()
         self._unread = 0
         self._length: int | None = None
 
     async def start(self) -> str:
-        async with self._turn:
+        async with self._lock:
             if self._child is None:
                 worker = ("-P", "-m", "agentreach.routing.embedding.worker", self._model)
                 try:
@@ -102,7 +102,7 @@ class LocalEmbedder:
             await child.communicate()
 
     async def _ask(self, text: str) -> Any:
-        async with self._turn:
+        async with self._lock:
             if not (self._child and self._child.stdin and self._child.returncode is None):
                 await self.close()
                 raise EmbeddingError(f"the process for {self._model} has ended")

@@ -28,7 +28,7 @@ from agentreach.storage.store import Store
 from agentreach.text.words import searchable
 from agentreach.util.threads import run_in_thread
 
-_PATIENCE_SECONDS = 5
+_EMBEDDING_TIMEOUT_SECONDS = 5
 _PRIVATE_HISTORIES = 32
 _WORTH_A_THREAD = 12_000_000
 """The number of multiplications that take about a millisecond. Smaller searches stay on the event loop."""
@@ -64,7 +64,7 @@ class Finder:
         hint: str,
         limit: int,
         lessons: Sequence[Lesson] | None,
-        habit: Callable[[str], float],
+        usage_prior: Callable[[str], float],
         private: Sequence[Lesson] = (),
     ) -> Explanation:
         """Ranks the caller's online tools for a request.
@@ -75,7 +75,7 @@ class Finder:
             hint: A tool's name, a rule's intent, or a group to favour. It may be empty.
             limit: The most candidates to return.
             lessons: The agent's lessons, or None to reuse the lessons of the agent's last search.
-            habit: Gives the bonus that past use adds to a tool's score.
+            usage_prior: Gives the bonus that past use adds to a tool's score.
             private: The caller's own lessons.
         """
         index = await self.indexer.current()
@@ -99,7 +99,7 @@ class Finder:
             scores = await run_in_thread(score) if heavy else score()
             rows = shortlist(scores, limit, pins)
             if all(self._catalog.online(index.tools[row]) for row in rows.tolist()):
-                return Ranking(scores, rows, pins, habit).explain(limit)
+                return Ranking(scores, rows, pins, usage_prior).explain(limit)
             # Checking that every tool is online is slow, so it is done only when a shortlisted tool is offline.
             allowed = allowed & np.fromiter(map(self._catalog.online, index.tools), np.bool_)
 
@@ -121,14 +121,14 @@ class Finder:
         """Returns the request's vectors, or None if the model fails or is slow, and the matching history."""
         if self._vectors and (tools := index.vectors) is not None:
             try:
-                async with asyncio.timeout(_PATIENCE_SECONDS):
+                async with asyncio.timeout(_EMBEDDING_TIMEOUT_SECONDS):
                     embedded = Embedded(await self._vectors.fresh(request.texts), tools, self._vectors.floor)
                     shared = await self._history(caller.agent, index, lessons, tools)
                     return embedded, await self._with_private(caller, shared, private)
             except EmbeddingError as error:
                 self.indexer.lost_vectors(index, error)
             except TimeoutError:
-                self.indexer.lost_vectors(index, EmbeddingError(f"the model took over {_PATIENCE_SECONDS} s"))
+                self.indexer.lost_vectors(index, EmbeddingError(f"the model took over {_EMBEDDING_TIMEOUT_SECONDS} s"))
         return None, await self._with_private(caller, await self._history(caller.agent, index, lessons, None), private)
 
     async def _with_private(self, caller: Caller, shared: History, private: Sequence[Lesson]) -> History:

@@ -13,7 +13,7 @@ from agentreach.routing.search.vectors import unit
 from agentreach.storage.routing import PER_AGENT, Lesson
 from agentreach.text.words import terms
 
-_BENEFIT_OF_DOUBT = 3
+_ERROR_SMOOTHING = 3
 
 
 class History:
@@ -40,7 +40,9 @@ class History:
         self.taught = {plain(lesson.request): lesson.tool for lesson in lessons if lesson.taught}
         right = Counter(lesson.tool for lesson in lessons)
         wrong = Counter(lesson.instead_of for lesson in lessons)
-        self.doubt = {tool: times / (times + right[tool] + _BENEFIT_OF_DOUBT) for tool, times in wrong.items() if tool}
+        self.error_rates = {
+            tool: times / (times + right[tool] + _ERROR_SMOOTHING) for tool, times in wrong.items() if tool
+        }
         """For each tool, how often search put it first when another tool was meant, from 0 to 1."""
         self.vectors: Floats | None = None
         """For each of `rows`, the mean of the tool's vector and the vectors of its lessons' requests."""

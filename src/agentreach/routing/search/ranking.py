@@ -151,7 +151,7 @@ _CONTEXT = 0.4
 _PART_DISCOUNT, _LEAST_FOR_PART = 0.75, 0.15
 _HALF_MATCH_LEAD = 0.4
 _AFTER_RULE = 0.5
-_DOUBT = 1.0
+_ERROR_PENALTY = 1.0
 
 
 def shortlist(scores: Scores, limit: int, pins: Mapping[int, Pin]) -> Rows:
@@ -166,14 +166,16 @@ def shortlist(scores: Scores, limit: int, pins: Mapping[int, Pin]) -> Rows:
 class Ranking:
     """Orders a shortlist of tools. In its methods, `at` is a position in `rows`."""
 
-    def __init__(self, scores: Scores, rows: Rows, pins: Mapping[int, Pin], habit: Callable[[str], float]) -> None:
+    def __init__(
+        self, scores: Scores, rows: Rows, pins: Mapping[int, Pin], usage_prior: Callable[[str], float]
+    ) -> None:
         self._scores, self._rows = scores, rows
         self._fused = scores.request.embedded is not None
         self._names = [scores.index.tools[row].name for row in rows.tolist()]
         self._pins = {at: pins[row] for at, row in enumerate(rows.tolist()) if row in pins}
-        self._doubts = np.array([scores.history.doubt.get(name, 0) for name in self._names])
-        self._habits = np.array([habit(name) for name in self._names]) - _DOUBT * self._doubts
-        totals = scores.total[:, rows] + self._habits
+        self._error_rates = np.array([scores.history.error_rates.get(name, 0) for name in self._names])
+        self._usage_priors = np.array([usage_prior(name) for name in self._names]) - _ERROR_PENALTY * self._error_rates
+        totals = scores.total[:, rows] + self._usage_priors
         totals[1:] = (1 - _CONTEXT) * totals[1:] + _CONTEXT * totals[0]
         odds = np.exp(np.maximum(totals - totals.max(axis=1, keepdims=True, initial=-np.inf), -60))
         self._whole = totals[0]
@@ -195,7 +197,7 @@ class Ranking:
         else:
             evidence = self._evidence(first)
             chance = confidence.probability(evidence, confidence.FUSED if self._fused else confidence.LEXICAL)
-            chance *= 1 - float(self._doubts[first]) ** 2
+            chance *= 1 - float(self._error_rates[first]) ** 2
             scale = chance / self._shares[first]
         own = [chance if at in self._pins else min(chance, scale * self._shares[at]) for at in order]
         falling = np.maximum.accumulate(own[::-1])[::-1]
@@ -239,7 +241,7 @@ class Ranking:
             rule=self._pins[at].why if at in self._pins else None,
             lexical=float(scores.lexical[0, row]),
             dense=float(scores.dense[0, row]),
-            learned=float(scores.learned[0, row] + self._habits[at]),
+            learned=float(scores.learned[0, row] + self._usage_priors[at]),
             standing=float(scores.standing[row]),
             part=scores.request.texts[text] if text else None,
         )
