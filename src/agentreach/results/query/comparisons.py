@@ -165,8 +165,8 @@ def among(cells: Cells, choices: list[Json]) -> list[Json]:
 
 def _among(cells: Cells, choices: list[Json]) -> list[Json]:
     texts = {choice for choice in choices if isinstance(choice, str)}
-    flags = {choice for choice in choices if isinstance(choice, bool)}
-    wanted = {exact(choice) for choice in choices if not isinstance(choice, bool)} - {None}
+    flags: set[Json] = {choice for choice in choices if isinstance(choice, bool)}
+    wanted: set[Json] = {exact(choice) for choice in choices if not isinstance(choice, bool)} - {None}
     is_null = cells.null_test() if None in choices else lambda value: False
     matching = texts | _same_times(cells, texts) | _same_numbers(cells, wanted)
     matching |= {text for text in cells.texts if truth(text) in flags} if flags else set()

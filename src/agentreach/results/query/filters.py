@@ -89,7 +89,7 @@ def _finite(value: Decimal) -> Decimal | None:
 
 
 def _rounded(value: Decimal, places: Decimal = Decimal(0)) -> Decimal:
-    return Decimal(value).quantize(Decimal(1).scaleb(-int(max(min(places, 30), -30))), ROUND_HALF_UP, _EXACT)
+    return Decimal(value).quantize(Decimal(1).scaleb(-max(min(int(places), 30), -30)), ROUND_HALF_UP, _EXACT)
 
 
 class _Evaluator:
@@ -278,7 +278,9 @@ class _Evaluator:
             return self._derived(node.text, operands, self._dated(function, operands, subject))
         columns = [cells.values for cells in operands]
         if function == "coalesce":
-            tests = [(lambda value: value is None) if cells.is_constant else cells.null_test() for cells in operands]
+            tests: list[Callable[[Json], bool]] = [
+                (lambda value: value is None) if cells.is_constant else cells.null_test() for cells in operands
+            ]
 
             def first(*row: Json) -> Json:
                 return next((value for value, is_null in zip(row, tests, strict=True) if not is_null(value)), None)
