@@ -51,7 +51,7 @@ def still_unsent(call: Call) -> Iterator[None]:
     call.sent = True
 
 
-def labels(call: Call) -> dict[str, str]:
+def call_headers(call: Call) -> dict[str, str]:
     """Returns the headers that carry a call's idempotency key and trace context."""
     headers = {}
     if call.upstream_key and not (placement := call.tool.spec.idempotency_key).argument:

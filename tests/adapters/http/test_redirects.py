@@ -7,7 +7,7 @@ import pytest
 from aiohttp import web
 
 from agentreach.adapters.credentials import Request
-from agentreach.adapters.http.redirects import Trail, redirected
+from agentreach.adapters.http.redirects import RedirectGuard, redirected
 from agentreach.core.errors import Declined
 from agentreach.core.secrets import Secrets
 
@@ -90,7 +90,7 @@ async def test_a_redirect_that_leads_nowhere_is_an_error(http, server, to, cause
 async def test_redirects_lead_inwards_only_from_within(hosts, refusal):
     """Only the decision is made here; nothing is sent."""
     urls = [f"https://{host}" for host in hosts.split()]
-    trail = Trail(urls[0])
+    trail = RedirectGuard(urls[0])
     *earlier, last = pairwise(urls)
     for hop in earlier:
         await trail.pin_for(*hop)

@@ -197,9 +197,11 @@ class A2aAdapter(Source[A2aSettings]):
 
     def __init__(self, settings: A2aSettings, environment: Environment) -> None:
         super().__init__(settings, environment)
-        self._link = Link(environment, settings.endpoint or settings.url, settings.credential)
-        self._card_link = (
-            self._link if origin_of(settings.url) == self._link.origin else Link(environment, settings.url)
+        self._origin_client = Link(environment, settings.endpoint or settings.url, settings.credential)
+        self._card_client = (
+            self._origin_client
+            if origin_of(settings.url) == self._origin_client.origin
+            else Link(environment, settings.url)
         )
         url = urlsplit(settings.url)
         path = url.path if url.path.endswith(".json") else url.path.rstrip("/") + _CARD_PATH
@@ -207,12 +209,12 @@ class A2aAdapter(Source[A2aSettings]):
         self._background = Background()
 
     async def tools(self) -> Listing:
-        reply = await self._card_link.send(Request("GET", self._card_url, dict(HEADERS)))
+        reply = await self._card_client.send(Request("GET", self._card_url, dict(HEADERS)))
         reply.raise_for_status()
         try:
             card = msgspec.json.decode(reply.body, type=Card)
         except msgspec.DecodeError as error:
-            raise ConfigError(f"{self._card_link.origin} did not answer with an agent card: {error}") from None
+            raise ConfigError(f"{self._card_client.origin} did not answer with an agent card: {error}") from None
         self._rpc = self._rpc_of(card)
         return Listing([self._offer(card, skill) for skill in card.skills or [Skill("ask")]])
 
@@ -238,14 +240,14 @@ class A2aAdapter(Source[A2aSettings]):
         The other side writes the card, so the card never decides which host gets the credential or the data.
         """
         spoken = [
-            Rpc(self._link, self.settings.endpoint or urljoin(self._card_url, each.url), each.tenant)
+            Rpc(self._origin_client, self.settings.endpoint or urljoin(self._card_url, each.url), each.tenant)
             for each in card.supported_interfaces
             if each.protocol_binding.upper() == "JSONRPC" and each.protocol_version.partition(".")[0] == "1"
         ]
         if not spoken:
             raise ConfigError("its card offers no JSON-RPC interface for A2A 1.0, which is what Reach speaks")
         for rpc in spoken:
-            if origin_of(rpc.url) == self._link.origin:
+            if origin_of(rpc.url) == self._origin_client.origin:
                 return rpc
         elsewhere = origin_of(spoken[0].url)
         raise ConfigError(f"its card sends calls to another host, {elsewhere}. If that is right, set it as `endpoint`")

@@ -4,9 +4,9 @@ import re
 
 from pydantic import Field, field_validator
 
-from agentreach.adapters.common import Unauthenticated, labels, still_unsent
+from agentreach.adapters.common import Unauthenticated, call_headers, still_unsent
 from agentreach.adapters.credentials import Request, authenticator
-from agentreach.adapters.http.settings import hide
+from agentreach.adapters.http.settings import register_secrets
 from agentreach.core.adapter import AdapterSettings, Environment, Footprint, Listing, Source
 from agentreach.core.call import Call
 from agentreach.core.errors import ConfigError, needs_extra
@@ -62,7 +62,7 @@ class GrpcAdapter(Source[GrpcSettings]):
         super().__init__(settings, environment)
         with needs_extra("grpc"):
             from agentreach.adapters.grpc.channel import Channel
-        hide(environment, settings.metadata)
+        register_secrets(environment, settings.metadata)
         self._credential = (
             authenticator(environment, settings.credential, settings.target) if settings.credential else None
         )
@@ -107,7 +107,9 @@ class GrpcAdapter(Source[GrpcSettings]):
         await self._channel.close()
 
     async def _request(self, path: str, body: bytes, call: Call | None) -> Request:
-        request = Request("POST", self._origin + path, self.settings.metadata | (labels(call) if call else {}), body)
+        request = Request(
+            "POST", self._origin + path, self.settings.metadata | (call_headers(call) if call else {}), body
+        )
         if self._credential:
             await self._credential.apply(request, call.caller.context if call else {})
         return request

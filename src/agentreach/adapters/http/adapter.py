@@ -13,7 +13,7 @@ from agentreach.adapters.credentials.auth import Request
 from agentreach.adapters.http.client import Link, client_for
 from agentreach.adapters.http.request import FORM, JSON, encode, form_escaped, plain_pairs, text_bytes
 from agentreach.adapters.http.response import media_type, outcome_of
-from agentreach.adapters.http.settings import EFFECTS, ServiceSettings, hide
+from agentreach.adapters.http.settings import EFFECTS, ServiceSettings, register_secrets
 from agentreach.adapters.http.streaming import Stream
 from agentreach.adapters.http.templates import ABSENT, PLACEHOLDER, Text, Value
 from agentreach.adapters.http.urls import escaped, header_part, path_part
@@ -156,11 +156,11 @@ class HttpAdapter(Adapter[HttpSettings]):
         super().__init__(settings, environment)
         if settings.address.startswith("/"):
             raise Misplaced("a bare path needs a `base_url`, here or in its `service`", "url")
-        hide(environment, settings.query)
+        register_secrets(environment, settings.query)
         self._endpoint = Endpoint(settings.method, settings.address, settings.headers, settings.query, settings.body)
-        self._link = Link(environment, settings.address, settings.credential)
+        self._origin_client = Link(environment, settings.address, settings.credential)
         self.effect = EFFECTS.get(settings.method)
-        self.backend = self._link.origin
+        self.backend = self._origin_client.origin
 
     def check(self, spec: ToolSpec) -> None:
         known = spec.input.get("properties")
@@ -171,7 +171,7 @@ class HttpAdapter(Adapter[HttpSettings]):
 
     async def call(self, call: Call) -> Outcome:
         stream = Stream(call, self.settings.stream, self.environment.clock)
-        reply = await self._link.send(self._endpoint.request(call.arguments), call, stream)
+        reply = await self._origin_client.send(self._endpoint.request(call.arguments), call, stream)
         if reply.is_large_result:
             return await outcome_in_thread(call, outcome_of, reply, self.settings.envelope, call.warnings)
         return outcome_of(reply, self.settings.envelope, call.warnings)

@@ -9,9 +9,9 @@ from datetime import timedelta
 from pyreqwest import client
 from pyreqwest.exceptions import BuilderError, RequestError
 
-from agentreach.adapters.common import labels, still_unsent
+from agentreach.adapters.common import call_headers, still_unsent
 from agentreach.adapters.credentials.auth import Authenticator, Request, Tls, authenticator
-from agentreach.adapters.http.redirects import REDIRECTS, Trail, redirected, refuse_redirected_write
+from agentreach.adapters.http.redirects import REDIRECTS, RedirectGuard, redirected, refuse_redirected_write
 from agentreach.adapters.http.response import Reply
 from agentreach.adapters.http.streaming import Stream
 from agentreach.adapters.http.urls import origin_of
@@ -67,8 +67,8 @@ class Client:
             Unreachable: No connection could be made, so nothing was sent.
             Interrupted: The connection broke, so the request may have run.
         """
-        patience = math.ceil(timeout) + 1
-        pool = self._pools.get(patience) or await self._open(patience)
+        read_seconds = math.ceil(timeout) + 1
+        pool = self._pools.get(read_seconds) or await self._open(read_seconds)
         try:
             # With a larger buffer, the library would hold back the first frames of a stream.
             builder = pool.request(request.method, request.url).streamed_read_buffer_limit(1)
@@ -103,17 +103,17 @@ class Client:
         while self._pools:
             await self._pools.popitem()[1].close()
 
-    async def _open(self, patience: int) -> client.Client:
+    async def _open(self, read_seconds: int) -> client.Client:
         async with self._opening:
-            if patience not in self._pools:
-                self._pools[patience] = await run_in_thread(self._build, patience)
-            return self._pools[patience]
+            if read_seconds not in self._pools:
+                self._pools[read_seconds] = await run_in_thread(self._build, read_seconds)
+            return self._pools[read_seconds]
 
-    def _build(self, patience: int) -> client.Client:
+    def _build(self, read_seconds: int) -> client.Client:
         tls = self._tls
         builder = client_builder(direct=self._direct, ca=tls.ca if tls else None)
         builder = builder.connect_timeout(_CONNECT_TIMEOUT).pool_idle_timeout(_IDLE_TIMEOUT)
-        builder = builder.read_timeout(timedelta(seconds=patience))
+        builder = builder.read_timeout(timedelta(seconds=read_seconds))
         if self._pin:
             builder = builder.resolve(*self._pin, 0)
         if tls and tls.cert and tls.key:
@@ -176,7 +176,7 @@ class Link:
             stream: Reads the response frame by frame, if the response is a stream.
         """
         if call:
-            request.headers |= labels(call)
+            request.headers |= call_headers(call)
         if self._credentials:
             reply = await self._authenticated(request, call, stream)
         else:
@@ -200,7 +200,7 @@ class Link:
         if call and call.tool.effect != "read":
             refuse_redirected_write(reply)
             return reply
-        at_home, trail = True, Trail(self.origin)
+        at_home, guard = True, RedirectGuard(self.origin)
         for _ in range(_MOST_REDIRECTS):
             request = redirected(request, reply, self._environment.secrets)
             # Once another host has chosen the address, the credential is no longer sent, even to this origin.
@@ -210,7 +210,7 @@ class Link:
             elif self._environment.confined:
                 raise Declined(f"{self.origin} redirected elsewhere, and what is registered by API may not follow.")
             else:
-                pin = await trail.pin_for(reply.url, request.url)
+                pin = await guard.pin_for(reply.url, request.url)
                 reply = await self._elsewhere(request, pin, _timeout(call), stream)
             if reply.status not in REDIRECTS:
                 return reply

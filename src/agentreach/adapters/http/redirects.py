@@ -49,7 +49,7 @@ def redirected(request: Request, reply: Reply, secrets: Secrets) -> Request:
     return following
 
 
-class Trail:
+class RedirectGuard:
     """Checks the other origins to which one read is redirected.
 
     A redirect may lead into a private network only if the read has not yet left a private network.

@@ -130,13 +130,13 @@ _LINK = re.compile(r"<([^<>]*)>([^<]*)")
 _NEXT = re.compile(r""";\s*rel\s*=\s*(?:"(?:[^"]*\s)?)?next(?![^\s",;])""", re.IGNORECASE)
 
 
-def described(reply: Reply) -> JsonObject:
+def status_and_headers(reply: Reply) -> JsonObject:
     """Returns the status and the headers as a result, for a request such as HEAD whose response has no body."""
     headers = {name: value for name, value in reply.headers().items() if not _WITHHELD.search(name)}
     return {"status": reply.status, "headers": headers}
 
 
-def what_is_elsewhere(reply: Reply) -> Iterator[Caveat]:
+def header_caveats(reply: Reply) -> Iterator[Caveat]:
     """Yields a caveat for each header which says that the body is not the whole result."""
     if reply.header("link"):
         links = _LINK.findall(reply.headers().get("link", ""))
@@ -169,9 +169,9 @@ def outcome_of(reply: Reply, envelope: Envelope | None, warnings: list[str]) -> 
             reply.raise_for_status()
         return Outcome(data={"status": reply.status, "location": reply.header("location")})
     if reply.method == "HEAD" or (reply.method == "OPTIONS" and not reply.body):
-        return Outcome(data=described(reply))
+        return Outcome(data=status_and_headers(reply))
     outcome = _content(reply, envelope, warnings)
-    outcome.caveats += what_is_elsewhere(reply)
+    outcome.caveats += header_caveats(reply)
     return outcome
 
 

@@ -37,12 +37,12 @@ class ServiceSettings(Service, AdapterSettings):
             raise Misplaced(f"no service is named '{self.service}'. {suggest(self.service, services)}", "service")
         shared: Service = services[self.service] if self.service else self
         headers = {name.lower(): value for name, value in (shared.headers | self.headers).items()}
-        hide(environment, headers)
+        register_secrets(environment, headers)
         inherited = {key: getattr(shared, key) for key in shared.model_fields_set - self.model_fields_set}
         return self.model_copy(update={**inherited, "headers": headers})
 
 
-def hide(environment: Environment, fields: Mapping[str, object] | str) -> None:
+def register_secrets(environment: Environment, fields: Mapping[str, object] | str) -> None:
     """Registers the secrets that are written straight into headers or a query, so that they are redacted.
 
     Args:

@@ -73,22 +73,24 @@ class McpAdapter(Source[McpSettings]):
 
     async def _list(self) -> Listing:
         connection = await self._connections.shared()
-        from agentreach.adapters.mcp.client.requests import gather
+        from agentreach.adapters.mcp.client.requests import list_all
 
         problems: list[str] = []
-        tools = await gather(connection, "tools/list", "tools", problems)
+        tools = await list_all(connection, "tools/list", "tools", problems)
         return Listing([*tool_offers(tools, problems), *resources.offers(connection.capabilities)], problems)
 
     async def _call(self, call: Call) -> Outcome:
         connection, target = await self._connections.for_call(call), call.tool.target
-        from agentreach.adapters.mcp.client.requests import converse, gather
+        from agentreach.adapters.mcp.client.requests import list_all, request_with_input
 
         if not call.tool.passthrough:
             params = {"name": target, "arguments": call.arguments}
-            return tool_outcome(await converse(connection, "tools/call", params, call))
+            return tool_outcome(await request_with_input(connection, "tools/call", params, call))
         if key := resources.LISTS.get(target):
-            return Outcome(data={key: await gather(connection, target, key, call.warnings)})
-        return Outcome(data=resources.content_of(await converse(connection, *resources.request_for(call), call)))
+            return Outcome(data={key: await list_all(connection, target, key, call.warnings)})
+        return Outcome(
+            data=resources.content_of(await request_with_input(connection, *resources.request_for(call), call))
+        )
 
     async def _look_for_changes(self) -> None:
         """Lists the tools again, because a remote server can be replaced without telling its clients."""

@@ -9,7 +9,7 @@ from agentreach.adapters.common import outcome_in_thread
 from agentreach.adapters.credentials import Request, authenticator
 from agentreach.adapters.http.client import Link
 from agentreach.adapters.http.response import outcome_of
-from agentreach.adapters.http.settings import EFFECTS, hide
+from agentreach.adapters.http.settings import EFFECTS, register_secrets
 from agentreach.adapters.http.streaming import Stream
 from agentreach.adapters.http.urls import origin_of
 from agentreach.adapters.openapi.document import Documents, Unsupported
@@ -108,7 +108,7 @@ class OpenApiAdapter(Source[OpenApiSettings]):
             authenticator(environment, settings.credential, self.backend)
         for secret in settings.security.values():
             environment.secrets.add(secret if isinstance(secret, str) else secret.client_secret or "")
-        hide(environment, settings.arguments)
+        register_secrets(environment, settings.arguments)
         self._origins = set(map(origin_of, settings.references))
         self._url = settings.spec
         if settings.remote:

@@ -4,7 +4,7 @@ import asyncio
 
 from agentreach.adapters.credentials import Request, authenticator
 from agentreach.adapters.http.client import Link
-from agentreach.adapters.http.settings import hide
+from agentreach.adapters.http.settings import register_secrets
 from agentreach.adapters.http.urls import origin_of
 from agentreach.adapters.soap.settings import SoapSettings, is_url
 from agentreach.core.adapter import Environment, Listing, Source
@@ -31,13 +31,15 @@ class SoapAdapter(Source[SoapSettings]):
         self.from_file = not is_url(settings.wsdl)
         self._headers = {name.lower(): value for name, value in settings.headers.items()}
         self._origin_clients: dict[str, Link] = {}
-        hide(environment, self._headers)
+        register_secrets(environment, self._headers)
         if settings.wsse:
             environment.secrets.add(settings.wsse.password)
         for part in settings.soap_headers.values():
-            hide(environment, {name: str(value) for name, value in part.items()} if isinstance(part, dict) else {})
+            register_secrets(
+                environment, {name: str(value) for name, value in part.items()} if isinstance(part, dict) else {}
+            )
         home = settings.url or (settings.wsdl if is_url(settings.wsdl) else None)
-        self._home = self.backend = self._link(home).origin if home else None
+        self._home = self.backend = self._origin_client(home).origin if home else None
 
     async def tools(self) -> Listing:
         loop = asyncio.get_running_loop()
@@ -49,7 +51,7 @@ class SoapAdapter(Source[SoapSettings]):
         for address in {offer.target.address for offer in listing.offers}:
             try:
                 self._check_trusted(address)
-                self._link(address)
+                self._origin_client(address)
             except ConfigError as error:
                 raise ConfigError(f"the WSDL's address is {address}, so set `url`: {error}") from None
         return listing
@@ -58,7 +60,7 @@ class SoapAdapter(Source[SoapSettings]):
         operation = call.tool.target
         request = operation.request(call.arguments)
         request.headers |= self._headers
-        reply = await self._link(request.url).send(request, call)
+        reply = await self._origin_client(request.url).send(request, call)
         if len(reply.body) > _PARSED_ON_THE_LOOP:
             return Outcome(data=await run_in_thread(operation.result, reply, call.warnings))
         return Outcome(data=operation.result(reply, call.warnings))
@@ -76,7 +78,7 @@ class SoapAdapter(Source[SoapSettings]):
         if (name or settings.headers or settings.soap_headers or settings.wsse) and not named:
             raise ConfigError("that is another origin than the WSDL's own, and may not have this source's secrets")
 
-    def _link(self, url: str) -> Link:
+    def _origin_client(self, url: str) -> Link:
         if url not in self._origin_clients:
             self._origin_clients[url] = Link(self.environment, url, self.settings.credential)
         return self._origin_clients[url]
@@ -84,7 +86,7 @@ class SoapAdapter(Source[SoapSettings]):
     async def _fetch(self, url: str) -> bytes:
         """Downloads the WSDL or a file that it imports. A request to another origin carries no credential."""
         at_home = origin_of(url) == self._home
-        link = self._link(url) if at_home else Link(self.environment, url)
+        link = self._origin_client(url) if at_home else Link(self.environment, url)
         async with asyncio.timeout(_FETCH_SECONDS):
             reply = await link.send(Request("GET", url, dict(self._headers) if at_home else {}))
         reply.raise_for_status()

@@ -7,7 +7,7 @@ from pydantic import Field, field_validator
 from agentreach.adapters.common import check_key_is_sent
 from agentreach.adapters.credentials import authenticator
 from agentreach.adapters.http.response import excerpt
-from agentreach.adapters.http.settings import hide
+from agentreach.adapters.http.settings import register_secrets
 from agentreach.adapters.http.templates import Value
 from agentreach.adapters.http.urls import origin_of
 from agentreach.adapters.values import declared
@@ -62,8 +62,8 @@ class WebSocketAdapter(Adapter[WebSocketSettings]):
             from agentreach.adapters.websocket.sockets import Endpoint, SocketPool
         self.backend = f"ws{origin_of(f'http{settings.url[2:]}')[4:]}"
         environment.secrets.add_url(settings.url)
-        hide(environment, settings.url)
-        hide(environment, settings.headers)
+        register_secrets(environment, settings.url)
+        register_secrets(environment, settings.headers)
         endpoint = Endpoint(
             settings.url,
             tuple((name.lower(), value) for name, value in settings.headers.items()),

@@ -24,7 +24,7 @@ _Request = types.Request[JsonObject, str]
 _AS_IT_IS = TypeAdapter[Json](Json)
 
 
-async def gather(connection: Connection, method: str, key: str, problems: list[str]) -> list[Json]:
+async def list_all(connection: Connection, method: str, key: str, problems: list[str]) -> list[Json]:
     """Returns every item of a paged list.
 
     Args:
@@ -61,7 +61,7 @@ async def gather(connection: Connection, method: str, key: str, problems: list[s
         params = {"cursor": cursor}
 
 
-async def converse(connection: Connection, method: str, params: JsonObject, call: Call) -> JsonObject:
+async def request_with_input(connection: Connection, method: str, params: JsonObject, call: Call) -> JsonObject:
     """Sends a call's request, answers the server's requests for input, and returns the final result."""
     meta = {IDEMPOTENCY_KEY: call.upstream_key, "traceparent": call.traceparent}
     params = {**params, "_meta": {key: value for key, value in meta.items() if value}}
@@ -110,7 +110,7 @@ async def _attempt(connection: Connection, method: str, params: JsonObject, call
                 call.mcp_error = exchange.code
             raise
     # The SDK learns from the list which arguments must be repeated as headers.
-    await gather(connection, "tools/list", "tools", [])
+    await list_all(connection, "tools/list", "tools", [])
     return await _request(connection, method, params, Exchange(call))
 
 
