@@ -23,6 +23,7 @@ from agentreach.plans.missing import REFERENCE
 from agentreach.routing.cards import shorten
 from agentreach.routing.folding import fold
 from agentreach.text.dates import read_date, read_datetime, read_time
+from agentreach.text.numbers import find_amounts, read_amount
 from agentreach.text.reading import Locale, narrow
 from agentreach.text.words import spaced
 from agentreach.util.schema_outline import plain
@@ -147,7 +148,8 @@ class Grounding:
         self._days = {f"{day:%Y-%m-%d}" for day in (*days, *moments)}
         self._times = {f"{time:%H:%M}" for time in (*self._read(read_time, "time"), *moments)}
         self._numbers = {*self._read(read_number, "number", "amount", "measure")}
-        for figures, percent in re.findall(r"(\d+(?:\.\d+)?)( ?%| ?percent)?", self._text):
+        # A number may also stand inside a code or a range, but the digits of an ambiguous amount prove nothing.
+        for figures, percent in re.findall(r"(\d+(?:\.\d+)?)( ?%| ?percent)?", _without_ambiguous_amounts(self._text)):
             self._numbers |= {Decimal(figures), Decimal(figures) / 100} if percent else {Decimal(figures)}
         if _ONE.search(self._text):
             self._numbers.add(Decimal(1))
@@ -218,3 +220,13 @@ class Grounding:
                 with suppress(ValueError):
                     readings.append(read(mention.text))
         return readings
+
+
+def _without_ambiguous_amounts(text: str) -> str:
+    """Blanks out each amount, such as €1.200, whose separator may mark either thousands or decimals."""
+    for start, end, written in find_amounts(text):
+        try:
+            read_amount(written)
+        except ValueError:
+            text = text[:start] + " " * (end - start) + text[end:]
+    return text

@@ -17,7 +17,7 @@ from agentreach.core import codec
 from agentreach.core.codec import Json
 from agentreach.text.contacts import find_emails, find_phones
 from agentreach.text.dates import find_dates, find_datetimes, find_times, read_date, read_datetime, read_time
-from agentreach.text.numbers import find_amounts, read_amount, read_count
+from agentreach.text.numbers import NUMERAL_IN_PROSE, find_amounts, read_amount, read_count
 from agentreach.text.reading import Locale, Span, compiled, narrow, spans
 from agentreach.text.words import in_english, spaced
 
@@ -28,9 +28,8 @@ _PATH = (
 )
 _CODE = r"(?<![\w./-])(?=[\w./-]{0,64}\d)\w+(?:[-./]\w+)*"
 _ALONE, _ENDS = r"(?<![\w.])(?<!\w[-/])(?<!\d,)", r"(?!\w|[-./]\w)"
-_FIGURES = r"-?(?:\d{1,3}(?:,\d{3})+|\d+)(?:\.\d+)?"
-_NUMBER = rf"{_ALONE}{_FIGURES}(?: ?(?:thousand|million|billion|千(?![瓦克米卡])|[万亿]))?{_ENDS}(?!,\d{{3}})"
-_MEASURE = rf"{_ALONE}{_FIGURES}(?:[a-z]{{1,2}}|(?:-[a-z]+)+){_ENDS}"
+_NUMBER = rf"{_ALONE}{NUMERAL_IN_PROSE}(?: ?(?:thousand|million|billion|千(?![瓦克米卡])|[万亿]))?{_ENDS}(?!,\d{{3}})"
+_MEASURE = rf"{_ALONE}{NUMERAL_IN_PROSE}(?:[a-z]{{1,2}}|(?:-[a-z]+)+){_ENDS}"
 """A number to one argument, as in "5kg" or "7-day", and a code to another, as in "12A"."""
 _NUMBER_WORD = (
     r"\b(?:two|three|four|five|six|seven|eight|nine|ten)\b(?![- ](?:hundred|thousand|million))(?<!ty-...)"

@@ -32,6 +32,8 @@ _WORDS = {"a": 1, "an": 1} | {
 
 CHINESE = f"[{''.join([*_DIGITS, *_UNITS])}]{{1,24}}"
 SMALL = r"(?:\d{1,2}|[零〇一二两三四五六七八九十]{1,3})"
+NUMERAL_IN_PROSE = r"-?(?:\d{1,3}(?:,\d{3})+|\d+)(?:\.\d+)?"
+"""Finds a number without a currency in a sentence. Only `read_amount` says what the number is worth."""
 COUNT = rf"(?:\b\d{{1,5}}|{CHINESE}|\b(?:{'|'.join(_WORDS)})(?= ))"
 
 
