@@ -100,3 +100,11 @@ async def test_a_switch_that_only_the_llm_thought_of_is_reported(start, server, 
     session = await (await start(llm=server.settings, tools={"orders": orders})).session()
     warnings = (await session.ask(text)).warnings
     assert warnings == ["The LLM took the request to mean true for 'include_deleted'."] * warned
+
+
+@pytest.mark.parametrize(("written", "amount", "status"), [("€1.200", 1.2, "needs_input"), ("€1.200,50", 1200.5, "ok")])
+async def test_an_llm_cannot_decide_what_an_ambiguous_amount_is(start, server, written, amount, status):
+    server.replies.append({"tool": "quote", "arguments": {"amount": amount}})
+    takes = {"properties": {"amount": {"type": "number"}}, "required": ["amount"]}
+    reach = await start(llm=server.settings, tools={"quote": {"effect": "read", "input": takes, "mock": {}}})
+    assert (await (await reach.session()).ask(f"quote {written}")).status == status
