@@ -6,7 +6,8 @@ from typing import NamedTuple
 from msgspec import Struct
 
 from agentreach.ask.extraction import Extracted, bare_answer, extract, only_values
-from agentreach.ask.llm import Grounding, choose
+from agentreach.ask.grounding import Grounding
+from agentreach.ask.llm import choose
 from agentreach.ask.slots import merged
 from agentreach.base_session import BaseSession
 from agentreach.core.codec import JsonObject
