@@ -1,7 +1,4 @@
-"""Chat and embedding requests.
-
-The one client for OpenAI-compatible chat and embedding servers.
-"""
+"""A client for the chat and embedding endpoints of OpenAI-compatible servers."""
 
 import asyncio
 from typing import TYPE_CHECKING, Annotated, TypeVar
@@ -30,7 +27,7 @@ class LlmError(Exception):
 
 
 class _Refused(LlmError):
-    """The server's own words may quote the key or the request, so they stay out of the message."""
+    """The server answered with an error. Its own words may quote the key or the request, so the message omits them."""
 
     def __init__(self, status: int, words: str) -> None:
         super().__init__(f"the LLM server answered HTTP {status}")
@@ -59,6 +56,8 @@ class _Embeddings(Struct):
 
 
 class Llm:
+    """A connection to one model. Every failure of a request is raised as `LlmError`."""
+
     def __init__(self, settings: LlmSettings) -> None:
         self._settings = settings
         self._client: Client | None = None
@@ -66,7 +65,15 @@ class Llm:
         self._unsupported: set[str] = set()
 
     async def chat(self, system: str, user: str, *, schema: JsonObject | None = None, max_tokens: int = 512) -> str:
-        """Not every server enforces `schema`, so the prompt must describe the answer and the caller must check it."""
+        """Sends one prompt and returns the text of the reply.
+
+        Args:
+            system: The instructions for the model.
+            user: The message to answer.
+            schema: A JSON Schema for the reply. Not every server enforces the schema, so the prompt must also describe
+                the reply, and the caller must check it.
+            max_tokens: The longest reply to ask for.
+        """
         options: JsonObject = {"temperature": 0, "max_tokens": max_tokens}
         if schema:
             options["response_format"] = {"type": "json_schema", "json_schema": {"name": "answer", "schema": schema}}
@@ -87,7 +94,7 @@ class Llm:
     async def chat_object(
         self, system: str, user: str, *, schema: JsonObject | None = None, max_tokens: int = 512
     ) -> JsonObject:
-        """The JSON object in the reply, without the reasoning or code fence around it."""
+        """Calls `chat`, and returns the JSON object in the reply without the reasoning or code fence around it."""
         reply = (await self.chat(system, user, schema=schema, max_tokens=max_tokens)).rpartition("</think>")[2]
         try:
             answer: JsonObject = codec.decode_unambiguous(reply[reply.index("{") : reply.rindex("}") + 1])
@@ -96,7 +103,7 @@ class Llm:
         return answer
 
     async def embed(self, texts: list[str]) -> list[list[float]]:
-        """One vector for each text, in order."""
+        """Returns one vector for each text, in the same order."""
         vectors: list[list[float]] = []
         for start in range(0, len(texts), _EMBEDDING_BATCH):
             answer = await self._post("embeddings", {"input": texts[start : start + _EMBEDDING_BATCH]}, _Embeddings)
@@ -106,6 +113,7 @@ class Llm:
         return vectors
 
     async def close(self) -> None:
+        """Closes the open connections. A later request opens new ones."""
         if client := self._client:
             self._client = None
             await client.close()

@@ -1,4 +1,4 @@
-"""From a sentence to a call, or to a plan."""
+"""Turns a sentence into a tool call or a plan, and runs it or asks for what is missing."""
 
 import asyncio
 import logging
@@ -60,7 +60,7 @@ async def ask_as(session: BaseSession, call: Call, text: str, hint: str | None, 
     for draft in result:
         call.warnings, draft.warnings = call.warnings + draft.warnings, []
     if _unfinished(result):
-        return await session.engine.pipeline.answer(call, await _put_off(session, result))
+        return await session.engine.pipeline.answer(call, await _ask_for_missing(session, result))
     if len(result) == 1 and not preview:
         return await session.submit(replace(call, name=result[0].tool, arguments=result[0].arguments))
     steps = [{"id": each.id, "tool": each.tool, "arguments": each.arguments, "after": each.after} for each in result]
@@ -102,7 +102,7 @@ async def _interpret(session: BaseSession, call: Call, text: str, hint: str | No
 
 
 async def _draft(session: BaseSession, call: Call, drafter: Drafter, composer: Composer | None) -> list[Draft]:
-    """Empty if it is not clear what is meant."""
+    """Drafts the calls with the LLM, or else by rules. The list is empty if the meaning is not clear."""
     if (llm := session.engine.llm) and (composer or drafter.shortlist):
         try:
             return await composer.by_llm(llm) if composer else _listed(await drafter.by_llm(llm))
@@ -122,7 +122,7 @@ def _unfinished(drafts: list[Draft]) -> Draft | None:
 
 
 async def _shortlist(session: BaseSession, text: str, hint: str | None) -> Found:
-    """A hint that is a tool's name settles the choice, which is how a caller picks among candidates."""
+    """Finds the candidate tools. A hint that is a tool's name decides the choice, so a caller can pick a candidate."""
     found = await session.engine.discovery.search(session.caller, text, SHORTLIST, hint)
     named = await session.engine.discovery.describe(session.caller, hint) if hint else None
     return Found([Candidate(named.name, 1)], confident=True) if named else found
@@ -137,8 +137,8 @@ def _undecided(found: Found, waiting: Draft | None) -> Outcome:
     raise CallError("tool_not_found", cards.found_text(found))
 
 
-async def _put_off(session: BaseSession, drafts: list[Draft]) -> Outcome:
-    """A session is asked about one step at a time, so that each answer has only one place to go."""
+async def _ask_for_missing(session: BaseSession, drafts: list[Draft]) -> Outcome:
+    """Asks for missing arguments, one step at a time in a session, so that each answer has only one place to go."""
     unfinished = [draft for draft in drafts if draft.missing]
     if session.id is None:
         return _question(unfinished, "Ask the user, and repeat the whole request with the answer.")

@@ -15,6 +15,8 @@ _JOINT = re.compile(
 
 
 class Clause(NamedTuple):
+    """The position of one clause in a sentence."""
+
     start: int
     end: int
     sure: bool
@@ -22,7 +24,10 @@ class Clause(NamedTuple):
 
 
 def clauses(sentence: str) -> list[Clause]:
-    """No value is split, nor anything in quotes. A text with very many is a message or data, and stays whole."""
+    """Splits a sentence into clauses, but never inside a value or a quotation.
+
+    A text with very many clauses is a message or data, and stays whole.
+    """
     joints = list(_JOINT.finditer(sentence))
     values = [value for value in mentions(sentence) if value.kind != "name"] if joints else []
     inside = {at for value in values for at in range(value.start, value.end)}

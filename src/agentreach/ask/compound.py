@@ -1,9 +1,4 @@
-"""Works out the plan that a compound request means, without running it.
-
-Which earlier result an argument takes, where the schemas allow exactly one answer.
-
-Where a sentence may pass from one request to the next.
-"""
+"""Works out the plan that a compound request means, without running the plan."""
 
 from typing import NamedTuple
 
@@ -24,14 +19,14 @@ from agentreach.util.threads import run_in_thread
 
 
 class _Part(NamedTuple):
-    """A stretch of the sentence, and the tool that it clearly asks for, if there is one."""
+    """A part of the sentence, and the tool that the part clearly asks for, if there is one."""
 
     clause: Clause
     tool: str | None
 
 
 class Composer:
-    """For one sentence, of which `found` is the search."""
+    """Drafts the steps for one sentence, starting from the tools that a search for the whole sentence found."""
 
     def __init__(self, session: BaseSession, text: str, found: Found) -> None:
         self._session, self._text, self._found = session, text, found
@@ -42,7 +37,7 @@ class Composer:
         self._chain: list[Tool] = []
 
     async def is_compound(self) -> bool:
-        """Whether the sentence may ask for several calls."""
+        """Returns whether the sentence may ask for several calls. Call this before `by_llm` or `by_rules`."""
         pieces = await run_in_thread(clauses, self._text)
         for clause in pieces if len(pieces) > 1 else ():
             self._add(_Part(clause, await self._tool_for(self._text[clause.start : clause.end])))
@@ -52,6 +47,7 @@ class Composer:
         return bool(self._chain or len(self._parts) > 1)
 
     async def by_llm(self, llm: Llm) -> list[Draft]:
+        """Has the LLM draft the steps. Raises LlmError if the steps do not fit together."""
         drafter = self._drafter(self._text, list(self._candidates))
         shown = {
             name: (tool.spec.description, takes, tool.spec.output) for name, (tool, takes) in drafter.shortlist.items()
@@ -77,7 +73,7 @@ class Composer:
         return drafts
 
     def by_rules(self) -> list[Draft] | None:
-        """None if it is one request after all, and empty if a part of it has no clear tool."""
+        """Drafts the steps. Returns None for a single request, and an empty list if a part has no clear tool."""
         asked = [part.tool for part in self._parts]
         names = [tool.name for tool in self._chain]
         covered = all(part.tool in names or not (part.tool or part.clause.sure) for part in self._parts)
@@ -104,7 +100,7 @@ class Composer:
         return favourite if favourite in self._tools else None
 
     def _add(self, part: _Part) -> None:
-        """What names no new tool continues the request before it, unless a word such as "then" sets it apart."""
+        """Adds a part. A part that names no new tool continues the last, unless a word such as "then" leads it."""
         last = self._parts[-1] if self._parts else None
         if last and not part.clause.sure and (last.tool is None or part.tool in (None, last.tool)):
             self._parts[-1] = _Part(last.clause._replace(end=part.clause.end), last.tool or part.tool)
@@ -112,7 +108,10 @@ class Composer:
             self._parts.append(part)
 
     def _linked(self, requests: list[tuple[str, str]], *, bulk: bool) -> list[Draft]:
-        """With `bulk` each tool reads the whole sentence, where a file's name may be meant for another."""
+        """Drafts a step for each tool and its text, and links the steps through their results.
+
+        With `bulk`, each tool reads the whole sentence, in which a file's name may be meant for another tool.
+        """
         drafts: list[Draft] = []
         for name, request in requests:
             drafter = self._drafter(request, [name])

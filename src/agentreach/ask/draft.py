@@ -45,6 +45,7 @@ class _Shown(NamedTuple):
 
 
 def left_over(values: list[str]) -> list[str]:
+    """Returns a warning that names the values that no argument took, if there are any."""
     return [f"No argument took: {', '.join(values)[:200]}."] if values else []
 
 
@@ -54,7 +55,7 @@ def _leads(found: Found, name: str) -> bool:
 
 
 class Drafter:
-    """For one sentence. `waiting` is an earlier draft, whose missing arguments the sentence may supply."""
+    """Drafts the call for one sentence, which may also supply what an earlier, waiting draft lacks."""
 
     def __init__(
         self, session: BaseSession, text: str, found: Found, own: Mapping[str, Tool], waiting: Draft | None = None
@@ -80,10 +81,11 @@ class Drafter:
 
     @property
     def favourite(self) -> str | None:
+        """The tool that search is sure of, or that clearly leads the other candidates."""
         return self._sure or self._likely
 
     async def by_llm(self, llm: Llm) -> Draft | None:
-        """None if no one tool is clearly meant, as with `by_rules`."""
+        """Has the LLM draft the call. Returns None if no one tool is clearly meant."""
         request = self._text
         if waiting := self._waiting:
             asked = f"{waiting.tool} still needed {', '.join(waiting.missing)}"
@@ -93,7 +95,7 @@ class Drafter:
         return await run_in_thread(self.checked, name, given) if name else None
 
     def checked(self, name: str, given: JsonObject, *, refers: bool = False) -> Draft:
-        """The LLM's arguments without its inventions. Rules fill in the required ones that it left out."""
+        """Drafts a call from the LLM's arguments, without invented values. Rules add missing required values."""
         ruled = self.fill(name)
         grounding = Grounding(ruled.request, self.shortlist[name].input, self.locale, refers=refers)
         kept = grounding.keep(given)
@@ -105,14 +107,15 @@ class Drafter:
         return draft
 
     def by_rules(self) -> Draft | None:
-        waiting, sure = self._waiting, self._sure or self._borne_out()
+        """Drafts the call without an LLM. Returns None if no one tool is clearly meant."""
+        waiting, sure = self._waiting, self._sure or self._confirmed_by_values()
         if waiting is None or (sure and sure != waiting.tool and not self._only_answers(waiting)):
             return self.fill(sure) if sure else None
         draft = self.fill(waiting.tool)
         return draft if sure or draft.arguments != waiting.arguments else None
 
-    def _borne_out(self) -> str | None:
-        """Search's favourite, if the sentence's values are just those that it takes."""
+    def _confirmed_by_values(self) -> str | None:
+        """Returns the leading candidate, if the sentence's values are exactly those that the tool takes."""
         if self._likely is None:
             return None
         found = self.extracted(self._likely)
@@ -120,10 +123,11 @@ class Drafter:
         return self._likely if found.used and not (found.unused or missing) else None
 
     def _only_answers(self, waiting: Draft) -> bool:
-        """A reply of "order A1" answers a question about an order, though it looks like a request for another tool."""
+        """Returns whether the sentence only answers a question, as "order A1" may, though it names a tool."""
         return only_values(self._text, self.extracted(waiting.tool, waiting.missing), waiting.missing)
 
     def fill(self, name: str) -> Draft:
+        """Drafts a call to the named tool by rules, and keeps the arguments of a waiting draft for that tool."""
         shown = self.shortlist[name].input
         waiting = self._waiting if self._waiting and self._waiting.tool == name else None
         found = self.extracted(name, waiting.missing if waiting else ())
@@ -136,6 +140,7 @@ class Drafter:
         return self._draft(name, request, merged(waiting.arguments, bare or found.arguments), [] if bare else unused)
 
     def extracted(self, name: str, awaited: Collection[str] = ()) -> Extracted:
+        """Returns the arguments that the sentence gives for the named tool."""
         tool, shown = self.shortlist[name]
         return extract(self._text, shown, tool.spec.normalize, self.locale, awaited)
 

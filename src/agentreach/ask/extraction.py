@@ -1,8 +1,6 @@
-"""Arguments from a sentence, by rules. A value is taken only where the sentence leaves no doubt of its place.
+"""Extracts arguments by rules, from a request or from the reply to a question about missing arguments.
 
-Replies to a question about missing arguments.
-
-The values that a schema lists, as an enum or as examples, where a sentence has them.
+A value is taken only if the sentence leaves no doubt about which argument the value belongs to.
 """
 
 import re
@@ -18,6 +16,7 @@ from agentreach.text.words import spaced
 
 
 def choices(slot: Slot, text: str) -> Iterator[tuple[Mention, Json]]:
+    """Yields the places in a text that name one of a slot's enum values or examples, each with that value."""
     taken: list[Mention] = []
     lowered = text.lower()
     for value in sorted(_allowed_values(slot), key=lambda value: -len(str(value))):
@@ -52,6 +51,8 @@ _LIST_JOINT = re.compile(r"[\s'\"”]*(?:[,、]|,? ?(?:and|or)|[和与及或])[\
 
 
 class Extracted(NamedTuple):
+    """The arguments that a text gave, and the parts of the text that were used and left over."""
+
     arguments: JsonObject
     used: list[Mention]
     labelled: bool
@@ -71,7 +72,15 @@ class _Option:
 def extract(
     text: str, schema: JsonObject, formats: Mapping[str, str], locale: Locale, awaited: Collection[str] = ()
 ) -> Extracted:
-    """If the text answers a question, `awaited` has the paths asked for, and only they take an unlabelled value."""
+    """Extracts a tool's arguments from a text.
+
+    Args:
+        text: What the user said.
+        schema: The tool's input schema.
+        formats: The tool's `normalize` setting.
+        locale: The user's time and place.
+        awaited: The paths that were asked for, if the text answers a question. Only they take an unlabelled value.
+    """
     places = [slot for slot in slots(schema, formats) if slot.kind]
     labels, found = Labels(places, narrow(text)), mentions(text)
     if len(found) > _MOST_MENTIONS:
@@ -132,7 +141,7 @@ def _holds(outer: Mention, inner: Mention) -> bool:
 
 
 def _labelled(options: list[_Option]) -> list[_Option]:
-    """The strongest ties first. Two that are about as strong, and exclude each other, are both left."""
+    """Chooses the options with the strongest labels. Two rivals that are about as strong are both left out."""
     chosen: list[_Option] = []
     left = sorted((option for option in options if option.strength >= _LABELLED), key=lambda option: -option.strength)
     left = [option for option in left if _plausible(option)]
@@ -146,7 +155,7 @@ def _labelled(options: list[_Option]) -> list[_Option]:
 
 
 def _plausible(option: _Option) -> bool:
-    """Free text could be anything, as could a bare number for an id, so they need the argument's name close by."""
+    """Returns whether a label is close enough. Free text, or a bare number for an id, could be anything."""
     if option.slot.kind == "id" and option.mention.kind == "number":
         return option.strength >= 0.7 or (option.mention.text.isdigit() and len(option.mention.text) > 4)
     return option.slot.kind != "text" or option.mention.kind in ("quoted", "example") or option.strength >= 0.5
@@ -190,7 +199,7 @@ def _open(options: list[_Option], chosen: list[_Option]) -> list[_Option]:
 
 
 def _listed(option: _Option, options: list[_Option], text: str) -> list[_Option]:
-    """`option` and the values that stand in one list with it."""
+    """Returns `option` with the values that stand in the same list in the text."""
     alike = [other for other in options if other.slot is option.slot and other.mention.kind == option.mention.kind]
     if option.slot.many and option.mention.kind == "enum":
         return sorted({other.value: other for other in alike}.values(), key=lambda other: other.mention)
@@ -218,19 +227,21 @@ _LONGEST_NAME = 6
 
 
 def gives_up(text: str) -> bool:
+    """Returns whether a reply withdraws the request, as "never mind" does."""
     return bool(compiled(_GIVING_UP).fullmatch(text))
 
 
 def awaits_prose(awaited: Mapping[str, JsonObject]) -> bool:
+    """Returns whether any missing argument is free text, such as a message."""
     return any(slot.kind == "prose" for slot in slots({"properties": awaited}, {}))
 
 
 def bare_answer(
     text: str, schema: JsonObject, awaited: Collection[str], found: Extracted, topics: str
 ) -> JsonObject | None:
-    """The whole reply as the one awaited value, where it can be nothing else: "Paris", "yes".
+    """Takes a whole reply, such as "Paris" or "yes", as the one awaited value, if it can be nothing else.
 
-    A reply that is mostly words of `topics` is a request, repeated or new.
+    A reply that consists mostly of words from `topics` is a repeated or new request, and gives None.
     """
     slot = next((slot for slot in slots(schema, {}) if [".".join(slot.path)] == list(awaited)), None)
     if slot is None:

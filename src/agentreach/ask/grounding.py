@@ -23,7 +23,7 @@ _ONE = re.compile(r"\b(an?|one|single|once|first)\b|一")
 
 
 def _stems(text: str) -> set[str]:
-    """The beginnings of Latin words, and pairs of Chinese characters."""
+    """Returns the beginnings of a text's Latin words, and its pairs of Chinese characters."""
     return {word[:5] for word in words(text) if word.isascii()} | chinese_pairs(text)
 
 
@@ -32,8 +32,16 @@ def _is_chinese(text: str) -> bool:
 
 
 class Grounding:
+    """Checks arguments against one request, and collects a warning for each value that is doubtful.
+
+    Args:
+        text: What the user said.
+        schema: The tool's input schema.
+        locale: The user's time and place.
+        refers: Whether an argument may be a reference to a step's result. The caller has checked such references.
+    """
+
     def __init__(self, text: str, schema: JsonObject, locale: Locale, *, refers: bool = False) -> None:
-        """With `refers`, an argument may be a reference to a step's result, which has been checked."""
         self._refers = refers
         self.warnings: list[str] = []
         self._schema = schema
@@ -52,6 +60,7 @@ class Grounding:
             self._numbers.add(Decimal(1))
 
     def keep(self, arguments: JsonObject) -> JsonObject:
+        """Returns the arguments without the values that the request does not give."""
         kept: JsonObject = self._kept(arguments, self._schema, "") or {}
         return kept
 

@@ -37,9 +37,13 @@ class _OutputPart(NamedTuple):
 def links(
     schema: JsonObject, open_names: Collection[str], earlier: Mapping[str, Tool], *, bulk: bool
 ) -> dict[str, str]:
-    """A reference for each of these arguments that one part of one step's output fits, and no other argument.
+    """Returns a reference for each open argument that exactly one part of an earlier result fits.
 
-    With `bulk`, only lists, objects and files count: what nobody would spell out in a sentence.
+    Args:
+        schema: The input schema of the tool whose arguments are to be filled.
+        open_names: The arguments that have no value yet.
+        earlier: The tools of the earlier steps, by step id.
+        bulk: Whether to link only lists, objects and files, which nobody would spell out in a sentence.
     """
     offered = [(id, path, part) for id, tool in earlier.items() for path, part in _parts(tool)]
     found = {}
@@ -57,7 +61,7 @@ def links(
 
 
 def spoken_of(sentence: str, tools: Collection[Tool]) -> list[Tool]:
-    """The tools for which the sentence has a word that describes none of the others."""
+    """Returns the tools for which the sentence has a word that describes none of the other tools."""
     said = set(terms(re.sub(r"[!-~]+@[!-~]+", " ", sentence)).words)
     shared = {tool: said & set(terms(f"{spaced(tool.name)} {tool.spec.description}").words) for tool in tools}
     counts = Counter(word for own in shared.values() for word in own)
@@ -65,7 +69,7 @@ def spoken_of(sentence: str, tools: Collection[Tool]) -> list[Tool]:
 
 
 def chain(tools: list[Tool]) -> list[Tool]:
-    """The one longest run of these tools in which each one's list, object or file goes into a later one."""
+    """Returns the longest run of tools that pass a list, object or file on to each other, unless two runs tie."""
 
     def feeding(tool: Tool, taken: list[Tool]) -> list[Tool]:
         others = {str(index): other for index, other in enumerate(tools) if other not in (*taken, tool)}
@@ -79,7 +83,7 @@ def chain(tools: list[Tool]) -> list[Tool]:
 
 
 def _parts(tool: Tool) -> Iterator[tuple[tuple[str, ...], _OutputPart]]:
-    """Not those within lists: which item is meant would be a guess."""
+    """Yields the parts of a tool's result. Items of lists are left out, since choosing one would be a guess."""
     root = tool.spec.output or {}
     queue: list[tuple[tuple[str, ...], JsonObject]] = [((), {"description": tool.spec.description} | plain(root, root))]
     for path, node in queue:
@@ -90,7 +94,7 @@ def _parts(tool: Tool) -> Iterator[tuple[tuple[str, ...], _OutputPart]]:
 
 
 def _same_name(part: _OutputPart, provider: Tool, name: str) -> bool:
-    """`customer_id` is also the `id` that `find_customer` gives."""
+    """Returns whether a part has an argument's name. `customer_id` matches the `id` that `find_customer` gives."""
     own, asked = words(part.name), words(name)
     return bool(own) and asked[-len(own) :] == own and set(asked[: -len(own)]) <= set(words(provider.name))
 

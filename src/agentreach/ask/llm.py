@@ -1,9 +1,4 @@
-"""Has the LLM pick one tool of a shortlist and fill in its arguments, in one request.
-
-Has the LLM turn a compound request into steps, in one request.
-
-Keeps of an LLM's arguments only those that the request really gives.
-"""
+"""Asks an LLM for the call or the plan that a request means. Each takes one request to the LLM."""
 
 from collections.abc import Mapping
 from datetime import datetime
@@ -29,7 +24,17 @@ _DESCRIPTION_LENGTH = 400
 async def choose(
     llm: Llm, request: str, shortlist: Mapping[str, tuple[str, JsonObject]], now: datetime
 ) -> tuple[str | None, JsonObject]:
-    """`shortlist` has each tool's description and input schema, by name. The arguments are not yet checked."""
+    """Has the LLM pick one tool and fill in its arguments.
+
+    Args:
+        llm: The model to ask.
+        request: What the user said.
+        shortlist: Each tool's description and input schema, by name.
+        now: The user's local time, for relative dates.
+
+    Returns:
+        The tool's name, or None if no tool fits, and the arguments, which are not yet checked.
+    """
     inputs = {name: fold(schema) for name, (_, schema) in shortlist.items()}
     tools = [described(name, description, inputs[name]) for name, (description, _) in shortlist.items()]
     shape = {
@@ -48,15 +53,17 @@ async def choose(
 
 
 def described(name: str, description: str, schema: JsonObject) -> str:
+    """Describes one tool for a prompt."""
     return f"{name}: {shorten(description, _DESCRIPTION_LENGTH)}\n  arguments: {codec.as_json(schema)}"
 
 
 def prompt_for(tools: list[str], request: str, now: datetime) -> str:
+    """Builds the message that shows the LLM the tools, the time and the request."""
     return "\n".join(["Tools:", *tools, "", f"It is now {now:%A %Y-%m-%d %H:%M %z}.", f"Request: {request}"])
 
 
 def _shape(given: JsonObject) -> JsonObject:
-    """Only the types, with null allowed for what is required: a server that enforces more would force a guess."""
+    """Reduces a schema to its types, and allows null for a required value, so that a server never forces a guess."""
     node = plain(given, {})
     shape: JsonObject = {key: node[key] for key in ("type", "enum") if key in node}
     if "items" in node:
@@ -80,6 +87,8 @@ _ANSWER_TOKENS = 1024
 
 
 class Proposed(Struct):
+    """One step of the plan that an LLM proposed."""
+
     tool: str
     id: str = ""
     arguments: dict[str, Any] | None = None
@@ -88,7 +97,14 @@ class Proposed(Struct):
 async def propose(
     llm: Llm, request: str, shortlist: Mapping[str, tuple[str, JsonObject, JsonObject | None]], now: datetime
 ) -> list[Proposed]:
-    """`shortlist` has each tool's description, input and output, by name. The arguments are not yet checked."""
+    """Has the LLM turn a compound request into steps, whose arguments are not yet checked.
+
+    Args:
+        llm: The model to ask.
+        request: What the user said.
+        shortlist: Each tool's description, input schema and output schema, by name.
+        now: The user's local time, for relative dates.
+    """
     tools = [
         described(name, about, fold(takes)) + (f"\n  result: {codec.as_json(fold(gives))}" if gives else "")
         for name, (about, takes, gives) in shortlist.items()

@@ -1,8 +1,7 @@
-"""The parts of a sentence that look like values, whatever the tool.
+"""Finds the values in a sentence, and weighs and reads each value for an argument.
 
-How strongly the words around a value tie it to one argument: "order A1", "3 tickets", "纬度是 34".
-
-What a mention means as the value of one argument.
+A mention is a part of a sentence that looks like a value, whatever the tool. Its label is the words around it that tie
+it to one argument, as in "order A1", "3 tickets" or "纬度是 34".
 """
 
 import re
@@ -45,17 +44,20 @@ _OPENER = r"(?:In|At|For|From|To|Is|Does|Find|Get|Show|Tell|Ask|Call|Email|Play|
 
 
 class Mention(NamedTuple):
+    """A part of a sentence that looks like a value of some kind, such as a date or a code."""
+
     start: int
     end: int
     text: str
     kind: str
 
     def overlaps(self, other: "Mention") -> bool:
+        """Returns whether two mentions share any character."""
         return self.start < other.end and other.start < self.end
 
 
 def _names(sentence: str) -> list[Span]:
-    """Capitalised words. Where they begin a sentence, the first may be part of a name ("New York") or not."""
+    """Finds capitalised words. At the start of a sentence they count only after an opener such as "Find"."""
     found = []
     for start, end, text in spans(_NAME, sentence):
         if re.search(r"(^|[.!?]\s)\s*$", sentence[max(0, start - 4) : start]) and not text.isupper():
@@ -82,7 +84,7 @@ _FINDERS: dict[str, Callable[[str], list[Span]]] = {
 
 
 def mentions(sentence: str) -> list[Mention]:
-    """In order. A moment overlaps its date and time, and a quotation what it holds; no others overlap."""
+    """Finds the mentions in a sentence, in order. Only moments and quotations overlap other mentions."""
     found: list[Mention] = []
     rest = sentence
     for kind, find in _FINDERS.items():
@@ -133,12 +135,13 @@ _SOUGHT = (
 
 
 def words(text: str) -> list[str]:
-    """Latin words without their plural, and Chinese characters."""
+    """Returns a text's Latin words without their plural, its numbers, and its Chinese characters."""
     found = re.findall(r"[a-z]+|\d+|[一-鿿]", spaced(text).lower())
     return [word.removesuffix("s") if len(word) > 3 else word for word in found]
 
 
 def chinese_pairs(text: str) -> set[str]:
+    """Returns every pair of neighbouring Chinese characters in a text."""
     return set(re.findall(r"(?=([一-鿿]{2}))", text))
 
 
@@ -147,18 +150,20 @@ def _terms(text: str) -> set[str]:
 
 
 def _gist(slot: Slot) -> str:
-    """The description before its examples and remarks."""
+    """Returns a slot's description, up to its examples and remarks."""
     return re.split(r"[(（,，.。:：]|such as", slot.description, maxsplit=1)[0]
 
 
 class Labels:
+    """Measures how strongly the words of one sentence tie each mention to each slot."""
+
     def __init__(self, slots: Sequence[Slot], sentence: str) -> None:
         self._sentence = sentence
         self._weights = {slot: self._own_weights(slot) for slot in slots}
         self._shared = Counter(term for weights in self._weights.values() for term in weights)
 
     def strength(self, slot: Slot, mention: Mention, others: Sequence[Mention]) -> float:
-        """About 1 where the argument's own name stands beside the value, and 0 where nothing near speaks of it."""
+        """Returns about 1 if the slot's own name is beside the value, and 0 if no word nearby suggests the slot."""
         start = max([mention.start - _REACH, 0, *(other.end for other in others if other.end <= mention.start)])
         end = min([mention.end + _REACH, *(other.start for other in others if other.start >= mention.end)])
         before = re.split(_CLAUSE_END, self._sentence[start : mention.start])[-1]
@@ -171,7 +176,7 @@ class Labels:
         return sum(close * weights[term] / self._shared[term] for term, close in near.items() if term in weights)
 
     def phrases(self, slot: Slot) -> Iterator[Mention]:
-        """Free text that is said outright to be this argument: "city: San José", "公司名称是明华"."""
+        """Yields free text that is stated to be this argument, as in "city: San José" or "公司名称是明华"."""
         names = ["[ _]?".join(map(re.escape, slot.name.split())) + (r"\b" if slot.name.isascii() else "")]
         if chinese := re.search(r"[一-鿿]{2}$", _gist(slot)):
             names.append(chinese[0])
@@ -186,6 +191,7 @@ class Labels:
                 yield Mention(*match.span(1), match[1].strip(), "phrase")
 
     def negated(self, mention: Mention) -> bool:
+        """Returns whether a word such as "not" or "except" comes just before a mention."""
         before = self._sentence[max(0, mention.start - _REACH) : mention.start]
         return bool(compiled(_NEGATION).search(before))
 
@@ -199,7 +205,7 @@ class Labels:
 
 
 def _nearness(outwards: list[str], *, backwards: bool = False) -> Iterator[tuple[str, float]]:
-    """Words, and pairs of Chinese characters with their English, weighted by nearness. The nearest come last."""
+    """Weights words, and Chinese pairs with their English, by their nearness. The nearest come last."""
     close, found = 1.0, []
     for at, word in enumerate(outwards):
         if word not in _NO_NOUN or close == 1:
@@ -229,7 +235,7 @@ TRUTHS = dict.fromkeys(["true", "yes", "是", "要", "需要"], True) | dict.fro
 
 
 def value_for(slot: Slot, mention: Mention, locale: Locale) -> Json | None:
-    """None where the mention does not fit the argument, or could mean several things."""
+    """Reads a mention as a slot's value. Returns None if the mention does not fit, or has several meanings."""
     if mention.kind not in _FITTING.get(slot.kind, {slot.kind}):
         return None
     try:
@@ -240,6 +246,7 @@ def value_for(slot: Slot, mention: Mention, locale: Locale) -> Json | None:
 
 
 def read_number(text: str) -> Decimal:
+    """Reads a number from a mention, and ignores a unit after it, as in "5kg"."""
     text = re.sub(r"(?i)(?<=\d)(?!k$)[a-z-]+$", "", text)
     return Decimal(read_count(text)) if text.isalpha() and text.isascii() else read_amount(text).value
 

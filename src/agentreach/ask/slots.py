@@ -1,4 +1,4 @@
-"""The places in a tool's arguments that a sentence can fill, and what each expects."""
+"""Describes the slots of a tool: the arguments, at any depth, that a sentence can fill."""
 
 import re
 from collections.abc import Iterator, Mapping
@@ -43,20 +43,23 @@ _KINDS_BY_DESCRIPTION = {
 
 @dataclass(frozen=True, eq=False)
 class Slot:
+    """One argument that a sentence can fill."""
+
     path: Path
     schema: JsonObject
-    """Of one value, even where the argument is a list of them."""
+    """The schema of one value, even where the argument is a list of values."""
     description: str
     required: bool
     many: bool
 
     @cached_property
     def name(self) -> str:
+        """The argument's name, as words in lower case."""
         return spaced(self.path[-1]).lower()
 
     @cached_property
     def kind(self) -> str | None:
-        """None for what no rule can fill."""
+        """The kind of value that the slot takes, such as `date` or `id`, or None if no rule can fill the slot."""
         declared = self.schema.get("type", "string")
         if "enum" in self.schema:
             return "enum"
@@ -70,12 +73,13 @@ class Slot:
         return "text"
 
     def holding(self, value: Json) -> JsonObject:
-        """Arguments with `value` in this place."""
+        """Returns arguments that have `value` in this slot."""
         for name in reversed(self.path[1:]):
             value = {name: value}
         return {self.path[0]: value}
 
     def admits(self, value: Json) -> bool:
+        """Returns whether a value meets the slot's pattern and bounds."""
         try:
             return self._validator.is_valid(value)
         except schemas.InvalidSchema:
@@ -88,7 +92,7 @@ class Slot:
 
 
 def slots(schema: JsonObject, formats: Mapping[str, str]) -> list[Slot]:
-    """`formats` is the tool's `normalize`. Of a huge schema, only the shallowest."""
+    """Returns a schema's slots, or only the shallowest of a huge schema. `formats` is the tool's `normalize`."""
     return list(islice(_slots(schema, formats), _MOST))
 
 
@@ -110,5 +114,6 @@ def _slots(schema: JsonObject, formats: Mapping[str, str]) -> Iterator[Slot]:
 
 
 def merged(under: JsonObject, over: JsonObject) -> JsonObject:
+    """Merges two sets of arguments at every depth. Where both have a value, the value in `over` wins."""
     both = {name for name in over if isinstance(over[name], dict) and isinstance(under.get(name), dict)}
     return under | over | {name: merged(under[name], over[name]) for name in both}

@@ -1,4 +1,4 @@
-"""Tool definitions and tool calls, as each model vendor writes them. It works on any session, embedded or remote."""
+"""Translates tool definitions and tool calls to and from each model vendor's format, for any session."""
 
 from agentreach.formats.turn import Turn, respond
 from agentreach.formats.vendors import definitions

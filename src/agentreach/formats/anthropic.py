@@ -1,4 +1,4 @@
-"""Anthropic's Messages API. Its strict mode is not used: those limits count the host's own tools too."""
+"""The format of Anthropic's Messages API. Strict mode is not used, since its limits count the host's tools too."""
 
 from agentreach.core.codec import JsonObject
 from agentreach.formats.result import Result

@@ -1,4 +1,7 @@
-"""Gemini's generateContent. It reads the client's snake_case and the REST API's camelCase, and both accept ours."""
+"""The format of Gemini's generateContent.
+
+Replies are read in both the client's snake_case and the REST API's camelCase. Both accept what is written here.
+"""
 
 from agentreach.core.codec import JsonObject
 from agentreach.formats.tools import ModelTool, ToolCall

@@ -1,4 +1,4 @@
-"""OpenAI's Chat Completions, which many other servers speak too, and its Responses API."""
+"""The formats of OpenAI's Responses API and of its Chat Completions, which many other servers also speak."""
 
 from agentreach.core.codec import JsonObject
 from agentreach.formats.result import Result

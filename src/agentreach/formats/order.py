@@ -90,7 +90,7 @@ class Place:
 
     @cached_property
     def _kind(self) -> "asyncio.Task[_Kind]":
-        """Looked up only if the reply has several calls, since a remote session needs a request for it."""
+        """Whether the call reads or writes. This is looked up only when needed, since it may take a request."""
         return asyncio.create_task(_kind_of(self._session, self.call))
 
 
@@ -132,7 +132,7 @@ def not_run(obstacle: Place) -> Outcome:
 
 
 async def _kind_of(session: Host, call: ToolCall) -> _Kind:
-    """A call that cannot be read is invalid: Reach refuses it at once, and it stands in no other call's way."""
+    """Classifies a call. A call that cannot be read is invalid: Reach refuses it at once, so it blocks no other."""
     try:
         arguments = None if call.cut_off else parsed(call.arguments)
     except (ValueError, ArithmeticError, RecursionError):

@@ -1,6 +1,7 @@
-"""An input schema in the part of JSON Schema that every vendor takes. Calls are still checked against the original.
+"""Rewrites input schemas into the forms that model vendors accept. Calls are still checked against the original.
 
-OpenAI's strict mode, in which every argument is required and null stands for one that is left out.
+The portable form uses only the part of JSON Schema that every vendor takes. The strict form is for OpenAI's strict
+mode, in which every argument is required and null stands for an argument that is left out.
 """
 
 import hashlib
@@ -24,7 +25,7 @@ _MOST_REFERENCES = 200
 
 
 class Portable:
-    """An object at the root, with no references and no `allOf`, and with argument names that are identifiers."""
+    """A schema with an object at its root, no references, no `allOf`, and only identifiers as argument names."""
 
     def __init__(self, root: JsonObject) -> None:
         self.originals: dict[str, str] = {}
@@ -37,7 +38,7 @@ class Portable:
         self.schema: JsonObject = json.loads(codec.encode(self._top(self._convert(root, ("#",)))))
 
     def restored(self, value: Json) -> Json:
-        """Arguments under their real names. One given under both is left for validation to refuse."""
+        """Gives arguments their real names. An argument given under both names is left for validation to refuse."""
         if isinstance(value, list):
             return [self.restored(item) for item in value]
         if not isinstance(value, dict):
@@ -46,7 +47,7 @@ class Portable:
         return {names.get(key, key): self.restored(item) for key, item in value.items()}
 
     def _top(self, node: JsonObject) -> JsonObject:
-        """Vendors refuse a union at the root, so its choices become one object and a sentence."""
+        """Builds the root. Vendors refuse a union there, so its choices become one object and a sentence."""
         top: JsonObject = {"type": "object", "properties": dict(node.get("properties", {}))}
         top |= {key: node[key] for key in ("description", "required", "additionalProperties") if key in node}
         choices = [self._top(choice) for choice in node.get("anyOf", ()) if choice.get("type") != "null"]
@@ -107,7 +108,7 @@ class Portable:
         return shown
 
     def _alias(self, name: str) -> str:
-        """It depends on the name alone, so it means the same in every process and every version of the tool."""
+        """Returns an identifier that depends on the name alone, and so is the same in every process and version."""
         if _NAME.fullmatch(name):
             return name
         readable = "_".join(re.findall(r"[A-Za-z][A-Za-z0-9]*", name))[:55] or "arg"
@@ -117,11 +118,13 @@ class Portable:
 
 
 def kinds(node: JsonObject) -> list[str]:
+    """Returns a schema's `type` as a list."""
     kind = node.get("type", [])
     return kind if isinstance(kind, list) else [kind]
 
 
 def noted(node: JsonObject, note: str) -> JsonObject:
+    """Returns a schema with a sentence added to its description."""
     return node | {"description": f"{node.get('description', '')} {note}".lstrip()}
 
 
@@ -156,6 +159,7 @@ class _Unfit(Exception):
 
 
 def strict_schema(portable: Portable) -> JsonObject | None:
+    """Returns the schema for strict mode, or None if that mode would refuse it or rule out a valid call."""
     encoded = codec.encode(portable.schema)
     # A folded schema takes arguments that it does not list.
     if not portable.whole or len(encoded) > _LARGEST or b"[folded: " in encoded:
@@ -170,7 +174,7 @@ def strict_schema(portable: Portable) -> JsonObject | None:
 
 
 def without_nulls(value: Json, node: JsonObject) -> Json:
-    """Leaves out what a strict model left out. `node` is the schema as it was before it was made strict."""
+    """Removes the nulls that stand for omitted arguments. `node` is the schema before it was made strict."""
     node = next(filter(_nests, node.get("anyOf", ())), node)
     if isinstance(value, list):
         return [without_nulls(item, node.get("items", {})) for item in value]

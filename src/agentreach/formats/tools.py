@@ -1,7 +1,4 @@
-"""A session's tools as any model may be shown them, and the way back from a model's call.
-
-The little that formats and frameworks need of a session, and deciding on a held call through it.
-"""
+"""Presents a session's tools to a model of any vendor, and runs the calls that the model makes."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -18,6 +15,8 @@ from agentreach.routing import cards
 
 
 class Offered(Protocol):
+    """A tool as a session lists it."""
+
     name: str
     description: str
     input: JsonObject
@@ -25,6 +24,8 @@ class Offered(Protocol):
 
 
 class Host(Protocol):
+    """The part of a session, embedded or remote, that formats and frameworks need."""
+
     async def tools(self) -> Sequence[Offered]: ...
 
     async def is_read(self, name: str) -> bool: ...
@@ -37,7 +38,10 @@ class Host(Protocol):
 
 
 async def decide(session: Host, approval_id: str, approved: bool, reason: str = "") -> Outcome:
-    """What has become of the held call, even if someone else decided first. So it is safe to repeat."""
+    """Approves or rejects a held call, and returns what became of the call.
+
+    The outcome is returned even if someone else decided first, so this is safe to repeat.
+    """
     outcome = await (session.approve if approved is True else session.reject)(approval_id, reason=reason)
     if not (outcome.error and outcome.error.code in ("conflict", "forbidden")) or outcome.trace_id:
         return outcome
@@ -47,12 +51,14 @@ async def decide(session: Host, approval_id: str, approved: bool, reason: str = 
 
 
 MOST_TOOLS = 128
-"""OpenAI's limit, and the lowest."""
+"""OpenAI's limit on the tools in one request, which is the lowest of any vendor."""
 _GATEWAY = {"find_tools", "describe_tool", "call_tool", "call_read_tool", "read_result", "run_plan", "get_task"}
 
 
 @dataclass(frozen=True)
 class ToolCall:
+    """One tool call in a model's reply."""
+
     id: str | None
     name: str
     arguments: Json
@@ -62,16 +68,19 @@ class ToolCall:
 
     @property
     def caption(self) -> str:
-        """For images that have to travel in a user's message."""
+        """The text that introduces a tool's images where they have to be sent in a user's message."""
         return f"Not from the user: images that the tool {self.name} returned."
 
 
 def last_cut_off(calls: list[ToolCall], cut_off: bool) -> list[ToolCall]:
+    """Marks the last call as incomplete if the reply was cut off."""
     return [*calls[:-1], replace(calls[-1], cut_off=True)] if calls and cut_off else calls
 
 
 @dataclass
 class ModelTool:
+    """A tool as a model is shown it."""
+
     name: str
     description: str
     input: JsonObject
@@ -80,15 +89,17 @@ class ModelTool:
 
     @cached_property
     def portable(self) -> Portable:
+        """The input schema in the form that every vendor takes."""
         return Portable(self.input)
 
     @cached_property
     def strict(self) -> JsonObject | None:
+        """The input schema for OpenAI's strict mode, or None if the tool does not use that mode."""
         return None if self.lenient else strict_schema(self.portable)
 
 
 def model_tools(offered: Sequence[Offered], most: int = MOST_TOOLS) -> list[ModelTool]:
-    """Those past `most` stay within reach through `call_tool`."""
+    """Returns at most `most` tools for a model. The remaining tools can still be called through `call_tool`."""
     searched = any(tool.name == "find_tools" for tool in offered)
     tools = [ModelTool(each.name, each.description, each.input, searched and each.name in _GATEWAY) for each in offered]
     if len(tools) <= most or searched:

@@ -1,4 +1,4 @@
-"""From a model's reply to the messages that answer its tool calls."""
+"""Runs the tool calls in a model's reply, and builds the messages that answer them."""
 
 import asyncio
 from collections.abc import Mapping
@@ -34,13 +34,13 @@ class Turn:
 
     @property
     def messages(self) -> list[JsonObject]:
-        """What to add to the conversation after the model's own reply. Empty if it called nothing."""
+        """The messages to add to the conversation after the model's own reply. Empty if it called no tool."""
         answers = list(zip(self.calls, map(Result.of, self.outcomes), strict=True))
         return self._vendor.messages(answers) if answers else []
 
     @property
     def held(self) -> list[Approval]:
-        """The calls that wait for approval. Identical calls share one."""
+        """The approvals that calls are waiting for. Identical calls share one approval."""
         return list({each.approval.id: each.approval for each in self.outcomes if each.approval}.values())
 
     async def decide(self, approval_id: str, approved: bool, *, reason: str = "") -> Outcome:
@@ -117,7 +117,7 @@ async def respond(session: Host, format: str, reply: Any) -> Turn:
 
 
 def _calls_in(items: list[JsonObject], vendor: Vendor) -> list[ToolCall] | None:
-    """None where some part is not shaped as that vendor shapes it."""
+    """Returns the calls in a reply, or None if a part of the reply is not in this vendor's format."""
     try:
         return [replace(call, name=str(call.name)) for item in items for call in vendor.calls(item)]
     except (AttributeError, TypeError, LookupError, RecursionError):

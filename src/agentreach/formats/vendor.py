@@ -1,4 +1,4 @@
-"""What each vendor's module provides."""
+"""The functions and limits that describe one vendor's format."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -12,6 +12,8 @@ Answers = Sequence[tuple[ToolCall, Result]]
 
 @dataclass(frozen=True)
 class Vendor:
+    """How one vendor defines tools, writes calls, and expects their results."""
+
     define: Callable[[list[ModelTool]], list[JsonObject]]
     calls: Callable[[JsonObject], list[ToolCall]]
     """Reads a whole response, a message or one call."""

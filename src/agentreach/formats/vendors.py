@@ -1,4 +1,4 @@
-"""The formats, by name."""
+"""Looks up the vendors' formats by name."""
 
 import re
 from collections.abc import Sequence
@@ -22,12 +22,18 @@ _SPELLINGS = {
 
 
 def vendor_named(format: str) -> Vendor:
+    """Returns the format with this name, in any common spelling. Raises ReachError for an unknown name."""
     if vendor := _SPELLINGS.get(re.sub(r"[\W_]", "", str(format).lower())):
         return vendor
     raise ReachError(f"There is no tool format '{str(format)[:50]}'. Use one of: {', '.join(VENDORS)}.")
 
 
 def definitions(offered: Sequence[Offered], format: str) -> list[JsonObject]:
-    """The `tools` of a request to that vendor."""
+    """Returns the `tools` of a request to a model vendor.
+
+    Args:
+        offered: The tools that a session lists.
+        format: `openai`, `openai-responses`, `anthropic` or `gemini`.
+    """
     vendor = vendor_named(format)
     return vendor.define(model_tools(offered, vendor.most_tools))

@@ -1,1 +1,1 @@
-"""One small module for each agent framework. Each imports its framework, so none is imported here."""
+"""Connects sessions to agent frameworks. Each module imports its own framework, so none is imported here."""

@@ -63,7 +63,7 @@ class _Tool(StructuredTool):
                 _PLACE.reset(token)
 
     def _to_args_and_kwargs(self, tool_input: Any, tool_call_id: str | None) -> tuple[tuple[str, ...], JsonObject]:
-        """In one piece, since LangChain would take an argument named `config` or `run_manager` for its own."""
+        """Wraps the arguments, or LangChain would take one named `config` or `run_manager` as its own."""
         if not isinstance(tool_input, dict):
             return (), {"call": ToolCall(tool_call_id, self.name, tool_input), "reach_runtime": None}
         arguments = dict(tool_input)
@@ -74,7 +74,13 @@ class _Tool(StructuredTool):
 
 
 async def reach_tools(session: Host) -> list[StructuredTool]:
-    """For `create_agent`, `ToolNode` or `bind_tools`. They are async, so use `ainvoke` or `astream`."""
+    """Returns a session's tools for `create_agent`, `ToolNode` or `bind_tools`.
+
+    The tools are async, so run the agent with `ainvoke` or `astream`.
+
+    Args:
+        session: The session that makes the calls, embedded or remote.
+    """
     replies = _Replies(session)
     return [_bridged(session, tool, replies) for tool in model_tools(await session.tools())]
 
@@ -95,7 +101,7 @@ def _bridged(session: Host, tool: ModelTool, replies: _Replies) -> StructuredToo
 
 
 async def _in_graph(session: Host, tool: ModelTool, place: Place) -> JsonObject:
-    """A resume reruns the whole node, but not a task that has ended: its result is in the checkpoint."""
+    """Makes a call in graph tasks. Resuming reruns the whole node, but not a task whose result is checkpointed."""
     call = place.call
 
     @task
@@ -130,7 +136,7 @@ async def _in_graph(session: Host, tool: ModelTool, place: Place) -> JsonObject:
 
 
 async def _fields(ending: Awaitable[Outcome], call: ToolCall) -> JsonObject:
-    """Those of a ToolMessage, as plain values that any checkpointer can store."""
+    """Returns the fields of a ToolMessage, as plain values that any checkpointer can store."""
     outcome = await ending
     result = Result.of(outcome)
     images = [{"type": "image", "base64": image.base64, "mime_type": image.type} for image in result.images]
@@ -143,14 +149,14 @@ async def _fields(ending: Awaitable[Outcome], call: ToolCall) -> JsonObject:
 
 
 def _verdict(answer: object) -> tuple[bool, str] | None:
-    """Nothing else counts, since "no" is true in Python."""
+    """Reads the decision and reason that a run resumed with. Only a boolean counts, since "no" is true in Python."""
     given = answer if isinstance(answer, dict) else {"approved": answer}
     approved = given.get("approved")
     return (approved, str(given.get("reason") or "")) if isinstance(approved, bool) else None
 
 
 def _is_cut_off(state: Any, call_id: str | None) -> bool:
-    """LangChain closes the JSON of a streamed call that the token limit cut short."""
+    """Returns whether the token limit cut a call short. LangChain closes such JSON, so that it looks complete."""
     reply = _last_reply(state)
     if not (reply and reply.tool_calls and reply.tool_calls[-1]["id"] == call_id):
         return False

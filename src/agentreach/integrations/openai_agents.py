@@ -22,6 +22,12 @@ with needs_extra("openai-agents"):
 
 
 class ReachToolset:
+    """Gives a session's tools to an agent, and keeps track of the calls that wait for approval.
+
+    Args:
+        session: The session that makes the calls, embedded or remote.
+    """
+
     def __init__(self, session: Host) -> None:
         self._session = session
         self._paused = Paused()
@@ -35,6 +41,7 @@ class ReachToolset:
         return self._paused.approvals()
 
     async def tools(self) -> list[Tool]:
+        """Returns the tools to pass to `Agent(tools=...)`."""
         return [
             FunctionTool(
                 tool.name,
@@ -49,17 +56,28 @@ class ReachToolset:
         ]
 
     def save(self, state: RunState[Any], **options: Any) -> str:
-        """The state with the approvals that it waits for, to resume elsewhere. Options are `RunState.to_json`'s."""
+        """Returns a paused run and the approvals that it waits for as text, so that it can resume elsewhere.
+
+        Args:
+            state: The state of the paused run.
+            **options: Passed on to `RunState.to_json`.
+        """
         return codec.as_json({"run": state.to_json(**options), "paused": msgspec.to_builtins(self._paused)})
 
     async def load(self, agent: Agent[Any], saved: str, **options: Any) -> RunState[Any]:
-        """Options are `RunState.from_json`'s."""
+        """Restores a run that `save` stored, so that this toolset can resume it.
+
+        Args:
+            agent: The agent that the run started with.
+            saved: The text that `save` returned.
+            **options: Passed on to `RunState.from_json`.
+        """
         parts = json.loads(saved)
         self._paused.restore(parts["paused"])
         return await RunState.from_json(agent, parts["run"], **options)
 
     async def _is_held(self, tool: ModelTool, context: RunContextWrapper[Any], arguments: JsonObject, id: str) -> bool:
-        """The SDK can pause only here, and only Reach's answer tells whether to. So this is where the call is made."""
+        """Makes the call and returns whether Reach held it, because this is the only place where the SDK can pause."""
         self._answered.pop(id, None)
         if (pause := self._paused.get(id)) and (pause.tool, pause.arguments) == (tool.name, arguments):
             return True
@@ -75,7 +93,7 @@ class ReachToolset:
         return bool(outcome.approval)
 
     async def _is_blocked(self, name: str, context: RunContextWrapper[Any], arguments: JsonObject, id: str) -> bool:
-        """The SDK asks a tool's input guardrails only after `_is_held`, when the call would already have run."""
+        """Runs the tool's input guardrails, which the SDK would run only after `_is_held` had made the call."""
         tools = [tool for tool in self._agent.tools if isinstance(tool, FunctionTool) and tool.name == name]
         for guardrail in (guardrail for tool in tools for guardrail in tool.tool_input_guardrails or ()):
             about = ToolContext(context.context, context.usage, name, id, json.dumps(arguments), agent=self._agent)

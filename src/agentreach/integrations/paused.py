@@ -24,16 +24,21 @@ class Pause(Struct):
 
 
 class Paused(dict[str, Pause]):
-    """By the id of the model's call."""
+    """The calls that a framework has paused, by the id of the model's call."""
 
     def approvals(self) -> dict[str, Approval]:
+        """Returns the approval that each paused call waits for."""
         return {id: pause.approval for id, pause in self.items()}
 
     def restore(self, saved: JsonObject) -> None:
+        """Adds the paused calls of a saved run."""
         self.update(msgspec.convert(saved, dict[str, Pause]))
 
     async def reject(self, session: Host, reason_for: Callable[[str, Pause], str | None]) -> None:
-        """Frameworks do not tell a tool of a rejection, and its approval would stay open for anyone to give."""
+        """Rejects the approval of each call for which `reason_for` gives a reason.
+
+        Frameworks do not tell a tool of a rejection, so the approval would otherwise stay open for anyone to give.
+        """
         for id, pause in list(self.items()):
             if (reason := reason_for(id, pause)) is not None and self.pop(id, None) is not None:
                 await decide(session, pause.approval.id, False, reason)

@@ -28,7 +28,13 @@ _MOST_RUNS = 256
 
 
 class ReachToolset(AbstractToolset[Any]):
-    """To resume a run that another toolset paused, as in another process, give that run's output as `paused`."""
+    """Gives a session's tools to an agent, as one of its `toolsets`.
+
+    Args:
+        session: The session that makes the calls, embedded or remote.
+        paused: The output of a run that another toolset paused, as in another process, if this toolset is to resume
+            that run.
+    """
 
     def __init__(self, session: Host, *, paused: DeferredToolRequests | None = None) -> None:
         self._session = session
@@ -44,6 +50,7 @@ class ReachToolset(AbstractToolset[Any]):
 
     @property
     def id(self) -> str:
+        """The name by which Pydantic AI knows this toolset."""
         return _KEY
 
     @property
@@ -52,6 +59,7 @@ class ReachToolset(AbstractToolset[Any]):
         return self._paused.approvals()
 
     async def get_tools(self, ctx: RunContext[Any]) -> dict[str, ToolsetTool[Any]]:
+        """Lists the session's tools, after rejecting the approvals of any calls that the user denied."""
         self._runs.add(ctx.run_id)
         if self._paused:
             denials = _denials(ctx)
@@ -76,6 +84,7 @@ class ReachToolset(AbstractToolset[Any]):
         }
 
     async def call_tool(self, name: str, tool_args: JsonObject, ctx: RunContext[Any], tool: ToolsetTool[Any]) -> Any:
+        """Makes or resumes a call, and raises ApprovalRequired if Reach holds the call."""
         id = ctx.tool_call_id or ""
         pause = self._paused.get(id) if ctx.tool_call_approved else None
         if ctx.tool_call_approved and not pause and not self._never_made(ctx):
@@ -105,7 +114,7 @@ class ReachToolset(AbstractToolset[Any]):
         return self._sequences[ctx.run_id][1]
 
     async def _resume(self, place: Place, pause: Pause, arguments: JsonObject) -> Outcome | None:
-        """None if the person changed the arguments, which makes it a new call."""
+        """Approves a paused call. Returns None if the person changed the arguments, which makes a new call."""
         if arguments in (pause.arguments, pause.edited):
             return await place.approve(pause.approval.id)
         outcome = await decide(self._session, pause.approval.id, False, "its arguments were changed")
@@ -123,7 +132,7 @@ def _last_reply(ctx: RunContext[Any]) -> ModelResponse:
 
 
 def _is_cut_off(ctx: RunContext[Any]) -> bool:
-    """Some vendors' clients close the JSON of a call that the token limit cut short, so that it looks complete."""
+    """Returns whether the token limit cut this call short. Some clients close such JSON, so it looks complete."""
     reply = _last_reply(ctx)
     return reply.finish_reason == "length" and [each.tool_call_id for each in reply.tool_calls[-1:]] == [
         ctx.tool_call_id
@@ -131,6 +140,6 @@ def _is_cut_off(ctx: RunContext[Any]) -> bool:
 
 
 def _denials(ctx: RunContext[Any]) -> dict[str, str]:
-    """Only the latest message counts, since some models use the same ids in every turn."""
+    """Returns the denials in the latest message only, since some models use the same ids in every turn."""
     parts = [part for message in ctx.messages[-1:] for part in message.parts if isinstance(part, ToolReturnPart)]
     return {part.tool_call_id: str(part.content) for part in parts if part.outcome == "denied"}

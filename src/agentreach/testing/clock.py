@@ -22,23 +22,31 @@ class _Timer:
 
 
 class FakeClock(Clock):
-    """For `Reach(clock=…)`. Timeouts, retries, rate limits, breakers and lifetimes all follow it."""
+    """A clock to pass as `Reach(clock=...)`. Timeouts, retries, rate limits, breakers and lifetimes all follow it.
+
+    Args:
+        now: The time to start at, in seconds since the Unix epoch.
+    """
 
     def __init__(self, now: float = 1_800_000_000) -> None:
         self._now = now
         self._timers: list[_Timer] = []
 
     def now(self) -> float:
+        """Returns the current time, in seconds since the Unix epoch."""
         return self._now
 
     def monotonic(self) -> float:
+        """Returns the same time as `now`."""
         return self._now
 
     def call_later(self, seconds: float, callback: Callable[[], object]) -> _Timer:
+        """Calls `callback` once the clock has advanced by `seconds`, unless the returned timer is cancelled."""
         self._timers.append(timer := _Timer(self._now + seconds, callback, self._timers))
         return timer
 
     async def sleep(self, seconds: float) -> None:
+        """Waits until the clock has advanced by `seconds`."""
         woken = asyncio.Event()
         timer = self.call_later(seconds, woken.set)
         try:
@@ -47,7 +55,7 @@ class FakeClock(Clock):
             timer.cancel()
 
     def advance(self, seconds: float) -> None:
-        """Jumps ahead, and wakes whatever has come due."""
+        """Moves the clock forward by `seconds`, and fires the timers that have come due."""
         self._now += seconds
         for timer in sorted(self._timers, key=lambda timer: timer.due):
             if timer.due <= self._now and timer in self._timers:
@@ -55,7 +63,12 @@ class FakeClock(Clock):
                 timer.callback()
 
     async def run(self, work: Awaitable[T], *, step: float = 0.1) -> T:
-        """Awaits `work`, moving time on in steps for as long as it waits."""
+        """Awaits `work` and returns its result, advancing the clock for as long as the work waits.
+
+        Args:
+            work: What to wait for, such as a call that retries.
+            step: The seconds to advance by each time.
+        """
         task = asyncio.ensure_future(work)
         while not (await asyncio.wait([task], timeout=0.005))[0]:
             self.advance(step)

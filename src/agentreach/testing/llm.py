@@ -1,4 +1,4 @@
-"""An OpenAI-compatible server on loopback that says what a test tells it to."""
+"""An OpenAI-compatible server on this machine that gives the replies that a test has scripted."""
 
 import json
 import re
@@ -16,7 +16,7 @@ _DIMENSIONS = 64
 
 @dataclass(frozen=True)
 class Reply:
-    """A reply that misbehaves."""
+    """A scripted reply that may fail, be malformed or come late."""
 
     content: Any = ""
     status: int = 200
@@ -34,10 +34,12 @@ def _hashed_words(text: str) -> list[float]:
 
 
 class ScriptedLlm:
-    """Gives its `replies` in order, and HTTP 500 after the last. Use it in a `with` block.
+    """A server that gives its replies in order, and HTTP 500 after the last. Use it in a `with` block.
 
-    A reply is text, a value to send as JSON, or a `Reply`. It may also be a function from the request's body to one
-    of these, which then answers every later request too. `embed` gives a text's vector.
+    Args:
+        *replies: Each is text, a value to send as JSON, or a `Reply`. A function from the request's body to one of
+            those also answers every later request.
+        embed: Returns the vector of a text, for the embeddings endpoint.
     """
 
     def __init__(self, *replies: Any, embed: Callable[[str], list[float]] = _hashed_words) -> None:
@@ -49,7 +51,7 @@ class ScriptedLlm:
 
     @property
     def settings(self) -> JsonObject:
-        """The `llm` section that points here."""
+        """The `llm` section of a configuration that uses this server."""
         return {"base_url": f"http://127.0.0.1:{self._server.server_port}/v1", "model": "scripted"}
 
     def __enter__(self) -> Self:

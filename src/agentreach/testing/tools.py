@@ -1,4 +1,4 @@
-"""Tools that misbehave in known ways. Pass them to `Reach.register`; `settings` are any of a tool's."""
+"""Tools that misbehave in known ways, to pass to `Reach.register`."""
 
 from collections.abc import Callable
 from typing import Any
@@ -9,12 +9,24 @@ from agentreach.core.errors import Interrupted
 
 
 def slow_tool(name: str = "slow", *, seconds: float = 1, **settings: Any) -> JsonObject:
-    """Answers "done" after `seconds` on Reach's clock."""
+    """Returns a tool that answers "done" after a delay.
+
+    Args:
+        name: The tool's name.
+        seconds: The delay, on Reach's clock.
+        **settings: Any other settings of a tool.
+    """
     return _mock(name, "Answers slowly", {"data": "done", "delay": seconds}, settings)
 
 
 def huge_tool(name: str = "huge", *, rows: int = 10_000, **settings: Any) -> JsonObject:
-    """Answers a list of records, each with `id`, `name`, `group` and `value`."""
+    """Returns a tool that answers with many records, each with `id`, `name`, `group` and `value`.
+
+    Args:
+        name: The tool's name.
+        rows: How many records to answer with.
+        **settings: Any other settings of a tool.
+    """
     data = [
         {"id": row, "name": f"item {row}", "group": f"group {row % 7}", "value": row * 37 % 1000} for row in range(rows)
     ]
@@ -22,7 +34,13 @@ def huge_tool(name: str = "huge", *, rows: int = 10_000, **settings: Any) -> Jso
 
 
 def flaky_tool(name: str = "flaky", *, failures: int = 2, **settings: Any) -> Callable[..., Any]:
-    """Loses its connection on the first `failures` attempts, and then answers with the attempt's number."""
+    """Returns a tool that loses its connection at first, and then answers with the number of the attempt.
+
+    Args:
+        name: The tool's name.
+        failures: How many attempts fail.
+        **settings: Any other settings of a tool.
+    """
     attempts = 0
 
     @tool(**{"name": name, "description": "Fails, then works", "effect": "read", **settings})

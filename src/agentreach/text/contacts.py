@@ -1,7 +1,4 @@
-"""Email addresses.
-
-Phone numbers.
-"""
+"""Reads email addresses and phone numbers, and finds them in sentences."""
 
 import re
 
@@ -11,7 +8,7 @@ EMAIL = r"(?<![\wÀ-ɏ])[\wÀ-ɏ][\wÀ-ɏ.%+'-]{0,63}@(?:[a-z0-9-]{1,63}\.){1,8}
 
 
 def read_email(text: str) -> str:
-    """The bare address. Only its domain is lowered, since a mailbox's name may depend on case."""
+    """Returns the bare address. Only the domain is put in lower case, since a mailbox's name may depend on case."""
     match = compiled(rf"(?:mailto:)?({EMAIL})|[^<>@]*<({EMAIL})>").fullmatch(tidy(text))
     if not match or ".." in match[0]:
         raise Unreadable("it is not one email address. Write it as name@example.com")
@@ -20,6 +17,7 @@ def read_email(text: str) -> str:
 
 
 def find_emails(sentence: str) -> list[Span]:
+    """Finds the email addresses in a sentence."""
     return spans(EMAIL, sentence)
 
 
@@ -35,7 +33,13 @@ PHONE = (
 
 
 def read_phone(text: str, region: str | None = None) -> str:
-    """In E.164. A national number with no `region`, such as "CN", only loses its separators: no country is guessed."""
+    """Returns a phone number in E.164 form.
+
+    Args:
+        text: The number as a person wrote it.
+        region: The country of a national number, such as `CN`. Without a region, such a number only loses its
+            separators, because no country is guessed.
+    """
     text = tidy(text).removeprefix("tel:")
     if not re.fullmatch(r"\(?\+?[0-9 .()-]{5,30}", text):
         raise Unreadable(f"it is not one phone number. {_HOW}")
@@ -55,4 +59,5 @@ def read_phone(text: str, region: str | None = None) -> str:
 
 
 def find_phones(sentence: str) -> list[Span]:
+    """Finds the phone numbers in a sentence."""
     return spans(PHONE, sentence)

@@ -1,6 +1,6 @@
-"""Calendar days. Weeks start on Monday.
+"""Reads dates and times as people write them, and finds them in sentences.
 
-Times of day, and moments.
+Weeks start on Monday. A text with several possible meanings raises `Unreadable`, and is never guessed.
 """
 
 import re
@@ -48,6 +48,7 @@ _UNIT = r" (day|week|month|year)s?"
 
 
 def read_date(text: str, today: date) -> date:
+    """Returns the day that a text names. Relative days, such as "tomorrow", are counted from `today`."""
     text = tidy(text).lower()
     text = re.sub(r"^(\d{4})(\d\d)(\d\d)$", r"\1-\2-\3", text)
     if both := compiled(rf"({'|'.join(_WEEKDAYS)}),? (\D*\d.*)").fullmatch(text):
@@ -71,10 +72,12 @@ def _read(text: str, today: date) -> date:
 
 
 def find_dates(sentence: str) -> list[Span]:
+    """Finds the dates in a sentence."""
     return spans(DATE, sentence)
 
 
 def _only(*readings: date) -> date:
+    """Returns the date that all the readings agree on, and raises Unreadable if they differ."""
     if len(set(readings)) > 1:
         either = " or ".join(map(str, sorted(readings)))
         raise Unreadable(f"it is ambiguous, and could be {either}. {_HOW}, and ask the user if unsure")
@@ -82,7 +85,7 @@ def _only(*readings: date) -> date:
 
 
 def _day(today: date, year: str | None, month: int, day: int) -> date:
-    """With no year it is this year's, unless another year's is nearer."""
+    """Builds a date. A date with no year is in this year, and is ambiguous if another year's is nearer."""
     if year:
         return date(today.year + _NAMED_YEARS[year] if year in _NAMED_YEARS else read_year(year), month, day)
     this = date(today.year, month, day)
@@ -123,7 +126,7 @@ def _steps(which: str) -> int:
 
 
 def _weekday(today: date, which: str | None, weekday: int) -> date:
-    """To some, "next Friday" is the first to come, and to others next week's. It is read only where they agree."""
+    """Resolves a weekday. "Next Friday" may be the coming Friday or next week's, so both must be the same day."""
     this_weeks = today + timedelta(weekday - today.weekday())
     week = timedelta(7)
     coming = this_weeks if this_weeks > today else this_weeks + week
@@ -205,6 +208,7 @@ _TIME_FIRST = rf"(?P<time>{_TIME})(?P<zone>{_ZONE})?,? (?:on )?(?P<day>{_DAY_BEF
 
 
 def read_time(text: str) -> time:
+    """Returns the time of day that a text names, such as "3:30 pm" or 下午三点半."""
     text = tidy(text).lower()
     text = {"noon": "12:00", "midnight": "00:00"}.get(text, text)
     if match := compiled(_DIGITAL).fullmatch(text):
@@ -231,7 +235,7 @@ def read_time(text: str) -> time:
 
 
 def read_datetime(text: str, now: datetime) -> datetime:
-    """`now` is in the time zone that applies where the text names none."""
+    """Returns the moment that a text names. The time zone of `now` applies if the text names no zone."""
     text = tidy(text).lower()
     for short, full in _CONTRACTIONS.items():
         text = text.replace(short, full)
@@ -252,10 +256,12 @@ def read_datetime(text: str, now: datetime) -> datetime:
 
 
 def find_times(sentence: str) -> list[Span]:
+    """Finds the times of day in a sentence."""
     return spans(_TIME, sentence)
 
 
 def find_datetimes(sentence: str) -> list[Span]:
+    """Finds the moments in a sentence: a date with a time, or an offset such as "in 2 hours"."""
     return spans(f"{_DAY_FIRST}|{_TIME_FIRST.replace('?P<', '?P<last_')}|{_RELATIVE}", sentence)
 
 

@@ -1,8 +1,7 @@
-"""Numbers and amounts of money as people write them. Arguments and queries share this one grammar.
+"""Reads numbers and amounts of money as people write them, and adds them up exactly.
 
-Whole numbers in digits, in Chinese, and as small English words.
-
-Numbers in results, where CSV, XML and many APIs write them as text.
+Arguments, sentences and queries share this grammar. It covers digits with either decimal mark, Chinese numerals and
+small English words. It also covers results, where CSV, XML and many APIs write numbers as text.
 """
 
 import re
@@ -38,13 +37,14 @@ COUNT = rf"(?:\b\d{{1,5}}|{CHINESE}|\b(?:{'|'.join(_WORDS)})(?= ))"
 
 
 def read_count(text: str) -> int:
+    """Reads a whole number that is written in digits, in Chinese, or as an English word up to ten."""
     if text.isascii():
         return _WORDS.get(text.lower()) or int(text)
     return _chinese(text)
 
 
 def read_year(text: str) -> int:
-    """A year is spelt digit by digit: 二〇二六."""
+    """Reads a year, which Chinese spells digit by digit, as in 二〇二六."""
     return int("".join(str(_DIGITS.get(character, character)) for character in text))
 
 
@@ -113,6 +113,8 @@ PERCENT = frozenset("%")
 
 
 class Amount(NamedTuple):
+    """An exact number, with the currency or percent sign that was written beside it."""
+
     value: Decimal
     currencies: frozenset[str]
     """The codes that its sign can stand for: several for `$`, none if it has no sign, and `PERCENT` for `%`."""
@@ -164,7 +166,7 @@ def read_amounts(
 
 
 def find_amounts(sentence: str) -> list[Span]:
-    """Only numbers with a sign or name of a currency, since a bare one may be anything."""
+    """Finds the numbers in a sentence that have a currency's sign or name, since a bare number may be anything."""
     bare = re.sub(r"\?P<\w+>", "?:", _NUMBER)
     pattern = rf"(?<![a-z\d.])(?:(?<!\d)-)?(?:{bare} ?{_SIGN}(?![a-z]){_CHANGE}|(?![元圆块]){_SIGN} ?{bare})"
     return spans(pattern, sentence)
@@ -267,13 +269,14 @@ def missing_marks(values: Collection[Json]) -> set[str]:
 
 
 def number(value: Json) -> Number | None:
+    """Returns a JSON number, or the value of a plain numeral. Returns None for anything else."""
     if isinstance(value, str):
         return Decimal(value) if _NUMERAL.fullmatch(value) else None
     return value if type(value) in NUMBER_TYPES else None
 
 
 def total(numbers: Sequence[Json]) -> Number:
-    """The sum of numbers or numerals as they are written, so that 0.1 and 0.2 make 0.3."""
+    """Adds numbers or numerals as they are written, so that 0.1 and 0.2 make 0.3."""
     if all(type(each) is int for each in numbers):
         return int(sum(numbers))
     with localcontext(EXACT):
@@ -281,10 +284,11 @@ def total(numbers: Sequence[Json]) -> Number:
 
 
 def mean(summed: Number, count: int, digits: int = 15) -> Number:
-    """To `digits` significant digits, or to two decimal places if that is finer."""
+    """Divides a sum by a count, to `digits` significant digits, or to two decimal places if that is finer."""
     exact = EXACT.divide(Decimal(str(summed)), count)
     return plain(Context(prec=max(digits, exact.adjusted() + 3), traps=[]).plus(exact))
 
 
 def plain(value: Decimal) -> Number:
+    """Returns a decimal as an int if it is whole, and otherwise as a float if a float holds it exactly."""
     return int(value) if value.adjusted() < 100 and value == value.to_integral() else codec.exact_number(str(value))

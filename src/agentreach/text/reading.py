@@ -1,7 +1,4 @@
-"""What the readers share.
-
-Where and when the user is, as the host put it in the session's context.
-"""
+"""Types and helpers that the readers of dates, numbers and contact details share."""
 
 import re
 from collections.abc import Mapping
@@ -25,42 +22,53 @@ class Unreadable(ValueError):
 
 
 class Span(NamedTuple):
+    """A part of a sentence, with its position."""
+
     start: int
     end: int
     text: str
 
 
 def narrow(text: str) -> str:
-    """Full-width letters, digits and signs as their ASCII twins."""
+    """Replaces full-width letters, digits and signs with their ASCII forms."""
     return text if text.isascii() else text.translate(_NARROW)
 
 
 def tidy(text: str) -> str:
+    """Narrows a text, trims it, and turns each run of white space into one space."""
     return " ".join(narrow(text).split())
 
 
 @cache
 def compiled(pattern: str) -> re.Pattern[str]:
-    """Compiled on first use, since most programs never read a date. `\\b` holds between Latin and Chinese letters."""
+    """Compiles a pattern on first use, since most programs never read a date.
+
+    Patterns ignore case. They are in ASCII mode, so that a word boundary lies between Latin and Chinese letters.
+    """
     return re.compile(pattern, re.IGNORECASE | re.ASCII)
 
 
 def spans(pattern: str, sentence: str) -> list[Span]:
+    """Finds every match of a pattern in a sentence. Full-width characters match as their ASCII forms."""
     matches = compiled(pattern).finditer(narrow(sentence))
     return [Span(*match.span(), sentence[match.start() : match.end()]) for match in matches]
 
 
 @dataclass(frozen=True, slots=True)
 class Locale:
+    """Where and when the user is, according to the context that the host gave the session."""
+
     context: Mapping[str, Any]
     timestamp: float
 
     @property
     def now(self) -> datetime:
+        """The current time in the user's time zone."""
         return datetime.fromtimestamp(self.timestamp, self.zone)
 
     @property
     def zone(self) -> tzinfo | None:
+        """The context's `timezone`, or UTC if the context has none."""
         name = str(self.context.get("timezone") or "")
         try:
             if name.startswith(("+", "-")):
@@ -74,5 +82,6 @@ class Locale:
 
     @property
     def region(self) -> str | None:
+        """The context's `region`, which is the country that national phone numbers belong to."""
         region = self.context.get("region")
         return str(region) if region else None

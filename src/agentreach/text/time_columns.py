@@ -1,4 +1,4 @@
-"""Dates and times in results, read a field at a time because only the whole field shows its order of day and month."""
+"""Reads the dates and times in results, a whole field at a time, since only that shows the order of day and month."""
 
 import re
 from collections.abc import Collection
@@ -49,6 +49,8 @@ class AmbiguousOrder(Unreadable):
 
 
 class Times(NamedTuple):
+    """The dates and times of one field."""
+
     moments: dict[str, datetime]
     """The texts that are times. Each has a zone, which is UTC if the field names none."""
     zones: set[tzinfo]
@@ -65,11 +67,12 @@ class _Written(NamedTuple):
 
 
 def is_time(text: str) -> bool:
+    """Returns whether a text is a date, a time of day, or both."""
     return _parse(text) is not None
 
 
 def has_clock(text: str) -> bool:
-    """Whether a text gives a time of day."""
+    """Returns whether a text gives a time of day."""
     return bool((written := _parse(text)) and written.has_clock)
 
 
@@ -105,12 +108,12 @@ def read_times(texts: Collection[str], order: str | None = None) -> Times:
 
 
 def common_zone(zones: Collection[tzinfo]) -> tzinfo:
-    """The zone in which a field's days begin: its only offset, or else UTC."""
+    """Returns the zone in which a field's days begin: the field's only offset, or else UTC."""
     return next(iter(zones)) if len(zones) == 1 else UTC
 
 
 def _order(dates: dict[str, dict[str, datetime]]) -> str | None:
-    """The order that fits every date. None if each date has only one meaning anyway."""
+    """Returns the order that fits every date, or None if each date has only one meaning anyway."""
     fitting = [order for order in ("dmy", "mdy", "ymd") if all(order in readings for readings in dates.values())]
     if "ymd" in fitting and len(fitting) > 1:
         # A short year seldom comes first, and then it varies less than the day does.

@@ -1,7 +1,7 @@
-"""How many tokens a text costs, without a tokenizer's vocabulary.
+"""Estimates how many tokens a text costs, without a tokenizer's vocabulary.
 
 A byte-pair tokenizer first splits text into words, groups of digits and runs of punctuation, and spends one token on
-most such pieces. Pieces that no language has, as in ids and hashes, cost more. Weights were fitted to o200k.
+most such pieces. Pieces that no language has, as in ids and hashes, cost more. The weights were fitted to o200k.
 """
 
 import re
@@ -15,7 +15,7 @@ _PIECE = re.compile(
 
 
 def _classes(**members: str) -> bytes:
-    """A table for `bytes.translate` that turns each character into the one-letter name of its class."""
+    """Builds a table for `bytes.translate` that turns each character into the one-letter name of its class."""
     names = {member: name for name, group in members.items() for member in group}
     return "".join(names.get(chr(byte), " ") for byte in range(256)).encode()
 
@@ -60,7 +60,7 @@ _ASCII = re.compile("[\0-\x7f]+")
 
 
 def estimate(text: str) -> int:
-    """Usually within a tenth of the true count, and never above the length in UTF-8."""
+    """Returns the tokens in a text, usually to within a tenth, and never more than its length in UTF-8."""
     encoded = text.encode(errors="replace")
     # What is not ASCII is counted apart, so here one byte stands for each run of it.
     runs = encoded if text.isascii() else _BEYOND.sub(b"\x80", encoded)

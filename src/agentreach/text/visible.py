@@ -1,10 +1,10 @@
-"""Text for a person who must judge it: characters that a model or a back end reads, and they cannot see."""
+"""Reveals hidden characters, so that a person who judges a text sees all that a model or a back end would read."""
 
 import unicodedata
 
 
 def visible(line: str) -> str:
-    """With those characters spelt out as escapes."""
+    """Returns a line with its invisible characters written as escapes."""
     return line if line.isascii() and line.isprintable() else "".join(map(_spelt, line))
 
 

@@ -1,4 +1,4 @@
-"""Text as search terms: English stems, the words inside identifiers, and Chinese characters with their pairs."""
+"""Turns text into search terms: English stems, the words inside identifiers, and pairs of Chinese characters."""
 
 import re
 import unicodedata
@@ -28,6 +28,8 @@ LONGEST_TEXT = 2000
 
 
 class Terms(NamedTuple):
+    """The search terms of one text."""
+
     words: list[str]
     """Stems, and pairs of Chinese characters."""
     pairs: list[str]
@@ -37,7 +39,7 @@ class Terms(NamedTuple):
 
 
 def searchable(text: str) -> str:
-    """A lone surrogate could be neither embedded nor stored."""
+    """Cuts a text to the length that is searched, and replaces lone surrogates, which cannot be stored or embedded."""
     return text.strip()[:LONGEST_TEXT].encode(errors="replace").decode()
 
 
@@ -62,32 +64,34 @@ _glossary = cache(_Glossary)
 
 
 def in_english(chinese: str) -> list[str]:
+    """Returns the English words for the Chinese words in a text, as far as the glossary has them."""
     glossary = _glossary()
     return [english for word in glossary.chinese.findall(chinese) for english in glossary.english[word]]
 
 
 def synonyms(stems: list[str]) -> set[str]:
-    """Other stems for the same things, as `inventory` is for `stock`."""
+    """Returns other stems for the same things, as `inventory` is for `stock`."""
     known = _glossary().synonyms
     return {other for stem in stems for other in known.get(stem, ())}.difference(stems)
 
 
 def changes(words: list[str]) -> set[str]:
-    """Those of `words` that ask for a change without saying to what, such as `delete` and 修改."""
+    """Returns the words that ask for a change without saying to what, such as `delete` and 修改."""
     return _glossary().changes.intersection(words)
 
 
 def is_chinese(text: str) -> bool:
-    """Whether it has more Chinese characters, or others written without spaces, than it has words."""
+    """Returns whether a text has more Chinese, Japanese or Korean characters than it has other words."""
     return not text.isascii() and sum(len(unspaced) or -1 for unspaced, _ in _RUN.findall(text)) > 0
 
 
 def spaced(name: str) -> str:
-    """An identifier as words: `getHTTPStatus_v2` is `get HTTP Status v2`."""
+    """Writes an identifier as words, so that `getHTTPStatus_v2` becomes `get HTTP Status v2`."""
     return " ".join(_HUMP.sub(" ", re.sub(r"[\W_]+", " ", name)).split())
 
 
 def terms(text: str) -> Terms:
+    """Returns the search terms of a text. Chinese words also give the stems of their English translations."""
     found = Terms([], [], [])
     stems: list[str] = []
     for unspaced, word in _RUN.findall(unicodedata.normalize("NFKC", text)):
@@ -105,7 +109,7 @@ def terms(text: str) -> Terms:
 
 @lru_cache(maxsize=8192)
 def _analysed(word: str) -> tuple[list[str], list[str]]:
-    """`GitHub` is found by `git`, `hub` and `github`."""
+    """Returns a word's stems and fragments, so that `GitHub` is found by `git`, `hub` and `github`."""
     parts = [part for part in _HUMP.sub(" ", word).casefold().split() if part not in _FILLER]
     whole = [word.casefold()] if _HUMP.search(word) else []
     marked = [f"<{part}>" for part in parts if part.isalpha()]

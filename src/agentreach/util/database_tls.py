@@ -1,4 +1,4 @@
-"""A database across a network gets verified TLS unless its URL says otherwise: Reach's own store, and a tool's."""
+"""Makes verified TLS the default for a database on another machine, both for Reach's store and for SQL tools."""
 
 import os
 import re
@@ -14,7 +14,7 @@ _TLS_ADVICE = "Verified TLS is the default: the URL can name a private CA in `ss
 
 
 def is_remote(host: str | None) -> bool:
-    """`host` may be the path of a socket."""
+    """Returns whether a database host is on another machine. The path of a Unix socket is local."""
     host = unquote(host or "localhost")
     try:
         return not (host.startswith("/") or is_loopback(f"http://[{host}]" if ":" in host else f"http://{host}"))
@@ -23,7 +23,12 @@ def is_remote(host: str | None) -> bool:
 
 
 def postgres_url(address: SplitResult, base: Path) -> tuple[str, str]:
-    """The URL for asyncpg, and what to add to a failure to connect. Its files are relative to `base`."""
+    """Returns the URL to give asyncpg, and advice on TLS to add to the message if the connection fails.
+
+    Args:
+        address: The URL as the user wrote it.
+        base: The folder that the paths of certificates in the URL are relative to.
+    """
     # asyncpg would hand libpq's own connect_timeout to the server, which refuses it.
     options = {name: value for name, value in parse_qsl(address.query) if name != "connect_timeout"}
     files = options.keys() & _FILES

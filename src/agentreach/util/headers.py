@@ -1,13 +1,6 @@
-"""How a server and its remote sessions name a session to each other.
+"""Reads and writes the HTTP headers that a Reach server and its remote sessions exchange.
 
-How an idempotency key is written in the `Idempotency-Key` header, and read from it.
-
-A key is any text, compared exactly. Every other interface carries text as it is, so only the header needs a spelling.
-
-How a remote session tells the server that a call repeats one whose answer was lost on the way.
-
-The server takes an answer for delivered once it is on the network. Only the client knows that a proxy or a broken
-connection then lost it, so the client says so when the call is made again, and the server holds the repeat.
+Session names and idempotency keys may be any text, and a header holds only ASCII, so both are escaped here.
 """
 
 import re
@@ -21,12 +14,14 @@ from agentreach.core.clock import MINUTE
 from agentreach.core.codec import JsonObject
 
 RENEW_AFTER = 10 * MINUTE
-"""How often a session in use puts off its expiry."""
+"""How often a session that is in use extends its lifetime."""
 
 _ESCAPED = "UTF-8''"
 
 
 class Opened(Struct):
+    """The server's answer to a request that opens a session."""
+
     id: str | None
     agent: str | None
     context: JsonObject | None
@@ -34,11 +29,12 @@ class Opened(Struct):
 
 
 def to_header(name: str) -> str:
-    """As in RFC 8187, since a header loses the spaces around it and holds only ASCII."""
+    """Escapes a session's name as in RFC 8187, since a header holds only ASCII and loses the spaces around it."""
     return _ESCAPED + quote(name, safe="", errors="backslashreplace")
 
 
 def from_header(value: str | None) -> str | None:
+    """Returns the session name in a header, whether or not `to_header` escaped the name."""
     return unquote(value.removeprefix(_ESCAPED)) if value and value.startswith(_ESCAPED) else value
 
 
@@ -80,6 +76,11 @@ def earlier_spellings(key: str) -> set[str]:
 
 
 HEADER = "reach-answer-lost"
+"""Tells the server that a call repeats an earlier call whose answer was lost on the way.
+
+The server counts an answer as delivered once it is on the network. Only the client knows that a proxy or a broken
+connection then lost the answer, so the client sends this header with the repeat, and the server holds the repeat.
+"""
 
 answer_was_lost: ContextVar[bool] = ContextVar("answer_was_lost", default=False)
 """Whether the request that is being served has the header."""

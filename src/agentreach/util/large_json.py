@@ -1,8 +1,7 @@
-"""Large JSON from a back end, decoded within a bound on memory.
+"""Decodes and encodes large JSON within a bound on memory, and without holding up other threads.
 
-JSON decoded and encoded a piece at a time, since no other thread runs during one call into C.
-
-Finding where a container's members end takes a tenth of the time that decoding them does. Only that is done whole.
+No other thread can run during one call into C, so a large value is handled in chunks. Only the search for the ends of a
+container's members is done in one call, and that takes a tenth of the time that decoding them does.
 """
 
 import gc
@@ -28,7 +27,7 @@ _members = msgspec.json.Decoder(list[Raw] | dict[str, Raw]).decode
 
 
 def decode_in_chunks(text: str | bytes | bytearray | Raw, levels: int = _LEVELS) -> Json:
-    """As `codec.decode`. Each level that is entered is scanned again, so only a few are."""
+    """Decodes JSON as `codec.decode` does, in chunks. Each level that is entered is scanned again, so few are."""
     if len(text) < _WHOLE_BYTES or not levels:
         return codec.decode(text)
     try:
@@ -46,12 +45,12 @@ def decode_in_chunks(text: str | bytes | bytearray | Raw, levels: int = _LEVELS)
 
 
 def encode_in_chunks(value: Json) -> bytes:
-    """As `codec.encode`."""
+    """Encodes a value as `codec.encode` does, in chunks."""
     return b"".join(_encoded(value, _ENTERED))
 
 
 def _encoded(value: Json, allowance: int) -> Iterator[bytes]:
-    """Members share their container's `allowance`, which bounds how many are encoded one by one."""
+    """Yields the chunks of a value. Members share the `allowance`, which bounds how many are encoded singly."""
     if not (allowance and type(value) in (list, dict) and value):
         yield codec.encode(value)
         return
@@ -82,7 +81,7 @@ _UNCOUNTED = bytes(set(range(256)) - set(b'",[]{}'))
 
 
 def decode(text: str | bytes | bytearray) -> Json:
-    """As `codec.decode`, after `check`."""
+    """Decodes JSON from a back end, and raises CallError first if the JSON has too many values."""
     if len(text) < SMALL:
         return codec.decode(text)
     # In pieces, each member of a flat list would take twice the memory. On the loop's thread, they would help nobody.
@@ -92,12 +91,13 @@ def decode(text: str | bytes | bytearray) -> Json:
 
 
 def check(text: str | bytes | bytearray) -> int:
-    """Raises CallError for JSON with too many values. Gives their number, or 0 if the text is too short to matter."""
+    """Returns the number of values in JSON, or 0 for short text. Raises CallError if there are too many."""
     # Nothing is denser than lists within lists.
     return within_limit(values_in(text)) if len(text) / 2 * limits.CONTAINER_VALUES > limits.RESULT_VALUES else 0
 
 
 def within_limit(values: int) -> int:
+    """Returns a count of values, or raises CallError if the count is past the limit for one result."""
     if values > limits.RESULT_VALUES:
         message = (
             f"The result has more than {limits.RESULT_VALUES:,} values, counting each list or object as "
@@ -108,6 +108,7 @@ def within_limit(values: int) -> int:
 
 
 def values_in(text: str | bytes | bytearray) -> int:
+    """Counts the values in JSON without decoding it. A list or an object counts as several values."""
     data = text.encode(errors="replace") if isinstance(text, str) else text
     return 1 + sum(part.count(b",") + part.count(b"[") * (limits.CONTAINER_VALUES - 1) for part in _punctuation(data))
 
@@ -126,7 +127,7 @@ def check_depth(data: bytes) -> None:
 
 
 def _punctuation(data: bytes | bytearray) -> Iterator[bytes]:
-    """The commas and brackets outside strings, with braces as brackets, a slice at a time. Nothing is decoded."""
+    """Yields the commas and brackets outside strings, a slice at a time, with braces turned into brackets."""
     in_string, escape = 0, b""
     for at in range(0, len(data), SMALL):
         part = escape + data[at : at + SMALL]
@@ -140,7 +141,7 @@ def _punctuation(data: bytes | bytearray) -> Iterator[bytes]:
 
 @contextmanager
 def uncollected() -> Iterator[None]:
-    """For work that makes a great many objects and no garbage. The collector would walk them again and again."""
+    """Pauses the garbage collector, which would keep rescanning the objects that decoding a large value makes."""
     # Only the thread that will start the collector again may stop it.
     if enabled := gc.isenabled():
         gc.disable()

@@ -1,4 +1,4 @@
-"""A schema as a tree of named arguments, with its references and `allOf`s seen through."""
+"""Reads a JSON Schema as a tree of named arguments, with its references and `allOf` parts resolved."""
 
 from collections.abc import Iterator
 
@@ -10,7 +10,7 @@ _LONGEST_CHAIN = 8
 
 
 def flatten(node: Json, root: JsonObject, hops: int = _LONGEST_CHAIN) -> JsonObject:
-    """`node` merged with what its `$ref` and `allOf` name. For showing and filling; never for validating."""
+    """Merges a schema with the schemas that its `$ref` and `allOf` name. The result is too loose for validation."""
     if not isinstance(node, dict) or not hops:
         return {}
     if "$ref" not in node and "allOf" not in node:
@@ -29,7 +29,7 @@ def flatten(node: Json, root: JsonObject, hops: int = _LONGEST_CHAIN) -> JsonObj
 
 
 def plain(node: Json, root: JsonObject) -> JsonObject:
-    """`flatten`, and without the null that an optional value may also be."""
+    """Flattens a schema, and removes the null that an optional value may also be."""
     flat = flatten(node, root)
     choices = [flatten(choice, root) for choice in flat.get("anyOf") or flat.get("oneOf") or ()]
     choices = [choice for choice in choices if choice.get("type") != "null"]
@@ -43,7 +43,7 @@ def plain(node: Json, root: JsonObject) -> JsonObject:
 
 
 def members(node: Json, root: JsonObject) -> Iterator[tuple[str, Json]]:
-    """The arguments one step beneath `node`, whether it is an object, a list or map of them, or a choice."""
+    """Yields the name and schema of each argument one level down, through objects, lists, maps and unions."""
     queue, seen = [node], set()
     for part in queue:
         if isinstance(part, dict) and id(part) not in seen:

@@ -1,7 +1,4 @@
-"""What an output schema says of a part of a result, and whether that part could be a given argument.
-
-What a tool's schema says about the value at a path.
-"""
+"""Finds what a tool's input or output schema says about the value at a path."""
 
 from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
@@ -17,7 +14,11 @@ _OPENINGS = ("additionalProperties", "patternProperties", "anyOf", "oneOf", "if"
 
 
 def shape_at(root: JsonObject, path: Sequence[str | int | slice]) -> JsonObject:
-    """Empty where the schema does not say. Raises if it says that there is nothing there."""
+    """Returns the schema of a part of a result, or an empty schema if the output schema does not describe the part.
+
+    Raises:
+        CallError: The output schema shows that there is nothing at the path.
+    """
     node, spread = plain(root, root), False
     for step in path:
         is_field = isinstance(step, str) and not step.isdecimal()
@@ -38,7 +39,7 @@ def shape_at(root: JsonObject, path: Sequence[str | int | slice]) -> JsonObject:
 
 
 def clashes(output: JsonObject, wanted: Json, root: JsonObject) -> bool:
-    """Whether no repair could make the one into the other: a list or object is neither a number nor text."""
+    """Returns whether a result is a list or an object where the argument needs a scalar, which no repair can mend."""
     if isinstance(flatten(wanted, root).get("type"), list):
         return False
     needed = plain(wanted, root).get("type")
