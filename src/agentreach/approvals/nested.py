@@ -5,7 +5,6 @@ from agentreach.core import codec
 from agentreach.core.call import Call, Proceed
 from agentreach.core.nesting import Frame
 from agentreach.core.outcome import Outcome, StepReport
-from agentreach.core.trace import is_step
 from agentreach.storage.approvals import ApprovalTable, StoredApproval
 from agentreach.storage.store import Store
 
@@ -40,7 +39,7 @@ class NestedApprovals:
         """Runs an approved call. If its agent left others held, the next is put to the person, as in a plan."""
         outcome, links = await run(approved), approved.caller.above
         # A step of the delegate's own plan must give that plan its result.
-        if not (links and outcome.ok) or is_step(approved.trace_id):
+        if not (links and outcome.ok) or approved.position.is_step:
             return outcome
         others = _hosts_first([hold for hold in await self._table.pending() if hold.call.above[:1] == links[:1]])
         if not others:

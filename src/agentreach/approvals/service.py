@@ -158,6 +158,7 @@ class ApprovalService:
             await self._sessions.context(held.callers()[0].scope),
             decision=hold.decision,
             version=held.version,
+            position=held.plan_position(),
             # A task would belong to the delegate's session, which has ended.
             patient=bool(held.above),
             trace_id=f"{held.trace_id}.approval",

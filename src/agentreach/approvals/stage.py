@@ -14,7 +14,6 @@ from agentreach.core.caveats import merged
 from agentreach.core.clock import DAY, MINUTE, as_datetime
 from agentreach.core.nesting import caveats_behind
 from agentreach.core.outcome import Outcome
-from agentreach.core.trace import places
 from agentreach.storage.approvals import ApprovalTable, HeldCall, StoredApproval
 from agentreach.text.reading import narrow
 
@@ -137,7 +136,7 @@ def _chain(call: Call) -> Iterator[Call]:
 def _identity(call: Call, asked: Call, version: int | None) -> str:
     """The same for calls that share a hold. A write's fallback goes by what was asked for, with no version."""
     # A call within a plan's step resumes that plan, so it shares its approval with no call outside the step.
-    step = places(call.trace_id)[-1:]
+    step = call.position.steps[-1:]
     return codec.digest([asked.fingerprint(), version, asked.options.idempotency_key, step])
 
 

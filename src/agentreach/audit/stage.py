@@ -16,7 +16,7 @@ from agentreach.core.caller import Caller
 from agentreach.core.codec import JsonObject
 from agentreach.core.errors import StoreError
 from agentreach.core.outcome import Outcome
-from agentreach.core.trace import incoming, stem
+from agentreach.core.trace import attach, incoming
 from agentreach.storage.audit import AuditPage, AuditQuery, AuditTable, measured
 from agentreach.storage.database import Row
 from agentreach.storage.store import Store
@@ -160,7 +160,7 @@ class Audit:
         call.arrived = call.arrived or perf_counter_ns()
         call.mark("gate")
         busy = self._store.database.expect()
-        call.trace_id = call.trace_id or self._trace_id(stem(call))
+        call.trace_id = call.trace_id or self._trace_id(attach(call))
         if traceparent := incoming.get():
             call.traceparent = traceparent
         span, row, outcome = _span(call) if TRACING_SDK in sys.modules else None, None, None

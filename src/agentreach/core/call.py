@@ -17,6 +17,7 @@ from agentreach.core.grant import Allowance, Grant
 from agentreach.core.options import NO_OPTIONS, AskUser, CallOptions, OnProgress
 from agentreach.core.outcome import Outcome
 from agentreach.core.outcome import Progress as Progress
+from agentreach.core.position import OUTSIDE_PLANS, PlanPosition
 from agentreach.core.provenance import Provenance
 from agentreach.core.tool import Tool
 
@@ -108,6 +109,7 @@ class Call:
     """The call on whose behalf this call is made. The model reads only the topmost call, so only that gets a view."""
     decision: Decision | None = None
     """Set when a held call is resumed. Its arguments are then frozen: no stage may rewrite them."""
+    position: PlanPosition = OUTSIDE_PLANS
     patient: bool = False
     """Whether the caller waits for a task's outcome, however long. A call with a `parent` always does."""
 

@@ -11,6 +11,7 @@ from agentreach.core.caveats import Caveat
 from agentreach.core.codec import JsonObject
 from agentreach.core.nesting import caveats_behind
 from agentreach.core.options import CallOptions, option_keywords
+from agentreach.core.position import PlanPosition
 from agentreach.core.provenance import Provenance
 
 
@@ -28,6 +29,8 @@ class CallSnapshot(CallOptions, frozen=True, kw_only=True):
     caveats: list[Caveat] = field(default_factory=list)
     """The caveats of the data that the call is based on."""
     provenance: Provenance | None = None
+    position: PlanPosition | None = None
+    """None in what version 0.1 stored."""
 
     @classmethod
     def freeze(cls, call: Call, **own: Any) -> Self:
@@ -39,6 +42,7 @@ class CallSnapshot(CallOptions, frozen=True, kw_only=True):
             context=dict(call.caller.context),
             caveats=caveats_behind(call),
             provenance=call.provenance,
+            position=call.position,
             **(who | how | own),
         )
 

@@ -9,7 +9,6 @@ from agentreach.approvals.service import ApprovalService
 from agentreach.core.call import Call, Proceed
 from agentreach.core.errors import CallError
 from agentreach.core.outcome import Outcome, Task
-from agentreach.core.trace import is_step, places
 from agentreach.plans.plan import outcome_of
 from agentreach.plans.service import Plans
 from agentreach.storage.store import Store
@@ -44,9 +43,9 @@ class PlanApprovalService(ApprovalService):
             await self._paused.table.set_undelivered(outcome.trace_id, False)
 
     async def _approved(self, run: Proceed, call: Call) -> Outcome:
-        if places(call.trace_id) and (outcome := await self._paused.resume(call, run)):
+        if call.position.steps and (outcome := await self._paused.resume(call, run)):
             return outcome
-        if not is_step(call.trace_id):
+        if not call.position.is_step:
             return await run(call)
         ended = CallError("conflict", "This call was a step of a plan that has ended, so it did not run.")
         return await self._refuse_alone(call, ended)
@@ -55,12 +54,12 @@ class PlanApprovalService(ApprovalService):
         def refuse(call: Call) -> Awaitable[Outcome]:
             return self._refuse_alone(call, error)
 
-        return (await self._paused.resume(call, refuse) if places(call.trace_id) else None) or await refuse(call)
+        return (await self._paused.resume(call, refuse) if call.position.steps else None) or await refuse(call)
 
     async def _of_plan(self, id: str, asker: Approver, own: Outcome) -> Outcome:
         """The plan as it stands now, which may be further on than when this step was decided."""
         hold = await self._table.get(id)
-        if not (hold and asker.sees(hold) and own.status != "pending" and (within := places(hold.call.trace_id))):
+        if not (hold and asker.sees(hold) and own.status != "pending" and (within := hold.call.plan_position().steps)):
             return own
         row = await self._paused.settled(within[0][0], patience=_ENDED_WITHIN if hold.state == "expired" else 0)
         if row is None:
@@ -71,7 +70,7 @@ class PlanApprovalService(ApprovalService):
         plan = await self._paused.load(row.id)
         awaited = any(approval.id == id for approval in plan.held())
         # An agent's call that was decided while the agent still ran has an outcome of its own.
-        if hold.outcome and not (awaited or own.steps or is_step(hold.call.trace_id)):
+        if hold.outcome and not (awaited or own.steps or hold.call.plan_position().is_step):
             return own
         if awaited and own.error and not own.steps:
             # The process that had the decision died before it took the plan.

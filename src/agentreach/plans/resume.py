@@ -10,7 +10,7 @@ from agentreach.approvals.outcomes import shown_to
 from agentreach.core.call import Call, Proceed
 from agentreach.core.errors import CallError
 from agentreach.core.outcome import Error, Outcome
-from agentreach.core.trace import places
+from agentreach.core.position import PlanPosition
 from agentreach.plans.plan import Plan, outcome_of
 from agentreach.plans.runner import Runner
 from agentreach.plans.table import PlanRow, PlanTable
@@ -48,7 +48,7 @@ class PausedPlans:
 
     async def resume(self, decided: Call, work: Proceed, depth: int = 0) -> Outcome | None:
         """Has `work` end a held step, and runs what that frees. None if no plan waits for the step any more."""
-        id, index = places(decided.trace_id)[depth]
+        id, index = decided.position.steps[depth]
         polling = Polling()
         while not await self.table.get(id) and polling.waited < _STORED_WITHIN:
             await polling.wait()
@@ -97,7 +97,7 @@ class PausedPlans:
             call.on_progress, call.ask_user, decided.parent = decided.on_progress, decided.ask_user, call
             call.record.facts["approval"], decided.record.facts["step"] = decided.decision, step.id
             await self._runner.begin(call, plan, [step] if approved else [])
-            nested = depth + 1 < len(places(decided.trace_id))
+            nested = depth + 1 < len(decided.position.steps)
             outcome = await (self.resume(decided, work, depth + 1) if nested else work(decided))
             if len(decided.caller.above) > len(plan.origin.above):
                 plan.unsure.append(step.id)
@@ -117,6 +117,7 @@ class PausedPlans:
         # Always as the plan's own caller: the call that resumes it may be a delegate's, with other grants.
         trace_id = f"{plan.id}.resumed{row.turn + 1}"
         call = origin.thaw(origin.name, {}, context, reads_only=origin.reads_only, trace_id=trace_id)
+        call.position = origin.position or PlanPosition.from_trace_id(plan.id)
         await self._resolve(call, plan)
 
         async def stretch(call: Call) -> Outcome:
@@ -138,7 +139,7 @@ class PausedPlans:
         """Withdraws all that is held beneath the plan, since one step may have left several calls so."""
         plan.stop(why)
         for hold in await self._holds.pending():
-            if any(id == plan.id for id, _ in places(hold.call.trace_id)):
+            if any(id == plan.id for id, _ in hold.call.plan_position().steps):
                 await self._holds.withdraw(hold.id, "plan", why.message)
 
     async def _sweep(self, now: float) -> None:

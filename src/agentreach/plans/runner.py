@@ -88,6 +88,7 @@ class Runner:
             return outcome
         inner = call.beneath(step.tool, arguments, "plan")
         inner.trace_id, inner.record.facts["step"] = plan.trace_of(step), step.id
+        inner.position = call.position.step(plan.id, plan.steps.index(step))
         inner.hold_reason, inner.caveats = plan.launch(step), caveats
         taken = references.found_in(step.arguments)
         if taken:

@@ -13,6 +13,7 @@ from agentreach.core.clock import DAY, as_datetime
 from agentreach.core.codec import JsonObject, storable
 from agentreach.core.errors import StoreError
 from agentreach.core.outcome import Approval, Outcome
+from agentreach.core.position import PlanPosition
 from agentreach.core.snapshot import CallSnapshot
 from agentreach.storage.database import Row
 from agentreach.storage.store import Store
@@ -38,6 +39,10 @@ class HeldCall(CallSnapshot, frozen=True, kw_only=True):
     """The fingerprint of the write that this fallback replaces, whose idempotency key it also carries."""
     lapses: bool = False
     """Whether its reason passes with time, as the doubt over an identical call does."""
+
+    def plan_position(self) -> PlanPosition:
+        """Returns the plan steps that the held call is within."""
+        return self.position or PlanPosition.from_trace_id(self.trace_id)
 
     def callers(self) -> list[Caller]:
         """Outermost first. Each may ask what became of a delegate's call, but only the first has a person behind it."""
