@@ -4,5 +4,8 @@ import agentreach
 def test_the_public_names_are_pinned_and_importable():
     names = "Approval BlockingReach Brief CallError ConfigError Declined Found HostSession Outcome Progress Reach"
     more = "ReachError Session StoreError Task ToolSpec Work provide tool"
-    assert agentreach.__all__ == [*names.split(), *more.split()]
+    protocols = "AdminProtocol HostSessionProtocol SessionProtocol"
+    for_adapters = "Adapter AdapterSettings Call Caveat Environment Footprint Listing Offer Source"
+    errors = "Busy Failed Interrupted Unreachable"
+    assert agentreach.__all__ == sorted(f"{names} {more} {protocols} {for_adapters} {errors}".split())
     assert [getattr(agentreach, name).__name__ for name in agentreach.__all__] == agentreach.__all__
