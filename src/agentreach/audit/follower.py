@@ -22,6 +22,8 @@ from agentreach.util.threads import run_in_thread
 if TYPE_CHECKING:
     from pyreqwest.client import Client
 
+log = logging.getLogger("agentreach")
+
 
 class Undelivered(Exception):
     """The receiver did not accept a request. The message never holds the URL, which may itself be a secret."""
@@ -79,8 +81,6 @@ def basic_auth(engine: Engine) -> dict[str, str]:
     pair = base64.b64encode(f"{engine.user}:{engine.password or ''}".encode()).decode()
     return {"Authorization": f"Basic {pair}"} if engine.user else {}
 
-
-log = logging.getLogger("agentreach")
 
 _LONGEST_PAUSE = 30.0
 _LAST_ROUND_SECONDS = 3.0

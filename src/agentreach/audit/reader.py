@@ -42,6 +42,8 @@ class Ended(Struct):
 
 
 class Reader(Protocol):
+    """Reads audit records, from either a local store or a remote server."""
+
     async def page(self, query: AuditQuery) -> AuditPage:
         """Returns one page of the records that match the query."""
 

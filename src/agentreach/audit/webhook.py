@@ -20,6 +20,9 @@ from agentreach.storage.audit_readers import Batch, Place, last_seq
 from agentreach.storage.outbox import Letter, Outbox
 from agentreach.storage.store import Store
 
+log = logging.getLogger("agentreach")
+
+
 _QUIET_SECONDS = 5 * MINUTE
 _OF_THE_CALL = ("trace_id", "tool", "version", "agent", "session", "intent", "arguments")
 
@@ -70,8 +73,6 @@ def events_of(record: JsonObject) -> list[Event]:
         events.append(Event("outcome.unknown", record["trace_id"], started, call))
     return events
 
-
-log = logging.getLogger("agentreach")
 
 _TIMEOUT_SECONDS = 10
 _ROWS, _LETTERS = 5000, 20

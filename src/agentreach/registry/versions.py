@@ -25,6 +25,9 @@ from agentreach.storage.registry import Kept, Version, VersionTable
 from agentreach.storage.store import Store
 from agentreach.util.threads import run_in_thread
 
+log = logging.getLogger("agentreach")
+
+
 # A call that needs its tool's number waits for one batch at most.
 _BATCH = 250
 
@@ -92,9 +95,6 @@ class Versions:
         # changed the definition back.
         lags = self.written is not None and self.written <= (versions[0].written or 0)
         return same.number if same is versions[0] or lags else 0
-
-
-log = logging.getLogger("agentreach")
 
 
 class History:

@@ -29,11 +29,13 @@ _HEADERS = (
 
 @routes.add("GET", "/", None)
 async def page(request: Request) -> Response:
+    """Serves the console's page."""
     return await file(request, "index.html")
 
 
 @routes.add("GET", "/console/{name:path}", None)
 async def file(request: Request, name: str) -> Response:
+    """Serves one of the console's static files, or 304 if the browser has the current copy."""
     found = (await run_in_thread(_files)).get(name)
     if found is None:
         raise CallError("not_found", "The console has no such file.")

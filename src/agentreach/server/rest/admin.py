@@ -199,6 +199,8 @@ class UnknownWrites(Struct):
 
 
 class Settlement(Struct, forbid_unknown_fields=True):
+    """A person's finding on whether a write with an unknown outcome took effect."""
+
     took_effect: bool
     reason: str = ""
 

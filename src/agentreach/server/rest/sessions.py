@@ -28,31 +28,43 @@ routes = Routes()
 
 
 class SessionBody(Struct, forbid_unknown_fields=True):
+    """The session to start or continue, and its context."""
+
     id: Annotated[str, Meta(min_length=1, max_length=limits.SESSION_ID)] | None = None
     context: JsonObject | None = None
 
 
 class SessionToken(Struct):
+    """A token that calls as one session, and when the token expires."""
+
     id: str | None
     token: str
     expires_at: datetime
 
 
 class Context(Struct, forbid_unknown_fields=True):
+    """Values of a session's context."""
+
     context: JsonObject
 
 
 class Ruling(Struct, forbid_unknown_fields=True):
+    """A decision on a held call."""
+
     approve: bool
     reason: str = ""
 
 
 class DecisionBody(Ruling):
+    """A decision on a held call, and who delivers its outcome to the model."""
+
     deliver: bool = False
     """The host hands this answer to the model itself, so the model's next identical call is a new one."""
 
 
 class WaitingList(Struct):
+    """The calls that wait for approval."""
+
     approvals: list[Approval]
 
 
@@ -93,6 +105,7 @@ async def token_for(request: Request, session: Session) -> SessionToken:
 
 
 def decider_of(request: Request, *, deliver: bool) -> Approver:
+    """Returns the request's host or operator as an approver. `deliver` says that a host passes on the outcome."""
     who = request.principal
     if who.kind == "host":
         return Approver(f"host of {who.name}", "rest", host_of=who.caller, whole_agent=True, is_caller=deliver)
@@ -100,6 +113,8 @@ def decider_of(request: Request, *, deliver: bool) -> Approver:
 
 
 class Opening(Struct, forbid_unknown_fields=True):
+    """The context to open a session with."""
+
     context: JsonObject | None = None
     """Replaces the one that it had."""
     renewing: bool = False
@@ -107,25 +122,35 @@ class Opening(Struct, forbid_unknown_fields=True):
 
 
 class Feedback(Struct, forbid_unknown_fields=True):
+    """A request in plain words, and the tool that it meant."""
+
     text: str
     tool: str
 
 
 class Named(Struct, forbid_unknown_fields=True):
+    """A tool's name."""
+
     tool: str
 
 
 class Reference(Struct, forbid_unknown_fields=True):
+    """A `$from` reference to a stored result."""
+
     reference: str | JsonObject
 
 
 class Value(Struct, omit_defaults=True):
+    """The value that a reference stands for."""
+
     value: Any
     warnings: list[str] = []
     """The caveats of the result that the value is from."""
 
 
 class Assignment(Struct, forbid_unknown_fields=True):
+    """A variable's name and value."""
+
     value: Any
     name: str
 
