@@ -1,4 +1,8 @@
-"""Held calls. One is `pending`, then `rejected`, or `approved`, `running` and `finished`."""
+"""The table of calls that are held for approval.
+
+An approval is `pending`, and then `expired`, `rejected` or `approved`. An approved call is then `running` and
+`finished`.
+"""
 
 import secrets
 from typing import Literal
@@ -26,7 +30,7 @@ _COLUMNS = "id, state, process, held, decision, outcome, deadline"
 
 
 class HeldCall(CallSnapshot, frozen=True, kw_only=True):
-    """Everything that the approval is bound to, and what is needed to resume."""
+    """A snapshot of a held call: everything that the approval covers, and what is needed to run the call later."""
 
     trace_id: str
     tool: str
@@ -38,18 +42,23 @@ class HeldCall(CallSnapshot, frozen=True, kw_only=True):
     stands_for: str | None = None
     """The fingerprint of the write that this fallback replaces, whose idempotency key it also carries."""
     lapses: bool = False
-    """Whether its reason passes with time, as the doubt over an identical call does."""
+    """Whether the reason for the hold passes with time, as the risk of repeating an identical call does."""
 
     def plan_position(self) -> PlanPosition:
         """Returns the plan steps that the held call is within."""
         return self.position or PlanPosition.from_trace_id(self.trace_id)
 
     def callers(self) -> list[Caller]:
-        """Outermost first. Each may ask what became of a delegate's call, but only the first has a person behind it."""
+        """Returns the chain of callers, outermost first.
+
+        Each caller may ask what became of a delegate's call, but only the first caller has a person behind it.
+        """
         return [*(Caller(link.agent, link.session, link.hosted) for link in self.above), self.caller()]
 
 
 class StoredApproval(Struct):
+    """One row of the approvals table, decrypted."""
+
     id: str
     state: State
     process: str
@@ -60,6 +69,7 @@ class StoredApproval(Struct):
     deadline: float
 
     def approval(self) -> Approval:
+        """Returns the approval as callers and operators see it."""
         call = self.call
         expires = as_datetime(self.deadline)
         return Approval(
@@ -78,13 +88,15 @@ class StoredApproval(Struct):
 
 
 class ApprovalTable:
+    """Stores held calls, and ensures that each is decided once and run once."""
+
     def __init__(self, store: Store) -> None:
         self._store = store
         self._database = store.database
         store.expires("approvals")
 
     async def hold(self, id: str, identity: str, call: HeldCall, lifetime: float) -> StoredApproval:
-        """Stores the call, unless one with the same identity is pending: then gives that one."""
+        """Stores a held call and returns its approval, or returns the pending approval with the same identity."""
         now = self._store.clock.now()
         _, rows = await self._database.write(
             (
@@ -112,26 +124,31 @@ class ApprovalTable:
         await self._database.change(update, self._store.vault.seal(hold.call), hold.id)
 
     async def get(self, id: str) -> StoredApproval | None:
+        """Returns the approval with this id, or None."""
         rows = await self._database.read(f"SELECT {_COLUMNS} FROM approvals WHERE id = ?", storable(id))
         return self._hold(rows[0]) if rows else None
 
     async def pending(self) -> list[StoredApproval]:
+        """Returns the approvals that await a decision, soonest to expire first."""
         return await self._where("state = 'pending' AND deadline > ? ORDER BY deadline", self._store.clock.now())
 
     async def pending_as(self, identity: str) -> StoredApproval | None:
+        """Returns the pending approval with this identity, or None."""
         pending = f"SELECT {_COLUMNS} FROM approvals WHERE state = 'pending' AND identity = ?"
         holds = map(self._hold, await self._database.look_up(pending, identity))
         return next((hold for hold in holds if hold.state == "pending"), None)
 
     async def count_pending(self) -> int:
+        """Returns the number of approvals that await a decision."""
         count = "SELECT COUNT(*) FROM approvals WHERE state = 'pending' AND deadline > ?"
         return int((await self._database.read(count, self._store.clock.now()))[0][0])
 
     async def approved_here(self) -> list[StoredApproval]:
+        """Returns the approved calls that this process is to run and has not started."""
         return await self._where("state = 'approved' AND process = ?", self._database.process)
 
     async def decide(self, decision: Decision, state: State, process: str) -> bool:
-        """True for the one decision that counts."""
+        """Records a decision, and says whether it counted. Only the first decision before the deadline counts."""
         rows, _ = await self._database.write(
             (
                 "UPDATE approvals SET state = ?, process = ?, decision = ? "
@@ -144,12 +161,12 @@ class ApprovalTable:
         return bool(rows)
 
     async def withdraw(self, id: str, via: str, reason: str) -> bool:
-        """Rejects a call on Reach's own word. False if it was decided first."""
+        """Rejects a call on Reach's own behalf. Returns False if the call was decided first."""
         decision = Decision(id, False, "Reach", via, self._store.clock.now(), reason)
         return await self.decide(decision, "rejected", self._database.process)
 
     async def take(self, id: str) -> bool:
-        """True for the one process that is to run an approved call."""
+        """Marks an approved call as running here. Returns True for exactly one process, which must run the call."""
         # `identity` has done its work once a call is decided, and from here names this attempt.
         attempt = secrets.token_hex(8)
         update = "UPDATE approvals SET state = 'running', process = ?, identity = ? WHERE id = ? AND state = 'approved'"
@@ -163,7 +180,7 @@ class ApprovalTable:
             raise
 
     async def finish(self, id: str, outcome: Outcome, state: State = "finished") -> None:
-        """While the database is down the outcome is kept for it, or the call would look to be running for ever."""
+        """Stores the call's outcome. A failed commit is retried, or the call would seem to run for ever."""
         update = (
             "UPDATE approvals SET state = ?, outcome = ? WHERE id = ?",
             (state, self._store.vault.seal(outcome), id),

@@ -1,10 +1,6 @@
-"""The audit table. What is filtered on has a column. The rest of a record is a JSON document and a result's head.
+"""The audit table, and the queries that read or delete its rows.
 
-Which arguments recorded calls gave. It is read from the audit table, so a call pays nothing for it.
-
-Deleting old audit rows. They are found from the table's start, since `started` has no index.
-
-The calls that took part in a rollout, read from the audit.
+Every field that can be filtered on has a column. The rest of a record is a JSON document and the start of the result.
 """
 
 import hashlib
@@ -37,7 +33,7 @@ _UPSERT = f"{_INSERT} VALUES {placeholders(len(COLUMNS))} ON CONFLICT (trace_id)
 
 class AuditQuery(Struct, forbid_unknown_fields=True):
     trace_id: str | None = None
-    """That call, then the calls made beneath it."""
+    """Selects the call with this trace id, followed by the calls made beneath it."""
     tool: str | None = None
     agent: str | None = None
     session: str | None = None
@@ -59,6 +55,8 @@ class AuditPage(Struct):
 
 
 class AuditTable:
+    """Adds and queries audit records."""
+
     def __init__(self, store: Store) -> None:
         self._database = store.database
         self._index = AuditIndex(store)
@@ -74,11 +72,11 @@ class AuditTable:
         return self._database.write(self.put(row), *call.writes, *appended)
 
     def put(self, row: Row) -> Statement:
-        """Adds the row, or completes the one that was written before its call was sent."""
+        """Returns the statement that adds the row, or completes the row written before the call was sent."""
         return _UPSERT, row
 
     async def page(self, query: AuditQuery) -> AuditPage:
-        """Newest first, except within one trace."""
+        """Returns one page of matching records, newest first. The records of one trace come in the trace's order."""
         tests = _tests(query)
         limit, cursor = min(query.limit, 1000), int(query.cursor) if query.cursor else None
         if query.trace_id:
@@ -96,15 +94,19 @@ class AuditTable:
         return AuditPage([record_of(row) for row in rows[:limit]], following)
 
     async def records(self, batch: Batch, query: AuditQuery | None = None) -> list[JsonObject]:
-        """The batch's records that pass the query's filters, oldest first."""
+        """Returns the batch's records that pass the query's filters, oldest first."""
         tests = _tests(query) if query else {}
         return await self.where(f"{' AND '.join([batch.test, *tests])} ORDER BY seq", *tests.values())
 
     async def where(self, test: str, *values: Any) -> list[JsonObject]:
+        """Returns the records that match a SQL condition."""
         return [record_of(row) for row in await self._database.read(f"{_SELECT} WHERE {test}", *values)]
 
     async def _newest(self, stretches: list[range], tests: dict[str, Any], limit: int) -> list[Row]:
-        """A query for each stretch, since a planner given them all with OR may choose to walk the whole table."""
+        """Returns the newest matching rows within the ranges.
+
+        Each range gets its own query, since a planner given them all with OR may choose to scan the whole table.
+        """
         newest = f"ORDER BY seq DESC LIMIT {limit}"
         matching = "".join(f" AND {test}" for test in tests)
         within = (f"SELECT seq FROM audit WHERE seq >= {part.start} AND seq < {part.stop}" for part in stretches)
@@ -118,7 +120,7 @@ def _equal(query: AuditQuery) -> dict[str, str]:
 
 
 def _tests(query: AuditQuery) -> dict[str, Any]:
-    """The query's filters in SQL, each with its value."""
+    """Returns the query's filters as SQL conditions, each with its value."""
     tests: dict[str, Any] = {f"{column} = ?": value for column, value in _equal(query).items()}
     tests |= {"started >= ?": _seconds(query.since), "started < ?": _seconds(query.until)}
     if not query.changes:
@@ -134,11 +136,12 @@ def _seconds(moment: datetime | None) -> float | None:
 
 
 def measured(result: bytes) -> JsonObject:
-    """A row's `detail` has this as `result` only where `head` is not the whole of it."""
+    """Returns a result's size and hash. A row's `detail` has these only if `head` is not the whole result."""
     return {"size": len(result), "sha256": hashlib.sha256(result).hexdigest()}
 
 
 def record_of(row: Row) -> JsonObject:
+    """Converts a row to the audit record that users see."""
     record = dict(zip(COLUMNS, row, strict=False))
     head, detail = record.pop("head"), codec.decode(record.pop("detail"))
     if head is not None:
@@ -152,7 +155,10 @@ _SAMPLE = 100
 
 
 async def given_arguments(store: Store, agent: str | None, tool: str) -> list[set[str]]:
-    """The argument names of each of an agent's latest successful calls to a tool."""
+    """Returns the argument names of each of an agent's latest successful calls to a tool.
+
+    The names are read from the audit table, so a call pays nothing to record them.
+    """
     rows = await store.database.read(
         f"SELECT detail FROM audit WHERE seq > (SELECT MAX(seq) FROM audit) - {_SEARCHED} "
         f"AND tool = ? AND status = 'ok' AND COALESCE(agent, '') = ? ORDER BY seq DESC LIMIT {_SAMPLE}",
@@ -173,11 +179,13 @@ _NEEDED = (
 
 
 class OldRows:
+    """Deletes old audit rows. The rows are found from the table's start, since `started` has no index."""
+
     def __init__(self, store: Store) -> None:
         self._database = store.database
 
     async def stretches(self, before: float) -> AsyncIterator[range]:
-        """Runs of `seq`, each ending with a row that started before that time."""
+        """Yields consecutive ranges of `seq`, each ending with a row that started before `before`."""
         last = 0
         while True:
             oldest = f"SELECT seq, started FROM audit WHERE seq > ? ORDER BY seq LIMIT {BATCH_ROWS}"
@@ -188,6 +196,7 @@ class OldRows:
             last = end
 
     async def delete(self, stretch: range, before: float, spared: Collection[int]) -> int:
+        """Deletes a range's old rows, except `spared` rows and unresolved writes, and returns how many it deleted."""
         deleted = await self._database.change(
             "DELETE FROM audit WHERE seq >= ? AND seq < ? AND started < ? "
             f"AND seq NOT IN {numbers(spared)} AND NOT ({_NEEDED}) RETURNING seq",
@@ -198,6 +207,7 @@ class OldRows:
         return len(deleted)
 
     async def cursors(self) -> list[str]:
+        """Returns the names of the audit's stored cursors."""
         return [name for (name,) in await self._database.read("SELECT name FROM audit_cursors")]
 
 
@@ -207,6 +217,8 @@ _MOST = 10_000
 
 
 class Sample(NamedTuple):
+    """One finished call that took part in a rollout."""
+
     tool: str
     version: int
     code: str | None
@@ -220,7 +232,7 @@ class _Detail(msgspec.Struct):
 
 
 async def samples(store: Store, tool: str, other: str | None) -> list[Sample]:
-    """The latest finished calls for `tool`, whether it or `other` served them."""
+    """Returns the latest finished calls in the rollout of `tool`, whether `tool` or `other` served them."""
     rows = await store.database.read(
         f"SELECT tool, code, microseconds, detail FROM audit "
         f"WHERE seq > (SELECT MAX(seq) FROM audit) - {_ROLLOUT_ROWS} "

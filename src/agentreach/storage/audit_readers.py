@@ -1,8 +1,6 @@
-"""Reading each finished audit row once, from a place that is stored.
+"""Cursors that read each finished audit row once, and the index that speeds up filtered queries.
 
-A write's row is `running` at first and changes later. A reader passes it by, and comes back for it when it has ended.
-
-Which blocks of the audit are worth reading for a filter. Made after the fact, so that no call pays for an index.
+A write's row is `running` at first and changes later. A cursor skips such a row, and returns to it once the write ends.
 """
 
 import secrets
@@ -20,20 +18,24 @@ from agentreach.storage.store import Store
 
 
 class Place(NamedTuple):
+    """A reader's position in the audit table."""
+
     seq: int = 0
     waiting: frozenset[int] = frozenset()
     """Rows up to `seq` that were still running."""
     turn: str = ""
-    """Changes with every move."""
+    """A random value that changes with every move, so that only one process can move the cursor from here."""
 
 
 class Batch(NamedTuple):
+    """The finished audit rows between two positions."""
+
     before: Place
     after: Place
 
     @property
     def test(self) -> str:
-        """SQL that holds for the batch's rows of `audit`."""
+        """The SQL condition that selects the batch's rows of `audit`."""
         before, after = self
         new = f"seq > {before.seq} AND seq <= {after.seq} AND seq NOT IN {numbers(after.waiting)}"
         ended = before.waiting - after.waiting
@@ -41,16 +43,17 @@ class Batch(NamedTuple):
 
 
 def numbers(values: Iterable[int]) -> str:
-    """A list for IN. An empty one is not valid SQL."""
+    """Returns a SQL list for IN. An empty list is not valid SQL, so -1 stands in for no values."""
     return f"({','.join(map(str, sorted(values))) or -1})"
 
 
 async def last_seq(database: Database) -> int:
+    """Returns the serial number of the newest audit row, or 0."""
     return int((await database.read("SELECT MAX(seq) FROM audit"))[0][0] or 0)
 
 
 async def following(database: Database, place: Place, limit: int) -> Batch | None:
-    """The rows after `place`, about `limit` at most, or None if there are none yet."""
+    """Returns the batch of up to about `limit` rows after `place`, or None if there are no such rows yet."""
     newer = f"SELECT seq FROM audit WHERE seq > ? ORDER BY seq LIMIT {limit}"
     end = (await database.read(f"SELECT MAX(seq) FROM ({newer}) newer", place.seq))[0][0] or place.seq
     if end == place.seq and not place.waiting:
@@ -67,24 +70,31 @@ async def following(database: Database, place: Place, limit: int) -> Batch | Non
 
 
 class AuditCursor:
+    """A named position in the audit table, which is stored and shared by all processes."""
+
     def __init__(self, store: Store, name: str) -> None:
         self._database = store.database
         self._name = name
         self._create = ("INSERT INTO audit_cursors VALUES (?, 0, '[]', '', '') ON CONFLICT DO NOTHING", (name,))
 
     async def place(self) -> Place:
+        """Returns the stored position."""
         rows = await self._database.read("SELECT seq, waiting, turn FROM audit_cursors WHERE name = ?", self._name)
         return next((Place(seq, frozenset(codec.decode(waiting)), turn) for seq, waiting, turn in rows), Place())
 
     async def next(self, limit: int) -> Batch | None:
+        """Returns the next batch without moving the cursor, or None if there are no new rows."""
         return await following(self._database, await self.place(), limit)
 
     async def behind(self) -> int:
-        """At most this many rows are still to come."""
+        """Returns an upper bound on the number of rows after the cursor."""
         return max(await last_seq(self._database) - (await self.place()).seq, 0)
 
     async def advance(self, batch: Batch, *also: Statement) -> bool:
-        """Moves past the batch, unless another process has. `also` share the commit, and should test `moved`."""
+        """Moves past the batch unless another process already has, and says whether this process moved the cursor.
+
+        The statements in `also` share the commit, and should be conditional on `moved`.
+        """
         after = batch.after
         move = (
             "UPDATE audit_cursors SET seq = ?, waiting = ?, turn = ? WHERE name = ? AND turn = ? RETURNING name",
@@ -93,11 +103,14 @@ class AuditCursor:
         return bool((await self._database.write(self._create, move, *also))[1])
 
     def moved(self, batch: Batch) -> Statement:
-        """A test that holds only in the commit that moved past this batch."""
+        """Returns a SQL condition that holds only once this very batch has moved the cursor."""
         return "EXISTS (SELECT 1 FROM audit_cursors WHERE name = ? AND turn = ?)", (self._name, batch.after.turn)
 
     async def claim(self) -> bool:
-        """True for one live process, for a reader whose work cannot share the cursor's commit."""
+        """Says whether this process owns the cursor, taking the cursor if no live process does.
+
+        A reader needs ownership when its work cannot share the cursor's commit.
+        """
         database = self._database
         rows = await database.read("SELECT process FROM audit_cursors WHERE name = ?", self._name)
         holder = rows[0][0] if rows else ""
@@ -149,6 +162,8 @@ class SeenSession(Struct):
 
 
 class AuditIndex:
+    """Knows which blocks of the audit can match a filter. It is built afterwards, so no call pays for an index."""
+
     def __init__(self, store: Store) -> None:
         self._database = store.database
         self._cursor = AuditCursor(store, CURSOR)
@@ -156,7 +171,7 @@ class AuditIndex:
     async def stretches(
         self, equal: Mapping[str, str], since: float | None, until: float | None, before: int
     ) -> AsyncIterator[list[range]]:
-        """Ranges of `seq` below `before` that hold every matching row: the newest few first, then ever more."""
+        """Yields ranges of `seq` below `before` that hold every matching row, newest first, in growing groups."""
         tests = _block_tests(equal, since, until)
         if not tests:
             yield [range(before)]
@@ -179,7 +194,7 @@ class AuditIndex:
             top, size = bottom - 1, min(size * 4, _MOST_BLOCKS)
 
     async def sessions(self, agent: str | None, id: str | None, limit: int) -> list[SeenSession]:
-        """Those that called last."""
+        """Returns the sessions that called most recently, optionally filtered by agent or id."""
         tests = {test: value for test, value in (("agent = ?", agent), ("session = ?", id)) if value is not None}
         rows = await self._database.read(
             f"SELECT session, agent, MAX(latest) FROM (SELECT * FROM audit_sessions "

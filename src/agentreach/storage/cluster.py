@@ -1,7 +1,4 @@
-"""The processes that run calls on one store, so that none multiplies a limit or splits state unnoticed.
-
-How a process tells the others on its store that something changed.
-"""
+"""How the processes that share a store know of each other, and tell each other that something changed."""
 
 import asyncio
 import logging
@@ -30,9 +27,11 @@ class _Peer(NamedTuple):
 
 
 class Peers:
+    """Tracks the processes that run calls on one store, so that none multiplies a limit or splits state unnoticed."""
+
     def __init__(self, store: "Store") -> None:
         self.count = 1
-        """How many share a back end without Redis to count for them, this process included."""
+        """The number of processes, including this process, that share back ends without Redis to count for them."""
         self.divided = False
         """Whether this is one of several servers or workers, among which any caller's requests are spread."""
         self._store = store
@@ -42,7 +41,15 @@ class Peers:
         store.signals.listen(_TOPIC, self._recount)
 
     async def join(self, *, serving: bool = False, workers: int = 1) -> int:
-        """Gives the number of other servers. A server refuses to stand beside one that counts its limits elsewhere."""
+        """Registers this process, and returns the number of other servers.
+
+        Args:
+            serving: Whether this process is a server.
+            workers: How many worker processes this server runs.
+
+        Raises:
+            ConfigError: This is a server, and it differs from another server in whether it uses Redis.
+        """
         redis = int(self._store.redis is not None)
         self._row, self._fewest = _Peer(self._database.process, int(serving), redis), workers
         await self._announce()
@@ -59,23 +66,25 @@ class Peers:
         return len(servers)
 
     async def forget_the_dead(self) -> None:
+        """Deletes the rows of the processes that have died."""
         others = [peer.process for peer in await self._recount()]
         for process, alive in zip(others, await asyncio.gather(*map(self._database.alive, others)), strict=True):
             if not alive:
                 await self._forget(process)
 
     async def leave(self) -> None:
+        """Deletes this process's row."""
         if self._row:
             self._row = None
             await self._forget(self._database.process)
 
     async def _recount(self) -> list[_Peer]:
-        """Gives the others."""
+        """Updates `count` and `divided` from the table, and returns the other processes."""
         if (own := self._row) is None:
             return []
         peers = [_Peer(*row) for row in await self._database.read("SELECT * FROM peers")]
         others = [peer for peer in peers if peer.process != self._database.process]
-        if others == peers:  # Taken for dead, while cut off.
+        if others == peers:  # Another process deleted this one's row while it was cut off.
             await self._announce()
         self.count = max(self._fewest, 1 + sum(not peer.redis for peer in others))
         self.divided = bool(own.serving) and (self._fewest > 1 or any(peer.serving for peer in others))
@@ -93,28 +102,32 @@ class Peers:
 
 
 class Signals:
+    """Notifies every process on the store of a change, by raising a counter for the change's topic."""
+
     def __init__(self, database: Database) -> None:
         self._database = database
         self._listeners: dict[str, list[Callable[[], Awaitable[object]]]] = defaultdict(list)
         self._seen: dict[str, int] = {}
 
     def listen(self, topic: str, changed: Callable[[], Awaitable[object]]) -> None:
-        """`changed` runs soon after any process signals `topic`, and again if it fails. It must be quick."""
+        """Has `changed` called soon after any process signals `topic`, and again if it fails. It must be quick."""
         self._listeners[topic].append(changed)
 
     def signal(self, topic: str) -> Statement:
-        """To be committed together with the change."""
+        """Returns the statement that signals `topic`. Commit the statement together with the change."""
         return "INSERT INTO signals VALUES (?, 1) ON CONFLICT (topic) DO UPDATE SET serial = signals.serial + 1", (
             topic,
         )
 
     async def follow(self) -> None:
+        """Polls whenever the database reports a possible signal, until cancelled."""
         while True:
             await self._database.signalled()
             with suppress(StoreError):
                 await self.poll()
 
     async def poll(self) -> None:
+        """Calls the listeners of each topic whose counter has changed."""
         for topic, serial in await self._database.read("SELECT topic, serial FROM signals"):
             if self._seen.get(topic) != serial:
                 try:

@@ -1,7 +1,4 @@
-"""Back-end slots for processes that share a store and have no Redis. A queue's oldest tickets hold its slots.
-
-Sliding-window counts, in the store so that every process on it shares them and a restart lifts no limit.
-"""
+"""Concurrency and rate limits in the database, for processes that share a store and have no Redis."""
 
 from collections.abc import Mapping
 from itertools import chain
@@ -11,16 +8,19 @@ from agentreach.storage.store import Store
 
 
 class SlotTable:
+    """Queues of tickets for back ends' slots. The oldest tickets in a queue hold its slots."""
+
     def __init__(self, store: Store) -> None:
         self._store = store
         self._database = store.database
 
     async def join(self, queue: str, ticket: int) -> None:
+        """Adds a ticket to the end of a queue."""
         insert = "INSERT INTO slots (queue, process, ticket) VALUES (?, ?, ?)"
         await self._database.change(insert, queue, self._database.process, ticket)
 
     async def holds(self, queue: str, ticket: int, limit: int) -> bool:
-        """If not, clears away the tickets of dead processes ahead."""
+        """Says whether a ticket holds a slot. If not, deletes the tickets of any dead processes that hold slots."""
         mine = (self._database.process, ticket)
         oldest = "SELECT process, ticket FROM slots WHERE queue = ? ORDER BY seq LIMIT ?"
         holders = await self._database.read(oldest, queue, limit)
@@ -32,6 +32,7 @@ class SlotTable:
         return False
 
     def leave(self, queue: str, ticket: int) -> None:
+        """Deletes a ticket in the background, retrying while the database is down."""
         self._store.insist(
             (
                 "DELETE FROM slots WHERE queue = ? AND process = ? AND ticket = ?",
@@ -57,12 +58,14 @@ _WANTED = "(?, CAST(? AS BIGINT), CAST(? AS DOUBLE PRECISION))"
 
 
 class RateTable:
+    """Sliding-window counts, stored so that every process shares them and a restart lifts no limit."""
+
     def __init__(self, store: Store) -> None:
         self._store = store
         store.expires("rate_hits")
 
     async def take(self, limits: Mapping[str, Window]) -> tuple[str, float] | None:
-        """Counts one call against every limit, or against none: then gives the fullest one and the wait."""
+        """Counts a call against every limit. If a limit is full, counts nothing and returns its key and the wait."""
         now = self._store.clock.now()
         windows = _WINDOWS.format(wanted=",".join([_WANTED] * len(limits)))
         values = (*chain.from_iterable((key, rate.calls, now + rate.seconds) for key, rate in limits.items()), now)

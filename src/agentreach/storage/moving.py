@@ -11,7 +11,11 @@ from agentreach.util.threads import run_in_thread
 
 
 async def copy_store(config: Config, url: str) -> tuple[dict[str, int], Path | None]:
-    """Gives the rows copied, by table, and the key file if the store has one. The key itself is never copied."""
+    """Copies the config's SQLite store into an empty PostgreSQL database. The key itself is never copied.
+
+    Returns:
+        The number of rows copied by table, and the key file if the store has such a file.
+    """
     if not url.startswith(POSTGRES):
         raise ReachError("Give the database to copy into as a postgresql:// URL.")
     with needs_extra("postgres"):
@@ -52,7 +56,7 @@ async def move_key(config: Config, file: Path) -> None:
 
 
 def _write_key(file: Path, secret: str) -> None:
-    """Accepts a file that holds this key already, so that an interrupted move can be repeated."""
+    """Writes the key to a file. The file may already hold this key, so that an interrupted move can be repeated."""
     if file.exists() and file.read_bytes() != secret.encode():
         raise ReachError(f"{file} exists, and holds something else. Name a new file. The key was not moved.")
     file.touch(mode=0o600)

@@ -1,7 +1,8 @@
-"""Rate limits, breakers and back-end slots in Redis. Their rules are in redis.lua.
+"""Rate limits, circuit breakers and back-end slots in Redis. Their rules are in redis.lua.
 
-Whatever is asked while one round trip is under way shares the next. Slots are held under a lease that this process
-keeps renewing, so a dead one's come free. After any doubt it takes a new lease, and states again what it holds.
+Operations that arrive during one round trip share the next. Slots are held under a lease that this process keeps
+renewing, so a dead process's slots come free. After any failure, the process takes a new lease and declares its slots
+again.
 """
 
 import asyncio
@@ -33,6 +34,8 @@ _ANSWER_SECONDS = 3.0
 
 
 class Redis:
+    """One connection to Redis. While Redis is down, calls are refused rather than run outside their limits."""
+
     def __init__(self, url: str, clock: Clock) -> None:
         self.outage: str | None = None
         self._clock = clock
@@ -41,7 +44,7 @@ class Redis:
         except (ValueError, TypeError) as error:
             raise ConfigError(f"this is not a Redis URL: {error}") from None
         self._script: bytes | None = None
-        """Its hash, for as long as the lease is beyond doubt."""
+        """The hash of the loaded script, or None while the lease may have lapsed."""
         self._lease = secrets.token_hex(8)
         self._held: dict[int, str] = {}
         self._operations: list[Operation] = []
@@ -50,6 +53,7 @@ class Redis:
         self._background = Background()
 
     async def open(self) -> None:
+        """Connects and starts renewing the lease. Raises `StoreError` if Redis cannot be used."""
         self._source = files(__package__).joinpath("redis.lua").read_text("utf-8")
         await self._exchange([])
         if self.outage:
@@ -57,13 +61,17 @@ class Redis:
         self._background.every(_RENEW_SECONDS, Clock(), self._renew)
 
     async def take(self, limits: Mapping[str, Window]) -> tuple[str, float] | None:
-        """Counts one call against every limit, or against none: then gives the fullest one and the wait."""
+        """Counts a call against every limit. If a limit is full, counts nothing and returns its key and the wait."""
         windows = [(key, rate.calls, rate.seconds) for key, rate in limits.items()]
         full = await self._ask(("take", self._clock.now(), windows))
         return (full[0], float(full[1])) if full else None
 
     async def enter(self, ticket: int, queue: str, limit: int, tool: str) -> bool | float:
-        """True for a slot, False while queued, or the seconds that the breaker stays open. `leave` must follow."""
+        """Asks for a slot. `leave` must follow, whatever the answer.
+
+        Returns:
+            True for a slot, False while the ticket is queued, or the seconds for which the breaker stays open.
+        """
         answer = await self._ask(("enter", self._clock.now(), ticket, queue, limit, tool))
         if answer is True:
             self._held[ticket] = queue
@@ -72,15 +80,19 @@ class Redis:
     def leave(
         self, ticket: int, queue: str, tool: str, verdict: Verdict | None, policy: JsonObject
     ) -> Awaitable[bool | None]:
-        """Takes effect whether or not it is awaited. Gives whether the breaker is now open, or None if unknown."""
+        """Gives up a slot or a place in the queue, and reports the call's verdict to the breaker.
+
+        This takes effect even if it is not awaited. The result is whether the breaker is now open, or None if unknown.
+        """
         self._held.pop(ticket, None)
         return self._queue(("leave", self._clock.now(), ticket, queue, tool, verdict, policy))
 
     async def open_breakers(self) -> set[str]:
-        """Each as a tool's name and version. Empty while Redis is down."""
+        """Returns the open breakers, each as a tool's name and version. The set is empty while Redis is down."""
         return set(() if self.outage else await self._queue(("opened",)) or ())
 
     async def close(self) -> None:
+        """Sends the queued operations and disconnects."""
         await self._background.close()
         if self._sender:
             await self._sender
@@ -119,7 +131,10 @@ class Redis:
             self._sender = None
 
     async def _exchange(self, operations: list[Operation]) -> list[Any]:
-        """No answers if Redis fails. Nothing is sent again then, since it may have been counted."""
+        """Sends operations and returns their answers.
+
+        A failure gives no answers, and no retry that might count twice.
+        """
         try:
             async with asyncio.timeout(_ANSWER_SECONDS):
                 answers = await self._run("", operations) if self._script else None
@@ -146,7 +161,7 @@ class Redis:
         return answers[len(first) :]
 
     async def _run(self, replaced: str, operations: list[Operation]) -> list[Any] | None:
-        """None, and nothing done, if the lease has lapsed."""
+        """Runs the script and returns its answers. If the lease has lapsed, does nothing and returns None."""
         arguments = (self._lease, replaced, _LEASE_MILLISECONDS, codec.encode(operations))
         answers = await self._command("EVALSHA", self._script, 0, *arguments)
         return codec.decode(answers) if answers else None

@@ -1,11 +1,4 @@
-"""What operators and providers have told the registry, in an order that lets a process read only what is new.
-
-Every definition that a tool has had.
-
-The version of each tool that a session first saw.
-
-The accepted definition of each upstream tool, and the change to it that waits for review.
-"""
+"""The registry's tables: entries made at run time, tools' versions, sessions' pins, and upstream changes."""
 
 import zlib
 from collections import defaultdict
@@ -34,6 +27,8 @@ _PUT = (
 
 
 class Entry(NamedTuple):
+    """One thing that an operator or a provider has told the registry."""
+
     kind: Kind
     name: str
     value: Json
@@ -41,17 +36,19 @@ class Entry(NamedTuple):
 
 
 class EntryTable:
+    """Stores entries with rising serial numbers, so that a process can read only what is new."""
+
     def __init__(self, store: Store) -> None:
         self._store = store
 
     async def put(self, *entries: Entry) -> None:
-        """All or none."""
+        """Stores all the entries or none, and signals the other processes."""
         seal = self._store.vault.seal
         puts = [(_PUT, (kind, name, None if value is None else seal(value))) for kind, name, value in entries]
         await self._store.database.write((_NEXT, ()), *puts, self._store.signals.signal(ENTRIES_TOPIC))
 
     async def since(self, serial: int) -> tuple[list[Entry], int]:
-        """The entries that changed after `serial`, and the serial to ask with next."""
+        """Returns the entries that changed after `serial`, and the serial to ask with next."""
         rows = await self._store.database.read(
             "SELECT kind, name, value, serial FROM registry_entries WHERE serial > ? ORDER BY serial", serial
         )
@@ -63,6 +60,8 @@ _REDACTED = "(redacted)"
 
 
 class Version(NamedTuple):
+    """What is known of one version of a tool, apart from its definition."""
+
     number: int
     digest: str
     home: str
@@ -73,17 +72,21 @@ class Version(NamedTuple):
 
 
 class Kept(NamedTuple):
+    """The stored definition of one version of a tool."""
+
     definition: JsonObject
     redacted: JsonObject | None
-    """Without the secrets that were known when it was made, which a later process may not know. None if it had none."""
+    """The definition without its secrets, which a later process may not know. None if there were no secrets."""
 
 
 class VersionTable:
+    """Stores every definition that a tool has had."""
+
     def __init__(self, store: Store) -> None:
         self._store = store
 
     async def of(self, names: Sequence[str]) -> Mapping[str, list[Version]]:
-        """Newest first, and empty for a name with none."""
+        """Returns each named tool's versions, newest first. An unknown name has an empty list."""
         found: dict[str, list[Version]] = defaultdict(list)
         for name, *row in await self._store.database.read(
             "SELECT name, version, digest, home, author, written, created FROM tool_versions "
@@ -94,6 +97,7 @@ class VersionTable:
         return found
 
     async def kept(self, name: str, number: int) -> Kept:
+        """Returns the definition of one version."""
         rows = await self._store.database.read(
             "SELECT definition FROM tool_versions WHERE name = ? AND version = ?", name, number
         )
@@ -101,12 +105,12 @@ class VersionTable:
         return Kept(definition, definition.pop(_REDACTED, None))
 
     def row(self, name: str, version: Version, kept: Kept) -> Row:
-        """Definitions hold secrets, so are encrypted."""
+        """Returns a row for `add`. The definition is encrypted, because definitions hold secrets."""
         both = codec.encode({**kept.definition, _REDACTED: kept.redacted})
         return name, *version, self._store.vault.seal_bytes(zlib.compress(both, 1))
 
     async def add(self, rows: list[Row]) -> dict[tuple[str, str], int]:
-        """The numbers by name and digest, without those that another process took first."""
+        """Stores versions, and returns their numbers by name and digest, except those another process took first."""
         added = await self._store.database.change(
             "INSERT INTO tool_versions (name, version, digest, home, author, written, created, definition) "
             f"VALUES {','.join([placeholders(8)] * len(rows))} ON CONFLICT DO NOTHING RETURNING name, digest, version",
@@ -122,12 +126,14 @@ _ROWS = 500
 
 
 class PinTable:
+    """Stores the version of each tool that a session first saw."""
+
     def __init__(self, store: Store) -> None:
         self._store = store
         store.expires("tool_pins")
 
     def claim(self, scope: str, versions: Mapping[str, int]) -> Statement:
-        """Pins the tools that have no pin yet, and renews the others."""
+        """Returns the statement that pins the tools that have no pin yet, and renews the other pins."""
         now = self._store.clock.now()
         rows = [(scope, name, version, now + IDLE_LIFETIME + RENEWAL) for name, version in versions.items()]
         return (
@@ -138,7 +144,7 @@ class PinTable:
         )
 
     async def settle(self, scope: str, versions: Mapping[str, int]) -> dict[str, int]:
-        """`claim`, giving each tool's pinned version."""
+        """Commits a `claim`, and returns each tool's pinned version."""
         # In one order, or two processes could each wait for the other's rows.
         pairs = sorted(versions.items())
         claims = [self.claim(scope, dict(pairs[start : start + _ROWS])) for start in range(0, len(pairs), _ROWS)]
@@ -146,6 +152,7 @@ class PinTable:
         return {row[0]: row[1] for rows in answers for row in rows}
 
     async def drop(self, scope: str, name: str, version: int) -> None:
+        """Removes a session's pin, if the pin is still on this version."""
         await self._store.database.change(
             "DELETE FROM tool_pins WHERE scope = ? AND name = ? AND version = ?", scope, name, version
         )
@@ -160,6 +167,8 @@ _NO_CHANGE = "change_id = NULL, change_digest = NULL, change = NULL, seen = NULL
 
 
 class Change(NamedTuple):
+    """An upstream tool's new definition that awaits review, with the accepted definition."""
+
     id: str
     source: str
     tool: str
@@ -171,17 +180,20 @@ class Change(NamedTuple):
 
 
 class UpstreamTable:
+    """Stores the accepted definition of each upstream tool, and any change that awaits review."""
+
     def __init__(self, store: Store) -> None:
         self._store = store
 
     async def digests(self, source: str) -> dict[str, tuple[str, str | None]]:
-        """By tool, the digests of its accepted definition and of its held change."""
+        """Returns, by tool, the digests of the accepted definition and of the held change."""
         rows = await self._store.database.read(
             "SELECT name, digest, change_digest FROM upstream_tools WHERE source = ?", source
         )
         return {name: (accepted, held) for name, accepted, held in rows}
 
     async def accepted(self, source: str, name: str) -> JsonObject:
+        """Returns a tool's accepted definition."""
         rows = await self._store.database.read(
             "SELECT accepted FROM upstream_tools WHERE source = ? AND name = ?", source, name
         )
@@ -189,6 +201,7 @@ class UpstreamTable:
         return definition
 
     def first_seen(self, source: str, name: str, digest: str, definition: JsonObject | None) -> Statement:
+        """Returns the statement that records a tool, unless the tool is already recorded."""
         return (
             "INSERT INTO upstream_tools (source, name, digest, accepted, rejected) VALUES (?, ?, ?, ?, 0) "
             "ON CONFLICT DO NOTHING",
@@ -196,10 +209,14 @@ class UpstreamTable:
         )
 
     def replace_digest(self, source: str, name: str, digest: str) -> Statement:
+        """Returns the statement that replaces the digest of a tool's accepted definition."""
         return "UPDATE upstream_tools SET digest = ? WHERE source = ? AND name = ?", (digest, source, name)
 
     def hold(self, source: str, name: str, digest: str, definition: JsonObject) -> Statement:
-        """The id follows from the content, so a reviewer cannot accept anything but what they were shown."""
+        """Returns the statement that holds a change for review.
+
+        The change's id follows from its content, so a reviewer cannot accept anything but what they were shown.
+        """
         id, sealed = f"ch_{codec.digest([source, name, digest])[:20]}", self._store.vault.seal(definition)
         return (
             "UPDATE upstream_tools SET change_id = ?, change_digest = ?, change = ?, seen = ?, rejected = 0 "
@@ -208,6 +225,7 @@ class UpstreamTable:
         )
 
     def undone(self, source: str, name: str) -> Statement:
+        """Returns the statement that drops a held change, for when the source has reverted the change."""
         return f"UPDATE upstream_tools SET {_NO_CHANGE} WHERE source = ? AND name = ?", (source, name)
 
     def gone(self, source: str, name: str) -> Statement:
@@ -221,6 +239,7 @@ class UpstreamTable:
             await self._store.database.write(*statements)
 
     async def changes(self) -> list[Change]:
+        """Returns the held changes, including the rejected changes."""
         rows = await self._store.database.read(
             "SELECT change_id, source, name, seen, rejected, accepted, change FROM upstream_tools "
             "WHERE change_id IS NOT NULL ORDER BY source, name"
@@ -232,7 +251,7 @@ class UpstreamTable:
         ]
 
     async def decide(self, id: str, accept: bool) -> tuple[str, str] | None:
-        """The source and tool, unless no such change is held."""
+        """Accepts or rejects a change, and returns its source and tool, or None if no such change is held."""
         verdict = f"digest = change_digest, accepted = change, {_NO_CHANGE}" if accept else "rejected = 1"
         rows, _ = await self._store.database.write(
             (f"UPDATE upstream_tools SET {verdict} WHERE change_id = ? RETURNING source, name", (id,)),
@@ -241,4 +260,5 @@ class UpstreamTable:
         return (rows[0][0], rows[0][1]) if rows else None
 
     async def forget(self, source: str) -> None:
+        """Deletes everything that is recorded for a source."""
         await self._store.database.change("DELETE FROM upstream_tools WHERE source = ?", source)

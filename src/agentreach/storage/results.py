@@ -55,12 +55,16 @@ SELECT SUM(calls), SUM(raw), SUM(shown) FROM (
 
 
 class Location(NamedTuple):
+    """Identifies a stored result. The result may have expired, so check `expires`."""
+
     seq: int
     expires: float
     tool: str
 
 
 class PastCall(Struct):
+    """One call in a session's history."""
+
     tool: str
     status: str
     trace_id: str | None
@@ -74,6 +78,8 @@ class PastCall(Struct):
 
 
 class Usage(Struct):
+    """A session's totals of calls and tokens."""
+
     calls: int
     raw_tokens: int
     """What the model would have read, had it been shown every result whole."""
@@ -81,6 +87,8 @@ class Usage(Struct):
 
 
 class ResultTable:
+    """Stores results for `lifetime` seconds, and keeps each session's totals after the results are deleted."""
+
     def __init__(self, store: Store, lifetime: float) -> None:
         self._store = store
         self._database = store.database
@@ -88,33 +96,39 @@ class ResultTable:
         store.sweeps(self._sweep)
 
     def row(self, *columns: Any) -> Statement:
-        """For `Database.append`. `columns` are the table's, from `scope` to `provenance`."""
+        """Returns an insert and row for `Database.append`, from the columns `scope` to `provenance`."""
         return _INSERT, (*columns, self._store.clock.now() + self._lifetime)
 
     async def add(self, row: Statement) -> None:
+        """Commits what `row` returned."""
         await self._database.append(*row)
 
     async def by_handle(self, scope: str, handle: str) -> Location | None:
+        """Finds the scope's result with this handle."""
         return await self._latest("handle = ? AND scope = ?", handle, scope)
 
     async def by_name(self, scope: str, name: str) -> Location | None:
+        """Finds the latest result that the caller saved under this name."""
         return await self._latest("scope = ? AND name = ?", scope, name)
 
     async def by_tool(self, scope: str, tool: str) -> Location | None:
+        """Finds a tool's latest successful result."""
         return await self._latest("scope = ? AND tool = ? AND status = 'ok'", scope, tool)
 
     async def by_number(self, scope: str, tool: str, number: int) -> Location | None:
+        """Finds a tool's successful result by its position, counting from 1 and including deleted results."""
         rows = await self._database.read(_NUMBERED, scope, tool, scope, tool, number)
         return Location(*rows[0]) if rows else None
 
     async def sealed(self, location: Location) -> Row:
-        """The result's data, words, caveats and provenance. Each may be None."""
+        """Returns a result's stored data, words, caveats and provenance. Each may be None."""
         rows = await self._database.read(
             "SELECT data, words, caveats, provenance FROM results WHERE seq = ?", location.seq
         )
         return rows[0] if rows else (None, None, None, None)
 
     async def history(self, scope: str) -> list[PastCall]:
+        """Returns the scope's unexpired calls, oldest first."""
         now, counts, calls = self._store.clock.now(), Counter[str](), []
         for tool, status, trace_id, handle, name, raw, shown, expires, swept in await self._database.read(
             _HISTORY, scope
@@ -127,6 +141,7 @@ class ResultTable:
         return calls
 
     async def usage(self, scope: str) -> Usage:
+        """Returns the scope's totals, including the calls whose results have been deleted."""
         (totals,) = await self._database.read(_USAGE, scope, ASSIGNED, scope, ASSIGNED)
         return Usage(*(int(total or 0) for total in totals))
 
@@ -137,7 +152,7 @@ class ResultTable:
         return Location(*rows[0]) if rows else None
 
     async def _sweep(self, now: float) -> None:
-        """Strictly oldest first, since the rows that stay are numbered on from the tally."""
+        """Deletes expired results strictly oldest first, since the remaining rows are numbered on from the tally."""
         oldest = f"SELECT seq, expires FROM results ORDER BY seq LIMIT {_SWEEP_ROWS}"
         while expired := list(takewhile(lambda row: row[1] <= now, await self._database.read(oldest))):
             last = (expired[-1][0],)

@@ -1,9 +1,4 @@
-"""Which tool past requests meant: for a whole agent, or for one session alone.
-
-How often each agent has called each tool.
-
-A cache of what models have made for routing: vectors and example requests.
-"""
+"""The tables that routing learns from: past requests, counts of calls, and cached model outputs."""
 
 import hmac
 from collections.abc import Awaitable, Callable, Mapping, Sequence
@@ -33,6 +28,8 @@ _TRIM = """
 
 
 class Lesson(Struct, frozen=True):
+    """A past request and the tool that the request meant."""
+
     request: str
     tool: str
     taught: bool
@@ -43,11 +40,13 @@ class Lesson(Struct, frozen=True):
 
 
 class LessonTable:
+    """Stores lessons, either for a whole agent or for one session alone."""
+
     def __init__(self, store: Store) -> None:
         self._store = store
 
     async def of(self, agent: str | None, known: Mapping[bytes, Lesson]) -> dict[bytes, Lesson]:
-        """Oldest first, by sealed form. Those in `known` are not decrypted again."""
+        """Returns an agent's lessons by their encrypted form, oldest first. Lessons in `known` are not decrypted."""
         rows = await self._store.database.read(
             "SELECT lesson FROM lessons WHERE agent = ? ORDER BY serial", agent or ""
         )
@@ -56,7 +55,7 @@ class LessonTable:
         }
 
     def add(self, agent: str | None, lesson: Lesson) -> list[Statement]:
-        """Feedback replaces whatever was known of its request."""
+        """Returns the statements that add an agent's lesson. Feedback replaces all lessons for the same request."""
         agent, vault = agent or "", self._store.vault
         digest = self._digest(lesson)
         replaced = [("DELETE FROM lessons WHERE agent = ? AND digest = ?", (agent, digest))] if lesson.taught else []
@@ -73,14 +72,17 @@ class LessonTable:
         ]
 
     async def private(self, scope: str) -> list[Lesson]:
-        """The lessons that only this scope's searches use, oldest first."""
+        """Returns the lessons that only this scope's searches use, oldest first."""
         rows = await self._store.database.look_up(
             f"SELECT note FROM {_PRIVATE} AND expires > ? ORDER BY expires, topic", scope, self._store.clock.now()
         )
         return [msgspec.convert(self._store.vault.open(sealed), Lesson) for (sealed,) in rows]
 
     def add_private(self, scope: str, lesson: Lesson) -> list[Statement]:
-        """Keeps one lesson of each kind for a request. Feedback replaces both, and is the last to be trimmed."""
+        """Returns the statements that add a lesson for one scope.
+
+        A request keeps one lesson of each kind. Feedback replaces both kinds, and is the last to be trimmed.
+        """
         inferred, taught = (f"lesson:{kind}:{self._digest(lesson)}" for kind in (0, 1))
         newest = f"SELECT topic FROM {_PRIVATE} ORDER BY SUBSTR(topic, 1, 8) DESC, expires DESC LIMIT {PER_SCOPE}"
         return [
@@ -99,12 +101,14 @@ class LessonTable:
         ]
 
     def remove(self, agent: str | None, tool: str | None) -> list[Statement]:
+        """Returns the statements that delete an agent's lessons for one tool, or for all tools if `tool` is None."""
         return [
             ("DELETE FROM lessons WHERE agent = ? AND tool = COALESCE(?, tool)", (agent or "", tool)),
             self._store.signals.signal(_topic(agent)),
         ]
 
     def listen(self, agent: str | None, changed: Callable[[], Awaitable[object]]) -> None:
+        """Has `changed` called soon after any process changes the agent's lessons."""
         self._store.signals.listen(_topic(agent), changed)
 
     def _digest(self, lesson: Lesson) -> str:
@@ -124,15 +128,19 @@ _ADD = """
 
 
 class UsageTable:
+    """Counts how often each agent has called each tool."""
+
     def __init__(self, store: Store) -> None:
         self._store = store
         store.expires("tool_usage")
 
     async def of(self, agent: str | None) -> dict[str, int]:
+        """Returns an agent's number of calls, by tool."""
         rows = await self._store.database.read("SELECT tool, calls FROM tool_usage WHERE agent = ?", agent or "")
         return {row[0]: row[1] for row in rows}
 
     async def add(self, counts: Mapping[str | None, Mapping[str, int]]) -> None:
+        """Adds numbers of calls, given by agent and then by tool."""
         expires = self._store.clock.now() + _KEPT_UNUSED
         # In one order, so that two processes cannot deadlock on each other's rows.
         rows = sorted((agent or "", *count, expires) for agent, calls in counts.items() for count in calls.items())
@@ -140,6 +148,7 @@ class UsageTable:
             await self._store.database.write(*((_ADD, row) for row in rows))
 
     async def remove(self, agent: str | None, tool: str | None) -> None:
+        """Deletes an agent's count for one tool, or for all tools if `tool` is None."""
         await self._store.database.change(
             "DELETE FROM tool_usage WHERE agent = ? AND tool = COALESCE(?, tool)", agent or "", tool
         )
@@ -149,13 +158,17 @@ _ROWS_PER_READ = 200
 
 
 class ModelOutputs:
-    """Each output is found by its `maker` and the text it was made from. Both may reveal a request, so are hidden."""
+    """Caches the vectors and example requests that models have made for routing.
+
+    An output is found by its maker and its source text. Both may reveal a request, so only a keyed hash is stored.
+    """
 
     def __init__(self, store: Store) -> None:
         self._store = store
         store.expires("model_outputs")
 
     async def get(self, maker: str, texts: Sequence[str]) -> dict[str, bytes]:
+        """Returns the cached outputs by text, and postpones their expiry. Texts with no output are left out."""
         database, now = self._store.database, self._store.clock.now()
         found: dict[str, bytes] = {}
         for start in range(0, len(texts), _ROWS_PER_READ):
@@ -170,6 +183,7 @@ class ModelOutputs:
         return found
 
     async def put(self, maker: str, outputs: Mapping[str, bytes]) -> None:
+        """Caches outputs, given by the text that each was made from."""
         expires = self._store.clock.now() + _KEPT_UNUSED
         insert = "INSERT INTO model_outputs VALUES (?, ?, ?) ON CONFLICT DO NOTHING"
         await self._store.database.write(

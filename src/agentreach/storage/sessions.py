@@ -1,13 +1,4 @@
-"""Hosts' sessions, their context, and the tokens that stand for them.
-
-What Reach remembers for a session between its requests, encrypted, by topic.
-
-Hashes of the keys that Reach issued, and of those it no longer accepts.
-
-Console logins. Each stands for an operator's key, of which only the hash is kept.
-
-Where each caller has been shown a placeholder, kept among the session's notes.
-"""
+"""The tables of callers' state: sessions and their tokens and notes, hashes of keys, and console logins."""
 
 from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
@@ -24,13 +15,15 @@ IDLE_LIFETIME = DAY
 
 
 class SessionTable:
+    """Stores hosts' sessions, their encrypted context, and the hashes of their tokens."""
+
     def __init__(self, store: Store) -> None:
         self._store = store
         store.expires("sessions")
         store.expires("tokens")
 
     async def open(self, caller: Caller, context: Mapping[str, Any] | None) -> JsonObject:
-        """Starts or renews the session, and gives its context: the stored one, unless `context` replaces it."""
+        """Starts or renews a session, and returns its context. The stored context stays unless `context` is given."""
         if context:
             limits.check("context", dict(context))
         upsert, values = self._upsert(caller, context or {})
@@ -43,19 +36,22 @@ class SessionTable:
         return stored
 
     def renew(self, caller: Caller) -> Statement:
+        """Returns the statement that postpones a session's expiry."""
         return self._upsert(caller, caller.context)
 
     async def context(self, scope: str) -> JsonObject | None:
+        """Returns a session's context, or None if the session is unknown or has expired."""
         rows = await self._store.database.look_up(
             "SELECT context FROM sessions WHERE scope = ? AND expires > ?", scope, self._store.clock.now()
         )
         return self._store.vault.open(rows[0][0]) if rows else None
 
     async def add_token(self, token_hash: str, scope: str, issuer: str | None, expires: float) -> None:
+        """Stores the hash of a session's token. `issuer` is the hash of the host key that asked for the token."""
         await self._store.database.change("INSERT INTO tokens VALUES (?, ?, ?, ?)", token_hash, scope, issuer, expires)
 
     async def by_token(self, token_hash: str) -> tuple[Caller, str | None] | None:
-        """The token's caller, and the hash of the host key that asked for it."""
+        """Returns a valid token's caller, and the hash of the host key that asked for the token."""
         rows = await self._store.database.look_up(
             "SELECT agent, id, context, issuer FROM tokens JOIN sessions USING (scope) "
             "WHERE hash = ? AND tokens.expires > ?",
@@ -75,11 +71,14 @@ class SessionTable:
 
 
 class SessionNotes:
+    """Stores what Reach remembers for a session between its requests, encrypted, by topic."""
+
     def __init__(self, store: Store) -> None:
         self._store = store
         store.expires("session_notes")
 
     async def get(self, caller: Caller, topic: str) -> Json | None:
+        """Returns the caller's note on a topic, or None if there is none or it has expired."""
         rows = await self._store.database.read(
             "SELECT note FROM session_notes WHERE scope = ? AND topic = ? AND expires > ?",
             caller.scope,
@@ -89,7 +88,7 @@ class SessionNotes:
         return self._store.vault.open(rows[0][0]) if rows else None
 
     async def put(self, caller: Caller, topic: str, note: Json, lifetime: float) -> None:
-        """Keeps nothing for a caller without a session, since many users may share its key."""
+        """Stores a note for `lifetime` seconds, unless the caller has no session: many users may share its key."""
         if caller.session is not None:
             await self._store.database.change(
                 "INSERT INTO session_notes VALUES (?, ?, ?, ?) "
@@ -101,6 +100,7 @@ class SessionNotes:
             )
 
     async def drop(self, caller: Caller, topic: str) -> None:
+        """Deletes the caller's note on a topic."""
         await self._store.database.change(
             "DELETE FROM session_notes WHERE scope = ? AND topic = ?", caller.scope, topic
         )
@@ -113,24 +113,29 @@ _FIRST = "first"
 
 
 class StoredKey(NamedTuple):
+    """The hash of a key, with the key's holder."""
+
     hash: str
     kind: str
     name: str
     issued: bool
     """False for a key from the config file, which is here only because it was revoked."""
     revoked: float | None
-    """When it stops working."""
+    """When the key stops working, or None if no end is set."""
 
 
 class KeyTable:
+    """Stores the hashes of the keys that Reach issued, and of the keys that Reach no longer accepts."""
+
     def __init__(self, store: Store) -> None:
         self._store = store
 
     async def all(self) -> list[StoredKey]:
+        """Returns every stored key."""
         return [StoredKey(*row) for row in await self._store.database.read("SELECT * FROM keys")]
 
     async def put_first(self, key: StoredKey) -> bool:
-        """True for the one process whose key is stored, however many try at once."""
+        """Stores the store's first key, and says whether this key won. Only one of several racing processes wins."""
         _, stored, _ = await self._store.database.write(
             ("INSERT INTO keys VALUES (?, 'mark', ?, 0, 0) ON CONFLICT DO NOTHING", (_FIRST, key.hash)),
             (
@@ -143,6 +148,7 @@ class KeyTable:
         return bool(stored)
 
     async def put(self, keys: Iterable[StoredKey]) -> None:
+        """Adds keys or updates when they are revoked, and signals the other processes."""
         upsert = "INSERT INTO keys VALUES (?, ?, ?, ?, ?) ON CONFLICT (hash) DO UPDATE SET revoked = excluded.revoked"
         await self._store.database.write(
             *((upsert, (key.hash, key.kind, key.name, int(key.issued), key.revoked)) for key in keys),
@@ -152,21 +158,26 @@ class KeyTable:
 
 
 class LoginTable:
+    """Stores console logins. A login stands for an operator's key, and only hashes of both are kept."""
+
     def __init__(self, store: Store) -> None:
         self._store = store
         store.expires("logins")
 
     async def add(self, login_hash: str, key_hash: str, lifetime: float) -> None:
+        """Stores a login for `lifetime` seconds."""
         expires = self._store.clock.now() + lifetime
         await self._store.database.change("INSERT INTO logins VALUES (?, ?, ?)", login_hash, key_hash, expires)
 
     async def key_hash(self, login_hash: str) -> str | None:
+        """Returns the hash of the key behind a login, or None if the login is unknown or has expired."""
         rows = await self._store.database.read(
             "SELECT key_hash FROM logins WHERE hash = ? AND expires > ?", login_hash, self._store.clock.now()
         )
         return rows[0][0] if rows else None
 
     async def remove(self, login_hash: str) -> None:
+        """Ends a login."""
         await self._store.database.change("DELETE FROM logins WHERE hash = ?", login_hash)
 
 
@@ -176,7 +187,10 @@ _MOST_READ = 500
 
 
 class PlaceholderTable:
-    """Sets of numbers by caller and topic. Unlike other notes, they are also kept for a caller with no session."""
+    """Records where each caller has been shown a placeholder, as sets of numbers by topic.
+
+    The sets are kept among the session's notes. Unlike other notes, they are also kept for a caller with no session.
+    """
 
     def __init__(self, store: Store, lifetime: float) -> None:
         self._store = store

@@ -1,4 +1,4 @@
-"""The store: a database, its encryption key, and its housekeeping. Each table's module is built on one."""
+"""The store: a database, its encryption key and its housekeeping. Every table class is built on a `Store`."""
 
 import asyncio
 import os
@@ -33,6 +33,13 @@ _READY_SECONDS = 2.0
 
 
 class Store:
+    """Opens the configured database and Redis, and deletes expired rows in the background.
+
+    Args:
+        config: The config, whose `store`, `redis` and `secret_key` settings are used.
+        clock: The clock by which rows expire.
+    """
+
     vault: Vault
     secret: str
 
@@ -57,7 +64,7 @@ class Store:
         self.signals = Signals(self.database)
         self.peers = Peers(self)
         self.owing: dict[str, asyncio.Task[None]] = {}
-        """Calls and plans whose caller lacks the outcome, until their table says so too."""
+        """The commits still under way that flag a call's or a plan's outcome as undelivered, by id."""
         self._expiring: dict[str, bool] = {}
         self._sweeps: list[Callable[[float], Awaitable[None]]] = []
         self._background = Background()
@@ -74,19 +81,20 @@ class Store:
         self._expiring[table] = guards_writes
 
     def sweeps(self, sweep: Callable[[float], Awaitable[None]]) -> None:
-        """For a table that does its own deleting. `sweep` is given the time."""
+        """Registers a function that deletes a table's old rows. Each sweep calls it with the current time."""
         self._sweeps.append(sweep)
 
     def insist(self, *statements: Statement) -> asyncio.Task[None]:
-        """Commits now, or else when the database is back. The statements must do no harm if committed twice."""
+        """Commits the statements now, or when the database is back. They must do no harm if committed twice."""
         return self._insisting.spawn(self._until_committed(self.database.write(*statements), statements))
 
     def owe(self, id: str, *statements: Statement) -> None:
-        """`insist`, for news that a repeat in this process must have before it is committed."""
+        """Commits as `insist` does, and lists `id` in `owing` meanwhile, so that a repeat here sees the change."""
         commit = self.owing[id] = self.insist(*statements)
         commit.add_done_callback(lambda _: self.owing.get(id) is commit and self.owing.pop(id))
 
     async def open(self) -> None:
+        """Connects, applies missing migrations, checks the encryption key and starts the housekeeping."""
         prepare = self._existing_secret if self.inspecting else self._prepare_folder
         given = await run_in_thread(prepare, self.path) if self.path else self._given_secret
         await self.database.open()
@@ -108,7 +116,7 @@ class Store:
             self._background.every(MINUTE, self.clock, lambda: self._unless_down(self.sweep))
 
     async def lacking(self) -> list[str]:
-        """The settings whose servers are down, and without which calls are refused."""
+        """Returns the names of the settings, `store` or `redis`, whose servers are down, so that calls are refused."""
         down = ["redis"] if self.redis and self.redis.outage else []
         try:
             async with asyncio.timeout(_READY_SECONDS):
@@ -121,7 +129,7 @@ class Store:
     async def sweep(self) -> None:
         """Deletes what has expired, in batches small enough not to hold up a call's commit."""
         now = self.clock.now()
-        # These come first, since one may need a row that has expired.
+        # The registered sweeps come first, since a sweep may need a row that has expired.
         for sweep in self._sweeps:
             await sweep(now)
         for table, guards_writes in sorted(self._expiring.items()):
@@ -130,6 +138,7 @@ class Store:
                 await self.database.change(f"DELETE FROM {table} WHERE expires <= ?", rows[-1][0])
 
     async def close(self) -> None:
+        """Stops the housekeeping, tries once more to commit what is outstanding, and disconnects."""
         await self._background.close()
         self._closing = True
         await self._insisting.drain()
@@ -144,7 +153,7 @@ class Store:
             await upkeep()
 
     async def _until_committed(self, attempt: Awaitable[object], statements: tuple[Statement, ...]) -> None:
-        """Closing gives it one more attempt."""
+        """Retries a commit until it succeeds. Once the store is closing, only one more attempt is made."""
         while True:
             is_last = self._closing
             with suppress(StoreError):

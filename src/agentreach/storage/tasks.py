@@ -1,4 +1,4 @@
-"""Calls that answered `pending` and ran on. One is `working`, then `completed`, `failed` or `cancelled`."""
+"""The table of tasks. A task is `working`, and then `completed`, `failed` or `cancelled`."""
 
 from collections.abc import Mapping
 from typing import Literal
@@ -20,7 +20,7 @@ TOPIC = "tasks"
 CANCEL = "cancel"
 """The key of the note that asks a task to stop. Every other note answers the question of its key."""
 KEPT = DAY
-"""From a task's end."""
+"""How long a task is kept after it ends."""
 
 State = Literal["working", "completed", "failed", "cancelled"]
 
@@ -29,6 +29,8 @@ _WHILE_WORKING = 1e18
 
 
 class Report(Struct):
+    """What a task has to tell its caller: its progress, its open questions, and finally its outcome."""
+
     progress: Progress | None = None
     questions: dict[str, JsonObject] = {}
     outcome: Outcome | None = None
@@ -37,6 +39,8 @@ class Report(Struct):
 
 
 class TaskRecord(Struct):
+    """One stored task."""
+
     id: str
     scope: str
     trace_id: str
@@ -53,12 +57,15 @@ _COLUMNS = ", ".join(TaskRecord.__struct_fields__)
 
 
 class TaskTable:
+    """Stores tasks, and the notes by which any process can answer or cancel a task."""
+
     def __init__(self, store: Store) -> None:
         self._store = store
         self._database = store.database
         store.expires("tasks")
 
     async def create(self, id: str, identity: str, call: Call, report: Report, *also: Statement) -> TaskRecord:
+        """Stores a working task, with `also` in the same commit. Identical calls have the same `identity`."""
         now, tool = self._store.clock.now(), call.tool
         said = id, call.caller.scope, call.trace_id, tool.name, tool.effect, self._database.process
         insert = (
@@ -69,7 +76,7 @@ class TaskTable:
         return TaskRecord(*said, "working", now, now, report)
 
     async def get(self, id: str) -> TaskRecord | None:
-        """A question that has an answer on its way is left out."""
+        """Returns a task, or None. A question whose answer is already stored is left out of the report."""
         noted = f"SELECT key, {_COLUMNS} FROM tasks LEFT JOIN task_notes ON task = id WHERE id = ? AND expires > ?"
         if not (rows := await self._database.read(noted, storable(id), self._store.clock.now())):
             return None
@@ -79,15 +86,17 @@ class TaskTable:
         return record
 
     async def working(self, identity: str | None = None) -> list[TaskRecord]:
+        """Returns the working tasks, or only those with this identity."""
         test, values = (f"{_WORKING} AND identity = ?", [identity]) if identity else (_WORKING, [])
         rows = await self._database.read(f"SELECT {_COLUMNS} FROM tasks WHERE {test}", *values)
         return [self._record(row) for row in rows]
 
     def report(self, id: str, report: Report) -> Statement:
+        """Returns the statement that updates a working task's report."""
         return self._update(id, "working", report, _WHILE_WORKING)
 
     async def finish(self, id: str, state: State, report: Report, *also: Statement) -> None:
-        """The first ending stands. While the database is down it is kept for it."""
+        """Stores how a task ended, unless it has already ended. A failed commit is retried in the background."""
         expires = self._store.clock.now() + KEPT
         update = await run_in_thread(self._update, id, state, report, expires)
         changes = update, ("DELETE FROM task_notes WHERE task = ?", (id,)), *also
@@ -97,19 +106,20 @@ class TaskTable:
             self._store.insist(*changes)
 
     def close_audit_row(self, record: TaskRecord, code: str) -> Statement:
+        """Returns the statement that marks a task's audit row as failed, if the row is still `running`."""
         return (
             "UPDATE audit SET status = 'error', code = ? WHERE trace_id = ? AND status = 'running'",
             (code, record.trace_id),
         )
 
     async def send(self, id: str, notes: Mapping[str, Json]) -> None:
-        """Leaves notes for the process that runs the task. The first under each key stands."""
+        """Leaves notes for the process that runs the task. Only the first note under each key counts."""
         insert = f"INSERT INTO task_notes SELECT id, ?, ? FROM tasks WHERE id = ? AND {_WORKING} ON CONFLICT DO NOTHING"
         inserts = [(insert, (key, self._store.vault.seal(note), id)) for key, note in notes.items()]
         await self._database.write(*inserts, self._store.signals.signal(TOPIC))
 
     async def notes(self) -> list[tuple[str, str, Json]]:
-        """Each task, key and note that is meant for this process."""
+        """Returns the task id, key and value of each note that is meant for this process."""
         rows = await self._database.read(
             "SELECT task, key, note FROM task_notes JOIN tasks ON id = task WHERE process = ?", self._database.process
         )

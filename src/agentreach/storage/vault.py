@@ -1,6 +1,6 @@
-"""Encryption of what must be kept whole: held arguments, stored results, sessions' context, tokens.
+"""Encryption of stored values, and the check that every process on a store uses the same key.
 
-The one key that every process on a store must use.
+Whatever must be stored without redaction is encrypted: held arguments, results, sessions' context and tokens.
 """
 
 import hashlib
@@ -26,6 +26,8 @@ _SLICE = 1024 * 1024
 
 
 class Vault:
+    """Encrypts and decrypts values with AES-GCM, under a key derived from the store's secret."""
+
     def __init__(self, secret: str) -> None:
         self._secret = secret.encode()
         # Counted from a random start: asking the system for each one would hand the GIL away on every call.
@@ -34,10 +36,11 @@ class Vault:
         self._aes = algorithms.AES(self.key_for("storage"))
 
     def key_for(self, purpose: str) -> bytes:
-        """A key that every process on this store derives alike."""
+        """Returns a key for one purpose. Every process on the store derives the same key."""
         return hashlib.sha256(purpose.encode() + b"\0" + self._secret).digest()
 
     def seal_bytes(self, plain: bytes) -> bytes:
+        """Encrypts bytes, and returns the nonce, the ciphertext and the tag."""
         nonce = next(self._nonces).to_bytes(_NONCE)
         if len(plain) <= _SLICE:
             return nonce + self._cipher.encrypt(nonce, plain, None)
@@ -45,6 +48,7 @@ class Vault:
         return b"".join([nonce, *_in_slices(encryptor, memoryview(plain)), encryptor.tag])
 
     def open_bytes(self, sealed: bytes) -> bytes:
+        """Decrypts what `seal_bytes` returned. Raises `StoreError` if another key encrypted it."""
         try:
             if len(sealed) <= _SLICE:
                 return self._cipher.decrypt(sealed[:_NONCE], sealed[_NONCE:], None)
@@ -56,9 +60,11 @@ class Vault:
             ) from None
 
     def seal(self, value: Json) -> bytes:
+        """Encodes a value as JSON and encrypts the JSON."""
         return self.seal_bytes(codec.encode(value))
 
     def open(self, sealed: bytes) -> Json:
+        """Decrypts and decodes what `seal` returned."""
         return codec.decode(self.open_bytes(sealed))
 
 
@@ -67,7 +73,7 @@ def _in_slices(cipher: CipherContext, data: memoryview) -> list[bytes]:
 
 
 def secret_from_file(path: Path) -> str:
-    """The secret in `path`, which is made on first use and readable by its owner alone."""
+    """Returns the secret in `path`. On first use, the file is created so that only its owner can read it."""
     with FileLock(f"{path}.lock"):
         path.touch(mode=0o600)
         if not path.stat().st_size:

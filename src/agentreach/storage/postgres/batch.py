@@ -1,7 +1,7 @@
-"""One transaction, as the fewest round trips.
+"""Sends one transaction to PostgreSQL in as few round trips as possible.
 
-The driver sends one parameterised statement per trip, so neighbours that return nothing are joined into a script, with
-their values written in. A batch of ordinary calls, reads and writes alike, is then a single trip.
+The driver sends one parameterised statement per trip, so consecutive statements that return nothing are joined into a
+script with their values written in. A batch of ordinary calls, reads and writes alike, is then a single trip.
 """
 
 import re
@@ -26,6 +26,8 @@ _WRITTEN = re.compile(r"\b(?:INSERT\s+INTO|DELETE\s+FROM|UPDATE)\s+(?!SET\b)(\w+
 
 
 class Transaction(NamedTuple):
+    """The part of a transaction that one round trip sends: a script, or one parameterised statement."""
+
     sql: str
     values: Sequence[Any] = ()
     answers: int | None = None
@@ -40,6 +42,12 @@ class _Shape(NamedTuple):
 
 
 def trips(statements: Sequence[Statement], *, impatient: bool = False) -> Iterator[Transaction]:
+    """Yields the round trips that run the statements as one transaction.
+
+    Args:
+        statements: The statements, with `?` for values.
+        impatient: Whether to fail quickly on a locked row, so that the batch can be sent again in parts.
+    """
     shapes = [_shape(sql) for sql, _ in statements]
     script = ["BEGIN"]
     if any(shape.returns or shape.tables - _UNCONTENDED for shape in shapes):
@@ -60,10 +68,12 @@ def trips(statements: Sequence[Statement], *, impatient: bool = False) -> Iterat
 
 
 def bound(sql: str, values: Sequence[Any]) -> Statement:
+    """Returns the statement with PostgreSQL's numbered placeholders, and with values that PostgreSQL accepts."""
     return _shape(sql).numbered, accepted(values)
 
 
 def accepted(values: Sequence[Any]) -> list[Any]:
+    """Returns the values in a form that PostgreSQL accepts."""
     return [_without_nul(value) if isinstance(value, str) else value for value in values]
 
 
@@ -80,17 +90,17 @@ def _shape(sql: str) -> _Shape:
 
 
 def _without_nul(text: str) -> str:
-    """PostgreSQL's text cannot hold one."""
+    """Escapes NUL characters, which PostgreSQL's text cannot hold."""
     return text.replace("\0", "\\x00")
 
 
 def _text(value: str) -> str:
-    """Sound because every connection sets standard_conforming_strings, and speaks UTF-8."""
+    """Quotes text. This is safe because every connection sets standard_conforming_strings and uses UTF-8."""
     return "'" + _without_nul(value).replace("'", "''") + "'"
 
 
 def _other(value: object) -> str:
-    """Subclasses, such as enums."""
+    """Returns the literal for an instance of a subclass, such as an enum."""
     for kind, literal in _LITERALS.items():
         if isinstance(value, kind):
             return literal(value)

@@ -1,4 +1,4 @@
-"""Connections, their failures, and the schema."""
+"""Opening and preparing PostgreSQL connections, migrating the schema, and wording connection failures."""
 
 import asyncio
 from collections.abc import Iterator
@@ -36,6 +36,7 @@ _PROBES = 5
 
 
 def options(name: str) -> dict[str, Any]:
+    """Returns asyncpg's options for a connection with this application name."""
     return {"timeout": 5, "target_session_attrs": "read-write", "server_settings": {"application_name": name}}
 
 
@@ -90,7 +91,7 @@ async def prepare(connection: asyncpg.Connection) -> None:
 
 
 async def migrate(connection: asyncpg.Connection) -> None:
-    """Within a transaction. Replicas that start together take turns, and all but the first find nothing to do."""
+    """Applies the missing migrations, within the caller's transaction. Replicas that start together take turns."""
     await connection.execute(f"{TAKE_TURN};{migrations.LEDGER}")
     applied = [name for (name,) in await connection.fetch("SELECT name FROM migrations")]
     if script := ";".join(migrations.pending(applied, _SPELLINGS)):
@@ -98,6 +99,7 @@ async def migrate(connection: asyncpg.Connection) -> None:
 
 
 def secured(url: str, base: Path) -> tuple[str, str]:
+    """Returns the URL with its TLS settings applied, and advice to add if connecting fails."""
     try:
         return postgres_url(urlsplit(url), base)
     except ValueError:
@@ -105,12 +107,14 @@ def secured(url: str, base: Path) -> tuple[str, str]:
 
 
 def unusable(error: BaseException, advice: str = "") -> StoreError:
+    """Returns the `StoreError` for a failure of the driver."""
     cause = "it did not answer in time" if isinstance(error, TimeoutError) else error
     return StoreError(f"Reach's store (PostgreSQL) cannot be used: {cause}" + (advice and f". {advice}"))
 
 
 @contextmanager
 def failing_clearly(advice: str = "") -> Iterator[None]:
+    """Turns the driver's failures within the block into `StoreError`."""
     try:
         yield
     except FAILURES as error:

@@ -14,7 +14,7 @@ _TABLES = "SELECT name FROM sqlite_master WHERE type = 'table' AND name NOT LIKE
 
 
 async def copy(source: Path, url: str, base: Path) -> dict[str, int]:
-    """From one snapshot, in one transaction. Gives rows by table."""
+    """Copies one snapshot of a SQLite store in one transaction, and returns the number of rows by table."""
     url, advice = secured(url, base)
     with closing(sqlite3.connect(source, isolation_level=None)) as sqlite, failing_clearly():
         sqlite.execute("BEGIN")
