@@ -29,18 +29,25 @@ class BaseSession(ABC):
 
     @property
     def id(self) -> str | None:
+        """The session's id, or None for a request that names no session."""
         return self.caller.session
 
     @property
     def agent(self) -> str | None:
+        """The agent whose grants apply, or None for the owner."""
         return self.caller.agent
 
     def submit(self, call: Call, through: Proceed | None = None) -> Awaitable[Outcome]:
-        """`call`, for interfaces and built-in tools, which say more about a call than a user can."""
+        """Runs a prepared call. Interfaces and built-in tools use this, because they set more on a call than a user may.
+
+        Args:
+            call: The call to run.
+            through: Runs the call in place of the pipeline, as for a plan.
+        """
         return (through or self.engine.pipeline.run)(call)
 
     def decider(self, via: str) -> Approver:
-        """The person behind this session, who decides on its held calls and receives their outcomes."""
+        """Returns the person behind this session, who decides on its held calls and receives their outcomes."""
         return Approver(f"host of {self.agent or 'owner'}", via, host_of=self.caller, is_caller=True)
 
     async def record(self, call: Call, kept: Outcome, answer: Outcome | None = None) -> Outcome:

@@ -1,4 +1,4 @@
-"""Reach for scripts: the same objects, with every `await` taken out."""
+"""`BlockingReach`, which offers the methods of `Reach` and its sessions without `await`."""
 
 import inspect
 import os
@@ -50,7 +50,7 @@ class _Blocking:
         return blocking
 
     def _adapt(self, value: Any) -> Any:
-        """A part such as `admin` would otherwise give coroutines, and its changes would silently not be made."""
+        """Makes a stream or a part such as `admin` blocking too. Otherwise its coroutines would silently never run."""
         if isinstance(value, AsyncGenerator):
             return self._iterate(value)
         kind = type(value)
@@ -66,17 +66,37 @@ class _Blocking:
 
 
 class BlockingReach(_Blocking):
-    """Takes the arguments of `Reach`, and is open until its `with` block ends, `close`, or the program's end."""
+    """A `Reach` for scripts and notebooks, which runs its event loop on a thread of its own.
+
+    It is open until `close`, the end of its `with` block, or the end of the program.
+
+    Args:
+        *arguments: The positional arguments of `Reach`.
+        **options: The keyword arguments of `Reach`.
+    """
 
     def __init__(self, *arguments: Any, **options: Any) -> None:
         self._open(Reach(*arguments, **options))
 
     @classmethod
     def from_file(cls, path: str | os.PathLike[str] = "reach.yaml", **options: Any) -> Self:
+        """Opens a Reach from a config file.
+
+        Args:
+            path: The config file.
+            **options: The other arguments of `Reach.from_file`.
+        """
         return cls.__new__(cls)._open(Reach.from_file(path, **options))
 
     @classmethod
     def connect(cls, url: str, *, key: str, **options: Any) -> Self:
+        """Opens a blocking client for a Reach server.
+
+        Args:
+            url: The server's address.
+            key: A key or a session token.
+            **options: The other arguments of `RemoteReach`.
+        """
         return cls.__new__(cls)._open(RemoteReach(url, key=key, **options))
 
     def _open(self, reach: Reach | RemoteReach) -> Self:
@@ -89,6 +109,7 @@ class BlockingReach(_Blocking):
         return self
 
     def close(self) -> None:
+        """Lets writes that are under way finish, then closes the Reach and stops its event loop."""
         _unclosed.pop(self, None)
         self._stack.close()
 

@@ -1,4 +1,4 @@
-"""The parts of the engine: what each is built from, and the order in which they open and close."""
+"""The engine: what each part is built from, and the order in which the parts open and close."""
 
 from collections.abc import Callable
 from contextlib import AsyncExitStack
@@ -133,6 +133,7 @@ class Engine:
             return parts.pop_all()
 
     def _configure(self, config: Config) -> None:
+        """Hands a reloaded config to the parts whose settings can change without a restart."""
         self.config, self.settings = config, config.settings
         for part in (self.grants, self.identity, self.arguments, self._redaction):
             part.configure(config.settings)

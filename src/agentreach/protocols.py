@@ -20,20 +20,23 @@ class SessionProtocol(Protocol):
     """What a model may ask for, of a `Session` or a `RemoteSession`."""
 
     @property
-    def id(self) -> str | None: ...
+    def id(self) -> str | None:
+        """The session's id, or None for a request that names no session."""
 
     @property
-    def agent(self) -> str | None: ...
+    def agent(self) -> str | None:
+        """The agent whose grants apply, or None for the owner."""
 
-    async def call(
-        self, tool: str, arguments: JsonObject | None = None, **options: Unpack[CallKeywords]
-    ) -> Outcome: ...
+    async def call(self, tool: str, arguments: JsonObject | None = None, **options: Unpack[CallKeywords]) -> Outcome:
+        """Calls a tool by name."""
 
-    async def find(self, text: str, *, limit: int = 5, hint: str | None = None) -> Found: ...
+    async def find(self, text: str, *, limit: int = 5, hint: str | None = None) -> Found:
+        """Returns the granted tools that best fit a request, best first."""
 
     async def ask(
         self, text: str, *, hint: str | None = None, budget: int | None = None, preview: bool = False
-    ) -> Outcome: ...
+    ) -> Outcome:
+        """Finds the tool for a sentence, fills in its arguments, and calls it."""
 
     async def run(
         self,
@@ -42,35 +45,49 @@ class SessionProtocol(Protocol):
         preview: bool = False,
         parallel: bool = False,
         **options: Unpack[CallKeywords],
-    ) -> Outcome: ...
+    ) -> Outcome:
+        """Runs several calls as one plan."""
 
-    async def read(self, handle: str, **options: Any) -> Outcome: ...
+    async def read(self, handle: str, **options: Any) -> Outcome:
+        """Pages through a stored result, or queries it."""
 
-    async def get(self, reference: str) -> Json: ...
+    async def get(self, reference: str) -> Json:
+        """Returns the whole value that `{"$from": reference}` stands for."""
 
-    async def variables(self) -> list[Variable]: ...
+    async def variables(self) -> list[Variable]:
+        """Lists the session's stored results and variables."""
 
-    async def calls(self) -> list[PastCall]: ...
+    async def calls(self) -> list[PastCall]:
+        """Lists the session's past calls."""
 
-    async def usage(self) -> Usage: ...
+    async def usage(self) -> Usage:
+        """Returns the tokens of the session's results, both as they came and as the model was shown them."""
 
-    async def task(self, id: str, *, wait: float | None = 0) -> Outcome: ...
+    async def task(self, id: str, *, wait: float | None = 0) -> Outcome:
+        """Returns what has become of a task or a held call."""
 
-    async def cancel(self, id: str) -> Outcome: ...
+    async def cancel(self, id: str) -> Outcome:
+        """Stops a task, and returns its outcome."""
 
-    async def answer(self, id: str, answers: Mapping[str, JsonObject]) -> Outcome: ...
+    async def answer(self, id: str, answers: Mapping[str, JsonObject]) -> Outcome:
+        """Gives a task the user's answers to its questions, and returns the task's state."""
 
     def stream(
         self, tool: str, arguments: JsonObject | None = None, **options: Unpack[CallKeywords]
-    ) -> AsyncGenerator[Progress | Outcome]: ...
+    ) -> AsyncGenerator[Progress | Outcome]:
+        """Calls a tool, and yields its progress and then its outcome."""
 
-    async def feedback(self, text: str, *, tool: str) -> None: ...
+    async def feedback(self, text: str, *, tool: str) -> None:
+        """Teaches routing that a request meant a tool."""
 
-    async def catalog(self, *, after: str = "", limit: int | None = None) -> list[ToolView]: ...
+    async def catalog(self, *, after: str = "", limit: int | None = None) -> list[ToolView]:
+        """Lists the granted tools in the order of their names."""
 
-    async def is_read(self, name: str) -> bool: ...
+    async def is_read(self, name: str) -> bool:
+        """Returns whether a granted tool only reads."""
 
-    async def describe(self, name: str) -> ToolView | None: ...
+    async def describe(self, name: str) -> ToolView | None:
+        """Returns a granted tool's description and arguments, or None if the session has no such tool."""
 
     @overload
     async def tools(self) -> list[Definition]: ...
@@ -78,50 +95,67 @@ class SessionProtocol(Protocol):
     @overload
     async def tools(self, format: str) -> list[JsonObject]: ...
 
-    async def use(self, name: str, arguments: JsonObject, **options: Unpack[CallKeywords]) -> Outcome: ...
+    async def use(self, name: str, arguments: JsonObject, **options: Unpack[CallKeywords]) -> Outcome:
+        """Runs a model's tool call, whether it names a built-in tool or a granted one."""
 
 
 class HostSessionProtocol(SessionProtocol, Protocol):
     """What a host may also do, with a `HostSession` or a `RemoteSession`."""
 
     @property
-    def context(self) -> Mapping[str, Any]: ...
+    def context(self) -> Mapping[str, Any]:
+        """The trusted values that the host has set, to which grants can bind arguments."""
 
-    async def respond(self, format: str, reply: Any) -> formats.Turn: ...
+    async def respond(self, format: str, reply: Any) -> formats.Turn:
+        """Runs the tool calls in a model's reply, and returns a turn whose `messages` answer them."""
 
-    async def approve(self, approval_id: str, *, reason: str = "") -> Outcome: ...
+    async def approve(self, approval_id: str, *, reason: str = "") -> Outcome:
+        """Runs a held call exactly as it was shown, and returns its outcome."""
 
-    async def reject(self, approval_id: str, *, reason: str = "") -> Outcome: ...
+    async def reject(self, approval_id: str, *, reason: str = "") -> Outcome:
+        """Refuses a held call, so that it never runs."""
 
-    async def update(self, context: Mapping[str, Any]) -> None: ...
+    async def update(self, context: Mapping[str, Any]) -> None:
+        """Merges values into the session's context."""
 
-    async def set(self, name: str, value: Json) -> list[str]: ...
+    async def set(self, name: str, value: Json) -> list[str]:
+        """Stores a variable that later calls can refer to with `$from`, and returns any warnings."""
 
-    async def token(self) -> str: ...
+    async def token(self) -> str:
+        """Returns a bearer token for this session, for a client that must neither set context nor approve."""
 
 
 class ReportsProtocol(Protocol):
     """The reports on a registry's tools, whether the registry is embedded or on a server."""
 
-    async def tool(self, name: str) -> ToolDetail: ...
+    async def tool(self, name: str) -> ToolDetail:
+        """Returns a tool's definition, state and versions."""
 
-    async def comparison(self, name: str) -> Comparison: ...
+    async def comparison(self, name: str) -> Comparison:
+        """Compares the two sides of a tool's rollout."""
 
-    async def changes(self) -> list[HeldChange]: ...
+    async def changes(self) -> list[HeldChange]:
+        """Lists the upstream changes that are held for review."""
 
 
 class AdminProtocol(Protocol):
     """The changes that an operator can make through either an `Admin` or a `RemoteAdmin`."""
 
     @property
-    def reports(self) -> ReportsProtocol: ...
+    def reports(self) -> ReportsProtocol:
+        """The reports on the registry's tools."""
 
-    async def disable(self, name: str, *, by: str) -> None: ...
+    async def disable(self, name: str, *, by: str) -> None:
+        """Takes a tool out of service."""
 
-    async def enable(self, name: str, *, by: str) -> None: ...
+    async def enable(self, name: str, *, by: str) -> None:
+        """Puts a disabled tool back in service."""
 
-    async def rollback(self, name: str, to: int | None, *, by: str) -> int: ...
+    async def rollback(self, name: str, to: int | None, *, by: str) -> int:
+        """Withdraws the versions after `to`, and returns the version that now serves."""
 
-    async def roll_out(self, name: str, settings: Mapping[str, Any] | None, *, by: str) -> None: ...
+    async def roll_out(self, name: str, settings: Mapping[str, Any] | None, *, by: str) -> None:
+        """Sets a tool's rollout, or ends it if `settings` is None."""
 
-    async def review(self, id: str, accept: bool, *, by: str) -> None: ...
+    async def review(self, id: str, accept: bool, *, by: str) -> None:
+        """Accepts or rejects a held upstream change."""

@@ -1,4 +1,4 @@
-"""For a service that registers its own tools with a Reach server."""
+"""`provide`, with which a service registers its own tools with a Reach server and keeps them online."""
 
 import logging
 from collections.abc import AsyncIterator, Mapping
@@ -16,9 +16,15 @@ log = logging.getLogger("agentreach")
 
 @asynccontextmanager
 async def provide(url: str, *tools: Mapping[str, Any], key: str, clock: Clock | None = None) -> AsyncIterator[None]:
-    """Registers the tool specs under a provider's key, and sends their heartbeats until the block ends.
+    """Registers tools with a server, and sends their heartbeats until the `async with` block ends.
 
-    They then go offline by themselves, unless another copy of the service still sends heartbeats for them.
+    The tools then go offline by themselves, unless another copy of the service still sends heartbeats for them.
+
+    Args:
+        url: The server's address.
+        *tools: The tools' specs, each with a `name`.
+        key: The provider's key.
+        clock: Times the heartbeats.
     """
     async with RemoteReach(url, key=key, timeout=15) as reach:
         await reach.register(*tools)
@@ -40,5 +46,5 @@ async def _keep_beating(link: Link, names: list[str], interval: float, clock: Cl
 
 
 async def _beat(link: Link, names: list[str]) -> float:
-    """Gives the seconds until the next is due."""
+    """Sends one heartbeat, and returns the seconds until the next is due."""
     return float((await link.request("POST", "/v1/admin/heartbeat", dict, {"tools": names}))["interval"])

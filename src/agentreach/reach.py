@@ -1,4 +1,4 @@
-"""What a program can ask of the engine. Its parts are wired in parts.py."""
+"""`Reach`, with which a program registers tools and starts sessions. The parts behind it are in engine.py."""
 
 import asyncio
 import os
@@ -34,7 +34,22 @@ F = TypeVar("F", bound=Callable[..., Any])
 
 
 class Reach:
-    """The engine. Keyword arguments are the sections of reach.yaml, as in `Reach(store="memory")`."""
+    """An embedded tool gateway. It opens on first use, and closes with `close` or at the end of `async with`.
+
+    Args:
+        config: A config that is already loaded. Most programs use `from_file` or `sections` instead.
+        clock: The source of time. Tests pass a `FakeClock`.
+        **sections: The sections of reach.yaml, as in `Reach(store="memory")`.
+
+    Attributes:
+        admin: Changes the stored tools: registers, disables, rolls back and rolls out.
+        audit: Queries the record of calls and changes.
+        identity: Rotates keys and issues tokens.
+        engine: Every part of the gateway. The parts that the manual does not mention may change between releases.
+
+    Raises:
+        ConfigError: If the settings are invalid.
+    """
 
     def __init__(self, config: Config | None = None, /, *, clock: Clock | None = None, **sections: Any) -> None:
         self.engine = Engine(config or load.from_mapping(sections), clock or Clock(), Delegation)
@@ -56,12 +71,27 @@ class Reach:
     def from_file(
         cls, path: str | os.PathLike[str] = "reach.yaml", *, clock: Clock | None = None, **sections: Any
     ) -> Self:
-        """`sections` replace those of the file."""
+        """Makes a Reach from a config file, and follows later edits to that file.
+
+        Args:
+            path: The config file. Relative paths inside the file start from its folder.
+            clock: The source of time.
+            **sections: Sections that replace those of the file.
+
+        Raises:
+            ConfigError: If the file is missing or invalid. The message gives the line.
+        """
         return cls(load.from_file(Path(path), sections), clock=clock)
 
     @staticmethod
     def connect(url: str, *, key: str, **options: Any) -> "RemoteReach":
-        """The same interface against a server. The options are those of `RemoteReach`."""
+        """Returns a client for a Reach server, whose sessions have the same methods as embedded ones.
+
+        Args:
+            url: The server's address, such as `http://127.0.0.1:8787`.
+            key: A key or a session token. It decides what the client may do.
+            **options: The other arguments of `RemoteReach`, such as `timeout`.
+        """
         from agentreach.remote import RemoteReach
 
         return RemoteReach(url, key=key, **options)
@@ -71,7 +101,12 @@ class Reach:
     @overload
     def tool(self, /, **settings: Any) -> Callable[[F], F]: ...
     def tool(self, function: F | None = None, /, **settings: Any) -> F | Callable[[F], F]:
-        """Registers the decorated function. `settings` are `name` and those of a tool in reach.yaml."""
+        """Registers the decorated function as a tool. Its type hints and docstring describe it to the model.
+
+        Args:
+            function: The function, when the decorator is used without parentheses.
+            **settings: `name`, and any setting that a tool has in reach.yaml.
+        """
 
         def register(function: F) -> F:
             self.engine.registry.add([self._build(function, settings)])
@@ -80,25 +115,33 @@ class Reach:
         return register if function is None else register(function)
 
     async def register(self, *tools: Any) -> None:
-        """Adds tools, all or none: specs, functions, or objects with `name`, `description` and `execute`."""
+        """Adds tools to this process. If any tool is invalid, none is added.
+
+        Args:
+            *tools: Each is a spec, a function, or an object with `name`, `description` and `execute`.
+        """
         await self.open()
         self.engine.registry.require_count(len(tools))
         built = await run_in_thread(lambda: [self._build(tool, {}) for tool in tools])
         await self.engine.registry.register(built)
 
     async def reload(self) -> None:
-        """Applies the config file now, before its edit would be noticed. An invalid one raises ConfigError."""
+        """Applies the config file now, without waiting for the edit to be noticed.
+
+        Raises:
+            ConfigError: If the file is invalid. The last good config then goes on serving.
+        """
         await self.open()
         await self.engine.reloader.reload()
 
     async def tools(self) -> list[ToolSpec]:
-        """Every enabled tool, with its effect filled in."""
+        """Returns the spec of every enabled tool, with its effect filled in."""
         await self.open()
         await self.engine.registry.listed()
         return [tool.spec.model_copy(update={"effect": tool.effect}) for tool in self.engine.registry.tools.values()]
 
     async def ready(self) -> None:
-        """Waits for slow sources, and for the search index to catch up."""
+        """Waits until slow sources have listed their tools, and the search index covers every tool."""
         await self.open()
         await self.engine.registry.ready()
         await self.engine.router.ready()
@@ -112,9 +155,18 @@ class Reach:
         on_approval: OnApproval | None = None,
         interface: Interface = "sdk",
     ) -> HostSession:
-        """Starts or continues a session. With no `agent` it is the owner's, to whom every tool is granted.
+        """Starts a session, or continues an earlier one.
 
-        `context` replaces what the session had; without it, the session keeps its own.
+        Args:
+            id: The session to continue or start. By default, a new random id.
+            agent: The entry of `agents` whose grants apply. With none, the session is the owner's and has every tool.
+            context: Trusted values, such as the user's id, that grants can bind arguments to. They replace the
+                session's earlier context. With None, the session keeps its context.
+            on_approval: Is asked about each held call, so that the call can run without returning first.
+            interface: The interface that the audit names for this session's calls.
+
+        Raises:
+            ReachError: If there is no such agent, or the id is too long.
         """
         await self.open()
         agents = self.engine.grants.agents
@@ -129,6 +181,7 @@ class Reach:
         return HostSession(self.engine, caller, interface, on_approval)
 
     async def open(self) -> None:
+        """Opens the store and starts the sources. The other methods do this themselves, and a repeat does nothing."""
         if self._parts and self._loop is not asyncio.get_running_loop():
             raise ReachError("This Reach was opened in another event loop. Without one loop, use BlockingReach.")
         async with self._opening:

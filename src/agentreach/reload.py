@@ -1,4 +1,4 @@
-"""Follows edits to reach.yaml and its `${file:…}` values. After an invalid one, the last good config serves."""
+"""Applies edits to reach.yaml and to the files that it reads. After an invalid edit, the last good config serves."""
 
 import logging
 from collections.abc import Callable, Mapping
@@ -31,8 +31,15 @@ _State = tuple[_Stamp | None, Mapping[str, str]]
 
 
 class Reloader:
+    """Watches the config file, and applies each valid edit whole.
+
+    Args:
+        registry: The registry, which holds the running config and rebuilds the tools.
+        check: Raises ConfigError for a config that the other parts cannot take.
+        commit: Hands an accepted config to the other parts.
+    """
+
     def __init__(self, registry: Registry, check: Callable[[Config], None], commit: Callable[[Config], None]) -> None:
-        """`check` raises ConfigError for a config that other parts cannot take, and `commit` hands it to them."""
         self._registry = registry
         self._check = check
         self._commit = commit
@@ -43,6 +50,7 @@ class Reloader:
         self._background = Background()
 
     async def open(self) -> None:
+        """Starts watching, if the config came from a file."""
         if self._file:
             config, stamp = self._registry.builder.config, await run_in_thread(_stamp, self._file)
             self._read = (stamp, config.variables) if stamp and stamp[0] == config.written else None
@@ -50,10 +58,15 @@ class Reloader:
             self._background.every(_POLL_SECONDS, Clock(), partial(self._poll, self._file))
 
     async def close(self) -> None:
+        """Stops watching."""
         await self._background.close()
 
     async def reload(self) -> None:
-        """Raises ConfigError, having changed nothing, if the file is invalid."""
+        """Reads the file again, and applies the sections in `LIVE`. A change to any other section is reported.
+
+        Raises:
+            ConfigError: If the file is invalid. Nothing has then changed.
+        """
         if not self._file:
             raise ConfigError("This Reach was not made from a file, so there is nothing to reload.")
         registry, running = self._registry, self._registry.builder.config
@@ -73,7 +86,7 @@ class Reloader:
         self._report([f"{self._file}: the change to `{name}` needs a restart" for name in waiting])
 
     async def _poll(self, file: Path) -> None:
-        """Waits for the file to stand still, since half of one may be a valid config."""
+        """Reloads once two polls in a row see the same edit, because a half-written file may be a valid config."""
         before, self._seen = self._seen, await run_in_thread(_state, file, self._registry.builder.config)
         if before == self._seen != self._read:
             self._read = before
@@ -85,6 +98,7 @@ class Reloader:
                 self._report([f"The edit is not wholly applied yet: {error}"])
 
     def _report(self, found: list[str]) -> None:
+        """Replaces the config problems that the registry shows, and logs those that are new."""
         problems = list(map(self._registry.builder.environment.secrets.scrub, found))
         for problem in set(problems) - set(self._registry.config_problems):
             log.warning(problem)
@@ -92,6 +106,7 @@ class Reloader:
 
 
 def _state(file: Path, config: Config) -> _State:
+    """Returns the file's stamp and the present values of its variables, which together reveal any edit."""
     variables = Variables(config.origin.base)
     for name in config.variables:
         with suppress(OSError):

@@ -1,4 +1,4 @@
-"""Held calls that were made through a lent session, on their way up to a person."""
+"""Passes held calls that a tool or an agent made through its scoped session up to a person."""
 
 from agentreach.approvals.outcomes import waiting
 from agentreach.core import codec
@@ -10,6 +10,8 @@ from agentreach.storage.store import Store
 
 
 class NestedApprovals:
+    """Reports, orders and withdraws the held calls that were made inside another call."""
+
     def __init__(self, store: Store) -> None:
         self._table = ApprovalTable(store)
 

@@ -1,4 +1,4 @@
-"""Which tools the model sees."""
+"""Chooses the tools that a model is shown: all granted tools if they fit, or else the built-in ones."""
 
 from agentreach.base_session import BaseSession
 from agentreach.builtin_tools.ask import ASK
@@ -22,7 +22,11 @@ _WRAPPER_TOKENS = 6
 
 
 async def offered(session: BaseSession, *, fill: bool) -> list[Definition]:
-    """With `fill`, the room that the built-in tools leave goes to the agent's most used. MCP's list may not vary so."""
+    """Returns the definitions to hand the model.
+
+    With `fill`, the room that the built-in tools leave goes to the agent's most used tools. MCP does without that,
+    because its list may not vary between sessions.
+    """
     listing = await session.engine.discovery.listing(session.caller)
     following = [_define(GET_TASK)] if listing.has_tasks else []
     if listing.agent.expose == "ask":
@@ -35,6 +39,7 @@ async def offered(session: BaseSession, *, fill: bool) -> list[Definition]:
 
 
 async def _filled(session: BaseSession) -> list[Definition]:
+    """Returns the built-in and most used tools. The choice is kept for the session, so a prompt cache stays valid."""
     notes = session.engine.notes
     if (fixed := await notes.get(session.caller, _TOPIC)) is None:
         most_used = await session.engine.router.most_used(session.caller)

@@ -1,1 +1,1 @@
-"""Agents as tools, and tools that call other tools."""
+"""Agents as tools, and tools that call other tools through a session of their own."""

@@ -1,1 +1,1 @@
-"""Sessions: everything that a host or a model can ask of Reach."""
+"""Sessions, through which a model or its host finds tools, calls them and reads their results."""
