@@ -16,11 +16,10 @@ from agentreach.core.caller import Caller
 from agentreach.core.codec import JsonObject
 from agentreach.core.errors import StoreError
 from agentreach.core.outcome import Outcome
-from agentreach.core.trace import attach, incoming
+from agentreach.core.trace import TRACING_SDK, attach, incoming
 from agentreach.storage.audit import AuditPage, AuditQuery, AuditTable, measured
 from agentreach.storage.database import Row
 from agentreach.storage.store import Store
-from agentreach.telemetry.setup import TRACING_SDK
 from agentreach.util import concurrency
 
 if TYPE_CHECKING:

@@ -37,3 +37,7 @@ def continue_trace(traceparent: object) -> None:
     """Sets `incoming` for the rest of this task. A malformed value is dropped, since back ends would be sent it."""
     found = _TRACEPARENT.fullmatch(traceparent) if isinstance(traceparent, str) else None
     incoming.set(found and f"00-{found[1]}")
+
+
+TRACING_SDK = "opentelemetry.sdk.trace"
+"""Until this module is imported, no span can be recorded, so Reach makes none."""

@@ -18,10 +18,11 @@ from agentreach.core.clock import MINUTE
 from agentreach.core.codec import JsonObject
 from agentreach.core.secrets import Secrets
 from agentreach.core.tool import Catalog, Tool
+from agentreach.core.trace import TRACING_SDK
 from agentreach.storage.database import Row
 from agentreach.storage.store import Store
 from agentreach.telemetry.metrics import Metrics
-from agentreach.telemetry.setup import TRACING_SDK, flush_spans
+from agentreach.telemetry.setup import flush_spans
 from agentreach.util.concurrency import Background
 from agentreach.util.threads import run_in_thread
 

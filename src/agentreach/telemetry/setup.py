@@ -8,9 +8,7 @@ import sys
 from agentreach.core.clock import as_datetime
 from agentreach.core.errors import ConfigError, needs_extra
 from agentreach.core.secrets import STANDARD_FIELDS
-
-TRACING_SDK = "opentelemetry.sdk.trace"
-"""Until this module is imported, no span can be recorded, and Reach makes none."""
+from agentreach.core.trace import TRACING_SDK
 
 log = logging.getLogger("agentreach")
 
