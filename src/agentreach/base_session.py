@@ -38,7 +38,7 @@ class BaseSession(ABC):
         return self.caller.agent
 
     def submit(self, call: Call, through: Proceed | None = None) -> Awaitable[Outcome]:
-        """Runs a prepared call. Interfaces and built-in tools use this, because they set more on a call than a user may.
+        """Runs a prepared call. Interfaces and built-in tools use this, since they may set more than a user.
 
         Args:
             call: The call to run.
