@@ -1,4 +1,4 @@
-"""A tool that Reach itself offers to the model."""
+"""What the built-in tools have in common: their definition, and the reading of their arguments."""
 
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
@@ -20,6 +20,8 @@ _SYNONYMS = {"tool": "name", "name": "tool", "query": "text", "text": "query", "
 
 @dataclass(frozen=True)
 class Builtin:
+    """A tool that Reach itself offers to the model."""
+
     name: str
     description: str
     input: JsonObject
@@ -30,7 +32,7 @@ class Builtin:
     """A looser schema to validate against in place of `input`, for a tool whose `run` checks the rest itself."""
 
     def accept(self, call: Call) -> None:
-        """Reads the arguments as leniently as loses nothing, and refuses what still does not fit."""
+        """Corrects the call's arguments where that loses nothing, and raises CallError if they still do not fit."""
         known, arguments = self.input["properties"], {}
         for given, value in call.arguments.items():
             if value is None or value == "":
@@ -56,4 +58,5 @@ class Builtin:
 
 
 def takes(*required: str, **properties: JsonObject) -> JsonObject:
+    """Returns the JSON Schema of an object with these properties, of which those in `required` must be given."""
     return {"type": "object", "properties": properties} | ({"required": list(required)} if required else {})

@@ -1,16 +1,10 @@
-"""The delegation package, as the rest of Reach uses it.
-
-Assembling a brief that fits its limit.
-"""
+"""Briefs agents, and gives tools the scoped sessions through which they call other tools."""
 
 import secrets
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
-from itertools import islice
-from math import ceil
 
 import msgspec
-from msgspec.structs import replace
 
 from agentreach.approvals.nested import NestedApprovals
 from agentreach.core.call import Call
@@ -21,70 +15,21 @@ from agentreach.core.errors import CallError, Executed, StoreError
 from agentreach.core.model import suggest
 from agentreach.core.nesting import Frame, caveats_behind
 from agentreach.core.outcome import Outcome
+from agentreach.delegation.brief import assemble
 from agentreach.delegation.session import ScopedSession
 from agentreach.engine import Engine
-from agentreach.results.store import check_name
 from agentreach.sessions.session import Session
-from agentreach.text.tokens import estimate
-
-TOKENS = 600
-
-_ESTIMATE_MARGIN = 1.2
-_FIELDS_NAMED = 8
-_LONGEST_FIELD = 40
-_NEVER_FITS = 100 * TOKENS
-"""Characters. Past this, a text is not worth the time that counting takes."""
-
-
-def assemble(call: Call, request: str, tokenizer: Callable[[str], int] | None) -> Brief:
-    """What the caller wrote is passed whole or refused. Only what Reach adds is ever left out, with a warning."""
-
-    def tokens(brief: Brief) -> int:
-        text = brief.text[:_NEVER_FITS]
-        return tokenizer(text) if tokenizer else ceil(estimate(text) * _ESTIMATE_MARGIN)
-
-    given = call.arguments
-    if not isinstance(goal := given.get("goal"), str) or not goal.strip():
-        raise CallError("invalid_params", "Say in `goal` what the agent is to do.")
-    data = given.get("data") or {}
-    for name in data:
-        check_name(Caller(session=""), name)
-    shapes = {name: _shape(value) for name, value in data.items()}
-    brief = Brief(goal, given.get("constraints") or [], given.get("expected_output") or "", shapes, call.caller.agent)
-    if (size := tokens(brief)) > TOKENS:
-        advice = "Shorten it, and put long material in `data`, which may be of any size."
-        raise CallError("too_large", f"The brief comes to {size:,} tokens or more, and the limit is {TOKENS}. {advice}")
-    if not request or request == goal:
-        return brief
-    if tokens(fuller := replace(brief, request=request)) <= TOKENS:
-        return fuller
-    call.warnings.append(f"The user's request was left out of the brief, which is limited to {TOKENS} tokens.")
-    return brief
-
-
-def _shape(value: Json) -> str:
-    if isinstance(value, list):
-        fields = _fields(value[0]) if value else ""
-        return f"list of {len(value):,}" + (f", the first with {fields}" if fields else "")
-    if isinstance(value, dict):
-        return f"object with {_fields(value) or 'no fields'}"
-    return f"text of {len(value):,} characters" if isinstance(value, str) else "single value"
-
-
-def _fields(value: Json) -> str:
-    if not isinstance(value, dict):
-        return ""
-    named = [key for key in islice(value, _FIELDS_NAMED) if len(key) <= _LONGEST_FIELD and key.isprintable()]
-    more = len(value) - len(named)
-    return ", ".join([*named, f"{more:,} more fields"] if more else named)
 
 
 class Delegation:
+    """The engine's `Delegator`."""
+
     def __init__(self, engine: Engine) -> None:
         self._engine = engine
         self._holds = NestedApprovals(engine.store)
 
     async def brief(self, call: Call, *, remote: bool = False) -> Brief:
+        """Assembles the call's brief, and files it in the audit row and the caller's variables."""
         results, caller = self._engine.results, call.caller
         # An earlier request may be about something else, and is not for another party to read.
         request = call.options.intent or ("" if remote else results.latest_request(caller))
@@ -97,8 +42,12 @@ class Delegation:
     async def scoped_session(
         self, frame: Frame, data: JsonObject, work: Callable[[ScopedSession], Awaitable[Json]]
     ) -> Outcome:
+        """Runs `work` with a session that starts with `data` as its variables, and ends with the tool's call.
+
+        If the tool leaves calls held for approval, the outcome says so. If the tool is cancelled, they are withdrawn.
+        """
         call = frame.call
-        caller = self._borrower(frame)
+        caller = self._inner_caller(frame)
         for name, value in data.items():
             await self._engine.results.memory.keep(caller, name, value, caveats_behind(call))
         try:
@@ -106,7 +55,7 @@ class Delegation:
         except CallError as error:
             outcome = Outcome.failure(error)
             if not (held := await self._holds.outcome(frame, outcome)):
-                raise _truthful(frame, error) from None
+                raise _with_inner_writes(frame, error) from None
             return held
         except BaseException:
             frame.ended = True
@@ -119,8 +68,11 @@ class Delegation:
             call.warnings.append(f"A call that {call.tool.name} made ended in doubt, and may have taken effect.")
         return await self._holds.outcome(frame, outcome) or outcome
 
-    def _borrower(self, frame: Frame) -> Caller:
-        """An agent is itself, in a new session. A plain tool is its caller. The host's context binds both."""
+    def _inner_caller(self, frame: Frame) -> Caller:
+        """Returns the caller for the tool's own calls.
+
+        An agent calls as itself, in a new session. A plain tool calls as its own caller. The host's context binds both.
+        """
         call, outer = frame.call, frame.call.caller
         above = (*outer.above, Link(call.tool.name, call.trace_id, outer.agent, outer.session, outer.hosted))
         agent, known = call.tool.spec.agent, self._engine.grants.agents
@@ -135,8 +87,8 @@ class Delegation:
         return Caller(agent, session, True, outer.context, above, frame)
 
 
-def _truthful(frame: Frame, error: CallError) -> CallError:
-    """Whatever a tool says of its own failure, what its calls changed stays changed, and it is not run again."""
+def _with_inner_writes(frame: Frame, error: CallError) -> CallError:
+    """Corrects a tool's error to say that its inner calls wrote something, so that the tool is not run again."""
     if frame.executed == "no":
         return error
     executed: Executed = "unknown" if "unknown" in (frame.executed, error.executed) else "yes"
@@ -144,7 +96,7 @@ def _truthful(frame: Frame, error: CallError) -> CallError:
 
 
 def _stop_tasks(frame: Frame) -> None:
-    """A short write is left to finish, as when any caller leaves."""
+    """Stops the tasks and agents that a finished tool left running. A short write is left to finish."""
     for call in frame.under_way:
         if call.sent and (call.tool.spec.task or call.tool.spec.agent):
             call.deadline.stop(CallError("cancelled", f"{frame.call.tool.name} ended before {call.tool.name} did."))

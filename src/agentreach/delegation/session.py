@@ -1,4 +1,4 @@
-"""The session that a Python tool or a delegate is lent."""
+"""The restricted session that a Python tool or an agent is given for its own calls."""
 
 from copy import deepcopy
 from typing import Any
@@ -18,7 +18,7 @@ class ScopedSession:
     """Offers the documented methods of a `Session`, and nothing else.
 
     A `Session` also holds the engine's parts and its caller, with which a tool could approve its own calls or change
-    the context that binds it. Names are listed here, so a new one on `Session` is not lent by accident.
+    the context that binds it. Names are listed here, so a new one on `Session` is not exposed by accident.
     """
 
     __slots__ = ("_session",)
@@ -39,7 +39,7 @@ class ScopedSession:
     def __dir__(self) -> list[str]:
         return [*_PASSED_ON, "catalog", "describe", "tools"]
 
-    # These give copies, since the gate checks calls against the very schemas and tags that they show.
+    # These give copies, since the pipeline checks calls against the very schemas and tags that they show.
 
     async def catalog(self, *, after: str = "", limit: int | None = None) -> list[ToolView]:
         """Lists the granted tools, as `Session.catalog` does."""
