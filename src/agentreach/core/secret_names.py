@@ -5,16 +5,17 @@ A name that sounds like a secret's is taken for one, unless its words show that 
 
 import re
 
+from agentreach.core.identifiers import split_identifier
 from agentreach.core.secret_matcher import SECRET_NAME
 
 _SOUNDS_SECRET = re.compile(rf"{SECRET_NAME}|passphrase|passcode|_(?:pass|pat|jwt|bearer|sig|psk|salt)$")
-_WORD_END = re.compile(r"[^A-Za-z0-9]+|(?<=[a-z])(?=[A-Z])")
 
 # Products and ordinary words that merely contain a word such as "key" or "auth".
 _UNRELATED = re.compile(
-    r"auth0|authentik|authelia|keycloak|valkey|keydb|key_?vault|keyspace|keyword|keyboard|hotkey|monkey|turkey|hockey"
+    r"authentik|authelia|keycloak|valkey|keydb|key_?vault|keyspace|keyword|keyboard|hotkey|monkey|turkey|hockey"
     r"|tokenizer|secretary|max_?\w*tokens|^_(?:old)?pwd$"
 )
+_AUTH0 = re.compile("auth0", re.IGNORECASE)  # Removed before the split, which would make it look like AUTH_0.
 # As the last word, each of these makes the value a fact about a secret, as in SSH_KEY_FILE and OAUTH_CLIENT_ID.
 _DESCRIBES = re.compile(
     r"_(?:file|filename|path|dir|sock|name|type|mode|method|scheme|user|username|ttl|timeout|id|arn|alias|domain|host"
@@ -48,7 +49,7 @@ def is_secret(name: str, value: str) -> bool:
         name: The name of a variable, header or parameter, or `file:PATH` for the contents of a file.
         value: Its value, which decides where the name is used both for secrets and for identifiers.
     """
-    words = _UNRELATED.sub("", "".join(f"_{word.lower()}" for word in _WORD_END.split(name) if word))
+    words = _UNRELATED.sub("", "".join(f"_{word.lower()}" for word in split_identifier(_AUTH0.sub("_", name))))
     if not _SOUNDS_SECRET.search(words) or value.lower() in _SWITCHES:
         return False
     if name.startswith("file:") or _SECRET_ID.search(words) or AUTH_SCHEME.match(value):

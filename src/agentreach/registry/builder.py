@@ -15,6 +15,7 @@ from agentreach.config.settings import SourceEntry
 from agentreach.core.adapter import Adapter, Environment, Offer, Source
 from agentreach.core.codec import Json
 from agentreach.core.errors import ConfigError
+from agentreach.core.identifiers import split_identifier
 from agentreach.core.json_schema import InvalidSchema, validator, without_properties
 from agentreach.core.model import Model
 from agentreach.core.spec import TASK_TIMEOUT, Effect, ToolSpec
@@ -47,7 +48,7 @@ _MONEY_AND_MESSAGES = _words(
 )
 
 _CHINESE = sorted(word for word in _DESTRUCTIVE | _REPORTS | _MONEY_AND_MESSAGES if not word.isascii())
-_WORD = re.compile("|".join([r"[A-Z]+(?![a-z])", r"[A-Z]?[a-z]+", "并", *_CHINESE]))
+_WORD = re.compile("|".join(["[a-z]+", "并", *_CHINESE]))
 
 
 def infer_effect(name: str, hint: Effect | None) -> Effect:
@@ -59,7 +60,7 @@ def infer_effect(name: str, hint: Effect | None) -> Effect:
         name: The tool's name.
         hint: The effect that the protocol implies. For example, GET is a read and DELETE is destructive.
     """
-    words = [word.lower() for word in _WORD.findall(name)]
+    words = _WORD.findall(" ".join(split_identifier(name)).lower())
     if hint == "destructive" or any(map(_verb_destroys, re.split(r"\b(?:and|or|then)\b|并", " ".join(words)))):
         return "destructive"
     if hint == "read":

@@ -9,9 +9,9 @@ from typing import NamedTuple
 
 import Stemmer
 
-_UNSPACED = "\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af"
-_RUN = re.compile(rf"([{_UNSPACED}]+)|([^\W_{_UNSPACED}]+)")
-_HUMP = re.compile(r"(?<=[a-z])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z]{2})|(?<=[A-Za-z]{2})(?=\d)|(?<=\d)(?=[A-Za-z]{2})")
+from agentreach.core.identifiers import UNSPACED, split_identifier
+
+_RUN = re.compile(rf"([{UNSPACED}]+)|([^\W_{UNSPACED}]+)")
 _FILLER = frozenset(
     """a about also am an and any are as at be been being but by can could d did do does for from had has have he her
     here him his how i if in into is it its just ll m may me might my of on or our please re s shall she should so some
@@ -87,7 +87,7 @@ def is_chinese(text: str) -> bool:
 
 def spaced(name: str) -> str:
     """Writes an identifier as words, so that `getHTTPStatus_v2` becomes `get HTTP Status v2`."""
-    return " ".join(_HUMP.sub(" ", re.sub(r"[\W_]+", " ", name)).split())
+    return " ".join(split_identifier(name))
 
 
 def terms(text: str) -> Terms:
@@ -110,8 +110,9 @@ def terms(text: str) -> Terms:
 @lru_cache(maxsize=8192)
 def _analysed(word: str) -> tuple[list[str], list[str]]:
     """Returns a word's stems and fragments, so that `GitHub` is found by `git`, `hub` and `github`."""
-    parts = [part for part in _HUMP.sub(" ", word).casefold().split() if part not in _FILLER]
-    whole = [word.casefold()] if _HUMP.search(word) else []
+    split = split_identifier(word)
+    parts = [part for part in map(str.casefold, split) if part not in _FILLER]
+    whole = [word.casefold()] if len(split) > 1 else []
     marked = [f"<{part}>" for part in parts if part.isalpha()]
     fragments = [part[at : at + _FRAGMENT] for part in marked for at in range(len(part) - _FRAGMENT + 1)]
     return _stemmed([*parts, *whole]), fragments

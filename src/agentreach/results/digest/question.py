@@ -10,6 +10,7 @@ from math import log, sqrt
 
 import Stemmer
 
+from agentreach.core.identifiers import split_identifier
 from agentreach.results.digest.vocabulary import (
     CHINESE_FILLER,
     COUNTING,
@@ -24,7 +25,6 @@ from agentreach.util.threads import BLOCK, blocks
 
 _UNSPACED = "\u3040-\u30ff\u3400-\u9fff"
 _TOKEN = re.compile(rf"([{_UNSPACED}]+)|([^\W{_UNSPACED}]+(?:[-.:/@+][^\W{_UNSPACED}]+)*)")
-_WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|\d+|[^\x00-\x7f]+")
 _ACCENTED = re.compile("[\xc0-\u024f\u1e00-\u1eff]")
 _MOST_TERMS = 40
 
@@ -149,7 +149,7 @@ class Question:
         Other words in the name lower the scores.
         """
         if name not in self._names:
-            words = [word.lower() for word in _WORD.findall(_unaccented(name[:100]))]
+            words = [word.lower() for word in split_identifier(_unaccented(name[:100]), digits_apart=True)]
             matches = [found for word in words if (found := self._in_word(word))]
             share = (len(matches) / len(words)) ** 0.4 if matches else 0
             self._names[name] = {word: fit * share for found in matches for word, fit in found.items()}
@@ -186,7 +186,7 @@ def _words(text: str) -> Iterator[tuple[str, float]]:
         for run in CHINESE_FILLER.split(unspaced):
             pairs = ["".join(pair) for pair in pairwise(run)]
             yield from ((pair, 0.7) for pair in pairs or filter(None, [run]))
-        parts = _WORD.findall(token)
+        parts = split_identifier(token, digits_apart=True)
         if token and (token.lower() not in FILLER or (token.isupper() and len(token) > 1)):
             yield token.lower(), 1.5 if len(parts) > 1 or token.isdigit() else 1
         if len(parts) > 1:
