@@ -225,7 +225,8 @@ NO_NUMBER = frozenset(
 """How tables mark a missing number."""
 EXACT = Context(prec=100, traps=[])
 CURRENCY_FIELD = re.compile(r"currency(?:[ _]?code)?|ccy|币种|货币", re.IGNORECASE)
-_MAYBE_THOUSANDS = re.compile(r"-?(?:[1-9]\d{0,2}\.\d{3}|\d+)")
+MAYBE_THOUSANDS = re.compile(r"-?(?:[1-9]\d{0,2}\.\d{3}|\d+)")
+"""Matches a numeral whose point, if it has one, may mark thousands instead of decimals."""
 _DECIMAL_COMMA = re.compile(r"-?[\d.]{1,20},\d\d?(?: ?€)?")
 
 
@@ -243,7 +244,7 @@ def amounts(
     `neighbours` are values of other fields. A decimal comma among them puts the meaning of 1.200 in doubt.
     """
     present = [text for text in texts if text not in NO_NUMBER]
-    may_group = any("." in text for text in present) and all(map(_MAYBE_THOUSANDS.fullmatch, present))
+    may_group = any("." in text for text in present) and all(map(MAYBE_THOUSANDS.fullmatch, present))
     if mark != "," and not may_group and are_numerals(present):
         no_unit = frozenset[str]()
         return {text: Amount(Decimal(text), no_unit) for text in present}, "."

@@ -20,7 +20,6 @@ Kind = Literal["number", "time", "text", "empty"]
 
 _SAMPLE = 300
 _VERSION = re.compile(r"v?\d{1,9}(?:\.\d{1,9}){2,3}")
-_THREE_DECIMALS = re.compile(r"-?[1-9]\d{0,2}\.\d{3}")
 _ORDERS = {"dmy": "day, month, year", "mdy": "month, day, year", "ymd": "year, month, day"}
 
 
@@ -131,7 +130,7 @@ class Cells:
             ) from None
         records.limits.spend(0)
         dotted = [text for text in read if "." in text]
-        may_group = 0 < len(dotted) < len(read) and all(map(_THREE_DECIMALS.fullmatch, dotted))
+        may_group = 0 < len(dotted) < len(read) and all(map(numbers.MAYBE_THOUSANDS.fullmatch, dotted))
         is_notable = may_group or any(mark == "," or "," in text for text in read)
         if is_notable and not records.decimal_mark and not self.is_constant:
             records.warnings.append(f"The numbers in {self.shown} were read with '{mark}' as their decimal mark.")
