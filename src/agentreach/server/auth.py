@@ -1,8 +1,7 @@
-"""Whose request this is.
+"""Works out who sent a request, and which session the request belongs to.
 
-Host and Origin checks, which keep a web page from reaching a server on its visitor's own machine or network.
-
-What tells an MCP client how to sign in: RFC 9728 metadata, and the challenge that points to it.
+This module also checks the Host and Origin headers, and serves the RFC 9728 metadata that tells an MCP client how to
+sign in.
 """
 
 from collections.abc import Awaitable
@@ -31,7 +30,7 @@ HOSTING = Audience("an agent's host key or the admin's key", lambda who: who.kin
 
 
 class _OnBehalf(Session):
-    """An agent's session in the admin's hands. The audit says whose."""
+    """An agent's session that the admin is using. The audit names the operator on each call."""
 
     def submit(self, call: Call, through: Proceed | None = None) -> Awaitable[Outcome]:
         call.record.facts["operator"] = self.operator
@@ -39,6 +38,7 @@ class _OnBehalf(Session):
 
 
 def bearer(request: Request) -> str:
+    """Returns the key or token in the Authorization header, or raises `unauthenticated`."""
     scheme, _, secret = request.headers.get(b"authorization", b"").decode("latin-1").partition(" ")
     if scheme.lower() != "bearer" or not (secret := secret.strip()):
         raise CallError("unauthenticated", "Send a key or token as `Authorization: Bearer …`.")
@@ -46,16 +46,21 @@ def bearer(request: Request) -> str:
 
 
 def from_console(request: Request) -> bool:
-    """Whether a console login, and no key, stands behind the request."""
+    """Returns whether the request relies on a console login instead of a key."""
     return CONSOLE_HEADER in request.headers and b"authorization" not in request.headers
 
 
 def door_of(request: Request) -> Interface:
+    """Returns the interface that the audit names for a REST request: `console` or `rest`."""
     return "console" if from_console(request) else "rest"
 
 
 async def session_of(request: Request, interface: Interface) -> Session:
-    """A token is its own session. Beside a key, `Reach-Session` names one: the host's only for the host."""
+    """Returns the session of an authenticated request.
+
+    A session token identifies its own session. With a key, the `Reach-Session` header names the session, and only a
+    host's or admin's key reaches a session that a host opened.
+    """
     principal, engine, headers = request.principal, request.reach.engine, request.headers
     caller = principal.caller
     assert caller
@@ -95,12 +100,15 @@ def _other_agent(request: Request, agent: str) -> Caller:
 
 
 class Origins:
+    """Checks the Host and Origin headers, so that a web page cannot reach a server on its visitor's own network."""
+
     def __init__(self, settings: ServerSettings) -> None:
         self._hosts = {_hostname(f"//{host}") for host in settings.hosts}
         self._origins = {origin.rstrip("/").lower() for origin in settings.origins}
         self._refusal = lru_cache(256)(self._judge)
 
     def check(self, request: Request) -> None:
+        """Raises `forbidden` if the request's host or origin is not allowed."""
         headers = request.headers
         if refusal := self._refusal(
             headers.get(b"host", b""), headers.get(b"origin"), (request.scope.get("server") or "?")[0]
@@ -110,7 +118,8 @@ class Origins:
     def _judge(self, host_header: bytes, origin_header: bytes | None, local_address: str) -> str | None:
         host = host_header.decode("latin-1").lower()
         name = _hostname(f"//{host}")
-        # Rebinding needs a name. Off loopback, a server has names of its own that it knows only if it is told them.
+        # DNS rebinding needs a host name, so plain addresses pass. A server that is not on loopback does not know its
+        # own names, so it checks them only if `server.hosts` lists some.
         guarded = self._hosts or _is_loopback(local_address)
         if guarded and not (name == "localhost" or name in self._hosts or _is_address(name)):
             return f"This server does not answer to the host '{name}'. Add it to server.hosts."
@@ -160,7 +169,7 @@ async def mcp_metadata(request: Request) -> JsonObject:
 
 
 def challenge(request: Request) -> str:
-    """The WWW-Authenticate header of a 401."""
+    """Returns the WWW-Authenticate header for a 401, which points to the sign-in metadata if there is any."""
     fields = {"error": "invalid_token"} if request.header(b"authorization") else {}
     if settings := request.reach.engine.config.settings.jwt:
         resource = "/mcp" if request.scope["path"].rstrip("/").endswith("/mcp") else ""

@@ -1,8 +1,7 @@
-"""MCP over streamable HTTP. Nothing is kept between requests: a legacy session's id carries all there is to know.
+"""Serves MCP over streamable HTTP, with no session state on the server.
 
-What MCP asks of a request's HTTP headers. The usual ones pass at a glance, and the SDK judges any others.
-
-An HTTP response that is plain JSON unless something must be sent ahead of it, and then server-sent events.
+A legacy session's id carries everything that is known about the client. The usual request headers pass a quick check
+here, and the official SDK checks any others.
 """
 
 import secrets
@@ -55,7 +54,7 @@ _NAMED_BY |= dict.fromkeys(tasks.METHODS, "taskId")
 
 @lru_cache(64)
 def takes_stream(accept: bytes, content_type: bytes) -> bool:
-    """Whether the sender of a POST accepts events as well as JSON."""
+    """Checks a POST's media types, and returns whether the client accepts events as well as JSON."""
     if _media_types(content_type) != {b"application/json"}:
         raise RpcError(INVALID_REQUEST, "Send Content-Type: application/json.", status=415)
     if not _media_types(accept) & {b"application/json", b"application/*", b"*/*"}:
@@ -64,6 +63,7 @@ def takes_stream(accept: bytes, content_type: bytes) -> bool:
 
 
 def accepts_events(accept: bytes) -> bool:
+    """Returns whether an Accept header allows server-sent events."""
     return bool(_media_types(accept) & {b"text/event-stream", b"text/*", b"*/*"})
 
 
@@ -82,17 +82,18 @@ def plainly_match(request: Request, message: Message) -> bool:
 
 
 def check_task_named(request: Request, message: Message) -> None:
-    """The SDK does not know the tasks extension."""
+    """Checks that `Mcp-Name` repeats a task request's id. The SDK does not know the tasks extension."""
     if message.method in tasks.METHODS and request.header(b"mcp-name") != (message.params or {}).get("taskId"):
         raise RpcError(HEADER_MISMATCH, "The Mcp-Name header must repeat taskId.", status=400)
 
 
 def mirrors_arguments(tool: Tool) -> bool:
+    """Returns whether a tool's schema asks clients to repeat some arguments in headers."""
     return b'"x-mcp-header"' in codec.encode(tool.spec.input)
 
 
 async def check_mirrored(request: Request, exchange: Exchange) -> None:
-    """A client can mirror arguments only by a schema that it was shown."""
+    """Checks the headers that repeat a call's arguments, against the schema that the client was shown."""
     call = read(exchange.params, CallParams)
     for tool in await tools.listing(exchange.session):
         if tool["name"] == call.name:
@@ -107,8 +108,10 @@ T = TypeVar("T")
 
 
 class Stream(Events):
+    """The event stream of an MCP request, which is used only if a message must be sent ahead of the reply."""
+
     def send(self, message: JsonObject) -> None:
-        """A client that has stopped reading loses notifications, so that they cannot fill our memory."""
+        """Queues a message. Notifications are dropped if the client has stopped reading, so they cannot fill memory."""
         if "id" in message or self.backlog < BACKLOG_BYTES:
             self.post(encode("message", message))
 
@@ -118,10 +121,13 @@ class Stream(Events):
             return await self._request.watching(work)
 
     async def finish(self, message: JsonObject | None = None) -> None:
+        """Sends the last message, if any, and ends the response."""
         await self.write(encode("message", message) if message else b"", more=False)
 
 
 class McpEndpoint:
+    """The `/mcp` routes."""
+
     def __init__(self, reach: Reach) -> None:
         self._registry = reach.engine.registry
         self._methods = Methods(reach)
@@ -133,6 +139,7 @@ class McpEndpoint:
         self.routes.add("GET", "/mcp", CALLERS)(self.mcp_changes)
 
     def end_streams(self) -> None:
+        """Ends the requests that wait for a change or for a person, because the server is stopping."""
         self._methods.end()
 
     async def mcp(self, request: Request) -> Response | None:
@@ -232,13 +239,17 @@ class McpEndpoint:
 
 
 def _is_plain_read(exchange: Exchange, tool: Tool | None) -> bool:
-    """A read that has nothing to say before its result needs no stream, and no watch on its caller."""
+    """Returns whether a call is a read that sends nothing before its result, and so needs no stream or watch."""
     meta = exchange.meta
     interactive = exchange.client.modes or meta.progress_token is not None or "requestState" in exchange.params
     return not (interactive or meta.traceparent or tool is None or tool.effect != "read" or tool.spec.task)
 
 
 def _cancellation_key(request: Request, session: Session, id: object) -> bytes:
-    """Empty outside a legacy session: many users may share a key, and none may cancel another's request."""
+    """Returns the key by which a request can be cancelled.
+
+    The key is empty outside a legacy session, because many users may share an API key, and none may cancel another's
+    request.
+    """
     legacy_session = request.header(b"mcp-session-id")
     return codec.encode([session.caller.scope, legacy_session, id]) if legacy_session else b""

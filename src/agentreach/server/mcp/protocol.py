@@ -1,10 +1,7 @@
-"""MCP's messages, decoded with msgspec: the SDK's models would halve the call rate and round long numbers.
+"""MCP's messages, and the checks on a request that both transports share.
 
-One request, as both transports hand it over.
-
-State that a client carries for us, so that any process on the store can serve its next request.
-
-The official SDK's judgement of requests. It takes most of a second to import, so a plain call never loads it.
+Messages are decoded with msgspec, because the official SDK's models would halve the call rate and round long numbers.
+The SDK validates only the less common requests. It takes most of a second to import, so a plain call never loads it.
 """
 
 import hmac
@@ -62,11 +59,12 @@ class RpcError(Exception):
         self._error = {"code": code, "message": message} | ({} if data is None else {"data": data})
 
     def reply(self, id: RequestId | UnsetType | None) -> JsonObject:
+        """Returns the JSON-RPC error message for the request with this id."""
         return {"jsonrpc": "2.0", "id": None if id is UNSET else id, "error": self._error}
 
 
 class Message(Struct, omit_defaults=True):
-    """A request; with no `id`, a notification; with no `method`, the client's answer to a question."""
+    """A JSON-RPC message. It is a notification if it has no `id`, and an answer to a question if it has no `method`."""
 
     jsonrpc: Literal["2.0"]
     id: RequestId | UnsetType = UNSET
@@ -77,17 +75,24 @@ class Message(Struct, omit_defaults=True):
 
 
 class Capabilities(Struct):
+    """The client capabilities that Reach uses."""
+
     elicitation: JsonObject | None = None
     extensions: JsonObject | None = None
 
     def modes(self) -> tuple[str, ...]:
-        """The kinds of question that the client can put to its user. Naming none means forms."""
+        """Returns the kinds of question that the client can ask its user.
+
+        A client that names no kind supports forms.
+        """
         if self.elicitation is None:
             return ()
         return tuple(mode for mode in ("form", "url") if mode in self.elicitation) or ("form",)
 
 
 class Implementation(Struct):
+    """A client's name and version."""
+
     name: str
     version: str
 
@@ -108,7 +113,7 @@ _MetaOptions: Any = msgspec.defstruct(
 
 
 class Meta(Struct, dict=True):
-    """A request's `_meta`."""
+    """The keys of a request's `_meta` that Reach reads."""
 
     options = NO_OPTIONS
     """Set by `meta_of`. This is no field, since no single key of `_meta` holds the options."""
@@ -126,12 +131,16 @@ class Meta(Struct, dict=True):
 
 
 class CallParams(Struct):
+    """The parameters of `tools/call`."""
+
     name: str
     arguments: JsonObject | None = None
 
 
 @dataclass(frozen=True, slots=True)
 class Client:
+    """What is known of a client: its protocol revision, the kinds of question it can ask, and whether it takes tasks."""
+
     version: str
     modes: tuple[str, ...] = ()
     tasks: bool = False
@@ -146,6 +155,7 @@ _identify = msgspec.json.Decoder(_Identified).decode
 
 
 def parse(raw: bytes) -> Message:
+    """Decodes one JSON-RPC message, or raises `RpcError`."""
     try:
         message = _decode(raw)
         refuse_repeated_keys(raw, message)
@@ -161,7 +171,7 @@ def parse(raw: bytes) -> Message:
 
 
 def id_in(raw: bytes) -> RequestId | None:
-    """The id of a message that is otherwise unusable, so that its sender does not wait for ever."""
+    """Returns the id of an otherwise unusable message, so that its sender gets an error and does not wait for ever."""
     with suppress(msgspec.DecodeError, ValueError, RecursionError):
         return _identify(raw).id
     with suppress(msgspec.DecodeError, ValueError, RecursionError, LookupError, TypeError):
@@ -171,6 +181,7 @@ def id_in(raw: bytes) -> RequestId | None:
 
 
 def read(value: Any, shape: type[T], where: str = "params", status: int = 200) -> T:
+    """Converts part of a message to the type `shape`, or raises `RpcError`."""
     try:
         return msgspec.convert(value, shape)
     except msgspec.ValidationError as error:
@@ -178,6 +189,7 @@ def read(value: Any, shape: type[T], where: str = "params", status: int = 200) -
 
 
 def notification(method: str, params: JsonObject) -> JsonObject:
+    """Returns a JSON-RPC notification."""
     return {"jsonrpc": "2.0", "method": method, "params": params}
 
 
@@ -190,6 +202,8 @@ _OWN_PREFIXES = ("agentreach/", "agent-reach/")
 
 @dataclass(slots=True, eq=False)
 class Exchange:
+    """One MCP request with its session and client, in the same form for both transports."""
+
     session: Session
     client: Client
     id: RequestId
@@ -201,6 +215,7 @@ class Exchange:
 
     @property
     def modern(self) -> bool:
+        """Whether the client speaks the 2026-07-28 revision."""
         return self.client.version == MODERN
 
 
@@ -221,7 +236,7 @@ def meta_of(params: JsonObject) -> Meta:
 
 
 def modern_client(meta: Meta) -> Client | None:
-    """None unless the request names the modern revision and its client's capabilities."""
+    """Returns the client that `_meta` describes, or None unless it gives the modern revision and capabilities."""
     if meta.version != MODERN or meta.capabilities is None:
         return None
     if meta.capabilities.elicitation is None and not meta.capabilities.extensions:
@@ -233,17 +248,22 @@ _SILENT = Client(MODERN)
 
 
 class Seal:
-    """The client can read the value, and can neither change it nor use it with another `binding`."""
+    """Signs state that a client carries, so that any process on the store can serve the client's next request.
+
+    The client can read the state, but cannot change it or use it with another `binding`.
+    """
 
     def __init__(self, store: Store, purpose: str) -> None:
         self._store = store
         self._purpose = purpose
 
     def close(self, value: Json, binding: Json = None) -> str:
+        """Returns `value` as a signed string that is valid only with the same `binding`."""
         body = urlsafe_b64encode(codec.encode(value)).decode()
         return f"{body}.{self._signature(body, binding)}"
 
     def open(self, sealed: str, binding: Json = None) -> Json | None:
+        """Returns the value in a signed string, or None if the signature or the `binding` is wrong."""
         body, _, signature = sealed.partition(".")
         if not hmac.compare_digest(signature.encode(), self._signature(body, binding).encode()):
             return None
@@ -273,7 +293,7 @@ async def checked_client(message: Message, meta: Meta, headers: Mapping[str, str
 
 
 async def check_mirrored(schema: JsonObject, arguments: JsonObject, headers: Mapping[str, str]) -> None:
-    """The `Mcp-Param-*` headers, against the arguments that the schema marks with `x-mcp-header`."""
+    """Checks the `Mcp-Param-*` headers against the arguments that the schema marks with `x-mcp-header`."""
     await _load("mcp.shared.inbound")
     from mcp.shared import inbound
 
@@ -282,7 +302,7 @@ async def check_mirrored(schema: JsonObject, arguments: JsonObject, headers: Map
 
 
 async def check_params(exchange: Exchange) -> None:
-    """That the method is one of the client's revision, and its params fit that revision's schema."""
+    """Checks that the client's revision has the method, and that the params fit that revision's schema."""
     await _load("mcp_types.methods")
     from mcp_types.methods import validate_client_request
 
@@ -296,6 +316,7 @@ async def check_params(exchange: Exchange) -> None:
 
 
 def no_method(exchange: Exchange) -> RpcError:
+    """Returns the error for an unknown method."""
     # To a legacy client, 404 means that its session has ended.
     status = 404 if exchange.modern else 200
     return RpcError(METHOD_NOT_FOUND, f"There is no method '{exchange.method[:100]}'.", status=status)

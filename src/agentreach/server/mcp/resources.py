@@ -1,9 +1,7 @@
-"""The resources and prompts of every MCP source that a caller is granted, as one server's.
+"""Serves the resources and prompts of every MCP source that a caller is granted, as if they were one server's.
 
-A prompt takes its source's prefix, as tools do. A resource keeps its URI, so that links in tool results still work,
-unless an earlier source lists the same one.
-
-The methods for resources and prompts. Each becomes a call to a source, through the pipeline.
+Each request becomes a call to a source, through the pipeline. A prompt takes its source's prefix, as tools do. A
+resource keeps its URI, so that links in tool results still work, unless an earlier source lists the same URI.
 """
 
 import asyncio
@@ -25,10 +23,12 @@ _LIST_SECONDS = 10
 
 
 class Kind(NamedTuple):
+    """The shape of one MCP list method."""
+
     key: str
-    """Of the list in its result."""
+    """The key of the list in the method's result."""
     field: str
-    """What names an item."""
+    """The field that names an item."""
     fetch: str
 
 
@@ -40,13 +40,15 @@ LISTS = {
 
 
 class Owner(NamedTuple):
+    """A source that may have an item, as the passthrough entry to call for the item."""
+
     entry: Tool
     name: str
     """The source's own name or URI for the item."""
 
 
 def entries(session: Session, method: str) -> dict[str | None, Tool]:
-    """By source, in the config's order."""
+    """Returns the caller's granted passthrough entries for a method, by source, in the config's order."""
     engine = session.engine
     return {
         entry.source: entry
@@ -56,7 +58,7 @@ def entries(session: Session, method: str) -> dict[str | None, Tool]:
 
 
 async def merged(session: Session, method: str) -> JsonObject:
-    """The result of a list method. It leaves out what the caller could not fetch."""
+    """Returns every source's items for a list method, without the items that the caller could not fetch."""
     kind, items = LISTS[method], dict[str, JsonObject]()
     lists, problems = await _gather(session, method)
     for source, entry in entries(session, kind.fetch).items():
@@ -84,7 +86,10 @@ async def owners(session: Session, method: str, name: str) -> list[Owner]:
 
 
 async def _claimants(session: Session, uri: str) -> list[str | None]:
-    """A URI may be private, so other sources are asked for it only if none lists it or a template for it."""
+    """Returns the sources that list a URI, or else a template for it.
+
+    A URI may be private, so the other sources are asked for it only if no source claims it.
+    """
     (resources, _), (templates, _) = await asyncio.gather(
         _gather(session, "resources/list"), _gather(session, "resources/templates/list")
     )
@@ -96,7 +101,7 @@ async def _claimants(session: Session, uri: str) -> list[str | None]:
 
 
 async def _gather(session: Session, method: str) -> tuple[dict[str | None, list[JsonObject]], list[str]]:
-    """Each source's items, and what kept any from answering."""
+    """Returns each source's items, and a message for each problem in listing them."""
     await session.engine.registry.listed()
     kind, granted = LISTS[method], entries(session, method)
     lists, problems = {}, []
@@ -131,10 +136,12 @@ def _prefix(entry: Tool) -> str:
 
 
 async def listing(exchange: Exchange) -> JsonObject:
+    """Handles the list methods for prompts, resources and resource templates."""
     return await merged(exchange.session, exchange.method)
 
 
 async def read_resource(dialogues: Dialogues, exchange: Exchange) -> JsonObject:
+    """Handles `resources/read`."""
     uri = exchange.params["uri"]
     missing = INVALID_PARAMS if exchange.modern else RESOURCE_NOT_FOUND
 
@@ -147,6 +154,7 @@ async def read_resource(dialogues: Dialogues, exchange: Exchange) -> JsonObject:
 
 
 async def get_prompt(dialogues: Dialogues, exchange: Exchange) -> JsonObject:
+    """Handles `prompts/get`."""
     name, given = exchange.params["name"], _given(exchange, "arguments")
 
     async def start(**hooks: Any) -> Outcome:
@@ -158,7 +166,7 @@ async def get_prompt(dialogues: Dialogues, exchange: Exchange) -> JsonObject:
 
 
 async def complete(exchange: Exchange) -> JsonObject:
-    """Completion is a convenience, so where no source offers any the answer is an empty list."""
+    """Handles `completion/complete`. If no source offers completions, the answer is an empty list and not an error."""
     ref = exchange.params["ref"]
     method, field = ("prompts/complete", "name") if ref["type"] == "ref/prompt" else ("resources/complete", "uri")
     for entry, name in await owners(exchange.session, method, ref[field]):

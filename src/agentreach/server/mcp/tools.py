@@ -1,4 +1,4 @@
-"""Tools and outcomes, in MCP's terms."""
+"""Translates tools, calls and outcomes to and from MCP's messages."""
 
 from collections.abc import Awaitable, Callable
 from typing import Any
@@ -19,7 +19,11 @@ _BLOCK_SINCE = {"audio": "2025-03-26", "resource_link": "2025-06-18"}
 
 
 async def listing(session: Session) -> list[JsonObject]:
-    """No tool declares an output schema: clients reject a result that departs from one, as a partial view does."""
+    """Returns a session's tools for `tools/list`.
+
+    No tool declares an output schema, because clients reject a result that does not match the schema, and a partial
+    view would not match.
+    """
     return [
         {
             "name": tool.name,
@@ -36,6 +40,7 @@ async def listing(session: Session) -> list[JsonObject]:
 
 
 def use(exchange: Exchange, params: CallParams, **hooks: Any) -> Awaitable[Outcome]:
+    """Runs a `tools/call` request in its session, with the options from its `_meta`."""
     meta, session = exchange.meta, exchange.session
     call = Call(session.caller, params.name, params.arguments or {}, meta.options, session.interface, **hooks)
     if call.ask_user and not exchange.client.tasks:
@@ -44,7 +49,7 @@ def use(exchange: Exchange, params: CallParams, **hooks: Any) -> Awaitable[Outco
 
 
 async def _asking(session: Session, call: Call, ask: Callable[[JsonObject], Awaitable[JsonObject]]) -> Outcome:
-    """A client without the tasks extension is asked a task's questions when its model asks after the task."""
+    """Runs a call for a client without the tasks extension, and asks the user any questions of the call's task."""
     outcome = await dispatch.use(session, call)
     while (task := outcome.task) and task.questions:
         await session.answer(task.id, {key: await ask(params) for key, params in task.questions.items()})
@@ -53,6 +58,7 @@ async def _asking(session: Session, call: Call, ask: Callable[[JsonObject], Awai
 
 
 def result(exchange: Exchange, outcome: Outcome) -> JsonObject:
+    """Returns an outcome as the result of `tools/call`."""
     content = [{"type": "text", "text": outcome.text}]
     if outcome.media:
         media = [_known_to(exchange.client.version, block) for block in outcome.media]
@@ -70,7 +76,7 @@ def result(exchange: Exchange, outcome: Outcome) -> JsonObject:
 
 
 def facts(outcome: Outcome) -> JsonObject:
-    """What a host program needs of an outcome, for `_meta`."""
+    """Returns the `_meta` of a result: the parts of an outcome that a host program needs."""
     meta: JsonObject = {"agentreach/status": outcome.status}
     if outcome.trace_id:
         meta["agentreach/traceId"] = outcome.trace_id
@@ -90,14 +96,17 @@ def facts(outcome: Outcome) -> JsonObject:
 
 
 def _shown_whole(exchange: Exchange, outcome: Outcome) -> bool:
-    """Some clients hand `structuredContent` to the model, so it may hold nothing that the text withholds."""
+    """Returns whether the result's data may be sent beside its text.
+
+    Some clients hand `structuredContent` to the model, so it must hold nothing that the text withholds.
+    """
     if outcome.status != "ok" or outcome.handle or outcome.tool is None:
         return False
     return isinstance(outcome.data, dict) or (exchange.modern and isinstance(outcome.data, list))
 
 
 def _known_to(version: str, block: JsonObject) -> JsonObject:
-    """A block that the client's revision lacks would make it reject the whole result."""
+    """Returns a content block, or a text summary if the client's revision lacks that type and would reject it."""
     if version >= _BLOCK_SINCE.get(block["type"], ""):
         return block
     summary = codec.as_json({key: value for key, value in block.items() if key != "data"})

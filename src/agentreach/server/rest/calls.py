@@ -1,7 +1,4 @@
-"""What an agent can do.
-
-Following a task or a held call.
-"""
+"""The agents' routes: finding and calling tools, reading results, and following tasks and held calls."""
 
 from decimal import Decimal
 from typing import Annotated, Any
@@ -41,33 +38,45 @@ class Options(CallOptions, frozen=True, forbid_unknown_fields=True):
 
 
 class CallBody(Options, frozen=True):
+    """A tool to call, with its arguments and the call's options."""
+
     tool: str
     arguments: Any = None
 
 
 class RunBody(Options, frozen=True):
+    """The steps of a plan, and its options."""
+
     steps: list[JsonObject]
     preview: bool = False
     parallel: bool = False
 
 
 class FindBody(Struct, forbid_unknown_fields=True):
+    """A request in plain words to find tools for."""
+
     text: str
     limit: Positive = 5
     hint: str | None = None
 
 
 class AskBody(FindBody):
+    """A request in plain words to carry out."""
+
     preview: bool = False
     budget: Positive | None = None
 
 
 class ToolQuery(Struct):
+    """The paging of a tool listing."""
+
     cursor: str | None = None
     limit: Positive = 500
 
 
 class ToolPage(Struct):
+    """One page of the granted tools. `next` is the cursor of the following page."""
+
     tools: list[ToolView]
     next: str | None
 
@@ -144,11 +153,15 @@ _FOLLOWERS = Audience(
 
 
 class TaskQuery(Struct):
+    """How long to wait for a task."""
+
     wait: Annotated[float, Meta(ge=0)] = 0
     """Seconds to wait for a running task's end or question, of which 30 count."""
 
 
 class AnswersBody(Struct, forbid_unknown_fields=True):
+    """The user's answers, by the keys of the task's questions."""
+
     answers: dict[str, JsonObject]
 
 

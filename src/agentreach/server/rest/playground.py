@@ -1,4 +1,4 @@
-"""Trying a request as one of the agents, and correcting what routing has learned."""
+"""The routes for trying a request as one of the agents, and for correcting what routing has learned."""
 
 from typing import Annotated, Any
 
@@ -22,26 +22,34 @@ routes = Routes()
 
 
 class Wish(OfAgent, kw_only=True):
+    """A request in plain words to rank tools for."""
+
     text: str
     hint: str | None = None
     limit: Annotated[int, Meta(ge=1, le=50)] = 5
 
 
 class Ranked(Struct):
+    """A candidate tool, and the reason for its rank."""
+
     tool: ToolView
     reason: Reason
 
 
 class Ranking(Struct):
+    """The candidates for a request, best first."""
+
     candidates: list[Ranked]
     probability: float
-    """That the first is right."""
+    """The probability that the first candidate is right."""
     confident: bool
     fused: bool
     """Whether vectors were used as well as words."""
 
 
 class Trial(OfAgent, kw_only=True):
+    """A call to make as an agent."""
+
     tool: str
     arguments: Any = None
     intent: str | None = None
@@ -50,11 +58,15 @@ class Trial(OfAgent, kw_only=True):
 
 
 class Correction(OfAgent, kw_only=True):
+    """A request in plain words, and the tool that it should find."""
+
     text: str
     tool: str
 
 
 class Forgetting(OfAgent):
+    """Says which of an agent's learned routes to reset."""
+
     tool: str | None = None
     """Absent for all tools."""
 
