@@ -68,7 +68,7 @@ class Engine:
         self.grants = grants = Grants(settings, registry)
         self.llm = llm = Llm(settings.llm) if settings.llm else None
         self._redaction = redaction = Redaction(settings, self.secrets, registry)
-        recall = Recall(redaction, registry, grants.allows, registry.listed)
+        recall = Recall(redaction, registry, grants.allows, registry.wait_for_sources)
         self.results = results = Results(settings.results, store, llm, Lineage(redaction), recall)
         self.router = router = Router(settings.routing, registry, grants, store, llm, redaction.recorded_detail)
         self.discovery = Discovery(registry, grants, router, results)

@@ -137,7 +137,7 @@ class Reach:
     async def tools(self) -> list[ToolSpec]:
         """Returns the spec of every enabled tool, with its effect filled in."""
         await self.open()
-        await self.engine.registry.listed()
+        await self.engine.registry.wait_for_sources()
         return [tool.spec.model_copy(update={"effect": tool.effect}) for tool in self.engine.registry.tools.values()]
 
     async def ready(self) -> None:

@@ -133,8 +133,8 @@ def _describe(call: Call, outcome: Outcome, concealer: Concealer, detail: JsonOb
     return head
 
 
-_ARREARS_ROWS = 1000
-_ARREARS_BYTES = 16_000_000
+_DEFERRED_ROWS = 1000
+_DEFERRED_BYTES = 16_000_000
 
 
 class Audit:
@@ -152,7 +152,7 @@ class Audit:
         self._failure = failure
         self._random = random.Random().getrandbits
         self._watchers: list[Callable[[Call, Row], None]] = []
-        self._arrears: dict[asyncio.Task[None], int] = {}
+        self._deferred: dict[asyncio.Task[None], int] = {}
 
     async def __call__(self, call: Call, proceed: Proceed) -> Outcome:
         call.started = self._clock.now()
@@ -221,10 +221,10 @@ class Audit:
         Calls that ran are always queued. They are few, because no call starts during an outage. Refused calls keep
         arriving, so their rows have a limit.
         """
-        size = 0 if call.attempts else max(len(row[-1]), _ARREARS_BYTES // _ARREARS_ROWS)
-        if sum(self._arrears.values()) + size <= _ARREARS_BYTES:
-            self._arrears[commit := self._store.insist(self._table.put(row))] = size
-            commit.add_done_callback(self._arrears.pop)
+        size = 0 if call.attempts else max(len(row[-1]), _DEFERRED_BYTES // _DEFERRED_ROWS)
+        if sum(self._deferred.values()) + size <= _DEFERRED_BYTES:
+            self._deferred[commit := self._store.insist(self._table.put(row))] = size
+            commit.add_done_callback(self._deferred.pop)
 
     def _trace_id(self, parent: str | None) -> str:
         """Ordered by time, so that new rows go to the end of the index. A parent's id begins those beneath it."""

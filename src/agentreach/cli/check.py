@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 async def check() -> int:
     """Check the config, list every source's tools, and show what was inferred. It changes nothing."""
     async with engine("inspect") as reach:
-        await Spinner("Starting sources").during(reach.engine.registry.listed())
+        await Spinner("Starting sources").during(reach.engine.registry.wait_for_sources())
         tools, problems, warnings = (
             reach.engine.registry.tools,
             reach.engine.registry.problems,

@@ -94,7 +94,7 @@ async def opened(
         return
 
     async with (tool and await _minimal_engine(tool, mode)) or engine(mode, sources=needs != "store") as reach:
-        await Spinner("Starting sources").during(reach.engine.registry.listed(tool))
+        await Spinner("Starting sources").during(reach.engine.registry.wait_for_sources(tool))
         if needs == "search":
             # A process this short would otherwise end before its embedding model had loaded.
             await Spinner("Loading the search model and index").during(reach.engine.router.ready())
@@ -105,7 +105,7 @@ async def _minimal_engine(name: str, mode: Mode) -> Reach | None:
     """Opens an engine with only the sources that may offer a tool. Returns None if the call could need others."""
     async with AsyncExitStack() as stack:
         reach = await stack.enter_async_context(engine(mode, for_tool=name))
-        await Spinner("Starting sources").during(reach.engine.registry.listed(name))
+        await Spinner("Starting sources").during(reach.engine.registry.wait_for_sources(name))
         tool = reach.engine.registry.named(name)
         if (
             (_may_call_others(tool) or tool.name in reach.engine.registry.rollouts)

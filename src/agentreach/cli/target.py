@@ -59,5 +59,5 @@ async def administration(mode: Mode, *, sources: bool = True) -> AsyncIterator[A
             yield RemoteAdmin(remote.link)
     else:
         async with engine(mode, sources=sources) as reach:
-            await Spinner("Starting sources").during(reach.engine.registry.listed())
+            await Spinner("Starting sources").during(reach.engine.registry.wait_for_sources())
             yield reach.admin

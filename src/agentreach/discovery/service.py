@@ -36,7 +36,7 @@ class Discovery:
     ) -> Found:
         """Finds the tools that best fit a request. With `for_agent`, the call that follows teaches the whole agent."""
         limits.check("request", storable(text) + storable(hint or ""))
-        await self._registry.listed()
+        await self._registry.wait_for_sources()
         self._results.note_request(caller, text)
         found = await self._router.find(caller, text, limit, hint, for_agent=for_agent)
         found.candidates = await self.pinned_cards(caller, found.candidates)
@@ -45,7 +45,7 @@ class Discovery:
 
     async def describe(self, caller: Caller, name: str) -> ToolView | None:
         """Describes a granted tool, or returns None if the caller has no tool of this name."""
-        await self._registry.listed(name)
+        await self._registry.wait_for_sources(name)
         tool = self._registry.named(name)
         if not (tool and tool.name in self._grants.visible(caller)):
             return None
@@ -53,7 +53,7 @@ class Discovery:
 
     async def catalog(self, caller: Caller, after: str, limit: int | None) -> list[ToolView]:
         """Describes up to `limit` granted tools whose names sort after `after`."""
-        await self._registry.listed()
+        await self._registry.wait_for_sources()
         visible = self._grants.visible(caller)
         names = sorted(name for name in visible if name > after)[:limit]
         pinned = await self.pinned(caller, names)
@@ -61,7 +61,7 @@ class Discovery:
 
     async def listing(self, caller: Caller) -> Listing:
         """Returns the listing of the caller's agent, which is reused until that agent's tools change."""
-        await self._registry.listed()
+        await self._registry.wait_for_sources()
         agent, tools = caller.agent, self._grants.visible(caller)
         listing = self._listings.get(agent)
         if listing is None or listing.tools is not tools:
@@ -74,7 +74,7 @@ class Discovery:
         if caller.session is None:
             return {}
         current = {name: tool for name in names if (tool := self._registry.named(name))}
-        shown = await self._registry.choice.shown(caller, current.values())
+        shown = await self._registry.selector.shown(caller, current.values())
         return {
             name: own
             for (name, tool), own in zip(current.items(), shown, strict=True)

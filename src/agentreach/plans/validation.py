@@ -40,11 +40,11 @@ class Checker:
         """By step, for those whose tool is granted."""
         found = {}
         for step in steps:
-            await self._registry.listed(step.tool)
+            await self._registry.wait_for_sources(step.tool)
             if (tool := self._registry.named(step.tool)) and self._grants.allows(call.caller, tool):
                 found[step.id] = tool
         # A session runs the versions that it first saw.
-        return dict(zip(found, await self._registry.choice.shown(call.caller, found.values()), strict=True))
+        return dict(zip(found, await self._registry.selector.shown(call.caller, found.values()), strict=True))
 
     async def check(
         self, call: Call, steps: list[Step], tools: dict[str, Tool], given: JsonObject, caveats: Caveats

@@ -67,7 +67,7 @@ class Admin:
             self._check(checked)
             registry.require_room([tool.name])
         await registry.store_sync.sync()
-        await registry.listed()
+        await registry.wait_for_sources()
         self._require_own(tool.name, provider)
         await registry.versions.number([tool], by)
         if checked.rollout and (old := registry.named(tool.name)):
@@ -156,9 +156,9 @@ class Admin:
             The number of the version that now serves.
         """
         registry, tool = self._registry, await self.reports.current(name)
-        rollout = registry.choice.rollout(tool)
+        rollout = registry.selector.rollout(tool)
         if to is None and rollout and not rollout.tool:
-            target = await registry.choice.baseline(tool, rollout) or await registry.history.before(tool)
+            target = await registry.selector.baseline(tool, rollout) or await registry.history.before(tool)
         else:
             target = await (registry.history.before(tool) if to is None else registry.history.version(tool, to))
         if target is None or target.version >= tool.version:
@@ -184,7 +184,7 @@ class Admin:
                 other = await self.reports.current(rollout.tool)
                 if other is tool or (tool.effect == "read" and other.effect != "read"):
                     raise CallError("invalid_params", "`tool` must be another tool, and a read if this one is.")
-            elif not await self._registry.choice.baseline(tool, rollout):
+            elif not await self._registry.selector.baseline(tool, rollout):
                 raise CallError("conflict", f"{name} has no earlier version for the other callers. Give a `tool`.")
         value = {"version": None if rollout and rollout.tool else tool.version, "rollout": rollout and dict(rollout)}
         await self._put(Entry("rollout", name, value))
@@ -214,7 +214,7 @@ class Admin:
                 await adapter.close()
         await self._put(Entry("source", name, dict(settings)))
         await self._record(by, "source.register", name, {})
-        await registry.listed()
+        await registry.wait_for_sources()
 
     async def remove_source(self, name: str, *, by: str = OWNER) -> None:
         """Removes a stored source, its tools, and the record of which definitions were accepted.
@@ -250,7 +250,7 @@ class Admin:
         Stored versions count as proof, because the tool may exist only in another process, or its source may be down.
         """
         registry = self._registry
-        await registry.listed(name)
+        await registry.wait_for_sources(name)
         if name in registry.everything or name in registry.disabled or await self.reports.has_versions(name):
             return name
         raise self.reports.unknown(name)
@@ -260,10 +260,10 @@ class Admin:
 
         Otherwise the callers outside the share would be moved to the first trial version, which they were being spared.
         """
-        running = self._registry.choice.rollout(serving)
+        running = self._registry.selector.rollout(serving)
         if rollout.tool or rollout.against or running is None or running.tool or running.share == 1:
             return rollout
-        baseline = await self._registry.choice.baseline(serving, running)
+        baseline = await self._registry.selector.baseline(serving, running)
         return rollout.model_copy(update={"against": baseline and baseline.version})
 
     def _require_own(self, name: str, provider: str | None) -> None:

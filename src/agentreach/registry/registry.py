@@ -13,7 +13,7 @@ from agentreach.registry.builder import ToolBuilder, derive_effects
 from agentreach.registry.catalogue import Catalogue
 from agentreach.registry.health import Health, Prober
 from agentreach.registry.retirement import Retirement
-from agentreach.registry.rollout import Choice
+from agentreach.registry.rollout import VersionSelector
 from agentreach.registry.source import SourceFeed
 from agentreach.registry.sources import SourceManager
 from agentreach.registry.sync import StoreSync
@@ -43,7 +43,7 @@ class Registry(Catalogue):
         self.store_sync = StoreSync(self, store)
         self.rollouts: dict[str, tuple[int | None, Rollout | None]] = {}
         """The rollouts that operators have set, by tool name, each with its version or None for any version."""
-        self.choice = Choice(store, self.versions, self.history, self.rollouts)
+        self.selector = VersionSelector(store, self.versions, self.history, self.rollouts)
         self.changing = asyncio.Lock()
         self.config_problems: list[str] = []
         self._background = Background()
@@ -154,7 +154,7 @@ class Registry(Catalogue):
         for feed in feeds:
             self.source_manager.start(feed)
         await self.store_sync.sync()
-        self.choice.open()
+        self.selector.open()
         self.health.open()
         if self._publishes:
             self._background.spawn(self.versions.number(self.builder.tools.values()))
@@ -165,7 +165,7 @@ class Registry(Catalogue):
         """Whether any source is still within the wait for its first listing."""
         return bool(self.source_manager.joining)
 
-    async def listed(self, name: str | None = None) -> None:
+    async def wait_for_sources(self, name: str | None = None) -> None:
         """Waits for the sources that are still starting, for at most the first 10 seconds of each.
 
         If `name` is given, the wait ends as soon as that tool exists.
@@ -180,7 +180,7 @@ class Registry(Catalogue):
 
     async def close(self) -> None:
         """Stops the background work, and closes every adapter."""
-        for part in (self._background, self.choice, self.health, self.source_manager, self.retirement):
+        for part in (self._background, self.selector, self.health, self.source_manager, self.retirement):
             await part.close()
 
     def _new_feeds(self, builder: ToolBuilder) -> list[SourceFeed]:

@@ -143,7 +143,7 @@ class Reports:
     async def current(self, name: str) -> Tool:
         """Returns the current version of a tool, even a disabled tool, or raises `tool_not_found`."""
         await self._registry.store_sync.sync()
-        await self._registry.listed(name)
+        await self._registry.wait_for_sources(name)
         if not (tool := self._registry.everything.get(name)):
             raise self.unknown(name)
         await self._registry.versions.number([tool])
@@ -245,7 +245,7 @@ class Reports:
         return "online" if self._registry.online(tool) else "offline"
 
     def _rollout(self, tool: Tool) -> RolloutView | None:
-        rollout = self._registry.choice.rollout(tool)
+        rollout = self._registry.selector.rollout(tool)
         return RolloutView(**dict(rollout)) if rollout else None
 
 

@@ -13,7 +13,7 @@ from agentreach.core.spec import Rollout
 from agentreach.core.tool import Tool
 from agentreach.registry.health import Health
 from agentreach.registry.registry import Registry
-from agentreach.registry.rollout import drawn
+from agentreach.registry.rollout import in_share
 
 
 class Resolve:
@@ -25,15 +25,15 @@ class Resolve:
 
     def __init__(self, registry: Registry, access: Access, near: Callable[[Call], Awaitable[list[Candidate]]]) -> None:
         self._registry = registry
-        self._choice = registry.choice
+        self._selector = registry.selector
         self._retirement = registry.retirement
         self._access = access
         self._near = near
 
     def __call__(self, call: Call, proceed: Proceed) -> Awaitable[Outcome]:
         tool = self._granted(call, call.name)
-        if tool is None or not tool.version or call.version or not self._choice.is_plain(call, tool):
-            return self._slowly(call, proceed)
+        if tool is None or not tool.version or call.version or not self._selector.is_plain(call, tool):
+            return self._resolve_slow_path(call, proceed)
         return self._run(call, tool, proceed)
 
     def _run(self, call: Call, tool: Tool, proceed: Proceed) -> Awaitable[Outcome]:
@@ -45,10 +45,10 @@ class Resolve:
         tool = self._registry.named(name)
         return tool if tool and self._access.allows(call.caller, tool) else None
 
-    async def _slowly(self, call: Call, proceed: Proceed) -> Outcome:
+    async def _resolve_slow_path(self, call: Call, proceed: Proceed) -> Outcome:
         """Resolves a call that may have to wait for a source, or to read a version or pin from the store."""
         call.mark("resolve")
-        await self._registry.listed(call.name)
+        await self._registry.wait_for_sources(call.name)
         while tool := self._granted(call, call.name):
             chosen = await self._choose(call, tool)
             # The tool may have been replaced during the wait, and its adapter closed.
@@ -65,16 +65,16 @@ class Resolve:
 
     async def _choose(self, call: Call, tool: Tool) -> Tool:
         await self._registry.versions.number([tool])
-        if rollout := self._choice.rollout(tool):
+        if rollout := self._selector.rollout(tool):
             call.record.facts["rollout"] = tool.name
         if call.version:
-            if approved := await self._choice.approved(call, tool, call.version):
+            if approved := await self._selector.approved(call, tool, call.version):
                 return approved
             call.tool, call.resolved = tool, True
             raise CallError("conflict", f"{tool.name} has changed since the call was held. Make the call again.")
         if rollout and (other := self._other_provider(call, tool, rollout)):
             await self._registry.versions.number([tool := other])
-        return await self._choice.served(call, tool)
+        return await self._selector.served(call, tool)
 
     def _other_provider(self, call: Call, tool: Tool, rollout: Rollout) -> Tool | None:
         """Returns the other tool of a rollout between two tools, if this call falls in that tool's share."""
@@ -83,7 +83,9 @@ class Resolve:
             return None
         # A repeated write must meet the provider that has its first attempt on record.
         repeatable = call.options.idempotency_key or (tool.effect != "read" and [canonical(tool, call.arguments)])
-        if not drawn(rollout, tool.name, call.caller.scope if call.caller.session else repeatable, call.options.intent):
+        if not in_share(
+            rollout, tool.name, call.caller.scope if call.caller.session else repeatable, call.options.intent
+        ):
             return None
         return other if tool.effect != "read" or self._registry.online(other) else None
 

@@ -22,7 +22,7 @@ _REMEMBERED = 20_000
 _UNPINNED = (None, "cli")
 
 
-def drawn(rollout: Rollout, name: str, sticky: object, intent: str | None) -> bool:
+def in_share(rollout: Rollout, name: str, sticky: object, intent: str | None) -> bool:
     """Returns whether a call falls in a rollout's share.
 
     The choice is a hash of `sticky`, so every process chooses alike, and raising the share only adds callers. Without
@@ -33,7 +33,7 @@ def drawn(rollout: Rollout, name: str, sticky: object, intent: str | None) -> bo
     return (int(codec.digest([name, sticky])[:8], 16) / 16**8 if sticky else random.random()) < rollout.share
 
 
-class Choice:
+class VersionSelector:
     """Selects a tool's version for each caller, and keeps each session's pins."""
 
     def __init__(
@@ -111,7 +111,7 @@ class Choice:
 
     async def _side(self, tool: Tool, sticky: object, intent: str | None) -> Tool:
         rollout = self.rollout(tool)
-        if rollout is None or rollout.tool or drawn(rollout, tool.name, sticky, intent):
+        if rollout is None or rollout.tool or in_share(rollout, tool.name, sticky, intent):
             return tool
         return await self.baseline(tool, rollout) or tool
 

@@ -50,7 +50,7 @@ def from_console(request: Request) -> bool:
     return CONSOLE_HEADER in request.headers and b"authorization" not in request.headers
 
 
-def door_of(request: Request) -> Interface:
+def interface_of(request: Request) -> Interface:
     """Returns the interface that the audit names for a REST request: `console` or `rest`."""
     return "console" if from_console(request) else "rest"
 

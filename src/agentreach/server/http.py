@@ -275,21 +275,21 @@ class Events:
         self._beat_later()
 
 
-def encode(name: str, data: Json) -> bytes:
+def encode_event(name: str, data: Json) -> bytes:
     """Encodes one server-sent event with JSON data."""
     return b"event: %b\ndata: %b\n\n" % (name.encode(), codec.encode(data))
 
 
-def preferred(request: Request) -> bool:
+def prefers_events(request: Request) -> bool:
     """Returns whether the client asks for server-sent events and does not accept JSON."""
     accept = request.headers.get(b"accept", b"").lower()
     return b"text/event-stream" in accept and b"application/json" not in accept
 
 
-async def relay(request: Request, stream: AsyncGenerator[Progress | Outcome]) -> None:
+async def relay_events(request: Request, stream: AsyncGenerator[Progress | Outcome]) -> None:
     """Sends a call's events, as fast as the client reads them."""
     async with aclosing(stream):
         with Events(request) as events:
             while isinstance(event := await anext(stream), Progress):
-                await events.write(encode("progress", event))
-        await events.write(encode("outcome", event), more=False)
+                await events.write(encode_event("progress", event))
+        await events.write(encode_event("outcome", event), more=False)

@@ -18,7 +18,7 @@ from agentreach.core.codec import JsonObject
 from agentreach.core.tool import Tool
 from agentreach.reach import Reach
 from agentreach.server.auth import session_of
-from agentreach.server.http import Events, Interruption, Request, Response, encode
+from agentreach.server.http import Events, Interruption, Request, Response, encode_event
 from agentreach.server.mcp import protocol, tasks, tools
 from agentreach.server.mcp.methods import Methods, reply
 from agentreach.server.mcp.protocol import (
@@ -113,7 +113,7 @@ class Stream(Events):
     def send(self, message: JsonObject) -> None:
         """Queues a message. Notifications are dropped if the client has stopped reading, so they cannot fill memory."""
         if "id" in message or self.backlog < BACKLOG_BYTES:
-            self.post(encode("message", message))
+            self.post(encode_event("message", message))
 
     async def carry(self, work: Awaitable[T]) -> T:
         """Writes what is sent until `work` ends. If the client leaves first, `work` is cancelled."""
@@ -122,7 +122,7 @@ class Stream(Events):
 
     async def finish(self, message: JsonObject | None = None) -> None:
         """Sends the last message, if any, and ends the response."""
-        await self.write(encode("message", message) if message else b"", more=False)
+        await self.write(encode_event("message", message) if message else b"", more=False)
 
 
 class McpEndpoint:

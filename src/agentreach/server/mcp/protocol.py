@@ -139,7 +139,7 @@ class CallParams(Struct):
 
 @dataclass(frozen=True, slots=True)
 class Client:
-    """What is known of a client: its protocol revision, the kinds of question it can ask, and whether it takes tasks."""
+    """A client's protocol revision, the kinds of question that it can ask, and whether it supports tasks."""
 
     version: str
     modes: tuple[str, ...] = ()

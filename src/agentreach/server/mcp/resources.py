@@ -72,7 +72,7 @@ async def merged(session: Session, method: str) -> JsonObject:
 
 async def owners(session: Session, method: str, name: str) -> list[Owner]:
     """The sources that may have a prompt or resource, likeliest first."""
-    await session.engine.registry.listed()
+    await session.engine.registry.wait_for_sources()
     granted = entries(session, method)
     by_prefix = [
         Owner(entry, name.removeprefix(prefix))
@@ -102,7 +102,7 @@ async def _claimants(session: Session, uri: str) -> list[str | None]:
 
 async def _gather(session: Session, method: str) -> tuple[dict[str | None, list[JsonObject]], list[str]]:
     """Returns each source's items, and a message for each problem in listing them."""
-    await session.engine.registry.listed()
+    await session.engine.registry.wait_for_sources()
     kind, granted = LISTS[method], entries(session, method)
     lists, problems = {}, []
     outcomes = await asyncio.gather(*(_list(session, entry) for entry in granted.values()))

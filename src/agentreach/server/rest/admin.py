@@ -11,7 +11,7 @@ from agentreach.core.codec import JsonObject
 from agentreach.core.errors import CallError
 from agentreach.core.outcome import Outcome
 from agentreach.results.store import Variable
-from agentreach.server.auth import OPERATORS, door_of
+from agentreach.server.auth import OPERATORS, interface_of
 from agentreach.server.http import Request
 from agentreach.server.routes import Routes, operators
 from agentreach.storage.audit import AuditPage, AuditQuery
@@ -224,7 +224,7 @@ async def settle(request: Request, trace_id: str, body: Settlement) -> Settlemen
         if await reach.engine.doubts.resolve(trace_id, confirmed if body.took_effect else None):
             detail = {"tool": record["tool"], "took_effect": body.took_effect, "reason": body.reason}
             await reach.audit.change(
-                request.principal.name, "write.settle", trace_id, detail | {"via": door_of(request)}
+                request.principal.name, "write.settle", trace_id, detail | {"via": interface_of(request)}
             )
             return body
     raise CallError("not_found", "No write with this trace id is in doubt. It may have been settled already.")

@@ -88,8 +88,8 @@ async def call(request: Request, body: CallBody) -> Outcome:
     With `Accept: text/event-stream`, the answer is `progress` events and then one `outcome`.
     """
     session, options = await session_of(request, "rest"), body.of(request)
-    if http.preferred(request):
-        await request.watching(http.relay(request, session.stream(body.tool, body.arguments, **options)))
+    if http.prefers_events(request):
+        await request.watching(http.relay_events(request, session.stream(body.tool, body.arguments, **options)))
         return None  # type: ignore[return-value]  # The annotation is what /openapi.json says of the JSON answer.
     return await request.calling(body.tool, session.call(body.tool, body.arguments, **options))
 

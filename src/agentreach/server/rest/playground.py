@@ -12,7 +12,7 @@ from agentreach.core.model import suggest
 from agentreach.core.options import CallOptions
 from agentreach.core.outcome import Outcome, ToolView
 from agentreach.routing.explanation import Learned, Reason
-from agentreach.server.auth import door_of
+from agentreach.server.auth import interface_of
 from agentreach.server.http import Request
 from agentreach.server.rest.admin import OfAgent
 from agentreach.server.routes import Routes, operators
@@ -76,7 +76,7 @@ async def explain(request: Request, body: Wish) -> Ranking:
     """Rank an agent's tools for a request, and see why. Nothing is learned from it."""
     engine = request.reach.engine
     session = Session(engine, _caller(request, body))
-    await engine.registry.listed()
+    await engine.registry.wait_for_sources()
     found = await engine.router.explain(session.caller, body.text, body.limit, body.hint)
     ranked = [
         Ranked(tool, reason)
@@ -90,7 +90,7 @@ async def explain(request: Request, body: Wish) -> Ranking:
 @routes.add("POST", "/v1/admin/playground/call", operators())
 async def try_call(request: Request, body: Trial) -> Outcome:
     """Call a tool's current version as an agent, under its grants and approvals. The audit names the operator."""
-    operator, interface = request.principal.name, door_of(request)
+    operator, interface = request.principal.name, interface_of(request)
     agent = _caller(request, body).agent
     session = await request.reach.session(
         f"(playground of {operator})", agent=agent, context=body.context, interface=interface

@@ -17,7 +17,7 @@ from agentreach.core.errors import CallError
 from agentreach.core.outcome import Approval, Outcome
 from agentreach.discovery.listing import Definition
 from agentreach.results.store import Variable
-from agentreach.server.auth import HOSTING, door_of, session_of
+from agentreach.server.auth import HOSTING, interface_of, session_of
 from agentreach.server.http import Request
 from agentreach.server.routes import CALLERS, DECIDERS, HOSTS, Audience, Routes
 from agentreach.sessions.session import HostSession, Session
@@ -109,7 +109,7 @@ def decider_of(request: Request, *, deliver: bool) -> Approver:
     who = request.principal
     if who.kind == "host":
         return Approver(f"host of {who.name}", "rest", host_of=who.caller, whole_agent=True, is_caller=deliver)
-    return Approver(who.name, door_of(request), roles=who.roles)
+    return Approver(who.name, interface_of(request), roles=who.roles)
 
 
 class Opening(Struct, forbid_unknown_fields=True):
