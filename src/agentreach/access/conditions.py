@@ -26,13 +26,16 @@ _JSON_TYPES = {
 
 
 def lookup(values: Mapping[str, Any], path: str) -> Json:
-    """The value under a key or a dotted path, or ABSENT. Null counts as absent."""
+    """Returns the value under a key or a dotted path, or ABSENT. Null counts as absent."""
     found = values[path] if path in values else at(values, path)
     return ABSENT if found is None else found
 
 
 def argument(call: Call, path: str) -> Json:
-    """A key with dots counts only if the tool declares it. Any other could be a decoy for the nested value."""
+    """Returns the call's argument at a name or dotted path, or ABSENT.
+
+    A key with dots counts only if the tool declares that key. Any other such key could be a decoy for the nested value.
+    """
     schema = call.tool.spec.input
     if "." in path and not (path in call.arguments and path in names_in(schema, schema)):
         return ABSENT if (nested := at(call.arguments, path)) is None else nested
@@ -40,12 +43,12 @@ def argument(call: Call, path: str) -> Json:
 
 
 def same(one: Json, other: Json) -> bool:
-    """Equality as JSON has it: true is not 1."""
+    """Compares two values as JSON does, where true is not 1."""
     return bool(one == other) and isinstance(one, bool) == isinstance(other, bool)
 
 
 def json_type(value: Json) -> str:
-    """The value's type in JSON, where an integer is a number like any other."""
+    """Returns the value's type in JSON, where an integer is a number like any other."""
     return _JSON_TYPES.get(type(value), "null")
 
 
@@ -75,7 +78,7 @@ def twin(call: Call, path: str, guarded: Collection[str]) -> str | None:
 
 
 def breach(value: Json, constraint: Constraint, context: Mapping[str, Any]) -> str | None:
-    """What the value would have to be, or None if it is fine. Each item of a list must be."""
+    """Describes what the value would have to be, or returns None if the value, or each item of a list, is fine."""
     if value is ABSENT or value == []:
         # Leaving a filter or an amount out usually means "all of it".
         return "given"
@@ -95,7 +98,10 @@ def breach(value: Json, constraint: Constraint, context: Mapping[str, Any]) -> s
 
 
 def may_apply(conditions: Conditions, call: Call) -> bool:
-    """For `confirm`, which errs towards asking: false only when some condition plainly fails for every item."""
+    """Says whether a `confirm` rule may apply to the call.
+
+    The rule errs towards asking, so the answer is False only when some condition plainly fails for every item.
+    """
     return not any(
         _plainly_fails(argument(call, path), rule, call.caller.context) and not twin(call, path, conditions)
         for path, rule in conditions.items()

@@ -1,4 +1,4 @@
-"""From a bearer secret to who holds it. Only hashes of keys and tokens are kept."""
+"""Authentication: from a bearer secret to its holder. Only hashes of keys and tokens are kept."""
 
 import asyncio
 import hashlib
@@ -28,6 +28,14 @@ _TOKEN = "reach_session_"
 
 
 class Identity:
+    """Authenticates keys, session tokens and JWTs, and issues and revokes keys and tokens.
+
+    Args:
+        settings: The settings that define the agents, operators, providers and their keys.
+        store: The store that holds issued keys and revocations.
+        record: Writes an operator's change to the audit.
+    """
+
     def __init__(self, settings: Settings, store: Store, record: Record) -> None:
         self._record = record
         self._store = store
@@ -40,6 +48,7 @@ class Identity:
         store.signals.listen(TOPIC, self.load)
 
     def configure(self, settings: Settings) -> None:
+        """Replaces the configured keys and JWT settings with those in `settings`."""
         self._settings = settings
         self._jwts: Jwts | None = None
         if settings.jwt:
@@ -52,14 +61,16 @@ class Identity:
         self._index()
 
     async def load(self) -> None:
+        """Reads the issued and revoked keys from the store."""
         async with self._changing:
             await self._read()
 
     def by_key(self, secret: str) -> Principal | None:
-        """The quick half of `authenticate`: a key needs no I/O."""
+        """Returns the holder of a valid key, or None. Unlike `authenticate`, this needs no I/O."""
         return self.by_hash(_hash(secret))
 
     async def authenticate(self, secret: str) -> Principal:
+        """Returns the holder of a key, a session token or a JWT. Raises `CallError` if the secret is not valid."""
         if principal := self.by_key(secret) or await self._by_token(secret):
             return principal
         if self._jwts and secret.count(".") == 2:
@@ -67,25 +78,43 @@ class Identity:
         raise CallError("unauthenticated", "The key or token is unknown, expired or revoked.")
 
     async def issue_token(self, caller: Caller, issuer: Principal | None = None) -> tuple[str, float]:
-        """A token for one open session, and when it expires. It also ends with the host key that asked for it."""
+        """Returns a new token for an open session, and the time at which the token expires.
+
+        Args:
+            caller: The session.
+            issuer: The host that asked for the token. The token also ends when that host's key does.
+        """
         token, expires = _TOKEN + secrets.token_urlsafe(32), self._store.clock.now() + TOKEN_LIFETIME
         await self._sessions.add_token(_hash(token), caller.scope, issuer.key_hash if issuer else None, expires)
         return token, expires
 
     async def rotate(self, kind: KeyKind, name: str, *, grace: float = 0, by: str = OWNER) -> str:
-        """A new key, which is shown only this once. The holder's other keys work for `grace` more seconds."""
+        """Issues a new key and returns it. The key cannot be shown again.
+
+        Args:
+            kind: The kind of holder.
+            name: The holder's name.
+            grace: The seconds for which the holder's other keys go on working.
+            by: Who made the change, for the audit.
+        """
         key, stored = _new_key(kind, name)
         await self._replace(kind, name, grace, stored)
         await self._record(by, "key.rotate", name, {"kind": kind, "grace": grace})
         return key
 
     async def revoke(self, kind: KeyKind, name: str, *, by: str = OWNER) -> None:
-        """Ends every key of this holder, also one that is still in the config file."""
+        """Ends every key of a holder, including a key that is still in the config file.
+
+        Args:
+            kind: The kind of holder.
+            name: The holder's name.
+            by: Who made the change, for the audit.
+        """
         await self._replace(kind, name, 0)
         await self._record(by, "key.revoke", name, {"kind": kind})
 
     async def first_admin_key(self) -> str | None:
-        """A key for the admin, if none was ever configured or made."""
+        """Issues and returns a key for the admin, or returns None if the admin has ever had a key."""
         if any((key.kind, key.name) == ("operator", ADMIN) for key in [*self._configured, *self._stored]):
             return None
         key, stored = _new_key("operator", ADMIN)
@@ -122,7 +151,7 @@ class Identity:
         return Principal("token", caller.agent or "owner", caller)
 
     def by_hash(self, key_hash: str) -> Principal | None:
-        """The holder of the key with this hash, while it is valid."""
+        """Returns the holder of the key with this hash, or None if the key is not valid."""
         principal, revoked = self._principals.get(key_hash, (None, None))
         return principal if revoked is None or self._store.clock.now() < revoked else None
 
@@ -163,5 +192,5 @@ def _holder(where: tuple[str | int, ...]) -> tuple[str, str]:
 
 
 def _hash(secret: str) -> str:
-    """Keys are random and long, so a slow hash would add nothing."""
+    """Hashes a secret with SHA-256. Keys are random and long, so a slow hash would add nothing."""
     return hashlib.sha256(secret.encode()).hexdigest()

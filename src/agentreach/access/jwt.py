@@ -1,7 +1,4 @@
-"""From an identity provider's token to an agent's session, or to an operator.
-
-An identity provider's signing keys.
-"""
+"""JWT authentication: from an identity provider's token to an agent's session or to an operator."""
 
 import asyncio
 import logging
@@ -47,6 +44,8 @@ class _Metadata(msgspec.Struct):
 
 
 class SigningKeys:
+    """Fetches and caches an identity provider's signing keys."""
+
     def __init__(self, settings: JwtSettings, clock: Clock) -> None:
         self._settings = settings
         self._clock = clock
@@ -55,6 +54,7 @@ class SigningKeys:
         self._fetching = asyncio.Lock()
 
     async def matching(self, key_id: str | None, algorithm: str) -> list[PyJWK]:
+        """Returns the keys that could have signed a token, fetching the keys again if they are stale or unknown."""
         stale = self._clock.now() - self._fetched >= _FRESH_FOR
         # While one request refreshes a known key, the others go on with the copy at hand.
         if not self._named(key_id) or (stale and not self._fetching.locked()):
@@ -86,7 +86,7 @@ class SigningKeys:
                 self._keys, self._fetched = [key for key in keys if key.get("use", "sig") == "sig"], self._clock.now()
 
     async def _discover(self) -> str:
-        """By OpenID Connect Discovery, or else RFC 8414."""
+        """Finds the URL of the keys by OpenID Connect Discovery, or else by RFC 8414."""
         issuer = self._settings.issuer
         parts = urlsplit(issuer.rstrip("/"))
         try:
@@ -106,6 +106,8 @@ async def _get(url: str) -> bytes:
 
 
 class Jwts:
+    """Verifies JWTs, and maps their claims to an agent or an operator."""
+
     def __init__(self, settings: JwtSettings, agents: Collection[str], clock: Clock) -> None:
         self._settings = settings
         self._agents = agents
@@ -115,6 +117,7 @@ class Jwts:
         self._verified: TTLCache[str, JsonObject] = TTLCache(4096, MINUTE, clock.now)
 
     async def principal(self, token: str, token_hash: str) -> Principal:
+        """Returns the holder of a token. Raises `CallError` if the token is not valid or stands for nobody."""
         claims = self._verified.get(token_hash)
         if claims is None:
             claims = self._verified[token_hash] = await self._verify(token)
@@ -165,7 +168,7 @@ class Jwts:
         return {key: value for key, value in found.items() if value is not ABSENT}
 
     def _holder(self, claims: JsonObject) -> Principal:
-        """Never both an agent and an operator, so that no token can approve the calls of the agent that holds it."""
+        """Maps claims to an agent or an operator, but never both, so that no token can approve its own calls."""
         settings, subject = self._settings, claims["sub"]
         named = _texts(claims, settings.agent_claim) if settings.agent_claim else []
         table = settings.agents or {name: name for name in named if name in self._agents}

@@ -1,4 +1,4 @@
-"""Whom a request comes from."""
+"""The authenticated sender of a request."""
 
 from collections.abc import Collection
 from dataclasses import dataclass
@@ -9,18 +9,21 @@ from agentreach.core.caller import Caller
 KeyKind = Literal["agent", "host", "operator", "provider"]
 
 SUBJECT = "jwt→"
-"""Begins the id of a JWT's session, which no key may name."""
+"""The prefix of the session id of a JWT's subject. A caller with a key may not name such a session."""
 
 
 @dataclass(frozen=True, slots=True)
 class Principal:
+    """The holder of a key or a token: an agent, a host, an operator or a provider."""
+
     kind: KeyKind | Literal["token"]
     name: str
     caller: Caller | None = None
-    """Whom its calls are made as. An admin calls as the owner, and other operators make no calls."""
+    """The caller that its calls are made as. An admin calls as the owner, and other operators make no calls."""
     roles: Collection[str] = ()
     key_hash: str | None = None
 
     @classmethod
     def operator(cls, name: str, roles: Collection[str], key_hash: str | None = None) -> Self:
+        """Returns an operator with these roles."""
         return cls("operator", name, Caller() if "admin" in roles else None, roles, key_hash)

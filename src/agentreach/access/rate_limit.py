@@ -1,7 +1,4 @@
-"""The rate limit stage.
-
-Tells a model that keeps repeating one failing call to stop.
-"""
+"""The rate limit stage, and the warning for a model that keeps repeating one failing call."""
 
 import math
 from collections.abc import Awaitable, Mapping
@@ -19,10 +16,18 @@ from agentreach.core.outcome import Error, Outcome
 
 
 class Counters(Protocol):
-    async def take(self, limits: Mapping[str, Window]) -> tuple[str, float] | None: ...
+    """Sliding-window counts of calls, kept in the database or in Redis."""
+
+    async def take(self, limits: Mapping[str, Window]) -> tuple[str, float] | None:
+        """Counts a call against every limit. If a limit is full, counts nothing and returns its key and the wait."""
 
 
 class RateLimit:
+    """The stage that counts a call against the limits of its tool, grant, agent and session.
+
+    It needs `call.grant`, and sets nothing. A call over any limit is refused with the time to wait.
+    """
+
     def __init__(self, grants: Grants, counters: Counters) -> None:
         self._grants = grants
         self._counters = counters
@@ -60,13 +65,15 @@ _LONGEST_KEPT = 256
 
 
 class Loops:
+    """Counts identical failing calls, and tells the model to stop once the same failure keeps recurring."""
+
     def __init__(self, clock: Clock) -> None:
         self._clock = clock
         # By caller and tool first, so that a success need not hash its arguments to learn that it ends no count.
         self._failing: LRUCache[tuple[str, str], TTLCache[str, tuple[ErrorCode, int]]] = LRUCache(2000)
 
     def note(self, call: Call, error: Error | None) -> None:
-        """A call that succeeds, or fails in a new way, starts a new count."""
+        """Counts how a call ended, and may extend the error's message. A success or a new error resets the count."""
         # A request that an interface could not read has no name, and is not the same as the next such.
         if error and call.name:
             # An invented name may be megabytes long.

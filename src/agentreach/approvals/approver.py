@@ -17,17 +17,19 @@ class Approver:
     via: str
     host_of: Caller | None = None
     whole_agent: bool = False
-    """Whether a host decides for all its agent's sessions, or for the one."""
+    """Whether a host decides for all its agent's sessions, rather than for one session."""
     roles: Collection[str] = ()
     is_caller: bool = False
-    """Whether the outcome returned to this decider thereby reaches the held call's caller."""
+    """Whether an outcome returned to this approver thereby reaches the held call's caller."""
     on_progress: Callable[[Progress], None] | None = None
     ask_user: Callable[[JsonObject], Awaitable[JsonObject]] | None = None
 
     def sees(self, hold: StoredApproval) -> bool:
+        """Says whether this approver may know of a held call. Operators see all calls, and hosts only their own."""
         return self.host_of is None or any(map(self._hosts, hold.call.callers()))
 
     def may(self, hold: StoredApproval, approve: bool) -> bool:
+        """Says whether this approver may approve or reject a held call. Only a required role can approve."""
         role = hold.call.approver
         if role and approve:
             return role in self.roles

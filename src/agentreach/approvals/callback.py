@@ -10,6 +10,15 @@ OnApproval = Callable[[Approval], bool | Awaitable[bool | None] | None]
 
 
 async def ask_callback(outcome: Outcome, ask: OnApproval, decide: Callable[[str, bool], Awaitable[Outcome]]) -> Outcome:
+    """Asks the host's callback about a held call, and returns the outcome that follows from the answer.
+
+    A call that needs an operator's role is left held.
+
+    Args:
+        outcome: The outcome, which may ask for approval.
+        ask: The host's callback.
+        decide: Approves or rejects the approval with an id, and returns the call's outcome.
+    """
     # A fallback's own approval can follow the first.
     while outcome.approval and not outcome.approval.approver:
         answer = ask(outcome.approval)

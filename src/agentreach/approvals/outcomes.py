@@ -1,6 +1,6 @@
-"""A held call as an Outcome, at each stage of its life.
+"""Wording a held call as an `Outcome`, in each of its states.
 
-What a delegate's approved call gave is for the delegate: an agent above it may have no grant to read that.
+The result of a delegate's approved call is only for the delegate, since an agent above may have no grant to read it.
 """
 
 from msgspec.structs import replace
@@ -13,13 +13,16 @@ from agentreach.storage.approvals import ApprovalTable, StoredApproval
 
 
 def recipient(outcome: Outcome, caller: Caller) -> str | None:
-    """The agent whose call this outcome answers: `caller`, or one above it, as when a plan goes on."""
+    """Returns the agent whose call this outcome answers: `caller`, or an agent above, as when a plan goes on."""
     trace_id = outcome.trace_id or ""
     return next((link.agent for link in caller.above if not trace_id.startswith(f"{link.trace_id}.")), caller.agent)
 
 
 def shown_to(agent: str | None, outcome: Outcome, caller: Caller) -> Outcome:
-    """`caller` made the held call. Any agent but the recipient learns only how it ended, and what is still held."""
+    """Returns the outcome of `caller`'s held call as `agent` may see it.
+
+    Any agent but the recipient learns only how the call ended, and what is still held.
+    """
     ran = outcome.trace_id and (outcome.executed != "no" or outcome.steps)
     if not (ran and caller.above) or agent in (None, recipient(outcome, caller)):
         return outcome
@@ -45,6 +48,7 @@ def shown_to(agent: str | None, outcome: Outcome, caller: Caller) -> Outcome:
 
 
 def current_outcome(hold: StoredApproval) -> Outcome:
+    """Returns a held call's stored outcome, or else an outcome that describes the approval's state."""
     if hold.outcome:
         return hold.outcome
     if hold.state == "pending":
@@ -57,7 +61,7 @@ def current_outcome(hold: StoredApproval) -> Outcome:
 
 
 async def refresh_outcome(table: ApprovalTable, outcome: Outcome) -> Outcome:
-    """A stored outcome that asks for an approval gives way to what became of that approval."""
+    """Replaces a stored outcome that asks for an approval with what became of that approval."""
     begun, asked = None, outcome
     while outcome.approval and (hold := await table.get(outcome.approval.id)) and hold.state != "pending":
         begun = begun or (outcome.tool if outcome.executed == "yes" or outcome.steps else None)
@@ -70,6 +74,7 @@ async def refresh_outcome(table: ApprovalTable, outcome: Outcome) -> Outcome:
 
 
 def waiting(hold: StoredApproval) -> Outcome:
+    """Returns the outcome that tells a model that its call needs approval, and who can give approval."""
     role, command = hold.call.approver, f"reach approvals approve {hold.id}"
     who = f"an operator with the role '{role}'" if role else "a person"
     how = (
@@ -90,6 +95,7 @@ def waiting(hold: StoredApproval) -> Outcome:
 
 
 def expired() -> Outcome:
+    """Returns the outcome of a call whose approval expired."""
     return Outcome.refusal(
         CallError("not_found", "The approval expired, and the call did not run. Make the call again.")
     )

@@ -1,4 +1,4 @@
-"""Deciding on a held call, and running it once."""
+"""Deciding on a held call, and running an approved call exactly once."""
 
 import asyncio
 from collections.abc import Awaitable, Callable
@@ -23,6 +23,8 @@ _POLL_SECONDS = 0.05
 
 
 class ApprovalService:
+    """Lists held calls, records decisions on them, and runs the approved calls."""
+
     def __init__(self, store: Store, run: Proceed, refuse: Callable[[Call, CallError], Awaitable[Outcome]]) -> None:
         self._store = store
         self._run = run
@@ -34,10 +36,20 @@ class ApprovalService:
         store.signals.listen(TOPIC, self._take_over_approved)
 
     async def pending(self) -> list[StoredApproval]:
+        """Returns the approvals that await a decision."""
         return await self._table.pending()
 
     async def decide(self, id: str, approve: bool, decider: Approver, reason: str = "") -> Outcome:
-        """Answers the held call's Outcome. Once decided, the call runs to its end even if the decider leaves."""
+        """Approves or rejects a held call, and returns the call's outcome.
+
+        Once approved, the call runs to its end even if the approver leaves.
+
+        Args:
+            id: The approval's id.
+            approve: True approves the call, and False rejects it.
+            decider: Who decides.
+            reason: Why, for the audit. The caller is also told the reason for a rejection.
+        """
         outcome = await self._answer(id, approve, replace(decider, is_caller=False), reason)
         if decider.is_caller:
             with suppress(StoreError):
@@ -67,9 +79,11 @@ class ApprovalService:
         return (await self._orphaned(hold) if under_way else None) or current_outcome(hold)
 
     def refresh_outcome(self, outcome: Outcome) -> Awaitable[Outcome]:
+        """Replaces a stored outcome that asks for an approval with what became of that approval."""
         return refresh_outcome(self._table, outcome)
 
     async def close(self) -> None:
+        """Waits for the approved calls that are running."""
         await self._background.drain()
 
     async def _answer(self, id: str, approve: bool, decider: Approver, reason: str) -> Outcome:
@@ -112,7 +126,7 @@ class ApprovalService:
         return outcome
 
     async def _orphaned(self, hold: StoredApproval) -> Outcome | None:
-        """The end of an approved call that no live process is seeing to."""
+        """Handles an approved call whose process has died: runs the call if it never started, or reports it unknown."""
         if await self._store.database.alive(hold.process):
             return None
         if await self._table.take(hold.id):
@@ -144,13 +158,16 @@ class ApprovalService:
         return outcome
 
     async def _received(self, outcome: Outcome) -> None:
-        """The caller has it, so their next identical call is a new one. A task's id is not yet its outcome."""
+        """Records that the caller has the outcome, so that the caller's next identical call is a new call.
+
+        A task's id does not count as the outcome.
+        """
         failed = outcome.error and outcome.error.code == "internal"
         if outcome.trace_id and outcome.status != "pending" and not failed:
             await self._journal.collect(outcome.trace_id, only_if_undelivered=True)
 
     async def _resumed(self, hold: StoredApproval) -> Call:
-        """The frozen call, under the session's context as it is now."""
+        """Rebuilds the held call from its snapshot, with the session's current context."""
         held = hold.call
         call = held.thaw(
             held.tool,
@@ -189,7 +206,11 @@ def _not_found(id: str) -> Outcome:
 
 
 def _already_decided(hold: StoredApproval) -> Outcome:
-    """`executed` speaks of the held call: a decider who lost the first answer must not take it for not run."""
+    """Returns the refusal of a second decision.
+
+    Its `executed` describes the held call, so that an approver who lost the first answer does not think that nothing
+    ran.
+    """
     executed = hold.outcome.executed if hold.outcome else "no" if hold.state == "rejected" else "unknown"
     verdict = "rejected" if hold.state == "rejected" else "approved"
     message = f"This approval was already decided ({verdict}), and counts only once. Its task has the outcome."

@@ -1,4 +1,4 @@
-"""The approval stage: which calls need a person's word, and holding them until it comes."""
+"""The approval stage: which calls need a person's approval, and holding those calls until a decision."""
 
 import re
 import secrets
@@ -22,6 +22,16 @@ APPROVER_LIFETIME = DAY
 
 
 class ApprovalStage:
+    """The stage that stores a call that needs approval, and answers `needs_approval` instead of running the call.
+
+    It needs the call's grant, its final arguments and any `hold_reason` from an earlier stage. It records the approval
+    for the audit. A call that already has a decision passes through.
+
+    Args:
+        table: The table of held calls.
+        sensitive_words: Words that make a write need approval when the call's intent contains one of them.
+    """
+
     def __init__(self, table: ApprovalTable, sensitive_words: Sequence[str]) -> None:
         self._table = table
         # Chinese has no spaces between words, so only a Latin letter beside a word makes it part of another.
@@ -38,7 +48,11 @@ class ApprovalStage:
         return proceed(call) if call.tool.effect == "read" else self._unless_held(call, proceed)
 
     async def _unless_held(self, call: Call, proceed: Proceed) -> Outcome:
-        """A write that was held for how it was asked, as for its intent, would run now and again once approved."""
+        """Runs a write, unless an identical write is pending.
+
+        The first write may have been held only for how it was asked, as for its intent. Running the second would make
+        the write happen twice once the first is approved.
+        """
         call.mark("approval")
         hold = await self._table.pending_as(_identity(call, call, call.tool.version))
         if hold is None or (hold.call.lapses and await self._table.withdraw(hold.id, "repeat", "it was made again")):
@@ -64,6 +78,7 @@ class ApprovalStage:
         return None if origin.tool.effect == "read" else await self._table.pending_as(_identity(call, origin, None))
 
     def _reason(self, call: Call) -> str | None:
+        """Returns why the call needs approval, or None if the call needs none."""
         if call.hold_reason:
             return call.hold_reason
         tool = call.tool
@@ -127,20 +142,20 @@ def _held(call: Call, hold: StoredApproval) -> Outcome:
 
 
 def _chain(call: Call) -> Iterator[Call]:
-    """The call, then each one whose fallback it is."""
+    """Yields the call, and then each call that it is the fallback of."""
     yield call
     if call.route == "fallback" and call.parent:
         yield from _chain(call.parent)
 
 
 def _identity(call: Call, asked: Call, version: int | None) -> str:
-    """The same for calls that share a hold. A write's fallback goes by what was asked for, with no version."""
+    """Returns a hash for the calls that share an approval. A write's fallback is identified by the first call."""
     # A call within a plan's step resumes that plan, so it shares its approval with no call outside the step.
     step = call.position.steps[-1:]
     return codec.digest([asked.fingerprint(), version, asked.options.idempotency_key, step])
 
 
 def _inflected(word: str) -> str:
-    """A pattern for the word and its English forms, such as deleting, deletion and dropped."""
+    """Returns a pattern for the word and its English forms, such as deleting, deletion and dropped."""
     stem, last = re.escape(word[:-1]), re.escape(word[-1])
     return f"{stem}(?:e[sd]?|ing|ions?)" if last in "eE" else f"{stem}{last}(?:e?s|{last}?(?:ed|ing))?"

@@ -1,6 +1,6 @@
-"""The breaker stage: stops calling a tool whose back end is down. Business errors show that it is up.
+"""The circuit breaker stage, which stops calling a tool whose back end is down.
 
-Breakers and back-end slots across replicas, as one stage, since one question to Redis settles both.
+A business error shows that the back end is up, so only outages count as failures.
 """
 
 import asyncio
@@ -25,7 +25,11 @@ if TYPE_CHECKING:
 
 
 class Breaker:
-    """One tool's recent attempts, counted by the second."""
+    """The stage that is one tool's circuit breaker in this process.
+
+    It counts recent attempts by the second. It needs `call.deadline`, to tell a timeout from a caller who left, and
+    sets nothing.
+    """
 
     def __init__(self, policy: BreakerPolicy, clock: Clock) -> None:
         self.open_until: float | None = None
@@ -86,13 +90,17 @@ class Breaker:
 
 
 class Breakers:
+    """Holds this process's breaker for each tool."""
+
     def __init__(self, clock: Clock) -> None:
         self._clock = clock
 
     def of(self, tool: Tool) -> Breaker:
+        """Returns the tool's breaker."""
         return tool.derived(self._new)
 
     def is_open(self, tool: Tool) -> bool:
+        """Says whether the tool's breaker is open."""
         return self.of(tool).open_until is not None
 
     def _new(self, tool: Tool) -> Breaker:
@@ -100,6 +108,7 @@ class Breakers:
 
 
 def back_end_failed(call: Call, error: CallError | asyncio.CancelledError) -> bool | None:
+    """Says whether an error shows that the back end is down, or returns None if the error shows nothing."""
     if isinstance(error, CallError):
         return error.outage
     # A caller who leaves, or time spent in our own queue, says nothing about the back end.
@@ -108,13 +117,18 @@ def back_end_failed(call: Call, error: CallError | asyncio.CancelledError) -> bo
 
 
 def circuit_open(name: str, seconds: float) -> CallError:
+    """Returns the error for a call that an open breaker refuses."""
     wait = max(seconds, 1)
     message = f"{name} has been failing, so it is not being called. Try again in {math.ceil(wait)} seconds."
     return CallError("circuit_open", message, retry_after=wait)
 
 
 class SharedBreakers:
-    """Stands behind the process's own queue, which bounds how many calls wait on Redis."""
+    """The stage that applies breakers and back-end slots across replicas, with one request to Redis for both.
+
+    It comes after the process's own queue, which bounds how many calls wait on Redis. It needs `call.deadline`, and
+    records the time that the call waited.
+    """
 
     def __init__(self, redis: "Redis", queue_of: Callable[[Tool], Queue]) -> None:
         self._redis = redis
@@ -123,7 +137,7 @@ class SharedBreakers:
         self._open: set[str] = set()
 
     def is_open(self, tool: Tool) -> bool:
-        """As this process last heard."""
+        """Says whether the tool's breaker was open when this process last heard from Redis."""
         return _breaker_of(tool) in self._open
 
     async def __call__(self, call: Call, proceed: Proceed) -> Outcome:

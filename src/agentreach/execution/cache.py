@@ -14,6 +14,8 @@ _CACHED = "this result is from the cache."
 
 
 class Cache:
+    """Keeps recent results of the reads that set `cache`, within a fixed amount of memory."""
+
     def __init__(self, clock: Clock) -> None:
         self._clock = clock
         self._entries: TLRUCache[str, tuple[bytes, float, float], float] = TLRUCache(
@@ -24,6 +26,10 @@ class Cache:
         )
 
     async def answer(self, seconds: float, call: Call, proceed: Proceed) -> Outcome:
+        """The stage: returns a cached result, or runs the call and caches a success for `seconds`.
+
+        It needs the final arguments. On a hit, it adds a caveat that gives the result's age.
+        """
         # The context is part of who is calling: a credential may be signed with it.
         key = codec.digest(
             [call.caller.scope, call.tool.name, call.arguments, call.tool.version, dict(call.caller.context)]

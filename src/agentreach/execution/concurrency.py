@@ -1,9 +1,4 @@
-"""The concurrency stage: each back end has its own queue, so a slow one starves no other.
-
-The calls that wait for one back end, and which of them a server turns away instead.
-
-One back end's slots among processes that have no Redis to count them.
-"""
+"""The concurrency stage: each back end has its own queue, so a slow back end starves no other."""
 
 import asyncio
 from asyncio import Semaphore
@@ -26,18 +21,20 @@ _SERVED_INTERFACES = ("rest", "mcp")
 
 
 class LoadShedder:
+    """Holds the calls that wait for one back end, and refuses those that a server could not serve in time."""
+
     def __init__(self, slots: int) -> None:
         self._slots = slots
         self._loop = asyncio.get_running_loop()
         self._turns = OrderedDict[Call, asyncio.Future[None]]()
         self._always_kept = min(slots, limits.WAITING_CALLS)
-        """So few calls wait for no more than one round."""
+        """The number of waiting calls that are never refused, since so few wait for at most one round."""
         self._by_tool: dict[str, int] = defaultdict(int)
         self._seconds: dict[str, deque[float]] = defaultdict(lambda: deque(maxlen=max(slots, 2)))
         """How long each tool's latest calls took, since the queue formed."""
 
     def join(self, call: Call) -> asyncio.Future[None]:
-        """The future ends when `wake` gives the call its turn."""
+        """Queues a call, and returns a future that ends when `wake` gives the call its turn."""
         if not self._turns:
             self._seconds.clear()
             self._by_tool.clear()
@@ -47,11 +44,12 @@ class LoadShedder:
         return turn
 
     def leave(self, call: Call) -> None:
+        """Takes a call out of the queue."""
         if self._turns.pop(call, None) is not None:
             self._by_tool[call.tool.name] -= 1
 
     def wake(self) -> bool:
-        """Gives the oldest call its turn, and says whether there was one."""
+        """Gives the oldest waiting call its turn, and says whether any call was waiting."""
         while self._turns:
             call, turn = self._turns.popitem(last=False)
             self._by_tool[call.tool.name] -= 1
@@ -61,6 +59,7 @@ class LoadShedder:
         return False
 
     def took(self, call: Call, seconds: float) -> None:
+        """Records how long a call took, which updates the estimated wait."""
         self._seconds[call.tool.name].append(seconds)
         self._shed()
 
@@ -78,7 +77,7 @@ class LoadShedder:
             call.deadline.stop(CallError("rate_limited", message, retry_after=1))
 
     def _pace(self, tool: str) -> float:
-        """The quickest of a whole round of calls, so that a few slow ones get nobody refused."""
+        """Returns the shortest time in a whole round of calls, so that a few slow calls get nobody refused."""
         seconds = self._seconds.get(tool)
         return min(seconds) if seconds and len(seconds) == seconds.maxlen else 0
 
@@ -87,7 +86,10 @@ _tickets = count()
 
 
 class Shares:
-    """The default limit is divided. One that a tool sets is counted in the store."""
+    """Shares one back end's slots among processes that have no Redis to count them.
+
+    The default limit is divided among the processes. A limit that a tool sets is counted in the store.
+    """
 
     def __init__(self, name: str, limit: int, store: Store) -> None:
         self._name = name
@@ -98,6 +100,7 @@ class Shares:
         """This process's part of the slots, by the number of processes."""
 
     async def run(self, processes: int, call: Call, proceed: Proceed) -> Outcome:
+        """Runs the call once it holds a slot that is shared among this many processes."""
         call.mark("queue")
         if not call.tool.spec.concurrency and (share := self._limit // processes):
             slots = self._own.setdefault(processes, Semaphore(share))
@@ -119,14 +122,17 @@ class Shares:
 
 
 class Queue:
-    """One back end's slots in this process."""
+    """The stage that limits how many calls run at once on one back end, in this process.
+
+    It needs `call.deadline`, to refuse a call that would wait too long. It records the time that the call waited.
+    """
 
     def __init__(self, name: str, limit: int, store: Store) -> None:
         self.name = name
-        """The same in every process."""
+        """The queue's name, which is the same in every process."""
         self.limit = self._free = limit
         self._clock = store.clock
-        self._backlog = LoadShedder(limit)
+        self._shedder = LoadShedder(limit)
         self._peers = None if store.redis else store.peers
         self._shares = Shares(name, limit, store)
 
@@ -142,20 +148,20 @@ class Queue:
             else:
                 outcome = await proceed(call)
             if started is not None:
-                self._backlog.took(call, self._clock.monotonic() - started)
+                self._shedder.took(call, self._clock.monotonic() - started)
             return outcome
         finally:
             self._release()
 
     async def _wait(self, call: Call) -> float:
-        """Gives the time at which the call was handed a slot."""
+        """Waits for a slot, and returns the time at which the call got the slot."""
         call.mark("queue")
-        joined, turn = self._clock.monotonic(), self._backlog.join(call)
+        joined, turn = self._clock.monotonic(), self._shedder.join(call)
         try:
             await turn
         except asyncio.CancelledError:
             if turn.cancelled():
-                self._backlog.leave(call)
+                self._shedder.leave(call)
             else:
                 self._release()
             raise
@@ -164,16 +170,19 @@ class Queue:
         return started
 
     def _release(self) -> None:
-        if not self._backlog.wake():
+        if not self._shedder.wake():
             self._free += 1
 
 
 class Queues:
+    """Holds the queue of each back end."""
+
     def __init__(self, store: Store) -> None:
         self._store = store
         self._queues: WeakValueDictionary[str, Queue] = WeakValueDictionary()
 
     def of(self, tool: Tool) -> Queue:
+        """Returns the queue of the tool's back end, or the tool's own queue if the tool sets `concurrency`."""
         own = tool.spec.concurrency
         backend = tool.adapter.backend or (f"source {tool.source}" if tool.source else f"tool {tool.name}")
         name, limit = (f"tool {tool.name} {own}", own) if own else (backend, CONCURRENCY)

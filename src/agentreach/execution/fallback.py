@@ -1,4 +1,4 @@
-"""The fallback stage: a second way, for when the back end is down and nothing can have been written."""
+"""The fallback stage: another tool or a message, for when the back end is down and nothing can have been written."""
 
 from collections.abc import Awaitable
 
@@ -10,10 +10,18 @@ from agentreach.core.spec import Fallback
 
 
 class Fallbacks:
-    def __init__(self, run: Proceed, journal: Stage | None = None) -> None:
-        """`run` is the whole pipeline: a fallback is a new call, with its own grant, approval and audit row.
+    """The stage that uses a tool's fallback after an outage.
 
-        Repeats name the first tool, so where that is refused before it has an entry, `journal` gives it one.
+    It needs `call.outage` from the stages beneath. It adds a caveat, and records the fallback for the audit.
+    """
+
+    def __init__(self, run: Proceed, journal: Stage | None = None) -> None:
+        """Builds the stage.
+
+        Args:
+            run: The whole pipeline. A fallback is a new call, with its own grant, approval and audit row.
+            journal: The journal stage, for a first call that is refused before it has an entry. Repeats name the first
+                tool, so the entry must be the first call's.
         """
         self._run = run
         self._journal = journal

@@ -9,6 +9,12 @@ from agentreach.core.outcome import Outcome
 
 
 class Retry:
+    """The stage that tries a call again after an outage, with exponential backoff, within the call's deadline.
+
+    A write is tried again only if it is idempotent or never reached the back end. The stage needs `call.deadline`, and
+    sets nothing.
+    """
+
     def __init__(self, clock: Clock) -> None:
         self._clock = clock
 
@@ -30,7 +36,7 @@ class Retry:
 
 
 def _wait_before_retry(call: Call, error: CallError, retries: int) -> float | None:
-    """None when the call must not, or need not, be tried again."""
+    """Returns the seconds to wait before the next attempt, or None if there must be no further attempt."""
     policy = call.tool.spec.retry
     repeatable = call.tool.idempotency != "none" or isinstance(error, Unreachable)
     if not (error.outage and repeatable and retries < policy.times):

@@ -1,7 +1,4 @@
-"""The deadline stage: one time limit over queueing and retries, and the last word on whether a failed write ran.
-
-One timer for many deadlines. Nearly every call ends in time, and a timer of its own would be set for nothing.
-"""
+"""The deadline stage: one time limit over queueing and retries, and the last word on whether a failed write ran."""
 
 import asyncio
 import math
@@ -18,20 +15,24 @@ T = TypeVar("T")
 
 
 class TimerQueue(Generic[T]):
+    """Serves many deadlines with one timer. Nearly every call ends in time, so a timer for each would be wasted."""
+
     def __init__(self, clock: Clock, ring: Callable[[T], None]) -> None:
         self.clock = clock
         self.times: dict[T, float] = {}
-        """When each entry is due, on the monotonic clock. Taking one out cancels it."""
+        """When each entry is due, on the monotonic clock. Removing an entry cancels it."""
         self._ring = ring
         self._next = math.inf
         self._timer: Timer | None = None
 
     def set(self, entry: T, at: float) -> None:
+        """Sets the time at which an entry is due."""
         self.times[entry] = at
         if at < self._next:
             self._arm(at)
 
     def close(self) -> None:
+        """Cancels the timer."""
         self._next = math.inf
         if self._timer:
             self._timer.cancel()
@@ -50,11 +51,17 @@ class TimerQueue(Generic[T]):
 
 
 class Deadlines:
+    """The stage that cancels a call when its tool's timeout passes.
+
+    It needs the resolved tool, and sets `call.deadline` and `call.outage`. A failed write that may have been sent
+    becomes `outcome_unknown`.
+    """
+
     def __init__(self, clock: Clock) -> None:
-        self._alarm = TimerQueue(clock, _Deadline.expire)
+        self._timers = TimerQueue(clock, _Deadline.expire)
 
     async def __call__(self, call: Call, proceed: Proceed) -> Outcome:
-        deadline = call.deadline = _Deadline(self._alarm, call.tool, asyncio.current_task(self._loop))
+        deadline = call.deadline = _Deadline(self._timers, call.tool, asyncio.current_task(self._loop))
         try:
             return await proceed(call)
         except asyncio.CancelledError:
@@ -62,27 +69,29 @@ class Deadlines:
                 raise
             # A call that an overfull queue turned away may use its fallback, as if it had waited its time out.
             call.outage = deadline.stopped.code == "rate_limited" if deadline.stopped else True
-            raise _truthful(call, deadline.stopped or _timed_out(call)) from None
+            raise _with_execution_status(call, deadline.stopped or _timed_out(call)) from None
         except CallError as error:
             call.outage = error.outage or error.code == "circuit_open"
-            raise _truthful(call, error) from None
+            raise _with_execution_status(call, error) from None
         finally:
             deadline.end()
 
     def open(self) -> None:
+        """Binds the stage to the running event loop."""
         self._loop = asyncio.get_running_loop()
 
     def close(self) -> None:
-        if not self._alarm.times:
-            self._alarm.close()
+        """Cancels the timer, unless a call still has a deadline."""
+        if not self._timers.times:
+            self._timers.close()
 
 
 class _Deadline:
-    """Progress starts the time again. A task's timeout is a total, of which only a pause is not part."""
+    """One call's deadline. Progress restarts it, except for a task, whose timeout is a total that excludes pauses."""
 
-    __slots__ = ("_alarm", "_at", "_ended", "_left", "_others", "_task", "_tool", "expired", "questions", "stopped")
+    __slots__ = ("_at", "_ended", "_left", "_others", "_task", "_timers", "_tool", "expired", "questions", "stopped")
 
-    def __init__(self, alarm: TimerQueue["_Deadline"], tool: Tool, task: asyncio.Task[object] | None) -> None:
+    def __init__(self, timers: TimerQueue["_Deadline"], tool: Tool, task: asyncio.Task[object] | None) -> None:
         assert task
         self.stopped: CallError | None = None
         self.expired = self._ended = False
@@ -91,16 +100,16 @@ class _Deadline:
         self._others = task.cancelling()
         """Cancellations from before the call, as when it is made to clean up after one."""
         self._left: float | None = None
-        self._alarm = alarm
+        self._timers = timers
         self._tool = tool
-        self._at = alarm.clock.monotonic() + tool.timeout
-        alarm.set(self, self._at)
+        self._at = timers.clock.monotonic() + tool.timeout
+        timers.set(self, self._at)
 
     def remaining(self) -> float:
-        return self._at - self._alarm.clock.monotonic()
+        return self._at - self._timers.clock.monotonic()
 
     def pause(self) -> None:
-        self._alarm.times.pop(self, None)
+        self._timers.times.pop(self, None)
         if self._left is None:
             self._left = self.remaining()
 
@@ -110,8 +119,8 @@ class _Deadline:
         is_total = self._tool.spec.task is not None and self._tool.spec.agent is None
         seconds, self._left = self._left if is_total else self._tool.timeout, None
         if seconds is not None and not self._ended:
-            self._at = self._alarm.clock.monotonic() + seconds
-            self._alarm.set(self, self._at)
+            self._at = self._timers.clock.monotonic() + seconds
+            self._timers.set(self, self._at)
 
     def stop(self, error: CallError) -> None:
         if not self._ended:
@@ -123,7 +132,7 @@ class _Deadline:
         self._cancel()
 
     def cancelled_alone(self) -> bool:
-        """Whether this cancelled the call, and its caller did not too."""
+        """Says whether the deadline cancelled the call, and the caller did not cancel the call as well."""
         return self._ended and self._task.cancelling() <= self._others + 1
 
     def end(self) -> None:
@@ -131,11 +140,11 @@ class _Deadline:
             # The task is the caller's. A tool may have caught the cancellation, and it must not count against them.
             self._task.uncancel()
         self._ended = True
-        self._alarm.times.pop(self, None)
+        self._timers.times.pop(self, None)
 
     def _cancel(self) -> None:
         self._ended = True
-        self._alarm.times.pop(self, None)
+        self._timers.times.pop(self, None)
         self._task.cancel()
 
 
@@ -146,8 +155,8 @@ def _timed_out(call: Call) -> CallError:
     )
 
 
-def _truthful(call: Call, error: CallError) -> CallError:
-    """Once any attempt is in doubt, a later refusal proves nothing."""
+def _with_execution_status(call: Call, error: CallError) -> CallError:
+    """Corrects an error's account of whether the call ran. If any attempt may have run, a refusal proves nothing."""
     if not call.sent or error.executed == "yes":
         return error
     if call.tool.effect == "read":

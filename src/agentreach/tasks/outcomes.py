@@ -1,4 +1,4 @@
-"""A stored task as an Outcome."""
+"""Wording a stored task as an `Outcome`."""
 
 from agentreach.core.errors import CallError
 from agentreach.core.outcome import Outcome, Progress, Task
@@ -11,6 +11,7 @@ _LONGEST_QUOTE = 200
 
 
 def so_far(record: TaskRecord) -> Outcome:
+    """Returns a task's outcome if the task has ended, and otherwise a pending outcome with its progress."""
     report = record.report
     task = Task(record.id, "input_required" if report.questions else record.state, report.progress, report.questions)
     outcome = report.outcome or Outcome(
@@ -21,7 +22,10 @@ def so_far(record: TaskRecord) -> Outcome:
 
 
 def left_behind(record: TaskRecord, journalled: Outcome | None) -> Outcome:
-    """The end of a task whose process died. A journalled outcome has had no view, so its data is not put into words."""
+    """Returns the outcome of a task whose process died.
+
+    An outcome from the journal has not been through the view stage, so its data is not put into the text.
+    """
     outcome = journalled or Outcome.failure(_lost(record))
     unshown = f"{record.tool} ran, but Reach stopped before its result could be shown. Do not call it again for this."
     outcome.text = outcome.error.message if outcome.error else unshown
@@ -47,6 +51,7 @@ def _pending(record: TaskRecord) -> str:
 
 
 def progress_text(progress: Progress | None) -> str:
+    """Describes progress in a few words, such as "3 of 10, copying"."""
     if progress is None:
         return ""
     counts = " of ".join(f"{number:,.10g}" for number in (progress.done, progress.total) if number is not None)

@@ -1,4 +1,7 @@
-"""The job stage: waits for a back end that answers with a job's id. Retries are beneath it, so a job starts once."""
+"""The job stage: it waits for a back end that answers with a job's id.
+
+Retries are beneath this stage, so a failed poll never starts the job again.
+"""
 
 import asyncio
 
@@ -18,6 +21,8 @@ _LONGEST_QUOTE = 500
 
 
 class Jobs:
+    """Follows back ends' jobs by calling the tool that reports a job's state."""
+
     def __init__(self, run: Proceed, catalog: Catalog, access: Access, clock: Clock) -> None:
         """`run` is the whole pipeline: each poll is a new call, with its own grant and audit row."""
         self._run = run
@@ -26,6 +31,11 @@ class Jobs:
         self._clock = clock
 
     async def see_through(self, poll: JobPolling, call: Call, proceed: Proceed) -> Outcome:
+        """The stage: starts the job, polls until the job ends, and returns the job's result.
+
+        It needs the caller to be granted the polling tool. It records the job for the audit, and reports each state as
+        progress.
+        """
         tool = self._catalog.named(poll.tool)
         if not (tool and tool.effect == "read" and self._access.allows(call.caller, tool)):
             need = f"following its job needs {poll.tool}, as a read that is granted to you"
@@ -41,7 +51,7 @@ class Jobs:
         try:
             outcome = await self._follow(call, poll, job)
         except asyncio.CancelledError:
-            await self._let_go(call, poll, job)
+            await self._stop_following(call, poll, job)
             raise
         outcome.add_caveats(started.caveats)
         return outcome
@@ -68,7 +78,8 @@ class Jobs:
                 raise CallError("upstream_error", message, executed="unknown")
             await self._clock.sleep(pause)
 
-    async def _let_go(self, call: Call, poll: JobPolling, job: JsonObject) -> None:
+    async def _stop_following(self, call: Call, poll: JobPolling, job: JsonObject) -> None:
+        """Stops the job if the caller cancelled the task, and says how to find out what became of the job."""
         if poll.cancel and call.cancelled:
             stopped = (await self._run(call.beneath(poll.cancel, job, "poll"))).ok
             verb = "was called to" if stopped else "could not"

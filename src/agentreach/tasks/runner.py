@@ -1,7 +1,4 @@
-"""The task stages. A task is an ordinary call that runs on, so everything above these stages sees only its end.
-
-One call of a task tool, while this process runs it.
-"""
+"""The task stages. A task is an ordinary call that runs on, so the stages above these see only the task's end."""
 
 import asyncio
 import logging
@@ -27,18 +24,21 @@ from agentreach.storage.tasks import CANCEL, TOPIC, Report, State, TaskTable
 from agentreach.tasks.outcomes import PREFIX, so_far
 from agentreach.util.concurrency import BoundedPoll
 
-PATIENCE = 10 * MINUTE
+ANSWER_TIMEOUT = 10 * MINUTE
 """How long a tool is kept waiting for the user's answer."""
 
 
 class Run:
-    """Takes the call's progress and questions: for its interface at first, and for the store once it has detached."""
+    """One call of a task tool, while this process runs the call.
+
+    Progress and questions go to the caller's interface at first, and to the store once the call has become a task.
+    """
 
     def __init__(self, call: Call, clock: Clock) -> None:
         self.id = PREFIX + secrets.token_hex(16)
         self.call = call
         self.detached = False
-        self.stirred = asyncio.Event()
+        self.updated = asyncio.Event()
         """Set whenever something here changes."""
         self.news = asyncio.Event()
         """Set, and replaced, once the store has a question or the end."""
@@ -46,41 +46,49 @@ class Run:
         self._progress: Progress | None = None
         self._questions: dict[str, tuple[JsonObject, asyncio.Future[JsonObject]]] = {}
         self._keys = count(1)
-        self._asked_at_the_door = 0
+        self._interface_questions = 0
         self._overdue = False
-        self._door_progress, self._door_question = call.on_progress, call.ask_user
+        self._interface_progress, self._interface_ask = call.on_progress, call.ask_user
 
     def take_over(self) -> None:
+        """Routes the call's progress and questions through this object."""
         self.call.on_progress, self.call.ask_user = self._note_progress, self._ask
 
     def hand_back(self) -> None:
-        """A fallback may follow, and nothing would carry its questions to a caller who has left."""
-        self.call.ask_user = None if self.detached else self._door_question
+        """Restores how the call asks questions, for a fallback that may follow. A caller who has left is not asked."""
+        self.call.ask_user = None if self.detached else self._interface_ask
 
     async def outlasts(self, work: asyncio.Future[Outcome], seconds: float) -> bool:
-        """Whether the work is to become a task. Its caller stays while the interface is putting a question to them."""
+        """Waits up to `seconds`, and says whether the work is to become a task.
+
+        The wait goes on for as long as the interface is putting a question to the caller.
+        """
         if not seconds:
             return True
         timer = self._clock.call_later(seconds, self._come_due)
         try:
-            while not (work.done() or self._questions or (self._overdue and not self._asked_at_the_door)):
+            while not (work.done() or self._questions or (self._overdue and not self._interface_questions)):
                 await self.changed()
         finally:
             timer.cancel()
         return not work.done()
 
     async def changed(self) -> None:
-        await self.stirred.wait()
-        self.stirred.clear()
+        """Waits until the progress, the questions or the state of the work changes."""
+        await self.updated.wait()
+        self.updated.clear()
 
     def announce(self) -> None:
+        """Wakes those who wait for the task's next question or its end."""
         self.news.set()
         self.news = asyncio.Event()
 
     def report(self) -> Report:
+        """Returns the current progress and open questions."""
         return Report(self._progress, {key: params for key, (params, _) in self._questions.items()})
 
     def receive(self, key: str, note: Json) -> None:
+        """Handles a note from the caller, which either cancels the task or answers a question."""
         if key == CANCEL:
             self.call.cancelled = True
             self.call.deadline.stop(CallError("cancelled", f"{self.call.tool.name} was cancelled."))
@@ -89,32 +97,32 @@ class Run:
 
     def _come_due(self) -> None:
         self._overdue = True
-        self.stirred.set()
+        self.updated.set()
 
     def _note_progress(self, progress: Progress) -> None:
         self._progress = progress
-        self.stirred.set()
-        if self._door_progress and not self.detached:
-            self._door_progress(progress)
+        self.updated.set()
+        if self._interface_progress and not self.detached:
+            self._interface_progress(progress)
 
     async def _ask(self, params: JsonObject) -> JsonObject:
-        if self._door_question and not self.detached:
-            self._asked_at_the_door += 1
+        if self._interface_ask and not self.detached:
+            self._interface_questions += 1
             try:
-                return await self._door_question(params)
+                return await self._interface_ask(params)
             finally:
-                self._asked_at_the_door -= 1
-                self.stirred.set()
+                self._interface_questions -= 1
+                self.updated.set()
         key, answer = f"q{next(self._keys)}", asyncio.Future[JsonObject]()
         self._questions[key] = {name: value for name, value in params.items() if name != "_meta"}, answer
-        timer = self._clock.call_later(PATIENCE, lambda: self.receive(key, {"action": "cancel"}))
-        self.stirred.set()
+        timer = self._clock.call_later(ANSWER_TIMEOUT, lambda: self.receive(key, {"action": "cancel"}))
+        self.updated.set()
         try:
             return await answer
         finally:
             timer.cancel()
             del self._questions[key]
-            self.stirred.set()
+            self.updated.set()
 
 
 log = logging.getLogger("agentreach")
@@ -129,6 +137,13 @@ _GRACE_SECONDS = 3.0
 
 
 class Runner:
+    """Runs the calls of task tools in this process.
+
+    Args:
+        store: The store that holds tasks.
+        opening_row: Gives the statement that inserts a call's audit row with the status `running`.
+    """
+
     def __init__(self, store: Store, opening_row: Callable[[Call], Statement]) -> None:
         self._store = store
         self._table = TaskTable(store)
@@ -141,11 +156,14 @@ class Runner:
         store.signals.listen(TOPIC, self.read_notes)
 
     def rejoin(self, call: Call, proceed: Proceed) -> Awaitable[Outcome]:
-        """A stage: the repeat of a write or of a key gets the task that is already running."""
+        """The stage that answers the repeat of a write, or of a key, with the task that is already running.
+
+        It needs the final arguments, and adds a caveat to a repeat.
+        """
         return self._rejoined(call, proceed) if may_rejoin(call) else proceed(call)
 
     async def finished(self, call: Call, outcome: Outcome) -> None:
-        """Stores what the whole pipeline made of a call that had become a task."""
+        """Stores the final outcome of a call that had become a task."""
         if call.task_id and (run := self._stored.get(call.task_id)):
             error = outcome.error
             state: State = "completed" if not error else "cancelled" if call.cancelled else "failed"
@@ -154,10 +172,11 @@ class Runner:
             self._stored.pop(run.id).announce()
 
     def news(self, id: str) -> asyncio.Event | None:
-        """For a task that runs here, an event that is set when it has a question or has ended."""
+        """Returns an event that is set at a task's next question or end, or None if the task does not run here."""
         return self._stored[id].news if id in self._stored else None
 
     async def read_notes(self) -> None:
+        """Passes the stored answers and cancellations to the tasks that run here."""
         for id, key, note in await self._table.notes() if self._stored else ():
             if run := self._stored.get(id):
                 run.receive(key, note)
@@ -194,17 +213,22 @@ class Runner:
         return None
 
     async def _is_overtaken(self, call: Call, trace_id: str) -> bool:
-        """A task that began before the caller's latest write does not answer for a repeat. The replay stage decides."""
+        """Says whether the caller has made another write since the task began. The replay stage then decides."""
         entry = next((each for each in await self._journal.find_identical(call) if each.trace_id == trace_id), None)
         return entry is not None and await self._journal.is_overtaken(call, trace_id, entry.sent_ns)
 
     async def supervise(self, policy: TaskPolicy, call: Call, proceed: Proceed) -> Outcome:
+        """The stage that runs a call, and answers with a task id if the call outlasts `policy.wait`.
+
+        It needs `call.answer_early` from the shield stage. It takes over the call's progress and questions, and records
+        the task's id on the call.
+        """
         self._admit(call)
         run = Run(call, self._store.clock)
         if detachable := may_detach(call):
             run.take_over()
         work = self._working[run] = asyncio.ensure_future(proceed(call))
-        work.add_done_callback(lambda _: run.stirred.set())
+        work.add_done_callback(lambda _: run.updated.set())
         try:
             if detachable and await run.outlasts(work, policy.wait):
                 await self._detach(run)
@@ -249,14 +273,14 @@ class Runner:
             try:
                 await self._store.database.write(self._table.report(run.id, report))
             except StoreError:
-                run.stirred.set()
+                run.updated.set()
             if report.questions:
                 run.announce()
             await asyncio.wait([work], timeout=_REPORT_SECONDS)
 
 
 def _identity(call: Call) -> str:
-    """The same before and after the journal has added its key to the arguments."""
+    """Returns a hash for identical calls, which is the same before and after the journal adds its key argument."""
     carrier = call.tool.spec.idempotency_key.argument
     arguments = {name: value for name, value in call.arguments.items() if name != carrier}
     return codec.digest(

@@ -19,6 +19,8 @@ _RECOVERY_SECONDS = 30.0
 
 
 class Tasks:
+    """Reads, awaits, answers and cancels tasks, and ends the tasks of processes that have died."""
+
     def __init__(self, store: Store, opening_row: Callable[[Call], Statement]) -> None:
         self.runner = Runner(store, opening_row)
         self._store = store
@@ -28,7 +30,16 @@ class Tasks:
         self._upkeep = Background()
 
     async def get(self, id: str, scope: str | None) -> TaskRecord:
-        """To any caller but its own, a task does not exist. No `scope` is for those who decided on its approval."""
+        """Returns a task.
+
+        Args:
+            id: The task's id.
+            scope: The caller's scope, which must be the task's own. None skips the check, for whoever approved the
+                call.
+
+        Raises:
+            CallError: The task does not exist, or belongs to another caller.
+        """
         record = await self._table.get(id)
         if record is None or scope not in (None, record.scope):
             shown = storable(id[:100])
@@ -41,7 +52,14 @@ class Tasks:
         return record
 
     async def wait(self, id: str, scope: str | None, seconds: float | None, *, asking: bool = True) -> TaskRecord:
-        """`get`, once the task has ended or the time has passed; and if `asking`, once it has a question."""
+        """Returns a task once it has ended or the time has passed.
+
+        Args:
+            id: The task's id.
+            scope: As for `get`.
+            seconds: The longest wait, or None for no limit.
+            asking: Whether to return as soon as the task has a question, too.
+        """
         polling, now = Polling(), asyncio.get_running_loop().time
         until = None if seconds is None else now() + seconds
         while True:
@@ -54,14 +72,17 @@ class Tasks:
                     await (news.wait() if news else polling.wait())
 
     async def send(self, id: str, notes: Mapping[str, Json]) -> None:
+        """Sends answers or a cancellation to a task, in whichever process the task runs."""
         await self._table.send(id, notes)
         await self.runner.read_notes()
 
     async def open(self) -> None:
+        """Ends the tasks of dead processes, now and at intervals."""
         await self._recover_all()
         self._upkeep.every(_RECOVERY_SECONDS, self._store.clock, self._recover_all)
 
     async def close(self) -> None:
+        """Stops the tasks that run in this process."""
         await self._upkeep.close()
         await self.runner.close()
 
@@ -85,7 +106,10 @@ class Tasks:
         return True
 
     async def _withdraw_holds(self, record: TaskRecord) -> None:
-        """Its caller was never told of them and may ask again, so approving one could do the same thing twice."""
+        """Withdraws the approvals that a dead task left pending.
+
+        The caller was never told of them and may ask again, so approving one could do the same thing twice.
+        """
         for hold in await self._holds.pending():
             if any(link.trace_id == record.trace_id for link in hold.call.above):
                 await self._holds.withdraw(hold.id, "task", f"Reach stopped while {record.tool} was running")
