@@ -47,8 +47,6 @@ class Reader(Protocol):
     async def page(self, query: AuditQuery) -> AuditPage:
         """Returns one page of the records that match the query."""
 
-    """Reads audit records, from either a local store or a remote server."""
-
     async def ended(self, query: AuditQuery, after: Mark | None) -> Ended:
         """Returns the calls that ended after a position, oldest first. With None, returns only the current position."""
 
