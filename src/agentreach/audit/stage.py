@@ -166,10 +166,10 @@ class Audit:
         try:
             try:
                 if busy:
-                    await concurrency.others()
+                    await concurrency.yield_to_other_calls()
                 outcome = await proceed(call)
                 if busy:
-                    await concurrency.others()
+                    await concurrency.yield_to_other_calls()
             except asyncio.CancelledError:
                 row = audit_row(call, outcome.status if outcome else "cancelled", outcome, self._concealer)
                 with suppress(StoreError):

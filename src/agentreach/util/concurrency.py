@@ -61,7 +61,7 @@ async def _awaited(work: Callable[[], Awaitable[object]]) -> None:
 
 
 @coroutine
-def others() -> Generator[None, None, None]:
+def yield_to_other_calls() -> Generator[None, None, None]:
     """Lets the other calls catch up, as `asyncio.sleep(0)` does but in one frame instead of two.
 
     A processor can predict its way through about 3,000 bytecodes, and runs longer code at half the speed. A whole call
