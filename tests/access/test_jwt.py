@@ -9,6 +9,7 @@ from aiohttp import web
 from cryptography.hazmat.primitives.asymmetric import ec, rsa
 
 from agentreach import ConfigError, Reach
+from tests.support.recorder import recording
 from tests.support.serving import serving, upstream
 
 KEYS = {
@@ -79,6 +80,15 @@ async def test_claims_give_the_agent_and_its_context(site):
     assert await site.status(site.token(agent="idle")) == 404
     assert await site.status(site.token(agent=["idle", "support"])) == 403
     assert site.fetches == 1
+
+
+async def test_keys_on_this_machine_are_not_fetched_through_the_environments_proxy(site, monkeypatch):
+    async with recording() as proxy:
+        for name in ("NO_PROXY", "no_proxy"):
+            monkeypatch.delenv(name, raising=False)
+        monkeypatch.setenv("http_proxy", proxy.url)
+        assert await site.status(site.token()) == 200
+        assert (site.fetches, proxy.seen) == (1, [])
 
 
 async def test_a_token_that_fails_any_check_is_refused(site, clock):
