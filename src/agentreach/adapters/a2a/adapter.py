@@ -33,6 +33,9 @@ _ANSWER = {"type": "object", "properties": {"answer": {"type": "string"}}, "requ
 # Credentials never pass through a form: the user authorises as the agent says, and then accepts.
 _FORMS = {"input_required": _ANSWER, "auth_required": {"type": "object", "properties": {}}}
 
+_CARD_PATH = "/.well-known/agent-card.json"
+_CLOSING_SECONDS = 2.0
+
 
 class TaskRun:
     """One call to a remote agent, from the first message to the end of the agent's task.
@@ -165,10 +168,6 @@ class TaskRun:
 def _lost(error: CallError) -> CallError:
     """Converts an error that came after the agent accepted the task, when no failure proves that nothing ran."""
     return error if error.executed == "yes" else Interrupted(f"The agent's task was lost from sight. {error.message}")
-
-
-_CARD_PATH = "/.well-known/agent-card.json"
-_CLOSING_SECONDS = 2.0
 
 
 class A2aSettings(AdapterSettings):

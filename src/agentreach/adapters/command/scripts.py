@@ -8,16 +8,6 @@ from typing import NamedTuple, TypeVar
 
 T = TypeVar("T")
 
-
-class Word(NamedTuple):
-    """A word of a command line, with its index."""
-
-    place: int
-    text: str
-
-
-STDIN = Word(-1, "")
-
 _ALL_BUT_FLAGS = r"(?!(-[ditqPT]+|--(rm|init|detach|interactive|stdin|tty|privileged|read-only|quiet))$)-[\w-]+"
 
 # These programs run the program that follows. Each entry has a pattern for the options that take a value, and the
@@ -67,6 +57,16 @@ _SCRIPT_OPTIONS = {
     r"psql": r"-[AqtX]*[cf]|--(command|file)",
     r"mysql|mariadb": r"-[BNs]*e|--(execute|init-command)",
 }
+
+
+class Word(NamedTuple):
+    """A word of a command line, with its index."""
+
+    place: int
+    text: str
+
+
+STDIN = Word(-1, "")
 
 
 def code_among(argv: Sequence[str]) -> Iterator[Word]:

@@ -22,6 +22,15 @@ from agentreach.util.threads import run_in_thread
 if TYPE_CHECKING:
     from agentreach.adapters.credentials.oauth2 import Tokens
 
+# A function may send a user's token under any name. So a value that looks like a token is redacted, unless its name
+# shows that it is something else.
+_TOKEN = re.compile(r"(?=.*[A-Za-z])(?=.*\d)(?!\d{8}T)[\w.~+/=-]{20,4096}", re.ASCII)
+_NAMES_NO_TOKEN = re.compile(
+    r"(?:id|tenant|user|account|version|type|agent|traceparent|sha256|md5|nonce)$", re.IGNORECASE
+)
+
+_PORTS = {"http": 80, "ws": 80, "https": 443, "wss": 443}
+
 
 @dataclass(slots=True)
 class Request:
@@ -59,14 +68,6 @@ class Request:
             pair for pair in query.split("&") if pair and not unwanted(*map(unquote_plus, pair.partition("=")[::2]))
         ]
         self.url = f"{path}?{'&'.join(kept)}" if kept else path
-
-
-# A function may send a user's token under any name. So a value that looks like a token is redacted, unless its name
-# shows that it is something else.
-_TOKEN = re.compile(r"(?=.*[A-Za-z])(?=.*\d)(?!\d{8}T)[\w.~+/=-]{20,4096}", re.ASCII)
-_NAMES_NO_TOKEN = re.compile(
-    r"(?:id|tenant|user|account|version|type|agent|traceparent|sha256|md5|nonce)$", re.IGNORECASE
-)
 
 
 class Signer:
@@ -162,9 +163,6 @@ def _read(file: Path | None) -> bytes | None:
         return file.read_bytes() if file else None
     except OSError as error:
         raise ConfigError(f"cannot read {file}: {error.strerror}") from None
-
-
-_PORTS = {"http": 80, "ws": 80, "https": 443, "wss": 443}
 
 
 class Authenticator:

@@ -30,6 +30,11 @@ from agentreach.core.spec import Probe, ToolSpec
 
 _BODILESS = ("GET", "HEAD", "DELETE", "OPTIONS", "TRACE")
 
+Method = Annotated[
+    Literal["GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS", "TRACE"],
+    BeforeValidator(lambda given: str(given).upper()),
+]
+
 
 class Endpoint:
     """The compiled templates of an endpoint, which turn a tool's arguments into a request.
@@ -115,12 +120,6 @@ class Endpoint:
 def _decoded(pair: str) -> tuple[str, str]:
     name, _, value = pair.partition("=")
     return unquote_plus(name), unquote_plus(value)
-
-
-Method = Annotated[
-    Literal["GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS", "TRACE"],
-    BeforeValidator(lambda given: str(given).upper()),
-]
 
 
 class HttpSettings(ServiceSettings):

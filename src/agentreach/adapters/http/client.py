@@ -33,6 +33,9 @@ _CONNECT_TIMEOUT = timedelta(seconds=4)
 # Many servers close an idle connection after 5 s, and a write that is sent at that moment has an unknown outcome.
 _IDLE_TIMEOUT = timedelta(seconds=4)
 
+_MOST_REDIRECTS = 10
+_FETCH_TIMEOUT = 30.0
+
 
 class Client:
     """A connection pool that sends each request exactly once, keeps no cookies and follows no redirects.
@@ -139,10 +142,6 @@ def _failure(error: RequestError, origin: str) -> CallError:
     if "client error (Connect)" in causes:
         return Unreachable(f"Could not connect to {origin}: {reason}.")
     return Interrupted(f"The connection to {origin} broke: {reason}.")
-
-
-_MOST_REDIRECTS = 10
-_FETCH_TIMEOUT = 30.0
 
 
 class Link:

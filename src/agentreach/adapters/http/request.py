@@ -18,6 +18,10 @@ Escape = Callable[[Json], str]
 
 _DELIMITERS = {"spaceDelimited": " ", "pipeDelimited": "|", "tabDelimited": "\t"}
 
+JSON = "application/json"
+FORM = "application/x-www-form-urlencoded"
+BYTES = "application/octet-stream"
+
 
 class Style(NamedTuple):
     """One of OpenAPI's styles for writing a list or an object into a path, query, header or form."""
@@ -77,11 +81,6 @@ def plain_pairs(name: str, value: Json, escape: Escape = escaped) -> Iterator[tu
     """
     nested = isinstance(value, dict) or (isinstance(value, list) and any(isinstance(i, dict | list) for i in value))
     return (DEEP if nested else Style()).pairs(name, value, escape)
-
-
-JSON = "application/json"
-FORM = "application/x-www-form-urlencoded"
-BYTES = "application/octet-stream"
 
 
 class Field(NamedTuple):

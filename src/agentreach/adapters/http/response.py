@@ -31,6 +31,14 @@ _CHARSET = re.compile(r"""charset\s*=\s*["']?([\w.:-]+)""", re.IGNORECASE)
 # Only a byte order mark declares UTF-16, since no text in it could be read as ASCII.
 _DECLARATION = re.compile(r"""<(?:\?xml[^>]*encoding|meta[^>]*charset)\s*=\s*["']?(?!utf-16)([\w.:-]+)""", re.I | re.A)
 
+# These headers are left out of results, because they sign someone in or concern only the connection.
+_WITHHELD = re.compile(r"cookie|auth|token|key|secret|session|^(connection|transfer-encoding|keep-alive)$")
+_LINK = re.compile(r"<([^<>]*)>([^<]*)")
+_NEXT = re.compile(r""";\s*rel\s*=\s*(?:"(?:[^"]*\s)?)?next(?![^\s",;])""", re.IGNORECASE)
+
+_ABSENT = object()
+_TEXT_ENDINGS = ("json", "+xml", "/xml", "yaml", "javascript", "urlencoded", "/graphql", "/sql", "/csv", "toml")
+
 
 @lru_cache(256)
 def media_type(content_type: str) -> tuple[str, str | None]:
@@ -124,19 +132,13 @@ def _one_line(text: str) -> str:
     return text if len(text) <= _QUOTED else f"{text[:_QUOTED]}… (cut)"
 
 
-# These headers are left out of results, because they sign someone in or concern only the connection.
-_WITHHELD = re.compile(r"cookie|auth|token|key|secret|session|^(connection|transfer-encoding|keep-alive)$")
-_LINK = re.compile(r"<([^<>]*)>([^<]*)")
-_NEXT = re.compile(r""";\s*rel\s*=\s*(?:"(?:[^"]*\s)?)?next(?![^\s",;])""", re.IGNORECASE)
-
-
-def status_and_headers(reply: Reply) -> JsonObject:
+def _status_and_headers(reply: Reply) -> JsonObject:
     """Returns the status and the headers as a result, for a request such as HEAD whose response has no body."""
     headers = {name: value for name, value in reply.headers().items() if not _WITHHELD.search(name)}
     return {"status": reply.status, "headers": headers}
 
 
-def header_caveats(reply: Reply) -> Iterator[Caveat]:
+def _header_caveats(reply: Reply) -> Iterator[Caveat]:
     """Yields a caveat for each header which says that the body is not the whole result."""
     if reply.header("link"):
         links = _LINK.findall(reply.headers().get("link", ""))
@@ -152,10 +154,6 @@ def header_caveats(reply: Reply) -> Iterator[Caveat]:
             yield Caveat("backend", f"The service gives the location of the result as {reply.excerpt(location)}")
 
 
-_ABSENT = object()
-_TEXT_ENDINGS = ("json", "+xml", "/xml", "yaml", "javascript", "urlencoded", "/graphql", "/sql", "/csv", "toml")
-
-
 def outcome_of(reply: Reply, envelope: Envelope | None, warnings: list[str]) -> Outcome:
     """Turns a response into an outcome. Raises CallError for a status or an envelope that reports a failure.
 
@@ -169,9 +167,9 @@ def outcome_of(reply: Reply, envelope: Envelope | None, warnings: list[str]) -> 
             reply.raise_for_status()
         return Outcome(data={"status": reply.status, "location": reply.header("location")})
     if reply.method == "HEAD" or (reply.method == "OPTIONS" and not reply.body):
-        return Outcome(data=status_and_headers(reply))
+        return Outcome(data=_status_and_headers(reply))
     outcome = _content(reply, envelope, warnings)
-    outcome.caveats += header_caveats(reply)
+    outcome.caveats += _header_caveats(reply)
     return outcome
 
 

@@ -14,6 +14,9 @@ from agentreach.core.errors import CallError, ConfigError
 from agentreach.core.json_schema import descend, pointer_steps
 from agentreach.util.threads import run_in_thread
 
+_MOST_FILES = 5000
+_LONGEST_CHAIN = 50
+
 
 def read(content: bytes, name: str) -> Json:
     """Parses a file of JSON or YAML, which may be gzipped. `name` is used in error messages."""
@@ -27,10 +30,6 @@ def read(content: bytes, name: str) -> Json:
     with suppress(ValueError, ArithmeticError, RecursionError):
         return codec.decode(content.removeprefix(b"\xef\xbb\xbf"))
     return parse(content, name, strict=False)[0]
-
-
-_MOST_FILES = 5000
-_LONGEST_CHAIN = 50
 
 
 class Unsupported(Exception):

@@ -14,8 +14,12 @@ from agentreach.core.codec import JsonObject
 _MULTIPART = "multipart/form-data"
 _STYLES = {"ssv": "spaceDelimited", "tsv": "tabDelimited", "pipes": "pipeDelimited"}
 
+METHODS = ("get", "put", "post", "delete", "options", "head", "patch", "trace", "query")
 
-def upgraded(operation: JsonObject, root: JsonObject) -> JsonObject:
+_HTML = re.compile(r"</?(?:p|a|br|b|i|em|strong|code|ul|ol|li|div|span)(?:\s[^<>]*)?/?>")
+
+
+def _upgraded(operation: JsonObject, root: JsonObject) -> JsonObject:
     """Converts a Swagger 2.0 operation, whose parameters are already resolved, to the shape of OpenAPI 3."""
     inherited = root | operation
     consumes, produces = (as_list(inherited.get(key)) or [JSON] for key in ("consumes", "produces"))
@@ -66,11 +70,6 @@ def _form(fields: list[JsonObject], consumes: list[str]) -> JsonObject:
     return {"required": bool(required), "content": {kind: {"schema": schema, "encoding": encoding}}}
 
 
-METHODS = ("get", "put", "post", "delete", "options", "head", "patch", "trace", "query")
-
-_HTML = re.compile(r"</?(?:p|a|br|b|i|em|strong|code|ul|ol|li|div|span)(?:\s[^<>]*)?/?>")
-
-
 @dataclass(slots=True)
 class Operation:
     """One method on one path, as the description writes it."""
@@ -103,7 +102,7 @@ class Operation:
         given = map(documents.resolve, as_list(self.item.get("parameters")) + as_list(self.written.get("parameters")))
         parameters = {(str(one.get("name")), str(one.get("in"))): one for one in given}
         operation = {"servers": self.item.get("servers"), **self.written, "parameters": list(parameters.values())}
-        return upgraded(operation, documents.root) if "swagger" in documents.root else operation
+        return _upgraded(operation, documents.root) if "swagger" in documents.root else operation
 
 
 def operations_of(documents: Documents, problems: list[str]) -> list[Operation]:

@@ -22,6 +22,12 @@ from agentreach.core.errors import CallError
 
 _DEFAULT_STYLES = {"path": "simple", "query": "form", "header": "simple", "cookie": "form"}
 
+# The media types that can carry structured values, best first. A JSON Patch is a list of edits, which is harder to
+# write than the merge patch that usually comes with it.
+_PREFERRED = (JSON, "merge-patch+json", "json", "*/*", FORM, "multipart/", "xml", "yaml", "text/plain")
+
+PATH_VARIABLE = re.compile(r"\{([^{}]+)\}")
+
 
 class Parameter(NamedTuple):
     """One parameter of an operation, and how its value is written."""
@@ -43,7 +49,7 @@ class Parameter(NamedTuple):
         reserved = place == "query" and given.get("allowReserved") is True
         escape = as_text if place == "header" else _keeping_reserved if reserved else escaped
         is_json = "json" in next(iter(as_object(given.get("content"))), "")
-        return cls(str(given["name"]), place, style_of(given, _DEFAULT_STYLES[place]), escape, is_json)
+        return cls(str(given["name"]), place, _style_of(given, _DEFAULT_STYLES[place]), escape, is_json)
 
     def text(self, value: Json) -> str:
         """Returns a value as text for a path or header."""
@@ -57,7 +63,7 @@ class Parameter(NamedTuple):
         return as_json(value).decode() if self.is_json else value
 
 
-def style_of(given: JsonObject, default: str = "form") -> Style:
+def _style_of(given: JsonObject, default: str = "form") -> Style:
     """Returns the style that a parameter or encoding object declares."""
     name = str(given.get("style") or default)
     return Style(name, bool(given.get("explode", name == "form")))
@@ -82,7 +88,7 @@ def _keeping_reserved(value: Json) -> str:
     return quote(as_text(value), safe=":/?@!$'()*,;[]")
 
 
-def as_xml(value: Json, schema: Json, schemas: Converter) -> str:
+def _as_xml(value: Json, schema: Json, schemas: Converter) -> str:
     """Writes a value as XML, laid out as the `xml` objects in its schema say."""
     name = str(as_object(schema).get("$ref", "root")).rstrip("#").rpartition("/")[2]
     return tostring(next(_elements(name, value, schema, schemas, root=True)), encoding="unicode")
@@ -132,11 +138,6 @@ def _qualified(name: str, layout: JsonObject, owner: Element) -> str:
     return f"{prefix}:{name}" if prefix else name
 
 
-# The media types that can carry structured values, best first. A JSON Patch is a list of edits, which is harder to
-# write than the merge patch that usually comes with it.
-_PREFERRED = (JSON, "merge-patch+json", "json", "*/*", FORM, "multipart/", "xml", "yaml", "text/plain")
-
-
 class Payload:
     """An operation's request body, in the media type that is easiest to write among those that it accepts.
 
@@ -184,7 +185,7 @@ class Payload:
             given = as_object(value).get("media_type") if self._any_type else None
             return header_part("media_type", given or self.content_type), request.file_bytes("body", value)
         if self._xml:
-            value = as_xml(value, self.schema, self._xml)
+            value = _as_xml(value, self.schema, self._xml)
         return request.encode(self.content_type, value, self._fields)
 
 
@@ -205,7 +206,7 @@ def _fields(properties: JsonObject, content: JsonObject, schemas: Converter, mul
         declared = str(encoding.get("contentType") or "")
         # A list or a wildcard leaves the choice to the file's own name.
         content_type = declared if declared and not {*declared} & {*",*"} else None
-        style = style_of(encoding) if encoding.keys() & {"style", "explode"} else None
+        style = _style_of(encoding) if encoding.keys() & {"style", "explode"} else None
         if not (multipart or style or content_type):
             is_object = any("object" in types_of(part) for part in schemas.members(schema))
             style, content_type = (None, JSON) if is_object else (Style(), None)
@@ -225,9 +226,6 @@ def _is_file(schema: Json, schemas: Converter, depth: int = 4) -> bool:
 
 def _branches(schema: JsonObject) -> list[Json]:
     return as_list(schema.get("anyOf")) + as_list(schema.get("oneOf"))
-
-
-PATH_VARIABLE = re.compile(r"\{([^{}]+)\}")
 
 
 @dataclass(slots=True)

@@ -21,6 +21,20 @@ _BY_NAME = frozenset({"properties", "patternProperties", "dependentSchemas"})
 _NESTING = _ONE | _MANY | _BY_NAME
 _ANNOTATIONS = frozenset({"description", "title", "default", "examples", "deprecated"})
 
+# Inlining every reference can grow a schema without bound, but small schemas read better inline.
+_LARGEST_INLINE = 40
+_DEEPEST = 10
+
+FILE: JsonObject = {
+    "description": "A file: its text, or an object with `text` or `base64`",
+    "type": ["string", "object"],
+    "properties": {name: {"type": "string"} for name in ("text", "base64", "filename", "media_type")},
+    "additionalProperties": False,
+}
+
+_DEEPEST_OUTPUT = 6
+_LARGEST = 400
+
 
 class Converter(ABC):
     """The base for converting schemas in one direction, either for requests or for responses."""
@@ -125,18 +139,6 @@ def _beside(inner: JsonObject, outer: JsonObject) -> JsonObject:
     return inner | outer
 
 
-# Inlining every reference can grow a schema without bound, but small schemas read better inline.
-_LARGEST_INLINE = 40
-_DEEPEST = 10
-
-FILE: JsonObject = {
-    "description": "A file: its text, or an object with `text` or `base64`",
-    "type": ["string", "object"],
-    "properties": {name: {"type": "string"} for name in ("text", "base64", "filename", "media_type")},
-    "additionalProperties": False,
-}
-
-
 class _Named(NamedTuple):
     schema: JsonObject
     size: int
@@ -221,10 +223,6 @@ def described(schema: JsonObject, description: Json) -> JsonObject:
         return schema
     own = f" ({FILE['description']})" if schema is FILE else ""
     return schema | {"description": description.strip() + own}
-
-
-_DEEPEST_OUTPUT = 6
-_LARGEST = 400
 
 
 class Outputs(Converter):

@@ -32,6 +32,10 @@ _SIMPLE: list[tuple[Any, JsonObject]] = [
     (xsd.AnySimpleType, {"type": "string"}),
 ]
 
+_NAMESPACES = {"w": "http://schemas.xmlsoap.org/wsdl/", "x": "http://www.w3.org/2001/XMLSchema"}
+# Without a DTD there are no entities, external or otherwise. lxml's own limit on a text is only 10 MB.
+_PARSING = zeep.Settings(forbid_dtd=True, xml_huge_tree=True)
+
 
 class Schemas:
     """Converts XML Schema types to one tool's input schema, in the shape in which zeep takes its values.
@@ -97,11 +101,6 @@ class Schemas:
                 particle = particle.child
             for key, item in particle.elements_nested:
                 yield from self._members(key, item, required and not isinstance(particle, xsd.Choice))
-
-
-_NAMESPACES = {"w": "http://schemas.xmlsoap.org/wsdl/", "x": "http://www.w3.org/2001/XMLSchema"}
-# Without a DTD there are no entities, external or otherwise. lxml's own limit on a text is only 10 MB.
-_PARSING = zeep.Settings(forbid_dtd=True, xml_huge_tree=True)
 
 
 class _Documents(zeep.Transport):

@@ -23,6 +23,13 @@ _ANNOUNCE = 'echo "reach-group $$" >&2'
 _ANNOUNCED = re.compile(rb"reach-group ([1-9]\d+)\n")
 _FORCED_ACKS = 6
 
+log = logging.getLogger("agentreach")
+
+# OpenSSH allows 10 sessions on a connection, and counts a session that is still closing.
+_SESSIONS = 7
+_KEEPALIVE_SECONDS = 30
+_KILL_SECONDS = 10
+
 
 class Session(asyncssh.SSHClientSession[bytes]):
     """One command, running on one SSH channel."""
@@ -95,14 +102,6 @@ class Session(asyncssh.SSHClientSession[bytes]):
         if self.channel and self._acks_left:
             self._acks_left -= 1
             self.channel.get_extra_info("connection").send_debug("")
-
-
-log = logging.getLogger("agentreach")
-
-# OpenSSH allows 10 sessions on a connection, and counts a session that is still closing.
-_SESSIONS = 7
-_KEEPALIVE_SECONDS = 30
-_KILL_SECONDS = 10
 
 
 @dataclass(eq=False)

@@ -25,8 +25,18 @@ from agentreach.util.concurrency import Background
 
 CLIENT = Implementation(name="agent-reach", version=version("agent-reach-gateway"))
 
+# A launcher such as npx may first have to download the server.
+_COMMAND_START, _URL_START = 110.0, 30.0
+_RECONNECT_AFTER = 3.0
+_STUCK_AFTER = 10.0
+_LIST_CHANGES = (
+    types.ToolListChangedNotification,
+    types.ResourceListChangedNotification,
+    types.PromptListChangedNotification,
+)
 
-async def negotiate(session: ClientSession, *, probe: bool) -> None:
+
+async def _negotiate(session: ClientSession, *, probe: bool) -> None:
     """Agrees on a revision of the protocol with a server.
 
     Args:
@@ -49,17 +59,6 @@ async def negotiate(session: ClientSession, *, probe: bool) -> None:
             raise WrongEndpoint(error.message) from None
         else:
             raise
-
-
-# A launcher such as npx may first have to download the server.
-_COMMAND_START, _URL_START = 110.0, 30.0
-_RECONNECT_AFTER = 3.0
-_STUCK_AFTER = 10.0
-_LIST_CHANGES = (
-    types.ToolListChangedNotification,
-    types.ResourceListChangedNotification,
-    types.PromptListChangedNotification,
-)
 
 
 class Connection:
@@ -169,7 +168,7 @@ class Connection:
             dispatcher=peer, client_info=CLIENT, elicitation_callback=self._question, message_handler=self._notice
         )
         async with peer.link(), self.session:
-            await negotiate(self.session, probe=probe)
+            await _negotiate(self.session, probe=probe)
             await self._keep_open()
 
     async def _keep_open(self) -> None:

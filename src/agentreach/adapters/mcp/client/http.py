@@ -38,6 +38,12 @@ _UNSENT = (httpx2.ConnectError, httpx2.ConnectTimeout, httpx2.ProxyError, httpx2
 # The specification wants 404 for a session that is gone, but many servers answer 400 in words such as these.
 _NO_SESSION = re.compile(r"(valid|missing|unknown|expired) session|session (not found|expired)|not initialized", re.I)
 
+_VERSION = "mcp-protocol-version"
+_RESUMPTIONS = 2
+_RESUME_AFTER, _SOONEST = 1.0, 0.05
+_LINGER = 0.1
+_DELETE_SECONDS = 5
+
 
 class ServerClient:
     """Sends HTTP requests to one server, with its credential.
@@ -95,7 +101,7 @@ class ServerClient:
 
     async def delete(self, headers: Mapping[str, str]) -> None:
         """Asks the server to end the session that the headers name."""
-        await read_start(await self._send("DELETE", None, headers, _SHORT_TIMEOUT))
+        await _read_start(await self._send("DELETE", None, headers, _SHORT_TIMEOUT))
 
     async def _send(
         self,
@@ -113,7 +119,7 @@ class ServerClient:
             response = await self._attempt(request)
             if response.status_code < 300:
                 return response
-            said = await read_start(response)
+            said = await _read_start(response)
             if response.status_code >= 400:
                 raise self._refusal(response, said, in_session=url is not None or SESSION in request.headers)
             if not (following := next_request_within_origin(response)):
@@ -157,13 +163,13 @@ class ServerClient:
         return refusal
 
 
-def events_of(response: httpx2.Response) -> httpx2.EventSource:
+def _events_of(response: httpx2.Response) -> httpx2.EventSource:
     """Returns the events of a response. An event stream is UTF-8, whatever charset it is labelled with."""
     response.encoding = "utf-8"
     return httpx2.EventSource(response, max_event_size=message_limit())
 
 
-async def read_start(response: httpx2.Response, limit: int = _SHORT_BODY) -> bytearray:
+async def _read_start(response: httpx2.Response, limit: int = _SHORT_BODY) -> bytearray:
     """Reads and decompresses a body until it ends, breaks or passes the limit, and then closes the response."""
     body = bytearray()
     async with aclosing(response):
@@ -173,13 +179,6 @@ async def read_start(response: httpx2.Response, limit: int = _SHORT_BODY) -> byt
                 if len(body) > limit:
                     break
     return body
-
-
-_VERSION = "mcp-protocol-version"
-_RESUMPTIONS = 2
-_RESUME_AFTER, _SOONEST = 1.0, 0.05
-_LINGER = 0.1
-_DELETE_SECONDS = 5
 
 
 class StreamableHttp(Dispatcher):
@@ -202,7 +201,7 @@ class StreamableHttp(Dispatcher):
                         await self._http.delete(self._session)
 
     async def _post(self, message: JsonObject, headers: Headers) -> None:
-        await read_start(await self._http.post(message, self._repeated(headers)))
+        await _read_start(await self._http.post(message, self._repeated(headers)))
         if message.get("method") == "notifications/initialized" and SESSION in self._session:
             self._background.spawn(self._read(None, None))
 
@@ -249,7 +248,7 @@ class StreamableHttp(Dispatcher):
                 if response.headers.get("content-type", "").lower().startswith("text/event-stream"):
                     await self._read(response, own)
                 else:
-                    body = await read_start(response, message_limit())
+                    body = await _read_start(response, message_limit())
                     self._receive(body, own, cut=len(body) > message_limit())
                     own.resolve(unreadable(self._source.name))
         except (CallError, MCPError) as error:
@@ -268,7 +267,7 @@ class StreamableHttp(Dispatcher):
         while failures <= _RESUMPTIONS:
             try:
                 async with aclosing(response or await self._http.stream(self._session | place)) as stream:
-                    async for event in events_of(stream):
+                    async for event in _events_of(stream):
                         if event.id:
                             place = {"last-event-id": event.id}
                         if event.retry is not None:
@@ -297,7 +296,7 @@ class Sse(Dispatcher):
     @asynccontextmanager
     async def link(self) -> AsyncIterator[None]:
         async with ServerClient.opened(self._source) as self._http, aclosing(await self._stream()) as stream:
-            events = aiter(events_of(stream))
+            events = aiter(_events_of(stream))
             self._endpoint = await _endpoint(stream.url, events)
             self._background.spawn(self._read(events))
             try:
@@ -321,7 +320,7 @@ class Sse(Dispatcher):
         self._close()
 
     async def _post(self, message: JsonObject, headers: Headers) -> None:
-        await read_start(await self._http.post(message, {}, self._endpoint))
+        await _read_start(await self._http.post(message, {}, self._endpoint))
 
 
 async def _endpoint(url: httpx2.URL, events: AsyncIterator[httpx2.ServerSentEvent]) -> httpx2.URL:
