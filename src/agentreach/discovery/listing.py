@@ -12,8 +12,8 @@ from agentreach.core import codec
 from agentreach.core.codec import JsonObject
 from agentreach.core.spec import Effect
 from agentreach.core.tool import Tool
+from agentreach.routing.categories import by_category, index
 from agentreach.routing.folding import fold
-from agentreach.routing.router import by_category, index
 from agentreach.text.tokens import estimate
 
 TOOL_TOKENS = 4000

@@ -1,7 +1,7 @@
 """The router, through which the rest of Reach searches for tools and teaches search what requests mean."""
 
 import difflib
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable
 from importlib import import_module
 from typing import TYPE_CHECKING
 
@@ -16,14 +16,13 @@ from agentreach.core.codec import JsonObject
 from agentreach.core.errors import ConfigError, ReachError
 from agentreach.core.model import suggest
 from agentreach.core.outcome import Candidate, Found
-from agentreach.core.tool import Catalog, Tool
+from agentreach.core.tool import Catalog
 from agentreach.llm import Llm
 from agentreach.routing.cards import card
 from agentreach.routing.embedding import embedder_for
 from agentreach.routing.explanation import Confusion, Explanation, Learned
 from agentreach.routing.learning import FollowUp, Lessons, Usage
 from agentreach.storage.store import Store
-from agentreach.text.tokens import estimate
 from agentreach.text.words import searchable
 from agentreach.util.concurrency import Background
 from agentreach.util.threads import run_in_thread
@@ -203,33 +202,3 @@ class Router:
             for tool in tools
             if self._catalog.online(tool)
         ]
-
-
-OTHER = "other"
-
-
-def by_category(tools: Iterable[Tool]) -> dict[str, list[Tool]]:
-    """Groups tools by category, with the largest category first and each category's tools by falling priority.
-
-    A tool with no category is grouped by its source, or else by its first tag.
-    """
-    groups: dict[str, list[Tool]] = {}
-    for tool in sorted(tools, key=lambda tool: (-tool.spec.priority, tool.name)):
-        groups.setdefault(tool.spec.category or tool.source or next(iter(tool.spec.tags), OTHER), []).append(tool)
-    return dict(sorted(groups.items(), key=lambda group: (-len(group[1]), group[0])))
-
-
-def index(categories: Mapping[str, list[Tool]], budget: int) -> str:
-    """Returns a sentence that names the largest categories, within `budget` tokens.
-
-    The sentence holds no counts, so that most changes to the catalogue leave it the same.
-    """
-    named = []
-    for name in categories:
-        budget -= estimate(f"{name}, ")
-        if budget < 0:
-            break
-        named.append(name)
-    if named in ([], [OTHER]):
-        return ""
-    return f"Categories: {', '.join(sorted(named))}{' and more' if len(named) < len(categories) else ''}."
