@@ -118,7 +118,7 @@ class Repair:
     """The paths that `normalize` has been applied to, each with a fault if its value could not be read."""
     _copied: bool = False
 
-    def mend(self, find: Callable[[JsonObject], list[Fault]], normalize: Mapping[str, str]) -> list[Fault]:
+    def run(self, find: Callable[[JsonObject], list[Fault]], normalize: Mapping[str, str]) -> list[Fault]:
         """Normalises and repairs `arguments` in rounds, and returns the faults that remain.
 
         Args:

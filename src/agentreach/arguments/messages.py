@@ -44,7 +44,7 @@ _DEMANDS = {
 
 
 @dataclass(slots=True)
-class Advice:
+class ArgumentMessages:
     """Writes the messages about one call's arguments, without quoting masked values or values that the host set."""
 
     root: JsonObject

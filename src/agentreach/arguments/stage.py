@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from agentreach.arguments.coercion import Repair
-from agentreach.arguments.messages import Advice
+from agentreach.arguments.messages import ArgumentMessages
 from agentreach.arguments.normalizers import LoadFile, Normalizers
 from agentreach.arguments.validation import Fault, find_faults, is_closed, names_in
 from agentreach.config.load import Config
@@ -79,7 +79,7 @@ class Arguments:
             raise CallError("tool_offline", f"{call.tool.wire_name} cannot be called: {rules} Tell the operator.")
         named = rules.names is None or rules.names.issuperset(arguments)
         if rules.normalize or not (named and rules.validator.is_valid(arguments)):
-            self._examine(call, rules)
+            self._validate_and_repair(call, rules)
 
     def _rules(self, tool: Tool) -> _Rules | str:
         """Returns the tool's rules, or a message if its schema is unusable. A message is cached just as rules are."""
@@ -94,7 +94,7 @@ class Arguments:
             return str(error)
         return _Rules(validator, frozenset(names_in(root, root)) if is_closed(root) else None, tool.spec.normalize)
 
-    def _examine(self, call: Call, rules: _Rules) -> None:
+    def _validate_and_repair(self, call: Call, rules: _Rules) -> None:
         """Repairs what can be repaired, and raises `invalid_params` if any fault remains."""
         root, context = call.tool.spec.input, call.caller.context
         if "currency" in call.arguments:
@@ -102,7 +102,7 @@ class Arguments:
         locale = Locale(context, self._clock.now())
         repair = Repair(call.arguments, self._normalizers.by_name, locale, call.allowance.bound, root)
 
-        def excused(fault: Fault) -> bool:
+        def is_ignored(fault: Fault) -> bool:
             if fault.keyword != "format":
                 return False
             if fault.limit not in repair.normalizers:
@@ -112,21 +112,21 @@ class Arguments:
             return bool(call.decision or fault.schema.keys() & {"pattern", "enum", "const"} or repair.is_normal(fault))
 
         def find(arguments: JsonObject) -> list[Fault]:
-            return find_faults(rules.validator, root, arguments, excused)
+            return find_faults(rules.validator, root, arguments, is_ignored)
 
-        faults = find(call.arguments) if call.decision else repair.mend(find, rules.normalize)
-        if rules.names is not None and (invented := [name for name in call.arguments if name not in rules.names]):
+        faults = find(call.arguments) if call.decision else repair.run(find, rules.normalize)
+        if rules.names is not None and (unknown := [name for name in call.arguments if name not in rules.names]):
             faults = [fault for fault in faults if fault.path or fault.keyword != "additionalProperties"]
-            faults.append(Fault((), "additionalProperties", invented, call.arguments, root))
+            faults.append(Fault((), "additionalProperties", unknown, call.arguments, root))
 
         masked = {key for mask in (*self._masks, *call.tool.spec.mask) for key in mask.field_keys()}
-        advice = Advice(root, repair, lambda name: _is_offered(call, name), masked)
+        messages = ArgumentMessages(root, repair, lambda name: _is_offered(call, name), masked)
         if faults:
-            raise CallError("invalid_params", advice.refusal(faults))
+            raise CallError("invalid_params", messages.refusal(faults))
         if repair.changes and codec.nests_deeper(repair.arguments, limits.NESTING):
             raise CallError("too_large", f"The JSON in the arguments' strings nests more than {limits.NESTING} deep.")
         call.arguments = repair.arguments
-        call.warnings += advice.warnings()
+        call.warnings += messages.warnings()
 
 
 def _is_offered(call: Call, name: str) -> bool:

@@ -35,7 +35,7 @@ class Fault:
 
 
 def find_faults(
-    validator: json_schema.Validator, root: JsonObject, value: Json, excused: Callable[[Fault], bool]
+    validator: json_schema.Validator, root: JsonObject, value: Json, is_ignored: Callable[[Fault], bool]
 ) -> list[Fault]:
     """Validates a value and returns its faults. For a very large value, it may return only the first fault.
 
@@ -43,19 +43,19 @@ def find_faults(
         validator: The compiled form of `root`.
         root: The whole schema.
         value: The value to validate.
-        excused: Says whether a fault is to be ignored.
+        is_ignored: Says whether a fault is to be ignored.
     """
     if codec.encode(value).count(b",") > _MOST_VALUES:
         # The validator builds all of its errors at once, which for this many values could take seconds.
         try:
             validator.validate(value)
         except ValidationError as error:
-            if first := _faults([error], root, excused):
+            if first := _faults([error], root, is_ignored):
                 return first
-    return _faults(validator.iter_errors(value), root, excused)
+    return _faults(validator.iter_errors(value), root, is_ignored)
 
 
-def _faults(errors: Iterable[ValidationError], root: JsonObject, excused: Callable[[Fault], bool]) -> list[Fault]:
+def _faults(errors: Iterable[ValidationError], root: JsonObject, is_ignored: Callable[[Fault], bool]) -> list[Fault]:
     found = []
     for error in islice(errors, MOST_FAULTS):
         path, kind = tuple(error.instance_path), error.kind
@@ -64,10 +64,10 @@ def _faults(errors: Iterable[ValidationError], root: JsonObject, excused: Callab
         fault = Fault(path, kind.name, None, error.instance, owner, named)
         if members := getattr(kind, "context", None):
             if all(members):
-                fault.branches = [_faults(member, root, excused) for member in members]
+                fault.branches = [_faults(member, root, is_ignored) for member in members]
         else:
             fault.limit = kind.value
-        if all(fault.branches) and not excused(fault):
+        if all(fault.branches) and not is_ignored(fault):
             found.append(fault)
     return found
 

@@ -96,8 +96,10 @@ class Router:
         if limit < 1:
             raise ReachError("The limit must be at least 1.")
         finder = self._finder or await self._load()
-        lessons, habit = await self._lessons.of(caller.agent), await self._usage.prior(caller.agent)
-        return await finder.search(caller, text, hint or "", limit, lessons, habit, await self._lessons.private(caller))
+        lessons, usage_prior = await self._lessons.of(caller.agent), await self._usage.prior(caller.agent)
+        return await finder.search(
+            caller, text, hint or "", limit, lessons, usage_prior, await self._lessons.private(caller)
+        )
 
     async def near(self, call: Call) -> list[Candidate]:
         """Suggests tools for a call to an unknown name: first by similar spelling, then by similar meaning."""
