@@ -32,6 +32,8 @@ class PlanSettings(AdapterSettings):
 
 
 class PlanAdapter(Adapter[PlanSettings]):
+    """Runs a saved plan as a tool, with the tool's arguments available to the steps as `input`."""
+
     Settings = PlanSettings
 
     def __init__(self, settings: PlanSettings, environment: Environment) -> None:
@@ -39,6 +41,7 @@ class PlanAdapter(Adapter[PlanSettings]):
         self.calls = [str(step.get("tool")) for step in settings.steps]
 
     def check(self, spec: ToolSpec) -> None:
+        """Refuses invalid steps, and settings that belong on the steps' own tools."""
         for key in sorted(_OF_STEPS):
             if getattr(spec, key) != ToolSpec.model_fields[key].get_default(call_default_factory=True):
                 raise Misplaced(f"a plan has no `{key}` of its own. Set it on the steps' tools", key)
@@ -53,6 +56,7 @@ class PlanAdapter(Adapter[PlanSettings]):
                 raise Misplaced(str(error), "plan", "steps", index) from None
 
     async def call(self, call: Call) -> Outcome:
+        """Runs the plan with the call's arguments. A plan that is a step of itself is refused."""
         call.deadline.pause()  # Each step has its own.
         outer = call.parent
         while outer:

@@ -1,4 +1,4 @@
-"""Approvals, where the held call may be a plan's step: every interface then gets the plan's outcome, not the step's."""
+"""Approvals for calls that may be steps of a plan. Every interface then gets the plan's outcome, not the step's."""
 
 from collections.abc import Awaitable, Callable
 from functools import partial
@@ -20,6 +20,8 @@ _ENDED_WITHIN = 3.0
 
 
 class PlanApprovalService(ApprovalService):
+    """An approval service that resumes or ends a plan when one of the plan's steps is decided."""
+
     def __init__(self, plans: Plans, store: Store, run: Proceed, refuse: Refuse) -> None:
         self._paused = plans.paused
         self._refuse_alone = refuse
@@ -57,7 +59,7 @@ class PlanApprovalService(ApprovalService):
         return (await self._paused.resume(call, refuse) if call.position.steps else None) or await refuse(call)
 
     async def _of_plan(self, id: str, asker: Approver, own: Outcome) -> Outcome:
-        """The plan as it stands now, which may be further on than when this step was decided."""
+        """Returns the plan's current outcome if the held call is a step, and otherwise the call's own outcome."""
         hold = await self._table.get(id)
         if not (hold and asker.sees(hold) and own.status != "pending" and (within := hold.call.plan_position().steps)):
             return own

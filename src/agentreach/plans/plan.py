@@ -1,11 +1,4 @@
-"""A plan under way: all that is needed to go on with it in another process.
-
-A plan's steps as they are written, and the graph that they make.
-
-What the references in a step's arguments stand for.
-
-A plan's state as an Outcome, which says exactly which steps ran.
-"""
+"""A plan: its steps, the references between the steps, its state while it runs, and its outcome."""
 
 import asyncio
 import re
@@ -37,6 +30,8 @@ _EXAMPLE = '[{"id":"a","tool":"…","arguments":{}},{"id":"b","tool":"…","argu
 
 
 class Step(Struct, forbid_unknown_fields=True):
+    """One tool call in a plan, as the caller wrote it."""
+
     tool: str
     id: str = ""
     arguments: JsonObject = {}
@@ -45,6 +40,11 @@ class Step(Struct, forbid_unknown_fields=True):
 
 
 def parse(given: Json) -> list[Step]:
+    """Reads a plan's steps, gives each an id, and adds the dependencies that the steps' references imply.
+
+    Raises:
+        CallError: The steps are malformed, too many, or depend on each other in a cycle.
+    """
     if isinstance(given, list) and len(given) > limits.PLAN_STEPS:
         raise CallError("too_large", f"A plan has at most {limits.PLAN_STEPS} steps. Split it.")
     if isinstance(given, list):
@@ -75,22 +75,23 @@ def parse(given: Json) -> list[Step]:
 
 
 def source(reference: JsonObject) -> tuple[str, str]:
-    """The name that a reference starts from, and its path from there."""
+    """Returns the name that a reference starts from, and the reference's path from there."""
     return references.split(reference[references.KEY])
 
 
 def sources(value: Json) -> list[str]:
+    """Returns the names that the references in a value start from."""
     return [source(reference)[0] for reference in references.found_in(value)]
 
 
 def ends(steps: list[Step]) -> list[Step]:
-    """The steps whose results no other takes, and which the plan is therefore run for."""
+    """Returns the steps whose results no other step takes. These results are what the plan is run for."""
     taken = {name for step in steps for name in sources(step.arguments)}
     return [step for step in steps if step.id not in taken]
 
 
 def _without_nulls(step: Json) -> Json:
-    """Models and typed clients write null for a key that they leave out."""
+    """Drops a step's null keys, since models and typed clients write null for a key that they leave out."""
     return {key: value for key, value in step.items() if value is not None} if isinstance(step, dict) else step
 
 
@@ -105,7 +106,7 @@ Caveats = dict[str, list[Caveat]]
 
 
 def query_of(reference: JsonObject) -> Query:
-    """Its `path` leads all the way from the named value."""
+    """Returns a reference as a query, whose `path` leads all the way from the named value."""
     name, path = source(reference)
     query = Query.of({key: value for key, value in reference.items() if key != references.KEY} | {"handle": name})
     query.path = paths.join(path, query.path or "").removeprefix(".") or None
@@ -141,10 +142,12 @@ async def filled(value: Json, results: JsonObject, given: JsonObject, caveats: C
 
 
 def is_empty(value: Json) -> bool:
+    """Says whether a value is null or empty text."""
     return value is None or value == ""
 
 
 def about(step: Step, error: CallError) -> CallError:
+    """Returns an error that blames a step, and says that nothing was run."""
     return CallError(error.code, f"Nothing was run, because of step '{step.id}': {error.message}")
 
 
@@ -162,10 +165,11 @@ class Origin(CallSnapshot, frozen=True, kw_only=True):
     reads_only: bool
     key: str | None
     fingerprint: str | None
-    """None for a plan within another call, which no other call can be a repeat of."""
+    """None for a plan within another call, since no call can be a repeat of such a plan."""
 
     @classmethod
     def of(cls, call: Call) -> Self:
+        """Takes a snapshot of the call that starts a plan."""
         who, asked = call.caller, first_asked(call)
         return cls.freeze(
             call,
@@ -180,6 +184,8 @@ class Origin(CallSnapshot, frozen=True, kw_only=True):
 
 
 class Plan(Struct):
+    """The state of a running plan, with everything that another process needs to continue the plan."""
+
     id: str
     """The trace id of the call that started it."""
     origin: Origin
@@ -190,7 +196,7 @@ class Plan(Struct):
     writes: list[str]
     """The steps that are not reads."""
     hold_reason: str | None
-    """Why each of those needs approval, whatever its tool's own rule."""
+    """Why every step in `writes` needs approval, whatever the rule of the step's own tool."""
     results: JsonObject = {}
     media: dict[str, list[JsonObject]] = {}
     warnings: list[str] = []
@@ -202,16 +208,20 @@ class Plan(Struct):
     stopped: Error | None = None
     """What ended the whole plan: a rejection, an expiry or a crash."""
     view: tuple[str, str | None] | None = None
-    """The text and handle of its end, for whoever asks later."""
+    """The text and handle of the plan's latest outcome, for whoever asks later."""
     stored: bool = False
     ordered: bool = False
     """Whether writes keep their listed order. Otherwise a step waits only for the steps in its `after`."""
 
     def trace_of(self, step: Step) -> str:
+        """Returns a step's trace id."""
         return step_trace(self.id, self.steps.index(step))
 
     def held(self) -> list[Approval]:
-        """Those that the host may decide on come first, so that one for an operator does not keep it from them."""
+        """Returns the steps' pending approvals.
+
+        The approvals that the host may decide come first, so that an approval for an operator does not hide them.
+        """
         waiting = [report.approval for report in self.reports.values() if report.approval]
         return sorted(waiting, key=lambda approval: approval.approver is not None)
 
@@ -224,6 +234,7 @@ class Plan(Struct):
         return (self.hold_reason or doubt) if step.id in self.writes else None
 
     def note(self, step: Step, outcome: Outcome) -> None:
+        """Records a step's outcome: its report, result, warnings and caveats."""
         # A step that was held may have run in part, as an agent or a saved plan does. No later refusal undoes that.
         begun = any(each.executed == "yes" for each in (self.reports[step.id], *outcome.steps))
         executed = "yes" if begun and outcome.executed == "no" else outcome.executed
@@ -246,6 +257,7 @@ class Plan(Struct):
             report.error = Error("invalid_params" if outcome.missing else "upstream_error", message, executed)
 
     def stop(self, why: Error) -> None:
+        """Ends the plan early. Held steps will not run, and running steps get an unknown outcome."""
         self.stopped = why
         for report in self.reports.values():
             if report.approval and report.executed == "yes":
@@ -262,6 +274,7 @@ _CAUSE_LENGTH = 600
 
 
 def outcome_of(plan: Plan) -> Outcome:
+    """Returns a plan's current state as an outcome, which says exactly which steps ran."""
     reports = [replace(report) for report in plan.reports.values()]
     outcome = Outcome(steps=reports, warnings=list(plan.warnings), trace_id=plan.id, tool=plan.origin.name)
     outcome.add_caveats(caveat for id in plan.reports for caveat in plan.caveats.get(id, ()))
@@ -290,7 +303,10 @@ def outcome_of(plan: Plan) -> Outcome:
 
 
 def _executed(plan: Plan) -> Executed:
-    """A read in doubt has changed nothing, so it leaves no doubt about the plan."""
+    """Says whether the plan ran.
+
+    A read with an unknown outcome has changed nothing, so only writes count as unknown.
+    """
     if any(plan.reports[id].executed == "unknown" for id in plan.writes):
         return "unknown"
     return "yes" if any(report.executed == "yes" for report in plan.reports.values()) else "no"

@@ -1,4 +1,4 @@
-"""Stored plans: going on with one after a decision, and ending one that cannot go on."""
+"""Stored plans: continuing a plan after a decision, and ending a plan that cannot continue."""
 
 from collections.abc import Awaitable, Callable
 from math import inf
@@ -26,10 +26,14 @@ _CUT_SHORT = Error("internal", "Reach stopped while the plan ran.")
 
 
 class Around(Protocol):
+    """Runs `work` inside the stages that audit and word a call. With `once`, the call is journalled as a write."""
+
     def __call__(self, call: Call, work: Proceed, *, once: bool = False) -> Awaitable[Outcome]: ...
 
 
 class PausedPlans:
+    """Resumes and ends the plans that are stored because a step needed approval."""
+
     def __init__(
         self,
         store: Store,
@@ -47,7 +51,16 @@ class PausedPlans:
         store.sweeps(self._sweep)
 
     async def resume(self, decided: Call, work: Proceed, depth: int = 0) -> Outcome | None:
-        """Has `work` end a held step, and runs what that frees. None if no plan waits for the step any more."""
+        """Finishes a held step, and runs the steps that were waiting for it.
+
+        Args:
+            decided: The step's call, with its decision.
+            work: Runs or refuses that call.
+            depth: Which of the nested plans around the step to resume, counting from the outermost.
+
+        Returns:
+            The plan's outcome, or None if no plan waits for the step any more.
+        """
         id, index = decided.position.steps[depth]
         polling = Polling()
         while not await self.table.get(id) and polling.waited < _STORED_WITHIN:
@@ -58,11 +71,14 @@ class PausedPlans:
                 break
             with self._runner.attending(id):
                 if await self.table.take(row):
-                    return await self._go_on(row, plan, index, decided, work, depth)
+                    return await self._continue(row, plan, index, decided, work, depth)
         return None
 
     async def settled(self, id: str, *, patience: float = inf) -> PlanRow | None:
-        """The plan's row once nobody runs it, or after `patience` seconds. One that cannot go on is ended first."""
+        """Returns the plan's row once no process is running the plan, or after `patience` seconds.
+
+        A plan whose approval has expired, or whose process has died, is ended first.
+        """
         polling, database = Polling(), self._store.database
         while (row := await self.table.get(id)) and row.state != "ended":
             if row.state == "paused":
@@ -80,18 +96,22 @@ class PausedPlans:
         return row
 
     async def end(self, row: PlanRow, why: Error) -> None:
+        """Ends a plan with an error, unless another process takes the plan first."""
         with self._runner.attending(row.id):
             if await self.table.take(row):
                 plan = await self.load(row.id)
-                await self._stretch(row, plan, lambda _: self._stop(plan, why), None, owed=True)
+                await self._run_segment(row, plan, lambda _: self._stop(plan, why), None, undelivered=True)
 
     async def load(self, id: str) -> Plan:
+        """Reads a stored plan."""
         return msgspec.convert(await self.table.load(id), Plan)
 
-    async def _go_on(self, row: PlanRow, plan: Plan, index: int, decided: Call, work: Proceed, depth: int) -> Outcome:
+    async def _continue(
+        self, row: PlanRow, plan: Plan, index: int, decided: Call, work: Proceed, depth: int
+    ) -> Outcome:
         step, approved = plan.steps[index], bool(decided.decision and decided.decision.approved)
-        # What the caller may not receive is the plan's outcome. The step's reaches the plan.
-        owed, decided.abandoned = decided.abandoned, False
+        # Only the plan's outcome can go undelivered. The step's outcome always reaches the plan.
+        undelivered, decided.abandoned = decided.abandoned, False
 
         async def go_on(call: Call) -> None:
             call.on_progress, call.ask_user, decided.parent = decided.on_progress, decided.ask_user, call
@@ -107,12 +127,18 @@ class PausedPlans:
             plan.note(step, outcome or Outcome.failure(CallError("conflict", "Its own plan had already ended.")))
             await (self._runner.advance(call, plan) if approved else self._stop(plan, _REJECTED))
 
-        return await self._stretch(row, plan, go_on, decided, owed=owed)
+        return await self._run_segment(row, plan, go_on, decided, undelivered=undelivered)
 
-    async def _stretch(
-        self, row: PlanRow, plan: Plan, work: Callable[[Call], Awaitable[None]], decided: Call | None, *, owed: bool
+    async def _run_segment(
+        self,
+        row: PlanRow,
+        plan: Plan,
+        work: Callable[[Call], Awaitable[None]],
+        decided: Call | None,
+        *,
+        undelivered: bool,
     ) -> Outcome:
-        """More of a plan that this process has taken, with an audit row of its own under the plan's trace."""
+        """Runs more of a plan that this process has taken, with an audit row of its own under the plan's trace."""
         origin, context, finished = plan.origin, decided.caller.context if decided else None, False
         # Always as the plan's own caller: the call that resumes it may be a delegate's, with other grants.
         trace_id = f"{plan.id}.resumed{row.turn + 1}"
@@ -120,18 +146,18 @@ class PausedPlans:
         call.position = origin.position or PlanPosition.from_trace_id(plan.id)
         await self._resolve(call, plan)
 
-        async def stretch(call: Call) -> Outcome:
+        async def segment(call: Call) -> Outcome:
             nonlocal finished
             await self._runner.recall(call, plan)
             await work(call)
             finished = True
             return concluded(call, plan)
 
-        outcome = await self._around(call, stretch)
+        outcome = await self._around(call, segment)
         outcome.trace_id, outcome.version = plan.id, outcome.version or None
         if finished:
             plan.view = outcome.text, outcome.handle
-            await self.table.set_undelivered(plan.id, owed and outcome.executed != "no")
+            await self.table.set_undelivered(plan.id, undelivered and outcome.executed != "no")
             await self._runner.save(plan, "paused" if plan.held() else "ended")
         return outcome
 
@@ -148,5 +174,6 @@ class PausedPlans:
 
 
 def concluded(call: Call, plan: Plan) -> Outcome:
+    """Records each step's status for the audit, and returns the plan's outcome."""
     call.record.facts["steps"] = {report.id: report.status for report in plan.reports.values()}
     return outcome_of(plan)

@@ -25,6 +25,8 @@ from agentreach.results.service import Results
 
 
 class Runner:
+    """Runs a plan's steps, each as a call of its own through the whole pipeline."""
+
     def __init__(self, run: Proceed, catalog: Catalog, table: PlanTable, results: Results) -> None:
         self._results = results
         self._run = run
@@ -34,7 +36,7 @@ class Runner:
 
     @contextmanager
     def attending(self, id: str) -> Iterator[None]:
-        """Outside this block, a plan that is stored as running here was cut short."""
+        """Marks a plan as running in this process. Outside this block, a plan stored as running here was cut short."""
         self._attending[id] += 1
         try:
             yield
@@ -42,10 +44,14 @@ class Runner:
             self._attending -= Counter([id])
 
     def attends(self, id: str) -> bool:
+        """Says whether this process is running the plan."""
         return id in self._attending
 
     async def advance(self, call: Call, plan: Plan) -> None:
-        """`call` is the plan's own. A plan is stored from its first held step on: until then nothing can resume it."""
+        """Runs steps until no more can start. `call` is the plan's own call.
+
+        A plan is stored only from its first held step on, since until then nothing could resume the plan.
+        """
         running: dict[asyncio.Task[Outcome], Step] = {}
         schedule = Schedule(plan)
         try:
@@ -61,7 +67,7 @@ class Runner:
             await asyncio.gather(*running, return_exceptions=True)
 
     async def begin(self, call: Call, plan: Plan, steps: list[Step]) -> None:
-        """Puts on record that these steps are about to run."""
+        """Records that these steps are about to run."""
         plan.origin = structs.replace(plan.origin, provenance=provenance_of(call))
         for step in steps:
             report = plan.reports[step.id]
@@ -71,6 +77,7 @@ class Runner:
         call.sent = call.sent or any(step.id in plan.writes for step in steps)
 
     def save(self, plan: Plan, state: State) -> Awaitable[None]:
+        """Stores the plan in this state, with the deadline of its earliest approval."""
         plan.stored = True
         deadline = min((approval.expires_at.timestamp() for approval in plan.held()), default=0)
         origin = plan.origin

@@ -1,4 +1,4 @@
-"""Plans that have had a step held. One is `running` in one process at a time, `paused`, or `ended`."""
+"""The table of plans that have had a step held. A plan is `running` in one process, `paused` or `ended`."""
 
 import asyncio
 import time
@@ -15,12 +15,14 @@ State = Literal["running", "paused", "ended"]
 
 
 class PlanRow(NamedTuple):
+    """One row of the table, without the plan itself."""
+
     id: str
     fingerprint: str | None
     state: State
     process: str
     turn: int
-    """Rises with every change, so that only one of those who saw this row can take the plan."""
+    """A counter that rises with every change, so that only one of the processes that read this row can take it."""
     deadline: float
     changed: float
     saved_ns: int | None
@@ -28,11 +30,13 @@ class PlanRow(NamedTuple):
 
 
 _SELECT = f"SELECT {', '.join(PlanRow._fields)} FROM plans"
-_NEWS = "plans"
-"""Commits are in order, so the latest that owes any plan speaks for the rest."""
+_UNDELIVERED_ID = "plans"
+"""The one id for all plans' uncommitted flags. Commits are in order, so waiting for the latest is enough."""
 
 
 class PlanTable:
+    """Stores paused plans, encrypted."""
+
     def __init__(self, store: Store) -> None:
         self._store = store
         self._database = store.database
@@ -41,7 +45,10 @@ class PlanTable:
     async def save(
         self, id: str, plan: Json, state: State, *, deadline: float, key: str | None, fingerprint: str | None
     ) -> None:
-        """Synced, since a plan that forgot a step would run it again. One that another process took stays theirs."""
+        """Stores a plan, unless another process has taken the plan.
+
+        The commit is synced to disk, since a plan that forgot a step would run the step again.
+        """
         now, sealed = self._store.clock.now(), await asyncio.to_thread(self._store.vault.seal, plan)
         await self._database.change(
             "INSERT INTO plans VALUES (?, ?, ?, ?, ?, 0, 0, ?, ?, ?, ?, ?) ON CONFLICT (id) DO UPDATE SET "
@@ -54,10 +61,12 @@ class PlanTable:
         )
 
     async def load(self, id: str) -> Json:
+        """Returns a stored plan as JSON."""
         ((sealed,),) = await self._database.read("SELECT plan FROM plans WHERE id = ?", id)
         return await asyncio.to_thread(self._store.vault.open, sealed)
 
     async def get(self, id: str) -> PlanRow | None:
+        """Returns a plan's row, or None."""
         return next(iter(await self._where("id = ?", id)), None)
 
     async def by_key(self, call: Call) -> PlanRow | None:
@@ -70,27 +79,31 @@ class PlanTable:
         return next(iter(rows), None)
 
     async def find_identical(self, call: Call) -> PlanRow | None:
-        """An identical plan that is still open, or whose end its caller has not been told."""
-        if owing := self._store.owing.get(_NEWS):
+        """Returns an identical plan that is still open, or whose caller has not received its outcome."""
+        if owing := self._store.owing.get(_UNDELIVERED_ID):
             await asyncio.wait([owing])
         test = "fingerprint IN (?, ?) AND (state != 'ended' OR (owed = 1 AND changed > ?)) ORDER BY changed DESC"
         return next(iter(await self._where(test, *call.fingerprints(), repeats_since(self._store))), None)
 
     async def unattended(self, now: float) -> list[PlanRow]:
-        """Those whose approval has expired, and those whose process may have died."""
+        """Returns the plans whose approval has expired, and the running plans, whose process may have died."""
         return await self._where("state != 'ended' AND (state = 'running' OR deadline <= ?)", now)
 
     async def take(self, row: PlanRow) -> bool:
+        """Marks a plan as running here, and says whether that worked. It fails if the row has changed meanwhile."""
         update = "UPDATE plans SET state = 'running', process = ?, turn = turn + 1 WHERE id = ? AND turn = ?"
         return bool(await self._database.change(f"{update} RETURNING id", self._database.process, row.id, row.turn))
 
-    async def set_undelivered(self, id: str, owed: bool) -> None:
-        """A caller who leaves meanwhile has not been told after all."""
+    async def set_undelivered(self, id: str, undelivered: bool) -> None:
+        """Records whether the caller lacks the plan's outcome.
+
+        A caller who leaves meanwhile is recorded as lacking it.
+        """
         update = "UPDATE plans SET owed = ? WHERE id = ?"
         try:
-            await self._database.change(update, int(owed), id)
+            await self._database.change(update, int(undelivered), id)
         except asyncio.CancelledError:
-            self._store.owe(_NEWS, (update, (1, id)))
+            self._store.owe(_UNDELIVERED_ID, (update, (1, id)))
             raise
 
     async def _where(self, test: str, *values: object) -> list[PlanRow]:

@@ -1,4 +1,4 @@
-"""Checks a whole plan before any of it runs. Each step passes the gate again when its turn comes."""
+"""Checks a whole plan before any step runs. Each step is checked again by the pipeline when its turn comes."""
 
 from dataclasses import replace
 
@@ -29,6 +29,8 @@ Gaps = dict[str, JsonObject]
 
 
 class Checker:
+    """Checks a plan's tools, references, arguments and grants, as far as they are known before the plan runs."""
+
     def __init__(self, registry: Registry, grants: Grants, arguments: Arguments, results: Results) -> None:
         self._registry = registry
         self._grants = grants
@@ -37,7 +39,7 @@ class Checker:
         self._loosened: LRUCache[tuple[Tool, frozenset[str]], Tool] = LRUCache(1024)
 
     async def tools(self, call: Call, steps: list[Step]) -> dict[str, Tool]:
-        """By step, for those whose tool is granted."""
+        """Returns each step's tool by step id, leaving out the steps whose tool is unknown or not granted."""
         found = {}
         for step in steps:
             await self._registry.wait_for_sources(step.tool)
@@ -49,7 +51,13 @@ class Checker:
     async def check(
         self, call: Call, steps: list[Step], tools: dict[str, Tool], given: JsonObject, caveats: Caveats
     ) -> Outcome | None:
-        """Raises for a mistake, and gives the question for a gap. Adds the variables to `given` and `caveats`."""
+        """Checks every step, and returns a `needs_input` outcome if arguments are missing, or else None.
+
+        The stored results that the steps refer to are added to `given`, and their caveats to `caveats`.
+
+        Raises:
+            CallError: A step has a mistake, which the message names.
+        """
         for step in steps:
             if step.id not in tools:
                 message = f"There is no tool named '{step.tool[:100]}'. Search for a tool by what it does."
@@ -86,7 +94,7 @@ class Checker:
                 provenance_of(call).absorb(found.provenance, grants=False)
 
     async def _check_arguments(self, call: Call, step: Step, tool: Tool, given: JsonObject) -> Gaps:
-        """Puts the step through the gate's checks, as far as its arguments are known yet."""
+        """Checks the arguments that are already known against the schema and grants, and returns what is missing."""
         trial = call.beneath(tool.name, {}, "plan")
         trial.tool, trial.resolved = tool, True
         if references.KEY in step.arguments:
@@ -117,7 +125,7 @@ class Checker:
         return gaps
 
     def _without_rules_for(self, tool: Tool, names: frozenset[str]) -> Tool:
-        """Kept, since its validator is compiled on first use."""
+        """Returns a copy of the tool that accepts anything for these arguments, cached for its compiled validator."""
         if names and (tool, names) not in self._loosened:
             schema = tool.spec.input
             is_open = schema.get("additionalProperties", "properties" not in schema)

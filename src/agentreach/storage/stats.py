@@ -19,11 +19,13 @@ _BATCH_ROWS = 1024
 
 
 def microseconds_at(bucket: float) -> float:
-    """Where a latency bucket begins. Each is 19% wider than the last."""
+    """Returns the latency at which a bucket begins. Each bucket is 19% wider than the bucket before."""
     return float(16 * 2 ** (bucket / 4))
 
 
 class Counts(NamedTuple):
+    """Totals over a group of calls."""
+
     calls: int = 0
     ok: int = 0
     failed: int = 0
@@ -37,18 +39,21 @@ class Counts(NamedTuple):
 
     @classmethod
     def of(cls, row: Row) -> Self:
+        """Builds the counts from a row of sums."""
         return cls(*map(int, row))
 
     @classmethod
     def total(cls, parts: Iterable["Counts"]) -> Self:
+        """Adds up several counts."""
         return cls(*map(sum, zip(*parts, strict=True)))
 
     def without(self, part: "Counts") -> "Counts":
+        """Returns these counts less `part`."""
         return Counts(*(mine - theirs for mine, theirs in zip(self, part, strict=True)))
 
 
 def _bucket_search(low: int = 0, high: int = _BUCKETS) -> str:
-    """A binary search, since SQLite may be built without logarithms."""
+    """Returns SQL that finds a latency's bucket by binary search, since SQLite may be built without logarithms."""
     if high - low == 1:
         return str(low)
     middle = (low + high) // 2
@@ -95,12 +100,14 @@ _FROM_BATCH = [
 
 
 class StatisticsTable:
+    """Keeps and queries the running totals."""
+
     def __init__(self, store: Store) -> None:
         self._database = store.database
         self.cursor = AuditCursor(store, audit_readers.CURSOR)
 
     async def add_batch(self) -> bool:
-        """Counts and indexes some more of the audit. False when it has reached the end, or another process is at it."""
+        """Counts and indexes one batch of the audit. Returns False at the end, or if another process counted it."""
         batch = await self.cursor.next(_BATCH_ROWS)
         if batch is None:
             return False
@@ -109,7 +116,7 @@ class StatisticsTable:
         return won and batch.after.seq - batch.before.seq >= _BATCH_ROWS
 
     async def series(self, tool: str, hours: range) -> list[tuple[int, int, Counts]]:
-        """For each of the range's steps and each latency bucket: the step's number, the bucket, and its counts."""
+        """Returns a step's number, a latency bucket and the counts, for each step of `hours` and each bucket."""
         rows = await self._database.read(
             f"SELECT (period - {hours.start}) / {hours.step}, bucket, {_SUMS} FROM call_totals "
             f"WHERE kind = 'hour' AND period IN {numbers(range(hours.start, hours.stop))} AND name = ? GROUP BY 1, 2",
@@ -118,13 +125,17 @@ class StatisticsTable:
         return [(step, bucket, Counts.of(counts)) for step, bucket, *counts in rows]
 
     async def since(self, kind: Literal["hour", "tool", "agent"], period: int) -> dict[str, Counts]:
-        """By name. `period` is an hour for tools' recent calls, and otherwise a day."""
+        """Returns the totals from `period` on, by name.
+
+        `period` is an hour for the kind `hour`, and otherwise a day.
+        """
         rows = await self._database.read(
             f"SELECT name, {_SUMS} FROM call_totals WHERE kind = ? AND period >= ? GROUP BY name", kind, period
         )
         return {name: Counts.of(counts) for name, *counts in rows}
 
     async def forget_hours(self, before: int) -> None:
+        """Deletes the hourly totals from before this hour."""
         oldest = "SELECT period FROM call_totals WHERE kind = 'hour' AND period < ? ORDER BY period LIMIT 1"
         while rows := await self._database.read(oldest, before):
             await self._database.change("DELETE FROM call_totals WHERE kind = 'hour' AND period = ?", *rows[0])
