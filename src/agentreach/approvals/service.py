@@ -12,8 +12,8 @@ from agentreach.core.caveats import Caveat
 from agentreach.core.codec import storable
 from agentreach.core.errors import CallError, StoreError
 from agentreach.core.outcome import Outcome, Task
-from agentreach.core.replays import announce, replayed
 from agentreach.idempotency.table import JournalTable
+from agentreach.results.replays import announce, replayed
 from agentreach.storage.approvals import TOPIC, ApprovalTable, StoredApproval
 from agentreach.storage.sessions import SessionTable
 from agentreach.storage.store import Store

@@ -7,7 +7,7 @@ from agentreach.core.call import Call, Proceed
 from agentreach.core.caveats import Caveat
 from agentreach.core.clock import Clock
 from agentreach.core.outcome import Outcome
-from agentreach.core.replays import ago
+from agentreach.results.replays import ago
 
 _BYTES = 32 * 1024 * 1024
 _CACHED = "this result is from the cache."

@@ -18,12 +18,12 @@ from agentreach.core.clock import Clock
 from agentreach.core.errors import CallError
 from agentreach.core.nesting import above
 from agentreach.core.outcome import Outcome
-from agentreach.core.replays import ago, replayed
 from agentreach.execution.invoke import sign
 from agentreach.idempotency.journal import Journal, caller_left_error
 from agentreach.idempotency.rejoin import UnderWay, may_rejoin
 from agentreach.idempotency.states import EntryState
 from agentreach.idempotency.table import Entry, JournalTable
+from agentreach.results.replays import ago, replayed
 from agentreach.storage.approvals import ApprovalTable
 from agentreach.storage.store import Store
 from agentreach.util.concurrency import BoundedPoll, Polling

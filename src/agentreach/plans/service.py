@@ -16,7 +16,6 @@ from agentreach.core.codec import JsonObject
 from agentreach.core.errors import CallError, StoreError
 from agentreach.core.fingerprints import canonical
 from agentreach.core.outcome import Outcome, StepReport
-from agentreach.core.replays import replayed
 from agentreach.core.spec import ToolSpec
 from agentreach.core.tool import Tool
 from agentreach.idempotency.replay import KEY_USED, UNDELIVERED, key_reused, overtaken
@@ -28,6 +27,7 @@ from agentreach.plans.runner import Runner
 from agentreach.plans.table import PlanTable
 from agentreach.plans.validation import Checker
 from agentreach.registry.registry import Registry
+from agentreach.results.replays import replayed
 from agentreach.results.service import Results
 from agentreach.results.store import check_name
 from agentreach.storage.store import Store

@@ -18,7 +18,6 @@ from agentreach.core.caveats import messages
 from agentreach.core.codec import Json, as_text
 from agentreach.core.errors import CallError
 from agentreach.core.outcome import Error, Outcome
-from agentreach.core.replays import notices
 from agentreach.core.spec import ToolSettings
 from agentreach.llm import Llm, LlmError
 from agentreach.results import paths
@@ -26,6 +25,7 @@ from agentreach.results.budget import Budget
 from agentreach.results.digest.shape import Focus, shape
 from agentreach.results.fields import narrowed
 from agentreach.results.paging import Pager, how_to_read
+from agentreach.results.replays import notices
 from agentreach.routing import cards
 from agentreach.text.parsing import structure
 from agentreach.util import large_json

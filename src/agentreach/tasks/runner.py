@@ -15,10 +15,10 @@ from agentreach.core.codec import Json, JsonObject
 from agentreach.core.errors import CallError, StoreError
 from agentreach.core.fingerprints import canonical
 from agentreach.core.outcome import Outcome, Progress
-from agentreach.core.replays import replayed
 from agentreach.core.spec import TaskPolicy
 from agentreach.idempotency.rejoin import UnderWay, may_detach, may_rejoin
 from agentreach.idempotency.table import JournalTable
+from agentreach.results.replays import replayed
 from agentreach.storage.store import Store
 from agentreach.storage.tasks import CANCEL, TOPIC, Report, State, TaskTable
 from agentreach.tasks.outcomes import PREFIX, so_far
