@@ -70,6 +70,7 @@ def _for_tool(stages: "Pipeline", tool: Tool) -> list[Step]:
         partial(stages.cache.answer, spec.cache) if spec.cache else None,
         # May it run now?
         stages.placeholders if tool.effect != "read" else None,
+        stages.cut_markers if tool.effect != "read" else None,
         stages.rate_limit,
         stages.approval,
         stages.replay.after_approval if tool.effect != "read" else None,
@@ -113,6 +114,7 @@ class Pipeline:
         self.audit = audit
         self.view = results.view
         self.placeholders = Placeholders(store, settings.results.lifetime)
+        self.cut_markers = results.cut_markers
         self.finalize = Finalize(shown=self.placeholders.note, ended=Loops(clock).note)
 
         self.resolve = Resolve(registry, grants, router.near)

@@ -213,3 +213,19 @@ async def test_only_a_refusal_proves_that_the_agent_did_nothing(start, answer, e
         reach = await start(sources={"odd": {"a2a": url}})
 
         assert (await (await reach.session()).call("odd_ask", GOAL)).error.executed == executed
+
+
+@pytest.mark.parametrize(
+    "part", ['{"data": {"n": 1, "n": 2}}', r'{"mediaType": "application/json", "text": "{\"n\": 1, \"n\": 2}"}']
+)
+async def test_a_repeated_key_in_a_result_is_reported(agent, start, part):
+    async def answer(request):
+        message = f'{{"messageId": "m", "role": "ROLE_AGENT", "parts": [{part}]}}'
+        return web.json_response(text=f'{{"jsonrpc": "2.0", "id": 1, "result": {{"message": {message}}}}}')
+
+    async with upstream(answer) as url:
+        reach = await start(sources={"depot": {"a2a": {"url": agent.url, "endpoint": url}}})
+        await reach.ready()
+        outcome = await (await reach.session()).call("depot_repeat", GOAL)
+    assert outcome.data == {"n": 2}
+    assert "repeats a key" in outcome.caveats[0].message

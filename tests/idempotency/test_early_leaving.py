@@ -68,6 +68,27 @@ async def test_a_write_left_on_one_server_and_repeated_on_another_runs_once(star
     assert probe.calls == [{"turns": turns} for turns in (1, 2, 3)]
 
 
+async def test_a_write_left_in_one_program_and_repeated_in_another_runs_once(start):
+    probe, programs = Probe(), [await start(), await start()]
+    for reach in programs:
+        await reach.register(probe.named("save"))
+    first, second = [await reach.session("user") for reach in programs]
+    table, go_on = programs[0].engine.pipeline.journal.table, asyncio.Event()
+    send, reached = table.send, asyncio.Event()
+
+    async def slow_commit(*arguments):
+        reached.set()
+        await go_on.wait()
+        await send(*arguments)
+
+    table.send = slow_commit
+    await leave(first.call("save"), once=reached)
+    assert (await second.call("save")).ok
+    go_on.set()
+    await programs[0].close()
+    assert len(probe.calls) == 1
+
+
 async def test_an_outcome_is_owed_again_when_its_repeat_leaves_at_the_last_moment(start):
     reach, probe = await start(), Probe().blocked()
     await reach.register(probe.named("save"))

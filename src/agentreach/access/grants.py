@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from copy import deepcopy
 from fnmatch import fnmatchcase
 
-from agentreach.access.conditions import ABSENT, argument, breach, lookup, twin
+from agentreach.access.conditions import ABSENT, argument, breach, lookup, same, twin
 from agentreach.access.rule_checks import grant_problems, may_take, tool_problems
 from agentreach.config.access import AgentSettings
 from agentreach.config.settings import Settings
@@ -164,6 +164,8 @@ def constrain(call: Call) -> None:
         problem = (grant.where or allowance.bound or grant.only is not None) and _refusal(call, grant, allowance)
         if not problem:
             call.grant = grant
+            if grant.where:
+                call.arguments = _with_defaults(call, grant, call.arguments)
             return
         refusal = refusal or problem
     raise CallError("forbidden", f"This call is not allowed: {refusal}.")
@@ -172,7 +174,9 @@ def constrain(call: Call) -> None:
 def _refusal(call: Call, grant: Grant, allowance: Allowance) -> str | None:
     if grant.only is not None:
         for name in call.arguments.keys() - {*grant.only, *allowance.bound}:
-            return f"'{name}' may not be given; only {', '.join(grant.only) or 'no arguments'}"
+            # A held call comes back with the defaults that were added to it.
+            if not (call.decision and same(call.arguments[name], _with_defaults(call, grant, {}).get(name, ABSENT))):
+                return f"'{name}' may not be given; only {', '.join(grant.only) or 'no arguments'}"
     for name, key in allowance.bound.items():
         # A reference that stands for all the arguments replaces the bound ones too.
         if name not in call.arguments or _differs(call.arguments[name], lookup(call.caller.context, key)):
@@ -181,13 +185,37 @@ def _refusal(call: Call, grant: Grant, allowance: Allowance) -> str | None:
     for path in guarded:
         if other := twin(call, path, guarded):
             return f"'{other[:100]}' is another spelling of '{path}', which the operator restricts. Leave it out"
+    completed = _with_defaults(call, grant, call.arguments)
     for path, constraint in grant.where.items():
         value = argument(call, path)
         if value is ABSENT and path not in call.arguments:
-            value = lookup(call.tool.spec.input, f"properties.{path.replace('.', '.properties.')}.default")
+            value = lookup(completed, path)
         if needed := breach(value, constraint, call.caller.context):
             return f"'{path}' must be {needed}"
     return None
+
+
+def _with_defaults(call: Call, grant: Grant, arguments: JsonObject) -> JsonObject:
+    """Adds the schema's default for each constrained argument that is left out.
+
+    The back end's own default may differ from the schema's, so the value that a rule passed must be the one sent.
+    """
+    for path in grant.where:
+        if path not in arguments and lookup(arguments, path) is ABSENT:
+            default = lookup(call.tool.spec.input, f"properties.{path.replace('.', '.properties.')}.default")
+            if default is not ABSENT:
+                arguments = _with_value(arguments, path.split("."), deepcopy(default))
+    return arguments
+
+
+def _with_value(holder: Json, steps: list[str], value: Json) -> Json:
+    """Returns a copy with the value at a path, or the holder itself if it is no object and so has no place for one."""
+    if not steps:
+        return value
+    holder = {} if holder is None else holder
+    if not isinstance(holder, dict):
+        return holder
+    return holder | {steps[0]: _with_value(holder.get(steps[0]), steps[1:], value)}
 
 
 def _bind(call: Call, bound: Mapping[str, str]) -> None:

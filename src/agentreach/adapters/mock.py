@@ -9,6 +9,7 @@ from agentreach.core import codec
 from agentreach.core.adapter import Adapter, AdapterSettings, Footprint
 from agentreach.core.call import Call
 from agentreach.core.errors import Interrupted
+from agentreach.core.non_finite import non_finite_as_text
 from agentreach.core.outcome import Outcome
 
 
@@ -36,5 +37,8 @@ class MockAdapter(Adapter[MockSettings]):
             await self.environment.clock.sleep(self.settings.delay)
         if random.random() < self.settings.error_rate:
             raise Interrupted("The mock failed, as its error_rate asks.")
+        encoded = codec.encode(self.settings.data)
+        if b"null" in encoded:
+            encoded = codec.encode(non_finite_as_text(self.settings.data, call.warnings))
         # A copy, since the caller may change what it is given.
-        return Outcome(data=codec.decode(codec.encode(self.settings.data)))
+        return Outcome(data=codec.decode(encoded))

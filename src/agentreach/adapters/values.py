@@ -1,9 +1,9 @@
 """Converts values between JSON and the richer types of databases and RPC libraries, without rounding."""
 
-import json
 import math
 from base64 import b64decode, b64encode
 from collections.abc import Mapping
+from contextlib import suppress
 from datetime import date, time
 from decimal import Decimal
 from typing import Any
@@ -19,9 +19,10 @@ from agentreach.core.spec import ToolSpec
 from agentreach.core.tool import Tool
 from agentreach.util import large_json
 from agentreach.util.large_json import encode_in_chunks
+from agentreach.util.repeated_keys import lost_in_parsing, repeated_keys
+from agentreach.util.threads import run_outside_deadline
 
 _AS_THEY_ARE = frozenset({str, int, bool, type(None)})
-_MOST_NAMED = 5
 
 
 def plain(value: Any) -> Json:
@@ -58,30 +59,15 @@ def parsed_outcome(text: bytes | bytearray, warnings: list[str]) -> Outcome:
     return outcome
 
 
-def repeated_keys(text: bytes | bytearray, encoded: bytes) -> list[str]:
-    """Returns a warning if an object in JSON text gives one key different values, of which parsing keeps the last.
-
-    Args:
-        text: The JSON as it was received.
-        encoded: The parsed value, encoded again. A lost member takes its colon with it, so comparing the numbers of
-            colons spares nearly every answer a second parse.
-    """
-    if text == encoded or (text.count(b":") == encoded.count(b":") and not _escapes_colon(text)):
-        return []
-    keys: dict[str, None] = {}
-
-    def note_repeats(pairs: list[tuple[str, Json]]) -> JsonObject:
-        if len(members := dict(pairs)) < len(pairs):
-            keys.update((key, None) for key, value in pairs if codec.encode(value) != codec.encode(members[key]))
-        return members
-
-    json.loads(text, object_pairs_hook=note_repeats, parse_float=codec.exact_number)
-    named = ", ".join(codec.as_json(key[:80]) for key in list(keys)[:_MOST_NAMED])
-    return [f"The answer repeats a key with different values, and only the last is given: {named}."] if keys else []
-
-
-def _escapes_colon(text: bytes | bytearray) -> bool:
-    return b"\\" in text and (b"\\u003a" in text or b"\\u003A" in text)
+async def report_repeated_keys(call: Call, text: bytes | bytearray, parsed: Json) -> None:
+    """Adds a warning to the call if a repeated key lost a value in a message that carries its result."""
+    # The pipeline reports data that is nested too deeply.
+    with suppress(RecursionError):
+        if len(text) > large_json.SMALL:
+            found = await run_outside_deadline(call, lost_in_parsing, text, parsed)
+        else:
+            found = lost_in_parsing(text, parsed)
+        call.warnings += [warning for warning in found if warning not in call.warnings]
 
 
 def labelled_bytes(value: Json) -> bytes | None:

@@ -169,6 +169,10 @@ STANDARD_FIELDS = {*vars(logging.makeLogRecord({})), "message", "asctime"}
 _watched: WeakSet[Secrets] = WeakSet()
 
 
+log_masks: ContextVar[tuple[Callable[[str], str], ...]] = ContextVar("log_masks", default=())
+"""The masks of the calls that are running, which also cover whatever is logged during those calls."""
+
+
 def hide_in_logs(secrets: Secrets) -> None:
     """For as long as `secrets` lives."""
     _watched.add(secrets)
@@ -184,10 +188,10 @@ def _wrap_make_record() -> None:
         record = make(*args, **kwargs)
         # In the rest of the program's logs, a secret that is an ordinary word is most likely just that word.
         ours = (record.name or "").startswith("agentreach")
-        for secrets in list(_watched):
+        for hide in (*(secrets.scrub if ours else secrets.redact for secrets in list(_watched)), *log_masks.get()):
             # A malformed record is for its handler to report, and must not raise in the code that logs it.
             with suppress(Exception):
-                _clean(record, secrets.scrub if ours else secrets.redact)
+                _clean(record, hide)
         return record
 
     logging.Logger.makeRecord = make_clean  # type: ignore[method-assign]

@@ -6,14 +6,19 @@ The conclude stage: whatever happened beneath it becomes one Outcome that says w
 import asyncio
 import logging
 from collections.abc import Callable
+from decimal import Decimal
 from time import perf_counter_ns
+
+import msgspec
 
 from agentreach.core import codec, limits
 from agentreach.core.call import Attempt, Call, Proceed
 from agentreach.core.caveats import Caveat
 from agentreach.core.errors import CallError, ErrorCode, Executed, Failed, Oversize, StoreError
 from agentreach.core.nesting import pass_up
+from agentreach.core.non_finite import non_finite_as_text
 from agentreach.core.outcome import Error, Outcome
+from agentreach.core.tool import Tool
 from agentreach.util import large_json
 from agentreach.util.large_json import encode_in_chunks
 from agentreach.util.threads import run_outside_deadline
@@ -35,6 +40,8 @@ async def invoke(call: Call) -> Outcome:
             await run_outside_deadline(call, _check_large, outcome)
         else:
             large_json.check_depth(payload)
+        if not call.tool.derived(_is_built_in) and b"null" in outcome.payload():
+            await run_outside_deadline(call, _keep_non_finite, outcome)
     except CallError as error:
         code, call.sent = error.code, in_doubt or error.executed != "no"
         raise
@@ -71,6 +78,18 @@ def _attach_caveats(call: Call, outcome: Outcome, warned: int, noted: int) -> No
     known = {caveat.message for caveat in typed}
     outcome.caveats = [*typed, *(Caveat("backend", message) for message in said if message not in known)]
     del call.warnings[warned:], call.caveats[noted:]
+
+
+def _is_built_in(tool: Tool) -> bool:
+    """Reach's own adapters never return NaN, so their results are spared the search for it."""
+    return type(tool.adapter).__module__.startswith("agentreach.")
+
+
+def _keep_non_finite(outcome: Outcome) -> None:
+    data = msgspec.to_builtins(outcome.data, builtin_types=(Decimal,), str_keys=True)
+    if (kept := non_finite_as_text(data, outcome.warnings)) is not data:
+        outcome.data = kept
+        outcome.payload(encode_in_chunks)
 
 
 def _payload(outcome: Outcome, encode: Callable[[codec.Json], bytes] = codec.encode) -> bytes:

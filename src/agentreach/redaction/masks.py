@@ -15,6 +15,7 @@ from agentreach.redaction.fields import FieldFinder, Span, may_name_fields
 from agentreach.redaction.patterns import finder
 from agentreach.redaction.rows import masked_rows
 from agentreach.util import large_json
+from agentreach.util.repeated_keys import NAMED_KEYS
 
 MASKED = "[masked]"
 
@@ -105,6 +106,8 @@ class Masker:
 
     def _in_text(self, text: str, echoes: Sequence[SecretMatcher], depth: int) -> str:
         fields, is_json = self._fields, False
+        if fields and "repeats a key" in text:
+            text = NAMED_KEYS.sub(f"{MASKED}.", text)
         if fields and may_name_fields(text):
             if text.lstrip().startswith(("{", "[")) and (masked := self._in_json(text, echoes, depth)):
                 text, is_json = masked, True

@@ -25,7 +25,7 @@ from agentreach.core.nesting import above
 from agentreach.core.outcome import Outcome
 from agentreach.core.provenance import Provenance
 from agentreach.core.secret_matcher import SecretMatcher, to_bytes
-from agentreach.core.secrets import REDACTED, Secrets, hide_in_logs
+from agentreach.core.secrets import REDACTED, Secrets, hide_in_logs, log_masks
 from agentreach.core.spec import Mask
 from agentreach.core.tool import Catalog, Tool
 from agentreach.redaction.encoded import in_base64, in_encoded
@@ -110,6 +110,10 @@ def _echoes(call: Call, masker: Masker, error: Json = None) -> list[SecretMatche
     return spotters_of(values | call.provenance.private if call.provenance else values)
 
 
+def _log_mask(call: Call, masker: Masker) -> Callable[[str], str]:
+    return lambda text: str(masker.apply(text, _echoes(call, masker)))
+
+
 # Larger results are searched in a thread.
 _ON_THE_LOOP = 256 * 1024
 _REWRITTEN_ON_THE_LOOP = 16 * 1024
@@ -167,6 +171,7 @@ class Redaction:
             call.ask_user = partial(self._ask, call.ask_user, maskers.model if maskers else None)
         quoted: list[Quotation] = []
         collecting = maskers and quotations.set(quoted)
+        logging = maskers and maskers.record and log_masks.set((*log_masks.get(), _log_mask(call, maskers.record)))
         try:
             outcome = await proceed(call)
         except CallError as error:
@@ -174,6 +179,8 @@ class Redaction:
         finally:
             if collecting:
                 quotations.reset(collecting)
+            if logging:
+                log_masks.reset(logging)
         self._secrets.renew()
         # A mask may have been added while the call ran.
         current = self._catalog.named(call.tool.name)

@@ -21,6 +21,7 @@ from agentreach.core.provenance import Provenance
 from agentreach.llm import Llm
 from agentreach.results import paths, reading, references
 from agentreach.results.budget import Budget
+from agentreach.results.cut_markers import CutMarkers
 from agentreach.results.lineage import Lineage, may_take_private, provenance_of
 from agentreach.results.query.options import Query
 from agentreach.results.query.select import Selection, select
@@ -64,7 +65,8 @@ class Results:
         self._workers = Workers()
         self.memory = ResultStore(store, settings.lifetime, self._workers)
         summaries = Summaries(llm, settings.summary_timeout) if llm else None
-        self._viewer = ViewStage(settings, self.memory, self._workers, summaries, lineage, recall)
+        self.cut_markers = CutMarkers(store, settings.lifetime)
+        self._viewer = ViewStage(settings, self.memory, self._workers, summaries, lineage, recall, self.cut_markers)
         self.view = self._viewer.view
         """The view stage."""
 
@@ -85,6 +87,7 @@ class Results:
         notes = [] if query.save_as is None else await self.memory.overwriting(call.caller, query.save_as)
         outcome = Outcome(handle=query.handle, warnings=[*call.warnings, *notes])
         call.appended = await self._workers.run(lambda: self._answer(call, query, *selected(), outcome))
+        await self._workers.run(self.cut_markers.note, call, outcome)
         call.caveats += outcome.caveats
         call.warnings += notes
         return outcome

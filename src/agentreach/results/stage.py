@@ -13,6 +13,7 @@ from agentreach.core.codec import Json
 from agentreach.core.nesting import above
 from agentreach.core.outcome import Outcome
 from agentreach.results.budget import Budget
+from agentreach.results.cut_markers import CutMarkers
 from agentreach.results.digest.shape import Focus, prose
 from agentreach.results.expectations import departures, expectations, required_fields
 from agentreach.results.fields import main_part
@@ -43,6 +44,7 @@ class ViewStage:
         summaries: Summaries | None,
         lineage: Lineage,
         recall: Recall,
+        cut_markers: CutMarkers,
     ) -> None:
         self.requests: LRUCache[str, str] = LRUCache(10_000)
         """Each session's latest request, by scope."""
@@ -53,6 +55,7 @@ class ViewStage:
         self._summaries = summaries
         self._lineage = lineage
         self._recall = recall
+        self._cut_markers = cut_markers
 
     async def view(self, call: Call, proceed: Proceed) -> Outcome:
         outcome = await proceed(call)
@@ -83,6 +86,7 @@ class ViewStage:
                 self._keep(call, outcome, payload, tokens=(_roughly(payload),) * 2)
         else:
             await self._present(call, outcome)
+            await self._run(outcome, self._cut_markers.note, call, outcome)
         return outcome
 
     def _tokens(self, call: Call, subject: object) -> int:

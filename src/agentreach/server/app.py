@@ -116,7 +116,7 @@ class App:
                 principal = request.principal = self._key_holder(request) or await self._other_principal(request)
                 if not route.audience.admits(principal):
                     raise CallError("forbidden", f"This needs {route.audience.description}.")
-            if route.body or route.query:
+            if route.body or route.query or scope["query_string"]:
                 parameters = parameters | await route.inputs(request)
             response = _as_response(await route.handler(request, **parameters))
         except Disconnected:

@@ -1,5 +1,6 @@
 """The route table. A handler's annotations give its input and output types, for decoding and for OpenAPI."""
 
+from collections import Counter
 from collections.abc import Awaitable, Callable, Iterable
 from dataclasses import dataclass
 from typing import Any, TypeVar, get_type_hints
@@ -62,14 +63,26 @@ class Route:
                 found["body"] = self._decode(raw)
                 # The typed decoder keeps the last value of a repeated key, and this one refuses it.
                 decode_unambiguous(raw)
+            text = request.scope["query_string"]
+            if text and self.path.startswith("/v1/"):
+                self._check_names(text.decode())
             if self.query:
-                given = dict(parse_qsl(request.scope["query_string"].decode()))
+                given = dict(parse_qsl(text.decode()))
                 found["query"] = msgspec.convert(given, self.query, strict=False)
         except RecursionError:
             raise CallError("too_large", "The request is nested too deeply. Flatten it.") from None
         except (msgspec.DecodeError, ValueError, ArithmeticError) as error:
             raise CallError("invalid_params", f"The request is not valid: {error}") from None
         return found
+
+    def _check_names(self, query: str) -> None:
+        """Refuses a query parameter that would be ignored, since its sender may count on it to narrow the request."""
+        known = self.query.__struct_encode_fields__ if self.query else ()
+        for name, count in Counter(name for name, _ in parse_qsl(query, keep_blank_values=True)).items():
+            if name not in known:
+                raise ValueError(f"there is no query parameter '{name[:80]}'. It takes {', '.join(known) or 'none'}.")
+            if count > 1:
+                raise ValueError(f"the query parameter '{name}' is given more than once.")
 
 
 class Routes(list[Route]):

@@ -72,6 +72,10 @@ class Database(ABC):
         """Whether another process that shares the store still runs."""
 
     @abstractmethod
+    async def is_shared(self) -> bool:
+        """Returns whether any other process has the store open now."""
+
+    @abstractmethod
     async def signalled(self) -> None:
         """Waits until the `signals` table may have changed."""
 

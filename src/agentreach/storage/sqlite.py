@@ -71,6 +71,13 @@ class SqliteDatabase(Database):
     async def alive(self, process: str) -> bool:
         return process == self.process or await self._on(self._readers, lambda: self._holds_lock(process))
 
+    async def is_shared(self) -> bool:
+        def find_another() -> bool:
+            locks = self._lock_of(self.process).parent.iterdir()
+            return any(lock.name != self.process and self._holds_lock(lock.name) for lock in locks)
+
+        return bool(self._path) and await self._on(self._readers, find_another)
+
     async def signalled(self) -> None:
         await asyncio.sleep(_POLL_SECONDS)
 

@@ -16,6 +16,7 @@ from agentreach.core import codec, limits
 from agentreach.core.codec import Json, JsonObject
 from agentreach.text.numbers import NO_NUMBER, number
 from agentreach.text.total_rows import without_totals
+from agentreach.util.repeated_keys import lost_in_parsing
 
 _SAMPLE = 20_000
 _MARKS = dict.fromkeys(",;\t", 1) | dict.fromkeys("[{<\n", limits.CONTAINER_VALUES - 1)
@@ -44,32 +45,40 @@ def is_html(text: str) -> bool:
 def structure(text: str, notes: list[str] | None = None) -> Json | None:
     """The data in JSON, JSON Lines, XML or CSV. None for any other text, or past the limit on values.
 
-    `notes` receives a sentence for each kind of CSV row that was left out or is doubtful.
+    `notes` receives a sentence for each kind of CSV row that was left out or is doubtful, and for a repeated JSON key.
     """
     if sum(text.count(mark) * values for mark, values in _MARKS.items()) > limits.RESULT_VALUES:
         return None
     text = text.removeprefix("\ufeff")
-    for parse in (_json, _json_lines, _xml, partial(_csv, notes=[] if notes is None else notes)):
+    json_parsers = partial(_json, notes=notes), partial(_json_lines, notes=notes)
+    for parse in (*json_parsers, _xml, partial(_csv, notes=[] if notes is None else notes)):
         with suppress(ElementTree.ParseError, csv.Error, RecursionError, ValueError):
             if data := parse(text):
                 return None if codec.nests_deeper(data, limits.RESULT_NESTING) else data
     return None
 
 
-def _json(text: str) -> Json:
-    return codec.decode(text) if text[:200].lstrip()[:1] in ("[", "{") else None
+def _json(text: str, notes: list[str] | None) -> Json:
+    return _decoded(text, notes) if text[:200].lstrip()[:1] in ("[", "{") else None
 
 
-def _json_lines(text: str) -> list[Json] | None:
+def _json_lines(text: str, notes: list[str] | None) -> list[Json] | None:
     sample = [line for line in text[:_SAMPLE].split("\n") if line.strip()]
     if sum(line.startswith('{"') for line in sample) * 2 < max(len(sample), 1):
         return None
-    return [_record(line) for line in text.split("\n") if line.strip()]
+    return [_record(line, notes) for line in text.split("\n") if line.strip()]
 
 
-def _record(line: str) -> Json:
+def _decoded(text: str, notes: list[str] | None) -> Json:
+    data = codec.decode(text)
+    if notes == []:
+        notes += lost_in_parsing(text.encode(), data)
+    return data
+
+
+def _record(line: str, notes: list[str] | None) -> Json:
     try:
-        return codec.decode(line) if line.startswith("{") else {"text": line}
+        return _decoded(line, notes) if line.startswith("{") else {"text": line}
     except ValueError:
         return {"text": line}
 

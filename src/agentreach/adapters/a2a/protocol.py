@@ -13,12 +13,14 @@ from msgspec import UNSET, Struct
 
 from agentreach.adapters.credentials.auth import Request
 from agentreach.adapters.http import Link
+from agentreach.adapters.values import report_repeated_keys
 from agentreach.core import codec
 from agentreach.core.call import Call
 from agentreach.core.codec import Json, JsonObject
 from agentreach.core.errors import Declined, Interrupted
 from agentreach.core.outcome import Outcome
 from agentreach.util import large_json
+from agentreach.util.repeated_keys import lost_in_parsing
 
 
 class Wire(Struct, rename="camel"):
@@ -158,8 +160,9 @@ class Rpc:
         reply = await self.link.send(Request("POST", self.url, headers, body), call)
         reply.raise_for_status()
         try:
-            response = msgspec.convert(large_json.decode(reply.body), Response)
+            response = msgspec.convert(parsed := large_json.decode(reply.body), Response)
             if (fault := response.error) is None:
+                await report_repeated_keys(call, reply.body, parsed)
                 return msgspec.convert(response.result, kind)
         except (ValueError, RecursionError) as error:
             raise Interrupted(f"{self.link.origin} did not answer in A2A 1.0: {error}.") from None
@@ -181,7 +184,7 @@ def data_part(name: str, value: Json) -> JsonObject:
 
 def words(message: Message | None) -> str:
     """Returns a message as text, for a question, a reason or a progress report. Data parts are written as JSON."""
-    values = [_value(part, []) for part in message.parts] if message else []
+    values = [_value(part, Outcome()) for part in message.parts] if message else []
     return "\n".join(map(codec.as_text, values))
 
 
@@ -191,34 +194,40 @@ def outcome_of(artifacts: list[Artifact], message: Message | None) -> Outcome:
     A single artifact is the result itself. Several artifacts become an object if their names are distinct, and a list
     otherwise. With no artifact, the message is the result.
     """
-    media: list[JsonObject] = []
+    outcome = Outcome()
     if not artifacts:
-        return Outcome(data=_content(message.parts, media, "\n") if message else None, media=media)
-    values = [_content(artifact.parts, media, "") for artifact in artifacts]
+        outcome.data = _content(message.parts, outcome, "\n") if message else None
+        return outcome
+    values = [_content(artifact.parts, outcome, "") for artifact in artifacts]
     named = {artifact.name: value for artifact, value in zip(artifacts, values, strict=True) if artifact.name}
-    data = values[0] if len(values) == 1 else named if len(named) == len(values) else values
-    return Outcome(data=data, text=words(message), media=media)
+    outcome.data = values[0] if len(values) == 1 else named if len(named) == len(values) else values
+    outcome.text = words(message)
+    return outcome
 
 
-def _content(parts: list[Part], media: list[JsonObject], between: str) -> Json:
+def _content(parts: list[Part], outcome: Outcome, between: str) -> Json:
     """Returns the value of some parts. Text parts are joined, since a streamed artifact has a part for each chunk."""
     if len(parts) > 1 and all(part.text is not None and part.media_type != _JSON for part in parts):
         return between.join(part.text or "" for part in parts)
-    values = [_value(part, media) for part in parts]
+    values = [_value(part, outcome) for part in parts]
     return values[0] if len(values) == 1 else values
 
 
-def _value(part: Part, media: list[JsonObject]) -> Json:
+def _value(part: Part, outcome: Outcome) -> Json:
+    """Returns a part's value, and adds its media and warnings to `outcome`."""
     if part.text is not None:
         with suppress(ValueError, RecursionError):
-            return large_json.decode(part.text) if part.media_type == _JSON else part.text
+            if part.media_type == _JSON:
+                parsed = large_json.decode(part.text)
+                outcome.warnings += lost_in_parsing(part.text.encode(), parsed)
+                return parsed
         return part.text
     if part.data is not UNSET:
         return part.data
     family = part.media_type.partition("/")[0]
     about = {"filename": part.filename, "media_type": part.media_type, "url": part.url, "base64": part.raw}
     if part.raw and family in ("image", "audio"):
-        media.append({"type": family, "data": about.pop("base64"), "mimeType": part.media_type})
+        outcome.media.append({"type": family, "data": about.pop("base64"), "mimeType": part.media_type})
     return {key: value for key, value in about.items() if value}
 
 

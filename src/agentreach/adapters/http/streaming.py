@@ -7,7 +7,6 @@ from pydantic import Field
 
 from agentreach.adapters.http.charsets import codec_for, decode
 from agentreach.adapters.http.response import GARBLED, Reply
-from agentreach.adapters.values import repeated_keys
 from agentreach.core import codec, limits
 from agentreach.core.call import Call, Progress
 from agentreach.core.caveats import Caveat
@@ -17,6 +16,7 @@ from agentreach.core.errors import CallError, Oversize
 from agentreach.core.model import Model, Seconds
 from agentreach.util.http import BodyReader, heeding
 from agentreach.util.large_json import check_depth, values_in, within_limit
+from agentreach.util.repeated_keys import repeated_keys
 
 _MOST_LINES = 2_000_000
 """Lines are limited too, since a short line costs many times its size in memory, and as much time as a long line."""

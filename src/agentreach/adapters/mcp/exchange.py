@@ -35,6 +35,8 @@ class Exchange:
     params: JsonObject | None = None
     code: int | None = None
     """The code of the JSON-RPC error, if the server answered with an error."""
+    received: tuple[bytes | bytearray, JsonObject] | None = None
+    """The answering message, as text and parsed."""
     answer: asyncio.Future[JsonObject | Exception] = field(init=False)
     """The result as the server wrote it, or why there is none."""
 

@@ -1,8 +1,6 @@
 """Converts what a Python tool returns to JSON values."""
 
-import json
 import math
-from contextlib import suppress
 from decimal import Decimal
 from typing import Any
 
@@ -12,10 +10,7 @@ from pydantic_core import to_jsonable_python
 
 from agentreach.core import codec
 from agentreach.core.codec import Json
-
-_NON_FINITE = 'JSON has no NaN or infinity, so such numbers in this result are text: "NaN", "Infinity" or "-Infinity".'
-
-_encode_finite = json.JSONEncoder(allow_nan=False, default=lambda number: 0 if number.is_finite() else math.nan).encode
+from agentreach.core.non_finite import non_finite_as_text
 
 
 def as_json(value: Any, warnings: list[str]) -> Json:
@@ -26,14 +21,7 @@ def as_json(value: Any, warnings: list[str]) -> Json:
         warnings: Receives one warning if any number became text.
     """
     data = msgspec.to_builtins(value, builtin_types=(Decimal,), str_keys=True, enc_hook=_converted)
-    try:
-        if not _has_non_finite(data):
-            return data
-    except RecursionError:
-        return data  # The pipeline reports data that is nested too deeply.
-    if _NON_FINITE not in warnings:
-        warnings.append(_NON_FINITE)
-    return _spelled_out(data)
+    return non_finite_as_text(data, warnings)
 
 
 def _converted(value: Any) -> Any:
@@ -59,28 +47,4 @@ def _restored(data: Json, source: Any) -> Json:
         return {key: _restored(item, own) for (key, item), own in zip(data.items(), source.values(), strict=True)}
     if isinstance(data, list) and isinstance(source, list | tuple) and len(data) == len(source):
         return list(map(_restored, data, source))
-    return data
-
-
-def _has_non_finite(data: Json) -> bool:
-    """Tells whether data holds NaN or an infinity. Both passes run in C, and data with no null needs only the first."""
-    # The encoder writes such a float as null, and refuses such a Decimal.
-    with suppress(ValueError):
-        if b"null" not in codec.encode(data):
-            return False
-    try:
-        _encode_finite(data)
-    except ValueError:
-        return True
-    return False
-
-
-def _spelled_out(data: Json) -> Json:
-    match data:
-        case float() | Decimal() if not (number := Decimal(data)).is_finite():
-            return "NaN" if number.is_nan() else str(number)
-        case dict():
-            return {key: _spelled_out(item) for key, item in data.items()}
-        case list() | tuple():
-            return [_spelled_out(item) for item in data]
     return data

@@ -6,12 +6,13 @@ from typing import Any
 
 from msgspec import Raw
 
-from agentreach.adapters.values import plain, repeated_keys
+from agentreach.adapters.values import plain
 from agentreach.core import codec, limits
 from agentreach.core.caveats import Caveat
 from agentreach.core.codec import Json, JsonObject
 from agentreach.core.errors import Oversize
 from agentreach.core.outcome import Outcome
+from agentreach.util.repeated_keys import repeated_keys
 
 
 class Rows:

@@ -15,7 +15,7 @@ from websockets.protocol import State
 
 from agentreach.adapters.common import still_unsent
 from agentreach.adapters.credentials import Authenticator, Request
-from agentreach.adapters.values import as_json, plain, repeated_keys
+from agentreach.adapters.values import as_json, plain
 from agentreach.core import codec, limits
 from agentreach.core.call import Call
 from agentreach.core.codec import Json, JsonObject, exact_number
@@ -23,6 +23,7 @@ from agentreach.core.errors import CallError, Declined, Interrupted, Oversize, U
 from agentreach.util import large_json
 from agentreach.util.concurrency import Background
 from agentreach.util.http import is_loopback
+from agentreach.util.repeated_keys import repeated_keys
 from agentreach.util.threads import run_in_thread
 
 # A JSON-RPC server numbers its own requests, and its numbers may equal ours.

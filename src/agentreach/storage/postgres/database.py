@@ -85,6 +85,13 @@ class PostgresDatabase(Database):
         self._missing_since.pop(process, None)
         return True
 
+    async def is_shared(self) -> bool:
+        others = (
+            "SELECT 1 FROM pg_stat_activity WHERE datname = current_database() "
+            "AND starts_with(application_name, 'reach ') AND application_name <> ? LIMIT 1"
+        )
+        return bool(await self.read(others, f"reach {self.process}"))
+
     async def signalled(self) -> None:
         await _wait(self._notified, _PING_SECONDS)
         self._notified.clear()

@@ -237,6 +237,8 @@ class Dispatcher(ABC):
                 self._notice(method, message.get("params"))
             case {"jsonrpc": "2.0"} if (answer := answer_of(message)) is not None:
                 if exchange := own or self._waiting.get(str(message.get("id"))):
+                    # `own` only stands in for the exchange of the request itself.
+                    self._waiting.get(str(message.get("id")), exchange).received = text, message
                     exchange.resolve(answer)
             case _:
                 if exchange := own or self._waiting.get(answered_by(text)):

@@ -10,6 +10,7 @@ from agentreach.adapters.mcp.client.connection import Connection
 from agentreach.adapters.mcp.client.dispatcher import classify
 from agentreach.adapters.mcp.client.elicitation import ask
 from agentreach.adapters.mcp.exchange import Exchange, Stale, current
+from agentreach.adapters.values import report_repeated_keys
 from agentreach.core import limits
 from agentreach.core.call import Call
 from agentreach.core.codec import Json, JsonObject
@@ -133,6 +134,8 @@ async def _request(connection: Connection, method: str, params: JsonObject, exch
         raise
     finally:
         current.reset(token)
+    if exchange.call and exchange.received:
+        await report_repeated_keys(exchange.call, *exchange.received)
     return cast(JsonObject, exchange.answer.result())
 
 
