@@ -1,7 +1,4 @@
-"""Every HTTP interface as one ASGI application.
-
-Requests that are turned away before they become a call.
-"""
+"""The ASGI application that serves REST, MCP and the console, and its answers to requests that fail."""
 
 import logging
 from collections.abc import Awaitable
@@ -32,17 +29,20 @@ from agentreach.util import headers
 log = logging.getLogger("agentreach")
 
 _CALLING_PATHS = ("/v1/call", "/v1/ask", "/v1/run", "/mcp")
-# Anyone can send these, so recording them all would let anyone fill the disk.
+# Anyone can send unauthenticated requests, so recording them all would let anyone fill the disk.
 _ANONYMOUS_PER_MINUTE = 60
 
 
 class Refusals:
+    """Turns a request's exception into a response, and records in the audit a call that was refused this early."""
+
     def __init__(self) -> None:
         self._minute = self._anonymous = 0
 
     async def answer(self, request: Request, error: Exception) -> Response:
+        """Returns the response for an exception that a request raised."""
         path = request.path
-        # Its subclasses are faults of the server. This one is the programmer's mistake, here the client's.
+        # A plain ReachError means a misuse of the API, here by the client. Its subclasses are server faults.
         if type(error) is ReachError:
             error = CallError("invalid_params", str(error))
         if not isinstance(error, CallError):
@@ -58,6 +58,7 @@ class Refusals:
         return _in_terms_of(path, outcome, response)
 
     def _recorded_as(self, request: Request) -> Caller | None:
+        """Returns the caller to record a refusal under, or None past the limit on unauthenticated refusals."""
         if hasattr(request, "principal"):
             return request.principal.caller or Caller(f"(operator {request.principal.name})")
         minute = int(request.reach.engine.clock.now() // MINUTE)
@@ -68,14 +69,14 @@ class Refusals:
         unusable = isinstance(error, StoreError)
         log.error("A request failed: %s", error, exc_info=None if unusable else error)
         message = "Reach cannot use its store. Try again later." if unusable else "Reach failed. Its log has the cause."
-        # These answer for an earlier call, which may have run.
+        # The approval and task routes report on an earlier call, which may have run.
         unstarted = unusable and not path.startswith(("/v1/approvals/", "/v1/tasks/"))
         outcome = Outcome.refusal(CallError("internal", message, executed="no" if unstarted else "unknown"))
         return _in_terms_of(path, outcome, Response.json(outcome, 503 if unusable else 500))
 
 
 def _in_terms_of(path: str, outcome: Outcome, response: Response) -> Response:
-    """An MCP client shows the cause only if it comes as a JSON-RPC error."""
+    """Rewrites an error on the MCP path as a JSON-RPC error, the only form whose cause an MCP client shows."""
     if path.rstrip("/") != "/mcp" or not outcome.error:
         return response
     code = INTERNAL_ERROR if outcome.error.code == "internal" else INVALID_REQUEST
@@ -88,7 +89,14 @@ _ANSWER_LOST = headers.HEADER.encode()
 
 
 class App:
-    """Run by a server, it opens and closes `reach`. Mounted in another application, it leaves that to the program."""
+    """The ASGI application for one engine.
+
+    When an ASGI server runs the application, the application opens and closes the engine. When it is mounted in another
+    application, the program must do that, as `mount` does.
+
+    Args:
+        reach: The engine to serve.
+    """
 
     def __init__(self, reach: Reach) -> None:
         self.reach = reach
@@ -130,7 +138,7 @@ class App:
         return None
 
     def end_streams(self) -> None:
-        """For a server about to stop: ends the responses that would otherwise stay open for ever."""
+        """Ends the responses that would otherwise stay open for ever. Call this before the server stops."""
         self._mcp.end_streams()
 
     async def _unusual(self, scope: Scope, receive: Receive, send: Send) -> None:
