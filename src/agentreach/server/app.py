@@ -19,7 +19,7 @@ from agentreach.reach import Reach
 from agentreach.server import auth
 from agentreach.server.auth import Origins, bearer, challenge, from_console
 from agentreach.server.console import Logins, files
-from agentreach.server.http import Disconnected, Request, Response, Room, outcome_response
+from agentreach.server.http import BodyBudget, Disconnected, Request, Response, outcome_response
 from agentreach.server.mcp import McpEndpoint
 from agentreach.server.mcp.protocol import INTERNAL_ERROR, INVALID_REQUEST, RpcError
 from agentreach.server.rest import rest_routes
@@ -55,7 +55,7 @@ class Refusals:
         response = outcome_response(outcome)
         if response.status == 401:
             response.headers = [(b"www-authenticate", challenge(request).encode())]
-        return _in_terms_of(path, outcome, response)
+        return _for_protocol(path, outcome, response)
 
     def _recorded_as(self, request: Request) -> Caller | None:
         """Returns the caller to record a refusal under, or None past the limit on unauthenticated refusals."""
@@ -72,10 +72,10 @@ class Refusals:
         # The approval and task routes report on an earlier call, which may have run.
         unstarted = unusable and not path.startswith(("/v1/approvals/", "/v1/tasks/"))
         outcome = Outcome.refusal(CallError("internal", message, executed="no" if unstarted else "unknown"))
-        return _in_terms_of(path, outcome, Response.json(outcome, 503 if unusable else 500))
+        return _for_protocol(path, outcome, Response.json(outcome, 503 if unusable else 500))
 
 
-def _in_terms_of(path: str, outcome: Outcome, response: Response) -> Response:
+def _for_protocol(path: str, outcome: Outcome, response: Response) -> Response:
     """Rewrites an error on the MCP path as a JSON-RPC error, the only form whose cause an MCP client shows."""
     if path.rstrip("/") != "/mcp" or not outcome.error:
         return response
@@ -107,13 +107,13 @@ class App:
         self._nowhere = Route("", "/", None, self._no_route)
         self._origins = Origins(settings)
         self._refusals = Refusals()
-        self._room = Room(limits.BODIES_BYTES)
+        self._body_budget = BodyBudget(limits.BODIES_BYTES)
         self._cors = settings.origins and CORSMiddleware(self, settings.origins, ["*"], ["*"], expose_headers=["*"])
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http" or (self._cors and _WITHIN_CORS not in scope):
-            return await self._unusual(scope, receive, send)
-        request = Request(self.reach, self._room, scope, receive, send)
+            return await self._lifespan_or_cors(scope, receive, send)
+        request = Request(self.reach, self._body_budget, scope, receive, send)
         if (is_lost := _ANSWER_LOST in request.headers) or headers.answer_was_lost.get():
             headers.answer_was_lost.set(is_lost)
         if b"traceparent" in request.headers or incoming.get():
@@ -132,7 +132,7 @@ class App:
         except Exception as error:
             response = await self._refusals.answer(request, error)
         finally:
-            self._room.bytes += request.taken
+            self._body_budget.bytes += request.taken
         if response:
             await request.respond(response)
         return None
@@ -141,7 +141,7 @@ class App:
         """Ends the responses that would otherwise stay open for ever. Call this before the server stops."""
         self._mcp.end_streams()
 
-    async def _unusual(self, scope: Scope, receive: Receive, send: Send) -> None:
+    async def _lifespan_or_cors(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] == "lifespan":
             await self._lifespan(receive, send)
         elif scope["type"] == "http" and self._cors:

@@ -73,7 +73,7 @@ class Response:
 
 
 @dataclass(slots=True)
-class Room:
+class BodyBudget:
     """The bytes that remain of the memory that a server allows for large request bodies."""
 
     bytes: int
@@ -82,13 +82,24 @@ class Room:
 class Request:
     """One HTTP request, with the engine that serves it and the means to answer it."""
 
-    __slots__ = ("headers", "path", "principal", "reach", "receive", "room", "scope", "send", "streaming", "taken")
+    __slots__ = (
+        "body_budget",
+        "headers",
+        "path",
+        "principal",
+        "reach",
+        "receive",
+        "scope",
+        "send",
+        "streaming",
+        "taken",
+    )
 
     principal: Principal
     """Set once the request is authenticated."""
 
-    def __init__(self, reach: Reach, room: Room, scope: Scope, receive: Receive, send: Send) -> None:
-        self.room = room
+    def __init__(self, reach: Reach, body_budget: BodyBudget, scope: Scope, receive: Receive, send: Send) -> None:
+        self.body_budget = body_budget
         self.taken = 0
         """The bytes that this request's body has reserved, which are released once the request is answered."""
         self.streaming = False
@@ -127,9 +138,9 @@ class Request:
         raise limits.request_too_large()
 
     def _take(self, size: int) -> None:
-        if size > self.room.bytes:
+        if size > self.body_budget.bytes:
             raise CallError("rate_limited", "Reach has too many large requests in hand. Try again.", retry_after=1)
-        self.room.bytes -= size
+        self.body_budget.bytes -= size
         self.taken += size
 
     async def respond(self, response: Response) -> None:
