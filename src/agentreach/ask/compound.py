@@ -13,7 +13,8 @@ from agentreach.core.tool import Tool
 from agentreach.llm import Llm, LlmError
 from agentreach.plans.missing import complete
 from agentreach.plans.plan import parse, source, sources
-from agentreach.results import paths, references
+from agentreach.results import references
+from agentreach.text import paths
 from agentreach.util.schema_paths import shape_at
 from agentreach.util.threads import run_in_thread
 

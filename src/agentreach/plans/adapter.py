@@ -11,7 +11,8 @@ from agentreach.core.model import suggest
 from agentreach.core.outcome import Outcome
 from agentreach.core.spec import ToolSpec
 from agentreach.plans.plan import Caveats, Step, parse, part_of, query_of, source
-from agentreach.results import paths, references
+from agentreach.results import references
+from agentreach.text import paths
 from agentreach.util.schema_paths import shape_at
 
 INPUT = "input"

@@ -18,10 +18,11 @@ from agentreach.core.outcome import Approval, Error, Outcome, StepReport
 from agentreach.core.snapshot import CallSnapshot
 from agentreach.core.trace import step_trace
 from agentreach.idempotency.table import key_digest
-from agentreach.results import paths, references
+from agentreach.results import references
 from agentreach.results.query.options import Query
 from agentreach.results.query.select import select
 from agentreach.results.service import caveats_of
+from agentreach.text import paths
 
 RUN_PLAN = "run_plan"
 

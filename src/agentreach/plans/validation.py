@@ -17,9 +17,10 @@ from agentreach.core.tool import Tool
 from agentreach.plans.missing import complete, wanted
 from agentreach.plans.plan import Caveats, Step, about, filled, is_empty, query_of, source, sources
 from agentreach.registry.registry import Registry
-from agentreach.results import paths, references
+from agentreach.results import references
 from agentreach.results.lineage import provenance_of
 from agentreach.results.service import Results
+from agentreach.text import paths
 from agentreach.util.schema_paths import clashes, shape_at
 
 _COMBINED = frozenset({"$ref", "allOf", "anyOf", "oneOf", "if", "patternProperties", "dependentSchemas"})

@@ -6,7 +6,7 @@ from decimal import Decimal
 from agentreach.core.codec import Json, JsonObject
 from agentreach.core.json_schema import InvalidSchema, Validator, validator
 from agentreach.core.tool import Tool
-from agentreach.results import paths
+from agentreach.text import paths
 
 _LONGEST_REASON = 160
 

@@ -6,7 +6,7 @@ from functools import cache
 from itertools import islice
 
 from agentreach.core.codec import Json
-from agentreach.results.paths import Step
+from agentreach.text.paths import Step
 
 
 class _Pattern:

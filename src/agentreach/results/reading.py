@@ -6,12 +6,12 @@ import msgspec
 
 from agentreach.core import codec
 from agentreach.core.codec import Json, JsonObject, as_text
-from agentreach.results import paths
 from agentreach.results.budget import Budget
 from agentreach.results.digest.shape import Focus, shape
 from agentreach.results.paging import Pager
 from agentreach.results.query.options import Query
 from agentreach.results.query.select import Selection
+from agentreach.text import paths
 
 SMALLEST_BUDGET = 100
 """The smallest budget for a page. With less, the note would leave no room for rows, and paging could not advance."""

@@ -19,7 +19,7 @@ from agentreach.core.nesting import above, pass_up
 from agentreach.core.outcome import Outcome
 from agentreach.core.provenance import Provenance
 from agentreach.llm import Llm
-from agentreach.results import paths, reading, references
+from agentreach.results import reading, references
 from agentreach.results.budget import Budget
 from agentreach.results.cut_markers import CutMarkers
 from agentreach.results.lineage import Lineage, may_take_private, provenance_of
@@ -30,6 +30,7 @@ from agentreach.results.stage import ViewStage
 from agentreach.results.store import ResultStore, Stored, check_name
 from agentreach.results.view import WORDS, Summaries, warnings_within
 from agentreach.storage.store import Store
+from agentreach.text import paths
 from agentreach.text.tokens import estimate
 from agentreach.util.threads import INLINE_BYTES, Workers, blocks, run_in_thread
 

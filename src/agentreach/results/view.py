@@ -20,13 +20,13 @@ from agentreach.core.errors import CallError
 from agentreach.core.outcome import Error, Outcome
 from agentreach.core.spec import ToolSettings
 from agentreach.llm import Llm, LlmError
-from agentreach.results import paths
 from agentreach.results.budget import Budget
 from agentreach.results.digest.shape import Focus, shape
 from agentreach.results.fields import narrowed
 from agentreach.results.paging import Pager, how_to_read
 from agentreach.results.replays import notices
 from agentreach.routing import cards
+from agentreach.text import paths
 from agentreach.text.parsing import structure
 from agentreach.util import large_json
 

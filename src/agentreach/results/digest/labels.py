@@ -3,9 +3,9 @@
 import re
 
 from agentreach.core.codec import as_json
-from agentreach.results import paths
 from agentreach.results.digest.relevance import Record, address, ancestors, positions_under
 from agentreach.results.digest.tree import Node
+from agentreach.text import paths
 
 _NAME = re.compile(r"(?:name|title|label|subject|summary|login|名称|名字|姓名|标题)$", re.IGNORECASE)
 IDENTIFIER = re.compile(r"(?:^|[_.\s])(?i:id|key|number|code|sku|uuid)$|[a-z]I[dD]$|编号$")

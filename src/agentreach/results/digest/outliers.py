@@ -4,10 +4,10 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from agentreach.core.codec import as_json
-from agentreach.results import paths
 from agentreach.results.digest.columns import Column
 from agentreach.results.digest.relevance import Record
 from agentreach.results.digest.vocabulary import mentions_error
+from agentreach.text import paths
 
 _MOST_ROWS = 30
 _LONGEST_VALUE = 120

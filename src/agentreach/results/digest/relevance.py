@@ -6,11 +6,11 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator
 
 from agentreach.core.codec import Json
-from agentreach.results import paths
 from agentreach.results.digest.question import Question, Term, rarity
 from agentreach.results.digest.tree import Node
-from agentreach.results.paths import Step
+from agentreach.text import paths
 from agentreach.text.numbers import NUMBER_TYPES, number
+from agentreach.text.paths import Step
 
 Record = tuple[Node, int]
 """One item of a list or map, or the root: a node, and a position among its values."""

@@ -6,11 +6,11 @@ from functools import partial
 from itertools import count
 
 from agentreach.core.codec import Json, as_json
-from agentreach.results import paths
 from agentreach.results.digest.labels import Labels
 from agentreach.results.digest.layout import Layout, Line
 from agentreach.results.digest.relevance import Record, Relevance, address, ancestors, positions_under
 from agentreach.results.digest.tree import CONTAINERS, LISTS, Node
+from agentreach.text import paths
 
 _LONG_VALUE = 320
 _PLAIN_CELLS = 120

@@ -1,7 +1,6 @@
 """Summarises a table as a whole: its size and fields, and its counts, statistics, extremes and outliers."""
 
 from agentreach.core.codec import as_json
-from agentreach.results import paths
 from agentreach.results.digest.columns import Column
 from agentreach.results.digest.labels import IDENTIFIER, Labels
 from agentreach.results.digest.layout import Layout, Line
@@ -9,7 +8,7 @@ from agentreach.results.digest.outliers import Outlier, find_outliers
 from agentreach.results.digest.relevance import Record, Relevance
 from agentreach.results.digest.rows import RecordLines
 from agentreach.results.digest.tree import Node
-from agentreach.text import numbers
+from agentreach.text import numbers, paths
 
 _MOST_COLUMNS = 60
 _MOST_VALUES = 80

@@ -9,8 +9,8 @@ from itertools import count, islice
 from typing import NamedTuple, TypeVar
 
 from agentreach.core.codec import Json
-from agentreach.results import paths
-from agentreach.results.paths import Step
+from agentreach.text import paths
+from agentreach.text.paths import Step
 from agentreach.util.threads import blocks, tally
 
 T = TypeVar("T")

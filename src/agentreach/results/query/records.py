@@ -10,7 +10,7 @@ from agentreach.core.codec import Json
 from agentreach.core.errors import CallError
 from agentreach.core.limits import RESULT_BYTES
 from agentreach.core.model import suggest
-from agentreach.results import paths
+from agentreach.text import paths
 from agentreach.util.threads import blocks
 
 _MOST_CELLS = 20_000_000

@@ -9,17 +9,17 @@ from itertools import islice
 from agentreach.core.codec import Json, JsonObject, as_text
 from agentreach.core.errors import CallError
 from agentreach.core.limits import NESTING
-from agentreach.results import paths
 from agentreach.results.fields import main_part
 from agentreach.results.paging import line_span
-from agentreach.results.paths import Step
 from agentreach.results.query import sql
 from agentreach.results.query.cells import Cells
 from agentreach.results.query.filters import filtered, named
 from agentreach.results.query.groups import Aggregate, grouped
 from agentreach.results.query.options import Query, split_names
 from agentreach.results.query.records import Limits, Records
+from agentreach.text import paths
 from agentreach.text.parsing import structure
+from agentreach.text.paths import Step
 
 _SORT_KEY = re.compile(r"([-+]?)(.*?)(?:[\s:](asc|desc))?", re.IGNORECASE | re.DOTALL)
 
