@@ -64,6 +64,12 @@ async def test_warnings_reach_the_model(ends_with, data):
     assert (await ends_with(Outcome(data=data, warnings=["Stale."]), budget=300)).text.endswith("\nWarning: Stale.")
 
 
+async def test_drop_takes_the_path_syntax_with_globs(answer):
+    data = {"$ref": 1, "ref": 2, "a.b": 3, "col1": 4, "col3": 5, "rows": [{"x": {"y": 6, "z": 7}}]}
+    dropped = await answer(data, drop=["$ref", '["a.b"]', "col[12]", "$.rows[*].*.y"])
+    assert dropped.text.startswith('{"ref":2,"col3":5,"rows":[{"x":{"z":7}}]}')
+
+
 async def test_keep_and_drop_narrow_the_text_and_say_so(answer, session):
     kept = await answer(orders(2), keep=["id", "customer.city"])
     assert kept.text.startswith('[{"id":"A1000","customer":{"city":"Oslo"}},{"id":"A1001","customer":{"city":"Lima"}}]')

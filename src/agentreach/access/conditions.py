@@ -10,8 +10,8 @@ from agentreach.core import codec
 from agentreach.core.call import Call
 from agentreach.core.codec import Json
 from agentreach.core.spec import Conditions, Constraint
+from agentreach.text.paths import at
 from agentreach.text.spelling import spelling
-from agentreach.util.dotted import at
 
 ABSENT: Any = object()
 
@@ -27,7 +27,7 @@ _JSON_TYPES = {
 
 def lookup(values: Mapping[str, Any], path: str) -> Json:
     """Returns the value under a key or a dotted path, or ABSENT. Null counts as absent."""
-    found = values[path] if path in values else at(values, path)
+    found = values[path] if path in values else at(values, path.split("."))
     return ABSENT if found is None else found
 
 
@@ -38,7 +38,7 @@ def argument(call: Call, path: str) -> Json:
     """
     schema = call.tool.spec.input
     if "." in path and not (path in call.arguments and path in names_in(schema, schema)):
-        return ABSENT if (nested := at(call.arguments, path)) is None else nested
+        return ABSENT if (nested := at(call.arguments, path.split("."))) is None else nested
     return lookup(call.arguments, path)
 
 

@@ -6,14 +6,19 @@ from functools import cache
 from itertools import islice
 
 from agentreach.core.codec import Json
-from agentreach.text.paths import Step
+from agentreach.text.paths import Step, parse_setting
 
 
 class _Pattern:
     """One entry of `keep` or `drop`, which is a dotted path that may have wildcards."""
 
     def __init__(self, text: str) -> None:
-        self._parts = text.removeprefix("$").replace("[*]", "").replace("[]", "").strip(".").split(".")
+        path = text.replace("[*]", "").replace("[]", "").removeprefix("$..")
+        steps = parse_setting(path)
+        # A pattern passes through lists, so digits in brackets are a choice of characters, as in any glob.
+        if not any(isinstance(step, int) for step in steps):
+            path = ".".join(step if isinstance(step, str) else "*" for step in steps)
+        self._parts = path.removeprefix("$.").strip(".").split(".")
         self.depth = len(self._parts) if text.startswith("$.") and not text.startswith("$..") else math.inf
         """How many keys down the field is, for a pattern that starts at the top."""
 

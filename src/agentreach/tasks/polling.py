@@ -15,7 +15,7 @@ from agentreach.core.errors import CallError, Failed
 from agentreach.core.outcome import Outcome, Progress
 from agentreach.core.spec import JobPolling, State
 from agentreach.core.tool import Catalog
-from agentreach.util.dotted import at
+from agentreach.text.paths import at, parse_setting
 
 _LONGEST_QUOTE = 500
 
@@ -41,7 +41,7 @@ class Jobs:
             need = f"following its job needs {poll.tool}, as a read that is granted to you"
             raise CallError("forbidden", f"{call.tool.name} was not started: {need}. Tell the operator.")
         started = await proceed(call)
-        job = {name: at(started.data, path) for name, path in poll.arguments.items()}
+        job = {name: at(started.data, parse_setting(path)) for name, path in poll.arguments.items()}
         if not all(isinstance(value, str | int) for value in job.values()):
             fields = ", ".join(poll.arguments.values())
             message = f"No job was followed, since this answer lacks {fields}. It may not be the result."
@@ -64,7 +64,7 @@ class Jobs:
             call.mark("poll")
             error, pause = answer.error, poll.every
             if answer.ok:
-                state = at(answer.data, poll.state)
+                state = at(answer.data, parse_setting(poll.state))
                 if _among(state, poll.done):
                     return _result(answer, poll.result)
                 if _among(state, poll.failed):
@@ -88,7 +88,7 @@ class Jobs:
 
 
 def _result(answer: Outcome, path: str) -> Outcome:
-    if path != "." and (part := at(answer.data, path)) is not None:
+    if path != "." and (part := at(answer.data, parse_setting(path))) is not None:
         return Outcome(data=part, warnings=answer.warnings, caveats=answer.caveats)
     lacking = (
         [] if path == "." else [Caveat("backend", f"The finished job has no '{path}', so this is its whole status.")]

@@ -1,8 +1,12 @@
-"""Parses and follows paths into JSON, such as `orders[0].items[*].sku`, for queries, references and plans."""
+"""Parses and follows paths into JSON, such as `orders[0].items[*].sku`.
+
+Reading, references, plans and the settings that name a part of a result all use this syntax.
+"""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from itertools import islice
+from typing import Any
 
 from agentreach.core import codec
 from agentreach.core.codec import Json
@@ -17,7 +21,7 @@ EVERY = slice(None)
 _PLAIN_KEY = re.compile(r"""[^\s.\[\]"'*$][^\s.\[\]"']*""")
 _STEP = re.compile(
     r"""\.?(?:\[(?:(?P<index>-?\d{1,18})|(?P<slice>-?\d{0,18}:-?\d{0,18})|(?P<json>"(?:[^"\\]|\\.)*")|'(?P<quoted>[^']*)'|\*?)\]"""
-    r"""|\*|(?P<key>[^.\[\]]+))"""
+    r"""|\*(?![^.\[\]])|(?P<key>[^.\[\]]+))"""
 )
 _POSITION = re.compile(r"\d{1,18}")
 _MISSING = object()
@@ -26,18 +30,26 @@ _MISSING = object()
 def parse(path: str) -> list[Step]:
     """Splits a path into keys, indexes and slices, or raises `invalid_params` if the path is malformed."""
     steps: list[Step] = []
-    at = 1 if re.match(r"\$(?:$|[.\[])", path) else 0
-    while at < len(path):
+    position = 1 if re.match(r"\$(?:$|[.\[])", path) else 0
+    while position < len(path):
         try:
-            found = _STEP.match(path, at)
+            found = _STEP.match(path, position)
             if found is None:
                 raise ValueError(path)
             steps.append(_step(found))
         except ValueError:
             message = f"'{path[:200]}' is not a path. Write one like items[0].name, items[*].id or [\"odd.key\"]."
             raise CallError("invalid_params", message) from None
-        at = found.end()
+        position = found.end()
     return steps
+
+
+def parse_setting(path: str) -> list[Step]:
+    """Parses a path from a setting, in which `.` is the whole value and a name may have brackets, as `page[size]` has."""
+    try:
+        return parse(path)
+    except CallError:
+        return [name for name in path.split(".") if name]
 
 
 def _step(found: re.Match[str]) -> Step:
@@ -110,6 +122,24 @@ def pluck(value: Json, steps: Sequence[Step]) -> Json:
 def reaches(value: Json, steps: Sequence[Step]) -> bool:
     """Returns whether the value has anything at the path."""
     return _lookup(value, steps) is not _MISSING
+
+
+def at(value: Json, steps: Sequence[Step], absent: Any = None) -> Json:
+    """Returns what is at the end of `steps`, or `absent`.
+
+    This is stricter than `pluck`: a name never reaches into a list, so only an index or a slice does.
+    """
+    for done, step in enumerate(steps):
+        if isinstance(step, slice):
+            return _gathered(value, steps[done:]) if _spreads(value, step) else absent
+        value = value.get(step, _MISSING) if isinstance(value, Mapping) else _item(value, step)
+        if value is _MISSING:
+            return absent
+    return value
+
+
+def _item(value: Json, step: str | int) -> Json:
+    return _MISSING if isinstance(step, str) else _child(value, step)
 
 
 def _lookup(value: Json, steps: Sequence[Step]) -> Json:

@@ -92,6 +92,12 @@ async def test_an_image_is_a_media_block_and_not_text(http, server):
     assert "iVBORw" not in outcome.text
 
 
+async def test_an_envelope_names_its_fields_by_any_path(http, server):
+    call = await http(envelope={"code": '$["x.status"]', "ok": [0], "data": "pages[0].rows[*].id"})
+    server.reply(b'{"x.status": 0, "pages": [{"rows": [{"id": 1}, {"id": 2}]}]}', "application/json")
+    assert (await call()).data == [1, 2]
+
+
 async def test_an_envelope_is_unwrapped_and_its_error_code_is_an_error(http, server):
     call = await http(envelope={"code": "meta.status", "ok": [0, 200], "data": "result", "message": "msg"})
     server.reply(b'{"meta": {"status": "200"}, "result": [1]}', "text/html")

@@ -21,8 +21,8 @@ from agentreach.core.outcome import Outcome
 from agentreach.core.secrets import Secrets
 from agentreach.redaction.quotations import quote
 from agentreach.text.html import readable
+from agentreach.text.paths import at, parse_setting
 from agentreach.util import large_json
-from agentreach.util.dotted import at
 
 GARBLED = "Some bytes of the answer are not valid in its charset, and are shown as \ufffd."
 
@@ -228,14 +228,14 @@ def _binary(reply: Reply) -> Outcome:
 
 
 def _unwrap(reply: Reply, answer: Json, envelope: Envelope, warnings: list[str]) -> Json:
-    code = at(answer, envelope.code, _ABSENT)
+    code = at(answer, parse_setting(envelope.code), _ABSENT)
     if code is _ABSENT:
         warnings.append(f"The answer has no '{envelope.code}', so it is not in the service's envelope.")
         return answer
     # The codes are compared as text, so that "0" equals 0 while false does not.
     if as_text(code) not in map(as_text, envelope.ok if isinstance(envelope.ok, list) else [envelope.ok]):
-        detail = at(answer, envelope.message, _ABSENT) if envelope.message else _ABSENT
+        detail = at(answer, parse_setting(envelope.message), _ABSENT) if envelope.message else _ABSENT
         quoted = reply.excerpt(as_text(answer if detail is _ABSENT else detail))
         raise Failed(f"The service answered with {envelope.code} {reply.excerpt(as_text(code))}: {quoted}")
-    data = at(answer, envelope.data, _ABSENT)
+    data = at(answer, parse_setting(envelope.data), _ABSENT)
     return answer if data is _ABSENT else data
