@@ -10,7 +10,7 @@ from agentreach.config.models import LlmSettings
 from agentreach.core import codec, limits
 from agentreach.core.codec import JsonObject
 from agentreach.core.errors import Interrupted, Oversize
-from agentreach.util.http import client_builder, heeding, is_loopback, read_body
+from agentreach.util.http import cancellation_check, client_builder, is_loopback, read_body
 from agentreach.util.threads import run_in_thread
 
 if TYPE_CHECKING:
@@ -134,10 +134,10 @@ class Llm:
             if settings.api_key:
                 request = request.bearer_auth(settings.api_key)
             request = request.body_bytes(codec.encode({"model": settings.model, **body}))
-            heed = heeding()
+            raise_if_cancelled = cancellation_check()
             async with asyncio.timeout(settings.timeout), request.build_streamed() as response:
-                heed()
-                answer = await read_body(response, heed)
+                raise_if_cancelled()
+                answer = await read_body(response, raise_if_cancelled)
                 if response.status != 200:
                     raise _Refused(response.status, answer.decode(errors="replace"))
             return msgspec.json.decode(answer, type=shape)

@@ -22,7 +22,7 @@ from agentreach.core.caller import Caller
 from agentreach.core.clock import DAY, MINUTE, Clock
 from agentreach.core.codec import JsonObject
 from agentreach.core.errors import CallError
-from agentreach.util.http import client_builder, heeding, is_loopback, read_body
+from agentreach.util.http import cancellation_check, client_builder, is_loopback, read_body
 from agentreach.util.threads import run_in_thread
 
 log = logging.getLogger("agentreach")
@@ -102,7 +102,7 @@ class SigningKeys:
 async def _get(url: str) -> bytes:
     builder = client_builder(direct=is_loopback(url)).timeout(_TIMEOUT).error_for_status(True)
     async with await run_in_thread(builder.build) as client:
-        return await read_body(await client.get(url).build().send(), heeding())
+        return await read_body(await client.get(url).build().send(), cancellation_check())
 
 
 class Jwts:

@@ -16,7 +16,7 @@ from agentreach.core.errors import CallError, StoreError
 from agentreach.storage.audit_readers import AuditCursor
 from agentreach.storage.store import Store
 from agentreach.util.concurrency import Background
-from agentreach.util.http import client_builder, heeding, is_loopback, read_body
+from agentreach.util.http import cancellation_check, client_builder, is_loopback, read_body
 from agentreach.util.threads import run_in_thread
 
 if TYPE_CHECKING:
@@ -58,7 +58,7 @@ class Poster:
         try:
             async with asyncio.timeout(self._timeout):
                 response = await self._client.request(method, url).headers(headers).body_bytes(body).build().send()
-                return Reply(response.status, await read_body(response, heeding()))
+                return Reply(response.status, await read_body(response, cancellation_check()))
         except TimeoutError:
             raise Undelivered(f"it did not answer within {self._timeout:g} s") from None
         except CallError as error:

@@ -54,7 +54,7 @@ class BodyReader(Protocol):
         """Returns the next bytes of the body, as any buffer, or None at its end."""
 
 
-def heeding() -> Callable[[], None]:
+def cancellation_check() -> Callable[[], None]:
     """Returns a function that raises CancelledError if the current task has been cancelled since this call.
 
     Call that function after each wait on the HTTP library, which may swallow a cancellation that arrives together with
@@ -64,22 +64,22 @@ def heeding() -> Callable[[], None]:
     assert task
     earlier = task.cancelling()
 
-    def heed() -> None:
+    def raise_if_cancelled() -> None:
         if task.cancelling() > earlier:
             raise asyncio.CancelledError
 
-    return heed
+    return raise_if_cancelled
 
 
-async def read_body(response: "Response", heed: Callable[[], None]) -> bytes:
+async def read_body(response: "Response", raise_if_cancelled: Callable[[], None]) -> bytes:
     """Reads a whole body. Raises Oversize as soon as it is past the limit, counted after decompression."""
     reader, body = body_reader(response), BytesIO()
     while (chunk := await reader.read_chunk()) is not None:
-        heed()
+        raise_if_cancelled()
         body.write(chunk)
         if body.tell() > limits.RESULT_BYTES:
             raise Oversize(limits.RESULT_BYTES)
-    heed()
+    raise_if_cancelled()
     return body.getvalue()
 
 
@@ -103,7 +103,7 @@ class _Inflater:
     def __init__(self, source: BodyReader, coding: str) -> None:
         self._source = source
         self._coding = coding
-        self._heed = heeding()
+        self._raise_if_cancelled = cancellation_check()
         self._member: zlib._Decompress | None = None
         self._is_raw: bool | None = None
         self._unread = memoryview(b"")
@@ -125,7 +125,7 @@ class _Inflater:
     async def _receive(self) -> bool:
         """Waits for more compressed data, and returns False at its end."""
         chunk = await self._source.read_chunk()
-        self._heed()
+        self._raise_if_cancelled()
         if chunk is None:
             if self._member:
                 raise Interrupted(f"The answer is incomplete: it ends in the middle of its {self._coding} data.")

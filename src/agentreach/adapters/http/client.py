@@ -21,8 +21,8 @@ from agentreach.core.errors import CallError, Declined, Interrupted, Unreachable
 from agentreach.core.secrets import Secrets
 from agentreach.util.http import (
     body_reader,
+    cancellation_check,
     client_builder,
-    heeding,
     is_loopback,
     read_body,
 )
@@ -84,21 +84,21 @@ class Client:
             sending = builder.build_streamed()
         except ValueError as error:
             raise _invalid(getattr(error, "message", error)) from None
-        heed = heeding()
+        raise_if_cancelled = cancellation_check()
         try:
             async with sending as response:
-                heed()
+                raise_if_cancelled()
                 reply = Reply(request, response, self._secrets)
                 if stream and (splitter := stream.splitter(reply)):
                     reply.frames = await stream.gather(body_reader(response), splitter)
                 else:
-                    reply.body = await read_body(response, heed)
+                    reply.body = await read_body(response, raise_if_cancelled)
                 return reply
         except BuilderError:
             # The library finds this fault only on sending, but before any byte has left.
             raise _invalid("its URL is malformed, or longer than 65,534 bytes") from None
         except RequestError as error:
-            heed()
+            raise_if_cancelled()
             raise _failure(error, origin_of(request.url)) from None
 
     async def close(self) -> None:

@@ -14,7 +14,7 @@ from agentreach.core.clock import Clock
 from agentreach.core.codec import Json
 from agentreach.core.errors import CallError, Oversize
 from agentreach.core.model import Model, Seconds
-from agentreach.util.http import BodyReader, heeding
+from agentreach.util.http import BodyReader, cancellation_check
 from agentreach.util.large_json import check_depth, values_in, within_limit
 from agentreach.util.repeated_keys import repeated_keys
 
@@ -146,10 +146,10 @@ class Stream:
     async def _frames(self, reader: BodyReader, splitter: Lines) -> list[Json]:
         frames: list[Json] = []
         size, lines, ends, warn = 0, 0, self._clock.now() + self._limits.seconds, self._call.warnings.append
-        heed = heeding()
+        raise_if_cancelled = cancellation_check()
         while True:
             chunk = await reader.read_chunk()
-            heed()
+            raise_if_cancelled()
             data = bytes(chunk or b"")
             size, lines = size + len(data), lines + max(data.count(b"\n"), data.count(b"\r"))
             if size > limits.RESULT_BYTES:
