@@ -1,6 +1,6 @@
-"""The data inside a text: JSON, JSON Lines, XML or CSV.
+"""Recognises what a text holds, and parses the data in it.
 
-Telling source code and diffs, which an agent may write back, from other text.
+The data may be JSON, JSON Lines, XML or CSV. HTML and source code are recognised so that they are not taken for data.
 """
 
 import csv
@@ -34,18 +34,21 @@ _HTML = re.compile(r"<(?:!doctype html|html|body|div|p|h1|table)[\s>]", re.IGNOR
 
 
 def holds_records(text: str) -> bool:
-    """A guess at whether `structure` would find data, from the beginning alone."""
+    """Guesses from the beginning of a text whether `structure` would find data in it."""
     return bool(_OPENING.match(text) or structure(text[:_SAMPLE].rpartition("\n")[0]))
 
 
 def is_html(text: str) -> bool:
+    """Returns whether a text begins like an HTML page or fragment."""
     return text[:200].lstrip("\ufeff \t\r\n").startswith("<") and bool(_HTML.search(text, 0, 2000))
 
 
 def structure(text: str, notes: list[str] | None = None) -> Json | None:
-    """The data in JSON, JSON Lines, XML or CSV. None for any other text, or past the limit on values.
+    """Parses JSON, JSON Lines, XML or CSV. Returns None for any other text, and past the limit on values.
 
-    `notes` receives a sentence for each kind of CSV row that was left out or is doubtful, and for a repeated JSON key.
+    Args:
+        text: The text to parse.
+        notes: A list that receives a sentence for each kind of CSV row that was left out or is doubtful.
     """
     if sum(text.count(mark) * values for mark, values in _MARKS.items()) > limits.RESULT_VALUES:
         return None
@@ -103,7 +106,7 @@ def _local(tag: str) -> str:
 
 
 def _element(element: ElementTree.Element, repeated: set[tuple[str, str]]) -> Json:
-    """A name that repeats anywhere, in any namespaces, is a list everywhere, so that all records have one shape."""
+    """Converts an element. A name that repeats anywhere is a list everywhere, so that all records have one shape."""
     text = (element.text or "").strip()
     if not (len(element) or element.attrib):
         return text
@@ -123,7 +126,7 @@ def _element(element: ElementTree.Element, repeated: set[tuple[str, str]]) -> Js
 
 
 def _csv(text: str, notes: list[str]) -> Json | None:
-    """What a spreadsheet writes above its header is kept beside the rows."""
+    """Parses CSV. Any title that a spreadsheet wrote above the header is kept beside the rows."""
     text = _BLANK_LINES.sub("", text, count=1)
     above = ABOVE_HEADER.match(text, 0, _SAMPLE)
     if above and _FILLED.match(text, above.end(), _SAMPLE) and (rows := _table(text[above.end() :], notes)):

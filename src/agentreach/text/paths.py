@@ -28,7 +28,7 @@ _MISSING = object()
 
 
 def parse(path: str) -> list[Step]:
-    """Splits a path into keys, indexes and slices, or raises `invalid_params` if the path is malformed."""
+    """Splits a path into keys, indexes and slices. Raises CallError if the path is malformed."""
     steps: list[Step] = []
     position = 1 if re.match(r"\$(?:$|[.\[])", path) else 0
     while position < len(path):
@@ -67,13 +67,13 @@ def _step(found: re.Match[str]) -> Step:
 
 
 def join(first: str, second: str) -> str:
-    """Returns the path that follows `first` and then `second`."""
+    """Appends one path to another."""
     second = re.sub(r"^\$(?=$|[.\[])", "", second).removeprefix(".")
     return f"{first}.{second}" if second and not second.startswith("[") else first + second
 
 
 def render(steps: Iterable[Step]) -> str:
-    """Writes steps as a path. Every slice is written as `[*]`."""
+    """Writes steps as a path, with quotes around any key that needs them."""
     return "".join(map(_rendered, steps)).removeprefix(".")
 
 
@@ -86,16 +86,16 @@ def _rendered(step: Step) -> str:
 
 
 def follow(value: Json, steps: Sequence[Step], origin: str = "The result", notes: list[str] | None = None) -> Json:
-    """Returns the value at the end of a path. A text that holds JSON, CSV or XML is parsed on the way.
+    """Returns what is at the end of `steps`. A text that holds JSON, CSV or XML is entered as that data.
 
     Args:
-        value: Where the path starts.
+        value: The value to start from.
         steps: The parsed path.
-        origin: What to call `value` in an error message.
-        notes: Receives a sentence for each kind of row that was left out when a text was parsed.
+        origin: What to call the value in an error message.
+        notes: A list that receives a sentence for each kind of row that was left out of such a text.
 
     Raises:
-        CallError: There is nothing at the path. The message suggests the nearest key.
+        CallError: There is nothing at the path.
     """
     for done, step in enumerate(steps):
         if isinstance(value, str):
@@ -114,13 +114,13 @@ def follow(value: Json, steps: Sequence[Step], origin: str = "The result", notes
 
 
 def pluck(value: Json, steps: Sequence[Step]) -> Json:
-    """Returns the value at a path in one record, or None if there is none. Unlike `follow`, it never parses text."""
+    """Follows a path in one record among many, and returns None if the record has nothing there."""
     found = _lookup(value, steps)
     return None if found is _MISSING else found
 
 
 def reaches(value: Json, steps: Sequence[Step]) -> bool:
-    """Returns whether the value has anything at the path."""
+    """Returns whether a value has anything at the end of `steps`."""
     return _lookup(value, steps) is not _MISSING
 
 
@@ -151,7 +151,7 @@ def _lookup(value: Json, steps: Sequence[Step]) -> Json:
 
 
 def _spreads(value: Json, step: Step) -> bool:
-    """Returns whether the step applies to each item of the value, as a slice or a field name on a list does."""
+    """Returns whether a step applies to many items. A field of a list means that field of each item."""
     if isinstance(step, slice):
         return isinstance(value, list | dict)
     return isinstance(value, list) and isinstance(step, str) and not _POSITION.fullmatch(step)
