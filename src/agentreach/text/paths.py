@@ -45,7 +45,7 @@ def parse(path: str) -> list[Step]:
 
 
 def parse_setting(path: str) -> list[Step]:
-    """Parses a path from a setting, in which `.` is the whole value and a name may have brackets, as `page[size]` has."""
+    """Parses a path from a setting, where `.` is the whole value and a name may have brackets, like `page[size]`."""
     try:
         return parse(path)
     except CallError:

@@ -12,6 +12,7 @@ from agentreach.adapters.openapi.keywords import as_list, as_object, is_pattern,
 from agentreach.config.credentials import Envelope
 from agentreach.core import codec
 from agentreach.core.codec import Json, JsonObject
+from agentreach.text.paths import parse_setting
 
 _ONE = frozenset(
     {"items", "additionalProperties", "propertyNames", "contains", "not", "if", "then", "else", "unevaluatedProperties"}
@@ -305,7 +306,12 @@ def _json_schema(content: JsonObject) -> Json:
 
 
 def _inside(schema: Json, path: str, outputs: Outputs) -> Json:
-    for key in path.split("."):
-        found = [as_object(member.get("properties")).get(key) for member in outputs.members(schema)]
+    for step in parse_setting(path):
+        if isinstance(step, slice):
+            return {}
+        found = [
+            as_object(member.get("properties")).get(step) if isinstance(step, str) else member.get("items")
+            for member in outputs.members(schema)
+        ]
         schema = next(filter(None, reversed(found)), {})
     return schema
