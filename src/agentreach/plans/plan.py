@@ -1,6 +1,5 @@
 """A plan: its steps, the references between the steps, its state while it runs, and its outcome."""
 
-import asyncio
 import re
 from graphlib import CycleError, TopologicalSorter
 from typing import Self
@@ -23,6 +22,7 @@ from agentreach.results.query.options import Query
 from agentreach.results.query.select import select
 from agentreach.results.service import caveats_of
 from agentreach.text import paths
+from agentreach.util.threads import run_in_thread
 
 RUN_PLAN = "run_plan"
 
@@ -121,7 +121,7 @@ async def part_of(value: Json, reference: JsonObject) -> tuple[Json, list[Caveat
         notes: list[str] = []
         part = paths.follow(value, paths.parse(path), f"'{name}'", notes)
         return part, inherited([Caveat("query", note) for note in notes], references.label(reference))
-    selection = await asyncio.to_thread(select, value, query_of(reference), _QUERY_SECONDS)
+    selection = await run_in_thread(select, value, query_of(reference), _QUERY_SECONDS)
     return selection.data, inherited(caveats_of(selection), references.label(reference))
 
 
