@@ -1,4 +1,4 @@
-"""The results package, as the rest of Reach uses it."""
+"""The results service, through which the rest of Reach shows, stores, reads and refers to results."""
 
 import logging
 from collections.abc import Awaitable, Callable
@@ -47,7 +47,7 @@ _SMALLEST_PAGE = 80
 
 
 class Referenced(NamedTuple):
-    """What a reference stands for."""
+    """The value that a reference stands for, with its caveats, its size in bytes and its provenance."""
 
     value: Json
     caveats: list[Caveat]
@@ -57,6 +57,16 @@ class Referenced(NamedTuple):
 
 
 class Results:
+    """Provides the view and references stages, and answers queries on stored results.
+
+    Args:
+        settings: The `results` section of the config.
+        store: Keeps the results.
+        llm: Writes summaries for the tools that ask for them, if an LLM is configured.
+        lineage: Tracks the values that must stay out of the audit log.
+        recall: Applies the current masks and grants to stored results.
+    """
+
     def __init__(
         self, settings: ResultSettings, store: Store, llm: Llm | None, lineage: Lineage, recall: Recall
     ) -> None:
@@ -72,7 +82,11 @@ class Results:
         """The view stage."""
 
     def references(self, call: Call, proceed: Proceed) -> Awaitable[Outcome]:
-        """The references stage."""
+        """The references stage, which replaces each `$from` in the arguments with part of a stored result.
+
+        It needs the caller and the arguments. It sets `call.arguments`, and adds the caveats and provenance of the
+        referenced results to the call. It also refuses a bad `save_as` name before anything runs.
+        """
         if call.options.save_as is not None:
             check_name(call.caller, call.options.save_as)
         if call.decision or call.route in ("plan", "fallback") or not references.may_refer(call.arguments):
@@ -81,7 +95,16 @@ class Results:
         return self._with_values(call, proceed)
 
     async def read(self, call: Call, query: Query) -> Outcome:
-        """`data` is all that the query selects. `text` is as much of it as fits the budget, and says how to go on."""
+        """Runs a query on a stored result.
+
+        Args:
+            call: The read, which is given the query's caveats and provenance.
+            query: The result's handle or name, and what to select from the result.
+
+        Returns:
+            An outcome whose `data` is the whole selection. Its `text` is the first page that fits the budget, and says
+            how to get the next page.
+        """
         if query.save_as is not None:
             check_name(call.caller, query.save_as)
         query, selected = await self._selector(call.caller, query, provenance_of(call))
@@ -94,9 +117,14 @@ class Results:
         return outcome
 
     async def value(self, caller: Caller, reference: str | JsonObject) -> Json:
-        """What a reference stands for: `name.path`, or the object with `$from` and any options of `read`.
+        """Returns the value that a reference stands for.
 
-        A bare value has no place for caveats. They go to the answer of the tool that asks, or else to the log.
+        A bare value cannot carry caveats, so they are added to the answer of the tool that is running, or else are
+        logged.
+
+        Args:
+            caller: Whose results to look in.
+            reference: A text such as `name.path`, or an object with `$from` and any options of a query.
         """
         value, caveats, _, provenance = await self.fetch(caller, reference)
         source = references.label(reference)
@@ -105,14 +133,16 @@ class Results:
         return value
 
     def note_request(self, caller: Caller, text: str) -> None:
-        """The session's latest request guides the views of calls that state no intent."""
+        """Remembers the session's latest request, which guides the views of calls that state no intent."""
         if caller.session is not None:
             self._viewer.requests[caller.scope] = text[:1000]
 
     def latest_request(self, caller: Caller) -> str:
+        """Returns the session's latest request, or an empty text if there is none."""
         return self._viewer.requests.get(caller.scope, "")
 
     async def close(self) -> None:
+        """Stops the worker threads."""
         await self._workers.close()
 
     async def _with_values(self, call: Call, proceed: Proceed) -> Outcome:
@@ -161,9 +191,10 @@ class Results:
     async def _selector(
         self, caller: Caller, query: Query, provenance: Provenance
     ) -> tuple[Query, Callable[[], tuple[Selection, list[Caveat]]]]:
-        """The query as it is applied, and that work, to share one trip to a worker with whatever follows it.
+        """Loads the stored result, and returns the query as it will be applied and a function that applies it.
 
-        The work fills in `provenance` with that of what it selects.
+        The function is returned so that it can share one trip to a worker thread with whatever follows. It fills in
+        `provenance` for what it selects.
         """
         name, path = references.split(query.handle)
         if path:
@@ -196,7 +227,7 @@ class Results:
         return query, selected
 
     def _masked_copy(self, stored: Stored, source: Provenance, value: Json) -> Json:
-        """The stored value as the record may have it. Paging would otherwise mask a large result for each page."""
+        """Returns the stored value as the audit log may hold it. The copy is cached for the following pages."""
         key = (self.lineage.record_masker(source), value is stored.data)
         if key not in stored.copies:
             stored.copies[key] = self.lineage.masked_copy(value, source, stored.data)
@@ -205,7 +236,7 @@ class Results:
     def _answer(
         self, call: Call, query: Query, selection: Selection, caveats: list[Caveat], outcome: Outcome
     ) -> Statement | None:
-        """Fills in the outcome, and gives the row that a session keeps of it."""
+        """Fills in the outcome of a read, and returns the statement that adds the read to the session's history."""
         settings, caller = self._settings, call.caller
         tokens = query.budget or (settings.text_budget if isinstance(selection.data, str) else settings.budget)
         budget = Budget(max(tokens, reading.SMALLEST_BUDGET), settings.tokenizer or estimate)
@@ -224,12 +255,12 @@ class Results:
 
 
 def caveats_of(selection: Selection) -> list[Caveat]:
-    """Gives what a query says about its own answer, such as that it skipped rows."""
+    """Returns a query's warnings about its own answer as caveats, such as that it skipped rows."""
     return [Caveat("query", warning) for warning in selection.warnings]
 
 
 def _copied(value: Json) -> tuple[Json, bytes]:
-    """Stored values are shared between readers, and what leaves here may be changed."""
+    """Returns a copy of a value and its JSON. Stored values are shared between readers, so none may be handed out."""
     if isinstance(value, list):
         parts = [codec.encode(block) for block in blocks(value)]
         copy = [item for part in parts for item in codec.decode(part)]

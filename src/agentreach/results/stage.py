@@ -1,4 +1,4 @@
-"""The view stage: gives each outcome its text, and stores what the text leaves out."""
+"""The view stage, which writes the text that the model reads for each outcome and stores what the text leaves out."""
 
 from collections.abc import Callable
 from typing import Any, TypeVar
@@ -31,11 +31,22 @@ _SUMMARY_INPUT_TOKENS = 6000
 
 
 def _roughly(text: bytes) -> int:
-    """Tokens of a result that is shown whole. It saves none, so it is not worth the time that counting takes."""
+    """Estimates the tokens of a result that is shown whole, which is not worth the time of a real count."""
     return len(text) // 3 + 1
 
 
 class ViewStage:
+    """Fits each outcome to its token budget, and stores results for later reading.
+
+    Args:
+        settings: The `results` section of the config, with the default budgets.
+        memory: Stores the results.
+        workers: The threads in which large results are processed.
+        summaries: Summarises prose for the tools that ask for it, if an LLM is configured.
+        lineage: Gives the provenance to store with each result.
+        recall: Applies the current masks and grants to replayed and cached outcomes.
+    """
+
     def __init__(
         self,
         settings: ResultSettings,
@@ -58,6 +69,12 @@ class ViewStage:
         self._cut_markers = cut_markers
 
     async def view(self, call: Call, proceed: Proceed) -> Outcome:
+        """Runs the rest of the pipeline, and then writes the outcome's text.
+
+        The stage needs nothing from earlier stages, since it also handles calls that never reached a tool. It sets
+        `outcome.text`, and `outcome.handle` if the text leaves something out. It puts the statement that stores the
+        result on the call, to be committed with the audit record. A step of a plan gets no text.
+        """
         outcome = await proceed(call)
         call.mark("view")
         if call.replay_of or call.cached:
@@ -70,7 +87,7 @@ class ViewStage:
             found = await self._run(outcome, departures, call.tool.derived(expectations), data)
             if found:
                 outcome.add_caveats(Caveat("backend", message) for message in found)
-        # A read has written its own page, and the session's row for it.
+        # A plan's step needs no text, and a read has already written its own page and its row of the history.
         if call.parent or call.appended:
             return outcome
         if call.options.intent and call.caller.session is not None:
@@ -90,6 +107,7 @@ class ViewStage:
         return outcome
 
     def _tokens(self, call: Call, subject: object) -> int:
+        """Returns the token budget: the call's own, or else the tool's, or else the default for text or for data."""
         if call.options.budget and call.options.budget > 0:
             return call.options.budget
         if call.resolved and call.tool.spec.budget:
@@ -109,6 +127,7 @@ class ViewStage:
             outcome.text = text
 
     def _attempt(self, call: Call, outcome: Outcome) -> tuple[View, str | None]:
+        """Prepares the outcome's view, and returns it with the whole text, or with None if that does not fit."""
         content = Content.of(outcome)
         # An object that is mostly one text, such as a command's output, is as likely to be written back.
         main = content and main_part(content.subject)[1]
@@ -129,6 +148,7 @@ class ViewStage:
         return document and await self._summaries.of(call.caller, document, focus.intent, tokens)
 
     def _cut(self, call: Call, view: View, focus: Focus, summary: str | None) -> None:
+        """Gives the outcome a handle and a shortened text."""
         view.outcome.handle = new_handle()
         # A table that has to be cut anyway is there to be queried, not read through.
         if view.content and isinstance(view.content.subject, str) and holds_records(view.content.subject):
@@ -137,6 +157,7 @@ class ViewStage:
         self._finish(call, view, text, is_cut=True)
 
     def _finish(self, call: Call, view: View, text: str, *, is_cut: bool = False) -> None:
+        """Sets the outcome's text, records its token counts, and prepares the result for storage."""
         outcome, content = view.outcome, view.content
         words = content.words if content else ""
         subject: Json = content.subject if content else describe(outcome)
@@ -167,6 +188,7 @@ class ViewStage:
         )
 
     async def _run(self, outcome: Outcome, work: Callable[..., T], *arguments: Any) -> T:
+        """Runs `work` on the event loop for a small outcome, and in a worker thread for a large outcome."""
         if len(outcome.payload()) + len(outcome.text) < INLINE_BYTES:
             return work(*arguments)
         return await self._workers.run(work, *arguments)
