@@ -78,7 +78,7 @@ class Engine:
         self.audit = Audit(store, redaction, internal_failure)
         self.identity = Identity(settings, store, self.audit.change)
         self.figures = Statistics(store)
-        self.doubts = UnknownWriteTable(store)
+        self.unknown_writes = UnknownWriteTable(store)
 
         self.pipeline = pipeline = Pipeline(
             settings=settings,

@@ -4,7 +4,7 @@ from collections.abc import Awaitable
 from functools import partial
 
 from agentreach.access.grants import Grants, constrain
-from agentreach.access.rate_limit import Loops, RateLimit
+from agentreach.access.rate_limit import LoopDetector, RateLimit
 from agentreach.approvals.outcomes import refresh_outcome
 from agentreach.approvals.stage import ApprovalStage
 from agentreach.arguments.stage import Arguments, admit
@@ -115,7 +115,7 @@ class Pipeline:
         self.view = results.view
         self.placeholders = Placeholders(store, settings.results.lifetime)
         self.cut_markers = results.cut_markers
-        self.finalize = Finalize(shown=self.placeholders.note, ended=Loops(clock).note)
+        self.finalize = Finalize(shown=self.placeholders.note, ended=LoopDetector(clock).note)
 
         self.resolve = Resolve(registry, grants, router.near)
         self.learn = router.learn

@@ -82,4 +82,4 @@ async def test_a_write_in_doubt_is_still_listed_when_the_first_sweep_comes_days_
     clock.advance(2 * DAY)
     reach = await start(clock=clock, tools=TOOLS)
     await reach.engine.store.sweep()
-    assert [record["tool"] for record in await reach.engine.doubts.unresolved()] == ["save"]
+    assert [record["tool"] for record in await reach.engine.unknown_writes.unresolved()] == ["save"]

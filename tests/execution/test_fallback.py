@@ -188,7 +188,7 @@ async def test_a_repeat_that_races_an_approval_writes_nothing_more(pair, held_fo
     failed = len(first.calls)
     approving = asyncio.create_task(reach.engine.approvals.decide(held.approval.id, True, OPERATOR))
     for _ in range(turns):
-        await reach.engine.store.lacking()
+        await reach.engine.store.unavailable()
     while (again := await session.call("first")).approval:
         assert again.approval.id == held.approval.id
     assert ((await approving).ok, again.ok, len(first.calls) + len(second.calls) - failed) == (True, True, 1)

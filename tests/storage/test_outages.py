@@ -29,7 +29,7 @@ async def relays(state):
 
 
 async def recovered(reach):
-    return not await reach.engine.store.lacking()
+    return not await reach.engine.store.unavailable()
 
 
 @pytest.mark.parametrize(("section", "cause"), [("store", "off the record"), ("redis", "cannot use Redis")])
@@ -86,8 +86,8 @@ async def test_settling_a_table_waits_for_another_replicas_open_change(start, st
     database, other = (await start()).engine.store.database, await asyncpg.connect(state["store"])
     async with other.transaction():
         await other.execute("INSERT INTO slots (queue, process, ticket) VALUES ('q', 'p', 1)")
-        await database.settle("audit")
-        _, (settling,) = await asyncio.wait([asyncio.create_task(database.settle("slots"))], timeout=0.1)
+        await database.wait_for_writers("audit")
+        _, (settling,) = await asyncio.wait([asyncio.create_task(database.wait_for_writers("slots"))], timeout=0.1)
     await asyncio.gather(settling, other.close())
 
 

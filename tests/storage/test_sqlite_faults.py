@@ -33,7 +33,7 @@ async def test_while_the_store_is_locked_nothing_starts_and_what_ran_is_recorded
         for tool in ("look", "save"):
             error = (await session.call(tool)).error
             assert (error.code, error.executed, "cannot use its store" in error.message) == ("internal", "no", True)
-        assert await reach.engine.store.lacking() == ["store"]
+        assert await reach.engine.store.unavailable() == ["store"]
     assert "database is locked" in caplog.text
     assert (await session.call("look")).ok
     await session.call("save", idempotency_key="k")

@@ -64,7 +64,7 @@ _CALLS_OF_ONE_TOOL = 16
 _LONGEST_KEPT = 256
 
 
-class Loops:
+class LoopDetector:
     """Counts identical failing calls, and tells the model to stop once the same failure keeps recurring."""
 
     def __init__(self, clock: Clock) -> None:

@@ -16,7 +16,7 @@ from msgspec.structs import replace
 from agentreach.core import codec
 from agentreach.core.codec import Json, JsonObject
 from agentreach.storage.audit import AuditPage, AuditQuery, AuditTable
-from agentreach.storage.audit_readers import Place, following, last_seq
+from agentreach.storage.audit_readers import Position, following, last_seq
 from agentreach.storage.store import Store
 
 _PAGE = 500
@@ -62,7 +62,9 @@ class StoredAudit:
         return await self._table.page(query)
 
     async def ended(self, query: AuditQuery, after: Mark | None) -> Ended:
-        place = Place(after.seq, after.running) if after else Place(max(await last_seq(self._database) - _RECENT, 0))
+        place = (
+            Position(after.seq, after.running) if after else Position(max(await last_seq(self._database) - _RECENT, 0))
+        )
         batch = await following(self._database, place, _PAGE if after else _RECENT)
         place = batch.after if batch else place
         return Ended(await self._table.records(batch, query) if batch and after else [], Mark(place.seq, place.waiting))

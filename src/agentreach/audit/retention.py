@@ -6,7 +6,7 @@ from collections.abc import Collection
 
 from agentreach.audit.exports import CURSOR_PREFIX
 from agentreach.core.clock import DAY
-from agentreach.storage.audit import OldRows
+from agentreach.storage.audit import AuditRetentionTable
 from agentreach.storage.audit_readers import AuditCursor
 from agentreach.storage.store import Store
 
@@ -24,7 +24,7 @@ class Retention:
         self._store = store
         self._days = days
         self._readers = readers
-        self._rows = OldRows(store)
+        self._rows = AuditRetentionTable(store)
         self._said: set[str] = set()
 
     async def apply(self) -> int:
@@ -33,7 +33,7 @@ class Retention:
         former = {name for name in await self._rows.cursors() if name.startswith(CURSOR_PREFIX)} - {*self._readers}
         places = {name: await AuditCursor(self._store, name).place() for name in (*self._readers, *former)}
         spared = {seq for name in self._readers for seq in places[name].waiting}
-        async for stretch in self._rows.stretches(before):
+        async for stretch in self._rows.ranges(before):
             behind = {name: place.seq for name, place in places.items() if place.seq < stretch[-1]}
             stop = min((seq + 1 for name, seq in behind.items() if name not in former), default=stretch.stop)
             deleted += await self._rows.delete(range(stretch.start, stop), before, spared)

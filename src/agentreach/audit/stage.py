@@ -223,7 +223,7 @@ class Audit:
         """
         size = 0 if call.attempts else max(len(row[-1]), _DEFERRED_BYTES // _DEFERRED_ROWS)
         if sum(self._deferred.values()) + size <= _DEFERRED_BYTES:
-            self._deferred[commit := self._store.insist(self._table.put(row))] = size
+            self._deferred[commit := self._store.commit_eventually(self._table.put(row))] = size
             commit.add_done_callback(self._deferred.pop)
 
     def _trace_id(self, parent: str | None) -> str:

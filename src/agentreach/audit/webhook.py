@@ -16,8 +16,8 @@ from agentreach.core import codec
 from agentreach.core.call import Statement
 from agentreach.core.clock import HOUR, MINUTE, as_datetime
 from agentreach.core.codec import Json, JsonObject
-from agentreach.storage.audit_readers import Batch, Place, last_seq
-from agentreach.storage.outbox import Letter, Outbox
+from agentreach.storage.audit_readers import Batch, Position, last_seq
+from agentreach.storage.outbox import Outbox, QueuedEvent
 from agentreach.storage.store import Store
 
 log = logging.getLogger("agentreach")
@@ -91,7 +91,7 @@ class Webhook(Follower):
 
     async def open(self) -> None:
         # A new webhook starts at the end of the audit. If the webhook already has a cursor, this moves nothing.
-        await self.cursor.advance(Batch(Place(), Place(await last_seq(self._store.database), turn="first")))
+        await self.cursor.advance(Batch(Position(), Position(await last_seq(self._store.database), turn="first")))
         await super().open()
 
     async def post(self, event: Event) -> None:
@@ -114,7 +114,7 @@ class Webhook(Follower):
     def _letters(self, events: list[Event]) -> list[Statement]:
         return [self._outbox.add(event.id, event.body()) for event in events if event.type in self._settings.events]
 
-    async def _deliver(self, letter: Letter) -> None:
+    async def _deliver(self, letter: QueuedEvent) -> None:
         try:
             (await self._poster.send("POST", self._settings.url, letter.body, self._headers(letter))).accepted()
         except Undelivered as error:
@@ -126,7 +126,7 @@ class Webhook(Follower):
             log.error("The webhook has not taken %s in three days, so it is dropped: %s", letter.id, error)
         return await self._outbox.finish(letter)
 
-    def _headers(self, letter: Letter) -> dict[str, str]:
+    def _headers(self, letter: QueuedEvent) -> dict[str, str]:
         sent = str(int(time.time()))
         signature = hmac.digest(self._settings.key(), f"{letter.id}.{sent}.".encode() + letter.body, "sha256")
         return {

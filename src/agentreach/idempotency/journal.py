@@ -36,7 +36,7 @@ class Journal:
         self._sent: set[str] = set()
         self._adopted: dict[str, str] = {}
         """For each repeat that is delivering an earlier call's outcome, the earlier call's trace id."""
-        self._uncommitted = store.owing
+        self._uncommitted = store.uncommitted
         self._unconfirmed: list[str] = []
         """Finished calls whose entries have yet to be marked as delivered."""
         self._background = Background()

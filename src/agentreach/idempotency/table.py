@@ -76,7 +76,7 @@ class JournalTable:
     async def find_identical(self, call: Call) -> list[Entry]:
         """Returns the identical calls, open or recent, whose caller may not know how they ended, oldest first."""
         # Copy this first: a flag committed during the query could be missing from both the rows and a later copy.
-        uncommitted = [*self._store.owing]
+        uncommitted = [*self._store.uncommitted]
         pending = "" if uncommitted else "AND (state != 'done' OR owed = 1)"
         identical = f"{_SELECT} WHERE fingerprint IN (?, ?)"
         rows = await self._database.look_up(
@@ -154,7 +154,7 @@ class JournalTable:
 
     def mark_undelivered(self, trace_id: str) -> None:
         """Flags an entry as undelivered. This process sees the flag at once, and the commit is retried if it fails."""
-        self._store.owe(trace_id, ("UPDATE journal SET owed = 1 WHERE trace_id = ?", (trace_id,)))
+        self._store.commit_undelivered(trace_id, ("UPDATE journal SET owed = 1 WHERE trace_id = ?", (trace_id,)))
 
     async def collect(self, trace_id: str, *, only_if_undelivered: bool) -> Outcome | None:
         """Returns the stored outcome and clears the flag `undelivered`, which a cancellation sets again."""
@@ -188,7 +188,7 @@ class JournalTable:
             part = trace_ids[start : start + 500]
             answered = f"state = 'answered' AND process = ? AND trace_id IN {placeholders(len(part))}"
             values = (self._database.process, *part)
-            self._store.insist(
+            self._store.commit_eventually(
                 (f"DELETE FROM journal WHERE {answered} AND key IS NULL AND owed = 0", values),
                 (f"UPDATE journal SET state = 'done' WHERE {answered}", values),
             )
@@ -208,7 +208,7 @@ class JournalTable:
     def close_failed(self, call: Call, *, ran: bool) -> None:
         """Closes the entry of a call during which the store failed, whichever of the call's commits succeeded."""
         unsent = [] if ran else [self.forget(call.trace_id)]
-        self._store.owe(
+        self._store.commit_undelivered(
             call.trace_id, *unsent, *_recovery_statements(call.trace_id, self._store.clock.now(), undelivered=True)
         )
 

@@ -63,7 +63,7 @@ class PlanApprovalService(ApprovalService):
         hold = await self._table.get(id)
         if not (hold and asker.sees(hold) and own.status != "pending" and (within := hold.call.plan_position().steps)):
             return own
-        row = await self._paused.settled(within[0][0], patience=_ENDED_WITHIN if hold.state == "expired" else 0)
+        row = await self._paused.wait_until_idle(within[0][0], patience=_ENDED_WITHIN if hold.state == "expired" else 0)
         if row is None:
             return own
         if row.state == "running":

@@ -65,7 +65,7 @@ class PausedPlans:
         polling = Polling()
         while not await self.table.get(id) and polling.waited < _STORED_WITHIN:
             await polling.wait()
-        while (row := await self.settled(id)) and row.state == "paused":
+        while (row := await self.wait_until_idle(id)) and row.state == "paused":
             plan = await self.load(id)
             if not plan.reports[plan.steps[index].id].approval:
                 break
@@ -74,7 +74,7 @@ class PausedPlans:
                     return await self._continue(row, plan, index, decided, work, depth)
         return None
 
-    async def settled(self, id: str, *, patience: float = inf) -> PlanRow | None:
+    async def wait_until_idle(self, id: str, *, patience: float = inf) -> PlanRow | None:
         """Returns the plan's row once no process is running the plan, or after `patience` seconds.
 
         A plan whose approval has expired, or whose process has died, is ended first.
@@ -151,7 +151,7 @@ class PausedPlans:
             await self._runner.recall(call, plan)
             await work(call)
             finished = True
-            return concluded(call, plan)
+            return final_outcome(call, plan)
 
         outcome = await self._around(call, segment)
         outcome.trace_id, outcome.version = plan.id, outcome.version or None
@@ -170,10 +170,10 @@ class PausedPlans:
 
     async def _sweep(self, now: float) -> None:
         for row in await self.table.unattended(now):
-            await self.settled(row.id, patience=0)
+            await self.wait_until_idle(row.id, patience=0)
 
 
-def concluded(call: Call, plan: Plan) -> Outcome:
+def final_outcome(call: Call, plan: Plan) -> Outcome:
     """Records each step's status for the audit, and returns the plan's outcome."""
     call.record.facts["steps"] = {report.id: report.status for report in plan.reports.values()}
     return outcome_of(plan)

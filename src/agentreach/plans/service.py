@@ -22,7 +22,7 @@ from agentreach.idempotency.replay import KEY_USED, UNDELIVERED, key_reused, ove
 from agentreach.idempotency.table import JournalTable
 from agentreach.plans.adapter import PlanAdapter, PlanSettings, bind_input
 from agentreach.plans.plan import RUN_PLAN, Caveats, Origin, Plan, Step, ends, first_asked, outcome_of, parse
-from agentreach.plans.resume import Around, PausedPlans, concluded
+from agentreach.plans.resume import Around, PausedPlans, final_outcome
 from agentreach.plans.runner import Runner
 from agentreach.plans.table import PlanTable
 from agentreach.plans.validation import Checker
@@ -33,7 +33,7 @@ from agentreach.results.store import check_name
 from agentreach.storage.store import Store
 
 
-def stand_in(call: Call, steps: list[Step], tools: Mapping[str, Tool], environment: Environment) -> None:
+def attach_plan_tool(call: Call, steps: list[Step], tools: Mapping[str, Tool], environment: Environment) -> None:
     """Its effect is what the steps' is, and its view shows the plan's ends as their own tools would."""
     last = {step.id: tools[step.id].spec for step in ends(steps) if step.id in tools}
     drop = [f"$.{step.id}" for step in steps if step.id not in last]
@@ -128,7 +128,7 @@ class Plans:
         if preview:
             mask_as(call, tools)
             return await self._around(call, lambda _: self._preview(call, steps, tools))
-        stand_in(call, steps, tools, self._environment)
+        attach_plan_tool(call, steps, tools, self._environment)
         call.stands_for = fingerprint(call, steps, tools)
         once = call.tool.effect != "read" or bool(call.options.idempotency_key)
         outcome = await self._around(call, lambda _: self.start(call, steps, {}, {}, parallel=parallel), once=once)
@@ -166,7 +166,7 @@ class Plans:
             await self._runner.advance(call, plan)
             if plan.held():
                 await self._runner.save(plan, "paused")
-        return concluded(call, plan)
+        return final_outcome(call, plan)
 
     async def _refuse(self, call: Call, error: BaseException) -> Outcome:
         async def fail(_: Call) -> Outcome:
@@ -187,7 +187,7 @@ class Plans:
             return None
         if row.fingerprint not in asked.fingerprints():
             raise key_reused()
-        await self.paused.settled(row.id)
+        await self.paused.wait_until_idle(row.id)
         await self._table.set_undelivered(row.id, False)
         seconds, is_over = self._clock.now() - row.changed, row.state == "ended"
         if is_over and not origin.key and await self._journal.is_overtaken(asked, row.id, row.saved_ns):
@@ -211,7 +211,7 @@ class Plans:
 
     async def _resolve(self, call: Call, plan: Plan) -> None:
         tools = await self._checker.tools(call, plan.steps)
-        stand_in(call, plan.steps if call.name == RUN_PLAN else [], tools, self._environment)
+        attach_plan_tool(call, plan.steps if call.name == RUN_PLAN else [], tools, self._environment)
         if call.name != RUN_PLAN:
             call.tool = self._registry.named(call.name) or call.tool
 

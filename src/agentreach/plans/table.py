@@ -80,8 +80,8 @@ class PlanTable:
 
     async def find_identical(self, call: Call) -> PlanRow | None:
         """Returns an identical plan that is still open, or whose caller has not received its outcome."""
-        if owing := self._store.owing.get(_UNDELIVERED_ID):
-            await asyncio.wait([owing])
+        if uncommitted := self._store.uncommitted.get(_UNDELIVERED_ID):
+            await asyncio.wait([uncommitted])
         test = "fingerprint IN (?, ?) AND (state != 'ended' OR (owed = 1 AND changed > ?)) ORDER BY changed DESC"
         return next(iter(await self._where(test, *call.fingerprints(), repeats_since(self._store))), None)
 
@@ -103,7 +103,7 @@ class PlanTable:
         try:
             await self._database.change(update, int(undelivered), id)
         except asyncio.CancelledError:
-            self._store.owe(_UNDELIVERED_ID, (update, (1, id)))
+            self._store.commit_undelivered(_UNDELIVERED_ID, (update, (1, id)))
             raise
 
     async def _where(self, test: str, *values: object) -> list[PlanRow]:

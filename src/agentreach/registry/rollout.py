@@ -117,7 +117,7 @@ class VersionSelector:
 
     async def _pin(self, caller: Caller, tools: list[Tool], intent: str | None) -> dict[str, int]:
         wanted = {tool.name: (await self._side(tool, caller.scope, intent)).version for tool in tools}
-        pins = await self._table.settle(caller.scope, wanted)
+        pins = await self._table.pin(caller.scope, wanted)
         self._remember({(caller.scope, name): number for name, number in pins.items()})
         return pins
 

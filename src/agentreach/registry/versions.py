@@ -21,7 +21,7 @@ from agentreach.core.spec import Effect, ToolSpec, surviving_settings
 from agentreach.core.tool import Tool
 from agentreach.registry.retirement import Retirement
 from agentreach.storage.database import Row
-from agentreach.storage.registry import Kept, Version, VersionTable
+from agentreach.storage.registry import StoredDefinition, Version, VersionTable
 from agentreach.storage.store import Store
 from agentreach.util.threads import run_in_thread
 
@@ -81,7 +81,9 @@ class Versions:
                 redacted = (
                     self._secrets.redact(definition) if self._secrets.found_in(codec.encode(definition)) else None
                 )
-                proposals.append((tool, digest, self.table.row(tool.name, version, Kept(definition, redacted))))
+                proposals.append(
+                    (tool, digest, self.table.row(tool.name, version, StoredDefinition(definition, redacted)))
+                )
         return proposals
 
     def _existing(self, tool: Tool, digest: str, versions: list[Version]) -> int:

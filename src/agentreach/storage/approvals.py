@@ -176,7 +176,7 @@ class ApprovalTable:
             )
         except StoreError:
             undo = "UPDATE approvals SET state = 'approved' WHERE id = ? AND identity = ? AND state = 'running'"
-            self._store.insist((undo, (id, attempt)), self._store.signals.signal(TOPIC))
+            self._store.commit_eventually((undo, (id, attempt)), self._store.signals.signal(TOPIC))
             raise
 
     async def finish(self, id: str, outcome: Outcome, state: State = "finished") -> None:
@@ -188,7 +188,7 @@ class ApprovalTable:
         try:
             await self._database.write(update)
         except StoreError:
-            self._store.insist(update)
+            self._store.commit_eventually(update)
 
     async def deliver(self, id: str) -> bool:
         """Notes that the caller is being given the call's outcome, and says whether that is for the first time."""

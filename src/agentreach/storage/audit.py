@@ -86,8 +86,8 @@ class AuditTable:
             return AuditPage(found[:limit], str((cursor or 0) + limit) if len(found) > limit else None)
         rows: list[Row] = []
         sought = _equal(query), _seconds(query.since), _seconds(query.until)
-        async for stretches in self._index.stretches(*sought, _END if cursor is None else cursor):
-            rows += await self._newest(stretches, tests, limit + 1 - len(rows))
+        async for ranges in self._index.ranges(*sought, _END if cursor is None else cursor):
+            rows += await self._newest(ranges, tests, limit + 1 - len(rows))
             if len(rows) > limit:
                 break
         following = str(rows[limit - 1][-1]) if len(rows) > limit else None
@@ -102,16 +102,16 @@ class AuditTable:
         """Returns the records that match a SQL condition."""
         return [record_of(row) for row in await self._database.read(f"{_SELECT} WHERE {test}", *values)]
 
-    async def _newest(self, stretches: list[range], tests: dict[str, Any], limit: int) -> list[Row]:
+    async def _newest(self, ranges: list[range], tests: dict[str, Any], limit: int) -> list[Row]:
         """Returns the newest matching rows within the ranges.
 
         Each range gets its own query, since a planner given them all with OR may choose to scan the whole table.
         """
         newest = f"ORDER BY seq DESC LIMIT {limit}"
         matching = "".join(f" AND {test}" for test in tests)
-        within = (f"SELECT seq FROM audit WHERE seq >= {part.start} AND seq < {part.stop}" for part in stretches)
+        within = (f"SELECT seq FROM audit WHERE seq >= {part.start} AND seq < {part.stop}" for part in ranges)
         each = " UNION ALL ".join(f"SELECT seq FROM ({select}{matching} {newest}) part" for select in within)
-        values = [*tests.values()] * len(stretches)
+        values = [*tests.values()] * len(ranges)
         return await self._database.read(f"{_SELECT} WHERE seq IN ({each} {newest}) ORDER BY seq DESC", *values)
 
 
@@ -178,13 +178,13 @@ _NEEDED = (
 )
 
 
-class OldRows:
+class AuditRetentionTable:
     """Deletes old audit rows. The rows are found from the table's start, since `started` has no index."""
 
     def __init__(self, store: Store) -> None:
         self._database = store.database
 
-    async def stretches(self, before: float) -> AsyncIterator[range]:
+    async def ranges(self, before: float) -> AsyncIterator[range]:
         """Yields consecutive ranges of `seq`, each ending with a row that started before `before`."""
         last = 0
         while True:
@@ -195,13 +195,13 @@ class OldRows:
             yield range(last + 1, end + 1)
             last = end
 
-    async def delete(self, stretch: range, before: float, spared: Collection[int]) -> int:
+    async def delete(self, span: range, before: float, spared: Collection[int]) -> int:
         """Deletes a range's old rows, except `spared` rows and unresolved writes, and returns how many it deleted."""
         deleted = await self._database.change(
             "DELETE FROM audit WHERE seq >= ? AND seq < ? AND started < ? "
             f"AND seq NOT IN {numbers(spared)} AND NOT ({_NEEDED}) RETURNING seq",
-            stretch.start,
-            stretch.stop,
+            span.start,
+            span.stop,
             before,
         )
         return len(deleted)

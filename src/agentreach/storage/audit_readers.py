@@ -17,7 +17,7 @@ from agentreach.storage.database import Database
 from agentreach.storage.store import Store
 
 
-class Place(NamedTuple):
+class Position(NamedTuple):
     """A reader's position in the audit table."""
 
     seq: int = 0
@@ -30,8 +30,8 @@ class Place(NamedTuple):
 class Batch(NamedTuple):
     """The finished audit rows between two positions."""
 
-    before: Place
-    after: Place
+    before: Position
+    after: Position
 
     @property
     def test(self) -> str:
@@ -52,20 +52,20 @@ async def last_seq(database: Database) -> int:
     return int((await database.read("SELECT MAX(seq) FROM audit"))[0][0] or 0)
 
 
-async def following(database: Database, place: Place, limit: int) -> Batch | None:
+async def following(database: Database, place: Position, limit: int) -> Batch | None:
     """Returns the batch of up to about `limit` rows after `place`, or None if there are no such rows yet."""
     newer = f"SELECT seq FROM audit WHERE seq > ? ORDER BY seq LIMIT {limit}"
     end = (await database.read(f"SELECT MAX(seq) FROM ({newer}) newer", place.seq))[0][0] or place.seq
     if end == place.seq and not place.waiting:
         return None
-    await database.settle("audit")
+    await database.wait_for_writers("audit")
     running = await database.read(
         "SELECT seq FROM audit WHERE seq > ? AND seq <= ? AND status = 'running' "
         f"UNION ALL SELECT seq FROM audit WHERE seq IN {numbers(place.waiting)} AND status = 'running'",
         place.seq,
         end,
     )
-    after = Place(end, frozenset(seq for (seq,) in running), secrets.token_hex(8))
+    after = Position(end, frozenset(seq for (seq,) in running), secrets.token_hex(8))
     return None if (after.seq, after.waiting) == (place.seq, place.waiting) else Batch(place, after)
 
 
@@ -77,10 +77,10 @@ class AuditCursor:
         self._name = name
         self._create = ("INSERT INTO audit_cursors VALUES (?, 0, '[]', '', '') ON CONFLICT DO NOTHING", (name,))
 
-    async def place(self) -> Place:
+    async def place(self) -> Position:
         """Returns the stored position."""
         rows = await self._database.read("SELECT seq, waiting, turn FROM audit_cursors WHERE name = ?", self._name)
-        return next((Place(seq, frozenset(codec.decode(waiting)), turn) for seq, waiting, turn in rows), Place())
+        return next((Position(seq, frozenset(codec.decode(waiting)), turn) for seq, waiting, turn in rows), Position())
 
     async def next(self, limit: int) -> Batch | None:
         """Returns the next batch without moving the cursor, or None if there are no new rows."""
@@ -168,7 +168,7 @@ class AuditIndex:
         self._database = store.database
         self._cursor = AuditCursor(store, CURSOR)
 
-    async def stretches(
+    async def ranges(
         self, equal: Mapping[str, str], since: float | None, until: float | None, before: int
     ) -> AsyncIterator[list[range]]:
         """Yields ranges of `seq` below `before` that hold every matching row, newest first, in growing groups."""

@@ -53,7 +53,7 @@ class Peers:
         redis = int(self._store.redis is not None)
         self._row, self._fewest = _Peer(self._database.process, int(serving), redis), workers
         await self._announce()
-        await self.forget_the_dead()
+        await self.remove_dead()
         servers = [peer for peer in await self._recount() if peer.serving]
         if any(server.redis != redis for server in servers):
             clash = (
@@ -65,7 +65,7 @@ class Peers:
             log.warning(clash)
         return len(servers)
 
-    async def forget_the_dead(self) -> None:
+    async def remove_dead(self) -> None:
         """Deletes the rows of the processes that have died."""
         others = [peer.process for peer in await self._recount()]
         for process, alive in zip(others, await asyncio.gather(*map(self._database.alive, others)), strict=True):

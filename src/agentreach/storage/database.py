@@ -90,7 +90,7 @@ class Database(ABC):
         """`check`, for a database whose outage may have ended unnoticed."""
         self.check()
 
-    async def settle(self, table: str) -> None:  # noqa: B027 (one writer at a time leaves no gaps)
+    async def wait_for_writers(self, table: str) -> None:  # noqa: B027 (one writer at a time leaves no gaps)
         """Returns once every change to `table` that is under way has ended, so no lower serial can still appear."""
 
     async def change(self, sql: str, *values: Any, synced: bool = False) -> list[Row]:

@@ -33,7 +33,7 @@ class SlotTable:
 
     def leave(self, queue: str, ticket: int) -> None:
         """Deletes a ticket in the background, retrying while the database is down."""
-        self._store.insist(
+        self._store.commit_eventually(
             (
                 "DELETE FROM slots WHERE queue = ? AND process = ? AND ticket = ?",
                 (queue, self._database.process, ticket),

@@ -14,7 +14,7 @@ LIFETIME = 3 * DAY
 _EVENTFUL = "(status = 'needs_approval' OR code = 'outcome_unknown' OR trace_id LIKE '%.approval')"
 
 
-class Letter(NamedTuple):
+class QueuedEvent(NamedTuple):
     """One event that awaits delivery."""
 
     id: str
@@ -43,18 +43,18 @@ class Outbox:
         insert = "INSERT INTO outbox (id, body, failures, due, expires) VALUES (?, ?, 0, ?, ?) ON CONFLICT DO NOTHING"
         return insert, (id, body, now, now + LIFETIME)
 
-    async def due(self, limit: int) -> list[Letter]:
+    async def due(self, limit: int) -> list[QueuedEvent]:
         """Returns the events that are due, fewest failures first, so that a refused event holds up no other."""
         select = f"SELECT id, body, failures, expires FROM outbox WHERE due <= ? ORDER BY failures, seq LIMIT {limit}"
-        return [Letter(*row) for row in await self._database.read(select, self._clock.now())]
+        return [QueuedEvent(*row) for row in await self._database.read(select, self._clock.now())]
 
-    async def postpone(self, letter: Letter, until: float) -> None:
+    async def postpone(self, event: QueuedEvent, until: float) -> None:
         """Counts a failed delivery, and sets the time of the next attempt."""
-        await self._database.change("UPDATE outbox SET due = ?, failures = failures + 1 WHERE id = ?", until, letter.id)
+        await self._database.change("UPDATE outbox SET due = ?, failures = failures + 1 WHERE id = ?", until, event.id)
 
-    async def finish(self, letter: Letter) -> None:
+    async def finish(self, event: QueuedEvent) -> None:
         """Takes an event off the queue. Its id is kept, so that the event is not queued again."""
-        await self._database.change("UPDATE outbox SET due = NULL, body = ? WHERE id = ?", b"", letter.id)
+        await self._database.change("UPDATE outbox SET due = NULL, body = ? WHERE id = ?", b"", event.id)
 
     async def waiting(self) -> int:
         """Returns the number of events that await delivery."""

@@ -71,7 +71,7 @@ class Version(NamedTuple):
     created: float
 
 
-class Kept(NamedTuple):
+class StoredDefinition(NamedTuple):
     """The stored definition of one version of a tool."""
 
     definition: JsonObject
@@ -96,15 +96,15 @@ class VersionTable:
             found[name].append(Version(*row))
         return found
 
-    async def kept(self, name: str, number: int) -> Kept:
+    async def kept(self, name: str, number: int) -> StoredDefinition:
         """Returns the definition of one version."""
         rows = await self._store.database.read(
             "SELECT definition FROM tool_versions WHERE name = ? AND version = ?", name, number
         )
         definition = codec.decode(zlib.decompress(self._store.vault.open_bytes(rows[0][0])))
-        return Kept(definition, definition.pop(_REDACTED, None))
+        return StoredDefinition(definition, definition.pop(_REDACTED, None))
 
-    def row(self, name: str, version: Version, kept: Kept) -> Row:
+    def row(self, name: str, version: Version, kept: StoredDefinition) -> Row:
         """Returns a row for `add`. The definition is encrypted, because definitions hold secrets."""
         both = codec.encode({**kept.definition, _REDACTED: kept.redacted})
         return name, *version, self._store.vault.seal_bytes(zlib.compress(both, 1))
@@ -143,7 +143,7 @@ class PinTable:
             (*chain.from_iterable(rows), now),
         )
 
-    async def settle(self, scope: str, versions: Mapping[str, int]) -> dict[str, int]:
+    async def pin(self, scope: str, versions: Mapping[str, int]) -> dict[str, int]:
         """Commits a `claim`, and returns each tool's pinned version."""
         # In one order, or two processes could each wait for the other's rows.
         pairs = sorted(versions.items())

@@ -68,9 +68,9 @@ class Snapshot(SqliteDatabase):
         """Counts every process as alive, since recovering a dead one's work is no part of inspecting."""
         return True
 
-    async def settle(self, table: str) -> None:
+    async def wait_for_writers(self, table: str) -> None:
         if self._original:
-            await self._original.settle(table)
+            await self._original.wait_for_writers(table)
 
     async def close(self) -> None:
         await super().close()

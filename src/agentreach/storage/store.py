@@ -63,12 +63,12 @@ class Store:
             self.redis = _redis(settings.redis, clock) if settings.redis else None
         self.signals = Signals(self.database)
         self.peers = Peers(self)
-        self.owing: dict[str, asyncio.Task[None]] = {}
+        self.uncommitted: dict[str, asyncio.Task[None]] = {}
         """The commits still under way that flag a call's or a plan's outcome as undelivered, by id."""
         self._expiring: dict[str, bool] = {}
         self._sweeps: list[Callable[[float], Awaitable[None]]] = []
         self._background = Background()
-        self._insisting = Background()
+        self._eventual_commits = Background()
         self._closing = False
 
     def expires(self, table: str, *, guards_writes: bool = False) -> None:
@@ -84,14 +84,14 @@ class Store:
         """Registers a function that deletes a table's old rows. Each sweep calls it with the current time."""
         self._sweeps.append(sweep)
 
-    def insist(self, *statements: Statement) -> asyncio.Task[None]:
+    def commit_eventually(self, *statements: Statement) -> asyncio.Task[None]:
         """Commits the statements now, or when the database is back. They must do no harm if committed twice."""
-        return self._insisting.spawn(self._until_committed(self.database.write(*statements), statements))
+        return self._eventual_commits.spawn(self._until_committed(self.database.write(*statements), statements))
 
-    def owe(self, id: str, *statements: Statement) -> None:
-        """Commits as `insist` does, and lists `id` in `owing` meanwhile, so that a repeat here sees the change."""
-        commit = self.owing[id] = self.insist(*statements)
-        commit.add_done_callback(lambda _: self.owing.get(id) is commit and self.owing.pop(id))
+    def commit_undelivered(self, id: str, *statements: Statement) -> None:
+        """Commits eventually, and lists `id` in `uncommitted` meanwhile, so that a repeat here sees the change."""
+        commit = self.uncommitted[id] = self.commit_eventually(*statements)
+        commit.add_done_callback(lambda _: self.uncommitted.get(id) is commit and self.uncommitted.pop(id))
 
     async def open(self) -> None:
         """Connects, applies missing migrations, checks the encryption key and starts the housekeeping."""
@@ -111,11 +111,11 @@ class Store:
             undo.pop_all()
         self._background.spawn(self.signals.follow())
         # Other processes live in real time, whatever this one's clock says.
-        self._background.every(_RECOUNT_SECONDS, Clock(), lambda: self._unless_down(self.peers.forget_the_dead))
+        self._background.every(_RECOUNT_SECONDS, Clock(), lambda: self._unless_down(self.peers.remove_dead))
         if self.maintains:
             self._background.every(MINUTE, self.clock, lambda: self._unless_down(self.sweep))
 
-    async def lacking(self) -> list[str]:
+    async def unavailable(self) -> list[str]:
         """Returns the names of the settings, `store` or `redis`, whose servers are down, so that calls are refused."""
         down = ["redis"] if self.redis and self.redis.outage else []
         try:
@@ -141,7 +141,7 @@ class Store:
         """Stops the housekeeping, tries once more to commit what is outstanding, and disconnects."""
         await self._background.close()
         self._closing = True
-        await self._insisting.drain()
+        await self._eventual_commits.drain()
         with suppress(StoreError):
             await self.peers.leave()
         if self.redis:

@@ -103,7 +103,7 @@ class TaskTable:
         try:
             await self._database.write(*changes)
         except StoreError:
-            self._store.insist(*changes)
+            self._store.commit_eventually(*changes)
 
     def close_audit_row(self, record: TaskRecord, code: str) -> Statement:
         """Returns the statement that marks a task's audit row as failed, if the row is still `running`."""

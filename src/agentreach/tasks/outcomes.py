@@ -21,7 +21,7 @@ def so_far(record: TaskRecord) -> Outcome:
     return outcome
 
 
-def left_behind(record: TaskRecord, journalled: Outcome | None) -> Outcome:
+def orphaned_outcome(record: TaskRecord, journalled: Outcome | None) -> Outcome:
     """Returns the outcome of a task whose process died.
 
     An outcome from the journal has not been through the view stage, so its data is not put into the text.

@@ -11,7 +11,7 @@ from agentreach.idempotency.table import JournalTable
 from agentreach.storage.approvals import ApprovalTable
 from agentreach.storage.store import Store
 from agentreach.storage.tasks import Report, TaskRecord, TaskTable
-from agentreach.tasks.outcomes import left_behind
+from agentreach.tasks.outcomes import orphaned_outcome
 from agentreach.tasks.runner import Runner
 from agentreach.util.concurrency import Background, Polling
 
@@ -98,7 +98,7 @@ class Tasks:
         # A write's outcome is in the journal an instant before it is with its task.
         if not (journalled := await self._journal.outcome_of(record.trace_id)):
             await self._withdraw_holds(record)
-        outcome = left_behind(record, journalled)
+        outcome = orphaned_outcome(record, journalled)
         error = outcome.error
         report = Report(record.report.progress, {}, outcome, broken=bool(error))
         closing = [self._table.close_audit_row(record, error.code)] if error else []

@@ -209,7 +209,7 @@ class Settlement(Struct, forbid_unknown_fields=True):
 async def unknown_writes(request: Request) -> UnknownWrites:
     """List the latest writes that may or may not have taken effect, and that this operator may settle."""
     return UnknownWrites(
-        [record for record in await request.reach.engine.doubts.unresolved() if _may_settle(request, record)]
+        [record for record in await request.reach.engine.unknown_writes.unresolved() if _may_settle(request, record)]
     )
 
 
@@ -217,11 +217,11 @@ async def unknown_writes(request: Request) -> UnknownWrites:
 async def settle(request: Request, trace_id: str, body: Settlement) -> Settlement:
     """Say whether such a write took effect. An identical call is then no longer held for approval on its account."""
     reach = request.reach
-    for record in await reach.engine.doubts.unresolved(trace_id):
+    for record in await reach.engine.unknown_writes.unresolved(trace_id):
         if not _may_settle(request, record):
             raise CallError("forbidden", "This needs the role admin or approver, or the one that approves the tool.")
         confirmed = Outcome(text=_CONFIRMED, tool=record["tool"], version=record["version"])
-        if await reach.engine.doubts.resolve(trace_id, confirmed if body.took_effect else None):
+        if await reach.engine.unknown_writes.resolve(trace_id, confirmed if body.took_effect else None):
             detail = {"tool": record["tool"], "took_effect": body.took_effect, "reason": body.reason}
             await reach.audit.change(
                 request.principal.name, "write.settle", trace_id, detail | {"via": interface_of(request)}

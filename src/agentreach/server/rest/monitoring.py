@@ -75,6 +75,6 @@ async def metrics(request: Request) -> Response:
 @routes.add("GET", "/readyz", None)
 async def ready(request: Request) -> Response:
     """Check that this replica can record and count calls. If it cannot, the answer is 503 and names what is down."""
-    if lacking := await request.reach.engine.store.lacking():
+    if lacking := await request.reach.engine.store.unavailable():
         return Response.json({"status": "unavailable", "down": lacking}, 503)
     return Response.json({"status": "ready"})

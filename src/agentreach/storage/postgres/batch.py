@@ -25,7 +25,7 @@ _VALUE = re.compile(r"\?(?=(?:[^']*'[^']*')*[^']*$)")
 _WRITTEN = re.compile(r"\b(?:INSERT\s+INTO|DELETE\s+FROM|UPDATE)\s+(?!SET\b)(\w+)", re.IGNORECASE)
 
 
-class Transaction(NamedTuple):
+class RoundTrip(NamedTuple):
     """The part of a transaction that one round trip sends: a script, or one parameterised statement."""
 
     sql: str
@@ -41,7 +41,7 @@ class _Shape(NamedTuple):
     returns: bool
 
 
-def trips(statements: Sequence[Statement], *, impatient: bool = False) -> Iterator[Transaction]:
+def trips(statements: Sequence[Statement], *, impatient: bool = False) -> Iterator[RoundTrip]:
     """Yields the round trips that run the statements as one transaction.
 
     Args:
@@ -59,12 +59,12 @@ def trips(statements: Sequence[Statement], *, impatient: bool = False) -> Iterat
     for position, (shape, (sql, values)) in enumerate(zip(shapes, statements, strict=True)):
         if shape.returns or sum([len(value) for value in values if type(value) is bytes]) > _LARGEST_WRITTEN_IN:
             if script:
-                yield Transaction(";".join(script))
-            yield Transaction(*bound(sql, values), position)
+                yield RoundTrip(";".join(script))
+            yield RoundTrip(*bound(sql, values), position)
             script = []
         else:
             script.append(shape.template % tuple([_LITERALS.get(type(value), _other)(value) for value in values]))
-    yield Transaction(";".join([*script, "COMMIT"]))
+    yield RoundTrip(";".join([*script, "COMMIT"]))
 
 
 def bound(sql: str, values: Sequence[Any]) -> Statement:

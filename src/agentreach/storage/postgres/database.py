@@ -96,7 +96,7 @@ class PostgresDatabase(Database):
         await _wait(self._notified, _PING_SECONDS)
         self._notified.clear()
 
-    async def settle(self, table: str) -> None:
+    async def wait_for_writers(self, table: str) -> None:
         writers = {row[0] for row in await self.read(_WRITERS, table)}
         while writers:
             await asyncio.sleep(_SETTLE_SECONDS)
