@@ -1,4 +1,4 @@
-"""Grants: nothing is allowed that is not granted."""
+"""Grants, which say which tools and arguments an agent may use. Nothing is allowed that is not granted."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
@@ -39,13 +39,17 @@ class _View:
         self._allowances: dict[str, tuple[Tool, Allowance | None]] = {}
 
     def allowance(self, tool: Tool) -> Allowance | None:
+        """Returns what the agent may do with the tool, or None if no grant reaches the tool."""
         known = self._allowances.get(tool.name)
         if known is None or known[0] is not tool:
             known = self._allowances[tool.name] = tool, self._match(tool)
         return known[1]
 
     def _match(self, tool: Tool) -> Allowance | None:
-        """Grants that name a tool shut out those by glob or tag, so a broad one never loosens a narrow."""
+        """Finds the grants that apply to a tool.
+
+        Grants that name the tool exclude grants by glob or tag, so a broad grant never loosens a narrow grant.
+        """
         named = self._named.get(tool.name)
         matching = named or [
             grant
@@ -75,11 +79,19 @@ class _View:
 
 
 class Grants:
+    """Answers what each agent may see and call. The owner, who is no agent, may call everything.
+
+    Args:
+        settings: The settings that define the agents and roles.
+        catalog: The registered tools.
+    """
+
     def __init__(self, settings: Settings, catalog: Catalog) -> None:
         self._catalog = catalog
         self.configure(settings)
 
     def configure(self, settings: Settings) -> None:
+        """Replaces all grants with those in `settings`."""
         self.agents: Mapping[str, AgentSettings] = settings.agents
         self._configured = settings.tools.keys()
         self._views: dict[str | None, _View] = defaultdict(lambda: _View([]), {None: _View([_EVERYTHING])})
@@ -88,6 +100,7 @@ class Grants:
             self._views[name] = _View([*agent.grants, *shared])
 
     def visible(self, caller: Caller) -> Mapping[str, Tool]:
+        """Returns the tools that are granted to the caller, by name."""
         view, catalogue = self._views[caller.agent], self._catalog.tools
         if view.catalogue is not catalogue:
             view.catalogue = catalogue
@@ -95,9 +108,11 @@ class Grants:
         return view.tools
 
     def allows(self, caller: Caller, tool: Tool) -> bool:
+        """Says whether any grant gives the tool to the caller."""
         return self._views[caller.agent].allowance(tool) is not None
 
     def input_for(self, caller: Caller, tool: Tool) -> JsonObject:
+        """Returns the tool's input schema without the arguments that the host binds or the caller may not give."""
         schema, allowance = tool.spec.input, self._views[caller.agent].allowance(tool) or Allowance([], {})
         hidden = {
             name
@@ -108,7 +123,10 @@ class Grants:
         return without_properties(schema, hidden) if hidden else schema
 
     def grant(self, call: Call) -> None:
-        """The grant stage: finds what applies, and sets the bound arguments."""
+        """The grant stage: refuses a call that no grant covers, or whose rules cannot be applied.
+
+        It needs the resolved tool. It records the applicable grants on the call, and sets the bound arguments.
+        """
         allowance = self._views[call.caller.agent].allowance(call.tool)
         if allowance is None:
             raise CallError("tool_not_found", f"There is no longer a tool named '{call.name}'.")
@@ -157,7 +175,10 @@ class Grants:
 
 
 def constrain(call: Call) -> None:
-    """The constraints stage: `call.grant` becomes the first grant that admits the final arguments."""
+    """The constraints stage: picks the first grant that admits the arguments, or refuses the call.
+
+    It needs the grants that the grant stage found, and the final arguments. It sets `call.grant`.
+    """
     allowance = call.allowance
     refusal = None
     for grant in allowance.grants:
@@ -219,6 +240,7 @@ def _with_value(holder: Json, steps: list[str], value: Json) -> Json:
 
 
 def _bind(call: Call, bound: Mapping[str, str]) -> None:
+    """Sets the bound arguments from the session's context. An approved call is refused if the values have changed."""
     call.arguments = dict(call.arguments)
     for name, key in bound.items():
         value = lookup(call.caller.context, key)

@@ -1,7 +1,4 @@
-"""The end of the pipeline: one attempt on the adapter.
-
-The conclude stage: whatever happened beneath it becomes one Outcome that says what ran.
-"""
+"""The two ends of running a call: one attempt on the adapter, and the stage that makes the final outcome."""
 
 import asyncio
 import logging
@@ -29,6 +26,11 @@ _MANY_ROWS = 10_000
 
 
 async def invoke(call: Call) -> Outcome:
+    """Makes one attempt on the tool's adapter, and checks that the result is JSON within the limits.
+
+    It needs the final arguments. It adds to `call.attempts`, and leaves `call.sent` true if any attempt may have
+    reached the back end.
+    """
     in_doubt, call.sent = call.sent, True
     code: ErrorCode | None = "timeout"
     warned, noted = len(call.warnings), len(call.caveats)
@@ -107,6 +109,15 @@ def _check_large(outcome: Outcome) -> None:
 
 
 class Finalize:
+    """The stage that turns whatever happens beneath it, including an exception, into one outcome.
+
+    It sets the outcome's trace id, tool, warnings and caveats from the call.
+
+    Args:
+        ended: Called with each call and its error, if any.
+        shown: Called with each call and its final outcome.
+    """
+
     def __init__(self, ended: Callable[[Call, Error | None], None], shown: Callable[[Call, Outcome], None]) -> None:
         self._ended = ended
         self._shown = shown
@@ -138,6 +149,7 @@ def sign(call: Call, outcome: Outcome) -> None:
 
 
 def internal_failure(call: Call, error: Exception) -> Outcome:
+    """Logs a failure of Reach or its store, and returns an outcome that says whether the call may have run."""
     unrecordable = isinstance(error, StoreError)
     log.error("Call %s failed: %s", call.trace_id, error, exc_info=None if unrecordable else error)
     cause = "Reach cannot use its store, and runs nothing off the record." if unrecordable else "Reach failed."

@@ -12,7 +12,7 @@ from agentreach.core.outcome import Outcome, Progress
 
 
 def nest(call: Call, proceed: Proceed) -> Awaitable[Outcome]:
-    """Ties a call through a lent session to the tool that it was lent to."""
+    """The stage that ties a call made through a scoped session to the running tool that was given the session."""
     if links := call.caller.above:
         call.record.facts["chain"] = [{"agent": link.agent, "tool": link.tool} for link in links]
     frame = call.caller.frame
@@ -20,6 +20,7 @@ def nest(call: Call, proceed: Proceed) -> Awaitable[Outcome]:
 
 
 def limit_nesting(call: Call) -> None:
+    """The stage that refuses a nested call that would exceed the limits on nesting."""
     frame, links = enclosing(call), call.caller.above
     if not (frame or links):
         return
@@ -65,7 +66,7 @@ async def _tied(frame: Frame, call: Call, proceed: Proceed) -> Outcome:
 
 
 def _pass_progress(frame: Frame, call: Call, progress: Progress) -> None:
-    """What a tool reports may be data that the outer caller was not granted, so it only shows that work goes on."""
+    """Tells the outer caller that work goes on. A tool's own report may hold data that the caller was not granted."""
     if call.tool.spec.agent is not None:
         frame.call.progress(progress)
     elif frame.call.tool.spec.agent is not None:

@@ -1,7 +1,4 @@
-"""The plans package, as the rest of Reach uses it.
-
-The tool that a plan's own call is a call to, for the stages that guard, word and record it.
-"""
+"""The entry point for running plans."""
 
 import asyncio
 from collections.abc import Mapping
@@ -72,7 +69,7 @@ def fingerprint(call: Call, steps: list[Step], tools: Mapping[str, Tool]) -> str
 
 
 def mask_as(call: Call, tools: Mapping[str, Tool]) -> None:
-    """The plan's row has its steps' arguments and results, so their masks hold for it, even if they never run."""
+    """Applies the steps' masks to the plan's audit row, which has their arguments even if the steps never run."""
     if masking := {tool.name for tool in tools.values() if tool.spec.mask}:
         call.masked_as = sorted(masking)
 
@@ -85,6 +82,8 @@ _FROM_A_SENTENCE = "the call was made from a sentence, and is not a read"
 
 
 class Plans:
+    """Checks, previews and runs plans, and answers the repeat of a stored plan without running the plan again."""
+
     def __init__(
         self,
         store: Store,
@@ -107,7 +106,10 @@ class Plans:
         self.paused = PausedPlans(store, self._table, self._runner, around, self._resolve)
 
     async def run(self, call: Call) -> Outcome:
-        """`call` has the arguments `steps`, `preview` and `parallel`. A plan that writes is journalled as one write."""
+        """Runs the plan in the call's arguments `steps`, `preview` and `parallel`, and returns the plan's outcome.
+
+        A plan that writes is journalled as one write.
+        """
         try:
             admit(call)
             if call.options.save_as is not None:
@@ -175,7 +177,11 @@ class Plans:
         return await self._around(call, fail)
 
     async def _earlier(self, call: Call, origin: Origin) -> Outcome | None:
-        """The journal forgets a call that is held, but a paused plan has run steps that a repeat must not."""
+        """Returns the outcome of the stored plan that this call repeats, or None.
+
+        The journal forgets a call that is held, but a paused plan has already run steps that a repeat must not run
+        again.
+        """
         asked = first_asked(call)
         if origin.key:
             row = await self._table.by_key(asked)

@@ -1,9 +1,8 @@
-"""What the tables need of a database. They are in the SQL that SQLite and PostgreSQL share, with `?` for values.
+"""The interface that tables need from a database, and the group commit that both databases use.
 
-There are no open transactions: a change is a list of statements that commits as a whole, and a race is settled by one
-statement's WHERE and RETURNING. So no connection is ever held while Reach waits for something else.
-
-Group commit: whatever arrives while one transaction is under way shares the next.
+Tables are written in the SQL that SQLite and PostgreSQL share, with `?` for values. There are no open transactions: a
+change is a list of statements that commits as a whole, and one statement's WHERE and RETURNING decide a race. So no
+connection is ever held while Reach waits for something else.
 """
 
 import asyncio
@@ -23,12 +22,12 @@ Row = Sequence[Any]
 
 
 class Database(ABC):
-    """Every method raises StoreError when the database cannot be used."""
+    """A SQL database that several processes may share. Methods raise `StoreError` when it cannot be used."""
 
     process: str
     """Names this process to the others that share the store."""
     outage: str | None = None
-    """Why it cannot be used, while that is known without asking it."""
+    """Why the database cannot be used, for as long as that is known without a query."""
     _batcher: "Batcher"
     """Made by `open`."""
 
@@ -38,38 +37,46 @@ class Database(ABC):
 
     @abstractmethod
     async def tables(self) -> set[str]:
-        """The names of the tables that exist."""
+        """Returns the names of the tables that exist."""
 
     @abstractmethod
-    async def read(self, sql: str, *values: Any) -> list[Row]: ...
+    async def read(self, sql: str, *values: Any) -> list[Row]:
+        """Runs a query and returns all its rows."""
 
     def look_up(self, sql: str, *values: Any) -> Awaitable[list[Row]]:
-        """`read` of a few rows by an index, while a call waits. It may be sent together with its neighbours."""
+        """Reads a few rows by an index while a call waits. The query may be batched with other look-ups."""
         return self.read(sql, *values)
 
     def write(self, *statements: Statement, synced: bool = False) -> Awaitable[list[list[Row]]]:
-        """Commits all the statements or none, and gives each one's RETURNING rows.
+        """Commits all the statements or none, and returns each statement's RETURNING rows.
 
-        The commit survives a killed process, and if `synced` a power cut. Cancelling the wait does not stop it.
-        After a StoreError it may still have happened: a connection can break before the answer arrives.
+        Cancelling the wait does not stop the commit. After a `StoreError` the commit may still have happened, because a
+        connection can break before the answer arrives.
+
+        Args:
+            *statements: Pairs of SQL and values.
+            synced: Whether the commit must survive a power cut. Every commit survives a killed process.
         """
         return self._batcher.write(statements, synced)
 
     def expect(self) -> bool:
-        """Says that a row will probably be appended soon. True under load, when a commit may wait a moment for it."""
+        """Announces that a row will probably be appended soon, and says whether commits now wait for such rows."""
         self._batcher.expected += 1
         return self._batcher.busy
 
     def append(self, insert: str, row: Row, also: Statement | None = None) -> Awaitable[object]:
-        """`write` for one row of a busy table, sent together with its neighbours. `insert` ends before VALUES.
+        """Inserts one row into a busy table, in one statement with the rows that arrive at the same time.
 
-        `also` is a second such insert and row, for the same commit.
+        Args:
+            insert: An INSERT statement up to, but not including, VALUES.
+            row: The row's values.
+            also: A second such insert and row, for the same commit.
         """
         return self._batcher.append(insert, row, also)
 
     @abstractmethod
     async def alive(self, process: str) -> bool:
-        """Whether another process that shares the store still runs."""
+        """Says whether a process that shares the store is still running."""
 
     @abstractmethod
     async def is_shared(self) -> bool:
@@ -80,25 +87,28 @@ class Database(ABC):
         """Waits until the `signals` table may have changed."""
 
     @abstractmethod
-    async def close(self) -> None: ...
+    async def close(self) -> None:
+        """Finishes the queued commits and disconnects."""
 
     def check(self) -> None:
+        """Raises `StoreError` if the database is known to be down."""
         if self.outage:
             raise StoreError(self.outage)
 
     async def recheck(self) -> None:
-        """`check`, for a database whose outage may have ended unnoticed."""
+        """Raises `StoreError` if the database is still down, probing an outage that may have ended unnoticed."""
         self.check()
 
     async def wait_for_writers(self, table: str) -> None:  # noqa: B027 (one writer at a time leaves no gaps)
         """Returns once every change to `table` that is under way has ended, so no lower serial can still appear."""
 
     async def change(self, sql: str, *values: Any, synced: bool = False) -> list[Row]:
-        """`write` for one statement."""
+        """Commits one statement and returns its RETURNING rows."""
         return (await self.write((sql, values), synced=synced))[0]
 
 
 def placeholders(count: int) -> str:
+    """Returns a parenthesised list of `count` question marks."""
     return f"({','.join('?' * count)})"
 
 
@@ -114,17 +124,19 @@ _Change = tuple[asyncio.Future[Any], tuple[Statement, ...]]
 
 
 class Rejected(StoreError):
-    """The database turned down this very unit, and committed none of it."""
+    """The database refused this particular group of statements, and committed none of them."""
 
 
 @dataclass(slots=True)
 class Batch:
+    """The changes and appended rows that share one transaction."""
+
     appends: list[_Append] = field(default_factory=list)
     changes: list[_Change] = field(default_factory=list)
     synced: bool = False
 
     def units(self) -> list[tuple[Statement, ...]]:
-        """Groups of statements that must each commit whole: every change, then all the appended rows."""
+        """Returns the groups of statements that must each commit whole: every change, then all appended rows."""
         return [*(statements for _, statements in self.changes), _inserts(self.appends)]
 
 
@@ -142,10 +154,16 @@ def _inserts(appends: list[_Append]) -> tuple[Statement, ...]:
 
 
 class Batcher:
-    """Runs on callbacks. A task could be cancelled by a program that is ending, and its waiters would never wake."""
+    """Group commit: whatever arrives while one transaction is under way shares the next transaction.
+
+    The batcher runs on callbacks. A task could be cancelled by a program that is ending, and its waiters would then
+    never wake.
+
+    Args:
+        commit: Commits a batch. It returns one answer for each of the batch's units, or raises for them all.
+    """
 
     def __init__(self, commit: Callable[[Batch], Awaitable[Sequence[Answer]]]) -> None:
-        """`commit` answers once for each of a batch's units, or raises for them all."""
         self.expected = 0
         """Rows that will probably be appended soon. Those that take longer are forgotten."""
         self.busy = False
@@ -157,32 +175,35 @@ class Batcher:
         self._commit_under_way: asyncio.Future[Sequence[Answer]] | None = None
 
     def write(self, statements: tuple[Statement, ...], synced: bool) -> asyncio.Future[list[list[Row]]]:
+        """Queues a change. The future ends with the change's rows once the change is committed."""
         self._next.changes.append((future := self._loop.create_future(), statements))
         self._next.synced |= synced
-        self._hurry()
+        self._stop_gathering()
         return future
 
     def append(self, insert: str, row: Row, also: Statement | None = None) -> asyncio.Future[None]:
+        """Queues a row. Under load, the commit waits a moment for other expected rows."""
         self._next.appends.append((future := self._loop.create_future(), insert, row, also))
         if self.expected:
             self.expected -= 1
-        self._consider()
+        self._schedule_flush()
         return future
 
     async def drain(self) -> None:
+        """Waits until everything queued has been committed or has failed."""
         while self._flushing or self._gathering:
             with suppress(StoreError):
                 await self.write((), False)
 
-    def _hurry(self) -> None:
+    def _stop_gathering(self) -> None:
         self.expected = 0
-        self._consider()
+        self._schedule_flush()
 
-    def _consider(self) -> None:
+    def _schedule_flush(self) -> None:
         if self._flushing:
             return
         if self.busy and self.expected * _ROWS_PER_STRAGGLER > len(self._next.appends) and not self._next.changes:
-            self._gathering = self._gathering or self._loop.call_later(_GATHER_SECONDS, self._hurry)
+            self._gathering = self._gathering or self._loop.call_later(_GATHER_SECONDS, self._stop_gathering)
             return
         if self._gathering:
             self._gathering.cancel()
@@ -207,11 +228,11 @@ class Batcher:
         except (Exception, asyncio.CancelledError) as error:
             failure = error if isinstance(error, StoreError) else StoreError(f"Reach's store cannot be used: {error!r}")
             answers = [failure] * (len(batch.changes) + 1)
-        self._settle(batch, answers)
+        self._answer_waiters(batch, answers)
         if self._next.appends or self._next.changes:
-            self._consider()
+            self._schedule_flush()
 
-    def _settle(self, batch: Batch, answers: Sequence[Answer]) -> None:
+    def _answer_waiters(self, batch: Batch, answers: Sequence[Answer]) -> None:
         *changed, appended = answers
         for change, answer in zip(batch.changes, changed, strict=True):
             _resolve([change], answer)

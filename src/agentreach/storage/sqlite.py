@@ -36,8 +36,13 @@ _CHECKPOINT_PAGES = 16_000
 
 
 class SqliteDatabase(Database):
+    """A SQLite database with one writing thread and a few reading threads, so that the event loop never blocks.
+
+    Each process holds a lock file while it runs, which is how other processes tell whether it is alive.
+    """
+
     def __init__(self, path: Path | None) -> None:
-        """With no path, everything is in memory and one connection both reads and writes."""
+        """Uses the file at `path`. With no path, the database is in memory and has a single connection."""
         self.process = secrets.token_hex(8)
         self._path = path
         self._writer = ThreadPoolExecutor(1, "reach-store-writer")
@@ -56,7 +61,7 @@ class SqliteDatabase(Database):
             return
         await self._on(self._writer, self._prepare)
         if self._path:
-            self._background.every(_CHECKPOINT_SECONDS, Clock(), self._keep_up)
+            self._background.every(_CHECKPOINT_SECONDS, Clock(), self._checkpoint)
 
     async def tables(self) -> set[str]:
         return {name for (name,) in await self.read("SELECT name FROM sqlite_master WHERE type = 'table'")}
@@ -65,7 +70,7 @@ class SqliteDatabase(Database):
         return await self._on(self._readers, lambda: self._connection().execute(sql, values).fetchall())
 
     async def look_up(self, sql: str, *values: Any) -> list[Row]:
-        # The passage to a thread and back costs several times what the query does.
+        # Look-ups are batched, because switching to a thread and back costs several times what the query does.
         return (await self._lookups.write(((sql, values),), False))[0]
 
     async def alive(self, process: str) -> bool:
@@ -92,7 +97,8 @@ class SqliteDatabase(Database):
         if self.outage:
             await self.change(_PROBE)
 
-    async def _keep_up(self) -> None:
+    async def _checkpoint(self) -> None:
+        """Checkpoints the write-ahead log after writes, and probes whether an outage has ended."""
         if not (self._written or self.outage):
             return
         self._written = False

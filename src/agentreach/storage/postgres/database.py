@@ -1,4 +1,4 @@
-"""One connection commits, hears signals and shows that this process lives. A small pool reads."""
+"""The `Database` for PostgreSQL."""
 
 import asyncio
 import logging
@@ -48,6 +48,12 @@ _WRITERS = """
 
 
 class PostgresDatabase(Database):
+    """A PostgreSQL database that reconnects by itself after an outage.
+
+    One connection commits, listens for signals, and holds the advisory lock that shows that this process is alive. A
+    small pool of connections reads.
+    """
+
     def __init__(self, url: str, base: Path) -> None:
         self.process = secrets.token_hex(8)
         self._url, self._advice = secured(url, base)
@@ -162,7 +168,7 @@ class PostgresDatabase(Database):
             self._lost.set()
 
     async def _commit(self, batch: Batch) -> list[Answer]:
-        """After any failure but a rejection the commit may have happened, so it is never sent again."""
+        """Commits a batch. After any failure but a rejection the commit may have happened, so it is not sent again."""
         units = batch.units()
         try:
             return [*await self._transact(units)]
@@ -211,7 +217,7 @@ async def _wait(event: asyncio.Event, seconds: float) -> bool:
 
 
 async def _as_it_is(_: asyncpg.Connection) -> None:
-    """Reads leave nothing behind, and the pool's own reset would cost each a second round trip."""
+    """Skips the pool's reset of a connection. Reads leave nothing behind, and a reset would cost a round trip."""
 
 
 def _lock_of(process: str) -> int:
