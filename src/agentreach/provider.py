@@ -8,7 +8,7 @@ from typing import Any
 from agentreach.core.clock import Clock
 from agentreach.core.errors import ReachError
 from agentreach.remote import RemoteReach
-from agentreach.remote.client import Link
+from agentreach.remote.client import ServerClient
 from agentreach.util.concurrency import Background
 
 log = logging.getLogger("agentreach")
@@ -29,22 +29,22 @@ async def provide(url: str, *tools: Mapping[str, Any], key: str, clock: Clock | 
     async with RemoteReach(url, key=key, timeout=15) as reach:
         await reach.register(*tools)
         names, background = [tool["name"] for tool in tools], Background()
-        background.spawn(_keep_beating(reach.link, names, await _beat(reach.link, names), clock or Clock()))
+        background.spawn(_keep_beating(reach.server, names, await _beat(reach.server, names), clock or Clock()))
         try:
             yield
         finally:
             await background.close()
 
 
-async def _keep_beating(link: Link, names: list[str], interval: float, clock: Clock) -> None:
+async def _keep_beating(server: ServerClient, names: list[str], interval: float, clock: Clock) -> None:
     while True:
         await clock.sleep(interval)
         try:
-            interval = await _beat(link, names)
+            interval = await _beat(server, names)
         except ReachError as error:
             log.warning("A heartbeat was missed: %s", error)
 
 
-async def _beat(link: Link, names: list[str]) -> float:
+async def _beat(server: ServerClient, names: list[str]) -> float:
     """Sends one heartbeat, and returns the seconds until the next is due."""
-    return float((await link.request("POST", "/v1/admin/heartbeat", dict, {"tools": names}))["interval"])
+    return float((await server.request("POST", "/v1/admin/heartbeat", dict, {"tools": names}))["interval"])

@@ -7,7 +7,7 @@ import pytest
 
 from agentreach import Reach
 from agentreach.audit.reader import StoredAudit, tail
-from agentreach.remote.reach import RemoteAudit
+from agentreach.remote.admin import RemoteAudit
 from agentreach.storage.audit import AuditQuery
 from tests.support.command import REACH
 from tests.support.records import records
@@ -79,7 +79,7 @@ async def test_following_shows_the_end_of_a_running_write_however_many_overtake_
     call = asyncio.create_task(session.call("save"))
     await probe.entered.wait()
     async with serving(reach) as url, Reach.connect(url, key="admin-key") as client, asyncio.timeout(30):
-        pages = tail(RemoteAudit(client.link) if remote else StoredAudit(reach.engine.store), AuditQuery(), 5)
+        pages = tail(RemoteAudit(client.server) if remote else StoredAudit(reach.engine.store), AuditQuery(), 5)
         assert [record["status"] for record in (await anext(pages)).records] == ["running"]
         await asyncio.gather(*(session.call("look") for _ in range(600)))
         assert [len((await anext(pages)).records) for _ in range(2)] == [500, 100]

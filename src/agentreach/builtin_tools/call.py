@@ -1,7 +1,4 @@
-"""The built-in tools through which a model calls the tools that it was not shown, and follows those calls.
-
-`run_plan`, the model's way to several calls in one turn.
-"""
+"""The built-in tools through which a model calls unlisted tools, runs plans and follows tasks."""
 
 from collections.abc import Awaitable
 from functools import partial
@@ -17,7 +14,7 @@ _TASK_WAIT = 2
 
 
 def target_of(name: str, arguments: object) -> str:
-    """The tool that a model's call is for, as far as an interface can tell at a glance."""
+    """Returns the tool that a model's call is meant for, looking inside `call_tool` and `call_read_tool`."""
     wrapped = name in ("call_tool", "call_read_tool") and isinstance(arguments, dict) and arguments.get("tool")
     return wrapped if isinstance(wrapped, str) else name
 

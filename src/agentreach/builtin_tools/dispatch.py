@@ -1,4 +1,4 @@
-"""The built-in tools, and the one entry for a model's tool calls. None of them sets context or approves."""
+"""Lists the built-in tools, and dispatches a model's tool calls. No built-in tool sets context or approves."""
 
 from collections.abc import Awaitable
 
@@ -21,6 +21,7 @@ RESERVED_NOTE = "Any tool also takes _intent (what you want from a large result)
 
 
 def use(session: BaseSession, call: Call) -> Awaitable[Outcome]:
+    """Runs a model's call. An ordinary call to a granted tool goes straight to the pipeline."""
     given = call.arguments
     if call.name in BUILTINS or not isinstance(given, dict) or "_intent" in given or "_budget" in given:
         return _prepared(session, call)
@@ -28,6 +29,7 @@ def use(session: BaseSession, call: Call) -> Awaitable[Outcome]:
 
 
 async def _prepared(session: BaseSession, call: Call) -> Outcome:
+    """Runs a call that names a built-in tool, or whose arguments must first be parsed or stripped of options."""
     # Frameworks pass on the JSON text that the model wrote.
     call.arguments = next(iter(as_types(call.arguments, ["object"])), call.arguments)
     try:
@@ -47,7 +49,7 @@ async def _prepared(session: BaseSession, call: Call) -> Outcome:
 
 
 def _lift_reserved(session: BaseSession, call: Call) -> None:
-    """A tool that has an argument of one of these names keeps it."""
+    """Turns the arguments `_intent` and `_budget` into options, unless the tool has an argument of that name."""
     tool = session.engine.registry.named(call.name)
     own = tool.spec.input.get("properties", ()) if tool and session.engine.grants.allows(call.caller, tool) else ()
     intent, budget = (None if name in own else call.arguments.pop(name, None) for name in ("_intent", "_budget"))

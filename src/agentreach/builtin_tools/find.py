@@ -1,4 +1,4 @@
-"""The built-in tools through which a model learns of the tools that it was not shown."""
+"""The built-in tools through which a model searches, browses and describes the tools that it was not shown."""
 
 import msgspec
 
@@ -37,7 +37,7 @@ async def _find(session: BaseSession, call: Call) -> Outcome:
 
 
 async def _browse(session: BaseSession, category: str | None, offset: int, limit: int) -> Outcome:
-    """The categories, or the cards of one."""
+    """Returns a page of the categories, or a page of the tools in one category."""
     categories = (await session.engine.discovery.listing(session.caller)).categories
     end = offset + min(max(limit, 1), _MOST)
     if category is None and len(categories) != 1:

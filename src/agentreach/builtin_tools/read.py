@@ -1,4 +1,4 @@
-"""Reading a stored result, by a program or through the model's `read_result`."""
+"""Reads a stored result, for a program or through the model's `read_result`."""
 
 import asyncio
 from collections.abc import Awaitable
@@ -18,7 +18,7 @@ from agentreach.results.service import READ_TOOL, Query
 
 
 def read(session: BaseSession, options: JsonObject) -> Awaitable[Outcome]:
-    """`options` are the fields of `Query`."""
+    """Reads a stored result for a program, and records the read. `options` are the fields of `Query`."""
     return _submit(session, Call(session.caller, READ_TOOL, options, interface=session.interface))
 
 

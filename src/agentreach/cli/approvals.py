@@ -77,7 +77,7 @@ async def _decide(id: str, approve: bool, reason: str, operator: str | None) -> 
             raise click.UsageError("On a server the key says who decides. Leave out --as.")
         async with remote:
             body = {"approve": approve, "reason": reason}
-            return await remote.link.request("POST", f"/v1/approvals/{segment(id)}", Outcome, body)
+            return await remote.server.request("POST", f"/v1/approvals/{segment(id)}", Outcome, body)
 
     from agentreach.tasks.outcomes import running_task, so_far
 

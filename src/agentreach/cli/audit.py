@@ -76,10 +76,10 @@ async def audit(limit: int | None, follow: bool, format: str | None, output: Bin
 @asynccontextmanager
 async def _reader() -> AsyncIterator[Reader]:
     if remote := server():
-        from agentreach.remote.reach import RemoteAudit
+        from agentreach.remote.admin import RemoteAudit
 
         async with remote:
-            yield RemoteAudit(remote.link)
+            yield RemoteAudit(remote.server)
         return
 
     from agentreach.audit.reader import StoredAudit

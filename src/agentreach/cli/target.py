@@ -46,17 +46,17 @@ def server() -> RemoteReach | None:
 async def request(remote: RemoteReach, method: str, path: str, answer: Any, body: Any = None) -> Any:
     """Opens the client, makes one request, and closes the client."""
     async with remote:
-        return await remote.link.request(method, path, answer, body)
+        return await remote.server.request(method, path, answer, body)
 
 
 @asynccontextmanager
 async def administration(mode: Mode, *, sources: bool = True) -> AsyncIterator[AdminProtocol]:
     """Opens the admin interface of the chosen server, or of an engine on the config file."""
     if remote := server():
-        from agentreach.remote.reach import RemoteAdmin
+        from agentreach.remote.admin import RemoteAdmin
 
         async with remote:
-            yield RemoteAdmin(remote.link)
+            yield RemoteAdmin(remote.server)
     else:
         async with engine(mode, sources=sources) as reach:
             await Spinner("Starting sources").during(reach.engine.registry.wait_for_sources())

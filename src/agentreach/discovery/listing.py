@@ -1,4 +1,4 @@
-"""One agent's tools as a model would be shown them, worked out once for each state of the catalogue."""
+"""One agent's tools as a model would be shown them, computed once for each state of the catalogue."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
@@ -31,6 +31,7 @@ class Definition(Struct):
     idempotent: bool = False
 
     def tokens(self) -> int:
+        """Estimates the tokens that this definition costs in a model's prompt."""
         shown = codec.encode({"name": self.name, "description": self.description, "parameters": self.input})
         # A text this long is past any budget, and counting it would be slow.
         return len(shown) if len(shown) > 10 * TOOL_TOKENS else estimate(shown.decode())
@@ -38,6 +39,8 @@ class Definition(Struct):
 
 @dataclass
 class Listing:
+    """One agent's granted tools, with the views of them that are worth caching."""
+
     tools: Mapping[str, Tool]
     agent: AgentSettings
     input_for: Callable[[Tool], JsonObject]
@@ -45,7 +48,7 @@ class Listing:
 
     @cached_property
     def direct(self) -> list[Definition] | None:
-        """Every tool in full, or None if they do not fit."""
+        """Every tool's full definition, or None if together they exceed the budget for tools."""
         shown, room = [], TOOL_TOKENS
         for tool in self.tools.values():
             shown.append(self.define(tool, self.input_for(tool)))
@@ -56,32 +59,39 @@ class Listing:
 
     @cached_property
     def pinned(self) -> list[Definition]:
+        """The tools that the agent's `pin` setting always shows."""
         names = (name for pin in self.agent.pin for name in self.tools if name == pin or fnmatchcase(name, pin))
         return [self.folded(name) for name in sorted(set(names))]
 
     @cached_property
     def prioritised(self) -> list[str]:
+        """The names of the tools that have a priority, highest first."""
         tools = [tool for tool in self.tools.values() if tool.spec.priority > 0]
         return [tool.name for tool in sorted(tools, key=lambda tool: (-tool.spec.priority, tool.name))]
 
     @cached_property
     def has_tasks(self) -> bool:
+        """Whether any tool can answer with a task, in which case the model needs `get_task`."""
         return any(tool.spec.task for tool in self.tools.values())
 
     @cached_property
     def categories(self) -> dict[str, list[Tool]]:
+        """The tools in each category."""
         return by_category(self.tools.values())
 
     @cached_property
     def index(self) -> str:
+        """A short line that tells the model which categories there are."""
         return index(self.categories, _INDEX_TOKENS)
 
     def folded(self, name: str) -> Definition:
+        """Returns a tool's definition with the large parts of its schema folded away."""
         if name not in self._folded:
             self._folded[name] = self.define(self.tools[name], fold(self.input_for(self.tools[name])))
         return self._folded[name]
 
     @staticmethod
     def define(tool: Tool, shown: JsonObject) -> Definition:
+        """Returns a tool's definition, with `shown` as its input schema."""
         spec = tool.spec
         return Definition(tool.wire_name, spec.description, shown, tool.effect, spec.output, tool.idempotency == "safe")

@@ -1,4 +1,4 @@
-"""Searching for tools, describing them, and teaching the search, each with its record in the audit."""
+"""Searches, descriptions and feedback that a program asks for, each with its row in the audit."""
 
 from agentreach.base_session import BaseSession
 from agentreach.core import limits

@@ -1,4 +1,4 @@
-"""One conversation's way into Reach."""
+"""`Session` and `HostSession`, the embedded SDK for one conversation."""
 
 from collections.abc import AsyncGenerator, Collection, Mapping, Sequence
 from typing import Any, Unpack, overload
@@ -18,13 +18,16 @@ from agentreach.engine import Engine
 from agentreach.plans.plan import RUN_PLAN
 from agentreach.protocols import HostSessionProtocol, SessionProtocol
 from agentreach.results.store import Variable
-from agentreach.sessions import lookups, waiting
+from agentreach.sessions import lookups, streaming, waiting
 from agentreach.storage.results import PastCall, Usage
 from agentreach.util.headers import RENEW_AFTER
 
 
 class Session(BaseSession, SessionProtocol):
-    """What a model may ask for. The interfaces make one for each request."""
+    """One conversation's access to its agent's tools.
+
+    A model may be allowed everything here. Setting context and approving are on `HostSession`.
+    """
 
     async def call(self, tool: str, arguments: JsonObject | None = None, **options: Unpack[CallKeywords]) -> Outcome:
         """Calls a tool by name.
@@ -37,13 +40,29 @@ class Session(BaseSession, SessionProtocol):
         return await self.submit(self._new_call(tool, {} if arguments is None else arguments, options))
 
     async def find(self, text: str, *, limit: int = 5, hint: str | None = None) -> Found:
-        """The granted tools that best fit a request."""
+        """Returns the granted tools that best fit a request, best first.
+
+        Args:
+            text: The request, in any language.
+            limit: The most tools to return.
+            hint: A category to favour.
+        """
         return await lookups.find(self, text, limit, hint)
 
     async def ask(
         self, text: str, *, hint: str | None = None, budget: int | None = None, preview: bool = False
     ) -> Outcome:
-        """Finds the tool for a sentence, fills in its arguments, and calls it."""
+        """Finds the tool for a sentence, fills in its arguments, and calls it.
+
+        Nothing runs if the tool is unclear or an argument is missing. The outcome's status is then `candidates` or
+        `needs_input`.
+
+        Args:
+            text: The request, or the answer to the question that the last `ask` returned.
+            hint: A tool's name, which decides the choice, or a category.
+            budget: The most tokens of the result that the model is shown.
+            preview: Shows the calls that would be made, without making them.
+        """
         return await ask.ask(self, text, hint=hint, budget=budget, preview=preview)
 
     async def run(
@@ -67,41 +86,72 @@ class Session(BaseSession, SessionProtocol):
         return await self.submit(call, self.engine.plans.run)
 
     async def read(self, handle: str, **options: Any) -> Outcome:
-        """Part of a stored result. The options are the fields of `Query`."""
+        """Pages through a stored result, or queries it.
+
+        Args:
+            handle: The result's handle, or the name of a variable.
+            **options: The fields of `Query`, such as `path`, `filter`, `sort` and `limit`.
+        """
         return await read.read(self, {"handle": handle, **options})
 
     async def get(self, reference: str) -> Json:
-        """The value that `{"$from": reference}` stands for."""
+        """Returns the whole value that `{"$from": reference}` stands for.
+
+        Args:
+            reference: A handle or a variable's name, optionally followed by a path.
+        """
         return await self.engine.results.value(self.caller, reference)
 
     async def variables(self) -> list[Variable]:
+        """Lists the session's stored results and variables."""
         return await self.engine.results.memory.variables(self.caller)
 
     async def calls(self) -> list[PastCall]:
+        """Lists the session's past calls."""
         return await self.engine.results.memory.calls(self.caller)
 
     async def usage(self) -> Usage:
-        """Tokens of this session's results: as they came, and as the model was shown them."""
+        """Returns the tokens of the session's results, both as they came and as the model was shown them."""
         return await self.engine.results.memory.usage(self.caller)
 
     async def task(self, id: str, *, wait: float | None = 0) -> Outcome:
-        """What has become of a task or a held call. A running task is given `wait` seconds; None is no limit."""
+        """Returns what has become of a task or a held call.
+
+        Args:
+            id: The id of the task or the approval.
+            wait: The seconds to wait for a running task. None waits without limit.
+        """
         return await waiting.status(self, id, wait)
 
     async def cancel(self, id: str) -> Outcome:
-        """Stops a task, and gives its outcome. A write that may have run ends as `outcome_unknown`."""
+        """Stops a task, and returns its outcome. A write that may have run ends as `outcome_unknown`.
+
+        Args:
+            id: The task's id.
+        """
         return await waiting.cancel(self, id)
 
     async def answer(self, id: str, answers: Mapping[str, JsonObject]) -> Outcome:
-        """Gives the user's answers to a task's questions, by their keys."""
+        """Gives a task the user's answers to its questions, and returns the task's state.
+
+        Args:
+            id: The task's id.
+            answers: An answer for each question's key, such as `{"action": "accept", "content": {...}}`.
+        """
         return await waiting.answer(self, id, answers)
 
     def stream(
         self, tool: str, arguments: JsonObject | None = None, **options: Unpack[CallKeywords]
     ) -> AsyncGenerator[Progress | Outcome]:
-        """Calls a tool, and yields its progress and then its Outcome. It takes `call`'s options but `on_progress`."""
+        """Calls a tool, and yields its progress and then its outcome.
+
+        Args:
+            tool: The tool's name.
+            arguments: The tool's arguments.
+            **options: The options of `call`, except `on_progress`.
+        """
         call = self._new_call(tool, {} if arguments is None else arguments, options, KEYWORDS - {"on_progress"})
-        return waiting.stream(self, call)
+        return streaming.stream(self, call)
 
     async def feedback(self, text: str, *, tool: str) -> None:
         """Teaches routing that a request meant a tool.
@@ -115,16 +165,29 @@ class Session(BaseSession, SessionProtocol):
         await lookups.feedback(self, text, tool)
 
     async def catalog(self, *, after: str = "", limit: int | None = None) -> list[ToolView]:
-        """The granted tools, in the order of their names."""
+        """Lists the granted tools in the order of their names.
+
+        Args:
+            after: Starts after this name, for paging.
+            limit: The most tools to return.
+        """
         return await self.engine.discovery.catalog(self.caller, after, limit)
 
     async def is_read(self, name: str) -> bool:
-        """Returns whether a granted tool of this name only reads. Unlike `describe`, this is not in the audit."""
+        """Returns whether a granted tool only reads. Unlike `describe`, this leaves no row in the audit.
+
+        Args:
+            name: The tool's name.
+        """
         view = await self.engine.discovery.describe(self.caller, name)
         return view is not None and view.effect == "read"
 
     async def describe(self, name: str) -> ToolView | None:
-        """Shows a granted tool and its arguments, or returns None if the session has no tool of that name."""
+        """Returns a granted tool's description and arguments, or None if the session has no such tool.
+
+        Args:
+            name: The tool's name.
+        """
         return await lookups.describe(self, name)
 
     @overload
@@ -132,12 +195,24 @@ class Session(BaseSession, SessionProtocol):
     @overload
     async def tools(self, format: str) -> list[JsonObject]: ...
     async def tools(self, format: str | None = None) -> list[exposure.Definition] | list[JsonObject]:
-        """What to hand the model: as `openai`, `openai-responses`, `anthropic` or `gemini` takes it, or plain."""
+        """Returns the tool definitions to hand the model.
+
+        If the granted tools are too many to list, the model gets built-in tools that find and call the rest.
+
+        Args:
+            format: `openai`, `openai-responses`, `anthropic` or `gemini`. With None, the definitions are Reach's own.
+        """
         offered = await exposure.offered(self, fill=True)
         return offered if format is None else formats.definitions(offered, format)
 
     async def use(self, name: str, arguments: JsonObject, **options: Unpack[CallKeywords]) -> Outcome:
-        """Runs a model's tool call, whether it names a built-in tool or a granted one. It takes `call`'s options."""
+        """Runs a model's tool call, whether it names a built-in tool or a granted one.
+
+        Args:
+            name: The name that the model gave.
+            arguments: The arguments that the model gave.
+            **options: The options of `call`.
+        """
         return await dispatch.use(self, self._new_call(name, arguments, options))
 
     def _new_call(
@@ -150,7 +225,10 @@ class Session(BaseSession, SessionProtocol):
 
 
 class HostSession(Session, HostSessionProtocol):
-    """A session in the hands of the host, which also sets its context and approves."""
+    """A session for the host program, which can also set the context and decide on held calls.
+
+    `Reach.session` makes one. Never hand its extra methods to a model.
+    """
 
     def __init__(self, engine: Engine, caller: Caller, interface: Interface, on_approval: OnApproval | None) -> None:
         super().__init__(engine, caller, interface)
@@ -159,9 +237,11 @@ class HostSession(Session, HostSessionProtocol):
 
     @property
     def context(self) -> Mapping[str, Any]:
+        """The trusted values that the host has set, to which grants can bind arguments."""
         return self.caller.context
 
     async def submit(self, call: Call, through: Proceed | None = None) -> Outcome:
+        """Runs a prepared call, keeps the session from expiring, and asks `on_approval` if the call is held."""
         if (now := self.engine.store.clock.now()) - self._renewed > RENEW_AFTER:
             self._renewed = now
             call.writes.append(self.engine.sessions.renew(self.caller))
@@ -172,27 +252,52 @@ class HostSession(Session, HostSessionProtocol):
         return await ask_callback(outcome, self._on_approval, lambda id, approved: decide(id, approved, decider))
 
     async def respond(self, format: str, reply: Any) -> formats.Turn:
-        """Runs the tool calls in a model's reply. The turn's `messages` answer them in that vendor's format."""
+        """Runs the tool calls in a model's reply, and returns a turn whose `messages` answer them.
+
+        Args:
+            format: The vendor's format, as for `tools`.
+            reply: The vendor's response or message.
+        """
         return await formats.respond(self, format, reply)
 
     async def approve(self, approval_id: str, *, reason: str = "") -> Outcome:
-        """Runs a held call, exactly as it was shown."""
+        """Runs a held call exactly as it was shown, and returns its outcome.
+
+        Args:
+            approval_id: The id in the held outcome's `approval`.
+            reason: A note for the audit.
+        """
         return await self.engine.approvals.decide(approval_id, True, self.decider(self.interface), reason)
 
     async def reject(self, approval_id: str, *, reason: str = "") -> Outcome:
+        """Refuses a held call, so that it never runs.
+
+        Args:
+            approval_id: The id in the held outcome's `approval`.
+            reason: Why the call was refused.
+        """
         return await self.engine.approvals.decide(approval_id, False, self.decider(self.interface), reason)
 
     async def update(self, context: Mapping[str, Any]) -> None:
-        """Adds these values to the context. None removes one."""
+        """Merges values into the session's context.
+
+        Args:
+            context: The values to set. A value of None removes its key.
+        """
         merged = {key: value for key, value in {**self.context, **context}.items() if value is not None}
         self.caller.context = await self.engine.sessions.open(self.caller, merged)
 
     async def set(self, name: str, value: Json) -> list[str]:
-        """Makes a variable, and gives any warnings."""
+        """Stores a variable that later calls can refer to with `$from`, and returns any warnings.
+
+        Args:
+            name: The variable's name.
+            value: Any JSON value.
+        """
         limits.check("value", value)
         return await self.engine.results.memory.assign(self.caller, name, value)
 
     async def token(self) -> str:
-        """A bearer token for this session, to hand to a client that must neither set context nor approve."""
+        """Returns a bearer token for this session, for a client that must neither set context nor approve."""
         await self.engine.sessions.open(self.caller, None)
         return (await self.engine.identity.issue_token(self.caller))[0]

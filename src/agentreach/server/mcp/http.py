@@ -43,7 +43,7 @@ from agentreach.server.mcp.protocol import (
 )
 from agentreach.server.routes import CALLERS, Routes
 from agentreach.sessions.session import Session
-from agentreach.sessions.waiting import BACKLOG_BYTES
+from agentreach.sessions.streaming import BUFFER_BYTES
 
 _MODERN = MODERN.encode()
 LEGACY_VERSIONS = {None: LEGACY[1]} | {version.encode(): version for version in LEGACY}
@@ -112,7 +112,7 @@ class Stream(Events):
 
     def send(self, message: JsonObject) -> None:
         """Queues a message. Notifications are dropped if the client has stopped reading, so they cannot fill memory."""
-        if "id" in message or self.backlog < BACKLOG_BYTES:
+        if "id" in message or self.backlog < BUFFER_BYTES:
             self.post(encode_event("message", message))
 
     async def carry(self, work: Awaitable[T]) -> T:
