@@ -1,4 +1,4 @@
-"""The vocabulary that every package shares. Nothing here imports another package of ours."""
+"""The vocabulary that every package shares, such as calls, tools, outcomes and errors. It imports no other package."""
 
 from agentreach.core.native import load_http_library
 

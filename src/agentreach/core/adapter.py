@@ -1,4 +1,4 @@
-"""The seam that protocols fit. An adapter calls a tool and closes; a source also lists its tools."""
+"""The base classes by which a protocol is added. An adapter calls one tool, and a source also lists its tools."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable, Hashable, Mapping, Sequence
@@ -29,22 +29,29 @@ class Footprint(NamedTuple):
 
 
 class AdapterSettings(Model):
+    """The base of an adapter's settings, which are the value of its key in a tool's definition."""
+
     def footprint(self) -> Footprint:
+        """Returns what a tool with these settings can touch. The default assumes this machine itself."""
         return Footprint()
 
 
 class KeyValues(Protocol):
     """Small values, such as OAuth tokens, that are stored encrypted and outlive the process."""
 
-    async def get(self, key: str) -> Json | None: ...
+    async def get(self, key: str) -> Json | None:
+        """Returns the value under `key`, or None if there is none."""
 
-    async def put(self, key: str, value: Json | None) -> None: ...
+    async def put(self, key: str, value: Json | None) -> None:
+        """Stores `value` under `key`. None removes the value."""
 
     async def swap(self, key: str, expected: Json | None, value: Json | None) -> bool:
-        """Stores `value` only if `expected` is still there, atomically across processes."""
+        """Stores `value` only if `expected` is still there, atomically across processes, and says whether it did."""
 
 
 class Closable(Protocol):
+    """A resource, such as a connection pool, that must be closed."""
+
     def close(self) -> Awaitable[object]: ...
 
 
@@ -53,7 +60,7 @@ C = TypeVar("C", bound=Closable)
 
 @dataclass(slots=True)
 class Environment:
-    """What Reach lends to its adapters."""
+    """The parts of Reach that an adapter may use."""
 
     base: Path
     """The folder that relative paths start from."""
@@ -72,13 +79,19 @@ class Environment:
     _shared: dict[Hashable, Any] = field(default_factory=dict)
 
     def shared(self, key: Hashable, make: Callable[[], C]) -> C:
-        """One pool or client for all the tools that ask with the same key. It is closed with Reach."""
+        """Returns the one pool or client of all the tools that ask with the same key. Reach closes it on closing.
+
+        Args:
+            key: Anything that identifies the resource, such as its class and address.
+            make: Builds the resource, the first time that the key is used.
+        """
         if key not in self._shared:
             self._shared[key] = make()
         resource: C = self._shared[key]
         return resource
 
     async def close(self) -> None:
+        """Closes every shared resource."""
         while self._shared:
             await self._shared.popitem()[1].close()
 
@@ -109,18 +122,36 @@ class Adapter(ABC, Generic[S]):
         self.environment = environment
 
     def check(self, spec: ToolSpec) -> None:
-        """Raises ConfigError if the settings do not fit the tool, as when a template names no argument of it."""
+        """Checks the adapter's settings against its tool, when the tool is registered.
+
+        Args:
+            spec: The tool's whole definition.
+
+        Raises:
+            ConfigError: The two do not fit, as when a template names an argument that the tool lacks.
+        """
 
     def delegates(self, target: Any) -> bool:
-        """Whether a tool hands work on, so that its `agent` setting has an effect. `target` is its offer's."""
+        """Returns whether a tool calls other tools, so that its `agent` setting has an effect.
+
+        Args:
+            target: The `target` of the tool's offer, if a source offered the tool.
+        """
         return False
 
     @abstractmethod
     async def call(self, call: Call) -> Outcome:
-        """One attempt: returns `Outcome(data=…)`, or raises the CallError that says how far the request got.
+        """Makes one attempt at a call.
 
-        `data` is plain JSON values, and Decimal. Set `text` only where the back end wrote some for the model.
-        Each of the outcome's `warnings` becomes a caveat of the result. Use `caveats` to give one a kind.
+        Args:
+            call: The call, whose `arguments` have been checked against the tool's input schema.
+
+        Returns:
+            `Outcome(data=…)`, where `data` holds plain JSON values and Decimals. Set `text` only if the back end wrote
+            some for the model. Each of `warnings` becomes a caveat of the result. Use `caveats` to give one a kind.
+
+        Raises:
+            CallError: The subclass that says how far the request got, which decides whether Reach may try again.
         """
 
     async def close(self) -> None:
@@ -145,6 +176,8 @@ class Offer:
 
 @dataclass(slots=True)
 class Listing:
+    """All that a source offers at one moment."""
+
     offers: list[Offer]
     problems: list[str] = field(default_factory=list)
     """What could not be offered, and why."""
@@ -153,7 +186,7 @@ class Listing:
 
 
 class Source(Adapter[S]):
-    """Serves one entry of `sources`."""
+    """An adapter that serves one entry of `sources`, and lists the tools that it finds there."""
 
     local: bool = False
     """Lists at once with no other process, so that Reach waits for it on opening, and a failure is a config error."""
@@ -167,4 +200,4 @@ class Source(Adapter[S]):
 
     @abstractmethod
     async def tools(self) -> Listing:
-        """Connects if need be. After any exception the registry tries again, with growing waits."""
+        """Lists the source's tools, connecting if need be. After an exception, Reach retries with growing waits."""

@@ -1,4 +1,4 @@
-"""Who is calling. Only the host decides this; nothing in it comes from the model."""
+"""Who is calling. Only the host decides this, and no part of it comes from the model."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 
 
 class Link(NamedTuple):
-    """A tool that was lent a session, and who had called it."""
+    """One running tool through which a call came, and who had called that tool."""
 
     tool: str
     trace_id: str
@@ -24,6 +24,8 @@ class Link(NamedTuple):
 
 @dataclass(slots=True, weakref_slot=True)
 class Caller:
+    """The agent and session on whose behalf a call is made."""
+
     agent: str | None = None
     """None is the program's owner, who is granted every tool."""
     session: str | None = None
@@ -32,9 +34,9 @@ class Caller:
     """False for a session that a client named for itself, which is never the host's session of the same id."""
     context: Mapping[str, Any] = field(default_factory=dict)
     above: tuple[Link, ...] = ()
-    """For a lent session, the calls that led to it, outermost first."""
+    """For a session that a tool was given, the calls that led to it, outermost first."""
     frame: "Frame | None" = None
-    """The running tool that this session is lent to."""
+    """The running tool that was given this session."""
     holder: Literal["host", "agent", "user"] = "user"
     """Who makes the requests: the host or an operator, whoever has the agent's key, or one user of the agent."""
     scope: str = field(init=False)
@@ -45,13 +47,13 @@ class Caller:
 
 
 class Access(Protocol):
-    """What each caller may see, as other packages see the gate."""
+    """What each caller may see. The `access` package implements this for the packages below it."""
 
     def visible(self, caller: Caller) -> Mapping[str, Tool]:
-        """The granted tools by name. The same object until the catalogue changes, so its identity can key a cache."""
+        """Returns the granted tools by name, as one object until the catalogue changes, so it can key a cache."""
 
     def allows(self, caller: Caller, tool: Tool) -> bool:
-        """Whether the tool, or passthrough entry, is granted."""
+        """Returns whether the tool, or passthrough entry, is granted to the caller."""
 
     def input_for(self, caller: Caller, tool: Tool) -> JsonObject:
-        """The input schema that the model is shown: without arguments that are bound or not allowed."""
+        """Returns the input schema that the model is shown, without the arguments that are bound or not allowed."""

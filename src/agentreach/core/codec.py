@@ -1,7 +1,4 @@
-"""JSON that keeps every number exact: integers of any size, and decimals that a float would round.
-
-Changing values inside JSON without breaking it.
-"""
+"""Reads, writes and inspects JSON, keeping exact the integers of any size and the decimals that a float would round."""
 
 import hashlib
 import json
@@ -26,7 +23,7 @@ _ESCAPED_COLON = re.compile(rb"\\u003[aA]")
 
 
 def exact_number(text: str) -> float | Decimal:
-    """A float where one holds the written value, and otherwise a Decimal."""
+    """Parses a JSON number as a float if a float holds the written value, and otherwise as a Decimal."""
     number = float(text)
     if (len(text) <= 15 and 1e-300 < abs(number) < 1e300) or repr(number) == text:
         return number
@@ -78,30 +75,32 @@ def _refuse_repeats(pairs: list[tuple[str, Json]]) -> None:
 
 
 def as_json(value: Json) -> str:
+    """Returns the value as compact JSON text."""
     return encode(value).decode()
 
 
 def as_text(value: Json) -> str:
-    """A string as it is, and anything else as JSON."""
+    """Returns a string as it is, and any other value as JSON text."""
     return value if isinstance(value, str) else as_json(value)
 
 
 def storable(text: object) -> str:
-    """With lone surrogates and NULs written as escapes, since JSON or a database would refuse them."""
+    """Returns the text with lone surrogates and NULs written as escapes, since JSON or a database would refuse them."""
     return str(text).encode(errors="backslashreplace").decode().replace("\0", "\\x00")
 
 
 def digest(value: Json) -> str:
-    """A hash that ignores the order of keys."""
+    """Returns a hash of the value that ignores the order of keys."""
     return hashlib.sha256(_encode_sorted(value)).hexdigest()
 
 
 def may_nest_deeper(encoded: bytes, limit: int) -> bool:
-    """A quick test that misses none."""
+    """Returns False if the JSON surely nests no deeper than `limit`. This is far quicker than `nests_deeper`."""
     return len(encoded) > 2 * limit and encoded.count(b"[") + encoded.count(b"{") > limit
 
 
 def nests_deeper(value: Json, limit: int) -> bool:
+    """Returns whether lists and objects are nested more than `limit` deep in the value."""
     level = [value]
     for _ in range(limit + 1):
         # Each once, or a value that holds itself twice would double with every level.
@@ -113,7 +112,7 @@ def nests_deeper(value: Json, limit: int) -> bool:
 
 
 def has_non_finite(value: Json) -> bool:
-    """The encoder writes these as null, which would be a silent change."""
+    """Returns whether the value holds NaN or infinity, which the encoder would silently write as null."""
     if isinstance(value, float):
         return not math.isfinite(value)
     if isinstance(value, dict):
@@ -122,7 +121,15 @@ def has_non_finite(value: Json) -> bool:
 
 
 def rewritten(value: Json, change: Callable[[Json, str], Json], key: str = "") -> Json:
-    """Gives `change` each value with its key, outermost first, and each key. Unchanged parts keep their identity."""
+    """Returns the value with `change` applied to every part and every key, outermost first.
+
+    A part in which nothing changed is returned as the same object, so a caller can test for a change with `is`.
+
+    Args:
+        value: The JSON value, which is not modified.
+        change: Takes a part and the key that the part stands under, and returns the part or its replacement.
+        key: The key that `value` itself stands under.
+    """
     changed = change(value, key)
     if changed is not value:
         return changed

@@ -1,7 +1,4 @@
-"""Putting a tool's question to the user, whose time the call's deadline does not count.
-
-A tool's question to the user, which is a form in the shape of MCP's elicitation params.
-"""
+"""A tool's question to the user, which is a form in the shape of MCP's elicitation params."""
 
 from typing import Literal
 
@@ -12,7 +9,7 @@ from agentreach.core.codec import JsonObject
 
 
 async def ask(call: Call, form: JsonObject) -> JsonObject | None:
-    """None where the caller has no way to ask."""
+    """Puts a form to the user, and stops the call's timer meanwhile. Returns None if the caller has no way to ask."""
     if call.ask_user is None:
         return None
     call.deadline.questions += 1
@@ -25,5 +22,7 @@ async def ask(call: Call, form: JsonObject) -> JsonObject | None:
 
 
 class Answer(Struct, omit_defaults=True):
+    """The user's answer to a form. It has `content` only if the user accepted."""
+
     action: Literal["accept", "decline", "cancel"]
     content: JsonObject | None = None

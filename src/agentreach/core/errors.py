@@ -3,8 +3,6 @@
 `ReachError` is for the programmer or operator, and is raised. `CallError` is for the model: it ends one call, and
 reaches the caller as an Outcome. Adapters raise the subclasses below, which name how far the request got, because
 that decides whether another attempt is safe.
-
-Imports of what may not be installed.
 """
 
 from collections.abc import Iterator
@@ -49,7 +47,14 @@ class StoreError(ReachError):
 
 
 class CallError(Exception):
-    """Ends a call. The message tells the model what to do next."""
+    """Ends a call with an error outcome.
+
+    Args:
+        code: The kind of error, for programs.
+        message: What went wrong, and what the model should do next.
+        executed: Whether the tool ran.
+        retry_after: Seconds after which the same call may succeed.
+    """
 
     outage: ClassVar[bool] = False
     """Whether the back end is in trouble, as opposed to this request. Outages are retried and open the breaker."""
@@ -115,7 +120,7 @@ class Oversize(CallError):
 
 @contextmanager
 def needs_extra(extra: str) -> Iterator[None]:
-    """Turns a failed import into the command that fixes it."""
+    """Turns a failed import within the block into a ConfigError that names the extra to install."""
     try:
         yield
     except ModuleNotFoundError as error:

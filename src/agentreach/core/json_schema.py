@@ -1,7 +1,4 @@
-"""JSON Schema validators that never fetch anything, and ways around a schema.
-
-Taking arguments out of an input schema.
-"""
+"""Compiles JSON Schemas without ever fetching a reference, and finds the way around a schema."""
 
 import re
 from collections.abc import Callable, Collection, Iterable, Iterator
@@ -18,13 +15,20 @@ _POINTER = re.compile(rb'"\$ref":("#(?:[^"\\]|\\.)++")')
 
 
 class InvalidSchema(ValueError):
+    """A schema breaks the rules of JSON Schema. `where` is the path to the fault."""
+
     def __init__(self, error: Exception) -> None:
         super().__init__(f"not a valid JSON Schema: {getattr(error, 'message', error)}")
         self.where: list[str | int] = getattr(error, "instance_path", [])
 
 
 def validator(schema: JsonObject, formats: dict[str, Callable[[str], bool]] | None = None) -> Validator:
-    """With `formats`, those and the standard ones are checked whatever the schema's draft."""
+    """Compiles a schema, or raises InvalidSchema.
+
+    Args:
+        schema: The schema, of any draft.
+        formats: Checks for further formats, by name. If any are given, the standard formats are checked as well.
+    """
     try:
         compiled = jsonschema_rs.validator_for(schema, formats, validate_formats=bool(formats) or None, offline=True)
         _check_referenced(schema)
@@ -34,7 +38,7 @@ def validator(schema: JsonObject, formats: dict[str, Callable[[str], bool]] | No
 
 
 def _check_referenced(schema: JsonObject) -> None:
-    """A `$ref` can lead outside the standard keywords, where the meta-schema has not looked."""
+    """Validates the target of each `$ref`, which may lie where the meta-schema has not looked."""
     for pointer in map(codec.decode, set(_POINTER.findall(codec.encode(schema)))):
         draft = {"$schema": schema["$schema"]} if "$schema" in schema else {}
         if draft or pointer.rpartition("/")[0] != "#/$defs":
@@ -42,19 +46,19 @@ def _check_referenced(schema: JsonObject) -> None:
 
 
 def pointer_steps(pointer: str) -> list[str]:
-    """The steps of a JSON Pointer, as it is written in a URL's fragment."""
+    """Splits a JSON Pointer, as it is written in a URL's fragment, into its steps."""
     return [step.replace("~1", "/").replace("~0", "~") for step in unquote(pointer).split("/")[1:]]
 
 
 def descend(node: Json, steps: Iterable[str | int]) -> Json:
-    """Raises LookupError, TypeError or ValueError where the steps lead nowhere."""
+    """Follows the steps from `node`. Raises LookupError, TypeError or ValueError if they lead nowhere."""
     for step in steps:
         node = node[int(step) if isinstance(node, list) else str(step)]
     return node
 
 
 def subschema(root: JsonObject, steps: Iterable[str | int]) -> JsonObject:
-    """Empty where the steps lead to no schema."""
+    """Returns the schema that the steps lead to from `root`, or an empty schema if they lead to none."""
     try:
         node = descend(root, steps)
     except (LookupError, TypeError, ValueError):
@@ -63,12 +67,12 @@ def subschema(root: JsonObject, steps: Iterable[str | int]) -> JsonObject:
 
 
 def referenced(reference: str, root: JsonObject) -> JsonObject:
-    """Empty unless the reference is a JSON Pointer into `root`."""
+    """Returns the schema that a `$ref` points to within `root`, or an empty schema if it points elsewhere."""
     return subschema(root, pointer_steps(reference)) if unquote(reference).partition("/")[0] == "#" else {}
 
 
 def parts(schema: JsonObject, root: JsonObject) -> Iterator[JsonObject]:
-    """The schema, and every other that it applies to the same value through references, unions and conditions."""
+    """Yields the schema, and each schema that it applies to the same value by a reference, union or condition."""
     waiting: list[Json] = [schema]
     seen = set()
     while waiting:
@@ -85,6 +89,7 @@ def parts(schema: JsonObject, root: JsonObject) -> Iterator[JsonObject]:
 
 
 def without_properties(schema: JsonObject, names: Collection[str]) -> JsonObject:
+    """Returns a copy of an object's schema that neither lists nor requires the named properties."""
     return {
         **schema,
         "properties": {name: value for name, value in schema.get("properties", {}).items() if name not in names},

@@ -16,21 +16,31 @@ TOOLS = 50_000
 PLAN_STEPS = 50
 SESSION_ID = 256
 WAITING_CALLS = 1000
-"""For one back end, in one server process."""
+"""How many calls may wait for one back end, in one server process."""
 BODIES_BYTES = 64 * REQUEST_BYTES
 """The large requests that one server process has in hand at once."""
 
 
 def request_too_large() -> CallError:
+    """Returns the error for a request of more than `REQUEST_BYTES`."""
     return CallError("too_large", f"The request is larger than {REQUEST_BYTES:,} bytes. Send less.")
 
 
 def too_many_tools(count: int) -> str | None:
+    """Returns the message for a catalogue of `count` tools if that is past the limit, and otherwise None."""
     return f"Reach holds at most {TOOLS:,} tools." if count > TOOLS else None
 
 
 def check(what: str, value: codec.Json) -> None:
-    """For what reaches Reach outside a call's arguments."""
+    """Applies the limits on arguments to a value that comes some other way, such as a session's context.
+
+    Args:
+        what: What to call the value in the message.
+        value: The value.
+
+    Raises:
+        ReachError: The value is too deep or too large, or is not JSON.
+    """
     if codec.nests_deeper(value, NESTING):
         raise ReachError(f"The {what} is nested more than {NESTING} deep. Flatten it.")
     if len(encoded := codec.encode(value)) > REQUEST_BYTES:

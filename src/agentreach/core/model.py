@@ -1,7 +1,4 @@
-"""The base of everything that users write in reach.yaml, and the wording of their mistakes.
-
-Regular expressions that users write.
-"""
+"""The base class and field types of everything that users write in reach.yaml, and the wording of their mistakes."""
 
 import difflib
 import errno
@@ -33,11 +30,12 @@ Location = tuple[str | int, ...]
 
 
 def nearest(word: str, choices: Iterable[str]) -> str | None:
+    """Returns the choice that is spelled most like `word`, or None if no choice is close."""
     return next(iter(difflib.get_close_matches(word, list(choices), n=1)), None)
 
 
 def suggest(word: str, choices: Iterable[str]) -> str:
-    """A sentence that names the nearest valid choice, or lists a few."""
+    """Returns a sentence that names the choice nearest to `word`, or else lists the choices."""
     known = sorted(choices)
     if match := nearest(word, known):
         return f"Did you mean '{match}'?"
@@ -45,11 +43,12 @@ def suggest(word: str, choices: Iterable[str]) -> str:
 
 
 def mistake(message: str, *where: str | int) -> PydanticCustomError:
-    """For validators to raise. `where` leads from the value being validated to the key at fault."""
+    """Returns an error for a validator to raise. `where` leads from the value being validated to the key at fault."""
     return PydanticCustomError("mistake", "{message}", {"message": message, "where": where})
 
 
 def mistakes(error: ValidationError) -> list[tuple[Location, str]]:
+    """Returns the location and message of each fault in a validation error."""
     found = []
     for item in error.errors(include_url=False, include_input=False):
         message = "this key is required" if item["type"] == "missing" else item["msg"].removeprefix("Value error, ")
@@ -58,6 +57,8 @@ def mistakes(error: ValidationError) -> list[tuple[Location, str]]:
 
 
 class Model(BaseModel):
+    """The base of all settings. They are frozen, and an unknown key is refused with the nearest known key."""
+
     model_config = ConfigDict(
         frozen=True, extra="forbid", use_attribute_docstrings=True, coerce_numbers_to_str=True, defer_build=True
     )
@@ -90,7 +91,7 @@ class Model(BaseModel):
 
 
 def local_path(base: Path, written: str | Path) -> Path:
-    """Raises ConfigError for a name that no file can have. The file itself may yet be missing."""
+    """Resolves a path against `base`. The file may be missing, but a name that no file can have raises ConfigError."""
     path = base / os.path.expanduser(written)  # noqa: PTH111 (Path's own raises for an unknown user)
     try:
         path.stat()
@@ -119,6 +120,8 @@ _RATE = rf"^\s*([1-9]\d{{0,8}})\s*/\s*({'|'.join(_WINDOWS)})s?\s*$"
 
 
 class Window(NamedTuple):
+    """A rate limit, as a number of calls in each second, minute, hour or day."""
+
     calls: int
     unit: str
 
@@ -143,7 +146,7 @@ Rate = Annotated[
 
 
 def compiled(given: Any, *where: str | int) -> Any:
-    """What is not text is left for the field's own type to judge."""
+    """Compiles a user's regular expression. A value that is not text is left for the field's own type to judge."""
     try:
         return re.compile(given) if isinstance(given, str) else given
     except (re.error, OverflowError, RecursionError) as error:

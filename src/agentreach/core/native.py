@@ -1,6 +1,6 @@
-"""Loads the HTTP library on a thread that lasts.
+"""Loads the HTTP library on a thread that lasts as long as the process.
 
-Its allocator keeps a heap in the thread that first loads it. Should that thread end, the next use crashes the process.
+The library's allocator keeps a heap in the thread that first loads it. If that thread ends, the next use crashes.
 """
 
 import threading
@@ -8,6 +8,7 @@ from importlib import import_module
 
 
 def load_http_library() -> None:
+    """Imports the library on the main thread, or else on a new thread that never ends."""
     if threading.current_thread() is not threading.main_thread():
         tried = threading.Event()
         threading.Thread(target=_load_and_stay, args=(tried,), name="reach-native", daemon=True).start()

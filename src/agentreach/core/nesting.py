@@ -1,4 +1,4 @@
-"""Calls that are made while a Python tool runs, and so belong beneath it."""
+"""Keeps track of the Python tools that are running, so that the calls which they make are placed beneath them."""
 
 from contextvars import ContextVar
 from typing import Self
@@ -9,13 +9,13 @@ from agentreach.core.errors import Executed
 from agentreach.core.outcome import Approval
 
 DEPTH = 5
-"""Agents, or tools that call tools, within one another."""
+"""How deep agents, or tools that call tools, may be nested."""
 
 _current: ContextVar["Frame | None"] = ContextVar("frame", default=None)
 
 
 class Frame:
-    """A Python tool at work. Calls made inside its `with` block are beneath it, through whichever session."""
+    """A running Python tool. Calls made inside the frame's `with` block are beneath the tool, through any session."""
 
     __slots__ = ("_token", "call", "ended", "executed", "held", "outer", "under_way")
 
@@ -23,11 +23,11 @@ class Frame:
         self.call = call
         self.outer = enclosing(call)
         self.ended = False
-        # The rest is of the calls through a session that the tool was lent.
+        # The other fields describe the calls made through the session that the tool was given.
         self.under_way: list[Call] = []
         self.held: dict[str, Approval] = {}
         self.executed: Executed = "no"
-        """Whether any of them changed something."""
+        """Whether any of those calls changed something."""
 
     def __enter__(self) -> Self:
         self._token = _current.set(self)
@@ -39,7 +39,10 @@ class Frame:
 
 
 def enclosing(call: Call) -> Frame | None:
-    """A task that a tool leaves running keeps the tool's context, but is no longer part of its call."""
+    """Returns the running tool that makes `call`, if there is one.
+
+    An asyncio task that a tool leaves running keeps the tool's context, but is no longer part of the tool's call.
+    """
     frame = _current.get()
     return call.caller.frame or (None if frame is None or frame.ended else frame)
 
@@ -69,5 +72,5 @@ def caveats_behind(call: Call) -> list[Caveat]:
 
 
 def above(call: Call) -> Call | None:
-    """The call that this one is made for, or within."""
+    """Returns the call that `call` is made for or within, if there is one."""
     return call.parent or (frame.call if (frame := enclosing(call)) else None)

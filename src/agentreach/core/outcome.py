@@ -1,4 +1,4 @@
-"""How every call ends, through every interface."""
+"""The outcome that every call ends in, through every interface, and the other answers that a session gives."""
 
 from collections.abc import Callable, Iterable
 from datetime import datetime
@@ -17,6 +17,15 @@ Status = Literal["ok", "error", "needs_approval", "needs_input", "candidates", "
 
 
 class Error(Struct):
+    """Why a call failed.
+
+    Attributes:
+        code: The kind of error, for programs.
+        message: What went wrong, and what to do next.
+        executed: Whether the tool ran.
+        retry_after: Seconds after which the same call may succeed.
+    """
+
     code: ErrorCode
     message: str
     executed: Executed = "no"
@@ -43,6 +52,15 @@ class Approval(Struct):
 
 
 class Candidate(Struct):
+    """A tool that may fit a request.
+
+    Attributes:
+        name: The name to call the tool by.
+        score: How well the tool fits. Higher is better.
+        summary: A short description of the tool.
+        required: The names of its required arguments.
+    """
+
     name: str
     score: float
     summary: str = ""
@@ -50,7 +68,13 @@ class Candidate(Struct):
 
 
 class Found(Struct):
-    """The answer to `find`."""
+    """The answer to `find`.
+
+    Attributes:
+        candidates: The tools that fit, best first.
+        confident: Whether the first candidate is very likely the tool that was meant.
+        text: The same answer, worded for a model.
+    """
 
     candidates: list[Candidate]
     confident: bool
@@ -69,6 +93,8 @@ class ToolView(Struct):
 
 
 class Progress(Struct):
+    """A back end's report on a call that is under way: `done` of `total`, a message, or an event."""
+
     done: float | None = None
     total: float | None = None
     message: str | None = None
@@ -77,6 +103,8 @@ class Progress(Struct):
 
 
 class Task(Struct, omit_defaults=True):
+    """A call that runs on after its caller was answered `pending`."""
+
     id: str
     state: str
     """working or input_required; then completed, failed or cancelled."""
@@ -98,6 +126,12 @@ class StepReport(Struct):
 
 
 class Outcome(Struct, kw_only=True, dict=True):
+    """How a call ended. A failure is an outcome too, and is not raised.
+
+    `status` says which other fields matter: `data` for `ok`, `error` for `error`, `approval` for `needs_approval`,
+    `missing` for `needs_input`, `candidates` for `candidates`, and `task` for `pending`.
+    """
+
     status: Status = "ok"
     data: Any = None
     """The whole result, for programs."""
@@ -123,21 +157,24 @@ class Outcome(Struct, kw_only=True, dict=True):
 
     @classmethod
     def failure(cls, error: CallError) -> Self:
+        """Returns the outcome of a call that ended in `error`."""
         return cls(status="error", error=Error(error.code, error.message, error.executed, error.retry_after))
 
     @classmethod
     def refusal(cls, error: CallError) -> Self:
-        """A failure outside the pipeline, where no view stage will write the text."""
+        """Returns a failure that has its text already, for use outside the pipeline, where no stage writes the text."""
         outcome = cls.failure(error)
         outcome.text = error.message
         return outcome
 
     @property
     def ok(self) -> bool:
+        """Whether the call succeeded."""
         return self.status == "ok"
 
     @property
     def executed(self) -> Executed:
+        """Whether the tool ran: `yes`, `no` or `unknown`."""
         if self.approval and self.tool in self.approval.within:
             return "yes"  # This tool ran. What is held is a call that it made.
         return self.error.executed if self.error else "yes" if self.status in ("ok", "pending") else "no"
@@ -154,7 +191,7 @@ class Outcome(Struct, kw_only=True, dict=True):
         self.warnings = list(dict.fromkeys([*messages(self.caveats), *others]))
 
     def payload(self, encode: Callable[[Any], bytes] = codec.encode) -> bytes:
-        """`data` as compact JSON, encoded once however many stages need it."""
+        """Returns `data` as compact JSON, which is encoded once however many stages need it."""
         data, encoded = self._payload
         if data is not self.data:
             _, encoded = self._payload = self.data, encode(self.data)
@@ -162,4 +199,5 @@ class Outcome(Struct, kw_only=True, dict=True):
 
     @classmethod
     def from_json(cls, value: JsonObject) -> Self:
+        """Builds an outcome from its decoded JSON, as REST sends it."""
         return msgspec.convert(value, cls)

@@ -34,7 +34,7 @@ class Where(Enum):
 
 
 def spellings(value: str) -> dict[bytes, Where]:
-    """The value, and the ways that back ends echo it."""
+    """Returns the value and the ways that back ends echo it, each with where it counts as the secret."""
     raw = to_bytes(value)
     where = Where.ANYWHERE if len(value) >= _DISTINCT_LENGTH else Where.AS_WORD
     if len(value) <= _LONGEST_WORD and _WORD_LIKE.fullmatch(value):
@@ -52,17 +52,17 @@ def spellings(value: str) -> dict[bytes, Where]:
 
 
 def _inside_base64(raw: bytes) -> Iterable[str]:
-    """The digits that depend on `raw` alone, at each of the three offsets that it can have in longer base64."""
+    """Yields the digits that depend on `raw` alone, at each of the three offsets that it can have in longer base64."""
     for offset, shared_digits in enumerate((0, 2, 3)):
         for encode in (base64.b64encode, base64.urlsafe_b64encode):
             yield encode(bytes(offset) + raw)[shared_digits : (offset + len(raw)) * 4 // 3].decode()
 
 
 class SecretMatcher:
-    """Never changed once made, so threads can share one."""
+    """Finds a fixed set of values in a text. A matcher never changes once made, so threads can share it."""
 
     def __init__(self, wanted: dict[bytes, Where], *, indexed: bool = True) -> None:
-        """An index takes as long to build as hundreds of searches, so a spotter that is soon replaced has none."""
+        """Prepares the search. An index costs hundreds of searches, so a short-lived matcher has none."""
         self.wanted = wanted
         self._texts = list(wanted)
         # The library's default, a DFA, takes quadratic time to build from a long value that repeats itself.
@@ -72,7 +72,7 @@ class SecretMatcher:
         )
 
     def spans(self, data: bytes, *, words: bool) -> Iterable[tuple[int, int]]:
-        """With `words`, a word-like value needs no label."""
+        """Yields the start and end of each value in `data`. With `words`, a word-like value needs no label."""
         for index, start, end in self.matches(data, True):
             where = self.wanted[self._texts[index]]
             if where is not Where.ANYWHERE:
@@ -92,7 +92,7 @@ class SecretMatcher:
 
 
 def blank(data: bytes, spans: Iterable[tuple[int, int]], mark: str) -> bytes:
-    """One mark for each run of spans that overlap."""
+    """Replaces each span of `data` with `mark`. Spans that overlap get one mark between them."""
     pieces, done = [], 0
     for start, end in sorted(spans):
         if start >= done:
@@ -102,8 +102,10 @@ def blank(data: bytes, spans: Iterable[tuple[int, int]], mark: str) -> bytes:
 
 
 def to_bytes(text: str) -> bytes:
+    """Encodes text as UTF-8, letting lone surrogates through."""
     return text.encode(errors="surrogatepass")
 
 
 def to_text(data: bytes) -> str:
+    """Reverses `to_bytes`."""
     return data.decode(errors="surrogatepass")

@@ -34,7 +34,7 @@ class CallSnapshot(CallOptions, frozen=True, kw_only=True):
 
     @classmethod
     def freeze(cls, call: Call, **own: Any) -> Self:
-        """`own` are a subclass's fields, and any that are not to be the call's."""
+        """Takes a snapshot of a call. `own` gives a subclass's fields, and any that must differ from the call's."""
         who = {name: getattr(call.caller, name) for name in ("agent", "session", "hosted", "above")}
         # A request to hold the call has been met by the time that the call is stored.
         how: dict[str, Any] = option_keywords(call.options) | {"hold": False, "interface": call.interface}
@@ -47,10 +47,18 @@ class CallSnapshot(CallOptions, frozen=True, kw_only=True):
         )
 
     def caller(self, context: Mapping[str, Any] | None = None) -> Caller:
+        """Returns who made the call, with `context` in place of the stored context if it is given."""
         return Caller(self.agent, self.session, self.hosted, self.context if context is None else context, self.above)
 
     def thaw(self, name: str, arguments: JsonObject, context: Mapping[str, Any] | None, **own: Any) -> Call:
-        """The call that goes on after a decision. `context` is the session's as it is now, if it still has one."""
+        """Builds the call that goes on after a decision.
+
+        Args:
+            name: The tool to call.
+            arguments: The arguments to call it with.
+            context: The session's context as it is now, or None to use the stored context.
+            **own: Further fields of the call.
+        """
         return Call(
             self.caller(context),
             name,

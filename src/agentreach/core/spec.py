@@ -58,6 +58,8 @@ KINDS = ("phone", "email", "card", "id_number")
 
 
 class Mask(Model):
+    """Values that are hidden from the audit, the model or both."""
+
     fields: list[str] = Field(default_factory=list)
     """Keys whose values are hidden, at any depth."""
     patterns: list[str] = Field(default_factory=list)
@@ -65,7 +67,7 @@ class Mask(Model):
     hide_from: Literal["record", "model", "both"] = Field(default="both", alias="from")
 
     def field_keys(self) -> set[str]:
-        """A path such as customer.phone hides every `phone`, which errs on the safe side."""
+        """Returns the keys to hide. A path such as customer.phone hides every `phone`, which errs on the safe side."""
         return {field_key(key) for name in self.fields for key in (name, name.rpartition(".")[2])}
 
     @model_validator(mode="after")
@@ -80,7 +82,7 @@ class Mask(Model):
 
 
 def field_key(name: str) -> str:
-    """The same for card_number, cardNumber and Card-Number."""
+    """Returns a field's name in a form that is the same for card_number, cardNumber and Card-Number."""
     return name.casefold().replace("_", "").replace("-", "").replace(" ", "")
 
 
@@ -144,6 +146,8 @@ class JobPolling(Model):
 
 
 class TaskPolicy(Model):
+    """How a call that takes long becomes a task."""
+
     wait: float = Field(default=1, ge=0, allow_inf_nan=False)
     """Seconds after which the call answers `pending`."""
     required: bool = False
@@ -163,6 +167,8 @@ Idempotency = Literal["safe", "key", "none"]
 
 
 class RetryPolicy(Model):
+    """How often a call is tried again after its back end failed, where a repeat is safe."""
+
     shorthand = "times"
 
     times: int = Field(default=3, ge=0, le=20)
@@ -172,6 +178,8 @@ class RetryPolicy(Model):
 
 
 class BreakerPolicy(Model):
+    """When calls to a failing back end are refused at once, and for how long."""
+
     calls: int = Field(default=10, ge=1)
     """The fewest calls within `window` from which a failure rate is judged."""
     failure_rate: float = Field(default=0.5, gt=0, le=1)

@@ -1,7 +1,4 @@
-"""A registered tool: one version of a spec, bound to its adapter.
-
-Names that every model vendor and MCP client accepts.
-"""
+"""A registered tool, which is one version of a definition bound to its adapter, and the name that models see."""
 
 import hashlib
 import re
@@ -21,7 +18,7 @@ Home = Literal["config", "program", "api", "source"]
 
 @dataclass(slots=True, eq=False)
 class Tool:
-    """Never changed once listed: a new definition is a new Tool. Compares and hashes by identity."""
+    """A registered tool. It never changes once listed, so it compares by identity: a new definition is a new Tool."""
 
     name: str
     wire_name: str
@@ -48,7 +45,7 @@ class Tool:
     _derived: dict[object, Any] = field(default_factory=dict)
 
     def derived(self, derive: Callable[["Tool"], T]) -> T:
-        """`derive(self)`, worked out once: for validators, grant matches and whatever else depends only on the tool."""
+        """Returns `derive(self)`, worked out once. This suits what depends only on the tool, such as a validator."""
         try:
             value: T = self._derived[derive]
         except KeyError:
@@ -57,22 +54,24 @@ class Tool:
 
 
 class Catalog(Protocol):
-    """The enabled tools, as other packages see the registry."""
+    """The enabled tools. The registry implements this for the packages below it."""
 
     @property
     def tools(self) -> Mapping[str, Tool]:
-        """By name. A snapshot: each change replaces the mapping, so its identity can key a cache."""
+        """The tools by name. Each change replaces the mapping, so its identity can key a cache."""
 
     @property
     def passthrough(self) -> Mapping[str, Tool]:
         """What sources offer besides tools. It changes only together with `tools`."""
 
     def named(self, name: str) -> Tool | None:
-        """By name or wire name."""
+        """Returns the tool that has this name or wire name, if there is one."""
 
-    def online(self, tool: Tool) -> bool: ...
+    def online(self, tool: Tool) -> bool:
+        """Returns whether the tool's back end is believed to be up."""
 
-    def subscribe(self, changed: Callable[[], None]) -> None: ...
+    def subscribe(self, changed: Callable[[], None]) -> None:
+        """Has `changed` called after each change to the tools."""
 
 
 LONGEST_NAME = 64
@@ -84,7 +83,10 @@ _BUILT_IN = frozenset(
 
 
 def wire_name(name: str, limit: int) -> str:
-    """`name` if it is portable. The replacement depends on that name alone, so no other tool can change it."""
+    """Returns a name of at most `limit` characters that every model vendor and MCP client accepts.
+
+    That is `name` itself where possible. A replacement depends on `name` alone, so no other tool can change it.
+    """
     if len(name) <= limit and _PORTABLE.fullmatch(name) and name not in _BUILT_IN:
         return name
     readable = re.sub(r"[^A-Za-z0-9_-]+", "_", name).strip("_-")
