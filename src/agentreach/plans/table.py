@@ -10,6 +10,7 @@ from agentreach.core.codec import Json
 from agentreach.idempotency.table import key_digest, repeats_since
 from agentreach.storage.store import Store
 from agentreach.util.headers import earlier_spellings
+from agentreach.util.threads import run_in_thread
 
 State = Literal["running", "paused", "ended"]
 
@@ -49,7 +50,7 @@ class PlanTable:
 
         The commit is synced to disk, since a plan that forgot a step would run the step again.
         """
-        now, sealed = self._store.clock.now(), await asyncio.to_thread(self._store.vault.seal, plan)
+        now, sealed = self._store.clock.now(), await run_in_thread(self._store.vault.seal, plan)
         await self._database.change(
             "INSERT INTO plans VALUES (?, ?, ?, ?, ?, 0, 0, ?, ?, ?, ?, ?) ON CONFLICT (id) DO UPDATE SET "
             "state = excluded.state, turn = plans.turn + 1, changed = excluded.changed, deadline = excluded.deadline, "
@@ -63,7 +64,7 @@ class PlanTable:
     async def load(self, id: str) -> Json:
         """Returns a stored plan as JSON."""
         ((sealed,),) = await self._database.read("SELECT plan FROM plans WHERE id = ?", id)
-        return await asyncio.to_thread(self._store.vault.open, sealed)
+        return await run_in_thread(self._store.vault.open, sealed)
 
     async def get(self, id: str) -> PlanRow | None:
         """Returns a plan's row, or None."""
