@@ -57,7 +57,7 @@ def _may_be_masked(engine: Engine, call: Call) -> bool:
     """
     tools = [engine.registry.named(name) for name in call.masked_as]
     # A plan, a function or an earlier read can pass on what any tool answered.
-    if not (tools and all(tool and not tool.adapter.calls and not hasattr(tool.target, "lending") for tool in tools)):
+    if not (tools and all(tool and not tool.adapter.calls and not hasattr(tool.target, "injected") for tool in tools)):
         tools = [*engine.registry.everything.values()]
     masks = [*engine.settings.mask, *(mask for tool in tools if tool for mask in tool.spec.mask)]
     return any(mask.hide_from == "record" for mask in masks)

@@ -119,9 +119,9 @@ async def _minimal_engine(name: str, mode: Mode) -> Reach | None:
 
 def _may_call_others(tool: Tool) -> bool:
     """Returns whether a call to this tool may lead to a call to another tool."""
-    spec, lending = tool.spec, getattr(tool.target, "lending", None)
+    spec, injected = tool.spec, getattr(tool.target, "injected", None)
     return bool(
-        tool.adapter.calls or spec.rollout or (spec.fallback and spec.fallback.tool) or (lending and lending.names)
+        tool.adapter.calls or spec.rollout or (spec.fallback and spec.fallback.tool) or (injected and injected.names)
     )
 
 

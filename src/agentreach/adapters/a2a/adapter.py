@@ -9,9 +9,20 @@ from uuid import uuid4
 
 import msgspec
 
-from agentreach.adapters.a2a.protocol import HEADERS, Card, Rpc, Sent, Skill, Status, Task, data_part, outcome_of, words
+from agentreach.adapters.a2a.protocol import (
+    HEADERS,
+    Card,
+    Rpc,
+    Sent,
+    Skill,
+    Status,
+    Task,
+    data_part,
+    message_text,
+    outcome_of,
+)
 from agentreach.adapters.credentials.auth import Request
-from agentreach.adapters.http import Link
+from agentreach.adapters.http import OriginClient
 from agentreach.adapters.http.response import excerpt
 from agentreach.adapters.http.urls import origin_of
 from agentreach.core.adapter import AdapterSettings, Environment, Footprint, Listing, Offer, Source
@@ -102,7 +113,7 @@ class TaskRun:
             self._worked |= task.state != "submitted"
             if (news := (task.status, task.artifacts)) != seen:
                 seen, pause = news, max(pause / 2, _FIRST_PAUSE)
-                said = words(task.status.message) or task.state
+                said = message_text(task.status.message) or task.state
                 self._call.progress(Progress(message=said, frame={"state": task.state}))
             # A task goes on showing its question until the agent has taken up the answer.
             if task.state in _FORMS and task.status != answered:
@@ -125,7 +136,7 @@ class TaskRun:
                 await asyncio.sleep(error.retry_after or _FIRST_PAUSE * 2**missed)
 
     async def _answer(self, task: Task) -> Task:
-        question = words(task.status.message) or f"The agent's task is {task.state}."
+        question = message_text(task.status.message) or f"The agent's task is {task.state}."
         reply = await ask(self._call, {"message": self._secrets.scrub(question), "requestedSchema": _FORMS[task.state]})
         if reply is None:
             advice = "This client cannot put that to the user, so its task is cancelled. Put the answer in a new goal."
@@ -146,7 +157,7 @@ class TaskRun:
         if task.state == "completed":
             spoken = [] if task.artifacts else [last for last in task.history[-1:] if last.role == "ROLE_AGENT"]
             return outcome_of(task.artifacts, task.status.message or next(iter(spoken), None))
-        reason = self._quoted(words(task.status.message)) or "It gave no reason."
+        reason = self._quoted(message_text(task.status.message)) or "It gave no reason."
         if task.state == "canceled":
             raise CallError("cancelled", f"The task was cancelled on the agent's side. {reason}", executed="unknown")
         if task.state == "rejected" and not (self._worked or task.artifacts):
@@ -196,11 +207,11 @@ class A2aAdapter(Source[A2aSettings]):
 
     def __init__(self, settings: A2aSettings, environment: Environment) -> None:
         super().__init__(settings, environment)
-        self._origin_client = Link(environment, settings.endpoint or settings.url, settings.credential)
+        self._origin_client = OriginClient(environment, settings.endpoint or settings.url, settings.credential)
         self._card_client = (
             self._origin_client
             if origin_of(settings.url) == self._origin_client.origin
-            else Link(environment, settings.url)
+            else OriginClient(environment, settings.url)
         )
         url = urlsplit(settings.url)
         path = url.path if url.path.endswith(".json") else url.path.rstrip("/") + _CARD_PATH

@@ -12,7 +12,7 @@ import msgspec
 from msgspec import UNSET, Struct
 
 from agentreach.adapters.credentials.auth import Request
-from agentreach.adapters.http import Link
+from agentreach.adapters.http import OriginClient
 from agentreach.adapters.values import report_repeated_keys
 from agentreach.core import codec
 from agentreach.core.call import Call
@@ -143,7 +143,7 @@ _REFUSALS = {-32700, -32600, -32601, -32602, -32001, -32002, -32003, -32004, -32
 class Rpc:
     """A JSON-RPC client for one agent."""
 
-    link: Link
+    client: OriginClient
     url: str
     tenant: str
 
@@ -157,7 +157,7 @@ class Rpc:
         params = {**params, "tenant": self.tenant} if self.tenant else params
         body = codec.encode({"jsonrpc": "2.0", "id": 1, "method": method, "params": params})
         headers = {**HEADERS, "content-type": "application/json"}
-        reply = await self.link.send(Request("POST", self.url, headers, body), call)
+        reply = await self.client.send(Request("POST", self.url, headers, body), call)
         reply.raise_for_status()
         try:
             response = msgspec.convert(parsed := large_json.decode(reply.body), Response)
@@ -165,7 +165,7 @@ class Rpc:
                 await report_repeated_keys(call, reply.body, parsed)
                 return msgspec.convert(response.result, kind)
         except (ValueError, RecursionError) as error:
-            raise Interrupted(f"{self.link.origin} did not answer in A2A 1.0: {error}.") from None
+            raise Interrupted(f"{self.client.origin} did not answer in A2A 1.0: {error}.") from None
         failure = Declined if fault.code in _REFUSALS else Interrupted
         raise failure(f"The agent answered with error {fault.code}: {reply.excerpt(fault.message)}")
 
@@ -182,7 +182,7 @@ def data_part(name: str, value: Json) -> JsonObject:
     return {**content, "mediaType": _JSON, "filename": name}
 
 
-def words(message: Message | None) -> str:
+def message_text(message: Message | None) -> str:
     """Returns a message as text, for a question, a reason or a progress report. Data parts are written as JSON."""
     values = [_value(part, Outcome()) for part in message.parts] if message else []
     return "\n".join(map(codec.as_text, values))
@@ -201,7 +201,7 @@ def outcome_of(artifacts: list[Artifact], message: Message | None) -> Outcome:
     values = [_content(artifact.parts, outcome, "") for artifact in artifacts]
     named = {artifact.name: value for artifact, value in zip(artifacts, values, strict=True) if artifact.name}
     outcome.data = values[0] if len(values) == 1 else named if len(named) == len(values) else values
-    outcome.text = words(message)
+    outcome.text = message_text(message)
     return outcome
 
 

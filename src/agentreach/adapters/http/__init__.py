@@ -1,7 +1,7 @@
 """The `http` adapter, and the client that all protocols on HTTP share."""
 
 from agentreach.adapters.http.adapter import HttpAdapter
-from agentreach.adapters.http.client import Link
+from agentreach.adapters.http.client import OriginClient
 from agentreach.adapters.http.response import Reply
 
-__all__ = ["HttpAdapter", "Link", "Reply"]
+__all__ = ["HttpAdapter", "OriginClient", "Reply"]

@@ -10,7 +10,7 @@ from pydantic import BeforeValidator, Field
 
 from agentreach.adapters.common import outcome_in_thread
 from agentreach.adapters.credentials.auth import Request
-from agentreach.adapters.http.client import Link, client_for
+from agentreach.adapters.http.client import OriginClient, client_for
 from agentreach.adapters.http.request import FORM, JSON, encode, form_escaped, plain_pairs, text_bytes
 from agentreach.adapters.http.response import media_type, outcome_of
 from agentreach.adapters.http.settings import EFFECTS, ServiceSettings, register_secrets
@@ -157,7 +157,7 @@ class HttpAdapter(Adapter[HttpSettings]):
             raise Misplaced("a bare path needs a `base_url`, here or in its `service`", "url")
         register_secrets(environment, settings.query)
         self._endpoint = Endpoint(settings.method, settings.address, settings.headers, settings.query, settings.body)
-        self._origin_client = Link(environment, settings.address, settings.credential)
+        self._origin_client = OriginClient(environment, settings.address, settings.credential)
         self.effect = EFFECTS.get(settings.method)
         self.backend = self._origin_client.origin
 

@@ -144,7 +144,7 @@ def _failure(error: RequestError, origin: str) -> CallError:
     return Interrupted(f"The connection to {origin} broke: {reason}.")
 
 
-class Link:
+class OriginClient:
     """Sends requests to one origin, with that origin's credentials.
 
     Args:

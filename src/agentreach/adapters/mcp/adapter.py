@@ -7,7 +7,7 @@ from urllib.parse import parse_qsl, urlsplit
 
 from agentreach.adapters.credentials import authenticator
 from agentreach.adapters.mcp import resources
-from agentreach.adapters.mcp.exchange import Stale
+from agentreach.adapters.mcp.exchange import StaleConnection
 from agentreach.adapters.mcp.pool import Connections, import_client
 from agentreach.adapters.mcp.settings import McpSettings
 from agentreach.adapters.mcp.tools import tool_offers, tool_outcome
@@ -115,5 +115,5 @@ async def _retry_if_stale(attempt: Callable[[], Awaitable[T]]) -> T:
     """
     try:
         return await attempt()
-    except Stale:
+    except StaleConnection:
         return await attempt()

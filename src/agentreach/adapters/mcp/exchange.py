@@ -13,7 +13,7 @@ from agentreach.core.codec import JsonObject
 from agentreach.core.errors import Unreachable
 
 
-class Stale(Unreachable):
+class StaleConnection(Unreachable):
     """The server did not accept the request on this connection, but may accept it on a new connection."""
 
 

@@ -7,7 +7,7 @@ from urllib.request import url2pathname
 
 from agentreach.adapters.common import outcome_in_thread
 from agentreach.adapters.credentials import Request, authenticator
-from agentreach.adapters.http.client import Link
+from agentreach.adapters.http.client import OriginClient
 from agentreach.adapters.http.response import outcome_of
 from agentreach.adapters.http.settings import EFFECTS, register_secrets
 from agentreach.adapters.http.streaming import Stream
@@ -129,7 +129,7 @@ class OpenApiAdapter(Source[OpenApiSettings]):
         if isinstance(server, str):
             raise CallError("tool_offline", f"The operator has to fix this source: {server}")
         stream = Stream(call, self.settings.stream, self.environment.clock)
-        reply = await server.link.send(route.request(server.base_url, call.arguments), call, stream)
+        reply = await server.client.send(route.request(server.base_url, call.arguments), call, stream)
         if reply.is_large_result:
             return await outcome_in_thread(call, outcome_of, reply, self.settings.envelope, call.warnings)
         return outcome_of(reply, self.settings.envelope, call.warnings)
@@ -147,8 +147,8 @@ class OpenApiAdapter(Source[OpenApiSettings]):
         credential = authenticator(self.environment, settings.credential, None) if settings.credential else None
         # A function that signs for an end user has no session to work with here.
         usable = trusted and credential and credential.allows(origin) and not credential.settings.python
-        link = Link(self.environment, url, settings.credential if usable else None)
-        reply = await link.send(Request("GET", url, dict(settings.headers) if trusted else {}))
+        client = OriginClient(self.environment, url, settings.credential if usable else None)
+        reply = await client.send(Request("GET", url, dict(settings.headers) if trusted else {}))
         reply.raise_for_status()
         return reply.body
 

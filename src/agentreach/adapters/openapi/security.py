@@ -11,7 +11,7 @@ from urllib.parse import urljoin
 from pydantic import ValidationError
 
 from agentreach.adapters.credentials import Authenticator, authenticator
-from agentreach.adapters.http.client import Link
+from agentreach.adapters.http.client import OriginClient
 from agentreach.adapters.http.urls import origin_of
 from agentreach.adapters.openapi import operations
 from agentreach.adapters.openapi.document import Documents
@@ -111,7 +111,7 @@ class Server(NamedTuple):
     """An operation's base URL, and the client that sends to it."""
 
     base_url: str
-    link: Link
+    client: OriginClient
 
 
 class Servers:
@@ -127,7 +127,7 @@ class Servers:
         # trusted.
         with suppress(ConfigError):
             self._home = origin_of(settings.base_url or (settings.spec if settings.remote else self._default))
-        self._origin_clients: dict[tuple[str, tuple[Authenticator, ...]], Link] = {}
+        self._origin_clients: dict[tuple[str, tuple[Authenticator, ...]], OriginClient] = {}
 
     def server(self, operation: JsonObject, credentials: tuple[Authenticator, ...]) -> Server:
         """Returns an operation's server. Raises ConfigError if it has none, or none that may have its secrets."""
@@ -144,7 +144,7 @@ class Servers:
                 "Set `base_url`, or add that host to the credential's `hosts`."
             )
         if (origin, credentials) not in self._origin_clients:
-            self._origin_clients[origin, credentials] = Link(self._environment, url, credentials)
+            self._origin_clients[origin, credentials] = OriginClient(self._environment, url, credentials)
         return Server(url.rstrip("/"), self._origin_clients[origin, credentials])
 
     def token_url(self, written: str) -> str:

@@ -64,7 +64,7 @@ class FunctionAdapter(Adapter[AdapterSettings]):
         self._function = function
 
     def delegates(self, target: None) -> bool:
-        return bool(self._function.lending.names)
+        return bool(self._function.injected.names)
 
     async def call(self, call: Call) -> Outcome:
         return await _run(self._function, call, self.environment)
@@ -94,7 +94,7 @@ class PythonAdapter(Source[PythonSettings]):
         return Listing([_offer(function, {}) for function in marked], problems)
 
     def delegates(self, target: Function) -> bool:
-        return bool(target.lending.names)
+        return bool(target.injected.names)
 
     async def call(self, call: Call) -> Outcome:
         return await _run(call.tool.target, call, self.environment)
@@ -111,7 +111,7 @@ def _offer(target: Any, settings: Mapping[str, Any]) -> Offer:
         raise ConfigError("expected a tool spec, a function, or an object with name, description and execute")
     found: dict[str, Any] = {"description": function.description, "input": function.input, "output": function.output()}
     own |= settings
-    found |= function.lending.settings(own.get("name")) | own
+    found |= function.injected.settings(own.get("name")) | own
     return Offer(found.pop("name", None), found, target=function)
 
 
@@ -127,6 +127,6 @@ async def _run(function: Function, call: Call, environment: Environment) -> Outc
         return environment.shared(function, lambda: _Threads(call.tool.spec.concurrency or CONCURRENCY, "reach-tool"))
 
     with Frame(call) as frame:
-        if function.lending.names:
-            return await function.lending.run(frame, partial(function, call, threads))
+        if function.injected.names:
+            return await function.injected.run(frame, partial(function, call, threads))
         return Outcome(data=await function(call, threads))

@@ -25,7 +25,7 @@ from agentreach.core.outcome import Outcome
 from agentreach.protocols import HostSessionProtocol, SessionProtocol
 
 
-class Lending:
+class InjectedParameters:
     """The parameters that Reach fills in, and that the model neither sees nor sets.
 
     A `Session` parameter lets the function call other tools, and a `Brief` parameter makes the function an agent.
@@ -80,8 +80,8 @@ class Function:
             parameters = {name: declared[name] for name in declared if name not in self._fixed}
             self._work = next((name for name in parameters if self._hints.get(name) is Work), None)
             hints = {name: self._hints.get(name) for name in parameters if name != self._work}
-            self.lending = Lending(hints, is_async=self._is_async or inspect.isasyncgenfunction(written))
-            self._parameters = [parameters[name] for name in hints if name not in self.lending.names]
+            self.injected = InjectedParameters(hints, is_async=self._is_async or inspect.isasyncgenfunction(written))
+            self._parameters = [parameters[name] for name in hints if name not in self.injected.names]
             self._whole = self._model_parameter()
             self._model = self._hints[self._whole] if self._whole else self._arguments_model()
             self.input: JsonObject = self._model.model_json_schema(schema_generator=_Schemas)
@@ -104,10 +104,10 @@ class Function:
             return None
         return schema or None
 
-    async def __call__(self, call: Call, threads: Callable[[], Executor], lent: JsonObject | None = None) -> Json:
+    async def __call__(self, call: Call, threads: Callable[[], Executor], injected: JsonObject | None = None) -> Json:
         run = self._bound(call.arguments)
-        if lent:
-            run = partial(run, **lent)
+        if injected:
+            run = partial(run, **injected)
         if self._work:
             run = partial(run, **{self._work: Work(call)})
         try:
@@ -132,7 +132,7 @@ class Function:
             problems = "; ".join(f"{'.'.join(map(str, where))}: {message}" for where, message in mistakes(error))
             raise CallError("invalid_params", f"{problems}. Correct that and call again.") from None
         if self._whole:
-            by_name = self._work or self.lending.names
+            by_name = self._work or self.injected.names
             return partial(self._function, **{self._whole: values}) if by_name else partial(self._function, values)
         named = dict(zip(self._names, vars(values).values(), strict=True))
         return partial(self._function, **named, **((values.model_extra or {}) | self._fixed))

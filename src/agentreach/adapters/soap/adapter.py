@@ -3,7 +3,7 @@
 import asyncio
 
 from agentreach.adapters.credentials import Request, authenticator
-from agentreach.adapters.http.client import Link
+from agentreach.adapters.http.client import OriginClient
 from agentreach.adapters.http.settings import register_secrets
 from agentreach.adapters.http.urls import origin_of
 from agentreach.adapters.soap.settings import SoapSettings, is_url
@@ -30,7 +30,7 @@ class SoapAdapter(Source[SoapSettings]):
         self._listing = wsdl.listing
         self.from_file = not is_url(settings.wsdl)
         self._headers = {name.lower(): value for name, value in settings.headers.items()}
-        self._origin_clients: dict[str, Link] = {}
+        self._origin_clients: dict[str, OriginClient] = {}
         register_secrets(environment, self._headers)
         if settings.wsse:
             environment.secrets.add(settings.wsse.password)
@@ -78,16 +78,16 @@ class SoapAdapter(Source[SoapSettings]):
         if (name or settings.headers or settings.soap_headers or settings.wsse) and not named:
             raise ConfigError("that is another origin than the WSDL's own, and may not have this source's secrets")
 
-    def _origin_client(self, url: str) -> Link:
+    def _origin_client(self, url: str) -> OriginClient:
         if url not in self._origin_clients:
-            self._origin_clients[url] = Link(self.environment, url, self.settings.credential)
+            self._origin_clients[url] = OriginClient(self.environment, url, self.settings.credential)
         return self._origin_clients[url]
 
     async def _fetch(self, url: str) -> bytes:
         """Downloads the WSDL or a file that it imports. A request to another origin carries no credential."""
         at_home = origin_of(url) == self._home
-        link = self._origin_client(url) if at_home else Link(self.environment, url)
+        client = self._origin_client(url) if at_home else OriginClient(self.environment, url)
         async with asyncio.timeout(_FETCH_SECONDS):
-            reply = await link.send(Request("GET", url, dict(self._headers) if at_home else {}))
+            reply = await client.send(Request("GET", url, dict(self._headers) if at_home else {}))
         reply.raise_for_status()
         return reply.body

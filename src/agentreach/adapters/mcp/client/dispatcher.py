@@ -25,7 +25,7 @@ from mcp_types import (
     URL_ELICITATION_REQUIRED,
 )
 
-from agentreach.adapters.mcp.exchange import Exchange, Stale, current
+from agentreach.adapters.mcp.exchange import Exchange, StaleConnection, current
 from agentreach.adapters.mcp.settings import McpSettings
 from agentreach.core import codec, limits
 from agentreach.core.adapter import Source
@@ -170,7 +170,7 @@ class Dispatcher(ABC):
     ) -> JsonObject:
         """Sends a request for the current `Exchange`, and returns its result. The SDK's session calls this."""
         if self._closed:
-            raise Stale(f"The connection to {self._source.name} has closed.")
+            raise StaleConnection(f"The connection to {self._source.name} has closed.")
         exchange, opts, loop = current.get(), opts or {}, asyncio.get_running_loop()
         number = opts.get("request_id") or next(self._numbers)
         if params and exchange.params:

@@ -17,7 +17,7 @@ from agentreach.adapters.common import failure_of
 from agentreach.adapters.credentials import Tls, authenticator
 from agentreach.adapters.mcp.client.auth import CredentialAuth, SignIn, login_advice
 from agentreach.adapters.mcp.client.dispatcher import Dispatcher, Headers, Refusal, answer_of, lost, unreadable
-from agentreach.adapters.mcp.exchange import Exchange, Stale, WrongEndpoint, message_limit
+from agentreach.adapters.mcp.exchange import Exchange, StaleConnection, WrongEndpoint, message_limit
 from agentreach.adapters.mcp.settings import McpSettings
 from agentreach.core import codec, limits
 from agentreach.core.adapter import Source
@@ -152,9 +152,9 @@ class ServerClient:
             return failure
         if status == 401 and self._source.settings.signs_in:
             # A new connection picks up tokens that were saved meanwhile.
-            return Stale(login_advice(name))
+            return StaleConnection(login_advice(name))
         if (status == 404 and in_session) or (status == 400 and _NO_SESSION.search(excerpt)):
-            return Stale(message)
+            return StaleConnection(message)
         refusal = Refusal(METHOD_NOT_FOUND if status == 404 else INTERNAL_ERROR, message)
         with suppress(ValueError, RecursionError):
             if isinstance(error := answer_of(codec.decode(said)), MCPError):

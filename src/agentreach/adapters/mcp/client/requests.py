@@ -9,7 +9,7 @@ from pydantic import TypeAdapter
 from agentreach.adapters.mcp.client.connection import Connection
 from agentreach.adapters.mcp.client.dispatcher import classify
 from agentreach.adapters.mcp.client.elicitation import ask
-from agentreach.adapters.mcp.exchange import Exchange, Stale, current
+from agentreach.adapters.mcp.exchange import Exchange, StaleConnection, current
 from agentreach.adapters.values import report_repeated_keys
 from agentreach.core import limits
 from agentreach.core.call import Call
@@ -117,7 +117,7 @@ async def _attempt(connection: Connection, method: str, params: JsonObject, call
 
 async def _request(connection: Connection, method: str, params: JsonObject, exchange: Exchange) -> JsonObject:
     if connection.ending:
-        raise Stale(f"The connection to {connection.source.name} has closed.")
+        raise StaleConnection(f"The connection to {connection.source.name} has closed.")
     token = current.set(exchange)
     try:
         with connection.busy(exchange):
@@ -129,7 +129,7 @@ async def _request(connection: Connection, method: str, params: JsonObject, exch
     except MCPError as error:
         exchange.code = error.code
         raise classify(connection.source.name, error) from None
-    except Stale:
+    except StaleConnection:
         connection.retire()
         raise
     finally:

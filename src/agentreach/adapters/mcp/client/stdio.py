@@ -9,7 +9,7 @@ from contextlib import asynccontextmanager
 from mcp.client.stdio import get_default_environment
 
 from agentreach.adapters.mcp.client.dispatcher import ENVELOPE, Dispatcher, Headers
-from agentreach.adapters.mcp.exchange import Stale, message_limit
+from agentreach.adapters.mcp.exchange import StaleConnection, message_limit
 from agentreach.adapters.mcp.settings import McpSettings
 from agentreach.adapters.process import ChildProcess, wait_at_most
 from agentreach.core import codec
@@ -68,7 +68,7 @@ class Stdio(Dispatcher, ChildProcess):
         # A write to a pipe that has no reader fails at once, and closes it.
         if self.stdin.is_closing():
             self._close()
-            raise Stale(f"{self._source.name} has stopped.")
+            raise StaleConnection(f"{self._source.name} has stopped.")
 
     def pipe_data_received(self, fd: int, data: bytes) -> None:
         if fd == 2:
