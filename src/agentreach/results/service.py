@@ -28,7 +28,8 @@ from agentreach.results.query.select import Selection, select
 from agentreach.results.recall import Recall
 from agentreach.results.stage import ViewStage
 from agentreach.results.store import ResultStore, Stored, check_name
-from agentreach.results.view import WORDS, Summaries, warnings_within
+from agentreach.results.summaries import Summaries
+from agentreach.results.view import WORDS, warnings_within
 from agentreach.storage.store import Store
 from agentreach.text import paths
 from agentreach.text.tokens import estimate

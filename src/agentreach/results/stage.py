@@ -16,11 +16,12 @@ from agentreach.results.budget import Budget
 from agentreach.results.cut_markers import CutMarkers
 from agentreach.results.digest.shape import Focus, prose
 from agentreach.results.expectations import departures, expectations, required_fields
-from agentreach.results.fields import main_part
 from agentreach.results.lineage import Lineage
+from agentreach.results.main_part import main_part
 from agentreach.results.recall import Recall
 from agentreach.results.store import ResultStore, new_handle
-from agentreach.results.view import Content, Summaries, View, describe
+from agentreach.results.summaries import Summaries
+from agentreach.results.view import Content, View, describe
 from agentreach.text.parsing import holds_records
 from agentreach.text.tokens import estimate
 from agentreach.util.threads import INLINE_BYTES, Workers

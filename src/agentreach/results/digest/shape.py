@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from agentreach.core.codec import Json, JsonObject, as_text
 from agentreach.results.budget import Budget
-from agentreach.results.fields import main_part
+from agentreach.results.main_part import main_part
 from agentreach.results.paging import Pager, how_to_read, line_count
 from agentreach.text import parsing, paths
 from agentreach.text.html import readable

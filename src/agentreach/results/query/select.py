@@ -9,7 +9,7 @@ from itertools import islice
 from agentreach.core.codec import Json, JsonObject, as_text
 from agentreach.core.errors import CallError
 from agentreach.core.limits import NESTING
-from agentreach.results.fields import main_part
+from agentreach.results.main_part import main_part
 from agentreach.results.paging import line_span
 from agentreach.results.query import sql
 from agentreach.results.query.cells import Cells
