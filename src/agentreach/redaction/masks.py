@@ -82,7 +82,7 @@ class Masker:
 
     def echoes(self, value: Json) -> list[SecretMatcher]:
         """Returns matchers that find the masked field values of `value` where another text repeats them."""
-        return spotters_of(self.field_values(value))
+        return matchers_for(self.field_values(value))
 
     def without_literals(self, condition: str) -> str:
         """Masks the literals in a query's filter, if the filter names a masked field."""
@@ -157,12 +157,12 @@ def repeated_in(value: Json, wanted: set[str]) -> set[str]:
     """Returns the wanted texts that occur in `value`, either whole or as words of a longer text."""
     texts = set(scalars(value)) if wanted else set()
     found, data = texts & wanted, to_bytes("\n".join(texts))
-    for spotter in spotters_of(wanted - found, respelled=0) if texts else ():
-        found.update(to_text(data[start:end]) for start, end in spotter.spans(data, words=True))
+    for matcher in matchers_for(wanted - found, respelled=0) if texts else ():
+        found.update(to_text(data[start:end]) for start, end in matcher.spans(data, words=True))
     return found
 
 
-def spotters_of(values: Iterable[str], respelled: int = 200) -> list[SecretMatcher]:
+def matchers_for(values: Iterable[str], respelled: int = 200) -> list[SecretMatcher]:
     """Returns matchers that find these values in texts.
 
     Very short values are left out, since any text may hold them by chance.

@@ -29,7 +29,7 @@ from agentreach.core.secrets import REDACTED, Secrets, hide_in_logs, log_masks
 from agentreach.core.spec import Mask
 from agentreach.core.tool import Catalog, Tool
 from agentreach.redaction.encoded import in_base64, in_encoded
-from agentreach.redaction.masks import MASKED, Masker, repeated_in, spotters_of
+from agentreach.redaction.masks import MASKED, Masker, matchers_for, repeated_in
 from agentreach.redaction.quotations import Quotation, quotations
 from agentreach.util.threads import run_in_thread
 
@@ -107,7 +107,7 @@ def masked_detail(call: Call, detail: JsonObject, masker: Masker) -> JsonObject:
 def _echoes(call: Call, masker: Masker, error: Json = None) -> list[SecretMatcher]:
     """Returns matchers for what the record must not repeat: masked field values, and values passed by reference."""
     values = masker.field_values([call.arguments, error["message"] if isinstance(error, dict) else None])
-    return spotters_of(values | call.provenance.private if call.provenance else values)
+    return matchers_for(values | call.provenance.private if call.provenance else values)
 
 
 def _log_mask(call: Call, masker: Masker) -> Callable[[str], str]:

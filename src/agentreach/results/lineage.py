@@ -16,7 +16,7 @@ from agentreach.core.nesting import above
 from agentreach.core.outcome import Outcome
 from agentreach.core.provenance import Provenance
 from agentreach.core.spec import field_key
-from agentreach.redaction.masks import MASKED, SHORTEST_ECHO, repeated_in, scalars, spotters_of
+from agentreach.redaction.masks import MASKED, SHORTEST_ECHO, matchers_for, repeated_in, scalars
 from agentreach.redaction.stage import Redaction
 from agentreach.util.threads import run_in_thread
 
@@ -74,7 +74,7 @@ class Lineage:
             private = private | masker.field_values(beside)
         if private:
             value = rewritten(value, lambda item, _: MASKED if _is_among(item, private) else item)
-        return masker.apply(value, spotters_of(private)) if masker else value
+        return masker.apply(value, matchers_for(private)) if masker else value
 
     def private_values(self, selected: Json, from_masked: Json, provenance: Provenance) -> set[str]:
         """Returns the values that a query took from masked fields, and that no mask would find under their new names.
