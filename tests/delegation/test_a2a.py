@@ -154,7 +154,7 @@ async def test_a_task_outlives_a_broken_connection(session, agent, go_on):
 
 
 async def test_an_agent_that_goes_away_with_the_task_leaves_a_write_in_doubt(session, agent, monkeypatch):
-    monkeypatch.setattr("agentreach.adapters.a2a.adapter._MISSED_POLLS", 2)
+    monkeypatch.setattr("agentreach.adapters.a2a.task_run._MISSED_POLLS", 2)
     calling = await driving(session)
 
     await agent.relay.stop()

@@ -92,6 +92,11 @@ def floats_as_integers(value: Json) -> Json:
     return int(value) if isinstance(value, float) and value.is_integer() and abs(value) < 2**53 else value
 
 
+def as_list(value: Json) -> list[Json]:
+    """Returns a list unchanged, None as an empty list, and any other value as a list of that value."""
+    return value if isinstance(value, list) else [] if value is None else [value]
+
+
 def as_text(value: Json) -> str:
     """Returns a string unchanged, and any other value as JSON text."""
     return value if isinstance(value, str) else as_json(value).decode()

@@ -22,6 +22,16 @@ from agentreach.core.outcome import Outcome
 from agentreach.util import large_json
 from agentreach.util.repeated_keys import lost_in_parsing
 
+T = TypeVar("T")
+
+HEADERS = {"a2a-version": "1.0", "accept": "application/json"}
+
+# These codes mean that nothing ran. They are all the codes of JSON-RPC and A2A, except an internal error and an agent's
+# invalid response.
+_REFUSALS = {-32700, -32600, -32601, -32602, -32001, -32002, -32003, -32004, -32005, -32007, -32008, -32009}
+
+_JSON = "application/json"
+
 
 class Wire(Struct, rename="camel"):
     """The base of the protocol's types, whose fields are named in camelCase on the wire."""
@@ -130,15 +140,6 @@ class Response(Wire):
     error: Fault | None = None
 
 
-T = TypeVar("T")
-
-HEADERS = {"a2a-version": "1.0", "accept": "application/json"}
-
-# These codes mean that nothing ran. They are all the codes of JSON-RPC and A2A, except an internal error and an agent's
-# invalid response.
-_REFUSALS = {-32700, -32600, -32601, -32602, -32001, -32002, -32003, -32004, -32005, -32007, -32008, -32009}
-
-
 @dataclass(frozen=True)
 class Rpc:
     """A JSON-RPC client for one agent."""
@@ -168,9 +169,6 @@ class Rpc:
             raise Interrupted(f"{self.client.origin} did not answer in A2A 1.0: {error}.") from None
         failure = Declined if fault.code in _REFUSALS else Interrupted
         raise failure(f"The agent answered with error {fault.code}: {reply.excerpt(fault.message)}")
-
-
-_JSON = "application/json"
 
 
 def data_part(name: str, value: Json) -> JsonObject:

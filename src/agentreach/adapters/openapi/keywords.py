@@ -3,6 +3,7 @@
 from decimal import Decimal
 from functools import lru_cache
 
+from agentreach.adapters.values import as_list
 from agentreach.core import codec
 from agentreach.core.codec import Json, JsonObject
 from agentreach.core.json_schema import InvalidSchema, validator
@@ -60,10 +61,6 @@ def or_null(converted: JsonObject) -> JsonObject:
     if None not in converted.get("enum", [None]):
         converted["enum"] = [*converted["enum"], None]
     return converted
-
-
-def as_list(value: Json) -> list[Json]:
-    return value if isinstance(value, list) else [] if value is None else [value]
 
 
 def as_object(value: Json) -> JsonObject:

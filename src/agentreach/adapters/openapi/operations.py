@@ -7,7 +7,8 @@ from urllib.parse import urlsplit
 
 from agentreach.adapters.http.request import FORM, JSON
 from agentreach.adapters.openapi.document import Documents, Unsupported
-from agentreach.adapters.openapi.keywords import as_list, as_object
+from agentreach.adapters.openapi.keywords import as_object
+from agentreach.adapters.values import as_list
 from agentreach.core import codec
 from agentreach.core.codec import JsonObject
 

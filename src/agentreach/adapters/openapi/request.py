@@ -14,9 +14,9 @@ from agentreach.adapters.http.response import media_type
 from agentreach.adapters.http.streaming import SPLITTERS
 from agentreach.adapters.http.urls import escaped, header_part, path_part
 from agentreach.adapters.openapi.document import Unsupported
-from agentreach.adapters.openapi.keywords import as_list, as_object, types_of
+from agentreach.adapters.openapi.keywords import as_object, types_of
 from agentreach.adapters.openapi.schemas import Converter, is_binary
-from agentreach.adapters.values import as_json, as_text
+from agentreach.adapters.values import as_json, as_list, as_text
 from agentreach.core.codec import Json, JsonObject
 from agentreach.core.errors import CallError
 

@@ -8,7 +8,8 @@ from typing import ClassVar, NamedTuple
 from agentreach.adapters.http.response import media_type
 from agentreach.adapters.http.streaming import SPLITTERS
 from agentreach.adapters.openapi.document import Documents, Unsupported
-from agentreach.adapters.openapi.keywords import as_list, as_object, is_pattern, or_null, plain_keywords, types_of
+from agentreach.adapters.openapi.keywords import as_object, is_pattern, or_null, plain_keywords, types_of
+from agentreach.adapters.values import as_list
 from agentreach.config.credentials import Envelope
 from agentreach.core import codec
 from agentreach.core.codec import Json, JsonObject

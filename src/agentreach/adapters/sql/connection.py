@@ -15,6 +15,11 @@ from agentreach.core.codec import JsonObject
 from agentreach.core.errors import Busy, CallError, Declined, Interrupted, Oversize, Unreachable
 from agentreach.util.concurrency import Background
 
+_CLOSING_SECONDS = 5.0
+
+# A row past the last one that is kept arrives too, and a number can be longer on the wire than in JSON.
+_SLACK = 2
+
 
 class Connection(Protocol):
     """The interface that each driver implements for the pool."""
@@ -52,9 +57,6 @@ def declined(cause: object, *, read_only: bool = False) -> Declined:
     """Returns the error for a statement that the database refused. `read_only` means that a read tried to write."""
     advice = " This tool is a read. If it is meant to write, the operator must set its `effect`." if read_only else ""
     return Declined(f"The database refused the statement: {str(cause).rstrip('.')}.{advice}")
-
-
-_CLOSING_SECONDS = 5.0
 
 
 class Pool:
@@ -112,10 +114,6 @@ class Pool:
 async def _close(connection: Connection) -> None:
     with suppress(TimeoutError):
         await asyncio.wait_for(connection.close(), _CLOSING_SECONDS)
-
-
-# A row past the last one that is kept arrives too, and a number can be longer on the wire than in JSON.
-_SLACK = 2
 
 
 class ByteLimiter:

@@ -17,9 +17,9 @@ from msgspec import Raw
 
 from agentreach.adapters.sql.connection import ByteLimiter, Connect, conflict, declined, interrupted, unreachable
 from agentreach.adapters.sql.postgres_settings import begin_script, split_settings
-from agentreach.adapters.sql.query import Query, Slot, as_list
+from agentreach.adapters.sql.query import Query, Slot
 from agentreach.adapters.sql.rows import Rows, single_precision
-from agentreach.adapters.values import as_text, labelled_bytes
+from agentreach.adapters.values import as_list, as_text, labelled_bytes
 from agentreach.core.adapter import Environment
 from agentreach.core.codec import Json, JsonObject
 from agentreach.core.errors import CallError

@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from decimal import Decimal
 from typing import Literal, NamedTuple
 
-from agentreach.adapters.values import as_text, labelled_bytes
+from agentreach.adapters.values import as_list, as_text, labelled_bytes
 from agentreach.core.codec import Json, JsonObject
 
 Dialect = Literal["sqlite", "postgres", "mysql"]
@@ -71,10 +71,6 @@ class Query:
 def blank_comments_and_quotes(text: str, dialect: Dialect) -> str:
     """Returns a statement with spaces in place of its comments and quoted parts."""
     return re.sub(f"{_COMMENT}|{_LITERAL[dialect]}", lambda match: " " * len(match[0]), text, flags=re.I | re.S)
-
-
-def as_list(value: Json) -> list[Json]:
-    return value if isinstance(value, list) else [] if value is None else [value]
 
 
 def _bindable(value: Json) -> object:

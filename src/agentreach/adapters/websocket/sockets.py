@@ -29,6 +29,9 @@ from agentreach.util.threads import run_in_thread
 # A JSON-RPC server numbers its own requests, and its numbers may equal ours.
 _REQUEST = {"jsonrpc", "method"}
 
+Waiting = dict[str, asyncio.Future[Json]]
+"""The awaited replies by request number. A future's result is the parsed reply with its message, or a CallError."""
+
 
 class Endpoint(NamedTuple):
     """The settings that tools must have in common to share a connection."""
@@ -38,10 +41,6 @@ class Endpoint(NamedTuple):
     subprotocols: tuple[Any, ...]
     credential: Authenticator | None
     correlate: str | None
-
-
-Waiting = dict[str, asyncio.Future[Json]]
-"""The awaited replies by request number. A future's result is the parsed reply with its message, or a CallError."""
 
 
 class SocketPool:

@@ -38,6 +38,15 @@ from agentreach.util.concurrency import Background
 ENVELOPE = 256
 """How many bytes at each end of an unreadable message are searched for its id."""
 
+_RESOURCE_NOT_FOUND = -32002
+_REFUSALS = (INVALID_PARAMS, METHOD_NOT_FOUND, URL_ELICITATION_REQUIRED, _RESOURCE_NOT_FOUND)
+# A proxy that is built on the SDK gives these codes for a response that it could not read, so the call may have run.
+_OUTCOME_UNKNOWN = (PARSE_ERROR, INVALID_REQUEST)
+
+log = logging.getLogger("agentreach")
+
+Headers = Mapping[str, str]
+
 
 def message(method: str, params: Mapping[str, Any] | None) -> JsonObject:
     """Returns a JSON-RPC notification, which becomes a request when an `id` is added."""
@@ -54,7 +63,7 @@ def answer_of(message: Json) -> JsonObject | MCPError | None:
     return None
 
 
-def answered_by(text: bytes | bytearray) -> str:
+def _answered_by(text: bytes | bytearray) -> str:
     """Returns the id of the request that an unreadable message answers, or an empty string.
 
     That request can then fail at once, instead of waiting for its timeout.
@@ -65,7 +74,7 @@ def answered_by(text: bytes | bytearray) -> str:
     return found[1].decode() if found and is_answer else ""
 
 
-def progress_of(params: JsonObject) -> Progress | None:
+def _progress_of(params: JsonObject) -> Progress | None:
     """Converts the params of a progress notification. Returns None if they hold no valid amount."""
     done, total, text = _amount(params.get("progress")), _amount(params.get("total")), params.get("message")
     return None if done is None else Progress(done, total, text if isinstance(text, str) else None)
@@ -75,12 +84,6 @@ def _amount(value: Json) -> float | None:
     with suppress(TypeError, OverflowError):
         return None if isinstance(value, str | bool) else float(value)
     return None
-
-
-_RESOURCE_NOT_FOUND = -32002
-_REFUSALS = (INVALID_PARAMS, METHOD_NOT_FOUND, URL_ELICITATION_REQUIRED, _RESOURCE_NOT_FOUND)
-# A proxy that is built on the SDK gives these codes for a response that it could not read, so the call may have run.
-_OUTCOME_UNKNOWN = (PARSE_ERROR, INVALID_REQUEST)
 
 
 class Refusal(MCPError):
@@ -113,11 +116,6 @@ def classify(source: str, error: MCPError) -> CallError:
 def cause_of(error: BaseException) -> BaseException:
     """Returns the first exception inside the exception groups that the SDK's task groups wrap around it."""
     return cause_of(error.exceptions[0]) if isinstance(error, BaseExceptionGroup) else error
-
-
-log = logging.getLogger("agentreach")
-
-Headers = Mapping[str, str]
 
 
 class Dispatcher(ABC):
@@ -241,7 +239,7 @@ class Dispatcher(ABC):
                     self._waiting.get(str(message.get("id")), exchange).received = text, message
                     exchange.resolve(answer)
             case _:
-                if exchange := own or self._waiting.get(answered_by(text)):
+                if exchange := own or self._waiting.get(_answered_by(text)):
                     exchange.resolve(message if isinstance(message, CallError) else unreadable(self._source.name))
                 return exchange is not None
         return True
@@ -257,7 +255,7 @@ class Dispatcher(ABC):
 
     def _progress(self, params: JsonObject) -> None:
         exchange = self._waiting.get(str(params.get("progressToken")))
-        if exchange and exchange.call and (progress := progress_of(params)):
+        if exchange and exchange.call and (progress := _progress_of(params)):
             try:
                 exchange.call.progress(progress)
             except Exception:
