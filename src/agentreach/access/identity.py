@@ -12,7 +12,8 @@ from agentreach.core.clock import HOUR
 from agentreach.core.errors import CallError
 from agentreach.core.model import suggest
 from agentreach.storage.changes import OWNER, Record
-from agentreach.storage.sessions import TOPIC, KeyTable, SessionTable, StoredKey
+from agentreach.storage.keys import TOPIC, KeyTable, StoredKey
+from agentreach.storage.sessions import SessionTable
 from agentreach.storage.store import Store
 
 if TYPE_CHECKING:

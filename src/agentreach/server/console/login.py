@@ -18,7 +18,7 @@ from agentreach.reach import Reach
 from agentreach.server.auth import CONSOLE_HEADER
 from agentreach.server.http import Request, Response
 from agentreach.server.routes import Route
-from agentreach.storage.sessions import LoginTable
+from agentreach.storage.keys import LoginTable
 
 LIFETIME = 12 * HOUR
 
