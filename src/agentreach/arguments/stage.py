@@ -74,6 +74,7 @@ class Arguments:
                 raise Misplaced(str(error), "normalize", path) from None
 
     def __call__(self, call: Call) -> None:
+        """Checks the call's arguments. Raises `invalid_params`, or `tool_offline` if the tool's schema is unusable."""
         rules, arguments = call.tool.derived(self._derive), call.arguments
         if isinstance(rules, str):
             raise CallError("tool_offline", f"{call.tool.wire_name} cannot be called: {rules} Tell the operator.")

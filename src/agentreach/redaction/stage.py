@@ -164,6 +164,7 @@ class Redaction:
         self._everywhere = self._maskers_of(()) if settings.mask else None
 
     async def __call__(self, call: Call, proceed: Proceed) -> Outcome:
+        """Runs the rest of the pipeline, and returns its outcome with secrets and masked values hidden."""
         maskers = self._maskers(call)
         if call.on_progress:
             call.on_progress = self._guarded(call.on_progress, maskers.model if maskers else None)

@@ -39,15 +39,18 @@ class EndpointEmbedder:
         self._llm = Llm(settings)
 
     async def start(self) -> str:
+        """Returns the endpoint's address and model name, without contacting the endpoint."""
         return self._name
 
     async def embed(self, texts: list[str]) -> list[list[float]]:
+        """Asks the endpoint for one vector for each text."""
         try:
             return await self._llm.embed(texts)
         except LlmError as error:
             raise EmbeddingError(f"routing.endpoint failed: {error}") from error
 
     async def close(self) -> None:
+        """Closes the connections to the endpoint."""
         await self._llm.close()
 
 
@@ -79,6 +82,7 @@ class LocalEmbedder:
         self._length: int | None = None
 
     async def start(self) -> str:
+        """Starts the child process if there is none, and returns the model's identity once the model has loaded."""
         async with self._lock:
             if self._child is None:
                 worker = ("-P", "-m", "agentreach.routing.embedding.worker", self._model)
@@ -91,10 +95,12 @@ class LocalEmbedder:
             return self._name
 
     async def embed(self, texts: list[str]) -> list["array[float]"]:
+        """Asks the child process for one vector for each text."""
         # The lock is taken for each text, so that a search never waits behind a whole batch of tools.
         return [array("f", await self._ask(text)) for text in texts]
 
     async def close(self) -> None:
+        """Kills the child process, and waits for it to end."""
         if child := self._child:
             self._child = None
             with suppress(ProcessLookupError):
