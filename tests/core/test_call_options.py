@@ -25,7 +25,7 @@ META = {
 
 
 async def rest(url, body, headers=()):
-    headers = {"Authorization": "Bearer bot-key", **dict(headers)}
+    headers = {"Authorization": "Bearer bot-key", "Reach-Session": "s", **dict(headers)}
     async with aiohttp.request("POST", f"{url}/v1/call", json={"tool": "add_note", **body}, headers=headers) as reply:
         return reply.status, await reply.json()
 
@@ -44,7 +44,8 @@ async def through_rest(reach, url):
 
 
 async def through_mcp(reach, url):
-    async with connect(url, MODERN) as client:
+    token = await (await reach.session("s", agent="bot")).token()
+    async with connect(url, MODERN, token) as client:
         await client.call_tool("add_note", meta=META)
 
 
