@@ -1,4 +1,4 @@
-"""A tool in a line: enough for a model to choose by, at a fraction of its definition."""
+"""Describes a tool in one line, which is enough for a model to choose by and far shorter than the tool's definition."""
 
 import re
 from collections.abc import Iterable
@@ -17,11 +17,12 @@ _MARKUP = re.compile(
 
 
 def summary(tool: Tool) -> str:
+    """Returns the tool's description, shortened to one line."""
     return tool.derived(_summary)
 
 
 def shorten(text: str, length: int = SUMMARY_LENGTH) -> str:
-    """One line: the whole sentences that fit, or else as many words as do, with a mark that more follows."""
+    """Shortens a text to one line: the whole sentences that fit, or else the words that fit and an ellipsis."""
     text = " ".join(_MARKUP.sub(" ", text[: 20 * length]).split())
     if len(text) <= length:
         return text
@@ -33,16 +34,17 @@ def shorten(text: str, length: int = SUMMARY_LENGTH) -> str:
 
 
 def card(tool: Tool, shown: JsonObject, score: float) -> Candidate:
-    """`shown` is the input schema as this caller sees it."""
+    """Describes a tool as a search candidate. `shown` is the input schema as the caller sees it."""
     return Candidate(tool.name, score, summary(tool), list(shown.get("required", ())))
 
 
 def lines(cards: Iterable[Candidate]) -> str:
-    """As the model reads them: `name(required arguments): summary`."""
+    """Writes candidates for the model to read, one on each line, as `name(required arguments): summary`."""
     return "\n".join(f"{card.name}({', '.join(card.required)}): {card.summary}".removesuffix(": ") for card in cards)
 
 
 def found_text(found: Found) -> str:
+    """Writes a search's answer for the model, and says whether the first candidate clearly fits."""
     if not found.candidates:
         return "No tool fits. Try other words, or tell the user that this cannot be done."
     verdict = "The first of these fits best:" if found.confident else "No tool clearly fits. Choose one, or none:"
