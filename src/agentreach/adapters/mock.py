@@ -9,8 +9,8 @@ from agentreach.core import codec
 from agentreach.core.adapter import Adapter, AdapterSettings, Footprint
 from agentreach.core.call import Call
 from agentreach.core.errors import Interrupted
-from agentreach.core.non_finite import non_finite_as_text
 from agentreach.core.outcome import Outcome
+from agentreach.util.non_finite import non_finite_as_text
 
 
 class MockSettings(AdapterSettings):

@@ -13,11 +13,11 @@ from agentreach.core.call import Attempt, Call, Proceed
 from agentreach.core.caveats import Caveat
 from agentreach.core.errors import CallError, ErrorCode, Executed, Failed, Oversize, StoreError
 from agentreach.core.nesting import pass_up
-from agentreach.core.non_finite import non_finite_as_text
 from agentreach.core.outcome import Error, Outcome
 from agentreach.core.tool import Tool
 from agentreach.util import large_json
 from agentreach.util.large_json import encode_in_chunks
+from agentreach.util.non_finite import non_finite_as_text
 from agentreach.util.threads import run_outside_deadline
 
 log = logging.getLogger("agentreach")

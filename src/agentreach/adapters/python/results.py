@@ -10,7 +10,7 @@ from pydantic_core import to_jsonable_python
 
 from agentreach.core import codec
 from agentreach.core.codec import Json
-from agentreach.core.non_finite import non_finite_as_text
+from agentreach.util.non_finite import non_finite_as_text
 
 
 def as_json(value: Any, warnings: list[str]) -> Json:
