@@ -68,6 +68,40 @@ async def test_a_query_over_json_text_reports_a_repeated_key(start, text):
     assert "repeats a key" in outcome.text
 
 
+@pytest.mark.parametrize(
+    ("text", "shown"),
+    [
+        ('{"ssn": "078-05", "ssn": null}', '{"ssn":"[masked]","ssn":null}'),
+        ('{"a": {"ssn": "078-05"}, "a": 1.5}', '{"a":{"ssn":"[masked]"},"a":1.5}'),
+        ('{"n": 1, "n": 5, "ssn": 1, "ssn": 2}', '{"n":1,"n":5,"ssn":"[masked]","ssn":"[masked]"}'),
+    ],
+)
+async def test_json_text_with_a_repeated_key_is_masked_and_loses_nothing(start, text, shown):
+    reach = await start(mask=[{"fields": ["ssn"]}], tools={"get_file": {"mock": {"data": text}}})
+    assert (await (await reach.session()).call("get_file")).data == shown
+
+
+async def test_a_query_does_not_compute_with_masked_values(start):
+    rows = [
+        {"id": 1, "email": "a@example.com", "via": "phone"},
+        {"id": 2, "email": "b@example.com", "via": "b@example.com"},
+    ]
+    reach = await start(mask=[{"patterns": ["email"]}], tools={"get_users": {"mock": {"data": rows}}})
+    session = await reach.session("s")
+    await session.call("get_users")
+    for query in (
+        {"aggregate": "count(distinct email)"},
+        {"filter": "email = 'a@example.com'"},
+        {"filter": {"email": "a@example.com"}},
+        {"group": "email"},
+        {"sort": "email"},
+    ):
+        assert "hides the values of 'email'" in (await session.read("get_users", **query)).error.message
+    partly = await session.read("get_users", filter="via = 'phone'", fields="id, email")
+    assert partly.data == [{"id": 1, "email": "[masked]"}]
+    assert "'via' in some rows" in partly.text
+
+
 async def test_masks_cover_what_is_logged_during_a_call(start, caplog):
     def crash(call):
         logging.getLogger("shop").warning("Looking up %s", call.arguments["ssn"])

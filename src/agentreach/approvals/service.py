@@ -10,7 +10,7 @@ from agentreach.approvals.outcomes import current_outcome, expired, refresh_outc
 from agentreach.core.call import Call, Decision, Proceed
 from agentreach.core.caveats import Caveat
 from agentreach.core.codec import storable
-from agentreach.core.errors import CallError, StoreError
+from agentreach.core.errors import REJECTED, CallError, StoreError
 from agentreach.core.outcome import Outcome, Task
 from agentreach.idempotency.table import JournalTable
 from agentreach.results.replays import announce, replayed
@@ -110,9 +110,7 @@ class ApprovalService:
         hold.decision = decision
         if not decision.approved:
             because = f": {decision.reason}" if decision.reason else ""
-            error = CallError(
-                "forbidden", f"The call was rejected{because}. It did not run. Do not try it again unasked."
-            )
+            error = CallError("forbidden", f"{REJECTED}{because}. It did not run. Do not try it again unasked.")
             outcome = await self._refuse(await self._resumed(hold), error)
             await self._table.finish(hold.id, outcome, "rejected")
             return outcome

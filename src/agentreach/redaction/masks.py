@@ -5,7 +5,6 @@ from collections.abc import Iterable, Iterator, Sequence
 from decimal import Decimal
 from functools import lru_cache, partial
 
-from agentreach.core import codec
 from agentreach.core.codec import Json, rewritten
 from agentreach.core.errors import CallError
 from agentreach.core.secret_matcher import SecretMatcher, Where, blank, spellings, to_bytes, to_text
@@ -15,7 +14,7 @@ from agentreach.redaction.fields import FieldFinder, Span, may_name_fields
 from agentreach.redaction.patterns import finder
 from agentreach.redaction.rows import masked_rows
 from agentreach.util import large_json
-from agentreach.util.repeated_keys import NAMED_KEYS
+from agentreach.util.repeated_keys import NAMED_KEYS, decode_keeping_repeats, encode_keeping_repeats, lost_in_parsing
 
 MASKED = "[masked]"
 
@@ -134,10 +133,13 @@ class Masker:
         """Masks a text as JSON, or returns None if the text is not JSON."""
         try:
             parsed = large_json.decode(text)
+            # A value that parsing drops would otherwise stay unmasked in the text, or vanish from it.
+            if lost_in_parsing(to_bytes(text), parsed):
+                parsed = decode_keeping_repeats(text)
             masked = self.apply(parsed, echoes, depth)
         except (ValueError, RecursionError, CallError):
             return None
-        return text if masked is parsed else codec.as_json(masked)
+        return text if masked is parsed else encode_keeping_repeats(masked).decode()
 
 
 def scalars(value: Json) -> Iterator[str]:

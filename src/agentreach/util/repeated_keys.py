@@ -3,6 +3,8 @@
 import json
 import re
 
+import msgspec
+
 from agentreach.core import codec
 from agentreach.core.codec import Json, JsonObject
 from agentreach.util import large_json
@@ -41,6 +43,31 @@ def lost_in_parsing(text: bytes | bytearray, parsed: Json) -> list[str]:
     return repeated_keys(
         text, large_json.encode_in_chunks(parsed) if len(text) > large_json.SMALL else codec.encode(parsed)
     )
+
+
+class _Repeat(str):
+    """A key that its object already has. It equals no other key, so a dict keeps both."""
+
+    __slots__ = ()
+    __hash__ = object.__hash__
+
+    def __eq__(self, other: object) -> bool:
+        return self is other
+
+
+def decode_keeping_repeats(text: str) -> Json:
+    """Parses JSON text and keeps every value of a repeated key, for `encode_keeping_repeats` to write back."""
+
+    def members_of(pairs: list[tuple[str, Json]]) -> JsonObject:
+        members: JsonObject = {}
+        for key, value in pairs:
+            members[_Repeat(key) if key in members else key] = value
+        return members
+
+    return json.loads(text, object_pairs_hook=members_of, parse_float=codec.exact_number)
+
+
+encode_keeping_repeats = msgspec.json.Encoder(decimal_format="number", enc_hook=str).encode
 
 
 def _escapes_colon(text: bytes | bytearray) -> bool:

@@ -11,6 +11,7 @@ from typing import Literal
 
 from agentreach.core.codec import Json, as_text
 from agentreach.core.errors import CallError
+from agentreach.redaction.masks import MASKED
 from agentreach.results.query.records import Records
 from agentreach.text import numbers, time_columns
 from agentreach.text.numbers import PERCENT, AmbiguousMark, Amount
@@ -67,7 +68,13 @@ class Cells:
     @classmethod
     def of(cls, records: Records, field: str) -> "Cells":
         """Returns the cells of a field."""
-        return cls(records, field, records.column(field), is_field=True)
+        values = records.column(field)
+        if MASKED in values:
+            hidden = f"The operator hides the values of '{field[:100]}'"
+            if all(value in (MASKED, None, "") for value in values):
+                raise invalid(f"{hidden}, so they cannot be compared, sorted or counted. Use another field.")
+            records.warnings.append(f"{hidden} in some rows, and the query took those as the text {MASKED}.")
+        return cls(records, field, values, is_field=True)
 
     @property
     def shown(self) -> str:
