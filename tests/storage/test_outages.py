@@ -39,7 +39,7 @@ async def test_in_an_outage_nothing_runs_and_afterwards_all_does(start, relays, 
     session = await reach.session()
     async with serving(reach) as url, aiohttp.ClientSession(url) as client:
         await relays[section].stop()
-        await until(reach.engine.store.lacking)
+        await until(reach.engine.store.unavailable)
         for name in ("save", "look"):
             error = (await session.call(name)).error
             assert (error.code, error.executed, cause in error.message) == ("internal", "no", True)
