@@ -16,7 +16,7 @@ class NestedApprovals:
         self._table = ApprovalTable(store)
 
     async def outcome(self, frame: Frame, own: Outcome) -> Outcome | None:
-        """Where the tool has left calls held, its outcome says so, whatever the tool made of that itself."""
+        """Returns an outcome that reports the calls that a tool left held, whatever the tool itself answered."""
         if not (holds := await self._pending(frame)):
             return None
         tool = frame.call.tool
@@ -54,7 +54,7 @@ class NestedApprovals:
         return following
 
     async def withdraw(self, frame: Frame) -> None:
-        """Nobody should be asked to approve part of what was cancelled."""
+        """Withdraws the calls that a cancelled tool left held, so that nobody is asked to approve part of its work."""
         for hold in await self._pending(frame):
             await self._table.withdraw(hold.id, "delegation", f"{frame.call.tool.name} was stopped")
 
@@ -64,7 +64,7 @@ class NestedApprovals:
 
 
 def _hosts_first(holds: list[StoredApproval]) -> list[StoredApproval]:
-    """So that one which only an operator may decide on does not keep the others from the host."""
+    """Puts first the approvals that the host may decide, so that an approval for an operator does not hide them."""
     return sorted(holds, key=lambda hold: hold.call.approver is not None)
 
 

@@ -15,7 +15,8 @@ from agentreach.util.concurrency import Background
 class TaskRecorder(Protocol):
     """The part of the task runner that stores how a task ended."""
 
-    async def finished(self, call: Call, outcome: Outcome) -> None: ...
+    async def finished(self, call: Call, outcome: Outcome) -> None:
+        """Stores the final outcome of a call that had become a task."""
 
 
 class Shield:
