@@ -1,8 +1,8 @@
 import asyncio
 import socket
 
-from agentreach.adapters.credentials import Request
-from agentreach.adapters.http.client import Client
+from agentreach.adapters.transport.client import Client
+from agentreach.adapters.transport.request import Request
 from agentreach.core.secrets import Secrets
 
 

@@ -6,8 +6,8 @@ from types import SimpleNamespace
 import pytest
 from aiohttp import web
 
-from agentreach.adapters.credentials import Request
 from agentreach.adapters.http.redirects import RedirectGuard, redirected
+from agentreach.adapters.transport.request import Request
 from agentreach.core.errors import Declined
 from agentreach.core.secrets import Secrets
 

@@ -14,9 +14,9 @@ from agentreach.adapters.a2a.protocol import (
     data_part,
 )
 from agentreach.adapters.a2a.task_run import TaskRun
-from agentreach.adapters.credentials.auth import Request
 from agentreach.adapters.http import OriginClient
-from agentreach.adapters.http.urls import origin_of
+from agentreach.adapters.transport.request import Request
+from agentreach.adapters.transport.urls import origin_of
 from agentreach.core.adapter import AdapterSettings, Environment, Footprint, Listing, Offer, Source
 from agentreach.core.call import Call
 from agentreach.core.delegation import AGENT_DEFAULTS

@@ -11,8 +11,8 @@ from typing import Any, TypeVar
 import msgspec
 from msgspec import UNSET, Struct
 
-from agentreach.adapters.credentials.auth import Request
 from agentreach.adapters.http import OriginClient
+from agentreach.adapters.transport.request import Request
 from agentreach.adapters.values import report_repeated_keys
 from agentreach.core import codec
 from agentreach.core.call import Call

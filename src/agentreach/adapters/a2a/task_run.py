@@ -13,7 +13,7 @@ from agentreach.adapters.a2a.protocol import (
     message_text,
     outcome_of,
 )
-from agentreach.adapters.http.response import excerpt
+from agentreach.adapters.transport.response import excerpt
 from agentreach.core.call import Call
 from agentreach.core.codec import JsonObject
 from agentreach.core.elicitation import ask

@@ -1,5 +1,5 @@
 """Named credentials, which are added to each request just before it is sent."""
 
-from agentreach.adapters.credentials.auth import Authenticator, Request, Tls, authenticator
+from agentreach.adapters.credentials.auth import Authenticator, authenticator
 
-__all__ = ["Authenticator", "Request", "Tls", "authenticator"]
+__all__ = ["Authenticator", "authenticator"]

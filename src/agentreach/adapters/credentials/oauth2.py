@@ -4,8 +4,8 @@ import asyncio
 import math
 from urllib.parse import quote_plus, urlencode
 
-from agentreach.adapters.credentials.auth import Request, Tls
-from agentreach.adapters.http.client import client_for
+from agentreach.adapters.transport.client import client_for
+from agentreach.adapters.transport.request import Request, Tls
 from agentreach.config.credentials import Basic, OAuth2
 from agentreach.core import codec
 from agentreach.core.adapter import Environment

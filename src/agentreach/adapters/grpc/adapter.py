@@ -5,8 +5,9 @@ import re
 from pydantic import Field, field_validator
 
 from agentreach.adapters.common import Unauthenticated, call_headers, still_unsent
-from agentreach.adapters.credentials import Request, authenticator
+from agentreach.adapters.credentials import authenticator
 from agentreach.adapters.http.settings import register_secrets
+from agentreach.adapters.transport.request import Request
 from agentreach.core.adapter import AdapterSettings, Environment, Footprint, Listing, Source
 from agentreach.core.call import Call
 from agentreach.core.errors import ConfigError, needs_extra

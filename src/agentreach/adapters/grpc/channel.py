@@ -8,7 +8,7 @@ import grpc
 from grpc import ChannelConnectivity as State
 
 from agentreach.adapters.common import still_unsent
-from agentreach.adapters.credentials import Tls
+from agentreach.adapters.transport.request import Tls
 from agentreach.core import limits
 from agentreach.core.call import Call
 from agentreach.core.errors import Unreachable

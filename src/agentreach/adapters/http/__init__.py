@@ -2,6 +2,6 @@
 
 from agentreach.adapters.http.adapter import HttpAdapter
 from agentreach.adapters.http.client import OriginClient
-from agentreach.adapters.http.response import Reply
+from agentreach.adapters.transport.response import Reply
 
 __all__ = ["HttpAdapter", "OriginClient", "Reply"]

@@ -9,14 +9,15 @@ from urllib.parse import unquote_plus
 from pydantic import BeforeValidator, Field
 
 from agentreach.adapters.common import outcome_in_thread
-from agentreach.adapters.credentials.auth import Request
-from agentreach.adapters.http.client import OriginClient, client_for
+from agentreach.adapters.http.client import OriginClient
 from agentreach.adapters.http.request import FORM, JSON, encode, form_escaped, plain_pairs, text_bytes
-from agentreach.adapters.http.response import media_type, outcome_of
 from agentreach.adapters.http.settings import EFFECTS, ServiceSettings, register_secrets
-from agentreach.adapters.http.streaming import Stream
 from agentreach.adapters.http.templates import ABSENT, PLACEHOLDER, Text, Value
-from agentreach.adapters.http.urls import escaped, header_part, path_part
+from agentreach.adapters.transport.client import client_for
+from agentreach.adapters.transport.request import Request
+from agentreach.adapters.transport.response import media_type, outcome_of
+from agentreach.adapters.transport.streaming import Stream
+from agentreach.adapters.transport.urls import escaped, header_part, path_part
 from agentreach.adapters.values import as_text
 from agentreach.config.origin import Misplaced
 from agentreach.core import codec

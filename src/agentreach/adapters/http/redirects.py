@@ -6,9 +6,9 @@ from urllib.request import getproxies, proxy_bypass
 
 from pyreqwest.http import Url
 
-from agentreach.adapters.credentials.auth import Request
-from agentreach.adapters.http.response import Reply
-from agentreach.adapters.http.urls import origin_of
+from agentreach.adapters.transport.request import Request
+from agentreach.adapters.transport.response import Reply
+from agentreach.adapters.transport.urls import origin_of
 from agentreach.core.errors import CallError, ConfigError, Declined, Interrupted
 from agentreach.core.secrets import Secrets
 from agentreach.util.http import (

@@ -7,9 +7,9 @@ from collections.abc import Callable, Iterator, Mapping
 from typing import NamedTuple
 from urllib.parse import quote_plus
 
-from agentreach.adapters.http.response import media_type
-from agentreach.adapters.http.streaming import SPLITTERS, Lines
-from agentreach.adapters.http.urls import escaped
+from agentreach.adapters.transport.response import media_type
+from agentreach.adapters.transport.streaming import SPLITTERS, Lines
+from agentreach.adapters.transport.urls import escaped
 from agentreach.adapters.values import as_json, as_text
 from agentreach.core.codec import Json, JsonObject
 from agentreach.core.errors import CallError

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Self
 from urllib.parse import parse_qsl
 
-from agentreach.adapters.http.streaming import StreamLimits
+from agentreach.adapters.transport.streaming import StreamLimits
 from agentreach.config.credentials import Service
 from agentreach.config.origin import Misplaced
 from agentreach.core.adapter import AdapterSettings, Environment

@@ -6,12 +6,9 @@ from urllib.parse import urlsplit
 from urllib.request import url2pathname
 
 from agentreach.adapters.common import outcome_in_thread
-from agentreach.adapters.credentials import Request, authenticator
+from agentreach.adapters.credentials import authenticator
 from agentreach.adapters.http.client import OriginClient
-from agentreach.adapters.http.response import outcome_of
 from agentreach.adapters.http.settings import EFFECTS, register_secrets
-from agentreach.adapters.http.streaming import Stream
-from agentreach.adapters.http.urls import origin_of
 from agentreach.adapters.openapi.document import Documents, Unsupported
 from agentreach.adapters.openapi.operations import Operation, operations_of
 from agentreach.adapters.openapi.request import Route
@@ -19,6 +16,10 @@ from agentreach.adapters.openapi.schemas import Outputs, expected
 from agentreach.adapters.openapi.security import Security, Server, Servers, supplied_by
 from agentreach.adapters.openapi.settings import OpenApiSettings
 from agentreach.adapters.openapi.signature import Signatures
+from agentreach.adapters.transport.request import Request
+from agentreach.adapters.transport.response import outcome_of
+from agentreach.adapters.transport.streaming import Stream
+from agentreach.adapters.transport.urls import origin_of
 from agentreach.core.adapter import Environment, Listing, Offer, Source
 from agentreach.core.call import Call
 from agentreach.core.errors import CallError, ConfigError

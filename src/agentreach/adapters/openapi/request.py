@@ -7,15 +7,15 @@ from typing import NamedTuple, Self
 from urllib.parse import quote, unquote
 from xml.etree.ElementTree import Element, tostring
 
-from agentreach.adapters.credentials import Request
 from agentreach.adapters.http import request
 from agentreach.adapters.http.request import BYTES, FORM, JSON, Escape, Field, Style
-from agentreach.adapters.http.response import media_type
-from agentreach.adapters.http.streaming import SPLITTERS
-from agentreach.adapters.http.urls import escaped, header_part, path_part
 from agentreach.adapters.openapi.document import Unsupported
 from agentreach.adapters.openapi.keywords import as_object, types_of
 from agentreach.adapters.openapi.schemas import Converter, is_binary
+from agentreach.adapters.transport.request import Request
+from agentreach.adapters.transport.response import media_type
+from agentreach.adapters.transport.streaming import SPLITTERS
+from agentreach.adapters.transport.urls import escaped, header_part, path_part
 from agentreach.adapters.values import as_json, as_list, as_text
 from agentreach.core.codec import Json, JsonObject
 from agentreach.core.errors import CallError

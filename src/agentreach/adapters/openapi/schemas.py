@@ -5,10 +5,10 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from typing import ClassVar, NamedTuple
 
-from agentreach.adapters.http.response import media_type
-from agentreach.adapters.http.streaming import SPLITTERS
 from agentreach.adapters.openapi.document import Documents, Unsupported
 from agentreach.adapters.openapi.keywords import as_object, is_pattern, or_null, plain_keywords, types_of
+from agentreach.adapters.transport.response import media_type
+from agentreach.adapters.transport.streaming import SPLITTERS
 from agentreach.adapters.values import as_list
 from agentreach.config.credentials import Envelope
 from agentreach.core import codec

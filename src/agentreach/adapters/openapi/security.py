@@ -12,12 +12,12 @@ from pydantic import ValidationError
 
 from agentreach.adapters.credentials import Authenticator, authenticator
 from agentreach.adapters.http.client import OriginClient
-from agentreach.adapters.http.urls import origin_of
 from agentreach.adapters.openapi import operations
 from agentreach.adapters.openapi.document import Documents
 from agentreach.adapters.openapi.keywords import as_object
 from agentreach.adapters.openapi.request import PATH_VARIABLE
 from agentreach.adapters.openapi.settings import OpenApiSettings, SchemeSecret
+from agentreach.adapters.transport.urls import origin_of
 from agentreach.adapters.values import as_list
 from agentreach.config.credentials import Credential
 from agentreach.core import codec

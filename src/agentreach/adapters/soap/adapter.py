@@ -2,11 +2,12 @@
 
 import asyncio
 
-from agentreach.adapters.credentials import Request, authenticator
+from agentreach.adapters.credentials import authenticator
 from agentreach.adapters.http.client import OriginClient
 from agentreach.adapters.http.settings import register_secrets
-from agentreach.adapters.http.urls import origin_of
 from agentreach.adapters.soap.settings import SoapSettings, is_url
+from agentreach.adapters.transport.request import Request
+from agentreach.adapters.transport.urls import origin_of
 from agentreach.core.adapter import Environment, Listing, Source
 from agentreach.core.call import Call
 from agentreach.core.errors import ConfigError, needs_extra

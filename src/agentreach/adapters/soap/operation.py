@@ -10,10 +10,10 @@ from lxml import etree
 from zeep import exceptions, xsd
 from zeep.wsdl.attachments import MessagePack
 
-from agentreach.adapters.credentials import Request
-from agentreach.adapters.http.response import Reply
 from agentreach.adapters.soap.parsing import Markup, content_of, has_text, lossless
 from agentreach.adapters.soap.settings import SoapSettings
+from agentreach.adapters.transport.request import Request
+from agentreach.adapters.transport.response import Reply
 from agentreach.adapters.values import floats_as_integers, plain
 from agentreach.core.codec import Json, JsonObject
 from agentreach.core.errors import CallError, Declined, Failed

@@ -6,10 +6,10 @@ from pydantic import Field, field_validator
 
 from agentreach.adapters.common import check_key_is_sent
 from agentreach.adapters.credentials import authenticator
-from agentreach.adapters.http.response import excerpt
 from agentreach.adapters.http.settings import register_secrets
 from agentreach.adapters.http.templates import Value
-from agentreach.adapters.http.urls import origin_of
+from agentreach.adapters.transport.response import excerpt
+from agentreach.adapters.transport.urls import origin_of
 from agentreach.adapters.values import declared
 from agentreach.core.adapter import Adapter, AdapterSettings, Environment, Footprint
 from agentreach.core.call import Call

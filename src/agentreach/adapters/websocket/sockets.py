@@ -14,7 +14,8 @@ from websockets.frames import CloseCode
 from websockets.protocol import State
 
 from agentreach.adapters.common import still_unsent
-from agentreach.adapters.credentials import Authenticator, Request
+from agentreach.adapters.credentials import Authenticator
+from agentreach.adapters.transport.request import Request
 from agentreach.adapters.values import as_json, plain
 from agentreach.core import codec, limits
 from agentreach.core.call import Call

@@ -17,9 +17,10 @@ from mcp.client.oauth import (
     authorize_in_browser,
 )
 
-from agentreach.adapters.credentials import Authenticator, Request
+from agentreach.adapters.credentials import Authenticator
 from agentreach.adapters.mcp.exchange import current
 from agentreach.adapters.mcp.settings import McpSettings
+from agentreach.adapters.transport.request import Request
 from agentreach.core.adapter import Environment, Source
 from agentreach.core.codec import Json
 from agentreach.core.errors import ReachError

@@ -14,11 +14,12 @@ from mcp_types import INTERNAL_ERROR, METHOD_NOT_FOUND
 from mcp_types.version import MODERN_PROTOCOL_VERSIONS
 
 from agentreach.adapters.common import failure_of
-from agentreach.adapters.credentials import Tls, authenticator
+from agentreach.adapters.credentials import authenticator
 from agentreach.adapters.mcp.client.auth import CredentialAuth, SignIn, login_advice
 from agentreach.adapters.mcp.client.dispatcher import Dispatcher, Headers, Refusal, answer_of, lost, unreadable
 from agentreach.adapters.mcp.exchange import Exchange, StaleConnection, WrongEndpoint, message_limit
 from agentreach.adapters.mcp.settings import McpSettings
+from agentreach.adapters.transport.request import Tls
 from agentreach.core import codec, limits
 from agentreach.core.adapter import Source
 from agentreach.core.codec import JsonObject

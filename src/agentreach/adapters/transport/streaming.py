@@ -5,8 +5,8 @@ from contextlib import suppress
 
 from pydantic import Field
 
-from agentreach.adapters.http.charsets import codec_for, decode
-from agentreach.adapters.http.response import GARBLED, Reply
+from agentreach.adapters.transport.charsets import codec_for, decode
+from agentreach.adapters.transport.response import GARBLED, Reply
 from agentreach.core import codec, limits
 from agentreach.core.call import Call, Progress
 from agentreach.core.caveats import Caveat

@@ -9,9 +9,9 @@ from functools import lru_cache
 from pyreqwest.response import Response
 
 from agentreach.adapters.common import failure_of
-from agentreach.adapters.credentials.auth import Request
-from agentreach.adapters.http.charsets import BYTE_ORDER_MARKS, codec_for, decode
-from agentreach.adapters.http.urls import origin_of
+from agentreach.adapters.transport.charsets import BYTE_ORDER_MARKS, codec_for, decode
+from agentreach.adapters.transport.request import Request
+from agentreach.adapters.transport.urls import origin_of
 from agentreach.adapters.values import as_text, parsed_outcome
 from agentreach.config.credentials import Envelope
 from agentreach.core.caveats import Caveat
