@@ -10,6 +10,8 @@ from agentreach.ask.compound import Composer
 from agentreach.ask.draft import SHORTLIST, Draft, Drafter
 from agentreach.ask.extraction import awaits_prose, gives_up
 from agentreach.base_session import BaseSession, heed
+from agentreach.core import builtin_names
+from agentreach.core.builtin_names import RUN_PLAN
 from agentreach.core.call import Call
 from agentreach.core.clock import MINUTE
 from agentreach.core.codec import storable
@@ -19,12 +21,9 @@ from agentreach.core.outcome import Candidate, Found, Outcome
 from agentreach.idempotency.journal import caller_left_error
 from agentreach.llm import LlmError
 from agentreach.plans.missing import wanted
-from agentreach.plans.plan import RUN_PLAN
 from agentreach.routing import cards
 from agentreach.text.reading import Unreadable
 from agentreach.util.threads import run_in_thread
-
-ASK_NAME = "ask"
 
 _TOPIC = "ask"
 _ANSWER_WITHIN = 15 * MINUTE
@@ -37,7 +36,7 @@ log = logging.getLogger("agentreach")
 async def ask(
     session: BaseSession, text: str, *, hint: str | None, budget: int | None, preview: bool = False
 ) -> Outcome:
-    call = Call(session.caller, ASK_NAME, {}, CallOptions(budget=budget), interface=session.interface)
+    call = Call(session.caller, builtin_names.ASK, {}, CallOptions(budget=budget), interface=session.interface)
     return await ask_as(session, call, text, hint, preview=preview)
 
 

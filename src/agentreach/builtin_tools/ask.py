@@ -1,8 +1,9 @@
 """The built-in tool through which a model asks for something in a sentence."""
 
-from agentreach.ask.ask import ASK_NAME, ask_as
+from agentreach.ask.ask import ask_as
 from agentreach.base_session import BaseSession
 from agentreach.builtin_tools.base import TEXT, Builtin, takes
+from agentreach.core import builtin_names
 from agentreach.core.call import Call
 from agentreach.core.outcome import Outcome
 
@@ -16,7 +17,7 @@ async def _run(session: BaseSession, call: Call) -> Outcome:
 
 
 ASK = Builtin(
-    ASK_NAME,
+    builtin_names.ASK,
     "Get something done: say what, with every value it needs. hint: a tool's name or a category, if you know one.",
     takes("text", text=TEXT, hint=TEXT),
     read_only=False,

@@ -5,9 +5,9 @@ from functools import partial
 
 from agentreach.base_session import BaseSession, heed
 from agentreach.builtin_tools.base import COUNT, TEXT, Builtin, takes
+from agentreach.core.builtin_names import CALL, CALL_READ, RUN_PLAN, TASK
 from agentreach.core.call import Call
 from agentreach.core.outcome import Outcome
-from agentreach.plans.plan import RUN_PLAN
 
 _TASK_WAIT = 2
 """Seconds. A short wait here saves the model a turn."""
@@ -15,7 +15,7 @@ _TASK_WAIT = 2
 
 def target_of(name: str, arguments: object) -> str:
     """Returns the tool that a model's call is meant for, looking inside `call_tool` and `call_read_tool`."""
-    wrapped = name in ("call_tool", "call_read_tool") and isinstance(arguments, dict) and arguments.get("tool")
+    wrapped = name in (CALL, CALL_READ) and isinstance(arguments, dict) and arguments.get("tool")
     return wrapped if isinstance(wrapped, str) else name
 
 
@@ -37,17 +37,17 @@ async def _get_task(session: BaseSession, call: Call) -> Outcome:
 _INPUT = takes("tool", tool=TEXT, arguments={"type": "object"}, intent=TEXT, budget=COUNT, save_as=TEXT)
 
 CALL_TOOL = Builtin(
-    "call_tool",
+    CALL,
     "Call a tool by name. intent: what you want from a large result. budget: its tokens.",
     _INPUT,
     read_only=False,
     run=partial(_call, reads_only=False),
 )
 CALL_READ_TOOL = Builtin(
-    "call_read_tool", "call_tool for reads only.", _INPUT, read_only=True, run=partial(_call, reads_only=True)
+    CALL_READ, "call_tool for reads only.", _INPUT, read_only=True, run=partial(_call, reads_only=True)
 )
 GET_TASK = Builtin(
-    "get_task",
+    TASK,
     "Outcome of a pending or held call.",
     takes("id", id=TEXT, cancel={"type": "boolean"}),
     read_only=False,

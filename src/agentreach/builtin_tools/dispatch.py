@@ -9,13 +9,17 @@ from agentreach.builtin_tools.ask import ASK
 from agentreach.builtin_tools.call import CALL_READ_TOOL, CALL_TOOL, GET_TASK, RUN_PLAN_TOOL
 from agentreach.builtin_tools.find import DESCRIBE_TOOL, FIND_TOOLS
 from agentreach.builtin_tools.read import READ_RESULT
+from agentreach.core import builtin_names
 from agentreach.core.call import Call
 from agentreach.core.errors import CallError
 from agentreach.core.outcome import Outcome
 
-GATEWAY = (FIND_TOOLS, DESCRIBE_TOOL, CALL_TOOL, CALL_READ_TOOL, READ_RESULT, RUN_PLAN_TOOL, GET_TASK)
+BUILTINS = {
+    builtin.name: builtin
+    for builtin in (FIND_TOOLS, DESCRIBE_TOOL, CALL_TOOL, CALL_READ_TOOL, READ_RESULT, RUN_PLAN_TOOL, GET_TASK, ASK)
+}
+GATEWAY = tuple(BUILTINS[name] for name in builtin_names.GATEWAY)
 """What a model sees in place of a catalogue that is too large to list."""
-BUILTINS = {builtin.name: builtin for builtin in (*GATEWAY, ASK)}
 
 RESERVED_NOTE = "Any tool also takes _intent (what you want from a large result) and _budget (its tokens)."
 

@@ -5,9 +5,9 @@ import msgspec
 from agentreach.base_session import BaseSession
 from agentreach.builtin_tools.base import COUNT, TEXT, Builtin, takes
 from agentreach.core import codec
+from agentreach.core.builtin_names import DESCRIBE, FIND
 from agentreach.core.call import Call
 from agentreach.core.errors import CallError
-from agentreach.core.lookups import DESCRIBE, FIND
 from agentreach.core.model import suggest
 from agentreach.core.outcome import Outcome
 from agentreach.discovery.service import search_summary

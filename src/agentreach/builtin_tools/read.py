@@ -8,18 +8,19 @@ from agentreach.arguments.stage import admit
 from agentreach.base_session import BaseSession
 from agentreach.builtin_tools.base import COUNT, TEXT, Builtin
 from agentreach.core import codec
+from agentreach.core.builtin_names import READ
 from agentreach.core.call import Call
 from agentreach.core.codec import JsonObject
 from agentreach.core.errors import CallError, StoreError
 from agentreach.core.outcome import Outcome
 from agentreach.engine import Engine
 from agentreach.execution.invoke import internal_failure
-from agentreach.results.service import READ_TOOL, Query
+from agentreach.results.service import Query
 
 
 def read(session: BaseSession, options: JsonObject) -> Awaitable[Outcome]:
     """Reads a stored result for a program, and records the read. `options` are the fields of `Query`."""
-    return _submit(session, Call(session.caller, READ_TOOL, options, interface=session.interface))
+    return _submit(session, Call(session.caller, READ, options, interface=session.interface))
 
 
 def _submit(session: BaseSession, call: Call) -> Awaitable[Outcome]:
@@ -79,7 +80,7 @@ def _text(example: str) -> dict[str, str]:
 
 
 READ_RESULT = _ReadResult(
-    name=READ_TOOL,
+    name=READ,
     description=(
         "Page or query an earlier result, by handle or as <tool>_<n> (that tool's nth result). "
         'To pass one to a tool unread, give any argument as {"$from":"<handle>.path"}, with any of these options.'

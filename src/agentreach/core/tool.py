@@ -6,6 +6,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Literal, Protocol, TypeVar
 
+from agentreach.core.builtin_names import BUILT_IN
 from agentreach.core.spec import Effect, Idempotency, ToolSpec
 
 if TYPE_CHECKING:
@@ -77,9 +78,6 @@ class Catalog(Protocol):
 LONGEST_NAME = 64
 
 _PORTABLE = re.compile(r"[A-Za-z_][A-Za-z0-9_-]*")
-_BUILT_IN = frozenset(
-    {"ask", "call_read_tool", "call_tool", "describe_tool", "find_tools", "get_task", "read_result", "run_plan"}
-)
 
 
 def wire_name(name: str, limit: int) -> str:
@@ -87,7 +85,7 @@ def wire_name(name: str, limit: int) -> str:
 
     That is `name` itself where possible. A replacement depends on `name` alone, so no other tool can change it.
     """
-    if len(name) <= limit and _PORTABLE.fullmatch(name) and name not in _BUILT_IN:
+    if len(name) <= limit and _PORTABLE.fullmatch(name) and name not in BUILT_IN:
         return name
     readable = re.sub(r"[^A-Za-z0-9_-]+", "_", name).strip("_-")
     if not readable[:1].isalpha():

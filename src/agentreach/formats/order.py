@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Literal
 
+from agentreach.core.builtin_names import CALL, READS, RUN_PLAN
 from agentreach.core.codec import Json
 from agentreach.core.errors import REJECTED, CallError, ReachError
 from agentreach.core.outcome import Outcome
@@ -16,9 +17,8 @@ Ending = Literal["done", "held", "failed"]
 """How a call left things for the calls after it. A write that is in doubt or still running counts as failed."""
 _Kind = Literal["read", "write", "invalid"]
 
-_READS = ("find_tools", "describe_tool", "call_read_tool", "read_result", "get_task")
 _GATE_REFUSALS = ("invalid_params", "forbidden", "tool_not_found")
-_WRAPPERS = ("call_tool", "call_write_tool")
+_WRAPPERS = (CALL, "call_write_tool")
 
 
 def ending_of(outcome: Outcome) -> Ending:
@@ -139,12 +139,12 @@ async def _kind_of(session: Host, call: ToolCall) -> _Kind:
         return "invalid"
     if not isinstance(arguments, Mapping):
         return "invalid"
-    if call.name in _READS or (call.name == "run_plan" and arguments.get("preview") is True):
+    if call.name in READS or (call.name == RUN_PLAN and arguments.get("preview") is True):
         return "read"
     names: list[Json] = [call.name]
     if call.name in _WRAPPERS:
         names = [arguments.get("tool") or arguments.get("name")]
-    elif call.name == "run_plan" and isinstance(steps := arguments.get("steps"), list):
+    elif call.name == RUN_PLAN and isinstance(steps := arguments.get("steps"), list):
         names = [step.get("tool") if isinstance(step, Mapping) else None for step in steps]
     # Whatever is not known to be a read counts as a write, which costs only time.
     for name in names:

@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import Protocol, Unpack
 
 from agentreach.core import codec
+from agentreach.core.builtin_names import CALL, FIND, GATEWAY, READ, TASK
 from agentreach.core.codec import Json, JsonObject
 from agentreach.core.options import CallKeywords
 from agentreach.core.outcome import Outcome
@@ -45,14 +46,13 @@ async def decide(session: Host, approval_id: str, approved: bool, reason: str = 
     outcome = await (session.approve if approved is True else session.reject)(approval_id, reason=reason)
     if not (outcome.error and outcome.error.code in ("conflict", "forbidden")) or outcome.trace_id:
         return outcome
-    current = await session.use("get_task", {"id": approval_id})
+    current = await session.use(TASK, {"id": approval_id})
     may_not_decide = current.approval and current.approval.id == approval_id and not current.approval.approver
     return outcome if may_not_decide else current
 
 
 MOST_TOOLS = 128
 """OpenAI's limit on the tools in one request, which is the lowest of any vendor."""
-_GATEWAY = {"find_tools", "describe_tool", "call_tool", "call_read_tool", "read_result", "run_plan", "get_task"}
 
 
 @dataclass(frozen=True)
@@ -100,16 +100,16 @@ class ModelTool:
 
 def model_tools(offered: Sequence[Offered], most: int = MOST_TOOLS) -> list[ModelTool]:
     """Returns at most `most` tools for a model. The remaining tools can still be called through `call_tool`."""
-    searched = any(tool.name == "find_tools" for tool in offered)
-    tools = [ModelTool(each.name, each.description, each.input, searched and each.name in _GATEWAY) for each in offered]
+    searched = any(tool.name == FIND for tool in offered)
+    tools = [ModelTool(each.name, each.description, each.input, searched and each.name in GATEWAY) for each in offered]
     if len(tools) <= most or searched:
         return tools[:most]
-    tools.sort(key=lambda tool: tool.name != "read_result")
+    tools.sort(key=lambda tool: tool.name != READ)
     listed, rest = tools[: most - 1], tools[most - 1 :]
     lines = (f"{tool.name}: {cards.shorten(tool.description)} {codec.as_json(tool.input)}" for tool in rest)
     arguments = {"tool": {"type": "string", "description": "\n".join(lines)}, "arguments": {"type": "object"}}
     schema = {"type": "object", "properties": arguments, "required": ["tool"]}
-    return [*listed, ModelTool("call_tool", "Call one of the further tools that `tool` lists.", schema)]
+    return [*listed, ModelTool(CALL, "Call one of the further tools that `tool` lists.", schema)]
 
 
 async def run(

@@ -9,6 +9,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from agentreach.core import codec, limits
+from agentreach.core.builtin_names import RUN_PLAN
 from agentreach.core.call import Call
 from agentreach.core.caveats import Caveat, inherited, merged, messages
 from agentreach.core.codec import Json, JsonObject
@@ -23,8 +24,6 @@ from agentreach.results.query.select import select
 from agentreach.results.service import caveats_of
 from agentreach.text import paths
 from agentreach.util.threads import run_in_thread
-
-RUN_PLAN = "run_plan"
 
 _ID = re.compile(r"[\w-]{1,64}")
 _EXAMPLE = '[{"id":"a","tool":"…","arguments":{}},{"id":"b","tool":"…","arguments":{"x":{"$from":"a.field"}}}]'

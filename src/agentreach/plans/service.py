@@ -7,6 +7,7 @@ from agentreach.access.grants import Grants
 from agentreach.arguments.stage import Arguments, admit
 from agentreach.core import codec
 from agentreach.core.adapter import Environment
+from agentreach.core.builtin_names import RUN_PLAN
 from agentreach.core.call import HOLD_ASKED_FOR, Call, Proceed
 from agentreach.core.caveats import merged
 from agentreach.core.codec import JsonObject
@@ -18,7 +19,7 @@ from agentreach.core.tool import Tool
 from agentreach.idempotency.replay import KEY_USED, UNDELIVERED, key_reused, overtaken
 from agentreach.idempotency.table import JournalTable
 from agentreach.plans.adapter import PlanAdapter, PlanSettings, bind_input
-from agentreach.plans.plan import RUN_PLAN, Caveats, Origin, Plan, Step, ends, first_asked, outcome_of, parse
+from agentreach.plans.plan import Caveats, Origin, Plan, Step, ends, first_asked, outcome_of, parse
 from agentreach.plans.resume import Around, PausedPlans, final_outcome
 from agentreach.plans.runner import Runner
 from agentreach.plans.table import PlanTable

@@ -5,6 +5,7 @@ from collections.abc import Awaitable, Callable, Iterable
 from msgspec.structs import replace
 
 from agentreach.core import codec
+from agentreach.core.builtin_names import READ, RUN_PLAN
 from agentreach.core.call import Call
 from agentreach.core.caller import Caller
 from agentreach.core.caveats import merged
@@ -21,7 +22,7 @@ from agentreach.results.view import with_caveats
 from agentreach.storage.results import ASSIGNED
 from agentreach.util.threads import run_in_thread
 
-_BUILT_IN = ("run_plan", "run_code", "read_result")
+_BUILT_IN = (RUN_PLAN, "run_code", READ)
 """The built-in tools that only pass on what other tools returned."""
 _LONGEST_TEXT = 8000
 

@@ -10,6 +10,7 @@ from msgspec.structs import replace
 
 from agentreach.config.settings import ResultSettings
 from agentreach.core import codec, limits
+from agentreach.core.builtin_names import READ
 from agentreach.core.call import Call, Proceed, Statement
 from agentreach.core.caller import Caller
 from agentreach.core.caveats import Caveat, inherited, merged, messages
@@ -35,11 +36,10 @@ from agentreach.text import paths
 from agentreach.text.tokens import estimate
 from agentreach.util.threads import INLINE_BYTES, Workers, blocks, run_in_thread
 
-__all__ = ["READ_TOOL", "Query", "Results"]
+__all__ = ["Query", "Results"]
 
 log = logging.getLogger("agentreach")
 
-READ_TOOL = "read_result"
 
 # Paging would otherwise store the rest of a large result again with each page.
 _LARGEST_UNNAMED = 65_536
@@ -129,7 +129,7 @@ class Results:
         """
         value, caveats, _, provenance = await self.fetch(caller, reference)
         source = references.label(reference)
-        if caveats and not pass_up(Call(caller, READ_TOOL, {}), caveats, source):
+        if caveats and not pass_up(Call(caller, READ, {}), caveats, source):
             log.warning("%s: %s", source, self.lineage.masked_copy(" ".join(messages(caveats)), provenance))
         return value
 
@@ -251,7 +251,7 @@ class Results:
         kept = payload if query.save_as or len(payload) <= _LARGEST_UNNAMED else None
         shown = budget.count(outcome.text)
         return self.memory.row(
-            caller, READ_TOOL, kept, outcome.caveats, name=query.save_as, tokens=(0, shown), provenance=call.provenance
+            caller, READ, kept, outcome.caveats, name=query.save_as, tokens=(0, shown), provenance=call.provenance
         )
 
 

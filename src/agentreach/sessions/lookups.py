@@ -2,10 +2,10 @@
 
 from agentreach.base_session import BaseSession
 from agentreach.core import limits
+from agentreach.core.builtin_names import DESCRIBE, FIND
 from agentreach.core.call import Call
 from agentreach.core.codec import storable
 from agentreach.core.errors import CallError, ReachError
-from agentreach.core.lookups import DESCRIBE, FIND
 from agentreach.core.outcome import Found, Outcome, ToolView
 from agentreach.discovery.service import search_summary
 

@@ -9,13 +9,13 @@ from agentreach.ask import ask
 from agentreach.base_session import BaseSession
 from agentreach.builtin_tools import dispatch, exposure, read
 from agentreach.core import limits
+from agentreach.core.builtin_names import RUN_PLAN
 from agentreach.core.call import Call, Interface, Proceed, Progress
 from agentreach.core.caller import Caller
 from agentreach.core.codec import Json, JsonObject
 from agentreach.core.options import KEYWORDS, CallKeywords, parse_options
 from agentreach.core.outcome import Found, Outcome, ToolView
 from agentreach.engine import Engine
-from agentreach.plans.plan import RUN_PLAN
 from agentreach.protocols import HostSessionProtocol, SessionProtocol
 from agentreach.results.store import Variable
 from agentreach.sessions import lookups, streaming, waiting

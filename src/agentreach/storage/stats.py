@@ -3,8 +3,8 @@
 from collections.abc import Iterable
 from typing import Literal, NamedTuple, Self
 
+from agentreach.core.builtin_names import LOOKUPS
 from agentreach.core.call import Statement
-from agentreach.core.lookups import LOOKUPS
 from agentreach.storage import audit_readers
 from agentreach.storage.audit_readers import AuditCursor, numbers
 from agentreach.storage.database import Row

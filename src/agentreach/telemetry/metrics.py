@@ -13,9 +13,9 @@ from pathlib import Path
 from typing import get_args
 
 from agentreach.audit.follower import Follower
+from agentreach.core.builtin_names import LOOKUPS
 from agentreach.core.call import Call
 from agentreach.core.errors import ErrorCode, StoreError
-from agentreach.core.lookups import LOOKUPS
 from agentreach.core.outcome import Status
 from agentreach.core.tool import Catalog, Tool
 from agentreach.storage.approvals import ApprovalTable
