@@ -108,14 +108,14 @@ async def measure(path, rows):
         await session.call(TOOLS[0])
         print(f"{'idle':44}", (await calls_during(session, asyncio.sleep(1)))[1])
         fill(path, month_of_calls(rows))
-        took, calls = await calls_during(session, timed(reach.engine.figures.count()))
+        took, calls = await calls_during(session, timed(reach.engine.stats.count()))
         print(f"{f'counting {rows:,} rows':35}{took / 1000:6.1f} s ", calls)
         for name, routes in pages().items():
             took, calls = await calls_during(session, worst_of_five(routes))
             print(f"{name:35}{took:6.0f} ms", calls)
         fill(path, burst(160_000))
         began = time.process_time()
-        await reach.engine.figures.count()
+        await reach.engine.stats.count()
         print(f"counting 8,000 calls a second takes {(time.process_time() - began) / 20:.1%} of a core")
 
 

@@ -72,8 +72,11 @@ class BaseSession(ABC):
         """Stops a task, and returns its outcome."""
 
 
-def heed(call: Call, intent: str | None, budget: int | None) -> None:
-    """Takes the model's intent and budget. The host's stand: its intent may be what gets a write held."""
+def apply_model_options(call: Call, intent: str | None, budget: int | None) -> None:
+    """Adds a model's intent and budget to those that the host gave.
+
+    The host's are never replaced, because the host's intent may be what gets a write held.
+    """
     if intent and intent != call.options.intent:
         call.options = call.options.replace(
             intent=f"{call.options.intent}\n{intent}" if call.options.intent else intent

@@ -77,7 +77,7 @@ class Engine:
 
         self.audit = Audit(store, redaction, internal_failure)
         self.identity = Identity(settings, store, self.audit.change)
-        self.figures = Statistics(store)
+        self.stats = Statistics(store)
         self.unknown_writes = UnknownWriteTable(store)
 
         self.pipeline = pipeline = Pipeline(
@@ -121,7 +121,7 @@ class Engine:
             if self.store.inspecting:
                 # The rest runs calls, and takes over the work of processes that have died.
                 return parts.pop_all()
-            for running in (self.figures, self.pipeline):
+            for running in (self.stats, self.pipeline):
                 parts.push_async_callback(running.close)
                 await running.open()
             parts.push_async_callback(self.approvals.close)

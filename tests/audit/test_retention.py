@@ -10,7 +10,7 @@ TOOLS = {"look": {"effect": "read", "mock": {}}, "save": {"mock": {"error_rate":
 
 
 async def left_after_retention(reach):
-    await reach.engine.figures.count()
+    await reach.engine.stats.count()
     await reach.engine.observability.flush()
     await reach.engine.observability.retention.apply()
     return [record["tool"] for record in await records(reach)]
@@ -30,7 +30,7 @@ async def test_old_records_go_by_themselves_and_newer_ones_stay(start, clock):
     await asyncio.gather(*(session.call("look") for _ in range(2 * BATCH_ROWS + 1)))
     clock.advance(2 * DAY)
     kept = await session.call("look")
-    await reach.engine.figures.count()
+    await reach.engine.stats.count()
     clock.advance(6 * DAY)
 
     async def only_that_is_left():

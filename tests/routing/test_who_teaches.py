@@ -76,5 +76,5 @@ async def test_searches_and_descriptions_are_on_record_and_in_no_figure(reach, u
     assert CARD not in json.dumps(kept)
     assert await session.calls() == []
     assert b"reach_calls_total{" not in await reach.engine.observability.metrics()
-    await reach.engine.figures.count()
+    await reach.engine.stats.count()
     assert await reach.engine.store.database.read("SELECT * FROM call_totals") == []

@@ -9,7 +9,7 @@ import msgspec
 from agentreach.ask.compound import Composer
 from agentreach.ask.draft import SHORTLIST, Draft, Drafter
 from agentreach.ask.extraction import awaits_prose, gives_up
-from agentreach.base_session import BaseSession, heed
+from agentreach.base_session import BaseSession, apply_model_options
 from agentreach.core import builtin_names
 from agentreach.core.builtin_names import RUN_PLAN
 from agentreach.core.call import Call
@@ -53,9 +53,9 @@ async def ask_as(session: BaseSession, call: Call, text: str, hint: str | None, 
         await session.engine.pipeline.answer(call, Outcome.failure(caller_left_error()))
         raise
     if isinstance(result, Outcome):
-        heed(call, text[:_LONGEST_TEXT], None)
+        apply_model_options(call, text[:_LONGEST_TEXT], None)
         return await session.engine.pipeline.answer(call, result)
-    heed(call, max((draft.request for draft in result), key=len), None)
+    apply_model_options(call, max((draft.request for draft in result), key=len), None)
     for draft in result:
         call.warnings, draft.warnings = call.warnings + draft.warnings, []
     if _unfinished(result):

@@ -3,7 +3,7 @@
 from collections.abc import Awaitable
 from functools import partial
 
-from agentreach.base_session import BaseSession, heed
+from agentreach.base_session import BaseSession, apply_model_options
 from agentreach.builtin_tools.base import COUNT, TEXT, Builtin, takes
 from agentreach.core.builtin_names import CALL, CALL_READ, RUN_PLAN, TASK
 from agentreach.core.call import Call
@@ -21,7 +21,7 @@ def target_of(name: str, arguments: object) -> str:
 
 def _call(session: BaseSession, call: Call, *, reads_only: bool) -> Awaitable[Outcome]:
     given = call.arguments
-    heed(call, given.get("intent"), given.get("budget"))
+    apply_model_options(call, given.get("intent"), given.get("budget"))
     call.name, call.arguments = given["tool"], given.get("arguments", {})
     if "save_as" in given:
         call.options = call.options.replace(save_as=given["save_as"])

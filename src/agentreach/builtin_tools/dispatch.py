@@ -4,7 +4,7 @@ from collections.abc import Awaitable
 
 from agentreach.arguments.coercion import as_types, repeated_key
 from agentreach.arguments.stage import admit
-from agentreach.base_session import BaseSession, heed
+from agentreach.base_session import BaseSession, apply_model_options
 from agentreach.builtin_tools.ask import ASK
 from agentreach.builtin_tools.call import CALL_READ_TOOL, CALL_TOOL, GET_TASK, RUN_PLAN_TOOL
 from agentreach.builtin_tools.find import DESCRIBE_TOOL, FIND_TOOLS
@@ -60,4 +60,4 @@ def _lift_reserved(session: BaseSession, call: Call) -> None:
     budget = next(iter(as_types(budget, ["integer"])), budget)
     if not isinstance(intent, str | None) or not (budget is None or (type(budget) is int and budget > 0)):
         raise CallError("invalid_params", "_intent must be text, and _budget a whole number of tokens above 0.")
-    heed(call, intent, budget)
+    apply_model_options(call, intent, budget)

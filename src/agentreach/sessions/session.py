@@ -45,7 +45,7 @@ class Session(BaseSession, SessionProtocol):
         Args:
             text: The request, in any language.
             limit: The most tools to return.
-            hint: A category to favour.
+            hint: A tool's name, which decides the choice, or a category, tag or source to favour.
         """
         return await lookups.find(self, text, limit, hint)
 

@@ -81,7 +81,7 @@ async def busy_shop(days=14):
                 await session.call("shipping_quote", {"order_id": "A1"})
             for order in ("A1", "A2"):
                 await session.call("refund_order", {"order_id": order}, intent="The kettle arrived broken")
-            await reach.engine.figures.count()
+            await reach.engine.stats.count()
             yield reach, url
 
 

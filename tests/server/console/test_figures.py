@@ -25,8 +25,8 @@ async def fill(reach, rows):
 
 
 async def totals(reach, days=1, **options):
-    await reach.engine.figures.count()
-    return (await reach.engine.figures.period(days, **options)).totals
+    await reach.engine.stats.count()
+    return (await reach.engine.stats.period(days, **options)).totals
 
 
 @on_each_store
@@ -41,7 +41,7 @@ async def test_the_figures_are_those_of_the_calls_made(start, clock):
     assert (counted.success_rate, counted.rework_rate) == (3 / 5, 2 / 6)
     assert counted.tokens_saved == usage.raw_tokens - usage.shown_tokens > 0
     assert (await totals(reach, tool="get")).calls == 3
-    assert set(await reach.engine.figures.week("tool")) == set(TOOLS)
+    assert set(await reach.engine.stats.week("tool")) == set(TOOLS)
 
 
 async def test_percentiles_are_within_a_tenth_and_days_begin_at_the_viewers_midnight(start, clock):
@@ -51,10 +51,10 @@ async def test_percentiles_are_within_a_tenth_and_days_begin_at_the_viewers_midn
     counted = await totals(reach, 7)
     assert (counted.p50, counted.p95) == pytest.approx((500, 950), rel=0.1)
     for offset, calls in {0: [1000, 0], 8: [0, 1000]}.items():
-        series = (await reach.engine.figures.period(2, utc_offset=offset)).series
+        series = (await reach.engine.stats.period(2, utc_offset=offset)).series
         assert [point.totals.calls for point in series] == calls
     clock.advance(7 * DAY)
-    later = await reach.engine.figures.period(7)
+    later = await reach.engine.stats.period(7)
     assert (later.totals.calls, later.totals.success_rate, later.previous.calls) == (0, None, 1000)
 
 
@@ -83,7 +83,7 @@ async def test_a_running_write_is_counted_once_when_it_ends_and_holds_nothing_up
 async def test_replicas_that_count_at_once_count_nothing_twice(start):
     replicas = [await start() for _ in range(3)]
     await fill(replicas[0], [{}] * 5000)
-    await asyncio.gather(*(reach.engine.figures.count() for reach in replicas))
+    await asyncio.gather(*(reach.engine.stats.count() for reach in replicas))
     assert [(await totals(reach)).calls for reach in replicas] == [5000] * 3
 
 
@@ -101,8 +101,8 @@ async def test_only_a_tool_far_worse_than_its_own_past_has_jumped(start, clock):
     for tool, (past, recent) in histories.items():
         await fill(reach, [row | {"tool": tool, "started": clock.now() - 5 * HOUR} for row in past])
         await fill(reach, [row | {"tool": tool} for row in recent])
-    await reach.engine.figures.count()
-    assert {(jump.tool, jump.kind) for jump in await reach.engine.figures.regressions()} == {
+    await reach.engine.stats.count()
+    assert {(jump.tool, jump.kind) for jump in await reach.engine.stats.regressions()} == {
         ("slowed", "latency"),
         ("broke", "errors"),
     }
@@ -111,14 +111,14 @@ async def test_only_a_tool_far_worse_than_its_own_past_has_jumped(start, clock):
 @on_each_store
 async def test_filters_give_what_a_scan_would_whether_rows_are_indexed_or_not(start, clock):
     reach, chance = await start(clock=clock), random.Random(1)
-    await reach.engine.figures.close()
+    await reach.engine.stats.close()
     choices = {"tool": "abc", "agent": "xyz", "session": "stu", "status": ["ok", "error", "running"]}
 
     def row(at):
         return {"started": at} | {key: chance.choices(values, [300, 10, 1])[0] for key, values in choices.items()}
 
     rows = await fill(reach, map(row, range(6000)))
-    await reach.engine.figures.count()
+    await reach.engine.stats.count()
     rows += await fill(reach, map(row, range(6000, 6300)))
     for _ in range(40):
         equal = {key: chance.choice(choices[key]) for key in chance.sample(list(choices), chance.randint(1, 3))}
@@ -136,8 +136,8 @@ async def test_filters_give_what_a_scan_would_whether_rows_are_indexed_or_not(st
 async def test_deleted_rows_leave_the_list_of_sessions_but_not_the_figures(start):
     reach = await start()
     await fill(reach, [{"session": "old"}] * 100 + [{}] * 1000 + [{"session": "new"}])
-    await reach.engine.figures.count()
+    await reach.engine.stats.count()
     await reach.engine.store.database.change("DELETE FROM audit WHERE seq < 1000")
     await reach.engine.store.sweep()
-    assert [session.id for session in await reach.engine.figures.index.sessions(None, None, 10)] == ["new"]
+    assert [session.id for session in await reach.engine.stats.index.sessions(None, None, 10)] == ["new"]
     assert (await totals(reach)).calls == 1101

@@ -165,7 +165,7 @@ async def test_a_failure_is_a_few_clicks_from_the_overview(serve):
     session = await server.reach.session("chat", agent="support")
     await session.call("flaky")
     backed = await session.call("backed")
-    await server.reach.engine.figures.count()
+    await server.reach.engine.stats.count()
     async with browser_page(server.url) as page:
         await log_in(page, "auditor-key")
         await expect(page.locator(".lead .figure")).to_have_text(["66.7%", "0%"])

@@ -154,7 +154,7 @@ async def me(request: Request) -> Operator:
 @routes.add("GET", "/v1/admin/agents", operators("auditor"))
 async def agents(request: Request) -> Agents:
     """List the agents, what each may do, and how its calls went in the last seven days."""
-    engine, figures = request.reach.engine, request.reach.engine.figures
+    engine, figures = request.reach.engine, request.reach.engine.stats
     await figures.refresh()
     week, listed = await figures.week("agent"), []
     for name, agent in engine.grants.agents.items():
@@ -169,8 +169,8 @@ async def agents(request: Request) -> Agents:
 @routes.add("GET", "/v1/admin/sessions", operators("auditor"))
 async def sessions(request: Request, query: SessionQuery) -> Sessions:
     """List the sessions that made the latest calls."""
-    await request.reach.engine.figures.refresh()
-    return Sessions(await request.reach.engine.figures.index.sessions(query.agent, query.id, query.limit))
+    await request.reach.engine.stats.refresh()
+    return Sessions(await request.reach.engine.stats.index.sessions(query.agent, query.id, query.limit))
 
 
 @routes.add("GET", "/v1/admin/sessions/{id:path}", operators("auditor"))

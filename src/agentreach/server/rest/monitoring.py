@@ -45,22 +45,22 @@ class Overview(Struct):
 @routes.add("GET", "/v1/admin/figures", _READERS)
 async def figures(request: Request, query: StatisticsQuery) -> Period:
     """Get success, rework, latency and tokens saved over time, for all tools or one."""
-    await request.reach.engine.figures.refresh()
-    return await request.reach.engine.figures.period(query.days, query.tool, query.utc_offset)
+    await request.reach.engine.stats.refresh()
+    return await request.reach.engine.stats.period(query.days, query.tool, query.utc_offset)
 
 
 @routes.add("GET", "/v1/admin/overview", _READERS)
 async def overview(request: Request) -> Overview:
     """See which tools need attention, and which are the busiest."""
     reach = request.reach
-    await reach.engine.figures.refresh()
+    await reach.engine.stats.refresh()
     tools = reach.engine.registry.tools
-    week = await reach.engine.figures.week("tool")
+    week = await reach.engine.stats.week("tool")
     return Overview(
         tools=len(tools),
         open_breakers=await reach.engine.observability.open_breakers(),
         offline=[name for name, tool in tools.items() if not reach.engine.registry.online(tool)],
-        jumps=await reach.engine.figures.regressions(),
+        jumps=await reach.engine.stats.regressions(),
         busiest=[ToolTotals(*each) for each in islice(week.items(), _BUSIEST)],
     )
 
