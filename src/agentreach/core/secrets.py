@@ -1,7 +1,4 @@
-"""The secret values that this process holds, so that none of them leaves it.
-
-Keeps secrets out of log records, whichever library writes them and whichever handler reads them.
-"""
+"""The secret values that this process holds, and the means to keep them out of results, errors and logs."""
 
 import logging
 import re
@@ -49,15 +46,15 @@ class Secrets:
         self._batch_number = 0
         self._unindexed: dict[bytes, Where] = {}
         self._batches: deque[SecretMatcher] = deque(maxlen=_BATCHES)
-        self._spotters: list[SecretMatcher] | None = []
+        self._matchers: list[SecretMatcher] | None = []
 
     def add(self, value: str) -> None:
-        """Hide `value` from now on, also where a back end echoes it escaped or encoded."""
+        """Hides `value` from now on, also where a back end echoes it escaped or encoded."""
         value = value.strip()
         if len(value) >= _SHORTEST and value not in self._values:
             self._values.add(value)
             self._lasting.update(spellings(value))
-            self._spotters = None
+            self._matchers = None
 
     def add_variables(self, variables: Mapping[str, str]) -> None:
         """Hides the secret variables. The value of one in `not_secret` stays visible in whatever header it fills."""
@@ -66,14 +63,20 @@ class Secrets:
             self.add_named(name, value)
 
     def add_named(self, name: str, value: str) -> None:
-        """Hide a header or variable whose name says that it is secret, and the secrets in any URL."""
+        """Hides the value of a header or variable whose name says that it is secret, and the secrets in any URL."""
         self._named(name, value, self.add)
 
     def add_url(self, url: str) -> None:
+        """Hides a URL's password, and the values of its secret query parameters."""
         self._in_url(url, self.add)
 
     def add_passing(self, name: str | None, value: str) -> None:
-        """For a token or signature made while running. Only the latest thousand or so are kept."""
+        """Hides a short-lived token or signature. Only the latest thousand or so are kept.
+
+        Args:
+            name: The header or parameter that carries the value, or None if the value is surely secret.
+            value: The value.
+        """
         if name is None:
             self._add_passing(AUTH_SCHEME.sub("", value))
         else:
@@ -86,21 +89,22 @@ class Secrets:
                 self._add_passing(value)
 
     def found_in(self, data: bytes) -> bool:
-        """Whether `redact` would change this text, or the value whose JSON it is."""
-        for spotter in self._spotters or self._spot():
-            if spotter.matches(data, False) and any(spotter.spans(data, words=False)):
+        """Returns whether `redact` would change this text, or the value whose JSON it is."""
+        for matcher in self._matchers or self._current_matchers():
+            if matcher.matches(data, False) and any(matcher.spans(data, words=False)):
                 return True
         return False
 
     def scrub(self, text: str) -> str:
-        """For errors and logs, where a secret is hidden even if it is an ordinary word."""
+        """Hides the secrets in an error or a log line, even those that are ordinary words."""
         return to_text(self.blanked(to_bytes(text), words=True))
 
     def redact(self, value: Json) -> Json:
-        """For data, where a word-like secret is hidden only after a label. Gives `value` itself if it has none."""
+        """Hides the secrets in data, or returns `value` itself if it has none. A word-like secret needs a label."""
         return rewritten(value, self._redacted)
 
     def blanked(self, data: bytes, *, words: bool = False) -> bytes:
+        """Hides the secrets in bytes. With `words`, a word-like secret needs no label before it."""
         return blank(data, self._spans(data, words), REDACTED)
 
     def _redacted(self, value: Json, key: str) -> Json:
@@ -114,11 +118,13 @@ class Secrets:
         return to_text(blank(data, spans, REDACTED)) if isinstance(value, str) else REDACTED
 
     def _spans(self, data: bytes, words: bool) -> list[tuple[int, int]]:
-        return [span for spotter in self._spotters or self._spot() for span in spotter.spans(data, words=words)]
+        return [
+            span for matcher in self._matchers or self._current_matchers() for span in matcher.spans(data, words=words)
+        ]
 
-    def _spot(self) -> list[SecretMatcher]:
+    def _current_matchers(self) -> list[SecretMatcher]:
         # Other threads search while the loop adds, so this works on copies, and starts again if it was overtaken.
-        while (spotters := self._spotters) is None:
+        while (matchers := self._matchers) is None:
             passing, index = self._unindexed, self._index
             if index is None or len(index.wanted) != len(self._lasting):
                 index = self._index = SecretMatcher(self._lasting.copy())
@@ -126,8 +132,8 @@ class Secrets:
                 each for each in (index, SecretMatcher(passing, indexed=False), *self._batches.copy()) if each.wanted
             ]
             if len(index.wanted) == len(self._lasting) and passing is self._unindexed:
-                self._spotters = made
-        return spotters
+                self._matchers = made
+        return matchers
 
     def _add_passing(self, value: str) -> None:
         if len(value) < _SHORTEST or value in self._values:
@@ -142,7 +148,7 @@ class Secrets:
             self._batch_number += 1
         self._batch.add(value)
         self._unindexed = self._unindexed | spellings(value)
-        self._spotters = None
+        self._matchers = None
 
     def _named(self, name: str, value: str, add: Callable[[str], None]) -> None:
         if name.casefold() in self.not_secret or value in self._public:
@@ -174,7 +180,7 @@ log_masks: ContextVar[tuple[Callable[[str], str], ...]] = ContextVar("log_masks"
 
 
 def hide_in_logs(secrets: Secrets) -> None:
-    """For as long as `secrets` lives."""
+    """Keeps the secrets out of every log record in the process, for as long as `secrets` lives."""
     _watched.add(secrets)
     _wrap_make_record()
 
