@@ -26,8 +26,11 @@ class AgentSettings(Model):
     """A rate limit over all the agent's calls."""
     session_rate: Rate | None = None
     """A rate limit for each of the agent's sessions."""
-    expose: Annotated[str, Field(pattern="^(auto|ask)$")] = "auto"
-    """With `ask`, the model sees only `ask` and `read_result`."""
+    expose: Literal["all", "search", "auto", "ask"] = "auto"
+    """What the model is shown: `all` its tools, the built-in tools that `search` them, or only `ask`.
+
+    With `auto`, the tools are listed if they fit in about 4,000 tokens, and are searched otherwise.
+    """
     pin: Names = Field(default_factory=list)
     """Tools that the model always sees directly."""
 

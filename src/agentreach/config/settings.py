@@ -32,6 +32,8 @@ class ResultSettings(Model):
     """Tokens of data that the model is shown."""
     text_budget: int = Field(default=10_000, ge=1)
     """Tokens of text, which may be a file about to be edited."""
+    whole: int | None = Field(default=None, ge=1)
+    """A result of up to this many tokens is shown whole, unless its call or tool has a budget of its own."""
     tokenizer: ImportString[Callable[[str], int]] | None = None
     """`module:function`, which counts the tokens in a text. Default: a built-in estimate."""
     lifetime: Seconds = DAY

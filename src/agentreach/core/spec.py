@@ -118,8 +118,8 @@ Conditions = dict[
 ]
 """Constraints by argument name, or by dotted path for a nested one."""
 
-Confirm = bool | Conditions
-"""Whether a call needs approval: always, never, or when its arguments meet the conditions."""
+Confirm = bool | Literal["client"] | Conditions
+"""Whether a call needs approval: always, never, when its arguments meet the conditions, or as an MCP client says."""
 
 
 TASK_TIMEOUT = 60.0
@@ -240,7 +240,11 @@ class ToolSettings(Model):
     effect: Effect | None = None
     """Inferred from the name and the back end when absent."""
     confirm: Annotated[Confirm | None, OnRollback.KEEP_IF_SET] = None
-    """Whether calls need approval. Default: when destructive."""
+    """Whether calls need approval. Default: when destructive.
+
+    With `client`, a call runs if an MCP client makes it by the tool's listed name, as that client has asked its user.
+    Any other call that is not a read is held. This trusts whoever holds the key, and `approver` overrules it.
+    """
     approver: Annotated[str | None, OnRollback.KEEP_IF_SET] = None
     """Only an operator with this role may approve."""
     agent: str | None = None
@@ -254,6 +258,8 @@ class ToolSettings(Model):
     idempotency: Idempotency | None = None
     """Default: safe for a read, otherwise none."""
     idempotency_key: KeyPlacement = KeyPlacement()
+    repeats: Annotated[Literal["guard", "run"], OnRollback.KEEP] = "guard"
+    """With `run`, a cancellation is passed on, and a write runs again after a cancellation, crash or timeout."""
     timeout: Seconds | None = None
     """Covers queueing and retries."""
     task: TaskSetting = None
