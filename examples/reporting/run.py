@@ -43,7 +43,7 @@ def make_sales(file):
         database.executemany(insert, [(f"product {number}", number) for number in range(1, 31)])
 
 
-async def see_through(session, outcome, inbox):
+async def follow(session, outcome, inbox):
     """Plays the person who approves."""
     while held := outcome.approval:
         print(f"  held: {held.tool}, with {len(inbox)} emails sent")
@@ -63,10 +63,10 @@ async def main(folder):
         async with Reach.from_file(Path(__file__).parents[1] / "reach.yaml") as reach:
             session = await reach.session(agent="analyst")
             print("One plan")
-            await see_through(session, await session.run(PLAN), inbox)
+            await follow(session, await session.run(PLAN), inbox)
             for sentence in SENTENCES:
                 print(sentence)
-                await see_through(session, await session.ask(sentence), inbox)
+                await follow(session, await session.ask(sentence), inbox)
 
 
 if __name__ == "__main__":

@@ -80,7 +80,7 @@ def _for_tool(stages: "Pipeline", tool: Tool) -> list[Step]:
         partial(stages.tasks.runner.supervise, spec.task) if spec.task else None,
         stages.redaction,
         stages.deadlines,
-        partial(stages.jobs.see_through, spec.task.poll) if spec.task and spec.task.poll else None,
+        partial(stages.jobs.follow, spec.task.poll) if spec.task and spec.task.poll else None,
         stages.retry,
         *stages.breaker_and_queue(tool),
     ]

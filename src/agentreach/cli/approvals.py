@@ -79,14 +79,18 @@ async def _decide(id: str, approve: bool, reason: str, operator: str | None) -> 
             body = {"approve": approve, "reason": reason}
             return await remote.server.request("POST", f"/v1/approvals/{segment(id)}", Outcome, body)
 
-    from agentreach.tasks.outcomes import running_task, so_far
+    from agentreach.tasks.outcomes import running_task, task_outcome
 
     async with engine("run") as reach:
         outcome = await reach.engine.approvals.decide(
             id, approve, _decider(operator, reach.engine.config.settings.operators), reason
         )
         # A task that runs in this process would end with it.
-        return so_far(await reach.engine.tasks.wait(task, None, None)) if (task := running_task(outcome)) else outcome
+        return (
+            task_outcome(await reach.engine.tasks.wait(task, None, None))
+            if (task := running_task(outcome))
+            else outcome
+        )
 
 
 def _decider(operator: str | None, operators: Mapping[str, Any]) -> Approver:

@@ -12,7 +12,7 @@ from agentreach.core.errors import CallError
 from agentreach.core.outcome import Outcome
 from agentreach.results.view import with_caveats
 from agentreach.storage.tasks import CANCEL
-from agentreach.tasks.outcomes import PREFIX, running_task, so_far
+from agentreach.tasks.outcomes import PREFIX, running_task, task_outcome
 from agentreach.util.concurrency import Polling
 
 _STOPPING_SECONDS = 5.0
@@ -29,7 +29,7 @@ async def status(session: BaseSession, id: str, wait: float | None) -> Outcome:
         left = None if until is None else max(until - now(), 0)
         if id.startswith(PREFIX):
             try:
-                stored = so_far(await engine.tasks.wait(id, session.caller.scope, left))
+                stored = task_outcome(await engine.tasks.wait(id, session.caller.scope, left))
             except CallError as error:
                 return Outcome.refusal(error)
             outcome = await engine.approvals.refresh_outcome(stored)
@@ -54,7 +54,7 @@ async def cancel(session: BaseSession, id: str) -> Outcome:
     outcome, tasks = await session.task(id), session.engine.tasks
     if task := running_task(outcome):
         await tasks.send(task, {CANCEL: True})
-        return so_far(await tasks.wait(task, session.caller.scope, _STOPPING_SECONDS, asking=False))
+        return task_outcome(await tasks.wait(task, session.caller.scope, _STOPPING_SECONDS, asking=False))
     if outcome.status in ("pending", "needs_approval"):
         return Outcome.refusal(CallError("conflict", f"Only a running task can be cancelled. {outcome.text}"))
     return outcome

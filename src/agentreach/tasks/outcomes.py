@@ -10,7 +10,7 @@ PREFIX = "task_"
 _LONGEST_QUOTE = 200
 
 
-def so_far(record: TaskRecord) -> Outcome:
+def task_outcome(record: TaskRecord) -> Outcome:
     """Returns a task's outcome if the task has ended, and otherwise a pending outcome with its progress."""
     report = record.report
     task = Task(record.id, "input_required" if report.questions else record.state, report.progress, report.questions)

@@ -30,7 +30,7 @@ class Jobs:
         self._access = access
         self._clock = clock
 
-    async def see_through(self, poll: JobPolling, call: Call, proceed: Proceed) -> Outcome:
+    async def follow(self, poll: JobPolling, call: Call, proceed: Proceed) -> Outcome:
         """The stage: starts the job, polls until the job ends, and returns the job's result.
 
         It needs the caller to be granted the polling tool. It records the job for the audit, and reports each state as

@@ -21,7 +21,7 @@ from agentreach.idempotency.table import JournalTable
 from agentreach.results.replays import replayed
 from agentreach.storage.store import Store
 from agentreach.storage.tasks import CANCEL, TOPIC, Report, State, TaskTable
-from agentreach.tasks.outcomes import PREFIX, so_far
+from agentreach.tasks.outcomes import PREFIX, task_outcome
 from agentreach.util.concurrency import BoundedPoll
 
 ANSWER_TIMEOUT = 10 * MINUTE
@@ -206,7 +206,7 @@ class Runner:
             if record.process == database.process or await database.alive(record.process):
                 if not call.options.idempotency_key and await self._is_overtaken(call, record.trace_id):
                     continue
-                outcome, why = so_far(record), "It is still running, and this is its task."
+                outcome, why = task_outcome(record), "It is still running, and this is its task."
                 call.replay_of = record.trace_id
                 call.caveats.insert(0, replayed(outcome, self._store.clock.now() - record.created, why))
                 return outcome
@@ -262,7 +262,7 @@ class Runner:
             # There is no id to give, so the caller waits as for any other call.
             run.detached = False
             return
-        pending = so_far(record)
+        pending = task_outcome(record)
         pending.version = call.tool.version
         call.answer_early(pending)
 

@@ -18,7 +18,7 @@ from agentreach.server.mcp.protocol import (
     read,
 )
 from agentreach.storage.tasks import CANCEL, KEPT, TaskRecord
-from agentreach.tasks.outcomes import progress_text, running_task, so_far
+from agentreach.tasks.outcomes import progress_text, running_task, task_outcome
 
 METHODS = ("tasks/get", "tasks/update", "tasks/cancel")
 
@@ -104,7 +104,7 @@ def _task(record: TaskRecord) -> JsonObject:
 
 
 def _detailed(exchange: Exchange, record: TaskRecord) -> JsonObject:
-    task, outcome = _task(record), so_far(record)
+    task, outcome = _task(record), task_outcome(record)
     if task["status"] == "completed":
         task["result"] = {"resultType": "complete", **tools.result(exchange, outcome)}
     elif task["status"] == "failed":

@@ -17,7 +17,7 @@ from agentreach.server.auth import session_of
 from agentreach.server.http import Request
 from agentreach.server.rest.sessions import decider_of
 from agentreach.server.routes import CALLERS, DECIDERS, Audience, Routes, operators
-from agentreach.tasks.outcomes import running_task, so_far
+from agentreach.tasks.outcomes import running_task, task_outcome
 
 routes = Routes()
 
@@ -175,7 +175,7 @@ async def task(request: Request, id: str, query: TaskQuery) -> Outcome:
             return outcome
     held = await request.reach.engine.approvals.status(id, decider_of(request, deliver=False))
     if running := running_task(held):
-        return so_far(await request.reach.engine.tasks.wait(running, None, wait))
+        return task_outcome(await request.reach.engine.tasks.wait(running, None, wait))
     return held
 
 
