@@ -32,7 +32,10 @@ from agentreach.storage.store import Store
 
 
 def attach_plan_tool(call: Call, steps: list[Step], tools: Mapping[str, Tool], environment: Environment) -> None:
-    """Its effect is what the steps' is, and its view shows the plan's ends as their own tools would."""
+    """Gives a plan's own call a tool, which the stages that guard, word and audit the call need.
+
+    The tool is a read only if every step is a read. Its view shows the final steps' results as their own tools would.
+    """
     last = {step.id: tools[step.id].spec for step in ends(steps) if step.id in tools}
     drop = [f"$.{step.id}" for step in steps if step.id not in last]
     drop += [pattern for id, spec in last.items() for pattern in _beneath(id, spec.drop)]
