@@ -12,7 +12,7 @@ from agentreach.core.outcome import Candidate, Found
 from agentreach.core.tool import Tool
 from agentreach.llm import Llm, LlmError
 from agentreach.plans.missing import complete
-from agentreach.plans.plan import parse, source, sources
+from agentreach.plans.steps import parse, source, sources
 from agentreach.results import references
 from agentreach.text import paths
 from agentreach.util.schema_paths import shape_at

@@ -10,7 +10,8 @@ from agentreach.core.errors import CallError, ConfigError
 from agentreach.core.model import suggest
 from agentreach.core.outcome import Outcome
 from agentreach.core.spec import ToolSpec
-from agentreach.plans.plan import Caveats, Step, parse, part_of, query_of, source
+from agentreach.plans.steps import Step, parse, source
+from agentreach.plans.values import Caveats, part_of, query_of
 from agentreach.results import references
 from agentreach.text import paths
 from agentreach.util.schema_paths import shape_at

@@ -9,7 +9,7 @@ from agentreach.approvals.service import ApprovalService
 from agentreach.core.call import Call, Proceed
 from agentreach.core.errors import CallError
 from agentreach.core.outcome import Outcome, Task
-from agentreach.plans.plan import outcome_of
+from agentreach.plans.outcomes import outcome_of
 from agentreach.plans.service import Plans
 from agentreach.storage.store import Store
 

@@ -3,7 +3,8 @@
 from collections.abc import Collection, Mapping
 from itertools import combinations
 
-from agentreach.plans.plan import Plan, Step
+from agentreach.plans.plan import Plan
+from agentreach.plans.steps import Step
 
 
 class Schedule:

@@ -11,7 +11,8 @@ from agentreach.core.call import Call, Proceed
 from agentreach.core.errors import CallError
 from agentreach.core.outcome import Error, Outcome
 from agentreach.core.position import PlanPosition
-from agentreach.plans.plan import Plan, outcome_of
+from agentreach.plans.outcomes import outcome_of
+from agentreach.plans.plan import Plan
 from agentreach.plans.runner import Runner
 from agentreach.plans.table import PlanRow, PlanTable
 from agentreach.storage.approvals import ApprovalTable

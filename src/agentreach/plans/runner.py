@@ -16,8 +16,10 @@ from agentreach.core.outcome import Error, Outcome
 from agentreach.core.provenance import Provenance
 from agentreach.core.tool import Catalog
 from agentreach.plans.order import Schedule
-from agentreach.plans.plan import Plan, Step, filled, is_empty, part_of, source
+from agentreach.plans.plan import Plan
+from agentreach.plans.steps import Step, source
 from agentreach.plans.table import PlanTable, State
+from agentreach.plans.values import filled, is_empty, part_of
 from agentreach.redaction.stage import VALUES_MASKED
 from agentreach.results import references
 from agentreach.results.lineage import provenance_of

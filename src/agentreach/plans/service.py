@@ -19,11 +19,14 @@ from agentreach.core.tool import Tool
 from agentreach.idempotency.replay import KEY_USED, UNDELIVERED, key_reused, overtaken
 from agentreach.idempotency.table import JournalTable
 from agentreach.plans.adapter import PlanAdapter, PlanSettings, bind_input
-from agentreach.plans.plan import Caveats, Origin, Plan, Step, ends, first_asked, outcome_of, parse
+from agentreach.plans.outcomes import outcome_of
+from agentreach.plans.plan import Origin, Plan, first_asked
 from agentreach.plans.resume import Around, PausedPlans, final_outcome
 from agentreach.plans.runner import Runner
+from agentreach.plans.steps import Step, ends, parse
 from agentreach.plans.table import PlanTable
 from agentreach.plans.validation import Checker
+from agentreach.plans.values import Caveats
 from agentreach.registry.registry import Registry
 from agentreach.results.replays import replayed
 from agentreach.results.service import Results

@@ -15,7 +15,8 @@ from agentreach.core.grant import Allowance
 from agentreach.core.outcome import Outcome
 from agentreach.core.tool import Tool
 from agentreach.plans.missing import complete, wanted
-from agentreach.plans.plan import Caveats, Step, about, filled, is_empty, query_of, source, sources
+from agentreach.plans.steps import Step, about, source, sources
+from agentreach.plans.values import Caveats, filled, is_empty, query_of
 from agentreach.registry.registry import Registry
 from agentreach.results import references
 from agentreach.results.lineage import provenance_of

@@ -1,0 +1,56 @@
+"""Wording a plan's state as an `Outcome`, which says exactly which steps ran."""
+
+from msgspec.structs import replace
+
+from agentreach.core.builtin_names import RUN_PLAN
+from agentreach.core.errors import Executed
+from agentreach.core.outcome import Error, Outcome, StepReport
+from agentreach.plans.plan import Plan
+from agentreach.plans.steps import ends
+
+_CAUSE_LENGTH = 600
+
+
+def outcome_of(plan: Plan) -> Outcome:
+    """Returns a plan's current state as an outcome, which says exactly which steps ran."""
+    reports = [replace(report) for report in plan.reports.values()]
+    outcome = Outcome(steps=reports, warnings=list(plan.warnings), trace_id=plan.id, tool=plan.origin.name)
+    outcome.add_caveats(caveat for id in plan.reports for caveat in plan.caveats.get(id, ()))
+    failed = [report for report in reports if report.error]
+    causes = [f"Step '{each.id}' failed: {each.error.message[:_CAUSE_LENGTH]}" for each in failed if each.error]
+    if held := plan.held():
+        outcome.status, outcome.approval = "needs_approval", held[0]
+        asks = [f"{each.tool} needs approval {each.id}, because {each.reason}." for each in held]
+        advice = "You cannot approve it. Tell the user: the plan then goes on by itself, and get_task gives its end."
+        outcome.text = " ".join(["The plan is paused.", _tally(reports), *causes, *asks, advice])
+    elif first := plan.stopped or next((report.error for report in failed), None):
+        executed = _executed(plan)
+        advice = "Steps that ran are not undone: leave them out of a new plan." if plan.results else ""
+        why = plan.stopped.message if plan.stopped else ""
+        message = " ".join(filter(None, [_tally(reports), why, *causes, advice]))
+        code = "outcome_unknown" if executed == "unknown" else first.code
+        outcome.status, outcome.missing = "error", list(plan.missing)
+        outcome.error = Error(code, message, executed, first.retry_after)
+    last = [step.id for step in ends(plan.steps)]
+    outcome.media = [block for id in last for block in plan.media.get(id, ())]
+    if plan.origin.name == RUN_PLAN:
+        outcome.data = {step.id: plan.results[step.id] for step in plan.steps if step.id in plan.results} or None
+    elif outcome.ok:
+        outcome.data = plan.results[last[0]] if len(last) == 1 else {id: plan.results[id] for id in last}
+    return outcome
+
+
+def _executed(plan: Plan) -> Executed:
+    """Says whether the plan ran.
+
+    A read with an unknown outcome has changed nothing, so only writes count as unknown.
+    """
+    if any(plan.reports[id].executed == "unknown" for id in plan.writes):
+        return "unknown"
+    return "yes" if any(report.executed == "yes" for report in plan.reports.values()) else "no"
+
+
+def _tally(reports: list[StepReport]) -> str:
+    labels = {"ok": "Ran", "error": "Failed", "needs_approval": "Held", "not_run": "Not run"}
+    groups = {label: [each.id for each in reports if each.status == status] for status, label in labels.items()}
+    return " ".join(f"{label}: {', '.join(ids)}." for label, ids in groups.items() if ids)

@@ -1,0 +1,58 @@
+"""Replacing the references in a step's arguments with the values that they stand for."""
+
+from agentreach.core import codec
+from agentreach.core.caveats import Caveat, inherited, merged
+from agentreach.core.codec import Json, JsonObject
+from agentreach.plans.steps import source
+from agentreach.results import references
+from agentreach.results.query.options import Query
+from agentreach.results.query.select import select
+from agentreach.results.service import caveats_of
+from agentreach.text import paths
+from agentreach.util.threads import run_in_thread
+
+_QUERY_SECONDS = 5.0
+
+Caveats = dict[str, list[Caveat]]
+"""The caveats of a plan's values: a result's by its step's id, and a given value's by its reference's digest."""
+
+
+def query_of(reference: JsonObject) -> Query:
+    """Returns a reference as a query, whose `path` leads all the way from the named value."""
+    name, path = source(reference)
+    query = Query.of({key: value for key, value in reference.items() if key != references.KEY} | {"handle": name})
+    query.path = paths.join(path, query.path or "").removeprefix(".") or None
+    return query
+
+
+async def part_of(value: Json, reference: JsonObject) -> tuple[Json, list[Caveat]]:
+    """Gives the part of a value that a reference selects, and the caveats of the reference's own query."""
+    name, path = source(reference)
+    if len(reference) == 1 and not (path and isinstance(value, str)):
+        notes: list[str] = []
+        part = paths.follow(value, paths.parse(path), f"'{name}'", notes)
+        return part, inherited([Caveat("query", note) for note in notes], references.label(reference))
+    selection = await run_in_thread(select, value, query_of(reference), _QUERY_SECONDS)
+    return selection.data, inherited(caveats_of(selection), references.label(reference))
+
+
+async def filled(value: Json, results: JsonObject, given: JsonObject, caveats: Caveats) -> tuple[Json, list[Caveat]]:
+    """Gives a copy of `value` with its references replaced, and the caveats of the data that took their place."""
+    taken: list[Caveat] = []
+
+    async def fetch(reference: JsonObject) -> Json:
+        name, _ = source(reference)
+        if name not in results:
+            digest = codec.digest(reference)
+            taken.extend(caveats.get(digest, ()))
+            return given[digest]
+        part, own = await part_of(results[name], reference)
+        taken.extend([*caveats.get(name, ()), *own])
+        return part
+
+    return await references.resolve(value, fetch), merged(taken)
+
+
+def is_empty(value: Json) -> bool:
+    """Says whether a value is null or empty text."""
+    return value is None or value == ""
