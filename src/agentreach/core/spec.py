@@ -1,7 +1,7 @@
 """A tool's settings, as its author writes them in a config file or passes them to `register`.
 
 To add a setting, add a field to `ToolSettings` and read `call.tool.spec` in the stage that acts on the setting. Mark
-the field with `OnRollback` if the setting is a safeguard. The docstrings here become the descriptions in the schema.
+the field with `Safeguard` if earlier versions must obey it. The docstrings here become the descriptions in the schema.
 """
 
 import re
@@ -212,11 +212,12 @@ class Fallback(Model):
         return self
 
 
-class OnRollback(Enum):
-    """Marks a tool setting that survives a rollback, so that running an earlier version evades no safeguard.
+class Safeguard(Enum):
+    """Marks a tool setting that also holds for earlier versions, so that running one of them evades no safeguard.
 
-    The same holds for a version that a session is pinned to, or that a rollout serves. A setting without this mark
-    goes back to the earlier version's value.
+    A session that is pinned to an earlier version, or is outside a rollout's share, gets the current version's
+    safeguards and that version's other settings. `reach rollback` is different: it withdraws the current version,
+    safeguards included.
     """
 
     KEEP = auto()
@@ -239,26 +240,26 @@ class ToolSettings(Model):
 
     effect: Effect | None = None
     """Inferred from the name and the back end when absent."""
-    confirm: Annotated[Confirm | None, OnRollback.KEEP_IF_SET] = None
+    confirm: Annotated[Confirm | None, Safeguard.KEEP_IF_SET] = None
     """Whether calls need approval. Default: when destructive.
 
     With `client`, a call runs if an MCP client makes it by the tool's listed name, as that client has asked its user.
     Any other call that is not a read is held. This trusts whoever holds the key, and `approver` overrules it.
     """
-    approver: Annotated[str | None, OnRollback.KEEP_IF_SET] = None
+    approver: Annotated[str | None, Safeguard.KEEP_IF_SET] = None
     """Only an operator with this role may approve."""
     agent: str | None = None
     """The entry of `agents` under whose grants a Python tool's own calls are made. Default: its caller's."""
-    rate: Annotated[Rate | None, OnRollback.KEEP_IF_SET] = None
+    rate: Annotated[Rate | None, Safeguard.KEEP_IF_SET] = None
     """A limit over all callers."""
     normalize: dict[str, str] = Field(default_factory=dict)
     """A normaliser for each argument that its schema's `format` does not settle."""
-    mask: Annotated[list[Mask], OnRollback.MERGE] = Field(default_factory=list)
+    mask: Annotated[list[Mask], Safeguard.MERGE] = Field(default_factory=list)
 
     idempotency: Idempotency | None = None
     """Default: safe for a read, otherwise none."""
     idempotency_key: KeyPlacement = KeyPlacement()
-    repeats: Annotated[Literal["guard", "run"], OnRollback.KEEP] = "guard"
+    repeats: Annotated[Literal["guard", "run"], Safeguard.KEEP] = "guard"
     """With `run`, a cancellation is passed on, and a write runs again after a cancellation, crash or timeout."""
     timeout: Seconds | None = None
     """Covers queueing and retries."""
@@ -273,10 +274,10 @@ class ToolSettings(Model):
     fallback: Fallback | None = None
     health: Probe | None = None
     rollout: Rollout | None = None
-    deprecate_after: Annotated[Moment | None, OnRollback.KEEP_IF_SET] = None
+    deprecate_after: Annotated[Moment | None, Safeguard.KEEP_IF_SET] = None
     """From then on, every result carries a warning."""
 
-    tags: Annotated[list[str], OnRollback.KEEP] = Field(default_factory=list)
+    tags: Annotated[list[str], Safeguard.KEEP] = Field(default_factory=list)
     category: str | None = None
     examples: list[str] = Field(default_factory=list)
     """Requests that this tool answers."""
@@ -294,14 +295,14 @@ class ToolSettings(Model):
     """Have the `llm` summarise prose that is past the budget."""
 
 
-def surviving_settings(earlier: ToolSettings, current: ToolSettings) -> dict[str, Any]:
-    """Returns the settings that override an earlier version's own, as their `OnRollback` marks say."""
+def safeguards_for(earlier: ToolSettings, current: ToolSettings) -> dict[str, Any]:
+    """Returns the settings that override an earlier version's own, as their `Safeguard` marks say."""
     kept = {}
     for name, setting in ToolSettings.model_fields.items():
         old, new = getattr(earlier, name), getattr(current, name)
-        if OnRollback.MERGE in setting.metadata:
+        if Safeguard.MERGE in setting.metadata:
             kept[name] = [*old, *(item for item in new if item not in old)]
-        elif OnRollback.KEEP in setting.metadata or (new and OnRollback.KEEP_IF_SET in setting.metadata):
+        elif Safeguard.KEEP in setting.metadata or (new and Safeguard.KEEP_IF_SET in setting.metadata):
             kept[name] = new
     return kept
 

@@ -17,7 +17,7 @@ from agentreach.core import codec
 from agentreach.core.codec import JsonObject
 from agentreach.core.errors import CallError, ConfigError
 from agentreach.core.secrets import Secrets
-from agentreach.core.spec import Effect, ToolSpec, surviving_settings
+from agentreach.core.spec import Effect, ToolSpec, safeguards_for
 from agentreach.core.tool import Tool
 from agentreach.registry.retirement import Retirement
 from agentreach.storage.database import Row
@@ -172,7 +172,7 @@ def guarded(other: Tool, current: Tool) -> Tool | None:
         return None
     made = current.derived(_guarded_versions)
     if other not in made:
-        spec = other.spec.model_copy(update=surviving_settings(other.spec, current.spec))
+        spec = other.spec.model_copy(update=safeguards_for(other.spec, current.spec))
         made[other] = replace(other, spec=spec, _derived={})
         if get_args(Effect).index(current.effect) > get_args(Effect).index(other.effect):
             made[other].effect, made[other].idempotency = current.effect, current.idempotency
