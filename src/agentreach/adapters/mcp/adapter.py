@@ -13,7 +13,7 @@ from agentreach.adapters.mcp.settings import McpSettings
 from agentreach.adapters.mcp.tools import tool_offers, tool_outcome
 from agentreach.core.adapter import Environment, Listing, Source
 from agentreach.core.call import Call
-from agentreach.core.clock import MINUTE
+from agentreach.core.clock import DAY, MINUTE
 from agentreach.core.errors import CallError, ReachError
 from agentreach.core.outcome import Outcome
 from agentreach.util.concurrency import Background
@@ -28,10 +28,10 @@ class McpAdapter(Source[McpSettings]):
     """Lists and calls the tools of one MCP server, over stdio or HTTP."""
 
     Settings = McpSettings
-    timeout = 120.0
 
     def __init__(self, settings: McpSettings, environment: Environment) -> None:
         super().__init__(settings, environment)
+        self.timeout = DAY if settings.timeout == "client" else settings.timeout
         url = settings.url or ""
         for name, value in (*settings.env.items(), *settings.headers.items(), *parse_qsl(urlsplit(url).query)):
             environment.secrets.add_named(name, value)

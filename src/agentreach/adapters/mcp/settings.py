@@ -67,6 +67,12 @@ class McpSettings(AdapterSettings):
 
     isolate: Isolation | bool = False
     """Gives each session a process or connection of its own, for a server that keeps state."""
+    lazy: bool = False
+    """Lists the last known tools, and starts the server at its first call. With none known, it starts at once."""
+    timeout: Seconds | Literal["client"] = 120
+    """The default for the server's tools. With `client`, a call runs until its caller cancels it, or for a day."""
+    workspace: bool = False
+    """Gives the server the MCP client's roots. Under `reach mcp` with no `cwd`, it runs in the client's folder."""
 
     @model_validator(mode="after")
     def _one_way_in(self) -> Self:
