@@ -55,6 +55,7 @@ def _for_any_call(stages: "Pipeline") -> list[Step]:
 
 
 def _for_tool(stages: "Pipeline", tool: Tool) -> list[Step]:
+    """Returns the stages after `resolve`. None stands for a stage that this tool does not need."""
     spec = tool.spec
     return [
         stages.learn,
@@ -146,6 +147,7 @@ class Pipeline:
         self._once: list[Step] = [self.shield, *self._answer, self.repeat_order, self.replay, self.journal]
 
     def refuse(self, call: Call, error: CallError) -> Awaitable[Outcome]:
+        """Records and words a refusal that an interface or a person made."""
         return self.answer(call, Outcome.failure(error))
 
     def answer(self, call: Call, outcome: Outcome) -> Awaitable[Outcome]:
@@ -158,17 +160,17 @@ class Pipeline:
 
     @staticmethod
     def _ending_in(steps: list[Step], call: Call, outcome: Outcome) -> Awaitable[Outcome]:
-        async def settled(_: Call) -> Outcome:
+        async def known(_: Call) -> Outcome:
             return outcome
 
-        return chain(steps, settled)(call)
+        return chain(steps, known)(call)
 
     def around(self, call: Call, work: Proceed, *, once: bool = False) -> Awaitable[Outcome]:
         """Records and words `work`, which makes calls of its own. With `once`, it is guarded as a write is."""
         return chain([*(self._once if once else self._answer), (lambda call: call.mark("steps"),)], work)(call)
 
     def _admit(self, call: Call, proceed: Proceed) -> Awaitable[Outcome]:
-        """Comes before anything waits, since the caller may then change its arguments, or leave."""
+        """Copies and checks the arguments before anything waits, since the caller may then change them or leave."""
         try:
             admit(call)
         except CallError as error:
@@ -176,17 +178,19 @@ class Pipeline:
         return proceed(call)
 
     def breaker_and_queue(self, tool: Tool) -> list[Stage]:
+        """Returns the tool's circuit breaker and concurrency queue, in the order in which they run."""
         if isinstance(self.breakers, Breakers):
             return [self.breakers.of(tool), self._queues.of(tool)]
         # Redis answers for the breaker and the shared slots at once, so there the process's own queue comes first.
         return [self._queues.of(tool), self.breakers]
 
     async def open(self) -> None:
+        """Starts the timer for deadlines, and opens the journal."""
         self.deadlines.open()
         await self.journal.open()
 
     async def close(self) -> None:
-        """Waits for the writes that are under way."""
+        """Waits for the writes that are under way, then closes the journal and stops the timer."""
         await self.shield.drain()
         await self.journal.close()
         self.deadlines.close()
