@@ -41,7 +41,7 @@ from agentreach.tasks.service import Tasks
 
 
 def _for_any_call(stages: "Pipeline") -> list[Step]:
-    """A call goes down this list and the next to its adapter, and the outcome comes back up."""
+    """Lists the stages before the tool is known. A call goes down this list and the next, and its outcome comes up."""
     return [
         # Whatever happens beneath, there is one outcome, worded for the model and on record.
         stages.shield,
@@ -55,7 +55,7 @@ def _for_any_call(stages: "Pipeline") -> list[Step]:
 
 
 def _for_tool(stages: "Pipeline", tool: Tool) -> list[Step]:
-    """Returns the stages after `resolve`. None stands for a stage that this tool does not need."""
+    """Lists the stages for one tool's calls. A stage that the tool does not need is left out, and so costs nothing."""
     spec = tool.spec
     return [
         stages.learn,
@@ -103,7 +103,6 @@ class Pipeline:
         redaction: Redaction,
         audit: Audit,
     ) -> None:
-
         def run(call: Call) -> Awaitable[Outcome]:
             """The whole pipeline, for the stages that make calls of their own."""
             return self.run(call)
@@ -147,7 +146,7 @@ class Pipeline:
         self._once: list[Step] = [self.shield, *self._answer, self.repeat_order, self.replay, self.journal]
 
     def refuse(self, call: Call, error: CallError) -> Awaitable[Outcome]:
-        """Records and words a refusal that an interface or a person made."""
+        """Records a call that is refused before it enters the pipeline, and returns its outcome."""
         return self.answer(call, Outcome.failure(error))
 
     def answer(self, call: Call, outcome: Outcome) -> Awaitable[Outcome]:
@@ -166,11 +165,17 @@ class Pipeline:
         return chain(steps, known)(call)
 
     def around(self, call: Call, work: Proceed, *, once: bool = False) -> Awaitable[Outcome]:
-        """Records and words `work`, which makes calls of its own. With `once`, it is guarded as a write is."""
+        """Runs `work`, which makes calls of its own, and records and words its outcome as a call's.
+
+        Args:
+            call: The call that `work` answers, such as a plan's.
+            work: What runs in place of an adapter.
+            once: Whether a repeat of the call gets the first outcome, as with a write.
+        """
         return chain([*(self._once if once else self._answer), (lambda call: call.mark("steps"),)], work)(call)
 
     def _admit(self, call: Call, proceed: Proceed) -> Awaitable[Outcome]:
-        """Copies and checks the arguments before anything waits, since the caller may then change them or leave."""
+        """Copies and checks the arguments before anything waits, since the caller may then change them, or leave."""
         try:
             admit(call)
         except CallError as error:
@@ -178,19 +183,19 @@ class Pipeline:
         return proceed(call)
 
     def breaker_and_queue(self, tool: Tool) -> list[Stage]:
-        """Returns the tool's circuit breaker and concurrency queue, in the order in which they run."""
+        """Returns the tool's circuit breaker and concurrency limit, in the order that a call passes them."""
         if isinstance(self.breakers, Breakers):
             return [self.breakers.of(tool), self._queues.of(tool)]
         # Redis answers for the breaker and the shared slots at once, so there the process's own queue comes first.
         return [self._queues.of(tool), self.breakers]
 
     async def open(self) -> None:
-        """Starts the timer for deadlines, and opens the journal."""
+        """Starts the stages' background work."""
         self.deadlines.open()
         await self.journal.open()
 
     async def close(self) -> None:
-        """Waits for the writes that are under way, then closes the journal and stops the timer."""
+        """Waits for the writes that are under way, and then stops the stages' background work."""
         await self.shield.drain()
         await self.journal.close()
         self.deadlines.close()
