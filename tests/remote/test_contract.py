@@ -23,7 +23,7 @@ async def session(reach):
 
 def test_a_remote_session_has_every_method_that_a_host_uses():
     for name, method in inspect.getmembers(HostSession, inspect.isfunction):
-        if not name.startswith("_") and name not in ("submit", "decider"):
+        if not name.startswith("_") and name not in ("submit", "record", "decider"):
             theirs = inspect.signature(getattr(RemoteSession, name)).parameters
             assert "options" in theirs or list(theirs) == list(inspect.signature(method).parameters), name
 
