@@ -2,16 +2,20 @@
 
 import re
 from collections.abc import Callable, Collection, Iterable, Iterator
+from functools import partial
 from urllib.parse import unquote
 
 import jsonschema_rs
 
 from agentreach.core import codec
 from agentreach.core.codec import Json, JsonObject
+from agentreach.core.patterns import schema_search
 
 Validator = jsonschema_rs.Validator
 
 _POINTER = re.compile(rb'"\$ref":("#(?:[^"\\]|\\.)++")')
+_PATTERN = re.compile(rb'"pattern":("(?:[^"\\]|\\.)++")')
+_BACKTRACKS = re.compile(r"\(\?(?:<?[=!]|>)|\\[1-9k]")
 
 
 class InvalidSchema(ValueError):
@@ -30,11 +34,35 @@ def validator(schema: JsonObject, formats: dict[str, Callable[[str], bool]] | No
         formats: Checks for further formats, by name. If any are given, the standard formats are checked as well.
     """
     try:
-        compiled = jsonschema_rs.validator_for(schema, formats, validate_formats=bool(formats) or None, offline=True)
+        build = partial(
+            jsonschema_rs.validator_for, schema, formats, validate_formats=bool(formats) or None, offline=True
+        )
+        compiled = build()
+        if may_backtrack(schema):
+            compiled = build(keywords={"pattern": _TimedPattern})
         _check_referenced(schema)
     except (ValueError, jsonschema_rs.ReferencingError) as error:
         raise InvalidSchema(error) from None
     return compiled
+
+
+def may_backtrack(schema: JsonObject) -> bool:
+    """Says whether a schema has a `pattern` with lookaround or a backreference. Any other runs in linear time."""
+    return any(_BACKTRACKS.search(codec.decode(found)) for found in _PATTERN.findall(codec.encode(schema)))
+
+
+class _TimedPattern:
+    """The `pattern` keyword with a time limit. The validator's own has none, and holds up every other thread."""
+
+    def __init__(self, schema: JsonObject, pattern: str, path: object) -> None:
+        self._pattern = pattern
+        timed = schema_search(pattern) if _BACKTRACKS.search(pattern) else None
+        self._search = timed or jsonschema_rs.validator_for({"pattern": pattern}).is_valid
+
+    def validate(self, value: Json) -> None:
+        """Raises ValueError with the pattern, which is what a fault of the usual keyword gives."""
+        if isinstance(value, str) and not self._search(value):
+            raise ValueError(self._pattern)
 
 
 def _check_referenced(schema: JsonObject) -> None:

@@ -12,6 +12,14 @@ CONTAINER_VALUES = 4
 NESTING = 100
 RESULT_NESTING = 2 * NESTING
 """A result may echo its arguments within an envelope, and a plan's holds those of its steps."""
+REQUEST_HELD_BYTES = 2 * RESULT_BYTES
+"""The results and referenced values that one request keeps in memory: enough to fetch any result and pass it on."""
+REQUEST_OPERATIONS = 10_000
+"""The calls, references and queries of one request."""
+CHECK_SECONDS = 5.0
+"""How long one request may compute before a check of its arguments is stopped, unless `query_timeout` is longer."""
+PATTERN_SECONDS = 1.0
+"""How long a pattern that backtracks may run on one text. Each million characters of the text add as much again."""
 TOOLS = 50_000
 PLAN_STEPS = 50
 SESSION_ID = 256

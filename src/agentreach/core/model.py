@@ -15,6 +15,7 @@ from pydantic import (
     ConfigDict,
     Field,
     GetJsonSchemaHandler,
+    InstanceOf,
     PlainSerializer,
     ValidationError,
     ValidationInfo,
@@ -25,6 +26,7 @@ from pydantic_core import PydanticCustomError
 
 from agentreach.core.clock import DAY, HOUR, MINUTE
 from agentreach.core.errors import ConfigError
+from agentreach.core.patterns import UserPattern
 
 Location = tuple[str | int, ...]
 
@@ -148,9 +150,24 @@ Rate = Annotated[
 def compiled(given: Any, *where: str | int) -> Any:
     """Compiles a user's regular expression. A value that is not text is left for the field's own type to judge."""
     try:
-        return re.compile(given) if isinstance(given, str) else given
+        return UserPattern(given) if isinstance(given, str) else given
     except (re.error, OverflowError, RecursionError) as error:
         raise mistake(f"not a regular expression: {error}", *where) from None
 
 
-Pattern = Annotated[re.Pattern[str], BeforeValidator(lambda given: compiled(given))]
+def _pattern(given: Any) -> UserPattern:
+    if isinstance(given, re.Pattern):
+        flags = "".join(letter for letter in "aimsx" if given.flags & re.RegexFlag[letter.upper()])
+        given = f"(?{flags}){given.pattern}" if flags else given.pattern
+    pattern = compiled(given)
+    if not isinstance(pattern, UserPattern):
+        raise mistake("write a regular expression as text")
+    return pattern
+
+
+Pattern = Annotated[
+    InstanceOf[UserPattern],
+    BeforeValidator(_pattern),
+    PlainSerializer(lambda given: given.pattern),
+    WithJsonSchema({"format": "regex", "type": "string"}),
+]

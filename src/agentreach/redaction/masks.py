@@ -11,7 +11,7 @@ from agentreach.core.secret_matcher import SecretMatcher, Where, blank, spelling
 from agentreach.core.spec import Mask, field_key
 from agentreach.redaction.encoded import in_encoded, may_be_encoded
 from agentreach.redaction.fields import FieldFinder, Span, may_name_fields
-from agentreach.redaction.patterns import finder
+from agentreach.redaction.patterns import finder, may_backtrack
 from agentreach.redaction.rows import masked_rows
 from agentreach.util import large_json
 from agentreach.util.repeated_keys import NAMED_KEYS, decode_keeping_repeats, encode_keeping_repeats, lost_in_parsing
@@ -48,6 +48,8 @@ class Masker:
         """The fields and patterns that are hidden, in a form that can be stored and compared."""
         self._is_masked = lru_cache(4096)(lambda name: not keys.isdisjoint(_keys_in(name)))
         self._finders = [finder(pattern) for pattern in patterns]
+        self.may_backtrack = any(map(may_backtrack, patterns))
+        """Whether a pattern can be slow even on a short text."""
         self._fields = FieldFinder(keys, self._is_masked) if keys else None
 
     def apply(self, value: Json, echoes: Sequence[SecretMatcher] = (), depth: int = 0) -> Json:

@@ -2,7 +2,10 @@
 
 import re
 from collections.abc import Callable, Iterator
+from functools import partial
 
+from agentreach.core.errors import CallError
+from agentreach.core.patterns import UserPattern
 from agentreach.text.contacts import EMAIL, PHONE
 from agentreach.text.reading import compiled, narrow
 
@@ -20,19 +23,29 @@ _SHAPES = {
 
 # One search holds the interpreter's lock, so a long text is searched in pieces, between which the loop can run.
 _PIECE, _OVERLAP = 64 * 1024, 4096
-# An operator's own pattern may need far more text to recognise a match, as one for a whole document would.
-_OWN_PIECE = 512 * 1024
 
 
 def finder(pattern: str) -> Finder:
     """Returns a function that yields the start and end offsets of each match of the pattern in a text."""
     if pattern not in _SHAPES:
-        own = re.compile(pattern)
-        return lambda text: (match.span() for match in matches(own, text, _OWN_PIECE, _OWN_PIECE) if match[0])
+        return partial(_own_spans, UserPattern(pattern))
     shape = compiled(_SHAPES[pattern])
     return lambda text: (
         match.span() for match in matches(shape, _narrowed(text)) if pattern != "card" or _is_card(match)
     )
+
+
+def may_backtrack(pattern: str) -> bool:
+    """Says whether a mask's pattern can take more than linear time."""
+    return pattern not in _SHAPES and UserPattern(pattern).search_may_backtrack
+
+
+def _own_spans(pattern: UserPattern, text: str) -> Iterator[tuple[int, int]]:
+    """Yields the matches of an operator's pattern. A text that cannot be searched in time is hidden whole."""
+    try:
+        yield from pattern.spans(text)
+    except CallError:
+        yield 0, len(text)
 
 
 def matches(

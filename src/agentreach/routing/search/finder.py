@@ -88,11 +88,9 @@ class Finder:
         favoured = [row for row in index.groups.get(hint.casefold(), ()) if allowed[row]] if hint else []
         request = Request(text if favoured and text else f"{text} {hint}".strip())
         request.embedded, history = await self._prepare(caller, index, request, lessons, private)
-        pins = {
-            index.rows[name]: pin
-            for name, pin in self._rules.pins(text, hint, history.taught).items()
-            if name in index.rows
-        }
+        pinned = partial(self._rules.pins, text, hint, history.taught)
+        by_name = await run_in_thread(pinned) if self._rules.may_backtrack else pinned()
+        pins = {index.rows[name]: pin for name, pin in by_name.items() if name in index.rows}
         while True:
             score = partial(Scores, index, history, request, allowed=allowed, favoured=favoured)
             heavy = request.embedded and request.embedded.tools.size * len(request.texts) > _WORTH_A_THREAD

@@ -30,6 +30,8 @@ class Rules:
     def __init__(self, rules: Iterable[RoutingRule], catalog: Catalog) -> None:
         self._catalog = catalog
         self._rules = [(rule, _any_of(rule.keywords), rule.intent and plain(rule.intent)) for rule in rules]
+        self.may_backtrack = any(rule.pattern and rule.pattern.search_may_backtrack for rule, _, _ in self._rules)
+        """Whether a rule's pattern can be slow even on a short request."""
 
     def pins(self, text: str, hint: str, taught: Mapping[str, str]) -> dict[str, Pin]:
         """Returns the strongest pin of each tool that the request or hint picks, by the tool's name.
