@@ -132,6 +132,8 @@ class Grants:
             raise CallError("tool_not_found", f"There is no longer a tool named '{call.name}'.")
         if call.reads_only and call.tool.effect != "read":
             raise CallError("forbidden", f"{call.tool.wire_name} is not a read. Use call_tool for it.")
+        if call.harmless_only and call.tool.may_destroy:
+            raise CallError("forbidden", f"{call.tool.wire_name} may be destructive. Use call_tool for it.")
         if allowance.problems != [] or allowance.lookalikes:
             for problem in self._problems(call.caller.agent, call.tool, allowance):
                 refusal = f"{call.tool.wire_name} cannot be called, since a rule for it cannot be applied: {problem}"

@@ -29,7 +29,8 @@ class ApprovalStage:
 
     Args:
         table: The table of held calls.
-        sensitive_words: Words that make a write need approval when the call's intent contains one of them.
+        sensitive_words: Words that make a write need approval when the call's intent contains one of them, unless
+            its tool or grant sets `confirm`.
     """
 
     def __init__(self, table: ApprovalTable, sensitive_words: Sequence[str]) -> None:
@@ -86,8 +87,10 @@ class ApprovalStage:
         # A tool that only calls others, as a saved plan does, has those calls held instead.
         if rule is None and tool.effect == "destructive" and not tool.adapter.calls:
             return "the tool is destructive"
-        if rule is True or (rule is None and tool.spec.approver):
+        if rule is True or (rule in (None, "client") and tool.spec.approver):
             return "the operator requires it for this tool"
+        if rule == "client" and tool.effect != "read" and call.client_name != tool.wire_name:
+            return "the MCP client did not call it by its own name, so the client's prompt did not cover it"
         if isinstance(rule, dict) and may_apply(rule, call):
             return f"the operator requires it for this {' and '.join(rule) or 'tool'}"
         if call.options.hold:
@@ -96,7 +99,7 @@ class ApprovalStage:
             return None
         if call.route == "ask":
             return "the call was made from a sentence, and is not a read"
-        if call.options.intent and (word := self._sensitive.search(narrow(call.options.intent))):
+        if rule is None and call.options.intent and (word := self._sensitive.search(narrow(call.options.intent))):
             return f"the request says '{word[0]}'"
         return None
 

@@ -20,6 +20,6 @@ ASK = Builtin(
     builtin_names.ASK,
     "Get something done: say what, with every value it needs. hint: a tool's name or a category, if you know one.",
     takes("text", text=TEXT, hint=TEXT),
-    read_only=False,
+    effect="destructive",
     run=_run,
 )

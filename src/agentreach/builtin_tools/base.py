@@ -11,6 +11,7 @@ from agentreach.core.codec import JsonObject
 from agentreach.core.errors import CallError
 from agentreach.core.json_schema import Validator, validator
 from agentreach.core.outcome import Outcome
+from agentreach.core.spec import Effect
 
 TEXT = {"type": "string"}
 COUNT = {"type": "integer"}
@@ -25,15 +26,16 @@ class Builtin:
     name: str
     description: str
     input: JsonObject
-    read_only: bool
+    effect: Effect
+    """The most that a call through this tool can do."""
     run: Callable[[BaseSession, Call], Awaitable[Outcome]]
     """Gets the model's call to this tool, with its arguments valid under `input`. It may raise CallError."""
     accepts: JsonObject | None = None
-    """A looser schema to validate against in place of `input`, for a tool whose `run` checks the rest itself."""
+    """A looser schema to validate against in place of `input`, for a tool that takes more than it shows."""
 
     def accept(self, call: Call) -> None:
         """Corrects the call's arguments where that loses nothing, and raises CallError if they still do not fit."""
-        known, arguments = self.input["properties"], {}
+        known, arguments = (self.accepts or self.input)["properties"], {}
         for given, value in call.arguments.items():
             if value is None or value == "":
                 continue

@@ -5,27 +5,29 @@ from functools import partial
 
 from agentreach.base_session import BaseSession, apply_model_options
 from agentreach.builtin_tools.base import COUNT, TEXT, Builtin, takes
-from agentreach.core.builtin_names import CALL, CALL_READ, RUN_PLAN, TASK
+from agentreach.core.builtin_names import CALL, CALL_READ, CALL_WRITE, RUN_PLAN, TASK
 from agentreach.core.call import Call
 from agentreach.core.outcome import Outcome
+from agentreach.core.spec import Effect
 
 _TASK_WAIT = 2
 """Seconds. A short wait here saves the model a turn."""
 
 
 def target_of(name: str, arguments: object) -> str:
-    """Returns the tool that a model's call is meant for, looking inside `call_tool` and `call_read_tool`."""
-    wrapped = name in (CALL, CALL_READ) and isinstance(arguments, dict) and arguments.get("tool")
+    """Returns the tool that a model's call is meant for, looking inside the three tools that call others."""
+    wrapped = name in (CALL, CALL_READ, CALL_WRITE) and isinstance(arguments, dict) and arguments.get("tool")
     return wrapped if isinstance(wrapped, str) else name
 
 
-def _call(session: BaseSession, call: Call, *, reads_only: bool) -> Awaitable[Outcome]:
+def _call(session: BaseSession, call: Call, *, most: Effect) -> Awaitable[Outcome]:
     given = call.arguments
     apply_model_options(call, given.get("intent"), given.get("budget"))
     call.name, call.arguments = given["tool"], given.get("arguments", {})
     if "save_as" in given:
         call.options = call.options.replace(save_as=given["save_as"])
-    call.reads_only |= reads_only
+    call.reads_only |= most == "read"
+    call.harmless_only |= most == "write"
     return session.submit(call)
 
 
@@ -40,17 +42,23 @@ CALL_TOOL = Builtin(
     CALL,
     "Call a tool by name. intent: what you want from a large result. budget: its tokens.",
     _INPUT,
-    read_only=False,
-    run=partial(_call, reads_only=False),
+    effect="destructive",
+    run=partial(_call, most="destructive"),
 )
+# These two take every argument of `call_tool`, and show only the usual ones to save tokens.
+_READ_INPUT = takes("tool", tool=TEXT, arguments={"type": "object"}, intent=TEXT)
+_WRITE_INPUT = takes("tool", tool=TEXT, arguments={"type": "object"})
 CALL_READ_TOOL = Builtin(
-    CALL_READ, "call_tool for reads only.", _INPUT, read_only=True, run=partial(_call, reads_only=True)
+    CALL_READ, "call_tool for reads only.", _READ_INPUT, "read", partial(_call, most="read"), _INPUT
+)
+CALL_WRITE_TOOL = Builtin(
+    CALL_WRITE, "call_tool, if not destructive.", _WRITE_INPUT, "write", partial(_call, most="write"), _INPUT
 )
 GET_TASK = Builtin(
     TASK,
     "Outcome of a pending or held call.",
     takes("id", id=TEXT, cancel={"type": "boolean"}),
-    read_only=False,
+    effect="write",
     run=_get_task,
 )
 
@@ -67,7 +75,7 @@ RUN_PLAN_TOOL = Builtin(
     'Several calls. An argument may be {"$from":"<id>.path"}. '
     "Writes run in order and stop at a failed one, unless parallel.",
     takes("steps", steps={"type": "array", "items": _STEP}, preview=_FLAG, parallel=_FLAG),
-    read_only=False,
+    effect="destructive",
     run=_run,
     # The plan's own parser checks each step. It reads null as absent, and its errors show an example.
     accepts=takes("steps", steps={"type": "array"}, preview=_FLAG, parallel=_FLAG),

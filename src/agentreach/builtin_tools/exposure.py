@@ -1,8 +1,10 @@
-"""Chooses the tools that a model is shown: all granted tools if they fit, or else the built-in ones."""
+"""Chooses the tools that a model is shown: all granted tools, or the built-in ones that find and call them."""
+
+from msgspec.structs import replace
 
 from agentreach.base_session import BaseSession
 from agentreach.builtin_tools.ask import ASK
-from agentreach.builtin_tools.base import Builtin
+from agentreach.builtin_tools.base import TEXT, Builtin
 from agentreach.builtin_tools.call import GET_TASK
 from agentreach.builtin_tools.dispatch import GATEWAY, RESERVED_NOTE
 from agentreach.builtin_tools.find import FIND_TOOLS
@@ -33,9 +35,19 @@ async def offered(session: BaseSession, *, fill: bool) -> list[Definition]:
         return [_define(ASK, listing.index), _define(READ_RESULT), *following]
     if listing.direct is not None:
         direct = await session.engine.discovery.pinned_definitions(session.caller, listing.direct, folded=False)
+        if listing.agent.expose == "all":
+            direct = [_with_intent(tool) for tool in direct]
         return [*direct, _define(READ_RESULT, RESERVED_NOTE), *following]
-    shown = await _filled(session) if fill else _gateway(listing, listing.index, [])
+    shown = await _filled(session) if fill and listing.agent.expose == "auto" else _gateway(listing, listing.index, [])
     return await session.engine.discovery.pinned_definitions(session.caller, shown, folded=True)
+
+
+def _with_intent(tool: Definition) -> Definition:
+    """Offers `_intent` in a tool's schema. It is described once, in `read_result`, to save tokens."""
+    properties = tool.input.get("properties", {})
+    if "_intent" in properties:
+        return tool
+    return replace(tool, input=tool.input | {"properties": properties | {"_intent": TEXT}})
 
 
 async def _filled(session: BaseSession) -> list[Definition]:
@@ -68,4 +80,4 @@ def _gateway(listing: Listing, index: str, filling: list[Definition]) -> list[De
 
 def _define(builtin: Builtin, note: str = "") -> Definition:
     description = f"{builtin.description} {note}".rstrip()
-    return Definition(builtin.name, description, builtin.input, "read" if builtin.read_only else "write")
+    return Definition(builtin.name, description, builtin.input, builtin.effect)

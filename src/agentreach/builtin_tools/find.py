@@ -79,9 +79,9 @@ FIND_TOOLS = Builtin(
     FIND,
     "Search all tools by what you need done, or list a category.",
     takes(query=TEXT, category=TEXT, limit=COUNT, offset=COUNT),
-    read_only=True,
+    effect="read",
     run=_find,
 )
 DESCRIBE_TOOL = Builtin(
-    DESCRIBE, "A tool's arguments.", takes("tool", tool=TEXT, path=TEXT), read_only=True, run=_describe
+    DESCRIBE, "A tool's arguments.", takes("tool", tool=TEXT, path=TEXT), effect="read", run=_describe
 )

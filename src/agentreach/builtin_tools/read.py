@@ -106,6 +106,6 @@ READ_RESULT = _ReadResult(
         },
         "required": ["handle"],
     },
-    read_only=True,
+    effect="read",
     run=_submit,
 )

@@ -172,6 +172,8 @@ class Offer:
     passthrough: str | None = None
     """For what a source offers besides tools, such as MCP's "resources". It is granted, called and recorded like a
     tool, but never listed or found as one."""
+    hints: JsonObject | None = None
+    """The annotations of an MCP server's tool, which are empty if the server gave none. None for other protocols."""
 
 
 @dataclass(slots=True)

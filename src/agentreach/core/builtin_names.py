@@ -4,12 +4,13 @@ FIND = "find_tools"
 DESCRIBE = "describe_tool"
 CALL = "call_tool"
 CALL_READ = "call_read_tool"
+CALL_WRITE = "call_write_tool"
 READ = "read_result"
 RUN_PLAN = "run_plan"
 TASK = "get_task"
 ASK = "ask"
 
-GATEWAY = (FIND, DESCRIBE, CALL, CALL_READ, READ, RUN_PLAN, TASK)
+GATEWAY = (FIND, DESCRIBE, CALL, CALL_READ, CALL_WRITE, READ, RUN_PLAN, TASK)
 """What a model sees, in this order, in place of a catalogue that is too large to list."""
 
 BUILT_IN = frozenset((*GATEWAY, ASK))

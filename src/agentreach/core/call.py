@@ -101,6 +101,10 @@ class Call:
     route: Route = "name"
     reads_only: bool = False
     """Whether the call is refused unless its tool only reads."""
+    harmless_only: bool = False
+    """Whether the call is refused if its tool may be destructive."""
+    client_name: str | None = None
+    """The tool that an MCP client named in `tools/call`, which is the name that its own permission prompt judged."""
     version: int | None = None
     """The one version of the tool that may run, as for an approved call."""
     stands_for: str | None = None
@@ -217,6 +221,7 @@ class Call:
             self.ask_user,
             route=route,
             reads_only=self.reads_only,
+            harmless_only=self.harmless_only,
             parent=self,
         )
 

@@ -1,8 +1,8 @@
 """The outcome that every call ends in, through every interface, and the other answers that a session gives."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from datetime import datetime
-from typing import Any, Literal, Self
+from typing import Any, Literal, Self, cast
 
 import msgspec
 from msgspec import Struct
@@ -59,12 +59,16 @@ class Candidate(Struct):
         score: How well the tool fits. Higher is better.
         summary: A short description of the tool.
         required: The names of its required arguments.
+        effect: What the tool may do. It is given to an agent with `expose: search`.
+        arguments: The tool's arguments and their types on one line, for the same agents.
     """
 
     name: str
     score: float
     summary: str = ""
     required: list[str] = []
+    effect: Effect | None = None
+    arguments: str | None = None
 
 
 class Found(Struct):
@@ -154,6 +158,8 @@ class Outcome(Struct, kw_only=True, dict=True):
     trace_id: str | None = None
 
     _payload = (None, b"null")  # Not a field, since it has no annotation.
+    blocks = cast("Sequence[JsonObject]", ())
+    """An MCP server's content blocks in order, before any masking. This is no field, so it is never stored."""
 
     @classmethod
     def failure(cls, error: CallError) -> Self:

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Literal, Protocol, TypeVar
 
 from agentreach.core.builtin_names import BUILT_IN
+from agentreach.core.codec import JsonObject
 from agentreach.core.spec import Effect, Idempotency, ToolSpec
 
 if TYPE_CHECKING:
@@ -43,7 +44,19 @@ class Tool:
     """The settings that come from an override with a glob, and so may speak of arguments that only other tools have."""
     problems: tuple[str, ...] = ()
     """Guards that were probably meant for this tool but do not reach it. While there are any, its calls are refused."""
+    hints: JsonObject | None = None
+    """The annotations of an MCP server's tool. None for a tool of any other protocol."""
     _derived: dict[object, Any] = field(default_factory=dict)
+
+    @property
+    def may_destroy(self) -> bool:
+        """Whether the tool is destructive, or is a write of an MCP server that does not say otherwise.
+
+        MCP reads a missing hint as destructive. Such a tool is not held for that, but is never presented as harmless.
+        """
+        if self.effect == "write" and self.inferred and self.hints is not None:
+            return self.hints.get("destructiveHint") is not False
+        return self.effect == "destructive"
 
     def derived(self, derive: Callable[["Tool"], T]) -> T:
         """Returns `derive(self)`, worked out once. This suits what depends only on the tool, such as a validator."""

@@ -17,7 +17,7 @@ from agentreach.routing.folding import fold
 from agentreach.text.tokens import estimate
 
 TOOL_TOKENS = 4000
-_INDEX_TOKENS = 70
+_INDEX_TOKENS = 45
 
 
 class Definition(Struct):
@@ -29,6 +29,8 @@ class Definition(Struct):
     effect: Effect
     output: JsonObject | None = None
     idempotent: bool = False
+    hints: JsonObject = {}
+    """The MCP annotations that say more than `effect` and `idempotent` do."""
 
     def tokens(self) -> int:
         """Estimates the tokens that this definition costs in a model's prompt."""
@@ -48,12 +50,13 @@ class Listing:
 
     @cached_property
     def direct(self) -> list[Definition] | None:
-        """Every tool's full definition, or None if together they exceed the budget for tools."""
+        """Every tool's full definition, or None if the agent is to search for its tools instead."""
+        if self.agent.expose == "search":
+            return None
         shown, room = [], TOOL_TOKENS
         for tool in self.tools.values():
             shown.append(self.define(tool, self.input_for(tool)))
-            room -= shown[-1].tokens()
-            if room < 0:
+            if self.agent.expose != "all" and (room := room - shown[-1].tokens()) < 0:
                 return None
         return sorted(shown, key=lambda tool: tool.name)
 
@@ -94,4 +97,8 @@ class Listing:
     def define(tool: Tool, shown: JsonObject) -> Definition:
         """Returns a tool's definition, with `shown` as its input schema."""
         spec = tool.spec
-        return Definition(tool.wire_name, spec.description, shown, tool.effect, spec.output, tool.idempotency == "safe")
+        hints = {hint: said for hint, said in (tool.hints or {}).items() if hint in ("idempotentHint", "openWorldHint")}
+        if tool.may_destroy and tool.effect == "write":
+            hints["destructiveHint"] = True
+        is_safe = tool.idempotency == "safe"
+        return Definition(tool.wire_name, spec.description, shown, tool.effect, spec.output, is_safe, hints)

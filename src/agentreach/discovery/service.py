@@ -16,6 +16,7 @@ from agentreach.results.service import Results
 from agentreach.routing import cards
 from agentreach.routing.folding import fold
 from agentreach.routing.router import Router
+from agentreach.routing.signature import signature
 
 
 class Discovery:
@@ -82,12 +83,22 @@ class Discovery:
         }
 
     async def pinned_cards(self, caller: Caller, found: list[Candidate]) -> list[Candidate]:
-        """Replaces each search result with that of the pinned version, where the session has one."""
-        pinned, input_for = await self.pinned(caller, [each.name for each in found]), self._grants.input_for
-        return [
-            cards.card(tool, input_for(caller, tool), each.score) if (tool := pinned.get(each.name)) else each
-            for each in found
-        ]
+        """Gives each search result as the caller is to see it: of its pinned version, and in full if it searches."""
+        pinned = await self.pinned(caller, [each.name for each in found])
+        agent = self._grants.agents.get(caller.agent or "")
+        in_full = agent is not None and agent.expose == "search"
+
+        def shown(candidate: Candidate) -> Candidate:
+            tool = pinned.get(candidate.name) or (self._registry.named(candidate.name) if in_full else None)
+            if tool is None:
+                return candidate
+            schema = self._grants.input_for(caller, tool)
+            card = cards.card(tool, schema, candidate.score)
+            if in_full:
+                card.effect, card.arguments = "destructive" if tool.may_destroy else tool.effect, signature(schema)
+            return card
+
+        return [shown(each) for each in found]
 
     async def pinned_definitions(self, caller: Caller, offered: list[Definition], *, folded: bool) -> list[Definition]:
         """Replaces each definition with that of the pinned version, where the session has one."""

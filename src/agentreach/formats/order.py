@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Literal
 
-from agentreach.core.builtin_names import CALL, READS, RUN_PLAN
+from agentreach.core.builtin_names import CALL, CALL_WRITE, READS, RUN_PLAN
 from agentreach.core.codec import Json
 from agentreach.core.errors import REJECTED, CallError, ReachError
 from agentreach.core.outcome import Outcome
@@ -18,7 +18,7 @@ Ending = Literal["done", "held", "failed"]
 _Kind = Literal["read", "write", "invalid"]
 
 _GATE_REFUSALS = ("invalid_params", "forbidden", "tool_not_found")
-_WRAPPERS = (CALL, "call_write_tool")
+_WRAPPERS = (CALL, CALL_WRITE)
 
 
 def ending_of(outcome: Outcome) -> Ending:

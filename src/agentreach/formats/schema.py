@@ -15,6 +15,8 @@ from agentreach.util.schema_outline import flatten
 BOUNDS = frozenset({"minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum", "multipleOf", "minItems", "maxItems"})
 
 _NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_]{0,63}")
+_ACCEPTED_NAME = re.compile(r"[A-Za-z0-9_.-]{1,64}")
+_COMBINING = frozenset({"oneOf", "anyOf", "allOf"})
 _KEPT = BOUNDS | {"type", "description", "enum", "default", "format", "pattern", "minLength", "maxLength", "examples"}
 _DROPPED = frozenset(
     {"not", "if", "contains", "patternProperties", "propertyNames", "prefixItems", "minProperties", "maxProperties"}
@@ -115,6 +117,28 @@ class Portable:
         alias = f"{readable}_{hashlib.sha256(name.encode()).hexdigest()[:8]}"
         self.originals[alias] = name
         return alias
+
+
+def is_portable(schema: JsonObject) -> bool:
+    """Says whether MCP clients can pass an input schema to their models as it is.
+
+    VS Code drops every tool if one array lacks `items`. Anthropic's API refuses a union at the root, and a name such
+    as `page[size]`.
+    """
+    if not _COMBINING.isdisjoint(schema) or "$ref" in schema:
+        return False
+    queue: list[Json] = [schema]
+    for node in queue:
+        if not isinstance(node, dict):
+            continue
+        items = node.get("items")
+        if ("array" in kinds(node) and not isinstance(items, dict)) or not all(
+            map(_ACCEPTED_NAME.fullmatch, node.get("properties", ()))
+        ):
+            return False
+        queue += [items, node.get("additionalProperties"), *(part for key in _COMBINING for part in node.get(key, ()))]
+        queue += [part for key in ("properties", "$defs", "definitions") for part in node.get(key, {}).values()]
+    return True
 
 
 def kinds(node: JsonObject) -> list[str]:

@@ -122,6 +122,7 @@ def build_tool(
         source=source,
         target=offer.target if offer else None,
         passthrough=offer.passthrough if offer else None,
+        hints=offer.hints if offer else None,
     )
 
 
@@ -223,7 +224,7 @@ def derive_effects(tools: Mapping[str, Tool]) -> None:
 def _strongest(tool: Tool | None, tools: Mapping[str, Tool], known: dict[str, Effect]) -> Effect:
     """Returns the strongest effect that a tool can have. A missing or recursive tool counts as destructive."""
     if tool is None or not tool.adapter.calls:
-        return tool.effect if tool else "destructive"
+        return "destructive" if tool is None or tool.may_destroy else tool.effect
     if tool.name not in known:
         known[tool.name] = "destructive"
         effects = [_strongest(tools.get(name), tools, known) for name in tool.adapter.calls]

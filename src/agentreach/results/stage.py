@@ -22,7 +22,7 @@ from agentreach.results.recall import Recall
 from agentreach.results.store import ResultStore, new_handle
 from agentreach.results.summaries import Summaries
 from agentreach.results.view import Content, View, describe
-from agentreach.text.parsing import holds_records
+from agentreach.text.parsing import holds_records, names_document
 from agentreach.text.tokens import estimate
 from agentreach.util.threads import INLINE_BYTES, Workers
 
@@ -34,6 +34,12 @@ _SUMMARY_INPUT_TOKENS = 6000
 def _roughly(text: bytes) -> int:
     """Estimates the tokens of a result that is shown whole, which is not worth the time of a real count."""
     return len(text) // 3 + 1
+
+
+def _own_budget(call: Call) -> int | None:
+    if call.options.budget and call.options.budget > 0:
+        return call.options.budget
+    return call.tool.spec.budget if call.resolved else None
 
 
 class ViewStage:
@@ -98,7 +104,7 @@ class ViewStage:
             words or outcome.warnings or outcome.media or call.options.save_as or (spec and (spec.keep or spec.drop))
         )
         # No token is shorter than a byte.
-        if is_ok and not extras and len(payload := outcome.payload()) <= self._tokens(call, data):
+        if is_ok and not extras and len(payload := outcome.payload()) <= self._whole_tokens(call, data):
             outcome.text = data if isinstance(data, str) else payload.decode()
             if call.caller.session is not None:
                 self._keep(call, outcome, payload, tokens=(_roughly(payload),) * 2)
@@ -109,11 +115,11 @@ class ViewStage:
 
     def _tokens(self, call: Call, subject: object) -> int:
         """Returns the token budget: the call's own, or else the tool's, or else the default for text or for data."""
-        if call.options.budget and call.options.budget > 0:
-            return call.options.budget
-        if call.resolved and call.tool.spec.budget:
-            return call.tool.spec.budget
-        return self._settings.text_budget if isinstance(subject, str) else self._settings.budget
+        return _own_budget(call) or (self._settings.text_budget if isinstance(subject, str) else self._settings.budget)
+
+    def _whole_tokens(self, call: Call, subject: object) -> int:
+        """Returns the most tokens that a result may have and still be shown whole."""
+        return _own_budget(call) or self._settings.whole or self._tokens(call, subject)
 
     async def _present(self, call: Call, outcome: Outcome) -> None:
         if call.options.save_as and outcome.ok:
@@ -121,6 +127,10 @@ class ViewStage:
         view, text = await self._run(outcome, self._attempt, call, outcome)
         if text is None:
             focus = self._focus(call)
+            if self._settings.whole:
+                # A model that says what it wants gets a short answer. Any other gets the usual view.
+                main = None if focus.intent else view.content and main_part(view.content.subject)[1]
+                view.budget = view.budget.of(min(self._tokens(call, main), view.budget.tokens))
             await self._workers.run(self._cut, call, view, focus, await self._summary(call, view, focus))
         elif call.caller.session is not None:
             await self._run(outcome, self._finish, call, view, text)
@@ -132,14 +142,17 @@ class ViewStage:
         content = Content.of(outcome)
         # An object that is mostly one text, such as a command's output, is as likely to be written back.
         main = content and main_part(content.subject)[1]
-        budget = Budget(self._tokens(call, main), self._count)
-        view = View(outcome, content, call.tool.spec if call.resolved else None, budget)
+        budget = Budget(self._whole_tokens(call, main), self._count)
+        as_given = bool(self._settings.whole) and call.resolved and call.tool.hints is not None
+        view = View(outcome, content, call.tool.spec if call.resolved else None, budget, as_given)
         return view, view.whole()
 
     def _focus(self, call: Call) -> Focus:
         required = call.tool.derived(required_fields) if call.resolved else frozenset[str]()
         arguments = tuple(call.arguments.values()) if isinstance(call.arguments, dict) else ()
-        return Focus(call.options.intent or "", self.requests.get(call.caller.scope, ""), arguments, required)
+        is_file = isinstance(call.arguments, dict) and names_document(call.arguments)
+        request, is_brief = self.requests.get(call.caller.scope, ""), bool(self._settings.whole)
+        return Focus(call.options.intent or "", request, arguments, required, is_file, is_brief)
 
     async def _summary(self, call: Call, view: View, focus: Focus) -> str | None:
         if not (self._summaries and view.spec and view.spec.summarize and view.content and view.outcome.ok):

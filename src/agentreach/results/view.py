@@ -117,17 +117,22 @@ class View:
     content: Content | None
     spec: ToolSettings | None
     budget: Budget
+    as_given: bool = False
+    """Whether a whole result is shown in the back end's own words, with none of its data written out again."""
 
     def whole(self) -> str | None:
         """Returns the full text, or None if it does not fit or the tool's settings leave fields out."""
-        parts = [] if self.outcome.ok else [describe(self.outcome)]
+        parts = [] if self.outcome.ok else [self._given_error or describe(self.outcome)]
         if content := self.content:
             subject, is_data = content.subject, not isinstance(content.subject, str)
             if is_data and not self.budget.may_hold(self.outcome.payload()):
                 return None
             if self.shown[1]:
                 return None
-            parts += [content.words, self.outcome.payload().decode() if is_data else subject]
+            if self.as_given and self.outcome.ok and self.outcome.text:
+                parts.append(self.outcome.text)
+            else:
+                parts += [content.words, self.outcome.payload().decode() if is_data else subject]
         text = _joined(self._lead, *parts, warnings(self._rest))
         return text if self.budget.holds(text) else None
 
@@ -168,6 +173,13 @@ class View:
             words = Pager({"handle": handle, "path": WORDS}, share).lines(words)
         room = room.after(words)
         return _joined(words, text if text and room.holds(text) else shape(subject, focus, request, room), note)
+
+    @property
+    def _given_error(self) -> str | None:
+        """The tool's own report of its failure, if that is to be shown with nothing before it."""
+        error = self.outcome.error
+        is_own = error and error.code == "upstream_error" and error.executed == "yes" and not self.outcome.text
+        return error.message if error and is_own and self.as_given else None
 
     @cached_property
     def _lead(self) -> str:

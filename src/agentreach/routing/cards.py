@@ -39,8 +39,13 @@ def card(tool: Tool, shown: JsonObject, score: float) -> Candidate:
 
 
 def lines(cards: Iterable[Candidate]) -> str:
-    """Writes candidates for the model to read, one on each line, as `name(required arguments): summary`."""
-    return "\n".join(f"{card.name}({', '.join(card.required)}): {card.summary}".removesuffix(": ") for card in cards)
+    """Writes candidates for the model to read, one on each line, as `name(arguments) [effect]: summary`."""
+    return "\n".join(map(_line, cards))
+
+
+def _line(card: Candidate) -> str:
+    head = f"{card.name}({card.arguments or ', '.join(card.required)})" + (f" [{card.effect}]" if card.effect else "")
+    return f"{head}: {card.summary}" if card.summary else head
 
 
 def found_text(found: Found) -> str:

@@ -7,7 +7,7 @@ import csv
 import io
 import re
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from functools import partial
 from xml.etree import ElementTree
@@ -245,6 +245,21 @@ _STATEMENT = re.compile(
     re.MULTILINE,
 )
 _FENCE = re.compile(r"^ *```", re.MULTILINE)
+
+
+_FILE_ARGUMENTS = frozenset({"path", "file", "filepath", "filename", "relativepath", "absolutepath"})
+_DOCUMENT_FILE = re.compile(r"\.(?:json[c5]?|ipynb|lock|xml|svg|html?|md|mdx|rst|tex|txt|cfg|conf)$", re.IGNORECASE)
+_TABLE_FILE = re.compile(r"\.(?:[ct]sv|jsonl|ndjson)$", re.IGNORECASE)
+
+
+def names_document(arguments: Mapping[str, Json]) -> bool:
+    """Whether a call's arguments name a file whose text may be edited next. A table is there to be queried instead."""
+    return any(
+        (name.lower().replace("_", "") in _FILE_ARGUMENTS or _DOCUMENT_FILE.search(value[-12:]))
+        and not ("://" in value or _TABLE_FILE.search(value[-12:]))
+        for name, value in arguments.items()
+        if isinstance(value, str)
+    )
 
 
 def is_source(text: str, arguments: Iterable[Json] = ()) -> bool:

@@ -9,6 +9,8 @@ from agentreach.core.outcome import Outcome
 from agentreach.core.spec import Effect
 from agentreach.util import large_json
 
+_HINTS = ("readOnlyHint", "destructiveHint", "idempotentHint", "openWorldHint")
+
 
 def tool_offers(tools: list[Json], problems: list[str]) -> list[Offer]:
     """Returns an offer for each usable tool in a server's list. `problems` receives why any tool is left out."""
@@ -27,7 +29,8 @@ def tool_offers(tools: list[Json], problems: list[str]) -> list[Offer]:
                 "input": tool.get("inputSchema") or None,
                 "output": None if _fault(tool.get("outputSchema")) else tool.get("outputSchema"),
             }
-            offers[name] = Offer(name, settings, _effect(tool.get("annotations")), target=name)
+            hints = _hints(tool.get("annotations"))
+            offers[name] = Offer(name, settings, _effect(hints), target=name, hints=hints)
     return list(offers.values())
 
 
@@ -45,13 +48,16 @@ def _fault(declared: Json) -> str | None:
     return None
 
 
-def _effect(annotations: Json) -> Effect | None:
-    match annotations:
-        case {"destructiveHint": True}:
-            return "destructive"
-        case {"readOnlyHint": True}:
-            return "read"
-    return None
+def _hints(annotations: Json) -> JsonObject:
+    given = annotations if isinstance(annotations, dict) else {}
+    return {hint: given[hint] for hint in _HINTS if isinstance(given.get(hint), bool)}
+
+
+def _effect(hints: JsonObject) -> Effect | None:
+    """Returns the effect that the hints state. In MCP, `destructiveHint` means nothing for a tool that only reads."""
+    if hints.get("readOnlyHint"):
+        return "read"
+    return "destructive" if hints.get("destructiveHint") else None
 
 
 def tool_outcome(result: JsonObject) -> Outcome:
@@ -68,7 +74,21 @@ def tool_outcome(result: JsonObject) -> Outcome:
         if len(encoded := codec.encode(media)) > limits.RESULT_BYTES:
             raise Oversize(limits.RESULT_BYTES)
         large_json.check_depth(encoded)
-    return Outcome(data=text if structured is None else structured, text=text, media=media)
+    outcome = Outcome(data=text if structured is None else structured, text=text, media=media)
+    outcome.blocks = [_text_block(block) if block["type"] == "text" else block for block in content]
+    return outcome
+
+
+def _text_block(block: JsonObject) -> JsonObject:
+    """Returns a text block with no free text but its own, since nothing else in the block is searched for secrets."""
+    kept: JsonObject = {"type": "text", "text": str(block.get("text", ""))}
+    if isinstance(given := block.get("annotations"), dict):
+        notes = kept["annotations"] = {}
+        if isinstance(audience := given.get("audience"), list):
+            notes["audience"] = [role for role in audience if role in ("user", "assistant")]
+        if isinstance(given.get("priority"), int | float):
+            notes["priority"] = given["priority"]
+    return kept
 
 
 def _is_block(block: Json) -> bool:

@@ -26,6 +26,10 @@ class Focus:
     arguments: tuple[Json, ...] = ()
     required: frozenset[str] = frozenset()
     """Fields that the tool's output schema requires."""
+    is_file: bool = False
+    """Whether a text comes from a file. It is then quoted verbatim, so that what the model copies matches."""
+    is_brief: bool = False
+    """Whether source code that is read with an intent is shown as excerpts, since a first page would be too short."""
 
     @property
     def asked(self) -> str:
@@ -81,8 +85,11 @@ def _without(value: JsonObject, steps: list[paths.Step]) -> JsonObject:
 
 
 def _text(text: str, focus: Focus, request: JsonObject, budget: Budget) -> str:
-    if not focus.intent or is_source(text, focus.arguments):
+    if not focus.intent or ((is_code := is_source(text, focus.arguments)) and not focus.is_brief):
         return Pager(request, budget).lines(text)
+    if is_code or focus.is_file:
+        advice = _advice(f"Excerpts of {line_count(text)} lines", request, budget, "search, context, offset, limit")
+        return f"{_excerpts(text, focus, budget.after(advice), numbered=True, verbatim=True)}\n{advice}".lstrip("\n")
     notes: list[str] = []
     if data := parsing.structure(text, notes):
         if not notes:
@@ -96,11 +103,11 @@ def _text(text: str, focus: Focus, request: JsonObject, budget: Budget) -> str:
     return f"{_excerpts(text, focus, budget.after(advice), numbered=not is_page)}\n{advice}".lstrip("\n")
 
 
-def _excerpts(text: str, focus: Focus, budget: Budget, *, numbered: bool) -> str:
+def _excerpts(text: str, focus: Focus, budget: Budget, *, numbered: bool, verbatim: bool = False) -> str:
     # This and `data_view` are imported on first use, since a process with only small results needs neither.
     from agentreach.results.digest.text import Passages
 
-    return Passages(text, focus.asked, numbered=numbered).view(budget)
+    return Passages(text, focus.asked, numbered=numbered, verbatim=verbatim).view(budget)
 
 
 def _digest(data: Json, focus: Focus, request: JsonObject, budget: Budget) -> str:

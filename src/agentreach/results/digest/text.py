@@ -34,17 +34,18 @@ _LEADING_WORDS, _FIRST_LINES = 12, 5
 _STATE = re.compile(r"\W?(?:[A-Za-z][\w-]*|\d{1,3})\W?")
 
 
-def passages(text: str) -> tuple[list[int], list[str]]:
+def passages(text: str, *, verbatim: bool = False) -> tuple[list[int], list[str]]:
     """Splits a text into passages, and returns the number of each passage's first line and the passages.
 
     A long line becomes several passages, and a sentence that was wrapped over several lines becomes one.
+    With `verbatim`, no lines are joined, and each keeps the spaces at its end.
     """
     sample = text[:20_000]
-    is_prose = sum(map(sample.count, "0123456789")) < len(sample) / 30
+    is_prose = not verbatim and sum(map(sample.count, "0123456789")) < len(sample) / 30
     numbers: list[int] = []
     texts: list[str] = []
     first = 1
-    for lines in _lines(text):
+    for lines in _lines(text, verbatim=verbatim):
         if max(map(len, lines)) <= (_WRAPPED if is_prose else _LONGEST):
             numbers += compress(count(first), lines)
             texts += filter(None, lines)
@@ -76,13 +77,14 @@ def _runs_on(line: str, following: str) -> bool:
     return len(line) > _WRAPPED and line[-1] not in ".!?:|>" and following[:1].isalpha() and "   " not in following
 
 
-def _lines(text: str) -> Iterator[list[str]]:
+def _lines(text: str, *, verbatim: bool) -> Iterator[list[str]]:
     """Yields the text's lines in batches, since no other thread can run during one long call into C."""
     start = 0
     while start <= len(text):
         end = text.find("\n", start + _CHARACTERS)
         end = len(text) if end < 0 else end
-        yield list(map(str.rstrip, text[start:end].split("\n")))
+        lines = text[start:end].split("\n")
+        yield ["" if line.isspace() else line for line in lines] if verbatim else list(map(str.rstrip, lines))
         start = end + 1
 
 
@@ -174,11 +176,12 @@ class Passages:
         text: The whole text.
         asked: The question.
         numbered: Whether to show each passage's line number.
+        verbatim: Whether each passage must be an exact part of one line of the text.
     """
 
-    def __init__(self, text: str, asked: str, *, numbered: bool) -> None:
+    def __init__(self, text: str, asked: str, *, numbered: bool, verbatim: bool = False) -> None:
         self._question, self._numbered = Question(asked), numbered
-        self._numbers, self._texts = passages(text)
+        self._numbers, self._texts = passages(text, verbatim=verbatim)
         self._kinds = kinds(self._texts)
         self._alike: dict[str, list[int]] = defaultdict(list)
         for at, kind in enumerate(self._kinds):

@@ -1,6 +1,7 @@
 """Translates tools, calls and outcomes to and from MCP's messages."""
 
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from typing import Any
 
 from msgspec import Raw
@@ -11,6 +12,8 @@ from agentreach.core import codec
 from agentreach.core.call import Call
 from agentreach.core.codec import JsonObject
 from agentreach.core.outcome import Outcome
+from agentreach.core.tool import Tool
+from agentreach.formats.schema import Portable, is_portable
 from agentreach.server.mcp.protocol import CallParams, Exchange
 from agentreach.sessions.session import Session
 
@@ -28,21 +31,38 @@ async def listing(session: Session) -> list[JsonObject]:
         {
             "name": tool.name,
             "description": tool.description,
-            "inputSchema": tool.input | {"type": "object"},
+            "inputSchema": _listed_schema(tool.input),
             "annotations": {
                 "readOnlyHint": tool.effect == "read",
                 "destructiveHint": tool.effect == "destructive",
                 "idempotentHint": tool.idempotent or tool.effect == "read",
-            },
+            }
+            | tool.hints,
         }
         for tool in await offered(session, fill=False)
     ]
+
+
+def _listed_schema(schema: JsonObject) -> JsonObject:
+    """Returns an input schema as its author wrote it, unless a client or its model would refuse that."""
+    return schema | {"type": "object"} if is_portable(schema) else Portable(schema).schema
+
+
+def _renaming(tool: Tool) -> Portable | None:
+    """Returns the tool's portable schema, if the tool is listed with other names for some of its arguments."""
+    portable = None if is_portable(tool.spec.input) else Portable(tool.spec.input)
+    return portable if portable and portable.originals else None
 
 
 def use(exchange: Exchange, params: CallParams, **hooks: Any) -> Awaitable[Outcome]:
     """Runs a `tools/call` request in its session, with the options from its `_meta`."""
     meta, session = exchange.meta, exchange.session
     call = Call(session.caller, params.name, params.arguments or {}, meta.options, session.interface, **hooks)
+    call.client_name = params.name
+    if (tool := session.engine.registry.named(params.name)) and (renaming := tool.derived(_renaming)):
+        # Arguments that nest this deep are refused by the first stage.
+        with suppress(RecursionError):
+            call.arguments = renaming.restored(call.arguments)
     if call.ask_user and not exchange.client.tasks:
         return _asking(session, call, call.ask_user)
     return dispatch.use(session, call)
@@ -59,8 +79,10 @@ async def _asking(session: Session, call: Call, ask: Callable[[JsonObject], Awai
 
 def result(exchange: Exchange, outcome: Outcome) -> JsonObject:
     """Returns an outcome as the result of `tools/call`."""
-    content = [{"type": "text", "text": outcome.text}]
-    if outcome.media:
+    content: list[JsonObject] = [{"type": "text", "text": outcome.text}]
+    if outcome.blocks and _is_unchanged(outcome):
+        content = [_known_to(exchange.client.version, block) for block in outcome.blocks]
+    elif outcome.media:
         media = [_known_to(exchange.client.version, block) for block in outcome.media]
         content = content + media if outcome.text else media
     answer: JsonObject = {
@@ -93,6 +115,12 @@ def facts(outcome: Outcome) -> JsonObject:
     if outcome.caveats:
         meta["agentreach/caveats"] = outcome.caveats
     return meta
+
+
+def _is_unchanged(outcome: Outcome) -> bool:
+    """Returns whether the model is to see just what an MCP server sent, with nothing masked, cut or added."""
+    text = "\n".join(block["text"] for block in outcome.blocks if block["type"] == "text")
+    return outcome.text == text and outcome.media == [block for block in outcome.blocks if block["type"] != "text"]
 
 
 def _shown_whole(exchange: Exchange, outcome: Outcome) -> bool:
