@@ -1,8 +1,10 @@
 """TLS to databases and WebSockets. The names in `.test` lead to this test's own servers on loopback."""
 
+import asyncio
 import shutil
 import socket
 import ssl
+import subprocess
 from types import SimpleNamespace
 from urllib.parse import urlsplit
 
@@ -139,3 +141,26 @@ async def test_a_store_elsewhere_that_offers_no_tls_is_not_used_in_the_clear(pos
     for hosts in (f"shop.test:{address.port}", f"localhost:{address.port},shop.test:{address.port}", ""):
         with pytest.raises(StoreError, match="sslmode=disable"):
             await start(store=f"postgresql://{login}@{hosts}{address.path}")
+
+
+@pytest.mark.parametrize("database", ["postgres"], indirect=True)
+async def test_postgres_takes_channel_binding_and_a_folder_of_cas(database, files, ask, start, tmp_path, monkeypatch):
+    async def connects(host, options):
+        assert (await ask(*database, host, options)).data == [{"encrypted": True}]
+        url = database[1].replace("127.0.0.1", host)
+        await (await start(store=f"{url}?{options}", secret_key=postgres.SECRET_KEY)).close()
+
+    required = "sslmode=require&channel_binding=require"
+    await connects("127.0.0.1", required)
+    await connects("shop.test", "sslmode=require&channel_binding=prefer")
+    assert "channel_binding" in (await ask(*database, "shop.test", required)).error.message
+
+    (folder := tmp_path / "certs").mkdir()
+    shutil.copy(files.ca, folder)
+    await asyncio.to_thread(subprocess.run, ["openssl", "rehash", folder], check=True)
+    await connects("shop.test", f"sslrootcert={folder}")
+    monkeypatch.setenv("SSL_CERT_FILE", str(tmp_path / "none.pem"))
+    monkeypatch.setenv("SSL_CERT_DIR", str(folder))
+    await connects("shop.test", "")
+    await connects("shop.test", required)
+    assert "certificate" in (await ask(*database, "other.test")).error.message

@@ -3,11 +3,13 @@
 The result of a delegate's approved call is only for the delegate, since an agent above may have no grant to read it.
 """
 
+import logging
+
 from msgspec.structs import replace
 
 from agentreach.core.caller import Caller
 from agentreach.core.caveats import Caveat, merged, messages, unquoted
-from agentreach.core.errors import REJECTED, CallError
+from agentreach.core.errors import REJECTED, CallError, Executed, StoreError
 from agentreach.core.outcome import Outcome, Task
 from agentreach.storage.approvals import ApprovalTable, StoredApproval
 
@@ -99,3 +101,10 @@ def expired() -> Outcome:
     return Outcome.refusal(
         CallError("not_found", "The approval expired, and the call did not run. Make the call again.")
     )
+
+
+def store_down(error: StoreError, executed: Executed) -> Outcome:
+    """Logs a failure of the store, and returns the outcome of a request about a held call or a task that met it."""
+    logging.getLogger("agentreach").error("%s", error)
+    message = "Reach cannot use its store just now. Ask again with the same id, and do not make the call anew."
+    return Outcome.refusal(CallError("internal", message, executed=executed, retry_after=1))

@@ -6,7 +6,7 @@ from contextlib import suppress
 from dataclasses import replace
 
 from agentreach.approvals.approver import Approver
-from agentreach.approvals.outcomes import current_outcome, expired, refresh_outcome
+from agentreach.approvals.outcomes import current_outcome, expired, refresh_outcome, store_down
 from agentreach.core.call import Call, Decision, Proceed
 from agentreach.core.caveats import Caveat
 from agentreach.core.codec import storable
@@ -50,7 +50,11 @@ class ApprovalService:
             decider: Who decides.
             reason: Why, for the audit. The caller is also told the reason for a rejection.
         """
-        outcome = await self._answer(id, approve, replace(decider, is_caller=False), reason)
+        try:
+            outcome = await self._answer(id, approve, replace(decider, is_caller=False), reason)
+        except StoreError as error:
+            # The decision may have been committed, and another process may have acted on it.
+            return store_down(error, "unknown" if approve else "no")
         if decider.is_caller:
             with suppress(StoreError):
                 await self._received(outcome)
@@ -87,7 +91,11 @@ class ApprovalService:
         await self._background.drain()
 
     async def _answer(self, id: str, approve: bool, decider: Approver, reason: str) -> Outcome:
-        hold = await self._table.get(id)
+        try:
+            await self._store.database.recheck()
+            hold = await self._table.get(id)
+        except StoreError as error:
+            return store_down(error, "no")
         if hold is None or not decider.sees(hold):
             return _not_found(id)
         if not decider.may(hold, approve):

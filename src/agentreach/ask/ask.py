@@ -15,9 +15,10 @@ from agentreach.core.builtin_names import RUN_PLAN
 from agentreach.core.call import Call
 from agentreach.core.clock import MINUTE
 from agentreach.core.codec import storable
-from agentreach.core.errors import CallError
+from agentreach.core.errors import CallError, StoreError
 from agentreach.core.options import CallOptions
 from agentreach.core.outcome import Candidate, Found, Outcome
+from agentreach.execution.invoke import internal_failure
 from agentreach.idempotency.journal import caller_left_error
 from agentreach.llm import LlmError
 from agentreach.plans.missing import wanted
@@ -47,6 +48,8 @@ async def ask_as(session: BaseSession, call: Call, text: str, hint: str | None, 
         result = await _interpret(session, call, text, hint)
     except CallError as error:
         result = Outcome.failure(error)
+    except StoreError as error:
+        result = internal_failure(call, error)
     except Unreadable as error:
         result = Outcome.failure(CallError("invalid_params", f"The time cannot be told: {error}."))
     except asyncio.CancelledError:
@@ -59,7 +62,11 @@ async def ask_as(session: BaseSession, call: Call, text: str, hint: str | None, 
     for draft in result:
         call.warnings, draft.warnings = call.warnings + draft.warnings, []
     if _unfinished(result):
-        return await session.engine.pipeline.answer(call, await _ask_for_missing(session, result))
+        try:
+            question = await _ask_for_missing(session, result)
+        except StoreError as error:
+            question = internal_failure(call, error)
+        return await session.engine.pipeline.answer(call, question)
     if len(result) == 1 and not preview:
         return await session.submit(replace(call, name=result[0].tool, arguments=result[0].arguments))
     steps = [{"id": each.id, "tool": each.tool, "arguments": each.arguments, "after": each.after} for each in result]

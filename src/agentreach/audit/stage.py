@@ -17,7 +17,7 @@ from agentreach.core.codec import JsonObject
 from agentreach.core.errors import StoreError
 from agentreach.core.outcome import Outcome
 from agentreach.core.trace import TRACING_SDK, attach, incoming
-from agentreach.storage.audit import AuditPage, AuditQuery, AuditTable, measured
+from agentreach.storage.audit import AuditPage, AuditQuery, AuditTable, measured, shortened
 from agentreach.storage.database import Row
 from agentreach.storage.store import Store
 from agentreach.util import concurrency
@@ -29,6 +29,7 @@ if TYPE_CHECKING:
 RESULT_HEAD_BYTES = 8 * 1024
 
 _LONGEST_NAME = 512
+_REFUSED_DETAIL_BYTES = 16 * 1024
 
 _STATE = {
     "traceparent": "traceparent",
@@ -81,6 +82,9 @@ def audit_row(call: Call, status: str, outcome: Outcome | None, concealer: Conce
     if call.options.idempotency_key:
         detail["idempotency_key"] = call.options.idempotency_key[:_LONGEST_NAME]
     head = _describe(call, outcome, concealer, detail) if outcome else None
+    recorded = concealer.recorded_detail(call, detail)
+    if len(recorded) > _REFUSED_DETAIL_BYTES and outcome and _ran_nothing(call, outcome):
+        recorded = shortened(recorded)
     return (
         call.trace_id,
         call.started,
@@ -91,7 +95,7 @@ def audit_row(call: Call, status: str, outcome: Outcome | None, concealer: Conce
         status,
         outcome.error.code if outcome and outcome.error else None,
         head,
-        concealer.recorded_detail(call, detail),
+        recorded,
     )
 
 
@@ -107,6 +111,11 @@ def change_row(trace_id: str, now: float, said: dict[str, str], detail: JsonObje
     hidden = codec.decode(concealer.recorded_detail(about, {"detail": detail}))
     words = {key: codec.storable(value)[:_LONGEST_NAME] for key, value in said.items()}
     return trace_id, now, 0, None, None, "", "change", None, None, codec.encode(words | hidden)
+
+
+def _ran_nothing(call: Call, outcome: Outcome) -> bool:
+    """Returns whether the call was refused, held, or answered with an earlier call's outcome."""
+    return outcome.executed == "no" or bool(call.replay_of or call.cached)
 
 
 def _asked_name(call: Call, concealer: Concealer) -> str:

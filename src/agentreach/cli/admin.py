@@ -77,6 +77,21 @@ def store() -> None:
 
 
 @store.command()
+@click.argument("file", type=click.Path(dir_okay=False, resolve_path=True, path_type=Path))
+@config_option
+@runs
+async def backup(file: Path) -> None:
+    """Copy the store into FILE, a new SQLite file, even while Reach is serving."""
+    from agentreach.config import load
+    from agentreach.storage.backup import back_up
+
+    key_file = await back_up(load.from_file(config_path(), {"redis": None}), file)
+    click.echo(f"Backed the store up to {file}. To restore it, set `store` to that file.")
+    where = f"in {key_file}" if key_file else "this config's `secret_key`"
+    click.echo(f"Its key is {where}. The backup cannot be opened without it, so keep the key safe, and apart.")
+
+
+@store.command()
 @click.argument("target", required=False)
 @click.option(
     "--from",

@@ -70,11 +70,12 @@ class ResultStore:
     Args:
         store: The database and its encryption key.
         lifetime: For how many seconds a result is kept.
+        quota: The bytes of results that each agent may keep.
         workers: The threads in which large results are encoded and decoded.
     """
 
-    def __init__(self, store: Store, lifetime: float, workers: Workers) -> None:
-        self.table = ResultTable(store, lifetime)
+    def __init__(self, store: Store, lifetime: float, quota: int, workers: Workers) -> None:
+        self.table = ResultTable(store, lifetime, quota)
         self._store = store
         self._workers = workers
         # Paging would otherwise decode the whole result again for each page.
@@ -126,7 +127,8 @@ class ResultStore:
             raise CallError("not_found", f"The result '{name}' has expired. Call the tool again.")
         if _HANDLE.fullmatch(name):
             raise CallError("not_found", f"The handle '{name}' has expired, or is not yours. Call the tool again.")
-        known = ", ".join(variable.name for variable in (await self.variables(caller))[-15:]) if caller.session else ""
+        is_listable = caller.session and await self.table.is_short(caller.scope)
+        known = ", ".join(variable.name for variable in (await self.variables(caller))[-15:]) if is_listable else ""
         advice = f"The latest variables are: {known}." if known else "Use the handle from a result."
         raise CallError("not_found", f"There is no result named '{name[:100]}', or it has expired. {advice}")
 

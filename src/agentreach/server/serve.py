@@ -16,6 +16,7 @@ from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol, RequestResp
 from agentreach.reach import Reach
 from agentreach.server.app import App
 from agentreach.server.cluster import join_servers
+from agentreach.util.interpreter import own_process
 
 
 class JoiningTransport:
@@ -136,6 +137,8 @@ def serve(reach: Reach, listener: socket.socket, started: Callable[[], Awaitable
         started: Is awaited once the server accepts connections.
         workers: The number of processes that share the socket.
     """
+
+    own_process()
 
     async def on_started() -> None:
         # What exists now lives as long as the process, and the collector need not walk it again.

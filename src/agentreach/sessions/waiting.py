@@ -1,14 +1,17 @@
 """Follows, cancels and answers a call that has not ended: a task, or a held call that may become a task."""
 
 import asyncio
-from collections.abc import Mapping
+from collections.abc import Awaitable, Callable, Mapping
+from functools import wraps
+from typing import ParamSpec
 
 import msgspec
 
+from agentreach.approvals.outcomes import store_down
 from agentreach.base_session import BaseSession
 from agentreach.core.codec import Json
 from agentreach.core.elicitation import Answer
-from agentreach.core.errors import CallError
+from agentreach.core.errors import CallError, StoreError
 from agentreach.core.outcome import Outcome
 from agentreach.results.view import with_caveats
 from agentreach.storage.tasks import CANCEL
@@ -18,6 +21,23 @@ from agentreach.util.concurrency import Polling
 _STOPPING_SECONDS = 5.0
 
 
+P = ParamSpec("P")
+
+
+def _always_answering(request: Callable[P, Awaitable[Outcome]]) -> Callable[P, Awaitable[Outcome]]:
+    """Has a request return an outcome, instead of raising, when the store is down."""
+
+    @wraps(request)
+    async def answering(*arguments: P.args, **keywords: P.kwargs) -> Outcome:
+        try:
+            return await request(*arguments, **keywords)
+        except StoreError as error:
+            return store_down(error, "unknown")
+
+    return answering
+
+
+@_always_answering
 async def status(session: BaseSession, id: str, wait: float | None) -> Outcome:
     """Returns the present outcome of a task or a held call, waiting up to `wait` seconds for a running task.
 
@@ -49,6 +69,7 @@ async def status(session: BaseSession, id: str, wait: float | None) -> Outcome:
             await polling.wait()
 
 
+@_always_answering
 async def cancel(session: BaseSession, id: str) -> Outcome:
     """Asks a running task to stop, and waits briefly for its outcome. A call that has ended is returned as it is."""
     outcome, tasks = await session.task(id), session.engine.tasks
@@ -60,6 +81,7 @@ async def cancel(session: BaseSession, id: str) -> Outcome:
     return outcome
 
 
+@_always_answering
 async def answer(session: BaseSession, id: str, answers: Mapping[str, Json]) -> Outcome:
     """Passes the user's answers to a running task, and warns of any answer that no question waits for."""
     outcome = await session.task(id)

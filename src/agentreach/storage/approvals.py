@@ -13,20 +13,35 @@ from msgspec import Struct
 from agentreach.core.call import Decision
 from agentreach.core.caller import Caller
 from agentreach.core.caveats import messages
-from agentreach.core.clock import DAY, as_datetime
+from agentreach.core.clock import DAY, MINUTE, as_datetime
 from agentreach.core.codec import JsonObject, storable
-from agentreach.core.errors import StoreError
+from agentreach.core.errors import CallError, StoreError
 from agentreach.core.outcome import Approval, Outcome
 from agentreach.core.position import PlanPosition
 from agentreach.core.snapshot import CallSnapshot
 from agentreach.storage.database import Row
-from agentreach.storage.store import Store
+from agentreach.storage.store import SWEEP_ROWS, Store
 
 TOPIC = "approvals"
+HOLDS = 5000
+"""How many of one agent's calls may wait for approval."""
+HOLDS_BYTES = 256 * 1024 * 1024
 
 State = Literal["pending", "expired", "rejected", "approved", "running", "finished"]
 
 _COLUMNS = "id, state, process, held, decision, outcome, deadline"
+_UNDECIDED = "approvals WHERE agent = ? AND state IN ('pending', 'expired')"
+_HOLD = f"""
+INSERT INTO approvals (id, identity, state, process, held, deadline, expires, agent, size)
+SELECT ?, ?, 'pending', ?, ?, ?, ?, ?, ?
+WHERE EXISTS (SELECT 1 FROM approvals WHERE identity = ? AND state = 'pending')
+OR (SELECT COUNT(*) < ? AND COALESCE(SUM(size), 0) < ? FROM {_UNDECIDED})
+ON CONFLICT (identity) WHERE state = 'pending' DO UPDATE SET process = excluded.process RETURNING {_COLUMNS}
+"""
+_DROP_EXPIRED = f"""
+DELETE FROM approvals WHERE id IN (SELECT id FROM {_UNDECIDED} AND deadline <= ? ORDER BY deadline LIMIT {SWEEP_ROWS})
+RETURNING id
+"""
 
 
 class HeldCall(CallSnapshot, frozen=True, kw_only=True):
@@ -96,26 +111,19 @@ class ApprovalTable:
         store.expires("approvals")
 
     async def hold(self, id: str, identity: str, call: HeldCall, lifetime: float) -> StoredApproval:
-        """Stores a held call and returns its approval, or returns the pending approval with the same identity."""
-        now = self._store.clock.now()
-        _, rows = await self._database.write(
-            (
-                "UPDATE approvals SET state = 'expired' WHERE identity = ? AND state = 'pending' AND deadline <= ?",
-                (identity, now),
-            ),
-            (
-                "INSERT INTO approvals VALUES (?, ?, 'pending', ?, ?, NULL, NULL, ?, ?, NULL) ON CONFLICT (identity) "
-                f"WHERE state = 'pending' DO UPDATE SET process = excluded.process RETURNING {_COLUMNS}",
-                (
-                    id,
-                    identity,
-                    self._database.process,
-                    self._store.vault.seal(call),
-                    now + lifetime,
-                    now + lifetime + DAY,
-                ),
-            ),
-        )
+        """Stores a held call and returns its approval, or returns the pending approval with the same identity.
+
+        Raises:
+            CallError: The agent has as many calls waiting for approval as it may.
+        """
+        now, agent, sealed = self._store.clock.now(), call.agent or "", self._store.vault.seal(call)
+        lapse = "UPDATE approvals SET state = 'expired' WHERE identity = ? AND state = 'pending' AND deadline <= ?"
+        row = id, identity, self._database.process, sealed, now + lifetime, now + lifetime + DAY, agent, len(sealed)
+        insert = _HOLD, (*row, identity, HOLDS, HOLDS_BYTES, agent)
+        while not (rows := (await self._database.write((lapse, (identity, now)), insert))[1]):
+            if not await self._database.change(_DROP_EXPIRED, agent, now):
+                message = "Too many of this agent's calls wait for approval. Try again once some have been decided."
+                raise CallError("rate_limited", message, retry_after=MINUTE)
         return self._hold(rows[0])
 
     async def amend(self, hold: StoredApproval) -> None:

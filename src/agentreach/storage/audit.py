@@ -23,6 +23,8 @@ from agentreach.util.threads import run_in_thread
 COLUMNS = ("trace_id", "started", "microseconds", "agent", "session", "tool", "status", "code", "head", "detail")
 
 _END = 2**62
+_FIELD_BYTES = 2048
+_EMPTY: dict[int, Any] = {ord("{"): {}, ord("["): [], ord('"'): ""}
 _FILTERS = ("tool", "agent", "session", "status", "code")
 _SELECT = f"SELECT {', '.join(COLUMNS)}, seq FROM audit"
 _INSERT = f"INSERT INTO audit ({', '.join(COLUMNS)})"
@@ -138,6 +140,23 @@ def _seconds(moment: datetime | None) -> float | None:
 def measured(result: bytes) -> JsonObject:
     """Returns a result's size and hash. A row's `detail` has these only if `head` is not the whole result."""
     return {"size": len(result), "sha256": hashlib.sha256(result).hexdigest()}
+
+
+def shortened(detail: bytes) -> bytes:
+    """Cuts the long fields of a row's `detail`, and adds the size and start of each under `shortened`."""
+    fields: dict[str, Any] = msgspec.json.decode(detail, type=dict[str, msgspec.Raw])
+    long = {key: memoryview(value) for key, value in fields.items() if len(value) > _FIELD_BYTES}
+    for key, value in long.items():
+        if key == "error":
+            error = codec.decode(bytes(value))
+            fields[key] = error | {"message": error["message"][: _FIELD_BYTES // 4]}
+        else:
+            fields[key] = _EMPTY.get(value[0])
+    starts = {
+        key: {"size": len(value), "head": bytes(value[:_FIELD_BYTES]).decode(errors="ignore")}
+        for key, value in long.items()
+    }
+    return msgspec.json.encode(fields | {"shortened": starts})
 
 
 def record_of(row: Row) -> JsonObject:

@@ -20,6 +20,12 @@ from agentreach.core.errors import StoreError
 
 Row = Sequence[Any]
 
+AUDIT_ENDS = (
+    "SELECT (SELECT status FROM audit ORDER BY seq DESC LIMIT 1), "
+    "(SELECT trace_id FROM audit ORDER BY trace_id DESC LIMIT 1), (SELECT MAX(seq) FROM results)"
+)
+"""Reads the pages that a call's rows are added to, and so fails if those are damaged or missing."""
+
 
 class Database(ABC):
     """A SQL database that several processes may share. Methods raise `StoreError` when it cannot be used."""
@@ -28,6 +34,8 @@ class Database(ABC):
     """Names this process to the others that share the store."""
     outage: str | None = None
     """Why the database cannot be used, for as long as that is known without a query."""
+    is_full = False
+    """Whether the outage is for want of space, which `delete` can end."""
     _batcher: "Batcher"
     """Made by `open`."""
 
@@ -98,6 +106,18 @@ class Database(ABC):
     async def recheck(self) -> None:
         """Raises `StoreError` if the database is still down, probing an outage that may have ended unnoticed."""
         self.check()
+
+    async def probe(self) -> None:
+        """Raises `StoreError` unless calls can be recorded, even if no call has met the fault yet."""
+        await self.recheck()
+        await self.read(AUDIT_ENDS)
+
+    async def delete(self, *statements: Statement) -> None:
+        """Commits statements that free space. Unlike `write`, this works on a full disk."""
+        await self.write(*statements)
+
+    async def shrink(self) -> None:  # noqa: B027 (a server vacuums by itself)
+        """Gives the space of deleted rows back to the system."""
 
     async def wait_for_writers(self, table: str) -> None:  # noqa: B027 (one writer at a time leaves no gaps)
         """Returns once every change to `table` that is under way has ended, so no lower serial can still appear."""

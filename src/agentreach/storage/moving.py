@@ -47,7 +47,7 @@ async def move_key(config: Config, file: Path) -> None:
         kept = "SELECT secret FROM store_key WHERE secret IS NOT NULL"
         if not (rows := "store_key" in await database.tables() and await database.read(kept)):
             raise ReachError("This store does not hold its key, so there is nothing to move.")
-        await run_in_thread(_write_key, file, rows[0][0])
+        await run_in_thread(write_key, file, rows[0][0])
         await database.change("UPDATE store_key SET secret = NULL", synced=True)
         # PostgreSQL would keep the earlier row in the table's file, and so in physical backups.
         await database.read("VACUUM FULL store_key")
@@ -55,7 +55,7 @@ async def move_key(config: Config, file: Path) -> None:
         await database.close()
 
 
-def _write_key(file: Path, secret: str) -> None:
+def write_key(file: Path, secret: str) -> None:
     """Writes the key to a file. The file may already hold this key, so that an interrupted move can be repeated."""
     if file.exists() and file.read_bytes() != secret.encode():
         raise ReachError(f"{file} exists, and holds something else. Name a new file. The key was not moved.")

@@ -11,6 +11,7 @@ from agentreach.core.call import Statement
 from agentreach.core.clock import HOUR
 from agentreach.core.codec import Json, JsonObject
 from agentreach.storage.database import Row, placeholders
+from agentreach.storage.quota import SESSION_BYTES, Quota
 from agentreach.storage.sessions import IDLE_LIFETIME
 from agentreach.storage.store import Store
 
@@ -131,11 +132,13 @@ class PinTable:
     def __init__(self, store: Store) -> None:
         self._store = store
         store.expires("tool_pins")
+        self._quota = Quota(store, SESSION_BYTES, "tool_pins")
 
     def claim(self, scope: str, versions: Mapping[str, int]) -> Statement:
         """Returns the statement that pins the tools that have no pin yet, and renews the other pins."""
         now = self._store.clock.now()
         rows = [(scope, name, version, now + IDLE_LIFETIME + RENEWAL) for name, version in versions.items()]
+        self._quota.add(scope, rows=len(rows))
         return (
             f"INSERT INTO tool_pins VALUES {','.join(['(?, ?, ?, ?)'] * len(rows))} "
             "ON CONFLICT (scope, name) DO UPDATE SET expires = excluded.expires, "

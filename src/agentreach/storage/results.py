@@ -1,5 +1,6 @@
 """Stored results, which are also each session's list of calls."""
 
+import random
 from collections import Counter
 from itertools import takewhile
 from typing import Any, NamedTuple
@@ -7,8 +8,10 @@ from typing import Any, NamedTuple
 from msgspec import Struct
 
 from agentreach.core.call import Statement
-from agentreach.storage.database import Row
-from agentreach.storage.store import Store
+from agentreach.storage.audit_readers import numbers
+from agentreach.storage.database import Row, placeholders
+from agentreach.storage.quota import Quota, batches
+from agentreach.storage.store import SWEEP_ROWS, Store
 
 ASSIGNED = ""
 """In place of a tool's name, for a value that the host set."""
@@ -17,33 +20,51 @@ _INSERT = (
     "INSERT INTO results (scope, tool, status, trace_id, handle, name, raw, shown, data, words, caveats, provenance,"
     " expires)"
 )
-_SWEEP_ROWS = 1000
+_SIZE = "COALESCE(LENGTH(data), 0) + COALESCE(LENGTH(words), 0)"
+_MARK_EVERY = 128
+_ANY_NUMBER = 2**62
+_SHORT_HISTORY = 500
 
 # Totals are written whole and only ever raised, so two processes that sweep at once count nothing twice.
 _TALLY = """
 INSERT INTO result_tallies
 SELECT scope, tool, COUNT(*) + COALESCE(MAX(t.calls), 0),
     SUM(CASE WHEN status = 'ok' THEN 1 ELSE 0 END) + COALESCE(MAX(t.results), 0),
-    SUM(r.raw) + COALESCE(MAX(t.raw), 0), SUM(r.shown) + COALESCE(MAX(t.shown), 0)
-FROM results r LEFT JOIN result_tallies t USING (scope, tool) WHERE seq <= ? GROUP BY scope, tool
+    SUM(r.raw) + COALESCE(MAX(t.raw), 0), SUM(r.shown) + COALESCE(MAX(t.shown), 0), MAX(r.expires)
+FROM results r LEFT JOIN result_tallies t USING (scope, tool) WHERE seq IN {} GROUP BY scope, tool
 ON CONFLICT (scope, tool) DO UPDATE
-SET calls = excluded.calls, results = excluded.results, raw = excluded.raw, shown = excluded.shown
+SET calls = excluded.calls, results = excluded.results, raw = excluded.raw, shown = excluded.shown,
+    expires = excluded.expires
 WHERE excluded.calls > result_tallies.calls
 """
 # A session that lives on keeps its numbering, so that an old name never comes to stand for a new result.
-_FORGET = """
-DELETE FROM result_tallies WHERE NOT EXISTS (SELECT 1 FROM results WHERE scope = result_tallies.scope)
+_ENDED = """
+result_tallies WHERE expires <= ? AND NOT EXISTS (SELECT 1 FROM results WHERE scope = result_tallies.scope)
 AND NOT EXISTS (SELECT 1 FROM sessions WHERE scope = result_tallies.scope AND expires > ?)
 """
-_NUMBERED = """
-SELECT seq, expires, tool FROM (
-    SELECT seq, ROW_NUMBER() OVER (ORDER BY seq)
-        + COALESCE((SELECT results FROM result_tallies WHERE scope = ? AND tool = ?), 0) AS number
-    FROM results WHERE scope = ? AND tool = ? AND status = 'ok'
-) numbered JOIN results USING (seq) WHERE number = ?
+# The nearest place below a number from which to count: a mark, the tally of deleted results, or the start.
+_START = """
+SELECT number, seq FROM (
+    SELECT number, seq FROM (
+        SELECT number, seq FROM result_marks WHERE scope = ? AND tool = ? AND number < ? ORDER BY number DESC LIMIT 1
+    ) mark
+    UNION ALL SELECT results, 0 FROM result_tallies WHERE scope = ? AND tool = ?
+    UNION ALL SELECT 0, 0
+) places ORDER BY number DESC LIMIT 1
 """
+_FOLLOWING = "FROM results WHERE scope = ? AND tool = ? AND status = 'ok' AND seq > (SELECT seq FROM start)"
+_NUMBERED = f"""
+WITH start AS ({_START}) SELECT seq, expires, tool {_FOLLOWING} AND ? > (SELECT number FROM start) ORDER BY seq
+LIMIT 1 OFFSET (SELECT ABS(? - number - 1) FROM start)
+"""
+_UNMARKED = f"""
+WITH start AS ({_START}) SELECT seq, number FROM (
+    SELECT seq, ROW_NUMBER() OVER (ORDER BY seq) + (SELECT number FROM start) AS number {_FOLLOWING} AND seq <= ?
+) numbered WHERE number % {_MARK_EVERY} = 0
+"""
+_MARK = "INSERT INTO result_marks SELECT seq, scope, tool, ? FROM results WHERE seq = ? ON CONFLICT DO NOTHING"
 _HISTORY = """
-SELECT tool, status, trace_id, handle, name, r.raw, r.shown, expires, COALESCE(t.results, 0)
+SELECT tool, status, trace_id, handle, name, r.raw, r.shown, r.expires, COALESCE(t.results, 0)
 FROM results r LEFT JOIN result_tallies t USING (scope, tool) WHERE scope = ? ORDER BY seq
 """
 _USAGE = """
@@ -87,17 +108,33 @@ class Usage(Struct):
 
 
 class ResultTable:
-    """Stores results for `lifetime` seconds, and keeps each session's totals after the results are deleted."""
+    """Stores results, and keeps each session's totals after the results are deleted.
 
-    def __init__(self, store: Store, lifetime: float) -> None:
+    A result's number is its position among its tool's rows in the session, so those rows are deleted oldest first.
+
+    Args:
+        store: The store.
+        lifetime: For how many seconds a result is kept.
+        quota: The bytes of results that each agent may keep.
+    """
+
+    def __init__(self, store: Store, lifetime: float, quota: int) -> None:
         self._store = store
         self._database = store.database
         self._lifetime = lifetime
-        store.sweeps(self._sweep)
+        self._unmarked: set[tuple[str, str]] = set()
+        self._random = random.Random().random
+        store.sweeps(self._sweep, frees_space=True)
+        store.tends(self._mark)
+        self._quota = Quota(store, quota, "results", _SIZE, key="seq", age="seq", deleting=_deleting)
 
-    def row(self, *columns: Any) -> Statement:
+    def row(self, scope: str, tool: str, *columns: Any) -> Statement:
         """Returns an insert and row for `Database.append`, from the columns `scope` to `provenance`."""
-        return _INSERT, (*columns, self._store.clock.now() + self._lifetime)
+        self._quota.add(scope, sum([len(column) for column in columns if type(column) is bytes]))
+        # Sampling finds the long sessions without keeping a count for every session.
+        if self._random() * _MARK_EVERY < 1:
+            self._unmarked.add((scope, tool))
+        return _INSERT, (scope, tool, *columns, self._store.clock.now() + self._lifetime)
 
     async def add(self, row: Statement) -> None:
         """Commits what `row` returned."""
@@ -117,7 +154,7 @@ class ResultTable:
 
     async def by_number(self, scope: str, tool: str, number: int) -> Location | None:
         """Finds a tool's successful result by its position, counting from 1 and including deleted results."""
-        rows = await self._database.read(_NUMBERED, scope, tool, scope, tool, number)
+        rows = await self._database.read(_NUMBERED, scope, tool, number, scope, tool, scope, tool, number, number)
         return Location(*rows[0]) if rows else None
 
     async def sealed(self, location: Location) -> Row:
@@ -140,6 +177,11 @@ class ResultTable:
                 calls.append(PastCall(tool, status, trace_id, handle, name, raw, shown, variable))
         return calls
 
+    async def is_short(self, scope: str) -> bool:
+        """Returns whether the scope's history is short enough to read while a call waits."""
+        beyond = f"SELECT 1 FROM results WHERE scope = ? LIMIT 1 OFFSET {_SHORT_HISTORY}"
+        return not await self._database.look_up(beyond, scope)
+
     async def usage(self, scope: str) -> Usage:
         """Returns the scope's totals, including the calls whose results have been deleted."""
         (totals,) = await self._database.read(_USAGE, scope, ASSIGNED, scope, ASSIGNED)
@@ -151,9 +193,37 @@ class ResultTable:
         )
         return Location(*rows[0]) if rows else None
 
+    async def _mark(self) -> None:
+        """Records the numbers of some of the results that long sessions have added."""
+        if self._database.outage or not self._unmarked:
+            return
+        sampled, self._unmarked = self._unmarked, set()
+        [(last,)] = await self._database.read("SELECT COALESCE(MAX(seq), 0) FROM results")
+        await self._database.wait_for_writers("results")
+        for scope, tool in sampled.copy():
+            marks = await self._database.read(_UNMARKED, scope, tool, _ANY_NUMBER, scope, tool, scope, tool, last)
+            for start in range(0, len(marks), SWEEP_ROWS):
+                await self._database.write(*((_MARK, (number, seq)) for seq, number in marks[start:][:SWEEP_ROWS]))
+
     async def _sweep(self, now: float) -> None:
-        """Deletes expired results strictly oldest first, since the remaining rows are numbered on from the tally."""
-        oldest = f"SELECT seq, expires FROM results ORDER BY seq LIMIT {_SWEEP_ROWS}"
-        while expired := list(takewhile(lambda row: row[1] <= now, await self._database.read(oldest))):
-            last = (expired[-1][0],)
-            await self._database.write((_TALLY, last), ("DELETE FROM results WHERE seq <= ?", last), (_FORGET, (now,)))
+        """Deletes the expired results, and then the totals of the sessions that have ended."""
+        read, delete = self._database.read, self._database.delete
+        oldest = f"SELECT seq, {_SIZE}, expires FROM results ORDER BY seq LIMIT {SWEEP_ROWS}"
+        while expired := list(takewhile(lambda row: row[2] <= now, await read(oldest))):
+            for keys in batches(expired):
+                await delete(*_deleting(keys))
+        # Once the lifetime is lowered, results expire behind older ones. Their rows stay, to be counted, but empty.
+        early = f"SELECT seq, {_SIZE} FROM results WHERE data IS NOT NULL AND expires <= ? ORDER BY expires"
+        empty = "UPDATE results SET data = NULL, words = NULL, caveats = NULL, provenance = NULL"
+        while expired := await read(f"{early} LIMIT {SWEEP_ROWS}", now):
+            for keys in batches(expired):
+                await delete((f"{empty} WHERE seq IN {numbers(keys)}", ()))
+        while ended := [scope for (scope,) in await read(f"SELECT scope FROM {_ENDED} LIMIT {SWEEP_ROWS}", now, now)]:
+            await delete((f"DELETE FROM {_ENDED} AND scope IN {placeholders(len(ended))}", (now, now, *ended)))
+
+
+def _deleting(keys: list[int]) -> list[Statement]:
+    """Returns the statements that add these rows to their sessions' totals, and delete the rows."""
+    listed = numbers(keys)
+    deletes = (f"DELETE FROM {table} WHERE seq IN {listed}" for table in ("result_marks", "results"))
+    return [(sql, ()) for sql in (_TALLY.format(listed), *deletes)]

@@ -9,6 +9,7 @@ from msgspec import Struct
 from agentreach.core.call import Statement
 from agentreach.core.clock import DAY
 from agentreach.storage.database import placeholders
+from agentreach.storage.sessions import notes_quota
 from agentreach.storage.store import Store
 
 PER_TOOL = 20
@@ -44,6 +45,7 @@ class LessonTable:
 
     def __init__(self, store: Store) -> None:
         self._store = store
+        self._private_quota = notes_quota(store)
 
     async def of(self, agent: str | None, known: Mapping[bytes, Lesson]) -> dict[bytes, Lesson]:
         """Returns an agent's lessons by their encrypted form, oldest first. Lessons in `known` are not decrypted."""
@@ -85,6 +87,7 @@ class LessonTable:
         """
         inferred, taught = (f"lesson:{kind}:{self._digest(lesson)}" for kind in (0, 1))
         newest = f"SELECT topic FROM {_PRIVATE} ORDER BY SUBSTR(topic, 1, 8) DESC, expires DESC LIMIT {PER_SCOPE}"
+        self._private_quota.add(scope, len(sealed := self._store.vault.seal(lesson)))
         return [
             ("DELETE FROM session_notes WHERE scope = ? AND topic = ?", (scope, inferred)),
             (
@@ -93,7 +96,7 @@ class LessonTable:
                 (
                     scope,
                     taught if lesson.taught else inferred,
-                    self._store.vault.seal(lesson),
+                    sealed,
                     lesson.at + _PRIVATE_LIFETIME,
                 ),
             ),

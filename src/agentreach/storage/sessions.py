@@ -9,6 +9,7 @@ from agentreach.core.call import Statement
 from agentreach.core.caller import Caller
 from agentreach.core.clock import DAY
 from agentreach.core.codec import Json, JsonObject
+from agentreach.storage.quota import SESSION_BYTES, Quota
 from agentreach.storage.store import Store
 
 IDLE_LIFETIME = DAY
@@ -21,6 +22,8 @@ class SessionTable:
         self._store = store
         store.expires("sessions")
         store.expires("tokens")
+        self._quota = Quota(store, SESSION_BYTES, "sessions", "LENGTH(context)")
+        self._token_quota = Quota(store, SESSION_BYTES, "tokens", key="hash")
 
     async def open(self, caller: Caller, context: Mapping[str, Any] | None) -> JsonObject:
         """Starts or renews a session, and returns its context. The stored context stays unless `context` is given."""
@@ -48,6 +51,7 @@ class SessionTable:
 
     async def add_token(self, token_hash: str, scope: str, issuer: str | None, expires: float) -> None:
         """Stores the hash of a session's token. `issuer` is the hash of the host key that asked for the token."""
+        self._token_quota.add(scope)
         await self._store.database.change("INSERT INTO tokens VALUES (?, ?, ?, ?)", token_hash, scope, issuer, expires)
 
     async def by_token(self, token_hash: str) -> tuple[Caller, str | None] | None:
@@ -64,10 +68,16 @@ class SessionTable:
 
     def _upsert(self, caller: Caller, context: Mapping[str, Any]) -> Statement:
         expires = self._store.clock.now() + IDLE_LIFETIME
+        self._quota.add(caller.scope, len(sealed := self._store.vault.seal(dict(context))))
         return (
             "INSERT INTO sessions VALUES (?, ?, ?, ?, ?) ON CONFLICT (scope) DO UPDATE SET expires = excluded.expires",
-            (caller.scope, caller.agent, caller.session, self._store.vault.seal(dict(context)), expires),
+            (caller.scope, caller.agent, caller.session, sealed, expires),
         )
+
+
+def notes_quota(store: Store) -> Quota:
+    """Returns a quota on sessions' notes, for one of the tables that keep their rows among the notes."""
+    return Quota(store, SESSION_BYTES, "session_notes", "LENGTH(note)")
 
 
 class SessionNotes:
@@ -76,6 +86,7 @@ class SessionNotes:
     def __init__(self, store: Store) -> None:
         self._store = store
         store.expires("session_notes")
+        self._quota = notes_quota(store)
 
     async def get(self, caller: Caller, topic: str) -> Json | None:
         """Returns the caller's note on a topic, or None if there is none or it has expired."""
@@ -90,12 +101,13 @@ class SessionNotes:
     async def put(self, caller: Caller, topic: str, note: Json, lifetime: float) -> None:
         """Stores a note for `lifetime` seconds, unless the caller has no session: many users may share its key."""
         if caller.session is not None:
+            self._quota.add(caller.scope, len(sealed := self._store.vault.seal(note)))
             await self._store.database.change(
                 "INSERT INTO session_notes VALUES (?, ?, ?, ?) "
                 "ON CONFLICT (scope, topic) DO UPDATE SET note = excluded.note, expires = excluded.expires",
                 caller.scope,
                 topic,
-                self._store.vault.seal(note),
+                sealed,
                 self._store.clock.now() + lifetime,
             )
 
@@ -120,15 +132,17 @@ class PlaceholderTable:
     def __init__(self, store: Store, lifetime: float) -> None:
         self._store = store
         self._lifetime = lifetime
+        self._quota = notes_quota(store)
 
     def add(self, scope: str, topic: str, numbers: set[int]) -> Statement:
         """Returns the statement that adds a set to a topic, or renews it if it is there."""
         listed = sorted(numbers)
         slot = crc32(codec.encode(listed)) % _SLOTS
+        self._quota.add(scope, len(sealed := self._store.vault.seal(listed)))
         return (
             "INSERT INTO session_notes VALUES (?, ?, ?, ?) "
             "ON CONFLICT (scope, topic) DO UPDATE SET note = excluded.note, expires = excluded.expires",
-            (scope, f"{topic} {slot}", self._store.vault.seal(listed), self._store.clock.now() + self._lifetime),
+            (scope, f"{topic} {slot}", sealed, self._store.clock.now() + self._lifetime),
         )
 
     async def get(self, scope: str, topic: str) -> set[int] | None:

@@ -1,9 +1,11 @@
 """The store in one SQLite file, which several processes may share, or in memory."""
 
 import asyncio
+import logging
 import secrets
 import sqlite3
 import threading
+import time
 from collections.abc import Callable, Collection, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
@@ -16,16 +18,22 @@ from agentreach.core.call import Statement
 from agentreach.core.clock import Clock
 from agentreach.core.errors import StoreError
 from agentreach.storage import migrations
-from agentreach.storage.database import Answer, Batch, Batcher, Database, Rejected, Row
+from agentreach.storage.database import AUDIT_ENDS, Answer, Batch, Batcher, Database, Rejected, Row
+from agentreach.storage.disk import Disk
 from agentreach.util.concurrency import Background
 from agentreach.util.threads import run_in_thread
 
 T = TypeVar("T")
 
-_SPELLINGS = {"SERIAL": "INTEGER PRIMARY KEY AUTOINCREMENT"}
+log = logging.getLogger("agentreach")
+
+SPELLINGS = {"SERIAL": "INTEGER PRIMARY KEY AUTOINCREMENT"}
 _LOCK_WAIT = 5.0
 _LOCK_WAIT_IN_OUTAGE = 0.1
 _OUTAGES = (sqlite3.SQLITE_BUSY, sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR, sqlite3.SQLITE_READONLY)
+_NO_SPACE = (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR)
+_DAMAGE = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
+_RESTORE = "Restore it from a backup, and restart Reach."
 _PROBE = "INSERT INTO signals VALUES ('probe', 1) ON CONFLICT (topic) DO UPDATE SET serial = signals.serial + 1"
 _POLL_SECONDS = 0.2
 # A checkpoint inside a commit stalls every caller in the batch, so they run on another thread, and often, to be short.
@@ -33,6 +41,12 @@ _POLL_SECONDS = 0.2
 # bounds it at about 64 MB.
 _CHECKPOINT_SECONDS = 0.1
 _CHECKPOINT_PAGES = 16_000
+_MEASURE_SECONDS = 0.1
+_ANY_PAGES = 2**30
+# An outage for want of space lasts until this many pages can be filled, or calls would run and go unrecorded.
+_ROOM_PAGES = 64
+_SPARE_PAGES = 1024
+_SHRINK_PAGES = 128
 
 
 class SqliteDatabase(Database):
@@ -50,13 +64,18 @@ class SqliteDatabase(Database):
         self._thread = threading.local()
         self._connections: list[sqlite3.Connection] = []
         self._synced = self._written = False
+        self._disk: Disk | None = None
+        self._inode: int | None = None
+        self._damage: str | None = None
+        self._measured = 0.0
+        self._least_pages = 0
         self._presence: BaseFileLock | None = None
         self._background = Background()
 
     async def open(self, *, as_is: bool = False) -> None:
         run = asyncio.get_running_loop().run_in_executor
         self._batcher = Batcher(lambda batch: run(self._writer, self._commit_units, batch))
-        self._lookups = Batcher(lambda batch: run(self._readers, self._execute, batch.units()))
+        self._lookups = Batcher(lambda batch: run(self._readers, self._look_up, batch))
         if as_is:
             return
         await self._on(self._writer, self._prepare)
@@ -96,6 +115,27 @@ class SqliteDatabase(Database):
     async def recheck(self) -> None:
         if self.outage:
             await self.change(_PROBE)
+            self.check()
+
+    async def probe(self) -> None:
+        await self._on(self._readers, self._check_file)
+        await super().probe()
+
+    async def delete(self, *statements: Statement) -> None:
+        await self._on(self._writer, lambda: self._make_room(statements))
+
+    async def shrink(self) -> None:
+        # A store from before stores could shrink only reuses its free pages.
+        if not (self._path and (await self.read("PRAGMA auto_vacuum"))[0][0]):
+            return
+        [(free,)], [(pages,)] = await self.read("PRAGMA freelist_count"), await self.read("PRAGMA page_count")
+        # A store of steady size would soon fill a few free pages again.
+        if free < (_SPARE_PAGES if self.is_full else max(_SPARE_PAGES, pages // 8)):
+            return
+        for _ in range(free // _SHRINK_PAGES):
+            await self._on(self._writer, self._vacuum)
+            await self._on(self._readers, self._copy_log)
+        await self._on(self._writer, self._truncate_log)
 
     async def _checkpoint(self) -> None:
         """Checkpoints the write-ahead log after writes, and probes whether an outage has ended."""
@@ -104,7 +144,7 @@ class SqliteDatabase(Database):
         self._written = False
         # In an outage too: a checkpoint lets the log start again, which may be all the room that is needed.
         with suppress(StoreError):
-            await self.read("PRAGMA wal_checkpoint(PASSIVE)")
+            await self._on(self._readers, self._copy_log)
         with suppress(StoreError):
             await self.recheck()
 
@@ -114,7 +154,13 @@ class SqliteDatabase(Database):
         except (sqlite3.Error, OSError, RuntimeError) as error:
             raise self._unusable(error) from error
 
-    def _unusable(self, error: Exception) -> StoreError:
+    def _unusable(self, error: Exception | str) -> StoreError:
+        """Returns the `StoreError` for a failure. Damage also begins an outage that only a restart ends."""
+        if _kind(error) in _DAMAGE:
+            if not self._damage:
+                self._damage = self.outage = f"Reach's store ({self._path}) is damaged: {error}. {_RESTORE}"
+                log.error("%s", self._damage)
+            return StoreError(self._damage)
         return StoreError(f"Reach's store ({self._path or 'memory'}) cannot be used: {error}")
 
     def _connection(self) -> sqlite3.Connection:
@@ -139,17 +185,98 @@ class SqliteDatabase(Database):
         self._presence.acquire()
         with FileLock(f"{self._path}.lock"):
             self._path.touch(mode=0o600)
+            self._inode, self._disk = self._path.stat().st_ino, Disk(self._path)
+            # On a full disk, this releases the room that opening needs.
+            self._disk.largest_size()
+            if not self._path.stat().st_size:
+                self._pragma("auto_vacuum=INCREMENTAL")
+            # Some builds overwrite every deleted page, which would grow the log by as much as is deleted.
+            self._pragma("secure_delete=FAST")
             for pragma in ("journal_mode=WAL", "synchronous=NORMAL", f"wal_autocheckpoint={_CHECKPOINT_PAGES}"):
-                self._connection().execute(f"PRAGMA {pragma}")
-            return self._migrate()
+                self._pragma(pragma)
+            self._migrate()
+        self._connection().execute(AUDIT_ENDS).fetchall()
+        # What the other parts write as they open must fit, or a full store could never start and recover.
+        self._least_pages = self._pragma("page_count") + _ROOM_PAGES // 2
+        return None
+
+    def _pragma(self, pragma: str) -> Any:
+        rows = self._connection().execute(f"PRAGMA {pragma}").fetchall()
+        return rows[0][0] if rows else None
+
+    def _check_file(self) -> None:
+        """Raises `StoreError` if the file is damaged or gone. Commits to a deleted file would succeed, and be lost."""
+        if self._damage:
+            raise StoreError(self._damage)
+        if self._path is None or self._inode is None:
+            return
+        with suppress(OSError):
+            if self._path.stat().st_ino == self._inode:
+                return
+        self.outage = str(self._unusable(f"the file was removed or replaced. {_RESTORE}"))
+        raise StoreError(self.outage)
+
+    def _limit_growth(self) -> None:
+        """Has SQLite refuse to grow beyond what a checkpoint can write, since the log could then never start again."""
+        if self._disk and (self.outage or time.monotonic() - self._measured > _MEASURE_SECONDS):
+            pages = self._disk.largest_size() // self._pragma("page_size")
+            self._pragma(f"max_page_count={min(max(pages, self._least_pages), _ANY_PAGES)}")
+            self._measured = time.monotonic()
+
+    def _has_room(self) -> bool:
+        room: int = self._pragma("max_page_count") - self._pragma("page_count") + self._pragma("freelist_count")
+        return room >= _ROOM_PAGES
+
+    def _make_room(self, statements: Sequence[Statement]) -> None:
+        self._check_file()
+        self._written = True
+        if self.is_full:
+            self._limit_growth()
+            self._copy_log()
+        # The statements may add a few rows before they delete many.
+        limit = self._pragma("max_page_count")
+        self._pragma(f"max_page_count={_ANY_PAGES}")
+        try:
+            self._transact([statements])
+        finally:
+            self._pragma(f"max_page_count={limit}")
+
+    def _copy_log(self) -> bool:
+        """Checkpoints, unless the file cannot grow enough. A failed attempt would use up the room to delete in."""
+        if fits := bool(self._disk and self._disk.fits(self._pragma("page_count") * self._pragma("page_size"))):
+            self._pragma("wal_checkpoint(PASSIVE)")
+        return fits
+
+    def _vacuum(self) -> None:
+        self._check_file()
+        # Unlike `execute`, a script is stepped to its end.
+        self._connection().executescript(f"PRAGMA incremental_vacuum({_SHRINK_PAGES})")
+
+    def _truncate_log(self) -> None:
+        """Empties the log's file, unless that would mean waiting for a reader."""
+        wait = self._pragma("busy_timeout")
+        self._pragma("busy_timeout=0")
+        try:
+            if self._copy_log():
+                self._pragma("wal_checkpoint(TRUNCATE)")
+        finally:
+            self._pragma(f"busy_timeout={wait}")
+        self._least_pages = 0
+
+    def _look_up(self, batch: Batch) -> list[list[list[Row]]]:
+        try:
+            return self._execute(batch.units())
+        except sqlite3.Error as error:
+            raise self._unusable(error) from error
 
     def _migrate(self, only: Collection[str] | None = None) -> None:
         connection = self._connection()
         connection.execute(migrations.LEDGER)
         applied = [name for (name,) in connection.execute("SELECT name FROM migrations")]
-        self._transact([[(sql, ()) for sql in migrations.pending(applied, _SPELLINGS, only)]])
+        self._transact([[(sql, ()) for sql in migrations.pending(applied, SPELLINGS, only)]])
 
     def _commit_units(self, batch: Batch) -> list[Answer]:
+        self._check_file()
         self._written = True
         if batch.synced != self._synced:
             self._connection().execute(f"PRAGMA synchronous={'FULL' if batch.synced else 'NORMAL'}")
@@ -157,22 +284,27 @@ class SqliteDatabase(Database):
         units = batch.units()
         changes = self._connection().total_changes if self.outage else None
         try:
+            self._limit_growth()
+            if self.is_full and not self._has_room():
+                # Even a change that needs no new page would fill the log.
+                self.check()
             answers: list[Answer] = [*self._transact(units)]
         except (sqlite3.Error, ValueError, OverflowError) as error:
-            # The low byte is the kind of error, and the rest its detail.
-            if (kind := getattr(error, "sqlite_errorcode", 0) & 0xFF) in _OUTAGES:
-                self._set_outage(str(self._unusable(error)))
-            if kind == sqlite3.SQLITE_BUSY:
+            if (kind := _kind(error)) in _OUTAGES:
+                self._set_outage(str(self._unusable(error)), is_full=kind in _NO_SPACE)
+            if kind in (sqlite3.SQLITE_BUSY, *_DAMAGE):
                 raise self._unusable(error) from error
+            if kind in _NO_SPACE:
+                self._limit_growth()
             # One caller's bad statement must not fail its neighbours.
             return [self._commit_alone(unit) for unit in units]
         # A commit that changes nothing succeeds even on a full disk.
-        if changes is not None and self._connection().total_changes > changes:
+        if changes is not None and self._connection().total_changes > changes and self._has_room():
             self._set_outage(None)
         return answers
 
-    def _set_outage(self, cause: str | None) -> None:
-        self.outage = cause
+    def _set_outage(self, cause: str | None, *, is_full: bool = False) -> None:
+        self.outage, self.is_full = self._damage or cause, is_full
         self._connection().execute(f"PRAGMA busy_timeout={(_LOCK_WAIT_IN_OUTAGE if cause else _LOCK_WAIT) * 1000:.0f}")
 
     def _commit_alone(self, unit: Sequence[Statement]) -> Answer:
@@ -212,7 +344,15 @@ class SqliteDatabase(Database):
         self._writer.shutdown()
         for connection in self._connections:
             connection.close()
+        if self._disk:
+            # Closing gave up the log's room, which the next start will need.
+            self._disk.reserve()
         if self._presence:
             self._presence.release()
             with suppress(OSError):
                 self._lock_of(self.process).unlink()
+
+
+def _kind(error: object) -> int:
+    """Returns the low byte of SQLite's error code, which is the kind of error. The rest is its detail."""
+    return getattr(error, "sqlite_errorcode", 0) & 0xFF

@@ -26,7 +26,10 @@ if TYPE_CHECKING:
 
 POSTGRES = ("postgresql://", "postgres://")
 
-_SWEEP_ROWS = 1000
+SWEEP_ROWS = 250
+"""The most rows that one commit deletes."""
+
+_TEND_SECONDS = 0.25
 _RETRY_SECONDS = 0.1
 _RECOUNT_SECONDS = 5.0
 _READY_SECONDS = 2.0
@@ -66,7 +69,8 @@ class Store:
         self.uncommitted: dict[str, asyncio.Task[None]] = {}
         """The commits still under way that flag a call's or a plan's outcome as undelivered, by id."""
         self._expiring: dict[str, bool] = {}
-        self._sweeps: list[Callable[[float], Awaitable[None]]] = []
+        self._sweeps: list[tuple[Callable[[float], Awaitable[None]], bool]] = []
+        self._chores: list[Callable[[], Awaitable[None]]] = []
         self._background = Background()
         self._eventual_commits = Background()
         self._closing = False
@@ -80,9 +84,18 @@ class Store:
         """
         self._expiring[table] = guards_writes
 
-    def sweeps(self, sweep: Callable[[float], Awaitable[None]]) -> None:
-        """Registers a function that deletes a table's old rows. Each sweep calls it with the current time."""
-        self._sweeps.append(sweep)
+    def sweeps(self, sweep: Callable[[float], Awaitable[None]], *, frees_space: bool = False) -> None:
+        """Registers a function that deletes a table's old rows. Each sweep calls it with the current time.
+
+        Args:
+            sweep: The function.
+            frees_space: Whether the function changes the store only by `Database.delete`, and so runs on a full disk.
+        """
+        self._sweeps.append((sweep, frees_space))
+
+    def tends(self, chore: Callable[[], Awaitable[None]]) -> None:
+        """Registers work that cannot wait for a sweep. It runs a few times a second, and must be free when idle."""
+        self._chores.append(chore)
 
     def commit_eventually(self, *statements: Statement) -> asyncio.Task[None]:
         """Commits the statements now, or when the database is back. They must do no harm if committed twice."""
@@ -113,15 +126,15 @@ class Store:
         # Other processes live in real time, whatever this one's clock says.
         self._background.every(_RECOUNT_SECONDS, Clock(), lambda: self._unless_down(self.peers.remove_dead))
         if self.maintains:
-            self._background.every(MINUTE, self.clock, lambda: self._unless_down(self.sweep))
+            self._background.every(MINUTE, self.clock, self.sweep)
+            self._background.every(_TEND_SECONDS, Clock(), self._tend)
 
     async def unavailable(self) -> list[str]:
         """Returns the names of the settings, `store` or `redis`, whose servers are down, so that calls are refused."""
         down = ["redis"] if self.redis and self.redis.outage else []
         try:
             async with asyncio.timeout(_READY_SECONDS):
-                await self.database.recheck()
-                await self.database.read("SELECT 1")
+                await self.database.probe()
         except (StoreError, TimeoutError):
             return ["store", *down]
         return down
@@ -129,13 +142,15 @@ class Store:
     async def sweep(self) -> None:
         """Deletes what has expired, in batches small enough not to hold up a call's commit."""
         now = self.clock.now()
+        await self._tend()
+        if self.database.outage:
+            return
         # The registered sweeps come first, since a sweep may need a row that has expired.
-        for sweep in self._sweeps:
+        for sweep, _ in self._sweeps:
             await sweep(now)
         for table, guards_writes in sorted(self._expiring.items()):
-            oldest = f"SELECT expires FROM {table} WHERE expires <= ? ORDER BY expires LIMIT {_SWEEP_ROWS}"
-            while rows := await self.database.read(oldest, self.jumps.now(DAY) if guards_writes else now):
-                await self.database.change(f"DELETE FROM {table} WHERE expires <= ?", rows[-1][0])
+            await self._expire(table, self.jumps.now(DAY) if guards_writes else now)
+        await self.database.shrink()
 
     async def close(self) -> None:
         """Stops the housekeeping, tries once more to commit what is outstanding, and disconnects."""
@@ -147,6 +162,31 @@ class Store:
         if self.redis:
             await self.redis.close()
         await self.database.close()
+
+    async def _tend(self) -> None:
+        """Does the registered chores. On a full disk, it first deletes whatever can go without other writes."""
+        if self.database.is_full:
+            with suppress(StoreError):
+                await self._free_space(self.clock.now())
+        for chore in self._chores:
+            if self.database.is_full or not self.database.outage:
+                await chore()
+
+    async def _free_space(self, now: float) -> None:
+        for sweep, frees_space in self._sweeps:
+            if frees_space:
+                await sweep(now)
+        for table, guards_writes in sorted(self._expiring.items()):
+            # The sweeps that cannot run now still need the journal's and the plans' expired rows.
+            if not guards_writes:
+                await self._expire(table, now)
+        await self.database.shrink()
+        await self.database.recheck()
+
+    async def _expire(self, table: str, now: float) -> None:
+        oldest = f"SELECT expires FROM {table} WHERE expires <= ? ORDER BY expires LIMIT {SWEEP_ROWS}"
+        while rows := await self.database.read(oldest, now):
+            await self.database.delete((f"DELETE FROM {table} WHERE expires <= ?", (rows[-1][0],)))
 
     async def _unless_down(self, upkeep: Callable[[], Awaitable[object]]) -> None:
         if not self.database.outage:

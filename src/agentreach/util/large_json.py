@@ -4,10 +4,8 @@ No other thread can run during one call into C, so a large value is handled in c
 container's members is done in one call, and that takes a tenth of the time that decoding them does.
 """
 
-import gc
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
 from itertools import islice
 
 import msgspec
@@ -16,6 +14,7 @@ from msgspec import Raw
 from agentreach.core import codec, limits
 from agentreach.core.codec import Json
 from agentreach.core.errors import CallError
+from agentreach.util.interpreter import uncollected as uncollected
 
 _WHOLE_BYTES = 1024 * 1024
 _PIECES = 64
@@ -137,16 +136,3 @@ def _punctuation(data: bytes | bytearray) -> Iterator[bytes]:
         runs = part.translate(_AS_LISTS, _UNCOUNTED).replace(b'""', b"").split(b'"')
         yield b"".join(runs[in_string::2])
         in_string = (in_string + len(runs) - 1) % 2
-
-
-@contextmanager
-def uncollected() -> Iterator[None]:
-    """Pauses the garbage collector, which would keep rescanning the objects that decoding a large value makes."""
-    # Only the thread that will start the collector again may stop it.
-    if enabled := gc.isenabled():
-        gc.disable()
-    try:
-        yield
-    finally:
-        if enabled:
-            gc.enable()

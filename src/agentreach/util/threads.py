@@ -4,17 +4,14 @@
 """
 
 import asyncio
-import sys
-import threading
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Executor, ThreadPoolExecutor
-from contextlib import contextmanager
 from contextvars import copy_context
 from typing import Any, TypeVar
 
 from agentreach.core.call import Call
-from agentreach.util.large_json import uncollected
+from agentreach.util.interpreter import yielding_to_loop
 
 T = TypeVar("T")
 
@@ -22,13 +19,6 @@ INLINE_BYTES = 16_384
 """A smaller value is handled on the event loop, since a thread would cost more than the work."""
 BLOCK = 1000
 """How many items of a long list are passed to a C function at once."""
-
-# A thread that wants the GIL waits this long before the holder must let go. One small call takes the GIL several times,
-# so at Python's usual 5 ms the call would crawl behind a busy worker.
-_SWITCH_SECONDS = 0.00005
-
-_lock = threading.Lock()
-_usual_intervals: list[float] = []
 
 
 async def run_in_thread(
@@ -40,11 +30,11 @@ async def run_in_thread(
         work: The function to call.
         *arguments: The function's positional arguments.
         threads: The pool to use instead of the event loop's default pool.
-        heavy: Whether the function computes on a large value. While it runs, the interpreter switches threads more
+        heavy: Whether the function computes on a large value. In a server, the interpreter then switches threads more
             often and collects no garbage. Both affect the whole process, so never use this for work that waits.
     """
     if heavy:
-        work = _yielding_to_loop()(work)
+        work = yielding_to_loop()(work)
     return await asyncio.get_running_loop().run_in_executor(threads, copy_context().run, work, *arguments)
 
 
@@ -86,16 +76,3 @@ def tally(values: Sequence[T]) -> Counter[T]:
     for block in blocks(values):
         counts.update(block)
     return counts
-
-
-@contextmanager
-def _yielding_to_loop() -> Iterator[None]:
-    with _lock:
-        _usual_intervals.append(sys.getswitchinterval())
-        sys.setswitchinterval(_SWITCH_SECONDS)
-    try:
-        with uncollected():
-            yield
-    finally:
-        with _lock:
-            sys.setswitchinterval(_usual_intervals.pop())

@@ -23,7 +23,7 @@ from agentreach.adapters.values import as_list, as_text, labelled_bytes
 from agentreach.core.adapter import Environment
 from agentreach.core.codec import Json, JsonObject
 from agentreach.core.errors import CallError
-from agentreach.util.database_tls import postgres_url
+from agentreach.util.database_tls import postgres_tls, postgres_url
 
 _DRIVER_FAILURES = (asyncpg.PostgresError, asyncpg.InterfaceError, asyncpg.InternalClientError)
 _FAILURES = (*_DRIVER_FAILURES, OSError, OverflowError, ValueError)
@@ -41,7 +41,7 @@ def connector(address: SplitResult, environment: Environment) -> Connect:
 
 async def _connect(url: str, advice: str, settings: dict[str, str]) -> "PostgresConnection":
     try:
-        connection = await asyncpg.connect(url, statement_cache_size=0)
+        connection = await asyncpg.connect(url, statement_cache_size=0, ssl=postgres_tls(url))
         decode = partial(connection.set_type_codec, schema="pg_catalog", encoder=bytes)
         await decode("json", format="binary", decoder=Raw)
         await decode("jsonb", format="binary", decoder=lambda stored: Raw(stored[1:]))

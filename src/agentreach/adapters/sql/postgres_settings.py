@@ -10,7 +10,7 @@ from urllib.parse import SplitResult, parse_qsl, urlencode
 # The driver reads these itself, or they identify the client, which poolers keep track of.
 _FOR_CONNECTING = re.compile(
     r"host|port|dbname|database|user|password|passfile|service|ssl.*|target_session_attrs|krbsrvname|gsslib"
-    r"|connect_timeout|application_name|client_encoding"
+    r"|channel_binding|connect_timeout|application_name|client_encoding"
 )
 # Hosted databases route by the other words of `options`, such as `endpoint=…` and `--cluster=…`.
 _OPTION = re.compile(r"(?<!\S)(?:-c\s*|--(?!cluster=))([\w.-]+)=((?:\\.|\S)*)")

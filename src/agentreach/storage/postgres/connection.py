@@ -12,7 +12,7 @@ import asyncpg
 from agentreach.core.errors import ConfigError, StoreError
 from agentreach.storage import migrations
 from agentreach.storage.postgres.batch import TAKE_TURN
-from agentreach.util.database_tls import postgres_url
+from agentreach.util.database_tls import postgres_tls, postgres_url
 
 FAILURES = (asyncpg.PostgresError, asyncpg.InterfaceError, asyncpg.InternalClientError, OSError, ValueError, TypeError)
 
@@ -35,14 +35,15 @@ _SET_SESSION = ";".join(f"SET {name} = '{value}'" for name, value in _SESSION.it
 _PROBES = 5
 
 
-def options(name: str) -> dict[str, Any]:
-    """Returns asyncpg's options for a connection with this application name."""
-    return {"timeout": 5, "target_session_attrs": "read-write", "server_settings": {"application_name": name}}
+def options(url: str, name: str) -> dict[str, Any]:
+    """Returns asyncpg's options for a connection to this URL with this application name."""
+    settings = {"application_name": name}
+    return {"timeout": 5, "target_session_attrs": "read-write", "server_settings": settings, "ssl": postgres_tls(url)}
 
 
 async def connect(url: str, name: str) -> asyncpg.Connection:
     """Opens a connection that has a server session to itself. Raises StoreError if a pooler shares sessions."""
-    connection = await asyncpg.connect(url, **options(name))
+    connection = await asyncpg.connect(url, **options(url, name))
     try:
         async with asyncio.timeout(8):
             if await _shares_sessions(connection, url):
@@ -64,7 +65,7 @@ async def _shares_sessions(connection: asyncpg.Connection, url: str) -> bool:
     # A pooler makes up the process id that it announces.
     if own == connection.get_server_pid():
         return False
-    other = await asyncpg.connect(url, **options("reach probe"))
+    other = await asyncpg.connect(url, **options(url, "reach probe"))
     try:
         # Each asks twice in a row, or a pool that takes two sessions in turn would give each the same one every time.
         for asker in (connection, connection, other, other) * _PROBES:

@@ -15,7 +15,7 @@ from cachetools import LRUCache
 
 from agentreach.core.call import Statement
 from agentreach.core.errors import StoreError
-from agentreach.storage.database import Answer, Batch, Batcher, Database, Rejected, Row
+from agentreach.storage.database import AUDIT_ENDS, Answer, Batch, Batcher, Database, Rejected, Row
 from agentreach.storage.postgres.batch import CHANNEL, bound, trips
 from agentreach.storage.postgres.connection import (
     FAILURES,
@@ -37,6 +37,7 @@ _READ_SECONDS = 30.0
 _PING_SECONDS = 2.0
 _RECONNECT_SECONDS = 0.1
 _SETTLE_SECONDS = 0.005
+_DAMAGE = (asyncpg.DataCorruptedError, asyncpg.IndexCorruptedError, asyncpg.UndefinedTableError)
 _GRACE_SECONDS = 1.0
 """A live process that lost its connection is back within this, so one that stays away longer counts as dead."""
 
@@ -65,6 +66,7 @@ class PostgresDatabase(Database):
     async def open(self, *, as_is: bool = False) -> None:
         # Every commit is synced: one that is not would be lost with a killed PostgreSQL, and not only in a power cut.
         self._batcher = Batcher(self._commit)
+        self._is_migrated = not as_is
         await self._connect(migrating=not as_is)
         self._background.spawn(self._stay_connected())
 
@@ -130,13 +132,20 @@ class PostgresDatabase(Database):
                     async with writer.transaction():
                         await migrate(writer)
                 async with asyncio.timeout(_COMMIT_SECONDS):
+                    if self._is_migrated:
+                        await writer.execute(AUDIT_ENDS)
                     await writer.add_listener(CHANNEL, lambda *_: self._notified.set())
             except BaseException:
                 writer.terminate()
                 raise
         writer.add_termination_listener(self._terminated)
         self._readers = await asyncpg.create_pool(
-            self._url, min_size=0, max_size=_READERS, init=prepare, reset=_as_it_is, **options("reach reader")
+            self._url,
+            min_size=0,
+            max_size=_READERS,
+            init=prepare,
+            reset=_as_it_is,
+            **options(self._url, "reach reader"),
         )
         self._writer, self.outage = writer, None
         self._missing_since.clear()
@@ -193,13 +202,22 @@ class PostgresDatabase(Database):
                 else:
                     rows[trip.answers] = await writer.fetch(trip.sql, *trip.values, timeout=_COMMIT_SECONDS)
         except FAILURES as error:
-            if await _rolled_back(writer, error):
+            if await _rolled_back(writer, error) and not await self._is_damaged(writer, error):
                 raise Rejected(unusable(error)) from error
             if writer is self._writer:
                 self._disconnect(unusable(error))
             raise unusable(error) from error
         remaining = iter(rows)
         return [list(islice(remaining, len(unit))) for unit in units]
+
+    async def _is_damaged(self, writer: asyncpg.Connection, error: Exception) -> bool:
+        """Returns whether a failure means that no call can be recorded, and not just that one statement was bad."""
+        try:
+            if self._is_migrated and isinstance(error, _DAMAGE):
+                await writer.execute(AUDIT_ENDS, timeout=_COMMIT_SECONDS)
+        except FAILURES:
+            return True
+        return False
 
 
 async def _rolled_back(connection: asyncpg.Connection, error: Exception) -> bool:

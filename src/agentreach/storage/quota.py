@@ -1,0 +1,107 @@
+"""Keeps each agent's rows of a table within a quota, by deleting that agent's own oldest rows."""
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+from agentreach.core import codec
+from agentreach.core.call import Statement
+from agentreach.storage.database import Row, placeholders
+from agentreach.storage.store import SWEEP_ROWS, Store
+
+SESSION_BYTES = 256 * 1024 * 1024
+"""What one agent's sessions may store of each kind, such as context, tokens, notes and pinned versions."""
+ROW_BYTES = 256
+"""What a row counts as beside its contents, for its other columns and its indexes."""
+
+_BATCH_BYTES = 16 * 1024 * 1024
+_ROUND_KEYS = 20_000
+_COUNTS_PER_QUOTA = 16
+
+
+class Quota:
+    """One table's quota. Calls only note what they add, and the counting and deleting happen in the background.
+
+    Args:
+        store: The store.
+        limit: The bytes that each agent may keep.
+        table: The table, which must have a `scope` column.
+        size: The SQL for the bytes of a row's contents.
+        key: The column by which rows are deleted. Rows with the same key go together.
+        age: The column whose lowest values go first.
+        deleting: Returns the statements that delete the rows with these keys, where a plain DELETE is not enough.
+    """
+
+    def __init__(
+        self,
+        store: Store,
+        limit: int,
+        table: str,
+        size: str = "0",
+        *,
+        key: str = "scope",
+        age: str = "expires",
+        deleting: Callable[[list[Any]], Sequence[Statement]] | None = None,
+    ) -> None:
+        self._database = store.database
+        self._limit = limit
+        own = f"SUM({size} + {ROW_BYTES}) FROM {table} WHERE scope >= ? AND scope < ?"
+        self._total = f"SELECT {own}"
+        self._oldest = f"SELECT {key}, {own} GROUP BY {key} ORDER BY MAX({age}) LIMIT {_ROUND_KEYS}"
+        self._deleting = deleting or (
+            lambda keys: [(f"DELETE FROM {table} WHERE {key} IN {placeholders(len(keys))}", keys)]
+        )
+        self._added: dict[str | None, int] = {}
+        """The bytes that this process has added for each agent since it last counted that agent's rows."""
+        self._counted: set[str | None] = set()
+        store.tends(self._trim_busy)
+        store.sweeps(self._trim_uncounted, frees_space=True)
+
+    def add(self, scope: str, size: int = 0, rows: int = 1) -> None:
+        """Notes that a scope is adding rows, with `size` bytes of contents in all. Any thread may call this."""
+        agent = codec.decode(scope)[0]
+        self._added[agent] = self._added.get(agent, 0) + size + rows * ROW_BYTES
+
+    async def _trim_busy(self) -> None:
+        """Trims the agents that have added enough to be worth a count, which reads all of an agent's rows."""
+        for agent, added in self._added.copy().items():
+            if added * _COUNTS_PER_QUOTA >= self._limit:
+                await self._trim(agent)
+
+    async def _trim_uncounted(self, now: float) -> None:
+        """Trims each agent once, since earlier processes may have left it at its quota."""
+        for agent in self._added.copy().keys() - self._counted:
+            await self._trim(agent)
+
+    async def _trim(self, agent: str | None) -> None:
+        self._added[agent] = 0
+        # An agent's scopes all begin with its name and a comma, and "-" sorts just after ",".
+        name = codec.as_json([agent]).removesuffix("]")
+        scopes = f"{name},", f"{name}-"
+        while (excess := int((await self._database.read(self._total, *scopes))[0][0] or 0) - self._limit) > 0:
+            # The newest stays whatever its size, since its caller has only just been told of it.
+            oldest = (await self._database.read(self._oldest, *scopes))[:-1]
+            if not oldest:
+                break
+            for keys in batches(oldest, excess):
+                await self._database.delete(*self._deleting(keys))
+        self._counted.add(agent)
+
+
+def batches(rows: Sequence[Row], enough: float = float("inf")) -> Iterator[list[Any]]:
+    """Yields keys in groups that are small enough to delete without holding up a call's commit.
+
+    Args:
+        rows: Each key, with its size in bytes.
+        enough: The bytes after which no more keys are yielded.
+    """
+    keys, total = [], 0
+    for key, size, *_ in rows:
+        keys.append(key)
+        total, enough = total + size, enough - size
+        if enough <= 0:
+            break
+        if total >= _BATCH_BYTES or len(keys) == SWEEP_ROWS:
+            yield keys
+            keys, total = [], 0
+    if keys:
+        yield keys

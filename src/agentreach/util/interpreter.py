@@ -1,0 +1,53 @@
+"""The settings of the whole interpreter that Reach changes during heavy work, but only in a process of its own.
+
+A program that embeds Reach has chosen its own thread switch interval and garbage collector, and keeps them.
+"""
+
+import gc
+import sys
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+# A thread that wants the GIL waits this long before the holder must let go. One small call takes the GIL several times,
+# so at Python's usual 5 ms the call would crawl behind a busy worker.
+_SWITCH_SECONDS = 0.00005
+
+_is_ours = threading.Event()
+_lock = threading.Lock()
+_usual_intervals: list[float] = []
+
+
+def own_process() -> None:
+    """Declares that this process exists to serve, which allows the rest of this module to tune the interpreter."""
+    _is_ours.set()
+
+
+@contextmanager
+def uncollected() -> Iterator[None]:
+    """Pauses the garbage collector, which would keep rescanning the objects that decoding a large value makes."""
+    # Only the thread that will start the collector again may stop it.
+    if pauses := _is_ours.is_set() and gc.isenabled():
+        gc.disable()
+    try:
+        yield
+    finally:
+        if pauses:
+            gc.enable()
+
+
+@contextmanager
+def yielding_to_loop() -> Iterator[None]:
+    """Switches threads more often and collects no garbage, while a thread computes on a large value."""
+    if not _is_ours.is_set():
+        yield
+        return
+    with _lock:
+        _usual_intervals.append(sys.getswitchinterval())
+        sys.setswitchinterval(_SWITCH_SECONDS)
+    try:
+        with uncollected():
+            yield
+    finally:
+        with _lock:
+            sys.setswitchinterval(_usual_intervals.pop())
