@@ -13,6 +13,7 @@ from agentreach.access.identity import Principal
 from agentreach.core.codec import decode_unambiguous, exact_number
 from agentreach.core.errors import CallError
 from agentreach.server.http import Request
+from agentreach.util.threads import INLINE_BYTES, run_in_thread
 
 Handler = Callable[..., Awaitable[Any]]
 """Takes the request, then any of `body`, `query` and the path's parameters.
@@ -60,9 +61,8 @@ class Route:
         try:
             if self._decode:
                 raw = await request.body() or b"{}"
-                found["body"] = self._decode(raw)
-                # The typed decoder keeps the last value of a repeated key, and this one refuses it.
-                decode_unambiguous(raw)
+                is_small = len(raw) < INLINE_BYTES
+                found["body"] = self._body(raw) if is_small else await run_in_thread(self._body, raw, heavy=True)
             text = request.scope["query_string"]
             if text and self.path.startswith("/v1/"):
                 self._check_names(text.decode())
@@ -74,6 +74,13 @@ class Route:
         except (msgspec.DecodeError, ValueError, ArithmeticError) as error:
             raise CallError("invalid_params", f"The request is not valid: {error}") from None
         return found
+
+    def _body(self, raw: bytes) -> Any:
+        assert self._decode
+        body = self._decode(raw)
+        # The typed decoder keeps the last value of a repeated key, and this one refuses it.
+        decode_unambiguous(raw)
+        return body
 
     def _check_names(self, query: str) -> None:
         """Refuses a query parameter that would be ignored, since its sender may count on it to narrow the request."""

@@ -21,6 +21,7 @@ from agentreach.core.errors import Declined, Interrupted
 from agentreach.core.outcome import Outcome
 from agentreach.util import large_json
 from agentreach.util.repeated_keys import lost_in_parsing
+from agentreach.util.threads import run_in_thread
 
 T = TypeVar("T")
 
@@ -161,7 +162,11 @@ class Rpc:
         reply = await self.client.send(Request("POST", self.url, headers, body), call)
         reply.raise_for_status()
         try:
-            response = msgspec.convert(parsed := large_json.decode(reply.body), Response)
+            if len(reply.body) < large_json.SMALL:
+                parsed = codec.decode(reply.body)
+            else:
+                parsed = await run_in_thread(large_json.decode, reply.body, heavy=True)
+            response = msgspec.convert(parsed, Response)
             if (fault := response.error) is None:
                 await report_repeated_keys(call, reply.body, parsed)
                 return msgspec.convert(response.result, kind)

@@ -20,6 +20,7 @@ from agentreach.core.elicitation import ask
 from agentreach.core.errors import CallError, Declined, Failed, Interrupted
 from agentreach.core.outcome import Outcome, Progress
 from agentreach.util.concurrency import Background
+from agentreach.util.threads import run_outside_deadline
 
 log = logging.getLogger("agentreach")
 
@@ -65,7 +66,10 @@ class TaskRun:
             sent = await asyncio.shield(opening)
             if isinstance(sent, CallError):
                 raise sent
-            return self._conclude(await self._follow(sent.task)) if sent.task else outcome_of([], sent.message)
+            # A part may hold megabytes of JSON as text.
+            if sent.task:
+                return await run_outside_deadline(call, self._conclude, await self._follow(sent.task))
+            return await run_outside_deadline(call, outcome_of, [], sent.message)
         finally:
             if not (opening.done() or call.sent):
                 opening.cancel()

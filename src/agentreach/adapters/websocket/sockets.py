@@ -128,7 +128,8 @@ class SocketPool:
         field = self._endpoint.correlate
         try:
             while True:
-                reply = _parsed(message := await socket.recv())
+                is_small = len(message := await socket.recv()) < large_json.SMALL
+                reply = _parsed(message) if is_small else await run_in_thread(_parsed, message, heavy=True)
                 if isinstance(reply, dict) and reply.keys() >= _REQUEST:
                     continue
                 # A reply that is too large to read can be matched to a call only if a single call is waiting.

@@ -44,6 +44,7 @@ from agentreach.server.mcp.protocol import (
 from agentreach.server.routes import CALLERS, Routes
 from agentreach.sessions.session import Session
 from agentreach.sessions.streaming import BUFFER_BYTES
+from agentreach.util.threads import INLINE_BYTES, run_in_thread
 
 _MODERN = MODERN.encode()
 LEGACY_VERSIONS = {None: LEGACY[1]} | {version.encode(): version for version in LEGACY}
@@ -147,7 +148,8 @@ class McpEndpoint:
         given, body = request.headers, await request.body()
         try:
             streams = takes_stream(given.get(b"accept", b"*/*"), given.get(b"content-type", b""))
-            message, session = parse(body), await session_of(request, "mcp")
+            message = parse(body) if len(body) < INLINE_BYTES else await run_in_thread(parse, body, heavy=True)
+            session = await session_of(request, "mcp")
             if message.id is UNSET or not message.method:
                 return await self._take_note(request, session, message)
             params = message.params or {}
