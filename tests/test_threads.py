@@ -8,7 +8,7 @@ def load():
     from agentreach import Reach
 
 def use():
-    from agentreach.core.loopback import is_loopback
+    from agentreach.util.http import is_loopback
     assert is_loopback("http://127.0.0.1:1/")
 
 for work in [load, *[use] * 20]:
