@@ -7,8 +7,7 @@ from typing import Any, Literal, Protocol
 
 from msgspec import Struct
 
-from agentreach.core import codec
-from agentreach.core.caller import Caller
+from agentreach.core.caller import Caller, across_sessions
 from agentreach.core.caveats import Caveat
 from agentreach.core.codec import JsonObject
 from agentreach.core.errors import CallError, ErrorCode
@@ -156,7 +155,7 @@ class Call:
     task_id: str | None = None
     """The task that the call runs on as, once the caller has been answered `pending`."""
     cancelled: bool = False
-    """Whether someone cancelled that task."""
+    """Whether someone cancelled that task, or the caller cancelled a write whose tool has `repeats: run`."""
 
     # Where the outcome came from, and what goes with it.
     outage: bool = False
@@ -201,13 +200,17 @@ class Call:
         if self.stands_for:
             return self.stands_for
         if self._fingerprint is None or self._fingerprint[0] is not self.arguments:
-            digest = codec.digest([self.caller.scope, self.tool.name, canonical(self.tool, self.arguments)])
+            digest = self.caller.fingerprint(self.tool.name, canonical(self.tool, self.arguments))
             self._fingerprint = self.arguments, digest
         return self._fingerprint[1]
 
     def fingerprints(self) -> tuple[str, str]:
         """Gives the fingerprint, and the hash of the arguments as spelled, which older stored entries have instead."""
-        return self.fingerprint(), codec.digest([self.caller.scope, self.tool.name, self.arguments])
+        return self.fingerprint(), self.caller.fingerprint(self.tool.name, self.arguments)
+
+    def has_fingerprint(self, fingerprint: str | None) -> bool:
+        """Says whether a stored fingerprint is that of this call, made in any MCP session of the caller's key."""
+        return across_sessions(fingerprint or "") in map(across_sessions, self.fingerprints())
 
     def beneath(self, name: str, arguments: JsonObject, route: Route) -> "Call":
         """Returns a new call that this call makes for the same caller, such as a plan's step or a fallback."""

@@ -12,6 +12,12 @@ if TYPE_CHECKING:
     from agentreach.core.nesting import Frame
 
 
+MCP_SESSION = "mcp-session:"
+"""Begins the id of a session that stands for one MCP connection of a shared key, such as an editor's window."""
+SESSION_MARK = "s"
+"""Comes before the part of a fingerprint that tells one key's MCP sessions apart. It is no hexadecimal digit."""
+
+
 class Link(NamedTuple):
     """One running tool through which a call came, and who had called that tool."""
 
@@ -40,10 +46,19 @@ class Caller:
     holder: Literal["host", "agent", "user"] = "user"
     """Who makes the requests: the host or an operator, whoever has the agent's key, or one user of the agent."""
     scope: str = field(init=False)
-    """Owns this caller's handles, variables, held calls and idempotency keys."""
+    """Owns this caller's handles, variables and held calls."""
+    key_scope: str = field(init=False)
+    """Owns its limits and idempotency keys. It is `scope`, except that the MCP sessions of one key share it."""
 
     def __post_init__(self) -> None:
         self.scope = codec.as_json([self.agent, self.session, self.hosted or self.session is None])
+        is_connection = not self.hosted and (self.session or "").startswith(MCP_SESSION)
+        self.key_scope = codec.as_json([self.agent, None, True]) if is_connection else self.scope
+
+    def fingerprint(self, tool: str, arguments: object) -> str:
+        """Returns a hash of a call by this caller. The same call in another MCP session of the key begins alike."""
+        shared = codec.digest([self.key_scope, tool, arguments])
+        return shared if self.key_scope is self.scope else f"{shared}{SESSION_MARK}{codec.digest(self.scope)[:24]}"
 
 
 class Access(Protocol):
@@ -57,3 +72,8 @@ class Access(Protocol):
 
     def input_for(self, caller: Caller, tool: Tool) -> JsonObject:
         """Returns the input schema that the model is shown, without the arguments that are bound or not allowed."""
+
+
+def across_sessions(fingerprint: str) -> str:
+    """Returns the part of a fingerprint that is the same in every MCP session of one key."""
+    return fingerprint.partition(SESSION_MARK)[0]

@@ -47,7 +47,8 @@ The promise rests on five rules:
 
 The promise has limits. A key is kept for a day, and a call without a key counts as a repeat for ten minutes. Identical
 calls without keys are separate writes if each caller stays for its answer. Rules 4 and 5 are relaxed for a tool that is
-declared safe to repeat. Within one call, `execution.retry` decides whether another attempt is safe.
+declared safe to repeat, and rules 2 and 5 for a tool with `repeats: run`. Within one call, `execution.retry` decides
+whether another attempt is safe.
 
 The stages run in the order `shield`, `repeat_order`, `replay`, `journal`. Their SQL is in `table` and `unknown_writes`.
 `tests/idempotency/test_faults.py` checks the promise while processes and databases are killed.

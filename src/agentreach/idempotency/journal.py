@@ -144,6 +144,8 @@ class Journal:
         if call.tool.idempotency == "key":
             call.upstream_key = call.record.facts["upstream_key"] = f"reach-{call.trace_id}"
         await self.table.send(call, self._opening_row(call))
+        if call.cancelled:
+            raise caller_left_error()
         is_unkeyed = not (call.options.idempotency_key or call.decision)
         if call.abandoned and is_unkeyed and (self._store.peers.divided or await self._store.database.is_shared()):
             # The caller's repeat may have gone to another process, and found nothing in the journal.

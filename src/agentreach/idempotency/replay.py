@@ -6,8 +6,10 @@
 | An identical write whose outcome its caller never got          | Gets that outcome, once        |
 | The same, but the caller has made another write since          | Is held for approval           |
 | An identical write that may or may not have run                | Is held for approval           |
+| Either kind of write, from another MCP session of the same key | Is held for approval           |
 
-A tool that is safe to repeat just runs in the last three cases, unless that would waste an approval.
+A tool that is safe to repeat just runs in the last four cases, unless that would waste an approval. A tool with
+`repeats: run` just runs in the last three.
 """
 
 from collections.abc import Awaitable, Callable
@@ -158,7 +160,7 @@ class Replay:
         """Returns the outcome of the call that has this key, waiting if need be, or None once the key is reserved."""
         poll = _RepeatPoll(call)
         while entry := await self._journal.claim(call):
-            if entry.fingerprint not in call.fingerprints():
+            if not call.has_fingerprint(entry.fingerprint):
                 raise key_reused()
             if not entry.state.is_running:
                 outcome = await self._table.collect(entry.trace_id, only_if_undelivered=False) or _unknown_outcome()
@@ -214,14 +216,29 @@ class Replay:
             ):
                 break
             await poll.wait()
-        if call.tool.idempotency == "safe":
+        if call.tool.idempotency == "safe" or call.tool.spec.repeats == "run":
             return None
         is_lost = answer_was_lost.get() and not above(call)
         if is_lost or any(entry.state is EntryState.UNKNOWN for entry in entries):
             call.hold_reason = "an identical call in the last ten minutes may already have taken effect"
         elif stale:
             call.hold_reason = overtaken(self._clock.now() - stale[-1].ran)
+        elif call.caller.key_scope != call.caller.scope and await self._is_in_doubt_elsewhere(call):
+            call.hold_reason = "an identical call from another connection with this key may already have taken effect"
         return None
+
+    async def _is_in_doubt_elsewhere(self, call: Call) -> bool:
+        """Says whether another MCP session of the key made an identical write, and never learnt how that ended.
+
+        This may be the same client after it reconnected, or another window, so the other outcome cannot answer it.
+        """
+        entries = await self._table.find_in_other_sessions(call)
+        if any([await self._journal.recover(entry) for entry in entries]):
+            entries = await self._table.find_in_other_sessions(call)
+        is_new = bool(call.options.idempotency_key)
+        return any(
+            entry.state is EntryState.UNKNOWN or (self._journal.is_abandoned(entry) and not is_new) for entry in entries
+        )
 
     async def _is_stale(self, call: Call, entry: Entry) -> bool:
         """Says whether the caller has made another write since the entry was sent.

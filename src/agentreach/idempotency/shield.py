@@ -6,10 +6,11 @@ from functools import partial
 from typing import Protocol
 
 from agentreach.core.call import Call, Proceed
+from agentreach.core.errors import CallError
 from agentreach.core.outcome import Outcome
 from agentreach.core.tool import Catalog
 from agentreach.idempotency.journal import Journal
-from agentreach.util.concurrency import Background
+from agentreach.util.concurrency import Background, was_cut_off
 
 
 class TaskRecorder(Protocol):
@@ -52,9 +53,17 @@ class Shield:
         except asyncio.CancelledError:
             if _is_cancellable(call):
                 work.cancel()
+            elif self._passes_cancellation_on(call):
+                _stop(call)
             else:
                 self._journal.abandon(call)
             raise
+
+    def _passes_cancellation_on(self, call: Call) -> bool:
+        """Says whether the caller cancelled, rather than was cut off from, a write whose tool has `repeats: run`."""
+        tool = call.tool if call.resolved else self._catalog.named(call.name)
+        is_plain = not (call.options.idempotency_key or call.task_id or call.decision)
+        return tool is not None and tool.spec.repeats == "run" and is_plain and not was_cut_off.get()()
 
     def _answer_early(self, call: Call, answer: asyncio.Future[Outcome], pending: Outcome) -> None:
         """Answers the caller with a task id. The real outcome is undelivered until the caller fetches it."""
@@ -83,6 +92,13 @@ def _copy_result(answer: asyncio.Future[Outcome], work: asyncio.Task[Outcome]) -
         answer.set_exception(error)
     else:
         answer.set_result(work.result())
+
+
+def _stop(call: Call) -> None:
+    """Ends a write early. The write still goes back through the stages, so that its record says what may have run."""
+    call.cancelled = True
+    if hasattr(call, "deadline"):
+        call.deadline.stop(CallError("cancelled", "The caller cancelled the call."))
 
 
 def _is_cancellable(call: Call) -> bool:

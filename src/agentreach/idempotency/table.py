@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 from agentreach.core import codec
 from agentreach.core.call import Call, Statement
+from agentreach.core.caller import across_sessions
 from agentreach.core.clock import DAY, MINUTE
 from agentreach.core.nesting import above
 from agentreach.core.outcome import Approval, Outcome
@@ -85,6 +86,15 @@ class JournalTable:
         )
         entries = [_entry(row)._replace(undelivered=True) if row[0] in uncommitted else _entry(row) for row in rows]
         return [entry for entry in entries if entry.state is not EntryState.DONE or entry.undelivered]
+
+    async def find_in_other_sessions(self, call: Call) -> list[Entry]:
+        """Returns the recent identical calls that the caller's key made outside this MCP session."""
+        shared = across_sessions(call.fingerprint())
+        rows = await self._database.look_up(
+            f"{_SELECT} WHERE fingerprint BETWEEN ? AND ? AND fingerprint NOT IN (?, ?) AND (changed > ? OR {_OPEN})",
+            *(shared, f"{shared}z", *call.fingerprints(), repeats_since(self._store)),
+        )
+        return [_entry(row) for row in rows]
 
     async def is_overtaken(self, call: Call, trace_id: str, sent_ns: int | None) -> bool:
         """Says whether the caller has made another write since an earlier call, which `call` repeats.
@@ -228,7 +238,7 @@ def repeats_since(store: Store) -> float:
 
 def key_digest(call: Call, key: str) -> str:
     """Gives the form in which a key of this call's caller is stored."""
-    return codec.digest([call.caller.scope, key])
+    return codec.digest([call.caller.key_scope, key])
 
 
 def _entry(row: Row) -> Entry:

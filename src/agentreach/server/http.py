@@ -19,6 +19,7 @@ from agentreach.core.codec import Json
 from agentreach.core.errors import CallError, ErrorCode
 from agentreach.core.outcome import Outcome, Progress
 from agentreach.reach import Reach
+from agentreach.util.concurrency import was_cut_off
 from agentreach.util.headers import key_from_header
 
 
@@ -169,6 +170,9 @@ class Request:
         """
         with Interruption() as interruption:
             watch = asyncio.create_task(self._watch(interruption))
+            # In MCP 2026-07-28, closing the connection is how a client cancels.
+            if self.headers.get(b"mcp-protocol-version", b"") < b"2026-07-28":
+                was_cut_off.set(lambda: watch.done() and not watch.cancelled())
             try:
                 return await work
             finally:

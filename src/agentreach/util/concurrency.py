@@ -3,6 +3,7 @@
 import asyncio
 import logging
 from collections.abc import Awaitable, Callable, Coroutine, Generator
+from contextvars import ContextVar
 from types import coroutine
 from typing import Any, TypeVar
 
@@ -11,6 +12,9 @@ from agentreach.core.clock import Clock
 from agentreach.core.errors import CallError
 
 T = TypeVar("T")
+
+was_cut_off: ContextVar[Callable[[], bool]] = ContextVar("was_cut_off", default=bool)
+"""Says whether the request that is being served lost its connection, which is not the same as being cancelled."""
 
 log = logging.getLogger("agentreach")
 
