@@ -70,7 +70,7 @@ def _say(message: str) -> None:
 
 
 @click.command()
-@click.option("--agent", metavar="NAME", help="Serve this agent's tools. Needed once the config defines any.")
+@click.option("--agent", metavar="NAME", help="Serve this agent's tools.  [default: the config's default_agent]")
 @config_option
 @runs
 async def mcp(agent: str | None) -> None:
@@ -78,7 +78,9 @@ async def mcp(agent: str | None) -> None:
     from agentreach.server.mcp import serve_stdio
 
     reach = engine()
-    if agent is None and (agents := reach.engine.config.settings.agents):
+    settings = reach.engine.config.settings
+    agent = settings.default_agent if agent is None else agent
+    if agent is None and (agents := settings.agents):
         raise click.UsageError(f"This config defines agents, so say which with --agent: {', '.join(agents)}.")
     await serve_stdio(reach, agent)
 

@@ -37,6 +37,8 @@ class Config:
     written: float | None = None
     """When the file was last changed."""
     mode: Mode = "run"
+    unfilled: Mapping[str, str] = field(default_factory=dict)
+    """For each optional source whose variables could not be filled in, the reason."""
 
 
 def from_mapping(sections: Mapping[str, Any], origin: Origin | None = None) -> Config:
@@ -84,9 +86,20 @@ def _checked(document: Any, origin: Origin, overrides: Mapping[str, Any], for_to
     for name in _unrelated_sources(sections, for_tool) if for_tool else ():
         unused.add(("sources", name))
         del sections["sources"][name]
-    if mistakes := [(where, message) for where, message in variables.mistakes if not unused & {where[:1], where[:2]}]:
-        raise origin.error(mistakes)
-    return Config(from_mapping({**sections, **overrides}, origin).settings, origin, variables.used, overrides)
+    mistakes = [(where, message) for where, message in variables.mistakes if not unused & {where[:1], where[:2]}]
+    if fatal := [(where, message) for where, message in mistakes if not _is_optional(sections, where)]:
+        raise origin.error(fatal)
+    unfilled = {str(where[1]): message for where, message in mistakes}
+    settings = from_mapping({**sections, **overrides}, origin).settings
+    return Config(settings, origin, variables.used, overrides, unfilled=unfilled)
+
+
+def _is_optional(sections: Mapping[str, Any], where: Location) -> bool:
+    """Returns whether a location is inside an optional source."""
+    match where:
+        case ("sources", str(name), str(), *_):
+            return sections["sources"][name].get("optional") is True
+    return False
 
 
 def _unrelated_sources(sections: Mapping[str, Any], tool: str) -> list[str]:

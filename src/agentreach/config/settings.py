@@ -74,6 +74,10 @@ class SourceEntry(Model):
     """By the source's own name for a tool, or a glob. An exact name wins over a glob."""
     follow_changes: bool = False
     """Accept the source's changes to a tool's definition without review."""
+    optional: bool = False
+    """An unset variable or a mistake in its adapter's settings takes this source offline, and Reach still starts."""
+    guard_by_name: bool = False
+    """A glob's `repeats: run` skips each tool whose name says that it pays, sends, deletes or the like."""
 
 
 class ServerSettings(Model):
@@ -116,6 +120,8 @@ class Settings(Model):
     operators: dict[str, OperatorSettings] = Field(default_factory=dict)
     providers: dict[str, ProviderSettings] = Field(default_factory=dict)
     agents: dict[str, AgentSettings] = Field(default_factory=dict)
+    default_agent: str | None = None
+    """The agent that `reach mcp` serves when it is given no `--agent`."""
     roles: dict[str, RoleSettings] = Field(default_factory=dict)
     """Sets of grants that agents can share."""
     jwt: JwtSettings | None = None
@@ -187,6 +193,12 @@ class Settings(Model):
         for name, agent in self.agents.items():
             for role in set(agent.roles) - set(self.roles):
                 raise mistake(f"no role is named '{role}'. {suggest(role, self.roles)}", "agents", name, "roles")
+        return self
+
+    @model_validator(mode="after")
+    def _default_agent_exists(self) -> Self:
+        if (name := self.default_agent) is not None and name not in self.agents:
+            raise mistake(f"no agent is named '{name}'. {suggest(name, self.agents)}", "default_agent")
         return self
 
     @model_validator(mode="after")

@@ -23,6 +23,7 @@ from agentreach.core.tool import Home, Tool, wire_name
 from agentreach.registry.isolation import split_by_processes
 from agentreach.registry.plugins import build_adapter
 from agentreach.registry.remote_policy import RemotePolicy
+from agentreach.registry.unusable import UnusableSource
 from agentreach.storage.cluster import Peers
 
 
@@ -165,11 +166,22 @@ class ToolBuilder:
                 self.tools[name] = self.tool(ToolSpec.model_validate({**given, "name": name}), "config")
         for name, source in settings.sources.items():
             old = earlier.config.settings.sources.get(name) if earlier else None
-            if earlier and old and old.model_extra == source.model_extra and self.same_dependencies(earlier, source):
+            same = earlier and old and old.model_extra == source.model_extra and self.same_dependencies(earlier, source)
+            if earlier and same and not isinstance(earlier.sources[name], UnusableSource):
                 self.sources[name] = earlier.sources[name]
-                continue
-            with config.origin.at("sources", name):
-                self.sources[name] = self.source(source, "config")
+            else:
+                self.sources[name] = self._configured_source(name, source)
+
+    def _configured_source(self, name: str, entry: SourceEntry) -> Source[Any]:
+        if reason := self.config.unfilled.get(name):
+            return UnusableSource(reason, self.environment)
+        try:
+            with self.config.origin.at("sources", name):
+                return self.source(entry, "config")
+        except ConfigError as error:
+            if not entry.optional:
+                raise
+            return UnusableSource(str(error), self.environment)
 
     @cached_property
     def remote_policy(self) -> RemotePolicy:
