@@ -91,6 +91,8 @@ READ_RESULT = _ReadResult(
             "handle": TEXT,
             "path": _text("items[0].body"),
             "search": TEXT,
+            "regex": {"type": "boolean"},
+            "context": COUNT,
             "filter": _text("SQL: state='TX' AND a.b>3"),
             "group": TEXT,
             "aggregate": _text("count,sum(x)"),

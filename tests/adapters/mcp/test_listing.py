@@ -115,3 +115,13 @@ async def test_a_hanging_source_holds_up_no_other_and_joins_on_recovery(serve, s
 def test_settings_that_cannot_work_are_refused_with_advice(settings, advice):
     with pytest.raises(ConfigError, match=advice):
         Reach(store="memory", sources={"up": {"mcp": settings}})
+
+
+async def test_a_tool_with_no_hints_is_not_reached_as_a_harmless_one(listing):
+    hints = {"both": READ | {"destructiveHint": True}, "adds": {"destructiveHint": False}, "silent": {}}
+    reach = await listing([tool(name, annotations=said) for name, said in hints.items()])
+    session = await reach.session()
+    assert [spec.effect for spec in await reach.tools()] == ["read", "write", "write"]
+    assert [each.name for each in await session.tools() if each.hints.get("destructiveHint")] == ["up_silent"]
+    ran = [(await session.use("call_write_tool", {"tool": f"up_{name}"})).ok for name in hints]
+    assert ran == [True, True, False]

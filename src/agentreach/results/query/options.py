@@ -28,6 +28,10 @@ class Query(Struct, forbid_unknown_fields=True, omit_defaults=True):
     """Default: the result's main list or text, or with no other option the whole result."""
     search: Text | None = None
     """Words that a row or line must all contain."""
+    regex: bool = False
+    """Reads `search` as a regular expression in RE2's syntax. It ignores case, unless it begins with `(?-i)`."""
+    context: Annotated[int, Meta(ge=0, le=1000)] = 0
+    """Lines of a text to show before and after each line that `search` finds."""
     filter: Text | dict[str, Any] | None = None
     """A SQL condition on fields, or an object of fields and the values that they must have."""
     group: Names | None = None
@@ -47,6 +51,10 @@ class Query(Struct, forbid_unknown_fields=True, omit_defaults=True):
     budget: Positive | None = None
     save_as: Text | None = None
     """A name for the selected part, by which later calls refer to it."""
+
+    def __post_init__(self) -> None:
+        if (self.regex or self.context) and not self.search:
+            raise ValueError("`regex` and `context` need `search`")
 
     @classmethod
     def of(cls, options: JsonObject) -> "Query":

@@ -2,7 +2,7 @@
 
 import re
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from itertools import islice
 
@@ -62,7 +62,7 @@ def select(value: Json, query: Query, seconds: float) -> Selection:
     if query.needs_records and not isinstance(value, list | dict):
         raise CallError("invalid_params", "This is not a list of records. Use `search`, `offset` and `limit` on it.")
     if query.search:
-        value = _search(value, query.search.casefold().split(), limits, keep_shape=query.needs_records)
+        value = _search(value, _matcher(query.search, is_regex=query.regex), query, limits)
     if not query.needs_records:
         return Selection(_window(value, query), value, steps, tuple(notes))
     if isinstance(value, dict) and not (query.filter or query.group or query.aggregate or query.sort):
@@ -136,15 +136,46 @@ def _projected(records: Records, query: Query) -> list[Json]:
     return [dict(zip(columns, values, strict=True)) for values in zip(*columns.values(), strict=True)]
 
 
-def _search(value: Json, words: list[str], limits: Limits, *, keep_shape: bool) -> list[Json]:
+def _matcher(search: str, *, is_regex: bool) -> Callable[[str], bool]:
+    if not is_regex:
+        words = search.casefold().split()
+        return lambda text: all(map(text.casefold().__contains__, words))
+    from agentreach.util.regex import Regex
+
+    try:
+        # A row is searched as one text with a line for each field.
+        return Regex(f"(?m){search}", ignore_case=True).occurs_in
+    except ValueError as error:
+        advice = "Backreferences and lookaround are not supported. For plain words, leave out `regex`."
+        problem = str(error).replace("(?m)", "", 1)[:200]
+        raise CallError("invalid_params", f"`search` is no regular expression: {problem}. {advice}") from None
+
+
+def _with_context(lines: list[str], found: list[int], context: int) -> list[Json]:
+    """Returns the matching lines, each marked as a match, among their neighbours. No line appears twice."""
+    rows: list[Json] = []
+    marked, end, count = set(found), 0, len(lines) - (lines[-1] == "")
+    for at in found:
+        start, end = max(at - context, end), max(min(at + context + 1, count), at + 1)
+        for near in range(start, end):
+            rows.append({"line": near + 1, "text": lines[near]} | ({"match": True} if near in marked else {}))
+    return rows
+
+
+def _search(value: Json, is_match: Callable[[str], bool], query: Query, limits: Limits) -> list[Json]:
     def matches(item: Json) -> bool:
         limits.spend(0)
-        text = "\n".join(map(as_text, item.values()) if isinstance(item, dict) else [as_text(item)]).casefold()
-        return all(word in text for word in words)
+        return is_match("\n".join(map(as_text, item.values()) if isinstance(item, dict) else [as_text(item)]))
 
     if isinstance(value, str):
-        return [{"line": at, "text": line} for at, line in enumerate(value.split("\n"), 1) if matches(line)]
-    if isinstance(value, list) or keep_shape:
+        lines = value.split("\n")
+        found = [at for at, line in enumerate(lines) if matches(line.removesuffix("\r"))]
+        if query.context:
+            return _with_context(lines, found, query.context)
+        return [{"line": at + 1, "text": lines[at]} for at in found]
+    if query.context:
+        raise CallError("invalid_params", "`context` is for the lines of a text, and this is data. Leave it out.")
+    if isinstance(value, list) or query.needs_records:
         return list(filter(matches, _records(value, limits).rows))
     return list(filter(matches, _leaves(value, ())))
 
