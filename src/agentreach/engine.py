@@ -101,7 +101,7 @@ class Engine:
         self.reloader = Reloader(registry, self.arguments.check, self._configure)
 
         self.plans = plans = Plans(
-            store, pipeline.run, pipeline.around, registry, grants, self.arguments, results, self.environment
+            store, pipeline.run, pipeline.around, registry, grants, pipeline.checks, results, self.environment
         )
         run_approved = partial(NestedApprovals(store).in_turn, pipeline.run)
         self.approvals = PlanApprovalService(plans, store, run_approved, pipeline.refuse)

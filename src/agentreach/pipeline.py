@@ -3,7 +3,8 @@
 from collections.abc import Awaitable
 from functools import partial
 
-from agentreach.access.grants import Grants, constrain
+from agentreach.access.checks import Checks
+from agentreach.access.grants import Grants
 from agentreach.access.rate_limit import LoopDetector, RateLimit
 from agentreach.approvals.outcomes import refresh_outcome
 from agentreach.approvals.stage import ApprovalStage
@@ -62,7 +63,8 @@ def _for_tool(stages: "Pipeline", tool: Tool) -> list[Step]:
         # May this caller use it, with these arguments?
         (stages.grant,),
         stages.references,
-        (stages.arguments, constrain, limit_nesting),
+        stages.checks.of(tool),
+        (limit_nesting,),
         # Is the answer known already?
         stages.tasks.runner.rejoin if spec.task else None,
         stages.repeat_order,
@@ -121,7 +123,7 @@ class Pipeline:
         self.learn = router.learn
         self.grant = grants.grant
         self.references = results.references
-        self.arguments = arguments
+        self.checks = Checks(arguments, settings.results.query_timeout)
 
         self.repeat_order = RepeatOrder(self.journal)
         self.replay = Replay(self.journal, HeldWrites(store), clock, partial(refresh_outcome, holds))

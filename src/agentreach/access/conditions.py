@@ -9,6 +9,7 @@ from agentreach.arguments.validation import names_in
 from agentreach.core import codec
 from agentreach.core.call import Call
 from agentreach.core.codec import Json
+from agentreach.core.request_budget import checkpoint
 from agentreach.core.spec import Conditions, Constraint
 from agentreach.text.paths import at
 from agentreach.text.spelling import spelling
@@ -79,6 +80,7 @@ def twin(call: Call, path: str, guarded: Collection[str]) -> str | None:
 
 def breach(value: Json, constraint: Constraint, context: Mapping[str, Any]) -> str | None:
     """Describes what the value would have to be, or returns None if the value, or each item of a list, is fine."""
+    checkpoint()
     if value is ABSENT or value == []:
         # Leaving a filter or an amount out usually means "all of it".
         return "given"
@@ -97,11 +99,20 @@ def breach(value: Json, constraint: Constraint, context: Mapping[str, Any]) -> s
     return _out_of_range(value, constraint)
 
 
+def may_backtrack(conditions: object) -> bool:
+    """Says whether a `where` or `confirm` rule has a pattern that can be slow even on a short text."""
+    return isinstance(conditions, dict) and any(
+        rule.pattern and rule.pattern.may_backtrack for rule in conditions.values()
+    )
+
+
 def may_apply(conditions: Conditions, call: Call) -> bool:
     """Says whether a `confirm` rule may apply to the call.
 
     The rule errs towards asking, so the answer is False only when some condition plainly fails for every item.
     """
+    if call.confirm_applies is not None:
+        return call.confirm_applies
     return not any(
         _plainly_fails(argument(call, path), rule, call.caller.context) and not twin(call, path, conditions)
         for path, rule in conditions.items()

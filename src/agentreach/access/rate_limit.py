@@ -40,22 +40,29 @@ class RateLimit:
 
     async def _count(self, call: Call, proceed: Proceed) -> Outcome:
         call.mark("limits")
+        grant = codec.digest([call.caller.agent, call.grant.tools, call.grant.tags])
+        await self._take(call, {f"tool {call.tool.name}": call.tool.spec.rate, f"grant {grant}": call.grant.rate})
+        return await proceed(call)
+
+    async def count_read(self, call: Call) -> None:
+        """Counts a read of a stored result against the limits of its agent and session, or raises `rate_limited`."""
+        await self._take(call, {})
+
+    async def _take(self, call: Call, own: Mapping[str, Window | None]) -> None:
         name = call.caller.agent
         agent = self._grants.agents.get(name or "")
         rates = {
-            f"tool {call.tool.name}": call.tool.spec.rate,
-            f"grant {codec.digest([name, call.grant.tools, call.grant.tags])}": call.grant.rate,
+            **own,
             f"agent {name}": agent.rate if agent else None,
             f"session {call.caller.scope}": agent.session_rate if agent else None,
         }
         limits = {f"{key} {rate}": rate for key, rate in rates.items() if rate}
-        if full := await self._counters.take(limits):
+        if limits and (full := await self._counters.take(limits)):
             key, wait = full
             message = (
                 f"The {key.split()[0]}'s limit of {limits[key]} is used up. Try again in {math.ceil(wait)} seconds."
             )
             raise CallError("rate_limited", message, retry_after=wait)
-        return await proceed(call)
 
 
 _TOO_MANY = 3

@@ -14,6 +14,7 @@ from agentreach.arguments.validation import MOST_FAULTS, Fault
 from agentreach.core import codec, limits
 from agentreach.core.codec import Json, JsonObject
 from agentreach.core.model import Location
+from agentreach.core.request_budget import checkpoint
 from agentreach.text.reading import Locale, narrow
 from agentreach.util.schema_paths import examples_at
 
@@ -126,6 +127,7 @@ class Repair:
             normalize: The tool's `normalize` setting, which maps a dotted path to a normaliser's name.
         """
         for _ in range(_ROUNDS):
+            checkpoint()
             self._normalize(normalize)
             faults = find(self.arguments)
             # What could not be normalised may be a list written as a string, whose items come in the next round.
@@ -167,6 +169,7 @@ class Repair:
 
     def _edits_for(self, fault: Fault, format: str | None) -> Edits:
         """Returns the edits that repair one fault, or no edits if there is no repair or more than one."""
+        checkpoint()
         if fault.branches:
             tried = (self._edits(branch, format) for branch in fault.branches)
             ways = [edits for edits, whole in tried if whole]
@@ -201,6 +204,7 @@ class Repair:
         return []
 
     def _normalized(self, name: str, path: Location, value: Json) -> list[Json]:
+        checkpoint()
         normalizer = following_examples(name, self.normalizers[name], examples_at(self.root, path))
         try:
             normal = codec.decode(codec.encode(normalizer(value, self.locale)))

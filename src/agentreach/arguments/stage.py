@@ -5,8 +5,11 @@ against the tool's schema: valid arguments pass untouched, and a value with one 
 reported.
 """
 
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
+
+import msgspec
 
 from agentreach.arguments.coercion import Repair
 from agentreach.arguments.messages import ArgumentMessages
@@ -23,6 +26,8 @@ from agentreach.core.errors import CallError, ConfigError
 from agentreach.core.spec import ToolSettings
 from agentreach.core.tool import Tool
 from agentreach.text.reading import Locale
+from agentreach.util import large_json
+from agentreach.util.threads import INLINE_BYTES
 
 
 @dataclass(frozen=True, slots=True)
@@ -75,12 +80,18 @@ class Arguments:
 
     def __call__(self, call: Call) -> None:
         """Checks the call's arguments. Raises `invalid_params`, or `tool_offline` if the tool's schema is unusable."""
-        rules, arguments = call.tool.derived(self._derive), call.arguments
+        rules = call.tool.derived(self._derive)
         if isinstance(rules, str):
             raise CallError("tool_offline", f"{call.tool.wire_name} cannot be called: {rules} Tell the operator.")
-        named = rules.names is None or rules.names.issuperset(arguments)
-        if rules.normalize or not (named and rules.validator.is_valid(arguments)):
+        if not self.pass_untouched(call):
             self._validate_and_repair(call, rules)
+
+    def pass_untouched(self, call: Call) -> bool:
+        """Says whether the call's arguments are valid as they are, and have no normaliser to go through."""
+        rules, arguments = call.tool.derived(self._derive), call.arguments
+        if isinstance(rules, str) or rules.normalize:
+            return False
+        return (rules.names is None or rules.names.issuperset(arguments)) and rules.validator.is_valid(arguments)
 
     def _rules(self, tool: Tool) -> _Rules | str:
         """Returns the tool's rules, or a message if its schema is unusable. A message is cached just as rules are."""
@@ -154,7 +165,7 @@ def admit(call: Call) -> None:
         _admit_labels(call)
         options = call.options
     try:
-        call.arguments = _copy(given)
+        call.arguments, call.size = _copy(given)
     except RecursionError:
         raise _too_deep() from None
     except (TypeError, ValueError, ArithmeticError) as error:
@@ -179,19 +190,23 @@ def _admit_labels(call: Call) -> None:
         raise CallError("invalid_params", "An idempotency key must be valid Unicode, with no NUL character.")
 
 
-def _copy(given: Any) -> JsonObject:
-    """Checks the arguments against the limits and copies them, so that the caller cannot change them afterwards."""
+def _copy(given: Any) -> tuple[JsonObject, int]:
+    """Checks the arguments against the limits and returns a copy that the caller cannot change, with its size."""
     if not isinstance(given, dict):
         raise CallError("invalid_params", "The arguments must be a JSON object of names and values.")
     encoded = codec.encode(given)
     if len(encoded) > limits.REQUEST_BYTES:
         raise CallError("too_large", f"The arguments are larger than {limits.REQUEST_BYTES:,} bytes. Send less.")
-    if codec.may_nest_deeper(encoded, limits.NESTING) and codec.nests_deeper(given, limits.NESTING):
+    if large_json.nests_deeper(encoded, limits.NESTING):
         raise _too_deep()
+    if len(encoded) >= INLINE_BYTES:
+        # This runs on the event loop, so large arguments are spared a Python call for each value where nothing is lost.
+        with suppress(codec.DecodeError):
+            if (plain := msgspec.json.decode(encoded)) == given and codec.encode(plain) == encoded:
+                return plain, len(encoded)
     if b"null" in encoded and codec.has_non_finite(given):
         raise ValueError("they hold NaN or infinity")
-    copy: JsonObject = codec.decode(encoded)
-    return copy
+    return codec.decode(encoded), len(encoded)
 
 
 def _too_deep() -> CallError:

@@ -6,21 +6,24 @@ import sys
 import time
 from collections.abc import Callable, Mapping
 from contextlib import suppress
+from functools import partial
 from operator import attrgetter
 from time import perf_counter_ns
 from typing import TYPE_CHECKING, Any, Protocol
 
-from agentreach.core import codec
+from agentreach.core import codec, limits
 from agentreach.core.call import Call, Proceed, Statement
 from agentreach.core.caller import Caller
 from agentreach.core.codec import JsonObject
 from agentreach.core.errors import StoreError
 from agentreach.core.outcome import Outcome
+from agentreach.core.request_budget import RequestBudget
 from agentreach.core.trace import TRACING_SDK, attach, incoming
 from agentreach.storage.audit import AuditPage, AuditQuery, AuditTable, measured, shortened
 from agentreach.storage.database import Row
 from agentreach.storage.store import Store
 from agentreach.util import concurrency
+from agentreach.util.threads import run_in_thread
 
 if TYPE_CHECKING:
     from agentreach.audit.tracing import CallSpan
@@ -48,6 +51,9 @@ _UNSET_STATE = _state_of(Call(Caller(), "", {}))
 
 class Concealer(Protocol):
     """Removes secrets and masked values from what the audit records."""
+
+    def is_slow(self, call: Call) -> bool:
+        """Says whether masking the call's record could take long enough to need a thread."""
 
     def recorded_result(self, call: Call, outcome: Outcome) -> bytes:
         """Returns the result as the JSON that may be recorded."""
@@ -179,6 +185,8 @@ class Audit:
                 outcome = await proceed(call)
                 if busy:
                     await concurrency.yield_to_other_calls()
+                if self._concealer.is_slow(call):
+                    row = await self._row_in_thread(call, outcome)
             except asyncio.CancelledError:
                 row = audit_row(call, outcome.status if outcome else "cancelled", outcome, self._concealer)
                 with suppress(StoreError):
@@ -187,7 +195,7 @@ class Audit:
             except Exception as error:
                 outcome = self._failure(call, error)
             try:
-                row = audit_row(call, outcome.status, outcome, self._concealer)
+                row = row or audit_row(call, outcome.status, outcome, self._concealer)
                 await self._table.add(row, call)
             except Exception as error:
                 row, executed, outcome = None, outcome.executed, self._failure(call, error)
@@ -223,6 +231,18 @@ class Audit:
     async def query(self, query: AuditQuery) -> AuditPage:
         """Returns one page of the records that match the query."""
         return await self._table.page(query)
+
+    async def _row_in_thread(self, call: Call, outcome: Outcome) -> Row | None:
+        """Builds a row whose masks are slow to apply. Once the time is up, they hide each remaining text whole."""
+        rows: list[Row] = []
+        # Any other failure happens again when the row is built on the event loop, where it is handled.
+        with suppress(Exception):
+            await RequestBudget().run(
+                partial(run_in_thread, heavy=True),
+                limits.CHECK_SECONDS,
+                lambda: rows.append(audit_row(call, outcome.status, outcome, self._concealer)),
+            )
+        return rows[0] if rows else None
 
     def _record_later(self, call: Call, row: Row) -> None:
         """Queues a row to be written when the store's outage ends.

@@ -18,6 +18,7 @@ from agentreach.core.outcome import Outcome
 from agentreach.core.outcome import Progress as Progress
 from agentreach.core.position import OUTSIDE_PLANS, PlanPosition
 from agentreach.core.provenance import Provenance
+from agentreach.core.request_budget import RequestBudget
 from agentreach.core.tool import Tool
 
 Interface = Literal["sdk", "rest", "mcp", "cli", "console"]
@@ -126,6 +127,8 @@ class Call:
     """When the call began, in nanoseconds of a monotonic clock, which orders the calls of one process."""
 
     # Set on the way to the back end.
+    size: int = 0
+    """The bytes of the arguments as JSON, with the values of their references."""
     tool: Tool = field(init=False)
     """Absent until `resolved` is true."""
     resolved: bool = False
@@ -133,6 +136,8 @@ class Call:
     """All the caller's grants that cover the tool. Absent before the grant stage."""
     grant: Grant = field(init=False)
     """The first of those grants that admits the final arguments. Absent before the constraints stage."""
+    confirm_applies: bool | None = None
+    """Whether the arguments meet the conditions of the call's `confirm` rule, if that has been worked out."""
     hold_reason: str | None = None
     """Forces approval, whatever the tool's own rule."""
     identical_hold: str | None = None
@@ -186,6 +191,28 @@ class Call:
 
     _fingerprint: tuple[JsonObject, str] | None = field(default=None, init=False, repr=False)
     """The latest fingerprint, with the arguments that it was made from."""
+
+    _budget: RequestBudget | None = field(default=None, init=False, repr=False)
+
+    def request_budget(self) -> RequestBudget:
+        """Returns the budget that this call shares with its parent, and with all the calls beneath that."""
+        if self._budget is None:
+            self._budget = self.parent.request_budget() if self.parent else RequestBudget()
+        return self._budget
+
+    def received(self, size: int) -> None:
+        """Counts the bytes of the answer so far against the request, if the call is one of several made for it.
+
+        Raises:
+            CallError: The request holds too much, so the rest of the answer must not be read.
+        """
+        # Each poll's answer replaces the one before.
+        if self.parent and self.route != "poll":
+            try:
+                self.request_budget().reserve(self, size)
+            except CallError as error:
+                error.executed = "yes"
+                raise
 
     def mark(self, stage: str) -> None:
         """Counts the time from now until the next mark as `stage`'s. Only a stage that has work to do marks itself."""

@@ -36,15 +36,24 @@ async def invoke(call: Call) -> Outcome:
     warned, noted = len(call.warnings), len(call.caveats)
     call.record.marks.append(("adapter", started := perf_counter_ns()))
     try:
+        if call.parent and call.route != "poll":
+            # A call that has waited in a queue must not start once its request is past a limit.
+            call.request_budget().count(0)
         outcome = await call.tool.adapter.call(call)
+        if call.parent and type(outcome.data) is str:
+            call.received(len(outcome.data))
         has_many_rows = type(outcome.data) is list and len(outcome.data) > _MANY_ROWS
         if has_many_rows or len(payload := _payload(outcome)) > large_json.SMALL:
             await run_outside_deadline(call, _check_large, outcome)
         else:
             large_json.check_depth(payload)
+        # A saved plan's outcome has a trace id, and its steps have been counted already.
+        if call.parent and outcome.trace_id is None:
+            call.received(len(outcome.payload()))
         if not call.tool.derived(_is_built_in) and b"null" in outcome.payload():
             await run_outside_deadline(call, _keep_non_finite, outcome)
     except CallError as error:
+        call.received(0)
         code, call.sent = error.code, in_doubt or error.executed != "no"
         raise
     except asyncio.CancelledError:

@@ -11,7 +11,7 @@ from agentreach.core.model import suggest
 from agentreach.core.outcome import Outcome
 from agentreach.core.spec import ToolSpec
 from agentreach.plans.steps import Step, parse, source
-from agentreach.plans.values import Caveats, part_of, query_of
+from agentreach.plans.values import Caveats, Compute, part_of, query_of
 from agentreach.results import references
 from agentreach.text import paths
 from agentreach.util.schema_paths import shape_at
@@ -83,7 +83,7 @@ def _check_step(step: Step, names: list[str], schema: JsonObject) -> None:
 
 
 async def bind_input(
-    steps: list[Step], arguments: JsonObject, of_arguments: list[Caveat]
+    steps: list[Step], arguments: JsonObject, of_arguments: list[Caveat], compute: Compute
 ) -> tuple[JsonObject, Caveats]:
     """Gives the values and caveats of the references to `input`. A step goes without an argument that was left out."""
     given: JsonObject = {}
@@ -96,7 +96,7 @@ async def bind_input(
                 continue
             digest = codec.digest(reference)
             if paths.reaches(arguments, paths.parse(path)):
-                given[digest], own = await part_of(arguments, reference)
+                given[digest], own = await part_of(arguments, reference, compute)
                 caveats[digest] = [*of_arguments, *own]
             else:
                 given[digest] = None

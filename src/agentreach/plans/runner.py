@@ -19,11 +19,13 @@ from agentreach.plans.order import Schedule
 from agentreach.plans.plan import Plan
 from agentreach.plans.steps import Step, source
 from agentreach.plans.table import PlanTable, State
-from agentreach.plans.values import filled, is_empty, part_of
+from agentreach.plans.values import Compute, filled, is_empty, part_of
 from agentreach.redaction.stage import VALUES_MASKED
 from agentreach.results import references
 from agentreach.results.lineage import provenance_of
 from agentreach.results.service import Results
+from agentreach.util import large_json
+from agentreach.util.threads import INLINE_BYTES
 
 
 class Runner:
@@ -56,13 +58,19 @@ class Runner:
         """
         running: dict[asyncio.Task[Outcome], Step] = {}
         schedule = Schedule(plan)
+        large: list[Step] = []
         try:
             while (ready := schedule.ready()) or running:
                 await self.begin(call, plan, ready)
                 running |= {asyncio.create_task(self._step(call, plan, step)): step for step in ready}
                 done, _ = await asyncio.wait(running, return_when=asyncio.FIRST_COMPLETED)
                 for task in done:
-                    plan.note(running.pop(task), task.result())
+                    step, outcome = running.pop(task), task.result()
+                    plan.note(step, outcome)
+                    if outcome.ok and step.id not in plan.writes and len(outcome.payload()) > large_json.SMALL:
+                        large.append(step)
+                if exceeded := call.request_budget().exceeded:
+                    await _give_up_reads(plan, running, large, exceeded)
         finally:
             for task in running:
                 task.cancel()
@@ -86,8 +94,12 @@ class Runner:
         return self._table.save(plan.id, plan, state, deadline=deadline, key=origin.key, fingerprint=origin.fingerprint)
 
     async def _step(self, call: Call, plan: Plan, step: Step) -> Outcome:
+        compute, is_large = partial(self._results.compute, call), call.size >= INLINE_BYTES
         try:
-            arguments, caveats = await filled(step.arguments, plan.results, plan.given, plan.caveats)
+            call.request_budget().count()
+            arguments, caveats = await filled(
+                step.arguments, plan.results, plan.given, plan.caveats, compute, is_large=is_large
+            )
         except CallError as error:
             return Outcome.failure(error)
         if empty := self._empty(step, arguments):
@@ -104,7 +116,9 @@ class Runner:
             provenance_of(inner).absorb(Provenance(provenance_of(call).tools), grants=False)
         for reference in taken:
             if (name := source(reference)[0]) in plan.results:
-                await self._results.lineage.take(inner, call, plan.results[name], partial(_selected, reference))
+                await self._results.lineage.take(
+                    inner, call, plan.results[name], partial(_selected, reference, compute)
+                )
         return await self._run(inner)
 
     async def recall(self, call: Call, plan: Plan) -> None:
@@ -134,5 +148,23 @@ class Runner:
         return [name for name in blank if references.found_in(step.arguments.get(name, step.arguments))]
 
 
-async def _selected(reference: JsonObject, value: Json) -> Json:
-    return (await part_of(value, reference))[0]
+async def _give_up_reads(plan: Plan, running: dict[asyncio.Task[Outcome], Step], large: list[Step], why: str) -> None:
+    """Stops the running reads of a plan that is past its budget, and lets go of the large results of its other reads.
+
+    A write that has begun runs to its end and keeps its result, since unlike a read it cannot be made again.
+    """
+    reads = {task: running.pop(task) for task, step in list(running.items()) if step.id not in plan.writes}
+    for task in reads:
+        task.cancel()
+    await asyncio.gather(*reads, return_exceptions=True)
+    for step in [*reads.values(), *large]:
+        ran = plan.results.pop(step.id, None) is not None
+        plan.media.pop(step.id, None)
+        outcome = Outcome.failure(CallError("too_large", why, executed="yes" if ran else "unknown"))
+        outcome.trace_id = plan.trace_of(step)
+        plan.note(step, outcome)
+    large.clear()
+
+
+async def _selected(reference: JsonObject, compute: Compute, value: Json) -> Json:
+    return (await part_of(value, reference, compute))[0]

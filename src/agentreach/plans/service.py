@@ -1,10 +1,13 @@
 """The entry point for running plans."""
 
 import asyncio
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from functools import partial
+from typing import TypeVar
 
+from agentreach.access.checks import Checks
 from agentreach.access.grants import Grants
-from agentreach.arguments.stage import Arguments, admit
+from agentreach.arguments.stage import admit
 from agentreach.core import codec
 from agentreach.core.adapter import Environment
 from agentreach.core.builtin_names import RUN_PLAN
@@ -32,6 +35,9 @@ from agentreach.results.replays import replayed
 from agentreach.results.service import Results
 from agentreach.results.store import check_name
 from agentreach.storage.store import Store
+from agentreach.util.threads import INLINE_BYTES, run_in_thread
+
+T = TypeVar("T")
 
 
 def attach_plan_tool(call: Call, steps: list[Step], tools: Mapping[str, Tool], environment: Environment) -> None:
@@ -81,6 +87,11 @@ def mask_as(call: Call, tools: Mapping[str, Tool]) -> None:
         call.masked_as = sorted(masking)
 
 
+async def _over_plan(call: Call, work: Callable[[], T]) -> T:
+    """Runs work that goes through the whole plan, in a thread if the plan is large."""
+    return work() if call.size < INLINE_BYTES else await run_in_thread(work, heavy=True)
+
+
 def _beneath(id: str, patterns: list[str]) -> list[str]:
     return [f"$.{id}{pattern[1:]}" if pattern.startswith("$.") else pattern for pattern in patterns]
 
@@ -98,7 +109,7 @@ class Plans:
         around: Around,
         registry: Registry,
         grants: Grants,
-        arguments: Arguments,
+        checks: Checks,
         results: Results,
         environment: Environment,
     ) -> None:
@@ -108,7 +119,8 @@ class Plans:
         self._environment = environment
         self._table = PlanTable(store)
         self._journal = JournalTable(store)
-        self._checker = Checker(registry, grants, arguments, results)
+        self._checker = Checker(registry, grants, checks, results)
+        self._results = results
         self._runner = Runner(run, registry, self._table, results)
         self.paused = PausedPlans(store, self._table, self._runner, around, self._resolve)
 
@@ -125,8 +137,11 @@ class Plans:
             preview, parallel = call.arguments.pop("preview", False), call.arguments.pop("parallel", False)
             if not isinstance(parallel, bool):
                 raise CallError("invalid_params", "`parallel` must be true or false.")
-            steps = parse(call.arguments.get("steps"))
+            steps = await _over_plan(call, partial(parse, call.arguments.get("steps")))
         except CallError as error:
+            return await self._refuse(call, error)
+        except asyncio.CancelledError as error:
+            call.arguments = {}
             return await self._refuse(call, error)
         try:
             tools = await self._checker.tools(call, steps)
@@ -137,8 +152,12 @@ class Plans:
         if preview:
             mask_as(call, tools)
             return await self._around(call, lambda _: self._preview(call, steps, tools))
-        attach_plan_tool(call, steps, tools, self._environment)
-        call.stands_for = fingerprint(call, steps, tools)
+        try:
+            await _over_plan(call, partial(attach_plan_tool, call, steps, tools, self._environment))
+            call.stands_for = await _over_plan(call, partial(fingerprint, call, steps, tools))
+        except asyncio.CancelledError as error:
+            mask_as(call, tools)
+            return await self._refuse(call, error)
         once = call.tool.effect != "read" or bool(call.options.idempotency_key)
         outcome = await self._around(call, lambda _: self.start(call, steps, {}, {}, parallel=parallel), once=once)
         outcome.version = None
@@ -149,7 +168,9 @@ class Plans:
         declared = call.tool.spec.input.get("properties", {})
         own = {name: each["default"] for name, each in declared.items() if isinstance(each, dict) and "default" in each}
         steps = parse(saved)
-        given, caveats = await bind_input(steps, own | call.arguments, call.caveats)
+        given, caveats = await bind_input(
+            steps, own | call.arguments, call.caveats, partial(self._results.compute, call)
+        )
         return await self.start(call, steps, given, caveats, parallel=parallel)
 
     async def start(

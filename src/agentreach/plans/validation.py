@@ -1,11 +1,13 @@
 """Checks a whole plan before any step runs. Each step is checked again by the pipeline when its turn comes."""
 
 from dataclasses import replace
+from functools import partial
+from threading import Lock
 
 from cachetools import LRUCache
 
+from agentreach.access.checks import Checks
 from agentreach.access.grants import Grants, constrain
-from agentreach.arguments.stage import Arguments
 from agentreach.core import codec
 from agentreach.core.call import Call
 from agentreach.core.caveats import inherited
@@ -21,8 +23,10 @@ from agentreach.registry.registry import Registry
 from agentreach.results import references
 from agentreach.results.lineage import provenance_of
 from agentreach.results.service import Results
+from agentreach.results.store import Stored
 from agentreach.text import paths
 from agentreach.util.schema_paths import clashes, shape_at
+from agentreach.util.threads import INLINE_BYTES
 
 _COMBINED = frozenset({"$ref", "allOf", "anyOf", "oneOf", "if", "patternProperties", "dependentSchemas"})
 
@@ -33,12 +37,13 @@ Gaps = dict[str, JsonObject]
 class Checker:
     """Checks a plan's tools, references, arguments and grants, as far as they are known before the plan runs."""
 
-    def __init__(self, registry: Registry, grants: Grants, arguments: Arguments, results: Results) -> None:
+    def __init__(self, registry: Registry, grants: Grants, checks: Checks, results: Results) -> None:
         self._registry = registry
         self._grants = grants
-        self._arguments = arguments
+        self._checks = checks
         self._results = results
         self._loosened: LRUCache[tuple[Tool, frozenset[str]], Tool] = LRUCache(1024)
+        self._loosening = Lock()
 
     async def tools(self, call: Call, steps: list[Step]) -> dict[str, Tool]:
         """Returns each step's tool by step id, leaving out the steps whose tool is unknown or not granted."""
@@ -65,9 +70,10 @@ class Checker:
                 message = f"There is no tool named '{step.tool[:100]}'. Search for a tool by what it does."
                 raise about(step, CallError("tool_not_found", message))
         gaps = {}
+        loaded: dict[str, Stored] = {}
         for step in steps:
             try:
-                await self._check_references(call, step, tools, given, caveats)
+                await self._check_references(call, step, tools, given, caveats, loaded)
                 gaps[step.id] = await self._check_arguments(call, step, tools[step.id], given)
             except CallError as error:
                 raise about(step, error) from None
@@ -80,16 +86,25 @@ class Checker:
         )
 
     async def _check_references(
-        self, call: Call, step: Step, tools: dict[str, Tool], given: JsonObject, caveats: Caveats
+        self,
+        call: Call,
+        step: Step,
+        tools: dict[str, Tool],
+        given: JsonObject,
+        caveats: Caveats,
+        loaded: dict[str, Stored],
     ) -> None:
-        for reference in references.found_in(step.arguments):
+        for reference in await references.within_limit(step.arguments, is_large=call.size >= INLINE_BYTES):
             name, _ = source(reference)
             if name in tools:
                 _check_against_output(step, tools[step.id], reference, tools[name])
             elif (digest := codec.digest(reference)) not in given:
                 try:
-                    found = await self._results.fetch(call.caller, reference)
+                    found = await self._results.fetch(call, reference, loaded)
+                    call.request_budget().reserve(digest, found.size)
                 except CallError as error:
+                    if error.code in ("timeout", "too_large"):
+                        raise
                     hint = f" The plan's steps are {', '.join(tools)}." if error.code == "not_found" else ""
                     raise CallError("invalid_params", error.message + hint) from None
                 given[digest], caveats[digest] = found.value, inherited(found.caveats, references.label(reference))
@@ -102,21 +117,28 @@ class Checker:
         if references.KEY in step.arguments:
             self._grants.grant(trial)
             return {}
-        later = frozenset(name for name, value in step.arguments.items() if set(sources(value)) & set(step.after))
+        later = await self._checks.compute(call, partial(_known_later, step)) if step.after else frozenset[str]()
         now = {name: value for name, value in step.arguments.items() if name not in later}
-        known, _ = await filled(now, {}, given, {})
+        known, _ = await filled(
+            now, {}, given, {}, partial(self._results.compute, call), is_large=call.size >= INLINE_BYTES
+        )
+        return await self._checks.compute(call, partial(self._check_known, trial, known, later))
+
+    def _check_known(self, trial: Call, known: JsonObject, later: frozenset[str]) -> Gaps:
+        tool = trial.tool
         trial.arguments = known | dict.fromkeys(later, "?")
         self._grants.grant(trial)
-        shown = self._grants.input_for(call.caller, tool)
+        shown = self._grants.input_for(trial.caller, tool)
         stated = {name: value for name, value in trial.arguments.items() if not is_empty(value)}
         gaps = complete(stated, shown)[1]
         if blank := {name: gap for name, gap in gaps.items() if known.get(name) == ""}:
             return gaps | blank
         try:
             if not (later and tool.spec.input.keys() & _COMBINED):
-                trial.tool = self._without_rules_for(tool, later)
+                with self._loosening:
+                    trial.tool = self._without_rules_for(tool, later)
                 # Repair may find a missing argument under another spelling, or the schema allow a null.
-                self._arguments(trial)
+                self._checks.arguments(trial)
                 gaps = {}
         except CallError:
             if not gaps:
@@ -137,6 +159,11 @@ class Checker:
             spec = tool.spec.model_copy(update={"input": schema, "normalize": normalize})
             self._loosened[tool, names] = replace(tool, spec=spec, _derived={})
         return self._loosened[tool, names] if names else tool
+
+
+def _known_later(step: Step) -> frozenset[str]:
+    """Returns the names of the arguments that take something from another step."""
+    return frozenset(name for name, value in step.arguments.items() if set(sources(value)) & set(step.after))
 
 
 def _check_against_output(step: Step, tool: Tool, reference: JsonObject, provider: Tool) -> None:

@@ -16,7 +16,7 @@ import msgspec
 from cachetools import LRUCache
 
 from agentreach.config.settings import Settings
-from agentreach.core import codec
+from agentreach.core import codec, limits
 from agentreach.core.call import Call, Proceed, Progress
 from agentreach.core.caveats import Caveat
 from agentreach.core.codec import Json, JsonObject, rewritten
@@ -24,6 +24,7 @@ from agentreach.core.errors import CallError
 from agentreach.core.nesting import above
 from agentreach.core.outcome import Outcome
 from agentreach.core.provenance import Provenance
+from agentreach.core.request_budget import RequestBudget
 from agentreach.core.secret_matcher import SecretMatcher, to_bytes
 from agentreach.core.secrets import REDACTED, Secrets, hide_in_logs, log_masks
 from agentreach.core.spec import Mask
@@ -199,10 +200,19 @@ class Redaction:
             return outcome
         call.mark("redact")
         try:
-            if size < _REWRITTEN_ON_THE_LOOP and not (outcome.media or quoted):
+            if maskers and any(masker and masker.may_backtrack for masker in maskers):
+                # A budget of its own, since a result is masked whatever its request has spent.
+                seconds = limits.CHECK_SECONDS + limits.PATTERN_SECONDS * size / 1_000_000
+                await RequestBudget().run(
+                    run_in_thread, seconds, partial(self._conceal, call, outcome, maskers, quoted)
+                )
+            elif size + (call.size if maskers else 0) < _REWRITTEN_ON_THE_LOOP and not (outcome.media or quoted):
                 self._conceal(call, outcome, maskers, quoted)
             else:
                 await run_in_thread(self._conceal, call, outcome, maskers, quoted)
+        except CallError as error:
+            message = f"The result is withheld, since its masks could not be applied in time. {error.message}"
+            return Outcome.failure(CallError(error.code, message, executed=outcome.executed))
         except RecursionError:
             message = "The result is nested too deeply for what is secret in it to be hidden. Ask the tool for less."
             return Outcome.failure(CallError("too_large", message, executed="yes"))
@@ -225,6 +235,13 @@ class Redaction:
         """Returns the audit log's masker for data of this provenance, or None if no mask applies."""
         masking = tuple(tool for tool in self.tools(provenance.tools) if tool.spec.mask)
         return self._maskers_of(masking, _fields_of(provenance)).record
+
+    def is_slow(self, call: Call) -> bool:
+        """Says whether masking the call's record could take long enough to need a thread."""
+        maskers = self._maskers(call)
+        return bool(
+            maskers and maskers.record and (call.size >= _REWRITTEN_ON_THE_LOOP or maskers.record.may_backtrack)
+        )
 
     def recorded_result(self, call: Call, outcome: Outcome) -> bytes:
         """Returns the outcome's data as the audit log may store it, encoded as JSON."""

@@ -6,6 +6,7 @@ from collections.abc import Awaitable, Callable
 from agentreach.core import codec
 from agentreach.core.codec import Json, JsonObject
 from agentreach.core.errors import CallError
+from agentreach.util.threads import run_in_thread
 
 KEY = "$from"
 
@@ -35,27 +36,38 @@ def label(reference: str | JsonObject) -> str:
 
 def found_in(value: Json) -> list[JsonObject]:
     """Returns every reference in a value, in order. Each is the object that holds `$from` and any options."""
+    # Most values have none, and encoding a value is far quicker than walking it.
+    return _found_in(value) if b'"$from":' in codec.encode(value) else []
+
+
+def _found_in(value: Json) -> list[JsonObject]:
     if isinstance(value, dict) and KEY in value:
         if not isinstance(value[KEY], str):
             raise CallError("invalid_params", '$from takes a text, as in {"$from": "query_order_1.items[0].sku"}.')
         return [value]
     children = value.values() if isinstance(value, dict) else value if isinstance(value, list) else ()
-    return [reference for child in children for reference in found_in(child)]
+    return [reference for child in children if isinstance(child, dict | list) for reference in _found_in(child)]
 
 
-async def resolve(value: Json, fetch: Callable[[JsonObject], Awaitable[Json]]) -> Json:
-    """Returns a copy of the value with each reference replaced by what `fetch` returns for it.
-
-    Fetched values are treated as data, so a `$from` inside them is not followed.
-    """
-    references = found_in(value)
+async def within_limit(value: Json, *, is_large: bool) -> list[JsonObject]:
+    """Returns a value's references, or raises `too_large` if one call may not have so many."""
+    references = await run_in_thread(found_in, value, heavy=True) if is_large else found_in(value)
     if len(references) > _MOST:
         raise CallError("too_large", f"One call may have {_MOST} references. Refer to a whole list instead.")
-    fetched = {id(reference): await fetch(reference) for reference in references}
+    return references
+
+
+async def resolve(value: Json, fetch: Callable[[JsonObject], Awaitable[Json]], *, is_large: bool) -> Json:
+    """Returns a copy of the value with each reference replaced by what `fetch` returns for it.
+
+    Fetched values are treated as data, so a `$from` inside them is not followed. A value that `is_large` is walked in a
+    thread.
+    """
+    fetched = {id(reference): await fetch(reference) for reference in await within_limit(value, is_large=is_large)}
 
     def replaced(part: Json) -> Json:
         if isinstance(part, dict):
             return fetched[id(part)] if KEY in part else {key: replaced(child) for key, child in part.items()}
         return [replaced(child) for child in part] if isinstance(part, list) else part
 
-    return replaced(value)
+    return await run_in_thread(replaced, value, heavy=True) if is_large else replaced(value)

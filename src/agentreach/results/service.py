@@ -4,7 +4,7 @@ import logging
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from functools import partial
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from msgspec.structs import replace
 
@@ -19,6 +19,7 @@ from agentreach.core.errors import CallError
 from agentreach.core.nesting import above, pass_up
 from agentreach.core.outcome import Outcome
 from agentreach.core.provenance import Provenance
+from agentreach.core.request_budget import uncounted
 from agentreach.llm import Llm
 from agentreach.results import reading, references
 from agentreach.results.budget import Budget
@@ -37,6 +38,8 @@ from agentreach.text.tokens import estimate
 from agentreach.util.threads import INLINE_BYTES, Workers, blocks, run_in_thread
 
 __all__ = ["Query", "Results"]
+
+T = TypeVar("T")
 
 log = logging.getLogger("agentreach")
 
@@ -108,10 +111,10 @@ class Results:
         """
         if query.save_as is not None:
             check_name(call.caller, query.save_as)
-        query, selected = await self._selector(call.caller, query, provenance_of(call))
+        query, selected = await self._selector(call, query, provenance_of(call), {})
         notes = [] if query.save_as is None else await self.memory.overwriting(call.caller, query.save_as)
         outcome = Outcome(handle=query.handle, warnings=[*call.warnings, *notes])
-        call.appended = await self._workers.run(lambda: self._answer(call, query, *selected(), outcome))
+        call.appended = await self.compute(call, lambda: self._answer(call, query, *selected(), outcome))
         await self._workers.run(self.cut_markers.note, call, outcome)
         call.caveats += outcome.caveats
         call.warnings += notes
@@ -127,11 +130,18 @@ class Results:
             caller: Whose results to look in.
             reference: A text such as `name.path`, or an object with `$from` and any options of a query.
         """
-        value, caveats, _, provenance = await self.fetch(caller, reference)
+        call = Call(caller, READ, {})
+        value, caveats, _, provenance = await self.fetch(call, reference, {})
         source = references.label(reference)
-        if caveats and not pass_up(Call(caller, READ, {}), caveats, source):
+        if caveats and not pass_up(call, caveats, source):
             log.warning("%s: %s", source, self.lineage.masked_copy(" ".join(messages(caveats)), provenance))
         return value
+
+    def compute(self, call: Call, work: Callable[[], T]) -> Awaitable[T]:
+        """Runs a query in a worker thread. All the queries of one request share one `query_timeout`."""
+        budget = call.request_budget()
+        budget.count()
+        return budget.run(self._workers.run, self._settings.query_timeout, work)
 
     def note_request(self, caller: Caller, text: str) -> None:
         """Remembers the session's latest request, which guides the views of calls that state no intent."""
@@ -148,11 +158,12 @@ class Results:
 
     async def _with_values(self, call: Call, proceed: Proceed) -> Outcome:
         used, room = [], limits.RESULT_BYTES
+        loaded: dict[str, Stored] = {}
 
         async def fetch(reference: JsonObject) -> Json:
             nonlocal room
             used.append(reference)
-            value, caveats, size, provenance = await self.fetch(call.caller, reference)
+            value, caveats, size, provenance = await self.fetch(call, reference, loaded)
             provenance_of(call).absorb(provenance, grants=False)
             if caveats:
                 call.caveats = merged(call.caveats, inherited(caveats, references.label(reference)))
@@ -160,11 +171,13 @@ class Results:
                 raise CallError("too_large", f"The references come to more than {limits.RESULT_BYTES:,} bytes.")
             return value
 
-        arguments = await references.resolve(call.arguments, fetch)
+        arguments = await references.resolve(call.arguments, fetch, is_large=call.size >= INLINE_BYTES)
+        loaded.clear()
+        call.size += limits.RESULT_BYTES - room
         if not isinstance(arguments, dict):
             raise CallError("invalid_params", "A reference that stands for all the arguments must lead to an object.")
         too_deep = partial(codec.nests_deeper, arguments, limits.NESTING)
-        if too_deep() if limits.RESULT_BYTES - room < INLINE_BYTES else await self._workers.run(too_deep):
+        if too_deep() if call.size < INLINE_BYTES else await self._workers.run(too_deep):
             message = f"With their references, the arguments are nested more than {limits.NESTING} deep. Flatten them."
             raise CallError("too_large", message)
         call.arguments = arguments
@@ -175,22 +188,28 @@ class Results:
         await run_in_thread(self.lineage.mark_arguments, call)
         return await proceed(call)
 
-    async def fetch(self, caller: Caller, reference: str | JsonObject) -> Referenced:
-        """Looks up a reference. Whoever passes the value on must pass its caveats on too."""
+    async def fetch(self, call: Call, reference: str | JsonObject, loaded: dict[str, Stored]) -> Referenced:
+        """Looks up a reference. Whoever passes the value on must pass its caveats on too.
+
+        Args:
+            call: The call whose caller owns the result, and whose request pays for the query.
+            reference: A text such as `name.path`, or an object with `$from` and any options of a query.
+            loaded: The results that the call's earlier references have loaded, by name. This one's is added.
+        """
         options = {references.KEY: reference} if isinstance(reference, str) else dict(reference)
         handle = options.pop(references.KEY, None)
         provenance = Provenance()
-        _, selected = await self._selector(caller, Query.of(options | {"handle": handle}), provenance)
+        _, selected = await self._selector(call, Query.of(options | {"handle": handle}), provenance, loaded)
 
         def copy() -> Referenced:
             selection, caveats = selected()
             value, payload = _copied(selection.data)
             return Referenced(value, caveats, len(payload), provenance)
 
-        return await self._workers.run(copy)
+        return await self.compute(call, copy)
 
     async def _selector(
-        self, caller: Caller, query: Query, provenance: Provenance
+        self, call: Call, query: Query, provenance: Provenance, loaded: dict[str, Stored]
     ) -> tuple[Query, Callable[[], tuple[Selection, list[Caveat]]]]:
         """Loads the stored result, and returns the query as it will be applied and a function that applies it.
 
@@ -200,7 +219,11 @@ class Results:
         name, path = references.split(query.handle)
         if path:
             query = replace(query, handle=name, path=paths.join(path, query.path or ""))
-        stored = await self.recall.result(caller, name, await self.memory.load(caller, name))
+        if (stored := loaded.get(name)) is None:
+            stored = loaded[name] = await self.recall.result(
+                call.caller, name, await self.memory.load(call.caller, name)
+            )
+            call.request_budget().reserve(name, stored.size)
         source = stored.provenance or Provenance()
         provenance.absorb(replace(source, private=set()), grants=True)
         value, applied = (
@@ -208,7 +231,7 @@ class Results:
         )
 
         def run(data: Json) -> Selection:
-            return select(data, applied, self._settings.query_timeout)
+            return select(data, applied, 0)
 
         def selected() -> tuple[Selection, list[Caveat]]:
             try:
@@ -231,7 +254,8 @@ class Results:
         """Returns the stored value as the audit log may hold it. The copy is cached for the following pages."""
         key = (self.lineage.record_masker(source), value is stored.data)
         if key not in stored.copies:
-            stored.copies[key] = self.lineage.masked_copy(value, source, stored.data)
+            with uncounted():
+                stored.copies[key] = self.lineage.masked_copy(value, source, stored.data)
         return stored.copies[key]
 
     def _answer(

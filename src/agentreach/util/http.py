@@ -71,14 +71,21 @@ def cancellation_check() -> Callable[[], None]:
     return raise_if_cancelled
 
 
-async def read_body(response: "Response", raise_if_cancelled: Callable[[], None]) -> bytes:
-    """Reads a whole body. Raises Oversize as soon as it is past the limit, counted after decompression."""
+async def read_body(
+    response: "Response", raise_if_cancelled: Callable[[], None], received: Callable[[int], None] | None = None
+) -> bytes:
+    """Reads a whole body. Raises Oversize as soon as it is past the limit, counted after decompression.
+
+    `received` is told the size so far after each chunk, and may raise to stop the reading.
+    """
     reader, body = body_reader(response), BytesIO()
     while (chunk := await reader.read_chunk()) is not None:
         raise_if_cancelled()
         body.write(chunk)
         if body.tell() > limits.RESULT_BYTES:
             raise Oversize(limits.RESULT_BYTES)
+        if received:
+            received(body.tell())
     raise_if_cancelled()
     return body.getvalue()
 

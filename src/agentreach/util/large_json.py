@@ -115,14 +115,19 @@ def values_in(text: str | bytes | bytearray) -> int:
 def check_depth(data: bytes) -> None:
     """Raises CallError for JSON that nests too deeply. From Python 3.12, a decoder goes deeper than other code can."""
     most = limits.RESULT_NESTING
-    if not codec.may_nest_deeper(data, most):
-        return
-    brackets = b"".join(part.replace(b",", b"") for part in _punctuation(data))
-    # Each pass takes off the innermost level.
-    if all(brackets := brackets.replace(b"[]", b"") for _ in range(most)):
+    if nests_deeper(data, most):
         raise CallError(
             "too_large", f"The result is nested more than {most} deep. Ask the tool for less.", executed="yes"
         )
+
+
+def nests_deeper(data: bytes, most: int) -> bool:
+    """Says whether JSON nests more than `most` deep, without a Python call for each value."""
+    if not codec.may_nest_deeper(data, most):
+        return False
+    brackets = b"".join(part.replace(b",", b"") for part in _punctuation(data))
+    # Each pass takes off the innermost level.
+    return all(brackets := brackets.replace(b"[]", b"") for _ in range(most))
 
 
 def _punctuation(data: bytes | bytearray) -> Iterator[bytes]:

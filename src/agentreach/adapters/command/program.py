@@ -45,6 +45,7 @@ class Output:
         self._started = self._reported = self._clock.now()
         self._stdout = bytearray()
         self._stderr = bytearray()
+        self._too_much: CallError | None = None
         self._exited = asyncio.Event()
         self._closed = asyncio.Event()
         self._warnings: list[str] = []
@@ -56,9 +57,14 @@ class Output:
         if stderr:
             self._stderr += data
             del self._stderr[:-_STDERR_KEPT]
-        elif len(self._stdout) <= limits.RESULT_BYTES:
+        elif not self._too_much:
             self._stdout += data
-            if len(self._stdout) > limits.RESULT_BYTES:
+            try:
+                if len(self._stdout) > limits.RESULT_BYTES:
+                    raise Oversize(limits.RESULT_BYTES)
+                self._call.received(len(self._stdout))
+            except CallError as error:
+                self._too_much = error
                 self.closed()
 
     def exited(self) -> None:
@@ -82,8 +88,8 @@ class Output:
                 await self._closed.wait()
         except TimeoutError:
             self._warnings.append(f"{self._program} left a process behind, whose later output is not included.")
-        if len(self._stdout) > limits.RESULT_BYTES:
-            raise Oversize(limits.RESULT_BYTES)
+        if self._too_much:
+            raise self._too_much
 
     @property
     def is_large(self) -> bool:

@@ -116,7 +116,7 @@ class Function:
             if self._is_async:
                 result = await run()
             else:
-                result = await in_thread(threads(), copy_context(), _call, run)
+                result = await in_thread(threads(), copy_context(), _call, run, call)
                 if inspect.isawaitable(result):
                     result = await result
             return as_json(result, call.warnings)
@@ -176,9 +176,13 @@ def _as_written(function: Callable[..., Any]) -> tuple[Callable[..., Any], dict[
     return function if plain else type(function).__call__, {}
 
 
-def _call(run: Callable[[], Any]) -> Any:
+def _call(run: Callable[[], Any], call: Call) -> Any:
     try:
-        return run()
+        result = run()
+        # The steps of a plan run in many threads, which could all return before the event loop counts one result.
+        if isinstance(result, str | bytes):
+            call.received(len(result))
+        return result
     except StopIteration as error:
         # A future cannot hold this one exception, so the call would never end.
         raise RuntimeError("the function raised StopIteration") from error

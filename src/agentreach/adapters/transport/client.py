@@ -84,7 +84,7 @@ class Client:
                 if stream and (splitter := stream.splitter(reply)):
                     reply.frames = await stream.gather(body_reader(response), splitter)
                 else:
-                    reply.body = await read_body(response, raise_if_cancelled)
+                    reply.body = await read_body(response, raise_if_cancelled, stream.received if stream else None)
                 return reply
         except BuilderError:
             # The library finds this fault only on sending, but before any byte has left.

@@ -125,6 +125,10 @@ class Stream:
         self._limits = stream_limits
         self._clock = clock
 
+    def received(self, size: int) -> None:
+        """Counts the bytes of the response so far against the budget of the call's request."""
+        self._call.received(size)
+
     def splitter(self, reply: Reply) -> Lines | None:
         """Returns the splitter for a response, or None if the response must be read whole."""
         kind = SPLITTERS.get(reply.media_type)
@@ -154,6 +158,7 @@ class Stream:
             size, lines = size + len(data), lines + max(data.count(b"\n"), data.count(b"\r"))
             if size > limits.RESULT_BYTES:
                 raise Oversize(limits.RESULT_BYTES)
+            self.received(size)
             if lines > _MOST_LINES:
                 message = f"The stream has more than {_MOST_LINES:,} lines. Ask the tool for less."
                 raise CallError("too_large", message, executed="yes")

@@ -1,6 +1,5 @@
 """Reads the fields of the rows that a query works on, within limits on the query's time and size."""
 
-import time
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from itertools import islice
@@ -10,6 +9,7 @@ from agentreach.core.codec import Json
 from agentreach.core.errors import CallError
 from agentreach.core.limits import RESULT_BYTES
 from agentreach.core.model import suggest
+from agentreach.core.request_budget import checkpoint, seconds_left
 from agentreach.text import paths
 from agentreach.util.threads import blocks
 
@@ -18,24 +18,22 @@ _MOST_CELLS = 20_000_000
 
 @dataclass
 class Limits:
-    """The time, cells and bytes that a query may still use."""
+    """The cells and bytes that a query may still use. Its time comes from the request's budget."""
 
     deadline: float
-    """The deadline on `time.monotonic`. It bounds real work, so it does not use Reach's injectable clock."""
     cells: int = _MOST_CELLS
     size: int = 2 * RESULT_BYTES
     """The bytes left to read. Fields can overlap, so a query could otherwise multiply a result's size."""
 
     def overdue(self) -> bool:
-        """Returns whether the deadline has passed."""
-        return time.monotonic() > self.deadline
+        """Returns whether the request's time is up."""
+        return seconds_left() <= 0
 
     def spend(self, cells: int, size: int = 0) -> None:
         """Deducts cells and bytes, and raises `timeout` or `too_large` once a limit is passed."""
         self.cells -= cells
         self.size -= size
-        if self.overdue():
-            raise CallError("timeout", "The query ran too long. Simplify it, or narrow it with `path` or `search`.")
+        checkpoint()
         if self.cells < 0 or self.size < 0:
             raise CallError("too_large", "The query reads too many values. Name fewer fields, or filter first.")
 

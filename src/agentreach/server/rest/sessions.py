@@ -10,6 +10,8 @@ from msgspec import Meta, Struct
 
 from agentreach.approvals.approver import Approver
 from agentreach.core import limits
+from agentreach.core.builtin_names import READ
+from agentreach.core.call import Call
 from agentreach.core.caveats import messages
 from agentreach.core.clock import as_datetime
 from agentreach.core.codec import JsonObject
@@ -228,7 +230,9 @@ async def set_variable(request: Request, body: Assignment) -> list[str]:
 async def value(request: Request, body: Reference) -> Value:
     """Get the value that a `$from` reference stands for."""
     session = await session_of(request, "rest")
-    found = await session.engine.results.fetch(session.caller, body.reference)
+    call = Call(session.caller, READ, {})
+    await session.engine.pipeline.rate_limit.count_read(call)
+    found = await session.engine.results.fetch(call, body.reference, {})
     return Value(found.value, messages(found.caveats))
 
 
