@@ -33,10 +33,11 @@ def structured(**data):
 
 
 class Upstream:
-    def __init__(self, tools=None, page=100, stuck=False, last=None, dies_on_probe=False):
+    def __init__(self, tools=None, page=100, stuck=False, last=None, dies_on_probe=False, ignores_probe=False):
         own = [name.removeprefix("tool_") for name in dir(self) if name.startswith("tool_")]
         self.tools = tools or [tool(name) for name in own]
         self.page, self.stuck, self.dies_on_probe = page, stuck, dies_on_probe
+        self.ignores_probe = ignores_probe
         self.last = last or {}
         self.calls, self.cancelled, self.headers, self.answered = [], [], [], []
         self.sessions, self.streams = {}, []
@@ -106,7 +107,7 @@ class Upstream:
             name, task = self.running[params["requestId"]]
             self.cancelled.append(name)
             task.cancel()
-        elif "id" in message:
+        elif "id" in message and not (self.ignores_probe and method == "server/discover"):
             self.running[message["id"]] = params.get("name"), asyncio.current_task()
             await send({"id": message["id"], **await self.reply(method, params, send)})
 

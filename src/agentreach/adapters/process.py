@@ -4,11 +4,14 @@ import asyncio
 import errno
 import os
 import signal
+import subprocess
 import sys
 from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import asynccontextmanager, suppress
 from pathlib import Path
 from typing import cast
+
+from agentreach.adapters import windows
 
 _REAP_SECONDS = 1.0
 
@@ -57,9 +60,10 @@ class ChildProcess(asyncio.SubprocessProtocol):
             self.process.close()
 
     def signal(self, *, kill: bool) -> None:
-        """Sends SIGKILL to the group if `kill` is true, and SIGTERM otherwise. On Windows it kills the child alone."""
+        """Sends SIGKILL to the group if `kill` is true, and SIGTERM otherwise. On Windows it always kills."""
         with suppress(ProcessLookupError, PermissionError):
             if sys.platform == "win32":
+                self._kill_job()
                 self.process.kill()
             else:
                 os.killpg(self.process.get_pid(), signal.SIGKILL if kill else signal.SIGTERM)
@@ -67,17 +71,25 @@ class ChildProcess(asyncio.SubprocessProtocol):
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         self.process = cast(asyncio.SubprocessTransport, transport)
         self.stdin = cast(asyncio.WriteTransport, self.process.get_pipe_transport(0))
+        if sys.platform == "win32":
+            self._kill_job = windows.confine(self.process.get_pid())
         self.started = True
 
     def process_exited(self) -> None:
         self.exited.set()
 
     async def _start(self, argv: Sequence[str], env: Mapping[str, str], cwd: Path) -> None:
-        # The arguments are passed as bytes, so that Reach's locale cannot change them. Windows accepts only text.
-        words = argv if sys.platform == "win32" else [word.encode(errors="surrogateescape") for word in argv]
         start = asyncio.get_running_loop().subprocess_exec
         try:
-            await start(lambda: self, *words, env=env, cwd=cwd, start_new_session=True)
+            if sys.platform == "win32":
+                env = windows.environment(env)
+                # The child opens no console window, and is not sent the Ctrl-C that is meant for Reach.
+                flags = subprocess.CREATE_NO_WINDOW | subprocess.CREATE_NEW_PROCESS_GROUP
+                await start(lambda: self, *windows.command_line(argv, env, cwd), env=env, cwd=cwd, creationflags=flags)
+            else:
+                # The arguments are passed as bytes, so that Reach's locale cannot change them.
+                words = [word.encode(errors="surrogateescape") for word in argv]
+                await start(lambda: self, *words, env=env, cwd=cwd, start_new_session=True)
         except ValueError as error:  # A NUL, or an = in a variable's name.
             raise OSError(errno.EINVAL, str(error)) from None
 

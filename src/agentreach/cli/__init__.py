@@ -2,7 +2,7 @@
 
 import click
 
-from agentreach.cli import admin, approvals, audit, calls, check, completion, init, registry, routing, serve
+from agentreach.cli import admin, approvals, audit, calls, check, completion, init, registry, routing, serve, sources
 from agentreach.cli.demo import demo
 
 
@@ -24,6 +24,8 @@ for _command in (
     check.check,
     serve.serve,
     serve.mcp,
+    sources.status,
+    sources.logs,
     calls.tools,
     calls.describe,
     calls.find,

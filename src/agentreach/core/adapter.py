@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import Any, ClassVar, Generic, NamedTuple, Protocol, TypeVar
 
@@ -13,10 +14,15 @@ from agentreach.core.delegation import Delegator
 from agentreach.core.model import Model
 from agentreach.core.outcome import Outcome
 from agentreach.core.secrets import Secrets
+from agentreach.core.source_status import SourceStatus
 from agentreach.core.spec import Effect, ToolSpec
+from agentreach.core.workspace import Workspace
 
 CONCURRENCY = 20
 """Calls at once to one back end, and so the size of its connection pool."""
+
+INSTRUCTIONS = "instructions"
+"""The `passthrough` of an offer whose description says how to use the source as a whole."""
 
 
 class Footprint(NamedTuple):
@@ -76,6 +82,7 @@ class Environment:
     """Runs steps as a plan for a call. The last argument lets the steps' writes overlap."""
     confined: bool = False
     """Set for what was registered over the network: a request may not be redirected to another origin."""
+    workspace: Workspace = field(default_factory=Workspace)
     _shared: dict[Hashable, Any] = field(default_factory=dict)
 
     def shared(self, key: Hashable, make: Callable[[], C]) -> C:
@@ -174,6 +181,8 @@ class Offer:
     tool, but never listed or found as one."""
     hints: JsonObject | None = None
     """The annotations of an MCP server's tool, which are empty if the server gave none. None for other protocols."""
+    display: JsonObject = field(default_factory=dict)
+    """An MCP tool's `title` and `_meta`, which are meant for the client and not for its model."""
 
 
 @dataclass(slots=True)
@@ -199,6 +208,30 @@ class Source(Adapter[S]):
     """Its key in `sources`. The registry sets this and `changed` before the first listing."""
     changed: Callable[[], None] = staticmethod(lambda: None)
     """Call this to be listed again."""
+
+    dormant: bool = False
+    """Whether it lists what it remembers, and has not yet started its server."""
+
+    @cached_property
+    def status(self) -> SourceStatus:
+        """Its state and log. The registry sets the state after each listing, and the source may do so in between."""
+        return SourceStatus(self.environment.secrets)
+
+    def restart(self) -> None:
+        """Has the source listed again. A source with a program or a connection also replaces that."""
+        self.changed()
+
+    async def subscribe(self, uri: str, updated: Callable[[str], None]) -> Callable[[], None]:
+        """Follows changes to one of the source's resources.
+
+        Args:
+            uri: The resource.
+            updated: Is called with the URI of what has changed.
+
+        Returns:
+            A function that ends the subscription.
+        """
+        return lambda: None
 
     @abstractmethod
     async def tools(self) -> Listing:

@@ -231,6 +231,18 @@ class Admin:
         await self._registry.source_manager.upstream.forget(name)
         await self._record(by, "source.remove", name, {})
 
+    async def restart_source(self, name: str, *, by: str = OWNER) -> None:
+        """Starts a source's program or connection again, in every process. Calls in flight finish where they are.
+
+        Args:
+            name: The source's name.
+            by: The operator whom the audit names.
+        """
+        if name not in self._registry.feeds:
+            raise CallError("not_found", f"There is no source named '{name[:100]}'.")
+        await self._registry.source_manager.status.restart(name)
+        await self._record(by, "source.restart", name, {})
+
     async def review(self, id: str, accept: bool, *, by: str = OWNER) -> None:
         """Accepts or rejects an upstream change that is held for review.
 

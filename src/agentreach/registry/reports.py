@@ -11,6 +11,7 @@ from agentreach.core.clock import as_datetime
 from agentreach.core.codec import JsonObject
 from agentreach.core.errors import CallError
 from agentreach.core.model import Model, nearest
+from agentreach.core.source_status import SourceState
 from agentreach.core.spec import Effect
 from agentreach.core.tool import Home, Tool
 from agentreach.registry.registry import Registry
@@ -96,6 +97,16 @@ class SourceSummary(Struct):
     home: Home
     tools: int
     problems: list[str]
+    state: SourceState
+    reason: str | None
+    """Why the source has failed."""
+
+
+class SourceLog(Struct):
+    """The end of what a source's program has written to stderr, with secrets hidden."""
+
+    name: str
+    log: str
 
 
 class HeldChange(Struct):
@@ -216,9 +227,23 @@ class Reports:
     def sources(self) -> list[SourceSummary]:
         """Returns a summary of each source."""
         return [
-            SourceSummary(name, _kind(feed.entry), feed.home, sum(not t.passthrough for t in feed.tools), feed.problems)
+            SourceSummary(
+                name,
+                _kind(feed.entry),
+                feed.home,
+                sum(not tool.passthrough for tool in feed.tools),
+                feed.problems,
+                feed.adapter.status.state,
+                feed.adapter.status.reason,
+            )
             for name, feed in self._registry.feeds.items()
         ]
+
+    def source_log(self, name: str) -> SourceLog:
+        """Returns a source's recent stderr in this process, or raises `not_found`."""
+        if name not in self._registry.feeds:
+            raise CallError("not_found", f"There is no source named '{name[:100]}'.")
+        return SourceLog(name, self._registry.feeds[name].adapter.status.log())
 
     async def changes(self) -> list[HeldChange]:
         """Returns the upstream changes that are held or were rejected."""

@@ -12,6 +12,7 @@ from agentreach.core.outcome import Candidate, Outcome
 from agentreach.core.spec import Rollout
 from agentreach.core.tool import Tool
 from agentreach.registry.health import Health
+from agentreach.registry.outages import explain, missing_sources
 from agentreach.registry.registry import Registry
 from agentreach.registry.rollout import in_share
 
@@ -49,6 +50,8 @@ class Resolve:
         """Resolves a call that may have to wait for a source, or to read a version or pin from the store."""
         call.mark("resolve")
         await self._registry.wait_for_sources(call.name)
+        for feed in missing_sources(self._registry, self._access, call.caller, call.name):
+            await feed.tried.wait()
         while tool := self._granted(call, call.name):
             chosen = await self._choose(call, tool)
             # The tool may have been replaced during the wait, and its adapter closed.
@@ -57,6 +60,8 @@ class Resolve:
                 return await self._run(call, chosen, proceed)
         if self._registry.named(call.name):
             call.record.facts["not_granted"] = True
+        elif missing := missing_sources(self._registry, self._access, call.caller, call.name):
+            return Outcome.failure(Unreachable("\n".join(map(explain, missing))))
         candidates = await self._near(call)
         advice = "Call one of the candidates instead." if candidates else "Search for a tool by what it does."
         outcome = Outcome.failure(CallError("tool_not_found", f"There is no tool named '{call.name[:100]}'. {advice}"))

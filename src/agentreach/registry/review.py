@@ -10,7 +10,7 @@ from dataclasses import replace
 from itertools import pairwise
 
 from agentreach.core import codec
-from agentreach.core.adapter import Listing, Offer
+from agentreach.core.adapter import INSTRUCTIONS, Listing, Offer
 from agentreach.core.call import Statement
 from agentreach.core.codec import Json, JsonObject
 from agentreach.core.errors import CallError
@@ -38,7 +38,7 @@ async def reviewed(table: UpstreamTable, source: str, listing: Listing, *, fresh
     Returns:
         For each offer that differs, by name, its accepted form, or None if the tool is new.
     """
-    tools = {offer.name: offer for offer in listing.offers if not offer.passthrough}
+    tools = {offer.name: offer for offer in listing.offers if offer.passthrough in (None, INSTRUCTIONS)}
     digests = await run_in_thread(lambda: {name: digest_of(offer) for name, offer in tools.items()})
     known = await table.digests(source)
     selection = codec.digest(listing.selection)

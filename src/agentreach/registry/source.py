@@ -10,6 +10,7 @@ from pydantic import ValidationError
 
 from agentreach.config.settings import SourceEntry
 from agentreach.core.adapter import Listing, Offer, Source
+from agentreach.core.codec import JsonObject
 from agentreach.core.errors import ConfigError
 from agentreach.core.spec import ToolSpec
 from agentreach.core.tool import LONGEST_NAME, Home, Tool, wire_name
@@ -42,6 +43,8 @@ class SourceFeed:
         self.by_name: dict[str, Tool] = {}
         self.held: dict[str, str] = {}
         """For each tool whose upstream definition is not the accepted one, that definition's digest."""
+        self.display: dict[str, JsonObject] = {}
+        """Each offer's `display`, by the source's own name for the tool."""
         self.failure: str | None = None
         self.problems: list[str] = []
         self.tried = asyncio.Event()
@@ -51,7 +54,7 @@ class SourceFeed:
         self._table = table
         self._listing: Listing | None = None
         self._accepting = asyncio.Lock()
-        self._stale = asyncio.Event()
+        self._stale, self._retry = asyncio.Event(), asyncio.Event()
         adapter.name, adapter.changed = name, self._stale.set
 
     async def refresh(self) -> None:
@@ -60,6 +63,7 @@ class SourceFeed:
         async with asyncio.timeout(_LISTING_TIMEOUT):
             self._listing = await self.adapter.tools()
         self.failure = None
+        self.adapter.status.set("idle" if self.adapter.dormant else "ready")
         await self.reconsider(fresh=True)
         self.tried.set()
 
@@ -76,12 +80,41 @@ class SourceFeed:
                 await self.refresh()
                 wait, failing = _FIRST_WAIT, False
             except Exception as error:
-                self.failure = f"cannot be listed: {str(error) or type(error).__name__}"
+                cause = str(error) or type(error).__name__
+                self.adapter.status.set("failed", cause)
+                self.failure = f"cannot be listed: {cause}"
                 self._report(self.failure)
                 self.tried.set()
                 self.on_listing()
-                await self.adapter.environment.clock.sleep(wait)
+                await self._pause(wait)
                 wait, failing = min(wait * 2, _LONGEST_WAIT), True
+
+    @property
+    def listed(self) -> bool:
+        """Whether the source has ever listed its tools."""
+        return self._listing is not None
+
+    def placeholder(self, offered: str) -> Tool | None:
+        """Returns the tool that the source would have if it offered this name, or None if it could have none."""
+        overrides = Overrides(self.entry.overrides, [offered], lambda name: (self._prefixed(name), self._name_of(name)))
+        try:
+            return self._tool(Offer(offered, {}, "read"), overrides)
+        except (ConfigError, ValidationError):
+            return None
+
+    def restart(self) -> None:
+        """Starts the source again at once, even if it is waiting to retry."""
+        self.adapter.status.set("starting")
+        self.adapter.restart()
+        self._retry.set()
+
+    async def _pause(self, seconds: float) -> None:
+        self._retry.clear()
+        timer = self.adapter.environment.clock.call_later(seconds, self._retry.set)
+        try:
+            await self._retry.wait()
+        finally:
+            timer.cancel()
 
     async def reconsider(self, *, fresh: bool = False) -> None:
         """Rebuilds the tools from the last listing, for example after a review or a change of overrides."""
@@ -105,6 +138,7 @@ class SourceFeed:
             same = old and _definition(old) == _definition(tool)
             tools.append(old if old and same else tool)
         problems += overrides.problems()
+        self.display = {offer.name: offer.display for offer in listing.offers if offer.display}
         self.tools, self.by_name = tools, {tool.name: tool for tool in tools}
         self.held = {self._name_of(offer.name): digest_of(offer) for offer in listing.offers if offer.name in held}
         for name, accepted in held.items():
@@ -124,9 +158,14 @@ class SourceFeed:
         name = self._prefixed(offered)
         return name if len(name) <= LONGEST_NAME else wire_name(name, LONGEST_NAME)
 
-    def _prefixed(self, name: str) -> str:
+    @property
+    def prefix(self) -> str:
+        """What the names of the source's tools begin with."""
         prefix = self.name if self.entry.prefix is None else self.entry.prefix.rstrip("_")
-        return f"{prefix}_{name}" if prefix else name
+        return prefix and f"{prefix}_"
+
+    def _prefixed(self, name: str) -> str:
+        return self.prefix + name
 
     def _report(self, *found: str) -> None:
         problems = [f"source {self.name}: {self.adapter.environment.secrets.scrub(problem)}" for problem in found]

@@ -11,6 +11,7 @@ from agentreach.core.tool import Home
 from agentreach.registry.catalogue import Catalogue
 from agentreach.registry.retirement import Retirement
 from agentreach.registry.source import SourceFeed
+from agentreach.registry.status import StatusPublisher
 from agentreach.registry.versions import Versions
 from agentreach.storage.registry import UPSTREAM_TOPIC, UpstreamTable
 from agentreach.storage.store import Store
@@ -26,11 +27,13 @@ class SourceManager:
         self, catalogue: Catalogue, store: Store, versions: Versions, retirement: Retirement, name_limit: int
     ) -> None:
         self.upstream = UpstreamTable(store)
+        self.status = StatusPublisher(catalogue.feeds, store)
         self.joining: set[asyncio.Task[None]] = set()
         """A task for each source that has just started and has not answered yet."""
         self._catalogue = catalogue
         self._versions = versions
         self._publishes = store.maintains
+        self._inspecting = store.inspecting
         self._retirement = retirement
         self._name_limit = name_limit
         self._following: dict[SourceFeed, asyncio.Task[None]] = {}
@@ -47,6 +50,10 @@ class SourceManager:
             self._end(old)
         self._catalogue.feeds[feed.name] = feed
         self._retirement.track(feed.adapter)
+        self.status.follow(feed)
+        if self._inspecting:
+            # A check that only read what was remembered would pass a server that no longer starts.
+            feed.adapter.dormant = False
         feed.on_listing = partial(self._on_listing, feed)
         self._following[feed] = self._background.spawn(feed.follow())
         if not feed.tried.is_set():
@@ -67,6 +74,7 @@ class SourceManager:
     async def close(self) -> None:
         """Stops following every source."""
         await self._background.close()
+        await self.status.close()
 
     def _on_listing(self, feed: SourceFeed) -> None:
         if feed.failure:

@@ -6,7 +6,3 @@ server:
   # Logging is deprecated too. Callers share a source's connection, so one could be sent the log of another's call.
   - logging-set-level
   - tools-call-with-logging
-  # A subscription is state that outlives its request, and Reach keeps none for a session, so that any replica can
-  # serve it. Changes to the list of resources are notified.
-  - resources-subscribe
-  - resources-unsubscribe

@@ -1,7 +1,8 @@
 # What Reach is known to fail. An entry that passes fails the run, so this list cannot go stale.
 #
-# Reach relays a back end's questions to the user, but not its requests for sampling or roots. This revision deprecates
-# both, and they would let any source spend the client's model and learn the user's folders, outside every grant.
+# Reach relays a back end's questions to the user, but not its requests for sampling, which would let any source spend the
+# client's model. Roots are passed on only over stdio, where the client and the servers share a machine, and this suite
+# speaks HTTP. This revision deprecates both.
 server:
   - input-required-result-basic-sampling
   - input-required-result-basic-list-roots

@@ -1,17 +1,18 @@
 """Offers an MCP server's tools, resources and prompts, and signs in to the server."""
 
+import asyncio
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from typing import TYPE_CHECKING, TypeVar
 from urllib.parse import parse_qsl, urlsplit
 
 from agentreach.adapters.credentials import authenticator
-from agentreach.adapters.mcp import resources
+from agentreach.adapters.mcp import remembered, resources
 from agentreach.adapters.mcp.exchange import StaleConnection
 from agentreach.adapters.mcp.pool import Connections, import_client
 from agentreach.adapters.mcp.settings import McpSettings
 from agentreach.adapters.mcp.tools import tool_offers, tool_outcome
-from agentreach.core.adapter import Environment, Listing, Source
+from agentreach.core.adapter import INSTRUCTIONS, Environment, Listing, Offer, Source
 from agentreach.core.call import Call
 from agentreach.core.clock import DAY, MINUTE
 from agentreach.core.errors import CallError, ReachError
@@ -22,6 +23,8 @@ if TYPE_CHECKING:
     from agentreach.adapters.mcp.client.auth import SignIn
 
 T = TypeVar("T")
+
+_EXTRA_LIST_SECONDS = 3
 
 
 class McpAdapter(Source[McpSettings]):
@@ -42,8 +45,15 @@ class McpAdapter(Source[McpSettings]):
         self._connections = Connections(self)
         self._background = Background()
         self._listing: Listing | None = None
+        self._remembered: remembered.Description | None = None
+        self.dormant = settings.lazy
 
     async def tools(self) -> Listing:
+        if self.dormant:
+            self._remembered = self._remembered or await remembered.recall(self)
+            if self._remembered:
+                return _listing_of(self._remembered)
+            self.dormant = False
         listing = await _retry_if_stale(self._list)
         if self._listing is None and self.settings.url:
             self._background.every(MINUTE, self.environment.clock, self._look_for_changes)
@@ -52,6 +62,24 @@ class McpAdapter(Source[McpSettings]):
 
     async def call(self, call: Call) -> Outcome:
         return await _retry_if_stale(lambda: self._call(call))
+
+    def restart(self) -> None:
+        self.dormant = False
+        self._connections.renew()
+        self.changed()
+
+    async def subscribe(self, uri: str, updated: Callable[[str], None]) -> Callable[[], None]:
+        if self.settings.isolate:
+            raise CallError("forbidden", f"{self.name} has a server for each session, and takes no subscriptions.")
+        connection = await self._connections.shared()
+        end = connection.subscriptions.add(uri, updated)
+        try:
+            if connection.subscriber:
+                await connection.subscriber.settled(uri)
+        except BaseException:
+            end()
+            raise
+        return end
 
     async def login(self, open_url: Callable[[str], Awaitable[object]] | None = None) -> None:
         """Signs in to the server with OAuth, and saves the tokens.
@@ -77,9 +105,30 @@ class McpAdapter(Source[McpSettings]):
 
         problems: list[str] = []
         tools = await list_all(connection, "tools/list", "tools", problems)
-        return Listing([*tool_offers(tools, problems), *resources.offers(connection.capabilities)], problems)
+        capabilities = sorted(connection.capabilities)
+        description = remembered.Description(tools, capabilities, connection.session.instructions, problems)
+        if self.settings.lazy:
+            # Clients ask for these lists on connecting, which would otherwise start every lazy server.
+            for method, key in resources.LISTS.items():
+                if method.partition("/")[0] in capabilities:
+                    with suppress(CallError, TimeoutError):
+                        async with asyncio.timeout(_EXTRA_LIST_SECONDS):
+                            description.lists[method] = await list_all(connection, method, key, [])
+            if description != self._remembered:
+                await remembered.remember(self, description)
+                self._remembered = description
+        return _listing_of(description)
 
     async def _call(self, call: Call) -> Outcome:
+        if call.tool.passthrough == INSTRUCTIONS:
+            return Outcome(data=call.tool.spec.description)
+        if (
+            self.dormant
+            and self._remembered
+            and call.tool.passthrough
+            and (key := resources.LISTS.get(call.tool.target))
+        ):
+            return Outcome(data={key: self._remembered.lists.get(call.tool.target, [])})
         connection, target = await self._connections.for_call(call), call.tool.target
         from agentreach.adapters.mcp.client.requests import list_all, request_with_input
 
@@ -106,6 +155,15 @@ class McpAdapter(Source[McpSettings]):
         from agentreach.adapters.mcp.client.auth import SignIn
 
         return SignIn(self)
+
+
+def _listing_of(description: remembered.Description) -> Listing:
+    problems = [*description.problems]
+    offers = [*tool_offers(description.tools, problems), *resources.offers(set(description.capabilities))]
+    if description.instructions:
+        settings = {"description": description.instructions, "effect": "read"}
+        offers.append(Offer("server/instructions", settings, target="server/instructions", passthrough=INSTRUCTIONS))
+    return Listing(offers, problems)
 
 
 async def _retry_if_stale(attempt: Callable[[], Awaitable[T]]) -> T:

@@ -3,12 +3,15 @@
 from importlib import import_module
 from typing import TYPE_CHECKING
 
+from cachetools import LRUCache
+
 from agentreach.adapters.common import still_unsent
 from agentreach.adapters.mcp.resources import LISTS
 from agentreach.adapters.mcp.settings import Isolation, McpSettings
+from agentreach.adapters.mcp.subscriptions import Subscriptions
 from agentreach.core.adapter import Source
 from agentreach.core.call import Call
-from agentreach.core.clock import DAY
+from agentreach.core.clock import DAY, HOUR
 from agentreach.core.errors import CallError, Unreachable
 from agentreach.util.concurrency import Background
 from agentreach.util.threads import run_in_thread
@@ -34,6 +37,10 @@ class Connections:
         self._by_scope: dict[str, Connection] = {}
         self._background = Background()
         self._closed = False
+        self._subscriptions = Subscriptions()
+        self._restarted: float | None = None
+        """When the shared server's process was last replaced, until every caller has had time to hear of it."""
+        self._warned = LRUCache[str, None](10_000)
 
     async def shared(self) -> "Connection":
         """Returns the connection that all sessions share."""
@@ -46,8 +53,23 @@ class Connections:
         """
         scope = self._scope(call)
         connection = self._by_scope.get(scope)
-        if connection and connection.usable:
-            return connection
+        if not (connection and connection.usable):
+            connection = await self._open_for(call, scope)
+        if self._restarted is not None and scope == _SHARED and not call.tool.passthrough:
+            self._warn_of_restart(call, self._restarted)
+        return connection
+
+    def _warn_of_restart(self, call: Call, restarted: float) -> None:
+        """Warns the next call that the server lost its state, and each other caller's first call within an hour."""
+        if self._warned and self._source.environment.clock.now() > restarted + HOUR:
+            self._restarted = None
+        elif call.caller.scope not in self._warned:
+            self._warned[call.caller.scope] = None
+            warning = f"The {self._source.name} server was started again, so any state that it held in memory is gone."
+            call.warnings += [] if warning in call.warnings else [warning]
+
+    async def _open_for(self, call: Call, scope: str) -> "Connection":
+        connection = self._by_scope.get(scope)
         if connection and connection.started and connection.ending and scope != _SHARED:
             call.warnings.append(f"This session's {self._source.name} server was started again, and lost its state.")
         with still_unsent(call):
@@ -97,11 +119,19 @@ class Connections:
             if isolation:
                 self._make_room(isolation)
             restarted = connection is not None and connection.started
-            connection = self._by_scope[scope] = Connection(self._source, isolation.idle if isolation else None)
+            idle, subscriptions = (isolation.idle, Subscriptions()) if isolation else (None, self._subscriptions)
+            connection = self._by_scope[scope] = Connection(self._source, idle, subscriptions)
             self._background.spawn(connection.run())
             if restarted and not isolation:
                 self._source.changed()
+                if self._source.settings.command:
+                    self._restarted = self._source.environment.clock.now()
+                    self._warned.clear()
         await connection.ready()
+        if self._source.dormant:
+            # The tools may have changed since they were remembered.
+            self._source.dormant = False
+            self._source.changed()
         return connection
 
     def _make_room(self, isolation: Isolation) -> None:

@@ -42,7 +42,7 @@ def request_for(call: Call) -> tuple[str, JsonObject]:
     """Returns the MCP method and params for a call to any entry except a list."""
     method = call.tool.target
     params = {key: value for key, value in call.arguments.items() if key in (*_REQUIRED[method], _OPTIONAL.get(method))}
-    if _has_parent_segment(params.get("uri", "")):
+    if has_parent_segment(params.get("uri", "")):
         raise CallError("invalid_params", "A resource's uri may not have a '..' segment. Give it as it was listed.")
     if method.endswith("/complete"):
         key, kind = ("uri", "ref/resource") if "uri" in params else ("name", "ref/prompt")
@@ -56,7 +56,7 @@ def content_of(result: JsonObject) -> JsonObject:
     return {key: value for key, value in result.items() if key not in _ENVELOPE}
 
 
-def _has_parent_segment(uri: str) -> bool:
+def has_parent_segment(uri: str) -> bool:
     """Tells whether a URI has a `..` segment, with which it could match a grant's pattern and name something else.
 
     Spaces and control characters are ignored, because URL parsers skip tabs and line ends.

@@ -3,6 +3,7 @@
 import asyncio
 import logging
 from collections.abc import Awaitable, Callable, Collection
+from contextlib import ExitStack, suppress
 from functools import partial
 from importlib.metadata import version
 
@@ -10,7 +11,7 @@ from agentreach.core.codec import JsonObject
 from agentreach.core.tool import Catalog
 from agentreach.core.trace import continue_trace
 from agentreach.reach import Reach
-from agentreach.server.mcp import resources, tasks, tools
+from agentreach.server.mcp import resources, subscriptions, tasks, tools
 from agentreach.server.mcp.elicitation import Dialogues, InputRequired
 from agentreach.server.mcp.protocol import (
     INTERNAL_ERROR,
@@ -50,9 +51,15 @@ class Changes:
             raise RpcError(INVALID_REQUEST, "This method answers with a stream. Accept text/event-stream.", status=406)
         kinds = [kind for kind in KINDS if exchange.params["notifications"].get(f"{kind}ListChanged")]
         tag = {"_meta": {"io.modelcontextprotocol/subscriptionId": exchange.id}}
-        honoured = {"notifications": {f"{kind}ListChanged": True for kind in kinds}}
-        greeting = notification("notifications/subscriptions/acknowledged", honoured | tag)
-        await self.follow(exchange.session, exchange.send, kinds, tag, partial(exchange.send, greeting))
+        honoured: JsonObject = {f"{kind}ListChanged": True for kind in kinds}
+        uris = list(dict.fromkeys(exchange.params["notifications"].get("resourceSubscriptions") or ()))
+        with ExitStack() as ends:
+            for uri in uris[: subscriptions.MOST_FOR_A_CALLER]:
+                updated = partial(exchange.send, notification(subscriptions.UPDATED, {"uri": uri} | tag))
+                if await subscriptions.subscribe(exchange.session, uri, updated, ends):
+                    honoured.setdefault("resourceSubscriptions", []).append(uri)
+            greeting = notification("notifications/subscriptions/acknowledged", {"notifications": honoured} | tag)
+            await self.follow(exchange.session, exchange.send, kinds, tag, partial(exchange.send, greeting))
         return tag
 
     async def follow(
@@ -101,6 +108,9 @@ async def _state(session: Session, kind: str) -> object:
 log = logging.getLogger("agentreach")
 
 _CAPABILITIES: JsonObject = {"completions": {}, **{kind: {"listChanged": True} for kind in KINDS}}
+_CAPABILITIES["resources"]["subscribe"] = True
+# Clients give a server about ten seconds to connect.
+_INSTRUCTIONS_SECONDS = 5
 # Every list depends on the caller's grants, and may change at any time.
 _UNCACHED = {"ttlMs": 0, "cacheScope": "private"}
 _CACHEABLE = {"server/discover", "tools/list", "resources/read", *resources.LISTS}
@@ -112,6 +122,7 @@ class Methods:
     def __init__(self, reach: Reach) -> None:
         self.dialogues = Dialogues(reach)
         self.changes = Changes(reach.engine.registry)
+        self._subscriptions = subscriptions.LegacySubscriptions()
         self._server = {"name": "agent-reach", "title": "Agent-Reach", "version": version("agent-reach-gateway")}
         self._handlers: dict[str, Callable[[Exchange], Awaitable[JsonObject]]] = {
             "initialize": self._initialize,
@@ -121,6 +132,8 @@ class Methods:
             "subscriptions/listen": self.changes.listen,
             **dict.fromkeys(resources.LISTS, resources.listing),
             "resources/read": partial(resources.read_resource, self.dialogues),
+            "resources/subscribe": self._subscriptions.subscribe,
+            "resources/unsubscribe": self._subscriptions.unsubscribe,
             "prompts/get": partial(resources.get_prompt, self.dialogues),
             "completion/complete": resources.complete,
         }
@@ -142,6 +155,18 @@ class Methods:
         except Exception:
             log.exception("An MCP request failed")
             raise RpcError(INTERNAL_ERROR, "Reach failed. Its log has the cause.") from None
+
+    async def notify(
+        self, session: Session, client: Client, send: Send, ready: Callable[[], None] = lambda: None
+    ) -> None:
+        """Sends a legacy client the changes to its lists and to the resources that it follows, until `end`."""
+        streams, key = self._subscriptions.streams, (session.caller.scope, client.id)
+        streams[key] = send
+        try:
+            await self.changes.follow(session, send, ready=ready)
+        finally:
+            if streams.get(key) is send:
+                del streams[key]
 
     def end(self) -> None:
         """Ends the requests that wait for a change or for a person."""
@@ -169,18 +194,27 @@ class Methods:
         wanted = exchange.params["protocolVersion"]
         modes = read(exchange.params["capabilities"], Capabilities).modes()
         exchange.client = Client(wanted if wanted in LEGACY else LEGACY[-1], modes)
-        return {"protocolVersion": exchange.client.version, "capabilities": _CAPABILITIES, "serverInfo": self._server}
+        about = {"protocolVersion": exchange.client.version, "capabilities": _CAPABILITIES, "serverInfo": self._server}
+        return about | await _instructions(exchange.session)
 
-    async def _discover(self, _: Exchange) -> JsonObject:
+    async def _discover(self, exchange: Exchange) -> JsonObject:
         meta = {"io.modelcontextprotocol/serverInfo": self._server}
         capabilities: JsonObject = _CAPABILITIES | {"extensions": {TASKS: {}}}
-        return {"supportedVersions": [MODERN], "capabilities": capabilities, "_meta": meta}
+        about = {"supportedVersions": [MODERN], "capabilities": capabilities, "_meta": meta}
+        return about | await _instructions(exchange.session)
 
     async def _ping(self, _: Exchange) -> JsonObject:
         return {}
 
     async def _list_tools(self, exchange: Exchange) -> JsonObject:
         return {"tools": await tools.listing(exchange.session)}
+
+
+async def _instructions(session: Session) -> JsonObject:
+    """Returns the `instructions` field. A client reads it only on connecting, so starting sources are waited for."""
+    with suppress(TimeoutError):
+        await asyncio.wait_for(session.engine.registry.wait_for_sources(), _INSTRUCTIONS_SECONDS)
+    return {"instructions": text} if (text := resources.instructions(session)) else {}
 
 
 def reply(exchange: Exchange, result: JsonObject) -> JsonObject:

@@ -79,6 +79,7 @@ class Capabilities(Struct):
 
     elicitation: JsonObject | None = None
     extensions: JsonObject | None = None
+    roots: JsonObject | None = None
 
     def modes(self) -> tuple[str, ...]:
         """Returns the kinds of question that the client can ask its user.
@@ -144,6 +145,8 @@ class Client:
     version: str
     modes: tuple[str, ...] = ()
     tasks: bool = False
+    id: str = ""
+    """Tells apart the legacy sessions over HTTP."""
 
 
 class _Identified(Struct):

@@ -8,6 +8,8 @@ import asyncio
 from typing import Any, NamedTuple
 
 from agentreach.access.grants import constrain
+from agentreach.adapters.mcp.resources import has_parent_segment
+from agentreach.core.adapter import INSTRUCTIONS
 from agentreach.core.call import Call
 from agentreach.core.codec import JsonObject
 from agentreach.core.errors import CallError
@@ -118,6 +120,23 @@ async def _list(session: Session, entry: Tool) -> Outcome:
         return await asyncio.wait_for(session.call(entry.name), _LIST_SECONDS)
     except TimeoutError:
         return Outcome.refusal(CallError("timeout", f"No list came within {_LIST_SECONDS} s."))
+
+
+def may_read(session: Session, entry: Tool, uri: str) -> bool:
+    """Returns whether the caller's grants let it read a resource through a source's `resources/read` entry."""
+    return not has_parent_segment(uri) and _admits(session, entry, {"uri": uri})
+
+
+def instructions(session: Session) -> str:
+    """Returns the instructions of each source in which the caller has a tool, under the source's name."""
+    engine = session.engine
+    granted = {tool.source for tool in engine.grants.visible(session.caller).values()}
+    sections = [
+        f"# {entry.source}\nIts tools are named {engine.registry.feeds[entry.source].prefix}*.\n\n{entry.spec.description}"
+        for entry in engine.registry.passthrough.values()
+        if entry.passthrough == INSTRUCTIONS and entry.source and entry.source in granted
+    ]
+    return engine.secrets.scrub("\n\n".join(sections))
 
 
 def _admits(session: Session, entry: Tool, arguments: JsonObject) -> bool:

@@ -2,11 +2,13 @@
 
 import asyncio
 import os
+import signal
 import sys
 import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
+from pathlib import Path
 from typing import BinaryIO
 
 from msgspec import UNSET
@@ -14,7 +16,7 @@ from msgspec import UNSET
 from agentreach.core import codec, limits
 from agentreach.core.codec import JsonObject
 from agentreach.reach import Reach
-from agentreach.server.mcp.methods import Methods
+from agentreach.server.mcp.methods import Methods, reply
 from agentreach.server.mcp.protocol import (
     INVALID_REQUEST,
     LEGACY,
@@ -30,6 +32,7 @@ from agentreach.server.mcp.protocol import (
     modern_client,
     parse,
 )
+from agentreach.server.mcp.roots import ClientRoots
 from agentreach.sessions.session import Session
 from agentreach.util.concurrency import Background
 
@@ -56,6 +59,7 @@ async def serve_stdio(reach: Reach, agent: str | None) -> None:
             elif room.acquire(blocking=False):
                 writer.submit(_write_line, sink, codec.encode(message)).add_done_callback(lambda _: room.release())
 
+        reach.engine.environment.workspace.folder = Path.cwd()
         async with reach:
             connection = _Connection(Methods(reach), await reach.session(agent=agent, interface="mcp"), send)
             await connection.serve(source)
@@ -66,6 +70,8 @@ class _Connection:
         self._methods = methods
         self._session = session
         self._send = send
+        self._drain_seconds = _DRAIN_SECONDS
+        self._roots = ClientRoots(session.engine, send)
         self._legacy: Client | None = None
         self._background = Background()
         self._requests: dict[object, asyncio.Task[None]] = {}
@@ -77,6 +83,9 @@ class _Connection:
             with suppress(RuntimeError):
                 loop.call_soon_threadsafe(lines.put_nowait, line)
 
+        if sys.platform != "win32" and threading.current_thread() is threading.main_thread():
+            # Editors stop a server with SIGTERM. Dying at once would leave the sources' processes running.
+            loop.add_signal_handler(signal.SIGTERM, self._stop, lines)
         # A daemon, since a read from a pipe cannot be interrupted.
         threading.Thread(target=_read_lines, args=(source, deliver), daemon=True).start()
         try:
@@ -87,10 +96,16 @@ class _Connection:
                     self._send(error.reply(id_in(line)))
             self._methods.end()
             with suppress(TimeoutError):
-                await asyncio.wait_for(self._background.drain(), _DRAIN_SECONDS)
+                await asyncio.wait_for(self._background.drain(), self._drain_seconds)
         finally:
             self._methods.end()
             await self._background.close()
+
+    def _stop(self, lines: asyncio.Queue[bytes]) -> None:
+        self._drain_seconds = 0
+        lines.put_nowait(b"")
+        for request in self._requests.values():
+            request.cancel()
 
     def _receive(self, line: bytes) -> None:
         if len(line) > limits.REQUEST_BYTES:
@@ -99,10 +114,13 @@ class _Connection:
             return
         message = parse(line)
         if not message.method:
-            self._background.spawn(self._methods.dialogues.questions.answered(self._session.caller, message))
+            if not self._roots.answered(message):
+                self._background.spawn(self._methods.dialogues.questions.answered(self._session.caller, message))
         elif (id := message.id) is not UNSET:
             self._requests[id] = self._background.spawn(self._answer(id, message))
             self._requests[id].add_done_callback(lambda _: self._requests.pop(id, None))
+        elif message.method == "notifications/roots/list_changed":
+            self._roots.changed()
         elif message.method == "notifications/cancelled":
             cancelled = (message.params or {}).get("requestId")
             if isinstance(cancelled, RequestId) and cancelled in self._requests:
@@ -117,13 +135,15 @@ class _Connection:
             else:
                 client = modern_client(meta) or await checked_client(message, meta)
             exchange = Exchange(self._session, client, id, message.method, params, meta, self._send)
-            self._send(await self._methods.answer(exchange))
+            self._roots.introduce(exchange)
+            question = await self._roots.refresh(exchange) if message.method == "tools/call" else None
+            self._send(reply(exchange, question) if question else await self._methods.answer(exchange))
         except RpcError as error:
             self._send(error.reply(id))
             return
         if message.method == "initialize":
             if self._legacy is None:
-                self._background.spawn(self._methods.changes.follow(self._session, self._send))
+                self._background.spawn(self._methods.notify(self._session, exchange.client, self._send))
             self._legacy = exchange.client
 
 

@@ -11,6 +11,7 @@ from agentreach.registry.reports import (
     Comparison,
     HeldChange,
     RolloutView,
+    SourceLog,
     SourceSummary,
     ToolDetail,
     ToolPage,
@@ -165,7 +166,7 @@ async def heartbeat(request: Request, body: Heartbeat) -> Heard:
 
 @routes.add("GET", "/v1/admin/sources", _READERS)
 async def registered_sources(request: Request) -> SourceList:
-    """List the sources and their problems."""
+    """List the sources, each with its state and problems."""
     return SourceList(request.reach.admin.reports.sources())
 
 
@@ -175,6 +176,19 @@ async def register_source(request: Request, body: JsonObject) -> SourceSummary:
     if not (isinstance(name := body.pop("name", None), str) and name.isprintable() and 0 < len(name) <= 64):
         raise CallError("invalid_params", "name: give the source a name of at most 64 characters")
     await request.reach.admin.add_source(name, body, by=request.principal.name)
+    return next(source for source in request.reach.admin.reports.sources() if source.name == name)
+
+
+@routes.add("GET", "/v1/admin/sources/{name:path}/logs", _READERS)
+async def source_log(request: Request, name: str) -> SourceLog:
+    """Read a source's recent stderr, with secrets hidden."""
+    return request.reach.admin.reports.source_log(name)
+
+
+@routes.add("POST", "/v1/admin/sources/{name:path}/restart", _ADMINS)
+async def restart_source(request: Request, name: str) -> SourceSummary:
+    """Start a source's program or connection again."""
+    await request.reach.admin.restart_source(name, by=request.principal.name)
     return next(source for source in request.reach.admin.reports.sources() if source.name == name)
 
 

@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from functools import partial
 from importlib.metadata import version
 from typing import Any
 
@@ -15,9 +16,12 @@ from mcp_types import UNSUPPORTED_PROTOCOL_VERSION, Implementation
 from agentreach.adapters.mcp.client.dispatcher import Dispatcher, Refusal, cause_of
 from agentreach.adapters.mcp.client.elicitation import Questions
 from agentreach.adapters.mcp.client.http import Sse, StreamableHttp
+from agentreach.adapters.mcp.client.roots import Roots
 from agentreach.adapters.mcp.client.stdio import Stdio
+from agentreach.adapters.mcp.client.subscriptions import Subscriber
 from agentreach.adapters.mcp.exchange import Exchange, WrongEndpoint, current, within
 from agentreach.adapters.mcp.settings import McpSettings
+from agentreach.adapters.mcp.subscriptions import Subscriptions
 from agentreach.core.adapter import Source
 from agentreach.core.clock import MINUTE, Timer
 from agentreach.core.errors import CallError, Unreachable
@@ -68,12 +72,13 @@ class Connection:
         source: The source that the connection belongs to.
         idle: For one session's own connection, the seconds without use after which it ends. For the shared connection,
             None. Only the shared connection watches for changes to the server's lists.
+        subscriptions: The resources that the connection follows.
     """
 
     session: ClientSession
     _start_limit: Timer
 
-    def __init__(self, source: Source[McpSettings], idle: float | None) -> None:
+    def __init__(self, source: Source[McpSettings], idle: float | None, subscriptions: Subscriptions) -> None:
         """Creates the connection. Nothing is opened until `run` is awaited."""
         self.source = source
         self._child: Stdio | None = None
@@ -86,6 +91,10 @@ class Connection:
         self.used = source.environment.clock.now()
         self._clock = source.environment.clock
         self._idle = idle
+        self.subscriptions = subscriptions
+        self.subscriber: Subscriber | None = None
+        self._roots: Roots | None = None
+        self._crashed = False
         self._start_finished, self._done = asyncio.Event(), asyncio.Event()
         self._needs_check = asyncio.Event()
         self._failure = f"{source.name} was closed while it started."
@@ -131,14 +140,28 @@ class Connection:
         coroutine.
         """
         seconds = _COMMAND_START if self.source.settings.command else _URL_START
+        status, workspace = self.source.status, self.source.environment.workspace
+        if status.state == "idle":
+            status.set("starting")
         try:
+            if self.source.settings.workspace and workspace.folder:
+                await workspace.introduced.wait()
+                self._roots = Roots(workspace) if workspace.has_roots else None
             async with within(seconds, self._clock) as self._start_limit:
                 await self._connect()
+            if self._crashed and self._child:
+                status.write(f"{self.source.name} stopped.{self._child.exit_status()}\n".encode())
         except Exception as error:
             self._failure = await self._explain(cause_of(error), seconds)
+            if not self.started:
+                status.set("failed", self._failure)
         finally:
             self.ending = True
             self._start_finished.set()
+
+    async def exit_report(self) -> str:
+        """Returns the exit status and last output of a child process that has stopped by itself, or else nothing."""
+        return await self._child.exit_report() if self._child and self._crashed else ""
 
     async def _connect(self) -> None:
         transport = self.source.settings.transport
@@ -165,11 +188,24 @@ class Connection:
         # This task inherited its context from whichever call opened it.
         current.set(Exchange())
         self.session = ClientSession(
-            dispatcher=peer, client_info=CLIENT, elicitation_callback=self._question, message_handler=self._notice
+            dispatcher=peer,
+            client_info=CLIENT,
+            elicitation_callback=self._question,
+            message_handler=self._notice,
+            list_roots_callback=self._roots.answer if self._roots else None,
         )
         async with peer.link(), self.session:
             await _negotiate(self.session, probe=probe)
+            await (self._keep_open_with(self._roots) if self._roots else self._keep_open())
+
+    async def _keep_open_with(self, roots: Roots) -> None:
+        followers, tell = self.source.environment.workspace.followers, partial(roots.settle, self.session, changed=True)
+        followers.add(tell)
+        try:
+            await roots.settle(self.session)
             await self._keep_open()
+        finally:
+            followers.discard(tell)
 
     async def _keep_open(self) -> None:
         offered = self.session.server_capabilities or types.ServerCapabilities()
@@ -177,17 +213,30 @@ class Connection:
         self._start_limit.cancel()
         self.started, self.used = True, self._clock.now()
         self._start_finished.set()
+        self.source.status.set("ready")
         background = Background()
+        if offered.resources and offered.resources.subscribe:
+            self.subscriber = Subscriber(self.session, self.subscriptions, background, self._clock)
+            self.subscriptions.on_change = self._update_subscriber
+            self.subscriber.update()
         background.spawn(self._expire(self._idle) if self._idle else self._follow(offered))
         if self._child:
             background.spawn(self._retire_if_stuck())
         try:
             await self._done.wait()
         finally:
+            self.subscriber = None
             await background.close()
 
+    def _update_subscriber(self) -> None:
+        if self.subscriber:
+            self.subscriber.update()
+
     def _lost(self) -> None:
+        self._crashed = self._crashed or bool(self.started and self._child and self._child.stopped_by_itself)
         if self.usable and not self._idle:
+            if self._crashed:
+                self.source.status.set("failed", f"{self.source.name} stopped by itself. It will be started again.")
             self._clock.call_later(_RECONNECT_AFTER, self.source.changed)
         if self.started:
             self.ending = True
@@ -241,6 +290,8 @@ class Connection:
     async def _notice(self, message: object) -> None:
         if isinstance(message, _LIST_CHANGES) and not self._idle:
             self.source.changed()
+        elif isinstance(message, types.ResourceUpdatedNotification) and self.session.initialize_result:
+            self.subscriptions.updated(str(message.params.uri))
 
     async def _question(self, context: object, params: types.ElicitRequestParams) -> types.ElicitResult:
         answer = await self.questions.answer(params.model_dump(by_alias=True, mode="json", exclude_none=True))

@@ -63,7 +63,7 @@ def answer_of(message: Json) -> JsonObject | MCPError | None:
     return None
 
 
-def _answered_by(text: bytes | bytearray) -> str:
+def answered_by(text: bytes | bytearray) -> str:
     """Returns the id of the request that an unreadable message answers, or an empty string.
 
     That request can then fail at once, instead of waiting for its timeout.
@@ -72,6 +72,15 @@ def _answered_by(text: bytes | bytearray) -> str:
     found = re.search(rb'"id": ?(\d+)', envelope)
     is_answer = text.startswith(b"{") and re.search(rb'"(result|error)":', envelope)
     return found[1].decode() if found and is_answer else ""
+
+
+_ESCAPE = re.compile(rb"\\\\|\\u[dD][89abAB]\w\w\\u[dD][c-fC-F]\w\w|(\\u[dD][89a-fA-F]\w\w)")
+
+
+def _without_broken_characters(text: bytes | bytearray) -> bytes:
+    """Replaces invalid UTF-8, and the half of an emoji that JavaScript leaves when it cuts a string."""
+    valid = text.decode(errors="replace").encode()
+    return _ESCAPE.sub(lambda found: rb"\ufffd" if found[1] else found[0], valid)
 
 
 def _progress_of(params: JsonObject) -> Progress | None:
@@ -128,6 +137,9 @@ class Dispatcher(ABC):
         ended: Called once, when the connection closes.
     """
 
+    probe_seconds = 10.0
+    """How long `server/discover` is waited for. Some older servers never answer a method that they do not know."""
+
     def __init__(self, source: Source[McpSettings], ended: Callable[[], object]) -> None:
         self._source = source
         self._ended = ended
@@ -175,7 +187,7 @@ class Dispatcher(ABC):
             params = exchange.params | {"_meta": {**params.get("_meta", {}), "progressToken": number}}
         exchange.answer = loop.create_future()
         self._waiting[str(number)] = exchange
-        late = opts.get("timeout")
+        late = self.probe_seconds if method == "server/discover" else opts.get("timeout")
         timer = late and loop.call_later(late, exchange.resolve, MCPError(REQUEST_TIMEOUT, f"no answer to {method}"))
         try:
             answer = await self._ask(message(method, params) | {"id": number}, opts.get("headers", {}), exchange)
@@ -227,6 +239,10 @@ class Dispatcher(ABC):
         except CallError as error:
             message = error
         except (ValueError, RecursionError):
+            if (mended := _without_broken_characters(text)) != text:
+                if (exchange := own or self._waiting.get(answered_by(mended))) and exchange.call:
+                    exchange.call.warnings.append("The answer held a broken character, which is shown as \ufffd.")
+                return self._receive(mended, own)
             message = None
         match message:
             case {"jsonrpc": "2.0", "method": str(method), "id": int(number) | str(number)}:
@@ -239,7 +255,7 @@ class Dispatcher(ABC):
                     self._waiting.get(str(message.get("id")), exchange).received = text, message
                     exchange.resolve(answer)
             case _:
-                if exchange := own or self._waiting.get(_answered_by(text)):
+                if exchange := own or self._waiting.get(answered_by(text)):
                     exchange.resolve(message if isinstance(message, CallError) else unreadable(self._source.name))
                 return exchange is not None
         return True

@@ -77,7 +77,9 @@ async def request_with_input(connection: Connection, method: str, params: JsonOb
             if (rounds := rounds + 1) > _QUESTION_ROUNDS:
                 raise Failed(f"{connection.source.name} still asks for input after {_QUESTION_ROUNDS} answers.")
             with connection.busy(Exchange()):
-                reply["inputResponses"] = {key: await _answer(call, key, one) for key, one in questions.items()}
+                reply["inputResponses"] = {
+                    key: await _answer(connection, call, key, one) for key, one in questions.items()
+                }
         else:
             await connection.source.environment.clock.sleep(_POLL_AFTER)
         try:
@@ -92,10 +94,12 @@ def _may_lack(connection: Connection, method: str) -> bool:
     return method == "resources/templates/list" or method.partition("/")[0] not in connection.capabilities
 
 
-async def _answer(call: Call, key: str, question: Json) -> JsonObject:
+async def _answer(connection: Connection, call: Call, key: str, question: Json) -> JsonObject:
     match question:
         case {"method": "elicitation/create", "params": dict(params)} if isinstance(params.get("_meta", {}), dict):
             return await ask(call, {**params, "_meta": {**params.get("_meta", {}), "agentreach/key": key}})
+        case {"method": "roots/list"} if connection.source.settings.workspace:
+            return {"roots": connection.source.environment.workspace.roots}
         case {"method": str(method)} if method != "elicitation/create":
             raise Failed(f"The server needs {method} from its client, which Reach does not offer.")
     raise Failed("The server asked for input, but its request is malformed.")
@@ -131,6 +135,10 @@ async def _request(connection: Connection, method: str, params: JsonObject, exch
         raise classify(connection.source.name, error) from None
     except StaleConnection:
         connection.retire()
+        raise
+    except Interrupted as error:
+        if report := await connection.exit_report():
+            raise Interrupted(error.message + report) from None
         raise
     finally:
         current.reset(token)

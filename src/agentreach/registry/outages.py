@@ -1,0 +1,47 @@
+"""Explains a source that has failed or is still starting, to the callers who are granted that source."""
+
+from agentreach.core.caller import Access, Caller
+from agentreach.registry.registry import Registry
+from agentreach.registry.source import SourceFeed
+
+
+def missing_sources(registry: Registry, access: Access, caller: Caller, name: str | None = None) -> list[SourceFeed]:
+    """Returns the caller's sources whose tools are not known, because they have never been listed.
+
+    Args:
+        registry: The registry that has the sources.
+        access: Says what the caller is granted.
+        caller: Who asks.
+        name: If given, only the sources that could have a tool of this name are returned.
+    """
+    return [
+        feed
+        for feed in registry.feeds.values()
+        if not feed.listed and (name is None or _could_have(registry, feed, name))
+        if _is_granted(registry, access, caller, feed)
+    ]
+
+
+def explain(feed: SourceFeed) -> str:
+    """Returns why a source's tools are missing, and what to do about it."""
+    if reason := feed.adapter.status.reason:
+        cure = f"Tell the user, who can see more with `reach logs {feed.name}`. Reach keeps trying to start it."
+        return f"The source {feed.name} is offline, so its tools are missing: {reason}\n{cure}"
+    return f"The source {feed.name} is still starting, so its tools are missing. Try again shortly."
+
+
+def _could_have(registry: Registry, feed: SourceFeed, name: str) -> bool:
+    """Returns whether a name has a source's prefix. `git_hub_search` belongs to a source `git_hub`, and not to `git`."""
+    prefixes = [other.prefix for other in registry.feeds.values() if name.startswith(other.prefix)]
+    return feed.prefix == max(prefixes, key=len, default=None) and name not in registry.everything
+
+
+def _is_granted(registry: Registry, access: Access, caller: Caller, feed: SourceFeed) -> bool:
+    """Tries the caller's grants on placeholders: one for any tool of the source, and one for each name in a grant."""
+    settings = registry.builder.config.settings
+    grants = [
+        grant for holders in (settings.agents, settings.roles) for one in holders.values() for grant in one.grants
+    ]
+    named = {name for grant in grants for name in grant.tools if feed.prefix and _could_have(registry, feed, name)}
+    placeholders = (feed.placeholder(name.removeprefix(feed.prefix) or "*") for name in {"*", *named})
+    return any(access.allows(caller, tool) for tool in placeholders if tool)
