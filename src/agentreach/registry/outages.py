@@ -31,7 +31,7 @@ def explain(feed: SourceFeed) -> str:
 
 
 def _could_have(registry: Registry, feed: SourceFeed, name: str) -> bool:
-    """Returns whether a name has a source's prefix. `git_hub_search` belongs to a source `git_hub`, and not to `git`."""
+    """Returns whether a name has a source's prefix. `git_hub_search` belongs to `git_hub`, and not to `git`."""
     prefixes = [other.prefix for other in registry.feeds.values() if name.startswith(other.prefix)]
     return feed.prefix == max(prefixes, key=len, default=None) and name not in registry.everything
 

@@ -132,7 +132,8 @@ def instructions(session: Session) -> str:
     engine = session.engine
     granted = {tool.source for tool in engine.grants.visible(session.caller).values()}
     sections = [
-        f"# {entry.source}\nIts tools are named {engine.registry.feeds[entry.source].prefix}*.\n\n{entry.spec.description}"
+        f"# {entry.source}\nIts tools are named {engine.registry.feeds[entry.source].prefix}*.\n\n"
+        + entry.spec.description
         for entry in engine.registry.passthrough.values()
         if entry.passthrough == INSTRUCTIONS and entry.source and entry.source in granted
     ]
