@@ -26,9 +26,8 @@ def window(config: Path) -> tuple[float, int, float]:
         requests, answers = reach.stdin, reach.stdout
 
         def ask(method: str, params: object) -> str:
-            print(
-                json.dumps({"jsonrpc": "2.0", "id": 1, "method": method, "params": params}), file=requests, flush=True
-            )
+            message = {"jsonrpc": "2.0", "id": 1, "method": method, "params": params}
+            print(json.dumps(message), file=requests, flush=True)
             return next(line for line in answers if "id" in json.loads(line))
 
         ask("initialize", HELLO)
