@@ -71,6 +71,14 @@ class Candidate(Struct):
     arguments: str | None = None
 
 
+def embedded_text(block: JsonObject) -> str | None:
+    """Returns the text of a media block that embeds a text resource. The outcome's data or text also holds it."""
+    match block:
+        case {"type": "resource", "resource": {"text": str(text)}}:
+            return text
+    return None
+
+
 class Found(Struct):
     """The answer to `find`.
 

@@ -11,6 +11,7 @@ from agentreach.core.codec import JsonObject, storable
 from agentreach.core.outcome import Candidate, Found, ToolView
 from agentreach.core.tool import Tool
 from agentreach.discovery.listing import Definition, Listing
+from agentreach.registry.outages import explain, missing_sources
 from agentreach.registry.registry import Registry
 from agentreach.results.service import Results
 from agentreach.routing import cards
@@ -42,6 +43,8 @@ class Discovery:
         found = await self._router.find(caller, text, limit, hint, for_agent=for_agent)
         found.candidates = await self.pinned_cards(caller, found.candidates)
         found.text = cards.found_text(found)
+        for feed in missing_sources(self._registry, self._grants, caller):
+            found.text += f"\nWarning (tool_offline): {explain(feed)}"
         return found
 
     async def describe(self, caller: Caller, name: str) -> ToolView | None:

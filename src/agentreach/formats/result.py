@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Self
 
-from agentreach.core.outcome import Outcome
+from agentreach.core.outcome import Outcome, embedded_text
 
 _IMAGE_TYPES = frozenset({"image/png", "image/jpeg", "image/webp"})
 """The types that every vendor takes. An image of any other type would fail the whole request."""
@@ -37,7 +37,7 @@ class Result:
         for block in outcome.media:
             if block["type"] == "image" and block.get("mimeType") in _IMAGE_TYPES:
                 images.append(Image(block["mimeType"], block["data"]))
-            else:
+            elif embedded_text(block) is None:
                 about = block.get("resource", block)
                 name = " ".join(str(about[key]) for key in ("mimeType", "uri") if about.get(key)) or block["type"]
                 lines.append(f"[An attachment that you cannot be shown: {name}]")

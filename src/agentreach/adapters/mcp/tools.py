@@ -1,12 +1,15 @@
 """Converts an MCP server's tools to offers, and their results to outcomes."""
 
+from agentreach.adapters.mcp.schemas import mend
+from agentreach.adapters.openapi.keywords import as_object
 from agentreach.core import codec, limits
 from agentreach.core.adapter import Offer
 from agentreach.core.codec import Json, JsonObject
 from agentreach.core.errors import CallError, Failed, Oversize
 from agentreach.core.json_schema import InvalidSchema, validator
-from agentreach.core.outcome import Outcome
+from agentreach.core.outcome import Outcome, embedded_text
 from agentreach.core.spec import Effect
+from agentreach.text.parsing import structure
 from agentreach.util import large_json
 
 _HINTS = ("readOnlyHint", "destructiveHint", "idempotentHint", "openWorldHint")
@@ -21,17 +24,31 @@ def tool_offers(tools: list[Json], problems: list[str]) -> list[Offer]:
             problems.append("a tool with no name is left out")
         elif name in offers:
             problems.append(f"{name} is listed twice, and the first is used")
-        elif fault := _fault(tool.get("inputSchema")):
+        elif fault := _fault(schema := _mended(tool.get("inputSchema"))):
             problems.append(f"{name} is left out, since its input is {fault}")
         else:
             settings = {
                 "description": tool.get("description") or tool.get("title"),
-                "input": tool.get("inputSchema") or None,
+                "input": schema or None,
                 "output": None if _fault(tool.get("outputSchema")) else tool.get("outputSchema"),
             }
             hints = _hints(tool.get("annotations"))
-            offers[name] = Offer(name, settings, _effect(hints), target=name, hints=hints)
+            offers[name] = Offer(name, settings, _effect(hints), target=name, hints=hints, display=_display(tool))
     return list(offers.values())
+
+
+def _display(tool: JsonObject) -> JsonObject:
+    """Returns a tool's `title` and `_meta`. Before 2025-06-18, the title was among the annotations."""
+    title, meta = tool.get("title") or as_object(tool.get("annotations")).get("title"), as_object(tool.get("_meta"))
+    shown: JsonObject = {"title": title} if title and isinstance(title, str) else {}
+    return shown | {"_meta": meta} if meta and not codec.nests_deeper(meta, limits.NESTING) else shown
+
+
+def _mended(schema: Json) -> Json:
+    """Returns a valid schema as it is, and any other with its slips corrected, such as PHP's `properties: []`."""
+    if not isinstance(schema, dict) or codec.nests_deeper(schema, limits.RESULT_NESTING) or not _fault(schema):
+        return schema
+    return mend(schema)
 
 
 def _fault(declared: Json) -> str | None:
@@ -65,7 +82,9 @@ def tool_outcome(result: JsonObject) -> Outcome:
     content, structured = result.get("content") or [], result.get("structuredContent")
     if not isinstance(content, list) or not all(map(_is_block, content)):
         raise Failed("The tool ran, but the `content` of its result is not a list of blocks.")
-    text = "\n".join(str(block.get("text", "")) for block in content if block.get("type") == "text")
+    texts = [str(block.get("text", "")) for block in content if block.get("type") == "text"]
+    embedded = [text for block in content if (text := embedded_text(block))]
+    text = "\n".join([*texts, *embedded])
     media = [block for block in content if block.get("type") != "text"]
     if result.get("isError"):
         details = "" if structured is None or _repeats(text, structured) else codec.as_json(structured)
@@ -75,6 +94,11 @@ def tool_outcome(result: JsonObject) -> Outcome:
             raise Oversize(limits.RESULT_BYTES)
         large_json.check_depth(encoded)
     outcome = Outcome(data=text if structured is None else structured, text=text, media=media)
+    if structured is None and len(embedded) == 1:
+        # The file is the result, so that it can be queried. The text blocks only introduce it.
+        outcome.data, outcome.text = embedded[0], "\n".join(texts)
+    elif not embedded and (records := _records(texts, outcome.warnings)) and structured in (None, {"result": records}):
+        outcome.data, outcome.text = records if structured is None else structured, ""
     outcome.blocks = [_text_block(block) if block["type"] == "text" else block for block in content]
     return outcome
 
@@ -89,6 +113,14 @@ def _text_block(block: JsonObject) -> JsonObject:
         if isinstance(given.get("priority"), int | float):
             notes["priority"] = given["priority"]
     return kept
+
+
+def _records(texts: list[str], notes: list[str]) -> list[Json] | None:
+    """Returns the records of a result that has one JSON object in each block, as the Python SDK sends a list."""
+    if len(texts) < 2 or not all(text.startswith("{") and text.rstrip().endswith("}") for text in texts):
+        return None
+    records = structure(f"[{','.join(texts)}]", notes)
+    return records if isinstance(records, list) and len(records) == len(texts) else None
 
 
 def _is_block(block: Json) -> bool:

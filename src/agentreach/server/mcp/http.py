@@ -179,9 +179,9 @@ class McpEndpoint:
         await request.body()
         stream = Stream(request)
         try:
-            self._legacy_client(request.headers.get(b"mcp-session-id"), version)
+            client = self._legacy_client(request.headers.get(b"mcp-session-id"), version)
             session = await session_of(request, "mcp")
-            await stream.carry(self._methods.changes.follow(session, stream.send, ready=stream.keep_alive))
+            await stream.carry(self._methods.notify(session, client, stream.send, stream.keep_alive))
         except RpcError as error:
             return Response.json(error.reply(None), error.status)
         await stream.finish()
@@ -200,7 +200,7 @@ class McpEndpoint:
         if id is None:
             return Client(LEGACY_VERSIONS[version])
         if state := self._seal.open(id.decode("latin-1")):
-            return Client(state["version"], tuple(state["modes"]))
+            return Client(state["version"], tuple(state["modes"]), id=state["id"])
         raise RpcError(INVALID_REQUEST, "There is no such session. Initialize again.", status=404)
 
     async def _respond(self, request: Request, exchange: Exchange, streams: bool) -> Response | None:

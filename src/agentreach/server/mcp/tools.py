@@ -11,7 +11,7 @@ from agentreach.builtin_tools.exposure import offered
 from agentreach.core import codec
 from agentreach.core.call import Call
 from agentreach.core.codec import JsonObject
-from agentreach.core.outcome import Outcome
+from agentreach.core.outcome import Outcome, embedded_text
 from agentreach.core.tool import Tool
 from agentreach.formats.schema import Portable, is_portable
 from agentreach.server.mcp.protocol import CallParams, Exchange
@@ -39,8 +39,17 @@ async def listing(session: Session) -> list[JsonObject]:
             }
             | tool.hints,
         }
+        | _display(session, tool.name)
         for tool in await offered(session, fill=False)
     ]
+
+
+def _display(session: Session, name: str) -> JsonObject:
+    """Returns the `title` and `_meta` that an MCP server gave its tool."""
+    registry = session.engine.registry
+    tool = registry.named(name)
+    feed = registry.feeds.get(tool.source or "") if tool else None
+    return feed.display.get(tool.target, {}) if tool and feed and feed.display else {}
 
 
 def _listed_schema(schema: JsonObject) -> JsonObject:
@@ -83,7 +92,8 @@ def result(exchange: Exchange, outcome: Outcome) -> JsonObject:
     if outcome.blocks and _is_unchanged(outcome):
         content = [_known_to(exchange.client.version, block) for block in outcome.blocks]
     elif outcome.media:
-        media = [_known_to(exchange.client.version, block) for block in outcome.media]
+        # An embedded text is in the outcome's text, and its own block would get round the budget.
+        media = [_known_to(exchange.client.version, block) for block in outcome.media if not embedded_text(block)]
         content = content + media if outcome.text else media
     answer: JsonObject = {
         "content": content,
@@ -119,7 +129,8 @@ def facts(outcome: Outcome) -> JsonObject:
 
 def _is_unchanged(outcome: Outcome) -> bool:
     """Returns whether the model is to see just what an MCP server sent, with nothing masked, cut or added."""
-    text = "\n".join(block["text"] for block in outcome.blocks if block["type"] == "text")
+    texts = [block["text"] for block in outcome.blocks if block["type"] == "text"]
+    text = "\n".join([*texts, *filter(None, map(embedded_text, outcome.blocks))])
     return outcome.text == text and outcome.media == [block for block in outcome.blocks if block["type"] != "text"]
 
 
