@@ -76,7 +76,9 @@ def _say(message: str) -> None:
 async def mcp(agent: str | None) -> None:
     """Serve MCP over stdio, as one session."""
     from agentreach.server.mcp import serve_stdio
+    from agentreach.util.interpreter import own_process
 
+    own_process()
     reach = engine()
     settings = reach.engine.config.settings
     agent = settings.default_agent if agent is None else agent

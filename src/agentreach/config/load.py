@@ -14,7 +14,7 @@ from agentreach.core import codec, limits
 from agentreach.core.errors import ConfigError
 from agentreach.core.model import Location
 from agentreach.core.secrets import Secrets
-from agentreach.util.large_json import uncollected
+from agentreach.util.interpreter import uncollected
 
 Mode = Literal["run", "read", "inspect"]
 """How much an engine may change its store.

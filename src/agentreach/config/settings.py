@@ -38,6 +38,8 @@ class ResultSettings(Model):
     """`module:function`, which counts the tokens in a text. Default: a built-in estimate."""
     lifetime: Seconds = DAY
     """How long a result can be read, or referred to."""
+    quota: int = Field(default=2 * 1024**3, ge=1)
+    """Bytes of results that each agent may keep. Past this, that agent's oldest results are deleted early."""
     query_timeout: Seconds = 5
     """How long a filter or sort on a stored result may run."""
     summary_timeout: Seconds = 8

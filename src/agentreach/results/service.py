@@ -78,7 +78,7 @@ class Results:
         self.recall = recall
         self._settings = settings
         self._workers = Workers()
-        self.memory = ResultStore(store, settings.lifetime, 2 * 1024**3, self._workers)
+        self.memory = ResultStore(store, settings.lifetime, settings.quota, self._workers)
         summaries = Summaries(llm, settings.summary_timeout) if llm else None
         self.cut_markers = CutMarkers(store, settings.lifetime)
         self._viewer = ViewStage(settings, self.memory, self._workers, summaries, lineage, recall, self.cut_markers)

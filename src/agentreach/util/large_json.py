@@ -14,7 +14,7 @@ from msgspec import Raw
 from agentreach.core import codec, limits
 from agentreach.core.codec import Json
 from agentreach.core.errors import CallError
-from agentreach.util.interpreter import uncollected as uncollected
+from agentreach.util.interpreter import uncollected
 
 _WHOLE_BYTES = 1024 * 1024
 _PIECES = 64
