@@ -22,6 +22,7 @@ SETTINGS = {
     "tools": {
         "take": TAKES | {"effect": "read", "description": "Take some rows"},
         "write": TAKES | {"effect": "write"},
+        "masked_write": TAKES | {"effect": "write", "mask": [{"fields": ["ssn"]}]},
         "guarded": TAKES | {"effect": "read"},
         "masked": TAKES | {"effect": "read", "mask": [{"fields": ["ssn"], "patterns": ["email", r"\w+-\d+"]}]},
     },
@@ -46,6 +47,10 @@ CASES = {
     "arguments": lambda session, size: session.call("take", {"rows": rows(size)}),
     "write": lambda session, size: session.call("write", {"rows": rows(size)}),
     "masked arguments": lambda session, size: session.call("masked", {"rows": rows(size)}),
+    "masked write": lambda session, size: session.call("masked_write", {"rows": rows(size)}),
+    "plan": lambda session, size: session.run(
+        [{"id": "a", "tool": "take"}, {"tool": "take", "arguments": {"rows": rows(size), "text": {"$from": "a"}}}]
+    ),
     "repair in a plan": lambda session, size: session.run(
         [{"tool": "take", "arguments": {"rows": rows(size // 50, str)}}] * 50
     ),
