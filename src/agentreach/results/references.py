@@ -36,8 +36,9 @@ def label(reference: str | JsonObject) -> str:
 
 def found_in(value: Json) -> list[JsonObject]:
     """Returns every reference in a value, in order. Each is the object that holds `$from` and any options."""
-    # Most values have none, and encoding a value is far quicker than walking it.
-    return _found_in(value) if b'"$from":' in codec.encode(value) else []
+    parts = value.values() if isinstance(value, dict) and KEY not in value else [value]
+    # Most arguments have none, and encoding a value is far quicker than walking it.
+    return [reference for part in parts if b'"$from":' in codec.encode(part) for reference in _found_in(part)]
 
 
 def _found_in(value: Json) -> list[JsonObject]:
