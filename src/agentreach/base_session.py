@@ -37,6 +37,16 @@ class BaseSession(ABC):
         """The agent whose grants apply, or None for the owner."""
         return self.caller.agent
 
+    @property
+    def user(self) -> str | None:
+        """The end user's id, or None if the session has no user."""
+        return self.caller.user
+
+    @property
+    def tenant(self) -> str | None:
+        """The id of the user's organisation, or None if the session has no tenant."""
+        return self.caller.tenant
+
     def submit(self, call: Call, through: Proceed | None = None) -> Awaitable[Outcome]:
         """Runs a prepared call. Interfaces and built-in tools use this, since they may set more than a user.
 

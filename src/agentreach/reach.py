@@ -151,6 +151,8 @@ class Reach:
         id: str | None = None,
         *,
         agent: str | None = None,
+        user: str | None = None,
+        tenant: str | None = None,
         context: Mapping[str, Any] | None = None,
         on_approval: OnApproval | None = None,
         interface: Interface = "sdk",
@@ -160,13 +162,16 @@ class Reach:
         Args:
             id: The session to continue or start. By default, a new random id.
             agent: The entry of `agents` whose grants apply. With none, the session is the owner's and has every tool.
-            context: Trusted values, such as the user's id, that grants can bind arguments to. They replace the
+            user: The end user's id. It is set when the session starts and never changes. With None, an earlier
+                session keeps its user.
+            tenant: The id of the user's organisation, which is set and kept in the same way.
+            context: Trusted values, such as an account's id, that grants can bind arguments to. They replace the
                 session's earlier context. With None, the session keeps its context.
             on_approval: Is asked about each held call, so that the call can run without returning first.
             interface: The interface that the audit names for this session's calls.
 
         Raises:
-            ReachError: If there is no such agent, or the id is too long.
+            ReachError: If there is no such agent, an id is not valid, or the session has another user or tenant.
         """
         await self.open()
         agents = self.engine.grants.agents
@@ -174,10 +179,13 @@ class Reach:
             raise ReachError(f"There is no agent named '{agent}'. {suggest(agent, agents)}")
         if id is not None and len(id) > limits.SESSION_ID:
             raise ReachError(f"A session's id has at most {limits.SESSION_ID} characters.")
-        caller = Caller(agent, secrets.token_hex(12) if id is None else id, holder="host")
+        limits.check_id("user", user)
+        limits.check_id("tenant", tenant)
+        named = Caller(agent, secrets.token_hex(12) if id is None else id, holder="host", user=user, tenant=tenant)
+        opened = await self.engine.sessions.open(named, context, inherit=True)
         # Every object for one session shares one Caller, so that a change of context reaches them all.
-        caller = self._callers.setdefault(caller.scope, caller)
-        caller.context = await self.engine.sessions.open(caller, context)
+        caller = self._callers.setdefault(opened.scope, opened)
+        caller.context = opened.context
         return HostSession(self.engine, caller, interface, on_approval)
 
     async def open(self) -> None:

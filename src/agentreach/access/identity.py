@@ -86,7 +86,7 @@ class Identity:
             issuer: The host that asked for the token. The token also ends when that host's key does.
         """
         token, expires = _TOKEN + secrets.token_urlsafe(32), self._store.clock.now() + TOKEN_LIFETIME
-        await self._sessions.add_token(_hash(token), caller.scope, issuer.key_hash if issuer else None, expires)
+        await self._sessions.add_token(_hash(token), caller, issuer.key_hash if issuer else None, expires)
         return token, expires
 
     async def rotate(self, kind: KeyKind, name: str, *, grace: float = 0, by: str = OWNER) -> str:
@@ -174,9 +174,9 @@ class Identity:
             known = key.name in self._settings.agents
             return Principal(kind, key.name, Caller(key.name), key_hash=key.hash) if known else None
         operator = self._settings.operators.get(key.name)
-        if operator is None and key.name != ADMIN:
-            return None
-        return Principal.operator(key.name, operator.roles if operator else ["admin"], key.hash)
+        if operator is None:
+            return Principal.operator(ADMIN, ["admin"], key.hash) if key.name == ADMIN else None
+        return Principal.operator(key.name, operator.roles, key.hash, operator.tenant)
 
 
 def _new_key(kind: KeyKind, name: str) -> tuple[str, StoredKey]:

@@ -17,11 +17,11 @@ from pyreqwest.exceptions import PyreqwestError, StatusError
 from agentreach.access.conditions import ABSENT, lookup
 from agentreach.access.principal import SUBJECT, Principal
 from agentreach.config.access import JwtSettings, is_secure
-from agentreach.core import codec
+from agentreach.core import codec, limits
 from agentreach.core.caller import Caller
 from agentreach.core.clock import DAY, MINUTE, Clock
 from agentreach.core.codec import JsonObject
-from agentreach.core.errors import CallError
+from agentreach.core.errors import CallError, ReachError
 from agentreach.util.http import cancellation_check, client_builder, is_loopback, read_body
 from agentreach.util.threads import run_in_thread
 
@@ -176,12 +176,28 @@ class Jwts:
         roles = {role for value in _texts(claims, settings.roles_claim) for role in settings.roles.get(value, ())}
         if len(agents) > 1:
             raise CallError("forbidden", f"The token's `{settings.agent_claim}` stands for several agents.")
+        tenant = self._tenant(claims)
         if roles and not agents:
-            return Principal.operator(SUBJECT + subject, roles)
+            # Without this, a claim that the provider left out would open every tenant's calls to the operator.
+            if settings.tenant_claim and tenant is None:
+                raise CallError("forbidden", f"An operator's token must name a tenant in `{settings.tenant_claim}`.")
+            return Principal.operator(SUBJECT + subject, roles, tenant=tenant)
         agent = agents.pop() if agents else settings.agent
         if agent is None or agent not in self._agents:
             raise CallError("forbidden", "The token is valid, but its claims stand for no agent and no operator role.")
-        return Principal("token", agent, Caller(agent, SUBJECT + subject, hosted=False, context=self._context(claims)))
+        caller = Caller(agent, SUBJECT + subject, False, self._context(claims), user=subject, tenant=tenant)
+        return Principal("token", agent, caller)
+
+    def _tenant(self, claims: JsonObject) -> str | None:
+        name = self._settings.tenant_claim
+        if name is None or (value := lookup(claims, name)) is ABSENT:
+            return None
+        tenant: str | None = str(value) if type(value) is int else value
+        try:
+            limits.check_id("tenant", tenant)
+        except ReachError:
+            raise _refused(f"its `{name}` is not the id of one tenant") from None
+        return tenant
 
 
 def _texts(claims: JsonObject, name: str) -> list[str]:

@@ -22,8 +22,12 @@ class Principal:
     """The caller that its calls are made as. An admin calls as the owner, and other operators make no calls."""
     roles: Collection[str] = ()
     key_hash: str | None = None
+    tenant: str | None = None
+    """The only tenant whose calls an operator may see and decide. None is an operator of the whole gateway."""
 
     @classmethod
-    def operator(cls, name: str, roles: Collection[str], key_hash: str | None = None) -> Self:
-        """Returns an operator with these roles."""
-        return cls("operator", name, Caller() if "admin" in roles else None, roles, key_hash)
+    def operator(
+        cls, name: str, roles: Collection[str], key_hash: str | None = None, tenant: str | None = None
+    ) -> Self:
+        """Returns an operator with these roles. A tenant's admin does not call as the owner, who has every tool."""
+        return cls("operator", name, Caller() if "admin" in roles and tenant is None else None, roles, key_hash, tenant)

@@ -178,7 +178,7 @@ class ApprovalService:
         call = held.thaw(
             held.tool,
             held.arguments,
-            await self._sessions.context(held.callers()[0].scope),
+            await self._sessions.context(held.callers()[0]),
             decision=hold.decision,
             version=held.version,
             position=held.plan_position(),

@@ -47,6 +47,8 @@ class OperatorSettings(Model):
     key: Key | None = None
     roles: Names = Field(default_factory=list)
     """The operator's roles: admin, approver, auditor, metrics, or roles of your own."""
+    tenant: str | None = Field(default=None, min_length=1)
+    """Confines the operator to this tenant's calls, whatever the roles. The operator can change nothing shared."""
 
 
 # Only asymmetric algorithms are allowed. With a shared secret, whoever can check a token can also make a token.
@@ -83,7 +85,7 @@ class JwtSettings(Model):
     scopes: list[Annotated[str, Field(pattern=r"^[!#-\[\]-~]+$")]] = Field(default_factory=list)
     """A token must have all of these. Clients are told to ask for them."""
     public_url: SecureUrl | None = None
-    """Where clients reach this server, if a proxy hides that from it."""
+    """Where MCP clients are told that this server is. Default: `server.public_url`."""
 
     agent_claim: str | None = None
     """The claim that says which agent a token calls as."""
@@ -94,6 +96,8 @@ class JwtSettings(Model):
     """The operator roles for each value of `roles_claim`. Other values give none."""
     agent: str | None = None
     """The agent of a token that has neither an agent nor a role."""
+    tenant_claim: str | None = None
+    """The claim that names the tenant of a token's user or operator. An operator's token must then have it."""
     context: dict[str, str] = Field(default_factory=dict)
     """The claim for each key of the session's context."""
 

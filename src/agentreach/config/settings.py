@@ -19,6 +19,7 @@ from agentreach.config.access import AgentSettings, JwtSettings, Key, OperatorSe
 from agentreach.config.credentials import Credential, Service
 from agentreach.config.models import LlmSettings, RoutingSettings
 from agentreach.config.observability import AuditSettings, WebhookSettings
+from agentreach.config.urls import HttpUrl
 from agentreach.core import limits
 from agentreach.core.clock import DAY
 from agentreach.core.model import Location, Model, Seconds, mistake, suggest
@@ -83,12 +84,14 @@ class SourceEntry(Model):
 
 
 class ServerSettings(Model):
-    """The host names and web origins that the server accepts."""
+    """The server's public address, and the host names and web origins that it accepts."""
 
     hosts: list[str] = Field(default_factory=list)
     """Host names that the server answers to, besides loopback and plain addresses."""
     origins: list[str] = Field(default_factory=list)
     """Web origins that may call the server, besides its own."""
+    public_url: HttpUrl | None = None
+    """The address at which people and clients reach this server. Links that Reach hands out start with it."""
 
 
 class Settings(Model):

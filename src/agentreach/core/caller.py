@@ -30,7 +30,7 @@ class Link(NamedTuple):
 
 @dataclass(slots=True, weakref_slot=True)
 class Caller:
-    """The agent and session on whose behalf a call is made."""
+    """The agent, session and user on whose behalf a call is made."""
 
     agent: str | None = None
     """None is the program's owner, who is granted every tool."""
@@ -45,15 +45,33 @@ class Caller:
     """The running tool that was given this session."""
     holder: Literal["host", "agent", "user"] = "user"
     """Who makes the requests: the host or an operator, whoever has the agent's key, or one user of the agent."""
+    user: str | None = None
+    """The end user, as the host or a verified JWT named them. The same id in two tenants names two people."""
+    tenant: str | None = None
+    """The customer that the user belongs to, as the host or a verified JWT named it."""
     scope: str = field(init=False)
-    """Owns this caller's handles, variables and held calls."""
+    """Owns this caller's handles, variables and held calls.
+
+    It includes the user and the tenant, so nothing passes to another person who is later given the same session id.
+    """
     key_scope: str = field(init=False)
     """Owns its limits and idempotency keys. It is `scope`, except that the MCP sessions of one key share it."""
 
     def __post_init__(self) -> None:
-        self.scope = codec.as_json([self.agent, self.session, self.hosted or self.session is None])
+        # The id of a JWT's session already names its user.
+        if self.tenant is None and (self.user is None or not self.hosted):
+            self.scope = self.session_key
+        else:
+            # Quotas are kept by a scope's first item, so each of an agent's tenants has its own.
+            payer = self.agent if self.tenant is None else [self.agent, self.tenant]
+            self.scope = codec.as_json([payer, self.session, self.hosted, self.tenant, self.user])
         is_connection = not self.hosted and (self.session or "").startswith(MCP_SESSION)
         self.key_scope = codec.as_json([self.agent, None, True]) if is_connection else self.scope
+
+    @property
+    def session_key(self) -> str:
+        """Identifies the session before its user and tenant are known."""
+        return codec.as_json([self.agent, self.session, self.hosted or self.session is None])
 
     def fingerprint(self, tool: str, arguments: object) -> str:
         """Returns a hash of a call by this caller. The same call in another MCP session of the key begins alike."""

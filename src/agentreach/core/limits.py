@@ -23,6 +23,8 @@ PATTERN_SECONDS = 1.0
 TOOLS = 50_000
 PLAN_STEPS = 50
 SESSION_ID = 256
+USER_ID = 256
+"""The characters in the id of a user or a tenant."""
 WAITING_CALLS = 1000
 """How many calls may wait for one back end, in one server process."""
 BODIES_BYTES = 64 * REQUEST_BYTES
@@ -37,6 +39,12 @@ def request_too_large() -> CallError:
 def too_many_tools(count: int) -> str | None:
     """Returns the message for a catalogue of `count` tools if that is past the limit, and otherwise None."""
     return f"Reach holds at most {TOOLS:,} tools." if count > TOOLS else None
+
+
+def check_id(what: str, id: object) -> None:
+    """Raises `ReachError` unless the id of a user or a tenant is None or usable text. `what` names it in the error."""
+    if id is not None and not (isinstance(id, str) and 0 < len(id) <= USER_ID and codec.storable(id) == id):
+        raise ReachError(f"A {what}'s id must be text of 1 to {USER_ID} characters.")
 
 
 def check(what: str, value: codec.Json) -> None:

@@ -23,6 +23,8 @@ class CallSnapshot(CallOptions, frozen=True, kw_only=True):
     hosted: bool
     context: JsonObject
     above: tuple[Link, ...] = ()
+    user: str | None = None
+    tenant: str | None = None
     budget: int | None = None
     """An embedded session takes any budget above 0, so a stored one has no upper limit."""
     interface: Interface = field(name="door")
@@ -35,7 +37,7 @@ class CallSnapshot(CallOptions, frozen=True, kw_only=True):
     @classmethod
     def freeze(cls, call: Call, **own: Any) -> Self:
         """Takes a snapshot of a call. `own` gives a subclass's fields, and any that must differ from the call's."""
-        who = {name: getattr(call.caller, name) for name in ("agent", "session", "hosted", "above")}
+        who = {name: getattr(call.caller, name) for name in ("agent", "session", "hosted", "above", "user", "tenant")}
         # A request to hold the call has been met by the time that the call is stored.
         how: dict[str, Any] = option_keywords(call.options) | {"hold": False, "interface": call.interface}
         return cls(
@@ -48,7 +50,8 @@ class CallSnapshot(CallOptions, frozen=True, kw_only=True):
 
     def caller(self, context: Mapping[str, Any] | None = None) -> Caller:
         """Returns who made the call, with `context` in place of the stored context if it is given."""
-        return Caller(self.agent, self.session, self.hosted, self.context if context is None else context, self.above)
+        context = self.context if context is None else context
+        return Caller(self.agent, self.session, self.hosted, context, self.above, user=self.user, tenant=self.tenant)
 
     def thaw(self, name: str, arguments: JsonObject, context: Mapping[str, Any] | None, **own: Any) -> Call:
         """Builds the call that goes on after a decision.

@@ -71,20 +71,30 @@ class Delegation:
     def _inner_caller(self, frame: Frame) -> Caller:
         """Returns the caller for the tool's own calls.
 
-        An agent calls as itself, in a new session. A plain tool calls as its own caller. The host's context binds both.
+        An agent calls as itself, in a new session. A plain tool calls as its own caller. Both keep the user, the
+        tenant and the host's context.
         """
         call, outer = frame.call, frame.call.caller
         above = (*outer.above, Link(call.tool.name, call.trace_id, outer.agent, outer.session, outer.hosted))
         agent, known = call.tool.spec.agent, self._engine.grants.agents
         if agent is None:
-            return Caller(outer.agent, outer.session, outer.hosted, outer.context, above, frame)
+            return Caller(
+                outer.agent,
+                outer.session,
+                outer.hosted,
+                outer.context,
+                above,
+                frame,
+                user=outer.user,
+                tenant=outer.tenant,
+            )
         if agent not in known:
             problem = f"{call.tool.name} acts as the agent '{agent}', which the operator has not put under `agents`."
             raise CallError("tool_offline", f"{problem} {suggest(agent, known) if outer.agent is None else ''}".strip())
         # As a host's session, it cannot be named by a client that has the agent's key.
         session = f"delegated-{secrets.token_hex(12)}"
         call.record.facts["delegate"] = {"agent": agent, "session": session}
-        return Caller(agent, session, True, outer.context, above, frame)
+        return Caller(agent, session, True, outer.context, above, frame, user=outer.user, tenant=outer.tenant)
 
 
 def _with_inner_writes(frame: Frame, error: CallError) -> CallError:

@@ -8,7 +8,7 @@ from agentreach.sessions.session import Session
 
 _PASSED_ON = frozenset(
     {
-        *("id", "agent", "call", "use", "run", "stream", "ask", "find", "feedback"),
+        *("id", "agent", "user", "tenant", "call", "use", "run", "stream", "ask", "find", "feedback"),
         *("read", "get", "variables", "calls", "usage", "task", "cancel", "answer", "is_read"),
     }
 )

@@ -32,6 +32,8 @@ class RemoteReach:
         id: str | None = None,
         *,
         agent: str | None = None,
+        user: str | None = None,
+        tenant: str | None = None,
         context: Mapping[str, Any] | None = None,
         on_approval: OnApproval | None = None,
         default_id: str | None = None,
@@ -41,6 +43,8 @@ class RemoteReach:
         Args:
             id: The session to continue or start. By default it is a token's own session, `default_id`, or a new one.
             agent: By default, the key's own agent. Only the admin's key may name another.
+            user: The end user's id, which never changes once the session has started. This needs a host's key.
+            tenant: The id of the user's organisation, which never changes either. This needs a host's key.
             context: Trusted values that replace the session's context. This needs a host's key.
             on_approval: Is asked about each held call. This needs a host's key.
             default_id: The id to use if `id` is None and the key is not a session token.
@@ -52,7 +56,7 @@ class RemoteReach:
             raise ReachError("A session's id cannot be empty.")
         client = SessionClient(self.server, self._clock, id or default_id or secrets.token_hex(12), agent)
         try:
-            await client.open(context)
+            await client.open(context, user, tenant)
         except RequestFailed as error:
             if error.code in ("not_found", "forbidden", "invalid_params"):
                 raise ReachError(error.message) from None

@@ -58,6 +58,16 @@ class RemoteSession(HostSessionProtocol):
         return self._client.opened.agent
 
     @property
+    def user(self) -> str | None:
+        """The end user's id, or None if the session has no user."""
+        return self._client.opened.user
+
+    @property
+    def tenant(self) -> str | None:
+        """The id of the user's organisation, or None if the session has no tenant."""
+        return self._client.opened.tenant
+
+    @property
     def hosted(self) -> bool:
         """Whether the key lets this session set its context and approve."""
         return self._client.opened.context is not None

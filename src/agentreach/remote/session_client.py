@@ -34,9 +34,21 @@ class SessionClient:
         names = {"reach-session": id, "reach-agent": agent}
         self._headers = {header: to_header(name) for header, name in names.items() if name is not None}
 
-    async def open(self, context: Mapping[str, Any] | None, *, renewing: bool = False) -> None:
+    async def open(
+        self,
+        context: Mapping[str, Any] | None,
+        user: str | None = None,
+        tenant: str | None = None,
+        *,
+        renewing: bool = False,
+    ) -> None:
         """Starts or renews the session on the server. A `context` replaces the one that the session had."""
-        body = {"context": None if context is None else dict(context), "renewing": renewing}
+        body = {
+            "context": None if context is None else dict(context),
+            "user": user,
+            "tenant": tenant,
+            "renewing": renewing,
+        }
         self.opened = await self._server.request("PUT", "/v1/session", Opened, body, self._headers)
         self._renewed = self._clock.now()
 
@@ -91,7 +103,7 @@ class SessionClient:
         if self.opened.context is not None and self._clock.now() - self._renewed > RENEW_AFTER:
             # The request that follows reports whatever is wrong with the server.
             with suppress(RequestFailed):
-                await self.open(self.opened.context, renewing=True)
+                await self.open(self.opened.context, self.opened.user, self.opened.tenant, renewing=True)
 
     def _prepared(self, body: JsonObject) -> tuple[JsonObject, dict[str, str]]:
         given = {name: value for name, value in body.items() if value is not None}

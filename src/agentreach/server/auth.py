@@ -86,9 +86,7 @@ async def _in_named_session(request: Request, caller: Caller) -> Caller:
     if len(id) > limits.SESSION_ID:
         raise CallError("invalid_params", f"Reach-Session has at most {limits.SESSION_ID} characters.")
     caller = Caller(caller.agent, id, hosted=HOSTING.admits(request.principal))
-    if caller.hosted:
-        caller.context = await request.reach.engine.sessions.context(caller.scope) or {}
-    return caller
+    return (await request.reach.engine.sessions.find(caller) if caller.hosted else None) or caller
 
 
 def _other_agent(request: Request, agent: str) -> Caller:
@@ -105,6 +103,10 @@ class Origins:
     def __init__(self, settings: ServerSettings) -> None:
         self._hosts = {_hostname(f"//{host}") for host in settings.hosts}
         self._origins = {origin.rstrip("/").lower() for origin in settings.origins}
+        public = urlsplit((settings.public_url or "").lower())
+        self._public_host = public.hostname
+        if settings.public_url:
+            self._origins.add(f"{public.scheme}://{public.netloc}")
         self._refusal = lru_cache(256)(self._judge)
 
     def check(self, request: Request) -> None:
@@ -121,7 +123,7 @@ class Origins:
         # DNS rebinding needs a host name, so plain addresses pass. A server that is not on loopback does not know its
         # own names, so it checks them only if `server.hosts` lists some.
         guarded = self._hosts or _is_loopback(local_address)
-        if guarded and not (name == "localhost" or name in self._hosts or _is_address(name)):
+        if guarded and not (name in ("localhost", self._public_host) or name in self._hosts or _is_address(name)):
             return f"This server does not answer to the host '{name}'. Add it to server.hosts."
         if origin_header is None:
             return None
@@ -194,5 +196,6 @@ def _metadata(request: Request, path: str) -> JsonObject:
 
 def _base(request: Request, settings: JwtSettings) -> str:
     scope = request.scope
-    url = settings.public_url or f"{scope['scheme']}://{request.header(b'host')}{scope.get('root_path', '')}"
+    public_url = settings.public_url or request.reach.engine.config.settings.server.public_url
+    url = public_url or f"{scope['scheme']}://{request.header(b'host')}{scope.get('root_path', '')}"
     return quote(url.rstrip("/"), safe=":/[]%")

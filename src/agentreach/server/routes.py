@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Awaitable, Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, TypeVar, get_type_hints
 from urllib.parse import parse_qsl
 
@@ -28,7 +28,25 @@ class Audience:
     """Who may use a route."""
 
     description: str
-    admits: Callable[[Principal], bool]
+    includes: Callable[[Principal], bool]
+    per_tenant: bool = False
+    """Whether the route confines a tenant's operator to that tenant. Every other route refuses such an operator."""
+
+    def admits(self, who: Principal) -> bool:
+        """Returns whether the sender of a request may use the route."""
+        return self.includes(who) and (who.tenant is None or self.per_tenant)
+
+    def check(self, who: Principal) -> None:
+        """Raises `forbidden` unless the sender of a request may use the route."""
+        if not self.includes(who):
+            raise CallError("forbidden", f"This needs {self.description}.")
+        if who.tenant is not None and not self.per_tenant:
+            raise CallError("forbidden", f"This is shared by all tenants, and you operate only '{who.tenant}'.")
+
+
+def per_tenant(audience: Audience) -> Audience:
+    """Opens an audience to tenants' operators, for a route that confines itself to `request.principal.tenant`."""
+    return replace(audience, per_tenant=True)
 
 
 def operators(*roles: str) -> Audience:

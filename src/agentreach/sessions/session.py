@@ -285,7 +285,7 @@ class HostSession(Session, HostSessionProtocol):
             context: The values to set. A value of None removes its key.
         """
         merged = {key: value for key, value in {**self.context, **context}.items() if value is not None}
-        self.caller.context = await self.engine.sessions.open(self.caller, merged)
+        self.caller.context = (await self.engine.sessions.open(self.caller, merged)).context
 
     async def set(self, name: str, value: Json) -> list[str]:
         """Stores a variable that later calls can refer to with `$from`, and returns any warnings.

@@ -68,7 +68,8 @@ class HeldCall(CallSnapshot, frozen=True, kw_only=True):
 
         Each caller may ask what became of a delegate's call, but only the first caller has a person behind it.
         """
-        return [*(Caller(link.agent, link.session, link.hosted) for link in self.above), self.caller()]
+        above = [Caller(up.agent, up.session, up.hosted, user=self.user, tenant=self.tenant) for up in self.above]
+        return [*above, self.caller()]
 
 
 class StoredApproval(Struct):

@@ -1,4 +1,7 @@
-"""Keeps each agent's rows of a table within a quota, by deleting that agent's own oldest rows."""
+"""Keeps each agent's rows of a table within a quota, by deleting that agent's own oldest rows.
+
+Each of an agent's tenants counts as an agent of its own, so that one tenant's rows never push out another's.
+"""
 
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
@@ -50,15 +53,15 @@ class Quota:
         self._deleting = deleting or (
             lambda keys: [(f"DELETE FROM {table} WHERE {key} IN {placeholders(len(keys))}", keys)]
         )
-        self._added: dict[str | None, int] = {}
+        self._added: dict[str, int] = {}
         """The bytes that this process has added for each agent since it last counted that agent's rows."""
-        self._counted: set[str | None] = set()
+        self._counted: set[str] = set()
         store.tends(self._trim_busy)
         store.sweeps(self._trim_uncounted, frees_space=True)
 
     def add(self, scope: str, size: int = 0, rows: int = 1) -> None:
         """Notes that a scope is adding rows, with `size` bytes of contents in all. Any thread may call this."""
-        agent = codec.decode(scope)[0]
+        agent = codec.as_json(codec.decode(scope)[0])
         self._added[agent] = self._added.get(agent, 0) + size + rows * ROW_BYTES
 
     async def _trim_busy(self) -> None:
@@ -72,11 +75,10 @@ class Quota:
         for agent in self._added.copy().keys() - self._counted:
             await self._trim(agent)
 
-    async def _trim(self, agent: str | None) -> None:
+    async def _trim(self, agent: str) -> None:
         self._added[agent] = 0
         # An agent's scopes all begin with its name and a comma, and "-" sorts just after ",".
-        name = codec.as_json([agent]).removesuffix("]")
-        scopes = f"{name},", f"{name}-"
+        scopes = f"[{agent},", f"[{agent}-"
         while (excess := int((await self._database.read(self._total, *scopes))[0][0] or 0) - self._limit) > 0:
             # The newest stays whatever its size, since its caller has only just been told of it.
             oldest = (await self._database.read(self._oldest, *scopes))[:-1]

@@ -1,6 +1,7 @@
 """The tables of sessions: their context, their tokens, and what Reach remembers for them."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 from zlib import crc32
 
@@ -8,15 +9,18 @@ from agentreach.core import codec, limits
 from agentreach.core.call import Statement
 from agentreach.core.caller import Caller
 from agentreach.core.clock import DAY
-from agentreach.core.codec import Json, JsonObject
+from agentreach.core.codec import Json
+from agentreach.core.errors import ReachError
 from agentreach.storage.quota import SESSION_BYTES, Quota
 from agentreach.storage.store import Store
 
 IDLE_LIFETIME = DAY
 
+_CALLER = "agent, id, context, user_id, tenant"
+
 
 class SessionTable:
-    """Stores hosts' sessions, their encrypted context, and the hashes of their tokens."""
+    """Stores hosts' sessions, their users and encrypted context, and the hashes of their tokens."""
 
     def __init__(self, store: Store) -> None:
         self._store = store
@@ -25,53 +29,85 @@ class SessionTable:
         self._quota = Quota(store, SESSION_BYTES, "sessions", "LENGTH(context)")
         self._token_quota = Quota(store, SESSION_BYTES, "tokens", key="hash")
 
-    async def open(self, caller: Caller, context: Mapping[str, Any] | None) -> JsonObject:
-        """Starts or renews a session, and returns its context. The stored context stays unless `context` is given."""
+    async def open(self, caller: Caller, context: Mapping[str, Any] | None, *, inherit: bool = False) -> Caller:
+        """Starts or renews a session, and returns its caller as the store has it.
+
+        Args:
+            caller: The session, with its user and tenant.
+            context: Replaces the stored context, unless it is None.
+            inherit: Takes the stored user or tenant where `caller` has none.
+
+        Raises:
+            ReachError: If the session has another user or tenant.
+        """
         if context:
             limits.check("context", dict(context))
-        upsert, values = self._upsert(caller, context or {})
-        replace = "" if context is None else ", context = excluded.context"
-        _, rows = await self._store.database.write(
-            ("DELETE FROM sessions WHERE scope = ? AND expires <= ?", (caller.scope, self._store.clock.now())),
-            (f"{upsert}{replace} RETURNING context", values),
+        upsert, values = self._upsert(caller, context or {}, replacing=context is not None, inherit=inherit)
+        key = caller.session_key
+        *_, rows = await self._store.database.write(
+            ("DELETE FROM sessions WHERE scope = ? AND expires <= ?", (key, self._store.clock.now())),
+            # A token must not outlive its session, because the id may now go to another user.
+            ("DELETE FROM tokens WHERE scope = ? AND NOT EXISTS (SELECT 1 FROM sessions WHERE scope = ?)", (key, key)),
+            (f"{upsert} RETURNING {_CALLER}", values),
         )
-        stored: JsonObject = self._store.vault.open(rows[0][0])
-        return stored
+        if not rows:
+            raise ReachError(
+                f"The session '{caller.session}' was started with another user or tenant, and these never change. "
+                "Start a new session."
+            )
+        return replace(self._caller(*rows[0]), holder=caller.holder)
 
     def renew(self, caller: Caller) -> Statement:
         """Returns the statement that postpones a session's expiry."""
         return self._upsert(caller, caller.context)
 
-    async def context(self, scope: str) -> JsonObject | None:
-        """Returns a session's context, or None if the session is unknown or has expired."""
+    async def find(self, named: Caller) -> Caller | None:
+        """Returns the live session with this agent and id, with its user, tenant and context, or else None."""
         rows = await self._store.database.look_up(
-            "SELECT context FROM sessions WHERE scope = ? AND expires > ?", scope, self._store.clock.now()
+            f"SELECT {_CALLER} FROM sessions WHERE scope = ? AND expires > ?",
+            named.session_key,
+            self._store.clock.now(),
         )
-        return self._store.vault.open(rows[0][0]) if rows else None
+        return self._caller(*rows[0]) if rows else None
 
-    async def add_token(self, token_hash: str, scope: str, issuer: str | None, expires: float) -> None:
+    async def context(self, caller: Caller) -> Mapping[str, Any] | None:
+        """Returns a session's context, or None if the session is unknown, has expired or is now another user's."""
+        stored = await self.find(caller)
+        return stored.context if stored and stored.scope == caller.scope else None
+
+    async def add_token(self, token_hash: str, caller: Caller, issuer: str | None, expires: float) -> None:
         """Stores the hash of a session's token. `issuer` is the hash of the host key that asked for the token."""
-        self._token_quota.add(scope)
-        await self._store.database.change("INSERT INTO tokens VALUES (?, ?, ?, ?)", token_hash, scope, issuer, expires)
+        self._token_quota.add(caller.session_key)
+        await self._store.database.change(
+            "INSERT INTO tokens VALUES (?, ?, ?, ?)", token_hash, caller.session_key, issuer, expires
+        )
 
     async def by_token(self, token_hash: str) -> tuple[Caller, str | None] | None:
         """Returns a valid token's caller, and the hash of the host key that asked for the token."""
         rows = await self._store.database.look_up(
-            "SELECT agent, id, context, issuer FROM tokens JOIN sessions USING (scope) "
-            "WHERE hash = ? AND tokens.expires > ?",
+            f"SELECT {_CALLER}, issuer FROM tokens JOIN sessions USING (scope) WHERE hash = ? AND tokens.expires > ?",
             token_hash,
             self._store.clock.now(),
         )
-        for agent, session, context, issuer in rows:
-            return Caller(agent, session, context=self._store.vault.open(context)), issuer
-        return None
+        return (self._caller(*rows[0][:-1]), rows[0][-1]) if rows else None
 
-    def _upsert(self, caller: Caller, context: Mapping[str, Any]) -> Statement:
-        expires = self._store.clock.now() + IDLE_LIFETIME
-        self._quota.add(caller.scope, len(sealed := self._store.vault.seal(dict(context))))
+    def _caller(self, agent: str | None, id: str, context: bytes, user: str | None, tenant: str | None) -> Caller:
+        return Caller(agent, id, context=self._store.vault.open(context), user=user, tenant=tenant)
+
+    def _upsert(
+        self, caller: Caller, context: Mapping[str, Any], *, replacing: bool = False, inherit: bool = False
+    ) -> Statement:
+        """Returns the statement that stores a session. It changes nothing if the session is another user's."""
+        same = " AND ".join(
+            f"COALESCE(excluded.{name}, {f'sessions.{name}, ' if inherit else ''}'') = COALESCE(sessions.{name}, '')"
+            for name in ("user_id", "tenant")
+        )
+        sealed, expires = self._store.vault.seal(dict(context)), self._store.clock.now() + IDLE_LIFETIME
+        self._quota.add(caller.session_key, len(sealed))
         return (
-            "INSERT INTO sessions VALUES (?, ?, ?, ?, ?) ON CONFLICT (scope) DO UPDATE SET expires = excluded.expires",
-            (caller.scope, caller.agent, caller.session, sealed, expires),
+            f"INSERT INTO sessions (scope, {_CALLER}, expires) VALUES (?, ?, ?, ?, ?, ?, ?) ON CONFLICT (scope) DO "
+            f"UPDATE SET expires = excluded.expires{', context = excluded.context' if replacing else ''} WHERE {same}",
+            (caller.session_key, caller.agent, caller.session, sealed, caller.user, caller.tenant, expires),
         )
 
 

@@ -26,6 +26,8 @@ class Opened(Struct):
     agent: str | None
     context: JsonObject | None
     """Null for anyone but the host."""
+    user: str | None = None
+    tenant: str | None = None
 
 
 def to_header(name: str) -> str:

@@ -178,7 +178,8 @@ async def session(request: Request, id: str, query: OfAgent) -> SessionState:
     """See a session's variables and token use. The audit has its calls."""
     engine = request.reach.engine
     caller = Caller(query.agent, id)
-    context = await engine.sessions.context(caller.scope)
+    stored = await engine.sessions.find(caller)
+    caller, context = (stored, stored.context) if stored else (caller, None)
     memory = engine.results.memory
     usage = await memory.usage(caller)
     if context is None and not usage.calls:

@@ -34,6 +34,10 @@ class SessionBody(Struct, forbid_unknown_fields=True):
 
     id: Annotated[str, Meta(min_length=1, max_length=limits.SESSION_ID)] | None = None
     context: JsonObject | None = None
+    user: str | None = None
+    """The end user's id. It is set when the session starts, and never changes."""
+    tenant: str | None = None
+    """The id of the user's organisation, which never changes either."""
 
 
 class SessionToken(Struct):
@@ -73,7 +77,9 @@ class WaitingList(Struct):
 @routes.add("POST", "/v1/sessions", HOSTS)
 async def open_session(request: Request, body: SessionBody) -> SessionToken:
     """Start or continue a session, and get a token for it. A `context` replaces the one it had."""
-    session = await request.reach.session(body.id, agent=request.principal.name, context=body.context)
+    session = await request.reach.session(
+        body.id, agent=request.principal.name, user=body.user, tenant=body.tenant, context=body.context
+    )
     return await token_for(request, session)
 
 
@@ -121,6 +127,8 @@ class Opening(Struct, forbid_unknown_fields=True):
     """Replaces the one that it had."""
     renewing: bool = False
     """Use `context` only if the session has expired."""
+    user: str | None = None
+    tenant: str | None = None
 
 
 class Feedback(Struct, forbid_unknown_fields=True):
@@ -173,12 +181,13 @@ async def wait_until_ready(request: Request) -> JsonObject:
 
 @routes.add("PUT", "/v1/session", CALLERS)
 async def enter_session(request: Request, body: Opening) -> Opened:
-    """Start or continue the session, and learn whose it is. Only a host gives or sees a context."""
+    """Start or continue the session, and learn whose it is. Only a host gives a user, tenant or context."""
     caller = (await session_of(request, "rest")).caller
-    if body.context is None and not (HOSTING.admits(request.principal) and caller.session):
-        return Opened(caller.session, caller.agent, None)
-    alive = body.renewing and await request.reach.engine.sessions.context(caller.scope) is not None
-    return _opened(await _hosted(request, None if alive else body.context))
+    sets_nothing = body.context is None and body.user is None and body.tenant is None
+    if sets_nothing and not (HOSTING.admits(request.principal) and caller.session):
+        return Opened(caller.session, caller.agent, None, caller.user, caller.tenant)
+    alive = body.renewing and await request.reach.engine.sessions.context(caller) is not None
+    return _opened(await _hosted(request, None if alive else body.context, body.user, body.tenant))
 
 
 @routes.add("PATCH", "/v1/session", HOSTING)
@@ -248,14 +257,16 @@ async def usage(request: Request) -> Usage:
     return await (await session_of(request, "rest")).usage()
 
 
-async def _hosted(request: Request, context: JsonObject | None = None) -> HostSession:
+async def _hosted(
+    request: Request, context: JsonObject | None = None, user: str | None = None, tenant: str | None = None
+) -> HostSession:
     if not HOSTING.admits(request.principal):
-        raise CallError("forbidden", f"Setting a session's context needs {HOSTING.description}.")
+        raise CallError("forbidden", f"Setting a session's context, user or tenant needs {HOSTING.description}.")
     caller = (await session_of(request, "rest")).caller
     if caller.session is None:
         raise CallError("invalid_params", "Name the session in a Reach-Session header.")
-    return await request.reach.session(caller.session, agent=caller.agent, context=context)
+    return await request.reach.session(caller.session, agent=caller.agent, user=user, tenant=tenant, context=context)
 
 
 def _opened(session: HostSession) -> Opened:
-    return Opened(session.id, session.agent, dict(session.context))
+    return Opened(session.id, session.agent, dict(session.context), session.user, session.tenant)
