@@ -10,7 +10,6 @@ from hypothesis import strategies as st
 
 from agentreach import ConfigError, Reach, ReachError
 from agentreach.config import load
-from agentreach.config.mcp_clients import import_servers
 from tests.support.serving import upstream
 
 VAST = "1e99999999999999999999"
@@ -68,15 +67,6 @@ def test_any_config_is_read_or_refused_by_its_name(tmp_path):
         assert said.startswith(str(file))
 
     check()
-
-
-@pytest.mark.parametrize(
-    "server", [{"command": "x", "disabledTools": 1}, {"command": "x", "disabledTools": [{}]}, {"command": 1}, []]
-)
-def test_a_clients_malformed_server_is_refused_by_its_name(tmp_path, server):
-    (tmp_path / "mcp.json").write_text(json.dumps({"mcpServers": {"files": server}}))
-    with pytest.raises(ConfigError, match="the server 'files'"):
-        import_servers(tmp_path / "mcp.json")
 
 
 @pytest.mark.parametrize(

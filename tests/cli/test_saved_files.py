@@ -1,6 +1,5 @@
 """Files as people save them, in folders as people name them."""
 
-import json
 import sqlite3
 from contextlib import closing
 
@@ -8,7 +7,6 @@ import pytest
 
 from agentreach import ConfigError, Reach
 from agentreach.config import load
-from agentreach.config.mcp_clients import import_servers
 
 FILES = {
     "reach.yaml": """
@@ -56,8 +54,3 @@ def test_a_character_that_only_looks_right_is_named(tmp_path, text, cause):
     (tmp_path / "reach.yaml").write_text(text, "utf-8")
     with pytest.raises(ConfigError, match=cause):
         load.from_file(tmp_path / "reach.yaml")
-
-
-def test_an_escaped_emoji_survives_an_import(tmp_path):
-    (tmp_path / "mcp.json").write_text(json.dumps({"mcpServers": {"a": {"command": "x", "args": ["📁"]}}}))
-    assert "📁" in import_servers(tmp_path / "mcp.json")

@@ -14,7 +14,7 @@ from agentreach.core.codec import JsonObject
 from agentreach.core.errors import ConfigError
 from agentreach.core.spec import ToolSpec
 from agentreach.core.tool import LONGEST_NAME, Home, Tool, wire_name
-from agentreach.registry.builder import build_tool
+from agentreach.registry.builder import build_tool, infer_effect
 from agentreach.registry.overrides import Overrides
 from agentreach.registry.review import digest_of, reviewed
 from agentreach.storage.registry import UpstreamTable
@@ -148,6 +148,9 @@ class SourceFeed:
 
     def _tool(self, offer: Offer, overrides: Overrides) -> Tool:
         settings = {**offer.settings, **overrides.settings(offer.name), "name": self._name_of(offer.name)}
+        by_glob = "repeats" in overrides.broad(offer.name)
+        if self.entry.guard_by_name and by_glob and infer_effect(offer.name, None) == "destructive":
+            settings["repeats"] = "guard"
         tool = build_tool(
             ToolSpec.model_validate(settings), self.adapter, self._name_limit, "source", (self.name, offer)
         )

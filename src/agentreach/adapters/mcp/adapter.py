@@ -36,7 +36,7 @@ class McpAdapter(Source[McpSettings]):
         super().__init__(settings, environment)
         self.timeout = DAY if settings.timeout == "client" else settings.timeout
         url = settings.url or ""
-        for name, value in (*settings.env.items(), *settings.headers.items(), *parse_qsl(urlsplit(url).query)):
+        for name, value in (*settings.variables.items(), *settings.headers.items(), *parse_qsl(urlsplit(url).query)):
             environment.secrets.add_named(name, value)
         environment.secrets.add_url(url)
         environment.secrets.add(settings.oauth.client_secret or "")

@@ -1,5 +1,6 @@
 """The settings of an `mcp` source."""
 
+from functools import cached_property
 from typing import Literal, Self
 from urllib.parse import urlsplit
 
@@ -7,10 +8,14 @@ from pydantic import Field, model_validator
 
 from agentreach.core.adapter import AdapterSettings, Footprint
 from agentreach.core.clock import MINUTE
+from agentreach.core.errors import ConfigError
 from agentreach.core.model import LocalPath, Model, Seconds, mistake
 from agentreach.util.http import is_loopback
 
-_ONLY_WITH = {"command": ("env", "cwd"), "url": ("headers", "credential", "transport", "oauth")}
+_ONLY_WITH = {
+    "command": ("env", "env_file", "inherit_env", "cwd"),
+    "url": ("headers", "credential", "transport", "oauth"),
+}
 
 
 class OAuth(Model):
@@ -53,6 +58,10 @@ class McpSettings(AdapterSettings):
     """The program and arguments of a server that speaks over stdio."""
     env: dict[str, str] = Field(default_factory=dict)
     """Variables that are added to a minimal environment."""
+    env_file: LocalPath | None = None
+    """A dotenv file of more variables, which is read with the config. Those in `env` win."""
+    inherit_env: bool = False
+    """Gives the server all of Reach's own environment, as most MCP clients do."""
     cwd: LocalPath | None = None
     """The server's working directory. Default: the config's folder."""
 
@@ -86,6 +95,20 @@ class McpSettings(AdapterSettings):
             if parts.scheme not in ("http", "https") or not parts.hostname:
                 raise mistake("write a whole address, starting with http:// or https://", "url")
         return self
+
+    @cached_property
+    def variables(self) -> dict[str, str]:
+        """The variables of `env_file` and `env` together."""
+        if self.env_file is None:
+            return self.env
+        from dotenv import dotenv_values
+
+        try:
+            with self.env_file.open(encoding="utf-8-sig") as file:
+                found = dotenv_values(stream=file, interpolate=False)
+        except (OSError, UnicodeError) as error:
+            raise ConfigError(f"cannot read its env_file: {error}") from None
+        return {name: value for name, value in found.items() if value is not None} | self.env
 
     @property
     def signs_in(self) -> bool:

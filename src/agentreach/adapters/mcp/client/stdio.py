@@ -49,7 +49,7 @@ class Stdio(Dispatcher, ChildProcess):
         inherited = {name: value for name, value in os.environ.items() if name in _ALSO_INHERITED}
         for name in inherited.keys() & {*_PROXIES, *map(str.lower, _PROXIES)}:
             environment.secrets.add_url(inherited[name])
-        env = get_default_environment() | inherited | settings.env
+        env = (dict(os.environ) if settings.inherit_env else get_default_environment()) | inherited | settings.variables
         cwd = settings.cwd or (environment.workspace.folder if settings.workspace else None) or environment.base
         try:
             async with self.running([program, *arguments], env, cwd):
