@@ -306,6 +306,8 @@ async def check_mirrored(schema: JsonObject, arguments: JsonObject, headers: Map
 
 async def check_params(exchange: Exchange) -> None:
     """Checks that the client's revision has the method, and that the params fit that revision's schema."""
+    if _is_plainly_valid(exchange):
+        return
     await _load("mcp_types.methods")
     from mcp_types.methods import validate_client_request
 
@@ -316,6 +318,27 @@ async def check_params(exchange: Exchange) -> None:
     except ValidationError as error:
         first = error.errors()[0]
         raise RpcError(INVALID_PARAMS, f"Invalid {'.'.join(map(str, first['loc']))}: {first['msg']}") from None
+
+
+def _is_plainly_valid(exchange: Exchange) -> bool:
+    """Recognises the usual requests of a client that connects, which then need not wait for the SDK to be imported."""
+    params = {key: value for key, value in exchange.params.items() if key != "_meta"}
+    match exchange.method, params:
+        case "tools/list" | "prompts/list" | "resources/list" | "resources/templates/list", _:
+            return not params
+        case "server/discover" | "ping", _:
+            return not params and exchange.modern == (exchange.method == "server/discover")
+        case "initialize", {
+            "protocolVersion": str(),
+            "capabilities": dict(),
+            "clientInfo": {"name": str(), "version": str()},
+        }:
+            return not exchange.modern
+        case "subscriptions/listen", {"notifications": dict(wanted)}:
+            return exchange.modern and all(
+                key.endswith("ListChanged") and type(on) is bool for key, on in wanted.items()
+            )
+    return False
 
 
 def no_method(exchange: Exchange) -> RpcError:
