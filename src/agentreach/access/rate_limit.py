@@ -54,7 +54,7 @@ class RateLimit:
         rates = {
             **own,
             f"agent {name}": agent.rate if agent else None,
-            f"session {call.caller.scope}": agent.session_rate if agent else None,
+            f"session {call.caller.key_scope}": agent.session_rate if agent else None,
         }
         limits = {f"{key} {rate}": rate for key, rate in rates.items() if rate}
         if limits and (full := await self._counters.take(limits)):

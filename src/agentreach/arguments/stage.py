@@ -6,8 +6,11 @@ reported.
 """
 
 from contextlib import suppress
+from copy import deepcopy
 from dataclasses import dataclass
-from typing import Any
+from functools import reduce
+from operator import getitem
+from typing import Any, cast
 
 import msgspec
 
@@ -23,10 +26,12 @@ from agentreach.core.call import Call
 from agentreach.core.clock import Clock
 from agentreach.core.codec import JsonObject, storable
 from agentreach.core.errors import CallError, ConfigError
+from agentreach.core.fingerprints import has_defaults
 from agentreach.core.spec import ToolSettings
 from agentreach.core.tool import Tool
 from agentreach.text.reading import Locale
 from agentreach.util import large_json
+from agentreach.util.schema_outline import flatten
 from agentreach.util.threads import INLINE_BYTES
 
 
@@ -111,6 +116,8 @@ class Arguments:
         root, context = call.tool.spec.input, call.caller.context
         if "currency" in call.arguments:
             context = {**context, "currency": call.arguments["currency"]}
+        if not call.decision:
+            _fill_required_defaults(call, rules)
         locale = Locale(context, self._clock.now())
         repair = Repair(call.arguments, self._normalizers.by_name, locale, call.allowance.bound, root)
 
@@ -139,6 +146,21 @@ class Arguments:
             raise CallError("too_large", f"The JSON in the arguments' strings nests more than {limits.NESTING} deep.")
         call.arguments = repair.arguments
         call.warnings += messages.warnings()
+
+
+def _fill_required_defaults(call: Call, rules: _Rules) -> None:
+    """Gives each required argument that was left out its schema's `default`, as the tool itself would."""
+    root = call.tool.spec.input
+    if not call.tool.derived(has_defaults):
+        return
+    filled = None
+    for fault in find_faults(rules.validator, root, call.arguments, lambda fault: fault.keyword != "required"):
+        declared = flatten(flatten(fault.schema, root).get("properties", {}).get(fault.limit), root)
+        if declared.get("default") is not None:
+            filled = deepcopy(call.arguments) if filled is None else filled
+            holder: Any = reduce(getitem, fault.path, cast(Any, filled))
+            holder[fault.limit] = deepcopy(declared["default"])
+    call.arguments = filled or call.arguments
 
 
 def _is_offered(call: Call, name: str) -> bool:

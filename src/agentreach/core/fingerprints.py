@@ -27,10 +27,11 @@ def canonical(tool: Tool, arguments: JsonObject) -> Json:
     """
     encoded = codec.encode(arguments)
     value = arguments if encoded.isascii() and not _RESPELLABLE_NUMBER.search(encoded) else respelled(arguments)
-    return _Defaults([tool.spec.input], tool.spec.input).dropped(value) if tool.derived(_has_defaults) else value
+    return _Defaults([tool.spec.input], tool.spec.input).dropped(value) if tool.derived(has_defaults) else value
 
 
-def _has_defaults(tool: Tool) -> bool:
+def has_defaults(tool: Tool) -> bool:
+    """Says whether any part of the tool's input schema has a `default`."""
     return b'"default":' in codec.encode(tool.spec.input)
 
 

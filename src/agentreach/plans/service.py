@@ -8,7 +8,6 @@ from typing import TypeVar
 from agentreach.access.checks import Checks
 from agentreach.access.grants import Grants
 from agentreach.arguments.stage import admit
-from agentreach.core import codec
 from agentreach.core.adapter import Environment
 from agentreach.core.builtin_names import RUN_PLAN
 from agentreach.core.call import HOLD_ASKED_FOR, Call, Proceed
@@ -78,7 +77,7 @@ def fingerprint(call: Call, steps: list[Step], tools: Mapping[str, Tool]) -> str
         else step
         for step in steps
     ]
-    return codec.digest([call.caller.scope, call.name, spelled])
+    return call.caller.fingerprint(call.name, spelled)
 
 
 def mask_as(call: Call, tools: Mapping[str, Tool]) -> None:
@@ -219,7 +218,7 @@ class Plans:
             return None
         if row is None:
             return None
-        if row.fingerprint not in asked.fingerprints():
+        if not asked.has_fingerprint(row.fingerprint):
             raise key_reused()
         await self.paused.wait_until_idle(row.id)
         await self._table.set_undelivered(row.id, False)

@@ -128,3 +128,18 @@ async def test_with_repeats_run_a_cancellation_is_passed_on_and_the_repeat_runs(
         await until(lambda: "cancelled" in events)
         assert (await client.call_tool("build")).content[0].text == "built"
     assert events == ["started", "cancelled", "started"]
+
+
+async def test_a_required_argument_that_is_left_out_gets_its_default(start):
+    depth = {"type": "object", "properties": {"n": {"type": "integer", "default": 3}}, "required": ["n"]}
+    shapes = {"kind": {"type": "string", "default": "png"}, "depth": depth}
+
+    @tool(effect="read", input={"type": "object", "properties": shapes, "required": ["kind", "depth"]})
+    async def shot(**arguments):
+        return arguments
+
+    reach = await start()
+    await reach.register(shot)
+    session = await reach.session()
+    assert (await session.call("shot", {"depth": {}})).data == {"kind": "png", "depth": {"n": 3}}
+    assert (await session.call("shot")).error.code == "invalid_params"

@@ -6,6 +6,7 @@ here, and the official SDK checks any others.
 
 import secrets
 from collections.abc import Awaitable
+from dataclasses import replace
 from functools import lru_cache
 from typing import TypeVar
 
@@ -14,6 +15,7 @@ from starlette.datastructures import Headers
 
 from agentreach.builtin_tools.call import target_of
 from agentreach.core import codec
+from agentreach.core.caller import MCP_SESSION
 from agentreach.core.codec import JsonObject
 from agentreach.core.tool import Tool
 from agentreach.reach import Reach
@@ -133,6 +135,7 @@ class McpEndpoint:
         self._registry = reach.engine.registry
         self._methods = Methods(reach)
         self._seal = Seal(reach.engine.store, "mcp session")
+        self._session_state = lru_cache(1024)(self._seal.open)
         self._legacy_client = lru_cache(1024)(self._open_session)
         self._cancellable: dict[bytes, Interruption] = {}
         self.routes = Routes()
@@ -149,7 +152,7 @@ class McpEndpoint:
         try:
             streams = takes_stream(given.get(b"accept", b"*/*"), given.get(b"content-type", b""))
             message = parse(body) if len(body) < INLINE_BYTES else await run_in_thread(parse, body, heavy=True)
-            session = await session_of(request, "mcp")
+            session = await self._session(request)
             if message.id is UNSET or not message.method:
                 return await self._take_note(request, session, message)
             params = message.params or {}
@@ -180,12 +183,20 @@ class McpEndpoint:
         stream = Stream(request)
         try:
             client = self._legacy_client(request.headers.get(b"mcp-session-id"), version)
-            session = await session_of(request, "mcp")
+            session = await self._session(request)
             await stream.carry(self._methods.notify(session, client, stream.send, stream.keep_alive))
         except RpcError as error:
             return Response.json(error.reply(None), error.status)
         await stream.finish()
         return None
+
+    async def _session(self, request: Request) -> Session:
+        """Returns the request's session. With a bare key, which many windows may share, that is its MCP session."""
+        session = await session_of(request, "mcp")
+        id = request.headers.get(b"mcp-session-id") if session.caller.session is None else None
+        if id and (state := self._session_state(id.decode("latin-1"))):
+            session.caller = replace(session.caller, session=MCP_SESSION + state["id"], hosted=False)
+        return session
 
     async def _client(self, request: Request, message: Message, meta: Meta) -> Client:
         version = request.headers.get(b"mcp-protocol-version")
@@ -199,7 +210,7 @@ class McpEndpoint:
     def _open_session(self, id: bytes | None, version: bytes | None) -> Client:
         if id is None:
             return Client(LEGACY_VERSIONS[version])
-        if state := self._seal.open(id.decode("latin-1")):
+        if state := self._session_state(id.decode("latin-1")):
             return Client(state["version"], tuple(state["modes"]), id=state["id"])
         raise RpcError(INVALID_REQUEST, "There is no such session. Initialize again.", status=404)
 
