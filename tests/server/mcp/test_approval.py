@@ -113,10 +113,11 @@ async def test_a_resumed_call_runs_once_and_only_as_it_was_shown(serve, http, re
 async def test_a_legacy_answer_counts_on_any_replica_but_only_from_the_caller(serve, http, refund, paid):
     agents = {**AGENTS, "other": {"key": "other-key"}}
     (_, url), (_, replica) = await serve(refund, agents=agents), await serve(refund, agents=agents)
-    async with post(http, url, legacy("tools/call", REFUND), await open_session(http, replica, FORMS)) as stream:
+    session = await open_session(http, replica, FORMS)
+    async with post(http, url, legacy("tools/call", REFUND), session) as stream:
         answer = {"jsonrpc": "2.0", "id": (await event(stream))["id"]}
-        await send(http, url, {**answer, "result": {"action": "decline"}}, key="other-key")
-        await send(http, replica, {**answer, "result": YES})
+        await send(http, url, {**answer, "result": {"action": "decline"}}, session, key="other-key")
+        await send(http, replica, {**answer, "result": YES}, session)
         assert not (await event(stream))["result"]["isError"]
     assert paid == [20]
 
