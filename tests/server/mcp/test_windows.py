@@ -15,7 +15,7 @@ async def test_results_go_by_the_window_but_keys_and_limits_by_the_key(serve):
         assert [(await each.call_tool("read_result", read)).is_error for each in (one, two)] == [False, True]
         keyed = {"agentreach/idempotencyKey": "k"}
         await one.call_tool("add", meta=keyed)
-        assert (await two.call_tool("add", meta=keyed)).meta["agentreach/caveats"][0]["kind"] == "replay"
+        assert (await two.call_tool("add", meta=keyed)).meta["agentreach/caveats"][0]["kind"] == "replayed"
         assert (await two.call_tool("log")).meta["agentreach/error"]["code"] == "rate_limited"
 
 
