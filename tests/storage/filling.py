@@ -7,6 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from agentreach import Reach
+from agentreach.storage import sqlite
 from agentreach.testing import FakeClock
 from tests.support.serving import until
 
@@ -38,6 +39,9 @@ async def main(folder, cause):
         assert (await (await reach.session("s")).call("look")).ok
         (folder / "other").unlink(missing_ok=True)
 
+    if cause == "another program":
+        # The worst moment to lose the disk is while the log holds more than the reserve.
+        sqlite._CHECKPOINT_SECONDS = 1000
     if cause == "size limit":
         resource.setrlimit(resource.RLIMIT_FSIZE, (16 * MB, 16 * MB))
     async with Reach(clock=clock, **sections) as reach:

@@ -342,6 +342,9 @@ class SqliteDatabase(Database):
     def _release(self) -> None:
         self._readers.shutdown()
         self._writer.shutdown()
+        if self._disk:
+            # Closing attempts a checkpoint, which must not use up the room that a full store has been lent.
+            self._disk.reserve()
         for connection in self._connections:
             connection.close()
         if self._disk:
