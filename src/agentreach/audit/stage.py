@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any, Protocol
 
 from agentreach.core import codec, limits
 from agentreach.core.call import Call, Proceed, Statement
-from agentreach.core.caller import Caller
+from agentreach.core.caller import Caller, current_caller
 from agentreach.core.codec import JsonObject
 from agentreach.core.errors import StoreError
 from agentreach.core.outcome import Outcome
@@ -178,6 +178,8 @@ class Audit:
         if traceparent := incoming.get():
             call.traceparent = traceparent
         span, row, outcome = _span(call) if TRACING_SDK in sys.modules else None, None, None
+        outer_caller = current_caller.get()
+        current_caller.set(call.caller)
         try:
             try:
                 if busy:
@@ -205,6 +207,7 @@ class Audit:
                     self._record_later(call, audit_row(call, "error", outcome, self._concealer))
             return outcome
         finally:
+            current_caller.set(outer_caller)
             row = row or unrecorded_row(call, self._clock.now())
             if span:
                 span.end(row)

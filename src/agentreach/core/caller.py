@@ -1,6 +1,7 @@
 """Who is calling. Only the host decides this, and no part of it comes from the model."""
 
 from collections.abc import Mapping
+from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Protocol
 
@@ -77,6 +78,26 @@ class Caller:
         """Returns a hash of a call by this caller. The same call in another MCP session of the key begins alike."""
         shared = codec.digest([self.key_scope, tool, arguments])
         return shared if self.key_scope is self.scope else f"{shared}{SESSION_MARK}{codec.digest(self.scope)[:24]}"
+
+    @property
+    def shares(self) -> tuple[str, ...]:
+        """The shares that this caller's work counts against, widest first. Each has a name that no other share has.
+
+        Queues, thread pools and breakers all take their levels from here. A call that a tool makes counts against
+        whoever made the outermost call, so that delegating buys nobody a larger share.
+        """
+        origin = self
+        if self.above:
+            link = self.above[0]
+            origin = Caller(link.agent, link.session, link.hosted, user=self.user, tenant=self.tenant)
+        agent = origin.agent or "(owner)"
+        if origin.tenant is None:
+            return agent, origin.scope
+        return agent, codec.as_json([agent, origin.tenant]), origin.scope
+
+
+current_caller: ContextVar[Caller | None] = ContextVar("caller", default=None)
+"""Whose work is running. It is None for Reach's own work, which never waits behind a caller's."""
 
 
 class Access(Protocol):

@@ -1,19 +1,22 @@
 """The circuit breaker stage, which stops calling a tool whose back end is down.
 
-A business error shows that the back end is up, so only outages count as failures.
+A business error shows that the back end is up, so only outages count as failures. A tool has one circuit for
+everyone, and one for each of a caller's shares. A caller's own requests can cause a 500, a 429 or a timeout, so a
+circuit that covers several callers opens only when more than one of them is failing, or the back end is unreachable.
 """
 
 import asyncio
 import math
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Callable
+from dataclasses import dataclass, field
 from itertools import count
 from typing import TYPE_CHECKING
 
 from agentreach.core.call import Call, Proceed
-from agentreach.core.clock import Clock
+from agentreach.core.clock import MINUTE, Clock
 from agentreach.core.codec import JsonObject
-from agentreach.core.errors import CallError
+from agentreach.core.errors import CallError, Unreachable
 from agentreach.core.outcome import Outcome
 from agentreach.core.spec import BreakerPolicy
 from agentreach.core.tool import Tool
@@ -24,6 +27,25 @@ if TYPE_CHECKING:
     from agentreach.storage.redis import Redis, Verdict
 
 
+_EVERYONE = ""
+_IDLE = 10 * MINUTE
+"""How long a circuit is kept after its last failure and its open time."""
+_CONFIRMATIONS = 2
+"""How many failures in a row must come from others than the worst caller, before a circuit that they share opens."""
+
+
+@dataclass(slots=True)
+class _Circuit:
+    """The state of a share that has had a failure. A share with no recent failure has no circuit."""
+
+    expires: float = 0
+    open_until: float | None = None
+    probing: bool = False
+    timeouts: int = 0
+    failing: Counter[str] = field(default_factory=Counter)
+    """The failures since the last success, by the next smaller share."""
+
+
 class Breaker:
     """The stage that is one tool's circuit breaker in this process.
 
@@ -32,61 +54,95 @@ class Breaker:
     """
 
     def __init__(self, policy: BreakerPolicy, clock: Clock) -> None:
-        self.open_until: float | None = None
+        self.open_circuits: set[str] = set()
         self._policy = policy
         self._clock = clock
-        self._seconds: deque[list[int]] = deque()
-        self._timeouts = 0
-        self._probing = False
+        self._seconds: deque[tuple[int, dict[str, list[int]]]] = deque()
+        """Each share's successes and failures in each recent second."""
+        self._circuits: dict[str, _Circuit] = {}
 
     async def __call__(self, call: Call, proceed: Proceed) -> Outcome:
-        probe = self.open_until is not None
-        if self.open_until is not None:
-            self._admit_probe(call.tool.name, self.open_until - self._clock.now())
-        failed: bool | None = False
+        shares = (_EVERYONE, *call.caller.shares)
+        probed = self._admit(call.tool.name, shares) if self.open_circuits else ()
+        verdict: Verdict | None = "ok"
         try:
             return await proceed(call)
         except (CallError, asyncio.CancelledError) as error:
-            failed = back_end_failed(call, error)
+            verdict = verdict_on(call, error)
             raise
         finally:
-            if probe:
-                self._end_probe(failed)
-            elif failed is not None:
-                self._record(failed, call.deadline.expired)
+            for circuit in probed:
+                circuit.probing = False
+            if verdict and (probed or self.open_circuits.isdisjoint(shares)):
+                self._record(shares, verdict)
 
-    def _admit_probe(self, name: str, seconds_left: float) -> None:
-        """Lets one call through once the open time is over."""
-        if seconds_left > 0 or self._probing:
-            raise circuit_open(name, seconds_left)
-        self._probing = True
+    def _admit(self, name: str, shares: tuple[str, ...]) -> list[_Circuit]:
+        """Lets one call through the caller's open circuits once their open time is over, and returns the circuits."""
+        now, probed = self._clock.now(), [self._circuits[share] for share in shares if share in self.open_circuits]
+        wait = max(((circuit.open_until or now) - now for circuit in probed), default=0)
+        if wait > 0 or any(circuit.probing for circuit in probed):
+            raise circuit_open(name, wait)
+        for circuit in probed:
+            circuit.probing = True
+        return probed
 
-    def _end_probe(self, failed: bool | None) -> None:
-        self._probing = False
-        if failed is not None:
-            self._reset(is_open=failed)
+    def _record(self, shares: tuple[str, ...], verdict: "Verdict") -> None:
+        now, seconds, failed = self._clock.now(), self._seconds, verdict != "ok"
+        if not seconds or seconds[-1][0] != int(now):
+            self._start_second(now)
+        counts = seconds[-1][1]
+        for share in shares:
+            counts.setdefault(share, [0, 0])[failed] += 1
+        if failed:
+            self._failed(shares, verdict, now)
+        elif self._circuits:
+            for share in shares:
+                self._circuits.pop(share, None)
+                if share in self.open_circuits:
+                    self.open_circuits.remove(share)
+                    self._forget_counts(share)
 
-    def _record(self, failed: bool, timed_out: bool) -> None:
-        second, seconds = int(self._clock.now()), self._seconds
-        if not seconds or seconds[-1][0] != second:
-            seconds.append([second, 0, 0])
-            while seconds[0][0] <= second - max(self._policy.window, 1):
-                seconds.popleft()
-        seconds[-1][1 + failed] += 1
-        self._timeouts = self._timeouts + 1 if timed_out else 0
-        if failed and self.open_until is None and self._tripped():
-            self._reset(is_open=True)
+    def _failed(self, shares: tuple[str, ...], verdict: "Verdict", now: float) -> None:
+        policy, explained = self._policy, False
+        for share, member in reversed(list(zip(shares, (*shares[1:], None), strict=True))):
+            circuit = self._circuits.setdefault(share, _Circuit())
+            circuit.expires = now + policy.open_for + _IDLE
+            if share in self.open_circuits:
+                # A failed probe by a caller that was failing anyway says nothing about the others.
+                opens, explained = verdict == "unreachable" or not explained, True
+            else:
+                circuit.timeouts = circuit.timeouts + 1 if verdict == "timed out" else 0
+                if member and not _is_widespread(circuit.failing):
+                    circuit.failing[member] += 1
+                is_general = member is None or verdict == "unreachable" or _is_widespread(circuit.failing)
+                opens = is_general and self._tripped(share, circuit)
+            if opens:
+                circuit.open_until = now + policy.open_for
+                self.open_circuits.add(share)
+                self._forget_counts(share)
 
-    def _tripped(self) -> bool:
-        policy = self._policy
-        successes, failures = (sum(counts[column] for counts in self._seconds) for column in (1, 2))
-        calls = successes + failures
-        return self._timeouts >= policy.timeouts or (calls >= policy.calls and failures >= calls * policy.failure_rate)
+    def _tripped(self, share: str, circuit: _Circuit) -> bool:
+        policy, recent = self._policy, [counts[share] for _, counts in self._seconds if share in counts]
+        calls, failures = sum(map(sum, recent)), sum(failures for _, failures in recent)
+        too_many = calls >= policy.calls and failures >= calls * policy.failure_rate
+        return too_many or circuit.timeouts >= policy.timeouts
 
-    def _reset(self, *, is_open: bool) -> None:
-        self.open_until = self._clock.now() + self._policy.open_for if is_open else None
-        self._timeouts = 0
-        self._seconds.clear()
+    def _start_second(self, now: float) -> None:
+        """Drops the counts that have left the window, and the circuits of callers that have gone."""
+        self._seconds.append((int(now), {}))
+        while self._seconds[0][0] <= int(now) - max(self._policy.window, 1):
+            self._seconds.popleft()
+        for share in [share for share, circuit in self._circuits.items() if circuit.expires < now]:
+            del self._circuits[share]
+            self.open_circuits.discard(share)
+
+    def _forget_counts(self, share: str) -> None:
+        for _, counts in self._seconds:
+            counts.pop(share, None)
+
+
+def _is_widespread(failing: Counter[str]) -> bool:
+    return failing.total() - max(failing.values(), default=0) >= _CONFIRMATIONS
 
 
 class Breakers:
@@ -100,20 +156,20 @@ class Breakers:
         return tool.derived(self._new)
 
     def is_open(self, tool: Tool) -> bool:
-        """Says whether the tool's breaker is open."""
-        return self.of(tool).open_until is not None
+        """Says whether the tool's breaker is open for any caller."""
+        return bool(self.of(tool).open_circuits)
 
     def _new(self, tool: Tool) -> Breaker:
         return Breaker(tool.spec.breaker, self._clock)
 
 
-def back_end_failed(call: Call, error: CallError | asyncio.CancelledError) -> bool | None:
-    """Says whether an error shows that the back end is down, or returns None if the error shows nothing."""
+def verdict_on(call: Call, error: CallError | asyncio.CancelledError) -> "Verdict | None":
+    """Says what an error shows about the back end, or returns None if the error shows nothing."""
     if isinstance(error, CallError):
-        return error.outage
+        return "unreachable" if isinstance(error, Unreachable) else "failed" if error.outage else "ok"
     # A caller who leaves, or time spent in our own queue, says nothing about the back end.
     had_its_time = call.queued_seconds <= call.tool.timeout / 10
-    return True if call.deadline.expired and call.sent and had_its_time else None
+    return "timed out" if call.deadline.expired and call.sent and had_its_time else None
 
 
 def circuit_open(name: str, seconds: float) -> CallError:
@@ -143,10 +199,11 @@ class SharedBreakers:
     async def __call__(self, call: Call, proceed: Proceed) -> Outcome:
         tool, ticket, polling = call.tool, next(self._tickets), Polling()
         queue, policy, breaker = tool.derived(self._queue_of), tool.derived(_policy_of), _breaker_of(tool)
+        shares = (_EVERYONE, *call.caller.shares)
         verdict: Verdict | None = None
         call.mark("queue")
         try:
-            while (entered := await self._redis.enter(ticket, queue.name, queue.limit, breaker)) is False:
+            while (entered := await self._redis.enter(ticket, queue.name, queue.limit, breaker, shares)) is False:
                 await polling.wait()
             if polling.waited:
                 call.waited(polling.waited)
@@ -156,11 +213,10 @@ class SharedBreakers:
             verdict = "ok"
             return await proceed(call)
         except (CallError, asyncio.CancelledError) as error:
-            if verdict and (failed := back_end_failed(call, error)) is not False:
-                verdict = failed and ("timed out" if call.deadline.expired else "failed")
+            verdict = verdict and verdict_on(call, error)
             raise
         finally:
-            is_open = self._redis.leave(ticket, queue.name, breaker, verdict, policy)
+            is_open = self._redis.leave(ticket, queue.name, breaker, shares, verdict, policy)
             # What may open or close the breaker is waited for, so that the caller's next call finds it so anywhere.
             if verdict and (verdict != "ok" or breaker in self._open):
                 (self._open.add if await is_open else self._open.discard)(breaker)
@@ -171,4 +227,4 @@ def _breaker_of(tool: Tool) -> str:
 
 
 def _policy_of(tool: Tool) -> JsonObject:
-    return tool.spec.breaker.model_dump()
+    return tool.spec.breaker.model_dump() | {"confirmations": _CONFIRMATIONS, "idle": _IDLE}

@@ -1,8 +1,11 @@
-"""The concurrency stage: each back end has its own queue, so a slow back end starves no other."""
+"""The concurrency stage: each back end has its own queue, so a slow back end starves no other.
+
+A queue serves its callers in turn, so a busy caller starves no other either.
+"""
 
 import asyncio
 from asyncio import Semaphore
-from collections import OrderedDict, defaultdict, deque
+from collections import defaultdict, deque
 from itertools import count
 from weakref import WeakValueDictionary
 
@@ -15,6 +18,7 @@ from agentreach.core.tool import Tool
 from agentreach.storage.limits import SlotTable
 from agentreach.storage.store import Store
 from agentreach.util.concurrency import Polling
+from agentreach.util.fair_queue import FairQueue
 
 _SERVED_INTERFACES = ("rest", "mcp")
 """A program that embeds Reach chooses its own load, so its calls always wait."""
@@ -26,7 +30,8 @@ class LoadShedder:
     def __init__(self, slots: int) -> None:
         self._slots = slots
         self._loop = asyncio.get_running_loop()
-        self._turns = OrderedDict[Call, asyncio.Future[None]]()
+        self._queue = FairQueue[Call]()
+        self._turns: dict[Call, asyncio.Future[None]] = {}
         self._always_kept = min(slots, limits.WAITING_CALLS)
         """The number of waiting calls that are never refused, since so few wait for at most one round."""
         self._by_tool: dict[str, int] = defaultdict(int)
@@ -39,6 +44,7 @@ class LoadShedder:
             self._seconds.clear()
             self._by_tool.clear()
         turn = self._turns[call] = self._loop.create_future()
+        self._queue.add(call.caller.shares, call)
         self._by_tool[call.tool.name] += 1
         self._shed()
         return turn
@@ -46,12 +52,13 @@ class LoadShedder:
     def leave(self, call: Call) -> None:
         """Takes a call out of the queue."""
         if self._turns.pop(call, None) is not None:
+            self._queue.remove(call)
             self._by_tool[call.tool.name] -= 1
 
     def wake(self) -> bool:
-        """Gives the oldest waiting call its turn, and says whether any call was waiting."""
-        while self._turns:
-            call, turn = self._turns.popitem(last=False)
+        """Gives the next caller's oldest call its turn, and says whether any call was waiting."""
+        while call := self._queue.pop():
+            turn = self._turns.pop(call)
             self._by_tool[call.tool.name] -= 1
             if not turn.cancelled():
                 turn.set_result(None)
@@ -64,13 +71,16 @@ class LoadShedder:
         self._shed()
 
     def _shed(self) -> None:
-        """Refuses the newest calls for as long as they are too many, or could not end within their timeout."""
+        """Refuses the busiest caller's newest calls while too many wait, or they could not end within their timeout."""
         while len(self._turns) > self._always_kept:
-            call = next(reversed(self._turns))
+            wait = sum(count * self._pace(name) for name, count in self._by_tool.items() if count) / self._slots
+            is_full = len(self._turns) > limits.WAITING_CALLS
+            if not (is_full or wait):
+                return
+            call = self._queue.last()
             if call.interface not in _SERVED_INTERFACES or call.sent or call.decision:
                 return
-            wait = sum(count * self._pace(name) for name, count in self._by_tool.items() if count) / self._slots
-            if len(self._turns) <= limits.WAITING_CALLS and wait <= max(call.deadline.remaining(), 0):
+            if not is_full and wait <= max(call.deadline.remaining(), 0):
                 return
             self.leave(call)
             message = f"{call.tool.name} has more calls waiting than it can serve in time. Try again shortly."

@@ -10,7 +10,7 @@ from starlette.types import Receive, Scope, Send
 from agentreach.access.principal import Principal
 from agentreach.core import codec, limits
 from agentreach.core.call import Call
-from agentreach.core.caller import Caller
+from agentreach.core.caller import Caller, current_caller
 from agentreach.core.clock import MINUTE
 from agentreach.core.errors import CallError, ReachError, StoreError
 from agentreach.core.outcome import Outcome
@@ -118,12 +118,16 @@ class App:
             headers.answer_was_lost.set(is_lost)
         if b"traceparent" in request.headers or incoming.get():
             continue_trace(request.header(b"traceparent"))
+        # A connection's next request can inherit the context of the one before.
+        current_caller.set(None)
         try:
             route, parameters = self._route(request)
             if route.audience:
                 principal = request.principal = self._key_holder(request) or await self._other_principal(request)
                 if not route.audience.admits(principal):
                     raise CallError("forbidden", f"This needs {route.audience.description}.")
+                if principal.kind != "operator":
+                    current_caller.set(principal.caller)
             if route.body or route.query or scope["query_string"]:
                 parameters = parameters | await route.inputs(request)
             response = _as_response(await route.handler(request, **parameters))

@@ -169,7 +169,7 @@ class Request:
         A write thereby learns that its outcome was not delivered.
         """
         with Interruption() as interruption:
-            watch = asyncio.create_task(self._watch(interruption))
+            watch = asyncio.create_task(self.interrupt_on_leaving(interruption))
             # In MCP 2026-07-28, closing the connection is how a client cancels.
             if self.headers.get(b"mcp-protocol-version", b"") < b"2026-07-28":
                 was_cut_off.set(lambda: watch.done() and not watch.cancelled())
@@ -178,7 +178,8 @@ class Request:
             finally:
                 watch.cancel()
 
-    async def _watch(self, interruption: Interruption) -> None:
+    async def interrupt_on_leaving(self, interruption: Interruption) -> None:
+        """Waits for the client to leave, and then interrupts. The body must have been read."""
         await self.receive()
         interruption.interrupt(Disconnected())
 

@@ -1,7 +1,6 @@
 -- Runs a batch of one process's operations, atomically, and answers each. ARGV: its lease, the lease that it replaces
 -- or '', the lease's milliseconds, and the operations as JSON. Times come from Reach's clock; only expiry is Redis's.
 local lease, replaced = ARGV[1], ARGV[2]
-local DAY = 86400
 local run = {}
 
 local function leased(name)
@@ -48,15 +47,26 @@ local function has_slot(queue, ticket, limit)
   return redis.call('ZRANK', queue, ticket) < limit
 end
 
+-- A tool's breaker has a circuit for each share. The rules are those of `Breaker` in execution/breaker.py.
+local function circuit_of(tool, share)
+  return 'reach:circuit:' .. tool .. '\n' .. share
+end
+
 -- Gives true for a slot, false while queued, or the seconds for which the breaker stays open.
-function run.enter(now, number, queue, limit, tool)
-  local ticket, breaker = lease .. ':' .. number, 'reach:breaker:' .. tool
-  local open_until, probe = unpack(redis.call('HMGET', breaker, 'until', 'probe'))
-  if open_until then
-    local wait = tonumber(open_until) - now
-    if wait > 0 or (probe and probe ~= ticket and valid(probe)) then return math.max(wait, 0) end
-    redis.call('HSET', breaker, 'probe', ticket)
+function run.enter(now, number, queue, limit, tool, shares)
+  local ticket, probed, refusal = lease .. ':' .. number, {}, false
+  if redis.call('EXISTS', 'reach:open:' .. tool) == 1 then
+    for _, share in ipairs(shares) do
+      local open_until, probe = unpack(redis.call('HMGET', circuit_of(tool, share), 'until', 'probe'))
+      if open_until then
+        local wait = tonumber(open_until) - now
+        if wait > 0 or (probe and probe ~= ticket and valid(probe)) then refusal = math.max(refusal or 0, wait) end
+        table.insert(probed, circuit_of(tool, share))
+      end
+    end
   end
+  if refusal then return refusal end
+  for _, circuit in ipairs(probed) do redis.call('HSET', circuit, 'probe', ticket) end
   return has_slot('reach:queue:' .. queue, ticket, limit)
 end
 
@@ -67,7 +77,8 @@ function run.hold(number, queue)
 end
 
 -- A closed breaker counts attempts in fields such as `ok:<second>`. Drops the old ones, and adds up the rest.
-local function recent(breaker, now, window)
+local function recent(breaker, now, policy)
+  local window = policy.window
   local counts, fields = { ok = 0, failed = 0 }, redis.call('HGETALL', breaker)
   for index = 1, #fields, 2 do
     local kind, second = string.match(fields[index], '^(%a+):(%d+)$')
@@ -77,49 +88,86 @@ local function recent(breaker, now, window)
       counts[kind] = counts[kind] + tonumber(fields[index + 1])
     end
   end
-  redis.call('EXPIRE', breaker, math.ceil(window) + DAY)
+  redis.call('EXPIRE', breaker, math.ceil(window + policy.idle))
   return counts.ok, counts.failed
 end
 
-local function trips(breaker, now, verdict, policy)
+-- Notes a failure of `member`, and gives whether others than the worst member have failed since the last success.
+local function widespread(breaker, member, policy)
+  local failing, total, most = cjson.decode(redis.call('HGET', breaker, 'failing') or '{}'), 0, 0
+  failing[member] = (failing[member] or 0) + 1
+  for _, count in pairs(failing) do total, most = total + count, math.max(most, count) end
+  if total - most <= policy.confirmations then redis.call('HSET', breaker, 'failing', cjson.encode(failing)) end
+  return total - most >= policy.confirmations
+end
+
+local function trips(breaker, member, now, verdict, policy)
   local failed, timeouts = verdict ~= 'ok', 0
   local count = redis.call('HINCRBY', breaker, (failed and 'failed:' or 'ok:') .. math.floor(now), 1)
   if verdict == 'timed out' then
     timeouts = redis.call('HINCRBY', breaker, 'timeouts', 1)
   else
-    redis.call('HDEL', breaker, 'timeouts')
+    redis.call('HDEL', breaker, 'timeouts', failed and 'timeouts' or 'failing')
   end
   if not failed and count > 1 then return false end
-  local successes, failures = recent(breaker, now, policy.window)
+  local successes, failures = recent(breaker, now, policy)
+  if not failed or (member and not widespread(breaker, member, policy) and verdict ~= 'unreachable') then return false end
   local calls = successes + failures
-  return failed and (timeouts >= policy.timeouts or (calls >= policy.calls and failures >= calls * policy.failure_rate))
+  return timeouts >= policy.timeouts or (calls >= policy.calls and failures >= calls * policy.failure_rate)
 end
 
--- Frees the slot, tells the breaker how the attempt went, and gives whether it is now open.
-function run.leave(now, number, queue, tool, verdict, policy)
-  local ticket, breaker = lease .. ':' .. number, 'reach:breaker:' .. tool
-  redis.call('ZREM', 'reach:queue:' .. queue, ticket)
-  local open_until, probe = unpack(redis.call('HMGET', breaker, 'until', 'probe'))
-  if probe == ticket then redis.call('HDEL', breaker, 'probe') end
-  if verdict == cjson.null or (open_until and probe ~= ticket) then return open_until ~= false end
-  if not open_until and not trips(breaker, now, verdict, policy) then return false end
-  redis.call('DEL', breaker)
-  if verdict == 'ok' then return false end
+local function open_circuit(now, tool, share, policy)
+  local circuit, seconds = circuit_of(tool, share), math.ceil(policy.open_for + policy.idle)
+  redis.call('DEL', circuit)
+  redis.call('HSET', circuit, 'until', now + policy.open_for)
+  redis.call('EXPIRE', circuit, seconds)
   redis.call('SADD', 'reach:opened', tool)
-  redis.call('HSET', breaker, 'until', now + policy.open_for)
-  redis.call('EXPIRE', breaker, math.ceil(policy.open_for) + DAY)
-  return true
+  redis.call('ZADD', 'reach:open:' .. tool, now + seconds, share)
 end
 
--- Gives, as a table's keys, the breakers that are open.
-function run.opened()
+-- Gives whether any of a tool's circuits is open, after dropping those of callers that have gone.
+local function is_open(now, tool)
+  for _, share in ipairs(redis.call('ZRANGEBYSCORE', 'reach:open:' .. tool, '-inf', now)) do
+    redis.call('DEL', circuit_of(tool, share))
+    redis.call('ZREM', 'reach:open:' .. tool, share)
+  end
+  return redis.call('EXISTS', 'reach:open:' .. tool) == 1
+end
+
+-- Frees the slot, tells the breaker how the attempt went, and gives whether it is now open for any caller.
+function run.leave(now, number, queue, tool, shares, verdict, policy)
+  local ticket, probed, counts = lease .. ':' .. number, {}, verdict ~= cjson.null
+  redis.call('ZREM', 'reach:queue:' .. queue, ticket)
+  if is_open(now, tool) then
+    for level, share in ipairs(shares) do
+      local open_until, probe = unpack(redis.call('HMGET', circuit_of(tool, share), 'until', 'probe'))
+      probed[level] = probe == ticket
+      if probed[level] then redis.call('HDEL', circuit_of(tool, share), 'probe') elseif open_until then counts = false end
+    end
+  end
+  local explained = false
+  for level = counts and #shares or 0, 1, -1 do
+    local share = shares[level]
+    if not probed[level] then
+      if trips(circuit_of(tool, share), shares[level + 1], now, verdict, policy) then
+        open_circuit(now, tool, share, policy)
+      end
+    elseif verdict == 'ok' then
+      redis.call('DEL', circuit_of(tool, share))
+      redis.call('ZREM', 'reach:open:' .. tool, share)
+    elseif verdict == 'unreachable' or not explained then
+      open_circuit(now, tool, share, policy)
+      explained = true
+    end
+  end
+  return redis.call('EXISTS', 'reach:open:' .. tool) == 1
+end
+
+-- Gives, as a table's keys, the breakers that are open for any caller.
+function run.opened(now)
   local open = {}
   for _, tool in ipairs(redis.call('SMEMBERS', 'reach:opened')) do
-    if redis.call('HEXISTS', 'reach:breaker:' .. tool, 'until') == 1 then
-      open[tool] = true
-    else
-      redis.call('SREM', 'reach:opened', tool)
-    end
+    if is_open(now, tool) then open[tool] = true else redis.call('SREM', 'reach:opened', tool) end
   end
   return open
 end

@@ -25,7 +25,7 @@ from agentreach.util.concurrency import Background
 
 log = logging.getLogger("agentreach")
 
-Verdict = Literal["ok", "failed", "timed out"]
+Verdict = Literal["ok", "failed", "timed out", "unreachable"]
 Operation = tuple[Any, ...]
 
 _LEASE_MILLISECONDS = 5000
@@ -66,30 +66,30 @@ class Redis:
         full = await self._ask(("take", self._clock.now(), windows))
         return (full[0], float(full[1])) if full else None
 
-    async def enter(self, ticket: int, queue: str, limit: int, tool: str) -> bool | float:
+    async def enter(self, ticket: int, queue: str, limit: int, tool: str, shares: tuple[str, ...]) -> bool | float:
         """Asks for a slot. `leave` must follow, whatever the answer.
 
         Returns:
             True for a slot, False while the ticket is queued, or the seconds for which the breaker stays open.
         """
-        answer = await self._ask(("enter", self._clock.now(), ticket, queue, limit, tool))
+        answer = await self._ask(("enter", self._clock.now(), ticket, queue, limit, tool, shares))
         if answer is True:
             self._held[ticket] = queue
         return answer if isinstance(answer, bool) else float(answer)
 
     def leave(
-        self, ticket: int, queue: str, tool: str, verdict: Verdict | None, policy: JsonObject
+        self, ticket: int, queue: str, tool: str, shares: tuple[str, ...], verdict: Verdict | None, policy: JsonObject
     ) -> Awaitable[bool | None]:
         """Gives up a slot or a place in the queue, and reports the call's verdict to the breaker.
 
         This takes effect even if it is not awaited. The result is whether the breaker is now open, or None if unknown.
         """
         self._held.pop(ticket, None)
-        return self._queue(("leave", self._clock.now(), ticket, queue, tool, verdict, policy))
+        return self._queue(("leave", self._clock.now(), ticket, queue, tool, shares, verdict, policy))
 
     async def open_breakers(self) -> set[str]:
         """Returns the open breakers, each as a tool's name and version. The set is empty while Redis is down."""
-        return set(() if self.outage else await self._queue(("opened",)) or ())
+        return set(() if self.outage else await self._queue(("opened", self._clock.now())) or ())
 
     async def close(self) -> None:
         """Sends the queued operations and disconnects."""

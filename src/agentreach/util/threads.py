@@ -6,11 +6,14 @@
 import asyncio
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import Executor, ThreadPoolExecutor
+from concurrent.futures import Executor
 from contextvars import copy_context
 from typing import Any, TypeVar
+from weakref import WeakKeyDictionary
 
 from agentreach.core.call import Call
+from agentreach.core.caller import current_caller
+from agentreach.util.fair_queue import FairThreads
 from agentreach.util.interpreter import yielding_to_loop
 
 T = TypeVar("T")
@@ -20,22 +23,40 @@ INLINE_BYTES = 16_384
 BLOCK = 1000
 """How many items of a long list are passed to a C function at once."""
 
+_THREADS_PER_AGENT = 8
+_HEAVY_THREADS_PER_AGENT = 3
+_callers_threads = WeakKeyDictionary[asyncio.AbstractEventLoop, dict[bool, FairThreads]]()
+"""Each event loop's pools for callers' work, by whether the work is heavy."""
+
 
 async def run_in_thread(
     work: Callable[..., T], *arguments: Any, threads: Executor | None = None, heavy: bool = False
 ) -> T:
     """Calls a function in a thread, with the caller's context variables, and returns its result.
 
+    Callers' work runs in pools that serve the callers in turn. The event loop's default pool is thus kept for Reach's
+    own work, such as a reload.
+
     Args:
         work: The function to call.
         *arguments: The function's positional arguments.
-        threads: The pool to use instead of the event loop's default pool.
+        threads: The pool to use instead of the usual pool.
         heavy: Whether the function computes on a large value. In a server, the interpreter then switches threads more
             often and collects no garbage. Both affect the whole process, so never use this for work that waits.
     """
     if heavy:
         work = yielding_to_loop()(work)
-    return await asyncio.get_running_loop().run_in_executor(threads, copy_context().run, work, *arguments)
+    loop = asyncio.get_running_loop()
+    if threads is None and current_caller.get():
+        threads = (_callers_threads.get(loop) or _callers_threads.setdefault(loop, _new_pools()))[heavy]
+    return await loop.run_in_executor(threads, copy_context().run, work, *arguments)
+
+
+def _new_pools() -> dict[bool, FairThreads]:
+    return {
+        False: FairThreads(_THREADS_PER_AGENT, "reach-calls"),
+        True: FairThreads(_HEAVY_THREADS_PER_AGENT, "reach-heavy"),
+    }
 
 
 async def run_outside_deadline(call: Call, work: Callable[..., T], *arguments: Any) -> T:
@@ -51,10 +72,10 @@ async def run_outside_deadline(call: Call, work: Callable[..., T], *arguments: A
 
 
 class Workers:
-    """A small pool for heavy work on results, which keeps that work from filling the default pool."""
+    """A small pool for heavy work on results, which serves the callers in turn."""
 
     def __init__(self) -> None:
-        self._threads = ThreadPoolExecutor(3, "reach-results")
+        self._threads = FairThreads(_HEAVY_THREADS_PER_AGENT, "reach-results")
 
     async def run(self, work: Callable[..., T], *arguments: Any) -> T:
         """Calls a function in the pool, and returns its result."""

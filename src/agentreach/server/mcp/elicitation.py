@@ -27,7 +27,9 @@ from agentreach.core.errors import CallError
 from agentreach.core.outcome import Approval, Outcome
 from agentreach.reach import Reach
 from agentreach.server.mcp.protocol import INVALID_PARAMS, Answer, Exchange, Message, RpcError, Seal, notification, read
+from agentreach.server.mcp.relay import Relay
 from agentreach.sessions.session import Session
+from agentreach.storage.mailbox import Mailbox
 from agentreach.tasks.outcomes import running_task
 
 
@@ -234,15 +236,31 @@ class InputRequired(Exception):
         }
 
 
+class AnsweredElsewhere(Exception):
+    """Ends a modern client's request with the reply from the process that holds the request's paused call."""
+
+    def __init__(self, reply: JsonObject) -> None:
+        self.reply = reply
+
+
 class _Retry(Struct, rename="camel"):
     request_state: str | None = None
     input_responses: dict[str, Answer] | None = None
 
 
 class Dialogues:
-    """Runs calls that may ask questions, and keeps a modern client's paused calls between its requests."""
+    """Runs calls that may ask questions, and keeps a modern client's paused calls between its requests.
 
-    def __init__(self, reach: Reach) -> None:
+    Args:
+        reach: The engine that runs the calls.
+        mailbox: Carries a request to the process that holds its paused call.
+        answer: Returns the reply to a request, for those that other processes forward.
+    """
+
+    def __init__(self, reach: Reach, mailbox: Mailbox, answer: Callable[[Exchange], Awaitable[JsonObject]]) -> None:
+        self._answer = answer
+        self._process = reach.engine.store.database.process
+        self._relay = Relay(mailbox, reach.engine.store.database, self._serve_forwarded)
         self.questions = Questions(reach.engine.environment.saved)
         self._clock = reach.engine.clock
         self._seal = Seal(reach.engine.store, "mcp request state")
@@ -252,7 +270,8 @@ class Dialogues:
     async def run(self, exchange: Exchange, start: Start) -> Outcome:
         """Starts or resumes a call, and returns its outcome.
 
-        Raises `InputRequired` if a modern client must ask its user.
+        Raises `InputRequired` if a modern client must ask its user, and `AnsweredElsewhere` if another process has
+        resumed the call.
         """
         retry = read(exchange.params, _Retry) if exchange.modern else _Retry()
         answers = retry.input_responses or {}
@@ -282,8 +301,12 @@ class Dialogues:
             raise RpcError(INVALID_PARAMS, "This requestState is not for this caller and these arguments. Nothing ran.")
         if "approval" in state:
             return await self._decide(exchange, state["approval"], answers.get(_APPROVAL, NO_ANSWER))
+        if (process := state.get("process", self._process)) != self._process:
+            request = {"parked": state["parked"], "id": exchange.id, "params": exchange.params}
+            if reply := await self._relay.forward(process, request):
+                raise AnsweredElsewhere(reply)
         if state["parked"] not in self._parked:
-            message = "The call that asked this is not waiting here any more. Check its effect before making it again."
+            message = "The call that asked this is not waiting any more. Check its effect before making it again."
             return Outcome.refusal(CallError("not_found", message, executed="unknown"))
         running, question, timer = self._parked.pop(state["parked"])
         timer.cancel()
@@ -291,6 +314,16 @@ class Dialogues:
         if question.key in answers:
             set_answer(question.answer, answers[question.key])
         return await self._follow(running, {})
+
+    async def _serve_forwarded(self, request: JsonObject) -> JsonObject | None:
+        """Answers a request whose signed state another process has checked against its caller."""
+        if request["parked"] not in self._parked:
+            return None
+        asked = self._parked[request["parked"]][0].exchange
+        try:
+            return await self._answer(replace(asked, id=request["id"], params=request["params"], send=None))
+        except RpcError as error:
+            return error.reply(request["id"])
 
     async def _decide(self, exchange: Exchange, id: str, answer: Answer) -> Outcome:
         return await self._follow(Running(exchange, partial(decide, exchange.session, id, answer)), {})
@@ -319,7 +352,7 @@ class Dialogues:
             return step
         id = secrets.token_hex(16)
         self._parked[id] = running, step, self._clock.call_later(ANSWER_TIMEOUT, partial(self._give_up, id))
-        raise self._input_required(exchange, step.key, step.params, {"parked": id})
+        raise self._input_required(exchange, step.key, step.params, {"parked": id, "process": self._process})
 
     async def _overdue(self, question: Question, at: float) -> bool:
         return question.answer.done() or self._clock.now() >= at

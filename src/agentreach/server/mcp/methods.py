@@ -12,7 +12,7 @@ from agentreach.core.tool import Catalog
 from agentreach.core.trace import continue_trace
 from agentreach.reach import Reach
 from agentreach.server.mcp import resources, subscriptions, tasks, tools
-from agentreach.server.mcp.elicitation import Dialogues, InputRequired
+from agentreach.server.mcp.elicitation import AnsweredElsewhere, Dialogues, InputRequired
 from agentreach.server.mcp.protocol import (
     INTERNAL_ERROR,
     INVALID_PARAMS,
@@ -32,6 +32,7 @@ from agentreach.server.mcp.protocol import (
     read,
 )
 from agentreach.sessions.session import Session
+from agentreach.storage.mailbox import Mailbox
 
 KINDS = ("tools", "prompts", "resources")
 MOST_LISTENERS = 10_000
@@ -120,7 +121,8 @@ class Methods:
     """Dispatches MCP requests to their handlers."""
 
     def __init__(self, reach: Reach) -> None:
-        self.dialogues = Dialogues(reach)
+        self.mailbox = Mailbox(reach.engine.store)
+        self.dialogues = Dialogues(reach, self.mailbox, self.answer)
         self.changes = Changes(reach.engine.registry)
         self._subscriptions = subscriptions.LegacySubscriptions()
         self._server = {"name": "agent-reach", "title": "Agent-Reach", "version": version("agent-reach-gateway")}
@@ -148,6 +150,8 @@ class Methods:
             if exchange.method in tasks.METHODS:
                 return reply(exchange, await tasks.answer(exchange))
             return reply(exchange, await self._handle(exchange))
+        except AnsweredElsewhere as elsewhere:
+            return elsewhere.reply
         except InputRequired as pause:
             return reply(exchange, pause.result)
         except RpcError:

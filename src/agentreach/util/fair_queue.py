@@ -1,0 +1,156 @@
+"""A queue that serves callers in turn, and a thread pool that is built on it."""
+
+import threading
+from collections import Counter, OrderedDict
+from collections.abc import Callable, Hashable
+from concurrent.futures import Executor, Future, ThreadPoolExecutor
+from concurrent.futures import wait as wait_for_all
+from typing import Any, Generic, ParamSpec, TypeVar
+
+from agentreach.core.caller import current_caller
+
+T = TypeVar("T")
+P = ParamSpec("P")
+
+
+class _Branch:
+    """The items under one share. Its children are smaller shares, or the items themselves."""
+
+    __slots__ = ("children", "served", "size")
+
+    def __init__(self) -> None:
+        self.children = OrderedDict[Any, _Branch | None]()
+        self.served: Hashable = None
+        self.size = 0
+
+
+class FairQueue(Generic[T]):
+    """Serves agents in turn, then each agent's tenants and sessions in turn, and a session's items as they came.
+
+    An item's place is given by `Caller.shares`, which may have any number of levels.
+    """
+
+    def __init__(self) -> None:
+        self._root = _Branch()
+        self._shares: dict[T, tuple[str, ...]] = {}
+
+    def __len__(self) -> int:
+        return len(self._shares)
+
+    def add(self, shares: tuple[str, ...], item: T) -> None:
+        """Puts an item behind the other items of its caller."""
+        self._shares[item], branch = shares, self._root
+        for share in shares:
+            child = branch.children[share] = branch.children.get(share) or _Branch()
+            child.size += 1
+            branch = child
+        branch.children[item] = None
+
+    def remove(self, item: T) -> None:
+        """Takes a waiting item out of the queue."""
+        branch = self._root
+        for share in self._shares.pop(item):
+            child = branch.children[share]
+            assert child
+            child.size -= 1
+            if not child.size:
+                del branch.children[share]
+            branch = child
+        del branch.children[item]
+
+    def pop(self, may_start: Callable[[str, int], bool] = lambda share, depth: True) -> T | None:
+        """Takes out the item whose turn it is, and passes over the shares that `may_start` rejects."""
+        if (item := self._next(self._root, 0, may_start)) is not None:
+            self.remove(item)
+        return item
+
+    def last(self) -> T:
+        """Returns the item that would be served last, which is the newest item of the largest share."""
+        branch = self._root
+        while child := branch.children[key := next(reversed(branch.children))]:
+            branch = max(filter(None, reversed(branch.children.values())), key=lambda each: each.size, default=child)
+        item: T = key
+        return item
+
+    def _next(self, branch: _Branch, depth: int, may_start: Callable[[str, int], bool]) -> T | None:
+        # The share that was served last moves back only now, so that whoever has arrived since then goes first.
+        if branch.served in branch.children:
+            branch.children.move_to_end(branch.served)
+        for key, child in branch.children.items():
+            if child is None:
+                first: T = key
+                return first
+            if may_start(key, depth) and (item := self._next(child, depth + 1, may_start)) is not None:
+                branch.served = key
+                return item
+        return None
+
+
+class FairThreads(Executor):
+    """A thread pool that serves callers in turn, by the `current_caller` of whoever submits the work.
+
+    A running function cannot be interrupted, so turns alone would not be enough. One agent may use only some of the
+    threads, and each level beneath the agent one fewer, which leaves threads free for the others.
+
+    Args:
+        per_agent: The most threads that one agent may use at once. The pool has four times as many.
+        name: The start of the threads' names.
+    """
+
+    def __init__(self, per_agent: int, name: str) -> None:
+        self._per_agent = per_agent
+        self._size = 4 * per_agent
+        self._threads = ThreadPoolExecutor(self._size, name)
+        self._lock = threading.RLock()
+        self._queue = FairQueue[Future[Any]]()
+        self._work: dict[Future[Any], tuple[tuple[str, ...], Callable[[], Any]]] = {}
+        self._running = Counter[str]()
+        self._started: set[Future[Any]] = set()
+        self._closed = False
+
+    def submit(self, fn: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs) -> Future[T]:
+        """Queues a function for the current caller, and returns the future of its result."""
+        shares, future = caller.shares if (caller := current_caller.get()) else ("",), Future[T]()
+        with self._lock:
+            if self._closed:
+                raise RuntimeError("The thread pool is closed.")
+            self._work[future] = shares, lambda: fn(*args, **kwargs)
+            self._queue.add(shares, future)
+            future.add_done_callback(self._forget)
+            self._start_waiting()
+        return future
+
+    def shutdown(self, wait: bool = True, *, cancel_futures: bool = False) -> None:
+        """Refuses new work and ends the threads, as `Executor.shutdown` does."""
+        with self._lock:
+            self._closed, waiting = True, list(self._work)
+        wait_for_all([future for future in waiting if not (cancel_futures and future.cancel())])
+        self._threads.shutdown(wait)
+
+    def _forget(self, future: Future[Any]) -> None:
+        """Frees the place and the arguments of work that was cancelled while it waited."""
+        with self._lock:
+            if self._work.pop(future, None):
+                self._queue.remove(future)
+
+    def _may_start(self, share: str, depth: int) -> bool:
+        return self._running[share] < max(self._per_agent - depth, 1)
+
+    def _start_waiting(self) -> None:
+        while len(self._started) < self._size and (future := self._queue.pop(self._may_start)):
+            shares, work = self._work.pop(future)
+            if future.set_running_or_notify_cancel():
+                self._started.add(future)
+                self._running.update(shares)
+                self._threads.submit(self._run, future, shares, work)
+
+    def _run(self, future: Future[Any], shares: tuple[str, ...], work: Callable[[], Any]) -> None:
+        try:
+            future.set_result(work())
+        except BaseException as error:
+            future.set_exception(error)
+        finally:
+            with self._lock:
+                self._started.remove(future)
+                self._running -= Counter(shares)
+                self._start_waiting()
