@@ -35,6 +35,7 @@ async def _recorded(session: BaseSession, call: Call) -> Outcome:
         given = {"budget": call.options.budget, "save_as": call.options.save_as} | call.arguments
         query = Query.of({option: value for option, value in given.items() if value not in (None, "")})
         call.options = call.options.replace(budget=query.budget)
+        await engine.pipeline.rate_limit.count_read(call)
         outcome = await engine.results.read(call, query)
     except CallError as error:
         return await engine.pipeline.answer(call, Outcome.failure(error))

@@ -38,7 +38,7 @@ async def part_of(value: Json, reference: JsonObject, compute: Compute) -> tuple
         notes: list[str] = []
         part = await compute(lambda: paths.follow(value, paths.parse(path), f"'{name}'", notes))
         return part, inherited([Caveat("query", note) for note in notes], references.label(reference))
-    selection = await compute(partial(select, value, query_of(reference), 0))
+    selection = await compute(partial(select, value, query_of(reference)))
     return selection.data, inherited(caveats_of(selection), references.label(reference))
 
 

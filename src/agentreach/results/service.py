@@ -231,7 +231,7 @@ class Results:
         )
 
         def run(data: Json) -> Selection:
-            return select(data, applied, 0)
+            return select(data, applied)
 
         def selected() -> tuple[Selection, list[Caveat]]:
             try:

@@ -20,7 +20,6 @@ _MOST_CELLS = 20_000_000
 class Limits:
     """The cells and bytes that a query may still use. Its time comes from the request's budget."""
 
-    deadline: float
     cells: int = _MOST_CELLS
     size: int = 2 * RESULT_BYTES
     """The bytes left to read. Fields can overlap, so a query could otherwise multiply a result's size."""

@@ -1,14 +1,15 @@
 """Applies a query to a value."""
 
 import re
-import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import islice
 
 from agentreach.core.codec import Json, JsonObject, as_text
 from agentreach.core.errors import CallError
 from agentreach.core.limits import NESTING
+from agentreach.core.request_budget import checkpoint
 from agentreach.results.main_part import main_part
 from agentreach.results.paging import line_span
 from agentreach.results.query import sql
@@ -21,6 +22,7 @@ from agentreach.text import paths
 from agentreach.text.parsing import structure
 from agentreach.text.paths import Step
 
+_PIECE = 256 * 1024
 _SORT_KEY = re.compile(r"([-+]?)(.*?)(?:[\s:](asc|desc))?", re.IGNORECASE | re.DOTALL)
 
 
@@ -36,18 +38,17 @@ class Selection:
     warnings: tuple[str, ...] = ()
 
 
-def select(value: Json, query: Query, seconds: float) -> Selection:
-    """Applies a query to a value.
+def select(value: Json, query: Query) -> Selection:
+    """Applies a query to a value. Run it through the request's budget, which limits its time.
 
     Args:
         value: The stored result, which is not changed.
         query: What to select.
-        seconds: How long the query may run.
 
     Raises:
         CallError: The query is invalid or ambiguous, or passes a limit.
     """
-    limits = Limits(time.monotonic() + seconds)
+    limits = Limits()
     steps = paths.parse(query.path or "")
     notes: list[str] = []
     value = paths.follow(value, steps, notes=notes)
@@ -138,8 +139,7 @@ def _projected(records: Records, query: Query) -> list[Json]:
 
 def _matcher(search: str, *, is_regex: bool) -> Callable[[str], bool]:
     if not is_regex:
-        words = search.casefold().split()
-        return lambda text: all(map(text.casefold().__contains__, words))
+        return partial(_has_all, list(dict.fromkeys(search.casefold().split())))
     from agentreach.util.regex import Regex
 
     try:
@@ -149,6 +149,22 @@ def _matcher(search: str, *, is_regex: bool) -> Callable[[str], bool]:
         advice = "Backreferences and lookaround are not supported. For plain words, leave out `regex`."
         problem = str(error).replace("(?m)", "", 1)[:200]
         raise CallError("invalid_params", f"`search` is no regular expression: {problem}. {advice}") from None
+
+
+def _has_all(words: list[str], text: str) -> bool:
+    """Says whether a text has every word. It is searched in pieces, since one search cannot be paused or stopped."""
+    missing, overlap = words, max(map(len, words), default=0) if len(text) > _PIECE else 0
+    for start in range(0, len(text), _PIECE):
+        piece, still = text[start : start + _PIECE + overlap].casefold(), []
+        for word in missing:
+            checkpoint()
+            if word not in piece:
+                if start + _PIECE >= len(text):
+                    return False
+                still.append(word)
+        if not (missing := still):
+            break
+    return not missing
 
 
 def _with_context(lines: list[str], found: list[int], context: int) -> list[Json]:
