@@ -170,6 +170,12 @@ def test_codex_gets_an_entry_in_toml_that_forwards_the_variables(tmp_path, home)
     assert entry["tools"] == {"docs_search": {"approval_mode": "prompt"}}
 
 
+def test_a_merged_entry_forwards_the_variables_of_earlier_imports(tmp_path, home):
+    Imported(tmp_path, save(tmp_path / ".mcp.json", {"mcpServers": {"a": {"command": "x", "args": ["${EARLY:-1}"]}}}))
+    done = Imported(tmp_path, save(home / ".codex/config.toml", CODEX))
+    assert set(tomllib.loads(done.printed)["mcp_servers"]["reach"]["env_vars"]) == {"EARLY", "REGION", "TOKEN"}
+
+
 def test_gemini_clis_lists_and_policies_are_followed(tmp_path, home, monkeypatch):
     monkeypatch.setenv("TOKEN", "t")
     servers = {

@@ -50,7 +50,7 @@ def init(named: tuple[str, ...], imported: tuple[str, ...], client: str | None, 
     found = reading.read_files([*imported, *named], clients.BY_NAME.get(client or ""), draft.sources)
     draft = writing.with_servers(draft, [server for file in found for server in file.servers])
     _write(path, draft.text)
-    click.echo(report.report(path, found))
+    click.echo(report.report(draft, found))
 
 
 def _write(path: Path, text: str) -> None:

@@ -3,13 +3,12 @@
 import json
 import sys
 from collections.abc import Iterator, Sequence
-from pathlib import Path
 from typing import Any
 
 from agentreach.cli.importer.clients import Client, section
 from agentreach.cli.importer.reading import ClientFile
 from agentreach.cli.importer.servers import Server
-from agentreach.cli.importer.writing import agent_of, projects_of
+from agentreach.cli.importer.writing import Draft, agent_of, projects_of
 from agentreach.core.codec import JsonObject
 
 _STARTUP_SECONDS = 30
@@ -19,8 +18,9 @@ _APPROVAL_MODES = ("approve", "auto", "writes", "prompt")
 """Codex's approval modes, from the one that asks least to the one that asks most."""
 
 
-def report(config: Path, files: Sequence[ClientFile]) -> str:
+def report(draft: Draft, files: Sequence[ClientFile]) -> str:
     """Returns the text that `reach init --from` prints."""
+    config = draft.path
     servers = [server for file in files for server in file.servers]
     paragraphs = [f"Wrote {config}.", *map(_outcomes, files)]
     paragraphs += [
@@ -37,7 +37,7 @@ def report(config: Path, files: Sequence[ClientFile]) -> str:
         moved = ", ".join(dict.fromkeys(server.name for server in file.servers if not server.disabled))
         action = f"replace {moved} with" if moved else "add"
         paragraphs += [f"In {file.path}, {action} this, and restart {file.client.value}:"]
-        paragraphs += [_entry_text(config, file, servers)]
+        paragraphs += [_entry_text(draft, file, servers)]
     return "\n\n".join(paragraphs)
 
 
@@ -65,21 +65,22 @@ def _notes(server: Server) -> Iterator[str]:
     yield from server.notes
 
 
-def _entry_text(config: Path, file: ClientFile, servers: Sequence[Server]) -> str:
+def _entry_text(draft: Draft, file: ClientFile, servers: Sequence[Server]) -> str:
     """Returns Reach's entry in the shape of a client's file. `servers` are those of every imported file."""
     running = [server for server in servers if not server.disabled]
     # A client started from the Dock or the Start menu has another PATH, so the entry has whole paths.
-    arguments = ["-m", "agentreach", "mcp", "-c", str(config.absolute())]
+    arguments = ["-m", "agentreach", "mcp", "-c", str(draft.path.absolute())]
     entry: JsonObject = {"command": sys.executable, "args": arguments}
-    passed = {name: value for server in running for name, value in server.placeholders.passed.items()}
-    required = [name for server in running for name in server.placeholders.required]
     longest = max((server.timeout or 0 for server in running), default=0)
     if file.client is Client.CODEX:
-        return _toml("mcp_servers.reach", entry | _codex_settings(running, [*passed, *required], longest))
+        return _toml("mcp_servers.reach", entry | _codex_settings(running, draft.variables, longest))
     if file.client in (Client.CLAUDE_CODE, Client.CURSOR, Client.VSCODE):
         entry = {"type": "stdio"} | entry
-    if env := {name: value for server in file.servers for name, value in server.placeholders.passed.items()}:
-        entry["env"] = {name: value for name, value in env.items() if name in passed}
+    passed = {name: value for server in file.servers for name, value in server.placeholders.passed.items()}
+    if file.client is Client.GEMINI:  # Like Codex, it withholds variables that the entry does not name.
+        passed = {name: f"${{{name}}}" for name in draft.variables} | passed
+    if env := {name: passed[name] for name in draft.variables if name in passed}:
+        entry["env"] = env
     if file.client is Client.GEMINI and longest > _USUAL_TIMEOUT[Client.GEMINI]:
         entry["timeout"] = round(longest * 1000)
     document: JsonObject = {"reach": entry}
@@ -98,7 +99,7 @@ def _entry_text(config: Path, file: ClientFile, servers: Sequence[Server]) -> st
 def _codex_settings(servers: Sequence[Server], variables: list[str], longest: float) -> JsonObject:
     settings: JsonObject = {"startup_timeout_sec": _STARTUP_SECONDS}
     if variables:
-        settings["env_vars"] = list(dict.fromkeys(variables))
+        settings["env_vars"] = variables
     if longest > _USUAL_TIMEOUT[Client.CODEX]:
         settings["tool_timeout_sec"] = longest
     modes = [server.approval if server.approval in _APPROVAL_MODES else "auto" for server in servers]

@@ -85,6 +85,8 @@ def convert(name: str, entry: Any, client: Client, project: Path | None) -> Serv
     try:
         _Converter(server, entry if isinstance(entry, dict) else {}, client, project).run()
     except _Malformed as error:
+        # Its restrictions may be unread, so it is not written out for the user to switch on.
+        server.mcp = {}
         server.disable(str(error))
     return server
 
@@ -121,13 +123,13 @@ class _Converter:
             if name not in os.environ:
                 server.notes.append(f"it is offline wherever {name} is not set, as in this shell")
 
-    def _take(self, kind: Any, *keys: str) -> Any:
+    def _take(self, kind: type[Any], *keys: str) -> Any:
         """Removes and returns the first of these settings that is there. The others stay, and are named later."""
         for key in keys:
             if key in self._left:
                 if not isinstance(value := self._left.pop(key), kind):
                     expected = {str: "text", bool: "true or false", list: "a list", dict: "an object"}
-                    raise _Malformed(f"`{key}` must be {expected.get(kind, 'a number')}")
+                    raise _Malformed(f"`{key}` must be {expected[kind]}")
                 return value
         return None
 
@@ -218,11 +220,11 @@ class _Converter:
         return names and [glob.escape(name.partition("(")[0].strip()) for name in names]
 
     def _timeout(self) -> None:
-        seconds = self._take(int | float, "tool_timeout_sec")
-        # Other clients differ on the unit, so their `timeout` is left to be named.
-        if self._client in (Client.CLAUDE_CODE, Client.GEMINI) and (given := self._take(int | float, "timeout")):
-            seconds = given / 1000
-        self._server.timeout = seconds if seconds and 0 < seconds < float("inf") else None
+        """Takes a timeout whose unit is known. Other clients differ on the unit, so theirs is left to be named."""
+        in_milliseconds = self._client in (Client.CLAUDE_CODE, Client.GEMINI)
+        key, per_second = ("timeout", 1000) if in_milliseconds else ("tool_timeout_sec", 1)
+        if isinstance(given := self._left.get(key), int | float) and 0 < given < float("inf"):
+            self._server.timeout = self._left.pop(key) / per_second
 
     def _name_the_rest(self) -> None:
         for key, value in self._left.items():

@@ -66,6 +66,11 @@ class Draft:
         sources = section(self.settings, "sources")
         return {name: section(sources, name, "mcp") for name in sources}
 
+    @property
+    def variables(self) -> list[str]:
+        """The environment variables that the sources use, including the sources of earlier imports."""
+        return list(dict.fromkeys(re.findall(r"(?<!\$)\$\{(\w+)(?:\}|:-)", json.dumps(self.sources, default=str))))
+
     def adding(self, key: str, block: str) -> "Draft":
         """Returns the draft with a block of entries at the top of a section, indented as the section is."""
         found = re.search(rf"(?m)^{key}:[ \t]*(?:#.*)?\n(?=(?:[ \t]*(?:#.*)?\n)*( *))", self.text)
