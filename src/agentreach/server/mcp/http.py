@@ -20,11 +20,11 @@ from agentreach.core.codec import JsonObject
 from agentreach.core.tool import Tool
 from agentreach.reach import Reach
 from agentreach.server.auth import session_of
-from agentreach.server.http import Events, Interruption, Request, Response, encode_event
+from agentreach.server.http import Events, Request, Response, encode_event
 from agentreach.server.mcp import protocol, tasks, tools
+from agentreach.server.mcp.cancellation import Cancellations
 from agentreach.server.mcp.methods import Methods, reply
 from agentreach.server.mcp.protocol import (
-    CANCELLED,
     HEADER_MISMATCH,
     INVALID_REQUEST,
     LEGACY,
@@ -137,7 +137,7 @@ class McpEndpoint:
         self._seal = Seal(reach.engine.store, "mcp session")
         self._session_state = lru_cache(1024)(self._seal.open)
         self._legacy_client = lru_cache(1024)(self._open_session)
-        self._cancellable: dict[bytes, Interruption] = {}
+        self._cancellations = Cancellations(self._methods.mailbox)
         self.routes = Routes()
         self.routes.add("POST", "/mcp", CALLERS)(self.mcp)
         self.routes.add("GET", "/mcp", CALLERS)(self.mcp_changes)
@@ -169,7 +169,7 @@ class McpEndpoint:
                 if tool and tool.derived(mirrors_arguments) and exchange.modern:
                     await check_mirrored(request, exchange)
                 if _is_plain_read(exchange, tool or self._registry.named(target_of(call.name, call.arguments))):
-                    return Response.json(reply(exchange, tools.result(exchange, await tools.use(exchange, call))))
+                    return await self._read(request, exchange, call)
             return await self._respond(request, exchange, streams)
         except RpcError as error:
             return Response.json(error.reply(id_in(body)), error.status)
@@ -214,12 +214,18 @@ class McpEndpoint:
             return Client(state["version"], tuple(state["modes"]), id=state["id"])
         raise RpcError(INVALID_REQUEST, "There is no such session. Initialize again.", status=404)
 
+    async def _read(self, request: Request, exchange: Exchange, call: CallParams) -> Response:
+        work = tools.use(exchange, call)
+        outcome = await self._cancellations.run(request, exchange.session.caller, exchange.id, work, watched=False)
+        return Response.json(reply(exchange, tools.result(exchange, outcome)))
+
     async def _respond(self, request: Request, exchange: Exchange, streams: bool) -> Response | None:
         stream = Stream(request)
         exchange.send = stream.send if streams else None
-        key = _cancellation_key(request, exchange.session, exchange.id)
         try:
-            work = self._cancellably(key, exchange) if key else self._methods.answer(exchange)
+            work: Awaitable[JsonObject] = self._methods.answer(exchange)
+            if b"mcp-session-id" in request.headers:
+                work = self._cancellations.run(request, exchange.session.caller, exchange.id, work, watched=True)
             answer, status = await (stream.carry if streams else request.watching)(work), 200
         except RpcError as error:
             answer, status = error.reply(exchange.id), error.status
@@ -228,13 +234,6 @@ class McpEndpoint:
             return None
         opened = exchange.method == "initialize" and "result" in answer
         return Response.json(answer, status, [(b"mcp-session-id", self._session_id(exchange.client))] if opened else ())
-
-    async def _cancellably(self, key: bytes, exchange: Exchange) -> JsonObject:
-        with Interruption() as self._cancellable[key]:
-            try:
-                return await self._methods.answer(exchange)
-            finally:
-                self._cancellable.pop(key, None)
 
     def _session_id(self, client: Client) -> bytes:
         return self._seal.close(
@@ -245,24 +244,12 @@ class McpEndpoint:
         if not message.method:
             await self._methods.dialogues.questions.answered(session.caller, message)
         elif message.method == "notifications/cancelled":
-            key = _cancellation_key(request, session, (message.params or {}).get("requestId"))
-            if running := self._cancellable.get(key):
-                running.interrupt(RpcError(CANCELLED, "The request was cancelled."))
+            await self._cancellations.cancel(request, session.caller, (message.params or {}).get("requestId"))
         return Response(b"", 202)
 
 
 def _is_plain_read(exchange: Exchange, tool: Tool | None) -> bool:
-    """Returns whether a call is a read that sends nothing before its result, and so needs no stream or watch."""
+    """Returns whether a call is a read that sends nothing before its result, and so needs no stream."""
     meta = exchange.meta
     interactive = exchange.client.modes or meta.progress_token is not None or "requestState" in exchange.params
     return not (interactive or meta.traceparent or tool is None or tool.effect != "read" or tool.spec.task)
-
-
-def _cancellation_key(request: Request, session: Session, id: object) -> bytes:
-    """Returns the key by which a request can be cancelled.
-
-    The key is empty outside a legacy session, because many users may share an API key, and none may cancel another's
-    request.
-    """
-    legacy_session = request.header(b"mcp-session-id")
-    return codec.encode([session.caller.scope, legacy_session, id]) if legacy_session else b""
