@@ -3,7 +3,7 @@ import agentreach
 
 def test_the_public_names_are_pinned_and_importable():
     names = "Approval BlockingReach Brief CallError ConfigError Declined Found HostSession Outcome Progress Reach"
-    more = "ReachError Session StoreError Task ToolSpec Work provide tool"
+    more = "Auth Connection ReachError Session StoreError Task ToolSpec Work provide tool"
     protocols = "AdminProtocol HostSessionProtocol SessionProtocol"
     for_adapters = "Adapter AdapterSettings Call Caveat Environment Footprint Listing Offer Source"
     errors = "Busy Failed Interrupted Unreachable"

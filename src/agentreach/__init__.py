@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from agentreach.adapters.python import Work, tool
     from agentreach.blocking import BlockingReach
+    from agentreach.core.account import Auth, Connection
     from agentreach.core.adapter import Adapter, AdapterSettings, Environment, Footprint, Listing, Offer, Source
     from agentreach.core.call import Call
     from agentreach.core.caveats import Caveat
@@ -36,6 +37,7 @@ __all__ = [
     "AdapterSettings",
     "AdminProtocol",
     "Approval",
+    "Auth",
     "BlockingReach",
     "Brief",
     "Busy",
@@ -43,6 +45,7 @@ __all__ = [
     "CallError",
     "Caveat",
     "ConfigError",
+    "Connection",
     "Declined",
     "Environment",
     "Failed",
@@ -73,6 +76,7 @@ __all__ = [
 _MODULES = {
     "adapters.python": ("Work", "tool"),
     "blocking": ("BlockingReach",),
+    "core.account": ("Auth", "Connection"),
     "core.adapter": ("Adapter", "AdapterSettings", "Environment", "Footprint", "Listing", "Offer", "Source"),
     "core.call": ("Call",),
     "core.caveats": ("Caveat",),

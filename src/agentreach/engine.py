@@ -6,6 +6,8 @@ from functools import partial
 
 from agentreach.access.grants import Grants
 from agentreach.access.identity import Identity
+from agentreach.accounts.listing import Relister
+from agentreach.accounts.service import Accounts
 from agentreach.adapters.python.files import load_file
 from agentreach.approvals.nested import NestedApprovals
 from agentreach.arguments.stage import Arguments
@@ -60,6 +62,7 @@ class Engine:
             SavedValues(store),
             settings.services,
             delegator=make_delegator(self),
+            accounts=lambda: self.accounts,
             run_plan=lambda call, steps, parallel: self.plans.run_saved(call, steps, parallel),
         )
         self.registry = registry = Registry(config, self.environment, store, self._probe)
@@ -77,6 +80,9 @@ class Engine:
 
         self.audit = Audit(store, redaction, internal_failure)
         self.identity = Identity(settings, store, self.audit.change)
+        self.accounts: Accounts = Accounts(settings, store, self.secrets, self.audit.change)
+        self._relister = Relister(store, registry)
+        self.accounts.on_connect(self._relister.after_connect)
         self.stats = Statistics(store)
         self.unknown_writes = UnknownWriteTable(store)
 
@@ -90,6 +96,7 @@ class Engine:
             results=results,
             redaction=redaction,
             audit=self.audit,
+            accounts=self.accounts,
         )
         self.tasks = pipeline.tasks
 
@@ -103,6 +110,7 @@ class Engine:
         self.plans = plans = Plans(
             store, pipeline.run, pipeline.around, registry, grants, pipeline.checks, results, self.environment
         )
+        self.accounts.on_connect(plans.paused.after_connect)
         run_approved = partial(NestedApprovals(store).in_turn, pipeline.run)
         self.approvals = PlanApprovalService(plans, store, run_approved, pipeline.refuse)
 
@@ -124,7 +132,8 @@ class Engine:
             for running in (self.stats, self.pipeline):
                 parts.push_async_callback(running.close)
                 await running.open()
-            parts.push_async_callback(self.approvals.close)
+            for working in (self._relister, self.accounts, self.plans.paused, self.approvals):
+                parts.push_async_callback(working.close)
             # Closed first, or the rest would wait for a long task.
             parts.push_async_callback(self.tasks.close)
             await self.tasks.open()
@@ -137,6 +146,7 @@ class Engine:
         self.config, self.settings = config, config.settings
         for part in (self.grants, self.identity, self.arguments, self._redaction):
             part.configure(config.settings)
+        self.accounts.providers.configure(config.settings)
 
     async def _probe(self, probe: Probe) -> int:
         from agentreach.adapters.http.adapter import status_of

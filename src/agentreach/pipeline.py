@@ -6,6 +6,7 @@ from functools import partial
 from agentreach.access.checks import Checks
 from agentreach.access.grants import Grants
 from agentreach.access.rate_limit import LoopDetector, RateLimit
+from agentreach.accounts.service import Accounts
 from agentreach.approvals.outcomes import refresh_outcome
 from agentreach.approvals.stage import ApprovalStage
 from agentreach.arguments.stage import Arguments, admit
@@ -57,7 +58,7 @@ def _for_any_call(stages: "Pipeline") -> list[Step]:
 
 def _for_tool(stages: "Pipeline", tool: Tool) -> list[Step]:
     """Lists the stages for one tool's calls. A stage that the tool does not need is left out, and so costs nothing."""
-    spec = tool.spec
+    spec, user_credentials = tool.spec, tool.adapter.user_credentials(tool.target)
     return [
         stages.learn,
         # May this caller use it, with these arguments?
@@ -69,6 +70,7 @@ def _for_tool(stages: "Pipeline", tool: Tool) -> list[Step]:
         stages.tasks.runner.rejoin if spec.task else None,
         stages.repeat_order,
         stages.replay,
+        partial(stages.accounts.require, user_credentials) if user_credentials else None,
         stages.availability if stages.availability.concerns(tool) else None,
         partial(stages.cache.answer, spec.cache) if spec.cache else None,
         # May it run now?
@@ -104,6 +106,7 @@ class Pipeline:
         results: Results,
         redaction: Redaction,
         audit: Audit,
+        accounts: Accounts,
     ) -> None:
         def run(call: Call) -> Awaitable[Outcome]:
             """The whole pipeline, for the stages that make calls of their own."""
@@ -129,6 +132,7 @@ class Pipeline:
         self.replay = Replay(self.journal, HeldWrites(store), clock, partial(refresh_outcome, holds))
         self.fallbacks = Fallbacks(run)
         self.availability = Availability(registry.health, clock, Fallbacks(run, self.journal))
+        self.accounts = accounts
         self.cache = Cache(clock)
         self.rate_limit = RateLimit(grants, redis or RateTable(store))
         self.approval = ApprovalStage(holds, settings.sensitive_words)

@@ -7,6 +7,7 @@ from collections.abc import AsyncGenerator, Mapping, Sequence
 from typing import Any, Protocol, Unpack, overload
 
 from agentreach import formats
+from agentreach.core.account import Auth, Connection
 from agentreach.core.codec import Json, JsonObject
 from agentreach.core.options import CallKeywords
 from agentreach.core.outcome import Found, Outcome, Progress, ToolView
@@ -120,6 +121,23 @@ class HostSessionProtocol(SessionProtocol, Protocol):
 
     async def set(self, name: str, value: Json) -> list[str]:
         """Stores a variable that later calls can refer to with `$from`, and returns any warnings."""
+
+    async def connect(
+        self, credential: str, *, token: str, refresh_token: str | None = None, expires_in: float | None = None
+    ) -> Connection:
+        """Stores a token that the host already has, as an account of the session's user."""
+
+    async def connect_link(self, credential: str) -> Auth:
+        """Returns a link at which the session's user connects an account."""
+
+    async def confirm_connection(self, id: str) -> Connection:
+        """Connects the account that a browser has come back with, if its link was made for the session's user."""
+
+    async def connections(self) -> list[Connection]:
+        """Lists the accounts of the session's user."""
+
+    async def disconnect(self, credential: str) -> bool:
+        """Removes an account of the session's user, and says whether there was one."""
 
     async def token(self) -> str:
         """Returns a bearer token for this session, for a client that must neither set context nor approve."""

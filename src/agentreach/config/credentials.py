@@ -12,7 +12,10 @@ from pydantic.json_schema import SkipJsonSchema
 from agentreach.config.urls import HttpUrl
 from agentreach.core.model import LocalPath, Model, mistake
 
-_KINDS = ("bearer", "basic", "oauth2", "header", "query", "mtls", "python")
+_KINDS = ("bearer", "basic", "oauth2", "user_oauth", "user_token", "header", "query", "mtls", "python")
+_SET_BY_REACH = frozenset(
+    {"client_id", "response_type", "redirect_uri", "scope", "state", "code_challenge", "code_challenge_method"}
+)
 
 
 def _one_line(value: str) -> str:
@@ -70,6 +73,46 @@ class OAuth2(Model):
     """Where the token endpoint expects the client's id and secret."""
 
 
+class UserOAuth(Model):
+    """Each user's own account, which the user connects through the provider's consent page."""
+
+    issuer: HttpUrl | None = None
+    """The provider's address, under which its endpoints are discovered."""
+    authorize_url: HttpUrl | None = None
+    token_url: HttpUrl | None = None
+    client_id: Line
+    client_secret: Line | None = Field(default=None, repr=False)
+    scope: str | list[str] = ""
+    return_url: HttpUrl | None = None
+    """The host's page that the browser comes back to, and that confirms who is signed in."""
+    params: dict[str, str] = Field(default_factory=dict)
+    """Further fields of the request for consent, such as `access_type: offline`."""
+    client_auth: Literal["basic", "body"] = "basic"
+    """Where the token endpoint expects the client's id and secret."""
+
+    @model_validator(mode="after")
+    def _complete(self) -> Self:
+        if not (self.issuer or (self.authorize_url and self.token_url)):
+            raise mistake("give `issuer`, or both `authorize_url` and `token_url`")
+        if taken := self.params.keys() & _SET_BY_REACH:
+            raise mistake(f"Reach sets '{min(taken)}' itself", "params")
+        return self
+
+    @property
+    def scopes(self) -> list[str]:
+        """The scopes as a list."""
+        return self.scope.split() if isinstance(self.scope, str) else self.scope
+
+
+class UserToken(Model):
+    """A key that the host stores for each user."""
+
+    header: HeaderName | None = None
+    """The header that carries the key. Default: it is sent as a bearer token."""
+    connect_url: HttpUrl | None = None
+    """The host's page at which a user enters the key. `needs_auth` links to it."""
+
+
 class Mtls(Model):
     """The PEM files for mutual TLS, or for trusting a private certificate authority."""
 
@@ -92,6 +135,8 @@ class Credential(Model):
     bearer: Line | None = Field(default=None, repr=False)
     basic: Basic | None = None
     oauth2: OAuth2 | None = None
+    user_oauth: UserOAuth | None = None
+    user_token: UserToken | None = None
     header: Header | None = None
     query: Query | None = None
     mtls: Mtls | None = None
@@ -107,13 +152,32 @@ class Credential(Model):
             raise mistake(f"give one of {', '.join(_KINDS)}")
         if len(rivals := [kind for kind in kinds if kind in ("bearer", "basic", "oauth2")]) > 1:
             raise mistake(f"{' and '.join(rivals)} share the Authorization header. Keep one.")
+        if self.user_oauth and self.user_token:
+            raise mistake("a user has one account for each credential. Keep one of user_oauth and user_token.")
+        shared = {"authorization" if rivals else None, self.header and self.header.name.lower()}
+        if self.per_user and self.user_header in shared:
+            raise mistake(
+                f"each user's own token goes in the {self.user_header} header. Remove the shared key from it."
+            )
         if isinstance(self.python, str) and Path(self.python.rpartition(":")[0]).suffix != ".py":
             raise mistake("name a file and its function, as in sign.py:sign", "python")
         return self
 
+    @property
+    def per_user(self) -> bool:
+        """Whether each user has an account of their own."""
+        return bool(self.user_oauth or self.user_token)
+
+    @property
+    def user_header(self) -> str:
+        """The lower-case name of the header that carries a user's own token."""
+        return self.user_token.header.lower() if self.user_token and self.user_token.header else "authorization"
+
     def secrets(self) -> list[str]:
         """Returns every value that must not leave Reach, other than to the credential's own host."""
         found = [self.bearer, self.query and self.query.value, self.oauth2 and self.oauth2.client_secret]
+        if self.user_oauth:
+            found.append(self.user_oauth.client_secret)
         if self.header:
             # A back end may echo "Token abc" without its first word.
             found += [self.header.value, re.sub(r"^[A-Za-z-]+ +", "", self.header.value)]

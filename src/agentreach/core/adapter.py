@@ -7,6 +7,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, ClassVar, Generic, NamedTuple, Protocol, TypeVar
 
+from agentreach.core.account import AccountSource
 from agentreach.core.call import Call
 from agentreach.core.clock import Clock
 from agentreach.core.codec import Json, JsonObject
@@ -80,6 +81,8 @@ class Environment:
     """Runs agents, and tools that call other tools."""
     run_plan: Callable[[Call, list[JsonObject], bool], Awaitable[Outcome]] = field(kw_only=True)
     """Runs steps as a plan for a call. The last argument lets the steps' writes overlap."""
+    accounts: Callable[[], AccountSource] = field(kw_only=True)
+    """Returns users' accounts, for listing a source. A call has its own user's in `call.accounts`."""
     confined: bool = False
     """Set for what was registered over the network: a request may not be redirected to another origin."""
     workspace: Workspace = field(default_factory=Workspace)
@@ -137,6 +140,15 @@ class Adapter(ABC, Generic[S]):
         Raises:
             ConfigError: The two do not fit, as when a template names an argument that the tool lacks.
         """
+
+    def user_credentials(self, target: Any) -> Sequence[str]:
+        """Returns the credentials of a tool for which each user needs an account of their own.
+
+        Args:
+            target: The `target` of the tool's offer, if a source offered the tool.
+        """
+        known = self.environment.credentials
+        return [name for name in self.settings.footprint().credentials if name in known and known[name].per_user]
 
     def delegates(self, target: Any) -> bool:
         """Returns whether a tool calls other tools, so that its `agent` setting has an effect.
@@ -203,6 +215,9 @@ class Source(Adapter[S]):
     """Lists at once with no other process, so that Reach waits for it on opening, and a failure is a config error."""
     from_file: bool = False
     """Its tools are described by a file of the operator's, so their changes need no review."""
+
+    waits_for_account: str | None = None
+    """If its last listing failed for want of a user's account, that account's credential."""
 
     name: str = ""
     """Its key in `sources`. The registry sets this and `changed` before the first listing."""

@@ -7,6 +7,7 @@ from typing import Any, Literal, Protocol
 
 from msgspec import Struct
 
+from agentreach.core.account import Account
 from agentreach.core.caller import Caller, across_sessions
 from agentreach.core.caveats import Caveat
 from agentreach.core.codec import JsonObject
@@ -142,6 +143,8 @@ class Call:
     """Forces approval, whatever the tool's own rule."""
     identical_hold: str | None = None
     """The id of the approval that an identical call was waiting for when this call came."""
+    accounts: dict[str, Account] | None = None
+    """The user's own accounts that the tool acts with, by credential."""
     upstream_key: str | None = None
     """The idempotency key that every attempt of a keyed write sends."""
     deadline: Deadline = field(init=False)

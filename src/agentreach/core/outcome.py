@@ -8,12 +8,13 @@ import msgspec
 from msgspec import Struct
 
 from agentreach.core import codec
+from agentreach.core.account import Auth, NeedsAuth
 from agentreach.core.caveats import Caveat, merged, messages
 from agentreach.core.codec import JsonObject
 from agentreach.core.errors import CallError, ErrorCode, Executed
 from agentreach.core.spec import Effect
 
-Status = Literal["ok", "error", "needs_approval", "needs_input", "candidates", "pending"]
+Status = Literal["ok", "error", "needs_approval", "needs_auth", "needs_input", "candidates", "pending"]
 
 
 class Error(Struct):
@@ -130,18 +131,19 @@ class StepReport(Struct):
 
     id: str
     tool: str
-    status: Literal["ok", "error", "needs_approval", "running", "not_run"] = "not_run"
+    status: Literal["ok", "error", "needs_approval", "needs_auth", "running", "not_run"] = "not_run"
     executed: Executed = "no"
     error: Error | None = None
     approval: Approval | None = None
     trace_id: str | None = None
+    auth: Auth | None = None
 
 
 class Outcome(Struct, kw_only=True, dict=True):
     """How a call ended. A failure is an outcome too, and is not raised.
 
     `status` says which other fields matter: `data` for `ok`, `error` for `error`, `approval` for `needs_approval`,
-    `missing` for `needs_input`, `candidates` for `candidates`, and `task` for `pending`.
+    `auth` for `needs_auth`, `missing` for `needs_input`, `candidates` for `candidates`, and `task` for `pending`.
     """
 
     status: Status = "ok"
@@ -154,6 +156,7 @@ class Outcome(Struct, kw_only=True, dict=True):
     handle: str | None = None
     error: Error | None = None
     approval: Approval | None = None
+    auth: Auth | None = None
     candidates: list[Candidate] = []
     missing: list[str] = []
     task: Task | None = None
@@ -172,6 +175,8 @@ class Outcome(Struct, kw_only=True, dict=True):
     @classmethod
     def failure(cls, error: CallError) -> Self:
         """Returns the outcome of a call that ended in `error`."""
+        if isinstance(error, NeedsAuth):
+            return cls(status="needs_auth", auth=error.auth, text=error.message)
         return cls(status="error", error=Error(error.code, error.message, error.executed, error.retry_after))
 
     @classmethod

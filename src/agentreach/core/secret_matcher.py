@@ -45,13 +45,13 @@ def spellings(value: str) -> dict[bytes, Where]:
     texts = {quote(raw), quote(raw, ""), quote_plus(raw), escaped, escaped.replace("/", "\\/"), repr(value)[1:-1]}
     texts |= {html.escape(value), json.dumps(escaped)[1:-1], value}
     if where is Where.ANYWHERE:
-        texts |= {base64.b64encode(raw).decode().rstrip("="), *_inside_base64(raw)}
+        texts |= {base64.b64encode(raw).decode().rstrip("="), *inside_base64(raw)}
     # Each also as it stands in a result's own JSON.
     texts |= {json.dumps(text, ensure_ascii=False)[1:-1] for text in texts}
     return dict.fromkeys(map(to_bytes, texts), where)
 
 
-def _inside_base64(raw: bytes) -> Iterable[str]:
+def inside_base64(raw: bytes) -> Iterable[str]:
     """Yields the digits that depend on `raw` alone, at each of the three offsets that it can have in longer base64."""
     for offset, shared_digits in enumerate((0, 2, 3)):
         for encode in (base64.b64encode, base64.urlsafe_b64encode):

@@ -15,6 +15,7 @@ from weakref import WeakSet
 from agentreach.core.codec import Json, rewritten
 from agentreach.core.secret_matcher import SecretMatcher, Where, blank, spellings, to_bytes, to_text
 from agentreach.core.secret_names import AUTH_SCHEME, is_secret
+from agentreach.core.token_matcher import SHORTEST_TOKEN, TokenMatcher
 
 REDACTED = "[redacted]"
 
@@ -26,6 +27,7 @@ _MOST_IN_A_CALL = 8
 
 _in_this_call: ContextVar[tuple[tuple[str, int], ...]] = ContextVar("passing_secrets", default=())
 """The latest passing secrets that this task has sent, each with the number of the batch that it went into."""
+_tokens_in_this_call: ContextVar[tuple[str, ...]] = ContextVar("user_tokens", default=())
 
 
 class Secrets:
@@ -46,7 +48,8 @@ class Secrets:
         self._batch_number = 0
         self._unindexed: dict[bytes, Where] = {}
         self._batches: deque[SecretMatcher] = deque(maxlen=_BATCHES)
-        self._matchers: list[SecretMatcher] | None = []
+        self._tokens = TokenMatcher()
+        self._matchers: list[SecretMatcher | TokenMatcher] | None = []
 
     def add(self, value: str) -> None:
         """Hides `value` from now on, also where a back end echoes it escaped or encoded."""
@@ -82,8 +85,22 @@ class Secrets:
         else:
             self._named(name, value, self._add_passing)
 
+    def add_token(self, token: str) -> None:
+        """Hides a user's own token. Only the latest thousand or so are kept, so call this each time that it is used."""
+        if len(token) < SHORTEST_TOKEN:
+            self._add_passing(token)
+            return
+        if token not in (own := _tokens_in_this_call.get()):
+            _tokens_in_this_call.set((*own[1 - _MOST_IN_A_CALL :], token))
+        if token not in self._tokens.wanted:
+            self._tokens.add(token)
+            if len(self._tokens.wanted) == 1:
+                self._matchers = None
+
     def renew(self) -> None:
         """Hides this call's own passing secrets again, if so many others were made meanwhile that they may be lost."""
+        for token in _tokens_in_this_call.get():
+            self.add_token(token)
         for value, batch_number in _in_this_call.get():
             if self._batch_number - batch_number > _BATCHES // 2:
                 self._add_passing(value)
@@ -122,16 +139,18 @@ class Secrets:
             span for matcher in self._matchers or self._current_matchers() for span in matcher.spans(data, words=words)
         ]
 
-    def _current_matchers(self) -> list[SecretMatcher]:
+    def _current_matchers(self) -> list[SecretMatcher | TokenMatcher]:
         # Other threads search while the loop adds, so this works on copies, and starts again if it was overtaken.
         while (matchers := self._matchers) is None:
             passing, index = self._unindexed, self._index
             if index is None or len(index.wanted) != len(self._lasting):
                 index = self._index = SecretMatcher(self._lasting.copy())
-            made = [
-                each for each in (index, SecretMatcher(passing, indexed=False), *self._batches.copy()) if each.wanted
-            ]
-            if len(index.wanted) == len(self._lasting) and passing is self._unindexed:
+            has_tokens = bool(self._tokens.wanted)
+            fixed = (index, SecretMatcher(passing, indexed=False), *self._batches.copy())
+            made: list[SecretMatcher | TokenMatcher] = [each for each in fixed if each.wanted]
+            made += [self._tokens] if has_tokens else []
+            is_current = passing is self._unindexed and has_tokens == bool(self._tokens.wanted)
+            if len(index.wanted) == len(self._lasting) and is_current:
                 self._matchers = made
         return matchers
 

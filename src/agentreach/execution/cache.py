@@ -34,6 +34,9 @@ class Cache:
         key = codec.digest(
             [call.caller.scope, call.tool.name, call.arguments, call.tool.version, dict(call.caller.context)]
         )
+        if call.accounts:
+            # A user who connects another account must not get what was read with the first.
+            key += "".join(account.id for account in call.accounts.values())
         if entry := self._entries.get(key):
             call.cached = True
             fetched = ago(self._clock.now() - entry[2])

@@ -7,11 +7,12 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Literal
 
+from agentreach.core.account import Auth
 from agentreach.core.builtin_names import CALL, CALL_WRITE, READS, RUN_PLAN
 from agentreach.core.codec import Json
 from agentreach.core.errors import REJECTED, CallError, ReachError
 from agentreach.core.outcome import Outcome
-from agentreach.formats.tools import Host, ModelTool, ToolCall, decide, parsed, run
+from agentreach.formats.tools import Host, ModelTool, ToolCall, decide, give_up, parsed, resume, run
 
 Ending = Literal["done", "held", "failed"]
 """How a call left things for the calls after it. A write that is in doubt or still running counts as failed."""
@@ -26,7 +27,7 @@ def ending_of(outcome: Outcome) -> Ending:
 
     A call that is refused for its name, its arguments or its grant was never a write, so the model's other calls stand.
     """
-    if outcome.approval:
+    if outcome.approval or outcome.auth:
         return "held"
     if (error := outcome.error) and error.code in _GATE_REFUSALS and outcome.executed == "no":
         was_rejected = error.code == "forbidden" and (REJECTED in error.message or outcome.steps)
@@ -80,6 +81,15 @@ class Place:
         self.ending = ending_of(outcome)
         return outcome
 
+    async def resume(self, auth: Auth, tool: ModelTool | None) -> Outcome:
+        """Goes on in its turn with a call that needed an account, unless an earlier call keeps it from running."""
+        if obstacle := await self.wait():
+            outcome = await (give_up(self._session, auth) if auth.task else self.refuse(obstacle))
+        else:
+            outcome = await resume(self._session, auth, self.call, tool)
+        self.ending = ending_of(outcome)
+        return outcome
+
     async def refuse(self, obstacle: "Place") -> Outcome:
         """Answers the call without running it, and puts the attempt on record."""
         # Reach refuses these stand-in arguments, which gives the call its audit row.
@@ -123,7 +133,7 @@ class Sequence:
 
 def not_run(obstacle: Place) -> Outcome:
     """Returns the answer to a call that an earlier call of its reply keeps from running."""
-    why = "is waiting for approval" if obstacle.ending == "held" else "has not succeeded"
+    why = "is waiting for approval or an account" if obstacle.ending == "held" else "has not succeeded"
     message = (
         f"Not run: calls keep their order, and an earlier one ({obstacle.call.name[:100]}) {why}. "
         "Once that is settled, send this call again if it is still needed."

@@ -6,8 +6,10 @@ from functools import cached_property
 from typing import Protocol, Unpack
 
 from agentreach.core import codec
+from agentreach.core.account import Auth
 from agentreach.core.builtin_names import CALL, FIND, GATEWAY, READ, TASK
 from agentreach.core.codec import Json, JsonObject
+from agentreach.core.errors import CallError
 from agentreach.core.options import CallKeywords
 from agentreach.core.outcome import Outcome
 from agentreach.core.spec import Effect
@@ -129,6 +131,20 @@ async def run(
     except (ValueError, ArithmeticError, RecursionError):
         arguments = call.arguments
     return await session.use(call.name, arguments, decision_id=call.id, hold=hold)
+
+
+async def resume(session: Host, auth: Auth, call: ToolCall, tool: ModelTool | None, *, strict: bool = False) -> Outcome:
+    """Goes on with a call that needed an account. A single call never ran, but a plan must not start over."""
+    return await (session.use(TASK, {"id": auth.task}) if auth.task else run(session, call, tool, strict=strict))
+
+
+async def give_up(session: Host, auth: Auth) -> Outcome:
+    """Ends a call whose user will not connect the account, so that a paused plan does not go on later."""
+    if auth.task:
+        return await session.use(TASK, {"id": auth.task, "cancel": True})
+    return Outcome.refusal(
+        CallError("cancelled", f"Not run: the user did not connect their {auth.credential} account.")
+    )
 
 
 def parsed(arguments: Json) -> Json:

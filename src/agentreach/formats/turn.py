@@ -3,15 +3,17 @@
 import asyncio
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any
 from weakref import WeakKeyDictionary
 
+from agentreach.core.account import Auth
 from agentreach.core.codec import JsonObject
 from agentreach.core.errors import ReachError
 from agentreach.core.outcome import Approval, Outcome
 from agentreach.formats.order import Sequence, ending_of, not_run
 from agentreach.formats.result import Result
-from agentreach.formats.tools import Host, ModelTool, ToolCall, decide, run
+from agentreach.formats.tools import Host, ModelTool, ToolCall, decide, resume, run
 from agentreach.formats.vendor import Vendor
 from agentreach.formats.vendors import VENDORS, vendor_named
 
@@ -43,6 +45,22 @@ class Turn:
         """The approvals that calls are waiting for. Identical calls share one approval."""
         return list({each.approval.id: each.approval for each in self.outcomes if each.approval}.values())
 
+    @property
+    def needs_auth(self) -> list[Auth]:
+        """The accounts that calls are waiting for, one for each credential."""
+        return list({each.auth.credential: each.auth for each in self.outcomes if each.auth}.values())
+
+    async def resume(self) -> None:
+        """Goes on with the calls that needed an account and those behind them, and puts their outcomes in `messages`.
+
+        A call whose account is still missing gets a new link.
+        """
+        async with self._deciding:
+            # A model that has replied since may have sent the calls again, so they might run twice.
+            if _LATEST.get(self._session) is self.calls:
+                self._paused |= {index for index, outcome in enumerate(self.outcomes) if outcome.auth}
+                await self._advance()
+
     async def decide(self, approval_id: str, approved: bool, *, reason: str = "") -> Outcome:
         """Runs or rejects a held call, goes on with the calls behind it, and puts their outcomes in `messages`.
 
@@ -67,19 +85,19 @@ class Turn:
         await asyncio.gather(*(self._run(sequence, index) for index in range(len(self.calls))))
 
     async def _run(self, sequence: Sequence, index: int) -> None:
-        call = self.calls[index]
+        call, auth = self.calls[index], self.outcomes[index].auth
         with sequence.join(call) as place:
             if index in self._paused:
                 obstacle = await place.wait()
                 if obstacle and obstacle.ending == "held" and not self._shares_approval(call, obstacle.call):
-                    self.outcomes[index], place.ending = not_run(obstacle), "held"
+                    self.outcomes[index], place.ending = self.outcomes[index] if auth else not_run(obstacle), "held"
                     return
                 self._paused.remove(index)
                 if obstacle and obstacle.ending == "failed":
                     self.outcomes[index] = await place.refuse(obstacle)
                 else:
-                    tool = self._tools.get(call.name)
-                    self.outcomes[index] = await run(self._session, call, tool, strict=self._vendor.strict)
+                    make = partial(resume, self._session, auth) if auth else partial(run, self._session)
+                    self.outcomes[index] = await make(call, self._tools.get(call.name), strict=self._vendor.strict)
             place.ending = ending_of(self.outcomes[index])
 
     def _shares_approval(self, call: ToolCall, earlier: ToolCall) -> bool:

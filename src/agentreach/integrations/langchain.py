@@ -1,4 +1,4 @@
-"""Tools for LangChain and LangGraph. In a graph, a held call is an `interrupt`."""
+"""Tools for LangChain and LangGraph. In a graph, a call that needs approval or an account is an `interrupt`."""
 
 from collections.abc import Awaitable
 from contextvars import ContextVar
@@ -6,12 +6,13 @@ from typing import Any
 
 import msgspec
 
+from agentreach.core.account import Auth
 from agentreach.core.codec import JsonObject
 from agentreach.core.errors import ReachError, needs_extra
 from agentreach.core.outcome import Outcome
 from agentreach.formats.order import Place, Sequence, ending_of
 from agentreach.formats.result import Result
-from agentreach.formats.tools import Host, ModelTool, ToolCall, decide, model_tools, run
+from agentreach.formats.tools import Host, ModelTool, ToolCall, decide, give_up, model_tools, resume, run
 
 with needs_extra("langchain"):
     from langchain_core.messages import AIMessage, ToolMessage
@@ -22,7 +23,7 @@ with needs_extra("langchain"):
     from langgraph.types import interrupt
 
 _CUT_OFF = {"finish_reason": "length", "stop_reason": "max_tokens", "status": "incomplete"}
-_REPORTED = ("status", "handle", "error", "approval", "task", "warnings", "caveats", "tool", "trace_id")
+_REPORTED = ("status", "handle", "error", "approval", "auth", "task", "warnings", "caveats", "tool", "trace_id")
 
 
 _PLACE: ContextVar[Place | None] = ContextVar("place", default=None)
@@ -115,15 +116,18 @@ async def _in_graph(session: Host, tool: ModelTool, place: Place) -> JsonObject:
     @task
     async def reach_decision(approval: JsonObject) -> JsonObject:
         # In a task of its own, so that the answer cannot go to another call of the same node.
-        while (verdict := _verdict(interrupt(approval))) is None:
-            approval = approval | {"problem": 'Resume with True, False, or {"approved": False, "reason": "…"}.'}
-        return await _fields(decide(session, approval["id"], *verdict), call)
+        return await _fields(decide(session, approval["id"], *_ask(approval)), call)
+
+    @task
+    async def reach_account(needed: JsonObject) -> JsonObject:
+        auth, (is_connected, _) = msgspec.convert(needed, Auth), _ask({"tool": tool.name, "auth": needed})
+        return await _fields(resume(session, auth, call, tool) if is_connected else give_up(session, auth), call)
 
     @task
     async def reach_tool() -> JsonObject:
         fields = await reach_call()
-        while approval := fields["artifact"]["approval"]:
-            fields = await reach_decision(approval)
+        while (approval := fields["artifact"]["approval"]) or (auth := fields["artifact"].get("auth")):
+            fields = await (reach_decision(approval) if approval else reach_account(auth))
         return fields
 
     fields = await reach_tool()
@@ -146,6 +150,13 @@ async def _fields(ending: Awaitable[Outcome], call: ToolCall) -> JsonObject:
         "status": "error" if result.failed else "success",
         "artifact": msgspec.to_builtins({name: getattr(outcome, name) for name in _REPORTED}),
     }
+
+
+def _ask(question: JsonObject) -> tuple[bool, str]:
+    """Interrupts the graph until it is resumed with a decision, and returns the decision and its reason."""
+    while (verdict := _verdict(interrupt(question))) is None:
+        question = question | {"problem": 'Resume with True, False, or {"approved": False, "reason": "…"}.'}
+    return verdict
 
 
 def _verdict(answer: object) -> tuple[bool, str] | None:

@@ -7,6 +7,7 @@ from typing import Any
 import msgspec
 
 from agentreach.core import codec
+from agentreach.core.account import Auth
 from agentreach.core.codec import JsonObject
 from agentreach.core.errors import ReachError, needs_extra
 from agentreach.core.outcome import Approval, Outcome
@@ -39,6 +40,11 @@ class ReachToolset:
     def held(self) -> dict[str, Approval]:
         """What each interrupted call will run, by its `call_id`."""
         return self._paused.approvals()
+
+    @property
+    def needs_auth(self) -> dict[str, Auth]:
+        """The account that each paused call waits for, by its `call_id`. Approve the call once that is connected."""
+        return self._paused.accounts()
 
     async def tools(self) -> list[Tool]:
         """Returns the tools to pass to `Agent(tools=...)`."""
@@ -86,11 +92,11 @@ class ReachToolset:
                 place.ending = "done"
                 return False
             outcome = await place.run(tool)
-        if outcome.approval:
-            self._paused[id] = Pause(tool.name, arguments, outcome.approval)
+        if outcome.approval or outcome.auth:
+            self._paused[id] = Pause(tool.name, arguments, outcome.approval, auth=outcome.auth)
         else:
             self._answered[id] = place.call, outcome
-        return bool(outcome.approval)
+        return bool(outcome.approval or outcome.auth)
 
     async def _is_blocked(self, name: str, context: RunContextWrapper[Any], arguments: JsonObject, id: str) -> bool:
         """Runs the tool's input guardrails, which the SDK would run only after `_is_held` had made the call."""
@@ -118,7 +124,7 @@ class ReachToolset:
         pause, parsed = self._paused.pop(context.tool_call_id, None), _object(arguments)
         # Some models use the same id in every turn, so the pause may be left from a run that was given up.
         if pause and (pause.tool, pause.arguments) == (tool.name, parsed):
-            return await place.approve(pause.approval.id)
+            return await pause.resume(place, tool)
         # The SDK asks nothing of a tool that is always approved, and by itself pauses a call that it cannot parse.
         always = context.is_tool_approved(tool.name, "any other call")
         if not always and parsed is not None and context.is_tool_approved(tool.name, context.tool_call_id):

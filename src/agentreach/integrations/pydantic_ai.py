@@ -7,12 +7,13 @@ from typing import Any
 import msgspec
 from cachetools import LRUCache
 
+from agentreach.core.account import Auth
 from agentreach.core.codec import JsonObject
 from agentreach.core.errors import ReachError, needs_extra
 from agentreach.core.outcome import Approval, Outcome
 from agentreach.formats.order import Place, Sequence, ending_of
 from agentreach.formats.result import Result
-from agentreach.formats.tools import Host, ModelTool, ToolCall, decide, model_tools
+from agentreach.formats.tools import Host, ModelTool, ToolCall, model_tools
 from agentreach.integrations.paused import Pause, Paused
 
 with needs_extra("pydantic-ai"):
@@ -58,6 +59,11 @@ class ReachToolset(AbstractToolset[Any]):
         """What each paused call will run, by its `tool_call_id`."""
         return self._paused.approvals()
 
+    @property
+    def needs_auth(self) -> dict[str, Auth]:
+        """The account that each paused call waits for, by its `tool_call_id`. Approve it once that is connected."""
+        return self._paused.accounts()
+
     async def get_tools(self, ctx: RunContext[Any]) -> dict[str, ToolsetTool[Any]]:
         """Lists the session's tools, after rejecting the approvals of any calls that the user denied."""
         self._runs.add(ctx.run_id)
@@ -98,8 +104,9 @@ class ReachToolset(AbstractToolset[Any]):
             place.ending = ending_of(outcome)
         self._paused.pop(id, None)
         self._made.add((_last_reply(ctx).timestamp, id))
-        if outcome.approval:
-            self._paused[id] = Pause(name, pause.arguments if pause else tool_args, outcome.approval, tool_args)
+        if outcome.approval or outcome.auth:
+            original = pause.arguments if pause else tool_args
+            self._paused[id] = Pause(name, original, outcome.approval, tool_args, outcome.auth)
             raise ApprovalRequired({_KEY: msgspec.to_builtins(self._paused[id])})
         result = Result.of(outcome)
         if result.failed:
@@ -116,8 +123,8 @@ class ReachToolset(AbstractToolset[Any]):
     async def _resume(self, place: Place, pause: Pause, arguments: JsonObject) -> Outcome | None:
         """Approves a paused call. Returns None if the person changed the arguments, which makes a new call."""
         if arguments in (pause.arguments, pause.edited):
-            return await place.approve(pause.approval.id)
-        outcome = await decide(self._session, pause.approval.id, False, "its arguments were changed")
+            return await pause.resume(place, self._tools.get(pause.tool))
+        outcome = await pause.reject(self._session, "its arguments were changed")
         return None if outcome.executed == "no" else outcome
 
     def _never_made(self, ctx: RunContext[Any]) -> bool:

@@ -2,10 +2,11 @@
 
 from msgspec.structs import replace
 
+from agentreach.core.account import NeedsAuth
 from agentreach.core.builtin_names import RUN_PLAN
 from agentreach.core.errors import Executed
 from agentreach.core.outcome import Error, Outcome, StepReport
-from agentreach.plans.plan import Plan
+from agentreach.plans.plan import TASK_PREFIX, Plan
 from agentreach.plans.steps import ends
 
 _CAUSE_LENGTH = 600
@@ -23,6 +24,11 @@ def outcome_of(plan: Plan) -> Outcome:
         asks = [f"{each.tool} needs approval {each.id}, because {each.reason}." for each in held]
         advice = "You cannot approve it. Tell the user: the plan then goes on by itself, and get_task gives its end."
         outcome.text = " ".join(["The plan is paused.", _tally(reports), *causes, *asks, advice])
+    elif unconnected := plan.unconnected():
+        outcome.status, outcome.auth = "needs_auth", replace(unconnected[0], task=TASK_PREFIX + plan.id)
+        asks = [NeedsAuth(auth).message for auth in {each.credential: each for each in unconnected[::-1]}.values()]
+        advice = f"The plan then goes on by itself, and get_task with the id {outcome.auth.task} gives its end."
+        outcome.text = "\n".join([" ".join(["The plan is paused.", _tally(reports), *causes]), *asks, advice])
     elif first := plan.stopped or next((report.error for report in failed), None):
         executed = _executed(plan)
         advice = "Steps that ran are not undone: leave them out of a new plan." if plan.results else ""
@@ -51,6 +57,6 @@ def _executed(plan: Plan) -> Executed:
 
 
 def _tally(reports: list[StepReport]) -> str:
-    labels = {"ok": "Ran", "error": "Failed", "needs_approval": "Held", "not_run": "Not run"}
+    labels = {"ok": "Ran", "error": "Failed", "needs_approval": "Held", "needs_auth": "Waiting", "not_run": "Not run"}
     groups = {label: [each.id for each in reports if each.status == status] for status, label in labels.items()}
     return " ".join(f"{label}: {', '.join(ids)}." for label, ids in groups.items() if ids)

@@ -4,6 +4,7 @@ from typing import Self
 
 from msgspec import Struct
 
+from agentreach.core.account import Auth
 from agentreach.core.call import Call
 from agentreach.core.caveats import inherited, messages
 from agentreach.core.codec import JsonObject
@@ -13,6 +14,9 @@ from agentreach.core.trace import step_trace
 from agentreach.idempotency.table import key_digest
 from agentreach.plans.steps import Step, sources
 from agentreach.plans.values import Caveats
+
+TASK_PREFIX = "plan_"
+"""Begins the id under which `get_task` follows a plan that waits for an account."""
 
 
 def first_asked(call: Call) -> Call:
@@ -76,10 +80,23 @@ class Plan(Struct):
     stored: bool = False
     ordered: bool = False
     """Whether writes keep their listed order. Otherwise a step waits only for the steps in its `after`."""
+    retries: dict[str, int] = {}
+    """How often each step has been made again after `needs_auth`."""
+    connect_by: float = 0
+    """When the plan stops waiting for an account."""
 
     def trace_of(self, step: Step) -> str:
         """Returns a step's trace id."""
-        return step_trace(self.id, self.steps.index(step))
+        trace_id = step_trace(self.id, self.steps.index(step))
+        return f"{trace_id}.retry{self.retries[step.id]}" if step.id in self.retries else trace_id
+
+    def unconnected(self) -> list[Auth]:
+        """Returns the accounts that steps are waiting for."""
+        return [report.auth for report in self.reports.values() if report.auth]
+
+    def is_paused(self) -> bool:
+        """Says whether any step waits for an approval or an account."""
+        return any(report.approval or report.auth for report in self.reports.values())
 
     def held(self) -> list[Approval]:
         """Returns the steps' pending approvals.
@@ -116,6 +133,8 @@ class Plan(Struct):
                 self.media[step.id] = outcome.media
         elif outcome.approval:
             report.status = "needs_approval"
+        elif outcome.auth:
+            report.status, report.auth = "needs_auth", outcome.auth
         elif not outcome.error:
             message = outcome.text or f"It ended as {outcome.status}."
             report.error = Error("invalid_params" if outcome.missing else "upstream_error", message, executed)
@@ -124,11 +143,11 @@ class Plan(Struct):
         """Ends the plan early. Held steps will not run, and running steps get an unknown outcome."""
         self.stopped = why
         for report in self.reports.values():
-            if report.approval and report.executed == "yes":
-                report.status, report.approval = "error", None
+            if (report.approval or report.auth) and report.executed == "yes":
+                report.status, report.approval, report.auth = "error", None, None
                 report.error = Error(why.code, "It ran in part: a call that it left held did not run.", "yes")
-            elif report.approval:
-                report.status, report.approval = "not_run", None
+            elif report.approval or report.auth:
+                report.status, report.approval, report.auth = "not_run", None, None
             elif report.status == "running":
                 report.status, report.executed = "error", "unknown"
                 report.error = Error("outcome_unknown", "It was under way, and may have taken effect.", "unknown")

@@ -1,27 +1,36 @@
-"""Stored plans: continuing a plan after a decision, and ending a plan that cannot continue."""
+"""Stored plans: continuing a plan after a decision or a new account, and ending a plan that cannot continue."""
 
-from collections.abc import Awaitable, Callable
+import asyncio
+from collections.abc import Awaitable, Callable, Mapping
+from functools import partial
 from math import inf
-from typing import Protocol
+from typing import Any, Protocol
 
 import msgspec
 
+from agentreach.accounts.table import User
+from agentreach.accounts.waits import PAUSE_LIFETIME, AccountWaits
 from agentreach.approvals.outcomes import shown_to
 from agentreach.core.call import Call, Proceed
+from agentreach.core.caller import Caller
+from agentreach.core.codec import storable
 from agentreach.core.errors import CallError
-from agentreach.core.outcome import Error, Outcome
+from agentreach.core.outcome import Error, Outcome, Task
 from agentreach.core.position import PlanPosition
 from agentreach.plans.outcomes import outcome_of
-from agentreach.plans.plan import Plan
+from agentreach.plans.plan import TASK_PREFIX, Plan
 from agentreach.plans.runner import Runner
 from agentreach.plans.table import PlanRow, PlanTable
 from agentreach.storage.approvals import ApprovalTable
+from agentreach.storage.sessions import SessionTable
 from agentreach.storage.store import Store
-from agentreach.util.concurrency import Polling
+from agentreach.util.concurrency import Background, Polling
 
 _STORED_WITHIN = 3.0
 """A held step can be approved an instant before its plan is stored."""
 _EXPIRED = Error("not_found", "An approval expired, which ended the plan.")
+_NOT_CONNECTED = Error("not_found", "An account was not connected in time, which ended the plan.")
+_CANCELLED = Error("cancelled", "The plan was cancelled while it was paused.")
 _REJECTED = Error("forbidden", "A step was rejected, which ended the plan.")
 _CUT_SHORT = Error("internal", "Reach stopped while the plan ran.")
 
@@ -33,7 +42,7 @@ class Around(Protocol):
 
 
 class PausedPlans:
-    """Resumes and ends the plans that are stored because a step needed approval."""
+    """Resumes and ends the plans that are stored because a step needed approval or an account."""
 
     def __init__(
         self,
@@ -49,6 +58,9 @@ class PausedPlans:
         self._around = around
         self._resolve = resolve
         self._holds = ApprovalTable(store)
+        self._sessions = SessionTable(store)
+        self._waits = AccountWaits(store, "plan")
+        self._background = Background()
         store.sweeps(self._sweep)
 
     async def resume(self, decided: Call, work: Proceed, depth: int = 0) -> Outcome | None:
@@ -75,6 +87,54 @@ class PausedPlans:
                     return await self._continue(row, plan, index, decided, work, depth)
         return None
 
+    async def pause(self, plan: Plan) -> None:
+        """Stores a plan that waits, so that a decision or a new account can resume it in any process."""
+        plan.connect_by = self._store.clock.now() + PAUSE_LIFETIME
+        await self._runner.save(plan, "paused")
+        origin, credentials = plan.origin, {auth.credential for auth in plan.unconnected()}
+        # A plan within a plan is resumed by the outer plan.
+        if credentials and (user := User.of(origin.caller())) and not (origin.position and origin.position.steps):
+            await self._waits.add(plan.id, user, credentials, plan.connect_by)
+
+    async def after_connect(self, user: User, credential: str) -> None:
+        """Resumes the plans that wait for an account which has just been connected."""
+        for id in await self._waits.take(user, credential):
+            await self.retry(id, undelivered=True)
+
+    async def retry(self, id: str, *, undelivered: bool) -> Outcome | None:
+        """Makes the steps that wait for an account again, and goes on from there. It outlasts a caller who leaves.
+
+        Args:
+            id: The plan's id.
+            undelivered: Whether the outcome has yet to reach the plan's caller.
+
+        Returns:
+            The plan's outcome, or None if no step waits for an account.
+        """
+        return await asyncio.shield(self._background.spawn(self._retry(id, undelivered)))
+
+    async def status(self, task: str, caller: Caller, *, cancel: bool = False) -> Outcome:
+        """Returns the outcome of a plan that has waited for an account, after resuming it if that is possible.
+
+        Args:
+            task: The `auth.task` of the plan's outcome.
+            caller: Who asks, which must be the plan's own caller.
+            cancel: Ends the plan, if it is paused.
+        """
+        id = storable(task.removeprefix(TASK_PREFIX))
+        if not await self.table.get(id) or (await self.load(id)).origin.caller().scope != caller.scope:
+            return Outcome.refusal(CallError("not_found", f"There is no task '{storable(task[:100])}'."))
+        if (row := await self.wait_until_idle(id, patience=0)) and row.state == "running":
+            return Outcome(status="pending", task=Task(task, "working"), text="The plan is running.")
+        if row and row.state == "paused":
+            await (self.end(row, _CANCELLED) if cancel else self.retry(id, undelivered=True))
+        await self.table.set_undelivered(id, False)
+        return await self._as_stored(id)
+
+    async def close(self) -> None:
+        """Waits for the plans that have been resumed."""
+        await self._background.drain()
+
     async def wait_until_idle(self, id: str, *, patience: float = inf) -> PlanRow | None:
         """Returns the plan's row once no process is running the plan, or after `patience` seconds.
 
@@ -85,7 +145,7 @@ class PausedPlans:
             if row.state == "paused":
                 if row.deadline > self._store.clock.now():
                     break
-                await self.end(row, _EXPIRED)
+                await self.end(row, _EXPIRED if (await self.load(id)).held() else _NOT_CONNECTED)
             elif not (
                 self._runner.attends(id) if row.process == database.process else await database.alive(row.process)
             ):
@@ -106,6 +166,36 @@ class PausedPlans:
     async def load(self, id: str) -> Plan:
         """Reads a stored plan."""
         return msgspec.convert(await self.table.load(id), Plan)
+
+    async def _as_stored(self, id: str) -> Outcome:
+        outcome = outcome_of(plan := await self.load(id))
+        if plan.view:
+            outcome.text, outcome.handle = plan.view
+        return outcome
+
+    async def _retry(self, id: str, undelivered: bool) -> Outcome | None:
+        while (row := await self.wait_until_idle(id)) and row.state == "paused":
+            if not (plan := await self.load(id)).unconnected():
+                break
+            context = await self._sessions.context(plan.origin.caller())
+            with self._runner.attending(id):
+                if await self.table.take(row):
+                    work = partial(self._retry_steps, plan)
+                    return await self._run_segment(row, plan, work, context, undelivered=undelivered)
+        return None
+
+    async def _retry_steps(self, plan: Plan, call: Call) -> None:
+        """A step that needed an account never ran, so it starts over. A step that is itself a plan goes on instead."""
+        for step in plan.steps:
+            if auth := (report := plan.reports[step.id]).auth:
+                report.status, report.auth = "not_run", None
+                if auth.task:
+                    inner = auth.task.removeprefix(TASK_PREFIX)
+                    await self._runner.begin(call, plan, [step])
+                    plan.note(step, await self._retry(inner, False) or await self._as_stored(inner))
+                else:
+                    plan.retries[step.id] = plan.retries.get(step.id, 0) + 1
+        await self._runner.advance(call, plan)
 
     async def _continue(
         self, row: PlanRow, plan: Plan, index: int, decided: Call, work: Proceed, depth: int
@@ -128,19 +218,19 @@ class PausedPlans:
             plan.note(step, outcome or Outcome.failure(CallError("conflict", "Its own plan had already ended.")))
             await (self._runner.advance(call, plan) if approved else self._stop(plan, _REJECTED))
 
-        return await self._run_segment(row, plan, go_on, decided, undelivered=undelivered)
+        return await self._run_segment(row, plan, go_on, decided.caller.context, undelivered=undelivered)
 
     async def _run_segment(
         self,
         row: PlanRow,
         plan: Plan,
         work: Callable[[Call], Awaitable[None]],
-        decided: Call | None,
+        context: Mapping[str, Any] | None,
         *,
         undelivered: bool,
     ) -> Outcome:
         """Runs more of a plan that this process has taken, with an audit row of its own under the plan's trace."""
-        origin, context, finished = plan.origin, decided.caller.context if decided else None, False
+        origin, finished = plan.origin, False
         # Always as the plan's own caller: the call that resumes it may be a delegate's, with other grants.
         trace_id = f"{plan.id}.resumed{row.turn + 1}"
         call = origin.thaw(origin.name, {}, context, reads_only=origin.reads_only, trace_id=trace_id)
@@ -159,11 +249,14 @@ class PausedPlans:
         if finished:
             plan.view = outcome.text, outcome.handle
             await self.table.set_undelivered(plan.id, undelivered and outcome.executed != "no")
-            await self._runner.save(plan, "paused" if plan.held() else "ended")
+            await (self.pause(plan) if plan.is_paused() else self._runner.save(plan, "ended"))
         return outcome
 
     async def _stop(self, plan: Plan, why: Error) -> None:
         """Withdraws all that is held beneath the plan, since one step may have left several calls so."""
+        for inner in [auth.task.removeprefix(TASK_PREFIX) for auth in plan.unconnected() if auth.task]:
+            if (row := await self.table.get(inner)) and row.state == "paused":
+                await self.end(row, why)
         plan.stop(why)
         for hold in await self._holds.pending():
             if any(id == plan.id for id, _ in hold.call.plan_position().steps):

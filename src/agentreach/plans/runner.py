@@ -87,9 +87,10 @@ class Runner:
         call.sent = call.sent or any(step.id in plan.writes for step in steps)
 
     def save(self, plan: Plan, state: State) -> Awaitable[None]:
-        """Stores the plan in this state, with the deadline of its earliest approval."""
+        """Stores the plan in this state, with the earliest deadline of the steps that wait."""
         plan.stored = True
-        deadline = min((approval.expires_at.timestamp() for approval in plan.held()), default=0)
+        deadlines = [approval.expires_at.timestamp() for approval in plan.held()]
+        deadline = min([*deadlines, plan.connect_by] if plan.unconnected() else deadlines, default=0)
         origin = plan.origin
         return self._table.save(plan.id, plan, state, deadline=deadline, key=origin.key, fingerprint=origin.fingerprint)
 

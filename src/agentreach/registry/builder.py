@@ -213,7 +213,7 @@ class ToolBuilder:
     def _dependencies(self, settings: Json) -> Iterator[object]:
         """Yields each credential and service that the settings name, at any depth."""
         for key, value in settings.items() if isinstance(settings, dict) else ():
-            if key == "credential" and isinstance(value, str):
+            if key in ("credential", "list_credential") and isinstance(value, str):
                 yield self.environment.credentials.get(value)
             elif key == "service" and isinstance(value, str):
                 yield (service := self.environment.services.get(value))

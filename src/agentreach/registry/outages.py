@@ -26,6 +26,8 @@ def explain(feed: SourceFeed) -> str:
     """Returns why a source's tools are missing, and what to do about it."""
     if reason := feed.adapter.status.reason:
         cure = f"Tell the user, who can see more with `reach logs {feed.name}`. Reach keeps trying to start it."
+        if credential := feed.adapter.waits_for_account:
+            cure = f"It may need the user's {credential} account. Call {feed.prefix}connect for a link. {cure}"
         return f"The source {feed.name} is offline, so its tools are missing: {reason}\n{cure}"
     return f"The source {feed.name} is still starting, so its tools are missing. Try again shortly."
 

@@ -61,6 +61,9 @@ class Resolve:
         if self._registry.named(call.name):
             call.record.facts["not_granted"] = True
         elif missing := missing_sources(self._registry, self._access, call.caller, call.name):
+            for source in (feed.adapter for feed in missing):
+                if source.waits_for_account and call.caller.user:
+                    await source.environment.accounts().account(call.caller, source.waits_for_account)
             return Outcome.failure(Unreachable("\n".join(map(explain, missing))))
         candidates = await self._near(call)
         advice = "Call one of the candidates instead." if candidates else "Search for a tool by what it does."

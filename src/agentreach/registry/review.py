@@ -146,7 +146,7 @@ def _collect_secrets(name: str, value: Json, secrets: Secrets) -> None:
         # In a command line, a value is named by the option before it.
         for before, item in pairwise(["", *value]):
             _collect_secrets(before if isinstance(before, str) and before.startswith("-") else "", item, secrets)
-    elif isinstance(value, str) and name not in ("credential", "idempotency"):
+    elif isinstance(value, str) and name not in ("credential", "list_credential", "idempotency"):
         secrets.add_named(name, value)
         if named := _NAMED.fullmatch(value):
             secrets.add_named(*named.groups())

@@ -147,7 +147,7 @@ class ServerClient:
         except (msgspec.DecodeError, UnicodeError):
             raise self._foreign(response) from None
         # Every field of an Outcome has a default, so a proxy's own JSON would otherwise read as a success.
-        if not (outcome.error or (response.is_success and b'"trace_id"' in content)):
+        if not (outcome.error or outcome.auth or (response.is_success and b'"trace_id"' in content)):
             raise self._foreign(response)
         if answer is Outcome:
             return cast(T, outcome)

@@ -11,6 +11,7 @@ from msgspec import Struct
 from agentreach import formats
 from agentreach.approvals.callback import OnApproval, ask_callback
 from agentreach.arguments.stage import admit
+from agentreach.core.account import Auth, Connection
 from agentreach.core.call import Call
 from agentreach.core.caller import Caller
 from agentreach.core.codec import Json, JsonObject, storable
@@ -232,6 +233,29 @@ class RemoteSession(HostSessionProtocol):
     async def update(self, context: Mapping[str, Any]) -> None:
         """Merges values into the session's context."""
         self._client.opened = await self._request("PATCH", "/v1/session", Opened, {"context": dict(context)})
+
+    async def connect(
+        self, credential: str, *, token: str, refresh_token: str | None = None, expires_in: float | None = None
+    ) -> Connection:
+        """Stores a token that the host already has, as an account of the session's user."""
+        body = {"token": token, "refresh_token": refresh_token, "expires_in": expires_in}
+        return await self._request("PUT", f"/v1/session/connections/{segment(credential)}", Connection, body)
+
+    async def connect_link(self, credential: str) -> Auth:
+        """Returns a link at which the session's user connects an account."""
+        return await self._request("POST", f"/v1/session/connections/{segment(credential)}/link", Auth)
+
+    async def confirm_connection(self, id: str) -> Connection:
+        """Connects the account that a browser has come back with, if its link was made for the session's user."""
+        return await self._request("POST", f"/v1/session/confirmations/{segment(id)}", Connection)
+
+    async def connections(self) -> list[Connection]:
+        """Lists the accounts of the session's user."""
+        return await self._request("GET", "/v1/session/connections", list[Connection])
+
+    async def disconnect(self, credential: str) -> bool:
+        """Removes an account of the session's user, and says whether there was one."""
+        return await self._request("DELETE", f"/v1/session/connections/{segment(credential)}", bool)
 
     async def token(self) -> str:
         """Returns a bearer token for this session, for a client that must neither set context nor approve."""

@@ -13,7 +13,7 @@ def replayed(outcome: Outcome, seconds: float, why: str, *, what: str = "call") 
         why: A sentence that says why the earlier outcome is given.
         what: What to call the thing that was repeated.
     """
-    if outcome.status in ("pending", "needs_approval"):
+    if outcome.status in ("pending", "needs_approval", "needs_auth"):
         return Caveat("replayed", f"This {what} already started {ago(seconds)}, and nothing ran now. {why}")
     ran = "already ran" if outcome.executed == "yes" else "was already made"
     advice = "Repeat it only if it should happen again."

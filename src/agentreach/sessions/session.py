@@ -9,6 +9,7 @@ from agentreach.ask import ask
 from agentreach.base_session import BaseSession
 from agentreach.builtin_tools import dispatch, exposure, read
 from agentreach.core import limits
+from agentreach.core.account import Auth, Connection
 from agentreach.core.builtin_names import RUN_PLAN
 from agentreach.core.call import Call, Interface, Proceed, Progress
 from agentreach.core.caller import Caller
@@ -296,6 +297,50 @@ class HostSession(Session, HostSessionProtocol):
         """
         limits.check("value", value)
         return await self.engine.results.memory.assign(self.caller, name, value)
+
+    async def connect(
+        self, credential: str, *, token: str, refresh_token: str | None = None, expires_in: float | None = None
+    ) -> Connection:
+        """Stores a token that the host already has, as an account of the session's user. It outlives the session.
+
+        Args:
+            credential: An entry of `credentials` that has `user_token` or `user_oauth`.
+            token: The user's key or access token.
+            refresh_token: For `user_oauth`, the token with which Reach gets the next access token.
+            expires_in: The seconds for which `token` is valid.
+        """
+        return await self.engine.accounts.connect(self.caller, credential, token, refresh_token, expires_in)
+
+    async def connect_link(self, credential: str) -> Auth:
+        """Returns a link at which the session's user connects an account, as for a button on a settings page.
+
+        Args:
+            credential: An entry of `credentials` that has `user_oauth`.
+        """
+        return await self.engine.accounts.link(self.caller, credential)
+
+    async def confirm_connection(self, id: str) -> Connection:
+        """Connects the account that a browser has come back with, if its link was made for the session's user.
+
+        Use the session of whoever is signed in to that browser. For any other user's link, this drops the tokens and
+        raises CallError.
+
+        Args:
+            id: The `connection` in the query with which the browser came to `return_url`.
+        """
+        return await self.engine.accounts.confirm_for(self.caller, id)
+
+    async def connections(self) -> list[Connection]:
+        """Lists the accounts of the session's user, without their tokens."""
+        return await self.engine.accounts.connections(self.caller)
+
+    async def disconnect(self, credential: str) -> bool:
+        """Removes an account of the session's user, and says whether there was one.
+
+        Args:
+            credential: The name of the account's credential.
+        """
+        return await self.engine.accounts.disconnect(self.caller, credential)
 
     async def token(self) -> str:
         """Returns a bearer token for this session, for a client that must neither set context nor approve."""

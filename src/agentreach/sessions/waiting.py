@@ -13,6 +13,7 @@ from agentreach.core.codec import Json
 from agentreach.core.elicitation import Answer
 from agentreach.core.errors import CallError, StoreError
 from agentreach.core.outcome import Outcome
+from agentreach.plans.plan import TASK_PREFIX
 from agentreach.results.view import with_caveats
 from agentreach.storage.tasks import CANCEL
 from agentreach.tasks.outcomes import PREFIX, running_task, task_outcome
@@ -54,6 +55,8 @@ async def status(session: BaseSession, id: str, wait: float | None) -> Outcome:
                 return Outcome.refusal(error)
             outcome = await engine.approvals.refresh_outcome(stored)
             outcome.task = outcome.task or stored.task
+        elif id.startswith(TASK_PREFIX):
+            outcome = await engine.plans.paused.status(id, session.caller)
         else:
             outcome = await engine.approvals.status(id, session.decider(session.interface))
         if outcome.status != "pending" or not outcome.task:
@@ -72,6 +75,8 @@ async def status(session: BaseSession, id: str, wait: float | None) -> Outcome:
 @_always_answering
 async def cancel(session: BaseSession, id: str) -> Outcome:
     """Asks a running task to stop, and waits briefly for its outcome. A call that has ended is returned as it is."""
+    if id.startswith(TASK_PREFIX):
+        await session.engine.plans.paused.status(id, session.caller, cancel=True)
     outcome, tasks = await session.task(id), session.engine.tasks
     if task := running_task(outcome):
         await tasks.send(task, {CANCEL: True})

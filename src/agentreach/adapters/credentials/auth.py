@@ -12,6 +12,7 @@ from agentreach.adapters.python.files import load_file
 from agentreach.adapters.transport.request import Request, Tls
 from agentreach.config.credentials import Credential
 from agentreach.config.origin import Misplaced
+from agentreach.core.account import Account
 from agentreach.core.adapter import Environment
 from agentreach.core.errors import CallError, ConfigError
 from agentreach.core.model import suggest
@@ -98,6 +99,7 @@ class Authenticator:
     """
 
     def __init__(self, name: str, settings: Credential, environment: Environment) -> None:
+        self.name = name
         self.settings = settings
         for secret in settings.secrets():
             environment.secrets.add(secret)
@@ -128,12 +130,13 @@ class Authenticator:
         hosts = self.settings.hosts
         return not hosts or any(fnmatchcase(name, host.lower()) for host in hosts for name in names)
 
-    async def apply(self, request: Request, context: Mapping[str, Any]) -> None:
+    async def apply(self, request: Request, context: Mapping[str, Any], account: Account | None = None) -> None:
         """Adds the credential to the request of one attempt.
 
         Args:
             request: The request, which is changed in place.
             context: The caller's context, which is passed to a `python` credential.
+            account: The user's account, if the credential is each user's own. Without it, no user's token is sent.
 
         Raises:
             CallError: The credential could not be applied, so nothing was sent.
@@ -145,6 +148,11 @@ class Authenticator:
             request.set_query(query.name, query.value)
         if self._tokens:
             request.headers["authorization"] = f"Bearer {await self._tokens.current()}"
+        if account:
+            token, user_token = await account.token(), self.settings.user_token
+            request.headers[self.settings.user_header] = (
+                token if user_token and user_token.header else f"Bearer {token}"
+            )
         if self._signer:
             await self._signer.sign(request, context)
 
@@ -160,6 +168,13 @@ class Authenticator:
         if self._tokens:
             self._tokens.discard(request.headers.get("authorization", "").removeprefix("Bearer "))
         return self._tokens is not None
+
+    def refuse_per_user(self, protocol: str) -> None:
+        """Raises ConfigError if the credential is each user's own, for a protocol whose connections are shared."""
+        if self.settings.per_user:
+            raise Misplaced(
+                f"'{self.name}' is each user's own account, which {protocol} tools cannot use", "credential"
+            )
 
     async def close(self) -> None:
         """Cancels any request for a token that is in flight."""

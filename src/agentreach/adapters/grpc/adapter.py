@@ -67,6 +67,8 @@ class GrpcAdapter(Source[GrpcSettings]):
         self._credential = (
             authenticator(environment, settings.credential, settings.target) if settings.credential else None
         )
+        if self._credential:
+            self._credential.refuse_per_user("gRPC")
         files = self._credential.tls if self._credential else None
         if self._credential and self._credential.settings.query:
             raise ConfigError(f"the credential '{settings.credential}' goes in a URL's query, and gRPC has none")

@@ -37,6 +37,7 @@ class OriginClient:
         if isinstance(credential, str):
             credential = [authenticator(environment, credential, self.origin)]
         self._credentials = credential or ()
+        self.user_credentials = [one.name for one in self._credentials if one.settings.per_user]
         self._environment = environment
         self._client = client_for(environment, url, next((one.tls for one in self._credentials if one.tls), None))
 
@@ -60,12 +61,19 @@ class OriginClient:
     async def _authenticated(
         self, request: Request, call: Call | None, stream: Stream | None, again: bool = True
     ) -> Reply:
-        attempt = request.copy()
+        attempt, accounts = request.copy(), (call and call.accounts) or {}
         with still_unsent(call) if call else nullcontext():
             for credential in self._credentials:
-                await credential.apply(attempt, call.caller.context if call else {})
+                await credential.apply(attempt, call.caller.context if call else {}, accounts.get(credential.name))
         reply = await self._client.send(attempt, _timeout(call), stream)
         # A 401 proves that nothing ran, so even a write may go again with a new token.
+        if reply.status == 401 and call and self.user_credentials and accounts:
+            with still_unsent(call):
+                for account in accounts.values():
+                    if not again:
+                        raise await account.needs_auth()
+                    await account.renew()
+            return await self._authenticated(request, call, stream, again=False)
         if reply.status == 401 and any(credential.rejected(attempt) for credential in self._credentials) and again:
             return await self._authenticated(request, call, stream, again=False)
         return reply

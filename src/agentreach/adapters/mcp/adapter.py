@@ -1,9 +1,9 @@
 """Offers an MCP server's tools, resources and prompts, and signs in to the server."""
 
 import asyncio
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 from urllib.parse import parse_qsl, urlsplit
 
 from agentreach.adapters.credentials import authenticator
@@ -12,19 +12,22 @@ from agentreach.adapters.mcp.exchange import StaleConnection
 from agentreach.adapters.mcp.pool import Connections, import_client
 from agentreach.adapters.mcp.settings import McpSettings
 from agentreach.adapters.mcp.tools import tool_offers, tool_outcome
+from agentreach.config.origin import Misplaced
 from agentreach.core.adapter import INSTRUCTIONS, Environment, Listing, Offer, Source
 from agentreach.core.call import Call
 from agentreach.core.clock import DAY, MINUTE
-from agentreach.core.errors import CallError, ReachError
+from agentreach.core.errors import CallError, ReachError, Unreachable
 from agentreach.core.outcome import Outcome
 from agentreach.util.concurrency import Background
 
 if TYPE_CHECKING:
     from agentreach.adapters.mcp.client.auth import SignIn
+    from agentreach.adapters.mcp.client.connection import Connection
 
 T = TypeVar("T")
 
 _EXTRA_LIST_SECONDS = 3
+_INSTRUCTIONS_TARGET = "server/instructions"
 
 
 class McpAdapter(Source[McpSettings]):
@@ -40,8 +43,13 @@ class McpAdapter(Source[McpSettings]):
             environment.secrets.add_named(name, value)
         environment.secrets.add_url(url)
         environment.secrets.add(settings.oauth.client_secret or "")
-        if settings.credential:
-            authenticator(environment, settings.credential, url)
+        credential = authenticator(environment, settings.credential, url) if settings.credential else None
+        self._per_user = [credential.name] if credential and credential.settings.per_user else []
+        self._lists_as_user = False
+        if settings.list_credential and (
+            authenticator(environment, settings.list_credential, url).settings.per_user or not self._per_user
+        ):
+            raise Misplaced("this must be a shared credential, beside a `credential` for each user", "list_credential")
         self._connections = Connections(self)
         self._background = Background()
         self._listing: Listing | None = None
@@ -60,6 +68,9 @@ class McpAdapter(Source[McpSettings]):
         self._listing = listing
         return listing
 
+    def user_credentials(self, target: Any) -> Sequence[str]:
+        return () if target == _INSTRUCTIONS_TARGET else self._per_user
+
     async def call(self, call: Call) -> Outcome:
         return await _retry_if_stale(lambda: self._call(call))
 
@@ -69,8 +80,8 @@ class McpAdapter(Source[McpSettings]):
         self.changed()
 
     async def subscribe(self, uri: str, updated: Callable[[str], None]) -> Callable[[], None]:
-        if self.settings.isolate:
-            raise CallError("forbidden", f"{self.name} has a server for each session, and takes no subscriptions.")
+        if self.settings.isolate or self._per_user:
+            raise CallError("forbidden", f"{self.name} serves each session or user apart, and takes no subscriptions.")
         connection = await self._connections.shared()
         end = connection.subscriptions.add(uri, updated)
         try:
@@ -100,17 +111,35 @@ class McpAdapter(Source[McpSettings]):
         await self._connections.close()
 
     async def _list(self) -> Listing:
-        connection = await self._connections.shared()
+        """Lists the tools as nobody in particular, or with a user's account if the server answers only its users."""
+        if not self._per_user or self.settings.list_credential:
+            return await self._list_on(await self._connections.shared())
+        cause, accounts = "", await self.environment.accounts().earliest(self._per_user[0])
+        for account in [*([] if self._lists_as_user else [None]), *accounts]:
+            try:
+                connection = await (self._connections.for_listing(account) if account else self._connections.shared())
+                listing = await self._list_on(connection, as_user=account is not None)
+            except CallError as error:
+                cause = f" {error.message}"
+            else:
+                self._lists_as_user, self.waits_for_account = account is not None, None
+                return listing
+        self._lists_as_user, self.waits_for_account = False, self._per_user[0]
+        raise Unreachable(f"It waits for a user to connect {self._per_user[0]}, or for a `list_credential`.{cause}")
+
+    async def _list_on(self, connection: "Connection", *, as_user: bool = False) -> Listing:
         from agentreach.adapters.mcp.client.requests import list_all
 
         problems: list[str] = []
         tools = await list_all(connection, "tools/list", "tools", problems)
         capabilities = sorted(connection.capabilities)
-        description = remembered.Description(tools, capabilities, connection.session.instructions, problems)
+        # What a server tells one user may be about that user, so only the tools are shared.
+        instructions = None if as_user else connection.session.instructions
+        description = remembered.Description(tools, capabilities, instructions, problems)
         if self.settings.lazy:
             # Clients ask for these lists on connecting, which would otherwise start every lazy server.
             for method, key in resources.LISTS.items():
-                if method.partition("/")[0] in capabilities:
+                if method.partition("/")[0] in capabilities and not self._per_user:
                     with suppress(CallError, TimeoutError):
                         async with asyncio.timeout(_EXTRA_LIST_SECONDS):
                             description.lists[method] = await list_all(connection, method, key, [])
@@ -125,6 +154,7 @@ class McpAdapter(Source[McpSettings]):
         if (
             self.dormant
             and self._remembered
+            and not self._per_user
             and call.tool.passthrough
             and (key := resources.LISTS.get(call.tool.target))
         ):
@@ -162,7 +192,7 @@ def _listing_of(description: remembered.Description) -> Listing:
     offers = [*tool_offers(description.tools, problems), *resources.offers(set(description.capabilities))]
     if description.instructions:
         settings = {"description": description.instructions, "effect": "read"}
-        offers.append(Offer("server/instructions", settings, target="server/instructions", passthrough=INSTRUCTIONS))
+        offers.append(Offer(_INSTRUCTIONS_TARGET, settings, target=_INSTRUCTIONS_TARGET, passthrough=INSTRUCTIONS))
     return Listing(offers, problems)
 
 

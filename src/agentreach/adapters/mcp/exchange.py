@@ -7,6 +7,7 @@ from contextvars import ContextVar
 from dataclasses import dataclass, field
 
 from agentreach.core import limits
+from agentreach.core.account import Account
 from agentreach.core.call import Call
 from agentreach.core.clock import Clock, Timer
 from agentreach.core.codec import JsonObject
@@ -48,6 +49,9 @@ class Exchange:
 
 current: ContextVar[Exchange] = ContextVar("exchange")
 """Whatever arrives on a request's own stream is handled with that request's exchange."""
+
+connected_as: ContextVar[Account | None] = ContextVar("connected_as", default=None)
+"""In the task of one user's own connection, that user's account."""
 
 
 def message_limit() -> int:

@@ -1,4 +1,4 @@
-"""Chooses the connection that serves a call: the shared connection, or the session's own if the source isolates."""
+"""Chooses the connection that serves a call: the shared connection, or a session's or a user's own."""
 
 from importlib import import_module
 from typing import TYPE_CHECKING
@@ -9,9 +9,10 @@ from agentreach.adapters.common import still_unsent
 from agentreach.adapters.mcp.resources import LISTS
 from agentreach.adapters.mcp.settings import Isolation, McpSettings
 from agentreach.adapters.mcp.subscriptions import Subscriptions
+from agentreach.core.account import Account
 from agentreach.core.adapter import Source
 from agentreach.core.call import Call
-from agentreach.core.clock import DAY, HOUR
+from agentreach.core.clock import DAY, HOUR, MINUTE
 from agentreach.core.errors import CallError, Unreachable
 from agentreach.util.concurrency import Background
 from agentreach.util.threads import run_in_thread
@@ -20,6 +21,9 @@ if TYPE_CHECKING:
     from agentreach.adapters.mcp.client.connection import Connection
 
 _SHARED = ""
+_USER_IDLE = 5 * MINUTE
+_MOST_USERS = 200
+"""Past this many users' connections, the longest unused is closed. Its user's next call connects again."""
 
 
 async def import_client() -> None:
@@ -46,6 +50,10 @@ class Connections:
         """Returns the connection that all sessions share."""
         return await self._open(_SHARED)
 
+    async def for_listing(self, account: Account) -> "Connection":
+        """Returns a connection on which to list the tools as one user."""
+        return await self._open(f"listing {account.id}", account)
+
     async def for_call(self, call: Call) -> "Connection":
         """Returns the connection for a call.
 
@@ -70,12 +78,12 @@ class Connections:
 
     async def _open_for(self, call: Call, scope: str) -> "Connection":
         connection = self._by_scope.get(scope)
-        if connection and connection.started and connection.ending and scope != _SHARED:
+        if connection and connection.started and connection.ending and scope != _SHARED and self._isolation:
             call.warnings.append(f"This session's {self._source.name} server was started again, and lost its state.")
         with still_unsent(call):
             # A remote server has no start-up to wait for.
             if self._source.settings.url:
-                return await self._open(scope)
+                return await self._open(scope, next(iter((call.accounts or {}).values()), None))
             call.deadline.pause()
             try:
                 return await self._open(scope)
@@ -93,20 +101,21 @@ class Connections:
         await self._background.close()
 
     def _scope(self, call: Call) -> str:
+        user = "".join(account.id for account in call.accounts.values()) if call.accounts else _SHARED
         if not self._isolation:
-            return _SHARED
-        if call.tool.passthrough and call.tool.target in LISTS and call.caller.scope not in self._by_scope:
+            return user
+        if call.tool.passthrough and call.tool.target in LISTS and call.caller.scope + user not in self._by_scope:
             # Clients list on connecting, which is no reason to start a server for each.
-            return _SHARED
+            return user
         if call.caller.session is None:
             raise CallError(
                 "forbidden",
                 f"{self._source.name} keeps state for each session, and this call has none. "
                 "Use a session token, or send a Reach-Session header.",
             )
-        return call.caller.scope
+        return call.caller.scope + user
 
-    async def _open(self, scope: str) -> "Connection":
+    async def _open(self, scope: str, account: Account | None = None) -> "Connection":
         if not self._by_scope:
             await import_client()
         from agentreach.adapters.mcp.client.connection import Connection
@@ -118,10 +127,13 @@ class Connections:
             isolation = None if scope == _SHARED else self._isolation
             if isolation:
                 self._make_room(isolation)
+            elif account:
+                self._make_room_for_user()
+                isolation = Isolation(idle=_USER_IDLE)
             restarted = connection is not None and connection.started
             idle, subscriptions = (isolation.idle, Subscriptions()) if isolation else (None, self._subscriptions)
             connection = self._by_scope[scope] = Connection(self._source, idle, subscriptions)
-            self._background.spawn(connection.run())
+            self._background.spawn(connection.run(account))
             if restarted and not isolation:
                 self._source.changed()
                 if self._source.settings.command:
@@ -133,6 +145,11 @@ class Connections:
             self._source.dormant = False
             self._source.changed()
         return connection
+
+    def _make_room_for_user(self) -> None:
+        self._by_scope = {scope: one for scope, one in self._by_scope.items() if not one.ending}
+        if len(users := [one for scope, one in self._by_scope.items() if scope != _SHARED]) >= _MOST_USERS:
+            min(users, key=lambda one: one.used).retire()
 
     def _make_room(self, isolation: Isolation) -> None:
         # An ended connection is kept for as long as its session can last, to tell that session what it lost.

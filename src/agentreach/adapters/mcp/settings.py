@@ -14,7 +14,7 @@ from agentreach.util.http import is_loopback
 
 _ONLY_WITH = {
     "command": ("env", "env_file", "inherit_env", "cwd"),
-    "url": ("headers", "credential", "transport", "oauth"),
+    "url": ("headers", "credential", "list_credential", "transport", "oauth"),
 }
 
 
@@ -70,6 +70,8 @@ class McpSettings(AdapterSettings):
     headers: dict[str, str] = Field(default_factory=dict)
     credential: str | None = None
     """The name of an entry in `credentials`."""
+    list_credential: str | None = None
+    """Where `credential` is each user's own, a shared credential that lists the tools and never makes a call."""
     transport: Literal["http", "sse"] | None = None
     """Streamable HTTP, or the older HTTP+SSE. Default: whichever the server answers."""
     oauth: OAuth = OAuth()
@@ -122,4 +124,5 @@ class McpSettings(AdapterSettings):
         return bool(self.url and is_loopback(self.url))
 
     def footprint(self) -> Footprint:
-        return Footprint(self.url is None, [self.url] if self.url else [], [self.credential] if self.credential else [])
+        credentials = [name for name in (self.credential, self.list_credential) if name]
+        return Footprint(self.url is None, [self.url] if self.url else [], credentials)

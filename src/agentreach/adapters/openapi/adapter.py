@@ -1,5 +1,6 @@
 """Loads an API description, and offers each of its operations as a tool."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 from urllib.parse import urlsplit
@@ -124,6 +125,9 @@ class OpenApiAdapter(Source[OpenApiSettings]):
         documents = Documents(self._url)
         await documents.load(settings.spec, self._fetch)
         return await run_in_thread(lambda: Importer(settings, documents, self.environment).listing())
+
+    def user_credentials(self, target: Target) -> Sequence[str]:
+        return () if isinstance(target.server, str) else target.server.client.user_credentials
 
     async def call(self, call: Call) -> Outcome:
         route, server = call.tool.target

@@ -79,6 +79,8 @@ class Security:
 def supplied_by(credentials: tuple[Authenticator, ...]) -> Iterator[tuple[str, str]]:
     """Yields the place and the lower-case name of each parameter that these credentials set."""
     for settings in (credential.settings for credential in credentials):
+        if settings.per_user:
+            yield "header", settings.user_header
         if settings.query:
             yield "query", settings.query.name.lower()
         if header := settings.header:

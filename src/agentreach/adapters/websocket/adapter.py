@@ -58,6 +58,8 @@ class WebSocketAdapter(Adapter[WebSocketSettings]):
 
     def __init__(self, settings: WebSocketSettings, environment: Environment) -> None:
         super().__init__(settings, environment)
+        if settings.credential:
+            authenticator(environment, settings.credential, None).refuse_per_user("WebSocket")
         with needs_extra("websocket"):
             from agentreach.adapters.websocket.sockets import Endpoint, SocketPool
         self.backend = f"ws{origin_of(f'http{settings.url[2:]}')[4:]}"

@@ -97,7 +97,7 @@ def result(exchange: Exchange, outcome: Outcome) -> JsonObject:
         content = content + media if outcome.text else media
     answer: JsonObject = {
         "content": content,
-        "isError": outcome.status in ("error", "needs_approval"),
+        "isError": outcome.status in ("error", "needs_approval", "needs_auth"),
         "_meta": facts(outcome),
     }
     if _shown_whole(exchange, outcome):
@@ -116,6 +116,8 @@ def facts(outcome: Outcome) -> JsonObject:
         meta["agentreach/handle"] = outcome.handle
     if outcome.approval:
         meta["agentreach/approvalId"] = outcome.approval.id
+    if outcome.auth:
+        meta["agentreach/auth"] = outcome.auth
     if outcome.task:
         meta["agentreach/taskId"] = outcome.task.id
     if outcome.error:

@@ -21,6 +21,7 @@ from agentreach.adapters.credentials import Authenticator
 from agentreach.adapters.mcp.exchange import current
 from agentreach.adapters.mcp.settings import McpSettings
 from agentreach.adapters.transport.request import Request
+from agentreach.core.account import Account
 from agentreach.core.adapter import Environment, Source
 from agentreach.core.codec import Json
 from agentreach.core.errors import ReachError
@@ -99,21 +100,27 @@ class _Store:
 
 
 class CredentialAuth(httpx2.Auth):
-    """Adds a named credential to each request to a server."""
+    """Adds a named credential to each request to a server. `account` is set on one user's own connection."""
 
-    def __init__(self, authenticator: Authenticator) -> None:
+    def __init__(self, authenticator: Authenticator, account: Account | None) -> None:
+        self._account = account
         self._authenticator = authenticator
 
     async def async_auth_flow(self, request: httpx2.Request) -> AsyncGenerator[httpx2.Request, httpx2.Response]:
         call = current.get().call
+        account = call.accounts[self._authenticator.name] if call and call.accounts else self._account
         plain = Request(request.method, str(request.url), dict(request.headers), await request.aread())
         # A credential may change the body.
         plain.headers.pop("content-length", None)
         # The second attempt is for a token that was rejected and has been replaced.
-        for _ in range(2):
-            await self._authenticator.apply(signed := plain.copy(), call.caller.context if call else {})
+        for is_last in (False, True):
+            await self._authenticator.apply(signed := plain.copy(), call.caller.context if call else {}, account)
             response = yield httpx2.Request(
                 signed.method, signed.url, headers=signed.headers, content=signed.body, extensions=request.extensions
             )
-            if response.status_code != 401 or not self._authenticator.rejected(signed):
+            if response.status_code == 401 and account:
+                if is_last:
+                    raise await account.needs_auth()
+                await account.renew()
+            elif response.status_code != 401 or not self._authenticator.rejected(signed):
                 return

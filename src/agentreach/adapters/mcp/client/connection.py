@@ -19,9 +19,10 @@ from agentreach.adapters.mcp.client.http import Sse, StreamableHttp
 from agentreach.adapters.mcp.client.roots import Roots
 from agentreach.adapters.mcp.client.stdio import Stdio
 from agentreach.adapters.mcp.client.subscriptions import Subscriber
-from agentreach.adapters.mcp.exchange import Exchange, WrongEndpoint, current, within
+from agentreach.adapters.mcp.exchange import Exchange, WrongEndpoint, connected_as, current, within
 from agentreach.adapters.mcp.settings import McpSettings
 from agentreach.adapters.mcp.subscriptions import Subscriptions
+from agentreach.core.account import Account, NeedsAuth
 from agentreach.core.adapter import Source
 from agentreach.core.clock import MINUTE, Timer
 from agentreach.core.errors import CallError, Unreachable
@@ -95,6 +96,7 @@ class Connection:
         self.subscriber: Subscriber | None = None
         self._roots: Roots | None = None
         self._crashed = False
+        self._needs_auth: NeedsAuth | None = None
         self._start_finished, self._done = asyncio.Event(), asyncio.Event()
         self._needs_check = asyncio.Event()
         self._failure = f"{source.name} was closed while it started."
@@ -108,7 +110,7 @@ class Connection:
         """Waits for the connection to start. Raises Unreachable if it could not."""
         await self._start_finished.wait()
         if not self.started:
-            raise Unreachable(self._failure)
+            raise NeedsAuth(self._needs_auth.auth) if self._needs_auth else Unreachable(self._failure)
 
     @contextmanager
     def busy(self, exchange: Exchange) -> Iterator[None]:
@@ -133,12 +135,13 @@ class Connection:
         if not self.in_flight:
             self._done.set()
 
-    async def run(self) -> None:
-        """Opens the connection and keeps it until it ends.
+    async def run(self, account: Account | None = None) -> None:
+        """Opens the connection, as the user whose `account` is given, and keeps it until it ends.
 
         The SDK's contexts must be entered and left by the same task, so the whole life of a connection is in this
         coroutine.
         """
+        connected_as.set(account)
         seconds = _COMMAND_START if self.source.settings.command else _URL_START
         status, workspace = self.source.status, self.source.environment.workspace
         if status.state == "idle":
@@ -153,7 +156,9 @@ class Connection:
                 status.write(f"{self.source.name} stopped.{self._child.exit_status()}\n".encode())
         except Exception as error:
             self._failure = await self._explain(cause_of(error), seconds)
-            if not self.started:
+            if isinstance(cause := cause_of(error), NeedsAuth):
+                self._needs_auth = cause
+            elif not self.started:
                 status.set("failed", self._failure)
         finally:
             self.ending = True

@@ -17,7 +17,7 @@ from agentreach.adapters.common import failure_of
 from agentreach.adapters.credentials import authenticator
 from agentreach.adapters.mcp.client.auth import CredentialAuth, SignIn, login_advice
 from agentreach.adapters.mcp.client.dispatcher import Dispatcher, Headers, Refusal, answer_of, lost, unreadable
-from agentreach.adapters.mcp.exchange import Exchange, StaleConnection, WrongEndpoint, message_limit
+from agentreach.adapters.mcp.exchange import Exchange, StaleConnection, WrongEndpoint, connected_as, message_limit
 from agentreach.adapters.mcp.settings import McpSettings
 from agentreach.adapters.transport.request import Tls
 from agentreach.core import codec, limits
@@ -77,10 +77,10 @@ class ServerClient:
     async def opened(cls, source: Source[McpSettings]) -> AsyncIterator["ServerClient"]:
         """Yields a client with the source's credential or saved sign-in, and closes the client afterwards."""
         auth = await SignIn(source).saved_auth() if source.settings.signs_in else None
-        tls = None
-        if source.settings.credential:
-            credential = authenticator(source.environment, source.settings.credential, source.settings.url)
-            auth, tls = CredentialAuth(credential), credential.tls
+        tls, account = None, connected_as.get()
+        if name := (None if account else source.settings.list_credential) or source.settings.credential:
+            credential = authenticator(source.environment, name, source.settings.url)
+            auth, tls = CredentialAuth(credential, account), credential.tls
         # Loading the trusted certificates is slow, so the client is built in a thread.
         client = await run_in_thread(cls, source, auth, tls)
         async with client._client:

@@ -106,6 +106,7 @@ export default {
   "Name": "名称",
   "needs approval when {conditions}": "满足以下条件时需要审批：{conditions}",
   "Needs attention": "需要关注",
+  "needs an account": "需连接账号",
   "needs input": "待补充",
   "never needs approval": "无需审批",
   "No agent is defined. Add one under agents in reach.yaml.": "尚未定义智能体。请在 reach.yaml 的 agents 下添加。",

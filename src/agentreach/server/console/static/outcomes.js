@@ -11,6 +11,7 @@ export const statuses = () => ({
   ok: ["good", t("succeeded")],
   error: ["bad", t("failed")],
   needs_approval: ["warn", t("held")],
+  needs_auth: ["warn", t("needs an account")],
   needs_input: ["warn", t("needs input")],
   candidates: ["warn", t("ambiguous")],
   pending: ["plain", t("pending")],
