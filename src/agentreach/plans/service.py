@@ -193,8 +193,8 @@ class Plans:
             call.record.facts["parallel"] = True
         with self._runner.attending(plan.id):
             await self._runner.advance(call, plan)
-            if plan.held():
-                await self._runner.save(plan, "paused")
+            if plan.is_paused():
+                await self.paused.pause(plan)
         return final_outcome(call, plan)
 
     async def _refuse(self, call: Call, error: BaseException) -> Outcome:
@@ -220,15 +220,19 @@ class Plans:
             return None
         if not asked.has_fingerprint(row.fingerprint):
             raise key_reused()
-        await self.paused.wait_until_idle(row.id)
+        # A plan that waits for an account needs a new link, or can go on by now.
+        retried = await self.paused.retry(row.id, undelivered=False)
         await self._table.set_undelivered(row.id, False)
         seconds, is_over = self._clock.now() - row.changed, row.state == "ended"
         if is_over and not origin.key and await self._journal.is_overtaken(asked, row.id, row.saved_ns):
             call.hold_reason = overtaken(seconds)
             return None
         outcome = outcome_of(await self.paused.load(row.id))
-        why = "This is how it stands." if outcome.approval else KEY_USED if origin.key else UNDELIVERED
+        is_paused = outcome.approval or outcome.auth
+        why = "This is how it stands." if is_paused else KEY_USED if origin.key else UNDELIVERED
         call.replay_of = row.id
+        if retried and not is_paused:
+            return outcome
         call.caveats.insert(0, replayed(outcome, seconds, why, what="plan"))
         return outcome
 

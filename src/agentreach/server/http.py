@@ -206,6 +206,8 @@ _BY_CODE: dict[ErrorCode, int] = {
 def outcome_response(outcome: Outcome) -> Response:
     """Returns an Outcome as a response, with the HTTP status that fits and any Retry-After header."""
     error = outcome.error
+    if outcome.auth:
+        return Response.json(outcome, 403)
     if error is None:
         return Response.json(outcome, 202 if outcome.status in ("needs_approval", "pending") else 200)
     status = _BY_CODE[error.code]
