@@ -7,7 +7,8 @@ import sqlite3
 import threading
 import time
 from collections.abc import Callable, Collection, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Executor, ThreadPoolExecutor
+from contextvars import Context
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, TypeVar
@@ -21,6 +22,7 @@ from agentreach.storage import migrations
 from agentreach.storage.database import AUDIT_ENDS, Answer, Batch, Batcher, Database, Rejected, Row
 from agentreach.storage.disk import Disk
 from agentreach.util.concurrency import Background
+from agentreach.util.fair_queue import FairThreads
 from agentreach.util.threads import run_in_thread
 
 T = TypeVar("T")
@@ -60,7 +62,7 @@ class SqliteDatabase(Database):
         self.process = secrets.token_hex(8)
         self._path = path
         self._writer = ThreadPoolExecutor(1, "reach-store-writer")
-        self._readers = ThreadPoolExecutor(4, "reach-store-reader") if path else self._writer
+        self._readers: Executor = FairThreads(4, "reach-store-reader") if path else self._writer
         self._thread = threading.local()
         self._connections: list[sqlite3.Connection] = []
         self._synced = self._written = False
@@ -75,7 +77,8 @@ class SqliteDatabase(Database):
     async def open(self, *, as_is: bool = False) -> None:
         run = asyncio.get_running_loop().run_in_executor
         self._batcher = Batcher(lambda batch: run(self._writer, self._commit_units, batch))
-        self._lookups = Batcher(lambda batch: run(self._readers, self._look_up, batch))
+        # A batch serves many callers, so it runs in an empty context, where it takes no turn of the first caller.
+        self._lookups = Batcher(lambda batch: Context().run(run, self._readers, self._look_up, batch))
         if as_is:
             return
         await self._on(self._writer, self._prepare)
@@ -148,7 +151,7 @@ class SqliteDatabase(Database):
         with suppress(StoreError):
             await self.recheck()
 
-    async def _on(self, threads: ThreadPoolExecutor, work: Callable[[], T]) -> T:
+    async def _on(self, threads: Executor, work: Callable[[], T]) -> T:
         try:
             return await run_in_thread(work, threads=threads)
         except (sqlite3.Error, OSError, RuntimeError) as error:

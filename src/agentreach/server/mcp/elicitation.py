@@ -222,6 +222,7 @@ def _answer(result: Json) -> Answer:
 ANSWER_TIMEOUT = 10 * MINUTE
 """How long a back end is kept waiting for the user's answer."""
 MOST_PARKED = 1000
+"""How many calls of one agent may wait for an answer in this process."""
 _APPROVAL = "approval"
 
 
@@ -341,7 +342,7 @@ class Dialogues:
                 elif not exchange.modern:
                     is_obsolete = partial(self._overdue, step, self._clock.now() + ANSWER_TIMEOUT)
                     set_answer(step.answer, await self.questions.ask(exchange, step.params, is_obsolete))
-                elif self._ended or len(self._parked) >= MOST_PARKED:
+                elif self._ended or self._count_parked(exchange.session.caller.agent) >= MOST_PARKED:
                     set_answer(step.answer, NO_ANSWER)
                 else:
                     break
@@ -353,6 +354,9 @@ class Dialogues:
         id = secrets.token_hex(16)
         self._parked[id] = running, step, self._clock.call_later(ANSWER_TIMEOUT, partial(self._give_up, id))
         raise self._input_required(exchange, step.key, step.params, {"parked": id, "process": self._process})
+
+    def _count_parked(self, agent: str | None) -> int:
+        return sum(running.exchange.session.caller.agent == agent for running, _, _ in self._parked.values())
 
     async def _overdue(self, question: Question, at: float) -> bool:
         return question.answer.done() or self._clock.now() >= at
