@@ -50,6 +50,10 @@ async def count(values: list[int]) -> int:
     return len(values)
 
 @tool(effect="read")
+async def take(values: list) -> int:
+    return len(values)
+
+@tool(effect="read")
 async def mail(to: str) -> str:
     return "ok"
 """
@@ -61,7 +65,7 @@ CONFIG = {
             "key": "first-key",
             "grants": [
                 {"tools": ["t_mail"], "where": {"to": {"pattern": r"[^@]+@[^@]+\.[^@]+"}}},
-                {"tools": ["t_small", "t_line", "t_rows", "t_count"]},
+                {"tools": ["t_small", "t_line", "t_rows", "t_count", "t_take"]},
             ],
         },
         "second": {"key": "second-key", "grants": [{"tools": ["t_small"]}]},
@@ -111,7 +115,7 @@ async def search(agent, part):
 
 async def references(agent, part):
     await agent.post("call", {"tool": "t_rows", "arguments": {"count": 20_000}, "save_as": "rows"})
-    await agent.call("count", values=[{"$from": "rows", "filter": f"id = {n}"} for n in range(part(1000))])
+    await agent.call("take", values=[{"$from": "rows", "filter": f"id = {n}"} for n in range(part(1000))])
 
 
 async def refused_calls(agent, part):
