@@ -24,7 +24,9 @@ from agentreach.core.spec import ToolSpec
 from agentreach.core.tool import Tool
 from agentreach.delegation.service import Delegation
 from agentreach.engine import Engine
+from agentreach.sessions.erasure import Erasure
 from agentreach.sessions.session import HostSession
+from agentreach.storage.changes import OWNER
 from agentreach.util.threads import run_in_thread
 
 if TYPE_CHECKING:
@@ -57,6 +59,7 @@ class Reach:
         self.audit = self.engine.audit
         self.identity = self.engine.identity
         self._callers: WeakValueDictionary[str, Caller] = WeakValueDictionary()
+        self._erasure = Erasure(self.engine, self._callers)
         self._opening = asyncio.Lock()
         self._parts: AsyncExitStack | None = None
         self._loop: asyncio.AbstractEventLoop | None = None
@@ -187,6 +190,36 @@ class Reach:
         caller = self._callers.setdefault(opened.scope, opened)
         caller.context = opened.context
         return HostSession(self.engine, caller, interface, on_approval)
+
+    async def end_session(self, id: str, *, agent: str | None = None, by: str = OWNER) -> None:
+        """Ends a session, and erases its context, tokens, results, held calls and lessons.
+
+        The audit keeps a record of each call, without its arguments, result or other personal content.
+
+        Args:
+            id: The session's id.
+            agent: The session's agent, or None for the owner.
+            by: Who ended the session, for the audit.
+
+        Raises:
+            ReachError: If there is no such session.
+        """
+        await self.open()
+        await self._erasure.end_session(agent, id, by)
+
+    async def erase_user(self, user: str, *, tenant: str | None = None, by: str = OWNER) -> int:
+        """Ends all of a user's sessions as `end_session` does, and deletes the user's connected accounts.
+
+        Args:
+            user: The user's id.
+            tenant: The user's tenant, if the user has one.
+            by: Who erased the user, for the audit.
+
+        Returns:
+            The number of audit records whose personal content was removed.
+        """
+        await self.open()
+        return await self._erasure.erase_user(user, tenant, by)
 
     async def open(self) -> None:
         """Opens the store and starts the sources. The other methods do this themselves, and a repeat does nothing."""

@@ -56,7 +56,9 @@ class RateLimit:
             f"agent {name}": agent.rate if agent else None,
             f"session {call.caller.key_scope}": agent.session_rate if agent else None,
         }
-        limits = {f"{key} {rate}": rate for key, rate in rates.items() if rate}
+        # Each tenant has its own count under every limit, so that one customer cannot use up another's.
+        tenant = "" if call.caller.tenant is None else f" {codec.digest(call.caller.tenant)}"
+        limits = {f"{key} {rate}{tenant}": rate for key, rate in rates.items() if rate}
         if limits and (full := await self._counters.take(limits)):
             key, wait = full
             message = (

@@ -19,13 +19,17 @@ class Approver:
     whole_agent: bool = False
     """Whether a host decides for all its agent's sessions, rather than for one session."""
     roles: Collection[str] = ()
+    tenant: str | None = None
+    """The only tenant whose held calls an operator sees."""
     is_caller: bool = False
     """Whether an outcome returned to this approver thereby reaches the held call's caller."""
     on_progress: Callable[[Progress], None] | None = None
     ask_user: Callable[[JsonObject], Awaitable[JsonObject]] | None = None
 
     def sees(self, hold: StoredApproval) -> bool:
-        """Says whether this approver may know of a held call. Operators see all calls, and hosts only their own."""
+        """Says whether this approver may know of a held call. Operators see their tenant's, and hosts their own."""
+        if self.tenant is not None and hold.call.tenant != self.tenant:
+            return False
         return self.host_of is None or any(map(self._hosts, hold.call.callers()))
 
     def may(self, hold: StoredApproval, approve: bool) -> bool:

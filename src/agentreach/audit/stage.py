@@ -100,6 +100,8 @@ def audit_row(call: Call, status: str, outcome: Outcome | None, concealer: Conce
         call.tool.name if call.resolved else _asked_name(call, concealer),
         status,
         outcome.error.code if outcome and outcome.error else None,
+        call.caller.user,
+        call.caller.tenant,
         head,
         recorded,
     )
@@ -108,15 +110,31 @@ def audit_row(call: Call, status: str, outcome: Outcome | None, concealer: Conce
 def unrecorded_row(call: Call, now: float) -> Row:
     """Returns a minimal row for metrics and traces, when a call's own row could not be built or stored."""
     microseconds, tool = max(int((now - call.started) * 1e6), 0), call.tool.name if call.resolved else ""
-    return call.trace_id, call.started, microseconds, call.caller.agent, None, tool, "error", "internal", None, b"{}"
+    start = call.trace_id, call.started, microseconds, call.caller.agent, None, tool
+    return *start, "error", "internal", None, None, None, b"{}"
 
 
-def change_row(trace_id: str, now: float, said: dict[str, str], detail: JsonObject, concealer: Concealer) -> Row:
+def change_row(
+    trace_id: str, now: float, said: dict[str, str], detail: JsonObject, concealer: Concealer, caller: Caller
+) -> Row:
     """Returns the row for an operator's change. It names no tool or agent, so those filters find only calls."""
     about = Call(Caller(), said["target"], detail)
     hidden = codec.decode(concealer.recorded_detail(about, {"detail": detail}))
     words = {key: codec.storable(value)[:_LONGEST_NAME] for key, value in said.items()}
-    return trace_id, now, 0, None, None, "", "change", None, None, codec.encode(words | hidden)
+    return (
+        trace_id,
+        now,
+        0,
+        None,
+        caller.session,
+        "",
+        "change",
+        None,
+        caller.user,
+        caller.tenant,
+        None,
+        codec.encode(words | hidden),
+    )
 
 
 def _ran_nothing(call: Call, outcome: Outcome) -> bool:
@@ -225,10 +243,22 @@ class Audit:
         """Returns the statement that records a write as running, before the write is sent."""
         return self._table.put(audit_row(call, "running", None, self._concealer))
 
-    async def change(self, operator: str, action: str, target: str, detail: Mapping[str, Any] | None = None) -> None:
-        """Records what an operator did, as in `change("admin", "tool.rollback", "send_sms", {"version": 2})`."""
+    async def change(
+        self,
+        operator: str,
+        action: str,
+        target: str,
+        detail: Mapping[str, Any] | None = None,
+        caller: Caller | None = None,
+    ) -> None:
+        """Records what an operator did, as in `change("admin", "tool.rollback", "send_sms", {"version": 2})`.
+
+        A change that concerns a `caller` is shown to its tenant's operators, and erased with its session or user.
+        """
         said = {"operator": operator, "action": action, "target": target}
-        row = change_row(self._trace_id(None), self._clock.now(), said, dict(detail or {}), self._concealer)
+        row = change_row(
+            self._trace_id(None), self._clock.now(), said, dict(detail or {}), self._concealer, caller or Caller()
+        )
         await self._store.database.write(self._table.put(row), synced=True)
 
     async def query(self, query: AuditQuery) -> AuditPage:

@@ -24,7 +24,7 @@ log = logging.getLogger("agentreach")
 
 
 _QUIET_SECONDS = 5 * MINUTE
-_OF_THE_CALL = ("trace_id", "tool", "version", "agent", "session", "intent", "arguments")
+_OF_THE_CALL = ("trace_id", "tool", "version", "agent", "session", "user", "tenant", "intent", "arguments")
 
 
 class Event(NamedTuple):

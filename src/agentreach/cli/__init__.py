@@ -36,6 +36,7 @@ for _command in (
     approvals.approvals,
     audit.audit,
     admin.keys,
+    admin.erase,
     routing.evaluate,
     routing.learned,
     admin.login,

@@ -1,4 +1,4 @@
-"""The commands for keys, OAuth sign-in and the store: `reach keys`, `reach login` and `reach store`."""
+"""The commands `reach keys`, `reach erase`, `reach login` and `reach store`."""
 
 from pathlib import Path
 from typing import Any
@@ -50,6 +50,45 @@ async def revoke(kind: Any, name: str) -> None:
         async with engine(sources=False) as reach:
             await reach.identity.revoke(kind, name, by=cli_operator())
     click.echo(f"The {kind} keys of {name} no longer work.")
+
+
+@click.group()
+@target_options
+def erase() -> None:
+    """Erase a session or a user for good. The audit keeps only the record that their calls happened."""
+
+
+@erase.command("session")
+@click.argument("id")
+@click.option("--agent", help="The session's agent.  [default: the key's own, or the owner]")
+@target_options
+@runs
+async def erase_session(id: str, agent: str | None) -> None:
+    """End a session, with its context, tokens, results, held calls and lessons."""
+    if remote := server():
+        async with remote:
+            await remote.end_session(id, agent=agent)
+    else:
+        async with engine(sources=False) as reach:
+            await reach.end_session(id, agent=agent, by=cli_operator())
+    click.echo(f"Ended and erased the session {id}.")
+
+
+@erase.command("user")
+@click.argument("user")
+@click.option("--tenant", help="The user's tenant, if the user has one.")
+@target_options
+@runs
+async def erase_user(user: str, tenant: str | None) -> None:
+    """Erase all of a user's sessions and connected accounts."""
+    if remote := server():
+        async with remote:
+            records = await remote.erase_user(user, tenant=tenant)
+    else:
+        async with engine(sources=False) as reach:
+            records = await reach.erase_user(user, tenant=tenant, by=cli_operator())
+    advice = "" if records or tenant else " If the user has a tenant, give --tenant."
+    click.echo(f"Erased {user}, and the content of {records:,} audit records.{advice}")
 
 
 @click.command()

@@ -38,6 +38,8 @@ def _moment(text: str) -> datetime:
 @click.option("--tool")
 @click.option("--agent")
 @click.option("--session")
+@click.option("--user")
+@click.option("--tenant")
 @click.option("--status", help="Such as ok or error; `change` for what operators changed.")
 @click.option("--code", help="An error code, such as timeout.")
 @click.option("--since", type=_moment, metavar="TIME", help="A date or time, UTC unless it says; or 30m, 2h, 7d ago.")

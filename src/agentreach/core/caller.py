@@ -70,6 +70,11 @@ class Caller:
         self.key_scope = codec.as_json([self.agent, None, True]) if is_connection else self.scope
 
     @property
+    def agent_in_tenant(self) -> str | None:
+        """Names the agent, or one tenant's part of it. Each part has its own lessons and its own limit on holds."""
+        return self.agent if self.tenant is None else codec.as_json([self.agent, self.tenant])
+
+    @property
     def session_key(self) -> str:
         """Identifies the session before its user and tenant are known."""
         return codec.as_json([self.agent, self.session, self.hosted or self.session is None])

@@ -23,12 +23,13 @@ class UnknownWriteTable:
         self._audit = AuditTable(store)
         store.sweeps(lambda _: self._copy_from_journal())
 
-    async def unresolved(self, trace_id: str | None = None) -> list[JsonObject]:
-        """Returns the audit records of the unresolved writes, latest first, or only the record with `trace_id`."""
+    async def unresolved(self, trace_id: str | None = None, tenant: str | None = None) -> list[JsonObject]:
+        """Returns the audit records of the unresolved writes, latest first, or those with `trace_id` or `tenant`."""
         await self._copy_from_journal()
-        if trace_id is not None:
-            return await self._audit.where(f"trace_id = ? AND {_UNRESOLVED}", trace_id)
-        return await self._audit.where(f"{_UNRESOLVED} ORDER BY trace_id DESC LIMIT {_MAX_LISTED}")
+        given = {"trace_id = ?": trace_id, "tenant = ?": tenant}
+        tests = {test: value for test, value in given.items() if value is not None}
+        matching = " AND ".join([*tests, _UNRESOLVED])
+        return await self._audit.where(f"{matching} ORDER BY trace_id DESC LIMIT {_MAX_LISTED}", *tests.values())
 
     async def resolve(self, trace_id: str, outcome: Outcome | None) -> bool:
         """Records an operator's verdict on an unknown write.

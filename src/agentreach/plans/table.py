@@ -44,7 +44,15 @@ class PlanTable:
         store.expires("plans", guards_writes=True)
 
     async def save(
-        self, id: str, plan: Json, state: State, *, deadline: float, key: str | None, fingerprint: str | None
+        self,
+        id: str,
+        plan: Json,
+        state: State,
+        *,
+        deadline: float,
+        key: str | None,
+        fingerprint: str | None,
+        scope: str | None = None,
     ) -> None:
         """Stores a plan, unless another process has taken the plan.
 
@@ -52,12 +60,13 @@ class PlanTable:
         """
         now, sealed = self._store.clock.now(), await run_in_thread(self._store.vault.seal, plan)
         await self._database.change(
-            "INSERT INTO plans VALUES (?, ?, ?, ?, ?, 0, 0, ?, ?, ?, ?, ?) ON CONFLICT (id) DO UPDATE SET "
+            "INSERT INTO plans VALUES (?, ?, ?, ?, ?, 0, 0, ?, ?, ?, ?, ?, ?) ON CONFLICT (id) DO UPDATE SET "
             "state = excluded.state, turn = plans.turn + 1, changed = excluded.changed, deadline = excluded.deadline, "
             "expires = excluded.expires, plan = excluded.plan, saved_ns = excluded.saved_ns "
             "WHERE plans.process = excluded.process",
             *(id, key, fingerprint, state, self._database.process, now, deadline, max(now, deadline) + DAY, sealed),
             time.time_ns(),
+            scope,
             synced=True,
         )
 

@@ -8,9 +8,10 @@ from agentreach.approvals.callback import OnApproval
 from agentreach.core.clock import Clock
 from agentreach.core.errors import ConfigError, ReachError
 from agentreach.core.spec import ToolSpec
-from agentreach.remote.client import RequestFailed, ServerClient
+from agentreach.remote.client import RequestFailed, ServerClient, segment
 from agentreach.remote.session import RemoteSession
 from agentreach.remote.session_client import SessionClient
+from agentreach.util.headers import to_header
 
 
 class RemoteReach:
@@ -66,6 +67,26 @@ class RemoteReach:
         if on_approval and client.opened.context is None:
             raise ReachError("Only a host approves. Connect with the agent's host key, or leave out on_approval.")
         return RemoteSession(client, on_approval)
+
+    async def end_session(self, id: str, *, agent: str | None = None) -> None:
+        """Ends a session and erases its data, with a host's key or the admin's.
+
+        Args:
+            id: The session's id.
+            agent: By default, the key's own agent. Only the admin's key may name another.
+        """
+        headers = {} if agent is None else {"reach-agent": to_header(agent)}
+        await self.server.request("DELETE", f"/v1/sessions/{segment(id)}", dict, None, headers)
+
+    async def erase_user(self, user: str, *, tenant: str | None = None) -> int:
+        """Erases a user with an admin's key, and returns the number of audit records whose content was removed.
+
+        Args:
+            user: The user's id.
+            tenant: The user's tenant, if the user has one.
+        """
+        query = "" if tenant is None else f"?tenant={segment(tenant)}"
+        return int((await self.server.request("DELETE", f"/v1/admin/users/{segment(user)}{query}", dict))["records"])
 
     async def tools(self) -> list[ToolSpec]:
         """Returns the specs of the tools that this key may call, without their back ends."""

@@ -148,6 +148,11 @@ class Results:
         if caller.session is not None:
             self._viewer.requests[caller.scope] = text[:1000]
 
+    def forget_callers(self, scopes: set[str]) -> None:
+        """Drops the latest requests of erased callers."""
+        for scope in scopes:
+            self._viewer.requests.pop(scope, None)
+
     def latest_request(self, caller: Caller) -> str:
         """Returns the session's latest request, or an empty text if there is none."""
         return self._viewer.requests.get(caller.scope, "")

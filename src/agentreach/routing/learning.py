@@ -62,8 +62,9 @@ class Lessons:
         return copy.lessons
 
     async def private(self, caller: Caller) -> Sequence[Lesson]:
-        """Returns the lessons that this caller has taught for itself alone."""
-        return await self._table.private(_private_scope(caller))
+        """Returns the lessons that the agent's other callers do not all have: its tenant's, and then its own."""
+        own = await self._table.private(_private_scope(caller))
+        return own if caller.tenant is None else [*await self.of(caller.agent_in_tenant), *own]
 
     def lesson(self, request: str, tool: str, *, taught: bool, first: str | None) -> Lesson:
         """Makes a lesson without storing it.
@@ -84,12 +85,12 @@ class Lessons:
         """
         if not for_agent:
             return self._table.add_private(_private_scope(caller), lesson)
-        self._copy(caller.agent).changes += 1
-        return self._table.add(caller.agent, lesson)
+        self._copy(caller.agent_in_tenant).changes += 1
+        return self._table.add(caller.agent_in_tenant, lesson, caller.scope)
 
     async def add(self, caller: Caller, lesson: Lesson, *, for_agent: bool) -> None:
-        """Stores a lesson now, for the caller alone or, with `for_agent`, for every session of its agent."""
-        await self._commit(caller.agent, self.adding(caller, lesson, for_agent=for_agent))
+        """Stores a lesson now, for the caller alone or, with `for_agent`, for every session of its agent and tenant."""
+        await self._commit(caller.agent_in_tenant, self.adding(caller, lesson, for_agent=for_agent))
 
     async def forget(self, agent: str | None, tool: str | None) -> None:
         """Deletes an agent's lessons about one tool, or about every tool if `tool` is None."""
@@ -190,6 +191,10 @@ class FollowUp:
         if len(self._waiting) > _MOST_WAITING:
             del self._waiting[next(iter(self._waiting))]
 
+    def forget(self, scope: str) -> None:
+        """Drops a caller's latest search."""
+        self._waiting.pop(scope, None)
+
     def learn(self, call: Call, proceed: Proceed) -> Awaitable[Outcome]:
         """The learn stage, which counts the call and learns from it if it follows a search.
 
@@ -199,7 +204,7 @@ class FollowUp:
         caller = call.caller
         # The counts order every session's tools, so one user must not be able to run them up.
         if caller.holder != "user":
-            self._usage.unsaved[caller.agent][call.tool.name] += 1
+            self._usage.unsaved[caller.agent_in_tenant][call.tool.name] += 1
         if caller.scope in self._waiting and call.route != "fallback":
             return self._follow(call, proceed, self._waiting[caller.scope])
         return proceed(call)

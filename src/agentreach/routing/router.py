@@ -96,7 +96,7 @@ class Router:
         if limit < 1:
             raise ReachError("The limit must be at least 1.")
         finder = self._finder or await self._load()
-        lessons, usage_prior = await self._lessons.of(caller.agent), await self._usage.prior(caller.agent)
+        lessons, usage_prior = await self._lessons.of(caller.agent), await self._usage.prior(caller.agent_in_tenant)
         return await finder.search(
             caller, text, hint or "", limit, lessons, usage_prior, await self._lessons.private(caller)
         )
@@ -139,7 +139,7 @@ class Router:
 
     async def most_used(self, caller: Caller) -> list[str]:
         """Returns the names of the granted tools that the caller's agent has called, the most called first."""
-        calls = await self._usage.calls(caller.agent)
+        calls = await self._usage.calls(caller.agent_in_tenant)
         return sorted(calls.keys() & self._access.visible(caller).keys(), key=lambda name: (-calls[name], name))
 
     async def learned(self, agent: str | None) -> Learned:
@@ -154,6 +154,11 @@ class Router:
         """Deletes what was learned from an agent about one tool, or about every tool if `tool` is None."""
         await self._lessons.forget(agent, tool)
         await self._usage.forget(agent, tool)
+
+    def forget_callers(self, scopes: set[str]) -> None:
+        """Drops the searches of erased callers, so that no lesson is made from them."""
+        for scope in scopes:
+            self._follow_up.forget(scope)
 
     async def confusable(self) -> list[Confusion]:
         """Returns the pairs of tools whose descriptions are nearly the same, the most alike first."""

@@ -60,7 +60,9 @@ class Refusals:
     def _recorded_as(self, request: Request) -> Caller | None:
         """Returns the caller to record a refusal under, or None past the limit on unauthenticated refusals."""
         if hasattr(request, "principal"):
-            return request.principal.caller or Caller(f"(operator {request.principal.name})")
+            return request.principal.caller or Caller(
+                f"(operator {request.principal.name})", tenant=request.principal.tenant
+            )
         minute = int(request.reach.engine.clock.now() // MINUTE)
         self._minute, self._anonymous = minute, self._anonymous + 1 if minute == self._minute else 1
         return Caller("(unauthenticated)") if self._anonymous <= _ANONYMOUS_PER_MINUTE else None
@@ -124,8 +126,7 @@ class App:
             route, parameters = self._route(request)
             if route.audience:
                 principal = request.principal = self._key_holder(request) or await self._other_principal(request)
-                if not route.audience.admits(principal):
-                    raise CallError("forbidden", f"This needs {route.audience.description}.")
+                route.audience.check(principal)
                 if principal.kind != "operator":
                     current_caller.set(principal.caller)
             if route.body or route.query or scope["query_string"]:

@@ -46,7 +46,7 @@ async def feedback(session: BaseSession, text: str, tool: str) -> None:
     if for_agent:
         teacher = session.operator or session.decider(session.interface).name
         detail = {"for": caller.agent, "text": storable(text), "session": caller.session}
-        await engine.audit.change(teacher, "routing.teach", tool, detail)
+        await engine.audit.change(teacher, "routing.teach", tool, detail, caller)
 
 
 async def _record_or_raise(session: BaseSession, call: Call, kept: Outcome) -> None:

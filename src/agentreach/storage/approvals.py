@@ -32,8 +32,8 @@ State = Literal["pending", "expired", "rejected", "approved", "running", "finish
 _COLUMNS = "id, state, process, held, decision, outcome, deadline"
 _UNDECIDED = "approvals WHERE agent = ? AND state IN ('pending', 'expired')"
 _HOLD = f"""
-INSERT INTO approvals (id, identity, state, process, held, deadline, expires, agent, size)
-SELECT ?, ?, 'pending', ?, ?, ?, ?, ?, ?
+INSERT INTO approvals (id, identity, state, process, held, deadline, expires, agent, size, scope)
+SELECT ?, ?, 'pending', ?, ?, ?, ?, ?, ?, ?
 WHERE EXISTS (SELECT 1 FROM approvals WHERE identity = ? AND state = 'pending')
 OR (SELECT COUNT(*) < ? AND COALESCE(SUM(size), 0) < ? FROM {_UNDECIDED})
 ON CONFLICT (identity) WHERE state = 'pending' DO UPDATE SET process = excluded.process RETURNING {_COLUMNS}
@@ -117,10 +117,11 @@ class ApprovalTable:
         Raises:
             CallError: The agent has as many calls waiting for approval as it may.
         """
-        now, agent, sealed = self._store.clock.now(), call.agent or "", self._store.vault.seal(call)
+        now, sealed = self._store.clock.now(), self._store.vault.seal(call)
+        agent = call.caller().agent_in_tenant or ""
         lapse = "UPDATE approvals SET state = 'expired' WHERE identity = ? AND state = 'pending' AND deadline <= ?"
         row = id, identity, self._database.process, sealed, now + lifetime, now + lifetime + DAY, agent, len(sealed)
-        insert = _HOLD, (*row, identity, HOLDS, HOLDS_BYTES, agent)
+        insert = _HOLD, (*row, call.callers()[0].scope, identity, HOLDS, HOLDS_BYTES, agent)
         while not (rows := (await self._database.write((lapse, (identity, now)), insert))[1]):
             if not await self._database.change(_DROP_EXPIRED, agent, now):
                 message = "Too many of this agent's calls wait for approval. Try again once some have been decided."

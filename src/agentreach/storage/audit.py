@@ -20,7 +20,20 @@ from agentreach.storage.database import Row, placeholders
 from agentreach.storage.store import Store
 from agentreach.util.threads import run_in_thread
 
-COLUMNS = ("trace_id", "started", "microseconds", "agent", "session", "tool", "status", "code", "head", "detail")
+COLUMNS = (
+    "trace_id",
+    "started",
+    "microseconds",
+    "agent",
+    "session",
+    "tool",
+    "status",
+    "code",
+    "user_id",
+    "tenant",
+    "head",
+    "detail",
+)
 
 _END = 2**62
 _FIELD_BYTES = 2048
@@ -39,6 +52,9 @@ class AuditQuery(Struct, forbid_unknown_fields=True):
     tool: str | None = None
     agent: str | None = None
     session: str | None = None
+    user: str | None = None
+    """Two tenants may each have a user with this id, so give `tenant` too."""
+    tenant: str | None = None
     status: str | None = None
     code: str | None = None
     since: datetime | None = None
@@ -125,6 +141,8 @@ def _tests(query: AuditQuery) -> dict[str, Any]:
     """Returns the query's filters as SQL conditions, each with its value."""
     tests: dict[str, Any] = {f"{column} = ?": value for column, value in _equal(query).items()}
     tests |= {"started >= ?": _seconds(query.since), "started < ?": _seconds(query.until)}
+    for column, value in (("user_id", query.user), ("tenant", query.tenant)):
+        tests[f"{column} = ?"] = None if value is None else codec.storable(value)
     if not query.changes:
         tests["status <> ?"] = "change"
     if query.trace_id:
@@ -162,6 +180,7 @@ def shortened(detail: bytes) -> bytes:
 def record_of(row: Row) -> JsonObject:
     """Converts a row to the audit record that users see."""
     record = dict(zip(COLUMNS, row, strict=False))
+    record["user"] = record.pop("user_id")
     head, detail = record.pop("head"), codec.decode(record.pop("detail"))
     if head is not None:
         detail["result"] = (detail.get("result") or measured(head)) | {"head": head.decode(errors="ignore")}

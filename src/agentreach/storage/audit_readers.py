@@ -148,11 +148,14 @@ FROM_BATCH: list[Statement] = [
     ),
     (
         "INSERT INTO audit_sessions SELECT block, session, agent, MAX(latest) FROM audit_batch "
-        "WHERE session IS NOT NULL GROUP BY block, session, agent "
+        "WHERE session IS NOT NULL AND status <> 'change' GROUP BY block, session, agent "
         f"ON CONFLICT (block, session, agent) DO UPDATE SET {_keep('audit_sessions', 'latest', '>')}",
         (),
     ),
 ]
+
+
+_TENANT_ROWS = 20_000
 
 
 class SeenSession(Struct):
@@ -192,6 +195,19 @@ class AuditIndex:
             if blocks:
                 yield [range(block * BLOCK, min((block + 1) * BLOCK, end)) for block in blocks]
             top, size = bottom - 1, min(size * 4, _MOST_BLOCKS)
+
+    async def tenant_sessions(self, tenant: str, agent: str | None, id: str | None, limit: int) -> list[SeenSession]:
+        """Returns one tenant's latest sessions. They are read from its latest calls, since blocks list no tenants."""
+        given = {"tenant = ?": tenant, "agent = ?": agent, "session = ?": id}
+        tests = {test: value for test, value in given.items() if value is not None}
+        rows = await self._database.read(
+            "SELECT session, agent, MAX(started) FROM (SELECT session, agent, started FROM audit "
+            f"WHERE session IS NOT NULL AND status <> 'change' AND {' AND '.join(tests)} "
+            f"ORDER BY seq DESC LIMIT {_TENANT_ROWS}) latest "
+            f"GROUP BY session, agent ORDER BY 3 DESC LIMIT {limit}",
+            *tests.values(),
+        )
+        return [SeenSession(session, agent, as_datetime(last)) for session, agent, last in rows]
 
     async def sessions(self, agent: str | None, id: str | None, limit: int) -> list[SeenSession]:
         """Returns the sessions that called most recently, optionally filtered by agent or id."""

@@ -56,21 +56,24 @@ class LessonTable:
             sealed: known.get(sealed) or msgspec.convert(self._store.vault.open(sealed), Lesson) for (sealed,) in rows
         }
 
-    def add(self, agent: str | None, lesson: Lesson) -> list[Statement]:
-        """Returns the statements that add an agent's lesson. Feedback replaces all lessons for the same request."""
+    def add(self, agent: str | None, lesson: Lesson, scope: str) -> list[Statement]:
+        """Returns the statements that add an agent's lesson, which the caller with `scope` taught.
+
+        Feedback replaces all lessons for the same request.
+        """
         agent, vault = agent or "", self._store.vault
         digest = self._digest(lesson)
         replaced = [("DELETE FROM lessons WHERE agent = ? AND digest = ?", (agent, digest))] if lesson.taught else []
         return [
             *replaced,
             (
-                "INSERT INTO lessons (agent, digest, tool, taught, lesson) VALUES (?, ?, ?, ?, ?) "
+                "INSERT INTO lessons (agent, digest, tool, taught, lesson, scope) VALUES (?, ?, ?, ?, ?, ?) "
                 "ON CONFLICT DO NOTHING",
-                (agent, digest, lesson.tool, int(lesson.taught), vault.seal(lesson)),
+                (agent, digest, lesson.tool, int(lesson.taught), vault.seal(lesson), scope),
             ),
             (_TRIM.format("agent = ? AND tool = ?"), (agent, lesson.tool, PER_TOOL)),
             (_TRIM.format("agent = ?"), (agent, PER_AGENT)),
-            self._store.signals.signal(_topic(agent)),
+            self._store.signals.signal(lessons_topic(agent)),
         ]
 
     async def private(self, scope: str) -> list[Lesson]:
@@ -107,19 +110,20 @@ class LessonTable:
         """Returns the statements that delete an agent's lessons for one tool, or for all tools if `tool` is None."""
         return [
             ("DELETE FROM lessons WHERE agent = ? AND tool = COALESCE(?, tool)", (agent or "", tool)),
-            self._store.signals.signal(_topic(agent)),
+            self._store.signals.signal(lessons_topic(agent)),
         ]
 
     def listen(self, agent: str | None, changed: Callable[[], Awaitable[object]]) -> None:
         """Has `changed` called soon after any process changes the agent's lessons."""
-        self._store.signals.listen(_topic(agent), changed)
+        self._store.signals.listen(lessons_topic(agent), changed)
 
     def _digest(self, lesson: Lesson) -> str:
         key = self._store.vault.key_for("lessons")
         return hmac.new(key, lesson.request.casefold().encode(), "sha256").hexdigest()
 
 
-def _topic(agent: str | None) -> str:
+def lessons_topic(agent: str | None) -> str:
+    """Returns the signal that tells every process that an agent's lessons have changed."""
     return f"lessons:{agent or ''}"
 
 

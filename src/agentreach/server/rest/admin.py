@@ -3,8 +3,10 @@
 from typing import Annotated
 
 from msgspec import Meta, Struct, field
+from msgspec.structs import replace
 
 from agentreach.access.identity import KeyKind
+from agentreach.access.principal import SUBJECT
 from agentreach.audit.reader import Ended, Mark, StoredAudit
 from agentreach.core.caller import Caller
 from agentreach.core.codec import JsonObject
@@ -13,7 +15,7 @@ from agentreach.core.outcome import Outcome
 from agentreach.results.store import Variable
 from agentreach.server.auth import OPERATORS, interface_of
 from agentreach.server.http import Request
-from agentreach.server.routes import Routes, operators
+from agentreach.server.routes import Routes, operators, per_tenant
 from agentreach.storage.audit import AuditPage, AuditQuery
 from agentreach.storage.audit_readers import SeenSession
 from agentreach.storage.results import Usage
@@ -56,16 +58,28 @@ async def health(request: Request) -> JsonObject:
     return {"status": "ok"}
 
 
-@routes.add("GET", "/v1/admin/audit", operators("auditor"))
+@routes.add("GET", "/v1/admin/audit", per_tenant(operators("auditor")))
 async def audit(request: Request, query: AuditQuery) -> AuditPage:
     """Read the audit, newest first."""
-    return await request.reach.audit.query(query)
+    return await request.reach.audit.query(_confined(request, query))
 
 
-@routes.add("POST", "/v1/admin/audit/follow", operators("auditor"))
+@routes.add("POST", "/v1/admin/audit/follow", per_tenant(operators("auditor")))
 async def follow_audit(request: Request, body: Following) -> Ended:
     """Read the calls that have ended after a mark, and get the next mark. With none, get the mark of the present."""
-    return await StoredAudit(request.reach.engine.store).ended(body.query, body.after)
+    return await StoredAudit(request.reach.engine.store).ended(_confined(request, body.query), body.after)
+
+
+def _confined(request: Request, query: AuditQuery) -> AuditQuery:
+    return replace(query, tenant=_tenant(request, query.tenant))
+
+
+def _tenant(request: Request, asked: str | None) -> str | None:
+    """Returns the tenant that a request is about. A tenant's operator may leave it out, and cannot name another."""
+    own = request.principal.tenant
+    if own is not None and asked not in (None, own):
+        raise CallError("forbidden", f"You operate only the tenant '{own}'.")
+    return asked if own is None else own
 
 
 @routes.add("POST", "/v1/admin/keys/rotate", operators())
@@ -87,11 +101,12 @@ _LATEST_VARIABLES = 100
 _LONGEST_HISTORY = 10_000
 
 
-class Operator(Struct):
-    """An operator's name and roles."""
+class Operator(Struct, omit_defaults=True):
+    """An operator's name and roles, and the tenant to which the operator is confined."""
 
     name: str
     roles: list[str]
+    tenant: str | None = None
 
 
 class Agent(Struct):
@@ -145,10 +160,10 @@ class SessionState(Struct):
     usage: Usage
 
 
-@routes.add("GET", "/v1/admin/me", OPERATORS)
+@routes.add("GET", "/v1/admin/me", per_tenant(OPERATORS))
 async def me(request: Request) -> Operator:
     """See whose key this is."""
-    return Operator(request.principal.name, list(request.principal.roles))
+    return Operator(request.principal.name, list(request.principal.roles), request.principal.tenant)
 
 
 @routes.add("GET", "/v1/admin/agents", operators("auditor"))
@@ -166,14 +181,17 @@ async def agents(request: Request) -> Agents:
     return Agents(listed)
 
 
-@routes.add("GET", "/v1/admin/sessions", operators("auditor"))
+@routes.add("GET", "/v1/admin/sessions", per_tenant(operators("auditor")))
 async def sessions(request: Request, query: SessionQuery) -> Sessions:
     """List the sessions that made the latest calls."""
-    await request.reach.engine.stats.refresh()
-    return Sessions(await request.reach.engine.stats.index.sessions(query.agent, query.id, query.limit))
+    stats = request.reach.engine.stats
+    if (tenant := request.principal.tenant) is not None:
+        return Sessions(await stats.index.tenant_sessions(tenant, query.agent, query.id, query.limit))
+    await stats.refresh()
+    return Sessions(await stats.index.sessions(query.agent, query.id, query.limit))
 
 
-@routes.add("GET", "/v1/admin/sessions/{id:path}", operators("auditor"))
+@routes.add("GET", "/v1/admin/sessions/{id:path}", per_tenant(operators("auditor")))
 async def session(request: Request, id: str, query: OfAgent) -> SessionState:
     """See a session's variables and token use. The audit has its calls."""
     engine = request.reach.engine
@@ -182,11 +200,45 @@ async def session(request: Request, id: str, query: OfAgent) -> SessionState:
     caller, context = (stored, stored.context) if stored else (caller, None)
     memory = engine.results.memory
     usage = await memory.usage(caller)
+    own = request.principal.tenant
     if context is None and not usage.calls:
-        caller = Caller(query.agent, id, hosted=False)
+        # A signed-in user's session is not stored, and neither is an expired one. Its latest call says whose it is.
+        latest = (
+            await request.reach.audit.query(
+                AuditQuery(agent=query.agent, session=id, tenant=own, changes=False, limit=1)
+            )
+        ).records
+        user, tenant = (latest[0]["user"], latest[0]["tenant"]) if latest else (None, None)
+        hosted = not id.startswith(SUBJECT) and (user or tenant) is not None
+        caller = Caller(query.agent, id, hosted, user=user, tenant=tenant)
         usage = await memory.usage(caller)
+    if own not in (None, caller.tenant):
+        raise CallError("not_found", f"The tenant '{own}' has no such session.")
     variables = (await memory.variables(caller))[-_LATEST_VARIABLES:] if usage.calls <= _LONGEST_HISTORY else None
     return SessionState(list(context or ()), variables, usage)
+
+
+class OfTenant(Struct, forbid_unknown_fields=True):
+    """Names the tenant of the user that a request is about."""
+
+    tenant: str | None = None
+    """Absent for a user who has no tenant."""
+
+
+class Erased(Struct):
+    """The user who was erased."""
+
+    user: str
+    tenant: str | None
+    records: int
+    """The audit records whose personal content was removed."""
+
+
+@routes.add("DELETE", "/v1/admin/users/{user:path}", per_tenant(operators()))
+async def erase_user(request: Request, user: str, query: OfTenant) -> Erased:
+    """Erase a user's sessions, results, holds, lessons and accounts, and the personal content of their audit rows."""
+    tenant = _tenant(request, query.tenant)
+    return Erased(user, tenant, await request.reach.erase_user(user, tenant=tenant, by=request.principal.name))
 
 
 _CONFIRMED = "A person checked, and this call took effect. Its result was lost."
@@ -206,26 +258,29 @@ class Settlement(Struct, forbid_unknown_fields=True):
     reason: str = ""
 
 
-@routes.add("GET", "/v1/admin/unknown", OPERATORS)
+@routes.add("GET", "/v1/admin/unknown", per_tenant(OPERATORS))
 async def unknown_writes(request: Request) -> UnknownWrites:
     """List the latest writes that may or may not have taken effect, and that this operator may settle."""
-    return UnknownWrites(
-        [record for record in await request.reach.engine.unknown_writes.unresolved() if _may_settle(request, record)]
-    )
+    records = await request.reach.engine.unknown_writes.unresolved(tenant=request.principal.tenant)
+    return UnknownWrites([record for record in records if _may_settle(request, record)])
 
 
-@routes.add("POST", "/v1/admin/unknown/{trace_id}", OPERATORS)
+@routes.add("POST", "/v1/admin/unknown/{trace_id}", per_tenant(OPERATORS))
 async def settle(request: Request, trace_id: str, body: Settlement) -> Settlement:
     """Say whether such a write took effect. An identical call is then no longer held for approval on its account."""
     reach = request.reach
-    for record in await reach.engine.unknown_writes.unresolved(trace_id):
+    for record in await reach.engine.unknown_writes.unresolved(trace_id, request.principal.tenant):
         if not _may_settle(request, record):
             raise CallError("forbidden", "This needs the role admin or approver, or the one that approves the tool.")
         confirmed = Outcome(text=_CONFIRMED, tool=record["tool"], version=record["version"])
         if await reach.engine.unknown_writes.resolve(trace_id, confirmed if body.took_effect else None):
             detail = {"tool": record["tool"], "took_effect": body.took_effect, "reason": body.reason}
             await reach.audit.change(
-                request.principal.name, "write.settle", trace_id, detail | {"via": interface_of(request)}
+                request.principal.name,
+                "write.settle",
+                trace_id,
+                detail | {"via": interface_of(request)},
+                Caller(tenant=record["tenant"]),
             )
             return body
     raise CallError("not_found", "No write with this trace id is in doubt. It may have been settled already.")

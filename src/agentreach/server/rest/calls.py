@@ -148,7 +148,9 @@ async def tool(request: Request, name: str) -> ToolView:
 _LONGEST_WAIT = 30
 _APPROVERS = operators("approver")
 _FOLLOWERS = Audience(
-    f"{CALLERS.description}, or {_APPROVERS.description}", lambda who: CALLERS.admits(who) or _APPROVERS.admits(who)
+    f"{CALLERS.description}, or {_APPROVERS.description}",
+    lambda who: CALLERS.admits(who) or _APPROVERS.includes(who),
+    per_tenant=True,
 )
 
 

@@ -21,7 +21,7 @@ from agentreach.discovery.listing import Definition
 from agentreach.results.store import Variable
 from agentreach.server.auth import HOSTING, interface_of, session_of
 from agentreach.server.http import Request
-from agentreach.server.routes import CALLERS, DECIDERS, HOSTS, Audience, Routes
+from agentreach.server.routes import CALLERS, DECIDERS, HOSTS, Audience, Routes, per_tenant
 from agentreach.sessions.session import HostSession, Session
 from agentreach.storage.results import PastCall, Usage
 from agentreach.util.headers import Opened
@@ -91,7 +91,16 @@ async def update_session(request: Request, id: str, body: Context) -> Context:
     return Context(dict(session.context))
 
 
-@routes.add("GET", "/v1/approvals", DECIDERS)
+@routes.add("DELETE", "/v1/sessions/{id:path}", HOSTING)
+async def end_session(request: Request, id: str) -> JsonObject:
+    """End a session, and erase its context, tokens, results, holds, lessons and the content of its audit rows."""
+    session = await session_of(request, "rest")
+    by = request.principal.name if request.principal.kind == "operator" else session.decider("rest").name
+    await request.reach.end_session(id, agent=session.agent, by=by)
+    return {"id": id}
+
+
+@routes.add("GET", "/v1/approvals", per_tenant(DECIDERS))
 async def held_calls(request: Request) -> WaitingList:
     """List the held calls that this key may decide on."""
     decider = decider_of(request, deliver=False)
@@ -99,7 +108,7 @@ async def held_calls(request: Request) -> WaitingList:
     return WaitingList([hold.approval() for hold in holds if decider.sees(hold) and decider.may(hold, approve=False)])
 
 
-@routes.add("POST", "/v1/approvals/{id}", DECIDERS)
+@routes.add("POST", "/v1/approvals/{id}", per_tenant(DECIDERS))
 async def decide(request: Request, id: str, body: DecisionBody) -> Outcome:
     """Approve or reject a held call, and get its Outcome."""
     decider = decider_of(request, deliver=body.deliver)
@@ -117,7 +126,7 @@ def decider_of(request: Request, *, deliver: bool) -> Approver:
     who = request.principal
     if who.kind == "host":
         return Approver(f"host of {who.name}", "rest", host_of=who.caller, whole_agent=True, is_caller=deliver)
-    return Approver(who.name, interface_of(request), roles=who.roles)
+    return Approver(who.name, interface_of(request), roles=who.roles, tenant=who.tenant)
 
 
 class Opening(Struct, forbid_unknown_fields=True):
