@@ -113,7 +113,7 @@ class Pipeline:
             return self.run(call)
 
         clock, redis, holds = store.clock, store.redis, ApprovalTable(store)
-        self.journal = Journal(store, audit.opening_row)
+        self.journal = Journal(store, audit.opening_row, redaction.is_slow)
         self.tasks = Tasks(store, audit.opening_row)
         self.shield = Shield(registry, self.journal, self.tasks.runner)
         self.audit = audit

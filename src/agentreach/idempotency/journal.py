@@ -9,6 +9,7 @@ from agentreach.core.outcome import Outcome
 from agentreach.idempotency.table import Entry, JournalTable
 from agentreach.storage.store import Store
 from agentreach.util.concurrency import Background
+from agentreach.util.threads import run_in_thread
 
 _RECOVERY_SECONDS = 30.0
 # By then the interface has handed the answer to the network. If the process dies sooner, the outcome counts as
@@ -25,12 +26,14 @@ class Journal:
     Args:
         store: The store that holds the journal.
         opening_row: Gives the statement that inserts a call's audit row with the status `running`.
+        is_slow: Says whether that statement takes so long to build that it needs a thread.
     """
 
-    def __init__(self, store: Store, opening_row: Callable[[Call], Statement]) -> None:
+    def __init__(self, store: Store, opening_row: Callable[[Call], Statement], is_slow: Callable[[Call], bool]) -> None:
         self.table = JournalTable(store)
         self._store = store
         self._opening_row = opening_row
+        self._is_slow = is_slow
         self._live: dict[str, Call] = {}
         """The running calls that have tried to write an entry, by trace id."""
         self._sent: set[str] = set()
@@ -143,7 +146,10 @@ class Journal:
         self._live[call.trace_id] = call
         if call.tool.idempotency == "key":
             call.upstream_key = call.record.facts["upstream_key"] = f"reach-{call.trace_id}"
-        await self.table.send(call, self._opening_row(call))
+        row = (
+            await run_in_thread(self._opening_row, call, heavy=True) if self._is_slow(call) else self._opening_row(call)
+        )
+        await self.table.send(call, row)
         if call.cancelled:
             raise caller_left_error()
         is_unkeyed = not (call.options.idempotency_key or call.decision)
