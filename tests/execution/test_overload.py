@@ -87,6 +87,26 @@ async def test_a_server_refuses_at_once_what_its_queue_cannot_hold_and_recovers(
     assert await flooded(start, clock, 400, refusals=80) == {(200, None): 321, (429, "1"): 80}
 
 
+async def test_one_agents_large_requests_leave_room_for_anothers(start, monkeypatch):
+    monkeypatch.setattr(limits, "BODIES_BYTES", 250_000)
+    reach = await start(agents={name: {"key": f"{name}-key", "grants": [{"tools": ["*"]}]} for name in "ab"})
+    await reach.register((probe := Probe().blocked()).named("t", effect="read", input=takes(text="string")))
+
+    async def call(agent):
+        body, key = {"tool": "t", "arguments": {"text": "x" * 100_000}}, {"Authorization": f"Bearer {agent}-key"}
+        async with client.post("/v1/call", json=body, headers=key) as response:
+            return response.status
+
+    async with serving(reach) as url, aiohttp.ClientSession(url) as client:
+        first = asyncio.create_task(call("a"))
+        await probe.entered.wait()
+        assert await call("a") == 429
+        other = asyncio.create_task(call("b"))
+        await until(lambda: len(probe.calls) == 2 or other.done())
+        probe.release.set()
+        assert (await first, await other) == (200, 200)
+
+
 async def test_a_server_holds_only_so_many_large_requests_and_recovers(start, clock, monkeypatch):
     monkeypatch.setattr(limits, "BODIES_BYTES", 350_000)
     statuses = await flooded(start, clock, 10, refusals=7, text="x" * 100_000)

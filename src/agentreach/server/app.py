@@ -137,7 +137,8 @@ class App:
         except Exception as error:
             response = await self._refusals.answer(request, error)
         finally:
-            self._body_budget.bytes += request.taken
+            if request.taken:
+                request.release_body()
         if response:
             await request.respond(response)
         return None

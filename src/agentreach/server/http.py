@@ -5,10 +5,10 @@ A web framework's request objects would cost a third of a call's time.
 
 import asyncio
 import math
-from collections import deque
+from collections import Counter, deque
 from collections.abc import AsyncGenerator, Awaitable, Iterable
 from contextlib import aclosing, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Self, TypeVar
 
 from starlette.types import Receive, Scope, Send
@@ -75,9 +75,16 @@ class Response:
 
 @dataclass(slots=True)
 class BodyBudget:
-    """The bytes that remain of the memory that a server allows for large request bodies."""
+    """Counts the memory that large request bodies hold. One agent may hold half, which leaves room for the others."""
 
     bytes: int
+    held: Counter[str | None] = field(default_factory=Counter)
+
+    def take(self, holder: str | None, size: int) -> None:
+        """Reserves memory, or raises `rate_limited` if the server or the holder has none left."""
+        if self.held.total() + size > self.bytes or self.held[holder] + size > self.bytes // 2:
+            raise CallError("rate_limited", "Reach has too many large requests in hand. Try again.", retry_after=1)
+        self.held[holder] += size
 
 
 class Request:
@@ -139,10 +146,16 @@ class Request:
         raise limits.request_too_large()
 
     def _take(self, size: int) -> None:
-        if size > self.body_budget.bytes:
-            raise CallError("rate_limited", "Reach has too many large requests in hand. Try again.", retry_after=1)
-        self.body_budget.bytes -= size
+        self.body_budget.take(self._holder(), size)
         self.taken += size
+
+    def release_body(self) -> None:
+        """Frees the memory that this request reserved for its body."""
+        self.body_budget.held -= Counter({self._holder(): self.taken})
+
+    def _holder(self) -> str | None:
+        caller = self.principal.caller if hasattr(self, "principal") else None
+        return caller.shares[0] if caller else None
 
     async def respond(self, response: Response) -> None:
         """Sends a complete response."""
