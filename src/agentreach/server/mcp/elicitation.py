@@ -1,4 +1,4 @@
-"""Asks an MCP client's user the questions that arise in a call: a back end's own, and Reach's request for approval.
+"""Asks an MCP client's user the questions that arise in a call: a back end's own, and Reach's own requests.
 
 A legacy client is asked while its request stays open. A modern client gets `input_required`, and repeats the request
 with the answer and with state that Reach has signed.
@@ -18,6 +18,7 @@ import msgspec
 from msgspec import Struct
 
 from agentreach.core import codec
+from agentreach.core.account import Auth
 from agentreach.core.adapter import KeyValues
 from agentreach.core.call import Progress
 from agentreach.core.caller import Caller
@@ -26,6 +27,7 @@ from agentreach.core.codec import Json, JsonObject
 from agentreach.core.errors import CallError
 from agentreach.core.outcome import Approval, Outcome
 from agentreach.reach import Reach
+from agentreach.server.mcp.connecting import Connecting, url_question
 from agentreach.server.mcp.protocol import INVALID_PARAMS, Answer, Exchange, Message, RpcError, Seal, notification, read
 from agentreach.server.mcp.relay import Relay
 from agentreach.sessions.session import Session
@@ -224,6 +226,7 @@ ANSWER_TIMEOUT = 10 * MINUTE
 MOST_PARKED = 1000
 """How many calls of one agent may wait for an answer in this process."""
 _APPROVAL = "approval"
+_ACCOUNT = "account"
 
 
 class InputRequired(Exception):
@@ -279,7 +282,12 @@ class Dialogues:
         if retry.request_state is None:
             outcome = await self._follow(Running(exchange, start), answers)
         else:
-            outcome = await self._resume(exchange, retry.request_state, answers)
+            outcome = await self._resume(exchange, start, retry.request_state, answers)
+        # The user is asked once for each account, and the model is then given the link.
+        asked = {key.removeprefix(_ACCOUNT) for key in answers if key.startswith(_ACCOUNT)}
+        while (auth := outcome.auth) and auth.url and auth.credential not in asked and "url" in exchange.client.modes:
+            asked.add(auth.credential)
+            outcome = await self._ask_to_connect(exchange, start, auth)
         dismissed = _APPROVAL in answers and answers[_APPROVAL].action == "cancel"
         # A fallback's own approval can follow the first.
         while not dismissed and (held := outcome.approval) and not held.approver and "form" in exchange.client.modes:
@@ -296,10 +304,42 @@ class Dialogues:
         for id in list(self._parked):
             self._give_up(id)
 
-    async def _resume(self, exchange: Exchange, sealed: str, answers: dict[str, Answer]) -> Outcome:
+    async def _ask_to_connect(self, exchange: Exchange, start: Start, auth: Auth) -> Outcome:
+        connecting, params = await Connecting.of(exchange.session, auth), url_question(auth, modern=exchange.modern)
+        if exchange.modern:
+            raise self._input_required(exchange, _ACCOUNT + auth.credential, params, {_ACCOUNT: connecting})
+        until = self._clock.now() + ANSWER_TIMEOUT
+
+        async def is_obsolete() -> bool:
+            return self._clock.now() >= until or await connecting.is_done(exchange.session)
+
+        answer = await self.questions.ask(exchange, params, is_obsolete)
+        outcome = await self._after_connecting(exchange, start, connecting, answer)
+        if exchange.send and answer.action == "accept" and not outcome.auth:
+            done = {"elicitationId": params["elicitationId"]}
+            exchange.send(notification("notifications/elicitation/complete", done))
+        return outcome
+
+    async def _after_connecting(
+        self, exchange: Exchange, start: Start, connecting: Connecting, answer: Answer
+    ) -> Outcome:
+        """Goes on with a paused plan, or makes a single call again, since it never ran."""
+        if answer.action == "accept" and not self._ended:
+            await connecting.wait(exchange.session)
+        if not connecting.task:
+            return await self._follow(Running(exchange, start), {})
+        if answer.action == "decline":
+            return await exchange.session.cancel(connecting.task)
+        return await exchange.session.task(connecting.task, wait=None)
+
+    async def _resume(self, exchange: Exchange, start: Start, sealed: str, answers: dict[str, Answer]) -> Outcome:
         state = self._seal.open(sealed, _binding(exchange))
         if state is None:
             raise RpcError(INVALID_PARAMS, "This requestState is not for this caller and these arguments. Nothing ran.")
+        if _ACCOUNT in state:
+            connecting = msgspec.convert(state[_ACCOUNT], Connecting)
+            answer = answers.get(_ACCOUNT + connecting.credential, NO_ANSWER)
+            return await self._after_connecting(exchange, start, connecting, answer)
         if "approval" in state:
             return await self._decide(exchange, state["approval"], answers.get(_APPROVAL, NO_ANSWER))
         if (process := state.get("process", self._process)) != self._process:
