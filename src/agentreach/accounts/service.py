@@ -2,7 +2,7 @@
 
 import asyncio
 import math
-from collections.abc import Awaitable, Callable, Coroutine, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Coroutine, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -20,7 +20,7 @@ from agentreach.core.secrets import Secrets
 from agentreach.storage.store import Store
 from agentreach.util.concurrency import Background
 
-RecordChange = Callable[[str, str, str, Mapping[str, Any]], Awaitable[None]]
+RecordChange = Callable[[str, str, str, None, Caller], Awaitable[None]]
 Listener = Callable[[User, str], Coroutine[Any, Any, object]]
 
 _LONGEST_TOKEN = 16_384
@@ -162,7 +162,7 @@ class Accounts:
         return connection
 
     def _audit(self, by: str, action: str, user: User, credential: str) -> Awaitable[None]:
-        return self._record(by, action, credential, {"user": user.id, "tenant": user.tenant or None})
+        return self._record(by, action, credential, None, Caller(user=user.id, tenant=user.tenant or None))
 
 
 @dataclass(slots=True)
