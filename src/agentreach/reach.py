@@ -191,7 +191,7 @@ class Reach:
         caller.context = opened.context
         return HostSession(self.engine, caller, interface, on_approval)
 
-    async def end_session(self, id: str, *, agent: str | None = None, by: str = OWNER) -> None:
+    async def end_session(self, id: str, *, agent: str | None = None, by: str = OWNER) -> bool:
         """Ends a session, and erases its context, tokens, results, held calls and lessons.
 
         The audit keeps a record of each call, without its arguments, result or other personal content.
@@ -201,11 +201,11 @@ class Reach:
             agent: The session's agent, or None for the owner.
             by: Who ended the session, for the audit.
 
-        Raises:
-            ReachError: If there is no such session.
+        Returns:
+            Whether there was such a session.
         """
         await self.open()
-        await self._erasure.end_session(agent, id, by)
+        return await self._erasure.end_session(agent, id, by)
 
     async def erase_user(self, user: str, *, tenant: str | None = None, by: str = OWNER) -> int:
         """Ends all of a user's sessions as `end_session` does, and deletes the user's connected accounts.

@@ -57,7 +57,14 @@ async def test_one_tenants_failures_do_not_open_the_breaker_for_another(start):
 
     async with upstream(back_end) as url:
         reach = await start(
-            tools={"ping": {"http": {"url": url + "/?who={who}"}, "retry": {"times": 0}, "breaker": {"calls": 2}}}
+            tools={
+                "ping": {
+                    "http": {"url": url},
+                    "input": {"type": "object", "properties": {"who": {"type": "string"}}},
+                    "retry": {"times": 0},
+                    "breaker": {"calls": 2},
+                }
+            }
         )
         acme, globex = [await reach.session(tenant=tenant) for tenant in ("acme", "globex")]
         codes = [(await acme.call("ping", {"who": "acme"})).error.code for _ in range(4)]
@@ -112,18 +119,24 @@ async def test_a_tenants_admin_sees_and_decides_only_that_tenants_calls(start):
                 assert (await send(route.method, re.sub(r"\{.*?\}", "x", route.path)))[0] == 403, route.path
 
 
-async def test_a_host_may_come_from_the_context_within_the_credentials_hosts(start):
+@pytest.mark.parametrize("protocol", ["http", "openapi"])
+async def test_a_host_may_come_from_the_context_within_the_credentials_hosts(start, tmp_path, protocol):
     seen = []
 
     async def back_end(request):
         seen.append((request.host, request.path, request.headers["Authorization"]))
         return web.json_response({})
 
-    tools = {"ping": {"http": {"url": "http://127.0.0.1:{context.port}/ping", "credential": "key"}}}
+    service = {"base_url": "http://127.0.0.1:{context.port}", "credential": "key"}
+    tools = {"api_ping": {"http": {"url": "/ping", **service}}}
+    (spec := tmp_path / "api.yaml").write_text("{openapi: 3.0.3, paths: {/ping: {get: {operationId: ping}}}}")
+    sections = (
+        {"tools": tools} if protocol == "http" else {"sources": {"api": {"openapi": {"spec": str(spec), **service}}}}
+    )
     async with upstream(back_end) as listed, upstream(back_end) as unlisted:
         port, other = (url.rpartition(":")[2] for url in (listed, unlisted))
-        reach = await start(tools=tools, credentials={"key": {"bearer": "a-secret", "hosts": [f"127.0.0.1:{port}"]}})
-        assert (await (await reach.session(context={"port": port})).call("ping")).ok
+        reach = await start(**sections, credentials={"key": {"bearer": "a-secret", "hosts": [f"127.0.0.1:{port}"]}})
+        assert (await (await reach.session(context={"port": port})).call("api_ping")).ok
         for context in (
             {},
             {"port": other},
@@ -131,7 +144,7 @@ async def test_a_host_may_come_from_the_context_within_the_credentials_hosts(sta
             {"port": f"{port}/x"},
             {"port": "x"},
         ):
-            outcome = await (await reach.session(context=context)).call("ping")
+            outcome = await (await reach.session(context=context)).call("api_ping")
             assert (outcome.error.code, outcome.executed) == ("forbidden", "no")
     assert seen == [(f"127.0.0.1:{port}", "/ping", "Bearer a-secret")]
     with pytest.raises(ConfigError, match="lists its `hosts`"):

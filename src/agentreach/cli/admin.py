@@ -67,10 +67,12 @@ async def erase_session(id: str, agent: str | None) -> None:
     """End a session, with its context, tokens, results, held calls and lessons."""
     if remote := server():
         async with remote:
-            await remote.end_session(id, agent=agent)
+            found = await remote.end_session(id, agent=agent)
     else:
         async with engine(sources=False) as reach:
-            await reach.end_session(id, agent=agent, by=cli_operator())
+            found = await reach.end_session(id, agent=agent, by=cli_operator())
+    if not found:
+        raise click.BadParameter(f"there is no session '{id}'. If it is an agent's, give --agent.", param_hint="ID")
     click.echo(f"Ended and erased the session {id}.")
 
 

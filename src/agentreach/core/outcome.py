@@ -50,6 +50,8 @@ class Approval(Struct):
     """The agents and tools through which the call came, outermost first."""
     warnings: list[str] = []
     """The caveats of the data that the arguments were made from, which the approver should see before deciding."""
+    user: str | None = None
+    tenant: str | None = None
 
 
 class Candidate(Struct):

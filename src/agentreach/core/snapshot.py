@@ -53,6 +53,14 @@ class CallSnapshot(CallOptions, frozen=True, kw_only=True):
         context = self.context if context is None else context
         return Caller(self.agent, self.session, self.hosted, context, self.above, user=self.user, tenant=self.tenant)
 
+    def callers(self) -> list[Caller]:
+        """Returns the chain of callers, outermost first.
+
+        Each caller may ask what became of a delegate's call, but only the first caller has a person behind it.
+        """
+        above = [Caller(up.agent, up.session, up.hosted, user=self.user, tenant=self.tenant) for up in self.above]
+        return [*above, self.caller()]
+
     def thaw(self, name: str, arguments: JsonObject, context: Mapping[str, Any] | None, **own: Any) -> Call:
         """Builds the call that goes on after a decision.
 

@@ -18,7 +18,7 @@ class Cache:
 
     def __init__(self, clock: Clock) -> None:
         self._clock = clock
-        self._entries: TLRUCache[str, tuple[bytes, float, float], float] = TLRUCache(
+        self._entries: TLRUCache[str, tuple[bytes, float, float, str], float] = TLRUCache(
             _BYTES,
             ttu=lambda _, entry, now: now + entry[1],
             timer=clock.now,
@@ -46,5 +46,11 @@ class Cache:
             return Outcome.from_json(codec.decode(entry[0]))
         outcome = await proceed(call)
         if outcome.ok and not call.fell_back and len(encoded := codec.encode(outcome)) < _BYTES // 8:
-            self._entries[key] = encoded, seconds, self._clock.now()
+            self._entries[key] = encoded, seconds, self._clock.now(), call.caller.scope
         return outcome
+
+    def forget_callers(self, scopes: set[str]) -> None:
+        """Drops the results of erased callers."""
+        for key in list(self._entries):
+            if (entry := self._entries.get(key)) and entry[3] in scopes:
+                self._entries.pop(key, None)

@@ -130,7 +130,7 @@ class JournalTable:
         """
         ends, process = approval.expires_at.timestamp(), self._database.process
         identity = _held_id(approval.id, call), call.fingerprint(), None
-        row = *identity, process, EntryState.HELD.value, 0, ends, ends + DAY, None, None
+        row = *identity, process, EntryState.HELD.value, 0, ends, ends + DAY, call.caller.scope, None
         return f"{_INSERT} ON CONFLICT DO NOTHING", row
 
     def store_outcome(self, call: Call, outcome: Outcome, state: EntryState) -> list[Statement]:
@@ -155,7 +155,7 @@ class JournalTable:
         """
         now = self._store.clock.now()
         identity = _not_run_id(call), "", None
-        row = *identity, self._database.process, EntryState.DONE.value, 0, now, now + DAY, None, None
+        row = *identity, self._database.process, EntryState.DONE.value, 0, now, now + DAY, call.caller.scope, None
         return f"{_INSERT} ON CONFLICT DO NOTHING", row
 
     async def was_not_run(self, call: Call) -> bool:

@@ -92,7 +92,15 @@ class Runner:
         deadlines = [approval.expires_at.timestamp() for approval in plan.held()]
         deadline = min([*deadlines, plan.connect_by] if plan.unconnected() else deadlines, default=0)
         origin = plan.origin
-        return self._table.save(plan.id, plan, state, deadline=deadline, key=origin.key, fingerprint=origin.fingerprint)
+        return self._table.save(
+            plan.id,
+            plan,
+            state,
+            deadline=deadline,
+            key=origin.key,
+            fingerprint=origin.fingerprint,
+            scope=origin.callers()[0].scope,
+        )
 
     async def _step(self, call: Call, plan: Plan, step: Step) -> Outcome:
         compute, is_large = partial(self._results.compute, call), call.size >= INLINE_BYTES

@@ -52,7 +52,7 @@ class PlanTable:
         deadline: float,
         key: str | None,
         fingerprint: str | None,
-        scope: str | None = None,
+        scope: str,
     ) -> None:
         """Stores a plan, unless another process has taken the plan.
 

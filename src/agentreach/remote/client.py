@@ -65,7 +65,7 @@ class ServerClient:
     async def request(
         self, method: str, path: str, answer: type[T], body: Json = None, headers: Headers | None = None
     ) -> T:
-        """Sends one request, and decodes its answer as the type `answer`. For a GET, `body` is sent as the query.
+        """Sends one request, and decodes its answer as the type `answer`. A GET or DELETE sends `body` as its query.
 
         Raises:
             RequestFailed: If there is no answer. Also if the server refuses, unless `answer` is `Outcome`.
@@ -118,7 +118,7 @@ class ServerClient:
         client = self._client or await self.open()
         try:
             query = {name: value for name, value in (body or {}).items() if value is not None}
-            content = None if method == "GET" or body is None else codec.encode(body)
+            content = None if method in ("GET", "DELETE") or body is None else codec.encode(body)
             request = client.build_request(
                 method, path, params=None if content else query, content=content, headers=headers
             )

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from typing import Any, Self
 
 from agentreach.approvals.callback import OnApproval
+from agentreach.core import limits
 from agentreach.core.clock import Clock
 from agentreach.core.errors import ConfigError, ReachError
 from agentreach.core.spec import ToolSpec
@@ -68,15 +69,21 @@ class RemoteReach:
             raise ReachError("Only a host approves. Connect with the agent's host key, or leave out on_approval.")
         return RemoteSession(client, on_approval)
 
-    async def end_session(self, id: str, *, agent: str | None = None) -> None:
-        """Ends a session and erases its data, with a host's key or the admin's.
+    async def end_session(self, id: str, *, agent: str | None = None) -> bool:
+        """Ends and erases a session with a host's key or the admin's, and returns whether there was such a session.
 
         Args:
             id: The session's id.
             agent: By default, the key's own agent. Only the admin's key may name another.
         """
         headers = {} if agent is None else {"reach-agent": to_header(agent)}
-        await self.server.request("DELETE", f"/v1/sessions/{segment(id)}", dict, None, headers)
+        try:
+            await self.server.request("DELETE", f"/v1/sessions/{segment(id)}", dict, None, headers)
+        except RequestFailed as error:
+            if error.code != "not_found":
+                raise
+            return False
+        return True
 
     async def erase_user(self, user: str, *, tenant: str | None = None) -> int:
         """Erases a user with an admin's key, and returns the number of audit records whose content was removed.
@@ -85,8 +92,9 @@ class RemoteReach:
             user: The user's id.
             tenant: The user's tenant, if the user has one.
         """
-        query = "" if tenant is None else f"?tenant={segment(tenant)}"
-        return int((await self.server.request("DELETE", f"/v1/admin/users/{segment(user)}{query}", dict))["records"])
+        limits.check_id("tenant", tenant)
+        erased = await self.server.request("DELETE", f"/v1/admin/users/{segment(user)}", dict, {"tenant": tenant})
+        return int(erased["records"])
 
     async def tools(self) -> list[ToolSpec]:
         """Returns the specs of the tools that this key may call, without their back ends."""

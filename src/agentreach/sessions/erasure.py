@@ -8,7 +8,7 @@ from agentreach.access.principal import SUBJECT
 from agentreach.core import codec, limits
 from agentreach.core.caller import Caller
 from agentreach.core.codec import JsonObject
-from agentreach.core.errors import CallError, ReachError
+from agentreach.core.errors import ReachError
 from agentreach.engine import Engine
 from agentreach.storage.audit import AuditQuery
 from agentreach.storage.erasure import TOPIC, ErasureTable
@@ -36,22 +36,24 @@ class Erasure:
         self._noticed: Collection[str] = ()
         engine.store.signals.listen(TOPIC, self._forget)
 
-    async def end_session(self, agent: str | None, id: str, by: str) -> None:
-        """Erases a host's session, and the sessions of the agents that it delegated to."""
+    async def end_session(self, agent: str | None, id: str, by: str) -> bool:
+        """Erases a host's session and those of its sub-agents, and returns whether there was such a session."""
         named = Caller(agent, codec.storable(id))
         stored = await self._engine.sessions.find(named)
         called = (await self._engine.audit.query(AuditQuery(agent=agent, session=id, limit=1))).records
         if id.startswith(SUBJECT) or not (stored or called):
-            raise CallError("not_found", f"There is no session '{codec.storable(id[:100])}'.")
+            return False
         await self._end(session := stored or named)
         await self._engine.audit.change(by, "session.end", id, {"for": agent}, Caller(tenant=session.tenant))
+        return True
 
     async def erase_user(self, user: str, tenant: str | None, by: str) -> int:
-        """Erases a user's sessions with every agent, and returns the number of audit records that were erased."""
+        """Erases a user's accounts and sessions, and returns the number of audit records that were erased."""
         limits.check_id("user", user)
         limits.check_id("tenant", tenant)
         if user is None:
             raise ReachError("Give the id of the user to erase.")
+        await self._engine.accounts.erase(user, tenant)
         sessions = await self._table.sessions_of(user, tenant)
         for session in sessions:
             await self._table.close(session)
@@ -114,6 +116,7 @@ class Erasure:
             for part in (
                 self._engine.router,
                 self._engine.results,
+                self._engine.pipeline.cache,
             ):
                 part.forget_callers(scopes)
         for scope in scopes:

@@ -11,7 +11,6 @@ import msgspec
 from msgspec import Struct
 
 from agentreach.core.call import Decision
-from agentreach.core.caller import Caller
 from agentreach.core.caveats import messages
 from agentreach.core.clock import DAY, MINUTE, as_datetime
 from agentreach.core.codec import JsonObject, storable
@@ -63,14 +62,6 @@ class HeldCall(CallSnapshot, frozen=True, kw_only=True):
         """Returns the plan steps that the held call is within."""
         return self.position or PlanPosition.from_trace_id(self.trace_id)
 
-    def callers(self) -> list[Caller]:
-        """Returns the chain of callers, outermost first.
-
-        Each caller may ask what became of a delegate's call, but only the first caller has a person behind it.
-        """
-        above = [Caller(up.agent, up.session, up.hosted, user=self.user, tenant=self.tenant) for up in self.above]
-        return [*above, self.caller()]
-
 
 class StoredApproval(Struct):
     """One row of the approvals table, decrypted."""
@@ -100,6 +91,8 @@ class StoredApproval(Struct):
             call.intent,
             [link.tool for link in call.above],
             warnings=messages(call.caveats),
+            user=call.user,
+            tenant=call.tenant,
         )
 
 

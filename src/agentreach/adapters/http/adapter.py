@@ -10,7 +10,7 @@ from pydantic import BeforeValidator, Field
 
 from agentreach.adapters.common import outcome_in_thread
 from agentreach.adapters.http.client import OriginClient
-from agentreach.adapters.http.hosts import ContextHost
+from agentreach.adapters.http.hosts import ContextHost, context_origin
 from agentreach.adapters.http.request import FORM, JSON, encode, form_escaped, plain_pairs, text_bytes
 from agentreach.adapters.http.settings import EFFECTS, ServiceSettings, register_secrets
 from agentreach.adapters.http.templates import ABSENT, PLACEHOLDER, Text, Value
@@ -158,7 +158,11 @@ class HttpAdapter(Adapter[HttpSettings]):
         if settings.address.startswith("/"):
             raise Misplaced("a bare path needs a `base_url`, here or in its `service`", "url")
         register_secrets(environment, settings.query)
-        host = ContextHost.of(settings.address, settings.credential, environment)
+        host = (
+            ContextHost(environment, settings.address, settings.credential)
+            if context_origin(settings.address)
+            else None
+        )
         address = host.stand_in if host else settings.address
         self._endpoint = Endpoint(settings.method, address, settings.headers, settings.query, settings.body)
         self._origin_client = host or OriginClient(environment, address, settings.credential)

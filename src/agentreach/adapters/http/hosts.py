@@ -1,11 +1,11 @@
 """Back ends whose host comes from the session's context, as in `https://{context.shop}.example.com`."""
 
 import re
-from typing import Self
+from collections.abc import Sequence
 
 from cachetools import LRUCache
 
-from agentreach.adapters.credentials.auth import authenticator
+from agentreach.adapters.credentials.auth import Authenticator, authenticator
 from agentreach.adapters.http.client import OriginClient
 from agentreach.adapters.transport.request import Request
 from agentreach.adapters.transport.response import Reply
@@ -22,34 +22,36 @@ _HOST_PART = re.compile(r"[A-Za-z0-9-]+(?:\.[A-Za-z0-9-]+)*(?::[0-9]{1,5})?")
 _STAND_IN = "https://context.invalid"
 
 
+def context_origin(url: str) -> str | None:
+    """Returns the start of a URL, up to its path, if its host depends on the context. Otherwise it returns None."""
+    origin = _ORIGIN.match(url)
+    return origin[0] if origin and _PLACEHOLDER.search(origin[0]) else None
+
+
 class ContextHost:
-    """Sends each request to the host that the caller's context names, if the credential's `hosts` allow that host.
+    """Sends each request to the host that the caller's context names, if the credentials' `hosts` allow that host.
 
     Args:
-        url: The configured URL, with placeholders in its origin.
-        origin: The start of `url`, up to its path.
-        credential: The name of the credential whose `hosts` bound the choice.
         environment: The adapter's environment.
+        url: The configured URL, with placeholders in its origin.
+        credential: The name of a credential, or the authenticators to apply in order.
     """
 
-    def __init__(self, url: str, origin: str, credential: str | None, environment: Environment) -> None:
-        if not (credential and (found := authenticator(environment, credential, None)).settings.hosts):
+    def __init__(self, environment: Environment, url: str, credential: str | Sequence[Authenticator] | None) -> None:
+        if isinstance(credential, str):
+            credential = [authenticator(environment, credential, None)]
+        if not (credential and all(one.settings.hosts for one in credential)):
             raise Misplaced("a host that depends on the context needs a `credential` that lists its `hosts`")
-        if "{" in _PLACEHOLDER.sub("", origin):
+        self.origin = context_origin(url) or url
+        if "{" in _PLACEHOLDER.sub("", self.origin):
             raise Misplaced("an argument cannot be part of the host. Put it in the path or the query.")
-        self.origin = origin
-        self.stand_in = _STAND_IN + url.removeprefix(origin)
+        self.stand_in = _STAND_IN + url.removeprefix(self.origin)
         """The URL to build requests from. `send` gives them their real origin."""
-        self._credential = found
+        self.user_credentials = [one.name for one in credential if one.settings.per_user]
+        self._credentials = credential
         self._environment = environment
         self._clients: LRUCache[str, OriginClient] = LRUCache(1000)
         environment.secrets.add_url(self.stand_in)
-
-    @classmethod
-    def of(cls, url: str, credential: str | None, environment: Environment) -> Self | None:
-        """Returns the sender for a URL whose host depends on the context, or None for any other URL."""
-        origin = _ORIGIN.match(url)
-        return cls(url, origin[0], credential, environment) if origin and _PLACEHOLDER.search(origin[0]) else None
 
     async def send(self, request: Request, call: Call, stream: Stream | None = None) -> Reply:
         """Sends a request that was built from `stand_in`, as `OriginClient.send` does."""
@@ -61,8 +63,8 @@ class ContextHost:
 
     def _client(self, origin: str) -> OriginClient:
         try:
-            if self._credential.allows(origin):
-                return OriginClient(self._environment, origin, [self._credential])
+            if all(one.allows(origin) for one in self._credentials):
+                return OriginClient(self._environment, origin, self._credentials)
         except (ValueError, ConfigError):
             raise _refusal("does not make a valid host") from None
         raise _refusal("names a host that is not among the credential's `hosts`")

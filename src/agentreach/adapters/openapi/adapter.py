@@ -9,6 +9,7 @@ from urllib.request import url2pathname
 from agentreach.adapters.common import outcome_in_thread
 from agentreach.adapters.credentials import authenticator
 from agentreach.adapters.http.client import OriginClient
+from agentreach.adapters.http.hosts import context_origin
 from agentreach.adapters.http.settings import EFFECTS, register_secrets
 from agentreach.adapters.openapi.document import Documents, Unsupported
 from agentreach.adapters.openapi.operations import Operation, operations_of
@@ -105,7 +106,9 @@ class OpenApiAdapter(Source[OpenApiSettings]):
         settings = settings.resolved(environment)
         super().__init__(settings, environment)
         self.local = not (settings.remote or settings.references)
-        self.backend = origin_of(settings.base_url) if settings.base_url else None
+        self.backend = (
+            origin_of(settings.base_url) if settings.base_url and not context_origin(settings.base_url) else None
+        )
         if settings.credential:
             authenticator(environment, settings.credential, self.backend)
         for secret in settings.security.values():

@@ -12,6 +12,7 @@ from pydantic import ValidationError
 
 from agentreach.adapters.credentials import Authenticator, authenticator
 from agentreach.adapters.http.client import OriginClient
+from agentreach.adapters.http.hosts import ContextHost, context_origin
 from agentreach.adapters.openapi import operations
 from agentreach.adapters.openapi.document import Documents
 from agentreach.adapters.openapi.keywords import as_object
@@ -114,7 +115,7 @@ class Server(NamedTuple):
     """An operation's base URL, and the client that sends to it."""
 
     base_url: str
-    client: OriginClient
+    client: OriginClient | ContextHost
 
 
 class Servers:
@@ -134,6 +135,10 @@ class Servers:
 
     def server(self, operation: JsonObject, credentials: tuple[Authenticator, ...]) -> Server:
         """Returns an operation's server. Raises ConfigError if it has none, or none that may have its secrets."""
+        # Only the operator's own `base_url` may read the context, and never a description.
+        if (base_url := self._settings.base_url) and context_origin(base_url):
+            host = ContextHost(self._environment, base_url, credentials or self._settings.credential)
+            return Server(host.stand_in.rstrip("/"), host)
         own = None if self._settings.base_url else operation.get("servers")
         url = self._address(own) if own else self._default
         if "{" in url or not url.lower().startswith(("http://", "https://")):

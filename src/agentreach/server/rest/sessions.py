@@ -96,7 +96,8 @@ async def end_session(request: Request, id: str) -> JsonObject:
     """End a session, and erase its context, tokens, results, holds, lessons and the content of its audit rows."""
     session = await session_of(request, "rest")
     by = request.principal.name if request.principal.kind == "operator" else session.decider("rest").name
-    await request.reach.end_session(id, agent=session.agent, by=by)
+    if not await request.reach.end_session(id, agent=session.agent, by=by):
+        raise CallError("not_found", f"There is no session '{id[:100]}'.")
     return {"id": id}
 
 
