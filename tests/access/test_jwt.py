@@ -21,7 +21,12 @@ GRANTS = [{"tools": ["get_order"], "where": {"id": {"context": "orders"}}}, {"to
 
 
 @pytest.fixture
-async def site(start, clock):
+def tenant_claim():
+    return None
+
+
+@pytest.fixture
+async def site(start, clock, tenant_claim):
     """Reach, served, and the identity provider that it trusts."""
     site = SimpleNamespace(published=["first"], fetches=0, down=False)
 
@@ -64,6 +69,7 @@ async def site(start, clock):
                 "context": {"orders": "shop.orders"},
                 "agent": "support",
                 "agent_claim": "agent",
+                "tenant_claim": tenant_claim,
                 "roles": {"leads": ["approver"]},
             },
         )
@@ -180,3 +186,15 @@ def test_unsafe_settings_are_config_errors(settings, told):
 async def test_half_a_character_is_refused_only_in_a_claim_that_is_used(site):
     tokens = [site.token(sub="\ud800"), site.token(shop={"orders": ["A1", "\ud800"]}), site.token(name="\ud800")]
     assert [await site.status(token) for token in tokens] == [401, 401, 200]
+
+
+@pytest.mark.parametrize("tenant_claim", ["org"])
+async def test_a_token_names_its_user_and_tenant_and_confines_an_operator(site):
+    for org in ("acme", 7):
+        _, held = await site.send(site.token(org=org), "/v1/call", {"tool": "delete_order"})
+        assert (held["approval"]["user"], held["approval"]["tenant"]) == ("ann", str(org))
+    assert (await site.send(site.token(org="acme"), f"/v1/tasks/{held['approval']['id']}"))[0] == 404
+    _, listed = await site.send(site.token(org="acme", roles=["leads"]), "/v1/approvals")
+    assert [hold["tenant"] for hold in listed["approvals"]] == ["acme"]
+    assert (await site.send(site.token(roles=["leads"]), "/v1/approvals"))[0] == 403
+    assert await site.status(site.token(org=["acme", "globex"])) == 401

@@ -133,3 +133,11 @@ async def test_a_server_away_from_a_terminal_writes_only_json_lines(tmp_path):
 def test_piped_arguments_past_the_limit_are_refused_unparsed():
     result = CliRunner().invoke(main, ["call", "weather", "-"], input="[" * (4 * 2**20 + 1))
     assert (result.exit_code, "larger than 4,194,304 bytes" in result.stderr) == (2, True)
+
+
+async def test_sessions_and_users_are_erased(run):
+    for id in ("first", "second"):
+        await (await run.reach.session(id, user="alice", tenant="acme")).call("weather")
+    assert [(await run("erase", "session", id)).exit_code for id in ("first", "unknown")] == [0, 2]
+    assert "give --tenant" in (await run("erase", "user", "alice")).stdout
+    assert "of 1 audit" in (await run("erase", "user", "alice", "--tenant", "acme")).stdout
