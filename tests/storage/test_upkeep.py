@@ -64,7 +64,7 @@ async def test_deleting_does_not_grow_the_log_by_what_it_deletes(start, state):
     for n in range(20):
         await session.set(f"v{n}", "x" * MB)
     with closing(sqlite3.connect(state["store"], isolation_level=None)) as other:
-        other.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+        await until(lambda: other.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone() == (0, 0, 0))
         # An open read keeps the log from starting again, so its size is all that was written.
         other.execute("BEGIN").execute("SELECT 1 FROM results").fetchall()
         clock.advance(2)

@@ -64,6 +64,7 @@ class SqliteDatabase(Database):
         self._writer = ThreadPoolExecutor(1, "reach-store-writer")
         self._readers: Executor = FairThreads(4, "reach-store-reader") if path else self._writer
         self._thread = threading.local()
+        self._checkpointing = threading.Lock()
         self._connections: list[sqlite3.Connection] = []
         self._synced = self._written = False
         self._disk: Disk | None = None
@@ -136,8 +137,9 @@ class SqliteDatabase(Database):
         if free < (_SPARE_PAGES if self.is_full else max(_SPARE_PAGES, pages // 8)):
             return
         for _ in range(free // _SHRINK_PAGES):
-            await self._on(self._writer, self._vacuum)
+            # The checkpoint comes first, since a log that has reached its limit has no room until it starts again.
             await self._on(self._readers, self._copy_log)
+            await self._on(self._writer, self._vacuum)
         await self._on(self._writer, self._truncate_log)
 
     async def _checkpoint(self) -> None:
@@ -247,7 +249,9 @@ class SqliteDatabase(Database):
     def _copy_log(self) -> bool:
         """Checkpoints, unless the file cannot grow enough. A failed attempt would use up the room to delete in."""
         if fits := bool(self._disk and self._disk.fits(self._pragma("page_count") * self._pragma("page_size"))):
-            self._pragma("wal_checkpoint(PASSIVE)")
+            # SQLite skips a checkpoint while another is running, and the caller relies on this one being done.
+            with self._checkpointing:
+                self._pragma("wal_checkpoint(PASSIVE)")
         return fits
 
     def _vacuum(self) -> None:
