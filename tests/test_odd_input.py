@@ -168,8 +168,10 @@ async def test_what_an_mcp_server_gets_wrong_spoils_nothing_else(start, schema):
 
     async with upstream(answer) as url:
         session = await (await start(sources={"s": {"mcp": {"url": url}}})).session()
-        assert {tool["name"] for tool in await session.tools("anthropic")} == {"s_good", "read_result"}
-        assert [each.name for each in (await session.find("good or bad")).candidates] == ["s_good"]
+        # A slip that has one reading is mended. One hidden behind an unknown keyword costs its tool.
+        usable = {"s_good", "s_bad"} if schema in MALFORMED else {"s_good"}
+        assert {tool["name"] for tool in await session.tools("anthropic")} == {*usable, "read_result"}
+        assert {each.name for each in (await session.find("good or bad")).candidates} == usable
         turn = await session.respond("anthropic", {"type": "tool_use", "id": "1", "name": "s_good", "input": {}})
         assert "not a list of blocks" in turn.messages[0]["content"][0]["content"]
 

@@ -9,7 +9,7 @@ from tests.support.serving import until
 
 async def test_results_go_by_the_window_but_keys_and_limits_by_the_key(serve):
     tools = {"log": {"effect": "read", "budget": 100, "mock": {"data": "line\n" * 500}}, "add": {"mock": {"data": 1}}}
-    _, url = await serve(tools=tools, agents={"bot": AGENTS["bot"] | {"session_rate": "2/minute"}})
+    _, url = await serve(tools=tools, agents={"bot": AGENTS["bot"] | {"session_rate": "4/minute"}})
     async with connect(url, LEGACY) as one, connect(url, LEGACY) as two:
         read = {"handle": (await one.call_tool("log")).meta["agentreach/handle"]}
         assert [(await each.call_tool("read_result", read)).is_error for each in (one, two)] == [False, True]
