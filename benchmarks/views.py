@@ -1,6 +1,7 @@
 """Result views: whether the answer survives, what shaping costs, and the tokens that references save.
 
 FOLDER holds the gzipped results, `cases.jsonl` with their questions, and the scoring rule `score.py`.
+`--files` adds the questions of `data/view_questions.jsonl`, whose files `benchmarks.view_files` fetches.
 """
 
 import argparse
@@ -14,7 +15,7 @@ import statistics
 import tempfile
 import time
 import tracemalloc
-from collections import Counter
+from collections import Counter, defaultdict
 from pathlib import Path
 
 from agentreach import Reach
@@ -22,6 +23,8 @@ from agentreach.core import codec
 
 BUDGET = 800
 MB = 1_000_000
+QUESTIONS = Path(__file__).parent / "data" / "view_questions.jsonl"
+KINDS = ("lookup", "aggregate", "extreme", "anomaly", "passage")
 
 
 def compact(value):
@@ -42,28 +45,43 @@ def serve(reach, results):
         return results[key]
 
 
-async def answerability(reach, folder, score):
-    files = sorted(folder.glob("*.gz"))
+def questions(folder, files):
+    """Yields each question with the path of its file and the name of its set."""
+    for case in map(json.loads, (folder / "cases.jsonl").read_text("utf-8").splitlines()):
+        yield case, folder / case["file"], "first set"
+    for case in map(json.loads, QUESTIONS.read_text("utf-8").splitlines() if files else ()):
+        yield case, files / case["file"], case["half"]
+
+
+async def answerability(reach, options, score):
+    cases = list(questions(options.folder, options.files))
+    files = sorted({file for _, file, _ in cases})
     results = [load(file) for file in files]
     serve(reach, results)
-    session, tallies = await reach.session(), {"tuning": Counter(), "held out": Counter()}
-    for case in map(json.loads, (folder / "cases.jsonl").read_text("utf-8").splitlines()):
-        key = next(key for key, file in enumerate(files) if file.name.startswith(case["file"]))
+    await reach.ready()
+    session, tallies = await reach.session(), defaultdict(Counter)
+    for case, file, name in cases:
+        key, needles = files.index(file), case["must_contain"]
         view = (await session.call("fetch", {"key": key}, intent=case["question"], budget=BUDGET)).text
-        # Every third file was kept aside while views were tuned.
-        tallies["held out" if key % 3 == 2 else "tuning"].update(
+        is_kept = score["answerable"](view, needles, BUDGET)
+        tallies[name].update(
+            {case["kind"]: 1, (case["kind"], "kept"): is_kept},
             questions=1,
-            view=score["answerable"](view, case["must_contain"], BUDGET),
-            cut=score["answerable"](compact(results[key]), case["must_contain"], BUDGET),
+            view=is_kept,
+            cut=score["answerable"](compact(results[key]), needles, BUDGET),
             over=score["tokens"](view) > BUDGET,
         )
+        # The held-out half stays a fair test only while nobody reads its misses.
+        if options.misses and not is_kept and name != "held out":
+            print(f"{case['file']}: {case['question']} {needles}")
     tallies["all"] = sum(tallies.values(), Counter())
     print(f"Answerable in {BUDGET} tokens")
     for name, tally in tallies.items():
         total = tally["questions"]
         print(
             f"  {name:9} view {tally['view']}/{total} ({tally['view'] / total:.0%}),"
-            f" cut at the budget {tally['cut'] / total:.0%}, views over budget {tally['over']}"
+            f" cut at the budget {tally['cut'] / total:.0%}, views over budget {tally['over']};",
+            ", ".join(f"{kind} {tally[kind, 'kept']}/{tally[kind]}" for kind in KINDS),
         )
 
 
@@ -173,12 +191,15 @@ async def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
     parser.add_argument("--sizes", type=int, nargs="*", default=[1, 5, 50], help="megabytes; none skips the timing")
+    parser.add_argument("--files", type=Path, help="the folder that benchmarks.view_files filled")
+    parser.add_argument("--model", default="none", help="the value of routing.model")
+    parser.add_argument("--misses", action="store_true", help="lists the misses, except those of the held-out half")
     options = parser.parse_args()
     score = runpy.run_path(str(options.folder / "score.py"))
-    parts = [(answerability, options.folder, score), (airports, options.folder, score)]
+    parts = [(answerability, options, score), (airports, options.folder, score)]
     for part, *arguments in parts + [(cost, options.sizes)] * bool(options.sizes):
         with tempfile.TemporaryDirectory() as folder:
-            async with Reach(store=f"{folder}/reach.db", routing={"model": "none"}) as reach:
+            async with Reach(store=f"{folder}/reach.db", routing={"model": options.model}) as reach:
                 await part(reach, *arguments)
 
 
