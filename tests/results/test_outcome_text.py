@@ -83,7 +83,6 @@ async def test_keep_and_drop_narrow_the_text_and_say_so(answer, session):
 @pytest.mark.parametrize(
     ("declared", "warning"),
     [
-        ({"output": {"properties": {"nick": {"type": "string"}}}}, "output schema at nick"),
         ({"example": {"nick": "Al", "id": "u1"}}, "example at id"),
         ({"example": {"email": "a@example.com"}}, '"email" is a required property'),
     ],

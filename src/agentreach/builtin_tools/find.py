@@ -38,13 +38,14 @@ async def _find(session: BaseSession, call: Call) -> Outcome:
 
 async def _browse(session: BaseSession, category: str | None, offset: int, limit: int) -> Outcome:
     """Returns a page of the categories, or a page of the tools in one category."""
-    categories = (await session.engine.discovery.listing(session.caller)).categories
+    listing = await session.engine.discovery.listing(session.caller)
+    categories = listing.categories
     end = offset + min(max(limit, 1), _MOST)
     if category is None and len(categories) != 1:
         counts = {name: len(tools) for name, tools in list(categories.items())[offset:end]}
         total, outcome = len(categories), Outcome(data=counts)
         outcome.text = "\n".join(f"{name}: {count} tools" for name, count in counts.items())
-    elif tools := categories.get(category or next(iter(categories))):
+    elif tools := categories.get(category or next(iter(categories))) or listing.of_source(category):
         shown = session.engine.grants.input_for
         page = [cards.card(tool, shown(session.caller, tool), 0) for tool in tools[offset:end]]
         page = await session.engine.discovery.pinned_cards(session.caller, page)

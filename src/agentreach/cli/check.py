@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Iterable, Iterator
 from fnmatch import fnmatchcase
 from typing import TYPE_CHECKING
 
@@ -12,14 +13,21 @@ from agentreach.cli.common import FAILED, config_option, config_path, engine, js
 from agentreach.cli.output import Spinner, print_json, print_table, printable
 
 if TYPE_CHECKING:
+    from agentreach.core.tool import Tool
     from agentreach.reach import Reach
+
+_MOST_EFFECTS = 40
+_MOST_PAIRS = 10
 
 
 @click.command()
 @config_option
 @json_option
+@click.option("--all", "in_full", is_flag=True, help="List every inferred effect and every pair of similar tools.")
 @runs
-async def check() -> int:
+async def check(
+    in_full: bool,
+) -> int:
     """Check the config, list every source's tools, and show what was inferred. It changes nothing."""
     async with engine("inspect") as reach:
         await Spinner("Starting sources").during(reach.engine.registry.wait_for_sources())
@@ -31,18 +39,33 @@ async def check() -> int:
         problems = [*problems, *reach.engine.grants.problems()]
         warnings += reach.engine.grants.idle_rules()
         confusable = await Spinner("Comparing descriptions").during(reach.engine.router.confusable())
-        warnings += [*reach.engine.router.problems, *map(str, confusable)]
+        warnings += reach.engine.router.problems
+        unlisted = [] if in_full or wants_json() else confusable[_MOST_PAIRS:]
+        warnings += map(str, confusable[: len(confusable) - len(unlisted)])
     inferred = {name: tool.effect for name, tool in tools.items() if tool.inferred}
     if wants_json():
         print_json({"tools": len(tools), "inferred": inferred, "problems": problems, "warnings": warnings})
     else:
-        if inferred:
+        if len(inferred) > _MOST_EFFECTS and not in_full:
+            _print_effect_counts(tools[name] for name in inferred)
+        elif inferred:
             print_table(("tool", "inferred effect (set `effect` to change it)"), inferred.items(), empty="")
         for label, lines in (("Warning", warnings), ("Problem", problems)):
             for line in lines:
                 click.echo(f"{label}: {printable(line)}")
-        click.echo(f"{config_path()}: {len(tools)} tools, {len(problems)} problems, {len(warnings)} warnings.")
+        if unlisted:
+            click.echo(f"{len(unlisted)} more pairs of tools are easily confused. `reach check --all` lists them.")
+        count = len(warnings) + len(unlisted)
+        click.echo(f"{config_path()}: {len(tools)} tools, {len(problems)} problems, {count} warnings.")
     return FAILED if problems else 0
+
+
+def _print_effect_counts(tools: Iterable[Tool]) -> None:
+    """Prints how many tools of each source were taken to have each effect."""
+    counts = Counter((tool.source or "-", tool.effect) for tool in tools)
+    rows = [(source, effect, str(count)) for (source, effect), count in sorted(counts.items())]
+    print_table(("source", "inferred effect", "tools"), rows, empty="")
+    click.echo("`reach check --all` lists each tool's effect. Set `effect` to change one.")
 
 
 def _dangling_names(reach: Reach) -> Iterator[str]:

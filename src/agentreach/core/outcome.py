@@ -61,9 +61,10 @@ class Candidate(Struct):
         name: The name to call the tool by.
         score: How well the tool fits. Higher is better.
         summary: A short description of the tool.
-        required: The names of its required arguments.
+        required: The names of the arguments that a call needs.
         effect: What the tool may do. It is given to an agent with `expose: search`.
         arguments: The tool's arguments and their types on one line, for the same agents.
+        optional: The names of the other arguments of a tool that is not a read, which say what it can change.
     """
 
     name: str
@@ -72,6 +73,7 @@ class Candidate(Struct):
     required: list[str] = []
     effect: Effect | None = None
     arguments: str | None = None
+    optional: list[str] = []
 
 
 def embedded_text(block: JsonObject) -> str | None:

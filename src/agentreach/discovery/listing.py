@@ -87,6 +87,10 @@ class Listing:
         """A short line that tells the model which categories there are."""
         return index(self.categories, _INDEX_TOKENS)
 
+    def of_source(self, source: str | None) -> list[Tool]:
+        """Returns a source's tools, so that a source that is divided into categories can still be browsed whole."""
+        return [tool for tools in self.categories.values() for tool in tools if tool.source == source]
+
     def folded(self, name: str) -> Definition:
         """Returns a tool's definition with the large parts of its schema folded away."""
         if name not in self._folded:

@@ -1,12 +1,21 @@
-"""Warns when a result does not match its tool's `output` schema or `example`."""
+"""Finds where a result does not match its tool's `output` schema or `example`."""
 
+import logging
 from contextlib import suppress
 from decimal import Decimal
 
+from agentreach.core.call import Call
+from agentreach.core.caveats import Caveat
 from agentreach.core.codec import Json, JsonObject
 from agentreach.core.json_schema import InvalidSchema, Validator, validator
+from agentreach.core.outcome import Outcome
 from agentreach.core.tool import Tool
 from agentreach.text import paths
+
+log = logging.getLogger("agentreach")
+
+OUTPUT = "output schema"
+EXAMPLE = "example"
 
 _LONGEST_REASON = 160
 
@@ -19,15 +28,15 @@ def expectations(tool: Tool) -> Expectations:
     # A source's unusable schema is no reason to refuse its results.
     with suppress(InvalidSchema):
         if spec.output:
-            found["output schema"] = validator(spec.output)
+            found[OUTPUT] = validator(spec.output)
     if spec.example is not None:
-        found["example"] = validator(_shape_of(spec.example))
+        found[EXAMPLE] = validator(_shape_of(spec.example))
     return found
 
 
-def departures(expected: Expectations, data: Json) -> list[str]:
-    """Returns a warning for each validator that the data fails."""
-    warnings = []
+def departures(expected: Expectations, data: Json) -> dict[str, str]:
+    """Returns a sentence for each validator that the data fails, by the validator's name."""
+    found = {}
     for name, check in expected.items():
         try:
             check.validate(data)
@@ -36,8 +45,30 @@ def departures(expected: Expectations, data: Json) -> list[str]:
             # The message begins with the value, which may be huge, and ends with what is wrong with it.
             reason = str(getattr(error, "message", error))
             reason = reason if len(reason) <= _LONGEST_REASON else "…" + reason[-_LONGEST_REASON:]
-            warnings.append(f"The result departs from the tool's {name}{f' at {where}' if where else ''}: {reason}")
-    return warnings
+            keyword = next(reversed(getattr(error, "schema_path", ())), None)
+            if name == OUTPUT and keyword != "required":
+                # This sentence goes to the audit, from which the value may be masked.
+                reason = f"the value does not meet `{keyword}`"
+            found[name] = f"The result departs from the tool's {name}{f' at {where}' if where else ''}: {reason}"
+    return found
+
+
+def report(call: Call, outcome: Outcome, found: dict[str, str]) -> None:
+    """Tells the operator of a departure from the output schema, and the model of a departure from the example.
+
+    Published schemas are often slightly wrong, and a model can do nothing about that. An example is written by the
+    operator, in order to have results checked against it.
+    """
+    if OUTPUT in found:
+        call.record.facts["departure"] = found[OUTPUT]
+        call.tool.derived(_log_departure)
+    if EXAMPLE in found:
+        outcome.add_caveats([Caveat("backend", found[EXAMPLE])])
+
+
+def _log_departure(tool: Tool) -> None:
+    """Logs that a tool departs from its schema. `Tool.derived` runs this once, and no data goes to the log."""
+    log.warning("A result of %s departs from its output schema. The audit has the details, as `departure`.", tool.name)
 
 
 def _shape_of(example: Json, *, nested: bool = False) -> JsonObject:

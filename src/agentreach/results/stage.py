@@ -8,14 +8,13 @@ from cachetools import LRUCache
 from agentreach.config.settings import ResultSettings
 from agentreach.core import codec
 from agentreach.core.call import Call, Proceed
-from agentreach.core.caveats import Caveat
 from agentreach.core.codec import Json
 from agentreach.core.nesting import above
 from agentreach.core.outcome import Outcome
 from agentreach.results.budget import Budget
 from agentreach.results.cut_markers import CutMarkers
 from agentreach.results.digest.shape import Focus, prose
-from agentreach.results.expectations import departures, expectations, required_fields
+from agentreach.results.expectations import departures, expectations, report, required_fields
 from agentreach.results.lineage import Lineage
 from agentreach.results.main_part import main_part
 from agentreach.results.recall import Recall
@@ -92,8 +91,7 @@ class ViewStage:
         is_ok, data = outcome.status == "ok", outcome.data
         if is_ok and spec and (spec.output or spec.example is not None) and outcome.tool == call.tool.name:
             found = await self._run(outcome, departures, call.tool.derived(expectations), data)
-            if found:
-                outcome.add_caveats(Caveat("backend", message) for message in found)
+            report(call, outcome, found)
         # A plan's step needs no text, and a read has already written its own page and its row of the history.
         if call.parent or call.appended:
             return outcome

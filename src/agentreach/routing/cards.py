@@ -8,6 +8,7 @@ from agentreach.core.outcome import Candidate, Found
 from agentreach.core.tool import Tool
 
 SUMMARY_LENGTH = 100
+_MOST_OPTIONAL = 10
 
 _SENTENCE_END = re.compile(r"(?<!\be\.g)(?<!\bi\.e)(?<!\bvs)[.!?](?= |$)|[。！？]")
 _CLAUSE_END = re.compile(r"[ ，、；]")
@@ -35,7 +36,20 @@ def shorten(text: str, length: int = SUMMARY_LENGTH) -> str:
 
 def card(tool: Tool, shown: JsonObject, score: float) -> Candidate:
     """Describes a tool as a search candidate. `shown` is the input schema as the caller sees it."""
-    return Candidate(tool.name, score, summary(tool), list(shown.get("required", ())))
+    required = needed(shown)
+    others = [] if tool.effect == "read" else [name for name in shown.get("properties", ()) if name not in required]
+    return Candidate(tool.name, score, summary(tool), required, optional=others)
+
+
+def needed(schema: JsonObject) -> list[str]:
+    """Returns the names of an object's required members, and of those that an optional request body requires.
+
+    Such a body's fields all depend on the same names, and a call that leaves the whole body out rarely means anything.
+    """
+    dependents = schema.get("dependentRequired") or {}
+    first: list[str] = next(iter(dependents.values()), [])
+    together = [name for name in first if name in dependents and all(name in each for each in dependents.values())]
+    return list(dict.fromkeys([*schema.get("required", ()), *together]))
 
 
 def lines(cards: Iterable[Candidate]) -> str:
@@ -44,7 +58,10 @@ def lines(cards: Iterable[Candidate]) -> str:
 
 
 def _line(card: Candidate) -> str:
-    head = f"{card.name}({card.arguments or ', '.join(card.required)})" + (f" [{card.effect}]" if card.effect else "")
+    optional = [f"{name}?" for name in card.optional[:_MOST_OPTIONAL]] + ["…"] * (len(card.optional) > _MOST_OPTIONAL)
+    head = f"{card.name}({card.arguments or ', '.join(card.required + optional)})" + (
+        f" [{card.effect}]" if card.effect else ""
+    )
     return f"{head}: {card.summary}" if card.summary else head
 
 

@@ -6,16 +6,25 @@ from agentreach.core.tool import Tool
 from agentreach.text.tokens import estimate
 
 OTHER = "other"
+_LARGE_SOURCE = 50
 
 
 def by_category(tools: Iterable[Tool]) -> dict[str, list[Tool]]:
     """Groups tools by category, with the largest category first and each category's tools by falling priority.
 
-    A tool with no category is grouped by its source, or else by its first tag.
+    A tool with no category is grouped by its source, or else by its first tag. A source that is too large to browse is
+    divided by its tags, apart from those that all its tools have.
     """
+    tools = sorted(tools, key=lambda tool: (-tool.spec.priority, tool.name))
+    sources: dict[str | None, list[set[str]]] = {}
+    for tool in tools:
+        sources.setdefault(tool.source, []).append(set(tool.spec.tags))
+    common = {source: set.intersection(*tags) for source, tags in sources.items() if len(tags) > _LARGE_SOURCE}
     groups: dict[str, list[Tool]] = {}
-    for tool in sorted(tools, key=lambda tool: (-tool.spec.priority, tool.name)):
-        groups.setdefault(tool.spec.category or tool.source or next(iter(tool.spec.tags), OTHER), []).append(tool)
+    for tool in tools:
+        telling = [tag for tag in tool.spec.tags if tool.source in common and tag not in common[tool.source]]
+        names = (tool.spec.category, *telling, tool.source, *tool.spec.tags, OTHER)
+        groups.setdefault(next(filter(None, names)), []).append(tool)
     return dict(sorted(groups.items(), key=lambda group: (-len(group[1]), group[0])))
 
 

@@ -2,7 +2,7 @@
 
 from agentreach.core import codec
 from agentreach.core.codec import Json, JsonObject
-from agentreach.routing.cards import shorten
+from agentreach.routing.cards import needed, shorten
 from agentreach.util.schema_outline import plain
 
 _DEEPEST = 3
@@ -36,7 +36,7 @@ def _choices(node: JsonObject, root: JsonObject) -> list[JsonObject]:
 def _members(node: JsonObject, root: JsonObject, depth: int, *, noted: bool = False) -> str:
     """Lists an object's members, the required ones first. With `noted`, those have their descriptions."""
     shapes = {name: plain(shape, root) for name, shape in node.get("properties", {}).items()}
-    required = [name for name in node.get("required", ()) if "default" not in shapes.get(name, {})]
+    required = [name for name in needed(node) if "default" not in shapes.get(name, {})]
     optional = [name for name in shapes if name not in required]
     parts = []
     for name in required:

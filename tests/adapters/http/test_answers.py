@@ -16,7 +16,7 @@ SSE = "text/event-stream"
 @pytest.mark.parametrize(
     ("body", "kind", "data"),
     [
-        (b"", "application/json", None),
+        (b"", "application/json", {"status": 200}),
         (
             b"[9223372036854775783, 0.1234567890123456789]",
             "application/json",

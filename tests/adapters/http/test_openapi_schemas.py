@@ -5,6 +5,7 @@ import pytest
 
 from agentreach.core import codec
 from tests.adapters.http.support import STRING, components, post, record, ref
+from tests.support.records import records
 
 TEAM = components(
     Team=record("name", name=STRING, members={"type": "array", "items": ref("Person")}),
@@ -34,10 +35,16 @@ async def test_a_nullable_enum_takes_null_in_and_out(api, server):
     assert (outcome.data, outcome.warnings) == ({"size": None}, [])
 
 
-async def test_an_answer_that_departs_from_the_description_is_delivered_with_a_warning(api, server):
+async def test_an_answer_that_departs_from_the_description_is_reported_to_the_operator_alone(api, server, caplog):
     server.answer = lambda _: {"nick": None}
-    outcome = await (await api(post(answer=record(nick=STRING)))).call()
-    assert (outcome.data, len(outcome.warnings)) == ({"nick": None}, 1)
+    imported = await api(post(answer=record(nick=STRING)))
+
+    outcomes = [await imported.call(), await imported.call()]
+
+    assert [(outcome.text, outcome.warnings) for outcome in outcomes] == [('{"nick":null}', [])] * 2
+    (audited,) = await records(imported.reach, trace_id=outcomes[1].trace_id)
+    assert audited["departure"].endswith("output schema at nick: the value does not meet `type`")
+    assert caplog.text.count("departs from its output schema") == 1
 
 
 async def test_the_output_is_what_the_envelope_holds(api):

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping
+from functools import partial
 from html import escape
 from typing import Annotated, Any, Literal
 from urllib.parse import unquote_plus
@@ -18,7 +19,7 @@ from agentreach.adapters.transport.client import client_for
 from agentreach.adapters.transport.request import Request
 from agentreach.adapters.transport.response import media_type, outcome_of
 from agentreach.adapters.transport.streaming import Stream
-from agentreach.adapters.transport.urls import escaped, header_part, path_part
+from agentreach.adapters.transport.urls import escaped, header_part, path_escape, path_part
 from agentreach.adapters.values import as_text
 from agentreach.config.origin import Misplaced
 from agentreach.core import codec
@@ -29,6 +30,8 @@ from agentreach.core.errors import CallError
 from agentreach.core.model import suggest
 from agentreach.core.outcome import Outcome
 from agentreach.core.spec import Probe, ToolSpec
+from agentreach.core.tool import Tool
+from agentreach.util.schema_outline import plain
 
 _BODILESS = ("GET", "HEAD", "DELETE", "OPTIONS", "TRACE")
 
@@ -47,14 +50,18 @@ class Endpoint:
         headers: The templates of the headers, by lower-case name.
         query: The templates of further query parameters.
         body: The template of the body, or None for the default body.
+        schemas: The schema of each argument, which may give its placeholder a `default` or a `pattern`.
     """
 
-    def __init__(self, method: str, url: str, headers: Mapping[str, str], query: JsonObject, body: Json) -> None:
+    def __init__(
+        self, method: str, url: str, headers: Mapping[str, str], query: JsonObject, body: Json, schemas: JsonObject
+    ) -> None:
         address, _, written = url.partition("#")[0].partition("?")
         if re.match(r"(?:[^/]*/+)?[^/]*\{", address):
             raise Misplaced("an argument cannot be part of the host. Put it in the path or the query.", "url")
         self._method = method
-        self._path = Text(address, lambda name, value: path_part(name, escaped(value)))
+        escapes = {name: path_escape(schema.get("pattern")) for name, schema in schemas.items()}
+        self._path = Text(address, lambda name, value: path_part(name, escapes.get(name, escaped)(value)))
 
         pairs = [pair for pair in written.split("&") if pair]
         self._fixed_pairs = [pair for pair in pairs if not PLACEHOLDER.search(pair)]
@@ -74,10 +81,13 @@ class Endpoint:
 
         templates = [self._path, self._body, *self._headers.values(), *(value for _, value in self._query)]
         self.names = {name for template in templates if template for name in template.names}
+        defaults = {name: schemas.get(name, {}).get("default") for name in self.names}
+        self._defaults = {name: value for name, value in defaults.items() if value is not None}
         self._only_path = not (self._rest_in_body or self._body or self._query_names or self._headers)
 
     def request(self, arguments: JsonObject) -> Request:
         """Builds the request. Arguments that no placeholder names go in the body or, failing that, in the query."""
+        arguments = self._defaults | arguments if self._defaults else arguments
         request = Request(self._method, self._path(arguments), {})
         if self._only_path and self.names.issuperset(arguments):
             return request
@@ -164,21 +174,27 @@ class HttpAdapter(Adapter[HttpSettings]):
             else None
         )
         address = host.stand_in if host else settings.address
-        self._endpoint = Endpoint(settings.method, address, settings.headers, settings.query, settings.body)
+        self._endpoint = partial(Endpoint, settings.method, address, settings.headers, settings.query, settings.body)
+        self._placeholders = self._endpoint({}).names
         self._origin_client = host or OriginClient(environment, address, settings.credential)
         self.effect = EFFECTS.get(settings.method)
         self.backend = self._origin_client.origin
 
     def check(self, spec: ToolSpec) -> None:
         known = spec.input.get("properties")
-        if known is not None and (unknown := self._endpoint.names - {*known, spec.idempotency_key.argument}):
+        if known is not None and (unknown := self._placeholders - {*known, spec.idempotency_key.argument}):
             name = min(unknown)
             advice = f"{suggest(name, known)} For the text itself, write {{{{{name}}}}}."
             raise Misplaced(f"{{{name}}} is not an argument in `input`. {advice}", "http")
 
+    def _endpoint_of(self, tool: Tool) -> Endpoint:
+        root = tool.spec.input
+        return self._endpoint({name: plain(schema, root) for name, schema in root.get("properties", {}).items()})
+
     async def call(self, call: Call) -> Outcome:
         stream = Stream(call, self.settings.stream, self.environment.clock)
-        reply = await self._origin_client.send(self._endpoint.request(call.arguments), call, stream)
+        endpoint = call.tool.derived(self._endpoint_of)
+        reply = await self._origin_client.send(endpoint.request(call.arguments), call, stream)
         if reply.is_large_result:
             return await outcome_in_thread(call, outcome_of, reply, self.settings.envelope, call.warnings)
         return outcome_of(reply, self.settings.envelope, call.warnings)

@@ -86,6 +86,7 @@ class Importer:
         # A fragment only tells two operations on one path apart. The slash keeps a path from extending the host.
         path = "/" + operation.path.partition("#")[0].removeprefix("/")
         route = Route(operation.method, path, {"accept": accept, **settings.headers})
+        route.meanings = operation.meanings(self._documents)
         supplied = {*supplied_by(credentials), *(("header", name) for name in settings.headers)}
         schema = self._signatures.build(route, complete, supplied)
         try:
@@ -140,7 +141,10 @@ class OpenApiAdapter(Source[OpenApiSettings]):
         reply = await server.client.send(route.request(server.base_url, call.arguments), call, stream)
         if reply.is_large_result:
             return await outcome_in_thread(call, outcome_of, reply, self.settings.envelope, call.warnings)
-        return outcome_of(reply, self.settings.envelope, call.warnings)
+        outcome = outcome_of(reply, self.settings.envelope, call.warnings)
+        if not reply.body and isinstance(outcome.data, dict) and (meaning := route.meaning(reply.status)):
+            outcome.data["meaning"] = meaning
+        return outcome
 
     async def _fetch(self, url: str) -> bytes:
         settings = self.settings

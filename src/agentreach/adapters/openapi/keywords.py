@@ -1,5 +1,6 @@
 """Reads the keywords of a schema that hold no other schema, and corrects or drops those that are malformed."""
 
+import re
 from decimal import Decimal
 from functools import lru_cache
 
@@ -17,6 +18,7 @@ _TYPES = {
     "double": "number",
     "bool": "boolean",
 }
+_LITERAL = re.compile(r"true|false|-?(0|[1-9][0-9]{0,30})(\.[0-9]+)?")
 _NUMBERS = frozenset({"minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum"})
 _COUNTS = frozenset(f"{end}{what}" for end in ("min", "max") for what in ("Length", "Items", "Properties", "Contains"))
 _TEXTS = frozenset({"description", "title", "format", "contentEncoding", "contentMediaType"})
@@ -33,6 +35,14 @@ def plain_keywords(given: JsonObject) -> JsonObject:
     if isinstance(choices := given.get("enum"), list) and choices:
         # In YAML, `enum: [1, true]` on a string is a slip for the quoted values.
         kept["enum"] = list(map(_quoted, choices)) if types == ["string"] else choices
+        if types and {*types} <= {"integer", "number", "boolean", "null"}:
+            kept["enum"] = list(map(_unquoted, choices))
+            kept |= {"default": _unquoted(kept["default"])} if "default" in kept else {}
+            if any(isinstance(choice, str) for choice in kept["enum"]):
+                # The values are names, as .NET writes for an enum, and nothing says which form the service takes.
+                kept["type"] = [*types, "string"]
+                del kept["enum"]
+                kept["examples"] = choices
         if types == ["array"] and not any(isinstance(item, list) for item in choices):
             del kept["enum"]
     for bound, exclusive in (("minimum", "exclusiveMinimum"), ("maximum", "exclusiveMaximum")):
@@ -70,6 +80,11 @@ def as_object(value: Json) -> JsonObject:
 
 def _quoted(choice: Json) -> str | None:
     return None if choice is None else codec.as_text(choice)
+
+
+def _unquoted(choice: Json) -> Json:
+    """Reads text such as "0" as the number or boolean that it spells. Any other value is returned as it is."""
+    return codec.decode(choice) if isinstance(choice, str) and _LITERAL.fullmatch(choice) else choice
 
 
 def _is_valid(key: str, value: Json) -> bool:

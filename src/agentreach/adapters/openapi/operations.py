@@ -2,6 +2,7 @@
 
 import re
 from collections import Counter
+from contextlib import suppress
 from dataclasses import dataclass
 from urllib.parse import urlsplit
 
@@ -11,7 +12,9 @@ from agentreach.adapters.openapi.keywords import as_object
 from agentreach.adapters.values import as_list
 from agentreach.core import codec
 from agentreach.core.codec import JsonObject
+from agentreach.routing.cards import shorten
 
+_LONGEST_MEANING = 200
 _MULTIPART = "multipart/form-data"
 _STYLES = {"ssv": "spaceDelimited", "tsv": "tabDelimited", "pipes": "pipeDelimited"}
 
@@ -97,6 +100,15 @@ class Operation:
         text = details if details.startswith(summary) else f"{summary}\n\n{details}".strip()
         text = text or f"{self.method} {self.path}"
         return f"Deprecated. {text}" if self.written.get("deprecated") is True else text
+
+    def meanings(self, documents: Documents) -> dict[str, str]:
+        """Returns what the description says that each successful status means, by keys such as `204` or `2XX`."""
+        found = {}
+        for status, response in as_object(self.written.get("responses")).items():
+            with suppress(Unsupported):
+                if status.startswith("2") and isinstance(text := documents.resolve(response).get("description"), str):
+                    found[status.upper()] = shorten(text, _LONGEST_MEANING)
+        return found
 
     def complete(self, documents: Documents) -> JsonObject:
         """Returns the operation in the shape of OpenAPI 3, with its path's parameters and servers merged in."""

@@ -11,11 +11,11 @@ from agentreach.adapters.http import request
 from agentreach.adapters.http.request import BYTES, FORM, JSON, Escape, Field, Style
 from agentreach.adapters.openapi.document import Unsupported
 from agentreach.adapters.openapi.keywords import as_object, types_of
-from agentreach.adapters.openapi.schemas import Converter, is_binary
+from agentreach.adapters.openapi.schemas import Converter, branches_of, is_binary
 from agentreach.adapters.transport.request import Request
 from agentreach.adapters.transport.response import media_type
 from agentreach.adapters.transport.streaming import SPLITTERS
-from agentreach.adapters.transport.urls import escaped, header_part, path_part
+from agentreach.adapters.transport.urls import escaped, header_part, path_escape, path_part
 from agentreach.adapters.values import as_json, as_list, as_text
 from agentreach.core.codec import Json, JsonObject
 from agentreach.core.errors import CallError
@@ -39,8 +39,8 @@ class Parameter(NamedTuple):
     is_json: bool
 
     @classmethod
-    def of(cls, given: JsonObject) -> Self:
-        """Reads a description's parameter object. Raises Unsupported if it lacks a name or a valid `in`."""
+    def of(cls, given: JsonObject, pattern: Json) -> Self:
+        """Reads a parameter object and its schema's `pattern`. Raises Unsupported without a name or a valid `in`."""
         place = given.get("in")
         if place not in _DEFAULT_STYLES or given.get("name") is None:
             raise Unsupported(
@@ -48,6 +48,8 @@ class Parameter(NamedTuple):
             )
         reserved = place == "query" and given.get("allowReserved") is True
         escape = as_text if place == "header" else _keeping_reserved if reserved else escaped
+        if place == "path":
+            escape = path_escape(pattern)
         is_json = "json" in next(iter(as_object(given.get("content"))), "")
         return cls(str(given["name"]), place, _style_of(given, _DEFAULT_STYLES[place]), escape, is_json)
 
@@ -151,7 +153,7 @@ class Payload:
         chosen = as_object(content[self.content_type])
         self.schema: Json = chosen.get("schema") or {}
         members = list(schemas.members(self.schema))
-        branches = [inner for member in members for branch in _branches(member) for inner in schemas.members(branch)]
+        branches = [inner for member in members for branch in branches_of(member) for inner in schemas.members(branch)]
         self.properties = {
             name: schema
             for member in members + branches
@@ -217,15 +219,11 @@ def _fields(properties: JsonObject, content: JsonObject, schemas: Converter, mul
 def _is_file(schema: Json, schemas: Converter, depth: int = 4) -> bool:
     """Tells whether a schema describes a file, a list of files, or a choice between those."""
     for member in schemas.members(schema) if depth else ():
-        inner = _branches(member) or as_list(member.get("items"))
+        inner = branches_of(member) or as_list(member.get("items"))
         inner = [one for one in inner if types_of(as_object(one)) != ["null"]]
         if is_binary(member) or (inner and all(_is_file(one, schemas, depth - 1) for one in inner)):
             return True
     return False
-
-
-def _branches(schema: JsonObject) -> list[Json]:
-    return as_list(schema.get("anyOf")) + as_list(schema.get("oneOf"))
 
 
 @dataclass(slots=True)
@@ -246,6 +244,12 @@ class Route:
     """The argument that is the whole body. If None, every argument that is not a parameter is a field of the body."""
     renamed: dict[str, str] = field(default_factory=dict)
     """The body field for each argument whose name differs from its field's."""
+    meanings: dict[str, str] = field(default_factory=dict)
+    """What each successful status means, by the description's key for that status."""
+
+    def meaning(self, status: int) -> str | None:
+        """Returns the description's words for a successful status, if it has any."""
+        return self.meanings.get(str(status)) or self.meanings.get("2XX")
 
     def request(self, base_url: str, arguments: JsonObject) -> Request:
         """Builds the request for a call's arguments, to the server at `base_url`."""

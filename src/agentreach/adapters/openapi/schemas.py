@@ -2,7 +2,8 @@
 
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from typing import ClassVar, NamedTuple
 
 from agentreach.adapters.openapi.document import Documents, Unsupported
@@ -21,11 +22,14 @@ _ONE = frozenset(
 _MANY = frozenset({"allOf", "anyOf", "oneOf", "prefixItems"})
 _BY_NAME = frozenset({"properties", "patternProperties", "dependentSchemas"})
 _NESTING = _ONE | _MANY | _BY_NAME
+_CHOICES = ("anyOf", "oneOf")
+_COMPOSING = frozenset({"allOf", "discriminator", *_CHOICES})
 _ANNOTATIONS = frozenset({"description", "title", "default", "examples", "deprecated"})
 
 # Inlining every reference can grow a schema without bound, but small schemas read better inline.
 _LARGEST_INLINE = 40
 _DEEPEST = 10
+_DEEPEST_INLINED = 4
 
 FILE: JsonObject = {
     "description": "A file: its text, or an object with `text` or `base64`",
@@ -49,6 +53,7 @@ class Converter(ABC):
         self.documents = documents
         self.size = 0
         """Counts the schemas written so far, a shared one as often as it is used."""
+        self._inlined = 0
 
     @abstractmethod
     def referred(self, reference: str) -> JsonObject:
@@ -59,6 +64,65 @@ class Converter(ABC):
         self.size += 1
         if not isinstance(given, dict):
             return {"not": {}} if given is False else {}
+        if given.keys() & _COMPOSING and (reconciled := self._reconciled(given)):
+            return self._convert_inlined(reconciled)
+        return self._convert(given)
+
+    def _convert_inlined(self, reconciled: JsonObject) -> JsonObject:
+        """Converts a schema whose members were written in place. No reference is left to end a recursion there."""
+        if self._inlined >= _DEEPEST_INLINED:
+            return {}
+        self._inlined += 1
+        try:
+            return self._convert(reconciled)
+        finally:
+            self._inlined -= 1
+
+    def _reconciled(self, given: JsonObject) -> JsonObject | None:
+        """Rewrites a composed schema that would refuse what its author meant. Returns None for any other schema.
+
+        Authors use `allOf` as inheritance. In JSON Schema, though, a closed parent refuses its child's properties, a
+        closed branch refuses the discriminator, and a child whose parent lists it under `oneOf` refers to itself.
+        """
+        *parents, own = self.members(given)
+        is_cyclic = False
+        for index, parent in enumerate(parents):
+            if any(self.documents.resolve(branch) is given for branch in branches_of(parent)):
+                parents[index], is_cyclic = _without(parent, "oneOf", "anyOf"), True
+        members = [*parents, own]
+        shared = [*_property_names(members), *discriminators(members)]
+        variants = [*(branch for member in members for branch in branches_of(member)), *self.subtypes(given)]
+        names = [*shared, *(name for variant in variants for name in _property_names(self.members(variant)))]
+
+        def widened(branch: Json) -> Json:
+            is_narrow = any(_refuses(member, shared) for member in self.members(branch))
+            return {"allOf": [branch], "properties": dict.fromkeys(shared, True)} if is_narrow else branch
+
+        def opened(member: JsonObject) -> JsonObject:
+            changes: JsonObject = {key: [*map(widened, as_list(member[key]))] for key in _CHOICES if key in member}
+            if _refuses(member, names):
+                changes["properties"] = dict.fromkeys(names, True) | as_object(member.get("properties"))
+            return member | changes
+
+        if (rewritten := list(map(opened, members))) == members and not is_cyclic:
+            return None
+        inlined = [_without(parent, "allOf", "discriminator") for parent in rewritten[:-1]]
+        return rewritten[-1] | ({"allOf": inlined} if inlined else {})
+
+    def subtypes(self, base: JsonObject) -> list[Json]:
+        """Returns the named schemas that extend a schema with a `discriminator` through `allOf`."""
+        if "discriminator" not in base:
+            return []
+        root = self.documents.root
+        named = as_object(root.get("definitions")) | as_object(as_object(root.get("components")).get("schemas"))
+        found = []
+        for schema in named.values():
+            with suppress(Unsupported):
+                if schema is not base and any(member is base for member in self.members(schema)):
+                    found.append(schema)
+        return found
+
+    def _convert(self, given: JsonObject) -> JsonObject:
         converted = plain_keywords(given) | self._nested(given)
         if required := self._required(given):
             converted["required"] = required
@@ -129,6 +193,30 @@ class Converter(ABC):
 
         converted |= narrowed(converted)
         converted["allOf"] = [member | narrowed(member) for member in converted["allOf"]]
+
+
+def branches_of(schema: JsonObject) -> list[Json]:
+    """Returns the schemas under a schema's `anyOf` and `oneOf`."""
+    return [branch for key in _CHOICES for branch in as_list(schema.get(key))]
+
+
+def discriminators(members: Iterable[JsonObject]) -> list[str]:
+    """Returns the properties that say which subtype an object is. Swagger 2.0 writes the bare name."""
+    written = (member.get("discriminator") for member in members)
+    return [name for each in written if isinstance(name := as_object(each).get("propertyName", each), str)]
+
+
+def _property_names(members: Iterable[JsonObject]) -> list[str]:
+    return [name for member in members for name in as_object(member.get("properties"))]
+
+
+def _refuses(schema: JsonObject, names: Iterable[str]) -> bool:
+    """Tells whether a schema is a closed object that lacks any of these properties."""
+    return schema.get("additionalProperties") is False and not as_object(schema.get("properties")).keys() >= {*names}
+
+
+def _without(schema: JsonObject, *keys: str) -> JsonObject:
+    return {key: value for key, value in schema.items() if key not in keys}
 
 
 def _beside(inner: JsonObject, outer: JsonObject) -> JsonObject:

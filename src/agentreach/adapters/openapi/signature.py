@@ -5,7 +5,7 @@ from collections.abc import Collection
 from agentreach.adapters.openapi.document import Documents, Unsupported
 from agentreach.adapters.openapi.keywords import as_object, types_of
 from agentreach.adapters.openapi.request import PATH_VARIABLE, Parameter, Payload, Route, schema_of
-from agentreach.adapters.openapi.schemas import FILE, Inputs, described
+from agentreach.adapters.openapi.schemas import FILE, Inputs, described, discriminators
 from agentreach.core.codec import Json, JsonObject
 
 # The specification says to ignore parameters with the first three names. The other names would let a value reframe or
@@ -64,7 +64,7 @@ class _Signature:
             for name in dict.fromkeys(PATH_VARIABLE.findall(self._route.path))
         ]
         for given in [*variables, *(given for given in declared if given.get("in") != "path")]:
-            parameter = Parameter.of(given)
+            parameter = Parameter.of(given, self._shared.documents.resolve(schema_of(given)).get("pattern"))
             if (parameter.place, parameter.name.lower()) not in supplied:
                 schema = described(self._shared.values.convert(schema_of(given)), given.get("description"))
                 argument = self._add(parameter.name, parameter.place, schema, given.get("required") is True)
@@ -96,6 +96,8 @@ class _Signature:
                     declared.setdefault(name, []).append(schema)
             if (extra := member.get("additionalProperties", False)) is not False:
                 self.schema["additionalProperties"] = converter.convert(extra) or True
+        for name, versions in _subtype_fields(members, converter).items():
+            declared.setdefault(name, versions if len(versions) == 1 else [{"anyOf": versions}])
         required = converter.required(members)
         arguments = {}
         for name in {**declared, **dict.fromkeys(required)}:
@@ -121,3 +123,16 @@ class _Signature:
             self.schema["properties"][argument] = schema
             self.schema["required"] += [argument] if required else []
         return argument
+
+
+def _subtype_fields(members: list[JsonObject], converter: Inputs) -> dict[str, list[Json]]:
+    """Returns the fields that a body may have because its `discriminator` names a subtype, with each one's schemas."""
+    fields: dict[str, list[Json]] = {}
+    for subtype in converter.subtypes(members[-1]):
+        for member in converter.members(subtype):
+            for name, schema in as_object(member.get("properties")).items():
+                if converter.is_sent(schema) and schema not in fields.setdefault(name, []):
+                    fields[name].append(schema)
+    for name in discriminators(members):
+        fields.setdefault(name, [{"type": "string"}])
+    return fields

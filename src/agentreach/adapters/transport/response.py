@@ -178,7 +178,7 @@ def _content(reply: Reply, envelope: Envelope | None, warnings: list[str]) -> Ou
         return Outcome(data=reply.frames)
     if not reply.body:
         location = reply.header("location")
-        return Outcome(data={"status": reply.status, "location": location} if location else None)
+        return Outcome(data={"status": reply.status} | ({"location": location} if location else {}))
     kind = reply.media_type
     # A service with an envelope sends JSON, whatever its Content-Type says.
     if kind.endswith("json") or not kind or envelope:

@@ -1,6 +1,7 @@
 """Finds a URL's origin, and makes values safe to put in a path or a header."""
 
 import re
+from collections.abc import Callable
 from contextlib import suppress
 from urllib.parse import quote
 
@@ -9,8 +10,11 @@ from pyreqwest.http import Url
 from agentreach.adapters.values import as_text
 from agentreach.core.codec import Json
 from agentreach.core.errors import CallError, ConfigError
+from agentreach.core.json_schema import InvalidSchema, validator
 
 _PLAIN = re.compile(r"[A-Za-z0-9_.~-]*").fullmatch
+_NO_SEGMENTS = frozenset({"", ".", ".."})
+_NOT_LITERAL = re.compile(r"\[(?:\\.|[^\]\\])*\]|\(\?:")
 _CONTROL = re.compile(r"[\x00-\x08\x0a-\x1f\x7f]").search
 
 
@@ -31,9 +35,25 @@ def escaped(value: Json) -> str:
     return text if _PLAIN(text) else quote(text, safe="")
 
 
+def path_escape(pattern: Json) -> Callable[[Json], str]:
+    """Returns the function that escapes an argument in a path, given the `pattern` of the argument's schema.
+
+    A pattern such as `shelves/[^/]+` says that the value spans segments, so a value that matches it whole keeps its
+    slashes. A pattern with a colon describes a URL or an ARN, which services expect as one segment.
+    """
+    literal = _NOT_LITERAL.sub("", pattern) if isinstance(pattern, str) else ""
+    if "/" not in literal or ":" in literal:
+        return escaped
+    try:
+        whole = validator({"pattern": f"^(?:{pattern})$"})
+    except InvalidSchema:
+        return escaped
+    return lambda value: quote(text) if whole.is_valid(text := as_text(value)) else escaped(text)
+
+
 def path_part(name: str, text: str) -> str:
     """Returns the escaped text of an argument in a path. Raises CallError if it would lead to another endpoint."""
-    if text in ("", ".", ".."):
+    if not _NO_SEGMENTS.isdisjoint(text.split("/")):
         raise CallError("invalid_params", f"'{name}' is part of the URL's path, so it cannot be empty, '.' or '..'.")
     return text
 
