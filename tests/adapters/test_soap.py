@@ -255,3 +255,81 @@ async def test_a_text_past_ten_megabytes_is_read(connect):
     async with answering(text=ENVELOPE.format("x" * 10_000_001)) as url:
         _, session = await connect(wsdl=str(WSDL), url=url)
         assert len((await session.call("Echo", {"text": "a"})).data["text"]) == 10_000_001
+
+
+STOCK = """<definitions xmlns="http://schemas.xmlsoap.org/wsdl/" xmlns:soap="http://schemas.xmlsoap.org/wsdl/soap/"
+  xmlns:s="http://www.w3.org/2001/XMLSchema" xmlns:t="urn:stock" targetNamespace="urn:stock">
+<types><s:schema targetNamespace="urn:stock" elementFormDefault="qualified">
+  <s:element name="Get"><s:complexType/></s:element>
+  <s:element name="Answer"><s:complexType><s:sequence><s:element name="Result">
+    <s:complexType><s:sequence>{}</s:sequence></s:complexType>
+  </s:element></s:sequence></s:complexType></s:element>
+</s:schema></types>
+<message name="In"><part name="p" element="t:Get"/></message>
+<message name="Out"><part name="p" element="t:Answer"/></message>
+<portType name="P"><operation name="Get"><input message="t:In"/><output message="t:Out"/></operation></portType>
+<binding name="B" type="t:P"><soap:binding transport="http://schemas.xmlsoap.org/soap/http"/>
+  <operation name="Get"><soap:operation soapAction=""/>
+    <input><soap:body use="literal"/></input><output><soap:body use="literal"/></output></operation></binding>
+<service name="S"><port name="P" binding="t:B"><soap:address location="http://127.0.0.1/"/></port></service>
+</definitions>"""
+
+DATA_TABLE = """
+<xs:schema id="NewDataSet" xmlns="" xmlns:xs="http://www.w3.org/2001/XMLSchema">
+  <xs:element name="NewDataSet"><xs:complexType><xs:choice minOccurs="0" maxOccurs="unbounded">
+    <xs:element name="Part"><xs:complexType><xs:sequence>
+      <xs:element name="Id" type="xs:int"/><xs:element name="Unit_x0020_price" type="xs:decimal" minOccurs="0"/>
+      <xs:element name="Sold" type="xs:boolean"/>
+    </xs:sequence></xs:complexType></xs:element>
+  </xs:choice></xs:complexType></xs:element>
+</xs:schema>
+<d:diffgram xmlns:d="urn:schemas-microsoft-com:xml-diffgram-v1"><DocumentElement xmlns="">
+  <Part d:id="Part1"><Id>1</Id><Unit_x0020_price>2.50</Unit_x0020_price><Sold>true</Sold></Part>
+  <Part d:id="Part2"><Id>2</Id><Sold>false</Sold></Part>
+</DocumentElement><d:before><Part xmlns="" d:id="Part2"><Id>9</Id></Part></d:before></d:diffgram>"""
+
+
+@pytest.fixture
+def stock(connect, tmp_path):
+    """`await stock(declared, content)` gives the outcome of an answer, whose type has the `declared` elements."""
+
+    async def stock(declared, content):
+        (wsdl := tmp_path / "stock.wsdl").write_text(STOCK.format(declared))
+        body = f"<e:Body><Answer xmlns='urn:stock'><Result>{content}</Result></Answer></e:Body>"
+        envelope = f"<e:Envelope xmlns:e='http://schemas.xmlsoap.org/soap/envelope/'>{body}</e:Envelope>"
+        async with answering(text=envelope) as url:
+            _, session = await connect(wsdl=str(wsdl), url=url)
+            return await session.call("Get")
+
+    return stock
+
+
+@pytest.mark.parametrize(
+    ("content", "data"),
+    [
+        ("<b>2</b><c>3</c>", {"a": None, "b": 2, "c": 3}),
+        ("<a>1</a><b>2</b>", {"a": 1, "b": 2, "c": None}),
+        ("<c>3</c><a>1</a><b>2</b><new>x</new>", {"a": 1, "b": 2, "c": 3, "new": "x"}),
+    ],
+)
+async def test_an_answer_that_departs_from_the_wsdl_is_data_with_a_warning(stock, content, data):
+    outcome = await stock("".join(f'<s:element name="{name}" type="s:int"/>' for name in "abc"), content)
+
+    assert outcome.data == data
+    assert ["WSDL" in warning for warning in outcome.warnings] == [True]
+
+
+@pytest.mark.parametrize(
+    "declared",
+    [
+        '<s:any namespace="http://www.w3.org/2001/XMLSchema" minOccurs="0" maxOccurs="unbounded"/>'
+        '<s:any namespace="urn:schemas-microsoft-com:xml-diffgram-v1" processContents="lax"/>',
+        '<s:element ref="s:schema"/><s:any/>',
+    ],
+    ids=["DataTable", "DataSet"],
+)
+async def test_a_dotnet_table_is_its_current_rows(stock, declared):
+    outcome = await stock(declared, DATA_TABLE)
+
+    assert outcome.data == [{"Id": 1, "Unit price": "2.50", "Sold": True}, {"Id": 2, "Unit price": None, "Sold": False}]
+    assert not outcome.warnings

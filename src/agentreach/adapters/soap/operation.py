@@ -10,7 +10,7 @@ from lxml import etree
 from zeep import exceptions, xsd
 from zeep.wsdl.attachments import MessagePack
 
-from agentreach.adapters.soap.parsing import Markup, content_of, has_text, lossless
+from agentreach.adapters.soap.parsing import Fields, Markup, content_of, has_text, lossless
 from agentreach.adapters.soap.settings import SoapSettings
 from agentreach.adapters.transport.request import Request
 from agentreach.adapters.transport.response import Reply
@@ -114,7 +114,7 @@ def _details(element: Any) -> list[str]:
 def _native(value: Any) -> Any:
     """Converts zeep's and lxml's own classes to built-in types."""
     match value:
-        case Markup() if len(value) == 1:
+        case Markup() | Fields() if list(value) == ["_value_1"]:
             return value["_value_1"]
         case xsd.CompoundValue() | dict():
             return {name: _native(value[name]) for name in value}

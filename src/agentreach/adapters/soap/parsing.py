@@ -12,11 +12,14 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from copy import deepcopy
 from datetime import datetime, time
-from typing import Any
+from typing import Any, NamedTuple
 from xml.sax.saxutils import escape
 
 from lxml import etree
 from zeep import Plugin, xsd
+from zeep.exceptions import XMLParseError
+
+from agentreach.adapters.soap import datasets
 
 _MOST_WARNINGS = 5
 _XSI = "{http://www.w3.org/2001/XMLSchema-instance}"
@@ -24,8 +27,15 @@ _FINER_THAN_MICROSECONDS = re.compile(r"\.\d{6}0*[1-9]")
 
 _warnings: ContextVar[list[str] | None] = ContextVar("warnings", default=None)
 
-Parse = Callable[[Any], Any]
-"""zeep's own reading of an element."""
+
+class Parse(NamedTuple):
+    """zeep's own reading of an element, and the schema by which it reads."""
+
+    original: Callable[[Any], Any]
+    schema: Any
+
+    def __call__(self, element: Any) -> Any:
+        return self.original(element)
 
 
 @contextmanager
@@ -73,6 +83,15 @@ class Markup(xsd.CompoundValue):
         self.__values__ = OrderedDict(_value_1=content_of(element), **own)
 
 
+class Fields(xsd.CompoundValue):
+    """The values of an element that does not follow its complex type."""
+
+    _xsd_type = xsd.ComplexType()
+
+    def __init__(self, values: dict[str, Any]) -> None:
+        self.__values__ = OrderedDict(values)
+
+
 class WholeFaults(Plugin):
     """Keeps the markup in a fault's message, of which zeep would read only the text before the first child."""
 
@@ -98,7 +117,58 @@ def _simple_value(kind: Any, element: Any, parse: Parse) -> Any:
 def _complex_value(kind: Any, element: Any, parse: Parse) -> Any:
     has_simple_content = isinstance(getattr(kind._element, "type", None), xsd.AnySimpleType)
     is_undescribed = len(element) and not kind.elements
-    return Markup(element) if not has_simple_content and (is_undescribed or has_text(element)) else parse(element)
+    if datasets.is_dataset(element):
+        return Fields({"_value_1": datasets.tables(element)})
+    if not has_simple_content and (is_undescribed or has_text(element)):
+        return Markup(element)
+    try:
+        value = parse(element)
+    except XMLParseError as error:
+        if {name for name, _ in kind.elements}.isdisjoint(map(_name, element.iterchildren(etree.Element))):
+            raise
+        _warn(f"'{_name(element)}' departs from the WSDL, so its elements were read by their names: {error}")
+        return _by_name(kind, element, parse.schema)
+    # zeep says nothing of required elements that are missing from the end of a sequence.
+    for _, group in kind.elements_nested if len(element) else ():
+        for name, declared in group.elements if isinstance(group, xsd.Sequence) and group.min_occurs else ():
+            if _is_required(declared, group) and element.find(f"{{*}}{declared.name}") is None:
+                _warn(f"'{_name(element)}' lacks '{name}', which the WSDL requires.")
+    return value
+
+
+def _is_required(declared: Any, sequence: Any) -> bool:
+    return type(declared) is xsd.Element and not declared.is_optional and any(declared is each for each in sequence)
+
+
+def _by_name(kind: Any, element: Any, schema: Any) -> Fields:
+    """Reads an element's children in any order. A missing child is null, and an undeclared one is its content."""
+    declared = dict(kind.elements)
+    found: dict[str, list[Any]] = {name: [] for name in declared}
+    for child in element.iterchildren(etree.Element):
+        name = _name(child)
+        found.setdefault(name, []).append(
+            declared[name].parse(child, schema) if name in declared else content_of(child)
+        )
+    values = {
+        name: each
+        if len(each) > 1 or (name in declared and declared[name].accepts_multiple)
+        else next(iter(each), None)
+        for name, each in found.items()
+    }
+    for name, attribute in kind.attributes:
+        if attribute.name and (text := element.get(attribute.qname.text)) is not None:
+            values[name] = attribute.parse(text)
+    return Fields(values)
+
+
+def _name(element: Any) -> str:
+    return str(etree.QName(element).localname)
+
+
+def _warn(message: str) -> None:
+    warnings = _warnings.get()
+    if warnings is not None and len(warnings) < _MOST_WARNINGS and message not in warnings:
+        warnings.append(message)
 
 
 def _untyped_value(kind: Any, element: Any, parse: Parse) -> Any:
@@ -116,17 +186,18 @@ def _correct(xsd_class: Any, read: Callable[[Any, Any, Parse], Any]) -> None:
         def parse(element: Any) -> Any:
             return original(kind, element, *args, **kwargs)
 
-        return parse(xmlelement) if _warnings.get() is None else read(kind, xmlelement, parse)
+        if _warnings.get() is None:
+            return parse(xmlelement)
+        return read(kind, xmlelement, Parse(parse, args[0] if args else kwargs.get("schema")))
 
     xsd_class.parse_xmlelement = parse_xmlelement
 
 
 def _report_dropped_value(record: logging.LogRecord) -> bool:
     """zeep makes None of a value that does not fit its type, and tells only its log."""
-    warnings = _warnings.get()
-    if warnings is not None and record.exc_info and len(warnings) < _MOST_WARNINGS:
-        warnings.append(f"A value does not fit its type in the WSDL, and is given as null: {record.exc_info[1]}")
-    return warnings is None
+    if record.exc_info:
+        _warn(f"A value does not fit its type in the WSDL, and is given as null: {record.exc_info[1]}")
+    return _warnings.get() is None
 
 
 _correct(xsd.AnySimpleType, _simple_value)
