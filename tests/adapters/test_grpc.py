@@ -134,6 +134,20 @@ async def test_tls_is_verified_and_can_be_mutual(connect, shop, tmp_path):
         assert "handshake" in distrustful.engine.registry.problems[0].lower()
 
 
+async def test_the_authorities_in_ssl_cert_file_are_trusted(connect, shop, tmp_path, monkeypatch):
+    authority = trustme.CA()
+    server = authority.issue_cert("127.0.0.1")
+    authority.cert_pem.write_to_path(ca := str(tmp_path / "ca.pem"))
+    monkeypatch.setenv("SSL_CERT_FILE", ca)
+    monkeypatch.delenv("GRPC_DEFAULT_SSL_ROOTS_FILE_PATH", raising=False)
+    identity = [(server.private_key_pem.bytes(), server.cert_chain_pems[0].bytes())]
+
+    async with shop.serving(grpc.ssl_server_credentials(identity)) as port:
+        _, session = await connect(port, tls=True)
+
+        assert (await session.call("Shop_Echo")).ok
+
+
 async def test_what_cannot_be_listed_says_why(connect, shop, tmp_path):
     (bare := tmp_path / "bare.proto").write_text('syntax = "proto3";')
     (broken := tmp_path / "broken.proto").write_text('syntax = "proto3";\nmessage {')

@@ -1,8 +1,10 @@
 """Keeps the channel to a gRPC server, and replaces the channel when it fails."""
 
+import os
 from collections import Counter
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, nullcontext
+from pathlib import Path
 
 import grpc
 from grpc import ChannelConnectivity as State
@@ -31,6 +33,7 @@ class Channel:
         self._target = target
         self._secure = secure
         self._files = files
+        self._roots = ((files and files.ca) or _roots_from_environment()) if secure else None
         self._current: grpc.aio.Channel | None = None
         self._users: Counter[grpc.aio.Channel] = Counter()
 
@@ -75,8 +78,14 @@ class Channel:
         if not self._secure:
             return grpc.aio.insecure_channel(self._target, options)
         files = self._files
-        credentials = grpc.ssl_channel_credentials(*((files.ca, files.key, files.cert) if files else ()))
+        credentials = grpc.ssl_channel_credentials(self._roots, *((files.key, files.cert) if files else ()))
         return grpc.aio.secure_channel(self._target, credentials, options)
+
+
+def _roots_from_environment() -> bytes | None:
+    """Returns the CAs in `SSL_CERT_FILE`, which gRPC itself ignores. gRPC's own variable takes precedence."""
+    file = Path(os.environ.get("SSL_CERT_FILE", ""))
+    return file.read_bytes() if file.is_file() and not os.environ.get("GRPC_DEFAULT_SSL_ROOTS_FILE_PATH") else None
 
 
 async def _cause(channel: grpc.aio.Channel) -> str:
