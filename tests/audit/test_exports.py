@@ -1,4 +1,4 @@
-"""Against what the real engines took and answered, in exchanges.json."""
+"""Against what the real engines took and answered, in exchanges.json. The data stream is a stand-in."""
 
 import asyncio
 import json
@@ -92,3 +92,33 @@ async def test_large_records_are_spread_over_requests_that_a_proxy_lets_through(
     await reach.engine.observability.flush()
     assert len(engine.rows) == 5
     assert max(len(seen.body) for seen in receiver.seen) < 2**20
+
+
+@pytest.mark.parametrize("exists", [True, False])
+async def test_a_data_stream_takes_each_record_once_though_an_answer_is_lost(start, receiver, exists):
+    documents, refused = {}, []
+
+    def data_stream(_):
+        if receiver.last.method == "HEAD":
+            return web.Response(status=200 if exists or documents else 404)
+        if receiver.last.method == "PUT":
+            return web.Response(status=400, text="it matches with template [logs] that creates data streams only")
+        action, document = map(json.loads, receiver.last.body.splitlines())
+        if "create" not in action:
+            reason = "only write ops with an op_type of create are allowed in data streams"
+            refused.append({"type": "illegal_argument_exception", "reason": reason})
+        elif action["create"]["_id"] in documents:
+            refused.append({"type": "version_conflict_engine_exception"})
+        else:
+            documents[action["create"]["_id"]] = document
+            return web.Response(status=504)
+        return {"errors": True, "items": [{next(iter(action)): {"error": refused[-1]}}]}
+
+    receiver.answer = data_stream
+    reach = await start(tools=TOOLS, audit={"elasticsearch": {"url": receiver.url, "index": "logs-reach-default"}})
+    outcome = await (await reach.session()).call("look")
+    for _ in range(3):
+        await reach.engine.observability.flush()
+
+    assert documents[outcome.trace_id]["@timestamp"] == documents[outcome.trace_id]["started"]
+    assert [error["type"] for error in refused].count("version_conflict_engine_exception") == 1

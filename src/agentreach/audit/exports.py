@@ -115,6 +115,7 @@ class ClickHouse(Export):
         return (await self.request("POST", path, f"{sql}\n".encode() + data, "text/plain")).accepted()
 
 
+_CONFLICT = "version_conflict_engine_exception"
 _KEYWORD = {"type": "keyword", "ignore_above": 1024}
 _ELASTICSEARCH_TYPES = {
     "started": "date",
@@ -129,13 +130,24 @@ class _Bulk(Struct):
 
 
 class Elasticsearch(Export):
-    """Exports to an Elasticsearch or OpenSearch index. A document's id is its trace id, so a resend replaces it."""
+    """Exports to an Elasticsearch or OpenSearch index or data stream. A document's id is its trace id."""
 
     def __init__(self, store: Store, kind: str, settings: ElasticsearchSettings) -> None:
         super().__init__(store, f"{kind}:{settings.index}", settings)
         self._path = f"/{settings.index}"
+        self._is_stream = False
         if settings.api_key:
             self.headers = {"Authorization": f"ApiKey {settings.api_key}"}
+
+    async def step(self) -> bool:
+        was_stream = self._is_stream
+        try:
+            return await super().step()
+        except Undelivered:
+            if self._is_stream == was_stream:
+                raise
+        # Asking whether a name is a data stream needs a further privilege, so the first refusal tells instead.
+        return await super().step()
 
     async def prepare(self) -> None:
         if (await self.request("HEAD", self._path)).status == 404:
@@ -143,10 +155,17 @@ class Elasticsearch(Export):
                 column: {"type": _ELASTICSEARCH_TYPES[column]} if column in _ELASTICSEARCH_TYPES else _KEYWORD
                 for column in COLUMNS
             }
-            (await self.request("PUT", self._path, codec.encode({"mappings": {"properties": fields}}))).accepted()
+            reply = await self.request("PUT", self._path, codec.encode({"mappings": {"properties": fields}}))
+            # A template may reserve the name for a data stream, which the first document then creates.
+            if b"data streams only" in reply.body:
+                self._is_stream = True
+            else:
+                reply.accepted()
 
     def line(self, row: JsonObject) -> bytes:
-        return b"%b\n%b\n" % (codec.encode({"index": {"_id": row["trace_id"]}}), codec.encode(row))
+        # A data stream takes no other action than `create`, and no document without `@timestamp`.
+        action, document = ("create", row | {"@timestamp": row["started"]}) if self._is_stream else ("index", row)
+        return b"%b\n%b\n" % (codec.encode({action: {"_id": row["trace_id"]}}), codec.encode(document))
 
     async def insert(self, lines: bytes) -> None:
         path = f"{self._path}/_bulk?filter_path=errors,items.*.error"
@@ -158,7 +177,10 @@ class Elasticsearch(Export):
         # The status is 200 even if every document was refused.
         if answer.errors:
             kinds = {each["error"]["type"] for item in answer.items for each in item.values() if "error" in each}
-            raise Undelivered(f"it refused some records: {', '.join(sorted(kinds))}")
+            self._is_stream |= b"op_type of create" in reply
+            # A conflict means that an earlier attempt stored the record.
+            if kinds != {_CONFLICT}:
+                raise Undelivered(f"it refused some records: {', '.join(sorted(kinds - {_CONFLICT}))}")
 
 
 def exports_of(settings: AuditSettings, store: Store) -> list[Export]:
