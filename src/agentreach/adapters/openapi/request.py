@@ -47,7 +47,7 @@ class Parameter(NamedTuple):
                 f"the parameter '{given.get('name')}' needs a name, and `in`: {', '.join(_DEFAULT_STYLES)}"
             )
         reserved = place == "query" and given.get("allowReserved") is True
-        escape = as_text if place == "header" else _keeping_reserved if reserved else escaped
+        escape: Escape = as_text if place == "header" else _keeping_reserved if reserved else escaped
         if place == "path":
             escape = path_escape(pattern)
         is_json = "json" in next(iter(as_object(given.get("content"))), "")
