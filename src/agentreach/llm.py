@@ -1,7 +1,7 @@
 """A client for the chat and embedding endpoints of OpenAI-compatible servers."""
 
 import asyncio
-from typing import TYPE_CHECKING, Annotated, TypeVar
+from typing import TYPE_CHECKING, Annotated, Any, TypeVar
 
 import msgspec
 from msgspec import Meta, Struct
@@ -20,6 +20,8 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 
 _EMBEDDING_BATCH = 32
+_THINKING_TOKENS = 4096
+_LONGEST_QUOTE = 300
 
 
 class LlmError(Exception):
@@ -27,19 +29,39 @@ class LlmError(Exception):
 
 
 class _Refused(LlmError):
-    """The server answered with an error. Its own words may quote the key or the request, so the message omits them."""
+    """The server answered with an error. The message quotes the server, unless the error is about the key."""
 
     def __init__(self, status: int, words: str) -> None:
-        super().__init__(f"the LLM server answered HTTP {status}")
-        self.reason = words if status in (400, 422) else ""
+        # A server that refuses a key often repeats a part of it, which would not be recognised as the key.
+        quote = "" if status in (401, 403) else " ".join(words[: 10 * _LONGEST_QUOTE].split())[:_LONGEST_QUOTE]
+        super().__init__(f"the LLM server answered HTTP {status}" + (f": {quote}" if quote else ""))
+        self.is_bad_request = status in (400, 413, 422)
+        self.reason = words if self.is_bad_request else ""
 
 
 class _Message(Struct):
-    content: str
+    content: str | None = None
+    reasoning_content: Any = None
+    reasoning: Any = None
 
 
 class _Choice(Struct):
     message: _Message
+    finish_reason: str | None = None
+
+    @property
+    def text(self) -> str:
+        """The reply without the thoughts that some servers put before it."""
+        text = (self.message.content or "").rpartition("</think>")[2].strip()
+        return "" if text.startswith("<think>") else text
+
+    @property
+    def has_thought(self) -> bool:
+        """Whether tokens were spent on anything but the reply's text."""
+        message = self.message
+        return bool(
+            message.reasoning_content or message.reasoning or "think>" in (message.content or "") or not self.text
+        )
 
 
 class _Completion(Struct):
@@ -63,9 +85,11 @@ class Llm:
         self._client: Client | None = None
         self._connecting = asyncio.Lock()
         self._unsupported: set[str] = set()
+        self._thinking_tokens = 0
+        self._batch = _EMBEDDING_BATCH
 
     async def chat(self, system: str, user: str, *, schema: JsonObject | None = None, max_tokens: int = 512) -> str:
-        """Sends one prompt and returns the text of the reply.
+        """Sends one prompt and returns the text of the reply. A reply that is empty or was cut short is an error.
 
         Args:
             system: The instructions for the model.
@@ -74,6 +98,19 @@ class Llm:
                 the reply, and the caller must check it.
             max_tokens: The longest reply to ask for.
         """
+        allowed = self._thinking_tokens
+        choice = await self._complete(system, user, schema, max_tokens + allowed)
+        if choice.finish_reason == "length" and choice.has_thought and not allowed:
+            # A model's thoughts count towards `max_tokens`, so this model gets room for them from now on.
+            self._thinking_tokens = _THINKING_TOKENS
+            choice = await self._complete(system, user, schema, max_tokens + _THINKING_TOKENS)
+        if choice.finish_reason in ("length", "content_filter"):
+            raise LlmError(f"the LLM's reply was cut short (finish_reason: {choice.finish_reason})")
+        if not choice.text:
+            raise LlmError("the LLM's reply has no text")
+        return choice.text
+
+    async def _complete(self, system: str, user: str, schema: JsonObject | None, max_tokens: int) -> _Choice:
         options: JsonObject = {"temperature": 0, "max_tokens": max_tokens}
         if schema:
             options["response_format"] = {"type": "json_schema", "json_schema": {"name": "answer", "schema": schema}}
@@ -89,13 +126,13 @@ class Llm:
                 self._unsupported |= named - {"response_format"}
                 options = {name: value for name, value in options.items() if name not in named}
             else:
-                return completion.choices[0].message.content
+                return completion.choices[0]
 
     async def chat_object(
         self, system: str, user: str, *, schema: JsonObject | None = None, max_tokens: int = 512
     ) -> JsonObject:
-        """Calls `chat`, and returns the JSON object in the reply without the reasoning or code fence around it."""
-        reply = (await self.chat(system, user, schema=schema, max_tokens=max_tokens)).rpartition("</think>")[2]
+        """Calls `chat`, and returns the JSON object in the reply without the prose or code fence around it."""
+        reply = await self.chat(system, user, schema=schema, max_tokens=max_tokens)
         try:
             answer: JsonObject = codec.decode_unambiguous(reply[reply.index("{") : reply.rindex("}") + 1])
         except (ValueError, codec.DecodeError, RecursionError):
@@ -105,11 +142,21 @@ class Llm:
     async def embed(self, texts: list[str]) -> list[list[float]]:
         """Returns one vector for each text, in the same order."""
         vectors: list[list[float]] = []
-        for start in range(0, len(texts), _EMBEDDING_BATCH):
-            answer = await self._post("embeddings", {"input": texts[start : start + _EMBEDDING_BATCH]}, _Embeddings)
+        start, size = 0, self._batch
+        while batch := texts[start : start + size]:
+            try:
+                answer = await self._post("embeddings", {"input": batch}, _Embeddings)
+            except _Refused as refusal:
+                # Servers limit the texts in a request, and each words its refusal differently.
+                if not refusal.is_bad_request or len(batch) == 1:
+                    raise
+                size = len(batch) // 2
+                continue
+            start += len(batch)
             vectors += [item.embedding for item in sorted(answer.data, key=lambda item: item.index)]
         if len(vectors) != len(texts) or not all(vectors) or len(set(map(len, vectors))) > 1:
             raise LlmError("the LLM server did not give one vector, of one size, for each text")
+        self._batch = size
         return vectors
 
     async def close(self) -> None:
@@ -133,13 +180,14 @@ class Llm:
             request = client.post(f"{settings.base_url}/{path}").header("Content-Type", "application/json")
             if settings.api_key:
                 request = request.bearer_auth(settings.api_key)
-            request = request.body_bytes(codec.encode({"model": settings.model, **body}))
+            request = request.body_bytes(codec.encode({"model": settings.model, **body, **settings.extra_body}))
             raise_if_cancelled = cancellation_check()
             async with asyncio.timeout(settings.timeout), request.build_streamed() as response:
                 raise_if_cancelled()
                 answer = await read_body(response, raise_if_cancelled)
                 if response.status != 200:
-                    raise _Refused(response.status, answer.decode(errors="replace"))
+                    words = answer.decode(errors="replace")
+                    raise _Refused(response.status, words.replace(settings.api_key, "…") if settings.api_key else words)
             return msgspec.json.decode(answer, type=shape)
         except TimeoutError:
             raise LlmError(f"the LLM did not answer within {settings.timeout:g} s, its `timeout`") from None

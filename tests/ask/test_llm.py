@@ -1,6 +1,8 @@
 import gzip
+import json
 
 import pytest
+from aiohttp import web
 
 from agentreach.config.models import LlmSettings
 from agentreach.core.errors import ConfigError
@@ -108,3 +110,47 @@ async def test_an_llm_cannot_decide_what_an_ambiguous_amount_is(start, server, w
     takes = {"properties": {"amount": {"type": "number"}}, "required": ["amount"]}
     reach = await start(llm=server.settings, tools={"quote": {"effect": "read", "input": takes, "mock": {}}})
     assert (await (await reach.session()).ask(f"quote {written}")).status == status
+
+
+def cut_short(**message):
+    return Reply(body=json.dumps({"choices": [{"message": message, "finish_reason": "length"}]}).encode())
+
+
+async def test_a_reply_that_was_cut_short_is_never_given_as_whole(server, llm):
+    server.replies.append(cut_short(content="The contract ends on"))
+    with pytest.raises(LlmError, match="cut short"):
+        await llm.chat("", "")
+
+
+@pytest.mark.parametrize("thoughts", [{"content": None, "reasoning_content": "Well"}, {"content": "<think>Well"}])
+async def test_a_thinking_model_gets_room_to_think_and_its_thoughts_are_left_out(server, llm, thoughts):
+    server.replies += [cut_short(**thoughts), "<think>Well, yes.</think>\nYes", "No"]
+    assert [await llm.chat("", "", max_tokens=4), await llm.chat("", "", max_tokens=4)] == ["Yes", "No"]
+    assert [request["max_tokens"] for request in server.requests] == [4, 4100, 4100]
+
+
+async def test_a_refusal_is_quoted_and_extra_body_can_meet_it(server, llm):
+    refusal = Reply(status=400, body=b"made-up-key: enable_thinking must be set to false for non-streaming calls")
+    server.replies.append(lambda request: "Hello" if request.get("enable_thinking") is False else refusal)
+    mended = Llm(LlmSettings(**server.settings, extra_body={"enable_thinking": False}))
+
+    with pytest.raises(LlmError, match="HTTP 400: …: enable_thinking must be set to false"):
+        await llm.chat("", "")
+    assert await mended.chat("", "") == "Hello"
+    await mended.close()
+
+
+async def test_embeddings_are_asked_for_in_batches_that_the_server_takes():
+    def at_most_ten(_):
+        if len(texts := recorder.last.json["input"]) > 10:
+            return web.Response(status=400, text="batch size is invalid, it should not be larger than 10")
+        return {"data": [{"index": index, "embedding": [int(text)]} for index, text in enumerate(texts)]}
+
+    async with recording() as recorder:
+        recorder.answer = at_most_ten
+        llm = Llm(LlmSettings(base_url=recorder.url, model="small"))
+        for _ in range(2):
+            assert await llm.embed(list(map(str, range(35)))) == [[number] for number in range(35)]
+        await llm.close()
+
+    assert sum(len(seen.json["input"]) > 10 for seen in recorder.seen) == 2

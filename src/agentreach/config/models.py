@@ -3,7 +3,7 @@
 import re
 from contextlib import suppress
 from pathlib import Path
-from typing import Annotated, Self
+from typing import Annotated, Any, Self
 
 from pydantic import AfterValidator, Field, StringConstraints, ValidationInfo, field_validator, model_validator
 
@@ -20,6 +20,8 @@ class LlmSettings(Model):
     api_key: Annotated[str, StringConstraints(strip_whitespace=True)] | None = None
     timeout: Seconds = 20
     """For one request."""
+    extra_body: dict[str, Any] = Field(default_factory=dict)
+    """Further fields for every request, such as `enable_thinking: false` or `dimensions: 512`."""
 
 
 Phrase = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]

@@ -11,6 +11,7 @@ from typing import Any, Protocol
 from msgspec import msgpack
 
 from agentreach.config.models import LlmSettings
+from agentreach.core import codec
 from agentreach.llm import Llm, LlmError
 
 
@@ -36,6 +37,9 @@ class EndpointEmbedder:
 
     def __init__(self, settings: LlmSettings) -> None:
         self._name = f"{settings.base_url} {settings.model}"
+        if settings.extra_body:
+            # A field such as `dimensions` changes the vectors.
+            self._name += f" {codec.digest(settings.extra_body)}"
         self._llm = Llm(settings)
 
     async def start(self) -> str:
