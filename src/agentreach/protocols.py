@@ -107,7 +107,7 @@ class HostSessionProtocol(SessionProtocol, Protocol):
     def context(self) -> Mapping[str, Any]:
         """The trusted values that the host has set, to which grants can bind arguments."""
 
-    async def respond(self, format: str, reply: Any) -> formats.Turn:
+    async def respond(self, format: str, reply: Any, *, images: bool = True) -> formats.Turn:
         """Runs the tool calls in a model's reply, and returns a turn whose `messages` answer them."""
 
     async def approve(self, approval_id: str, *, reason: str = "") -> Outcome:

@@ -1,10 +1,19 @@
 """What the scripted models of these tests ask for: turns of (id, name, arguments)."""
 
 import base64
+from io import BytesIO
+
+from PIL import Image
 
 from tests.support.docs import examples, run_example
 
-PIXEL = b"\x89PNG\r\n\x1a\n-pixel-"
+
+def picture(size=(1, 1), kind="PNG"):
+    Image.new("RGB", size, "red").save(file := BytesIO(), kind)
+    return file.getvalue()
+
+
+PIXEL = picture()
 PIXEL_BASE64 = base64.b64encode(PIXEL).decode()
 
 FIND = ("c1", "find_tools", {"query": "where is my parcel"})

@@ -74,6 +74,8 @@ async def test_a_strict_models_nulls_are_read_as_left_out_unless_null_is_the_val
         shaped(a={"type": "object"}),
         shaped(a={}),
         shaped(a={"type": "array"}),
+        shaped(a={"type": "string", "enum": ['12"', "30 cm"]}),
+        shaped(a={"type": "string", "const": "two\nlines"}),
         shaped(clearable={"type": ["string", "null"]}),
         shaped(a={"anyOf": [closed(x=TEXT), closed(y=TEXT)]}),
         shaped(a={"type": "integer", "enum": list(range(300))}),

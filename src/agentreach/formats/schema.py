@@ -176,6 +176,8 @@ _MOST_VALUES = 250
 _LARGEST = 15_000
 """Bytes of schema, which keeps it far from the limits on properties and on text."""
 _MOST_VALUES_IN_ALL = 1000
+_ESCAPED = re.compile(r'["\\\x00-\x1f]')
+"""The characters that JSON escapes. OpenAI refuses a strict schema with a quote or a line break in an enum."""
 
 
 class _Unfit(Exception):
@@ -215,6 +217,8 @@ def _tightened(node: JsonObject, depth: int, values: list[Json]) -> JsonObject:
     # Among several objects, nothing says which one's nulls were meant.
     unclear = sum(map(_nests, choices)) > 1 or bool(choices) == bool(kinds(node))
     if unclear or depth > _DEEPEST or len(enum) > _MOST_VALUES or any(isinstance(each, dict | list) for each in enum):
+        raise _Unfit
+    if any(isinstance(each, str) and _ESCAPED.search(each) for each in enum):
         raise _Unfit
     values += enum
     strict = {key: value for key, value in node.items() if key in _NATIVE}

@@ -32,12 +32,15 @@ class Turn:
     _tools: dict[str, ModelTool] = field(default_factory=dict, repr=False)
     _paused: set[int] = field(default_factory=set, repr=False)
     """The positions of the calls that wait behind a held call."""
+    _images: bool = field(default=True, repr=False)
+    _results: list[Result] = field(default_factory=list, repr=False)
+    """What the model is shown of each outcome."""
     _deciding: asyncio.Lock = field(default_factory=asyncio.Lock, repr=False)
 
     @property
     def messages(self) -> list[JsonObject]:
         """The messages to add to the conversation after the model's own reply. Empty if it called no tool."""
-        answers = list(zip(self.calls, map(Result.of, self.outcomes), strict=True))
+        answers = list(zip(self.calls, self._results, strict=True))
         return self._vendor.messages(answers) if answers else []
 
     @property
@@ -77,12 +80,18 @@ class Turn:
             # A model that has replied since was told to send the paused calls again, so they might run twice.
             if self._paused and _LATEST.get(self._session) is self.calls:
                 await self._advance()
+            else:
+                await self._present()
         return outcome
+
+    async def _present(self) -> None:
+        self._results = [await Result.of(outcome, self._images) for outcome in self.outcomes]
 
     async def _advance(self) -> None:
         """Runs the paused calls, as far as the calls before them allow."""
         sequence = Sequence(self._session)
         await asyncio.gather(*(self._run(sequence, index) for index in range(len(self.calls))))
+        await self._present()
 
     async def _run(self, sequence: Sequence, index: int) -> None:
         call, auth = self.calls[index], self.outcomes[index].auth
@@ -108,13 +117,14 @@ class Turn:
         return held and (call.name, call.arguments) == (earlier.name, earlier.arguments)
 
 
-async def respond(session: Host, format: str, reply: Any) -> Turn:
+async def respond(session: Host, format: str, reply: Any, images: bool) -> Turn:
     """Runs the tool calls in a model's reply. Writes keep their order, and neighbouring reads run together.
 
     Args:
         session: The session that makes the calls.
         format: The vendor's format, such as `openai` or `anthropic`.
         reply: A response, a message or a list of calls, as the vendor's objects or as dicts.
+        images: Whether the model takes images.
     """
     vendor = vendor_named(format)
     items = [_plain(item) for item in (reply if isinstance(reply, list | tuple) else [reply]) if item is not None]
@@ -129,7 +139,7 @@ async def respond(session: Host, format: str, reply: Any) -> Turn:
         return Turn(session, vendor, [], [])
     tools = {tool.name: ModelTool(tool.name, tool.description, tool.input) for tool in await session.tools()}
     _LATEST[session] = calls
-    turn = Turn(session, vendor, calls, [Outcome() for _ in calls], tools, set(range(len(calls))))
+    turn = Turn(session, vendor, calls, [Outcome() for _ in calls], tools, set(range(len(calls))), images)
     await turn._advance()
     return turn
 

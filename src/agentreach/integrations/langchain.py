@@ -74,22 +74,25 @@ class _Tool(StructuredTool):
         return (), {"call": ToolCall(tool_call_id, self.name, arguments, cut_off), "reach_runtime": runtime}
 
 
-async def reach_tools(session: Host) -> list[StructuredTool]:
+async def reach_tools(session: Host, *, images: bool = True) -> list[StructuredTool]:
     """Returns a session's tools for `create_agent`, `ToolNode` or `bind_tools`.
 
     The tools are async, so run the agent with `ainvoke` or `astream`.
 
     Args:
         session: The session that makes the calls, embedded or remote.
+        images: Whether the model takes images. If it does not, each image is named in the text instead.
     """
     replies = _Replies(session)
-    return [_bridged(session, tool, replies) for tool in model_tools(await session.tools())]
+    return [_bridged(session, tool, replies, images) for tool in model_tools(await session.tools())]
 
 
-def _bridged(session: Host, tool: ModelTool, replies: _Replies) -> StructuredTool:
+def _bridged(session: Host, tool: ModelTool, replies: _Replies, images: bool) -> StructuredTool:
     async def invoke(call: ToolCall, reach_runtime: ToolRuntime) -> Any:
         place = _PLACE.get() if reach_runtime else None
-        fields = await (_in_graph(session, tool, place) if place else _fields(run(session, call, tool), call))
+        fields = await (
+            _in_graph(session, tool, place, images) if place else _fields(run(session, call, tool), call, images)
+        )
         return ToolMessage(**fields, name=tool.name) if call.id else fields["content"]
 
     return _Tool(
@@ -101,7 +104,7 @@ def _bridged(session: Host, tool: ModelTool, replies: _Replies) -> StructuredToo
     )
 
 
-async def _in_graph(session: Host, tool: ModelTool, place: Place) -> JsonObject:
+async def _in_graph(session: Host, tool: ModelTool, place: Place, images: bool) -> JsonObject:
     """Makes a call in graph tasks. Resuming reruns the whole node, but not a task whose result is checkpointed."""
     call = place.call
 
@@ -111,17 +114,18 @@ async def _in_graph(session: Host, tool: ModelTool, place: Place) -> JsonObject:
         if obstacle and obstacle.ending == "held":
             # This pauses the call without a question of its own. It starts again when the held call is resumed.
             raise GraphInterrupt
-        return await _fields(place.refuse(obstacle) if obstacle else run(session, call, tool), call)
+        return await _fields(place.refuse(obstacle) if obstacle else run(session, call, tool), call, images)
 
     @task
     async def reach_decision(approval: JsonObject) -> JsonObject:
         # In a task of its own, so that the answer cannot go to another call of the same node.
-        return await _fields(decide(session, approval["id"], *_ask(approval)), call)
+        return await _fields(decide(session, approval["id"], *_ask(approval)), call, images)
 
     @task
     async def reach_account(needed: JsonObject) -> JsonObject:
         auth, (is_connected, _) = msgspec.convert(needed, Auth), _ask({"tool": tool.name, "auth": needed})
-        return await _fields(resume(session, auth, call, tool) if is_connected else give_up(session, auth), call)
+        ending = resume(session, auth, call, tool) if is_connected else give_up(session, auth)
+        return await _fields(ending, call, images)
 
     @task
     async def reach_tool() -> JsonObject:
@@ -139,14 +143,14 @@ async def _in_graph(session: Host, tool: ModelTool, place: Place) -> JsonObject:
     return fields
 
 
-async def _fields(ending: Awaitable[Outcome], call: ToolCall) -> JsonObject:
+async def _fields(ending: Awaitable[Outcome], call: ToolCall, images: bool) -> JsonObject:
     """Returns the fields of a ToolMessage, as plain values that any checkpointer can store."""
     outcome = await ending
-    result = Result.of(outcome)
-    images = [{"type": "image", "base64": image.base64, "mime_type": image.type} for image in result.images]
+    result = await Result.of(outcome, images)
+    blocks = [{"type": "image", "base64": image.base64, "mime_type": image.type} for image in result.images]
     return {
         "tool_call_id": call.id,
-        "content": [{"type": "text", "text": result.text}, *images] if images else result.text,
+        "content": [{"type": "text", "text": result.text}, *blocks] if blocks else result.text,
         "status": "error" if result.failed else "success",
         "artifact": msgspec.to_builtins({name: getattr(outcome, name) for name in _REPORTED}),
     }

@@ -27,10 +27,12 @@ class ReachToolset:
 
     Args:
         session: The session that makes the calls, embedded or remote.
+        images: Whether the model takes images. If it does not, each image is named in the text instead.
     """
 
-    def __init__(self, session: Host) -> None:
+    def __init__(self, session: Host, *, images: bool = True) -> None:
         self._session = session
+        self._images = images
         self._paused = Paused()
         self._answered: dict[str, tuple[ToolCall, Outcome]] = {}
         self._sequence = Sequence(session)
@@ -116,7 +118,7 @@ class ReachToolset:
                 self._sequence = Sequence(self._session)
             with self._sequence.join(ToolCall(context.tool_call_id, tool.name, arguments)) as place:
                 outcome = await self._approved(place, tool, context, arguments)
-        result = Result.of(outcome)
+        result = await Result.of(outcome, self._images)
         images = [ToolOutputImage(image_url=image.url) for image in result.images]
         return [ToolOutputText(text=result.text), *images] if images else result.text
 

@@ -35,10 +35,12 @@ class ReachToolset(AbstractToolset[Any]):
         session: The session that makes the calls, embedded or remote.
         paused: The output of a run that another toolset paused, as in another process, if this toolset is to resume
             that run.
+        images: Whether the model takes images. If it does not, each image is named in the text instead.
     """
 
-    def __init__(self, session: Host, *, paused: DeferredToolRequests | None = None) -> None:
+    def __init__(self, session: Host, *, paused: DeferredToolRequests | None = None, images: bool = True) -> None:
         self._session = session
+        self._images = images
         self._tools: dict[str, ModelTool] = {}
         self._paused = Paused()
         self._sequences: LRUCache[str | None, tuple[int, Sequence]] = LRUCache(_MOST_RUNS)
@@ -108,7 +110,7 @@ class ReachToolset(AbstractToolset[Any]):
             original = pause.arguments if pause else tool_args
             self._paused[id] = Pause(name, original, outcome.approval, tool_args, outcome.auth)
             raise ApprovalRequired({_KEY: msgspec.to_builtins(self._paused[id])})
-        result = Result.of(outcome)
+        result = await Result.of(outcome, self._images)
         if result.failed:
             raise ToolFailed(result.text)
         images = [BinaryContent(base64.b64decode(image.base64), media_type=image.type) for image in result.images]

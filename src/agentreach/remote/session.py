@@ -218,9 +218,9 @@ class RemoteSession(HostSessionProtocol):
         offered = await self._request("GET", "/v1/session/tools", list[Definition])
         return offered if format is None else formats.definitions(offered, format)
 
-    async def respond(self, format: str, reply: Any) -> formats.Turn:
+    async def respond(self, format: str, reply: Any, *, images: bool = True) -> formats.Turn:
         """Runs the tool calls in a model's reply, and returns a turn whose `messages` answer them."""
-        return await formats.respond(self, format, reply)
+        return await formats.respond(self, format, reply, images)
 
     async def approve(self, approval_id: str, *, reason: str = "") -> Outcome:
         """Runs a held call exactly as it was shown, and returns its outcome."""

@@ -252,14 +252,15 @@ class HostSession(Session, HostSessionProtocol):
         decide, decider = self.engine.approvals.decide, self.decider("callback")
         return await ask_callback(outcome, self._on_approval, lambda id, approved: decide(id, approved, decider))
 
-    async def respond(self, format: str, reply: Any) -> formats.Turn:
+    async def respond(self, format: str, reply: Any, *, images: bool = True) -> formats.Turn:
         """Runs the tool calls in a model's reply, and returns a turn whose `messages` answer them.
 
         Args:
             format: The vendor's format, as for `tools`.
             reply: The vendor's response or message.
+            images: Whether the model takes images. If it does not, each image is named in the text instead.
         """
-        return await formats.respond(self, format, reply)
+        return await formats.respond(self, format, reply, images)
 
     async def approve(self, approval_id: str, *, reason: str = "") -> Outcome:
         """Runs a held call exactly as it was shown, and returns its outcome.
