@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint requirements.lock
 
-.PHONY: demo test lint lock
+.PHONY: demo test lint bounds lock
 
 demo: .venv/core
 	$(BIN)/reach demo
@@ -15,6 +15,17 @@ lint: .venv/dev
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+# Checks that the core installs from wheels on each Python that it admits, and works with its oldest dependencies.
+bounds: .venv/dev
+	for version in 3.11 3.12 3.13 3.14; do \
+		$(BIN)/uv pip compile --quiet --only-binary :all: --python-version $$version pyproject.toml >/dev/null || exit; \
+	done
+	$(BIN)/uv venv --quiet --clear --python $(BIN)/python .venv/oldest
+	$(BIN)/uv pip compile --quiet --python .venv/oldest --only-binary :all: --resolution lowest-direct pyproject.toml >.venv/oldest.txt
+	$(BIN)/uv pip install --quiet --python .venv/oldest --requirement .venv/oldest.txt --editable . \
+		aiohttp asyncpg httpx hypothesis pytest pytest-asyncio pytest-timeout redis
+	.venv/oldest/bin/pytest --quiet tests/cli/test_commands.py tests/server/test_rest.py tests/integrations/test_images.py
 
 # Needs uv. Run it after changing the dependencies in pyproject.toml.
 lock:
