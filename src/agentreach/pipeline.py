@@ -6,6 +6,7 @@ from functools import partial
 from agentreach.access.checks import Checks
 from agentreach.access.grants import Grants
 from agentreach.access.rate_limit import LoopDetector, RateLimit
+from agentreach.access.spending import Spending
 from agentreach.accounts.service import Accounts
 from agentreach.approvals.outcomes import refresh_outcome
 from agentreach.approvals.stage import ApprovalStage
@@ -80,6 +81,7 @@ def _for_tool(stages: "Pipeline", tool: Tool) -> list[Step]:
         stages.approval,
         stages.replay.after_approval if tool.effect != "read" else None,
         stages.fallbacks if spec.fallback else None,
+        stages.spending,
         # Run it: a write on record first, and every attempt within bounds.
         stages.journal,
         partial(stages.tasks.runner.supervise, spec.task) if spec.task else None,
@@ -135,7 +137,8 @@ class Pipeline:
         self.accounts = accounts
         self.cache = Cache(clock)
         self.rate_limit = RateLimit(grants, redis or RateTable(store))
-        self.approval = ApprovalStage(holds, settings.sensitive_words)
+        self.spending = Spending(grants, store)
+        self.approval = ApprovalStage(holds, settings.sensitive_words, self.spending)
 
         self.redaction = redaction
         self.deadlines = Deadlines(clock)

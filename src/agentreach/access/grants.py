@@ -111,6 +111,11 @@ class Grants:
         """Says whether any grant gives the tool to the caller."""
         return self._views[caller.agent].allowance(tool) is not None
 
+    def covering(self, agent: str | None, tool: Tool) -> list[Grant]:
+        """Returns an agent's grants that apply to a tool."""
+        allowance = self._views[agent].allowance(tool)
+        return allowance.grants if allowance else []
+
     def input_for(self, caller: Caller, tool: Tool) -> JsonObject:
         """Returns the tool's input schema without the arguments that the host binds or the caller may not give."""
         schema, allowance = tool.spec.input, self._views[caller.agent].allowance(tool) or Allowance([], {})
@@ -163,7 +168,8 @@ class Grants:
                     reached.setdefault(id(grant), (grant, []))[1].append(tool.spec.input)
             for grant, inputs in reached.values():
                 confirm = grant.confirm if isinstance(grant.confirm, dict) else {}
-                for path in dict.fromkeys([*grant.bind, *grant.where, *confirm, *(grant.only or ())]):
+                summed = [limit.sum for limit in grant.limits if limit.sum]
+                for path in dict.fromkeys([*grant.bind, *grant.where, *confirm, *summed, *(grant.only or ())]):
                     if not any(may_take(root, [path]) or may_take(root, path.split(".")) for root in inputs):
                         over = ", ".join(grant.tools + grant.tags)
                         yield f"{agent}'s grant of {over} has a rule for '{path}', which none of those tools takes."
@@ -266,4 +272,5 @@ def _differs(given: Json, bound: Json) -> bool:
 
 
 def _has_rules(grant: Grant) -> bool:
-    return bool(grant.where or grant.bind or grant.rate or grant.only is not None or grant.confirm not in (None, False))
+    is_capped = grant.rate or grant.limits
+    return bool(grant.where or grant.bind or is_capped or grant.only is not None or grant.confirm not in (None, False))

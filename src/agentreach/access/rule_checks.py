@@ -45,6 +45,20 @@ def grant_problems(tool: Tool, grants: Sequence[Grant], *, named: bool) -> Itera
         for name in grant.only or ():
             if problem := _name_problem(root, name, {*bound, *(grant.only or ())}, named=named, nested=False):
                 yield f"`only` {problem}"
+        yield from _limit_problems(root, grant)
+
+
+def _limit_problems(root: JsonObject, grant: Grant) -> Iterator[str]:
+    """A call must have the argument that a limit adds up, so even a broad grant's limit must fit the tool exactly."""
+    summed = [limit.sum for limit in grant.limits if limit.sum]
+    for path in summed:
+        steps = _steps(root, path)
+        if problem := _name_problem(root, path, summed, named=True):
+            yield f"`limits` {problem}"
+        elif (types := _types(schemas_at(root, steps))) and not types & {"integer", "number", "string"}:
+            yield f"`limits` adds up '{path}', but the argument is of type {' or '.join(sorted(types))}."
+        elif grant.only is not None and steps[0] not in (*grant.only, *grant.bind):
+            yield f"`limits` adds up '{path}', which `only` does not allow."
 
 
 def tool_problems(tool: Tool) -> list[str]:

@@ -181,6 +181,7 @@ class ApprovalService:
             await self._sessions.context(held.callers()[0]),
             decision=hold.decision,
             version=held.version,
+            charges=held.charges,
             position=held.plan_position(),
             # A task would belong to the delegate's session, which has ended.
             patient=bool(held.above),

@@ -7,6 +7,7 @@ from collections.abc import Awaitable, Iterator, Sequence
 from msgspec.structs import replace
 
 from agentreach.access.conditions import may_apply
+from agentreach.access.spending import Spending
 from agentreach.approvals.outcomes import waiting
 from agentreach.core import codec
 from agentreach.core.call import HOLD_ASKED_FOR, Call, Proceed
@@ -31,9 +32,11 @@ class ApprovalStage:
         table: The table of held calls.
         sensitive_words: Words that make a write need approval when the call's intent contains one of them, unless
             its tool or grant sets `confirm`.
+        spending: The grants' limits, which must have room for a call before it is held.
     """
 
-    def __init__(self, table: ApprovalTable, sensitive_words: Sequence[str]) -> None:
+    def __init__(self, table: ApprovalTable, sensitive_words: Sequence[str], spending: Spending) -> None:
+        self._spending = spending
         self._table = table
         # Chinese has no spaces between words, so only a Latin letter beside a word makes it part of another.
         words = "|".join(map(_inflected, filter(None, sensitive_words))) or "(?!)"
@@ -120,6 +123,7 @@ class ApprovalStage:
             save_as=origin.options.save_as,
             fallback_of=None if origin is call else origin.tool.name,
             stands_for=origin.fingerprint() if replaces_write else None,
+            charges=await self._spending.check(call),
             lapses=call.hold_reason is not None,
         )
         identity = _identity(call, origin, None) if replaces_write else _identity(call, call, tool.version)

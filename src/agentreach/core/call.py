@@ -20,6 +20,7 @@ from agentreach.core.outcome import Progress as Progress
 from agentreach.core.position import OUTSIDE_PLANS, PlanPosition
 from agentreach.core.provenance import Provenance
 from agentreach.core.request_budget import RequestBudget
+from agentreach.core.spending import Charge
 from agentreach.core.tool import Tool
 
 Interface = Literal["sdk", "rest", "mcp", "cli", "console"]
@@ -110,6 +111,8 @@ class Call:
     """The one version of the tool that may run, as for an approved call."""
     stands_for: str | None = None
     """A fingerprint to use in place of the call's own: a plan's, or that of the call that a fallback replaces."""
+    charges: Sequence[Charge] = ()
+    """For a fallback that was held, what the calls that it stands in for cost under their limits."""
     parent: "Call | None" = None
     """The call on whose behalf this call is made. The model reads only the topmost call, so only that gets a view."""
     decision: Decision | None = None

@@ -85,16 +85,21 @@ class Caller:
         return shared if self.key_scope is self.scope else f"{shared}{SESSION_MARK}{codec.digest(self.scope)[:24]}"
 
     @property
+    def origin(self) -> "Caller":
+        """Whoever made the outermost call. That is this caller, unless a tool was given this session."""
+        if not self.above:
+            return self
+        link = self.above[0]
+        return Caller(link.agent, link.session, link.hosted, user=self.user, tenant=self.tenant)
+
+    @property
     def shares(self) -> tuple[str, ...]:
         """The shares that this caller's work counts against, widest first. Each has a name that no other share has.
 
         Queues, thread pools and breakers all take their levels from here. A call that a tool makes counts against
         whoever made the outermost call, so that delegating buys nobody a larger share.
         """
-        origin = self
-        if self.above:
-            link = self.above[0]
-            origin = Caller(link.agent, link.session, link.hosted, user=self.user, tenant=self.tenant)
+        origin = self.origin
         agent = origin.agent or "(owner)"
         if origin.tenant is None:
             return agent, origin.scope

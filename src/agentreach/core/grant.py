@@ -8,6 +8,7 @@ from pydantic import BeforeValidator, Field, model_validator
 
 from agentreach.core.model import Model, Rate, mistake
 from agentreach.core.spec import Conditions, Confirm
+from agentreach.core.spending import Limit
 
 Names = Annotated[
     list[str],
@@ -34,6 +35,8 @@ class Grant(Model):
     """Arguments set from the session's context, which the model neither sees nor sets."""
     rate: Rate | None = None
     """A rate limit for each agent, over all the tools of this grant."""
+    limits: list[Limit] = Field(default_factory=list, max_length=16)
+    """Caps on the calls that run, or on the total of an argument, over all the tools of this grant."""
     confirm: Confirm | None = None
     """Overrides the tool's own rule."""
 

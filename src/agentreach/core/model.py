@@ -117,8 +117,8 @@ LocalPath = Annotated[Path, AfterValidator(_beside_config)]
 
 Seconds = Annotated[float, Field(gt=0, allow_inf_nan=False)]
 
-_WINDOWS = {"second": 1.0, "minute": MINUTE, "hour": HOUR, "day": DAY}
-_RATE = rf"^\s*([1-9]\d{{0,8}})\s*/\s*({'|'.join(_WINDOWS)})s?\s*$"
+WINDOWS = {"second": 1.0, "minute": MINUTE, "hour": HOUR, "day": DAY}
+_RATE = rf"^\s*([1-9]\d{{0,8}})\s*/\s*({'|'.join(WINDOWS)})s?\s*$"
 
 
 class Window(NamedTuple):
@@ -129,7 +129,7 @@ class Window(NamedTuple):
 
     @property
     def seconds(self) -> float:
-        return _WINDOWS[self.unit]
+        return WINDOWS[self.unit]
 
     def __str__(self) -> str:
         return f"{self.calls}/{self.unit}"

@@ -54,6 +54,7 @@ class Erasure:
         if user is None:
             raise ReachError("Give the id of the user to erase.")
         await self._engine.accounts.erase(user, tenant)
+        await self._engine.pipeline.spending.table.erase(user, tenant)
         sessions = await self._table.sessions_of(user, tenant)
         for session in sessions:
             await self._table.close(session)

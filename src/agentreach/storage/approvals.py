@@ -5,6 +5,7 @@ An approval is `pending`, and then `expired`, `rejected` or `approved`. An appro
 """
 
 import secrets
+from collections.abc import Sequence
 from typing import Literal
 
 import msgspec
@@ -18,6 +19,7 @@ from agentreach.core.errors import CallError, StoreError
 from agentreach.core.outcome import Approval, Outcome
 from agentreach.core.position import PlanPosition
 from agentreach.core.snapshot import CallSnapshot
+from agentreach.core.spending import Charge
 from agentreach.storage.database import Row
 from agentreach.storage.store import SWEEP_ROWS, Store
 
@@ -55,6 +57,8 @@ class HeldCall(CallSnapshot, frozen=True, kw_only=True):
     fallback_of: str | None = None
     stands_for: str | None = None
     """The fingerprint of the write that this fallback replaces, whose idempotency key it also carries."""
+    charges: Sequence[Charge] = ()
+    """What the calls that this fallback replaces cost under their limits."""
     lapses: bool = False
     """Whether the reason for the hold passes with time, as the risk of repeating an identical call does."""
 

@@ -71,10 +71,10 @@ async def follow_audit(request: Request, body: Following) -> Ended:
 
 
 def _confined(request: Request, query: AuditQuery) -> AuditQuery:
-    return replace(query, tenant=_tenant(request, query.tenant))
+    return replace(query, tenant=tenant_of(request, query.tenant))
 
 
-def _tenant(request: Request, asked: str | None) -> str | None:
+def tenant_of(request: Request, asked: str | None) -> str | None:
     """Returns the tenant that a request is about. A tenant's operator may leave it out, and cannot name another."""
     own = request.principal.tenant
     if own is not None and asked not in (None, own):
@@ -237,7 +237,7 @@ class Erased(Struct):
 @routes.add("DELETE", "/v1/admin/users/{user:path}", per_tenant(operators()))
 async def erase_user(request: Request, user: str, query: OfTenant) -> Erased:
     """Erase a user's sessions, results, holds, lessons and accounts, and the personal content of their audit rows."""
-    tenant = _tenant(request, query.tenant)
+    tenant = tenant_of(request, query.tenant)
     return Erased(user, tenant, await request.reach.erase_user(user, tenant=tenant, by=request.principal.name))
 
 
