@@ -31,6 +31,7 @@ from agentreach.reload import Reloader
 from agentreach.results.lineage import Lineage
 from agentreach.results.recall import Recall
 from agentreach.results.service import Results
+from agentreach.results.similarity import Similarity
 from agentreach.routing.router import Router
 from agentreach.storage.saved import SavedValues
 from agentreach.storage.sessions import SessionNotes, SessionTable
@@ -72,8 +73,10 @@ class Engine:
         self.llm = llm = Llm(settings.llm) if settings.llm else None
         self._redaction = redaction = Redaction(settings, self.secrets, registry)
         recall = Recall(redaction, registry, grants.allows, registry.wait_for_sources)
-        self.results = results = Results(settings.results, store, llm, Lineage(redaction), recall)
         self.router = router = Router(settings.routing, registry, grants, store, llm, redaction.recorded_detail)
+        self.results = results = Results(
+            settings.results, store, llm, Lineage(redaction), recall, Similarity(router.loaded_model)
+        )
         self.discovery = Discovery(registry, grants, router, results)
         self.sessions = SessionTable(store)
         self.notes = SessionNotes(store)

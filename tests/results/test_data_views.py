@@ -121,3 +121,37 @@ async def test_small_calls_are_answered_while_a_large_result_is_shaped(start):
     release.set()
     assert "900 rows" in (await large).text
     assert sys.getswitchinterval() == pytest.approx(interval, rel=0.01)
+
+
+DAYS = [
+    {"day": f"2026-{n // 28 + 1:02}-{n % 28 + 1:02}", "heat": n * 37 % 331, "wind": 5 + n % 9, "guests": n % 23}
+    for n in range(330)
+]
+
+
+@pytest.mark.parametrize("intent", ["When did it set a record?", "哪天最热？", "Wann war es am wärmsten?", None])
+async def test_the_extremes_are_shown_with_their_dates_whatever_the_wording(answer, intent):
+    text = (await answer(DAYS, intent=intent)).text
+    hottest = max(DAYS, key=lambda day: day["heat"])
+    assert f'{hottest["heat"]} ("{hottest["day"]}")' in text
+    assert '0 ("2026-01-01")' in text
+
+
+@pytest.mark.parametrize("intent", ["What about August 17, 2026?", "17th of August 2026", "2026年8月17日怎么样"])
+async def test_a_date_in_words_finds_its_row(answer, intent):
+    assert '[212] {"day":"2026-08-17","heat":231' in (await answer(DAYS, intent=intent, budget=300)).text
+
+
+async def test_a_small_number_is_a_value_only_beside_its_fields_name(answer):
+    assert "where guests is 7: 15 rows" in (await answer(DAYS, intent="days with 7 guests")).text
+    text = (await answer(DAYS, intent="top 7 days by heat")).text
+    assert "where" not in text
+    assert all(f'"{day["day"]}")' in text for day in sorted(DAYS, key=lambda day: day["heat"])[-7:])
+
+
+async def test_a_name_that_ends_like_a_superlative_is_only_a_name(answer):
+    async def view(city):
+        rows = [day | {"city": city if n == 99 else f"Town {n}"} for n, day in enumerate(DAYS)]
+        return (await answer(rows, intent=f"Show {city}")).text.rpartition("\n")[0].replace(city, "")
+
+    assert await view("Budapest") == await view("Budapeso")

@@ -105,3 +105,10 @@ async def test_the_passage_that_answers_is_shown_when_it_only_just_fits(answer):
     wanted = "Refunds" + " take some time because every payment must first return through the bank" * 5 + "."
     text = "\n\n".join([*(f"Note {word}." for word in ["one", "two", "six"] * 300), wanted])
     assert wanted in (await answer(text, intent="refunds", budget=130)).text
+
+
+async def test_a_chinese_word_that_is_wrapped_over_two_lines_is_found(answer):
+    wrapped = "凡是在本店购买的各类厨房用品，顾客都可以凭借发票在门店享受两年的免费保\n修服务。"
+    others = [f"这一段只谈{topic}。" for topic in ("天气", "交通", "饮食") * 200]
+    text = (await answer("\n\n".join([*others, wrapped, *others]), intent="保修", budget=200)).text
+    assert "两年的免费保修服务" in text

@@ -28,6 +28,7 @@ from agentreach.results.lineage import Lineage, may_take_private, provenance_of
 from agentreach.results.query.options import Query
 from agentreach.results.query.select import Selection, select
 from agentreach.results.recall import Recall
+from agentreach.results.similarity import Similarity
 from agentreach.results.stage import ViewStage
 from agentreach.results.store import ResultStore, Stored, check_name
 from agentreach.results.summaries import Summaries
@@ -69,10 +70,17 @@ class Results:
         llm: Writes summaries for the tools that ask for them, if an LLM is configured.
         lineage: Tracks the values that must stay out of the audit log.
         recall: Applies the current masks and grants to stored results.
+        similarity: Compares passages with an intent by meaning.
     """
 
     def __init__(
-        self, settings: ResultSettings, store: Store, llm: Llm | None, lineage: Lineage, recall: Recall
+        self,
+        settings: ResultSettings,
+        store: Store,
+        llm: Llm | None,
+        lineage: Lineage,
+        recall: Recall,
+        similarity: Similarity,
     ) -> None:
         self.lineage = lineage
         self.recall = recall
@@ -81,7 +89,9 @@ class Results:
         self.memory = ResultStore(store, settings.lifetime, settings.quota, self._workers)
         summaries = Summaries(llm, settings.summary_timeout) if llm else None
         self.cut_markers = CutMarkers(store, settings.lifetime)
-        self._viewer = ViewStage(settings, self.memory, self._workers, summaries, lineage, recall, self.cut_markers)
+        self._viewer = ViewStage(
+            settings, self.memory, self._workers, summaries, similarity, lineage, recall, self.cut_markers
+        )
         self.view = self._viewer.view
         """The view stage."""
 

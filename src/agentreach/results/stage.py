@@ -1,6 +1,7 @@
 """The view stage, which writes the text that the model reads for each outcome and stores what the text leaves out."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any, TypeVar
 
 from cachetools import LRUCache
@@ -13,11 +14,12 @@ from agentreach.core.nesting import above
 from agentreach.core.outcome import Outcome
 from agentreach.results.budget import Budget
 from agentreach.results.cut_markers import CutMarkers
-from agentreach.results.digest.shape import Focus, prose
+from agentreach.results.digest.shape import Focus, candidate_passages, prose
 from agentreach.results.expectations import departures, expectations, report, required_fields
 from agentreach.results.lineage import Lineage
 from agentreach.results.main_part import main_part
 from agentreach.results.recall import Recall
+from agentreach.results.similarity import Similarity
 from agentreach.results.store import ResultStore, new_handle
 from agentreach.results.summaries import Summaries
 from agentreach.results.view import Content, View, describe
@@ -49,6 +51,7 @@ class ViewStage:
         memory: Stores the results.
         workers: The threads in which large results are processed.
         summaries: Summarises prose for the tools that ask for it, if an LLM is configured.
+        similarity: Compares passages with an intent by meaning.
         lineage: Gives the provenance to store with each result.
         recall: Applies the current masks and grants to replayed and cached outcomes.
     """
@@ -59,6 +62,7 @@ class ViewStage:
         memory: ResultStore,
         workers: Workers,
         summaries: Summaries | None,
+        similarity: Similarity,
         lineage: Lineage,
         recall: Recall,
         cut_markers: CutMarkers,
@@ -70,6 +74,7 @@ class ViewStage:
         self._memory = memory
         self._workers = workers
         self._summaries = summaries
+        self._similarity = similarity
         self._lineage = lineage
         self._recall = recall
         self._cut_markers = cut_markers
@@ -124,7 +129,7 @@ class ViewStage:
             outcome.warnings += await self._memory.overwriting(call.caller, call.options.save_as)
         view, text = await self._run(outcome, self._attempt, call, outcome)
         if text is None:
-            focus = self._focus(call)
+            focus = await self._with_similarities(call, view, self._focus(call))
             if self._settings.whole:
                 # A model that says what it wants gets a short answer. Any other gets the usual view.
                 main = None if focus.intent else view.content and main_part(view.content.subject)[1]
@@ -151,6 +156,13 @@ class ViewStage:
         is_file = isinstance(call.arguments, dict) and names_document(call.arguments)
         request, is_brief = self.requests.get(call.caller.scope, ""), bool(self._settings.whole)
         return Focus(call.options.intent or "", request, arguments, required, is_file, is_brief)
+
+    async def _with_similarities(self, call: Call, view: View, focus: Focus) -> Focus:
+        most = 96
+        if not (most and focus.intent and view.content and self._similarity.loaded_model()):
+            return focus
+        passages = await self._workers.run(lambda: candidate_passages(view.shown[0], focus, most))
+        return replace(focus, similarities=await self._similarity.of(call.caller, focus.intent, passages))
 
     async def _summary(self, call: Call, view: View, focus: Focus) -> str | None:
         if not (self._summaries and view.spec and view.spec.summarize and view.content and view.outcome.ok):

@@ -20,6 +20,7 @@ from agentreach.core.tool import Catalog
 from agentreach.llm import Llm
 from agentreach.routing.cards import card
 from agentreach.routing.embedding import embedder_for
+from agentreach.routing.embedding.embedders import Embedder, LocalEmbedder
 from agentreach.routing.explanation import Confusion, Explanation, Learned
 from agentreach.routing.learning import FollowUp, Lessons, Usage
 from agentreach.storage.store import Store
@@ -178,6 +179,10 @@ class Router:
         """Starts saving the call counts in the background."""
         # This uses real time, since a clock that a test moves by days would otherwise save thousands of times.
         self._background.every(_SAVE_USAGE_SECONDS, Clock(), self._usage.save)
+
+    def loaded_model(self) -> Embedder | None:
+        """Returns the local embedding model if it is loaded. An endpoint is left out, so no result is sent there."""
+        return self._embedder if isinstance(self._embedder, LocalEmbedder) and self._embedder.is_loaded else None
 
     async def ready(self) -> None:
         """Waits until the index is built, and its example requests and vectors are made or have failed."""

@@ -39,18 +39,17 @@ def _layout(root: Node, question: Question, required: frozenset[str], tokens: in
     )
     for record in relevance.required:
         record_lines.show(record, 0.9)
-    # Rows that merely mention the subject say little when the question is about all of them.
-    ceiling = 0.85 if question.ranks or question.counts else 1
+    # One record that stands out is likely the answer, and needs the room more than the overview does. Otherwise the
+    # question is likely about many rows, and those that merely mention its subject say little.
+    scores = [score for _, score in relevance.records[:4]] + [0] * 4
+    overview, ceiling = (0.8, 0.95) if scores[0] > 0.9 and scores[3] < 0.7 else (1, 0.85)
     for rank, (record, score) in enumerate(relevance.records):
-        priority = score**1.5 * (ceiling if rank else 1) / (1 + rank / 30)
+        priority = max(score**1.5, 0.6) * (ceiling if rank else 1) / (1 + rank / 30)
         is_minor = rank > 3 + tokens // 200
         record_lines.show(record, priority, brief=is_minor)
         if is_minor:
             record_lines.show(record, priority * 0.8)
 
-    # One record that stands out is likely the answer, and needs the room more than the overview does.
-    scores = [score for _, score in relevance.records[:4]] + [0] * 4
-    overview = 0.75 if ceiling == 1 and scores[0] > 0.9 and scores[3] < 0.7 else 1
     for place, (table, share, named) in enumerate(_tables(relevance, labels)):
         weight = min(1, max(share, named)) * overview
         if len(table.values) >= _FEWEST_ROWS:

@@ -5,10 +5,11 @@ import re
 from agentreach.core.codec import as_json
 from agentreach.results.digest.relevance import Record, address, ancestors, positions_under
 from agentreach.results.digest.tree import Node
-from agentreach.text import paths
+from agentreach.text import paths, time_columns
 
 _NAME = re.compile(r"(?:name|title|label|subject|summary|login|名称|名字|姓名|标题)$", re.IGNORECASE)
 IDENTIFIER = re.compile(r"(?:^|[_.\s])(?i:id|key|number|code|sku|uuid)$|[a-z]I[dD]$|编号$")
+_NUMBER = re.compile(r"-*\d(?:[\d.]|$)")
 _LONGEST = 100
 _ENDING = 8
 
@@ -77,7 +78,7 @@ def _distinctness(node: Node) -> float:
 
 def _merit(node: Node, place: int) -> float:
     sample = node.plain.values[0]
-    is_word = isinstance(sample, str) and not sample.lstrip("-")[:2].isdigit()
+    is_word = isinstance(sample, str) and (not _NUMBER.match(sample) or time_columns.is_time(sample))
     # Both patterns are for a name's end, and would be tried from each letter of a long path.
     ending = node.name[-_ENDING:]
     by_name = 1.2 if _NAME.search(ending) else 1 if IDENTIFIER.search(ending) else 0

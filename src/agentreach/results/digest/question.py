@@ -1,9 +1,13 @@
-"""Analyses a question: which terms to look for in a result, and whether it asks for a count or an extreme."""
+"""Analyses a question: which terms to look for in a result, and how well a text or a field's name matches them.
+
+No word is taken as a sign of what kind of answer is wanted, since there are too many ways to ask for each kind.
+"""
 
 import re
 import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import count, pairwise
 from math import log, sqrt
@@ -11,22 +15,30 @@ from math import log, sqrt
 import Stemmer
 
 from agentreach.core.identifiers import split_identifier
-from agentreach.results.digest.vocabulary import (
-    CHINESE_FILLER,
-    COUNTING,
-    FILLER,
-    LOWEST,
-    RANK_SIZE,
-    SUPERLATIVE,
-    places,
-    related,
-)
+from agentreach.text import time_columns
+from agentreach.text.reading import Unreadable
+from agentreach.text.words import in_english
 from agentreach.util.threads import BLOCK, blocks
 
 _UNSPACED = "\u3040-\u30ff\u3400-\u9fff"
 _TOKEN = re.compile(rf"([{_UNSPACED}]+)|([^\W{_UNSPACED}]+(?:[-.:/@+][^\W{_UNSPACED}]+)*)")
 _ACCENTED = re.compile("[\xc0-\u024f\u1e00-\u1eff]")
 _MOST_TERMS = 40
+_SMALL = re.compile("[1-9]|1[0-9]|20")
+_DATE = re.compile(
+    r"\b(?:[a-z]{3,9}\.? \d\d?[a-z]{0,2}|\d\d?[a-z]{0,2}(?: of)? [a-z]{3,9}),? \d{4}|\d{4}年\d\d?月\d\d?[日号]",
+    re.IGNORECASE,
+)
+_FILLER = frozenset(
+    re.findall(
+        r"\w+",
+        "what which who whose when where why how, many much most least there, is are was were be been, "
+        "do does did have has had can could should would will, the a an this that these those it its one ones, "
+        "i me my we our you they them their, of in on at to for from by with about into than as and or not no, "
+        "any all each every some still ever anything please show tell give list find get s t",
+    )
+)
+_CHINESE_FILLER = re.compile("多少|什么|怎么样?|如何|哪[些个里一]?|请问|一共|[的了吗呢是]")
 
 
 def _unaccented(text: str) -> str:
@@ -46,9 +58,11 @@ class Term:
     def quality(self, text: str, question: str) -> float:
         """Scores from 0 to 1 how well a lower-case text that contains the stem matches this term.
 
-        The score is 1 if the question spells out the whole text.
+        The score is 1 if the question spells out the whole text, perhaps with an ending such as a plural's.
         """
         if text == self.word or (self.word in text and text in question and self.weight > 0.5):
+            return 1
+        if self.word.startswith(text) and self.word.isalpha() and len(self.word) - len(text) < 3:
             return 1
         # A qualified name is known by its last part.
         if text.endswith(self.word) and text[-len(self.word) - 1] in "/.:" and self.word[0].isalpha():
@@ -91,26 +105,23 @@ def rarity(holders: int, among: int) -> float:
 
 
 class Question:
-    """A question's terms, and whether it asks for a count (`counts`) or for an extreme (`ranks`)."""
+    """A question's terms, and the means to find them in a result."""
 
     def __init__(self, text: str) -> None:
         text = _unaccented(text[:1000])
         self._lowered = text.lower()
-        self.counts = bool(COUNTING.search(text))
-        self.lowest = bool(LOWEST.search(text))
-        self.highest = bool(SUPERLATIVE.search(LOWEST.sub("", text)))
-        self.ranks = self.lowest or self.highest
-        self.places = places(text)
-        """How many of the highest or lowest are wanted."""
         self._stem = Stemmer.Stemmer("english", 0).stemWord
-        self._related = related(text)
         self._names: dict[str, dict[str, float]] = {}
         self._words: dict[str, dict[str, float]] = {}
         weights: dict[str, float] = {}
-        for word, weight in _words(RANK_SIZE.sub(" ", text)):
+        for word, weight in _words(_DATE.sub(_with_iso_date, text)):
             weights[word] = max(weight, weights.get(word, 0))
         strongest = sorted(weights, key=lambda word: -weights[word])[:_MOST_TERMS]
         self.terms = [Term(word, self._stem_of(word), weights[word]) for word in strongest]
+        words = re.findall(r"\w+", self._lowered)
+        self._beside = {word: words[max(at - 1, 0) : at + 2] for at, word in enumerate(words) if _SMALL.fullmatch(word)}
+        self.places = max([3, *map(int, self._beside)][:2])
+        """How many of a column's highest and lowest values to favour: three, or a small number in the question."""
 
     def find(self, texts: Sequence[str], terms: list[Term] | None = None) -> Matches:
         """Returns the texts that match each term, and how well. `terms` defaults to all of the question's terms."""
@@ -143,6 +154,13 @@ class Question:
             scores.update({max(at - back, 0): weight for at in positions for back in range(3)})
         return max(sorted(scores), key=scores.__getitem__, default=0) * step
 
+    def may_be_a_count(self, word: str, field: str) -> bool:
+        """Returns whether a word is a small number with no word of the field's name beside it.
+
+        The 3 of "the 3 heaviest" says how many rows are wanted, and the 3 of "3 engines" is a value to look for.
+        """
+        return word in self._beside and self.in_name(field).keys().isdisjoint(self._beside[word])
+
     def in_name(self, name: str) -> dict[str, float]:
         """Returns the question's words that a field's name contains, each with a score.
 
@@ -159,7 +177,7 @@ class Question:
 
     def _in_word(self, word: str) -> dict[str, float]:
         if word not in self._words:
-            found = self._words[word] = {self._related[word]: 0.6} if word in self._related else {}
+            found = self._words[word] = {}
             for term in self.terms:
                 if word.startswith(term.stem) or term.word.startswith(word):
                     if word == term.word or self._stem_of(word) == term.stem:
@@ -180,14 +198,24 @@ class Question:
         return stem if len(stem) > 2 else word
 
 
+def _with_iso_date(written: re.Match[str]) -> str:
+    """Adds the ISO form after a date that is written in words, since data mostly has dates in that form."""
+    with suppress(Unreadable, KeyError):
+        return f"{written[0]} {time_columns.read_times([written[0]]).moments[written[0]].date()} "
+    return written[0]
+
+
 def _words(text: str) -> Iterator[tuple[str, float]]:
     """Yields the question's search words with their weights. Chinese is split into overlapping pairs of characters."""
     for unspaced, token in _TOKEN.findall(text):
-        for run in CHINESE_FILLER.split(unspaced):
+        for run in _CHINESE_FILLER.split(unspaced):
             pairs = ["".join(pair) for pair in pairwise(run)]
             yield from ((pair, 0.7) for pair in pairs or filter(None, [run]))
+        yield from ((english, 0.5) for english in (in_english(unspaced) if unspaced else ()))
         parts = split_identifier(token, digits_apart=True)
-        if token and (token.lower() not in FILLER or (token.isupper() and len(token) > 1)):
+        if token and (token.lower() not in _FILLER or (token.isupper() and len(token) > 1)):
             yield token.lower(), 1.5 if len(parts) > 1 or token.isdigit() else 1
         if len(parts) > 1:
-            yield from ((part.lower(), 0.3) for part in parts if part.isalpha() and len(part) > 2)
+            yield from (
+                (part.lower(), 0.6 if "-" in token else 0.3) for part in parts if part.isalpha() and len(part) > 2
+            )

@@ -70,9 +70,10 @@ class Relevance:
         self._in_names: dict[Node, dict[str, float]] = {}
         self._hits: dict[Record, dict[Term, float]] = defaultdict(dict)
         self._score_names(required)
-        field_words = {word for words in self._in_names.values() for word, fit in words.items() if fit > 0.8}
+        self.field_words = {word for words in self._in_names.values() for word, fit in words.items() if fit > 0.8}
+        """The words of the question that name a field."""
         for node in self.nodes:
-            self._match(node, field_words)
+            self._match(node)
             if node.keys:
                 self._match_keys(node, node.keys, required)
         self.records = self._rank()
@@ -97,16 +98,18 @@ class Relevance:
         self.named = {node: score / best for node, score in scores.items()}
         self.named |= {node: max(self.named.get(node, 0), 0.9) for node in self.nodes if str(node.step) in required}
 
-    def _match(self, node: Node, field_words: set[str]) -> None:
+    def _match(self, node: Node) -> None:
         if not (self.question.terms and node.plain.values):
             return
         for term, fits in self._fits(node):
+            if self.question.may_be_a_count(term.word, node.name) and len(node.counts) < len(node.plain.values):
+                fits.update({value: 0.2 for value in fits if str(value).lstrip("-").removesuffix(".0") == term.word})
             self.holders[node, term.word] = sum(node.counts[value] for value, fit in fits.items() if fit > 0.4)
             for value, fit in fits.items():
                 self.values[node][value] = max(fit, self.values[node].get(value, 0))
             if fits and not node.is_constant:
                 strengths = {
-                    value: _strength(node, value, fit, term.word in field_words) for value, fit in fits.items()
+                    value: _strength(node, value, fit, term.word in self.field_words) for value, fit in fits.items()
                 }
                 for position, value in zip(*node.plain, strict=True):
                     if value in strengths:
@@ -169,7 +172,7 @@ class Relevance:
 def _strength(node: Node, value: Json, fit: float, names_a_field: bool) -> float:
     """Scores a match. A whole value that only one record has scores most, since people name a record that way."""
     if fit == 1 and node.counts[value] == 1 and isinstance(value, str):
-        return 1.5
+        return 1 if names_a_field else 1.5
     doubt = (0.6 if fit == 1 else 0.4) if names_a_field else 1
     return fit * doubt * (0.5 if node.is_noise else 1)
 

@@ -1,7 +1,8 @@
 """Chooses how a large value is shown: paged verbatim, as passages, or as a digest of its data."""
 
 import logging
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 
 from agentreach.core.codec import Json, JsonObject, as_text
 from agentreach.results.budget import Budget
@@ -14,6 +15,8 @@ from agentreach.text.parsing import is_source
 log = logging.getLogger("agentreach")
 
 _ROOM_FOR_ADVICE = 300
+_LONGEST_COMPARED = 1_000_000
+"""A text is split into passages once more to be compared by meaning, which is too slow for a longer text."""
 
 
 @dataclass(frozen=True)
@@ -30,6 +33,8 @@ class Focus:
     """Whether a text comes from a file. It is then quoted verbatim, so that what the model copies matches."""
     is_brief: bool = False
     """Whether source code that is read with an intent is shown as excerpts, since a first page would be too short."""
+    similarities: Mapping[str, float] = field(default_factory=dict)
+    """How close each of the `candidate_passages` is to the intent in meaning, if a model has compared them."""
 
     @property
     def asked(self) -> str:
@@ -58,11 +63,27 @@ def shape(value: Json, focus: Focus, request: JsonObject, budget: Budget) -> str
 
 def prose(value: Json, focus: Focus, budget: Budget) -> str | None:
     """Returns as much of a document as fits, for a model to summarise, or None for data and source code."""
+    text = _document(value, focus)
+    return text if text is None or budget.holds(text) else _excerpts(text, focus, budget, numbered=False)
+
+
+def candidate_passages(value: Json, focus: Focus, most: int) -> list[str]:
+    """Returns up to `most` passages of a document that are worth comparing with the intent by meaning."""
+    from agentreach.results.digest.text import Passages
+
+    text = main_part(value)[1]
+    if not isinstance(text, str) or len(text) > _LONGEST_COMPARED or parsing.holds_records(text):
+        return []
+    # A file is quoted as it is, even if it is a web page.
+    text = _document(text, focus, as_written=focus.is_file)
+    return Passages(text, focus.asked, numbered=False, verbatim=focus.is_file).candidates(most) if text else []
+
+
+def _document(value: Json, focus: Focus, *, as_written: bool = False) -> str | None:
     text = main_part(value)[1]
     if not isinstance(text, str) or is_source(text, focus.arguments) or parsing.structure(text):
         return None
-    text = readable(text) if parsing.is_html(text) else text
-    return text if budget.holds(text) else _excerpts(text, focus, budget, numbered=False)
+    return readable(text) if not as_written and parsing.is_html(text) else text
 
 
 def _shape(value: Json, focus: Focus, request: JsonObject, budget: Budget) -> str:
@@ -107,7 +128,7 @@ def _excerpts(text: str, focus: Focus, budget: Budget, *, numbered: bool, verbat
     # This and `data_view` are imported on first use, since a process with only small results needs neither.
     from agentreach.results.digest.text import Passages
 
-    return Passages(text, focus.asked, numbered=numbered, verbatim=verbatim).view(budget)
+    return Passages(text, focus.asked, numbered=numbered, verbatim=verbatim).view(budget, focus.similarities)
 
 
 def _digest(data: Json, focus: Focus, request: JsonObject, budget: Budget) -> str:

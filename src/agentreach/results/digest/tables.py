@@ -12,6 +12,7 @@ from agentreach.text import numbers, paths
 
 _MOST_COLUMNS = 60
 _MOST_VALUES = 80
+_MOST_PLACES = 10
 _LONGEST_VALUE = 120
 
 
@@ -50,11 +51,9 @@ class Summary:
             key=lambda node: -self._interest(node),
         )
         plain = [Column.of(node) for node in varied[:_MOST_COLUMNS] if not node.is_noise or self._interest(node)]
-        lengths = []
-        if self._question.ranks or self._question.counts:
-            lengths = [column for column in map(Column.of_lengths, lists[:5]) if column.values]
-            self._among_matches(plain, lengths)
-        self._describe(plain + lengths, self._heading, rows, 1)
+        lengths = [column for column in map(Column.of_lengths, lists[:5]) if column.values]
+        is_narrowed = self._among_matches(plain, lengths)
+        self._describe(plain + lengths, self._heading, rows, 0.9 if is_narrowed else 1)
         self._outliers(plain)
 
     def _interest(self, node: Node) -> float:
@@ -79,31 +78,32 @@ class Summary:
             usual = self._weight * (0.2 if node.is_noise else 0.62) / (1 + place / 10)
             if len(text := f"{node.name or 'value'}={as_json(node.plain.values[0])}") < 2 * _LONGEST_VALUE:
                 self._layout.offer(max(usual, 0.9 * self._interest(node)), line, text)
-        if self._question.counts:
-            line = self._line("mentions of ")
-            for (node, word), count in self._relevance.holders.items():
-                if node.table is self._table and count > 1 and not (node.is_noise or node.is_constant):
-                    priority = 0.7 + 0.2 * self._interest(node)
-                    self._layout.offer(priority, line, f"{as_json(word)} in {node.name}: {count}")
+        line = self._line("mentions of ")
+        for (node, word), count in self._relevance.holders.items():
+            if node.table is self._table and count > 1 and not (node.is_noise or node.is_constant):
+                priority = self._weight * (0.65 + 0.2 * self._interest(node))
+                self._layout.offer(priority, line, f"{as_json(word)} in {node.name}: {count}")
 
-    def _among_matches(self, columns: list[Column], lengths: list[Column]) -> None:
-        """Offers the statistics again for only the rows that have the values which the question spells out."""
+    def _among_matches(self, columns: list[Column], lengths: list[Column]) -> bool:
+        """Offers the statistics of the rows with the values in the question, and returns whether it did."""
         rows: set[int] | None = None
         tests = []
         for column in columns:
             matches = self._relevance.values.get(column.node, {})
-            values = {value for value, fit in matches.items() if fit == 1}
+            values = {value for value, fit in matches.items() if fit == 1 and value not in self._relevance.field_words}
             if values and sum(column.counts[value] for value in values) > 1:
                 having = {row for row, value in zip(column.rows, column.values, strict=True) if value in values}
                 if rows is None or rows & having:
                     rows = having if rows is None else rows & having
                     tests.append((column, f"{column.name} is {' or '.join(sorted(map(as_json, values)))}"))
-        if rows and len(rows) < len(self._table.values) * 0.9:
-            heading = self._line(f"where {' and '.join(test for _, test in tests)}: {len(rows)} rows")
-            self._layout.offer(0.97, heading, "")
-            others = [column for column in columns if column not in dict(tests)][:8] + lengths
-            parts = [part for column in others if (part := column.within(rows)).values]
-            self._describe(parts, heading, len(rows), 1.03)
+        if not rows or not 1 < len(rows) < len(self._table.values) * 0.9:
+            return False
+        heading = self._line(f"where {' and '.join(test for _, test in tests)}: {len(rows)} rows")
+        self._layout.offer(0.97, heading, "")
+        others = [column for column in columns if column not in dict(tests)][:8] + lengths
+        parts = [part for column in others if (part := column.within(rows)).values]
+        self._describe(parts, heading, len(rows), 1.03)
+        return True
 
     def _describe(self, columns: list[Column], under: Line, rows: int, boost: float) -> None:
         ordered = [column for column in columns if column.is_ordered]
@@ -116,33 +116,25 @@ class Summary:
             self._frequencies(column, under, rows, place, boost)
 
     def _spread(self, column: Column, under: Line, place: int, boost: float, best_named: float) -> None:
-        """Offers a column's range, mean and sum, and its highest and lowest values."""
-        question, named = self._question, self._relevance.named.get(column.node, 0)
-        usual = self._weight * boost / (1 + place / 12)
+        """Offers a column's range, mean and sum, and its highest and lowest values with their records."""
+        places, named = self._question.places, self._relevance.named.get(column.node, 0)
+        usual = self._weight * boost * (0.8 - 0.2 * best_named) / (1 + place / 40)
         asked = boost * (0.55 + 0.42 * named) if named > 0.3 else 0
-        indent = "" if under is self._heading else "there, "
-        low, high = (column.extremes(question.places + 2, highest=highest) for highest in (False, True))
-        text = f"{indent}{column.name}: {as_json(column.values[low[0]])} to {as_json(column.values[high[0]])}"
-        is_outlying = False
+        low, high = (column.extremes(max(places, _MOST_PLACES), highest=highest) for highest in (False, True))
+        text = f"{as_json(column.values[low[0]])} to {as_json(column.values[high[0]])}"
         if column.quantities:
             total = numbers.total(column.quantities)
             text += f", mean {as_json(numbers.mean(total, len(column.values), 6))}, sum {as_json(total)}"
             text += " (over several currencies)" if self._spans_currencies(column) else ""
-            is_outlying = len(high) > 3 and column.quantities[high[0]] > 4 * abs(column.quantities[high[3]])
-        self._layout.offer(max(0.55 * usual, asked * (1 if question.counts else 0.8)), self._line("", under), text)
-        for word, wanted, places in (("highest", question.highest, high), ("lowest", question.lowest, low)):
-            if question.ranks:
-                guessed = usual * (0.85 - 0.4 * best_named)
-                priority = max(asked, guessed) * (1 if wanted else 0.72)
-            else:
-                priority = usual * (0.65 if is_outlying and places is high else 0.42)
-            line = self._line(f"{indent}{word} {column.name}: ", under)
-            for rank, at in enumerate(places):
-                fading = 1 - 0.02 * rank if wanted and rank < question.places else 0.7**rank if rank < 3 else 0.4
-                label = self._labels.of(column.record(at))
-                self._layout.offer(priority * fading, line, f"{as_json(column.values[at])} ({label})", at)
-            if wanted and priority > 0.7:
-                self._record_lines.show(column.record(places[0]), priority * 0.85)
+        line = self._line(f"{'' if under is self._heading else 'there, '}{column.name}: ", under)
+        self._layout.offer(max(0.8 * usual, 0.95 * asked), line, text)
+        for word, share, positions in (("highest", 1, high), ("lowest", 0.92, low)):
+            for rank, at in enumerate(positions):
+                priority = max(usual * 0.8**rank, asked * (1 - 0.03 * rank if rank < places else 0.9 * 0.92**rank))
+                is_tied = rank and column.values[at] == column.values[positions[0]]
+                text = f"{as_json(column.values[at])} ({self._labels.of(column.record(at))})"
+                self._layout.offer(share * priority * (0.85 if is_tied else 1), line, text, (word, at), word)
+            self._record_lines.show(column.record(positions[0]), max(usual, asked) * share * 0.8)
 
     def _spans_currencies(self, column: Column) -> bool:
         """Returns whether the rows behind a column's sum name more than one currency."""
@@ -153,13 +145,12 @@ class Summary:
     def _frequencies(self, column: Column, under: Line, rows: int, place: int, boost: float) -> None:
         """Offers a column's number of distinct values, and the counts of its most common values."""
         question, interest = self._question, self._interest(column.node)
-        counting = question.counts or question.ranks
-        usual = self._weight * (0.74 if question.counts else 0.55) / (1 + place / 20)
-        priority = boost * max(usual, (0.5 + (0.46 if counting else 0.3) * interest) * (interest > 0.3))
+        usual = self._weight * 0.72 / (1 + place / 20)
+        priority = boost * max(usual, (0.5 + 0.44 * interest) * (interest > 0.3))
         absent = f", empty in {rows - len(column.values)}" if len(column.values) < rows else ""
         head = f"{'' if under is self._heading else 'there, '}{column.name} ({len(column.counts)} distinct{absent})"
         if not column.is_category and (len(column.counts) > 12 or column.quantities):
-            self._layout.offer(priority * (1 if question.counts else 0.6), self._line(head, under), "")
+            self._layout.offer(priority * 0.85, self._line(head, under), "")
             return
         line = self._line(f"{head}: ", under, len(column.counts))
         matches = self._relevance.values.get(column.node, {})
@@ -167,20 +158,19 @@ class Summary:
             priority *= 0.8
         commonest = [value for value, _ in column.counts.most_common(_MOST_VALUES)]
         # A long tail is worth its room only when it is short codes, and can be given whole.
-        tail_length = 120 if counting and len(column.counts) <= _MOST_VALUES and len(str(commonest[0])) < 4 else 12
+        tail_length = 120 if len(column.counts) <= _MOST_VALUES and len(str(commonest[0])) < 4 else 12
         for rank, value in enumerate(dict.fromkeys([*commonest, *list(matches)[:20]])):
             if value in column.counts and len(text := as_json(value)) <= _LONGEST_VALUE:
-                matched = boost * matches.get(value, 0) * (0.96 if counting else 0.7)
+                matched = boost * matches.get(value, 0) * 0.92
                 fading = 1 / (1 + max(rank - question.places + 1, 0) / tail_length) / (1 + len(text) / 600)
                 self._layout.offer(max(priority * fading, matched), line, f"{text} ×{column.counts[value]}")
 
     def _outliers(self, columns: list[Column]) -> None:
-        question, found = self._question, list[Outlier]()
+        found: list[Outlier] = []
         for place, column in enumerate(columns):
-            interest = self._interest(column.node)
-            asked = (0.5 + 0.42 * interest) * (interest > 0.3) * (0.85 if question.counts else 1)
-            usual = self._weight * (0.54 if question.counts or question.ranks else 0.64) / (1 + place / 150)
-            found += find_outliers(column, interest, asked, usual)
+            usual = self._weight * 0.66 / (1 + place / 150)
+            matches = self._relevance.values.get(column.node, {})
+            found += find_outliers(column, matches, self._interest(column.node), usual)
         # Rows that differ in one way often differ in several, and are listed once.
         by_rows: dict[tuple[Record, ...], list[Outlier]] = {}
         for outlier in sorted(found, key=lambda outlier: -outlier.priority):

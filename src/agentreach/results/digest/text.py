@@ -3,20 +3,21 @@
 import heapq
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
-from itertools import chain, compress, count, islice, zip_longest
+from functools import partial
+from itertools import chain, compress, count, islice, pairwise, zip_longest
 from typing import NamedTuple
 
 from agentreach.results.budget import Budget
 from agentreach.results.digest.layout import Layout, Line
+from agentreach.results.digest.outliers import mentions_error
 from agentreach.results.digest.question import Matches, Question, Term, rarity
-from agentreach.results.digest.vocabulary import mentions_error
 from agentreach.util.threads import BLOCK, blocks
 
 FEW_STATES = 8
 
-_CHARACTERS = 50_000
+_CHARACTERS, _SAMPLE = 50_000, 2000
 _LONGEST, _WRAPPED = 400, 50
 _PIECE = re.compile(r".{100,400}(?:$|[.!?;] |[。！？；])|.{200,400} |.{1,400}")
 _VARYING = re.compile(r"[0-9][\w.:-]*")
@@ -40,13 +41,12 @@ def passages(text: str, *, verbatim: bool = False) -> tuple[list[int], list[str]
     A long line becomes several passages, and a sentence that was wrapped over several lines becomes one.
     With `verbatim`, no lines are joined, and each keeps the spaces at its end.
     """
-    sample = text[:20_000]
-    is_prose = not verbatim and sum(map(sample.count, "0123456789")) < len(sample) / 30
+    is_prose = not verbatim and _has_few_digits(text)
     numbers: list[int] = []
     texts: list[str] = []
     first = 1
     for lines in _lines(text, verbatim=verbatim):
-        if max(map(len, lines)) <= (_WRAPPED if is_prose else _LONGEST):
+        if not is_prose and max(map(len, lines)) <= _LONGEST:
             numbers += compress(count(first), lines)
             texts += filter(None, lines)
         else:
@@ -57,11 +57,19 @@ def passages(text: str, *, verbatim: bool = False) -> tuple[list[int], list[str]
     return numbers, texts
 
 
+def _has_few_digits(text: str) -> bool:
+    """Returns whether a text has as few digits as prose has. Several parts are read, since contents have many."""
+    step = max(len(text) // 10, _SAMPLE)
+    sample = "".join(text[at : at + _SAMPLE] for at in range(0, len(text), step))
+    return sum(map(sample.count, "0123456789")) < len(sample) / 30
+
+
 def _regrouped(lines: list[str], first: int, *, is_prose: bool) -> Iterator[tuple[int, str]]:
     start, held = 0, ""
     for number, line in enumerate(lines, first):
         if held and is_prose and len(held) + len(line) < _LONGEST and _runs_on(held, line.lstrip()):
-            held += " " + line.lstrip()
+            # Chinese is wrapped in the middle of words, and has no spaces between them.
+            held += ("" if min(held[-1], line.lstrip()[0]) >= "\u3000" else " ") + line.lstrip()
             continue
         if held:
             yield start, held
@@ -74,7 +82,8 @@ def _regrouped(lines: list[str], first: int, *, is_prose: bool) -> Iterator[tupl
 
 
 def _runs_on(line: str, following: str) -> bool:
-    return len(line) > _WRAPPED and line[-1] not in ".!?:|>" and following[:1].isalpha() and "   " not in following
+    is_full = len(line) > _WRAPPED or len(line.encode(errors="replace")) > 1.5 * _WRAPPED
+    return is_full and line[-1] not in ".!?:|>。！？：" and following[:1].isalpha() and "   " not in following
 
 
 def _lines(text: str, *, verbatim: bool) -> Iterator[list[str]]:
@@ -103,30 +112,32 @@ def log_level(text: str) -> int:
     return len(_LEVELS)
 
 
-def extremes(alike: list[str], *, lowest: bool) -> Iterator[tuple[int, int]]:
-    """Yields the rank and position of the lines with the most extreme values of each number in similar lines."""
-    best: dict[int, list[tuple[float, int]]] = {}
-    pick, start = heapq.nsmallest if lowest else heapq.nlargest, 0
-    for block in blocks(alike):
+def extremes(alike: list[str]) -> Iterator[tuple[float, int]]:
+    """Yields the lines with the highest and lowest values of each number in similar lines, each after its weight."""
+    best: dict[tuple[int, bool], list[tuple[float, int]]] = {}
+    for start, block in zip(count(0, BLOCK), blocks(alike)):
         for slot, column in enumerate(islice(zip(*map(_QUANTITY.findall, block), strict=False), 12)):
             # Times, addresses and versions are no quantities.
             with suppress(ValueError):
-                best[slot] = pick(3, chain(best.get(slot, ()), zip(map(float, column), count(start))))
-        start += len(block)
-    for entries in best.values():
+                values = list(zip(map(float, column), count(start)))
+                best[slot, True] = heapq.nlargest(3, chain(best.get((slot, True), ()), values))
+                best[slot, False] = heapq.nsmallest(1, chain(best.get((slot, False), ()), values))
+    for (_, is_highest), entries in best.items():
         # Where lines tie, one stands for them all.
-        yield from enumerate(at for _, at in entries[: 1 if entries[0][0] == entries[-1][0] else None])
+        for rank, (_, at) in enumerate(entries[: 1 if entries[0][0] == entries[-1][0] else None]):
+            yield 0.8**rank if is_highest else 0.8, at
 
 
-def ranked_words(texts: list[str], most: int, *, lowest: bool) -> Iterator[list[int]]:
-    """Yields the most extreme lines for each column of widely varying numbers, as in a listing of files."""
+def ranked_words(texts: list[str], most: int) -> Iterator[tuple[float, int]]:
+    """Yields the extreme lines of each column of widely varying numbers, such as sizes, after their weights."""
     for position, sample in _sampled_words(texts):
         words = list(filter(_AMOUNT.fullmatch, sample))
         if len(words) >= len(sample) * 0.8 and len(set(words)) > min(31, len(sample) / 3):
             cells = ((at, text.split(None, position + 1)[position : position + 1]) for at, text in enumerate(texts))
             found = ((at, _AMOUNT.fullmatch(cell[0])) for at, cell in cells if cell)
-            amounts = ((float(each[1]) * 1024 ** " KMGT".index(each[2] or " "), at) for at, each in found if each)
-            yield [at for _, at in (heapq.nsmallest if lowest else heapq.nlargest)(most, amounts)]
+            amounts = [(float(each[1]) * 1024 ** " KMGT".index(each[2] or " "), at) for at, each in found if each]
+            for weight, pick in ((1, heapq.nlargest), (0.85, heapq.nsmallest)):
+                yield from ((weight * 0.97**rank, at) for rank, (_, at) in enumerate(pick(most, amounts)))
 
 
 class States(NamedTuple):
@@ -164,7 +175,10 @@ def _sampled_words(texts: list[str]) -> Iterator[tuple[int, tuple[str, ...]]]:
     return enumerate(islice(positions, _LEADING_WORDS))
 
 
-_HEADING = re.compile(r"#{1,6} ")
+_HEADING = re.compile(r"#{1,6} |\d{1,2}(?:\.\d{1,2})+\.\s")
+_GROUP_BYTES, _SMALLEST_GROUP = 500, 80
+_WELL_COVERED = 0.99
+_WEIGHT_OF_WORDS = 0.1
 _SECTION_REACH = 40
 _NEIGHBOURS = {-2: 0.35, -1: 0.55, 1: 0.7, 2: 0.6, 3: 0.5, 4: 0.4}
 
@@ -187,20 +201,71 @@ class Passages:
         for at, kind in enumerate(self._kinds):
             self._alike[kind].append(at)
         self._is_repetitive = len(self._alike) < len(self._texts) * 0.6
+        self._is_prose = not self._is_repetitive and _has_few_digits(text)
         self._layout = Layout()
         self._lines: dict[int, Line] = {}
         self._folded: set[str] = set()
         self._ranked: set[int] = set()
 
-    def view(self, budget: Budget) -> str:
-        """Returns the best passages that fit the budget, in their original order."""
+    def view(self, budget: Budget, similarities: Mapping[str, float]) -> str:
+        """Returns the best passages that fit the budget, in their original order.
+
+        Args:
+            budget: The tokens that the passages may use.
+            similarities: For any texts that `candidates` returned, how close each is to the question in meaning.
+        """
         found = self._question.find(self._texts)
         most = budget.tokens // 6
-        self._offer_matches(found, most)
+        if similarities:
+            self._offer_similar(similarities)
+        self._offer_matches(found, most, 0.85 if similarities else 1)
         self._offer_landmarks(most)
         self._offer_counts(found)
         self._offer_rankings()
         return self._layout.fill(budget)
+
+    def candidates(self, most: int) -> list[str]:
+        """Returns up to `most` stretches of prose to compare with the question by meaning, the likeliest first.
+
+        There are none for a log, or if one stretch has all of the question's words, since that is the answer.
+        """
+        if not self._is_prose:
+            return []
+        coverage = {text: share for _, text, share in self._groups()}
+        if max(coverage.values(), default=1) >= _WELL_COVERED:
+            return []
+        return heapq.nlargest(most, coverage, key=coverage.__getitem__)
+
+    def _groups(self) -> list[tuple[range, str, float]]:
+        """Joins short passages. Returns each group's positions, its text, and the share of the question that it has."""
+        starts, size = [0], 0
+        for at, text in enumerate(self._texts):
+            length = len(text.encode(errors="replace"))
+            if size > _SMALLEST_GROUP and (size + length > _GROUP_BYTES or _HEADING.match(text)):
+                starts.append(at)
+                size = 0
+            size += length
+        groups = [range(*ends) for ends in pairwise([*starts, len(self._texts)])]
+        texts = [" ".join(" ".join(self._texts[group.start : group.stop]).split()) for group in groups]
+        found, scores, whole = self._question.find(texts), [0.0] * len(texts), 0.0
+        for term in self._question.terms:
+            fits = found.get(term, {})
+            whole += (weight := term.weight * rarity(len(fits) or 1, len(texts) + 1))
+            for at, fit in fits.items():
+                scores[at] += weight * min(fit * 2, 1)
+        return [
+            (group, text, score and score / whole) for group, text, score in zip(groups, texts, scores, strict=True)
+        ]
+
+    def _offer_similar(self, similarities: Mapping[str, float]) -> None:
+        scores = {
+            group: similarities[text] + _WEIGHT_OF_WORDS * share
+            for group, text, share in self._groups()
+            if text in similarities
+        }
+        for rank, group in enumerate(sorted(scores, key=scores.__getitem__, reverse=True)):
+            for at in group:
+                self._offer(at, 1 / (1 + rank / 12))
 
     def _offer(self, at: int, priority: float) -> None:
         if at not in self._lines:
@@ -211,12 +276,14 @@ class Passages:
             self._lines[at] = Line((1, at), head, f"  [×{alike} lines like this]" if alike > 2 else "")
         self._layout.offer(priority, self._lines[at], self._texts[at])
 
-    def _offer_matches(self, found: Matches, most: int) -> None:
+    def _offer_matches(self, found: Matches, most: int, ceiling: float) -> None:
         weights = {term: term.weight * rarity(len(fits), len(self._texts) + 1) for term, fits in found.items()}
         own = [0.0] * len(self._texts)
         for term, weight in weights.items():
             for at, fit in found[term].items():
                 own[at] += weight * fit
+        for at in self._contents(compress(count(), own)) if self._is_prose else ():
+            own[at] = 0
         near: dict[int, dict[Term, float]] = defaultdict(dict)
         for seed in heapq.nlargest(5 * most, compress(count(), own), key=own.__getitem__):
             surroundings = self._surroundings(seed)
@@ -224,23 +291,32 @@ class Passages:
                 for at, share in surroundings:
                     if score * share > near[at].get(term, 0):
                         near[at][term] = score * share
-        scores = {at: sum(terms.values()) for at, terms in near.items()}
+        # In prose, a full paragraph says more than a heading or a caption with the same words.
+        scores = {
+            at: sum(terms.values()) * len(self._texts[at]) ** (0.1 * self._is_prose) for at, terms in near.items()
+        }
         best = heapq.nlargest(2 * most, sorted(scores), key=scores.__getitem__)
         seen = Counter[str]()
         for at in best:
-            kind, priority = self._kinds[at], scores[at] / scores[best[0]]
+            kind, priority = self._kinds[at], ceiling * scores[at] / scores[best[0]]
             is_repeat = seen[self._texts[at]] > 0
             if not is_repeat:
                 self._offer(at, priority * 0.6 ** seen[kind])
-            if not seen[kind] and len(alike := self._alike[kind]) > 2 and self._question.ranks and priority > 0.5:
-                self._offer_extremes(alike, priority)
+            if not seen[kind] and len(alike := self._alike[kind]) > 2 and priority > 0.5:
+                self._layout.defer(priority * 0.7, partial(self._offer_extremes, alike, priority * 0.7))
             for each in {kind, self._texts[at]}:
                 seen[each] += 1
+
+    def _contents(self, among: Iterable[int]) -> list[int]:
+        """Returns those of the passages that only repeat a heading, as a table of contents does."""
+        headings = {tuple(text.split()) for text in self._texts if _HEADING.match(text)}
+        return [at for at in among if self._texts[at][0].isspace() and tuple(self._texts[at].split()) in headings]
 
     def _surroundings(self, seed: int) -> list[tuple[int, float]]:
         """Returns the passages near a match, each with its share of the score. A heading shares with its section."""
         texts, shares = self._texts, [(seed, 1.0)]
-        damping = 0.6 if self._is_repetitive else 1
+        # A long passage can be understood alone.
+        damping = 0.6 if self._is_repetitive else min(1, (100 / len(texts[seed])) ** 0.3)
         shares += [(seed + step, share * damping) for step, share in _NEIGHBOURS.items()]
         if texts[seed][0] in " \t":
             # An indented line belongs to the unindented ones above it, as a commit's message does to its header.
@@ -258,46 +334,53 @@ class Passages:
             return
         self._ranked.add(alike[0])
         self._offer(alike[-1], priority * 0.9)
-        for rank, at in extremes([self._texts[at] for at in alike], lowest=self._question.lowest):
-            self._offer(alike[at], priority * (0.95 - 0.1 * rank))
+        for weight, at in extremes([self._texts[at] for at in alike]):
+            self._offer(alike[at], priority * weight)
 
     def _offer_rankings(self) -> None:
-        question = self._question
-        if question.ranks and not self._is_repetitive:
-            for lines in ranked_words(self._texts, question.places, lowest=question.lowest):
-                for rank, at in enumerate(lines):
-                    self._offer(at, 0.9 - 0.02 * rank)
+        for weight, at in () if self._is_repetitive else ranked_words(self._texts, self._question.places):
+            self._offer(at, 0.8 * weight)
 
     def _offer_landmarks(self, most: int) -> None:
         """Offers what any reader would want: errors, both ends, the headings, and one line of each kind."""
-        groups, question = list(self._alike.values()), self._question
+        groups = list(self._alike.values())
         troubles = [
             (log_level(self._texts[group[0]]), len(group), group[0])
             for kind, group in self._alike.items()
             if mentions_error(kind)
         ]
         for rank, (level, _, at) in enumerate(heapq.nsmallest(most, troubles)):
-            self._offer(at, (0.8 if level < 2 else 0.5 if self._is_repetitive else 0.2) / (1 + rank / 10))
+            self._offer(
+                at,
+                ((0.3 if self._is_prose else 0.8) if level < 2 else 0.5 if self._is_repetitive else 0.2)
+                / (1 + rank / 10),
+            )
         for rank, at in enumerate(range(len(self._texts))[:-4:-1]):
-            self._offer(at, (0.85 if question.ranks else 0.5 if self._is_repetitive else 0.2) * 0.7**rank)
+            self._offer(at, (0.2 if self._is_prose else 0.8) * 0.7**rank)
         for rank, group in enumerate(heapq.nlargest(10, groups, key=len)):
             if len(group) > 5 and len(self._kinds[group[0]]) > 12:
-                self._offer(group[0], (0.7 if question.counts else 0.45) / (1 + rank / 8))
-                if question.ranks and rank < 2:
-                    self._offer_extremes(group, 0.7)
+                self._offer(group[0], (0.2 if self._is_prose else 0.6) / (1 + rank / 8))
+                if rank < 2 and not self._is_prose:
+                    self._layout.defer(0.65, partial(self._offer_extremes, group, 0.65))
         for rank, group in enumerate(sorted(groups, key=len)[:most] if self._is_repetitive else groups[:most]):
             self._offer(group[0], 0.3 / (1 + rank / 20))
         for at in [at for at, text in enumerate(self._texts) if text[0] == "#" and _HEADING.match(text)][:most]:
             self._offer(at, 0.25)
         if self._texts:
-            self._offer(0, 0.8 if question.lowest else 0.55)
+            self._offer(0, 0.55 if self._is_prose else 0.75)
 
     def _offer_counts(self, found: Matches) -> None:
-        priority = 0.95 if self._question.counts else 0.35
+        priority = 0.3 if self._is_prose else 0.9
         line = Line((0, 0), "Lines with ")
-        for term, fits in found.items() if self._question.counts else ():
-            lines = {self._numbers[at] for at, fit in fits.items() if fit > 0.4}
-            self._layout.offer(priority, line, f'"{term.word}": {len(lines)}')
+        lines = {
+            term.word: {self._numbers[at] for at, fit in fits.items() if fit > 0.4} for term, fits in found.items()
+        }
+        ordered = [term.word for term in self._question.terms if len(lines.get(term.word, ())) > 1]
+        for word in ordered:
+            self._layout.offer(priority, line, f'"{word}": {len(lines[word])}')
+        for first, second in pairwise(ordered):
+            if 1 < (both := len(lines[first] & lines[second])) < min(len(lines[first]), len(lines[second])):
+                self._layout.offer(priority * 0.9, line, f'"{first}" and "{second}": {both}')
         # A long line is several passages, and counts once.
         starts = zip(self._texts, self._numbers, chain([0], self._numbers), strict=False)
         columns = log_columns([text if number != before else "" for text, number, before in starts])
@@ -307,4 +390,4 @@ class Passages:
                 self._layout.offer(priority * (0.9 - 0.04 * rank), line, f"{word[:30]} ×{times}")
                 if len(counts) <= FEW_STATES and times <= max(3, len(self._texts) // 200):
                     for place, at in enumerate(firsts[word]):
-                        self._offer(at, 0.6 - 0.05 * place)
+                        self._offer(at, priority * (0.67 - 0.05 * place))

@@ -85,6 +85,11 @@ class LocalEmbedder:
         self._unread = 0
         self._length: int | None = None
 
+    @property
+    def is_loaded(self) -> bool:
+        """Whether the child process is running and has loaded the model."""
+        return bool(self._child and self._name)
+
     async def start(self) -> str:
         """Starts the child process if there is none, and returns the model's identity once the model has loaded."""
         async with self._lock:
@@ -94,7 +99,7 @@ class LocalEmbedder:
                     self._child = await asyncio.create_subprocess_exec(sys.executable, *worker, stdin=PIPE, stdout=PIPE)
                 except OSError as error:
                     raise EmbeddingError(f"the process for {self._model} could not start: {error}") from error
-                self._unread, self._length = 1, None
+                self._name, self._unread, self._length = "", 1, None
                 self._name = await self._last_answer(self._child)
             return self._name
 
