@@ -6,7 +6,7 @@ import signal
 import sqlite3
 from collections.abc import Callable
 from contextlib import AsyncExitStack, closing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from urllib.parse import urlsplit
 
@@ -20,6 +20,7 @@ from tests.support.daemons import is_running
 from tests.support.relay import Relay
 from tests.support.serving import upstream
 from tests.support.shops import Shop
+from tests.support.shops.graphql import GraphQlShop
 from tests.support.shops.grpc import GrpcShop
 from tests.support.shops.soap import WSDL, SoapShop
 from tests.support.shops.websocket import WebSocketShop
@@ -39,6 +40,8 @@ class Backend:
     item: Callable = lambda data: data
     """Picks `text` and `number` out of the data of `echo`."""
     arguments: Callable = lambda item: item
+    route: Callable | None = None
+    """For a source without the four tools: gives the tool and the arguments that stand in for one of them."""
     relay: Relay | None = None
     cut: Callable | None = None
     remove: Callable | None = None
@@ -135,6 +138,30 @@ async def mysql(rig):
     return Backend(stalled, tools, item=lambda rows: rows[0], relay=relay)
 
 
+def _as_source(backend, quote=lambda text: text):
+    """The same statements, written out and sent to the `query` tool of a source."""
+
+    def route(tool, item):
+        text = quote(item["text"]).replace("'", "''")
+        sql = backend.tools[tool]["sql"]["query"].replace(":number", str(item["number"]))
+        return "query", {"sql": sql.replace(":text", f"'{text}'")}
+
+    source = {"sql": {"url": backend.tools["echo"]["sql"]["url"], "allow_privileged_role": "reach"}}
+    return replace(backend, tools=None, source=source, route=route)
+
+
+async def sqlite_source(rig):
+    return _as_source(await sqlite(rig))
+
+
+async def postgresql_source(rig):
+    return _as_source(await postgresql(rig))
+
+
+async def mysql_source(rig):
+    return _as_source(await mysql(rig), lambda text: text.replace("\\", "\\\\"))
+
+
 def _programs(rig, kind, where):
     """`stall` is a shell that ignores SIGTERM and waits for a child, so only ending the whole group stops it."""
     record = rig.folder / "pids"
@@ -198,6 +225,12 @@ async def soap(rig):
     shop = SoapShop()
     relay, url = await rig.over_http(shop, shop)
     return Backend(lambda: shop.stalled, source={"soap": {"wsdl": str(WSDL), "url": url}}, relay=relay)
+
+
+async def graphql(rig):
+    shop = GraphQlShop()
+    relay, url = await rig.over_http(shop, shop)
+    return Backend(lambda: shop.stalled, source={"graphql": {"url": url}}, relay=relay)
 
 
 async def websocket(rig):
@@ -284,4 +317,6 @@ async def a2a(rig):
 
 
 BACKENDS = [sqlite, postgresql, mysql, command, ssh, grpc, soap, websocket, http, openapi, mcp, a2a]
+BACKENDS += [graphql, sqlite_source, postgresql_source, mysql_source]
 SERVERS = {postgresql: "postgres", mysql: "mariadb", ssh: "sshd"}
+SERVERS |= {postgresql_source: "postgres", mysql_source: "mariadb"}

@@ -12,10 +12,10 @@ from tests.support.serving import until
 
 TIMEOUT = 60
 # SQLite has no link to lose, and neither it nor a child process has a connection that a server could count.
-LINKED = [kind for kind in BACKENDS if kind is not backends.sqlite]
+LINKED = [kind for kind in BACKENDS if kind not in (backends.sqlite, backends.sqlite_source)]
 NETWORKED = [kind for kind in LINKED if kind is not backends.command]
 # These protocols have no way to tell a server that a request is no longer wanted.
-DEAF = (backends.http, backends.openapi, backends.soap, backends.websocket)
+DEAF = (backends.http, backends.openapi, backends.soap, backends.websocket, backends.graphql)
 
 
 @pytest.fixture(params=BACKENDS)
@@ -48,7 +48,9 @@ def connect(backend, start, clock):
         session = await reach.session()
 
         def call(tool, text="", number=1):
-            return session.call(names[tool], backend.arguments({"text": text, "number": number}))
+            item = {"text": text, "number": number}
+            tool, arguments = backend.route(tool, item) if backend.route else (tool, backend.arguments(item))
+            return session.call(names[tool], arguments)
 
         return call
 

@@ -4,7 +4,7 @@ import sys
 _WITHOUT_LIBRARIES = """
 import sys
 
-sys.modules.update(dict.fromkeys("asyncpg asyncmy asyncssh grpc google zeep lxml websockets".split()))
+sys.modules.update(dict.fromkeys("asyncpg asyncmy asyncssh graphql grpc google zeep lxml websockets".split()))
 from agentreach import ConfigError, Reach
 
 Reach(store="memory", tools={"t": {"sql": {"url": "sqlite://", "query": "SELECT 1"}}})
@@ -15,6 +15,7 @@ for section, entry in [
     ("tools", {"websocket": {"url": "ws://127.0.0.1"}}),
     ("sources", {"grpc": {"target": "127.0.0.1:1"}}),
     ("sources", {"soap": {"wsdl": "shop.wsdl"}}),
+    ("sources", {"graphql": {"url": "http://127.0.0.1:1"}}),
 ]:
     try:
         Reach(store="memory", **{section: {"t": entry}})
@@ -26,5 +27,5 @@ for section, entry in [
 def test_a_missing_extra_names_its_install_command_and_sqlite_needs_none():
     done = subprocess.run([sys.executable, "-c", _WITHOUT_LIBRARIES], capture_output=True, text=True)
 
-    extras = ["sql", "sql", "ssh", "websocket", "grpc", "soap"]
+    extras = ["sql", "sql", "ssh", "websocket", "grpc", "soap", "graphql"]
     assert done.stdout.splitlines() == [f'pip install ".[{extra}]"' for extra in extras], done.stderr

@@ -89,6 +89,16 @@ async def test_a_database_elsewhere_must_prove_its_name_unless_the_url_says_othe
     assert (await ask(*database, "shop.test")).data == [{"encrypted": True}]
 
 
+@pytest.mark.parametrize("database", ["mariadb"], indirect=True)
+async def test_mysql_can_verify_the_ca_alone_as_its_own_certificate_needs(database, files, ask, tmp_path):
+    trustme.CA().cert_pem.write_to_path(other := tmp_path / "other.pem")
+
+    assert (await ask(*database, "other.test", f"ssl-mode=VERIFY_CA&ssl_ca={files.ca}")).data == [{"encrypted": True}]
+    assert (await ask(*database, "other.test", f"ssl_mode=verify_ca&ssl_ca={other}")).error.code == "tool_offline"
+    assert (await ask(*database, "other.test", "sslMode=REQUIRED")).data == [{"encrypted": True}]
+    assert (await ask(*database, "other.test", "ssl=no")).data == [{"encrypted": False}]
+
+
 async def test_a_database_elsewhere_that_offers_no_tls_is_not_used_in_the_clear(postgres_server, mariadb_server, ask):
     for kind, url in {"postgres": f"{postgres_server}/postgres", "mariadb": mariadb_server}.items():
         error = (await ask(kind, url, "shop.test")).error

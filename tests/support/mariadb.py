@@ -29,7 +29,8 @@ def server(*extra):
         options += ["--innodb-flush-log-at-trx-commit=0", "--character-set-server=utf8mb4", "--skip-name-resolve"]
         prepare([install, *options, "--skip-test-db"], folder)
         setup = folder / "setup.sql"
-        setup.write_text(f"SET NAMES utf8mb4;\nGRANT ALL ON *.* TO reach IDENTIFIED BY '{PASSWORD}';\n", "utf-8")
+        grant = f"GRANT ALL ON *.* TO reach IDENTIFIED BY '{PASSWORD}' WITH GRANT OPTION"
+        setup.write_text(f"SET NAMES utf8mb4;\n{grant};\n", "utf-8")
         setup.chmod(0o644)
         port = free_port()
         options += ["--bind-address=127.0.0.1", f"--port={port}", f"--socket={folder}/socket", f"--init-file={setup}"]

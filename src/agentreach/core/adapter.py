@@ -16,7 +16,7 @@ from agentreach.core.model import Model
 from agentreach.core.outcome import Outcome
 from agentreach.core.secrets import Secrets
 from agentreach.core.source_status import SourceStatus
-from agentreach.core.spec import Effect, ToolSpec
+from agentreach.core.spec import Effect, Mask, ToolSpec
 from agentreach.core.workspace import Workspace
 
 CONCURRENCY = 20
@@ -83,6 +83,8 @@ class Environment:
     """Runs steps as a plan for a call. The last argument lets the steps' writes overlap."""
     accounts: Callable[[], AccountSource] = field(kw_only=True)
     """Returns users' accounts, for listing a source. A call has its own user's in `call.accounts`."""
+    masks: Callable[[], Sequence[Mask]] = field(default=tuple, kw_only=True)
+    """Returns the masks that now apply to every tool."""
     confined: bool = False
     """Set for what was registered over the network: a request may not be redirected to another origin."""
     workspace: Workspace = field(default_factory=Workspace)
@@ -117,6 +119,8 @@ class Adapter(ABC, Generic[S]):
     """
 
     Settings: ClassVar[type[AdapterSettings]]
+    as_source: ClassVar["type[Source[Any]] | None"] = None
+    """The class that serves the same key under `sources`, if the key may stand in both sections."""
 
     effect: Effect | None = None
     """What the protocol says of the call's effect, as GET and DELETE do."""
@@ -212,7 +216,7 @@ class Source(Adapter[S]):
     """An adapter that serves one entry of `sources`, and lists the tools that it finds there."""
 
     local: bool = False
-    """Lists at once with no other process, so that Reach waits for it on opening, and a failure is a config error."""
+    """Lists quickly, so that Reach waits for it on opening, and a failure is a config error."""
     from_file: bool = False
     """Its tools are described by a file of the operator's, so their changes need no review."""
 
@@ -223,6 +227,8 @@ class Source(Adapter[S]):
     """Its key in `sources`. The registry sets this and `changed` before the first listing."""
     changed: Callable[[], None] = staticmethod(lambda: None)
     """Call this to be listed again."""
+    masks: Callable[[], Sequence[Mask]] = staticmethod(tuple)
+    """Returns the masks that its `overrides` now put on any of its tools."""
 
     dormant: bool = False
     """Whether it lists what it remembers, and has not yet started its server."""

@@ -62,6 +62,10 @@ class Masker:
         """
         return rewritten(value, partial(self._masked, echoes, depth))
 
+    def hides_field(self, name: str) -> bool:
+        """Returns whether the value of a field with this name is masked."""
+        return self._is_masked(name)
+
     def field_values(self, value: Json) -> set[str]:
         """Returns the values of the masked fields in `value` as texts, including fields inside its strings."""
         found: set[str] = set()

@@ -27,17 +27,17 @@ def installed() -> Mapping[str, EntryPoint]:
 
 
 @cache
-def adapter_class(kind: str) -> type[Adapter[Any]]:
-    """Imports and returns the adapter class for a config key, such as `http`."""
+def adapter_class(kind: str, source: bool = False) -> type[Adapter[Any]]:
+    """Imports and returns the adapter class for a config key, such as `http`, under `sources` or `tools`."""
     loaded: type[Adapter[Any]] = installed()[kind].load()
-    return loaded
+    return loaded.as_source if source and loaded.as_source else loaded
 
 
 def adapter_settings(entry: Model, environment: Environment, *, source: bool) -> tuple[str, AdapterSettings]:
     """Returns the adapter key of a tool or source, and the validated settings under that key."""
     kind, given = _adapter_key(entry)
     with _under(kind):
-        adapter = adapter_class(kind)
+        adapter = adapter_class(kind, source)
         if issubclass(adapter, Source) != source:
             raise ConfigError(f"'{kind}' belongs under `{'tools' if source else 'sources'}`")
         return kind, adapter.Settings.model_validate(given, context={"base": environment.base})
@@ -47,7 +47,7 @@ def build_adapter(entry: Model, environment: Environment, *, source: bool) -> Ad
     """Builds the adapter that a tool's or source's definition names."""
     kind, settings = adapter_settings(entry, environment, source=source)
     with _under(kind):
-        return adapter_class(kind)(settings, environment)
+        return adapter_class(kind, source)(settings, environment)
 
 
 @contextmanager
@@ -76,11 +76,11 @@ def _adapter_key(entry: Model) -> tuple[str, Any]:
 
 def config_schema() -> JsonObject:
     """Returns the JSON Schema of reach.yaml, for editors. It imports every installed adapter."""
-    adapters = {kind: adapter_class(kind) for kind in sorted(installed())}
-    models: list[type[Model]] = [Settings, *(adapter.Settings for adapter in adapters.values())]
+    adapters = {adapter_class(kind, source): kind for kind in sorted(installed()) for source in (False, True)}
+    models: list[type[Model]] = [Settings, *(adapter.Settings for adapter in adapters)]
     references, document = models_json_schema([(model, "validation") for model in dict.fromkeys(models)])
     definitions = document["$defs"]
-    for kind, adapter in adapters.items():
+    for adapter, kind in adapters.items():
         entry = definitions["SourceEntry" if issubclass(adapter, Source) else "ToolEntry"]
         entry["properties"][kind] = references[adapter.Settings, "validation"]
         entry["additionalProperties"] = False

@@ -7,6 +7,7 @@ from typing import Any
 from agentreach.config.load import Config
 from agentreach.core.adapter import Adapter, Environment, Source
 from agentreach.core.clock import Clock
+from agentreach.core.errors import ConfigError
 from agentreach.core.spec import Rollout, ToolSpec
 from agentreach.core.tool import Home, Tool
 from agentreach.registry.builder import ToolBuilder, derive_effects
@@ -34,6 +35,7 @@ class Registry(Catalogue):
         self._peers = store.peers
         self._publishes = store.maintains
         self.require_count(len(config.settings.tools))
+        environment.masks = lambda: self.builder.config.settings.mask
         self.builder = ToolBuilder(config, environment, store.peers)
         self.versions = Versions(store, config.written, environment.secrets)
         self.retirement = Retirement()
@@ -195,8 +197,12 @@ class Registry(Catalogue):
     async def _list_local(feeds: list[SourceFeed], config: Config) -> None:
         for feed in feeds:
             if feed.adapter.local:
-                with config.origin.at("sources", feed.name):
-                    await feed.refresh()
+                try:
+                    with config.origin.at("sources", feed.name):
+                        await feed.refresh()
+                except ConfigError:
+                    if not feed.entry.optional:
+                        raise
 
     def _build_like(self, current: Tool, spec: ToolSpec) -> Tool:
         """Builds another version of a tool, under the rules of the current version's home and provider."""

@@ -56,6 +56,7 @@ class SourceFeed:
         self._accepting = asyncio.Lock()
         self._stale, self._retry = asyncio.Event(), asyncio.Event()
         adapter.name, adapter.changed = name, self._stale.set
+        adapter.masks = lambda: [mask for settings in self.entry.overrides.values() for mask in settings.mask]
 
     async def refresh(self) -> None:
         """Fetches the source's listing, and rebuilds the tools from it."""

@@ -1,4 +1,4 @@
-"""The `sql` adapter, which runs prepared statements on SQLite, PostgreSQL and MySQL."""
+"""The `sql` adapter, which runs prepared statements, or a model's own queries, on SQLite, PostgreSQL and MySQL."""
 
 from agentreach.adapters.sql.adapter import SqlAdapter
 

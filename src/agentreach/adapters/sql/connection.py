@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from typing import Any, Protocol
 
 from agentreach.adapters.common import still_unsent
@@ -72,15 +72,14 @@ class Pool:
         self._closing = Background()
         self._closed = False
 
-    async def run(self, call: Call, query: Query, values: JsonObject, rows: Rows) -> None:
-        """Runs a call's statement on an idle or new connection, and collects the result in `rows`."""
-        write = call.tool.effect != "read"
+    async def run(self, call: Call | None, query: Query, values: JsonObject, rows: Rows, *, write: bool) -> None:
+        """Runs a statement on an idle or new connection, and collects the result in `rows`."""
         async with self._slots:
             while self._idle:
                 # The server may have restarted since this connection was last used.
                 with suppress(Unreachable):
                     return await self._use(self._idle.pop(), query, values, rows, write)
-            with still_unsent(call):
+            with still_unsent(call) if call else nullcontext():
                 connection = await self._connect()
             return await self._use(connection, query, values, rows, write)
 

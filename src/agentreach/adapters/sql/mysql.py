@@ -1,6 +1,8 @@
 """The driver for MySQL and MariaDB, which uses asyncmy's binary protocol."""
 
+import math
 import re
+import struct
 from collections.abc import Awaitable, Callable, Iterator, Sequence
 from contextlib import suppress
 from datetime import timedelta
@@ -13,22 +15,27 @@ from asyncmy.constants import FIELD_TYPE
 from asyncmy.errors import MySQLError
 from msgspec import Raw
 
+from agentreach.adapters.sql import mysql_tls
 from agentreach.adapters.sql.connection import ByteLimiter, Connect, conflict, declined, interrupted, unreachable
-from agentreach.adapters.sql.query import Query, blank_comments_and_quotes
+from agentreach.adapters.sql.query import AdHocQuery, Query, blank_comments_and_quotes
 from agentreach.adapters.sql.rows import Rows, single_precision
 from agentreach.core.adapter import Environment
 from agentreach.core.caveats import Caveat
 from agentreach.core.codec import JsonObject
-from agentreach.core.errors import CallError, ConfigError, Failed
+from agentreach.core.errors import Busy, CallError, ConfigError, Declined, Failed
 from agentreach.core.model import suggest
 from agentreach.util.database_tls import is_remote
+from agentreach.util.threads import run_in_thread
 
 _FAILURES = (MySQLError, OSError, EOFError, UnicodeError)
-_OPTIONS = ("charset", "unix_socket", "ssl", "ssl_ca", "ssl_cert", "ssl_key")
+_OPTIONS = ("charset", "unix_socket", *mysql_tls.OPTIONS)
 _STATEMENTS_KEPT = 100
 _READ_ONLY = 1792
 _NOT_UNDONE = 1196
-_TLS_ADVICE = "Verified TLS is the default: the URL can name a private CA in `ssl_ca`, or set `ssl=false`."
+_RESET_CONNECTION = 0x1F
+_VECTOR = 242
+# No real column has a negative scale.
+_VECTOR_SCALE = -1
 _LOCK_CLASHES = (1205, 1213)
 _SELECT = re.compile(r"[\s(]*(?:SELECT|WITH)\b", re.I)
 _OWN_LIMIT = re.compile(r"\bLIMIT\s+(?:[?\d]+\s*,\s*)?(\?|\d++)[?\w\s;]*+$", re.I | re.A)
@@ -36,15 +43,16 @@ _OWN_LIMIT = re.compile(r"\bLIMIT\s+(?:[?\d]+\s*,\s*)?(\?|\d++)[?\w\s;]*+$", re.
 
 def connector(address: SplitResult, environment: Environment) -> Connect:
     """Checks a MySQL URL, and returns the function that opens a connection to it."""
-    options = dict(parse_qsl(address.query))
+    # MySQL's own URLs write `ssl-mode`, and JDBC's write `sslMode`.
+    options = {re.sub("^ssl[-_]?(?=.)", "ssl_", name.lower()): value for name, value in parse_qsl(address.query)}
     for name in options.keys() - _OPTIONS:
         raise ConfigError(f"the URL has an unknown option '{name}'. {suggest(name, _OPTIONS)}")
     try:
         port = address.port
     except ValueError:
         raise ConfigError("the URL's port is not a number. Percent-encode any / ? or # in its password.") from None
-    files = {name[4:]: str(environment.base / path) for name, path in options.items() if name.startswith("ssl_")}
-    by_default = "ssl" not in options and is_remote(options.get("unix_socket") or address.hostname)
+    remote = is_remote(options.get("unix_socket") or address.hostname)
+    tls = mysql_tls.Tls.parse(options, environment.base, remote=remote)
     dial = partial(
         asyncmy.connect,
         host=address.hostname,
@@ -53,7 +61,6 @@ def connector(address: SplitResult, environment: Environment) -> Connect:
         password=unquote(address.password or "").encode(),
         database=unquote(address.path[1:]) or None,
         unix_socket=options.get("unix_socket"),
-        ssl=files or by_default or options.get("ssl", "false").lower() not in ("false", "0") or None,
         autocommit=True,
         # MySQL 8's default login needs the server's key when there is no TLS.
         allow_public_key_retrieval=True,
@@ -61,9 +68,10 @@ def connector(address: SplitResult, environment: Environment) -> Connect:
 
     async def connect() -> MysqlConnection:
         try:
-            return MysqlConnection(await dial(), dial)
+            secured = partial(dial, ssl=await run_in_thread(tls.context))
+            return MysqlConnection(await secured(), secured)
         except _FAILURES as error:
-            raise unreachable(_message(error), _TLS_ADVICE if by_default else "") from None
+            raise unreachable(_message(error), tls.advice) from None
 
     return connect
 
@@ -78,10 +86,16 @@ class MysqlConnection:
         self._prepared: dict[str, Any] = {}
         self._select_limit: int | str = "DEFAULT"
         self._running = False
+        self._is_mariadb = "MariaDB" in connection.get_server_info()
+        if not self._is_mariadb:
+            connection.read_packet = partial(_read_vectors_as_blobs, connection.read_packet)
 
     async def run(self, query: Query, values: JsonObject, rows: Rows, *, write: bool) -> None:
         with self._limiter.statement(write=write):
-            await self._run(query, values, rows, write)
+            if isinstance(query, AdHocQuery):
+                await self._run_ad_hoc(query, rows)
+            else:
+                await self._run(query, values, rows, write)
 
     async def close(self) -> None:
         with suppress(*_FAILURES):
@@ -91,6 +105,33 @@ class MysqlConnection:
             with suppress(*_FAILURES):
                 async with await self._dial() as other:
                     await other.query(f"KILL {self._connection.thread_id()}")
+
+    async def _run_ad_hoc(self, query: AdHocQuery, rows: Rows) -> None:
+        """Runs a model's query under a time limit, and then resets the session, where it may have left things."""
+        name, per_second = ("max_statement_time", 1) if self._is_mariadb else ("max_execution_time", 1000)
+        most = math.ceil(query.seconds * per_second)
+        try:
+            # A lower limit that the account or the server sets stays in force.
+            await self._connection.query(f"SET {name} = IF(@@{name} > 0 AND @@{name} < {most}, @@{name}, {most})")
+        except _FAILURES as error:
+            raise unreachable(_message(error)) from None
+        try:
+            await self._run(query, {}, rows, False)
+        except (Declined, Busy):
+            await self._reset()
+            raise
+        await self._reset()
+
+    async def _reset(self) -> None:
+        """Drops the session's variables, locks and prepared statements."""
+        self._prepared.clear()
+        self._select_limit = "DEFAULT"
+        try:
+            await self._connection._execute_command(_RESET_CONNECTION, b"")
+            await self._connection._read_ok_packet()
+            await self._connection.query("SET NAMES utf8mb4, autocommit = 1")
+        except _FAILURES as error:
+            raise interrupted(_message(error)) from None
 
     async def _run(self, query: Query, values: JsonObject, rows: Rows, write: bool) -> None:
         text, bound = query.positional(values)
@@ -116,7 +157,7 @@ class MysqlConnection:
                 raise Failed(
                     f"The statement failed part-way, on a table that cannot undo it: {_message(error)}"
                 ) from None
-            raise _refusal(error, write) from None
+            raise _refusal(error, advise=not (write or isinstance(query, AdHocQuery))) from None
         self._running = False
         if result.description:
             rows.name_columns(column[0] for column in result.description)
@@ -144,6 +185,14 @@ class MysqlConnection:
         return statement
 
 
+async def _read_vectors_as_blobs(read: Callable[..., Awaitable[Any]], *arguments: Any, **options: Any) -> Any:
+    """Reads a packet, and relabels a column of MySQL 9's VECTOR type, which the driver would decode as ASCII."""
+    packet = await read(*arguments, **options)
+    if getattr(packet, "type_code", None) == _VECTOR:
+        packet.type_code, packet.scale = FIELD_TYPE.BLOB, _VECTOR_SCALE
+    return packet
+
+
 def _capped(text: str, bound: list[object], most: int) -> str:
     """Lowers a statement's own LIMIT to `most`, in the returned text or in `bound`.
 
@@ -162,8 +211,8 @@ def _capped(text: str, bound: list[object], most: int) -> str:
 
 
 def _native(row: Sequence[Any], columns: Sequence[Any]) -> Iterator[Any]:
-    for value, (_, kind, *_) in zip(row, columns, strict=True):
-        convert = _CONVERSIONS.get(kind)
+    for value, (_, kind, _, _, _, scale, _) in zip(row, columns, strict=True):
+        convert = _vector if scale == _VECTOR_SCALE else _CONVERSIONS.get(kind)
         yield convert(value) if convert and value is not None else value
 
 
@@ -172,6 +221,11 @@ def _clock_time(value: timedelta) -> str:
     minutes, rest = divmod(abs(value), timedelta(minutes=1))
     fraction = f".{rest.microseconds:06}" if rest.microseconds else ""
     return f"{'-' if value.days < 0 else ''}{minutes // 60:02}:{minutes % 60:02}:{rest.seconds:02}{fraction}"
+
+
+def _vector(stored: bytes) -> list[float]:
+    """Unpacks a VECTOR, which is a run of little-endian 4-byte floats."""
+    return [single_precision(number) for (number,) in struct.iter_unpack("<f", stored)]
 
 
 _CONVERSIONS: dict[int, Callable[[Any], Any]] = {
@@ -186,8 +240,8 @@ def _message(error: Exception) -> object:
     return error.args[-1] if isinstance(error, MySQLError) and error.args else error
 
 
-def _refusal(error: Exception, write: bool) -> CallError:
+def _refusal(error: Exception, *, advise: bool) -> CallError:
     number = error.args[0] if error.args else None
     if number in _LOCK_CLASHES:
         return conflict(_message(error))
-    return declined(_message(error), read_only=not write and number == _READ_ONLY)
+    return declined(_message(error), read_only=advise and number == _READ_ONLY)

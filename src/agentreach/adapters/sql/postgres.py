@@ -4,12 +4,12 @@ A pooler in transaction mode, such as PgBouncer, may run each transaction in a d
 use too. So nothing here outlives a transaction: statements are unnamed and parsed anew, and settings are local.
 """
 
-from collections.abc import Mapping
+import re
 from contextlib import suppress
 from datetime import date, datetime
 from decimal import Decimal
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 from urllib.parse import SplitResult, parse_qsl
 
 import asyncpg
@@ -17,7 +17,7 @@ from msgspec import Raw
 
 from agentreach.adapters.sql.connection import ByteLimiter, Connect, conflict, declined, interrupted, unreachable
 from agentreach.adapters.sql.postgres_settings import begin_script, split_settings
-from agentreach.adapters.sql.query import Query, Slot
+from agentreach.adapters.sql.query import AdHocQuery, Query, Slot
 from agentreach.adapters.sql.rows import Rows, single_precision
 from agentreach.adapters.values import as_list, as_text, labelled_bytes
 from agentreach.core.adapter import Environment
@@ -30,6 +30,25 @@ _FAILURES = (*_DRIVER_FAILURES, OSError, OverflowError, ValueError)
 _ROWS_PER_FETCH = 500
 _PHRASES = {"value": "{}", "null test": "{}::text", "IN": "= ANY({})", "NOT IN": "<> ALL({})"}
 _INFINITIES = {datetime.max: "infinity", datetime.min: "-infinity", date.max: "infinity", date.min: "-infinity"}
+# A lower limit that the role or the URL sets stays in force.
+_TIME_LIMIT = (
+    ";SELECT pg_catalog.set_config(name, least(nullif(setting::bigint, 0), {milliseconds})::text, true)"
+    " FROM pg_catalog.pg_settings WHERE name = 'statement_timeout'"
+)
+# Advisory locks are all that a query can leave behind after a rollback.
+_UNLOCK = ";SELECT pg_catalog.pg_advisory_unlock_all()"
+
+
+class _Parameter(NamedTuple):
+    """One `$n` of a statement."""
+
+    slot: Slot
+    place: int | None
+    """The one index in the query's parts that it stands at, or None if it stands wherever its slot does."""
+
+
+class _Retyped(Exception):
+    """The statement could not be prepared, and is worth another try with what has been learned of its types."""
 
 
 def connector(address: SplitResult, environment: Environment) -> Connect:
@@ -69,29 +88,36 @@ class PostgresConnection:
             await self._connection.close()
 
     async def _run(self, query: Query, values: JsonObject, rows: Rows, write: bool, *, retry: bool = True) -> None:
+        begin, cleanup = self._begin[write], ""
+        if isinstance(query, AdHocQuery):
+            begin, cleanup = begin + _TIME_LIMIT.format(milliseconds=int(query.seconds * 1000)), _UNLOCK
         try:
-            await self._connection.execute(self._begin[write])
+            await self._connection.execute(begin)
         except _FAILURES as error:
             raise unreachable(error) from None
         try:
             await self._execute(query, values, rows, write)
-            await self._connection.execute("COMMIT" if write else "ROLLBACK")
-        except (*_FAILURES, CallError) as error:
+            await self._connection.execute("COMMIT" if write else f"ROLLBACK{cleanup}")
+        except (*_FAILURES, CallError, _Retyped) as error:
             try:
                 # A server that still answers has undone the statement, even if it was the commit that failed.
-                await self._connection.execute("ROLLBACK" if self._connection.is_in_transaction() else "SELECT 1")
+                undo = "ROLLBACK" if self._connection.is_in_transaction() else "SELECT 1"
+                await self._connection.execute(undo + cleanup)
             except _FAILURES:
                 raise interrupted(error) from None
+            if isinstance(error, _Retyped):
+                return await self._run(query, values, rows, write, retry=retry)
             if not (retry and isinstance(error, asyncpg.OutdatedSchemaCacheError)):
-                raise _refusal(error, write) from None
+                raise _refusal(error, advise=not (write or isinstance(query, AdHocQuery))) from None
             # A composite type has changed since the driver looked it up.
             await self._connection.reload_schema_state()
             rows.clear()
             await self._run(query, values, rows, write, retry=False)
+        return None
 
     async def _execute(self, query: Query, values: JsonObject, rows: Rows, write: bool) -> None:
         statement, types = await self._prepare(query)
-        bound = [_bindable(values[slot.name], kind) for slot, kind in zip(query.slots, types, strict=True)]
+        bound = [_bindable(values[slot.name], kind) for slot, kind in types]
         columns = statement.get_attributes()
         if not columns:
             await statement.fetch(*bound)
@@ -106,25 +132,45 @@ class PostgresConnection:
                 break
         return None
 
-    async def _prepare(self, query: Query) -> tuple[Any, list[str]]:
-        """Returns the prepared statement, and the type that the server inferred for each of its slots.
+    async def _prepare(self, query: Query) -> tuple[Any, list[tuple[Slot, str]]]:
+        """Returns the prepared statement, and the slot and the inferred type of each of its parameters.
 
         asyncpg wants a Python object of each parameter's type. Sent as text and cast, the server parses them all.
         """
-        marks = {slot: f"${number}" for number, slot in enumerate(query.slots, 1)}
-        statement = await self._connection.prepare(_numbered(query, marks), name="")
+        slots = ((index, part) for index, part in enumerate(query.parts) if isinstance(part, Slot))
+        places = {index: _Parameter(slot, index if slot in query.untyped else None) for index, slot in slots}
+        parameters = list(dict.fromkeys(places.values()))
+        texts = {each for each in parameters if each.place in query.untyped.get(each.slot, ())}
+        marks = {each: f"${n}::text" if each in texts else f"${n}" for n, each in enumerate(parameters, 1)}
+        try:
+            statement = await self._connection.prepare(_numbered(query, places, marks), name="")
+        except (asyncpg.IndeterminateDatatypeError, asyncpg.AmbiguousParameterError) as error:
+            # A function that takes any type, such as concat, implies none. Each use of the slot is first given a
+            # parameter of its own, and then each use that still has no type is sent as text.
+            named = re.search(r"\$\d+", str(error))
+            failed = next((each for each in parameters if named and marks[each] == named[0]), None)
+            if not failed:
+                raise
+            known = query.untyped.get(failed.slot, frozenset())
+            query.untyped[failed.slot] = known if failed.place is None else known | {failed.place}
+            raise _Retyped from None
         types = statement.get_parameters()
+        if len(types) != len(parameters):
+            raise declined("it has a placeholder such as $1, and no value for that")
         if any(kind.name != "text" for kind in types):
-            for slot, kind in zip(query.slots, types, strict=True):
+            for each, kind in zip(parameters, types, strict=True):
                 array = "[]" if kind.name.endswith("[]") else ""
                 name = ".".join(map(_quoted, (kind.schema, kind.name.removesuffix("[]"))))
-                marks[slot] = f"({marks[slot]}::text{array}::{name}{array})"
-            statement = await self._connection.prepare(_numbered(query, marks), name="")
-        return statement, [kind.name for kind in types]
+                marks[each] = f"({marks[each]}::text{array}::{name}{array})"
+            statement = await self._connection.prepare(_numbered(query, places, marks), name="")
+        return statement, [(each.slot, kind.name) for each, kind in zip(parameters, types, strict=True)]
 
 
-def _numbered(query: Query, marks: Mapping[Slot, str]) -> str:
-    return "".join(part if isinstance(part, str) else _PHRASES[part.role].format(marks[part]) for part in query.parts)
+def _numbered(query: Query, places: dict[int, _Parameter], marks: dict[_Parameter, str]) -> str:
+    return "".join(
+        part if isinstance(part, str) else _PHRASES[part.role].format(marks[places[index]])
+        for index, part in enumerate(query.parts)
+    )
 
 
 def _quoted(name: str) -> str:
@@ -173,9 +219,9 @@ def _duration(parts: tuple[int, int, int]) -> str:
     return f"P{f'{months}M' if months else ''}{f'{days}D' if days else ''}T{Decimal(microseconds) / 10**6:f}S"
 
 
-def _refusal(error: Exception, write: bool) -> CallError:
+def _refusal(error: Exception, *, advise: bool) -> CallError:
     if isinstance(error, CallError):
         return error
     if isinstance(error, asyncpg.SerializationError | asyncpg.DeadlockDetectedError):
         return conflict(error)
-    return declined(error, read_only=not write and isinstance(error, asyncpg.ReadOnlySQLTransactionError))
+    return declined(error, read_only=advise and isinstance(error, asyncpg.ReadOnlySQLTransactionError))

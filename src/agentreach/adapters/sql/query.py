@@ -51,6 +51,8 @@ class Query:
         self.parts.append(text[end:])
         self.slots = list(dict.fromkeys(part for part in self.parts if isinstance(part, Slot)))
         self.names = {slot.name for slot in self.slots}
+        self.untyped: dict[Slot, frozenset[int]] = {}
+        """The slots whose type PostgreSQL could not infer, with the indexes in `parts` where each is sent as text."""
 
     def positional(self, values: JsonObject) -> tuple[str, list[object]]:
         """Returns the statement with a `?` for each value, and those values in order."""
@@ -66,6 +68,19 @@ class Query:
                 text.append("?")
                 bound.append(values[part.name])
         return "".join(text), [_bindable(value) for value in bound]
+
+
+class AdHocQuery(Query):
+    """A statement that a model wrote. It has no placeholders, and a driver lets nothing of it outlast the call.
+
+    Args:
+        text: The statement.
+        seconds: The time after which the database itself stops the statement.
+    """
+
+    def __init__(self, text: str, seconds: float) -> None:
+        self.parts, self.slots, self.names, self.untyped = [text], [], set(), {}
+        self.seconds = seconds
 
 
 def blank_comments_and_quotes(text: str, dialect: Dialect) -> str:

@@ -14,6 +14,8 @@ from agentreach.core.errors import Oversize
 from agentreach.core.outcome import Outcome
 from agentreach.util.repeated_keys import repeated_keys
 
+_GARBLED = Caveat("backend", "Some text in the database is not valid UTF-8. Its bad bytes are shown as \ufffd.")
+
 
 class Rows:
     """Collects the rows of a result, up to `limit` rows and the limit on a result's size."""
@@ -56,6 +58,15 @@ class Rows:
         if type(value) is Raw and not self._repeats:
             self._repeats = repeated_keys(bytes(value), codec.encode(cell))
         return cell
+
+    def text(self, stored: bytes | bytearray) -> str:
+        """Decodes a text value. SQLite stores any bytes as text, so bad ones are replaced, with a caveat."""
+        try:
+            return stored.decode()
+        except UnicodeDecodeError:
+            if _GARBLED not in self.caveats:
+                self.caveats.append(_GARBLED)
+            return stored.decode(errors="replace")
 
     def clear(self) -> None:
         """Forgets the rows of an attempt that is about to be repeated."""

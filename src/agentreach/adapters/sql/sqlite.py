@@ -1,34 +1,43 @@
 """The driver for SQLite, which uses the standard library and a thread for each connection."""
 
 import asyncio
+import pickle
 import sqlite3
+import sys
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
+from contextlib import closing, suppress
+from pathlib import Path
 from urllib.parse import SplitResult, unquote
 from uuid import uuid4
 
+from agentreach.adapters.sql import sqlite_worker
 from agentreach.adapters.sql.connection import Connect, declined
-from agentreach.adapters.sql.query import Query
+from agentreach.adapters.sql.query import AdHocQuery, Query
 from agentreach.adapters.sql.rows import Rows
+from agentreach.core import limits
 from agentreach.core.adapter import Environment
 from agentreach.core.codec import JsonObject
-from agentreach.core.errors import ConfigError, Declined, Unreachable
+from agentreach.core.errors import ConfigError, Declined, Oversize, Unreachable
 from agentreach.core.model import local_path
+from agentreach.util.threads import run_in_thread
 
 # A wait for a lock cannot be interrupted, so it is made in short turns.
 _LOCK_SECONDS = 0.1
 _STEPS_BETWEEN_CHECKS = 20_000
 
 
-def connector(address: SplitResult, environment: Environment) -> Connect:
-    """Checks a SQLite URL, and returns the function that opens a connection to it."""
+def database_file(address: SplitResult, base: Path) -> Path | None:
+    """Returns the file that a SQLite URL names, or None for a database in memory."""
     if address.netloc:
         raise ConfigError("write sqlite:///relative/path.db or sqlite:////absolute/path.db")
     name = unquote(address.path[1:])
-    if name in ("", ":memory:"):
-        uri = f"file:/{uuid4()}?vfs=memdb&"
-    else:
-        uri = f"{local_path(environment.base, name).absolute().as_uri()}?"
+    return None if name in ("", ":memory:") else local_path(base, name).absolute()
+
+
+def connector(address: SplitResult, environment: Environment) -> Connect:
+    """Checks a SQLite URL, and returns the function that opens a connection to it."""
+    file, name = database_file(address, environment.base), unquote(address.path[1:])
+    uri = f"{file.as_uri()}?" if file else f"file:/{uuid4()}?vfs=memdb&"
 
     async def connect() -> SqliteConnection:
         return SqliteConnection(uri, name)
@@ -49,7 +58,10 @@ class SqliteConnection:
 
     async def run(self, query: Query, values: JsonObject, rows: Rows, *, write: bool) -> None:
         text, bound = query.positional(values)
-        await asyncio.wrap_future(self._thread.submit(self._run, text, bound, rows, write))
+        if isinstance(query, AdHocQuery):
+            await _run_in_worker(f"{self._uri}mode=ro", text, query.seconds, rows)
+        else:
+            await asyncio.wrap_future(self._thread.submit(self._run, text, bound, rows, write))
 
     async def close(self) -> None:
         self._stopped = True
@@ -63,6 +75,7 @@ class SqliteConnection:
 
     def _run(self, text: str, bound: list[object], rows: Rows, write: bool) -> None:
         handle = self._handles.get(write) or self._open(write)
+        handle.text_factory = rows.text
         try:
             if write:
                 self._execute(handle, "BEGIN IMMEDIATE", [])
@@ -103,3 +116,31 @@ class SqliteConnection:
         handle.setlimit(sqlite3.SQLITE_LIMIT_ATTACHED, 0)
         self._handles[write] = handle
         return handle
+
+
+async def _run_in_worker(uri: str, text: str, seconds: float, rows: Rows) -> None:
+    """Runs a model's query in a process of its own, which is killed if the call ends first."""
+    pipe = asyncio.subprocess.PIPE
+    worker = await asyncio.create_subprocess_exec(
+        sys.executable, "-I", "-S", sqlite_worker.__file__, stdin=pipe, stdout=pipe
+    )
+    try:
+        answer, _ = await worker.communicate(pickle.dumps((uri, text, seconds, rows.limit, limits.RESULT_BYTES)))
+    finally:
+        with suppress(ProcessLookupError):
+            worker.kill()
+        await worker.wait()
+    if worker.returncode:
+        raise declined(f"its process ended with status {worker.returncode}")
+    await run_in_thread(_collect, answer, rows)
+
+
+def _collect(answer: bytes, rows: Rows) -> None:
+    match pickle.loads(answer):
+        case "rows", (names, found):
+            rows.name_columns(names)
+            all(rows.add(rows.text(cell) if type(cell) is bytearray else cell for cell in row) for row in found)
+        case "error", message:
+            raise declined(message)
+        case _:
+            raise Oversize(limits.RESULT_BYTES)
