@@ -7,13 +7,14 @@ CALL_READ = "call_read_tool"
 CALL_WRITE = "call_write_tool"
 READ = "read_result"
 RUN_PLAN = "run_plan"
+RUN_CODE = "run_code"
 TASK = "get_task"
 ASK = "ask"
 
 GATEWAY = (FIND, DESCRIBE, CALL, CALL_READ, CALL_WRITE, READ, RUN_PLAN, TASK)
 """What a model sees, in this order, in place of a catalogue that is too large to list."""
 
-BUILT_IN = frozenset((*GATEWAY, ASK))
+BUILT_IN = frozenset((*GATEWAY, RUN_CODE, ASK))
 """A registered tool with one of these names is shown to models under another name."""
 
 LOOKUPS = (FIND, DESCRIBE, READ)

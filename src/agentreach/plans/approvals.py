@@ -9,7 +9,6 @@ from agentreach.approvals.service import ApprovalService
 from agentreach.core.call import Call, Proceed
 from agentreach.core.errors import CallError
 from agentreach.core.outcome import Outcome, Task
-from agentreach.plans.outcomes import outcome_of
 from agentreach.plans.service import Plans
 from agentreach.storage.store import Store
 
@@ -80,7 +79,7 @@ class PlanApprovalService(ApprovalService):
             return await self._of_plan(id, asker, own)
         if asker.is_caller:
             await self._paused.table.set_undelivered(plan.id, False)
-        outcome = outcome_of(plan)
+        outcome = self._paused.outcome(plan)
         if plan.view:
             outcome.text, outcome.handle = plan.view
         if hold.state == "pending":

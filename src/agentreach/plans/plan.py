@@ -84,6 +84,8 @@ class Plan(Struct):
     """How often each step has been made again after `needs_auth`."""
     connect_by: float = 0
     """When the plan stops waiting for an account."""
+    kind: str = "plan"
+    """What runs the steps, and what messages call the whole: a plan, or a script."""
 
     def trace_of(self, step: Step) -> str:
         """Returns a step's trace id."""

@@ -1,7 +1,9 @@
 """Stored plans: continuing a plan after a decision or a new account, and ending a plan that cannot continue."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Mapping
+from collections import Counter
+from collections.abc import Awaitable, Callable, Iterator, Mapping
+from contextlib import contextmanager
 from functools import partial
 from math import inf
 from typing import Any, Protocol
@@ -17,7 +19,6 @@ from agentreach.core.codec import storable
 from agentreach.core.errors import CallError
 from agentreach.core.outcome import Error, Outcome, Task
 from agentreach.core.position import PlanPosition
-from agentreach.plans.outcomes import outcome_of
 from agentreach.plans.plan import TASK_PREFIX, Plan
 from agentreach.plans.runner import Runner
 from agentreach.plans.table import PlanRow, PlanTable
@@ -28,11 +29,15 @@ from agentreach.util.concurrency import Background, Polling
 
 _STORED_WITHIN = 3.0
 """A held step can be approved an instant before its plan is stored."""
-_EXPIRED = Error("not_found", "An approval expired, which ended the plan.")
-_NOT_CONNECTED = Error("not_found", "An account was not connected in time, which ended the plan.")
-_CANCELLED = Error("cancelled", "The plan was cancelled while it was paused.")
-_REJECTED = Error("forbidden", "A step was rejected, which ended the plan.")
-_CUT_SHORT = Error("internal", "Reach stopped while the plan ran.")
+_EXPIRED = Error("not_found", "An approval expired, which ended the {kind}.")
+_NOT_CONNECTED = Error("not_found", "An account was not connected in time, which ended the {kind}.")
+_CANCELLED = Error("cancelled", "The {kind} was cancelled while it was paused.")
+_REJECTED = Error("forbidden", "A step was rejected, which ended the {kind}.")
+_CUT_SHORT = Error("internal", "Reach stopped while the {kind} ran.")
+
+
+Resolve = Callable[[Call, Plan], Awaitable[None]]
+"""Gives the call that goes on with a stored plan its tool."""
 
 
 class Around(Protocol):
@@ -42,7 +47,10 @@ class Around(Protocol):
 
 
 class PausedPlans:
-    """Resumes and ends the plans that are stored because a step needed approval or an account."""
+    """Resumes and ends the plans that are stored because a step needed approval or an account.
+
+    A script is stored as a plan of another kind, with a runner of its own.
+    """
 
     def __init__(
         self,
@@ -50,18 +58,37 @@ class PausedPlans:
         table: PlanTable,
         runner: Runner,
         around: Around,
-        resolve: Callable[[Call, Plan], Awaitable[None]],
+        resolve: Resolve,
     ) -> None:
         self.table = table
         self._store = store
-        self._runner = runner
+        self._runners = {"plan": runner}
         self._around = around
-        self._resolve = resolve
+        self._resolvers = {"plan": resolve}
+        self._attending: Counter[str] = Counter()
         self._holds = ApprovalTable(store)
         self._sessions = SessionTable(store)
         self._waits = AccountWaits(store, "plan")
         self._background = Background()
         store.sweeps(self._sweep)
+
+    def add_kind(self, kind: str, runner: Runner, resolve: Resolve) -> None:
+        """Has the stored plans of another kind continued by that kind's runner."""
+        self._runners[kind], self._resolvers[kind] = runner, resolve
+
+    async def run_new(self, call: Call, plan: Plan) -> Outcome:
+        """Runs a new plan as far as it can go without a person, and stores the plan if it then waits."""
+        with self._attend(plan.id):
+            await self._runners[plan.kind].advance(call, plan)
+            if plan.is_paused():
+                await self.pause(plan)
+            elif plan.stored:
+                await self._runners[plan.kind].save(plan, "ended")
+        return self._final_outcome(call, plan)
+
+    def outcome(self, plan: Plan) -> Outcome:
+        """Returns a plan's current state as an outcome."""
+        return self._runners[plan.kind].outcome(plan)
 
     async def resume(self, decided: Call, work: Proceed, depth: int = 0) -> Outcome | None:
         """Finishes a held step, and runs the steps that were waiting for it.
@@ -82,7 +109,7 @@ class PausedPlans:
             plan = await self.load(id)
             if not plan.reports[plan.steps[index].id].approval:
                 break
-            with self._runner.attending(id):
+            with self._attend(id):
                 if await self.table.take(row):
                     return await self._continue(row, plan, index, decided, work, depth)
         return None
@@ -90,7 +117,7 @@ class PausedPlans:
     async def pause(self, plan: Plan) -> None:
         """Stores a plan that waits, so that a decision or a new account can resume it in any process."""
         plan.connect_by = self._store.clock.now() + PAUSE_LIFETIME
-        await self._runner.save(plan, "paused")
+        await self._runners[plan.kind].save(plan, "paused")
         origin, credentials = plan.origin, {auth.credential for auth in plan.unconnected()}
         # A plan within a plan is resumed by the outer plan.
         if credentials and (user := User.of(origin.caller())) and not (origin.position and origin.position.steps):
@@ -146,9 +173,7 @@ class PausedPlans:
                 if row.deadline > self._store.clock.now():
                     break
                 await self.end(row, _EXPIRED if (await self.load(id)).held() else _NOT_CONNECTED)
-            elif not (
-                self._runner.attends(id) if row.process == database.process else await database.alive(row.process)
-            ):
+            elif not (id in self._attending if row.process == database.process else await database.alive(row.process)):
                 await self.end(row, _CUT_SHORT)
             elif polling.waited < patience:
                 await polling.wait()
@@ -158,17 +183,27 @@ class PausedPlans:
 
     async def end(self, row: PlanRow, why: Error) -> None:
         """Ends a plan with an error, unless another process takes the plan first."""
-        with self._runner.attending(row.id):
+        with self._attend(row.id):
             if await self.table.take(row):
                 plan = await self.load(row.id)
-                await self._run_segment(row, plan, lambda _: self._stop(plan, why), None, undelivered=True)
+                await self._run_segment(row, plan, lambda _: self.stop(plan, why), None, undelivered=True)
 
     async def load(self, id: str) -> Plan:
         """Reads a stored plan."""
-        return msgspec.convert(await self.table.load(id), Plan)
+        stored = await self.table.load(id)
+        return msgspec.convert(stored, self._runners[stored.get("kind", "plan")].state, str_keys=True)
+
+    @contextmanager
+    def _attend(self, id: str) -> Iterator[None]:
+        """Marks a plan as running in this process. Outside this block, a plan stored as running here was cut short."""
+        self._attending[id] += 1
+        try:
+            yield
+        finally:
+            self._attending -= Counter([id])
 
     async def _as_stored(self, id: str) -> Outcome:
-        outcome = outcome_of(plan := await self.load(id))
+        outcome = self.outcome(plan := await self.load(id))
         if plan.view:
             outcome.text, outcome.handle = plan.view
         return outcome
@@ -178,7 +213,7 @@ class PausedPlans:
             if not (plan := await self.load(id)).unconnected():
                 break
             context = await self._sessions.context(plan.origin.caller())
-            with self._runner.attending(id):
+            with self._attend(id):
                 if await self.table.take(row):
                     work = partial(self._retry_steps, plan)
                     return await self._run_segment(row, plan, work, context, undelivered=undelivered)
@@ -191,11 +226,11 @@ class PausedPlans:
                 report.status, report.auth = "not_run", None
                 if auth.task:
                     inner = auth.task.removeprefix(TASK_PREFIX)
-                    await self._runner.begin(call, plan, [step])
+                    await self._runners[plan.kind].begin(call, plan, [step])
                     plan.note(step, await self._retry(inner, False) or await self._as_stored(inner))
                 else:
                     plan.retries[step.id] = plan.retries.get(step.id, 0) + 1
-        await self._runner.advance(call, plan)
+        await self._runners[plan.kind].advance(call, plan)
 
     async def _continue(
         self, row: PlanRow, plan: Plan, index: int, decided: Call, work: Proceed, depth: int
@@ -207,16 +242,19 @@ class PausedPlans:
         async def go_on(call: Call) -> None:
             call.on_progress, call.ask_user, decided.parent = decided.on_progress, decided.ask_user, call
             call.record.facts["approval"], decided.record.facts["step"] = decided.decision, step.id
-            await self._runner.begin(call, plan, [step] if approved else [])
+            await self._runners[plan.kind].begin(call, plan, [step] if approved else [])
             nested = depth + 1 < len(decided.position.steps)
-            outcome = await (self.resume(decided, work, depth + 1) if nested else work(decided))
+            if nested:
+                outcome = await self.resume(decided, work, depth + 1)
+            else:
+                outcome = await self._runners[plan.kind].run_decided(plan, step, decided, work)
             if len(decided.caller.above) > len(plan.origin.above):
                 plan.unsure.append(step.id)
                 if outcome and (shown := shown_to(plan.origin.agent, outcome, decided.caller)) is not outcome:
                     # A step with no data has its text for a result.
                     outcome, shown.text = shown, ""
             plan.note(step, outcome or Outcome.failure(CallError("conflict", "Its own plan had already ended.")))
-            await (self._runner.advance(call, plan) if approved else self._stop(plan, _REJECTED))
+            await (self._runners[plan.kind].advance(call, plan) if approved else self.stop(plan, _REJECTED))
 
         return await self._run_segment(row, plan, go_on, decided.caller.context, undelivered=undelivered)
 
@@ -235,25 +273,29 @@ class PausedPlans:
         trace_id = f"{plan.id}.resumed{row.turn + 1}"
         call = origin.thaw(origin.name, {}, context, reads_only=origin.reads_only, trace_id=trace_id)
         call.position = origin.position or PlanPosition.from_trace_id(plan.id)
-        await self._resolve(call, plan)
+        await self._resolvers[plan.kind](call, plan)
 
         async def segment(call: Call) -> Outcome:
             nonlocal finished
-            await self._runner.recall(call, plan)
+            await self._runners[plan.kind].recall(call, plan)
             await work(call)
             finished = True
-            return final_outcome(call, plan)
+            return self._final_outcome(call, plan)
 
         outcome = await self._around(call, segment)
         outcome.trace_id, outcome.version = plan.id, outcome.version or None
         if finished:
             plan.view = outcome.text, outcome.handle
             await self.table.set_undelivered(plan.id, undelivered and outcome.executed != "no")
-            await (self.pause(plan) if plan.is_paused() else self._runner.save(plan, "ended"))
+            await (self.pause(plan) if plan.is_paused() else self._runners[plan.kind].save(plan, "ended"))
         return outcome
 
-    async def _stop(self, plan: Plan, why: Error) -> None:
-        """Withdraws all that is held beneath the plan, since one step may have left several calls so."""
+    async def stop(self, plan: Plan, why: Error) -> None:
+        """Ends a plan that this process runs.
+
+        This withdraws all that is held beneath the plan, since one step may have left several calls so.
+        """
+        why = msgspec.structs.replace(why, message=why.message.replace("{kind}", plan.kind))
         for inner in [auth.task.removeprefix(TASK_PREFIX) for auth in plan.unconnected() if auth.task]:
             if (row := await self.table.get(inner)) and row.state == "paused":
                 await self.end(row, why)
@@ -266,8 +308,7 @@ class PausedPlans:
         for row in await self.table.unattended(now):
             await self.wait_until_idle(row.id, patience=0)
 
-
-def final_outcome(call: Call, plan: Plan) -> Outcome:
-    """Records each step's status for the audit, and returns the plan's outcome."""
-    call.record.facts["steps"] = {report.id: report.status for report in plan.reports.values()}
-    return outcome_of(plan)
+    def _final_outcome(self, call: Call, plan: Plan) -> Outcome:
+        """Records each step's status for the audit, and returns the plan's outcome."""
+        call.record.facts["steps"] = {report.id: report.status for report in plan.reports.values()}
+        return self.outcome(plan)

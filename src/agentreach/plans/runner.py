@@ -1,9 +1,7 @@
 """Runs the steps whose turn has come, until each has ended, is held, or waits behind a held step."""
 
 import asyncio
-from collections import Counter
-from collections.abc import Awaitable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Awaitable, Mapping
 from functools import partial
 
 from msgspec import structs
@@ -16,6 +14,7 @@ from agentreach.core.outcome import Error, Outcome
 from agentreach.core.provenance import Provenance
 from agentreach.core.tool import Catalog
 from agentreach.plans.order import Schedule
+from agentreach.plans.outcomes import outcome_of
 from agentreach.plans.plan import Plan
 from agentreach.plans.steps import Step, source
 from agentreach.plans.table import PlanTable, State
@@ -31,25 +30,22 @@ from agentreach.util.threads import INLINE_BYTES
 class Runner:
     """Runs a plan's steps, each as a call of its own through the whole pipeline."""
 
+    state: type[Plan] = Plan
+    """What a stored run of this kind is read back as."""
+
     def __init__(self, run: Proceed, catalog: Catalog, table: PlanTable, results: Results) -> None:
         self._results = results
         self._run = run
         self._catalog = catalog
         self._table = table
-        self._attending: Counter[str] = Counter()
 
-    @contextmanager
-    def attending(self, id: str) -> Iterator[None]:
-        """Marks a plan as running in this process. Outside this block, a plan stored as running here was cut short."""
-        self._attending[id] += 1
-        try:
-            yield
-        finally:
-            self._attending -= Counter([id])
+    def outcome(self, plan: Plan) -> Outcome:
+        """Returns a plan's current state as an outcome."""
+        return outcome_of(plan)
 
-    def attends(self, id: str) -> bool:
-        """Says whether this process is running the plan."""
-        return id in self._attending
+    async def run_decided(self, plan: Plan, step: Step, decided: Call, work: Proceed) -> Outcome:
+        """Returns the outcome of a held step that has been decided. `work` runs or refuses the `decided` call."""
+        return await work(decided)
 
     async def advance(self, call: Call, plan: Plan) -> None:
         """Runs steps until no more can start. `call` is the plan's own call.

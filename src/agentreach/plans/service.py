@@ -21,9 +21,8 @@ from agentreach.core.tool import Tool
 from agentreach.idempotency.replay import KEY_USED, UNDELIVERED, key_reused, overtaken
 from agentreach.idempotency.table import JournalTable
 from agentreach.plans.adapter import PlanAdapter, PlanSettings, bind_input
-from agentreach.plans.outcomes import outcome_of
 from agentreach.plans.plan import Origin, Plan, first_asked
-from agentreach.plans.resume import Around, PausedPlans, final_outcome
+from agentreach.plans.resume import Around, PausedPlans
 from agentreach.plans.runner import Runner
 from agentreach.plans.steps import Step, ends, parse
 from agentreach.plans.table import PlanTable
@@ -178,7 +177,7 @@ class Plans:
         """Checks the steps, and runs them as far as they can go without a person."""
         origin, tools = Origin.of(call), await self._checker.tools(call, steps)
         mask_as(call, tools)
-        if earlier := await self._earlier(call, origin):
+        if earlier := await self.earlier(call, origin):
             return earlier
         if question := await self._checker.check(call, steps, tools, given, caveats):
             return question
@@ -191,11 +190,7 @@ class Plans:
         )
         if parallel:
             call.record.facts["parallel"] = True
-        with self._runner.attending(plan.id):
-            await self._runner.advance(call, plan)
-            if plan.is_paused():
-                await self.paused.pause(plan)
-        return final_outcome(call, plan)
+        return await self.paused.run_new(call, plan)
 
     async def _refuse(self, call: Call, error: BaseException) -> Outcome:
         async def fail(_: Call) -> Outcome:
@@ -203,7 +198,7 @@ class Plans:
 
         return await self._around(call, fail)
 
-    async def _earlier(self, call: Call, origin: Origin) -> Outcome | None:
+    async def earlier(self, call: Call, origin: Origin) -> Outcome | None:
         """Returns the outcome of the stored plan that this call repeats, or None.
 
         The journal forgets a call that is held, but a paused plan has already run steps that a repeat must not run
@@ -227,13 +222,13 @@ class Plans:
         if is_over and not origin.key and await self._journal.is_overtaken(asked, row.id, row.saved_ns):
             call.hold_reason = overtaken(seconds)
             return None
-        outcome = outcome_of(await self.paused.load(row.id))
+        outcome = self.paused.outcome(plan := await self.paused.load(row.id))
         is_paused = outcome.approval or outcome.auth
         why = "This is how it stands." if is_paused else KEY_USED if origin.key else UNDELIVERED
         call.replay_of = row.id
         if retried and not is_paused:
             return outcome
-        call.caveats.insert(0, replayed(outcome, seconds, why, what="plan"))
+        call.caveats.insert(0, replayed(outcome, seconds, why, what=plan.kind))
         return outcome
 
     async def _preview(self, call: Call, steps: list[Step], tools: dict[str, Tool]) -> Outcome:

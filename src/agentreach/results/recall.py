@@ -5,7 +5,7 @@ from collections.abc import Awaitable, Callable, Iterable
 from msgspec.structs import replace
 
 from agentreach.core import codec
-from agentreach.core.builtin_names import READ, RUN_PLAN
+from agentreach.core.builtin_names import READ, RUN_CODE, RUN_PLAN
 from agentreach.core.call import Call
 from agentreach.core.caller import Caller
 from agentreach.core.caveats import merged
@@ -22,7 +22,7 @@ from agentreach.results.view import with_caveats
 from agentreach.storage.results import ASSIGNED
 from agentreach.util.threads import run_in_thread
 
-_BUILT_IN = (RUN_PLAN, "run_code", READ)
+_BUILT_IN = (RUN_PLAN, RUN_CODE, READ)
 """The built-in tools that only pass on what other tools returned."""
 _LONGEST_TEXT = 8000
 
@@ -58,7 +58,7 @@ class Recall:
         provenance = stored.provenance or self._assumed(stored.tool)
         await self.require_grants(caller, provenance.granted)
         tools = self._redaction.tools(provenance.tools)
-        if not any(self._redaction.rules(tool).difference(provenance.tools.get(tool.name, ())) for tool in tools):
+        if not self._has_newer_masks(provenance):
             return stored._replace(provenance=provenance)
         if provenance.derived:
             message = f"'{name}' was made from other results before the operator added a mask, so it cannot be read."
@@ -108,6 +108,16 @@ class Recall:
             if caller.agent is not None and not (self._allows(caller, tool) if tool else name in _BUILT_IN):
                 raise CallError("forbidden", f"The result is withheld, because you may no longer use {name}.")
 
+    async def require_unchanged(self, caller: Caller, provenance: Provenance) -> None:
+        """Refuses to go on with data that cannot be masked again, if it has since lost a grant or gained a mask."""
+        await self.require_grants(caller, provenance.granted)
+        if self._has_newer_masks(provenance):
+            raise CallError("forbidden", "The operator has added a mask to data that was read before the pause.")
+
+    def _has_newer_masks(self, provenance: Provenance) -> bool:
+        tools = self._redaction.tools(provenance.tools)
+        return any(self._redaction.rules(tool).difference(provenance.tools.get(tool.name, ())) for tool in tools)
+
     def _assumed(self, name: str) -> Provenance:
         """Returns the provenance to assume for a result that was stored with only the name of its tool."""
         if name == ASSIGNED:
@@ -127,7 +137,7 @@ class Recall:
 
     def _masked_outcome(self, caller: Caller, stored: Outcome, masker: Masker, viewed: bool) -> Outcome:
         # Each step's result follows only the masks of its own tool, as it did when the plan ran.
-        by_step = stored.tool in _BUILT_IN and stored.steps and isinstance(stored.data, dict)
+        by_step = stored.tool == RUN_PLAN and stored.steps and isinstance(stored.data, dict)
         outcome = replace(stored, data=None if by_step else stored.data, error=stored.error and replace(stored.error))
         changed = mask_outcome(Call(caller, "", {"result": stored.data}), outcome, masker)
         outcome.steps = [
