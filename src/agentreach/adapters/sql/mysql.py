@@ -44,7 +44,7 @@ _OWN_LIMIT = re.compile(r"\bLIMIT\s+(?:[?\d]+\s*,\s*)?(\?|\d++)[?\w\s;]*+$", re.
 def connector(address: SplitResult, environment: Environment) -> Connect:
     """Checks a MySQL URL, and returns the function that opens a connection to it."""
     # MySQL's own URLs write `ssl-mode`, and JDBC's write `sslMode`.
-    options = {re.sub("^ssl[-_]?(?=.)", "ssl_", name.lower()): value for name, value in parse_qsl(address.query)}
+    options = {re.sub("(?i)^ssl-?mode$", "ssl_mode", name): value for name, value in parse_qsl(address.query)}
     for name in options.keys() - _OPTIONS:
         raise ConfigError(f"the URL has an unknown option '{name}'. {suggest(name, _OPTIONS)}")
     try:
@@ -110,9 +110,10 @@ class MysqlConnection:
         """Runs a model's query under a time limit, and then resets the session, where it may have left things."""
         name, per_second = ("max_statement_time", 1) if self._is_mariadb else ("max_execution_time", 1000)
         most = math.ceil(query.seconds * per_second)
+        # A lower limit that the account or the server sets stays in force. MySQL takes only an integer.
+        limit = f"IF(@@{name} > 0 AND @@{name} < {most}, @@{name}, {most})"
         try:
-            # A lower limit that the account or the server sets stays in force.
-            await self._connection.query(f"SET {name} = IF(@@{name} > 0 AND @@{name} < {most}, @@{name}, {most})")
+            await self._connection.query(f"SET {name} = {limit if self._is_mariadb else f'CAST({limit} AS UNSIGNED)'}")
         except _FAILURES as error:
             raise unreachable(_message(error)) from None
         try:
