@@ -228,7 +228,8 @@ async def test_every_empty_page_fits_a_phone_in_chinese_and_the_choices_last(ser
 def test_every_text_has_its_chinese_and_no_more():
     static = Path(files("agentreach.server.console") / "static")
     used = {text for path in static.rglob("*.js") for text in re.findall(r'\bt\("(.+?)"', path.read_text("utf-8"))}
-    chinese = dict(re.findall(r'"(.+)": "(.+)",', (static / "chinese.js").read_text("utf-8")))
+    written = "".join((static / name).read_text("utf-8") for name in ("chinese.js", "chinese-shared.js"))
+    chinese = dict(re.findall(r'"(.+)": "(.+)",', written))
     assert set(chinese) == used
     assert all({*re.findall("{.+?}", text)} == {*re.findall("{.+?}", chinese[text])} for text in used)
 

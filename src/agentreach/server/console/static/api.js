@@ -1,11 +1,16 @@
 // The admin API. Addresses are relative, so the console also works beneath a prefix.
 
-import { t } from "./language.js";
 import { parse } from "./json.js";
+import { t } from "./language.js";
 
 const TOKEN = `reach.token:${location.pathname}`;
 
-export const loggedIn = () => localStorage.getItem(TOKEN) !== null;
+// A tab keeps the login that it began with, so it can never act as someone who logs in later in another tab.
+let token = localStorage.getItem(TOKEN);
+
+export const loggedIn = () => token !== null;
+
+addEventListener("storage", () => loggedIn() && localStorage.getItem(TOKEN) !== token && ended());
 
 /** A template tag that keeps each value within its own part of a path. */
 export const path = (parts, ...values) => String.raw(parts, ...values.map(encodeURIComponent));
@@ -23,7 +28,8 @@ export const post = (address, body = {}) => request("POST", address, body);
 export const outcomeOf = async (address, body) => (await send("POST", address, body)).answer;
 
 export async function logIn(key) {
-  localStorage.setItem(TOKEN, (await post("login", { key })).token);
+  ({ token } = await post("login", { key }));
+  localStorage.setItem(TOKEN, token);
 }
 
 export async function logOut() {
@@ -32,25 +38,29 @@ export async function logOut() {
 }
 
 function ended() {
-  localStorage.removeItem(TOKEN);
+  if (localStorage.getItem(TOKEN) === token) localStorage.removeItem(TOKEN);
+  token = null;
   dispatchEvent(new Event("restart"));
 }
 
 async function send(method, address, body) {
-  const headers = { "Reach-Console": localStorage.getItem(TOKEN) ?? "", "Content-Type": "application/json" };
+  const headers = { "Reach-Console": token ?? "", "Content-Type": "application/json" };
   let response, answer;
   try {
     response = await fetch(address, { method, headers, body: JSON.stringify(body), cache: "no-store" });
     answer = parse(await response.text());
   } catch {
-    throw new Error(t("Reach did not answer. Check that it is running."));
+    throw Object.assign(new Error(t("Reach did not answer. Check that it is running.")), { unanswered: true });
   }
   if (response.status === 401 && loggedIn()) ended();
   return { response, answer };
 }
 
+/** Turns the `error` of an answer into one that can be thrown. */
+export const refusal = ({ code, message }) => Object.assign(new Error(message), { code });
+
 async function succeed(sending) {
   const { response, answer } = await sending;
-  if (!response.ok) throw Object.assign(new Error(answer.error.message), { code: answer.error.code });
+  if (!response.ok) throw refusal(answer.error);
   return answer;
 }

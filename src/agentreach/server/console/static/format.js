@@ -27,5 +27,14 @@ const date = (moment, options) => new Date(moment).toLocaleString(language(), { 
 
 export const day = (moment) => date(moment, { month: "short", day: "numeric" });
 export const hour = (moment) => date(moment, { hour: "2-digit", minute: "2-digit" });
-export const time = (moment) =>
-  date(moment, { month: "short", day: "numeric", hour: "2-digit", minute: "2-digit", second: "2-digit" });
+
+/** The reader's time zone, as an offset such as "GMT+5:30". */
+export const zone = (moment = Date.now()) =>
+  new Intl.DateTimeFormat("en", { timeZoneName: "shortOffset" }).formatToParts(new Date(moment)).at(-1).value;
+
+/** A moment in the reader's zone, which is named, so that two readers can compare what they see. */
+export function time(moment) {
+  const year = new Date(moment).getFullYear() === new Date().getFullYear() ? undefined : "numeric";
+  const clock = { hour: "2-digit", minute: "2-digit", second: "2-digit" };
+  return `${date(moment, { year, month: "short", day: "numeric", ...clock })} ${zone(moment)}`;
+}

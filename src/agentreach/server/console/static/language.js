@@ -1,4 +1,7 @@
-import chinese from "./chinese.js";
+import shared from "./chinese-shared.js";
+import pages from "./chinese.js";
+
+const chinese = { ...shared, ...pages };
 
 export const language = () =>
   localStorage.getItem("reach.language") ?? (navigator.language.startsWith("zh") ? "zh" : "en");

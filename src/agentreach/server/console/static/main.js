@@ -1,12 +1,14 @@
 // Logs in, then shows the page that the address names.
 
+import { here } from "./address.js";
 import { get, loggedIn, logOut } from "./api.js";
 import { fill, h } from "./dom.js";
+import { action, keepingInput } from "./forms.js";
 import { t } from "./language.js";
 import login from "./pages/login.js";
-import { action, heading, problem } from "./parts.js";
-import { applyPreferences, brand, preferences } from "./preferences.js";
+import { heading, problem } from "./parts.js";
 import { poll } from "./poll.js";
+import { applyPreferences, brand, preferences } from "./preferences.js";
 
 /** `roles` may open a section, besides admin; none named means every operator. `one` is the page of one item. */
 const sections = () => ({
@@ -37,6 +39,8 @@ async function start() {
   // A login that has ended starts all over again by itself.
   const found = loggedIn() ? await get("v1/admin/me").catch((error) => error) : null;
   operator = found?.roles ? found : null;
+  // The next operator must not see what the last one saw, even for a moment.
+  if (!operator) [main, waiting].forEach((part) => fill(part));
   if (!operator) return login(found?.code === "unauthenticated" ? null : found);
   const skip = h("button.skip", { onclick: focusHeading }, t("Skip to content"));
   const account = h(
@@ -52,7 +56,7 @@ async function show({ moved = false } = {}) {
   if (!operator) return;
   visit.abort();
   const { signal } = (visit = new AbortController());
-  const [address, query] = location.hash.slice(2).split("?");
+  const { address, query } = here();
   const [named, id] = address.split("/");
   const [name, section] = allowed().find(([name]) => name === (named || name)) ?? [];
   drawMenu(section?.within ?? name);
@@ -60,10 +64,9 @@ async function show({ moved = false } = {}) {
   try {
     if (!section) throw new Error(t("There is no such page, or your roles do not open it."));
     const page = await import(`./pages/${(id && section.one) || name}.js`);
-    const given = Object.fromEntries(new URLSearchParams(query));
-    content = await page.default({ id: id && decodeURIComponent(id), query: given, signal, may, refresh: show });
+    content = await page.default({ id: id && decodeURIComponent(id), query, signal, may, refresh: show });
   } catch (error) {
-    content = [heading(section?.label ?? t("Not found")), problem(error.message)];
+    content = [heading(section?.label ?? t("Not found")), problem(error)];
   }
   if (signal.aborted) return;
   fill(main, content);
@@ -91,4 +94,5 @@ function focusHeading() {
 
 addEventListener("hashchange", () => show({ moved: true }));
 addEventListener("restart", start);
+addEventListener("translate", () => keepingInput(start));
 start();

@@ -5,6 +5,7 @@ import { h } from "./dom.js";
 import { duration, time } from "./format.js";
 import { t } from "./language.js";
 import { agentName, badge, link, note, sessionLink, table, text } from "./parts.js";
+import { errorLabel } from "./phrases.js";
 
 /** Tone and label, by status. */
 export const statuses = () => ({
@@ -22,7 +23,8 @@ export const statuses = () => ({
 
 export function statusBadge({ status, code, error }) {
   const [tone, label] = statuses()[status] ?? ["plain", status];
-  return badge(tone, code ?? error?.code ?? label);
+  const failure = code ?? error?.code;
+  return badge(tone, failure ? errorLabel(failure) : label);
 }
 
 export function effectBadge(effect) {

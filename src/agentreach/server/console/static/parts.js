@@ -1,9 +1,12 @@
 // What the pages are made of.
 
 import { path, withQuery } from "./api.js";
-import { fill, h } from "./dom.js";
+import { h } from "./dom.js";
 import { pretty } from "./json.js";
 import { t } from "./language.js";
+import { errorLabel, phrase } from "./phrases.js";
+
+export { action, field, form, input, select, submit } from "./forms.js";
 
 export const link = (address, text, query) => h("a", { href: withQuery(`#/${address}`, query) }, text);
 export const toolLink = (name) => h("span.name", link(path`tools/${name}`, name));
@@ -15,9 +18,19 @@ export const card = (title, ...content) => h("section.card", title && h("h2", ti
 export const empty = (text) => h("p.empty", text);
 export const note = (...text) => h("p.note", text);
 export const badge = (tone, text) => h(`span.badge.${tone}`, text);
-export const problem = (text) => h("p.problem", { role: "alert" }, text);
 export const text = (value) => h("pre", { tabindex: 0 }, value);
 export const json = (value) => text(pretty(value));
+
+/** A caveat, or another warning that the API gives. */
+export const warning = (text) => h("div.warning", phrase(text, t("Reach gave a warning.")));
+
+/** Shows a text, or an error. An error with a `code` comes from the API, and its message is translated. */
+export const problem = (error) =>
+  h(
+    "div.problem",
+    { role: "alert" },
+    error.code ? phrase(error.message, errorLabel(error.code)) : (error.message ?? error),
+  );
 
 export const tabs = (label, choices) =>
   h(
@@ -49,54 +62,4 @@ export function table(columns, rows, whenEmpty) {
     ),
   );
   return h("div.scroll", h("table", h("thead", h("tr", head)), h("tbody", body)));
-}
-
-export const field = (label, control, hint) =>
-  h("div.field", h("label", h("span", label), control), hint && note(hint));
-export const input = (name, attributes) =>
-  h("input", { name, autocomplete: "off", spellcheck: "false", ...attributes });
-export const editor = (name, value, rows = 5) => h("textarea", { name, rows, spellcheck: "false" }, value);
-
-/** Each choice is a value and its label. */
-export const select = (name, choices, chosen) =>
-  h(
-    "select",
-    { name },
-    choices.map(([value, label]) => h("option", { value, selected: value === chosen }, label)),
-  );
-
-/** A button that does its work once at a time, and says beside itself why it failed. */
-export function action(label, work, kind = "") {
-  const button = h(`button.${kind}`, { type: "button", onclick: once(work, () => button.parentElement) }, label);
-  return button;
-}
-
-/** `work` is given the form's values by name. */
-export function form(kind, work, ...content) {
-  const submit = once(
-    () => work(Object.fromEntries(new FormData(element))),
-    () => element,
-  );
-  const element = h(`form.${kind}`, { onsubmit: submit }, content);
-  return element;
-}
-
-export const submit = (label) => h("button.primary", label);
-
-function once(work, place) {
-  const report = h("div.report");
-  return async (event) => {
-    event.preventDefault();
-    const busy = event.currentTarget;
-    if (busy.ariaBusy) return;
-    busy.ariaBusy = "true";
-    report.remove();
-    try {
-      await work();
-    } catch (error) {
-      place().append(fill(report, problem(error.message)));
-    } finally {
-      busy.ariaBusy = null;
-    }
-  };
 }

@@ -13,17 +13,26 @@ export function applyPreferences() {
   document.documentElement.style.colorScheme = localStorage.getItem("reach.theme") ?? "";
 }
 
-export const preferences = () =>
-  h(
-    "div.row",
-    language() === "zh" ? choice("language", "en", "English") : choice("language", "zh", "中文"),
-    theme() === "dark" ? choice("theme", "light", t("Light")) : choice("theme", "dark", t("Dark")),
-  );
-
-function choice(name, value, label) {
-  const choose = () => {
-    localStorage.setItem(`reach.${name}`, value);
-    dispatchEvent(new Event("restart"));
+/** A new language redraws the page. A new theme only changes its colours. */
+export function preferences() {
+  const choice = (name, value, label, apply) => {
+    const choose = () => {
+      localStorage.setItem(`reach.${name}`, value);
+      apply();
+    };
+    return h("button.quiet", { type: "button", onclick: choose }, label);
   };
-  return h("button.quiet", { type: "button", onclick: choose }, label);
+  const translate = () => dispatchEvent(new Event("translate"));
+  const recolour = () => {
+    applyPreferences();
+    const redrawn = preferences();
+    row.replaceWith(redrawn);
+    redrawn.lastChild.focus();
+  };
+  const row = h(
+    "div.row",
+    language() === "zh" ? choice("language", "en", "English", translate) : choice("language", "zh", "中文", translate),
+    theme() === "dark" ? choice("theme", "light", t("Light"), recolour) : choice("theme", "dark", t("Dark"), recolour),
+  );
+  return row;
 }

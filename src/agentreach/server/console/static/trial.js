@@ -1,11 +1,12 @@
 // The form that makes a real call, in the playground and on a tool's page.
 
 import { outcomeOf } from "./api.js";
-import { fill, h } from "./dom.js";
+import { h } from "./dom.js";
+import { editor, field, form, submit } from "./forms.js";
 import { parse, pretty } from "./json.js";
 import { t } from "./language.js";
 import { outcomeView } from "./outcomes.js";
-import { editor, field, form, note, submit } from "./parts.js";
+import { note } from "./parts.js";
 
 const BLANKS = { string: "", integer: 0, number: 0, boolean: false, array: [], object: {} };
 
@@ -18,7 +19,6 @@ export function readJson(label, written) {
 }
 
 export function trial(name, schema, { agent, intent } = {}) {
-  const result = h("div", { "aria-live": "polite" });
   const call = async (given) => {
     const body = {
       agent,
@@ -27,7 +27,7 @@ export function trial(name, schema, { agent, intent } = {}) {
       arguments: readJson(t("Arguments"), given.arguments),
       context: readJson(t("Session context"), given.context ?? ""),
     };
-    fill(result, outcomeView(await outcomeOf("v1/admin/playground/call", body)));
+    return outcomeView(await outcomeOf("v1/admin/playground/call", body));
   };
   return form(
     "stack",
@@ -35,7 +35,6 @@ export function trial(name, schema, { agent, intent } = {}) {
     field(t("Arguments"), editor("arguments", pretty(blank(schema)), 4)),
     agent && field(t("Session context"), editor("context", "{}", 1), t("What the host would have set, as JSON.")),
     h("div.row", submit(t("Call")), note(t("This is a real call, and it is audited."))),
-    result,
   );
 }
 

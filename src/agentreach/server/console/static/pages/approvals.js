@@ -1,9 +1,10 @@
 import { get, outcomeOf, path, post } from "../api.js";
 import { fill, h } from "../dom.js";
 import { time } from "../format.js";
+import { action, field, input } from "../forms.js";
 import { t } from "../language.js";
 import { callLink, outcomeView } from "../outcomes.js";
-import { action, agentName, badge, empty, facts, field, heading, input, json, note, problem } from "../parts.js";
+import { agentName, badge, empty, facts, heading, json, note, problem, warning } from "../parts.js";
 import { poll } from "../poll.js";
 
 export default async function approvals({ signal, may }) {
@@ -100,7 +101,7 @@ function request(call, details, options) {
     "article.card.request",
     h("h3.name", call.tool),
     h("div.columns", facts([...who, ...details]), h("div", note(t("Arguments")), json(call.arguments))),
-    (call.warnings ?? []).map((warning) => h("p.warning", warning)),
+    (call.warnings ?? []).map(warning),
     choices,
   );
 }

@@ -4,7 +4,20 @@ import { count, duration, time } from "../format.js";
 import { parse } from "../json.js";
 import { t } from "../language.js";
 import { callLink, statusBadge, statuses, subject } from "../outcomes.js";
-import { agentName, card, empty, facts, heading, json, note, problem, sessionLink, text, toolLink } from "../parts.js";
+import {
+  agentName,
+  card,
+  empty,
+  facts,
+  heading,
+  json,
+  note,
+  problem,
+  sessionLink,
+  text,
+  toolLink,
+  warning,
+} from "../parts.js";
 
 /** In the order of the pipeline. */
 const stages = () => ({
@@ -34,8 +47,8 @@ export default async function call({ id }) {
   if (record.status === "change") return change(record);
   return [
     heading(subject(record), statusBadge(record)),
-    record.error && problem(record.error.message),
-    (record.warnings ?? []).map((warning) => h("p.warning", warning)),
+    record.error && problem(record.error),
+    (record.warnings ?? []).map(warning),
     h("div.columns", card(t("Who and when"), summary(record)), card(t("Arguments"), json(record.arguments))),
     family.records.length > 1 && card(t("Related calls"), tree(family.records, id)),
     card(t("Where the time went"), waterfall(record)),

@@ -1,7 +1,8 @@
 import { logIn } from "../api.js";
 import { fill, h } from "../dom.js";
+import { field, form, input, submit } from "../forms.js";
 import { t } from "../language.js";
-import { card, field, form, input, problem, submit } from "../parts.js";
+import { card, problem } from "../parts.js";
 import { brand, preferences } from "../preferences.js";
 
 export default function login(trouble) {

@@ -1,7 +1,8 @@
 import { path, post, withQuery } from "../api.js";
 import { h } from "../dom.js";
+import { editor, field, form, input, select, submit } from "../forms.js";
 import { t } from "../language.js";
-import { card, editor, field, form, heading, input, link, select, submit, tabs } from "../parts.js";
+import { card, heading, link, tabs } from "../parts.js";
 import { readJson } from "../trial.js";
 
 export default async function register({ query }) {

@@ -1,12 +1,12 @@
-import { get, withQuery } from "../api.js";
-import { h } from "../dom.js";
+import { filters } from "../address.js";
+import { get } from "../api.js";
 import { time } from "../format.js";
+import { field, input } from "../forms.js";
 import { t } from "../language.js";
-import { agentName, card, field, form, heading, input, sessionLink, submit, table } from "../parts.js";
+import { agentName, card, heading, sessionLink, table } from "../parts.js";
 
 export default async function sessions({ query }) {
   const found = await get("v1/admin/sessions", query);
-  const apply = (given) => (location.hash = withQuery("#/sessions", given));
   const box = (name, label) => field(label, input(name, { value: query[name] }));
   const columns = [
     [t("Session"), (session) => sessionLink(session.id, session.agent)],
@@ -15,10 +15,7 @@ export default async function sessions({ query }) {
   ];
   return [
     heading(t("Sessions")),
-    card(
-      null,
-      form("filters", apply, box("id", t("Session")), box("agent", t("Agent")), h("div.row", submit(t("Filter")))),
-    ),
+    card(null, filters("filters", box("id", t("Session")), box("agent", t("Agent")))),
     card(null, table(columns, found.sessions, t("No session was found."))),
   ];
 }

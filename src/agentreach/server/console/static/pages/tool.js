@@ -1,11 +1,13 @@
+import { go } from "../address.js";
 import { get, path, post, request } from "../api.js";
 import { curves, figures } from "../charts.js";
 import { h } from "../dom.js";
 import { count, duration, percent, time } from "../format.js";
+import { action, confirmed, field, form, input } from "../forms.js";
 import { diff, health } from "../health.js";
 import { t } from "../language.js";
 import { effectBadge } from "../outcomes.js";
-import { action, badge, card, field, form, heading, input, json, link, note, table, tile } from "../parts.js";
+import { badge, card, heading, json, link, note, table, tile, warning } from "../parts.js";
 import { trial } from "../trial.js";
 
 const DAYS = 7;
@@ -19,9 +21,9 @@ export default async function tool({ id, may, refresh }) {
   ]);
   const change = (verb, body) => () => post(`${address}/${verb}`, body).then(refresh);
   const remove = async () => {
-    if (!confirm(t("Remove {name}?", tool))) return;
+    if (!(await confirmed(t("Remove {name}?", tool), t("Remove")))) return;
     await request("DELETE", address);
-    location.hash = "#/tools";
+    go("tools");
   };
   const buttons = [
     versions.length > 1 && action(t("Roll back"), change("rollback")),
@@ -40,7 +42,7 @@ export default async function tool({ id, may, refresh }) {
       effectBadge(tool.effect),
       note([`v${tool.version}`, tool.adapter, tool.source].filter(Boolean).join(" · ")),
     ),
-    tool.reason && h("p.warning", tool.reason),
+    tool.reason && warning(tool.reason),
     h("p", tool.description),
     h(
       "div.tiles",

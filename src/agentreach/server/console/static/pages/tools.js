@@ -1,24 +1,12 @@
-import { get, path, post, request, withQuery } from "../api.js";
+import { filters, nextPage } from "../address.js";
+import { get, path, post, request } from "../api.js";
 import { h } from "../dom.js";
 import { count, time } from "../format.js";
+import { action, confirmed, field, input, select } from "../forms.js";
 import { diff, health, states } from "../health.js";
 import { t } from "../language.js";
 import { effectBadge } from "../outcomes.js";
-import {
-  action,
-  badge,
-  card,
-  field,
-  form,
-  heading,
-  input,
-  link,
-  note,
-  select,
-  submit,
-  table,
-  toolLink,
-} from "../parts.js";
+import { badge, card, heading, link, note, table, toolLink, warning } from "../parts.js";
 
 export default async function tools({ query, may, refresh }) {
   const [page, overview, { changes }, { sources }] = await Promise.all([
@@ -28,9 +16,8 @@ export default async function tools({ query, may, refresh }) {
     get("v1/admin/sources"),
   ]);
   const any = ["", t("Any")];
-  const filters = form(
+  const chosen = filters(
     "choices",
-    (given) => (location.hash = withQuery("#/tools", given)),
     field(t("Search"), input("q", { type: "search", value: query.q })),
     field(
       t("Health"),
@@ -38,7 +25,6 @@ export default async function tools({ query, may, refresh }) {
     ),
     sources.length > 0 &&
       field(t("Source"), select("source", [any, ...sources.map(({ name }) => [name, name])], query.source)),
-    submit(t("Filter")),
   );
   const columns = [
     [t("Tool"), (tool) => [toolLink(tool.name), h("p.note.clipped", tool.description)]],
@@ -54,13 +40,13 @@ export default async function tools({ query, may, refresh }) {
       note(t("{n} in all", { n: count(page.total) })),
       may() && h("a.button.primary", { href: "#/register" }, t("Add tools")),
     ),
-    page.problems.map((problem) => h("p.warning", problem)),
+    page.problems.map(warning),
     changes.map((change) => heldChange(change, may(), refresh)),
-    card(null, filters),
+    card(null, chosen),
     card(
       null,
       table(columns, page.tools, whenEmpty),
-      page.next && h("p", link("tools", t("More tools →"), { ...query, cursor: page.next })),
+      nextPage(t("More tools →"), page.next),
     ),
     sources.length > 0 && card(t("Sources"), sourceTable(sources, may(), refresh)),
   ];
@@ -94,8 +80,8 @@ function heldChange(change, admin, refresh) {
 function sourceTable(sources, admin, refresh) {
   const remove =
     ({ name }) =>
-    () =>
-      confirm(t("Remove {name} and all its tools?", { name })) &&
+    async () =>
+      (await confirmed(t("Remove {name} and all its tools?", { name }), t("Remove"))) &&
       request("DELETE", path`v1/admin/sources/${name}`).then(refresh);
   const columns = [
     [t("Source"), (source) => link("tools", source.name, { source: source.name })],
