@@ -15,7 +15,6 @@ from agentreach.routing import cards
 from agentreach.routing.folding import fold, rarely_used
 from agentreach.storage.audit import given_arguments
 
-_FOUND = 5
 _PAGE = 30
 _MOST = 100
 
@@ -26,11 +25,11 @@ async def _find(session: BaseSession, call: Call) -> Outcome:
         page = await _browse(session, given.get("category"), max(given.get("offset", 0), 0), given.get("limit", _PAGE))
         listed = {"tools": [each.name for each in page.candidates]} if page.candidates else page.data
         return await session.record(call, Outcome(data=listed), page)
-    limit = min(max(given.get("limit", _FOUND), 1), _MOST)
+    limit = min(max(given["limit"], 1), _MOST) if "limit" in given else None
     # A model's search teaches only its session, unless the MCP client is itself the host, as under `reach mcp`.
     for_agent = session.interface == "mcp" and session.caller.holder == "host"
     found = await session.engine.discovery.search(
-        session.caller, given["query"], limit, given.get("category"), for_agent=for_agent
+        session.caller, given["query"], limit, given.get("category"), for_agent=for_agent, others=True
     )
     answer = Outcome(data=msgspec.to_builtins(found), text=found.text, candidates=found.candidates)
     return await session.record(call, Outcome(data=search_summary(found)), answer)

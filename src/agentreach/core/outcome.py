@@ -91,11 +91,13 @@ class Found(Struct):
         candidates: The tools that fit, best first.
         confident: Whether the first candidate is very likely the tool that was meant.
         text: The same answer, worded for a model.
+        others: The names of sibling operations and runners-up. Only `find_tools` gives them.
     """
 
     candidates: list[Candidate]
     confident: bool
     text: str = ""
+    others: list[str] = []
 
 
 class ToolView(Struct):

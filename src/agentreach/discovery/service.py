@@ -19,6 +19,8 @@ from agentreach.routing.folding import fold
 from agentreach.routing.router import Router
 from agentreach.routing.signature import signature
 
+_BEST_FEW = 5
+
 
 class Discovery:
     """Shows each caller its granted tools, with only the arguments that the caller may give.
@@ -34,15 +36,36 @@ class Discovery:
         self._listings: dict[str | None, Listing] = {}
 
     async def search(
-        self, caller: Caller, text: str, limit: int, hint: str | None, *, for_agent: bool = False
+        self,
+        caller: Caller,
+        text: str,
+        limit: int | None,
+        hint: str | None,
+        *,
+        for_agent: bool = False,
+        others: bool = False,
     ) -> Found:
-        """Finds the tools that best fit a request. With `for_agent`, the call that follows teaches the whole agent."""
+        """Finds the tools that best fit a request.
+
+        Args:
+            caller: Who is searching.
+            text: The request.
+            limit: The most candidates to return, or None for the best few.
+            hint: A tool's name, a rule's intent, or a category, tag or source to favour.
+            for_agent: Whether the call that follows teaches the whole agent.
+            others: Whether to fill the answer's token budget with the names of sibling operations and runners-up.
+        """
         limits.check("request", storable(text) + storable(hint or ""))
         await self._registry.wait_for_sources()
         self._results.note_request(caller, text)
-        found = await self._router.find(caller, text, limit, hint, for_agent=for_agent)
+        found = await self._router.find(
+            caller, text, _BEST_FEW if limit is None else limit, hint, for_agent=for_agent, others=others
+        )
         found.candidates = await self.pinned_cards(caller, found.candidates)
-        found.text = cards.found_text(found)
+        if others:
+            found = cards.fitted(found, every_card=limit is not None)
+        else:
+            found.text = cards.found_text(found)
         for feed in missing_sources(self._registry, self._grants, caller):
             found.text += f"\nWarning (tool_offline): {explain(feed)}"
         return found

@@ -2,12 +2,18 @@
 
 import re
 from collections.abc import Iterable
+from itertools import accumulate, takewhile
 
 from agentreach.core.codec import JsonObject
 from agentreach.core.outcome import Candidate, Found
 from agentreach.core.tool import Tool
+from agentreach.text.tokens import estimate
 
 SUMMARY_LENGTH = 100
+_ANSWER_TOKENS = 550
+"""The estimate can be a tenth too low, and an answer should stay within 600 tokens."""
+_CARD_TOKENS = 380
+_OTHERS = "Other tools, which describe_tool explains:"
 _MOST_OPTIONAL = 10
 
 _SENTENCE_END = re.compile(r"(?<!\be\.g)(?<!\bi\.e)(?<!\bvs)[.!?](?= |$)|[。！？]")
@@ -65,12 +71,41 @@ def _line(card: Candidate) -> str:
     return f"{head}: {card.summary}" if card.summary else head
 
 
-def found_text(found: Found) -> str:
-    """Writes a search's answer for the model, and says whether the first candidate clearly fits."""
+def found_text(found: Found, in_full: int | None = None) -> str:
+    """Writes a search's answer for the model, and says whether the first candidate clearly fits.
+
+    Args:
+        found: The answer.
+        in_full: How many candidates get a card, if not all. The rest are named with the answer's `others`.
+    """
     if not found.candidates:
         return "No tool fits. Try other words, or tell the user that this cannot be done."
     verdict = "The first of these fits best:" if found.confident else "No tool clearly fits. Choose one, or none:"
-    return f"{verdict}\n{lines(found.candidates)}"
+    carded = found.candidates[:in_full]
+    names = [*(each.name for each in found.candidates[len(carded) :]), *found.others]
+    return f"{verdict}\n{lines(carded)}" + (f"\n{_OTHERS} {', '.join(names)}" if names else "")
+
+
+def fitted(found: Found, *, every_card: bool) -> Found:
+    """Words an answer in about 600 tokens: cards for the best candidates, then as many bare names as fit.
+
+    The first candidate always has a card, and every candidate is at least named.
+
+    Args:
+        found: The answer, with all the `others` that search found.
+        every_card: Whether each candidate has a card whatever that costs, as when the model asked for so many.
+    """
+    in_full = None if every_card else max(_how_many(map(_line, found.candidates), _CARD_TOKENS), 1)
+    answer = Found(found.candidates, found.confident)
+    left = _ANSWER_TOKENS - estimate(f"{found_text(answer, in_full)}\n{_OTHERS}")
+    answer.others = found.others[: _how_many((f" {name}," for name in found.others), left)]
+    answer.text = found_text(answer, in_full)
+    return answer
+
+
+def _how_many(texts: Iterable[str], tokens: int) -> int:
+    """Returns how many of the first texts fit in a number of tokens."""
+    return len(list(takewhile(lambda spent: spent <= tokens, accumulate(map(estimate, texts)))))
 
 
 def _summary(tool: Tool) -> str:

@@ -8,7 +8,7 @@ from agentreach.storage.routing import Lesson
 class Reason(Struct):
     """Why one candidate has its rank.
 
-    Unless a rule placed the candidate, it was ranked by the sum of `lexical`, `dense`, `learned` and `standing`.
+    Unless a rule placed the candidate, it was ranked by the sum of the five scores from `lexical` to `standing`.
     """
 
     name: str
@@ -21,8 +21,10 @@ class Reason(Struct):
     """The score from the similarity of the request's vector and the tool's vector."""
     learned: float
     """The score from the agent's lessons and past calls. It is negative for a tool that is often wrongly picked."""
+    operation: float
+    """The score from how well an API operation's action, resource and fields fit the request."""
     standing: float
-    """The score from the tool's priority, a hint that names its group, and how fully the tool is described."""
+    """The score from the tool's priority, a hint or request that names it, and how fully it is described."""
     part: str | None
     """The part of the request that the tool answers, if that part and not the whole request earned its rank."""
 
@@ -37,6 +39,8 @@ class Explanation(Struct):
     """Whether vectors were used as well as words."""
     evidence: tuple[float, ...] = ()
     """What `probability` was worked out from, unless a rule decided."""
+    others: list[str] = []
+    """The names of the best candidates' sibling operations and then of the runners-up, if they were asked for."""
 
 
 class Learned(Struct):

@@ -73,33 +73,44 @@ class Router:
         """The learn stage."""
 
     async def find(
-        self, caller: Caller, text: str, limit: int = 5, hint: str | None = None, *, for_agent: bool = False
+        self,
+        caller: Caller,
+        text: str,
+        limit: int = 5,
+        hint: str | None = None,
+        *,
+        for_agent: bool = False,
+        others: bool = False,
     ) -> Found:
         """Searches the caller's tools. A result with no candidates means that no tool fits.
 
         Args:
             caller: Who is searching.
             text: The request, in everyday words.
-            limit: The most candidates to return.
+            limit: The most candidates to return, unless the request names more tools than that.
             hint: A tool's name, a rule's intent, or a category, tag or source to favour.
             for_agent: Whether the call that follows teaches every session of the agent, provided that the host makes
                 that call. Otherwise it teaches only the caller's own session.
+            others: Whether to name sibling operations and runners-up as well.
         """
-        explanation = await self.explain(caller, text, limit, hint)
+        explanation = await self.explain(caller, text, limit, hint, others=others)
         candidates = self._cards(caller, {reason.name: reason.score for reason in explanation.reasons})
         confident = bool(candidates) and explanation.probability >= self._settings.confidence
         if self._settings.learn and (text := searchable(text)):
             self._follow_up.searched(caller, text, explanation.reasons, confident, for_agent=for_agent)
-        return Found(candidates, confident)
+        visible = self._access.visible(caller)
+        return Found(candidates, confident, others=[name for name in explanation.others if name in visible])
 
-    async def explain(self, caller: Caller, text: str, limit: int = 5, hint: str | None = None) -> Explanation:
+    async def explain(
+        self, caller: Caller, text: str, limit: int = 5, hint: str | None = None, *, others: bool = False
+    ) -> Explanation:
         """Returns what `find` would answer, with the reasons. Nothing is learned from this search."""
         if limit < 1:
             raise ReachError("The limit must be at least 1.")
         finder = self._finder or await self._load()
         lessons, usage_prior = await self._lessons.of(caller.agent), await self._usage.prior(caller.agent_in_tenant)
         return await finder.search(
-            caller, text, hint or "", limit, lessons, usage_prior, await self._lessons.private(caller)
+            caller, text, hint or "", limit, lessons, usage_prior, await self._lessons.private(caller), others=others
         )
 
     async def near(self, call: Call) -> list[Candidate]:

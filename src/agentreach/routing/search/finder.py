@@ -7,6 +7,7 @@ from functools import partial
 
 import numpy as np
 from cachetools import LRUCache
+from numpy.typing import NDArray
 
 from agentreach.config.models import RoutingSettings
 from agentreach.core.caller import Access, Caller
@@ -30,6 +31,7 @@ from agentreach.util.threads import run_in_thread
 
 _EMBEDDING_TIMEOUT_SECONDS = 5
 _PRIVATE_HISTORIES = 32
+_RUNNERS_UP, _WITH_SIBLINGS, _MOST_SIBLINGS = 60, 3, 15
 _WORTH_A_THREAD = 12_000_000
 """The number of multiplications that take about a millisecond. Smaller searches stay on the event loop."""
 
@@ -48,6 +50,7 @@ class Finder:
     ) -> None:
         self._catalog = catalog
         self._access = access
+        self._confidence = settings.confidence
         self._rules = Rules(settings.rules, catalog)
         cache = ModelOutputs(store)
         self._vectors = Vectors(embedder, cache) if embedder else None
@@ -66,6 +69,8 @@ class Finder:
         lessons: Sequence[Lesson] | None,
         usage_prior: Callable[[str], float],
         private: Sequence[Lesson] = (),
+        *,
+        others: bool = False,
     ) -> Explanation:
         """Ranks the caller's online tools for a request.
 
@@ -77,6 +82,7 @@ class Finder:
             lessons: The agent's lessons, or None to reuse the lessons of the agent's last search.
             usage_prior: Gives the bonus that past use adds to a tool's score.
             private: The caller's own lessons.
+            others: Whether to name sibling operations and runners-up as well.
         """
         index = await self.indexer.current()
         text, hint = searchable(text), searchable(hint)
@@ -95,11 +101,16 @@ class Finder:
             score = partial(Scores, index, history, request, allowed=allowed, favoured=favoured)
             heavy = request.embedded and request.embedded.tools.size * len(request.texts) > _WORTH_A_THREAD
             scores = await run_in_thread(score) if heavy else score()
-            rows = shortlist(scores, limit, pins)
+            rows = shortlist(scores, limit + _RUNNERS_UP * others, pins)
             if all(self._catalog.online(index.tools[row]) for row in rows.tolist()):
-                return Ranking(scores, rows, pins, usage_prior).explain(limit)
+                break
             # Checking that every tool is online is slow, so it is done only when a shortlisted tool is offline.
             allowed = allowed & np.fromiter(map(self._catalog.online, index.tools), np.bool_)
+        ranking = Ranking(scores, rows, pins, usage_prior)
+        explanation = ranking.explain(limit)
+        if others:
+            explanation.others = self._others(index, allowed, ranking.rows(), explanation)
+        return explanation
 
     async def prime(self, request: str) -> None:
         """Embeds a new lesson's request now, so that no search has to wait for many lessons to be embedded."""
@@ -112,6 +123,19 @@ class Finder:
         await self.indexer.close()
         if self._vectors:
             await self._vectors.close()
+
+    def _others(
+        self, index: Index, allowed: NDArray[np.bool_], ranked: list[int], explanation: Explanation
+    ) -> list[str]:
+        """Names the best candidates' siblings and then the runners-up. A confident answer needs no runners-up."""
+        shown = ranked[: len(explanation.reasons)]
+        leaders, runners_up = shown[:_WITH_SIBLINGS], ranked[len(shown) :][:_RUNNERS_UP]
+        if explanation.probability >= self._confidence:
+            leaders, runners_up = shown[:1], []
+        siblings = dict.fromkeys(row for each in leaders for row in index.operations.siblings(each))
+        offered = [row for row in siblings if allowed[row] and row not in shown][:_MOST_SIBLINGS]
+        tools = (index.tools[row] for row in dict.fromkeys([*offered, *runners_up]))
+        return [tool.name for tool in tools if self._catalog.online(tool)]
 
     async def _prepare(
         self, caller: Caller, index: Index, request: Request, lessons: Sequence[Lesson], private: Sequence[Lesson]

@@ -3,16 +3,20 @@
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import islice
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from agentreach.core.codec import Json, JsonObject
 from agentreach.core.tool import Tool
 from agentreach.routing.cards import summary
+from agentreach.routing.search.names import Names
+from agentreach.routing.search.operations import Operations
 from agentreach.routing.search.postings import Bag, Floats, Postings, bag
 from agentreach.routing.search.vectors import unit
-from agentreach.text.words import LONGEST_TEXT, Terms, is_chinese, searchable, spaced, synonyms, terms
+from agentreach.text.words import LONGEST_TEXT, Terms, is_chinese, searchable, spaced, terms
+from agentreach.util.schema_outline import flatten
 
 _MOST_PARAMETER_PHRASES = 120
 _MOST_EXAMPLES = 50
@@ -44,7 +48,7 @@ def document(tool: Tool, written: Iterable[str] = ()) -> Document:
     """Extracts the searchable terms of a tool. `written` are example requests to add to the tool's own."""
     spec = tool.spec
     description = " ".join(searchable(spec.description).split())
-    parameters = "; ".join(islice(_parameter_phrases(spec.input), _MOST_PARAMETER_PHRASES))
+    parameters = "; ".join(islice(_parameter_phrases(spec.input, spec.input, set()), _MOST_PARAMETER_PHRASES))
     examples = [searchable(example) for example in [*spec.examples, *written] if example.strip()][:_MOST_EXAMPLES]
     name = terms(tool.name)
     prose = terms(" ".join([description, spec.category or "", *spec.tags, *examples]))
@@ -61,10 +65,18 @@ def document(tool: Tool, written: Iterable[str] = ()) -> Document:
     )
 
 
-def _parameter_phrases(schema: Any, depth: int = 0) -> Iterator[str]:
-    """Yields the names, descriptions and allowed values of a schema's arguments."""
-    if not isinstance(schema, dict) or depth > 4:
+def _parameter_phrases(node: Json, root: JsonObject, seen: set[str], depth: int = 0) -> Iterator[str]:
+    """Yields the names, descriptions and allowed values of a schema's arguments, through references and unions.
+
+    `seen` holds the references that have been followed, so that a shared or recursive schema is read once.
+    """
+    if not isinstance(node, dict) or depth > 4:
         return
+    if isinstance(reference := node.get("$ref"), str):
+        if reference in seen:
+            return
+        seen.add(reference)
+    schema = flatten(node, root)
     if depth and isinstance(description := schema.get("description"), str):
         yield description[:200]
     if isinstance(values := schema.get("enum"), list):
@@ -72,11 +84,12 @@ def _parameter_phrases(schema: Any, depth: int = 0) -> Iterator[str]:
     if isinstance(properties := schema.get("properties"), dict):
         for name, inner in properties.items():
             yield spaced(name)
-            yield from _parameter_phrases(inner, depth + 1)
-    yield from _parameter_phrases(schema.get("items"), depth + 1)
+            yield from _parameter_phrases(inner, root, seen, depth + 1)
+    for inner in (schema.get("items"), *schema.get("oneOf", ()), *schema.get("anyOf", ())):
+        yield from _parameter_phrases(inner, root, seen, depth + 1)
 
 
-_SYNONYMS, _PAIRS, _FRAGMENTS = 0.7, 0.5, 0.2
+_PAIRS, _FRAGMENTS = 0.5, 0.2
 _AMPLE_WORDS = 40
 _TOP_PRIORITY = 1000
 
@@ -109,6 +122,10 @@ class Index:
         ample = np.fromiter((min(len(each.words), _AMPLE_WORDS) + 1 for each in documents), np.float32)
         self.breadth = np.log(ample / (_AMPLE_WORDS + 1))
         """A penalty for tools with short descriptions, whose vectors are nearer than others to every request."""
+        self.operations = Operations(self.tools, self.breadth)
+        # An operation's resource is scored instead of its name, since a verb such as `add` says little.
+        self.names.weights *= 1 - self.operations.strength[self.names.rows]
+        self.exact_names = Names(self.tools)
         self.example_counts = np.fromiter((len(each.examples) for each in documents), np.float32)
         self.chinese = np.fromiter((each.is_chinese for each in documents), np.bool_)
         priorities = (max(-_TOP_PRIORITY, min(tool.spec.priority, _TOP_PRIORITY)) for tool in self.tools)
@@ -122,9 +139,9 @@ class Index:
         """Each tool's unit vector, or None until every tool has been embedded."""
         self._masks: dict[str | None, tuple[Mapping[str, Tool], NDArray[np.bool_]]] = {}
 
-    def lexical(self, request: Terms) -> tuple[Floats, Floats]:
+    def lexical(self, request: Terms, synonyms: set[str]) -> tuple[Floats, Floats]:
         """Returns two scores for each tool: by whole words alone, and by words, pairs and fragments together."""
-        words = self.words.scores(request.words) + _SYNONYMS * self.words.scores(synonyms(request.words))
+        words = self.words.scores(request.words, synonyms)
         pairs, fragments = self._pairs.scores(request.pairs), self.fragments.scores(request.fragments)
         return words, words + _PAIRS * pairs + _FRAGMENTS * fragments
 

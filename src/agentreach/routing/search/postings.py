@@ -13,6 +13,7 @@ Bag = NDArray[np.void]
 
 _ENTRY = np.dtype([("key", np.int64), ("count", np.float32)])
 _SATURATION, _LENGTH_PENALTY = 1.2, 0.5
+_SYNONYMS = 0.7
 
 
 def bag(counts: Mapping[str, float]) -> Bag:
@@ -35,8 +36,8 @@ class Postings:
         order = np.argsort(entries["key"])
         self.rows = np.repeat(np.arange(len(bags)), np.fromiter(map(len, bags), np.intp))[order]
         self.weights: Floats = entries["count"][order]
-        keys, spread = np.unique(entries["key"], return_counts=True)
-        self.keys = np.repeat(keys, spread)
+        self._terms, spread = np.unique(entries["key"], return_counts=True)
+        self._starts: Rows = np.concatenate([[0], spread.cumsum()])
         self._spread = np.repeat(spread.astype(np.int32), spread)
 
     def rarity(self, within: "Postings | None" = None) -> Floats:
@@ -47,8 +48,7 @@ class Postings:
         """
         if within is None:
             return self._rarity(self._spread)
-        starts, ends = within._spans(self.keys)
-        return within._rarity(self._spread + ends - starts)
+        return within._rarity(self._spread + np.repeat(within._spreads(self._terms), np.diff(self._starts)))
 
     def weigh_by_bm25(self, within: "Postings | None" = None) -> "Postings":
         """Replaces the counts with BM25 weights and returns `self`. `within` is passed on to `rarity`."""
@@ -62,31 +62,38 @@ class Postings:
         """Returns, for each entry, the sum of `values` over all the entries of the same document."""
         return np.bincount(self.rows, values).astype(np.float32)[self.rows]
 
-    def scores(self, terms: Iterable[str]) -> Floats:
-        """Returns each document's score for these terms."""
-        starts, ends = self._spans(_keys(terms))
-        spans = [
-            slice(0),
-            *(slice(*span) for span in zip(starts.tolist(), ends.tolist(), strict=True) if span[0] < span[1]),
-        ]
-        rows = np.concatenate([self.rows[span] for span in spans])
-        weights = np.concatenate([self.weights[span] for span in spans])
-        return np.bincount(rows, weights, self._size).astype(np.float32)
+    def scores(self, terms: Iterable[str], synonyms: Iterable[str] = ()) -> Floats:
+        """Returns each document's score for these terms, and for their synonyms, which count for less."""
+        spans, lesser = self._entries(terms), self._entries(synonyms)
+        if not (spans or lesser):
+            return np.zeros(self._size, np.float32)
+        rows = np.concatenate([self.rows[span] for span in (*spans, *lesser)])
+        weights = [*(self.weights[span] for span in spans), *(_SYNONYMS * self.weights[span] for span in lesser)]
+        return np.bincount(rows, np.concatenate(weights), self._size).astype(np.float32)
+
+    def has_any(self, row: int, terms: Iterable[str]) -> bool:
+        """Returns whether one document has any of these terms."""
+        return any(row in self.rows[span] for span in self._entries(terms))
 
     def worth(self, terms: Iterable[str]) -> float:
         """Returns the highest score that a document could have for these terms."""
-        starts, ends = self._spans(_keys(terms))
-        return float(self._rarity(ends - starts).sum())
+        return float(self._rarity(self._spreads(np.fromiter(set(map(hash, terms)), np.int64))).sum())
 
-    def _spans(self, keys: NDArray[np.int64]) -> tuple[Rows, Rows]:
-        return self.keys.searchsorted(keys), self.keys.searchsorted(keys, "right")
+    def _entries(self, terms: Iterable[str]) -> list[slice]:
+        """Returns where the entries are of each term that occurs at all."""
+        if not (hashes := set(map(hash, terms))):
+            return []
+        keys = np.fromiter(hashes, np.int64)
+        starts, ends = self._terms.searchsorted(keys), self._terms.searchsorted(keys, "right")
+        spans = zip(self._starts[starts].tolist(), self._starts[ends].tolist(), strict=True)
+        return [slice(start, end) for start, end in spans if start < end]
+
+    def _spreads(self, keys: NDArray[np.int64]) -> Rows:
+        """Returns the number of documents that have each of these terms."""
+        return self._starts[self._terms.searchsorted(keys, "right")] - self._starts[self._terms.searchsorted(keys)]
 
     def _rarity(self, spread: NDArray[np.integer[Any]]) -> Floats:
         """Returns 1 for a term in one document, whatever the catalogue's size, and nearly 0 for a term in all."""
         size = max(self._size, 1) + 1
         rarity: Floats = np.log(size / (spread.clip(1, size - 1) - 0.5)) / np.log(2 * size)
         return rarity
-
-
-def _keys(terms: Iterable[str]) -> NDArray[np.int64]:
-    return np.fromiter(set(map(hash, terms)), np.int64)

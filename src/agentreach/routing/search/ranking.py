@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from agentreach.routing.explanation import Explanation, Reason
 from agentreach.routing.search import confidence
+from agentreach.routing.search.actions import requested
 from agentreach.routing.search.confidence import Evidence
 from agentreach.routing.search.history import History
 from agentreach.routing.search.index import Index
@@ -26,15 +27,16 @@ class _Weights(NamedTuple):
     name: float
     recalled: float
     breadth: float
+    operation: float
 
 
-_LEXICAL = _Weights(lexical=4.0, name=1.3, recalled=2.5, breadth=0)
-_FUSED = _Weights(lexical=1.7, name=1.5, recalled=1.25, breadth=0.5)
+_LEXICAL = _Weights(lexical=4.0, name=1.3, recalled=2.5, breadth=0, operation=0.75)
+_FUSED = _Weights(lexical=1.7, name=1.5, recalled=1.25, breadth=0.5, operation=1)
 _DENSE = 17.0
 _LEADING, _SLIGHT_MATCH = 1.5, 0.4
 _ALONE, _STRAY_MATCH = 3.0, 0.1
 _PRIORITY = 0.15
-_HINTED = 4.0
+_HINTED, _MENTIONED = 4.0, 4.0
 _HEAD_START = 3.0
 
 _SUPERSEDED = 0.85
@@ -70,7 +72,8 @@ class Scores:
     ) -> None:
         self.index, self.history, self.request, self._favoured = index, history, request, favoured
         weights = _FUSED if request.embedded else _LEXICAL
-        self.words, matches = (np.array(each) for each in zip(*map(index.lexical, request.terms), strict=True))
+        by_text = map(index.lexical, request.terms, request.synonyms)
+        self.words, matches = (np.array(each) for each in zip(*by_text, strict=True))
         named = np.array([index.names.scores(each.words) for each in request.terms])
         self.lexical = weights.lexical * matches + weights.name * named
         self.similarity, self.learned = np.zeros_like(matches), np.zeros_like(matches)
@@ -87,15 +90,24 @@ class Scores:
         self.dense = _DENSE * self.similarity
         self.standing = weights.breadth * index.breadth + _PRIORITY * index.priorities
         self.standing[favoured] += _HINTED
+        self.mentioned = [row for row in index.exact_names.mentioned(request.texts[0]) if allowed[row]]
+        """The rows of the tools that the request names."""
+        self.standing[self.mentioned] += _MENTIONED
         self.total = self.lexical + self.dense + self.learned + np.where(allowed, self.standing, -np.inf)
+        self.operation = np.zeros_like(matches)
+        if index.operations.any:
+            for at, (text, found) in enumerate(zip(request.texts, request.terms, strict=True)):
+                scores = index.operations.scores(requested(text), found.words, request.synonyms[at])
+                self.operation[at] = weights.operation * scores
+            self.total += self.operation
         if embedded and (index.chinese & allowed).any() and (~index.chinese & allowed).any():
             self._level_languages()
 
     def fitting(self, rows: Rows) -> NDArray[np.bool_]:
         """Returns, for each of the request's texts, which of these tools are related to the text at all."""
         fits = (self.words[:, rows] > 0) | (self.similarity[:, rows] > _LEAST_SIMILARITY) | (self.learned[:, rows] > 1)
-        if self._favoured:
-            fits[0] |= np.isin(rows, self._favoured)
+        if self._favoured or self.mentioned:
+            fits[0] |= np.isin(rows, [*self._favoured, *self.mentioned])
         if not fits[0].all():
             fragments, wanted = self.index.fragments, self.request.terms[0].fragments
             fits[0] |= fragments.scores(wanted)[rows] > _LEAST_FRAGMENTS * fragments.worth(wanted)
@@ -110,8 +122,8 @@ class Scores:
         return not all(self._has_any(row, [*half, *synonyms(half)]) for half in halves if half)
 
     def _has_any(self, row: int, words: list[str]) -> bool:
-        recalled = self.history.words.scores(words)[self.history.rows == row]
-        return bool(self.index.words.scores(words)[row] or recalled.any())
+        recalled = np.flatnonzero(self.history.rows == row).tolist()
+        return self.index.words.has_any(row, words) or any(self.history.words.has_any(at, words) for at in recalled)
 
     def _level_languages(self) -> None:
         """Takes back the head start that a Chinese request gives to the tools that are described in Chinese.
@@ -155,11 +167,11 @@ _ERROR_PENALTY = 1.0
 
 
 def shortlist(scores: Scores, limit: int, pins: Mapping[int, Pin]) -> Rows:
-    """Returns the rows of the best-scoring and pinned tools, which are the only tools that `Ranking` looks at."""
+    """Returns the rows of the best-scoring, pinned and named tools, which are all that `Ranking` looks at."""
     kept = min(max(limit, _SHORTLIST), scores.total.shape[1])
     # The scores are negated, since selecting from the top is slow when most scores tie at the bottom.
     best = np.argpartition(-scores.total, kept - 1, axis=1)[:, :kept]
-    rows = np.array(sorted({*best.ravel().tolist(), *pins}), np.intp)
+    rows = np.array(sorted({*best.ravel().tolist(), *pins, *scores.mentioned}), np.intp)
     return rows.compress(np.isfinite(scores.total[0, rows]))
 
 
@@ -173,6 +185,7 @@ class Ranking:
         self._fused = scores.request.embedded is not None
         self._names = [scores.index.tools[row].name for row in rows.tolist()]
         self._pins = {at: pins[row] for at, row in enumerate(rows.tolist()) if row in pins}
+        self._mentioned: list[int] = rows.searchsorted(scores.mentioned).tolist()
         self._error_rates = np.array([scores.history.error_rates.get(name, 0) for name in self._names])
         self._usage_priors = np.array([usage_prior(name) for name in self._names]) - _ERROR_PENALTY * self._error_rates
         totals = scores.total[:, rows] + self._usage_priors
@@ -183,10 +196,14 @@ class Ranking:
         self._by_text[1:] *= _PART_DISCOUNT
         self._shares = self._by_text[0] + self._by_text[1:].sum(axis=0) / max(len(totals) - 1, 1)
         """Each tool's chance for the whole request, and for an average part."""
+        self._ranked = self._order()
 
     def explain(self, limit: int) -> Explanation:
-        """Returns the best `limit` candidates with their reasons, and the probability that the first is right."""
-        order = self._order()[:limit]
+        """Returns the best `limit` candidates with their reasons, and the probability that the first is right.
+
+        A tool that the request names is a candidate whatever the limit.
+        """
+        order = self._ranked[: max(limit, len({*self._pins, *self._mentioned}) if self._mentioned else 0)]
         if not order:
             return Explanation([], 0.0, self._fused)
         first = order[0]
@@ -204,6 +221,10 @@ class Ranking:
         reasons = [self._reason(at, score, at == first) for at, score in zip(order, falling, strict=True)]
         return Explanation(reasons, chance, self._fused, evidence or ())
 
+    def rows(self) -> list[int]:
+        """Returns the rows of all the shortlisted tools that are worth showing, best first."""
+        return list(self._rows[self._ranked].tolist())
+
     def _order(self) -> list[int]:
         pinned = sorted(self._pins, key=lambda at: (self._pins[at].rank, self._whole[at]), reverse=True)
         leader = [int(self._by_text[0].argmax())] if self._by_text[0].any() else []
@@ -215,14 +236,16 @@ class Ranking:
         found = np.lexsort((-self._whole, -self._shares, -answers_a_part)).tolist()
         fitting = np.count_nonzero(self._shares)
         # Once anything fits, the rest are worth showing too where vectors can tell them apart.
-        return list(dict.fromkeys([*pinned, *leader, *(found if fitting and self._fused else found[:fitting])]))
+        rest = found if fitting and self._fused else found[:fitting]
+        mentioned = sorted(self._mentioned, key=lambda at: -self._whole[at])
+        return list(dict.fromkeys([*pinned, *mentioned, *leader, *rest]))
 
     def _evidence(self, at: int) -> Evidence:
         scores, row = self._scores, self._rows[at]
         margin = math.log(self._shares[at] / np.delete(self._shares, at).max(initial=1e-9))
         # Even a tool with no rivals leads only by as much as it scores.
         lead = math.log1p(max(min(margin, self._whole[at]), 0))
-        if scores.half_matches(row):
+        if len(set(self._mentioned)) > 1 or scores.half_matches(row):
             lead = min(lead, _HALF_MATCH_LEAD)
         # Order numbers, dates and amounts are arguments, which no description could explain.
         asked = scores.index.words.worth(filter(str.isalpha, scores.request.terms[0].words))
@@ -242,6 +265,7 @@ class Ranking:
             lexical=float(scores.lexical[0, row]),
             dense=float(scores.dense[0, row]),
             learned=float(scores.learned[0, row] + self._usage_priors[at]),
+            operation=float(scores.operation[0, row]),
             standing=float(scores.standing[row]),
             part=scores.request.texts[text] if text else None,
         )

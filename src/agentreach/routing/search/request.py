@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from agentreach.routing.search.postings import Floats
-from agentreach.text.words import terms
+from agentreach.text.words import synonyms, terms
 
 _BREAK = re.compile(
     r"[.!?;]\s|[。？！；\n]|\b(?:and|also|then|as well as|plus|additionally)\b|并且?|然后|以及|另外|同时|顺便|还有|再",
@@ -46,4 +46,5 @@ class Request:
         parts = sorted(parts, key=lambda part: -len(part[1].words))[:_MOST_PARTS] if len(parts) > 1 else []
         self.texts = [text, *(piece for piece, _ in parts)]
         self.terms = [terms(text), *(found for _, found in parts)]
+        self.synonyms = [synonyms(each.words) for each in self.terms]
         self.embedded: Embedded | None = None

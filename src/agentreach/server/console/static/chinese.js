@@ -185,6 +185,7 @@ export default {
   "slower": "变慢",
   "Source": "来源",
   "Sources": "来源",
+  "Operation": "操作",
   "Standing": "优先级",
   "Start a rollout": "开始灰度",
   "Status": "状态",

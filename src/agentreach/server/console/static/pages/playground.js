@@ -96,6 +96,7 @@ function candidate({ tool, reason }, fused, teach, caller) {
     [t("Words"), reason.lexical],
     fused && [t("Meaning"), reason.dense],
     [t("Learned"), reason.learned],
+    [t("Operation"), reason.operation],
     [t("Standing"), reason.standing],
   ];
   return h(
