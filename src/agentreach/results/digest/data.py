@@ -44,7 +44,9 @@ def _layout(root: Node, question: Question, required: frozenset[str], tokens: in
     scores = [score for _, score in relevance.records[:4]] + [0] * 4
     overview, ceiling = (0.8, 0.95) if scores[0] > 0.9 and scores[3] < 0.7 else (1, 0.85)
     for rank, (record, score) in enumerate(relevance.records):
-        priority = max(score**1.5, 0.6) * (ceiling if rank else 1) / (1 + rank / 30)
+        # The first few fair matches are worth a line each, even beside a far better match.
+        least = 0.6 if rank < 10 and score > 0.25 else 0
+        priority = max(score**1.5, least) * (ceiling if rank else 1) / (1 + rank / 30)
         is_minor = rank > 3 + tokens // 200
         record_lines.show(record, priority, brief=is_minor)
         if is_minor:

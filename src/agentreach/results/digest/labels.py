@@ -1,6 +1,8 @@
 """Labels the records in a digest, so that a reader can tell which record a value belongs to."""
 
+import heapq
 import re
+from itertools import islice
 
 from agentreach.core.codec import as_json
 from agentreach.results.digest.relevance import Record, address, ancestors, positions_under
@@ -61,8 +63,18 @@ def _choose(table: Node, columns: list[Node]) -> list[Node]:
         return names[:1]
     chosen = [*names[:1], *ids[:1]] or ranked[:1]
     if len(chosen) == 1 and _distinctness(chosen[0]) < 0.9:
-        chosen += [node for node in ranked if node is not chosen[0] and len(node.counts) > 1][:1]
+        others = [node for node in ranked if node is not chosen[0] and len(node.counts) > 1][:8]
+        chosen += heapq.nlargest(1, others, key=lambda node: merits[node] * _distinctness_beside(chosen[0], node))
     return chosen
+
+
+def _distinctness_beside(first: Node, second: Node) -> float:
+    """Scores how well a second field tells apart some records that the first field does not."""
+    common = {value for value, _ in first.counts.most_common(3)}
+    alike = (first.rows[at] for at, value in zip(*first.plain, strict=True) if value in common)
+    pairs = [(*_values(first, row), *_values(second, row)) for row in islice(alike, 60)]
+    # A measurement differs in most records by chance, but names none of them.
+    return len(set(map(repr, pairs))) / len(pairs) * (0.7 if _NUMBER.match(str(second.plain.values[0])) else 1)
 
 
 def _is_usable(node: Node) -> bool:

@@ -134,7 +134,11 @@ class Summary:
                 is_tied = rank and column.values[at] == column.values[positions[0]]
                 text = f"{as_json(column.values[at])} ({self._labels.of(column.record(at))})"
                 self._layout.offer(share * priority * (0.85 if is_tied else 1), line, text, (word, at), word)
-            self._record_lines.show(column.record(positions[0]), max(usual, asked) * share * 0.8)
+        # The latest record is often wanted whole. Of any other, a line with only its label would add nothing.
+        if column.moments and place < 2:
+            self._record_lines.show(column.record(high[0]), min(usual * 1.15, 0.9))
+        for share, positions in ((0.85, high), (0.75, low)) if asked else ():
+            self._record_lines.show(column.record(positions[0]), asked * share)
 
     def _spans_currencies(self, column: Column) -> bool:
         """Returns whether the rows behind a column's sum name more than one currency."""
@@ -154,8 +158,7 @@ class Summary:
             return
         line = self._line(f"{head}: ", under, len(column.counts))
         matches = self._relevance.values.get(column.node, {})
-        if len(set(column.counts.values())) == 1 and len(column.counts) > 8:
-            priority *= 0.8
+        is_even = len(set(column.counts.values())) == 1 and len(column.counts) > 8
         commonest = [value for value, _ in column.counts.most_common(_MOST_VALUES)]
         # A long tail is worth its room only when it is short codes, and can be given whole.
         tail_length = 120 if len(column.counts) <= _MOST_VALUES and len(str(commonest[0])) < 4 else 12
@@ -163,6 +166,7 @@ class Summary:
             if value in column.counts and len(text := as_json(value)) <= _LONGEST_VALUE:
                 matched = boost * matches.get(value, 0) * 0.92
                 fading = 1 / (1 + max(rank - question.places + 1, 0) / tail_length) / (1 + len(text) / 600)
+                fading *= 0.8 if is_even and rank else 1
                 self._layout.offer(max(priority * fading, matched), line, f"{text} ×{column.counts[value]}")
 
     def _outliers(self, columns: list[Column]) -> None:

@@ -206,6 +206,8 @@ class Passages:
         self._lines: dict[int, Line] = {}
         self._folded: set[str] = set()
         self._ranked: set[int] = set()
+        self._names_a_line = False
+        """Whether the question has an id that few lines have. Extremes, which are slow to find, are then left out."""
 
     def view(self, budget: Budget, similarities: Mapping[str, float]) -> str:
         """Returns the best passages that fit the budget, in their original order.
@@ -216,6 +218,9 @@ class Passages:
         """
         found = self._question.find(self._texts)
         most = budget.tokens // 6
+        self._names_a_line = not self._is_prose and any(
+            term.weight > 1 and 0 < sum(fit > 0.4 for fit in fits.values()) <= 3 for term, fits in found.items()
+        )
         if similarities:
             self._offer_similar(similarities)
         self._offer_matches(found, most, 0.85 if similarities else 1)
@@ -330,7 +335,7 @@ class Passages:
         return [(at, share) for at, share in shares if 0 <= at < len(texts)]
 
     def _offer_extremes(self, alike: list[int], priority: float) -> None:
-        if alike[0] in self._ranked:
+        if self._names_a_line or alike[0] in self._ranked:
             return
         self._ranked.add(alike[0])
         self._offer(alike[-1], priority * 0.9)
