@@ -9,6 +9,7 @@ from agentreach.access.identity import Identity
 from agentreach.accounts.listing import Relister
 from agentreach.accounts.service import Accounts
 from agentreach.adapters.python.files import load_file
+from agentreach.approvals.links import ApprovalLinks
 from agentreach.approvals.nested import NestedApprovals
 from agentreach.arguments.stage import Arguments
 from agentreach.audit.stage import Audit
@@ -103,8 +104,9 @@ class Engine:
         )
         self.tasks = pipeline.tasks
 
+        self.approval_links = ApprovalLinks(settings, store, self.secrets)
         self.observability = Observability(
-            settings, store, self.secrets, self.audit, registry, pipeline.breakers.is_open
+            settings, store, self.secrets, self.audit, registry, pipeline.breakers.is_open, self.approval_links
         )
         registry.watch(self.observability.alert)
         self.admin = Admin(registry, store, self.audit.change, self.arguments.check_tool)
@@ -123,6 +125,7 @@ class Engine:
             await self.store.open()
             parts.push_async_callback(self.store.close)
             await self.identity.load()
+            await self.approval_links.hide()
             for part in (self.environment, self.llm, self.results):
                 if part:
                     parts.push_async_callback(part.close)

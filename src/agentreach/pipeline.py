@@ -138,7 +138,7 @@ class Pipeline:
         self.cache = Cache(clock)
         self.rate_limit = RateLimit(grants, redis or RateTable(store))
         self.spending = Spending(grants, store)
-        self.approval = ApprovalStage(holds, settings.sensitive_words, self.spending)
+        self.approval = ApprovalStage(holds, settings.sensitive_words, self.spending, settings.approvals.lifetime)
 
         self.redaction = redaction
         self.deadlines = Deadlines(clock)

@@ -26,7 +26,12 @@ def tenant_claim():
 
 
 @pytest.fixture
-async def site(start, clock, tenant_claim):
+def scope():
+    return "tools"
+
+
+@pytest.fixture
+async def site(start, clock, tenant_claim, scope):
     """Reach, served, and the identity provider that it trusts."""
     site = SimpleNamespace(published=["first"], fetches=0, down=False)
 
@@ -65,7 +70,7 @@ async def site(start, clock, tenant_claim):
             jwt={
                 "issuer": issuer,
                 "audience": "reach",
-                "scopes": ["tools"],
+                "scopes": [scope],
                 "context": {"orders": "shop.orders"},
                 "agent": "support",
                 "agent_claim": "agent",
@@ -107,13 +112,32 @@ async def test_a_token_that_fails_any_check_is_refused(site, clock):
         "wordy expiry": site.token(exp="soon"),
         "early": site.token(nbf=clock.now() + 60),
         "no subject": site.token(sub=None),
-        "scope": site.token(scope="a"),
+        "another client": site.token(aud=None, client_id="other"),
+        "client for another audience": site.token(aud="other", client_id="reach"),
         "another key": site.token("second", kid="first"),
         "shared secret": site.token(signing=("HS256", "s" * 32)),
         "unsigned": site.token(signing=("none", None)),
         "garbled": "a.b.c",
     }
     assert {why: await site.status(token) for why, token in wrong.items()} == dict.fromkeys(wrong, 401)
+
+
+async def test_a_token_with_no_audience_passes_by_its_client_id_as_cognitos_does(site):
+    assert await site.status(site.token(aud=None, client_id="reach")) == 200
+
+
+@pytest.mark.parametrize("scope", ["api://app/tools"])
+async def test_a_scope_may_be_issued_without_its_prefix_as_entra_does(site):
+    assert [await site.status(site.token(scope=None, scp=each)) for each in ("a tools", "a")] == [200, 403]
+
+
+async def test_a_missing_scope_is_named_in_a_403(site):
+    async with site.client.post(
+        "/mcp", json={}, headers={"Authorization": f"Bearer {site.token(scope='a')}"}
+    ) as answer:
+        assert answer.status == 403
+        assert answer.headers["WWW-Authenticate"].startswith('Bearer error="insufficient_scope", ')
+        assert answer.headers["WWW-Authenticate"].endswith('scope="tools"')
 
 
 async def test_an_accepted_token_still_expires(site, clock):

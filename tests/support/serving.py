@@ -23,9 +23,9 @@ def free_port():
 
 
 @asynccontextmanager
-async def serving(reach):
+async def serving(reach, sock=None):
     """Serves `reach` in this event loop and yields its URL. Leaving the block closes it."""
-    sock, started = listener(), asyncio.Queue()
+    sock, started = sock or listener(), asyncio.Queue()
     server = Server(reach, lambda: started.put(True))
     server.capture_signals = nullcontext
     task = asyncio.create_task(server.serve([sock]))

@@ -51,11 +51,11 @@ class Identity:
     def configure(self, settings: Settings) -> None:
         """Replaces the configured keys and JWT settings with those in `settings`."""
         self._settings = settings
-        self._jwts: Jwts | None = None
+        self.jwts: Jwts | None = None
         if settings.jwt:
             from agentreach.access import jwt
 
-            self._jwts = jwt.Jwts(settings.jwt, settings.agents, self._store.clock)
+            self.jwts = jwt.Jwts(settings.jwt, settings.agents, self._store.clock)
         self._configured = [
             StoredKey(_hash(key), *_holder(where), issued=False, revoked=None) for where, key in settings.keys().items()
         ]
@@ -74,8 +74,8 @@ class Identity:
         """Returns the holder of a key, a session token or a JWT. Raises `CallError` if the secret is not valid."""
         if principal := self.by_key(secret) or await self._by_token(secret):
             return principal
-        if self._jwts and secret.count(".") == 2:
-            return await self._jwts.principal(secret, _hash(secret))
+        if self.jwts and secret.count(".") == 2:
+            return await self.jwts.principal(secret, _hash(secret))
         raise CallError("unauthenticated", "The key or token is unknown, expired or revoked.")
 
     async def issue_token(self, caller: Caller, issuer: Principal | None = None) -> tuple[str, float]:

@@ -6,6 +6,8 @@ import math
 from collections.abc import Collection
 from contextlib import suppress
 from datetime import timedelta
+from functools import cached_property
+from typing import TYPE_CHECKING
 from urllib.parse import urlsplit
 
 import jwt
@@ -15,7 +17,7 @@ from jwt import PyJWK, PyJWTError
 from pyreqwest.exceptions import PyreqwestError, StatusError
 
 from agentreach.access.conditions import ABSENT, lookup
-from agentreach.access.principal import SUBJECT, Principal
+from agentreach.access.principal import SUBJECT, InsufficientScope, Principal
 from agentreach.config.access import JwtSettings, is_secure
 from agentreach.core import codec, limits
 from agentreach.core.caller import Caller
@@ -24,6 +26,9 @@ from agentreach.core.codec import JsonObject
 from agentreach.core.errors import CallError, ReachError
 from agentreach.util.http import cancellation_check, client_builder, is_loopback, read_body
 from agentreach.util.threads import run_in_thread
+
+if TYPE_CHECKING:
+    from agentreach.oauth import OAuthClient
 
 log = logging.getLogger("agentreach")
 
@@ -120,19 +125,62 @@ class Jwts:
         """Returns the holder of a token. Raises `CallError` if the token is not valid or stands for nobody."""
         claims = self._verified.get(token_hash)
         if claims is None:
-            claims = self._verified[token_hash] = await self._verify(token)
+            claims = self._verified[token_hash] = await self._verify(token, self._settings.audience)
+        self._check_times(claims)
+        if missing := [scope for scope in self._settings.scopes if not _has_scope(claims, scope)]:
+            raise InsufficientScope("forbidden", f"The token lacks the scope {' '.join(missing)}. Sign in again.")
+        return self._holder(claims)
+
+    async def sign_in_url(self, redirect_uri: str, state: str, verifier: str, nonce: str) -> str:
+        """Returns the provider's address at which a person signs in. The settings must have `sign_in`."""
+        assert self._settings.sign_in
+        scope = list(dict.fromkeys(["openid", *self._settings.sign_in.scope]))
+        return await self._client.authorization_url(
+            redirect_uri, scope=scope, state=state, verifier=verifier, params={"nonce": nonce}
+        )
+
+    async def signed_in(self, code: str, redirect_uri: str, verifier: str, nonce: str) -> JsonObject:
+        """Trades the code that a browser brought back for the verified claims of the person's ID token."""
+        token = (await self._client.exchange(code, redirect_uri, verifier)).get("id_token")
+        if not isinstance(token, str):
+            raise _refused("the provider sent no ID token")
+        claims = await self._verify(token, [self._client.client_id])
+        self._check_times(claims)
+        if claims.get("nonce") != nonce or claims.get("azp", self._client.client_id) != self._client.client_id:
+            raise _refused("it was issued for another sign-in")
+        return claims
+
+    def operator(self, claims: JsonObject) -> Principal:
+        """Returns the operator whom verified claims stand for under the current settings, or raises `forbidden`."""
+        settings, tenant = self._settings, self.tenant(claims)
+        if claims["iss"] != settings.issuer or not (roles := self._roles(claims)):
+            raise CallError("forbidden", f"You are signed in, but your `{settings.roles_claim}` give no operator role.")
+        # Without this, a claim that the provider left out would open every tenant's calls to the operator.
+        if settings.tenant_claim and tenant is None:
+            raise CallError("forbidden", f"An operator's token must name a tenant in `{settings.tenant_claim}`.")
+        return Principal.operator(SUBJECT + claims["sub"], roles, tenant=tenant)
+
+    @cached_property
+    def _client(self) -> "OAuthClient":
+        from agentreach.oauth import OAuthClient
+
+        sign_in = self._settings.sign_in
+        assert sign_in
+        return OAuthClient(sign_in.client_id, sign_in.client_secret, self._settings.issuer, {}, sign_in.client_auth)
+
+    def _roles(self, claims: JsonObject) -> set[str]:
+        settings = self._settings
+        return {role for value in _texts(claims, settings.roles_claim) for role in settings.roles.get(value, ())}
+
+    def _check_times(self, claims: JsonObject) -> None:
         # On Reach's clock, which the library cannot be given.
         now, leeway = self._clock.now(), self._settings.leeway
         if now - leeway >= claims["exp"]:
             raise _refused("it has expired")
         if now + leeway < claims.get("nbf", -math.inf):
             raise _refused("it is not valid yet")
-        granted = {scope for name in ("scope", "scp") for text in _texts(claims, name) for scope in text.split()}
-        if missing := [scope for scope in self._settings.scopes if scope not in granted]:
-            raise _refused(f"it lacks the scope {' '.join(missing)}")
-        return self._holder(claims)
 
-    async def _verify(self, token: str) -> JsonObject:
+    async def _verify(self, token: str, audience: list[str]) -> JsonObject:
         settings = self._settings
         try:
             header = jwt.get_unverified_header(token)
@@ -140,20 +188,28 @@ class Jwts:
                 raise _refused(f"it must be signed with one of {', '.join(settings.algorithms)}")
             for key in await self._keys.matching(header.get("kid"), header["alg"]):
                 with suppress(jwt.InvalidSignatureError):
-                    return self._claims(token, key)
+                    return self._claims(token, key, audience)
         except jwt.PyJWTError as error:
             raise _refused(str(error)[:200].rstrip(".")) from None
         raise _refused("none of the identity provider's keys signed it")
 
-    def _claims(self, token: str, key: jwt.PyJWK) -> JsonObject:
+    def _claims(self, token: str, key: jwt.PyJWK, audience: list[str]) -> JsonObject:
         claims: JsonObject = jwt.decode(
             token,
             key,
             self._settings.algorithms,
-            {"require": ["exp", "sub"], "verify_exp": False, "verify_nbf": False, "verify_iat": False},
-            audience=self._settings.audience,
+            {
+                "require": ["exp", "sub"],
+                "verify_exp": False,
+                "verify_nbf": False,
+                "verify_iat": False,
+                "verify_aud": False,
+            },
             issuer=self._settings.issuer,
         )
+        # Amazon Cognito's access tokens have no `aud`, and name the application in `client_id`.
+        if not set(_texts(claims, "aud" if "aud" in claims else "client_id")) & set(audience):
+            raise _refused("it is for another audience")
         times = claims["exp"], claims.get("nbf", 0)
         if not (claims["sub"] and all(type(time) in (int, float) and abs(time) < math.inf for time in times)):
             raise _refused("its `sub` is empty, or its times are not numbers")
@@ -173,22 +229,19 @@ class Jwts:
         named = _texts(claims, settings.agent_claim) if settings.agent_claim else []
         table = settings.agents or {name: name for name in named if name in self._agents}
         agents = {table[value] for value in named if value in table}
-        roles = {role for value in _texts(claims, settings.roles_claim) for role in settings.roles.get(value, ())}
         if len(agents) > 1:
             raise CallError("forbidden", f"The token's `{settings.agent_claim}` stands for several agents.")
-        tenant = self._tenant(claims)
-        if roles and not agents:
-            # Without this, a claim that the provider left out would open every tenant's calls to the operator.
-            if settings.tenant_claim and tenant is None:
-                raise CallError("forbidden", f"An operator's token must name a tenant in `{settings.tenant_claim}`.")
-            return Principal.operator(SUBJECT + subject, roles, tenant=tenant)
+        tenant = self.tenant(claims)
+        if self._roles(claims) and not agents:
+            return self.operator(claims)
         agent = agents.pop() if agents else settings.agent
         if agent is None or agent not in self._agents:
             raise CallError("forbidden", "The token is valid, but its claims stand for no agent and no operator role.")
         caller = Caller(agent, SUBJECT + subject, False, self._context(claims), user=subject, tenant=tenant)
         return Principal("token", agent, caller)
 
-    def _tenant(self, claims: JsonObject) -> str | None:
+    def tenant(self, claims: JsonObject) -> str | None:
+        """Returns the tenant that verified claims name, or None."""
         name = self._settings.tenant_claim
         if name is None or (value := lookup(claims, name)) is ABSENT:
             return None
@@ -203,6 +256,12 @@ class Jwts:
 def _texts(claims: JsonObject, name: str) -> list[str]:
     value = lookup(claims, name)
     return [item for item in (value if isinstance(value, list) else [value]) if isinstance(item, str)]
+
+
+def _has_scope(claims: JsonObject, scope: str) -> bool:
+    """Says whether a token has a scope. Entra ID is asked for `api://APP/x`, and then puts only `x` in `scp`."""
+    scopes, scp = ({each for text in _texts(claims, name) for each in text.split()} for name in ("scope", "scp"))
+    return scope in scopes | scp or ("://" in scope and scope.rpartition("/")[2] in scp)
 
 
 def _refused(reason: str) -> CallError:

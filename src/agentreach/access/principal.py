@@ -5,11 +5,16 @@ from dataclasses import dataclass
 from typing import Literal, Self
 
 from agentreach.core.caller import Caller
+from agentreach.core.errors import CallError
 
 KeyKind = Literal["agent", "host", "operator", "provider"]
 
 SUBJECT = "jwt→"
 """The prefix of the session id of a JWT's subject. A caller with a key may not name such a session."""
+
+
+class InsufficientScope(CallError):
+    """A valid token lacks a scope. A client that is told so asks its user for that scope (RFC 6750)."""
 
 
 @dataclass(frozen=True, slots=True)

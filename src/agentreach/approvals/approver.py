@@ -21,6 +21,8 @@ class Approver:
     roles: Collection[str] = ()
     tenant: str | None = None
     """The only tenant whose held calls an operator sees."""
+    on_behalf_of: str | None = None
+    """The person for whom a host says that it decides."""
     is_caller: bool = False
     """Whether an outcome returned to this approver thereby reaches the held call's caller."""
     on_progress: Callable[[Progress], None] | None = None

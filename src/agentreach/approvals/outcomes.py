@@ -77,19 +77,14 @@ async def refresh_outcome(table: ApprovalTable, outcome: Outcome) -> Outcome:
 
 def waiting(hold: StoredApproval) -> Outcome:
     """Returns the outcome that tells a model that its call needs approval, and who can give approval."""
-    role, command = hold.call.approver, f"reach approvals approve {hold.id}"
+    role = hold.call.approver
     who = f"an operator with the role '{role}'" if role else "a person"
-    how = (
-        f"Tell the user that such an operator can, in the console or with `{command} --as NAME`."
-        if role
-        else f"Tell the user, who can in the host application or with `{command}`."
-    )
     outcome = Outcome(
         status="needs_approval",
         approval=hold.approval(),
         text=(
             f"Not run: {hold.call.tool} needs approval from {who}, because {hold.call.reason}. "
-            f"You cannot approve it. {how}"
+            f"You cannot approve it. Tell the user that it is waiting for approval ({hold.id})."
         ),
     )
     outcome.add_caveats(hold.call.caveats)

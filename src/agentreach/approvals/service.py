@@ -104,6 +104,8 @@ class ApprovalService:
                 CallError("forbidden", f"Only an operator with the role '{role}' may decide on this call.")
             )
         decision = Decision(id, approve, decider.name, decider.via, self._store.clock.now(), reason)
+        if decider.on_behalf_of:
+            decision.on_behalf_of = decider.on_behalf_of
         return await asyncio.shield(self._background.spawn(self._decide(hold, decision, decider)))
 
     async def _decide(self, hold: StoredApproval, decision: Decision, decider: Approver) -> Outcome:

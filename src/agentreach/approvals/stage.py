@@ -33,9 +33,13 @@ class ApprovalStage:
         sensitive_words: Words that make a write need approval when the call's intent contains one of them, unless
             its tool or grant sets `confirm`.
         spending: The grants' limits, which must have room for a call before it is held.
+        lifetime: The seconds until a hold expires, or None for the defaults.
     """
 
-    def __init__(self, table: ApprovalTable, sensitive_words: Sequence[str], spending: Spending) -> None:
+    def __init__(
+        self, table: ApprovalTable, sensitive_words: Sequence[str], spending: Spending, lifetime: float | None
+    ) -> None:
+        self._lifetime = lifetime
         self._spending = spending
         self._table = table
         # Chinese has no spaces between words, so only a Latin letter beside a word makes it part of another.
@@ -127,7 +131,7 @@ class ApprovalStage:
             lapses=call.hold_reason is not None,
         )
         identity = _identity(call, origin, None) if replaces_write else _identity(call, call, tool.version)
-        lifetime = APPROVER_LIFETIME if approver else HOST_LIFETIME
+        lifetime = self._lifetime or (APPROVER_LIFETIME if approver else HOST_LIFETIME)
         return await self._join(call, await self._table.hold(f"ap_{secrets.token_hex(12)}", identity, held, lifetime))
 
     async def _join(self, call: Call, hold: StoredApproval) -> Outcome:

@@ -10,12 +10,15 @@ import logging
 import time
 from typing import NamedTuple
 
+from agentreach.approvals.links import ApprovalLinks
 from agentreach.audit.follower import Follower, Poster, Undelivered
 from agentreach.config.observability import WebhookSettings
 from agentreach.core import codec
 from agentreach.core.call import Statement
 from agentreach.core.clock import HOUR, MINUTE, as_datetime
 from agentreach.core.codec import Json, JsonObject
+from agentreach.storage.approvals import ApprovalTable
+from agentreach.storage.audit import AuditTable
 from agentreach.storage.audit_readers import Batch, Position, last_seq
 from agentreach.storage.outbox import Outbox, QueuedEvent
 from agentreach.storage.store import Store
@@ -56,17 +59,24 @@ def alert(type: str, subject: str, detail: JsonObject, now: float) -> Event:
     return Event(type, [subject, occasion], as_datetime(now).isoformat(), {"tool": subject, **detail})
 
 
-def events_of(record: JsonObject) -> list[Event]:
-    """Returns the events in an audit record: a pending or decided approval, and an unknown outcome."""
+def _call_in(record: JsonObject) -> JsonObject:
     call = {key: record.get(key) for key in _OF_THE_CALL}
     if warnings := record.get("warnings"):
         call["warnings"] = warnings
+    return call
+
+
+def events_of(record: JsonObject) -> list[Event]:
+    """Returns the events in an audit record: a pending or decided approval, and an unknown outcome."""
+    call = _call_in(record)
     approval, started, events = record.get("approval", {}), record["started"], []
     if "id" in approval:
         events.append(Event("approval.pending", approval["id"], started, approval | call))
     elif "approved" in approval:
         id, decided = approval["approval"], as_datetime(approval["at"]).isoformat()
-        decision = {key: approval[key] for key in ("approved", "by", "via", "reason")}
+        decision = {
+            key: approval[key] for key in ("approved", "by", "on_behalf_of", "via", "reason") if key in approval
+        }
         ending = {"status": record["status"], "code": record["code"]}
         events.append(Event("approval.decided", id, decided, {"id": id, **decision, **call, **ending}))
     if record["code"] == "outcome_unknown" and "replay_of" not in record:
@@ -83,11 +93,15 @@ class Webhook(Follower):
 
     pause = 0.25
 
-    def __init__(self, store: Store, settings: WebhookSettings) -> None:
+    def __init__(self, store: Store, settings: WebhookSettings, links: ApprovalLinks) -> None:
         super().__init__(store, "webhook", Poster(settings, _TIMEOUT_SECONDS))
         self._store = store
         self._settings = settings
         self._outbox = Outbox(store)
+        self._links = links
+        self._holds = ApprovalTable(store)
+        self._audit = AuditTable(store)
+        self._expiries_until = 0.0
 
     async def open(self) -> None:
         # A new webhook starts at the end of the audit. If the webhook already has a cursor, this moves nothing.
@@ -102,14 +116,34 @@ class Webhook(Follower):
     async def step(self) -> bool:
         if batch := await self.cursor.next(_ROWS):
             events = [event for record in await self._outbox.eventful(batch) for event in events_of(record)]
-            await self.cursor.advance(batch, *self._letters(events))
+            has_links = any(event.type == "approval.pending" for event in events)
+            await self.cursor.advance(batch, *self._letters(events), *(self._links.announcement() if has_links else ()))
+        await self._queue_expiries()
         due = await self._outbox.due(_LETTERS)
         for letter in due:
-            await self._deliver(letter)
+            await self._deliver(self._with_links(letter))
         return len(due) == _LETTERS or bool(batch and batch.after.seq - batch.before.seq >= _ROWS)
 
     async def backlog(self) -> int:
         return await self._outbox.waiting()
+
+    async def _queue_expiries(self) -> None:
+        """Queues an event for each hold that has expired since the last look. The outbox drops any that it has had."""
+        now = self._store.clock.now()
+        for hold in await self._holds.expired_between(self._expiries_until, now):
+            records = await self._audit.where("trace_id = ?", hold.call.trace_id)
+            call = _call_in(records[0] if records else {"tool": hold.call.tool, "trace_id": hold.call.trace_id})
+            data = {"id": hold.id, "approver": hold.call.approver, **call}
+            await self.post(Event("approval.expired", hold.id, as_datetime(hold.deadline).isoformat(), data))
+        self._expiries_until = now
+
+    def _with_links(self, letter: QueuedEvent) -> QueuedEvent:
+        """Adds a pending approval's links only as it is sent, so that the store never holds a link's token."""
+        event = codec.decode(letter.body)
+        if event["type"] != "approval.pending":
+            return letter
+        event["data"] |= self._links.of(event["data"]["id"], event["data"]["approver"])
+        return letter._replace(body=codec.encode(event))
 
     def _letters(self, events: list[Event]) -> list[Statement]:
         return [self._outbox.add(event.id, event.body()) for event in events if event.type in self._settings.events]

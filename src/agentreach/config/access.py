@@ -70,13 +70,24 @@ def _secure(url: str) -> str:
 SecureUrl = Annotated[HttpUrl, AfterValidator(_secure)]
 
 
+class SignInSettings(Model):
+    """Reach's registration with the identity provider, through which people sign in from a browser."""
+
+    client_id: Key
+    client_secret: Key | None = Field(default=None, repr=False)
+    scope: Names = Field(default_factory=list)
+    """Scopes to ask for besides `openid`, such as the one that puts groups in the ID token."""
+    client_auth: Literal["basic", "body"] = "basic"
+    """Where the provider expects the client's id and secret."""
+
+
 class JwtSettings(Model):
     """How tokens from an identity provider are checked, and mapped to agents and operator roles."""
 
     issuer: str = Field(min_length=1)
     """The issuer, exactly as tokens have it in `iss`."""
     audience: Names = Field(min_length=1)
-    """A token's `aud` must hold one of these."""
+    """A token's `aud` must hold one of these. A token with no `aud` must have one as its `client_id`."""
     jwks_url: SecureUrl | None = None
     """The URL of the issuer's signing keys. Default: the URL in the issuer's metadata."""
     algorithms: list[Algorithm] = Field(default_factory=lambda: list(get_args(Algorithm)), min_length=1)
@@ -100,11 +111,15 @@ class JwtSettings(Model):
     """The claim that names the tenant of a token's user or operator. An operator's token must then have it."""
     context: dict[str, str] = Field(default_factory=dict)
     """The claim for each key of the session's context."""
+    sign_in: SignInSettings | None = None
+    """Lets operators log in to the console with this provider, and users confirm the accounts that they connect."""
 
     @model_validator(mode="after")
     def _can_work(self) -> Self:
         if not (self.jwks_url or is_secure(self.issuer)):
             raise mistake("with no jwks_url, this must be an https URL", "issuer")
+        if self.sign_in and not is_secure(self.issuer):
+            raise mistake("with sign_in, this must be an https URL", "issuer")
         if self.agents and not self.agent_claim:
             raise mistake("this needs agent_claim, the claim whose values these are", "agents")
         if not (self.agent or self.agent_claim or self.roles):

@@ -11,7 +11,13 @@ from agentreach.core.model import LocalPath, Model, mistake
 from agentreach.core.secrets import Secrets
 
 Event = Literal[
-    "approval.pending", "approval.decided", "outcome.unknown", "breaker.open", "tool.offline", "change.held"
+    "approval.pending",
+    "approval.decided",
+    "approval.expired",
+    "outcome.unknown",
+    "breaker.open",
+    "tool.offline",
+    "change.held",
 ]
 
 

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable
-from typing import Any, Self
+from typing import Annotated, Any, Self
 
 from pydantic import (
     ConfigDict,
@@ -94,6 +94,15 @@ class ServerSettings(Model):
     """The address at which people and clients reach this server. Links that Reach hands out start with it."""
 
 
+class ApprovalSettings(Model):
+    """How long a held call waits, and how a person reaches it."""
+
+    lifetime: Annotated[Seconds, Field(le=365 * DAY)] | None = None
+    """Seconds until a held call expires. Default: 15 minutes, or 24 hours for a tool with an `approver`."""
+    link_without_sign_in: bool = False
+    """The webhook also carries a link with which anyone can decide, unless the tool has an `approver`."""
+
+
 class Settings(Model):
     """The settings in reach.yaml."""
 
@@ -107,6 +116,7 @@ class Settings(Model):
     llm: LlmSettings | None = None
     routing: RoutingSettings = RoutingSettings()
     results: ResultSettings = ResultSettings()
+    approvals: ApprovalSettings = ApprovalSettings()
     audit: AuditSettings = AuditSettings()
     """How long records are kept, and where they are exported."""
     webhook: WebhookSettings | None = None
@@ -138,6 +148,11 @@ class Settings(Model):
     """Variables, headers or parameters whose values are not secrets, although their names sound so."""
     sensitive_words: list[str] = Field(default_factory=lambda: ["delete", "wipe", "删除", "清空"])
     """A request that holds one of these needs approval for any call but a read."""
+
+    @property
+    def has_sign_in(self) -> bool:
+        """Whether people can sign in with the company's identity provider."""
+        return bool(self.jwt and self.jwt.sign_in)
 
     def keys(self) -> dict[Location, str]:
         """Returns every access key in the config, by its location."""
@@ -191,6 +206,15 @@ class Settings(Model):
                 raise mistake(
                     "this names a variable. Write ${NAME} in reach.yaml, and pass its value in Python.", *where
                 )
+        return self
+
+    @model_validator(mode="after")
+    def _browsers_can_reach_the_server(self) -> Self:
+        needs = "this needs server.public_url, the address at which browsers reach this server"
+        if self.has_sign_in and not self.server.public_url:
+            raise mistake(needs, "jwt", "sign_in")
+        if self.approvals.link_without_sign_in and not self.server.public_url:
+            raise mistake(needs, "approvals", "link_without_sign_in")
         return self
 
     @model_validator(mode="after")

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from time import perf_counter_ns
 from typing import Any, Literal, Protocol
 
-from msgspec import Struct
+from msgspec import UNSET, Struct, UnsetType
 
 from agentreach.core.account import Account
 from agentreach.core.caller import Caller, across_sessions
@@ -42,6 +42,8 @@ class Decision(Struct):
     via: str
     at: float
     reason: str = ""
+    on_behalf_of: str | UnsetType = UNSET
+    """The person for whom `by` says that it decided. Reach has not authenticated that person."""
 
 
 class Deadline(Protocol):

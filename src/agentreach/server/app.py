@@ -7,7 +7,7 @@ from dataclasses import replace
 from starlette.middleware.cors import CORSMiddleware
 from starlette.types import Receive, Scope, Send
 
-from agentreach.access.principal import Principal
+from agentreach.access.principal import InsufficientScope, Principal
 from agentreach.core import codec, limits
 from agentreach.core.call import Call
 from agentreach.core.caller import Caller, current_caller
@@ -18,7 +18,7 @@ from agentreach.core.trace import continue_trace, incoming
 from agentreach.reach import Reach
 from agentreach.server import auth
 from agentreach.server.auth import Origins, bearer, challenge, from_console
-from agentreach.server.console import Logins, files
+from agentreach.server.console import Logins, SignIn, approval_link, files
 from agentreach.server.http import BodyBudget, Disconnected, Request, Response, outcome_response
 from agentreach.server.mcp import McpEndpoint
 from agentreach.server.mcp.protocol import INTERNAL_ERROR, INVALID_REQUEST, RpcError
@@ -55,6 +55,8 @@ class Refusals:
         response = outcome_response(outcome)
         if response.status == 401:
             response.headers = [(b"www-authenticate", challenge(request).encode())]
+        elif isinstance(error, InsufficientScope):
+            response.headers = [(b"www-authenticate", challenge(request, "insufficient_scope").encode())]
         return _for_protocol(path, outcome, response)
 
     def _recorded_as(self, request: Request) -> Caller | None:
@@ -105,7 +107,8 @@ class App:
         settings = reach.engine.config.settings.server
         self._mcp = McpEndpoint(reach)
         self._logins = Logins(reach)
-        self._table = Table([*rest_routes(), *auth.routes, *self._mcp.routes, *self._logins.routes, *files.routes])
+        console = [*self._logins.routes, *SignIn(reach, self._logins).routes, *approval_link.routes, *files.routes]
+        self._table = Table([*rest_routes(), *auth.routes, *self._mcp.routes, *console])
         self._nowhere = Route("", "/", None, self._no_route)
         self._origins = Origins(settings)
         self._refusals = Refusals()

@@ -170,9 +170,9 @@ async def mcp_metadata(request: Request) -> JsonObject:
     return _metadata(request, "/mcp")
 
 
-def challenge(request: Request) -> str:
-    """Returns the WWW-Authenticate header for a 401, which points to the sign-in metadata if there is any."""
-    fields = {"error": "invalid_token"} if request.header(b"authorization") else {}
+def challenge(request: Request, error: str = "invalid_token") -> str:
+    """Returns the WWW-Authenticate header for a refusal, which points to the sign-in metadata if there is any."""
+    fields = {"error": error} if request.header(b"authorization") else {}
     if settings := request.reach.engine.config.settings.jwt:
         resource = "/mcp" if request.scope["path"].rstrip("/").endswith("/mcp") else ""
         fields["resource_metadata"] = f"{_base(request, settings)}{_METADATA}{resource}"

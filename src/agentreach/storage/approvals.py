@@ -21,6 +21,7 @@ from agentreach.core.position import PlanPosition
 from agentreach.core.snapshot import CallSnapshot
 from agentreach.core.spending import Charge
 from agentreach.storage.database import Row
+from agentreach.storage.sessions import IDLE_LIFETIME
 from agentreach.storage.store import SWEEP_ROWS, Store
 
 TOPIC = "approvals"
@@ -123,6 +124,10 @@ class ApprovalTable:
             if not await self._database.change(_DROP_EXPIRED, agent, now):
                 message = "Too many of this agent's calls wait for approval. Try again once some have been decided."
                 raise CallError("rate_limited", message, retry_after=MINUTE)
+        if lifetime > IDLE_LIFETIME:
+            # The approved call needs its session's context.
+            keep = "UPDATE sessions SET expires = ? WHERE scope = ? AND expires > ? AND expires < ?"
+            await self._database.change(keep, now + lifetime, call.callers()[0].session_key, now, now + lifetime)
         return self._hold(rows[0])
 
     async def amend(self, hold: StoredApproval) -> None:
@@ -138,6 +143,19 @@ class ApprovalTable:
     async def pending(self) -> list[StoredApproval]:
         """Returns the approvals that await a decision, soonest to expire first."""
         return await self._where("state = 'pending' AND deadline > ? ORDER BY deadline", self._store.clock.now())
+
+    async def pending_ids(self) -> list[str]:
+        """Returns the ids of the approvals that await a decision, oldest first."""
+        select = "SELECT id FROM approvals WHERE state = 'pending' AND deadline > ? ORDER BY deadline"
+        return [id for (id,) in await self._database.read(select, self._store.clock.now())]
+
+    async def expired_between(self, start: float, end: float) -> list[StoredApproval]:
+        """Returns the approvals that nobody decided, and whose deadline is after `start` and no later than `end`."""
+        # A row is deleted a day after its deadline, and only that time has an index.
+        select = (
+            f"SELECT {_COLUMNS} FROM approvals WHERE expires > ? AND expires <= ? AND state IN ('pending', 'expired')"
+        )
+        return [self._hold(row) for row in await self._database.read(select, start + DAY, end + DAY)]
 
     async def pending_as(self, identity: str) -> StoredApproval | None:
         """Returns the pending approval with this identity, or None."""

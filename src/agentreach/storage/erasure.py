@@ -102,5 +102,6 @@ def _impersonal(record: JsonObject) -> JsonObject:
     if error := record.get("error"):
         kept["error"] = {key: error[key] for key in ("code", "executed") if key in error} | {"message": "Erased."}
     if "approved" in record.get("approval", ()):
-        kept["approval"] = record["approval"] | {"reason": ""}
+        decision = {key: value for key, value in record["approval"].items() if key != "on_behalf_of"}
+        kept["approval"] = decision | {"reason": ""}
     return kept | {"arguments": {}, "intent": None}

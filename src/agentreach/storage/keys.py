@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from typing import NamedTuple
 
+from agentreach.core.codec import JsonObject
 from agentreach.storage.store import Store
 
 TOPIC = "keys"
@@ -57,23 +58,26 @@ class KeyTable:
 
 
 class LoginTable:
-    """Stores console logins. A login stands for an operator's key, and only hashes of both are kept."""
+    """Stores console logins. Each stands for the hash of an operator's key, or for an ID token's claims."""
 
     def __init__(self, store: Store) -> None:
         self._store = store
         store.expires("logins")
 
-    async def add(self, login_hash: str, key_hash: str, lifetime: float) -> None:
+    async def add(self, login_hash: str, holder: str | JsonObject, lifetime: float) -> None:
         """Stores a login for `lifetime` seconds."""
         expires = self._store.clock.now() + lifetime
-        await self._store.database.change("INSERT INTO logins VALUES (?, ?, ?)", login_hash, key_hash, expires)
-
-    async def key_hash(self, login_hash: str) -> str | None:
-        """Returns the hash of the key behind a login, or None if the login is unknown or has expired."""
-        rows = await self._store.database.read(
-            "SELECT key_hash FROM logins WHERE hash = ? AND expires > ?", login_hash, self._store.clock.now()
+        key_hash, claims = (holder, None) if isinstance(holder, str) else ("", self._store.vault.seal(holder))
+        await self._store.database.change(
+            "INSERT INTO logins VALUES (?, ?, ?, ?)", login_hash, key_hash, expires, claims
         )
-        return rows[0][0] if rows else None
+
+    async def holder(self, login_hash: str) -> str | JsonObject | None:
+        """Returns the key's hash or the claims behind a login, or None if the login is unknown or has expired."""
+        rows = await self._store.database.read(
+            "SELECT key_hash, claims FROM logins WHERE hash = ? AND expires > ?", login_hash, self._store.clock.now()
+        )
+        return (rows[0][0] or self._store.vault.open(rows[0][1])) if rows else None
 
     async def remove(self, login_hash: str) -> None:
         """Ends a login."""

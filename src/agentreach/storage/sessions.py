@@ -18,6 +18,9 @@ IDLE_LIFETIME = DAY
 
 _CALLER = "agent, id, context, user_id, tenant"
 
+# A held call may have postponed its session's expiry by more than a renewal does.
+_LATER = "CASE WHEN sessions.expires > excluded.expires THEN sessions.expires ELSE excluded.expires END"
+
 
 class SessionTable:
     """Stores hosts' sessions, their users and encrypted context, and the hashes of their tokens."""
@@ -106,7 +109,7 @@ class SessionTable:
         self._quota.add(caller.session_key, len(sealed))
         return (
             f"INSERT INTO sessions (scope, {_CALLER}, expires) VALUES (?, ?, ?, ?, ?, ?, ?) ON CONFLICT (scope) DO "
-            f"UPDATE SET expires = excluded.expires{', context = excluded.context' if replacing else ''} WHERE {same}",
+            f"UPDATE SET expires = {_LATER}{', context = excluded.context' if replacing else ''} WHERE {same}",
             (caller.session_key, caller.agent, caller.session, sealed, caller.user, caller.tenant, expires),
         )
 

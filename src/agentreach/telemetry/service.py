@@ -7,6 +7,7 @@ from collections.abc import Callable
 
 from cachetools import LRUCache
 
+from agentreach.approvals.links import ApprovalLinks
 from agentreach.audit.exports import exports_of
 from agentreach.audit.follower import Follower
 from agentreach.audit.retention import Retention
@@ -41,11 +42,12 @@ class Observability:
         audit: Audit,
         catalog: Catalog,
         is_open: Callable[[Tool], bool],
+        links: ApprovalLinks,
     ) -> None:
         self._clock = store.clock
         self._secrets = secrets
         self._metrics = Metrics(store, catalog, is_open, lambda tool: self.alert("breaker.open", tool.name, {}))
-        self._webhook = Webhook(store, settings.webhook) if settings.webhook else None
+        self._webhook = Webhook(store, settings.webhook, links) if settings.webhook else None
         self._followers: list[Follower] = [*exports_of(settings.audit, store), *filter(None, [self._webhook])]
         days, readers = settings.audit.retention_days, ["figures", *(each.name for each in self._followers)]
         self.retention = Retention(store, days, readers) if days else None

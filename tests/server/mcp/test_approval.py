@@ -73,11 +73,11 @@ async def test_anything_but_a_yes_runs_nothing(serve, revision, refund, paid, ac
     assert len(await reach.engine.approvals.pending()) == (status == "needs_approval")
 
 
-async def test_a_client_that_cannot_ask_is_told_where_a_person_can_approve(serve, revision, refund, paid):
+async def test_a_client_that_cannot_ask_is_told_which_approval_waits(serve, revision, refund, paid):
     _, url = await serve(refund)
     async with connect(url, revision) as client:
         result = await client.call_tool("refund", {"amount": 20})
-    assert f"reach approvals approve {result.meta['agentreach/approvalId']}" in result.content[0].text
+    assert f"waiting for approval ({result.meta['agentreach/approvalId']})" in result.content[0].text
     assert paid == []
 
 

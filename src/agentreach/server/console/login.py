@@ -1,4 +1,4 @@
-"""A browser's login, which stands for an operator's key and ends with it.
+"""A browser's login, which stands for a company sign-in, or for an operator's key and ends with that key.
 
 A login has two halves, and each request needs both. One is a cookie that no script can read. The other is a token that
 the page sends in a header, so another site cannot forge a request, nor can a server on another port, which browsers
@@ -7,12 +7,14 @@ also give the cookie to, make use of it.
 
 import hashlib
 import secrets
+from contextlib import suppress
 
 from msgspec import Struct
 from starlette.requests import cookie_parser
 
 from agentreach.access.identity import Principal
 from agentreach.core.clock import HOUR
+from agentreach.core.codec import JsonObject
 from agentreach.core.errors import CallError
 from agentreach.reach import Reach
 from agentreach.server.auth import CONSOLE_HEADER
@@ -39,9 +41,13 @@ class Logins:
 
     async def principal(self, request: Request) -> Principal:
         """Returns the operator whose login the request carries, or raises `unauthenticated`."""
-        key_hash = await self._table.key_hash(_presented(request))
-        if principal := key_hash and self._reach.identity.by_hash(key_hash):
+        holder, identity = await self._table.holder(_presented(request)), self._reach.identity
+        if isinstance(holder, str) and (principal := identity.by_hash(holder)):
             return principal
+        if isinstance(holder, dict) and identity.jwts and self._reach.engine.settings.has_sign_in:
+            # The claims are mapped anew, so a role that has left the config is lost at once.
+            with suppress(CallError):
+                return identity.jwts.operator(holder)
         raise CallError("unauthenticated", "The login has ended. Log in again.")
 
     async def log_in(self, request: Request, body: Credentials) -> Response:
@@ -49,14 +55,19 @@ class Logins:
         who = self._reach.identity.by_key(body.key.strip())
         if who is None or who.kind != "operator" or who.key_hash is None:
             raise CallError("unauthenticated", "This is not an operator's key, or it was revoked.")
+        token, headers = await self.add(who.key_hash, secure=_is_https(request))
+        return Response.json({"token": token}, headers=headers)
+
+    async def add(self, holder: str | JsonObject, *, secure: bool) -> tuple[str, list[tuple[bytes, bytes]]]:
+        """Starts a login for a key's hash or an ID token's claims, and returns its token and its cookie's headers."""
         token, cookie = secrets.token_hex(32), secrets.token_hex(32)
-        await self._table.add(_hash(token, cookie), who.key_hash, LIFETIME)
-        return Response.json({"token": token}, headers=_setting(request, token, cookie, LIFETIME))
+        await self._table.add(_hash(token, cookie), holder, LIFETIME)
+        return token, _setting(token, cookie, LIFETIME, secure)
 
     async def log_out(self, request: Request) -> Response:
         """Ends the request's login, and clears its cookie."""
         await self._table.remove(_presented(request))
-        return Response.json({}, headers=_setting(request, _token(request), "", 0))
+        return Response.json({}, headers=_setting(_token(request), "", 0, _is_https(request)))
 
 
 def _token(request: Request) -> str:
@@ -77,8 +88,12 @@ def _cookie_name(token: str) -> str:
     return f"reach_{_hash(token, '')[:8]}"
 
 
-def _setting(request: Request, token: str, value: str, lifetime: float) -> list[tuple[bytes, bytes]]:
+def _is_https(request: Request) -> bool:
     # Behind a proxy that ends TLS, only the browser knows the scheme.
-    secure = "; Secure" if (request.header(b"origin") or request.scope["scheme"]).startswith("https") else ""
+    return str(request.header(b"origin") or request.scope["scheme"]).startswith("https")
+
+
+def _setting(token: str, value: str, lifetime: float, is_secure: bool) -> list[tuple[bytes, bytes]]:
+    secure = "; Secure" if is_secure else ""
     cookie = f"{_cookie_name(token)}={value}; Max-Age={lifetime:.0f}; Path=/; HttpOnly; SameSite=Strict{secure}"
     return [(b"set-cookie", cookie.encode()), (b"cache-control", b"no-store")]

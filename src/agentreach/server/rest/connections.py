@@ -4,22 +4,20 @@ from http import HTTPStatus
 
 from msgspec import Struct
 
-from agentreach.accounts.consent import CALLBACK_PATH, LINK_PATH, with_query
+from agentreach.accounts.consent import CALLBACK_PATH, LINK_PATH, STEP_LIFETIME, with_query
 from agentreach.accounts.table import User
 from agentreach.core.account import Auth, Connection
 from agentreach.core.caller import Caller
 from agentreach.core.errors import CallError
 from agentreach.server.auth import HOSTING, session_of
 from agentreach.server.http import Request, Response
+from agentreach.server.pages import flow_cookie, redirect, text_page
 from agentreach.server.routes import Routes
 
 routes = Routes()
 
-_PRIVATE = [
-    (b"cache-control", b"no-store"),
-    (b"referrer-policy", b"no-referrer"),
-    (b"x-content-type-options", b"nosniff"),
-]
+SIGN_IN_COOKIE = "reach_connection"
+"""Carries a connection's id to the company sign-in that confirms it."""
 
 
 class Callback(Struct):
@@ -49,21 +47,30 @@ class TokenBody(Struct, forbid_unknown_fields=True):
 async def open_link(request: Request, link: str) -> Response:
     """Send the user's browser to the provider. A link works once."""
     try:
-        return _redirect(await request.reach.engine.accounts.consent.open(link))
+        return redirect(await request.reach.engine.accounts.consent.open(link))
     except CallError as error:
         return _refusal(error)
 
 
 @routes.add("GET", CALLBACK_PATH, None)
 async def call_back(request: Request, query: Callback) -> Response:
-    """Take the provider's answer, and send the browser to the credential's `return_url`."""
+    """Take the provider's answer, and send the browser to the credential's `return_url`, or else to sign in."""
     try:
         url, fields = await request.reach.engine.accounts.consent.call_back(query.state, query.code, query.error)
     except CallError as error:
         return _refusal(error)
     if url:
-        return _redirect(with_query(url, fields))
-    return _page("Nothing was connected: this credential has no `return_url`. Tell the operator.", HTTPStatus.CONFLICT)
+        return redirect(with_query(url, fields))
+    settings = request.reach.engine.settings
+    if settings.has_sign_in and "error" in fields:
+        return text_page("Nothing was connected, because consent was not given.", HTTPStatus.FORBIDDEN)
+    if settings.has_sign_in:
+        base = (settings.server.public_url or "").rstrip("/")
+        cookie = flow_cookie(base, SIGN_IN_COOKIE, fields["connection"], STEP_LIFETIME)
+        return redirect(f"{base}/login/start?connect=true", cookie)
+    return text_page(
+        "Nothing was connected: this credential has no `return_url`. Tell the operator.", HTTPStatus.CONFLICT
+    )
 
 
 @routes.add("POST", "/v1/connections/{id}", HOSTING)
@@ -109,13 +116,5 @@ async def _caller(request: Request) -> Caller:
     return (await session_of(request, "rest")).caller
 
 
-def _redirect(url: str) -> Response:
-    return Response(b"", HTTPStatus.FOUND, [(b"location", url.encode()), *_PRIVATE])
-
-
 def _refusal(error: CallError) -> Response:
-    return _page(error.message, HTTPStatus.NOT_FOUND if error.code == "not_found" else HTTPStatus.BAD_GATEWAY)
-
-
-def _page(message: str, status: HTTPStatus) -> Response:
-    return Response(message.encode(), status, _PRIVATE, b"text/plain; charset=utf-8")
+    return text_page(error.message, HTTPStatus.NOT_FOUND if error.code == "not_found" else HTTPStatus.BAD_GATEWAY)

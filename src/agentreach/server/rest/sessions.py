@@ -3,6 +3,7 @@
 Only a host can open a session, set its context or approve its calls. A model's key cannot.
 """
 
+from dataclasses import replace
 from datetime import datetime
 from typing import Annotated, Any
 
@@ -64,6 +65,8 @@ class Ruling(Struct, forbid_unknown_fields=True):
 class DecisionBody(Ruling):
     """A decision on a held call, and who delivers its outcome to the model."""
 
+    by: Annotated[str, Meta(min_length=1, max_length=256)] | None = None
+    """The person for whom the host decides. The audit has it as `on_behalf_of`, beside the authenticated decider."""
     deliver: bool = False
     """The host hands this answer to the model itself, so the model's next identical call is a new one."""
 
@@ -112,7 +115,7 @@ async def held_calls(request: Request) -> WaitingList:
 @routes.add("POST", "/v1/approvals/{id}", per_tenant(DECIDERS))
 async def decide(request: Request, id: str, body: DecisionBody) -> Outcome:
     """Approve or reject a held call, and get its Outcome."""
-    decider = decider_of(request, deliver=body.deliver)
+    decider = replace(decider_of(request, deliver=body.deliver), on_behalf_of=body.by)
     return await request.watching(request.reach.engine.approvals.decide(id, body.approve, decider, body.reason))
 
 
