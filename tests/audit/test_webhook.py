@@ -123,7 +123,8 @@ async def test_a_refused_event_is_sent_again_after_a_restart_and_holds_up_no_oth
     receiver.answer = None
     clock.advance(HOUR)
     await (await hooked(clock)).engine.observability.flush()
-    first, _, again = receiver.seen
+    first, _, *expired, again = receiver.seen
+    assert [seen.json["type"] for seen in expired] == ["approval.expired"] * 2
     assert (again.body, again.headers["webhook-id"]) == (first.body, first.headers["webhook-id"])
 
 

@@ -132,6 +132,8 @@ def secrets_of(config: Config, secrets: Secrets | None = None) -> Secrets:
             secrets.add(value)
     for url in (settings.store, settings.redis):
         secrets.add_url(url or "")
+    if settings.jwt and settings.jwt.sign_in:
+        secrets.add(settings.jwt.sign_in.client_secret or "")
     if settings.llm and settings.llm.api_key:
         secrets.add(settings.llm.api_key)
     if settings.routing.endpoint and settings.routing.endpoint.api_key:

@@ -32,6 +32,15 @@ export async function logIn(key) {
   localStorage.setItem(TOKEN, token);
 }
 
+/** A company sign-in comes back with its token in the fragment. This keeps it, and takes it out of the address. */
+export function finishSignIn() {
+  if (!location.hash.startsWith("#/signed-in?")) return;
+  const given = new URLSearchParams(location.hash.split("?")[1]);
+  token = given.get("token");
+  localStorage.setItem(TOKEN, token);
+  history.replaceState(null, "", `#/${given.get("next") ?? ""}`);
+}
+
 export async function logOut() {
   await post("logout");
   ended();

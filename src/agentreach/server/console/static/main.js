@@ -1,10 +1,11 @@
 // Logs in, then shows the page that the address names.
 
 import { here } from "./address.js";
-import { get, loggedIn, logOut } from "./api.js";
+import { finishSignIn, get, loggedIn, logOut } from "./api.js";
 import { fill, h } from "./dom.js";
 import { action, keepingInput } from "./forms.js";
 import { t } from "./language.js";
+import decide from "./pages/decide.js";
 import login from "./pages/login.js";
 import { heading, problem } from "./parts.js";
 import { poll } from "./poll.js";
@@ -15,12 +16,15 @@ const sections = () => ({
   overview: { label: t("Overview"), roles: ["auditor", "metrics"] },
   tools: { label: t("Tools"), roles: ["auditor"], one: "tool" },
   register: { within: "tools", roles: [] },
-  approvals: { label: t("Approvals") },
+  approvals: { label: t("Approvals"), one: "approval" },
   calls: { label: t("Calls"), roles: ["auditor"], one: "call" },
   sessions: { label: t("Sessions"), roles: ["auditor"], one: "session" },
   agents: { label: t("Agents"), roles: ["auditor"] },
   playground: { label: t("Playground"), roles: [] },
 });
+
+/** Begins the address of an approval link that needs no sign-in. */
+const LINK = "#/decide/";
 
 const main = h("main");
 const menu = h("nav.menu");
@@ -36,6 +40,11 @@ async function start() {
   applyPreferences();
   // Without it, an approver would be shown long numbers rounded.
   if (!JSON.rawJSON) return fill(document.body, problem(t("This browser is too old for the console. Update it.")));
+  if (location.hash.startsWith(LINK)) {
+    operator = null;
+    return decide(location.hash.slice(LINK.length));
+  }
+  finishSignIn();
   // A login that has ended starts all over again by itself.
   const found = loggedIn() ? await get("v1/admin/me").catch((error) => error) : null;
   operator = found?.roles ? found : null;
@@ -92,7 +101,9 @@ function focusHeading() {
   (main.querySelector("[autofocus]") ?? main.querySelector("h1"))?.focus({ preventScroll: true });
 }
 
-addEventListener("hashchange", () => show({ moved: true }));
+addEventListener("hashchange", ({ oldURL, newURL }) =>
+  oldURL.includes(LINK) || newURL.includes(LINK) ? start() : show({ moved: true }),
+);
 addEventListener("restart", start);
 addEventListener("translate", () => keepingInput(start));
 start();

@@ -53,13 +53,16 @@ function inbox(whenEmpty, idOf, draw) {
   return { element, update };
 }
 
-function heldCall(approval) {
-  const decide = (approve) => async (reason) => {
+function decideAsOperator(approval) {
+  return (approve) => async (reason) => {
     const outcome = await outcomeOf(path`v1/approvals/${approval.id}`, { approve, reason });
     // With no trace id, it is the decision that was refused, and the call is as it was.
     if (outcome.error && !outcome.trace_id) throw new Error(outcome.error.message);
     return approve ? outcomeView(outcome) : badge("plain", t("Rejected. It did not run."));
   };
+}
+
+export function heldCall(approval, decide = decideAsOperator(approval)) {
   const details = [
     [t("Held because"), approval.reason],
     [t("Approver's role"), approval.approver],

@@ -15,7 +15,7 @@ export default async function decide(token) {
   };
   const content = await post("approval-link/show", { token }).then(
     (approval) => heldCall(approval, send),
-    (error) => problem(error.message),
+    (error) => problem(error),
   );
   fill(document.body, h("main", heading(t("Approvals")), content));
   document.title = `${t("Approvals")} · Agent-Reach`;
