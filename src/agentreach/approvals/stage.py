@@ -47,7 +47,8 @@ class ApprovalStage:
         self._sensitive = re.compile(rf"(?<![a-z])(?:{words})(?![a-z])", re.IGNORECASE)
 
     def __call__(self, call: Call, proceed: Proceed) -> Awaitable[Outcome]:
-        if call.decision:
+        # The approver of a read was told how many pages it would fetch.
+        if call.decision or (call.route == "page" and call.parent and call.parent.decision):
             return proceed(call)
         if call.tool.spec.fallback or call.route == "fallback":
             return self._among_fallbacks(call, proceed)
@@ -114,6 +115,8 @@ class ApprovalStage:
         call.mark("approval")
         tool = call.tool
         *_, origin = _chain(call)
+        if call.options.pages not in (None, 1):
+            reason += f", and the call fetches up to {call.options.pages} pages"
         replaces_write = origin is not call and origin.tool.effect != "read"
         held = HeldCall.freeze(
             call,

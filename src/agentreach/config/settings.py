@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
     ConfigDict,
@@ -23,6 +23,7 @@ from agentreach.config.urls import HttpUrl
 from agentreach.core import limits
 from agentreach.core.clock import DAY
 from agentreach.core.model import Location, Model, Seconds, mistake, suggest
+from agentreach.core.pages import Pagination
 from agentreach.core.spec import Mask, ToolSettings
 
 
@@ -75,6 +76,8 @@ class SourceEntry(Model):
     """Put before each tool's name, with an underscore. Default: the source's name."""
     overrides: dict[str, ToolSettings] = Field(default_factory=dict)
     """By the source's own name for a tool, or a glob. An exact name wins over a glob."""
+    paginate: Pagination | Literal[False] | None = None
+    """How its tools' pages are linked, where Reach cannot tell. An override wins."""
     follow_changes: bool = False
     """Accept the source's changes to a tool's definition without review."""
     optional: bool = False

@@ -17,6 +17,7 @@ from agentreach.core.grant import Allowance, Grant
 from agentreach.core.options import NO_OPTIONS, AskUser, CallOptions, OnProgress
 from agentreach.core.outcome import Outcome
 from agentreach.core.outcome import Progress as Progress
+from agentreach.core.pages import Page
 from agentreach.core.position import OUTSIDE_PLANS, PlanPosition
 from agentreach.core.provenance import Provenance
 from agentreach.core.request_budget import RequestBudget
@@ -24,7 +25,7 @@ from agentreach.core.spending import Charge
 from agentreach.core.tool import Tool
 
 Interface = Literal["sdk", "rest", "mcp", "cli", "console"]
-Route = Literal["name", "ask", "approval", "fallback", "plan", "poll"]
+Route = Literal["name", "ask", "approval", "fallback", "plan", "poll", "page"]
 
 HOLD_ASKED_FOR = "the program that made the call asked for it to be held"
 """The reason that an approver is given for a call with the `hold` option."""
@@ -122,6 +123,10 @@ class Call:
     position: PlanPosition = OUTSIDE_PLANS
     patient: bool = False
     """Whether the caller waits for a task's outcome, however long. A call with a `parent` always does."""
+    page_link: str | None = None
+    """The URL that the back end gave for this page of a result, where arguments alone do not lead to the page."""
+    rows_before: int | None = None
+    """How many rows the pages before this one held, if they were all fetched for the same call."""
 
     # Set by the audit stage.
     trace_id: str = ""
@@ -135,6 +140,8 @@ class Call:
     # Set on the way to the back end.
     size: int = 0
     """The bytes of the arguments as JSON, with the values of their references."""
+    texts: Sequence[str] = ()
+    """The texts that Reach has encoded as base64 in the arguments, for the checks that read what is written."""
     tool: Tool = field(init=False)
     """Absent until `resolved` is true."""
     resolved: bool = False
@@ -178,6 +185,8 @@ class Call:
     replay_of: str | None = None
     """The trace id of the earlier call whose outcome answers this call."""
     cached: bool = False
+    page: Page | None = None
+    """Where the answer stands among the pages of its result, if it may be one of several."""
     fell_back: bool = False
     """Whether the tool's fallback was tried."""
     warnings: list[str] = field(default_factory=list)

@@ -5,7 +5,7 @@ that acts on the option. The SDKs, REST, MCP, held calls and paused plans then c
 """
 
 from collections.abc import Awaitable, Callable, Collection, Mapping
-from typing import Annotated, Any, TypedDict, Unpack
+from typing import Annotated, Any, Literal, TypedDict, Unpack
 
 from msgspec import Meta, Struct, structs
 
@@ -15,6 +15,9 @@ from agentreach.core.outcome import Progress
 
 OnProgress = Callable[[Progress], None]
 AskUser = Callable[[JsonObject], Awaitable[JsonObject]]
+
+PAGES_ARGUMENT = "_pages"
+"""The argument by which a model, a plan's step or a script gives the option `pages`."""
 
 
 class CallOptions(Struct, frozen=True, kw_only=True):
@@ -27,6 +30,7 @@ class CallOptions(Struct, frozen=True, kw_only=True):
         idempotency_key: A repeat with the same key gets the first call's outcome.
         save_as: A name for the result, by which later calls refer to it.
         hold: Holds the call for approval, even if its tool's own rule would let it run.
+        pages: How many pages of a read to fetch and join into one result, or `all` for up to 100.
     """
 
     intent: str | None = None
@@ -35,6 +39,7 @@ class CallOptions(Struct, frozen=True, kw_only=True):
     idempotency_key: str | None = None
     save_as: str | None = None
     hold: bool = False
+    pages: int | Literal["all"] | None = None
 
     def replace(self, **changes: Unpack["OptionKeywords"]) -> "CallOptions":
         """Returns a copy with some options changed."""
@@ -54,6 +59,7 @@ class OptionKeywords(TypedDict, total=False):
     idempotency_key: str | None
     save_as: str | None
     hold: bool
+    pages: int | Literal["all"] | None
 
 
 class CallKeywords(OptionKeywords, total=False):

@@ -12,6 +12,8 @@ from agentreach.core.account import Auth, NeedsAuth
 from agentreach.core.caveats import Caveat, merged, messages
 from agentreach.core.codec import JsonObject
 from agentreach.core.errors import CallError, ErrorCode, Executed
+from agentreach.core.file import File
+from agentreach.core.pages import Response
 from agentreach.core.spec import Effect
 
 Status = Literal["ok", "error", "needs_approval", "needs_auth", "needs_input", "candidates", "pending"]
@@ -159,6 +161,8 @@ class Outcome(Struct, kw_only=True, dict=True):
     """What the model should read, within the token budget."""
     media: list[JsonObject] = []
     """Images, audio and resources, as MCP content blocks. They are never cut."""
+    file: File | None = None
+    """The name, type and size of the download that `data` was read from."""
     handle: str | None = None
     error: Error | None = None
     approval: Approval | None = None
@@ -177,6 +181,8 @@ class Outcome(Struct, kw_only=True, dict=True):
     _payload = (None, b"null")  # Not a field, since it has no annotation.
     blocks = cast("Sequence[JsonObject]", ())
     """An MCP server's content blocks in order, before any masking. This is no field, so it is never stored."""
+    response = cast("Response | None", None)
+    """The HTTP response that `data` came in, until it has been read for links to further pages. This is no field."""
 
     @classmethod
     def failure(cls, error: CallError) -> Self:

@@ -4,6 +4,8 @@ from typing import Self
 
 from msgspec import Struct, field
 
+from agentreach.core.file import File
+
 
 class Provenance(Struct, omit_defaults=True):
     """What a call or a stored result was made from. It holds masked values, so it is only ever stored sealed.
@@ -16,6 +18,8 @@ class Provenance(Struct, omit_defaults=True):
         private: The values in it that are masked from the record, but no longer stand under the masked name.
         fields: The names that those values stand under now.
         seen: The values masked from the record that the calls beneath a call returned, and that it may pass on.
+        file: The download that a stored result was read from. It does not pass to what is made from the result.
+        base64_fields: The fields of a stored result that its tool declares as base64.
     """
 
     tools: dict[str, list[str]] = field(default_factory=dict)
@@ -24,6 +28,8 @@ class Provenance(Struct, omit_defaults=True):
     private: set[str] = field(default_factory=set)
     fields: set[str] = field(default_factory=set)
     seen: set[str] = field(default_factory=set)
+    file: File | None = None
+    base64_fields: frozenset[str] = frozenset()
 
     def absorb(self, other: Self, *, grants: bool) -> None:
         """Notes that data with the provenance `other` went in.
