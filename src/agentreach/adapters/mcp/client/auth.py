@@ -3,12 +3,15 @@
 The SDK runs the OAuth flow and renews the tokens, which Reach keeps encrypted in its store.
 """
 
-from collections.abc import AsyncGenerator, Awaitable, Callable
+from collections.abc import Awaitable, Callable
+from contextlib import aclosing
+from functools import partial
 
 import httpx2
 from mcp.client.oauth import (
     OAuthApp,
     OAuthError,
+    OAuthUnavailableError,
     PreRegistrationRequiredError,
     RegisteredClient,
     ServerSettings,
@@ -16,20 +19,26 @@ from mcp.client.oauth import (
     UserAuth,
     authorize_in_browser,
 )
+from mcp.shared._httpx_utils import SERVER_URL_EXTENSION
 
-from agentreach.adapters.credentials import Authenticator
-from agentreach.adapters.mcp.exchange import current
+from agentreach.adapters.credentials import Authenticator, authenticator
+from agentreach.adapters.mcp.client.server_client import Attempt, Authorize, Send, login_advice
+from agentreach.adapters.mcp.exchange import connected_as, current
 from agentreach.adapters.mcp.settings import McpSettings
-from agentreach.adapters.transport.request import Request
+from agentreach.adapters.transport.request import Request, Tls
 from agentreach.core.account import Account
 from agentreach.core.adapter import Environment, Source
 from agentreach.core.codec import Json
-from agentreach.core.errors import ReachError
+from agentreach.core.errors import ReachError, Unreachable
 
 
-def login_advice(source: str) -> str:
-    """Returns the message that tells the operator to sign in to a source."""
-    return f"{source} needs a sign-in. The operator should run: reach login {source}"
+async def authorization(source: Source[McpSettings]) -> tuple[Authorize | None, Tls | None]:
+    """Returns how a new connection authenticates: with the source's credential, its saved sign-in, or not at all."""
+    account = connected_as.get()
+    if name := (None if account else source.settings.list_credential) or source.settings.credential:
+        credential = authenticator(source.environment, name, source.settings.url)
+        return partial(_send_with_credential, credential, account), credential.tls
+    return await SignIn(source).saved_auth() if source.settings.signs_in else None, None
 
 
 class SignIn:
@@ -38,13 +47,13 @@ class SignIn:
     def __init__(self, source: Source[McpSettings]) -> None:
         self._source = source
 
-    async def saved_auth(self) -> httpx2.Auth | None:
+    async def saved_auth(self) -> Authorize | None:
         """Returns the auth that sends the saved tokens, or None if nobody has signed in.
 
         None spares a server that needs no sign-in a read of the store for each request.
         """
         auth = self._auth()
-        return None if (await auth.status()).state == "not_authorized" else auth
+        return None if (await auth.status()).state == "not_authorized" else partial(self._send, auth)
 
     async def login(self, open_url: Callable[[str], Awaitable[object]] | None) -> None:
         """Runs the authorization flow in the browser. Raises ReachError if the flow fails."""
@@ -62,6 +71,28 @@ class SignIn:
     async def logout(self) -> None:
         """Deletes the saved tokens."""
         await self._auth().delete_tokens()
+
+    async def _send(self, auth: UserAuth, request: Request, send: Send) -> Attempt:
+        """Sends a request with the saved token, which the SDK renews. The SDK speaks in the types of httpx2."""
+        name, extensions = self._source.name, {SERVER_URL_EXTENSION: self._source.settings.url}
+        plain = httpx2.Request(request.method, request.url, headers=request.headers, extensions=extensions)
+        try:
+            async with aclosing(auth.async_auth_flow(plain)) as flow:
+                signed = await anext(flow)
+                while True:
+                    headers = request.headers | _token_header(signed)
+                    response, said = attempt = await send(Request(request.method, request.url, headers, request.body))
+                    kept = [pair for pair in response.raw_headers if pair[0].lower() != b"content-encoding"]
+                    try:
+                        signed = await flow.asend(
+                            httpx2.Response(response.status, headers=kept, content=said, request=signed)
+                        )
+                    except StopAsyncIteration:
+                        return attempt
+        except OAuthUnavailableError as error:
+            raise Unreachable(f"The sign-in to {name} could not be renewed: {error}.") from None
+        except OAuthError as error:
+            raise Unreachable(f"{error}. {login_advice(name)}") from None
 
     def _auth(self) -> UserAuth:
         url, given = self._source.settings.url or "", self._source.settings.oauth
@@ -99,28 +130,24 @@ class _Store:
         return entry["value"] if entry and (entry["expires"] is None or entry["expires"] > self._clock.now()) else None
 
 
-class CredentialAuth(httpx2.Auth):
-    """Adds a named credential to each request to a server. `account` is set on one user's own connection."""
+def _token_header(request: httpx2.Request) -> dict[str, str]:
+    return {"authorization": token} if (token := request.headers.get("authorization")) else {}
 
-    def __init__(self, authenticator: Authenticator, account: Account | None) -> None:
-        self._account = account
-        self._authenticator = authenticator
 
-    async def async_auth_flow(self, request: httpx2.Request) -> AsyncGenerator[httpx2.Request, httpx2.Response]:
-        call = current.get().call
-        account = call.accounts[self._authenticator.name] if call and call.accounts else self._account
-        plain = Request(request.method, str(request.url), dict(request.headers), await request.aread())
-        # A credential may change the body.
-        plain.headers.pop("content-length", None)
-        # The second attempt is for a token that was rejected and has been replaced.
-        for is_last in (False, True):
-            await self._authenticator.apply(signed := plain.copy(), call.caller.context if call else {}, account)
-            response = yield httpx2.Request(
-                signed.method, signed.url, headers=signed.headers, content=signed.body, extensions=request.extensions
-            )
-            if response.status_code == 401 and account:
-                if is_last:
-                    raise await account.needs_auth()
-                await account.renew()
-            elif response.status_code != 401 or not self._authenticator.rejected(signed):
-                return
+async def _send_with_credential(
+    credential: Authenticator, own: Account | None, request: Request, send: Send
+) -> Attempt:
+    """Sends a request with a named credential. `own` is the account of a connection that serves only one user."""
+    call = current.get().call
+    account = call.accounts[credential.name] if call and call.accounts else own
+    # The second attempt is for a token that was rejected and has been replaced.
+    for is_last in (False, True):
+        await credential.apply(signed := request.copy(), call.caller.context if call else {}, account)
+        attempt = await send(signed)
+        if attempt.response.status == 401 and account:
+            if is_last:
+                raise await account.needs_auth()
+            await account.renew()
+        elif attempt.response.status != 401 or not credential.rejected(signed):
+            break
+    return attempt
