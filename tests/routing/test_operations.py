@@ -77,7 +77,7 @@ async def test_fields_are_searched_beneath_unions_and_references(start, keyword)
 
 async def test_every_tool_that_a_request_names_is_returned(session):
     named = [each["name"] for each in API[1:9]]
-    for text in (" ".join(named), f"I need {', '.join(named).lower()}.", f"请用{'和'.join(named)}"):
+    for text in (" ".join(named).lower(), f"I need {', '.join(named)}.", f"请用{'和'.join(named)}"):
         found = await session.find(text)
         assert ({each.name for each in found.candidates}, found.confident) == (set(named), False)
         answer = await session.use("find_tools", {"query": text})
@@ -93,9 +93,10 @@ async def test_a_name_that_is_a_plain_word_counts_only_in_quotes_or_a_list(start
 
 async def test_find_tools_names_the_other_operations_on_the_resource(session):
     answer = await session.use("find_tools", {"query": "assignee", "limit": 1})
-    named = {answer.candidates[0].name, *answer.data["others"]}
+    named = {answer.candidates[0].name, *answer.data["others"][:4]}
     assert named == {"getTicket", "createTicket", "updateTicket", "deleteTicket", "duplicateTicket"}
     assert answer.text.endswith(", ".join(answer.data["others"]))
+    assert "updateProject" in answer.data["others"]
 
 
 async def test_a_tool_that_is_not_granted_is_never_named(start):

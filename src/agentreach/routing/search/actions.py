@@ -66,7 +66,7 @@ _COMMAND = re.compile(
     r"(?:an?|the|th[ie]se?|that|my|our|their|it|me|them|someone|up|off|out|down)\b|[把将给]"
 )
 """Finds the object of a verb, as in `archive the project`, which shows that an unlisted word is a verb."""
-_CHINESE_QUESTION = re.compile("哪|什么|多少|谁|怎么样|是否|有没有")
+_CHINESE_QUESTION = re.compile("哪|什么|多少|谁|怎么样|是否|有没有|看看|看一下")
 _WORD = re.compile("[a-z]+")
 _OPENING_LENGTH = 80
 

@@ -115,16 +115,16 @@ class Index:
         """What each tool would score for a request that had all its words."""
         self._pairs = Postings([each.pairs for each in documents]).weigh_by_bm25()
         self.fragments = Postings([each.fragments for each in documents]).weigh_by_bm25()
-        self.names = Postings([each.name for each in documents])
-        """Scores the share of a tool's name that a request contains, giving rare words more weight."""
-        telling = self.names.rarity(self.words) ** 2
-        self.names.weights = telling / self.names.totals(telling)
         ample = np.fromiter((min(len(each.words), _AMPLE_WORDS) + 1 for each in documents), np.float32)
         self.breadth = np.log(ample / (_AMPLE_WORDS + 1))
         """A penalty for tools with short descriptions, whose vectors are nearer than others to every request."""
         self.operations = Operations(self.tools, self.breadth)
         # An operation's resource is scored instead of its name, since a verb such as `add` says little.
-        self.names.weights *= 1 - self.operations.strength[self.names.rows]
+        by_name = 1 - self.operations.strength
+        self.names = Postings([each.name if share else bag({}) for each, share in zip(documents, by_name, strict=True)])
+        """Scores the share of a tool's name that a request contains, giving rare words more weight."""
+        telling = self.names.rarity(self.words) ** 2
+        self.names.weights = telling / self.names.totals(telling) * by_name[self.names.rows]
         self.exact_names = Names(self.tools)
         self.example_counts = np.fromiter((len(each.examples) for each in documents), np.float32)
         self.chinese = np.fromiter((each.is_chinese for each in documents), np.bool_)
@@ -139,11 +139,11 @@ class Index:
         """Each tool's unit vector, or None until every tool has been embedded."""
         self._masks: dict[str | None, tuple[Mapping[str, Tool], NDArray[np.bool_]]] = {}
 
-    def lexical(self, request: Terms, synonyms: set[str]) -> tuple[Floats, Floats]:
-        """Returns two scores for each tool: by whole words alone, and by words, pairs and fragments together."""
+    def lexical(self, request: Terms, synonyms: set[str]) -> tuple[Floats, Floats, Floats]:
+        """Returns three scores for each tool: by words, by fragments, and by words, pairs and fragments together."""
         words = self.words.scores(request.words, synonyms)
         pairs, fragments = self._pairs.scores(request.pairs), self.fragments.scores(request.fragments)
-        return words, words + _PAIRS * pairs + _FRAGMENTS * fragments
+        return words, fragments, words + _PAIRS * pairs + _FRAGMENTS * fragments
 
     def texts(self) -> list[str]:
         """Returns the texts that must be embedded before `place` is called."""

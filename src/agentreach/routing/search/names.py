@@ -26,28 +26,31 @@ class Names:
 
     def __init__(self, tools: Sequence[Tool]) -> None:
         self._rows: dict[str, list[int]] = defaultdict(list)
-        self._plain_words: set[str] = set()
+        self._compounds: set[str] = set()
+        """The names in camel case, as they are written."""
         for row, tool in enumerate(tools):
             for name in {tool.name, tool.wire_name, own_name(tool)}:
                 self._rows[name.casefold()].append(row)
-                if name.isalnum() and len(split_identifier(name)) == 1:
-                    self._plain_words.add(name.casefold())
+                if name.isalnum() and len(split_identifier(name)) > 1:
+                    self._compounds.add(name)
 
     def mentioned(self, text: str) -> list[int]:
         """Returns the rows of the tools that a text names.
 
-        A name that is a plain word, such as `search`, counts only in quotes or in a text that is a list of names.
+        A name that reads as a plain word, such as `search` or `endgame` for `endGame`, counts only in quotes or in a
+        text that is a list of names.
         """
-        text = text.casefold()
         # Chinese puts no spaces around an English name.
         words = _ASCII_NAME.findall(text) if text.isascii() else _ANY_NAME.findall(text)
-        is_list = all(word in self._rows or word in ("and", "or") for word in words)
+        is_list = all(word.casefold() in self._rows or word in ("and", "or") for word in words)
         if not text.isascii():
             words += _ASCII_NAME.findall(text)
         return [
             row
             for word in dict.fromkeys(words)
-            if word in self._rows
-            and (is_list or word not in self._plain_words or any(f"{mark}{word}{mark}" in text for mark in _QUOTES))
-            for row in self._rows[word]
+            for row in self._rows.get(word.casefold(), ())
+            if is_list
+            or not word.isalnum()
+            or word in self._compounds
+            or any(f"{mark}{word}{mark}" in text for mark in _QUOTES)
         ]

@@ -73,10 +73,10 @@ class Scores:
         self.index, self.history, self.request, self._favoured = index, history, request, favoured
         weights = _FUSED if request.embedded else _LEXICAL
         by_text = map(index.lexical, request.terms, request.synonyms)
-        self.words, matches = (np.array(each) for each in zip(*by_text, strict=True))
+        self.words, self._fragments, matches = (np.array(each) for each in zip(*by_text, strict=True))
         named = np.array([index.names.scores(each.words) for each in request.terms])
         self.lexical = weights.lexical * matches + weights.name * named
-        self.similarity, self.learned = np.zeros_like(matches), np.zeros_like(matches)
+        self.similarity, self.learned = np.zeros((2, *matches.shape), np.float32)
         if len(history.rows):
             recalled = np.array([history.words.scores(each.words) for each in request.terms])
             self.words[:, history.rows] += recalled
@@ -87,18 +87,23 @@ class Scores:
             self.lexical += _leading(matches, allowed) + alone
             self.similarity = embedded.similarity(embedded.tools, index.example_counts)
             self._learn_from_vectors()
-        self.dense = _DENSE * self.similarity
+        self.dense = _DENSE * self.similarity if embedded else self.similarity
         self.standing = weights.breadth * index.breadth + _PRIORITY * index.priorities
-        self.standing[favoured] += _HINTED
         self.mentioned = [row for row in index.exact_names.mentioned(request.texts[0]) if allowed[row]]
         """The rows of the tools that the request names."""
-        self.standing[self.mentioned] += _MENTIONED
-        self.total = self.lexical + self.dense + self.learned + np.where(allowed, self.standing, -np.inf)
-        self.operation = np.zeros_like(matches)
+        for rows, bonus in ((favoured, _HINTED), (self.mentioned, _MENTIONED)):
+            if rows:
+                self.standing[rows] += bonus
+        self.total = self.lexical + self.standing
+        if embedded or len(history.rows):
+            self.total += self.dense + self.learned
+        if not allowed.all():
+            self.total[:, ~allowed] = -np.inf
+        self.operation = np.zeros(matches.shape, np.float32)
         if index.operations.any:
             for at, (text, found) in enumerate(zip(request.texts, request.terms, strict=True)):
-                scores = index.operations.scores(requested(text), found.words, request.synonyms[at])
-                self.operation[at] = weights.operation * scores
+                self.operation[at] = index.operations.scores(requested(text), found.words, request.synonyms[at])
+            self.operation *= weights.operation
             self.total += self.operation
         if embedded and (index.chinese & allowed).any() and (~index.chinese & allowed).any():
             self._level_languages()
@@ -109,8 +114,8 @@ class Scores:
         if self._favoured or self.mentioned:
             fits[0] |= np.isin(rows, [*self._favoured, *self.mentioned])
         if not fits[0].all():
-            fragments, wanted = self.index.fragments, self.request.terms[0].fragments
-            fits[0] |= fragments.scores(wanted)[rows] > _LEAST_FRAGMENTS * fragments.worth(wanted)
+            worth = self.index.fragments.worth(self.request.terms[0].fragments)
+            fits[0] |= self._fragments[0, rows] > _LEAST_FRAGMENTS * worth
         return fits
 
     def half_matches(self, row: int) -> bool:
@@ -222,8 +227,13 @@ class Ranking:
         return Explanation(reasons, chance, self._fused, evidence or ())
 
     def rows(self) -> list[int]:
-        """Returns the rows of all the shortlisted tools that are worth showing, best first."""
-        return list(self._rows[self._ranked].tolist())
+        """Returns the rows of all the shortlisted tools that are worth naming, best first.
+
+        Last come an API's operations that share no word with the request, since their action alone makes them likely.
+        """
+        rest = self._rows[np.argsort(-self._whole, kind="stable")]
+        rest = rest[self._scores.index.operations.strength[rest] > 0] if self._ranked else rest[:0]
+        return list(dict.fromkeys([*self._rows[self._ranked].tolist(), *rest.tolist()]))
 
     def _order(self) -> list[int]:
         pinned = sorted(self._pins, key=lambda at: (self._pins[at].rank, self._whole[at]), reverse=True)
@@ -242,7 +252,8 @@ class Ranking:
 
     def _evidence(self, at: int) -> Evidence:
         scores, row = self._scores, self._rows[at]
-        margin = math.log(self._shares[at] / np.delete(self._shares, at).max(initial=1e-9))
+        shares = self._shares.tolist()
+        margin = math.log(shares.pop(at) / max([1e-9, *shares]))
         # Even a tool with no rivals leads only by as much as it scores.
         lead = math.log1p(max(min(margin, self._whole[at]), 0))
         if len(set(self._mentioned)) > 1 or scores.half_matches(row):
