@@ -22,6 +22,8 @@ PATTERN_SECONDS = 1.0
 """How long a pattern that backtracks may run on one text. Each million characters of the text add as much again."""
 TOOLS = 50_000
 PLAN_STEPS = 50
+PAGES = 100
+"""The pages that one call may join."""
 SESSION_ID = 256
 USER_ID = 256
 """The characters in the id of a user or a tenant."""

@@ -14,6 +14,7 @@ from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, model_v
 
 from agentreach.core.codec import JsonObject
 from agentreach.core.model import Model, Pattern, Rate, Seconds, compiled, mistake, nearest
+from agentreach.core.pages import Pagination
 
 
 def _end_of_day(given: Any) -> Any:
@@ -283,6 +284,8 @@ class ToolSettings(Model):
     """Requests that this tool answers."""
     priority: int = 0
 
+    paginate: Pagination | Literal[False] | None = None
+    """How pages are linked, where Reach cannot tell. With `false`, no answer is taken for a page."""
     budget: int | None = Field(default=None, ge=1)
     """Tokens of a result that the model is shown."""
     keep: list[str] = Field(default_factory=list)

@@ -30,10 +30,14 @@ class Cache:
 
         It needs the final arguments. On a hit, it adds a caveat that gives the result's age.
         """
+        # Only the joined result is kept, since a single page is stored without the way to the next.
+        if call.route == "page":
+            return await proceed(call)
         # The context is part of who is calling: a credential may be signed with it.
         key = codec.digest(
             [call.caller.scope, call.tool.name, call.arguments, call.tool.version, dict(call.caller.context)]
         )
+        key += str(call.options.pages or 1)
         if call.accounts:
             # A user who connects another account must not get what was read with the first.
             key += "".join(account.id for account in call.accounts.values())

@@ -149,6 +149,8 @@ class SourceFeed:
 
     def _tool(self, offer: Offer, overrides: Overrides) -> Tool:
         settings = {**offer.settings, **overrides.settings(offer.name), "name": self._name_of(offer.name)}
+        if self.entry.paginate is not None:
+            settings.setdefault("paginate", self.entry.paginate)
         by_glob = "repeats" in overrides.broad(offer.name)
         if self.entry.guard_by_name and by_glob and infer_effect(offer.name, None) == "destructive":
             settings["repeats"] = "guard"

@@ -103,7 +103,7 @@ class Results:
         """
         if call.options.save_as is not None:
             check_name(call.caller, call.options.save_as)
-        if call.decision or call.route in ("plan", "fallback") or not references.may_refer(call.arguments):
+        if call.decision or call.route in ("plan", "fallback", "page") or not references.may_refer(call.arguments):
             is_marked = (call.provenance or above(call)) and may_take_private(call)
             return self._with_marks(call, proceed) if is_marked else proceed(call)
         return self._with_values(call, proceed)
