@@ -110,7 +110,8 @@ class Scores:
 
     def fitting(self, rows: Rows) -> NDArray[np.bool_]:
         """Returns, for each of the request's texts, which of these tools are related to the text at all."""
-        fits = (self.words[:, rows] > 0) | (self.similarity[:, rows] > _LEAST_SIMILARITY) | (self.learned[:, rows] > 1)
+        fits: NDArray[np.bool_] = (self.words[:, rows] > 0) | (self.similarity[:, rows] > _LEAST_SIMILARITY)
+        fits |= self.learned[:, rows] > 1
         if self._favoured or self.mentioned:
             fits[0] |= np.isin(rows, [*self._favoured, *self.mentioned])
         if not fits[0].all():
