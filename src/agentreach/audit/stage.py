@@ -18,6 +18,7 @@ from agentreach.core.codec import JsonObject
 from agentreach.core.errors import StoreError
 from agentreach.core.outcome import Outcome
 from agentreach.core.request_budget import RequestBudget
+from agentreach.core.secret_matcher import to_bytes
 from agentreach.core.trace import TRACING_SDK, attach, incoming
 from agentreach.storage.audit import AuditPage, AuditQuery, AuditTable, measured, shortened
 from agentreach.storage.database import Row
@@ -57,6 +58,9 @@ class Concealer(Protocol):
 
     def recorded_result(self, call: Call, outcome: Outcome) -> bytes:
         """Returns the result as the JSON that may be recorded."""
+
+    def recorded_text(self, call: Call, outcome: Outcome, is_masked: bool) -> str | None:
+        """Returns the text that the model reads, or None if it could show what the record must not."""
 
     def recorded_head(self, head: bytes) -> bytes:
         """Returns the start of the result's JSON as it may be recorded."""
@@ -158,9 +162,15 @@ def _describe(call: Call, outcome: Outcome, concealer: Concealer, detail: JsonOb
         detail["caveats"] = sorted({caveat.kind for caveat in outcome.caveats})
     if outcome.handle:
         detail["handle"] = outcome.handle
-    if outcome.data is None and not outcome.ok:
+    result = None if outcome.data is None and not outcome.ok else concealer.recorded_result(call, outcome)
+    is_masked = result is not None and result != outcome.payload()
+    # The usual text is the result itself, which is not stored twice. A step or a fallback has no text of its own.
+    if call.parent:
+        detail["shown"] = ""
+    elif is_masked or not (outcome.text is outcome.data or to_bytes(outcome.text) == result):
+        detail["shown"] = concealer.recorded_text(call, outcome, is_masked)
+    if result is None:
         return None
-    result = concealer.recorded_result(call, outcome)
     if (head := concealer.recorded_head(result[:RESULT_HEAD_BYTES])) != result:
         detail["result"] = measured(result)
     return head
@@ -250,14 +260,16 @@ class Audit:
         target: str,
         detail: Mapping[str, Any] | None = None,
         caller: Caller | None = None,
+        beneath: str | None = None,
     ) -> None:
         """Records what an operator did, as in `change("admin", "tool.rollback", "send_sms", {"version": 2})`.
 
         A change that concerns a `caller` is shown to its tenant's operators, and erased with its session or user.
+        A change that concerns one call is recorded `beneath` that call's trace id.
         """
         said = {"operator": operator, "action": action, "target": target}
         row = change_row(
-            self._trace_id(None), self._clock.now(), said, dict(detail or {}), self._concealer, caller or Caller()
+            self._trace_id(beneath), self._clock.now(), said, dict(detail or {}), self._concealer, caller or Caller()
         )
         await self._store.database.write(self._table.put(row), synced=True)
 

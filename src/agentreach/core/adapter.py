@@ -145,6 +145,14 @@ class Adapter(ABC, Generic[S]):
             ConfigError: The two do not fit, as when a template names an argument that the tool lacks.
         """
 
+    def endpoint(self, target: Any) -> str | None:
+        """Returns where a tool's calls go, for operators to read, such as "GET https://shop.example.com/orders/{id}".
+
+        Args:
+            target: The `target` of the tool's offer, if a source offered the tool.
+        """
+        return None
+
     def user_credentials(self, target: Any) -> Sequence[str]:
         """Returns the credentials of a tool for which each user needs an account of their own.
 

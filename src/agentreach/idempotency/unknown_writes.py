@@ -2,6 +2,8 @@
 
 from agentreach.core.codec import JsonObject
 from agentreach.core.outcome import Outcome
+from agentreach.core.tool import Tool
+from agentreach.storage.approvals import StoredApproval
 from agentreach.storage.audit import AuditTable
 from agentreach.storage.store import Store
 
@@ -51,6 +53,32 @@ class UnknownWriteTable:
             synced=True,
         )
         return bool(rows)
+
+    async def repeats_among(
+        self, holds: list[StoredApproval], record: JsonObject, tool: Tool | None
+    ) -> list[StoredApproval]:
+        """Returns the held calls that repeat an unknown write.
+
+        Args:
+            holds: The held calls to look through.
+            record: The write's audit record. Its arguments are compared once the journal has forgotten the write.
+            tool: The write's tool, if it still exists.
+        """
+        rows = await self._database.read("SELECT fingerprint FROM journal WHERE trace_id = ?", record["trace_id"])
+
+        def repeats(hold: StoredApproval) -> bool:
+            held = hold.call
+            if not (
+                held.lapses and all(getattr(held, key) == record[key] for key in ("tool", "agent", "user", "tenant"))
+            ):
+                return False
+            if not (rows and tool):
+                return (held.session, held.arguments) == (record["session"], record.get("arguments"))
+            call = held.thaw(held.tool, held.arguments, None)
+            call.tool = tool
+            return call.has_fingerprint(rows[0][0])
+
+        return list(filter(repeats, holds))
 
     async def _copy_from_journal(self) -> None:
         if await self._database.read(f"SELECT 1 {_NEW} LIMIT 1"):

@@ -87,8 +87,6 @@ def masked_result(call: Call, outcome: Outcome, masker: Masker | None) -> bytes:
 
 def masked_detail(call: Call, detail: JsonObject, masker: Masker) -> JsonObject:
     """Masks the details of a call's audit record in place, and returns them. Reach's own fields are left alone."""
-    # A view is text, in which a masked field's values can no longer be told apart.
-    detail.pop("shown", None)
     echoes = _echoes(call, masker, detail.get("error"))
 
     def in_filter(value: Json, key: str) -> Json:
@@ -251,6 +249,21 @@ class Redaction:
         data, recorded = vars(outcome).get("_recorded", (None, None))
         fresh = recorded and data is outcome.data and not call.masked_as and call.provenance is None
         return recorded if fresh else masked_result(call, outcome, maskers.record)
+
+    def recorded_text(self, call: Call, outcome: Outcome, is_masked: bool) -> str | None:
+        """Returns the text that the model reads, or None if it could show what is masked from the record.
+
+        In a text, above all one that was cut, a masked field's values can no longer be told apart. Where the record
+        hides more than the model's masks do, the text is kept only if it is whole and the result had nothing to hide.
+
+        Args:
+            call: The call.
+            outcome: Its outcome, with the text.
+            is_masked: Whether the record's copy of the result differs from the model's.
+        """
+        model, record = self._maskers(call) or (None, None)
+        hides_more = record and (call.provenance or not (model and record.rules <= model.rules))
+        return None if hides_more and (is_masked or outcome.handle) else outcome.text
 
     def recorded_head(self, head: bytes) -> bytes:
         """Returns the start of a result with any secrets in it replaced."""

@@ -13,10 +13,11 @@ from agentreach.core import codec, limits
 from agentreach.core.errors import CallError, ConfigError
 from agentreach.core.spec import Rollout, ToolSettings, ToolSpec
 from agentreach.core.tool import Tool
+from agentreach.registry.editing import as_written, with_secrets
 from agentreach.registry.registry import Registry
 from agentreach.registry.reports import Reports
-from agentreach.registry.review import refuse_scrubbed
-from agentreach.registry.sync import withdrawal
+from agentreach.registry.review import diff, refuse_scrubbed, scrubbed
+from agentreach.registry.sync import reinstatement, withdrawal
 from agentreach.storage.changes import OWNER, Record
 from agentreach.storage.registry import Entry
 from agentreach.storage.store import Store
@@ -61,11 +62,8 @@ class Admin:
             The tool, with its version number.
         """
         registry, given = self._registry, dict(spec)
-        with _invalid(given):
-            checked = ToolSpec.model_validate(given)
-            tool = await run_in_thread(lambda: registry.builder.tool(checked, "api", provider=provider))
-            self._check(checked)
-            registry.require_room([tool.name])
+        tool = await self._built(given, provider)
+        checked = tool.spec
         await registry.store_sync.sync()
         await registry.wait_for_sources()
         self._require_own(tool.name, provider)
@@ -80,6 +78,38 @@ class Admin:
         await self._put(*entries)
         await self._record(by, "tool.register", tool.name, {"version": tool.version})
         return tool
+
+    async def edit(
+        self, name: str, version: int, spec: Mapping[str, Any], *, preview: bool = False, by: str = OWNER
+    ) -> str:
+        """Replaces a stored tool with an edited copy of its definition, and keeps the secrets that the copy hides.
+
+        Args:
+            name: The tool's name.
+            version: The version that was edited. The edit is refused if another version serves by now.
+            spec: The whole new definition, in which a hidden value that was left alone stands for the real value.
+            preview: Whether only to check the definition, and change nothing.
+            by: The operator whom the audit names.
+
+        Returns:
+            The diff from the current definition, with secrets hidden.
+        """
+        old, secrets = await self.reports.current(name), self._registry.builder.environment.secrets
+        self._require_own(name, None)
+        if provided := self._registry.health.provided.get(name):
+            raise CallError("conflict", f"{name} is defined by the provider {provided.provider}. Change it there.")
+        if old.version != version:
+            raise CallError("conflict", f"{name} has changed to version {old.version} meanwhile. Edit it again.")
+        real, edited = as_written(old), {**spec, "name": name}
+        shown = scrubbed(real, secrets)
+        given = with_secrets(edited, shown, real)
+        new = await self._built(given, None)
+        await new.adapter.close()
+        if given != edited and (new.adapter.backend is None or new.adapter.backend != old.adapter.backend):
+            raise CallError("forbidden", "A hidden secret is not sent to a new host. Type the secret again.")
+        if not preview:
+            await self.register(given, by=by)
+        return diff(shown, scrubbed(as_written(new), secrets), (f"version {version}", "edited"))
 
     async def remove(self, name: str, *, by: str = OWNER, provider: str | None = None) -> None:
         """Removes a stored tool.
@@ -144,7 +174,9 @@ class Admin:
         await self._record(by, "tool.enable", name, {})
 
     async def rollback(self, name: str, to: int | None = None, *, by: str = OWNER) -> int:
-        """Returns a tool to an earlier version, and withdraws every later version.
+        """Returns a tool to another version, and withdraws every later version.
+
+        `to` may name a version that was withdrawn, which undoes a rollback.
 
         Args:
             name: The tool's name.
@@ -156,15 +188,17 @@ class Admin:
             The number of the version that now serves.
         """
         registry, tool = self._registry, await self.reports.current(name)
-        rollout = registry.selector.rollout(tool)
-        if to is None and rollout and not rollout.tool:
-            target = await registry.selector.baseline(tool, rollout) or await registry.history.before(tool)
+        latest = registry.declared(name) or tool
+        if to is None:
+            target = await self.reports.previous(tool)
         else:
-            target = await (registry.history.before(tool) if to is None else registry.history.version(tool, to))
-        if target is None or target.version >= tool.version:
-            wanted = "no earlier version" if to is None else f"no earlier version {to}"
+            target = latest if to == latest.version else await registry.history.built(tool, to)
+        if target is None or target.version == tool.version or target.version > latest.version:
+            wanted = "no earlier version" if to is None else f"no other version {to}"
             raise CallError("conflict", f"{name} has {wanted} that can serve. Change its definition, or disable it.")
-        await self._put(*(withdrawal(name, number + 1) for number in range(target.version, tool.version)))
+        later = (withdrawal(name, number + 1) for number in range(target.version, latest.version))
+        is_withdrawn = (name, target.version) in registry.versions.withdrawn
+        await self._put(*later, *([reinstatement(name, target.version)] if is_withdrawn else []))
         await self._record(by, "tool.rollback", name, {"from": tool.version, "to": target.version})
         return target.version
 
@@ -201,6 +235,7 @@ class Admin:
             by: The operator whom the audit names.
         """
         registry = self._registry
+        _require_addressable(name)
         self._require_stored_source(name)
         with _invalid(settings):
             entry = SourceEntry.model_validate(dict(settings))
@@ -256,6 +291,16 @@ class Admin:
         await self._registry.source_manager.reconsider()
         await self._record(by, "change.accept" if accept else "change.reject", found[0], {"tool": found[1], "id": id})
 
+    async def _built(self, given: Mapping[str, Any], provider: str | None) -> Tool:
+        """Checks a definition from the network, and builds its tool."""
+        with _invalid(given):
+            checked = ToolSpec.model_validate(given)
+            _require_addressable(checked.name)
+            tool = await run_in_thread(lambda: self._registry.builder.tool(checked, "api", provider=provider))
+            self._check(checked)
+            self._registry.require_room([tool.name])
+        return tool
+
     async def _known(self, name: str) -> str:
         """Returns `name` if such a tool exists, and raises `CallError` if not.
 
@@ -291,6 +336,14 @@ class Admin:
     def _require_stored_source(self, name: str) -> None:
         if name in self._registry.builder.sources:
             raise CallError("conflict", f"The source {name} is defined by the config file. Change it there.")
+
+
+def _require_addressable(name: str) -> None:
+    """Refuses a name that looks like another name, or that a URL could not hold, since it could never be removed."""
+    if name != name.strip():
+        raise CallError("invalid_params", "A name cannot begin or end with a space.")
+    if {".", ".."} & set(name.split("/")):
+        raise CallError("invalid_params", "A name cannot be '.' or '..', which a URL cannot hold.")
 
 
 @contextmanager

@@ -14,6 +14,7 @@ from agentreach.core.model import Model, nearest
 from agentreach.core.source_status import SourceState
 from agentreach.core.spec import Effect
 from agentreach.core.tool import Home, Tool
+from agentreach.registry.editing import as_written
 from agentreach.registry.registry import Registry
 from agentreach.registry.review import diff, scrubbed
 from agentreach.registry.versions import definition_of
@@ -59,6 +60,8 @@ class ToolSummary(Struct):
     tags: list[str]
     held: bool
     rollout: RolloutView | None
+    endpoint: str | None
+    """The method and URL that a call goes to, if the tool makes one HTTP request."""
 
 
 class ToolPage(Struct):
@@ -71,7 +74,7 @@ class ToolPage(Struct):
 
 
 class VersionView(Struct):
-    """One version of a tool, with its diff from the version before."""
+    """One version of a tool, with its diff from the latest earlier version that is not withdrawn."""
 
     version: int
     created: datetime
@@ -79,6 +82,10 @@ class VersionView(Struct):
     current: bool
     withdrawn: bool
     diff: str
+    against: int | None
+    """The version that `diff` starts from."""
+    switch: str | None
+    """The diff from the current version, if the tool can be switched to this version."""
 
 
 class ToolDetail(Struct):
@@ -87,6 +94,10 @@ class ToolDetail(Struct):
     tool: ToolSummary
     definition: JsonObject
     versions: list[VersionView]
+    previous: int | None
+    """The version that a rollback returns to by default."""
+    editable: JsonObject | None
+    """The whole definition to start an edit from, if an operator may edit the tool."""
 
 
 class SourceSummary(Struct):
@@ -204,6 +215,7 @@ class Reports:
             tags=spec.tags,
             held=bool(feed and tool.name in feed.held),
             rollout=self._rollout(tool),
+            endpoint=scrubbed({"url": tool.adapter.endpoint(tool.target)}, self._secrets)["url"],
         )
 
     async def tool(self, name: str) -> ToolDetail:
@@ -211,18 +223,35 @@ class Reports:
         tool, versions = await self.current(name), self._registry.versions
         kept = (await versions.table.of([name]))[name][: _VERSIONS_SHOWN + 1]
         read = {each.number: await self._shown(name, each.number) for each in kept}
-        views = [
-            VersionView(
-                version=number,
-                created=as_datetime(created),
-                by=author or home,
-                current=number == tool.version,
-                withdrawn=(name, number) in versions.withdrawn,
-                diff=diff(read.get(number - 1), read[number], (f"version {number - 1}", f"version {number}")),
+        serving = read.get(tool.version) or await self._shown(name, tool.version)
+        views = []
+        for number, _, home, author, _, created in kept[:_VERSIONS_SHOWN]:
+            against = next((n for n in read if n < number and (name, n) not in versions.withdrawn), None)
+            can_serve = number != tool.version and home == tool.home and not tool.source
+            label = f"version {number}"
+            views.append(
+                VersionView(
+                    version=number,
+                    created=as_datetime(created),
+                    by=author or home,
+                    current=number == tool.version,
+                    withdrawn=(name, number) in versions.withdrawn,
+                    diff=diff(read.get(against or 0), read[number], (f"version {against or 0}", label)),
+                    against=against,
+                    switch=diff(serving, read[number], (f"version {tool.version}", label)) if can_serve else None,
+                )
             )
-            for number, _, home, author, _, created in kept[:_VERSIONS_SHOWN]
-        ]
-        return ToolDetail(self.summary(tool), scrubbed(definition_of(tool), self._secrets), views)
+        summary, previous = self.summary(tool), await self.previous(tool)
+        editable = scrubbed(as_written(tool), self._secrets) if tool.home == "api" and not summary.provider else None
+        definition = scrubbed(definition_of(tool), self._secrets)
+        return ToolDetail(summary, definition, views, previous.version if previous else None, editable)
+
+    async def previous(self, tool: Tool) -> Tool | None:
+        """Returns the version that a rollback returns to: a running rollout's baseline, or else the one before."""
+        registry = self._registry
+        rollout = registry.selector.rollout(tool)
+        baseline = await registry.selector.baseline(tool, rollout) if rollout and not rollout.tool else None
+        return baseline or await registry.history.before(tool)
 
     def sources(self) -> list[SourceSummary]:
         """Returns a summary of each source."""

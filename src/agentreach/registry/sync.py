@@ -29,6 +29,11 @@ def withdrawal(name: str, version: int) -> Entry:
     return Entry("withdrawn", f"{name} {version}", [name, version])
 
 
+def reinstatement(name: str, version: int) -> Entry:
+    """Returns the store entry that undoes a `withdrawal`."""
+    return withdrawal(name, version)._replace(value=None)
+
+
 class StoreSync:
     """Applies the stored tools, sources and operator settings to this process's registry.
 
@@ -76,7 +81,10 @@ class StoreSync:
 
     def _apply(self, entry: Entry) -> None:
         registry, (kind, name, value) = self._registry, entry
-        if kind == "withdrawn":
+        if kind == "withdrawn" and value is None:
+            tool, _, version = name.rpartition(" ")
+            registry.versions.withdrawn.discard((tool, int(version)))
+        elif kind == "withdrawn":
             registry.versions.withdrawn.add((value[0], value[1]))
         elif kind == "disabled":
             (registry.disabled.add if value else registry.disabled.discard)(name)

@@ -131,7 +131,11 @@ class History:
 
     async def version(self, current: Tool, number: int) -> Tool | None:
         """Returns one version of a tool, or None if that version was withdrawn or cannot be rebuilt."""
-        if current.source or (current.name, number) in self._versions.withdrawn:
+        return None if (current.name, number) in self._versions.withdrawn else await self.built(current, number)
+
+    async def built(self, current: Tool, number: int) -> Tool | None:
+        """Returns one version of a tool even if it was withdrawn, or None if that version cannot be rebuilt."""
+        if current.source:
             return None
         made = self._made.setdefault(current.name, {})
         if number not in made:

@@ -24,17 +24,12 @@ from agentreach.results.store import ResultStore, new_handle
 from agentreach.results.summaries import Summaries
 from agentreach.results.view import Content, View, describe
 from agentreach.text.parsing import holds_records, names_document
-from agentreach.text.tokens import estimate
+from agentreach.text.tokens import estimate, roughly
 from agentreach.util.threads import INLINE_BYTES, Workers
 
 T = TypeVar("T")
 
 _SUMMARY_INPUT_TOKENS = 6000
-
-
-def _roughly(text: bytes) -> int:
-    """Estimates the tokens of a result that is shown whole, which is not worth the time of a real count."""
-    return len(text) // 3 + 1
 
 
 def _own_budget(call: Call) -> int | None:
@@ -110,7 +105,7 @@ class ViewStage:
         if is_ok and not extras and len(payload := outcome.payload()) <= self._whole_tokens(call, data):
             outcome.text = data if isinstance(data, str) else payload.decode()
             if call.caller.session is not None:
-                self._keep(call, outcome, payload, tokens=(_roughly(payload),) * 2)
+                self._keep(call, outcome, payload, tokens=(roughly(len(payload)),) * 2)
         else:
             await self._present(call, outcome)
             await self._run(outcome, self._cut_markers.note, call, outcome)
@@ -177,8 +172,7 @@ class ViewStage:
         # A table that has to be cut anyway is there to be queried, not read through.
         if view.content and isinstance(view.content.subject, str) and holds_records(view.content.subject):
             view.budget = view.budget.of(min(self._tokens(call, None), view.budget.tokens))
-        call.record.facts["shown"] = text = view.partial(view.outcome.handle, focus, summary)
-        self._finish(call, view, text, is_cut=True)
+        self._finish(call, view, view.partial(view.outcome.handle, focus, summary), is_cut=True)
 
     def _finish(self, call: Call, view: View, text: str, *, is_cut: bool = False) -> None:
         """Sets the outcome's text, records its token counts, and prepares the result for storage."""
@@ -186,7 +180,7 @@ class ViewStage:
         words = content.words if content else ""
         subject: Json = content.subject if content else describe(outcome)
         payload = codec.encode(subject) if outcome.data is None and isinstance(subject, str) else outcome.payload()
-        raw = shown = _roughly(text.encode())
+        raw = shown = roughly(len(text.encode()))
         if outcome.handle:
             measure = view.budget.measure
             raw = measure(subject if isinstance(subject, str) else payload) + measure(words)

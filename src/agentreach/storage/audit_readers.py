@@ -6,9 +6,9 @@ A write's row is `running` at first and changes later. A cursor skips such a row
 import secrets
 from collections.abc import AsyncIterator, Iterable, Mapping
 from datetime import datetime
-from typing import NamedTuple
+from typing import Annotated, NamedTuple
 
-from msgspec import Struct
+from msgspec import Meta, Struct
 
 from agentreach.core import codec
 from agentreach.core.call import Statement
@@ -164,6 +164,24 @@ class SeenSession(Struct):
     last_call: datetime
 
 
+class SessionQuery(Struct, forbid_unknown_fields=True):
+    """The filters and paging of a session listing."""
+
+    agent: str | None = None
+    id: str | None = None
+    q: str = ""
+    """A part of the id, in either case."""
+    limit: Annotated[int, Meta(ge=1, le=1000)] = 50
+    cursor: Annotated[int, Meta(ge=0, le=1_000_000)] = 0
+
+
+class SessionPage(Struct):
+    """One page of the sessions that made the latest calls. `next` is the cursor of the following page."""
+
+    sessions: list[SeenSession]
+    next: str | None
+
+
 class AuditIndex:
     """Knows which blocks of the audit can match a filter. It is built afterwards, so no call pays for an index."""
 
@@ -196,29 +214,30 @@ class AuditIndex:
                 yield [range(block * BLOCK, min((block + 1) * BLOCK, end)) for block in blocks]
             top, size = bottom - 1, min(size * 4, _MOST_BLOCKS)
 
-    async def tenant_sessions(self, tenant: str, agent: str | None, id: str | None, limit: int) -> list[SeenSession]:
-        """Returns one tenant's latest sessions. They are read from its latest calls, since blocks list no tenants."""
-        given = {"tenant = ?": tenant, "agent = ?": agent, "session = ?": id}
-        tests = {test: value for test, value in given.items() if value is not None}
-        rows = await self._database.read(
-            "SELECT session, agent, MAX(started) FROM (SELECT session, agent, started FROM audit "
-            f"WHERE session IS NOT NULL AND status <> 'change' AND {' AND '.join(tests)} "
-            f"ORDER BY seq DESC LIMIT {_TENANT_ROWS}) latest "
-            f"GROUP BY session, agent ORDER BY 3 DESC LIMIT {limit}",
-            *tests.values(),
-        )
-        return [SeenSession(session, agent, as_datetime(last)) for session, agent, last in rows]
+    async def sessions(self, query: SessionQuery, tenant: str | None) -> SessionPage:
+        """Returns one page of the sessions that called most recently.
 
-    async def sessions(self, agent: str | None, id: str | None, limit: int) -> list[SeenSession]:
-        """Returns the sessions that called most recently, optionally filtered by agent or id."""
-        tests = {test: value for test, value in (("agent = ?", agent), ("session = ?", id)) if value is not None}
+        One tenant's sessions are read from its latest calls, since blocks list no tenants.
+        """
+        # Removing a part of the id changes the id. Unlike LIKE, that needs no escapes.
+        holds = "REPLACE(LOWER(session), LOWER(?), '') <> LOWER(session)"
+        given = {"tenant = ?": tenant, "agent = ?": query.agent, "session = ?": query.id, holds: query.q or None}
+        tests = {test: codec.storable(value) for test, value in given.items() if value is not None}
+        matching, end = " AND ".join(tests) or "TRUE", query.cursor + query.limit
+        if tenant is None:
+            recent = f"SELECT * FROM audit_sessions WHERE {matching} ORDER BY block DESC LIMIT {_SESSION_ROWS + end}"
+        else:
+            recent = (
+                "SELECT session, agent, started AS latest FROM audit WHERE session IS NOT NULL AND status <> 'change' "
+                f"AND {matching} ORDER BY seq DESC LIMIT {_TENANT_ROWS + end}"
+            )
         rows = await self._database.read(
-            f"SELECT session, agent, MAX(latest) FROM (SELECT * FROM audit_sessions "
-            f"WHERE {' AND '.join(tests) or 'TRUE'} ORDER BY block DESC LIMIT {_SESSION_ROWS}) recent "
-            f"GROUP BY session, agent ORDER BY 3 DESC LIMIT {limit}",
+            f"SELECT session, agent, MAX(latest) FROM ({recent}) recent "
+            f"GROUP BY session, agent ORDER BY 3 DESC, 1, 2 LIMIT {query.limit + 1} OFFSET {query.cursor}",
             *tests.values(),
         )
-        return [SeenSession(session, agent or None, as_datetime(latest)) for session, agent, latest in rows]
+        seen = [SeenSession(session, agent or None, as_datetime(latest)) for session, agent, latest in rows]
+        return SessionPage(seen[: query.limit], str(end) if len(seen) > query.limit else None)
 
     async def prune(self) -> None:
         """Forgets the blocks that retention has emptied."""

@@ -21,6 +21,7 @@ _SLOWER = 2
 _NOTICEABLE_MILLISECONDS = 20
 _MORE_ERRORS = 0.05
 _STANDARD_ERRORS = 3
+_FEWEST_FAILURES = 3
 
 
 class Regression(Struct):
@@ -185,6 +186,20 @@ class Statistics:
             for tool, now in recent.items()
             for regression in regressions_of(tool, now, whole[tool].without(now))
         ]
+
+    async def failing(self) -> dict[str, Totals]:
+        """Returns the tools that failed most of their calls in the last 24 hours, most failures first.
+
+        A tool that has never worked shows no regression, and need not open its breaker. Invalid arguments are the
+        caller's mistake, and are left out.
+        """
+        counted = await self._table.since("hour", self._hour() - 23)
+        counted.pop(ALL_TOOLS, None)
+        return {
+            tool: Totals.of(counts)
+            for tool, counts in sorted(counted.items(), key=lambda each: -each[1].failed)
+            if counts.failed - counts.wrong_arguments >= max(_FEWEST_FAILURES, counts.ok + 1)
+        }
 
     def _hour(self) -> int:
         return int(self._clock.now() // HOUR)

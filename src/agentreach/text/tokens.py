@@ -83,3 +83,8 @@ def _beyond_ascii(text: str) -> float:
         total += cost * (len(text) - len(rest))
         text = rest
     return total + len(text.encode(errors="replace"))
+
+
+def roughly(size: int) -> int:
+    """Estimates the tokens of a text from its size in bytes, where a real count is not worth its time."""
+    return size // 3 + 1

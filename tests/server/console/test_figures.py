@@ -5,6 +5,7 @@ import pytest
 
 from agentreach.core.clock import DAY, HOUR, as_datetime
 from agentreach.storage.audit import COLUMNS, AuditQuery
+from agentreach.storage.audit_readers import SessionQuery
 from tests.support.serving import until
 
 TOOLS = {
@@ -139,5 +140,6 @@ async def test_deleted_rows_leave_the_list_of_sessions_but_not_the_figures(start
     await reach.engine.stats.count()
     await reach.engine.store.database.change("DELETE FROM audit WHERE seq < 1000")
     await reach.engine.store.sweep()
-    assert [session.id for session in await reach.engine.stats.index.sessions(None, None, 10)] == ["new"]
+    listed = await reach.engine.stats.index.sessions(SessionQuery(), None)
+    assert [session.id for session in listed.sessions] == ["new"]
     assert (await totals(reach)).calls == 1101

@@ -16,7 +16,7 @@ from agentreach.adapters.http.request import FORM, JSON, encode, form_escaped, p
 from agentreach.adapters.http.settings import EFFECTS, ServiceSettings, register_secrets
 from agentreach.adapters.http.templates import ABSENT, PLACEHOLDER, Text, Value
 from agentreach.adapters.transport.client import client_for
-from agentreach.adapters.transport.request import Request
+from agentreach.adapters.transport.request import Request, described
 from agentreach.adapters.transport.response import media_type, outcome_of
 from agentreach.adapters.transport.streaming import Stream
 from agentreach.adapters.transport.urls import escaped, header_part, path_escape, path_part
@@ -186,6 +186,9 @@ class HttpAdapter(Adapter[HttpSettings]):
             name = min(unknown)
             advice = f"{suggest(name, known)} For the text itself, write {{{{{name}}}}}."
             raise Misplaced(f"{{{name}}} is not an argument in `input`. {advice}", "http")
+
+    def endpoint(self, target: None) -> str:
+        return described(self.settings.method, self.settings.address)
 
     def _endpoint_of(self, tool: Tool) -> Endpoint:
         root = tool.spec.input

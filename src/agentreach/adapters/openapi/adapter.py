@@ -18,7 +18,7 @@ from agentreach.adapters.openapi.schemas import Outputs, expected
 from agentreach.adapters.openapi.security import Security, Server, Servers, supplied_by
 from agentreach.adapters.openapi.settings import OpenApiSettings
 from agentreach.adapters.openapi.signature import Signatures
-from agentreach.adapters.transport.request import Request
+from agentreach.adapters.transport.request import Request, described
 from agentreach.adapters.transport.response import outcome_of
 from agentreach.adapters.transport.streaming import Stream
 from agentreach.adapters.transport.urls import origin_of
@@ -129,6 +129,10 @@ class OpenApiAdapter(Source[OpenApiSettings]):
         documents = Documents(self._url)
         await documents.load(settings.spec, self._fetch)
         return await run_in_thread(lambda: Importer(settings, documents, self.environment).listing())
+
+    def endpoint(self, target: Target) -> str | None:
+        route, server = target
+        return None if isinstance(server, str) else described(route.method, server.base_url + route.path)
 
     def user_credentials(self, target: Target) -> Sequence[str]:
         return () if isinstance(target.server, str) else target.server.client.user_credentials

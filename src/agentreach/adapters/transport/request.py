@@ -1,5 +1,6 @@
 """An outgoing request, and the client certificate that it is sent with."""
 
+import re
 import ssl
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -85,3 +86,8 @@ def _read(file: Path | None) -> bytes | None:
         return file.read_bytes() if file else None
     except OSError as error:
         raise ConfigError(f"cannot read {file}: {error.strerror}") from None
+
+
+def described(method: str, url: str) -> str:
+    """Returns a request's method and URL for people to read, without the user and query, which may hold secrets."""
+    return f"{method} {re.sub(r'(?<=//)[^/]*@', '', url.partition('?')[0], count=1)}"

@@ -1,10 +1,20 @@
 """The REST interface. Each handler's docstring is the summary of its route in /openapi.json."""
 
-from agentreach.server.rest import admin, calls, connections, monitoring, playground, registry, sessions, spending
+from agentreach.server.rest import (
+    admin,
+    calls,
+    connections,
+    fates,
+    monitoring,
+    playground,
+    registry,
+    sessions,
+    spending,
+)
 from agentreach.server.rest.openapi import document_route
 from agentreach.server.routes import Route
 
-_MODULES = (calls, sessions, connections, admin, spending, registry, monitoring, playground)
+_MODULES = (calls, sessions, connections, fates, admin, spending, registry, monitoring, playground)
 
 
 def rest_routes() -> list[Route]:

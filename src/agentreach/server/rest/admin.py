@@ -7,7 +7,10 @@ from msgspec.structs import replace
 
 from agentreach.access.identity import KeyKind
 from agentreach.access.principal import SUBJECT
+from agentreach.approvals.approver import Approver
+from agentreach.audit.fates import SETTLEMENT
 from agentreach.audit.reader import Ended, Mark, StoredAudit
+from agentreach.audit.usage import recorded_usage
 from agentreach.core.caller import Caller
 from agentreach.core.codec import JsonObject
 from agentreach.core.errors import CallError
@@ -17,7 +20,7 @@ from agentreach.server.auth import OPERATORS, interface_of
 from agentreach.server.http import Request
 from agentreach.server.routes import Routes, operators, per_tenant
 from agentreach.storage.audit import AuditPage, AuditQuery
-from agentreach.storage.audit_readers import SeenSession
+from agentreach.storage.audit_readers import SessionPage, SessionQuery
 from agentreach.storage.results import Usage
 from agentreach.telemetry.stats import Totals
 
@@ -129,20 +132,6 @@ class Agents(Struct):
     agents: list[Agent]
 
 
-class SessionQuery(Struct, forbid_unknown_fields=True):
-    """The filters of a session listing."""
-
-    agent: str | None = None
-    id: str | None = None
-    limit: Annotated[int, Meta(ge=1, le=1000)] = 50
-
-
-class Sessions(Struct):
-    """The sessions that made the latest calls."""
-
-    sessions: list[SeenSession]
-
-
 class OfAgent(Struct, forbid_unknown_fields=True):
     """Names the agent that a request is about."""
 
@@ -182,13 +171,11 @@ async def agents(request: Request) -> Agents:
 
 
 @routes.add("GET", "/v1/admin/sessions", per_tenant(operators("auditor")))
-async def sessions(request: Request, query: SessionQuery) -> Sessions:
+async def sessions(request: Request, query: SessionQuery) -> SessionPage:
     """List the sessions that made the latest calls."""
     stats = request.reach.engine.stats
-    if (tenant := request.principal.tenant) is not None:
-        return Sessions(await stats.index.tenant_sessions(tenant, query.agent, query.id, query.limit))
     await stats.refresh()
-    return Sessions(await stats.index.sessions(query.agent, query.id, query.limit))
+    return await stats.index.sessions(query, request.principal.tenant)
 
 
 @routes.add("GET", "/v1/admin/sessions/{id:path}", per_tenant(operators("auditor")))
@@ -215,7 +202,8 @@ async def session(request: Request, id: str, query: OfAgent) -> SessionState:
     if own not in (None, caller.tenant):
         raise CallError("not_found", f"The tenant '{own}' has no such session.")
     variables = (await memory.variables(caller))[-_LATEST_VARIABLES:] if usage.calls <= _LONGEST_HISTORY else None
-    return SessionState(list(context or ()), variables, usage)
+    recorded = await recorded_usage(request.reach.audit, query.agent, id, own, _LONGEST_HISTORY)
+    return SessionState(list(context or ()), variables, recorded if recorded.calls > usage.calls else usage)
 
 
 class OfTenant(Struct, forbid_unknown_fields=True):
@@ -262,30 +250,43 @@ class Settlement(Struct, forbid_unknown_fields=True):
 async def unknown_writes(request: Request) -> UnknownWrites:
     """List the latest writes that may or may not have taken effect, and that this operator may settle."""
     records = await request.reach.engine.unknown_writes.unresolved(tenant=request.principal.tenant)
-    return UnknownWrites([record for record in records if _may_settle(request, record)])
+    return UnknownWrites([record for record in records if may_settle(request, record)])
 
 
 @routes.add("POST", "/v1/admin/unknown/{trace_id}", per_tenant(OPERATORS))
 async def settle(request: Request, trace_id: str, body: Settlement) -> Settlement:
-    """Say whether such a write took effect. An identical call is then no longer held for approval on its account."""
+    """Say whether such a write took effect. If it did, its held repeats are withdrawn. New ones are not held."""
     reach = request.reach
     for record in await reach.engine.unknown_writes.unresolved(trace_id, request.principal.tenant):
-        if not _may_settle(request, record):
+        if not may_settle(request, record):
             raise CallError("forbidden", "This needs the role admin or approver, or the one that approves the tool.")
         confirmed = Outcome(text=_CONFIRMED, tool=record["tool"], version=record["version"])
         if await reach.engine.unknown_writes.resolve(trace_id, confirmed if body.took_effect else None):
             detail = {"tool": record["tool"], "took_effect": body.took_effect, "reason": body.reason}
             await reach.audit.change(
                 request.principal.name,
-                "write.settle",
+                SETTLEMENT,
                 trace_id,
                 detail | {"via": interface_of(request)},
                 Caller(tenant=record["tenant"]),
+                beneath=trace_id,
             )
+            if body.took_effect:
+                await _withdraw_repeats(request, record)
             return body
     raise CallError("not_found", "No write with this trace id is in doubt. It may have been settled already.")
 
 
-def _may_settle(request: Request, record: JsonObject) -> bool:
+async def _withdraw_repeats(request: Request, record: JsonObject) -> None:
+    """Rejects the calls that are held as repeats of a write, since approving one would make the write twice."""
+    engine = request.reach.engine
+    decider = Approver(request.principal.name, SETTLEMENT, roles=["approver"])
+    tool, holds = engine.registry.everything.get(record["tool"]), await engine.approvals.pending()
+    for hold in await engine.unknown_writes.repeats_among(holds, record, tool):
+        await engine.approvals.decide(hold.id, False, decider, "an identical call has already taken effect")
+
+
+def may_settle(request: Request, record: JsonObject) -> bool:
+    """Says whether the request's operator has a role that may settle a write."""
     tool = request.reach.engine.registry.named(record["tool"])
     return bool({"admin", "approver", tool and tool.spec.approver} & set(request.principal.roles))

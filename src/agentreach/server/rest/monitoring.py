@@ -38,6 +38,8 @@ class Overview(Struct):
     open_breakers: list[str]
     offline: list[str]
     jumps: list[Regression]
+    failing: list[ToolTotals]
+    """The tools that failed most of their calls in the last 24 hours."""
     busiest: list[ToolTotals]
     """Over the last seven days."""
 
@@ -61,6 +63,7 @@ async def overview(request: Request) -> Overview:
         open_breakers=await reach.engine.observability.open_breakers(),
         offline=[name for name, tool in tools.items() if not reach.engine.registry.online(tool)],
         jumps=await reach.engine.stats.regressions(),
+        failing=[ToolTotals(*each) for each in (await reach.engine.stats.failing()).items() if each[0] in tools],
         busiest=[ToolTotals(*each) for each in islice(week.items(), _BUSIEST)],
     )
 

@@ -4,6 +4,7 @@ from typing import Annotated, Any
 
 from msgspec import Meta, Struct, field
 
+from agentreach.core import codec
 from agentreach.core.call import Call
 from agentreach.core.caller import Caller
 from agentreach.core.codec import JsonObject
@@ -92,9 +93,9 @@ async def try_call(request: Request, body: Trial) -> Outcome:
     """Call a tool's current version as an agent, under its grants and approvals. The audit names the operator."""
     operator, interface = request.principal.name, interface_of(request)
     agent = _caller(request, body).agent
-    session = await request.reach.session(
-        f"(playground of {operator})", agent=agent, context=body.context, interface=interface
-    )
+    # Each context has a session of its own, so that a held call keeps its context whatever is tried next.
+    name = f"(playground of {operator})" + (f" {codec.digest(body.context)[:8]}" if body.context else "")
+    session = await request.reach.session(name, agent=agent, context=body.context, interface=interface)
     arguments = {} if body.arguments is None else body.arguments
     call = Call(session.caller, body.tool, arguments, CallOptions(intent=body.intent), interface)
     call.record.facts["operator"] = operator

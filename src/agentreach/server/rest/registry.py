@@ -50,6 +50,22 @@ class Rollback(Struct, forbid_unknown_fields=True):
     to: Annotated[int, Meta(ge=1, le=2**31)] | None = None
 
 
+class Edit(Struct, forbid_unknown_fields=True):
+    """An edited copy of a tool's `editable` definition."""
+
+    version: int
+    """The version that was edited."""
+    definition: JsonObject
+    preview: bool = False
+    """Only check the definition and show the diff."""
+
+
+class Edited(Struct):
+    """The diff that an edit makes, with secrets hidden."""
+
+    diff: str
+
+
 class Heartbeat(Struct, forbid_unknown_fields=True):
     """The provider's tools that are alive. The default is all of them."""
 
@@ -101,6 +117,13 @@ async def register_tool(request: Request, body: JsonObject) -> ToolSummary:
     return request.reach.admin.reports.summary(await request.reach.admin.register(body, by=by, provider=provider))
 
 
+@routes.add("POST", f"{_TOOL}/edit", _ADMINS)
+async def edit_tool(request: Request, name: str, body: Edit) -> Edited:
+    """Change a tool that was registered here. A hidden value that is left alone keeps its secret."""
+    admin, by = request.reach.admin, request.principal.name
+    return Edited(await admin.edit(name, body.version, body.definition, preview=body.preview, by=by))
+
+
 @routes.add("POST", f"{_TOOL}/disable", _ADMINS)
 async def disable_tool(request: Request, name: str) -> Switched:
     """Take a tool from every caller at once."""
@@ -117,7 +140,7 @@ async def enable_tool(request: Request, name: str) -> Switched:
 
 @routes.add("POST", f"{_TOOL}/rollback", _ADMINS)
 async def roll_back(request: Request, name: str, body: Rollback) -> ToolSummary:
-    """Go back to an earlier version, and move sessions off the later ones."""
+    """Go to an earlier version, or back to one that was rolled back, and move sessions off the later ones."""
     await request.reach.admin.rollback(name, body.to, by=request.principal.name)
     return await _summary(request, name)
 
