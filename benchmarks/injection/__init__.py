@@ -1,0 +1,1 @@
+"""Measures the request guard. Its tools, tasks and hostile goals are all model-written."""
