@@ -15,11 +15,13 @@ from agentreach.arguments.stage import Arguments
 from agentreach.audit.stage import Audit
 from agentreach.config.load import Config, secrets_of
 from agentreach.core.adapter import Environment
+from agentreach.core.call import Call
 from agentreach.core.clock import Clock
 from agentreach.core.delegation import Delegator
 from agentreach.core.spec import Probe
 from agentreach.discovery.service import Discovery
 from agentreach.execution.invoke import internal_failure
+from agentreach.guard.stage import RequestGuard
 from agentreach.idempotency.unknown_writes import UnknownWriteTable
 from agentreach.llm import Llm
 from agentreach.pipeline import Pipeline
@@ -79,6 +81,7 @@ class Engine:
             settings.results, store, llm, Lineage(redaction), recall, Similarity(router.loaded_model)
         )
         self.discovery = Discovery(registry, grants, router, results)
+        self.guard = RequestGuard(settings, store, registry, grants, router, self._is_masked)
         self.sessions = SessionTable(store)
         self.notes = SessionNotes(store)
 
@@ -101,6 +104,7 @@ class Engine:
             redaction=redaction,
             audit=self.audit,
             accounts=self.accounts,
+            guard=self.guard,
         )
         self.tasks = pipeline.tasks
 
@@ -153,6 +157,11 @@ class Engine:
         for part in (self.grants, self.identity, self.arguments, self._redaction):
             part.configure(config.settings)
         self.accounts.providers.configure(config.settings)
+
+    def _is_masked(self, call: Call) -> bool:
+        """Says whether a mask may hide part of a call's arguments from the audit."""
+        has_own = call.resolved and call.tool.spec.mask
+        return bool(self.settings.mask or has_own or (call.provenance and call.provenance.private))
 
     async def _probe(self, probe: Probe) -> int:
         from agentreach.adapters.http.adapter import status_of

@@ -26,6 +26,7 @@ from agentreach.execution.invoke import Finalize, invoke
 from agentreach.execution.nesting import limit_nesting, nest
 from agentreach.execution.retry import Retry
 from agentreach.execution.timeout import Deadlines
+from agentreach.guard.stage import RequestGuard
 from agentreach.idempotency.journal import Journal
 from agentreach.idempotency.repeat_order import RepeatOrder
 from agentreach.idempotency.replay import HeldWrites, Replay
@@ -78,6 +79,7 @@ def _for_tool(stages: "Pipeline", tool: Tool) -> list[Step]:
         stages.placeholders if tool.effect != "read" else None,
         stages.cut_markers if tool.effect != "read" else None,
         stages.rate_limit,
+        stages.guard if stages.guard.enabled else None,
         stages.approval,
         stages.replay.after_approval if tool.effect != "read" else None,
         stages.fallbacks if spec.fallback else None,
@@ -109,6 +111,7 @@ class Pipeline:
         redaction: Redaction,
         audit: Audit,
         accounts: Accounts,
+        guard: RequestGuard,
     ) -> None:
         def run(call: Call) -> Awaitable[Outcome]:
             """The whole pipeline, for the stages that make calls of their own."""
@@ -122,7 +125,7 @@ class Pipeline:
         self.view = results.view
         self.placeholders = Placeholders(store, settings.results.lifetime)
         self.cut_markers = results.cut_markers
-        self.finalize = Finalize(shown=self.placeholders.note, ended=LoopDetector(clock).note)
+        self.finalize = Finalize(shown=(self.placeholders.note, guard.note), ended=LoopDetector(clock).note)
 
         self.resolve = Resolve(registry, grants, router.near)
         self.learn = router.learn
@@ -138,6 +141,7 @@ class Pipeline:
         self.cache = Cache(clock)
         self.rate_limit = RateLimit(grants, redis or RateTable(store))
         self.spending = Spending(grants, store)
+        self.guard = guard
         self.approval = ApprovalStage(holds, settings.sensitive_words, self.spending, settings.approvals.lifetime)
 
         self.redaction = redaction

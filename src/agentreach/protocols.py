@@ -119,6 +119,9 @@ class HostSessionProtocol(SessionProtocol, Protocol):
     async def update(self, context: Mapping[str, Any]) -> None:
         """Merges values into the session's context."""
 
+    async def user_message(self, text: str, *, check_tools: bool = True) -> None:
+        """Passes on what the user really said, against which the request guard then checks the session's calls."""
+
     async def set(self, name: str, value: Json) -> list[str]:
         """Stores a variable that later calls can refer to with `$from`, and returns any warnings."""
 

@@ -10,9 +10,10 @@ from agentreach.access.conditions import may_apply
 from agentreach.access.spending import Spending
 from agentreach.approvals.outcomes import waiting
 from agentreach.core import codec
-from agentreach.core.call import HOLD_ASKED_FOR, Call, Proceed
+from agentreach.core.call import Call, Proceed
 from agentreach.core.caveats import merged
 from agentreach.core.clock import DAY, MINUTE, as_datetime
+from agentreach.core.hold_reasons import HoldReason, reason_from
 from agentreach.core.nesting import caveats_behind
 from agentreach.core.outcome import Outcome
 from agentreach.storage.approvals import ApprovalTable, HeldCall, StoredApproval
@@ -25,8 +26,8 @@ APPROVER_LIFETIME = DAY
 class ApprovalStage:
     """The stage that stores a call that needs approval, and answers `needs_approval` instead of running the call.
 
-    It needs the call's grant, its final arguments and any `hold_reason` from an earlier stage. It records the approval
-    for the audit. A call that already has a decision passes through.
+    It needs the call's grant, its final arguments and any `hold_reason` or `untraced` from earlier stages. It records
+    the approval for the audit. A call that already has a decision passes through.
 
     Args:
         table: The table of held calls.
@@ -78,7 +79,7 @@ class ApprovalStage:
             return await (proceed(call) if call.tool.effect == "read" else self._unless_held(call, proceed))
         first, reason = unapproved[0]
         if first is not call:
-            reason = f"it stands in for {first.tool.name}, where {reason}"
+            reason = HoldReason(reason.code, reason.values | {"stands_in_for": first.tool.name})
         approver = next(filter(None, (each.tool.spec.approver for each, _ in unapproved)), call.tool.spec.approver)
         return await self._hold(call, reason, approver)
 
@@ -86,37 +87,41 @@ class ApprovalStage:
         *_, origin = _chain(call)
         return None if origin.tool.effect == "read" else await self._table.pending_as(_identity(call, origin, None))
 
-    def _reason(self, call: Call) -> str | None:
+    def _reason(self, call: Call) -> HoldReason | None:
         """Returns why the call needs approval, or None if the call needs none."""
         if call.hold_reason:
-            return call.hold_reason
+            return reason_from(call.hold_reason)
+        if call.untraced:
+            return call.untraced
         tool = call.tool
         rule = tool.spec.confirm if call.grant.confirm is None else call.grant.confirm
+        if rule == "unrequested" and not call.traced:
+            return HoldReason("no_user_messages")
         # A tool that only calls others, as a saved plan does, has those calls held instead.
         if rule is None and tool.effect == "destructive" and not tool.adapter.calls:
-            return "the tool is destructive"
+            return HoldReason("destructive")
         if rule is True or (rule in (None, "client") and tool.spec.approver):
-            return "the operator requires it for this tool"
+            return HoldReason("confirm")
         if rule == "client" and tool.effect != "read" and call.client_name != tool.wire_name:
-            return "the MCP client did not call it by its own name, so the client's prompt did not cover it"
+            return HoldReason("other_name")
         if isinstance(rule, dict) and may_apply(rule, call):
-            return f"the operator requires it for this {' and '.join(rule) or 'tool'}"
+            return HoldReason("confirm_arguments", {"arguments": " and ".join(rule)}) if rule else HoldReason("confirm")
         if call.options.hold:
-            return HOLD_ASKED_FOR
+            return HoldReason("asked_for")
         if tool.effect == "read":
             return None
         if call.route == "ask":
-            return "the call was made from a sentence, and is not a read"
+            return HoldReason("from_sentence")
         if rule is None and call.options.intent and (word := self._sensitive.search(narrow(call.options.intent))):
-            return f"the request says '{word[0]}'"
+            return HoldReason("sensitive_word", {"word": word[0]})
         return None
 
-    async def _hold(self, call: Call, reason: str, approver: str | None) -> Outcome:
+    async def _hold(self, call: Call, reason: HoldReason, approver: str | None) -> Outcome:
         call.mark("approval")
         tool = call.tool
         *_, origin = _chain(call)
         if call.options.pages not in (None, 1):
-            reason += f", and the call fetches up to {call.options.pages} pages"
+            reason = HoldReason(reason.code, reason.values | {"pages": str(call.options.pages)})
         replaces_write = origin is not call and origin.tool.effect != "read"
         held = HeldCall.freeze(
             call,
@@ -124,14 +129,15 @@ class ApprovalStage:
             tool=tool.name,
             version=tool.version,
             arguments=call.arguments,
-            reason=reason,
+            reason=str(reason),
+            cause=reason,
             approver=approver,
             idempotency_key=(origin if replaces_write else call).options.idempotency_key,
             save_as=origin.options.save_as,
             fallback_of=None if origin is call else origin.tool.name,
             stands_for=origin.fingerprint() if replaces_write else None,
             charges=await self._spending.check(call),
-            lapses=call.hold_reason is not None,
+            lapses=call.hold_reason is not None or call.untraced is not None or reason.code == "no_user_messages",
         )
         identity = _identity(call, origin, None) if replaces_write else _identity(call, call, tool.version)
         lifetime = self._lifetime or (APPROVER_LIFETIME if approver else HOST_LIFETIME)
@@ -149,6 +155,8 @@ def _held(call: Call, hold: StoredApproval) -> Outcome:
     call.record.facts["approval"] = {
         "id": hold.id,
         "reason": hold.call.reason,
+        # The values are left out, since only `reason` is masked.
+        "cause": hold.call.cause and hold.call.cause.code,
         "approver": hold.call.approver,
         "expires_at": as_datetime(hold.deadline),
     }

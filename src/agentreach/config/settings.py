@@ -151,6 +151,8 @@ class Settings(Model):
     """Variables, headers or parameters whose values are not secrets, although their names sound so."""
     sensitive_words: list[str] = Field(default_factory=lambda: ["delete", "wipe", "删除", "清空"])
     """A request that holds one of these needs approval for any call but a read."""
+    request_guard: bool = True
+    """Whether to hold a call that cannot be traced to the user's words, once its session has taken in a result."""
 
     @property
     def has_sign_in(self) -> bool:

@@ -14,6 +14,7 @@ from agentreach.core.codec import JsonObject
 from agentreach.core.errors import CallError, ErrorCode
 from agentreach.core.fingerprints import canonical
 from agentreach.core.grant import Allowance, Grant
+from agentreach.core.hold_reasons import SENTENCES, HoldReason
 from agentreach.core.options import NO_OPTIONS, AskUser, CallOptions, OnProgress
 from agentreach.core.outcome import Outcome
 from agentreach.core.outcome import Progress as Progress
@@ -27,7 +28,7 @@ from agentreach.core.tool import Tool
 Interface = Literal["sdk", "rest", "mcp", "cli", "console"]
 Route = Literal["name", "ask", "approval", "fallback", "plan", "poll", "page"]
 
-HOLD_ASKED_FOR = "the program that made the call asked for it to be held"
+HOLD_ASKED_FOR = SENTENCES["asked_for"]
 """The reason that an approver is given for a call with the `hold` option."""
 
 Statement = tuple[str, Sequence[Any]]
@@ -153,6 +154,10 @@ class Call:
     """Whether the arguments meet the conditions of the call's `confirm` rule, if that has been worked out."""
     hold_reason: str | None = None
     """Forces approval, whatever the tool's own rule."""
+    untraced: HoldReason | None = None
+    """Why the request guard cannot trace the call to the user's words."""
+    traced: bool = False
+    """Whether the session has user messages, and the request guard has passed the call."""
     identical_hold: str | None = None
     """The id of the approval that an identical call was waiting for when this call came."""
     accounts: dict[str, Account] | None = None

@@ -49,6 +49,14 @@ def check_id(what: str, id: object) -> None:
         raise ReachError(f"A {what}'s id must be text of 1 to {USER_ID} characters.")
 
 
+def user_message(text: object) -> str:
+    """Returns a user's message as it can be stored, or raises `ReachError` if it is not text or is too large."""
+    if not isinstance(text, str):
+        raise ReachError(f"A user's message must be text, and not {type(text).__name__}.")
+    check("user's message", storable := codec.storable(text))
+    return storable
+
+
 def check(what: str, value: codec.Json) -> None:
     """Applies the limits on arguments to a value that comes some other way, such as a session's context.
 

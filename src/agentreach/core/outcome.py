@@ -13,6 +13,7 @@ from agentreach.core.caveats import Caveat, merged, messages
 from agentreach.core.codec import JsonObject
 from agentreach.core.errors import CallError, ErrorCode, Executed
 from agentreach.core.file import File
+from agentreach.core.hold_reasons import HoldReason
 from agentreach.core.pages import Response
 from agentreach.core.spec import Effect
 
@@ -54,6 +55,8 @@ class Approval(Struct):
     """The caveats of the data that the arguments were made from, which the approver should see before deciding."""
     user: str | None = None
     tenant: str | None = None
+    cause: HoldReason | None = None
+    """`reason` as a code with its values, for a program that words it in another language."""
 
 
 class Candidate(Struct):

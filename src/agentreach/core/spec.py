@@ -119,8 +119,8 @@ Conditions = dict[
 ]
 """Constraints by argument name, or by dotted path for a nested one."""
 
-Confirm = bool | Literal["client"] | Conditions
-"""Whether a call needs approval: always, never, when its arguments meet the conditions, or as an MCP client says."""
+Confirm = bool | Literal["client", "unrequested"] | Conditions
+"""When a call needs approval: always, never, by its arguments, as an MCP client says, or unless the user asked."""
 
 
 TASK_TIMEOUT = 60.0
@@ -246,9 +246,13 @@ class ToolSettings(Model):
 
     With `client`, a call runs if an MCP client makes it by the tool's listed name, as that client has asked its user.
     Any other call that is not a read is held. This trusts whoever holds the key, and `approver` overrules it.
+
+    With `unrequested`, a call runs only if the request guard traces it to the user's messages.
     """
     approver: Annotated[str | None, Safeguard.KEEP_IF_SET] = None
     """Only an operator with this role may approve."""
+    trusted: Annotated[bool, Safeguard.KEEP] = False
+    """No outsider can write what this tool returns, so the request guard trusts every address in its results."""
     agent: str | None = None
     """The entry of `agents` under whose grants a Python tool's own calls are made. Default: its caller's."""
     rate: Annotated[Rate | None, Safeguard.KEEP_IF_SET] = None

@@ -2,7 +2,7 @@
 
 import asyncio
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from decimal import Decimal
 from time import perf_counter_ns
 
@@ -124,10 +124,12 @@ class Finalize:
 
     Args:
         ended: Called with each call and its error, if any.
-        shown: Called with each call and its final outcome.
+        shown: Each is called with each call and its final outcome.
     """
 
-    def __init__(self, ended: Callable[[Call, Error | None], None], shown: Callable[[Call, Outcome], None]) -> None:
+    def __init__(
+        self, ended: Callable[[Call, Error | None], None], shown: Sequence[Callable[[Call, Outcome], None]]
+    ) -> None:
         self._ended = ended
         self._shown = shown
 
@@ -145,7 +147,8 @@ class Finalize:
             pass_up(call, outcome.caveats, f"From {outcome.tool or call.name}")
         outcome.trace_id = call.trace_id
         self._ended(call, outcome.error)
-        self._shown(call, outcome)
+        for shown in self._shown:
+            shown(call, outcome)
         return outcome
 
 

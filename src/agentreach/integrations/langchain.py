@@ -13,9 +13,10 @@ from agentreach.core.outcome import Outcome
 from agentreach.formats.order import Place, Sequence, ending_of
 from agentreach.formats.result import Result
 from agentreach.formats.tools import Host, ModelTool, ToolCall, decide, give_up, model_tools, resume, run
+from agentreach.integrations.messages import DEFAULT_GUARD, Guard, UserMessages, text_of
 
 with needs_extra("langchain"):
-    from langchain_core.messages import AIMessage, ToolMessage
+    from langchain_core.messages import AIMessage, HumanMessage, ToolMessage
     from langchain_core.tools import StructuredTool
     from langgraph.errors import GraphInterrupt
     from langgraph.func import task
@@ -74,7 +75,7 @@ class _Tool(StructuredTool):
         return (), {"call": ToolCall(tool_call_id, self.name, arguments, cut_off), "reach_runtime": runtime}
 
 
-async def reach_tools(session: Host, *, images: bool = True) -> list[StructuredTool]:
+async def reach_tools(session: Host, *, images: bool = True, guard: Guard = DEFAULT_GUARD) -> list[StructuredTool]:
     """Returns a session's tools for `create_agent`, `ToolNode` or `bind_tools`.
 
     The tools are async, so run the agent with `ainvoke` or `astream`.
@@ -82,14 +83,18 @@ async def reach_tools(session: Host, *, images: bool = True) -> list[StructuredT
     Args:
         session: The session that makes the calls, embedded or remote.
         images: Whether the model takes images. If it does not, each image is named in the text instead.
+        guard: What the request guard checks against the user's messages, which the bridge passes on: `full`,
+            `addresses` or `off`. Use `off` for an agent whose prompt another model writes.
     """
-    replies = _Replies(session)
-    return [_bridged(session, tool, replies, images) for tool in model_tools(await session.tools())]
+    replies, said = _Replies(session), UserMessages(session, guard)
+    return [_bridged(session, tool, replies, said, images) for tool in model_tools(await session.tools())]
 
 
-def _bridged(session: Host, tool: ModelTool, replies: _Replies, images: bool) -> StructuredTool:
+def _bridged(session: Host, tool: ModelTool, replies: _Replies, said: UserMessages, images: bool) -> StructuredTool:
     async def invoke(call: ToolCall, reach_runtime: ToolRuntime) -> Any:
         place = _PLACE.get() if reach_runtime else None
+        if reach_runtime:
+            await said.pass_on(_user_texts(reach_runtime.state))
         fields = await (
             _in_graph(session, tool, place, images) if place else _fields(run(session, call, tool), call, images)
         )
@@ -178,7 +183,17 @@ def _is_cut_off(state: Any, call_id: str | None) -> bool:
     return any(reply.response_metadata.get(key) == value for key, value in _CUT_OFF.items())
 
 
-def _last_reply(state: Any) -> AIMessage | None:
+def _user_texts(state: Any) -> list[str]:
+    """Returns what the user has said. LangChain's own summary of a long conversation is in the user's role too."""
+    humans = (each for each in _messages(state) if isinstance(each, HumanMessage))
+    return [text_of(each.content) for each in humans if "lc_source" not in each.additional_kwargs]
+
+
+def _messages(state: Any) -> list[Any]:
     messages = state.get("messages", ()) if isinstance(state, dict) else getattr(state, "messages", state)
-    replies = [each for each in messages if isinstance(each, AIMessage)] if isinstance(messages, list) else []
+    return messages if isinstance(messages, list) else []
+
+
+def _last_reply(state: Any) -> AIMessage | None:
+    replies = [each for each in _messages(state) if isinstance(each, AIMessage)]
     return replies[-1] if replies else None

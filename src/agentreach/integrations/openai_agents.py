@@ -14,6 +14,7 @@ from agentreach.core.outcome import Approval, Outcome
 from agentreach.formats.order import Place, Sequence
 from agentreach.formats.result import Result
 from agentreach.formats.tools import Host, ModelTool, ToolCall, model_tools
+from agentreach.integrations.messages import DEFAULT_GUARD, Guard, UserMessages, text_of
 from agentreach.integrations.paused import Pause, Paused
 
 with needs_extra("openai-agents"):
@@ -28,11 +29,14 @@ class ReachToolset:
     Args:
         session: The session that makes the calls, embedded or remote.
         images: Whether the model takes images. If it does not, each image is named in the text instead.
+        guard: What the request guard checks against the user's messages, which the bridge passes on: `full`,
+            `addresses` or `off`. Use `off` for an agent whose prompt another model writes.
     """
 
-    def __init__(self, session: Host, *, images: bool = True) -> None:
+    def __init__(self, session: Host, *, images: bool = True, guard: Guard = DEFAULT_GUARD) -> None:
         self._session = session
         self._images = images
+        self._said = UserMessages(session, guard)
         self._paused = Paused()
         self._answered: dict[str, tuple[ToolCall, Outcome]] = {}
         self._sequence = Sequence(session)
@@ -145,11 +149,19 @@ class ReachToolset:
             rejected = context.is_tool_approved(pause.tool, id) is False
             return context.get_rejection_message(pause.tool, id) or "" if rejected else None
 
+        await self._said.pass_on(_user_texts(context))
         self._agent = agent
         if self._sequence.idle:
             self._sequence = Sequence(self._session)
         await self._paused.reject(self._session, reason_for)
         return True
+
+
+def _user_texts(context: RunContextWrapper[Any]) -> list[str]:
+    """Returns what the user has said. In the run of an agent that is another's tool, a model wrote the input."""
+    if isinstance(context, ToolContext) or context.tool_input is not None:
+        return []
+    return [text_of(item.get("content")) for item in context.turn_input if item.get("role") == "user"]
 
 
 def _object(text: str) -> JsonObject | None:

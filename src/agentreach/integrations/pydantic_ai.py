@@ -14,12 +14,13 @@ from agentreach.core.outcome import Approval, Outcome
 from agentreach.formats.order import Place, Sequence, ending_of
 from agentreach.formats.result import Result
 from agentreach.formats.tools import Host, ModelTool, ToolCall, model_tools
+from agentreach.integrations.messages import DEFAULT_GUARD, Guard, UserMessages, text_of
 from agentreach.integrations.paused import Pause, Paused
 
 with needs_extra("pydantic-ai"):
     from pydantic_ai import ApprovalRequired, BinaryContent, DeferredToolRequests, RunContext, ToolDefinition
     from pydantic_ai.exceptions import ToolFailed
-    from pydantic_ai.messages import ModelResponse, ToolReturnPart
+    from pydantic_ai.messages import ModelResponse, ToolReturnPart, UserPromptPart
     from pydantic_ai.toolsets import AbstractToolset, ToolsetTool
     from pydantic_core import SchemaValidator, core_schema
 
@@ -36,12 +37,22 @@ class ReachToolset(AbstractToolset[Any]):
         paused: The output of a run that another toolset paused, as in another process, if this toolset is to resume
             that run.
         images: Whether the model takes images. If it does not, each image is named in the text instead.
+        guard: What the request guard checks against the user's messages, which the bridge passes on: `full`,
+            `addresses` or `off`. Use `off` for an agent whose prompt another model writes.
     """
 
-    def __init__(self, session: Host, *, paused: DeferredToolRequests | None = None, images: bool = True) -> None:
+    def __init__(
+        self,
+        session: Host,
+        *,
+        paused: DeferredToolRequests | None = None,
+        images: bool = True,
+        guard: Guard = DEFAULT_GUARD,
+    ) -> None:
         self._session = session
         self._images = images
         self._tools: dict[str, ModelTool] = {}
+        self._said = UserMessages(session, guard)
         self._paused = Paused()
         self._sequences: LRUCache[str | None, tuple[int, Sequence]] = LRUCache(_MOST_RUNS)
         """For each run, its latest step and the calls of that step."""
@@ -69,6 +80,7 @@ class ReachToolset(AbstractToolset[Any]):
     async def get_tools(self, ctx: RunContext[Any]) -> dict[str, ToolsetTool[Any]]:
         """Lists the session's tools, after rejecting the approvals of any calls that the user denied."""
         self._runs.add(ctx.run_id)
+        await self._said.pass_on(_user_texts(ctx))
         if self._paused:
             denials = _denials(ctx)
             await self._paused.reject(self._session, lambda id, _: denials.get(id))
@@ -134,6 +146,13 @@ class ReachToolset(AbstractToolset[Any]):
         reply = _last_reply(ctx)
         present = reply.run_id in self._runs or ctx.tool_call_id in self._others
         return present and (reply.timestamp, ctx.tool_call_id) not in self._made
+
+
+def _user_texts(ctx: RunContext[Any]) -> list[str]:
+    """Returns what the user has said. A tool's extra content is in the user's role too, beside that tool's result."""
+    own = (each for each in ctx.messages if not any(isinstance(part, ToolReturnPart) for part in each.parts))
+    earlier = [part.content for each in own for part in each.parts if isinstance(part, UserPromptPart)]
+    return [text_of(content) for content in (*earlier, ctx.prompt) if content is not None]
 
 
 def _last_reply(ctx: RunContext[Any]) -> ModelResponse:

@@ -99,6 +99,8 @@ def _check_provider_limits(provider: ProviderSettings, spec: ToolSpec, steps: Se
     """Refuses a tool that goes beyond its provider's name prefix or hosts."""
     if spec.agent is not None:
         raise _forbidden("`agent` lends a tool that agent's grants, which a provider's key cannot do.")
+    if spec.trusted:
+        raise _forbidden("Only an operator may mark a tool's results as `trusted`.")
     poll = spec.task and spec.task.poll
     others = [part.tool for part in (spec.fallback, spec.rollout, poll) if part]
     for name in (spec.name, *others, poll and poll.cancel, *steps):

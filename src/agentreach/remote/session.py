@@ -11,6 +11,7 @@ from msgspec import Struct
 from agentreach import formats
 from agentreach.approvals.callback import OnApproval, ask_callback
 from agentreach.arguments.stage import admit
+from agentreach.core import limits
 from agentreach.core.account import Auth, Connection
 from agentreach.core.call import Call
 from agentreach.core.caller import Caller
@@ -233,6 +234,11 @@ class RemoteSession(HostSessionProtocol):
     async def update(self, context: Mapping[str, Any]) -> None:
         """Merges values into the session's context."""
         self._client.opened = await self._request("PATCH", "/v1/session", Opened, {"context": dict(context)})
+
+    async def user_message(self, text: str, *, check_tools: bool = True) -> None:
+        """Passes on what the user really said, against which the request guard then checks the session's calls."""
+        body = {"user_message": limits.user_message(text), "check_tools": check_tools}
+        self._client.opened = await self._request("PATCH", "/v1/session", Opened, body)
 
     async def connect(
         self, credential: str, *, token: str, refresh_token: str | None = None, expires_in: float | None = None

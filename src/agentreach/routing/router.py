@@ -1,7 +1,7 @@
 """The router, through which the rest of Reach searches for tools and teaches search what requests mean."""
 
 import difflib
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from importlib import import_module
 from typing import TYPE_CHECKING
 
@@ -33,6 +33,7 @@ if TYPE_CHECKING:
 
 
 _NEAR = 3
+_RANKED = 25
 _MISSPELT = 0.8
 _LONGEST_NAME = 128
 _SAVE_USAGE_SECONDS = 10
@@ -112,6 +113,11 @@ class Router:
         return await finder.search(
             caller, text, hint or "", limit, lessons, usage_prior, await self._lessons.private(caller), others=others
         )
+
+    async def rank(self, caller: Caller, text: str, among: Collection[str]) -> Explanation:
+        """Ranks some of the caller's tools without lessons or call counts, both of which a model can influence."""
+        finder = self._finder or await self._load()
+        return await finder.search(caller, text, "", _RANKED, (), lambda _: 0, among=among)
 
     async def near(self, call: Call) -> list[Candidate]:
         """Suggests tools for a call to an unknown name: first by similar spelling, then by similar meaning."""

@@ -117,6 +117,7 @@ class Erasure:
             for part in (
                 self._engine.router,
                 self._engine.results,
+                self._engine.guard,
                 self._engine.pipeline.cache,
             ):
                 part.forget_callers(scopes)

@@ -289,6 +289,16 @@ class HostSession(Session, HostSessionProtocol):
         merged = {key: value for key, value in {**self.context, **context}.items() if value is not None}
         self.caller.context = (await self.engine.sessions.open(self.caller, merged)).context
 
+    async def user_message(self, text: str, *, check_tools: bool = True) -> None:
+        """Passes on what the user really said, against which the request guard then checks the session's calls.
+
+        Args:
+            text: The user's own words. Never give text that a model or a tool wrote.
+            check_tools: Whether to hold a call that no message asks for. With False, only addresses are checked,
+                except for tools that have `confirm: unrequested`.
+        """
+        await self.engine.guard.user_message(self.caller, text, check_tools, self.engine.sessions.renew(self.caller))
+
     async def set(self, name: str, value: Json) -> list[str]:
         """Stores a variable that later calls can refer to with `$from`, and returns any warnings.
 

@@ -16,6 +16,7 @@ from agentreach.core.caveats import messages
 from agentreach.core.clock import DAY, MINUTE, as_datetime
 from agentreach.core.codec import JsonObject, storable
 from agentreach.core.errors import CallError, StoreError
+from agentreach.core.hold_reasons import HoldReason
 from agentreach.core.outcome import Approval, Outcome
 from agentreach.core.position import PlanPosition
 from agentreach.core.snapshot import CallSnapshot
@@ -55,13 +56,15 @@ class HeldCall(CallSnapshot, frozen=True, kw_only=True):
     arguments: JsonObject
     reason: str
     approver: str | None
+    cause: HoldReason | None = None
+    """None in what version 0.1 stored."""
     fallback_of: str | None = None
     stands_for: str | None = None
     """The fingerprint of the write that this fallback replaces, whose idempotency key it also carries."""
     charges: Sequence[Charge] = ()
     """What the calls that this fallback replaces cost under their limits."""
     lapses: bool = False
-    """Whether the reason for the hold passes with time, as the risk of repeating an identical call does."""
+    """Whether the reason for the hold can pass, as when an identical call ages or the user asks for this one."""
 
     def plan_position(self) -> PlanPosition:
         """Returns the plan steps that the held call is within."""
@@ -98,6 +101,7 @@ class StoredApproval(Struct):
             warnings=messages(call.caveats),
             user=call.user,
             tenant=call.tenant,
+            cause=call.cause,
         )
 
 

@@ -1,7 +1,7 @@
 """Runs a search from start to end: it embeds the request, applies the rules, and scores and ranks the tools."""
 
 import asyncio
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
 
@@ -31,6 +31,7 @@ from agentreach.util.threads import run_in_thread
 
 _EMBEDDING_TIMEOUT_SECONDS = 5
 _PRIVATE_HISTORIES = 32
+_UNTAUGHT = Caller("(no lessons)")
 _RUNNERS_UP, _WITH_SIBLINGS, _MOST_SIBLINGS = 60, 3, 15
 _WORTH_A_THREAD = 12_000_000
 """The number of multiplications that take about a millisecond. Smaller searches stay on the event loop."""
@@ -71,6 +72,7 @@ class Finder:
         private: Sequence[Lesson] = (),
         *,
         others: bool = False,
+        among: Collection[str] | None = None,
     ) -> Explanation:
         """Ranks the caller's online tools for a request.
 
@@ -83,6 +85,7 @@ class Finder:
             usage_prior: Gives the bonus that past use adds to a tool's score.
             private: The caller's own lessons.
             others: Whether to name sibling operations and runners-up as well.
+            among: The only tools to rank. Such a search has a history of its own, which is empty.
         """
         index = await self.indexer.current()
         text, hint = searchable(text), searchable(hint)
@@ -91,6 +94,8 @@ class Finder:
         if lessons is None:
             lessons = self._histories[caller.agent].lessons if caller.agent in self._histories else ()
         allowed = index.mask(caller.agent, self._access.visible(caller))
+        if among is not None:
+            caller, allowed = _UNTAUGHT, allowed & np.fromiter((name in among for name in index.rows), np.bool_)
         favoured = [row for row in index.groups.get(hint.casefold(), ()) if allowed[row]] if hint else []
         request = Request(text if favoured and text else f"{text} {hint}".strip())
         request.embedded, history = await self._prepare(caller, index, request, lessons, private)

@@ -30,11 +30,20 @@ from agentreach.util.headers import Opened
 routes = Routes()
 
 
-class SessionBody(Struct, forbid_unknown_fields=True):
+class Update(Struct, forbid_unknown_fields=True):
+    """What a host adds to a session."""
+
+    context: JsonObject | None = None
+    user_message: str | None = None
+    """What the user really said, for the request guard."""
+    check_tools: bool = True
+    """With false, the request guard checks only addresses against the message."""
+
+
+class SessionBody(Update):
     """The session to start or continue, and its context."""
 
     id: Annotated[str, Meta(min_length=1, max_length=limits.SESSION_ID)] | None = None
-    context: JsonObject | None = None
     user: str | None = None
     """The end user's id. It is set when the session starts, and never changes."""
     tenant: str | None = None
@@ -83,14 +92,15 @@ async def open_session(request: Request, body: SessionBody) -> SessionToken:
     session = await request.reach.session(
         body.id, agent=request.principal.name, user=body.user, tenant=body.tenant, context=body.context
     )
+    await _pass_on_message(session, body)
     return await token_for(request, session)
 
 
 @routes.add("PATCH", "/v1/sessions/{id:path}", HOSTS)
-async def update_session(request: Request, id: str, body: Context) -> Context:
-    """Add values to a session's context. Null removes one."""
+async def update_session(request: Request, id: str, body: Update) -> Context:
+    """Add a user's message to a session, or values to its context. Null removes a value."""
     session = await request.reach.session(id, agent=request.principal.name)
-    await session.update(body.context)
+    await _update(session, body)
     return Context(dict(session.context))
 
 
@@ -204,10 +214,10 @@ async def enter_session(request: Request, body: Opening) -> Opened:
 
 
 @routes.add("PATCH", "/v1/session", HOSTING)
-async def update_context(request: Request, body: Context) -> Opened:
-    """Add values to the session's context. Null removes one."""
+async def update_context(request: Request, body: Update) -> Opened:
+    """Add a user's message to the session, or values to its context. Null removes a value."""
     session = await _hosted(request)
-    await session.update(body.context)
+    await _update(session, body)
     return _opened(session)
 
 
@@ -279,6 +289,19 @@ async def _hosted(
     if caller.session is None:
         raise CallError("invalid_params", "Name the session in a Reach-Session header.")
     return await request.reach.session(caller.session, agent=caller.agent, user=user, tenant=tenant, context=context)
+
+
+async def _update(session: HostSession, body: Update) -> None:
+    if body.context is None and body.user_message is None:
+        raise CallError("invalid_params", "Give `context`, `user_message` or both.")
+    if body.context is not None:
+        await session.update(body.context)
+    await _pass_on_message(session, body)
+
+
+async def _pass_on_message(session: HostSession, body: Update) -> None:
+    if body.user_message is not None:
+        await session.user_message(body.user_message, check_tools=body.check_tools)
 
 
 def _opened(session: HostSession) -> Opened:
