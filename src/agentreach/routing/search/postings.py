@@ -81,7 +81,7 @@ class Postings:
 
     def _entries(self, terms: Iterable[str]) -> list[slice]:
         """Returns where the entries are of each term that occurs at all."""
-        if not (hashes := set(map(hash, terms))):
+        if not (self._terms.size and (hashes := set(map(hash, terms)))):
             return []
         keys = np.fromiter(hashes, np.int64)
         starts, ends = self._terms.searchsorted(keys), self._terms.searchsorted(keys, "right")
