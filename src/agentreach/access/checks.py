@@ -33,19 +33,22 @@ class Checks:
 
     def of(self, tool: Tool) -> Stage:
         """Returns the stage for one tool. It needs the grants that the grant stage found, and sets `call.grant`."""
-        is_slow = json_schema.may_backtrack(tool.spec.input) or may_backtrack(tool.spec.confirm)
-        return self._in_thread if is_slow else self._inline_if_quick
+        return self._in_thread if _may_backtrack(tool) else self._inline_if_quick
+
+    def is_quick(self, call: Call, size: int) -> bool:
+        """Says whether so many bytes of arguments can be repaired and checked on the event loop.
+
+        The call needs its tool and the grants that the grant stage found.
+        """
+        return size < _REPAIRED_INLINE_BYTES and not (call.tool.derived(_may_backtrack) or _grants_may_backtrack(call))
 
     def compute(self, call: Call, work: Callable[[], T]) -> Awaitable[T]:
         """Runs a check in a thread, on the time of the call's request."""
         return call.request_budget().run(partial(run_in_thread, heavy=True), self._seconds, work)
 
     def _inline_if_quick(self, call: Call, proceed: Proceed) -> Awaitable[Outcome]:
-        if call.size >= INLINE_BYTES:
+        if call.size >= INLINE_BYTES or _grants_may_backtrack(call):
             return self._in_thread(call, proceed)
-        for grant in call.allowance.grants:
-            if (grant.where or grant.confirm) and (may_backtrack(grant.where) or may_backtrack(grant.confirm)):
-                return self._in_thread(call, proceed)
         if not self.arguments.pass_untouched(call):
             # A plan's steps start together, so even small repairs would add up.
             if call.size >= _REPAIRED_INLINE_BYTES or call.parent:
@@ -68,3 +71,14 @@ class Checks:
                 break
         if call.tool.effect != "read" or call.tool.spec.cache:
             call.fingerprint()
+
+
+def _may_backtrack(tool: Tool) -> bool:
+    return json_schema.may_backtrack(tool.spec.input) or may_backtrack(tool.spec.confirm)
+
+
+def _grants_may_backtrack(call: Call) -> bool:
+    for grant in call.allowance.grants:
+        if (grant.where or grant.confirm) and (may_backtrack(grant.where) or may_backtrack(grant.confirm)):
+            return True
+    return False

@@ -114,14 +114,20 @@ class Checker:
         """Checks the arguments that are already known against the schema and grants, and returns what is missing."""
         trial = call.beneath(tool.name, {}, "plan")
         trial.tool, trial.resolved = tool, True
+        self._grants.grant(trial)
         if references.KEY in step.arguments:
-            self._grants.grant(trial)
             return {}
-        later = await self._checks.compute(call, partial(_known_later, step)) if step.after else frozenset[str]()
+        # A small plan is checked at once, since a switch to a thread costs more than its checks do.
+        is_quick = not given and self._checks.is_quick(trial, call.size)
+        later = frozenset[str]()
+        if step.after:
+            later = _known_later(step) if is_quick else await self._checks.compute(call, partial(_known_later, step))
         now = {name: value for name, value in step.arguments.items() if name not in later}
         known, _ = await filled(
             now, {}, given, {}, partial(self._results.compute, call), is_large=call.size >= INLINE_BYTES
         )
+        if is_quick:
+            return self._check_known(trial, known, later)
         return await self._checks.compute(call, partial(self._check_known, trial, known, later))
 
     def _check_known(self, trial: Call, known: JsonObject, later: frozenset[str]) -> Gaps:

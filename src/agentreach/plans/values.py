@@ -35,6 +35,8 @@ async def part_of(value: Json, reference: JsonObject, compute: Compute) -> tuple
     """Gives the part of a value that a reference selects, and the caveats of the reference's own query."""
     name, path = source(reference)
     if len(reference) == 1 and not (path and isinstance(value, str)):
+        if (part := paths.directly(value, path)) is not None:
+            return part, []
         notes: list[str] = []
         part = await compute(lambda: paths.follow(value, paths.parse(path), f"'{name}'", notes))
         return part, inherited([Caveat("query", note) for note in notes], references.label(reference))

@@ -9,7 +9,6 @@ import time
 from collections.abc import Callable, Collection, Sequence
 from concurrent.futures import Executor, ThreadPoolExecutor
 from contextlib import suppress
-from contextvars import Context
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -63,6 +62,8 @@ class SqliteDatabase(Database):
         self._path = path
         self._writer = ThreadPoolExecutor(1, "reach-store-writer")
         self._readers: Executor = FairThreads(4, "reach-store-reader") if path else self._writer
+        # A batch of look-ups serves many callers, so it has a thread of its own and waits for nobody's turn.
+        self._finder = ThreadPoolExecutor(1, "reach-store-finder") if path else self._writer
         self._thread = threading.local()
         self._checkpointing = threading.Lock()
         self._connections: list[sqlite3.Connection] = []
@@ -78,8 +79,7 @@ class SqliteDatabase(Database):
     async def open(self, *, as_is: bool = False) -> None:
         run = asyncio.get_running_loop().run_in_executor
         self._batcher = Batcher(lambda batch: run(self._writer, self._commit_units, batch))
-        # A batch serves many callers, so it runs in an empty context, where it takes no turn of the first caller.
-        self._lookups = Batcher(lambda batch: Context().run(run, self._readers, self._look_up, batch))
+        self._lookups = Batcher(lambda batch: run(self._finder, self._look_up, batch))
         if as_is:
             return
         await self._on(self._writer, self._prepare)
@@ -348,6 +348,7 @@ class SqliteDatabase(Database):
 
     def _release(self) -> None:
         self._readers.shutdown()
+        self._finder.shutdown()
         self._writer.shutdown()
         if self._disk:
             # Closing attempts a checkpoint, which must not use up the room that a full store has been lent.

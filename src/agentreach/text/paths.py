@@ -24,6 +24,7 @@ _STEP = re.compile(
     r"""|\*(?![^.\[\]])|(?P<key>[^.\[\]]+))"""
 )
 _POSITION = re.compile(r"\d{1,18}")
+_SHORT_PATH = 100
 _MISSING = object()
 
 
@@ -111,6 +112,20 @@ def follow(value: Json, steps: Sequence[Step], origin: str = "The result", notes
             "invalid_params", f"{origin} has nothing at '{render(steps[: done + 1])}'. {_offer(value, step)}"
         )
     return value
+
+
+def directly(value: Json, path: str) -> Json:
+    """Follows a short path of keys and indexes, which is quick enough for the event loop.
+
+    Returns None for any other path, and where there is nothing. `follow` then gives the value or the error.
+    """
+    if len(path) > _SHORT_PATH:
+        return None
+    for step in parse(path):
+        if isinstance(step, slice) or _spreads(value, step):
+            return None
+        value = _child(value, step)
+    return None if value is _MISSING else value
 
 
 def pluck(value: Json, steps: Sequence[Step]) -> Json:
