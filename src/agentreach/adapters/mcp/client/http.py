@@ -5,22 +5,20 @@ from contextlib import asynccontextmanager, suppress
 
 import anyio
 from aiohttp import ClientResponse
-from httpx2 import ServerSentEvent, SSEError
 from mcp.shared.exceptions import MCPError
 from mcp_types.version import MODERN_PROTOCOL_VERSIONS
 
 from agentreach.adapters.mcp.client.auth import authorization
 from agentreach.adapters.mcp.client.dispatcher import Dispatcher, Headers, Refusal, lost, unreadable
+from agentreach.adapters.mcp.client.event_stream import EventStream
 from agentreach.adapters.mcp.client.server_client import (
     BROKEN,
     SESSION,
     ServerClient,
-    events_of,
     read_start,
     within_origin,
 )
 from agentreach.adapters.mcp.exchange import Exchange, WrongEndpoint, message_limit
-from agentreach.core import limits
 from agentreach.core.codec import JsonObject
 from agentreach.core.errors import CallError, Oversize
 
@@ -115,23 +113,23 @@ class StreamableHttp(Dispatcher):
         place: dict[str, str] = {}
         wait, failures = _RESUME_AFTER, 0
         while failures <= _RESUMPTIONS:
+            events = None
             try:
                 async with response or await self._http.stream(self._session | place) as stream:
-                    async for event in events_of(stream):
-                        if event.id:
-                            place = {"last-event-id": event.id}
-                        if event.retry is not None:
-                            wait = max(event.retry / 1000, _SOONEST)
-                        if event.event == "message" and event.data:
-                            self._receive(event.data.encode(), own)
+                    async for kind, data in (events := EventStream(stream)):
+                        if kind == "message" and data:
+                            self._receive(data.encode(), own)
                         failures = 0
             except Refusal:
                 return
             except (*BROKEN, CallError) as error:
-                # The library has one error for an event past the limit and for an answer that is no stream.
-                if own and isinstance(error, SSEError) and "limit" in str(error):
-                    raise Oversize(limits.RESULT_BYTES) from None
+                if own and isinstance(error, Oversize):
+                    raise
                 failures += 1
+            if events and events.last_id:
+                place = {"last-event-id": events.last_id}
+            if events and events.retry is not None:
+                wait = max(events.retry, _SOONEST)
             if own and (own.answer.done() or not place):
                 return
             response = None
@@ -147,7 +145,7 @@ class Sse(Dispatcher):
     async def link(self) -> AsyncIterator[None]:
         client = ServerClient.opened(self._source, *await authorization(self._source))
         async with client as self._http, await self._stream() as stream:
-            events = aiter(events_of(stream))
+            events = aiter(EventStream(stream))
             self._endpoint = await _endpoint(str(stream.url), events)
             self._background.spawn(self._read(events))
             try:
@@ -163,22 +161,22 @@ class Sse(Dispatcher):
                 raise
             raise WrongEndpoint(refusal.message) from None
 
-    async def _read(self, events: AsyncIterator[ServerSentEvent]) -> None:
-        with suppress(*BROKEN):
-            async for event in events:
-                if event.event == "message":
-                    self._receive(event.data.encode())
+    async def _read(self, events: AsyncIterator[tuple[str, str]]) -> None:
+        with suppress(*BROKEN, CallError):
+            async for kind, data in events:
+                if kind == "message":
+                    self._receive(data.encode())
         self._close()
 
     async def _post(self, message: JsonObject, headers: Headers) -> None:
         await read_start(await self._http.post(message, {}, self._endpoint))
 
 
-async def _endpoint(url: str, events: AsyncIterator[ServerSentEvent]) -> str:
-    with suppress(SSEError):
-        async for event in events:
-            if event.event == "endpoint":
-                if endpoint := within_origin(url, event.data):
+async def _endpoint(url: str, events: AsyncIterator[tuple[str, str]]) -> str:
+    with suppress(CallError):
+        async for kind, data in events:
+            if kind == "endpoint":
+                if endpoint := within_origin(url, data):
                     return endpoint
                 break
     raise WrongEndpoint("The server named no endpoint of its own for messages.")

@@ -19,7 +19,7 @@ from yarl import URL
 
 from agentreach.adapters.common import failure_of
 from agentreach.adapters.mcp.client.dispatcher import Refusal, answer_of
-from agentreach.adapters.mcp.exchange import StaleConnection, message_limit
+from agentreach.adapters.mcp.exchange import StaleConnection
 from agentreach.adapters.mcp.settings import McpSettings
 from agentreach.adapters.transport.request import Request, Tls
 from agentreach.core import codec
@@ -29,7 +29,7 @@ from agentreach.core.errors import Declined, Interrupted, Unreachable
 from agentreach.util.threads import run_in_thread
 
 SESSION = "mcp-session-id"
-BROKEN = (aiohttp.ClientError, TimeoutError, httpx2.SSEError)
+BROKEN = (aiohttp.ClientError, TimeoutError)
 """What reading a response may raise."""
 
 # A response may take any time, because the call's own deadline ends the wait. Nothing else waits for long.
@@ -40,8 +40,6 @@ _MOST_REDIRECTS = 10
 _SHORT_BODY = _LONGEST_HEADER = 65_536
 # A ValueError is a header or an address that cannot be sent.
 _UNSENT = (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError, aiohttp.ClientHttpProxyError, ValueError)
-# The event reader wants a request to name in its errors.
-_UNNAMED_REQUEST = httpx2.Request("GET", "/")
 # The specification wants 404 for a session that is gone, but many servers answer 400 in words such as these.
 _NO_SESSION = re.compile(r"(valid|missing|unknown|expired) session|session (not found|expired)|not initialized", re.I)
 
@@ -192,17 +190,6 @@ def within_origin(url: str, reference: str | None) -> str | None:
         if reference and same_user and target.host == base.host and (target.scheme, target.port) in origins:
             return str(target)
     return None
-
-
-def events_of(response: aiohttp.ClientResponse) -> httpx2.EventSource:
-    """Returns the events of a response. An event stream is UTF-8, whatever charset it is labelled with."""
-    stream = httpx2.Response(
-        response.status,
-        headers={"content-type": response.content_type},
-        content=response.content.iter_any(),
-        request=_UNNAMED_REQUEST,
-    )
-    return httpx2.EventSource(stream, max_event_size=message_limit())
 
 
 async def read_start(response: aiohttp.ClientResponse, limit: int = _SHORT_BODY) -> bytes:
