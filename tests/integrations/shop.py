@@ -33,7 +33,7 @@ def confirm(approval):
 
 async def run_manual(heading, **names):
     code = examples("docs/frameworks.md", "python", heading)[0]
-    return await run_example(code, confirm=confirm, request="Refund my order", **names)
+    return await run_example(code, confirm=confirm, request="Add a note, edit my orders and refund one", **names)
 
 
 async def check_tour(shop, seen):

@@ -27,7 +27,7 @@ async def langgraph(session, call):
 
 async def openai_agents(session, call):
     agent, toolset = await test_openai_agents.agent_of(session, [call])
-    [item] = (state := (await Runner.run(agent, "Note it")).to_state()).get_interruptions()
+    [item] = (state := (await Runner.run(agent, "Save it, and note it")).to_state()).get_interruptions()
 
     def resume(answer):
         (state.approve if answer else state.reject)(item)
@@ -37,7 +37,7 @@ async def openai_agents(session, call):
 
 
 async def pydantic_ai(session, call):
-    result = await (agent := test_pydantic_ai.agent_of(session, [call])).run("Note it")
+    result = await (agent := test_pydantic_ai.agent_of(session, [call])).run("Save it, and note it")
     link = result.output.metadata["c5"]["reach"]["auth"]["url"]
     return link, lambda answer: test_pydantic_ai.resume(agent, result, answer)
 

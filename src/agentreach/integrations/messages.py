@@ -13,7 +13,7 @@ from agentreach.core.limits import REQUEST_BYTES
 Guard = Literal["full", "addresses", "off"]
 """What a bridge has the request guard check: tools and addresses, only addresses, or nothing against messages."""
 
-DEFAULT_GUARD: Guard = "addresses"
+DEFAULT_GUARD: Guard = "full"
 
 _LONGEST = REQUEST_BYTES // 8
 """The characters of a message that fit in a request, however many bytes each takes in JSON."""
