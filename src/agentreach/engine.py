@@ -36,6 +36,7 @@ from agentreach.results.recall import Recall
 from agentreach.results.service import Results
 from agentreach.results.similarity import Similarity
 from agentreach.routing.router import Router
+from agentreach.scripts.service import Scripts
 from agentreach.storage.saved import SavedValues
 from agentreach.storage.sessions import SessionNotes, SessionTable
 from agentreach.storage.store import Store
@@ -119,6 +120,7 @@ class Engine:
         self.plans = plans = Plans(
             store, pipeline.run, pipeline.around, registry, grants, pipeline.checks, results, self.environment
         )
+        self.scripts = Scripts(settings.scripts, store, pipeline, plans, registry, grants, results, self.environment)
         self.accounts.on_connect(plans.paused.after_connect)
         run_approved = partial(NestedApprovals(store).in_turn, pipeline.run)
         self.approvals = PlanApprovalService(plans, store, run_approved, pipeline.refuse)
@@ -130,7 +132,7 @@ class Engine:
             parts.push_async_callback(self.store.close)
             await self.identity.load()
             await self.approval_links.hide()
-            for part in (self.environment, self.llm, self.results):
+            for part in (self.environment, self.llm, self.results, self.scripts):
                 if part:
                     parts.push_async_callback(part.close)
             for opened in (self.observability, self.registry, self.router):

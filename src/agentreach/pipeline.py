@@ -95,6 +95,10 @@ def _for_tool(stages: "Pipeline", tool: Tool) -> list[Step]:
     ]
 
 
+def _mark_steps(call: Call) -> None:
+    call.mark("steps")
+
+
 class Pipeline:
     """Builds each stage from the engine's parts, and runs calls through the stages in the order above."""
 
@@ -185,7 +189,11 @@ class Pipeline:
             work: What runs in place of an adapter.
             once: Whether a repeat of the call gets the first outcome, as with a write.
         """
-        return chain([*(self._once if once else self._answer), (lambda call: call.mark("steps"),)], work)(call)
+        return chain([*(self._once if once else self._answer), (_mark_steps,)], work)(call)
+
+    def around_writes(self, call: Call, work: Proceed) -> Awaitable[Outcome]:
+        """Runs `work` as `around` does with `once`, but leaves it to pass the `journal` stage if it comes to write."""
+        return chain([*(step for step in self._once if step is not self.journal), (_mark_steps,)], work)(call)
 
     def _admit(self, call: Call, proceed: Proceed) -> Awaitable[Outcome]:
         """Copies and checks the arguments before anything waits, since the caller may then change them, or leave."""

@@ -49,6 +49,9 @@ class SessionProtocol(Protocol):
     ) -> Outcome:
         """Runs several calls as one plan."""
 
+    async def run_code(self, code: str, **options: Unpack[CallKeywords]) -> Outcome:
+        """Runs a Python script that calls tools."""
+
     async def read(self, handle: str, **options: Any) -> Outcome:
         """Pages through a stored result, or queries it."""
 

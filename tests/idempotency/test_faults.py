@@ -18,6 +18,7 @@ async def test_no_write_is_doubled_denied_or_unrecorded_whatever_fails(tmp_path)
     broken, summary = await faults.run(tmp_path, writes=600, kills=2)
     assert broken == {}
     assert min(summary[seen] for seen in ("ok", "outcome_unknown", "needs_approval", "upstream_error", "hang-ups")) > 0
+    assert summary["scripts"] > 50
 
 
 async def test_nor_when_replicas_postgresql_and_redis_are_killed_in_turn(tmp_path):
@@ -30,7 +31,8 @@ def test_the_fault_run_notices_each_broken_promise():
     ok = {"status": "ok", "error": None, "trace_id": "t"}
     refused = {"status": "error", "error": {"executed": "no", "code": "upstream_error"}, "trace_id": "t"}
     running = {"trace_id": "r", "arguments": {}, "attempts": [], "code": None, "status": "running"}
-    assert len(faults.violations(Counter({1: 2, 3: 1}), {2: [ok], 3: [refused]}, [running])) == 6
+    script = ok | {"approval": None, "steps": [{"executed": "yes"}]}
+    assert len(faults.violations(Counter({1: 2, 3: 1}), {2: [ok], 3: [refused], 4: [script]}, [running])) == 7
 
 
 async def test_after_kill_9_under_load_every_answered_call_is_in_the_audit(tmp_path):

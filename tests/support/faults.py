@@ -1,6 +1,7 @@
 """Writes through a Reach that keeps being killed, to a back end that misbehaves, from callers that hang up.
 
-The tests run short versions. For the long ones: python -m tests.support.faults 10000 [replicas]
+Some writes are made by a script, each after a first write of its own. The tests run short versions.
+For the long ones: python -m tests.support.faults 10000 [replicas]
 """
 
 import asyncio
@@ -22,6 +23,7 @@ from tests.support.postgres import SECRET_KEY
 from tests.support.serving import free_port, upstream
 
 TIMEOUT = 1.0
+SCRIPTS = 0.15
 FAULTS = {
     "none": 80,
     "declines": 3,
@@ -81,6 +83,11 @@ def config(ledger_url, **sections):
     }
 
 
+def script(tool, n):
+    """Makes write n after another write, which the ledger knows as ~n."""
+    return {"code": f"for n in ({~n}, {n}):\n    await call('{tool}', {{'n': n}})"}
+
+
 class Callers:
     """Each write is repeated until it gets an answer, and sometimes after a failure too, as a model would."""
 
@@ -90,6 +97,7 @@ class Callers:
         self.allowed = 0
         """How many may start so far, so that some are left for every kill."""
         self.hangups = 0
+        self.scripts = 0
         self._urls, self._ledger, self._writes, self._seed = urls, ledger, writes, seed
 
     async def run(self, count=24):
@@ -107,6 +115,10 @@ class Callers:
 
     async def _write(self, client, n, chance):
         body = {"tool": chance.choice(["plain", "keyed"]), "arguments": {"n": n}}
+        path = "/v1/call"
+        if chance.random() < SCRIPTS:
+            body, path = script(body["tool"], n), "/v1/code"
+            self.scripts += 1
         headers = {"Idempotency-Key": f"write-{n}"} if chance.random() < 0.5 else {}
         # With a key, a caller hangs up at any moment. Without one it does so before the answer is sent: after that,
         # nothing can tell its repeat from a new call.
@@ -116,9 +128,7 @@ class Callers:
                 async with asyncio.timeout(chance.random() * 0.03 if leaves and headers else None) as patience:
                     if leaves and not headers:
                         self._ledger.leaving[n] = patience
-                    async with client.post(
-                        f"{chance.choice(self._urls)}/v1/call", json=body, headers=headers
-                    ) as response:
+                    async with client.post(chance.choice(self._urls) + path, json=body, headers=headers) as response:
                         outcome = await response.json()
             except (aiohttp.ClientError, TimeoutError) as error:
                 self.hangups += isinstance(error, TimeoutError)
@@ -131,6 +141,9 @@ class Callers:
             self.answers[n].append(outcome)
             if (outcome["error"] or {}).get("code") == "internal":
                 await asyncio.sleep(0.2)
+            # A script that ran in part says so, and a model that sent it again would be asking for that part again.
+            if outcome["steps"] and outcome["steps"][0]["executed"] == "yes":
+                return
             if outcome["status"] != "error" or chance.random() < 0.5:
                 return
         raise AssertionError(f"write {n} never got an answer")
@@ -157,10 +170,22 @@ def violations(effects, answers, records):
     def denies(outcome):
         return outcome["error"] and outcome["error"]["executed"] == "no" and outcome["error"]["code"] != "internal"
 
+    def misreported(n, outcome):
+        """Whether a script's steps say that a write ran which did not, or leave out one that did."""
+        said = dict(zip((~n, n), (step["executed"] for step in outcome["steps"]), strict=False))
+        return any(said.get(each, "no") == ("no" if effects[each] else "yes") for each in (~n, n))
+
     found = {
+        "script's steps are wrong": [
+            n
+            for n, (*_, last) in answers.items()
+            if last.get("steps") and not last["approval"] and misreported(n, last)
+        ],
         "duplicate effect": [n for n, count in effects.items() if count > 1],
         "ok without an effect": [n for n in answers if answers[n][-1]["status"] == "ok" and not effects[n]],
-        "executed: no with an effect": [n for n in answers if all(map(denies, answers[n])) and effects[n]],
+        "executed: no with an effect": [
+            n for n in answers if all(map(denies, answers[n])) and effects[n] + effects[~n]
+        ],
         "effect without an audit row": [n for n, count in effects.items() if count and n not in recorded],
         "answer without an audit row": [
             n
@@ -218,7 +243,13 @@ async def run(folder, writes, kills, seed=1, replicas=False):
     ends = Counter(
         (outcomes[-1]["error"] or {}).get("code") or outcomes[-1]["status"] for outcomes in callers.answers.values()
     )
-    summary = {"effects": ledger.effects.total(), "hang-ups": callers.hangups, "kills": kills, **ends}
+    summary = {
+        "effects": ledger.effects.total(),
+        "hang-ups": callers.hangups,
+        "kills": kills,
+        "scripts": callers.scripts,
+        **ends,
+    }
     return violations(ledger.effects, callers.answers, records), summary
 
 

@@ -1,9 +1,10 @@
 """Deciding on a held call, and running an approved call exactly once."""
 
 import asyncio
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Mapping
 from contextlib import suppress
 from dataclasses import replace
+from typing import Any
 
 from agentreach.approvals.approver import Approver
 from agentreach.approvals.outcomes import current_outcome, expired, refresh_outcome, store_down
@@ -14,7 +15,7 @@ from agentreach.core.errors import REJECTED, CallError, StoreError
 from agentreach.core.outcome import Outcome, Task
 from agentreach.idempotency.table import JournalTable
 from agentreach.results.replays import announce, replayed
-from agentreach.storage.approvals import TOPIC, ApprovalTable, StoredApproval
+from agentreach.storage.approvals import TOPIC, ApprovalTable, HeldCall, StoredApproval
 from agentreach.storage.sessions import SessionTable
 from agentreach.storage.store import Store
 from agentreach.util.concurrency import Background
@@ -176,32 +177,36 @@ class ApprovalService:
 
     async def _resumed(self, hold: StoredApproval) -> Call:
         """Rebuilds the held call from its snapshot, with the session's current context."""
-        held = hold.call
-        call = held.thaw(
-            held.tool,
-            held.arguments,
-            await self._sessions.context(held.callers()[0]),
-            decision=hold.decision,
-            version=held.version,
-            charges=held.charges,
-            position=held.plan_position(),
-            # A task would belong to the delegate's session, which has ended.
-            patient=bool(held.above),
-            trace_id=f"{held.trace_id}.approval",
+        return resumed_call(hold.call, hold.decision, await self._sessions.context(hold.call.callers()[0]))
+
+
+def resumed_call(held: HeldCall, decision: Decision | None, context: Mapping[str, Any] | None) -> Call:
+    """Builds the call that runs or is refused after a decision, with its arguments frozen."""
+    call = held.thaw(
+        held.tool,
+        held.arguments,
+        context,
+        decision=decision,
+        version=held.version,
+        charges=held.charges,
+        position=held.plan_position(),
+        # A task would belong to the delegate's session, which has ended.
+        patient=bool(held.above),
+        trace_id=f"{held.trace_id}.approval",
+    )
+    # Its outcome is owed until the caller has it, since the decider may leave at any moment.
+    call.record.facts["approval"], call.abandoned = decision, True
+    if held.fallback_of:
+        call.stands_for, call.record.facts["fallback_of"] = held.stands_for, held.fallback_of
+        call.caveats.append(Caveat("fallback", f"{held.tool} is the fallback of {held.fallback_of}, which failed."))
+    if held.above and decision and decision.approved:
+        outer = held.above[0].tool
+        message = (
+            f"This is the outcome of {held.tool}, and not of {outer}, which approval does not resume. "
+            f"If {outer} had more to do after it, ask for only that part."
         )
-        # Its outcome is owed until the caller has it, since the decider may leave at any moment.
-        call.record.facts["approval"], call.abandoned = hold.decision, True
-        if held.fallback_of:
-            call.stands_for, call.record.facts["fallback_of"] = held.stands_for, held.fallback_of
-            call.caveats.append(Caveat("fallback", f"{held.tool} is the fallback of {held.fallback_of}, which failed."))
-        if held.above and hold.decision and hold.decision.approved:
-            outer = held.above[0].tool
-            message = (
-                f"This is the outcome of {held.tool}, and not of {outer}, which approval does not resume. "
-                f"If {outer} had more to do after it, ask for only that part."
-            )
-            call.caveats.append(Caveat("truncated", message))
-        return call
+        call.caveats.append(Caveat("truncated", message))
+    return call
 
 
 def _has_run(outcome: Outcome) -> bool:

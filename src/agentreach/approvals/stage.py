@@ -139,8 +139,32 @@ class ApprovalStage:
             charges=await self._spending.check(call),
             lapses=call.hold_reason is not None or call.untraced is not None or reason.code == "no_user_messages",
         )
+        if call.held_together is not None:
+            call.held_together.append(held)
+            return Outcome(status="needs_approval")
         identity = _identity(call, origin, None) if replaces_write else _identity(call, call, tool.version)
-        lifetime = self._lifetime or (APPROVER_LIFETIME if approver else HOST_LIFETIME)
+        return await self._store(call, identity, held)
+
+    async def hold_for(self, first: HeldCall, call: Call) -> Outcome:
+        """Holds a call that stands for several calls, which one decision then approves or rejects together.
+
+        Args:
+            first: The first of those calls, whose approver decides.
+            call: The call whose arguments show them all.
+        """
+        held = HeldCall.freeze(
+            call,
+            trace_id=call.trace_id,
+            tool=call.name,
+            version=0,
+            arguments=call.arguments,
+            reason=f"it calls {first.tool}, and {first.reason}",
+            approver=first.approver,
+        )
+        return await self._store(call, codec.digest(call.trace_id), held)
+
+    async def _store(self, call: Call, identity: str, held: HeldCall) -> Outcome:
+        lifetime = self._lifetime or (APPROVER_LIFETIME if held.approver else HOST_LIFETIME)
         return await self._join(call, await self._table.hold(f"ap_{secrets.token_hex(12)}", identity, held, lifetime))
 
     async def _join(self, call: Call, hold: StoredApproval) -> Outcome:

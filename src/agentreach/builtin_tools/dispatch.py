@@ -7,6 +7,7 @@ from agentreach.arguments.stage import admit
 from agentreach.base_session import BaseSession, apply_model_options
 from agentreach.builtin_tools.ask import ASK
 from agentreach.builtin_tools.call import CALL_READ_TOOL, CALL_TOOL, CALL_WRITE_TOOL, GET_TASK, RUN_PLAN_TOOL
+from agentreach.builtin_tools.code import RUN_CODE_TOOL
 from agentreach.builtin_tools.find import DESCRIBE_TOOL, FIND_TOOLS
 from agentreach.builtin_tools.read import READ_RESULT
 from agentreach.core import builtin_names
@@ -14,7 +15,7 @@ from agentreach.core.call import Call
 from agentreach.core.errors import CallError
 from agentreach.core.outcome import Outcome
 
-_CALLERS = (CALL_TOOL, CALL_READ_TOOL, CALL_WRITE_TOOL, RUN_PLAN_TOOL, ASK)
+_CALLERS = (CALL_TOOL, CALL_READ_TOOL, CALL_WRITE_TOOL, RUN_PLAN_TOOL, RUN_CODE_TOOL, ASK)
 BUILTINS = {builtin.name: builtin for builtin in (FIND_TOOLS, DESCRIBE_TOOL, READ_RESULT, GET_TASK, *_CALLERS)}
 GATEWAY = tuple(BUILTINS[name] for name in builtin_names.GATEWAY)
 """What a model sees in place of a catalogue that is too large to list."""

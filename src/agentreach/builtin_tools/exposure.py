@@ -6,11 +6,13 @@ from agentreach.base_session import BaseSession
 from agentreach.builtin_tools.ask import ASK
 from agentreach.builtin_tools.base import TEXT, Builtin
 from agentreach.builtin_tools.call import GET_TASK
+from agentreach.builtin_tools.code import RUN_CODE_TOOL
 from agentreach.builtin_tools.dispatch import GATEWAY, RESERVED_NOTE
 from agentreach.builtin_tools.find import FIND_TOOLS
 from agentreach.builtin_tools.read import READ_RESULT
 from agentreach.core.codec import JsonObject
 from agentreach.discovery.listing import TOOL_TOKENS, Definition, Listing
+from agentreach.scripts.service import may_run_scripts
 from agentreach.storage.sessions import IDLE_LIFETIME
 
 __all__ = ["Definition", "offered"]
@@ -31,6 +33,8 @@ async def offered(session: BaseSession, *, fill: bool) -> list[Definition]:
     """
     listing = await session.engine.discovery.listing(session.caller)
     following = [_define(GET_TASK)] if listing.has_tasks else []
+    if listing.agent.scripts and may_run_scripts(listing.agent):
+        following = [_define(GET_TASK), _define(RUN_CODE_TOOL)]
     if listing.agent.expose == "ask":
         return [_define(ASK, listing.index), _define(READ_RESULT), *following]
     if listing.direct is not None:
@@ -75,7 +79,8 @@ def _choose(listing: Listing, most_used: list[str]) -> JsonObject:
 def _gateway(listing: Listing, index: str, filling: list[Definition]) -> list[Definition]:
     direct = [*listing.pinned, *(tool for tool in filling if tool not in listing.pinned)]
     notes = {FIND_TOOLS.name: index, READ_RESULT.name: RESERVED_NOTE if direct else ""}
-    return [*(_define(builtin, notes.get(builtin.name, "")) for builtin in GATEWAY), *direct]
+    builtins = [*GATEWAY, RUN_CODE_TOOL] if may_run_scripts(listing.agent) else GATEWAY
+    return [*(_define(builtin, notes.get(builtin.name, "")) for builtin in builtins), *direct]
 
 
 def _define(builtin: Builtin, note: str = "") -> Definition:

@@ -31,6 +31,8 @@ class AgentSettings(Model):
 
     With `auto`, the tools are listed if they fit in about 4,000 tokens, and are searched otherwise.
     """
+    scripts: bool | None = None
+    """False refuses scripts, and true always offers `run_code`. Default: it is offered beside the tools that search."""
     pin: Names = Field(default_factory=list)
     """Tools that the model always sees directly."""
 

@@ -58,6 +58,19 @@ class ResultSettings(Model):
             raise mistake(f"{given} failed to load: {type(error).__name__}: {error}") from None
 
 
+class ScriptSettings(Model):
+    """The limits on each script that a model writes, and on how many run at once."""
+
+    cpu: Seconds = 10
+    """Seconds for which a script may compute. The time that it waits for tools is not counted."""
+    memory: int = Field(default=256 * 1024**2, ge=1024**2)
+    """Bytes of memory that a script may use."""
+    calls: int = Field(default=1000, ge=1, le=limits.REQUEST_OPERATIONS)
+    """How many calls a script may make."""
+    workers: int = Field(default=32, ge=1)
+    """How many scripts may run at once in one server process. One agent may have a quarter of them."""
+
+
 _UNFILLED = re.compile(r"\$[A-Z_][A-Z\d_]*|\$\{\w+\}|\$\(\w+\)|%\w+%|\{\{ *[\w.]+ *\}\}")
 
 
@@ -120,6 +133,7 @@ class Settings(Model):
     routing: RoutingSettings = RoutingSettings()
     results: ResultSettings = ResultSettings()
     approvals: ApprovalSettings = ApprovalSettings()
+    scripts: ScriptSettings = ScriptSettings()
     audit: AuditSettings = AuditSettings()
     """How long records are kept, and where they are exported."""
     webhook: WebhookSettings | None = None

@@ -26,7 +26,7 @@ from agentreach.core.spending import Charge
 from agentreach.core.tool import Tool
 
 Interface = Literal["sdk", "rest", "mcp", "cli", "console"]
-Route = Literal["name", "ask", "approval", "fallback", "plan", "poll", "page"]
+Route = Literal["name", "ask", "approval", "fallback", "plan", "script", "poll", "page"]
 
 HOLD_ASKED_FOR = SENTENCES["asked_for"]
 """The reason that an approver is given for a call with the `hold` option."""
@@ -158,6 +158,8 @@ class Call:
     """Why the request guard cannot trace the call to the user's words."""
     traced: bool = False
     """Whether the session has user messages, and the request guard has passed the call."""
+    held_together: list[Any] | None = None
+    """If this is a list, a call that needs approval adds its `HeldCall` here, to share one approval with others."""
     identical_hold: str | None = None
     """The id of the approval that an identical call was waiting for when this call came."""
     accounts: dict[str, Account] | None = None

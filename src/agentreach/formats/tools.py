@@ -7,7 +7,7 @@ from typing import Protocol, Unpack
 
 from agentreach.core import codec
 from agentreach.core.account import Auth
-from agentreach.core.builtin_names import CALL, FIND, GATEWAY, READ, TASK
+from agentreach.core.builtin_names import CALL, FIND, GATEWAY, READ, RUN_CODE, TASK
 from agentreach.core.codec import Json, JsonObject
 from agentreach.core.errors import CallError
 from agentreach.core.options import CallKeywords
@@ -103,7 +103,10 @@ class ModelTool:
 def model_tools(offered: Sequence[Offered], most: int = MOST_TOOLS) -> list[ModelTool]:
     """Returns at most `most` tools for a model. The remaining tools can still be called through `call_tool`."""
     searched = any(tool.name == FIND for tool in offered)
-    tools = [ModelTool(each.name, each.description, each.input, searched and each.name in GATEWAY) for each in offered]
+    tools = [
+        ModelTool(each.name, each.description, each.input, searched and each.name in (*GATEWAY, RUN_CODE))
+        for each in offered
+    ]
     if len(tools) <= most or searched:
         return tools[:most]
     tools.sort(key=lambda tool: tool.name != READ)

@@ -8,6 +8,7 @@ import msgspec
 
 from agentreach.core import codec
 from agentreach.core.account import Auth
+from agentreach.core.builtin_names import RUN_CODE
 from agentreach.core.codec import JsonObject
 from agentreach.core.errors import ReachError, needs_extra
 from agentreach.core.outcome import Approval, Outcome
@@ -139,8 +140,8 @@ class ReachToolset:
                 "another's run, store it with that toolset's `save` and read it with this one's `load`."
             )
         outcome = await place.run(tool)
-        # Always approving `call_tool` is no word on the tools that it can call.
-        if always and outcome.approval and outcome.approval.tool == tool.name:
+        # Always approving `call_tool` is no word on the tools that it can call, and the same goes for a script.
+        if always and outcome.approval and outcome.approval.tool == tool.name != RUN_CODE:
             return await place.approve(outcome.approval.id)
         return outcome
 

@@ -138,6 +138,12 @@ class RemoteSession(HostSessionProtocol):
             await self._client.submit("/v1/run", {"steps": steps, "preview": preview, "parallel": parallel, **options})
         )
 
+    async def run_code(self, code: str, **options: Unpack[CallKeywords]) -> Outcome:
+        """Runs a Python script that calls tools, in the server's sandbox."""
+        if error := _request_error("run_code", {"code": code}, options):
+            return failed(error)
+        return await self._with_approval(await self._client.submit("/v1/code", {"code": code, **options}))
+
     async def read(self, handle: str, **options: Any) -> Outcome:
         """Pages through a stored result, or queries it."""
         if error := _request_error("read_result", options, {}):

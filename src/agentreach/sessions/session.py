@@ -10,7 +10,7 @@ from agentreach.base_session import BaseSession
 from agentreach.builtin_tools import dispatch, exposure, read
 from agentreach.core import limits
 from agentreach.core.account import Auth, Connection
-from agentreach.core.builtin_names import RUN_PLAN
+from agentreach.core.builtin_names import RUN_CODE, RUN_PLAN
 from agentreach.core.call import Call, Interface, Proceed, Progress
 from agentreach.core.caller import Caller
 from agentreach.core.codec import Json, JsonObject
@@ -85,6 +85,18 @@ class Session(BaseSession, SessionProtocol):
         arguments = {"steps": steps, "preview": preview, "parallel": parallel}
         call = self._new_call(RUN_PLAN, arguments, options)
         return await self.submit(call, self.engine.plans.run)
+
+    async def run_code(self, code: str, **options: Unpack[CallKeywords]) -> Outcome:
+        """Runs a Python script in a sandbox, where `await call(tool, arguments)` calls a tool as this session.
+
+        The outcome's `data` is the script's last expression, and its `steps` say which calls ran. This needs the extra
+        `code`.
+
+        Args:
+            code: The script.
+            **options: The options of `call`, such as `idempotency_key`.
+        """
+        return await self.submit(self._new_call(RUN_CODE, {"code": code}, options), self.engine.scripts.run)
 
     async def read(self, handle: str, **options: Any) -> Outcome:
         """Pages through a stored result, or queries it.

@@ -44,7 +44,7 @@ async def test_search_has_true_hints_and_cards_that_are_enough_to_call(serve):
         ran = await client.call_tool("call_write_tool", {"tool": "add_note"})
         refused = await client.call_tool("call_write_tool", {"tool": "delete_order"})
     assert "add_note" not in hints
-    assert {name for name, said in hints.items() if said.destructive_hint} == {"call_tool", "run_plan"}
+    assert {name for name, said in hints.items() if said.destructive_hint} == {"call_tool", "run_plan", "run_code"}
     assert (hints["call_read_tool"].read_only_hint, hints["call_write_tool"].read_only_hint) == (True, False)
     assert 'edit_file(edits: [{old: string}], mode?: "a"|"b") [write]: Edits a file' in found.content[0].text
     assert (status(ran), refused.meta["agentreach/error"]["code"]) == ("ok", "forbidden")

@@ -52,6 +52,12 @@ class RunBody(Options, frozen=True):
     parallel: bool = False
 
 
+class CodeBody(Options, frozen=True):
+    """A script, and its options."""
+
+    code: str
+
+
 class FindBody(Struct, forbid_unknown_fields=True):
     """A request in plain words to find tools for."""
 
@@ -107,6 +113,13 @@ async def run(request: Request, body: RunBody) -> Outcome:
     session = await session_of(request, "rest")
     running = session.run(body.steps, preview=body.preview, parallel=body.parallel, **body.of(request))
     return await request.watching(running)
+
+
+@routes.add("POST", "/v1/code", CALLERS)
+async def run_code(request: Request, body: CodeBody) -> Outcome:
+    """Run a Python script that calls tools. It honours `Idempotency-Key`, as a call does."""
+    session = await session_of(request, "rest")
+    return await request.watching(session.run_code(body.code, **body.of(request)))
 
 
 @routes.add("POST", "/v1/find", CALLERS)

@@ -1,0 +1,79 @@
+"""The state of a running script, which can be stored and continued in another process."""
+
+from typing import NamedTuple
+
+from msgspec import field
+
+from agentreach.core.call import Decision
+from agentreach.core.codec import Json, JsonObject
+from agentreach.core.outcome import Error, StepReport
+from agentreach.plans.plan import Plan
+from agentreach.plans.steps import Step
+from agentreach.storage.approvals import HeldCall
+
+KIND = "script"
+
+
+class ToolError(NamedTuple):
+    """The answer to a call that failed, which the script gets as an exception."""
+
+    message: str
+
+
+class Script(Plan):
+    """A plan whose steps are the calls that its code has made so far."""
+
+    kind: str = KIND
+    code: str = ""
+    snapshot: bytes | None = None
+    """The interpreter's state, while the script is paused."""
+    awaited: dict[int, int] = field(default_factory=dict)
+    """For each call that the code has had no answer to, the index of its step, by the interpreter's id for it."""
+    lines: list[int] = field(default_factory=list)
+    """The line on which each step was made."""
+    keywords: dict[str, JsonObject] = field(default_factory=dict)
+    """The options that the code gave to a step's `call`."""
+    together: dict[str, HeldCall] = field(default_factory=dict)
+    """The steps that share one approval and have not run, each exactly as the approver sees it."""
+    decision: Decision | None = None
+    """The decision on those steps, once they are approved."""
+    printed: str = ""
+    slept: float = 0
+    output: Json = None
+    """The value of the last expression."""
+
+    def add(self, id: int, line: int, tool: str, arguments: JsonObject, *, is_read: bool) -> Step:
+        """Adds a call that the code has made as the next step."""
+        self.awaited[id] = len(self.steps)
+        step = Step(tool, f"step{len(self.steps) + 1}", arguments)
+        self.steps.append(step)
+        self.lines.append(line)
+        self.reports[step.id] = StepReport(step.id, tool)
+        self.writes += [] if is_read else [step.id]
+        return step
+
+    def waiting(self) -> list[Step]:
+        """Returns the steps that the code waits for, in the order that it made them."""
+        return [self.steps[index] for index in self.awaited.values()]
+
+    def launch(self, step: Step) -> str | None:
+        """Gives any reason why a step needs approval. Any step may be built on any earlier result."""
+        doubt = self.unsure and f"the result of {self.unsure[0]} comes from work that was left unfinished"
+        return (self.hold_reason or doubt or None) if step.id in self.writes else None
+
+    def put_back(self, step: Step) -> None:
+        """Has a step that did not run wait for its turn again."""
+        self.reports[step.id] = StepReport(step.id, step.tool)
+        self.retries[step.id] = self.retries.get(step.id, 0) + 1
+
+    def release(self) -> None:
+        """Marks the steps that were held together as waiting for their turn."""
+        for id in self.together:
+            if (report := self.reports[id]).status == "needs_approval":
+                report.status, report.approval = "not_run", None
+
+    def stop(self, why: Error) -> None:
+        """Ends the script early, and drops the data that it would have gone on with."""
+        self.release()
+        super().stop(why)
+        self.snapshot, self.together, self.results = None, {}, {}

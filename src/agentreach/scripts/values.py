@@ -1,0 +1,84 @@
+"""Turns the values that leave the sandbox into JSON, within a limit on their size."""
+
+import datetime
+import math
+from decimal import Decimal
+
+from agentreach.core import codec, limits
+from agentreach.core.codec import Json
+from agentreach.core.errors import CallError
+from agentreach.core.request_budget import checkpoint
+
+_CHECK_EVERY = 4096
+_LARGEST_INTEGER = 10**4000
+
+
+def as_json(value: object, what: str, most: int) -> tuple[Json, int]:
+    """Returns a copy of a script's value as JSON, and roughly its size in bytes.
+
+    Tuples and sets become lists, dates become ISO 8601 texts, and keys become texts. The size is counted on the way,
+    since a small value whose parts are shared can be vast once it is written out.
+
+    Args:
+        value: The value.
+        what: What to call the value in an error, such as `The script's result`.
+        most: The largest size to accept.
+
+    Raises:
+        CallError: The value is too large or too deep, or holds something that JSON does not have.
+    """
+    size = visited = 0
+
+    def copy(part: object, depth: int) -> Json:
+        nonlocal size, visited
+        size, visited = size + 2 + _length(part), visited + 1
+        if size > most:
+            raise CallError("too_large", f"{what} is larger than {most:,} bytes. Keep less in it.")
+        if depth > limits.NESTING:
+            raise CallError("too_large", f"{what} is nested more than {limits.NESTING} deep. Flatten it.")
+        if not visited % _CHECK_EVERY:
+            checkpoint()
+        if isinstance(part, dict):
+            entries = {codec.as_text(copy(key, depth + 1)): copy(item, depth + 1) for key, item in part.items()}
+            if len(entries) < len(part):
+                raise CallError("invalid_params", f"{what} has two keys that are the same as text, such as 1 and '1'.")
+            return entries
+        if isinstance(part, list | tuple | set | frozenset):
+            items = [copy(item, depth + 1) for item in part]
+            return items if isinstance(part, list | tuple) else _sorted(items)
+        return _scalar(part, what)
+
+    return copy(value, 0), size
+
+
+def _length(part: object) -> int:
+    if isinstance(part, str):
+        return len(part)
+    if isinstance(part, int):
+        return part.bit_length() // 3
+    return len(str(part)) if isinstance(part, Decimal) else 4
+
+
+def _sorted(items: list[Json]) -> list[Json]:
+    """Gives a set's items an order that is the same in every process."""
+    return sorted(items, key=lambda item: (0, item) if isinstance(item, int | float) else (1, codec.as_text(item)))
+
+
+def _scalar(part: object, what: str) -> Json:
+    match part:
+        case None | str():
+            return part
+        case int() if abs(part) < _LARGEST_INTEGER:
+            return part
+        case float() if math.isfinite(part):
+            return part
+        case Decimal() if part.is_finite():
+            return part
+        case datetime.date() | datetime.time():
+            return part.isoformat()
+        case int() | float() | Decimal():
+            problem = "NaN, infinity or a number of over 4,000 digits"
+        case _:
+            problem = f"a value of the type {getattr(part, 'name', type(part).__name__)}"
+    advice = "Use dicts, lists, texts, numbers, booleans and None."
+    raise CallError("invalid_params", f"{what} holds {problem}, which JSON does not have. {advice}")
