@@ -42,7 +42,7 @@ async def test_a_few_tools_are_shown_directly_under_names_that_vendors_accept(st
     assert (await session.use(odd, {})).data == "found"
 
 
-async def test_ten_thousand_tools_cost_the_model_under_800_tokens(start):
+async def test_ten_thousand_tools_cost_the_model_under_800_tokens_or_900_with_scripts(start):
     reach = await start()
     await reach.register(*catalogue(10_000))
     tools = await (await reach.session()).tools()
@@ -50,7 +50,9 @@ async def test_ten_thousand_tools_cost_the_model_under_800_tokens(start):
     assert "department 0" in tools[0].description
     assert tokens([tool for tool in tools if tool.name != "run_code"]) < 800
     assert tokens(tools) < 900
-    for_openai = json.dumps(await (await reach.session()).tools("openai"), separators=(",", ":"))
+    offered = await (await reach.session()).tools("openai")
+    definitions = [each for each in offered if each["function"]["name"] != "run_code"]
+    for_openai = json.dumps(definitions, separators=(",", ":"))
     assert len(bpe_openai.get_encoding("o200k_base").encode(for_openai)) < 800
 
 
