@@ -24,7 +24,8 @@ async def browser_page(url, **options):
 
     async with async_playwright() as playwright:
         browser = await playwright.chromium.launch(executable_path=path, args=_QUIET.split())
-        page = await browser.new_page(base_url=url, **{"locale": "en-GB", **options})
+        context = await browser.new_context(base_url=url, **{"locale": "en-GB", **options})
+        page = await context.new_page()
         page.on("console", logged)
         page.on("pageerror", lambda error: faults.append(str(error)))
         await page.goto("/")
@@ -43,7 +44,8 @@ async def visit(page, address):
     """Goes to one of the console's pages, and waits until it is drawn."""
     await page.evaluate("document.querySelector('h1').remove()")
     await page.evaluate(
-        "to => location.hash === to ? dispatchEvent(new Event('hashchange')) : location.hash = to", f"#/{address}"
+        "to => location.hash === to ? dispatchEvent(new HashChangeEvent('hashchange')) : location.hash = to",
+        f"#/{address}",
     )
     await page.locator("main h1").wait_for()
 

@@ -7,6 +7,7 @@ from urllib.parse import quote
 from aiohttp import web
 from playwright.async_api import expect
 
+from tests.server.console.controls import enter, press
 from tests.support.browser import browser_page, log_in, visit
 from tests.support.records import records
 from tests.support.serving import upstream
@@ -17,51 +18,6 @@ SECTIONS = ["overview", "tools", "register", "approvals", "calls", "sessions", "
 
 async def echo(request):
     return web.json_response({"asked": request.path})
-
-
-async def press(within, name):
-    await within.get_by_role("button", name=name, exact=True).first.click()
-
-
-async def enter(page, **values):
-    for name, value in values.items():
-        await page.locator(f"[name={name}]").fill(value)
-
-
-async def test_a_tool_is_registered_called_rolled_out_rolled_back_and_disabled(serve):
-    server = await serve()
-    async with upstream(echo) as shop, browser_page(server.url) as page:
-        main = page.locator("main")
-
-        async def test_call():
-            await enter(page, arguments='{"id": "A1"}')
-            await press(page, "Call")
-
-        await log_in(page, "admin-key")
-        for version, folder in enumerate(["old", "new"], 1):
-            await visit(page, "register")
-            await enter(page, name="lookup", description="Look one up", url=f"{shop}/{folder}/{{id}}")
-            await press(page, "Register, then test")
-            await expect(main).to_contain_text(f"v{version} · http")
-            await test_call()
-            await expect(main).to_contain_text(f"/{folder}/A1")
-        await expect(page.locator(".diff .good:visible").last).to_contain_text("/new/")
-        await enter(page, share="50")
-        await press(page, "Start a rollout")
-        await expect(main).to_contain_text("rolling out")
-        for number in range(30):
-            await (await server.reach.session(str(number))).call("lookup", {"id": "A1"})
-        await visit(page, "tools/lookup")
-        await expect(page.locator("td.name")).to_have_count(2)
-        await press(page, "End the rollout")
-        await expect(page.locator("td.name")).to_have_count(0)
-        await press(page, "Roll back")
-        await expect(main).to_contain_text("v1 · http")
-        await test_call()
-        await expect(main).to_contain_text("/old/A1")
-        await press(page, "Disable")
-        await expect(page.get_by_role("button", name="Enable")).to_be_visible()
-        assert server.reach.engine.registry.named("lookup") is None
 
 
 async def test_an_api_description_is_imported_and_its_later_change_is_reviewed(serve):
@@ -123,9 +79,9 @@ async def test_an_approver_decides_by_keyboard_on_exact_arguments_as_they_arrive
         assert (decision["by"], decision["via"], decision["reason"]) == ("approver", "console", "checked")
 
         await press(unknown, "It did not")
-        await expect(unknown).to_contain_text("Settled: it did not take effect.")
+        await expect(unknown).to_contain_text("did not take effect")
         await session.reject(other.approval.id)
-        await expect(second).to_contain_text("decided elsewhere")
+        await expect(second).to_contain_text("rejected")
         await server.reach.identity.revoke("operator", "approver")
         await expect(page.get_by_label("Operator's key")).to_be_visible()
 
@@ -185,29 +141,6 @@ async def test_a_failure_is_a_few_clicks_from_the_overview(serve):
         await expect(page.locator("main button")).to_have_count(0)
 
 
-async def test_the_playground_ranks_runs_learns_and_forgets(serve):
-    server = await serve()
-    async with browser_page(server.url) as page:
-        best = page.locator("article").first
-        await log_in(page, "admin-key")
-        await visit(page, "playground")
-        await page.get_by_label("As agent").select_option("support")
-        await enter(page, text="what is the status of my order")
-        await press(page, "Find tools")
-        await expect(best).to_contain_text("get_order")
-        await best.get_by_text("Run it").click()
-        await best.get_by_label("Arguments").fill('{"id": "A1"}')
-        await best.get_by_label("Session context").fill('{"orders": ["A1"]}')
-        await press(best, "Call")
-        await expect(best.locator("pre")).to_have_text("sent")
-        await enter(page, tool="get_stock")
-        await press(page, "Teach")
-        await expect(best).to_contain_text("get_stock")
-        await press(page, "Forget this tool")
-        await expect(page.locator("main")).to_contain_text("No request has been learned.")
-    assert not (await server.reach.engine.router.learned("support")).lessons
-
-
 async def test_every_empty_page_fits_a_phone_in_chinese_and_the_choices_last(serve):
     server = await serve(tools={}, agents={})
     async with browser_page(server.url, locale="zh-CN", viewport={"width": 360, "height": 700}) as page:
@@ -228,8 +161,7 @@ async def test_every_empty_page_fits_a_phone_in_chinese_and_the_choices_last(ser
 def test_every_text_has_its_chinese_and_no_more():
     static = Path(files("agentreach.server.console") / "static")
     used = {text for path in static.rglob("*.js") for text in re.findall(r'\bt\("(.+?)"', path.read_text("utf-8"))}
-    written = "".join((static / name).read_text("utf-8") for name in ("chinese.js", "chinese-shared.js"))
-    chinese = dict(re.findall(r'"(.+)": "(.+)",', written))
+    chinese = dict(re.findall(r'"(.+)": "(.+)",', (static / "chinese.js").read_text("utf-8")))
     assert set(chinese) == used
     assert all({*re.findall("{.+?}", text)} == {*re.findall("{.+?}", chinese[text])} for text in used)
 

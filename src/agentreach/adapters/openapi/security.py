@@ -6,7 +6,7 @@ A description may name any host, but only the operator decides which host gets a
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from typing import NamedTuple
-from urllib.parse import urljoin
+from urllib.parse import urljoin, urlsplit
 
 from pydantic import ValidationError
 
@@ -126,6 +126,8 @@ class Servers:
         self._environment = environment
         declared = operations.servers(root, settings.spec) if "swagger" in root else root.get("servers")
         self._default = settings.base_url or self._address(declared)
+        if settings.keep_base_path and settings.base_url and not urlsplit(settings.base_url).path.strip("/"):
+            self._default = f"{settings.base_url.rstrip('/')}/{urlsplit(self._address(declared)).path.lstrip('/')}"
         self._home: str | None = None
         # A local file is trusted, since the operator chose it. A URL's content can change, so only its own host is
         # trusted.
@@ -137,7 +139,7 @@ class Servers:
         """Returns an operation's server. Raises ConfigError if it has none, or none that may have its secrets."""
         # Only the operator's own `base_url` may read the context, and never a description.
         if (base_url := self._settings.base_url) and context_origin(base_url):
-            host = ContextHost(self._environment, base_url, credentials or self._settings.credential)
+            host = ContextHost(self._environment, self._default, credentials or self._settings.credential)
             return Server(host.stand_in.rstrip("/"), host)
         own = None if self._settings.base_url else operation.get("servers")
         url = self._address(own) if own else self._default

@@ -56,6 +56,8 @@ class OpenApiSettings(ServiceSettings, Filter):
     """The description's file or URL, in JSON or YAML."""
     text: str | None = Field(default=None, repr=False)
     """The description itself. `spec` then only names it."""
+    keep_base_path: bool = False
+    """Whether a `base_url` that has no path gets the path of the description's server, such as `/v2`."""
     exclude: Filter = Filter()
     """The operations to leave out."""
     security: dict[str, str | SchemeSecret] = Field(default_factory=dict, repr=False)

@@ -16,13 +16,13 @@ export function here() {
 export function go(address, query) {
   const before = location.hash;
   location.hash = withQuery(`#/${address}`, query);
-  if (location.hash === before) dispatchEvent(new Event("hashchange"));
+  if (location.hash === before) dispatchEvent(new HashChangeEvent("hashchange"));
 }
 
 /** Writes state into the current address, with no redraw and no new step in the history. */
 export function remember(changes) {
   const { address, query } = here();
-  history.replaceState(null, "", withQuery(`#/${address}`, { ...query, ...changes }));
+  history.replaceState(history.state, "", withQuery(`#/${address}`, { ...query, ...changes }));
 }
 
 /** A form whose values become the page's query. `kind` is "filters" for a grid, or "choices" for one line. */

@@ -4,12 +4,22 @@ import { count, day, duration, hour } from "./format.js";
 import { t } from "./language.js";
 import { card, empty } from "./parts.js";
 
+const HOUR = 3_600_000;
+
+/** Totals are kept by the hour. In a zone such as India's, a day therefore begins at the first whole hour of UTC. */
 export const figures = (days, tool) =>
-  get("v1/admin/figures", { days, tool, utc_offset: Math.round(-new Date().getTimezoneOffset() / 60) });
+  get("v1/admin/figures", { days, tool, utc_offset: Math.floor(-new Date().getTimezoneOffset() / 60) });
+
+/** The period of some figures as a filter of calls, which means the same calls for every reader. */
+export function periodOf({ series }) {
+  const [first, second, last] = [0, 1, -1].map((at) => Date.parse(series.at(at).start));
+  return { since: new Date(first).toISOString(), until: new Date(last + second - first).toISOString() };
+}
 
 /** The two charts of a period: its calls, and their latency. */
 export function curves({ totals, series }, days) {
-  const label = (point) => (days === 1 ? hour : day)(point.start);
+  // A day is named by its noon, which is on the same date whatever the zone or a change of the clocks.
+  const label = ({ start }) => (days === 1 ? hour(start) : day(Date.parse(start) + 12 * HOUR));
   const calls = [
     ["good", t("succeeded"), (of) => of.ok],
     ["plain", t("other"), (of) => of.calls - of.ok - of.failed],

@@ -17,6 +17,7 @@ export const health = (tool, overview) =>
     "span.row",
     overview.open_breakers.includes(tool.name) ? badge("bad", t("breaker open")) : badge(...states()[tool.state]),
     overview.jumps.filter((jump) => jump.tool === tool.name).map(jumpBadge),
+    overview.failing.some(({ name }) => name === tool.name) && badge("bad", t("failing")),
     tool.held && badge("warn", t("change held")),
     tool.rollout && badge("second", t("rolling out")),
   );

@@ -1,7 +1,4 @@
-import shared from "./chinese-shared.js";
-import pages from "./chinese.js";
-
-const chinese = { ...shared, ...pages };
+import chinese from "./chinese.js";
 
 export const language = () =>
   localStorage.getItem("reach.language") ?? (navigator.language.startsWith("zh") ? "zh" : "en");

@@ -6,10 +6,8 @@ import { pretty } from "./json.js";
 import { t } from "./language.js";
 import { errorLabel, phrase } from "./phrases.js";
 
-export { action, field, form, input, select, submit } from "./forms.js";
-
 export const link = (address, text, query) => h("a", { href: withQuery(`#/${address}`, query) }, text);
-export const toolLink = (name) => h("span.name", link(path`tools/${name}`, name));
+export const toolLink = (name, { days } = {}) => h("span.name", link(path`tools/${name}`, name, { days }));
 export const sessionLink = (id, agent) => link(path`sessions/${id}`, id, { agent });
 export const agentName = (agent) => agent ?? t("(owner)");
 

@@ -46,7 +46,7 @@ const patterns = Object.entries(sentences)
   .map(([english, chinese]) => {
     const source = english
       .split(/\{\+?(\w+)\}/)
-      .map((part, at) => (at % 2 ? `(?<${part}>.+?)` : part.replace(/[^\w\s]/g, "\\$&")));
+      .map((part, at) => (at % 2 ? `(?<${part}>.*?)` : part.replace(/[^\w\s]/g, "\\$&")));
     return [new RegExp(`^${source.join("")}$`), chinese];
   });
 

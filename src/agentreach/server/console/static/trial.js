@@ -18,7 +18,14 @@ export function readJson(label, written) {
   }
 }
 
+/** What is typed is kept in the tab's history, and not in the address, since arguments may be private. */
 export function trial(name, schema, { agent, intent } = {}) {
+  const draft = (part, blank, rows) => {
+    const key = `${name} ${part}`;
+    const box = editor(part, history.state?.[key] ?? blank, rows);
+    box.addEventListener("change", () => history.replaceState({ ...history.state, [key]: box.value }, ""));
+    return box;
+  };
   const call = async (given) => {
     const body = {
       agent,
@@ -32,8 +39,8 @@ export function trial(name, schema, { agent, intent } = {}) {
   return form(
     "stack",
     call,
-    field(t("Arguments"), editor("arguments", pretty(blank(schema)), 4)),
-    agent && field(t("Session context"), editor("context", "{}", 1), t("What the host would have set, as JSON.")),
+    field(t("Arguments"), draft("arguments", pretty(blank(schema)), 4)),
+    agent && field(t("Session context"), draft("context", "{}", 1), t("What the host would have set, as JSON.")),
     h("div.row", submit(t("Call")), note(t("This is a real call, and it is audited."))),
   );
 }

@@ -3,7 +3,7 @@ import { h } from "../dom.js";
 import { count, duration, time } from "../format.js";
 import { parse } from "../json.js";
 import { t } from "../language.js";
-import { callLink, statusBadge, statuses, subject } from "../outcomes.js";
+import { callLink, fateView, recordBadge, statusBadge, statuses, subject } from "../outcomes.js";
 import {
   agentName,
   card,
@@ -18,6 +18,7 @@ import {
   toolLink,
   warning,
 } from "../parts.js";
+import { errorLabel, phrase } from "../phrases.js";
 
 /** In the order of the pipeline. */
 const stages = () => ({
@@ -25,13 +26,17 @@ const stages = () => ({
   resolve: t("Find the tool"),
   gate: t("Grants and arguments"),
   replay: t("Replay and cache"),
+  placeholders: t("Hidden values"),
   limits: t("Limits and approval"),
+  guard: t("Request guard"),
+  approval: t("Approval"),
   journal: t("Journal"),
   queue: t("Queue"),
   adapter: t("Back end"),
   steps: t("Steps"),
   poll: t("Wait for the job"),
   retry: t("Wait to retry"),
+  read: t("Read the stored result"),
   redact: t("Redact"),
   fallback: t("Fallback"),
   view: t("Shape the result"),
@@ -39,18 +44,20 @@ const stages = () => ({
 
 export default async function call({ id }) {
   const [own, family] = await Promise.all([
-    get("v1/admin/audit", { trace_id: id, limit: 1 }),
-    get("v1/admin/audit", { trace_id: id.split(".")[0], limit: 200 }),
+    get("v1/admin/calls", { trace_id: id, limit: 1 }),
+    get("v1/admin/calls", { trace_id: id.split(".")[0], limit: 200 }),
   ]);
   const record = own.records.find((each) => each.trace_id === id);
   if (!record) throw new Error(t("No call has this trace id."));
   if (record.status === "change") return change(record);
+  const related = family.records.filter((each) => each.status !== "change");
   return [
-    heading(subject(record), statusBadge(record)),
+    heading(subject(record), recordBadge(record)),
+    record.fate && record.fate.state !== "pending" && card(t("What happened later"), fateView(record.fate, true)),
     record.error && problem(record.error),
     (record.warnings ?? []).map(warning),
     h("div.columns", card(t("Who and when"), summary(record)), card(t("Arguments"), json(record.arguments))),
-    family.records.length > 1 && card(t("Related calls"), tree(family.records, id)),
+    related.length > 1 && card(t("Related calls"), tree(related, id)),
     card(t("Where the time went"), waterfall(record)),
     h("div.columns", card(t("Raw result"), raw(record)), card(t("What the model saw"), shown(record))),
     h("details", h("summary", t("The whole record")), json(record)),
@@ -78,11 +85,11 @@ function summary(record) {
     [t("Tool"), version && [toolLink(record.tool), ` v${version}`]],
     [t("Request"), record.intent],
     [t("Time"), `${time(record.started)} · ${duration(record.microseconds / 1000)}`],
-    [t("Came through"), `${record.door} · ${record.route}`],
-    [t("Held because"), approval?.id && approval.reason],
+    [t("Came through"), record.door && [phrase(record.door), " · ", phrase(record.route)]],
+    [t("Held because"), approval?.id && phrase(approval.reason)],
     [
       approval?.approved ? t("Approved by") : t("Rejected by"),
-      approval?.by && [approval.by, approval.via, approval.reason].filter(Boolean).join(" · "),
+      approval?.by && [approval.by, approval.on_behalf_of, approval.reason].filter(Boolean).join(" · "),
     ],
     [t("Replay of"), record.replay_of && callLink(record.replay_of, record.replay_of)],
     [t("Trace id"), h("span.name", record.trace_id)],
@@ -117,7 +124,7 @@ function waterfall({ stages: spent = {}, attempts = [] }) {
       if (name === "retry") return attempts.length > 1 ? [] : [[names.retry, spent.retry, "warn"]];
       return attempts.flatMap(({ microseconds, error }, at) => [
         ...(at ? [[names.retry, (spent.retry ?? 0) / (attempts.length - 1), "warn"]] : []),
-        [[t("Attempt {n}", { n: at + 1 }), error && ` · ${error}`], microseconds, error ? "bad" : "good"],
+        [[t("Attempt {n}", { n: at + 1 }), error && ` · ${errorLabel(error)}`], microseconds, error ? "bad" : "good"],
       ]);
     });
   let elapsed = 0;
@@ -143,7 +150,7 @@ function tree(records, current) {
           { style: { paddingLeft: `${depth}em` } },
           depth > 0 && "↳",
           name,
-          statusBadge(record),
+          recordBadge(record),
         );
         const row = [
           label,
@@ -167,15 +174,18 @@ function raw({ result, tokens }) {
   }
 }
 
-function shown({ shown, tokens, result, error, approval, route, warnings = [] }) {
-  if (shown) return [note(tokens && t("{n} tokens", { n: count(tokens.shown) })), text(shown)];
-  if (["fallback", "plan", "poll"].includes(route))
+/** A record has no `shown` when the text was the result itself, and null when masks keep the text out of the audit. */
+function shown({ shown, shortened, tokens, result, status, route }) {
+  if (shortened?.shown) return [note(t("The audit keeps only the start.")), text(shortened.shown.head)];
+  if (shown) return [tokens && note(t("{n} tokens", { n: count(tokens.shown) })), text(shown)];
+  if (shown === null) return empty(t("The text is not recorded, because it holds values that are masked from the audit."));
+  if (["fallback", "plan", "script", "poll", "page"].includes(route))
     return empty(t("The model reads only the answer of the call above this one."));
-  if (error) return text(error.message);
-  if (result)
-    return [
-      note(t("Nothing was cut. This is the audit's copy, with the audit's masks.")),
-      text([result.head, ...warnings].join("\n")),
-    ];
-  return empty(approval ? t("That the call needs approval.") : t("There is no result."));
+  if (shown === "" || status !== "ok" || !result) return empty(t("No text was recorded."));
+  try {
+    const data = parse(result.head);
+    return [note(t("The result itself.")), text(typeof data === "string" ? data : result.head)];
+  } catch {
+    return [note(t("The result itself."), " ", t("The audit keeps only the start.")), text(result.head)];
+  }
 }

@@ -8,7 +8,7 @@ import { card, heading } from "../parts.js";
 import { errorLabel, errorLabels } from "../phrases.js";
 
 export default async function calls({ query }) {
-  const page = await get("v1/admin/audit", {
+  const page = await get("v1/admin/calls", {
     ...query,
     changes: query.status === "change" || !!query.trace_id,
     limit: 50,

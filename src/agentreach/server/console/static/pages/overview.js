@@ -1,5 +1,5 @@
 import { get } from "../api.js";
-import { curves, figures, sparkline } from "../charts.js";
+import { curves, figures, periodOf, sparkline } from "../charts.js";
 import { h } from "../dom.js";
 import { count, duration, percent } from "../format.js";
 import { jumpBadge } from "../health.js";
@@ -17,8 +17,9 @@ export default async function overview({ query, may }) {
     [7, t("7 days")],
     [30, t("30 days")],
   ];
-  const tool = (name) => (may("auditor") ? toolLink(name) : h("span.name", name));
-  const calls = (text, filter) => (may("auditor") ? link("calls", text, filter) : h("span", text));
+  const tool = (name) => (may("auditor") ? toolLink(name, { days }) : h("span.name", name));
+  const calls = (text, filter) =>
+    may("auditor") ? link("calls", text, { ...filter, ...periodOf(period) }) : h("span", text);
   return [
     heading(
       t("Overview"),
@@ -68,7 +69,7 @@ function lead(label, { totals, previous, series }, rate, better, details) {
   );
 }
 
-function alerts({ open_breakers, offline, jumps, tools }, tool, admin) {
+function alerts({ open_breakers, offline, failing, jumps, tools }, tool, admin) {
   const jumped = (jump) => [
     jump.tool,
     jumpBadge(jump),
@@ -77,6 +78,10 @@ function alerts({ open_breakers, offline, jumps, tools }, tool, admin) {
   const rows = [
     ...open_breakers.map((name) => [name, badge("bad", t("breaker open"))]),
     ...offline.map((name) => [name, badge("bad", t("offline"))]),
+    ...failing.map(({ name, totals }) => [
+      name,
+      [badge("bad", t("failing")), " ", t("{failed} of {calls} calls in 24 hours", totals)],
+    ]),
     ...jumps.map(jumped),
   ];
   if (!tools) return empty([t("There are no tools yet."), " ", admin && link("register", t("Add tools"))]);
@@ -86,7 +91,7 @@ function alerts({ open_breakers, offline, jumps, tools }, tool, admin) {
     [t("Before → now"), (row) => row[2], "number"],
   ];
   return [
-    table(columns, rows.slice(0, MOST_ALERTS), t("No breaker is open, no tool is offline, and nothing has jumped.")),
+    table(columns, rows.slice(0, MOST_ALERTS), t("No tool is failing or offline, and nothing has jumped.")),
     rows.length > MOST_ALERTS &&
       h(
         "details",

@@ -1,11 +1,15 @@
-import { path, post, withQuery } from "../api.js";
+import { go } from "../address.js";
+import { get, path, post } from "../api.js";
 import { h } from "../dom.js";
-import { editor, field, form, input, select, submit } from "../forms.js";
+import { confirmed, editor, field, form, input, select, submit } from "../forms.js";
+import { diff } from "../health.js";
+import { pretty } from "../json.js";
 import { t } from "../language.js";
-import { card, heading, link, tabs } from "../parts.js";
+import { card, heading, link, note, tabs } from "../parts.js";
 import { readJson } from "../trial.js";
 
 export default async function register({ query }) {
+  if (query.edit) return edit(query.edit);
   const importing = query.kind === "openapi";
   const kinds = [
     [link("register", t("An HTTP tool")), !importing],
@@ -34,8 +38,10 @@ function httpTool() {
   const save = async ({ name, description, method, url, credential, effect, schema }) => {
     const input = schema.trim() ? readJson(t("Input schema (optional)"), schema) : inputFrom(url);
     const http = { method, url, credential: credential || undefined };
+    const { tools } = await get("v1/admin/tools", { q: name, limit: 1000 });
+    if (tools.some((tool) => tool.name === name)) throw new Error(t("{name} exists already. Edit it on its page.", { name }));
     const tool = await post("v1/admin/tools", { name, description, input, http, effect: effect || undefined });
-    location.hash = path`#/tools/${tool.name}`;
+    go(path`tools/${tool.name}`);
   };
   const methods = ["GET", "POST", "PUT", "PATCH", "DELETE"].map((method) => [method, method]);
   const effects = [
@@ -48,7 +54,7 @@ function httpTool() {
   return named(
     save,
     "query_order",
-    t("A name that exists gets a new version."),
+    t("Agents call the tool by this."),
     [
       field(t("Description"), input("description", { required: true }), t("Agents find the tool by this.")),
       field(t("Method"), select("method", methods)),
@@ -65,6 +71,35 @@ function httpTool() {
   );
 }
 
+/** An edit starts from the whole definition, so nothing is lost that the form for a new tool has no field for. */
+async function edit(name) {
+  const address = path`v1/admin/tools/${name}`;
+  const { tool, editable } = await get(address);
+  if (!editable) throw new Error(t("Only a tool that an operator registered here can be edited here."));
+  const { name: _, ...definition } = editable;
+  const save = async (given) => {
+    const change = { version: tool.version, definition: readJson(t("Definition"), given.definition) };
+    const preview = await post(`${address}/edit`, { ...change, preview: true });
+    const shown = preview.diff ? diff(preview.diff) : note(t("Nothing has changed, unless it is a hidden secret."));
+    if (!(await confirmed(t("Save these changes to {name}?", tool), t("Save"), shown))) return;
+    await post(`${address}/edit`, change);
+    go(path`tools/${name}`);
+  };
+  const hint = t("As in reach.yaml, in JSON. A value with [redacted] keeps its secret if you leave it alone.");
+  return [
+    heading(t("Edit {name}", tool), note(`v${tool.version}`)),
+    card(
+      null,
+      form(
+        "stack",
+        save,
+        field(t("Definition"), editor("definition", pretty(definition), 24), hint),
+        h("div.row", submit(t("Review the changes")), link(path`tools/${name}`, t("Cancel"))),
+      ),
+    ),
+  ];
+}
+
 function inputFrom(url) {
   const required = [...new Set(Array.from(url.matchAll(/\{([^{}]+)\}/g), (match) => match[1]))];
   return {
@@ -75,10 +110,14 @@ function inputFrom(url) {
 }
 
 function description() {
-  const save = async ({ name, base_url, credential, spec }) => {
+  const save = async ({ name, base_url, base_path, credential, spec }) => {
     const given = /^https?:\/\/\S+$/i.test(spec.trim()) ? { spec: spec.trim() } : { spec: "pasted", text: spec };
-    await post("v1/admin/sources", { name, openapi: { ...given, base_url, credential: credential || undefined } });
-    location.hash = withQuery("#/tools", { source: name });
+    const old = (await get("v1/admin/sources")).sources.find((source) => source.name === name);
+    const loss = old && note(t("Its settings are replaced, and those of its {tools} tools that are not in this description go.", old));
+    if (old && !(await confirmed(t("Replace the source {name}?", old), t("Replace"), loss))) return;
+    const settings = { base_url, keep_base_path: base_path === "keep", credential: credential || undefined };
+    await post("v1/admin/sources", { name, openapi: { ...given, ...settings } });
+    go("tools", { source: name });
   };
   const spec = editor("spec", "", 8);
   spec.required = true;
@@ -87,7 +126,16 @@ function description() {
     save,
     "billing",
     t("It begins the name of each tool."),
-    field(t("Base URL"), base),
+    [
+      field(t("Base URL"), base),
+      field(
+        t("If that URL has no path"),
+        select("base_path", [
+          ["keep", t("Add the description's base path, such as /v2")],
+          ["drop", t("Use it as it is")],
+        ]),
+      ),
+    ],
     field(t("OpenAPI or Swagger"), spec, t("Its URL, or the whole JSON or YAML.")),
     credential(),
     h("div.row", submit(t("Import"))),

@@ -2,13 +2,13 @@ import { get, path } from "../api.js";
 import { h } from "../dom.js";
 import { count, duration, time } from "../format.js";
 import { t } from "../language.js";
-import { callLink, statusBadge } from "../outcomes.js";
+import { callLink, recordBadge } from "../outcomes.js";
 import { agentName, card, empty, heading, link, note, table, tile } from "../parts.js";
 
 export default async function session({ id, query: { agent } }) {
   const [{ usage, variables, context }, page] = await Promise.all([
     get(path`v1/admin/sessions/${id}`, { agent }),
-    get("v1/admin/audit", { session: id, agent, limit: 100 }),
+    get("v1/admin/calls", { session: id, agent, limit: 100 }),
   ]);
   // Another agent may have a session of the owner's id.
   const calls = page.records.filter((call) => call.agent === (agent ?? null)).reverse();
@@ -54,7 +54,7 @@ export default async function session({ id, query: { agent } }) {
 const moment = (call) =>
   h(
     "li",
-    h("div.row", h("span.name", callLink(call.trace_id, call.tool || "–")), statusBadge(call)),
+    h("div.row", h("span.name", callLink(call.trace_id, call.tool || "–")), recordBadge(call)),
     call.intent && h("p", call.intent),
     note(`${time(call.started)} · ${duration(call.microseconds / 1000)}`),
   );

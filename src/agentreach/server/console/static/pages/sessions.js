@@ -1,4 +1,4 @@
-import { filters } from "../address.js";
+import { filters, nextPage } from "../address.js";
 import { get } from "../api.js";
 import { time } from "../format.js";
 import { field, input } from "../forms.js";
@@ -15,7 +15,7 @@ export default async function sessions({ query }) {
   ];
   return [
     heading(t("Sessions")),
-    card(null, filters("filters", box("id", t("Session")), box("agent", t("Agent")))),
-    card(null, table(columns, found.sessions, t("No session was found."))),
+    card(null, filters("filters", box("q", t("Session, or a part of its id")), box("agent", t("Agent")))),
+    card(null, table(columns, found.sessions, t("No session was found.")), nextPage(t("Older sessions →"), found.next)),
   ];
 }

@@ -1,6 +1,6 @@
 import { go } from "../address.js";
-import { get, path, post, request } from "../api.js";
-import { curves, figures } from "../charts.js";
+import { get, path, post, request, withQuery } from "../api.js";
+import { curves, figures, periodOf } from "../charts.js";
 import { h } from "../dom.js";
 import { count, duration, percent, time } from "../format.js";
 import { action, confirmed, field, form, input } from "../forms.js";
@@ -8,25 +8,34 @@ import { diff, health } from "../health.js";
 import { t } from "../language.js";
 import { effectBadge } from "../outcomes.js";
 import { badge, card, heading, json, link, note, table, tile, warning } from "../parts.js";
+import { phrase } from "../phrases.js";
 import { trial } from "../trial.js";
 
-const DAYS = 7;
-
-export default async function tool({ id, may, refresh }) {
+export default async function tool({ id, query, may, refresh }) {
+  const days = Number(query.days ?? 7);
   const address = path`v1/admin/tools/${id}`;
-  const [{ tool, definition, versions }, period, overview] = await Promise.all([
+  const [{ tool, definition, versions, previous, editable }, period, overview] = await Promise.all([
     get(address),
-    figures(DAYS, id),
+    figures(days, id),
     get("v1/admin/overview"),
   ]);
   const change = (verb, body) => () => post(`${address}/${verb}`, body).then(refresh);
+  // The version is always named, so a request that arrives twice does not go back twice.
+  const switchTo = (to) => async () => {
+    const changes = versions.find((each) => each.version === to)?.switch;
+    const question = t("Switch {name} from v{version} to v{to}?", { ...tool, to });
+    const effect = note(t("Sessions on later versions move at once. You can switch back."));
+    if (await confirmed(question, t("Use v{version}", { version: to }), effect, changes && diff(changes)))
+      await change("rollback", { to })();
+  };
   const remove = async () => {
     if (!(await confirmed(t("Remove {name}?", tool), t("Remove")))) return;
     await request("DELETE", address);
     go("tools");
   };
   const buttons = [
-    versions.length > 1 && action(t("Roll back"), change("rollback")),
+    editable && h("a.button", { href: withQuery("#/register", { edit: tool.name }) }, t("Edit")),
+    previous && action(t("Roll back"), switchTo(previous)),
     tool.state === "disabled"
       ? action(t("Enable"), change("enable"), "primary")
       : action(t("Disable"), change("disable"), "danger"),
@@ -35,7 +44,7 @@ export default async function tool({ id, may, refresh }) {
   const { totals } = period;
   const comparison = tool.rollout && (await get(`${address}/rollout`));
   return [
-    heading(tool.name, link("calls", t("Its calls"), { tool: tool.name }), may() && buttons),
+    heading(tool.name, link("calls", t("Its calls"), { tool: tool.name, ...(query.days && periodOf(period)) }), may() && buttons),
     h(
       "div.row",
       health(tool, overview),
@@ -44,20 +53,21 @@ export default async function tool({ id, may, refresh }) {
     ),
     tool.reason && warning(tool.reason),
     h("p", tool.description),
+    tool.endpoint && h("p.name", tool.endpoint),
     h(
       "div.tiles",
-      tile(t("Calls this week"), count(totals.calls)),
+      tile(days === 1 ? t("Calls in 24 hours") : t("Calls in {days} days", { days }), count(totals.calls)),
       tile(t("Success rate"), percent(totals.success_rate)),
       tile(t("Rework"), percent(totals.rework_rate)),
       tile(t("Latency, p95"), duration(totals.p95)),
     ),
-    totals.calls > 0 && curves(period, DAYS),
-    (comparison || (may() && versions.length > 1)) && rollout(`${address}/rollout`, comparison, may(), refresh),
+    totals.calls > 0 && curves(period, days),
+    (comparison || (may() && previous)) && rollout(`${address}/rollout`, comparison, may(), refresh),
     h(
       "div.columns.top",
       card(
         t("Versions"),
-        versions.map((each) => version(each, may() && change("rollback", { to: each.version }))),
+        versions.map((each) => version(each, may() && each.switch !== null && switchTo(each.version))),
       ),
       h(
         "div.stack",
@@ -68,7 +78,7 @@ export default async function tool({ id, may, refresh }) {
   ];
 }
 
-const version = ({ version, created, by, current, withdrawn, diff: changed }, restore) =>
+const version = ({ version, created, by, current, withdrawn, against, diff: changed }, restore) =>
   h(
     "div.stack.version",
     h(
@@ -76,10 +86,16 @@ const version = ({ version, created, by, current, withdrawn, diff: changed }, re
       h("b", `v${version}`),
       current && badge("good", t("current")),
       withdrawn && badge("plain", t("rolled back")),
-      note([time(created), by].filter(Boolean).join(" · ")),
-      !current && restore && action(t("Use v{version}", { version }), restore, "quiet"),
+      note(time(created), " · ", ["config", "program", "source", "api"].includes(by) ? phrase(by) : by),
+      restore && action(t("Use v{version}", { version }), restore, "quiet"),
     ),
-    changed && h("details", { open: current && version > 1 }, h("summary", t("What changed")), diff(changed)),
+    changed &&
+      h(
+        "details",
+        { open: current && against !== null },
+        h("summary", against ? t("What changed since v{against}", { against }) : t("Definition")),
+        diff(changed),
+      ),
   );
 
 function rollout(address, comparison, admin, refresh) {

@@ -27,7 +27,7 @@ export default async function tools({ query, may, refresh }) {
       field(t("Source"), select("source", [any, ...sources.map(({ name }) => [name, name])], query.source)),
   );
   const columns = [
-    [t("Tool"), (tool) => [toolLink(tool.name), h("p.note.clipped", tool.description)]],
+    [t("Tool"), (tool) => [toolLink(tool.name), h("p.note.clipped", tool.description), endpoint(tool)]],
     [t("Health"), (tool) => health(tool, overview)],
     [t("Effect"), (tool) => effectBadge(tool.effect), "wide"],
     [t("Source"), (tool) => tool.source ?? tool.adapter, "wide"],
@@ -51,6 +51,8 @@ export default async function tools({ query, may, refresh }) {
     sources.length > 0 && card(t("Sources"), sourceTable(sources, may(), refresh)),
   ];
 }
+
+const endpoint = (tool) => tool.endpoint && h("p.note.name", tool.endpoint);
 
 function heldChange(change, admin, refresh) {
   const decide = (accept) => () => post(path`v1/admin/changes/${change.id}`, { accept }).then(refresh);
