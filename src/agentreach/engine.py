@@ -6,6 +6,7 @@ from functools import partial
 
 from agentreach.access.grants import Grants
 from agentreach.access.identity import Identity
+from agentreach.access.stored_grants import StoredGrants
 from agentreach.accounts.listing import Relister
 from agentreach.accounts.service import Accounts
 from agentreach.adapters.python.files import load_file
@@ -88,6 +89,7 @@ class Engine:
 
         self.audit = Audit(store, redaction, internal_failure)
         self.identity = Identity(settings, store, self.audit.change)
+        self.stored_grants = StoredGrants(grants, registry, store, self.audit.change, registry.changed)
         self.accounts: Accounts = Accounts(settings, store, self.secrets, self.audit.change)
         self._relister = Relister(store, registry)
         self.accounts.on_connect(self._relister.after_connect)
@@ -131,6 +133,7 @@ class Engine:
             await self.store.open()
             parts.push_async_callback(self.store.close)
             await self.identity.load()
+            await self.stored_grants.load()
             await self.approval_links.hide()
             for part in (self.environment, self.llm, self.results, self.scripts):
                 if part:

@@ -88,16 +88,31 @@ class Grants:
 
     def __init__(self, settings: Settings, catalog: Catalog) -> None:
         self._catalog = catalog
+        self.stored: dict[str, list[Grant]] = {}
+        """The grants that admins have given through the API, by agent."""
         self.configure(settings)
 
     def configure(self, settings: Settings) -> None:
-        """Replaces all grants with those in `settings`."""
+        """Replaces the configured grants with those in `settings`."""
         self.agents: Mapping[str, AgentSettings] = settings.agents
+        self._roles = settings.roles
         self._configured = settings.tools.keys()
         self._views: dict[str | None, _View] = defaultdict(lambda: _View([]), {None: _View([_EVERYTHING])})
-        for name, agent in settings.agents.items():
-            shared = (grant for role in agent.roles for grant in settings.roles[role].grants)
-            self._views[name] = _View([*agent.grants, *shared])
+        self._views.update({agent: _View(self.of(agent)) for agent in self.agents})
+
+    def set_stored(self, agent: str, grants: list[Grant]) -> None:
+        """Replaces an agent's stored grants. They apply only while the config defines the agent."""
+        self.stored[agent] = grants
+        self._views[agent] = _View(self.of(agent))
+
+    def of(self, agent: str | None) -> list[Grant]:
+        """Returns an agent's grants in the order in which they are tried: its own, its roles', then the stored ones."""
+        if agent is None:
+            return [_EVERYTHING]
+        if (settings := self.agents.get(agent)) is None:
+            return []
+        shared = (grant for role in settings.roles for grant in self._roles[role].grants)
+        return [*settings.grants, *shared, *self.stored.get(agent, ())]
 
     def visible(self, caller: Caller) -> Mapping[str, Tool]:
         """Returns the tools that are granted to the caller, by name."""
@@ -180,6 +195,20 @@ class Grants:
         for name in allowance.lookalikes:
             if name not in self._catalog.tools and name not in self._configured:
                 yield f"a grant with rules names '{name}', which is no tool. Did it mean '{tool.name}'?"
+
+
+def unmatched(grant: Grant, tools: Mapping[str, Tool]) -> tuple[list[str], list[str]]:
+    """Returns the grant's names and globs, and then its tags, that match none of the tools."""
+
+    def matches(pattern: str) -> bool:
+        if is_glob(pattern):
+            return any(fnmatchcase(name, pattern) for name in tools)
+        return pattern in tools or (len(pattern) > LONGEST_NAME and wire_name(pattern, LONGEST_NAME) in tools)
+
+    return (
+        [pattern for pattern in grant.tools if not matches(pattern)],
+        [tag for tag in grant.tags if not any(tag in tool.spec.tags for tool in tools.values())],
+    )
 
 
 def constrain(call: Call) -> None:

@@ -121,6 +121,16 @@ class AccountTable:
         rows = await self._database.read(f"SELECT credential, connected FROM accounts WHERE {OWNED} ORDER BY 1", *user)
         return [Connection(credential, as_datetime(connected)) for credential, connected in rows]
 
+    async def latest(self, tenant: str | None, user: str | None, limit: int) -> list[tuple[User, Connection]]:
+        """Lists the accounts that were connected last, optionally only those of one tenant or user id."""
+        tests = {test: value for test, value in (("tenant = ?", tenant), ("user_id = ?", user)) if value is not None}
+        rows = await self._database.read(
+            f"SELECT tenant, user_id, credential, connected FROM accounts WHERE {' AND '.join(tests) or 'TRUE'} "
+            f"ORDER BY connected DESC LIMIT {limit}",
+            *tests.values(),
+        )
+        return [(User(*owner), Connection(name, as_datetime(connected))) for *owner, name, connected in rows]
+
     async def has_namesake(self, user: User) -> bool:
         """Says whether another tenant is known to have a user with the same id."""
         selects = [f"SELECT 1 FROM {table} WHERE COALESCE(tenant, '') != ? AND user_id = ?" for table in _NAMING_USERS]

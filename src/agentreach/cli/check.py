@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from fnmatch import fnmatchcase
 from typing import TYPE_CHECKING
 
 import click
@@ -70,17 +69,18 @@ def _print_effect_counts(tools: Iterable[Tool]) -> None:
 
 def _dangling_names(reach: Reach) -> Iterator[str]:
     """Yields a warning for each name that matches nothing. It is no error, because a tool may be registered later."""
+    from agentreach.access.grants import unmatched
     from agentreach.core.model import suggest
 
     settings, tools = reach.engine.config.settings, reach.engine.registry.tools
-    names = [*tools, *reach.engine.registry.passthrough]
-    granted = [(name, agent.grants) for name, agent in settings.agents.items()]
+    entries = {**tools, **reach.engine.registry.passthrough}
+    stored = reach.engine.grants.stored
+    granted = [(name, agent.grants + stored.get(name, [])) for name, agent in settings.agents.items()]
     for holder, grants in granted + [(name, role.grants) for name, role in settings.roles.items()]:
-        for pattern in (pattern for grant in grants for pattern in grant.tools):
-            if not any(fnmatchcase(name, pattern) for name in names):
+        for patterns, tags in (unmatched(grant, entries) for grant in grants):
+            for pattern in patterns:
                 yield f"{holder} is granted '{pattern}', which matches no tool. {suggest(pattern, tools)}"
-        for tag in (tag for grant in grants for tag in grant.tags):
-            if not any(tag in tool.spec.tags for tool in tools.values()):
+            for tag in tags:
                 yield f"{holder} is granted the tag '{tag}', which no tool has."
     roles = {role for operator in settings.operators.values() for role in operator.roles} | {"admin"}
     for name, tool in tools.items():

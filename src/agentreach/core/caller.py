@@ -10,6 +10,7 @@ from agentreach.core.codec import JsonObject
 from agentreach.core.tool import Tool
 
 if TYPE_CHECKING:
+    from agentreach.core.grant import Grant
     from agentreach.core.nesting import Frame
 
 
@@ -115,6 +116,9 @@ class Access(Protocol):
 
     def visible(self, caller: Caller) -> Mapping[str, Tool]:
         """Returns the granted tools by name, as one object until the catalogue changes, so it can key a cache."""
+
+    def of(self, agent: str | None) -> list["Grant"]:
+        """Returns all of an agent's grants."""
 
     def allows(self, caller: Caller, tool: Tool) -> bool:
         """Returns whether the tool, or passthrough entry, is granted to the caller."""

@@ -40,10 +40,7 @@ def _could_have(registry: Registry, feed: SourceFeed, name: str) -> bool:
 
 def _is_granted(registry: Registry, access: Access, caller: Caller, feed: SourceFeed) -> bool:
     """Tries the caller's grants on placeholders: one for any tool of the source, and one for each name in a grant."""
-    settings = registry.builder.config.settings
-    grants = [
-        grant for holders in (settings.agents, settings.roles) for one in holders.values() for grant in one.grants
-    ]
+    grants = access.of(caller.agent)
     named = {name for grant in grants for name in grant.tools if feed.prefix and _could_have(registry, feed, name)}
     placeholders = (feed.placeholder(name.removeprefix(feed.prefix) or "*") for name in {"*", *named})
     return any(access.allows(caller, tool) for tool in placeholders if tool)

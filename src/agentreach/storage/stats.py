@@ -67,8 +67,8 @@ _GATHER = f"""
 INSERT INTO audit_batch
 SELECT seq / {audit_readers.BLOCK}, CAST(ROUND(started / 3600 - 0.4999999) AS BIGINT), tool, COALESCE(agent, ''),
     session, status, COALESCE(code, ''), CASE WHEN {_RAN} THEN {_bucket_search()} ELSE {NOT_RUN} END,
-    COUNT(*), COALESCE(SUM(saved), 0), MIN(started), MAX(started)
-FROM audit WHERE {{}} AND {{}} GROUP BY 1, 2, 3, 4, 5, 6, 7, 8
+    COUNT(*), COALESCE(SUM(saved), 0), MIN(started), MAX(started), COALESCE(tenant, '')
+FROM audit WHERE {{}} AND {{}} GROUP BY 1, 2, 3, 4, 5, 6, 7, 8, 13
 """
 _COUNTED = f"""
 SUM(calls), SUM(CASE WHEN status = 'ok' THEN calls ELSE 0 END), SUM(CASE WHEN status = 'error' THEN calls ELSE 0 END),
@@ -83,26 +83,32 @@ _CALLS = f"status <> 'change' AND code <> 'unauthenticated' AND tool NOT IN {LOO
 _OF_A_TOOL = f"{_CALLS} AND tool <> '' AND code <> 'tool_not_found'"
 
 
-def _add(key: str, test: str, groups: str) -> Statement:
+def _add(key: str, test: str, groups: str) -> list[Statement]:
+    """Returns the statements that add the batch to the totals of all calls, and to each tenant's own."""
     added = ", ".join(f"{column} = call_totals.{column} + excluded.{column}" for column in Counts._fields)
-    select = f"SELECT {key}, {_COUNTED} FROM audit_batch WHERE {test} GROUP BY {groups}"
-    return f"INSERT INTO call_totals {select} ON CONFLICT (kind, period, name, bucket) DO UPDATE SET {added}", ()
+    selects = [
+        f"SELECT {key}, {_COUNTED}, '' FROM audit_batch WHERE {test} GROUP BY {groups}",
+        f"SELECT {key}, {_COUNTED}, tenant FROM audit_batch WHERE {test} AND tenant <> '' GROUP BY {groups}, tenant",
+    ]
+    conflict = f"ON CONFLICT (tenant, kind, period, name, bucket) DO UPDATE SET {added}"
+    return [(f"INSERT INTO call_totals {select} {conflict}", ()) for select in selects]
 
 
 _FROM_BATCH = [
     *audit_readers.FROM_BATCH,
-    _add("'hour', hour, '', bucket", _CALLS, "2, 4"),
-    _add("'hour', hour, tool, bucket", _OF_A_TOOL, "2, 3, 4"),
-    _add("'tool', hour / 24, tool, 0", _OF_A_TOOL, "2, 3"),
-    _add("'agent', hour / 24, agent, 0", _CALLS, "2, 3"),
+    *_add("'hour', hour, '', bucket", _CALLS, "2, 4"),
+    *_add("'hour', hour, tool, bucket", _OF_A_TOOL, "2, 3, 4"),
+    *_add("'tool', hour / 24, tool, 0", _OF_A_TOOL, "2, 3"),
+    *_add("'agent', hour / 24, agent, 0", _CALLS, "2, 3"),
     ("DELETE FROM audit_batch", ()),
 ]
 
 
 class StatisticsTable:
-    """Keeps and queries the running totals."""
+    """Keeps and queries the running totals. Given a tenant, its queries count only that tenant's calls."""
 
-    def __init__(self, store: Store) -> None:
+    def __init__(self, store: Store, tenant: str | None = None) -> None:
+        self._tenant = tenant or ""
         self._database = store.database
         self.cursor = AuditCursor(store, audit_readers.CURSOR)
 
@@ -119,8 +125,10 @@ class StatisticsTable:
         """Returns a step's number, a latency bucket and the counts, for each step of `hours` and each bucket."""
         rows = await self._database.read(
             f"SELECT (period - {hours.start}) / {hours.step}, bucket, {_SUMS} FROM call_totals "
-            f"WHERE kind = 'hour' AND period IN {numbers(range(hours.start, hours.stop))} AND name = ? GROUP BY 1, 2",
+            f"WHERE kind = 'hour' AND period IN {numbers(range(hours.start, hours.stop))} AND name = ? "
+            "AND tenant = ? GROUP BY 1, 2",
             tool,
+            self._tenant,
         )
         return [(step, bucket, Counts.of(counts)) for step, bucket, *counts in rows]
 
@@ -129,9 +137,8 @@ class StatisticsTable:
 
         `period` is an hour for the kind `hour`, and otherwise a day.
         """
-        rows = await self._database.read(
-            f"SELECT name, {_SUMS} FROM call_totals WHERE kind = ? AND period >= ? GROUP BY name", kind, period
-        )
+        select = f"SELECT name, {_SUMS} FROM call_totals WHERE tenant = ? AND kind = ? AND period >= ? GROUP BY name"
+        rows = await self._database.read(select, self._tenant, kind, period)
         return {name: Counts.of(counts) for name, *counts in rows}
 
     async def forget_hours(self, before: int) -> None:

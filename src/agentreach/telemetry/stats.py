@@ -4,6 +4,7 @@ import asyncio
 import math
 from collections import Counter
 from collections.abc import Sequence
+from copy import copy
 from datetime import datetime
 from typing import Literal, Self
 
@@ -121,12 +122,19 @@ class Statistics:
     """Aggregates the audit in the background, and answers queries from the aggregates."""
 
     def __init__(self, store: Store) -> None:
+        self._store = store
         self._clock = store.clock
         self._table = StatisticsTable(store)
         self._background = Background()
         self._counting = asyncio.Lock()
         self.index = AuditIndex(store)
         store.sweeps(self._sweep)
+
+    def of(self, tenant: str | None) -> Self:
+        """Returns statistics whose queries count only one tenant's calls, or all calls if `tenant` is None."""
+        confined = copy(self)
+        confined._table = StatisticsTable(self._store, tenant)
+        return confined
 
     async def open(self) -> None:
         """Starts aggregating new audit rows periodically."""

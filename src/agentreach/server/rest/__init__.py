@@ -2,6 +2,7 @@
 
 from agentreach.server.rest import (
     admin,
+    agents,
     calls,
     connections,
     fates,
@@ -9,12 +10,12 @@ from agentreach.server.rest import (
     playground,
     registry,
     sessions,
-    spending,
+    users,
 )
 from agentreach.server.rest.openapi import document_route
 from agentreach.server.routes import Route
 
-_MODULES = (calls, sessions, connections, fates, admin, spending, registry, monitoring, playground)
+_MODULES = (calls, sessions, connections, fates, admin, agents, users, registry, monitoring, playground)
 
 
 def rest_routes() -> list[Route]:

@@ -22,7 +22,6 @@ from agentreach.server.routes import Routes, operators, per_tenant
 from agentreach.storage.audit import AuditPage, AuditQuery
 from agentreach.storage.audit_readers import SessionPage, SessionQuery
 from agentreach.storage.results import Usage
-from agentreach.telemetry.stats import Totals
 
 routes = Routes()
 
@@ -99,7 +98,6 @@ async def revoke_key(request: Request, body: Holder) -> Holder:
     return body
 
 
-_NAMED_TOOLS = 50
 _LATEST_VARIABLES = 100
 _LONGEST_HISTORY = 10_000
 
@@ -110,26 +108,6 @@ class Operator(Struct, omit_defaults=True):
     name: str
     roles: list[str]
     tenant: str | None = None
-
-
-class Agent(Struct):
-    """An agent's grants and limits, and its statistics for the last seven days."""
-
-    name: str
-    grants: list[JsonObject]
-    """Its own, then those of its roles."""
-    rate: str | None
-    session_rate: str | None
-    tool_count: int
-    tools: list[str]
-    """The first 50 that its grants reach."""
-    week: Totals | None
-
-
-class Agents(Struct):
-    """The agents in the config."""
-
-    agents: list[Agent]
 
 
 class OfAgent(Struct, forbid_unknown_fields=True):
@@ -153,21 +131,6 @@ class SessionState(Struct):
 async def me(request: Request) -> Operator:
     """See whose key this is."""
     return Operator(request.principal.name, list(request.principal.roles), request.principal.tenant)
-
-
-@routes.add("GET", "/v1/admin/agents", operators("auditor"))
-async def agents(request: Request) -> Agents:
-    """List the agents, what each may do, and how its calls went in the last seven days."""
-    engine, figures = request.reach.engine, request.reach.engine.stats
-    await figures.refresh()
-    week, listed = await figures.week("agent"), []
-    for name, agent in engine.grants.agents.items():
-        grants = [*agent.grants, *(grant for role in agent.roles for grant in engine.settings.roles[role].grants)]
-        written = [grant.model_dump(mode="json", exclude_unset=True) for grant in grants]
-        tools = sorted(engine.grants.visible(Caller(name)))
-        rate, session_rate = (str(rate) if rate else None for rate in (agent.rate, agent.session_rate))
-        listed.append(Agent(name, written, rate, session_rate, len(tools), tools[:_NAMED_TOOLS], week.get(name)))
-    return Agents(listed)
 
 
 @routes.add("GET", "/v1/admin/sessions", per_tenant(operators("auditor")))

@@ -6,12 +6,12 @@ from typing import Annotated
 from msgspec import Meta, Struct
 
 from agentreach.server.http import Request, Response
-from agentreach.server.routes import Routes, operators
+from agentreach.server.routes import Routes, operators, per_tenant
 from agentreach.telemetry.stats import LONGEST_DAYS, Period, Regression, Totals
 
 routes = Routes()
 
-_READERS = operators("auditor", "metrics")
+_READERS = per_tenant(operators("auditor", "metrics"))
 _BUSIEST = 6
 
 
@@ -48,22 +48,27 @@ class Overview(Struct):
 async def figures(request: Request, query: StatisticsQuery) -> Period:
     """Get success, rework, latency and tokens saved over time, for all tools or one."""
     await request.reach.engine.stats.refresh()
-    return await request.reach.engine.stats.period(query.days, query.tool, query.utc_offset)
+    return await request.reach.engine.stats.of(request.principal.tenant).period(
+        query.days, query.tool, query.utc_offset
+    )
 
 
 @routes.add("GET", "/v1/admin/overview", _READERS)
 async def overview(request: Request) -> Overview:
-    """See which tools need attention, and which are the busiest."""
-    reach = request.reach
+    """See which tools need attention, and which are the busiest. A tenant's operator sees the tools that it used."""
+    reach, tenant = request.reach, request.principal.tenant
     await reach.engine.stats.refresh()
-    tools = reach.engine.registry.tools
-    week = await reach.engine.stats.week("tool")
+    stats, tools = reach.engine.stats.of(tenant), reach.engine.registry.tools
+    week = await stats.week("tool")
+    shown = tools if tenant is None else {name: tools[name] for name in week if name in tools}
     return Overview(
         tools=len(tools),
-        open_breakers=await reach.engine.observability.open_breakers(),
-        offline=[name for name, tool in tools.items() if not reach.engine.registry.online(tool)],
-        jumps=await reach.engine.stats.regressions(),
-        failing=[ToolTotals(*each) for each in (await reach.engine.stats.failing()).items() if each[0] in tools],
+        open_breakers=[
+            name for name in await reach.engine.observability.open_breakers() if tenant is None or name in shown
+        ],
+        offline=[name for name, tool in shown.items() if not reach.engine.registry.online(tool)],
+        jumps=await stats.regressions(),
+        failing=[ToolTotals(*each) for each in (await stats.failing()).items() if each[0] in tools],
         busiest=[ToolTotals(*each) for each in islice(week.items(), _BUSIEST)],
     )
 

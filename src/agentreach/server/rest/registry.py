@@ -20,6 +20,7 @@ from agentreach.registry.reports import (
 )
 from agentreach.server.http import Request
 from agentreach.server.routes import Audience, Routes, operators
+from agentreach.storage.source_status import SourceReport
 
 routes = Routes()
 
@@ -84,6 +85,12 @@ class SourceList(Struct):
     """Every source."""
 
     sources: list[SourceSummary]
+
+
+class SourceProcesses(Struct):
+    """A source's state and log in each running process, the latest to report first."""
+
+    processes: list[SourceReport]
 
 
 class ChangeList(Struct):
@@ -206,6 +213,15 @@ async def register_source(request: Request, body: JsonObject) -> SourceSummary:
 async def source_log(request: Request, name: str) -> SourceLog:
     """Read a source's recent stderr, with secrets hidden."""
     return request.reach.admin.reports.source_log(name)
+
+
+@routes.add("GET", "/v1/admin/sources/{name:path}/processes", _READERS)
+async def source_processes(request: Request, name: str) -> SourceProcesses:
+    """Read a source's state and recent stderr on every replica and worker, with secrets hidden."""
+    if name not in (registry := request.reach.engine.registry).feeds:
+        raise CallError("not_found", f"There is no source named '{name[:100]}'.")
+    reports = await registry.source_manager.status.table.of(name)
+    return SourceProcesses([report for report, is_running in reports if is_running])
 
 
 @routes.add("POST", "/v1/admin/sources/{name:path}/restart", _ADMINS)

@@ -1,5 +1,6 @@
-"""The operators' route for what has been spent under grants' limits."""
+"""The operators' routes for end users: their connected accounts, and what they have spent under grants' limits."""
 
+from datetime import datetime
 from typing import Annotated
 
 from msgspec import Meta, Struct
@@ -13,8 +14,8 @@ from agentreach.server.routes import Routes, operators, per_tenant
 routes = Routes()
 
 
-class SpendingQuery(Struct, forbid_unknown_fields=True):
-    """The filters of a listing of counts."""
+class UserQuery(Struct, forbid_unknown_fields=True):
+    """The filters of a listing of counts or accounts."""
 
     tenant: str | None = None
     user: str | None = None
@@ -33,8 +34,30 @@ class SpentList(Struct):
     limits: list[Spent]
 
 
+class UserConnection(Struct):
+    """An account that a user has connected. It never holds a token."""
+
+    tenant: str | None
+    user: str
+    credential: str
+    connected_at: datetime
+
+
+class ConnectionList(Struct):
+    """Connected accounts, the latest first."""
+
+    connections: list[UserConnection]
+
+
+@routes.add("GET", "/v1/admin/connections", per_tenant(operators("auditor")))
+async def connected_accounts(request: Request, query: UserQuery) -> ConnectionList:
+    """List the accounts that users have connected."""
+    found = await request.reach.engine.accounts.table.latest(tenant_of(request, query.tenant), query.user, query.limit)
+    return ConnectionList([UserConnection(user.tenant or None, user.id, **asdict(each)) for user, each in found])
+
+
 @routes.add("GET", "/v1/admin/limits", per_tenant(operators("auditor")))
-async def spent(request: Request, query: SpendingQuery) -> SpentList:
+async def spent(request: Request, query: UserQuery) -> SpentList:
     """List what each user, tenant, session and agent has spent of its grants' limits."""
     table = request.reach.engine.pipeline.spending.table
     totals = await table.totals(tenant_of(request, query.tenant), query.user, query.limit)
