@@ -26,11 +26,13 @@ from agentreach.execution.invoke import Finalize, invoke
 from agentreach.execution.nesting import limit_nesting, nest
 from agentreach.execution.retry import Retry
 from agentreach.execution.timeout import Deadlines
+from agentreach.files.arguments import file_arguments, takes_files
 from agentreach.guard.stage import RequestGuard
 from agentreach.idempotency.journal import Journal
 from agentreach.idempotency.repeat_order import RepeatOrder
 from agentreach.idempotency.replay import HeldWrites, Replay
 from agentreach.idempotency.shield import Shield
+from agentreach.pagination.stage import Pages, may_page, note_page, take_pages
 from agentreach.redaction.placeholders import Placeholders
 from agentreach.redaction.stage import Redaction
 from agentreach.registry.registry import Registry
@@ -61,11 +63,13 @@ def _for_any_call(stages: "Pipeline") -> list[Step]:
 def _for_tool(stages: "Pipeline", tool: Tool) -> list[Step]:
     """Lists the stages for one tool's calls. A stage that the tool does not need is left out, and so costs nothing."""
     spec, user_credentials = tool.spec, tool.adapter.user_credentials(tool.target)
+    is_paged = may_page(tool)
     return [
         stages.learn,
         # May this caller use it, with these arguments?
-        (stages.grant,),
+        (take_pages, stages.grant),
         stages.references,
+        file_arguments if tool.derived(takes_files) else None,
         stages.checks.of(tool),
         (limit_nesting,),
         # Is the answer known already?
@@ -87,7 +91,9 @@ def _for_tool(stages: "Pipeline", tool: Tool) -> list[Step]:
         # Run it: a write on record first, and every attempt within bounds.
         stages.journal,
         partial(stages.tasks.runner.supervise, spec.task) if spec.task else None,
+        stages.pages if is_paged and tool.effect == "read" else None,
         stages.redaction,
+        note_page if is_paged else None,
         stages.deadlines,
         partial(stages.jobs.follow, spec.task.poll) if spec.task and spec.task.poll else None,
         stages.retry,
@@ -148,6 +154,7 @@ class Pipeline:
         self.guard = guard
         self.approval = ApprovalStage(holds, settings.sensitive_words, self.spending, settings.approvals.lifetime)
 
+        self.pages = Pages(run)
         self.redaction = redaction
         self.deadlines = Deadlines(clock)
         self.jobs = Jobs(run, registry, grants, clock)

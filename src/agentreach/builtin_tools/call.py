@@ -7,6 +7,7 @@ from agentreach.base_session import BaseSession, apply_model_options
 from agentreach.builtin_tools.base import COUNT, TEXT, Builtin, takes
 from agentreach.core.builtin_names import CALL, CALL_READ, CALL_WRITE, RUN_PLAN, TASK
 from agentreach.core.call import Call
+from agentreach.core.options import PAGES_ARGUMENT
 from agentreach.core.outcome import Outcome
 from agentreach.core.spec import Effect
 
@@ -24,6 +25,8 @@ def _call(session: BaseSession, call: Call, *, most: Effect) -> Awaitable[Outcom
     given = call.arguments
     apply_model_options(call, given.get("intent"), given.get("budget"))
     call.name, call.arguments = given["tool"], given.get("arguments", {})
+    if "pages" in given:
+        call.arguments = {**call.arguments, PAGES_ARGUMENT: given["pages"]}
     if "save_as" in given:
         call.options = call.options.replace(save_as=given["save_as"])
     call.reads_only |= most == "read"
@@ -37,6 +40,8 @@ async def _get_task(session: BaseSession, call: Call) -> Outcome:
 
 
 _INPUT = takes("tool", tool=TEXT, arguments={"type": "object"}, intent=TEXT, budget=COUNT, save_as=TEXT)
+# A page's caveat tells the model of `_pages`, so the schema spends no tokens on it.
+_ACCEPTED = _INPUT | {"properties": _INPUT["properties"] | {"pages": {}}}
 
 CALL_TOOL = Builtin(
     CALL,
@@ -44,15 +49,16 @@ CALL_TOOL = Builtin(
     _INPUT,
     effect="destructive",
     run=partial(_call, most="destructive"),
+    accepts=_ACCEPTED,
 )
 # These two take every argument of `call_tool`, and show only the usual ones to save tokens.
 _READ_INPUT = takes("tool", tool=TEXT, arguments={"type": "object"}, intent=TEXT)
 _WRITE_INPUT = takes("tool", tool=TEXT, arguments={"type": "object"})
 CALL_READ_TOOL = Builtin(
-    CALL_READ, "call_tool for reads only.", _READ_INPUT, "read", partial(_call, most="read"), _INPUT
+    CALL_READ, "call_tool for reads only.", _READ_INPUT, "read", partial(_call, most="read"), _ACCEPTED
 )
 CALL_WRITE_TOOL = Builtin(
-    CALL_WRITE, "call_tool, if not destructive.", _WRITE_INPUT, "write", partial(_call, most="write"), _INPUT
+    CALL_WRITE, "call_tool, if not destructive.", _WRITE_INPUT, "write", partial(_call, most="write"), _ACCEPTED
 )
 GET_TASK = Builtin(
     TASK,

@@ -13,6 +13,7 @@ from agentreach.builtin_tools.read import READ_RESULT
 from agentreach.core import builtin_names
 from agentreach.core.call import Call
 from agentreach.core.errors import CallError
+from agentreach.core.options import PAGES_ARGUMENT
 from agentreach.core.outcome import Outcome
 
 _CALLERS = (CALL_TOOL, CALL_READ_TOOL, CALL_WRITE_TOOL, RUN_PLAN_TOOL, RUN_CODE_TOOL, ASK)
@@ -45,6 +46,8 @@ async def _prepared(session: BaseSession, call: Call) -> Outcome:
         _lift_reserved(session, call)
         if (builtin := BUILTINS.get(call.name)) is None:
             return await session.submit(call)
+        if PAGES_ARGUMENT in call.arguments:
+            call.arguments["pages"] = call.arguments.pop(PAGES_ARGUMENT)
         builtin.accept(call)
         return await builtin.run(session, call)
     except CallError as error:

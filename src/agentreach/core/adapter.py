@@ -128,6 +128,8 @@ class Adapter(ABC, Generic[S]):
     """The default, for protocols whose calls are usually slow."""
     backend: str | None = None
     """Tools that name the same back end share one concurrency limit. Default: each adapter is its own."""
+    links_pages = False
+    """Whether its outcomes have a `response`, which may link to further pages whatever arguments the tool has."""
     calls: Sequence[str] = ()
     """The tools that it calls through the pipeline, as a saved plan does. Its effect is the strongest of theirs."""
 

@@ -8,9 +8,11 @@ from agentreach.core.account import Auth
 from agentreach.core.call import Call
 from agentreach.core.caveats import inherited, messages
 from agentreach.core.codec import JsonObject
+from agentreach.core.file import File
 from agentreach.core.outcome import Approval, Error, Outcome, StepReport
 from agentreach.core.snapshot import CallSnapshot
 from agentreach.core.trace import step_trace
+from agentreach.files.selection import file_to_keep
 from agentreach.idempotency.table import key_digest
 from agentreach.plans.steps import Step, sources
 from agentreach.plans.values import Caveats
@@ -69,6 +71,8 @@ class Plan(Struct):
     media: dict[str, list[JsonObject]] = {}
     warnings: list[str] = []
     """The steps' warnings that are not caveats."""
+    files: dict[str, File] = {}
+    """The downloads that the steps' results were read from."""
     caveats: Caveats = {}
     missing: list[str] = []
     unsure: list[str] = []
@@ -130,6 +134,8 @@ class Plan(Struct):
         self.missing += outcome.missing
         if outcome.ok:
             report.status = "ok"
+            if file := file_to_keep(outcome):
+                self.files[step.id] = file
             self.results[step.id] = outcome.text or None if outcome.data is None else outcome.data
             if outcome.media:
                 self.media[step.id] = outcome.media

@@ -103,7 +103,7 @@ class Runner:
         try:
             call.request_budget().count()
             arguments, caveats = await filled(
-                step.arguments, plan.results, plan.given, plan.caveats, compute, is_large=is_large
+                step.arguments, plan.results, plan.given, plan.caveats, compute, is_large=is_large, files=plan.files
             )
         except CallError as error:
             return Outcome.failure(error)
@@ -141,6 +141,7 @@ class Runner:
                 continue
             if now is not stored:
                 plan.results[id] = now
+                plan.files.pop(id, None)
                 plan.caveats[id] = merged(plan.caveats.get(id, ()), inherited([VALUES_MASKED], f"Step '{id}'"))
         ran = self._results.lineage.of_tools(plan.reports[id].tool for id in plan.results)
         provenance_of(call).tools |= ran.tools

@@ -14,8 +14,10 @@ from agentreach.core.caveats import inherited
 from agentreach.core.codec import JsonObject
 from agentreach.core.errors import CallError
 from agentreach.core.grant import Allowance
+from agentreach.core.options import PAGES_ARGUMENT
 from agentreach.core.outcome import Outcome
 from agentreach.core.tool import Tool
+from agentreach.files.arguments import encode_files, with_file_references
 from agentreach.plans.missing import complete, wanted
 from agentreach.plans.steps import Step, about, source, sources
 from agentreach.plans.values import Caveats, filled, is_empty, query_of
@@ -72,6 +74,7 @@ class Checker:
         gaps = {}
         loaded: dict[str, Stored] = {}
         for step in steps:
+            step.arguments = with_file_references(step.arguments, tools[step.id])
             try:
                 await self._check_references(call, step, tools, given, caveats, loaded)
                 gaps[step.id] = await self._check_arguments(call, step, tools[step.id], given)
@@ -122,7 +125,7 @@ class Checker:
         later = frozenset[str]()
         if step.after:
             later = _known_later(step) if is_quick else await self._checks.compute(call, partial(_known_later, step))
-        now = {name: value for name, value in step.arguments.items() if name not in later}
+        now = {name: value for name, value in step.arguments.items() if name not in later and name != PAGES_ARGUMENT}
         known, _ = await filled(
             now, {}, given, {}, partial(self._results.compute, call), is_large=call.size >= INLINE_BYTES
         )
@@ -132,7 +135,9 @@ class Checker:
 
     def _check_known(self, trial: Call, known: JsonObject, later: frozenset[str]) -> Gaps:
         tool = trial.tool
-        trial.arguments = known | dict.fromkeys(later, "?")
+        trial.arguments = known
+        encode_files(trial)
+        trial.arguments = trial.arguments | dict.fromkeys(later, "?")
         self._grants.grant(trial)
         shown = self._grants.input_for(trial.caller, tool)
         stated = {name: value for name, value in trial.arguments.items() if not is_empty(value)}

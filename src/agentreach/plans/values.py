@@ -1,6 +1,6 @@
 """Replacing the references in a step's arguments with the values that they stand for."""
 
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Mapping
 from functools import partial
 from typing import Any
 
@@ -8,6 +8,8 @@ from agentreach.core import codec, limits
 from agentreach.core.caveats import Caveat, inherited, merged
 from agentreach.core.codec import Json, JsonObject
 from agentreach.core.errors import CallError
+from agentreach.core.file import File
+from agentreach.core.provenance import Provenance
 from agentreach.plans.steps import source
 from agentreach.results import references
 from agentreach.results.query.options import Query
@@ -31,21 +33,30 @@ def query_of(reference: JsonObject) -> Query:
     return query
 
 
-async def part_of(value: Json, reference: JsonObject, compute: Compute) -> tuple[Json, list[Caveat]]:
+async def part_of(
+    value: Json, reference: JsonObject, compute: Compute, file: File | None = None
+) -> tuple[Json, list[Caveat]]:
     """Gives the part of a value that a reference selects, and the caveats of the reference's own query."""
     name, path = source(reference)
-    if len(reference) == 1 and not (path and isinstance(value, str)):
+    if len(reference) == 1 and not (path and isinstance(value, str)) and path.rpartition(".")[2] != "text":
         if (part := paths.directly(value, path)) is not None:
             return part, []
         notes: list[str] = []
         part = await compute(lambda: paths.follow(value, paths.parse(path), f"'{name}'", notes))
         return part, inherited([Caveat("query", note) for note in notes], references.label(reference))
-    selection = await compute(partial(select, value, query_of(reference)))
+    selection = await compute(partial(select, value, query_of(reference), Provenance(file=file)))
     return selection.data, inherited(caveats_of(selection), references.label(reference))
 
 
 async def filled(
-    value: Json, results: JsonObject, given: JsonObject, caveats: Caveats, compute: Compute, *, is_large: bool
+    value: Json,
+    results: JsonObject,
+    given: JsonObject,
+    caveats: Caveats,
+    compute: Compute,
+    *,
+    is_large: bool,
+    files: Mapping[str, File] | None = None,
 ) -> tuple[Json, list[Caveat]]:
     """Gives a copy of `value` with its references replaced, and the caveats of the data that took their place."""
     taken: list[Caveat] = []
@@ -69,7 +80,7 @@ async def filled(
             digest = codec.digest(reference)
             taken.extend(caveats.get(digest, ()))
             return given[digest]
-        part, own = await part_of(results[name], reference, compute)
+        part, own = await part_of(results[name], reference, compute, (files or {}).get(name))
         taken.extend([*caveats.get(name, ()), *own])
         return part
 

@@ -47,6 +47,13 @@ def rewrite_notes(call: Call, outcome: Outcome, rewrite: Callable[[str], str]) -
     return before != [call.warnings, call.caveats, outcome.warnings, outcome.caveats]
 
 
+def _rewrite_file(outcome: Outcome, rewrite: Callable[[str], str], *, is_changed: bool) -> None:
+    """Hides values in a download's name. Once its data has changed, its original bytes must not be passed on."""
+    if file := outcome.file:
+        original = None if is_changed else file.base64
+        outcome.file = msgspec.structs.replace(file, name=rewrite(file.name), base64=original)
+
+
 def mask_outcome(call: Call, outcome: Outcome, masker: Masker, quoted: Sequence[Quotation] = ()) -> bool:
     """Masks everything that the caller receives, in place, and returns whether anything changed.
 
@@ -69,6 +76,7 @@ def mask_outcome(call: Call, outcome: Outcome, masker: Masker, quoted: Sequence[
 
     outcome.data, outcome.text = masker.apply(data), masker.apply(text, echoes)
     outcome.media = rewritten(media, in_media)
+    _rewrite_file(outcome, masker.apply, is_changed=outcome.data is not data)
     changed = rewrite_notes(call, outcome, partial(masker.apply, echoes=echoes))
     if error:
         message = error.message
@@ -189,7 +197,7 @@ class Redaction:
         payload, found_in = outcome.payload(), self._holds_secret
         size = len(payload) + len(outcome.text)
         has_notes = outcome.warnings or call.warnings or outcome.caveats or call.caveats
-        plain = not (maskers or outcome.error or outcome.media or has_notes)
+        plain = not (maskers or outcome.error or outcome.media or outcome.file or has_notes)
         if (
             plain
             and size < _ON_THE_LOOP
@@ -290,6 +298,7 @@ class Redaction:
         if error:
             outcome.text, error.message = secrets.scrub(outcome.text), secrets.scrub(self._redacted(error.message))
         outcome.media = rewritten(outcome.media, self._redacted_media)
+        _rewrite_file(outcome, secrets.redact, is_changed=outcome.data is not shown[0])
         notes_changed = rewrite_notes(call, outcome, secrets.redact)
         if notes_changed or shown != [outcome.data, outcome.text, outcome.media, error and error.message]:
             hidden.append(SECRET_HIDDEN)

@@ -48,7 +48,7 @@ class CutMarkers:
 
     def __call__(self, call: Call, proceed: Proceed) -> Awaitable[Outcome]:
         """Checks a write's final arguments. An approved call passed this check before it was held."""
-        markers = () if call.decision else set(_markers(codec.encode(call.arguments)))
+        markers = () if call.decision else set(_markers(codec.encode([call.arguments, *call.texts])))
         return self._check(call, sorted(markers), proceed) if markers else proceed(call)
 
     async def _check(self, call: Call, markers: list[bytes], proceed: Proceed) -> Outcome:

@@ -16,6 +16,8 @@ from agentreach.core.nesting import above
 from agentreach.core.outcome import Outcome
 from agentreach.core.provenance import Provenance
 from agentreach.core.spec import field_key
+from agentreach.files.fields import declared_fields
+from agentreach.files.selection import file_to_keep
 from agentreach.redaction.masks import MASKED, SHORTEST_ECHO, matchers_for, repeated_in, scalars
 from agentreach.redaction.stage import Redaction
 from agentreach.util.threads import run_in_thread
@@ -52,12 +54,14 @@ class Lineage:
     def to_store(self, call: Call, outcome: Outcome) -> Provenance | None:
         """Returns the provenance to store with a call's result, or None if the tool's name is all that is needed."""
         is_own = call.resolved and call.provenance is None and not outcome.steps and outcome.tool == call.tool.name
-        if is_own and not self._redaction.rules(call.tool):
+        declared = call.tool.derived(declared_fields) if call.resolved else frozenset[str]()
+        if is_own and not (self._redaction.rules(call.tool) or outcome.file or declared):
             return None
         name = call.tool.name if call.resolved else call.name
         own = self.of_tools([name, *tools_behind(outcome)])
         if call.provenance:
             own.absorb(call.provenance, grants=True)
+        own.file, own.base64_fields = file_to_keep(outcome), declared
         own.derived = bool(own.tools.keys() - {name})
         return own
 

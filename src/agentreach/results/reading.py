@@ -1,17 +1,21 @@
 """Writes the text of an answer to `read_result`, which is one page of what the query selected."""
 
+from dataclasses import replace
 from itertools import islice
 
 import msgspec
 
 from agentreach.core import codec
 from agentreach.core.codec import Json, JsonObject, as_text
+from agentreach.files.display import description, readable
+from agentreach.files.fields import may_hold_base64
 from agentreach.results.budget import Budget
 from agentreach.results.digest.shape import Focus, shape
 from agentreach.results.paging import Pager
 from agentreach.results.query.options import Query
 from agentreach.results.query.select import Selection
 from agentreach.text import paths
+from agentreach.util.large_json import encode_in_chunks
 
 SMALLEST_BUDGET = 100
 """The smallest budget for a page. With less, the note would leave no room for rows, and paging could not advance."""
@@ -19,6 +23,7 @@ SMALLEST_BUDGET = 100
 
 def page(selection: Selection, query: Query, budget: Budget) -> str:
     """Returns the whole selection as text if it fits the budget, and otherwise its first page."""
+    selection = _without_base64(selection)
     data, source, offset = selection.data, selection.source, query.offset or 0
     is_whole = not isinstance(data, str | list | dict) or len(data) == len(source)
     if is_whole and _small(data, budget) and budget.holds(text := as_text(data)):
@@ -31,6 +36,17 @@ def page(selection: Selection, query: Query, budget: Budget) -> str:
     else:
         text, count = pager.rows((codec.encode(dict([item]))[1:-1] for item in data.items()), "{}", offset, len(source))
     return text if count or not data else _large_row(selection, query, pager)
+
+
+def _without_base64(selection: Selection) -> Selection:
+    if selection.content is not None:
+        described = description(selection.content)
+        return Selection(shown := described.get("text", described), shown, selection.steps)
+    data = selection.data
+    if isinstance(data, str) or not (selection.base64_fields or may_hold_base64(encode_in_chunks(data))):
+        return selection
+    shown = readable(data, selection.base64_fields)
+    return replace(selection, data=shown, source=shown if selection.source == data else selection.source)
 
 
 def _small(data: Json, budget: Budget) -> bool:

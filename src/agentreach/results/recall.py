@@ -14,6 +14,7 @@ from agentreach.core.errors import CallError
 from agentreach.core.outcome import Outcome
 from agentreach.core.provenance import Provenance
 from agentreach.core.tool import Catalog, Tool
+from agentreach.files.display import readable
 from agentreach.redaction.masks import Masker
 from agentreach.redaction.stage import VALUES_MASKED, Redaction, mask_outcome
 from agentreach.results.lineage import tools_behind
@@ -69,7 +70,8 @@ class Recall:
             stored.copies[masker] = await run_in_thread(_masked_again, stored, masker)
         rules = {tool.name: sorted(self._redaction.rules(tool)) for tool in tools}
         masked: Stored = stored.copies[masker]
-        return masked._replace(provenance=replace(provenance, tools=rules))
+        file = provenance.file if masked.data is stored.data else None
+        return masked._replace(provenance=replace(provenance, tools=rules, file=file))
 
     async def outcome(self, caller: Caller, outcome: Outcome, *, viewed: bool = True) -> Outcome:
         """Returns a stored outcome with the present masks applied, or a refusal that still says whether the call ran.
@@ -168,7 +170,7 @@ def _masked_again(stored: Stored, masker: Masker) -> Stored:
 
 def _text_of(outcome: Outcome) -> str:
     """Writes a new text for an outcome, since a newly masked field's values cannot be found in its stored text."""
-    text = codec.as_text(outcome.data)
+    text = codec.as_text(readable(outcome.data))
     if len(text) <= _LONGEST_TEXT:
         return text
     rest = f" Get the rest with read_result, handle {outcome.handle}." if outcome.handle else ""

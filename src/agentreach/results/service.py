@@ -20,6 +20,7 @@ from agentreach.core.nesting import above, pass_up
 from agentreach.core.outcome import Outcome
 from agentreach.core.provenance import Provenance
 from agentreach.core.request_budget import uncounted
+from agentreach.files.arguments import with_file_references
 from agentreach.llm import Llm
 from agentreach.results import reading, references
 from agentreach.results.budget import Budget
@@ -121,7 +122,7 @@ class Results:
         """
         if query.save_as is not None:
             check_name(call.caller, query.save_as)
-        query, selected = await self._selector(call, query, provenance_of(call), {})
+        query, selected = await self._selector(call, query, provenance_of(call), {}, as_text=True)
         notes = [] if query.save_as is None else await self.memory.overwriting(call.caller, query.save_as)
         outcome = Outcome(handle=query.handle, warnings=[*call.warnings, *notes])
         call.appended = await self.compute(call, lambda: self._answer(call, query, *selected(), outcome))
@@ -186,7 +187,8 @@ class Results:
                 raise CallError("too_large", f"The references come to more than {limits.RESULT_BYTES:,} bytes.")
             return value
 
-        arguments = await references.resolve(call.arguments, fetch, is_large=call.size >= INLINE_BYTES)
+        marked = with_file_references(call.arguments, call.tool) if call.resolved else call.arguments
+        arguments = await references.resolve(marked, fetch, is_large=call.size >= INLINE_BYTES)
         loaded.clear()
         call.size += limits.RESULT_BYTES - room
         if not isinstance(arguments, dict):
@@ -224,7 +226,7 @@ class Results:
         return await self.compute(call, copy)
 
     async def _selector(
-        self, call: Call, query: Query, provenance: Provenance, loaded: dict[str, Stored]
+        self, call: Call, query: Query, provenance: Provenance, loaded: dict[str, Stored], *, as_text: bool = False
     ) -> tuple[Query, Callable[[], tuple[Selection, list[Caveat]]]]:
         """Loads the stored result, and returns the query as it will be applied and a function that applies it.
 
@@ -246,7 +248,7 @@ class Results:
         )
 
         def run(data: Json) -> Selection:
-            return select(data, applied)
+            return select(data, applied, source, as_text=as_text)
 
         def selected() -> tuple[Selection, list[Caveat]]:
             try:

@@ -12,6 +12,8 @@ from agentreach.core.call import Call, Proceed
 from agentreach.core.codec import Json
 from agentreach.core.nesting import above
 from agentreach.core.outcome import Outcome
+from agentreach.files.display import file_note, readable
+from agentreach.files.fields import declared_fields, may_hold_base64
 from agentreach.results.budget import Budget
 from agentreach.results.cut_markers import CutMarkers
 from agentreach.results.digest.shape import Focus, candidate_passages, prose
@@ -36,6 +38,13 @@ def _own_budget(call: Call) -> int | None:
     if call.options.budget and call.options.budget > 0:
         return call.options.budget
     return call.tool.spec.budget if call.resolved else None
+
+
+def _may_hold_files(call: Call, outcome: Outcome) -> bool:
+    if outcome.file and outcome.file.is_attachment:
+        return True
+    is_declared = call.resolved and call.tool.spec.output and call.tool.derived(declared_fields)
+    return not isinstance(outcome.data, str) and bool(is_declared or may_hold_base64(outcome.payload()))
 
 
 class ViewStage:
@@ -102,7 +111,8 @@ class ViewStage:
             words or outcome.warnings or outcome.media or call.options.save_as or (spec and (spec.keep or spec.drop))
         )
         # No token is shorter than a byte.
-        if is_ok and not extras and len(payload := outcome.payload()) <= self._whole_tokens(call, data):
+        fits = is_ok and not extras and len(payload := outcome.payload()) <= self._whole_tokens(call, data)
+        if fits and not _may_hold_files(call, outcome):
             outcome.text = data if isinstance(data, str) else payload.decode()
             if call.caller.session is not None:
                 self._keep(call, outcome, payload, tokens=(roughly(len(payload)),) * 2)
@@ -130,19 +140,28 @@ class ViewStage:
                 main = None if focus.intent else view.content and main_part(view.content.subject)[1]
                 view.budget = view.budget.of(min(self._tokens(call, main), view.budget.tokens))
             await self._workers.run(self._cut, call, view, focus, await self._summary(call, view, focus))
-        elif call.caller.session is not None:
+        elif call.caller.session is not None or view.handle:
+            outcome.handle = view.handle or outcome.handle
             await self._run(outcome, self._finish, call, view, text)
         else:
             outcome.text = text
 
     def _attempt(self, call: Call, outcome: Outcome) -> tuple[View, str | None]:
         """Prepares the outcome's view, and returns it with the whole text, or with None if that does not fit."""
-        content = Content.of(outcome)
+        content, handle = Content.of(outcome), None
+        if content and _may_hold_files(call, outcome):
+            declared = call.tool.derived(declared_fields) if call.resolved else ()
+            shown = readable(content.subject, declared)
+            if shown is not content.subject or (outcome.file and outcome.file.is_attachment):
+                handle = new_handle()
+                content.subject, content.file_note = shown, file_note(outcome.data, outcome.file, handle, declared)
         # An object that is mostly one text, such as a command's output, is as likely to be written back.
         main = content and main_part(content.subject)[1]
         budget = Budget(self._whole_tokens(call, main), self._count)
         as_given = bool(self._settings.whole) and call.resolved and call.tool.hints is not None
-        view = View(outcome, content, call.tool.spec if call.resolved else None, budget, as_given)
+        view = View(
+            outcome, content, call.tool.spec if call.resolved else None, budget, as_given and not handle, handle
+        )
         return view, view.whole()
 
     def _focus(self, call: Call) -> Focus:
@@ -168,9 +187,10 @@ class ViewStage:
 
     def _cut(self, call: Call, view: View, focus: Focus, summary: str | None) -> None:
         """Gives the outcome a handle and a shortened text."""
-        view.outcome.handle = new_handle()
+        view.outcome.handle = view.handle or new_handle()
         # A table that has to be cut anyway is there to be queried, not read through.
-        if view.content and isinstance(view.content.subject, str) and holds_records(view.content.subject):
+        main = view.content and main_part(view.content.subject)[1]
+        if isinstance(main, str) and holds_records(main):
             view.budget = view.budget.of(min(self._tokens(call, None), view.budget.tokens))
         self._finish(call, view, view.partial(view.outcome.handle, focus, summary), is_cut=True)
 

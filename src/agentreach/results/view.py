@@ -91,6 +91,8 @@ class Content:
     """What the back end wrote for the model, where that does not just repeat the subject."""
     path: str | None = None
     """Where the subject is in the data."""
+    file_note: str = ""
+    """How to pass on the result's file, if it has one. The subject then has descriptions in place of base64."""
 
     @classmethod
     def of(cls, outcome: Outcome) -> "Content | None":
@@ -119,20 +121,23 @@ class View:
     budget: Budget
     as_given: bool = False
     """Whether a whole result is shown in the back end's own words, with none of its data written out again."""
+    handle: str | None = None
+    """The result's handle, if the result needs one even when it is shown whole, as a file does."""
 
     def whole(self) -> str | None:
         """Returns the full text, or None if it does not fit or the tool's settings leave fields out."""
         parts = [] if self.outcome.ok else [self._given_error or describe(self.outcome)]
         if content := self.content:
             subject, is_data = content.subject, not isinstance(content.subject, str)
-            if is_data and not self.budget.may_hold(self.outcome.payload()):
+            payload = large_json.encode_in_chunks(subject) if content.file_note else self.outcome.payload()
+            if is_data and not self.budget.may_hold(payload):
                 return None
             if self.shown[1]:
                 return None
             if self.as_given and self.outcome.ok and self.outcome.text:
                 parts.append(self.outcome.text)
             else:
-                parts += [content.words, self.outcome.payload().decode() if is_data else subject]
+                parts += [content.words, payload.decode() if is_data else subject, content.file_note]
         text = _joined(self._lead, *parts, warnings(self._rest))
         return text if self.budget.holds(text) else None
 
@@ -146,6 +151,7 @@ class View:
         """
         room = self.budget.with_margin()
         lead, tail = self._lead, warnings_within(self._rest, room.of(room.tokens / 3))
+        tail = _joined(self.content.file_note if self.content else "", tail)
         notes = _joined(lead, tail)
         # Caveats may overrun a tight budget, but they never take all the room for the result and its handle.
         most = self.budget.of(max(self.budget.after(notes).tokens, self.budget.tokens / 2))

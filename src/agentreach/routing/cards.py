@@ -5,8 +5,10 @@ from collections.abc import Iterable
 from itertools import accumulate, takewhile
 
 from agentreach.core.codec import JsonObject
+from agentreach.core.options import PAGES_ARGUMENT
 from agentreach.core.outcome import Candidate, Found
 from agentreach.core.tool import Tool
+from agentreach.pagination.scheme import scheme_of
 from agentreach.text.tokens import estimate
 
 SUMMARY_LENGTH = 100
@@ -44,6 +46,8 @@ def card(tool: Tool, shown: JsonObject, score: float) -> Candidate:
     """Describes a tool as a search candidate. `shown` is the input schema as the caller sees it."""
     required = needed(shown)
     others = [] if tool.effect == "read" else [name for name in shown.get("properties", ()) if name not in required]
+    if tool.effect == "read" and tool.spec.paginate is not False and tool.derived(scheme_of).is_certain:
+        others = [PAGES_ARGUMENT]
     return Candidate(tool.name, score, summary(tool), required, optional=others)
 
 

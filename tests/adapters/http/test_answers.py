@@ -82,7 +82,10 @@ async def test_a_head_gives_its_headers_but_none_that_signs_in(http, server):
 async def test_a_next_page_or_a_new_address_that_only_a_header_names_is_told(http, server, status, headers, told):
     server.answer = lambda _: web.json_response({"id": 41}, status=status, headers=headers)
     outcome = await (await http())()
-    assert (outcome.data, [warning.split()[-1] for warning in outcome.warnings]) == ({"id": 41}, told)
+    assert (outcome.data, [warning.split()[-1].removeprefix(server.url) for warning in outcome.warnings]) == (
+        {"id": 41},
+        told,
+    )
 
 
 async def test_an_image_is_a_media_block_and_not_text(http, server):

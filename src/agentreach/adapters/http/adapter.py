@@ -161,6 +161,7 @@ class HttpAdapter(Adapter[HttpSettings]):
     """Sends each call as one HTTP request, and turns the response into an outcome."""
 
     Settings = HttpSettings
+    links_pages = True
 
     def __init__(self, settings: HttpSettings, environment: Environment) -> None:
         settings = settings.resolved(environment)

@@ -5,6 +5,7 @@ from contextlib import nullcontext
 
 from agentreach.adapters.common import call_headers, still_unsent
 from agentreach.adapters.credentials.auth import Authenticator, authenticator
+from agentreach.adapters.http.page_links import follow_link
 from agentreach.adapters.http.redirects import REDIRECTS, RedirectGuard, redirected, refuse_redirected_write
 from agentreach.adapters.transport.client import Client, client_for
 from agentreach.adapters.transport.request import Request
@@ -52,6 +53,8 @@ class OriginClient:
         """
         if call:
             request.headers |= call_headers(call)
+            if call.page_link:
+                follow_link(request, call, call.page_link, self._environment.secrets)
         if self._credentials:
             reply = await self._authenticated(request, call, stream)
         else:

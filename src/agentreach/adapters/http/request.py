@@ -169,7 +169,7 @@ def _parts(name: str, value: Json, field: Field) -> Iterator[bytes]:
     for item in [value] if whole else value:
         if item is None:
             continue
-        if field.file or (isinstance(item, dict) and "filename" in item and item.keys() & {"text", "base64"}):
+        if field.file or (isinstance(item, dict) and _is_file(item)):
             about = item if isinstance(item, dict) else {}
             filename = as_text(about.get("filename") or name)
             kind = about.get("media_type") or field.content_type or mimetypes.guess_type(filename)[0] or BYTES
@@ -177,6 +177,12 @@ def _parts(name: str, value: Json, field: Field) -> Iterator[bytes]:
         else:
             kind = field.content_type or (JSON if isinstance(item, dict | list) else None)
             yield _part(name, as_text(item).encode(), kind)
+
+
+def _is_file(item: JsonObject) -> bool:
+    return ("filename" in item and "text" in item) or (
+        "base64" in item and bool(item.keys() & {"filename", "media_type"})
+    )
 
 
 def _part(name: str, content: bytes, kind: str | None = None, filename: str | None = None) -> bytes:

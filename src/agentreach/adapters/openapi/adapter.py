@@ -102,6 +102,7 @@ class OpenApiAdapter(Source[OpenApiSettings]):
     """Lists the operations of an API description, and sends each call as an HTTP request."""
 
     Settings = OpenApiSettings
+    links_pages = True
 
     def __init__(self, settings: OpenApiSettings, environment: Environment) -> None:
         settings = settings.resolved(environment)

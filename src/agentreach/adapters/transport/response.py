@@ -17,8 +17,10 @@ from agentreach.config.credentials import Envelope
 from agentreach.core.caveats import Caveat
 from agentreach.core.codec import Json, JsonObject
 from agentreach.core.errors import Failed
+from agentreach.core.file import File
 from agentreach.core.outcome import Outcome
 from agentreach.core.secrets import Secrets
+from agentreach.files.download import given_name, name_in
 from agentreach.redaction.quotations import quote
 from agentreach.text.html import readable
 from agentreach.text.paths import at, parse_setting
@@ -33,8 +35,6 @@ _DECLARATION = re.compile(r"""<(?:\?xml[^>]*encoding|meta[^>]*charset)\s*=\s*["'
 
 # These headers are left out of results, because they sign someone in or concern only the connection.
 _WITHHELD = re.compile(r"cookie|auth|token|key|secret|session|^(connection|transfer-encoding|keep-alive)$")
-_LINK = re.compile(r"<([^<>]*)>([^<]*)")
-_NEXT = re.compile(r""";\s*rel\s*=\s*(?:"(?:[^"]*\s)?)?next(?![^\s",;])""", re.IGNORECASE)
 
 _ABSENT = object()
 _TEXT_ENDINGS = ("json", "+xml", "/xml", "yaml", "javascript", "urlencoded", "/graphql", "/sql", "/csv", "toml")
@@ -50,7 +50,19 @@ def media_type(content_type: str) -> tuple[str, str | None]:
 class Reply:
     """An HTTP response whose body, or whose stream of frames, has been read."""
 
-    __slots__ = ("_response", "_secrets", "body", "charset", "frames", "media_type", "method", "status", "url")
+    __slots__ = (
+        "_response",
+        "_secrets",
+        "body",
+        "charset",
+        "document",
+        "frames",
+        "is_binary",
+        "media_type",
+        "method",
+        "status",
+        "url",
+    )
 
     def __init__(self, request: Request, response: Response, secrets: Secrets) -> None:
         self._secrets = secrets
@@ -59,6 +71,10 @@ class Reply:
         self.status = response.status
         self.media_type, self.charset = media_type(self.header("content-type") or "")
         self.body = b""
+        self.is_binary = False
+        """Whether the body turned out to be neither JSON nor text."""
+        self.document: Json = None
+        """The parsed body, if the result is only the part of it inside an envelope."""
         self.frames: list[Json] | None = None
         """In place of `body`, for an answer that was streamed."""
 
@@ -140,10 +156,6 @@ def _status_and_headers(reply: Reply) -> JsonObject:
 
 def _header_caveats(reply: Reply) -> Iterator[Caveat]:
     """Yields a caveat for each header which says that the body is not the whole result."""
-    if reply.header("link"):
-        links = _LINK.findall(reply.headers().get("link", ""))
-        if following := next((url for url, about in links if _NEXT.search(about)), None):
-            yield Caveat("page", f"This is one page, and more follow. The next is {reply.excerpt(following)}")
     if reply.status == 206:
         part = reply.excerpt(reply.header("content-range") or "HTTP 206")
         yield Caveat("truncated", f"The service sent only a part of the content: {part}")
@@ -170,6 +182,7 @@ def outcome_of(reply: Reply, envelope: Envelope | None, warnings: list[str]) -> 
         return Outcome(data=_status_and_headers(reply))
     outcome = _content(reply, envelope, warnings)
     outcome.caveats += _header_caveats(reply)
+    outcome.file, outcome.response = _file(reply, outcome), reply
     return outcome
 
 
@@ -193,6 +206,21 @@ def _content(reply: Reply, envelope: Envelope | None, warnings: list[str]) -> Ou
     if text is not None and envelope:
         warnings.append("The answer is not in the service's envelope, so it may be an error page.")
     return _binary(reply) if text is None else Outcome(data=text)
+
+
+def _file(reply: Reply, outcome: Outcome) -> File | None:
+    """Describes a body that may be passed on as a file. An API's ordinary JSON is none."""
+    disposition, is_text = reply.header("content-disposition"), isinstance(outcome.data, str)
+    if not (reply.body and (disposition or is_text or reply.is_binary)) or reply.document is not None:
+        return None
+    is_exact = reply.is_binary or (is_text and outcome.data.encode(errors="replace") == reply.body)
+    return File(
+        given_name(disposition or "") or name_in(reply.url),
+        reply.media_type or ("text/plain" if is_text else "application/octet-stream"),
+        len(reply.body),
+        is_attachment=bool(disposition) or reply.is_binary,
+        base64=None if is_exact else base64.b64encode(reply.body).decode(),
+    )
 
 
 def _utf8(reply: Reply) -> bytes:
@@ -220,7 +248,10 @@ def _text(reply: Reply, warnings: list[str]) -> str | None:
 
 def _binary(reply: Reply) -> Outcome:
     kind, encoded = reply.media_type or "application/octet-stream", base64.b64encode(reply.body).decode()
-    about = {"media_type": kind, "bytes": len(reply.body)}
+    reply.is_binary = True
+    about: JsonObject = {"media_type": kind, "bytes": len(reply.body)}
+    if name := given_name(reply.header("content-disposition") or ""):
+        about["filename"] = name
     family = kind.partition("/")[0]
     if family in ("image", "audio"):
         return Outcome(data=about, media=[{"type": family, "data": encoded, "mimeType": kind}])
@@ -237,5 +268,6 @@ def _unwrap(reply: Reply, answer: Json, envelope: Envelope, warnings: list[str])
         detail = at(answer, parse_setting(envelope.message), _ABSENT) if envelope.message else _ABSENT
         quoted = reply.excerpt(as_text(answer if detail is _ABSENT else detail))
         raise Failed(f"The service answered with {envelope.code} {reply.excerpt(as_text(code))}: {quoted}")
+    reply.document = answer
     data = at(answer, parse_setting(envelope.data), _ABSENT)
     return answer if data is _ABSENT else data

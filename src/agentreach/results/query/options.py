@@ -48,6 +48,8 @@ class Query(Struct, forbid_unknown_fields=True, omit_defaults=True):
     """How to read a date such as 01/02/2026, where the data does not show it."""
     decimal_mark: Literal[".", ","] | None = None
     """How to read a number such as 1.200, where the data does not show it."""
+    file: bool = False
+    """Selects a file with its exact bytes, name and type. Reach sets it in a reference for a file argument."""
     budget: Positive | None = None
     save_as: Text | None = None
     """A name for the selected part, by which later calls refer to it."""

@@ -9,7 +9,11 @@ from itertools import islice
 from agentreach.core.codec import Json, JsonObject, as_text
 from agentreach.core.errors import CallError
 from agentreach.core.limits import NESTING
+from agentreach.core.provenance import Provenance
 from agentreach.core.request_budget import checkpoint
+from agentreach.files.content import text_of
+from agentreach.files.fields import is_content_key, only_content, says_base64
+from agentreach.files.selection import Found, as_file, base64_at
 from agentreach.results.main_part import main_part
 from agentreach.results.paging import line_span
 from agentreach.results.query import sql
@@ -36,24 +40,65 @@ class Selection:
     steps: list[Step]
     """The path from the result to the part that the query was applied to."""
     warnings: tuple[str, ...] = ()
+    content: bytes | None = None
+    """The bytes that `data` holds, if `data` is base64."""
+    base64_fields: frozenset[str] = frozenset()
+    """The fields in `data` that hold base64, though the query may have left out what labels them."""
 
 
-def select(value: Json, query: Query) -> Selection:
+def select(value: Json, query: Query, source: Provenance | None = None, *, as_text: bool = False) -> Selection:
     """Applies a query to a value. Run it through the request's budget, which limits its time.
 
     Args:
         value: The stored result, which is not changed.
         query: What to select.
+        source: Says which file the result was read from, and which of its fields are declared as base64.
+        as_text: Whether a base64 field that holds text gives that text even if the query only names the field.
 
     Raises:
         CallError: The query is invalid or ambiguous, or passes a limit.
     """
-    limits = Limits()
-    steps = paths.parse(query.path or "")
-    notes: list[str] = []
+    steps, source = paths.parse(query.path or ""), source or Provenance()
+    declared, notes = source.base64_fields, list[str]()
+    if query.file and not query.narrows and (file := as_file(value, steps, source.file, declared)):
+        return Selection(file, file, steps)
+    if found := _base64_field(value, steps, query, declared):
+        is_wanted = found.wants_text or query.narrows or (as_text and found.steps[-1] != "base64")
+        if is_wanted and (text := text_of(found.content)):
+            if text[1] == "windows-1252":
+                notes.append("The file is not Unicode, and was read as Windows-1252.")
+            return _select(text[0], query, found.steps, notes)
+        if found.wants_text or query.narrows:
+            raise CallError("invalid_params", 'This is a file that is not text. Pass it on with {"$from":HANDLE}.')
+        field = paths.follow(value, found.steps)
+        return Selection(field, field, found.steps, content=found.content)
     value = paths.follow(value, steps, notes=notes)
     if query.narrows and not query.path:
-        steps, value = main_part(value)
+        main = main_part(value)
+        # A query that is not about an object's base64 field is about the object itself.
+        if not (isinstance(main[1], str) and only_content(value, declared)):
+            steps, value = main
+    selection = _select(value, query, steps, notes)
+    row = value[0] if value and isinstance(value, list) else value
+    labelled = [key for key in row if is_content_key(key, row)] if isinstance(row, dict) and says_base64(row) else []
+    return replace(selection, base64_fields=declared.union(labelled if query.fields else ()))
+
+
+def _base64_field(value: Json, steps: list[Step], query: Query, declared: frozenset[str]) -> Found | None:
+    """Finds the base64 field that a query is about. A search or a sum on an object with one such field is about it."""
+    is_about_content = query.narrows and not (query.needs_records and query.fields and _names_own_field(value, query))
+    has_rows = not steps and is_about_content and isinstance(main_part(value)[1], list)
+    return base64_at(value, steps, declared, inside=is_about_content and not has_rows)
+
+
+def _names_own_field(value: Json, query: Query) -> bool:
+    holder = paths.at(value, paths.parse(query.path or ""))
+    return isinstance(holder, dict) and any(name.partition(".")[0] in holder for name in split_names(query.fields))
+
+
+def _select(value: Json, query: Query, steps: list[Step], notes: list[str]) -> Selection:
+    """Applies every option but the path to the value that the path led to."""
+    limits = Limits()
     if isinstance(value, str) and (query.needs_records or (query.search and "\n" not in value.strip())):
         # On one line, as JSON often is, a search by lines would find everything or nothing.
         parsed: Json = structure(value, notes) or value

@@ -1,0 +1,26 @@
+"""Names a downloaded file."""
+
+import re
+from email.message import Message
+from urllib.parse import unquote, urlsplit
+
+_UNSAFE = re.compile(r"(?s).*[/\\]|[\x00-\x1f\x7f]")
+_LONGEST = 255
+
+
+def given_name(disposition: str) -> str:
+    """Returns the file's name in a Content-Disposition header, without any folder. It is empty if there is none."""
+    message = Message()
+    # The extended form has the name in full, but the parser takes whichever comes first.
+    extended = re.search(r"filename\*\s*=\s*[^;]+", disposition, re.IGNORECASE)
+    message["content-disposition"] = f"attachment; {extended[0]}" if extended else disposition
+    return _plain(message.get_filename(""))
+
+
+def name_in(url: str) -> str:
+    """Returns the last part of a URL's path, as a file's name."""
+    return _plain(unquote(urlsplit(url).path))
+
+
+def _plain(name: str) -> str:
+    return _UNSAFE.sub("", name).encode(errors="replace").decode()[-_LONGEST:]
