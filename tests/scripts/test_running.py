@@ -4,12 +4,13 @@ import sys
 from decimal import Decimal
 
 import pytest
+from aiohttp import web
 
 from agentreach import Reach, tool
 from agentreach.scripts import service
 from agentreach.text.tokens import estimate
 from tests.support.records import records
-from tests.support.serving import serving, until
+from tests.support.serving import serving, until, upstream
 from tests.support.tools import Probe
 
 CLOSE_STALE = """\
@@ -230,3 +231,16 @@ async def test_the_remote_sdk_runs_and_resumes_a_script(reach, desk):
         session = await remote.session(on_approval=lambda approval: True)
         outcome = await session.run_code('[await call("purge", {"id": n}) for n in (1, 2)]')
     assert (outcome.data, desk.log) == ([{"id": 1}, {"id": 2}], ["purge 1", "purge 2"])
+
+
+async def test_a_call_takes_the_option_pages(start):
+    async def rows(request):
+        page = int(request.query.get("page", 1))
+        link = {"Link": f'<{request.url.with_query(page=page + 1)}>; rel="next"'} if page < 3 else {}
+        return web.json_response([{"page": page}], headers=link)
+
+    async with upstream(rows) as url:
+        session = await (await start(tools={"rows": {"http": {"method": "GET", "url": url}}})).session()
+        one = await session.run_code('len(await call("rows"))')
+        both_ways = '[len(await call("rows", pages="all")), len(await call("rows", {"_pages": 2}))]'
+        assert (one.data, one.caveats[0].kind, (await session.run_code(both_ways)).data) == (1, "page", [3, 2])

@@ -20,7 +20,7 @@ from agentreach.core.caveats import merged
 from agentreach.core.clock import Clock
 from agentreach.core.codec import Json
 from agentreach.core.errors import CallError, needs_extra
-from agentreach.core.options import PAGES_ARGUMENT, CallOptions
+from agentreach.core.options import CallOptions
 from agentreach.core.outcome import Error, Outcome
 from agentreach.core.provenance import Provenance
 from agentreach.pipeline import Pipeline
@@ -153,8 +153,6 @@ class ScriptRunner(Runner):
             raise CallError("invalid_params", f"{where}: `call` takes a tool's name and a dict. {_USAGE}")
         await self._registry.wait_for_sources(name)
         tool = self._registry.named(name)
-        if PAGES_ARGUMENT in arguments and not (tool and PAGES_ARGUMENT in tool.spec.input.get("properties", ())):
-            keywords["pages"] = arguments.pop(PAGES_ARGUMENT)
         try:
             msgspec.convert(keywords, CallOptions)
         except msgspec.ValidationError as error:
