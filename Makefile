@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint requirements.lock
 
-.PHONY: demo test lint bounds lock
+.PHONY: demo test lint docs bounds lock
 
 demo: .venv/core
 	$(BIN)/reach demo
@@ -15,6 +15,10 @@ lint: .venv/dev
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+# Builds the manual into site/. `.venv/bin/mkdocs serve` then shows it with search.
+docs: .venv/docs
+	$(BIN)/mkdocs build
 
 # Checks that the core installs from wheels on each Python that it admits, and works with its oldest dependencies.
 bounds: .venv/dev
@@ -40,6 +44,10 @@ $(BIN)/python:
 
 .venv/dev: pyproject.toml requirements.lock | $(BIN)/python
 	$(INSTALL) --editable ".[all,dev]"
+	touch $@ .venv/core
+
+.venv/docs: pyproject.toml requirements.lock | $(BIN)/python
+	$(INSTALL) --editable ".[docs]"
 	touch $@ .venv/core
 
 # Without npm, the tests that need these skip and say so.
