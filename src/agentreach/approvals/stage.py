@@ -184,6 +184,9 @@ def _held(call: Call, hold: StoredApproval) -> Outcome:
         "approver": hold.call.approver,
         "expires_at": as_datetime(hold.deadline),
     }
+    if hold.call.trace_id != call.trace_id:
+        # Identical calls share a hold, and its decision is recorded beneath the first of them.
+        call.record.facts["approval"]["first_call"] = hold.call.trace_id
     return waiting(hold)
 
 

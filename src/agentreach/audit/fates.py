@@ -90,7 +90,9 @@ class Fates:
         """Returns the fate of a held call. For a step of a plan, that is the step's own fate and not the plan's."""
         if hold.decision is None:
             return Fate("pending" if hold.state == "pending" else "expired")
-        return _decided(hold.decision, await self.record(hold.call.trace_id + _DECIDED))
+        # The record is preferred, because the audit's masks have been applied to its reason.
+        record = await self.record(hold.call.trace_id + _DECIDED)
+        return (_recorded(record) if record else None) or _decided(hold.decision, record)
 
     async def record(self, trace_id: str) -> JsonObject | None:
         """Returns the audit record with exactly this trace id, or None."""

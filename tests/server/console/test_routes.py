@@ -7,6 +7,9 @@ OPERATORS = {"admin", "auditor", "approver", "metrics", "cfo"}
 ADMITTED = {
     "GET /v1/admin/me": OPERATORS,
     "GET /v1/admin/unknown": OPERATORS,
+    "GET /v1/admin/decisions": OPERATORS,
+    "GET /v1/admin/calls": {"admin", "auditor"},
+    "POST /v1/admin/tools/t/edit": {"admin"},
     "GET /v1/admin/figures": {"admin", "auditor", "metrics"},
     "GET /v1/admin/overview": {"admin", "auditor", "metrics"},
     "GET /v1/admin/agents": {"admin", "auditor"},
@@ -23,7 +26,7 @@ ADMITTED = {
 async def test_each_route_admits_its_roles_and_no_others(serve):
     server = await serve()
     documented = (await server.api("auditor", "GET", "/openapi.json"))[1]["paths"]
-    assert {route.split()[1] for route in ADMITTED if not route.endswith("/s")} <= set(documented)
+    assert {route.split()[1] for route in ADMITTED if not route.endswith(("/s", "/edit"))} <= set(documented)
     for route, admitted in ADMITTED.items():
         statuses = {who: (await server.api(who, *route.split()))[0] for who in [*OPERATORS, "agent"]}
         assert {who for who, status in statuses.items() if status != 403} == admitted, route
@@ -48,6 +51,38 @@ async def test_settling_a_write_lifts_the_hold_on_its_repeat_and_is_audited(serv
     assert bool((await records(server.reach))[-1]["attempts"]) is not took_effect
     if took_effect:
         assert (await session.call("restock")).error.code == "outcome_unknown"
+
+
+async def test_only_the_repeats_of_a_write_that_took_effect_are_withdrawn(serve):
+    server = await serve()
+    sessions = [await server.reach.session(id, agent="support") for id in ("one", "other")]
+    (lost, repeat), (_, unrelated) = [[await each.call("restock") for _ in range(2)] for each in sessions]
+    await server.api("approver", "POST", f"/v1/admin/unknown/{lost.trace_id}", {"took_effect": True})
+    for held, state in ((repeat, "withdrawn"), (unrelated, "pending")):
+        address = f"/v1/admin/approvals/{held.approval.id}"
+        assert (await server.api("approver", "GET", address))[1]["state"] == state
+        assert (await server.api("metrics", "GET", address))[0] == 404
+
+
+async def test_calls_that_shared_a_hold_share_its_fate_after_the_hold_is_gone(serve, clock):
+    server = await serve(clock=clock)
+    session = await server.reach.session("s", agent="support")
+    first, _ = [await session.call("delete_order") for _ in range(2)]
+    await server.api("approver", "POST", f"/v1/approvals/{first.approval.id}", {"approve": True})
+    clock.advance(3 * DAY)
+    await server.reach.engine.store.sweep()
+    _, page = await server.api("auditor", "GET", "/v1/admin/calls?status=needs_approval")
+    assert [(each["fate"]["by"], each["fate"]["status"]) for each in page["records"]] == [("approver", "ok")] * 2
+
+
+async def test_an_edit_of_an_old_version_is_refused_and_a_changed_method_changes_the_effect(serve):
+    server = await serve()
+    await server.reach.admin.register({"name": "item", "http": {"method": "GET", "url": f"{server.url}/item"}})
+    definition = (await server.api("admin", "GET", "/v1/admin/tools/item"))[1]["editable"]
+    definition["http"]["method"] = "DELETE"
+    edit = "admin", "POST", "/v1/admin/tools/item/edit", {"version": 1, "definition": definition}
+    assert [(await server.api(*edit))[0] for _ in range(2)] == [200, 409]
+    assert (await server.api("admin", "GET", "/v1/admin/tools/item"))[1]["tool"]["effect"] == "destructive"
 
 
 async def test_a_write_stays_in_doubt_past_the_journal_and_is_shown_to_those_who_may_settle_it(serve, clock):

@@ -39,10 +39,11 @@ export function phrase(text, summary) {
   return [parts.filter(Boolean).join("") || summary, h("details.original", h("summary", t("Original text")), text)];
 }
 
-// `{name}` takes a value as it is, and `{+name}` takes a phrase that is translated in turn. Longer sentences are more
-// exact, so they are tried first.
+// `{name}` takes a value as it is, and `{+name}` takes a phrase that is translated in turn. A sentence with more fixed
+// words is more exact, so it is tried first.
+const fixedLength = (sentence) => sentence.replace(/\{.+?\}/g, "").length;
 const patterns = Object.entries(sentences)
-  .sort(([a], [b]) => b.length - a.length)
+  .sort(([a], [b]) => fixedLength(b) - fixedLength(a))
   .map(([english, chinese]) => {
     const source = english
       .split(/\{\+?(\w+)\}/)
