@@ -24,6 +24,7 @@ from agentreach.execution.concurrency import Queues
 from agentreach.execution.fallback import Fallbacks
 from agentreach.execution.invoke import Finalize, invoke
 from agentreach.execution.nesting import limit_nesting, nest
+from agentreach.execution.recorder import Recorder
 from agentreach.execution.retry import Retry
 from agentreach.execution.timeout import Deadlines
 from agentreach.files.arguments import file_arguments, takes_files
@@ -37,6 +38,7 @@ from agentreach.redaction.placeholders import Placeholders
 from agentreach.redaction.stage import Redaction
 from agentreach.registry.registry import Registry
 from agentreach.registry.resolve import Availability, Resolve
+from agentreach.registry.stand_ins import has_back_end
 from agentreach.results.service import Results
 from agentreach.routing.router import Router
 from agentreach.storage.approvals import ApprovalTable
@@ -98,6 +100,7 @@ def _for_tool(stages: "Pipeline", tool: Tool) -> list[Step]:
         partial(stages.jobs.follow, spec.task.poll) if spec.task and spec.task.poll else None,
         stages.retry,
         *stages.breaker_and_queue(tool),
+        stages.recorder if stages.recorder and has_back_end(tool) else None,
     ]
 
 
@@ -159,6 +162,8 @@ class Pipeline:
         self.deadlines = Deadlines(clock)
         self.jobs = Jobs(run, registry, grants, clock)
         self.retry = Retry(clock)
+        recording = registry.builder.stand_ins.recording
+        self.recorder = recording and Recorder(recording, redaction, registry.builder.environment.secrets)
         self._queues = Queues(store)
         self.breakers = SharedBreakers(redis, self._queues.of) if redis else Breakers(clock)
 

@@ -71,7 +71,9 @@ class Reloader:
             raise ConfigError("This Reach was not made from a file, so there is nothing to reload.")
         registry, running = self._registry, self._registry.builder.config
         try:
-            config = await run_in_thread(load.from_file, self._file, running.overrides)
+            config = await run_in_thread(
+                partial(load.from_file, self._file, running.overrides, offline=running.offline)
+            )
             if running.origin.lines and not config.origin.lines:
                 raise ConfigError(f"{self._file}: the file is empty")
             secrets_of(config, registry.builder.environment.secrets)

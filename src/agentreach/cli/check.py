@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
+from fnmatch import fnmatchcase
 from typing import TYPE_CHECKING
 
 import click
@@ -23,12 +25,16 @@ _MOST_PAIRS = 10
 @config_option
 @json_option
 @click.option("--all", "in_full", is_flag=True, help="List every inferred effect and every pair of similar tools.")
+@click.option("--offline", is_flag=True, help="Use no secret, store or back end, as in CI.")
+@click.option("--strict", is_flag=True, help="Fail on warnings too.")
 @runs
 async def check(
     in_full: bool,
+    offline: bool,
+    strict: bool,
 ) -> int:
     """Check the config, list every source's tools, and show what was inferred. It changes nothing."""
-    async with engine("inspect") as reach:
+    async with _offline_engine() if offline else engine("inspect") as reach:
         await Spinner("Starting sources").during(reach.engine.registry.wait_for_sources())
         tools, problems, warnings = (
             reach.engine.registry.tools,
@@ -37,13 +43,15 @@ async def check(
         )
         problems = [*problems, *reach.engine.grants.problems()]
         warnings += reach.engine.grants.idle_rules()
+        unchecked = [name for name, feed in reach.engine.registry.feeds.items() if feed.is_unknown]
         confusable = await Spinner("Comparing descriptions").during(reach.engine.router.confusable())
         warnings += reach.engine.router.problems
         unlisted = [] if in_full or wants_json() else confusable[_MOST_PAIRS:]
         warnings += map(str, confusable[: len(confusable) - len(unlisted)])
     inferred = {name: tool.effect for name, tool in tools.items() if tool.inferred}
     if wants_json():
-        print_json({"tools": len(tools), "inferred": inferred, "problems": problems, "warnings": warnings})
+        report = {"tools": len(tools), "inferred": inferred, "problems": problems, "warnings": warnings}
+        print_json({**report, "unchecked": unchecked} if offline else report)
     else:
         if len(inferred) > _MOST_EFFECTS and not in_full:
             _print_effect_counts(tools[name] for name in inferred)
@@ -52,11 +60,31 @@ async def check(
         for label, lines in (("Warning", warnings), ("Problem", problems)):
             for line in lines:
                 click.echo(f"{label}: {printable(line)}")
+        for name in unchecked:
+            click.echo(f"Not checked: the tools of {printable(name)}, which only its back end or a recording lists.")
         if unlisted:
             click.echo(f"{len(unlisted)} more pairs of tools are easily confused. `reach check --all` lists them.")
         count = len(warnings) + len(unlisted)
         click.echo(f"{config_path()}: {len(tools)} tools, {len(problems)} problems, {count} warnings.")
-    return FAILED if problems else 0
+    return FAILED if problems or (strict and warnings) else 0
+
+
+def _offline_engine() -> Reach:
+    """Makes an engine that checks every section, but uses no store, back end or language model."""
+    from dataclasses import replace
+
+    from agentreach.config import load
+    from agentreach.reach import Reach
+
+    config = load.from_file(config_path(), offline=True)
+    settings, recording = config.settings, config.settings.recording
+    unused = {"store": "memory", "secret_key": None, "redis": None, "llm": None}
+    routing = settings.routing.model_copy(update={"endpoint": None, "model": "none", "write_examples": False})
+    # Whatever its mode, a recording that exists is replayed, since it lists the sources' tools.
+    if recording and recording.path.exists():
+        recording = recording.model_copy(update={"mode": "replay"})
+    settings = settings.model_copy(update={**unused, "routing": routing, "recording": recording})
+    return Reach(replace(config, settings=settings, mode="inspect"))
 
 
 def _print_effect_counts(tools: Iterable[Tool]) -> None:
@@ -75,16 +103,32 @@ def _dangling_names(reach: Reach) -> Iterator[str]:
     settings, tools = reach.engine.config.settings, reach.engine.registry.tools
     entries = {**tools, **reach.engine.registry.passthrough}
     stored = reach.engine.grants.stored
+    unknown = tuple(feed.prefix for feed in reach.engine.registry.feeds.values() if feed.is_unknown)
+
+    def is_checkable(pattern: str) -> bool:
+        """Returns False for a name or glob that may belong to a source whose tools are unknown."""
+        fixed = re.split(r"[*?[]", pattern)[0]
+        may_exist = fixed.startswith(unknown) or (fixed != pattern and any(each.startswith(fixed) for each in unknown))
+        return not may_exist
+
+    for pattern in filter(is_checkable, settings.overrides):
+        if not any(fnmatchcase(name, pattern) for name in entries):
+            yield f"the mock for '{pattern}' matches no tool. {suggest(pattern, tools)}"
     granted = [(name, agent.grants + stored.get(name, [])) for name, agent in settings.agents.items()]
     for holder, grants in granted + [(name, role.grants) for name, role in settings.roles.items()]:
         for patterns, tags in (unmatched(grant, entries) for grant in grants):
-            for pattern in patterns:
+            for pattern in filter(is_checkable, patterns):
                 yield f"{holder} is granted '{pattern}', which matches no tool. {suggest(pattern, tools)}"
-            for tag in tags:
+            for tag in () if unknown else tags:
                 yield f"{holder} is granted the tag '{tag}', which no tool has."
     roles = {role for operator in settings.operators.values() for role in operator.roles} | {"admin"}
     for name, tool in tools.items():
         if tool.spec.approver and tool.spec.approver not in roles:
             yield f"{name} needs approval from the role '{tool.spec.approver}', which no operator has."
-        if (fallback := tool.spec.fallback) and fallback.tool and fallback.tool not in tools:
+        if (
+            (fallback := tool.spec.fallback)
+            and fallback.tool
+            and fallback.tool not in tools
+            and is_checkable(fallback.tool)
+        ):
             yield f"{name} falls back to '{fallback.tool}', which is no tool. {suggest(fallback.tool, tools)}"

@@ -39,22 +39,30 @@ class Config:
     mode: Mode = "run"
     unfilled: Mapping[str, str] = field(default_factory=dict)
     """For each optional source whose variables could not be filled in, the reason."""
+    offline: bool = False
+    """Whether no back end may be started or called, as when a recording is replayed."""
+    placeholders: frozenset[Location] = frozenset()
+    """Offline, the sections and entries in which a placeholder stands for an unset variable."""
 
 
 def from_mapping(sections: Mapping[str, Any], origin: Origin | None = None) -> Config:
     """Validates a mapping with the sections of reach.yaml, or raises `ConfigError`."""
     origin = origin or Origin()
     with origin.at():
-        return Config(Settings.model_validate(dict(sections), context={"base": origin.base}), origin)
+        settings = Settings.model_validate(dict(sections), context={"base": origin.base})
+    return Config(settings, origin, offline=bool(settings.recording and settings.recording.mode == "replay"))
 
 
-def from_file(file: Path, overrides: Mapping[str, Any] | None = None, *, for_tool: str | None = None) -> Config:
+def from_file(
+    file: Path, overrides: Mapping[str, Any] | None = None, *, for_tool: str | None = None, offline: bool = False
+) -> Config:
     """Reads a config file, fills in its variables, and validates it.
 
     Args:
         file: The path of reach.yaml.
         overrides: Sections that replace whole sections of the file.
         for_tool: A tool's name. The sources that cannot offer this tool are left out, so they need not be started.
+        offline: Whether to do without secrets and back ends. Replaying a recording implies this.
 
     Raises:
         ConfigError: The file cannot be read or has a mistake. The message gives the line.
@@ -67,20 +75,25 @@ def from_file(file: Path, overrides: Mapping[str, Any] | None = None, *, for_too
         document, lines = yaml.parse(content, str(file))
         origin = Origin(file.absolute().parent, file, lines)
         try:
-            return replace(_checked(document, origin, overrides or {}, for_tool), written=written)
+            return replace(_checked(document, origin, overrides or {}, for_tool, offline), written=written)
         except ConfigError as error:
             cause = pasted(content, str(file))
             raise ConfigError(f"{error}\n{cause}") if cause else error from None
 
 
-def _checked(document: Any, origin: Origin, overrides: Mapping[str, Any], for_tool: str | None) -> Config:
+def _checked(
+    document: Any, origin: Origin, overrides: Mapping[str, Any], for_tool: str | None, offline: bool
+) -> Config:
     if not isinstance(document, dict | None):
         raise ConfigError(f"{origin.file}:1: expected sections such as `tools:` and `agents:`")
     if codec.nests_deeper(document, limits.NESTING):
         raise ConfigError(f"{origin.file}:1: nested more than {limits.NESTING} deep. Flatten it.")
 
+    recording = overrides.get("recording", Variables(origin.base).fill((document or {}).get("recording")))
+    offline = offline or (isinstance(recording, dict) and recording.get("mode") == "replay")
+
     # Unused sections are filled in too, because the secrets that they name must be known in order to be hidden.
-    variables = Variables(origin.base)
+    variables = Variables(origin.base, offline=offline)
     sections = variables.fill(document or {})
     unused: set[Location] = {(section,) for section in overrides}
     for name in _unrelated_sources(sections, for_tool) if for_tool else ():
@@ -90,8 +103,28 @@ def _checked(document: Any, origin: Origin, overrides: Mapping[str, Any], for_to
     if fatal := [(where, message) for where, message in mistakes if not _is_optional(sections, where)]:
         raise origin.error(fatal)
     unfilled = {str(where[1]): message for where, message in mistakes}
-    settings = from_mapping({**sections, **overrides}, origin).settings
-    return Config(settings, origin, variables.used, overrides, unfilled=unfilled)
+    unset = frozenset(where[:2] for where in variables.placeholders if where[:1] not in unused)
+    try:
+        config = from_mapping({**sections, **overrides}, origin)
+    except ConfigError as error:
+        if not unset:
+            raise
+        raise ConfigError(f"{error}\nIf that setting uses an unset variable, give the variable a value.") from None
+    settings = _without_services(config.settings, {where[0] for where in unset})
+    offline = offline or config.offline
+    return Config(settings, origin, variables.used, overrides, unfilled=unfilled, offline=offline, placeholders=unset)
+
+
+def _without_services(settings: Settings, unset: set[str | int]) -> Settings:
+    """Leaves out the store and Reach's other services where their sections hold placeholders, which lead nowhere."""
+    changes: dict[str, Any] = {
+        name: Settings.model_fields[name].default for name in ("redis", "llm", "webhook", "audit") if name in unset
+    }
+    if unset & {"store", "secret_key"}:
+        changes |= {"store": "memory", "secret_key": None}
+    if "routing" in unset:
+        changes["routing"] = settings.routing.model_copy(update={"endpoint": None, "model": "none"})
+    return settings.model_copy(update=changes) if changes else settings
 
 
 def _is_optional(sections: Mapping[str, Any], where: Location) -> bool:

@@ -19,6 +19,7 @@ from agentreach.config.access import AgentSettings, JwtSettings, Key, OperatorSe
 from agentreach.config.credentials import Credential, Service
 from agentreach.config.models import LlmSettings, RoutingSettings
 from agentreach.config.observability import AuditSettings, WebhookSettings
+from agentreach.config.testing import MockOverride, RecordingSettings, SourceOverride
 from agentreach.config.urls import HttpUrl
 from agentreach.core import limits
 from agentreach.core.clock import DAY
@@ -87,7 +88,7 @@ class SourceEntry(Model):
 
     prefix: str | None = None
     """Put before each tool's name, with an underscore. Default: the source's name."""
-    overrides: dict[str, ToolSettings] = Field(default_factory=dict)
+    overrides: dict[str, SourceOverride] = Field(default_factory=dict)
     """By the source's own name for a tool, or a glob. An exact name wins over a glob."""
     paginate: Pagination | Literal[False] | None = None
     """How its tools' pages are linked, where Reach cannot tell. An override wins."""
@@ -144,6 +145,10 @@ class Settings(Model):
     """What several HTTP tools share: base URL, credential, headers and envelope."""
     tools: dict[str, ToolEntry] = Field(default_factory=dict)
     sources: dict[str, SourceEntry] = Field(default_factory=dict)
+    overrides: dict[str, MockOverride] = Field(default_factory=dict)
+    """Mocks for tests, by a tool's full name or a glob. Each replaces the back end and keeps every other setting."""
+    recording: RecordingSettings | None = None
+    """Saves back ends' answers in a file, or serves them from that file with no back end and no secret."""
     name_limit: int = Field(default=64, ge=16, le=64)
     """The longest tool name that models are shown. Lower it for a client that adds a prefix of its own."""
 

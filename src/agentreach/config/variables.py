@@ -8,6 +8,7 @@ import re
 from pathlib import Path
 from typing import Any
 
+from agentreach.config.testing import placeholder
 from agentreach.core import limits
 from agentreach.core.model import Location
 
@@ -15,9 +16,16 @@ _REFERENCE = re.compile(r"\$\$\{|\$\{(?:([^{}]*)\})?")
 
 
 class Variables:
-    """Fills in the variable references of one config, and collects the values used and the mistakes found."""
+    """Fills in the variable references of one config, and collects the values used and the mistakes found.
 
-    def __init__(self, base: Path) -> None:
+    Args:
+        base: The folder that the paths of files start from.
+        offline: Whether an unset variable or a missing file gets a placeholder, instead of being a mistake.
+    """
+
+    def __init__(self, base: Path, *, offline: bool = False) -> None:
+        self._offline = offline
+        self.placeholders: list[Location] = []
         self._base = base
         self.used: dict[str, str] = {}
         self.mistakes: list[tuple[Location, str]] = []
@@ -39,21 +47,32 @@ class Variables:
     def _replaced(self, match: re.Match[str], where: Location) -> str:
         if match[0] == "${":
             self.mistakes.append((where, "a ${ is not closed, or holds a brace. Write ${NAME}, or $${ for the text ${"))
-        return "${" if match[1] is None else self._read(match[1], where)
+        return "${" if match[1] is None else self._read(match, where)
 
-    def _read(self, reference: str, where: Location) -> str:
-        name, has_default, default = reference.strip().partition(":-")
+    def _read(self, match: re.Match[str], where: Location) -> str:
+        name, has_default, default = match[1].strip().partition(":-")
         try:
             value = _text_of(file) if (file := self.file_of(name)) else os.environ[name]
         except KeyError:
+            if self._offline and not has_default:
+                return self._placeholder(name, match, where)
             if not has_default:
                 self.mistakes.append((where, f"the environment variable {name} is not set"))
             return default
         except (OSError, ValueError, RuntimeError) as error:
+            if self._offline and isinstance(error, FileNotFoundError):
+                return self._placeholder(name, match, where)
             self.mistakes.append((where, f"cannot read {name[5:]}: {error}"))
             return ""
+        # A CI system gives a secret that it withholds as an empty variable.
+        if self._offline and not (value or has_default):
+            return self._placeholder(name, match, where)
         self.used[name] = value
         return value or default
+
+    def _placeholder(self, name: str, match: re.Match[str], where: Location) -> str:
+        self.placeholders.append(where)
+        return placeholder(name, where, match.string[: match.start()], match.string[match.end() :])
 
 
 def _text_of(path: Path) -> str:

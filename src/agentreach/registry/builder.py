@@ -23,6 +23,7 @@ from agentreach.core.tool import Home, Tool, wire_name
 from agentreach.registry.isolation import split_by_processes
 from agentreach.registry.plugins import build_adapter
 from agentreach.registry.remote_policy import RemotePolicy
+from agentreach.registry.stand_ins import StandIns
 from agentreach.registry.unusable import UnusableSource
 from agentreach.storage.cluster import Peers
 
@@ -155,6 +156,7 @@ class ToolBuilder:
         had = environment.credentials
         credentials = {name: had[name] if had.get(name) == new else new for name, new in settings.credentials.items()}
         self.environment = replace(environment, credentials=credentials, services=settings.services)
+        self.stand_ins: StandIns = earlier.stand_ins if earlier else StandIns(config, self.environment)
         self.tools: dict[str, Tool] = {}
         self.sources: dict[str, Source[Any]] = {}
         for name, entry in settings.tools.items():
@@ -177,7 +179,7 @@ class ToolBuilder:
             return UnusableSource(reason, self.environment)
         try:
             with self.config.origin.at("sources", name):
-                return self.source(entry, "config")
+                return self.source(entry, "config", complete=("sources", name) not in self.config.placeholders)
         except ConfigError as error:
             if not entry.optional:
                 raise
@@ -196,10 +198,13 @@ class ToolBuilder:
         if home == "api":
             adapter = self.remote_policy.tool_adapter(spec, provider)
         adapter = adapter or build_adapter(spec, self.environment, source=False)
-        return build_tool(spec, adapter, self.config.settings.name_limit, home)
+        return self.stand_ins.apply(build_tool(spec, adapter, self.config.settings.name_limit, home))
 
-    def source(self, entry: SourceEntry, home: Home) -> Source[Any]:
+    def source(self, entry: SourceEntry, home: Home, *, complete: bool = True) -> Source[Any]:
         """Builds one source's adapter. A source whose home is the API must pass the remote policy."""
+        return self.stand_ins.source(entry, home, lambda: self._real_source(entry, home), complete=complete)
+
+    def _real_source(self, entry: SourceEntry, home: Home) -> Source[Any]:
         if self._peers.divided and (split := split_by_processes(entry)):
             raise ConfigError(f"Several processes serve this store, and this source {split}")
         if home == "api":

@@ -8,7 +8,7 @@ from agentreach.core.model import suggest
 from agentreach.core.spec import ToolSettings
 from agentreach.text.spelling import is_glob, is_typo
 
-_GUARDS = {"enabled", "effect", "confirm", "approver", "agent", "rate", "mask", "keep", "drop"}
+_GUARDS = {"enabled", "effect", "confirm", "approver", "agent", "rate", "mask", "keep", "drop", "mock"}
 """The settings without which a tool does or shows more than the operator meant."""
 
 

@@ -41,7 +41,9 @@ class Registry(Catalogue):
         self.retirement = Retirement()
         self.history = History(self.versions, self.retirement, self._build_like)
         self.health = Health(store.clock, prober, self.alert)
-        self.source_manager = SourceManager(self, store, self.versions, self.retirement, config.settings.name_limit)
+        self.source_manager = SourceManager(
+            self, store, self.versions, self.retirement, config.settings.name_limit, self.builder.stand_ins
+        )
         self.store_sync = StoreSync(self, store)
         self.rollouts: dict[str, tuple[int | None, Rollout | None]] = {}
         """The rollouts that operators have set, by tool name, each with its version or None for any version."""

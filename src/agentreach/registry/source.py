@@ -17,6 +17,7 @@ from agentreach.core.tool import LONGEST_NAME, Home, Tool, wire_name
 from agentreach.registry.builder import build_tool, infer_effect
 from agentreach.registry.overrides import Overrides
 from agentreach.registry.review import digest_of, reviewed
+from agentreach.registry.stand_ins import OfflineSource, StandIns
 from agentreach.storage.registry import UpstreamTable
 
 log = logging.getLogger("agentreach")
@@ -26,14 +27,21 @@ _LONGEST_WAIT = 30.0
 # A hung attempt is given up, or the source could never join on recovery.
 _LISTING_TIMEOUT = 120.0
 
-_definition = attrgetter("spec", "effect", "target", "broad", "problems")
+_definition = attrgetter("spec", "adapter.settings", "effect", "target", "broad", "problems")
 
 
 class SourceFeed:
     """Lists one source, and builds its tools with the overrides and the review applied."""
 
     def __init__(
-        self, name: str, home: Home, entry: SourceEntry, adapter: Source[Any], name_limit: int, table: UpstreamTable
+        self,
+        name: str,
+        home: Home,
+        entry: SourceEntry,
+        adapter: Source[Any],
+        name_limit: int,
+        table: UpstreamTable,
+        stand_ins: StandIns,
     ) -> None:
         self.name = name
         self.home = home
@@ -52,6 +60,7 @@ class SourceFeed:
         self.on_listing: Callable[[], None] = lambda: None
         self._name_limit = name_limit
         self._table = table
+        self._stand_ins = stand_ins
         self._listing: Listing | None = None
         self._accepting = asyncio.Lock()
         self._stale, self._retry = asyncio.Event(), asyncio.Event()
@@ -95,6 +104,11 @@ class SourceFeed:
         """Whether the source has ever listed its tools."""
         return self._listing is not None
 
+    @property
+    def is_unknown(self) -> bool:
+        """Whether Reach is offline, and neither a file nor a recording says which tools the source has."""
+        return isinstance(self.adapter, OfflineSource) and self.adapter.is_unknown
+
     def placeholder(self, offered: str) -> Tool | None:
         """Returns the tool that the source would have if it offered this name, or None if it could have none."""
         overrides = Overrides(self.entry.overrides, [offered], lambda name: (self._prefixed(name), self._name_of(name)))
@@ -123,6 +137,8 @@ class SourceFeed:
             if listing := self._listing:
                 trusted = self.entry.follow_changes or self.adapter.local or self.adapter.from_file
                 held = {} if trusted else await reviewed(self._table, self.name, listing, fresh=fresh)
+                offers = (held.get(offer.name, offer) for offer in listing.offers)
+                await self._stand_ins.record_listing(self.adapter, filter(None, offers))
                 self._accept(listing, held)
 
     def _accept(self, listing: Listing, held: dict[str, Offer | None]) -> None:
@@ -138,7 +154,7 @@ class SourceFeed:
             old = self.by_name.get(tool.name)
             same = old and _definition(old) == _definition(tool)
             tools.append(old if old and same else tool)
-        problems += overrides.problems()
+        problems += () if self.is_unknown else overrides.problems()
         self.display = {offer.name: offer.display for offer in listing.offers if offer.display}
         self.tools, self.by_name = tools, {tool.name: tool for tool in tools}
         self.held = {self._name_of(offer.name): digest_of(offer) for offer in listing.offers if offer.name in held}
@@ -151,6 +167,7 @@ class SourceFeed:
         settings = {**offer.settings, **overrides.settings(offer.name), "name": self._name_of(offer.name)}
         if self.entry.paginate is not None:
             settings.setdefault("paginate", self.entry.paginate)
+        mock = settings.pop("mock", None)
         by_glob = "repeats" in overrides.broad(offer.name)
         if self.entry.guard_by_name and by_glob and infer_effect(offer.name, None) == "destructive":
             settings["repeats"] = "guard"
@@ -158,7 +175,7 @@ class SourceFeed:
             ToolSpec.model_validate(settings), self.adapter, self._name_limit, "source", (self.name, offer)
         )
         tool.broad, tool.problems = overrides.broad(offer.name), overrides.missed(offer.name)
-        return tool
+        return self._stand_ins.apply(tool, mock)
 
     def _name_of(self, offered: str) -> str:
         name = self._prefixed(offered)

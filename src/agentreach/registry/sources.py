@@ -11,6 +11,7 @@ from agentreach.core.tool import Home
 from agentreach.registry.catalogue import Catalogue
 from agentreach.registry.retirement import Retirement
 from agentreach.registry.source import SourceFeed
+from agentreach.registry.stand_ins import StandIns
 from agentreach.registry.status import StatusPublisher
 from agentreach.registry.versions import Versions
 from agentreach.storage.registry import UPSTREAM_TOPIC, UpstreamTable
@@ -24,7 +25,13 @@ class SourceManager:
     """Runs a background task for each source, and passes the source's changes on to the catalogue."""
 
     def __init__(
-        self, catalogue: Catalogue, store: Store, versions: Versions, retirement: Retirement, name_limit: int
+        self,
+        catalogue: Catalogue,
+        store: Store,
+        versions: Versions,
+        retirement: Retirement,
+        name_limit: int,
+        stand_ins: StandIns,
     ) -> None:
         self.upstream = UpstreamTable(store)
         self.status = StatusPublisher(catalogue.feeds, store)
@@ -36,13 +43,14 @@ class SourceManager:
         self._inspecting = store.inspecting
         self._retirement = retirement
         self._name_limit = name_limit
+        self._stand_ins = stand_ins
         self._following: dict[SourceFeed, asyncio.Task[None]] = {}
         self._background = Background()
         store.signals.listen(UPSTREAM_TOPIC, self.reconsider)
 
     def make(self, name: str, home: Home, entry: SourceEntry, adapter: Source[Any]) -> SourceFeed:
         """Creates the feed for a source, without starting it."""
-        return SourceFeed(name, home, entry, adapter, self._name_limit, self.upstream)
+        return SourceFeed(name, home, entry, adapter, self._name_limit, self.upstream, self._stand_ins)
 
     def start(self, feed: SourceFeed) -> None:
         """Starts following a source, in place of any running source with the same name."""
