@@ -58,13 +58,15 @@ nav:
   - Guides:
       - guides/coding-agents.md
       - guides/first-agent.md
+      - guides/large-api.md
       - guides/database.md
       - guides/users-and-tenants.md
+      - guides/approvals-and-injection.md
       - guides/production.md
   - Topics:
       - Connect: [configuration.md, python.md, frameworks.md, mcp.md, rest.md, cli.md]
       - Guard: [access.md, identity.md, tenants.md, arguments.md, credentials.md, secrets.md, reliability.md, security.md]
-      - Run: [routing.md, asking.md, results.md, plans.md, tasks.md, agents.md]
+      - Run: [routing.md, asking.md, results.md, pages-and-files.md, plans.md, scripts.md, tasks.md, agents.md]
       - Operate: [operating.md, replicas.md, registry.md, console.md, audit.md, observability.md, limits.md]
   - Adapters:
       - adapters/http.md
@@ -82,6 +84,7 @@ nav:
       - reference/python.md
       - reference/cli.md
       - reference/rest.md
+      - reference/behaviour.md
   - Project:
       - benchmarks.md
       - architecture.md

@@ -1,28 +1,41 @@
-"""An MkDocs hook that writes the config and REST references from the definitions that Reach itself runs on."""
+"""An MkDocs hook that writes the reference from the schema, the route table and the modules' docstrings."""
 
+import ast
 import json
+import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from mkdocs.structure.pages import Page
+
 from agentreach.server.rest import rest_routes
 from agentreach.server.rest.openapi import document
+
+ROOT = Path(__file__).parents[2]
 
 Schema = dict[str, Any]
 
 _BOUNDS = {"minimum": "at least", "exclusiveMinimum": "above", "maximum": "at most", "exclusiveMaximum": "below"}
 
 
-def on_page_markdown(markdown: str, **_: object) -> str:
-    """Replaces a page's `<!-- generated: NAME -->` with that reference."""
+def on_page_markdown(markdown: str, page: Page, **_: object) -> str:
+    """Replaces a page's `<!-- generated: NAME -->` with that reference, and fills in the page on behaviour."""
+    if page.file.src_uri == "reference/behaviour.md":
+        return re.sub(r"^\[.*\]\(\.\./\.\./(.*\.py)\)$", _docstring, markdown, flags=re.MULTILINE)
     for name, write in {"config": _config, "rest": _rest}.items():
         if (marker := f"<!-- generated: {name} -->") in markdown:
             markdown = markdown.replace(marker, "\n\n".join(write()))
     return markdown
 
 
+def _docstring(link: re.Match[str]) -> str:
+    """Returns the docstring of the module that a link leads to, and then the link."""
+    return f"{ast.get_docstring(ast.parse((ROOT / link[1]).read_text('utf-8')))}\n\nSource: {link[0]}"
+
+
 def _config() -> Iterator[str]:
-    schema = json.loads((Path(__file__).parents[2] / "reach.schema.json").read_text("utf-8"))
+    schema = json.loads((ROOT / "reach.schema.json").read_text("utf-8"))
     yield "## Top level"
     yield _table(schema, schema["$defs"])
     yield from _types(schema["$defs"])
@@ -67,10 +80,17 @@ def _table(schema: Schema, types: dict[str, Schema]) -> str:
             shown = "Required"
         else:
             shown = "" if default is None or isinstance(default, dict) else f"`{json.dumps(default)}`"
-        named = [types[_name(option)] for option in field.get("anyOf", [field]) if "$ref" in option]
-        meaning = field.get("description") or "".join(kind.get("description", "") for kind in named[:1]).split("\n")[0]
+        meaning = field.get("description") or _summary(field, types)
         rows.append(f"| `{key}` | {_type(field)} | {shown} | {' '.join(meaning.split())} |")
     return "\n".join(rows)
+
+
+def _summary(field: Schema, types: dict[str, Schema]) -> str:
+    """Returns the first line that describes the named type in a field, or nothing if the field has no such type."""
+    if not (named := re.search(r'"\$ref": "[^"]*/([^"]+)"', json.dumps(field))):
+        return ""
+    kind = types[named[1]]
+    return str(kind.get("anyOf", [kind])[-1].get("description", "")).partition("\n")[0]
 
 
 def _name(reference: Schema) -> str:

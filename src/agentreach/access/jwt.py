@@ -1,4 +1,13 @@
-"""JWT authentication: from an identity provider's token to an agent's session or to an operator."""
+"""JWT authentication: from an identity provider's token to an agent's session or to an operator.
+
+A token is an agent's if its `agent_claim` names one, otherwise an operator's if it has a listed role, and otherwise
+`agent`'s. It is never both, so a client cannot approve its own calls with it. Each subject has its own session, shown
+in the audit as `jwt→SUBJECT`, which no key can enter.
+
+Signing keys are fetched again after ten minutes or on an unknown key id, at most once in 30 seconds. While the provider
+is down, known keys serve for a day; with none, requests get 503. Reach does not ask the provider whether a token was
+revoked, so keep tokens short-lived.
+"""
 
 import asyncio
 import logging

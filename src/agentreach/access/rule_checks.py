@@ -2,6 +2,24 @@
 
 A rule that names its tool must fit that tool exactly. A broad rule, which reaches the tool by glob or tag, may name an
 argument that the tool plainly lacks, but not one that it has under another spelling or at another depth.
+
+A rule cannot be applied in these cases:
+
+- It names its tool and an argument that the tool does not take, as `bind: {org: …}` does on a tool with only
+  `tenantId`.
+- It nearly names an argument, also under a glob or tag: `tenant_id`, `tennant_id`, `tenant` or `body.tenant_id` for
+  `tenantId`.
+- It cannot fit the argument's type: a `pattern` on an integer, `42` for a string, or `prod` where the tool takes
+  `PROD`.
+- It binds a nested argument, which needs `where` instead, or binds one argument to two context keys.
+- It is in a grant or override whose tool name is a typo of this tool's, such as `refnud` beside `"*"`.
+- It masks a field that is a typo of one in the tool's `output`, such as `emial`.
+
+Where tools under one glob spell an argument differently, give a rule for each spelling. Where a tool under a glob or
+tag plainly has no such argument, `bind` and `only` pass over it, `where` refuses the call, and `confirm` holds it.
+
+A call that adds another spelling of a bound or constrained argument, such as `TenantID` beside `tenant_id`, is refused.
+An empty context value cannot be bound, since back ends read it as no filter.
 """
 
 from collections.abc import Collection, Iterator, Sequence

@@ -1,4 +1,16 @@
-"""The stage that enforces grants' `limits`, which count calls or add up an argument."""
+"""The stage that enforces grants' `limits`, which count calls or add up an argument.
+
+A call that provably did not run gets its charge back, and a call in doubt stays charged. A replay or a cached read
+costs nothing, and a negative amount counts as 0. A call with no user, tenant or plain number, where the limit needs
+one, is `forbidden`.
+
+A held call needs room when it is held, and is charged when it is approved. If the room has gone by then, it does not
+run. Each step of a plan is charged. A fallback is also charged to the limits of the tool that it stands in for. A
+sub-agent's call is also charged to the delegating agents' limits on that tool, and counts for the outermost session.
+
+A new `max` keeps what is spent, while new `tools`, `tags` or `where` start a new count. Erasing a user removes the
+user's counts, and leaves the tenant's and the agent's.
+"""
 
 import math
 import re

@@ -1,4 +1,15 @@
-"""Passes held calls that a tool or an agent made through its scoped session up to a person."""
+"""Passes held calls that a tool or an agent made through its scoped session up to a person.
+
+The held call's result is the delegate's, and the agents above may have no grant to read it. They and their hosts learn
+only whether it succeeded, with a warning and no `data`. The owner's session gets it whole, and so does an operator, who
+can ask `GET /v1/tasks/{id}` with the approval's id.
+
+Approval does not resume the delegate. The outcome has a warning that says so, and tells the caller to ask again for
+only the work that remains. In a plan, the last held call's result, or null where it is kept back, becomes the step's,
+with that warning, and the plan goes on under its own caller's grants. A write that takes that result, directly or
+through other steps, is held too. What a delegate left held is rejected if it is cancelled or times out, or if its
+task's process dies.
+"""
 
 from agentreach.approvals.outcomes import waiting
 from agentreach.core import codec

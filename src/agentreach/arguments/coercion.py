@@ -2,6 +2,20 @@
 
 A repair never loses or adds information, and is made only when the value has exactly one valid reading. A value that
 passes validation is left alone, unless the tool's `normalize` setting names it.
+
+Repairs apply at any depth, through `$ref` and unions. Arguments with 5,000 faults or more are refused unrepaired, and
+those with over 20,000 values get at most eight repairs. A required argument that is left out gets its schema's
+`default`, if there is one.
+
+- For a number, `"7"`, `"７"` and `"7.0"` become `7`, exactly at any size. `"007"` and `"1,000"` are refused, as is
+  `"7.5"` for an integer.
+- For a boolean, `"True"` becomes `true`. `"yes"` and `1` are refused.
+- For a string, `420` becomes `"420"`. `1.1` is refused, since it may have been `1.10`.
+- For an object or array, JSON text is parsed, unless it is cut short or repeats a key.
+- For an enum, `"open"` becomes `"OPEN"`, unless two options match.
+- For a `pattern`, full-width characters become plain ones and outer spaces are removed.
+- An optional field is left out if it is `null`, `""`, `"none"`, `"N/A"`, `"undefined"`, `[]` or `{}`. The same values
+  are refused in a required field, and `[]` is refused where the list needs items.
 """
 
 from collections.abc import Callable, Collection, Iterator, Mapping

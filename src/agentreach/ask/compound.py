@@ -1,4 +1,10 @@
-"""Works out the plan that a compound request means, without running the plan."""
+"""Works out the plan that a compound request means, without running the plan.
+
+A request is compound when its clauses ask for different tools, or when it has a word for each of several tools whose
+lists, objects or files fit into one chain. The LLM, if there is one, writes the steps, and its values are checked
+against the sentence. Otherwise an argument takes an earlier result only where exactly one part of one `output` fits: by
+name and type, or else as the only list, object, file path, email address, phone number or URL.
+"""
 
 from typing import NamedTuple
 

@@ -1,6 +1,16 @@
 """Extracts arguments by rules, from a request or from the reply to a question about missing arguments.
 
 A value is taken only if the sentence leaves no doubt about which argument the value belongs to.
+
+An id or code is recognised by its `pattern`, or by a name such as `order_id` or `sku`. An enum is recognised
+by its values, and a number or a list by its type, as in `two adults`, `三百五十元` or `A1, A2 and A3`. A date,
+time, email address, phone number, URL or path is recognised by its `format` or name. Other text is recognised
+by quotes, capitals, an example in its description, or the form `name: value`.
+
+Relative dates use the `timezone` in the session's context, or UTC. What could be read two ways (`03/04/2026`, or
+`A1 and A2` for one id) is asked for. A warning lists values that no argument took. Rules do not fill lists of objects,
+convert units, or spot unquoted Chinese names, and an optional argument that is only implied stays unset: use an LLM for
+those.
 """
 
 import re

@@ -1,4 +1,13 @@
-"""Checks an LLM's arguments against the request, so that a value that the LLM invented never reaches a tool."""
+"""Checks an LLM's arguments against the request, so that a value that the LLM invented never reaches a tool.
+
+A value that fails is left out with a warning, and is asked for if it is required.
+
+An id, address, number, date or time is kept when the sentence has it, in any form that Reach reads, such as
+`三百五`, `tomorrow` or `3pm`. Other text is kept when at least half its words are in the sentence, so a
+translation fails. An enum value is kept when the sentence names it. An optional one, or one across English
+and Chinese, may be inferred, with a warning. A boolean is always kept, with a warning if it is not the
+default and the sentence does not name it.
+"""
 
 import re
 from collections.abc import Callable

@@ -1,4 +1,12 @@
-"""Asks an LLM for the call or the plan that a request means. Each takes one request to the LLM."""
+"""Asks an LLM for the call or the plan that a request means. Each takes one request to the LLM.
+
+A thinking model gets 4,096 more tokens once its thoughts have used up a reply. A reply that is still cut short counts
+as a failure. `routing.endpoint` takes the same settings, and sends smaller batches if its server refuses one.
+
+One request gives the LLM the sentence and a shortlist: the best tool where search is confident, and otherwise the best
+five, or all of an agent's tools if it has ten or fewer. The LLM picks one or none, and fills in the arguments. If it is
+slow, fails or answers nonsense, the rules below take over and a warning says so.
+"""
 
 from collections.abc import Mapping
 from datetime import datetime

@@ -2,6 +2,10 @@
 
 An export's cursor moves only after the destination has stored a batch. A batch may therefore be sent twice, and each
 destination removes the duplicates.
+
+One process at a time sends finished records, about a second after their calls, from a cursor in the store. The cursor
+moves only when the engine has taken them. In an outage, calls go on, the log gives the cause, and `reach_backlog`
+grows. A record that the engine refuses holds the export up until the cause is fixed.
 """
 
 from abc import abstractmethod

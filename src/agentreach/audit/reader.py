@@ -1,6 +1,11 @@
 """Reads the audit from a store or a server, and formats its records as JSON Lines, CSV or fixed columns.
 
 The audit is read a page at a time, so memory use does not grow with its size.
+
+CSV has the columns `trace_id`, `started`, `agent`, `session`, `tool`, `status`, `code`, `door`, `route`,
+`microseconds`, `version`, `operator`, `action`, `target`, `message` and `intent`; then, as JSON text, `arguments`, and
+`detail` with all the rest. A cell that a spreadsheet would take for a formula gets a leading `'`, and one past 32,000
+characters is cut and says so. A file written with `-o` starts with the byte order mark that Excel needs.
 """
 
 import asyncio

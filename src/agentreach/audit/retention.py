@@ -1,4 +1,9 @@
-"""Deletes audit records that are past their retention, in small batches, once every reader has processed them."""
+"""Deletes audit records that are past their retention, in small batches, once every reader has processed them.
+
+Retention runs every minute and deletes 500 records at a time. It keeps a write that is running, one whose unknown
+outcome nobody has settled, and whatever an export has not sent; the log names that export. If you remove an export that
+is behind, its unsent records are deleted like any others, and the log says so.
+"""
 
 import asyncio
 import logging

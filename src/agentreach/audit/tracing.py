@@ -1,4 +1,15 @@
-"""Reports a call as an OpenTelemetry span, by the GenAI conventions. It is imported only if an SDK is loaded."""
+"""Reports a call as an OpenTelemetry span, by the GenAI conventions. It is imported only if an SDK is loaded.
+
+The upstream gets the span as `traceparent`, in a header or in `_meta`, and a Python tool's own spans nest in it. With
+no SDK, Reach imports no OpenTelemetry and passes the caller's `traceparent` on. `tracestate` and baggage are not passed
+on.
+
+`gen_ai.operation.name` is `execute_tool`, and `gen_ai.tool.type` is `function`. `gen_ai.tool.name` is the tool,
+`gen_ai.tool.call.id` the call's `decision_id`, `gen_ai.agent.name` the agent, and `gen_ai.conversation.id` the session.
+`error.type` is the error code, and the span's status has the message as the audit keeps it. `reach.trace_id` names the
+audit record, which in turn has the span's `traceparent`. `reach.status`, `reach.door`, `reach.route`,
+`reach.tool.version` and `reach.attempts` are as in the audit.
+"""
 
 from opentelemetry import context, trace
 from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapPropagator

@@ -20,6 +20,7 @@ class AgentSettings(Model):
     host_key: Key | None = None
     """The key for the agent's host. It can also open sessions, set their context and approve calls."""
     grants: list[Grant] = Field(default_factory=list)
+    """The tools that the agent may call, and with which arguments."""
     roles: Names = Field(default_factory=list)
     """Adds the grants of these entries of `roles`."""
     rate: Rate | None = None
@@ -41,12 +42,14 @@ class RoleSettings(Model):
     """A set of grants that several agents can share."""
 
     grants: list[Grant] = Field(default_factory=list)
+    """The grants that each agent with this role gets."""
 
 
 class OperatorSettings(Model):
     """An operator's key and roles."""
 
     key: Key | None = None
+    """The key that the operator signs in with."""
     roles: Names = Field(default_factory=list)
     """The operator's roles: admin, approver, auditor, metrics, or roles of your own."""
     tenant: str | None = Field(default=None, min_length=1)
@@ -76,7 +79,9 @@ class SignInSettings(Model):
     """Reach's registration with the identity provider, through which people sign in from a browser."""
 
     client_id: Key
+    """The id that the provider gave Reach."""
     client_secret: Key | None = Field(default=None, repr=False)
+    """The secret that the provider gave Reach."""
     scope: Names = Field(default_factory=list)
     """Scopes to ask for besides `openid`, such as the one that puts groups in the ID token."""
     client_auth: Literal["basic", "body"] = "basic"
@@ -93,26 +98,31 @@ class JwtSettings(Model):
     jwks_url: SecureUrl | None = None
     """The URL of the issuer's signing keys. Default: the URL in the issuer's metadata."""
     algorithms: list[Algorithm] = Field(default_factory=lambda: list(get_args(Algorithm)), min_length=1)
+    """The accepted signatures. Default: RS, PS and ES 256 to 512, and EdDSA."""
     leeway: float = Field(default=30, ge=0, le=300)
     """Seconds by which the issuer's clock may differ."""
     scopes: list[Annotated[str, Field(pattern=r"^[!#-\[\]-~]+$")]] = Field(default_factory=list)
-    """A token must have all of these. Clients are told to ask for them."""
+    """A token must have all of these, or it gets 403 `insufficient_scope`. Clients are told to ask for them.
+
+    For Entra ID's `api://APP/x`, an `x` in `scp` counts.
+    """
     public_url: SecureUrl | None = None
-    """Where MCP clients are told that this server is. Default: `server.public_url`."""
+    """Where MCP clients are told that this server is. Default: `server.public_url`, or else the request's address."""
 
     agent_claim: str | None = None
     """The claim that says which agent a token calls as."""
     agents: dict[str, str] = Field(default_factory=dict)
     """The agent for each value of that claim. Default: the value is the agent's name."""
     roles_claim: str = "roles"
+    """The claim that holds the token's groups."""
     roles: dict[str, Names] = Field(default_factory=dict)
     """The operator roles for each value of `roles_claim`. Other values give none."""
     agent: str | None = None
-    """The agent of a token that has neither an agent nor a role."""
+    """The agent of a token that has neither an agent nor a role. Without it, such a token gets 403."""
     tenant_claim: str | None = None
     """The claim that names the tenant of a token's user or operator. An operator's token must then have it."""
     context: dict[str, str] = Field(default_factory=dict)
-    """The claim for each key of the session's context."""
+    """The claim for each key of the session's context. Dots lead into objects."""
     sign_in: SignInSettings | None = None
     """Lets operators log in to the console with this provider, and users confirm the accounts that they connect."""
 
@@ -133,6 +143,7 @@ class ProviderSettings(Model):
     """A service that registers its own tools."""
 
     key: Key | None = None
+    """The key that the provider registers its tools with."""
     prefix: str = Field(min_length=1)
     """The prefix that the names of the provider's tools must start with."""
     hosts: Names = Field(default_factory=list)

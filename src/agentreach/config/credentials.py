@@ -38,21 +38,27 @@ class Header(Model):
     """A secret that is sent in an HTTP header."""
 
     name: HeaderName
+    """The header's name."""
     value: Line = Field(repr=False)
+    """The secret."""
 
 
 class Query(Model):
     """A secret that is sent as a query parameter."""
 
     name: Line
+    """The parameter's name."""
     value: Line = Field(repr=False)
+    """The secret."""
 
 
 class Basic(Model):
     """A user name and password for HTTP Basic authentication."""
 
     username: str
+    """The account's name."""
     password: str = Field(default="", repr=False)
+    """The account's password."""
 
     @property
     def encoded(self) -> str:
@@ -64,9 +70,13 @@ class OAuth2(Model):
     """The OAuth 2 client credentials grant."""
 
     token_url: HttpUrl
+    """The provider's token endpoint."""
     client_id: Line
+    """The id that the provider gave Reach."""
     client_secret: Line = Field(repr=False)
+    """The secret that the provider gave Reach."""
     scope: str | list[str] = ""
+    """The scopes to ask for, as text or a list."""
     params: dict[str, str] = Field(default_factory=dict)
     """Further fields of the token request, such as `audience`."""
     client_auth: Literal["basic", "body"] = "basic"
@@ -79,12 +89,20 @@ class UserOAuth(Model):
     issuer: HttpUrl | None = None
     """The provider's address, under which its endpoints are discovered."""
     authorize_url: HttpUrl | None = None
+    """The provider's consent page. With `token_url`, it takes the place of `issuer`."""
     token_url: HttpUrl | None = None
+    """The provider's token endpoint."""
     client_id: Line
+    """The id that the provider gave Reach."""
     client_secret: Line | None = Field(default=None, repr=False)
+    """The secret that the provider gave Reach. A public client has none."""
     scope: str | list[str] = ""
+    """The scopes to ask for, as text or a list."""
     return_url: HttpUrl | None = None
-    """The host's page that the browser comes back to, and that confirms who is signed in."""
+    """The host's page that the browser comes back to, and that confirms who is signed in.
+
+    Without it, company sign-in confirms the connection. Links also need `server.public_url`.
+    """
     params: dict[str, str] = Field(default_factory=dict)
     """Further fields of the request for consent, such as `access_type: offline`."""
     client_auth: Literal["basic", "body"] = "basic"
@@ -117,6 +135,7 @@ class Mtls(Model):
     """The PEM files for mutual TLS, or for trusting a private certificate authority."""
 
     cert: LocalPath | None = None
+    """The client's certificate."""
     key: LocalPath | None = None
     """The private key. Default: the key is in the same file as `cert`."""
     ca: LocalPath | None = None
@@ -133,6 +152,7 @@ class Credential(Model):
     """One way to authenticate, or several that a service wants together."""
 
     bearer: Line | None = Field(default=None, repr=False)
+    """A token that is sent as `Authorization: Bearer`."""
     basic: Basic | None = None
     oauth2: OAuth2 | None = None
     user_oauth: UserOAuth | None = None
@@ -191,6 +211,7 @@ class Envelope(Model):
     """A wrapper such as `{"code": 0, "data": …}` around every answer. Each field may be a dotted path."""
 
     code: str = "code"
+    """The field that holds the code."""
     ok: Any = 0
     """The code that means success, or a list of them."""
     data: str = "data"
@@ -203,6 +224,9 @@ class Service(Model):
     """The settings that the HTTP tools of one service share."""
 
     base_url: str | None = None
+    """The start of each URL. For OpenAPI it replaces the description's first server, including that server's path."""
     credential: str | None = None
+    """The name of an entry in `credentials`."""
     headers: dict[HeaderName, str] = Field(default_factory=dict)
+    """Sent with every request. For OpenAPI, a header parameter of the same name is hidden from the model."""
     envelope: Envelope | None = None

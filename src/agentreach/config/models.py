@@ -17,7 +17,9 @@ class LlmSettings(Model):
     base_url: Annotated[HttpUrl, AfterValidator(lambda url: url.rstrip("/"))]
     """What comes before /chat/completions or /embeddings."""
     model: str
+    """The model's name on that server."""
     api_key: Annotated[str, StringConstraints(strip_whitespace=True)] | None = None
+    """The server's key, if it needs one."""
     timeout: Seconds = 20
     """For one request."""
     extra_body: dict[str, Any] = Field(default_factory=dict)
@@ -31,6 +33,7 @@ class RoutingRule(Model):
     """Puts one tool first when any of `keywords`, `pattern` and `intent` matches."""
 
     tool: Phrase
+    """The tool to put first."""
     keywords: list[Phrase] = Field(default_factory=list)
     """Words or phrases, in any case."""
     pattern: Pattern | None = None
@@ -55,6 +58,7 @@ class RoutingSettings(Model):
     endpoint: LlmSettings | None = None
     """An OpenAI-compatible embeddings server, in place of `model`."""
     rules: list[RoutingRule] = Field(default_factory=list)
+    """Rules that put a tool ahead of the search results."""
     confidence: float = Field(default=0.92, ge=0.5, le=1)
     """How likely the first candidate must be for a search to be `confident`. At 1, only rules are."""
     learn: bool = True

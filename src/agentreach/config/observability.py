@@ -25,6 +25,7 @@ class Receiver(Model):
     """A server that Reach sends audit records or events to."""
 
     url: HttpUrl
+    """The address of the server."""
     ca: LocalPath | None = None
     """The certificate of a private authority that signed the server's certificate."""
 
@@ -47,7 +48,9 @@ class Engine(Receiver):
     shorthand = "url"
 
     user: str | None = None
+    """The user to sign in as."""
     password: Key | None = None
+    """The password of that user."""
 
     @model_validator(mode="after")
     def _password_has_user(self) -> Self:
@@ -69,6 +72,7 @@ class ElasticsearchSettings(Engine):
     index: Annotated[str, StringConstraints(pattern=r"^[a-z0-9][a-z0-9_.-]*$")] = "reach-audit"
     """The index's name. The index is created if it is missing."""
     api_key: Key | None = None
+    """An API key to sign in with."""
 
 
 class AuditSettings(Model):
@@ -77,8 +81,11 @@ class AuditSettings(Model):
     retention_days: Annotated[float, Field(gt=0, allow_inf_nan=False)] | None = None
     """Older records are deleted, once every export has them. Default: all are kept."""
     clickhouse: ClickHouseSettings | None = None
+    """Exports the audit to ClickHouse."""
     elasticsearch: ElasticsearchSettings | None = None
+    """Exports the audit to Elasticsearch."""
     opensearch: ElasticsearchSettings | None = None
+    """Exports the audit to OpenSearch."""
 
     def engines(self) -> list[Engine]:
         """Returns the export destinations that are configured."""
@@ -91,6 +98,7 @@ class WebhookSettings(Receiver):
     secret: Key
     """Signs each delivery. After `whsec_` it is base64, as in Standard Webhooks."""
     events: list[Event] = Field(default_factory=lambda: list(get_args(Event)))
+    """The types of event to send. Default: all."""
 
     def key(self) -> bytes:
         """Returns the bytes that deliveries are signed with."""

@@ -1,4 +1,19 @@
-"""Caveats: facts that change what a result means, and that everything derived from the result repeats."""
+"""Caveats: facts that change what a result means, and that everything derived from the result repeats.
+
+A read, a page, a saved selection, a cached answer, a replay and a task's outcome repeat a result's caveats as they are,
+and a query adds its own. A call with a `$from` argument, and that call's result, repeat them after `Input 'orders_1':`.
+A plan, and each step that refers to another, repeats them after `Step 'a':`. A Python tool or agent that calls or reads
+through a session repeats them after `From list_orders:`, but another agent is not given the back end's own words.
+
+A held call shows them in `approval.warnings`, the console, `reach approvals`, MCP's question and the webhook, and again
+once it has run. The audit has the messages in `warnings`, and their kinds in `caveats`.
+
+`session.get` returns a bare value. Inside a tool its caveats go to that tool's answer, and elsewhere to the
+`agentreach` log. A value that a program copies by hand loses its caveats, so prefer `$from` and `session.read`.
+
+Every caveat is shown in `text`, even when that overruns a very small budget; only one past 100 tokens may be shortened
+there. An outcome lists at most 20 caveats of a kind, and then one that says that there are more.
+"""
 
 from collections import Counter
 from collections.abc import Iterable

@@ -20,6 +20,7 @@ class FromContext(Model):
     """Names the key of the session's context that an argument is set from."""
 
     context: str
+    """The key in the session's context."""
 
 
 class Grant(Model):
@@ -28,7 +29,9 @@ class Grant(Model):
     tools: Names = Field(default_factory=list)
     """The granted tools, as names or globs."""
     tags: Names = Field(default_factory=list)
+    """Grants every tool that has one of these tags."""
     where: Conditions = Field(default_factory=dict)
+    """Constraints by argument, or by dotted path. A name with dots is one argument only where the schema has it."""
     only: list[str] | None = None
     """The only arguments that may be given."""
     bind: dict[str, FromContext] = Field(default_factory=dict)

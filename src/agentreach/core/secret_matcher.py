@@ -1,4 +1,14 @@
-"""Finding known values in a text, in time that does not grow with their number."""
+"""Finding known values in a text, in time that does not grow with their number.
+
+A database password such as `postgres` is also an ordinary word, so where a secret is hidden depends on its look.
+
+A word of up to 11 letters, or a number of up to 7 digits, is hidden in successful data only after a label, as in
+`"password": "shop"`, `token=shop`, `Bearer shop` or `://user:shop@`. In errors and Reach's own log it is hidden as a
+whole word. Any other secret of up to 7 characters, or of 8 to 11 digits, is hidden as a whole word everywhere, so
+`out-1` is not hidden in `checkout-12`. A longer secret is hidden anywhere, and one of up to 3 characters never is.
+
+So a back end that returns a word-like secret with no label is not caught. Use long random secrets.
+"""
 
 import base64
 import html

@@ -35,8 +35,11 @@ class Probe(Model):
     shorthand = "url"
 
     url: str = Field(pattern=r"^https?://[^/]")
+    """The address of a GET with no credential, which passes on 2xx."""
     every: Seconds = 30
+    """Seconds between probes."""
     timeout: Seconds = 5
+    """Seconds that one probe may take."""
     failures: int = Field(default=3, ge=1)
     """Failures in a row that make the tool offline."""
 
@@ -47,10 +50,14 @@ class Rollout(Model):
     shorthand = "share"
 
     share: float = Field(ge=0, le=1)
+    """From 0 to 1. A session stays on its side in every process, and calls with no session are drawn one by one."""
     tool: str | None = None
-    """Another provider's tool, which takes the same arguments. Default: the share gets this definition."""
+    """Another provider's tool, which takes the same arguments. Default: the share gets this definition.
+
+    It must be a read if this tool is.
+    """
     against: int | None = Field(default=None, ge=1)
-    """The version that the rest get. Default: the one before."""
+    """The version that the rest get. Default: the one before, or through the API, a running rollout's."""
     intent: str | None = None
     """Only calls whose intent holds these words take part."""
 
@@ -66,6 +73,7 @@ class Mask(Model):
     patterns: list[str] = Field(default_factory=list)
     """phone, email, card, id_number, or a regular expression."""
     hide_from: Literal["record", "model", "both"] = Field(default="both", alias="from")
+    """Whether the values are hidden from the `record`, the `model` or `both`."""
 
     def field_keys(self) -> set[str]:
         """Returns the keys to hide. A path such as customer.phone hides every `phone`, which errs on the safe side."""
@@ -93,8 +101,11 @@ class Constraint(Model):
     context: str | None = None
     """Equal to, or a member of, this value of the session's context."""
     enum: list[Any] | None = None
+    """The values that are allowed."""
     min: Decimal | None = None
+    """The least value that is allowed."""
     max: Decimal | None = None
+    """The greatest value that is allowed."""
     pattern: Pattern | None = None
     """A regular expression that the whole value must match."""
 
@@ -138,10 +149,13 @@ class JobPolling(Model):
     state: str = "status"
     """The field of that tool's answer that holds the job's state."""
     done: tuple[State, ...] = ("done", "complete", "completed", "finished", "success", "succeeded")
+    """The states that mean success, in any letter case."""
     failed: tuple[State, ...] = ("failed", "failure", "error", "cancelled", "canceled", "aborted", "expired")
+    """The states that mean failure. Any other state means that the job is running."""
     result: str = "."
     """The field of the last answer that is the result."""
     every: Seconds = 1
+    """Seconds between polls."""
     cancel: str | None = None
     """The tool that stops a job. It is given the same arguments."""
 
@@ -184,16 +198,20 @@ class BreakerPolicy(Model):
     calls: int = Field(default=10, ge=1)
     """The fewest calls within `window` from which a failure rate is judged."""
     failure_rate: float = Field(default=0.5, gt=0, le=1)
+    """The share of those calls that must meet an outage for the breaker to open."""
     window: Seconds = 30
+    """The seconds over which the failure rate is judged."""
     timeouts: int = Field(default=3, ge=1)
     """Timeouts in a row that open the breaker."""
     open_for: Seconds = 30
+    """The seconds for which calls are refused. One probe then goes through."""
 
 
 class KeyPlacement(Model):
     """Where the back end expects its idempotency key."""
 
     header: str = "Idempotency-Key"
+    """The header that carries the key."""
     argument: str | None = None
     """An argument to carry the key, instead of a header."""
 
@@ -202,7 +220,9 @@ class Fallback(Model):
     """What to do when the back end is down and the call provably changed nothing."""
 
     message: str | None = None
+    """Replaces the error's text. The status stays `error`."""
     tool: str | None = None
+    """The tool to call instead, under the caller's own grants."""
     arguments: dict[str, str] | None = None
     """Each of the fallback tool's arguments, and which of this tool's it takes. Default: the same arguments."""
 
@@ -233,11 +253,13 @@ class ToolSettings(Model):
     """Everything that can be said of a tool apart from its name and back end. A source's `overrides` take these."""
 
     description: str = ""
+    """What the tool does, in the words that the model and search read."""
     input: JsonObject = Field(default_factory=lambda: {"type": "object", "properties": {}})
-    """JSON Schema of the arguments."""
+    """JSON Schema of the arguments. Without it, the tool takes none."""
     output: JsonObject | None = None
     """JSON Schema of the result."""
     enabled: bool = True
+    """With `false`, the tool is hidden from everyone."""
 
     effect: Effect | None = None
     """Inferred from the name and the back end when absent."""
@@ -260,6 +282,7 @@ class ToolSettings(Model):
     normalize: dict[str, str] = Field(default_factory=dict)
     """A normaliser for each argument that its schema's `format` does not settle."""
     mask: Annotated[list[Mask], Safeguard.MERGE] = Field(default_factory=list)
+    """Values to hide for this tool, besides those of the top-level `mask`."""
 
     idempotency: Idempotency | None = None
     """Default: safe for a read, otherwise none."""
@@ -271,6 +294,7 @@ class ToolSettings(Model):
     task: TaskSetting = None
     """A call that takes long answers `pending` with an id, and runs on."""
     retry: RetryPolicy = RetryPolicy()
+    """How often a failed attempt is made again, where that is safe."""
     breaker: BreakerPolicy = BreakerPolicy()
     concurrency: int | None = Field(default=None, ge=1)
     """Calls at once. Default: a share in its back end's 20."""
@@ -278,15 +302,20 @@ class ToolSettings(Model):
     """How long one caller's identical read is answered from memory."""
     fallback: Fallback | None = None
     health: Probe | None = None
+    """A probe that takes the tool offline while it fails."""
     rollout: Rollout | None = None
+    """Sends a share of new sessions to this definition, or to another tool."""
     deprecate_after: Annotated[Moment | None, Safeguard.KEEP_IF_SET] = None
     """From then on, every result carries a warning."""
 
     tags: Annotated[list[str], Safeguard.KEEP] = Field(default_factory=list)
+    """Labels that grants can name, and that search reads."""
     category: str | None = None
+    """The group in which a model finds the tool. Default: its source, or else its first tag."""
     examples: list[str] = Field(default_factory=list)
     """Requests that this tool answers."""
     priority: int = 0
+    """In search, a higher priority settles a close call."""
 
     paginate: Pagination | Literal[False] | None = None
     """How pages are linked, where Reach cannot tell. With `false`, no answer is taken for a page."""

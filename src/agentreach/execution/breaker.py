@@ -3,6 +3,10 @@
 A business error shows that the back end is up, so only outages count as failures. A tool has one circuit for
 everyone, and one for each of a caller's shares. A caller's own requests can cause a 500, a 429 or a timeout, so a
 circuit that covers several callers opens only when more than one of them is failing, or the back end is unreachable.
+
+The breaker opens first for the session whose calls fail. It opens for a whole tenant, a whole agent or everyone when
+several of their members are failing with no success in between, or when the back end cannot be reached at all. Metrics,
+alerts and the console show a breaker as open while it is open for anyone.
 """
 
 import asyncio

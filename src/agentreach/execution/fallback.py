@@ -1,4 +1,9 @@
-"""The fallback stage: another tool or a message, for when the back end is down and nothing can have been written."""
+"""The fallback stage: another tool or a message, for when the back end is down and nothing can have been written.
+
+A write and its fallback count as one operation. While the fallback is held, the same call gets that hold, even if its
+tool has recovered, and later gets the fallback's outcome as any repeat would. A tool that is known to be offline falls
+back without being held, so any approval that it needed is asked for the fallback instead.
+"""
 
 from collections.abc import Awaitable
 

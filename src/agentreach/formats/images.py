@@ -1,4 +1,10 @@
-"""Puts a tool's image into a form that every model vendor takes. One refused image fails a whole conversation."""
+"""Puts a tool's image into a form that every model vendor takes. One refused image fails a whole conversation.
+
+PNG, JPEG, WebP, GIF and BMP results are images in the tool result, or for Chat Completions and Gemini, in a user
+message after it. One past 2,000 pixels or 5 MB is scaled down or compressed. For a text-only model, pass `images=False`
+to `respond`, `reach_tools` or `ReachToolset`, and it gets a line that names them. Other attachments are always named in
+such a line, and `outcome.media` has them all.
+"""
 
 import base64
 from dataclasses import dataclass

@@ -2,6 +2,17 @@
 
 The portable form uses only the part of JSON Schema that every vendor takes. The strict form is for OpenAI's strict
 mode, in which every argument is required and null stands for an argument that is left out.
+
+An argument named like `filter[x]`, `DateSent<` or `订单号` is shown as an identifier such as `filter_x_…`,
+described with its real name, and renamed back in calls. `$ref` and `allOf` are written out, and a recursive
+part is written out twice and then left open. A union at the root becomes one object, with a sentence that
+lists the choices. `not`, `if` and other conditions are left out. Past 128 tools, or 512 for Anthropic and
+Gemini, the rest are reached through `call_tool`.
+
+OpenAI's strict mode is on for a tool unless it would forbid a valid call or the schema is past its limits. Open
+objects, unions of objects, quotes in an enum, conditions, recursion and optional fields for which null differs from
+absence turn it off. A strict model's null for an optional argument is read as leaving it out. It cannot add `_intent`
+or `_budget`, and uses `read_result` instead. Anthropic's strict mode is not used.
 """
 
 import hashlib

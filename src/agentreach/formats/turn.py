@@ -1,4 +1,10 @@
-"""Runs the tool calls in a model's reply, and builds the messages that answer them."""
+"""Runs the tool calls in a model's reply, and builds the messages that answer them.
+
+Calls keep their order as a plan's steps do, also inside `call_tool` or `run_plan`. The calls behind a held write wait
+for `decide`. After a write that fails, is rejected, is in doubt or is still running as a task, the later writes are not
+sent, and the model is told to send them again. It is told the same of waiting calls if you go on without deciding, and
+those then never run by themselves. A call that is refused for its name, arguments or grant stops no other.
+"""
 
 import asyncio
 from collections.abc import Mapping

@@ -1,4 +1,10 @@
-"""When a repeat may be answered with the task that its first call has become."""
+"""When a repeat may be answered with the task that its first call has become.
+
+A client may hang up on one replica and repeat its write on another before the first has noticed. So a write without an
+idempotency key waits up to 2 s for an identical one from the same caller that is open in another process. If its caller
+has left by the time it is in the journal, it is not sent and its audit row has the code `cancelled`, since the repeat
+may have found nothing there. Both guards also hold among programs that embed Reach on one store.
+"""
 
 from agentreach.core.call import Call
 

@@ -10,6 +10,19 @@
 
 A tool that is safe to repeat just runs in the last four cases, unless that would waste an approval. A tool with
 `repeats: run` just runs in the last three.
+
+Two calls are identical when one caller names the same tool with equal arguments, after references are resolved. The
+order of keys, the spelling of a number (`10`, `10.0`, `1e1`), an argument that equals its default, and composed or
+decomposed accents make no difference. The back end still gets the arguments as they were given.
+
+The ten minutes for which an identical write is guarded, and the 24 hours of a key, are time that really passes, so
+setting the clock ahead does not shorten them. A SQLite store also notices a jump across a restart of Reach. After a
+crash, the ten minutes start when the crash is discovered.
+
+In the `Idempotency-Key` header, `order 42` and `"order 42"` are the same key. Only the quoted form keeps
+spaces around a key, and it escapes a quote or a backslash with a backslash. `订单-42` can be sent in UTF-8, or
+as `UTF-8''%E8%AE%A2%E5%8D%95-42`. Without that prefix nothing is decoded, so `order%2042` is another key than
+`order 42`.
 """
 
 from collections.abc import Awaitable, Callable

@@ -2,6 +2,14 @@
 
 A resume decides on that very approval. Making the call again instead could run what an operator has meanwhile
 approved, or a plan's first steps, a second time.
+
+Another process can resume a run if it opens the session with the same id and agent, on the same store. A resume decides
+on the approval that was shown, and never makes the call again. If an operator decided first, the model gets that
+outcome. If the approval expired, the model is told that nothing ran. A rejection closes the approval in Reach too.
+
+The writes in one reply run one at a time and in order, and stop after one that fails or is in doubt. In LangGraph, the
+calls behind a held write wait for its decision. The other two frameworks can pause only a call that needs approval, so
+there each later write is held too, and the model is told to repeat a later read. A rejection stops no other call.
 """
 
 from collections.abc import Callable

@@ -1,4 +1,15 @@
-"""Stored plans: continuing a plan after a decision or a new account, and ending a plan that cannot continue."""
+"""Stored plans: continuing a plan after a decision or a new account, and ending a plan that cannot continue.
+
+On approval, through any interface or replica, the step and those after it run, and the answer is the plan's outcome.
+`get_task` with the approval's id gives it too. On rejection or expiry, the plan ends and says which steps ran, and
+everything else that is held within it is withdrawn.
+
+The same idempotency key gets the plan's outcome so far, and nothing runs twice. So does the same writing plan, while it
+is paused or within 10 minutes of an end that its caller missed. A plan that writes runs on when its caller disconnects.
+
+If Reach dies after a pause, the plan ends, and `steps` says what ran and what is in doubt. If it dies before any pause,
+a plan that writes is `outcome_unknown`, and the audit has its steps. A repeat without a key then has its writes held.
+"""
 
 import asyncio
 from collections import Counter

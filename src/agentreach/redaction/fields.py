@@ -1,4 +1,14 @@
-"""Finds a masked field's values in text: after the field's label, in its XML element, or in its column of a table."""
+"""Finds a masked field's values in text: after the field's label, in its XML element, or in its column of a table.
+
+In JSON, a field is found as a key, as a part of a flattened key such as `user.ssn` or `user[ssn]`, as a column of rows
+that are lists, and as a pair such as `{"name": "ssn", "value": …}`. In any text, including errors, it is found in JSON,
+XML, YAML, forms, `key=value`, `key: value`, CSV, Markdown tables and columns aligned with spaces. In HTML it is found
+in tables, definition lists, labels, and elements whose `name`, `id` or `class` is the field's. All of these are also
+found inside base64, `data:` URLs, percent-encoding, HTML entities and embedded MCP resources.
+
+The value of a masked argument is also hidden where the intent, an error or the recorded result repeats it. Masks do not
+look inside binary or compressed content, such as a PDF, an image or a spreadsheet file.
+"""
 
 import re
 from collections.abc import Callable, Collection, Iterator

@@ -3,6 +3,11 @@
 Reach notes each result from which it hid something, and each result that really holds a placeholder's words. Of both it
 keeps checksums of the text around the words. Once something has been hidden from a caller, that caller can write the
 words only amid text in which a back end really had them.
+
+The check applies to a session, or to a key used without one, for seven days after a value was hidden from it, or for
+`results.lifetime` if that is longer. Such a caller can still write the words back where a back end really had them,
+which Reach recognises by the text beside them. Any other caller can write them freely. A tool definition with
+`[redacted]` in place of a key is refused too.
 """
 
 import base64

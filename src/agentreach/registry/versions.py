@@ -1,6 +1,17 @@
 """Numbers the versions of each tool, and rebuilds earlier versions so that they can be called.
 
 A definition keeps its number across restarts, and any change gets the next number.
+
+Some changes apply at once, to every session: grants and keys, disabling or removing the tool, named credentials and
+services, a stricter `effect`, and the new version's `confirm`, `approver`, `rate`, `mask`, `tags` and
+`deprecate_after`.
+
+No version is kept for a call with no session, for the command line's default session, for a Python function from an
+earlier run of the program, or for a write whose new version is a read. Nor is one kept for a source's tools, since only
+the upstream's present state can be called.
+
+Each process serves its own copy of reach.yaml. One that starts with an older copy withdraws nothing, and takes the
+version numbers that its definitions had before.
 """
 
 import asyncio

@@ -1,4 +1,14 @@
-"""Applies the current masks and grants to stored results and outcomes, since both may have changed since then."""
+"""Applies the current masks and grants to stored results and outcomes, since both may have changed since then.
+
+Stored data follows the masks and grants of the moment when it is read, after a reload or a restart.
+
+After a mask is added, it applies to a tool's result, a cached or replayed outcome, the outcome of a task or a held
+call, and a paused plan's results. A result made from other results, such as a saved `read` or a finished plan's, is
+then `forbidden`, since its fields may have been renamed. After the tool's grant is withdrawn or the tool is removed,
+all of these are `forbidden`.
+
+Audit rows that are already written do not change.
+"""
 
 from collections.abc import Awaitable, Callable, Iterable
 

@@ -1,4 +1,9 @@
-"""Compares a document's passages with an intent by meaning, using the embedding model that search has loaded."""
+"""Compares a document's passages with an intent by meaning, using the embedding model that search has loaded.
+
+If search has loaded a local embedding model and no passage of a document has all of the intent's words, the model also
+ranks up to 96 passages by meaning. That takes at most 3 seconds, and agents take turns at the model. Documents over a
+million characters are matched by words alone. No result is sent to a `routing.endpoint`.
+"""
 
 import asyncio
 from collections.abc import Callable, Sequence

@@ -1,6 +1,10 @@
 """Shortens a large input schema so that it fits a model's context.
 
 Each part that is left out is marked `[folded: path]`, and the model can ask for that part by its path.
+
+A nested object is folded when it is too deep to fit or contains itself. If even one level does not fit, long
+descriptions and enums are folded, and then the last optional arguments. In `describe_tool`, an optional argument is
+folded when under 5% of the agent's latest successful calls to the tool gave it, out of 20 to 100 calls.
 """
 
 import re

@@ -2,6 +2,23 @@
 
 A lesson pairs a request with the tool that it meant. Lessons come from feedback, and from searches that are followed by
 a successful call. Each agent's calls are also counted, to break near ties in favour of the tools that it uses.
+
+The host or an operator teaches the agent. That is the embedding program, a host key, the admin's key, or the client of
+`reach mcp`. The audit has such feedback as `routing.teach`, and `taught` on a call that teaches. A model in a host's
+session teaches only that session, as does a session token or a JWT. The agent's key teaches its session, or without
+one, the key's other requests that name no session. Calls count for the agent, except those made with a session token or
+a JWT.
+
+After `session.feedback(text, tool=…)`, that request finds that tool and similar requests favour it. It replaces earlier
+lessons for the request. After a `find` and a successful call in the same session within 5 minutes, similar requests
+favour that tool. If the search was confident or had no session, the tool must be among the candidates. What `ask` picks
+teaches nothing. The more often a tool is wrongly put first, the higher the score that it needs to rank first and to be
+confident. A call that counts gives its tool a small prior, and a place in what `session.tools()` offers.
+
+An agent keeps 20 lessons for each tool and 5,000 in all. The oldest go first, and feedback last. A lesson holds the
+first 500 characters of its request, encrypted in the store. Operators can read it, with secrets and masked values
+hidden. A session keeps 100 lessons of its own, each for a week. A tool's call count is dropped after 90 days without a
+call.
 """
 
 import math

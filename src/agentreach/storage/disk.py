@@ -1,4 +1,14 @@
-"""Keeps enough of the disk free for SQLite to delete, since in WAL mode a delete must first be written to the log."""
+"""Keeps enough of the disk free for SQLite to delete, since in WAL mode a delete must first be written to the log.
+
+When the disk is full, or another program locks the file for more than 5 s, calls are refused with `internal` (503 over
+REST), `/readyz` answers 503, and the log names the cause. Calls already under way say whether they ran. Their audit
+rows wait in memory for the store, as do those of the first 1,000 refused calls, up to 16 MB. Later refusals are in the
+log only. Reach resumes by itself once it can write.
+
+A SQLite store leaves the disk's last 4 MB free, and keeps 2 MB more in `reach.db.reserve`, so that it can delete what
+has expired on a full disk. The file then shrinks. A store made before 0.2.0 reuses its free space without shrinking,
+until it is restored from a backup. Limits says how much each agent can store.
+"""
 
 import shutil
 import sys

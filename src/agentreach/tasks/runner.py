@@ -1,4 +1,17 @@
-"""The task stages. A task is an ordinary call that runs on, so the stages above these see only the task's end."""
+"""The task stages. A task is an ordinary call that runs on, so the stages above these see only the task's end.
+
+A read, or a write that is not yet sent, ends as `timeout` when it is out of time, and as `cancelled` when it is
+cancelled or Reach closes. In each case, a write that may have run ends as `outcome_unknown`. When Reach closes, writes
+get 3 more seconds, and each stop is logged. When a task's process dies, a read is `cancelled`, and any write is
+`outcome_unknown` unless its outcome was already journalled.
+
+No task is resumed or run again. Repeating a write, or an idempotency key, while its task runs gives the same task, even
+before the first call has answered `pending`. Repeating a write whose result was never fetched gives that result. After
+another write by the same caller, either repeat is held unless it has the key.
+
+Tasks are stored encrypted, and kept for a day after they end. An agent may have 1,000 running in each process.
+Cancelling cannot interrupt a blocking Python function, which runs on in its thread.
+"""
 
 import asyncio
 import logging

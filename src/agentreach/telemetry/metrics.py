@@ -2,6 +2,9 @@
 
 Each process adds only to its own block of shared memory, so counting takes no lock. A scrape reads all the blocks
 directly, so no total lags or falls, whichever worker answers and even if a worker has died.
+
+Labels are bounded. A name that is no tool of the caller's counts as `(unknown)`. Each worker gives the first 1,000
+tools that are called their own label, and counts later ones as `(other)`.
 """
 
 import mmap

@@ -1,6 +1,14 @@
 """The settings of the whole interpreter that Reach changes during heavy work, but only in a process of its own.
 
 A program that embeds Reach has chosen its own thread switch interval and garbage collector, and keeps them.
+
+Results past 16 KB are handled in worker threads. While one works, Reach shortens Python's thread switch interval so
+that small calls are not kept waiting, and pauses the garbage collector. Both are the whole process's, and are put back
+when the work ends.
+
+A large answer from an `http`, `openapi`, `command` or `ssh` tool is decoded and encoded in such a thread too, a piece
+at a time. One from an MCP, A2A or WebSocket back end is decoded in one step. That step, and freeing a result of tens of
+megabytes, still delays other calls in its process.
 """
 
 import gc

@@ -1,4 +1,22 @@
-"""Follows one task of a remote agent: polls it, passes on its questions, and cancels it with the call."""
+"""Follows one task of a remote agent: polls it, passes on its questions, and cancels it with the call.
+
+The message has the brief as text, a part for each entry of `data`, and the skill as `metadata.skillId`. A value with
+numbers that a double would round goes as `application/json` text instead of a data part, and such text in an answer is
+read exactly. One artifact is the result; several make an object by name, or a list if their names do not differ. A
+file's URL is passed on, and is not fetched.
+
+A task that is submitted or working gives progress, with the state in `frame`. One that requires input gives a question
+with one field, `answer`, and is cancelled if that is declined or cannot be put. One that requires authorisation gives a
+question with no field, which the user accepts after authorising as the agent says.
+
+A completed task is `ok`. A failed one is an `upstream_error` that executed. A rejected one is an `upstream_error` that
+did not, unless the task was seen at work. A write whose task is cancelled, timed out, or out of reach for about 5 s is
+`outcome_unknown`.
+
+Reach speaks the JSON-RPC binding only, and needs no extra for it. It polls the task, at most a second apart, so a
+status message that is replaced sooner may be missed. It does not check a card's signatures. Depth and cycles are not
+followed through a remote agent that calls Reach back.
+"""
 
 import asyncio
 import logging

@@ -1,4 +1,9 @@
-"""Runs a tool's program as a child process, in a process group of its own."""
+"""Runs a tool's program as a child process, in a process group of its own.
+
+Each call has its own process group. The whole group is killed on a timeout, on cancellation, when output passes 64 MiB,
+when the program has exited, and when Reach closes. A daemon that is meant to stay must start a new session, as with
+`setsid`. On Windows only the program itself is killed.
+"""
 
 import asyncio
 import errno

@@ -1,4 +1,16 @@
-"""Finds the words of a command line that would be run, as a program or as the script of a well-known interpreter."""
+"""Finds the words of a command line that would be run, as a program or as the script of a well-known interpreter.
+
+The program is the first word, and what follows a launcher such as `sudo`, `env`, `timeout`, `nice`, `xargs`,
+`find -exec`, `docker exec`, `kubectl exec`, `uv run` or `npx`. A container's `--entrypoint` is the program that gets
+the words after the image.
+
+A script, given as a word, a file's name or `stdin`, is recognised for shells, Python, awk, sed, Perl, Ruby, Node, PHP,
+Lua, Tcl, R, `psql`, `mysql` and `sqlite3`.
+
+Every word counts for a program that hands its words to a shell: `ssh`, `su`, `watch`, `parallel`, `sudo -s`, `env -S`,
+`flock -c`, `cmd`, PowerShell, a `.bat` or `.cmd` file, and `wsl` without `--exec`. So does a container's
+`--health-cmd`.
+"""
 
 import re
 from collections.abc import Iterator, Sequence

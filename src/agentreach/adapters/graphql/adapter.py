@@ -29,11 +29,14 @@ class GraphQlSettings(AdapterSettings):
     url: str
     """The API's endpoint."""
     schema_file: str | None = Field(default=None, alias="schema")
-    """A file with the schema, in SDL or as the JSON of an introspection. Default: the endpoint is asked."""
+    """A file with the schema, in SDL or as the JSON of an introspection. Default: the endpoint is asked.
+
+    It is needed where introspection is off, and with a user's own account.
+    """
     credential: str | None = None
     """The name of an entry in `credentials`."""
     headers: dict[HeaderName, str] = Field(default_factory=dict)
-    """HTTP headers."""
+    """HTTP headers. Introspection sends them too, as it does the credential."""
 
     def footprint(self) -> Footprint:
         return Footprint(bool(self.schema_file), [self.url], [self.credential] if self.credential else [])

@@ -23,17 +23,20 @@ class GrpcSettings(AdapterSettings):
     target: str
     """The server's address, as `host:port`."""
     protos: list[LocalPath] = Field(default_factory=list)
-    """The .proto files. Default: ask the server, through reflection."""
+    """The .proto files, whose comments become descriptions. Default: ask the server, through reflection."""
     import_paths: list[LocalPath] = Field(default_factory=list)
     """The folders in which the imports of the .proto files are found, besides the files' own folders."""
     services: list[str] = Field(default_factory=list)
-    """The services to offer. Default: all except gRPC's own."""
+    """The services to offer, by short or full name. Default: all except gRPC's own."""
     tls: bool | None = None
-    """Whether to use TLS. Default: on, except to loopback with no `mtls` credential."""
+    """Whether to use TLS. Default: on, except to loopback with no `mtls` credential.
+
+    For a private CA, set `SSL_CERT_FILE` or use an `mtls` credential.
+    """
     metadata: dict[str, str] = Field(default_factory=dict)
-    """Metadata that is sent with every request."""
+    """Metadata that is sent with every request, as are the trace and any idempotency key."""
     credential: str | None = None
-    """The name of an entry in `credentials`."""
+    """The name of an entry in `credentials`. Its headers are sent as metadata."""
 
     @field_validator("target")
     @classmethod

@@ -1,4 +1,15 @@
-"""Calls a gRPC method with JSON, and converts each status to an error that says whether the request ran."""
+"""Calls a gRPC method with JSON, and converts each status to an error that says whether the request ran.
+
+Arguments and results follow protobuf's JSON mapping, under the field names of the .proto file. Zero and false are
+included. A 64-bit integer is taken as a number or as digits, and comes back as digits in a string. One that a double
+would round, as in a `Struct`, is refused. A request that is a bare well-known type, such as `StringValue`, is the
+argument `value`.
+
+With no connection or a failed TLS handshake, the call did not execute and is retried. It also did not execute after
+`INVALID_ARGUMENT`, `NOT_FOUND`, `ALREADY_EXISTS`, `PERMISSION_DENIED`, `UNAUTHENTICATED`, `FAILED_PRECONDITION`,
+`OUT_OF_RANGE`, `ABORTED` or `UNIMPLEMENTED`, unless a stream had begun. After any other status, including
+`UNAVAILABLE`, that is unknown, so a write is not retried.
+"""
 
 import asyncio
 import re

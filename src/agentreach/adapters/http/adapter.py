@@ -138,6 +138,7 @@ class HttpSettings(ServiceSettings):
     """The `http` key of a tool."""
 
     method: Method = "GET"
+    """GET, HEAD and OPTIONS are taken for reads, and DELETE for destructive."""
     url: str
     """The endpoint's URL, in which `{name}` stands for an argument. A bare path is appended to `base_url`."""
     query: JsonObject = Field(default_factory=dict)

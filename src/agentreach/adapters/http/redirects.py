@@ -1,4 +1,14 @@
-"""Decides which redirects are followed, and what the next request may carry."""
+"""Decides which redirects are followed, and what the next request may carry.
+
+A read within its origin is followed up to 10 times, with its credential.
+
+A read to another origin is followed without its headers, its credential or any secret in the query. It is refused if it
+has a body, leaves HTTPS, leads to a link-local address, or leads from outside to loopback or a private network. A name
+is checked by its addresses, and the request goes to one of those.
+
+A write is never followed. A 303 is a success with `{status, location}`, a 307 or 308 did not run, and after a 301 or
+302 the outcome is unknown.
+"""
 
 import asyncio
 import socket

@@ -1,6 +1,17 @@
 """Templates for a tool's URL, headers, query and body, which are compiled once.
 
 `{name}` stands for an argument, and `{{name}}` is the literal text `{name}`.
+
+- `{name}` takes an argument of `input`, and alone keeps its type. `{{name}}` is the text `{name}`.
+- An entry whose arguments were not given is left out.
+- Spare arguments join a `body` that is an object, and go to the query beside any other. They never replace a fixed
+  entry.
+- A path value is one escaped segment; `""`, `.` and `..` are refused. An argument cannot be part of the host.
+- A value that matches a `pattern` with a slash, such as `shelves/[^/]+`, keeps its slashes.
+- A placeholder whose argument is left out takes that argument's `default`.
+- The `Content-Type` header chooses the body's format: JSON, `application/x-www-form-urlencoded` or
+  `multipart/form-data`, in which an object with `filename`, and `text` or `base64`, is a file.
+- A `body` that is text is sent as written, with each value escaped for JSON, XML or a form.
 """
 
 import re

@@ -1,4 +1,15 @@
-"""Builds an operation's HTTP request from a tool's arguments: its parameters, and its body in the best media type."""
+"""Builds an operation's HTTP request from a tool's arguments: its parameters, and its body in the best media type.
+
+Every `style`, `explode`, `collectionFormat`, `allowReserved` and `content` is honoured, in paths, queries, headers and
+cookies. Of a body's media types, the first in this list is sent:
+
+1. JSON, `+json` and `*/*` are written as JSON. A merge patch is preferred to a JSON Patch.
+2. A form has each field as its `encoding` says. Otherwise a list repeats its name, and an object is JSON.
+3. Multipart has a part for each field, list item and file. A body that is one file is the part `file`.
+4. XML has the elements and attributes that the schema's `xml` objects say.
+5. YAML and text take a string as it is, in the declared charset, and other values as JSON.
+6. Any other type takes a file's bytes. An object in such a type, as with protobuf, is reported at import.
+"""
 
 import re
 from collections.abc import Iterator

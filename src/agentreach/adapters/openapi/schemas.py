@@ -1,4 +1,20 @@
-"""Converts a description's schemas to JSON Schema 2020-12. Each named schema is converted once, and shared."""
+"""Converts a description's schemas to JSON Schema 2020-12. Each named schema is converted once, and shared.
+
+Each `input` is self-contained JSON Schema 2020-12, with recursive and large models under `$defs`.
+
+- `nullable` admits null, also in an `enum`. `readOnly` fields are not arguments.
+- `oneOf` becomes `anyOf`, since published branches often overlap.
+- A `format` such as `uuid` or `uri` is left for the service to judge. Dates and the other normalised formats are still
+  put in their normal form, or refused.
+- `allOf` is read as inheritance: a closed object admits the properties of its fellow members and its subtypes. A body
+  with a `discriminator` takes its subtypes' fields.
+- A number's `enum` may be written as text. A path parameter whose `pattern` has a slash keeps its slashes.
+- A malformed keyword, such as a pattern that does not compile, is dropped.
+- `output` follows references only while it stays small, and at most six deep. An answer that departs from it is
+  delivered as it is. The audit records the `departure`, and the log names the tool once.
+
+A description on disk may refer to other files. One from a URL may refer only to its own origin and to `references`.
+"""
 
 import re
 from abc import ABC, abstractmethod

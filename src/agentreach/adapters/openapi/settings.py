@@ -24,9 +24,11 @@ class Filter(Model):
     """Selects operations by tag, path and method."""
 
     tags: Words = Field(default_factory=list)
+    """The operations' tags."""
     paths: Words = Field(default_factory=list)
     """Paths as the description writes them, or globs."""
     methods: Words = Field(default_factory=list)
+    """HTTP methods, such as GET."""
 
     def verdicts(self, operation: Operation) -> list[bool]:
         """Returns, for each list that is not empty, whether the list matches the operation."""
@@ -43,8 +45,11 @@ class SchemeSecret(Model):
     """What a security scheme needs if one secret is not enough: a named credential, or an OAuth2 client."""
 
     credential: str | None = None
+    """The name of an entry in `credentials`."""
     client_id: str | None = None
+    """The client's id, which is used at the description's `tokenUrl`."""
     client_secret: str | None = Field(default=None, repr=False)
+    """That client's secret."""
 
 
 class OpenApiSettings(ServiceSettings, Filter):

@@ -1,4 +1,15 @@
-"""Writes a tool's arguments as a SOAP envelope, and reads the response as data or as a fault."""
+"""Writes a tool's arguments as a SOAP envelope, and reads the response as data or as a fault.
+
+The arguments are the elements and attributes of the request. The text of an element that also has attributes is
+`_value_1`, and a request that is one simple element is `value`. `xs:any` cannot be filled in.
+
+In a result, decimals are exact text, times and durations are ISO 8601, and bytes are `{"base64": …}`. An answer with
+one child is given as that child. A value that does not fit its type is null, with a warning. An empty string is `""`,
+and any other empty element is null. Text that is mixed with elements is given whole, as markup: `Do <b>NOT</b> ship`.
+
+An answer whose elements are missing, extra or out of order is read by their names, with a warning. A .NET DataTable is
+given as its rows, and a DataSet of several tables as the rows of each, by name.
+"""
 
 from datetime import timedelta
 from decimal import Decimal

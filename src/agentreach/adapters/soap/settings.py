@@ -11,7 +11,9 @@ class UsernameToken(Model):
     """A WS-Security user name and password."""
 
     username: str
+    """The account's name."""
     password: str
+    """The account's password."""
     digest: bool = False
     """Sends a digest of the password instead of its text."""
 
@@ -26,9 +28,9 @@ class SoapSettings(AdapterSettings):
     port: str | None = None
     """The one port of the WSDL to use. Default: for each port type, its first SOAP port."""
     headers: dict[str, str] = Field(default_factory=dict)
-    """HTTP headers."""
+    """HTTP headers. An import from another origin gets neither these nor the credential."""
     soap_headers: JsonObject = Field(default_factory=dict)
-    """Values for the header parts that operations declare, by name."""
+    """Values for the header parts that operations declare, by name. The model never sees them."""
     credential: str | None = None
     """The name of an entry in `credentials`."""
     wsse: UsernameToken | None = None

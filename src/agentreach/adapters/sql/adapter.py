@@ -1,4 +1,18 @@
-"""Offers one SQL statement as a tool."""
+"""Offers one SQL statement as a tool.
+
+Each write has a transaction of its own, which rules out `VACUUM`. One that the database refuses is rolled back, and has
+`executed: no`. One whose connection breaks is `outcome_unknown`. MySQL cannot roll back DDL, and a write that fails
+part-way on a MyISAM table has `executed: yes`. With `idempotency: key`, name an argument in `idempotency_key.argument`
+and use it in the statement.
+
+Tools with the same URL share a pool of at most 20 connections, which is replaced unseen after the server restarts. A
+timeout stops the statement on the server.
+
+PostgreSQL tools work through a pooler in session or transaction mode, with no setting on either side. Reach keeps no
+prepared statement on the server, and the read-only mode and the URL's settings last for one transaction, so other
+clients of the pool never see them. A write's own statement can still change the session, so use `set_config(…, true)`
+there instead of `SET`. Reach's own store needs session mode.
+"""
 
 from agentreach.adapters.common import check_key_is_sent
 from agentreach.adapters.sql.connection import Pool

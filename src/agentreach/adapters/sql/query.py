@@ -1,6 +1,14 @@
 """Translates a statement's `:name` placeholders into each driver's notation.
 
 Values never enter the statement's text.
+
+An absent argument becomes its schema's `default` or NULL, so `(:status IS NULL OR status = :status)` is an optional
+filter. A list in `IN (:name)` or `NOT IN (:name)` becomes its members, and may be empty. Any other list or an object
+becomes JSON text, or an array where PostgreSQL expects one. `{"base64": "AP8="}` becomes bytes. Text for a date, UUID
+or decimal column is parsed by the database.
+
+PostgreSQL takes a parameter as text where the statement implies no type, as in `concat('%', :word, '%')`. For a number
+there, write `:n::bigint`.
 """
 
 import re

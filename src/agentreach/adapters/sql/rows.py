@@ -1,4 +1,16 @@
-"""Collects the rows of a result as JSON objects, within the limits on a result."""
+"""Collects the rows of a result as JSON objects, within the limits on a result.
+
+A decimal is exact text, and a UUID is canonical text. Dates, times, timestamps and intervals are in ISO 8601, and
+PostgreSQL's `timestamptz` is in UTC. Bytes are `{"base64": "AP8="}`. Arrays, composites, and JSON in PostgreSQL and
+MySQL are JSON values, while SQLite and MariaDB hold JSON as text. MySQL's `VECTOR` is a list of numbers. SQLite text
+that is not UTF-8 has U+FFFD for the bad bytes, and a caveat. NaN and the infinities are `"NaN"`, `"Infinity"` and
+`"-Infinity"`. A repeated column name is numbered, as in `id` and `id_2`.
+
+MySQL's driver reads a result whole before Reach can measure it. So the server applies `max_rows` first, and a read's
+own closing `LIMIT` is lowered to it. PostgreSQL's driver reads 500 rows at a time. Where either takes in more than
+twice the result limit at once, Reach drops the connection: a read is then `too_large`, and a write `outcome_unknown`. A
+`CALL` gives its first result only, and a warning says so.
+"""
 
 import struct
 from collections.abc import Iterable

@@ -1,4 +1,12 @@
-"""Runs a tool's program on a remote host, as a quoted command line for the login shell."""
+"""Runs a tool's program on a remote host, as a quoted command line for the login shell.
+
+SSH carries one line, which the user's login shell splits. Reach quotes every word of it, so that shell must be a POSIX
+one, such as sh, bash or zsh. Other users of the host may see that line, so `env` travels apart from it, ahead of
+`stdin`. A line past 131,000 bytes is refused unsent, so pass long text in `stdin`.
+
+Tools with the same route share connections. On a timeout or cancellation, Reach kills the program's process group from
+a second session. When the connection itself is lost the program may run on, and a write is `outcome_unknown`.
+"""
 
 import re
 import shlex

@@ -14,13 +14,17 @@ class Host(Model):
     shorthand: ClassVar[str | None] = "host"
 
     host: str = Field(min_length=1)
+    """The host's name or address."""
     port: int = Field(default=22, ge=1, le=65535)
+    """The port of its SSH server."""
     user: str | None = None
     """The user to sign in as. Default: the user that Reach runs as."""
     key: LocalPath | None = None
     """A private key. Default: the agent's keys and those in ~/.ssh."""
     passphrase: str | None = None
+    """The passphrase of `key`."""
     password: str | None = None
+    """A password, instead of a key."""
     known_hosts: LocalPath | None = None
     """The file of trusted host keys. A host whose key is not there is refused. Default: ~/.ssh/known_hosts."""
     host_key: str | None = None

@@ -1,4 +1,9 @@
-"""The HTTP client and its connection pools."""
+"""The HTTP client and its connection pools.
+
+Tools share pooled HTTP/1.1 connections, which close after 4 idle seconds. No cookie is kept. `HTTP_PROXY`,
+`HTTPS_PROXY` and `NO_PROXY` apply, except that loopback is always direct. A request that is cancelled before its answer
+begins keeps its connection until that answer comes, or until at most 2 s after the tool's timeout.
+"""
 
 import asyncio
 import math

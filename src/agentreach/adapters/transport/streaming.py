@@ -26,7 +26,9 @@ class StreamLimits(Model):
     """Where to stop reading a stream that may never end."""
 
     frames: int | None = Field(default=None, ge=1)
+    """Reading stops after this many frames, with a warning."""
     seconds: Seconds = 120
+    """Reading stops at the first frame after this many seconds, with a warning."""
 
 
 class Lines:

@@ -24,8 +24,12 @@ class WebSocketSettings(AdapterSettings):
     """The `websocket` key of a tool."""
 
     url: str
+    """A `ws://` or `wss://` address. Redirects are not followed. For a private CA, use an `mtls` credential."""
     message: JsonObject | None = None
-    """A template of the request. Default: the arguments."""
+    """A template of the request. Default: the arguments.
+
+    A lone `{name}` keeps its argument's type, and is left out when that argument is absent.
+    """
     correlate: str | Literal[False] = "id"
     """The field in which Reach numbers a request, and in which the reply repeats that number.
 
@@ -34,9 +38,11 @@ class WebSocketSettings(AdapterSettings):
     result: str = "result"
     """The field of a reply that is the result. A reply without it is given whole."""
     error: str = "error"
-    """The field whose value marks a reply as a failure."""
+    """The field whose value, unless it is empty, zero or false, marks a reply as a failure."""
     headers: dict[str, str] = Field(default_factory=dict)
+    """HTTP headers for the handshake."""
     subprotocols: list[str] = Field(default_factory=list)
+    """The subprotocols to offer in the handshake."""
     credential: str | None = None
     """The name of an entry in `credentials`."""
 

@@ -1,4 +1,15 @@
-"""Keeps the connections to a WebSocket endpoint, and matches each reply to its request."""
+"""Keeps the connections to a WebSocket endpoint, and matches each reply to its request.
+
+Tools with the same URL and handshake share one connection, on which replies may come in any order. Messages that answer
+no waiting call, such as greetings, notifications and a JSON-RPC server's own requests, are ignored. Since callers share
+the connection, a `python` credential is given an empty context. `NaN` and `Infinity` in a reply become text.
+
+With `correlate: false`, the next message is the reply. Each call in flight then has a connection to itself, which is
+closed if the call times out and is never used for another caller. Such a server must send nothing unasked.
+
+A closed connection is opened again by the next call. A call that was waiting on it is retried if it is a read, and is
+`outcome_unknown` if it is a write.
+"""
 
 import asyncio
 import itertools

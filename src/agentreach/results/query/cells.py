@@ -1,4 +1,36 @@
-"""Reads the values of a field or an expression as the numbers, times or texts that a person would see in them."""
+"""Reads the values of a field or an expression as the numbers, times or texts that a person would see in them.
+
+A query that cannot mean what it says is refused with the cause. Examples are an unknown field, a date without quotes, a
+date compared with a number, and two columns of the answer with one name.
+
+Numerals, as in CSV, are numbers of any length, except beside quoted text: `version = '1.10'` does not match `1.1`.
+`1,200.50`, `1.200,50`, `$900`, `(35.00)` and `5%` are numbers too, and `5%` is 5. The whole field decides the decimal
+mark, and a warning names it if there are commas. If both marks fit, the point is used, unless euros or other cells
+suggest a comma: then the query asks for `decimal_mark`. Two currencies in one field are refused when they would be
+added or compared, and a sum over several values of a `currency` field has a warning.
+
+`2026-1-5`, `15.01.2026`, `15 Jan 2026`, `2026年1月5日`, `1/15/2026 3:00 PM`, and email and log dates are times.
+The whole field decides whether the day or the month is first. If it cannot, the query asks for `date_order`.
+Times with offsets are instants, whose days begin at the field's offset, or in UTC if it has several.
+`= '2026-01-15'` matches that whole day, while for `<` and `>` it is the start of the day. A mix of times with
+and without offsets is refused.
+
+Among numbers or dates, `NA`, `N/A`, `null`, `-` and the like are missing values. Other text there is null, with a
+warning, and `sum` and `avg` refuse it. Empty text is null, unless the field also has real nulls. `TRUE`, `yes`, `1` and
+their opposites equal `true` and `false`. `[masked]` is refused where the whole field is masked, and is otherwise text,
+with a warning. `Oslo` and `OSLO ` are different values, with a warning.
+
+A field that holds a list matches if any item does, as in `labels.name = 'bug'`. Aggregates take all the items, and the
+field's `length` is their number. Plain values in a list are the field `value`. XML elements of one name in several
+namespaces are one list. An object's entries are rows with a `key`, or `@key` if they have a `key` of their own.
+
+A CSV file with a title above its header has `#title` and `rows`. Blank rows and Excel's `sep=` line are
+skipped. Totals, subtotals, footnotes, a row of units and a repeated header are left out, with a warning. A
+row labelled Total or 合计 is a total if it holds the sums of other rows, or stands at an end with its other
+text cells empty, so a company called Total stays. Names and cells are trimmed, and a repeated name gets its
+column's number, as in `name_3`. If the first row has numbers other than years, there is no header, and the
+fields are `column1`, `column2` and so on.
+"""
 
 import re
 import unicodedata

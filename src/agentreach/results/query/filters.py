@@ -1,6 +1,12 @@
 """Evaluates filters and other expressions, a whole column at a time and in exact decimal arithmetic.
 
 A filter only chooses rows, so no value is changed on the way. No function can make a value grow.
+
+A filter has comparisons, arithmetic, `AND`, `OR`, `NOT`, `IN`, `LIKE`, `BETWEEN`, `IS NULL` and the functions `abs`,
+`coalesce`, `date`, `datetime`, `instr`, `length`, `lower`, `round`, `strftime`, `substr`, `trim` and `upper`. Groups,
+aggregates and sort keys take the same expressions. Arithmetic is exact in decimal. `LIKE` ignores case and `=` does
+not. `!=`, `NOT IN` and `NOT LIKE` also match rows that lack the field. A query stops after `query_timeout`, or at 20
+million values or 128 MiB read.
 """
 
 import re

@@ -1,4 +1,12 @@
-"""The `Embedder` protocol that search uses, and its two implementations: a remote endpoint and a local model."""
+"""The `Embedder` protocol that search uses, and its two implementations: a remote endpoint and a local model.
+
+The model starts at the first search or at `reach.ready()`, so a gateway that only serves calls never loads it. Search
+is lexical until every tool has a vector, and `ready()` waits for that. Vectors are kept in the store: a new tool costs
+one embedding and one for each of its examples, and a restart costs none.
+
+If the hub does not answer in 5 s, the download fails, or the model fails or takes over 5 s on a request, search stays
+lexical, a warning is logged, and the first search after a minute tries again.
+"""
 
 import asyncio
 import sys

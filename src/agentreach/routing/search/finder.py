@@ -1,4 +1,20 @@
-"""Runs a search from start to end: it embeds the request, applies the rules, and scores and ranks the tools."""
+"""Runs a search from start to end: it embeds the request, applies the rules, and scores and ranks the tools.
+
+1. A `hint` that is a tool's name, or a rule whose `intent` equals the hint or the whole request.
+2. Rules that match by keyword or pattern. Keywords ignore case and match whole words, or anywhere in Chinese text.
+3. The tool that feedback gave for this very request.
+4. The tool whose name is the whole request.
+5. Every tool that the request names, with or without its source's prefix, even beyond `limit`. A name that reads as a
+   plain word, such as `search`, counts only in quotes or in a list of names.
+6. Search.
+
+Among rules, the higher rule `priority` goes first, then the higher tool `priority`. Rules that tie on different tools
+are not confident. A hint that is a category, tag or source favours those tools, and any other hint is added to the
+request's words.
+
+A request is also split at sentence ends and at words such as "and", "then" and "然后". Up to six parts are
+searched separately, and the best tool for each follows the best for the whole.
+"""
 
 import asyncio
 from collections.abc import Callable, Collection, Mapping, Sequence

@@ -1,6 +1,31 @@
 """Scores every tool for a request, then orders the best tools and explains the order.
 
 A score is on the scale of log odds: a tool that leads another by 1 is about e times as likely to be the tool meant.
+
+Search adds up these terms, over the first 2,000 characters of the request:
+
+- `lexical` is BM25 over the name, description, examples and arguments. It matches English stems, the words in
+  identifiers, misspellings and Chinese character pairs. A built-in glossary of everyday words links the two languages
+  and common synonyms. Being the only tool with a word of the request counts extra beside a model.
+- `dense` is the similarity of the request's vector to the tool's, where there is a model.
+- `operation` is how well the action, resource and field names of an API's operation fit the request.
+- `learned` comes from the agent's lessons and calls.
+- `standing` comes from the priority, a hinted group, and how fully the tool is described.
+
+A source counts as an API when many of its tools are different actions on one resource, as `getTask` and `updateTask`
+are. The tools that have no source count as one source. A question then favours reads, and a request's verb favours the
+operations that create, update or delete. Any other change favours the update of the resource that it names, so "mark
+the task as done" finds `updateTask`.
+
+A tool's examples and lessons are averaged into its vector. An average is nearer to every request, so its similarity is
+lowered to match, and tools that have neither are still found.
+
+A Chinese request shares more words with a tool that is described in Chinese, whether or not it is the one meant. Where
+a catalogue has both languages and there is a model, the other tools' `lexical` is raised to make up for that.
+
+The probability grows with the first tool's lead over the next, with how much of the request and of the tool match each
+other, and with their similarity. A tie is never confident. Nor is a short request to create, change, delete or send
+something, where the tool has only the verb or only the subject: "write a poem" for `write_file`.
 """
 
 import math

@@ -1,4 +1,9 @@
-"""The `Database` for PostgreSQL."""
+"""The `Database` for PostgreSQL.
+
+Calls that end together share one commit, which for ordinary reads and writes is one round trip. A write also makes two
+queries of its own, for earlier identical calls and holds. Ordinary calls commit in parallel across replicas. Changes to
+shared rows (sessions, approvals, the registry, learning, and limits without Redis) commit one batch at a time.
+"""
 
 import asyncio
 import logging

@@ -1,4 +1,19 @@
-"""Manages one connection to an MCP server, from choosing a transport and a protocol revision until it closes."""
+"""Manages one connection to an MCP server, from choosing a transport and a protocol revision until it closes.
+
+- A command has 110 s to start, outside any call's timeout; a URL has 30 s to answer. A source that fails is tried again
+  in the background, and `reach check` shows why, with the end of a command's stderr.
+- After a crash or restart, the next call reconnects and runs once. Meanwhile the last known tools stay listed.
+- After a call times out or is cancelled, a command has 10 s to answer a listing. If it stays silent, later calls get a
+  new process, and the old one is stopped once its calls have ended.
+- Announced list changes are followed at once. A URL is also listed every minute, over the same connection.
+- A list whose cursor repeats is stopped and reported. A malformed tool is reported and spoils no other.
+- To stop a command, Reach closes its stdin, then sends SIGTERM and SIGKILL to its process group. A descendant that has
+  left that group is not signalled; on Windows only the command itself is ended.
+
+A caller who is granted a source that has failed gets `tool_offline` with the cause, from a call and from a search. A
+call waits for a server that is starting. A crash gives the exit status and the last stderr, and the next call warns
+that the server's state is gone.
+"""
 
 import asyncio
 from collections.abc import Iterator

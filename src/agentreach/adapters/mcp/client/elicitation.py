@@ -1,4 +1,9 @@
-"""Elicitation: passes a server's questions to the user whose call raised them."""
+"""Elicitation: passes a server's questions to the user whose call raised them.
+
+Before revision 2026-07-28, a question over stdio or SSE does not say which call it belongs to. If calls of several
+sessions are under way, or were cancelled in the last minute, Reach declines it with a warning, so that it does not
+reach the wrong person. Once a tool is known to ask, its calls take turns. `isolate` removes the doubt.
+"""
 
 import asyncio
 from collections.abc import AsyncIterator

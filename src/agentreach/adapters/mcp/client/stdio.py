@@ -1,4 +1,10 @@
-"""The stdio transport, which runs an MCP server as a child process."""
+"""The stdio transport, which runs an MCP server as a child process.
+
+A server inherits Reach's proxy and certificate variables, such as `HTTPS_PROXY` and `NODE_EXTRA_CA_CERTS`. It runs in
+its own process group, or on Windows in a job object, so whatever it starts ends with it. On Windows, `npx` is found as
+`npx.cmd` on the server's own `PATH`. An argument that holds one of `& | < > ^ % ! "` is refused for such a batch file,
+because cmd.exe could read the argument as a command.
+"""
 
 import asyncio
 import os
