@@ -4,7 +4,7 @@ import os
 
 import pytest
 
-from agentreach import tool
+from agentreach import CallError, tool
 from agentreach.storage import approvals, sessions
 from agentreach.testing import FakeClock
 from tests.support.records import records
@@ -79,6 +79,24 @@ async def test_past_its_quota_an_agent_loses_its_own_idlest_sessions(opened, mon
 
     kept = [id for id, agent in callers if (await reach.session(id, agent=agent)).context]
     assert kept == ["old", "2", "3"]
+
+
+async def test_one_tenants_sessions_and_tokens_never_push_out_anothers(opened, monkeypatch):
+    monkeypatch.setattr(sessions, "SESSION_BYTES", 2500)
+    reach, context = await opened(), {"text": "x" * 700}
+    callers, tokens = [("quiet", "globex"), ("none", None), *((str(n), "acme") for n in range(4))], {}
+    for id, tenant in callers:
+        session = await reach.session(id, agent="a", tenant=tenant, context=context)
+        tokens[id] = [await session.token() for _ in range(12 if id == "3" else 1)]
+    await reach.engine.store.sweep()
+
+    assert [(await reach.identity.authenticate(tokens[id][-1])) is not None for id in ("quiet", "none", "3")] == [
+        True
+    ] * 3
+    with pytest.raises(CallError, match="unknown, expired or revoked"):
+        await reach.identity.authenticate(tokens["2"][0])
+    kept = [id for id, tenant in callers if (await reach.session(id, agent="a", tenant=tenant)).context]
+    assert kept == ["quiet", "none", "2", "3"]
 
 
 async def test_the_lessons_of_many_sessions_share_their_agents_quota(opened, monkeypatch):

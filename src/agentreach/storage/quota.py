@@ -31,6 +31,7 @@ class Quota:
         size: The SQL for the bytes of a row's contents.
         key: The column by which rows are deleted. Rows with the same key go together.
         age: The column whose lowest values go first.
+        tenant: The SQL for a row's tenant, in a table whose scopes do not name the tenant.
         deleting: Returns the statements that delete the rows with these keys, where a plain DELETE is not enough.
     """
 
@@ -43,11 +44,15 @@ class Quota:
         *,
         key: str = "scope",
         age: str = "expires",
+        tenant: str = "NULL",
         deleting: Callable[[list[Any]], Sequence[Statement]] | None = None,
     ) -> None:
         self._database = store.database
         self._limit = limit
-        own = f"SUM({size} + {ROW_BYTES}) FROM {table} WHERE scope >= ? AND scope < ?"
+        used, owner = f"SUM({size} + {ROW_BYTES})", f"COALESCE({tenant}, '')"
+        of_agent = f"FROM {table} WHERE scope >= ? AND scope < ?"
+        own = f"{used} {of_agent} AND {owner} = ?"
+        self._over = f"SELECT {owner} {of_agent} GROUP BY 1 HAVING {used} > {limit}"
         self._total = f"SELECT {own}"
         self._oldest = f"SELECT {key}, {own} GROUP BY {key} ORDER BY MAX({age}) LIMIT {_ROUND_KEYS}"
         self._deleting = deleting or (
@@ -79,14 +84,18 @@ class Quota:
         self._added[agent] = 0
         # An agent's scopes all begin with its name and a comma, and "-" sorts just after ",".
         scopes = f"[{agent},", f"[{agent}-"
-        while (excess := int((await self._database.read(self._total, *scopes))[0][0] or 0) - self._limit) > 0:
+        for (tenant,) in await self._database.read(self._over, *scopes):
+            await self._delete_excess(*scopes, tenant)
+        self._counted.add(agent)
+
+    async def _delete_excess(self, *owner: str) -> None:
+        while (excess := int((await self._database.read(self._total, *owner))[0][0] or 0) - self._limit) > 0:
             # The newest stays whatever its size, since its caller has only just been told of it.
-            oldest = (await self._database.read(self._oldest, *scopes))[:-1]
+            oldest = (await self._database.read(self._oldest, *owner))[:-1]
             if not oldest:
                 break
             for keys in batches(oldest, excess):
                 await self._database.delete(*self._deleting(keys))
-        self._counted.add(agent)
 
 
 def batches(rows: Sequence[Row], enough: float = float("inf")) -> Iterator[list[Any]]:

@@ -29,8 +29,9 @@ class SessionTable:
         self._store = store
         store.expires("sessions")
         store.expires("tokens")
-        self._quota = Quota(store, SESSION_BYTES, "sessions", "LENGTH(context)")
-        self._token_quota = Quota(store, SESSION_BYTES, "tokens", key="hash")
+        self._quota = Quota(store, SESSION_BYTES, "sessions", "LENGTH(context)", tenant="tenant")
+        tenant = "(SELECT tenant FROM sessions WHERE sessions.scope = tokens.scope)"
+        self._token_quota = Quota(store, SESSION_BYTES, "tokens", key="hash", tenant=tenant)
 
     async def open(self, caller: Caller, context: Mapping[str, Any] | None, *, inherit: bool = False) -> Caller:
         """Starts or renews a session, and returns its caller as the store has it.
