@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import pytest
 
 from agentreach import Reach, ReachError, Session
@@ -73,6 +75,20 @@ async def test_erasing_leaves_only_the_record_that_the_calls_happened(start, way
     await until(lambda: not session.context)
     assert (await session.approve(hold)).error.code == "not_found"
     assert not (await session.read("kept")).ok
+
+
+@pytest.mark.parametrize("backing", ["sqlite"])
+async def test_an_erased_users_words_leave_the_stores_files(start, state):
+    def stored():
+        return b"".join(file.read_bytes() for file in Path(state["store"]).parent.glob("*.db*") if file.is_file())
+
+    reach = await shop(start)
+    for user in ("gone", "kept"):
+        session, *_ = await busy(reach, user, user, "acme")
+        await session.call("note", {"text": f"private of {user} " * 2000})
+    assert b"private of gone" in stored()
+    await reach.erase_user("gone", tenant="acme")
+    assert [f"private of {user}".encode() in stored() for user in ("gone", "kept")] == [False, True]
 
 
 async def test_an_ended_sessions_results_leave_the_cache(start):

@@ -72,6 +72,7 @@ class Erasure:
                 await self._table.scrub(own)
                 erased += len(own)
         await self._engine.audit.change(by, "user.erase", user, {"records": erased}, Caller(tenant=tenant))
+        await self._engine.store.database.purge()
         return erased
 
     async def _end(self, session: Caller) -> None:

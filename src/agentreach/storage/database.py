@@ -119,6 +119,9 @@ class Database(ABC):
     async def shrink(self) -> None:  # noqa: B027 (a server vacuums by itself)
         """Gives the space of deleted rows back to the system."""
 
+    async def purge(self) -> None:  # noqa: B027 (a server's files are its administrator's to clear)
+        """Removes what deleted rows have left behind in the database's files."""
+
     async def wait_for_writers(self, table: str) -> None:  # noqa: B027 (one writer at a time leaves no gaps)
         """Returns once every change to `table` that is under way has ended, so no lower serial can still appear."""
 

@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import math
 import secrets
 import sqlite3
 import threading
@@ -20,7 +21,7 @@ from agentreach.core.errors import StoreError
 from agentreach.storage import migrations
 from agentreach.storage.database import AUDIT_ENDS, Answer, Batch, Batcher, Database, Rejected, Row
 from agentreach.storage.disk import Disk
-from agentreach.util.concurrency import Background
+from agentreach.util.concurrency import Background, Polling
 from agentreach.util.fair_queue import FairThreads
 from agentreach.util.threads import run_in_thread
 
@@ -136,11 +137,24 @@ class SqliteDatabase(Database):
         # A store of steady size would soon fill a few free pages again.
         if free < (_SPARE_PAGES if self.is_full else max(_SPARE_PAGES, pages // 8)):
             return
-        for _ in range(free // _SHRINK_PAGES):
+        await self._drop_free_pages(free // _SHRINK_PAGES)
+        await self._on(self._writer, self._truncate_log)
+
+    async def purge(self) -> None:
+        if not self._path:
+            return
+        # Free pages may hold rows that expired earlier, and the log holds each page as it was before a change.
+        [(free,)], [(can_shrink,)] = await self.read("PRAGMA freelist_count"), await self.read("PRAGMA auto_vacuum")
+        await self._drop_free_pages(math.ceil(free / _SHRINK_PAGES) if can_shrink else 0)
+        polling = Polling()
+        while not await self._on(self._writer, self._truncate_log) and polling.waited < _LOCK_WAIT:
+            await polling.wait()
+
+    async def _drop_free_pages(self, rounds: int) -> None:
+        for _ in range(rounds):
             # The checkpoint comes first, since a log that has reached its limit has no room until it starts again.
             await self._on(self._readers, self._copy_log)
             await self._on(self._writer, self._vacuum)
-        await self._on(self._writer, self._truncate_log)
 
     async def _checkpoint(self) -> None:
         """Checkpoints the write-ahead log after writes, and probes whether an outage has ended."""
@@ -235,6 +249,7 @@ class SqliteDatabase(Database):
     def _make_room(self, statements: Sequence[Statement]) -> None:
         self._check_file()
         self._written = True
+        self._set_synced(False)
         if self.is_full:
             self._limit_growth()
             self._copy_log()
@@ -259,16 +274,16 @@ class SqliteDatabase(Database):
         # Unlike `execute`, a script is stepped to its end.
         self._connection().executescript(f"PRAGMA incremental_vacuum({_SHRINK_PAGES})")
 
-    def _truncate_log(self) -> None:
-        """Empties the log's file, unless that would mean waiting for a reader."""
+    def _truncate_log(self) -> bool:
+        """Empties the log's file, unless that would mean waiting for a reader, and says whether it did."""
         wait = self._pragma("busy_timeout")
         self._pragma("busy_timeout=0")
         try:
-            if self._copy_log():
-                self._pragma("wal_checkpoint(TRUNCATE)")
+            is_empty = self._copy_log() and not self._pragma("wal_checkpoint(TRUNCATE)")
         finally:
             self._pragma(f"busy_timeout={wait}")
         self._least_pages = 0
+        return is_empty
 
     def _look_up(self, batch: Batch) -> list[list[list[Row]]]:
         try:
@@ -285,9 +300,7 @@ class SqliteDatabase(Database):
     def _commit_units(self, batch: Batch) -> list[Answer]:
         self._check_file()
         self._written = True
-        if batch.synced != self._synced:
-            self._connection().execute(f"PRAGMA synchronous={'FULL' if batch.synced else 'NORMAL'}")
-            self._synced = batch.synced
+        self._set_synced(batch.synced)
         units = batch.units()
         changes = self._connection().total_changes if self.outage else None
         try:
@@ -309,6 +322,13 @@ class SqliteDatabase(Database):
         if changes is not None and self._connection().total_changes > changes and self._has_room():
             self._set_outage(None)
         return answers
+
+    def _set_synced(self, synced: bool) -> None:
+        """Sets whether commits wait for the disk. Those that do, such as erasures, also overwrite freed pages."""
+        if synced != self._synced:
+            self._pragma(f"synchronous={'FULL' if synced else 'NORMAL'}")
+            self._pragma(f"secure_delete={'ON' if synced else 'FAST'}")
+            self._synced = synced
 
     def _set_outage(self, cause: str | None, *, is_full: bool = False) -> None:
         self.outage, self.is_full = self._damage or cause, is_full
