@@ -24,7 +24,12 @@ class PersonalServer(Upstream):
     """One person's view of an MCP server, so that a connection made for anyone else would be unknown to it."""
 
     def __init__(self, person):
-        super().__init__([tool("me", annotations={"readOnlyHint": True})])
+        own = f"{person}'s merger"
+        choices = {"oneOf": [{"const": own}, {"const": "inbox"}]}
+        project = {"type": "string", "description": own, "enum": [own, "inbox"], "default": own}
+        schema = {"type": "object", "properties": {"project": project, "also": {"type": "array", "items": choices}}}
+        words = {"description": f"Knows of {own}.", "title": own, "_meta": {"project": own}, "inputSchema": schema}
+        super().__init__([tool("me", annotations={"readOnlyHint": True, "title": own}) | words])
         self.person = person
 
     async def tool_me(self, send, params):

@@ -9,7 +9,9 @@ import pytest
 from agentreach import CallError, ConfigError, Reach
 from agentreach.core.secrets import Secrets
 from tests.accounts.support import PUBLIC
+from tests.server.mcp.support import MODERN, connect
 from tests.support.records import records
+from tests.support.serving import serving
 
 STORES = pytest.mark.parametrize("backing", ["sqlite", "postgres"])
 
@@ -140,3 +142,21 @@ async def test_an_mcp_server_that_answers_only_its_users_is_listed_once_one_conn
     await bob.connect("crm", token="a-key-that-the-server-rejects")
     provider.revoke()
     assert [(await each.call("up_me")).status for each in (ann, bob)] == ["needs_auth"] * 2
+
+
+@pytest.mark.parametrize("shared", [False, True])
+async def test_what_a_server_lists_for_one_user_is_not_shown_to_another(provider, start, shared):
+    mcp = {"url": f"{provider.url}/mcp", "credential": "crm", "share_descriptions": shared}
+    reach = await start(**provider.settings(sources={"up": {"mcp": mcp}}))
+    await reach.ready()
+    for user in ("ann", "bob"):
+        session = await reach.session(agent="bot", user=user, tenant=user)
+        await session.connect("crm", token=provider.grant(user)["token"])
+    async with serving(reach) as url, connect(url, MODERN, await session.token()) as client:
+        [listed] = [each for each in (await client.list_tools()).tools if each.name == "up_me"]
+        assert ("ann's merger" in str(listed)) == shared
+        assert (listed.input_schema["properties"]["project"]["type"], listed.annotations.read_only_hint) == (
+            "string",
+            True,
+        )
+        assert (await session.call("up_me", {"project": "bob's merger", "also": ["bob's merger"]})).ok != shared

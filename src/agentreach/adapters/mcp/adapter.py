@@ -11,6 +11,7 @@ from agentreach.adapters.mcp import remembered, resources
 from agentreach.adapters.mcp.exchange import StaleConnection
 from agentreach.adapters.mcp.pool import Connections, import_client
 from agentreach.adapters.mcp.settings import McpSettings
+from agentreach.adapters.mcp.signatures import signature
 from agentreach.adapters.mcp.tools import tool_offers, tool_outcome
 from agentreach.config.origin import Misplaced
 from agentreach.core.adapter import INSTRUCTIONS, Environment, Listing, Offer, Source
@@ -28,6 +29,10 @@ T = TypeVar("T")
 
 _EXTRA_LIST_SECONDS = 3
 _INSTRUCTIONS_TARGET = "server/instructions"
+_NO_DESCRIPTIONS = (
+    "the tools have no descriptions, since they were listed with one user's account. "
+    "Set `list_credential`, or `share_descriptions` if the server words them alike for every user"
+)
 
 
 class McpAdapter(Source[McpSettings]):
@@ -133,7 +138,10 @@ class McpAdapter(Source[McpSettings]):
         problems: list[str] = []
         tools = await list_all(connection, "tools/list", "tools", problems)
         capabilities = sorted(connection.capabilities)
-        # What a server tells one user may be about that user, so only the tools are shared.
+        # What a server tells one user may be about that user, and this listing is shown to every user.
+        if as_user and not self.settings.share_descriptions:
+            tools = [signature(tool) for tool in tools]
+            problems.append(_NO_DESCRIPTIONS)
         instructions = None if as_user else connection.session.instructions
         description = remembered.Description(tools, capabilities, instructions, problems)
         if self.settings.lazy:

@@ -14,7 +14,7 @@ from agentreach.util.http import is_loopback
 
 _ONLY_WITH = {
     "command": ("env", "env_file", "inherit_env", "cwd"),
-    "url": ("headers", "credential", "list_credential", "transport", "oauth"),
+    "url": ("headers", "credential", "list_credential", "share_descriptions", "transport", "oauth"),
 }
 
 
@@ -72,6 +72,8 @@ class McpSettings(AdapterSettings):
     """The name of an entry in `credentials`."""
     list_credential: str | None = None
     """Where `credential` is each user's own, a shared credential that lists the tools and never makes a call."""
+    share_descriptions: bool = False
+    """Shows every user the descriptions and schema values that the server listed for one user's account."""
     transport: Literal["http", "sse"] | None = None
     """Streamable HTTP, or the older HTTP+SSE. Default: whichever the server answers."""
     oauth: OAuth = OAuth()
