@@ -116,13 +116,9 @@ class UserPattern:
 
     @cached_property
     def _linear(self) -> Any:
-        import re2
-
-        options = re2.Options()
-        options.log_errors, options.never_capture = False, True
         try:
-            return re2.compile(_TOKEN.sub(lambda token: _for_re2(token[0]), self.pattern), options)
-        except (_NeedsBacktracking, re2.error, UnicodeEncodeError):
+            return _compile_re2(_TOKEN.sub(lambda token: _for_re2(token[0]), self.pattern))
+        except (_NeedsBacktracking, ValueError):
             return None
 
     @cached_property
@@ -130,6 +126,29 @@ class UserPattern:
         import regex
 
         return regex.compile(self.pattern)
+
+
+def linear_search(pattern: str) -> Callable[[str], bool]:
+    """Returns a search for a pattern that a model wrote, in RE2's syntax, which has no backreferences or lookaround.
+
+    Raises:
+        ValueError: The pattern is not valid, or is too large.
+    """
+    # Half of a surrogate pair still counts as one character.
+    compiled = _compile_re2(pattern.encode(errors="surrogatepass"))
+    return lambda text: compiled.search(text.encode(errors="surrogatepass")) is not None
+
+
+def _compile_re2(pattern: str | bytes) -> Any:
+    """Compiles a pattern in RE2's syntax, or raises ValueError with RE2's reason."""
+    import re2
+
+    options = re2.Options()
+    options.log_errors, options.never_capture = False, True
+    try:
+        return re2.compile(pattern, options)
+    except re2.error as error:
+        raise ValueError(error.args[0].decode(errors="replace")) from None
 
 
 def _for_re2(token: str) -> str:

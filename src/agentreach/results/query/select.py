@@ -9,6 +9,7 @@ from itertools import islice
 from agentreach.core.codec import Json, JsonObject, as_text
 from agentreach.core.errors import CallError
 from agentreach.core.limits import NESTING
+from agentreach.core.patterns import linear_search
 from agentreach.core.provenance import Provenance
 from agentreach.core.request_budget import checkpoint
 from agentreach.files.content import text_of
@@ -185,14 +186,12 @@ def _projected(records: Records, query: Query) -> list[Json]:
 def _matcher(search: str, *, is_regex: bool) -> Callable[[str], bool]:
     if not is_regex:
         return partial(_has_all, list(dict.fromkeys(search.casefold().split())))
-    from agentreach.util.regex import Regex
-
     try:
         # A row is searched as one text with a line for each field.
-        return Regex(f"(?m){search}", ignore_case=True).occurs_in
+        return linear_search(f"(?im){search}")
     except ValueError as error:
         advice = "Backreferences and lookaround are not supported. For plain words, leave out `regex`."
-        problem = str(error).replace("(?m)", "", 1)[:200]
+        problem = str(error).replace("(?im)", "", 1)[:200]
         raise CallError("invalid_params", f"`search` is no regular expression: {problem}. {advice}") from None
 
 
