@@ -29,6 +29,8 @@ _FILLED = re.compile(r"[,;\t]?[^,;\t\r\n]++[,;\t]++[^,;\t\r\n]")
 _BLANK_LINES = re.compile(r"(?:[ \t\xa0\u3000,;]*+(?:\r\n?+|\n))*+")
 _UNIT = re.compile(r"[(\[]\D{1,20}[)\]]|\D{1,6}")
 _MOST_FOOTNOTES = 5
+_CLAUSE_WORDS = 3
+_SENTENCE_END = re.compile(r"[.!?][\"'”)]?\s*$")
 _OPENING = re.compile(r'\s{0,99}(?:[\[{]\s{0,99}["\[{]|<\?xml)')
 _HTML = re.compile(r"<(?:!doctype html|html|body|div|p|h1|table)[\s>]", re.IGNORECASE)
 
@@ -142,6 +144,8 @@ def _table(text: str, notes: list[str]) -> list[JsonObject] | None:
     written = next(csv.reader([first[0]], delimiter=delimiter), [])
     if len(written) < 2 or LOG_LINE.match(first[0]) or any(len(name.strip()) > 80 for name in written):
         return None
+    if _is_prose(text[:_SAMPLE], delimiter):
+        return None
     # Spaces around the names show that the file is laid out with spaces, which are then no part of any cell.
     is_padded = any(name != name.strip() for name in written)
     rows: list[list[str]] = []
@@ -175,6 +179,22 @@ def _table(text: str, notes: list[str]) -> list[JsonObject] | None:
         found.append(f"{ragged:,} of the CSV's rows do not have {len(header)} cells, so their values may be misplaced.")
     notes += found
     return _records(header, rows)
+
+
+def _is_prose(sample: str, delimiter: str) -> bool:
+    """Whether the delimiter is only punctuation: the first line reads as a sentence, and so do most of the others."""
+    lines = [line for line in sample.splitlines() if line.strip()][:50]
+    sentences = [_is_sentence(line, delimiter) for line in lines]
+    return sentences[0] and sum(sentences) * 2 > len(sentences)
+
+
+def _is_sentence(line: str, delimiter: str) -> bool:
+    """Whether a line has a space after each delimiter, and either ends like a sentence or has long clauses."""
+    clauses = re.sub(r"(?<=\d),(?=\d{3} )", "", line.strip()).removesuffix(delimiter).split(delimiter)
+    if not all(clause.startswith(" ") and number(clause.strip()) is None for clause in clauses[1:]):
+        return False
+    words = len(line.split())
+    return words >= _CLAUSE_WORDS * len(clauses) or (words > len(clauses) and bool(_SENTENCE_END.search(line[-8:])))
 
 
 def _records(header: list[str], rows: list[list[str]]) -> list[JsonObject]:
