@@ -38,7 +38,7 @@ async def _find(session: BaseSession, call: Call) -> Outcome:
 async def _browse(session: BaseSession, category: str | None, offset: int, limit: int) -> Outcome:
     """Returns a page of the categories, or a page of the tools in one category."""
     listing = await session.engine.discovery.listing(session.caller)
-    categories = listing.categories
+    categories, outages = listing.categories, session.engine.discovery.outage_warnings(session.caller)
     end = offset + min(max(limit, 1), _MOST)
     if category is None and len(categories) != 1:
         counts = {name: len(tools) for name, tools in list(categories.items())[offset:end]}
@@ -51,10 +51,10 @@ async def _browse(session: BaseSession, category: str | None, offset: int, limit
         total, outcome = len(tools), Outcome(data=msgspec.to_builtins(page), text=cards.lines(page), candidates=page)
     else:
         wanted = str(category)[:100]
-        raise CallError("invalid_params", f"There is no category '{wanted}'. {suggest(wanted, categories)}")
+        raise CallError("invalid_params", f"There is no category '{wanted}'. {suggest(wanted, categories)}{outages}")
     if end < total:
         outcome.text += f"\n{total - end} more: repeat with offset {end}."
-    outcome.text = outcome.text or "There are no more."
+    outcome.text = (outcome.text or "There are no more.") + outages
     return outcome
 
 

@@ -184,6 +184,8 @@ class Outcome(Struct, kw_only=True, dict=True):
     _payload = (None, b"null")  # Not a field, since it has no annotation.
     blocks = cast("Sequence[JsonObject]", ())
     """An MCP server's content blocks in order, before any masking. This is no field, so it is never stored."""
+    meta = cast("JsonObject | None", None)
+    """The `_meta` of an MCP server's result, for an MCP client. This is no field either."""
     response = cast("Response | None", None)
     """The HTTP response that `data` came in, until it has been read for links to further pages. This is no field."""
 

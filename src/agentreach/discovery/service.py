@@ -66,9 +66,13 @@ class Discovery:
             found = cards.fitted(found, every_card=limit is not None)
         else:
             found.text = cards.found_text(found)
-        for feed in missing_sources(self._registry, self._grants, caller):
-            found.text += f"\nWarning (tool_offline): {explain(feed)}"
+        found.text += self.outage_warnings(caller)
         return found
+
+    def outage_warnings(self, caller: Caller) -> str:
+        """Returns the lines to add to a list of tools, one warning for each source whose tools the list lacks."""
+        missing = missing_sources(self._registry, self._grants, caller)
+        return "".join(f"\nWarning (tool_offline): {explain(feed)}" for feed in missing)
 
     async def describe(self, caller: Caller, name: str) -> ToolView | None:
         """Describes a granted tool, or returns None if the caller has no tool of this name."""

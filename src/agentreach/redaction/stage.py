@@ -195,6 +195,7 @@ class Redaction:
         if maskers or self._everywhere or call.provenance or (current and current.spec.mask):
             maskers = self._all_maskers(call)
         payload, found_in = outcome.payload(), self._holds_secret
+        outcome.meta = outcome.meta and self._shown_meta(outcome.meta, maskers)
         size = len(payload) + len(outcome.text)
         has_notes = outcome.warnings or call.warnings or outcome.caveats or call.caveats
         plain = not (maskers or outcome.error or outcome.media or outcome.file or has_notes)
@@ -286,6 +287,10 @@ class Redaction:
                 outer.masked_as = sorted({*outer.masked_as, *names})
         encoded = codec.encode(detail)
         return codec.encode(self._redacted(_plain(detail))) if self._holds_secret(encoded) else encoded
+
+    def _shown_meta(self, meta: JsonObject, maskers: _Maskers | None) -> JsonObject | None:
+        """Returns a result's `_meta`, or None if there is anything to hide, since masks are not written for `_meta`."""
+        return None if (maskers and maskers.model) or self._holds_secret(codec.encode(meta)) else meta
 
     def _conceal(self, call: Call, outcome: Outcome, maskers: _Maskers | None, quoted: Sequence[Quotation]) -> None:
         """Hides secrets and masked values in the outcome, in place, and keeps the audit log's copy of the data."""

@@ -12,6 +12,8 @@ from agentreach.core.spec import Effect
 from agentreach.text.parsing import structure
 from agentreach.util import large_json
 
+_RESERVED_META = ("agentreach/", "io.modelcontextprotocol/")
+_META_BYTES = 256 * 1024
 _HINTS = ("readOnlyHint", "destructiveHint", "idempotentHint", "openWorldHint")
 
 
@@ -100,7 +102,15 @@ def tool_outcome(result: JsonObject) -> Outcome:
     elif not embedded and (records := _records(texts, outcome.warnings)) and structured in (None, {"result": records}):
         outcome.data, outcome.text = records if structured is None else structured, ""
     outcome.blocks = [_text_block(block) if block["type"] == "text" else block for block in content]
+    if meta := as_object(result.get("_meta")):
+        outcome.meta = _relayed_meta(meta)
     return outcome
+
+
+def _relayed_meta(meta: JsonObject) -> JsonObject | None:
+    """Returns a result's `_meta` without the keys by which a server could speak for Reach or for the protocol."""
+    kept = {key: value for key, value in meta.items() if not key.startswith(_RESERVED_META)}
+    return None if codec.nests_deeper(kept, limits.NESTING) or len(codec.encode(kept)) > _META_BYTES else kept
 
 
 def _text_block(block: JsonObject) -> JsonObject:

@@ -100,6 +100,8 @@ def result(exchange: Exchange, outcome: Outcome) -> JsonObject:
         "isError": outcome.status in ("error", "needs_approval", "needs_auth"),
         "_meta": facts(outcome),
     }
+    if outcome.meta and outcome.ok and _is_unchanged(outcome):
+        answer["_meta"] |= outcome.meta
     if _shown_whole(exchange, outcome):
         # Some clients show their model `structuredContent` in place of the text, and only the text has the warnings.
         holder, key = (answer["_meta"], "agentreach/data") if outcome.warnings else (answer, "structuredContent")
