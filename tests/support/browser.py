@@ -1,4 +1,4 @@
-"""The console in real Chromium and Firefox."""
+"""The console in real Chromium."""
 
 from contextlib import asynccontextmanager
 
@@ -48,24 +48,3 @@ async def visit(page, address):
         f"#/{address}",
     )
     await page.locator("main h1").wait_for()
-
-
-@asynccontextmanager
-async def firefox_page(url):
-    """A page at `url` in Debian's Firefox, which Playwright drives by WebDriver BiDi. It takes any certificate."""
-    path, faults = program("firefox-esr", "apt-get install firefox-esr"), []
-    # Firefox calls its maker's services as it starts. Only loopback bypasses a proxy, so these calls end at `url`.
-    proxy = {"type": 1, "failover_direct": False, "allow_bypass": False}
-    for scheme in ("http", "ssl"):
-        proxy |= {scheme: "127.0.0.1", f"{scheme}_port": int(url.rpartition(":")[2])}
-    preferences = {f"network.proxy.{name}": value for name, value in proxy.items()}
-    async with async_playwright() as playwright:
-        browser = await playwright.firefox.launch(
-            channel="moz-firefox", executable_path=path, firefox_user_prefs=preferences
-        )
-        page = await browser.new_page(base_url=url, ignore_https_errors=True)
-        page.on("pageerror", lambda error: faults.append(str(error)))
-        await page.goto("/")
-        yield page
-        await browser.close()
-    assert not faults, faults

@@ -14,6 +14,7 @@ from tests.support.serving import upstream
 
 HOSTILE = '<img src=x onerror="alert(1)"><script>alert(2)</script>'
 SECTIONS = ["overview", "tools", "register", "approvals", "calls", "sessions", "agents", "playground"]
+SECTIONS += ["sources", "users"]
 
 
 async def echo(request):

@@ -11,16 +11,21 @@ import { heading, problem } from "./parts.js";
 import { poll } from "./poll.js";
 import { applyPreferences, brand, preferences } from "./preferences.js";
 
-/** `roles` may open a section, besides admin; none named means every operator. `one` is the page of one item. */
+/**
+ * `roles` may open a section, besides admin; none named means every operator. `one` is the page of one item. A `shared`
+ * section is common to all tenants, so a tenant's operator cannot open it.
+ */
 const sections = () => ({
   overview: { label: t("Overview"), roles: ["auditor", "metrics"] },
-  tools: { label: t("Tools"), roles: ["auditor"], one: "tool" },
-  register: { within: "tools", roles: [] },
+  tools: { label: t("Tools"), roles: ["auditor"], one: "tool", shared: true },
+  register: { within: "tools", roles: [], shared: true },
+  sources: { label: t("Sources"), roles: ["auditor"], one: "source", shared: true },
   approvals: { label: t("Approvals"), one: "approval" },
   calls: { label: t("Calls"), roles: ["auditor"], one: "call" },
   sessions: { label: t("Sessions"), roles: ["auditor"], one: "session" },
-  agents: { label: t("Agents"), roles: ["auditor"] },
-  playground: { label: t("Playground"), roles: [] },
+  agents: { label: t("Agents"), roles: ["auditor"], one: "agent" },
+  users: { label: t("Users"), roles: ["auditor"] },
+  playground: { label: t("Playground"), roles: [], shared: true },
 });
 
 /** Begins the address of an approval link that needs no sign-in. */
@@ -33,7 +38,8 @@ let operator = null;
 let visit = new AbortController();
 
 const may = (...roles) => ["admin", ...roles].some((role) => operator.roles.includes(role));
-const allowed = () => Object.entries(sections()).filter(([, { roles }]) => !roles || may(...roles));
+const allowed = () =>
+  Object.entries(sections()).filter(([, { roles, shared }]) => (!roles || may(...roles)) && !(shared && operator.tenant));
 
 async function start() {
   visit.abort();
@@ -55,7 +61,7 @@ async function start() {
   const account = h(
     "div.account",
     preferences(),
-    h("div.row", h("b", operator.name), action(t("Log out"), logOut, "quiet")),
+    h("div.row", h("b", operator.name), operator.tenant, action(t("Log out"), logOut, "quiet")),
   );
   fill(document.body, h("div.shell", skip, h("aside", brand(), menu, account), main));
   return show();
@@ -67,13 +73,17 @@ async function show({ moved = false } = {}) {
   const { signal } = (visit = new AbortController());
   const { address, query } = here();
   const [named, id] = address.split("/");
+  // The page of a tool or an agent is shared, so a tenant's operator gets the tenant's calls of it instead.
+  const filter = operator.tenant && id && { tools: "tool", agents: "agent" }[named];
+  if (filter) return location.replace(`#/calls?${filter}=${id}`);
   const [name, section] = allowed().find(([name]) => name === (named || name)) ?? [];
   drawMenu(section?.within ?? name);
+  const confined = Boolean(operator.tenant);
   let content;
   try {
     if (!section) throw new Error(t("There is no such page, or your roles do not open it."));
     const page = await import(`./pages/${(id && section.one) || name}.js`);
-    content = await page.default({ id: id && decodeURIComponent(id), query, signal, may, refresh: show });
+    content = await page.default({ id: id && decodeURIComponent(id), query, signal, may, confined, refresh: show });
   } catch (error) {
     content = [heading(section?.label ?? t("Not found")), problem(error)];
   }

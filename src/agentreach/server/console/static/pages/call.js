@@ -1,5 +1,6 @@
 import { get } from "../api.js";
 import { h } from "../dom.js";
+import { caveats, guardHold, script } from "../explanations.js";
 import { count, duration, time } from "../format.js";
 import { parse } from "../json.js";
 import { t } from "../language.js";
@@ -16,7 +17,6 @@ import {
   sessionLink,
   text,
   toolLink,
-  warning,
 } from "../parts.js";
 import { errorLabel, phrase } from "../phrases.js";
 
@@ -27,6 +27,7 @@ const stages = () => ({
   gate: t("Grants and arguments"),
   replay: t("Replay and cache"),
   placeholders: t("Hidden values"),
+  guard: t("Request guard"),
   limits: t("Limits and approval"),
   guard: t("Request guard"),
   approval: t("Approval"),
@@ -55,7 +56,9 @@ export default async function call({ id }) {
     heading(subject(record), recordBadge(record)),
     record.fate && record.fate.state !== "pending" && card(t("What happened later"), fateView(record.fate, true)),
     record.error && problem(record.error),
-    (record.warnings ?? []).map(warning),
+    guardHold(record),
+    caveats(record),
+    script(record),
     h("div.columns", card(t("Who and when"), summary(record)), card(t("Arguments"), json(record.arguments))),
     related.length > 1 && card(t("Related calls"), tree(related, id)),
     card(t("Where the time went"), waterfall(record)),
@@ -81,6 +84,8 @@ function summary(record) {
   return facts([
     [t("Agent"), agentName(record.agent)],
     [t("Session"), record.session && sessionLink(record.session, record.agent)],
+    [t("User"), record.user],
+    [t("Tenant"), record.tenant],
     [t("Operator"), record.operator],
     [t("Tool"), version && [toolLink(record.tool), ` v${version}`]],
     [t("Request"), record.intent],

@@ -7,7 +7,7 @@ import { callTable, statuses } from "../outcomes.js";
 import { card, heading } from "../parts.js";
 import { errorLabel, errorLabels } from "../phrases.js";
 
-export default async function calls({ query }) {
+export default async function calls({ query, confined }) {
   const page = await get("v1/admin/calls", {
     ...query,
     changes: query.status === "change" || !!query.trace_id,
@@ -22,6 +22,8 @@ export default async function calls({ query }) {
     box("tool", t("Tool")),
     box("agent", t("Agent")),
     box("session", t("Session")),
+    box("user", t("User")),
+    !confined && box("tenant", t("Tenant")),
     box("trace_id", t("Trace id")),
     among(
       "status",

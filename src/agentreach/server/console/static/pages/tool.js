@@ -4,6 +4,7 @@ import { curves, figures, periodOf } from "../charts.js";
 import { h } from "../dom.js";
 import { count, duration, percent, time } from "../format.js";
 import { action, confirmed, field, form, input } from "../forms.js";
+import { callersCard } from "../grants.js";
 import { diff, health } from "../health.js";
 import { t } from "../language.js";
 import { effectBadge } from "../outcomes.js";
@@ -14,10 +15,11 @@ import { trial } from "../trial.js";
 export default async function tool({ id, query, may, refresh }) {
   const days = Number(query.days ?? 7);
   const address = path`v1/admin/tools/${id}`;
-  const [{ tool, definition, versions, previous, editable }, period, overview] = await Promise.all([
+  const [{ tool, definition, versions, previous, editable }, period, overview, callers] = await Promise.all([
     get(address),
     figures(days, id),
     get("v1/admin/overview"),
+    get("v1/admin/callers", { tool: id }),
   ]);
   const change = (verb, body) => () => post(`${address}/${verb}`, body).then(refresh);
   // The version is always named, so a request that arrives twice does not go back twice.
@@ -61,6 +63,7 @@ export default async function tool({ id, query, may, refresh }) {
       tile(t("Rework"), percent(totals.rework_rate)),
       tile(t("Latency, p95"), duration(totals.p95)),
     ),
+    callersCard(tool.name, callers.grants, may()),
     totals.calls > 0 && curves(period, days),
     (comparison || (may() && previous)) && rollout(`${address}/rollout`, comparison, may(), refresh),
     h(
