@@ -136,6 +136,12 @@ async def test_a_base64_argument_is_written_from_text(opened, received, given, w
     )
 
 
+async def test_a_model_is_told_how_to_fill_a_file_argument(opened):
+    session = await opened()
+    for tool in ("write", "upload"):
+        assert "$from" in (await session.use("describe_tool", {"tool": tool})).text
+
+
 async def test_a_masked_value_does_not_pass_on_in_the_original_bytes(opened, received):
     session = await opened(mask=[{"patterns": ["menthe"]}])
     got = await session.use("download", {"name": "latin.csv"})

@@ -16,6 +16,7 @@ from agentreach.core.errors import CallError
 from agentreach.core.grant import Allowance, Grant
 from agentreach.core.json_schema import without_properties
 from agentreach.core.tool import LONGEST_NAME, Catalog, Tool, wire_name
+from agentreach.files.arguments import input_for_model
 from agentreach.text.spelling import is_glob, is_typo
 
 _EVERYTHING = Grant(tools=["*"])
@@ -133,7 +134,8 @@ class Grants:
 
     def input_for(self, caller: Caller, tool: Tool) -> JsonObject:
         """Returns the tool's input schema without the arguments that the host binds or the caller may not give."""
-        schema, allowance = tool.spec.input, self._views[caller.agent].allowance(tool) or Allowance([], {})
+        schema = tool.derived(input_for_model)
+        allowance = self._views[caller.agent].allowance(tool) or Allowance([], {})
         hidden = {
             name
             for name in schema.get("properties", ())

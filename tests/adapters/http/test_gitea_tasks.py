@@ -9,9 +9,9 @@ import re
 from base64 import b64encode
 from collections import Counter
 
+import bpe_openai
 import pytest
 
-from agentreach.text.tokens import estimate
 from tests.support.docs import examples, run_example
 from tests.support.serving import until
 
@@ -23,24 +23,28 @@ BRIEF = 400
 SALES = "order,city,amount\n" + "".join(f"A{at},Oslo,{amount}\n" for at, amount in enumerate(AMOUNTS))
 
 
+def tokens(text):
+    return len(bpe_openai.get_encoding("o200k_base").encode(text))
+
+
 class Model:
     """Plays a model. Each call is a turn, and may name only the tools and arguments that it has been shown."""
 
     def __init__(self, session, definitions):
         self.session, self.shown = session, json.dumps(definitions, separators=(",", ":"), ensure_ascii=False)
-        self.turns, self.tokens = Counter(), Counter({"tool definitions": estimate(self.shown)})
+        self.turns, self.tokens = Counter(), Counter({"tool definitions": tokens(self.shown)})
         self.task = None
         self.latest = None
         """The latest outcome, which only the host may look at."""
 
     def see(self, text):
         self.shown += f"\n{text}"
-        self.tokens[self.task] += estimate(text)
+        self.tokens[self.task] += tokens(text)
         return text
 
     async def use(self, name, /, **arguments):
         self.turns[self.task] += 1
-        self.tokens[self.task] += estimate(name + json.dumps(arguments, separators=(",", ":")))
+        self.tokens[self.task] += tokens(name + json.dumps(arguments, separators=(",", ":")))
         self.latest = await self.session.use(name, arguments)
         return self.see(self.latest.text)
 
@@ -155,8 +159,8 @@ async def test_seven_tasks_take_at_most_30_turns_and_10000_tokens(start, gitea, 
     assert "amount" in sales
     assert str(sum(AMOUNTS)) in await model.use("read_result", handle=handle(sales), aggregate="sum(amount)")
 
-    for task, tokens in model.tokens.items():
-        print(f"{task}: {model.turns[task]} turns, {tokens} tokens")
+    for task, count in model.tokens.items():
+        print(f"{task}: {model.turns[task]} turns, {count} tokens")
     for content in (PDF, SETTINGS.encode(), SALES.encode()):
         assert b64encode(content).decode()[:20] not in model.shown
     assert model.turns.total() <= 30
