@@ -12,7 +12,7 @@ theme:
   features: [content.code.copy, navigation.sections, navigation.tabs, search.highlight]
 
 validation:
-  omitted_files: info
+  omitted_files: warn
   absolute_links: warn
   unrecognized_links: warn
   anchors: warn
@@ -62,6 +62,7 @@ nav:
       - guides/database.md
       - guides/users-and-tenants.md
       - guides/approvals-and-injection.md
+      - guides/testing.md
       - guides/production.md
   - Topics:
       - Connect: [configuration.md, python.md, frameworks.md, mcp.md, rest.md, cli.md]

@@ -1,4 +1,23 @@
-"""Normalisers, which rewrite dates, times, phone numbers, emails and amounts in the form that back ends expect."""
+"""Normalisers, which rewrite dates, times, phone numbers, emails and amounts in the form that back ends expect.
+
+- `date` reads 2026年3月9日, March 9, 25/02/2026, tomorrow, 后天, 下周一 and in 3 days, and gives a date such as
+  `2026-03-09`. It refuses 05/06/2026, "next Friday" early in the week, and a day with no year that is nearer
+  in another year.
+- `time` reads 3:30 pm, 下午三点半 and noon, and gives a time such as `15:30:00`. It refuses 3点 and 3:30.
+- `date-time` reads tomorrow at 3pm, 明晚8点 and in 2 hours, and gives the form `2026-03-09T15:00:00+08:00`. It
+  refuses a day with no time, and an hour that a clock change skips or repeats.
+- `phone` reads +1 (415) 555-0123 and 138 0013 8000, and gives the form `+14155550123`. It refuses a wrong length for
+  the country.
+- `email` reads `Ann <ann@Example.com>` as `ann@example.com`. It refuses several addresses.
+- `amount` reads $1,200.50, 1.200,50 €, 2.5万 and 三百五十元, and gives the form `1200.50`, as a number if the field
+  is one. It refuses €1.200, ranges, and another currency than the call's.
+
+Where a date, time or phone field's `examples` or `default` are not in the normal form, a value of the same shape is
+sent as given. If a `date-time` example has no zone, as in `2024-01-31T09:00:00`, none is added to a value that names
+none.
+
+An amount keeps its unit: `$12` is 12, never 1200 cents. Weeks start on Monday.
+"""
 
 import re
 from collections.abc import Callable

@@ -5,7 +5,7 @@ as a failure. `routing.endpoint` takes the same settings, and sends smaller batc
 
 One request gives the LLM the sentence and a shortlist: the best tool where search is confident, and otherwise the best
 five, or all of an agent's tools if it has ten or fewer. The LLM picks one or none, and fills in the arguments. If it is
-slow, fails or answers nonsense, the rules below take over and a warning says so.
+slow, fails or answers nonsense, the rules take over and a warning says so.
 """
 
 from collections.abc import Mapping

@@ -2,6 +2,10 @@
 
 Events wait in the store, so an outage or a restart loses none. A call's events are built from its audit record, in
 which secrets and masked values are already hidden.
+
+Events wait in the store, and one process sends them. One that gets no 2xx within 10 seconds is sent again after 1
+second, doubling to an hour, and is dropped with an error in the log after three days. So events can come twice or out
+of order: `id` tells a repeat.
 """
 
 import base64

@@ -1,4 +1,10 @@
-"""Chooses the tools that a model is shown: all granted tools, or the built-in ones that find and call them."""
+"""Chooses the tools that a model is shown: all granted tools, or the built-in ones that find and call them.
+
+Beside the built-in tools, `session.tools()` fills the rest of the 4,000 tokens with the agent's most used tools, then
+those with a `priority` above 0. That choice is stored for 24 hours and is the same on every replica, so the session's
+prompt cache holds; only a tool that is changed or withdrawn alters it. MCP's list is never filled this way, since it
+may not vary with use.
+"""
 
 from msgspec.structs import replace
 

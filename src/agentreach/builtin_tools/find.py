@@ -1,4 +1,12 @@
-"""The built-in tools through which a model searches, browses and describes the tools that it was not shown."""
+"""The built-in tools through which a model searches, browses and describes the tools that it was not shown.
+
+A search spends up to 600 tokens, so that the model can make the last choice. After the cards of the best five come the
+bare names of the other operations on the same resources and, unless the first tool clearly fits, of the runners-up. The
+outcome's data has those names as `others`. Give `limit` to get that many cards, whatever they cost.
+
+A tool's category is its `category`, or else its source, or else its first tag. A source of more than 50 tools is
+divided by its tags. A card names the arguments that a call needs and, unless the tool is a read, up to ten others.
+"""
 
 import msgspec
 

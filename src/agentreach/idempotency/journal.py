@@ -1,4 +1,21 @@
-"""The journal stage: it records a write before the write is sent, and recovers the entries of dead processes."""
+"""The journal stage: it records a write before the write is sent, and recovers the entries of dead processes.
+
+After a timeout, a lost connection or a 5xx once a write is sent, Reach answers `outcome_unknown`, with no retry and no
+fallback. The same call within ten minutes is held for approval. The same holds if Reach dies between sending and
+recording, and only a dead process's calls are recovered.
+
+A held write that is made again, as without the `intent` that got it held, gets the same hold. One that was held only
+for that doubt runs after the ten minutes, and its hold is withdrawn. One that is made again just as someone else
+approves it waits, and gets the approved call's outcome.
+
+If the caller disconnects, the write runs to its end, and that caller's next identical call within ten minutes gets its
+outcome once, as a replay. That includes an approved call, with no second approval. If the caller has made another write
+in between, the repeat is held, since the first outcome may no longer be true. A write that has not been sent is dropped
+as `cancelled` if another identical call answers for it, or if other processes share the store.
+
+A repeated idempotency key replays the stored outcome for 24 hours, also to a concurrent duplicate, with no second
+approval. The key with other arguments gets `conflict`. A call that did not execute is not replayed.
+"""
 
 import asyncio
 from collections.abc import Awaitable, Callable

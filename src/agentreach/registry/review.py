@@ -1,6 +1,13 @@
 """Holds a source's new and changed tools for review, and shows definitions to the reviewer without their secrets.
 
 A model therefore reads only the definitions that were in the source's first listing, or that an operator accepted.
+
+The first list of tools that an MCP server or a remote description gives is accepted. A later change to a tool's
+description, schemas or danger hints is held, and agents keep seeing the accepted one. A tool that the source adds later
+is held too, and no agent can see or call it, whatever its grants. Both apply to what changed while Reach was down. The
+order of keys is no change. `reach changes` shows each diff, with invisible characters spelt out, and
+`reach changes accept ID` or `reject ID` decides. An id names one exact change. Operations that first appear when you
+change an OpenAPI source's filters or `references` are accepted like a first list.
 """
 
 import difflib

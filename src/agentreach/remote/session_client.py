@@ -1,4 +1,9 @@
-"""The requests of one session on a server. Every failure of a call becomes an `Outcome`."""
+"""The requests of one session on a server. Every failure of a call becomes an `Outcome`.
+
+If no connection can be made, a call is `tool_offline` and did not execute. If the connection breaks during a read or a
+call with an `idempotency_key`, the call is sent once more, unless it was streaming. If it breaks during anything else,
+a proxy answers 5xx, or the server is silent for `timeout` (600 s), the call is `outcome_unknown`.
+"""
 
 from collections.abc import AsyncGenerator, Awaitable, Callable, Mapping
 from contextlib import aclosing, suppress

@@ -1,4 +1,12 @@
-"""Stores each caller's results, and finds them by handle, by variable name, or by tool and sequence number."""
+"""Stores each caller's results, and finds them by handle, by variable name, or by tool and sequence number.
+
+Results are encrypted in the store, survive restarts, and belong to one agent's session. A call with no session has no
+variables; its handles cannot be guessed, and belong to the agent. After `lifetime`, reading one answers `not_found` and
+says that it expired. Numbering starts again once the session and all its results have expired.
+
+Every read, refused ones too, is in the audit as a call to `read_result`. The row has the query, under the masks of the
+tool whose result it reads, and the length of the selection in place of its values.
+"""
 
 import re
 import secrets

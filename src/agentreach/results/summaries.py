@@ -1,4 +1,8 @@
-"""Summarises long prose with the LLM, for the tools that ask for it."""
+"""Summarises long prose with the LLM, for the tools that ask for it.
+
+With `summarize`, prose past the budget is summarised by the `llm`, marked as a summary, and cached. The LLM gets up to
+6,000 tokens of the prose, chosen by the intent. If it is slow or down, the plain view is used.
+"""
 
 import asyncio
 import hashlib

@@ -1,6 +1,14 @@
 """Writes the text that the model reads for one outcome: the whole result if it fits, or else a shortened form.
 
 The text also says how the call ended, and carries its warnings and caveats.
+
+The call's budget comes first, then the tool's, then the defaults under `results`. CSV, JSON or XML text past
+`text_budget` is shown within `budget`. Tokens are estimated without a vocabulary, usually to within a tenth of o200k,
+so a view aims at 90% of its budget. With a `tokenizer` it uses all of it.
+
+With `whole`, a result up to that size is shown in full, and an MCP server's in that server's own words. A larger result
+gets a view, which is within `budget` if the call has an intent. Text from a file is always quoted verbatim, except that
+a CSV or JSON Lines file is summarised as a table.
 """
 
 from contextlib import suppress

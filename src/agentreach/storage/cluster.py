@@ -1,4 +1,17 @@
-"""How the processes that share a store know of each other, and tell each other that something changed."""
+"""How the processes that share a store know of each other, and tell each other that something changed.
+
+While PostgreSQL is down, calls are refused with `internal` and do not run. A call in flight gets `internal`, with
+`executed` saying whether it ran. A server that stops answering is noticed within 10 s. A commit whose answer is lost is
+not sent again: a repeat of the write gets the stored outcome, or is treated as a repeat of an unknown one.
+
+While Redis is down, calls to back ends are refused with `internal` and do not run. A server that stops answering is
+noticed within 4 s. If Redis comes back empty, rate limits and breakers count from zero and a warning is logged, so run
+it with `appendonly yes`.
+
+A second after PostgreSQL sees a replica's connection end, others may close its writes in flight as `outcome_unknown`,
+and its slots come free within 5 s. A replica that is cut off for longer than that is treated as dead. None of its
+writes runs again, and it records their real outcomes if it is back by the time they end.
+"""
 
 import asyncio
 import logging

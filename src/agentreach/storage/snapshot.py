@@ -1,4 +1,13 @@
-"""A private copy of a store, on which commands that only inspect run the engine without changing anything."""
+"""A private copy of a store, on which commands that only inspect run the engine without changing anything.
+
+Commands that only inspect work on a copy in memory, so they create and migrate no store, record no version or upstream
+definition, delete nothing, and send no export or webhook. They do start sources to list their tools, and if that renews
+a sign-in, the new token is stored. They use the search vectors that a server has stored, and compute any others each
+time.
+
+`read` and a plain `task` are in the audit, so they open the store itself and migrate it. They too publish none of the
+config's definitions, apply no retention and send nothing.
+"""
 
 import re
 from collections.abc import Awaitable

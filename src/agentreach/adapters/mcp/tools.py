@@ -1,4 +1,21 @@
-"""Converts an MCP server's tools to offers, and their results to outcomes."""
+"""Converts an MCP server's tools to offers, and their results to outcomes.
+
+A tool with `destructiveHint: true` is destructive, and otherwise one with `readOnlyHint: true` is a read. A name such
+as `delete_file` overrules a read hint.
+
+Structured content becomes `data`, with every number exact, even where it departs from the `outputSchema`. Text blocks
+become `text`, and `data` too when there is no structured content. Images, audio, resources and links become `media`.
+Progress is passed to the caller, and starts the timeout again.
+
+`isError` or an internal error is an `upstream_error` that executed. Invalid params, an unknown method or an HTTP 4xx is
+an `upstream_error` that did not. With no connection, or where a sign-in is needed, the call is `tool_offline` and did
+not execute. After an HTTP 5xx, a timeout or a link that was lost after sending, a write is `outcome_unknown` and is not
+repeated.
+
+Calls share one connection, and one that times out is cancelled alone. A stream that ends early is resumed where the
+server numbers its events. A request's `_meta` carries `traceparent`, and `agentreach/idempotency-key` for a tool with
+`idempotency: key`.
+"""
 
 from agentreach.adapters.mcp.schemas import mend
 from agentreach.adapters.openapi.keywords import as_object

@@ -2,6 +2,16 @@
 
 The database enforces that a statement only reads. These checks cover what a read-only transaction does not: functions
 that reach files or other servers, Reach's own store, masked columns, and statements that change the session.
+
+The following are a config error when Reach opens, and `forbidden` if they come about later. A database that is only
+down does not keep Reach from starting.
+
+- A PostgreSQL role is refused if it is, or is a member of, a superuser, a replication role, `pg_read_server_files`,
+  `pg_write_server_files`, `pg_execute_server_program` or `pg_signal_backend`, or if it can call `pg_read_file`,
+  `lo_export`, `dblink`, `http` or the like. So is a MySQL account with `FILE`, `SUPER` or `ALL` on `*.*`. Use another
+  role, or `allow_privileged_role: NAME`.
+- A database that holds a Reach store is refused. Use another database.
+- A readable column whose name is masked from the model is refused. Grant the other columns only.
 """
 
 import re

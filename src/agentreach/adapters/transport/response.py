@@ -1,4 +1,20 @@
-"""Reads an HTTP response, and turns it into an outcome or an error."""
+"""Reads an HTTP response, and turns it into an outcome or an error.
+
+JSON becomes its value, with every number exact. A key that is repeated with different values keeps the last, with a
+warning. Invalid JSON is given as text, with a warning.
+
+Text and XML become a string, decoded by the charset that the header, a byte order mark, XML or HTML declares, or else
+as UTF-8. Labels mean what they do in a browser, so `iso-8859-1` is windows-1252.
+
+An empty answer becomes `{status}`, with `location` if it has one, and an `openapi` tool adds its description's
+`meaning` for that status. An answer to HEAD, or an empty one to OPTIONS, becomes `{status, headers}`, without cookies
+and headers named like a key or token. An image or audio becomes `{media_type, bytes}`, and its content is a block in
+`media`. Other bytes become `{media_type, bytes, base64}`, with `filename` if the server gives one, and a model sees
+them as a file.
+
+An answer may be compressed with gzip, deflate, Brotli or Zstandard. Every member or frame is read, and data that is cut
+short fails like a broken link. The 64 MiB result limit counts decompressed bytes as they are read.
+"""
 
 import base64
 import re

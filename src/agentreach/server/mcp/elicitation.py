@@ -2,6 +2,12 @@
 
 A legacy client is asked while its request stays open. A modern client gets `input_required`, and repeats the request
 with the answer and with state that Reach has signed.
+
+In 2026-07-28 the question comes as `input_required`. Its `requestState` is signed for one caller, tool and set of
+arguments: with any other, or a second time, nothing runs. In either revision the answer may reach any replica.
+
+A source's own questions, in form or URL mode, are relayed in the same way, whichever revision the source speaks. The
+source is told `cancel` after ten minutes without an answer.
 """
 
 import asyncio

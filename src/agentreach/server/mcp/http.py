@@ -2,6 +2,12 @@
 
 A legacy session's id carries everything that is known about the client. The usual request headers pass a quick check
 here, and the official SDK checks any others.
+
+`Mcp-Session-Id` is signed, and carries the client's revision and capabilities. Any process on the same store can serve
+the next request, and `DELETE /mcp` has nothing to end and answers 405.
+
+A program that serves `agentreach.server.App` without `mount` calls `app.end_streams()` before it shuts down. That ends
+the requests that wait for a list to change or for a person to answer.
 """
 
 import secrets

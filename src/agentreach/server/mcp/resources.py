@@ -2,6 +2,19 @@
 
 Each request becomes a call to a source, through the pipeline. A prompt takes its source's prefix, as tools do. A
 resource keeps its URI, so that links in tool results still work, unless an earlier source lists the same URI.
+
+A prompt is shown under its name with the source's prefix, as in `files_summarise`. A resource or template keeps its own
+URI, or becomes `agentreach://SOURCE/URI` if an earlier source lists the same one.
+
+The caveats of a resource or prompt follow it as one more content item or message. Completion is passed to the source. A
+source that fails, or takes over ten seconds, is left out of a list and named in `agentreach/warnings`. Changes to the
+lists are notified on `subscriptions/listen`, or in the earlier revisions on the `GET /mcp` stream and over stdio.
+
+A caller who may read a resource may subscribe to it, unless its source has `isolate`. Updates are not audited. In the
+earlier revisions over HTTP, a subscription lasts a day, and its stream must reach the process that took it.
+
+A tool keeps its `title` and `_meta`. A source's `instructions` go to the callers who have one of its tools, and a
+change to them is held for review like a change to a tool.
 """
 
 import asyncio

@@ -1,4 +1,14 @@
-"""Serves MCP's tasks extension (SEP-2663), by which a client follows a long-running call."""
+"""Serves MCP's tasks extension (SEP-2663), by which a client follows a long-running call.
+
+With the extension, the answer has `resultType: "task"`. The client follows it with `tasks/get`, answers its
+`inputRequests` with `tasks/update`, and stops it with `tasks/cancel`. Without the extension, the answer is text that
+tells the model to call `get_task`, which gives the status and result, puts the tool's questions by elicitation, and
+cancels with `cancel`.
+
+A tool's own error is `completed`, with `isError`. `failed` means that Reach failed or died, or that a source answered
+with a JSON-RPC error. A cancelled write that may have run says so in `statusMessage`. Status is polled, not notified.
+With `task: {required: true}`, a 2026-07-28 client without the extension is refused with -32021.
+"""
 
 from msgspec import Struct
 

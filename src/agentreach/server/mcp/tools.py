@@ -1,4 +1,10 @@
-"""Translates tools, calls and outcomes to and from MCP's messages."""
+"""Translates tools, calls and outcomes to and from MCP's messages.
+
+The result is one text block for the model, followed by any images, audio and resources. `structuredContent` is added
+when the text shows the whole result and that is an object (or, in 2026-07-28, a list). A result with warnings has that
+value in `_meta` instead, because some clients show their model `structuredContent` and not the text. Long integers and
+decimals are exact in both directions. No tool declares an `outputSchema`, because clients would reject a partial view.
+"""
 
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
