@@ -3,6 +3,7 @@
 from collections.abc import Awaitable
 from functools import partial
 
+from agentreach.access.call_quota import CallQuota
 from agentreach.access.checks import Checks
 from agentreach.access.grants import Grants
 from agentreach.access.rate_limit import LoopDetector, RateLimit
@@ -84,6 +85,7 @@ def _for_tool(stages: "Pipeline", tool: Tool) -> list[Step]:
         # May it run now?
         stages.placeholders if tool.effect != "read" else None,
         stages.cut_markers if tool.effect != "read" else None,
+        (stages.quota.check,),
         stages.rate_limit,
         stages.guard if stages.guard.enabled else None,
         stages.approval,
@@ -133,7 +135,9 @@ class Pipeline:
         clock, redis, holds = store.clock, store.redis, ApprovalTable(store)
         self.journal = Journal(store, audit.opening_row, redaction.is_slow)
         self.tasks = Tasks(store, audit.opening_row)
-        self.shield = Shield(registry, self.journal, self.tasks.runner)
+        self.quota = CallQuota(settings.audit.quota, clock)
+        audit.watch(self.quota.count_record)
+        self.shield = Shield(registry, self.journal, self.tasks.runner, self.quota.count_outcome)
         self.audit = audit
         self.view = results.view
         self.placeholders = Placeholders(store, settings.results.lifetime)
@@ -172,7 +176,15 @@ class Pipeline:
 
         self.run: Proceed = chain([self._admit, *_for_any_call(self)], lambda call: call.tool.derived(path_of)(call))
         self._answer: list[Step] = [self.audit, self.view, self.finalize]
-        self._once: list[Step] = [self.shield, *self._answer, self.repeat_order, self.replay, self.journal]
+        within_quota = (self.quota.check,)
+        self._once: list[Step] = [
+            self.shield,
+            *self._answer,
+            self.repeat_order,
+            self.replay,
+            within_quota,
+            self.journal,
+        ]
 
     def refuse(self, call: Call, error: CallError) -> Awaitable[Outcome]:
         """Records a call that is refused before it enters the pipeline, and returns its outcome."""

@@ -20,7 +20,7 @@ from agentreach.core.outcome import Outcome
 from agentreach.core.request_budget import RequestBudget
 from agentreach.core.secret_matcher import to_bytes
 from agentreach.core.trace import TRACING_SDK, attach, incoming
-from agentreach.storage.audit import AuditPage, AuditQuery, AuditTable, measured, shortened
+from agentreach.storage.audit import SHORT_DETAIL_BYTES, AuditPage, AuditQuery, AuditTable, measured, shortened
 from agentreach.storage.database import Row
 from agentreach.storage.store import Store
 from agentreach.util import concurrency
@@ -33,7 +33,6 @@ if TYPE_CHECKING:
 RESULT_HEAD_BYTES = 8 * 1024
 
 _LONGEST_NAME = 512
-_REFUSED_DETAIL_BYTES = 16 * 1024
 
 _STATE = {
     "traceparent": "traceparent",
@@ -93,7 +92,7 @@ def audit_row(call: Call, status: str, outcome: Outcome | None, concealer: Conce
         detail["idempotency_key"] = call.options.idempotency_key[:_LONGEST_NAME]
     head = _describe(call, outcome, concealer, detail) if outcome else None
     recorded = concealer.recorded_detail(call, detail)
-    if len(recorded) > _REFUSED_DETAIL_BYTES and outcome and _ran_nothing(call, outcome):
+    if len(recorded) > SHORT_DETAIL_BYTES and outcome and _ran_nothing(call, outcome):
         recorded = shortened(recorded)
     return (
         call.trace_id,

@@ -1,7 +1,7 @@
 """The shield stage: a write or a task runs to its end, even when its caller has gone."""
 
 import asyncio
-from collections.abc import Awaitable
+from collections.abc import Awaitable, Callable
 from functools import partial
 from typing import Protocol
 
@@ -27,7 +27,10 @@ class Shield:
     call as abandoned when the caller leaves. A plain read passes straight through.
     """
 
-    def __init__(self, catalog: Catalog, journal: Journal, tasks: TaskRecorder) -> None:
+    def __init__(
+        self, catalog: Catalog, journal: Journal, tasks: TaskRecorder, count_outcome: Callable[[Call, Outcome], None]
+    ) -> None:
+        self._count_outcome = count_outcome
         self._catalog = catalog
         self._journal = journal
         self._tasks = tasks
@@ -75,6 +78,7 @@ class Shield:
         outcome = None
         try:
             outcome = await proceed(call)
+            self._count_outcome(call, outcome)
             if call.task_id:
                 await self._tasks.finished(call, outcome)
             return outcome

@@ -35,6 +35,9 @@ COLUMNS = (
     "detail",
 )
 
+SHORT_DETAIL_BYTES = 16 * 1024
+"""The most details that are kept of a call that ran nothing."""
+
 _END = 2**62
 _FIELD_BYTES = 2048
 _EMPTY: dict[int, Any] = {ord("{"): {}, ord("["): [], ord('"'): ""}

@@ -1,0 +1,47 @@
+"""What one agent's calls can leave in the store in a day."""
+
+import pytest
+
+from agentreach import tool
+from agentreach.testing import FakeClock
+
+AGENTS = {name: {"key": f"key of {name}", "grants": [{"tools": ["*"]}]} for name in "ab"}
+
+
+@pytest.fixture
+async def shop(start):
+    runs, clock = [], FakeClock()
+
+    @tool(effect="write")
+    async def save(text: str = "", size: int = 0) -> str:
+        runs.append(size)
+        return "x " * (size // 2)
+
+    reach = await start(agents=AGENTS, audit={"quota": 100_000}, results={"text_budget": 100}, clock=clock)
+    await reach.register(save)
+    return await reach.session(agent="a"), await reach.session(agent="b"), runs, clock
+
+
+async def test_long_records_use_up_one_agents_quota_for_a_day(shop):
+    session, other, runs, clock = shop
+    outcomes = [await session.call("save", {"text": f"{n} " * 30_000}) for n in range(3)]
+    assert [each.executed for each in outcomes] == ["yes", "yes", "no"]
+    assert (outcomes[2].error.code, outcomes[2].error.retry_after, len(runs)) == ("rate_limited", 86_400, 2)
+    assert (await session.run([{"tool": "save"}])).error.code == "rate_limited"
+    assert (await other.call("save")).ok
+    clock.advance(86_401)
+    assert (await session.call("save")).ok
+
+
+async def test_past_the_quota_a_repeat_still_gets_its_outcome(shop):
+    session, _, runs, _ = shop
+    first = await session.call("save", {"size": 200_000}, idempotency_key="first")
+    assert (await session.call("save", idempotency_key="second")).error.code == "rate_limited"
+    assert (await session.call("save", {"size": 200_000}, idempotency_key="first")).data == first.data
+    assert runs == [200_000]
+
+
+async def test_an_outcome_that_is_delivered_and_not_kept_does_not_count(shop):
+    session, *_ = shop
+    for size in (200_000, 200_002):
+        assert (await session.call("save", {"size": size})).ok
