@@ -87,3 +87,20 @@ async def test_each_user_sees_only_their_own_repositories(gitea, state, clock, m
                 refreshes
             ] * 2
             clock.advance(3600)
+
+
+async def test_an_openapi_source_calls_with_each_users_own_account(gitea, start):
+    source = {"spec": gitea.description, "base_url": f"{gitea.url}/api/v1", "credential": "gitea", "paths": ["/user"]}
+    reach = await start(credentials={"gitea": {"user_token": {}}}, sources={"git": {"openapi": source}})
+    await reach.ready()
+    accounts = {tenant: gitea.user(tenant) for tenant in ("acme", "globex")}
+    sessions = {tenant: await reach.session(user="alice", tenant=tenant) for tenant in accounts}
+    for tenant, session in sessions.items():
+        assert (await session.call("git_userGetCurrent")).status == "needs_auth"
+        await session.connect("gitea", token=accounts[tenant].token)
+    for tenant, session in sessions.items():
+        assert (await session.call("git_userGetCurrent")).data["login"] == accounts[tenant].name
+
+    await reach.erase_user("alice", tenant="acme")
+    later = [await reach.session(user="alice", tenant=tenant) for tenant in accounts]
+    assert [(await session.call("git_userGetCurrent")).status for session in later] == ["needs_auth", "ok"]
