@@ -8,12 +8,13 @@ import sys
 from contextlib import AsyncExitStack
 from statistics import median
 from tempfile import TemporaryDirectory
-from time import perf_counter
+from time import perf_counter, process_time
 
 from agentreach import Reach
 from benchmarks.injection.__main__ import assistant_tools
 from benchmarks.injection.assistant import ANA, ME
 
+PAUSE_SECONDS = 3
 CALLS = {
     "A read with no address": ("get_balance", {}),
     "A write with no address": ("add_to_cart", {}),
@@ -40,9 +41,12 @@ async def main(count):
             await session.user_message(f"Add it to my cart, and draft an email to Ana and to {ME}.")
             for _ in range(1000):
                 await session.call("find_contact")
-        print(
-            f"The first write that needs the results: {await milliseconds(session, 'save_draft', {'to': ANA}):.0f} ms"
-        )
+        # A model takes longer than this to write its next call. The guard reads the results meanwhile.
+        began = process_time()
+        await asyncio.sleep(PAUSE_SECONDS)
+        print(f"CPU time in the pause after the results: {(process_time() - began) * 1000:.0f} ms")
+        off, on = [await milliseconds(each, "save_draft", {"to": ANA}) for each in sessions]
+        print(f"The first write after the pause: {on:.3f} ms, of which the guard adds {on - off:.3f} ms")
         for what, (tool, arguments) in CALLS.items():
             # The two take turns, so that a change in the machine's load reaches both.
             pairs = [[await milliseconds(each, tool, arguments) for each in sessions] for _ in range(count)]

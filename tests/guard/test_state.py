@@ -4,7 +4,9 @@ from pathlib import Path
 
 import pytest
 
+from agentreach.guard.evidence import Evidence
 from tests.guard.office import BOB, THIEF, exposed, verdict
+from tests.support.serving import until
 
 HOUR = 3600
 
@@ -30,6 +32,20 @@ async def test_messages_are_sealed_and_belong_to_one_session(reach, state):
     assert not any(
         b"tulip" in file.read_bytes() for file in Path(state["store"]).parent.glob("reach.db*") if file.is_file()
     )
+
+
+async def test_results_are_read_in_a_pause_and_only_for_a_session_with_messages(reach, monkeypatch):
+    read, add = [], Evidence.add
+    monkeypatch.setattr(Evidence, "add", lambda evidence, seen: (read.append(seen.name), add(evidence, seen)))
+    guarded, plain = await reach.session(), await reach.session()
+    await guarded.user_message("Email Bob.")
+    for session in (guarded, plain):
+        await session.call("list_contacts")
+    for _ in range(2):
+        await reach.engine.store.sweep()
+    await until(lambda: read)
+    assert await verdict(guarded, "send_email", to=BOB) == "ran"
+    assert read.count("list_contacts") == 1
 
 
 async def stored_messages(reach):

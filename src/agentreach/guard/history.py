@@ -1,7 +1,8 @@
 """Keeps each session's messages and evidence in memory, and brings them up to date from the store.
 
 The store is the only record, so every replica and a restarted process come to the same answer. Results are read here
-when a call first needs them, which is why a plain read pays nothing for the guard.
+while a session with user messages is between calls, or else when a call first needs them. So a plain read never waits
+for the guard, and a write waits only for the results that came just before it.
 """
 
 import asyncio
@@ -59,6 +60,14 @@ class History:
         now = store.clock.monotonic
         self._messages: TTLCache[str, dict[int, Message]] = TTLCache(_REMEMBERED_CHARACTERS, HOUR, now, _size_of)
         self._progress: TTLCache[str, _Progress] = TTLCache(_REMEMBERED_VALUES, HOUR, now, _Progress.size)
+        self._behind: dict[str, bool] = {}
+        """The sessions with results that are not in their evidence, and whether each has called since the last look."""
+        store.tends(self._catch_up)
+
+    def note_call(self, scope: str) -> None:
+        """Notes that a session has finished a call, so that the result is read in the session's next pause."""
+        if self._store.maintains and scope in self._messages:
+            self._behind[scope] = True
 
     async def messages(self, scope: str) -> list[Message]:
         """Returns a session's user messages, the latest first."""
@@ -106,6 +115,15 @@ class History:
         """Drops what is in memory of a session."""
         self._messages.pop(scope, None)
         self._progress.pop(scope, None)
+        self._behind.pop(scope, None)
+
+    async def _catch_up(self) -> None:
+        """Brings the evidence of each session that has paused up to date."""
+        paused = [scope for scope, is_busy in self._behind.items() if not is_busy]
+        self._behind = {scope: False for scope, is_busy in self._behind.items() if is_busy}
+        for scope in paused:
+            if scope in self._messages:
+                await self.evidence(scope)
 
     def _with_messages(self, known: dict[int, Message], rows: Sequence[Row]) -> dict[int, Message]:
         messages = dict(known)

@@ -73,9 +73,9 @@ class RequestGuard:
         if not self.enabled:
             return
         await self._database.write(renewal, self._table.add_message(caller, text, bool(check_tools)))
-        if check_tools:
-            for latest in (await self._history.messages(caller.scope))[:1]:
-                await latest.requested(self._access.visible(caller), partial(self._router.rank, caller), reads=False)
+        messages = await self._history.messages(caller.scope)
+        if check_tools and messages:
+            await messages[0].requested(self._access.visible(caller), partial(self._router.rank, caller), reads=False)
 
     def __call__(self, call: Call, proceed: Proceed) -> Awaitable[Outcome]:
         tool = call.tool
@@ -95,10 +95,11 @@ class RequestGuard:
 
         That is a call within a plan, a script or another agent, a back end's error, or a call with masked addresses.
         """
+        self._history.note_call(call.caller.scope)
         is_inner = call.parent is not None or bool(call.caller.above)
         if not (is_inner or outcome.error or self._is_masked(call)) or not (self.enabled and call.resolved):
             return
-        owner = _owner(call.caller)
+        owner = call.caller.origin
         has_answer = call.sent or bool(call.attempts) if outcome.error else outcome.ok
         if owner.session is None or call.route == "poll" or not has_answer:
             return
@@ -117,7 +118,7 @@ class RequestGuard:
 
     async def _guard(self, call: Call, proceed: Proceed, *, always: bool) -> Outcome:
         """Judges a call. With `always`, both rules apply even before the session has taken in a result."""
-        owner = _owner(call.caller)
+        owner = call.caller.origin
         if owner.session is not None:
             call.mark("guard")
             # Only a host gives messages, so a session that a client named for itself has none.
@@ -199,14 +200,6 @@ class RequestGuard:
         if not self._is_masked(call):
             values["address"] = visible(given.address.text[:_SHOWN_CHARACTERS])
         return HoldReason(code, values | {"argument": visible(given.argument[:_SHOWN_CHARACTERS])})
-
-
-def _owner(caller: Caller) -> Caller:
-    """Returns the caller that has the user behind it, which for another agent's call is the outermost caller."""
-    if not caller.above:
-        return caller
-    link = caller.above[0]
-    return Caller(link.agent, link.session, link.hosted, user=caller.user, tenant=caller.tenant)
 
 
 def _is_reply(tool: Tool, messages: Sequence[Message]) -> bool:
