@@ -1,5 +1,6 @@
 """The manual's configs are valid, and its links lead somewhere."""
 
+import json
 import os
 import re
 import subprocess
@@ -74,6 +75,19 @@ def test_the_quick_start_and_the_readmes_embedding_work_word_for_word(tmp_path):
     assert done.returncode == 0, done.stderr
     order = '{"status":"shipped","tracking":"TRK-1"}'
     assert done.stdout.splitlines()[-5:] == [order, "forbidden", '{"refunded":true}', order, order]
+
+
+def test_the_config_reference_describes_every_key():
+    """A key that holds a named type is described by that type."""
+    schema = json.loads((ROOT / "reach.schema.json").read_text("utf-8"))
+    undescribed = [
+        f"{name}.{key}"
+        for name, kind in {"": schema, **schema["$defs"]}.items()
+        for form in kind.get("anyOf", [kind])
+        for key, field in form.get("properties", {}).items()
+        if "description" not in field and "$ref" not in json.dumps(field)
+    ]
+    assert undescribed == []
 
 
 async def test_the_examples_share_a_registry_in_which_each_agent_sees_its_own_tools():

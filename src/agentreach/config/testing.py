@@ -33,6 +33,7 @@ class RecordingSettings(Model):
     """A file of back ends' answers, with secrets and masked values hidden."""
 
     path: LocalPath
+    """The file that holds the answers."""
     mode: Literal["record", "replay"]
     """`record` calls the back ends and saves their answers. `replay` serves those answers, and calls no back end."""
 

@@ -28,6 +28,7 @@ class OAuth(Model):
     client_id: str | None = None
     """A client registered with `issuer`. Default: Reach registers itself."""
     client_secret: str | None = None
+    """That client's secret, if it has one."""
     redirect_uri: str | None = None
     """The loopback address that the client was registered with. Default: any free port."""
 
@@ -55,9 +56,9 @@ class McpSettings(AdapterSettings):
     """The `mcp` key of a source, which has either a `command` or a `url`."""
 
     command: list[str] | None = Field(default=None, min_length=1)
-    """The program and arguments of a server that speaks over stdio."""
+    """The program and arguments of a server that speaks over stdio. No shell is involved."""
     env: dict[str, str] = Field(default_factory=dict)
-    """Variables that are added to a minimal environment."""
+    """Variables that are added to HOME, LOGNAME, PATH, SHELL, TERM, USER, and the proxy and certificate variables."""
     env_file: LocalPath | None = None
     """A dotenv file of more variables, which is read with the config. Those in `env` win."""
     inherit_env: bool = False
@@ -66,8 +67,12 @@ class McpSettings(AdapterSettings):
     """The server's working directory. Default: the config's folder."""
 
     url: str | None = None
-    """The address of a server that speaks HTTP."""
+    """The address of a server that speaks HTTP.
+
+    Redirects are followed only within its origin, cookies are not kept, and loopback takes no proxy.
+    """
     headers: dict[str, str] = Field(default_factory=dict)
+    """Sent with every request. The caller's own key never is."""
     credential: str | None = None
     """The name of an entry in `credentials`."""
     list_credential: str | None = None
@@ -75,7 +80,7 @@ class McpSettings(AdapterSettings):
     share_descriptions: bool = False
     """Shows every user the descriptions and schema values that the server listed for one user's account."""
     transport: Literal["http", "sse"] | None = None
-    """Streamable HTTP, or the older HTTP+SSE. Default: whichever the server answers."""
+    """Streamable HTTP, or the older HTTP+SSE. Default: `sse` only if `http` is refused with 400, 404 or 405."""
     oauth: OAuth = OAuth()
 
     isolate: Isolation | bool = False
