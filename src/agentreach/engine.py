@@ -29,6 +29,7 @@ from agentreach.pipeline import Pipeline
 from agentreach.plans.approvals import PlanApprovalService
 from agentreach.plans.service import Plans
 from agentreach.redaction.stage import Redaction
+from agentreach.redaction.withheld import is_withheld
 from agentreach.registry.admin import Admin
 from agentreach.registry.registry import Registry
 from agentreach.reload import Reloader
@@ -166,7 +167,7 @@ class Engine:
     def _is_masked(self, call: Call) -> bool:
         """Says whether a mask may hide part of a call's arguments from the audit."""
         has_own = call.resolved and call.tool.spec.mask
-        return bool(self.settings.mask or has_own or (call.provenance and call.provenance.private))
+        return bool(self.settings.mask or has_own or (call.provenance and call.provenance.private) or is_withheld(call))
 
     async def _probe(self, probe: Probe) -> int:
         from agentreach.adapters.http.adapter import status_of

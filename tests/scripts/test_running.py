@@ -200,6 +200,60 @@ await asyncio.gather(call("purge", {"id": 1, "note": words}), call("purge", {"id
 
 
 @pytest.mark.parametrize(
+    "use",
+    [
+        "{who: [who]}",
+        "print(who)",
+        "{}[who]",
+        "await call(who)",
+        'await call("close", {"id": who})',
+        'await call("close", {"id": 1, who: 2}, intent=who)',
+        'await call("close", {"id": "1", "note": [who]})',
+        'await call("purge", {"id": 1, "note": who})\nwho',
+        'await asyncio.gather(*[call("purge", {"id": id, "note": who}) for id in (1, 2)])\nwho',
+    ],
+)
+async def test_what_a_script_makes_of_a_value_masked_from_the_record_stays_out_of_it(start, desk, use):
+    reach = await start(**desk.settings(mask=[{"patterns": ["email"], "from": "record"}]))
+    session = await reach.session(agent="bot")
+    outcome = await session.run_code(f'who = (await call("tickets"))[0]["email"][:7].upper()\n{use}')
+    if outcome.approval:
+        assert "PERSON1" in json.dumps(outcome.approval.arguments)
+        outcome = await session.approve(outcome.approval.id)
+        assert outcome.data == "PERSON1"
+    recorded = json.dumps(await records(reach), default=str)
+    assert ("PERSON1" in recorded, "[:7].upper()" in recorded) == (False, True)
+
+
+async def test_a_computed_result_stays_out_of_the_record_when_it_is_used_later(start, desk):
+    reach = await start(**desk.settings(mask=[{"fields": ["email"], "from": "record"}]))
+    session = await reach.session("s", agent="bot")
+    await session.run_code('(await call("tickets"))[0]["email"].upper()', save_as="who")
+    assert "PERSON1" in (await session.use("read_result", {"handle": "who"})).text
+    assert (await session.call("close", {"id": 1, "note": {"$from": "who"}})).ok
+    assert (await session.run_code('(await call("read_result", {"handle": "who"}))[:7]')).data == "PERSON1"
+    assert "PERSON1" not in json.dumps(await records(reach), default=str)
+
+
+@pytest.mark.parametrize(("hidden_from", "note"), [("record", "[masked]"), ("both", "[MASKED]")])
+async def test_the_record_still_says_what_a_script_changed(start, desk, hidden_from, note):
+    reach = await start(**desk.settings(mask=[{"fields": ["email"], "from": hidden_from}]))
+    code = 'last = (await call("tickets"))[-1]\nawait call("close", {"id": last["id"], "note": last["email"].upper()})'
+    assert (await (await reach.session(agent="bot")).run_code(code)).ok
+    assert [each["arguments"] for each in await records(reach) if each["tool"] == "close"] == [{"id": 5, "note": note}]
+
+
+@pytest.mark.parametrize("last", ["main()", "[main() for _ in range(2)]"])
+async def test_a_function_that_was_never_awaited_is_an_error(session, last):
+    outcome = await session.run_code(f'async def main():\n    await call("close", {{"id": 1}})\n{last}')
+    assert "`main(…)`, which never ran. Put `await` before it." in outcome.error.message
+
+
+async def test_a_misspelt_tool_is_answered_with_the_candidates(session):
+    assert "Candidates: tickets" in (await session.run_code('await call("ticket_list")')).text
+
+
+@pytest.mark.parametrize(
     ("agent", "is_offered"),
     [
         ({"expose": "search"}, True),

@@ -1,5 +1,6 @@
 """Keeps track of the Python tools that are running, so that the calls which they make are placed beneath them."""
 
+from collections.abc import Iterator
 from contextvars import ContextVar
 from typing import Self
 
@@ -7,6 +8,7 @@ from agentreach.core.call import Call
 from agentreach.core.caveats import Caveat, inherited, merged, unquoted
 from agentreach.core.errors import Executed
 from agentreach.core.outcome import Approval
+from agentreach.core.provenance import Provenance
 
 DEPTH = 5
 """How deep agents, or tools that call tools, may be nested."""
@@ -74,3 +76,13 @@ def caveats_behind(call: Call) -> list[Caveat]:
 def above(call: Call) -> Call | None:
     """Returns the call that `call` is made for or within, if there is one."""
     return call.parent or (frame.call if (frame := enclosing(call)) else None)
+
+
+def provenances(call: Call | None) -> Iterator[Provenance]:
+    """Yields the provenance of a call and of each call that encloses it."""
+    visited: list[Call] = []
+    while call and call not in visited:
+        visited.append(call)
+        if call.provenance:
+            yield call.provenance
+        call = above(call)

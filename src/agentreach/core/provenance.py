@@ -18,6 +18,9 @@ class Provenance(Struct, omit_defaults=True):
         private: The values in it that are masked from the record, but no longer stand under the masked name.
         fields: The names that those values stand under now.
         seen: The values masked from the record that the calls beneath a call returned, and that it may pass on.
+        withheld: Whether a script may have computed the data from values that are masked from the record. No mask
+            could recognise what it made of them, so the record leaves the data out.
+        public: The keys and values in a withheld call's arguments that the record may show all the same.
         file: The download that a stored result was read from. It does not pass to what is made from the result.
         base64_fields: The fields of a stored result that its tool declares as base64.
     """
@@ -28,6 +31,8 @@ class Provenance(Struct, omit_defaults=True):
     private: set[str] = field(default_factory=set)
     fields: set[str] = field(default_factory=set)
     seen: set[str] = field(default_factory=set)
+    withheld: bool = False
+    public: set[str] = field(default_factory=set)
     file: File | None = None
     base64_fields: frozenset[str] = frozenset()
 
@@ -44,3 +49,5 @@ class Provenance(Struct, omit_defaults=True):
         # Other threads may be reading these sets, so they are replaced and never changed.
         self.granted = self.granted | other.granted if grants else self.granted
         self.private, self.fields, self.derived = self.private | other.private, self.fields | other.fields, True
+        if other.withheld:
+            self.withheld, self.public = True, self.public | other.public

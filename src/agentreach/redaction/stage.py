@@ -32,6 +32,7 @@ from agentreach.core.tool import Catalog, Tool
 from agentreach.redaction.encoded import in_base64, in_encoded
 from agentreach.redaction.masks import MASKED, Masker, matchers_for, repeated_in
 from agentreach.redaction.quotations import Quotation, quotations
+from agentreach.redaction.withheld import is_withheld, withheld_arguments, withheld_detail
 from agentreach.util.threads import run_in_thread
 
 _MEDIA_WORDS = {"text", "uri", "name", "title", "description"}
@@ -114,6 +115,7 @@ def masked_detail(call: Call, detail: JsonObject, masker: Masker) -> JsonObject:
 def _echoes(call: Call, masker: Masker, error: Json = None) -> list[SecretMatcher]:
     """Returns matchers for what the record must not repeat: masked field values, and values passed by reference."""
     values = masker.field_values([call.arguments, error["message"] if isinstance(error, dict) else None])
+    values |= withheld_arguments(call)
     return matchers_for(values | call.provenance.private if call.provenance else values)
 
 
@@ -252,6 +254,8 @@ class Redaction:
 
     def recorded_result(self, call: Call, outcome: Outcome) -> bytes:
         """Returns the outcome's data as the audit log may store it, encoded as JSON."""
+        if is_withheld(call):
+            return codec.encode(MASKED)
         maskers = self._maskers(call)
         if maskers is None:
             return outcome.payload()
@@ -270,6 +274,8 @@ class Redaction:
             outcome: Its outcome, with the text.
             is_masked: Whether the record's copy of the result differs from the model's.
         """
+        if is_withheld(call):
+            return None
         model, record = self._maskers(call) or (None, None)
         hides_more = record and (call.provenance or not (model and record.rules <= model.rules))
         return None if hides_more and (is_masked or outcome.handle) else outcome.text
@@ -280,6 +286,8 @@ class Redaction:
 
     def recorded_detail(self, call: Call, detail: JsonObject) -> bytes:
         """Returns a call's details as the audit log may store them, without secrets or masked values."""
+        if is_withheld(call):
+            detail = withheld_detail(call, _plain(detail))
         maskers = self._maskers(call)
         if maskers and maskers.record:
             detail = masked_detail(call, _plain(detail), maskers.record)
@@ -408,7 +416,7 @@ def _fields_of(provenance: Provenance) -> frozenset[str]:
 
     Private values need a masker even if their mask has since been removed, so a dummy name is returned for them.
     """
-    return frozenset(provenance.fields or ([MASKED] if provenance.private else ()))
+    return frozenset(provenance.fields or ([MASKED] if provenance.private or provenance.withheld else ()))
 
 
 def _plain(detail: JsonObject) -> JsonObject:

@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from agentreach.core.call import Call
 from agentreach.core.codec import Json, rewritten
 from agentreach.core.errors import CallError
-from agentreach.core.nesting import above
+from agentreach.core.nesting import above, provenances
 from agentreach.core.outcome import Outcome
 from agentreach.core.provenance import Provenance
 from agentreach.core.spec import field_key
@@ -32,7 +32,7 @@ def provenance_of(call: Call) -> Provenance:
 
 def may_take_private(call: Call) -> bool:
     """Returns whether the call's arguments may hold values that are masked from the record under other names."""
-    return any(each.private or each.seen for each in _provenances(call))
+    return any(each.private or each.seen for each in provenances(call))
 
 
 class Lineage:
@@ -122,7 +122,7 @@ class Lineage:
 
         Those fields are masked from then on, since repair or a normaliser may still respell the values.
         """
-        inherited = set[str]().union(*(each.private | each.seen for each in _provenances(above(call))))
+        inherited = set[str]().union(*(each.private | each.seen for each in provenances(above(call))))
         own = provenance_of(call)
         private, fields = own.private | repeated_in(call.arguments, inherited), set(own.fields)
 
@@ -153,16 +153,6 @@ class Lineage:
 def tools_behind(outcome: Outcome) -> list[str]:
     """Returns the names of the tools whose results an outcome holds."""
     return [*filter(None, [outcome.tool]), *(step.tool for step in outcome.steps if step.status == "ok")]
-
-
-def _provenances(call: Call | None) -> Iterator[Provenance]:
-    """Yields the provenance of a call and of each call that encloses it."""
-    visited: list[Call] = []
-    while call and call not in visited:
-        visited.append(call)
-        if call.provenance:
-            yield call.provenance
-        call = above(call)
 
 
 def _is_among(item: Json, values: set[str]) -> bool:

@@ -28,10 +28,12 @@ from agentreach.plans.plan import Plan
 from agentreach.plans.resume import PausedPlans
 from agentreach.plans.runner import Runner
 from agentreach.plans.steps import Step
+from agentreach.redaction.withheld import texts_in
 from agentreach.registry.registry import Registry
 from agentreach.results import references
 from agentreach.results.lineage import provenance_of
 from agentreach.results.service import Results
+from agentreach.scripts.inputs import note_inputs
 from agentreach.scripts.outcomes import outcome_of
 from agentreach.scripts.script import Script, ToolError
 from agentreach.scripts.values import as_json
@@ -132,11 +134,19 @@ class ScriptRunner(Runner):
                 if script.is_paused():
                     script.snapshot = _storable(await code.save())
                     return
+                await self._note_inputs(call, script)
                 finished = await code.answer(_answers(call, script))
         if script.awaited:
             line = script.lines[min(script.awaited.values())]
             raise CallError("invalid_params", f"Line {line}: this call was never awaited, so it did not run. {_USAGE}")
         script.output, _ = await self._json(call, finished.value, "The script's result", _OUTPUT_BYTES)
+
+    async def _note_inputs(self, call: Call, script: Script) -> None:
+        """Keeps out of the audit log what the code may compute from the answers that it is about to get."""
+        lineage, provenance = self._results.lineage, provenance_of(call)
+        if lineage.record_masker(provenance):
+            await self._results.compute(call, partial(note_inputs, script, provenance, lineage))
+            provenance.public = provenance.public | texts_in(call.arguments)
 
     async def _add_step(self, call: Call, script: Script, request: Request) -> None:
         """Notes a call that the code has made. The call runs once the code waits."""
@@ -206,6 +216,8 @@ class ScriptRunner(Runner):
             # The code may have these values as literals, under no name that a mask would know.
             private = await run_in_thread(masker.field_values, inner.arguments)
             provenance_of(call).absorb(Provenance(private=private), grants=False)
+        if outcome.error and outcome.candidates:
+            outcome.error.message += f" Candidates: {', '.join(each.name for each in outcome.candidates)}."
         if held is not None and inner.held_together:
             held[step.id] = inner.held_together[0]
             report = script.reports[step.id]
@@ -230,6 +242,9 @@ class ScriptRunner(Runner):
                 inner.options = inner.options.replace(**keywords)
             if tools := provenance_of(call).tools:
                 provenance_of(inner).absorb(Provenance(dict(tools)), grants=False)
+            if provenance_of(call).withheld:
+                public = texts_in(step.arguments) & script.public
+                provenance_of(inner).absorb(Provenance(withheld=True, public=public), grants=False)
         inner.record.facts |= {"step": step.id, "line": script.lines[index]}
         return inner
 
@@ -291,6 +306,7 @@ def _call_to_hold(call: Call, members: list[HeldCall]) -> Call:
     asking.size = len(codec.encode(calls))
     for source in filter(None, [call.provenance, *(each.provenance for each in members)]):
         provenance_of(asking).absorb(source, grants=False)
+    provenance_of(asking).public |= {"calls", "tool", "arguments", "reason", *(each.tool for each in members)}
     return asking
 
 

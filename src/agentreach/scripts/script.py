@@ -37,6 +37,8 @@ class Script(Plan):
     """The steps that share one approval and have not run, each exactly as the approver sees it."""
     decision: Decision | None = None
     """The decision on those steps, once they are approved."""
+    public: set[str] = field(default_factory=set)
+    """The texts in the code and in its data that no mask hides from the record. It is empty where no mask applies."""
     printed: str = ""
     slept: float = 0
     output: Json = None
@@ -76,4 +78,4 @@ class Script(Plan):
         """Ends the script early, and drops the data that it would have gone on with."""
         self.release()
         super().stop(why)
-        self.snapshot, self.together, self.results = None, {}, {}
+        self.snapshot, self.together, self.results, self.public = None, {}, {}, set()

@@ -2,6 +2,7 @@
 
 import datetime
 import math
+import re
 from decimal import Decimal
 
 from agentreach.core import codec, limits
@@ -11,6 +12,8 @@ from agentreach.core.request_budget import checkpoint
 
 _CHECK_EVERY = 4096
 _LARGEST_INTEGER = 10**4000
+# Monty hands over a coroutine as this text.
+_COROUTINE = re.compile(r"<coroutine object ([\w.<>]+)>")
 
 
 def as_json(value: object, what: str, most: int) -> tuple[Json, int]:
@@ -66,6 +69,8 @@ def _sorted(items: list[Json]) -> list[Json]:
 
 def _scalar(part: object, what: str) -> Json:
     match part:
+        case str() if found := _COROUTINE.fullmatch(part):
+            raise CallError("invalid_params", f"{what} holds `{found[1]}(…)`, which never ran. Put `await` before it.")
         case None | str():
             return part
         case int() if abs(part) < _LARGEST_INTEGER:
