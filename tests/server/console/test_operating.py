@@ -102,6 +102,7 @@ async def test_a_tenants_admin_sees_only_that_tenant_with_its_scripts_caveats_an
         await visit(page, f"calls/{script.trace_id}")
         await expect(page.locator("pre").first).to_have_text(re.compile(r"range\(2\):\n    await"))
         await expect(page.locator("ol.waterfall").first.get_by_role("link")).to_have_text(["old_order"] * 2)
+        await expect(page.locator("ol.waterfall .note")).to_have_text(["line 2"] * 2)
         await visit(page, f"calls/{answered.trace_id}")
         await expect(page.locator(".card", has_text="Caveats").locator(".badge")).to_have_text("from a fallback")
         await visit(page, f"calls/{held.trace_id}")

@@ -151,6 +151,7 @@ export default {
   "Light": "浅色",
   "Limit": "限额",
   "Limits and approval": "限流与审批",
+  "line {line}": "第 {line} 行",
   "Log in": "登录",
   "Log out": "退出",
   "matches no tool": "不匹配任何工具",

@@ -12,6 +12,7 @@ import {
   facts,
   heading,
   json,
+  link,
   note,
   problem,
   sessionLink,
@@ -52,6 +53,7 @@ export default async function call({ id }) {
   if (!record) throw new Error(t("No call has this trace id."));
   if (record.status === "change") return change(record);
   const related = family.records.filter((each) => each.status !== "change");
+  const older = family.next && h("p", link("calls", t("Older calls →"), { trace_id: id.split(".")[0], cursor: family.next }));
   return [
     heading(subject(record), recordBadge(record)),
     record.fate && record.fate.state !== "pending" && card(t("What happened later"), fateView(record.fate, true)),
@@ -60,7 +62,7 @@ export default async function call({ id }) {
     caveats(record),
     script(record),
     h("div.columns", card(t("Who and when"), summary(record)), card(t("Arguments"), json(record.arguments))),
-    related.length > 1 && card(t("Related calls"), tree(related, id)),
+    related.length > 1 && card(t("Related calls"), older, tree(related, id)),
     card(t("Where the time went"), waterfall(record)),
     h("div.columns", card(t("Raw result"), raw(record)), card(t("What the model saw"), shown(record))),
     h("details", h("summary", t("The whole record")), json(record)),
@@ -156,6 +158,7 @@ function tree(records, current) {
           depth > 0 && "↳",
           name,
           recordBadge(record),
+          record.line && note(t("line {line}", record)),
         );
         const row = [
           label,
