@@ -1,4 +1,11 @@
-"""The audit stage, and the rows that it writes. Every call is recorded before its answer leaves, even if refused."""
+"""The audit stage, and the rows that it writes. Every call is recorded before its answer leaves, even if refused.
+
+Lookups are recorded under the names `find_tools`, `describe_tool` and `read_result`, whether a model or a program makes
+them. A search's `result` names the tools found. A read's has the `text` that was answered, or only its `length` where
+the stored result may hold a value that is masked from the record. No figure or metric counts a lookup as a call.
+
+Of requests with no valid key, 60 a minute are recorded, so that a stranger cannot fill the disk.
+"""
 
 import asyncio
 import random

@@ -1,8 +1,20 @@
-"""Runs the regular expressions that users write, so that no text can make one of them run without end.
+r"""Runs the regular expressions that users write, so that no text can make one of them run without end.
 
 A pattern runs on RE2, in linear time, wherever RE2 gives the same answer as the syntax that it was written in. Any
 other pattern, such as one with lookaround or a backreference, runs on the `regex` library within a time limit. Both
 libraries let other threads run while they match, and are imported on first use.
+
+A regular expression in a grant, `confirm`, mask, routing rule or schema takes time in proportion to the text. The
+exceptions are:
+
+- lookaround, backreferences and atomic groups;
+- outside schemas: `\W` within a class, very large counts, and a mask's pattern that matches empty text;
+- outside schemas: `\b` or `(?i)` on text that is not ASCII, and `$` on text that ends in a line break.
+
+These run in a thread, for up to 1 s on one text plus 1 s for each million characters. Past that, the call gets
+`timeout`: it does not run, or its result is withheld. In the audit record, the whole text is masked instead. The keys
+of a schema's `patternProperties` are matched by the validator itself, which limits backtracking by steps and not by
+time.
 """
 
 import re

@@ -7,6 +7,9 @@ Get the budget with `call.request_budget()`. It is made on first use, so a plain
 - `run` whatever computes on a caller's data, and call `checkpoint` in its loops.
 
 Waiting for a back end is not counted, since each tool's `timeout` bounds that.
+
+A plan that passes the limit on bytes or operations starts no more steps, stops its running reads, and drops the large
+results of its other reads. A write that has begun runs to its end, and `steps` says what ran.
 """
 
 import math

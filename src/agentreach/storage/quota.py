@@ -1,6 +1,15 @@
 """Keeps each agent's rows of a table within a quota, by deleting that agent's own oldest rows.
 
 Each of an agent's tenants counts as an agent of its own, so that one tenant's rows never push out another's.
+
+A row counts as its contents plus 256 bytes. Deleting happens in the background, so an agent can be over a quota by
+about a sixteenth of it for each process. The newest result always stays.
+
+A call that ran is recorded whole, and neither its task nor the outcome that answers a repeat of it is deleted early.
+Instead, `audit.quota` limits what an agent adds in a day, 2 GiB by default. It counts tasks' outcomes, outcomes kept
+for repeats, and audit records of more than 16 KiB. Past it, the agent's new calls get `rate_limited` until the day is
+over. Repeats are still answered, and a write that has begun or was approved goes on. Each process keeps its own count,
+which a restart clears.
 """
 
 from collections.abc import Callable, Iterator, Sequence

@@ -1,4 +1,16 @@
-"""A queue that serves callers in turn, and a thread pool that is built on it."""
+"""A queue that serves callers in turn, and a thread pool that is built on it.
+
+In one process, an agent may use 3 of the 12 threads for queries, as many for decoding large values, 4 of the 16 that
+read a SQLite store, and 8 of the 32 for other work on calls. Past that, its work waits its turn.
+
+Through REST and MCP, 1,000 calls may wait for one back end, and then the busiest caller's newest call gets
+`rate_limited`. So does an HTTP request over 64 KiB once its agent has 128 MiB in hand, or all agents have 256 MiB. An
+agent may have 1,000 MCP calls paused at a question, and a further question is dismissed.
+
+Each level beneath an agent may use one thread fewer than the level above. Reloads and health checks have threads of
+their own. A running call keeps its back-end slot, so another caller waits for the next slots that come free. Between
+processes, slots go in order of arrival. Breakers open by caller too.
+"""
 
 import threading
 from collections import Counter, OrderedDict
