@@ -62,3 +62,15 @@ async def test_the_command_line_sets_a_rollout_and_disables_for_a_running_server
     await run("disable", "u")
     await until(lambda: "u" not in reach.engine.registry.tools)
     assert await answer(reach) == "ours"
+
+
+async def test_an_edit_after_a_rollback_infers_the_effect_again(api):
+    request = await api()
+    for path in ("old", "new"):
+        await request(
+            "POST", "tools", {"name": "item", "http": {"method": "GET", "url": f"https://example.com/{path}"}}
+        )
+    await request("POST", "tools/item/rollback")
+    editable = (await request("GET", "tools/item"))[1]["editable"]
+    assert editable["http"]["url"].endswith("/old")
+    assert "effect" not in editable

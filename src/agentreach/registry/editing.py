@@ -8,7 +8,7 @@ from agentreach.registry.versions import definition_of
 def as_written(tool: Tool) -> JsonObject:
     """Returns a tool's whole definition. An inferred effect is left out, so that an edit infers it again."""
     definition = definition_of(tool)
-    if tool.spec.effect is None:
+    if tool.inferred:
         definition.pop("effect", None)
     if tool.spec.rollout:
         definition["rollout"] = tool.spec.rollout.model_dump(exclude_unset=True)

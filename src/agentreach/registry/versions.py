@@ -30,6 +30,7 @@ from agentreach.core.errors import CallError, ConfigError
 from agentreach.core.secrets import Secrets
 from agentreach.core.spec import Effect, ToolSpec, safeguards_for
 from agentreach.core.tool import Tool
+from agentreach.registry.builder import infer_effect
 from agentreach.registry.retirement import Retirement
 from agentreach.storage.database import Row
 from agentreach.storage.registry import StoredDefinition, Version, VersionTable
@@ -172,6 +173,8 @@ class History:
             log.info("Version %d of %s cannot be made again: %s", number, name, error)
             return None
         tool.version = number
+        # A stored definition always names its effect, also where its author did not.
+        tool.inferred = tool.effect == infer_effect(name, tool.adapter.effect)
         self._retirement.track(tool.adapter)
         return tool if tool.spec.enabled else None
 
