@@ -34,7 +34,9 @@ async def fill(reach):
     orders = await session.call("orders", save_as="recent", budget=10)
     await session.call("note", idempotency_key="once")
     await session.call("refund", {"order": "B9"})
+    await reach.session("with-a-user", agent="support", user="u-7", tenant="acme")
     return {
+        "user": ["u-7", "acme"],
         "now": reach.engine.clock.now(),
         "handle": orders.handle,
         "held": (await session.call("refund", {"order": "A1"})).approval.id,

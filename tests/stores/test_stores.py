@@ -26,6 +26,11 @@ async def test_a_store_written_by_an_earlier_version_opens_whole(name, tmp_path)
         assert (await session.read(kept["handle"], limit=1)).data == [{"id": "A1", "total": 20}]
         assert (await session.find("where is my parcel")).candidates[0].name == "orders"
 
+        # Stores of version 0.1 have no users.
+        if "user" in kept:
+            caller = (await reach.session("with-a-user", agent="support")).caller
+            assert [caller.user, caller.tenant] == kept["user"]
+
         replayed = await session.call("note", idempotency_key="once")
         assert (replayed.data, "nothing ran now" in replayed.warnings[0]) == ("noted", True)
         assert (await session.approve(kept["held"])).data == "refunded"
