@@ -1,5 +1,7 @@
 """What one agent's calls can leave in the store in a day."""
 
+import asyncio
+
 import pytest
 
 from agentreach import tool
@@ -45,3 +47,20 @@ async def test_an_outcome_that_is_delivered_and_not_kept_does_not_count(shop):
     session, *_ = shop
     for size in (200_000, 200_002):
         assert (await session.call("save", {"size": size})).ok
+
+
+async def test_a_tasks_outcome_counts_and_can_still_be_fetched(start):
+    finish = asyncio.Event()
+
+    @tool(effect="read", task={"wait": 0})
+    async def export() -> str:
+        await finish.wait()
+        return "x " * 100_000
+
+    reach = await start(audit={"quota": 100_000}, results={"text_budget": 100})
+    await reach.register(export)
+    session = await reach.session()
+    task = (await session.call("export")).task
+    finish.set()
+    assert (await session.task(task.id, wait=20)).ok
+    assert (await session.call("export")).error.code == "rate_limited"
