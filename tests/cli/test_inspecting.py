@@ -17,8 +17,10 @@ from click.testing import CliRunner
 from agentreach import Reach
 from agentreach.cli import main
 from agentreach.config import load
+from agentreach.registry import sources
 from agentreach.testing import FakeClock
 from tests.support.mcp_upstream import Upstream
+from tests.support.node import npm_program
 from tests.support.serving import upstream
 
 INSPECTING = [
@@ -115,3 +117,17 @@ async def test_a_token_that_is_renewed_while_inspecting_is_kept(start, state):
     async with Reach(replace(load.from_mapping(state), mode="inspect")) as inspecting:
         assert await inspecting.engine.environment.saved.swap("token", "spent", "renewed")
     assert await production.engine.environment.saved.get("token") == "renewed"
+
+
+async def test_check_waits_for_a_source_that_calls_have_stopped_waiting_for(run, monkeypatch):
+    monkeypatch.setattr(sources, "FIRST_LISTING_WAIT", 0)
+    command = list(map(str, npm_program("server-memory")))
+    assert "slow_read_graph" in await run(["check", "--all"], sources={"slow": {"mcp": {"command": command}}})
+
+
+async def test_a_backup_into_a_missing_folder_names_the_folder(tmp_path):
+    (config := tmp_path / "reach.yaml").write_text("tools: {}")
+    arguments = ["store", "backup", str(tmp_path / "absent" / "monday.db"), "-c", str(config)]
+    done = await asyncio.to_thread(CliRunner().invoke, main, arguments)
+    assert done.exit_code
+    assert f"There is no folder {tmp_path / 'absent'}." in done.output

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import asyncio
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from fnmatch import fnmatchcase
 from typing import TYPE_CHECKING
 
@@ -19,6 +21,7 @@ if TYPE_CHECKING:
 
 _MOST_EFFECTS = 40
 _MOST_PAIRS = 10
+_START_SECONDS = 60
 
 
 @click.command()
@@ -35,7 +38,7 @@ async def check(
 ) -> int:
     """Check the config, list every source's tools, and show what was inferred. It changes nothing."""
     async with _offline_engine() if offline else engine("inspect") as reach:
-        await Spinner("Starting sources").during(reach.engine.registry.wait_for_sources())
+        await Spinner("Starting sources").during(_sources_listed(reach))
         tools, problems, warnings = (
             reach.engine.registry.tools,
             reach.engine.registry.problems,
@@ -93,6 +96,12 @@ def _print_effect_counts(tools: Iterable[Tool]) -> None:
     rows = [(source, effect, str(count)) for (source, effect), count in sorted(counts.items())]
     print_table(("source", "inferred effect", "tools"), rows, empty="")
     click.echo("`reach check --all` lists each tool's effect. Set `effect` to change one.")
+
+
+async def _sources_listed(reach: Reach) -> None:
+    """Waits for each source for longer than a call would, since a server's first start may have to install it."""
+    with suppress(TimeoutError):
+        await asyncio.wait_for(reach.engine.registry.ready(), _START_SECONDS)
 
 
 def _dangling_names(reach: Reach) -> Iterator[str]:

@@ -24,6 +24,8 @@ async def back_up(config: Config, file: Path) -> Path | None:
     for taken in (file, key_file, Path(f"{file}-wal")):
         if taken.exists():
             raise ReachError(f"{taken} exists. Name a new file for the backup.")
+    if not file.parent.is_dir():
+        raise ReachError(f"There is no folder {file.parent}. Create it, or name another place for the backup.")
     location, path = config.settings.store or "", Store(config, Clock()).path
     if not (location.startswith(POSTGRES) or (path and path.is_file())):
         raise ReachError(f"There is no store to back up: {f'{path} does not exist' if path else 'it is in memory'}.")

@@ -24,7 +24,7 @@ def report(draft: Draft, files: Sequence[ClientFile]) -> str:
     servers = [server for file in files for server in file.servers]
     paragraphs = [f"Wrote {config}.", *map(_outcomes, files)]
     paragraphs += [
-        "Tools get new names: the tool `status` of a server `git` is now `git_status` of the server `reach`. The "
+        "Tools get new names: the tool `read` of a server `files` is now `files_read` of the server `reach`. The "
         "client's allow and deny rules must follow, because rules under the old names no longer apply. Tools that "
         "you switched off in the client's window are not in its files, so switch those off again.",
         "Reach keeps a record of every call with its arguments, and each result for a day, in "
