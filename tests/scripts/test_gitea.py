@@ -50,9 +50,15 @@ async def test_one_turn_closes_labelled_issues_and_one_joins_issues_with_pull_re
 
     closed = await session.use("run_code", {"code": repo + CLOSE_STALE})
     assert closed.data == {"closed": [1, 3, 5, 7, 9], "pages": 3}
+    assert "one page" not in closed.text
     still_open = user.api.get(f"/repos/{user.name}/shop/issues", params={"type": "issues"}).json()
     assert sorted(issue["number"] for issue in still_open) == [2, 4, 6, 8]
     assert len(await records(reach, trace_id=closed.trace_id)) == 1 + 4 + 5
 
     report = await session.use("run_code", {"code": repo + REPORT})
     assert report.data == [["Issue 2", "first"], ["Issue 4", "first"], ["Issue 6", "second"]]
+
+    for pages, is_whole in {(1, 2, 3): True, (1, 2): False, (1, 3): False, (2, 3, 4): False}.items():
+        code = f'for page in {pages}: await call("git_issueListIssues", repo | {{"page": page, "limit": 2}})'
+        outcome = await session.run_code(f"{repo}\n{code}")
+        assert (outcome.ok, outcome.caveats == []) == (True, is_whole)

@@ -35,6 +35,7 @@ from agentreach.results.lineage import provenance_of
 from agentreach.results.service import Results
 from agentreach.scripts.inputs import note_inputs
 from agentreach.scripts.outcomes import outcome_of
+from agentreach.scripts.paging import follow_pages
 from agentreach.scripts.script import Script, ToolError
 from agentreach.scripts.values import as_json
 from agentreach.storage.approvals import HeldCall
@@ -225,6 +226,8 @@ class ScriptRunner(Runner):
         else:
             script.note(step, await _as_plain_json(outcome))
             call.caveats = merged(call.caveats, found) if (found := script.caveats[step.id]) else call.caveats
+            if outcome.ok and inner.page and not inner.fell_back:
+                follow_pages(call, script, step, inner.page)
         return inner
 
     def _call_for(self, call: Call, script: Script, step: Step) -> Call:

@@ -39,6 +39,10 @@ class Script(Plan):
     """The decision on those steps, once they are approved."""
     public: set[str] = field(default_factory=set)
     """The texts in the code and in its data that no mask hides from the record. It is empty where no mask applies."""
+    next_pages: dict[str, dict[str, int]] = field(default_factory=dict)
+    """For each call that would continue a series of pages, by its digest, the steps so far with their row counts."""
+    read_to_end: set[str] = field(default_factory=set)
+    """The tools of which the code has read a whole series of pages."""
     printed: str = ""
     slept: float = 0
     output: Json = None
