@@ -89,7 +89,9 @@ async def test_a_page_says_so_and_all_pages_are_joined(opened, api, style):
     assert ("10 of 25 rows" in first.text) == ("total" in style)
 
     whole = await session.use("rows", {"_pages": "all"})
-    assert (rows_of(whole), whole.warnings, len(api.requests)) == (ROWS, [], 4)
+    # Where nothing says whether the numbers start at 0 or 1, one more request finds out.
+    requests = 5 if style in ("page and total", "page count") else 4
+    assert (rows_of(whole), whole.warnings, len(api.requests)) == (ROWS, [], requests)
 
     two = await session.call("rows", pages=2)
     assert rows_of(two) == ROWS[:20]
@@ -111,6 +113,28 @@ async def test_pages_without_a_total_are_read_to_the_end_wherever_their_numbers_
 
     outcome = await (await reach.session()).call("rows", pages="all")
     assert (outcome.data, outcome.warnings) == (ROWS, [])
+
+
+@pytest.mark.parametrize("first_page", [0, 1])
+@pytest.mark.parametrize("length", [15, 25])
+@pytest.mark.parametrize("sign", ["total_pages", "total", "has_more"])
+async def test_no_page_is_skipped_or_repeated_wherever_the_numbers_start(start, first_page, length, sign):
+    reach, asked = await start(), []
+
+    @reach.tool(effect="read")
+    def rows(page: int | None = None) -> dict:
+        asked.append(page)
+        at = 0 if page is None else (page - first_page) * 10
+        signs = {"total_pages": length // 10 + 1, "total": length, "has_more": at + 10 < length}
+        return {"value": [row | {"views": len(asked)} for row in ROWS[:length][at : at + 10]], sign: signs[sign]}
+
+    session = await reach.session()
+    whole = await session.call("rows", pages="all")
+    assert ([row["id"] for row in rows_of(whole)], whole.warnings) == (list(range(1, length + 1)), [])
+    assert '{"page":2}, or {"page":1} if pages count from 0' in (await session.call("rows")).text
+    if sign != "has_more":
+        from_one = await session.call("rows", {"page": 1}, pages="all")
+        assert [caveat.kind for caveat in from_one.caveats] == ([] if first_page else ["page"])
 
 
 @pytest.mark.parametrize(

@@ -62,6 +62,8 @@ class Page:
     """None if the answer has no list of rows, so that it cannot be joined to others."""
     total: int | None = None
     """The number of rows on all pages."""
+    page_count: int | None = None
+    """The number of pages, if the answer says."""
     is_first: bool = True
     arguments: JsonObject = field(default_factory=dict)
     """The arguments to change for the next page."""

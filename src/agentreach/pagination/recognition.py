@@ -273,8 +273,9 @@ class _Answer:
             following, before = stated or current + 1, (current - start) * count
             if size and page.total == (current - start) * size + count:
                 before = page.total - count
-            if more is None and (pages := self._number(_PAGE_COUNTS)) is not None:
-                more = current - start + 1 < pages
+            page.page_count = self._number(_PAGE_COUNTS)
+            if more is None and page.page_count is not None:
+                more = current - start + 1 < page.page_count
         else:
             is_base_known, stated = True, self._number(("nextoffset", "next"))
             before = max((given or 0) - start, 0)
@@ -287,7 +288,7 @@ class _Answer:
             more = False if seen >= page.total else True if is_exact or count == size else None
         page.more = more
         page.is_hinted = more is not None or page.total is not None or count == size
-        if more is None and not is_base_known:
+        if more is not False and not (is_base_known or stated):
             following, page.may_repeat = start, True
         if more is not False:
             page.arguments = {argument: _typed([str(following)], scheme.properties[argument])}

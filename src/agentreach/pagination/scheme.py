@@ -80,6 +80,8 @@ def scheme_of(tool: Tool) -> Scheme:
 
 def is_integer(schema: JsonObject) -> bool:
     """Says whether an argument takes a number."""
+    if options := schema.get("anyOf"):
+        return any(is_integer(option) for option in options if isinstance(option, dict))
     kinds = schema.get("type")
     return any(kind in ("integer", "number") for kind in (kinds if isinstance(kinds, list) else [kinds]))
 

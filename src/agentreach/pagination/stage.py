@@ -5,7 +5,7 @@ from collections.abc import Awaitable, Sequence
 from agentreach.core import codec, limits
 from agentreach.core.call import Call, Proceed
 from agentreach.core.caveats import Caveat, merged
-from agentreach.core.codec import Json
+from agentreach.core.codec import Json, JsonObject
 from agentreach.core.errors import CallError
 from agentreach.core.options import PAGES_ARGUMENT
 from agentreach.core.outcome import Outcome, Progress
@@ -76,7 +76,7 @@ def _caveat(call: Call, page: Page) -> Caveat | None:
     if page.more or (page.more is None and (page.is_hinted or call.route == "page")):
         follow = "follow" if page.more else "may follow"
         return Caveat("page", f"This is one page{count}, and more {follow}. {_advice(call, page)}".rstrip())
-    if not page.is_first or (page.total or 0) > len(page.rows or ()):
+    if not page.is_first or (page.total or 0) > len(page.rows or ()) or (page.page_count or 0) > 1:
         return Caveat("page", f"This is one page of several{count}.")
     return None
 
@@ -92,13 +92,28 @@ def _advice(call: Call, page: Page) -> str:
     whole = f'For all rows in one result, {again} {{"{PAGES_ARGUMENT}":"all"}} added.'
     if page.link or not page.arguments:
         return f"{whole if can_join and is_alone else ''} The next is {page.link}".lstrip() if page.link else ""
-    step = {name: int(value) + 1 for name, value in page.arguments.items()} if page.may_repeat else page.arguments
+    if page.may_repeat:
+        either = f"{codec.as_json(_one_further(page))}, or {codec.as_json(page.arguments)} if pages count from 0"
+        return f"{whole if can_join else ''} For the next, {again} {either}.".lstrip()
     if not can_join:
-        return f"For the next, {again} {codec.as_json(step)}."
-    rest = codec.as_json({**step, PAGES_ARGUMENT: "all"})
+        return f"For the next, {again} {codec.as_json(page.arguments)}."
+    rest = codec.as_json({**page.arguments, PAGES_ARGUMENT: "all"})
     if page.is_first and is_alone:
         return f"{whole} For only the rest, add {rest}."
     return f"For the rest, {again} {rest}."
+
+
+def _one_further(page: Page) -> JsonObject:
+    """Returns the arguments for the page after the one that `page` leads to, each in the type that it had."""
+    return {name: type(number)(int(number) + 1) for name, number in page.arguments.items()}
+
+
+def _mostly_same(rows: list[Json], others: list[Json]) -> bool:
+    """Says whether two answers are the same page, though a row may have been added or edited between them."""
+    ours, theirs = (
+        [codec.encode(row.get("id", row) if isinstance(row, dict) else row) for row in each] for each in (rows, others)
+    )
+    return ours == theirs or 2 * len(set(ours) & set(theirs)) > len(rows)
 
 
 class Pages:
@@ -168,6 +183,8 @@ class _Series:
             if name not in call.allowance.bound and (only is None or name in only)
         }
         self._bytes = len(outcome.payload())
+        self._filled = 1
+        """The number of pages that had rows."""
         self._asked = {codec.digest([page.arguments, page.link])}
 
     def add(self, asking: Call, outcome: Outcome) -> None:
@@ -181,17 +198,21 @@ class _Series:
             rows = []
         page = page or Page(outcome.data, [], [])
         page.rows = rows
-        if rows and rows == last.rows:
-            if not last.may_repeat:
-                raise CallError("upstream_error", "The back end gave the same rows again.")
-            self.last = page
+        if last.may_repeat and _mostly_same(rows, last.rows or []):
+            # The numbers start at 1, so the second page is still to come.
+            last.arguments, last.may_repeat = _one_further(last), False
             return
+        if rows and rows == last.rows:
+            raise CallError("upstream_error", "The back end gave the same rows again.")
         if (size := self._bytes + len(outcome.payload())) > limits.RESULT_BYTES:
             raise CallError("too_large", f"One result may have {limits.RESULT_BYTES:,} bytes.")
         self._call.request_budget().reserve(self._call, size)
         if page.more is None and page.total is None and len(rows) < len(last.rows or ()):
             page.more = False
         self.outcomes.append(outcome)
+        self._filled += bool(rows)
+        if self.first.is_first and self._filled == page.page_count and page.total is None:
+            page.more = False
         self.arguments |= last.arguments
         self.last, self._bytes, self.rows = page, size, self.rows + len(rows)
         self.total = self.total if page.total is None else page.total
@@ -223,6 +244,9 @@ class _Series:
             said.append(f"{held}, and more {follow}.{why} {self._redacted_advice()}".rstrip())
         elif self.first.is_first and self.total not in (None, self.rows):
             said.append(f"{held}, which is not the back end's total. Rows may have changed meanwhile, or be hidden.")
+        elif self.first.is_first and self.total is None and self._filled < (self.first.page_count or 0):
+            missing = f"rows came on only {self._filled} of the back end's {self.first.page_count}"
+            said.append(f"{held}, but {missing}. Its pages may count from 0, or rows may have changed meanwhile.")
         return [Caveat("page", message) for message in said]
 
     def _redacted_advice(self) -> str:
