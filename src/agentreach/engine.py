@@ -16,7 +16,6 @@ from agentreach.arguments.stage import Arguments
 from agentreach.audit.stage import Audit
 from agentreach.config.load import Config, secrets_of
 from agentreach.core.adapter import Environment
-from agentreach.core.call import Call
 from agentreach.core.clock import Clock
 from agentreach.core.delegation import Delegator
 from agentreach.core.spec import Probe
@@ -29,7 +28,6 @@ from agentreach.pipeline import Pipeline
 from agentreach.plans.approvals import PlanApprovalService
 from agentreach.plans.service import Plans
 from agentreach.redaction.stage import Redaction
-from agentreach.redaction.withheld import is_withheld
 from agentreach.registry.admin import Admin
 from agentreach.registry.registry import Registry
 from agentreach.reload import Reloader
@@ -84,7 +82,7 @@ class Engine:
             settings.results, store, llm, Lineage(redaction), recall, Similarity(router.loaded_model)
         )
         self.discovery = Discovery(registry, grants, router, results)
-        self.guard = RequestGuard(settings, store, registry, grants, router, self._is_masked)
+        self.guard = RequestGuard(settings, store, registry, grants, router, redaction.masks_arguments)
         self.sessions = SessionTable(store)
         self.notes = SessionNotes(store)
 
@@ -163,11 +161,6 @@ class Engine:
         for part in (self.grants, self.identity, self.arguments, self._redaction):
             part.configure(config.settings)
         self.accounts.providers.configure(config.settings)
-
-    def _is_masked(self, call: Call) -> bool:
-        """Says whether a mask may hide part of a call's arguments from the audit."""
-        has_own = call.resolved and call.tool.spec.mask
-        return bool(self.settings.mask or has_own or (call.provenance and call.provenance.private) or is_withheld(call))
 
     async def _probe(self, probe: Probe) -> int:
         from agentreach.adapters.http.adapter import status_of

@@ -245,6 +245,11 @@ class Redaction:
         masking = tuple(tool for tool in self.tools(provenance.tools) if tool.spec.mask)
         return self._maskers_of(masking, _fields_of(provenance)).record
 
+    def masks_arguments(self, call: Call) -> bool:
+        """Says whether a mask may hide part of a call's arguments from the audit."""
+        has_own = call.resolved and call.tool.spec.mask
+        return bool(self._masks or has_own or (call.provenance and call.provenance.private) or is_withheld(call))
+
     def is_slow(self, call: Call) -> bool:
         """Says whether masking the call's record could take long enough to need a thread."""
         maskers = self._maskers(call)
