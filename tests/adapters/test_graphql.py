@@ -88,9 +88,19 @@ async def test_a_page_of_a_connection_says_how_to_get_the_next(connect):
     last = await session.call("shop_orders", {"after": "1"})
 
     assert first.data == {"nodes": [{"id": "1"}]}
-    assert '"after": "1"' in first.warnings[0]
-    assert (last.data["nodes"], last.warnings) == ([{**ORDER, "id": "2"}], [])
+    assert ['{"after":"1","_pages":"all"}' in each for each in first.warnings] == [True]
+    assert (last.data["nodes"], last.warnings) == (
+        [{**ORDER, "id": "2"}],
+        ["This is one page of several (1 of 2 rows)."],
+    )
     assert [each["__typename"] for each in (await session.call("shop_search")).data] == ["Order", "Customer"]
+
+
+@pytest.mark.parametrize("fields", ["nodes.id", "nodes.id totalCount", "nodes.id pageInfo.hasNextPage"])
+async def test_the_pages_of_a_connection_are_joined(connect, fields):
+    whole = await (await connect()).use("shop_orders", {"fields": fields, "_pages": "all"})
+
+    assert (whole.data["nodes"], whole.warnings) == ([{"id": "1"}, {"id": "2"}], [])
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])

@@ -67,7 +67,7 @@ async def note_page(call: Call, proceed: Proceed) -> Outcome:
     if page and (page.more or call.tool.effect == "read"):
         call.page = page
         if caveat := _caveat(call, page):
-            outcome.caveats = [*outcome.caveats, caveat]
+            outcome.caveats = [*(each for each in outcome.caveats if each.kind != "page"), caveat]
     return outcome
 
 

@@ -1,5 +1,6 @@
 """Turns a GraphQL response into an outcome or an error. The HTTP status alone does not say which it is."""
 
+from dataclasses import dataclass
 from typing import NamedTuple
 
 from agentreach.adapters.transport.response import Reply
@@ -18,6 +19,20 @@ class Document(NamedTuple):
     text: str
     adds_page_info: bool
     """Whether `pageInfo` was asked for only to learn if more pages follow, and so is no part of the result."""
+
+
+@dataclass
+class _Connection:
+    """What a connection says of its paging, in the form in which the paging stages read an HTTP response."""
+
+    document: Json
+    url: str = ""
+
+    def headers(self) -> dict[str, str]:
+        return {}
+
+    def header(self, name: str) -> str | None:
+        return None
 
 
 def data_of(reply: Reply, field: str, warnings: list[str]) -> tuple[Json, list[Caveat]]:
@@ -59,14 +74,20 @@ def data_of(reply: Reply, field: str, warnings: list[str]) -> tuple[Json, list[C
 def outcome_of(reply: Reply, field: str, document: Document, warnings: list[str]) -> Outcome:
     """Returns a call's outcome, which has a caveat if it is one page of a connection."""
     value, caveats = data_of(reply, field, warnings)
+    connection = None
     if isinstance(value, dict):
         page = value.pop("pageInfo", None) if document.adds_page_info else value.get("pageInfo")
+        if isinstance(page, dict):
+            connection = _Connection({"pageInfo": {"endCursor": None} | page, "totalCount": value.get("totalCount")})
+        # The paging stage words this more fully, unless no list of rows was selected.
         if isinstance(page, dict) and page.get("hasNextPage"):
             total = f" of {as_text(value['totalCount'])} items" if value.get("totalCount") else ""
             cursor = page.get("endCursor")
             rest = f' For the next, repeat the call with "after": {as_text([cursor])[1:-1]}.' if cursor else ""
             caveats.append(Caveat("page", f"This is one page{total}, and more follow.{rest}"))
-    return Outcome(data=value, caveats=caveats)
+    outcome = Outcome(data=value, caveats=caveats)
+    outcome.response = connection
+    return outcome
 
 
 def _described(error: Json) -> str:
