@@ -23,6 +23,7 @@ class Provenance(Struct, omit_defaults=True):
         public: The keys and values in a withheld call's arguments that the record may show all the same.
         file: The download that a stored result was read from. It does not pass to what is made from the result.
         base64_fields: The fields of a stored result that its tool declares as base64.
+        is_json_text: Whether a stored result is JSON text that the model was shown as data, since it holds base64.
     """
 
     tools: dict[str, list[str]] = field(default_factory=dict)
@@ -35,6 +36,7 @@ class Provenance(Struct, omit_defaults=True):
     public: set[str] = field(default_factory=set)
     file: File | None = None
     base64_fields: frozenset[str] = frozenset()
+    is_json_text: bool = False
 
     def absorb(self, other: Self, *, grants: bool) -> None:
         """Notes that data with the provenance `other` went in.

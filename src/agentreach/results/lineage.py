@@ -51,17 +51,17 @@ class Lineage:
         tools = {tool.name: sorted(self._redaction.rules(tool)) for tool in self._redaction.tools(names)}
         return Provenance(tools, set(tools))
 
-    def to_store(self, call: Call, outcome: Outcome) -> Provenance | None:
+    def to_store(self, call: Call, outcome: Outcome, *, is_json_text: bool = False) -> Provenance | None:
         """Returns the provenance to store with a call's result, or None if the tool's name is all that is needed."""
         is_own = call.resolved and call.provenance is None and not outcome.steps and outcome.tool == call.tool.name
         declared = call.tool.derived(declared_fields) if call.resolved else frozenset[str]()
-        if is_own and not (self._redaction.rules(call.tool) or outcome.file or declared):
+        if is_own and not (self._redaction.rules(call.tool) or outcome.file or declared or is_json_text):
             return None
         name = call.tool.name if call.resolved else call.name
         own = self.of_tools([name, *tools_behind(outcome)])
         if call.provenance:
             own.absorb(call.provenance, grants=True)
-        own.file, own.base64_fields = file_to_keep(outcome), declared
+        own.file, own.base64_fields, own.is_json_text = file_to_keep(outcome), declared, is_json_text
         own.derived = bool(own.tools.keys() - {name})
         return own
 

@@ -14,6 +14,7 @@ from agentreach.core.nesting import above
 from agentreach.core.outcome import Outcome
 from agentreach.files.display import file_note, readable
 from agentreach.files.fields import declared_fields, may_hold_base64
+from agentreach.files.json_text import is_json_text, parsed_for_base64
 from agentreach.results.budget import Budget
 from agentreach.results.cut_markers import CutMarkers
 from agentreach.results.digest.shape import Focus, candidate_passages, prose
@@ -25,6 +26,7 @@ from agentreach.results.similarity import Similarity
 from agentreach.results.store import ResultStore, new_handle
 from agentreach.results.summaries import Summaries
 from agentreach.results.view import Content, View, describe
+from agentreach.text import paths
 from agentreach.text.parsing import holds_records, names_document
 from agentreach.text.tokens import estimate, roughly
 from agentreach.util.threads import INLINE_BYTES, Workers
@@ -44,7 +46,30 @@ def _may_hold_files(call: Call, outcome: Outcome) -> bool:
     if outcome.file and outcome.file.is_attachment:
         return True
     is_declared = call.resolved and call.tool.spec.output and call.tool.derived(declared_fields)
-    return not isinstance(outcome.data, str) and bool(is_declared or may_hold_base64(outcome.payload()))
+    is_data = not isinstance(outcome.data, str) or is_json_text(outcome.data)
+    return is_data and bool(is_declared or may_hold_base64(outcome.payload()))
+
+
+def _is_document(call: Call) -> bool:
+    return isinstance(call.arguments, dict) and names_document(call.arguments)
+
+
+def _hide_base64(call: Call, outcome: Outcome, content: Content) -> str | None:
+    """Describes the content's base64 in its place. Returns a new handle if the result has a file to pass on."""
+    declared, is_document = call.tool.derived(declared_fields) if call.resolved else (), _is_document(call)
+    data = content.subject if outcome.file else parsed_for_base64(content.subject, is_document=is_document)
+    shown = readable(data, declared)
+    if shown is content.subject and not (outcome.file and outcome.file.is_attachment):
+        return None
+    handle, path = new_handle(), ""
+    content.is_json_text = data is not content.subject
+    if content.is_json_text and isinstance(outcome.data, dict):
+        path = paths.render(outcome.data)
+        data = data if content.path else next(iter(data.values()))
+    if (words := parsed_for_base64(content.words, is_document=is_document)) is not content.words:
+        content.words = codec.as_json(readable(words))
+    content.subject, content.file_note = shown, file_note(data, outcome.file, paths.join(handle, path), declared)
+    return handle
 
 
 class ViewStage:
@@ -150,11 +175,7 @@ class ViewStage:
         """Prepares the outcome's view, and returns it with the whole text, or with None if that does not fit."""
         content, handle = Content.of(outcome), None
         if content and _may_hold_files(call, outcome):
-            declared = call.tool.derived(declared_fields) if call.resolved else ()
-            shown = readable(content.subject, declared)
-            if shown is not content.subject or (outcome.file and outcome.file.is_attachment):
-                handle = new_handle()
-                content.subject, content.file_note = shown, file_note(outcome.data, outcome.file, handle, declared)
+            handle = _hide_base64(call, outcome, content)
         # An object that is mostly one text, such as a command's output, is as likely to be written back.
         main = content and main_part(content.subject)[1]
         budget = Budget(self._whole_tokens(call, main), self._count)
@@ -167,9 +188,8 @@ class ViewStage:
     def _focus(self, call: Call) -> Focus:
         required = call.tool.derived(required_fields) if call.resolved else frozenset[str]()
         arguments = tuple(call.arguments.values()) if isinstance(call.arguments, dict) else ()
-        is_file = isinstance(call.arguments, dict) and names_document(call.arguments)
         request, is_brief = self.requests.get(call.caller.scope, ""), bool(self._settings.whole)
-        return Focus(call.options.intent or "", request, arguments, required, is_file, is_brief)
+        return Focus(call.options.intent or "", request, arguments, required, _is_document(call), is_brief)
 
     async def _with_similarities(self, call: Call, view: View, focus: Focus) -> Focus:
         most = 96
@@ -209,9 +229,12 @@ class ViewStage:
         if is_cut:
             call.tokens_saved = max(raw - shown, 0)
         outcome.text = text
-        self._keep(call, outcome, payload if outcome.ok or outcome.handle else None, words=words, tokens=(raw, shown))
+        kept, is_parsed = payload if outcome.ok or outcome.handle else None, bool(content and content.is_json_text)
+        self._keep(call, outcome, kept, is_parsed=is_parsed, words=words, tokens=(raw, shown))
 
-    def _keep(self, call: Call, outcome: Outcome, payload: bytes | None, **more: Any) -> None:
+    def _keep(
+        self, call: Call, outcome: Outcome, payload: bytes | None, *, is_parsed: bool = False, **more: Any
+    ) -> None:
         call.appended = self._memory.row(
             call.caller,
             call.tool.wire_name if call.resolved else call.name[:128],
@@ -221,7 +244,7 @@ class ViewStage:
             trace_id=call.trace_id,
             handle=outcome.handle,
             name=call.options.save_as if outcome.status == "ok" else None,
-            provenance=self._lineage.to_store(call, outcome),
+            provenance=self._lineage.to_store(call, outcome, is_json_text=is_parsed),
             **more,
         )
 

@@ -101,6 +101,8 @@ class Content:
     """Where the subject is in the data."""
     file_note: str = ""
     """How to pass on the result's file, if it has one. The subject then has descriptions in place of base64."""
+    is_json_text: bool = False
+    """Whether the subject was parsed from JSON text, to find that base64."""
 
     @classmethod
     def of(cls, outcome: Outcome) -> "Content | None":

@@ -14,6 +14,7 @@ from agentreach.core.provenance import Provenance
 from agentreach.core.request_budget import checkpoint
 from agentreach.files.content import text_of
 from agentreach.files.fields import is_content_key, only_content, says_base64
+from agentreach.files.json_text import parsed_for_base64
 from agentreach.files.selection import Found, as_file, base64_at
 from agentreach.results.main_part import main_part
 from agentreach.results.paging import line_span
@@ -61,6 +62,8 @@ def select(value: Json, query: Query, source: Provenance | None = None, *, as_te
     """
     steps, source = paths.parse(query.path or ""), source or Provenance()
     declared, notes = source.base64_fields, list[str]()
+    if source.is_json_text and (steps or as_text or query.file or query.narrows):
+        value = parsed_for_base64(value)
     if query.file and not query.narrows and (file := as_file(value, steps, source.file, declared)):
         return Selection(file, file, steps)
     if found := _base64_field(value, steps, query, declared):
