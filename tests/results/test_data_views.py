@@ -87,7 +87,7 @@ async def test_without_an_intent_the_last_request_and_the_arguments_guide_the_vi
 
 
 async def test_the_budget_is_the_calls_or_else_the_tools_or_else_the_default(answer):
-    sizes = [estimate((await answer(orders(), budget=budget)).text) for budget in (300, None)]
+    sizes = [estimate((await answer(orders(), intent="orders", budget=budget)).text) for budget in (300, None)]
     assert 200 < sizes[0] <= 300
     assert 1500 < sizes[1] <= 2000
 

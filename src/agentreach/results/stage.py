@@ -34,6 +34,9 @@ from agentreach.util.threads import INLINE_BYTES, Workers
 T = TypeVar("T")
 
 _SUMMARY_INPUT_TOKENS = 6000
+_PREVIEW_TOKENS = 500
+_LONG_TABLE_BUDGETS = 5
+"""A table that would fill more budgets than this is too long for a sample of its rows to answer much."""
 
 
 def _own_budget(call: Call) -> int | None:
@@ -210,8 +213,15 @@ class ViewStage:
         view.outcome.handle = view.handle or new_handle()
         # A table that has to be cut anyway is there to be queried, not read through.
         main = view.content and main_part(view.content.subject)[1]
-        if isinstance(main, str) and holds_records(main):
+        if is_table := isinstance(main, str) and holds_records(main):
             view.budget = view.budget.of(min(self._tokens(call, None), view.budget.tokens))
+        # With no intent to choose rows by, a long table's preview need only show enough to write that query.
+        is_unasked = not (focus.intent or _own_budget(call) or self._settings.whole)
+        is_unasked = is_unasked and "budget" not in self._settings.model_fields_set
+        if is_unasked and (is_table or isinstance(main, list)) and view.outcome.ok:
+            size = view.budget.measure(main if isinstance(main, str) else view.outcome.payload())
+            if size > _LONG_TABLE_BUDGETS * view.budget.tokens:
+                view.budget = view.budget.of(min(_PREVIEW_TOKENS, view.budget.tokens))
         self._finish(call, view, view.partial(view.outcome.handle, focus, summary), is_cut=True)
 
     def _finish(self, call: Call, view: View, text: str, *, is_cut: bool = False) -> None:

@@ -18,8 +18,6 @@ from tests.support.serving import until
 PDF = b"%PDF-1.7\n" + random.Random(7).randbytes(300 * 1024)
 SETTINGS = "# The shop's settings\nname = Café Nord\nport = 8080\nworkers = 4\n"
 AMOUNTS = [number * 37 % 500 + 1 for number in range(2000)]
-BRIEF = 400
-"""The `budget` of a call whose answer the script needs only for its handle and its fields' names, or not at all."""
 SALES = "order,city,amount\n" + "".join(f"A{at},Oslo,{amount}\n" for at, amount in enumerate(AMOUNTS))
 
 
@@ -53,12 +51,11 @@ class Model:
         if f"\ngit_{tool}(" not in self.shown:
             assert f"\ngit_{tool}(" in await self.use("find_tools", query=query)
 
-    async def call(self, tool, budget=None, /, **arguments):
+    async def call(self, tool, /, **arguments):
         card = re.search(rf"^git_{tool}\((.*?)\)", self.shown, re.MULTILINE)[1]
         for name in arguments:
             assert name in re.findall(r"\w+", card) or f'"{name}"' in self.shown, f"{name} was not shown"
-        options = {"budget": budget} if budget else {}
-        return await self.use("call_tool", tool=f"git_{tool}", arguments=arguments, **options)
+        return await self.use("call_tool", tool=f"git_{tool}", arguments=arguments)
 
 
 def field(text, name):
@@ -101,7 +98,7 @@ async def test_seven_tasks_take_at_most_30_turns_and_10000_tokens(start, gitea, 
 
     model.task = "count open issues by author"
     await model.find("list a repository's issues", "issueListIssues")
-    issues = await model.call("issueListIssues", BRIEF, **here, _pages=10)
+    issues = await model.call("issueListIssues", **here, _pages=10)
     assert "login" in issues
     assert "Warning" not in issues
     counts = json.loads(await model.use("read_result", handle=handle(issues), group="user.login"))
@@ -112,9 +109,7 @@ async def test_seven_tasks_take_at_most_30_turns_and_10000_tokens(start, gitea, 
     file = await model.call("repoGetContents", **here, filepath="settings.ini")
     text = json.loads(re.search(r'\{"text":".*?"\}', file)[0])["text"].replace("8080", "9090")
     await model.find("update a file in a repository", "repoUpdateFile")
-    await model.call(
-        "repoUpdateFile", BRIEF, **here, filepath="settings.ini", sha=field(file, "sha"), content={"text": text}
-    )
+    await model.call("repoUpdateFile", **here, filepath="settings.ini", sha=field(file, "sha"), content={"text": text})
     assert owner.api.get(f"{repo}/raw/settings.ini").text == SETTINGS.replace("8080", "9090")
 
     model.task = "copy a 300 KB PDF to a release"
@@ -155,7 +150,7 @@ async def test_seven_tasks_take_at_most_30_turns_and_10000_tokens(start, gitea, 
     assert (issue["title"], issue["labels"][0]["name"], issue["comments"]) == ("The till is down", "bug", 1)
 
     model.task = "sum a column of a CSV"
-    sales = await model.call("repoGetContents", BRIEF, **here, filepath="sales.csv")
+    sales = await model.call("repoGetContents", **here, filepath="sales.csv")
     assert "amount" in sales
     assert str(sum(AMOUNTS)) in await model.use("read_result", handle=handle(sales), aggregate="sum(amount)")
 
