@@ -31,6 +31,7 @@ def test_tools_find_and_check(run):
     report = json.loads(run("check", "--json").stdout)
     assert report["inferred"] == {"refund": "destructive"}
     assert "Did you mean 'weather'" in report["warnings"][0]
+    assert run("check").stdout.endswith(": 2 tools, 0 problems, 1 warning.\n")
 
 
 def test_a_results_text_cannot_steer_the_terminal(run):

@@ -127,7 +127,7 @@ async def backup(file: Path) -> None:
     from agentreach.storage.backup import back_up
 
     key_file = await back_up(load.from_file(config_path(), {"redis": None}), file)
-    click.echo(f"Backed the store up to {file}. To restore it, set `store` to that file.")
+    click.echo(f"Backed the store up to {file}. To restore it, stop Reach and set `store` to a copy of that file.")
     where = f"in {key_file}" if key_file else "this config's `secret_key`"
     click.echo(f"Its key is {where}. The backup cannot be opened without it, so keep the key safe, and apart.")
 

@@ -67,8 +67,9 @@ async def check(
             click.echo(f"Not checked: the tools of {printable(name)}, which only its back end or a recording lists.")
         if unlisted:
             click.echo(f"{len(unlisted)} more pairs of tools are easily confused. `reach check --all` lists them.")
-        count = len(warnings) + len(unlisted)
-        click.echo(f"{config_path()}: {len(tools)} tools, {len(problems)} problems, {count} warnings.")
+        counts = {"tool": len(tools), "problem": len(problems), "warning": len(warnings) + len(unlisted)}
+        totals = ", ".join(f"{count} {noun}{'s' * (count != 1)}" for noun, count in counts.items())
+        click.echo(f"{config_path()}: {totals}.")
     return FAILED if problems or (strict and warnings) else 0
 
 
