@@ -60,10 +60,12 @@ class Quota:
         self._limit = limit
         used, owner = f"SUM({size} + {ROW_BYTES})", f"COALESCE({tenant}, '')"
         of_agent = f"FROM {table} WHERE scope >= ? AND scope < ?"
-        own = f"{used} {of_agent} AND {owner} = ?"
         self._over = f"SELECT {owner} {of_agent} GROUP BY 1 HAVING {used} > {limit}"
-        self._total = f"SELECT {own}"
-        self._oldest = f"SELECT {key}, {own} GROUP BY {key} ORDER BY MAX({age}) LIMIT {_ROUND_KEYS}"
+        # The total comes from the same statement as the keys, so two trims that overlap never delete too much.
+        self._oldest = (
+            f"SELECT {key}, {used}, SUM({used}) OVER () {of_agent} AND {owner} = ? "
+            f"GROUP BY {key} ORDER BY MAX({age}) LIMIT {_ROUND_KEYS}"
+        )
         self._deleting = deleting or (
             lambda keys: [(f"DELETE FROM {table} WHERE {key} IN {placeholders(len(keys))}", keys)]
         )
@@ -98,10 +100,9 @@ class Quota:
         self._counted.add(agent)
 
     async def _delete_excess(self, *owner: str) -> None:
-        while (excess := int((await self._database.read(self._total, *owner))[0][0] or 0) - self._limit) > 0:
-            # The newest stays whatever its size, since its caller has only just been told of it.
-            oldest = (await self._database.read(self._oldest, *owner))[:-1]
-            if not oldest:
+        # The newest stays whatever its size, since its caller has only just been told of it.
+        while oldest := (await self._database.read(self._oldest, *owner))[:-1]:
+            if (excess := int(oldest[0][2]) - self._limit) <= 0:
                 break
             for keys in batches(oldest, excess):
                 await self._database.delete(*self._deleting(keys))
