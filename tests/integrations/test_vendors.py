@@ -80,7 +80,8 @@ async def test_the_manuals_loop_finds_calls_and_approves(shop, vendor):
     assert "find_tools" in json.dumps(requests[0]["tools"])
     await check_tour(shop, seen := json.dumps(requests[-1]))
     assert answered in seen
-    assert PIXEL_BASE64 in seen
+    # Gemini's client writes base64 in its URL-safe alphabet.
+    assert (PIXEL_BASE64.replace("/", "_").replace("+", "-") if vendor == "Gemini" else PIXEL_BASE64) in seen
 
 
 async def test_the_customer_service_example_reaches_only_the_customers_orders():

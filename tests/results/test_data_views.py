@@ -1,4 +1,6 @@
 import asyncio
+import itertools
+import secrets
 import sys
 import threading
 from decimal import Decimal
@@ -149,7 +151,11 @@ async def test_a_small_number_is_a_value_only_beside_its_fields_name(answer):
     assert all(f'"{day["day"]}")' in text for day in sorted(DAYS, key=lambda day: day["heat"])[-7:])
 
 
-async def test_a_name_that_ends_like_a_superlative_is_only_a_name(answer):
+async def test_a_name_that_ends_like_a_superlative_is_only_a_name(answer, monkeypatch):
+    # Random handles differ in their tokens, and so in the room that they leave.
+    serial = itertools.count()
+    monkeypatch.setattr(secrets, "token_hex", lambda size: f"{next(serial):0{2 * size}}")
+
     async def view(city):
         rows = [day | {"city": city if n == 99 else f"Town {n}"} for n, day in enumerate(DAYS)]
         return (await answer(rows, intent=f"Show {city}")).text.rpartition("\n")[0].replace(city, "")

@@ -23,7 +23,7 @@ class Pagination(Model):
     page: str | None = None
     """The argument that takes a page's number."""
     first_page: int | None = None
-    """The first page's number. Default: what the schema or the answer says, or else 1."""
+    """The first page's number. Default: what the schema or the answer says, or else whichever of 0 and 1 fits."""
     offset: str | None = None
     """The argument that takes the number of rows to skip."""
     total: str | None = None

@@ -79,7 +79,7 @@ class Script(Plan):
                 report.status, report.approval = "not_run", None
 
     def stop(self, why: Error) -> None:
-        """Ends the script early, and drops the data that it would have gone on with."""
+        """Ends the script with an error, and deletes its saved state and results, since it will not be resumed."""
         self.release()
         super().stop(why)
         self.snapshot, self.together, self.results, self.public = None, {}, {}, set()
