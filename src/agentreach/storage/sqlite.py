@@ -257,22 +257,31 @@ class SqliteDatabase(Database):
         limit = self._pragma("max_page_count")
         self._pragma(f"max_page_count={_ANY_PAGES}")
         try:
-            self._transact([statements])
+            self._with_room_in_log(lambda: self._transact([statements]))
         finally:
             self._pragma(f"max_page_count={limit}")
 
-    def _copy_log(self) -> bool:
+    def _with_room_in_log(self, work: Callable[[], object]) -> None:
+        """Does work that frees space. If the log cannot grow, it starts the log again and tries once more."""
+        try:
+            work()
+        except sqlite3.Error as error:
+            if _kind(error) not in _NO_SPACE or not self._copy_log("RESTART"):
+                raise
+            work()
+
+    def _copy_log(self, mode: str = "PASSIVE") -> bool:
         """Checkpoints, unless the file cannot grow enough. A failed attempt would use up the room to delete in."""
         if fits := bool(self._disk and self._disk.fits(self._pragma("page_count") * self._pragma("page_size"))):
             # SQLite skips a checkpoint while another is running, and the caller relies on this one being done.
             with self._checkpointing:
-                self._pragma("wal_checkpoint(PASSIVE)")
+                self._pragma(f"wal_checkpoint({mode})")
         return fits
 
     def _vacuum(self) -> None:
         self._check_file()
         # Unlike `execute`, a script is stepped to its end.
-        self._connection().executescript(f"PRAGMA incremental_vacuum({_SHRINK_PAGES})")
+        self._with_room_in_log(lambda: self._connection().executescript(f"PRAGMA incremental_vacuum({_SHRINK_PAGES})"))
 
     def _truncate_log(self) -> bool:
         """Empties the log's file, unless that would mean waiting for a reader, and says whether it did."""
