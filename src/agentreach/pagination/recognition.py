@@ -55,6 +55,7 @@ _HEADERS = {
     name: plain(name.removeprefix("x-"))
     for name in ("x-total-count", "x-total", "x-next-page", "x-next-cursor", "next-cursor", "x-next-page-token")
 } | {"x-wp-total": "totalcount", "x-total-pages": "totalpages", "x-continuation-token": "continuationtoken"}
+_SIGNS_OF_PAGING = frozenset({*_NEXT_URLS, *_NEXT_CURSORS, *_MORE, *_LAST, *_TOTALS})
 
 _DEEPEST = 3
 _MOST_FIELDS = 50
@@ -143,7 +144,10 @@ class _Answer:
 
     def page(self) -> Page | None:
         """Fills in the page, from the surest evidence that the answer has."""
-        page, scheme = self._page, self._scheme
+        page, scheme, call = self._page, self._scheme, self._call
+        may_be_paged = scheme.position or self._links or call.tool.spec.paginate or call.page_link
+        if not may_be_paged and _SIGNS_OF_PAGING.isdisjoint(self._fields):
+            return None if page.rows is None else page
         page.total, page.is_first = self._total(), self._is_first()
         more = self._more()
         if more is not False and (self._by_url() or self._by_cursor(more)):

@@ -28,7 +28,7 @@ _FROM_ONE = re.compile(r"\b(?:1|one)[- ](?:based|indexed)|\b(?:start\w*|begin\w*
 
 def plain(name: str) -> str:
     """Returns a name in a form that is the same for next_page, nextPage and `$next-page`."""
-    return _NOT_LETTERS.sub("", name).lower()
+    return (name if name.isalnum() else _NOT_LETTERS.sub("", name)).lower()
 
 
 @dataclass(frozen=True, slots=True)

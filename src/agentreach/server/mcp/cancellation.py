@@ -14,7 +14,7 @@ from agentreach.util.concurrency import Background
 T = TypeVar("T")
 
 _WATCHED_AFTER = 0.05
-"""Seconds after which running requests are watched. Most have ended by then, and so cost no task or query."""
+"""A request is watched once it has run for this many seconds. Most end sooner, and so cost no task or query."""
 
 
 class Cancellations:
@@ -23,6 +23,8 @@ class Cancellations:
     def __init__(self, mailbox: Mailbox) -> None:
         self._mailbox = mailbox
         self._unwatched: dict[Interruption, tuple[Request, Caller, object, bool]] = {}
+        self._seen: set[Interruption] = set()
+        """The requests that were unwatched when the timer last fired."""
         self._watches: dict[Interruption, asyncio.Task[None]] = {}
         self._timer: asyncio.TimerHandle | None = None
         self._background = Background()
@@ -39,7 +41,7 @@ class Cancellations:
         """
         with Interruption() as interruption:
             self._unwatched[interruption] = request, caller, id, watched
-            self._timer = self._timer or asyncio.get_running_loop().call_later(_WATCHED_AFTER, self._watch_running)
+            self._timer = self._timer or self._start_timer()
             try:
                 return await work
             finally:
@@ -54,8 +56,13 @@ class Cancellations:
             else:
                 await self._mailbox.post(address, None)
 
+    def _start_timer(self) -> asyncio.TimerHandle:
+        return asyncio.get_running_loop().call_later(_WATCHED_AFTER, self._watch_running)
+
     def _watch_running(self) -> None:
-        running, self._unwatched, self._timer = self._unwatched, {}, None
+        running = {each: self._unwatched.pop(each) for each in self._seen & self._unwatched.keys()}
+        self._seen = set(self._unwatched)
+        self._timer = self._start_timer() if self._seen else None
         for interruption, details in running.items():
             self._watches[interruption] = self._background.spawn(self._watch(interruption, *details))
         addresses = [_address(request, caller, id) for request, caller, id, _ in running.values()]
