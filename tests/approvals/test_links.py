@@ -1,8 +1,10 @@
+import re
 from contextlib import AsyncExitStack
 from types import SimpleNamespace
 
 import aiohttp
 import pytest
+from playwright.async_api import expect
 
 from agentreach import ConfigError, Reach
 from tests.support.browser import browser_page, log_in
@@ -61,7 +63,7 @@ async def test_a_person_decides_once_on_the_page_of_either_link(site):
         assert "<b>A1</b>" in await page.locator("article").inner_text()
         assert (await site.session.task(event["id"])).status == "needs_approval"
         await page.get_by_role("button", name="Reject").click()
-        await page.get_by_text("Rejected. It did not run.").wait_for()
+        await expect(page.locator("article")).to_contain_text(re.compile("rejected.*It did not run", re.DOTALL))
         await page.get_by_role("button", name="Log out").click()
         await page.locator("[name=key]").wait_for()
 

@@ -119,7 +119,7 @@ async def test_intent_and_budget_are_lifted_out_of_a_direct_call(reach, session)
     outcome = await session.use("huge", given)
     record = await last_record(reach)
     assert (record["intent"], record["arguments"], len(given)) == ("item 321", {}, 2)
-    assert len(outcome.text) < len((await session.use("huge", {})).text) / 4
+    assert len(outcome.text) < len((await session.use("huge", {"_budget": 800})).text) / 4
     assert (await session.use("huge", {"_budget": "lots"})).error.code == "invalid_params"
 
 

@@ -2,11 +2,13 @@
 
 import asyncio
 import threading
+from unittest.mock import patch
 
 import pytest
 
 from agentreach.core import limits
 from agentreach.core.errors import Busy, Interrupted, Unreachable
+from agentreach.execution.concurrency import LoadShedder
 from agentreach.util.threads import Workers, run_in_thread
 from tests.support.serving import until
 from tests.support.tools import Probe
@@ -31,18 +33,19 @@ async def code(reach):
     return code
 
 
-async def arriving(code, callers):
-    """Starts a call for each caller, once the call before has had time to reach its queue."""
+async def arriving(code, probe, callers):
+    """Starts a call for each caller, once the call before has reached the back end or its queue."""
     calls = []
-    for who in callers:
-        calls.append(asyncio.create_task(code(who)))
-        await asyncio.wait(calls[-1:], timeout=0.15)
+    with patch.object(LoadShedder, "join", autospec=True, side_effect=LoadShedder.join) as join:
+        for who in callers:
+            calls.append(asyncio.create_task(code(who)))
+            await until(lambda: len(probe.calls) + join.call_count == len(calls))
     return calls
 
 
 async def test_a_queue_serves_agents_in_turn_and_then_their_sessions(reach, code):
     await reach.register((probe := Probe().blocked()).named("work", effect="read", concurrency=1))
-    calls = await arriving(code, ["a1", "a1", "a1", "a2", "a3", "b1", "b1"])
+    calls = await arriving(code, probe, ["a1", "a1", "a1", "a2", "a3", "b1", "b1"])
     probe.release.set()
     await asyncio.gather(*calls)
     assert [call["by"] for call in probe.calls] == ["a1", "a1", "b1", "a2", "b1", "a3", "a1"]
@@ -51,7 +54,7 @@ async def test_a_queue_serves_agents_in_turn_and_then_their_sessions(reach, code
 async def test_a_full_queue_refuses_the_agent_that_filled_it(reach, code, monkeypatch):
     monkeypatch.setattr(limits, "WAITING_CALLS", 3)
     await reach.register((probe := Probe().blocked()).named("work", effect="read", concurrency=1))
-    calls = await arriving(code, ["a1", "a2", "a3", "a4", "b1"])
+    calls = await arriving(code, probe, ["a1", "a2", "a3", "a4", "b1"])
     probe.release.set()
     assert await asyncio.gather(*calls) == [None, None, None, "rate_limited", None]
 

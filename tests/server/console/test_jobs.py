@@ -246,7 +246,7 @@ async def test_an_approver_and_an_auditor_see_what_really_happened(serve, clock)
 
 # The test's own names and descriptions, and the words that Chinese uses as they are.
 OWN_WORDS = {*re.findall("[A-Za-z]{3,}", json.dumps(CONFIG)), "card", "vault", "ordre", "none", "run", "plan", "step"}
-OWN_WORDS |= {"Reach", "SDK", "GMT", "token", "approval", "resumed"}
+OWN_WORDS |= {"Reach", "reach", "yaml", "SDK", "GMT", "token", "approval", "resumed"}
 
 
 async def english_in(page):
