@@ -75,18 +75,19 @@ class Engine:
         self.arguments = Arguments(config, clock, load_file)
         self.grants = grants = Grants(settings, registry)
         self.llm = llm = Llm(settings.llm) if settings.llm else None
-        self._redaction = redaction = Redaction(settings, self.secrets, registry)
-        recall = Recall(redaction, registry, grants.allows, registry.wait_for_sources)
-        self.router = router = Router(settings.routing, registry, grants, store, llm, redaction.recorded_detail)
+        redaction = Redaction(settings, self.secrets, registry)
+        self._masks = masks = redaction.masks
+        recall = Recall(masks, registry, grants.allows, registry.wait_for_sources)
+        self.router = router = Router(settings.routing, registry, grants, store, llm, redaction.records.recorded_detail)
         self.results = results = Results(
-            settings.results, store, llm, Lineage(redaction), recall, Similarity(router.loaded_model)
+            settings.results, store, llm, Lineage(masks), recall, Similarity(router.loaded_model)
         )
         self.discovery = Discovery(registry, grants, router, results)
-        self.guard = RequestGuard(settings, store, registry, grants, router, redaction.masks_arguments)
+        self.guard = RequestGuard(settings, store, registry, grants, router, masks.masks_arguments)
         self.sessions = SessionTable(store)
         self.notes = SessionNotes(store)
 
-        self.audit = Audit(store, redaction, internal_failure)
+        self.audit = Audit(store, redaction.records, internal_failure)
         self.identity = Identity(settings, store, self.audit.change)
         self.stored_grants = StoredGrants(grants, registry, store, self.audit.change, registry.changed)
         self.accounts: Accounts = Accounts(settings, store, self.secrets, self.audit.change)
@@ -158,7 +159,7 @@ class Engine:
     def _configure(self, config: Config) -> None:
         """Hands a reloaded config to the parts whose settings can change without a restart."""
         self.config, self.settings = config, config.settings
-        for part in (self.grants, self.identity, self.arguments, self._redaction):
+        for part in (self.grants, self.identity, self.arguments, self._masks):
             part.configure(config.settings)
         self.accounts.providers.configure(config.settings)
 

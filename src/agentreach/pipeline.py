@@ -133,7 +133,7 @@ class Pipeline:
             return self.run(call)
 
         clock, redis, holds = store.clock, store.redis, ApprovalTable(store)
-        self.journal = Journal(store, audit.opening_row, redaction.is_slow)
+        self.journal = Journal(store, audit.opening_row, redaction.records.is_slow)
         self.tasks = Tasks(store, audit.opening_row)
         self.quota = CallQuota(settings.audit.quota, clock)
         audit.watch(self.quota.count_record)

@@ -13,8 +13,10 @@ from agentreach.core.errors import CallError
 from agentreach.core.outcome import Outcome
 from agentreach.core.provenance import Provenance
 from agentreach.core.secrets import Secrets
+from agentreach.redaction.outcomes import VALUES_MASKED, mask_outcome
 from agentreach.redaction.quotations import quotations
-from agentreach.redaction.stage import VALUES_MASKED, Redaction, mask_outcome, masked_result
+from agentreach.redaction.records import masked_result
+from agentreach.redaction.stage import Redaction
 from agentreach.registry.recording import (
     Answer,
     RecordedCall,
@@ -88,7 +90,8 @@ class Recorder:
             own.error.message = self._secrets.scrub(own.error.message)
         origin = copy(call.provenance) if call.provenance else Provenance()
         origin.tools = {call.tool.name: [], **origin.tools}
-        for masker in filter(None, (self._redaction.model_masker([call.tool]), self._redaction.record_masker(origin))):
+        masks = self._redaction.masks
+        for masker in filter(None, (masks.model_masker([call.tool]), masks.record_masker(origin))):
             data = codec.decode(masked_result(call, own, masker))
             if mask_outcome(call, own, masker, quotations.get() or ()) or data != own.data:
                 own.data, own.caveats = data, list(dict.fromkeys([*own.caveats, VALUES_MASKED]))

@@ -19,7 +19,7 @@ from agentreach.plans.plan import Plan
 from agentreach.plans.steps import Step, source
 from agentreach.plans.table import PlanTable, State
 from agentreach.plans.values import Compute, filled, is_empty, part_of
-from agentreach.redaction.stage import VALUES_MASKED
+from agentreach.redaction.outcomes import VALUES_MASKED
 from agentreach.results import references
 from agentreach.results.lineage import provenance_of
 from agentreach.results.service import Results

@@ -19,7 +19,7 @@ from agentreach.core.spec import field_key
 from agentreach.files.fields import declared_fields
 from agentreach.files.selection import file_to_keep
 from agentreach.redaction.masks import MASKED, SHORTEST_ECHO, matchers_for, repeated_in, scalars
-from agentreach.redaction.stage import Redaction
+from agentreach.redaction.selection import MaskSelector
 from agentreach.util.threads import run_in_thread
 
 
@@ -39,23 +39,23 @@ class Lineage:
     """Tracks the provenance of calls and results: which tools their data came from, and which values are private.
 
     Args:
-        redaction: Knows each tool's masks.
+        masks: Knows each tool's masks.
     """
 
-    def __init__(self, redaction: Redaction) -> None:
-        self._redaction = redaction
-        self.record_masker = redaction.record_masker
+    def __init__(self, masks: MaskSelector) -> None:
+        self._masks = masks
+        self.record_masker = masks.record_masker
 
     def of_tools(self, names: Iterable[str]) -> Provenance:
         """Returns the provenance of what these tools return now. Names that are not tools' names are skipped."""
-        tools = {tool.name: sorted(self._redaction.rules(tool)) for tool in self._redaction.tools(names)}
+        tools = {tool.name: sorted(self._masks.rules(tool)) for tool in self._masks.tools(names)}
         return Provenance(tools, set(tools))
 
     def to_store(self, call: Call, outcome: Outcome, *, is_json_text: bool = False) -> Provenance | None:
         """Returns the provenance to store with a call's result, or None if the tool's name is all that is needed."""
         is_own = call.resolved and call.provenance is None and not outcome.steps and outcome.tool == call.tool.name
         declared = call.tool.derived(declared_fields) if call.resolved else frozenset[str]()
-        if is_own and not (self._redaction.rules(call.tool) or outcome.file or declared or is_json_text):
+        if is_own and not (self._masks.rules(call.tool) or outcome.file or declared or is_json_text):
             return None
         name = call.tool.name if call.resolved else call.name
         own = self.of_tools([name, *tools_behind(outcome)])
@@ -73,7 +73,7 @@ class Lineage:
             provenance: Where the value came from.
             beside: The data that came with `value`, if `value` is a back end's text that may repeat the data.
         """
-        masker, private = self._redaction.record_masker(provenance), provenance.private
+        masker, private = self._masks.record_masker(provenance), provenance.private
         if masker and beside is not None and beside is not value:
             private = private | masker.field_values(beside)
         if private:
@@ -88,12 +88,12 @@ class Lineage:
             from_masked: What it selected from the masked copy, or None if it failed there.
             provenance: The provenance of the data that was queried.
         """
-        masker = self._redaction.record_masker(provenance)
+        masker = self._masks.record_masker(provenance)
         return set(_differences(selected, masker.apply(selected) if masker else selected, from_masked))
 
     def quoted_values(self, value: Json, provenance: Provenance, words: Sequence[str]) -> set[str]:
         """Returns the masked field values of `value` that are quoted in `words`, a query's errors or caveats."""
-        masker = self._redaction.record_masker(provenance)
+        masker = self._masks.record_masker(provenance)
         return repeated_in(words, masker.field_values(value)) if masker and words else set()
 
     async def take(self, call: Call, source: Call, value: Json, select: Callable[[Json], Awaitable[Json]]) -> None:
@@ -106,7 +106,7 @@ class Lineage:
             select: Selects the part of the data that `call` receives.
         """
         known = provenance_of(source)
-        if not self._redaction.record_masker(known):
+        if not self._masks.record_masker(known):
             return
         if (masked := await run_in_thread(self.masked_copy, value, known)) is value:
             return
@@ -145,7 +145,7 @@ class Lineage:
         own = self.to_store(call, outcome) or self.of_tools([call.tool.name])
         theirs = provenance_of(outer)
         theirs.absorb(own, grants=outcome.data is not None and outer.caller.agent == call.caller.agent)
-        if masker := self._redaction.record_masker(replace(own, fields=set())):
+        if masker := self._masks.record_masker(replace(own, fields=set())):
             seen = await run_in_thread(masker.field_values, said)
             theirs.seen = theirs.seen | {value for value in seen if len(value) >= SHORTEST_ECHO}
 

@@ -26,7 +26,8 @@ from agentreach.core.provenance import Provenance
 from agentreach.core.tool import Catalog, Tool
 from agentreach.files.display import readable
 from agentreach.redaction.masks import Masker
-from agentreach.redaction.stage import VALUES_MASKED, Redaction, mask_outcome
+from agentreach.redaction.outcomes import VALUES_MASKED, mask_outcome
+from agentreach.redaction.selection import MaskSelector
 from agentreach.results.lineage import tools_behind
 from agentreach.results.store import Stored
 from agentreach.results.view import with_caveats
@@ -42,7 +43,7 @@ class Recall:
     """Applies the present masks and grants to what was stored under earlier ones.
 
     Args:
-        redaction: Knows the masks.
+        masks: Knows the masks.
         catalog: Knows the tools.
         allows: Says whether a caller is granted a tool.
         listed: Waits until the source of the named tool has started, if it is starting.
@@ -50,12 +51,12 @@ class Recall:
 
     def __init__(
         self,
-        redaction: Redaction,
+        masks: MaskSelector,
         catalog: Catalog,
         allows: Callable[[Caller, Tool], bool],
         listed: Callable[[str], Awaitable[None]],
     ) -> None:
-        self._redaction = redaction
+        self._masks = masks
         self._catalog = catalog
         self._allows = allows
         self._listed = listed
@@ -68,17 +69,17 @@ class Recall:
         """
         provenance = stored.provenance or self._assumed(stored.tool)
         await self.require_grants(caller, provenance.granted)
-        tools = self._redaction.tools(provenance.tools)
+        tools = self._masks.tools(provenance.tools)
         if not self._has_newer_masks(provenance):
             return stored._replace(provenance=provenance)
         if provenance.derived:
             message = f"'{name}' was made from other results before the operator added a mask, so it cannot be read."
             raise CallError("forbidden", f"{message} Fetch the data again, and do not repeat a write to get it.")
-        masker = self._redaction.model_masker(tools)
+        masker = self._masks.model_masker(tools)
         assert masker
         if masker not in stored.copies:
             stored.copies[masker] = await run_in_thread(_masked_again, stored, masker)
-        rules = {tool.name: sorted(self._redaction.rules(tool)) for tool in tools}
+        rules = {tool.name: sorted(self._masks.rules(tool)) for tool in tools}
         masked: Stored = stored.copies[masker]
         file = provenance.file if masked.data is stored.data else None
         return masked._replace(provenance=replace(provenance, tools=rules, file=file))
@@ -99,7 +100,7 @@ class Recall:
                 refusal = Outcome.refusal(CallError(error.code, error.message, executed=outcome.executed))
                 refusal.add_caveats(each for each in outcome.caveats if each.kind == "replayed")
                 return replace(refusal, tool=outcome.tool, trace_id=outcome.trace_id, task=outcome.task)
-        masker = self._redaction.model_masker(self._called([*names, *(step.tool for step in outcome.steps)]))
+        masker = self._masks.model_masker(self._called([*names, *(step.tool for step in outcome.steps)]))
         return await run_in_thread(self._masked_outcome, caller, outcome, masker, viewed) if masker else outcome
 
     async def value(self, caller: Caller, tool: str, value: Json) -> Json:
@@ -109,7 +110,7 @@ class Recall:
             CallError: The tool's grant has been withdrawn.
         """
         await self.require_grants(caller, [tool])
-        masker = self._redaction.model_masker(self._called([tool]))
+        masker = self._masks.model_masker(self._called([tool]))
         return await run_in_thread(masker.apply, value) if masker else value
 
     async def require_grants(self, caller: Caller, names: Iterable[str]) -> None:
@@ -127,8 +128,8 @@ class Recall:
             raise CallError("forbidden", "The operator has added a mask to data that was read before the pause.")
 
     def _has_newer_masks(self, provenance: Provenance) -> bool:
-        tools = self._redaction.tools(provenance.tools)
-        return any(self._redaction.rules(tool).difference(provenance.tools.get(tool.name, ())) for tool in tools)
+        tools = self._masks.tools(provenance.tools)
+        return any(self._masks.rules(tool).difference(provenance.tools.get(tool.name, ())) for tool in tools)
 
     def _assumed(self, name: str) -> Provenance:
         """Returns the provenance to assume for a result that was stored with only the name of its tool."""
@@ -142,9 +143,9 @@ class Recall:
 
     def _called(self, names: Iterable[str]) -> list[Tool]:
         """Returns the named tools, and the tools that any saved plans among them call."""
-        tools = self._redaction.tools(names)
+        tools = self._masks.tools(names)
         for tool in tools:
-            tools += [inner for inner in self._redaction.tools(tool.adapter.calls) if inner not in tools]
+            tools += [inner for inner in self._masks.tools(tool.adapter.calls) if inner not in tools]
         return tools
 
     def _masked_outcome(self, caller: Caller, stored: Outcome, masker: Masker, viewed: bool) -> Outcome:
@@ -157,7 +158,7 @@ class Recall:
             for step in stored.steps
         ]
         if by_step:
-            own = {step.id: self._redaction.model_masker(self._called([step.tool])) for step in stored.steps}
+            own = {step.id: self._masks.model_masker(self._called([step.tool])) for step in stored.steps}
             outcome.data = {id: each.apply(data) if (each := own.get(id)) else data for id, data in stored.data.items()}
         if outcome.data != stored.data:
             changed = True

@@ -1,0 +1,48 @@
+"""Finds and replaces secrets in JSON values, including secrets inside base64 that holds other content too."""
+
+import base64
+import re
+from contextlib import suppress
+
+from agentreach.core.codec import Json, rewritten
+from agentreach.core.secrets import REDACTED, Secrets
+from agentreach.redaction.encoded import in_base64
+
+_BASE64_LINE = 56
+# Each pattern begins with its line end, as it stands in a text or in JSON, because a search for that is fast.
+_BASE64_LINE_ENDS = [
+    re.compile(rb"%b(?<=[\w+/-]{%d}%b)" % (end, _BASE64_LINE, end)) for end in (rb"\\[rn]", rb"\n", rb"\r")
+]
+
+
+def holds_secret(secrets: Secrets, data: bytes) -> bool:
+    """Returns whether a text or encoded JSON holds a secret. Wrapped base64 is searched with its lines joined."""
+    found_in = secrets.found_in
+    if found_in(data):
+        return True
+    is_wrapped = len(data) > _BASE64_LINE and any(line_end.search(data) for line_end in _BASE64_LINE_ENDS)
+    return is_wrapped and found_in(data.replace(b"\\r", b"").replace(b"\\n", b"").translate(None, b"\r\n"))
+
+
+def redacted(secrets: Secrets, value: Json) -> Json:
+    """Replaces the secrets in a value. Base64 that holds a secret among other content stays valid base64."""
+
+    def blanked(content: bytes) -> bytes:
+        clean = secrets.blanked(content)
+        # A secret that is all of the content is left for `redact`, which puts a readable placeholder there.
+        return content if clean == REDACTED.encode() else clean
+
+    def in_text(item: Json, key: str) -> Json:
+        return clean if isinstance(item, str) and (clean := in_base64(item, blanked)) != item else item
+
+    return secrets.redact(rewritten(value, in_text))
+
+
+def redacted_media(secrets: Secrets, value: Json, key: str) -> Json:
+    """Replaces the secrets in one field of an image, a sound or an embedded resource."""
+    if isinstance(value, str) and key in ("data", "blob"):
+        with suppress(ValueError):
+            content = base64.b64decode(value, validate=True)
+            clean = secrets.blanked(content)
+            return value if clean is content else base64.b64encode(clean).decode()
+    return redacted(secrets, value) if isinstance(value, str) else value
