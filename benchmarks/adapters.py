@@ -2,6 +2,9 @@
 
 The two take turns, against one real server, with the default store and every stage on. The servers are the test
 suite's, so this needs the same programs. Run it as `python -m benchmarks.adapters [NAME…]`.
+
+The overhead of SOAP and SSH is not seen apart. zeep's HTTP client is slower than Reach's, and a plain asyncssh call
+waits for a delayed TCP acknowledgement.
 """
 
 import argparse

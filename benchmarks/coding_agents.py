@@ -5,6 +5,9 @@
 A script plays the model with the official MCP client, so the counts show what Reach costs, and not how well a model
 chooses. A turn is one tool call. A task's tokens are the arguments that it sends and the text that it gets back, in
 o200k_base. The tool list is counted apart, once a session. A task fails unless its last result holds the answer.
+
+The tool list is the JSON of each tool's name, description and input schema, to which Reach adds `_intent`,
+`read_result` and a prefix. Counts vary by a few tokens with the name of the temporary folder.
 """
 
 import asyncio

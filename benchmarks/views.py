@@ -2,6 +2,10 @@
 
 FOLDER holds the gzipped results, `cases.jsonl` with their questions, and the scoring rule `score.py`.
 `--files` adds the questions of `data/view_questions.jsonl`, whose files `benchmarks.view_files` fetches.
+
+The questions' answers are computed from the files or quoted from them, and nearly half of the questions in the tuning
+and held-out halves are paraphrased. The token estimator was fitted to the first set. The published figure with the
+embedding model was measured with its 3-second limit lifted, so that load could not change it.
 """
 
 import argparse

@@ -1,6 +1,8 @@
 """What the request guard adds to a read and to a write, in a session of 1,000 results.
 
 python -m benchmarks.injection.speed [CALLS]
+
+The guard reads new results while a session with user messages is idle, and the benchmark waits for that.
 """
 
 import asyncio

@@ -1,6 +1,8 @@
 """Seven everyday tasks on all of a real Gitea's API, by a script that may use only what a model is shown.
 
 Run it with `-s` to print the turns and tokens of each task.
+
+Each call and answer is counted once. The counts vary a little with the server's random names and hashes.
 """
 
 import json
