@@ -82,8 +82,9 @@ def test_help_does_not_load_the_engine():
 def test_the_demo_plays_its_tour(tmp_path):
     result = reach("demo", "--no-serve", cwd=tmp_path)
     assert (result.returncode, result.stderr) == (0, "")
-    for moment in ("TRK", "not allowed", "needs approval", '"status":"refunded"', '"units":50', "2000"):
+    for moment in ("TRK", "not allowed", "needs approval", '"status":"refunded"', '"units":50', "A866"):
         assert moment in result.stdout
+    assert len(result.stdout.splitlines()) <= 53, "With the seven lines on the server, the demo must fit in 60."
     assert list(tmp_path.iterdir()) == []
 
 

@@ -21,6 +21,9 @@ from agentreach.reach import Reach
 from agentreach.server.serve import OPTIONS, Server
 from agentreach.storage.audit import AuditQuery
 
+_WIDTH = 92
+"""The most characters of an action and its answer that share a line."""
+
 
 async def tour(reach: Reach) -> None:
     """Makes the tour's calls, and prints each call with its answer."""
@@ -50,16 +53,18 @@ async def tour(reach: Reach) -> None:
 
     _scene("A large result is shaped around the question, and the rest is one query away")
     question = "which order has the largest total?"
-    orders = await manager.call("list_orders", intent=question, budget=400)
+    orders = await manager.call("list_orders", intent=question, budget=200)
     _show(f"list_orders ({len(orders.payload()):,} bytes): {question}", orders)
 
     _scene("A plan makes several calls in one turn, and the data between them stays out of the model's context")
     first = {"id": "first", "tool": "query_order", "arguments": {"order_id": {"$from": "listing.orders[0].id"}}}
     _show("list_orders, then query_order", await manager.run([{"id": "listing", "tool": "list_orders"}, first]))
 
-    _scene("Every call is on record, refused ones too")
-    for record in reversed((await reach.audit.query(AuditQuery())).records):
-        click.echo(f"  {record['agent']:8} {record['tool']:13} {record['code'] or record['status']}")
+    records = (await reach.audit.query(AuditQuery())).records
+    _scene(f"All {len(records)} calls are on record, including these that did not run")
+    for record in reversed(records):
+        if record["status"] != "ok":
+            click.echo(f"  {record['agent']:8} {record['tool']:13} {record['code'] or record['status']}")
 
 
 def _scene(title: str) -> None:
@@ -71,8 +76,10 @@ def _show(action: str, outcome: Outcome) -> None:
 
 
 def _step(action: str, answer: str, colour: str = "green") -> None:
-    click.echo(f"  > {action}")
-    click.secho(textwrap.indent(answer, "    "), fg=colour)
+    """Prints an action and its answer, on one line if they fit."""
+    fits = "\n" not in answer and len(action) + len(answer) < _WIDTH
+    shown = f"   {answer}" if fits else "\n" + textwrap.indent(answer, "    ")
+    click.echo(f"  > {action}{click.style(shown, fg=colour)}")
 
 
 async def play(port: int | None, *, keep_serving: bool) -> None:
@@ -123,6 +130,6 @@ def _listener(port: int | None) -> socket.socket:
 
 async def _invite(url: str, config: Path, keys: dict[str, str]) -> None:
     server = {"type": "http", "url": f"{url}/mcp", "headers": {"Authorization": f"Bearer {keys['manager']}"}}
-    click.secho(f"\nThe shop's tools are served at {url}. Paste this into an MCP client's config:\n", bold=True)
-    click.echo(json.dumps({"mcpServers": {"shop": server}}, indent=2))
+    click.secho(f"\nThe shop's tools are served at {url}. Paste this into an MCP client's config:", bold=True)
+    click.echo(json.dumps({"mcpServers": {"shop": server}}))
     click.echo(f"\nThe console: {url}/ (log in with {keys['operator']})\nThe config: {config}\nCtrl-C stops the demo.")
