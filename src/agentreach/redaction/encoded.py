@@ -6,12 +6,14 @@ changed. Everything else keeps its exact spelling.
 
 import base64
 import binascii
-import codecs
 import html
 import json
 import re
 from collections.abc import Callable
+from contextlib import suppress
 from urllib.parse import quote, unquote_plus
+
+from agentreach.files.content import possible_charsets
 
 Rewrite = Callable[[str], str]
 
@@ -22,9 +24,6 @@ _BETWEEN_TAGS = re.compile(r'[^<>"]++')
 _ESCAPED_MARKUP = re.compile(r"&(?:quot|lt|apos|#0?3[49]|#x2[27]|#64|#x40);")
 _VAST_REFERENCE = re.compile(r"&#\d{20}")
 _JSON_STRING = re.compile(r'"((?:[^"\\\n]|\\.)*+)("?)')
-_CONTROL = re.compile(r"[\x00-\x08\x0e-\x1a\x1c-\x1f]")
-_SHORTEST_LEGACY_TEXT = 64
-"""Fewer bytes than this may be free of control characters by chance, so they count as text only if they are UTF-8."""
 
 may_be_encoded = re.compile(r"[%&\\]|[\w+/-]{10}", re.ASCII).search
 """A quick test that misses nothing which `in_encoded` would decode."""
@@ -63,15 +62,15 @@ def in_base64(text: str, rewrite: Callable[[bytes], bytes]) -> str:
 
 
 def _as_text(content: bytes, rewrite: Rewrite) -> bytes:
-    encoding = "utf-16" if content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8"
-    errors = "strict" if len(content) < _SHORTEST_LEGACY_TEXT else "surrogateescape"
-    try:
-        text = content.decode(encoding, errors)
-    except UnicodeDecodeError:
-        return content
-    if _CONTROL.search(text) or (changed := rewrite(text)) == text:
-        return content
-    return changed.encode(encoding, errors)
+    """Rewrites bytes as text, in each charset that they may be in. Bytes that are not text are returned unchanged."""
+    for charset in possible_charsets(content):
+        errors = "surrogatepass" if charset.startswith(("utf-16", "utf-32")) else "surrogateescape"
+        with suppress(UnicodeError):
+            text = content.decode(charset, errors)
+            body = text.removeprefix("\ufeff")
+            if (changed := rewrite(body)) != body:
+                content = (text[: len(text) - len(body)] + changed).encode(charset, errors)
+    return content
 
 
 def _in_json_string(found: re.Match[str], rewrite: Rewrite) -> str:

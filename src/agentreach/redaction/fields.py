@@ -6,8 +6,7 @@ XML, YAML, forms, `key=value`, `key: value`, CSV, Markdown tables and columns al
 in tables, definition lists, labels, and elements whose `name`, `id` or `class` is the field's. All of these are also
 found inside base64, `data:` URLs, percent-encoding, HTML entities and embedded MCP resources.
 
-The value of a masked argument is also hidden where the intent, an error or the recorded result repeats it. Masks do not
-look inside binary or compressed content, such as a PDF, an image or a spreadsheet file.
+The value of a masked argument is also hidden where the intent, an error or the recorded result repeats it.
 """
 
 import re

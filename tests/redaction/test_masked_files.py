@@ -1,0 +1,63 @@
+"""Masks on text files that a server gives a binary type."""
+
+from base64 import b64decode
+
+import pytest
+from aiohttp import web
+
+from tests.support.serving import upstream
+
+PEOPLE = "name,phone,mail\nJosé,5550100,jo@example.com\n"
+MASK = [{"fields": ["phone", "téléphone", "电话", "電話"], "patterns": ["email"]}]
+FILES = {
+    "utf-8": PEOPLE.encode(),
+    "utf-8 with a mark": PEOPLE.encode("utf-8-sig"),
+    "json with a mark": '[["name", "phone"], ["Jo", "5550100"]]'.encode("utf-8-sig"),
+    "short windows-1252": PEOPLE.encode("cp1252"),
+    "a windows-1252 header": ("nom;téléphone\n" + "José;5550100\n" * 9).encode("cp1252"),
+    "gbk": ("姓名,电话\n" + "张三,5550100\n" * 9).encode("gbk"),
+    "shift-jis": ("氏名,電話\n" + "山田,5550100\n" * 9).encode("cp932"),
+    "utf-16": PEOPLE.encode("utf-16"),
+    "utf-16 without a mark": PEOPLE.encode("utf-16-le"),
+    "big-endian utf-16 without a mark": PEOPLE.encode("utf-16-be"),
+    "utf-32": PEOPLE.encode("utf-32"),
+    "a DOS end of file": PEOPLE.encode() + b"\x1a",
+    "a stray control character": f"{PEOPLE}Bo\x00,1,\n{PEOPLE}".encode(),
+    "padding": PEOPLE.encode().ljust(512, b"\0"),
+}
+
+
+@pytest.fixture
+async def download(start):
+    async def handler(request):
+        return web.Response(body=served[0], content_type="application/octet-stream")
+
+    async def download(content):
+        served[:] = [content]
+        return await session.call("get_file")
+
+    served = []
+    async with upstream(handler) as url:
+        session = await (await start(store="memory", mask=MASK, tools={"get_file": {"http": {"url": url}}})).session()
+        yield download
+
+
+async def test_a_text_file_is_masked_however_it_was_saved(download):
+    leaking = []
+    for name, content in FILES.items():
+        got = await download(content)
+        letters = b64decode(got.data["base64"]).replace(b"\0", b"").decode("latin-1") + got.text
+        if "5550100" in letters or "jo@" in letters or "[masked]" not in letters:
+            leaking.append(name)
+    assert leaking == []
+
+
+async def test_the_rest_of_a_masked_file_keeps_its_charset(download):
+    for charset in ("cp1252", "utf-16-be", "utf-32"):
+        got = await download(PEOPLE.encode(charset))
+        assert b64decode(got.data["base64"]) == "name,phone,mail\nJosé,[masked],[masked]\n".encode(charset)
+
+
+async def test_a_binary_file_is_left_whole(download):
+    pdf = b"%PDF-1.4\n\x01" + PEOPLE.encode() * 9
+    assert b64decode((await download(pdf)).data["base64"]) == pdf
