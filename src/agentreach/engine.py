@@ -27,6 +27,7 @@ from agentreach.llm import Llm
 from agentreach.pipeline import Pipeline
 from agentreach.plans.approvals import PlanApprovalService
 from agentreach.plans.service import Plans
+from agentreach.redaction.logs import mask_tracebacks
 from agentreach.redaction.stage import Redaction
 from agentreach.registry.admin import Admin
 from agentreach.registry.registry import Registry
@@ -130,6 +131,7 @@ class Engine:
     async def open(self) -> AsyncExitStack:
         """Opens the parts in order, and returns the stack that closes them in reverse."""
         async with AsyncExitStack() as parts:
+            parts.enter_context(mask_tracebacks(self._masks.hides_from_record))
             await self.store.open()
             parts.push_async_callback(self.store.close)
             await self.identity.load()

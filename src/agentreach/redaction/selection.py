@@ -73,6 +73,12 @@ class MaskSelector:
         masking = tuple(tool for tool in self.tools(provenance.tools) if tool.spec.mask)
         return self._maskers_of(masking, _fields_of(provenance)).record
 
+    def hides_from_record(self) -> bool:
+        """Says whether any mask, of any tool, hides values from the record."""
+        tools = (*self._catalog.tools.values(), *self._catalog.passthrough.values())
+        masks = (*self._masks, *(mask for tool in tools for mask in tool.spec.mask))
+        return any(mask.hide_from != "model" for mask in masks)
+
     def masks_arguments(self, call: Call) -> bool:
         """Says whether a mask may hide part of a call's arguments from the audit."""
         has_own = call.resolved and call.tool.spec.mask

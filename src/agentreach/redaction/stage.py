@@ -12,8 +12,9 @@ from agentreach.core.outcome import Outcome
 from agentreach.core.provenance import Provenance
 from agentreach.core.request_budget import RequestBudget
 from agentreach.core.secret_matcher import to_bytes
-from agentreach.core.secrets import Secrets, hide_in_logs, log_masks
+from agentreach.core.secrets import Secrets
 from agentreach.core.tool import Catalog
+from agentreach.redaction.logs import hide_in_logs, log_masks
 from agentreach.redaction.masks import Masker, repeated_in
 from agentreach.redaction.outcomes import SECRET_HIDDEN, VALUES_MASKED, mask_outcome, redact_outcome
 from agentreach.redaction.quotations import Quotation, quotations

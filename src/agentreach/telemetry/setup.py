@@ -7,8 +7,8 @@ import sys
 
 from agentreach.core.clock import as_datetime
 from agentreach.core.errors import ConfigError, needs_extra
-from agentreach.core.secrets import STANDARD_FIELDS
 from agentreach.core.trace import TRACING_SDK
+from agentreach.redaction.logs import STANDARD_FIELDS
 
 log = logging.getLogger("agentreach")
 
