@@ -43,9 +43,9 @@ _FIELD_BYTES = 2048
 _EMPTY: dict[int, Any] = {ord("{"): {}, ord("["): [], ord('"'): ""}
 _FILTERS = ("tool", "agent", "session", "status", "code")
 _SELECT = f"SELECT {', '.join(COLUMNS)}, seq FROM audit"
-_INSERT = f"INSERT INTO audit ({', '.join(COLUMNS)})"
-_UPSERT = f"{_INSERT} VALUES {placeholders(len(COLUMNS))} ON CONFLICT (trace_id) DO UPDATE SET " + ", ".join(
-    f"{column} = excluded.{column}" for column in ("microseconds", "status", "code", "head", "detail")
+_INSERT = f"INSERT INTO audit ({', '.join(COLUMNS)}, saved)"
+_UPSERT = f"{_INSERT} VALUES {placeholders(len(COLUMNS) + 1)} ON CONFLICT (trace_id) DO UPDATE SET " + ", ".join(
+    f"{column} = excluded.{column}" for column in ("microseconds", "status", "code", "head", "detail", "saved")
 )
 
 
@@ -84,17 +84,15 @@ class AuditTable:
 
     def add(self, row: Row, call: Call) -> Awaitable[object]:
         """Commits the row together with whatever else the call has to store."""
-        also = call.appended
-        if (saved := call.tokens_saved) is not None:
-            call.writes.append(("UPDATE audit SET saved = ? WHERE trace_id = ?", (saved, call.trace_id)))
+        also, row = call.appended, (*row, call.tokens_saved)
         if not (call.writes or (call.resolved and call.tool.effect != "read")):
             return self._database.append(_INSERT, row, also)
         appended = [(f"{also[0]} VALUES {placeholders(len(also[1]))}", also[1])] if also else []
-        return self._database.write(self.put(row), *call.writes, *appended)
+        return self._database.write((_UPSERT, row), *call.writes, *appended)
 
     def put(self, row: Row) -> Statement:
         """Returns the statement that adds the row, or completes the row written before the call was sent."""
-        return _UPSERT, row
+        return _UPSERT, (*row, None)
 
     async def page(self, query: AuditQuery) -> AuditPage:
         """Returns one page of matching records, newest first. The records of one trace come in the trace's order."""
