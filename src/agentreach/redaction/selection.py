@@ -1,7 +1,7 @@
 """Chooses the masks that apply to a call or to stored data, for the model and for the audit log."""
 
 import threading
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from cachetools import LRUCache
@@ -41,7 +41,8 @@ class MaskSelector:
         """Takes the masks for every tool from new settings, and drops the cached maskers."""
         self._masks = settings.mask
         self._made: LRUCache[tuple[tuple[Tool, ...], frozenset[str]], Maskers] = LRUCache(1024)
-        self._everywhere = self._maskers_of(()) if settings.mask else None
+        self._global = _maskers_for(settings.mask)
+        self._everywhere = self._global if settings.mask else None
 
     def of_call(self, call: Call) -> Maskers | None:
         """Returns the maskers for a call, or None if no mask applies."""
@@ -70,8 +71,7 @@ class MaskSelector:
 
     def record_masker(self, provenance: Provenance) -> Masker | None:
         """Returns the audit log's masker for data of this provenance, or None if no mask applies."""
-        masking = tuple(tool for tool in self.tools(provenance.tools) if tool.spec.mask)
-        return self._maskers_of(masking, _fields_of(provenance)).record
+        return self._maskers_of(self._with_masks(provenance.tools), _fields_of(provenance)).record
 
     def hides_from_record(self) -> bool:
         """Says whether any mask, of any tool, hides values from the record."""
@@ -86,8 +86,7 @@ class MaskSelector:
 
     def masking_tools(self, call: Call) -> tuple[Tool, ...]:
         """Returns the tools with masks among the call's own tool and those that its data came from."""
-        others = self.tools([*call.masked_as, *(call.provenance.tools if call.provenance else ())])
-        return tuple(dict.fromkeys([*self._own_tools(call), *(tool for tool in others if tool.spec.mask)]))
+        return self._own_tools(call, *call.masked_as, *(call.provenance.tools if call.provenance else ()))
 
     def _all_maskers(self, call: Call) -> Maskers | None:
         """Returns the maskers for a call, or None if no mask applies.
@@ -95,29 +94,39 @@ class MaskSelector:
         The model's masker has the tool's own masks. The record's masker also has the masks of every tool that the
         call's data came from.
         """
-        provenance = call.provenance
-        own = self._own_tools(call)
-        fields = _fields_of(provenance) if provenance else _NO_RULES
-        maskers = Maskers(self._maskers_of(own).model, self._maskers_of(self.masking_tools(call), fields).record)
-        return maskers if any(maskers) else None
+        masking, fields = self.masking_tools(call), _fields_of(call.provenance) if call.provenance else _NO_RULES
+        if not (masking or fields):
+            return self._everywhere
+        return Maskers(self._maskers_of(self._own_tools(call)).model, self._maskers_of(masking, fields).record)
 
-    def _own_tools(self, call: Call) -> tuple[Tool, ...]:
-        """Returns the call's tool as it was resolved and as it is now, keeping the versions that have masks.
+    def _own_tools(self, call: Call, *others: str) -> tuple[Tool, ...]:
+        """Returns the call's tool as it was resolved and as it is now, and `others`, keeping those that have masks.
 
         A call that was refused before it was resolved is looked up by name.
         """
-        tools = [call.tool, *self.tools([call.tool.name])] if call.resolved else self.tools([call.name])
-        return tuple(tool for tool in dict.fromkeys(tools) if tool.spec.mask)
+        current = self._with_masks((call.tool.name if call.resolved else call.name, *others))
+        return tuple(dict.fromkeys((call.tool, *current))) if call.resolved and call.tool.spec.mask else current
+
+    def _with_masks(self, names: Iterable[str]) -> tuple[Tool, ...]:
+        """Returns the tools that now have these names and have masks."""
+        masking = [tool for tool in map(self._catalog.named, names) if tool and tool.spec.mask]
+        return tuple(dict.fromkeys(masking)) if masking else ()
 
     def _maskers_of(self, tools: tuple[Tool, ...], fields: frozenset[str] = _NO_RULES) -> Maskers:
         """Returns cached maskers for these tools. `fields` are further names to mask from the record."""
+        if not (tools or fields):
+            return self._global
         with self._making:
             if (tools, fields) not in self._made:
                 masks = [*self._masks, *(mask for tool in tools for mask in tool.spec.mask)]
                 masks += [Mask.model_validate({"fields": sorted(fields), "from": "record"})] if fields else []
-                chosen = ([mask for mask in masks if mask.hide_from in (reader, "both")] for reader in Maskers._fields)
-                self._made[tools, fields] = Maskers(*(Masker(each) if each else None for each in chosen))
+                self._made[tools, fields] = _maskers_for(masks)
             return self._made[tools, fields]
+
+
+def _maskers_for(masks: Sequence[Mask]) -> Maskers:
+    chosen = ([mask for mask in masks if mask.hide_from in (reader, "both")] for reader in Maskers._fields)
+    return Maskers(*(Masker(each) if each else None for each in chosen))
 
 
 def _fields_of(provenance: Provenance) -> frozenset[str]:
