@@ -17,6 +17,7 @@ there. An outcome lists at most 20 caveats of a kind, and then one that says tha
 
 from collections import Counter
 from collections.abc import Iterable
+from itertools import chain
 from typing import Literal
 
 from msgspec import Struct
@@ -82,7 +83,9 @@ def merged(*groups: Iterable[Caveat]) -> list[Caveat]:
     When a kind has too many caveats, one more caveat says that some are not listed. The first to be left out are those
     that only say of another source what a listed caveat says already.
     """
-    caveats = list(dict.fromkeys(_shortened(caveat) for group in groups for caveat in group))
+    caveats = list(dict.fromkeys(map(_shortened, chain(*groups))))
+    if len(caveats) <= _MOST_OF_A_KIND:
+        return caveats
     crowded = [kind for kind, count in Counter(caveat.kind for caveat in caveats).items() if count > _MOST_OF_A_KIND]
     for kind in crowded:
         notice = Caveat(kind, f"There are more caveats of the kind '{kind}' than can be listed.")

@@ -2,7 +2,7 @@
 
 import math
 from fnmatch import fnmatchcase
-from functools import cache
+from functools import lru_cache
 
 from agentreach.core.codec import Json
 from agentreach.text.paths import parse_setting
@@ -26,6 +26,9 @@ class _Pattern:
         return fits and all(map(fnmatchcase, keys[-len(self._parts) :], self._parts))
 
 
+_pattern = lru_cache(1024)(_Pattern)
+
+
 def narrowed(data: Json, keep: list[str], drop: list[str]) -> tuple[Json, list[str]]:
     """Applies a tool's `keep` and `drop` settings to a result.
 
@@ -40,10 +43,10 @@ def narrowed(data: Json, keep: list[str], drop: list[str]) -> tuple[Json, list[s
         The data to show, and the names of the fields that were left out.
     """
     left_out: dict[str, None] = {}
-    keeping, dropping = [*map(_Pattern, keep)], [*map(_Pattern, drop)]
+    keeping, dropping = [*map(_pattern, keep)], [*map(_pattern, drop)]
     deepest_drop = max((pattern.depth for pattern in dropping), default=0)
+    verdicts: dict[str, bool | None] = {}
 
-    @cache
     def verdict(path: str) -> bool | None:
         keys = path.split(".")[1:]
         if any(pattern.names(keys) for pattern in dropping):
@@ -59,10 +62,12 @@ def narrowed(data: Json, keep: list[str], drop: list[str]) -> tuple[Json, list[s
             return value
         shown = {}
         for key, child in value.items():
-            wanted = verdict(f"{path}.{key}")
+            if (inner := f"{path}.{key}") not in verdicts:
+                verdicts[inner] = verdict(inner)
+            wanted = verdicts[inner]
             whole = kept or bool(wanted)
             if wanted is not False:
-                child = walk(child, f"{path}.{key}", whole)
+                child = walk(child, inner, whole)
             if wanted is not False and (whole or _holds_fields(child)):
                 shown[key] = child
             else:

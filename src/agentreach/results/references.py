@@ -36,9 +36,12 @@ def label(reference: str | JsonObject) -> str:
 
 def found_in(value: Json) -> list[JsonObject]:
     """Returns every reference in a value, in order. Each is the object that holds `$from` and any options."""
-    parts = value.values() if isinstance(value, dict) and KEY not in value else [value]
-    # Most arguments have none, and encoding a value is far quicker than walking it.
-    return [reference for part in parts if b'"$from":' in codec.encode(part) for reference in _found_in(part)]
+    found: list[JsonObject] = []
+    for part in value.values() if isinstance(value, dict) and KEY not in value else [value]:
+        # Most arguments have none, and encoding a value is far quicker than walking it.
+        if isinstance(part, (dict, list)) and (KEY in part or b'"$from":' in codec.encode(part)):
+            found += _found_in(part)
+    return found
 
 
 def _found_in(value: Json) -> list[JsonObject]:
@@ -59,16 +62,18 @@ async def within_limit(value: Json, *, is_large: bool) -> list[JsonObject]:
 
 
 async def resolve(value: Json, fetch: Callable[[JsonObject], Awaitable[Json]], *, is_large: bool) -> Json:
-    """Returns a copy of the value with each reference replaced by what `fetch` returns for it.
+    """Returns the value with each reference replaced by what `fetch` returns for it. The given value is not changed.
 
     Fetched values are treated as data, so a `$from` inside them is not followed. A value that `is_large` is walked in a
     thread.
     """
     fetched = {id(reference): await fetch(reference) for reference in await within_limit(value, is_large=is_large)}
+    if not fetched:
+        return value
+    return await run_in_thread(_replaced, value, fetched, heavy=True) if is_large else _replaced(value, fetched)
 
-    def replaced(part: Json) -> Json:
-        if isinstance(part, dict):
-            return fetched[id(part)] if KEY in part else {key: replaced(child) for key, child in part.items()}
-        return [replaced(child) for child in part] if isinstance(part, list) else part
 
-    return await run_in_thread(replaced, value, heavy=True) if is_large else replaced(value)
+def _replaced(part: Json, fetched: dict[int, Json]) -> Json:
+    if isinstance(part, dict):
+        return fetched[id(part)] if KEY in part else {key: _replaced(child, fetched) for key, child in part.items()}
+    return [_replaced(child, fetched) for child in part] if isinstance(part, list) else part

@@ -35,6 +35,8 @@ T = TypeVar("T")
 
 _SUMMARY_INPUT_TOKENS = 6000
 _PREVIEW_TOKENS = 500
+_SMALL_BYTES = 2048
+"""So small a result has fields left out on the event loop, and its tokens counted roughly, as a whole result has."""
 _LONG_TABLE_BUDGETS = 5
 """A table that would fill more budgets than this is too long for a sample of its rows to answer much."""
 
@@ -51,6 +53,12 @@ def _may_hold_files(call: Call, outcome: Outcome) -> bool:
     is_declared = call.resolved and call.tool.spec.output and call.tool.derived(declared_fields)
     is_data = not isinstance(outcome.data, str) or is_json_text(outcome.data)
     return is_data and bool(is_declared or may_hold_base64(outcome.payload()))
+
+
+def _size(outcome: Outcome) -> int:
+    """Returns the bytes that a view of the outcome is made from."""
+    said = len(outcome.error.message) if outcome.error else 0
+    return len(outcome.payload()) + len(outcome.text) + said + sum(map(len, outcome.warnings))
 
 
 def _is_document(call: Call) -> bool:
@@ -165,9 +173,13 @@ class ViewStage:
             focus = await self._with_similarities(call, view, self._focus(call))
             if self._settings.whole:
                 # A model that says what it wants gets a short answer. Any other gets the usual view.
-                main = None if focus.intent else view.content and main_part(view.content.subject)[1]
+                main = None if focus.intent else view.content and view.content.main
                 view.budget = view.budget.of(min(self._tokens(call, main), view.budget.tokens))
-            await self._workers.run(self._cut, call, view, focus, await self._summary(call, view, focus))
+            summary = await self._summary(call, view, focus)
+            if _size(outcome) + call.size + len(focus.intent) < _SMALL_BYTES and view.shown[1]:
+                self._cut(call, view, focus, summary)
+            else:
+                await self._workers.run(self._cut, call, view, focus, summary)
         elif call.caller.session is not None or view.handle:
             outcome.handle = view.handle or outcome.handle
             await self._run(outcome, self._finish, call, view, text)
@@ -179,9 +191,10 @@ class ViewStage:
         content, handle = Content.of(outcome), None
         if content and _may_hold_files(call, outcome):
             handle = _hide_base64(call, outcome, content)
+        if content:
+            content.main = main_part(content.subject)[1]
         # An object that is mostly one text, such as a command's output, is as likely to be written back.
-        main = content and main_part(content.subject)[1]
-        budget = Budget(self._whole_tokens(call, main), self._count)
+        budget = Budget(self._whole_tokens(call, content and content.main), self._count)
         as_given = bool(self._settings.whole) and call.resolved and call.tool.hints is not None
         view = View(
             outcome, content, call.tool.spec if call.resolved else None, budget, as_given and not handle, handle
@@ -212,7 +225,7 @@ class ViewStage:
         """Gives the outcome a handle and a shortened text."""
         view.outcome.handle = view.handle or new_handle()
         # A table that has to be cut anyway is there to be queried, not read through.
-        main = view.content and main_part(view.content.subject)[1]
+        main = view.content and view.content.main
         if is_table := isinstance(main, str) and holds_records(main):
             view.budget = view.budget.of(min(self._tokens(call, None), view.budget.tokens))
         # With no intent to choose rows by, a long table's preview need only show enough to write that query.
@@ -231,7 +244,9 @@ class ViewStage:
         subject: Json = content.subject if content else describe(outcome)
         payload = codec.encode(subject) if outcome.data is None and isinstance(subject, str) else outcome.payload()
         raw = shown = roughly(len(text.encode()))
-        if outcome.handle:
+        if outcome.handle and (size := len(payload) + len(words)) < _SMALL_BYTES:
+            raw = roughly(size)
+        elif outcome.handle:
             measure = view.budget.measure
             raw = measure(subject if isinstance(subject, str) else payload) + measure(words)
             shown = view.budget.count(text)
@@ -260,6 +275,6 @@ class ViewStage:
 
     async def _run(self, outcome: Outcome, work: Callable[..., T], *arguments: Any) -> T:
         """Runs `work` on the event loop for a small outcome, and in a worker thread for a large outcome."""
-        if len(outcome.payload()) + len(outcome.text) < INLINE_BYTES:
+        if _size(outcome) < INLINE_BYTES:
             return work(*arguments)
         return await self._workers.run(work, *arguments)

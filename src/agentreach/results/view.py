@@ -103,6 +103,8 @@ class Content:
     """How to pass on the result's file, if it has one. The subject then has descriptions in place of base64."""
     is_json_text: bool = False
     """Whether the subject was parsed from JSON text, to find that base64."""
+    main: Json = None
+    """The list or text that makes up most of the subject, or else the subject. The view stage finds it."""
 
     @classmethod
     def of(cls, outcome: Outcome) -> "Content | None":
@@ -181,8 +183,10 @@ class View:
         note = f"[Fields left out: {', '.join(left_out[:8])[:120]}. All: {how_to_read(request)}]" if left_out else ""
         if left_out and self._table_notes:
             note = _joined(f"[{' '.join(self._table_notes)}]", note)
-        room, text = room.after(note), as_text(subject) if left_out or content.words else None
-        words = content.words
+        words, text = content.words, as_text(subject) if left_out or content.words else None
+        if text and room.holds(whole := _joined(words, text, note)):
+            return whole
+        room = room.after(note)
         if words and not room.of(room.tokens / 2).holds(words):
             half = room.of(room.tokens / 2)
             share = room.after(text) if text is not None and half.holds(text) else half
