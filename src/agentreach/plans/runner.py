@@ -58,10 +58,7 @@ class Runner:
         try:
             while (ready := schedule.ready()) or running:
                 await self.begin(call, plan, ready)
-                running |= {asyncio.create_task(self._step(call, plan, step)): step for step in ready}
-                done, _ = await asyncio.wait(running, return_when=asyncio.FIRST_COMPLETED)
-                for task in done:
-                    step, outcome = running.pop(task), task.result()
+                for step, outcome in await self._next_ended(call, plan, ready, running):
                     plan.note(step, outcome)
                     if outcome.ok and step.id not in plan.writes and len(outcome.payload()) > large_json.SMALL:
                         large.append(step)
@@ -70,7 +67,18 @@ class Runner:
         finally:
             for task in running:
                 task.cancel()
-            await asyncio.gather(*running, return_exceptions=True)
+            if running:
+                await asyncio.gather(*running, return_exceptions=True)
+
+    async def _next_ended(
+        self, call: Call, plan: Plan, ready: list[Step], running: dict[asyncio.Task[Outcome], Step]
+    ) -> list[tuple[Step, Outcome]]:
+        """Starts the ready steps, and waits until any step ends. A step that runs alone needs no task."""
+        if len(ready) == 1 and not running:
+            return [(ready[0], await self._step(call, plan, ready[0]))]
+        running |= {asyncio.create_task(self._step(call, plan, step)): step for step in ready}
+        done, _ = await asyncio.wait(running, return_when=asyncio.FIRST_COMPLETED)
+        return [(running.pop(task), task.result()) for task in done]
 
     async def begin(self, call: Call, plan: Plan, steps: list[Step]) -> None:
         """Records that these steps are about to run."""

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import Callable, Mapping
-from functools import partial
+from functools import cached_property, partial
 from typing import TypeVar
 
 from agentreach.access.checks import Checks
@@ -38,29 +38,36 @@ from agentreach.util.threads import INLINE_BYTES, run_in_thread
 T = TypeVar("T")
 
 
-def attach_plan_tool(call: Call, steps: list[Step], tools: Mapping[str, Tool], environment: Environment) -> None:
-    """Gives a plan's own call a tool, which the stages that guard, word and audit the call need.
+def tool_of_own(name: str, environment: Environment, timeout: float = 0) -> Tool:
+    """Returns a tool for a call that only makes other calls, which the stages that guard, word and audit it need."""
+    adapter = PlanAdapter(PlanSettings(steps=[]), environment)
+    return Tool(name, name, ToolSpec(name=name), adapter, effect="write", idempotency="none", timeout=timeout)
+
+
+def attach_plan_tool(call: Call, steps: list[Step], tools: Mapping[str, Tool], blank: Tool) -> None:
+    """Gives a plan's own call its tool.
 
     The tool is a read only if every step is a read. Its view shows the final steps' results as their own tools would.
+    Its other settings are those of `blank`.
     """
     last = {step.id: tools[step.id].spec for step in ends(steps) if step.id in tools}
     drop = [f"$.{step.id}" for step in steps if step.id not in last]
     drop += [pattern for id, spec in last.items() for pattern in _beneath(id, spec.drop)]
     keep = [pattern for id, spec in last.items() for pattern in _beneath(id, spec.keep) or [f"$.{id}"]]
     budgets = [spec.budget for spec in last.values() if spec.budget]
-    spec = ToolSpec(
-        name=call.name,
-        drop=drop,
-        keep=keep if any(spec.keep for spec in last.values()) else [],
-        budget=sum(budgets) if last and len(budgets) == len(last) else None,
-    )
+    shown = {
+        "name": call.name,
+        "drop": drop,
+        "keep": keep if any(spec.keep for spec in last.values()) else [],
+        "budget": sum(budgets) if last and len(budgets) == len(last) else None,
+    }
     reads = len(tools) == len(steps) and all(tool.effect == "read" for tool in tools.values())
     call.resolved = True
     call.tool = Tool(
         name=call.name,
         wire_name=call.name,
-        spec=spec,
-        adapter=PlanAdapter(PlanSettings(steps=[]), environment),
+        spec=blank.spec.model_copy(update=shown),
+        adapter=blank.adapter,
         effect="read" if reads else "write",
         idempotency="safe" if reads else "none",
         timeout=sum(tool.timeout for tool in tools.values()),
@@ -151,13 +158,13 @@ class Plans:
             mask_as(call, tools)
             return await self._around(call, lambda _: self._preview(call, steps, tools))
         try:
-            await _over_plan(call, partial(attach_plan_tool, call, steps, tools, self._environment))
+            await _over_plan(call, partial(attach_plan_tool, call, steps, tools, self._blank))
             call.stands_for = await _over_plan(call, partial(fingerprint, call, steps, tools))
         except asyncio.CancelledError as error:
             mask_as(call, tools)
             return await self._refuse(call, error)
         once = call.tool.effect != "read" or bool(call.options.idempotency_key)
-        outcome = await self._around(call, lambda _: self.start(call, steps, {}, {}, parallel=parallel), once=once)
+        outcome = await self._around(call, lambda _: self._start(call, steps, tools, {}, {}, parallel), once=once)
         outcome.version = None
         return outcome
 
@@ -169,14 +176,18 @@ class Plans:
         given, caveats = await bind_input(
             steps, own | call.arguments, call.caveats, partial(self._results.compute, call)
         )
-        return await self.start(call, steps, given, caveats, parallel=parallel)
+        mask_as(call, tools := await self._checker.tools(call, steps))
+        return await self._start(call, steps, tools, given, caveats, parallel)
 
-    async def start(
-        self, call: Call, steps: list[Step], given: JsonObject, caveats: Caveats, *, parallel: bool
+    @cached_property
+    def _blank(self) -> Tool:
+        return tool_of_own(RUN_PLAN, self._environment)
+
+    async def _start(
+        self, call: Call, steps: list[Step], tools: dict[str, Tool], given: JsonObject, caveats: Caveats, parallel: bool
     ) -> Outcome:
         """Checks the steps, and runs them as far as they can go without a person."""
-        origin, tools = Origin.of(call), await self._checker.tools(call, steps)
-        mask_as(call, tools)
+        origin = Origin.of(call)
         if earlier := await self.earlier(call, origin):
             return earlier
         if question := await self._checker.check(call, steps, tools, given, caveats):
@@ -243,7 +254,7 @@ class Plans:
 
     async def _resolve(self, call: Call, plan: Plan) -> None:
         tools = await self._checker.tools(call, plan.steps)
-        attach_plan_tool(call, plan.steps if call.name == RUN_PLAN else [], tools, self._environment)
+        attach_plan_tool(call, plan.steps if call.name == RUN_PLAN else [], tools, self._blank)
         if call.name != RUN_PLAN:
             call.tool = self._registry.named(call.name) or call.tool
 

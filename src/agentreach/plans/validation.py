@@ -10,6 +10,7 @@ from agentreach.access.checks import Checks
 from agentreach.access.grants import Grants, constrain
 from agentreach.core import codec
 from agentreach.core.call import Call
+from agentreach.core.caller import Caller
 from agentreach.core.caveats import inherited
 from agentreach.core.codec import JsonObject
 from agentreach.core.errors import CallError
@@ -139,25 +140,29 @@ class Checker:
         encode_files(trial)
         trial.arguments = trial.arguments | dict.fromkeys(later, "?")
         self._grants.grant(trial)
-        shown = self._grants.input_for(trial.caller, tool)
-        stated = {name: value for name, value in trial.arguments.items() if not is_empty(value)}
-        gaps = complete(stated, shown)[1]
-        if blank := {name: gap for name, gap in gaps.items() if known.get(name) == ""}:
-            return gaps | blank
-        try:
-            if not (later and tool.spec.input.keys() & _COMBINED):
-                with self._loosening:
-                    trial.tool = self._without_rules_for(tool, later)
+        find_gaps = partial(self._gaps, trial.caller, tool, trial.arguments)
+        if "" in known.values() and any(known.get(name) == "" for name in find_gaps()):
+            return find_gaps()
+        if later and tool.spec.input.keys() & _COMBINED:
+            if gaps := find_gaps():
+                return gaps
+        else:
+            with self._loosening:
+                trial.tool = self._without_rules_for(tool, later)
+            try:
                 # Repair may find a missing argument under another spelling, or the schema allow a null.
                 self._checks.arguments(trial)
-                gaps = {}
-        except CallError:
-            if not gaps:
+            except CallError:
+                if gaps := find_gaps():
+                    return gaps
                 raise
-        if not gaps:
-            trial.tool, trial.allowance = tool, _without_constraints_on(trial.allowance, later)
-            constrain(trial)
-        return gaps
+        trial.tool, trial.allowance = tool, _without_constraints_on(trial.allowance, later)
+        constrain(trial)
+        return {}
+
+    def _gaps(self, caller: Caller, tool: Tool, arguments: JsonObject) -> Gaps:
+        stated = {name: value for name, value in arguments.items() if not is_empty(value)}
+        return complete(stated, self._grants.input_for(caller, tool))[1]
 
     def _without_rules_for(self, tool: Tool, names: frozenset[str]) -> Tool:
         """Returns a copy of the tool that accepts anything for these arguments, cached for its compiled validator."""
@@ -178,7 +183,7 @@ def _known_later(step: Step) -> frozenset[str]:
 
 
 def _check_against_output(step: Step, tool: Tool, reference: JsonObject, provider: Tool) -> None:
-    path = paths.parse(query_of(reference).path or "")
+    path = paths.parse(source(reference)[1] if len(reference) == 1 else query_of(reference).path or "")
     try:
         shape = shape_at(provider.spec.output or {}, path)
     except CallError as error:
@@ -190,6 +195,8 @@ def _check_against_output(step: Step, tool: Tool, reference: JsonObject, provide
 
 
 def _without_constraints_on(allowance: Allowance, names: frozenset[str]) -> Allowance:
+    if not (names and any(grant.where for grant in allowance.grants)):
+        return allowance
     grants = [
         grant.model_copy(
             update={"where": {path: rule for path, rule in grant.where.items() if not _within(path, names)}}

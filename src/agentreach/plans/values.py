@@ -58,7 +58,7 @@ async def filled(
     is_large: bool,
     files: Mapping[str, File] | None = None,
 ) -> tuple[Json, list[Caveat]]:
-    """Gives a copy of `value` with its references replaced, and the caveats of the data that took their place."""
+    """Gives `value` with its references replaced, and the caveats of the data that took their place."""
     taken: list[Caveat] = []
     room = limits.REQUEST_BYTES
 

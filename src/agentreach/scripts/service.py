@@ -15,12 +15,10 @@ from agentreach.core.builtin_names import RUN_CODE
 from agentreach.core.call import HOLD_ASKED_FOR, Call
 from agentreach.core.errors import CallError, ConfigError
 from agentreach.core.outcome import Outcome
-from agentreach.core.spec import ToolSpec
 from agentreach.core.tool import Tool
 from agentreach.pipeline import Pipeline
-from agentreach.plans.adapter import PlanAdapter, PlanSettings
 from agentreach.plans.plan import Origin, Plan
-from agentreach.plans.service import Plans, mask_as
+from agentreach.plans.service import Plans, mask_as, tool_of_own
 from agentreach.registry.registry import Registry
 from agentreach.results.service import Results
 from agentreach.results.store import check_name
@@ -95,16 +93,7 @@ class Scripts:
 
     @cached_property
     def _tool(self) -> Tool:
-        """The tool of a script's own call, which the stages that guard, word and audit the call need."""
-        return Tool(
-            name=RUN_CODE,
-            wire_name=RUN_CODE,
-            spec=ToolSpec(name=RUN_CODE),
-            adapter=PlanAdapter(PlanSettings(steps=[]), self._environment),
-            effect="write",
-            idempotency="none",
-            timeout=_REPEAT_WAITS,
-        )
+        return tool_of_own(RUN_CODE, self._environment, _REPEAT_WAITS)
 
     def _check(self, call: Call) -> None:
         agent = self._grants.agents.get(call.caller.agent or "")
