@@ -25,17 +25,20 @@ class Schedule:
         ended: set[str] = set()
         failed: set[str] = set()
         for step in self._steps:
-            status, before = self._plan.reports[step.id].status, self._before[step.id]
-            needed = {*step.after, *(before & self._writes if step.id in self._writes else ())}
+            status = self._plan.reports[step.id].status
+            if status == "ok":
+                ended.add(step.id)
             # A step that can never run counts as failed, so that no later write goes ahead without it.
-            if status == "error" or (status == "not_run" and needed & failed):
+            elif status == "error" or (failed and status == "not_run" and self._needed_by(step) & failed):
                 failed.add(step.id)
                 ended.add(step.id)
-            elif status == "ok":
-                ended.add(step.id)
-            elif status == "not_run" and before <= ended:
+            elif status == "not_run" and self._before[step.id] <= ended:
                 ready.append(step)
         return ready
+
+    def _needed_by(self, step: Step) -> set[str]:
+        """Returns the steps that must succeed first: those that the step names, and for a write the earlier writes."""
+        return {*step.after, *(self._before[step.id] & self._writes if step.id in self._writes else ())}
 
 
 def _predecessors(after: Mapping[str, Collection[str]], writes: Collection[str]) -> dict[str, set[str]]:
@@ -61,6 +64,8 @@ def _predecessors(after: Mapping[str, Collection[str]], writes: Collection[str])
     for id, needed in after.items():
         for other in needed:
             order(other, id)
+    if not writes:
+        return before
     # Pairs of writes come first, and near pairs before far ones, whose order then usually follows by itself.
     pairs = [
         (not (first in writes and second in writes), end - start, start, first, second)

@@ -25,7 +25,8 @@ def state_of(plan: Plan, progress: Callable[[], list[str]]) -> Outcome:
     """
     reports = [replace(report) for report in plan.reports.values()]
     outcome = Outcome(steps=reports, warnings=list(plan.warnings), trace_id=plan.id, tool=plan.origin.name)
-    outcome.add_caveats(caveat for id in plan.reports for caveat in plan.caveats.get(id, ()))
+    if plan.warnings or any(plan.caveats.values()):
+        outcome.add_caveats(caveat for id in plan.reports for caveat in plan.caveats.get(id, ()))
     paused, goes_on = f"The {plan.kind} is paused.", f"{plan.kind} then goes on by itself, and get_task"
     if held := plan.held():
         outcome.status, outcome.approval = "needs_approval", held[0]
@@ -54,11 +55,12 @@ def outcome_of(plan: Plan) -> Outcome:
         code = "outcome_unknown" if executed == "unknown" else first.code
         outcome.status, outcome.missing = "error", list(plan.missing)
         outcome.error = Error(code, message, executed, first.retry_after)
-    last = [step.id for step in ends(plan.steps)]
-    outcome.media = [block for id in last for block in plan.media.get(id, ())]
+    if plan.media:
+        outcome.media = [block for step in ends(plan.steps) for block in plan.media.get(step.id, ())]
     if plan.origin.name == RUN_PLAN:
         outcome.data = {step.id: plan.results[step.id] for step in plan.steps if step.id in plan.results} or None
     elif outcome.ok:
+        last = [step.id for step in ends(plan.steps)]
         outcome.data = plan.results[last[0]] if len(last) == 1 else {id: plan.results[id] for id in last}
     return outcome
 

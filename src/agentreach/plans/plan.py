@@ -91,9 +91,13 @@ class Plan(Struct):
     kind: str = "plan"
     """What runs the steps, and what messages call the whole: a plan, or a script."""
 
+    def index_of(self, step: Step) -> int:
+        """Returns a step's place in the list of steps."""
+        return self.steps.index(step)
+
     def trace_of(self, step: Step) -> str:
         """Returns a step's trace id."""
-        trace_id = step_trace(self.id, self.steps.index(step))
+        trace_id = step_trace(self.id, self.index_of(step))
         return f"{trace_id}.retry{self.retries[step.id]}" if step.id in self.retries else trace_id
 
     def unconnected(self) -> list[Auth]:
@@ -114,7 +118,7 @@ class Plan(Struct):
 
     def launch(self, step: Step) -> str | None:
         """Notes that a step is about to run, and gives any reason why the plan needs it approved."""
-        taken = next((name for name in sources(step.arguments) if name in self.unsure), None)
+        taken = next((name for name in sources(step.arguments) if name in self.unsure), None) if self.unsure else None
         if taken:
             self.unsure.append(step.id)
         doubt = taken and f"it takes the result of step '{taken}', which comes from work that was left unfinished"
@@ -123,14 +127,17 @@ class Plan(Struct):
     def note(self, step: Step, outcome: Outcome) -> None:
         """Records a step's outcome: its report, result, warnings and caveats."""
         # A step that was held may have run in part, as an agent or a saved plan does. No later refusal undoes that.
-        begun = any(each.executed == "yes" for each in (self.reports[step.id], *outcome.steps))
-        executed = "yes" if begun and outcome.executed == "no" else outcome.executed
+        executed = outcome.executed
+        if executed == "no" and any(each.executed == "yes" for each in (self.reports[step.id], *outcome.steps)):
+            executed = "yes"
         report = self.reports[step.id] = StepReport(
             step.id, step.tool, "error", executed, outcome.error, outcome.approval, outcome.trace_id
         )
-        label, said = f"Step '{step.id}'", messages(outcome.caveats)
-        self.warnings += [f"{label}: {warning}" for warning in outcome.warnings if warning not in said]
-        self.caveats[step.id] = inherited(outcome.caveats, label)
+        self.caveats[step.id] = []
+        if outcome.warnings or outcome.caveats:
+            label, said = f"Step '{step.id}'", messages(outcome.caveats)
+            self.warnings += [f"{label}: {warning}" for warning in outcome.warnings if warning not in said]
+            self.caveats[step.id] = inherited(outcome.caveats, label)
         self.missing += outcome.missing
         if outcome.ok:
             report.status = "ok"

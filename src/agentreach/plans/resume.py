@@ -12,7 +12,6 @@ a plan that writes is `outcome_unknown`, and the audit has its steps. A repeat w
 """
 
 import asyncio
-from collections import Counter
 from collections.abc import Awaitable, Callable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import partial
@@ -76,7 +75,7 @@ class PausedPlans:
         self._runners = {"plan": runner}
         self._around = around
         self._resolvers = {"plan": resolve}
-        self._attending: Counter[str] = Counter()
+        self._attending: list[str] = []
         self._holds = ApprovalTable(store)
         self._sessions = SessionTable(store)
         self._waits = AccountWaits(store, "plan")
@@ -207,11 +206,11 @@ class PausedPlans:
     @contextmanager
     def _attend(self, id: str) -> Iterator[None]:
         """Marks a plan as running in this process. Outside this block, a plan stored as running here was cut short."""
-        self._attending[id] += 1
+        self._attending.append(id)
         try:
             yield
         finally:
-            self._attending -= Counter([id])
+            self._attending.remove(id)
 
     async def _as_stored(self, id: str) -> Outcome:
         outcome = self.outcome(plan := await self.load(id))

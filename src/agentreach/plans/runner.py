@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Awaitable, Mapping
 from functools import partial
+from typing import Any
 
 from msgspec import structs
 
@@ -82,13 +83,15 @@ class Runner:
 
     async def begin(self, call: Call, plan: Plan, steps: list[Step]) -> None:
         """Records that these steps are about to run."""
-        plan.origin = structs.replace(plan.origin, provenance=provenance_of(call))
+        if plan.origin.provenance is not provenance_of(call):
+            plan.origin = structs.replace(plan.origin, provenance=call.provenance)
         for step in steps:
             report = plan.reports[step.id]
             report.status, report.approval, report.trace_id = "running", None, plan.trace_of(step)
         if plan.stored or plan.held():
             await self.save(plan, "running")
-        call.sent = call.sent or any(step.id in plan.writes for step in steps)
+        if plan.writes and not call.sent:
+            call.sent = any(step.id in plan.writes for step in steps)
 
     def save(self, plan: Plan, state: State) -> Awaitable[None]:
         """Stores the plan in this state, with the earliest deadline of the steps that wait."""
@@ -107,32 +110,40 @@ class Runner:
         )
 
     async def _step(self, call: Call, plan: Plan, step: Step) -> Outcome:
-        compute, is_large = partial(self._results.compute, call), call.size >= INLINE_BYTES
+        inner = call.beneath(step.tool, step.arguments, "plan")
         try:
             call.request_budget().count()
-            arguments, caveats = await filled(
-                step.arguments, plan.results, plan.given, plan.caveats, compute, is_large=is_large, files=plan.files
-            )
+            if taken := references.found_in(step.arguments):
+                await self._fill(inner, call, plan)
         except CallError as error:
             return Outcome.failure(error)
-        if empty := self._empty(step, arguments):
+        if taken and (empty := self._empty(step, inner.arguments)):
             message = f"It was not run, since the reference for {', '.join(empty)} led to an empty value."
             outcome = Outcome.failure(CallError("invalid_params", message))
             outcome.missing = empty
             return outcome
-        inner = call.beneath(step.tool, arguments, "plan")
         inner.trace_id, inner.record.facts["step"] = plan.trace_of(step), step.id
-        inner.position = call.position.step(plan.id, plan.steps.index(step))
-        inner.hold_reason, inner.caveats = plan.launch(step), caveats
-        taken = references.found_in(step.arguments)
+        inner.position, inner.hold_reason = call.position.step(plan.id, plan.index_of(step)), plan.launch(step)
         if taken:
-            provenance_of(inner).absorb(Provenance(provenance_of(call).tools), grants=False)
-        for reference in taken:
-            if (name := source(reference)[0]) in plan.results:
-                await self._results.lineage.take(
-                    inner, call, plan.results[name], partial(_selected, reference, compute)
-                )
+            await self._note_sources(inner, call, plan, taken)
         return await self._run(inner)
+
+    async def _fill(self, inner: Call, call: Call, plan: Plan) -> None:
+        """Replaces the references in the arguments of a step's call, which gets the caveats of their values."""
+        compute, is_large = partial(self._results.compute, call), call.size >= INLINE_BYTES
+        arguments: Any
+        arguments, inner.caveats = await filled(
+            inner.arguments, plan.results, plan.given, plan.caveats, compute, is_large=is_large, files=plan.files
+        )
+        inner.arguments = arguments
+
+    async def _note_sources(self, inner: Call, call: Call, plan: Plan, taken: list[JsonObject]) -> None:
+        """Has the masks of the results that a step's call takes from apply to the call's record."""
+        lineage, compute = self._results.lineage, partial(self._results.compute, call)
+        provenance_of(inner).absorb(Provenance(provenance_of(call).tools), grants=False)
+        for reference in taken if lineage.record_masker(provenance_of(call)) else ():
+            if (name := source(reference)[0]) in plan.results:
+                await lineage.take(inner, call, plan.results[name], partial(_selected, reference, compute))
 
     async def recall(self, call: Call, plan: Plan) -> None:
         """Applies the present masks and grants to the results that a stored plan holds, before it goes on."""

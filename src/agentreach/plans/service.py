@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import Callable, Mapping
-from functools import cached_property, partial
+from functools import lru_cache, partial
 from typing import TypeVar
 
 from agentreach.access.checks import Checks
@@ -38,41 +38,51 @@ from agentreach.util.threads import INLINE_BYTES, run_in_thread
 T = TypeVar("T")
 
 
-def tool_of_own(name: str, environment: Environment, timeout: float = 0) -> Tool:
+def tool_of_own(spec: ToolSpec, environment: Environment, timeout: float, *, reads: bool = False) -> Tool:
     """Returns a tool for a call that only makes other calls, which the stages that guard, word and audit it need."""
-    adapter = PlanAdapter(PlanSettings(steps=[]), environment)
-    return Tool(name, name, ToolSpec(name=name), adapter, effect="write", idempotency="none", timeout=timeout)
-
-
-def attach_plan_tool(call: Call, steps: list[Step], tools: Mapping[str, Tool], blank: Tool) -> None:
-    """Gives a plan's own call its tool.
-
-    The tool is a read only if every step is a read. Its view shows the final steps' results as their own tools would.
-    Its other settings are those of `blank`.
-    """
-    last = {step.id: tools[step.id].spec for step in ends(steps) if step.id in tools}
-    drop = [f"$.{step.id}" for step in steps if step.id not in last]
-    drop += [pattern for id, spec in last.items() for pattern in _beneath(id, spec.drop)]
-    keep = [pattern for id, spec in last.items() for pattern in _beneath(id, spec.keep) or [f"$.{id}"]]
-    budgets = [spec.budget for spec in last.values() if spec.budget]
-    shown = {
-        "name": call.name,
-        "drop": drop,
-        "keep": keep if any(spec.keep for spec in last.values()) else [],
-        "budget": sum(budgets) if last and len(budgets) == len(last) else None,
-    }
-    reads = len(tools) == len(steps) and all(tool.effect == "read" for tool in tools.values())
-    call.resolved = True
-    call.tool = Tool(
-        name=call.name,
-        wire_name=call.name,
-        spec=blank.spec.model_copy(update=shown),
-        adapter=blank.adapter,
+    return Tool(
+        name=spec.name,
+        wire_name=spec.name,
+        spec=spec,
+        adapter=PlanAdapter(PlanSettings(steps=[]), environment),
         effect="read" if reads else "write",
         idempotency="safe" if reads else "none",
-        timeout=sum(tool.timeout for tool in tools.values()),
+        timeout=timeout,
     )
-    mask_as(call, tools)
+
+
+class PlanTools:
+    """Makes the tool of a plan's own call. Plans with the same ids and tools share one, and what is derived from it."""
+
+    def __init__(self, environment: Environment) -> None:
+        self._environment = environment
+        self._cached = lru_cache(256)(self._make)
+
+    def attach(self, call: Call, steps: list[Step], tools: Mapping[str, Tool]) -> None:
+        """Gives a plan's own call its tool.
+
+        The tool is a read only if every step is a read. Its view shows the final steps' results as their own tools
+        would.
+        """
+        ids, last = tuple([step.id for step in steps]), tuple([step.id for step in ends(steps) if step.id in tools])
+        call.tool, call.resolved = self._cached(call.name, ids, last, tuple(tools.items())), True
+        mask_as(call, tools)
+
+    def _make(self, name: str, ids: tuple[str, ...], last: tuple[str, ...], used: tuple[tuple[str, Tool], ...]) -> Tool:
+        tools = dict(used)
+        specs = {id: tools[id].spec for id in last}
+        drop = [f"$.{id}" for id in ids if id not in specs]
+        drop += [pattern for id, spec in specs.items() for pattern in _beneath(id, spec.drop)]
+        keep = [pattern for id, spec in specs.items() for pattern in _beneath(id, spec.keep) or [f"$.{id}"]]
+        budgets = [spec.budget for spec in specs.values() if spec.budget]
+        shown = ToolSpec(
+            name=name,
+            drop=drop,
+            keep=keep if any(spec.keep for spec in specs.values()) else [],
+            budget=sum(budgets) if specs and len(budgets) == len(specs) else None,
+        )
+        reads = len(tools) == len(ids) and all(tool.effect == "read" for tool in tools.values())
+        return tool_of_own(shown, self._environment, sum(tool.timeout for tool in tools.values()), reads=reads)
 
 
 def fingerprint(call: Call, steps: list[Step], tools: Mapping[str, Tool]) -> str:
@@ -121,7 +131,7 @@ class Plans:
         self._clock = store.clock
         self._around = around
         self._registry = registry
-        self._environment = environment
+        self._tools = PlanTools(environment)
         self._table = PlanTable(store)
         self._journal = JournalTable(store)
         self._checker = Checker(registry, grants, checks, results)
@@ -158,7 +168,7 @@ class Plans:
             mask_as(call, tools)
             return await self._around(call, lambda _: self._preview(call, steps, tools))
         try:
-            await _over_plan(call, partial(attach_plan_tool, call, steps, tools, self._blank))
+            await _over_plan(call, partial(self._tools.attach, call, steps, tools))
             call.stands_for = await _over_plan(call, partial(fingerprint, call, steps, tools))
         except asyncio.CancelledError as error:
             mask_as(call, tools)
@@ -178,10 +188,6 @@ class Plans:
         )
         mask_as(call, tools := await self._checker.tools(call, steps))
         return await self._start(call, steps, tools, given, caveats, parallel)
-
-    @cached_property
-    def _blank(self) -> Tool:
-        return tool_of_own(RUN_PLAN, self._environment)
 
     async def _start(
         self, call: Call, steps: list[Step], tools: dict[str, Tool], given: JsonObject, caveats: Caveats, parallel: bool
@@ -254,7 +260,7 @@ class Plans:
 
     async def _resolve(self, call: Call, plan: Plan) -> None:
         tools = await self._checker.tools(call, plan.steps)
-        attach_plan_tool(call, plan.steps if call.name == RUN_PLAN else [], tools, self._blank)
+        self._tools.attach(call, plan.steps if call.name == RUN_PLAN else [], tools)
         if call.name != RUN_PLAN:
             call.tool = self._registry.named(call.name) or call.tool
 

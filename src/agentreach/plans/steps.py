@@ -53,11 +53,23 @@ def parse(given: Json) -> list[Step]:
         if unknown := set(step.after) - ids:
             raise _invalid(f"Step '{step.id}' is to run after '{min(unknown)[:100]}', which is not a step.")
         step.after = list(dict.fromkeys([*step.after, *(name for name in sources(step.arguments) if name in ids)]))
+    _refuse_cycles(steps)
+    return steps
+
+
+def _refuse_cycles(steps: list[Step]) -> None:
+    """Raises CallError for a cycle, which there cannot be if each step waits only for steps that are listed earlier."""
+    earlier: set[str] = set()
+    for step in steps:
+        if not earlier.issuperset(step.after):
+            break
+        earlier.add(step.id)
+    else:
+        return
     try:
         TopologicalSorter({step.id: step.after for step in steps}).prepare()
     except CycleError as error:
         raise _invalid(f"The steps wait for each other in a cycle: {' -> '.join(error.args[1])}. Break it.") from None
-    return steps
 
 
 def source(reference: JsonObject) -> tuple[str, str]:
@@ -72,13 +84,15 @@ def sources(value: Json) -> list[str]:
 
 def ends(steps: list[Step]) -> list[Step]:
     """Returns the steps whose results no other step takes. These results are what the plan is run for."""
-    taken = {name for step in steps for name in sources(step.arguments)}
+    taken = {name for step in steps if step.after for name in sources(step.arguments)}
     return [step for step in steps if step.id not in taken]
 
 
 def _without_nulls(step: Json) -> Json:
     """Drops a step's null keys, since models and typed clients write null for a key that they leave out."""
-    return {key: value for key, value in step.items() if value is not None} if isinstance(step, dict) else step
+    if isinstance(step, dict) and None in step.values():
+        return {key: value for key, value in step.items() if value is not None}
+    return step
 
 
 def _invalid(message: str) -> CallError:

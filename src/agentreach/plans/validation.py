@@ -3,6 +3,7 @@
 from dataclasses import replace
 from functools import partial
 from threading import Lock
+from typing import Any
 
 from cachetools import LRUCache
 
@@ -77,7 +78,8 @@ class Checker:
         for step in steps:
             step.arguments = with_file_references(step.arguments, tools[step.id])
             try:
-                await self._check_references(call, step, tools, given, caveats, loaded)
+                if call.size >= INLINE_BYTES or references.may_refer(step.arguments):
+                    await self._check_references(call, step, tools, given, caveats, loaded)
                 gaps[step.id] = await self._check_arguments(call, step, tools[step.id], given)
             except CallError as error:
                 raise about(step, error) from None
@@ -127,9 +129,10 @@ class Checker:
         if step.after:
             later = _known_later(step) if is_quick else await self._checks.compute(call, partial(_known_later, step))
         now = {name: value for name, value in step.arguments.items() if name not in later and name != PAGES_ARGUMENT}
-        known, _ = await filled(
-            now, {}, given, {}, partial(self._results.compute, call), is_large=call.size >= INLINE_BYTES
-        )
+        known: Any = now
+        if given:
+            compute = partial(self._results.compute, call)
+            known, _ = await filled(now, {}, given, {}, compute, is_large=call.size >= INLINE_BYTES)
         if is_quick:
             return self._check_known(trial, known, later)
         return await self._checks.compute(call, partial(self._check_known, trial, known, later))
@@ -184,8 +187,10 @@ def _known_later(step: Step) -> frozenset[str]:
 
 def _check_against_output(step: Step, tool: Tool, reference: JsonObject, provider: Tool) -> None:
     path = paths.parse(source(reference)[1] if len(reference) == 1 else query_of(reference).path or "")
+    if not provider.spec.output:
+        return
     try:
-        shape = shape_at(provider.spec.output or {}, path)
+        shape = shape_at(provider.spec.output, path)
     except CallError as error:
         raise CallError(error.code, f"It refers to '{reference[references.KEY][:200]}', but {error.message}") from None
     for name, schema in tool.spec.input.get("properties", {}).items():

@@ -231,7 +231,7 @@ class ScriptRunner(Runner):
         return inner
 
     def _call_for(self, call: Call, script: Script, step: Step) -> Call:
-        index = int(step.id.removeprefix("step")) - 1
+        index = script.index_of(step)
         if script.decision and step.id in script.together:
             inner = resumed_call(script.together.pop(step.id), script.decision, call.caller.context)
             inner.parent, inner.abandoned = call, False

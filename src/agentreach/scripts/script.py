@@ -58,6 +58,10 @@ class Script(Plan):
         self.writes += [] if is_read else [step.id]
         return step
 
+    def index_of(self, step: Step) -> int:
+        """Returns a step's place in the list of steps, which its id gives without a search."""
+        return int(step.id.removeprefix("step")) - 1
+
     def waiting(self) -> list[Step]:
         """Returns the steps that the code waits for, in the order that it made them."""
         return [self.steps[index] for index in self.awaited.values()]

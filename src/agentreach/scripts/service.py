@@ -15,6 +15,7 @@ from agentreach.core.builtin_names import RUN_CODE
 from agentreach.core.call import HOLD_ASKED_FOR, Call
 from agentreach.core.errors import CallError, ConfigError
 from agentreach.core.outcome import Outcome
+from agentreach.core.spec import ToolSpec
 from agentreach.core.tool import Tool
 from agentreach.pipeline import Pipeline
 from agentreach.plans.plan import Origin, Plan
@@ -93,7 +94,7 @@ class Scripts:
 
     @cached_property
     def _tool(self) -> Tool:
-        return tool_of_own(RUN_CODE, self._environment, _REPEAT_WAITS)
+        return tool_of_own(ToolSpec(name=RUN_CODE), self._environment, _REPEAT_WAITS)
 
     def _check(self, call: Call) -> None:
         agent = self._grants.agents.get(call.caller.agent or "")

@@ -30,28 +30,37 @@ def as_json(value: object, what: str, most: int) -> tuple[Json, int]:
     Raises:
         CallError: The value is too large or too deep, or holds something that JSON does not have.
     """
-    size = visited = 0
+    copier = _Copier(what, most)
+    return copier.copy(value, 0), copier.size
 
-    def copy(part: object, depth: int) -> Json:
-        nonlocal size, visited
-        size, visited = size + 2 + _length(part), visited + 1
-        if size > most:
-            raise CallError("too_large", f"{what} is larger than {most:,} bytes. Keep less in it.")
+
+class _Copier:
+    """Copies one value, and counts its size."""
+
+    def __init__(self, what: str, most: int) -> None:
+        self.size = self._visited = 0
+        self._what, self._most = what, most
+
+    def copy(self, part: object, depth: int) -> Json:
+        what, copy = self._what, self.copy
+        self.size += 2 + _length(part)
+        self._visited += 1
+        if self.size > self._most:
+            raise CallError("too_large", f"{what} is larger than {self._most:,} bytes. Keep less in it.")
         if depth > limits.NESTING:
             raise CallError("too_large", f"{what} is nested more than {limits.NESTING} deep. Flatten it.")
-        if not visited % _CHECK_EVERY:
+        if not self._visited % _CHECK_EVERY:
             checkpoint()
         if isinstance(part, dict):
             entries = {codec.as_text(copy(key, depth + 1)): copy(item, depth + 1) for key, item in part.items()}
             if len(entries) < len(part):
                 raise CallError("invalid_params", f"{what} has two keys that are the same as text, such as 1 and '1'.")
             return entries
-        if isinstance(part, list | tuple | set | frozenset):
-            items = [copy(item, depth + 1) for item in part]
-            return items if isinstance(part, list | tuple) else _sorted(items)
+        if isinstance(part, (list, tuple)):
+            return [copy(item, depth + 1) for item in part]
+        if isinstance(part, (set, frozenset)):
+            return _sorted([copy(item, depth + 1) for item in part])
         return _scalar(part, what)
-
-    return copy(value, 0), size
 
 
 def _length(part: object) -> int:
