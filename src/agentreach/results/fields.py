@@ -42,39 +42,45 @@ def narrowed(data: Json, keep: list[str], drop: list[str]) -> tuple[Json, list[s
     Returns:
         The data to show, and the names of the fields that were left out.
     """
-    left_out: dict[str, None] = {}
-    keeping, dropping = [*map(_pattern, keep)], [*map(_pattern, drop)]
-    deepest_drop = max((pattern.depth for pattern in dropping), default=0)
-    verdicts: dict[str, bool | None] = {}
+    narrowing = _Narrowing([*map(_pattern, keep)], [*map(_pattern, drop)])
+    return narrowing.walk(data, "", not keep), list(narrowing.left_out)
 
-    def verdict(path: str) -> bool | None:
-        keys = path.split(".")[1:]
-        if any(pattern.names(keys) for pattern in dropping):
-            return False
-        return any(pattern.names(keys) for pattern in keeping) or None
 
-    def walk(value: Json, path: str, kept: bool) -> Json:
-        if kept and path.count(".") >= deepest_drop:
+class _Narrowing:
+    """One pass over a result, which collects the names of the fields that it leaves out."""
+
+    def __init__(self, keeping: list[_Pattern], dropping: list[_Pattern]) -> None:
+        self.left_out: dict[str, None] = {}
+        self._keeping, self._dropping = keeping, dropping
+        self._deepest_drop = max([pattern.depth for pattern in dropping], default=0)
+        self._verdicts: dict[str, bool | None] = {}
+
+    def walk(self, value: Json, path: str, kept: bool) -> Json:
+        if kept and path.count(".") >= self._deepest_drop:
             return value
-        if isinstance(value, list | tuple):
-            return [walk(item, path, kept) for item in value]
+        if isinstance(value, (list, tuple)):
+            return [self.walk(item, path, kept) for item in value]
         if not isinstance(value, dict):
             return value
-        shown = {}
+        shown, verdicts = {}, self._verdicts
         for key, child in value.items():
             if (inner := f"{path}.{key}") not in verdicts:
-                verdicts[inner] = verdict(inner)
+                verdicts[inner] = self._verdict(inner)
             wanted = verdicts[inner]
             whole = kept or bool(wanted)
             if wanted is not False:
-                child = walk(child, inner, whole)
+                child = self.walk(child, inner, whole)
             if wanted is not False and (whole or _holds_fields(child)):
                 shown[key] = child
             else:
-                left_out[key] = None
+                self.left_out[key] = None
         return shown
 
-    return walk(data, "", not keep), list(left_out)
+    def _verdict(self, path: str) -> bool | None:
+        keys = path.split(".")[1:]
+        if any(pattern.names(keys) for pattern in self._dropping):
+            return False
+        return any(pattern.names(keys) for pattern in self._keeping) or None
 
 
 def _holds_fields(value: Json) -> bool:

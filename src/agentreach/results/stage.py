@@ -168,6 +168,8 @@ class ViewStage:
     async def _present(self, call: Call, outcome: Outcome) -> None:
         if call.options.save_as and outcome.ok:
             outcome.warnings += await self._memory.overwriting(call.caller, call.options.save_as)
+        if _size(outcome) < _SMALL_BYTES and self._present_narrowed(call, outcome):
+            return
         view, text = await self._run(outcome, self._attempt, call, outcome)
         if text is None:
             focus = await self._with_similarities(call, view, self._focus(call))
@@ -175,16 +177,27 @@ class ViewStage:
                 # A model that says what it wants gets a short answer. Any other gets the usual view.
                 main = None if focus.intent else view.content and view.content.main
                 view.budget = view.budget.of(min(self._tokens(call, main), view.budget.tokens))
-            summary = await self._summary(call, view, focus)
-            if _size(outcome) + call.size + len(focus.intent) < _SMALL_BYTES and view.shown[1]:
-                self._cut(call, view, focus, summary)
-            else:
-                await self._workers.run(self._cut, call, view, focus, summary)
+            await self._workers.run(self._cut, call, view, focus, await self._summary(call, view, focus))
         elif call.caller.session is not None or view.handle:
             outcome.handle = view.handle or outcome.handle
             await self._run(outcome, self._finish, call, view, text)
         else:
             outcome.text = text
+
+    def _present_narrowed(self, call: Call, outcome: Outcome) -> bool:
+        """Shows a small result without the fields that its tool leaves out, and says whether that was all it took.
+
+        What is left usually fits, so nothing has to be chosen from it. This is the usual view of a plan's outcome.
+        """
+        spec = call.tool.spec if call.resolved and outcome.ok else None
+        if not (spec and (spec.keep or spec.drop)) or spec.summarize or _may_hold_files(call, outcome):
+            return False
+        tokens = min(self._tokens(call, None), self._tokens(call, ""), self._whole_tokens(call, None))
+        view, handle = View(outcome, Content.of(outcome), spec, Budget(tokens, self._count)), new_handle()
+        if text := view.narrowed(handle):
+            outcome.handle = handle
+            self._finish(call, view, text, is_cut=True)
+        return bool(text)
 
     def _attempt(self, call: Call, outcome: Outcome) -> tuple[View, str | None]:
         """Prepares the outcome's view, and returns it with the whole text, or with None if that does not fit."""

@@ -12,12 +12,12 @@ a CSV or JSON Lines file is summarised as a table.
 """
 
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from math import ceil
 
 from agentreach.core.caveats import messages
-from agentreach.core.codec import Json, as_text
+from agentreach.core.codec import Json, JsonObject, as_text
 from agentreach.core.errors import CallError
 from agentreach.core.outcome import Error, Outcome
 from agentreach.core.spec import ToolSettings
@@ -122,6 +122,10 @@ class Content:
                 return cls(data)
         return cls(data, words)
 
+    def request(self, handle: str) -> JsonObject:
+        """Returns the arguments with which `read_result` gives the subject."""
+        return {"handle": handle, "path": self.path} if self.path else {"handle": handle}
+
 
 @dataclass
 class View:
@@ -135,6 +139,8 @@ class View:
     """Whether a whole result is shown in the back end's own words, with none of its data written out again."""
     handle: str | None = None
     """The result's handle, if the result needs one even when it is shown whole, as a file does."""
+    _table_notes: list[str] = field(default_factory=list)
+    """What `shown` left out of a CSV besides fields, such as a total row."""
 
     def whole(self) -> str | None:
         """Returns the full text, or None if it does not fit or the tool's settings leave fields out."""
@@ -152,6 +158,15 @@ class View:
                 parts += [content.words, payload.decode() if is_data else subject, content.file_note]
         text = _joined(self._lead, *parts, warnings(self._rest))
         return text if self.budget.holds(text) else None
+
+    def narrowed(self, handle: str) -> str | None:
+        """Returns the text of a successful outcome whose tool leaves fields out, or None if the rest does not fit."""
+        subject, left_out = self.shown
+        if not (self.content and left_out):
+            return None
+        note = self._fields_note(self.content.request(handle))
+        text = _joined(self._lead, self.content.words, as_text(subject), note, warnings(self._rest))
+        return text if self.budget.with_margin().holds(text) else None
 
     def partial(self, handle: str, focus: Focus, summary: str | None = None) -> str:
         """Returns a shortened text that tells the model how to read the rest.
@@ -175,14 +190,12 @@ class View:
         return _joined(lead, most.clip(_joined(head, body)), tail)
 
     def _body(self, content: Content, handle: str, focus: Focus, summary: str | None, room: Budget) -> str:
-        request = {"handle": handle} | ({"path": content.path} if content.path else {})
+        request = content.request(handle)
         if summary:
             note = f"[A model's summary, which may be wrong. The original: {how_to_read(request)}]"
             return _joined(note, room.after(note).clip(summary))
         subject, left_out = self.shown
-        note = f"[Fields left out: {', '.join(left_out[:8])[:120]}. All: {how_to_read(request)}]" if left_out else ""
-        if left_out and self._table_notes:
-            note = _joined(f"[{' '.join(self._table_notes)}]", note)
+        note = self._fields_note(request) if left_out else ""
         words, text = content.words, as_text(subject) if left_out or content.words else None
         if text and room.holds(whole := _joined(words, text, note)):
             return whole
@@ -194,6 +207,10 @@ class View:
         room = room.after(words)
         return _joined(words, text if text and room.holds(text) else shape(subject, focus, request, room), note)
 
+    def _fields_note(self, request: JsonObject) -> str:
+        note = f"[Fields left out: {', '.join(self.shown[1][:8])[:120]}. All: {how_to_read(request)}]"
+        return _joined(f"[{' '.join(self._table_notes)}]", note) if self._table_notes else note
+
     @property
     def _given_error(self) -> str | None:
         """The tool's own report of its failure, if that is to be shown with nothing before it."""
@@ -201,7 +218,7 @@ class View:
         is_own = error and error.code == "upstream_error" and error.executed == "yes" and not self.outcome.text
         return error.message if error and is_own and self.as_given else None
 
-    @cached_property
+    @property
     def _lead(self) -> str:
         """The notices that open the text whatever the budget, which say that the result is from an earlier call."""
         return _joined(*notices(self.outcome)) if self.outcome.caveats else ""
@@ -214,11 +231,6 @@ class View:
         said = notices(self.outcome)
         caveats = [caveat for caveat in self.outcome.caveats if caveat.message not in said]
         return Outcome(caveats=caveats, warnings=[warning for warning in self.outcome.warnings if warning not in said])
-
-    @cached_property
-    def _table_notes(self) -> list[str]:
-        """What `shown` left out of a CSV besides fields, such as a total row."""
-        return []
 
     @cached_property
     def shown(self) -> tuple[Json, list[str]]:
