@@ -79,6 +79,23 @@ for attempt in range(3):
     assert (rejected.error.code, "May have run: step1 close." in rejected.text) == ("outcome_unknown", True)
 
 
+async def test_a_caught_error_has_a_code_and_a_message(session):
+    code = """
+class Row:
+    code = 7
+
+try:
+    await call("close", {"id": 404})
+except ToolError as e:
+    said = ["é", e.code, f"{e.code}: {e.message}" == str(e), "e.code"]
+e = Row()
+said + [e.code]
+"""
+    assert (await session.run_code(code)).data == ["é", "upstream_error", True, "e.code", 7]
+    other = await session.run_code("try:\n    1 / 0\nexcept Exception as e:\n    e.code")
+    assert "Line 4, `e.code`: AttributeError" in other.text
+
+
 async def test_a_repeat_with_the_same_key_runs_nothing(session, desk):
     first, again = [await session.run_code(CLOSE_STALE, idempotency_key="k") for _ in range(2)]
     assert (again.data, again.steps, again.caveats[0].kind, len(desk.log)) == (3, first.steps, "replayed", 4)

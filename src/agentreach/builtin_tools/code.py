@@ -15,7 +15,8 @@ def _run(session: BaseSession, call: Call) -> Awaitable[Outcome]:
 
 RUN_CODE_TOOL = Builtin(
     RUN_CODE,
-    "Python for loops and joins over tools. `await call(name, {args})` returns the whole data or raises ToolError; "
+    "Python for loops and joins over tools. `await call(name, {args})` returns the whole data or raises ToolError "
+    "(.code, .message); "
     "read_result works too. asyncio.gather runs reads together, and asks one approval for its writes. "
     "The last expression is the result. No files, network or packages.",
     takes("code", code=TEXT),

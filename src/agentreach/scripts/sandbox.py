@@ -5,9 +5,7 @@ nothing but `call` and a short sleep. It is imported on first use, since it need
 """
 
 import asyncio
-import builtins
 import os
-import re
 import sys
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
@@ -23,12 +21,8 @@ from agentreach.core.codec import Json
 from agentreach.core.errors import CallError
 from agentreach.scripts.script import Script, ToolError
 from agentreach.scripts.slots import FairSlots
+from agentreach.scripts.source import PRELUDE_LINES, for_monty
 
-# Monty cannot define an exception class, so ToolError is another name for one that scripts have no other use for.
-_PRELUDE = "import asyncio, json; ToolError = asyncio.InvalidStateError\n"
-_PRELUDE_LINES = 2
-_LOOP_VARIABLES = re.compile(r"\bfor\b(?=(.{1,200}?)\bin\b)", re.DOTALL)
-_BUILTINS = frozenset(name for name in dir(builtins) if name.islower() and not name.startswith("_"))
 _TOOL_ERROR: monty.ExcType = "asyncio.exceptions.InvalidStateError"
 
 _COMPUTING_PER_AGENT = 3
@@ -42,7 +36,7 @@ _ONLY_CALL = "A script has no files, network or environment. Use `await call(too
 _HINTS = {
     "'coroutine' object": "Put `await` before `call`.",
     "gather() does not": "To go on after a failure, catch ToolError in an async function around each call.",
-    "InvalidStateError' object has no": "str(error) begins with a ToolError's code.",
+    "InvalidStateError' object has no": "In `except ToolError as error`, use `error.code` and `error.message`.",
     "No module named": "There are asyncio, base64, collections, csv, datetime, decimal, json, math and re.",
 }
 
@@ -89,7 +83,7 @@ class Sandbox:
     @asynccontextmanager
     async def interpreter(self, caller: Caller, script: Script, on_call: OnCall) -> AsyncIterator["Interpreter"]:
         """Lends a script a worker. A script that has been paused waits for one however long that takes."""
-        settings = self.settings
+        settings, source = self.settings, await for_monty(script.code)
         limits = monty.ResourceLimits(
             max_feed_duration_secs=settings.cpu, max_memory=settings.memory, max_suspensions=4 * settings.calls + 1000
         )
@@ -103,7 +97,7 @@ class Sandbox:
             _lower_priority(session.worker_pid)
             printed = monty.CollectString(max(_PRINTED_BYTES - len(script.printed), 1))
             try:
-                yield Interpreter(self, session, caller, script, on_call, printed)
+                yield Interpreter(self, session, caller, script, source, on_call, printed)
             finally:
                 script.printed += printed.output
 
@@ -129,16 +123,6 @@ async def _take(results: list[Json], /, *arguments: object, **keywords: object) 
     return results.pop()
 
 
-def _with_prelude(code: str) -> str:
-    """Puts before a script the lines that define ToolError, and that declare its loop variables.
-
-    In a top-level comprehension such as `[id for id in ids]`, Monty 1.7 takes `id` to be the built-in function unless
-    the module assigns to that name somewhere. An assignment that never runs is enough.
-    """
-    names = _BUILTINS.intersection(re.findall(r"\w+", " ".join(_LOOP_VARIABLES.findall(code))))
-    return f"{_PRELUDE}if False: {''.join(f'{name} = ' for name in sorted(names))}None\n{code}"
-
-
 def _lower_priority(pid: int | None) -> None:
     """Has the system prefer Reach itself to a worker, so that scripts which compute do not slow plain calls."""
     if pid and sys.platform != "win32":
@@ -158,6 +142,7 @@ class Interpreter:
         session: monty.AsyncMontySession,
         caller: Caller,
         script: Script,
+        source: str,
         on_call: OnCall,
         printed: monty.CollectString,
     ) -> None:
@@ -166,7 +151,7 @@ class Interpreter:
         self._caller = caller
         self._script = script
         self._on_call = on_call
-        self._source = _with_prelude(script.code).encode()
+        self._source = source.encode()
         self._results: list[Json] = []
         self._hooks: dict[str, Any] = {
             "print_callback": printed,
@@ -215,7 +200,7 @@ class Interpreter:
         elif state.is_os_function or state.function_name != "call":
             return await self._function(state)
         else:
-            line = self._source.count(b"\n", 0, state.position.start) + 1 - _PRELUDE_LINES
+            line = self._source.count(b"\n", 0, state.position.start) + 1 - PRELUDE_LINES
             await self._on_call(Request(state.call_id, line, state.args, state.kwargs))
             if not state.allow_eager_await or len(self._script.awaited) > 1:
                 return await state.resume({"future": ...})
@@ -287,6 +272,6 @@ class Interpreter:
     def _place(self, frames: list[monty.Frame]) -> str:
         """Names and quotes the innermost line of a traceback that is the script's own."""
         lines = self._script.code.split("\n")
-        numbers = [frame.line - _PRELUDE_LINES for frame in frames if frame.filename != "<string>"]
+        numbers = [frame.line - PRELUDE_LINES for frame in frames if frame.filename != "<string>"]
         own = [number for number in numbers if 0 < number <= len(lines)]
         return f"Line {own[-1]}, `{lines[own[-1] - 1].strip()[:200]}`: " if own else ""
