@@ -4,12 +4,15 @@
 
 Each load gets a new server. The load is sent once at a tenth of its size and once whole, which gives the server's CPU
 time for ten times the input. It is then repeated for `--seconds`. The second agent calls throughout, on a fixed
-schedule, so that a stall counts against every call that it delays. The exit status is 1 if a load misses a target.
+schedule, so that a stall counts against every call that it delays. It has a process of its own, so that the time which
+the first agent's client takes does not count as the server's. The exit status is 1 if a load misses a target.
 """
 
 import argparse
 import asyncio
 import json
+import multiprocessing
+import os
 import sys
 import tempfile
 import time
@@ -18,7 +21,7 @@ from pathlib import Path
 
 import aiohttp
 
-from benchmarks.common import GATEWAY_CORE, free_port, memory_mb, running
+from benchmarks.common import GATEWAY_CORE, OTHER_CORE, free_port, memory_mb, running
 
 MOST_MIB, MOST_P99_MS, MOST_GROWTH = 1024, 100, 15
 INTERVAL = 0.01
@@ -148,26 +151,34 @@ def cpu_seconds(process):
     return sum(int(file.read_text().split()[0]) for file in Path(f"/proc/{process.pid}/task").glob("*/schedstat")) / 1e9
 
 
-async def small_calls(agent, until):
-    """Returns the milliseconds from when each call was due to its answer."""
+def client(port):
+    connector, timeout = aiohttp.TCPConnector(limit=0), aiohttp.ClientTimeout(60)
+    return aiohttp.ClientSession(f"http://127.0.0.1:{port}", connector=connector, timeout=timeout)
+
+
+async def small_calls(port, link):
+    """Calls until it is told to stop. It then sends back when each call was due, how long it took, and the errors."""
 
     async def timed(due):
         await agent.call("small")
-        return (time.perf_counter() - due) * 1000
+        return due, (time.monotonic() - due) * 1000
 
-    calls, due = [], time.perf_counter()
-    while not until.done():
-        calls.append(asyncio.create_task(timed(due)))
-        due += INTERVAL
-        await asyncio.sleep(due - time.perf_counter())
-    return sorted(await asyncio.gather(*calls))
+    async with client(port) as http:
+        await (agent := Agent(http, "second")).call("small")
+        link.send("ready")
+        calls, due = [], time.monotonic()
+        while not link.poll():
+            calls.append(asyncio.create_task(timed(due)))
+            due += INTERVAL
+            await asyncio.sleep(due - time.monotonic())
+        link.send((await asyncio.gather(*calls), agent.endings.total() - agent.endings["ok"]))
 
 
-async def measure(load, server, port, options):
-    def client():
-        connector, timeout = aiohttp.TCPConnector(limit=0), aiohttp.ClientTimeout(60)
-        return aiohttp.ClientSession(f"http://127.0.0.1:{port}", connector=connector, timeout=timeout)
+def second_agent(port, link):
+    asyncio.run(small_calls(port, link))
 
+
+async def measure(load, server, port, second, options):
     async def send(fraction):
         before = cpu_seconds(server)
         await load(first, lambda whole: max(int(whole * fraction * options.scale), 1))
@@ -180,23 +191,25 @@ async def measure(load, server, port, options):
             await send(1)
         return whole
 
-    async with client() as one, client() as other:
-        first, second = Agent(one, "first"), Agent(other, "second")
-        await second.call("small")
+    async with client(port) as http:
+        first = Agent(http, "first")
+        second.recv()
         await send(0.001)
         tenth = await send(0.1)
         first.endings.clear()
-        sending = asyncio.create_task(hostile())
-        waits = await small_calls(second, sending)
+        began, whole = time.monotonic(), await hostile()
+        second.send("stop")
+        calls, errors = second.recv()
+    waits = sorted(wait for due, wait in calls if due >= began)
     survived = server.poll() is None
     return {
         "survived": survived,
         "peak_mib": round(memory_mb(server)) if survived else None,
         "second_calls": len(waits),
-        "second_errors": second.endings.total() - second.endings["ok"],
+        "second_errors": errors,
         "second_p99_ms": round(waits[len(waits) * 99 // 100], 1),
-        "cpu_seconds": round(sending.result(), 2),
-        "growth": round(sending.result() / max(tenth, LEAST_CPU), 1),
+        "cpu_seconds": round(whole, 2),
+        "growth": round(whole / max(tenth, LEAST_CPU), 1),
         "first_endings": first.endings,
     }
 
@@ -214,7 +227,9 @@ def run(name, options):
         with running(
             [sys.executable, "-m", "agentreach", "serve", "--port", port], port, GATEWAY_CORE, cwd=folder
         ) as server:
-            row = asyncio.run(measure(LOADS[name], server, port, options))
+            second, link = multiprocessing.Pipe()
+            multiprocessing.Process(target=second_agent, args=(port, link), daemon=True).start()
+            row = asyncio.run(measure(LOADS[name], server, port, second, options))
     print(f"{name:14} {'met ' if meets_targets(row) else 'MISS'} {json.dumps(row)}", flush=True)
     return meets_targets(row)
 
@@ -225,6 +240,7 @@ def main():
     parser.add_argument("--seconds", type=float, default=4, help="how long each load is repeated")
     parser.add_argument("--scale", type=float, default=1, help="the fraction of each load's size to send")
     options = parser.parse_args()
+    os.sched_setaffinity(0, {OTHER_CORE})
     met = [run(name, options) for name in options.loads or LOADS]
     sys.exit(not all(met))
 
