@@ -35,11 +35,11 @@ async def code(reach):
 
 async def arriving(code, probe, callers):
     """Starts a call for each caller, once the call before has reached the back end or its queue."""
-    calls = []
+    calls, earlier = [], len(probe.calls)
     with patch.object(LoadShedder, "join", autospec=True, side_effect=LoadShedder.join) as join:
         for who in callers:
             calls.append(asyncio.create_task(code(who)))
-            await until(lambda: len(probe.calls) + join.call_count == len(calls))
+            await until(lambda: len(probe.calls) + join.call_count == earlier + len(calls))
     return calls
 
 
@@ -49,6 +49,40 @@ async def test_a_queue_serves_agents_in_turn_and_then_their_sessions(reach, code
     probe.release.set()
     await asyncio.gather(*calls)
     assert [call["by"] for call in probe.calls] == ["a1", "a1", "b1", "a2", "b1", "a3", "a1"]
+
+
+async def test_an_agents_slow_calls_leave_slots_for_another_agent_that_uses_the_back_end(reach, code):
+    await reach.register((probe := Probe()).named("work", effect="read"))
+    assert await code("b1") is None
+    probe.blocked()
+    calls = await arriving(code, probe, [f"a{n}" for n in range(30)] + ["b1", "b2", "b3"])
+    assert [call["by"][0] for call in probe.calls[1:]] == ["a"] * 18 + ["b"] * 2
+    probe.release.set()
+    assert await asyncio.gather(*calls) == [None] * 33
+
+
+DELEGATING = """
+import asyncio
+from agentreach import Session, tool
+
+all_running = asyncio.Barrier(20)
+
+@tool(effect="read")
+async def inner() -> int:
+    return 1
+
+@tool(effect="read")
+async def outer(session: Session) -> int:
+    await all_running.wait()
+    return (await session.call("inner")).data
+"""
+
+
+async def test_functions_that_call_another_of_their_source_do_not_take_its_slots(start, tmp_path):
+    (file := tmp_path / "tools.py").write_text(DELEGATING)
+    source = {"python": str(file), "prefix": "", "overrides": {"outer": {"agent": "a"}}}
+    session = await (await start(agents=AGENTS, sources={"own": source})).session()
+    assert [outcome.data for outcome in await asyncio.gather(*(session.call("outer") for _ in range(20)))] == [1] * 20
 
 
 async def test_a_full_queue_refuses_the_agent_that_filled_it(reach, code, monkeypatch):

@@ -18,7 +18,7 @@ from agentreach.core.tool import Tool
 from agentreach.storage.limits import SlotTable
 from agentreach.storage.store import Store
 from agentreach.util.concurrency import Polling
-from agentreach.util.fair_queue import FairQueue
+from agentreach.util.fair_queue import FairQueue, MayStart
 
 _SERVED_INTERFACES = ("rest", "mcp")
 """A program that embeds Reach chooses its own load, so its calls always wait."""
@@ -31,39 +31,40 @@ class LoadShedder:
         self._slots = slots
         self._loop = asyncio.get_running_loop()
         self._queue = FairQueue[Call]()
-        self._turns: dict[Call, asyncio.Future[None]] = {}
+        self.turns: dict[Call, asyncio.Future[None]] = {}
+        """The waiting calls, each with the future that gives it its turn."""
         self._always_kept = min(slots, limits.WAITING_CALLS)
         """The number of waiting calls that are never refused, since so few wait for at most one round."""
         self._by_tool: dict[str, int] = defaultdict(int)
         self._seconds: dict[str, deque[float]] = defaultdict(lambda: deque(maxlen=max(slots, 2)))
         """How long each tool's latest calls took, since the queue formed."""
 
-    def join(self, call: Call) -> asyncio.Future[None]:
+    def join(self, call: Call, shares: tuple[str, ...]) -> asyncio.Future[None]:
         """Queues a call, and returns a future that ends when `wake` gives the call its turn."""
-        if not self._turns:
+        if not self.turns:
             self._seconds.clear()
             self._by_tool.clear()
-        turn = self._turns[call] = self._loop.create_future()
-        self._queue.add(call.caller.shares, call)
+        turn = self.turns[call] = self._loop.create_future()
+        self._queue.add(shares, call)
         self._by_tool[call.tool.name] += 1
         self._shed()
         return turn
 
     def leave(self, call: Call) -> None:
         """Takes a call out of the queue."""
-        if self._turns.pop(call, None) is not None:
+        if self.turns.pop(call, None) is not None:
             self._queue.remove(call)
             self._by_tool[call.tool.name] -= 1
 
-    def wake(self) -> bool:
-        """Gives the next caller's oldest call its turn, and says whether any call was waiting."""
-        while call := self._queue.pop():
-            turn = self._turns.pop(call)
+    def wake(self, may_start: MayStart | None) -> Call | None:
+        """Gives the next caller's oldest call its turn, and returns that call, or None if no call may start."""
+        while call := self._queue.pop(may_start):
+            turn = self.turns.pop(call)
             self._by_tool[call.tool.name] -= 1
             if not turn.cancelled():
                 turn.set_result(None)
-                return True
-        return False
+                return call
+        return None
 
     def took(self, call: Call, seconds: float) -> None:
         """Records how long a call took, which updates the estimated wait."""
@@ -72,9 +73,9 @@ class LoadShedder:
 
     def _shed(self) -> None:
         """Refuses the busiest caller's newest calls while too many wait, or they could not end within their timeout."""
-        while len(self._turns) > self._always_kept:
+        while len(self.turns) > self._always_kept:
             wait = sum(count * self._pace(name) for name, count in self._by_tool.items() if count) / self._slots
-            is_full = len(self._turns) > limits.WAITING_CALLS
+            is_full = len(self.turns) > limits.WAITING_CALLS
             if not (is_full or wait):
                 return
             call = self._queue.last()
@@ -135,23 +136,29 @@ class Queue:
     """The stage that limits how many calls run at once on one back end, in this process.
 
     It needs `call.deadline`, to refuse a call that would wait too long. It records the time that the call waited.
+
+    Turns alone would leave an agent waiting for as long as another's slow calls run, so some slots are kept from each.
     """
 
     def __init__(self, name: str, limit: int, store: Store) -> None:
         self.name = name
         """The queue's name, which is the same in every process."""
         self.limit = self._free = limit
+        self._per_agent = limit - limit // 10
+        self._running: dict[str, int] = defaultdict(int)
+        """The slots in use, for each agent that has ever asked for one."""
         self._clock = store.clock
         self._shedder = LoadShedder(limit)
         self._peers = None if store.redis else store.peers
         self._shares = Shares(name, limit, store)
 
     async def __call__(self, call: Call, proceed: Proceed) -> Outcome:
-        started = None
-        if self._free:
+        started, shares, running = None, call.caller.shares, self._running
+        if (running[agent := shares[0]] < self._per_agent or len(running) == 1) and self._free:
             self._free -= 1
+            running[agent] += 1
         else:
-            started = await self._wait(call)
+            started = await self._wait(call, shares)
         try:
             if self._peers and self._peers.count > 1:
                 outcome = await self._shares.run(self._peers.count, call, proceed)
@@ -161,27 +168,34 @@ class Queue:
                 self._shedder.took(call, self._clock.monotonic() - started)
             return outcome
         finally:
-            self._release()
+            self._release(agent)
 
-    async def _wait(self, call: Call) -> float:
+    async def _wait(self, call: Call, shares: tuple[str, ...]) -> float:
         """Waits for a slot, and returns the time at which the call got the slot."""
         call.mark("queue")
-        joined, turn = self._clock.monotonic(), self._shedder.join(call)
+        joined, turn = self._clock.monotonic(), self._shedder.join(call, shares)
         try:
             await turn
         except asyncio.CancelledError:
             if turn.cancelled():
                 self._shedder.leave(call)
             else:
-                self._release()
+                self._release(shares[0])
             raise
         started = self._clock.monotonic()
         call.waited(started - joined)
         return started
 
-    def _release(self) -> None:
-        if not self._shedder.wake():
+    def _release(self, agent: str) -> None:
+        running = self._running
+        running[agent] -= 1
+        if self._shedder.turns and (call := self._shedder.wake(self._may_start if len(running) > 1 else None)):
+            running[call.caller.shares[0]] += 1
+        else:
             self._free += 1
+
+    def _may_start(self, share: str, depth: int) -> bool:
+        return depth > 0 or self._running[share] < self._per_agent
 
 
 class Queues:
@@ -192,8 +206,11 @@ class Queues:
         self._queues: WeakValueDictionary[str, Queue] = WeakValueDictionary()
 
     def of(self, tool: Tool) -> Queue:
-        """Returns the queue of the tool's back end, or the tool's own queue if the tool sets `concurrency`."""
-        own = tool.spec.concurrency
-        backend = tool.adapter.backend or (f"source {tool.source}" if tool.source else f"tool {tool.name}")
+        """Returns the queue of the tool's back end, or the tool's own queue if the tool sets `concurrency`.
+
+        A function that calls other tools has its own queue too, or its calls could hold all the slots that those need.
+        """
+        own, is_shared = tool.spec.concurrency, tool.source and not tool.adapter.delegates(tool.target)
+        backend = tool.adapter.backend or (f"source {tool.source}" if is_shared else f"tool {tool.name}")
         name, limit = (f"tool {tool.name} {own}", own) if own else (backend, CONCURRENCY)
         return self._queues.get(name) or self._queues.setdefault(name, Queue(name, limit, self._store))

@@ -8,8 +8,8 @@ Through REST and MCP, 1,000 calls may wait for one back end, and then the busies
 agent may have 1,000 MCP calls paused at a question, and a further question is dismissed.
 
 Each level beneath an agent may use one thread fewer than the level above. Reloads and health checks have threads of
-their own. A running call keeps its back-end slot, so another caller waits for the next slots that come free. Between
-processes, slots go in order of arrival. Breakers open by caller too.
+their own. A running call keeps its back-end slot. So once a second agent has used a back end, each agent leaves a tenth
+of its slots to the others, rounded down. Between processes, slots go in order of arrival. Breakers open by caller too.
 """
 
 import threading
@@ -17,12 +17,17 @@ from collections import Counter, OrderedDict
 from collections.abc import Callable, Hashable
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from concurrent.futures import wait as wait_for_all
+from itertools import count
+from operator import attrgetter
 from typing import Any, Generic, ParamSpec, TypeVar
 
 from agentreach.core.caller import current_caller
 
 T = TypeVar("T")
 P = ParamSpec("P")
+
+MayStart = Callable[[str, int], bool]
+"""Says whether a share, at a depth that is 0 for an agent, may start more work."""
 
 
 class _Branch:
@@ -31,9 +36,29 @@ class _Branch:
     __slots__ = ("children", "served", "size")
 
     def __init__(self) -> None:
-        self.children = OrderedDict[Any, _Branch | None]()
+        self.children: OrderedDict[Any, _Branch | None] = OrderedDict()
         self.served: Hashable = None
         self.size = 0
+
+    def add(self, shares: tuple[str, ...], item: Hashable) -> None:
+        branch = self
+        for share in shares:
+            child = branch.children[share] = branch.children.get(share) or _Branch()
+            child.size += 1
+            branch = child
+        branch.children[item] = None
+
+    def remove(self, shares: tuple[str, ...], item: Hashable) -> None:
+        branch = self
+        for share in shares:
+            child = branch.children[share]
+            assert child
+            child.size -= 1
+            if not child.size:
+                del branch.children[share]
+                return
+            branch = child
+        del branch.children[item]
 
 
 class FairQueue(Generic[T]):
@@ -43,48 +68,65 @@ class FairQueue(Generic[T]):
     """
 
     def __init__(self) -> None:
-        self._root = _Branch()
-        self._shares: dict[T, tuple[str, ...]] = {}
+        self._shares = OrderedDict[T, tuple[str, ...]]()
+        self._root: _Branch | None = None
+        """The tree of shares, which is built only while several callers wait. One caller's items are a plain queue."""
+        self._only: tuple[str, ...] = ()
+        """The caller whose items wait, while there is no tree."""
+        self._served: tuple[str, ...] = ()
 
     def __len__(self) -> int:
         return len(self._shares)
 
     def add(self, shares: tuple[str, ...], item: T) -> None:
         """Puts an item behind the other items of its caller."""
-        self._shares[item], branch = shares, self._root
-        for share in shares:
-            child = branch.children[share] = branch.children.get(share) or _Branch()
-            child.size += 1
-            branch = child
-        branch.children[item] = None
+        if not self._shares:
+            self._root, self._only = None, shares
+        elif self._root or shares != self._only:
+            self._root = self._root or self._build_tree()
+            self._root.add(shares, item)
+        self._shares[item] = shares
 
     def remove(self, item: T) -> None:
         """Takes a waiting item out of the queue."""
-        branch = self._root
-        for share in self._shares.pop(item):
-            child = branch.children[share]
-            assert child
-            child.size -= 1
-            if not child.size:
-                del branch.children[share]
-            branch = child
-        del branch.children[item]
+        shares = self._shares.pop(item)
+        if self._root:
+            self._root.remove(shares, item)
 
-    def pop(self, may_start: Callable[[str, int], bool] = lambda share, depth: True) -> T | None:
+    def pop(self, may_start: MayStart | None = None) -> T | None:
         """Takes out the item whose turn it is, and passes over the shares that `may_start` rejects."""
-        if (item := self._next(self._root, 0, may_start)) is not None:
-            self.remove(item)
+        if self._root:
+            if (item := self._next(self._root, 0, may_start)) is not None:
+                self._served = self._shares.pop(item)
+                self._root.remove(self._served, item)
+            return item
+        if not self._shares or (may_start and not all(map(may_start, self._only, count()))):
+            return None
+        item, self._served = self._shares.popitem(last=False)
         return item
 
     def last(self) -> T:
         """Returns the item that would be served last, which is the newest item of the largest share."""
-        branch = self._root
+        if not (branch := self._root):
+            return next(reversed(self._shares))
         while child := branch.children[key := next(reversed(branch.children))]:
-            branch = max(filter(None, reversed(branch.children.values())), key=lambda each: each.size, default=child)
+            # A flood of sessions with one item each needs no search, which would be repeated for each refusal.
+            rivals = () if branch.size == len(branch.children) else reversed(branch.children.values())
+            branch = max(filter(None, rivals), key=attrgetter("size"), default=child)
         item: T = key
         return item
 
-    def _next(self, branch: _Branch, depth: int, may_start: Callable[[str, int], bool]) -> T | None:
+    def _build_tree(self) -> _Branch:
+        root = _Branch()
+        for item in self._shares:
+            root.add(self._only, item)
+        branch: _Branch | None = root
+        for share in self._served:
+            if branch:
+                branch.served, branch = share, branch.children.get(share)
+        return root
+
+    def _next(self, branch: _Branch, depth: int, may_start: MayStart | None) -> T | None:
         # The share that was served last moves back only now, so that whoever has arrived since then goes first.
         if branch.served in branch.children:
             branch.children.move_to_end(branch.served)
@@ -92,7 +134,9 @@ class FairQueue(Generic[T]):
             if child is None:
                 first: T = key
                 return first
-            if may_start(key, depth) and (item := self._next(child, depth + 1, may_start)) is not None:
+            if may_start and not may_start(key, depth):
+                continue
+            if (item := self._next(child, depth + 1, may_start)) is not None:
                 branch.served = key
                 return item
         return None
