@@ -150,6 +150,9 @@ class StepReport(Struct):
     auth: Auth | None = None
 
 
+_LARGE_PAYLOAD = 1024 * 1024
+
+
 class Outcome(Struct, kw_only=True, dict=True):
     """How a call ended. A failure is an outcome too, and is not raised.
 
@@ -232,6 +235,11 @@ class Outcome(Struct, kw_only=True, dict=True):
         if data is not self.data:
             _, encoded = self._payload = self.data, encode(self.data)
         return encoded
+
+    def large_payload(self) -> bytes | None:
+        """Returns the payload if it is encoded already, and is so large that a copy would hold up other calls."""
+        data, encoded = self._payload
+        return encoded if len(encoded) > _LARGE_PAYLOAD and data is self.data else None
 
     @classmethod
     def from_json(cls, value: JsonObject) -> Self:

@@ -11,6 +11,7 @@ from contextlib import aclosing, suppress
 from dataclasses import dataclass, field
 from typing import Any, Self, TypeVar
 
+from msgspec import structs
 from starlette.types import Receive, Scope, Send
 
 from agentreach.access.identity import Principal
@@ -66,6 +67,8 @@ class Response:
     status: int = 200
     headers: Headers = ()
     content_type: bytes = b"application/json"
+    rest: tuple[bytes, ...] = ()
+    """The further parts of a body that is too large to join."""
 
     @classmethod
     def json(cls, value: Any, status: int = 200, headers: Headers = ()) -> "Response":
@@ -159,11 +162,16 @@ class Request:
 
     async def respond(self, response: Response) -> None:
         """Sends a complete response."""
-        kind, length = (b"content-type", response.content_type), (b"content-length", b"%d" % len(response.body))
+        body, rest = response.body, response.rest
+        size = sum(map(len, rest), len(body)) if rest else len(body)
+        kind, length = (b"content-type", response.content_type), (b"content-length", b"%d" % size)
         await self.send(
             {"type": "http.response.start", "status": response.status, "headers": [kind, length, *response.headers]}
         )
-        await self.send({"type": "http.response.body", "body": response.body})
+        for part in rest:
+            await self.send({"type": "http.response.body", "body": body, "more_body": True})
+            body = part
+        await self.send({"type": "http.response.body", "body": body})
 
     async def give_up(self) -> None:
         """Answers 499 to a client that has gone, because a host's middleware takes a missing response for a fault."""
@@ -220,16 +228,25 @@ def outcome_response(outcome: Outcome) -> Response:
     """Returns an Outcome as a response, with the HTTP status that fits and any Retry-After header."""
     error = outcome.error
     if outcome.auth:
-        return Response.json(outcome, 403)
+        return _with_outcome(outcome, 403)
     if error is None:
-        return Response.json(outcome, 202 if outcome.status in ("needs_approval", "pending") else 200)
+        return _with_outcome(outcome, 202 if outcome.status in ("needs_approval", "pending") else 200)
     status = _BY_CODE[error.code]
     if error.code == "too_large" and error.executed == "yes":
         status = 502  # 413 speaks of the request, and a result that is too large is the back end's doing.
     elif error.code == "internal" and error.retry_after:
         status = 503
     headers = [(b"retry-after", b"%d" % math.ceil(error.retry_after))] if error.retry_after else []
-    return Response.json(outcome, status, headers)
+    return _with_outcome(outcome, status, headers)
+
+
+def _with_outcome(outcome: Outcome, status: int, headers: Headers = ()) -> Response:
+    """Sends a large result as the JSON that the pipeline has made, since encoding it again would block the loop."""
+    if not (payload := outcome.large_payload()):
+        return Response(codec.encode(outcome), status, headers)
+    # Only `status` comes before `data`, so the first null is that of `data`.
+    head, _, tail = codec.encode(structs.replace(outcome, data=None)).partition(b"null")
+    return Response(head, status, headers, rest=(payload, tail))
 
 
 KEEP_ALIVE_SECONDS = 15
