@@ -14,7 +14,7 @@ from aiohttp import web
 from agentreach.core import limits
 from agentreach.results.query import select
 from tests.support.command import reach_serve
-from tests.support.serving import upstream
+from tests.support.serving import serving, upstream
 
 MEBIBYTE = 2**20
 INPUT = {"properties": {"n": {}, "all": {}}}
@@ -71,6 +71,43 @@ async def test_a_plan_of_twenty_large_results_is_refused_in_under_a_gibibyte(tmp
             assert (await client.post("/v1/call", json={"tool": "echo"})).status == 200
             peak = re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{server.pid}/status").read_text())
             assert int(peak[1]) < MEBIBYTE
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux shows whether another thread computes")
+async def test_a_plan_past_its_bytes_does_not_start_its_other_blocking_functions(start):
+    reach, runs = await start(), []
+
+    @reach.tool(effect="read")
+    def large(n: int) -> str:
+        runs.append(n)
+        return "x" * (54 * MEBIBYTE)
+
+    outcome = await (await reach.session()).run([{"tool": "large", "arguments": {"n": n}} for n in range(20)])
+    assert outcome.error.code == "too_large"
+    assert len(runs) < 10
+
+
+async def test_a_plans_blocking_functions_wait_together(start):
+    reach, barrier = await start(), threading.Barrier(5)
+
+    @reach.tool(effect="read", timeout=30)
+    def meet(n: int) -> int:
+        return barrier.wait(20)
+
+    assert (await (await reach.session()).run([{"tool": "meet", "arguments": {"n": n}} for n in range(5)])).ok
+
+
+async def test_a_large_result_that_is_converted_in_pieces_is_unchanged(start):
+    reach, text = await start(), 'a"é😀\n' * 300_000
+
+    @reach.tool(effect="read")
+    def report() -> dict:
+        return {"text": text, "rows": [(n, float("inf")) for n in range(10_001)]}
+
+    outcome = await (await reach.session()).call("report")
+    assert outcome.data == json.loads(outcome.payload())
+    assert outcome.data == {"text": text, "rows": [[n, "Infinity"] for n in range(10_001)]}
+    assert len(outcome.warnings) == 1
 
 
 async def test_a_plan_past_its_bytes_keeps_what_its_writes_answered_and_starts_no_more(start, monkeypatch):
@@ -231,3 +268,19 @@ async def test_a_result_that_cannot_be_masked_in_time_is_withheld(start, short_p
     assert (await session.call("quick")).data == "b [masked]"
     outcome = await session.call("slow")
     assert (outcome.error.code, outcome.data, outcome.executed) == ("timeout", None, "yes")
+
+
+async def test_a_large_result_is_answered_over_rest_as_a_small_one_is(start):
+    reach = await start(operator_key="k")
+
+    @reach.tool(effect="read")
+    def rows(count: int) -> list:
+        return [None, *({"null": "é" * 100} for _ in range(count))]
+
+    async with serving(reach) as url, aiohttp.ClientSession(url, headers={"Authorization": "Bearer k"}) as client:
+        small, large = [
+            await (await client.post("/v1/call", json={"tool": "rows", "arguments": {"count": count}})).json()
+            for count in (1, 10_001)
+        ]
+    assert list(large) == list(small)
+    assert (large["status"], large["data"]) == ("ok", [None, *[{"null": "é" * 100}] * 10_001])

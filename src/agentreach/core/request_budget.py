@@ -60,6 +60,11 @@ class RequestBudget:
         self._running = 0
         self._since = 0.0
 
+    @property
+    def held(self) -> int:
+        """The bytes that the request keeps in memory."""
+        return self._bytes
+
     def count(self, operations: int = 1) -> None:
         """Counts operations that are about to start, and raises `too_large` if the request has passed a limit."""
         self._operations += operations

@@ -22,7 +22,8 @@ from agentreach.util.threads import run_outside_deadline
 
 log = logging.getLogger("agentreach")
 
-_MANY_ROWS = 10_000
+_LONG: dict[type, int] = {list: large_json.MANY_ROWS, str: large_json.SMALL}
+"""The lengths past which a result is not encoded on the event loop."""
 
 
 async def invoke(call: Call) -> Outcome:
@@ -40,10 +41,10 @@ async def invoke(call: Call) -> Outcome:
             # A call that has waited in a queue must not start once its request is past a limit.
             call.request_budget().count(0)
         outcome = await call.tool.adapter.call(call)
-        if call.parent and type(outcome.data) is str:
+        if (kind := type(outcome.data)) is str and call.parent:
             call.received(len(outcome.data))
-        has_many_rows = type(outcome.data) is list and len(outcome.data) > _MANY_ROWS
-        if has_many_rows or len(payload := _payload(outcome)) > large_json.SMALL:
+        is_long = kind in _LONG and len(outcome.data) > _LONG[kind]
+        if is_long or len(payload := _payload(outcome)) > large_json.SMALL:
             await run_outside_deadline(call, _check_large, outcome)
         else:
             large_json.check_depth(payload)
@@ -57,7 +58,7 @@ async def invoke(call: Call) -> Outcome:
         code, call.sent = error.code, in_doubt or error.executed != "no"
         raise
     except asyncio.CancelledError:
-        if (task := asyncio.current_task()) and task.cancelling():
+        if _is_being_cancelled():
             raise
         # Nobody cancelled this call: the tool awaited something that was, which must not cancel its caller.
         code = "upstream_error"
@@ -73,6 +74,11 @@ async def invoke(call: Call) -> Outcome:
         return outcome
     finally:
         call.attempts.append(Attempt((perf_counter_ns() - started) // 1000, code))
+
+
+def _is_being_cancelled() -> bool:
+    """Keeps the task out of `invoke`'s frame, where it would make a cycle that holds the result in memory."""
+    return (task := asyncio.current_task()) is not None and task.cancelling() > 0
 
 
 def _attach_caveats(call: Call, outcome: Outcome, warned: int, noted: int) -> None:
@@ -113,8 +119,9 @@ def _payload(outcome: Outcome, encode: Callable[[codec.Json], bytes] = codec.enc
 def _check_large(outcome: Outcome) -> None:
     if len(payload := _payload(outcome, encode_in_chunks)) > limits.RESULT_BYTES:
         raise Oversize(limits.RESULT_BYTES)
-    large_json.check(payload)
-    large_json.check_depth(payload)
+    if type(outcome.data) is not str:
+        large_json.check(payload)
+        large_json.check_depth(payload)
 
 
 class Finalize:

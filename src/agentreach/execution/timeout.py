@@ -140,6 +140,8 @@ class _Deadline:
             # The task is the caller's. A tool may have caught the cancellation, and it must not count against them.
             self._task.uncancel()
         self._ended = True
+        # A cancelled task holds its frames, and so the call. That cycle would keep their results in memory.
+        del self._task
         self._timers.times.pop(self, None)
 
     def _cancel(self) -> None:

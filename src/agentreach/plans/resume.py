@@ -35,7 +35,9 @@ from agentreach.plans.table import PlanRow, PlanTable
 from agentreach.storage.approvals import ApprovalTable
 from agentreach.storage.sessions import SessionTable
 from agentreach.storage.store import Store
+from agentreach.util import large_json
 from agentreach.util.concurrency import Background, Polling
+from agentreach.util.threads import run_in_thread
 
 _STORED_WITHIN = 3.0
 """A held step can be approved an instant before its plan is stored."""
@@ -94,7 +96,10 @@ class PausedPlans:
                 await self.pause(plan)
             elif plan.stored:
                 await self._runners[plan.kind].save(plan, "ended")
-        return self._final_outcome(call, plan)
+        outcome = self._final_outcome(call, plan)
+        if call.request_budget().held > large_json.SMALL:
+            await run_in_thread(outcome.payload, large_json.encode_in_chunks, heavy=True)
+        return outcome
 
     def outcome(self, plan: Plan) -> Outcome:
         """Returns a plan's current state as an outcome."""

@@ -6,6 +6,7 @@ container's members is done in one call, and that takes a tenth of the time that
 
 import threading
 from collections.abc import Iterator
+from io import BytesIO
 from itertools import islice
 
 import msgspec
@@ -21,6 +22,9 @@ _PIECES = 64
 """A container with fewer members is entered, since one of them may be nearly all of it."""
 _LEVELS = 5
 _ENTERED = 5000
+MANY_ROWS = 10_000
+
+_SIZED = (str, list, dict)
 
 _members = msgspec.json.Decoder(list[Raw] | dict[str, Raw]).decode
 
@@ -43,13 +47,26 @@ def decode_in_chunks(text: str | bytes | bytearray | Raw, levels: int = _LEVELS)
     return {key: member for part in parts for key, member in part.items()}
 
 
+def looks_large(value: Json) -> bool:
+    """Says whether a value, or a field of it, is a long text or list. This takes no time, unlike measuring it."""
+    parts = value.values() if type(value) is dict and len(value) <= MANY_ROWS else (value,)
+    return any(len(part) > (SMALL if type(part) is str else MANY_ROWS) for part in parts if type(part) in _SIZED)
+
+
 def encode_in_chunks(value: Json) -> bytes:
     """Encodes a value as `codec.encode` does, in chunks."""
-    return b"".join(_encoded(value, _ENTERED))
+    # Joining the chunks would take twice the memory.
+    (buffer := BytesIO()).writelines(_encoded(value, _ENTERED))
+    return buffer.getvalue()
 
 
 def _encoded(value: Json, allowance: int) -> Iterator[bytes]:
     """Yields the chunks of a value. Members share the `allowance`, which bounds how many are encoded singly."""
+    if type(value) is str and len(value) > _WHOLE_BYTES:
+        yield b'"'
+        yield from (codec.encode(value[at : at + SMALL])[1:-1] for at in range(0, len(value), SMALL))
+        yield b'"'
+        return
     if not (allowance and type(value) in (list, dict) and value):
         yield codec.encode(value)
         return
@@ -123,7 +140,7 @@ def check_depth(data: bytes) -> None:
 
 def nests_deeper(data: bytes, most: int) -> bool:
     """Says whether JSON nests more than `most` deep, without a Python call for each value."""
-    if not codec.may_nest_deeper(data, most):
+    if len(data) < _WHOLE_BYTES and not codec.may_nest_deeper(data, most):
         return False
     brackets = b"".join(part.replace(b",", b"") for part in _punctuation(data))
     # Each pass takes off the innermost level.

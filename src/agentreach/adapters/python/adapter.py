@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from functools import partial
 from typing import Any, TypeVar, overload
 
@@ -14,7 +15,8 @@ from agentreach.core.model import LocalPath
 from agentreach.core.nesting import Frame
 from agentreach.core.outcome import Outcome
 from agentreach.core.spec import ToolSpec
-from agentreach.util.threads import run_in_thread
+from agentreach.util.large_json import encode_in_chunks, looks_large
+from agentreach.util.threads import run_in_thread, run_outside_deadline
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -129,4 +131,9 @@ async def _run(function: Function, call: Call, environment: Environment) -> Outc
     with Frame(call) as frame:
         if function.injected.names:
             return await function.injected.run(frame, partial(function, call, threads))
-        return Outcome(data=await function(call, threads))
+        outcome = Outcome(data=await function(call, threads))
+    if function.is_blocking and looks_large(outcome.data):
+        # The pipeline reports a result that is not JSON.
+        with suppress(TypeError, ValueError, OverflowError, RecursionError):
+            await run_outside_deadline(call, outcome.payload, encode_in_chunks)
+    return outcome

@@ -12,7 +12,8 @@ from typing import Annotated, Any, get_args, get_type_hints
 from pydantic import BaseModel, ConfigDict, Field, PydanticUserError, TypeAdapter, ValidationError, create_model
 from pydantic.json_schema import GenerateJsonSchema
 
-from agentreach.adapters.python.results import as_json
+from agentreach.adapters.python.pacing import take_turn
+from agentreach.adapters.python.results import as_json, as_json_in_blocks
 from agentreach.adapters.python.work import Work, gather, in_thread
 from agentreach.core.adapter import CONCURRENCY
 from agentreach.core.call import Call
@@ -23,6 +24,8 @@ from agentreach.core.model import mistakes
 from agentreach.core.nesting import Frame
 from agentreach.core.outcome import Outcome
 from agentreach.protocols import HostSessionProtocol, SessionProtocol
+from agentreach.util.large_json import looks_large
+from agentreach.util.threads import run_outside_deadline
 
 
 class InjectedParameters:
@@ -72,7 +75,7 @@ class Function:
     def __init__(self, function: Callable[..., Any]) -> None:
         self._function = function
         written, self._fixed = _as_written(function)
-        self._is_async = inspect.iscoroutinefunction(written)
+        self.is_blocking = not inspect.iscoroutinefunction(written)
         self._yields = inspect.isasyncgenfunction(written) or inspect.isgeneratorfunction(written)
         try:
             self._hints = get_type_hints(written, include_extras=True)
@@ -80,7 +83,8 @@ class Function:
             parameters = {name: declared[name] for name in declared if name not in self._fixed}
             self._work = next((name for name in parameters if self._hints.get(name) is Work), None)
             hints = {name: self._hints.get(name) for name in parameters if name != self._work}
-            self.injected = InjectedParameters(hints, is_async=self._is_async or inspect.isasyncgenfunction(written))
+            is_async = not self.is_blocking or inspect.isasyncgenfunction(written)
+            self.injected = InjectedParameters(hints, is_async=is_async)
             self._parameters = [parameters[name] for name in hints if name not in self.injected.names]
             self._whole = self._model_parameter()
             self._model = self._hints[self._whole] if self._whole else self._arguments_model()
@@ -113,12 +117,14 @@ class Function:
         try:
             if self._yields:
                 return await gather(run(), call, threads)
-            if self._is_async:
+            if not self.is_blocking:
                 result = await run()
             else:
-                result = await in_thread(threads(), copy_context(), _call, run, call)
+                result = await _call_in_thread(run, call, threads())
                 if inspect.isawaitable(result):
                     result = await result
+                if looks_large(result):
+                    return await run_outside_deadline(call, as_json_in_blocks, result, call.warnings)
             return as_json(result, call.warnings)
         except CallError:
             raise
@@ -176,6 +182,16 @@ def _as_written(function: Callable[..., Any]) -> tuple[Callable[..., Any], dict[
     return function if plain else type(function).__call__, {}
 
 
+async def _call_in_thread(run: Callable[[], Any], call: Call, threads: Executor) -> Any:
+    if not call.parent:
+        return await in_thread(threads, copy_context(), _call, run, call)
+    turn = await take_turn(call)
+    try:
+        return await in_thread(threads, copy_context(), turn.run, _call, run, call)
+    finally:
+        turn.end()
+
+
 def _call(run: Callable[[], Any], call: Call) -> Any:
     try:
         result = run()
@@ -183,6 +199,9 @@ def _call(run: Callable[[], Any], call: Call) -> Any:
         if isinstance(result, str | bytes):
             call.received(len(result))
         return result
+    except CallError:
+        result = None  # The error's traceback would keep a refused result in memory.
+        raise
     except StopIteration as error:
         # A future cannot hold this one exception, so the call would never end.
         raise RuntimeError("the function raised StopIteration") from error

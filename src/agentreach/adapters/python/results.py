@@ -10,7 +10,9 @@ from pydantic_core import to_jsonable_python
 
 from agentreach.core import codec
 from agentreach.core.codec import Json
+from agentreach.util.large_json import looks_large
 from agentreach.util.non_finite import non_finite_as_text
+from agentreach.util.threads import blocks
 
 
 def as_json(value: Any, warnings: list[str]) -> Json:
@@ -20,8 +22,21 @@ def as_json(value: Any, warnings: list[str]) -> Json:
         value: What the tool returned, yielded or reported.
         warnings: Receives one warning if any number became text.
     """
+    if type(value) is str:
+        return value
     data = msgspec.to_builtins(value, builtin_types=(Decimal,), str_keys=True, enc_hook=_converted)
     return non_finite_as_text(data, warnings)
+
+
+def as_json_in_blocks(value: Any, warnings: list[str]) -> Json:
+    """Converts a value as `as_json` does, and lets other threads run between its fields and its blocks of rows."""
+    if type(value) is list:
+        return [row for block in blocks(value) for row in as_json(block, warnings)]
+    if type(value) is dict and all(type(key) is str for key in value):
+        return {
+            key: (as_json_in_blocks if looks_large(part) else as_json)(part, warnings) for key, part in value.items()
+        }
+    return as_json(value, warnings)
 
 
 def _converted(value: Any) -> Any:
