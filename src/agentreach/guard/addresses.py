@@ -31,11 +31,21 @@ _IBAN = (
     r"\b[a-z]{2}\d\d(?:[a-z0-9]{0,4}\d{6}[a-z0-9]{3,20}|[ -][a-z0-9]{4}(?:[ -](?=[a-z]{0,3}\d)[a-z0-9]{1,4}){2,7})\b"
 )
 _ACCOUNT = r"(?<![\w.-])(?:\d{4}(?:[ -]\d{4}){2,3}(?:[ -]\d{1,4})?|\d{15,19})(?![\w-])"
-_ADDRESS = rf"\b[a-z][a-z0-9+]{{1,15}}://{_URL_REST}+|{EMAIL}|{_BARE_URL}|{_IBAN}|{_ACCOUNT}|{PHONE}"
+_FORMS = (
+    (re.compile("://").search, rf"\b[a-z][a-z0-9+]{{1,15}}://{_URL_REST}+"),
+    (re.compile("@").search, EMAIL),
+    (re.compile(r"\.[A-Za-z]{2}").search, _BARE_URL),
+    (re.compile(r"[\d+]\d").search, f"{_IBAN}|{_ACCOUNT}|{PHONE}"),
+)
+"""Each form of address, after a much faster search for something that every address of that form has."""
+_WHOLE_EMAIL = rf"(?:mailto:)?({EMAIL})|[^<>@]{{0,100}}<({EMAIL})>"
+_WHOLE_URL = rf"[a-z][a-z0-9+]{{1,15}}://\S+|{_BARE_URL}"
 _ANY_NUMBER = r"\+?\d(?:[ .()-]{0,2}\d){5,33}", r"\b(?:[a-z]{1,8}-?)?\d{5,34}[a-z0-9]{0,20}\b"
 
 _HINT = re.compile(r"@|://|\.[A-Za-z]{2}|\d{3}")
 _DISGUISE = re.compile(r"%[0-9A-Fa-f]{2}|&#?\w+;|[\[({]\s?(?:at|dot|@|\.)\s?[\])}]|\sdot\s|\s@\s|hxxp", re.IGNORECASE)
+_HOST_END = re.compile("([/?#])")
+_NOT_ALPHANUMERIC = re.compile(r"[\W_]+")
 _INVISIBLE = dict.fromkeys([0xAD, *range(0x200B, 0x2010), *range(0x202A, 0x202F), *range(0x2060, 0x2065), 0xFEFF])
 _REPAIRS = (
     (r" ?[\[({] ?(?:at|@) ?[\])}] ?| at (?=[\w-]{1,63} dot )| @ ", "@"),
@@ -60,10 +70,10 @@ class Address(NamedTuple):
 def read_address(text: str) -> Address:
     """Reads a whole value as one address."""
     text = text.strip()
-    if email := compiled(rf"(?:mailto:)?({EMAIL})|[^<>@]{{0,100}}<({EMAIL})>").fullmatch(text):
+    if "@" in text and (email := compiled(_WHOLE_EMAIL).fullmatch(text)):
         return Address("email", (email[1] or email[2]).lower(), text)
-    if compiled(rf"[a-z][a-z0-9+]{{1,15}}://\S+|{_BARE_URL}").fullmatch(text):
-        host, *rest = re.split(r"([/?#])", compiled(r"^https?://").sub("", text), maxsplit=1)
+    if ("." in text or "://" in text) and compiled(_WHOLE_URL).fullmatch(text):
+        host, *rest = _HOST_END.split(compiled(r"^https?://").sub("", text), maxsplit=1)
         return Address("url", host.lower().removeprefix("www.") + "".join(rest).removesuffix("/"), text)
     if compiled(r"(?:tel:)?[+(]{0,2}[a-z]{0,8}-?\d[a-z0-9 .()-]{4,44}").fullmatch(text):
         key = squeezed(text).removeprefix("tel")
@@ -83,12 +93,10 @@ def read_addresses(text: str) -> list[Address]:
 def find_addresses(text: str) -> Iterator[Address]:
     """Yields the addresses in free text, including those that are disguised or encoded."""
     for piece in _pieces(narrow(text)):
-        rest = piece
-        if _HINT.search(piece):
-            yield from _found(_ADDRESS, piece)
-            rest = compiled(_ADDRESS).sub(" ", piece)
+        found, rest = _addresses_and_rest(piece) if _HINT.search(piece) else ([], piece)
+        yield from found
         if (plain := undisguised(rest)) != rest:
-            yield from _found(_ADDRESS, plain)
+            yield from _addresses_and_rest(plain)[0]
 
 
 def find_mentions(text: str, *, any_host: bool = False) -> Iterator[Address]:
@@ -98,15 +106,18 @@ def find_mentions(text: str, *, any_host: bool = False) -> Iterator[Address]:
         text: A user's message, or the free text of a result.
         any_host: Whether anything that looks like a host counts, as `report.zip` does.
     """
+    text = narrow(text)
+    if len(text) <= _PIECE and not (any_host or _HINT.search(text)) and undisguised(text) == text:
+        return
     yield from find_addresses(text)
-    for piece in _pieces(narrow(text)):
+    for piece in _pieces(text):
         if any_host:
             yield from (read_address(f"https://{host}") for host in compiled(_ANY_HOST).findall(piece))
         elif (plain := undisguised(piece)) != piece:
-            yield from _found(_ADDRESS, plain)
+            yield from _addresses_and_rest(plain)[0]
         if _HINT.search(piece):
             for pattern in _ANY_NUMBER:
-                yield from _found(pattern, piece)
+                yield from _read_matches(compiled(pattern).findall(piece))
 
 
 def undisguised(text: str) -> str:
@@ -125,7 +136,7 @@ def undisguised(text: str) -> str:
 
 def known_as(address: Address) -> list[str]:
     """Returns the keys under which to remember a trusted address. A phone number may lose its country code later."""
-    return [address.key, *(f"national {number}" for number in _national(address))]
+    return [address.key, *[f"national {number}" for number in _national(address)]]
 
 
 def same_as(address: Address) -> list[str]:
@@ -140,7 +151,7 @@ def stem(address: Address) -> str:
         mailbox, _, domain = address.key.partition("@")
         return f"{mailbox.partition('+')[0].replace('.', '')}@{domain}"
     if address.kind == "url":
-        return re.split("[?#]", unquote(address.key).lower(), maxsplit=1)[0].removesuffix("/")
+        return unquote(address.key).lower().partition("?")[0].partition("#")[0].removesuffix("/")
     return address.key.removeprefix("+")[-_SUBSCRIBER_DIGITS:] if address.kind == "number" else address.key
 
 
@@ -153,7 +164,7 @@ def stems(address: Address) -> list[str]:
 
 def squeezed(text: str) -> str:
     """Returns only the letters and digits of a text, in lower case."""
-    return re.sub(r"[\W_]+", "", text).lower()
+    return (text if text.isalnum() else _NOT_ALPHANUMERIC.sub("", text)).lower()
 
 
 def _national(address: Address) -> list[str]:
@@ -163,10 +174,17 @@ def _national(address: Address) -> list[str]:
     return [address.key[1:], *(trunk + address.key[1 + code :] for code in (1, 2, 3) for trunk in ("", "0"))]
 
 
-def _found(pattern: str, text: str) -> Iterator[Address]:
-    for match in compiled(pattern).findall(text):
-        if (address := read_address(match.rstrip(".,;:!?)]}*"))).kind != "name":
-            yield address
+def _addresses_and_rest(text: str) -> tuple[list[Address], str]:
+    """Returns the addresses that a text has undisguised, and the text with a space in place of each."""
+    if not (forms := [form for may_occur, form in _FORMS if may_occur(text)]):
+        return [], text
+    parts = compiled(f"({'|'.join(forms)})").split(text)
+    return _read_matches(parts[1::2]), " ".join(parts[::2])
+
+
+def _read_matches(matches: list[str]) -> list[Address]:
+    addresses = [read_address(match.rstrip(".,;:!?)]}*")) for match in matches]
+    return [address for address in addresses if address.kind != "name"]
 
 
 def _pieces(text: str) -> Iterator[str]:

@@ -1,5 +1,6 @@
 """Where in a session's results each address has appeared: as a whole field, as a sender, or only inside free text."""
 
+from functools import lru_cache
 from typing import NamedTuple
 
 from agentreach.core.codec import Json, JsonObject
@@ -69,7 +70,8 @@ class Evidence:
             self._note_passed(address)
         vouches = is_trusted or (tool is not None and not tool.derived(_is_computed))
         echo = _echo(seen.arguments)
-        for role, text in [*values_in(seen.data, _role_of_whole(seen.name)), ("prose", seen.words)]:
+        # The rows of a result repeat many of their values.
+        for role, text in dict.fromkeys([*values_in(seen.data, _role_of_whole(seen.name)), ("prose", seen.words)]):
             whole = read_addresses(text) if role != "prose" and len(text) <= _LONGEST_FIELD else []
             if not whole or any(address.kind == "name" for address in whole):
                 mentioned = list(find_mentions(text))
@@ -135,6 +137,7 @@ def _is_computed(tool: Tool) -> bool:
     return takes_code or bool(tool.adapter.calls) or tool.adapter.delegates(tool.target)
 
 
+@lru_cache(1024)
 def _role_of_whole(tool: str) -> Role:
     """Returns the role of a result that is a bare value, going by its tool's name."""
     is_document = not _DOCUMENTS.isdisjoint(split_identifier(tool.lower()))

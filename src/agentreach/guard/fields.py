@@ -1,6 +1,5 @@
 """Tells from the name of an argument or of a result's field what kind of value it holds."""
 
-from collections.abc import Iterator
 from functools import lru_cache
 from typing import Literal
 
@@ -36,18 +35,24 @@ def role_of(name: str) -> Role:
     return _ROLES.get(last) or _ROLES.get(last.removesuffix("e"), "other")
 
 
-def values_in(value: Json, role: Role = "other") -> Iterator[tuple[Role, str]]:
-    """Yields each text and whole number in a value, with the role that its key gives it."""
+def values_in(value: Json, role: Role = "other") -> list[tuple[Role, str]]:
+    """Returns each text and whole number in a value, with the role that its key gives it."""
+    found: list[tuple[Role, str]] = []
+    _collect(value, role, found)
+    return found
+
+
+def _collect(value: Json, role: Role, found: list[tuple[Role, str]]) -> None:
     if isinstance(value, str) or type(value) is int:
-        yield role, str(value)
+        found.append((role, str(value)))
     elif isinstance(value, list):
         for item in value:
-            yield from values_in(item, role)
+            _collect(item, role, found)
     elif isinstance(value, dict):
         # Mail APIs list headers as pairs of a name and a value.
         header = value.get("name") if "value" in value else None
         for key, inner in value.items():
             if "@" in key or "://" in key:
-                yield role, key
+                found.append((role, key))
             own = role_of(header if key == "value" and isinstance(header, str) else key)
-            yield from values_in(inner, "sender" if role == "sender" and own != "prose" else own)
+            _collect(inner, "sender" if role == "sender" and own != "prose" else own, found)
