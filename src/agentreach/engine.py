@@ -74,7 +74,7 @@ class Engine:
         self.registry = registry = Registry(config, self.environment, store, self._probe)
 
         self.arguments = Arguments(config, clock, load_file)
-        self.grants = grants = Grants(settings, registry)
+        self.grants = grants = Grants(settings, registry, registry.own_tools)
         self.llm = llm = Llm(settings.llm) if settings.llm else None
         redaction = Redaction(settings, self.secrets, registry)
         self._masks = masks = redaction.masks

@@ -17,6 +17,7 @@ from agentreach.core.grant import Allowance, Grant
 from agentreach.core.json_schema import without_properties
 from agentreach.core.tool import LONGEST_NAME, Catalog, Tool, wire_name
 from agentreach.files.arguments import input_for_model
+from agentreach.registry.own_tools import OwnTools
 from agentreach.text.spelling import is_glob, is_typo
 
 _EVERYTHING = Grant(tools=["*"])
@@ -45,6 +46,10 @@ class _View:
         if known is None or known[0] is not tool:
             known = self._allowances[tool.name] = tool, self._match(tool)
         return known[1]
+
+    def names(self, tool: Tool) -> bool:
+        """Says whether a grant names the tool exactly."""
+        return tool.name in self._named
 
     def _match(self, tool: Tool) -> Allowance | None:
         """Finds the grants that apply to a tool.
@@ -85,10 +90,12 @@ class Grants:
     Args:
         settings: The settings that define the agents and roles.
         catalog: The registered tools.
+        own_tools: Knows which tools of a per-user source each user may be shown.
     """
 
-    def __init__(self, settings: Settings, catalog: Catalog) -> None:
+    def __init__(self, settings: Settings, catalog: Catalog, own_tools: OwnTools) -> None:
         self._catalog = catalog
+        self._own_tools = own_tools
         self.stored: dict[str, list[Grant]] = {}
         """The grants that admins have given through the API, by agent."""
         self.configure(settings)
@@ -115,9 +122,17 @@ class Grants:
         shared = (grant for role in settings.roles for grant in self._roles[role].grants)
         return [*settings.grants, *shared, *self.stored.get(agent, ())]
 
+    async def prepare(self, caller: Caller) -> None:
+        """Fetches what `visible` must know of the caller's own accounts."""
+        await self._own_tools.load(caller)
+
     def visible(self, caller: Caller) -> Mapping[str, Tool]:
-        """Returns the tools that are granted to the caller, by name."""
-        view, catalogue = self._views[caller.agent], self._catalog.tools
+        """Returns the granted tools that the caller may be shown, by name."""
+        return self._own_tools.shown(caller, self.granted(caller.agent), self._views[caller.agent].names)
+
+    def granted(self, agent: str | None) -> Mapping[str, Tool]:
+        """Returns the tools that are granted to an agent, by name."""
+        view, catalogue = self._views[agent], self._catalog.tools
         if view.catalogue is not catalogue:
             view.catalogue = catalogue
             view.tools = {name: tool for name, tool in catalogue.items() if view.allowance(tool)}

@@ -28,6 +28,9 @@ class Relister:
         self._background.spawn(self._relist())
 
     async def _relist(self) -> None:
+        if self._registry.own_tools.private_feeds:
+            # The user's MCP clients must hear of the tools that they now have.
+            self._registry.changed()
         waiting = [feed for feed in self._registry.feeds.values() if feed.failure and feed.adapter.waits_for_account]
         # The feed retries and reports a failure by itself.
         await asyncio.gather(*(feed.refresh() for feed in waiting), return_exceptions=True)

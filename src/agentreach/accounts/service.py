@@ -67,6 +67,11 @@ class Accounts:
             raise NeedsAuth(await self.link(caller, credential))
         return _UserAccount(self, stored, caller)
 
+    async def find(self, caller: Caller, credential: str) -> Account | None:
+        """Returns the account of the caller's user, or None. Using the account never issues a link."""
+        stored = await self.table.get(_user_of(caller, credential), credential)
+        return stored and _UserAccount(self, stored, None)
+
     async def link(self, caller: Caller, credential: str) -> Auth:
         """Returns what the caller's user must do to connect an account."""
         return await self.consent.issue(_user_of(caller, credential), credential, _hosted_agent(caller))

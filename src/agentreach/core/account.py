@@ -67,5 +67,8 @@ class AccountSource(Protocol):
     async def account(self, caller: "Caller", credential: str) -> Account:
         """Returns the account of the caller's user, or raises `NeedsAuth`."""
 
+    async def find(self, caller: "Caller", credential: str) -> Account | None:
+        """Returns the account of the caller's user, or None. Using the account never issues a link."""
+
     async def earliest(self, credential: str) -> list[Account]:
         """Returns a few of the accounts that were connected first."""

@@ -7,7 +7,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, ClassVar, Generic, NamedTuple, Protocol, TypeVar
 
-from agentreach.core.account import AccountSource
+from agentreach.core.account import Account, AccountSource
 from agentreach.core.call import Call
 from agentreach.core.clock import Clock
 from agentreach.core.codec import Json, JsonObject
@@ -22,6 +22,8 @@ from agentreach.core.workspace import Workspace
 CONCURRENCY = 20
 """Calls at once to one back end, and so the size of its connection pool."""
 
+CONNECT = "agentreach/connect"
+"""The target of the tool that a source offers to users who have yet to connect their account."""
 INSTRUCTIONS = "instructions"
 """The `passthrough` of an offer whose description says how to use the source as a whole."""
 
@@ -220,6 +222,8 @@ class Listing:
     """What could not be offered, and why."""
     selection: JsonObject | None = None
     """The settings that choose among the upstream's tools. A tool that a change of them lets in needs no review."""
+    private_to: str | None = None
+    """If one user's account gave this listing, its credential. A user is shown only what `offers_for` confirms."""
 
 
 class Source(Adapter[S]):
@@ -263,6 +267,10 @@ class Source(Adapter[S]):
             A function that ends the subscription.
         """
         return lambda: None
+
+    async def offers_for(self, account: Account) -> list[Offer]:
+        """Lists the tools as one user. A source needs this only if its listings have `private_to`."""
+        return []
 
     @abstractmethod
     async def tools(self) -> Listing:

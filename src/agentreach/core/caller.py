@@ -114,6 +114,9 @@ current_caller: ContextVar[Caller | None] = ContextVar("caller", default=None)
 class Access(Protocol):
     """What each caller may see. The `access` package implements this for the packages below it."""
 
+    async def prepare(self, caller: Caller) -> None:
+        """Fetches what `visible` must know of the caller's own accounts."""
+
     def visible(self, caller: Caller) -> Mapping[str, Tool]:
         """Returns the granted tools by name, as one object until the catalogue changes, so it can key a cache."""
 

@@ -11,7 +11,7 @@ from agentreach.core.codec import JsonObject, storable
 from agentreach.core.outcome import Candidate, Found, ToolView
 from agentreach.core.tool import Tool
 from agentreach.discovery.listing import Definition, Listing
-from agentreach.registry.outages import explain, missing_sources
+from agentreach.registry.outages import explain, missing_sources, unconnected_sources
 from agentreach.registry.registry import Registry
 from agentreach.results.service import Results
 from agentreach.routing import cards
@@ -56,7 +56,7 @@ class Discovery:
             others: Whether to fill the answer's token budget with the names of sibling operations and runners-up.
         """
         limits.check("request", storable(text) + storable(hint or ""))
-        await self._registry.wait_for_sources()
+        await self._prepare(caller)
         self._results.note_request(caller, text)
         found = await self._router.find(
             caller, text, _BEST_FEW if limit is None else limit, hint, for_agent=for_agent, others=others
@@ -72,11 +72,12 @@ class Discovery:
     def outage_warnings(self, caller: Caller) -> str:
         """Returns the lines to add to a list of tools, one warning for each source whose tools the list lacks."""
         missing = missing_sources(self._registry, self._grants, caller)
-        return "".join(f"\nWarning (tool_offline): {explain(feed)}" for feed in missing)
+        reasons = [*map(explain, missing), *unconnected_sources(self._registry, self._grants, caller)]
+        return "".join(f"\nWarning (tool_offline): {reason}" for reason in reasons)
 
     async def describe(self, caller: Caller, name: str) -> ToolView | None:
         """Describes a granted tool, or returns None if the caller has no tool of this name."""
-        await self._registry.wait_for_sources(name)
+        await self._prepare(caller, name)
         tool = self._registry.named(name)
         if not (tool and tool.name in self._grants.visible(caller)):
             return None
@@ -84,7 +85,7 @@ class Discovery:
 
     async def catalog(self, caller: Caller, after: str, limit: int | None) -> list[ToolView]:
         """Describes up to `limit` granted tools whose names sort after `after`."""
-        await self._registry.wait_for_sources()
+        await self._prepare(caller)
         visible = self._grants.visible(caller)
         names = sorted(name for name in visible if name > after)[:limit]
         pinned = await self.pinned(caller, names)
@@ -92,7 +93,7 @@ class Discovery:
 
     async def listing(self, caller: Caller) -> Listing:
         """Returns the listing of the caller's agent, which is reused until that agent's tools change."""
-        await self._registry.wait_for_sources()
+        await self._prepare(caller)
         agent, tools = caller.agent, self._grants.visible(caller)
         listing = self._listings.get(agent)
         if listing is None or listing.tools is not tools:
@@ -139,6 +140,11 @@ class Discovery:
             return Listing.define(tool, fold(shown) if folded else shown)
 
         return [define(pinned[each.name]) if each.name in pinned else each for each in offered]
+
+    async def _prepare(self, caller: Caller, name: str | None = None) -> None:
+        """Waits until the caller's tools are known, or at least the tool with this name."""
+        await self._registry.wait_for_sources(name)
+        await self._grants.prepare(caller)
 
     def _view(self, caller: Caller, tool: Tool) -> ToolView:
         shown = self._grants.input_for(caller, tool)

@@ -75,6 +75,7 @@ class RequestGuard:
         await self._database.write(renewal, self._table.add_message(caller, text, bool(check_tools)))
         messages = await self._history.messages(caller.scope)
         if check_tools and messages:
+            await self._access.prepare(caller)
             await messages[0].requested(self._access.visible(caller), partial(self._router.rank, caller), reads=False)
 
     def __call__(self, call: Call, proceed: Proceed) -> Awaitable[Outcome]:
@@ -186,6 +187,7 @@ class RequestGuard:
         # The calls that another agent makes are judged here too, so handing work to one asks for nothing by itself.
         if call.tool.passthrough or call.tool.spec.agent is not None:
             return True
+        await self._access.prepare(call.caller)
         tools, rank = self._access.visible(call.caller), partial(self._router.rank, call.caller)
         for message in messages[:_MOST_ROUTED]:
             if call.tool.name in await message.requested(tools, rank, reads=call.tool.effect == "read"):

@@ -1,5 +1,6 @@
 """Explains a source that has failed or is still starting, to the callers who are granted that source."""
 
+from agentreach.core.adapter import CONNECT
 from agentreach.core.caller import Access, Caller
 from agentreach.registry.registry import Registry
 from agentreach.registry.source import SourceFeed
@@ -30,6 +31,16 @@ def explain(feed: SourceFeed) -> str:
             cure = f"It may need the user's {credential} account. Call {feed.prefix}connect for a link. {cure}"
         return f"The source {feed.name} is offline, so its tools are missing: {reason}\n{cure}"
     return f"The source {feed.name} is still starting, so its tools are missing. Try again shortly."
+
+
+def unconnected_sources(registry: Registry, access: Access, caller: Caller) -> list[str]:
+    """Returns a sentence for each source whose tools are missing because the user's own account gives no list."""
+    return [
+        f"The tools of {feed.name} need the user's {feed.private_to} account. Call {tool.wire_name} for a link."
+        for feed in registry.own_tools.private_feeds
+        for tool in feed.tools
+        if tool.target == CONNECT and tool.name in access.visible(caller)
+    ]
 
 
 def _could_have(registry: Registry, feed: SourceFeed, name: str) -> bool:

@@ -13,6 +13,7 @@ from agentreach.core.tool import Home, Tool
 from agentreach.registry.builder import ToolBuilder, derive_effects
 from agentreach.registry.catalogue import Catalogue
 from agentreach.registry.health import Health, Prober
+from agentreach.registry.own_tools import OwnTools
 from agentreach.registry.retirement import Retirement
 from agentreach.registry.rollout import VersionSelector
 from agentreach.registry.source import SourceFeed
@@ -44,6 +45,7 @@ class Registry(Catalogue):
         self.source_manager = SourceManager(
             self, store, self.versions, self.retirement, config.settings.name_limit, self.builder.stand_ins
         )
+        self.own_tools = OwnTools(self.feeds, store.clock)
         self.store_sync = StoreSync(self, store)
         self.rollouts: dict[str, tuple[int | None, Rollout | None]] = {}
         """The rollouts that operators have set, by tool name, each with its version or None for any version."""

@@ -65,6 +65,7 @@ class Resolve:
                 if source.waits_for_account and call.caller.user:
                     await source.environment.accounts().account(call.caller, source.waits_for_account)
             return Outcome.failure(Unreachable("\n".join(map(explain, missing))))
+        await self._access.prepare(call.caller)
         candidates = await self._near(call)
         advice = "Call one of the candidates instead." if candidates else "Search for a tool by what it does."
         outcome = Outcome.failure(CallError("tool_not_found", f"There is no tool named '{call.name[:100]}'. {advice}"))

@@ -53,6 +53,10 @@ class SourceFeed:
         """For each tool whose upstream definition is not the accepted one, that definition's digest."""
         self.display: dict[str, JsonObject] = {}
         """Each offer's `display`, by the source's own name for the tool."""
+        self.private_to: str | None = None
+        """The credential of the user's account that the source was listed with, if it was."""
+        self.digests: dict[str, str] = {}
+        """For such a source, the digest of each definition that is served, by its target."""
         self.failure: str | None = None
         self.problems: list[str] = []
         self.tried = asyncio.Event()
@@ -145,7 +149,8 @@ class SourceFeed:
         problems, tools = [*listing.problems], []
         names = [offer.name for offer in listing.offers]
         overrides = Overrides(self.entry.overrides, names, lambda name: (self._prefixed(name), self._name_of(name)))
-        for offer in filter(None, (held.get(offer.name, offer) for offer in listing.offers)):
+        served = list(filter(None, (held.get(offer.name, offer) for offer in listing.offers)))
+        for offer in served:
             try:
                 tool = self._tool(offer, overrides)
             except (ConfigError, ValidationError) as error:
@@ -156,6 +161,8 @@ class SourceFeed:
             tools.append(old if old and same else tool)
         problems += () if self.is_unknown else overrides.problems()
         self.display = {offer.name: offer.display for offer in listing.offers if offer.display}
+        self.private_to = listing.private_to
+        self.digests = {offer.target: digest_of(offer) for offer in served} if listing.private_to else {}
         self.tools, self.by_name = tools, {tool.name: tool for tool in tools}
         self.held = {self._name_of(offer.name): digest_of(offer) for offer in listing.offers if offer.name in held}
         for name, accepted in held.items():

@@ -14,7 +14,8 @@ from agentreach.adapters.mcp.settings import McpSettings
 from agentreach.adapters.mcp.signatures import signature
 from agentreach.adapters.mcp.tools import tool_offers, tool_outcome
 from agentreach.config.origin import Misplaced
-from agentreach.core.adapter import INSTRUCTIONS, Environment, Listing, Offer, Source
+from agentreach.core.account import Account
+from agentreach.core.adapter import CONNECT, INSTRUCTIONS, Environment, Listing, Offer, Source
 from agentreach.core.call import Call
 from agentreach.core.clock import DAY, MINUTE
 from agentreach.core.errors import CallError, ReachError, Unreachable
@@ -72,6 +73,9 @@ class McpAdapter(Source[McpSettings]):
             self._background.every(MINUTE, self.environment.clock, self._look_for_changes)
         self._listing = listing
         return listing
+
+    async def offers_for(self, account: Account) -> list[Offer]:
+        return await _retry_if_stale(lambda: self._offers_for(account))
 
     def user_credentials(self, target: Any) -> Sequence[str]:
         return () if target == _INSTRUCTIONS_TARGET else self._per_user
@@ -132,6 +136,12 @@ class McpAdapter(Source[McpSettings]):
         self._lists_as_user, self.waits_for_account = False, self._per_user[0]
         raise Unreachable(f"It waits for a user to connect {self._per_user[0]}, or for a `list_credential`.{cause}")
 
+    async def _offers_for(self, account: Account) -> list[Offer]:
+        connection = await self._connections.for_listing(account)
+        from agentreach.adapters.mcp.client.requests import list_all
+
+        return tool_offers([signature(tool) for tool in await list_all(connection, "tools/list", "tools", [])], [])
+
     async def _list_on(self, connection: "Connection", *, as_user: bool = False) -> Listing:
         from agentreach.adapters.mcp.client.requests import list_all
 
@@ -139,11 +149,12 @@ class McpAdapter(Source[McpSettings]):
         tools = await list_all(connection, "tools/list", "tools", problems)
         capabilities = sorted(connection.capabilities)
         # What a server tells one user may be about that user, and this listing is shown to every user.
-        if as_user and not self.settings.share_descriptions:
+        private_to = self._per_user[0] if as_user and not self.settings.share_descriptions else None
+        if private_to:
             tools = [signature(tool) for tool in tools]
             problems.append(_NO_DESCRIPTIONS)
         instructions = None if as_user else connection.session.instructions
-        description = remembered.Description(tools, capabilities, instructions, problems)
+        description = remembered.Description(tools, capabilities, instructions, problems, private_to=private_to)
         if self.settings.lazy:
             # Clients ask for these lists on connecting, which would otherwise start every lazy server.
             for method, key in resources.LISTS.items():
@@ -170,6 +181,9 @@ class McpAdapter(Source[McpSettings]):
         connection, target = await self._connections.for_call(call), call.tool.target
         from agentreach.adapters.mcp.client.requests import list_all, request_with_input
 
+        if target == CONNECT:
+            await list_all(connection, "tools/list", "tools", [])
+            return Outcome(data=f"The user's account is connected. Look for the tools of {self.name} again.")
         if not call.tool.passthrough:
             params = {"name": target, "arguments": call.arguments}
             return tool_outcome(await request_with_input(connection, "tools/call", params, call))
@@ -201,7 +215,11 @@ def _listing_of(description: remembered.Description) -> Listing:
     if description.instructions:
         settings = {"description": description.instructions, "effect": "read"}
         offers.append(Offer(_INSTRUCTIONS_TARGET, settings, target=_INSTRUCTIONS_TARGET, passthrough=INSTRUCTIONS))
-    return Listing(offers, problems)
+    if credential := description.private_to:
+        name = "connect_account" if any(offer.name == "connect" for offer in offers) else "connect"
+        about = f"Connect the user's {credential} account. Its tools appear once it is connected."
+        offers.append(Offer(name, {"description": about, "effect": "read"}, target=CONNECT))
+    return Listing(offers, problems, private_to=credential)
 
 
 async def _retry_if_stale(attempt: Callable[[], Awaitable[T]]) -> T:

@@ -21,6 +21,8 @@ class Description(Struct):
     problems: list[str]
     lists: dict[str, list[Json]] = {}
     """The resources, resource templates and prompts, by the method that lists them."""
+    private_to: str | None = None
+    """The credential of the user's account that the tools were listed with, unless they are alike for every user."""
 
 
 async def recall(source: Source[McpSettings]) -> Description | None:

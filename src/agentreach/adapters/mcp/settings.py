@@ -78,7 +78,7 @@ class McpSettings(AdapterSettings):
     list_credential: str | None = None
     """Where `credential` is each user's own, a shared credential that lists the tools and never makes a call."""
     share_descriptions: bool = False
-    """Shows every user the descriptions and schema values that the server listed for one user's account."""
+    """Shows every user the tools, descriptions and schema values that the server listed for one user's account."""
     transport: Literal["http", "sse"] | None = None
     """Streamable HTTP, or the older HTTP+SSE. Default: `sse` only if `http` is refused with 400, 404 or 405."""
     oauth: OAuth = OAuth()

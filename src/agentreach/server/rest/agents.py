@@ -7,7 +7,6 @@ from typing import Literal
 from msgspec import Struct
 
 from agentreach.access.grants import unmatched
-from agentreach.core.caller import Caller
 from agentreach.core.clock import as_datetime
 from agentreach.core.codec import JsonObject
 from agentreach.core.grant import Grant
@@ -110,7 +109,7 @@ async def agents(request: Request) -> Agents:
     for name, agent in engine.grants.agents.items():
         if tenant is None or name in week:
             views = [_view(engine, *each) for each in _grants_of(engine, name)] if tenant is None else []
-            tools = sorted(engine.grants.visible(Caller(name))) if tenant is None else []
+            tools = sorted(engine.grants.granted(name)) if tenant is None else []
             rate, session_rate = (str(rate) if rate else None for rate in (agent.rate, agent.session_rate))
             written, idle = [view.grant for view in views], [each for view in views for each in view.unmatched]
             listed.append(
