@@ -1,4 +1,4 @@
-"""The client of an OAuth 2 or OpenID Connect provider: discovery, the code flow with PKCE, and refreshing.
+"""The client of an OAuth 2 or OpenID Connect provider: discovery, the code flow with PKCE, refreshing and revoking.
 
 Authlib speaks the protocol. It is slow to import, so import this module only where a provider is configured.
 """
@@ -99,6 +99,25 @@ class OAuthClient:
         async with self._connected(endpoint) as client:
             return _checked(await client.refresh_token(endpoint, refresh_token))
 
+    async def revoke(self, access_token: str, refresh_token: str | None) -> bool:
+        """Ends tokens at the provider, or returns False if the provider has no revocation endpoint.
+
+        Args:
+            access_token: The latest access token.
+            refresh_token: The latest refresh token, if there is one.
+        """
+        name = "revocation_endpoint"
+        if not isinstance(endpoint := self.endpoints.get(name) or (await self.metadata()).get(name), str):
+            return False
+        kind, token = ("refresh_token", refresh_token) if refresh_token else ("access_token", access_token)
+        async with self._connected(endpoint) as client:
+            if not (response := await client.revoke_token(endpoint, token, kind)).is_success:
+                raise Unreachable(f"The provider's revocation endpoint answered HTTP {response.status_code}.")
+            # Some providers end the access token with its refresh token, and then refuse this request.
+            if refresh_token:
+                await client.revoke_token(endpoint, access_token, "access_token")
+        return True
+
     async def _endpoint(self, name: str) -> str:
         if not isinstance(url := self.endpoints.get(name) or (await self.metadata()).get(name), str):
             raise Unreachable(f"The provider's metadata has no {name}.")
@@ -119,10 +138,12 @@ class OAuthClient:
     async def _connected(self, url: str) -> AsyncIterator[Any]:
         """Yields a client for one exchange, because Authlib's client keeps the tokens that it is given."""
         method = "client_secret_basic" if self.client_auth == "basic" else "client_secret_post"
+        method = method if self.client_secret else "none"
         client = AsyncOAuth2Client(
             self.client_id,
             self.client_secret,
-            method if self.client_secret else "none",
+            method,
+            revocation_endpoint_auth_method=method,
             code_challenge_method="S256",
             verify=await run_in_thread(_trusted_certificates),
             trust_env=not is_loopback(url),

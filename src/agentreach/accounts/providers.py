@@ -50,7 +50,11 @@ class Providers:
             from agentreach.oauth import OAuthClient
 
             given = self.oauth(credential)
-            written = {"authorization_endpoint": given.authorize_url, "token_endpoint": given.token_url}
+            written = {
+                "authorization_endpoint": given.authorize_url,
+                "token_endpoint": given.token_url,
+                "revocation_endpoint": given.revoke_url,
+            }
             endpoints = {name: url for name, url in written.items() if url}
             self._clients[credential] = OAuthClient(
                 given.client_id, given.client_secret, given.issuer, endpoints, given.client_auth

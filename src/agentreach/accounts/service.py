@@ -1,6 +1,7 @@
 """The stage that gives a call its user's accounts, and the ways in which a host connects and removes accounts."""
 
 import asyncio
+import logging
 import math
 from collections.abc import Awaitable, Callable, Coroutine, Sequence
 from dataclasses import dataclass
@@ -14,13 +15,16 @@ from agentreach.config.settings import Settings
 from agentreach.core.account import Account, Auth, Connection, NeedsAuth
 from agentreach.core.call import Call, Proceed
 from agentreach.core.caller import Caller
+from agentreach.core.codec import JsonObject
 from agentreach.core.errors import CallError
 from agentreach.core.outcome import Outcome
 from agentreach.core.secrets import Secrets
 from agentreach.storage.store import Store
 from agentreach.util.concurrency import Background
 
-RecordChange = Callable[[str, str, str, None, Caller], Awaitable[None]]
+log = logging.getLogger("agentreach")
+
+RecordChange = Callable[[str, str, str, JsonObject | None, Caller], Awaitable[None]]
 Listener = Callable[[User, str], Coroutine[Any, Any, object]]
 
 _LONGEST_TOKEN = 16_384
@@ -128,12 +132,13 @@ class Accounts:
         return await self.table.connections(_user_of(caller))
 
     async def disconnect(self, caller: Caller, credential: str) -> bool:
-        """Removes an account of the caller's user, and says whether there was one."""
+        """Removes an account of the caller's user and revokes its tokens. Says whether there was an account."""
         if removed := await self.table.delete(user := _user_of(caller), credential):
-            await self._audit(_host_name(caller.agent), "account.disconnect", user, credential)
+            detail = {"revoked": await self._revoke(removed)}
+            await self._audit(_host_name(caller.agent), "account.disconnect", user, credential, detail)
         else:
             self.providers.named(credential)
-        return removed
+        return removed is not None
 
     async def connection_id(self, caller: Caller, credential: str) -> str | None:
         """Returns the id of the caller's account, which changes each time that the user connects."""
@@ -145,8 +150,8 @@ class Accounts:
         return [_UserAccount(self, each, None) for each in await self.table.earliest(credential, _ACCOUNTS_FOR_LISTING)]
 
     async def erase(self, user: str, tenant: str | None) -> None:
-        """Removes all of a user's accounts."""
-        await self.table.erase(User(tenant or "", user))
+        """Removes all of a user's accounts, and revokes their tokens."""
+        await asyncio.gather(*map(self._revoke, await self.table.erase(User(tenant or "", user))))
 
     def on_connect(self, listener: Listener) -> None:
         """Has `listener` called with the user and the credential, whenever this process connects an account."""
@@ -166,8 +171,24 @@ class Accounts:
             await asyncio.wait(started, timeout=_LISTENERS_SECONDS)
         return connection
 
-    def _audit(self, by: str, action: str, user: User, credential: str) -> Awaitable[None]:
-        return self._record(by, action, credential, None, Caller(user=user.id, tenant=user.tenant or None))
+    async def _revoke(self, account: StoredAccount) -> bool:
+        """Asks the provider to end a removed account's tokens, and says whether it did.
+
+        Tokens that are replaced or refused are not revoked, since some providers would end the person's others too.
+        """
+        if not ((settings := self.providers.credentials.get(account.credential)) and settings.user_oauth):
+            return False
+        try:
+            client = await self.providers.client(account.credential)
+            return await client.revoke(account.tokens.access, account.tokens.refresh)
+        except CallError as error:
+            log.warning("A user's %s account is removed, but may not be revoked: %s", account.credential, error.message)
+            return False
+
+    def _audit(
+        self, by: str, action: str, user: User, credential: str, detail: JsonObject | None = None
+    ) -> Awaitable[None]:
+        return self._record(by, action, credential, detail, Caller(user=user.id, tenant=user.tenant or None))
 
 
 @dataclass(slots=True)

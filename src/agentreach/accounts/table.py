@@ -31,7 +31,8 @@ _RENEW_EARLY = 60.0
 
 OWNED = "tenant = ? AND user_id = ?"
 _NAMING_USERS = ("accounts", "account_links", "sessions")
-_SELECT = "SELECT tenant, user_id, credential, id, serial, refresher, tokens FROM accounts"
+_COLUMNS = "tenant, user_id, credential, id, serial, refresher, tokens"
+_SELECT = f"SELECT {_COLUMNS} FROM accounts"
 
 
 class User(NamedTuple):
@@ -157,15 +158,17 @@ class AccountTable:
             (*user, credential, secrets.token_hex(12), self._store.vault.seal(tokens), now),
         )
 
-    async def delete(self, user: User, credential: str) -> bool:
-        """Removes an account, and says whether there was one."""
-        delete = f"DELETE FROM accounts WHERE {OWNED} AND credential = ? RETURNING id"
-        return bool((await self._remove((delete, (*user, credential))))[0])
+    async def delete(self, user: User, credential: str) -> StoredAccount | None:
+        """Removes and returns an account, or returns None if there was none."""
+        delete = f"DELETE FROM accounts WHERE {OWNED} AND credential = ? RETURNING {_COLUMNS}"
+        rows, *_ = await self._remove((delete, (*user, credential)))
+        return self._account(rows[0]) if rows else None
 
-    async def erase(self, user: User) -> None:
-        """Removes a user's accounts, and the links and waits that would lead to more."""
-        tables = ("accounts", "account_links", "account_waits")
-        await self._remove(*((f"DELETE FROM {table} WHERE {OWNED}", user) for table in tables))
+    async def erase(self, user: User) -> list[StoredAccount]:
+        """Removes and returns a user's accounts. The links and waits that would lead to more go too."""
+        pending = ((f"DELETE FROM {table} WHERE {OWNED}", user) for table in ("account_links", "account_waits"))
+        rows, *_ = await self._remove((f"DELETE FROM accounts WHERE {OWNED} RETURNING {_COLUMNS}", user), *pending)
+        return [self._account(row) for row in rows]
 
     async def claim(self, account: StoredAccount) -> bool:
         """Makes this process the one that refreshes an account. It fails if the row has changed since it was read."""

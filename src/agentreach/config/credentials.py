@@ -92,6 +92,8 @@ class UserOAuth(Model):
     """The provider's consent page. With `token_url`, it takes the place of `issuer`."""
     token_url: HttpUrl | None = None
     """The provider's token endpoint."""
+    revoke_url: HttpUrl | None = None
+    """The provider's revocation endpoint, which ends a removed account's tokens. Default: `issuer` names it."""
     client_id: Line
     """The id that the provider gave Reach."""
     client_secret: Line | None = Field(default=None, repr=False)

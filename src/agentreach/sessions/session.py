@@ -360,6 +360,8 @@ class HostSession(Session, HostSessionProtocol):
     async def disconnect(self, credential: str) -> bool:
         """Removes an account of the session's user, and says whether there was one.
 
+        Its tokens are revoked, if the provider has a revocation endpoint. A failure of that is logged and audited.
+
         Args:
             credential: The name of the account's credential.
         """
