@@ -1,4 +1,12 @@
-"""Whether arguments meet the conditions of a grant or of `confirm`."""
+"""Whether arguments meet the conditions of a grant or of `confirm`.
+
+Each item of a list argument must pass its constraint. A context value that the host has not set refuses the call. So
+does leaving a constrained argument out, unless the argument's schema has a `default` that passes, which is then sent
+instead.
+
+For `confirm`, an argument counts as meeting its constraint, and so holds the call, if it is absent, cannot be compared,
+differs only in case, or is given under two spellings.
+"""
 
 from collections.abc import Collection, Mapping
 from decimal import Decimal, InvalidOperation

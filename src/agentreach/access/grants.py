@@ -1,4 +1,8 @@
-"""Grants, which say which tools and arguments an agent may use. Nothing is allowed that is not granted."""
+"""Grants, which say which tools and arguments an agent may use. Nothing is allowed that is not granted.
+
+A granted name need not exist yet. A bare value or list under `where` is an `enum`. Opening a session without `context`
+keeps the context that the session had.
+"""
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping

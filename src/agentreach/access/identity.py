@@ -1,4 +1,12 @@
-"""Authentication: from a bearer secret to its holder. Only hashes of keys and tokens are kept."""
+"""Authentication: from a bearer secret to its holder. Only hashes of keys and tokens are kept.
+
+A session token survives a restart. It ends early if the host key that asked for it ends, or if its agent leaves the
+config.
+
+After a rotation, the holder's other keys work for `grace` more seconds, 0 by default. The routes under
+`/v1/admin/keys`, `reach.identity.rotate` and `reach.identity.revoke` do the same as `reach keys`. A change is audited,
+survives a restart and reaches every process on the store.
+"""
 
 import asyncio
 import hashlib

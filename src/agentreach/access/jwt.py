@@ -7,6 +7,8 @@ in the audit as `jwt→SUBJECT`, which no key can enter.
 Signing keys are fetched again after ten minutes or on an unknown key id, at most once in 30 seconds. While the provider
 is down, known keys serve for a day; with none, requests get 503. Reach does not ask the provider whether a token was
 revoked, so keep tokens short-lived.
+
+A token with no `aud`, as Cognito issues, needs its `client_id` in `audience`.
 """
 
 import asyncio

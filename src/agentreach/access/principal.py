@@ -1,4 +1,14 @@
-"""The authenticated sender of a request."""
+"""The authenticated sender of a request.
+
+Continuing a session keeps its user and tenant, and naming others is an error. Tokens, sub-agents, plans and approved
+calls keep both. Both are fields of approvals and webhook events, and fields and filters of the audit. A tenant's
+searches also use the lessons that its agent was taught outside any tenant.
+
+A tenant's operator sees that tenant's audit, sessions, held calls, unknown writes, figures, connected accounts and
+spent limits. The overview and the list of agents name only the tools and agents that served the tenant in the last
+week, without their grants. The console has no Tools, Sources or Playground page for such an operator. Once
+`jwt.tenant_claim` is set, an operator's token without that claim is refused.
+"""
 
 from collections.abc import Collection
 from dataclasses import dataclass

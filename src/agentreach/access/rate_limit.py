@@ -1,4 +1,8 @@
-"""The rate limit stage, and the warning for a model that keeps repeating one failing call."""
+"""The rate limit stage, and the warning for a model that keeps repeating one failing call.
+
+When the same call fails in the same way three times running, each within five minutes of the last, the error also tells
+the model to stop repeating it.
+"""
 
 import math
 from collections.abc import Awaitable, Mapping

@@ -10,6 +10,10 @@ sub-agent's call is also charged to the delegating agents' limits on that tool, 
 
 A new `max` keeps what is spent, while new `tools`, `tags` or `where` start a new count. Erasing a user removes the
 user's counts, and leaves the tenant's and the agent's.
+
+Each limit is a sliding window, exact to 18 decimal places across all processes on the store, and exactly `max` passes.
+`per: agent` is one count over all tenants. `reach check` reports a `sum` that does not fit a tool. `GET
+/v1/admin/limits` lists what is spent, for an auditor, with the filters `tenant` and `user`.
 """
 
 import math

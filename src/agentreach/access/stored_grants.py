@@ -1,4 +1,13 @@
-"""The grants that admins give through the API. They apply beside those of reach.yaml, in every process."""
+"""The grants that admins give through the API. They apply beside those of reach.yaml, in every process.
+
+`POST /v1/admin/agents/{agent}/grants` answers with the grant's `id`, and `DELETE` on that id withdraws the grant. A
+`GET` lists all the agent's grants and the versions of the stored ones. `GET /v1/admin/callers?tool=NAME` says who can
+call a tool.
+
+A stored grant reaches every replica, and is tried after those of reach.yaml under the same rules. So a grant that names
+a tool replaces a broad one for that tool, and withdrawing it brings the broad one back. Each change is audited as
+`grant.add` or `grant.withdraw`. Stored grants go by the agent's name, and apply while reach.yaml defines that agent.
+"""
 
 import asyncio
 from collections.abc import Callable, Mapping

@@ -2,6 +2,10 @@
 
 A provider that rotates refresh tokens accepts each only once, and may revoke the account on seeing one again. So the
 calls of one process share a task, and the processes take turns by claiming the account's row.
+
+After a 401, the token is refreshed and the request is sent once more. A second 401 gives `needs_auth`. An account is
+removed when its provider refuses the refresh token, but not when the provider is down or refuses Reach's own secret.
+`disconnect` deletes Reach's copy of the tokens, and does not revoke them at the provider.
 """
 
 import asyncio

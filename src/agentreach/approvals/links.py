@@ -2,6 +2,10 @@
 
 The usual link leads to the console, which asks the person to sign in. The opt-in link needs no sign-in, because it
 carries a token. That token is a signature of the approval's id, so it is never stored and ends with the approval.
+
+`link_without_sign_in` adds a `decide_url`, with which anyone can see the call's unmasked arguments and decide once. The
+audit then names only the "holder of the link". A tool with an `approver` never gets such a link. Reach hides its token
+in tools' results, but still send it nowhere that an agent can read by other means.
 """
 
 import hmac

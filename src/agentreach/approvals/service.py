@@ -1,4 +1,15 @@
-"""Deciding on a held call, and running an approved call exactly once."""
+"""Deciding on a held call, and running an approved call exactly once.
+
+On approval the call meets the grants and context as they are then, and runs in the process that held it, if that
+process still lives. A second decision gets `conflict`, whose `executed` says whether the held call ran.
+
+The audit says who decided, through what, when and why, for rejections too. Over REST, a host's `by` names the person
+that it decides for, and the audit has that as `on_behalf_of`. On a config file, `reach approvals approve ID --as NAME`
+decides as an operator. An `on_approval` callback returns `True`, `False`, or `None` to leave the call held.
+
+When the decision comes from elsewhere, the caller gets the outcome from `session.task(id)`, from `GET /v1/tasks/{id}`,
+or from its next identical call within ten minutes.
+"""
 
 import asyncio
 from collections.abc import Awaitable, Callable, Mapping

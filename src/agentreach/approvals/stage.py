@@ -1,4 +1,14 @@
-"""The approval stage: which calls need a person's approval, and holding those calls until a decision."""
+"""The approval stage: which calls need a person's approval, and holding those calls until a decision.
+
+The default `sensitive_words` are delete, wipe, 删除 and 清空. Their English forms, such as deleting and wiped, count too.
+The intent does not count where `confirm` is set.
+
+With `confirm: client`, a call that an MCP client makes by the tool's listed name runs, because the client's own prompt
+has covered it. This trusts whoever holds the key, and an `approver` overrules it. With `confirm: unrequested`, the
+request guard alone decides, even for a destructive tool.
+
+While a call is held, an identical call gets the same hold. `approvals.lifetime` sets how long a hold lasts.
+"""
 
 import re
 import secrets

@@ -17,6 +17,13 @@ sent as given. If a `date-time` example has no zone, as in `2024-01-31T09:00:00`
 none.
 
 An amount keeps its unit: `$12` is 12, never 1200 cents. Weeks start on Monday.
+
+A field's `format` chooses a normaliser only for values that are not yet in the normal form, and not beside a `pattern`
+or an `enum`, which spell the form out. The tool's `normalize` chooses one for every value of a field.
+
+The context's `timezone` is a name such as `Asia/Shanghai` or an offset such as `+08:00`. Without it, UTC is used, and
+the warning names that zone. Without `region`, a national phone number only loses its separators. Without `currency`,
+any currency sign is accepted. The call's own `currency` argument comes before the context's.
 """
 
 import re

@@ -3,6 +3,15 @@
 `admit` enforces the limits that hold for every request, before the tool is known. `Arguments` validates the arguments
 against the tool's schema: valid arguments pass untouched, and a value with one lossless reading is repaired and
 reported.
+
+- A schema that lists `properties` takes no other top-level arguments, unless it sets `additionalProperties` or
+  `patternProperties`. A tool without `input` takes none.
+- Standard formats, such as `uuid` and `uri`, are checked under every draft. A `$ref` is never fetched.
+- A message repeats no value that is longer than 80 characters, bound by the host, or in a masked field.
+- JSON that gives a key twice is refused, at any depth and through every interface.
+- Approval comes after repair. An approved call is checked again and never rewritten.
+- A source's tool whose schema is invalid answers `tool_offline` with the cause; an MCP server's is left out, and `reach
+  check` says why. The source's other tools work.
 """
 
 from contextlib import suppress

@@ -1,6 +1,13 @@
 """The concurrency stage: each back end has its own queue, so a slow back end starves no other.
 
 A queue serves its callers in turn, so a busy caller starves no other either.
+
+A call that spent more than a tenth of its timeout in the queue does not count as a timeout for the breaker.
+
+Calls from a program that embeds Reach wait in the queue until their timeout. Through REST and MCP, the busiest caller's
+newest waiting calls are refused at once with `rate_limited` (429 and `Retry-After` over REST) if they could not start
+within their timeout, judged by the quickest of the latest round of queued calls. So is a call to a full queue. A call
+that a queue refuses has not run, and uses its tool's fallback. A queue never refuses an approved call.
 """
 
 import asyncio

@@ -3,6 +3,9 @@
 A write and its fallback count as one operation. While the fallback is held, the same call gets that hold, even if its
 tool has recovered, and later gets the fallback's outcome as any repeat would. A tool that is known to be offline falls
 back without being held, so any approval that it needed is asked for the fallback instead.
+
+A fallback's result is marked by a warning and is never cached. A chain stops at a tool that it has already tried, and a
+read falls back only to a read.
 """
 
 from collections.abc import Awaitable

@@ -1,4 +1,16 @@
-"""Where in a session's results each address has appeared: as a whole field, as a sender, or only inside free text."""
+"""Where in a session's results each address has appeared: as a whole field, as a sender, or only inside free text.
+
+An address is an email address, a URL, a phone or account number, or any value of an argument with a name such as `to`,
+`recipient` or `url`. It is trusted if it appears in one of these places:
+
+- In a user's message, or in the session's context.
+- As a whole field of a result, unless the field is prose, such as `body` or `subject`.
+- Anywhere in the result of a tool that has `trusted: true`. Such a result also does not start the guard.
+- As a message's sender, but only for a reply tool, or when the user asked for a reply or to send money back.
+
+An address is not trusted for appearing inside free text, in what a query, a plan, a script or another agent put out, or
+in an argument that a tool gave back.
+"""
 
 from functools import lru_cache
 from typing import NamedTuple

@@ -1,4 +1,9 @@
-"""A session's user messages: the addresses that they give, and the tools that they ask for."""
+"""A session's user messages: the addresses that they give, and the tools that they ask for.
+
+A verb must ask for the tool's action, in English or Chinese and outside a question or a prohibition, and routing must
+rank the tool best among those with that action. The latest 200 messages count. A model's `intent`, and whatever routing
+has learned, do not. Messages are stored encrypted, and go when the session ends or its user is erased.
+"""
 
 import re
 from collections import defaultdict

@@ -5,6 +5,14 @@
 
 The rules apply to writes, and to reads that take an address. In a session without user messages, only a destination
 that the session has seen solely inside free text is held.
+
+The rules see a call's final arguments, so `$from`, a plan, a script or a sub-agent gains nothing, and neither does
+another spelling or encoding. The approver and the audit are told which rule failed, and in whose result the address
+was.
+
+With `confirm: unrequested` and no user messages, every call is held. Any other `confirm`, including `false` and
+`client`, decides in place of the guard. If every message is given with `check_tools=False`, only the second rule
+applies, except to a tool with `confirm: unrequested`.
 """
 
 from collections.abc import Awaitable, Callable, Sequence

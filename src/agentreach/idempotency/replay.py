@@ -23,6 +23,18 @@ In the `Idempotency-Key` header, `order 42` and `"order 42"` are the same key. O
 spaces around a key, and it escapes a quote or a backslash with a backslash. `订单-42` can be sent in UTF-8, or
 as `UTF-8''%E8%AE%A2%E5%8D%95-42`. Without that prefix nothing is decoded, so `order%2042` is another key than
 `order 42`.
+
+A replay has a caveat of the kind `replayed` and keeps the first outcome's own caveats. Whatever the budget, its text
+begins by saying how long ago the call ran and that nothing ran now. That holds for a repeated key or plan, an
+undelivered outcome, a task that is still running, a cached read, and an approved call's outcome that its caller fetches
+a second time.
+
+With `repeats: run`, only a caller that lost its connection without cancelling gets a replay. In MCP 2026-07-28, closing
+the connection is a cancellation. An idempotency key works as it does under the default, `repeats: guard`.
+
+A key is any text of up to 512 characters, is compared exactly, and belongs to its agent and session. A client that has
+lost the answer to a call without a key can send `Reach-Answer-Lost: 1` with the repeat, which is then replayed or held.
+A session of `Reach.connect` does that by itself for ten minutes.
 """
 
 from collections.abc import Awaitable, Callable

@@ -1,4 +1,14 @@
-"""Ends sessions and erases users. What remains is the audit's record that their calls happened."""
+"""Ends sessions and erases users. What remains is the audit's record that their calls happened.
+
+Both cancel running tasks, and remove context, tokens, results, held calls, paused plans, lessons, idempotency keys and
+undelivered webhook events. Erasing a user also removes their connected accounts. Each audit record is marked `erased`,
+and keeps its time, tool, status and the ids of its agent, session, user and tenant.
+
+Erasing a user also clears SQLite's free pages and its log. In a store that was made before 0.2.0, rows that had already
+expired stay in free pages until you run `VACUUM`. Erasure does not reach PostgreSQL's old row versions and log,
+backups, exports or delivered events. A call that is running at that moment is recorded when it ends, and erasing again
+removes it.
+"""
 
 from collections.abc import AsyncIterator, Collection, MutableMapping
 

@@ -1,4 +1,13 @@
-"""Applies a named credential to requests: a fixed key, an OAuth2 token, a client certificate or a signing function."""
+"""Applies a named credential to requests: a fixed key, an OAuth2 token, a client certificate or a signing function.
+
+A signing function returns headers to add, or changes `request`: `method`, `url`, `headers` (lower-case names), `body`
+(bytes) and `set_query(name, value)`. It cannot change the host. It may be async, and a plain function runs in a thread.
+In code, `python` takes the function itself. If the function raises, nothing is sent, and the error names only the
+exception's type or a missing key.
+
+What the function adds under a name such as `Authorization`, `token`, `key` or `signature` is redacted. So is any other
+value that looks like a token, unless its name marks it as an id or is in `not_secret`.
+"""
 
 import inspect
 import re

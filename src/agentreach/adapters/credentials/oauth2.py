@@ -1,4 +1,8 @@
-"""The OAuth2 client credentials grant."""
+"""The OAuth2 client credentials grant.
+
+All calls share one token and one request for the next, which is made shortly before the token expires. After a 401, the
+request is sent once more with a new token. A call that gets no token ends with executed `no`.
+"""
 
 import asyncio
 import math

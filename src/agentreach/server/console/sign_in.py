@@ -3,6 +3,13 @@
 A sign-in either logs an operator in to the console, or shows who has just connected an account. While the browser is
 at the provider, the attempt is kept in an encrypted cookie. So only the browser that began a sign-in can finish it, on
 any replica, and a visitor who has no account cannot make Reach store anything.
+
+A login lasts 12 hours, and the audit names it `jwt→SUBJECT`. A change to `roles` applies at once, and a change at the
+provider applies at the next sign-in. Set `client_auth: body` if the provider takes no HTTP Basic.
+
+For a `user_oauth` credential with no `return_url`, Reach itself confirms who connected the account. After consent the
+person signs in, and the ID token's `sub` and tenant must be the session's user and tenant. Entra ID gives each
+application its own `sub`, so there, use one registration for both sign-in and access tokens.
 """
 
 import secrets
