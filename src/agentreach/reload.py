@@ -1,4 +1,12 @@
-"""Applies edits to reach.yaml and to the files that it reads. After an invalid edit, the last good config serves."""
+"""Applies edits to reach.yaml and to the files that it reads. After an invalid edit, the last good config serves.
+
+These sections change live: `tools`, `sources`, `credentials`, `services`, `agents`, `roles`, `operator_key`,
+`operators`, `providers`, `jwt` and `mask`. A change to any other is reported as needing a restart. A source restarts
+only if its adapter's settings or its credential changed, and the old one is closed once its calls have ended. A changed
+`${file:…}` value, such as a rotated key, counts as an edit. A Python or OpenAPI file is read when its source restarts.
+
+An invalid edit is logged with its line, and listed in `problems` of `GET /v1/admin/tools`.
+"""
 
 import logging
 from collections.abc import Callable, Mapping

@@ -9,6 +9,11 @@ only the work that remains. In a plan, the last held call's result, or null wher
 with that warning, and the plan goes on under its own caller's grants. A write that takes that result, directly or
 through other steps, is held too. What a delegate left held is rejected if it is cancelled or times out, or if its
 task's process dies.
+
+In the outcome that is passed up, `approval` is the held call, whose `agent` is the delegate and whose `within` names
+the tools through which the call came. `steps` has every held call, and `data` has what the delegate answered. Only the
+top caller's host or an operator can decide, also after a restart. Approval runs the held call and answers with its
+outcome, or with the next held call if there is one. After a rejection or a failure, the others stay held.
 """
 
 from agentreach.approvals.outcomes import waiting

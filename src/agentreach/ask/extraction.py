@@ -11,6 +11,12 @@ Relative dates use the `timezone` in the session's context, or UTC. What could b
 `A1 and A2` for one id) is asked for. A warning lists values that no argument took. Rules do not fill lists of objects,
 convert units, or spot unquoted Chinese names, and an optional argument that is only implied stays unset: use an LLM for
 those.
+
+Rules take the tool that search is confident of. Unless `routing.confidence` is set, they also take one that leads
+clearly, if the sentence gives all its required arguments and no value is left over.
+
+They fill an argument when the sentence labels the value with words from the argument's name or description, or when
+only one value and one argument can fit each other. They work in English and Chinese.
 """
 
 import re

@@ -6,6 +6,11 @@ destination removes the duplicates.
 One process at a time sends finished records, about a second after their calls, from a cursor in the store. The cursor
 moves only when the engine has taken them. In an outage, calls go on, the log gives the cause, and `reach_backlog`
 grows. A record that the engine refuses holds the export up until the cause is fixed.
+
+The table or index has the columns of the CSV. A new `table` or `index` name is filled from the oldest record on. After
+a lost answer, records are sent again. In an index, the document's id is the trace id, so it is replaced. `index` may
+also name a data stream, whose documents get `@timestamp`, and whose repeats are skipped. ClickHouse merges repeats in
+its own time, so count with `FINAL`; an absent value is `''` or 0 there.
 """
 
 from abc import abstractmethod

@@ -2,6 +2,13 @@
 
 A record never changes. A held call is later approved, rejected or left to expire, and a write with an unknown outcome
 is settled. Those events are recorded beneath the call's trace id, and this module reads them back.
+
+`GET /v1/admin/calls` adds a `fate` to each record: `pending`, `approved`, `rejected`, `withdrawn` or `expired` for a
+held call, `resumed` for a plan, and `took_effect` or `no_effect` for a settled write. A day after its deadline, a call
+that no person decided is `lapsed`, which means expired or withdrawn.
+
+"What the model saw" is the record's `shown`. The field is absent when the text was the result itself, and null when the
+text holds values that are masked from the audit.
 """
 
 from datetime import datetime

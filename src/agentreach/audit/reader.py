@@ -6,6 +6,9 @@ CSV has the columns `trace_id`, `started`, `agent`, `session`, `tool`, `status`,
 `microseconds`, `version`, `operator`, `action`, `target`, `message` and `intent`; then, as JSON text, `arguments`, and
 `detail` with all the rest. A cell that a spreadsheet would take for a formula gets a leading `'`, and one past 32,000
 characters is cut and says so. A file written with `-o` starts with the byte order mark that Excel needs.
+
+To follow over HTTP, `POST /v1/admin/audit/follow` with the filters as `query`. It answers a `mark`. Send that as
+`after` to get the `records` of the calls that have ended since, and the next mark.
 """
 
 import asyncio

@@ -9,6 +9,11 @@ on.
 `error.type` is the error code, and the span's status has the message as the audit keeps it. `reach.trace_id` names the
 audit record, which in turn has the span's `traceparent`. `reach.status`, `reach.door`, `reach.route`,
 `reach.tool.version` and `reach.attempts` are as in the audit.
+
+In a Python program, the SDK may be set up before or after Reach opens, and the span's parent is the current span. Under
+`reach serve` and `reach mcp`, the parent is `traceparent` in MCP's `_meta`, or else in the HTTP header. The command
+sends OTLP over HTTP and follows the other standard variables, such as `OTEL_SERVICE_NAME`, `OTEL_EXPORTER_OTLP_HEADERS`
+and `OTEL_TRACES_SAMPLER`. For another exporter, run it under `opentelemetry-instrument`.
 """
 
 from opentelemetry import context, trace

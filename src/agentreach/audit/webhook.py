@@ -6,6 +6,15 @@ which secrets and masked values are already hidden.
 Events wait in the store, and one process sends them. One that gets no 2xx within 10 seconds is sent again after 1
 second, doubling to an hour, and is dropped with an error in the log after three days. So events can come twice or out
 of order: `id` tells a repeat.
+
+`approval.pending` has the call, its links, and the approval's `id`, `reason`, `approver` and `expires_at`.
+`approval.expired` has the call, `id` and `approver`. `approval.decided` has the call, `id`, `approved`, `by`, any
+`on_behalf_of`, `via`, `reason`, `status` and `code`. `outcome.unknown` has the call, and also comes after a crash.
+`breaker.open` has `tool`, `tool.offline` has `tool` and `reason`, and `change.held` has `tool` and names the change.
+
+"The call" is its `trace_id`, `tool`, `version`, `agent`, `session`, `user`, `tenant`, `intent`, `arguments` and any
+`warnings`, as the audit keeps them: with no secret, and nothing that is masked from the record. `breaker.open` and
+`tool.offline` come at most once in each five minutes for one tool, however many replicas notice.
 """
 
 import base64

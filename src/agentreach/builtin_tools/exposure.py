@@ -4,6 +4,13 @@ Beside the built-in tools, `session.tools()` fills the rest of the 4,000 tokens 
 those with a `priority` above 0. That choice is stored for 24 hours and is the same on every replica, so the session's
 prompt cache holds; only a tool that is changed or withdrawn alters it. MCP's list is never filled this way, since it
 may not vary with use.
+
+`get_task` is in every list once a granted tool is a task. It also gives the outcome so far of a held call.
+`call_write_tool` also refuses an MCP server's writes that lack `destructiveHint: false`.
+
+A built-in tool's object or number that arrives as JSON text is parsed, with a warning. A directly listed tool also
+takes `_intent` and `_budget`, which shape the view of its result and never reach the tool. Where the host gives these
+too, both intents count and the smaller budget applies.
 """
 
 from msgspec.structs import replace

@@ -6,6 +6,8 @@ outcome's data has those names as `others`. Give `limit` to get that many cards,
 
 A tool's category is its `category`, or else its source, or else its first tag. A source of more than 50 tools is
 divided by its tags. A card names the arguments that a call needs and, unless the tool is a read, up to ten others.
+
+A card gives up to 100 characters of the tool's description.
 """
 
 import msgspec

@@ -1,4 +1,7 @@
-"""Shell completion. It starts no source and asks no server, so that it is instant."""
+"""Shell completion. It starts no source and asks no server, so that it is instant.
+
+Tool names come from the config's `tools`, and from what `reach tools` last showed at a terminal.
+"""
 
 import os
 import re

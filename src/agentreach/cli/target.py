@@ -1,4 +1,11 @@
-"""Chooses what a command works on: a config file, or a running server."""
+"""Chooses what a command works on: a config file, or a running server.
+
+A command that takes `--server` works on a server, and the others need the config file. Options win over the
+environment.
+
+`reach call` starts only the source that holds its tool, unless that tool can call others, or has a fallback tool or a
+rollout.
+"""
 
 from __future__ import annotations
 

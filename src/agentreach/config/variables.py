@@ -1,6 +1,9 @@
 """`${NAME}`, `${NAME:-default}` and `${file:path}` in config values. `$${` is a literal `${`.
 
 Values are filled in after parsing, so that what a variable holds is never read as YAML.
+
+A `${` that is not closed is an error, as is a key such as `operator_key` that is only a variable's name (`$NAME`,
+`%NAME%`). Sections given in Python are not filled in.
 """
 
 import os

@@ -1,6 +1,9 @@
 """Parses YAML 1.2 into JSON values, and explains syntax errors.
 
 `NO`, `on`, `12:30`, `0123` and dates stay text, and keys are always text.
+
+The file is UTF-8, or UTF-16 with a byte-order mark. Anchors, aliases and `<<` work. Tags such as `!include` and a
+second document are errors.
 """
 
 import re

@@ -1,4 +1,9 @@
-"""The limits that hold at every interface."""
+"""The limits that hold at every interface.
+
+Among a result's 24,000,000 values, a list or an object counts as four. A text that holds more is kept, but is not read
+as JSON, CSV or XML. A streamed HTTP result may have 2,000,000 lines. An answer of the `llm` has the same limit as a
+result. A YAML file with its aliases written out may come to 4 MiB plus 100 times its size, and at most to 256 MiB.
+"""
 
 from agentreach.core import codec
 from agentreach.core.errors import CallError, ReachError

@@ -10,6 +10,11 @@ Waiting for a back end is not counted, since each tool's `timeout` bounds that.
 
 A plan that passes the limit on bytes or operations starts no more steps, stops its running reads, and drops the large
 results of its other reads. A write that has begun runs to its end, and `steps` says what ran.
+
+A request that is out of time gets `timeout`, and one that passes any other limit gets `too_large`. Checks on arguments
+always get 5 s. A reference in a plan may count as two operations. The values of references may come to 64 MiB in a
+call, and 4 MiB in a step. A query also stops when its caller leaves. Each read of a stored result counts against the
+agent's `rate` and `session_rate`.
 """
 
 import math

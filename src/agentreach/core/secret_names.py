@@ -1,6 +1,20 @@
 """Tells from the name of a variable, header or parameter whether its value is a secret.
 
 A name that sounds like a secret's is taken for one, unless its words show that it only names or describes something.
+
+These count as secrets:
+
+- every value under `credentials`, the `llm` key, and tokens and signatures made while running (a call's own, and the
+  latest thousand)
+- Reach's own keys, from 12 characters
+- a URL's password, and any `${VARIABLE}`, header, query parameter or environment entry whose name has key, token,
+  secret, password, credential, auth, cookie or signature in it, or ends in a word such as `PASS`, `PAT` or `JWT`
+- the long last part of a URL whose variable has webhook in its name
+
+A name that only describes a secret does not make its value one: `SSH_KEY_FILE`, `MAX_TOKENS`, `AUTH0_DOMAIN`,
+`OAUTH_CLIENT_ID`. Some names are used both ways, such as `JIRA_PROJECT_KEY` and `ROUTING_KEY`, and their values are
+hidden only if they look random. A value under `credentials` stays hidden whatever it is called. `not_secret` lists
+further names, in any letter case.
 """
 
 import re

@@ -1,4 +1,19 @@
-"""Assembles the brief that an agent is given, within its limit of tokens."""
+"""Assembles the brief that an agent is given, within its limit of tokens.
+
+`constraints` is a list of sentences. `data` has values or references of any size, by name. `Brief` also has `sender`,
+the calling agent, and `request`, which is the call's `intent` or else, for a Python agent, the session's latest
+request.
+
+`brief.text` is at most 600 tokens, counted with `results.tokenizer`, or else estimated with a fifth to spare. A longer
+one is refused as `too_large`, and is never cut. If only `request` does not fit, it is left out with a warning.
+
+Each entry of `data` becomes a variable in the delegate's session, for `session.get`, `session.read` and `$from`. The
+delegate can read nothing else of its caller's: a reference to `report_1.rows` gives it no other part of `report_1`.
+
+After a call to an agent named `buyer`, the caller's variables gain the result, as `buyer_1`, and the latest brief, as
+`buyer_brief`. With `save_as: plan` they are `plan` and `plan_brief`. The result repeats the caveats of `data` and of
+every result that the delegate was given.
+"""
 
 from collections.abc import Callable
 from itertools import islice

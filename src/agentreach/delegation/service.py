@@ -1,4 +1,19 @@
-"""Briefs agents, and gives tools the scoped sessions through which they call other tools."""
+"""Briefs agents, and gives tools the scoped sessions through which they call other tools.
+
+An agent is a task. Its call answers `pending` after 10 s (`task: {wait: …}`), or at once when it has a question that
+the interface cannot put. `session.task`, `session.answer` and `session.cancel` then apply. Questions and progress pass
+up a chain of agents, and cancellation passes down it.
+
+The timeout is 120 s. Progress starts it again, and it stands still while the user is asked.
+
+More than 5 agents, or tools that call tools, within one another are `too_large`. An agent that is called from within
+itself gets `conflict`, as does a plain tool with the same arguments. An agent or tool whose `effect` is `read` may make
+only reads through the session that it is given, and any other call is `forbidden`.
+
+Every call that is made while a Python tool runs continues that tool's trace id, through whichever session, so a query
+of the audit for the top id gives the whole chain. An agent's row has `brief` and `delegate`. The rows of its calls have
+`chain`: each caller above, and the tool that it called.
+"""
 
 import secrets
 from collections.abc import Awaitable, Callable

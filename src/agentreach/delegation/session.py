@@ -1,4 +1,12 @@
-"""The restricted session that a Python tool or an agent is given for its own calls."""
+"""The restricted session that a Python tool or an agent is given for its own calls.
+
+An agent's session ends with its call. It has only the methods that make and read calls, so it cannot approve, or see or
+set context. The context of the top caller's session applies to its grants' `where` and `bind`, and to its credentials.
+
+An async function that takes a `Session` and no `Brief` keeps its own arguments. It calls as its caller, under the
+caller's grants and with the caller's variables, unless its `agent` setting names another. Its held calls pass up as an
+agent's do. On a tool that takes neither, `agent` is a configuration error.
+"""
 
 from copy import deepcopy
 from typing import Any

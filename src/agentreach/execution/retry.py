@@ -1,4 +1,11 @@
-"""The retry stage. What may be sent again depends on what the tool does, and on how far the request got."""
+"""The retry stage. What may be sent again depends on what the tool does, and on how far the request got.
+
+With no connection within 4 s, or a certificate that is not trusted, an HTTP request did not execute and is always
+retried. After a 408 or a 429 it did not execute, and is retried after `Retry-After` if its `idempotency` is `safe` or
+`key`. After any other 4xx it did not execute, and is never retried. After a 5xx or a link that broke after sending, its
+outcome is unknown, and it is retried if it is `safe` or `key`. After an envelope's error code it executed, and is never
+retried.
+"""
 
 import random
 

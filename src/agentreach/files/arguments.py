@@ -1,4 +1,15 @@
-"""Finds the arguments that take a file, and writes whatever was given for one in the form that its tool wants."""
+"""Finds the arguments that take a file, and writes whatever was given for one in the form that its tool wants.
+
+An argument takes a file if it is an upload, or if its schema, name or description calls it base64. A reference sends
+the file's own bytes, and to an upload its name and type. It needs a path if the result has several files. `text` is
+sent in UTF-8, or in its `charset`. A bare text is sent to an upload as it is. To a base64 argument it is sent as it is
+if it is base64, and otherwise encoded, with a warning.
+
+A bare word such as `done` is valid base64 too. It is refused, or passed with a warning if the schema declares base64.
+In any other argument a reference gives the field as it is stored: `HANDLE.content` is the base64, and
+`HANDLE.content.text` is the text. Where a file is an argument with no schema, add `"file": true` to the reference. Once
+a secret or a masked value has been taken out of a download, only what is left can be passed on.
+"""
 
 import re
 from collections.abc import Awaitable, Callable

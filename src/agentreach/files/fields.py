@@ -1,4 +1,13 @@
-"""Finds the fields of a result that hold base64."""
+"""Finds the fields of a result that hold base64.
+
+JSON that a tool gives as text is searched for such fields too, unless it is a file that the call names, such as a
+notebook. A field holds base64 if the output schema, its name or an `encoding` beside it says so. So does one that
+starts like a PDF, an image or an archive, or that has over 1,000 characters of base64 and is not named as a token or a
+cursor.
+
+A field that holds text is shown as `{"text": …}`, with a `charset` unless that is UTF-8. Any other is shown by its type
+and size, or as `hex` for up to 32 bytes.
+"""
 
 import re
 from collections.abc import Collection

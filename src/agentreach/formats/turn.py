@@ -4,6 +4,15 @@ Calls keep their order as a plan's steps do, also inside `call_tool` or `run_pla
 for `decide`. After a write that fails, is rejected, is in doubt or is still running as a task, the later writes are not
 sent, and the model is told to send them again. It is told the same of waiting calls if you go on without deciding, and
 those then never run by themselves. A call that is refused for its name, arguments or grant stops no other.
+
+`respond` takes a response, a message or a list of calls, as the vendor's objects or as dicts. A turn's `calls` and
+`outcomes` are in the model's order, and a call's id is its audit row's `decision_id`. Until a held call is decided, its
+message tells the model that it did not run. `decide(id, approved, reason="")` runs or rejects that call, goes on with
+the calls behind it, and puts their outcomes in `messages`.
+
+Malformed JSON is refused, recorded and explained to the model, and never repaired. Streaming clients close truncated
+JSON by themselves, so the last call of a reply that hit its token limit is refused too. Pass the whole response, which
+carries the stop reason.
 """
 
 import asyncio

@@ -1,4 +1,10 @@
-"""Writes with unknown outcomes, which are listed until an operator says whether they took effect."""
+"""Writes with unknown outcomes, which are listed until an operator says whether they took effect.
+
+If the write took effect, a repeat with the same idempotency key gets `ok` with no data, and nothing runs. If it did
+not, that repeat runs. After either verdict, any other identical call is no longer held for approval on this account. If
+the write took effect, its held repeats are withdrawn. The verdict is audited as the change `write.settle`, beneath the
+call.
+"""
 
 from agentreach.core.codec import JsonObject
 from agentreach.core.outcome import Outcome

@@ -1,4 +1,11 @@
-"""Tools for LangChain and LangGraph. In a graph, a call that needs approval or an account is an `interrupt`."""
+"""Tools for LangChain and LangGraph. In a graph, a call that needs approval or an account is an `interrupt`.
+
+The interrupt's value is the approval as a dict. Resume with `True`, `False` or `{"approved": False, "reason": "…"}`;
+anything else interrupts again. When a graph has several interrupts, LangGraph needs the answer under its interrupt's
+id. The tools also work in your own graph's `ToolNode`, where a resume does not repeat the node's other Reach calls.
+They are async only. Each message's `artifact` has the outcome's `status`, `handle`, `approval` and `trace_id`, which is
+how you see a held call when you invoke a tool yourself.
+"""
 
 from collections.abc import Awaitable
 from contextvars import ContextVar

@@ -1,4 +1,8 @@
-"""Passes the user's messages from a framework's conversation on to the request guard."""
+"""Passes the user's messages from a framework's conversation on to the request guard.
+
+The bridges leave out LangChain's summaries, a tool's extra content in Pydantic AI, and the input of an OpenAI agent
+that runs as a tool.
+"""
 
 import asyncio
 from collections.abc import Iterable

@@ -1,4 +1,13 @@
-"""A toolset for the OpenAI Agents SDK. A held call is one of the run's `interruptions`."""
+"""A toolset for the OpenAI Agents SDK. A held call is one of the run's `interruptions`.
+
+The SDK can pause only before it invokes a tool, which has these effects:
+
+- A call that is not held runs while the SDK asks whether it needs approval, before `on_tool_start`. So Reach asks a
+  tool's input guardrails first, and each runs twice for a call.
+- A call pauses once. If it is held again, or waits for an `approver`, the model is told so, with the approval's id.
+- The SDK also pauses a call whose JSON is malformed. That call is not in `toolset.held`, and cannot run.
+- `always_approve` covers a tool called by its own name, and not what `call_tool` calls.
+"""
 
 import json
 from functools import partial

@@ -1,4 +1,7 @@
-"""A toolset for Pydantic AI. A held call ends the run with `DeferredToolRequests`."""
+"""A toolset for Pydantic AI. A held call ends the run with `DeferredToolRequests`.
+
+Approving with `override_args` rejects the held call and makes a new one, which is checked and held like any other.
+"""
 
 import base64
 from datetime import datetime

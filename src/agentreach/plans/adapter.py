@@ -1,4 +1,12 @@
-"""A plan that is saved as a tool. Its steps run as the caller's own calls, so it grants nothing by itself."""
+"""A plan that is saved as a tool. Its steps run as the caller's own calls, so it grants nothing by itself.
+
+In a saved plan, `input` names the tool's own arguments. Its result is that of the one step that no other takes, or a
+map of them if there are several. Its effect is its steps' strongest. The caller needs a grant for the plan and for
+every step, and approval is asked at the step that needs it. Timeouts, retries, masks, caches and fallbacks belong on
+the steps' tools. To let its writes run together, write `plan: {parallel: true, steps: [...]}`.
+
+As a step of another plan, an agent or a saved plan that ran in part has `executed: yes`.
+"""
 
 from agentreach.config.origin import Misplaced
 from agentreach.core import codec

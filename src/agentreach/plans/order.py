@@ -1,4 +1,17 @@
-"""The order in which the steps of a plan may run."""
+"""The order in which the steps of a plan may run.
+
+Steps that are not reads never overlap or overtake each other. A write starts once every earlier step has ended, and a
+later step starts once that write has. Neighbouring reads run together. A step that refers to a later one, or names it
+in `after`, waits for it, and the rest of the listed order is kept.
+
+Behind a write that is held for approval, later reads and writes wait for the decision. Behind a write that fails, is in
+doubt, or cannot run because a step that it needs failed, later writes stay `not_run`, and later reads run unless they
+depend on it. A failed read stops the steps that depend on it.
+
+With `parallel`, each step waits only for those that it refers to or names in `after`, and several may be held at once.
+A step's `id` defaults to `step1`, `step2` and so on. A reference names a step first, and otherwise a variable or a
+handle.
+"""
 
 from collections.abc import Collection, Mapping
 from itertools import combinations

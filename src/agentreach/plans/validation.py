@@ -1,4 +1,9 @@
-"""Checks a whole plan before any step runs. Each step is checked again by the pipeline when its turn comes."""
+"""Checks a whole plan before any step runs. Each step is checked again by the pipeline when its turn comes.
+
+Before anything runs, Reach checks grants and their constraints, cycles, the arguments that are already known, and each
+reference against its tool's `output`. A required argument that is absent or `""` gives `needs_input`. A step whose
+required argument comes from a reference that turns out null or `""` fails unsent.
+"""
 
 from dataclasses import replace
 from functools import partial

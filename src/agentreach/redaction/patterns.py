@@ -1,4 +1,11 @@
-"""Finds the matches of a mask's pattern, which is a regular expression or a built-in name such as `email`."""
+"""Finds the matches of a mask's pattern, which is a regular expression or a built-in name such as `email`.
+
+`phone` finds international, Chinese and North American numbers. `card` needs a valid check digit. `id_number` finds
+Chinese resident identity and US social security numbers. Any other pattern is in Python's syntax.
+
+Your own regular expression runs on every text in a result, so keep it free of nested repetition. A match that needs
+more than 512 KB to be recognised can be missed.
+"""
 
 import re
 from collections.abc import Callable, Iterator

@@ -8,6 +8,8 @@ The check applies to a session, or to a key used without one, for seven days aft
 `results.lifetime` if that is longer. Such a caller can still write the words back where a back end really had them,
 which Reach recognises by the text beside them. Any other caller can write them freely. A tool definition with
 `[redacted]` in place of a key is refused too.
+
+The check covers typed arguments, references, plan steps and base64, on any replica.
 """
 
 import base64

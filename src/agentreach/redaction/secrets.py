@@ -1,4 +1,13 @@
-"""Finds and replaces secrets in JSON values, including secrets inside base64 that holds other content too."""
+"""Finds and replaces secrets in JSON values, including secrets inside base64 that holds other content too.
+
+A secret is also found URL-encoded, JSON-escaped, HTML-escaped, inside base64, and inside a binary attachment.
+Replacement works on values and never on JSON's syntax: a number that holds a secret becomes the string `"[redacted]"`.
+
+The messages, tracebacks and `extra` fields of every logger in the process are cleaned before any handler sees them. In
+other loggers than Reach's, a word-like secret is hidden only after a label, as in successful data. Whatever is logged
+during a call is also under that call's `record` masks, and while any such mask is set, Reach's own tracebacks leave out
+the exceptions' messages.
+"""
 
 import base64
 import re

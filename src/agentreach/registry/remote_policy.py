@@ -1,6 +1,22 @@
 """The policy for definitions that are registered over the network.
 
 Such a definition must not run code or read files on this machine, and must not send a secret to a new host.
+
+Even when an admin registers it, a definition may not:
+
+- run a command or Python, or use SSH, a SQLite file, a local description, `${…}` or an entry of `services`;
+- send a named credential anywhere but to its `hosts`, or with no `hosts`, to an origin that the file already sends it
+  to;
+- follow a redirect to another origin.
+
+Each process checks stored tools against its own config, and again after each edit. One that no longer passes is left
+out and reported.
+
+`POST /v1/admin/sources` takes a source as written in reach.yaml, with a `name`. An `openapi` source needs `base_url`,
+and either a URL as its `spec` or the description itself as `text`.
+
+A provider's prefix also bounds its fallbacks, rollouts, polling and plan steps, and its hosts also bound its probes. A
+provider cannot set `agent`.
 """
 
 import re

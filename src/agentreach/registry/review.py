@@ -8,6 +8,9 @@ is held too, and no agent can see or call it, whatever its grants. Both apply to
 order of keys is no change. `reach changes` shows each diff, with invisible characters spelt out, and
 `reach changes accept ID` or `reject ID` decides. An id names one exact change. Operations that first appear when you
 change an OpenAPI source's filters or `references` are accepted like a first list.
+
+Where a held change makes a tool more dangerous, its calls need approval until the review. Local files need no review.
+`reach init --from` sets `follow_changes: true` on the sources that it imports.
 """
 
 import difflib

@@ -2,6 +2,10 @@
 
 A session is pinned to the version that it first saw. Any other caller gets its side of the rollout, or the current
 version if there is no rollout.
+
+`reach rollout TOOL` shows calls, success rate and latency for each side, from the latest 10,000 calls in the audit.
+`--share` sets a rollout in place of the definition's, `--end` gives every new session the current version, and `reach
+rollback` abandons a new version.
 """
 
 import random

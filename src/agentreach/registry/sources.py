@@ -1,4 +1,13 @@
-"""Starts, replaces and stops sources."""
+"""Starts, replaces and stops sources.
+
+Sources join as they come. A first listing waits up to 10 s for them, and one that is down is tried again, at most 30 s
+apart, while its last known tools stay.
+
+`prefix: ""` keeps a source's bare names. Where a bare name is already taken, the source's name is put back in front.
+
+A tool keeps the name that it was given. Where a model vendor would refuse that name, models are shown a portable one
+with a hash, such as `crm_v2_5f1c09aa`, which depends on no other tool. Calls may use either.
+"""
 
 import asyncio
 from contextlib import suppress

@@ -1,4 +1,10 @@
-"""Shares each source's state and log with the other processes on the store, and restarts a source in all of them."""
+"""Shares each source's state and log with the other processes on the store, and restarts a source in all of them.
+
+`reach status` and `reach logs` also see the sources that another process runs on the same store, such as an editor's
+`reach mcp`. If no process runs a source, they try it. Over REST, use `GET /v1/admin/sources`, `GET
+/v1/admin/sources/{name}/logs` and `POST /v1/admin/sources/{name}/restart`. In Python, `reach.admin` has
+`reports.sources()`, `reports.source_log(name)` and `restart_source(name)`.
+"""
 
 import asyncio
 from collections.abc import Mapping

@@ -12,6 +12,18 @@ the upstream's present state can be called.
 
 Each process serves its own copy of reach.yaml. One that starts with an older copy withdraws nothing, and takes the
 version numbers that its definitions had before.
+
+A session keeps the version that it first saw, whether in a list, a search or a call. This holds across restarts and
+replicas, until the session has not used the tool for a day. An approved call runs the version that was held, or is
+refused. A key that is written straight into a tool's headers is part of the version, so use a named credential for a
+key that rotates.
+
+`reach versions TOOL` shows the latest 50 versions with secrets hidden, also those that have since been replaced. `reach
+rollback TOOL --to N` withdraws the later versions and moves their sessions off them, and `--to` a withdrawn version
+undoes that. A tool of the file stays rolled back until its definition is edited. A source's tools cannot be rolled
+back.
+
+`deprecate_after: 2027-06-30` adds a warning to every result after that day, or after a time in ISO 8601.
 """
 
 import asyncio

@@ -1,4 +1,17 @@
-"""`RemoteReach`, the client that `Reach.connect` returns."""
+"""`RemoteReach`, the client that `Reach.connect` returns.
+
+A host key has its agent's sessions, with context and approvals. An agent's key has that agent's sessions without
+either, and they are apart from the host's of the same id. A session token has its own session, for its hour. The
+admin's key has the owner's sessions or any `agent`'s, and the audit then names the operator. Only the admin's key and a
+provider's can `register`, and a provider's has no sessions.
+
+When the network fails, a call returns an `Outcome`. Methods that give something else, such as `find`, raise
+`ReachError`.
+
+Four things differ from the embedded form. Only `call` takes `on_progress`, and nothing takes `ask_user`. `register`
+takes specs only, and one that is refused leaves those before it. `reach.tools()` lists what the key may call, without
+back ends. A `call` with `on_progress` follows a task to its end, and does not answer `pending`.
+"""
 
 import secrets
 from collections.abc import Mapping

@@ -3,6 +3,8 @@
 If no connection can be made, a call is `tool_offline` and did not execute. If the connection breaks during a read or a
 call with an `idempotency_key`, the call is sent once more, unless it was streaming. If it breaks during anything else,
 a proxy answers 5xx, or the server is silent for `timeout` (600 s), the call is `outcome_unknown`.
+
+Here as in the embedded form, a decimal in `data` that a float would round is a `Decimal`.
 """
 
 from collections.abc import AsyncGenerator, Awaitable, Callable, Mapping

@@ -3,6 +3,10 @@
 A mask recognises a value by the name of its field, but a reference or a query can put the value under another name. So
 each selection from a result is repeated on a masked copy of that result. The values that differ between the two
 selections are called private, and are masked wherever they appear.
+
+A value that is masked from the record stays off it when `$from`, a saved `read`, a plan's step or a Python tool passes
+it on under another name. So does a figure that a query computes from it, such as `sum(salary)`. Reach cannot follow a
+value that the model reads and then types into a later call: use a pattern for that, or mask it from the model too.
 """
 
 from collections.abc import Awaitable, Callable, Iterable, Iterator, Sequence

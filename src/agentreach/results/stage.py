@@ -1,4 +1,17 @@
-"""The view stage, which writes the text that the model reads for each outcome and stores what the text leaves out."""
+"""The view stage, which writes the text that the model reads for each outcome and stores what the text leaves out.
+
+Each caveat that is stored with a result has a `message`, a `source` and one of these kinds:
+
+- `truncated`: the result was cut at a row or stream limit, or the back end sent only a part.
+- `page`: the result is one page of several.
+- `fallback`: the result came from a fallback.
+- `replayed`: the result is an earlier call's, and nothing ran this time.
+- `hidden`: secrets or masked values were taken out.
+- `query`: a query skipped rows, or had to choose how to read a field.
+- `backend`: any other warning of a back end or an adapter about its result, such as a command's stderr.
+
+A warning about the call itself, such as a repaired argument, is not a caveat and is not repeated.
+"""
 
 from collections.abc import Callable
 from dataclasses import replace

@@ -6,6 +6,14 @@ says that it expired. Numbering starts again once the session and all its result
 
 Every read, refused ones too, is in the audit as a call to `read_result`. The row has the query, under the masks of the
 tool whose result it reads, and the length of the selection in place of its values.
+
+Results are numbered within their session, whichever process made the call. `read_result_1` is the first selection that
+was read, if it is within 64 KB. `save_as` and `session.set` name a variable, and reusing a name overwrites it, with a
+warning.
+
+`session.variables()` gives the names. `session.calls()` gives each call's tool, status, trace id and tokens.
+`session.usage()` gives the number of calls, and the raw and shown tokens. Long texts are counted from samples, and a
+result that was shown whole as a third of its bytes.
 """
 
 import re

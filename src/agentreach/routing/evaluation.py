@@ -1,4 +1,16 @@
-"""Measures the quality of search on requests whose right tools are known."""
+"""Measures the quality of search on requests whose right tools are known.
+
+A tool in a line's `also_ok` counts as right too, and a line may give a `hint`. Each figure is a percentage:
+
+- `top1` and `top5` count the requests for one tool that have it first, or in the first five.
+- `ndcg5` is how near the first five candidates come to the best possible order, over all in-scope requests.
+- `precision` counts the confident answers that are right.
+- `coverage` counts the requests for one tool that are answered with confidence.
+- `declined` counts the out-of-scope requests that are not answered with confidence.
+
+`reach check` warns of each pair of tools whose descriptions use nearly the same words, and of rules that name no
+enabled tool.
+"""
 
 import math
 from collections.abc import Awaitable, Callable, Collection, Iterable, Sequence

@@ -5,6 +5,12 @@ Each part that is left out is marked `[folded: path]`, and the model can ask for
 A nested object is folded when it is too deep to fit or contains itself. If even one level does not fit, long
 descriptions and enums are folded, and then the last optional arguments. In `describe_tool`, an optional argument is
 folded when under 5% of the agent's latest successful calls to the tool gave it, out of 20 to 100 calls.
+
+`describe_tool`, pinned tools and filled tools show about 1,000 tokens of a schema, at most four levels deep. Calls are
+always validated against the whole schema.
+
+Each fold is marked, as in `[folded: spec.template]`, and `describe_tool` opens it with `path: spec.template`. Paths
+step through lists without an index. Programs get the whole schema from `session.describe(name)`.
 """
 
 import re

@@ -1,4 +1,10 @@
-"""Notes what goes into a script, which decides how much of what comes out may be recorded in the audit log."""
+"""Notes what goes into a script, which decides how much of what comes out may be recorded in the audit log.
+
+In the audit, the script's record has its code, and its calls follow under the same trace id with their `step` and
+`line`. Code can change a value until no mask recognises it. So once a script has read a value that is masked only from
+the record, the audit withholds the results and messages of the script and of its later calls. Their arguments keep the
+values that stand in the code or unmasked in the data, such as ids, and the rest read `[masked]`.
+"""
 
 import re
 from itertools import islice

@@ -1,4 +1,13 @@
-"""Runs a script: lets its code go on until it waits, makes the calls that it waits for, and gives it the answers."""
+"""Runs a script: lets its code go on until it waits, makes the calls that it waits for, and gives it the answers.
+
+A paused script has the status `needs_approval` or `needs_auth`, and is stored encrypted. An approval answers with the
+script's outcome. A rejection or an expiry ends the script, which cannot catch either. So does a new mask or a withdrawn
+grant on a tool whose data the script holds.
+
+The `tool` of a shared approval is `run_code`, and its `arguments` have `calls`: a list of each call's `tool`,
+`arguments` and any `reason`. A call that needs another approver, or whose tool has a fallback, waits for a later
+approval.
+"""
 
 from __future__ import annotations
 

@@ -2,6 +2,15 @@
 
 Monty has no files, network or environment of its own. It asks its host for each of them, and this module grants
 nothing but `call` and a short sleep. It is imported on first use, since it needs the extra `code`.
+
+Monty has most of the language, and modules such as `json`, `re`, `math`, `datetime`, `decimal`, `csv` and `base64`.
+`asyncio` and `json` are already imported. There are no packages, no exception classes of your own, and no
+`return_exceptions`. In the result and in arguments, tuples and sets become lists, and dates and keys become texts. A
+script gets a base64 field as the back end sent it, so it reads one with `base64.b64decode`.
+
+`cpu` counts seconds of computing over all pauses. Outside Linux, it is the elapsed time of the script's own code. To
+pause, a script must hold under 32 MiB. A script's code may have 100,000 characters, its result 16 MiB and its printed
+text 1 MiB. It may sleep for 30 seconds in all.
 """
 
 import asyncio

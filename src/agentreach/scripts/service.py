@@ -1,4 +1,12 @@
-"""The entry point for running scripts."""
+"""The entry point for running scripts.
+
+A script takes an idempotency key and answers repeats as a write does, and runs on if its caller leaves. Calling a tool
+again after catching `outcome_unknown` is held, like any such repeat.
+
+If Reach dies while a script runs, the script is not resumed. A repeat with its key gets `outcome_unknown`, with the
+calls that ran in `steps`. A repeat without a key has each of its writes held. A script that had written nothing just
+runs again.
+"""
 
 import re
 import textwrap

@@ -1,4 +1,9 @@
-"""A semaphore that serves callers in turn, and that no one caller can use up."""
+"""A semaphore that serves callers in turn, and that no one caller can use up.
+
+Each script runs in a process of its own, and a paused script needs none. One agent may use a quarter of the workers, of
+which three may compute at once, and a tenant or a session fewer. Further scripts take turns, and get `rate_limited`
+after 30 seconds. Workers run at a lower priority than Reach itself.
+"""
 
 import asyncio
 from collections import Counter

@@ -2,6 +2,13 @@
 
 This module also checks the Host and Origin headers, and serves the RFC 9728 metadata that tells an MCP client how to
 sign in.
+
+Beside an agent's key, `Reach-Session` names a session that has no context and is never the host's. Beside a host key it
+names the host's own. The routes under `/v1/session` act on the session so named. Write an id that is not plain ASCII as
+`UTF-8''` and then its percent-encoding.
+
+A host key and the admin's key can also do what agents do. The admin calls as the owner, names sessions as a host does,
+and with `Reach-Agent: NAME` acts as that agent. An unknown or repeated query parameter is refused.
 """
 
 from collections.abc import Awaitable

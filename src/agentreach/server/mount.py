@@ -1,4 +1,11 @@
-"""Mounts the server inside a program's own FastAPI or Starlette application."""
+"""Mounts the server inside a program's own FastAPI or Starlette application.
+
+On a stop signal, MCP clients' open streams are ended and calls under way finish.
+
+Each worker of your server is a replica, so several are refused with `store: memory` or a source that has `isolate`.
+Workers in memory cannot see each other, so Reach reads their number from `--workers`, `-w` or `WEB_CONCURRENCY`. If you
+set it in code or in the server's config file, set that variable too.
+"""
 
 import asyncio
 import os

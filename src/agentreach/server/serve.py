@@ -1,4 +1,9 @@
-"""Runs the application on a socket with uvicorn, with a few changes to how uvicorn handles a connection."""
+"""Runs the application on a socket with uvicorn, with a few changes to how uvicorn handles a connection.
+
+A connection is closed if it is idle for 75 s, or takes that long to send a request's head or its body.
+
+On SIGTERM it stops accepting connections and gives calls in flight 30 s. Writes then still run to their end.
+"""
 
 import asyncio
 import gc

@@ -1,4 +1,13 @@
-"""Turns a call into a stream of events: its progress, and then its outcome."""
+"""Turns a call into a stream of events: its progress, and then its outcome.
+
+`session.stream` yields `Progress`, with `done`, `total`, `message` and `frame`, and then the `Outcome`. Over REST, a
+request whose `Accept` is `text/event-stream` alone gets `progress` events and then one `outcome`, always under HTTP
+200. MCP sends `notifications/progress`.
+
+A reader who falls 8 MiB behind loses the oldest events, and the Outcome has a warning that counts them. MCP drops the
+newest notifications instead (over stdio, past 10,000), with no warning. The result is whole either way. Leaving a
+stream stops a read; a write runs to its end.
+"""
 
 import asyncio
 from collections import deque

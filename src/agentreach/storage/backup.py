@@ -1,4 +1,11 @@
-"""Backs a store up into a SQLite file, while Reach goes on serving."""
+"""Backs a store up into a SQLite file, while Reach goes on serving.
+
+A backup is one moment of a SQLite or PostgreSQL store. Unless the config has `secret_key`, the key is written beside
+the backup, as in `monday.db.key`. Keep that file apart from the backup, and put it back beside the store to restore.
+
+If a store's file is damaged or removed, or PostgreSQL loses its audit table, calls are refused with `internal` until a
+backup is restored and Reach is restarted.
+"""
 
 import os
 import sqlite3

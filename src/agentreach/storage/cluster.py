@@ -11,6 +11,13 @@ it with `appendonly yes`.
 A second after PostgreSQL sees a replica's connection end, others may close its writes in flight as `outcome_unknown`,
 and its slots come free within 5 s. A replica that is cut off for longer than that is treated as dead. None of its
 writes runs again, and it records their real outcomes if it is back by the time they end.
+
+The first replica to start creates or migrates the tables. Each process opens up to five connections to PostgreSQL and
+one to Redis. It relies on session locks and `LISTEN`, so Reach refuses to start behind a pooler in transaction mode.
+Both servers must be reachable at start, and after that replicas reconnect by themselves.
+
+`rediss://` is verified TLS to Redis. `redis://` is in the clear: it carries its password and the names of agents,
+sessions and tools, and no argument or result.
 """
 
 import asyncio

@@ -1,4 +1,13 @@
-"""Moving a store from SQLite to PostgreSQL, and moving its key out of the database."""
+"""Moving a store from SQLite to PostgreSQL, and moving its key out of the database.
+
+`reach store copy` copies every table in one transaction, and refuses a database that has data. `--from FILE` names
+another SQLite file, and the target then defaults to the config's `store`.
+
+A PostgreSQL store that an earlier version made without `secret_key` holds its own key. It still opens, with a warning.
+`reach store move-key /etc/reach/store.key` writes the key to that new file and deletes it from the database. Running
+servers carry on. Before each next starts, give it the key, as in `secret_key: ${file:/etc/reach/store.key}`. Earlier
+backups still hold the key.
+"""
 
 import os
 from pathlib import Path

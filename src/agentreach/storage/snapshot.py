@@ -7,6 +7,9 @@ time.
 
 `read` and a plain `task` are in the audit, so they open the store itself and migrate it. They too publish none of the
 config's definitions, apply no retention and send nothing.
+
+These commands are `check`, `tools`, `describe`, `find`, `eval`, `ask --preview`, `audit`, `approvals list`, `versions`,
+`changes`, and `learned` and `rollout` without an option that changes them.
 """
 
 import re

@@ -1,6 +1,10 @@
 """The job stage: it waits for a back end that answers with a job's id.
 
 Retries are beneath this stage, so a failed poll never starts the job again.
+
+A field is a name, or names joined by dots; `.` is the whole answer. Each poll has an audit row beneath the task's, and
+its answer is the task's progress. Polling continues through an outage or a rate limit. A task that is cancelled or out
+of time names its job, so that it can be looked up later.
 """
 
 import asyncio

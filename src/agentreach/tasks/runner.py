@@ -11,6 +11,11 @@ another write by the same caller, either repeat is held unless it has the key.
 
 Tasks are stored encrypted, and kept for a day after they end. An agent may have 1,000 running in each process.
 Cancelling cannot interrupt a blocking Python function, which runs on in its thread.
+
+With `task.wait: 0`, a call always answers `pending`. A task's `timeout` defaults to 60 s, or to its protocol's own if
+that is longer. Progress does not extend it, and a wait for the user does not count. The final outcome is journalled,
+redacted, cut to its budget and audited as any other, in one audit row that reads `running` until then. A plan's step, a
+fallback, a stream and `reach call` wait for the result instead of answering `pending`.
 """
 
 import asyncio

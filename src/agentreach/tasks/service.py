@@ -1,4 +1,16 @@
-"""Following a task, from any process that shares the store."""
+"""Following a task, from any process that shares the store.
+
+`task`, `cancel` and `answer` each give the Outcome so far. `wait` is the seconds to wait for the end or a question:
+`None` is no limit, and REST counts at most 30. Any replica can answer, and only to the caller who made the call. An
+approval's id works too; over REST, an approver's key may read by it. Any id leads on to the call's latest state: from
+an approval to the task that it became, and from an agent's task to what became of the call that it left held.
+
+A task that is `working` or `input_required` has the status `pending`. After ten minutes without an answer, the tool is
+told `cancel`. A `completed` task has the tool's status, and a `failed` or `cancelled` one has `error`.
+
+`questions` maps keys to forms in the shape of MCP elicitation. `answers` maps the same keys to `{"action": "accept",
+"content": {…}}`, or to the action `decline` or `cancel`.
+"""
 
 import asyncio
 from collections.abc import Callable, Mapping

@@ -5,6 +5,9 @@ directly, so no total lags or falls, whichever worker answers and even if a work
 
 Labels are bounded. A name that is no tool of the caller's counts as `(unknown)`. Each worker gives the first 1,000
 tools that are called their own label, and counts later ones as `(other)`.
+
+Searches, descriptions and reads of stored results are not counted as calls. Under `--workers`, any worker answers with
+the exact totals of all.
 """
 
 import mmap

@@ -1,4 +1,26 @@
-"""Statistics from the audit: success, rework, latency and tokens saved, and the tools that have regressed."""
+"""Statistics from the audit: success, rework, latency and tokens saved, and the tools that have regressed.
+
+- The success rate counts the calls that succeeded, of those that succeeded or failed. Refusals are failures, and
+  requests with no valid key are not calls.
+- Rework is the share of calls that must be made again because they ended in `tool_not_found` or `invalid_params`. A
+  call to the wrong tool that succeeds cannot be seen.
+- p50 and p95 cover the calls that succeeded or that their back end failed, from a histogram whose buckets are 19%
+  apart.
+- Tokens saved are the tokens of results that were over budget, less those of the views that the model was shown.
+- A tool is failing if in the last 24 hours it failed more calls than it served, and at least 3. Invalid arguments do
+  not count.
+- A tool is slower if its geometric mean latency has doubled, and has grown by 20 ms or more.
+- A tool has more errors if the share of its calls that the back end failed is up by 5 points and 3 standard errors,
+  with 3 failures or more.
+
+Totals are kept by the hour. In a zone such as India's, a chart's day therefore runs from 00:30 to 00:30. A jump
+compares this clock hour and the last (10 calls at least) with the tool's own seven days before (30 at least).
+
+Calls pay nothing for figures or filters. Every two seconds the database adds new audit rows to running totals and to an
+index of what each block of 512 rows holds. Replicas share one stored cursor, so each row counts once. Filters are
+always exact; `behind` in the answer of `figures` says how many rows the totals still lack. Totals outlast the audit's
+retention.
+"""
 
 import asyncio
 import math

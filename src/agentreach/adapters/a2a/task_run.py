@@ -16,6 +16,10 @@ did not, unless the task was seen at work. A write whose task is cancelled, time
 Reach speaks the JSON-RPC binding only, and needs no extra for it. It polls the task, at most a second apart, so a
 status message that is replaced sooner may be missed. It does not check a card's signatures. Depth and cycles are not
 followed through a remote agent that calls Reach back.
+
+The agent's card is at `/.well-known/agent-card.json` under `url`, and the credential goes only to the origin of
+`endpoint`, or else of `url`. A card without skills gives one tool named `ask`. Skills' tags help search, but match no
+grant.
 """
 
 import asyncio

@@ -3,6 +3,11 @@
 Each call has its own process group. The whole group is killed on a timeout, on cancellation, when output passes 64 MiB,
 when the program has exited, and when Reach closes. A daemon that is meant to stay must start a new session, as with
 `setsid`. On Windows only the program itself is killed.
+
+A program inherits only `PATH`, `HOME`, `USER`, `LOGNAME`, `TMPDIR` and `TZ`, and gets `LANG=C.UTF-8`. Its output is
+read as UTF-8, with a warning if it is not, unless `format` is `json`, or `bytes` for `{"base64": …}`.
+
+The default timeout is 120 s. Any output starts the timeout again, until the program has run for ten times that long.
 """
 
 import asyncio

@@ -2,6 +2,16 @@
 
 `{name}` in a setting stands for an argument. Only a name that the tool's `input` declares is a placeholder, so the
 braces of awk, jq or JSON need no escaping. `{{name}}` writes such a name literally.
+
+A number, boolean or object becomes one word of JSON. A list that is alone in its word becomes one word for each item.
+
+A value that would make a word start with `-` is refused with `invalid_params`. It is allowed after a `--` in `argv`,
+inside an option that you named (`--depth={n}`), and where the schema's `enum` lists it. The `--` must come after the
+program that gets the value: in `[sudo, --, rm, "{path}"]` it is sudo's. With `find`, none counts.
+
+Numbers, booleans and `enum` values are allowed where free text would be run. A program is recognised in any case, with
+any path, and with or without `.exe`. Each call is checked again as it will run, since an absent argument or a list
+moves the words after it.
 """
 
 import re

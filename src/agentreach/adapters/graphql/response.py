@@ -1,4 +1,9 @@
-"""Turns a GraphQL response into an outcome or an error. The HTTP status alone does not say which it is."""
+"""Turns a GraphQL response into an outcome or an error. The HTTP status alone does not say which it is.
+
+A value that comes with `errors` has a caveat that quotes each error and its path. With `errors`, and null for the field
+or for `data`, the call is an `upstream_error` that executed. With `errors` and no `data`, it is an `upstream_error`
+that did not. A connection whose `hasNextPage` is true has a caveat that gives the next `after`.
+"""
 
 from dataclasses import dataclass
 from typing import NamedTuple

@@ -1,4 +1,11 @@
-"""Chooses what a GraphQL call returns: it parses the `fields` argument, or else picks the plain fields."""
+"""Chooses what a GraphQL call returns: it parses the `fields` argument, or else picks the plain fields.
+
+A field's arguments are the tool's, and travel as variables. An argument that is itself named `fields` becomes
+`fields_`. A mutation with the name of a query ends in `_mutation`.
+
+`fields` is checked against the schema before anything is sent, and an unknown field's error lists the fields that exist
+there. It takes no aliases, because masks go by a field's name. It may have 2,000 tokens.
+"""
 
 import re
 from collections import deque

@@ -1,4 +1,8 @@
-"""Offers one HTTP endpoint as a tool."""
+"""Offers one HTTP endpoint as a tool.
+
+A warning gives the `Link` to a next page, the range of a 206, and the `Location` of a 201 or 202 whose body does not
+repeat its last segment.
+"""
 
 import re
 from collections.abc import Mapping

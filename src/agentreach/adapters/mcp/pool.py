@@ -1,4 +1,13 @@
-"""Chooses the connection that serves a call: the shared connection, or a session's or a user's own."""
+"""Chooses the connection that serves a call: the shared connection, or a session's or a user's own.
+
+With `isolate`, a server that is unused for `idle` seconds is stopped, and that session's next call warns that its state
+is lost. Past `sessions`, a new session gets `rate_limited`. A call with no session is refused, since many users may
+share a key. The state lives in one Reach process, so Reach refuses such a source beside several workers or replicas.
+
+`reach login SOURCE` prints an address, opens it in the browser, and waits five minutes for the callback on a loopback
+port. The tokens are kept encrypted in the store and renewed as needed. Every process on that store uses them without a
+restart.
+"""
 
 from importlib import import_module
 from typing import TYPE_CHECKING

@@ -1,6 +1,11 @@
 """Offers a server's resources and prompts as entries that are granted, called and recorded like tools.
 
 Each method is an entry of its own, so that a grant can restrict the `uri` of a read and still allow the list.
+
+The entries follow the source's prefix, and are never listed as tools. `resources/list`, `resources/templates/list` and
+`prompts/list` take no arguments, and gather all pages. `resources/read` takes `uri`, which may not have a `..` segment.
+`prompts/get` takes `name` and `arguments`. `resources/complete` and `prompts/complete` take `uri` or `name`, `argument`
+and `context`.
 """
 
 import re

@@ -1,4 +1,15 @@
-"""Finds and names the operations of a description, and converts those of Swagger 2.0 to the shape of OpenAPI 3."""
+"""Finds and names the operations of a description, and converts those of Swagger 2.0 to the shape of OpenAPI 3.
+
+The description may be gzipped, and is read once, at start. To be imported, an operation must match each of `tags`,
+`paths` and `methods` that is given, and none under `exclude`.
+
+A missing or broken file is a config error; a URL that fails is tried again. An operation that cannot be imported is
+logged, listed by `reach check`, and spoils no other. Webhooks and callbacks are not imported.
+
+A tool is `<source>_<operationId>`, with `_` for punctuation. Without an id it is the path and then the method:
+`billing_invoices_id_get`. Operations whose names clash each get a suffix made from their method and path, so neither
+order nor filters change a name. Models are shown a shortened form of a name that is too long or not ASCII.
+"""
 
 import re
 from collections import Counter

@@ -1,6 +1,15 @@
 """Decides which credentials each operation carries, and to which server it is sent.
 
 A description may name any host, but only the operator decides which host gets a secret.
+
+Under `security`, an `apiKey` scheme takes the key, and `http` basic takes `user:password`. `http` bearer, `oauth2` and
+`openIdConnect` take a token. The `oauth2` client credentials flow takes `{client_id, client_secret}`, which is used at
+the description's `tokenUrl` for the operation's scopes. Any scheme, including `mutualTLS`, takes `{credential: NAME}`.
+An operation uses the first of its alternatives that these satisfy, or all of them if the description requires none.
+
+Credentials, `headers` and `arguments` go only to `base_url`. Without it they go to a file's first server, or to the
+origin that served the description. An operation on any other server is refused unless the credential's `hosts` names
+it.
 """
 
 from collections.abc import Callable, Iterator

@@ -1,4 +1,12 @@
-"""Flattens an operation's parameters and body into one object of arguments."""
+"""Flattens an operation's parameters and body into one object of arguments.
+
+Parameters and the fields of an object body are the tool's arguments. Where a name is taken, the later one is led by its
+place: `PUT /bins/{code}` with a body field `code` takes `code` and `body_code`. Any other body, such as a list, text, a
+map or a choice of objects, is the one argument `body`.
+
+A file is given as its text, or as `{text or base64, filename, media_type}`. Reach never reads a path that a model
+names.
+"""
 
 from collections.abc import Collection
 

@@ -9,6 +9,9 @@ and any other empty element is null. Text that is mixed with elements is given w
 
 An answer whose elements are missing, extra or out of order is read by their names, with a warning. A .NET DataTable is
 given as its rows, and a DataSet of several tables as the rows of each, by name.
+
+A fault is an `upstream_error` with its code, text and detail. A `Client` or `Sender` fault has `executed: no`, and any
+other `yes`. Neither is retried or opens the breaker. An HTTP error with no fault in it is treated as for any HTTP tool.
 """
 
 from datetime import timedelta

@@ -1,4 +1,9 @@
-"""Loads a WSDL, and turns its operations into tools with JSON Schemas. Everything here blocks."""
+"""Loads a WSDL, and turns its operations into tools with JSON Schemas. Everything here blocks.
+
+A WSDL, schema or answer that has a DTD is refused, so no entity is ever expanded. A WSDL from a URL cannot import a
+local file, and cannot send `credential`, `headers`, `soap_headers` or `wsse` to another origin than its own: set `url`,
+or name that host in the credential's `hosts`.
+"""
 
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path

@@ -1,4 +1,13 @@
-"""The settings of a `sql` tool and of a `sql` source, and the driver that their URL selects."""
+"""The settings of a `sql` tool and of a `sql` source, and the driver that their URL selects.
+
+`sqlite:////srv/shop.db` is an absolute path. On SQLite, foreign keys are enforced and `ATTACH` is off. A PostgreSQL URL
+may begin with `postgres://`. An option in it such as `search_path`, or a `-c` in `options`, is a server setting for
+each transaction. A MySQL URL may begin with `mariadb://` and takes `unix_socket`, and its charset is always utf8mb4.
+
+`sslmode=require` and `ssl_mode=REQUIRED` encrypt and verify nothing. For TLS on loopback, give any `sslmode` but
+`disable`, or `ssl=true`. `sslrootcert` may also name a folder of CAs, as `SSL_CERT_DIR` does. The PostgreSQL driver has
+no channel binding, so for a server elsewhere `channel_binding=require` has the certificate verified instead.
+"""
 
 from importlib import import_module
 from urllib.parse import SplitResult, urlsplit

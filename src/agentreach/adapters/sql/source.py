@@ -1,4 +1,16 @@
-"""Offers a whole database to a model: its tables, their definitions, and read-only queries that the model writes."""
+"""Offers a whole database to a model: its tables, their definitions, and read-only queries that the model writes.
+
+The source offers three reads, each with a timeout of 30 seconds:
+
+- `list_tables {search}` gives the tables and views that the role can read, with comments and estimated sizes. On MySQL,
+  they are those of the URL's database.
+- `describe_table {table}` gives columns, comments, the primary key, foreign keys in both directions, indexes, checks,
+  triggers and a view's definition, as far as the database shows them to the role.
+- `query {sql}` gives the rows of one `SELECT`, `WITH`, `VALUES`, `TABLE`, `EXPLAIN`, `SHOW`, `DESCRIBE` or `PRAGMA`.
+
+The database enforces a single statement, the read-only mode and the time limit. No setting, variable or lock outlasts
+the call. On SQLite each query runs in a process of its own, with at most 256 MB of SQLite's memory and no `ATTACH`.
+"""
 
 import asyncio
 import sys

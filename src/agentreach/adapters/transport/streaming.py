@@ -1,4 +1,11 @@
-"""Reads streamed responses, in server-sent events or JSON lines, as a list of frames."""
+"""Reads streamed responses, in server-sent events or JSON lines, as a list of frames.
+
+Each frame is also reported as progress, which starts the timeout again. An event's frame is its data, parsed if it is
+JSON, or `{event, id, data}` if the event has a name or an id.
+
+Reading stops with a warning at `stream: {frames: N}`, or at the first frame after `stream: {seconds: 120}`, the
+default.
+"""
 
 from collections.abc import Callable, Iterator
 from contextlib import suppress

@@ -1,4 +1,23 @@
-"""The options of a query on a stored result."""
+"""The options of a query on a stored result.
+
+- `path` is written as `orders[0].items[*].sku`, `[0:10]` or `["odd.key"]`. It defaults to the main list or text, or
+  with no other option to the whole result. `$` is the root, and `$text` is what an MCP server wrote beside its data.
+- `search` finds the rows, numbered lines or values that contain all its words, in any case. With `regex`, it is a
+  regular expression in RE2's syntax, which ignores case unless it begins with `(?-i)`. `context` adds that many lines
+  before and after each match in a text.
+- `filter` is a SQL condition, or an object such as `{"state": ["TX", "OK"]}`.
+- `group` puts the largest group first.
+- `aggregate` takes `count`, `sum`, `avg`, `min`, `max` and `count(distinct f)`.
+- `sort` takes `revenue desc` or `-revenue`. Ties keep their order, missing values come last, and text goes by code
+  point.
+- `offset` and `limit` count rows, an object's entries, or lines. `column` continues a line that is longer than a page.
+- `date_order` (`dmy`, `mdy` or `ymd`) and `decimal_mark` say how to read `01/02/2026` and `1.200`, where the data does
+  not show it.
+- `budget` is raised to 100 if it is smaller.
+
+Following each page's request for the next yields each row or line once. A single row past the budget gets a view and
+its path.
+"""
 
 import re
 from typing import Annotated, Any, Literal

@@ -1,4 +1,12 @@
-"""Finds or downloads an embedding model's files, and converts its weights to an ONNX graph where needed."""
+"""Finds or downloads an embedding model's files, and converts its weights to an ONNX graph where needed.
+
+A hub name needs the network once. `HF_ENDPOINT` names a mirror, `HF_HOME` the cache, and `HF_TOKEN` a token. A folder
+is relative to reach.yaml, and needs `tokenizer.json` with `model.onnx`, `onnx/model.onnx`, or a BERT or RoBERTa
+`config.json` and `model.safetensors`.
+
+Safetensors weights are turned once into an int8 ONNX graph, which is kept under `HF_HOME`. The model runs on one core
+in a child process, and reads the first 192 tokens of a text.
+"""
 
 import json
 import shutil

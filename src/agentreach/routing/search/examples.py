@@ -1,4 +1,10 @@
-"""Has the LLM write example requests for tools, which helps search match requests in everyday words."""
+"""Has the LLM write example requests for tools, which helps search match requests in everyday words.
+
+The first 50 of a tool's `examples` are used. Its `category` and `tags` are searched too, and can be given as a hint.
+
+`write_examples` makes one LLM request for each tool, in the background. The answer is stored, and is asked for again
+only when the tool's name, description or argument names change.
+"""
 
 from collections.abc import Iterable
 

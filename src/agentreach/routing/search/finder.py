@@ -14,6 +14,13 @@ request's words.
 
 A request is also split at sentence ends and at words such as "and", "then" and "然后". Up to six parts are
 searched separately, and the best tool for each follows the best for the whole.
+
+Each candidate has a `name`, a `summary`, its `required` arguments, a write's `optional` ones and a `score` from 0 to 1.
+The first one's score is the estimated probability that it is right. A call to a name that does not exist runs nothing,
+and its outcome carries up to three `candidates` that are spelt like that name or mean the same.
+
+`await reach.services.router.explain(session.caller, text)` gives each candidate's terms, and the rule or part that
+placed it.
 """
 
 import asyncio

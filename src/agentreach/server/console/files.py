@@ -1,4 +1,26 @@
-"""The console's pages, from the installed package. They hold no data, so they need no login."""
+"""The console's pages, from the installed package. They hold no data, so they need no login.
+
+A test call runs the tool's current version, and its audit record names the `operator`. Each context that you try gets a
+session of its own.
+
+A page's filters are in its address, with times in UTC, so a link means the same calls to every reader. Times are shown
+in the reader's zone, which is named. A double click acts once.
+
+In Chinese, Reach's labels, hold reasons and common errors are translated. For any other message, the console shows the
+kind of error in Chinese and keeps the original one click away. Data, and the text that a model read, are never
+translated.
+
+An edit starts from the whole definition, and shows the diff before saving. A value with `[redacted]` keeps its secret
+if you leave it alone, unless you change the host. Only a tool that an operator registered can be edited. A rollback
+shows the diff and asks, and "Use v3" undoes it. Each version's diff starts from the latest earlier version that is not
+rolled back. An import asks before it replaces a source, and shows the URL that each tool calls. A base URL with no path
+gets the description's base path, unless you choose otherwise.
+
+Text from agents and back ends is never parsed as markup. The content security policy allows only the console's own
+files and forbids the browser to turn strings into HTML. Arguments show invisible characters as escapes, and large
+numbers unrounded. The console refuses a browser without `JSON.rawJSON`, needs CSS `light-dark()`, and is tested in
+Chromium and Firefox.
+"""
 
 import hashlib
 from functools import cache

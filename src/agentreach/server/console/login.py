@@ -3,6 +3,9 @@
 A login has two halves, and each request needs both. One is a cookie that no script can read. The other is a token that
 the page sends in a header, so another site cannot forge a request, nor can a server on another port, which browsers
 also give the cookie to, make use of it.
+
+The cookie is `HttpOnly` and `SameSite=Strict`, and the header is `Reach-Console`. The browser does not keep the key. A
+login works on every replica, and logging out ends it in every tab.
 """
 
 import hashlib

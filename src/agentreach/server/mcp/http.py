@@ -8,6 +8,15 @@ the next request, and `DELETE /mcp` has nothing to end and answers 405.
 
 A program that serves `agentreach.server.App` without `mount` calls `app.end_streams()` before it shuts down. That ends
 the requests that wait for a list to change or for a person to answer.
+
+A Reach session comes from the token, or from a `Reach-Session: ID` header beside a key. With a bare key, each MCP
+session is a Reach session, so two windows never share results, replays or an `isolate` server. Rate limits and
+idempotency keys still go by the key, and a write is held if another window made it and never learnt its outcome.
+Clients of 2026-07-28 have no MCP session, so give each project its own `Reach-Session` header.
+
+A request that is turned away, as for its key or size, keeps its HTTP status. Its body is a JSON-RPC error whose `data`
+is the Outcome. A broken stream cannot be resumed, and JSON-RPC batches are refused. When another process receives the
+answer to a paused call, it returns the result but not the progress that came before the result.
 """
 
 import secrets

@@ -1,4 +1,8 @@
-"""MCP over standard input and output: one client, and one session."""
+"""MCP over standard input and output: one client, and one session.
+
+Whatever a tool prints goes to standard error. When its input ends, the process answers the requests under way, for up
+to 15 seconds, and exits.
+"""
 
 import asyncio
 import os

@@ -4,6 +4,37 @@ The result is one text block for the model, followed by any images, audio and re
 when the text shows the whole result and that is an object (or, in 2026-07-28, a list). A result with warnings has that
 value in `_meta` instead, because some clients show their model `structuredContent` and not the text. Long integers and
 decimals are exact in both directions. No tool declares an `outputSchema`, because clients would reject a partial view.
+
+`readOnlyHint` and `destructiveHint` follow the tool's effect, and a source's tool with no hints is listed as
+destructive. A schema that clients refuse (an array with no `items`, a name such as `page[size]`, a union at the root)
+is listed in a portable form, and a call's arguments get their real names back.
+
+A request's `_meta` takes the keys below. Any other key that starts with `agentreach/` is refused, except
+`agentreach/idempotency-key`, under which another Reach forwards its key.
+
+- `agentreach/intent` is what the user wants to know, which shapes the view of a large result.
+- `agentreach/budget` is the number of tokens of the result that the model may be shown.
+- `agentreach/saveAs` names a session variable to keep the result in.
+- `agentreach/decisionId` is the model's own id for the call, for the audit.
+- `agentreach/idempotencyKey` gives a repeat the first outcome, as the `Idempotency-Key` header does.
+- `agentreach/hold` holds the call for approval, even if its tool's own rule would let it run.
+- `progressToken` asks for the back end's progress. A streamed frame is whole in the notification's `_meta`, as
+  `agentreach/frame`.
+- `traceparent` is the W3C trace that the call continues.
+
+A result's `_meta` always has `agentreach/status`, and has these where they apply:
+
+- `agentreach/traceId` names the call's audit row.
+- `agentreach/handle` is given when the text is partial, and `read_result` fetches the rest.
+- `agentreach/approvalId` and `agentreach/taskId` name a held call and a task.
+- `agentreach/error` has a failure's `code`, `message` and `executed`.
+- `agentreach/warnings` says that arguments were repaired, a fallback was used, or the like.
+- `agentreach/caveats` has the `kind` and `message` of each caveat.
+- `agentreach/data` has the result, if warnings kept it out of `structuredContent`.
+
+A call to an unknown tool has `isError` set, and its text names the nearest tools. A source's own `_meta` is relayed
+only with a fresh result that is shown unchanged. It is left out if it holds a secret, if it is over 256 KiB, or if the
+tool has a mask.
 """
 
 from collections.abc import Awaitable, Callable

@@ -3,6 +3,8 @@
 Calls that end together share one commit, which for ordinary reads and writes is one round trip. A write also makes two
 queries of its own, for earlier identical calls and holds. Ordinary calls commit in parallel across replicas. Changes to
 shared rows (sessions, approvals, the registry, learning, and limits without Redis) commit one batch at a time.
+
+A replica commits one batch at a time, so a call waits for up to two disk syncs, and a write for four.
 """
 
 import asyncio
