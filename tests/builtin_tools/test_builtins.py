@@ -42,7 +42,8 @@ async def test_find_tools_answers_with_cards(session):
 
 
 async def test_categories_can_be_listed_and_paged(session):
-    assert (await session.use("find_tools", {})).data == {"orders": 2, "other": 1}
+    categories = await session.use("find_tools", {})
+    assert (categories.data, categories.text) == ({"orders": 2, "other": 1}, "orders: 2 tools\nother: 1 tool")
     first = await session.use("find_tools", {"category": "orders", "limit": 1})
     assert first.text == "delete_order(order_id): Removes an order\n1 more: repeat with offset 1."
     assert (await session.use("find_tools", {"category": "orders", "offset": 1})).text.startswith("query_order")

@@ -1,7 +1,7 @@
 """The approval stage: which calls need a person's approval, and holding those calls until a decision.
 
-The default `sensitive_words` are delete, wipe, 删除 and 清空. Their other English forms also count, as in "deleting" and
-"wiped". The intent does not count where `confirm` is set.
+The default `sensitive_words` are delete, wipe, 删除 and 清空. Their other English forms also count, as in
+"deleting" and "wiped". The intent does not count where `confirm` is set.
 
 With `confirm: client`, a call that an MCP client makes by the tool's listed name runs, because the client's own prompt
 has covered it. This trusts whoever holds the key, and an `approver` overrules it. With `confirm: unrequested`, the

@@ -1,8 +1,8 @@
 """Turns a sentence into a tool call or a plan, and runs it or asks for what is missing.
 
 A question about missing arguments stays open for 15 minutes in its session, on every replica. A request for another
-tool ends it, as does "never mind" or 算了. A caller with no session must repeat the whole request. A request has at most
-4,000 characters.
+tool ends it, as does "never mind" or 算了. A caller with no session must repeat the whole request. A request has
+at most 4,000 characters.
 """
 
 import asyncio

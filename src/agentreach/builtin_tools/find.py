@@ -24,6 +24,7 @@ from agentreach.discovery.service import search_summary
 from agentreach.routing import cards
 from agentreach.routing.folding import fold, rarely_used
 from agentreach.storage.audit import given_arguments
+from agentreach.text.plurals import counted
 
 _PAGE = 30
 _MOST = 100
@@ -53,7 +54,7 @@ async def _browse(session: BaseSession, category: str | None, offset: int, limit
     if category is None and len(categories) != 1:
         counts = {name: len(tools) for name, tools in list(categories.items())[offset:end]}
         total, outcome = len(categories), Outcome(data=counts)
-        outcome.text = "\n".join(f"{name}: {count} tools" for name, count in counts.items())
+        outcome.text = "\n".join(f"{name}: {counted(count, 'tool')}" for name, count in counts.items())
     elif tools := categories.get(category or next(iter(categories))) or listing.of_source(category):
         shown = session.engine.grants.input_for
         page = [cards.card(tool, shown(session.caller, tool), 0) for tool in tools[offset:end]]

@@ -14,6 +14,7 @@ import click
 
 from agentreach.cli.common import FAILED, config_option, config_path, engine, json_option, runs, wants_json
 from agentreach.cli.output import Spinner, print_json, print_table, printable
+from agentreach.text.plurals import counted
 
 if TYPE_CHECKING:
     from agentreach.core.tool import Tool
@@ -68,7 +69,7 @@ async def check(
         if unlisted:
             click.echo(f"{len(unlisted)} more pairs of tools are easily confused. `reach check --all` lists them.")
         counts = {"tool": len(tools), "problem": len(problems), "warning": len(warnings) + len(unlisted)}
-        totals = ", ".join(f"{count} {noun}{'s' * (count != 1)}" for noun, count in counts.items())
+        totals = ", ".join(counted(count, noun) for noun, count in counts.items())
         click.echo(f"{config_path()}: {totals}.")
     return FAILED if problems or (strict and warnings) else 0
 

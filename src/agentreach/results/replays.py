@@ -2,6 +2,7 @@
 
 from agentreach.core.caveats import Caveat
 from agentreach.core.outcome import Outcome
+from agentreach.text.plurals import counted
 
 
 def replayed(outcome: Outcome, seconds: float, why: str, *, what: str = "call") -> Caveat:
@@ -22,8 +23,7 @@ def replayed(outcome: Outcome, seconds: float, why: str, *, what: str = "call") 
 
 def ago(seconds: float) -> str:
     """Words a time in the past, as in `12 seconds ago`."""
-    whole = max(round(seconds), 0)
-    return f"{whole} second{'' if whole == 1 else 's'} ago"
+    return f"{counted(max(round(seconds), 0), 'second')} ago"
 
 
 def notices(outcome: Outcome) -> list[str]:

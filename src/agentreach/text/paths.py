@@ -13,6 +13,7 @@ from agentreach.core.codec import Json
 from agentreach.core.errors import CallError
 from agentreach.core.model import suggest
 from agentreach.text.parsing import structure
+from agentreach.text.plurals import counted
 
 Step = str | int | slice
 
@@ -199,4 +200,6 @@ def _offer(value: Json, step: Step) -> str:
         value = value[0]
     if isinstance(value, dict):
         return suggest(str(step), islice(value, 1000))
-    return f"The list there has {len(value)} items." if isinstance(value, list) else "The value there has no parts."
+    if isinstance(value, list):
+        return f"The list there has {counted(len(value), 'item')}."
+    return "The value there has no parts."

@@ -98,7 +98,7 @@ async def play(port: int | None, *, keep_serving: bool) -> None:
 @asynccontextmanager
 async def _shop(folder: Path, token: str) -> AsyncIterator[str]:
     listener = listen("127.0.0.1", 0)
-    server = uvicorn.Server(uvicorn.Config(make_shop(folder / "shop.db", token), **OPTIONS))
+    server = uvicorn.Server(uvicorn.Config(make_shop(folder / "shop.db", token), **{**OPTIONS, "lifespan": "off"}))
     # Reach's server takes the interrupt, and the shop outlives its last call.
     server.capture_signals = nullcontext  # type: ignore[method-assign,assignment]
     serving = asyncio.create_task(server.serve([listener]))
