@@ -34,6 +34,15 @@ def test_tools_find_and_check(run):
     assert run("check").stdout.endswith(": 2 tools, 0 problems, 1 warning.\n")
 
 
+def test_check_does_not_blame_a_grant_for_a_source_that_is_down(tmp_path):
+    (tmp_path / "reach.yaml").write_text(
+        "sources: {notes: {mcp: {command: [no-such-server]}}}\nagents: {editor: {grants: [{tools: [notes_*, typo]}]}}"
+    )
+    report = json.loads(reach("check", "--json", cwd=tmp_path).stdout)
+    assert ["could not be started" in problem for problem in report["problems"]] == [True]
+    assert ["'typo'" in warning for warning in report["warnings"]] == [True]
+
+
 def test_a_results_text_cannot_steer_the_terminal(run):
     assert run("call", "weather").stdout == "clear\\x1b[2J\n"
 

@@ -114,7 +114,8 @@ def _dangling_names(reach: Reach) -> Iterator[str]:
     settings, tools = reach.engine.config.settings, reach.engine.registry.tools
     entries = {**tools, **reach.engine.registry.passthrough}
     stored = reach.engine.grants.stored
-    unknown = tuple(feed.prefix for feed in reach.engine.registry.feeds.values() if feed.is_unknown)
+    feeds = reach.engine.registry.feeds.values()
+    unknown = tuple(feed.prefix for feed in feeds if feed.is_unknown or not feed.listed)
 
     def is_checkable(pattern: str) -> bool:
         """Returns False for a name or glob that may belong to a source whose tools are unknown."""
