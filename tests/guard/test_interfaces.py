@@ -6,7 +6,7 @@ import pytest
 from agentreach import BlockingReach, Reach, ReachError
 from agentreach.integrations.messages import UserMessages
 from tests.guard.office import THIEF, exposed, office_tools, verdict
-from tests.support.docs import examples, run_example
+from tests.support.docs import examples
 from tests.support.serving import serving
 
 AGENTS = {"clerk": {"key": "agent-key", "host_key": "host-key", "grants": [{"tools": ["*"]}]}}
@@ -58,8 +58,8 @@ def test_the_blocking_sdk_gives_messages():
         assert session.call("change_password").approval.cause.code == "not_requested"
 
 
-async def test_the_guide_prints_what_it_says(tmp_path, monkeypatch, capsys):
+def test_the_guide_prints_what_it_says(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     (tmp_path / "reach.yaml").write_text(examples(GUIDE, "yaml")[0] + "routing: {model: none}\n", "utf-8")
-    await run_example(examples(GUIDE, "python")[0])
+    exec(examples(GUIDE, "python")[0], {})
     assert capsys.readouterr().out == examples(GUIDE, "text")[0]

@@ -172,7 +172,7 @@ async def test_the_guide_runs_word_for_word(gitea, tmp_path, monkeypatch, capsys
     (tmp_path / "reach.yaml").write_text(examples(page, "yaml")[0])
     names = await run_example("".join(examples(page, "python")))
     printed = capsys.readouterr().out
-    for line in ("(2 of 5 rows)", '"count":5', '{"text":"item,amount', "42", "needs_approval"):
+    for line in ("(5 of 12 rows)", '"count":12', '{"text":"item,amount', "42", "needs_approval"):
         assert line in printed
     assert (names["attached"].data["name"], names["attached"].data["size"]) == ("sales.csv", len(names["sales"]))
     assert user.api.get("/user/repos").json() == []
