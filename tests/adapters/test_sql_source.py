@@ -165,6 +165,88 @@ async def test_a_grant_on_the_other_columns_is_enough(shop, connect):
     assert not (await session.call("db_query", {"sql": "SELECT card_number AS x FROM customers"})).ok
 
 
+MASKS = [{"fields": ["ssn"], "patterns": ["email", "card"]}]
+PEOPLE = [
+    "CREATE TABLE people (id INTEGER, city VARCHAR(20), mail VARCHAR(40), doc JSON, pan BIGINT)",
+    """INSERT INTO people VALUES (1, 'Oslo', 'hidden@example.com', '{"ssn": "hidden"}', 4111111111111111)""",
+]
+RESHAPING = {
+    "any": [
+        "SELECT substr(mail, 1, 6) FROM people",
+        "SELECT pan / 10000 FROM people",
+        "SELECT id FROM people WHERE mail LIKE 'h%'",
+        "SELECT id FROM people WHERE 'i' BETWEEN 'a' AND mail IS TRUE",
+        "SELECT substr((SELECT mail FROM people), 1, 6)",
+        "SELECT substr(m, 1, 6) FROM (SELECT p.MAIL AS m FROM people p) AS x",
+        "WITH x (a, b, c, d, e) AS (SELECT * FROM people) SELECT substr(c, 1, 6) FROM x",
+        "SELECT mail FROM people UNION SELECT 'i' ORDER BY 1",
+    ],
+    "sqlite": [
+        "SELECT json_extract(doc, '$.ssn') FROM people",
+        "SELECT hex([mail]), hex(p.'mail') FROM 'people' p",
+        "SELECT mail AS m FROM people WHERE m GLOB 'h*'",
+    ],
+    "postgres": [
+        "SELECT doc->>'ssn' FROM people",
+        "SELECT reverse(mode() WITHIN GROUP (ORDER BY mail)) FROM people",
+        "SELECT reverse(p::text) FROM public.people AS p",
+        "SELECT reverse(p.*::text) FROM people p",
+        "SELECT reverse(p.concat) FROM people p",
+        "SELECT reverse(c) FROM people p (a, b, c)",
+        "SELECT reverse(j::text) FROM ((SELECT 1) one CROSS JOIN people) j",
+        "SELECT reverse(x::text) FROM (TABLE people) x",
+        "SELECT reverse(z::text) FROM (SELECT 1 AS from, people z FROM people) x",
+        'SELECT reverse(U&"m\\0061il") FROM U&"pe\\006fple"',
+        "SELECT query_to_xml('SELECT reverse(ma' || 'il) FROM peo' || 'ple', true, true, '')",
+    ],
+    "mariadb": [
+        "SELECT json_value(doc, '$.ssn') FROM people",
+        "SELECT /*! reverse( */ mail /*! ) */ FROM people",
+        "SELECT 1--length(mail)\nFROM people",
+        "SELECT reverse(`mail`) FROM `people`",
+    ],
+}
+HARMLESS = [
+    "SELECT * FROM people",
+    "-- One person.\nSELECT p.mail AS m, doc, pan, upper(city) FROM people p WHERE city LIKE 'O%' ORDER BY m DESC;",
+    "SELECT mail, count(*), count(DISTINCT mail) FROM people WHERE mail IS NOT NULL AND (mail <> '') GROUP BY mail",
+    "WITH x AS (SELECT id, city FROM people) SELECT city, sum(total * 2) AS people FROM x, orders GROUP BY city",
+    "SELECT a.* FROM people a JOIN people AS b ON a.mail = b.mail WHERE EXISTS (SELECT * FROM orders)",
+]
+
+
+async def test_a_query_cannot_reshape_a_masked_value(shop, connect):
+    await execute(shop.admin, *PEOPLE)
+    url, _ = await reader(shop.admin)
+    masked, unmasked = await connect(url, mask=MASKS), await connect(url)
+
+    for sql in [*RESHAPING["any"], *RESHAPING[shop.kind]]:
+        assert (await unmasked.call("db_query", {"sql": sql})).ok, sql
+        refused = await masked.call("db_query", {"sql": sql})
+        assert (refused.error and refused.error.code) == "forbidden", sql
+    for sql in HARMLESS:
+        answer = await masked.call("db_query", {"sql": sql})
+        assert answer.data, answer.text
+        assert "hidden" not in str(answer.data), sql
+
+
+@pytest.mark.parametrize(
+    ("mask", "refused"), [({"fields": ["ssn"]}, ["doc"]), ({"patterns": ["email"]}, ["note", "doc"])]
+)
+async def test_a_long_table_is_taken_to_hold_masked_values_where_it_could(connect, tmp_path, mask, refused):
+    numbers = "WITH n (i) AS (SELECT 0 UNION ALL SELECT i + 1 FROM n WHERE i < 10001)"
+    await execute(
+        url := f"sqlite:///{tmp_path}/long.db",
+        "CREATE TABLE t (id INTEGER, note TEXT, doc TEXT)",
+        f"INSERT INTO t {numbers} SELECT i, 'a', '{{}}' FROM n",
+    )
+    session = await connect(url, mask=[mask])
+
+    for column in ("id", "note", "doc"):
+        answer = await session.call("db_query", {"sql": f"SELECT max(length({column})) FROM t WHERE note = 'a'"})
+        assert (f"t.{column} is too long" in answer.text, answer.ok) == (column in refused, column not in refused)
+
+
 async def test_a_database_that_is_down_does_not_stop_reach(connect, tmp_path):
     session = await connect(f"sqlite:///{tmp_path}/later.db", {"overrides": {"*": {"retry": 0}}})
     assert (await session.call("db_list_tables")).error.code == "tool_offline"

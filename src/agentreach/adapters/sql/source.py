@@ -20,6 +20,7 @@ from functools import partial
 from agentreach.adapters.sql.catalog import CATALOGS, describe_table, list_tables
 from agentreach.adapters.sql.connection import Pool
 from agentreach.adapters.sql.guard import check_statement, refusal
+from agentreach.adapters.sql.masked_values import check_masked_values
 from agentreach.adapters.sql.query import AdHocQuery, Query
 from agentreach.adapters.sql.rows import Rows
 from agentreach.adapters.sql.settings import SqlSourceSettings
@@ -29,6 +30,7 @@ from agentreach.core.call import Call
 from agentreach.core.codec import Json, JsonObject
 from agentreach.core.errors import CallError, ConfigError
 from agentreach.core.outcome import Outcome
+from agentreach.core.spec import Mask
 
 _OPENING_SECONDS = 5.0
 # The database's own time limit comes a little later than the call's, so that the caller is told of a timeout.
@@ -77,6 +79,8 @@ class SqlSource(Source[SqlSourceSettings]):
         if call.tool.target == "describe_table":
             return Outcome(data=await describe_table(self._catalog, fetch, arguments["table"]))
         check_statement(arguments["sql"])
+        if masks := self._model_masks(call):
+            await check_masked_values(self._catalog, fetch, arguments["sql"], masks)
         rows = Rows(self.settings.max_rows)
         query = AdHocQuery(arguments["sql"], call.tool.timeout + _GRACE_SECONDS)
         await self._pool.run(call, query, {}, rows, write=False)
@@ -85,8 +89,12 @@ class SqlSource(Source[SqlSourceSettings]):
     async def close(self) -> None:
         self._pool.close_idle()
 
-    async def _refusal(self, call: Call | None) -> str | None:
+    def _model_masks(self, call: Call | None) -> list[Mask]:
         masks = [*self.environment.masks(), *self.masks(), *(call.tool.spec.mask if call else ())]
+        return [mask for mask in masks if mask.hide_from != "record"]
+
+    async def _refusal(self, call: Call | None) -> str | None:
+        masks = self._model_masks(call)
         return await refusal(self._catalog, partial(self._fetch, call), self.settings.allow_privileged_role, masks)
 
     async def _fetch(self, call: Call | None, text: str, **values: Json) -> list[JsonObject]:

@@ -63,8 +63,10 @@ CATALOG = Catalog(
         SELECT table_name FROM information_schema.tables WHERE table_schema = DATABASE() AND table_name IN (:names)
     """,
     readable_columns=f"""
-        SELECT MIN(column_name) AS name, MIN({_written("table_schema", "table_name")}) AS owner
-        FROM information_schema.columns WHERE {_USER_SCHEMA} AND privileges LIKE '%select%' GROUP BY HEX(column_name)
+        SELECT column_name AS name, CAST(data_type AS CHAR) AS type, table_schema AS `schema`,
+            table_name AS `table`, {_written("table_schema", "table_name")} AS owner
+        FROM information_schema.columns WHERE {_USER_SCHEMA} AND privileges LIKE '%select%'
     """,
     privileges=_privileges,
+    quote="`",
 )

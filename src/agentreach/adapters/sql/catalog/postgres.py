@@ -78,10 +78,13 @@ CATALOG = Catalog(
     named_tables="SELECT DISTINCT relname FROM pg_class WHERE relkind = 'r' AND relname IN (:names)",
     readable_columns=f"""
         {_ROLES}
-        SELECT a.attname AS name, min(c.oid::regclass::text) AS owner
+        SELECT a.attname AS name, n.nspname AS schema, c.relname AS table, c.oid::regclass::text AS owner, (
+            SELECT CASE WHEN typcategory = 'S' THEN 'text' WHEN typcategory = 'C' THEN 'record'
+                ELSE format_type(coalesce(nullif(typbasetype, 0), oid), NULL) END
+            FROM pg_type WHERE oid = (SELECT coalesce(nullif(typelem, 0), oid) FROM pg_type WHERE oid = a.atttypid)
+        ) AS type
         FROM {_USER_TABLES} JOIN pg_attribute a ON a.attrelid = c.oid AND a.attnum > 0 AND NOT a.attisdropped
         WHERE EXISTS (SELECT FROM roles r WHERE has_column_privilege(r.oid, c.oid, a.attnum, 'SELECT'))
-        GROUP BY a.attname
     """,
     privileges=_privileges,
 )

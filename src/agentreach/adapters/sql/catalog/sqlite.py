@@ -39,8 +39,9 @@ CATALOG = Catalog(
     """,
     named_tables="SELECT name FROM sqlite_master WHERE type = 'table' AND name IN (:names)",
     readable_columns="""
-        SELECT c.name, min(t.name) AS owner FROM sqlite_master AS t, pragma_table_xinfo(t.name) AS c
-        WHERE t.type IN ('table', 'view') AND t.name NOT GLOB 'sqlite_*' GROUP BY c.name
+        SELECT c.name, c.type, 'main' AS schema, t.name AS "table", t.name AS owner
+        FROM sqlite_master AS t, pragma_table_xinfo(t.name) AS c
+        WHERE t.type IN ('table', 'view') AND t.name NOT GLOB 'sqlite_*'
     """,
     privileges=_privileges,
     hiding_advice="SQLite has no roles, so use a copy of the file without these columns.",

@@ -34,10 +34,15 @@ class Catalog:
     named_tables: str
     """Gives each of `:names` that is the name of a table."""
     readable_columns: str
-    """Gives each `name` of a column that the role can read, and one `owner`, which is a table with that column."""
+    """Gives the `name`, `type`, `schema`, `table` and `owner`, as a query writes that, of each readable column."""
     privileges: Callable[[Fetch], Awaitable[tuple[str, list[str]]]]
     """Returns the role's name, and its rights that reach beyond a read-only transaction."""
     hiding_advice: str = "Grant the role SELECT on the other columns only, or on a view without these."
+    quote: str = '"'
+
+    def quoted(self, name: str) -> str:
+        """Returns a name as a query must write it."""
+        return self.quote + name.replace(self.quote, self.quote * 2) + self.quote
 
 
 async def list_tables(catalog: Catalog, fetch: Fetch, search: str) -> list[JsonObject]:

@@ -1,0 +1,96 @@
+"""Refuses a model's query that could reshape a masked value until no mask recognises it.
+
+While a mask hides anything from the model, a column that holds masked values can only be selected whole in the
+outermost query, counted, sorted, grouped, or tested for equality or NULL. So a query can still confirm a guess.
+
+To learn which columns those are, Reach reads the first 10,000 rows of the columns that a query uses in other ways. In a
+longer table, it also takes every JSON column to hold masked values, and under a mask with `patterns` every text column.
+A view can offer what a model needs of such a column, in a column of another type.
+"""
+
+import re
+from collections.abc import Sequence
+from itertools import groupby
+from operator import itemgetter
+
+from agentreach.adapters.sql.catalog import Catalog, Fetch
+from agentreach.adapters.sql.column_use import ColumnUse
+from agentreach.core import codec
+from agentreach.core.codec import Json, JsonObject
+from agentreach.core.errors import CallError, Declined, Oversize
+from agentreach.core.spec import Mask
+from agentreach.redaction.masks import Masker
+from agentreach.util.threads import run_in_thread
+
+_ROWS_READ = 10_000
+_STRUCTURED_TYPE = re.compile(r"json|xml|hstore|record", re.I)
+_TEXT_TYPE = re.compile(r"char|text|string|clob|blob|binary|bytea|^(any)?$", re.I)
+_INDIRECT_READ = re.compile(
+    r"""\bU&["']|(?:query|table|schema|database|cursor)_to_xml|ts_stat\b|ts_rewrite|crosstab|connectby|xpath_table"""
+    r"|pg_stats|pg_statistic|column_stat(?:istic)?s\b|sqlite_stat[34]|sqlite_dbpage",
+    re.I,
+)
+"""Finds the ways to read a table's values without writing its name: escapes, SQL in strings, and statistics."""
+_ADVICE = (
+    "Such a column can only be selected whole in the outermost SELECT, counted, sorted, grouped, or tested with =, IN "
+    "or IS NULL. Name the columns that a subquery needs, and use no whole rows, block comments or backslashes."
+)
+
+
+async def check_masked_values(catalog: Catalog, fetch: Fetch, text: str, masks: Sequence[Mask]) -> None:
+    """Raises `forbidden` if a query could show masked values in a form that the masks would miss.
+
+    Args:
+        catalog: The queries for this kind of database.
+        fetch: Runs one of those queries.
+        text: The model's query.
+        masks: The masks that hide values from the model.
+    """
+    if indirect := _INDIRECT_READ.search(text):
+        raise CallError("forbidden", f"The operator masks some values here, so a query cannot use {indirect[0]}.")
+    masker, has_patterns = Masker(masks), any(mask.patterns for mask in masks)
+    for columns in await run_in_thread(_reshaped, text, await fetch(catalog.readable_columns), has_patterns):
+        table, quote = columns[0], catalog.quoted
+        listed = ", ".join(f"{quote(each['name'])} AS c{number}" for number, each in enumerate(columns))
+        source = f"{quote(table['schema'])}.{quote(table['table'])}"
+        try:
+            rows = await fetch(f"SELECT {listed} FROM {source} LIMIT {_ROWS_READ + 1}")
+        except (Declined, Oversize):
+            raise _refusal(table, "could not be checked for masked values") from None
+        for number, column in enumerate(columns):
+            values = [row[f"c{number}"] for row in rows]
+            if await run_in_thread(_has_masked, masker, values):
+                raise _refusal(column, "holds values that the operator masks")
+            if len(rows) > _ROWS_READ and _may_hold_masked(column["type"], values, has_patterns):
+                raise _refusal(column, "is too long to be checked for masked values")
+
+
+def _reshaped(text: str, readable: list[JsonObject], has_patterns: bool) -> list[list[JsonObject]]:
+    """Returns, table by table, the columns that the query may reshape and that a mask could concern."""
+    use, found, owner = ColumnUse(text), [], itemgetter("schema", "table")
+    for (_, table), group in groupby(sorted(readable, key=owner), owner):
+        if use.names(table):
+            columns = {each["name"]: each for each in group}
+            reshaped = [columns[name] for name in use.reshaped(table, columns)]
+            found.append([each for each in reshaped if has_patterns or _may_have_fields(each["type"])])
+    return [columns for columns in found if columns]
+
+
+def _may_have_fields(type: str) -> bool:
+    return bool(_STRUCTURED_TYPE.search(type) or _TEXT_TYPE.search(type))
+
+
+def _has_masked(masker: Masker, values: list[Json]) -> bool:
+    distinct = {codec.encode(value): value for value in values}
+    return any(masker.apply(value) is not value for value in distinct.values())
+
+
+def _may_hold_masked(type: str, values: list[Json], has_patterns: bool) -> bool:
+    """Says whether the rows that were not read could hold masked values. SQLite and MariaDB keep JSON as text."""
+    if _STRUCTURED_TYPE.search(type) or (has_patterns and _TEXT_TYPE.search(type)):
+        return True
+    return any(isinstance(value, str) and value.lstrip().startswith(("{", "[")) for value in values)
+
+
+def _refusal(column: JsonObject, reason: str) -> CallError:
+    return CallError("forbidden", f"Not run: {column['owner']}.{column['name']} {reason}. {_ADVICE}")
