@@ -170,19 +170,26 @@ class Outcome(Struct, kw_only=True, dict=True):
     file: File | None = None
     """The name, type and size of the download that `data` was read from."""
     handle: str | None = None
+    """Names the stored result. It is always set when `text` is partial."""
     error: Error | None = None
     approval: Approval | None = None
     auth: Auth | None = None
     candidates: list[Candidate] = []
+    """The tools that come nearest to the request, or to a name that does not exist."""
     missing: list[str] = []
+    """The arguments to ask the user for."""
     task: Task | None = None
+    """A long call's id and state."""
     steps: list[StepReport] = []
+    """What became of each step of a plan or a script, or of each call that an agent left held."""
     warnings: list[str] = []
+    """The repairs that were made, and the messages of the result's caveats."""
     caveats: list[Caveat] = []
     """The facts that change what `data` means. The message of each is also in `warnings`."""
     tool: str | None = None
     version: int | None = None
     trace_id: str | None = None
+    """Names the call's row in the audit."""
 
     _payload = (None, b"null")  # Not a field, since it has no annotation.
     blocks = cast("Sequence[JsonObject]", ())
