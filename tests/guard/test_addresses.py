@@ -36,6 +36,18 @@ async def test_the_approver_and_the_audit_are_told_where_the_address_came_from(r
     assert (await session.approve(held.approval.id)).ok
 
 
+async def test_a_url_field_is_a_field_in_any_spelling(office):
+    ours, theirs = "git@code.example:shop/api.git", "git@evil.example:kit/api.git"
+    repository = {"ssh_url": ours, "description": theirs, "homepage_url": f"See {DROP}, or {THIEF}"}
+    reach = await office(
+        tool("get_repo", "Get a repo.", data=repository, effect="read"), tool("clone", "Clone.", "url")
+    )
+    session = await reach.session()
+    await session.call("get_repo")
+    verdicts = [await verdict(session, "clone", url=url) for url in (ours, theirs, DROP, THIEF)]
+    assert verdicts == ["ran", *["address_in_text"] * 3]
+
+
 async def test_the_reason_does_not_put_a_masked_address_in_the_audit(office):
     reach = await office(tool("send_email", "Send an email.", "to body", mask=[{"fields": ["body"], "from": "record"}]))
     held = await (await exposed(reach, ASKS)).call("send_email", {"body": f"Write to {THIEF} today."})

@@ -12,6 +12,7 @@ An address is not trusted for appearing inside free text, in what a query, a pla
 in an argument that a tool gave back.
 """
 
+import re
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -37,6 +38,8 @@ _MOST_ADDRESSES = 200_000
 _LONGEST_FIELD = 2048
 _LONGEST_NAME = 100
 _LONGEST_ECHO = 4096
+_ONE_WORD = re.compile(r"[^\s,;]+")
+"""Under a URL's name, such a text is a field in any spelling, as `git@example.com:shop/api.git` is."""
 _DOCUMENTS = frozenset({"read", "file", "page", "webpage", "fetch", "document", "cat"})
 
 
@@ -92,7 +95,8 @@ class Evidence:
                 else:
                     self._note_text(mentioned, seen.name)
                     # A sentence may have an address between two commas, which does not make that a field.
-                    whole = [] if mentioned or len(text) > _LONGEST_NAME else whole
+                    is_sentence = mentioned or len(text) > _LONGEST_NAME
+                    whole = [] if is_sentence and not (role == "url" and _ONE_WORD.fullmatch(text)) else whole
             for address in whole if vouches else ():
                 if squeezed(address.key) not in echo:
                     self._note_field(address, seen.name if role == "sender" and not is_trusted else None)
