@@ -52,7 +52,9 @@ def addresses_in(tool: Tool, arguments: JsonObject, *, mentions: bool = True) ->
     for name, value in arguments.items():
         schema = properties.get(name, {})
         if "enum" not in schema and value not in (schema.get("default"), schema.get("const")):
-            for role, text in _texts(value, _role(name, schema)):
+            texts: dict[tuple[Role, str], None] = {}
+            _collect(value, _role(name, schema), texts)
+            for role, text in texts:
                 found += [Given(name, *each) for each in _addresses(text, role, is_read, mentions)]
     return found
 
@@ -75,16 +77,17 @@ def _addresses(text: str, role: Role, is_read: bool, mentions: bool) -> Iterator
         yield from ((address, False) for address in find_addresses(text) if not is_read or "://" in address.text)
 
 
-def _texts(value: Json, role: Role) -> Iterator[tuple[Role, str]]:
+def _collect(value: Json, role: Role, texts: dict[tuple[Role, str], None]) -> None:
+    """Adds each key and text of a value with its role, once, since the rows of a table repeat many of them."""
     if isinstance(value, dict):
         for key, inner in value.items():
-            yield "other", key
-            yield from _texts(inner, role if key in _PARTS_OF_A_DESTINATION else role_of(key))
+            texts["other", key] = None
+            _collect(inner, role if key in _PARTS_OF_A_DESTINATION else role_of(key), texts)
     elif isinstance(value, list):
         for inner in value:
-            yield from _texts(inner, role)
+            _collect(inner, role, texts)
     elif isinstance(value, str) or (type(value) is int and role == "destination"):
-        yield role, str(value)
+        texts[role, str(value)] = None
 
 
 def _properties(tool: Tool) -> dict[str, JsonObject]:
