@@ -15,15 +15,21 @@ from agentreach.results.paging import Pager
 from agentreach.results.query.options import Query
 from agentreach.results.query.select import Selection
 from agentreach.text import paths
-from agentreach.util.large_json import encode_in_chunks
 
 SMALLEST_BUDGET = 100
 """The smallest budget for a page. With less, the note would leave no room for rows, and paging could not advance."""
 
 
-def page(selection: Selection, query: Query, budget: Budget) -> str:
-    """Returns the whole selection as text if it fits the budget, and otherwise its first page."""
-    selection = _without_base64(selection)
+def page(selection: Selection, payload: bytes, query: Query, budget: Budget) -> str:
+    """Returns the whole selection as text if it fits the budget, and otherwise its first page.
+
+    Args:
+        selection: What the query selected.
+        payload: The selection's data as JSON.
+        query: The query.
+        budget: The tokens that the text may use.
+    """
+    selection = _without_base64(selection, payload)
     data, source, offset = selection.data, selection.source, query.offset or 0
     is_whole = not isinstance(data, str | list | dict) or len(data) == len(source)
     if is_whole and _small(data, budget) and budget.holds(text := as_text(data)):
@@ -38,12 +44,12 @@ def page(selection: Selection, query: Query, budget: Budget) -> str:
     return text if count or not data else _large_row(selection, query, pager)
 
 
-def _without_base64(selection: Selection) -> Selection:
+def _without_base64(selection: Selection, payload: bytes) -> Selection:
     if selection.content is not None:
         described = description(selection.content)
         return Selection(shown := described.get("text", described), shown, selection.steps)
     data = selection.data
-    if isinstance(data, str) or not (selection.base64_fields or may_hold_base64(encode_in_chunks(data))):
+    if isinstance(data, str) or not (selection.base64_fields or may_hold_base64(payload)):
         return selection
     shown = readable(data, selection.base64_fields)
     return replace(selection, data=shown, source=shown if selection.source == data else selection.source)

@@ -3,7 +3,6 @@
 import logging
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
-from functools import partial
 from typing import NamedTuple, TypeVar
 
 from msgspec.structs import replace
@@ -37,6 +36,7 @@ from agentreach.results.view import WORDS, warnings_within
 from agentreach.storage.store import Store
 from agentreach.text import paths
 from agentreach.text.tokens import estimate
+from agentreach.util import large_json
 from agentreach.util.threads import INLINE_BYTES, Workers, blocks, run_in_thread
 
 __all__ = ["Query", "Results"]
@@ -126,7 +126,6 @@ class Results:
         notes = [] if query.save_as is None else await self.memory.overwriting(call.caller, query.save_as)
         outcome = Outcome(handle=query.handle, warnings=[*call.warnings, *notes])
         call.appended = await self.compute(call, lambda: self._answer(call, query, *selected(), outcome))
-        await self._workers.run(self.cut_markers.note, call, outcome)
         call.caveats += outcome.caveats
         call.warnings += notes
         return outcome
@@ -193,8 +192,7 @@ class Results:
         call.size += limits.RESULT_BYTES - room
         if not isinstance(arguments, dict):
             raise CallError("invalid_params", "A reference that stands for all the arguments must lead to an object.")
-        too_deep = partial(codec.nests_deeper, arguments, limits.NESTING)
-        if too_deep() if call.size < INLINE_BYTES else await self._workers.run(too_deep):
+        if _is_too_deep(arguments) if call.size < INLINE_BYTES else await self._workers.run(_is_too_deep, arguments):
             message = f"With their references, the arguments are nested more than {limits.NESTING} deep. Flatten them."
             raise CallError("too_large", message)
         call.arguments = arguments
@@ -285,8 +283,10 @@ class Results:
         outcome.add_caveats(caveats)
         warnings = warnings_within(outcome, budget.of(budget.tokens / 3))
         room = budget.of(max(budget.after(warnings).tokens, budget.tokens / 2, _SMALLEST_PAGE))
-        outcome.text = "\n".join(filter(None, (reading.page(selection, query, room), warnings)))
         outcome.data, payload = _copied(selection.data)
+        outcome.payload(lambda _: payload)
+        outcome.text = "\n".join(filter(None, (reading.page(selection, payload, query, room), warnings)))
+        self.cut_markers.note(call, outcome)
         if caller.session is None:
             return None
         kept = payload if query.save_as or len(payload) <= _LARGEST_UNNAMED else None
@@ -299,6 +299,11 @@ class Results:
 def caveats_of(selection: Selection) -> list[Caveat]:
     """Returns a query's warnings about its own answer as caveats, such as that it skipped rows."""
     return [Caveat("query", warning) for warning in selection.warnings]
+
+
+def _is_too_deep(arguments: JsonObject) -> bool:
+    """Measures the arguments as JSON, which is many times faster than walking them."""
+    return large_json.nests_deeper(large_json.encode_in_chunks(arguments), limits.NESTING)
 
 
 def _copied(value: Json) -> tuple[Json, bytes]:
