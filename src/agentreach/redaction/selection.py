@@ -94,10 +94,24 @@ class MaskSelector:
         The model's masker has the tool's own masks. The record's masker also has the masks of every tool that the
         call's data came from.
         """
-        masking, fields = self.masking_tools(call), _fields_of(call.provenance) if call.provenance else _NO_RULES
-        if not (masking or fields):
+        if self._has_no_masks_of_its_own(call):
             return self._everywhere
+        masking, fields = self.masking_tools(call), _fields_of(call.provenance) if call.provenance else _NO_RULES
         return Maskers(self._maskers_of(self._own_tools(call)).model, self._maskers_of(masking, fields).record)
+
+    def _has_no_masks_of_its_own(self, call: Call) -> bool:
+        """Says whether only the masks for every tool apply. Each step of a plan asks this several times."""
+        if call.resolved and call.tool.spec.mask:
+            return False
+        names, named = [call.tool.name if call.resolved else call.name, *call.masked_as], self._catalog.named
+        if source := call.provenance:
+            if source.fields or source.private or source.withheld:
+                return False
+            names += source.tools
+        for name in names:  # noqa: SIM110 (a generator costs as much again)
+            if (tool := named(name)) and tool.spec.mask:
+                return False
+        return True
 
     def _own_tools(self, call: Call, *others: str) -> tuple[Tool, ...]:
         """Returns the call's tool as it was resolved and as it is now, and `others`, keeping those that have masks.
