@@ -1,5 +1,6 @@
 """The state of a running plan, which can be stored and continued in another process."""
 
+from collections.abc import Iterable
 from typing import Self
 
 from msgspec import Struct
@@ -100,20 +101,24 @@ class Plan(Struct):
         trace_id = step_trace(self.id, self.index_of(step))
         return f"{trace_id}.retry{self.retries[step.id]}" if step.id in self.retries else trace_id
 
+    def open_reports(self) -> Iterable[StepReport]:
+        """Returns the reports of the steps that may be waiting for an approval or an account."""
+        return self.reports.values()
+
     def unconnected(self) -> list[Auth]:
         """Returns the accounts that steps are waiting for."""
-        return [report.auth for report in self.reports.values() if report.auth]
+        return [report.auth for report in self.open_reports() if report.auth]
 
     def is_paused(self) -> bool:
         """Says whether any step waits for an approval or an account."""
-        return any(report.approval or report.auth for report in self.reports.values())
+        return any(report.approval or report.auth for report in self.open_reports())
 
     def held(self) -> list[Approval]:
         """Returns the steps' pending approvals.
 
         The approvals that the host may decide come first, so that an approval for an operator does not hide them.
         """
-        waiting = [report.approval for report in self.reports.values() if report.approval]
+        waiting = [report.approval for report in self.open_reports() if report.approval]
         return sorted(waiting, key=lambda approval: approval.approver is not None)
 
     def launch(self, step: Step) -> str | None:

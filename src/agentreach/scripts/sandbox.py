@@ -98,9 +98,10 @@ class Sandbox:
         )
         async with AsyncExitStack() as stack:
             try:
-                await stack.enter_async_context(self._workers.slot(caller, None if script.stored else _QUEUE_SECONDS))
+                await self._workers.acquire(caller, None if script.stored else _QUEUE_SECONDS)
             except TimeoutError:
                 raise CallError("rate_limited", "Too many scripts are running. Try again.", retry_after=5) from None
+            stack.callback(self._workers.release, caller)
             pool = self._pool or await self._open()
             session = await stack.enter_async_context(pool.checkout(limits=limits, os_policy={"sleep": "call_host"}))
             _lower_priority(session.worker_pid)
@@ -190,14 +191,16 @@ class Interpreter:
             raise self._failure(error) from None
 
     async def _run(self, first: Callable[[], Awaitable[monty.AsyncSnapshot]]) -> Finished | None:
+        await self._sandbox.computing.acquire(self._caller)
         try:
-            async with self._sandbox.computing.slot(self._caller):
-                state: monty.AsyncSnapshot | None = await first()
-                while state is not None and not isinstance(state, monty.MontyComplete):
-                    state = await self._next(state)
-                return None if state is None else Finished(state.output)
+            state: monty.AsyncSnapshot | None = await first()
+            while state is not None and not isinstance(state, monty.MontyComplete):
+                state = await self._next(state)
+            return None if state is None else Finished(state.output)
         except monty.MontyError as error:
             raise self._failure(error) from None
+        finally:
+            self._sandbox.computing.release(self._caller)
 
     async def _next(self, state: _Suspended) -> monty.AsyncSnapshot | None:
         """Answers what the script asks of its host, or returns None if the script must wait for calls."""

@@ -66,6 +66,10 @@ class Script(Plan):
         """Returns the steps that the code waits for, in the order that it made them."""
         return [self.steps[index] for index in self.awaited.values()]
 
+    def open_reports(self) -> list[StepReport]:
+        """Returns the reports of the steps that the code waits for. Earlier steps, which may be many, have ended."""
+        return [self.reports[self.steps[index].id] for index in self.awaited.values()]
+
     def launch(self, step: Step) -> str | None:
         """Gives any reason why a step needs approval. Any step may be built on any earlier result."""
         doubt = self.unsure and f"the result of {self.unsure[0]} comes from work that was left unfinished"

@@ -6,9 +6,7 @@ after 30 seconds. Workers run at a lower priority than Reach itself.
 """
 
 import asyncio
-from collections import Counter
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from itertools import count
 
 from agentreach.core.caller import Caller
 from agentreach.util.fair_queue import FairQueue
@@ -25,36 +23,46 @@ class FairSlots:
     def __init__(self, size: int, per_agent: int) -> None:
         self._free = size
         self._per_agent = per_agent
-        self._taken = Counter[str]()
+        self._taken: dict[str, int] = {}
         self._queue = FairQueue[asyncio.Event]()
         self._waiting: dict[asyncio.Event, tuple[str, ...]] = {}
 
-    @asynccontextmanager
-    async def slot(self, caller: Caller, timeout: float | None = None) -> AsyncIterator[None]:
-        """Holds a slot for the caller. Raises TimeoutError if its turn has not come within `timeout` seconds."""
-        shares, turn = caller.shares, asyncio.Event()
-        self._waiting[turn] = shares
+    async def acquire(self, caller: Caller, timeout: float | None = None) -> None:
+        """Takes a slot for the caller. Raises TimeoutError if its turn has not come within `timeout` seconds."""
+        shares = caller.shares
+        if self._free and not self._waiting and all(map(self._may_start, shares, count())):
+            return self._take(shares)
+        self._waiting[turn := asyncio.Event()] = shares
         self._queue.add(shares, turn)
         self._admit()
         try:
-            if not turn.is_set():
-                async with asyncio.timeout(timeout):
-                    await turn.wait()
-            yield
-        finally:
+            async with asyncio.timeout(timeout):
+                await turn.wait()
+        except BaseException:
             if turn.is_set():
-                self._free += 1
-                self._taken -= Counter(shares)
-                self._admit()
+                self.release(caller)
             else:
                 del self._waiting[turn]
                 self._queue.remove(turn)
+            raise
+
+    def release(self, caller: Caller) -> None:
+        """Gives back a slot that `acquire` took."""
+        self._free += 1
+        for share in caller.shares:
+            if left := self._taken.pop(share) - 1:
+                self._taken[share] = left
+        self._admit()
+
+    def _take(self, shares: tuple[str, ...]) -> None:
+        self._free -= 1
+        for share in shares:
+            self._taken[share] = self._taken.get(share, 0) + 1
 
     def _may_start(self, share: str, depth: int) -> bool:
-        return self._taken[share] < max(self._per_agent - depth, 1)
+        return self._taken.get(share, 0) < max(self._per_agent - depth, 1)
 
     def _admit(self) -> None:
-        while self._free and (turn := self._queue.pop(self._may_start)):
-            self._free -= 1
-            self._taken.update(self._waiting.pop(turn))
+        while self._free and self._waiting and (turn := self._queue.pop(self._may_start)):
+            self._take(self._waiting.pop(turn))
             turn.set()
