@@ -19,6 +19,7 @@ from agentreach.core.errors import CallError, ConfigError
 from agentreach.testing import in_memory
 from tests.support.docs import examples
 from tests.support.mcp_upstream import Upstream
+from tests.support.records import records
 from tests.support.serving import upstream
 
 TOKEN = "tok-5f2b9c1d7e3a4086"
@@ -65,6 +66,8 @@ async def test_a_recording_hides_what_is_private_and_replays_with_no_back_end_or
             numbers.append((await other.call("person", {"id": "1"})).data["n"])
             looked = await session.call("up_look")
             assert looked.ok
+            stand_ins = {record.get("answered_by") for record in await records(reach)}
+            assert stand_ins == {"recording" if mode == "replay" else None}
             return numbers, (await session.call("person", {"id": "gone"})).error, looked.data
 
     file, server = written(tmp_path, CONFIG), Upstream([{"name": "look", "inputSchema": {"type": "object"}}])
@@ -168,3 +171,11 @@ def test_the_guide_works_word_for_word(tmp_path):
     script = "".join(examples(page, "sh"))
     done = subprocess.run(["bash", "-ec", script], cwd=tmp_path, env=environment, capture_output=True, text=True)
     assert (done.returncode, "3 passed" in done.stdout) == (0, True), done.stdout + done.stderr
+
+
+async def test_the_audit_says_that_a_mock_answered(start):
+    reach = await start(
+        tools={"look": {"http": {"url": "https://example.com"}}}, overrides={"look": {"mock": {"data": 1}}}
+    )
+    await (await reach.session()).call("look")
+    assert [record["answered_by"] for record in await records(reach)] == ["mock"]

@@ -1,4 +1,7 @@
-"""The `mock` adapter, which gives canned answers for trying Reach out and for tests."""
+"""The `mock` adapter, which gives canned answers for trying Reach out and for tests.
+
+The audit record of a call that a mock or a recording answered has `answered_by`, which is `mock` or `recording`.
+"""
 
 import inspect
 import random
@@ -52,6 +55,7 @@ class MockAdapter(Adapter[MockSettings]):
         self._function = _loaded(function, environment) if isinstance(function, str) else function
 
     async def call(self, call: Call) -> Outcome:
+        call.record.facts["answered_by"] = "mock"
         if self.settings.delay:
             await self.environment.clock.sleep(self.settings.delay)
         if random.random() < self.settings.error_rate:

@@ -43,6 +43,7 @@ class OfflineAdapter(Adapter[AdapterSettings]):
     async def call(self, call: Call) -> Outcome:
         if self._recording is None:
             raise Declined(f"Reach is offline, and {call.tool.name} has no mock in `overrides` and no `recording`.")
+        call.record.facts["answered_by"] = "recording"
         return await self._recording.answer(call)
 
 
