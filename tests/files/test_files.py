@@ -170,3 +170,29 @@ async def test_declared_and_unlabelled_base64_is_found_but_a_cursor_is_left(star
     text = (await (await reach.session()).call("mail")).text
     assert '{"note":{"text":"hello"},"parts":[{"blob":{"media_type":"application/octet-stream","bytes":3000}}]' in text
     assert cursor in text
+
+
+@pytest.mark.parametrize(
+    ("path", "kind", "is_file"),
+    [("notes.md", "text/plain", True), ("export", "text/csv", True), ("ping", "text/plain", False)],
+)
+async def test_a_small_text_file_gets_a_handle_without_a_disposition(start, path, kind, is_file):
+    async def handler(request):
+        return web.Response(text="a,b\n", content_type=kind)
+
+    async with upstream(handler) as url:
+        got = await (await (await start(tools={"get": {"http": {"url": f"{url}/{path}"}}})).session()).call("get")
+    assert (bool(got.handle), f"[File: {path}" in got.text) == (is_file, is_file)
+
+
+async def test_the_note_about_a_file_is_not_written_back(opened, received):
+    session = await opened()
+    shown = await session.call("download", {"name": "word.txt"})
+    assert (await session.call("write", {"content": {"text": shown.text}})).error.code == "invalid_params"
+    assert received == []
+
+
+async def test_a_sql_blob_is_said_to_be_binary(start):
+    reach = await start(tools={"get": {"sql": {"url": "sqlite://", "query": "SELECT x'ff00' AS b"}}})
+    got = await (await reach.session()).call("get")
+    assert got.text.startswith('[{"b":{"hex":"ff00"}}]\n[A binary value is shown as')

@@ -10,7 +10,7 @@ class File(Struct, frozen=True, omit_defaults=True):
         name: The name that the server gave it, or else the end of its URL.
         media_type: Its type, without parameters.
         size: Its length in bytes.
-        is_attachment: Whether the server offered it as a file, or it is not text. Only then is a model told of it.
+        is_attachment: Whether the server offered it as a file, or it is not text.
         base64: Its bytes, if the result does not give them back exactly, as with parsed JSON or a text in Latin-1.
     """
 

@@ -6,6 +6,7 @@ from agentreach.core import codec
 from agentreach.core.codec import Json, JsonObject
 from agentreach.core.file import File
 from agentreach.files.content import decoded, media_type_of, text_of
+from agentreach.files.download import is_download
 from agentreach.files.fields import content_at, looks_encoded, only_content
 
 _LONGEST_IN_HEX = 32
@@ -51,8 +52,17 @@ def description(content: bytes) -> JsonObject:
 
 def file_note(data: Json, file: File | None, handle: str, declared: Collection[str]) -> str:
     """Returns the line that tells a model what file it has, and how to pass that file on."""
-    if file and file.is_attachment:
+    if file and is_download(file):
         about = ", ".join(filter(None, (file.name, file.media_type, f"{file.size:,} bytes")))
         return f"[File: {about}. To pass it on: {codec.as_json({'$from': handle})}]"
     source = handle if only_content(data, declared) else f"{handle}.<path>"
-    return f"[Base64 is shown decoded. To pass the file on: {codec.as_json({'$from': source})}]"
+    reference = codec.as_json({"$from": source})
+    if _has_bytes(data):
+        return f"[A binary value is shown as its text, its hex, or its type and size. To pass one on: {reference}]"
+    return f"[Base64 is shown decoded. To pass the file on: {reference}]"
+
+
+def _has_bytes(data: Json) -> bool:
+    """Says whether rows have a cell that holds bytes, such as a SQL blob, which was no base64 at its source."""
+    rows = (row for row in data if isinstance(row, dict)) if isinstance(data, list) else ()
+    return any(isinstance(cell, dict) and cell.keys() == {"base64"} for row in rows for cell in row.values())

@@ -2,6 +2,7 @@
 
 A model that reads the first page of a file and writes it back would replace the rest with `[Lines 1-40 of 900. …]`.
 Reach notes the markers that it shows to each caller, so the same words pass freely when they come from anywhere else.
+A part that is copied without its marker passes too, since it cannot be told from an excerpt that is meant.
 """
 
 import re
@@ -22,10 +23,10 @@ _MARKER = re.compile(
     rb"<of \d+ characters>|<\d+ items>"
     rb"|\[(?:(?:Lines|Rows) \d+-|Part of line )\d+ of \d+\."
     rb"|\[(?:Partial|Most rows and fields are left out|Excerpts of [^.]{1,30})\. More:"
-    rb"|\[Cut here\. The whole:|\[Fields left out:"
+    rb"|\[Cut here\. The whole:|\[Fields left out:| bytes\. To pass it on:"
 )
 _find_hints = BytesAhoCorasick(
-    [b" characters>", b" items>", b"[Lines ", b"[Rows ", b"[Part", b". More:", b"[Cut here", b"[Fields left"]
+    [b" characters>", b" items>", b"[Lines ", b"[Rows ", b"[Part", b". More:", b"[Cut here", b"[Fields left", b"it on:"]
 ).find_matches_as_indexes
 
 
@@ -57,8 +58,9 @@ class CutMarkers:
             raise CallError(
                 "invalid_params",
                 f"Nothing was written: the arguments hold '{copied.decode(errors='replace')}', which is not data but "
-                "Reach's mark on a result that you saw in part. Writing it could destroy the rest. Send only what "
-                'changes, pass the whole value as {"$from": HANDLE}, or read the rest first and leave the marks out.',
+                "Reach's mark on a file, or on a result that you saw in part. Writing it could destroy the rest. "
+                'Send only what changes, pass the whole value as {"$from": HANDLE}, or read the rest first and leave '
+                "the marks out.",
             )
         return await proceed(call)
 

@@ -26,6 +26,7 @@ from agentreach.core.codec import Json
 from agentreach.core.nesting import above
 from agentreach.core.outcome import Outcome
 from agentreach.files.display import file_note, readable
+from agentreach.files.download import is_download
 from agentreach.files.fields import declared_fields, may_hold_base64
 from agentreach.files.json_text import is_json_text, parsed_for_base64
 from agentreach.results.budget import Budget
@@ -61,7 +62,7 @@ def _own_budget(call: Call) -> int | None:
 
 
 def _may_hold_files(call: Call, outcome: Outcome) -> bool:
-    if outcome.file and outcome.file.is_attachment:
+    if outcome.file and is_download(outcome.file):
         return True
     is_declared = call.resolved and call.tool.spec.output and call.tool.derived(declared_fields)
     is_data = not isinstance(outcome.data, str) or is_json_text(outcome.data)
@@ -83,7 +84,7 @@ def _hide_base64(call: Call, outcome: Outcome, content: Content) -> str | None:
     declared, is_document = call.tool.derived(declared_fields) if call.resolved else (), _is_document(call)
     data = content.subject if outcome.file else parsed_for_base64(content.subject, is_document=is_document)
     shown = readable(data, declared)
-    if shown is content.subject and not (outcome.file and outcome.file.is_attachment):
+    if shown is content.subject and not (outcome.file and is_download(outcome.file)):
         return None
     handle, path = new_handle(), ""
     content.is_json_text = data is not content.subject
