@@ -123,6 +123,35 @@ async def test_calls_are_refused_while_the_audit_table_is_missing(busy, readines
     await until(is_back)
 
 
+FULL_DISK = """
+CREATE FUNCTION no_room() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN RAISE disk_full; END $$;
+CREATE TRIGGER no_room BEFORE INSERT ON audit EXECUTE FUNCTION no_room();
+"""
+
+
+@pytest.mark.parametrize("backing", ["postgres"])
+async def test_calls_are_refused_while_postgresqls_disk_is_full_and_what_ran_is_recorded_later(busy, readiness, state):
+    _, session, probe = busy
+    admin = await asyncpg.connect(state["store"])
+    await admin.execute(FULL_DISK)
+
+    ran = await session.call("look")
+    assert (ran.error.code, ran.error.executed, await readiness()) == ("internal", "yes", 503)
+    for name in ("save", "look"):
+        error = (await session.call(name)).error
+        assert (error.code, error.executed, len(probe.calls)) == ("internal", "no", 2)
+    await admin.execute("DROP TRIGGER no_room ON audit")
+
+    async def is_back():
+        recorded = await admin.fetchval("SELECT 1 FROM audit WHERE trace_id = $1", ran.trace_id)
+        return recorded and await readiness() == 200
+
+    await until(is_back)
+    assert (await session.call("save")).ok
+    assert not await admin.fetch("SELECT 1 FROM audit WHERE status = 'probe'")
+    await admin.close()
+
+
 @pytest.mark.parametrize("backing", ["sqlite", "postgres"])
 async def test_with_the_store_down_every_request_about_a_call_gets_an_outcome(busy, state, backing):
     _, session, probe = busy

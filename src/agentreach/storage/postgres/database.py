@@ -4,11 +4,16 @@ Calls that end together share one commit, which for ordinary reads and writes is
 queries of its own, for earlier identical calls and holds. Ordinary calls commit in parallel across replicas. Changes to
 shared rows (sessions, approvals, the registry, learning, and limits without Redis) commit one batch at a time.
 
+When PostgreSQL's disk is full, calls are refused and `/readyz` answers 503. Calls that had begun are recorded later.
+The server's administrator must make room, since deleting needs some too. Reach then resumes by itself.
+
 A replica commits one batch at a time, so a call waits for up to two disk syncs, and a write for four.
 """
 
 import asyncio
 import logging
+import math
+import os
 import secrets
 import time
 from collections.abc import Sequence
@@ -47,6 +52,10 @@ _SETTLE_SECONDS = 0.005
 _DAMAGE = (asyncpg.DataCorruptedError, asyncpg.IndexCorruptedError, asyncpg.UndefinedTableError)
 _GRACE_SECONDS = 1.0
 """A live process that lost its connection is back within this, so one that stays away longer counts as dead."""
+_PROBE_SECONDS = 0.25
+_PROBE_BYTES = 256 * 1024
+"""More than the room that is left in a table's pages, so that the probe needs the disk."""
+_PROBE = "INSERT INTO audit (trace_id, started, microseconds, tool, status, detail) VALUES ($1, 0, 0, '', 'probe', $2)"
 
 # A transaction takes this lock before it draws a serial.
 _WRITERS = """
@@ -69,6 +78,9 @@ class PostgresDatabase(Database):
         self._reading = asyncio.Semaphore(_READERS)
         self._missing_since: LRUCache[str, float] = LRUCache(1024)
         self._background = Background()
+        self._disconnected: str | None = None
+        """Why there is no connection. A full disk is an outage too, but leaves the connections working."""
+        self._probe_after = 0.0
 
     async def open(self, *, as_is: bool = False) -> None:
         # Every commit is synced: one that is not would be lost with a killed PostgreSQL, and not only in a power cut.
@@ -85,7 +97,7 @@ class PostgresDatabase(Database):
         sql, accepted = bound(sql, values)
         # Queued here and not in the pool, so that those who waited learn of an outage without trying to connect.
         async with self._reading:
-            self.check()
+            self._check_connection()
             with failing_clearly():
                 rows: list[Row] = await self._readers.fetch(sql, *accepted, timeout=_READ_SECONDS)
                 return rows
@@ -122,6 +134,33 @@ class PostgresDatabase(Database):
         await self._batcher.drain()
         self._disconnect(StoreError("Reach's store is closed."))
 
+    async def recheck(self) -> None:
+        if self.is_full and not self._disconnected and time.monotonic() >= self._probe_after:
+            self._probe_after = math.inf
+            try:
+                if await self._has_room() and not self._disconnected:
+                    self.outage, self.is_full = None, False
+                    log.warning("PostgreSQL has room again.")
+            finally:
+                self._probe_after = time.monotonic() + _PROBE_SECONDS
+        self.check()
+
+    async def _has_room(self) -> bool:
+        """Tries to add a large record, which is never committed."""
+        with suppress(*FAILURES):
+            async with self._reading, self._readers.acquire() as connection:
+                await (transaction := connection.transaction()).start()
+                try:
+                    await connection.execute(_PROBE, self.process, os.urandom(_PROBE_BYTES), timeout=_COMMIT_SECONDS)
+                finally:
+                    await transaction.rollback()
+                return True
+        return False
+
+    def _check_connection(self) -> None:
+        if self._disconnected:
+            raise StoreError(self._disconnected)
+
     async def _connect(self, *, migrating: bool = False) -> None:
         name = f"reach {self.process}"
         # Once it has connected, TLS is an unlikely cause.
@@ -154,7 +193,7 @@ class PostgresDatabase(Database):
             reset=_as_it_is,
             **options(self._url, "reach reader"),
         )
-        self._writer, self.outage = writer, None
+        self._writer, self._disconnected, self.outage = writer, None, None
         self._missing_since.clear()
         self._lost.clear()
 
@@ -164,7 +203,7 @@ class PostgresDatabase(Database):
                 with suppress(StoreError):
                     await self.write()
             log.error("%s. Calls are refused until it is back.", self.outage)
-            while self.outage:
+            while self._disconnected:
                 try:
                     await self._connect()
                 except StoreError:
@@ -177,8 +216,9 @@ class PostgresDatabase(Database):
             self._disconnect(unusable(ConnectionError("the connection was lost")))
 
     def _disconnect(self, why: StoreError) -> None:
-        if self.outage is None:
-            self.outage = str(why)
+        if self._disconnected is None:
+            self.outage = self._disconnected = str(why)
+            self.is_full = False
             self._writer.terminate()
             self._readers.terminate()
             self._lost.set()
@@ -199,7 +239,7 @@ class PostgresDatabase(Database):
             return error
 
     async def _transact(self, units: Sequence[Sequence[Statement]]) -> list[list[list[Row]]]:
-        self.check()
+        self._check_connection()
         writer, statements = self._writer, list(chain.from_iterable(units))
         rows: list[list[Row]] = [[] for _ in statements]
         try:
@@ -210,6 +250,10 @@ class PostgresDatabase(Database):
                     rows[trip.answers] = await writer.fetch(trip.sql, *trip.values, timeout=_COMMIT_SECONDS)
         except FAILURES as error:
             if await _rolled_back(writer, error) and not await self._is_damaged(writer, error):
+                if isinstance(error, asyncpg.DiskFullError) and not self.outage:
+                    self.outage, self.is_full = str(unusable(error)), True
+                    self._probe_after = time.monotonic() + _PROBE_SECONDS
+                    log.error("%s. Calls are refused until it has room.", self.outage)
                 raise Rejected(unusable(error)) from error
             if writer is self._writer:
                 self._disconnect(unusable(error))
