@@ -30,7 +30,10 @@ async def main(folder, cause):
 
     async def recover():
         async def has_shrunk():
-            return file.stat().st_size < 3 * MB and not await reach.engine.store.unavailable()
+            # Before the first checkpoint, the file is small however much its log holds.
+            [(pages,)] = await reach.engine.store.database.read("PRAGMA page_count")
+            size = max(file.stat().st_size, pages * 4096)
+            return size < 3 * MB and not await reach.engine.store.unavailable()
 
         # The second step reaches the sweep of each minute.
         clock.advance(31)
