@@ -8,6 +8,7 @@ from mcp import MCPError
 
 from agentreach import tool
 from agentreach.core import codec, limits
+from agentreach.server.mcp import methods
 from tests.server.mcp.support import AGENTS, LEGACY, MODERN, connect, event, legacy, open_session, post, request, send
 from tests.support.docs import examples
 from tests.support.records import records
@@ -193,6 +194,17 @@ async def test_a_legacy_session_works_on_any_replica_and_cannot_be_made_up(serve
     assert reply["result"]["structuredContent"] == {"total": 5}
     forged = {"Mcp-Session-Id": "A" + session["Mcp-Session-Id"]}
     assert (await send(http, other, legacy("tools/call", CALL), forged))[0] == 404
+
+
+async def test_an_agents_listeners_leave_room_for_anothers(serve, http, monkeypatch):
+    monkeypatch.setattr(methods, "MOST_LISTENERS", 1)
+    _, url = await serve(agents={**AGENTS, "other": {"key": "other-key"}})
+    listen = request("subscriptions/listen", {"notifications": {"toolsListChanged": True}})
+    async with post(http, url, *listen) as first:
+        await event(first)
+        assert (await send(http, url, *listen))[0] == 503
+        async with post(http, url, *listen, key="other-key") as other:
+            assert (await event(other))["method"] == "notifications/subscriptions/acknowledged"
 
 
 @pytest.mark.parametrize("modern", [True, False])

@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+from collections import Counter
 from collections.abc import Awaitable, Callable, Collection
 from contextlib import ExitStack, suppress
 from functools import partial
@@ -36,6 +37,7 @@ from agentreach.storage.mailbox import Mailbox
 
 KINDS = ("tools", "prompts", "resources")
 MOST_LISTENERS = 10_000
+"""For each agent, or each of its tenants, in each process."""
 
 
 class Changes:
@@ -43,6 +45,7 @@ class Changes:
 
     def __init__(self, catalog: Catalog) -> None:
         self._listeners: set[asyncio.Event] = set()
+        self._by_agent = Counter[str | None]()
         self._ended = False
         catalog.subscribe(self._wake)
 
@@ -72,8 +75,9 @@ class Changes:
         ready: Callable[[], None] = lambda: None,
     ) -> None:
         """Notifies one session of changes until `end`. A change to tools that the caller cannot see is not reported."""
-        if len(self._listeners) >= MOST_LISTENERS:
-            raise RpcError(INTERNAL_ERROR, "Too many clients are listening. Try again later.", status=503)
+        if self._by_agent[agent := session.caller.agent_in_tenant] >= MOST_LISTENERS:
+            raise RpcError(INTERNAL_ERROR, "This agent has too many clients listening. Try again later.", status=503)
+        self._by_agent[agent] += 1
         changed = asyncio.Event()
         self._listeners.add(changed)
         try:
@@ -88,6 +92,9 @@ class Changes:
                         send(notification(f"notifications/{kind}/list_changed", params or {}))
         finally:
             self._listeners.discard(changed)
+            self._by_agent[agent] -= 1
+            if not self._by_agent[agent]:
+                del self._by_agent[agent]
 
     def end(self) -> None:
         """Makes every `follow` return."""
