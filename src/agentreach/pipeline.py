@@ -135,7 +135,7 @@ class Pipeline:
         clock, redis, holds = store.clock, store.redis, ApprovalTable(store)
         self.journal = Journal(store, audit.opening_row, redaction.records.is_slow)
         self.tasks = Tasks(store, audit.opening_row)
-        self.quota = CallQuota(settings.audit.quota, clock)
+        self.quota = CallQuota(settings.audit.quota, store)
         audit.watch(self.quota.count_record)
         self.shield = Shield(registry, self.journal, self.tasks.runner, self.quota.count_outcome)
         self.audit = audit
@@ -238,9 +238,11 @@ class Pipeline:
         """Starts the stages' background work."""
         self.deadlines.open()
         await self.journal.open()
+        await self.quota.open()
 
     async def close(self) -> None:
         """Waits for the writes that are under way, and then stops the stages' background work."""
         await self.shield.drain()
         await self.journal.close()
+        await self.quota.close()
         self.deadlines.close()

@@ -6,6 +6,7 @@ import pytest
 
 from agentreach import tool
 from agentreach.testing import FakeClock
+from tests.support.tools import takes
 
 AGENTS = {name: {"key": f"key of {name}", "grants": [{"tools": ["*"]}]} for name in "ab"}
 
@@ -64,3 +65,32 @@ async def test_a_tasks_outcome_counts_and_can_still_be_fetched(start):
     finish.set()
     assert (await session.task(task.id, wait=20)).ok
     assert (await session.call("export")).error.code == "rate_limited"
+
+
+async def test_short_records_count_too(start):
+    reach = await start(audit={"quota": 5000}, tools={"look": {"effect": "read", "mock": {"data": 1}}})
+    session = await reach.session()
+    served = [(await session.call("look")).ok for _ in range(20)]
+    assert 5 < served.count(True) < 15
+    assert served == sorted(served, reverse=True)
+
+
+@pytest.mark.parametrize("backing", ["sqlite", "postgres"])
+async def test_processes_share_one_count_which_outlasts_them(start):
+    tools, clock = {"look": {"effect": "read", "input": takes(text="string"), "mock": {"data": 1}}}, FakeClock()
+
+    async def looks(reach, size=0):
+        return (await (await reach.session()).call("look", {"text": "x " * size})).ok
+
+    first, second = [await start(audit={"quota": 100_000}, tools=tools, clock=clock) for _ in range(2)]
+    assert await looks(first, 30_000)
+    await first.close()
+    assert await looks(second, 30_000)
+    await second.engine.store.sweep()
+    assert not await looks(second)
+    restarted = await start(audit={"quota": 100_000}, tools=tools, clock=clock)
+    assert not await looks(restarted)
+    clock.advance(86_401)
+    assert await looks(restarted)
+    await restarted.engine.store.sweep()
+    assert await looks(restarted)

@@ -1,46 +1,67 @@
-"""Bounds what one agent's calls leave in the store in a day: long audit records, tasks and outcomes kept for repeats.
+"""Bounds what one agent's calls leave in the store in a day: audit records, tasks and outcomes kept for repeats.
 
 None of these may be deleted early, since that would lose a record or let a write run twice. So past the quota, the
 agent's new calls are refused instead. Each of an agent's tenants counts as an agent of its own.
 """
 
+import asyncio
 import math
+from contextlib import suppress
 from dataclasses import dataclass
-
-from cachetools import TTLCache
 
 from agentreach.core import codec
 from agentreach.core.call import Call
-from agentreach.core.clock import DAY, Clock
-from agentreach.core.errors import CallError
+from agentreach.core.clock import DAY
+from agentreach.core.errors import CallError, StoreError
 from agentreach.core.nesting import above
 from agentreach.core.outcome import Outcome
-from agentreach.storage.audit import SHORT_DETAIL_BYTES
 from agentreach.storage.database import Row
+from agentreach.storage.quota import ROW_BYTES, DailyBytesTable, Payer
+from agentreach.storage.store import SWEEP_ROWS, Store
 
-_MOST_AGENTS = 100_000
+_SAVES_PER_QUOTA = 256
 
 
-@dataclass
+@dataclass(slots=True)
 class _Day:
     ends: float
-    stored: int = 0
+    saved: int = 0
+    """The total of all processes, when this process last heard it."""
+    unsaved: int = 0
+    watched_from: int = 0
+    """The unsaved bytes at which the count is worth saving, or reaches the limit."""
 
 
 class CallQuota:
-    """Counts the bytes that each agent's calls store through this process, in a day that begins with the first.
+    """Counts the bytes that each agent's calls store, in a day that begins with the first.
+
+    A call only adds to a number in memory. The numbers are added up in the store in the background.
 
     Args:
         limit: The bytes that each agent's calls may store in a day.
-        clock: The clock that ends the day.
+        store: Holds the totals of all processes.
     """
 
-    def __init__(self, limit: int, clock: Clock) -> None:
+    def __init__(self, limit: int, store: Store) -> None:
         self._limit = limit
-        self._clock = clock
-        self._days: TTLCache[tuple[str | None, str | None], _Day] = TTLCache(_MOST_AGENTS, DAY, clock.now)
+        self._store = store
+        self._table = DailyBytesTable(store)
+        self._days: dict[Payer, _Day] = {}
+        self._due: set[Payer] = set()
+        self._saving = asyncio.Lock()
         self._reached = False
         """Whether any agent has ever reached the limit. Until then, no call needs to be looked up."""
+        store.tends(self._save_due)
+        store.sweeps(self._sweep)
+
+    async def open(self) -> None:
+        """Learns which agents have reached the limit through other processes."""
+        for payer, saved, ends in await self._table.at_least(self._limit):
+            self._heard(self._days.setdefault(payer, _Day(ends)), saved, ends)
+
+    async def close(self) -> None:
+        """Saves the counts, unless the store is down."""
+        await self._save_all()
 
     def check(self, call: Call) -> None:
         """Raises `rate_limited` past the quota, unless the call was approved or belongs to a running write or task."""
@@ -48,18 +69,21 @@ class CallQuota:
             return
         if (outer := above(call)) and outer.tool.effect != "read":
             return
-        if (day := self._days.get((call.caller.agent, call.caller.tenant))) and day.stored >= self._limit:
-            wait = day.ends - self._clock.now()
-            message = (
-                f"This agent's calls have stored their {self._limit:,} bytes for the day. "
-                f"Try again in {math.ceil(wait)} seconds, or ask the operator to raise `audit.quota`."
-            )
-            raise CallError("rate_limited", message, retry_after=wait)
+        day = self._days.get(payer := (call.caller.agent, call.caller.tenant))
+        if not day or day.saved + day.unsaved < self._limit:
+            return
+        if (wait := day.ends - self._store.clock.now()) <= 0:
+            del self._days[payer]
+            return
+        message = (
+            f"This agent's calls have stored their {self._limit:,} bytes for the day. "
+            f"Try again in {math.ceil(wait)} seconds, or ask the operator to raise `audit.quota`."
+        )
+        raise CallError("rate_limited", message, retry_after=wait)
 
     def count_record(self, call: Call, row: Row) -> None:
-        """Counts a call's audit row, if the row is longer than that of a refused call can be."""
-        if len(detail := row[-1]) > SHORT_DETAIL_BYTES:
-            self._add(call, len(detail))
+        """Counts a call's audit row, whose last columns are the head of its result and its details."""
+        self._add(call, ROW_BYTES + len(row[-2] or b"") + len(row[-1]))
 
     def count_outcome(self, call: Call, outcome: Outcome) -> None:
         """Counts a call's outcome, if the outcome stays in the store for its task or for a repeat."""
@@ -69,6 +93,37 @@ class CallQuota:
             self._add(call, len(outcome.payload()) + len(outcome.text) + media)
 
     def _add(self, call: Call, size: int) -> None:
-        day = self._days.setdefault((call.caller.agent, call.caller.tenant), _Day(self._clock.now() + DAY))
-        day.stored += size
-        self._reached |= day.stored >= self._limit
+        if not (day := self._days.get(payer := (call.caller.agent, call.caller.tenant))):
+            day = self._days[payer] = _Day(self._store.clock.now() + DAY)
+            self._heard(day, 0, day.ends)
+        day.unsaved += size
+        if day.unsaved >= day.watched_from:
+            self._due.add(payer)
+            self._reached |= day.saved + day.unsaved >= self._limit
+
+    def _heard(self, day: _Day, saved: int, ends: float) -> None:
+        day.saved, day.ends, day.watched_from = saved, ends, self._limit // _SAVES_PER_QUOTA
+        if saved < self._limit:
+            day.watched_from = min(day.watched_from, self._limit - saved)
+        self._reached |= saved + day.unsaved >= self._limit
+
+    async def _sweep(self, now: float) -> None:
+        self._days = {payer: day for payer, day in self._days.items() if day.ends > now}
+        await self._save_all()
+        await self.open()
+
+    async def _save_all(self) -> None:
+        self._due.update(payer for payer, day in self._days.items() if day.unsaved)
+        await self._save_due()
+
+    async def _save_due(self) -> None:
+        """Adds this process's counts to the store's. A count that cannot be saved now is saved later."""
+        async with self._saving:
+            while self._due and not self._store.database.outage:
+                payers = [self._due.pop() for _ in range(min(len(self._due), SWEEP_ROWS))]
+                days = {payer: day for payer in payers if (day := self._days.get(payer))}
+                counts = [(payer, day.unsaved, day.ends) for payer, day in days.items()]
+                with suppress(StoreError):
+                    for (payer, size, _), (saved, ends) in zip(counts, await self._table.add(counts), strict=True):
+                        days[payer].unsaved -= size
+                        self._heard(days[payer], saved, ends)

@@ -80,8 +80,8 @@ class AuditSettings(Model):
 
     retention_days: Annotated[float, Field(gt=0, allow_inf_nan=False)] | None = None
     """Older records are deleted, once every export has them. Default: all are kept."""
-    quota: int = Field(default=2 * 1024**3, ge=1)
-    """Bytes of long records, tasks and kept outcomes that each agent may add in a day. Past this, it is refused."""
+    quota: int = Field(default=16 * 1024**3, ge=1)
+    """Bytes of records, tasks and kept outcomes that each agent may add in a day. Past this, it is refused."""
     clickhouse: ClickHouseSettings | None = None
     """Exports the audit to ClickHouse."""
     elasticsearch: ElasticsearchSettings | None = None

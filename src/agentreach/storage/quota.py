@@ -6,10 +6,10 @@ A row counts as its contents plus 256 bytes. Deleting happens in the background,
 about a sixteenth of it for each process. The newest result always stays.
 
 A call that ran is recorded whole, and neither its task nor the outcome that answers a repeat of it is deleted early.
-Instead, `audit.quota` limits what an agent adds in a day, 2 GiB by default. It counts tasks' outcomes, outcomes kept
-for repeats, and audit records of more than 16 KiB. Past it, the agent's new calls get `rate_limited` until the day is
-over. Repeats are still answered, and a write that has begun or was approved goes on. Each process keeps its own count,
-which a restart clears.
+Instead, `audit.quota` limits what an agent adds in a day. It counts every audit record, tasks' outcomes and outcomes
+kept for repeats. Past it, the agent's new calls get `rate_limited` until the day is over. Repeats are still answered, a
+write that has begun or was approved goes on, and each refusal is still recorded. Processes add their counts up in the
+store, each minute and after each 256th of the quota, so an agent can be over by that much for each process.
 """
 
 from collections.abc import Callable, Iterator, Sequence
@@ -106,6 +106,37 @@ class Quota:
                 break
             for keys in batches(oldest, excess):
                 await self._database.delete(*self._deleting(keys))
+
+
+Payer = tuple[str | None, str | None]
+"""An agent, and one of its tenants or None."""
+
+_ADD_BYTES = """
+INSERT INTO daily_bytes VALUES (?, ?, ?) ON CONFLICT (payer) DO UPDATE
+SET stored = excluded.stored + CASE WHEN daily_bytes.expires > ? THEN daily_bytes.stored ELSE 0 END,
+    expires = CASE WHEN daily_bytes.expires > ? THEN daily_bytes.expires ELSE excluded.expires END
+RETURNING stored, expires
+"""
+
+
+class DailyBytesTable:
+    """Adds up what each agent's calls store in a day, for all the processes on a store."""
+
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        store.expires("daily_bytes")
+
+    async def add(self, counts: Sequence[tuple[Payer, int, float]]) -> list[Row]:
+        """Adds each payer's bytes, and returns its total and the end of its day. The given end is for a new day."""
+        now = self._store.clock.now()
+        statements = ((_ADD_BYTES, (codec.as_json(payer), size, ends, now, now)) for payer, size, ends in counts)
+        return [row for (row,) in await self._store.database.write(*statements)]
+
+    async def at_least(self, size: int) -> list[tuple[Payer, int, float]]:
+        """Returns the payers who have stored this much, each with its total and the end of its day."""
+        select = "SELECT payer, stored, expires FROM daily_bytes WHERE stored >= ? AND expires > ?"
+        rows = await self._store.database.read(select, size, self._store.clock.now())
+        return [(tuple(codec.decode(payer)), stored, ends) for payer, stored, ends in rows]
 
 
 def batches(rows: Sequence[Row], enough: float = float("inf")) -> Iterator[list[Any]]:
