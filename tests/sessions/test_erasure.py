@@ -124,3 +124,12 @@ async def test_an_erased_users_accounts_go_too(start):
         await session.connect("crm", token=f"key-of-{session.tenant}")
     await reach.erase_user("alice", tenant="acme")
     assert [len(await session.connections()) for session in sessions] == [0, 1]
+
+
+async def test_a_write_that_has_only_just_answered_is_erased(start, monkeypatch):
+    reach = await shop(start)
+    session = await reach.session("s", agent="support")
+    monkeypatch.setattr(reach.engine.pipeline.journal.table, "mark_delivered", lambda trace_ids: None)
+    await session.call("note", {"text": "private"}, idempotency_key="k")
+    await reach.end_session("s", agent="support")
+    assert await stored_scopes(reach) == set()

@@ -63,7 +63,7 @@ class ErasureTable:
         among, signal = f"scope IN {placeholders(len(scopes))}", self._store.signals.signal
         taught = await self._database.read(f"SELECT DISTINCT agent FROM lessons WHERE {among} ORDER BY agent", *scopes)
         # A write that is under way or in doubt stays in the journal, so that it is still settled and never repeated.
-        spared = {"journal": " AND state IN ('done', 'held')"}
+        spared = {"journal": " AND state IN ('answered', 'done', 'held')"}
         notice = secrets.token_hex(12), self._store.vault.seal(list(scopes)), self._store.clock.now() + HOUR
         await self._database.write(
             (f"DELETE FROM task_notes WHERE task IN (SELECT id FROM tasks WHERE {among})", scopes),
