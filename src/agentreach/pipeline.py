@@ -47,6 +47,7 @@ from agentreach.storage.limits import RateTable
 from agentreach.storage.store import Store
 from agentreach.tasks.polling import Jobs
 from agentreach.tasks.service import Tasks
+from agentreach.util.cohorts import in_cohort
 
 
 def _for_any_call(stages: "Pipeline") -> list[Step]:
@@ -98,6 +99,7 @@ def _for_tool(stages: "Pipeline", tool: Tool) -> list[Step]:
         stages.pages if is_paged and tool.effect == "read" else None,
         stages.redaction,
         note_page if is_paged else None,
+        in_cohort,
         stages.deadlines,
         partial(stages.jobs.follow, spec.task.poll) if spec.task and spec.task.poll else None,
         stages.retry,

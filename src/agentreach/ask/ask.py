@@ -7,9 +7,9 @@ at most 4,000 characters.
 
 import asyncio
 import logging
-from dataclasses import replace
 
 import msgspec
+from msgspec.structs import replace
 
 from agentreach.ask.compound import Composer
 from agentreach.ask.draft import SHORTLIST, Draft, Drafter
@@ -153,7 +153,7 @@ async def _ask_for_missing(session: BaseSession, drafts: list[Draft]) -> Outcome
     unfinished = [draft for draft in drafts if draft.missing]
     if session.id is None:
         return _question(unfinished, "Ask the user, and repeat the whole request with the answer.")
-    kept = [msgspec.structs.replace(draft, request=draft.request[-_LONGEST_TEXT:]) for draft in drafts]
+    kept = [replace(draft, request=draft.request[-_LONGEST_TEXT:]) for draft in drafts]
     await session.engine.notes.put(session.caller, _TOPIC, kept, _ANSWER_WITHIN)
     return _question(unfinished[:1], "Ask the user, and give the answer to `ask`.")
 

@@ -39,7 +39,7 @@ from agentreach.core.trace import TRACING_SDK, attach, incoming
 from agentreach.storage.audit import SHORT_DETAIL_BYTES, AuditPage, AuditQuery, AuditTable, measured, shortened
 from agentreach.storage.database import Row
 from agentreach.storage.store import Store
-from agentreach.util import concurrency
+from agentreach.util.cohorts import load, yield_to_other_calls
 from agentreach.util.threads import run_in_thread
 
 if TYPE_CHECKING:
@@ -216,7 +216,7 @@ class Audit:
         call.started = self._clock.now()
         call.arrived = call.arrived or perf_counter_ns()
         call.mark("gate")
-        busy = self._store.database.expect()
+        self._store.database.expect()
         call.trace_id = call.trace_id or self._trace_id(attach(call))
         if traceparent := incoming.get():
             call.traceparent = traceparent
@@ -225,11 +225,11 @@ class Audit:
         current_caller.set(call.caller)
         try:
             try:
-                if busy:
-                    await concurrency.yield_to_other_calls()
+                if load.is_high:
+                    await yield_to_other_calls()
                 outcome = await proceed(call)
-                if busy:
-                    await concurrency.yield_to_other_calls()
+                if load.is_high:
+                    await yield_to_other_calls()
                 if self._concealer.is_slow(call):
                     row = await self._row_in_thread(call, outcome)
             except asyncio.CancelledError:

@@ -1,11 +1,10 @@
 """A call on its way through the pipeline, and the types of the stages that handle it."""
 
 from collections.abc import Awaitable, Callable, Sequence
-from dataclasses import dataclass, field
 from time import perf_counter_ns
 from typing import Any, Literal, Protocol
 
-from msgspec import UNSET, Struct, UnsetType
+from msgspec import UNSET, Struct, UnsetType, field
 
 from agentreach.core.account import Account
 from agentreach.core.caller import Caller, across_sessions
@@ -84,8 +83,11 @@ class CallRecord(Struct):
     """When each stage began, in nanoseconds, for the audit row's timings."""
 
 
-@dataclass(slots=True, eq=False)
-class Call:
+_ABSENT: Any = None
+"""The value of a field that a stage has yet to set. Only later stages read such a field, so its type has no None."""
+
+
+class Call(Struct, eq=False):
     """One call to a tool: what was asked, and what the stages have found out so far.
 
     An adapter reads `arguments`, `caller`, `tool` and `options`. It may add to `warnings` and `caveats`, and report
@@ -143,12 +145,12 @@ class Call:
     """The bytes of the arguments as JSON, with the values of their references."""
     texts: Sequence[str] = ()
     """The texts that Reach has encoded as base64 in the arguments, for the checks that read what is written."""
-    tool: Tool = field(init=False)
+    tool: Tool = _ABSENT
     """Absent until `resolved` is true."""
     resolved: bool = False
-    allowance: Allowance = field(init=False)
+    allowance: Allowance = _ABSENT
     """All the caller's grants that cover the tool. Absent before the grant stage."""
-    grant: Grant = field(init=False)
+    grant: Grant = _ABSENT
     """The first of those grants that admits the final arguments. Absent before the constraints stage."""
     confirm_applies: bool | None = None
     """Whether the arguments meet the conditions of the call's `confirm` rule, if that has been worked out."""
@@ -166,13 +168,13 @@ class Call:
     """The user's own accounts that the tool acts with, by credential."""
     upstream_key: str | None = None
     """The idempotency key that every attempt of a keyed write sends."""
-    deadline: Deadline = field(init=False)
+    deadline: Deadline = _ABSENT
     """Absent before the timeout stage, which comes before any adapter runs."""
     queued_seconds: float = 0
     """How long the call has waited for a slot."""
 
     # Set while the call runs.
-    attempts: list[Attempt] = field(default_factory=list)
+    attempts: list[Attempt] = []
     sent: bool = False
     """Whether the back end may have been reached, by an attempt that is under way or whose end is unknown."""
     abandoned: bool = False
@@ -196,8 +198,8 @@ class Call:
     """Where the answer stands among the pages of its result, if it may be one of several."""
     fell_back: bool = False
     """Whether the tool's fallback was tried."""
-    warnings: list[str] = field(default_factory=list)
-    caveats: list[Caveat] = field(default_factory=list)
+    warnings: list[str] = []
+    caveats: list[Caveat] = []
     """Facts about the result that stages and adapters learn on the way. They end up in the outcome."""
     provenance: Provenance | None = None
     """The results that the call's arguments or its own result are made from, if there are any."""
@@ -208,15 +210,15 @@ class Call:
 
     # What is committed before the answer leaves.
     record: CallRecord = field(default_factory=CallRecord)
-    writes: list[Statement] = field(default_factory=list)
+    writes: list[Statement] = []
     """Changes that are committed with the audit row, in one transaction."""
     appended: Statement | None = None
     """The same for one row of a busy table, as `Database.append` takes it."""
 
-    _fingerprint: tuple[JsonObject, str] | None = field(default=None, init=False, repr=False)
+    _fingerprint: tuple[JsonObject, str] | None = None
     """The latest fingerprint, with the arguments that it was made from."""
 
-    _budget: RequestBudget | None = field(default=None, init=False, repr=False)
+    _budget: RequestBudget | None = None
 
     def request_budget(self) -> RequestBudget:
         """Returns the budget that this call shares with its parent, and with all the calls beneath that."""

@@ -58,6 +58,12 @@ class Caller:
     """
     key_scope: str = field(init=False)
     """Owns its limits and idempotency keys. It is `scope`, except that the MCP sessions of one key share it."""
+    shares: tuple[str, ...] = field(init=False)
+    """The shares that this caller's work counts against, widest first. Each has a name that no other share has.
+
+    Queues, thread pools and breakers all take their levels from here. A call that a tool makes counts against whoever
+    made the outermost call, so that delegating buys nobody a larger share.
+    """
 
     def __post_init__(self) -> None:
         # The id of a JWT's session already names its user.
@@ -69,6 +75,12 @@ class Caller:
             self.scope = codec.as_json([payer, self.session, self.hosted, self.tenant, self.user])
         is_connection = not self.hosted and (self.session or "").startswith(MCP_SESSION)
         self.key_scope = codec.as_json([self.agent, None, True]) if is_connection else self.scope
+        if self.above:
+            self.shares = self.origin.shares
+        elif self.tenant is None:
+            self.shares = self.agent or "(owner)", self.scope
+        else:
+            self.shares = self.agent or "(owner)", codec.as_json([self.agent, self.tenant]), self.scope
 
     @property
     def agent_in_tenant(self) -> str | None:
@@ -92,19 +104,6 @@ class Caller:
             return self
         link = self.above[0]
         return Caller(link.agent, link.session, link.hosted, user=self.user, tenant=self.tenant)
-
-    @property
-    def shares(self) -> tuple[str, ...]:
-        """The shares that this caller's work counts against, widest first. Each has a name that no other share has.
-
-        Queues, thread pools and breakers all take their levels from here. A call that a tool makes counts against
-        whoever made the outermost call, so that delegating buys nobody a larger share.
-        """
-        origin = self.origin
-        agent = origin.agent or "(owner)"
-        if origin.tenant is None:
-            return agent, origin.scope
-        return agent, codec.as_json([agent, origin.tenant]), origin.scope
 
 
 current_caller: ContextVar[Caller | None] = ContextVar("caller", default=None)

@@ -75,7 +75,9 @@ def caveats_behind(call: Call) -> list[Caveat]:
 
 def above(call: Call) -> Call | None:
     """Returns the call that `call` is made for or within, if there is one."""
-    return call.parent or (frame.call if (frame := enclosing(call)) else None)
+    if call.parent or not (call.caller.frame or _current.get()):
+        return call.parent
+    return frame.call if (frame := enclosing(call)) else None
 
 
 def provenances(call: Call | None) -> Iterator[Provenance]:

@@ -49,6 +49,9 @@ class Response(Protocol):
     def header(self, name: str) -> str | None:
         """Returns one header's value."""
 
+    def has_any_header(self, names: frozenset[str]) -> bool:
+        """Says whether the response has a header with one of these lower-case names."""
+
 
 @dataclass(slots=True)
 class Page:

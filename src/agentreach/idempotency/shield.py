@@ -101,7 +101,7 @@ def _copy_result(answer: asyncio.Future[Outcome], work: asyncio.Task[Outcome]) -
 def _stop(call: Call) -> None:
     """Ends a write early. The write still goes back through the stages, so that its record says what may have run."""
     call.cancelled = True
-    if hasattr(call, "deadline"):
+    if call.deadline:
         call.deadline.stop(CallError("cancelled", "The caller cancelled the call."))
 
 

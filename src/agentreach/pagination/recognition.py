@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 from contextlib import suppress
+from functools import lru_cache
 from typing import Any
 from urllib.parse import parse_qs, urljoin, urlsplit
 
@@ -11,6 +12,7 @@ from agentreach.core.call import Call
 from agentreach.core.codec import Json, JsonObject
 from agentreach.core.errors import CallError
 from agentreach.core.pages import Page, Response
+from agentreach.core.tool import Tool
 from agentreach.pagination.scheme import SIZES, Scheme, is_integer, plain, scheme_of
 from agentreach.text import paths
 from agentreach.util import large_json
@@ -57,9 +59,37 @@ _HEADERS = {
 } | {"x-wp-total": "totalcount", "x-total-pages": "totalpages", "x-continuation-token": "continuationtoken"}
 _SIGNS_OF_PAGING = frozenset({*_NEXT_URLS, *_NEXT_CURSORS, *_MORE, *_LAST, *_TOTALS})
 
+_PAGING_HEADERS = frozenset({"link", *_HEADERS})
+
 _DEEPEST = 3
 _MOST_FIELDS = 50
 """An object with more fields is a record, or is keyed by data. It is no wrapper around rows."""
+
+
+def is_surely_whole(call: Call, data: Json, response: Response) -> bool:
+    """Says quickly that nothing in a small HTTP answer or in its tool speaks of paging, as is true of most answers."""
+    if call.route == "page" or call.tool.derived(_is_paged) or response.document is not None:
+        return False
+    return not (response.has_any_header(_PAGING_HEADERS) or (type(data) is dict and _has_sign(data, "", _DEEPEST)))
+
+
+def _is_paged(tool: Tool) -> bool:
+    return bool(tool.spec.paginate or tool.derived(scheme_of).position)
+
+
+def _has_sign(fields: JsonObject, section: str, depth: int) -> bool:
+    if _names_paging(section, *fields):
+        return True
+    for key, child in fields.items():  # noqa: SIM110 (a generator costs as much again, on every call)
+        if type(child) is dict and depth and _has_sign(child, key, depth - 1):
+            return True
+    return False
+
+
+@lru_cache(512)
+def _names_paging(section: str, *keys: str) -> bool:
+    """Says whether any of an object's keys is a sign of paging. A back end's objects come in few shapes."""
+    return not _SIGNS_OF_PAGING.isdisjoint(plain(start + key) for key in keys for start in ("", section))
 
 
 def recognise(call: Call, data: Json, response: Response | None, earlier: int | None) -> Page | None:
@@ -145,7 +175,7 @@ class _Answer:
     def page(self) -> Page | None:
         """Fills in the page, from the surest evidence that the answer has."""
         page, scheme, call = self._page, self._scheme, self._call
-        may_be_paged = scheme.position or self._links or call.tool.spec.paginate or call.page_link
+        may_be_paged = call.tool.derived(_is_paged) or self._links or call.page_link
         if not may_be_paged and _SIGNS_OF_PAGING.isdisjoint(self._fields):
             return None if page.rows is None else page
         page.total, page.is_first = self._total(), self._is_first()

@@ -11,7 +11,7 @@ from agentreach.core.options import PAGES_ARGUMENT
 from agentreach.core.outcome import Outcome, Progress
 from agentreach.core.pages import Page
 from agentreach.core.tool import Tool
-from agentreach.pagination.recognition import recognise
+from agentreach.pagination.recognition import is_surely_whole, recognise
 from agentreach.pagination.scheme import scheme_of
 from agentreach.text.paths import Step, at
 from agentreach.util import large_json
@@ -23,6 +23,8 @@ def take_pages(call: Call) -> None:
 
     A model, a plan's step and a script can thus ask for pages. Where the host gave the option too, the lesser holds.
     """
+    if call.options.pages is None and PAGES_ARGUMENT not in call.arguments:
+        return
     wanted = [] if call.options.pages is None else [call.options.pages]
     if PAGES_ARGUMENT in call.arguments and PAGES_ARGUMENT not in call.tool.spec.input.get("properties", ()):
         call.arguments = dict(call.arguments)
@@ -57,9 +59,10 @@ async def note_page(call: Call, proceed: Proceed) -> Outcome:
     """
     outcome = await proceed(call)
     data, response, outcome.response = outcome.data, outcome.response, None
-    if not outcome.ok:
+    is_small = len(outcome.payload()) < INLINE_BYTES
+    if outcome.status != "ok" or (response and is_small and is_surely_whole(call, data, response)):
         return outcome
-    if response is None and isinstance(data, str) and len(data) >= INLINE_BYTES:
+    if response is None and isinstance(data, str) and not is_small:
         page = await run_in_thread(recognise, call, data, response, call.rows_before, heavy=True)
     else:
         page = recognise(call, data, response, call.rows_before)

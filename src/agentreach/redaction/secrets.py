@@ -18,6 +18,7 @@ from agentreach.core.secrets import REDACTED, Secrets
 from agentreach.redaction.encoded import in_base64
 
 _BASE64_LINE = 56
+_BACKSLASH, _LINE_FEED, _CARRIAGE_RETURN = b"\\\n\r"
 # Each pattern begins with its line end, as it stands in a text or in JSON, because a search for that is fast.
 _BASE64_LINE_ENDS = [
     re.compile(rb"%b(?<=[\w+/-]{%d}%b)" % (end, _BASE64_LINE, end)) for end in (rb"\\[rn]", rb"\n", rb"\r")
@@ -29,7 +30,8 @@ def holds_secret(secrets: Secrets, data: bytes) -> bool:
     found_in = secrets.found_in
     if found_in(data):
         return True
-    is_wrapped = len(data) > _BASE64_LINE and any(line_end.search(data) for line_end in _BASE64_LINE_ENDS)
+    has_line_end = _BACKSLASH in data or _LINE_FEED in data or _CARRIAGE_RETURN in data
+    is_wrapped = has_line_end and any(line_end.search(data) for line_end in _BASE64_LINE_ENDS)
     return is_wrapped and found_in(data.replace(b"\\r", b"").replace(b"\\n", b"").translate(None, b"\r\n"))
 
 

@@ -38,6 +38,9 @@ class RecordedResponse(Struct, omit_defaults=True):
     def header(self, name: str) -> str | None:
         return self.paging_headers.get(name.lower())
 
+    def has_any_header(self, names: frozenset[str]) -> bool:
+        return not names.isdisjoint(self.paging_headers)
+
 
 class _Outage(CallError):
     """A recorded failure of a back end, which is retried as the original was."""

@@ -25,6 +25,7 @@ from agentreach.server.mcp.protocol import INTERNAL_ERROR, INVALID_REQUEST, RpcE
 from agentreach.server.rest import rest_routes
 from agentreach.server.routes import Route, Table
 from agentreach.util import headers
+from agentreach.util.cohorts import load, yield_to_other_calls
 
 log = logging.getLogger("agentreach")
 
@@ -143,6 +144,8 @@ class App:
             if request.taken:
                 request.release_body()
         if response:
+            if load.is_high:
+                await yield_to_other_calls()
             await request.respond(response)
         return None
 

@@ -17,6 +17,7 @@ from typing import Any
 
 from agentreach.core.call import Statement
 from agentreach.core.errors import StoreError
+from agentreach.util.cohorts import load
 
 Row = Sequence[Any]
 
@@ -67,10 +68,9 @@ class Database(ABC):
         """
         return self._batcher.write(statements, synced)
 
-    def expect(self) -> bool:
-        """Announces that a row will probably be appended soon, and says whether commits now wait for such rows."""
+    def expect(self) -> None:
+        """Announces that a row will probably be appended soon, so that under load a commit waits for that row."""
         self._batcher.expected += 1
-        return self._batcher.busy
 
     def append(self, insert: str, row: Row, also: Statement | None = None) -> Awaitable[object]:
         """Inserts one row into a busy table, in one statement with the rows that arrive at the same time.
@@ -236,6 +236,8 @@ class Batcher:
     def _flush(self) -> None:
         batch, self._next = self._next, Batch()
         self.busy = len(batch.appends) >= _BUSY_ROWS
+        if batch.appends:
+            load.is_high = self.busy
         try:
             commit: asyncio.Future[Sequence[Answer]] = asyncio.ensure_future(self._commit(batch))
         except Exception as error:

@@ -2,9 +2,8 @@
 
 import asyncio
 import logging
-from collections.abc import Awaitable, Callable, Coroutine, Generator
+from collections.abc import Awaitable, Callable, Coroutine
 from contextvars import ContextVar
-from types import coroutine
 from typing import Any, TypeVar
 
 from agentreach.core.call import Call
@@ -62,17 +61,6 @@ class Background:
 
 async def _awaited(work: Callable[[], Awaitable[object]]) -> None:
     await work()
-
-
-@coroutine
-def yield_to_other_calls() -> Generator[None, None, None]:
-    """Lets the other calls catch up, as `asyncio.sleep(0)` does but in one frame instead of two.
-
-    A processor can predict its way through about 3,000 bytecodes, and runs longer code at half the speed. A whole call
-    is twice that long. Under load, calls therefore go through each part of the pipeline together, which keeps that part
-    in the processor's branch predictor.
-    """
-    yield
 
 
 _SHORTEST = 0.002

@@ -39,6 +39,9 @@ class _Connection:
     def header(self, name: str) -> str | None:
         return None
 
+    def has_any_header(self, names: frozenset[str]) -> bool:
+        return False
+
 
 def data_of(reply: Reply, field: str, warnings: list[str]) -> tuple[Json, list[Caveat]]:
     """Returns the value of the request's one field, with a caveat for any errors beside it.

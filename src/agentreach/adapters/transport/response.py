@@ -106,6 +106,10 @@ class Reply:
         except ValueError:  # Not ASCII.
             return None
 
+    def has_any_header(self, names: frozenset[str]) -> bool:
+        """Says whether the response has a header with one of these lower-case names."""
+        return not names.isdisjoint(self._response.headers)
+
     def headers(self) -> dict[str, str]:
         """Returns the headers that are ASCII, with the values of a repeated name joined by commas."""
         found = {}
@@ -197,7 +201,8 @@ def outcome_of(reply: Reply, envelope: Envelope | None, warnings: list[str]) -> 
     if reply.method == "HEAD" or (reply.method == "OPTIONS" and not reply.body):
         return Outcome(data=_status_and_headers(reply))
     outcome = _content(reply, envelope, warnings)
-    outcome.caveats += _header_caveats(reply)
+    if reply.status != 200:
+        outcome.caveats += _header_caveats(reply)
     outcome.file, outcome.response = _file(reply, outcome), reply
     return outcome
 

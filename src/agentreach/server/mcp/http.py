@@ -61,6 +61,7 @@ from agentreach.server.mcp.protocol import (
 from agentreach.server.routes import CALLERS, Routes
 from agentreach.sessions.session import Session
 from agentreach.sessions.streaming import BUFFER_BYTES
+from agentreach.util.cohorts import load, yield_to_other_calls
 from agentreach.util.threads import INLINE_BYTES, run_in_thread
 
 _MODERN = MODERN.encode()
@@ -167,6 +168,8 @@ class McpEndpoint:
         try:
             streams = takes_stream(given.get(b"accept", b"*/*"), given.get(b"content-type", b""))
             message = parse(body) if len(body) < INLINE_BYTES else await run_in_thread(parse, body, heavy=True)
+            if load.is_high:
+                await yield_to_other_calls()
             session = await self._session(request)
             if message.id is UNSET or not message.method:
                 return await self._take_note(request, session, message)
