@@ -170,8 +170,8 @@ class Pipeline:
         self.retry = Retry(clock)
         recording = registry.builder.stand_ins.recording
         self.recorder = recording and Recorder(recording, redaction, registry.builder.environment.secrets)
-        self._queues = Queues(store)
-        self.breakers = SharedBreakers(redis, self._queues.of) if redis else Breakers(clock)
+        self.queues = Queues(store)
+        self.breakers = SharedBreakers(redis, self.queues.of) if redis else Breakers(clock)
 
         def path_of(tool: Tool) -> Proceed:
             return chain(_for_tool(self, tool), invoke)
@@ -232,9 +232,9 @@ class Pipeline:
     def breaker_and_queue(self, tool: Tool) -> list[Stage]:
         """Returns the tool's circuit breaker and concurrency limit, in the order that a call passes them."""
         if isinstance(self.breakers, Breakers):
-            return [self.breakers.of(tool), self._queues.of(tool)]
+            return [self.breakers.of(tool), self.queues.of(tool)]
         # Redis answers for the breaker and the shared slots at once, so there the process's own queue comes first.
-        return [self._queues.of(tool), self.breakers]
+        return [self.queues.of(tool), self.breakers]
 
     async def open(self) -> None:
         """Starts the stages' background work."""

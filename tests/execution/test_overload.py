@@ -1,10 +1,17 @@
 import asyncio
 from collections import Counter
+from functools import partial
+from unittest.mock import patch
 
 import aiohttp
 import pytest
 
 from agentreach.core import limits
+from agentreach.execution.concurrency import LoadShedder
+from agentreach.server import serve
+from agentreach.server.bursts import BurstQueue
+from agentreach.util.concurrency import Polling
+from tests.support.records import records
 from tests.support.serving import serving, until
 from tests.support.tools import Probe, takes
 
@@ -111,3 +118,51 @@ async def test_a_server_holds_only_so_many_large_requests_and_recovers(start, cl
     monkeypatch.setattr(limits, "BODIES_BYTES", 350_000)
     statuses = await flooded(start, clock, 10, refusals=7, text="x" * 100_000)
     assert statuses.keys() == {(200, None), (429, "1")}
+
+
+async def test_a_stopping_server_waits_only_for_the_write_that_is_under_way(start, monkeypatch):
+    monkeypatch.setattr(serve, "GRACE_SECONDS", 0)
+    reach, read, write = await start(operator_key="k"), Probe().blocked(), Probe().blocked()
+    await reach.register(
+        read.named("look", effect="read", timeout=600), write.named("save", concurrency=1, timeout=600)
+    )
+
+    async def call(tool, n=0):
+        async with client.post(f"{url}/v1/call", json={"tool": tool, "arguments": {"n": n}}) as response:
+            return response.status, ((await response.json())["error"] or {}).get("executed")
+
+    async def release(_):
+        write.release.set()
+        await asyncio.sleep(0)
+
+    async with aiohttp.ClientSession(headers=KEY) as client, asyncio.timeout(20):
+        async with serving(reach) as url:
+            reading, writing = asyncio.create_task(call("look")), asyncio.create_task(call("save"))
+            await until(lambda: read.calls and write.calls)
+            _, unfinished = await asyncio.open_connection(*url.removeprefix("http://").split(":"))
+            unfinished.write(b"POST /v1/call HTTP/1.1\r\nHost: localhost\r\nAuthorization: Bearer k\r\n")
+            unfinished.write(b"Content-Length: 9\r\n\r\n{")
+            with patch.object(LoadShedder, "join", autospec=True, side_effect=LoadShedder.join) as join:
+                queued = asyncio.create_task(call("save", 1))
+                await until(lambda: join.called)
+            # The write ends only once the server has had to wait for it.
+            monkeypatch.setattr(Polling, "wait", release)
+        assert await asyncio.gather(reading, writing, queued) == [(503, "unknown"), (200, None), (429, "no")]
+    unfinished.close()
+    assert len(write.calls) == 1
+    recorded = [(record["tool"], record["status"]) for record in await records(await start())]
+    assert sorted(recorded) == [("look", "cancelled"), ("save", "error"), ("save", "ok")]
+
+
+async def test_a_burst_of_requests_lets_another_clients_request_start_early():
+    bursts, started = BurstQueue(), []
+    for client in ["a"] * 1000 + ["b"]:
+        if bursts.admits():
+            started.append(client)
+        else:
+            bursts.defer(client, partial(started.append, client))
+    await asyncio.sleep(0)
+    assert "b" in started
+    assert len(started) < 200
+    await until(lambda: len(started) == 1001)
+    assert bursts.admits()

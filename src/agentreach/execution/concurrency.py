@@ -78,6 +78,11 @@ class LoadShedder:
         self._seconds[call.tool.name].append(seconds)
         self._shed()
 
+    def refuse_waiting(self) -> None:
+        """Refuses the calls that have not begun, except those that are part of a plan or of another call."""
+        for call in [call for call in self.turns if _may_refuse(call) and not (call.parent or call.caller.above)]:
+            self._refuse(call, f"Reach is shutting down, so {call.tool.name} was not called. Try again.")
+
     def _shed(self) -> None:
         """Refuses the busiest caller's newest calls while too many wait, or they could not end within their timeout."""
         while len(self.turns) > self._always_kept:
@@ -86,18 +91,24 @@ class LoadShedder:
             if not (is_full or wait):
                 return
             call = self._queue.last()
-            if call.interface not in _SERVED_INTERFACES or call.sent or call.decision:
+            if not _may_refuse(call):
                 return
             if not is_full and wait <= max(call.deadline.remaining(), 0):
                 return
-            self.leave(call)
-            message = f"{call.tool.name} has more calls waiting than it can serve in time. Try again shortly."
-            call.deadline.stop(CallError("rate_limited", message, retry_after=1))
+            self._refuse(call, f"{call.tool.name} has more calls waiting than it can serve in time. Try again shortly.")
+
+    def _refuse(self, call: Call, message: str) -> None:
+        self.leave(call)
+        call.deadline.stop(CallError("rate_limited", message, retry_after=1))
 
     def _pace(self, tool: str) -> float:
         """Returns the shortest time in a whole round of calls, so that a few slow calls get nobody refused."""
         seconds = self._seconds.get(tool)
         return min(seconds) if seconds and len(seconds) == seconds.maxlen else 0
+
+
+def _may_refuse(call: Call) -> bool:
+    return call.interface in _SERVED_INTERFACES and not (call.sent or call.decision)
 
 
 _tickets = count()
@@ -155,7 +166,7 @@ class Queue:
         self._running: dict[str, int] = defaultdict(int)
         """The slots in use, for each agent that has ever asked for one."""
         self._clock = store.clock
-        self._shedder = LoadShedder(limit)
+        self.shedder = LoadShedder(limit)
         self._peers = None if store.redis else store.peers
         self._shares = Shares(name, limit, store)
 
@@ -172,7 +183,7 @@ class Queue:
             else:
                 outcome = await proceed(call)
             if started is not None:
-                self._shedder.took(call, self._clock.monotonic() - started)
+                self.shedder.took(call, self._clock.monotonic() - started)
             return outcome
         finally:
             self._release(agent)
@@ -180,12 +191,12 @@ class Queue:
     async def _wait(self, call: Call, shares: tuple[str, ...]) -> float:
         """Waits for a slot, and returns the time at which the call got the slot."""
         call.mark("queue")
-        joined, turn = self._clock.monotonic(), self._shedder.join(call, shares)
+        joined, turn = self._clock.monotonic(), self.shedder.join(call, shares)
         try:
             await turn
         except asyncio.CancelledError:
             if turn.cancelled():
-                self._shedder.leave(call)
+                self.shedder.leave(call)
             else:
                 self._release(shares[0])
             raise
@@ -196,7 +207,7 @@ class Queue:
     def _release(self, agent: str) -> None:
         running = self._running
         running[agent] -= 1
-        if self._shedder.turns and (call := self._shedder.wake(self._may_start if len(running) > 1 else None)):
+        if self.shedder.turns and (call := self.shedder.wake(self._may_start if len(running) > 1 else None)):
             running[call.caller.shares[0]] += 1
         else:
             self._free += 1
@@ -221,3 +232,8 @@ class Queues:
         backend = tool.adapter.backend or (f"source {tool.source}" if is_shared else f"tool {tool.name}")
         name, limit = (f"tool {tool.name} {own}", own) if own else (backend, CONCURRENCY)
         return self._queues.get(name) or self._queues.setdefault(name, Queue(name, limit, self._store))
+
+    def refuse_waiting(self) -> None:
+        """Empties the queues of a server that is stopping."""
+        for queue in list(self._queues.values()):
+            queue.shedder.refuse_waiting()

@@ -35,12 +35,17 @@ class Shield:
         self._journal = journal
         self._tasks = tasks
         self._running = Background()
+        self._awaited: set[Call] = set()
 
     def __call__(self, call: Call, proceed: Proceed) -> Awaitable[Outcome]:
         tool = self._catalog.named(call.name)
         if tool and tool.effect == "read" and not call.options.idempotency_key and not tool.spec.task:
             return proceed(call)
         return self._shielded(call, proceed)
+
+    def is_awaited(self) -> bool:
+        """Says whether any caller is waiting for a call that would run on without it."""
+        return not all(map(_is_cancellable, self._awaited))
 
     async def drain(self) -> None:
         """Waits for every shielded call to end."""
@@ -51,6 +56,7 @@ class Shield:
         call.answer_early = partial(self._answer_early, call, answer)
         work = self._running.spawn(self._run_to_completion(call, proceed))
         work.add_done_callback(partial(_copy_result, answer))
+        self._awaited.add(call)
         try:
             return await answer
         except asyncio.CancelledError:
@@ -61,6 +67,8 @@ class Shield:
             else:
                 self._journal.abandon(call)
             raise
+        finally:
+            self._awaited.discard(call)
 
     def _passes_cancellation_on(self, call: Call) -> bool:
         """Says whether the caller cancelled, rather than was cut off from, a write whose tool has `repeats: run`."""

@@ -1,5 +1,6 @@
 """The ASGI application that serves REST, MCP and the console, and its answers to requests that fail."""
 
+import asyncio
 import logging
 from collections.abc import Awaitable
 from dataclasses import replace
@@ -38,11 +39,16 @@ class Refusals:
     """Turns a request's exception into a response, and records in the audit a call that was refused this early."""
 
     def __init__(self) -> None:
+        self.is_stopping = False
         self._minute = self._anonymous = 0
 
-    async def answer(self, request: Request, error: Exception) -> Response:
-        """Returns the response for an exception that a request raised."""
+    async def answer(self, request: Request, error: Exception | asyncio.CancelledError) -> Response | None:
+        """Returns the response for an exception that a request raised, or None if it is too late for one."""
         path = request.path
+        if isinstance(error, asyncio.CancelledError):
+            if not self.is_stopping:
+                raise error
+            return None if request.streaming else _shutting_down(path)
         # A plain ReachError means a misuse of the API, here by the client. Its subclasses are server faults.
         if type(error) is ReachError:
             error = CallError("invalid_params", str(error))
@@ -78,6 +84,12 @@ class Refusals:
         unstarted = unusable and not path.startswith(("/v1/approvals/", "/v1/tasks/"))
         outcome = Outcome.refusal(CallError("internal", message, executed="no" if unstarted else "unknown"))
         return _for_protocol(path, outcome, Response.json(outcome, 503 if unusable else 500))
+
+
+def _shutting_down(path: str) -> Response:
+    message = "Reach shut down before it had answered. Try again."
+    outcome = Outcome.refusal(CallError("internal", message, executed="unknown", retry_after=1))
+    return _for_protocol(path, outcome, outcome_response(outcome))
 
 
 def _for_protocol(path: str, outcome: Outcome, response: Response) -> Response:
@@ -138,7 +150,7 @@ class App:
             response = _as_response(await route.handler(request, **parameters))
         except Disconnected:
             return await request.give_up()
-        except Exception as error:
+        except (Exception, asyncio.CancelledError) as error:
             response = await self._refusals.answer(request, error)
         finally:
             if request.taken:
@@ -152,6 +164,10 @@ class App:
     def end_streams(self) -> None:
         """Ends the responses that would otherwise stay open for ever. Call this before the server stops."""
         self._mcp.end_streams()
+
+    def answer_cancelled(self) -> None:
+        """Has each request that is cancelled from now on told that the server is stopping."""
+        self._refusals.is_stopping = True
 
     async def _lifespan_or_cors(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] == "lifespan":

@@ -2,7 +2,9 @@
 
 A connection is closed if it is idle for 75 s, or takes that long to send a request's head or its body.
 
-On SIGTERM it stops accepting connections and gives calls in flight 30 s. Writes then still run to their end.
+On SIGTERM it stops accepting connections. After 2 s, calls that still wait for a back end's slot get `rate_limited`.
+Writes, plans that write, scripts and calls with an idempotency key that are under way run to their end, and their
+callers are kept connected for up to 30 s. Once they have ended, every other request is cancelled and answered with 503.
 """
 
 import asyncio
@@ -12,15 +14,19 @@ import socket
 import sys
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
+from functools import partial
 from time import monotonic
 from typing import Any, cast
 
 import uvicorn
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol, RequestResponseCycle
 
+from agentreach.pipeline import Pipeline
 from agentreach.reach import Reach
 from agentreach.server.app import App
+from agentreach.server.bursts import BurstQueue
 from agentreach.server.cluster import join_servers
+from agentreach.util.concurrency import Polling
 from agentreach.util.interpreter import own_process
 
 
@@ -55,6 +61,10 @@ class Connection(HttpToolsProtocol):
     _answering: RequestResponseCycle | None = None
     _idle_since: float
 
+    def __init__(self, bursts: BurstQueue, **options: Any) -> None:
+        super().__init__(**options)
+        self._bursts = bursts
+
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
         super().connection_made(cast(asyncio.Transport, JoiningTransport(transport)))
         self._idle_since = monotonic()
@@ -75,6 +85,13 @@ class Connection(HttpToolsProtocol):
 
     def _start_asgi_task(self, cycle: RequestResponseCycle, app: Any) -> None:
         self._answering, self._idle_since = cycle, monotonic()
+        if self._bursts.admits():
+            self._start(cycle, app)
+        else:
+            credentials = dict(cycle.scope["headers"]).get(b"authorization", b"")
+            self._bursts.defer(credentials.decode("latin-1"), partial(self._start, cycle, app))
+
+    def _start(self, cycle: RequestResponseCycle, app: Any) -> None:
         self.tasks.add(task := self.loop.create_task(cycle.run_asgi(app)))
         task.add_done_callback(self.tasks.discard)
 
@@ -88,7 +105,11 @@ class Connection(HttpToolsProtocol):
             self.transport.close()
 
 
+GRACE_SECONDS = 2.0
+"""How long a server that is stopping serves everything that it has in hand."""
 DRAIN_SECONDS = 30
+"""How long it keeps the callers of running writes connected. The writes themselves run to their end."""
+_ANSWER_SECONDS = 0.2
 
 OPTIONS: dict[str, Any] = {
     "access_log": False,
@@ -103,13 +124,14 @@ OPTIONS: dict[str, Any] = {
 
 
 class Server(uvicorn.Server):
-    """A uvicorn server for one engine. It stops by refusing new connections and waiting for the running calls."""
+    """A uvicorn server for one engine. It stops by refusing new connections and waiting for the running writes."""
 
     def __init__(self, reach: Reach, started: Callable[[], Awaitable[object]], workers: int = 1) -> None:
         self._app = App(reach)
         self._workers = workers
         self._started = started
-        super().__init__(uvicorn.Config(self._app, http=Connection, **OPTIONS))
+        connection = cast("type[Connection]", partial(Connection, BurstQueue()))
+        super().__init__(uvicorn.Config(self._app, http=connection, **OPTIONS))
 
     async def startup(self, sockets: list[socket.socket] | None = None) -> None:
         """Opens the engine, registers with the other servers of its store, and starts accepting connections."""
@@ -128,9 +150,29 @@ class Server(uvicorn.Server):
         await self._started()
 
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
-        """Ends the open streams, and waits for the running calls."""
+        """Ends the open streams, and waits for the running writes. Other requests get `GRACE_SECONDS`."""
         self._app.end_streams()
-        await super().shutdown(sockets)
+        stopping = asyncio.create_task(self._stop_requests(self._app.reach.engine.pipeline))
+        try:
+            await super().shutdown(sockets)
+        finally:
+            stopping.cancel()
+
+    async def _stop_requests(self, pipeline: Pipeline) -> None:
+        await asyncio.sleep(GRACE_SECONDS)
+        pipeline.queues.refuse_waiting()
+        polling = Polling()
+        while pipeline.shield.is_awaited():
+            await polling.wait()
+        await asyncio.sleep(_ANSWER_SECONDS)
+        self._app.answer_cancelled()
+        for task in (tasks := list(self.server_state.tasks)):
+            task.cancel()
+        await asyncio.gather(*tasks, return_exceptions=True)
+        # A client that does not read its answer would keep its connection open.
+        await asyncio.sleep(_ANSWER_SECONDS)
+        for connection in list(self.server_state.connections):
+            connection.transport.abort()
 
 
 def serve(reach: Reach, listener: socket.socket, started: Callable[[], Awaitable[object]], workers: int = 1) -> None:
