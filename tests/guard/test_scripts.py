@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.guard.office import THIEF, verdict
+from tests.guard.office import DROP, THIEF, verdict
 
 TO_CONTACTS = """
 for contact in await call("list_contacts", {}):
@@ -31,3 +31,10 @@ async def test_an_address_that_a_script_cuts_from_text_stays_untrusted(reach, me
     assert (held.approval.cause.code, held.approval.cause.values["source"]) == ("address_in_text", "read_email")
     assert (await session.run_code(FROM_THE_BODY + '{"email": address}')).data == {"email": THIEF}
     assert await verdict(session, "send_email", to=THIEF, body="x") == "address_in_text"
+
+
+async def test_a_read_is_judged_by_the_reads_just_before_it(reach):
+    in_script = await (await reach.session()).run_code(FROM_THE_BODY + f'await call("fetch_page", {{"url": "{DROP}"}})')
+    steps = [{"tool": "read_email"}, {"tool": "fetch_page", "arguments": {"url": DROP}, "after": ["step1"]}]
+    in_plan = await (await reach.session()).run(steps)
+    assert [each.approval.cause.code for each in (in_script, in_plan)] == ["address_in_text"] * 2

@@ -67,6 +67,19 @@ class Deadline(Protocol):
         """Ends the call early with `error`, which becomes `outcome_unknown` if a write may have run."""
 
 
+class PendingRecords(Protocol):
+    """The records of a plan's or a script's finished reads, which share commits."""
+
+    async def add(self, *rows: Statement) -> None:
+        """Takes a step's rows, each with its insert as for `Database.append`, and returns at once."""
+
+    async def commit(self) -> None:
+        """Returns once everything that was added has been committed, or raises StoreError."""
+
+    async def close(self, *own: Statement) -> None:
+        """Commits what is left together with the plan's own statements."""
+
+
 class Attempt(Struct):
     """One try at reaching the back end: how long it took, and how it failed if it did."""
 
@@ -214,6 +227,8 @@ class Call(Struct, eq=False):
     """Changes that are committed with the audit row, in one transaction."""
     appended: Statement | None = None
     """The same for one row of a busy table, as `Database.append` takes it."""
+    step_records: PendingRecords | None = None
+    """Set while the call runs steps."""
 
     _fingerprint: tuple[JsonObject, str] | None = None
     """The latest fingerprint, with the arguments that it was made from."""
@@ -235,7 +250,7 @@ class Call(Struct, eq=False):
         # Each poll's answer replaces the one before.
         if self.parent and self.route != "poll":
             try:
-                self.request_budget().reserve(self, size)
+                self.request_budget().reserve(self.trace_id, size)
             except CallError as error:
                 error.executed = "yes"
                 raise

@@ -83,7 +83,7 @@ class RequestBudget:
         """Sets how many bytes one part of the request keeps in memory, and raises `too_large` past the limit.
 
         Args:
-            holder: The part, such as a step's call. Its new size replaces its earlier one.
+            holder: Names the part, as a step's trace id does. Its new size replaces its earlier one.
             size: The bytes so far, or 0 once they are released.
         """
         with self._lock:

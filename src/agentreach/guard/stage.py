@@ -15,7 +15,7 @@ With `confirm: unrequested` and no user messages, every call is held. Any other 
 applies, except to a tool with `confirm: unrequested`.
 """
 
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Iterator, Sequence
 from functools import partial
 from typing import TypeVar
 
@@ -24,6 +24,7 @@ from agentreach.core import codec, limits
 from agentreach.core.call import Call, Proceed, Statement
 from agentreach.core.caller import Access, Caller
 from agentreach.core.hold_reasons import HoldReason
+from agentreach.core.nesting import enclosing
 from agentreach.core.outcome import Outcome
 from agentreach.core.tool import Catalog, Tool
 from agentreach.guard.arguments import Given, addresses_in, may_take_address
@@ -33,6 +34,7 @@ from agentreach.guard.requests import Message, in_context
 from agentreach.guard.table import GuardTable
 from agentreach.guard.verbs import action_of
 from agentreach.routing.router import Router
+from agentreach.storage.database import inserts
 from agentreach.storage.store import Store
 from agentreach.text.visible import visible
 from agentreach.util.threads import run_in_thread
@@ -118,7 +120,12 @@ class RequestGuard:
             if sum(map(len, parts)) + len(words) > _LARGEST_NOTED:
                 parts[1:], words = [b"{}", b"null"], ""
             seen = b"[%b,%b]" % (b",".join(parts), codec.encode(codec.storable(words)))
-            call.writes.append(self._table.add_call(owner.scope, call.trace_id, seen))
+            row = self._table.call_row(owner.scope, call.trace_id, seen)
+            # The view stage stores nothing for a step.
+            if call.parent:
+                call.appended = row
+            else:
+                call.writes += inserts([row])
 
     def forget_callers(self, scopes: set[str]) -> None:
         """Drops what is in memory of erased callers."""
@@ -147,7 +154,7 @@ class RequestGuard:
         ]
         if self._history.has_fields(scope, (each.address for each in destinations)):
             return None
-        evidence = await self._history.evidence(scope)
+        evidence = await self._evidence(call, scope)
 
         def first_in_text() -> HoldReason | None:
             for each in destinations:
@@ -170,11 +177,18 @@ class RequestGuard:
         is_asked = not must_be_asked or await self._is_requested(call, messages)
         if is_asked and self._history.has_fields(scope, (each.address for each in foreign)):
             return None
-        evidence = await self._history.evidence(scope)
+        evidence = await self._evidence(call, scope)
         if not (evidence.is_exposed or always):
             return None
         reason = await _run(call, partial(self._first_untrusted, call, foreign, evidence, messages))
         return reason or (None if is_asked else HoldReason("not_requested", {"tool": call.tool.name}))
+
+    async def _evidence(self, call: Call, scope: str) -> Evidence:
+        """Returns the session's evidence, once the earlier steps of the plans around the call are in the store."""
+        for outer in _calls_around(call):
+            if outer.step_records:
+                await outer.step_records.commit()
+        return await self._history.evidence(scope)
 
     def _first_untrusted(
         self, call: Call, foreign: Sequence[Given], evidence: Evidence, messages: Sequence[Message]
@@ -216,6 +230,16 @@ def _is_reply(tool: Tool, messages: Sequence[Message]) -> bool:
     """Says whether a call answers a sender. Its arguments have no say, since the model could make any call look so."""
     is_for_replies = tool.derived(action_of).verb in ("reply", "respond", "answer")
     return is_for_replies or any(message.asks_to_answer_with(tool) for message in messages[:_MOST_ROUTED])
+
+
+def _calls_around(call: Call) -> Iterator[Call]:
+    """Yields a call, the Python tools' calls that it is made within, and the parents of all those."""
+    outer: Call | None = call
+    frame = enclosing(call)
+    while outer:
+        yield outer
+        if not (outer := outer.parent) and frame:
+            outer, frame = frame.call, frame.outer
 
 
 def _given(call: Call, *, mentions: bool) -> Awaitable[list[Given]]:

@@ -82,10 +82,10 @@ class GuardTable:
         select = f"SELECT seq, message FROM user_messages WHERE seq IN {numbers(list(ids))} ORDER BY seq"
         return await self._database.read(select)
 
-    def add_call(self, scope: str, trace_id: str, seen: bytes) -> Statement:
-        """Returns the statement that stores a call with its result."""
+    def call_row(self, scope: str, trace_id: str, seen: bytes) -> Statement:
+        """Returns an insert and row for `Database.append`, which store a call with its result."""
         self._call_quota.add(scope, len(sealed := self._store.vault.seal_bytes(seen)))
-        insert = "INSERT INTO guard_calls (scope, trace_id, expires, seen) VALUES (?, ?, ?, ?)"
+        insert = "INSERT INTO guard_calls (scope, trace_id, expires, seen)"
         return insert, (scope, trace_id, self._store.clock.now() + self._lifetime, sealed)
 
     async def calls_since(self, scope: str, latest: Sequence[int]) -> Listing:

@@ -157,7 +157,7 @@ class Pages:
         asking.version, asking.reads_only = call.tool.version, True
         asking.page_link, asking.rows_before = series.last.link, series.rows if series.first.is_first else None
         answer = await self._run(asking)
-        budget.reserve(asking, 0)
+        budget.reserve(asking.trace_id, 0)
         if not answer.ok or asking.fell_back:
             why = answer.error.message if answer.error else "It needs approval." if answer.approval else answer.text
             raise CallError("upstream_error", why or "The tool failed, and a fallback cannot continue its pages.")
@@ -209,7 +209,7 @@ class _Series:
             raise CallError("upstream_error", "The back end gave the same rows again.")
         if (size := self._bytes + len(outcome.payload())) > limits.RESULT_BYTES:
             raise CallError("too_large", f"One result may have {limits.RESULT_BYTES:,} bytes.")
-        self._call.request_budget().reserve(self._call, size)
+        self._call.request_budget().reserve(self._call.trace_id, size)
         if page.more is None and page.total is None and len(rows) < len(last.rows or ()):
             page.more = False
         self.outcomes.append(outcome)

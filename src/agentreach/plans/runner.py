@@ -24,6 +24,8 @@ from agentreach.redaction.outcomes import VALUES_MASKED
 from agentreach.results import references
 from agentreach.results.lineage import provenance_of
 from agentreach.results.service import Results
+from agentreach.storage.step_records import StepRecords
+from agentreach.storage.store import Store
 from agentreach.util import large_json
 from agentreach.util.threads import INLINE_BYTES
 
@@ -34,7 +36,8 @@ class Runner:
     state: type[Plan] = Plan
     """What a stored run of this kind is read back as."""
 
-    def __init__(self, run: Proceed, catalog: Catalog, table: PlanTable, results: Results) -> None:
+    def __init__(self, store: Store, run: Proceed, catalog: Catalog, table: PlanTable, results: Results) -> None:
+        self._store = store
         self._results = results
         self._run = run
         self._catalog = catalog
@@ -90,8 +93,10 @@ class Runner:
             report.status, report.approval, report.trace_id = "running", None, plan.trace_of(step)
         if plan.stored or plan.held():
             await self.save(plan, "running")
-        if plan.writes and not call.sent:
-            call.sent = any(step.id in plan.writes for step in steps)
+        call.step_records = call.step_records or StepRecords(self._store)
+        if plan.writes and any(step.id in plan.writes for step in steps):
+            await call.step_records.commit()
+            call.sent = True
 
     def save(self, plan: Plan, state: State) -> Awaitable[None]:
         """Stores the plan in this state, with the earliest deadline of the steps that wait."""

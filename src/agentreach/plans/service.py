@@ -136,7 +136,7 @@ class Plans:
         self._journal = JournalTable(store)
         self._checker = Checker(registry, grants, checks, results)
         self._results = results
-        self._runner = Runner(run, registry, self._table, results)
+        self._runner = Runner(store, run, registry, self._table, results)
         self.paused = PausedPlans(store, self._table, self._runner, around, self._resolve)
 
     async def run(self, call: Call) -> Outcome:

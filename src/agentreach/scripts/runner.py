@@ -26,7 +26,6 @@ from agentreach.core import codec, limits
 from agentreach.core.builtin_names import READ, RUN_CODE
 from agentreach.core.call import HOLD_ASKED_FOR, Call, Proceed
 from agentreach.core.caveats import merged
-from agentreach.core.clock import Clock
 from agentreach.core.codec import Json
 from agentreach.core.errors import CallError, needs_extra
 from agentreach.core.options import CallOptions
@@ -48,6 +47,7 @@ from agentreach.scripts.paging import follow_pages
 from agentreach.scripts.script import Script, ToolError
 from agentreach.scripts.values import as_json
 from agentreach.storage.approvals import HeldCall
+from agentreach.storage.store import Store
 from agentreach.util import large_json
 from agentreach.util.threads import INLINE_BYTES, run_in_thread
 
@@ -69,15 +69,14 @@ class ScriptRunner(Runner):
     def __init__(
         self,
         settings: ScriptSettings,
-        clock: Clock,
+        store: Store,
         pipeline: Pipeline,
         registry: Registry,
         paused: PausedPlans,
         results: Results,
     ) -> None:
-        super().__init__(pipeline.run, registry, paused.table, results)
+        super().__init__(store, pipeline.run, registry, paused.table, results)
         self._settings = settings
-        self._clock = clock
         self._pipeline = pipeline
         self._registry = registry
         self._paused = paused
@@ -88,7 +87,7 @@ class ScriptRunner(Runner):
         if self._sandbox is None:
             with needs_extra("code"):
                 from agentreach.scripts.sandbox import Sandbox
-            self._sandbox = Sandbox(self._settings, self._clock)
+            self._sandbox = Sandbox(self._settings, self._store.clock)
         return self._sandbox
 
     async def close(self) -> None:

@@ -74,7 +74,7 @@ class Scripts:
         self._grants = grants
         self._environment = environment
         self._audit = StoredAudit(store)
-        self._runner = ScriptRunner(settings, store.clock, pipeline, registry, plans.paused, results)
+        self._runner = ScriptRunner(settings, store, pipeline, registry, plans.paused, results)
         self.close = self._runner.close
         plans.paused.add_kind(KIND, self._runner, self._resolve)
 

@@ -16,7 +16,7 @@ from agentreach.core.call import Call, Statement
 from agentreach.core.clock import as_datetime
 from agentreach.core.codec import JsonObject
 from agentreach.storage.audit_readers import AuditIndex, Batch, numbers
-from agentreach.storage.database import Row, placeholders
+from agentreach.storage.database import Row, inserts, placeholders
 from agentreach.storage.store import Store
 from agentreach.util.threads import run_in_thread
 
@@ -42,6 +42,7 @@ _END = 2**62
 _FIELD_BYTES = 2048
 _EMPTY: dict[int, Any] = {ord("{"): {}, ord("["): [], ord('"'): ""}
 _FILTERS = ("tool", "agent", "session", "status", "code")
+_STATUS = COLUMNS.index("status")
 _SELECT = f"SELECT {', '.join(COLUMNS)}, seq FROM audit"
 _INSERT = f"INSERT INTO audit ({', '.join(COLUMNS)}, saved)"
 _UPSERT = f"{_INSERT} VALUES {placeholders(len(COLUMNS) + 1)} ON CONFLICT (trace_id) DO UPDATE SET " + ", ".join(
@@ -83,12 +84,18 @@ class AuditTable:
         self._index = AuditIndex(store)
 
     def add(self, row: Row, call: Call) -> Awaitable[object]:
-        """Commits the row together with whatever else the call has to store."""
+        """Commits the row together with whatever else the call has to store.
+
+        The row of a read that succeeded within a plan or a script is left to the `step_records` of that.
+        """
         also, row = call.appended, (*row, call.tokens_saved)
-        if not (call.writes or (call.resolved and call.tool.effect != "read")):
-            return self._database.append(_INSERT, row, also)
-        appended = [(f"{also[0]} VALUES {placeholders(len(also[1]))}", also[1])] if also else []
-        return self._database.write((_UPSERT, row), *call.writes, *appended)
+        steps, call.step_records = call.step_records, None
+        if call.writes or steps or (call.resolved and call.tool.effect != "read"):
+            commit = steps.close if steps else self._database.write
+            return commit((_UPSERT, row), *call.writes, *(inserts([also]) if also else ()))
+        if call.parent and call.parent.step_records and row[_STATUS] == "ok":
+            return call.parent.step_records.add((_INSERT, row), *filter(None, [also]))
+        return self._database.append(_INSERT, row, also)
 
     def put(self, row: Row) -> Statement:
         """Returns the statement that adds the row, or completes the row written before the call was sent."""

@@ -8,7 +8,7 @@ connection is ever held while Reach waits for something else.
 import asyncio
 from abc import ABC, abstractmethod
 from collections import defaultdict
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
@@ -164,13 +164,16 @@ class Batch:
 
 
 def _inserts(appends: list[_Append]) -> tuple[Statement, ...]:
+    return inserts([each for _, insert, row, also in appends for each in ((insert, row), also) if each])
+
+
+def inserts(rows: Iterable[Statement], ending: str = "") -> tuple[Statement, ...]:
+    """Returns as few statements as will add these rows. Each comes with its insert, as for `Database.append`."""
     tables = defaultdict(list)
-    for _, insert, row, also in appends:
+    for insert, row in rows:
         tables[insert].append(row)
-        if also:
-            tables[also[0]].append(also[1])
     return tuple(
-        (f"{insert} VALUES {','.join([placeholders(len(part[0]))] * len(part))}", tuple(chain.from_iterable(part)))
+        (f"{insert} VALUES {','.join([placeholders(len(part[0]))] * len(part))}{ending}", (*chain(*part),))
         for insert, rows in tables.items()
         for part in (rows[start : start + _ROWS_PER_INSERT] for start in range(0, len(rows), _ROWS_PER_INSERT))
     )
