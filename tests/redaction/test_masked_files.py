@@ -1,6 +1,6 @@
 """Masks on text files that a server gives a binary type."""
 
-from base64 import b64decode
+from base64 import b64decode, b64encode
 
 import pytest
 from aiohttp import web
@@ -61,3 +61,16 @@ async def test_the_rest_of_a_masked_file_keeps_its_charset(download):
 async def test_a_binary_file_is_left_whole(download):
     pdf = b"%PDF-1.4\n\x01" + PEOPLE.encode() * 9
     assert b64decode((await download(pdf)).data["base64"]) == pdf
+
+
+@pytest.mark.parametrize("charset", ["utf-8", "utf-16", "utf-16-be", "utf-32"])
+async def test_a_masked_file_cannot_be_written_back(start, charset):
+    reach = await start(store="memory", mask=MASK)
+    reach.tool(name="get_file", effect="read")(
+        lambda lead: {"base64": b64encode((lead + PEOPLE).encode(charset)).decode()}
+    )
+    reach.tool(name="put_file", effect="write")(lambda file: "written")
+    session = await reach.session()
+    for lead in ("", "\n", "\n\n"):
+        got = await session.call("get_file", {"lead": lead})
+        assert "Nothing was written" in (await session.call("put_file", {"file": got.data})).text

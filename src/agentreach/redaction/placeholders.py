@@ -50,9 +50,11 @@ _BASE64 = re.compile(rb"[A-Za-z0-9+/]*")
 def _spellings(placeholder: str) -> Iterator[tuple[bytes, int | None]]:
     """Yields the placeholder as it stands in text, and in base64 with its distance from a four-character boundary."""
     yield placeholder.encode(), None
-    for lead, skipped in enumerate((0, 2, 3)):
-        content = bytes(lead) + placeholder.encode()
-        yield base64.b64encode(content)[skipped : len(content) * 4 // 3], skipped
+    # UTF-16 and UTF-32 have zero bytes between the letters, in either byte order.
+    for zeros in (0, 1, 3):
+        for lead, skipped in enumerate((0, 2, 3)):
+            content = bytes(lead) + ("\0" * zeros).join(placeholder).encode()
+            yield base64.b64encode(content)[skipped : len(content) * 4 // 3], skipped
 
 
 _SPELLINGS = [(placeholder, *spelling) for placeholder in _PLACEHOLDERS for spelling in _spellings(placeholder)]
@@ -138,7 +140,8 @@ def _places(data: bytes, placeholder: str) -> Iterator[set[int]]:
             if skipped is None:
                 yield _checksums(data, *match.span())
                 continue
-            content = codec.encode(_decoded_around(unwrapped, match.start() - skipped).decode(errors="ignore"))
+            around = _decoded_around(unwrapped, match.start() - skipped).replace(b"\0", b"")
+            content = codec.encode(around.decode(errors="ignore"))
             found = re.finditer(re.escape(placeholder.encode()), content)
             # The placeholder nearest to the middle is the one that was matched. Each other has a match of its own.
             if near := min(found, key=lambda each: abs(each.start() - _REACH), default=None):
