@@ -74,3 +74,17 @@ async def test_a_masked_file_cannot_be_written_back(start, charset):
     for lead in ("", "\n", "\n\n"):
         got = await session.call("get_file", {"lead": lead})
         assert "Nothing was written" in (await session.call("put_file", {"file": got.data})).text
+
+
+@pytest.mark.parametrize("charset", ["utf-16-le", "utf-16-be"])
+async def test_a_secret_is_hidden_in_a_utf16_file(start, charset):
+    secret = "sk-live-" + "0123456789" * 9
+    reach = await start(store="memory", credentials={"api": {"bearer": secret}})
+
+    @reach.tool(effect="read")
+    def get_file(name: str):
+        return {"base64": b64encode(f"\ufeff{name}={secret}\n".encode(charset)).decode()}
+
+    for name in ("A", "AB", "ABC"):
+        got = await (await reach.session()).call("get_file", {"name": name})
+        assert b64decode(got.data["base64"]).decode(charset) == f"\ufeff{name}=[redacted]\n"

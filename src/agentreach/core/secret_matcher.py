@@ -61,6 +61,15 @@ def spellings(value: str) -> dict[bytes, Where]:
     return dict.fromkeys(map(to_bytes, texts), where)
 
 
+def utf16_spellings(value: str) -> dict[bytes, Where]:
+    """Returns the ways that a distinctive value begins in the base64 of a UTF-16 file, in either byte order."""
+    if len(value) <= _LONGEST_WORD or not value.isascii():
+        return {}
+    # The start is enough to find such a file, and keeps each spelling short enough for a DFA.
+    wide = "\0".join(value[: _LONGEST_IN_DFA // 3]).encode()
+    return dict.fromkeys(map(to_bytes, inside_base64(wide)), Where.ANYWHERE)
+
+
 def inside_base64(raw: bytes) -> Iterable[str]:
     """Yields the digits that depend on `raw` alone, at each of the three offsets that it can have in longer base64."""
     for offset, shared_digits in enumerate((0, 2, 3)):

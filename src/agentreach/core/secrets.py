@@ -7,7 +7,7 @@ from contextvars import ContextVar
 from urllib.parse import parse_qsl, unquote
 
 from agentreach.core.codec import Json, rewritten
-from agentreach.core.secret_matcher import SecretMatcher, Where, blank, spellings, to_bytes, to_text
+from agentreach.core.secret_matcher import SecretMatcher, Where, blank, spellings, to_bytes, to_text, utf16_spellings
 from agentreach.core.secret_names import AUTH_SCHEME, is_secret
 from agentreach.core.token_matcher import SHORTEST_TOKEN, TokenMatcher
 
@@ -50,7 +50,7 @@ class Secrets:
         value = value.strip()
         if len(value) >= _SHORTEST and value not in self._values:
             self._values.add(value)
-            self._lasting.update(spellings(value))
+            self._lasting.update(spellings(value) | utf16_spellings(value))
             self._matchers = None
 
     def add_variables(self, variables: Mapping[str, str]) -> None:

@@ -31,7 +31,7 @@ may_be_encoded = re.compile(r"[%&\\]|[\w+/-]{10}", re.ASCII).search
 
 def in_encoded(text: str, rewrite: Rewrite) -> str:
     """Rewrites every text that is encoded inside `text`, one level deep."""
-    text = in_base64(text, lambda content: _as_text(content, rewrite))
+    text = in_base64(text, lambda content: in_text_file(content, rewrite))
     if "\\" in text:
         text = _JSON_STRING.sub(lambda found: _in_json_string(found, rewrite), text)
     if "%" in text:
@@ -61,7 +61,7 @@ def in_base64(text: str, rewrite: Callable[[bytes], bytes]) -> str:
     return _BASE64.sub(recoded, text)
 
 
-def _as_text(content: bytes, rewrite: Rewrite) -> bytes:
+def in_text_file(content: bytes, rewrite: Rewrite) -> bytes:
     """Rewrites bytes as text, in each charset that they may be in. Bytes that are not text are returned unchanged."""
     for charset in possible_charsets(content):
         errors = "surrogatepass" if charset.startswith(("utf-16", "utf-32")) else "surrogateescape"

@@ -15,7 +15,7 @@ from contextlib import suppress
 
 from agentreach.core.codec import Json, rewritten
 from agentreach.core.secrets import REDACTED, Secrets
-from agentreach.redaction.encoded import in_base64
+from agentreach.redaction.encoded import in_base64, in_text_file
 
 _BASE64_LINE = 56
 _BACKSLASH, _LINE_FEED, _CARRIAGE_RETURN = b"\\\n\r"
@@ -39,7 +39,7 @@ def redacted(secrets: Secrets, value: Json) -> Json:
     """Replaces the secrets in a value. Base64 that holds a secret among other content stays valid base64."""
 
     def blanked(content: bytes) -> bytes:
-        clean = secrets.blanked(content)
+        clean = _blanked(secrets, content)
         # A secret that is all of the content is left for `redact`, which puts a readable placeholder there.
         return content if clean == REDACTED.encode() else clean
 
@@ -54,6 +54,11 @@ def redacted_media(secrets: Secrets, value: Json, key: str) -> Json:
     if isinstance(value, str) and key in ("data", "blob"):
         with suppress(ValueError):
             content = base64.b64decode(value, validate=True)
-            clean = secrets.blanked(content)
+            clean = _blanked(secrets, content)
             return value if clean is content else base64.b64encode(clean).decode()
     return redacted(secrets, value) if isinstance(value, str) else value
+
+
+def _blanked(secrets: Secrets, content: bytes) -> bytes:
+    """Replaces the secrets in a file. Zero bytes may mean that it is text in a wide charset, such as UTF-16."""
+    return secrets.blanked(in_text_file(content, secrets.redact) if b"\0" in content else content)
