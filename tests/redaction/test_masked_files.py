@@ -30,10 +30,10 @@ FILES = {
 @pytest.fixture
 async def download(start):
     async def handler(request):
-        return web.Response(body=served[0], content_type="application/octet-stream")
+        return web.Response(body=served[0], content_type=served[1])
 
-    async def download(content):
-        served[:] = [content]
+    async def download(content, kind="application/octet-stream"):
+        served[:] = [content, kind]
         return await session.call("get_file")
 
     served = []
@@ -56,6 +56,11 @@ async def test_the_rest_of_a_masked_file_keeps_its_charset(download):
     for charset in ("cp1252", "utf-16-be", "utf-32"):
         got = await download(PEOPLE.encode(charset))
         assert b64decode(got.data["base64"]) == "name,phone,mail\nJosé,[masked],[masked]\n".encode(charset)
+
+
+async def test_a_wide_text_without_a_charset_is_read_as_text_and_masked(download):
+    for charset in ("utf-16-le", "utf-16-be", "utf-32"):
+        assert (await download(PEOPLE.encode(charset), "text/csv")).data == "name,phone,mail\nJosé,[masked],[masked]\n"
 
 
 async def test_a_binary_file_is_left_whole(download):

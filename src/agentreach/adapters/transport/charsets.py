@@ -5,6 +5,8 @@ from functools import lru_cache
 
 import webencodings
 
+from agentreach.files.content import possible_charsets
+
 # Python has these codecs, but they are not charsets.
 _NO_CHARSETS = {"idna", "punycode", "undefined", "unicode-escape", "raw-unicode-escape"}
 # The web gives these names to no real decoder, while Python can read some of the labels behind them.
@@ -28,6 +30,9 @@ def codec_for(label: str) -> str:
 
 def decode(data: bytes, codec: str, errors: str = "strict") -> str:
     """Decodes text with a codec from `codec_for`. A byte order mark overrules the codec, and is left out."""
+    # UTF-16 and UTF-32 would otherwise keep zero bytes between their letters, where no mask finds a value.
+    if codec == "utf-8" and 0 in data[:8] and (wide := possible_charsets(data)) and wide[0] != codec:
+        return data.decode(wide[0], errors).removeprefix("\ufeff")
     # The mark of UTF-32 starts like that of UTF-16.
     if data.startswith(BYTE_ORDER_MARKS) and not codec.startswith("utf-32"):
         mark = next(filter(data.startswith, _MARKS))
