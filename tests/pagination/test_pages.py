@@ -236,6 +236,13 @@ async def test_masks_hold_on_every_page_and_a_masked_cursor_still_leads_on(opene
     assert rows_of(outcome) == [{"id": "[masked]"}] * 25
 
 
+async def test_a_masked_cursor_that_is_copied_is_refused(opened, api):
+    arguments, api.answer = STYLES["cursor"]
+    session = await opened(arguments, mask=[{"fields": ["next_cursor"]}])
+    copied = await session.call("rows", {"cursor": (await session.call("rows")).data["meta"]["next_cursor"]})
+    assert "'cursor' is [masked]" in copied.error.message
+
+
 async def test_one_approval_covers_the_pages_that_its_reason_names(opened):
     session = await opened({"page": NUMBER}, confirm=True)
     held = await session.call("rows", pages=3)

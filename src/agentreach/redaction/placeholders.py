@@ -9,7 +9,8 @@ The check applies to a session, or to a key used without one, for seven days aft
 which Reach recognises by the text beside them. Any other caller can write them freely. A tool definition with
 `[redacted]` in place of a key is refused too.
 
-The check covers typed arguments, references, plan steps and base64, on any replica.
+The check covers typed arguments, references, plan steps and base64, on any replica. A read that a mask applies to is
+refused if one of its arguments is just `[masked]`.
 """
 
 import base64
@@ -115,6 +116,16 @@ class Placeholders:
             if len(places) > _MOST_GENUINE or not all(place & genuine for place in places):
                 raise _refusal(placeholder)
         return await proceed(call)
+
+
+def refuse_masked_lookup(call: Call) -> None:
+    """Raises `invalid_params` if a read has `[masked]` for an argument, since it would find the wrong rows or none."""
+    for name in (name for name, value in call.arguments.items() if value == MASKED):
+        raise CallError(
+            "invalid_params",
+            f"Not run: '{name}' is {MASKED}, which only stands for a value that the operator hides. Use another "
+            'argument. If it leads to the next page, leave it out and add {"_pages":"all"}.',
+        )
 
 
 def _hidden_by(caveats: list[Caveat]) -> set[str]:

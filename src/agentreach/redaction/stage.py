@@ -17,6 +17,7 @@ from agentreach.core.tool import Catalog
 from agentreach.redaction.logs import hide_in_logs, log_masks
 from agentreach.redaction.masks import Masker, repeated_in
 from agentreach.redaction.outcomes import SECRET_HIDDEN, VALUES_MASKED, mask_outcome, redact_outcome
+from agentreach.redaction.placeholders import refuse_masked_lookup
 from agentreach.redaction.quotations import Quotation, quotations
 from agentreach.redaction.records import REWRITTEN_ON_THE_LOOP, RecordRedaction, log_mask, masked_result
 from agentreach.redaction.secrets import holds_secret, redacted
@@ -50,6 +51,8 @@ class Redaction:
     async def __call__(self, call: Call, proceed: Proceed) -> Outcome:
         """Runs the rest of the pipeline, and returns its outcome with secrets and masked values hidden."""
         maskers = self.masks.of_call(call)
+        if maskers and maskers.model and call.tool.effect == "read":
+            refuse_masked_lookup(call)
         if call.on_progress:
             call.on_progress = self._guarded(call.on_progress, maskers.model if maskers else None)
         if call.ask_user:
