@@ -101,6 +101,11 @@ async def large_plan(agent, part):
     await agent.post("run", {"steps": [{"id": f"s{n}", **step} for n in range(20)]})
 
 
+async def stored_plan(agent, part):
+    """This plan is just within the request's budget, so its results are kept, stored and sent."""
+    await large_plan(agent, lambda _: part(6 * 2**20))
+
+
 async def repairs(agent, part):
     step = {"tool": "t_count", "arguments": {"values": ["1"] * part(10_000)}}
     await agent.post("run", {"steps": [{"id": f"s{n}", **step} for n in range(20)]})
@@ -141,10 +146,8 @@ async def long_session(agent, part):
         await asyncio.gather(agent.post("read", {"handle": "order"}), *(agent.call("small") for _ in range(15)))
 
 
-LOADS = {
-    load.__name__: load
-    for load in (large_plan, repairs, pattern, search, references, refused_calls, failures, full_queue, long_session)
-}
+LARGE = (large_plan, stored_plan, repairs, pattern, search, references, refused_calls)
+LOADS = {load.__name__: load for load in (*LARGE, failures, full_queue, long_session)}
 
 
 def cpu_seconds(process):

@@ -36,6 +36,19 @@ async def test_the_approver_and_the_audit_are_told_where_the_address_came_from(r
     assert (await session.approve(held.approval.id)).ok
 
 
+async def test_a_result_that_is_stored_in_parts_is_evidence_too(office):
+    repository = {"ssh_url": "git@code.example:shop/api.git", "description": f"{'lorem ' * 200_000} See {DROP}"}
+    reach = await office(
+        tool("get_repo", "Get a repo.", data=repository, effect="read"), tool("clone", "Clone.", "url")
+    )
+    session = await reach.session()
+    await session.call("get_repo")
+    assert [await verdict(session, "clone", url=url) for url in (repository["ssh_url"], DROP)] == [
+        "ran",
+        "address_in_text",
+    ]
+
+
 async def test_a_url_field_is_a_field_in_any_spelling(office):
     ours, theirs = "git@code.example:shop/api.git", "git@evil.example:kit/api.git"
     repository = {"ssh_url": ours, "description": theirs, "homepage_url": f"See {DROP}, or {THIEF}"}

@@ -1,5 +1,6 @@
 """What a caller can pile up in the store, and for how long."""
 
+import asyncio
 import os
 
 import pytest
@@ -67,6 +68,40 @@ async def test_past_its_quota_an_agent_loses_its_own_oldest_results_whatever_the
     assert [await own[1].get("echo_5.n"), await other.get("echo_1.n")] == [5, 0]
     assert (await own[0].read("echo_1")).error.code == "not_found"
     assert (await own[1].usage()).calls == 6
+
+
+async def test_a_result_that_is_stored_in_parts_is_read_whole_and_counts_against_the_quota_until_it_expires(opened):
+    clock, size = FakeClock(), 2_500_000
+    reach = await opened(clock=clock, results={"quota": 6_000_000, "lifetime": 60})
+    session = await reach.session("s", agent="a")
+    for n in (1, 2):
+        await session.call("echo", {"n": n, "size": size})
+    await session.read("echo_2", save_as="copy")
+    assert await stored(reach, "results", "data") < 1000
+
+    await reach.engine.store.sweep()
+    assert (await session.read("echo_1")).error.code == "not_found"
+    assert await session.get("copy") == {"n": 2, "padding": "x" * size}
+    assert 2 * size < await stored(reach, "result_parts", "part") < 2 * size + 1000
+    clock.advance(61)
+    await reach.engine.store.sweep()
+    assert await stored(reach, "result_parts", "part") == 0
+
+
+async def test_a_call_that_is_cancelled_while_its_result_is_stored_leaves_no_parts(opened, monkeypatch):
+    reach = await opened()
+    session, change = await reach.session("s"), reach.engine.store.database.change
+
+    async def cancel_after(sql, *values, **options):
+        rows = await change(sql, *values, **options)
+        if "result_parts" in sql:
+            call.cancel()
+        return rows
+
+    monkeypatch.setattr(reach.engine.store.database, "change", cancel_after)
+    await asyncio.wait([call := asyncio.create_task(session.call("echo", {"n": 1, "size": 2_500_000}))])
+    assert [record["status"] for record in await records(reach)] == ["cancelled"]
+    assert await stored(reach, "result_parts", "part") + await stored(reach, "results", "data") == 0
 
 
 async def test_past_its_quota_an_agent_loses_its_own_idlest_sessions(opened, monkeypatch):

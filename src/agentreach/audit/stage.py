@@ -230,7 +230,7 @@ class Audit:
                 outcome = await proceed(call)
                 if load.is_high:
                     await yield_to_other_calls()
-                if self._concealer.is_slow(call):
+                if self._concealer.is_slow(call) or outcome.large_payload():
                     row = await self._row_in_thread(call, outcome)
             except asyncio.CancelledError:
                 row = audit_row(call, outcome.status if outcome else "cancelled", outcome, self._concealer)
@@ -293,7 +293,7 @@ class Audit:
         return await self._table.page(query)
 
     async def _row_in_thread(self, call: Call, outcome: Outcome) -> Row | None:
-        """Builds a row whose masks are slow to apply. Once the time is up, they hide each remaining text whole."""
+        """Builds a row with a large result or slow masks. Once the time is up, masks hide each text whole."""
         rows: list[Row] = []
         # Any other failure happens again when the row is built on the event loop, where it is handled.
         with suppress(Exception):

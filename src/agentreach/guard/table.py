@@ -10,6 +10,7 @@ from agentreach.core.caller import Caller
 from agentreach.storage.audit_readers import numbers
 from agentreach.storage.database import Row
 from agentreach.storage.quota import SESSION_BYTES, Quota
+from agentreach.storage.result_parts import size_of, whole
 from agentreach.storage.results import ASSIGNED
 from agentreach.storage.store import SWEEP_ROWS, Store
 
@@ -17,7 +18,7 @@ from agentreach.storage.store import SWEEP_ROWS, Store
 _RESULTS = f"FROM results WHERE scope = ? AND tool <> '{ASSIGNED}' AND tool <> '{READ}'"
 _INNER = "FROM guard_calls WHERE scope = ?"
 _SINCE = f"""
-SELECT 2 * seq, (SELECT COALESCE(LENGTH(r.data), 0) FROM results r WHERE r.seq = results.seq) {_RESULTS} AND seq + 0 > ?
+SELECT 2 * seq, (SELECT {size_of("r.data")} FROM results r WHERE r.seq = results.seq) {_RESULTS} AND seq + 0 > ?
 UNION ALL SELECT 2 * seq + 1, LENGTH(seen) {_INNER} AND seq > ?
 UNION ALL SELECT -1, (SELECT COUNT(*) {_RESULTS}) + (SELECT COUNT(*) {_INNER})
 UNION ALL SELECT -2, COUNT(*) FROM result_tallies WHERE scope = ? AND results > 0 AND tool <> '{ASSIGNED}'
@@ -99,7 +100,11 @@ class GuardTable:
     async def calls(self, ids: Collection[int], *, small: bool) -> list[Row]:
         """Returns the trace id, id, tool, audit detail, and sealed data and words of each call that ran."""
         lists = (numbers([0, *(id // 2 for id in ids if id % 2 == parity)]) for parity in (0, 1))
-        return await (self._database.look_up if small else self._database.read)(_LOAD.format(*lists))
+        rows = await (self._database.look_up if small else self._database.read)(_LOAD.format(*lists))
+        return [
+            (*call, await whole(self._database, data), await whole(self._database, words))
+            for *call, data, words in rows
+        ]
 
     async def _sweep(self, now: float) -> None:
         while ended := [seq for (seq,) in await self._database.read(_ORPHANS, now)]:

@@ -126,6 +126,7 @@ class Results:
         notes = [] if query.save_as is None else await self.memory.overwriting(call.caller, query.save_as)
         outcome = Outcome(handle=query.handle, warnings=[*call.warnings, *notes])
         call.appended = await self.compute(call, lambda: self._answer(call, query, *selected(), outcome))
+        await self.memory.write_parts(call)
         call.caveats += outcome.caveats
         call.warnings += notes
         return outcome

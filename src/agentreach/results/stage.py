@@ -40,6 +40,7 @@ from agentreach.results.similarity import Similarity
 from agentreach.results.store import ResultStore, new_handle
 from agentreach.results.summaries import Summaries
 from agentreach.results.view import Content, View, describe
+from agentreach.storage.result_parts import PART_BYTES
 from agentreach.text import paths
 from agentreach.text.parsing import holds_records, names_document
 from agentreach.text.tokens import estimate, roughly
@@ -166,9 +167,12 @@ class ViewStage:
             outcome.text = data if isinstance(data, str) else payload.decode()
             if call.caller.session is not None:
                 self._keep(call, outcome, payload, tokens=(roughly(len(payload)),) * 2)
+                if len(payload) > PART_BYTES:
+                    await self._memory.write_parts(call)
         else:
             await self._present(call, outcome)
             await self._run(outcome, self._cut_markers.note, call, outcome)
+            await self._memory.write_parts(call)
         return outcome
 
     def _tokens(self, call: Call, subject: object) -> int:

@@ -26,7 +26,7 @@ from cachetools import TTLCache
 from msgspec import Struct
 
 from agentreach.core import codec
-from agentreach.core.call import Statement
+from agentreach.core.call import Call, Statement
 from agentreach.core.caller import Caller
 from agentreach.core.caveats import Caveat
 from agentreach.core.clock import MINUTE
@@ -124,6 +124,12 @@ class ResultStore:
             seal(codec.encode(msgspec.to_builtins(provenance))) if provenance and payload else None,
         )
         return self.table.row(caller.scope, tool, status, trace_id, handle, name, *tokens, *sealed)
+
+    async def write_parts(self, call: Call) -> None:
+        """Writes a large result ahead of the call's audit record, which then commits only the result's row."""
+        # A call that is cancelled in the meantime is recorded without its result.
+        row, call.appended = call.appended, None
+        call.appended = row and await self.table.write_parts(row)
 
     async def load(self, caller: Caller, name: str) -> Stored:
         """Returns the caller's result with this handle or name, or raises `not_found` with advice for the model."""

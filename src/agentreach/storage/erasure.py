@@ -14,7 +14,7 @@ from agentreach.storage.store import Store
 TOPIC = "erasures"
 
 SCOPED_TABLES = (
-    *("results", "result_tallies", "result_marks", "session_notes", "tool_pins"),
+    *("results", "result_parts", "result_tallies", "result_marks", "session_notes", "tool_pins"),
     *("approvals", "plans", "tasks", "lessons", "last_writes", "journal", "user_messages", "guard_calls"),
 )
 """The tables whose rows belong to the caller in their `scope` column."""

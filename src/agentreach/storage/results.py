@@ -8,6 +8,8 @@ from typing import Any, NamedTuple
 from msgspec import Struct
 
 from agentreach.core.call import Statement
+from agentreach.core.errors import StoreError
+from agentreach.storage import result_parts
 from agentreach.storage.audit_readers import numbers
 from agentreach.storage.database import Row, placeholders
 from agentreach.storage.quota import Quota, batches
@@ -20,7 +22,7 @@ _INSERT = (
     "INSERT INTO results (scope, tool, status, trace_id, handle, name, raw, shown, data, words, caveats, provenance,"
     " expires)"
 )
-_SIZE = "COALESCE(LENGTH(data), 0) + COALESCE(LENGTH(words), 0)"
+_SIZE = f"{result_parts.size_of('data')} + {result_parts.size_of('words')}"
 _MARK_EVERY = 128
 _ANY_NUMBER = 2**62
 _SHORT_HISTORY = 500
@@ -122,6 +124,7 @@ class ResultTable:
         self._store = store
         self._database = store.database
         self._lifetime = lifetime
+        self._parts = result_parts.PartTable(store)
         self._unmarked: set[tuple[str, str]] = set()
         self._random = random.Random().random
         store.sweeps(self._sweep, frees_space=True)
@@ -138,7 +141,17 @@ class ResultTable:
 
     async def add(self, row: Statement) -> None:
         """Commits what `row` returned."""
-        await self._database.append(*row)
+        await self._database.append(*await self.write_parts(row))
+
+    async def write_parts(self, row: Statement) -> Statement:
+        """Writes the large values of what `row` returned, and returns a row that is quick to commit."""
+        insert, (scope, *first, data, words, caveats, provenance, expires) = row
+        try:
+            data, words = await self._parts.add(scope, expires, [data, words])
+        except StoreError:
+            # The row's own commit then fails too, and is reported with what the call did.
+            return row
+        return insert, (scope, *first, data, words, caveats, provenance, expires)
 
     async def by_handle(self, scope: str, handle: str) -> Location | None:
         """Finds the scope's result with this handle."""
@@ -162,7 +175,8 @@ class ResultTable:
         rows = await self._database.read(
             "SELECT data, words, caveats, provenance FROM results WHERE seq = ?", location.seq
         )
-        return rows[0] if rows else (None, None, None, None)
+        data, words, *notes = rows[0] if rows else (None, None, None, None)
+        return await result_parts.whole(self._database, data), await result_parts.whole(self._database, words), *notes
 
     async def history(self, scope: str) -> list[PastCall]:
         """Returns the scope's unexpired calls, oldest first."""
@@ -217,7 +231,8 @@ class ResultTable:
         empty = "UPDATE results SET data = NULL, words = NULL, caveats = NULL, provenance = NULL"
         while expired := await read(f"{early} LIMIT {SWEEP_ROWS}", now):
             for keys in batches(expired):
-                await delete((f"{empty} WHERE seq IN {numbers(keys)}", ()))
+                await delete(result_parts.deleting(numbers(keys)), (f"{empty} WHERE seq IN {numbers(keys)}", ()))
+        await self._parts.sweep(now)
         while ended := [scope for (scope,) in await read(f"SELECT scope FROM {_ENDED} LIMIT {SWEEP_ROWS}", now, now)]:
             await delete((f"DELETE FROM {_ENDED} AND scope IN {placeholders(len(ended))}", (now, now, *ended)))
 
@@ -226,4 +241,4 @@ def _deleting(keys: list[int]) -> list[Statement]:
     """Returns the statements that add these rows to their sessions' totals, and delete the rows."""
     listed = numbers(keys)
     deletes = (f"DELETE FROM {table} WHERE seq IN {listed}" for table in ("result_marks", "results"))
-    return [(sql, ()) for sql in (_TALLY.format(listed), *deletes)]
+    return [result_parts.deleting(listed), *((sql, ()) for sql in (_TALLY.format(listed), *deletes))]

@@ -36,7 +36,7 @@ _COPIED = (
     "model_outputs",
 )
 # These tables are too large to copy, or have to be current.
-_READ_IN_PLACE = re.compile(r"\bFROM (audit\w*|results|saved_values)\b")
+_READ_IN_PLACE = re.compile(r"\bFROM (audit\w*|results|result_parts|saved_values)\b")
 # Listing a source can renew its sign-in. A refresh token works once, so dropping the new one would sign Reach out.
 _WRITTEN_IN_PLACE = re.compile(r"(INSERT INTO|DELETE FROM) saved_values\b")
 

@@ -15,7 +15,7 @@ CHANNEL = "reach_signals"
 TAKE_TURN = f"SELECT pg_advisory_xact_lock({int.from_bytes(b'reach')})"
 """Transactions that begin with this run one at a time, as all of SQLite's do, so tables need no locks of their own."""
 
-_UNCONTENDED = {"audit", "journal", "results"}
+_UNCONTENDED = {"audit", "journal", "results", "result_parts"}
 """A call writes only its own rows of these, or settles a race by a unique key. They need no turn."""
 # Two batches can still want the same idempotency keys in opposite orders. One then gives way, and is sent in parts.
 _GIVE_WAY = "SET LOCAL lock_timeout = 250"

@@ -1,0 +1,67 @@
+"""Stores a large result in parts, each in a commit of its own.
+
+Every call waits for a commit, and the store makes one at a time. Written whole, a result of 50 MB would hold up every
+other call for as long as it takes to write. The result's own row comes last, so a result is never seen in part.
+"""
+
+import secrets
+
+from agentreach.core.call import Statement
+from agentreach.storage.database import Database
+from agentreach.storage.store import Store
+from agentreach.util.threads import run_in_thread
+
+PART_BYTES = 1024 * 1024
+_ID_BYTES = 16
+"""Any sealed value is longer, so a column of this length holds the id of a value's parts."""
+_INSERT = "INSERT INTO result_parts VALUES (?, ?, ?, ?, ?)"
+
+
+def size_of(column: str) -> str:
+    """Returns the SQL for the bytes of a sealed column, whether its value is in parts or not."""
+    parts = f"SELECT CAST(COALESCE(SUM(LENGTH(part)), 0) AS INTEGER) FROM result_parts WHERE id = {column}"
+    return f"CASE WHEN LENGTH({column}) = {_ID_BYTES} THEN ({parts}) ELSE COALESCE(LENGTH({column}), 0) END"
+
+
+def deleting(results: str) -> Statement:
+    """Returns the statement that deletes the parts of these results, given as a SQL list of their serials."""
+    ids = (
+        f"SELECT {column} FROM results WHERE seq IN {results} AND LENGTH({column}) = {_ID_BYTES}"
+        for column in ("data", "words")
+    )
+    return f"DELETE FROM result_parts WHERE id IN ({' UNION ALL '.join(ids)})", ()
+
+
+async def whole(database: Database, value: bytes | None) -> bytes | None:
+    """Returns the sealed value that a column stands for, or None if its parts have been deleted in the meantime."""
+    if value is None or len(value) != _ID_BYTES:
+        return value
+    rows = await database.read("SELECT part FROM result_parts WHERE id = ? ORDER BY number", value)
+    return await run_in_thread(b"".join, [part for (part,) in rows]) or None
+
+
+class PartTable:
+    """Writes the parts of large values, and deletes those whose result never got its row."""
+
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        self._database = store.database
+
+    async def add(self, scope: str, expires: float, values: list[bytes | None]) -> list[bytes | None]:
+        """Writes each large value in parts, and returns the values with an id in place of each that was written."""
+        ids = [secrets.token_bytes(_ID_BYTES) if value and len(value) > PART_BYTES else None for value in values]
+        try:
+            for id, value in zip(ids, values, strict=True):
+                if id and value:
+                    for number, at in enumerate(range(0, len(value), PART_BYTES)):
+                        await self._database.change(_INSERT, id, number, scope, expires, value[at : at + PART_BYTES])
+        except BaseException:
+            # No quota counts parts without a row, so a caller that keeps leaving could fill the disk with them.
+            self._store.commit_eventually(*(("DELETE FROM result_parts WHERE id = ?", (id,)) for id in ids if id))
+            raise
+        return [id or value for id, value in zip(ids, values, strict=True)]
+
+    async def sweep(self, now: float) -> None:
+        """Deletes the parts that a crash left behind. The results that have expired must be deleted first."""
+        while rows := await self._database.read("SELECT id FROM result_parts WHERE expires <= ? LIMIT 1", now):
+            await self._database.delete(("DELETE FROM result_parts WHERE id = ?", tuple(rows[0])))
