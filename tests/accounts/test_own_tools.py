@@ -50,6 +50,14 @@ async def test_a_tool_is_shown_only_to_the_users_whose_own_accounts_list_it(prov
         assert "ann_secret" not in await shown(url, ann)
 
 
+async def test_a_tool_that_a_grant_names_is_shown_before_its_user_connects(provider, start, settings):
+    reach = await start(**settings() | {"agents": {"bot": {"grants": [{"tools": ["up_me"]}]}}})
+    await reach.ready()
+    ann, bob = [await reach.session(agent="bot", user=user) for user in ("ann", "bob")]
+    await ann.connect("crm", token=provider.grant("ann")["token"])
+    assert [tool.name for tool in await bob.catalog()] == ["up_me"]
+
+
 async def test_a_client_is_told_of_the_tools_that_its_user_gains_by_connecting(provider, start, settings):
     reach = await start(**settings())
     await reach.ready()

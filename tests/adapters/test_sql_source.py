@@ -13,6 +13,7 @@ import pytest
 from agentreach import ConfigError, Reach
 from tests.support.databases import execute, reader
 from tests.support.docs import examples
+from tests.support.records import records
 
 SHOP = [
     "CREATE TABLE customers (id INTEGER PRIMARY KEY, name VARCHAR(20) NOT NULL, card_number VARCHAR(20))",
@@ -245,6 +246,24 @@ async def test_a_long_table_is_taken_to_hold_masked_values_where_it_could(connec
     for column in ("id", "note", "doc"):
         answer = await session.call("db_query", {"sql": f"SELECT max(length({column})) FROM t WHERE note = 'a'"})
         assert (f"t.{column} is too long" in answer.text, answer.ok) == (column in refused, column not in refused)
+
+
+async def test_the_audit_keeps_no_result_of_a_query_that_gets_round_its_masks(start, tmp_path):
+    await execute(url := f"sqlite:///{tmp_path}/a.db", *PEOPLE)
+    mask = [{"fields": ["city"], "patterns": ["email"], "from": "record"}]
+    reach = await start(sources={"db": {"sql": {"url": url}}}, mask=mask)
+    session = await reach.session()
+    queries = [f"SELECT {each} FROM people" for each in ("city AS place", "substr(mail, 1, 6)", "id, city, mail")]
+
+    answers = [await session.call("db_query", {"sql": sql}, save_as="rows") for sql in queries]
+    await session.call("db_query", {"sql": queries[0]}, save_as="rows")
+    assert "Oslo" in (await session.read("rows")).text
+
+    assert [answer.ok for answer in answers] == [True] * 3
+    kept = await records(reach)
+    assert [record["arguments"]["sql"] for record in kept[:3]] == queries
+    assert [word in str(kept) for word in ("Oslo", "hidden")] == [False, False]
+    assert '"id":1' in str(kept[2]["result"])
 
 
 async def test_a_database_that_is_down_does_not_stop_reach(connect, tmp_path):

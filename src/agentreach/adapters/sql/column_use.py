@@ -79,6 +79,10 @@ class ColumnUse:
             return list(columns)
         return [column for column in columns if not self._stays_whole(keys[column])]
 
+    def renames(self, column: str) -> bool:
+        """Says whether the query gives a column another name with `AS`."""
+        return any(self._text(at + 1) == "as" for at in self._places.get(key(column), ()))
+
     def _text(self, at: int) -> str:
         return self._tokens[at].text if 0 <= at < len(self._tokens) else ""
 

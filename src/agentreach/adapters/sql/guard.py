@@ -52,7 +52,7 @@ async def refusal(catalog: Catalog, fetch: Fetch, allowed_role: str | None, mask
         catalog: The queries for this kind of database.
         fetch: Runs one of those queries.
         allowed_role: The privileged role that the config accepts.
-        masks: The masks that hide values from the model.
+        masks: The masks that apply to the source's tools.
     """
     if len(await fetch(catalog.named_tables, names=_STORE_TABLES)) == len(_STORE_TABLES):
         return "this database holds Reach's own store, with every caller's keys and results. Use another database."
@@ -62,7 +62,7 @@ async def refusal(catalog: Catalog, fetch: Fetch, allowed_role: str | None, mask
             f"the role '{role}' has rights that a read-only transaction does not hold back: {_some(privileges)}. "
             f"Connect as a role that can only SELECT, or accept the risk with `allow_privileged_role: {role}`."
         )
-    if hiding := [mask for mask in masks if mask.fields]:
+    if hiding := [mask for mask in masks if mask.fields and mask.hide_from != "record"]:
         columns, masker = await fetch(catalog.readable_columns), Masker(hiding)
         masked = await run_in_thread(
             lambda: [f"{each['owner']}.{each['name']}" for each in columns if masker.hides_field(each["name"])]

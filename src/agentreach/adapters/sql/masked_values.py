@@ -6,20 +6,28 @@ outermost query, counted, sorted, grouped, or tested for equality or NULL. So a 
 To learn which columns those are, Reach reads the first 10,000 rows of the columns that a query uses in other ways. In a
 longer table, it also takes every JSON column to hold masked values, and under a mask with `patterns` every text column.
 A view can offer what a model needs of such a column, in a column of another type.
+
+A mask with `from: record` refuses nothing. The audit keeps such a query, or one that renames a masked column, without
+its result.
 """
 
 import re
 from collections.abc import Sequence
+from functools import partial
 from itertools import groupby
 from operator import itemgetter
 
 from agentreach.adapters.sql.catalog import Catalog, Fetch
 from agentreach.adapters.sql.column_use import ColumnUse
 from agentreach.core import codec
+from agentreach.core.call import Call
 from agentreach.core.codec import Json, JsonObject
 from agentreach.core.errors import CallError, Declined, Oversize
+from agentreach.core.provenance import Provenance
 from agentreach.core.spec import Mask
 from agentreach.redaction.masks import Masker
+from agentreach.redaction.withheld import texts_in
+from agentreach.results.lineage import provenance_of
 from agentreach.util.threads import run_in_thread
 
 _ROWS_READ = 10_000
@@ -37,42 +45,58 @@ _ADVICE = (
 )
 
 
-async def check_masked_values(catalog: Catalog, fetch: Fetch, text: str, masks: Sequence[Mask]) -> None:
-    """Raises `forbidden` if a query could show masked values in a form that the masks would miss.
+async def check_masked_values(call: Call, catalog: Catalog, fetch: Fetch, masks: Sequence[Mask]) -> None:
+    """Refuses a query that could get round a mask for the model, and withholds one that could from the record.
 
     Args:
+        call: The call, whose `sql` is the model's query.
         catalog: The queries for this kind of database.
         fetch: Runs one of those queries.
-        text: The model's query.
-        masks: The masks that hide values from the model.
+        masks: The masks that apply to the call.
     """
+    find = partial(_exposure, catalog, fetch, call.arguments["sql"])
+    if reason := await find([mask for mask in masks if mask.hide_from != "record"]):
+        raise CallError("forbidden", f"Not run: {reason}")
+    if await find([mask for mask in masks if mask.hide_from == "record"]):
+        provenance_of(call).absorb(Provenance(withheld=True, public=texts_in(call.arguments)), grants=False)
+
+
+async def _exposure(catalog: Catalog, fetch: Fetch, text: str, masks: Sequence[Mask]) -> str | None:
+    """Returns why a query could show masked values in a form that the masks would miss, or None if it could not."""
+    if not masks:
+        return None
     if indirect := _INDIRECT_READ.search(text):
-        raise CallError("forbidden", f"The operator masks some values here, so a query cannot use {indirect[0]}.")
+        return f"the operator masks some values here, so a query cannot use {indirect[0]}."
     masker, has_patterns = Masker(masks), any(mask.patterns for mask in masks)
-    for columns in await run_in_thread(_reshaped, text, await fetch(catalog.readable_columns), has_patterns):
+    for columns in await run_in_thread(_at_risk, text, await fetch(catalog.readable_columns), masker, has_patterns):
+        if named := next((each for each in columns if masker.hides_field(each["name"])), None):
+            return _reason(named, "is masked")
         table, quote = columns[0], catalog.quoted
         listed = ", ".join(f"{quote(each['name'])} AS c{number}" for number, each in enumerate(columns))
         source = f"{quote(table['schema'])}.{quote(table['table'])}"
         try:
             rows = await fetch(f"SELECT {listed} FROM {source} LIMIT {_ROWS_READ + 1}")
         except (Declined, Oversize):
-            raise _refusal(table, "could not be checked for masked values") from None
+            return _reason(table, "could not be checked for masked values")
         for number, column in enumerate(columns):
             values = [row[f"c{number}"] for row in rows]
             if await run_in_thread(_has_masked, masker, values):
-                raise _refusal(column, "holds values that the operator masks")
+                return _reason(column, "holds values that the operator masks")
             if len(rows) > _ROWS_READ and _may_hold_masked(column["type"], values, has_patterns):
-                raise _refusal(column, "is too long to be checked for masked values")
+                return _reason(column, "is too long to be checked for masked values")
+    return None
 
 
-def _reshaped(text: str, readable: list[JsonObject], has_patterns: bool) -> list[list[JsonObject]]:
-    """Returns, table by table, the columns that the query may reshape and that a mask could concern."""
+def _at_risk(text: str, readable: list[JsonObject], masker: Masker, has_patterns: bool) -> list[list[JsonObject]]:
+    """Returns, table by table, the columns whose masks the query could get round, if they hold anything masked."""
     use, found, owner = ColumnUse(text), [], itemgetter("schema", "table")
     for (_, table), group in groupby(sorted(readable, key=owner), owner):
         if use.names(table):
             columns = {each["name"]: each for each in group}
-            reshaped = [columns[name] for name in use.reshaped(table, columns)]
-            found.append([each for each in reshaped if has_patterns or _may_have_fields(each["type"])])
+            reshaped = set(use.reshaped(table, columns))
+            named = [name for name in columns if masker.hides_field(name) and (name in reshaped or use.renames(name))]
+            others = [name for name in sorted(reshaped) if has_patterns or _may_have_fields(columns[name]["type"])]
+            found.append([columns[name] for name in named or others])
     return [columns for columns in found if columns]
 
 
@@ -92,5 +116,5 @@ def _may_hold_masked(type: str, values: list[Json], has_patterns: bool) -> bool:
     return any(isinstance(value, str) and value.lstrip().startswith(("{", "[")) for value in values)
 
 
-def _refusal(column: JsonObject, reason: str) -> CallError:
-    return CallError("forbidden", f"Not run: {column['owner']}.{column['name']} {reason}. {_ADVICE}")
+def _reason(column: JsonObject, problem: str) -> str:
+    return f"{column['owner']}.{column['name']} {problem}. {_ADVICE}"

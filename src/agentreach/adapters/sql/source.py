@@ -79,8 +79,8 @@ class SqlSource(Source[SqlSourceSettings]):
         if call.tool.target == "describe_table":
             return Outcome(data=await describe_table(self._catalog, fetch, arguments["table"]))
         check_statement(arguments["sql"])
-        if masks := self._model_masks(call):
-            await check_masked_values(self._catalog, fetch, arguments["sql"], masks)
+        if masks := self._all_masks(call):
+            await check_masked_values(call, self._catalog, fetch, masks)
         rows = Rows(self.settings.max_rows)
         query = AdHocQuery(arguments["sql"], call.tool.timeout + _GRACE_SECONDS)
         await self._pool.run(call, query, {}, rows, write=False)
@@ -89,12 +89,11 @@ class SqlSource(Source[SqlSourceSettings]):
     async def close(self) -> None:
         self._pool.close_idle()
 
-    def _model_masks(self, call: Call | None) -> list[Mask]:
-        masks = [*self.environment.masks(), *self.masks(), *(call.tool.spec.mask if call else ())]
-        return [mask for mask in masks if mask.hide_from != "record"]
+    def _all_masks(self, call: Call | None) -> list[Mask]:
+        return [*self.environment.masks(), *self.masks(), *(call.tool.spec.mask if call else ())]
 
     async def _refusal(self, call: Call | None) -> str | None:
-        masks = self._model_masks(call)
+        masks = self._all_masks(call)
         return await refusal(self._catalog, partial(self._fetch, call), self.settings.allow_privileged_role, masks)
 
     async def _fetch(self, call: Call | None, text: str, **values: Json) -> list[JsonObject]:
