@@ -127,6 +127,29 @@ async def test_a_plan_past_its_bytes_keeps_what_its_writes_answered_and_starts_n
     assert (await session.run(steps[1:2])).ok
 
 
+async def test_a_generator_is_stopped_once_its_plan_holds_too_much(start, monkeypatch):
+    monkeypatch.setattr(limits, "REQUEST_HELD_BYTES", MEBIBYTE)
+    reach, yielded = await start(), []
+
+    @reach.tool(effect="read")
+    async def frames():
+        for n in range(100):
+            yielded.append(n)
+            yield "x" * 100_000
+
+    assert (await (await reach.session()).run([{"tool": "frames"}])).error.code == "too_large"
+    assert len(yielded) == 11
+
+
+async def test_a_query_is_stopped_once_its_plan_holds_too_much(start, monkeypatch, tmp_path):
+    monkeypatch.setattr(limits, "REQUEST_HELD_BYTES", MEBIBYTE)
+    (file := tmp_path / "empty.db").touch()
+    endless = "WITH RECURSIVE c(n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM c) SELECT hex(zeroblob(50000)) FROM c"
+    reach = await start(tools={"rows": {"effect": "read", "sql": {"url": f"sqlite:///{file}", "query": endless}}})
+    error = (await (await reach.session()).run([{"tool": "rows"}])).error
+    assert (error.code, "1,048,576 bytes" in error.message) == ("too_large", True)
+
+
 async def test_references_cannot_multiply_a_steps_result(start):
     session = await (
         await start(tools={"large": {"effect": "read", "mock": {"data": ["x" * 3_000_000]}}, "echo": ECHO})

@@ -5,7 +5,8 @@ read a SQLite store, and 8 of the 32 for other work on calls. Past that, its wor
 
 Through REST and MCP, 1,000 calls may wait for one back end, and then the busiest caller's newest call gets
 `rate_limited`. So does an HTTP request over 64 KiB once its agent has 128 MiB in hand, or all agents have 256 MiB. An
-agent may have 1,000 MCP calls paused at a question, and a further question is dismissed.
+agent may have 1,000 MCP calls paused at a question, and a further question is dismissed. It may have 10,000 clients
+listening for changes.
 
 Each level beneath an agent may use one thread fewer than the level above. Reloads and health checks have threads of
 their own. A running call keeps its back-end slot. So once a second agent has used a back end, each agent leaves a tenth

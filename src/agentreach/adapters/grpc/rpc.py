@@ -90,13 +90,15 @@ class Rpc:
         frames: list[Json] = []
         try:
             if not self._streams:
-                return await self._read(await rpc)
+                call.received(len(message := await rpc))
+                return await self._read(message)
             size = values = 0
             async for message in rpc:
                 frames.append(frame := await self._read(message))
                 values = within_limit(values + values_in(encoded := codec.encode(frame)))
                 if (size := size + len(encoded)) > limits.RESULT_BYTES:
                     raise Oversize(limits.RESULT_BYTES)
+                call.received(size)
                 call.progress(Progress(frame=frame))
             return frames
         except grpc.aio.AioRpcError as error:

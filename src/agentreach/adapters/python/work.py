@@ -92,6 +92,7 @@ async def gather(yielded: AsyncGenerator[Any] | Generator[Any], call: Call, thre
                 frames.append(frame := as_json(value, call.warnings))
                 if (size := size + len(codec.encode(frame)) + 1) > limits.RESULT_BYTES:
                     raise Oversize(limits.RESULT_BYTES)
+                call.received(size)
                 call.progress(Progress(done=len(frames), frame=frame))
             # A generator that never waits would keep its readers, and its deadline, from running.
             await asyncio.sleep(0)

@@ -51,7 +51,7 @@ class SqlAdapter(Adapter[SqlSettings]):
 
     async def call(self, call: Call) -> Outcome:
         values = {name: argument(call, name) for name in self._query.names}
-        rows = Rows(self.settings.max_rows)
+        rows = Rows(self.settings.max_rows, call)
         await self._pool.run(call, self._query, values, rows, write=call.tool.effect != "read")
         return rows.outcome()
 

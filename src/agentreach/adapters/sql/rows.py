@@ -20,9 +20,10 @@ from msgspec import Raw
 
 from agentreach.adapters.values import plain
 from agentreach.core import codec, limits
+from agentreach.core.call import Call
 from agentreach.core.caveats import Caveat
 from agentreach.core.codec import Json, JsonObject
-from agentreach.core.errors import Oversize
+from agentreach.core.errors import CallError, Oversize
 from agentreach.core.outcome import Outcome
 from agentreach.util.repeated_keys import repeated_keys
 
@@ -30,9 +31,11 @@ _GARBLED = Caveat("backend", "Some text in the database is not valid UTF-8. Its 
 
 
 class Rows:
-    """Collects the rows of a result, up to `limit` rows and the limit on a result's size."""
+    """Collects the rows of a result, up to `limit` rows, the limit on a result's size and the budget of `call`."""
 
-    def __init__(self, limit: int) -> None:
+    def __init__(self, limit: int, call: Call | None = None) -> None:
+        self._call = call
+        self._too_much: CallError | None = None
         self.limit = limit
         self.caveats: list[Caveat] = []
         self._columns: list[str] = []
@@ -56,10 +59,17 @@ class Rows:
         """Adds a row if there is room, and returns whether to go on reading."""
         if len(self._rows) == self.limit:
             self._cut = True
-        elif self._bytes <= limits.RESULT_BYTES:
+        elif not self._too_much:
             self._rows.append(row := dict(zip(self._columns, map(self._cell, values), strict=True)))
             self._bytes += len(codec.encode(row))
-        return not self._cut and self._bytes <= limits.RESULT_BYTES
+            try:
+                if self._bytes > limits.RESULT_BYTES:
+                    raise Oversize(limits.RESULT_BYTES)
+                if self._call:
+                    self._call.received(self._bytes)
+            except CallError as error:
+                self._rows, self._too_much = [], error
+        return not (self._cut or self._too_much)
 
     def _cell(self, value: Any) -> Json:
         """Converts a value to JSON's types, and notes a repeated key in a JSON value.
@@ -82,16 +92,16 @@ class Rows:
 
     def clear(self) -> None:
         """Forgets the rows of an attempt that is about to be repeated."""
-        self._rows, self._bytes, self._cut = [], 0, False
+        self._rows, self._bytes, self._cut, self._too_much = [], 0, False, None
 
     def affected(self, count: int) -> None:
         """Sets the result of a statement that returns no rows to the number of rows that it changed."""
         self._rows = [{"rows_affected": count}]
 
     def outcome(self) -> Outcome:
-        """Returns the rows, with a caveat if they were cut. Raises Oversize if they are too large."""
-        if self._bytes > limits.RESULT_BYTES:
-            raise Oversize(limits.RESULT_BYTES)
+        """Returns the rows, with a caveat if they were cut. Raises `too_large` if they are too large."""
+        if self._too_much:
+            raise self._too_much
         if self._cut:
             message = (
                 f"The result was cut at the row limit: these are the first {self.limit:,} rows, and there are more. "

@@ -81,7 +81,7 @@ class SqlSource(Source[SqlSourceSettings]):
         check_statement(arguments["sql"])
         if masks := self._all_masks(call):
             await check_masked_values(call, self._catalog, fetch, masks)
-        rows = Rows(self.settings.max_rows)
+        rows = Rows(self.settings.max_rows, call)
         query = AdHocQuery(arguments["sql"], call.tool.timeout + _GRACE_SECONDS)
         await self._pool.run(call, query, {}, rows, write=False)
         return rows.outcome()
