@@ -185,7 +185,8 @@ RESHAPING = {
     "sqlite": [
         "SELECT json_extract(doc, '$.ssn') FROM people",
         "SELECT hex([mail]), hex(p.'mail') FROM 'people' p",
-        "SELECT mail AS m FROM people WHERE m GLOB 'h*'",
+        "SELECT mail AS 'm' FROM people WHERE m GLOB 'h*'",
+        "SELECT hex('p'.'mail') FROM ('people') 'p'",
     ],
     "postgres": [
         "SELECT doc->>'ssn' FROM people",
@@ -209,6 +210,7 @@ RESHAPING = {
 }
 HARMLESS = [
     "SELECT * FROM people",
+    "SELECT 'people' AS t, count(*) FROM people UNION ALL SELECT 'mail', count(*) FROM orders",
     "-- One person.\nSELECT p.mail AS m, doc, pan, upper(city) FROM people p WHERE city LIKE 'O%' ORDER BY m DESC;",
     "SELECT mail, count(*), count(DISTINCT mail) FROM people WHERE mail IS NOT NULL AND (mail <> '') GROUP BY mail",
     "WITH x AS (SELECT id, city FROM people) SELECT city, sum(total * 2) AS people FROM x, orders GROUP BY city",

@@ -35,7 +35,7 @@ class _Token:
     text: str
     """In lower case. It is empty beyond the ends of the query."""
     parts: tuple[str, ...] = ()
-    """The keys of a name's dotted parts. SQLite takes a string for a name, so a string has these too."""
+    """The keys of a name's dotted parts. A string can be such a part, or an alias."""
     clause: str = ""
     """The clause of the innermost parentheses. It is `by` for any sorting or grouping, and empty in an expression."""
     is_outermost: bool = False
@@ -88,7 +88,7 @@ class ColumnUse:
 
     def _stays_whole(self, column: str) -> bool:
         """Says whether each use of a column is harmless, under its own name and under those that `AS` gives it."""
-        names = [column]
+        names, seen = [column], {column}
         for name in names:
             for at in self._places.get(name, ()):
                 if self._text(at - 1) == "as":
@@ -96,7 +96,9 @@ class ColumnUse:
                 if name in self._tokens[at].parts[:-1] or not self._is_harmless(at):
                     return False
                 if self._text(at + 1) == "as" and at + 2 < len(self._tokens):
-                    names += [alias for alias in self._tokens[at + 2].parts if alias not in names]
+                    aliases = set(self._tokens[at + 2].parts) - seen
+                    names += aliases
+                    seen |= aliases
         return True
 
     def _is_harmless(self, at: int) -> bool:
@@ -159,6 +161,8 @@ def _tokens(found: list[re.Match[str]]) -> Iterator[_Token]:
         if parts and last.text == "as":
             # Even a keyword can be an alias.
             text = f'"{text}"'
+        elif text.startswith("'") and len(parts) == 1:
+            parts = ()
         elif text == "(":
             # What WITHIN GROUP sorts is an argument of its function.
             clauses.append("within group" if last.text == "group" else "")
