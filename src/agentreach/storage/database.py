@@ -6,6 +6,7 @@ connection is ever held while Reach waits for something else.
 """
 
 import asyncio
+import time
 from abc import ABC, abstractmethod
 from collections import defaultdict
 from collections.abc import Awaitable, Callable, Iterable, Sequence
@@ -140,6 +141,8 @@ _ROWS_PER_INSERT = 64
 _BUSY_ROWS = 4
 _GATHER_SECONDS = 0.002
 _ROWS_PER_STRAGGLER = 4
+_PATIENCE_SECONDS = 0.004
+_NAP_SECONDS = 0.00001
 
 Answer = list[list[Row]] | StoreError
 _Append = tuple[asyncio.Future[Any], str, Row, Statement | None]
@@ -187,9 +190,10 @@ class Batcher:
 
     Args:
         commit: Commits a batch. It returns one answer for each of the batch's units, or raises for them all.
+        in_thread: Whether `commit` works in another thread, which needs the GIL from the event loop.
     """
 
-    def __init__(self, commit: Callable[[Batch], Awaitable[Sequence[Answer]]]) -> None:
+    def __init__(self, commit: Callable[[Batch], Awaitable[Sequence[Answer]]], *, in_thread: bool = True) -> None:
         self.expected = 0
         """Rows that will probably be appended soon. Those that take longer are forgotten."""
         self.busy = False
@@ -198,6 +202,7 @@ class Batcher:
         self._next = Batch()
         self._gathering: asyncio.TimerHandle | None = None
         self._flushing = False
+        self._needs_watch = in_thread
         self._commit_under_way: asyncio.Future[Sequence[Answer]] | None = None
 
     def write(self, statements: tuple[Statement, ...], synced: bool) -> asyncio.Future[list[list[Row]]]:
@@ -248,6 +253,21 @@ class Batcher:
         # The loop holds a task only weakly.
         self._commit_under_way = commit
         commit.add_done_callback(partial(self._committed, batch))
+        if self._needs_watch:
+            self._watch(None)
+
+    def _watch(self, earlier: object) -> None:
+        """Lets the thread run if a commit is slow. One timer serves many commits, since nearly all are quick.
+
+        A busy loop releases the GIL at each system call and takes it straight back. A thread that shares the loop's
+        core is woken each time and is always too late, so it never waits long enough to demand the GIL.
+        """
+        commit = self._commit_under_way
+        self._needs_watch = commit is None
+        if commit:
+            if commit is earlier:
+                time.sleep(_NAP_SECONDS)
+            self._loop.call_later(_PATIENCE_SECONDS, self._watch, commit)
 
     def _committed(self, batch: Batch, commit: asyncio.Future[Sequence[Answer]]) -> None:
         self._flushing, self._commit_under_way = False, None

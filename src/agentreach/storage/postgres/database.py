@@ -84,7 +84,7 @@ class PostgresDatabase(Database):
 
     async def open(self, *, as_is: bool = False) -> None:
         # Every commit is synced: one that is not would be lost with a killed PostgreSQL, and not only in a power cut.
-        self._batcher = Batcher(self._commit)
+        self._batcher = Batcher(self._commit, in_thread=False)
         self._is_migrated = not as_is
         await self._connect(migrating=not as_is)
         self._background.spawn(self._stay_connected())
