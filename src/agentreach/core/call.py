@@ -230,8 +230,8 @@ class Call(Struct, eq=False):
     step_records: PendingRecords | None = None
     """Set while the call runs steps."""
 
-    _fingerprint: tuple[JsonObject, str] | None = None
-    """The latest fingerprint, with the arguments that it was made from."""
+    _fingerprint: tuple[JsonObject, str, bool] | None = None
+    """The arguments that the latest fingerprint was made from, the fingerprint, and whether they were respelled."""
 
     _budget: RequestBudget | None = None
 
@@ -268,13 +268,16 @@ class Call(Struct, eq=False):
         if self.stands_for:
             return self.stands_for
         if self._fingerprint is None or self._fingerprint[0] is not self.arguments:
-            digest = self.caller.fingerprint(self.tool.name, canonical(self.tool, self.arguments))
-            self._fingerprint = self.arguments, digest
+            spelled = canonical(self.tool, self.arguments)
+            digest = self.caller.fingerprint(self.tool.name, spelled)
+            self._fingerprint = self.arguments, digest, spelled is not self.arguments
         return self._fingerprint[1]
 
     def fingerprints(self) -> tuple[str, str]:
         """Gives the fingerprint, and the hash of the arguments as spelled, which older stored entries have instead."""
-        return self.fingerprint(), self.caller.fingerprint(self.tool.name, self.arguments)
+        own = self.fingerprint()
+        is_same = not self.stands_for and self._fingerprint and not self._fingerprint[2]
+        return own, own if is_same else self.caller.fingerprint(self.tool.name, self.arguments)
 
     def has_fingerprint(self, fingerprint: str | None) -> bool:
         """Says whether a stored fingerprint is that of this call, made in any MCP session of the caller's key."""

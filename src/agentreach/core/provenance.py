@@ -47,9 +47,11 @@ class Provenance(Struct, omit_defaults=True):
                 since what the tool returns is its own.
         """
         for tool, rules in other.tools.items():
-            self.tools[tool] = [rule for rule in self.tools.get(tool, rules) if rule in rules]
+            self.tools[tool] = [rule for rule in self.tools.get(tool, rules) if rule in rules] if rules else []
         # Other threads may be reading these sets, so they are replaced and never changed.
         self.granted = self.granted | other.granted if grants else self.granted
-        self.private, self.fields, self.derived = self.private | other.private, self.fields | other.fields, True
+        self.derived = True
+        if other.private or other.fields:
+            self.private, self.fields = self.private | other.private, self.fields | other.fields
         if other.withheld:
             self.withheld, self.public = True, self.public | other.public

@@ -41,13 +41,18 @@ class RepeatOrder:
         elif is_plain and call.abandoned:
             raise caller_left_error()
         in_flight = self._in_flight.setdefault(fingerprint, [])
-        earlier, poll = [*in_flight] if is_plain else [], BoundedPoll(call)
+        earlier = [*in_flight] if is_plain else []
         in_flight.append(call)
         try:
-            while any(each.abandoned and each in in_flight and not self._journal.has_sent(each) for each in earlier):
-                await poll.wait()
+            if earlier:
+                await self._wait_for_abandoned(call, earlier, in_flight)
             return await proceed(call)
         finally:
             in_flight.remove(call)
             if not in_flight:
                 del self._in_flight[fingerprint]
+
+    async def _wait_for_abandoned(self, call: Call, earlier: list[Call], in_flight: list[Call]) -> None:
+        poll = BoundedPoll(call)
+        while any(each.abandoned and each in in_flight and not self._journal.has_sent(each) for each in earlier):
+            await poll.wait()

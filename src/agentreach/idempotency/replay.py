@@ -194,14 +194,13 @@ class Replay:
                 await poll.wait()
         return None
 
-    async def _identical(self, call: Call) -> list[Entry]:
-        """Returns the entries of identical calls, waiting briefly on those that are open in another process.
+    async def _after_disconnects(self, call: Call, entries: list[Entry]) -> list[Entry]:
+        """Returns the entries of identical calls, after a brief wait on those that are open in another process.
 
         A repeat can arrive here before the other process notices that the first call's caller has gone.
         """
         polling, awaited = Polling(), None
         while True:
-            entries = await self._table.find_identical(call)
             unclear = {
                 each.trace_id for each in entries if self._journal.is_open_elsewhere(each) and not each.undelivered
             }
@@ -209,6 +208,7 @@ class Replay:
             if not awaited or call.options.idempotency_key or polling.waited > _DISCONNECT_SECONDS:
                 return entries
             await polling.wait()
+            entries = await self._table.find_identical(call)
 
     async def _by_repeat(self, call: Call) -> Outcome | None:
         """Returns the undelivered outcome of an identical write, or None if the call is to go on.
@@ -216,8 +216,9 @@ class Replay:
         This sets `call.hold_reason` if an identical write may have run and its outcome cannot answer the call.
         """
         poll = _RepeatPoll(call)
-        while True:
-            entries = await self._identical(call)
+        stale: list[Entry] = []
+        while entries := await self._table.find_identical(call):
+            entries = await self._after_disconnects(call, entries)
             if any([await self._journal.recover(entry) for entry in entries]):
                 continue
             # A new key says that this is a new operation, so it takes no other call's outcome.
@@ -244,9 +245,9 @@ class Replay:
         if call.tool.idempotency == "safe" or call.tool.spec.repeats == "run":
             return None
         is_lost = answer_was_lost.get() and not above(call)
-        if is_lost or any(entry.state is EntryState.UNKNOWN for entry in entries):
+        if is_lost or (entries and any(entry.state is EntryState.UNKNOWN for entry in entries)):
             call.hold_reason = "an identical call in the last ten minutes may already have taken effect"
-        elif stale:
+        elif entries and stale:
             call.hold_reason = overtaken(self._clock.now() - stale[-1].ran)
         elif call.caller.key_scope != call.caller.scope and await self._is_in_doubt_elsewhere(call):
             call.hold_reason = "an identical call from another connection with this key may already have taken effect"

@@ -79,11 +79,17 @@ class JournalTable:
         # Copy this first: a flag committed during the query could be missing from both the rows and a later copy.
         uncommitted = [*self._store.uncommitted]
         pending = "" if uncommitted else "AND (state != 'done' OR owed = 1)"
-        identical = f"{_SELECT} WHERE fingerprint IN (?, ?)"
-        rows = await self._database.look_up(
-            f"{identical} AND changed > ? {pending} UNION ALL {identical} AND {_OPEN} AND changed <= ? ORDER BY 6",
-            *(*call.fingerprints(), repeats_since(self._store)) * 2,
-        )
+        # Every write makes this query, and IN or ORDER BY would each cost SQLite more than all the rest of it.
+        identical = f"{_SELECT} WHERE fingerprint = ?"
+        select = f"{identical} AND changed > ? {pending} UNION ALL {identical} AND {_OPEN} AND changed <= ?"
+        since, (own, older) = repeats_since(self._store), call.fingerprints()
+        if older == own:
+            rows = await self._database.look_up(select, own, since, own, since)
+        else:
+            rows = await self._database.look_up(f"{select} UNION ALL {select}", *(own, since) * 2, *(older, since) * 2)
+        if not rows:
+            return []
+        rows.sort(key=lambda row: row[5])
         entries = [_entry(row)._replace(undelivered=True) if row[0] in uncommitted else _entry(row) for row in rows]
         return [entry for entry in entries if entry.state is not EntryState.DONE or entry.undelivered]
 

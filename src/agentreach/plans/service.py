@@ -33,6 +33,7 @@ from agentreach.results.replays import replayed
 from agentreach.results.service import Results
 from agentreach.results.store import check_name
 from agentreach.storage.store import Store
+from agentreach.util.cohorts import in_cohort
 from agentreach.util.threads import INLINE_BYTES, run_in_thread
 
 T = TypeVar("T")
@@ -207,7 +208,7 @@ class Plans:
         )
         if parallel:
             call.record.facts["parallel"] = True
-        return await self.paused.run_new(call, plan)
+        return await in_cohort(call, partial(self.paused.run_new, plan=plan))
 
     async def _refuse(self, call: Call, error: BaseException) -> Outcome:
         async def fail(_: Call) -> Outcome:

@@ -244,7 +244,10 @@ class Batcher:
     def _flush(self) -> None:
         batch, self._next = self._next, Batch()
         self.busy = len(batch.appends) >= _BUSY_ROWS
-        if batch.appends:
+        # Writes and plans commit as changes, but so does housekeeping, so a few changes do not show a low load.
+        if len(batch.changes) >= _BUSY_ROWS:
+            load.is_high = True
+        elif batch.appends:
             load.is_high = self.busy
         try:
             commit: asyncio.Future[Sequence[Answer]] = asyncio.ensure_future(self._commit(batch))
