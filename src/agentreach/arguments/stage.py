@@ -235,7 +235,7 @@ def _copy(given: Any) -> tuple[JsonObject, int]:
         with suppress(codec.DecodeError):
             if (plain := msgspec.json.decode(encoded)) == given and codec.encode(plain) == encoded:
                 return plain, len(encoded)
-    if b"null" in encoded and codec.has_non_finite(given):
+    if encoded.find(b"null") >= 0 and codec.has_non_finite(given):
         raise ValueError("they hold NaN or infinity")
     return codec.decode(encoded), len(encoded)
 

@@ -11,7 +11,7 @@ alerts and the console show a breaker as open while it is open for anyone.
 
 import asyncio
 import math
-from collections import Counter, deque
+from collections import Counter, defaultdict, deque
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from itertools import count
@@ -61,8 +61,8 @@ class Breaker:
         self.open_circuits: set[str] = set()
         self._policy = policy
         self._clock = clock
-        self._seconds: deque[tuple[int, dict[str, list[int]]]] = deque()
-        """Each share's successes and failures in each recent second."""
+        self._seconds: deque[tuple[int, dict[str, int], dict[str, int]]] = deque()
+        """Each recent second, with each share's successes and its failures."""
         self._circuits: dict[str, _Circuit] = {}
 
     async def __call__(self, call: Call, proceed: Proceed) -> Outcome:
@@ -94,9 +94,9 @@ class Breaker:
         now, seconds, failed = self._clock.now(), self._seconds, verdict != "ok"
         if not seconds or seconds[-1][0] != int(now):
             self._start_second(now)
-        counts = seconds[-1][1]
+        counts = seconds[-1][2] if failed else seconds[-1][1]
         for share in shares:
-            counts.setdefault(share, [0, 0])[failed] += 1
+            counts[share] += 1
         if failed:
             self._failed(shares, verdict, now)
         elif self._circuits:
@@ -126,14 +126,14 @@ class Breaker:
                 self._forget_counts(share)
 
     def _tripped(self, share: str, circuit: _Circuit) -> bool:
-        policy, recent = self._policy, [counts[share] for _, counts in self._seconds if share in counts]
-        calls, failures = sum(map(sum, recent)), sum(failures for _, failures in recent)
+        policy, failures = self._policy, sum(failed.get(share, 0) for _, _, failed in self._seconds)
+        calls = failures + sum(succeeded.get(share, 0) for _, succeeded, _ in self._seconds)
         too_many = calls >= policy.calls and failures >= calls * policy.failure_rate
         return too_many or circuit.timeouts >= policy.timeouts
 
     def _start_second(self, now: float) -> None:
         """Drops the counts that have left the window, and the circuits of callers that have gone."""
-        self._seconds.append((int(now), {}))
+        self._seconds.append((int(now), defaultdict(int), defaultdict(int)))
         while self._seconds[0][0] <= int(now) - max(self._policy.window, 1):
             self._seconds.popleft()
         for share in [share for share, circuit in self._circuits.items() if circuit.expires < now]:
@@ -141,8 +141,9 @@ class Breaker:
             self.open_circuits.discard(share)
 
     def _forget_counts(self, share: str) -> None:
-        for _, counts in self._seconds:
-            counts.pop(share, None)
+        for _, succeeded, failed in self._seconds:
+            succeeded.pop(share, None)
+            failed.pop(share, None)
 
 
 def _is_widespread(failing: Counter[str]) -> bool:

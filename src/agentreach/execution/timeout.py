@@ -5,6 +5,8 @@ import math
 from collections.abc import Callable
 from typing import Generic, TypeVar
 
+from msgspec import Struct
+
 from agentreach.core.call import Call, Proceed
 from agentreach.core.clock import Clock, Timer
 from agentreach.core.errors import CallError
@@ -61,7 +63,11 @@ class Deadlines:
         self._timers = TimerQueue(clock, _Deadline.expire)
 
     async def __call__(self, call: Call, proceed: Proceed) -> Outcome:
-        deadline = call.deadline = _Deadline(self._timers, call.tool, asyncio.current_task(self._loop))
+        timers, task = self._timers, asyncio.current_task(self._loop)
+        assert task
+        at = timers.clock.monotonic() + call.tool.timeout
+        deadline = call.deadline = _Deadline(timers, call.tool, task, task.cancelling(), at)
+        timers.set(deadline, at)
         try:
             return await proceed(call)
         except asyncio.CancelledError:
@@ -86,24 +92,20 @@ class Deadlines:
             self._timers.close()
 
 
-class _Deadline:
+class _Deadline(Struct, eq=False):
     """One call's deadline. Progress restarts it, except for a task, whose timeout is a total that excludes pauses."""
 
-    __slots__ = ("_at", "_ended", "_left", "_others", "_task", "_timers", "_tool", "expired", "questions", "stopped")
-
-    def __init__(self, timers: TimerQueue["_Deadline"], tool: Tool, task: asyncio.Task[object] | None) -> None:
-        assert task
-        self.stopped: CallError | None = None
-        self.expired = self._ended = False
-        self.questions = 0
-        self._task = task
-        self._others = task.cancelling()
-        """Cancellations from before the call, as when it is made to clean up after one."""
-        self._left: float | None = None
-        self._timers = timers
-        self._tool = tool
-        self._at = timers.clock.monotonic() + tool.timeout
-        timers.set(self, self._at)
+    _timers: TimerQueue["_Deadline"]
+    _tool: Tool
+    _task: asyncio.Task[object]
+    _others: int
+    """Cancellations from before the call, as when it is made to clean up after one."""
+    _at: float
+    stopped: CallError | None = None
+    expired: bool = False
+    questions: int = 0
+    _ended: bool = False
+    _left: float | None = None
 
     def remaining(self) -> float:
         return self._at - self._timers.clock.monotonic()

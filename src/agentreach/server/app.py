@@ -3,8 +3,8 @@
 import asyncio
 import logging
 from collections.abc import Awaitable
-from dataclasses import replace
 
+from msgspec.structs import replace
 from starlette.middleware.cors import CORSMiddleware
 from starlette.types import Receive, Scope, Send
 
@@ -68,7 +68,7 @@ class Refusals:
 
     def _recorded_as(self, request: Request) -> Caller | None:
         """Returns the caller to record a refusal under, or None past the limit on unauthenticated refusals."""
-        if hasattr(request, "principal"):
+        if request.principal:
             return request.principal.caller or Caller(
                 f"(operator {request.principal.name})", tenant=request.principal.tenant
             )
@@ -131,7 +131,8 @@ class App:
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http" or (self._cors and _WITHIN_CORS not in scope):
             return await self._lifespan_or_cors(scope, receive, send)
-        request = Request(self.reach, self._body_budget, scope, receive, send)
+        path = scope["path"].removeprefix(scope.get("root_path", ""))
+        request = Request(self.reach, self._body_budget, scope, receive, send, path, dict(scope["headers"]))
         if (is_lost := _ANSWER_LOST in request.headers) or headers.answer_was_lost.get():
             headers.answer_was_lost.set(is_lost)
         if b"traceparent" in request.headers or incoming.get():

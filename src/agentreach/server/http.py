@@ -11,7 +11,7 @@ from contextlib import aclosing, suppress
 from dataclasses import dataclass, field
 from typing import Any, Self, TypeVar
 
-from msgspec import structs
+from msgspec import Struct, structs
 from starlette.types import Receive, Scope, Send
 
 from agentreach.access.identity import Principal
@@ -59,8 +59,7 @@ class Disconnected(Exception):
     """The client has gone, so there is nobody to answer."""
 
 
-@dataclass(slots=True)
-class Response:
+class Response(Struct, gc=False):
     """A complete HTTP response."""
 
     body: bytes
@@ -90,37 +89,26 @@ class BodyBudget:
         self.held[holder] += size
 
 
-class Request:
+_ANONYMOUS: Any = None
+
+
+class Request(Struct, eq=False):
     """One HTTP request, with the engine that serves it and the means to answer it."""
 
-    __slots__ = (
-        "body_budget",
-        "headers",
-        "path",
-        "principal",
-        "reach",
-        "receive",
-        "scope",
-        "send",
-        "streaming",
-        "taken",
-    )
-
-    principal: Principal
-    """Set once the request is authenticated."""
-
-    def __init__(self, reach: Reach, body_budget: BodyBudget, scope: Scope, receive: Receive, send: Send) -> None:
-        self.body_budget = body_budget
-        self.taken = 0
-        """The bytes that this request's body has reserved, which are released once the request is answered."""
-        self.streaming = False
-        """Whether a response of events has begun."""
-        self.reach = reach
-        self.scope = scope
-        self.receive = receive
-        self.send = send
-        self.path: str = scope["path"].removeprefix(scope.get("root_path", ""))
-        self.headers: dict[bytes, bytes] = dict(scope["headers"])
+    reach: Reach
+    body_budget: BodyBudget
+    scope: Scope
+    receive: Receive
+    send: Send
+    path: str
+    """The path beneath the prefix at which the application is mounted."""
+    headers: dict[bytes, bytes]
+    principal: Principal = _ANONYMOUS
+    """Who sent the request. It is None until the request is authenticated, and on a route that is open to all."""
+    taken: int = 0
+    """The bytes that this request's body has reserved, which are released once the request is answered."""
+    streaming: bool = False
+    """Whether a response of events has begun."""
 
     def header(self, name: bytes) -> str | None:
         """Returns a header's value, or None. `name` must be in lower case."""
@@ -157,7 +145,7 @@ class Request:
         self.body_budget.held -= Counter({self._holder(): self.taken})
 
     def _holder(self) -> str | None:
-        caller = self.principal.caller if hasattr(self, "principal") else None
+        caller = self.principal.caller if self.principal else None
         return caller.shares[0] if caller else None
 
     async def respond(self, response: Response) -> None:

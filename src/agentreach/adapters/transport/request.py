@@ -3,25 +3,29 @@
 import re
 import ssl
 from collections.abc import Callable
-from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple, Self
 from urllib.parse import quote, unquote_plus
+
+from msgspec import Struct
 
 from agentreach.config.credentials import Mtls
 from agentreach.core.errors import ConfigError
 
 
-@dataclass(slots=True)
-class Request:
+class Request(Struct):
     """An outgoing request, which a credential may change."""
 
     method: str
-    url: str = field(repr=False)
+    url: str
     """The whole URL, including its query."""
-    headers: dict[str, str] = field(default_factory=dict, repr=False)
+    headers: dict[str, str] = {}
     """The headers, whose names are in lower case."""
-    body: bytes = field(default=b"", repr=False)
+    body: bytes = b""
+
+    def __repr__(self) -> str:
+        """Leaves out everything that may hold a credential."""
+        return f"Request({self.method})"
 
     def copy(self) -> "Request":
         """Returns a copy whose headers can be changed independently."""

@@ -10,6 +10,7 @@ default.
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 
+from msgspec import Struct
 from pydantic import Field
 
 from agentreach.adapters.transport.charsets import codec_for, decode
@@ -124,15 +125,12 @@ SPLITTERS: dict[str, type[Lines]] = {
 }
 
 
-class Stream:
+class Stream(Struct):
     """Reads one call's response if the response is a stream, and reports each frame as progress."""
 
-    __slots__ = ("_call", "_clock", "_limits")
-
-    def __init__(self, call: Call, stream_limits: StreamLimits, clock: Clock) -> None:
-        self._call = call
-        self._limits = stream_limits
-        self._clock = clock
+    _call: Call
+    _limits: StreamLimits
+    _clock: Clock
 
     def received(self, size: int) -> None:
         """Counts the bytes of the response so far against the budget of the call's request."""

@@ -12,7 +12,6 @@ source is told `cancel` after ten minutes without an answer.
 
 import secrets
 from collections.abc import Awaitable, Callable
-from dataclasses import replace
 from functools import partial
 
 import msgspec
@@ -173,7 +172,9 @@ class Dialogues:
             return None
         asked = self._parked[request["parked"]][0].exchange
         try:
-            return await self._answer(replace(asked, id=request["id"], params=request["params"], send=None))
+            return await self._answer(
+                msgspec.structs.replace(asked, id=request["id"], params=request["params"], send=None)
+            )
         except RpcError as error:
             return error.reply(request["id"])
 

@@ -187,7 +187,9 @@ class McpEndpoint:
                 if tool and tool.derived(mirrors_arguments) and exchange.modern:
                     await check_mirrored(request, exchange)
                 if _is_plain_read(exchange, tool or self._registry.named(target_of(call.name, call.arguments))):
-                    return await self._read(request, exchange, call)
+                    work = tools.use(exchange, call)
+                    outcome = await self._cancellations.run(request, session.caller, message.id, work, watched=False)
+                    return Response.json(reply(exchange, tools.result(exchange, outcome)))
             return await self._respond(request, exchange, streams)
         except RpcError as error:
             return Response.json(error.reply(id_in(body)), error.status)
@@ -231,11 +233,6 @@ class McpEndpoint:
         if state := self._session_state(id.decode("latin-1")):
             return Client(state["version"], tuple(state["modes"]), id=state["id"])
         raise RpcError(INVALID_REQUEST, "There is no such session. Initialize again.", status=404)
-
-    async def _read(self, request: Request, exchange: Exchange, call: CallParams) -> Response:
-        work = tools.use(exchange, call)
-        outcome = await self._cancellations.run(request, exchange.session.caller, exchange.id, work, watched=False)
-        return Response.json(reply(exchange, tools.result(exchange, outcome)))
 
     async def _respond(self, request: Request, exchange: Exchange, streams: bool) -> Response | None:
         stream = Stream(request)

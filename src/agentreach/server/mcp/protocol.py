@@ -203,8 +203,7 @@ _META_KEYS = _OPTION_KEYS.union(Meta.__struct_encode_fields__)
 _OWN_PREFIXES = ("agentreach/", "agent-reach/")
 
 
-@dataclass(slots=True, eq=False)
-class Exchange:
+class Exchange(Struct, eq=False):
     """One MCP request with its session and client, in the same form for both transports."""
 
     session: Session
