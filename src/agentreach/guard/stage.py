@@ -107,6 +107,8 @@ class RequestGuard:
         That is a call within a plan, a script or another agent, a back end's error, or a call with masked addresses.
         """
         self._history.note_call(call.caller.scope)
+        if call.caller.session is None and not call.caller.above:
+            return
         is_inner = call.parent is not None or bool(call.caller.above)
         if not (is_inner or outcome.error or self._is_masked(call)) or not (self.enabled and call.resolved):
             return

@@ -10,6 +10,7 @@ import time
 from collections.abc import Callable, Collection, Sequence
 from concurrent.futures import Executor, ThreadPoolExecutor
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -23,7 +24,7 @@ from agentreach.storage.database import AUDIT_ENDS, Answer, Batch, Batcher, Data
 from agentreach.storage.disk import Disk
 from agentreach.util.concurrency import Background, Polling
 from agentreach.util.fair_queue import FairThreads
-from agentreach.util.threads import run_in_thread
+from agentreach.util.threads import hand_over, run_in_thread
 
 T = TypeVar("T")
 
@@ -78,9 +79,9 @@ class SqliteDatabase(Database):
         self._background = Background()
 
     async def open(self, *, as_is: bool = False) -> None:
-        run = asyncio.get_running_loop().run_in_executor
-        self._batcher = Batcher(lambda batch: run(self._writer, self._commit_units, batch))
-        self._lookups = Batcher(lambda batch: run(self._finder, self._look_up, batch))
+        loop = asyncio.get_running_loop()
+        self._batcher = Batcher(partial(hand_over, loop, self._writer, self._commit_units))
+        self._lookups = Batcher(partial(hand_over, loop, self._finder, self._look_up))
         if as_is:
             return
         await self._on(self._writer, self._prepare)

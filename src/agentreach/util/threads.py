@@ -52,6 +52,24 @@ async def run_in_thread(
     return await loop.run_in_executor(threads, copy_context().run, work, *arguments)
 
 
+def hand_over(
+    loop: asyncio.AbstractEventLoop, threads: Executor, work: Callable[..., T], *arguments: Any
+) -> asyncio.Future[T]:
+    """Starts work that nobody will cancel in a thread, at less than half the cost of `run_in_executor`."""
+    future: asyncio.Future[T] = loop.create_future()
+
+    def run() -> None:
+        try:
+            result = work(*arguments)
+        except BaseException as error:
+            loop.call_soon_threadsafe(future.set_exception, error)
+        else:
+            loop.call_soon_threadsafe(future.set_result, result)
+
+    threads.submit(run)
+    return future
+
+
 def _new_pools() -> dict[bool, FairThreads]:
     return {
         False: FairThreads(_THREADS_PER_AGENT, "reach-calls"),
