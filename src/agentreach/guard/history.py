@@ -43,6 +43,10 @@ class _Progress:
     added: set[int] = field(default_factory=set)
     latest: list[int] = field(default_factory=lambda: [0, 0])
     lock: asyncio.Lock = field(default_factory=asyncio.Lock)
+    asked: int = 0
+    """How many times the evidence has been asked for."""
+    answered: int = 0
+    """How many of those requests came before the latest complete reading of the store began."""
 
     def size(self) -> int:
         return min(_VALUES_PER_SESSION + len(self.evidence) + len(self.added), _REMEMBERED_VALUES)
@@ -90,23 +94,13 @@ class History:
         progress = self._progress.get(scope)
         if progress is None or progress.tools is not self._catalog.tools:
             progress = self._progress[scope] = _Progress(self._catalog.tools)
+        progress.asked = number = progress.asked + 1
         async with progress.lock:
-            listing = await self._table.calls_since(scope, progress.latest)
-            if listing.total != len(progress.added) + len(listing.sizes):
-                # Rows have expired, or PostgreSQL has committed a row after one with a higher number.
-                listing = await self._table.calls_since(scope, (0, 0))
-                progress.added &= listing.sizes.keys()
-            progress.evidence.is_exposed |= listing.some_expired
-            new = {id: size for id, size in sorted(listing.sizes.items()) if id not in progress.added}
-            is_small = sum(new.values()) < _INLINE_BYTES and len(new) < 8
-            rows = [row for ids in batches(list(new.items())) for row in await self._table.calls(ids, small=is_small)]
-            if is_small and sum(len(row[3] or b"") + len(row[5] or b"") for row in rows) < 2 * _INLINE_BYTES:
-                self._add(progress.evidence, rows)
-            else:
-                await run_in_thread(self._add, progress.evidence, rows, heavy=True)
-            progress.added.update(new)
-            for id in new:
-                progress.latest[id % 2] = max(progress.latest[id % 2], id)
+            # The calls that waited for the lock together share one reading.
+            if progress.answered < number:
+                asked = progress.asked
+                await self._read_new_calls(scope, progress)
+                progress.answered = asked
         if self._progress.get(scope) is progress:
             self._progress[scope] = progress  # The cache measures an entry only when it is set.
         return progress.evidence
@@ -116,6 +110,24 @@ class History:
         self._messages.pop(scope, None)
         self._progress.pop(scope, None)
         self._behind.pop(scope, None)
+
+    async def _read_new_calls(self, scope: str, progress: _Progress) -> None:
+        listing = await self._table.calls_since(scope, progress.latest)
+        if listing.total != len(progress.added) + len(listing.sizes):
+            # Rows have expired, or PostgreSQL has committed a row after one with a higher number.
+            listing = await self._table.calls_since(scope, (0, 0))
+            progress.added &= listing.sizes.keys()
+        progress.evidence.is_exposed |= listing.some_expired
+        new = {id: size for id, size in sorted(listing.sizes.items()) if id not in progress.added}
+        is_small = sum(new.values()) < _INLINE_BYTES and len(new) < 8
+        rows = [row for ids in batches(list(new.items())) for row in await self._table.calls(ids, small=is_small)]
+        if is_small and sum(len(row[3] or b"") + len(row[5] or b"") for row in rows) < 2 * _INLINE_BYTES:
+            self._add(progress.evidence, rows)
+        else:
+            await run_in_thread(self._add, progress.evidence, rows, heavy=True)
+        progress.added.update(new)
+        for id in new:
+            progress.latest[id % 2] = max(progress.latest[id % 2], id)
 
     async def _catch_up(self) -> None:
         """Brings the evidence of each session that has paused up to date."""

@@ -39,6 +39,7 @@ tool has a mask.
 
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
+from functools import lru_cache
 from typing import Any
 
 from msgspec import Raw
@@ -68,7 +69,7 @@ async def listing(session: Session) -> list[JsonObject]:
         {
             "name": tool.name,
             "description": tool.description,
-            "inputSchema": _listed_schema(tool.input),
+            "inputSchema": _listed_schema(codec.encode(tool.input)),
             "annotations": {
                 "readOnlyHint": tool.effect == "read",
                 "destructiveHint": tool.effect == "destructive",
@@ -89,8 +90,10 @@ def _display(session: Session, name: str) -> JsonObject:
     return feed.display.get(tool.target, {}) if tool and feed and feed.display else {}
 
 
-def _listed_schema(schema: JsonObject) -> JsonObject:
+@lru_cache(1024)
+def _listed_schema(encoded: bytes) -> JsonObject:
     """Returns an input schema as its author wrote it, unless a client or its model would refuse that."""
+    schema: JsonObject = codec.decode(encoded)
     return schema | {"type": "object"} if is_portable(schema) else Portable(schema).schema
 
 
