@@ -107,8 +107,9 @@ async def stored_plan(agent, part):
 
 
 async def repairs(agent, part):
-    step = {"tool": "t_count", "arguments": {"values": ["1"] * part(10_000)}}
-    await agent.post("run", {"steps": [{"id": f"s{n}", **step} for n in range(20)]})
+    """Each step has few enough faults to be repaired. With more, the plan would be refused at little cost."""
+    step = {"tool": "t_count", "arguments": {"values": ["1"] * part(4000)}}
+    await agent.post("run", {"steps": [{"id": f"s{n}", **step} for n in range(50)]})
 
 
 async def pattern(agent, part):
