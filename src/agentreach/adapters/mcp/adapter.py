@@ -3,11 +3,12 @@
 import asyncio
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar, TypeVarTuple
 from urllib.parse import parse_qsl, urlsplit
 
 from agentreach.adapters.credentials import authenticator
 from agentreach.adapters.mcp import remembered, resources
+from agentreach.adapters.mcp.client.requests import list_all, request_with_input
 from agentreach.adapters.mcp.exchange import StaleConnection
 from agentreach.adapters.mcp.pool import Connections, import_client
 from agentreach.adapters.mcp.settings import McpSettings
@@ -27,6 +28,7 @@ if TYPE_CHECKING:
     from agentreach.adapters.mcp.client.connection import Connection
 
 T = TypeVar("T")
+Ts = TypeVarTuple("Ts")
 
 _EXTRA_LIST_SECONDS = 3
 _INSTRUCTIONS_TARGET = "server/instructions"
@@ -75,13 +77,13 @@ class McpAdapter(Source[McpSettings]):
         return listing
 
     async def offers_for(self, account: Account) -> list[Offer]:
-        return await _retry_if_stale(lambda: self._offers_for(account))
+        return await _retry_if_stale(self._offers_for, account)
 
     def user_credentials(self, target: Any) -> Sequence[str]:
         return () if target == _INSTRUCTIONS_TARGET else self._per_user
 
     async def call(self, call: Call) -> Outcome:
-        return await _retry_if_stale(lambda: self._call(call))
+        return await _retry_if_stale(self._call, call)
 
     def restart(self) -> None:
         self.dormant = False
@@ -138,13 +140,9 @@ class McpAdapter(Source[McpSettings]):
 
     async def _offers_for(self, account: Account) -> list[Offer]:
         connection = await self._connections.for_listing(account)
-        from agentreach.adapters.mcp.client.requests import list_all
-
         return tool_offers([signature(tool) for tool in await list_all(connection, "tools/list", "tools", [])], [])
 
     async def _list_on(self, connection: "Connection", *, as_user: bool = False) -> Listing:
-        from agentreach.adapters.mcp.client.requests import list_all
-
         problems: list[str] = []
         tools = await list_all(connection, "tools/list", "tools", problems)
         capabilities = sorted(connection.capabilities)
@@ -179,8 +177,6 @@ class McpAdapter(Source[McpSettings]):
         ):
             return Outcome(data={key: self._remembered.lists.get(call.tool.target, [])})
         connection, target = await self._connections.for_call(call), call.tool.target
-        from agentreach.adapters.mcp.client.requests import list_all, request_with_input
-
         if target == CONNECT:
             await list_all(connection, "tools/list", "tools", [])
             return Outcome(data=f"The user's account is connected. Look for the tools of {self.name} again.")
@@ -222,12 +218,12 @@ def _listing_of(description: remembered.Description) -> Listing:
     return Listing(offers, problems, private_to=credential)
 
 
-async def _retry_if_stale(attempt: Callable[[], Awaitable[T]]) -> T:
+async def _retry_if_stale(attempt: Callable[[*Ts], Awaitable[T]], *arguments: *Ts) -> T:
     """Runs `attempt`, and once more if its connection was stale.
 
     A restart of the server is not a failure of the call, so it does not use up one of the call's retries.
     """
     try:
-        return await attempt()
+        return await attempt(*arguments)
     except StaleConnection:
-        return await attempt()
+        return await attempt(*arguments)

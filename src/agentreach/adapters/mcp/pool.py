@@ -37,7 +37,7 @@ _MOST_USERS = 200
 
 async def import_client() -> None:
     """Imports the client modules in a thread, because the MCP SDK is slow to import."""
-    await run_in_thread(import_module, "agentreach.adapters.mcp.client.requests")
+    await run_in_thread(import_module, "agentreach.adapters.mcp.client.connection")
 
 
 class Connections:

@@ -20,7 +20,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from functools import partial
 from importlib.metadata import version
-from typing import Any
+from typing import Any, cast
 
 import mcp_types as types
 from mcp import ClientSession
@@ -28,19 +28,22 @@ from mcp.client.subscriptions import ListenNotSupportedError, listen
 from mcp.shared.exceptions import MCPError
 from mcp_types import UNSUPPORTED_PROTOCOL_VERSION, Implementation
 
-from agentreach.adapters.mcp.client.dispatcher import Dispatcher, Refusal, cause_of
+from agentreach.adapters.mcp.client.dispatcher import Dispatcher, Refusal, cause_of, classify
 from agentreach.adapters.mcp.client.elicitation import Questions
 from agentreach.adapters.mcp.client.http import Sse, StreamableHttp
 from agentreach.adapters.mcp.client.roots import Roots
+from agentreach.adapters.mcp.client.session import Session
 from agentreach.adapters.mcp.client.stdio import Stdio
 from agentreach.adapters.mcp.client.subscriptions import Subscriber
-from agentreach.adapters.mcp.exchange import Exchange, WrongEndpoint, connected_as, current, within
+from agentreach.adapters.mcp.exchange import Exchange, StaleConnection, WrongEndpoint, connected_as, current, within
 from agentreach.adapters.mcp.settings import McpSettings
 from agentreach.adapters.mcp.subscriptions import Subscriptions
+from agentreach.adapters.values import report_repeated_keys
 from agentreach.core.account import Account, NeedsAuth
 from agentreach.core.adapter import Source
 from agentreach.core.clock import MINUTE, Timer
-from agentreach.core.errors import CallError, Unreachable
+from agentreach.core.codec import JsonObject
+from agentreach.core.errors import CallError, Interrupted, Unreachable
 from agentreach.util.concurrency import Background
 
 CLIENT = Implementation(name="agent-reach", version=version("agent-reach-gateway"))
@@ -91,7 +94,8 @@ class Connection:
         subscriptions: The resources that the connection follows.
     """
 
-    session: ClientSession
+    session: Session
+    _dispatcher: Dispatcher
     _start_limit: Timer
 
     def __init__(self, source: Source[McpSettings], idle: float | None, subscriptions: Subscriptions) -> None:
@@ -127,22 +131,46 @@ class Connection:
         if not self.started:
             raise NeedsAuth(self._needs_auth.auth) if self._needs_auth else Unreachable(self._failure)
 
-    @contextmanager
-    def busy(self, exchange: Exchange) -> Iterator[None]:
-        """Counts a request as in flight for the length of the block, which keeps the connection open."""
+    async def request(self, method: str, params: JsonObject, exchange: Exchange) -> JsonObject:
+        """Sends a request, and returns its result as the server wrote it. Raises CallError if there is no result."""
+        if self.ending:
+            raise StaleConnection(f"The connection to {self.source.name} has closed.")
+        token, exchange.params = current.set(exchange), params
         self.in_flight[exchange] = None
         try:
-            yield
+            if method == "tools/list":
+                await self._list_tools(params, exchange)
+            else:
+                await self._dispatcher.send_raw_request(method, params, self.session.stamp(method, params))
         except asyncio.CancelledError:
             self.questions.cancelled(exchange)
             self._needs_check.set()
             raise
+        except MCPError as error:
+            exchange.code = error.code
+            raise classify(self.source.name, error) from None
+        except StaleConnection:
+            self.retire()
+            raise
+        except Interrupted as error:
+            if self._child and self._crashed:
+                raise Interrupted(error.message + await self._child.exit_report()) from None
+            raise
         finally:
-            del self.in_flight[exchange]
-            self.questions.withdraw(exchange)
-            self.used = self._clock.now()
-            if self.ending:
-                self.retire()
+            current.reset(token)
+            self._finish(exchange)
+        if exchange.call and exchange.received:
+            await report_repeated_keys(exchange.call, *exchange.received)
+        return cast(JsonObject, exchange.answer.result())
+
+    @contextmanager
+    def kept_open(self) -> Iterator[None]:
+        """Keeps the connection open for the length of the block, as a request in flight would."""
+        self.in_flight[exchange := Exchange()] = None
+        try:
+            yield
+        finally:
+            self._finish(exchange)
 
     def retire(self) -> None:
         """Takes no new requests, and ends the connection once the requests in flight have finished."""
@@ -179,9 +207,22 @@ class Connection:
             self.ending = True
             self._start_finished.set()
 
-    async def exit_report(self) -> str:
-        """Returns the exit status and last output of a child process that has stopped by itself, or else nothing."""
-        return await self._child.exit_report() if self._child and self._crashed else ""
+    async def _list_tools(self, params: JsonObject, exchange: Exchange) -> None:
+        """Lists through the SDK's session, which learns from the list which arguments must be repeated as headers."""
+        cursor = str(params["cursor"]) if params else None
+        try:
+            await self.session.list_tools(params=types.PaginatedRequestParams(cursor=cursor))
+        except ValueError:
+            # A result is delivered even where it departs from the specification, or is too deep for the SDK's models.
+            if not (hasattr(exchange, "answer") and exchange.answer.done()):
+                raise
+
+    def _finish(self, exchange: Exchange) -> None:
+        del self.in_flight[exchange]
+        self.questions.withdraw(exchange)
+        self.used = self._clock.now()
+        if self.ending:
+            self.retire()
 
     async def _connect(self) -> None:
         transport = self.source.settings.transport
@@ -207,7 +248,8 @@ class Connection:
     async def _serve(self, peer: Dispatcher, *, probe: bool) -> None:
         # This task inherited its context from whichever call opened it.
         current.set(Exchange())
-        self.session = ClientSession(
+        self._dispatcher = peer
+        self.session = Session(
             dispatcher=peer,
             client_info=CLIENT,
             elicitation_callback=self._question,

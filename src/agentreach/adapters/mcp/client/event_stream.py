@@ -2,8 +2,7 @@
 
 from collections.abc import AsyncIterator, Iterator
 
-from aiohttp import ClientResponse
-
+from agentreach.adapters.mcp.client.http_pool import Response
 from agentreach.adapters.mcp.exchange import message_limit
 from agentreach.adapters.transport.streaming import Events
 from agentreach.core import limits
@@ -14,7 +13,7 @@ from agentreach.core.errors import Interrupted, Oversize
 class EventStream(Events):
     """The events of one response, as text. An event stream is UTF-8, whatever charset it is labelled with."""
 
-    def __init__(self, response: ClientResponse) -> None:
+    def __init__(self, response: Response) -> None:
         super().__init__("utf-8")
         self._response = response
         self.last_id: str | None = None
@@ -24,7 +23,7 @@ class EventStream(Events):
 
     async def __aiter__(self) -> AsyncIterator[tuple[str, str]]:
         """Yields the type and the data of each event, and raises Oversize for an event past the limit."""
-        if self._response.content_type != "text/event-stream":
+        if not self._response.is_event_stream:
             raise Interrupted("The server's answer is not an event stream.")
         pending = 0
         while chunk := await self._response.content.readany():

@@ -1,23 +1,18 @@
 """The two MCP transports on HTTP."""
 
+import asyncio
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 
 import anyio
-from aiohttp import ClientResponse
 from mcp.shared.exceptions import MCPError
 from mcp_types.version import MODERN_PROTOCOL_VERSIONS
 
 from agentreach.adapters.mcp.client.auth import authorization
 from agentreach.adapters.mcp.client.dispatcher import Dispatcher, Headers, Refusal, lost, unreadable
 from agentreach.adapters.mcp.client.event_stream import EventStream
-from agentreach.adapters.mcp.client.server_client import (
-    BROKEN,
-    SESSION,
-    ServerClient,
-    read_start,
-    within_origin,
-)
+from agentreach.adapters.mcp.client.http_pool import BROKEN, Response
+from agentreach.adapters.mcp.client.server_client import SESSION, ServerClient, within_origin
 from agentreach.adapters.mcp.exchange import Exchange, WrongEndpoint, message_limit
 from agentreach.core.codec import JsonObject
 from agentreach.core.errors import CallError, Oversize
@@ -49,7 +44,7 @@ class StreamableHttp(Dispatcher):
                         await self._http.delete(self._session)
 
     async def _post(self, message: JsonObject, headers: Headers) -> None:
-        await read_start(await self._http.post(message, self._repeated(headers)))
+        await self._http.post(message, self._repeated(headers))
         if message.get("method") == "notifications/initialized" and SESSION in self._session:
             self._background.spawn(self._read(None, None))
 
@@ -57,16 +52,16 @@ class StreamableHttp(Dispatcher):
         if request["method"] == "initialize":
             # The probe's revision is not the one that is about to be agreed.
             self._session.clear()
-        # A cancel scope is used because cancelling the task would also break off the SDK's renewal of a token.
-        posting = anyio.CancelScope()
-        self._background.spawn(self._carry(request, self._repeated(headers), exchange, posting))
+        # The response has its own task, since it may go on after the answer, and the answer may come another way.
+        posting = self._background.spawn(self._carry(request, self._repeated(headers), exchange))
         try:
             answer = await exchange.answer
         except BaseException:
             posting.cancel()
             raise
-        # Reading on to the end of its stream lets the connection be used again.
-        posting.deadline = anyio.current_time() + _LINGER
+        if not posting.done():
+            # Reading on to the end of its stream lets the connection be used again.
+            asyncio.get_running_loop().call_later(_LINGER, posting.cancel)
         return answer
 
     def _cancel(self, number: int | str) -> None:
@@ -80,24 +75,24 @@ class StreamableHttp(Dispatcher):
     def _repeated(self, headers: Headers) -> Headers:
         if _VERSION in headers:
             self._session[_VERSION] = headers[_VERSION]
-        return {**self._session, **headers}
+        return self._session | {name.lower(): value for name, value in headers.items()}
 
-    async def _carry(
-        self, request: JsonObject, headers: Headers, exchange: Exchange, posting: anyio.CancelScope
-    ) -> None:
-        # The handshake's requests share an exchange, and this task can outlast its request, so it keeps its own future.
-        own = Exchange()
-        own.answer = exchange.answer
+    async def _carry(self, request: JsonObject, headers: Headers, exchange: Exchange) -> None:
+        own = exchange
+        if not exchange.call:
+            # The handshake's requests share an exchange, and this task can outlast its request.
+            own = Exchange()
+            own.answer = exchange.answer
         try:
-            with posting:
-                response = await self._http.post(request, headers)
-                if request["method"] == "initialize" and SESSION in response.headers:
-                    self._session[SESSION] = response.headers[SESSION]
-                if response.headers.get("content-type", "").lower().startswith("text/event-stream"):
-                    await self._read(response, own)
-                else:
-                    body = await read_start(response, message_limit())
-                    self._receive(body, own, cut=len(body) > message_limit())
+            response = await self._http.ask(request, headers)
+            if request["method"] == "initialize" and SESSION in response.headers:
+                self._session[SESSION] = response.headers[SESSION]
+            if response.is_event_stream:
+                await self._read(response, own)
+            else:
+                body = await response.read_start(limit := message_limit())
+                self._receive(body, own, cut=len(body) > limit)
+                if not own.answer.done():
                     own.resolve(unreadable(self._source.name))
         except (CallError, MCPError) as error:
             own.resolve(error)
@@ -105,7 +100,7 @@ class StreamableHttp(Dispatcher):
             if not own.answer.done():
                 own.resolve(lost(self._source.name))
 
-    async def _read(self, response: ClientResponse | None, own: Exchange | None) -> None:
+    async def _read(self, response: Response | None, own: Exchange | None) -> None:
         """Reads a request's stream, or the server's own stream if both arguments are None.
 
         A stream that ends early is resumed from its last event.
@@ -115,17 +110,20 @@ class StreamableHttp(Dispatcher):
         while failures <= _RESUMPTIONS:
             events = None
             try:
-                async with response or await self._http.stream(self._session | place) as stream:
-                    async for kind, data in (events := EventStream(stream)):
-                        if kind == "message" and data:
-                            self._receive(data.encode(), own)
-                        failures = 0
+                response = response or await self._http.stream(self._session | place)
+                async for kind, data in (events := EventStream(response)):
+                    if kind == "message" and data:
+                        self._receive(data.encode(), own)
+                    failures = 0
             except Refusal:
                 return
             except (*BROKEN, CallError) as error:
                 if own and isinstance(error, Oversize):
                     raise
                 failures += 1
+            finally:
+                if response:
+                    response.release()
             if events and events.last_id:
                 place = {"last-event-id": events.last_id}
             if events and events.retry is not None:
@@ -144,16 +142,18 @@ class Sse(Dispatcher):
     @asynccontextmanager
     async def link(self) -> AsyncIterator[None]:
         client = ServerClient.opened(self._source, *await authorization(self._source))
-        async with client as self._http, await self._stream() as stream:
-            events = aiter(EventStream(stream))
-            self._endpoint = await _endpoint(str(stream.url), events)
-            self._background.spawn(self._read(events))
+        async with client as self._http:
+            stream = await self._stream()
             try:
+                events = aiter(EventStream(stream))
+                self._endpoint = await _endpoint(stream.url, events)
+                self._background.spawn(self._read(events))
                 yield
             finally:
                 await self._background.close()
+                stream.release()
 
-    async def _stream(self) -> ClientResponse:
+    async def _stream(self) -> Response:
         try:
             return await self._http.stream({})
         except Refusal as refusal:
@@ -169,7 +169,7 @@ class Sse(Dispatcher):
         self._close()
 
     async def _post(self, message: JsonObject, headers: Headers) -> None:
-        await read_start(await self._http.post(message, {}, self._endpoint))
+        await self._http.post(message, {}, self._endpoint)
 
 
 async def _endpoint(url: str, events: AsyncIterator[tuple[str, str]]) -> str:

@@ -1,31 +1,29 @@
-"""Sends MCP requests over a connection: the pages of a list, and the rounds of a call that asks for input."""
+"""Sends MCP requests over a connection: the pages of a list, and the rounds of a call that asks for input.
 
-from typing import cast
+This module is loaded with the adapter, so it does not import the MCP SDK, which is slow to import.
+"""
 
-import mcp_types as types
-from mcp.shared.exceptions import MCPError
-from pydantic import TypeAdapter
+from typing import TYPE_CHECKING
 
-from agentreach.adapters.mcp.client.connection import Connection
-from agentreach.adapters.mcp.client.dispatcher import classify
 from agentreach.adapters.mcp.client.elicitation import ask
-from agentreach.adapters.mcp.exchange import Exchange, StaleConnection, current
-from agentreach.adapters.values import report_repeated_keys
+from agentreach.adapters.mcp.exchange import Exchange
 from agentreach.core import limits
 from agentreach.core.call import Call
 from agentreach.core.codec import Json, JsonObject
 from agentreach.core.errors import CallError, Failed, Interrupted
+
+if TYPE_CHECKING:
+    from agentreach.adapters.mcp.client.connection import Connection
 
 IDEMPOTENCY_KEY = "agentreach/idempotency-key"
 
 _QUESTION_ROUNDS = 25
 _POLL_AFTER = 0.25
 _PAGES = 10_000
-_Request = types.Request[JsonObject, str]
-_AS_IT_IS = TypeAdapter[Json](Json)
+_METHOD_NOT_FOUND, _HEADER_MISMATCH = -32601, -32020
 
 
-async def list_all(connection: Connection, method: str, key: str, problems: list[str]) -> list[Json]:
+async def list_all(connection: "Connection", method: str, key: str, problems: list[str]) -> list[Json]:
     """Returns every item of a paged list.
 
     Args:
@@ -40,9 +38,9 @@ async def list_all(connection: Connection, method: str, key: str, problems: list
     while True:
         exchange = Exchange()
         try:
-            page = await _request(connection, method, params, exchange)
+            page = await connection.request(method, params, exchange)
         except CallError:
-            if exchange.code == types.METHOD_NOT_FOUND and not cursors and _may_lack(connection, method):
+            if exchange.code == _METHOD_NOT_FOUND and not cursors and _may_lack(connection, method):
                 return []
             raise
         if not isinstance(page.get(key), list):
@@ -62,10 +60,12 @@ async def list_all(connection: Connection, method: str, key: str, problems: list
         params = {"cursor": cursor}
 
 
-async def request_with_input(connection: Connection, method: str, params: JsonObject, call: Call) -> JsonObject:
+async def request_with_input(connection: "Connection", method: str, params: JsonObject, call: Call) -> JsonObject:
     """Sends a call's request, answers the server's requests for input, and returns the final result."""
-    meta = {IDEMPOTENCY_KEY: call.upstream_key, "traceparent": call.traceparent}
-    params = {**params, "_meta": {key: value for key, value in meta.items() if value}}
+    meta = {IDEMPOTENCY_KEY: call.upstream_key} if call.upstream_key else {}
+    if call.traceparent:
+        meta["traceparent"] = call.traceparent
+    params = {**params, "_meta": meta}
     async with connection.questions.turn(call):
         result = await _attempt(connection, method, params, call)
     rounds = 0
@@ -76,7 +76,7 @@ async def request_with_input(connection: Connection, method: str, params: JsonOb
                 raise Failed(f"{connection.source.name} asked for input, but its `inputRequests` is not an object.")
             if (rounds := rounds + 1) > _QUESTION_ROUNDS:
                 raise Failed(f"{connection.source.name} still asks for input after {_QUESTION_ROUNDS} answers.")
-            with connection.busy(Exchange()):
+            with connection.kept_open():
                 reply["inputResponses"] = {
                     key: await _answer(connection, call, key, one) for key, one in questions.items()
                 }
@@ -90,11 +90,11 @@ async def request_with_input(connection: Connection, method: str, params: JsonOb
     return result
 
 
-def _may_lack(connection: Connection, method: str) -> bool:
+def _may_lack(connection: "Connection", method: str) -> bool:
     return method == "resources/templates/list" or method.partition("/")[0] not in connection.capabilities
 
 
-async def _answer(connection: Connection, call: Call, key: str, question: Json) -> JsonObject:
+async def _answer(connection: "Connection", call: Call, key: str, question: Json) -> JsonObject:
     match question:
         case {"method": "elicitation/create", "params": dict(params)} if isinstance(params.get("_meta", {}), dict):
             return await ask(call, {**params, "_meta": {**params.get("_meta", {}), "agentreach/key": key}})
@@ -105,52 +105,15 @@ async def _answer(connection: Connection, call: Call, key: str, question: Json) 
     raise Failed("The server asked for input, but its request is malformed.")
 
 
-async def _attempt(connection: Connection, method: str, params: JsonObject, call: Call) -> JsonObject:
+async def _attempt(connection: "Connection", method: str, params: JsonObject, call: Call) -> JsonObject:
     exchange = Exchange(call)
     try:
-        return await _request(connection, method, params, exchange)
+        return await connection.request(method, params, exchange)
     except CallError:
-        if exchange.code != types.HEADER_MISMATCH:
+        if exchange.code != _HEADER_MISMATCH:
             if exchange.code is not None:
                 call.mcp_error = exchange.code
             raise
     # The SDK learns from the list which arguments must be repeated as headers.
     await list_all(connection, "tools/list", "tools", [])
-    return await _request(connection, method, params, Exchange(call))
-
-
-async def _request(connection: Connection, method: str, params: JsonObject, exchange: Exchange) -> JsonObject:
-    if connection.ending:
-        raise StaleConnection(f"The connection to {connection.source.name} has closed.")
-    token = current.set(exchange)
-    try:
-        with connection.busy(exchange):
-            await _send(connection, method, params, exchange)
-    except ValueError:
-        # A result is delivered even where it departs from the specification, or is too deep for the SDK's models.
-        if not (hasattr(exchange, "answer") and exchange.answer.done()):
-            raise
-    except MCPError as error:
-        exchange.code = error.code
-        raise classify(connection.source.name, error) from None
-    except StaleConnection:
-        connection.retire()
-        raise
-    except Interrupted as error:
-        if report := await connection.exit_report():
-            raise Interrupted(error.message + report) from None
-        raise
-    finally:
-        current.reset(token)
-    if exchange.call and exchange.received:
-        await report_repeated_keys(exchange.call, *exchange.received)
-    return cast(JsonObject, exchange.answer.result())
-
-
-async def _send(connection: Connection, method: str, params: JsonObject, exchange: Exchange) -> None:
-    exchange.params = params
-    if method == "tools/list":
-        cursor = str(params["cursor"]) if params else None
-        await connection.session.list_tools(params=types.PaginatedRequestParams(cursor=cursor))
-    else:
-        await connection.session.send_request(_Request(method=method, params=params), _AS_IT_IS)
+    return await connection.request(method, params, Exchange(call))
