@@ -4,7 +4,7 @@ import pytest
 
 from agentreach.core.errors import ReachError
 from tests.support.mcp_guarded import Guarded, signed_in
-from tests.support.mcp_upstream import command
+from tests.support.mcp_upstream import READ, command, tool
 from tests.support.serving import until
 
 
@@ -30,6 +30,29 @@ async def test_two_processes_renew_a_rejected_token_once(guarded, connect):
     outcomes = await asyncio.gather(*[(await reach.session()).call("up_echo") for reach in reaches * 2])
     assert all(outcome.ok for outcome in outcomes)
     assert (guarded.grants, len(guarded.server.calls)) == (["authorization_code", "refresh_token"], 4)
+
+
+async def test_a_cancelled_call_does_not_lose_the_token_that_it_was_renewing(guarded, connect, serve):
+    guarded.server.tools = [tool("echo", annotations=READ)]
+    spent, go_on = asyncio.Event(), asyncio.Event()
+
+    async def slow_to_renew(request):
+        response = await guarded(request)
+        if request.path == "/token" and "refresh_token" in guarded.grants:
+            spent.set()
+            await go_on.wait()
+        return response
+
+    session = await (await signed_in(connect, {"url": f"{await serve(slow_to_renew)}/mcp"})).session()
+    guarded.access = None
+    call = asyncio.create_task(session.call("up_echo"))
+    await spent.wait()
+    call.cancel()
+    await asyncio.wait([call])
+    go_on.set()
+
+    assert (await session.call("up_echo")).ok
+    assert guarded.grants == ["authorization_code", "refresh_token"]
 
 
 @pytest.mark.parametrize("backing", ["sqlite"])
