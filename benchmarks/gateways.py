@@ -44,6 +44,14 @@ def fastmcp(folder, backend, count, peers):
 
 
 @contextmanager
+def fastmcp_proxy(source_url, peers):
+    port = free_port()
+    argv = [peers / "bin/python", Path(__file__).with_name("fastmcp_proxy.py"), source_url, port]
+    with running(argv, port, GATEWAY_CORE) as process:
+        yield process, f"http://127.0.0.1:{port}"
+
+
+@contextmanager
 def toolbox(folder, backend, count, peers):
     tools = {
         f"get_order_{n}": {

@@ -29,17 +29,6 @@ NEW = {"order_id": "SERIAL"}
 SIZES = {"30 KB": 100, "1 MB": 3300, "10 MB": 33_000}
 CALLERS, CALLS = 32, 400
 
-_MCP_OVER_HTTP = """
-import asyncio, sys
-from tests.support import mcp_upstream, serving
-
-async def main():
-    async with serving.upstream(mcp_upstream.Upstream().over_http, int(sys.argv[1])):
-        await asyncio.Event().wait()
-
-asyncio.run(main())
-"""
-
 _LANGCHAIN = f"""
 import asyncio, time, uvloop
 from langchain_core.tools import tool
@@ -73,10 +62,10 @@ def extra_tools(folder, backend):
 
 @contextmanager
 def mcp_sources():
-    """The tests' MCP server, over both transports and off the gateway's core."""
+    """An MCP server on each transport, off the gateway's core."""
     port, overrides = free_port(), {"echo": {"effect": "read"}}
     stdio = ["taskset", "-c", str(OTHER_CORE), *mcp_upstream.command()]
-    with running([sys.executable, "-c", _MCP_OVER_HTTP, port], port, OTHER_CORE):
+    with running([sys.executable, "-m", "benchmarks.mcp_source", port], port, OTHER_CORE):
         ways = {"stdio": {"command": stdio}, "http": {"url": f"http://127.0.0.1:{port}/mcp"}}
         yield {name: {"mcp": way, "overrides": overrides} for name, way in ways.items()}
 

@@ -1,6 +1,7 @@
 """Other versions of Reach against this one, in paired rounds, on the four calls that users make most.
 
-Each argument is the Python of a virtual environment in which another version is installed.
+Each argument is the Python of a virtual environment in which another version is installed. With `--peers`, FastMCP's
+proxy joins the rounds of the call to an MCP source, which is `benchmarks.mcp_source`.
 """
 
 import argparse
@@ -19,10 +20,11 @@ from benchmarks.interfaces import NEW, REST, mcp_sources
 
 _FIRST_STEP = {"id": "a", "tool": TOOL, "arguments": ARGUMENTS}
 _SECOND_STEP = {"id": "b", "tool": TOOL, "arguments": {"order_id": {"$from": "a.order_id"}}}
+_ECHO = {"text": "echoed"}
 CALLS = {
     "read": ("/mcp", *mcp_call(TOOL, ARGUMENTS, KEY)),
     "write": ("/mcp", *mcp_call("save_order", NEW, KEY)),
-    "source": ("/mcp", *mcp_call("http_echo", {"text": "echoed"}, KEY)),
+    "source": ("/mcp", *mcp_call("http_echo", _ECHO, KEY)),
     "plan": ("/v1/run", REST, {"steps": [_FIRST_STEP, _SECOND_STEP]}),
 }
 
@@ -30,6 +32,7 @@ CALLS = {
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("others", nargs="+", type=Path)
+    parser.add_argument("--peers", type=Path, help="a venv made from benchmarks/peers.txt")
     parser.add_argument("--calls", nargs="+", choices=CALLS, default=list(CALLS))
     parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--seconds", type=int, default=2)
@@ -51,15 +54,31 @@ def main():
         for call in options.calls:
             path, *request = CALLS[call]
             checks = {"expect": "echoed"} if call == "source" else {"backend": backend}
-            runs = [partial(load, url + path, *request, folder=folder, **checks) for _, url in servers.values()]
-            for run in runs:
-                run(seconds=1)
-            rounds = [[rate(run, options.seconds) for run in runs] for _ in range(options.rounds)]
-            print(f"{call}: {median(rates[0] for rates in rounds):,.0f} calls/s")
-            for number, python in enumerate(options.others, 1):
-                print(f"  {median(rates[0] / rates[number] for rates in rounds):.2f}x {python}")
+            runs = {
+                python: partial(load, url + path, *request, folder=folder, **checks)
+                for python, (_, url) in servers.items()
+            }
+            with ExitStack() as peers:
+                if call == "source" and options.peers:
+                    source = sections["sources"]["http"]["mcp"]["url"]
+                    _, url = peers.enter_context(gateways.fastmcp_proxy(source, options.peers))
+                    runs["FastMCP's proxy"] = partial(
+                        load, url + path, *mcp_call("echo", _ECHO), folder=folder, **checks
+                    )
+                compare(call, runs, options)
         for python, (process, _) in servers.items():
             print(f"{python}: peak {memory_mb(process):.0f} MB")
+
+
+def compare(call, runs, options):
+    """Prints the first run's rate, and its ratio to each of the others."""
+    for run in runs.values():
+        run(seconds=1)
+    rounds = [[rate(run, options.seconds) for run in runs.values()] for _ in range(options.rounds)]
+    print(f"{call}: {median(rates[0] for rates in rounds):,.0f} calls/s")
+    for number, name in list(enumerate(runs))[1:]:
+        ratio, theirs = median(rates[0] / rates[number] for rates in rounds), median(rates[number] for rates in rounds)
+        print(f"  {ratio:.2f}x {name} ({theirs:,.0f} calls/s)")
 
 
 def rate(run, seconds):
