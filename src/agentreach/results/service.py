@@ -303,8 +303,9 @@ def caveats_of(selection: Selection) -> list[Caveat]:
 
 
 def _is_too_deep(arguments: JsonObject) -> bool:
-    """Measures the arguments as JSON, which is many times faster than walking them."""
-    return large_json.nests_deeper(large_json.encode_in_chunks(arguments), limits.NESTING)
+    """Measures the arguments' lists and objects as JSON, which is many times faster than walking them."""
+    nested = [value for value in arguments.values() if not isinstance(value, str)]
+    return large_json.nests_deeper(large_json.encode_in_chunks(nested), limits.NESTING)
 
 
 def _copied(value: Json) -> tuple[Json, bytes]:
