@@ -105,7 +105,7 @@ async def test_the_row_limit_says_when_it_cut_and_only_then(sql):
     cut, whole = [await sql("SELECT sku FROM stock ORDER BY 1", max_rows=limit) for limit in (2, 3)]
 
     assert cut.data == [{"sku": "cup"}, {"sku": "kettle"}]
-    assert "first 2 rows" in cut.warnings[0]
+    assert "limit of 2 rows" in cut.warnings[0]
     assert (len(whole.data), whole.warnings) == (3, [])
 
 

@@ -66,7 +66,7 @@ async def test_tables_are_listed_described_and_queried(shop, connect):
 
     cut = await session.call("db_query", {"sql": "-- all\n/* of */ SELECT id, ':a ?%' AS t FROM orders ORDER BY id;"})
     assert cut.data == [{"id": 1, "t": ":a ?%"}, {"id": 2, "t": ":a ?%"}]
-    assert "first 2 rows" in cut.warnings[0]
+    assert "limit of 2 rows" in cut.warnings[0]
     assert (await session.call("db_query", {"sql": "EXPLAIN SELECT * FROM orders"})).data
     for sql in ("SELECT ?", "SELECT $1", "SELECT nothing"):
         assert (await session.call("db_query", {"sql": sql})).error.code == "upstream_error"

@@ -321,4 +321,4 @@ async def test_a_value_shaped_like_the_example_is_sent_as_given(echo, schema, se
 
 async def test_an_empty_list_that_is_too_short_is_not_taken_for_no_filter(echo):
     session = await echo({"ids": {"type": "array", "minItems": 1}})
-    assert "'ids' must have at least 1 items" in (await session.call("echo", {"ids": []})).text
+    assert "'ids' must have at least 1 item," in (await session.call("echo", {"ids": []})).text

@@ -37,6 +37,13 @@ async def test_a_view_cannot_be_written_back(reach, files, path):
         assert "saw in part" in refused.text
 
 
+async def test_the_marker_of_a_list_of_one_cannot_be_written_back(reach, files):
+    files["nested"] = [{"id": n, "parts": [{"name": f"part {n}", "body": "word " * 100}]} for n in range(50)]
+    session = await reach.session("s")
+    assert "<1 item>" in (await session.call("read", {"path": "nested"}, budget=400)).text
+    assert "saw in part" in (await session.call("write", {"path": "nested", "content": "parts: <1 item>"})).text
+
+
 async def test_the_whole_value_and_the_same_words_from_elsewhere_can_be_written(reach, files):
     session, other = await reach.session("s"), await reach.session("other")
     view = await session.call("read", {"path": "long"}, budget=400)

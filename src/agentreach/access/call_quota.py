@@ -18,6 +18,7 @@ from agentreach.core.outcome import Outcome
 from agentreach.storage.database import Row
 from agentreach.storage.quota import ROW_BYTES, DailyBytesTable, Payer
 from agentreach.storage.store import SWEEP_ROWS, Store
+from agentreach.text.plurals import counted
 
 _SAVES_PER_QUOTA = 256
 
@@ -77,7 +78,7 @@ class CallQuota:
             return
         message = (
             f"This agent's calls have stored their {self._limit:,} bytes for the day. "
-            f"Try again in {math.ceil(wait)} seconds, or ask the operator to raise `audit.quota`."
+            f"Try again in {counted(math.ceil(wait), 'second')}, or ask the operator to raise `audit.quota`."
         )
         raise CallError("rate_limited", message, retry_after=wait)
 

@@ -17,6 +17,7 @@ from agentreach.core.clock import MINUTE, Clock
 from agentreach.core.errors import CallError, ErrorCode
 from agentreach.core.model import Window
 from agentreach.core.outcome import Error, Outcome
+from agentreach.text.plurals import counted
 
 
 class Counters(Protocol):
@@ -65,9 +66,8 @@ class RateLimit:
         limits = {f"{key} {rate}{tenant}": rate for key, rate in rates.items() if rate}
         if limits and (full := await self._counters.take(limits)):
             key, wait = full
-            message = (
-                f"The {key.split()[0]}'s limit of {limits[key]} is used up. Try again in {math.ceil(wait)} seconds."
-            )
+            again = f"Try again in {counted(math.ceil(wait), 'second')}."
+            message = f"The {key.split()[0]}'s limit of {limits[key]} is used up. {again}"
             raise CallError("rate_limited", message, retry_after=wait)
 
 

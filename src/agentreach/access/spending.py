@@ -32,6 +32,7 @@ from agentreach.core.outcome import Outcome
 from agentreach.core.spending import Charge, Counter, Limit
 from agentreach.storage.spending import SpendingTable
 from agentreach.storage.store import Store
+from agentreach.text.plurals import counted
 
 _PLAIN_NUMBER = re.compile(r"[-+]?[0-9]{1,100}(\.[0-9]{1,100})?")
 
@@ -120,7 +121,7 @@ class Spending:
     async def _spent(self, charge: Charge) -> CallError:
         left, wait = await self.table.room(charge)
         state = f"has only {left:f} left" if left else "is used up"
-        message = f"Not run: {_described(charge.counter)} {state}. Try again in {math.ceil(wait)} seconds."
+        message = f"Not run: {_described(charge.counter)} {state}. Try again in {counted(math.ceil(wait), 'second')}."
         return CallError("rate_limited", message, retry_after=wait)
 
 
@@ -175,5 +176,5 @@ def _amount(call: Call, grant: Grant, path: str) -> Decimal:
 
 
 def _described(counter: Counter) -> str:
-    what = f"on '{counter.sum}' of {counter.max}" if counter.sum else f"of {counter.max} calls"
+    what = f"on '{counter.sum}' of {counter.max}" if counter.sum else f"of {counted(Decimal(counter.max), 'call')}"
     return f"the {counter.per}'s limit {what} per {counter.period}"

@@ -9,6 +9,7 @@ from agentreach.core import codec
 from agentreach.core.codec import Json, JsonObject
 from agentreach.core.model import Location, nearest
 from agentreach.core.spec import field_key
+from agentreach.text.plurals import counted
 
 _MOST_SENTENCES = 10
 _MOST_CHOICES = 30
@@ -28,18 +29,20 @@ _DEMANDS = {
     "exclusiveMinimum": "be more than {}",
     "exclusiveMaximum": "be less than {}",
     "multipleOf": "be a multiple of {}",
-    "minLength": "have at least {} characters",
-    "maxLength": "have at most {} characters",
-    "minItems": "have at least {} items",
-    "maxItems": "have at most {} items",
-    "additionalItems": "have at most {} items",
-    "minProperties": "have at least {} entries",
-    "maxProperties": "have at most {} entries",
     "uniqueItems": "have no item twice",
     "pattern": "match the pattern {}",
     "format": "be in the format {}",
     "falseSchema": "be left out",
     "oneOf": "fit only one of its schema's alternatives",
+}
+_SIZES = {
+    "minLength": ("at least", "character", "characters"),
+    "maxLength": ("at most", "character", "characters"),
+    "minItems": ("at least", "item", "items"),
+    "maxItems": ("at most", "item", "items"),
+    "additionalItems": ("at most", "item", "items"),
+    "minProperties": ("at least", "entry", "entries"),
+    "maxProperties": ("at most", "entry", "entries"),
 }
 
 
@@ -138,6 +141,9 @@ def _demand(fault: Fault) -> str:
         return "be " + " or ".join(_TYPES.get(name, f"a {name}") for name in fault.limit)
     if fault.keyword == "enum":
         return f"be one of {_choices(fault.limit)}"
+    if fault.keyword in _SIZES:
+        bound, noun, plural = _SIZES[fault.keyword]
+        return f"have {bound} {counted(fault.limit, noun, plural)}"
     if fault.keyword in _DEMANDS:
         return _DEMANDS[fault.keyword].format(_shown(fault.limit, 300))
     return f"satisfy its schema's `{fault.keyword}`"

@@ -8,6 +8,7 @@ import click
 from agentreach.cli.common import cli_operator, config_option, config_path, engine, json_option, runs, wants_json
 from agentreach.cli.output import print_json
 from agentreach.cli.target import request, server, target_options
+from agentreach.text.plurals import counted
 
 _kind = click.argument("kind", type=click.Choice(["agent", "host", "operator", "provider"]))
 _name = click.argument("name")
@@ -90,7 +91,7 @@ async def erase_user(user: str, tenant: str | None) -> None:
         async with engine(sources=False) as reach:
             records = await reach.erase_user(user, tenant=tenant, by=cli_operator())
     advice = "" if records or tenant else " If the user has a tenant, give --tenant."
-    click.echo(f"Erased {user}, and the content of {records:,} audit records.{advice}")
+    click.echo(f"Erased {user}, and the content of {counted(records, 'audit record', commas=True)}.{advice}")
 
 
 @click.command()

@@ -7,6 +7,7 @@ import click
 from agentreach.cli.common import agent_option, cli_operator, engine, json_option, runs, wants_json
 from agentreach.cli.output import Spinner, print_json, print_table
 from agentreach.cli.target import request, server, target_options
+from agentreach.text.plurals import counted
 
 _FIGURES = {
     "top1": "right tool first",
@@ -32,7 +33,9 @@ async def evaluate(file: Path, agent: str | None) -> None:
         await Spinner("Starting sources, and loading the search model and index").during(reach.ready())
         session = await reach.session(agent=agent)
         cases = evaluation.read_cases(file, tools=[tool.name for tool in await session.catalog()])
-        report = await Spinner(f"Scoring {len(cases):,} requests").during(evaluation.evaluate(session.find, cases))
+        report = await Spinner(f"Scoring {counted(len(cases), 'request', commas=True)}").during(
+            evaluation.evaluate(session.find, cases)
+        )
     if wants_json():
         return print_json(report)
     misses = ((miss.query, ", ".join(miss.expected), ", ".join(miss.found)) for miss in report.misses)
@@ -41,7 +44,7 @@ async def evaluate(file: Path, agent: str | None) -> None:
         (label, f"{value:.1f}") for name, label in _FIGURES.items() if (value := getattr(report, name)) is not None
     )
     click.echo()
-    return print_table((f"{report.requests} requests", "%"), figures, empty="")
+    return print_table((counted(report.requests, "request"), "%"), figures, empty="")
 
 
 @click.command()

@@ -27,6 +27,7 @@ from agentreach.core.codec import Json
 from agentreach.core.delegation import Brief
 from agentreach.core.errors import CallError
 from agentreach.results.store import check_name
+from agentreach.text.plurals import counted
 from agentreach.text.tokens import estimate
 
 TOKENS = 600
@@ -75,7 +76,7 @@ def _shape(value: Json) -> str:
         return f"list of {len(value):,}" + (f", the first with {fields}" if fields else "")
     if isinstance(value, dict):
         return f"object with {_fields(value) or 'no fields'}"
-    return f"text of {len(value):,} characters" if isinstance(value, str) else "single value"
+    return f"text of {counted(len(value), 'character', commas=True)}" if isinstance(value, str) else "single value"
 
 
 def _fields(value: Json) -> str:
@@ -83,4 +84,4 @@ def _fields(value: Json) -> str:
         return ""
     named = [key for key in islice(value, _FIELDS_NAMED) if len(key) <= _LONGEST_FIELD and key.isprintable()]
     more = len(value) - len(named)
-    return ", ".join([*named, f"{more:,} more fields"] if more else named)
+    return ", ".join([*named, counted(more, "more field", commas=True)] if more else named)

@@ -14,6 +14,7 @@ from agentreach.core.tool import Tool
 from agentreach.pagination.recognition import is_surely_whole, recognise
 from agentreach.pagination.scheme import scheme_of
 from agentreach.text.paths import Step, at
+from agentreach.text.plurals import counted
 from agentreach.util import large_json
 from agentreach.util.threads import INLINE_BYTES, run_in_thread
 
@@ -85,7 +86,7 @@ def _caveat(call: Call, page: Page) -> Caveat | None:
 
 
 def _count(rows: int, total: int | None) -> str:
-    return f"{rows} of {total} rows" if total is not None else f"{rows} row{'s' * (rows != 1)}"
+    return counted(rows, "row") if total is None else f"{rows} of {counted(total, 'row')}"
 
 
 def _advice(call: Call, page: Page) -> str:
@@ -239,7 +240,7 @@ class _Series:
 
     def _caveats(self, stopped: str | None) -> list[Caveat]:
         pages = len(self.outcomes)
-        held = f"This is {pages} page{'s' * (pages != 1)} ({_count(self.rows, self.total)})"
+        held = f"This is {counted(pages, 'page')} ({_count(self.rows, self.total)})"
         said = [] if self.first.is_first else [f"{held}, without the pages before them."]
         if self.last.more is not False:
             follow = "follow" if self.last.more else "may follow"

@@ -20,13 +20,24 @@ from agentreach.storage.store import Store
 
 _TOPIC = "cut"
 _MARKER = re.compile(
-    rb"<of \d+ characters>|<\d+ items>"
+    rb"<of \d+ characters>|<\d+ items?>"
     rb"|\[(?:(?:Lines|Rows) \d+-|Part of line )\d+ of \d+\."
     rb"|\[(?:Partial|Most rows and fields are left out|Excerpts of [^.]{1,30})\. More:"
     rb"|\[Cut here\. The whole:|\[Fields left out:| bytes\. To pass it on:"
 )
 _find_hints = BytesAhoCorasick(
-    [b" characters>", b" items>", b"[Lines ", b"[Rows ", b"[Part", b". More:", b"[Cut here", b"[Fields left", b"it on:"]
+    [
+        b" characters>",
+        b" items>",
+        b"<1 item>",
+        b"[Lines ",
+        b"[Rows ",
+        b"[Part",
+        b". More:",
+        b"[Cut here",
+        b"[Fields left",
+        b"it on:",
+    ]
 ).find_matches_as_indexes
 
 

@@ -48,6 +48,7 @@ from agentreach.scripts.script import Script, ToolError
 from agentreach.scripts.values import as_json
 from agentreach.storage.approvals import HeldCall
 from agentreach.storage.store import Store
+from agentreach.text.plurals import counted
 from agentreach.util import large_json
 from agentreach.util.threads import INLINE_BYTES, run_in_thread
 
@@ -161,7 +162,9 @@ class ScriptRunner(Runner):
         """Notes a call that the code has made. The call runs once the code waits."""
         where, most = f"Line {request.line}", self._settings.calls
         if len(script.steps) >= most:
-            raise CallError("too_large", f"{where}: a script may make {most:,} calls. Split the work.")
+            raise CallError(
+                "too_large", f"{where}: a script may make {counted(most, 'call', commas=True)}. Split the work."
+            )
         call.request_budget().count()
         given = [request.positional, request.keywords]
         (positional, keywords), size = await self._json(call, given, f"{where}: the call", limits.REQUEST_BYTES)

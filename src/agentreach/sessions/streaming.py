@@ -18,6 +18,7 @@ from agentreach.core import codec
 from agentreach.core.call import Call
 from agentreach.core.outcome import Outcome, Progress
 from agentreach.tasks.outcomes import running_task
+from agentreach.text.plurals import counted
 
 BUFFER_BYTES = 8 * 1024 * 1024
 _BYTES_PER_EVENT = 200
@@ -61,7 +62,9 @@ async def stream(session: BaseSession, call: Call) -> AsyncGenerator[Progress | 
                 await buffer.changed.wait()
         outcome = work.result()
         if buffer.skipped:
-            outcome.warnings.append(f"The stream was read too slowly, so it skipped {buffer.skipped:,} events.")
+            outcome.warnings.append(
+                f"The stream was read too slowly, so it skipped {counted(buffer.skipped, 'event', commas=True)}."
+            )
         yield outcome
     finally:
         work.cancel()

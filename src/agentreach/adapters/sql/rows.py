@@ -18,6 +18,7 @@ from typing import Any
 
 from msgspec import Raw
 
+from agentreach.text.plurals import counted
 from agentreach.adapters.values import plain
 from agentreach.core import codec, limits
 from agentreach.core.call import Call
@@ -104,7 +105,7 @@ class Rows:
             raise self._too_much
         if self._cut:
             message = (
-                f"The result was cut at the row limit: these are the first {self.limit:,} rows, and there are more. "
+                f"The result was cut at the limit of {counted(self.limit, 'row', commas=True)}, and there are more. "
                 "Narrow the request, or have the operator raise `max_rows`."
             )
             self.caveats.append(Caveat("truncated", message))

@@ -11,6 +11,7 @@ from agentreach.results.digest.layout import Layout, Line
 from agentreach.results.digest.relevance import Record, Relevance, address, ancestors, positions_under
 from agentreach.results.digest.tree import CONTAINERS, LISTS, Node
 from agentreach.text import paths
+from agentreach.text.plurals import counted
 
 _LONG_VALUE = 320
 _PLAIN_CELLS = 120
@@ -83,7 +84,7 @@ class RecordLines:
             if field.table and value and isinstance(value, CONTAINERS):
                 if field.table is not besides:
                     self._nested(field.table, position, priority, brief)
-                text = f"<{len(value)} items>" if node.name else ""
+                text = f"<{counted(len(value), 'item')}>" if node.name else ""
             else:
                 text = self._text(node, value) if importance else ""
             if text and importance:
@@ -137,7 +138,7 @@ class RecordLines:
     def _text(self, node: Node, value: Json) -> str:
         """Writes a value as JSON. A long text is cut to an excerpt, with the ellipses outside its quotes."""
         if not isinstance(value, str):
-            return text if len(text := as_json(value)) <= 2 * self._longest else f"<{len(value)} items>"
+            return text if len(text := as_json(value)) <= 2 * self._longest else f"<{counted(len(value), 'item')}>"
         if len(value) <= self._longest:
             return as_json(value)
         is_asked = node in self._relevance.named or value in self._relevance.values.get(node, {})

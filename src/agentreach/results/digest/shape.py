@@ -11,6 +11,7 @@ from agentreach.results.paging import Pager, how_to_read, line_count
 from agentreach.text import parsing, paths
 from agentreach.text.html import readable
 from agentreach.text.parsing import is_source
+from agentreach.text.plurals import counted
 
 log = logging.getLogger("agentreach")
 
@@ -109,7 +110,9 @@ def _text(text: str, focus: Focus, request: JsonObject, budget: Budget) -> str:
     if not focus.intent or ((is_code := is_source(text, focus.arguments)) and not focus.is_brief):
         return Pager(request, budget).lines(text)
     if is_code or focus.is_file:
-        advice = _advice(f"Excerpts of {line_count(text)} lines", request, budget, "search, context, offset, limit")
+        advice = _advice(
+            f"Excerpts of {counted(line_count(text), 'line')}", request, budget, "search, context, offset, limit"
+        )
         return f"{_excerpts(text, focus, budget.after(advice), numbered=True, verbatim=True)}\n{advice}".lstrip("\n")
     notes: list[str] = []
     if data := parsing.structure(text, notes):
@@ -118,7 +121,7 @@ def _text(text: str, focus: Focus, request: JsonObject, budget: Budget) -> str:
         head = budget.of(budget.tokens / 3).clip(f"[{' '.join(notes)}]")
         return f"{head}\n{_digest(data, focus, request, budget.after(head))}"
     is_page = parsing.is_html(text)
-    what = "Excerpts of the page's text" if is_page else f"Excerpts of {line_count(text)} lines"
+    what = "Excerpts of the page's text" if is_page else f"Excerpts of {counted(line_count(text), 'line')}"
     advice = _advice(what, request, budget, "search, offset, limit")
     text = readable(text) if is_page else text
     return f"{_excerpts(text, focus, budget.after(advice), numbered=not is_page)}\n{advice}".lstrip("\n")

@@ -9,6 +9,7 @@ from agentreach.results.digest.relevance import Record, Relevance
 from agentreach.results.digest.rows import RecordLines
 from agentreach.results.digest.tree import Node
 from agentreach.text import numbers, paths
+from agentreach.text.plurals import counted
 
 _MOST_COLUMNS = 60
 _MOST_VALUES = 80
@@ -33,7 +34,9 @@ class Summary:
         self._layout, self._relevance, self._labels, self._record_lines = layout, relevance, labels, record_lines
         self._question = relevance.question
         self._lines = 0
-        self._heading = Line((0, place, 0), f"{paths.render(table.path[:-1]) or 'The list'}: {len(table.values)} rows")
+        self._heading = Line(
+            (0, place, 0), f"{paths.render(table.path[:-1]) or 'The list'}: {counted(len(table.values), 'row')}"
+        )
 
     def offer(self) -> None:
         """Offers every line of the summary to the layout."""

@@ -21,6 +21,7 @@ from agentreach.results.query.cells import Cells, invalid, is_blank
 from agentreach.results.query.records import Records
 from agentreach.results.query.syntax import EXAMPLE, Node, parse
 from agentreach.text import numbers, time_columns
+from agentreach.text.plurals import counted
 
 _MOST_CHOICES = 10_000
 _LONGEST_FORMAT = 40
@@ -270,7 +271,7 @@ class _Evaluator:
             raise invalid(f"There is no function {function[:100]}. Use {', '.join(_ARGUMENTS)}.")
         fewest, most = _ARGUMENTS[function]
         if not fewest <= len(node.operands) <= most:
-            raise invalid(f"{function} cannot take {len(node.operands)} arguments.")
+            raise invalid(f"{function} cannot take {counted(len(node.operands), 'argument')}.")
         subject = int(function == "strftime")
         operands = [
             self._constant(each)
