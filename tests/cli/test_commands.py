@@ -38,9 +38,33 @@ def test_check_does_not_blame_a_grant_for_a_source_that_is_down(tmp_path):
     (tmp_path / "reach.yaml").write_text(
         "sources: {notes: {mcp: {command: [no-such-server]}}}\nagents: {editor: {grants: [{tools: [notes_*, typo]}]}}"
     )
-    report = json.loads(reach("check", "--json", cwd=tmp_path).stdout)
+    checked = reach("check", "--json", cwd=tmp_path)
+    report = json.loads(checked.stdout)
+    assert checked.stderr == ""
     assert ["could not be started" in problem for problem in report["problems"]] == [True]
     assert ["'typo'" in warning for warning in report["warnings"]] == [True]
+
+
+def test_check_sums_up_the_similar_tools_of_an_api_and_still_names_a_collision_with_another_tool(tmp_path):
+    paths = {
+        f"/{owner}/{thing}": {"get": {"operationId": f"{owner}_{thing}", "summary": f"Show the {thing}"}}
+        for thing in ("hook", "label", "avatar", "runner", "secret")
+        for owner in ("org", "user", "team")
+    }
+    (tmp_path / "api.json").write_text(json.dumps({"openapi": "3.0.0", "paths": paths}))
+    (tmp_path / "reach.yaml").write_text(
+        "sources: {git: {openapi: {spec: api.json, base_url: 'http://127.0.0.1:1'}}}\n"
+        "tools: {vault: {description: Show the secret, mock: {}}}"
+    )
+
+    brief = reach("check", cwd=tmp_path).stdout
+    collision, summary = (line for line in brief.splitlines() if line.startswith("Warning"))
+
+    assert "vault" in collision
+    assert "git_org_secret" in collision
+    assert "git has 4 groups" in summary
+    assert brief.endswith("0 problems, 2 warnings.\n")
+    assert reach("check", "--all", cwd=tmp_path).stdout.count("easily confused") == 5
 
 
 def test_a_results_text_cannot_steer_the_terminal(run):

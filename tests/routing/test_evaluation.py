@@ -54,5 +54,12 @@ def test_a_bad_file_is_refused_with_its_line(tmp_path, content, complaint):
 async def test_tools_that_say_the_same_are_reported_and_others_are_not(start):
     reworded = tool("order_status", "The tracking number and status of an order")
     reach = await opened(start, *TOOLS, *TWINS, reworded, tool("a", ""), tool("b", ""))
-    pairs = [(each.first, each.second) for each in await reach.engine.router.confusable()]
-    assert pairs == [("north_report", "south_report"), ("query_order", "order_status")]
+    groups = [each.tools for each in await reach.engine.router.confusable()]
+    assert groups == [["north_report", "south_report"], ["query_order", "order_status"]]
+
+
+@pytest.mark.parametrize(("verb", "groups"), [("Delete", []), ("Get", [["get_rule", "delete_rule"]])])
+async def test_similar_tools_are_reported_unless_their_descriptions_bear_out_their_names(start, verb, groups):
+    rest = "a specific branch protection rule for the repository of one owner, by name"
+    reach = await opened(start, tool("get_rule", f"Get {rest}"), tool("delete_rule", f"{verb} {rest}"))
+    assert [each.tools for each in await reach.engine.router.confusable()] == groups

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import asyncio
+import logging
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from fnmatch import fnmatchcase
 from typing import TYPE_CHECKING
 
@@ -19,16 +20,19 @@ from agentreach.text.plurals import counted
 if TYPE_CHECKING:
     from agentreach.core.tool import Tool
     from agentreach.reach import Reach
+    from agentreach.routing.explanation import Confusion
 
 _MOST_EFFECTS = 40
-_MOST_PAIRS = 10
+_MOST_GROUPS = 10
+_MOST_GROUPS_OF_A_SOURCE = 3
+_MOST_NAMES = 5
 _START_SECONDS = 60
 
 
 @click.command()
 @config_option
 @json_option
-@click.option("--all", "in_full", is_flag=True, help="List every inferred effect and every pair of similar tools.")
+@click.option("--all", "in_full", is_flag=True, help="List every inferred effect and every group of similar tools.")
 @click.option("--offline", is_flag=True, help="Use no secret, store or back end, as in CI.")
 @click.option("--strict", is_flag=True, help="Fail on warnings too.")
 @runs
@@ -38,20 +42,18 @@ async def check(
     strict: bool,
 ) -> int:
     """Check the config, list every source's tools, and show what was inferred. It changes nothing."""
-    async with _offline_engine() if offline else engine("inspect") as reach:
-        await Spinner("Starting sources").during(_sources_listed(reach))
-        tools, problems, warnings = (
-            reach.engine.registry.tools,
-            reach.engine.registry.problems,
-            list(_dangling_names(reach)),
-        )
-        problems = [*problems, *reach.engine.grants.problems()]
-        warnings += reach.engine.grants.idle_rules()
-        unchecked = [name for name, feed in reach.engine.registry.feeds.items() if feed.is_unknown]
-        confusable = await Spinner("Comparing descriptions").during(reach.engine.router.confusable())
-        warnings += reach.engine.router.problems
-        unlisted = [] if in_full or wants_json() else confusable[_MOST_PAIRS:]
-        warnings += map(str, confusable[: len(confusable) - len(unlisted)])
+    problems: list[str] = []
+    with _logging_none_of(problems):
+        async with _offline_engine() if offline else engine("inspect") as reach:
+            await Spinner("Starting sources").during(_sources_listed(reach))
+            tools = reach.engine.registry.tools
+            warnings = [*_dangling_names(reach), *reach.engine.grants.idle_rules()]
+            unchecked = [name for name, feed in reach.engine.registry.feeds.items() if feed.is_unknown]
+            found = [*reach.engine.registry.problems, *reach.engine.grants.problems()]
+            groups = await Spinner("Comparing descriptions").during(reach.engine.router.confusable())
+            warnings += reach.engine.router.problems
+        problems += found
+    warnings += [_confused(each.tools) for each in groups] if in_full or wants_json() else _confused_in_brief(groups)
     inferred = {name: tool.effect for name, tool in tools.items() if tool.inferred}
     if wants_json():
         report = {"tools": len(tools), "inferred": inferred, "problems": problems, "warnings": warnings}
@@ -66,12 +68,59 @@ async def check(
                 click.echo(f"{label}: {printable(line)}")
         for name in unchecked:
             click.echo(f"Not checked: the tools of {printable(name)}, which only its back end or a recording lists.")
-        if unlisted:
-            click.echo(f"{len(unlisted)} more pairs of tools are easily confused. `reach check --all` lists them.")
-        counts = {"tool": len(tools), "problem": len(problems), "warning": len(warnings) + len(unlisted)}
+        counts = {"tool": len(tools), "problem": len(problems), "warning": len(warnings)}
         totals = ", ".join(counted(count, noun) for noun, count in counts.items())
         click.echo(f"{config_path()}: {totals}.")
     return FAILED if problems or (strict and warnings) else 0
+
+
+@contextmanager
+def _logging_none_of(problems: list[str]) -> Iterator[None]:
+    """Holds back Reach's warnings, and at the end logs only those that `problems` does not repeat by then."""
+    log = logging.getLogger("agentreach")
+    held: list[logging.LogRecord] = []
+
+    def passes(record: logging.LogRecord) -> bool:
+        if record.levelno == logging.WARNING:
+            held.append(record)
+        return record.levelno != logging.WARNING
+
+    log.addFilter(passes)
+    try:
+        yield
+    finally:
+        log.removeFilter(passes)
+        for record in held:
+            said = getattr(record, "reason", None) or record.getMessage()
+            if not any(said in problem for problem in problems):
+                log.handle(record)
+
+
+def _confused(tools: list[str]) -> str:
+    *names, last = tools
+    return f"{', '.join(names)} and {last} are easily confused. Say in their descriptions how they differ."
+
+
+def _confused_in_brief(groups: list[Confusion]) -> Iterator[str]:
+    """Yields one warning for a source with many groups, so that it cannot bury a collision among the other tools."""
+    counts = Counter(group.source for group in groups)
+    crowded = [source for source, count in counts.items() if source and count > _MOST_GROUPS_OF_A_SOURCE]
+    others = [group for group in groups if group.source not in crowded]
+    for group in others[:_MOST_GROUPS]:
+        yield _confused(_some(group.tools))
+    if unlisted := len(others[_MOST_GROUPS:]):
+        yield f"`reach check --all` lists {counted(unlisted, 'more group')} of tools that are easily confused."
+    for source in crowded:
+        example = ", ".join(_some(next(group.tools for group in groups if group.source == source)))
+        yield (
+            f"{source} has {counts[source]} groups of tools that their descriptions hardly tell apart, such as "
+            f"{example}. `reach check --all` lists them. If a model picks the wrong one of a group, "
+            "set its `description` in the source's `overrides`."
+        )
+
+
+def _some(names: list[str]) -> list[str]:
+    return names if len(names) <= _MOST_NAMES else [*names[:_MOST_NAMES], f"{len(names) - _MOST_NAMES} more"]
 
 
 def _offline_engine() -> Reach:

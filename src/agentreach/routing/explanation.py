@@ -51,14 +51,8 @@ class Learned(Struct):
 
 
 class Confusion(Struct):
-    """Two tools whose descriptions are so alike that search may confuse them."""
+    """Tools whose descriptions are so alike that search may confuse them."""
 
-    first: str
-    second: str
-    similarity: float
-
-    def __str__(self) -> str:
-        return (
-            f"{self.first} and {self.second} are easily confused ({self.similarity:.0%} alike). "
-            "Say in their descriptions how they differ."
-        )
+    tools: list[str]
+    source: str | None
+    """The source that all of the tools come from, if there is one."""

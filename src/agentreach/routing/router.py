@@ -179,7 +179,7 @@ class Router:
             self._follow_up.forget(scope)
 
     async def confusable(self) -> list[Confusion]:
-        """Returns the pairs of tools whose descriptions are nearly the same, the most alike first."""
+        """Returns the groups of tools whose descriptions do not say how they differ, the most alike first."""
         await self._load()
         from agentreach.routing.search.confusion import confusions
 

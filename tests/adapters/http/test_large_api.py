@@ -43,4 +43,6 @@ def test_check_fits_a_screen(config, tmp_path):
     brief, full = (run("check", *flags, cwd=tmp_path).stdout.splitlines() for flags in ([], ["--all"]))
 
     assert len(brief) < 25 < 400 < len(full)
-    assert brief[-1] == full[-1]
+    assert brief[-1].endswith("0 problems, 1 warning.")
+    assert any("git_orgCreateHook" in line and "git_userCreateHook" in line for line in full)
+    assert not any("git_repoGetTag" in line and "git_repoDeleteTag" in line for line in full)
