@@ -180,6 +180,19 @@ async def test_an_override_whose_guard_misses_refuses_the_call(start, tmp_path, 
     assert (await session.call("bank_ping")).status == pinging
 
 
+async def test_a_tool_without_the_argument_of_a_broad_where_is_reported_until_it_has_its_own_grant(start):
+    tools = {name: {"input": takes(day="string"), "mock": {}} for name in ("shop_hours", "shop_offers")}
+    tools["shop_order"] = {"input": takes(order="string"), "mock": {}}
+    grants = [{"tools": "shop_*", "where": {"order": ["A1"]}}, {"tools": "shop_offers"}]
+    reach = await start(store="memory", tools=tools, agents={"a": {"grants": grants}})
+    session = await reach.session(agent="a")
+    (warning,) = reach.engine.grants.idle_rules()
+    assert warning.startswith("a can never call shop_hours, for lack of the argument 'order'")
+    assert "'order', which this tool does not take" in (await session.call("shop_hours")).text
+    assert "'order' must be given" in (await session.call("shop_order")).text
+    assert (await session.call("shop_offers")).ok
+
+
 def test_check_reports_the_rules_that_cannot_be_applied(tmp_path):
     config = {
         "routing": {"model": "none"},

@@ -25,6 +25,7 @@ from agentreach.registry.own_tools import OwnTools
 from agentreach.text.spelling import is_glob, is_typo
 
 _EVERYTHING = Grant(tools=["*"])
+_MOST_NAMED = 5
 
 
 class _View:
@@ -195,8 +196,9 @@ class Grants:
                         yield f"{agent}'s calls to {tool.name} are refused: {problem}"
 
     def idle_rules(self) -> Iterator[str]:
-        """Describes the broad grants' rules that guard nothing, since no tool that they reach has that argument."""
+        """Describes the broad grants' rules that guard nothing or refuse everything, for want of their argument."""
         for agent in self.agents:
+            yield from self._shut_out(agent)
             reached: dict[int, tuple[Grant, list[JsonObject]]] = {}
             for tool in self._catalog.tools.values():
                 allowance = self._views[agent].allowance(tool)
@@ -206,9 +208,25 @@ class Grants:
                 confirm = grant.confirm if isinstance(grant.confirm, dict) else {}
                 summed = [limit.sum for limit in grant.limits if limit.sum]
                 for path in dict.fromkeys([*grant.bind, *grant.where, *confirm, *summed, *(grant.only or ())]):
-                    if not any(may_take(root, [path]) or may_take(root, path.split(".")) for root in inputs):
+                    if not any(_takes(root, path) for root in inputs):
                         over = ", ".join(grant.tools + grant.tags)
                         yield f"{agent}'s grant of {over} has a rule for '{path}', which none of those tools takes."
+
+    def _shut_out(self, agent: str) -> Iterator[str]:
+        """Describes the tools that the agent is shown but cannot call, since `where` needs an argument they lack."""
+        lacking: dict[str, list[str]] = defaultdict(list)
+        for tool in self._catalog.tools.values():
+            allowance = self._views[agent].allowance(tool)
+            if allowance and not any(self._problems(agent, tool, allowance)):
+                paths = [_lacked(tool, grant) for grant in allowance.grants]
+                if paths[0] and all(paths):
+                    lacking[paths[0]].append(tool.name)
+        for path, names in lacking.items():
+            more = f" and {len(names) - _MOST_NAMED} more" if len(names) > _MOST_NAMED else ""
+            yield (
+                f"{agent} can never call {', '.join(names[:_MOST_NAMED])}{more}, for lack of the argument '{path}' "
+                "that `where` needs. Name such a tool in a grant of its own, or leave it out of this grant."
+            )
 
     def _problems(self, agent: str | None, tool: Tool, allowance: Allowance) -> Iterator[str]:
         yield from self._views[agent].examine(tool, allowance) if allowance.problems is None else allowance.problems
@@ -270,8 +288,19 @@ def _refusal(call: Call, grant: Grant, allowance: Allowance) -> str | None:
         if value is ABSENT and path not in call.arguments:
             value = lookup(completed, path)
         if needed := breach(value, constraint, call.caller.context):
+            if value is ABSENT and not _takes(call.tool.spec.input, path):
+                return f"the grant has a rule for '{path}', which this tool does not take. Tell the operator"
             return f"'{path}' must be {needed}"
     return None
+
+
+def _takes(root: JsonObject, path: str) -> bool:
+    return may_take(root, [path]) or may_take(root, path.split("."))
+
+
+def _lacked(tool: Tool, grant: Grant) -> str | None:
+    """Returns an argument that the grant's `where` constrains and the tool does not take, if there is one."""
+    return next((path for path in grant.where if not _takes(tool.spec.input, path)), None)
 
 
 def _with_defaults(call: Call, grant: Grant, arguments: JsonObject) -> JsonObject:
