@@ -164,6 +164,7 @@ async def test_a_grant_on_the_other_columns_is_enough(shop, connect):
 
     assert (await session.call("db_query", {"sql": "SELECT name FROM customers"})).data == [{"name": "Ann"}]
     assert not (await session.call("db_query", {"sql": "SELECT card_number AS x FROM customers"})).ok
+    assert "name those instead of using *" in (await session.call("db_query", {"sql": "SELECT * FROM customers"})).text
 
 
 MASKS = [{"fields": ["ssn"], "patterns": ["email", "card"]}]

@@ -28,6 +28,7 @@ def load(tmp_path):
         ("tools:\n  a:\n    mock: {}\n    effect: reed\n", 4, "'read', 'write' or 'destructive'"),
         ("tools:\n  a:\n    description: x\n", 2, "exactly one adapter key"),
         ("tools:\n  a:\n    mock: {}\n    http: {}\n", 2, "found mock and http"),
+        ("tools:\n  a:\n    mock: {}\n    data: 1\n", 4, "'data' belongs under `mock`"),
         ("tools:\n  a:\n    python: x.py\n", 3, "belongs under `sources`"),
         (
             "tools:\n  a:\n    mock: {}\n    input:\n      properties:\n        n: {type: int}\n",

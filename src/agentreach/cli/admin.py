@@ -17,7 +17,7 @@ _name = click.argument("name")
 @click.group()
 @target_options
 def keys() -> None:
-    """Rotate and revoke keys. A running server follows at once."""
+    """Rotate and revoke keys. A running server follows within a second."""
 
 
 @keys.command()

@@ -35,7 +35,7 @@ def adapter_class(kind: str, source: bool = False) -> type[Adapter[Any]]:
 
 def adapter_settings(entry: Model, environment: Environment, *, source: bool) -> tuple[str, AdapterSettings]:
     """Returns the adapter key of a tool or source, and the validated settings under that key."""
-    kind, given = _adapter_key(entry)
+    kind, given = _adapter_key(entry, source)
     with _under(kind):
         adapter = adapter_class(kind, source)
         if issubclass(adapter, Source) != source:
@@ -62,10 +62,15 @@ def _under(kind: str) -> Iterator[None]:
         raise Misplaced(str(error), kind, *getattr(error, "where", ())) from None
 
 
-def _adapter_key(entry: Model) -> tuple[str, Any]:
+def _adapter_key(entry: Model, source: bool) -> tuple[str, Any]:
     extra = entry.model_extra or {}
     for key in extra:
         if key not in installed():
+            for kind in extra.keys() & installed().keys():
+                with _under(kind):
+                    fields = adapter_class(kind, source).Settings.model_fields
+                if key in fields:
+                    raise Misplaced(f"'{key}' belongs under `{kind}`", key)
             raise Misplaced(f"unknown key '{key}'. {suggest(key, [*installed(), *type(entry).model_fields])}", key)
     if len(extra) != 1:
         found = f"found {' and '.join(extra)}" if extra else f"one of {', '.join(sorted(installed()))}"

@@ -53,9 +53,15 @@ def conflict(cause: object) -> Busy:
     return Busy(f"The database undid the statement, which clashed with another: {cause}")
 
 
-def declined(cause: object, *, read_only: bool = False) -> Declined:
-    """Returns the error for a statement that the database refused. `read_only` means that a read tried to write."""
+def declined(cause: object, *, read_only: bool = False, denied: bool = False) -> Declined:
+    """Returns the error for a statement that the database refused.
+
+    `read_only` means that a read tried to write. `denied` means that the role lacks a right, which the database reports
+    for a whole table even where only one column is out of reach.
+    """
     advice = " This tool is a read. If it is meant to write, the operator must set its `effect`." if read_only else ""
+    if denied:
+        advice = " If only some columns are granted, name those instead of using *."
     return Declined(f"The database refused the statement: {str(cause).rstrip('.')}.{advice}")
 
 

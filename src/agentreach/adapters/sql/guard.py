@@ -60,7 +60,8 @@ async def refusal(catalog: Catalog, fetch: Fetch, allowed_role: str | None, mask
     if privileges and role != allowed_role:
         return (
             f"the role '{role}' has rights that a read-only transaction does not hold back: {_some(privileges)}. "
-            f"Connect as a role that can only SELECT, or accept the risk with `allow_privileged_role: {role}`."
+            "Connect as a role that can only SELECT, "
+            f"or accept the risk with `allow_privileged_role: {role}` beside `url`."
         )
     if hiding := [mask for mask in masks if mask.fields and mask.hide_from != "record"]:
         columns, masker = await fetch(catalog.readable_columns), Masker(hiding)

@@ -31,6 +31,7 @@ _FAILURES = (MySQLError, OSError, EOFError, UnicodeError)
 _OPTIONS = ("charset", "unix_socket", *mysql_tls.OPTIONS)
 _STATEMENTS_KEPT = 100
 _READ_ONLY = 1792
+_TABLE_DENIED = 1142
 _NOT_UNDONE = 1196
 _RESET_CONNECTION = 0x1F
 _VECTOR = 242
@@ -158,7 +159,7 @@ class MysqlConnection:
                 raise Failed(
                     f"The statement failed part-way, on a table that cannot undo it: {_message(error)}"
                 ) from None
-            raise _refusal(error, advise=not (write or isinstance(query, AdHocQuery))) from None
+            raise _refusal(error, write=write, ad_hoc=isinstance(query, AdHocQuery)) from None
         self._running = False
         if result.description:
             rows.name_columns(column[0] for column in result.description)
@@ -241,8 +242,9 @@ def _message(error: Exception) -> object:
     return error.args[-1] if isinstance(error, MySQLError) and error.args else error
 
 
-def _refusal(error: Exception, *, advise: bool) -> CallError:
+def _refusal(error: Exception, *, write: bool, ad_hoc: bool) -> CallError:
     number = error.args[0] if error.args else None
     if number in _LOCK_CLASHES:
         return conflict(_message(error))
-    return declined(_message(error), read_only=advise and number == _READ_ONLY)
+    read_only = not (write or ad_hoc) and number == _READ_ONLY
+    return declined(_message(error), read_only=read_only, denied=ad_hoc and number == _TABLE_DENIED)

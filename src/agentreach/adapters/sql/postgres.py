@@ -108,7 +108,7 @@ class PostgresConnection:
             if isinstance(error, _Retyped):
                 return await self._run(query, values, rows, write, retry=retry)
             if not (retry and isinstance(error, asyncpg.OutdatedSchemaCacheError)):
-                raise _refusal(error, advise=not (write or isinstance(query, AdHocQuery))) from None
+                raise _refusal(error, write=write, ad_hoc=isinstance(query, AdHocQuery)) from None
             # A composite type has changed since the driver looked it up.
             await self._connection.reload_schema_state()
             rows.clear()
@@ -219,9 +219,11 @@ def _duration(parts: tuple[int, int, int]) -> str:
     return f"P{f'{months}M' if months else ''}{f'{days}D' if days else ''}T{Decimal(microseconds) / 10**6:f}S"
 
 
-def _refusal(error: Exception, *, advise: bool) -> CallError:
+def _refusal(error: Exception, *, write: bool, ad_hoc: bool) -> CallError:
     if isinstance(error, CallError):
         return error
     if isinstance(error, asyncpg.SerializationError | asyncpg.DeadlockDetectedError):
         return conflict(error)
-    return declined(error, read_only=advise and isinstance(error, asyncpg.ReadOnlySQLTransactionError))
+    read_only = not (write or ad_hoc) and isinstance(error, asyncpg.ReadOnlySQLTransactionError)
+    denied = ad_hoc and isinstance(error, asyncpg.InsufficientPrivilegeError) and "table" in str(error)
+    return declined(error, read_only=read_only, denied=denied)

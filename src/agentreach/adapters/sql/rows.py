@@ -18,7 +18,6 @@ from typing import Any
 
 from msgspec import Raw
 
-from agentreach.text.plurals import counted
 from agentreach.adapters.values import plain
 from agentreach.core import codec, limits
 from agentreach.core.call import Call
@@ -26,6 +25,7 @@ from agentreach.core.caveats import Caveat
 from agentreach.core.codec import Json, JsonObject
 from agentreach.core.errors import CallError, Oversize
 from agentreach.core.outcome import Outcome
+from agentreach.text.plurals import counted
 from agentreach.util.repeated_keys import repeated_keys
 
 _GARBLED = Caveat("backend", "Some text in the database is not valid UTF-8. Its bad bytes are shown as \ufffd.")
