@@ -25,6 +25,7 @@ from agentreach.core.outcome import Outcome
 from agentreach.core.spec import BreakerPolicy
 from agentreach.core.tool import Tool
 from agentreach.execution.concurrency import Queue
+from agentreach.text.plurals import counted
 from agentreach.util.concurrency import Polling
 
 if TYPE_CHECKING:
@@ -180,7 +181,7 @@ def verdict_on(call: Call, error: CallError | asyncio.CancelledError) -> "Verdic
 def circuit_open(name: str, seconds: float) -> CallError:
     """Returns the error for a call that an open breaker refuses."""
     wait = max(seconds, 1)
-    message = f"{name} has been failing, so it is not being called. Try again in {math.ceil(wait)} seconds."
+    message = f"{name} has been failing, so it is not being called. Try again in {counted(math.ceil(wait), 'second')}."
     return CallError("circuit_open", message, retry_after=wait)
 
 
