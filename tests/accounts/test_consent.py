@@ -8,15 +8,16 @@ from tests.accounts.support import HOST, PUBLIC, RETURN, consent
 ANN = {"user": "ann", "tenant": "acme"}
 
 
-async def test_tokens_work_only_once_the_links_own_host_confirms_its_user(url, http, ann):
+@pytest.mark.parametrize("signed_in", [ANN, {"user": "ann"}])
+async def test_tokens_work_only_once_the_links_own_host_confirms_its_user(url, http, ann, signed_in):
     token = {"Authorization": f"Bearer {await ann.token()}"}
     asked = await http.post("/v1/call", json={"tool": "me"}, headers=token)
     assert (asked.status_code, asked.json()["status"]) == (403, "needs_auth")
     path = f"/v1/connections/{await consent(url, asked.json()['auth']['url'], 'ann')}"
     for headers in (token, {"Authorization": "Bearer bot-key"}, {"Authorization": "Bearer other-host-key"}):
-        assert (await http.post(path, json=ANN, headers=headers)).status_code == 403
+        assert (await http.post(path, json=signed_in, headers=headers)).status_code == 403
     assert (await ann.call("me")).status == "needs_auth"
-    assert [(await http.post(path, json=ANN, headers=HOST)).status_code for _ in range(2)] == [200, 404]
+    assert [(await http.post(path, json=signed_in, headers=HOST)).status_code for _ in range(2)] == [200, 404]
     assert (await ann.call("me")).data == {"person": "ann"}
 
 
@@ -28,11 +29,11 @@ async def test_a_forwarded_link_attaches_nothing(reach, url, http, ann, victim):
     assert await ann.connections() == await (await reach.session(agent="bot", **victim)).connections() == []
 
 
-async def test_an_id_without_its_tenant_is_not_enough(url, http, ann):
+async def test_an_id_that_two_tenants_have_is_not_enough(reach, url, http, ann):
+    await reach.session(agent="bot", user="ann", tenant="globex")
     path = f"/v1/connections/{await consent(url, (await ann.call('me')).auth.url, 'the other ann')}"
     assert "Send `tenant`" in (await http.post(path, json={"user": "ann"}, headers=HOST)).text
     assert await ann.connections() == []
-    assert (await http.post(path, json=ANN, headers=HOST)).status_code == 200
 
 
 async def test_a_link_works_once_and_for_ten_minutes(http, ann, clock):

@@ -103,17 +103,20 @@ class Accounts:
             user: Who is signed in to the host's site in that browser.
             agent: The agent whose host says so.
         """
-        link = await self.consent.find(id, "authorized")
-        if link.details.agent != agent:
+        if (await self.consent.find(id, "authorized")).details.agent != agent:
             raise CallError("forbidden", "Only the host of the agent whose call made the link can confirm it.")
-        if link.user.tenant and not user.tenant and link.user.id == user.id:
-            # The link stays valid, so that the host can ask again.
-            raise CallError("forbidden", "Two tenants' users can have the same id. Send `tenant` as well.")
         return await self.confirm_as(id, user, _host_name(agent))
 
     async def confirm_for(self, caller: Caller, id: str) -> Connection:
         """Confirms a connection as the user and the host of a session."""
         return await self.confirm(id, _user_of(caller), caller.agent)
+
+    async def implied_tenant(self, id: str, user: str) -> str:
+        """Returns the tenant of a user whom the host names by id alone, unless that id could mean two people."""
+        tenant = (await self.consent.find(id, "authorized")).user.tenant
+        if tenant and await self.table.has_namesake(User(tenant, user)):
+            raise CallError("forbidden", "Several tenants have a user with this id. Send `tenant` as well.")
+        return tenant
 
     async def confirm_as(self, id: str, user: User, by: str) -> Connection:
         """Confirms a connection for a user whom `by` has identified. For any other user, the tokens are dropped."""

@@ -30,6 +30,7 @@ _CACHE_LEASE = 0.2
 _RENEW_EARLY = 60.0
 
 OWNED = "tenant = ? AND user_id = ?"
+_NAMING_USERS = ("accounts", "account_links", "sessions")
 _COLUMNS = "tenant, user_id, credential, id, serial, refresher, tokens"
 _SELECT = f"SELECT {_COLUMNS} FROM accounts"
 
@@ -130,6 +131,11 @@ class AccountTable:
             *tests.values(),
         )
         return [(User(*owner), Connection(name, as_datetime(connected))) for *owner, name, connected in rows]
+
+    async def has_namesake(self, user: User) -> bool:
+        """Says whether another tenant is known to have a user with the same id."""
+        selects = [f"SELECT 1 FROM {table} WHERE COALESCE(tenant, '') != ? AND user_id = ?" for table in _NAMING_USERS]
+        return bool(await self._database.read(f"{' UNION ALL '.join(selects)} LIMIT 1", *user * len(selects)))
 
     async def put(self, user: User, credential: str, tokens: Tokens) -> Connection:
         """Stores an account, in place of any that the user has for the credential."""

@@ -77,7 +77,8 @@ async def call_back(request: Request, query: Callback) -> Response:
 async def confirm(request: Request, id: str, body: SignedIn) -> Connection:
     """Say who is signed in to the host's site. If the link was made for that user, the account is connected."""
     accounts, agent = request.reach.engine.accounts, (await _caller(request)).agent
-    return await accounts.confirm(id, User(body.tenant or "", body.user), agent)
+    tenant = await accounts.implied_tenant(id, body.user) if body.tenant is None else body.tenant
+    return await accounts.confirm(id, User(tenant, body.user), agent)
 
 
 @routes.add("POST", "/v1/session/confirmations/{id}", HOSTING)
