@@ -99,7 +99,7 @@ def _for_tool(stages: "Pipeline", tool: Tool) -> list[Step]:
         stages.pages if is_paged and tool.effect == "read" else None,
         stages.redaction,
         note_page if is_paged else None,
-        in_cohort,
+        in_cohort if tool.effect == "read" else None,
         stages.deadlines,
         partial(stages.jobs.follow, spec.task.poll) if spec.task and spec.task.poll else None,
         stages.retry,

@@ -4,6 +4,7 @@ import asyncio
 
 import pytest
 
+from agentreach.util.cohorts import Load
 from tests.support.records import records
 from tests.support.tools import Probe
 
@@ -12,7 +13,7 @@ from tests.support.tools import Probe
 async def busy(start, monkeypatch):
     """A Reach whose store counts as busy throughout, and a session of it."""
     reach = await start()
-    monkeypatch.setattr(reach.engine.store.database, "expect", lambda: True)
+    monkeypatch.setattr(Load, "is_high", property(lambda _: True, lambda *_: None))
     return reach, await reach.session()
 
 
@@ -35,7 +36,8 @@ async def test_a_read_cancelled_at_any_moment_has_one_row_that_says_whether_it_r
     assert [row["arguments"] for row in rows] == [{"turns": turns} for turns in range(1, 8)]
     assert {row["status"] for row in rows} == {"cancelled", "ok"}
     for row in rows:
-        assert (row["status"] == "ok") == ("result" in row) == (row["arguments"] in probe.calls)
+        assert (row["status"] == "ok") == ("result" in row)
+        assert bool(row["attempts"]) == (row["arguments"] in probe.calls)
 
 
 @pytest.mark.parametrize("turns", range(4))

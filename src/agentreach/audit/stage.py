@@ -9,8 +9,8 @@ Of requests with no valid key, 60 a minute are recorded, so that a stranger cann
 The status `cancelled` is a read whose caller left. The code `cancelled` is a call that was stopped, or one with a key
 that was dropped before it began. `stages` has each stage that had work to do, and `gate` is all the checks. `shortened`
 has the size and start of each long field that a call which ran nothing does not keep. A record also has
-`idempotency_key`, `upstream_key`, `replay_of`, `identical_hold`, `fallback`, `queued_seconds` and `traceparent` where
-they apply.
+`idempotency_key`, `upstream_key`, `replay_of`, `identical_hold`, `fallback`, `answered_by`, `queued_seconds` and
+`traceparent` where they apply.
 
 What an operator changes is a record too, with the status `change`. It has `operator`, `action` (such as `key.rotate`),
 `target` and `detail`. It names no `tool` or `agent`, and no figure or metric counts it as a call.

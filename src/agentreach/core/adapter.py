@@ -130,6 +130,8 @@ class Adapter(ABC, Generic[S]):
     """The default, for protocols whose calls are usually slow."""
     backend: str | None = None
     """Tools that name the same back end share one concurrency limit. Default: each adapter is its own."""
+    may_ask = True
+    """Whether a call may put a question to the user. A server does less for a read that cannot."""
     links_pages = False
     """Whether its outcomes have a `response`, which may link to further pages whatever arguments the tool has."""
     calls: Sequence[str] = ()

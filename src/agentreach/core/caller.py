@@ -92,6 +92,12 @@ class Caller:
         """Identifies the session before its user and tenant are known."""
         return codec.as_json([self.agent, self.session, self.hosted or self.session is None])
 
+    def in_own_session(self, session: str) -> "Caller":
+        """Returns this caller in a session that no host opened."""
+        return Caller(
+            self.agent, session, False, self.context, self.above, self.frame, self.holder, self.user, self.tenant
+        )
+
     def fingerprint(self, tool: str, arguments: object) -> str:
         """Returns a hash of a call by this caller. The same call in another MCP session of the key begins alike."""
         shared = codec.digest([self.key_scope, tool, arguments])

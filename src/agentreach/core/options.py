@@ -5,6 +5,7 @@ that acts on the option. The SDKs, REST, MCP, held calls and paused plans then c
 """
 
 from collections.abc import Awaitable, Callable, Collection, Mapping
+from operator import attrgetter
 from typing import Annotated, Any, Literal, TypedDict, Unpack
 
 from msgspec import Meta, Struct, structs
@@ -77,6 +78,15 @@ class CallKeywords(OptionKeywords, total=False):
 NO_OPTIONS = CallOptions()
 OPTION_NAMES = CallOptions.__struct_fields__
 KEYWORDS = frozenset(CallKeywords.__annotations__)
+
+
+_values_of = attrgetter(*OPTION_NAMES)
+_DEFAULTS = _values_of(NO_OPTIONS)
+
+
+def are_given(options: CallOptions) -> bool:
+    """Says whether any option differs from its default."""
+    return bool(_values_of(options) != _DEFAULTS)
 
 
 def option_keywords(options: CallOptions) -> dict[str, Any]:

@@ -44,6 +44,16 @@ async def test_the_user_sees_the_exact_call_and_their_yes_runs_it(serve, revisio
     assert "mcp elicitation" in str(await records(reach, trace_id=result.meta["agentreach/traceId"]))
 
 
+async def test_a_held_http_read_is_put_to_the_user_once(serve, revision):
+    _, backend = await serve()
+    reach, url = await serve(tools={"health": {"confirm": True, "http": {"url": f"{backend}/healthz"}}})
+    asked = []
+    async with connect(url, revision, elicitation_callback=answering(asked, "accept")) as client:
+        result = await client.call_tool("health")
+    assert (result.is_error, len(asked)) == (False, 1)
+    assert [row["status"] for row in await records(reach, tool="health")] == ["needs_approval", "ok"]
+
+
 async def test_a_call_through_a_built_in_tool_is_put_to_the_user_too(serve, revision, refund, paid):
     _, url = await serve(refund)
     async with connect(url, revision, elicitation_callback=answering([], "accept")) as client:

@@ -167,6 +167,7 @@ class HttpAdapter(Adapter[HttpSettings]):
 
     Settings = HttpSettings
     links_pages = True
+    may_ask = False
 
     def __init__(self, settings: HttpSettings, environment: Environment) -> None:
         settings = settings.resolved(environment)

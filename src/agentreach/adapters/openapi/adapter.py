@@ -103,6 +103,7 @@ class OpenApiAdapter(Source[OpenApiSettings]):
 
     Settings = OpenApiSettings
     links_pages = True
+    may_ask = False
 
     def __init__(self, settings: OpenApiSettings, environment: Environment) -> None:
         settings = settings.resolved(environment)

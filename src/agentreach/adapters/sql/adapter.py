@@ -33,6 +33,7 @@ class SqlAdapter(Adapter[SqlSettings]):
     """Runs a statement with a call's arguments as its parameters. Tools with the same URL share a pool."""
 
     Settings = SqlSettings
+    may_ask = False
     as_source = SqlSource
     effect = "read"
 

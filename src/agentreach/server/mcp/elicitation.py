@@ -90,7 +90,7 @@ class Dialogues:
         retry = read(exchange.params, _Retry) if exchange.modern else _Retry()
         answers = retry.input_responses or {}
         if retry.request_state is None:
-            outcome = await self._follow(Running(exchange, start), answers)
+            outcome = exchange.outcome or await self._follow(Running(exchange, start), answers)
         else:
             outcome = await self._resume(exchange, start, retry.request_state, answers)
         # The user is asked once for each account, and the model is then given the link.

@@ -21,7 +21,6 @@ answer to a paused call, it returns the result but not the progress that came be
 
 import secrets
 from collections.abc import Awaitable
-from dataclasses import replace
 from functools import lru_cache
 from typing import TypeVar
 
@@ -35,7 +34,7 @@ from agentreach.core.codec import JsonObject
 from agentreach.core.tool import Tool
 from agentreach.reach import Reach
 from agentreach.server.auth import session_of
-from agentreach.server.http import Events, Request, Response, encode_event
+from agentreach.server.http import KEEP_ALIVE_SECONDS, Events, Request, Response, encode_event
 from agentreach.server.mcp import protocol, tasks, tools
 from agentreach.server.mcp.cancellation import Cancellations
 from agentreach.server.mcp.methods import Methods, reply
@@ -189,7 +188,9 @@ class McpEndpoint:
                 if _is_plain_read(exchange, tool or self._registry.named(target_of(call.name, call.arguments))):
                     work = tools.use(exchange, call)
                     outcome = await self._cancellations.run(request, session.caller, message.id, work, watched=False)
-                    return Response.json(reply(exchange, tools.result(exchange, outcome)))
+                    if not (client.modes and (outcome.approval or outcome.auth)):
+                        return Response.json(reply(exchange, tools.result(exchange, outcome)))
+                    exchange.outcome = outcome
             return await self._respond(request, exchange, streams)
         except RpcError as error:
             return Response.json(error.reply(id_in(body)), error.status)
@@ -215,7 +216,7 @@ class McpEndpoint:
         session = await session_of(request, "mcp")
         id = request.headers.get(b"mcp-session-id") if session.caller.session is None else None
         if id and (state := self._session_state(id.decode("latin-1"))):
-            session.caller = replace(session.caller, session=MCP_SESSION + state["id"], hosted=False)
+            session.caller = session.caller.in_own_session(MCP_SESSION + state["id"])
         return session
 
     async def _client(self, request: Request, message: Message, meta: Meta) -> Client:
@@ -264,7 +265,15 @@ class McpEndpoint:
 
 
 def _is_plain_read(exchange: Exchange, tool: Tool | None) -> bool:
-    """Returns whether a call is a read that sends nothing before its result, and so needs no stream."""
+    """Returns whether a call is a read that sends nothing before its outcome, and so needs no stream until then."""
     meta = exchange.meta
-    interactive = exchange.client.modes or meta.progress_token is not None or "requestState" in exchange.params
-    return not (interactive or meta.traceparent or tool is None or tool.effect != "read" or tool.spec.task)
+    if meta.progress_token is not None or meta.traceparent or "requestState" in exchange.params:
+        return False
+    if tool is None or tool.effect != "read" or tool.spec.task:
+        return False
+    return not exchange.client.modes or not tool.derived(_may_keep_waiting)
+
+
+def _may_keep_waiting(tool: Tool) -> bool:
+    """Returns whether a call may ask the user, or last so long that its connection must be kept alive."""
+    return bool(tool.adapter.may_ask or tool.spec.fallback or tool.timeout > KEEP_ALIVE_SECONDS)

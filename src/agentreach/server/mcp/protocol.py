@@ -23,6 +23,7 @@ from agentreach.core.codec import Json, JsonObject, RepeatedKey, exact_number, r
 from agentreach.core.elicitation import Answer as Answer
 from agentreach.core.model import suggest
 from agentreach.core.options import NO_OPTIONS, CallOptions
+from agentreach.core.outcome import Outcome
 from agentreach.sessions.session import Session
 from agentreach.storage.store import Store
 from agentreach.util.threads import run_in_thread
@@ -214,6 +215,8 @@ class Exchange(Struct, eq=False):
     meta: Meta
     send: Send | None = None
     """Sends a message ahead of the reply, if the client takes a stream."""
+    outcome: Outcome | None = None
+    """The call's outcome, if the call has been made before anything was known to need the user."""
 
     @property
     def modern(self) -> bool:

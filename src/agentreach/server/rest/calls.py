@@ -9,7 +9,7 @@ from msgspec import Meta, Struct
 from agentreach.builtin_tools.call import target_of
 from agentreach.core.codec import JsonObject
 from agentreach.core.errors import CallError
-from agentreach.core.options import CallOptions, option_keywords
+from agentreach.core.options import CallOptions, are_given, option_keywords
 from agentreach.core.outcome import Found, Outcome, ToolView
 from agentreach.results.service import Query
 from agentreach.server import http
@@ -29,7 +29,7 @@ class Options(CallOptions, frozen=True, forbid_unknown_fields=True):
 
     def of(self, request: Request) -> dict[str, Any]:
         """Returns the options as a session's keywords. The idempotency key may come in its header instead."""
-        keywords = option_keywords(self)
+        keywords = option_keywords(self) if are_given(self) else {}
         if key := request.idempotency_key():
             if self.idempotency_key not in (None, key):
                 raise CallError("invalid_params", "The body and the Idempotency-Key header give different keys.")
