@@ -15,6 +15,7 @@ from xml.etree import ElementTree
 from agentreach.core import codec, limits
 from agentreach.core.codec import Json, JsonObject
 from agentreach.text.numbers import NO_NUMBER, number
+from agentreach.text.plurals import counted
 from agentreach.text.total_rows import without_totals
 from agentreach.util.repeated_keys import lost_in_parsing
 
@@ -168,7 +169,8 @@ def _table(text: str, notes: list[str]) -> list[JsonObject] | None:
     else:
         header, count = _names(top), len(rows) - 1
         if len(rows := [row for row in rows if row != top]) < count:
-            found.append(f"{count - len(rows):,} of the CSV's rows repeated its header, and were left out.")
+            repeats = counted(count - len(rows), "row", commas=True)
+            found.append(f"The CSV repeated its header in {repeats}, which Reach left out.")
         if _is_units_row(rows[:20]):
             found.append("The row under the CSV's header gives units, and was left out.")
             rows = rows[1:]
@@ -176,7 +178,8 @@ def _table(text: str, notes: list[str]) -> list[JsonObject] | None:
     if ragged := sum(_is_ragged(row, len(header)) for row in rows):
         if ragged > len(rows) / 20:
             return None
-        found.append(f"{ragged:,} of the CSV's rows do not have {len(header)} cells, so their values may be misplaced.")
+        uneven = counted(ragged, "row", commas=True)
+        found.append(f"The CSV has {uneven} without {counted(len(header), 'cell')}, whose values may be misplaced.")
     notes += found
     return _records(header, rows)
 

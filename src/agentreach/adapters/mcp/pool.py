@@ -23,6 +23,7 @@ from agentreach.core.adapter import Source
 from agentreach.core.call import Call
 from agentreach.core.clock import DAY, HOUR, MINUTE
 from agentreach.core.errors import CallError, Unreachable
+from agentreach.text.plurals import counted
 from agentreach.util.concurrency import Background
 from agentreach.util.threads import run_in_thread
 
@@ -167,6 +168,6 @@ class Connections:
         if sum(scope != _SHARED and not one.ending for scope, one in self._by_scope.items()) >= isolation.sessions:
             raise CallError(
                 "rate_limited",
-                f"{self._source.name} already serves {isolation.sessions} sessions. Try again later. "
+                f"{self._source.name} already serves {counted(isolation.sessions, 'session')}. Try again later. "
                 "The operator can raise `isolate.sessions`.",
             )
