@@ -157,7 +157,7 @@ class ViewStage:
             return outcome
         if call.options.intent and call.caller.session is not None:
             self.requests[call.caller.scope] = call.options.intent[:1000]
-        words = outcome.text and outcome.text is not data
+        words = outcome.text and outcome.text is not data and not self._only_repeats_data(outcome)
         extras = (
             words or outcome.warnings or outcome.media or call.options.save_as or (spec and (spec.keep or spec.drop))
         )
@@ -174,6 +174,16 @@ class ViewStage:
             await self._run(outcome, self._cut_markers.note, call, outcome)
             await self._memory.write_parts(call)
         return outcome
+
+    def _only_repeats_data(self, outcome: Outcome) -> bool:
+        """Returns whether a short text is just the outcome's data as JSON, which is what most MCP servers send.
+
+        Under `whole`, the text is shown as the server wrote it, so it is never left out.
+        """
+        if self._settings.whole or len(outcome.text) >= _SMALL_BYTES:
+            return False
+        content = Content.of(outcome)
+        return content is not None and content.subject is outcome.data and not content.words
 
     def _tokens(self, call: Call, subject: object) -> int:
         """Returns the token budget: the call's own, or else the tool's, or else the default for text or for data."""
