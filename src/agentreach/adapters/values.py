@@ -3,7 +3,6 @@
 import math
 from base64 import b64decode, b64encode
 from collections.abc import Mapping
-from contextlib import suppress
 from datetime import date, time
 from decimal import Decimal
 from typing import Any
@@ -61,12 +60,14 @@ def parsed_outcome(text: bytes | bytearray, warnings: list[str]) -> Outcome:
 
 async def report_repeated_keys(call: Call, text: bytes | bytearray, parsed: Json) -> None:
     """Adds a warning to the call if a repeated key lost a value in a message that carries its result."""
-    # The pipeline reports data that is nested too deeply.
-    with suppress(RecursionError):
+    try:
         if len(text) > large_json.SMALL:
             found = await run_outside_deadline(call, lost_in_parsing, text, parsed)
         else:
             found = lost_in_parsing(text, parsed)
+    except RecursionError:  # The pipeline reports data that is nested too deeply.
+        return
+    if found:
         call.warnings += [warning for warning in found if warning not in call.warnings]
 
 

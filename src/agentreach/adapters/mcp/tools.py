@@ -31,6 +31,7 @@ from agentreach.util import large_json
 
 _RESERVED_META = ("agentreach/", "io.modelcontextprotocol/")
 _META_BYTES = 256 * 1024
+_NOT_BLOCKS = "The tool ran, but the `content` of its result is not a list of blocks."
 _HINTS = ("readOnlyHint", "destructiveHint", "idempotentHint", "openWorldHint")
 
 
@@ -99,12 +100,9 @@ def _effect(hints: JsonObject) -> Effect | None:
 def tool_outcome(result: JsonObject) -> Outcome:
     """Converts the result of `tools/call`. Raises Failed if the tool reports an error."""
     content, structured = result.get("content") or [], result.get("structuredContent")
-    if not isinstance(content, list) or not all(map(_is_block, content)):
-        raise Failed("The tool ran, but the `content` of its result is not a list of blocks.")
-    texts = [str(block.get("text", "")) for block in content if block.get("type") == "text"]
-    embedded = [text for block in content if (text := embedded_text(block))]
-    text = "\n".join([*texts, *embedded])
-    media = [block for block in content if block.get("type") != "text"]
+    blocks, texts, media = _split(content)
+    embedded = [*filter(None, map(embedded_text, media))] if media else []
+    text = "\n".join(texts + embedded)
     if result.get("isError"):
         details = "" if structured is None or _repeats(text, structured) else codec.as_json(structured)
         raise Failed(f"{text}\n{details}".strip() or "The tool reported an error, and gave no reason.")
@@ -116,12 +114,31 @@ def tool_outcome(result: JsonObject) -> Outcome:
     if structured is None and len(embedded) == 1:
         # The file is the result, so that it can be queried. The text blocks only introduce it.
         outcome.data, outcome.text = embedded[0], "\n".join(texts)
-    elif not embedded and (records := _records(texts, outcome.warnings)) and structured in (None, {"result": records}):
-        outcome.data, outcome.text = records if structured is None else structured, ""
-    outcome.blocks = [_text_block(block) if block["type"] == "text" else block for block in content]
-    if meta := as_object(result.get("_meta")):
+    elif len(texts) > 1 and not embedded:
+        records = _records(texts, outcome.warnings)
+        if records and structured in (None, {"result": records}):
+            outcome.data, outcome.text = records if structured is None else structured, ""
+    outcome.blocks = blocks
+    if (meta := result.get("_meta")) and isinstance(meta, dict):
         outcome.meta = _relayed_meta(meta)
     return outcome
+
+
+def _split(content: Json) -> tuple[list[JsonObject], list[str], list[JsonObject]]:
+    """Returns a result's blocks, the texts of its text blocks, and its other blocks. Raises Failed for a bad block."""
+    if not isinstance(content, list):
+        raise Failed(_NOT_BLOCKS)
+    blocks, texts, media = [], [], []
+    for block in content:
+        if isinstance(block, dict) and block.get("type") == "text":
+            blocks.append(kept := _text_block(block))
+            texts.append(kept["text"])
+        elif _is_media(block):
+            blocks.append(block)
+            media.append(block)
+        else:
+            raise Failed(_NOT_BLOCKS)
+    return blocks, texts, media
 
 
 def _relayed_meta(meta: JsonObject) -> JsonObject | None:
@@ -144,13 +161,13 @@ def _text_block(block: JsonObject) -> JsonObject:
 
 def _records(texts: list[str], notes: list[str]) -> list[Json] | None:
     """Returns the records of a result that has one JSON object in each block, as the Python SDK sends a list."""
-    if len(texts) < 2 or not all(text.startswith("{") and text.rstrip().endswith("}") for text in texts):
+    if not all(text.startswith("{") and text.rstrip().endswith("}") for text in texts):
         return None
     records = structure(f"[{','.join(texts)}]", notes)
     return records if isinstance(records, list) and len(records) == len(texts) else None
 
 
-def _is_block(block: Json) -> bool:
+def _is_media(block: Json) -> bool:
     match block:
         case {"type": "image" | "audio"}:
             return isinstance(block.get("data"), str) and isinstance(block.get("mimeType"), str)

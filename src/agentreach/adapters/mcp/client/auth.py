@@ -89,6 +89,9 @@ class SignIn:
                         )
                     except StopAsyncIteration:
                         return attempt
+                    except BaseException:
+                        response.release()
+                        raise
         except OAuthUnavailableError as error:
             raise Unreachable(f"The sign-in to {name} could not be renewed: {error}.") from None
         except OAuthError as error:

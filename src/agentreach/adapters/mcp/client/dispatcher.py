@@ -55,9 +55,9 @@ def message(method: str, params: Mapping[str, Any] | None) -> JsonObject:
 
 def answer_of(message: Json) -> JsonObject | MCPError | None:
     """Returns the result or the error of a JSON-RPC response, or None for any other message."""
+    if isinstance(message, dict) and isinstance(result := message.get("result"), dict):
+        return result
     match message:
-        case {"result": dict(result)}:
-            return result
         case {"error": {"code": int(code), "message": str(text)} as error}:
             return MCPError(code, text, error.get("data"))
     return None
@@ -186,17 +186,19 @@ class Dispatcher(ABC):
         if params and exchange.params:
             params = exchange.params | {"_meta": {**params.get("_meta", {}), "progressToken": number}}
         exchange.answer = loop.create_future()
-        self._waiting[str(number)] = exchange
+        self._waiting[key := str(number)] = exchange
         late = self.probe_seconds if method == "server/discover" else opts.get("timeout")
         timer = late and loop.call_later(late, exchange.resolve, MCPError(REQUEST_TIMEOUT, f"no answer to {method}"))
+        request = message(method, params)
+        request["id"] = number
         try:
-            answer = await self._ask(message(method, params) | {"id": number}, opts.get("headers", {}), exchange)
+            answer = await self._ask(request, opts.get("headers", {}), exchange)
         except asyncio.CancelledError:
             if opts.get("cancel_on_abandon", True):
                 self._cancel(number)
             raise
         finally:
-            del self._waiting[str(number)]
+            del self._waiting[key]
             if timer:
                 timer.cancel()
         if isinstance(answer, Exception):
@@ -244,21 +246,26 @@ class Dispatcher(ABC):
                     exchange.call.warnings.append("The answer held a broken character, which is shown as \ufffd.")
                 return self._receive(mended, own)
             message = None
-        match message:
-            case {"jsonrpc": "2.0", "method": str(method), "id": int(number) | str(number)}:
+        if isinstance(message, dict) and message.get("jsonrpc") == "2.0" and self._route(text, message, own):
+            return True
+        if exchange := own or self._waiting.get(answered_by(text)):
+            exchange.resolve(message if isinstance(message, CallError) else unreadable(self._source.name))
+        return exchange is not None
+
+    def _route(self, text: bytes | bytearray, message: JsonObject, own: Exchange | None) -> bool:
+        """Handles a request, a notification or a response. Returns False for a message that is none of these."""
+        number = message.get("id")
+        if isinstance(method := message.get("method"), str):
+            if isinstance(number, int | str):
                 self._serving[str(number)] = self._background.spawn(self._serve(number, method, message.get("params")))
-            case {"jsonrpc": "2.0", "method": str(method)}:
+            else:
                 self._notice(method, message.get("params"))
-            case {"jsonrpc": "2.0"} if (answer := answer_of(message)) is not None:
-                if exchange := own or self._waiting.get(str(message.get("id"))):
-                    # `own` only stands in for the exchange of the request itself.
-                    self._waiting.get(str(message.get("id")), exchange).received = text, message
-                    exchange.resolve(answer)
-            case _:
-                if exchange := own or self._waiting.get(answered_by(text)):
-                    exchange.resolve(message if isinstance(message, CallError) else unreadable(self._source.name))
-                return exchange is not None
-        return True
+            return True
+        answer = answer_of(message)
+        if answer is not None and (exchange := own or self._waiting.get(str(number))):
+            exchange.received = text, message
+            exchange.resolve(answer)
+        return answer is not None
 
     def _notice(self, method: str, params: Json) -> None:
         match method, params:

@@ -19,6 +19,7 @@ from agentreach.core.codec import JsonObject
 
 _DECLINE = {"action": "decline"}
 _MAY_STILL_ASK = MINUTE
+_AT_ONCE = nullcontext()
 
 
 async def ask(call: Call, params: JsonObject) -> JsonObject:
@@ -52,7 +53,7 @@ class Questions:
         Once a tool has asked a question that named no request, its calls run one at a time, so that its next question
         has an owner.
         """
-        return self._in_turn(call) if call.tool.name in self._asking_tools else nullcontext()
+        return self._in_turn(call) if call.tool.name in self._asking_tools else _AT_ONCE
 
     @asynccontextmanager
     async def _in_turn(self, call: Call) -> AsyncIterator[None]:

@@ -75,7 +75,7 @@ class StreamableHttp(Dispatcher):
     def _repeated(self, headers: Headers) -> Headers:
         if _VERSION in headers:
             self._session[_VERSION] = headers[_VERSION]
-        return self._session | {name.lower(): value for name, value in headers.items()}
+        return {**self._session, **headers}
 
     async def _carry(self, request: JsonObject, headers: Headers, exchange: Exchange) -> None:
         own = exchange

@@ -22,5 +22,6 @@ class Session(ClientSession):
             if self._x_mcp_header_maps.get(params.get("name", "")):
                 # The SDK would not repeat a Decimal in its header.
                 params = to_jsonable_python(params)
-            options["headers"] |= self._headers_for_params(request, params, None)
+            for name, value in self._headers_for_params(request, params, None).items():
+                options["headers"][name.lower()] = value
         return options
