@@ -22,7 +22,7 @@ from agentreach import Reach
 from agentreach.text.tokens import estimate
 from benchmarks.routing import MODES, heading, row
 
-REQUESTS = Path(__file__).with_name("requests") / "apis.jsonl"
+REQUESTS = Path(__file__).with_name("requests") / "held_out.jsonl"
 
 
 @asynccontextmanager
