@@ -41,20 +41,36 @@ _REQUEST_VERBS = TOOL_VERBS | _by_word(
     {
         Action.READ: "see look count display browse download inspect summarize summarise explain compare",
         Action.CREATE: "new make start open post send write upload register submit generate build schedule book buy "
-        "invite attach",
+        "invite attach onboard",
         Action.UPDATE: "rename mark move turn switch adjust correct fix enable disable increase decrease raise lower "
-        "extend",
-        Action.DELETE: "erase drop discard purge wipe clear trash cancel revoke kick",
+        "extend upgrade retitle reopen deactivate",
+        Action.DELETE: "erase drop discard purge wipe clear trash cancel revoke kick offboard unsend",
     }
 )
-_OPENINGS = _REQUEST_VERBS | _by_word(
+_OTHER_VERBS = _by_word(
     {
-        Action.READ: "what which who whose when where why how is are was were did does has have any do-i do-we "
-        "tell-me give-me pull-up",
-        Action.CREATE: "set-up sign-up",
-        Action.UPDATE: "make-the make-this make-it make-my",
-        Action.DELETE: "get-rid tear-down",
+        Action.OTHER: "abort accept allow approve archive ask assign authorize ban block bring capture close convert "
+        "copy decline deny deploy dial disconnect dismiss duplicate end export follow fork give grant import join keep "
+        "leave let link lock merge migrate mute notify pause pin promote publish push put redact refresh refund reject "
+        "remind reorder reply reset restart restore restrict resume retry rotate run save scale scan sell share stop "
+        "subscribe suspend sync take tell transfer trigger unarchive unassign unblock unfollow uninstall unlink unlock "
+        "unpin unsubscribe validate verify withdraw"
     }
+)
+"""Verbs that ask for a change of no one kind. Many are nouns as well, so they count only at the start of a request."""
+_OPENINGS = (
+    _OTHER_VERBS
+    | _REQUEST_VERBS
+    | _by_word(
+        {
+            Action.READ: "what which who whose when where why how is are was were did does has have any do-i do-we "
+            "tell-me give-me pull-up",
+            Action.CREATE: "set-up sign-up",
+            Action.UPDATE: "make-the make-this make-it make-my",
+            Action.DELETE: "get-rid tear-down",
+            Action.OTHER: "kick-off",
+        }
+    )
 )
 """What the first word of an English request says, or its first two words joined by a hyphen."""
 _COURTESY = re.compile(
@@ -64,9 +80,16 @@ _COURTESY = re.compile(
 _COMMAND = re.compile(
     r"^(?:\w+ ){1,2}(?<!\bof )(?<!\bfor )(?<!\bin )(?<!\bon )(?<!\bfrom )(?<!\babout )"
     r"(?:an?|the|th[ie]se?|that|my|our|their|it|me|them|someone|up|off|out|down)\b|[把将给]"
+    r"|^[^a-z]{1,2}(?:这|那|一[下个张条份])"
 )
 """Finds the object of a verb, as in `archive the project`, which shows that an unlisted word is a verb."""
 _CHINESE_QUESTION = re.compile("哪|什么|多少|谁|怎么样|是否|有没有|看看|看一下")
+_CHINESE_VERBS = {
+    Action.CREATE: re.compile("[建加开发][一几]?[个条张份列]"),
+    Action.UPDATE: re.compile("[改换]|设[成为]|调整|延期"),
+    Action.DELETE: re.compile("踢"),
+}
+"""Verbs that are too short or too loose for the glossary, which would find them inside other words."""
 _WORD = re.compile("[a-z]+")
 _OPENING_LENGTH = 80
 
@@ -77,9 +100,12 @@ def requested(text: str) -> Action:
     if not text.isascii():
         if _CHINESE_QUESTION.search(text):
             return Action.READ
-        for word in in_english(text):
-            if word in _REQUEST_VERBS:
-                return _REQUEST_VERBS[word]
+        english = in_english(text)
+        listed = [_REQUEST_VERBS[word] for word in english if word in _REQUEST_VERBS]
+        listed += [action for action, verbs in _CHINESE_VERBS.items() if verbs.search(text)]
+        listed += [Action.OTHER for word in english[:1] if word in _OTHER_VERBS]
+        if listed:
+            return listed[0]
     text = _COURTESY.sub("", text, count=1)
     words = _WORD.findall(text)
     for opening in ("-".join(words[:2]), *words[:1]):
