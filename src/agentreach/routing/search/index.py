@@ -12,6 +12,7 @@ from agentreach.core.codec import Json, JsonObject
 from agentreach.core.tool import Tool
 from agentreach.routing.cards import summary
 from agentreach.routing.search.names import Names
+from agentreach.routing.search.operation_scores import WEIGHTS, OperationScorer
 from agentreach.routing.search.operations import Operations
 from agentreach.routing.search.postings import Bag, Floats, Postings, bag
 from agentreach.routing.search.vectors import unit
@@ -118,7 +119,10 @@ class Index:
         ample = np.fromiter((min(len(each.words), _AMPLE_WORDS) + 1 for each in documents), np.float32)
         self.breadth = np.log(ample / (_AMPLE_WORDS + 1))
         """A penalty for tools with short descriptions, whose vectors are nearer than others to every request."""
-        self.operations = Operations(self.tools, self.breadth)
+        self.operations = Operations(self.tools)
+        self.operation_scorer = (
+            OperationScorer(self.operations, self.breadth, WEIGHTS) if self.operations.details else None
+        )
         # An operation's resource is scored instead of its name, since a verb such as `add` says little.
         by_name = 1 - self.operations.strength
         self.names = Postings([each.name if share else bag({}) for each, share in zip(documents, by_name, strict=True)])
@@ -147,13 +151,22 @@ class Index:
 
     def texts(self) -> list[str]:
         """Returns the texts that must be embedded before `place` is called."""
-        return [text for each in self.documents for text in (each.passage, *each.examples)]
+        texts = [text for each in self.documents for text in (each.passage, *each.examples)]
+        return texts + [text for each in self.operations.details.values() for text in each.passages]
 
     def place(self, vectors: Mapping[str, Floats]) -> None:
-        """Sets each tool's vector to the mean of the vectors of its passage and its examples."""
-        if self.documents:
-            sums = [sum((vectors[text] for text in each.examples), vectors[each.passage]) for each in self.documents]
-            self.vectors = unit(np.array(sums))
+        """Sets each tool's vector to the mean of the vectors of its own text and its examples.
+
+        An operation's own vector is in turn the mean of several passages.
+        """
+        if not self.documents:
+            return
+        own = [vectors[each.passage] for each in self.documents]
+        for row, each in self.operations.details.items():
+            own[row] = unit(own[row] + self.operations.strength[row] * sum(vectors[text] for text in each.passages))
+        with_examples = zip(self.documents, own, strict=True)
+        sums = [sum((vectors[text] for text in each.examples), vector) for each, vector in with_examples]
+        self.vectors = unit(np.array(sums))
 
     def mask(self, agent: str | None, visible: Mapping[str, Tool]) -> NDArray[np.bool_]:
         """Returns which rows an agent may see. The answer is cached until `visible` is a different object."""

@@ -31,12 +31,30 @@ class Postings:
     """
 
     def __init__(self, bags: Sequence[Bag]) -> None:
-        self._size = len(bags)
         entries = np.frombuffer(b"".join(each.tobytes() for each in bags), _ENTRY)
-        order = np.argsort(entries["key"])
-        self.rows = np.repeat(np.arange(len(bags)), np.fromiter(map(len, bags), np.intp))[order]
-        self.weights: Floats = entries["count"][order]
-        self._terms, spread = np.unique(entries["key"], return_counts=True)
+        rows = np.repeat(np.arange(len(bags)), np.fromiter(map(len, bags), np.intp))
+        self._fill(len(bags), entries["key"], rows, entries["count"])
+
+    @classmethod
+    def joined(cls, *parts: tuple["Postings", Floats]) -> "Postings":
+        """Returns postings that score the sum of several over the same documents, for the cost of one look-up.
+
+        Each part comes with a factor for each document.
+        """
+        entries = (
+            (np.repeat(part._terms, np.diff(part._starts)), part.rows, part.weights * factors[part.rows])
+            for part, factors in parts
+        )
+        whole = cls([])
+        whole._fill(parts[0][0]._size, *map(np.concatenate, zip(*entries, strict=True)))
+        return whole
+
+    def _fill(self, size: int, keys: NDArray[np.int64], rows: Rows, weights: Floats) -> None:
+        order = np.argsort(keys)
+        self._size = size
+        self.rows: Rows = rows[order]
+        self.weights: Floats = weights[order]
+        self._terms, spread = np.unique(keys, return_counts=True)
         self._starts: Rows = np.concatenate([[0], spread.cumsum()])
         self._spread = np.repeat(spread.astype(np.int32), spread)
 
@@ -56,6 +74,12 @@ class Postings:
         typical = self.weights.sum() / max(self._size, 1)
         damping = _SATURATION * (1 - _LENGTH_PENALTY + _LENGTH_PENALTY * lengths / typical)
         self.weights = self.rarity(within) * self.weights / (self.weights + damping)
+        return self
+
+    def weigh_as_shares(self) -> "Postings":
+        """Weighs the entries by rarity so that each document's add up to 1, and returns `self`."""
+        rarity = self.rarity()
+        self.weights = rarity / self.totals(rarity)
         return self
 
     def totals(self, values: Floats) -> Floats:

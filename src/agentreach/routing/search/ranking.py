@@ -36,8 +36,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from agentreach.routing.explanation import Explanation, Reason
-from agentreach.routing.search import confidence
-from agentreach.routing.search.actions import requested
+from agentreach.routing.search import confidence, operation_scores
 from agentreach.routing.search.confidence import Evidence
 from agentreach.routing.search.history import History
 from agentreach.routing.search.index import Index
@@ -52,11 +51,11 @@ class _Weights(NamedTuple):
     name: float
     recalled: float
     breadth: float
-    operation: float
+    operation: operation_scores.ModeWeights
 
 
-_LEXICAL = _Weights(lexical=4.0, name=1.3, recalled=2.5, breadth=0, operation=0.75)
-_FUSED = _Weights(lexical=1.7, name=1.5, recalled=1.25, breadth=0.5, operation=1)
+_LEXICAL = _Weights(lexical=4.0, name=1.3, recalled=2.5, breadth=0, operation=operation_scores.LEXICAL)
+_FUSED = _Weights(lexical=1.7, name=1.5, recalled=1.25, breadth=0.5, operation=operation_scores.FUSED)
 _DENSE = 17.0
 _LEADING, _SLIGHT_MATCH = 1.5, 0.4
 _ALONE, _STRAY_MATCH = 3.0, 0.1
@@ -111,7 +110,9 @@ class Scores:
             alone = _ALONE / ((self.words * allowed).sum(axis=1, keepdims=True) + _STRAY_MATCH) * self.words
             self.lexical += _leading(matches, allowed) + alone
             self.similarity = embedded.similarity(embedded.tools, index.example_counts)
-            self._learn_from_vectors()
+        if index.operation_scorer:
+            self.lexical *= 1 - weights.operation.lexical * index.operations.strength
+        self._learn_from_vectors()
         self.dense = _DENSE * self.similarity if embedded else self.similarity
         self.standing = weights.breadth * index.breadth + _PRIORITY * index.priorities
         self.mentioned = [row for row in index.exact_names.mentioned(request.texts[0]) if allowed[row]]
@@ -125,10 +126,9 @@ class Scores:
         if not allowed.all():
             self.total[:, ~allowed] = -np.inf
         self.operation = np.zeros(matches.shape, np.float32)
-        if index.operations.any:
+        if scorer := index.operation_scorer:
             for at, (text, found) in enumerate(zip(request.texts, request.terms, strict=True)):
-                self.operation[at] = index.operations.scores(requested(text), found.words, request.synonyms[at])
-            self.operation *= weights.operation
+                self.operation[at] = scorer.scores(text, found.words, request.synonyms[at], weights.operation)
             self.total += self.operation
         if embedded and (index.chinese & allowed).any() and (~index.chinese & allowed).any():
             self._level_languages()

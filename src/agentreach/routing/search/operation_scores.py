@@ -1,0 +1,147 @@
+"""Tells apart the operations of an API, by a linear model that `python -m benchmarks.operation_weights` fits.
+
+Such tools share nearly all their words, and an everyday request often has none of the rest: "mark the task as done"
+means `updateTask`. So they are also scored by their action, their resource and their fields, against the request's
+words and grammar.
+"""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from agentreach.routing.search.actions import Action
+from agentreach.routing.search.operations import Details, Operations
+from agentreach.routing.search.phrasing import phrasing
+from agentreach.routing.search.postings import Bag, Floats, Postings, bag
+
+
+class Weights(NamedTuple):
+    """What each feature adds to an operation's log odds."""
+
+    actions: tuple[tuple[float, ...], ...]
+    """A line is the request's action and a column is the tool's, in the order of `Action`."""
+    resource: float
+    """The request names the tool's whole resource, and their actions agree."""
+    own_update: float
+    """The request names the whole resource and asks for some change, and the tool is that resource's update."""
+    nesting: float
+    """The logarithm of the number of words in the resource: `task` is meant more often than `task template`."""
+    breadth: float
+    several: float
+    """The request speaks of several things, and the tool lists."""
+    negated: float
+    """The request undoes something, and so does the tool."""
+    creates_indefinite: float
+    """The request has "a label", and the tool creates labels."""
+    creates_definite: float
+    """The request has "the label", and the tool creates labels."""
+    lists_definite: float
+    """The request has "the label", and the tool lists labels."""
+    fields: float
+    """BM25 over the names of the arguments. The next three are over their values, the result's fields and the tags."""
+    values: float
+    outputs: float
+    tags: float
+
+
+class ModeWeights(NamedTuple):
+    """The weights that differ between lexical and fused search."""
+
+    lexical: float
+    """How much of its lexical score an operation loses, since siblings share their words."""
+    headline: float
+    """The share of the description's first sentence that the request has."""
+    offset: float
+    """Keeps an API's operations level with the tools of other sources."""
+
+
+WEIGHTS = Weights(
+    actions=(
+        (0.85, -0.57, -1.85, -1.76, -0.71),
+        (0.04, 1.98, 0.7, -0.93, 1.55),
+        (-0.77, 0.58, 2.89, -0.24, 0.63),
+        (-0.84, 0.23, 0.69, 1.82, 0.62),
+        (-2.61, 1.59, 0.76, 0.08, 1.41),
+        (-0.96, 0.42, -0.9, -1.58, -0.74),
+    ),
+    resource=1.56,
+    own_update=1.38,
+    nesting=-0.93,
+    breadth=0.45,
+    several=0.58,
+    negated=1.15,
+    creates_indefinite=1.34,
+    creates_definite=-1.37,
+    lists_definite=-1.08,
+    fields=1.09,
+    values=4.17,
+    outputs=2.56,
+    tags=1.38,
+)
+LEXICAL = ModeWeights(lexical=-0.05, headline=2.29, offset=1.15)
+FUSED = ModeWeights(lexical=0.21, headline=-1.09, offset=1.24)
+_NOTHING = bag({})
+
+
+class OperationScorer:
+    """Scores the operations in a catalogue. Any other tool scores 0.
+
+    Args:
+        operations: The catalogue's operations.
+        breadth: How fully each tool is described, as `Index` measures it.
+        weights: The model's weights. The score is linear in them.
+    """
+
+    def __init__(self, operations: Operations, breadth: Floats, weights: Weights) -> None:
+        self._operations = operations
+        self._strength = strength = operations.strength
+        actions = np.fromiter((each.action for each in operations.each), np.intp)
+        sizes = np.fromiter((max(len(each.resource), 1) for each in operations.each), np.float32)
+        prior = weights.breadth * breadth + weights.nesting * np.log1p(sizes)
+        self._by_action = np.ascontiguousarray(strength * (np.array(weights.actions, np.float32)[:, actions] + prior))
+        own = weights.resource * np.eye(len(Action), Action.UNKNOWN, dtype=np.float32)
+        own[Action.UNKNOWN, Action.READ] = weights.resource
+        own[[Action.UPDATE, Action.OTHER], Action.UPDATE] += weights.own_update
+        self._own = np.ascontiguousarray(strength * own[:, actions])
+        lists, undoes = np.zeros((2, len(strength)), np.float32)
+        for row, each in operations.details.items():
+            lists[row], undoes[row] = each.lists, each.undoes
+        self._several, self._negated = weights.several * strength * lists, weights.negated * strength * undoes
+        self._resources = Postings([bag(dict.fromkeys(each.resource, 1)) for each in operations.each]).weigh_as_shares()
+        self._headlines = self._postings(lambda each: each.headline).weigh_as_shares()
+        creates = (actions == Action.CREATE) * strength
+        self._terms = Postings.joined(
+            (self._postings(lambda each: each.fields).weigh_by_bm25(), weights.fields * strength),
+            (self._postings(lambda each: each.values).weigh_by_bm25(), weights.values * strength),
+            (self._postings(lambda each: each.outputs).weigh_by_bm25(), weights.outputs * strength),
+            (self._postings(lambda each: each.tags).weigh_by_bm25(), weights.tags * strength),
+            (self._heads("a"), weights.creates_indefinite * creates),
+            (self._heads("the"), weights.creates_definite * creates + weights.lists_definite * strength * lists),
+        )
+
+    def scores(self, text: str, words: list[str], synonyms: set[str], mode: ModeWeights) -> Floats:
+        """Returns what each tool gains or loses as an operation, for a request with these stems and synonyms."""
+        said = phrasing(text)
+        marked = [*_marked("a", said.indefinite), *_marked("the", said.definite)]
+        scores = self._terms.scores([*words, *marked], synonyms)
+        named = np.minimum(self._resources.scores(words, synonyms), 1)
+        scores += self._by_action[said.action] + self._own[said.action] * named * named * named
+        if said.several:
+            scores += self._several
+        if said.negated and said.action is not Action.READ:
+            scores += self._negated
+        scores += self._strength * (mode.offset + mode.headline * self._headlines.scores(words, synonyms))
+        return scores
+
+    def _postings(self, part: Callable[[Details], Bag]) -> Postings:
+        details = self._operations.details
+        return Postings([part(details[row]) if row in details else _NOTHING for row in range(len(self._strength))])
+
+    def _heads(self, article: str) -> Postings:
+        return self._postings(lambda each: bag(dict.fromkeys(_marked(article, each.head), 1)))
+
+
+def _marked(article: str, stems: list[str]) -> list[str]:
+    """Returns terms that match a stem only where an article came before it."""
+    return [f"{article} {stem}" for stem in stems]
