@@ -52,15 +52,21 @@ async def small_samples(reach, family, tools, cases, held_out):
     return found
 
 
-def fit(known):
-    """Logistic regression by Newton's method, moved so that THRESHOLD meets AIM on small and large catalogues."""
-    known = [each for each in known if each.evidence and not each.held_out]
-    evidence, right = np.array([each.evidence for each in known]), np.array([each.right for each in known])
+def regression(evidence, right):
+    """Logistic regression by Newton's method."""
     weights, ridge = np.zeros(evidence.shape[1]), 0.1 * np.eye(evidence.shape[1])
     for _ in range(30):
         chance = 1 / (1 + np.exp(-evidence @ weights))
         curvature = evidence.T * (chance * (1 - chance)) @ evidence + ridge
         weights += np.linalg.solve(curvature, evidence.T @ (right - chance) - ridge @ weights)
+    return weights
+
+
+def fit(known):
+    """Returns the regression's weights, moved so that THRESHOLD meets AIM on small and large catalogues."""
+    known = [each for each in known if each.evidence and not each.held_out]
+    evidence, right = np.array([each.evidence for each in known]), np.array([each.right for each in known])
+    weights = regression(evidence, right)
     odds, small = evidence @ weights, np.array([each.small for each in known])
     least = max(_least_odds(odds[group], right[group]) for group in (small, ~small))
     weights[-1] += np.log(THRESHOLD / (1 - THRESHOLD)) - least

@@ -2,14 +2,17 @@
 
 DESCRIPTIONS is as for `benchmarks.api_search`, and DATA as for `benchmarks.routing`. The requests are those of
 benchmarks/requests/tuning.jsonl, and of any more files that `--requests` names. Each API is imported beside ToolE's
-tools, with a few of ToolE's requests, so that the weights also keep operations level with other tools.
+tools, with as many of ToolE's requests, so that the weights also keep operations level with other tools.
 
-The model is a softmax over each request's best candidates, fitted by Newton's method with a ridge penalty.
+The model is a softmax over each request's best candidates, fitted by Newton's method with a ridge penalty. The
+candidates, and the evidence for the weights behind `confident`, come from the shipped weights. So run it again after
+changing those.
 """
 
 import argparse
 import asyncio
 import json
+import random
 from pathlib import Path
 from typing import NamedTuple
 
@@ -17,17 +20,19 @@ import numpy as np
 
 from agentreach.routing.embedding import DEFAULT_MODEL
 from agentreach.routing.embedding.embedders import LocalEmbedder
+from agentreach.routing.search.confidence import Evidence
 from agentreach.routing.search.history import History
 from agentreach.routing.search.index import Index
 from agentreach.routing.search.operation_scores import FUSED, LEXICAL, WEIGHTS, ModeWeights, OperationScorer, Weights
-from agentreach.routing.search.ranking import Scores
+from agentreach.routing.search.ranking import Ranking, Scores, shortlist
 from agentreach.routing.search.request import Embedded, Request
 from agentreach.routing.search.vectors import Vectors
 from agentreach.storage.routing import ModelOutputs
 from benchmarks.api_search import REQUESTS, imported
+from benchmarks.calibration import regression
 from benchmarks.routing import Sets, heading, row
 
-CANDIDATES, OTHER_REQUESTS, FOLDS, RIDGE = 80, 12, 6, 1.0
+CANDIDATES, FOLDS, RIDGE = 80, 6, 1.0
 TABLE = np.shape(WEIGHTS.actions)
 CELLS = int(np.prod(TABLE))
 SHARED = CELLS + len(WEIGHTS) - 1
@@ -43,6 +48,9 @@ class Sample(NamedTuple):
     base: np.ndarray
     features: np.ndarray
     right: np.ndarray
+    is_operation: np.ndarray
+    evidence: tuple
+    first_is_right: bool
 
 
 def named(weights):
@@ -71,7 +79,11 @@ async def samples(index, vectors, cases, fold):
                 for scorer, modes in scorers
             ]
             best = np.argsort(-scores.total[0], kind="stable")[:CANDIDATES]
-            yield Sample(fold, bool(fused), for_api, base[best], np.array(features).T[best], right[best])
+            found = Ranking(scores, shortlist(scores, 1, {}), {}, lambda _: 0).explain(1)
+            first = index.rows[found.reasons[0].name] if found.reasons else None
+            verdict = (found.evidence, right[first]) if first in index.operations.details else ((), False)
+            candidates = base[best], np.array(features).T[best], right[best], strength[best] > 0
+            yield Sample(fold, bool(fused), for_api, *candidates, *verdict)
 
 
 def softmax(scores):
@@ -81,7 +93,9 @@ def softmax(scores):
 
 def fit(known):
     known = [each for each in known if each.right.any()]
-    base, features, right = (np.array([getattr(each, part) for each in known]) for part in Sample._fields[3:])
+    base, features, right = (
+        np.array([getattr(each, part) for each in known]) for part in ("base", "features", "right")
+    )
     weights, flat = np.zeros(SIZE), features.reshape(-1, SIZE)
     for _ in range(40):
         scores = base + features @ weights
@@ -93,8 +107,13 @@ def fit(known):
     return weights
 
 
-def tops(scored):
-    hits = np.array([each.right[np.argsort(-each.base - each.features @ weights)] for each, weights in scored])
+def tops(scored, *, alone=False):
+    """`alone` leaves ToolE's tools out of the ranking."""
+    hits = []
+    for each, weights in scored:
+        scores = np.where(each.is_operation | (not alone), each.base + each.features @ weights, -np.inf)
+        hits.append(each.right[np.argsort(-scores)])
+    hits = np.array(hits)
     return " / ".join(f"{100 * hits[:, :top].any(axis=1).mean():.1f}" for top in (1, 5))
 
 
@@ -111,7 +130,7 @@ async def main():
     for at, spec in enumerate(specs):
         own = [each for each in requests if each["spec"] == spec]
         cases = [(each["query"], [f"api_{name}" for name in each["tools"]], True) for each in own]
-        cases += others[at :: len(specs)][:OTHER_REQUESTS]
+        cases += random.Random(at).sample(others, len(own))
         async with imported(options.descriptions / spec, "lexical", options.store) as reach:
             await reach.register(*sets.tools("toole"))
             index = Index(reach.engine.registry.tools, {})
@@ -121,11 +140,16 @@ async def main():
             known += [each async for each in samples(index, vectors, cases, at % FOLDS)]
             await vectors.close()
     by_fold = [fit([each for each in known if each.fold != fold]) for fold in range(FOLDS)]
-    heading("Top-1 / top-5 by weights that were fitted on other APIs, percent", "Search", "The APIs", "ToolE")
+    columns = "Search", "An API alone", "Beside ToolE", "ToolE's requests"
+    heading("Top-1 / top-5 by weights that were fitted on other APIs, percent", *columns)
     for fused, mode in enumerate(("lexical", "fused")):
         scored = [(each, by_fold[each.fold]) for each in known if each.fused == fused]
-        row(mode, *(tops([one for one in scored if one[0].for_api == for_api]) for for_api in (True, False)))
-    print("\nWEIGHTS = {}\nLEXICAL = {}\nFUSED = {}".format(*named(fit(known).round(2))))
+        own, other = ([one for one in scored if one[0].for_api == for_api] for for_api in (True, False))
+        row(mode, tops(own, alone=True), tops(own), tops(other))
+    print("\nWEIGHTS = {}\nLEXICAL = {}\nFUSED = {}\n".format(*named(fit(known).round(2))))
+    for fused, name in enumerate(("LEXICAL_API", "FUSED_API")):
+        judged = [(each.evidence, each.first_is_right) for each in known if each.fused == fused and each.evidence]
+        print(f"{name} = {Evidence(*regression(*map(np.array, zip(*judged, strict=True))).round(2).tolist())}")
 
 
 if __name__ == "__main__":

@@ -127,3 +127,48 @@ async def test_a_confident_answer_has_siblings_and_no_runners_up(session):
         True,
         ["createProject", "updateProject", "deleteProject"],
     )
+
+
+def returning(*names):
+    return {"output": {"type": "object", "properties": {name: {"type": "string"} for name in names}}}
+
+
+DETAILED = [
+    *API,
+    *operations("label", name=""),
+    tool("listLabels", "Get each label"),
+    tool("addLabelToTicket", "Label one ticket", effect="write"),
+    tool("getAccount", "Get one account", **returning("balance")),
+    tool("getAccountOwner", "Get one account owner", **returning("name")),
+    tool("pinProject", "Pin one project", effect="write"),
+    tool("unpinProject", "Remove one project's pin", effect="write"),
+]
+
+
+@pytest.mark.parametrize(
+    ("text", "meant"),
+    [
+        ("which labels do we have", "listLabels"),
+        ("show the label", "getLabel"),
+        ("add a label", "createLabel"),
+        ("add the label to it", "addLabelToTicket"),
+        ("take the pin off the project", "unpinProject"),
+        ("make Kim the assignee", "updateTicket"),
+        ("what balance does the account owner have", "getAccount"),
+    ],
+)
+async def test_grammar_and_result_fields_pick_among_operations(start, text, meant):
+    assert await first(await (await opened(start, *DETAILED)).session(), text) == meant
+
+
+async def test_a_question_is_never_confident_of_an_operation_that_changes_something(start):
+    session = await (await opened(start, *API, tool("deleteStaleArchive", "Delete", effect="destructive"))).session()
+    command, question = [await session.find(text) for text in ("delete stale archive", "who deleted the stale archive")]
+    assert [each.candidates[0].name for each in (command, question)] == ["deleteStaleArchive"] * 2
+    assert (command.confident, question.confident) == (True, False)
+
+
+async def test_an_answer_that_is_not_confident_does_not_say_that_nothing_fits(session):
+    answer = await session.use("find_tools", {"query": "mark the ticket as solved"})
+    assert (answer.candidates[0].name, answer.data["confident"]) == ("updateTicket", False)
+    assert answer.text.startswith("These are the closest tools, best first.")

@@ -16,6 +16,8 @@ _ANSWER_TOKENS = 550
 """The estimate can be a tenth too low, and an answer should stay within 600 tokens."""
 _CARD_TOKENS = 380
 _OTHERS = "Other tools, which describe_tool explains:"
+_UNDECIDED = "These are the closest tools, best first. Choose the one that fits, or none:"
+"""Among an API's look-alike operations, the first is often right without being clearly ahead."""
 _MOST_OPTIONAL = 10
 
 _SENTENCE_END = re.compile(r"(?<!\be\.g)(?<!\bi\.e)(?<!\bvs)[.!?](?= |$)|[。！？]")
@@ -44,11 +46,21 @@ def shorten(text: str, length: int = SUMMARY_LENGTH) -> str:
 
 def card(tool: Tool, shown: JsonObject, score: float) -> Candidate:
     """Describes a tool as a search candidate. `shown` is the input schema as the caller sees it."""
+    required, others = tool.derived(_own_arguments) if shown is tool.spec.input else _arguments(tool, shown)
+    return Candidate(tool.name, score, summary(tool), required.copy(), optional=others.copy())
+
+
+def _own_arguments(tool: Tool) -> tuple[list[str], list[str]]:
+    return _arguments(tool, tool.spec.input)
+
+
+def _arguments(tool: Tool, shown: JsonObject) -> tuple[list[str], list[str]]:
+    """Returns the names of the arguments that a card shows as required, and as optional."""
     required = needed(shown)
     others = [] if tool.effect == "read" else [name for name in shown.get("properties", ()) if name not in required]
     if tool.effect == "read" and tool.spec.paginate is not False and tool.derived(scheme_of).is_certain:
         others = [PAGES_ARGUMENT]
-    return Candidate(tool.name, score, summary(tool), required, optional=others)
+    return required, others
 
 
 def needed(schema: JsonObject) -> list[str]:
@@ -84,7 +96,7 @@ def found_text(found: Found, in_full: int | None = None) -> str:
     """
     if not found.candidates:
         return "No tool fits. Try other words, or tell the user that this cannot be done."
-    verdict = "The first of these fits best:" if found.confident else "No tool clearly fits. Choose one, or none:"
+    verdict = "The first of these fits best:" if found.confident else _UNDECIDED
     carded = found.candidates[:in_full]
     names = [*(each.name for each in found.candidates[len(carded) :]), *found.others]
     return f"{verdict}\n{lines(carded)}" + (f"\n{_OTHERS} {', '.join(names)}" if names else "")

@@ -146,7 +146,12 @@ class Usage:
         The bonus is capped, so that it decides a near tie but never beats a better match.
         """
         saved, unsaved = await self._stored(agent), self.unsaved[agent]
-        return lambda name: min(_PRIOR * math.log1p(saved.get(name, 0) + unsaved.get(name, 0)), _MOST_PRIOR)
+
+        def bonus(name: str) -> float:
+            calls = saved.get(name, 0) + unsaved.get(name, 0)
+            return min(_PRIOR * math.log1p(calls), _MOST_PRIOR) if calls else 0.0
+
+        return bonus
 
     async def save(self) -> None:
         """Adds the unsaved counts to the store, and keeps them for the next save if the store fails."""

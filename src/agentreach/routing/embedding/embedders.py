@@ -2,7 +2,7 @@
 
 The model starts at the first search or at `reach.ready()`, so a gateway that only serves calls never loads it. Search
 is lexical until every tool has a vector, and `ready()` waits for that. Vectors are kept in the store: a new tool costs
-one embedding and one for each of its examples, and a restart costs none.
+one embedding, or four if it is an API's operation, and one for each of its examples. A restart costs none.
 
 If the hub does not answer in 5 s, the download fails, or the model fails or takes over 5 s on a request, search stays
 lexical, a warning is logged, and the first search after a minute tries again.

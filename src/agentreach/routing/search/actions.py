@@ -83,6 +83,8 @@ _COMMAND = re.compile(
     r"|^[^a-z]{1,2}(?:这|那|一[下个张条份])"
 )
 """Finds the object of a verb, as in `archive the project`, which shows that an unlisted word is a verb."""
+_PREDICATE = re.compile(r"make (?!(?:an?|me|us|sure) )\w+ (?:an?|the) ")
+"""Finds a change of role, as in `make Kim an admin`."""
 _CHINESE_QUESTION = re.compile("哪|什么|多少|谁|怎么样|是否|有没有|看看|看一下")
 _CHINESE_VERBS = {
     Action.CREATE: re.compile("[建加开发][一几]?[个条张份列]"),
@@ -107,6 +109,8 @@ def requested(text: str) -> Action:
         if listed:
             return listed[0]
     text = _COURTESY.sub("", text, count=1)
+    if _PREDICATE.match(text):
+        return Action.UPDATE
     words = _WORD.findall(text)
     for opening in ("-".join(words[:2]), *words[:1]):
         if opening in _OPENINGS:

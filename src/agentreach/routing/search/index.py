@@ -16,7 +16,7 @@ from agentreach.routing.search.operation_scores import WEIGHTS, OperationScorer
 from agentreach.routing.search.operations import Operations
 from agentreach.routing.search.postings import Bag, Floats, Postings, bag
 from agentreach.routing.search.vectors import unit
-from agentreach.text.words import LONGEST_TEXT, Terms, is_chinese, searchable, spaced, terms
+from agentreach.text.words import LONGEST_TEXT, is_chinese, searchable, spaced, terms
 from agentreach.util.schema_outline import flatten
 
 _MOST_PARAMETER_PHRASES = 120
@@ -91,6 +91,7 @@ def _parameter_phrases(node: Json, root: JsonObject, seen: set[str], depth: int 
 
 
 _PAIRS, _FRAGMENTS = 0.5, 0.2
+_LEAST_FRAGMENTS = 0.15
 _AMPLE_WORDS = 40
 _TOP_PRIORITY = 1000
 
@@ -107,6 +108,7 @@ class Index:
         self.catalogue = catalogue
         self.written = written
         self.tools = list(catalogue.values())
+        self.tool_names = np.array(list(catalogue), object)
         self.rows = {name: row for row, name in enumerate(catalogue)}
         self.documents = documents = [
             document(tool, written[tool]) if tool in written else tool.derived(document) for tool in self.tools
@@ -114,8 +116,13 @@ class Index:
         self.words = Postings([each.words for each in documents]).weigh_by_bm25()
         self.full_scores = np.bincount(self.words.rows, self.words.weights, len(documents))
         """What each tool would score for a request that had all its words."""
-        self._pairs = Postings([each.pairs for each in documents]).weigh_by_bm25()
-        self.fragments = Postings([each.fragments for each in documents]).weigh_by_bm25()
+        pairs = Postings([each.pairs for each in documents]).weigh_by_bm25()
+        fragments = Postings([each.fragments for each in documents]).weigh_by_bm25()
+        # Only a pair has a space, so the two kinds of term cannot be confused.
+        self.partial = Postings.joined(
+            (pairs, np.full(len(documents), _PAIRS)), (fragments, np.full(len(documents), _FRAGMENTS))
+        )
+        """Scores the pairs of words and the fragments of words that a request shares with a tool."""
         ample = np.fromiter((min(len(each.words), _AMPLE_WORDS) + 1 for each in documents), np.float32)
         self.breadth = np.log(ample / (_AMPLE_WORDS + 1))
         """A penalty for tools with short descriptions, whose vectors are nearer than others to every request."""
@@ -143,11 +150,9 @@ class Index:
         """Each tool's unit vector, or None until every tool has been embedded."""
         self._masks: dict[str | None, tuple[Mapping[str, Tool], NDArray[np.bool_]]] = {}
 
-    def lexical(self, request: Terms, synonyms: set[str]) -> tuple[Floats, Floats, Floats]:
-        """Returns three scores for each tool: by words, by fragments, and by words, pairs and fragments together."""
-        words = self.words.scores(request.words, synonyms)
-        pairs, fragments = self._pairs.scores(request.pairs), self.fragments.scores(request.fragments)
-        return words, fragments, words + _PAIRS * pairs + _FRAGMENTS * fragments
+    def resembles(self, fragments: list[str]) -> NDArray[np.bool_]:
+        """Returns which tools have a fair share of these fragments of words, as they would of a misspelt name."""
+        return self.partial.scores(fragments) > _LEAST_FRAGMENTS * _FRAGMENTS * self.partial.worth(fragments)
 
     def texts(self) -> list[str]:
         """Returns the texts that must be embedded before `place` is called."""

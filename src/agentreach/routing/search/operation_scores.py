@@ -58,29 +58,29 @@ class ModeWeights(NamedTuple):
 
 WEIGHTS = Weights(
     actions=(
-        (0.85, -0.57, -1.85, -1.76, -0.71),
-        (0.04, 1.98, 0.7, -0.93, 1.55),
-        (-0.77, 0.58, 2.89, -0.24, 0.63),
-        (-0.84, 0.23, 0.69, 1.82, 0.62),
-        (-2.61, 1.59, 0.76, 0.08, 1.41),
-        (-0.96, 0.42, -0.9, -1.58, -0.74),
+        (0.73, -0.6, -2.01, -1.89, -0.67),
+        (0.44, 2.48, 0.45, -0.76, 1.94),
+        (-0.82, 0.18, 2.61, -0.41, 0.53),
+        (-0.68, 0.39, 0.84, 2.06, 0.67),
+        (-2.41, 1.42, 0.52, -0.11, 1.31),
+        (-1.17, 0.0, -1.18, -1.82, -0.85),
     ),
-    resource=1.56,
-    own_update=1.38,
-    nesting=-0.93,
-    breadth=0.45,
-    several=0.58,
-    negated=1.15,
-    creates_indefinite=1.34,
-    creates_definite=-1.37,
-    lists_definite=-1.08,
-    fields=1.09,
-    values=4.17,
-    outputs=2.56,
-    tags=1.38,
+    resource=1.48,
+    own_update=1.41,
+    nesting=-0.92,
+    breadth=0.43,
+    several=0.35,
+    negated=1.23,
+    creates_indefinite=0.96,
+    creates_definite=-1.36,
+    lists_definite=-1.12,
+    fields=0.64,
+    values=4.22,
+    outputs=2.44,
+    tags=1.35,
 )
-LEXICAL = ModeWeights(lexical=-0.05, headline=2.29, offset=1.15)
-FUSED = ModeWeights(lexical=0.21, headline=-1.09, offset=1.24)
+LEXICAL = ModeWeights(lexical=-0.01, headline=2.22, offset=0.68)
+FUSED = ModeWeights(lexical=0.26, headline=-1.24, offset=0.54)
 _NOTHING = bag({})
 
 
@@ -110,6 +110,7 @@ class OperationScorer:
         self._several, self._negated = weights.several * strength * lists, weights.negated * strength * undoes
         self._resources = Postings([bag(dict.fromkeys(each.resource, 1)) for each in operations.each]).weigh_as_shares()
         self._headlines = self._postings(lambda each: each.headline).weigh_as_shares()
+        self._headlines.weights *= strength[self._headlines.rows]
         creates = (actions == Action.CREATE) * strength
         self._terms = Postings.joined(
             (self._postings(lambda each: each.fields).weigh_by_bm25(), weights.fields * strength),
@@ -124,15 +125,15 @@ class OperationScorer:
         """Returns what each tool gains or loses as an operation, for a request with these stems and synonyms."""
         said = phrasing(text)
         marked = [*_marked("a", said.indefinite), *_marked("the", said.definite)]
-        scores = self._terms.scores([*words, *marked], synonyms)
         named = np.minimum(self._resources.scores(words, synonyms), 1)
-        scores += self._by_action[said.action] + self._own[said.action] * named * named * named
+        scores: Floats = self._by_action[said.action] + self._own[said.action] * named * named * named
+        self._terms.add_to(scores, [*words, *marked], synonyms)
+        self._headlines.add_to(scores, words, synonyms, mode.headline)
         if said.several:
             scores += self._several
         if said.negated and said.action is not Action.READ:
             scores += self._negated
-        scores += self._strength * (mode.offset + mode.headline * self._headlines.scores(words, synonyms))
-        return scores
+        return scores + mode.offset * self._strength
 
     def _postings(self, part: Callable[[Details], Bag]) -> Postings:
         details = self._operations.details

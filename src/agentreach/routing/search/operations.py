@@ -25,7 +25,7 @@ _UNDOING = re.compile(r"\b(?:un[a-z]{3,}|disable|disconnect|detach|stop|cancel)\
 _HEADLINE_END = re.compile(r"\n|(?<=\.) |(?<=。)")
 _MOST_FIELDS, _MOST_VALUES = 150, 12
 _EMBEDDED_FIELDS, _EMBEDDED_LENGTH = 30, 300
-_LEAST_SHARE, _FULL_SHARE = 0.15, 0.35
+_LEAST_SHARE, _FULL_SHARE = 0.25, 0.4
 """A source counts as an API from the first to the second share of tools that have a sibling with another action."""
 
 
@@ -115,13 +115,13 @@ class Operations:
         for row, (tool, each) in enumerate(zip(tools, self.each, strict=True)):
             if each.resource:
                 self._by_resource[tool.source, each.resource].append(row)
+        for row, tool in enumerate(tools):
+            for resource in list(self._resources_without_verb(row)):
+                self._by_resource[tool.source, resource].append(row)
         self.strength = self._strengths()
         """How far each tool is scored as an operation of an API, from 0 to 1."""
         self.details = {row: tools[row].derived(details) for row in np.flatnonzero(self.strength).tolist()}
         """The details of the tools that count as operations at all, by row."""
-        for row, tool in enumerate(tools):
-            for resource in list(self._resources_without_verb(row)):
-                self._by_resource[tool.source, resource].append(row)
 
     def siblings(self, row: int) -> list[int]:
         """Returns the rows of the same source's other operations on a tool's resource."""
@@ -138,7 +138,8 @@ class Operations:
     def _strengths(self) -> Floats:
         varied = np.zeros(len(self._tools))
         for rows in self._by_resource.values():
-            varied[rows] = len({self.each[row].action for row in rows}) > 1
+            if len({self.each[row].action for row in rows}) > 1:
+                varied[rows] = 1
         _, sources = np.unique([tool.source or "" for tool in self._tools], return_inverse=True)
         shares = np.bincount(sources, varied) / np.bincount(sources)
         return np.interp(shares[sources], (_LEAST_SHARE, _FULL_SHARE), (0, 1)).astype(np.float32)

@@ -1,5 +1,6 @@
 """An inverted index in a few flat arrays, which numpy builds and reads with little time under Python's lock."""
 
+import math
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
@@ -19,6 +20,12 @@ _SYNONYMS = 0.7
 def bag(counts: Mapping[str, float]) -> Bag:
     """Packs a mapping of terms to counts into a `Bag`."""
     return np.fromiter(zip(map(hash, counts), counts.values(), strict=True), _ENTRY, len(counts))
+
+
+def _gathered(values: NDArray[Any], spans: list[slice]) -> NDArray[Any]:
+    """Concatenates slices of an array. For many short slices, this takes half the time that numpy does."""
+    view = values.data
+    return np.frombuffer(b"".join([view[span] for span in spans]), values.dtype)
 
 
 class Postings:
@@ -42,7 +49,11 @@ class Postings:
         Each part comes with a factor for each document.
         """
         entries = (
-            (np.repeat(part._terms, np.diff(part._starts)), part.rows, part.weights * factors[part.rows])
+            (
+                np.repeat(part._terms, np.diff(part._starts)),
+                part.rows,
+                part.weights * factors[part.rows].astype(np.float32),
+            )
             for part, factors in parts
         )
         whole = cls([])
@@ -88,12 +99,16 @@ class Postings:
 
     def scores(self, terms: Iterable[str], synonyms: Iterable[str] = ()) -> Floats:
         """Returns each document's score for these terms, and for their synonyms, which count for less."""
-        spans, lesser = self._entries(terms), self._entries(synonyms)
-        if not (spans or lesser):
-            return np.zeros(self._size, np.float32)
-        rows = np.concatenate([self.rows[span] for span in (*spans, *lesser)])
-        weights = [*(self.weights[span] for span in spans), *(_SYNONYMS * self.weights[span] for span in lesser)]
-        return np.bincount(rows, np.concatenate(weights), self._size).astype(np.float32)
+        scores = np.zeros(self._size, np.float32)
+        self.add_to(scores, terms, synonyms)
+        return scores
+
+    def add_to(self, scores: Floats, terms: Iterable[str], synonyms: Iterable[str] = (), factor: float = 1) -> None:
+        """Adds `factor` times what `scores` would return to an array, and touches only the documents that match."""
+        for wanted, scale in ((terms, factor), (synonyms, factor * _SYNONYMS)):
+            if wanted and (spans := self._entries(wanted)):
+                weights = _gathered(self.weights, spans)
+                np.add.at(scores, _gathered(self.rows, spans), weights if scale == 1 else scale * weights)
 
     def has_any(self, row: int, terms: Iterable[str]) -> bool:
         """Returns whether one document has any of these terms."""
@@ -107,10 +122,12 @@ class Postings:
         """Returns where the entries are of each term that occurs at all."""
         if not (self._terms.size and (hashes := set(map(hash, terms)))):
             return []
-        keys = np.fromiter(hashes, np.int64)
-        starts, ends = self._terms.searchsorted(keys), self._terms.searchsorted(keys, "right")
-        spans = zip(self._starts[starts].tolist(), self._starts[ends].tolist(), strict=True)
-        return [slice(start, end) for start, end in spans if start < end]
+        keys = np.fromiter(hashes, np.int64, len(hashes))
+        places = self._terms.searchsorted(keys)
+        starts = self._starts.data
+        return [
+            slice(starts[at], starts[at + 1]) for at in places[self._terms.take(places, mode="clip") == keys].tolist()
+        ]
 
     def _spreads(self, keys: NDArray[np.int64]) -> Rows:
         """Returns the number of documents that have each of these terms."""
@@ -119,5 +136,5 @@ class Postings:
     def _rarity(self, spread: NDArray[np.integer[Any]]) -> Floats:
         """Returns 1 for a term in one document, whatever the catalogue's size, and nearly 0 for a term in all."""
         size = max(self._size, 1) + 1
-        rarity: Floats = np.log(size / (spread.clip(1, size - 1) - 0.5)) / np.log(2 * size)
-        return rarity
+        rarity: Floats = np.log(size / (np.minimum(np.maximum(spread, 1), size - 1) - 0.5)) / math.log(2 * size)
+        return rarity.astype(np.float32)

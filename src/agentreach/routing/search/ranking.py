@@ -8,7 +8,7 @@ Search adds up these terms, over the first 2,000 characters of the request:
   identifiers, misspellings and Chinese character pairs. A built-in glossary of everyday words links the two languages
   and common synonyms. Being the only tool with a word of the request counts extra beside a model.
 - `dense` is the similarity of the request's vector to the tool's, where there is a model.
-- `operation` is how well the action, resource and field names of an API's operation fit the request.
+- `operation` is how well the action, resource and fields of an API's operation fit the request's words and grammar.
 - `learned` comes from the agent's lessons and calls.
 - `standing` comes from the priority, a hinted group, and how fully the tool is described.
 
@@ -25,11 +25,14 @@ a catalogue has both languages and there is a model, the other tools' `lexical` 
 
 The probability grows with the first tool's lead over the next, with how much of the request and of the tool match each
 other, and with their similarity. A tie is never confident. Nor is a short request to create, change, delete or send
-something, where the tool has only the verb or only the subject: "write a poem" for `write_file`.
+something, where the tool has only the verb or only the subject: "write a poem" for `write_file`. Nor is a question,
+where the tool is an operation that changes something: "who deleted the task" for `deleteTask`.
 """
 
 import math
 from collections.abc import Callable, Mapping
+from functools import lru_cache
+from itertools import accumulate
 from typing import NamedTuple
 
 import numpy as np
@@ -37,6 +40,7 @@ from numpy.typing import NDArray
 
 from agentreach.routing.explanation import Explanation, Reason
 from agentreach.routing.search import confidence, operation_scores
+from agentreach.routing.search.actions import Action, requested
 from agentreach.routing.search.confidence import Evidence
 from agentreach.routing.search.history import History
 from agentreach.routing.search.index import Index
@@ -68,7 +72,6 @@ _SUPERSEDED = 0.85
 _WORST_LOSS = 4.0
 
 _LEAST_SIMILARITY = 0.15
-_LEAST_FRAGMENTS = 0.15
 _COMMAND_WORDS = 8
 
 
@@ -76,6 +79,12 @@ def _leading(matches: Floats, allowed: NDArray[np.bool_]) -> Floats:
     """Returns a bonus that favours the best matches for each text, even where all the matches are weak."""
     scaled: Floats = _LEADING / ((matches * allowed).max(axis=1, keepdims=True) + _SLIGHT_MATCH) * matches
     return scaled
+
+
+@lru_cache(maxsize=16)
+def _zeros(texts: int, tools: int) -> Floats:
+    """Returns read-only scores of 0, which take no memory, for a term that a search does not have."""
+    return np.broadcast_to(np.float32(0), (texts, tools))
 
 
 class Scores:
@@ -95,15 +104,23 @@ class Scores:
         self, index: Index, history: History, request: Request, *, allowed: NDArray[np.bool_], favoured: list[int]
     ) -> None:
         self.index, self.history, self.request, self._favoured = index, history, request, favoured
+        self._allowed = allowed
         weights = _FUSED if request.embedded else _LEXICAL
-        by_text = map(index.lexical, request.terms, request.synonyms)
-        self.words, self._fragments, matches = (np.array(each) for each in zip(*by_text, strict=True))
-        named = np.array([index.names.scores(each.words) for each in request.terms])
-        self.lexical = weights.lexical * matches + weights.name * named
-        self.similarity, self.learned = np.zeros((2, *matches.shape), np.float32)
+        shape = len(request.texts), len(index.tools)
+        self.words = np.zeros(shape, np.float32)
+        for words, found, others in zip(self.words, request.terms, request.synonyms, strict=True):
+            index.words.add_to(words, found.words, others)
+        matches = self.words.copy()
+        for match, found in zip(matches, request.terms, strict=True):
+            index.partial.add_to(match, [*found.pairs, *found.fragments])
+        self.lexical = weights.lexical * matches
+        for lexical, found in zip(self.lexical, request.terms, strict=True):
+            index.names.add_to(lexical, found.words, factor=weights.name)
+        self.similarity = self.learned = self.operation = _zeros(*shape)
         if len(history.rows):
             recalled = np.array([history.words.scores(each.words) for each in request.terms])
             self.words[:, history.rows] += recalled
+            self.learned = np.zeros(shape, np.float32)
             self.learned[:, history.rows] = weights.recalled * recalled + _leading(recalled, allowed[history.rows])
         if embedded := request.embedded:
             # Vectors of terse tools are vague, so it counts for much to be the only tool with any of the words.
@@ -114,7 +131,9 @@ class Scores:
             self.lexical *= 1 - weights.operation.lexical * index.operations.strength
         self._learn_from_vectors()
         self.dense = _DENSE * self.similarity if embedded else self.similarity
-        self.standing = weights.breadth * index.breadth + _PRIORITY * index.priorities
+        self.standing = _PRIORITY * index.priorities
+        if weights.breadth:
+            self.standing += weights.breadth * index.breadth
         self.mentioned = [row for row in index.exact_names.mentioned(request.texts[0]) if allowed[row]]
         """The rows of the tools that the request names."""
         for rows, bonus in ((favoured, _HINTED), (self.mentioned, _MENTIONED)):
@@ -125,24 +144,40 @@ class Scores:
             self.total += self.dense + self.learned
         if not allowed.all():
             self.total[:, ~allowed] = -np.inf
-        self.operation = np.zeros(matches.shape, np.float32)
         if scorer := index.operation_scorer:
-            for at, (text, found) in enumerate(zip(request.texts, request.terms, strict=True)):
-                self.operation[at] = scorer.scores(text, found.words, request.synonyms[at], weights.operation)
+            asked = zip(request.texts, request.terms, request.synonyms, strict=True)
+            self.operation = np.array(
+                [scorer.scores(text, found.words, others, weights.operation) for text, found, others in asked]
+            )
             self.total += self.operation
         if embedded and (index.chinese & allowed).any() and (~index.chinese & allowed).any():
             self._level_languages()
 
     def fitting(self, rows: Rows) -> NDArray[np.bool_]:
         """Returns, for each of the request's texts, which of these tools are related to the text at all."""
-        fits: NDArray[np.bool_] = (self.words[:, rows] > 0) | (self.similarity[:, rows] > _LEAST_SIMILARITY)
-        fits |= self.learned[:, rows] > 1
+        fits: NDArray[np.bool_] = self.words.take(rows, axis=1) > 0
+        if self.request.embedded:
+            fits |= self.similarity[:, rows] > _LEAST_SIMILARITY
+        if len(self.history.rows):
+            fits |= self.learned[:, rows] > 1
         if self._favoured or self.mentioned:
             fits[0] |= np.isin(rows, [*self._favoured, *self.mentioned])
         if not fits[0].all():
-            worth = self.index.fragments.worth(self.request.terms[0].fragments)
-            fits[0] |= self._fragments[0, rows] > _LEAST_FRAGMENTS * worth
+            fits[0] |= self.index.resembles(self.request.terms[0].fragments)[rows]
         return fits
+
+    def confidence_weights(self, row: int) -> Evidence:
+        """Returns the weights that turn the evidence for a tool into a probability."""
+        strength = self.index.operations.strength
+        if strength[row] and strength @ self._allowed >= confidence.LARGE_API:
+            return confidence.FUSED_API if self.request.embedded else confidence.LEXICAL_API
+        return confidence.FUSED if self.request.embedded else confidence.LEXICAL
+
+    def changes_what_is_asked_about(self, row: int) -> bool:
+        """Returns whether the request is a question and the tool is an operation that creates, updates or deletes."""
+        operations = self.index.operations
+        writes = row in operations.details and operations.each[row].action not in (Action.READ, Action.OTHER)
+        return writes and requested(self.request.texts[0]) is Action.READ
 
     def half_matches(self, row: int) -> bool:
         """Returns whether the request is a short command of which the tool matches only the verb or the subject."""
@@ -214,19 +249,23 @@ class Ranking:
     ) -> None:
         self._scores, self._rows = scores, rows
         self._fused = scores.request.embedded is not None
-        self._names = [scores.index.tools[row].name for row in rows.tolist()]
-        self._pins = {at: pins[row] for at, row in enumerate(rows.tolist()) if row in pins}
-        self._mentioned: list[int] = rows.searchsorted(scores.mentioned).tolist()
-        self._error_rates = np.array([scores.history.error_rates.get(name, 0) for name in self._names])
-        self._usage_priors = np.array([usage_prior(name) for name in self._names]) - _ERROR_PENALTY * self._error_rates
-        totals = scores.total[:, rows] + self._usage_priors
-        totals[1:] = (1 - _CONTEXT) * totals[1:] + _CONTEXT * totals[0]
+        self._names: list[str] = scores.index.tool_names[rows].tolist()
+        self._pins = {at: pins[row] for at, row in enumerate(rows.tolist()) if row in pins} if pins else {}
+        self._mentioned: list[int] = rows.searchsorted(scores.mentioned).tolist() if scores.mentioned else []
+        self._usage_priors = np.fromiter(map(usage_prior, self._names), float, len(rows))
+        if error_rates := scores.history.error_rates:
+            self._usage_priors -= [_ERROR_PENALTY * error_rates.get(name, 0) for name in self._names]
+        totals = scores.total.take(rows, axis=1) + self._usage_priors
+        if has_parts := len(totals) > 1:
+            totals[1:] = (1 - _CONTEXT) * totals[1:] + _CONTEXT * totals[0]
         odds = np.exp(np.maximum(totals - totals.max(axis=1, keepdims=True, initial=-np.inf), -60))
         self._whole = totals[0]
         self._by_text = odds / odds.sum(axis=1, keepdims=True) * scores.fitting(rows)
-        self._by_text[1:] *= _PART_DISCOUNT
-        self._shares = self._by_text[0] + self._by_text[1:].sum(axis=0) / max(len(totals) - 1, 1)
+        self._shares = self._by_text[0]
         """Each tool's chance for the whole request, and for an average part."""
+        if has_parts:
+            self._by_text[1:] *= _PART_DISCOUNT
+            self._shares = self._shares + self._by_text[1:].sum(axis=0) / (len(totals) - 1)
         self._ranked = self._order()
 
     def explain(self, limit: int) -> Explanation:
@@ -244,11 +283,11 @@ class Ranking:
             scale = chance * _AFTER_RULE
         else:
             evidence = self._evidence(first)
-            chance = confidence.probability(evidence, confidence.FUSED if self._fused else confidence.LEXICAL)
-            chance *= 1 - float(self._error_rates[first]) ** 2
+            chance = confidence.probability(evidence, self._scores.confidence_weights(self._rows[first]))
+            chance *= 1 - self._scores.history.error_rates.get(self._names[first], 0) ** 2
             scale = chance / self._shares[first]
         own = [chance if at in self._pins else min(chance, scale * self._shares[at]) for at in order]
-        falling = np.maximum.accumulate(own[::-1])[::-1]
+        falling = list(accumulate(reversed(own), max))[::-1]
         reasons = [self._reason(at, score, at == first) for at, score in zip(order, falling, strict=True)]
         return Explanation(reasons, chance, self._fused, evidence or ())
 
@@ -282,7 +321,7 @@ class Ranking:
         margin = math.log(shares.pop(at) / max([1e-9, *shares]))
         # Even a tool with no rivals leads only by as much as it scores.
         lead = math.log1p(max(min(margin, self._whole[at]), 0))
-        if len(set(self._mentioned)) > 1 or scores.half_matches(row):
+        if len(set(self._mentioned)) > 1 or scores.half_matches(row) or scores.changes_what_is_asked_about(row):
             lead = min(lead, _HALF_MATCH_LEAD)
         # Order numbers, dates and amounts are arguments, which no description could explain.
         asked = scores.index.words.worth(filter(str.isalpha, scores.request.terms[0].words))
@@ -294,15 +333,15 @@ class Ranking:
 
     def _reason(self, at: int, score: float, is_first: bool) -> Reason:
         scores, row = self._scores, self._rows[at]
-        text = 0 if is_first else self._by_text[:, at].argmax()
+        text = 0 if is_first or len(self._by_text) == 1 else self._by_text[:, at].argmax()
         return Reason(
             name=self._names[at],
             score=round(float(score), 4),
             rule=self._pins[at].why if at in self._pins else None,
-            lexical=float(scores.lexical[0, row]),
-            dense=float(scores.dense[0, row]),
-            learned=float(scores.learned[0, row] + self._usage_priors[at]),
-            operation=float(scores.operation[0, row]),
-            standing=float(scores.standing[row]),
+            lexical=scores.lexical.item(0, row),
+            dense=scores.dense.item(0, row),
+            learned=scores.learned.item(0, row) + self._usage_priors.item(at),
+            operation=scores.operation.item(0, row),
+            standing=scores.standing.item(row),
             part=scores.request.texts[text] if text else None,
         )
