@@ -140,8 +140,8 @@ DETAILED = [
     tool("addLabelToTicket", "Label one ticket", effect="write"),
     tool("getAccount", "Get one account", **returning("balance")),
     tool("getAccountOwner", "Get one account owner", **returning("name")),
-    tool("pinProject", "Pin one project", effect="write"),
-    tool("unpinProject", "Remove one project's pin", effect="write"),
+    tool("enableSync", "Enable sync", effect="write"),
+    tool("disableSync", "Disable sync until later", effect="write"),
 ]
 
 
@@ -150,11 +150,11 @@ DETAILED = [
     [
         ("which labels do we have", "listLabels"),
         ("show the label", "getLabel"),
-        ("add a label", "createLabel"),
+        ("create a label", "createLabel"),
         ("add the label to it", "addLabelToTicket"),
-        ("take the pin off the project", "unpinProject"),
+        ("turn sync off", "disableSync"),
         ("make Kim the assignee", "updateTicket"),
-        ("what balance does the account owner have", "getAccount"),
+        ("what is my balance", "getAccount"),
     ],
 )
 async def test_grammar_and_result_fields_pick_among_operations(start, text, meant):

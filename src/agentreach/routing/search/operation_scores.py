@@ -9,6 +9,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from agentreach.routing.search.actions import Action
 from agentreach.routing.search.operations import Details, Operations
@@ -134,6 +135,10 @@ class OperationScorer:
         if said.negated and said.action is not Action.READ:
             scores += self._negated
         return scores + mode.offset * self._strength
+
+    def related(self, words: list[str]) -> NDArray[np.bool_]:
+        """Returns which operations have any of these stems in their fields or in the fields of their result."""
+        return self._terms.scores(words) > 0
 
     def _postings(self, part: Callable[[Details], Bag]) -> Postings:
         details = self._operations.details

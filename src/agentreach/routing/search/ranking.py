@@ -81,6 +81,23 @@ def _leading(matches: Floats, allowed: NDArray[np.bool_]) -> Floats:
     return scaled
 
 
+def _match(index: Index, request: Request, weights: _Weights) -> tuple[Floats, Floats, Floats]:
+    """Returns three running totals for each text and tool: words, then pairs and fragments, then the tool's name.
+
+    Only the last is weighted.
+    """
+    words = np.zeros((len(request.texts), len(index.tools)), np.float32)
+    for line, found, others in zip(words, request.terms, request.synonyms, strict=True):
+        index.words.add_to(line, found.words, others)
+    matches = words.copy()
+    for line, found in zip(matches, request.terms, strict=True):
+        index.partial.add_to(line, [*found.pairs, *found.fragments])
+    lexical = weights.lexical * matches
+    for line, found in zip(lexical, request.terms, strict=True):
+        index.names.add_to(line, found.words, factor=weights.name)
+    return words, matches, lexical
+
+
 @lru_cache(maxsize=16)
 def _zeros(texts: int, tools: int) -> Floats:
     """Returns read-only scores of 0, which take no memory, for a term that a search does not have."""
@@ -106,21 +123,12 @@ class Scores:
         self.index, self.history, self.request, self._favoured = index, history, request, favoured
         self._allowed = allowed
         weights = _FUSED if request.embedded else _LEXICAL
-        shape = len(request.texts), len(index.tools)
-        self.words = np.zeros(shape, np.float32)
-        for words, found, others in zip(self.words, request.terms, request.synonyms, strict=True):
-            index.words.add_to(words, found.words, others)
-        matches = self.words.copy()
-        for match, found in zip(matches, request.terms, strict=True):
-            index.partial.add_to(match, [*found.pairs, *found.fragments])
-        self.lexical = weights.lexical * matches
-        for lexical, found in zip(self.lexical, request.terms, strict=True):
-            index.names.add_to(lexical, found.words, factor=weights.name)
-        self.similarity = self.learned = self.operation = _zeros(*shape)
+        self.words, matches, self.lexical = _match(index, request, weights)
+        self.similarity = self.learned = self.operation = _zeros(*matches.shape)
         if len(history.rows):
             recalled = np.array([history.words.scores(each.words) for each in request.terms])
             self.words[:, history.rows] += recalled
-            self.learned = np.zeros(shape, np.float32)
+            self.learned = np.zeros_like(matches)
             self.learned[:, history.rows] = weights.recalled * recalled + _leading(recalled, allowed[history.rows])
         if embedded := request.embedded:
             # Vectors of terse tools are vague, so it counts for much to be the only tool with any of the words.
@@ -164,6 +172,8 @@ class Scores:
             fits[0] |= np.isin(rows, [*self._favoured, *self.mentioned])
         if not fits[0].all():
             fits[0] |= self.index.resembles(self.request.terms[0].fragments)[rows]
+            if scorer := self.index.operation_scorer:
+                fits[0] |= scorer.related(self.request.terms[0].words)[rows]
         return fits
 
     def confidence_weights(self, row: int) -> Evidence:
