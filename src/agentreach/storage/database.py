@@ -141,6 +141,7 @@ _ROWS_PER_INSERT = 64
 _BUSY_ROWS = 4
 _GATHER_SECONDS = 0.002
 _ROWS_PER_STRAGGLER = 4
+_PASSES_FOR_CHANGES = 6
 _PATIENCE_SECONDS = 0.004
 _NAP_SECONDS = 0.00001
 
@@ -201,7 +202,7 @@ class Batcher:
         self._loop = asyncio.get_running_loop()
         self._next = Batch()
         self._gathering: asyncio.TimerHandle | None = None
-        self._flushing = False
+        self._flushing = self._has_many_changes = False
         self._needs_watch = in_thread
         self._commit_under_way: asyncio.Future[Sequence[Answer]] | None = None
 
@@ -239,13 +240,24 @@ class Batcher:
         if self._gathering:
             self._gathering.cancel()
         self._gathering, self._flushing = None, True
-        self._loop.call_soon(self._flush)
+        if self._has_many_changes and self._next.changes:
+            self._loop.call_soon(self._flush_after, _PASSES_FOR_CHANGES, time.monotonic() + _GATHER_SECONDS)
+        else:
+            self._loop.call_soon(self._flush)
+
+    def _flush_after(self, passes: int, deadline: float) -> None:
+        """Lets the event loop go round a few times first, since a cohort's changes arrive over several passes."""
+        if passes and time.monotonic() < deadline:
+            self._loop.call_soon(self._flush_after, passes - 1, deadline)
+        else:
+            self._flush()
 
     def _flush(self) -> None:
         batch, self._next = self._next, Batch()
         self.busy = len(batch.appends) >= _BUSY_ROWS
         # Writes and plans commit as changes, but so does housekeeping, so a few changes do not show a low load.
-        if len(batch.changes) >= _BUSY_ROWS:
+        self._has_many_changes = len(batch.changes) >= _BUSY_ROWS
+        if self._has_many_changes:
             load.is_high = True
         elif batch.appends:
             load.is_high = self.busy
