@@ -56,24 +56,24 @@ class Lines:
         if self._after_cr:
             chunk = chunk.removeprefix(b"\n")
         self._after_cr = chunk.endswith(b"\r")
-        for piece in chunk.splitlines(keepends=True):
-            self._begun.append(piece)
-            if piece.endswith((b"\n", b"\r")):
-                yield from self._take(self._line())
+        *lines, rest = chunk.replace(b"\r\n", b"\n").replace(b"\r", b"\n").split(b"\n")
+        if lines and self._begun:
+            lines[0], self._begun = b"".join([*self._begun, lines[0]]), []
+        if rest:
+            self._begun.append(rest)
+        return self._take(lines)
 
     def finish(self, warn: Callable[[str], None]) -> Iterator[Json]:
         """Yields any frame that is left when the stream ends. `warn` is told of a frame that has to be dropped."""
-        return self._take(self._line())
+        return self._take([b"".join(self._begun)])
 
-    def _line(self) -> str:
-        line, self._begun = b"".join(self._begun), []
+    def _text(self, line: bytes) -> str:
         self.is_garbled |= "\ufffd" in (text := decode(line, self._charset, "replace"))
         # U+001E starts each record of application/json-seq.
-        return text.rstrip("\r\n").lstrip("\ufeff\x1e")
+        return text.lstrip("\ufeff\x1e")
 
-    def _take(self, line: str) -> Iterator[Json]:
-        if line.strip():
-            yield self._value(line)
+    def _take(self, lines: list[bytes]) -> Iterator[Json]:
+        return (self._value(text) for text in map(self._text, lines) if text.strip())
 
     def _value(self, text: str) -> Json:
         if text.lstrip().startswith(("[", "{")):
@@ -97,19 +97,28 @@ class Events(Lines):
         super().__init__(charset)
         self._data: list[str] = []
         self._labels: dict[str, str] = {}
+        self.last_id: str | None = None
+        """The id of the latest whole event that had one, from which a broken stream is resumed."""
+        self.retry: float | None = None
+        """The seconds that the server wants a client to wait before it resumes."""
 
     def finish(self, warn: Callable[[str], None]) -> Iterator[Json]:
-        if self._data or self._line().startswith("data"):
+        if self._data or self._text(b"".join(self._begun)).startswith("data"):
             warn("The stream ended in the middle of an event, which is left out.")
         return iter(())
 
-    def _take(self, line: str) -> Iterator[Json]:
-        field, _, value = line.partition(":")
-        if field == "data":
-            self._data.append(value.removeprefix(" "))
-        elif field in ("event", "id"):
-            self._labels[field] = value.removeprefix(" ")
-        elif not line:
+    def _take(self, lines: list[bytes]) -> Iterator[Json]:
+        for line in lines:
+            if line and (text := self._text(line)):
+                field, _, value = text.partition(":")
+                if field == "data":
+                    self._data.append(value.removeprefix(" "))
+                elif field in ("event", "id"):
+                    self._labels[field] = value.removeprefix(" ")
+                elif field == "retry" and (wait := value.strip()).isdecimal():
+                    self.retry = float(wait) / 1000
+                continue
+            self.last_id = self._labels.get("id") or self.last_id
             if self._data:
                 data = self._value("\n".join(self._data))
                 yield {**self._labels, "data": data} if self._labels else data

@@ -1,6 +1,7 @@
 """Reads the server-sent events of an MCP server."""
 
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import Iterator
+from typing import Self
 
 from agentreach.adapters.mcp.client.http_pool import Response
 from agentreach.adapters.mcp.exchange import message_limit
@@ -16,30 +17,24 @@ class EventStream(Events):
     def __init__(self, response: Response) -> None:
         super().__init__("utf-8")
         self._response = response
-        self.last_id: str | None = None
-        """The id of the latest whole event that had one, from which a broken stream is resumed."""
-        self.retry: float | None = None
-        """The seconds that the server wants a client to wait before it resumes."""
+        self._unread: Iterator[Json] = iter(())
 
-    async def __aiter__(self) -> AsyncIterator[tuple[str, str]]:
-        """Yields the type and the data of each event, and raises Oversize for an event past the limit."""
+    def __aiter__(self) -> Self:
+        return self
+
+    async def __anext__(self) -> tuple[str, str]:
+        """Returns the type and the data of the next event, and raises Oversize for an event past the limit."""
         if not self._response.is_event_stream:
             raise Interrupted("The server's answer is not an event stream.")
-        pending = 0
-        while chunk := await self._response.content.readany():
-            pending += len(chunk)
-            for event in self.feed(chunk):
-                pending = 0
-                yield ("message", event) if isinstance(event, str) else (event.get("event") or "message", event["data"])
-            if pending > message_limit():
+        content, size = self._response.content, 0
+        while (event := next(self._unread, None)) is None:
+            if size and size > message_limit():
                 raise Oversize(limits.RESULT_BYTES)
+            if content.at_eof():
+                raise StopAsyncIteration
+            size += len(chunk := await content.readany())
+            self._unread = self.feed(chunk)
+        return ("message", event) if isinstance(event, str) else (event.get("event") or "message", event["data"])
 
     def _value(self, text: str) -> Json:
         return text
-
-    def _take(self, line: str) -> Iterator[Json]:
-        if not line:
-            self.last_id = self._labels.get("id") or self.last_id
-        elif line.startswith("retry:") and (wait := line[6:].strip()).isdecimal():
-            self.retry = float(wait) / 1000
-        return super()._take(line)

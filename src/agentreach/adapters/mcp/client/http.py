@@ -145,7 +145,7 @@ class Sse(Dispatcher):
         async with client as self._http:
             stream = await self._stream()
             try:
-                events = aiter(EventStream(stream))
+                events = EventStream(stream)
                 self._endpoint = await _endpoint(stream.url, events)
                 self._background.spawn(self._read(events))
                 yield
@@ -161,7 +161,7 @@ class Sse(Dispatcher):
                 raise
             raise WrongEndpoint(refusal.message) from None
 
-    async def _read(self, events: AsyncIterator[tuple[str, str]]) -> None:
+    async def _read(self, events: EventStream) -> None:
         with suppress(*BROKEN, CallError):
             async for kind, data in events:
                 if kind == "message":
@@ -172,7 +172,7 @@ class Sse(Dispatcher):
         await self._http.post(message, {}, self._endpoint)
 
 
-async def _endpoint(url: str, events: AsyncIterator[tuple[str, str]]) -> str:
+async def _endpoint(url: str, events: EventStream) -> str:
     with suppress(CallError):
         async for kind, data in events:
             if kind == "endpoint":

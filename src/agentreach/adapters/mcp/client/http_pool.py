@@ -51,8 +51,8 @@ class Response:
         """Reads and decompresses the body until it ends, breaks or passes the limit, and then releases the response."""
         body = bytearray()
         try:
-            while len(body) <= limit and (chunk := await self.content.readany()):
-                body += chunk
+            while len(body) <= limit and not self.content.at_eof():
+                body += await self.content.readany()
         except BROKEN:
             pass
         finally:
