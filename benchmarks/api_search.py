@@ -2,10 +2,6 @@
 
 DESCRIPTIONS is a folder of gzipped API descriptions; benchmarks/requests/README.md says where each comes from. Each is
 imported whole, as the only source, and no server is called. Only totals are printed, so that the misses stay unseen.
-
-The weights of an operation's action, resource and fields, the verbs that show a request's action, and some of the
-glossary's verbs come from a tuning set, which is not in this repository. It has 120 requests to Asana, Slack, Stripe
-and Twilio, which the published figure is from, and 117 more to those and three other APIs.
 """
 
 import argparse

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable
+from functools import lru_cache
 from itertools import accumulate, takewhile
 
 from agentreach.core.codec import JsonObject
@@ -119,9 +120,13 @@ def fitted(found: Found, *, every_card: bool) -> Found:
     return answer
 
 
+_tokens = lru_cache(maxsize=8192)(estimate)
+"""The same names and cards recur in many answers, and estimating them would take as long as the search."""
+
+
 def _how_many(texts: Iterable[str], tokens: int) -> int:
     """Returns how many of the first texts fit in a number of tokens."""
-    return len(list(takewhile(lambda spent: spent <= tokens, accumulate(map(estimate, texts)))))
+    return len(list(takewhile(lambda spent: spent <= tokens, accumulate(map(_tokens, texts)))))
 
 
 def _summary(tool: Tool) -> str:
