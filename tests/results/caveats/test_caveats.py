@@ -10,7 +10,7 @@ from agentreach.core.spec import ToolSpec
 from tests.support.records import records
 from tests.support.serving import upstream
 
-CUT, SKIPPED = "cut at the row limit", "is not a number in 1 of the rows"
+CUT, SKIPPED = "cut at the limit of 40 rows", "is not a number in 1 of the rows"
 ROWS = {"value": {"$from": "ledger_1"}}
 LARGE = {"value": {"$from": "ledger_1", "filter": "amount > 30"}}
 

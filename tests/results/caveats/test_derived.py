@@ -14,7 +14,7 @@ from tests.support.records import records
 from tests.support.serving import serving
 
 AGENTS = {"bot": {"host_key": "host-key", "grants": [{"tools": ["*"]}]}}
-CUT, HIDDEN, SKIPPED = "cut at the row limit", "The operator hides some values", "is not a number"
+CUT, HIDDEN, SKIPPED = "cut at the limit of 40 rows", "The operator hides some values", "is not a number"
 MASKED_VALUE = "ssn-0"
 
 

@@ -11,7 +11,7 @@ from tests.server.mcp.support import AGENTS, LEGACY, MODERN, UPSTREAM, connect
 from tests.support.command import reach as run
 from tests.support.serving import serving
 
-CUT = "cut at the row limit"
+CUT = "cut at the limit of 40 rows"
 
 
 @pytest.mark.parametrize("revision", [MODERN, LEGACY])
