@@ -117,6 +117,9 @@ class Database(ABC):
         """Commits statements that free space. Unlike `write`, this works on a full disk."""
         await self.write(*statements)
 
+    async def checkpoint(self) -> None:  # noqa: B027 (a server checkpoints by itself)
+        """Waits until what was committed has moved from the log to the file, while other commits go on."""
+
     async def shrink(self) -> None:  # noqa: B027 (a server vacuums by itself)
         """Gives the space of deleted rows back to the system."""
 

@@ -12,6 +12,8 @@ from agentreach.storage.store import Store
 from agentreach.util.threads import run_in_thread
 
 PART_BYTES = 1024 * 1024
+_PARTS_PER_CHECKPOINT = 8
+"""Parts arrive faster than a disk takes them. If they filled the log, every call would wait for its checkpoint."""
 _ID_BYTES = 16
 """Any sealed value is longer, so a column of this length holds the id of a value's parts."""
 _INSERT = "INSERT INTO result_parts VALUES (?, ?, ?, ?, ?)"
@@ -55,6 +57,8 @@ class PartTable:
                 if id and value:
                     for number, at in enumerate(range(0, len(value), PART_BYTES)):
                         await self._database.change(_INSERT, id, number, scope, expires, value[at : at + PART_BYTES])
+                        if (number + 1) % _PARTS_PER_CHECKPOINT == 0:
+                            await self._database.checkpoint()
         except BaseException:
             # No quota counts parts without a row, so a caller that keeps leaving could fill the disk with them.
             self._store.commit_eventually(*(("DELETE FROM result_parts WHERE id = ?", (id,)) for id in ids if id))

@@ -86,7 +86,7 @@ class SqliteDatabase(Database):
             return
         await self._on(self._writer, self._prepare)
         if self._path:
-            self._background.every(_CHECKPOINT_SECONDS, Clock(), self._checkpoint)
+            self._background.every(_CHECKPOINT_SECONDS, Clock(), self._checkpoint_and_recheck)
 
     async def tables(self) -> set[str]:
         return {name for (name,) in await self.read("SELECT name FROM sqlite_master WHERE type = 'table'")}
@@ -130,6 +130,9 @@ class SqliteDatabase(Database):
     async def delete(self, *statements: Statement) -> None:
         await self._on(self._writer, lambda: self._make_room(statements))
 
+    async def checkpoint(self) -> None:
+        await self._on(self._readers, self._copy_log)
+
     async def shrink(self) -> None:
         # A store from before stores could shrink only reuses its free pages.
         if not (self._path and (await self.read("PRAGMA auto_vacuum"))[0][0]):
@@ -154,17 +157,17 @@ class SqliteDatabase(Database):
     async def _drop_free_pages(self, rounds: int) -> None:
         for _ in range(rounds):
             # The checkpoint comes first, since a log that has reached its limit has no room until it starts again.
-            await self._on(self._readers, self._copy_log)
+            await self.checkpoint()
             await self._on(self._writer, self._vacuum)
 
-    async def _checkpoint(self) -> None:
+    async def _checkpoint_and_recheck(self) -> None:
         """Checkpoints the write-ahead log after writes, and probes whether an outage has ended."""
         if not (self._written or self.outage):
             return
         self._written = False
         # In an outage too: a checkpoint lets the log start again, which may be all the room that is needed.
         with suppress(StoreError):
-            await self._on(self._readers, self._copy_log)
+            await self.checkpoint()
         with suppress(StoreError):
             await self.recheck()
 
