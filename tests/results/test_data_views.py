@@ -40,12 +40,19 @@ async def test_an_overview_has_the_count_fields_statistics_and_oddities(answer):
         ("What was bought in A1734?", ['"sku":"S14"', '"sku":"S16"']),
         ("How many orders were shipped?", ['"shipped" ×300']),
         ("Which is the most expensive order in Lima?", ['where customer.city is "Lima": 180 rows', "124.25"]),
-        ("The 2 orders with the lowest total", ['0.0 ("A1000"), 0.0 ("A1500")']),
+        ("The 2 orders with the lowest total", ['0.0 ("A1000", 2 tied), 0.0 ("A1500")']),
     ],
 )
 async def test_the_view_holds_the_evidence_for_the_intent(answer, intent, evidence):
     text = (await answer(NESTED, intent=intent)).text
     assert [each for each in evidence if each not in text] == []
+
+
+async def test_an_extreme_that_rows_share_says_how_many_are_tied(answer):
+    rows = [{"name": f"emp{n}", "age": 20 + n % 45} for n in range(900)] + [{"name": "intern", "age": 17}]
+    text = (await answer(rows, intent="Who has the highest age?")).text
+    assert 'highest:{64 ("emp44", 20 tied)' in text
+    assert 'lowest:{17 ("intern")' in text
 
 
 async def test_a_chinese_intent_finds_its_row(answer):

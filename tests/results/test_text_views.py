@@ -112,3 +112,15 @@ async def test_a_chinese_word_that_is_wrapped_over_two_lines_is_found(answer):
     others = [f"这一段只谈{topic}。" for topic in ("天气", "交通", "饮食") * 200]
     text = (await answer("\n\n".join([*others, wrapped, *others]), intent="保修", budget=200)).text
     assert "两年的免费保修服务" in text
+
+
+async def test_a_json_file_is_quoted_and_its_view_says_that_it_can_be_queried(reach, session):
+    @reach.tool(effect="read")
+    async def read_file(path: str):
+        """Reads a file."""
+        return json.dumps([{"sku": f"S{n}", "price": n} for n in range(900)], indent=2)
+
+    outcome = await session.call("read_file", {"path": "prices.json"}, intent="S640", budget=400)
+    assert '2563:     "sku": "S640",' in outcome.text
+    assert "filter, fields, sort" in outcome.text
+    assert (await session.read(outcome.handle, sort="price desc", limit=1, fields="sku")).data[0] == {"sku": "S899"}

@@ -112,3 +112,8 @@ class Column:
         """Returns the positions of the `count` highest or lowest values, the most extreme first."""
         keys = self.quantities or self.moments
         return (heapq.nlargest if highest else heapq.nsmallest)(count, range(len(keys)), key=keys.__getitem__)
+
+    def ties(self, at: int) -> int:
+        """Returns how many values equal the number or time at this position, including that one."""
+        keys = self.quantities or self.moments
+        return keys.count(keys[at])

@@ -16,6 +16,7 @@ from agentreach.text.plurals import counted
 log = logging.getLogger("agentreach")
 
 _ROOM_FOR_ADVICE = 300
+_QUERY_OPTIONS = "path, filter, fields, sort, group, aggregate, search, offset, limit"
 _LONGEST_COMPARED = 1_000_000
 """A text is split into passages once more to be compared by meaning, which is too slow for a longer text."""
 
@@ -110,9 +111,8 @@ def _text(text: str, focus: Focus, request: JsonObject, budget: Budget) -> str:
     if not focus.intent or ((is_code := is_source(text, focus.arguments)) and not focus.is_brief):
         return Pager(request, budget).lines(text)
     if is_code or focus.is_file:
-        advice = _advice(
-            f"Excerpts of {counted(line_count(text), 'line')}", request, budget, "search, context, offset, limit"
-        )
+        options = _QUERY_OPTIONS if not is_code and parsing.holds_records(text) else "search, context, offset, limit"
+        advice = _advice(f"Excerpts of {counted(line_count(text), 'line')}", request, budget, options)
         return f"{_excerpts(text, focus, budget.after(advice), numbered=True, verbatim=True)}\n{advice}".lstrip("\n")
     notes: list[str] = []
     if data := parsing.structure(text, notes):
@@ -137,8 +137,7 @@ def _excerpts(text: str, focus: Focus, budget: Budget, *, numbered: bool, verbat
 def _digest(data: Json, focus: Focus, request: JsonObject, budget: Budget) -> str:
     from agentreach.results.digest.data import data_view
 
-    options = "path, filter, fields, sort, group, aggregate, search, offset, limit"
-    advice = _advice("Most rows and fields are left out", request, budget, options)
+    advice = _advice("Most rows and fields are left out", request, budget, _QUERY_OPTIONS)
     return f"{data_view(data, focus.asked, focus.required, budget.after(advice))}\n{advice}".lstrip("\n")
 
 

@@ -135,7 +135,9 @@ class Summary:
             for rank, at in enumerate(positions):
                 priority = max(usual * 0.8**rank, asked * (1 - 0.03 * rank if rank < places else 0.9 * 0.92**rank))
                 is_tied = rank and column.values[at] == column.values[positions[0]]
-                text = f"{as_json(column.values[at])} ({self._labels.of(column.record(at))})"
+                # A record that is named alone would be read as the only one with the highest or lowest value.
+                tie = f", {ties} tied" if not rank and (ties := column.ties(at)) > 1 else ""
+                text = f"{as_json(column.values[at])} ({self._labels.of(column.record(at))}{tie})"
                 self._layout.offer(share * priority * (0.85 if is_tied else 1), line, text, (word, at), word)
         # The latest record is often wanted whole. Of any other, a line with only its label would add nothing.
         if column.moments and place < 2:
