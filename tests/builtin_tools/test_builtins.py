@@ -38,7 +38,13 @@ async def described(session, tool, **more):
 async def test_find_tools_answers_with_cards(session):
     outcome = await session.use("find_tools", {"query": "order status"})
     assert outcome.text.splitlines()[1] == "query_order(order_id): Status of one order"
-    assert "No tool fits" in (await session.use("find_tools", {"query": "zebra"})).text
+    assert "No tool matches these words" in (await session.use("find_tools", {"query": "zebra"})).text
+    assert "`offset` was ignored" in (await session.use("find_tools", {"query": "order", "offset": 5})).text
+
+
+async def test_a_blank_query_lists_as_no_query_does(session):
+    assert (await session.use("find_tools", {"query": " "})).data == {"orders": 2, "other": 1}
+    assert len((await session.use("find_tools", {"query": "", "category": "orders"})).candidates) == 2
 
 
 async def test_categories_can_be_listed_and_paged(session):

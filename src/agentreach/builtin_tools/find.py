@@ -32,7 +32,7 @@ _MOST = 100
 
 async def _find(session: BaseSession, call: Call) -> Outcome:
     given = call.arguments
-    if "query" not in given:
+    if not given.get("query", "").strip():
         page = await _browse(session, given.get("category"), max(given.get("offset", 0), 0), given.get("limit", _PAGE))
         listed = {"tools": [each.name for each in page.candidates]} if page.candidates else page.data
         return await session.record(call, Outcome(data=listed), page)
@@ -43,6 +43,8 @@ async def _find(session: BaseSession, call: Call) -> Outcome:
         session.caller, given["query"], limit, given.get("category"), for_agent=for_agent, others=True
     )
     answer = Outcome(data=msgspec.to_builtins(found), text=found.text, candidates=found.candidates)
+    if given.get("offset"):
+        answer.text += "\nA search has no pages, so `offset` was ignored. For more tools, give a higher `limit`."
     return await session.record(call, Outcome(data=search_summary(found)), answer)
 
 

@@ -17,6 +17,10 @@ _ANSWER_TOKENS = 550
 """The estimate can be a tenth too low, and an answer should stay within 600 tokens."""
 _CARD_TOKENS = 380
 _OTHERS = "Other tools, which describe_tool explains:"
+_NO_MATCH = (
+    "No tool matches these words. Try other words or another language, or list the tools by category, before you tell "
+    "the user that this cannot be done."
+)
 _UNDECIDED = "These are the closest tools, best first. Choose the one that fits, or none:"
 """Among an API's look-alike operations, the first is often right without being clearly ahead."""
 _MOST_OPTIONAL = 10
@@ -96,7 +100,7 @@ def found_text(found: Found, in_full: int | None = None) -> str:
         in_full: How many candidates get a card, if not all. The rest are named with the answer's `others`.
     """
     if not found.candidates:
-        return "No tool fits. Try other words, or tell the user that this cannot be done."
+        return _NO_MATCH
     verdict = "The first of these fits best:" if found.confident else _UNDECIDED
     carded = found.candidates[:in_full]
     names = [*(each.name for each in found.candidates[len(carded) :]), *found.others]
