@@ -144,6 +144,17 @@ async def test_an_mcp_server_that_answers_only_its_users_is_listed_once_one_conn
     assert [(await each.call("up_me")).status for each in (ann, bob)] == ["needs_auth"] * 2
 
 
+async def test_an_account_that_is_connected_during_the_first_listing_gives_its_tools_at_once(provider, start):
+    reach = await start(
+        **provider.settings(sources={"up": {"mcp": {"url": f"{provider.url}/mcp", "credential": "crm"}}})
+    )
+    ann = await reach.session(agent="bot", user="ann")
+    await ann.connect("crm", token=provider.grant("ann")["token"])
+    assert (await ann.call("up_me")).data == {"person": "ann"}
+    await ann.feedback("zorblat", tool="up_me")
+    assert (await ann.find("zorblat")).candidates[0].name == "up_me"
+
+
 @pytest.mark.parametrize("shared", [False, True])
 async def test_what_a_server_lists_for_one_user_is_not_shown_to_another(provider, start, shared):
     mcp = {"url": f"{provider.url}/mcp", "credential": "crm", "share_descriptions": shared}

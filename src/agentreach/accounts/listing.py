@@ -31,6 +31,8 @@ class Relister:
         if self._registry.own_tools.private_feeds:
             # The user's MCP clients must hear of the tools that they now have.
             self._registry.changed()
+        # A first listing that is still under way may have looked for accounts before this one was stored.
+        await self._registry.wait_for_sources()
         waiting = [feed for feed in self._registry.feeds.values() if feed.failure and feed.adapter.waits_for_account]
         # The feed retries and reports a failure by itself.
         await asyncio.gather(*(feed.refresh() for feed in waiting), return_exceptions=True)

@@ -56,7 +56,7 @@ class Discovery:
             others: Whether to fill the answer's token budget with the names of sibling operations and runners-up.
         """
         limits.check("request", storable(text) + storable(hint or ""))
-        await self._prepare(caller)
+        await self.prepare(caller)
         self._results.note_request(caller, text)
         found = await self._router.find(
             caller, text, _BEST_FEW if limit is None else limit, hint, for_agent=for_agent, others=others
@@ -77,7 +77,7 @@ class Discovery:
 
     async def describe(self, caller: Caller, name: str) -> ToolView | None:
         """Describes a granted tool, or returns None if the caller has no tool of this name."""
-        await self._prepare(caller, name)
+        await self.prepare(caller, name)
         tool = self._registry.named(name)
         if not (tool and tool.name in self._grants.visible(caller)):
             return None
@@ -85,7 +85,7 @@ class Discovery:
 
     async def catalog(self, caller: Caller, after: str, limit: int | None) -> list[ToolView]:
         """Describes up to `limit` granted tools whose names sort after `after`."""
-        await self._prepare(caller)
+        await self.prepare(caller)
         visible = self._grants.visible(caller)
         names = sorted(name for name in visible if name > after)[:limit]
         pinned = await self.pinned(caller, names)
@@ -93,7 +93,7 @@ class Discovery:
 
     async def listing(self, caller: Caller) -> Listing:
         """Returns the listing of the caller's agent, which is reused until that agent's tools change."""
-        await self._prepare(caller)
+        await self.prepare(caller)
         agent, tools = caller.agent, self._grants.visible(caller)
         listing = self._listings.get(agent)
         if listing is None or listing.tools is not tools:
@@ -141,7 +141,7 @@ class Discovery:
 
         return [define(pinned[each.name]) if each.name in pinned else each for each in offered]
 
-    async def _prepare(self, caller: Caller, name: str | None = None) -> None:
+    async def prepare(self, caller: Caller, name: str | None = None) -> None:
         """Waits until the caller's tools are known, or at least the tool with this name."""
         await self._registry.wait_for_sources(name)
         await self._grants.prepare(caller)

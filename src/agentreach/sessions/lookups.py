@@ -42,6 +42,7 @@ async def feedback(session: BaseSession, text: str, tool: str) -> None:
     limits.check("request", storable(text))
     caller, engine = session.caller, session.engine
     for_agent = caller.holder == "host"
+    await engine.discovery.prepare(caller, tool)
     await engine.router.feedback(caller, text, tool, for_agent=for_agent)
     if for_agent:
         teacher = session.operator or session.decider(session.interface).name
