@@ -36,6 +36,14 @@ async def test_hogs_end_cleanly_while_another_agent_is_served(start, desk):
     assert (await hog.run_code("1 + 1")).data == 2
 
 
+async def test_a_script_that_prints_too_much_is_stopped_then_and_not_at_its_time_limit(start, desk):
+    session = await (await start(**desk.settings(scripts={"cpu": 3600}))).session(agent="bot")
+    for rest in ("while True: pass", 'await call("close", {"id": 1})', "1"):
+        outcome = await session.run_code(f'print("x" * 2_000_000)\n{rest}')
+        assert "A script may print 1,048,576 bytes" in outcome.error.message
+    assert (desk.log, (await session.run_code("1 + 1")).data) == ([], 2)
+
+
 async def test_a_script_has_no_way_out_but_call(session, tmp_path, monkeypatch):
     monkeypatch.setenv("PRIVATE_SETTING", "not for scripts")
     (private := tmp_path / "private.txt").write_text("not for scripts")

@@ -105,11 +105,11 @@ class Sandbox:
             pool = self._pool or await self._open()
             session = await stack.enter_async_context(pool.checkout(limits=limits, os_policy={"sleep": "call_host"}))
             _lower_priority(session.worker_pid)
-            printed = monty.CollectString(max(_PRINTED_BYTES - len(script.printed), 1))
+            printed = _Printed(_PRINTED_BYTES - len(script.printed))
             try:
                 yield Interpreter(self, session, caller, script, source, on_call, printed)
             finally:
-                script.printed += printed.output
+                script.printed += "".join(printed.parts)
 
     async def close(self) -> None:
         """Stops the workers."""
@@ -140,6 +140,41 @@ def _lower_priority(pid: int | None) -> None:
             os.setpriority(os.PRIO_PROCESS, pid, _NICENESS)
 
 
+class _Printed:
+    """Collects what a script prints, and stops the script once that is too much.
+
+    Monty's own collector fails only when the code next stops. Until then, this process would have to read and discard
+    all that an endless loop prints, which costs it more processor time than the loop is charged.
+    """
+
+    def __init__(self, room: int) -> None:
+        self.parts: list[str] = []
+        self._room = room
+        self._deadline: asyncio.Timeout | None = None
+
+    def __call__(self, _stream: str, text: str) -> None:
+        if self._room < 0:
+            return
+        self.parts.append(text[: self._room])
+        self._room -= len(text.encode(errors="replace"))
+        if self._room < 0 and self._deadline:
+            self._deadline.reschedule(0)
+
+    @asynccontextmanager
+    async def limited(self) -> AsyncIterator[None]:
+        """Cancels the work inside it and raises CallError, if the script prints too much."""
+        try:
+            async with asyncio.timeout(None) as self._deadline:
+                yield
+        except TimeoutError:
+            if self._room >= 0:
+                raise
+        finally:
+            self._deadline = None
+        if self._room < 0:
+            raise CallError("too_large", f"A script may print {_PRINTED_BYTES:,} bytes. Print less.")
+
+
 class Interpreter:
     """Runs one script in a worker.
 
@@ -154,13 +189,14 @@ class Interpreter:
         script: Script,
         source: str,
         on_call: OnCall,
-        printed: monty.CollectString,
+        printed: _Printed,
     ) -> None:
         self._sandbox = sandbox
         self._session = session
         self._caller = caller
         self._script = script
         self._on_call = on_call
+        self._printed = printed
         self._source = source.encode()
         self._results: list[Json] = []
         self._hooks: dict[str, Any] = {
@@ -193,9 +229,10 @@ class Interpreter:
     async def _run(self, first: Callable[[], Awaitable[monty.AsyncSnapshot]]) -> Finished | None:
         await self._sandbox.computing.acquire(self._caller)
         try:
-            state: monty.AsyncSnapshot | None = await first()
-            while state is not None and not isinstance(state, monty.MontyComplete):
-                state = await self._next(state)
+            async with self._printed.limited():
+                state: monty.AsyncSnapshot | None = await first()
+                while state is not None and not isinstance(state, monty.MontyComplete):
+                    state = await self._next(state)
             return None if state is None else Finished(state.output)
         except monty.MontyError as error:
             raise self._failure(error) from None
@@ -276,7 +313,7 @@ class Interpreter:
         if cause.startswith("TimeoutError: feed time limit"):
             return CallError("timeout", where + too_slow)
         if cause.startswith("MemoryError"):
-            limit = f"A script may use {settings.memory:,} bytes of memory, and print {_PRINTED_BYTES:,}."
+            limit = f"A script may use {settings.memory:,} bytes of memory."
             return CallError("too_large", f"{where}MemoryError. {limit} Keep less at once.")
         hints = [hint for sign, hint in _HINTS.items() if sign in cause]
         return CallError("invalid_params", " ".join([where + cause.replace(_TOOL_ERROR, "ToolError"), *hints]))
