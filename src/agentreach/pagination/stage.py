@@ -5,12 +5,13 @@ from collections.abc import Awaitable, Sequence
 from agentreach.core import codec, limits
 from agentreach.core.call import Call, Proceed
 from agentreach.core.caveats import Caveat, merged
-from agentreach.core.codec import Json, JsonObject
+from agentreach.core.codec import Json
 from agentreach.core.errors import CallError
 from agentreach.core.options import PAGES_ARGUMENT
 from agentreach.core.outcome import Outcome, Progress
 from agentreach.core.pages import Page
 from agentreach.core.tool import Tool
+from agentreach.pagination.advice import advice, one_further
 from agentreach.pagination.recognition import is_surely_whole, recognise
 from agentreach.pagination.scheme import scheme_of
 from agentreach.text.paths import Step, at
@@ -79,7 +80,7 @@ def _caveat(call: Call, page: Page) -> Caveat | None:
     count = "" if page.rows is None else f" ({_count(len(page.rows), page.total)})"
     if page.more or (page.more is None and (page.is_hinted or call.route == "page")):
         follow = "follow" if page.more else "may follow"
-        return Caveat("page", f"This is one page{count}, and more {follow}. {_advice(call, page)}".rstrip())
+        return Caveat("page", f"This is one page{count}, and more {follow}. {advice(call, page)}".rstrip())
     if not page.is_first or (page.total or 0) > len(page.rows or ()) or (page.page_count or 0) > 1:
         return Caveat("page", f"This is one page of several{count}.")
     return None
@@ -87,29 +88,6 @@ def _caveat(call: Call, page: Page) -> Caveat | None:
 
 def _count(rows: int, total: int | None) -> str:
     return counted(rows, "row") if total is None else f"{rows} of {counted(total, 'row')}"
-
-
-def _advice(call: Call, page: Page) -> str:
-    """Says how to get the rest. It repeats none of the call's own arguments, which may be masked or the host's."""
-    again, can_join = f"call {call.tool.wire_name} again with", call.tool.effect == "read" and page.rows is not None
-    is_alone = call.route != "page" and call.options.pages in (None, 1)
-    whole = f'For all rows in one result, {again} {{"{PAGES_ARGUMENT}":"all"}} added.'
-    if page.link or not page.arguments:
-        return f"{whole if can_join and is_alone else ''} The next is {page.link}".lstrip() if page.link else ""
-    if page.may_repeat:
-        either = f"{codec.as_json(_one_further(page))}, or {codec.as_json(page.arguments)} if pages count from 0"
-        return f"{whole if can_join else ''} For the next, {again} {either}.".lstrip()
-    if not can_join:
-        return f"For the next, {again} {codec.as_json(page.arguments)}."
-    rest = codec.as_json({**page.arguments, PAGES_ARGUMENT: "all"})
-    if page.is_first and is_alone:
-        return f"{whole} For only the rest, add {rest}."
-    return f"For the rest, {again} {rest}."
-
-
-def _one_further(page: Page) -> JsonObject:
-    """Returns the arguments for the page after the one that `page` leads to, each in the type that it had."""
-    return {name: type(number)(int(number) + 1) for name, number in page.arguments.items()}
 
 
 def _mostly_same(rows: list[Json], others: list[Json]) -> bool:
@@ -204,7 +182,7 @@ class _Series:
         page.rows = rows
         if last.may_repeat and _mostly_same(rows, last.rows or []):
             # The numbers start at 1, so the second page is still to come.
-            last.arguments, last.may_repeat = _one_further(last), False
+            last.arguments, last.may_repeat = one_further(last), False
             return
         if rows and rows == last.rows:
             raise CallError("upstream_error", "The back end gave the same rows again.")

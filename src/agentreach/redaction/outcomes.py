@@ -11,6 +11,7 @@ from agentreach.core.codec import Json, rewritten
 from agentreach.core.outcome import Outcome
 from agentreach.core.secret_matcher import to_bytes
 from agentreach.core.secrets import REDACTED, Secrets
+from agentreach.pagination.advice import without_hidden_arguments
 from agentreach.redaction.encoded import in_encoded
 from agentreach.redaction.masks import MASKED, Masker
 from agentreach.redaction.quotations import Quotation
@@ -71,12 +72,20 @@ def mask_outcome(call: Call, outcome: Outcome, masker: Masker, quoted: Sequence[
     return changed or outcome.data is not data or outcome.text is not text or outcome.media is not media
 
 
+def rewritten_caveat(caveat: Caveat, rewrite: Callable[[str], str]) -> Caveat:
+    """Hides values in a caveat. A page's caveat then no longer advises passing one of them."""
+    message = rewrite(caveat.message)
+    if caveat.kind == "page" and message != caveat.message:
+        message = without_hidden_arguments(caveat.message, message)
+    return Caveat(caveat.kind, message, caveat.source)
+
+
 def _rewrite_notes(call: Call, outcome: Outcome, rewrite: Callable[[str], str]) -> bool:
     """Rewrites the warnings and caveats of a call and its outcome, and says whether any of them changed."""
     before = [call.warnings, call.caveats, outcome.warnings, outcome.caveats]
     for holder in (call, outcome):
         holder.warnings = [rewrite(warning) for warning in holder.warnings]
-        holder.caveats = [Caveat(caveat.kind, rewrite(caveat.message), caveat.source) for caveat in holder.caveats]
+        holder.caveats = [rewritten_caveat(caveat, rewrite) for caveat in holder.caveats]
     return before != [call.warnings, call.caveats, outcome.warnings, outcome.caveats]
 
 

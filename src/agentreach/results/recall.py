@@ -26,7 +26,7 @@ from agentreach.core.provenance import Provenance
 from agentreach.core.tool import Catalog, Tool
 from agentreach.files.display import readable
 from agentreach.redaction.masks import Masker
-from agentreach.redaction.outcomes import VALUES_MASKED, mask_outcome
+from agentreach.redaction.outcomes import VALUES_MASKED, mask_outcome, rewritten_caveat
 from agentreach.redaction.selection import MaskSelector
 from agentreach.results.lineage import tools_behind
 from agentreach.results.store import Stored
@@ -175,7 +175,7 @@ def _masked_again(stored: Stored, masker: Masker) -> Stored:
     words = stored.words and masker.apply(stored.words, masker.echoes(stored.data))
     if data is stored.data and words is stored.words:
         return stored._replace(copies={})
-    caveats = merged([replace(each, message=masker.apply(each.message)) for each in stored.caveats], [VALUES_MASKED])
+    caveats = merged([rewritten_caveat(each, masker.apply) for each in stored.caveats], [VALUES_MASKED])
     return stored._replace(data=data, words=words, caveats=tuple(caveats), copies={})
 
 
