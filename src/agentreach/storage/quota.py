@@ -9,7 +9,8 @@ A call that ran is recorded whole, and neither its task nor the outcome that ans
 Instead, `audit.quota` limits what an agent adds in a day. It counts every audit record, tasks' outcomes and outcomes
 kept for repeats. Past it, the agent's new calls get `rate_limited` until the day is over. Repeats are still answered, a
 write that has begun or was approved goes on, and each refusal is still recorded. Processes add their counts up in the
-store, each minute and after each 256th of the quota, so an agent can be over by that much for each process.
+store each minute, and after each 256th of the quota but at most four times a second. So for each process, an agent can
+be over by a 256th, or by what it stores in half a second if that is more.
 """
 
 from collections.abc import Callable, Iterator, Sequence
