@@ -88,6 +88,36 @@ async def test_a_file_shows_no_base64_and_passes_on_byte_for_byte(opened, receiv
         received.clear()
 
 
+@pytest.mark.parametrize("name", ["latin.csv", "marked.csv"])
+@pytest.mark.parametrize("source", ['call("download", {{"name": "{}"}})', 'call("read_result", {{"handle": "got"}})'])
+async def test_a_script_passes_a_text_file_on_byte_for_byte(opened, received, name, source):
+    session = await opened()
+    await session.call("download", {"name": name}, save_as="got")
+    outcome = await session.run_code(f"""
+text = await {source.format(name)}
+await call("write", {{"content": text}})
+await call("upload", {{"attachment": {{"text": text, "filename": "copy.csv"}}}})
+""")
+    assert received == [DOWNLOADS[name][1], ("copy.csv", "text/csv", DOWNLOADS[name][1])], outcome.text
+
+
+async def test_a_script_that_changes_a_files_charset_is_told_unless_it_chose_the_charset(opened, received):
+    session, read = await opened(), 'text = await call("download", {"name": "latin.csv"})\n'
+    edited = await session.run_code(read + 'await call("write", {"content": {"text": text + "é"}})')
+    chosen = await session.run_code(read + 'await call("write", {"content": {"text": text, "charset": "utf-8"}})')
+    assert received == [f"{CSV}é".encode(), CSV.encode()]
+    assert ("was sent as UTF-8" in edited.text, chosen.warnings) == (True, [])
+
+
+async def test_a_script_does_not_guess_between_two_files_with_one_text(opened, received, monkeypatch):
+    monkeypatch.setitem(DOWNLOADS, "plain.csv", ("text/csv", CSV.encode()))
+    outcome = await (await opened()).run_code("""
+texts = [await call("download", {"name": name}) for name in ("plain.csv", "latin.csv")]
+await call("write", {"content": texts[0]})
+""")
+    assert (received, "was sent as UTF-8" in outcome.text) == ([CSV.encode()], True)
+
+
 async def test_a_download_is_shown_by_its_name_type_and_size_and_a_program_gets_its_bytes(opened):
     got = await (await opened()).call("download", {"name": "plan é.pdf"})
     assert "plan é.pdf, application/pdf, 3,009 bytes" in got.text

@@ -110,6 +110,20 @@ def with_file_references(arguments: JsonObject, tool: Tool) -> JsonObject:
     return _rewritten(arguments, root, root, marked) if tool.derived(takes_files) else arguments
 
 
+def with_texts_replaced(arguments: JsonObject, tool: Tool, bytes_for: Callable[[str], str | None]) -> JsonObject:
+    """Replaces each file argument that is a text with no charset by the base64 that `bytes_for` has for it, if any."""
+
+    def replaced(_name: str, _kind: _Kind, _schema: JsonObject, value: Json) -> Json:
+        given = dict(value) if isinstance(value, dict) else {"text": value}
+        text = given.pop("text", None)
+        if not isinstance(text, str) or given.keys() & {"charset", "base64", "$from"}:
+            return value
+        return given | {"base64": content} if (content := bytes_for(text)) else value
+
+    root = tool.spec.input
+    return _rewritten(arguments, root, root, replaced) if tool.derived(takes_files) else arguments
+
+
 def encode_files(call: Call) -> None:
     """Writes each file argument of a call in the form that its tool takes, and sets `call.texts`."""
     root = call.tool.spec.input

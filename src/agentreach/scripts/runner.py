@@ -41,6 +41,8 @@ from agentreach.registry.registry import Registry
 from agentreach.results import references
 from agentreach.results.lineage import provenance_of
 from agentreach.results.service import Results
+from agentreach.results.store import Stored
+from agentreach.scripts.downloads import keep_download, with_original_bytes
 from agentreach.scripts.inputs import note_inputs
 from agentreach.scripts.outcomes import outcome_of
 from agentreach.scripts.paging import follow_pages
@@ -248,7 +250,8 @@ class ScriptRunner(Runner):
             inner.parent, inner.abandoned = call, False
             inner.on_progress, inner.ask_user = call.on_progress, call.ask_user
         else:
-            inner = call.beneath(step.tool, step.arguments, "script")
+            arguments = with_original_bytes(script, step, self._registry.named(step.tool))
+            inner = call.beneath(step.tool, arguments, "script")
             inner.trace_id, inner.position = script.trace_of(step), call.position.step(script.id, index)
             inner.hold_reason = script.launch(step)
             inner.reads_only |= step.id not in script.writes
@@ -268,10 +271,13 @@ class ScriptRunner(Runner):
         options = {name: value for name, value in call.arguments.items() if value is not None}
         if not isinstance(handle := options.pop("handle", None), str):
             raise CallError("invalid_params", f"{READ} needs `handle`, which is a result's handle or name.")
-        found = await self._results.fetch(call, options | {references.KEY: handle}, {})
+        loaded: dict[str, Stored] = {}
+        found = await self._results.fetch(call, options | {references.KEY: handle}, loaded)
         call.received(found.size)
         provenance_of(call).absorb(found.provenance, grants=True)
-        return Outcome(data=found.value, caveats=found.caveats)
+        whole = None if options else loaded.get(handle)
+        file = whole.provenance.file if whole and whole.provenance else None
+        return Outcome(data=found.value, caveats=found.caveats, file=file)
 
     async def _hold_together(self, call: Call, script: Script, held: dict[str, HeldCall], later: list[Step]) -> None:
         """Asks for one approval of the calls that are held and of the writes that wait behind them.
@@ -341,6 +347,7 @@ def _answers(call: Call, script: Script) -> dict[int, Json | ToolError]:
     for id, step in zip(script.awaited, script.waiting(), strict=True):
         report = script.reports[step.id]
         if report.status == "ok":
+            keep_download(script, step)
             answers[id] = script.results.pop(step.id)
         elif report.error:
             answers[id] = ToolError(f"{report.error.code}: {report.error.message}")

@@ -43,6 +43,10 @@ class Script(Plan):
     """For each call that would continue a series of pages, by its digest, the steps so far with their row counts."""
     read_to_end: set[str] = field(default_factory=set)
     """The tools of which the code has read a whole series of pages."""
+    originals: dict[str, str | None] = field(default_factory=dict)
+    """For each text file that the code has read, by the text's digest, its base64 if UTF-8 does not give that back."""
+    has_recoded: bool = False
+    """Whether the code has read a text file that is not plain UTF-8."""
     printed: str = ""
     slept: float = 0
     output: Json = None
@@ -91,3 +95,4 @@ class Script(Plan):
         self.release()
         super().stop(why)
         self.snapshot, self.together, self.results, self.public = None, {}, {}, set()
+        self.files, self.originals = {}, {}
