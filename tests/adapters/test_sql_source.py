@@ -181,12 +181,14 @@ RESHAPING = {
         "SELECT substr((SELECT mail FROM people), 1, 6)",
         "SELECT substr(m, 1, 6) FROM (SELECT p.MAIL AS m FROM people p) AS x",
         "WITH x (a, b, c, d, e) AS (SELECT * FROM people) SELECT substr(c, 1, 6) FROM x",
+        "SELECT substr(m, 1, 6) FROM (SELECT mail m FROM people) x",
         "SELECT mail FROM people UNION SELECT 'i' ORDER BY 1",
     ],
     "sqlite": [
         "SELECT json_extract(doc, '$.ssn') FROM people",
         "SELECT hex([mail]), hex(p.'mail') FROM 'people' p",
         "SELECT mail AS 'm' FROM people WHERE m GLOB 'h*'",
+        "SELECT mail m FROM people WHERE m GLOB 'h*'",
         "SELECT hex('p'.'mail') FROM ('people') 'p'",
     ],
     "postgres": [
@@ -206,11 +208,13 @@ RESHAPING = {
         "SELECT json_value(doc, '$.ssn') FROM people",
         "SELECT /*! reverse( */ mail /*! ) */ FROM people",
         "SELECT 1--length(mail)\nFROM people",
+        "SELECT mail m FROM people HAVING m LIKE 'h%'",
         "SELECT reverse(`mail`) FROM `people`",
     ],
 }
 HARMLESS = [
     "SELECT * FROM people",
+    "SELECT mail m, count(*) n FROM people GROUP BY m",
     "SELECT 'people' AS t, count(*) FROM people UNION ALL SELECT 'mail', count(*) FROM orders",
     "-- One person.\nSELECT p.mail AS m, doc, pan, upper(city) FROM people p WHERE city LIKE 'O%' ORDER BY m DESC;",
     "SELECT mail, count(*), count(DISTINCT mail) FROM people WHERE mail IS NOT NULL AND (mail <> '') GROUP BY mail",
@@ -242,13 +246,30 @@ async def test_a_long_table_is_taken_to_hold_masked_values_where_it_could(connec
     await execute(
         url := f"sqlite:///{tmp_path}/long.db",
         "CREATE TABLE t (id INTEGER, note TEXT, doc TEXT)",
-        f"INSERT INTO t {numbers} SELECT i, 'a', '{{}}' FROM n",
+        f"INSERT INTO t {numbers} SELECT i, 'a' || i, '{{\"n\":' || i || '}}' FROM n",
     )
     session = await connect(url, mask=[mask])
 
     for column in ("id", "note", "doc"):
-        answer = await session.call("db_query", {"sql": f"SELECT max(length({column})) FROM t WHERE note = 'a'"})
+        answer = await session.call("db_query", {"sql": f"SELECT max(length({column})) FROM t WHERE note = 'a1'"})
         assert (f"t.{column} is too long" in answer.text, answer.ok) == (column in refused, column not in refused)
+
+
+async def test_a_long_tables_column_with_few_values_is_checked_in_full(shop, connect):
+    await execute(
+        shop.admin,
+        "CREATE TABLE digits (d INTEGER)",
+        f"INSERT INTO digits VALUES {', '.join(f'({digit})' for digit in range(11))}",
+        "CREATE TABLE t (state VARCHAR(9), tier VARCHAR(9))",
+        "INSERT INTO t SELECT 'open', 'vip-1' FROM digits a, digits b, digits c, digits d",
+        "INSERT INTO t VALUES ('paid', 'VIP-1')",
+    )
+    session = await connect((await reader(shop.admin))[0], mask=[{"patterns": [r"VIP-\d"]}])
+
+    answer = await session.call("db_query", {"sql": "SELECT upper(state) AS state FROM t WHERE state LIKE 'p%'"})
+    refused = await session.call("db_query", {"sql": "SELECT substr(tier, 1, 3) FROM t"})
+    assert answer.data == [{"state": "PAID"}]
+    assert "t.tier holds values that the operator masks" in refused.text
 
 
 async def test_the_audit_keeps_no_result_of_a_query_that_gets_round_its_masks(start, tmp_path):

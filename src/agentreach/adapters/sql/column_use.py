@@ -80,30 +80,40 @@ class ColumnUse:
         return [column for column in columns if not self._stays_whole(keys[column])]
 
     def renames(self, column: str) -> bool:
-        """Says whether the query gives a column another name with `AS`."""
-        return any(self._text(at + 1) == "as" for at in self._places.get(key(column), ()))
+        """Says whether the query gives a column another name."""
+        return any(self._alias_at(at) for at in self._places.get(key(column), ()))
+
+    def _alias_at(self, at: int) -> int | None:
+        """Returns where the alias of the name at a place stands, which is after `AS` or alone in a select list."""
+        if self._text(at + 1) == "as":
+            return min(at + 2, len(self._tokens) - 1)
+        is_listed = self._tokens[at].clause == "select" and self._text(at + 2) in (",", "from")
+        is_name = is_listed and len(self._tokens[at + 1].parts) == 1 and self._text(at + 1) not in _ENDS
+        return at + 1 if is_name else None
 
     def _text(self, at: int) -> str:
         return self._tokens[at].text if 0 <= at < len(self._tokens) else ""
 
     def _stays_whole(self, column: str) -> bool:
-        """Says whether each use of a column is harmless, under its own name and under those that `AS` gives it."""
-        names, seen = [column], {column}
+        """Says whether each use of a column is harmless, under its own name and under its aliases."""
+        names, seen, declarations = [column], {column}, set[int]()
         for name in names:
             for at in self._places.get(name, ()):
-                if self._text(at - 1) == "as":
+                if self._text(at - 1) == "as" or at in declarations:
                     continue
                 if name in self._tokens[at].parts[:-1] or not self._is_harmless(at):
                     return False
-                if self._text(at + 1) == "as" and at + 2 < len(self._tokens):
-                    aliases = set(self._tokens[at + 2].parts) - seen
+                if alias := self._alias_at(at):
+                    declarations.add(alias)
+                    aliases = set(self._tokens[alias].parts) - seen
                     names += aliases
                     seen |= aliases
         return True
 
     def _is_harmless(self, at: int) -> bool:
         token, before, after = self._tokens[at], self._text(at - 1), self._text(at + 1)
-        if token.clause == "select" and before in ("select", "distinct", ",") and after in (",", "from", "as"):
+        is_alone = after in (",", "from") or self._alias_at(at)
+        if token.clause == "select" and before in ("select", "distinct", ",") and is_alone:
             return token.is_outermost and not self._is_compound
         if token.clause == "by" and before in ("by", ","):
             return after in _ENDS or after in ("asc", "desc", "nulls")
@@ -142,7 +152,7 @@ class ColumnUse:
                 if (last := self._tokens[at].parts[-1]) != name and last not in known:
                     return True
                 is_value = last == name and self._text(at - 1) != "as"
-                if is_value and (not self._is_harmless(at) or self._text(at + 1) == "as"):
+                if is_value and (not self._is_harmless(at) or self._alias_at(at)):
                     return True
         return False
 

@@ -5,7 +5,8 @@ outermost query, counted, sorted, grouped, or tested for equality or NULL. So a 
 
 To learn which columns those are, Reach reads the first 10,000 rows of the columns that a query uses in other ways. In a
 longer table, it also takes every JSON column to hold masked values, and under a mask with `patterns` every text column.
-A view can offer what a model needs of such a column, in a column of another type.
+The exception is a text column with at most 1,000 different values in at most 1,000,000 rows, such as a status, which
+Reach checks in full. A view can offer what a model needs of any other, in a column of another type.
 
 A mask with `from: record` refuses nothing. The audit keeps such a query, or one that renames a masked column, without
 its result.
@@ -31,6 +32,8 @@ from agentreach.results.lineage import provenance_of
 from agentreach.util.threads import run_in_thread
 
 _ROWS_READ = 10_000
+_ROWS_GROUPED = 1_000_000
+_FEW_VALUES = 1000
 _STRUCTURED_TYPE = re.compile(r"json|xml|hstore|record", re.I)
 _TEXT_TYPE = re.compile(r"char|text|string|clob|blob|binary|bytea|^(any)?$", re.I)
 _INDIRECT_READ = re.compile(
@@ -80,11 +83,32 @@ async def _exposure(catalog: Catalog, fetch: Fetch, text: str, masks: Sequence[M
             return _reason(table, "could not be checked for masked values")
         for number, column in enumerate(columns):
             values = [row[f"c{number}"] for row in rows]
-            if await run_in_thread(_has_masked, masker, values):
+            has_masked = await run_in_thread(_has_masked, masker, values)
+            if not has_masked and len(rows) > _ROWS_READ and _may_hold_masked(column["type"], values, has_patterns):
+                if (every := await _every_value(catalog, fetch, source, column, values)) is None:
+                    return _reason(column, "is too long to be checked for masked values")
+                has_masked = await run_in_thread(_has_masked, masker, every)
+            if has_masked:
                 return _reason(column, "holds values that the operator masks")
-            if len(rows) > _ROWS_READ and _may_hold_masked(column["type"], values, has_patterns):
-                return _reason(column, "is too long to be checked for masked values")
     return None
+
+
+async def _every_value(
+    catalog: Catalog, fetch: Fetch, source: str, column: JsonObject, sample: list[Json]
+) -> list[Json] | None:
+    """Returns each different value of a long table's text column, or None if there are too many values or rows."""
+    if _STRUCTURED_TYPE.search(column["type"]) or len(set(map(codec.encode, sample))) > _FEW_VALUES:
+        return None
+    rows = f"SELECT {catalog.quoted(column['name'])} AS v FROM {source} LIMIT {_ROWS_GROUPED + 1}"
+    try:
+        groups = await fetch(
+            f"SELECT min(v) AS one, count(*) AS n FROM ({rows}) AS t "
+            f"GROUP BY {catalog.exact_value} LIMIT {_FEW_VALUES + 1}"
+        )
+    except (Declined, Oversize):
+        return None
+    is_whole = len(groups) <= _FEW_VALUES and sum(each["n"] for each in groups) <= _ROWS_GROUPED
+    return [each["one"] for each in groups] if is_whole else None
 
 
 def _at_risk(text: str, readable: list[JsonObject], masker: Masker, has_patterns: bool) -> list[list[JsonObject]]:

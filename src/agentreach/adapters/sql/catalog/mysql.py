@@ -68,5 +68,6 @@ CATALOG = Catalog(
         FROM information_schema.columns WHERE {_USER_SCHEMA} AND privileges LIKE '%select%'
     """,
     privileges=_privileges,
+    exact_value="sha2(v, 256)",
     quote="`",
 )

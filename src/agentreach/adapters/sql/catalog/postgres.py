@@ -87,4 +87,5 @@ CATALOG = Catalog(
         WHERE EXISTS (SELECT FROM roles r WHERE has_column_privilege(r.oid, c.oid, a.attnum, 'SELECT'))
     """,
     privileges=_privileges,
+    exact_value='CAST(v AS text) COLLATE "C"',
 )

@@ -44,5 +44,6 @@ CATALOG = Catalog(
         WHERE t.type IN ('table', 'view') AND t.name NOT GLOB 'sqlite_*'
     """,
     privileges=_privileges,
+    exact_value="hex(v)",
     hiding_advice="SQLite has no roles, so use a copy of the file without these columns.",
 )

@@ -37,6 +37,8 @@ class Catalog:
     """Gives the `name`, `type`, `schema`, `table` and `owner`, as a query writes that, of each readable column."""
     privileges: Callable[[Fetch], Awaitable[tuple[str, list[str]]]]
     """Returns the role's name, and its rights that reach beyond a read-only transaction."""
+    exact_value: str
+    """An expression of the column `v` that is equal only for identical values, whatever the column's collation."""
     hiding_advice: str = "Grant the role SELECT on the other columns only, or on a view without these."
     quote: str = '"'
 
