@@ -185,12 +185,12 @@ async def test_a_script_cannot_read_the_results_of_another_session(reach, sessio
 async def test_caveats_reach_the_result_its_readers_and_the_approver(start, desk):
     partial = {"name": "partial", "effect": "read", "mask": [{"fields": ["pin"]}], "mock": {"data": {"pin": 1}}}
     session = await (await start(**desk.settings(partial))).session(agent="bot")
-    outcome = await session.run_code('len(await call("partial"))', save_as="count")
+    outcome = await session.run_code('len([await call("partial") for _ in range(3)])', save_as="count")
     read = await session.run_code('await call("read_result", {"handle": "count"})')
     held = await session.run_code('await call("partial")\nawait call("purge", {"id": 1})')
     (said,) = (await session.call("partial")).warnings
     for warnings in (outcome.warnings, read.warnings, held.approval.warnings):
-        assert warnings == [f"Step 'step1': {said}"]
+        assert warnings == [f"A call in the script: {said}"]
 
 
 async def test_a_script_gets_masked_data(start, desk):

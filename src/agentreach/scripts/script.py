@@ -5,8 +5,9 @@ from typing import NamedTuple
 from msgspec import field
 
 from agentreach.core.call import Decision
+from agentreach.core.caveats import Caveat, inherited
 from agentreach.core.codec import Json, JsonObject
-from agentreach.core.outcome import Error, StepReport
+from agentreach.core.outcome import Error, Outcome, StepReport
 from agentreach.plans.plan import Plan
 from agentreach.plans.steps import Step
 from agentreach.storage.approvals import HeldCall
@@ -62,6 +63,13 @@ class Script(Plan):
         self.writes += [] if is_read else [step.id]
         return step
 
+    def note(self, step: Step, outcome: Outcome) -> None:
+        """Records a step's outcome. That values are hidden is said once for all steps, since a loop may have many."""
+        super().note(step, outcome)
+        self.caveats[step.id] = [
+            _of_any_call(each) if each.kind == "hidden" else each for each in self.caveats[step.id]
+        ]
+
     def index_of(self, step: Step) -> int:
         """Returns a step's place in the list of steps, which its id gives without a search."""
         return int(step.id.removeprefix("step")) - 1
@@ -96,3 +104,8 @@ class Script(Plan):
         super().stop(why)
         self.snapshot, self.together, self.results, self.public = None, {}, {}, set()
         self.files, self.originals = {}, {}
+
+
+def _of_any_call(caveat: Caveat) -> Caveat:
+    bare = Caveat(caveat.kind, caveat.message.removeprefix(f"{caveat.source}: "))
+    return inherited([bare], "A call in the script")[0]
