@@ -67,7 +67,9 @@ class Resolve:
             return Outcome.failure(Unreachable("\n".join(map(explain, missing))))
         await self._access.prepare(call.caller)
         candidates = await self._near(call)
-        advice = "Call one of the candidates instead." if candidates else "Search for a tool by what it does."
+        advice = (
+            "Call a candidate only if it does what you meant." if candidates else "Search for a tool by what it does."
+        )
         outcome = Outcome.failure(CallError("tool_not_found", f"There is no tool named '{call.name[:100]}'. {advice}"))
         outcome.candidates = candidates
         return outcome

@@ -19,7 +19,7 @@ export default {
   "api": "API",
   "approval": "审批后执行",
   "ask": "按请求语句",
-  "Call one of the candidates instead.": "请改为调用候选工具之一。",
+  "Call a candidate only if it does what you meant.": "只有候选工具符合你的本意时，才调用它。",
   "Change it there, or disable it.": "请在那里修改，或将其停用。",
   "Change it there.": "请在那里修改。",
   "Change its definition, or disable it.": "请修改其定义，或将其停用。",
