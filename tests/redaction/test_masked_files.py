@@ -5,6 +5,7 @@ from base64 import b64decode, b64encode
 import pytest
 from aiohttp import web
 
+from agentreach.storage.audit import AuditQuery
 from tests.support.serving import upstream
 
 PEOPLE = "name,phone,mail\nJosé,5550100,jo@example.com\n"
@@ -93,3 +94,34 @@ async def test_a_secret_is_hidden_in_a_utf16_file(start, charset):
     for name in ("A", "AB", "ABC"):
         got = await (await reach.session()).call("get_file", {"name": name})
         assert b64decode(got.data["base64"]).decode(charset) == f"\ufeff{name}=[redacted]\n"
+
+
+async def table_reader(start, mask):
+    reach = await start(store="memory", mask=[mask])
+
+    @reach.tool(effect="read")
+    def read_file(path: str, tail: int = 0, start_line: int = 1) -> str:
+        return "".join(PEOPLE.splitlines(keepends=True)[-tail or start_line - 1 :])
+
+    return reach, await reach.session()
+
+
+@pytest.mark.parametrize("skipping", [{"tail": 1}, {"start_line": 2}])
+async def test_a_table_is_not_read_past_its_header_under_a_field_mask(start, skipping):
+    _, session = await table_reader(start, {"fields": ["phone"]})
+    refused = await session.call("read_file", {"path": "people.CSV", **skipping})
+    assert (refused.error.code, refused.executed) == ("forbidden", "no")
+    assert f"Leave out '{next(iter(skipping))}'" in refused.text
+    whole = await session.call("read_file", {"path": "people.csv", "tail": 0, "start_line": 1})
+    assert whole.data == PEOPLE.replace("5550100", "[masked]")
+    assert (await session.call("read_file", {"path": "app.log", **skipping})).ok
+
+
+async def test_rows_without_their_header_stay_off_the_record_and_patterns_need_no_header(start):
+    reach, session = await table_reader(start, {"fields": ["phone"], "from": "record"})
+    assert "5550100" in (await session.call("read_file", {"path": "people.csv", "tail": 1})).text
+    recorded = str((await reach.audit.query(AuditQuery())).records)
+    assert "people.csv" in recorded
+    assert "5550100" not in recorded
+    _, session = await table_reader(start, {"patterns": ["email"]})
+    assert (await session.call("read_file", {"path": "people.csv", "tail": 1})).data == "José,5550100,[masked]\n"

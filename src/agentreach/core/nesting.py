@@ -80,6 +80,13 @@ def above(call: Call) -> Call | None:
     return frame.call if (frame := enclosing(call)) else None
 
 
+def provenance_of(call: Call) -> Provenance:
+    """Returns the call's provenance, which is created on first use."""
+    if call.provenance is None:
+        call.provenance = Provenance()
+    return call.provenance
+
+
 def provenances(call: Call | None) -> Iterator[Provenance]:
     """Yields the provenance of a call and of each call that encloses it."""
     visited: list[Call] = []

@@ -11,6 +11,7 @@ from agentreach.core.call import Call, Proceed
 from agentreach.core.caveats import inherited, merged
 from agentreach.core.codec import Json, JsonObject
 from agentreach.core.errors import CallError
+from agentreach.core.nesting import provenance_of
 from agentreach.core.outcome import Error, Outcome
 from agentreach.core.provenance import Provenance
 from agentreach.core.tool import Catalog
@@ -22,7 +23,6 @@ from agentreach.plans.table import PlanTable, State
 from agentreach.plans.values import Compute, filled, is_empty, part_of
 from agentreach.redaction.outcomes import VALUES_MASKED
 from agentreach.results import references
-from agentreach.results.lineage import provenance_of
 from agentreach.results.service import Results
 from agentreach.storage.step_records import StepRecords
 from agentreach.storage.store import Store

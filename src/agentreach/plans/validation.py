@@ -21,6 +21,7 @@ from agentreach.core.caveats import inherited
 from agentreach.core.codec import JsonObject
 from agentreach.core.errors import CallError
 from agentreach.core.grant import Allowance
+from agentreach.core.nesting import provenance_of
 from agentreach.core.options import PAGES_ARGUMENT
 from agentreach.core.outcome import Outcome
 from agentreach.core.tool import Tool
@@ -30,7 +31,6 @@ from agentreach.plans.steps import Step, about, source, sources
 from agentreach.plans.values import Caveats, filled, is_empty, query_of
 from agentreach.registry.registry import Registry
 from agentreach.results import references
-from agentreach.results.lineage import provenance_of
 from agentreach.results.service import Results
 from agentreach.results.store import Stored
 from agentreach.text import paths

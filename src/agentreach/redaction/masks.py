@@ -50,6 +50,7 @@ class Masker:
         self._finders = [finder(pattern) for pattern in patterns]
         self.may_backtrack = any(map(may_backtrack, patterns))
         """Whether a pattern can be slow even on a short text."""
+        self.has_fields = bool(keys)
         self._fields = FieldFinder(keys, self._is_masked) if keys else None
 
     def apply(self, value: Json, echoes: Sequence[SecretMatcher] = (), depth: int = 0) -> Json:

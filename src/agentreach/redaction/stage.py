@@ -8,8 +8,8 @@ from agentreach.core import codec, limits
 from agentreach.core.call import Call, Proceed, Progress
 from agentreach.core.codec import JsonObject
 from agentreach.core.errors import CallError
+from agentreach.core.nesting import provenance_of
 from agentreach.core.outcome import Outcome
-from agentreach.core.provenance import Provenance
 from agentreach.core.request_budget import RequestBudget
 from agentreach.core.secret_matcher import to_bytes
 from agentreach.core.secrets import Secrets
@@ -17,6 +17,7 @@ from agentreach.core.tool import Catalog
 from agentreach.redaction.logs import hide_in_logs, log_masks
 from agentreach.redaction.masks import Masker, repeated_in
 from agentreach.redaction.outcomes import SECRET_HIDDEN, VALUES_MASKED, mask_outcome, redact_outcome
+from agentreach.redaction.partial_tables import check_header_is_read
 from agentreach.redaction.placeholders import refuse_masked_lookup
 from agentreach.redaction.quotations import Quotation, quotations
 from agentreach.redaction.records import REWRITTEN_ON_THE_LOOP, RecordRedaction, log_mask, masked_result
@@ -51,8 +52,8 @@ class Redaction:
     async def __call__(self, call: Call, proceed: Proceed) -> Outcome:
         """Runs the rest of the pipeline, and returns its outcome with secrets and masked values hidden."""
         maskers = self.masks.of_call(call)
-        if maskers and maskers.model and call.tool.effect == "read":
-            refuse_masked_lookup(call)
+        if maskers:
+            _check_arguments(call, maskers)
         if call.on_progress:
             call.on_progress = self._guarded(call.on_progress, maskers.model if maskers else None)
         if call.ask_user:
@@ -115,8 +116,8 @@ class Redaction:
                 # The record has only the message, whose shortened quotations no longer say which field is which.
                 values = maskers.record.field_values([outcome.data, [each.original for each in quoted]])
                 if private := repeated_in(error.message, values):
-                    call.provenance = call.provenance or Provenance()
-                    call.provenance.private = call.provenance.private | private
+                    provenance = provenance_of(call)
+                    provenance.private = provenance.private | private
             if maskers.model and mask_outcome(call, outcome, maskers.model, quoted):
                 hidden.append(VALUES_MASKED)
             vars(outcome)["_recorded"] = outcome.data, recorded
@@ -135,3 +136,10 @@ class Redaction:
     ) -> Awaitable[JsonObject]:
         question = self._secrets.redact(question)
         return ask(question | {"message": masker.apply(question.get("message"))} if masker else question)
+
+
+def _check_arguments(call: Call, maskers: Maskers) -> None:
+    """Refuses a call whose arguments would get around a mask, or that looks up a masked value."""
+    check_header_is_read(call, maskers)
+    if maskers.model and call.tool.effect == "read":
+        refuse_masked_lookup(call)

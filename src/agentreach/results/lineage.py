@@ -16,7 +16,7 @@ from msgspec.structs import replace
 from agentreach.core.call import Call
 from agentreach.core.codec import Json, rewritten
 from agentreach.core.errors import CallError
-from agentreach.core.nesting import above, provenances
+from agentreach.core.nesting import above, provenance_of, provenances
 from agentreach.core.outcome import Outcome
 from agentreach.core.provenance import Provenance
 from agentreach.core.spec import field_key
@@ -25,13 +25,6 @@ from agentreach.files.selection import file_to_keep
 from agentreach.redaction.masks import MASKED, SHORTEST_ECHO, matchers_for, repeated_in, scalars
 from agentreach.redaction.selection import MaskSelector
 from agentreach.util.threads import run_in_thread
-
-
-def provenance_of(call: Call) -> Provenance:
-    """Returns the call's provenance, which is created on first use."""
-    if call.provenance is None:
-        call.provenance = Provenance()
-    return call.provenance
 
 
 def may_take_private(call: Call) -> bool:

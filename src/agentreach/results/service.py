@@ -15,7 +15,7 @@ from agentreach.core.caller import Caller
 from agentreach.core.caveats import Caveat, inherited, merged, messages
 from agentreach.core.codec import Json, JsonObject
 from agentreach.core.errors import CallError
-from agentreach.core.nesting import above, pass_up
+from agentreach.core.nesting import above, pass_up, provenance_of
 from agentreach.core.outcome import Outcome
 from agentreach.core.provenance import Provenance
 from agentreach.core.request_budget import uncounted
@@ -24,7 +24,7 @@ from agentreach.llm import Llm
 from agentreach.results import reading, references
 from agentreach.results.budget import Budget
 from agentreach.results.cut_markers import CutMarkers
-from agentreach.results.lineage import Lineage, may_take_private, provenance_of
+from agentreach.results.lineage import Lineage, may_take_private
 from agentreach.results.query.options import Query
 from agentreach.results.query.select import Selection, select
 from agentreach.results.recall import Recall

@@ -28,6 +28,7 @@ from agentreach.core.call import HOLD_ASKED_FOR, Call, Proceed
 from agentreach.core.caveats import merged
 from agentreach.core.codec import Json
 from agentreach.core.errors import CallError, needs_extra
+from agentreach.core.nesting import provenance_of
 from agentreach.core.options import CallOptions
 from agentreach.core.outcome import Error, Outcome
 from agentreach.core.provenance import Provenance
@@ -39,7 +40,6 @@ from agentreach.plans.steps import Step
 from agentreach.redaction.withheld import texts_in
 from agentreach.registry.registry import Registry
 from agentreach.results import references
-from agentreach.results.lineage import provenance_of
 from agentreach.results.service import Results
 from agentreach.results.store import Stored
 from agentreach.scripts.downloads import keep_download, with_original_bytes

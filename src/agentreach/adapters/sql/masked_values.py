@@ -24,11 +24,11 @@ from agentreach.core import codec
 from agentreach.core.call import Call
 from agentreach.core.codec import Json, JsonObject
 from agentreach.core.errors import CallError, Declined, Oversize
+from agentreach.core.nesting import provenance_of
 from agentreach.core.provenance import Provenance
 from agentreach.core.spec import Mask
 from agentreach.redaction.masks import Masker
 from agentreach.redaction.withheld import texts_in
-from agentreach.results.lineage import provenance_of
 from agentreach.util.threads import run_in_thread
 
 _ROWS_READ = 10_000
