@@ -237,8 +237,9 @@ async def test_masks_hold_on_every_page_and_a_masked_cursor_still_leads_on(opene
 
 
 @pytest.mark.parametrize("pages", [None, 2])
-async def test_a_caveat_does_not_advise_passing_a_masked_cursor(opened, api, pages):
-    api.answer = lambda _, at, rows, more: ({"value": rows, "next_cursor": more and f"{at + 10:012}"}, {})
+@pytest.mark.parametrize("width", [2, 12])
+async def test_a_caveat_does_not_advise_passing_a_masked_cursor(opened, api, pages, width):
+    api.answer = lambda _, at, rows, more: ({"value": rows, "next_cursor": more and f"{at + 10:0{width}}"}, {})
     outcome = await (await opened({"cursor": TEXT}, mask=[{"fields": ["next_cursor"]}])).call("rows", pages=pages)
     (said,) = [caveat.message for caveat in outcome.caveats if caveat.kind == "page"]
     assert said.endswith("is hidden, so only _pages can follow it.")

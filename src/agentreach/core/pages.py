@@ -70,6 +70,8 @@ class Page:
     is_first: bool = True
     arguments: JsonObject = field(default_factory=dict)
     """The arguments to change for the next page."""
+    cursor: str | None = None
+    """The value that those arguments copy from the answer, if they are not counted out."""
     link: str | None = None
     """The next page's URL, if arguments alone do not lead there."""
     more: bool | None = False

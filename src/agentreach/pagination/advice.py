@@ -43,7 +43,12 @@ def without_hidden_arguments(original: str, shown: str) -> str:
         shown: The same message with secrets and masked values hidden.
     """
     before, after = _NEXT_ARGUMENTS.search(original), _NEXT_ARGUMENTS.search(shown)
-    if not (before and after) or before[0] == after[0]:
-        return shown
-    way = f"only {PAGES_ARGUMENT} can follow it" if PAGES_ARGUMENT in before[0] else "that page cannot be fetched"
-    return f"{shown[: after.start()]}The value that leads to the next page is hidden, so {way}."
+    return without_next_arguments(shown) if before and after and before[0] != after[0] else shown
+
+
+def without_next_arguments(message: str) -> str:
+    """Replaces the sentence of a page's caveat that quotes the next page's arguments, if it has one."""
+    if not (quoting := _NEXT_ARGUMENTS.search(message)):
+        return message
+    way = f"only {PAGES_ARGUMENT} can follow it" if PAGES_ARGUMENT in quoting[0] else "that page cannot be fetched"
+    return f"{message[: quoting.start()]}The value that leads to the next page is hidden, so {way}."

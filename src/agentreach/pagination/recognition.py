@@ -287,6 +287,7 @@ class _Answer:
         value = next((each for each in values if not each or each != self._call.arguments.get(argument)), None)
         if not value or type(value) not in (str, int):
             return False
+        self._page.cursor = str(value)
         self._page.arguments = {argument: _typed([str(value)], scheme.properties[argument])}
         return True
 

@@ -11,9 +11,9 @@ from agentreach.core.codec import Json, rewritten
 from agentreach.core.outcome import Outcome
 from agentreach.core.secret_matcher import to_bytes
 from agentreach.core.secrets import REDACTED, Secrets
-from agentreach.pagination.advice import without_hidden_arguments
+from agentreach.pagination.advice import without_hidden_arguments, without_next_arguments
 from agentreach.redaction.encoded import in_encoded
-from agentreach.redaction.masks import MASKED, Masker
+from agentreach.redaction.masks import MASKED, Masker, matchers_for
 from agentreach.redaction.quotations import Quotation
 from agentreach.redaction.secrets import holds_secret, redacted, redacted_media
 
@@ -51,7 +51,14 @@ def mask_outcome(call: Call, outcome: Outcome, masker: Masker, quoted: Sequence[
     data, text, media, error = outcome.data, outcome.text, outcome.media, outcome.error
     has_words = text or media or error or outcome.warnings or outcome.caveats or call.warnings or call.caveats
     said = [error and error.message, *(quotation.original for quotation in quoted)]
-    echoes = masker.echoes([call.arguments, data, said]) if has_words else []
+    values = masker.field_values([call.arguments, data, said]) if has_words else set()
+    echoes = matchers_for(values)
+    if call.page and call.page.cursor in values:
+        # The cursor is known to be a masked value, even if it is too short to be searched for in texts.
+        outcome.caveats = [
+            Caveat("page", without_next_arguments(each.message), each.source) if each.kind == "page" else each
+            for each in outcome.caveats
+        ]
 
     def in_media(value: Json, key: str) -> Json:
         if key in ("data", "blob") and isinstance(value, str):
