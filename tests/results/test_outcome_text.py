@@ -2,8 +2,8 @@
 
 import pytest
 
-from agentreach import Outcome
-from agentreach.core.errors import Busy, Failed
+from agentreach import Outcome, tool
+from agentreach.core.errors import Busy, Failed, Interrupted
 from agentreach.testing.llm import Reply, ScriptedLlm
 from agentreach.text.tokens import estimate
 from tests.support.results import canned, orders
@@ -31,6 +31,18 @@ def ends_with(reach, session, monkeypatch):
 async def test_an_error_gives_its_code_and_when_to_retry(ends_with):
     text = (await ends_with(Busy("Too many requests.", retry_after=600))).text
     assert text.startswith("Error (upstream_error, retry after 600 s): Too many requests.")
+
+
+@pytest.mark.parametrize(("effect", "doubt"), [("read", False), ("write", True)])
+async def test_only_a_write_is_said_to_have_perhaps_taken_effect(reach, session, effect, doubt):
+    @tool(effect=effect, retry=0)
+    async def broken() -> str:
+        raise Interrupted("The connection was reset.")
+
+    await reach.register(broken)
+    outcome = await session.call("broken")
+    assert outcome.error.executed == "unknown"
+    assert ("may have taken effect" in outcome.text) is doubt
 
 
 async def test_a_long_error_keeps_both_ends_and_can_be_read_whole(ends_with, session):

@@ -39,7 +39,7 @@ from agentreach.results.recall import Recall
 from agentreach.results.similarity import Similarity
 from agentreach.results.store import ResultStore, new_handle
 from agentreach.results.summaries import Summaries
-from agentreach.results.view import Content, View, describe
+from agentreach.results.view import Content, View
 from agentreach.storage.result_parts import PART_BYTES
 from agentreach.text import paths
 from agentreach.text.parsing import holds_records, names_document
@@ -49,6 +49,7 @@ from agentreach.util.threads import INLINE_BYTES, Workers
 T = TypeVar("T")
 
 _SUMMARY_INPUT_TOKENS = 6000
+_PASSAGES_TO_EMBED = 96
 _PREVIEW_TOKENS = 500
 _SMALL_BYTES = 2048
 """So small a result has fields left out on the event loop, and its tokens counted roughly, as a whole result has."""
@@ -237,9 +238,8 @@ class ViewStage:
         # An object that is mostly one text, such as a command's output, is as likely to be written back.
         budget = Budget(self._whole_tokens(call, content and content.main), self._count)
         as_given = bool(self._settings.whole) and call.resolved and call.tool.hints is not None
-        view = View(
-            outcome, content, call.tool.spec if call.resolved else None, budget, as_given and not handle, handle
-        )
+        spec, is_read = (call.tool.spec, call.tool.effect == "read") if call.resolved else (None, False)
+        view = View(outcome, content, spec, budget, as_given and not handle, handle, is_read)
         return view, view.whole()
 
     def _focus(self, call: Call) -> Focus:
@@ -249,10 +249,9 @@ class ViewStage:
         return Focus(call.options.intent or "", request, arguments, required, _is_document(call), is_brief)
 
     async def _with_similarities(self, call: Call, view: View, focus: Focus) -> Focus:
-        most = 96
-        if not (most and focus.intent and view.content and self._similarity.loaded_model()):
+        if not (focus.intent and view.content and self._similarity.loaded_model()):
             return focus
-        passages = await self._workers.run(lambda: candidate_passages(view.shown[0], focus, most))
+        passages = await self._workers.run(lambda: candidate_passages(view.shown[0], focus, _PASSAGES_TO_EMBED))
         return replace(focus, similarities=await self._similarity.of(call.caller, focus.intent, passages))
 
     async def _summary(self, call: Call, view: View, focus: Focus) -> str | None:
@@ -282,7 +281,7 @@ class ViewStage:
         """Sets the outcome's text, records its token counts, and prepares the result for storage."""
         outcome, content = view.outcome, view.content
         words = content.words if content else ""
-        subject: Json = content.subject if content else describe(outcome)
+        subject: Json = content.subject if content else view.description
         payload = codec.encode(subject) if outcome.data is None and isinstance(subject, str) else outcome.payload()
         raw = shown = roughly(len(text.encode()))
         if outcome.handle and (size := len(payload) + len(words)) < _SMALL_BYTES:

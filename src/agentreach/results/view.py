@@ -35,14 +35,14 @@ _LEAST_FOR_A_CAVEAT = 100
 """The tokens that each caveat may always use. Only a back end's own text, such as stderr, is longer than this."""
 
 
-def describe(outcome: Outcome) -> str:
+def describe(outcome: Outcome, *, is_read: bool = False) -> str:
     """Describes an outcome whose status is not `ok`.
 
-    Text that a stage wrote is kept, after the error if there is any.
+    Text that a stage wrote is kept, after the error if there is any. A read is never said to have taken effect.
     """
     if outcome.text and not outcome.error:
         return outcome.text
-    lines = [_error(outcome.error)] if outcome.error else []
+    lines = [_error(outcome.error, is_read)] if outcome.error else []
     if outcome.text and outcome.text not in lines[0]:
         lines.append(outcome.text)
     if outcome.missing:
@@ -78,9 +78,9 @@ def with_caveats(outcome: Outcome) -> str:
     return "\n".join([outcome.text, *(f"Warning: {message}" for message in lacking)])
 
 
-def _error(error: Error) -> str:
+def _error(error: Error, is_read: bool) -> str:
     # These notes come before the message, since a small budget may cut the message.
-    doubt = ", and the call may have taken effect" if error.executed == "unknown" else ""
+    doubt = ", and the call may have taken effect" if error.executed == "unknown" and not is_read else ""
     wait = f", retry after {ceil(error.retry_after)} s" if error.retry_after else ""
     return f"Error ({error.code}{doubt}{wait}): {error.message}"
 
@@ -139,12 +139,14 @@ class View:
     """Whether a whole result is shown in the back end's own words, with none of its data written out again."""
     handle: str | None = None
     """The result's handle, if the result needs one even when it is shown whole, as a file does."""
+    is_read: bool = False
+    """Whether the outcome is that of a tool that only reads."""
     _table_notes: list[str] = field(default_factory=list)
     """What `shown` left out of a CSV besides fields, such as a total row."""
 
     def whole(self) -> str | None:
         """Returns the full text, or None if it does not fit or the tool's settings leave fields out."""
-        parts = [] if self.outcome.ok else [self._given_error or describe(self.outcome)]
+        parts = [] if self.outcome.ok else [self._given_error or self.description]
         if content := self.content:
             subject, is_data = content.subject, not isinstance(content.subject, str)
             payload = large_json.encode_in_chunks(subject) if content.file_note else self.outcome.payload()
@@ -184,8 +186,8 @@ class View:
         most = self.budget.of(max(self.budget.after(notes).tokens, self.budget.tokens / 2))
         room = room.of(max(room.after(notes).tokens, room.tokens / 2))
         if self.content is None:
-            return _joined(lead, most.clip(_ends(describe(self.outcome), handle, room)), tail)
-        head = "" if self.outcome.ok else room.of(room.tokens / 2).clip(describe(self.outcome))
+            return _joined(lead, most.clip(_ends(self.description, handle, room)), tail)
+        head = "" if self.outcome.ok else room.of(room.tokens / 2).clip(self.description)
         body = self._body(self.content, handle, focus, summary, room.after(head))
         return _joined(lead, most.clip(_joined(head, body)), tail)
 
@@ -210,6 +212,11 @@ class View:
     def _fields_note(self, request: JsonObject) -> str:
         note = f"[Fields left out: {', '.join(self.shown[1][:8])[:120]}. All: {how_to_read(request)}]"
         return _joined(f"[{' '.join(self._table_notes)}]", note) if self._table_notes else note
+
+    @property
+    def description(self) -> str:
+        """What the model is told of an outcome whose status is not `ok`."""
+        return describe(self.outcome, is_read=self.is_read)
 
     @property
     def _given_error(self) -> str | None:
