@@ -174,6 +174,13 @@ async def test_base64_text_is_masked_and_redacted_and_stays_base64(answer, encod
     assert shown == text.format("[masked]", "[redacted]")
 
 
+async def test_a_secret_across_a_line_of_base64_is_found_anywhere_in_a_long_text(answer):
+    wrapped = base64.encodebytes(b"?" * 50 + b"sk-81xwq-93hd").decode().rstrip()
+    for lead in range(2**16 - 95, 2**16 - 70):
+        outcome = await answer([" " * lead, wrapped], credentials={"shop": {"bearer": "sk-81xwq-93hd"}})
+        assert base64.b64decode(outcome.data[1]) == b"?" * 50 + b"[redacted]"
+
+
 async def test_an_embedded_resource_is_masked_and_an_image_is_untouched(start):
     def media(ssn):
         blob = base64.b64encode(f"id,ssn\n7,{ssn}".encode()).decode()

@@ -18,6 +18,8 @@ from agentreach.core.secrets import REDACTED, Secrets
 from agentreach.redaction.encoded import in_base64, in_text_file
 
 _BASE64_LINE = 56
+_WINDOW = 64 * 1024
+"""How much is searched at once, since no other thread can run during a search."""
 _BACKSLASH, _LINE_FEED, _CARRIAGE_RETURN = b"\\\n\r"
 # Each pattern begins with its line end, as it stands in a text or in JSON, because a search for that is fast.
 _BASE64_LINE_ENDS = [
@@ -31,7 +33,11 @@ def holds_secret(secrets: Secrets, data: bytes) -> bool:
     if found_in(data):
         return True
     has_line_end = _BACKSLASH in data or _LINE_FEED in data or _CARRIAGE_RETURN in data
-    is_wrapped = has_line_end and any(line_end.search(data) for line_end in _BASE64_LINE_ENDS)
+    is_wrapped = has_line_end and any(
+        line_end.search(data, at, at + _WINDOW + 1)
+        for at in range(0, len(data), _WINDOW)
+        for line_end in _BASE64_LINE_ENDS
+    )
     return is_wrapped and found_in(data.replace(b"\\r", b"").replace(b"\\n", b"").translate(None, b"\r\n"))
 
 

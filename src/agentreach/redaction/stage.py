@@ -94,7 +94,7 @@ class Redaction:
             elif size + (call.size if maskers else 0) < REWRITTEN_ON_THE_LOOP and not (outcome.media or quoted):
                 self._conceal(call, outcome, maskers, quoted)
             else:
-                await run_in_thread(self._conceal, call, outcome, maskers, quoted)
+                await run_in_thread(self._conceal, call, outcome, maskers, quoted, heavy=size >= _ON_THE_LOOP)
         except CallError as error:
             message = f"The result is withheld, since its masks could not be applied in time. {error.message}"
             return Outcome.failure(CallError(error.code, message, executed=outcome.executed))

@@ -93,7 +93,7 @@ class Pager:
 
 def line_count(text: str) -> int:
     """Returns the number of lines in a text. A final line break does not start another line."""
-    return text.count("\n") + (text[-1:] not in ("", "\n"))
+    return sum(text.count("\n", at, at + _BLOCK) for at in range(0, len(text), _BLOCK)) + (text[-1:] not in ("", "\n"))
 
 
 def line_span(text: str, offset: int, limit: int | None, column: int) -> tuple[int, int]:

@@ -149,15 +149,15 @@ class View:
         parts = [] if self.outcome.ok else [self._given_error or self.description]
         if content := self.content:
             subject, is_data = content.subject, not isinstance(content.subject, str)
-            payload = large_json.encode_in_chunks(subject) if content.file_note else self.outcome.payload()
-            if is_data and not self.budget.may_hold(payload):
+            is_quoted = self.as_given and self.outcome.ok and self.outcome.text
+            if is_data:
+                subject = large_json.encode_in_chunks(subject) if content.file_note else self.outcome.payload()
+            if ((is_data or not is_quoted) and not self.budget.may_hold(subject)) or self.shown[1]:
                 return None
-            if self.shown[1]:
-                return None
-            if self.as_given and self.outcome.ok and self.outcome.text:
+            if is_quoted:
                 parts.append(self.outcome.text)
             else:
-                parts += [content.words, payload.decode() if is_data else subject, content.file_note]
+                parts += [content.words, subject.decode() if is_data else subject, content.file_note]
         text = _joined(self._lead, *parts, warnings(self._rest))
         return text if self.budget.holds(text) else None
 
