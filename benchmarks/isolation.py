@@ -21,7 +21,7 @@ from pathlib import Path
 
 import aiohttp
 
-from benchmarks.common import GATEWAY_CORE, OTHER_CORE, free_port, memory_mb, running
+from benchmarks.common import GATEWAY_CORE, OTHER_CORE, free_port, memory_mb, nginx, running
 
 MOST_MIB, MOST_P99_MS, MOST_GROWTH = 1024, 100, 15
 INTERVAL = 0.01
@@ -68,7 +68,7 @@ CONFIG = {
             "key": "first-key",
             "grants": [
                 {"tools": ["t_mail"], "where": {"to": {"pattern": r"[^@]+@[^@]+\.[^@]+"}}},
-                {"tools": ["t_small", "t_line", "t_rows", "t_count", "t_take"]},
+                {"tools": ["t_small", "t_line", "t_rows", "t_count", "t_take", "t_file"]},
             ],
         },
         "second": {"key": "second-key", "grants": [{"tools": ["t_small"]}]},
@@ -104,6 +104,16 @@ async def large_plan(agent, part):
 async def stored_plan(agent, part):
     """This plan is just within the request's budget, so its results are kept, stored and sent."""
     await large_plan(agent, lambda _: part(6 * 2**20))
+
+
+async def large_reads(agent, part):
+    """Each of these is within a request's budget, and only together are they too much."""
+    await asyncio.gather(*(agent.call("line", f"session-{n}", size=part(30 * 2**20)) for n in range(40)))
+
+
+async def downloads(agent, part):
+    """The same, from a back end on HTTP."""
+    await asyncio.gather(*(agent.call("file", f"session-{n}", size=part(30)) for n in range(40)))
 
 
 async def repairs(agent, part):
@@ -147,7 +157,7 @@ async def long_session(agent, part):
         await asyncio.gather(agent.post("read", {"handle": "order"}), *(agent.call("small") for _ in range(15)))
 
 
-LARGE = (large_plan, stored_plan, repairs, pattern, search, references, refused_calls)
+LARGE = (large_plan, stored_plan, large_reads, downloads, repairs, pattern, search, references, refused_calls)
 LOADS = {load.__name__: load for load in (*LARGE, failures, full_queue, long_session)}
 
 
@@ -224,9 +234,15 @@ def meets_targets(row):
 
 
 def run(name, options):
-    with tempfile.TemporaryDirectory() as folder:
+    with tempfile.TemporaryDirectory() as folder, nginx(Path(folder)) as url:
+        for size in {max(int(30 * fraction * options.scale), 1) for fraction in (0.001, 0.1, 1)}:
+            Path(folder, f"{size}.txt").write_text("lorem ipsum dolor\n" * (size * 2**20 // 18))
+        download = {"url": f"{url}/files/{{size}}.txt"}
+        tools = {
+            "t_file": {"input": {"properties": {"size": {}}, "required": ["size"]}, "timeout": 60, "http": download}
+        }
         Path(folder, "tools.py").write_text(TOOLS)
-        Path(folder, "reach.yaml").write_text(json.dumps(CONFIG))
+        Path(folder, "reach.yaml").write_text(json.dumps(CONFIG | {"tools": tools}))
         port = free_port()
         with running(
             [sys.executable, "-m", "agentreach", "serve", "--port", port], port, GATEWAY_CORE, cwd=folder

@@ -127,6 +127,46 @@ async def test_a_plan_past_its_bytes_keeps_what_its_writes_answered_and_starts_n
     assert (await session.run(steps[1:2])).ok
 
 
+@pytest.mark.parametrize("as_plan", [False, True])
+async def test_one_agents_requests_share_a_limit_on_their_bytes(start, monkeypatch, as_plan):
+    monkeypatch.setattr(limits, "AGENT_HELD_BYTES", 5 * MEBIBYTE)
+    agents = {name: {"grants": [{"tools": ["*"]}]} for name in ("greedy", "other")}
+    reach, holding, finish = await start(agents=agents), asyncio.Semaphore(0), asyncio.Event()
+
+    @reach.tool(effect="read")
+    async def slow(n: int):
+        yield "x" * 2 * MEBIBYTE
+        holding.release()
+        await finish.wait()
+
+    @reach.tool(effect="read")
+    def fetch(size: int) -> dict:
+        return {"text": "x" * size}
+
+    @reach.tool(effect="write")
+    def export(size: int) -> str:
+        return "x" * size
+
+    async def call(agent, tool, **arguments):
+        session = await reach.session(agent=agent)
+        return await (
+            session.run([{"tool": tool, "arguments": arguments}]) if as_plan else session.call(tool, arguments)
+        )
+
+    running = [asyncio.create_task(call("greedy", "slow", n=n)) for n in range(2)]
+    for _ in running:
+        await holding.acquire()
+    refused = await call("greedy", "fetch", size=2 * MEBIBYTE)
+    assert refused.error.code == "too_large"
+    assert "running requests may hold 5,242,880 bytes" in refused.error.message
+    assert (await call("greedy", "fetch", size=MEBIBYTE // 2)).ok
+    assert (await call("other", "fetch", size=2 * MEBIBYTE)).ok
+    assert (await (await reach.session(agent="greedy")).call("export", {"size": 2 * MEBIBYTE})).ok
+    finish.set()
+    assert all(outcome.ok for outcome in await asyncio.gather(*running))
+    assert (await call("greedy", "fetch", size=4 * MEBIBYTE)).ok
+
+
 async def test_a_generator_is_stopped_once_its_plan_holds_too_much(start, monkeypatch):
     monkeypatch.setattr(limits, "REQUEST_HELD_BYTES", MEBIBYTE)
     reach, yielded = await start(), []

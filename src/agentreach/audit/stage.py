@@ -251,6 +251,7 @@ class Audit:
             return outcome
         finally:
             current_caller.set(outer_caller)
+            call.end_request()
             row = row or unrecorded_row(call, self._clock.now())
             if span:
                 span.end(row)

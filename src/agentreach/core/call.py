@@ -6,6 +6,7 @@ from typing import Any, Literal, Protocol
 
 from msgspec import UNSET, Struct, UnsetType, field
 
+from agentreach.core import limits
 from agentreach.core.account import Account
 from agentreach.core.caller import Caller, across_sessions
 from agentreach.core.caveats import Caveat
@@ -238,17 +239,23 @@ class Call(Struct, eq=False):
     def request_budget(self) -> RequestBudget:
         """Returns the budget that this call shares with its parent, and with all the calls beneath that."""
         if self._budget is None:
-            self._budget = self.parent.request_budget() if self.parent else RequestBudget()
+            self._budget = self.parent.request_budget() if self.parent else RequestBudget(self.caller.shares[0])
         return self._budget
 
+    def end_request(self) -> None:
+        """Frees the agent's share of memory, if this call is the outermost one of its request."""
+        if self._budget and not self.parent:
+            self._budget.end()
+
     def received(self, size: int) -> None:
-        """Counts the bytes of the answer so far against the request, if the call is one of several made for it.
+        """Counts the bytes of the answer so far against the request, if the call is a large read or has a parent.
 
         Raises:
             CallError: The request holds too much, so the rest of the answer must not be read.
         """
+        is_counted = self.parent or (size > limits.LARGE_REQUEST_BYTES and self.tool.effect == "read")
         # Each poll's answer replaces the one before.
-        if self.parent and self.route != "poll":
+        if is_counted and self.route != "poll":
             try:
                 self.request_budget().reserve(self.trace_id, size)
             except CallError as error:

@@ -19,6 +19,10 @@ RESULT_NESTING = 2 * NESTING
 """A result may echo its arguments within an envelope, and a plan's holds those of its steps."""
 REQUEST_HELD_BYTES = 2 * RESULT_BYTES
 """The results and referenced values that one request keeps in memory: enough to fetch any result and pass it on."""
+AGENT_HELD_BYTES = REQUEST_HELD_BYTES
+"""The same for all of one agent's large requests that are running in a process."""
+LARGE_REQUEST_BYTES = 1024 * 1024
+"""A request that keeps more than this in memory is a large one."""
 REQUEST_OPERATIONS = 10_000
 """The calls, references and queries of one request."""
 CHECK_SECONDS = 5.0

@@ -1,12 +1,15 @@
 """What one request may use in all: its call, and every reference, step, page and query that the call leads to.
 
-Get the budget with `call.request_budget()`. It is made on first use, so a plain call never has one. Then:
+Get the budget with `call.request_budget()`. It is made on first use, so a small plain call never has one. Then:
 
 - `count` each operation, such as a step, a page or a query;
 - `reserve` the bytes that stay in memory for the request;
 - `run` whatever computes on a caller's data, and call `checkpoint` in its loops.
 
 Waiting for a back end is not counted, since each tool's `timeout` bounds that.
+
+An agent's requests also share a limit on their bytes in one process. It counts, and can refuse, only a request that
+holds over 1 MiB, so the agent's small calls go on. The result of a write that is called by itself is never counted.
 
 A plan that passes the limit on bytes or operations starts no more steps, stops its running reads, and drops the large
 results of its other reads. A write that has begun runs to its end, and `steps` says what ran.
@@ -20,11 +23,13 @@ agent's `rate` and `session_rate`.
 import math
 import threading
 import time
+from collections import defaultdict
 from collections.abc import Awaitable, Callable, Hashable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Any, TypeVar
+from weakref import WeakSet
 
 from agentreach.core import limits
 from agentreach.core.errors import CallError
@@ -51,10 +56,20 @@ class _Work:
 _current: ContextVar[_Work | None] = ContextVar("work", default=None)
 
 
-class RequestBudget:
-    """The operations, bytes and computing time that one request has used."""
+_large_requests: "defaultdict[str, WeakSet[RequestBudget]]" = defaultdict(WeakSet)
+"""Each agent's running requests that hold much. Memory belongs to the process, so all its engines share this."""
+_large_requests_lock = threading.Lock()
 
-    def __init__(self) -> None:
+
+class RequestBudget:
+    """The operations, bytes and computing time that one request has used.
+
+    Args:
+        agent: Names the agent whose requests share a limit on their bytes, until `end` is called.
+    """
+
+    def __init__(self, agent: str | None = None) -> None:
+        self._agent = agent
         self.exceeded: str | None = None
         """Which limit on operations or bytes the request has passed, as a message. No more calls are made for it."""
         self._lock = threading.Lock()
@@ -93,8 +108,29 @@ class RequestBudget:
             if self._bytes > limits.REQUEST_HELD_BYTES and not self.exceeded:
                 most = limits.REQUEST_HELD_BYTES
                 self.exceeded = f"One request's results and references may come to {most:,} bytes. Ask for less."
+        if self._bytes > limits.LARGE_REQUEST_BYTES and not self.exceeded:
+            self._count_against_agent()
         if self.exceeded and size > _ALWAYS_HELD:
             raise CallError("too_large", self.exceeded)
+
+    def _count_against_agent(self) -> None:
+        with _large_requests_lock:
+            if self._agent is None:
+                return
+            (requests := _large_requests[self._agent]).add(self)
+            # A request that is past a limit is about to let go of its bytes, so no other is refused on its account.
+            if sum(each.held for each in requests if not each.exceeded) > (most := limits.AGENT_HELD_BYTES):
+                self.exceeded = (
+                    f"One agent's running requests may hold {most:,} bytes of results together. "
+                    "Fetch fewer large results at once."
+                )
+
+    def end(self) -> None:
+        """Stops counting the request's bytes against its agent."""
+        with _large_requests_lock:
+            if self._agent is not None:
+                _large_requests[self._agent].discard(self)
+            self._agent = None
 
     async def run(self, in_thread: InThread, seconds: float, work: Callable[[], T]) -> T:
         """Calls a function in a thread, on the request's time. A wait for a free thread is not counted.

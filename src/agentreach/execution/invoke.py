@@ -44,12 +44,12 @@ async def invoke(call: Call) -> Outcome:
         if (kind := type(outcome.data)) is str and call.parent:
             call.received(len(outcome.data))
         is_long = kind in _LONG and len(outcome.data) > _LONG[kind]
-        if is_long or len(payload := _payload(outcome)) > large_json.SMALL:
+        if is_large := is_long or len(payload := _payload(outcome)) > large_json.SMALL:
             await run_outside_deadline(call, _check_large, outcome)
         else:
             large_json.check_depth(payload)
         # A saved plan's outcome has a trace id, and its steps have been counted already.
-        if call.parent and outcome.trace_id is None:
+        if (call.parent or is_large) and outcome.trace_id is None:
             call.received(len(outcome.payload()))
         if not call.tool.derived(_is_built_in) and b"null" in outcome.payload():
             await run_outside_deadline(call, _keep_non_finite, outcome)

@@ -11,7 +11,9 @@ at a time. One from an MCP, A2A or WebSocket back end is decoded in one step. Th
 megabytes, still delays other calls in its process.
 """
 
+import ctypes
 import gc
+import platform
 import sys
 import threading
 from collections.abc import Iterator
@@ -21,6 +23,10 @@ from contextlib import contextmanager
 # so at Python's usual 5 ms the call would crawl behind a busy worker.
 _SWITCH_SECONDS = 0.00005
 
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
+_RETURNED_BYTES = 4 * 1024 * 1024
+"""A block of this size or more goes back to the system as soon as it is freed."""
+
 _is_ours = threading.Event()
 _lock = threading.Lock()
 _usual_intervals: list[float] = []
@@ -29,6 +35,11 @@ _usual_intervals: list[float] = []
 def own_process() -> None:
     """Declares that this process exists to serve, which allows the rest of this module to tune the interpreter."""
     _is_ours.set()
+    if platform.libc_ver()[0] == "glibc":
+        # Left to itself, glibc keeps freed blocks of up to 32 MiB in each thread's heap, which doubles the peak.
+        mallopt = ctypes.CDLL(None).mallopt
+        mallopt(_M_MMAP_THRESHOLD, _RETURNED_BYTES)
+        mallopt(_M_TRIM_THRESHOLD, 2 * _RETURNED_BYTES)
 
 
 @contextmanager

@@ -2,6 +2,7 @@
 
 import inspect
 import re
+from collections import defaultdict
 from collections.abc import Awaitable, Callable, Mapping
 from concurrent.futures import Executor
 from contextvars import copy_context
@@ -12,7 +13,7 @@ from typing import Annotated, Any, get_args, get_type_hints
 from pydantic import BaseModel, ConfigDict, Field, PydanticUserError, TypeAdapter, ValidationError, create_model
 from pydantic.json_schema import GenerateJsonSchema
 
-from agentreach.adapters.python.pacing import take_turn
+from agentreach.adapters.python.pacing import Turns, take_turn
 from agentreach.adapters.python.results import as_json, as_json_in_blocks
 from agentreach.adapters.python.work import Work, gather, in_thread
 from agentreach.core.adapter import CONCURRENCY
@@ -74,6 +75,8 @@ class Function:
 
     def __init__(self, function: Callable[..., Any]) -> None:
         self._function = function
+        self._has_given_much = False
+        self._turns = defaultdict[str, Turns](Turns)
         written, self._fixed = _as_written(function)
         self.is_blocking = not inspect.iscoroutinefunction(written)
         self._yields = inspect.isasyncgenfunction(written) or inspect.isgeneratorfunction(written)
@@ -120,16 +123,26 @@ class Function:
             if not self.is_blocking:
                 result = await run()
             else:
-                result = await _call_in_thread(run, call, threads())
+                result = await self._call_in_thread(run, call, threads())
                 if inspect.isawaitable(result):
                     result = await result
                 if looks_large(result):
+                    self._has_given_much = True
                     return await run_outside_deadline(call, as_json_in_blocks, result, call.warnings)
             return as_json(result, call.warnings)
         except CallError:
             raise
         except (Exception, SystemExit) as error:
             raise Failed(f"{type(error).__name__}: {error}") from error
+
+    async def _call_in_thread(self, run: Callable[[], Any], call: Call, threads: Executor) -> Any:
+        if not (call.parent or self._has_given_much):
+            return await in_thread(threads, copy_context(), _call, run, call)
+        turn = await take_turn(call, None if call.parent else self._turns[call.caller.shares[0]])
+        try:
+            return await in_thread(threads, copy_context(), turn.run, _call, run, call)
+        finally:
+            turn.end()
 
     def _bound(self, arguments: JsonObject) -> Callable[..., Any]:
         try:
@@ -180,16 +193,6 @@ def _as_written(function: Callable[..., Any]) -> tuple[Callable[..., Any], dict[
         return written, fixed | function.keywords
     plain = inspect.isroutine(inspect.unwrap(function)) or inspect.isclass(function)
     return function if plain else type(function).__call__, {}
-
-
-async def _call_in_thread(run: Callable[[], Any], call: Call, threads: Executor) -> Any:
-    if not call.parent:
-        return await in_thread(threads, copy_context(), _call, run, call)
-    turn = await take_turn(call)
-    try:
-        return await in_thread(threads, copy_context(), turn.run, _call, run, call)
-    finally:
-        turn.end()
 
 
 def _call(run: Callable[[], Any], call: Call) -> Any:

@@ -1,4 +1,6 @@
-"""Starts the blocking functions of one request in turn, for as long as they compute rather than wait.
+"""Starts blocking functions in turn, for as long as they compute rather than wait.
+
+The functions of one request take turns. So do an agent's separate calls of a function that has returned a large result.
 
 A running function cannot be stopped, and its result is counted only when it returns. Twenty that start together can
 therefore build twenty large results before the request's budget sees one, and share the GIL twenty to one with the
@@ -28,8 +30,9 @@ _LONGEST_TURN = 0.5
 class Turn:
     """One function's time at the front, which lasts while its thread computes and while a large result is handled."""
 
-    def __init__(self) -> None:
-        self._task = ref(asyncio.current_task())
+    def __init__(self, call: Call) -> None:
+        # The task of an outermost call may be the host's own, which goes on after the call.
+        self._task = ref(asyncio.current_task()) if call.parent else lambda: None
         self._thread: tuple[int, int] | None = None
         """The id and the CPU clock of the function's thread, once the function has started."""
         self._started_at = 0.0
@@ -82,23 +85,29 @@ def _is_runnable(thread: int) -> bool:
     return False
 
 
-class _Turns:
+class Turns:
+    """The line in which functions wait to start."""
+
     def __init__(self) -> None:
         self.lock = asyncio.Lock()
         self.latest: Turn | None = None
 
 
-_turns = WeakKeyDictionary[RequestBudget, _Turns]()
+_turns = WeakKeyDictionary[RequestBudget, Turns]()
 
 
-async def take_turn(call: Call) -> Turn:
+async def take_turn(call: Call, turns: Turns | None = None) -> Turn:
     """Waits until the call's function may start, with its deadline paused. The turn must then be ended.
+
+    Args:
+        call: The call whose function is about to start.
+        turns: The line to wait in, if it is not that of the call's request.
 
     Raises:
         CallError: The request has passed a limit in the meantime.
     """
     budget = call.request_budget()
-    turns = _turns.get(budget) or _turns.setdefault(budget, _Turns())
+    turns = turns or _turns.get(budget) or _turns.setdefault(budget, Turns())
     if turns.latest:
         call.deadline.pause()
         try:
@@ -106,9 +115,9 @@ async def take_turn(call: Call) -> Turn:
                 budget.count(0)
                 await turns.latest.wait()
                 budget.count(0)
-                turns.latest = Turn()
+                turns.latest = Turn(call)
         finally:
             call.deadline.restart()
     else:
-        turns.latest = Turn()
+        turns.latest = Turn(call)
     return turns.latest
