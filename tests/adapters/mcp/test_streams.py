@@ -115,3 +115,52 @@ async def test_a_redirect_within_the_origin_is_followed_and_loopback_takes_no_pr
 
     session = await (await connect({"url": f"{await serve(handler)}/mcp"})).session()
     assert (await session.call("up_echo", {"n": 1})).data == {"n": 1}
+
+
+async def cut_while_quiet(request):
+    """Opens a stream and breaks it before any event, as a proxy's read timeout does."""
+    response, _ = await event_stream(request, {})
+    request.transport.close()
+    return response
+
+
+async def test_a_quiet_call_is_resumed_however_often_a_proxy_cuts_its_stream(answering):
+    calls, cuts = [], iter(range(5))
+
+    async def call(request, message):
+        calls.append(message["id"])
+        return web.Response(text="id: 7\nretry: 1\ndata:\n\n", content_type="text/event-stream")
+
+    async def get(request):
+        if "Last-Event-ID" not in request.headers:
+            return web.Response(status=405)
+        if next(cuts, None) is not None:
+            return await cut_while_quiet(request)
+        response, send = await event_stream(request, {})
+        await send({"id": calls[0], "result": structured(done=True)})
+        return response
+
+    outcome = await (await (await answering(call, get)).session()).call("up_echo")
+
+    assert (outcome.data, len(calls)) == ({"done": True}, 1)
+
+
+async def bad_gateway(request):
+    return web.Response(status=502)
+
+
+@pytest.mark.parametrize("fault", [cut_while_quiet, bad_gateway])
+async def test_the_servers_own_stream_is_opened_again_for_as_long_as_its_session_lasts(answering, server, clock, fault):
+    faults = iter(range(5))
+    server.answers["p"] = asyncio.Future()
+
+    async def get(request):
+        if next(faults, None) is not None:
+            return await fault(request)
+        _, send = await event_stream(request, {})
+        await send({"id": "p", "method": "ping"})
+        return await asyncio.Future()
+
+    await answering(get=get, clock=clock)
+
+    await until(lambda: clock.advance(1) or server.answered == [{}], seconds=5)

@@ -13,12 +13,12 @@ from agentreach.adapters.mcp.client.dispatcher import Dispatcher, Headers, Refus
 from agentreach.adapters.mcp.client.event_stream import EventStream
 from agentreach.adapters.mcp.client.http_pool import BROKEN, Response
 from agentreach.adapters.mcp.client.server_client import SESSION, ServerClient, within_origin
-from agentreach.adapters.mcp.exchange import Exchange, WrongEndpoint, message_limit
+from agentreach.adapters.mcp.exchange import Exchange, StaleConnection, WrongEndpoint, message_limit
 from agentreach.core.codec import JsonObject
 from agentreach.core.errors import CallError, Oversize
 
 _VERSION = "mcp-protocol-version"
-_RESUMPTIONS = 2
+_RESUMPTIONS, _DOUBLINGS = 2, 6
 _RESUME_AFTER, _SOONEST = 1.0, 0.05
 _LINGER = 0.1
 _DELETE_SECONDS = 5
@@ -103,21 +103,25 @@ class StreamableHttp(Dispatcher):
     async def _read(self, response: Response | None, own: Exchange | None) -> None:
         """Reads a request's stream, or the server's own stream if both arguments are None.
 
-        A stream that ends early is resumed from its last event.
+        A stream that ends early is resumed from its last event, however often that happens, since a proxy cuts every
+        stream that stays quiet. Only an attempt that opens no stream counts as a failure. A request gives up after a
+        few failures in a row. The server's own stream is tried at longer and longer intervals while its session lasts.
         """
         place: dict[str, str] = {}
         wait, failures = _RESUME_AFTER, 0
-        while failures <= _RESUMPTIONS:
+        while True:
             events = None
             try:
                 response = response or await self._http.stream(self._session | place)
                 async for kind, data in (events := EventStream(response)):
                     if kind == "message" and data:
                         self._receive(data.encode(), own)
-                    failures = 0
-            except Refusal:
+                failures = 0
+            except (Refusal, StaleConnection):
                 return
-            except (*BROKEN, CallError) as error:
+            except BROKEN:
+                failures = 0
+            except CallError as error:
                 if own and isinstance(error, Oversize):
                     raise
                 failures += 1
@@ -128,10 +132,11 @@ class StreamableHttp(Dispatcher):
                 place = {"last-event-id": events.last_id}
             if events and events.retry is not None:
                 wait = max(events.retry, _SOONEST)
-            if own and (own.answer.done() or not place):
+            if own and (own.answer.done() or not place or failures > _RESUMPTIONS):
                 return
             response = None
-            await self._source.environment.clock.sleep(wait)
+            backoff = 2 ** min(failures - _RESUMPTIONS, _DOUBLINGS) if failures > _RESUMPTIONS else 0
+            await self._source.environment.clock.sleep(max(wait, backoff))
 
 
 class Sse(Dispatcher):
