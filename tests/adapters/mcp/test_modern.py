@@ -3,9 +3,12 @@
 import asyncio
 import sys
 
+import httpx
 import pytest
+from aiohttp import web
 
 from tests.support import mcp_sdk_server
+from tests.support.mcp_upstream import decode
 from tests.support.records import records
 from tests.support.serving import listener, until, url_of
 
@@ -16,6 +19,27 @@ async def sdk():
     settings = {"url": f"{url_of(sock)}/mcp"}
     async with mcp_sdk_server.serving_sdk(sock):
         yield settings
+
+
+@pytest.fixture
+def before_sdk(sdk, serve):
+    """`await before_sdk(handler)` gives the settings of a proxy that relays whatever `handler` does not answer."""
+
+    async def before_sdk(handler):
+        async def proxy(request):
+            if (response := await handler(request)) is not None:
+                return response
+            if b"subscriptions/listen" in (body := await request.read()):
+                return web.Response(status=404)
+            headers = {name: value for name, value in request.headers.items() if name.lower() != "host"}
+            async with httpx.AsyncClient(trust_env=False) as client:
+                answer = await client.post(sdk["url"], content=body, headers=headers)
+            kind = {"Content-Type": answer.headers["content-type"]}
+            return web.Response(status=answer.status_code, body=answer.content, headers=kind)
+
+        return {"url": await serve(proxy)}
+
+    return before_sdk
 
 
 @pytest.mark.parametrize("transport", ["stdio", "http"])
@@ -75,3 +99,21 @@ async def test_a_grant_restricts_the_uri_and_every_read_is_on_record(sdk, connec
     assert [outcome.error and outcome.error.code for outcome in outcomes] == [None, "forbidden", "invalid_params"]
     assert (await session.call("up_prompts/list")).error.code == "tool_not_found"
     assert len(await records(reach, tool="up_resources/read")) == 3
+
+
+@pytest.mark.parametrize(("code", "executed"), [(-32602, "no"), (-32600, "unknown")])
+async def test_a_tools_own_error_under_http_400_is_not_taken_for_a_lost_session(before_sdk, connect, code, executed):
+    """Version 2.0 of the official Python SDK sends these errors of a tool with the status 400."""
+    calls = []
+
+    async def handler(request):
+        if (message := decode(await request.read()))["method"] != "tools/call":
+            return None
+        calls.append(message)
+        error = {"code": code, "message": "Unknown session abc"}
+        return web.json_response({"jsonrpc": "2.0", "id": message["id"], "error": error}, status=400)
+
+    outcome = await (await (await connect(await before_sdk(handler))).session()).call("up_grow")
+
+    assert (len(calls), outcome.executed) == (1, executed)
+    assert "Unknown session abc" in outcome.text

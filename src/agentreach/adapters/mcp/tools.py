@@ -10,7 +10,7 @@ Progress is passed to the caller, and starts the timeout again.
 `isError` or an internal error is an `upstream_error` that executed. Invalid params, an unknown method or an HTTP 4xx is
 an `upstream_error` that did not. With no connection, or where a sign-in is needed, the call is `tool_offline` and did
 not execute. After an HTTP 5xx, a timeout or a link that was lost after sending, a write is `outcome_unknown` and is not
-repeated.
+repeated. In revision 2026-07-28, a tool's own error counts by its code, even if it comes with HTTP 400.
 
 Calls share one connection, and one that times out is cancelled alone. A stream that ends early is resumed where the
 server numbers its events. A request's `_meta` carries `traceparent`, and `agentreach/idempotency-key` for a tool with

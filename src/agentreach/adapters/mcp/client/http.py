@@ -12,12 +12,11 @@ from agentreach.adapters.mcp.client.auth import authorization
 from agentreach.adapters.mcp.client.dispatcher import Dispatcher, Headers, Refusal, lost, unreadable
 from agentreach.adapters.mcp.client.event_stream import EventStream
 from agentreach.adapters.mcp.client.http_pool import BROKEN, Response
-from agentreach.adapters.mcp.client.server_client import SESSION, ServerClient, within_origin
+from agentreach.adapters.mcp.client.server_client import SESSION, VERSION, ServerClient, within_origin
 from agentreach.adapters.mcp.exchange import Exchange, StaleConnection, WrongEndpoint, message_limit
 from agentreach.core.codec import JsonObject
 from agentreach.core.errors import CallError, Oversize
 
-_VERSION = "mcp-protocol-version"
 _RESUMPTIONS, _DOUBLINGS = 2, 6
 _RESUME_AFTER, _SOONEST = 1.0, 0.05
 _LINGER = 0.1
@@ -69,12 +68,12 @@ class StreamableHttp(Dispatcher):
 
         Since the 2026 revision, closing the connection cancels a request.
         """
-        if self._session.get(_VERSION) not in MODERN_PROTOCOL_VERSIONS:
+        if self._session.get(VERSION) not in MODERN_PROTOCOL_VERSIONS:
             super()._cancel(number)
 
     def _repeated(self, headers: Headers) -> Headers:
-        if _VERSION in headers:
-            self._session[_VERSION] = headers[_VERSION]
+        if VERSION in headers:
+            self._session[VERSION] = headers[VERSION]
         return {**self._session, **headers}
 
     async def _carry(self, request: JsonObject, headers: Headers, exchange: Exchange) -> None:

@@ -10,7 +10,8 @@ from urllib.request import getproxies, proxy_bypass
 
 import httpx2
 from mcp.shared.exceptions import MCPError
-from mcp_types import INTERNAL_ERROR, METHOD_NOT_FOUND
+from mcp_types import INTERNAL_ERROR, INVALID_PARAMS, INVALID_REQUEST, METHOD_NOT_FOUND, PARSE_ERROR
+from mcp_types.version import MODERN_PROTOCOL_VERSIONS
 from yarl import URL
 
 from agentreach.adapters.common import failure_of
@@ -25,7 +26,7 @@ from agentreach.core.codec import JsonObject
 from agentreach.core.errors import Declined, Interrupted
 from agentreach.util.threads import run_in_thread
 
-SESSION = "mcp-session-id"
+SESSION, VERSION = "mcp-session-id", "mcp-protocol-version"
 
 _SHORT_SECONDS = 5
 _MOST_REDIRECTS = 10
@@ -108,6 +109,8 @@ class ServerClient:
             response, said = await (self._auth(request, send) if self._auth else send(request))
             if response.status < 300:
                 return response
+            if response.status == 400 and (error := _handler_error(request, said)):
+                raise error
             if response.status >= 400:
                 raise self._refusal(response, said, in_session=to_session or SESSION in request.headers)
             # Any other redirect would turn a POST into a GET, and lose the message.
@@ -169,6 +172,22 @@ def within_origin(url: str, reference: str | None) -> str | None:
         same_user = (target.user, target.password) in ((None, None), (base.user, base.password))
         if reference and same_user and target.host == base.host and (target.scheme, target.port) in origins:
             return str(target)
+    return None
+
+
+def _handler_error(request: Request, said: bytes) -> MCPError | None:
+    """Returns the error in the body of an HTTP 400, if a tool may have raised that error while it ran.
+
+    Some servers of the 2026 revision choose the status by the error's code, whoever raised the error. The status then
+    does not prove that nothing ran, and a session that the message mentions is the tool's own.
+    """
+    if request.headers.get(VERSION) in MODERN_PROTOCOL_VERSIONS:
+        with suppress(ValueError, RecursionError):
+            # A transport that turns a request away has not read its id, and gives null or a placeholder.
+            if isinstance(body := codec.decode(said), dict) and isinstance(body.get("id"), int):
+                error = answer_of(body)
+                if isinstance(error, MCPError) and error.code in (PARSE_ERROR, INVALID_REQUEST, INVALID_PARAMS):
+                    return error
     return None
 
 
