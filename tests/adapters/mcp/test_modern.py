@@ -8,7 +8,7 @@ import pytest
 from aiohttp import web
 
 from tests.support import mcp_sdk_server
-from tests.support.mcp_upstream import decode
+from tests.support.mcp_upstream import Upstream, decode, tool
 from tests.support.records import records
 from tests.support.serving import listener, until, url_of
 
@@ -117,3 +117,22 @@ async def test_a_tools_own_error_under_http_400_is_not_taken_for_a_lost_session(
 
     assert (len(calls), outcome.executed) == (1, executed)
     assert "Unknown session abc" in outcome.text
+
+
+@pytest.mark.parametrize("code", [-32600, -32022])
+async def test_a_server_that_is_rolled_back_to_an_older_revision_is_connected_to_again(before_sdk, connect, code):
+    older, rolled_back = Upstream(), False
+
+    async def handler(request):
+        if not rolled_back:
+            return None
+        if request.headers.get("Mcp-Protocol-Version") != "2026-07-28":
+            return await older.over_http(request)
+        text = "Bad Request: Unsupported protocol version: 2026-07-28" if code == -32600 else "Try another"
+        return web.json_response({"jsonrpc": "2.0", "id": None, "error": {"code": code, "message": text}}, status=400)
+
+    session = await (await connect(await before_sdk(handler))).session()
+    older.tools.append(tool("grow"))
+    rolled_back = True
+
+    assert (await session.call("up_grow")).executed == "yes"

@@ -5,6 +5,7 @@
 - After a crash or restart, the next call reconnects and runs once. Meanwhile the last known tools stay listed.
 - After a call times out or is cancelled, a command has 10 s to answer a listing. If it stays silent, later calls get a
   new process, and the old one is stopped once its calls have ended.
+- If a URL stops accepting the agreed revision, the next call agrees on another and runs once.
 - Announced list changes are followed at once. A URL is also listed every minute, over the same connection.
 - A list whose cursor repeats is stopped and reported. A malformed tool is reported and spoils no other.
 - To stop a command, Reach closes its stdin, then sends SIGTERM and SIGKILL to its process group. A descendant that has
@@ -84,6 +85,14 @@ async def _negotiate(session: ClientSession, *, probe: bool) -> None:
             raise
 
 
+def _refuses_revision(error: MCPError) -> bool:
+    """Returns whether a server turned a request away for its revision, as it may after an upgrade or a rollback."""
+    if not isinstance(error, Refusal) or error.status != 400:
+        return False
+    # The older revisions have no code for this.
+    return error.code == UNSUPPORTED_PROTOCOL_VERSION or "unsupported protocol version" in error.message.lower()
+
+
 class Connection:
     """One connection to a server, which lives for as long as its `run` task.
 
@@ -147,6 +156,9 @@ class Connection:
             self._needs_check.set()
             raise
         except MCPError as error:
+            if _refuses_revision(error):
+                self.retire()
+                raise StaleConnection(error.message) from None
             exchange.code = error.code
             raise classify(self.source.name, error) from None
         except StaleConnection:
