@@ -8,7 +8,11 @@ import mcp_types as types
 import uvicorn
 from mcp.server import MCPServer
 from mcp.server.mcpserver import Context
-from pydantic import Field
+from pydantic import BaseModel, Field
+
+
+class Person(BaseModel):
+    name: str
 
 
 def build():
@@ -25,6 +29,10 @@ def build():
         form = {"type": "object", "properties": {"name": {"type": "string"}}}
         request = types.ElicitRequest(params=types.ElicitRequestFormParams(message=question, requested_schema=form))
         return types.InputRequiredResult(input_requests={"who": request}, request_state=question)
+
+    @server.tool()
+    async def interview(ctx: Context) -> str:
+        return (await ctx.elicit("Who?", Person)).data.name
 
     @server.tool()
     async def grow(ctx: Context) -> str:

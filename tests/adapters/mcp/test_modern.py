@@ -79,7 +79,7 @@ async def test_resources_and_prompts_pass_through_and_are_not_tools(sdk, connect
     async def data(method, **arguments):
         return (await session.call(f"up_{method}", arguments)).data
 
-    assert {spec.name for spec in await reach.tools()} == {"up_stock", "up_greet", "up_grow"}
+    assert {spec.name for spec in await reach.tools()} == {"up_stock", "up_greet", "up_interview", "up_grow"}
     assert (await data("resources/list"))["resources"][0]["uri"] == "notes://index"
     assert (await data("resources/templates/list"))["resourceTemplates"][0]["name"] == "note"
     assert (await data("resources/read", uri="notes://index"))["contents"][0]["text"] == "two folders"
@@ -136,3 +136,14 @@ async def test_a_server_that_is_rolled_back_to_an_older_revision_is_connected_to
     rolled_back = True
 
     assert (await session.call("up_grow")).executed == "yes"
+
+
+@pytest.mark.parametrize("transport", ["stdio", "http"])
+async def test_with_handshake_a_tool_can_ask_in_the_way_of_the_older_revisions(sdk, connect, transport):
+    settings = sdk if transport == "http" else {"command": [sys.executable, mcp_sdk_server.__file__]}
+    session = await (await connect({**settings, "handshake": True})).session()
+
+    async def ask_user(params):
+        return {"action": "accept", "content": {"name": "Bo"}}
+
+    assert (await session.use("up_interview", {}, ask_user=ask_user)).data == {"result": "Bo"}

@@ -83,6 +83,8 @@ class McpSettings(AdapterSettings):
     """Streamable HTTP, or the older HTTP+SSE. Default: `sse` only if `http` is refused with 400, 404 or 405."""
     oauth: OAuth = OAuth()
 
+    handshake: bool = False
+    """Opens with `initialize`, and so uses revision 2025-11-25 or older, even if the server offers 2026-07-28."""
     isolate: Isolation | bool = False
     """Gives each session a process or connection of its own, for a server that keeps state."""
     lazy: bool = False

@@ -237,9 +237,9 @@ class Connection:
             self.retire()
 
     async def _connect(self) -> None:
-        transport = self.source.settings.transport
+        transport, handshake = self.source.settings.transport, self.source.settings.handshake
         try:
-            await self._serve(self._peer(sse=transport == "sse"), probe=transport != "sse")
+            await self._serve(self._peer(sse=transport == "sse"), probe=transport != "sse" and not handshake)
         except Exception as error:
             cause = cause_of(error)
             # Some older servers exit on a method that they do not know, such as the probe.
