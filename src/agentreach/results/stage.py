@@ -40,7 +40,7 @@ from agentreach.results.similarity import Similarity
 from agentreach.results.store import ResultStore, new_handle
 from agentreach.results.summaries import Summaries
 from agentreach.results.view import Content, View
-from agentreach.storage.result_parts import PART_BYTES
+from agentreach.storage.result_parts import INLINE_RESULT_BYTES
 from agentreach.text import paths
 from agentreach.text.parsing import holds_records, names_document
 from agentreach.text.tokens import estimate, roughly
@@ -168,7 +168,7 @@ class ViewStage:
             outcome.text = data if isinstance(data, str) else payload.decode()
             if call.caller.session is not None:
                 self._keep(call, outcome, payload, tokens=(roughly(len(payload)),) * 2)
-                if len(payload) > PART_BYTES:
+                if len(payload) > INLINE_RESULT_BYTES:
                     await self._memory.write_parts(call)
         else:
             await self._present(call, outcome)

@@ -1,17 +1,24 @@
 """Stores a large result in parts, each in a commit of its own.
 
 Every call waits for a commit, and the store makes one at a time. Written whole, a result of 50 MB would hold up every
-other call for as long as it takes to write. The result's own row comes last, so a result is never seen in part.
+other call for as long as it takes to write, and so would a part of each of fifty results. A commit therefore has one
+part at most, and agents take turns. The result's own row comes last, so a result is never seen in part.
 """
 
+import asyncio
 import secrets
+from collections import defaultdict
+from itertools import count
 
 from agentreach.core.call import Statement
+from agentreach.core.caller import current_caller
 from agentreach.storage.database import Database
 from agentreach.storage.store import Store
 from agentreach.util.threads import run_in_thread
 
-PART_BYTES = 1024 * 1024
+INLINE_RESULT_BYTES = 256 * 1024
+"""A value up to this size is stored in the result's own row."""
+_PART_BYTES = 1024 * 1024
 _PARTS_PER_CHECKPOINT = 8
 """Parts arrive faster than a disk takes them. If they filled the log, every call would wait for its checkpoint."""
 _ID_BYTES = 16
@@ -48,22 +55,32 @@ class PartTable:
     def __init__(self, store: Store) -> None:
         self._store = store
         self._database = store.database
+        self._writing = asyncio.Lock()
+        self._agents_turns = defaultdict[str | None, asyncio.Lock](asyncio.Lock)
+        self._written = count(1)
 
     async def add(self, scope: str, expires: float, values: list[bytes | None]) -> list[bytes | None]:
         """Writes each large value in parts, and returns the values with an id in place of each that was written."""
-        ids = [secrets.token_bytes(_ID_BYTES) if value and len(value) > PART_BYTES else None for value in values]
+        ids = [
+            secrets.token_bytes(_ID_BYTES) if value and len(value) > INLINE_RESULT_BYTES else None for value in values
+        ]
         try:
             for id, value in zip(ids, values, strict=True):
                 if id and value:
-                    for number, at in enumerate(range(0, len(value), PART_BYTES)):
-                        await self._database.change(_INSERT, id, number, scope, expires, value[at : at + PART_BYTES])
-                        if (number + 1) % _PARTS_PER_CHECKPOINT == 0:
-                            await self._database.checkpoint()
+                    for number, at in enumerate(range(0, len(value), _PART_BYTES)):
+                        await self._write(id, number, scope, expires, value[at : at + _PART_BYTES])
         except BaseException:
             # No quota counts parts without a row, so a caller that keeps leaving could fill the disk with them.
             self._store.commit_eventually(*(("DELETE FROM result_parts WHERE id = ?", (id,)) for id in ids if id))
             raise
         return [id or value for id, value in zip(ids, values, strict=True)]
+
+    async def _write(self, *part: object) -> None:
+        caller = current_caller.get()
+        async with self._agents_turns[caller.shares[0] if caller else None], self._writing:
+            await self._database.change(_INSERT, *part)
+            if next(self._written) % _PARTS_PER_CHECKPOINT == 0:
+                await self._database.checkpoint()
 
     async def sweep(self, now: float) -> None:
         """Deletes the parts that a crash left behind. The results that have expired must be deleted first."""
