@@ -10,6 +10,7 @@ the first agent's client takes does not count as the server's. The exit status i
 
 import argparse
 import asyncio
+import itertools
 import json
 import multiprocessing
 import os
@@ -113,7 +114,12 @@ async def large_reads(agent, part):
 
 async def downloads(agent, part):
     """The same, from a back end on HTTP."""
-    await asyncio.gather(*(agent.call("file", f"session-{n}", size=part(30)) for n in range(40)))
+    await asyncio.gather(*(agent.call("file", f"session-{n}", size=part(30 * 2**20)) for n in range(40)))
+
+
+async def stored_downloads(agent, part):
+    """These are just within the agent's limit, so all are stored and sent."""
+    await downloads(agent, lambda _: part(3 * 2**20))
 
 
 async def repairs(agent, part):
@@ -157,7 +163,18 @@ async def long_session(agent, part):
         await asyncio.gather(agent.post("read", {"handle": "order"}), *(agent.call("small") for _ in range(15)))
 
 
-LARGE = (large_plan, stored_plan, large_reads, downloads, repairs, pattern, search, references, refused_calls)
+LARGE = (
+    large_plan,
+    stored_plan,
+    large_reads,
+    downloads,
+    stored_downloads,
+    repairs,
+    pattern,
+    search,
+    references,
+    refused_calls,
+)
 LOADS = {load.__name__: load for load in (*LARGE, failures, full_queue, long_session)}
 
 
@@ -192,10 +209,14 @@ def second_agent(port, link):
     asyncio.run(small_calls(port, link))
 
 
+def scaled(whole, fraction, options):
+    return max(int(whole * fraction * options.scale), 1)
+
+
 async def measure(load, server, port, second, options):
     async def send(fraction):
         before = cpu_seconds(server)
-        await load(first, lambda whole: max(int(whole * fraction * options.scale), 1))
+        await load(first, lambda whole: scaled(whole, fraction, options))
         return cpu_seconds(server) - before
 
     async def hostile():
@@ -235,8 +256,9 @@ def meets_targets(row):
 
 def run(name, options):
     with tempfile.TemporaryDirectory() as folder, nginx(Path(folder)) as url:
-        for size in {max(int(30 * fraction * options.scale), 1) for fraction in (0.001, 0.1, 1)}:
-            Path(folder, f"{size}.txt").write_text("lorem ipsum dolor\n" * (size * 2**20 // 18))
+        for whole, fraction in itertools.product((30 * 2**20, 3 * 2**20), (0.001, 0.1, 1)):
+            size = scaled(whole, fraction, options)
+            Path(folder, f"{size}.txt").write_text("lorem ipsum dolor\n" * (size // 18))
         download = {"url": f"{url}/files/{{size}}.txt"}
         tools = {
             "t_file": {"input": {"properties": {"size": {}}, "required": ["size"]}, "timeout": 60, "http": download}

@@ -16,10 +16,9 @@ from contextlib import suppress
 from agentreach.core.codec import Json, rewritten
 from agentreach.core.secrets import REDACTED, Secrets
 from agentreach.redaction.encoded import in_base64, in_text_file
+from agentreach.util.threads import windows
 
 _BASE64_LINE = 56
-_WINDOW = 64 * 1024
-"""How much is searched at once, since no other thread can run during a search."""
 _BACKSLASH, _LINE_FEED, _CARRIAGE_RETURN = b"\\\n\r"
 # Each pattern begins with its line end, as it stands in a text or in JSON, because a search for that is fast.
 _BASE64_LINE_ENDS = [
@@ -34,9 +33,7 @@ def holds_secret(secrets: Secrets, data: bytes) -> bool:
         return True
     has_line_end = _BACKSLASH in data or _LINE_FEED in data or _CARRIAGE_RETURN in data
     is_wrapped = has_line_end and any(
-        line_end.search(data, at, at + _WINDOW + 1)
-        for at in range(0, len(data), _WINDOW)
-        for line_end in _BASE64_LINE_ENDS
+        line_end.search(data, start, end) for start, end in windows(len(data), 1) for line_end in _BASE64_LINE_ENDS
     )
     return is_wrapped and found_in(data.replace(b"\\r", b"").replace(b"\\n", b"").translate(None, b"\r\n"))
 

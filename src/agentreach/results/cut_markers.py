@@ -17,6 +17,7 @@ from agentreach.core.errors import CallError
 from agentreach.core.outcome import Outcome
 from agentreach.storage.sessions import PlaceholderTable
 from agentreach.storage.store import Store
+from agentreach.util.threads import windows
 
 _TOPIC = "cut"
 _MARKER = re.compile(
@@ -55,7 +56,7 @@ class CutMarkers:
     def note(self, call: Call, outcome: Outcome) -> None:
         """Notes the markers in an outcome's text, except those that the data really holds."""
         markers = set(_markers(outcome.text.encode(errors="replace")))
-        if shown := {crc32(marker) for marker in markers if marker not in outcome.payload()}:
+        if shown := {crc32(marker) for marker in markers if not _holds(outcome.payload(), marker)}:
             call.writes.append(self._table.add(call.caller.scope, _TOPIC, shown))
 
     def __call__(self, call: Call, proceed: Proceed) -> Awaitable[Outcome]:
@@ -74,6 +75,10 @@ class CutMarkers:
                 "the marks out.",
             )
         return await proceed(call)
+
+
+def _holds(data: bytes, marker: bytes) -> bool:
+    return any(data.find(marker, start, end) >= 0 for start, end in windows(len(data), len(marker)))
 
 
 def _markers(text: bytes) -> Iterator[bytes]:

@@ -86,6 +86,9 @@ async def read_body(
             raise Oversize(limits.RESULT_BYTES)
         if received:
             received(body.tell())
+        # The library does not wait while it has chunks ready, so a fast back end would keep other calls from running.
+        if body.tell() % _PIECE_BYTES < len(chunk):
+            await asyncio.sleep(0)
     raise_if_cancelled()
     return body.getvalue()
 

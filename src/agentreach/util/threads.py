@@ -23,8 +23,11 @@ INLINE_BYTES = 16_384
 BLOCK = 1000
 """How many items of a long list are passed to a C function at once."""
 
+_WINDOW = 65_536
 _THREADS_PER_AGENT = 8
-_HEAVY_THREADS_PER_AGENT = 3
+_RESULT_THREADS_PER_AGENT = 3
+_HEAVY_THREADS_PER_AGENT = 2
+"""Heavy work holds the GIL, so more threads would only take turns away from the event loop."""
 _callers_threads = WeakKeyDictionary[asyncio.AbstractEventLoop, dict[bool, FairThreads]]()
 """Each event loop's pools for callers' work, by whether the work is heavy."""
 
@@ -93,7 +96,7 @@ class Workers:
     """A small pool for heavy work on results, which serves the callers in turn."""
 
     def __init__(self) -> None:
-        self._threads = FairThreads(_HEAVY_THREADS_PER_AGENT, "reach-results")
+        self._threads = FairThreads(_RESULT_THREADS_PER_AGENT, "reach-results")
 
     async def run(self, work: Callable[..., T], *arguments: Any) -> T:
         """Calls a function in the pool, and returns its result."""
@@ -107,6 +110,11 @@ class Workers:
 def blocks(values: Sequence[T]) -> Iterator[Sequence[T]]:
     """Splits a long list into parts, because no other thread can run during one call into C."""
     return (values[at : at + BLOCK] for at in range(0, len(values), BLOCK))
+
+
+def windows(length: int, overlap: int) -> Iterator[tuple[int, int]]:
+    """Yields the start and end of each part in which to search a long text, for the same reason as `blocks`."""
+    return ((at, at + _WINDOW + overlap) for at in range(0, length, _WINDOW))
 
 
 def tally(values: Sequence[T]) -> Counter[T]:
