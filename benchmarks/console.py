@@ -15,14 +15,15 @@ import aiohttp
 import uvloop
 
 from agentreach import Reach
-from agentreach.storage.audit import COLUMNS
 from benchmarks.common import ORDER
 from tests.support.serving import serving
 
 TOOLS = [f"tool_{number}" for number in range(200)]
 AGENTS = [f"agent_{number}" for number in range(10)]
 ENDS = [("ok", None)] * 46 + [("error", code) for code in ("invalid_params", "upstream_error", "timeout", "forbidden")]
-DETAIL = json.dumps({"arguments": {"id": "A1"}, "stages": {"adapter": 900}, "result": {"head": json.dumps(ORDER)}})
+DETAIL = json.dumps({"arguments": {"id": "A1"}, "stages": {"adapter": 900}})
+HEAD = json.dumps(ORDER)
+COLUMNS = ("trace_id", "started", "microseconds", "agent", "session", "tool", "status", "code", "head", "detail")
 MONTH = 30 * 86_400
 
 
@@ -53,7 +54,7 @@ def burst(count):
 def fill(path, rows):
     with closing(sqlite3.connect(path, timeout=60)) as database, database:
         insert = f"INSERT INTO audit ({', '.join(COLUMNS)}) VALUES ({', '.join('?' * len(COLUMNS))})"
-        database.executemany(insert, ((*row, None, DETAIL.encode()) for row in rows))
+        database.executemany(insert, ((*row, HEAD.encode(), DETAIL.encode()) for row in rows))
 
 
 def pages():
