@@ -16,6 +16,7 @@ from collections.abc import Awaitable, Callable
 from enum import Enum, auto
 from functools import partial
 
+from agentreach.core import codec
 from agentreach.core.call import Call, Proceed
 from agentreach.core.codec import Json, JsonObject
 from agentreach.core.errors import CallError
@@ -31,6 +32,8 @@ _SAYS_BASE64 = re.compile(r"base[- ]?64[- ]encod|encoded (?:in|as|with|using) ba
 _HEDGED = re.compile(r"\b(?:may|can|if|or|not|either|unless|whether|optionally|url|id|cursor|token)\b", re.IGNORECASE)
 _WRAPPED = re.compile(r"(?:[^\r\n]{56,}\r?\n)*+[^\r\n]*")
 _WORD = re.compile(r"[A-Z]?[a-z]+|[0-9]+")
+_SIGNS_OF_A_FILE = (b"64", b'"byte"', b"encoding")
+"""A schema with a file argument has one of these, and looking for them is much faster than walking the schema."""
 _SHORTEST_SURE = 24
 _DIGITS = re.compile(r"[A-Za-z0-9+/_=\r\n-]*")
 
@@ -61,6 +64,9 @@ def _kind(name: str, schema: JsonObject) -> _Kind | None:
 def takes_files(tool: Tool) -> bool:
     """Says whether any of a tool's arguments, at any depth, may take a file. Use it through `tool.derived`."""
     root = tool.spec.input
+    written = codec.encode(root).lower()
+    if not any(sign in written for sign in _SIGNS_OF_A_FILE):
+        return False
     queue, seen = [root], set()
     for node in queue:
         below = dict(members(node, root))
