@@ -94,7 +94,8 @@ def to_the_shop(url):
         "REST, read, named session": ("/v1/call", in_session, read),
         "REST, read, token": ("/v1/call", {**REST, "Authorization": f"Bearer {token}"}, read),
         "REST, write": ("/v1/call", REST, write),
-        "REST, write, named session": ("/v1/call", in_session, write),
+        # In the session above, the request guard would first have to read some 50,000 results.
+        "REST, write, named session": ("/v1/call", {**REST, "Reach-Session": "w"}, write),
         "REST, plan of two reads": ("/v1/run", REST, {"steps": [{"id": "a", **read}, second]}),
     }
 
