@@ -4,8 +4,8 @@ FOLDER holds the gzipped results, `cases.jsonl` with their questions, and the sc
 `--files` adds the questions of `data/view_questions.jsonl`, whose files `benchmarks.view_files` fetches.
 
 The questions' answers are computed from the files or quoted from them, and nearly half of the questions in the tuning
-and held-out halves are paraphrased. The token estimator was fitted to the first set. The published figure with the
-embedding model was measured with its 3-second limit lifted, so that load could not change it.
+and held-out halves are paraphrased. The token estimator was fitted to the first set. Measure with the embedding
+model on a quiet machine, since a view does without the model after 3 seconds.
 """
 
 import argparse
