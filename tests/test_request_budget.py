@@ -1,16 +1,19 @@
 """One budget covers a whole request, and work whose cost the caller chooses stays off the event loop."""
 
 import asyncio
+import gc
 import json
 import re
 import sys
 import threading
+from contextlib import AsyncExitStack
 from pathlib import Path
 
 import aiohttp
 import pytest
 from aiohttp import web
 
+from agentreach import CallError, Reach
 from agentreach.core import limits
 from agentreach.results.query import select
 from tests.support.command import reach_serve
@@ -165,6 +168,27 @@ async def test_one_agents_requests_share_a_limit_on_their_bytes(start, monkeypat
     finish.set()
     assert all(outcome.ok for outcome in await asyncio.gather(*running))
     assert (await call("greedy", "fetch", size=4 * MEBIBYTE)).ok
+
+
+@pytest.mark.parametrize("is_remote", [False, True])
+async def test_a_value_that_was_not_found_no_longer_counts_against_its_agent(start, monkeypatch, is_remote):
+    monkeypatch.setattr(limits, "AGENT_HELD_BYTES", 5 * MEBIBYTE)
+    tools = {"large": {"effect": "read", "mock": {"data": {"text": "x" * 2 * MEBIBYTE}}}}
+    reach = await start(tools=tools, agents={"reader": {"host_key": "host", "grants": [{"tools": ["*"]}]}})
+    async with AsyncExitStack() as stack:
+        # An error's traceback keeps its call until the next collection, which an idle server may never make.
+        gc.disable()
+        stack.callback(gc.enable)
+        if is_remote:
+            url = await stack.enter_async_context(serving(reach))
+            session = await (await stack.enter_async_context(Reach.connect(url, key="host"))).session("s")
+        else:
+            session = await reach.session("s", agent="reader")
+        assert (await session.call("large")).ok
+        for _ in range(3):
+            with pytest.raises(CallError, match="nothing at 'typo'"):
+                await session.get("large.typo")
+        assert (await session.call("large")).ok
 
 
 async def test_a_generator_is_stopped_once_its_plan_holds_too_much(start, monkeypatch):
