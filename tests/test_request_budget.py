@@ -191,6 +191,33 @@ async def test_a_value_that_was_not_found_no_longer_counts_against_its_agent(sta
         assert (await session.call("large")).ok
 
 
+@pytest.mark.parametrize("as_script", [False, True])
+async def test_an_agents_other_requests_do_not_cut_a_write_short(start, monkeypatch, tmp_path, as_script):
+    monkeypatch.setattr(limits, "AGENT_HELD_BYTES", 5 * MEBIBYTE)
+    program = f"print('x' * {2 * MEBIBYTE}, end='', flush=True); open({str(tmp_path / 'done')!r}, 'x')"
+    tools = {"export": {"effect": "write", "command": {"argv": [sys.executable, "-c", program]}}, "echo": ECHO}
+    reach, holding, finish = await start(tools=tools), asyncio.Event(), asyncio.Event()
+
+    @reach.tool(effect="read")
+    async def slow():
+        yield "x" * 4 * MEBIBYTE
+        holding.set()
+        await finish.wait()
+
+    session = await reach.session()
+    running = asyncio.create_task(session.call("slow"))
+    await holding.wait()
+    if as_script:
+        outcome = await session.run_code("{'a': await call('export'), 'b': await call('echo')}")
+    else:
+        outcome = await session.run([{"id": "a", "tool": "export"}, {"id": "b", "tool": "echo", "after": ["a"]}])
+    finish.set()
+    assert (await running).ok
+    assert outcome.error is None
+    assert (len(outcome.data["a"]), outcome.data["b"]) == (2 * MEBIBYTE, "done")
+    assert (tmp_path / "done").exists()
+
+
 async def test_a_generator_is_stopped_once_its_plan_holds_too_much(start, monkeypatch):
     monkeypatch.setattr(limits, "REQUEST_HELD_BYTES", MEBIBYTE)
     reach, yielded = await start(), []

@@ -256,8 +256,9 @@ class Call(Struct, eq=False):
         is_counted = self.parent or (size > limits.LARGE_REQUEST_BYTES and self.tool.effect == "read")
         # Each poll's answer replaces the one before.
         if is_counted and self.route != "poll":
+            is_write = self.resolved and self.tool.effect != "read"
             try:
-                self.request_budget().reserve(self.trace_id, size)
+                self.request_budget().reserve(self.trace_id, size, is_write=is_write)
             except CallError as error:
                 error.executed = "yes"
                 raise

@@ -9,7 +9,8 @@ Get the budget with `call.request_budget()`. It is made on first use, so a small
 Waiting for a back end is not counted, since each tool's `timeout` bounds that.
 
 An agent's requests also share a limit on their bytes in one process. It counts, and can refuse, only a request that
-holds over 1 MiB, so the agent's small calls go on. The result of a write that is called by itself is never counted.
+holds over 1 MiB, so the agent's small calls go on. It never refuses a write's result, which cannot be fetched again. In
+a plan or a script, that result counts only against the agent's other reads. By itself, a write is not counted at all.
 
 A plan that passes the limit on bytes or operations starts no more steps, stops its running reads, and drops the large
 results of its other reads. A write that has begun runs to its end, and `steps` says what ran.
@@ -76,6 +77,9 @@ class RequestBudget:
         self._operations = 0
         self._held: dict[Hashable, int] = {}
         self._bytes = 0
+        self._written: dict[Hashable, int] = {}
+        """The entries of `_held` that are results of writes."""
+        self._written_bytes = 0
         self._seconds = 0.0
         self._running = 0
         self._since = 0.0
@@ -94,35 +98,44 @@ class RequestBudget:
         if self.exceeded:
             raise CallError("too_large", self.exceeded)
 
-    def reserve(self, holder: Hashable, size: int) -> None:
+    def reserve(self, holder: Hashable, size: int, *, is_write: bool = False) -> None:
         """Sets how many bytes one part of the request keeps in memory, and raises `too_large` past the limit.
 
         Args:
             holder: Names the part, as a step's trace id does. Its new size replaces its earlier one.
             size: The bytes so far, or 0 once they are released.
+            is_write: Whether the bytes are a write's result, which only the request's own limit on bytes can refuse.
         """
         with self._lock:
-            self._bytes += size - self._held.pop(holder, 0)
+            self._bytes += (growth := size - self._held.pop(holder, 0))
+            self._written_bytes -= self._written.pop(holder, 0)
             if size:
                 self._held[holder] = size
+            if size and is_write:
+                self._written[holder] = size
+                self._written_bytes += size
             if self._bytes > limits.REQUEST_HELD_BYTES and not self.exceeded:
                 most = limits.REQUEST_HELD_BYTES
                 self.exceeded = f"One request's results and references may come to {most:,} bytes. Ask for less."
         if self._bytes > limits.LARGE_REQUEST_BYTES and not self.exceeded:
-            self._count_against_agent()
-        if self.exceeded and size > _ALWAYS_HELD:
+            reads_much = self._bytes - self._written_bytes > limits.LARGE_REQUEST_BYTES
+            self._count_against_agent(may_refuse=reads_much and growth > 0 and not is_write)
+        is_kept = size <= _ALWAYS_HELD or (is_write and self._bytes <= limits.REQUEST_HELD_BYTES)
+        if self.exceeded and not is_kept:
             raise CallError("too_large", self.exceeded)
 
-    def _count_against_agent(self) -> None:
+    def _count_against_agent(self, *, may_refuse: bool) -> None:
         with _large_requests_lock:
             if self._agent is None:
                 return
             (requests := _large_requests[self._agent]).add(self)
+            if not may_refuse:
+                return
             # A request that is past a limit is about to let go of its bytes, so no other is refused on its account.
             if sum(each.held for each in requests if not each.exceeded) > (most := limits.AGENT_HELD_BYTES):
                 self.exceeded = (
                     f"One agent's running requests may hold {most:,} bytes of results together. "
-                    "Fetch fewer large results at once."
+                    "Fetch fewer large results at once, and fetch this one again when the others have ended."
                 )
 
     def end(self) -> None:
