@@ -218,6 +218,16 @@ async def test_an_agents_other_requests_do_not_cut_a_write_short(start, monkeypa
     assert (tmp_path / "done").exists()
 
 
+async def test_a_script_may_read_more_in_turn_than_it_may_hold_at_once(start, monkeypatch):
+    monkeypatch.setattr(limits, "REQUEST_HELD_BYTES", MEBIBYTE)
+    tools = {"large": {"effect": "read", "input": INPUT, "mock": {"data": "x" * 600_000}}}
+    session = await (await start(tools=tools)).session()
+    in_turn = await session.run_code("total = 0\nfor n in range(5): total += len(await call('large', {'n': n}))\ntotal")
+    assert (in_turn.error, in_turn.data) == (None, 3_000_000)
+    at_once = await session.run_code("len(await asyncio.gather(*[call('large', {'n': n}) for n in range(5)]))")
+    assert at_once.error.code == "too_large"
+
+
 async def test_a_generator_is_stopped_once_its_plan_holds_too_much(start, monkeypatch):
     monkeypatch.setattr(limits, "REQUEST_HELD_BYTES", MEBIBYTE)
     reach, yielded = await start(), []

@@ -147,7 +147,11 @@ class ScriptRunner(Runner):
                     script.snapshot = _storable(await code.save())
                     return
                 await self._note_inputs(call, script)
+                answered = [script.trace_of(step) for step in script.waiting()]
                 finished = await code.answer(_answers(call, script))
+                # Only the sandbox has these results now, and it has a limit of its own.
+                for trace_id in answered:
+                    call.request_budget().reserve(trace_id, 0)
         if script.awaited:
             line = script.lines[min(script.awaited.values())]
             raise CallError("invalid_params", f"Line {line}: this call was never awaited, so it did not run. {_USAGE}")
