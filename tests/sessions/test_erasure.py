@@ -133,3 +133,21 @@ async def test_a_write_that_has_only_just_answered_is_erased(start, monkeypatch)
     await session.call("note", {"text": "private"}, idempotency_key="k")
     await reach.end_session("s", agent="support")
     assert await stored_scopes(reach) == set()
+
+
+@pytest.mark.parametrize("backing", ["sqlite", "postgres"])
+async def test_a_result_that_is_erased_while_its_parts_are_stored_is_not_found(start, monkeypatch):
+    reach = await start(tools={"large": {"effect": "read", "mock": {"data": "x" * 2_500_000}}})
+    session, change, erased = await reach.session("s", user="alice"), reach.engine.store.database.change, []
+
+    async def erase_after_first_part(sql, *values, **options):
+        rows = await change(sql, *values, **options)
+        if "INTO result_parts" in sql and not erased:
+            erased.append(await reach.erase_user("alice"))
+        return rows
+
+    monkeypatch.setattr(reach.engine.store.database, "change", erase_after_first_part)
+    outcome = await session.call("large")
+    assert (await session.read(outcome.handle)).error.code == "not_found"
+    await reach.erase_user("alice")
+    assert await stored_scopes(reach) == set()

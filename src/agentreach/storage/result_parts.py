@@ -45,8 +45,11 @@ async def whole(database: Database, value: bytes | None) -> bytes | None:
     """Returns the sealed value that a column stands for, or None if its parts have been deleted in the meantime."""
     if value is None or len(value) != _ID_BYTES:
         return value
-    rows = await database.read("SELECT part FROM result_parts WHERE id = ? ORDER BY number", value)
-    return await run_in_thread(b"".join, [part for (part,) in rows]) or None
+    rows = await database.read("SELECT number, part FROM result_parts WHERE id = ? ORDER BY number", value)
+    # An erasure takes the first parts of a result that is still being written, and the rest cannot be decrypted.
+    if not rows or rows[0][0] != 0:
+        return None
+    return await run_in_thread(b"".join, [part for _, part in rows])
 
 
 class PartTable:
