@@ -151,3 +151,16 @@ async def test_a_result_that_is_erased_while_its_parts_are_stored_is_not_found(s
     assert (await session.read(outcome.handle)).error.code == "not_found"
     await reach.erase_user("alice")
     assert await stored_scopes(reach) == set()
+
+
+@pytest.mark.parametrize("is_also_hosted", [False, True])
+async def test_a_session_that_a_client_named_is_ended_unless_the_host_has_one_of_that_id(start, is_also_hosted):
+    tools = {"look": {"effect": "read", "mock": {"data": "private"}}}
+    reach = await start(tools=tools, agents={"support": {"key": "agent-key", "grants": GRANTS}})
+    if is_also_hosted:
+        await reach.session("s", agent="support", user="alice")
+    async with serving(reach) as url, Reach.connect(url, key="agent-key") as client:
+        session = await client.session("s")
+        await session.call("look", save_as="kept")
+        assert await reach.end_session("s", agent="support")
+        assert (await session.read("kept")).ok == is_also_hosted

@@ -47,13 +47,18 @@ class Erasure:
         engine.store.signals.listen(TOPIC, self._forget)
 
     async def end_session(self, agent: str | None, id: str, by: str) -> bool:
-        """Erases a host's session and those of its sub-agents, and returns whether there was such a session."""
+        """Erases a host's session and those of its sub-agents, and returns whether there was such a session.
+
+        If the host has opened no session with this id, the one that a client named for itself is erased too.
+        """
         named = Caller(agent, codec.storable(id))
         stored = await self._engine.sessions.find(named)
         called = (await self._engine.audit.query(AuditQuery(agent=agent, session=id, limit=1))).records
         if id.startswith(SUBJECT) or not (stored or called):
             return False
         await self._end(session := stored or named)
+        if not stored:
+            await self._end(named.in_own_session(codec.storable(id)))
         await self._engine.audit.change(by, "session.end", id, {"for": agent}, Caller(tenant=session.tenant))
         return True
 
