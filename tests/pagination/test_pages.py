@@ -146,6 +146,13 @@ async def test_a_record_is_not_taken_for_a_page(opened, api, body):
     assert (outcome.data, outcome.warnings, len(api.requests)) == (body, [], 1)
 
 
+async def test_a_list_of_items_with_a_bare_next_link_is_a_page(opened, api):
+    api.answer = lambda *_: ({"items": ROWS[:10], "next": "/second.json"}, {})
+    outcome = await (await opened({})).call("rows", pages="all")
+    assert [caveat.kind for caveat in outcome.caveats] == ["page"]
+    assert "more follow" in outcome.text
+
+
 async def test_unusual_names_are_set_with_paginate(opened, api):
     api.answer = lambda _, at, rows, more: ({"value": rows, "resume": more and at + 10}, {"Rows": "25"})
     session = await opened({"at": NUMBER}, paginate={"next_cursor": "resume", "cursor": "at", "total": "header:Rows"})

@@ -263,9 +263,10 @@ class _Answer:
             return False
         asked = parse_qs(here.query)
         changed = {name: values for name, values in parse_qs(there.query).items() if values != asked.get(name)}
-        # A cursor in base64 may start with a slash, and the next record in a chain is not a page.
+        # A cursor in base64 may start with a slash, and the next record in a chain is not a page, unless it lists rows.
         is_named = setting or "next" in self._links or "next" not in self._fields or self._call.page_link
-        if not (changed or is_named or (base and there.path.startswith(f"{here.path}/"))):
+        is_listing = self._page.path and self._page.path[-1] in _ROWS
+        if not (changed or is_named or is_listing or (base and there.path.startswith(f"{here.path}/"))):
             return False
         known = self._scheme.properties
         self._page.arguments = {name: _typed(values, known[name]) for name, values in changed.items() if name in known}
