@@ -239,7 +239,9 @@ class Call(Struct, eq=False):
     def request_budget(self) -> RequestBudget:
         """Returns the budget that this call shares with its parent, and with all the calls beneath that."""
         if self._budget is None:
-            self._budget = self.parent.request_budget() if self.parent else RequestBudget(self.caller.shares[0])
+            # The audit stage ends a request, so one that is outside it is not counted against its agent.
+            agent = self.caller.shares[0] if self.started else None
+            self._budget = self.parent.request_budget() if self.parent else RequestBudget(agent)
         return self._budget
 
     def end_request(self) -> None:

@@ -142,7 +142,7 @@ class Results:
             reference: A text such as `name.path`, or an object with `$from` and any options of a query.
         """
         call = Call(caller, READ, {})
-        value, caveats, _, provenance = await self.fetch_alone(call, reference)
+        value, caveats, _, provenance = await self.fetch(call, reference, {})
         source = references.label(reference)
         if caveats and not pass_up(call, caveats, source):
             log.warning("%s: %s", source, self.lineage.masked_copy(" ".join(messages(caveats)), provenance))
@@ -203,13 +203,6 @@ class Results:
     async def _with_marks(self, call: Call, proceed: Proceed) -> Outcome:
         await run_in_thread(self.lineage.mark_arguments, call)
         return await proceed(call)
-
-    async def fetch_alone(self, call: Call, reference: str | JsonObject) -> Referenced:
-        """Looks up a reference for a call that does nothing else, and ends its request, as the pipeline would."""
-        try:
-            return await self.fetch(call, reference, {})
-        finally:
-            call.end_request()
 
     async def fetch(self, call: Call, reference: str | JsonObject, loaded: dict[str, Stored]) -> Referenced:
         """Looks up a reference. Whoever passes the value on must pass its caveats on too.

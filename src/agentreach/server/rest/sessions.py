@@ -264,7 +264,7 @@ async def value(request: Request, body: Reference) -> Value:
     session = await session_of(request, "rest")
     call = Call(session.caller, READ, {})
     await session.engine.pipeline.rate_limit.count_read(call)
-    found = await session.engine.results.fetch_alone(call, body.reference)
+    found = await session.engine.results.fetch(call, body.reference, {})
     return Value(found.value, messages(found.caveats))
 
 
