@@ -88,6 +88,48 @@ async def test_a_result_that_is_stored_in_parts_is_read_whole_and_counts_against
     assert await stored(reach, "result_parts", "part") == 0
 
 
+@pytest.mark.parametrize("key", [None, "once"])
+async def test_a_writes_large_outcome_is_stored_in_parts_for_as_long_as_a_repeat_needs_it(opened, key):
+    clock, runs = FakeClock(), []
+    reach = await opened(clock=clock, results={"lifetime": 60})
+
+    @reach.tool(effect="write")
+    async def export() -> dict:
+        runs.append(1)
+        return {"rows": ["é"] * 600_000}
+
+    session = await reach.session("s")
+    first = await session.call("export", idempotency_key=key)
+    assert await stored(reach, "journal", "outcome") < 1000
+    clock.advance(61)
+    await reach.engine.store.sweep()
+    if key:
+        again = await session.call("export", idempotency_key=key)
+        assert (again.data, [caveat.kind for caveat in again.caveats], runs) == (first.data, ["replayed"], [1])
+        clock.advance(2 * 86_400)
+        await reach.engine.store.sweep()
+
+    async def is_deleted():
+        return await stored(reach, "result_parts", "part") == 0
+
+    await until(is_deleted)
+
+
+async def test_a_write_whose_large_outcome_is_lost_is_still_not_repeated(opened):
+    reach, runs = await opened(), []
+
+    @reach.tool(effect="write")
+    async def export() -> str:
+        runs.append(1)
+        return "x" * 2_500_000
+
+    session = await reach.session("s")
+    await session.call("export", idempotency_key="once")
+    await reach.engine.store.database.change("DELETE FROM result_parts")
+    again = await session.call("export", idempotency_key="once")
+    assert (again.error.code, again.executed, runs) == ("not_found", "yes", [1])
+
+
 async def test_a_call_that_is_cancelled_while_its_result_is_stored_leaves_no_parts(opened, monkeypatch):
     reach = await opened()
     session, change = await reach.session("s"), reach.engine.store.database.change

@@ -164,11 +164,12 @@ class Replay:
         if not self._journal.has_entry(call) and await self._held.withdraw_if_duplicate(call, outcome):
             return await self._run_once(call, proceed)
         if self._journal.has_entry(call):
-            call.writes += self._final_statements(call, outcome)
+            final = await self._final_statements(call, outcome)
+            call.writes += final
         self._held.record_hold(call, outcome)
         return outcome
 
-    def _final_statements(self, call: Call, outcome: Outcome) -> list[Statement]:
+    async def _final_statements(self, call: Call, outcome: Outcome) -> list[Statement]:
         """Returns the statements that store the outcome, or that delete the entry if nothing ran."""
         # A paused plan recognises its own repeats, but not the repeats of a tool that fell back to the plan.
         begun = call.fell_back and any(step.executed == "yes" for step in outcome.steps)
@@ -179,7 +180,7 @@ class Replay:
             ]
         sign(call, outcome)
         state = EntryState.UNKNOWN if outcome.executed == "unknown" else EntryState.ANSWERED
-        return self._table.store_outcome(call, outcome, state)
+        return await self._table.store_outcome(call, outcome, state)
 
     async def _by_key(self, call: Call) -> Outcome | None:
         """Returns the outcome of the call that has this key, waiting if need be, or None once the key is reserved."""

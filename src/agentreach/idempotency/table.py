@@ -9,16 +9,21 @@ import time
 from collections.abc import Awaitable, Sequence
 from typing import NamedTuple
 
+from msgspec import Raw, structs
+
 from agentreach.core import codec
 from agentreach.core.call import Call, Statement
 from agentreach.core.caller import across_sessions
 from agentreach.core.clock import DAY, MINUTE
+from agentreach.core.errors import CallError, StoreError
 from agentreach.core.nesting import above
 from agentreach.core.outcome import Approval, Outcome
 from agentreach.idempotency.states import EntryState
+from agentreach.storage import result_parts
 from agentreach.storage.database import Row, placeholders
 from agentreach.storage.store import Store
 from agentreach.util.headers import earlier_spellings
+from agentreach.util.threads import INLINE_BYTES, run_in_thread
 
 REPEAT_WINDOW = 10 * MINUTE
 """How long an identical call counts as a repeat of a write whose outcome is unknown or undelivered."""
@@ -54,6 +59,7 @@ class JournalTable:
     def __init__(self, store: Store) -> None:
         self._store = store
         self._database = store.database
+        self._parts = result_parts.PartTable(store)
         store.expires("journal", guards_writes=True)
         store.expires("last_writes", guards_writes=True)
 
@@ -139,9 +145,10 @@ class JournalTable:
         row = *identity, process, EntryState.HELD.value, 0, ends, ends + DAY, call.caller.scope, None
         return f"{_INSERT} ON CONFLICT DO NOTHING", row
 
-    def store_outcome(self, call: Call, outcome: Outcome, state: EntryState) -> list[Statement]:
+    async def store_outcome(self, call: Call, outcome: Outcome, state: EntryState) -> list[Statement]:
         """Returns the statements that store a call's outcome, and that record a write as its caller's latest."""
-        now, sealed = self._store.clock.now(), self._store.vault.seal(outcome)
+        now, payload = self._store.clock.now(), outcome.large_payload()
+        sealed = await self._in_parts(call, outcome, payload, now + DAY) if payload else self._store.vault.seal(outcome)
         update = "UPDATE journal SET state = ?, outcome = ?, changed = ?, expires = ? WHERE trace_id = ?"
         concluded = update, (state.value, sealed, now, now + DAY, call.trace_id)
         return (
@@ -149,6 +156,16 @@ class JournalTable:
             if call.tool.effect == "read"
             else [concluded, _record_latest_write(call.trace_id, bool(above(call)))]
         )
+
+    async def _in_parts(self, call: Call, outcome: Outcome, payload: bytes, expires: float) -> bytes | None:
+        """Writes a large outcome ahead of its entry's commit, and returns what the entry holds in its place."""
+        encoded = structs.replace(outcome, data=Raw(payload))
+        sealed = await run_in_thread(self._store.vault.seal, encoded, heavy=True)
+        try:
+            return (await self._parts.add(call.caller.scope, expires, [sealed]))[0]
+        except StoreError:
+            # The entry's own commit then fails too, and is reported with what the call did.
+            return sealed
 
     def forget(self, trace_id: str) -> Statement:
         """Returns the statement that deletes an entry, which also frees the entry's key."""
@@ -176,14 +193,16 @@ class JournalTable:
         """Returns the stored outcome and clears the flag `undelivered`, which a cancellation sets again."""
         update = "UPDATE journal SET owed = 0 WHERE trace_id = ? AND owed >= ? RETURNING outcome"
         try:
-            return self._outcome(await self._database.change(update, trace_id, int(only_if_undelivered)))
+            return await self._outcome(await self._database.change(update, trace_id, int(only_if_undelivered)))
         except asyncio.CancelledError:
             self.mark_undelivered(trace_id)
             raise
 
     async def outcome_of(self, trace_id: str) -> Outcome | None:
         """Returns the stored outcome, if there is any, and leaves the entry unchanged."""
-        return self._outcome(await self._database.read("SELECT outcome FROM journal WHERE trace_id = ?", trace_id))
+        return await self._outcome(
+            await self._database.read("SELECT outcome FROM journal WHERE trace_id = ?", trace_id)
+        )
 
     async def adopt(self, trace_id: str) -> Outcome | None:
         """Takes an undelivered outcome for this process to deliver. Only one of several racing repeats gets it.
@@ -196,7 +215,7 @@ class JournalTable:
             self._database.process,
             trace_id,
         )
-        return self._outcome(rows)
+        return await self._outcome(rows)
 
     def mark_delivered(self, trace_ids: Sequence[str]) -> None:
         """Moves this process's ANSWERED entries to DONE, and deletes the delivered entries that have no key."""
@@ -204,8 +223,10 @@ class JournalTable:
             part = trace_ids[start : start + 500]
             answered = f"state = 'answered' AND process = ? AND trace_id IN {placeholders(len(part))}"
             values = (self._database.process, *part)
+            delivered = f"FROM journal WHERE {answered} AND key IS NULL AND owed = 0"
             self._store.commit_eventually(
-                (f"DELETE FROM journal WHERE {answered} AND key IS NULL AND owed = 0", values),
+                (result_parts.deleting_from("outcome", delivered), values),
+                (f"DELETE {delivered}", values),
                 (f"UPDATE journal SET state = 'done' WHERE {answered}", values),
             )
 
@@ -228,8 +249,14 @@ class JournalTable:
             call.trace_id, *unsent, *_recovery_statements(call.trace_id, self._store.clock.now(), undelivered=True)
         )
 
-    def _outcome(self, rows: list[Row]) -> Outcome | None:
-        return Outcome.from_json(self._store.vault.open(rows[0][0])) if rows and rows[0][0] else None
+    async def _outcome(self, rows: list[Row]) -> Outcome | None:
+        if not (rows and rows[0][0]):
+            return None
+        if (sealed := await result_parts.whole(self._database, rows[0][0])) is None:
+            message = "The call has already run, but its large outcome is no longer kept."
+            return Outcome.failure(CallError("not_found", message, executed="yes"))
+        is_small, unseal = len(sealed) < INLINE_BYTES, self._store.vault.open
+        return Outcome.from_json(unseal(sealed) if is_small else await run_in_thread(unseal, sealed, heavy=True))
 
     def _row(self, call: Call, state: EntryState, sent_ns: int | None) -> tuple[object, ...]:
         now, process, undelivered = self._store.clock.now(), self._database.process, int(call.abandoned)

@@ -1,4 +1,4 @@
-"""Stores a large result in parts, each in a commit of its own.
+"""Stores a large result, or a large outcome of the journal, in parts, each in a commit of its own.
 
 Every call waits for a commit, and the store makes one at a time. Written whole, a result of 50 MB would hold up every
 other call for as long as it takes to write, and so would a part of each of fifty results. A commit therefore has one
@@ -32,13 +32,14 @@ def size_of(column: str) -> str:
     return f"CASE WHEN LENGTH({column}) = {_ID_BYTES} THEN ({parts}) ELSE COALESCE(LENGTH({column}), 0) END"
 
 
-def deleting(results: str) -> Statement:
-    """Returns the statement that deletes the parts of these results, given as a SQL list of their serials."""
-    ids = (
-        f"SELECT {column} FROM results WHERE seq IN {results} AND LENGTH({column}) = {_ID_BYTES}"
-        for column in ("data", "words")
-    )
-    return f"DELETE FROM result_parts WHERE id IN ({' UNION ALL '.join(ids)})", ()
+def deleting_from(column: str, rows: str) -> str:
+    """Returns the SQL that deletes the parts of a sealed column. `rows` is the FROM and WHERE that select its rows."""
+    return f"DELETE FROM result_parts WHERE id IN (SELECT {column} {rows} AND LENGTH({column}) = {_ID_BYTES})"
+
+
+def deleting(results: str) -> list[Statement]:
+    """Returns the statements that delete the parts of these results, given as a SQL list of their serials."""
+    return [(deleting_from(column, f"FROM results WHERE seq IN {results}"), ()) for column in ("data", "words")]
 
 
 async def whole(database: Database, value: bytes | None) -> bytes | None:
@@ -86,6 +87,6 @@ class PartTable:
                 await self._database.checkpoint()
 
     async def sweep(self, now: float) -> None:
-        """Deletes the parts that a crash left behind. The results that have expired must be deleted first."""
+        """Deletes the parts of expired outcomes, and those that a crash left. Expired results must be deleted first."""
         while rows := await self._database.read("SELECT id FROM result_parts WHERE expires <= ? LIMIT 1", now):
             await self._database.delete(("DELETE FROM result_parts WHERE id = ?", tuple(rows[0])))

@@ -231,7 +231,7 @@ class ResultTable:
         empty = "UPDATE results SET data = NULL, words = NULL, caveats = NULL, provenance = NULL"
         while expired := await read(f"{early} LIMIT {SWEEP_ROWS}", now):
             for keys in batches(expired):
-                await delete(result_parts.deleting(numbers(keys)), (f"{empty} WHERE seq IN {numbers(keys)}", ()))
+                await delete(*result_parts.deleting(numbers(keys)), (f"{empty} WHERE seq IN {numbers(keys)}", ()))
         await self._parts.sweep(now)
         while ended := [scope for (scope,) in await read(f"SELECT scope FROM {_ENDED} LIMIT {SWEEP_ROWS}", now, now)]:
             await delete((f"DELETE FROM {_ENDED} AND scope IN {placeholders(len(ended))}", (now, now, *ended)))
@@ -241,4 +241,4 @@ def _deleting(keys: list[int]) -> list[Statement]:
     """Returns the statements that add these rows to their sessions' totals, and delete the rows."""
     listed = numbers(keys)
     deletes = (f"DELETE FROM {table} WHERE seq IN {listed}" for table in ("result_marks", "results"))
-    return [result_parts.deleting(listed), *((sql, ()) for sql in (_TALLY.format(listed), *deletes))]
+    return [*result_parts.deleting(listed), *((sql, ()) for sql in (_TALLY.format(listed), *deletes))]
