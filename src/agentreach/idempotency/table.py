@@ -59,7 +59,6 @@ class JournalTable:
     def __init__(self, store: Store) -> None:
         self._store = store
         self._database = store.database
-        self._parts = result_parts.PartTable(store)
         store.expires("journal", guards_writes=True)
         store.expires("last_writes", guards_writes=True)
 
@@ -162,7 +161,7 @@ class JournalTable:
         encoded = structs.replace(outcome, data=Raw(payload))
         sealed = await run_in_thread(self._store.vault.seal, encoded, heavy=True)
         try:
-            return (await self._parts.add(call.caller.scope, expires, [sealed]))[0]
+            return (await self._store.parts.add(call.caller.scope, expires, [sealed]))[0]
         except StoreError:
             # The entry's own commit then fails too, and is reported with what the call did.
             return sealed

@@ -8,12 +8,12 @@ part at most, and agents take turns. The result's own row comes last, so a resul
 import asyncio
 import secrets
 from collections import defaultdict
+from collections.abc import Callable
 from itertools import count
 
 from agentreach.core.call import Statement
 from agentreach.core.caller import current_caller
 from agentreach.storage.database import Database
-from agentreach.storage.store import Store
 from agentreach.util.threads import run_in_thread
 
 INLINE_RESULT_BYTES = 256 * 1024
@@ -54,11 +54,18 @@ async def whole(database: Database, value: bytes | None) -> bytes | None:
 
 
 class PartTable:
-    """Writes the parts of large values, and deletes those whose result never got its row."""
+    """Writes the parts of large values, and deletes those whose result never got its row.
 
-    def __init__(self, store: Store) -> None:
-        self._store = store
-        self._database = store.database
+    A store has one, so that all its writers take turns together.
+
+    Args:
+        database: The store's database.
+        commit_eventually: Commits statements now, or when the database is back.
+    """
+
+    def __init__(self, database: Database, commit_eventually: Callable[..., object]) -> None:
+        self._database = database
+        self._commit_eventually = commit_eventually
         self._writing = asyncio.Lock()
         self._agents_turns = defaultdict[str | None, asyncio.Lock](asyncio.Lock)
         self._written = count(1)
@@ -75,7 +82,7 @@ class PartTable:
                         await self._write(id, number, scope, expires, value[at : at + _PART_BYTES])
         except BaseException:
             # No quota counts parts without a row, so a caller that keeps leaving could fill the disk with them.
-            self._store.commit_eventually(*(("DELETE FROM result_parts WHERE id = ?", (id,)) for id in ids if id))
+            self._commit_eventually(*(("DELETE FROM result_parts WHERE id = ?", (id,)) for id in ids if id))
             raise
         return [id or value for id, value in zip(ids, values, strict=True)]
 

@@ -124,7 +124,6 @@ class ResultTable:
         self._store = store
         self._database = store.database
         self._lifetime = lifetime
-        self._parts = result_parts.PartTable(store)
         self._unmarked: set[tuple[str, str]] = set()
         self._random = random.Random().random
         store.sweeps(self._sweep, frees_space=True)
@@ -147,7 +146,7 @@ class ResultTable:
         """Writes the large values of what `row` returned, and returns a row that is quick to commit."""
         insert, (scope, *first, data, words, caveats, provenance, expires) = row
         try:
-            data, words = await self._parts.add(scope, expires, [data, words])
+            data, words = await self._store.parts.add(scope, expires, [data, words])
         except StoreError:
             # The row's own commit then fails too, and is reported with what the call did.
             return row
@@ -232,7 +231,7 @@ class ResultTable:
         while expired := await read(f"{early} LIMIT {SWEEP_ROWS}", now):
             for keys in batches(expired):
                 await delete(*result_parts.deleting(numbers(keys)), (f"{empty} WHERE seq IN {numbers(keys)}", ()))
-        await self._parts.sweep(now)
+        await self._store.parts.sweep(now)
         while ended := [scope for (scope,) in await read(f"SELECT scope FROM {_ENDED} LIMIT {SWEEP_ROWS}", now, now)]:
             await delete((f"DELETE FROM {_ENDED} AND scope IN {placeholders(len(ended))}", (now, now, *ended)))
 

@@ -15,6 +15,7 @@ from agentreach.core.model import local_path
 from agentreach.storage.clock_jumps import ClockJumps
 from agentreach.storage.cluster import Peers, Signals
 from agentreach.storage.database import Database
+from agentreach.storage.result_parts import PartTable
 from agentreach.storage.snapshot import Snapshot
 from agentreach.storage.sqlite import SqliteDatabase
 from agentreach.storage.vault import Vault, agreed_secret, secret_from_file
@@ -66,6 +67,7 @@ class Store:
             self.redis = _redis(settings.redis, clock) if settings.redis else None
         self.signals = Signals(self.database)
         self.peers = Peers(self)
+        self.parts = PartTable(self.database, self.commit_eventually)
         self.uncommitted: dict[str, asyncio.Task[None]] = {}
         """The commits still under way that flag a call's or a plan's outcome as undelivered, by id."""
         self._expiring: dict[str, bool] = {}
