@@ -79,7 +79,6 @@ class RequestBudget:
         self._bytes = 0
         self._written: dict[Hashable, int] = {}
         """The entries of `_held` that are results of writes."""
-        self._written_bytes = 0
         self._seconds = 0.0
         self._running = 0
         self._since = 0.0
@@ -108,17 +107,17 @@ class RequestBudget:
         """
         with self._lock:
             self._bytes += (growth := size - self._held.pop(holder, 0))
-            self._written_bytes -= self._written.pop(holder, 0)
+            self._written.pop(holder, None)
             if size:
                 self._held[holder] = size
             if size and is_write:
                 self._written[holder] = size
-                self._written_bytes += size
+            read_bytes = self._bytes - sum(self._written.values())
             if self._bytes > limits.REQUEST_HELD_BYTES and not self.exceeded:
                 most = limits.REQUEST_HELD_BYTES
                 self.exceeded = f"One request's results and references may come to {most:,} bytes. Ask for less."
         if self._bytes > limits.LARGE_REQUEST_BYTES and not self.exceeded:
-            reads_much = self._bytes - self._written_bytes > limits.LARGE_REQUEST_BYTES
+            reads_much = read_bytes > limits.LARGE_REQUEST_BYTES
             self._count_against_agent(may_refuse=reads_much and growth > 0 and not is_write)
         is_kept = size <= _ALWAYS_HELD or (is_write and self._bytes <= limits.REQUEST_HELD_BYTES)
         if self.exceeded and not is_kept:

@@ -7,6 +7,7 @@ from itertools import accumulate
 
 from agentreach.core.codec import JsonObject, as_text
 from agentreach.results.budget import Budget
+from agentreach.util.threads import windows
 
 _BLOCK = 65_536
 _BYTES_PER_TOKEN = 10
@@ -93,7 +94,7 @@ class Pager:
 
 def line_count(text: str) -> int:
     """Returns the number of lines in a text. A final line break does not start another line."""
-    return sum(text.count("\n", at, at + _BLOCK) for at in range(0, len(text), _BLOCK)) + (text[-1:] not in ("", "\n"))
+    return sum(text.count("\n", start, end) for start, end in windows(len(text), 0)) + (text[-1:] not in ("", "\n"))
 
 
 def line_span(text: str, offset: int, limit: int | None, column: int) -> tuple[int, int]:

@@ -11,7 +11,6 @@ at a time. One from an MCP, A2A or WebSocket back end is decoded in one step. Th
 megabytes, still delays other calls in its process.
 """
 
-import ctypes
 import gc
 import platform
 import sys
@@ -36,6 +35,8 @@ def own_process() -> None:
     """Declares that this process exists to serve, which allows the rest of this module to tune the interpreter."""
     _is_ours.set()
     if platform.libc_ver()[0] == "glibc":
+        import ctypes
+
         # Left to itself, glibc keeps freed blocks of up to 32 MiB in each thread's heap, which doubles the peak.
         mallopt = ctypes.CDLL(None).mallopt
         mallopt(_M_MMAP_THRESHOLD, _RETURNED_BYTES)
