@@ -14,11 +14,14 @@ import base64
 import html
 import json
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from enum import Enum
+from functools import cached_property
 from urllib.parse import quote, quote_plus
 
-from ahocorasick_rs import BytesAhoCorasick, Implementation
+from ahocorasick_rs import BytesAhoCorasick
+
+from agentreach.core.screening import LONGEST_IN_DFA, Search, any_of, automaton
 
 SECRET_NAME = r"key|token|secret|passw|pwd|credential|auth(?!or(?!iz))|cookie|signature"
 
@@ -26,7 +29,6 @@ SECRET_NAME = r"key|token|secret|passw|pwd|credential|auth(?!or(?!iz))|cookie|si
 _WORD_LIKE = re.compile(r"(?!.*[a-z][A-Z].*[a-z][A-Z])[^\W\d_]{1,11}|\d{1,7}|(?=.*\.)[\d.]{1,11}")
 _DISTINCT_LENGTH, _LONGEST_WORD = 8, 11
 _LOOK_BACK = 64
-_LONGEST_IN_DFA = 256
 # An escape such as \n or %20 ends in a letter or digit, and still parts two words.
 _STARTS_WORD = re.compile(rb"(?:^|[^A-Za-z0-9]|\\[a-z]|\\u\w{4}|%\w\w)\Z")
 _LABEL = re.compile(
@@ -66,7 +68,7 @@ def utf16_spellings(value: str) -> dict[bytes, Where]:
     if len(value) <= _LONGEST_WORD or not value.isascii():
         return {}
     # The start is enough to find such a file, and keeps each spelling short enough for a DFA.
-    wide = "\0".join(value[: _LONGEST_IN_DFA // 3]).encode()
+    wide = "\0".join(value[: LONGEST_IN_DFA // 3]).encode()
     return dict.fromkeys(map(to_bytes, inside_base64(wide)), Where.ANYWHERE)
 
 
@@ -78,21 +80,19 @@ def inside_base64(raw: bytes) -> Iterable[str]:
 
 
 class SecretMatcher:
-    """Finds a fixed set of values in a text. A matcher never changes once made, so threads can share it."""
+    """Finds a fixed set of values in a text. Its values never change, so threads can share it."""
 
     def __init__(self, wanted: dict[bytes, Where], *, indexed: bool = True) -> None:
         """Prepares the search. An index costs hundreds of searches, so a short-lived matcher has none."""
         self.wanted = wanted
         self._texts = list(wanted)
-        # The library's default, a DFA, takes quadratic time to build from a long value that repeats itself.
-        kind = Implementation.ContiguousNFA if any(len(text) > _LONGEST_IN_DFA for text in wanted) else None
-        self.matches: Callable[[bytes, bool], list[tuple[int, int, int]]] = (
-            BytesAhoCorasick(self._texts, implementation=kind).find_matches_as_indexes if indexed else self._one_by_one
-        )
+        self._is_indexed = indexed
+        self.matches: Search = any_of(self._texts) if indexed else self._one_by_one
+        """Finds the values wherever they stand, so an empty answer rules them out."""
 
     def spans(self, data: bytes, *, words: bool) -> Iterable[tuple[int, int]]:
         """Yields the start and end of each value in `data`. With `words`, a word-like value needs no label."""
-        for index, start, end in self.matches(data, True):
+        for index, start, end in self._every_match(data):
             where = self.wanted[self._texts[index]]
             if where is not Where.ANYWHERE:
                 labelled = where is Where.AFTER_LABEL and not words
@@ -101,7 +101,16 @@ class SecretMatcher:
                     continue
             yield start, end
 
-    def _one_by_one(self, data: bytes, overlapping: bool) -> list[tuple[int, int, int]]:
+    def _every_match(self, data: bytes) -> list[tuple[int, int, int]]:
+        if not self._is_indexed:
+            return self._one_by_one(data)
+        return self._overlapping.find_matches_as_indexes(data, True) if self.matches(data) else []
+
+    @cached_property
+    def _overlapping(self) -> BytesAhoCorasick:
+        return automaton(self._texts)
+
+    def _one_by_one(self, data: bytes) -> list[tuple[int, int, int]]:
         return [
             (index, *match.span())
             for index, text in enumerate(self._texts)

@@ -102,7 +102,7 @@ class Secrets:
     def found_in(self, data: bytes) -> bool:
         """Returns whether `redact` would change this text, or the value whose JSON it is."""
         for matcher in self._matchers or self._current_matchers():
-            if matcher.matches(data, False) and any(matcher.spans(data, words=False)):
+            if matcher.matches(data) and any(matcher.spans(data, words=False)):
                 return True
         return False
 

@@ -53,7 +53,7 @@ class TokenMatcher:
             indexes = indexes[1:]
         self._state = loose, indexes
 
-    def matches(self, data: bytes, overlapping: bool) -> list[str]:
+    def matches(self, data: bytes) -> list[str]:
         """Returns the tokens that have a fragment in `data`."""
         loose, indexes = self._state
         found = [token for fragment, token in loose if fragment in data]
@@ -64,7 +64,7 @@ class TokenMatcher:
 
     def spans(self, data: bytes, *, words: bool) -> Iterable[tuple[int, int]]:
         """Yields the start and end of each spelling of a token in `data`."""
-        for token in set(self.matches(data, True)):
+        for token in set(self.matches(data)):
             yield from SecretMatcher(spellings(token), indexed=False).spans(data, words=words)
 
 

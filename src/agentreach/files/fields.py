@@ -12,9 +12,8 @@ and size, or as `hex` for up to 32 bytes.
 import re
 from collections.abc import Collection
 
-from ahocorasick_rs import BytesAhoCorasick
-
 from agentreach.core.codec import Json, JsonObject
+from agentreach.core.screening import any_of
 from agentreach.core.tool import Tool
 from agentreach.files.content import SIGNATURES_IN_BASE64, decoded, is_data_url
 
@@ -30,9 +29,7 @@ _OPAQUE_KEY = re.compile(r"token|cursor|signature|next|after|marker", re.IGNOREC
 _MIXED = re.compile(r"(?=[^a-z]*[a-z])(?=[^A-Z]*[A-Z])(?=\D*\d)[A-Za-z0-9+/_-]{56}")
 _LONG_RUN = re.compile(rb'"[A-Za-z0-9+/_-]{56}')
 _SAMPLE_BYTES = 256 * 1024
-_find_hints = BytesAhoCorasick(
-    [b"ase64", b"ASE64", *(f'"{start}'.encode() for start in SIGNATURES_IN_BASE64)]
-).find_matches_as_indexes
+_find_hints = any_of([b"ase64", b"ASE64", *(f'"{start}'.encode() for start in SIGNATURES_IN_BASE64)])
 
 
 def may_hold_base64(payload: bytes) -> bool:

@@ -19,14 +19,13 @@ from collections.abc import Awaitable, Iterator
 from itertools import islice
 from zlib import crc32
 
-from ahocorasick_rs import BytesAhoCorasick
-
 from agentreach.core import codec
 from agentreach.core.call import Call, Proceed
 from agentreach.core.caveats import Caveat
 from agentreach.core.clock import DAY
 from agentreach.core.errors import CallError
 from agentreach.core.outcome import Outcome
+from agentreach.core.screening import any_of
 from agentreach.core.secrets import REDACTED
 from agentreach.redaction.masks import MASKED
 from agentreach.storage.sessions import PlaceholderTable
@@ -59,7 +58,7 @@ def _spellings(placeholder: str) -> Iterator[tuple[bytes, int | None]]:
 
 
 _SPELLINGS = [(placeholder, *spelling) for placeholder in _PLACEHOLDERS for spelling in _spellings(placeholder)]
-_find = BytesAhoCorasick([text for _, text, _ in _SPELLINGS]).find_matches_as_indexes
+_find_redacted, _find_masked = (any_of([text for text, _ in _spellings(each)]) for each in (REDACTED, MASKED))
 
 
 class Placeholders:
@@ -86,7 +85,7 @@ class Placeholders:
         hidden = _hidden_by(outcome.caveats) if outcome.caveats else ()
         if hidden:
             shown = shown[:_SAMPLE_BYTES]
-        elif not _find(shown):
+        elif not (_find_redacted(shown) or _find_masked(shown)):
             return
         for placeholder in _PLACEHOLDERS:
             is_hidden = placeholder in hidden
@@ -98,7 +97,8 @@ class Placeholders:
 
     def __call__(self, call: Call, proceed: Proceed) -> Awaitable[Outcome]:
         """Checks a write's final arguments. An approved call passed this check before it was held."""
-        if call.decision or not _find(_unwrapped(sent := codec.encode(call.arguments))):
+        unwrapped = _unwrapped(sent := codec.encode(call.arguments))
+        if call.decision or not (_find_redacted(unwrapped) or _find_masked(unwrapped)):
             return proceed(call)
         return self._check(call, sent, proceed)
 

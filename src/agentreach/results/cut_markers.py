@@ -9,12 +9,11 @@ import re
 from collections.abc import Awaitable, Iterator
 from zlib import crc32
 
-from ahocorasick_rs import BytesAhoCorasick
-
 from agentreach.core import codec
 from agentreach.core.call import Call, Proceed
 from agentreach.core.errors import CallError
 from agentreach.core.outcome import Outcome
+from agentreach.core.screening import any_of
 from agentreach.storage.sessions import PlaceholderTable
 from agentreach.storage.store import Store
 from agentreach.util.threads import windows
@@ -26,7 +25,7 @@ _MARKER = re.compile(
     rb"|\[(?:Partial|Most rows and fields are left out|Excerpts of [^.]{1,30})\. More:"
     rb"|\[Cut here\. The whole:|\[Fields left out:| bytes\. To pass it on:"
 )
-_find_hints = BytesAhoCorasick(
+_find_hints = any_of(
     [
         b" characters>",
         b" items>",
@@ -39,7 +38,7 @@ _find_hints = BytesAhoCorasick(
         b"[Fields left",
         b"it on:",
     ]
-).find_matches_as_indexes
+)
 
 
 class CutMarkers:

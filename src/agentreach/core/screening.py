@@ -1,0 +1,28 @@
+"""Rules out, with vector instructions, that a text holds any of a few fixed strings.
+
+Every result is searched for secrets, placeholders and base64, and nearly none has any.
+"""
+
+from collections.abc import Callable, Sequence
+
+from ahocorasick_rs import BytesAhoCorasick, Implementation, MatchKind
+
+LONGEST_IN_DFA = 256
+"""The library's default, a DFA, takes quadratic time to build from a long string that repeats itself."""
+
+Search = Callable[[bytes], Sequence[object]]
+
+
+def any_of(strings: Sequence[bytes]) -> Search:
+    """Returns a search whose answer is empty unless a text holds one of the strings.
+
+    The library uses vector instructions only for leftmost matches, and is sure to only for up to 16 strings. They make
+    the search twenty to fifty times faster.
+    """
+    return automaton(strings, MatchKind.LeftmostFirst).find_matches_as_indexes
+
+
+def automaton(strings: Sequence[bytes], kind: MatchKind = MatchKind.Standard) -> BytesAhoCorasick:
+    """Indexes strings of any length. Only the standard kind of index can find matches that overlap."""
+    is_long = any(len(each) > LONGEST_IN_DFA for each in strings)
+    return BytesAhoCorasick(strings, kind, Implementation.ContiguousNFA if is_long else None)
