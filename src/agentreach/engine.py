@@ -77,13 +77,13 @@ class Engine:
         self.grants = grants = Grants(settings, registry, registry.own_tools)
         self.llm = llm = Llm(settings.llm) if settings.llm else None
         redaction = Redaction(settings, self.secrets, registry)
-        self._masks = masks = redaction.masks
+        self.masks = masks = redaction.masks
         recall = Recall(masks, registry, grants.allows, registry.wait_for_sources)
         self.router = router = Router(settings.routing, registry, grants, store, llm, redaction.records.recorded_detail)
         self.results = results = Results(
             settings.results, store, llm, Lineage(masks), recall, Similarity(router.loaded_model)
         )
-        self.discovery = Discovery(registry, grants, router, results)
+        self.discovery = Discovery(registry, grants, router, results, store)
         self.guard = RequestGuard(settings, store, registry, grants, router, masks.masks_arguments)
         self.sessions = SessionTable(store)
         self.notes = SessionNotes(store)
@@ -131,7 +131,7 @@ class Engine:
     async def open(self) -> AsyncExitStack:
         """Opens the parts in order, and returns the stack that closes them in reverse."""
         async with AsyncExitStack() as parts:
-            parts.enter_context(mask_tracebacks(self._masks.hides_from_record))
+            parts.enter_context(mask_tracebacks(self.masks.hides_from_record))
             await self.store.open()
             parts.push_async_callback(self.store.close)
             await self.identity.load()
@@ -161,7 +161,7 @@ class Engine:
     def _configure(self, config: Config) -> None:
         """Hands a reloaded config to the parts whose settings can change without a restart."""
         self.config, self.settings = config, config.settings
-        for part in (self.grants, self.identity, self.arguments, self._masks):
+        for part in (self.grants, self.identity, self.arguments, self.masks):
             part.configure(config.settings)
         self.accounts.providers.configure(config.settings)
 

@@ -163,7 +163,12 @@ async def test_arguments_that_an_agents_calls_rarely_use_fold_for_that_agent(rea
     fields = {"order_id": {"type": "string"}, "locale": {"type": "string"}, "verbose": {"type": "boolean"}}
     await reach.register({"name": "query_order", "input": ORDER | {"properties": fields}, "effect": "read", "mock": {}})
     for n in range(20):
+        assert (await described(session, "query_order"))["properties"] == fields
         await session.call("query_order", {"order_id": str(n), "locale": "nb"})
     shown = await described(session, "query_order")
     assert (list(shown["properties"]), shown["description"]) == (["order_id", "locale"], "[folded: verbose]")
     assert (await described(await reach.session(agent="support"), "query_order"))["properties"] == fields
+    await session.call("query_order", {"order_id": "1", "verbose": True})
+    assert (await described(session, "query_order"))["description"] == "[folded: verbose]"
+    await session.call("query_order", {"order_id": "2", "verbose": True})
+    assert (await described(session, "query_order"))["properties"] == fields

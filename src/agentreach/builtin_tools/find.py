@@ -22,8 +22,7 @@ from agentreach.core.model import suggest
 from agentreach.core.outcome import Outcome
 from agentreach.discovery.service import search_summary
 from agentreach.routing import cards
-from agentreach.routing.folding import fold, rarely_used
-from agentreach.storage.audit import given_arguments
+from agentreach.routing.folding import fold
 from agentreach.text.plurals import counted
 
 _PAGE = 30
@@ -78,9 +77,9 @@ async def _describe(session: BaseSession, call: Call) -> Outcome:
         outcome = Outcome.failure(CallError("tool_not_found", f"There is no tool named '{name[:100]}'."))
         outcome.candidates = await session.engine.router.near(Call(call.caller, name, {}, call.options))
         return await session.engine.pipeline.answer(call, outcome)
-    calls = [] if path else await given_arguments(session.engine.store, session.agent, view.name)
+    rare = [] if path else await session.engine.discovery.rare_arguments(session.caller, view)
     shown = {"name": view.name, "path": path} if path else {"name": view.name, "description": view.description}
-    folded = fold(view.input, path, rare=rarely_used(view.input, calls))
+    folded = fold(view.input, path, rare=rare)
     text = codec.as_json({**shown, "effect": view.effect, "input": folded})
     if "[folded: " in text:
         text += "\nTo open what is folded, give it as `path`."

@@ -13,7 +13,6 @@ from agentreach.core.call import Call
 from agentreach.core.codec import JsonObject
 from agentreach.core.errors import CallError, StoreError
 from agentreach.core.outcome import Outcome
-from agentreach.engine import Engine
 from agentreach.execution.invoke import internal_failure
 from agentreach.results.service import Query
 
@@ -47,22 +46,10 @@ async def _recorded(session: BaseSession, call: Call) -> Outcome:
         )
         raise
     size = len(outcome.data) if isinstance(outcome.data, list | dict | str) else 1
-    answered = {"length": size} | ({} if _may_be_masked(engine, call) else {"text": outcome.text})
+    # A query can rename a field or cut a value until no mask knows it, and a plan can pass on any tool's answer.
+    answered = {"length": size} | ({} if engine.masks.hides_from_record_alone() else {"text": outcome.text})
     kept = Outcome(data=answered, handle=outcome.handle)
     return await session.record(call, kept, outcome)
-
-
-def _may_be_masked(engine: Engine, call: Call) -> bool:
-    """Whether the result may hold a value that is masked from the record alone.
-
-    The record then gets no values, since a query can rename a field or cut a value until no mask knows it.
-    """
-    tools = [engine.registry.named(name) for name in call.masked_as]
-    # A plan, a function or an earlier read can pass on what any tool answered.
-    if not (tools and all(tool and not tool.adapter.calls and not hasattr(tool.target, "injected") for tool in tools)):
-        tools = [*engine.registry.everything.values()]
-    masks = [*engine.settings.mask, *(mask for tool in tools if tool for mask in tool.spec.mask)]
-    return any(mask.hide_from == "record" for mask in masks)
 
 
 class _ReadResult(Builtin):

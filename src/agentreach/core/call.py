@@ -218,7 +218,7 @@ class Call(Struct, eq=False):
     provenance: Provenance | None = None
     """The results that the call's arguments or its own result are made from, if there are any."""
     masked_as: Sequence[str] = ()
-    """The tools that were called beneath this call, or whose result it reads. Their masks hold for its record too."""
+    """The tools that were called beneath this call. Their masks hold for its record too."""
     tokens_saved: int | None = None
     """How many tokens of the result the model was spared, if the result had to be cut."""
 

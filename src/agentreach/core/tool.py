@@ -78,6 +78,10 @@ class Catalog(Protocol):
     def passthrough(self) -> Mapping[str, Tool]:
         """What sources offer besides tools. It changes only together with `tools`."""
 
+    @property
+    def everything(self) -> Mapping[str, Tool]:
+        """All of those, and the disabled ones too."""
+
     def named(self, name: str) -> Tool | None:
         """Returns the tool that has this name or wire name, if there is one."""
 

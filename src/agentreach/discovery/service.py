@@ -15,9 +15,11 @@ from agentreach.registry.outages import explain, missing_sources, unconnected_so
 from agentreach.registry.registry import Registry
 from agentreach.results.service import Results
 from agentreach.routing import cards
-from agentreach.routing.folding import fold
+from agentreach.routing.folding import fold, optional_arguments, rarely_used
 from agentreach.routing.router import Router
 from agentreach.routing.signature import signature
+from agentreach.storage.audit import GivenArguments
+from agentreach.storage.store import Store
 
 _BEST_FEW = 5
 
@@ -28,11 +30,12 @@ class Discovery:
     A session stays pinned to the version of a tool that it first used, so every answer here shows that version.
     """
 
-    def __init__(self, registry: Registry, grants: Grants, router: Router, results: Results) -> None:
+    def __init__(self, registry: Registry, grants: Grants, router: Router, results: Results, store: Store) -> None:
         self._registry = registry
         self._grants = grants
         self._router = router
         self._results = results
+        self._given = GivenArguments(store)
         self._listings: dict[str | None, Listing] = {}
 
     async def search(
@@ -82,6 +85,12 @@ class Discovery:
         if not (tool and tool.name in self._grants.visible(caller)):
             return None
         return self._view(caller, (await self.pinned(caller, [name])).get(name, tool))
+
+    async def rare_arguments(self, caller: Caller, tool: ToolView) -> list[str]:
+        """Returns the tool's optional arguments that the caller's agent seldom gives."""
+        if not (optional := optional_arguments(tool.input)):
+            return []
+        return rarely_used(optional, await self._given.of(caller.agent, tool.name, frozenset(optional)))
 
     async def catalog(self, caller: Caller, after: str, limit: int | None) -> list[ToolView]:
         """Describes up to `limit` granted tools whose names sort after `after`."""

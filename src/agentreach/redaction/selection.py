@@ -2,6 +2,7 @@
 
 import threading
 from collections.abc import Iterable, Sequence
+from itertools import chain
 from typing import NamedTuple
 
 from cachetools import LRUCache
@@ -35,6 +36,7 @@ class MaskSelector:
     def __init__(self, settings: Settings, catalog: Catalog) -> None:
         self._catalog = catalog
         self._making = threading.Lock()
+        self._known_readers: tuple[object, object, set[str]] = None, None, set()
         self.configure(settings)
 
     def configure(self, settings: Settings) -> None:
@@ -75,9 +77,11 @@ class MaskSelector:
 
     def hides_from_record(self) -> bool:
         """Says whether any mask, of any tool, hides values from the record."""
-        tools = (*self._catalog.tools.values(), *self._catalog.passthrough.values())
-        masks = (*self._masks, *(mask for tool in tools for mask in tool.spec.mask))
-        return any(mask.hide_from != "model" for mask in masks)
+        return not self._readers().isdisjoint(("record", "both"))
+
+    def hides_from_record_alone(self) -> bool:
+        """Says whether any mask, of any tool, hides values from the record that the model may see."""
+        return "record" in self._readers()
 
     def masks_arguments(self, call: Call) -> bool:
         """Says whether a mask may hide part of a call's arguments from the audit."""
@@ -87,6 +91,15 @@ class MaskSelector:
     def masking_tools(self, call: Call) -> tuple[Tool, ...]:
         """Returns the tools with masks among the call's own tool and those that its data came from."""
         return self._own_tools(call, *call.masked_as, *(call.provenance.tools if call.provenance else ()))
+
+    def _readers(self) -> set[str]:
+        """Returns whom the masks hide values from. That is worked out again once the tools or the settings change."""
+        tools, masks = self._catalog.everything, self._masks
+        known_tools, known_masks, readers = self._known_readers
+        if known_tools is not tools or known_masks is not masks:
+            readers = {mask.hide_from for mask in chain(masks, *(tool.spec.mask for tool in tools.values()))}
+            self._known_readers = tools, masks, readers
+        return readers
 
     def _all_maskers(self, call: Call) -> Maskers | None:
         """Returns the maskers for a call, or None if no mask applies.

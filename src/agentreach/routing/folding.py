@@ -41,16 +41,20 @@ _WITH_SCHEMAS = frozenset(
 )
 
 
-def rarely_used(schema: JsonObject, calls: Sequence[Collection[str]]) -> list[str]:
+def optional_arguments(schema: JsonObject) -> list[str]:
+    """Returns the names of the arguments that a call may leave out."""
+    return _optional(flatten(schema, schema))
+
+
+def rarely_used(optional: Sequence[str], calls: Sequence[Collection[str]]) -> list[str]:
     """Returns the optional arguments that few calls gave, or nothing until there are enough calls to tell.
 
     Args:
-        schema: The tool's input schema.
+        optional: The names of the tool's optional arguments.
         calls: The argument names of each recent call.
     """
     if len(calls) < _FEWEST_CALLS:
         return []
-    optional = _optional(flatten(schema, schema))
     return [name for name in optional if sum(name in call for call in calls) < _RARE * len(calls)]
 
 
@@ -73,9 +77,13 @@ def fold(schema: JsonObject, path: str = "", *, rare: Sequence[str] = (), budget
         fitting: JsonObject | None = None
         for depth in range(1, DEEPEST + 1):
             shown = _Folder(schema, terse).top(_without(node, rare), path, depth)
-            if _tokens(shown) > budget:
+            text = codec.encode(shown)
+            # No token is shorter than a byte.
+            if len(text) > budget and estimate(text.decode()) > budget:
                 break
             fitting = shown
+            if b"[folded: " not in text:
+                break
         if fitting is not None:
             return fitting
     # Even one level is too much, so the optional arguments that do not fit are only named.

@@ -9,6 +9,7 @@ from datetime import UTC, datetime
 from typing import Annotated, Any, NamedTuple
 
 import msgspec
+from cachetools import LRUCache
 from msgspec import Meta, Struct
 
 from agentreach.core import codec
@@ -198,21 +199,33 @@ def record_of(row: Row) -> JsonObject:
 _SEARCHED = 20_000
 """The audit table has no index by tool, so only its newest rows are looked through."""
 _SAMPLE = 100
+_KEPT = 256
 
 
-async def given_arguments(store: Store, agent: str | None, tool: str) -> list[set[str]]:
-    """Returns the argument names of each of an agent's latest successful calls to a tool.
+class GivenArguments:
+    """Tells which arguments each agent's latest successful calls to a tool gave.
 
-    The names are read from the audit table, so a call pays nothing to record them.
+    The names are read from the audit table, so a call pays nothing to record them. Each row is read only once.
     """
-    rows = await store.database.read(
-        f"SELECT detail FROM audit WHERE seq > (SELECT MAX(seq) FROM audit) - {_SEARCHED} "
-        f"AND tool = ? AND status = 'ok' AND COALESCE(agent, '') = ? ORDER BY seq DESC LIMIT {_SAMPLE}",
-        tool,
-        agent or "",
-    )
-    calls = (codec.decode(detail).get("arguments") for (detail,) in rows)
-    return [set(arguments) for arguments in calls if isinstance(arguments, dict)]
+
+    def __init__(self, store: Store) -> None:
+        self._database = store.database
+        self._known: LRUCache[tuple[str, str, frozenset[str]], tuple[int, list[frozenset[str]]]] = LRUCache(_KEPT)
+        """For each question that was asked, the last row that was looked through, and the answer up to that row."""
+
+    async def of(self, agent: str | None, tool: str, names: frozenset[str]) -> list[frozenset[str]]:
+        """Returns which of these argument names each call gave, with the latest call first."""
+        searched, calls = self._known.get(question := (agent or "", tool, names), (0, []))
+        [(last,)] = await self._database.look_up("SELECT COALESCE(MAX(seq), 0) FROM audit")
+        rows = await self._database.read(
+            "SELECT detail FROM audit WHERE seq > ? AND seq <= ? AND status = 'ok' AND COALESCE(agent, '') = ? "
+            f"AND tool = ? ORDER BY seq DESC LIMIT {_SAMPLE}",
+            *(max(searched, last - _SEARCHED), last, agent or "", tool),
+        )
+        given = (codec.decode(detail).get("arguments") for (detail,) in rows)
+        calls = [*(names.intersection(each) for each in given if isinstance(each, dict)), *calls][:_SAMPLE]
+        self._known[question] = last, calls
+        return calls
 
 
 BATCH_ROWS = 500
