@@ -8,7 +8,7 @@ import sqlite3
 import threading
 import time
 from collections.abc import Callable, Collection, Sequence
-from concurrent.futures import Executor, ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
@@ -24,7 +24,7 @@ from agentreach.storage.database import AUDIT_ENDS, Answer, Batch, Batcher, Data
 from agentreach.storage.disk import Disk
 from agentreach.util.concurrency import Background, Polling
 from agentreach.util.fair_queue import FairThreads
-from agentreach.util.threads import hand_over, run_in_thread
+from agentreach.util.threads import Pool, hand_over, run_in_thread
 
 T = TypeVar("T")
 
@@ -63,7 +63,7 @@ class SqliteDatabase(Database):
         self.process = secrets.token_hex(8)
         self._path = path
         self._writer = ThreadPoolExecutor(1, "reach-store-writer")
-        self._readers: Executor = FairThreads(4, "reach-store-reader") if path else self._writer
+        self._readers: Pool = FairThreads(4, "reach-store-reader") if path else self._writer
         # A batch of look-ups serves many callers, so it has a thread of its own and waits for nobody's turn.
         self._finder = ThreadPoolExecutor(1, "reach-store-finder") if path else self._writer
         self._thread = threading.local()
@@ -171,7 +171,7 @@ class SqliteDatabase(Database):
         with suppress(StoreError):
             await self.recheck()
 
-    async def _on(self, threads: Executor, work: Callable[[], T]) -> T:
+    async def _on(self, threads: Pool, work: Callable[[], T]) -> T:
         try:
             return await run_in_thread(work, threads=threads)
         except (sqlite3.Error, OSError, RuntimeError) as error:

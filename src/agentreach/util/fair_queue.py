@@ -13,19 +13,21 @@ their own. A running call keeps its back-end slot. So once a second agent has us
 of its slots to the others, rounded down. Between processes, slots go in order of arrival. Breakers open by caller too.
 """
 
+import asyncio
 import threading
 from collections import Counter, OrderedDict
 from collections.abc import Callable, Hashable
-from concurrent.futures import Executor, Future, ThreadPoolExecutor
-from concurrent.futures import wait as wait_for_all
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import partial
 from itertools import count
 from operator import attrgetter
-from typing import Any, Generic, ParamSpec, TypeVar
+from typing import Any, Generic, TypeVar
 
 from agentreach.core.caller import current_caller
 
 T = TypeVar("T")
-P = ParamSpec("P")
 
 MayStart = Callable[[str, int], bool]
 """Says whether a share, at a depth that is 0 for an agent, may start more work."""
@@ -78,6 +80,9 @@ class FairQueue(Generic[T]):
 
     def __len__(self) -> int:
         return len(self._shares)
+
+    def __contains__(self, item: T) -> bool:
+        return item in self._shares
 
     def add(self, shares: tuple[str, ...], item: T) -> None:
         """Puts an item behind the other items of its caller."""
@@ -143,8 +148,15 @@ class FairQueue(Generic[T]):
         return None
 
 
-class FairThreads(Executor):
-    """A thread pool that serves callers in turn, by the `current_caller` of whoever submits the work.
+@dataclass(slots=True, eq=False)
+class _Job:
+    shares: tuple[str, ...]
+    work: Callable[[], Any]
+    future: asyncio.Future[Any]
+
+
+class FairThreads:
+    """A thread pool that serves callers in turn, by the `current_caller` of whoever gives it the work.
 
     A running function cannot be interrupted, so turns alone would not be enough. One agent may use only some of the
     threads, and each level beneath the agent one fewer, which leaves threads free for the others.
@@ -156,58 +168,79 @@ class FairThreads(Executor):
 
     def __init__(self, per_agent: int, name: str) -> None:
         self._per_agent = per_agent
-        self._size = 4 * per_agent
-        self._threads = ThreadPoolExecutor(self._size, name)
-        self._lock = threading.RLock()
-        self._queue = FairQueue[Future[Any]]()
-        self._work: dict[Future[Any], tuple[tuple[str, ...], Callable[[], Any]]] = {}
+        self._free = 4 * per_agent
+        self._threads = ThreadPoolExecutor(self._free, name)
+        self._lock = threading.Lock()
+        self._queue = FairQueue[_Job]()
         self._running = Counter[str]()
-        self._started: set[Future[Any]] = set()
         self._closed = False
 
-    def submit(self, fn: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs) -> Future[T]:
-        """Queues a function for the current caller, and returns the future of its result."""
-        shares, future = caller.shares if (caller := current_caller.get()) else ("",), Future[T]()
+    async def run(self, work: Callable[[], T]) -> T:
+        """Calls a function in the current caller's turn. If the wait is cancelled before then, it is never called."""
+        shares = caller.shares if (caller := current_caller.get()) else ("",)
+        job = _Job(shares, work, asyncio.get_running_loop().create_future())
         with self._lock:
             if self._closed:
                 raise RuntimeError("The thread pool is closed.")
-            self._work[future] = shares, lambda: fn(*args, **kwargs)
-            self._queue.add(shares, future)
-            future.add_done_callback(self._forget)
-            self._start_waiting()
-        return future
+            self._queue.add(shares, job)
+            if startable := self._start_next():
+                self._threads.submit(self._serve, [startable])
+        try:
+            result: T = await job.future
+        except asyncio.CancelledError:
+            with self._lock:
+                if job in self._queue:
+                    self._queue.remove(job)
+            raise
+        finally:
+            # A failure's traceback holds this frame, and the future holds the failure.
+            del job, startable
+        return result
 
-    def shutdown(self, wait: bool = True, *, cancel_futures: bool = False) -> None:
-        """Refuses new work and ends the threads, as `Executor.shutdown` does."""
+    def shutdown(self, *, cancel_futures: bool = False) -> None:
+        """Refuses new work, and blocks until the threads have ended. With `cancel_futures`, queued work is dropped."""
         with self._lock:
-            self._closed, waiting = True, list(self._work)
-        wait_for_all([future for future in waiting if not (cancel_futures and future.cancel())])
-        self._threads.shutdown(wait)
-
-    def _forget(self, future: Future[Any]) -> None:
-        """Frees the place and the arguments of work that was cancelled while it waited."""
-        with self._lock:
-            if self._work.pop(future, None):
-                self._queue.remove(future)
+            self._closed = True
+            while cancel_futures and (job := self._queue.pop()):
+                job.future.get_loop().call_soon_threadsafe(job.future.cancel)
+        self._threads.shutdown()
 
     def _may_start(self, share: str, depth: int) -> bool:
         return self._running[share] < max(self._per_agent - depth, 1)
 
-    def _start_waiting(self) -> None:
-        while len(self._started) < self._size and (future := self._queue.pop(self._may_start)):
-            shares, work = self._work.pop(future)
-            if future.set_running_or_notify_cancel():
-                self._started.add(future)
-                self._running.update(shares)
-                self._threads.submit(self._run, future, shares, work)
+    def _start_next(self) -> _Job | None:
+        """Takes the next job that may start. A job that arrives or ends can let no more than one job start."""
+        if job := self._queue.pop(self._may_start) if self._free else None:
+            self._free -= 1
+            for share in job.shares:
+                self._running[share] += 1
+        return job
 
-    def _run(self, future: Future[Any], shares: tuple[str, ...], work: Callable[[], Any]) -> None:
-        try:
-            future.set_result(work())
-        except BaseException as error:
-            future.set_exception(error)
-        finally:
+    def _serve(self, first: list[_Job]) -> None:
+        """Runs jobs until none may start. The first comes in a list, or the executor would keep it and its result."""
+        job: _Job | None = first.pop()
+        while job:
+            fulfil(job.future, job.work)
             with self._lock:
-                self._started.remove(future)
-                self._running -= Counter(shares)
-                self._start_waiting()
+                self._free += 1
+                for share in job.shares:
+                    if still_running := self._running.pop(share) - 1:
+                        self._running[share] = still_running
+                job = self._start_next()
+
+
+def fulfil(future: asyncio.Future[T], work: Callable[[], T]) -> None:
+    """Calls a function in this thread, and passes its result or failure to a future of an event loop in another."""
+    try:
+        setting = partial(future.set_result, work())
+    except BaseException as error:
+        setting = partial(future.set_exception, error)
+    # The loop may have closed while the function ran.
+    with suppress(RuntimeError):
+        future.get_loop().call_soon_threadsafe(_unless_cancelled, future, setting)
+    del future, setting
+
+
+def _unless_cancelled(future: asyncio.Future[Any], setting: Callable[[], None]) -> None:
+    if not future.cancelled():
+        setting()

@@ -8,15 +8,17 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Executor
 from contextvars import copy_context
+from functools import partial
 from typing import Any, TypeVar
 from weakref import WeakKeyDictionary
 
 from agentreach.core.call import Call
 from agentreach.core.caller import current_caller
-from agentreach.util.fair_queue import FairThreads
+from agentreach.util.fair_queue import FairThreads, fulfil
 from agentreach.util.interpreter import yielding_to_loop
 
 T = TypeVar("T")
+Pool = Executor | FairThreads
 
 INLINE_BYTES = 16_384
 """A smaller value is handled on the event loop, since a thread would cost more than the work."""
@@ -32,9 +34,7 @@ _callers_threads = WeakKeyDictionary[asyncio.AbstractEventLoop, dict[bool, FairT
 """Each event loop's pools for callers' work, by whether the work is heavy."""
 
 
-async def run_in_thread(
-    work: Callable[..., T], *arguments: Any, threads: Executor | None = None, heavy: bool = False
-) -> T:
+async def run_in_thread(work: Callable[..., T], *arguments: Any, threads: Pool | None = None, heavy: bool = False) -> T:
     """Calls a function in a thread, with the caller's context variables, and returns its result.
 
     Callers' work runs in pools that serve the callers in turn. The event loop's default pool is thus kept for Reach's
@@ -47,30 +47,26 @@ async def run_in_thread(
         heavy: Whether the function computes on a large value. In a server, the interpreter then switches threads more
             often and collects no garbage. Both affect the whole process, so never use this for work that waits.
     """
-    if heavy:
-        work = yielding_to_loop()(work)
+    context = copy_context()
+    job = partial(context.run, _heavily, work, *arguments) if heavy else partial(context.run, work, *arguments)
     loop = asyncio.get_running_loop()
     if threads is None and current_caller.get():
         threads = (_callers_threads.get(loop) or _callers_threads.setdefault(loop, _new_pools()))[heavy]
-    return await loop.run_in_executor(threads, copy_context().run, work, *arguments)
+    result: T = await (threads.run(job) if isinstance(threads, FairThreads) else loop.run_in_executor(threads, job))
+    return result
 
 
 def hand_over(
     loop: asyncio.AbstractEventLoop, threads: Executor, work: Callable[..., T], *arguments: Any
 ) -> asyncio.Future[T]:
     """Starts work that nobody will cancel in a thread, at less than half the cost of `run_in_executor`."""
-    future: asyncio.Future[T] = loop.create_future()
-
-    def run() -> None:
-        try:
-            result = work(*arguments)
-        except BaseException as error:
-            loop.call_soon_threadsafe(future.set_exception, error)
-        else:
-            loop.call_soon_threadsafe(future.set_result, result)
-
-    threads.submit(run)
+    threads.submit(fulfil, future := loop.create_future(), partial(work, *arguments))
     return future
+
+
+def _heavily(work: Callable[..., T], *arguments: Any) -> T:
+    with yielding_to_loop():
+        return work(*arguments)
 
 
 def _new_pools() -> dict[bool, FairThreads]:
