@@ -121,6 +121,9 @@ class Upstream:
             return {"result": {"tools": self.tools[start : start + self.page], **more}}
         if method == "tools/call":
             self.calls.append(params["name"])
+            if params["arguments"].pop("after_progress", False):
+                progress = {"progressToken": params["_meta"]["progressToken"], "progress": 1}
+                await send({"method": "notifications/progress", "params": progress})
             if "error" in params["arguments"]:
                 return params["arguments"]
             return {"result": await getattr(self, f"tool_{params['name']}", self.tool_echo)(send, params)}

@@ -50,6 +50,19 @@ async def test_failures_say_whether_the_tool_ran(connect, anywhere):
     assert refused.error.executed == "no"
 
 
+@pytest.mark.parametrize("code", [-32602, -32601])
+async def test_a_tool_that_reported_progress_has_run_whatever_error_it_then_raises(connect, anywhere, code):
+    session = await (await connect(anywhere)).session()
+    failed = await session.call("up_echo", {"after_progress": True, "error": {"code": code, "message": "step two"}})
+    assert failed.error.executed == "yes"
+
+
+async def test_a_tool_that_relays_a_header_mismatch_is_not_sent_again(connect, anywhere):
+    session = await (await connect(anywhere)).session()
+    failed = await session.call("up_echo", {"error": {"code": -32020, "message": "from the next server"}})
+    assert (failed.error.executed, (await state(session, "calls")).count("echo")) == ("yes", 1)
+
+
 async def test_a_link_lost_after_sending_is_unknown_and_the_next_call_works(connect, anywhere):
     session = await (await connect(anywhere)).session()
     assert (await session.call("up_crash")).error.code == "outcome_unknown"

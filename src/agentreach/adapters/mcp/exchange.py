@@ -1,7 +1,7 @@
 """The state, errors and limits of one request to an MCP server."""
 
 import asyncio
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
@@ -34,6 +34,10 @@ class Exchange:
 
     call: Call | None = None
     params: JsonObject | None = None
+    headers: Mapping[str, str] | None = None
+    """The headers that the revision required of the request when it was sent."""
+    has_begun: bool = False
+    """Whether the server has reported progress, after which no error can mean that nothing ran."""
     code: int | None = None
     """The code of the JSON-RPC error, if the server answered with an error."""
     received: tuple[bytes | bytearray, JsonObject] | None = None

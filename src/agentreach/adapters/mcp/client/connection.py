@@ -160,7 +160,7 @@ class Connection:
                 self.retire()
                 raise StaleConnection(error.message) from None
             exchange.code = error.code
-            raise classify(self.source.name, error) from None
+            raise classify(self.source.name, error, has_begun=exchange.has_begun) from None
         except StaleConnection:
             self.retire()
             raise

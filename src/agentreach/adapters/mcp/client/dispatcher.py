@@ -111,14 +111,17 @@ def unreadable(source: str) -> Interrupted:
     return Interrupted(f"What {source} answered is not a JSON-RPC message.")
 
 
-def classify(source: str, error: MCPError) -> CallError:
-    """Converts a JSON-RPC error to the CallError that says whether the request may have run."""
+def classify(source: str, error: MCPError, *, has_begun: bool = False) -> CallError:
+    """Converts a JSON-RPC error to the CallError that says whether the request may have run.
+
+    A tool can raise the codes of a refusal itself, so they prove nothing once the request `has_begun`.
+    """
     if isinstance(error, Refusal):
         return Declined(error.message)
     details = f" {codec.as_json(error.data)}" if error.data else ""
     message = f"{source} answered with error {error.code}: {error.message}{details}"
     if error.code in _REFUSALS:
-        return Declined(message)
+        return Failed(message) if has_begun else Declined(message)
     return Interrupted(message) if error.code in _OUTCOME_UNKNOWN else Failed(message)
 
 
@@ -190,9 +193,9 @@ class Dispatcher(ABC):
         late = self.probe_seconds if method == "server/discover" else opts.get("timeout")
         timer = late and loop.call_later(late, exchange.resolve, MCPError(REQUEST_TIMEOUT, f"no answer to {method}"))
         request = message(method, params)
-        request["id"] = number
+        request["id"], exchange.headers = number, opts.get("headers", {})
         try:
-            answer = await self._ask(request, opts.get("headers", {}), exchange)
+            answer = await self._ask(request, exchange.headers, exchange)
         except asyncio.CancelledError:
             if opts.get("cancel_on_abandon", True):
                 self._cancel(number)
@@ -279,6 +282,7 @@ class Dispatcher(ABC):
     def _progress(self, params: JsonObject) -> None:
         exchange = self._waiting.get(str(params.get("progressToken")))
         if exchange and exchange.call and (progress := _progress_of(params)):
+            exchange.has_begun = True
             try:
                 exchange.call.progress(progress)
             except Exception:

@@ -3,6 +3,7 @@
 This module is loaded with the adapter, so it does not import the MCP SDK, which is slow to import.
 """
 
+from contextlib import suppress
 from typing import TYPE_CHECKING
 
 from agentreach.adapters.mcp.client.elicitation import ask
@@ -105,15 +106,24 @@ async def _answer(connection: "Connection", call: Call, key: str, question: Json
     raise Failed("The server asked for input, but its request is malformed.")
 
 
-async def _attempt(connection: "Connection", method: str, params: JsonObject, call: Call) -> JsonObject:
+async def _attempt(
+    connection: "Connection", method: str, params: JsonObject, call: Call, *, may_repeat: bool = True
+) -> JsonObject:
     exchange = Exchange(call)
     try:
         return await connection.request(method, params, exchange)
     except CallError:
-        if exchange.code != _HEADER_MISMATCH:
+        is_mismatch = may_repeat and exchange.code == _HEADER_MISMATCH and not exchange.has_begun
+        if not (is_mismatch and await _lacked_headers(connection, method, params, exchange)):
             if exchange.code is not None:
                 call.mcp_error = exchange.code
             raise
+    return await _attempt(connection, method, params, call, may_repeat=False)
+
+
+async def _lacked_headers(connection: "Connection", method: str, params: JsonObject, exchange: Exchange) -> bool:
+    """Says whether a request's headers were out of date. If not, a running tool may have raised the mismatch."""
     # The SDK learns from the list which arguments must be repeated as headers.
-    await list_all(connection, "tools/list", "tools", [])
-    return await connection.request(method, params, Exchange(call))
+    with suppress(CallError):
+        await list_all(connection, "tools/list", "tools", [])
+    return connection.session.stamp(method, params).get("headers", {}) != exchange.headers
