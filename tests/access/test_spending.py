@@ -1,4 +1,5 @@
 import asyncio
+import random
 
 import aiohttp
 import pytest
@@ -48,6 +49,38 @@ async def test_exactly_the_maximum_passes_and_the_window_slides(shop, clock):
     assert (refused.executed, refused.error.retry_after) == ("no", 1)
     clock.advance(1)
     assert await ends(await ann(reach), 1e300, 1.3) == ["rate_limited", "ok"]
+
+
+@BOTH
+async def test_a_limit_agrees_with_a_plain_list_of_charges_as_time_passes(shop, clock):
+    async def refund(amount: int, note: str):
+        if amount % 5 == 0:
+            raise CallError("conflict", "No.")
+
+    reach = await shop(HUNDRED | {"max": "100/hour"}, tools={"refund": tool(refund, effect="write")})
+    choose, charges = random.Random(7), []
+    for note in range(150):
+        clock.advance(choose.choice([0, 1, 59, 119, 120, 121, 600]))
+        amount, now = choose.randint(1, 19), clock.now()
+        charges = [(expires, spent) for expires, spent in charges if expires > now]
+        outcome = await (await ann(reach)).call("refund", {"amount": amount, "note": str(note)})
+        if sum(spent for _, spent in charges) + amount > 100:
+            fits_at = next(at for at, _ in charges if sum(n for end, n in charges if end > at) + amount <= 100)
+            assert (outcome.error.code, outcome.error.retry_after) == ("rate_limited", pytest.approx(fits_at - now))
+        elif amount % 5 == 0:
+            assert outcome.error.code == "conflict"
+        else:
+            assert outcome.ok
+            charges.append((now + 3600, amount))
+
+
+@BOTH
+async def test_charges_from_before_there_were_buckets_still_count(shop):
+    earlier = await shop(HUNDRED)
+    assert await ends(await ann(earlier), 60, 30.5) == ["ok", "ok"]
+    unmigrate = "DROP TABLE spending_buckets", "DELETE FROM migrations WHERE name = '0028_spending_buckets'"
+    await earlier.engine.store.database.write(*((sql, ()) for sql in unmigrate))
+    assert await ends(await ann(await shop(HUNDRED)), 9.6, 9.5) == ["rate_limited", "ok"]
 
 
 @BOTH

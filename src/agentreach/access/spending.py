@@ -89,7 +89,7 @@ class Spending:
 
     def _give_back(self, id: str) -> None:
         # Commits keep their order, so this one is made no later than the audit row that the caller's answer waits for.
-        self._store.commit_eventually(self.table.give_back(id))
+        self._store.commit_eventually(*self.table.give_back(id))
 
     def _charges(self, call: Call) -> list[Charge]:
         """Returns one charge for each count that the call adds to."""

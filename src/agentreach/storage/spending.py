@@ -2,6 +2,9 @@
 
 SQLite has no decimal type. So an amount is stored as three integers: its whole part, its first nine decimal places and
 its next nine. The database can then add amounts up exactly, in the same transaction that records a new one.
+
+Charges are also summed in buckets of two minutes, by when they expire. Only the bucket that is expiring now has to be
+added up charge by charge, so a call under a limit of a million a day costs little more than one under a limit of ten.
 """
 
 import math
@@ -22,10 +25,26 @@ _PART = 10**9
 _TOTALS = ", ".join(f"CAST(COALESCE(SUM({part}), 0) AS BIGINT) AS {part}" for part in ("whole", "nanos", "attos"))
 _CARRIED = f"(nanos + attos / {_PART})"
 _INTEGERS = "CAST(? AS BIGINT), CAST(? AS BIGINT), CAST(? AS BIGINT)"
+_BUCKET_SECONDS = 120
+_BUCKET = f"ROUND(expires / {_BUCKET_SECONDS} + 0.4999999) * {_BUCKET_SECONDS}"
+"""The end of a charge's bucket. SQLite may have no CEIL."""
+_SPENT = f"""
+SELECT {_TOTALS} FROM (
+    SELECT whole, nanos, attos FROM spending_buckets WHERE key = ? AND expires > ?
+    UNION ALL SELECT whole, nanos, attos FROM spending WHERE key = ? AND expires > ? AND expires < ? AND {_BUCKET} <= ?
+) AS unexpired
+"""
 _FULL = f"""
-SELECT CAST(? AS TEXT) AS key FROM (SELECT {_TOTALS} FROM spending WHERE key = ? AND expires > ?) AS spent
+SELECT CAST(? AS TEXT) AS key FROM ({_SPENT}) AS spent
 WHERE (whole + {_CARRIED} / {_PART}, {_CARRIED} % {_PART}, attos % {_PART}) > ({_INTEGERS})
 """
+_TO_BUCKETS = f"""
+INSERT INTO spending_buckets SELECT key, {_BUCKET}, {{0}}whole, {{0}}nanos, {{0}}attos FROM spending WHERE id = ?
+ON CONFLICT (key, expires) DO UPDATE SET whole = spending_buckets.whole + excluded.whole,
+    nanos = spending_buckets.nanos + excluded.nanos, attos = spending_buckets.attos + excluded.attos
+"""
+_ADD, _SUBTRACT = map(_TO_BUCKETS.format, "+-")
+_PAGE = 1000
 _ROW = f"(?, ?, {_INTEGERS}, CAST(? AS DOUBLE PRECISION), ?, ?, ?)"
 
 
@@ -36,6 +55,7 @@ class SpendingTable:
         self._store = store
         self._database = store.database
         store.expires("spending")
+        store.expires("spending_buckets")
 
     async def spend(self, id: str, charges: Sequence[Charge]) -> Charge | None:
         """Records all the charges under `id`. If one does not fit, records none and returns that charge."""
@@ -44,7 +64,7 @@ class SpendingTable:
         rows = ",".join([_ROW] * len(charges))
         insert = f"INSERT INTO spending SELECT * FROM (VALUES {rows}) AS charges WHERE NOT EXISTS ({full})"
         inserted = chain.from_iterable(_row(id, charge, now) for charge in charges)
-        keys, _ = await self._database.write((full, values), (insert, (*inserted, *values)))
+        keys, *_ = await self._database.write((full, values), (insert, (*inserted, *values)), (_ADD, (id,)))
         return next((charge for charge in charges if keys and charge.key == keys[0][0]), None)
 
     async def first_unfit(self, charges: Sequence[Charge]) -> Charge | None:
@@ -56,17 +76,13 @@ class SpendingTable:
     async def room(self, charge: Charge) -> tuple[Decimal, float]:
         """Returns what is left of a charge's limit, and the seconds until the charge will fit."""
         now, cap = self._store.clock.now(), _units(charge.counter.max)
-        select = "SELECT expires, whole, nanos, attos FROM spending WHERE key = ? AND expires > ? ORDER BY expires DESC"
-        spent, wait, room = 0, 0.0, cap - _units(charge.amount)
-        for expires, *parts in await self._database.read(select, charge.key, now):
-            spent += _joined(*parts)
-            if spent > room and not wait:
-                wait = expires - now
-        return _decimal(max(cap - spent, 0)), wait
+        [parts] = await self._database.read(_SPENT, *_unexpired(charge.key, now))
+        excess = (spent := _joined(*parts)) + _units(charge.amount) - cap
+        return _decimal(max(cap - spent, 0)), await self._expiry_of(charge.key, excess, now) - now
 
-    def give_back(self, id: str) -> Statement:
-        """Returns the statement that removes the charges recorded under `id`."""
-        return "DELETE FROM spending WHERE id = ?", (id,)
+    def give_back(self, id: str) -> list[Statement]:
+        """Returns the statements that remove the charges recorded under `id`."""
+        return [(_SUBTRACT, (id,)), ("DELETE FROM spending WHERE id = ?", (id,))]
 
     async def totals(self, tenant: str | None, user: str | None, limit: int) -> list[tuple[Counter, Decimal]]:
         """Returns what is spent of each count, latest first. A `tenant` or a `user` narrows the list."""
@@ -83,13 +99,34 @@ class SpendingTable:
 
     async def erase(self, user: str, tenant: str | None) -> None:
         """Deletes a user's own counts. A tenant's or an agent's counts name no user, and keep what the user spent."""
-        delete = "DELETE FROM spending WHERE user_id = ? AND COALESCE(tenant, '') = ?"
-        await self._database.change(delete, user, tenant or "", synced=True)
+        own, values = "FROM spending WHERE user_id = ? AND COALESCE(tenant, '') = ?", (user, tenant or "")
+        buckets = f"DELETE FROM spending_buckets WHERE key IN (SELECT key {own})"
+        await self._database.write((buckets, values), (f"DELETE {own}", values), synced=True)
+
+    async def _expiry_of(self, key: str, units: int, now: float) -> float:
+        """Returns the time by which so much of a count will have expired."""
+        select = "SELECT expires, whole, nanos, attos FROM spending WHERE key = ? AND expires > ? ORDER BY expires"
+        expires, offset = now, 0
+        while units > 0 and (rows := await self._database.read(f"{select} LIMIT {_PAGE} OFFSET {offset}", key, now)):
+            for expires, *parts in rows:
+                if (units := units - _joined(*parts)) <= 0:
+                    return float(expires)
+            offset += _PAGE
+        return expires
+
+
+def _unexpired(key: str, now: float) -> tuple[object, ...]:
+    """Returns the values for `_SPENT`. A bucket that ends after `edge` holds no charge that has expired."""
+    edge = now + _BUCKET_SECONDS
+    return key, edge, key, now, edge + 1, edge
 
 
 def _full(charges: Sequence[Charge], now: float) -> Statement:
     """Returns the query for the keys of the charges that do not fit."""
-    values = ((each.key, each.key, now, *_parts(_units(each.counter.max) - _units(each.amount))) for each in charges)
+    values = (
+        (each.key, *_unexpired(each.key, now), *_parts(_units(each.counter.max) - _units(each.amount)))
+        for each in charges
+    )
     return " UNION ALL ".join([_FULL] * len(charges)), tuple(chain.from_iterable(values))
 
 
