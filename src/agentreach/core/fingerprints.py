@@ -3,19 +3,20 @@
 The form is only compared and hashed. A back end always gets the arguments as they were given.
 """
 
-import re
 import unicodedata
 from decimal import MAX_PREC, Context, Decimal
 from functools import cached_property
 
 from agentreach.core import codec, json_schema
 from agentreach.core.codec import Json, JsonObject
+from agentreach.core.screening import any_of
 from agentreach.core.tool import Tool
 
 _EXACT = Context(prec=MAX_PREC)
 _LONGEST_INTEGER = 30
 """Digits. A larger number is written with an exponent, so that `1e4000` does not become 4,001 characters."""
-_RESPELLABLE_NUMBER = re.compile(rb"\d(?:[.eE]|\d{%d})" % _LONGEST_INTEGER)
+_AS_ZEROS = bytes.maketrans(b"123456789", b"0" * 9)
+_find_respellable_number = any_of([b"0.", b"0e", b"0E", b"0" * (_LONGEST_INTEGER + 1)])
 
 
 def canonical(tool: Tool, arguments: JsonObject) -> Json:
@@ -26,7 +27,8 @@ def canonical(tool: Tool, arguments: JsonObject) -> Json:
         arguments: The arguments, which are not changed.
     """
     encoded = codec.encode(arguments)
-    value = arguments if encoded.isascii() and not _RESPELLABLE_NUMBER.search(encoded) else respelled(arguments)
+    is_plain = encoded.isascii() and not _find_respellable_number(encoded.translate(_AS_ZEROS))
+    value = arguments if is_plain else respelled(arguments)
     return _Defaults([tool.spec.input], tool.spec.input).dropped(value) if tool.derived(has_defaults) else value
 
 
