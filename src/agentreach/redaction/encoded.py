@@ -25,7 +25,8 @@ _ESCAPED_MARKUP = re.compile(r"&(?:quot|lt|apos|#0?3[49]|#x2[27]|#64|#x40);")
 _VAST_REFERENCE = re.compile(r"&#\d{20}")
 _JSON_STRING = re.compile(r'"((?:[^"\\\n]|\\.)*+)("?)')
 
-may_be_encoded = re.compile(r"[%&\\]|[\w+/-]{10}", re.ASCII).search
+SIGNS_OF_ENCODING = r"[%&\\]|[\w+/-]{10}"
+may_be_encoded = re.compile(SIGNS_OF_ENCODING, re.ASCII).search
 """A quick test that misses nothing which `in_encoded` would decode."""
 
 

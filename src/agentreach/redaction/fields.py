@@ -42,7 +42,8 @@ It captures the key's quote, markup before the separator, the separator, and two
 """
 _DEEPEST_INDENT = 100
 
-may_name_fields = re.compile(r"[:=：<\r\n\[{]").search
+SIGNS_OF_A_LABEL = r"[:=：<\r\n\[{]"
+may_name_fields = re.compile(SIGNS_OF_A_LABEL).search
 """A quick test for the punctuation that any labelled field needs. Most texts have none, and are not searched."""
 
 

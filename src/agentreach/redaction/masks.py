@@ -9,9 +9,9 @@ from agentreach.core.codec import Json, rewritten
 from agentreach.core.errors import CallError
 from agentreach.core.secret_matcher import SecretMatcher, Where, blank, spellings, to_bytes, to_text
 from agentreach.core.spec import Mask, field_key
-from agentreach.redaction.encoded import in_encoded, may_be_encoded
-from agentreach.redaction.fields import FieldFinder, Span, may_name_fields
-from agentreach.redaction.patterns import finder, may_backtrack
+from agentreach.redaction.encoded import SIGNS_OF_ENCODING, in_encoded, may_be_encoded
+from agentreach.redaction.fields import SIGNS_OF_A_LABEL, FieldFinder, Span, may_name_fields
+from agentreach.redaction.patterns import SIGNS_OF_A_SHAPE, finder, is_built_in, may_backtrack
 from agentreach.redaction.rows import masked_rows
 from agentreach.util import large_json
 from agentreach.util.repeated_keys import NAMED_KEYS, decode_keeping_repeats, encode_keeping_repeats, lost_in_parsing
@@ -24,6 +24,8 @@ _LONGEST_RESPELLED = 1000
 _DEEPEST_ENCODING = 4
 _LONGEST_KEY = 200
 _NUMBERS = (int, float, Decimal)
+_REPEATED_KEY = "repeats a key"
+_SIGNS_OF_FIELDS = f"{SIGNS_OF_A_LABEL}|{_REPEATED_KEY}"
 _KEY_SEPARATOR = re.compile(r"""[.\[\]/@$'"*`]|__|^\w+:""")
 _NOT_A_KEY = re.compile(r":(?![^\W\d])|\. |\w@|[<={\n]")
 """Marks of a sentence, an address or markup, whose words are not field names."""
@@ -52,6 +54,9 @@ class Masker:
         """Whether a pattern can be slow even on a short text."""
         self.has_fields = bool(keys)
         self._fields = FieldFinder(keys, self._is_masked) if keys else None
+        signs = [SIGNS_OF_ENCODING, *([SIGNS_OF_A_SHAPE] if patterns else []), *([_SIGNS_OF_FIELDS] if keys else [])]
+        self._may_hide = re.compile("|".join(signs) if all(map(is_built_in, patterns)) else "", re.ASCII).search
+        """One quick test in place of each search's own. Most keys and many values are plain words, and fail it."""
 
     def apply(self, value: Json, echoes: Sequence[SecretMatcher] = (), depth: int = 0) -> Json:
         """Returns a masked copy of `value`, or `value` itself if it has nothing to hide.
@@ -98,21 +103,28 @@ class Masker:
     def _masked(self, echoes: Sequence[SecretMatcher], depth: int, value: Json, key: str) -> Json:
         if value is not None and self._is_masked(key):
             return value if value == MASKED else MASKED
+        if isinstance(value, str):
+            if not (echoes or self._may_hide(value)):
+                return value
+            return value if (text := self._in_text(value, echoes, depth)) == value else text
         if type(value) in _NUMBERS:
-            digits = _spelled(value)
-            is_match = type(value) is int and any((0, len(digits)) in find(digits) for find in self._finders)
-            return MASKED if is_match or any(digits.encode() in each.wanted for each in echoes) else value
+            return MASKED if self._hides_number(value, echoes) else value
         if self._fields and isinstance(value, list | dict):
             table = masked_rows(value, self._is_masked, MASKED)
             return value if table is value else self.apply(table, echoes, depth)
-        if not isinstance(value, str):
-            return value
-        text = self._in_text(value, echoes, depth)
-        return value if text == value else text
+        return value
+
+    def _hides_number(self, number: Json, echoes: Sequence[SecretMatcher]) -> bool:
+        finders = self._finders if type(number) is int else ()
+        if not (finders or echoes):
+            return False
+        digits = _spelled(number)
+        is_match = any((0, len(digits)) in find(digits) for find in finders)
+        return is_match or any(digits.encode() in each.wanted for each in echoes)
 
     def _in_text(self, text: str, echoes: Sequence[SecretMatcher], depth: int) -> str:
         fields, is_json = self._fields, False
-        if fields and "repeats a key" in text:
+        if fields and _REPEATED_KEY in text:
             text = NAMED_KEYS.sub(f"{MASKED}.", text)
         if fields and may_name_fields(text):
             if text.lstrip().startswith(("{", "[")) and (masked := self._in_json(text, echoes, depth)):
@@ -122,7 +134,8 @@ class Masker:
         if not is_json and depth < _DEEPEST_ENCODING and may_be_encoded(text):
             text = in_encoded(text, lambda inner: self._in_text(inner, echoes, depth + 1))
         for find in self._finders:
-            text = _replaced(text, ((*span, "") for span in find(text)))
+            if spans := [(*span, "") for span in find(text)]:
+                text = _replaced(text, spans)
         if echoes:
             data = to_bytes(text)
             text = to_text(blank(data, (span for each in echoes for span in each.spans(data, words=True)), MASKED))

@@ -28,13 +28,16 @@ _SHAPES = {
     r"|(?<![\w-])\d{3}-\d\d-\d{4}(?![\w-])",
 }
 
+SIGNS_OF_A_SHAPE = r"[0-9@\x80-\U0010ffff]"
+"""No built-in pattern matches a text that has none of these characters."""
+
 # One search holds the interpreter's lock, so a long text is searched in pieces, between which the loop can run.
 _PIECE, _OVERLAP = 64 * 1024, 4096
 
 
 def finder(pattern: str) -> Finder:
     """Returns a function that yields the start and end offsets of each match of the pattern in a text."""
-    if pattern not in _SHAPES:
+    if not is_built_in(pattern):
         return partial(_own_spans, UserPattern(pattern))
     shape = compiled(_SHAPES[pattern])
     return lambda text: (
@@ -42,9 +45,14 @@ def finder(pattern: str) -> Finder:
     )
 
 
+def is_built_in(pattern: str) -> bool:
+    """Says whether a mask's pattern is a name such as `email`."""
+    return pattern in _SHAPES
+
+
 def may_backtrack(pattern: str) -> bool:
     """Says whether a mask's pattern can take more than linear time."""
-    return pattern not in _SHAPES and UserPattern(pattern).search_may_backtrack
+    return not is_built_in(pattern) and UserPattern(pattern).search_may_backtrack
 
 
 def _own_spans(pattern: UserPattern, text: str) -> Iterator[tuple[int, int]]:

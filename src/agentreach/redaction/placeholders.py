@@ -57,8 +57,9 @@ def _spellings(placeholder: str) -> Iterator[tuple[bytes, int | None]]:
             yield base64.b64encode(content)[skipped : len(content) * 4 // 3], skipped
 
 
-_SPELLINGS = [(placeholder, *spelling) for placeholder in _PLACEHOLDERS for spelling in _spellings(placeholder)]
-_find_redacted, _find_masked = (any_of([text for text, _ in _spellings(each)]) for each in (REDACTED, MASKED))
+_SPELLINGS = {placeholder: [*_spellings(placeholder)] for placeholder in _PLACEHOLDERS}
+_find_redacted, _find_masked = (any_of([text for text, _ in _SPELLINGS[each]]) for each in (REDACTED, MASKED))
+_find_return = any_of([b"\\r"])
 
 
 class Placeholders:
@@ -140,14 +141,15 @@ def _topic(placeholder: str, *, hidden: bool) -> str:
 
 def _unwrapped(data: bytes) -> bytes:
     """Takes the line ends out of JSON text, since one may fall within a placeholder in wrapped base64."""
-    return data.replace(b"\\r", b"").replace(b"\\n", b"")
+    return (data.replace(b"\\r", b"") if _find_return(data) else data).replace(b"\\n", b"")
 
 
 def _places(data: bytes, placeholder: str) -> Iterator[set[int]]:
     """Yields the checksums of each place where the JSON text `data` holds the placeholder."""
     unwrapped = _unwrapped(data)
-    for _, text, skipped in (spelling for spelling in _SPELLINGS if spelling[0] == placeholder):
-        for match in re.finditer(re.escape(text), data if skipped is None else unwrapped):
+    for text, skipped in _SPELLINGS[placeholder]:
+        searched = data if skipped is None else unwrapped
+        for match in re.finditer(re.escape(text), searched) if text in searched else ():
             if skipped is None:
                 yield _checksums(data, *match.span())
                 continue

@@ -14,7 +14,7 @@ from agentreach.core.secret_matcher import SecretMatcher
 from agentreach.core.secrets import Secrets
 from agentreach.redaction.masks import MASKED, Masker, matchers_for
 from agentreach.redaction.secrets import holds_secret, redacted
-from agentreach.redaction.selection import MaskSelector
+from agentreach.redaction.selection import Maskers, MaskSelector
 from agentreach.redaction.withheld import is_withheld, withheld_arguments, withheld_detail
 
 _REACHS_OWN = {"version", "door", "route", "attempts", "stages", "handle", "result"}
@@ -91,6 +91,11 @@ def masked_result(call: Call, outcome: Outcome, masker: Masker | None) -> bytes:
     """Returns the outcome's data as JSON for the audit log, with the masker applied if there is one."""
     masked = masker.apply(outcome.data, _echoes(call, masker)) if masker else outcome.data
     return outcome.payload() if masked is outcome.data else codec.encode(masked)
+
+
+def is_recorded_as_shown(call: Call, maskers: Maskers) -> bool:
+    """Says whether the record must hide just what the model's masks hide in the call's result."""
+    return maskers.record is maskers.model and not (maskers.record and _echoes(call, maskers.record))
 
 
 def log_mask(call: Call, masker: Masker) -> Callable[[str], str]:

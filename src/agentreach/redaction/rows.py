@@ -25,43 +25,51 @@ def masked_rows(value: Json, is_masked: Callable[[str], bool], mask: str) -> Jso
     Returns:
         A masked copy, or `value` itself if nothing is left to hide.
     """
+    if isinstance(value, list):
+        return _in_list(value, is_masked, mask) if value and type(value[0]) is list else value
+    if not value.keys().isdisjoint(_VALUE_KEYS):
+        shown = [key for key in _VALUE_KEYS if value.get(key) not in (None, mask)]
+        if shown and any(type(name := value.get(key)) is str and is_masked(name) for key in _NAME_KEYS):
+            return value | dict.fromkeys(shown, mask)
+    if list not in map(type, value.values()):
+        return value
+    tables = {key: rows for key, rows in value.items() if type(rows) is list and rows and type(rows[0]) is list}
+    hidden = set[int]().union(*(_places(each, is_masked) for each in value.values())) if tables else set()
+    changed = {key: _covered(rows, hidden, mask) for key, rows in tables.items() if _shows(rows, hidden, mask)}
+    return value | changed if changed else value
 
-    def places(header: Json) -> set[int]:
-        names = [_name_of(column) for column in header] if type(header) is list else []
-        return set() if None in names else {place for place, name in enumerate(names) if is_masked(name or "")}
 
-    def shows(rows: Json, hidden: set[int]) -> bool:
-        cells = (row[at] for row in rows if type(row) is list for at in hidden if at < len(row))
-        return any(cell is not None and cell != mask for cell in cells)
-
-    def covered(rows: list[Json], hidden: set[int]) -> list[Json]:
-        return [
-            [mask if at in hidden and cell is not None else cell for at, cell in enumerate(row)]
-            if type(row) is list
-            else row
-            for row in rows
-        ]
-
+def _in_list(rows: list[Json], is_masked: Callable[[str], bool], mask: str) -> Json:
     def is_pair(row: Json, place: int) -> bool:
         if not (type(row) is list and len(row) == 2 and type(row[0]) is str and is_masked(row[0])):
             return False
-        may_be_header = not place and len(value) > 1 and type(row[1]) is str and not looks_like_value(row[1])
-        return not may_be_header and shows([row], {1})
+        may_be_header = not place and len(rows) > 1 and type(row[1]) is str and not looks_like_value(row[1])
+        return not may_be_header and _shows([row], {1}, mask)
 
-    if isinstance(value, list):
-        if not (value and type(value[0]) is list):
-            return value
-        if pairs := {place for place, row in enumerate(value) if is_pair(row, place)}:
-            return [[row[0], mask] if place in pairs else row for place, row in enumerate(value)]
-        hidden = set() if value[0][1:] == [mask] else places(value[0])
-        return [value[0], *covered(value[1:], hidden)] if hidden and shows(value[1:], hidden) else value
-    shown = [key for key in _VALUE_KEYS if value.get(key) not in (None, mask)]
-    if shown and any(type(name := value.get(key)) is str and is_masked(name) for key in _NAME_KEYS):
-        return value | dict.fromkeys(shown, mask)
-    tables = {key: rows for key, rows in value.items() if type(rows) is list and rows and type(rows[0]) is list}
-    hidden = set().union(*map(places, value.values())) if tables else set()
-    changed = {key: covered(rows, hidden) for key, rows in tables.items() if hidden and shows(rows, hidden)}
-    return value | changed if changed else value
+    if pairs := {place for place, row in enumerate(rows) if is_pair(row, place)}:
+        return [[row[0], mask] if place in pairs else row for place, row in enumerate(rows)]
+    hidden = set() if rows[0][1:] == [mask] else _places(rows[0], is_masked)
+    return [rows[0], *_covered(rows[1:], hidden, mask)] if _shows(rows[1:], hidden, mask) else rows
+
+
+def _places(header: Json, is_masked: Callable[[str], bool]) -> set[int]:
+    """Returns the positions of a header's masked columns."""
+    names = [_name_of(column) for column in header] if type(header) is list else []
+    return set() if None in names else {place for place, name in enumerate(names) if is_masked(name or "")}
+
+
+def _shows(rows: Json, hidden: set[int], mask: str) -> bool:
+    cells = (row[at] for row in rows if type(row) is list for at in hidden if at < len(row))
+    return bool(hidden) and any(cell is not None and cell != mask for cell in cells)
+
+
+def _covered(rows: list[Json], hidden: set[int], mask: str) -> list[Json]:
+    return [
+        [mask if at in hidden and cell is not None else cell for at, cell in enumerate(row)]
+        if type(row) is list
+        else row
+        for row in rows
+    ]
 
 
 def _name_of(column: Json) -> str | None:

@@ -21,9 +21,10 @@ from agentreach.util.threads import windows
 _BASE64_LINE = 56
 _BACKSLASH, _LINE_FEED, _CARRIAGE_RETURN = b"\\\n\r"
 # Each pattern begins with its line end, as it stands in a text or in JSON, because a search for that is fast.
-_BASE64_LINE_ENDS = [
-    re.compile(rb"%b(?<=[\w+/-]{%d}%b)" % (end, _BASE64_LINE, end)) for end in (rb"\\[rn]", rb"\n", rb"\r")
-]
+_BASE64_LINE_ENDS = {
+    first: re.compile(rb"%b(?<=[\w+/-]{%d}%b)" % (end, _BASE64_LINE, end))
+    for first, end in ((_BACKSLASH, rb"\\[rn]"), (_LINE_FEED, rb"\n"), (_CARRIAGE_RETURN, rb"\r"))
+}
 
 
 def holds_secret(secrets: Secrets, data: bytes) -> bool:
@@ -33,7 +34,10 @@ def holds_secret(secrets: Secrets, data: bytes) -> bool:
         return True
     has_line_end = _BACKSLASH in data or _LINE_FEED in data or _CARRIAGE_RETURN in data
     is_wrapped = has_line_end and any(
-        line_end.search(data, start, end) for start, end in windows(len(data), 1) for line_end in _BASE64_LINE_ENDS
+        line_end.search(data, start, end)
+        for first, line_end in _BASE64_LINE_ENDS.items()
+        if first in data
+        for start, end in windows(len(data), 1)
     )
     return is_wrapped and found_in(data.replace(b"\\r", b"").replace(b"\\n", b"").translate(None, b"\r\n"))
 

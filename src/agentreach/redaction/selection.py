@@ -109,6 +109,8 @@ class MaskSelector:
         """
         if self._has_no_masks_of_its_own(call):
             return self._everywhere
+        if call.resolved and not (call.provenance or call.masked_as):
+            return self._maskers_of(self._own_tools(call))
         masking, fields = self.masking_tools(call), _fields_of(call.provenance) if call.provenance else _NO_RULES
         return Maskers(self._maskers_of(self._own_tools(call)).model, self._maskers_of(masking, fields).record)
 
@@ -152,8 +154,10 @@ class MaskSelector:
 
 
 def _maskers_for(masks: Sequence[Mask]) -> Maskers:
-    chosen = ([mask for mask in masks if mask.hide_from in (reader, "both")] for reader in Maskers._fields)
-    return Maskers(*(Masker(each) if each else None for each in chosen))
+    """Where both readers have the same masks, they get the same masker, so that a result is masked only once."""
+    model, record = ([mask for mask in masks if mask.hide_from in (reader, "both")] for reader in Maskers._fields)
+    for_model = Masker(model) if model else None
+    return Maskers(for_model, for_model if record == model else Masker(record) if record else None)
 
 
 def _fields_of(provenance: Provenance) -> frozenset[str]:
