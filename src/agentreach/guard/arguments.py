@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from agentreach.core import codec
 from agentreach.core.codec import Json, JsonObject
+from agentreach.core.screening import any_of
 from agentreach.core.tool import Tool
 from agentreach.guard.addresses import COMMON_DOMAINS, Address, find_addresses, read_addresses
 from agentreach.guard.fields import Role, role_of
@@ -14,6 +15,8 @@ from agentreach.util.schema_outline import flatten
 _FORMATS: dict[str, Role] = {"uri": "url", "url": "url", "hostname": "url", "email": "destination"}
 _PARTS_OF_A_DESTINATION = frozenset({"id", "value", "number"})
 _HINT = re.compile(rf"@|://|www\.|\+\d|\.(?:{COMMON_DOMAINS})\b".encode(), re.IGNORECASE)
+_find_start_of_hint = any_of([b"@", b"://", b"www.", b"+", *(f".{end}".encode() for end in COMMON_DOMAINS.split("|"))])
+"""Ten times faster than the pattern, which matters since a read's arguments are searched on the event loop."""
 _DATE_OR_COUNT = re.compile(r"\d{4}-\d\d-\d\d(?:[T ][\d:.+Z-]+)?|\d\d?:\d\d|\d{1,4}")
 _LONGEST_VALUE = 8192
 
@@ -33,7 +36,8 @@ def may_take_address(tool: Tool, arguments: JsonObject) -> bool:
         return True
     for value in arguments.values():
         if isinstance(value, str | list | dict):
-            return _HINT.search(codec.encode(arguments)) is not None
+            encoded = codec.encode(arguments)
+            return bool(_find_start_of_hint(encoded.lower()) and _HINT.search(encoded))
     return False
 
 
