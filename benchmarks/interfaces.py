@@ -53,6 +53,8 @@ uvloop.run(main())
 
 def extra_tools(folder, backend):
     tools = {"save_order": {"input": INPUT, "http": {"method": "POST", "url": f"{backend}/orders"}}}
+    masks = [{"fields": ["city"]}, {"patterns": ["email", "phone"]}]
+    tools["masked_order"] = {"mask": masks, "http": {"url": f"{backend}/orders/A1001"}}
     for label, rows in SIZES.items():
         orders = [{**ORDER, "order_id": f"A{row}", "total": row % 997 + 0.5} for row in range(rows)]
         (folder / f"{rows}.json").write_text(json.dumps(orders, separators=(",", ":")))
@@ -86,6 +88,7 @@ def to_the_shop(url):
     return {
         "MCP 2026, read": ("/mcp", *mcp_call(TOOL, ARGUMENTS, KEY)),
         "MCP 2026, read, may be asked": ("/mcp", headers, asking),
+        "MCP 2026, read, with masks": ("/mcp", *mcp_call("masked_order", {}, KEY)),
         "MCP 2026, call_tool": ("/mcp", *mcp_call("call_tool", read, KEY)),
         "MCP 2026, write": ("/mcp", *mcp_call("save_order", NEW, KEY)),
         "MCP 2025, read": ("/mcp", legacy, message(TOOL, ARGUMENTS)),
@@ -110,6 +113,7 @@ def to_others(url):
         "MCP 2026, MCP source on stdio": ("/mcp", *mcp_call("stdio_echo", {"text": "echoed"}, KEY), "echoed"),
         "MCP 2026, MCP source on HTTP": ("/mcp", *mcp_call("http_echo", {"text": "echoed"}, KEY), "echoed"),
         "MCP 2026, tools/list": ("/mcp", {**headers, "Mcp-Method": "tools/list"}, listing, "find_tools"),
+        "MCP 2026, describe_tool": ("/mcp", *mcp_call("describe_tool", {"tool": TOOL}, KEY), "order_id"),
         "REST, find": ("/v1/find", REST, {"text": "status of an order in shop 17"}, "get_order_17"),
         "REST, five rows of a result": ("/v1/read", REST, {"handle": handle, "offset": 900, "limit": 5}, "A904"),
     }
