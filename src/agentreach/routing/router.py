@@ -123,7 +123,7 @@ class Router:
         """Suggests tools for a call to an unknown name: first by similar spelling, then by similar meaning."""
         caller, name = call.caller, call.name[:_LONGEST_NAME]
         visible = self._access.visible(caller)
-        spelt = await run_in_thread(difflib.get_close_matches, name, visible, 1, _MISSPELT)
+        spelt = await run_in_thread(difflib.get_close_matches, name, visible, 1, _MISSPELT, heavy=True)
         scores = {each: round(difflib.SequenceMatcher(None, each, name).ratio(), 4) for each in spelt}
         meaning = " ".join([name.replace("_", " "), *list(call.arguments)[:10], call.options.intent or ""])
         for reason in (await self.explain(caller, meaning, _NEAR)).reasons:
