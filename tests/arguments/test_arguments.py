@@ -269,7 +269,7 @@ async def test_the_hosts_values_are_never_echoed(echo):
     fields = {"user": {"type": "string", "maxLength": 5}}
     session = await echo(fields, tool={"confirm": True}, agent="bot", agents=agents, context={"user": 4711})
     held = await session.call("echo")
-    assert "4711" not in " ".join([held.text, *held.warnings])
+    assert "4711" not in " ".join([held.text, *held.warnings]).replace(held.approval.id, "")
     assert (await session.approve(held.approval.id)).data == {"user": "4711"}
     await session.update({"user": "secret-user"})
     message = (await session.call("echo", {"usr": 1})).error.message

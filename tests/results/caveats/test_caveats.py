@@ -174,13 +174,13 @@ async def test_an_agent_passes_caveats_up_and_to_its_approver_but_not_a_back_end
 
     agents = {"boss": {"grants": [{"tools": ["clerk"]}]}, "clerk": {"grants": [{"tools": ["*"]}]}}
     reach = await opened(clerk, agents=agents)
-    add_adapter(reach, lambda _: Outcome(data=1, warnings=["Salary 9000 is an estimate."]))
+    add_adapter(reach, lambda _: Outcome(data=1, warnings=["Salary 9,000 is an estimate."]))
     session = await reach.session(agent="boss")
     answer = await session.call("clerk", {"goal": "count"})
     assert says(answer, CUT, "The back end gave a warning")
     held = await session.call("clerk", {"goal": "publish"})
     assert CUT in " ".join(held.approval.warnings)
-    assert "9000" not in f"{answer} {held} {await session.approve(held.approval.id)}"
+    assert "9,000" not in f"{answer} {held} {await session.approve(held.approval.id)}"
 
 
 async def test_a_plan_repeats_the_caveats_of_its_steps_and_inputs(session):
