@@ -66,12 +66,12 @@ def main():
                         load, url + path, *mcp_call("echo", _ECHO), folder=folder, **checks
                     )
                 compare(call, runs, options)
-        for python, (process, _) in servers.items():
-            print(f"{python}: peak {memory_mb(process):.0f} MB")
         if "others" in options.calls:
             runs = {python: other_runs(url, backend, folder) for python, (_, url) in servers.items()}
             for label in runs[sys.executable]:
                 compare(label, {python: own[label] for python, own in runs.items()}, options)
+        for python, (process, _) in servers.items():
+            print(f"{python}: peak {memory_mb(process):.0f} MB")
 
 
 def other_runs(url, backend, folder):
