@@ -294,3 +294,10 @@ async def test_a_long_match_of_an_own_pattern_is_hidden_in_a_long_text(echoing):
     _, session = await echoing(mask=[{"patterns": ["BEGIN[^!]*END"]}])
     outcome = await session.call("echo", {"value": "! " * 30_000 + "BEGIN" + " x" * 20_000 + "END"})
     assert outcome.data == "! " * 30_000 + "[masked]"
+
+
+@pytest.mark.parametrize("start_at", [32_760, 32_767, 32_768, 65_530])
+async def test_a_secret_is_found_wherever_it_stands_in_a_long_text(echoing, start_at):
+    _, session = await echoing(SECRET)
+    before, after = " " * start_at, " " * 40_000
+    assert (await session.call("echo", {"value": before + SECRET + after})).data == f"{before}[redacted]{after}"

@@ -10,16 +10,27 @@ from ahocorasick_rs import BytesAhoCorasick, Implementation, MatchKind
 LONGEST_IN_DFA = 256
 """The library's default, a DFA, takes quadratic time to build from a long string that repeats itself."""
 
-Search = Callable[[bytes], Sequence[object]]
+_WINDOW = 32_768
+
+Search = Callable[[bytes], object]
 
 
 def any_of(strings: Sequence[bytes]) -> Search:
-    """Returns a search whose answer is empty unless a text holds one of the strings.
+    """Returns a search whose answer is true if a text holds one of the strings.
 
     The library uses vector instructions only for leftmost matches, and is sure to only for up to 16 strings. They make
     the search twenty to fifty times faster.
     """
-    return automaton(strings, MatchKind.LeftmostFirst).find_matches_as_indexes
+    find = automaton(strings, MatchKind.LeftmostFirst).find_matches_as_indexes
+    overlap = max(map(len, strings), default=0)
+
+    def search(text: bytes) -> object:
+        if len(text) <= _WINDOW:
+            return find(text)
+        # The library lists every match, and a long text could have millions.
+        return any(find(text[at : at + _WINDOW + overlap]) for at in range(0, len(text), _WINDOW))
+
+    return search
 
 
 def automaton(strings: Sequence[bytes], kind: MatchKind = MatchKind.Standard) -> BytesAhoCorasick:

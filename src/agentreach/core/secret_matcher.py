@@ -88,7 +88,7 @@ class SecretMatcher:
         self._texts = list(wanted)
         self._is_indexed = indexed
         self.matches: Search = any_of(self._texts) if indexed else self._one_by_one
-        """Finds the values wherever they stand, so an empty answer rules them out."""
+        """Says whether any value stands anywhere in a text, even where it does not count as a secret."""
 
     def spans(self, data: bytes, *, words: bool) -> Iterable[tuple[int, int]]:
         """Yields the start and end of each value in `data`. With `words`, a word-like value needs no label."""

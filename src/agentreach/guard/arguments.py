@@ -16,7 +16,7 @@ _FORMATS: dict[str, Role] = {"uri": "url", "url": "url", "hostname": "url", "ema
 _PARTS_OF_A_DESTINATION = frozenset({"id", "value", "number"})
 _HINT = re.compile(rf"@|://|www\.|\+\d|\.(?:{COMMON_DOMAINS})\b".encode(), re.IGNORECASE)
 _find_start_of_hint = any_of([b"@", b"://", b"www.", b"+", *(f".{end}".encode() for end in COMMON_DOMAINS.split("|"))])
-"""Ten times faster than the pattern, which matters since a read's arguments are searched on the event loop."""
+"""Far faster than the pattern, which matters since a read's arguments are searched on the event loop."""
 _DATE_OR_COUNT = re.compile(r"\d{4}-\d\d-\d\d(?:[T ][\d:.+Z-]+)?|\d\d?:\d\d|\d{1,4}")
 _LONGEST_VALUE = 8192
 
