@@ -296,7 +296,7 @@ async def test_a_long_match_of_an_own_pattern_is_hidden_in_a_long_text(echoing):
     assert outcome.data == "! " * 30_000 + "[masked]"
 
 
-@pytest.mark.parametrize("start_at", [32_760, 32_767, 32_768, 65_530])
+@pytest.mark.parametrize("start_at", [32_760, 32_767, 32_768, 65_530, 65_535, 65_536])
 async def test_a_secret_is_found_wherever_it_stands_in_a_long_text(echoing, start_at):
     _, session = await echoing(SECRET)
     before, after = " " * start_at, " " * 40_000

@@ -3,14 +3,14 @@
 Every result is searched for secrets, placeholders and base64, and nearly none has any.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 from ahocorasick_rs import BytesAhoCorasick, Implementation, MatchKind
 
 LONGEST_IN_DFA = 256
 """The library's default, a DFA, takes quadratic time to build from a long string that repeats itself."""
 
-_WINDOW = 32_768
+_WINDOW = 65_536
 
 Search = Callable[[bytes], object]
 
@@ -28,9 +28,14 @@ def any_of(strings: Sequence[bytes]) -> Search:
         if len(text) <= _WINDOW:
             return find(text)
         # The library lists every match, and a long text could have millions.
-        return any(find(text[at : at + _WINDOW + overlap]) for at in range(0, len(text), _WINDOW))
+        return any(find(text[start:end]) for start, end in windows(len(text), overlap))
 
     return search
+
+
+def windows(length: int, overlap: int) -> Iterator[tuple[int, int]]:
+    """Yields the start and end of each part in which to search a long text, so that no one search takes long."""
+    return ((at, at + _WINDOW + overlap) for at in range(0, length, _WINDOW))
 
 
 def automaton(strings: Sequence[bytes], kind: MatchKind = MatchKind.Standard) -> BytesAhoCorasick:

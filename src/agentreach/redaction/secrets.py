@@ -14,9 +14,9 @@ import re
 from contextlib import suppress
 
 from agentreach.core.codec import Json, rewritten
+from agentreach.core.screening import windows
 from agentreach.core.secrets import REDACTED, Secrets
 from agentreach.redaction.encoded import in_base64, in_text_file
-from agentreach.util.threads import windows
 
 _BASE64_LINE = 56
 _BACKSLASH, _LINE_FEED, _CARRIAGE_RETURN = b"\\\n\r"

@@ -13,10 +13,9 @@ from agentreach.core import codec
 from agentreach.core.call import Call, Proceed
 from agentreach.core.errors import CallError
 from agentreach.core.outcome import Outcome
-from agentreach.core.screening import any_of
+from agentreach.core.screening import any_of, windows
 from agentreach.storage.sessions import PlaceholderTable
 from agentreach.storage.store import Store
-from agentreach.util.threads import windows
 
 _TOPIC = "cut"
 _MARKER = re.compile(

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from itertools import accumulate
 
 from agentreach.core.codec import JsonObject, as_text
+from agentreach.core.screening import windows
 from agentreach.results.budget import Budget
-from agentreach.util.threads import windows
 
 _BLOCK = 65_536
 _BYTES_PER_TOKEN = 10

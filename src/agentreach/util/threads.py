@@ -25,7 +25,6 @@ INLINE_BYTES = 16_384
 BLOCK = 1000
 """How many items of a long list are passed to a C function at once."""
 
-_WINDOW = 65_536
 _THREADS_PER_AGENT = 8
 _RESULT_THREADS_PER_AGENT = 3
 _HEAVY_THREADS_PER_AGENT = 2
@@ -106,11 +105,6 @@ class Workers:
 def blocks(values: Sequence[T]) -> Iterator[Sequence[T]]:
     """Splits a long list into parts, because no other thread can run during one call into C."""
     return (values[at : at + BLOCK] for at in range(0, len(values), BLOCK))
-
-
-def windows(length: int, overlap: int) -> Iterator[tuple[int, int]]:
-    """Yields the start and end of each part in which to search a long text, for the same reason as `blocks`."""
-    return ((at, at + _WINDOW + overlap) for at in range(0, length, _WINDOW))
 
 
 def tally(values: Sequence[T]) -> Counter[T]:
