@@ -86,7 +86,7 @@ class Placeholders:
         hidden = _hidden_by(outcome.caveats) if outcome.caveats else ()
         if hidden:
             shown = shown[:_SAMPLE_BYTES]
-        elif not (_find_redacted(shown) or _find_masked(shown)):
+        elif not _holds_placeholder(shown):
             return
         for placeholder in _PLACEHOLDERS:
             is_hidden = placeholder in hidden
@@ -98,8 +98,7 @@ class Placeholders:
 
     def __call__(self, call: Call, proceed: Proceed) -> Awaitable[Outcome]:
         """Checks a write's final arguments. An approved call passed this check before it was held."""
-        unwrapped = _unwrapped(sent := codec.encode(call.arguments))
-        if call.decision or not (_find_redacted(unwrapped) or _find_masked(unwrapped)):
+        if call.decision or not _holds_placeholder(_unwrapped(sent := codec.encode(call.arguments))):
             return proceed(call)
         return self._check(call, sent, proceed)
 
@@ -127,6 +126,11 @@ def refuse_masked_lookup(call: Call) -> None:
             f"Not run: '{name}' is {MASKED}, which only stands for a value that the operator hides. Use another "
             'argument. If it leads to the next page, leave it out and add {"_pages":"all"}.',
         )
+
+
+def _holds_placeholder(data: bytes) -> bool:
+    """Searches for each placeholder apart, since together they have too many spellings for a fast screen."""
+    return bool(_find_redacted(data) or _find_masked(data))
 
 
 def _hidden_by(caveats: list[Caveat]) -> set[str]:

@@ -89,13 +89,18 @@ class RecordRedaction:
 
 def masked_result(call: Call, outcome: Outcome, masker: Masker | None) -> bytes:
     """Returns the outcome's data as JSON for the audit log, with the masker applied if there is one."""
-    masked = masker.apply(outcome.data, _echoes(call, masker)) if masker else outcome.data
+    return _masked_json(outcome, masker, _echoes(call, masker) if masker else [])
+
+
+def masked_result_if_different(call: Call, outcome: Outcome, maskers: Maskers) -> bytes | None:
+    """Returns what `masked_result` does, or None if the record must hide just what the model's masks will hide."""
+    echoes = _echoes(call, maskers.record) if maskers.record else []
+    return _masked_json(outcome, maskers.record, echoes) if echoes or maskers.record is not maskers.model else None
+
+
+def _masked_json(outcome: Outcome, masker: Masker | None, echoes: list[SecretMatcher]) -> bytes:
+    masked = masker.apply(outcome.data, echoes) if masker else outcome.data
     return outcome.payload() if masked is outcome.data else codec.encode(masked)
-
-
-def is_recorded_as_shown(call: Call, maskers: Maskers) -> bool:
-    """Says whether the record must hide just what the model's masks hide in the call's result."""
-    return maskers.record is maskers.model and not (maskers.record and _echoes(call, maskers.record))
 
 
 def log_mask(call: Call, masker: Masker) -> Callable[[str], str]:

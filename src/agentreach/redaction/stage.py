@@ -20,13 +20,7 @@ from agentreach.redaction.outcomes import SECRET_HIDDEN, VALUES_MASKED, mask_out
 from agentreach.redaction.partial_tables import check_header_is_read
 from agentreach.redaction.placeholders import refuse_masked_lookup
 from agentreach.redaction.quotations import Quotation, quotations
-from agentreach.redaction.records import (
-    REWRITTEN_ON_THE_LOOP,
-    RecordRedaction,
-    is_recorded_as_shown,
-    log_mask,
-    masked_result,
-)
+from agentreach.redaction.records import REWRITTEN_ON_THE_LOOP, RecordRedaction, log_mask, masked_result_if_different
 from agentreach.redaction.secrets import holds_secret, redacted
 from agentreach.redaction.selection import Maskers, MaskSelector
 from agentreach.util.threads import run_in_thread
@@ -117,7 +111,7 @@ class Redaction:
         """Hides secrets and masked values in the outcome, in place, and keeps the audit log's copy of the data."""
         hidden, error = [SECRET_HIDDEN] if redact_outcome(call, outcome, self._secrets) else [], outcome.error
         if maskers:
-            recorded = None if is_recorded_as_shown(call, maskers) else masked_result(call, outcome, maskers.record)
+            recorded = masked_result_if_different(call, outcome, maskers)
             if maskers.record and error:
                 # The record has only the message, whose shortened quotations no longer say which field is which.
                 values = maskers.record.field_values([outcome.data, [each.original for each in quoted]])
