@@ -16,7 +16,7 @@ from agentreach.core import codec
 from agentreach.core.call import Call, Statement
 from agentreach.core.clock import as_datetime
 from agentreach.core.codec import JsonObject
-from agentreach.storage.audit_readers import AuditIndex, Batch, numbers
+from agentreach.storage.audit_readers import AuditIndex, Batch, last_seq, numbers
 from agentreach.storage.database import Row, inserts, placeholders
 from agentreach.storage.store import Store
 from agentreach.util.threads import run_in_thread
@@ -216,7 +216,7 @@ class GivenArguments:
     async def of(self, agent: str | None, tool: str, names: frozenset[str]) -> list[frozenset[str]]:
         """Returns which of these argument names each call gave, with the latest call first."""
         searched, calls = self._known.get(question := (agent or "", tool, names), (0, []))
-        [(last,)] = await self._database.look_up("SELECT COALESCE(MAX(seq), 0) FROM audit")
+        last = await last_seq(self._database)
         rows = await self._database.read(
             "SELECT detail FROM audit WHERE seq > ? AND seq <= ? AND status = 'ok' AND COALESCE(agent, '') = ? "
             f"AND tool = ? ORDER BY seq DESC LIMIT {_SAMPLE}",
