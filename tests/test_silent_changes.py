@@ -2,6 +2,7 @@
 
 import json
 import logging
+import re
 
 import pytest
 from aiohttp import ClientSession, web
@@ -112,7 +113,7 @@ async def test_masks_cover_what_is_logged_during_a_call(start, caplog):
     await (await reach.session()).call("get_data", {"ssn": "078-05-1120", "other": "bo@example.com"})
     assert "Looking up [masked]" in caplog.text
     assert "ValueError: [masked]\n" in caplog.text
-    assert "-1120" not in caplog.text
+    assert "1120" not in re.sub("[0-9a-f]{24,}", "ID", caplog.text)
 
 
 @pytest.mark.parametrize("confirm", [False, True])

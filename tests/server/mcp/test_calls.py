@@ -1,4 +1,5 @@
 import asyncio
+import re
 import sys
 from decimal import Decimal
 
@@ -71,7 +72,7 @@ async def test_structured_content_holds_nothing_that_the_text_withholds(serve, r
         for name in ("narrow", "masked"):
             shown = (await client.call_tool(name)).model_dump_json()
             assert "Ada" in shown
-            assert "7946 0958" not in shown
+            assert "7946" not in re.sub("[0-9a-f]{24,}", "ID", shown)
 
 
 @pytest.mark.parametrize("modern", [True, False])
